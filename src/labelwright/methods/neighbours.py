@@ -1,0 +1,177 @@
+"""Each row's nearest other rows, found a tile at a time so that memory stays at N x k."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy import sparse
+
+from labelwright.core.arrays import Floats, Ints
+from labelwright.core.errors import LabelwrightError, check_choice
+from labelwright.core.progress import Progress, silent
+from labelwright.methods.class_arrays import Features, checked_features
+
+Metric = Literal["cosine", "euclidean"]
+_TILE = 2048
+_STEP = "Finding neighbours"
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    indices: Ints
+    """(N, k) rows, nearest first."""
+    similarity: Floats
+    """(N, k) the cosine, or minus half the squared distance. Higher is nearer."""
+    metric: Metric
+
+    @property
+    def distance(self) -> Floats:
+        """(N, k) Euclidean; for the cosine, between the rows scaled to length 1."""
+        return np.sqrt((2 * ((self.metric == "cosine") - self.similarity)).clip(0))
+
+
+def nearest(
+    features: Features,
+    k: int,
+    queries: Features | None = None,
+    *,
+    metric: Metric = "cosine",
+    progress: Progress = silent,
+) -> Neighbours:
+    """The `k` rows of (N, D) `features` nearest to each of `queries`, or to each other row.
+
+    Exact, for dense or sparse features. There are fewer than `k` if there are too few rows.
+    """
+    check_choice("metric", metric, ("cosine", "euclidean"))
+    if k < 1:
+        raise LabelwrightError(f"Cannot find {k} neighbours. Ask for one or more.")
+    space = Space.of(features, metric)
+    if queries is None:
+        best = Best(len(space), min(k, max(len(space) - 1, 0)))
+        search_within(space, np.arange(len(space)), best, progress)
+        return best.sorted(metric)
+    asking = Space.of(queries, metric, space)
+    best = Best(len(asking), min(k, len(space)))
+    search_between(asking, np.arange(len(asking)), space, np.arange(len(space)), best)
+    return best.sorted(metric)
+
+
+@dataclass(frozen=True)
+class Space:
+    """Rows, such that a pair's similarity is their product less both their offsets."""
+
+    rows: Features
+    offsets: Floats | None
+    centre: Floats | None = None
+
+    @classmethod
+    def of(cls, features: Features, metric: Metric, like: "Space | None" = None) -> "Space":
+        rows = checked_features(features)
+        if like is not None and rows.shape[1] != like.rows.shape[1]:
+            raise LabelwrightError(
+                f"The queries have {rows.shape[1]} columns and the features {like.rows.shape[1]}. "
+                "Encode both in the same way."
+            )
+        if metric == "cosine":
+            lengths = np.sqrt(_squared_lengths(rows))
+            scale = 1 / np.where(lengths > 0, lengths, 1)[:, None]
+            return cls(
+                sparse.csr_array(rows * scale) if sparse.issparse(rows) else rows * scale, None
+            )
+        # Far from the origin, float32 products would lose the small differences that matter.
+        centre = like.centre if like is not None else None
+        if like is None and not sparse.issparse(rows) and len(rows):
+            centre = rows.mean(axis=0, dtype=np.float64).astype(np.float32)
+        rows = rows if centre is None else rows - centre
+        return cls(rows, _squared_lengths(rows) / 2, centre)
+
+    def __len__(self) -> int:
+        return int(self.rows.shape[0])
+
+    def part(self, chosen: Ints) -> "Space":
+        return Space(self.rows[chosen], None if self.offsets is None else self.offsets[chosen])
+
+    def similarity(self, other: "Space") -> Floats:
+        tile = self.rows @ other.rows.T
+        tile = tile.toarray() if sparse.issparse(tile) else np.ascontiguousarray(tile)
+        if self.offsets is not None and other.offsets is not None:
+            tile -= self.offsets[:, None]
+            tile -= other.offsets
+        return tile
+
+
+class Best:
+    """The `k` most similar candidates that each row has been offered so far."""
+
+    def __init__(self, rows: int, k: int) -> None:
+        self.k = k
+        self.indices = np.zeros((rows, k), np.int32)
+        self.similarity = np.full((rows, k), -np.inf, np.float32)
+        self._floor = np.full(rows, -np.inf, np.float32)
+
+    def offer(self, rows: Ints, candidates: Ints, tile: Floats) -> None:
+        """`tile` is (rows, candidates). Soon few of them pass a row's floor: only those are read."""
+        if not self.k:
+            return
+        passing = tile > self._floor[rows, None]
+        if len(candidates) > self.k and np.count_nonzero(passing) > 2 * self.k * len(rows):
+            top = np.argpartition(np.ascontiguousarray(tile), -self.k, axis=1)[:, -self.k :]
+            self._merge(rows, candidates[top], np.take_along_axis(tile, top, axis=1))
+            return
+        # In the order of memory, since a transposed tile is slow to read across.
+        order: Literal["C", "F"] = "C" if passing.flags.c_contiguous else "F"
+        down, across = np.unravel_index(np.flatnonzero(passing.ravel(order)), tile.shape, order)
+        by_row = np.argsort(down, kind="stable")
+        down, across = down[by_row], across[by_row]
+        touched, starts, counts = np.unique(down, return_index=True, return_counts=True)
+        places = np.repeat(np.arange(len(touched)), counts)
+        slots = np.arange(len(down)) - starts[places]
+        similarity = np.full((len(touched), counts.max(initial=0)), -np.inf, np.float32)
+        indices = np.zeros(similarity.shape, np.int32)
+        similarity[places, slots], indices[places, slots] = tile[down, across], candidates[across]
+        self._merge(rows[touched], indices, similarity)
+
+    def sorted(self, metric: Metric) -> Neighbours:
+        order = np.lexsort((self.indices, -self.similarity), axis=1)
+        indices, similarity = (
+            np.take_along_axis(part, order, axis=1) for part in (self.indices, self.similarity)
+        )
+        return Neighbours(indices, similarity, metric)
+
+    def _merge(self, rows: Ints, indices: Ints, similarity: Floats) -> None:
+        similarity = np.hstack([self.similarity[rows], similarity])
+        top = np.argpartition(similarity, -self.k, axis=1)[:, -self.k :]
+        self.indices[rows] = np.take_along_axis(np.hstack([self.indices[rows], indices]), top, 1)
+        self.similarity[rows] = kept = np.take_along_axis(similarity, top, axis=1)
+        self._floor[rows] = kept.min(axis=1)
+
+
+def search_within(space: Space, rows: Ints, best: Best, progress: Progress = silent) -> None:
+    """Offer `rows` to one another. Each pair's similarity is computed once and serves both."""
+    blocks = _blocks(rows)
+    for number, block in enumerate(blocks):
+        part = space.part(block)
+        tile = part.similarity(part)
+        np.fill_diagonal(tile, -np.inf)
+        best.offer(block, block, tile)
+        for earlier in blocks[:number]:
+            tile = part.similarity(space.part(earlier))
+            best.offer(block, earlier, tile)
+            best.offer(earlier, block, tile.T)
+        progress(_STEP, math.comb(number + 2, 2), math.comb(len(blocks) + 1, 2))
+
+
+def search_between(asking: Space, rows: Ints, space: Space, candidates: Ints, best: Best) -> None:
+    for offered in _blocks(candidates):
+        part = space.part(offered)
+        for block in _blocks(rows):
+            best.offer(block, offered, asking.part(block).similarity(part))
+
+
+def _blocks(rows: Ints) -> list[Ints]:
+    return [rows[start : start + _TILE] for start in range(0, len(rows), _TILE)]
+
+
+def _squared_lengths(rows: Features) -> Floats:
+    return (rows * rows).sum(axis=1) if sparse.issparse(rows) else np.einsum("ij,ij->i", rows, rows)
