@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from labelwright.core.boxes import CORNER_SCHEMA
+from labelwright.core.boxes import CORNER_SCHEMA, TRACK_SCHEMA
 from labelwright.core.tables import table
 
 SPLITS = ("train", "val", "test")
@@ -30,6 +30,9 @@ IMAGES = pl.Schema(
         "unknown": pl.List(pl.String()),
         # Classes that are boxed only in part, so that the rest of the picture is not background.
         "partial": pl.List(pl.String()),
+        # The clip that it is a frame of, and its number as the user's files count them.
+        "sequence": pl.String(),
+        "frame": pl.Int32(),
     }
 )
 
@@ -49,6 +52,7 @@ BOXES = pl.Schema(
         # The JSON text of a COCO segmentation (see `masks`).
         "mask": pl.String(),
         "text": pl.String(),
+        **TRACK_SCHEMA,
     }
 )
 

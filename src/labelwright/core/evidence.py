@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import polars as pl
 
-from labelwright.core.boxes import CORNER_SCHEMA
+from labelwright.core.boxes import CORNER_SCHEMA, TRACK_SCHEMA
 
 ANSWERED, ABSTAINED, FAILED = "answered", "abstained", "failed"
 Role = Literal["detector", "refiner", "verifier", "learner", "namer"]
@@ -45,6 +45,8 @@ CLAIMS = pl.Schema(
         # Set on a verdict: the detector's claim that it is about.
         "about": pl.Int32(),
         "mask": pl.String(),
+        "text": pl.String(),
+        **{name: TRACK_SCHEMA[name] for name in ("track", "box3d")},
     }
 )
 

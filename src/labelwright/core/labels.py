@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from labelwright.core.boxes import CORNER_SCHEMA
+from labelwright.core.boxes import CORNER_SCHEMA, TRACK_SCHEMA
 
 ACCEPTED, UNRESOLVED, REJECTED = "accepted", "unresolved", "rejected"
 STATES = (ACCEPTED, UNRESOLVED, REJECTED)
@@ -55,6 +55,8 @@ LABELS = pl.Schema(
         # The second detector's claim on the same object, if any.
         "verifier_claim": pl.Int32(),
         "mask": pl.String(),
+        "text": pl.String(),
+        **TRACK_SCHEMA,
     }
 )
 

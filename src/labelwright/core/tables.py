@@ -1,9 +1,11 @@
 """Build a table of a fixed schema from the columns at hand."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import polars as pl
+
+Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
 
 def table(
@@ -17,3 +19,12 @@ def table(
         for name, dtype in schema.items()
         if name not in columns
     ).select(schema.names())
+
+
+def conformed(frame: Frame, schema: pl.Schema) -> Frame:
+    """`frame` with exactly the columns of `schema`; those that it lacks are null."""
+    has = frame.collect_schema()
+    return frame.select(
+        name if name in has else pl.repeat(None, pl.len(), dtype=dtype).alias(name)
+        for name, dtype in schema.items()
+    )

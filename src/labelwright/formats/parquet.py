@@ -8,6 +8,7 @@ from polars.exceptions import PolarsError
 
 from labelwright.core.dataset import BOXES, IMAGES
 from labelwright.core.errors import one_line
+from labelwright.core.tables import conformed
 from labelwright.formats.export import Export
 from labelwright.formats.intake import Intake
 from labelwright.formats.naming import split_in
@@ -57,7 +58,7 @@ def _read_tables(intake: Intake, file: Path) -> None:
             partial=row["partial"],
         )
         intake.state_size(image, row["width"], row["height"])
-    boxes = boxes.select(
+    boxes = conformed(boxes, BOXES).select(
         pl.col("image").replace_strict(numbers, default=None, return_dtype=pl.Int32),
         *BOXES.names()[1:],
         where=pl.format(f"row {{}} of {_BOXES}", pl.int_range(pl.len())),

@@ -18,6 +18,7 @@ from labelwright.core.labels import (
     UNSURE,
 )
 from labelwright.core.policy import Policy
+from labelwright.core.tables import conformed
 
 
 def required_checks(policy: Policy, roles: Collection[str]) -> tuple[str, ...]:
@@ -86,4 +87,4 @@ def decide(
         reasons=pl.concat_list(
             pl.when(reason).then(pl.lit(reason)) for reason in REASONS
         ).list.drop_nulls(),
-    ).select(LABELS.names())
+    ).pipe(conformed, LABELS)

@@ -11,9 +11,10 @@ from typing import Any, Literal
 import polars as pl
 from pydantic import BaseModel
 
-from labelwright.core.dataset import BoxDataset
+from labelwright.core.dataset import BOXES, IMAGES, BoxDataset
 from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.files import flush_to_disk
+from labelwright.core.tables import conformed
 
 Kind = Literal["human", "machine", "gold"]
 
@@ -118,4 +119,5 @@ class Datasets:
         return len(leftovers)
 
     def _scan(self, stored: StoredDataset, table: str) -> pl.LazyFrame:
-        return pl.scan_parquet(stored.folder / f"{table}.parquet", glob=False)
+        stored_table = pl.scan_parquet(stored.folder / f"{table}.parquet", glob=False)
+        return conformed(stored_table, IMAGES if table == "images" else BOXES)

@@ -19,6 +19,7 @@ from labelwright.core.files import replacing
 from labelwright.core.items import content_id
 from labelwright.core.labels import LABELS
 from labelwright.core.ontology import ObjectClass, Ontology
+from labelwright.core.tables import Frame, conformed
 
 Table = Literal["looks", "claims", "labels"]
 Purpose = Literal["label", "fill", "score"]
@@ -33,12 +34,12 @@ class _Tables:
 
     def scan(self, table: Table) -> pl.LazyFrame:
         parts = self._parts(table)
-        return (
-            pl.scan_parquet(parts, glob=False) if parts else _SCHEMAS[table].to_frame(eager=False)
-        )
+        if not parts:
+            return _SCHEMAS[table].to_frame(eager=False)
+        return self._whole(table, pl.scan_parquet(parts, glob=False))
 
     def parts(self, table: Table) -> Iterator[pl.DataFrame]:
-        return (pl.read_parquet(part, glob=False) for part in self._parts(table))
+        return (self._whole(table, pl.read_parquet(p, glob=False)) for p in self._parts(table))
 
     def evidence(self) -> Iterator[Evidence]:
         return map(Evidence, self.parts("looks"), self.parts("claims"))
@@ -47,6 +48,9 @@ class _Tables:
         """The items that the detector examined."""
         looks = self.scan("looks").filter(source="detector", status=ANSWERED)
         return looks.select("item").collect()["item"]
+
+    def _whole(self, table: Table, frame: Frame) -> Frame:
+        return frame
 
     def _parts(self, table: Table) -> list[Path]:
         return sorted(self.folder.glob(f"{table}-*.parquet"))
@@ -60,6 +64,10 @@ class Run(_Tables):
     @cached_property
     def manifest(self) -> dict[str, Any]:
         return dict(json.loads((self.folder / "manifest.json").read_bytes()))
+
+    def _whole(self, table: Table, frame: Frame) -> Frame:
+        """A run is never rewritten, so one sealed by an earlier version may lack columns."""
+        return conformed(frame, _SCHEMAS[table])
 
     @property
     def sources(self) -> list[SourceInfo]:
