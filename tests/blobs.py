@@ -5,6 +5,7 @@ channel's brightness, so yellow is a box on which two classes compete.
 """
 
 import json
+import os
 import time
 from pathlib import Path
 
@@ -35,8 +36,11 @@ class BlobDetector:
         )
 
     def observe(self, view):
-        with (self.folder / "calls.log").open("a") as log:
+        # On a cluster's node, the folder is a copy.
+        with Path(self.config.get("log", self.folder / "calls.log")).open("a") as log:
             log.write("x")
+        if view.width == self.config.get("exit_at_width"):
+            os._exit(1)
         time.sleep(self.config.get("delay", 0))
         if view.width == self.config.get("crash_at_width"):
             raise RuntimeError("out of order")

@@ -135,6 +135,7 @@ def export(
     columns: Annotated[
         str | None, option("Rows: also write these columns; or all.", metavar="a,b")
     ] = None,
+    executor: shared.Executor = None,
     project: Folder = HERE,
     json: AsJson = False,
 ) -> None:
@@ -161,6 +162,7 @@ def export(
             dry_run=dry_run,
             overwrite=overwrite,
             columns=columns,
+            executor=executor,
         ),
     )
 

@@ -58,9 +58,12 @@ def label(
         str | None, option("A second detector, none or auto.", metavar="MODEL")
     ] = None,
     arithmetic: Annotated[
-        str | None, option("int8 or float32, for OWL on a CPU.", metavar="KIND")
+        str | None, option("int8 (CPU), float16 (GPU) or float32.", metavar="KIND")
     ] = None,
-    device: Annotated[str | None, option("auto, cpu, cuda, cuda:N or mps.", metavar="NAME")] = None,
+    device: Annotated[
+        str | None, option("auto, cpu, mps, cuda (every GPU) or cuda:0,cuda:1.", metavar="NAME")
+    ] = None,
+    executor: shared.Executor = None,
     group_by: shared.GroupBy = None,
     project: Folder = HERE,
     json: AsJson = False,
@@ -83,6 +86,7 @@ def label(
             verifier=verifier,
             arithmetic=arithmetic,
             device=device,
+            executor=executor,
             group_by=group_by,
         ),
     )

@@ -74,3 +74,8 @@ def number(text: str) -> float:
         return float(text)
     except ValueError as error:
         raise LabelwrightError(f"{text!r} is not a number. Write it as 0.3.") from error
+
+
+Executor = Annotated[
+    str | None, option("Where the models run: local (default) or ray. Not saved.", metavar="NAME")
+]

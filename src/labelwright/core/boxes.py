@@ -63,5 +63,5 @@ def clip(boxes: Floats, width: float, height: float) -> Floats:
 
 def from_centres(boxes: Floats) -> Floats:
     """(centre x, centre y, width, height) -> xyxy."""
-    half = boxes[:, 2:] / 2
-    return np.hstack([boxes[:, :2] - half, boxes[:, :2] + half])
+    centres, half = boxes[..., :2], boxes[..., 2:] / 2
+    return np.concatenate([centres - half, centres + half], axis=-1)

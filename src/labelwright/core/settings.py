@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from labelwright.core.compute import Device, Executor, RaySettings
 from labelwright.core.ontology import ObjectClass
 from labelwright.core.policy import Policy
 from labelwright.core.rates import Rates
@@ -34,8 +35,11 @@ class Settings(Section):
     refiner: str | None = None
     refiner_size: int | None = Field(default=None, ge=256, le=1024, multiple_of=128)
     verifier: str | None = None
-    device: Annotated[str, AnyCase] = Field(default="auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
-    arithmetic: Annotated[Literal["int8", "float32"], AnyCase] | None = None
+    device: Device = "auto"
+    arithmetic: Annotated[Literal["int8", "float16", "float32"], AnyCase] | None = None
+    batch_size: int = Field(default=8, ge=1, le=256)
+    executor: Executor = "local"
+    ray: RaySettings = RaySettings()
     sources: tuple[SourceSettings, ...] = ()
     """The rules and models that classify rows."""
     tiling: Tiling = Tiling()

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from labelwright.core.arrays import Arrays
 from labelwright.core.items import Item
 from labelwright.core.progress import Progress
-from labelwright.engine.executor import run_locally
+from labelwright.engine.executor import Executor, LocalExecutor
+from labelwright.engine.recipe import Recipe
 from labelwright.engine.worker import Outcome, Worker
 from labelwright.store.workspace import Workspace
 
@@ -17,10 +18,10 @@ class Examination:
     """Model outputs reach the cache as they come, so a killed job repeats none of them."""
 
     def __init__(
-        self, workspace: Workspace, worker: Worker, workers: int, progress: Progress
+        self, workspace: Workspace, worker: Worker, recipe: Recipe, progress: Progress
     ) -> None:
         self.worker, self.cache, self.progress = worker, workspace.cache, progress
-        self._limit, self._workers = workspace.cache_limit, workers
+        self._limit, self._executor = workspace.cache_limit, _executor(recipe, worker)
         self._bytes_since_trim = 0
         self.computed: set[str] = set()
         """The pictures on which a model ran, in any pass."""
@@ -28,8 +29,7 @@ class Examination:
     def over(self, items: Iterable[Item], total: int, step: str) -> Iterator[Outcome]:
         """When an outcome is given, its picture's entries are in the cache."""
         self.progress(step, 0, total)
-        outcomes = run_locally(self.worker.examine, items, self._workers)
-        for done, outcome in enumerate(outcomes, start=1):
+        for done, outcome in enumerate(self._executor.examine(items, total), start=1):
             self.commit(outcome.item.id, outcome.fresh)
             self.progress(step, done, total)
             yield outcome
@@ -44,10 +44,21 @@ class Examination:
             self.computed.add(item)
             self._bytes_since_trim += sum(array.nbytes for array in arrays.values())
 
+    def close(self) -> None:
+        self._executor.close()
+
     def trim(self) -> None:
         if self._bytes_since_trim:
             self.cache.trim(self._limit)
             self._bytes_since_trim = 0
+
+
+def _executor(recipe: Recipe, worker: Worker) -> Executor:
+    if not recipe.lineup.ray:
+        return LocalExecutor(recipe, worker)
+    from labelwright.engine.cluster.executor import RayExecutor
+
+    return RayExecutor(recipe, worker, recipe.lineup.ray)
 
 
 def in_parts(outcomes: Iterable[Outcome]) -> Iterator[list[Outcome]]:

@@ -4,7 +4,7 @@ import hashlib
 import time
 from collections import Counter
 from collections.abc import Container, Iterable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -25,21 +25,18 @@ from labelwright.core.progress import Progress
 from labelwright.engine.certifying import certificate, certified_scores
 from labelwright.engine.collect import as_evidence, learner_looks
 from labelwright.engine.crop_naming import CropNaming, reference_boxes
-from labelwright.engine.discovery import Discovery
 from labelwright.engine.examination import Examination, in_parts
 from labelwright.engine.learning import Lesson, learn
 from labelwright.engine.lineup import Lineup
-from labelwright.engine.refinement import Refinement
+from labelwright.engine.recipe import Recipe
 from labelwright.engine.teaching import Teaching
-from labelwright.engine.worker import Outcome, Worker
+from labelwright.engine.worker import Outcome
 from labelwright.methods.checks import decide, required_checks
 from labelwright.methods.nearest_crops import renamed
 from labelwright.methods.operating_point import ScoreLevels
 from labelwright.methods.resolve import calibration_of, candidates
 from labelwright.sources.checkpoint import locate
 from labelwright.sources.dinov2 import CropEmbedder
-from labelwright.sources.registry import open_detector
-from labelwright.sources.sam2 import Sam2Refiner
 from labelwright.store.runs import Draft, Purpose, Run
 from labelwright.store.workspace import Workspace
 
@@ -77,29 +74,14 @@ class Job:
     ) -> None:
         self._workspace, self._ontology, self._policy = workspace, ontology, policy
         self._asked = [entry.name for entry in classes]
-        self._runtime = runtime = lineup.runtime
-        checkpoint = locate(lineup.detector, workspace.root)
-        first = open_detector(checkpoint, classes, runtime)
-        detector = Discovery("detector", checkpoint, first, lineup.tiling)
-        if first.card.calibrated:
+        self._runtime = lineup.runtime
+        self._recipe = Recipe.fetch(lineup, workspace.root, tuple(classes), policy.outline_learned)
+        self._worker = worker = self._recipe.worker(workspace.cache)
+        detector, refiner, verifier = worker.detector, worker.refiner, worker.verifier
+        if detector.detector.card.calibrated:
             self._policy = policy.model_copy(update={"box_features": False})
-        self.classes = list(first.card.classes)
+        self.classes = list(detector.detector.card.classes)
         """The classes asked for that the detector can look for."""
-        refiner = verifier = None
-        if lineup.refiner:
-            checkpoint = locate(lineup.refiner, workspace.root)
-            refiner = Refinement(checkpoint, Sam2Refiner(checkpoint, lineup.refiner_size, runtime))
-        if lineup.verifier:
-            checkpoint = locate(lineup.verifier, workspace.root)
-            if checkpoint.revision == detector.checkpoint.revision:
-                raise LabelwrightError(
-                    f"{lineup.verifier} cannot verify its own boxes. Choose another verifier."
-                )
-            second = open_detector(
-                checkpoint, [c for c in classes if c.name in self.classes], runtime
-            )
-            verifier = Discovery("verifier", checkpoint, second, lineup.tiling)
-        self._worker = Worker(detector, refiner, verifier, workspace.cache, policy.outline_learned)
         self._namer = lineup.namer
         self.sources = self._worker.sources
         self._required = required_checks(policy, [source.role for source in self.sources])
@@ -127,13 +109,15 @@ class Job:
     def seconds_a_picture(self, items: Sequence[Item]) -> float | None:
         """Time the detector on these, after one untimed picture that loads it."""
         seconds = []
+        detector = self._recipe.on_driver().worker(self._workspace.cache).detector
         for item in items:
             with suppress(PictureError):
                 started = time.monotonic()
                 if item.path:
-                    self._worker.detector.observe(pictures.load(item.path))
+                    detector.observe(pictures.load(item.path))
                     seconds.append(time.monotonic() - started)
-        return fmean(seconds[1:] or seconds) / self._runtime.workers if seconds else None
+        at_once = self._runtime.workers if self._runtime.device == "cpu" else 1
+        return fmean(seconds[1:] or seconds) / at_once if seconds else None
 
     def run(
         self,
@@ -146,10 +130,10 @@ class Job:
     ) -> Run:
         started, tally, levels = time.monotonic(), _Tally(), ScoreLevels(self.classes)
         teaching = teaching or Teaching()
-        examination = Examination(self._workspace, self._worker, self._runtime.workers, progress)
-        lesson = learn(examination, teaching, self._ontology, self._policy)
-        naming = self._naming(examination, lesson)
-        with self._workspace.runs.draft() as draft:
+        examination = Examination(self._workspace, self._worker, self._recipe, progress)
+        with closing(examination), self._workspace.runs.draft() as draft:
+            lesson = learn(examination, teaching, self._ontology, self._policy)
+            naming = self._naming(examination, lesson)
             for outcomes in in_parts(examination.over(items, total, "Labelling")):
                 evidence, found = self._resolve(outcomes, lesson, naming)
                 tally.add(outcomes, examination.computed)
@@ -187,6 +171,7 @@ class Job:
                 },
                 "labels": self._decide(draft, thresholds, certified_scores(certified)),
                 "device": self._runtime.device,
+                "executor": "ray" if self._recipe.lineup.ray else "local",
                 "seconds": round(time.monotonic() - started, 2),
             }
             return self._workspace.runs.seal(draft, purpose, manifest)
@@ -197,7 +182,7 @@ class Job:
         if not (self._namer and references):
             return None
         checkpoint = locate(self._namer, self._workspace.root)
-        embedder = CropEmbedder(checkpoint, self._runtime)
+        embedder = CropEmbedder(checkpoint, self._recipe.on_driver().lineup.runtime)
         return CropNaming(checkpoint, embedder, examination, references, self._ontology)
 
     def _resolve(

@@ -1,11 +1,11 @@
 """Presets, and which models the settings come to on this machine."""
 
-import os
-import shutil
 from dataclasses import dataclass, replace
 
-from labelwright.core.errors import LabelwrightError
+from labelwright.core.compute import RaySettings
 from labelwright.core.settings import NO_MODEL, Settings, Tiling
+from labelwright.engine.cluster.connection import cluster_device
+from labelwright.engine.devices import choose_devices, usable_cores
 from labelwright.sources.protocol import Runtime
 
 # More pictures in flight would cost memory; further cores go to each model call instead.
@@ -22,12 +22,22 @@ class Lineup:
     int8: bool = True
     tiling: Tiling = Tiling()  # noqa: RUF009  (frozen)
     device: str = "cpu"
+    more_devices: tuple[str, ...] = ()
+    """Further GPUs of this machine, each with a copy of the models."""
+    half: bool = True
+    batch: int = 8
+    ray: RaySettings | None = None
+    """The cluster that runs the models, if this machine doesn't."""
 
     @property
     def runtime(self) -> Runtime:
+        if self.device != "cpu":
+            # One batch is decoded while another is on the device.
+            return Runtime(self.device, False, 2 * self.batch, 1, self.half, self.batch)
+        if self.ray:
+            return Runtime(self.device, self.int8, 1, self.ray.cpus)
         cores = usable_cores()
-        # On a GPU, a second worker decodes while the first waits.
-        workers = min(cores, _MOST_WORKERS if self.device == "cpu" and self.int8 else 2)
+        workers = min(cores, _MOST_WORKERS if self.int8 else 2)
         return Runtime(self.device, self.int8, workers, cores // workers)
 
 
@@ -51,41 +61,35 @@ PRESETS = {
 
 def choose(settings: Settings) -> tuple[str, Lineup]:
     """The preset's name, and its models with the user's overrides."""
-    device = choose_device(settings.device)
-    name = settings.preset or ("accurate" if device.startswith("cuda") else "standard")
+    place = placed(Lineup(""), settings)
+    name = settings.preset or ("accurate" if place.device.startswith("cuda") else "standard")
     preset = PRESETS[name]
     return name, replace(
-        preset,
+        place,
         detector=settings.detector or preset.detector,
         refiner=_optional(settings.refiner, preset.refiner),
         refiner_size=settings.refiner_size or preset.refiner_size,
         verifier=_optional(settings.verifier, preset.verifier),
         namer=_optional(settings.policy.namer, preset.namer),
         int8=settings.arithmetic == "int8" if settings.arithmetic else preset.int8,
-        tiling=settings.tiling,
-        device=device,
     )
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def choose_device(wanted: str) -> str:
-    # Importing torch takes seconds, so it is asked only where a GPU driver is installed.
-    if wanted == "cpu" or (wanted == "auto" and not shutil.which("nvidia-smi")):
-        return "cpu"
-    import torch
-
-    if wanted == "auto":
-        return "cuda" if torch.cuda.is_available() else "cpu"
-    if wanted == "mps":
-        available = torch.backends.mps.is_available()
-    else:
-        available = (torch.device(wanted).index or 0) < torch.cuda.device_count()
-    if not available:
-        raise LabelwrightError(f"PyTorch finds no device {wanted!r} here. Use --device auto.")
-    return wanted
+def placed(lineup: Lineup, settings: Settings) -> Lineup:
+    """The same models, run where and how the settings say."""
+    ray = settings.ray if settings.executor == "ray" else None
+    first, *rest = (
+        [cluster_device(ray, settings.device)] if ray else choose_devices(settings.device)
+    )
+    return replace(
+        lineup,
+        tiling=settings.tiling,
+        device=first,
+        more_devices=tuple(rest),
+        half=settings.arithmetic != "float32",
+        batch=settings.batch_size,
+        ray=ray,
+    )
 
 
 def _optional(override: str | None, preset: str | None) -> str | None:

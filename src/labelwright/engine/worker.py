@@ -1,10 +1,11 @@
 """Examine one picture with every source, doing only what the cache lacks. It writes nothing."""
 
+import copy
 import threading
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from typing import Protocol
 
 from PIL import Image
 
@@ -18,10 +19,10 @@ from labelwright.engine.discovery import Discovery
 from labelwright.engine.refinement import Refinement, masks_at, near_twins, no_outlines, rows_of
 from labelwright.methods.assessment import worth_refining
 from labelwright.methods.probe import Probe
-from labelwright.store.cache import ArrayCache
 
 # Pictures past this size are examined one at a time, to bound memory.
 _HUGE_PIXELS = 40_000_000
+Loader = Callable[[Item], Image.Image]
 
 
 @dataclass(frozen=True)
@@ -46,22 +47,40 @@ class Outcome:
     """New cache entries, by source."""
 
 
+class Entries(Protocol):
+    """The cache, as a worker sees it."""
+
+    def get(self, source: str, item: str) -> Arrays | None: ...
+
+
+class NoPixels(LabelwrightError):
+    """Raised by a loader to give a picture up, so that it can be examined elsewhere."""
+
+
+def load_item(item: Item) -> Image.Image:
+    path = item.path
+    if path is None:
+        raise PictureError("its labels were added without the picture")
+    picture = pictures.load(path)
+    # Answers are cached under the content's id, so they must be about that content.
+    if content_id(path) != item.id:
+        raise PictureError("the file changed while it was being labelled")
+    return picture
+
+
 class _Picture:
     """Decoded when a source first needs the pixels, which a cached picture never does."""
 
-    def __init__(self, item: Item) -> None:
-        self._item = item
+    def __init__(self, item: Item, load: Loader) -> None:
+        self.item, self._load = item, load
+        self._pixels: Image.Image | None = None
 
-    @cached_property
+    # Not a cached_property, which up to Python 3.11 lets only one thread compute at a time.
+    @property
     def pixels(self) -> Image.Image:
-        path = self._item.path
-        if path is None:
-            raise PictureError("its labels were added without the picture")
-        picture = pictures.load(path)
-        # Answers are cached under the content's id, so they must be about that content.
-        if content_id(path) != self._item.id:
-            raise PictureError("the file changed while it was being labelled")
-        return picture
+        if self._pixels is None:
+            self._pixels = self._load(self.item)
+        return self._pixels
 
 
 class Worker:
@@ -70,18 +89,38 @@ class Worker:
         detector: Discovery,
         refiner: Refinement | None,
         verifier: Discovery | None,
-        cache: ArrayCache,
+        cache: Entries,
         outline_learned: bool = False,
     ) -> None:
         self.detector, self.refiner, self.verifier = detector, refiner, verifier
         self.sources = [source.info for source in (detector, refiner, verifier) if source]
         self.probe_for: Callable[[str], Probe] | None = None
         """The probe for each picture, once one is fitted."""
-        self._cache, self._outline_learned = cache, outline_learned
+        self.cache, self._outline_learned = cache, outline_learned
+        self._load: Loader = load_item
         self._huge = threading.Lock()
 
+    @property
+    def cache_keys(self) -> list[str]:
+        """Every key that `examine` may read."""
+        keys = [source.cache_key for source in (self.detector, self.verifier) if source]
+        return keys + ([self.refiner.info.fingerprint] if self.refiner else [])
+
+    def using(self, cache: Entries, load: Loader) -> "Worker":
+        """The same models, fed from elsewhere."""
+        twin = copy.copy(self)
+        twin.cache, twin._load = cache, load
+        return twin
+
+    def recall(self, item: Item) -> Outcome | None:
+        """The outcome, if the cache holds all that it takes."""
+        try:
+            return self.using(self.cache, _refuse).examine(item)
+        except NoPixels:
+            return None
+
     def examine(self, item: Item) -> Outcome:
-        outcome, picture = Outcome(item), _Picture(item)
+        outcome, picture = Outcome(item), _Picture(item, self._load)
         refiner, verifier = self.refiner, self.verifier
         is_huge = (item.width or 0) * (item.height or 0) > _HUGE_PIXELS
         with self._huge if is_huge else nullcontext():
@@ -93,7 +132,7 @@ class Worker:
         return outcome
 
     def _detect(self, source: Discovery, picture: _Picture, outcome: Outcome) -> Answer:
-        observed = self._cache.get(source.cache_key, outcome.item.id)
+        observed = self.cache.get(source.cache_key, outcome.item.id)
         if observed is None:
             observed = outcome.fresh[source.cache_key] = source.observe(picture.pixels)
         if source is not self.detector or not self.probe_for:
@@ -110,7 +149,7 @@ class Worker:
         wanted = outlined = seen.found.take(about)
         if seen.prompted is not None:
             outlined = seen.prompted.take(worth_refining(seen.prompted, seen.views, pivot))
-        known = self._cache.get(key, outcome.item.id) or no_outlines()
+        known = self.cache.get(key, outcome.item.id) or no_outlines()
         missing = rows_of(known, outlined, seen.views) < 0
         if missing.any():
             known = source.extend(known, picture.pixels, outlined.take(missing), seen.views)
@@ -121,6 +160,10 @@ class Worker:
             about, wanted, rows = about[own], wanted.take(own), rows[borrowed]
         verdicts = replace(wanted, boxes=known["boxes"][rows], scores=known["qualities"][rows])
         return Answer(verdicts, seen.views, about, masks_at(known, rows))
+
+
+def _refuse(item: Item) -> Image.Image:
+    raise NoPixels
 
 
 def _attempt(outcome: Outcome, role: Role, look: Callable[[], Answer]) -> None:

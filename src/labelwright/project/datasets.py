@@ -113,6 +113,7 @@ class Datasets(Base):
         dry_run: bool = False,
         overwrite: bool = False,
         columns: Names | None = None,
+        executor: str | None = None,
     ) -> ExportResult | RowsExported:
         """Compile a training set. By default gaps are filled or refused, and doubts guessed.
 
@@ -124,9 +125,10 @@ class Datasets(Base):
         )
         splitting, folder = Splitting(val, test, seed), Path(out).expanduser()
         with open_workspace(self.folder, "write") as workspace:
+            workspace.file.override(executor=executor)
             if is_table_project(workspace):
                 only_for("boxes", gaps=gaps, classes=classes, tasks=tasks, datasets=datasets)
-                only_for("boxes", dry_run=dry_run)
+                only_for("boxes", dry_run=dry_run, executor=executor)
                 table = TableExport(
                     format, columns, unresolved, only, mapping, run, splitting, overwrite
                 )

@@ -50,6 +50,7 @@ class Labelling(Base):
         verifier: PathLike | None = None,
         arithmetic: str | None = None,
         device: str | None = None,
+        executor: str | None = None,
         group_by: str | None = None,
         sources: Given = (),
     ) -> LabelResult | RowsLabelled:
@@ -57,7 +58,7 @@ class Labelling(Base):
 
         `"auto"` hands a threshold or a model back to the scores or the preset, and `"off"` ends a
         target precision or sensitivity. `sources` are functions and fitted classifiers that vote
-        on rows beside those of the settings, in this run alone.
+        on rows beside those of the settings, in this run alone; `executor` isn't saved either.
         """
         models = {"detector": detector, "refiner": refiner, "verifier": verifier}
         given = {
@@ -75,12 +76,14 @@ class Labelling(Base):
             k: None if v in ("auto", "off") else v for k, v in given.items() if v is not None
         }
         with open_workspace(self.folder, "write" if path is None else "create") as workspace:
+            workspace.file.override(executor=executor)
             source = path_or_frame(path)
             if is_table_project(workspace) or (
                 source is not None and holds_rows(workspace, source, TableOptions(), None)
             ):
                 only_for("boxes", **models, preset=preset, threshold=threshold, group_by=group_by)
                 only_for("boxes", sensitivity=sensitivity, arithmetic=arithmetic)
+                only_for("boxes", executor=workspace.file.settings.executor == "ray")
                 return label_rows(workspace, source, classes, changes, sources, self._progress)
             only_for("tables", sources=bool(sources))
             return label.label(workspace, source, classes, changes, group_by, self._progress)

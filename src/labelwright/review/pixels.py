@@ -13,7 +13,8 @@ from labelwright.core import pictures
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.items import content_id
 from labelwright.core.settings import NO_MODEL
-from labelwright.engine.lineup import PRESETS, choose_device, usable_cores
+from labelwright.engine.devices import choose_device, usable_cores
+from labelwright.engine.lineup import PRESETS
 from labelwright.review.messages import Box, Click
 from labelwright.sources.checkpoint import locate
 from labelwright.sources.protocol import Runtime

@@ -33,6 +33,11 @@ class Checkpoint:
     def model_type(self) -> str:
         return str(self.config.get("model_type", ""))
 
+    @property
+    def from_hub(self) -> bool:
+        """The hub's cache names each snapshot's folder after its commit."""
+        return self.folder.name == self.revision
+
     def read_json(self, file_name: str) -> dict[str, Any]:
         return _read_json(self.folder / file_name)
 
@@ -45,8 +50,7 @@ def locate(model: str, base: Path = Path()) -> Checkpoint:
     folder = base / os.path.expanduser(model)  # noqa: PTH111 (Path's raises for an unknown user)
     if folder.is_dir():
         _require_weights(model, folder)
-        files = sorted(file for pattern in _FILE_PATTERNS for file in folder.glob(pattern))
-        revision = fingerprint([(file.name, content_id(file)) for file in files])
+        revision = fingerprint([(file.name, content_id(file)) for file in model_files_in(folder)])
     elif match := _HUB_NAME.fullmatch(model):
         folder = _snapshot(match["repo"], match["revision"])
         _require_weights(model, folder)
@@ -56,6 +60,10 @@ def locate(model: str, base: Path = Path()) -> Checkpoint:
             f"Model {model!r} is neither a folder nor a hub name such as owner/model."
         )
     return Checkpoint(model, folder, revision, _read_json(folder / "config.json"))
+
+
+def model_files_in(folder: Path) -> list[Path]:
+    return sorted(file for pattern in _FILE_PATTERNS for file in folder.glob(pattern))
 
 
 def _snapshot(repo: str, revision: str | None) -> Path:

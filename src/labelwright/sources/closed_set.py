@@ -1,7 +1,8 @@
 """Any transformers detector with a fixed list of classes: DETR, YOLOS, RT-DETR and their kin."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -13,9 +14,15 @@ from labelwright.core.items import fingerprint
 from labelwright.core.ontology import ObjectClass, name_key
 from labelwright.methods.probability import sigmoid
 from labelwright.sources.checkpoint import Checkpoint
+from labelwright.sources.half_precision import infer
 from labelwright.sources.loading import Lazy
 from labelwright.sources.protocol import DetectorCard, Runtime
-from labelwright.sources.transformers_model import TransformersModel, engine_settings
+from labelwright.sources.transformers_model import (
+    TransformersModel,
+    batched_observer,
+    boxes_and_logits,
+    engine_settings,
+)
 
 # Their softmax scores run far higher than the others' sigmoids.
 _SOFTMAX_TYPES = ("detr", "table-transformer", "yolos")
@@ -40,8 +47,8 @@ class ClosedSetDetector:
                 f"Its classes are: {own or 'unnamed'}. Give yours `aliases` from `id2label` in "
                 "its config.json, or choose an open-vocabulary model."
             )
-        self._model = Lazy(checkpoint, lambda: _load(checkpoint, runtime))
-        engine = engine_settings()
+        self._observer = Lazy(checkpoint, lambda: _load(checkpoint, runtime))
+        engine = engine_settings(runtime)
         matches = {name: [labels[i] for i in columns] for name, columns in self._columns.items()}
         self.card = DetectorCard(
             classes=tuple(self._columns),
@@ -53,17 +60,7 @@ class ClosedSetDetector:
         )
 
     def observe(self, view: Image.Image) -> Arrays:
-        import torch
-
-        model = self._model()
-        inputs, to_view = model.prepare(view)
-        accepted = inspect.signature(model.network.forward).parameters
-        with torch.inference_mode():
-            output = model.network(**{name: inputs[name] for name in inputs if name in accepted})
-        return {
-            "boxes": from_centres(output.pred_boxes[0].cpu().numpy()) * to_view,
-            "logits": output.logits[0].cpu().numpy().astype(np.float16),
-        }
+        return self._observer()(view)
 
     def read(self, observation: Arrays) -> tuple[Floats, Floats]:
         logits = observation["logits"].astype(np.float32)
@@ -106,7 +103,15 @@ def _joined_key(name: str) -> str:
     return name_key(name).replace(" ", "")
 
 
-def _load(checkpoint: Checkpoint, runtime: Runtime) -> TransformersModel:
+def _load(checkpoint: Checkpoint, runtime: Runtime) -> Callable[[Image.Image], Arrays]:
     from transformers import AutoModelForObjectDetection
 
-    return TransformersModel.load(AutoModelForObjectDetection, checkpoint, runtime)
+    model = TransformersModel.load(AutoModelForObjectDetection, checkpoint, runtime)
+    accepted = inspect.signature(model.network.forward).parameters
+
+    def run(inputs: dict[str, Any]) -> Arrays:
+        given = {name: inputs[name] for name in inputs if name in accepted}
+        boxes, logits = infer(runtime, lambda: boxes_and_logits(model.network(**given)))
+        return {"boxes": from_centres(boxes.cpu().numpy()), "logits": logits.half().cpu().numpy()}
+
+    return batched_observer(model, runtime, run)

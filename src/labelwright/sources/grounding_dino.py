@@ -1,8 +1,9 @@
 """Grounding DINO and MM Grounding DINO: many phrases a prompt, each scored on its own tokens."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -13,10 +14,16 @@ from labelwright.core.items import fingerprint
 from labelwright.core.ontology import ObjectClass
 from labelwright.methods.probability import sigmoid
 from labelwright.sources.checkpoint import Checkpoint
+from labelwright.sources.half_precision import infer
 from labelwright.sources.loading import Lazy
 from labelwright.sources.phrases import Phrases, tokenize
 from labelwright.sources.protocol import DetectorCard, Runtime
-from labelwright.sources.transformers_model import TransformersModel, engine_settings
+from labelwright.sources.transformers_model import (
+    TransformersModel,
+    batched_observer,
+    boxes_and_logits,
+    engine_settings,
+)
 
 _DEFAULT_MAX_TOKENS = 256
 
@@ -38,8 +45,8 @@ class GroundingDinoDetector:
         most = checkpoint.config.get("max_text_len", _DEFAULT_MAX_TOKENS)
         self._prompts = _pack(tokenize(checkpoint, sentences, most), most)
         self._passes = [index for index, prompt in enumerate(self._prompts) for _ in prompt.spans]
-        self._model = Lazy(checkpoint, lambda: _load(checkpoint, runtime))
-        engine = engine_settings()
+        self._observer = Lazy(checkpoint, lambda: _load(checkpoint, runtime, self._prompts))
+        engine = engine_settings(runtime)
         self.card = DetectorCard(
             classes=tuple(self._phrases.by_class),
             family="grounding-dino",
@@ -50,18 +57,7 @@ class GroundingDinoDetector:
         )
 
     def observe(self, view: Image.Image) -> Arrays:
-        import torch
-
-        model = self._model()
-        inputs, to_view = model.prepare(view)
-        boxes, logits = [], []
-        for prompt in self._prompts:
-            with torch.inference_mode():
-                output = model.network(**inputs, input_ids=model.tokens(prompt.ids))
-            boxes.append(from_centres(output.pred_boxes[0].cpu().numpy()) * to_view)
-            by_token = output.logits[0].cpu().numpy()
-            logits += [by_token[:, span].max(axis=1) for span in prompt.spans]
-        return {"boxes": np.vstack(boxes), "logits": np.stack(logits, axis=1).astype(np.float16)}
+        return self._observer()(view)
 
     def read(self, observation: Arrays) -> tuple[Floats, Floats]:
         scores = sigmoid(observation["logits"].astype(np.float32))
@@ -81,7 +77,24 @@ def _pack(sentences: list[list[int]], most: int) -> list[_Prompt]:
     return prompts
 
 
-def _load(checkpoint: Checkpoint, runtime: Runtime) -> TransformersModel:
+def _load(
+    checkpoint: Checkpoint, runtime: Runtime, prompts: Sequence[_Prompt]
+) -> Callable[[Image.Image], Arrays]:
     from transformers import AutoModelForZeroShotObjectDetection
 
-    return TransformersModel.load(AutoModelForZeroShotObjectDetection, checkpoint, runtime)
+    model = TransformersModel.load(AutoModelForZeroShotObjectDetection, checkpoint, runtime)
+
+    def search(inputs: dict[str, Any], prompt: _Prompt) -> list[Floats]:
+        ids = model.tokens(prompt.ids).repeat(len(inputs["pixel_values"]), 1)
+        found = infer(runtime, lambda: boxes_and_logits(model.network(**inputs, input_ids=ids)))
+        return [output.cpu().numpy() for output in found]
+
+    def run(inputs: dict[str, Any]) -> Arrays:
+        boxes, logits = [], []
+        for prompt in prompts:
+            centred, by_token = search(inputs, prompt)
+            boxes.append(from_centres(centred))
+            logits += [by_token[..., span].max(axis=2) for span in prompt.spans]
+        return {"boxes": np.hstack(boxes), "logits": np.stack(logits, axis=2).astype(np.float16)}
+
+    return batched_observer(model, runtime, run)

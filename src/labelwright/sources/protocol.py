@@ -22,6 +22,10 @@ class Runtime:
     """How many threads call the model at once."""
     threads: int = 1
     """The cores that each of them may use."""
+    half: bool = False
+    """Compute in float16. Only on a GPU."""
+    batch: int = 1
+    """The most views that a GPU is given at once; see `sources.batching.Batcher`."""
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """SAM 2 and 2.1: outline the object in each box."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ from PIL import Image
 from labelwright.core.arrays import Bools, Floats
 from labelwright.core.boxes import clip
 from labelwright.core.errors import LabelwrightError
+from labelwright.sources.batching import Batcher, turn_on
 from labelwright.sources.checkpoint import Checkpoint
 from labelwright.sources.loading import Lazy, library_versions, load_pretrained
 from labelwright.sources.protocol import Runtime
@@ -43,20 +45,14 @@ class Sam2Refiner:
                 "SAM 2 checkpoint such as facebook/sam2.1-hiera-tiny, or `none`."
             )
         self.settings = {"side": side, "reach": _REACH, **library_versions("transformers")}
-        self._side = side
+        self._side, self._runtime = side, runtime
+        self._embedder = Batcher(self._embed_all, runtime)
         self._model = Lazy(checkpoint, lambda: _load(checkpoint, side, runtime))
 
     def embed(self, view: Image.Image) -> Any:
         """The slow part, which serves every prompt on `view`."""
-        model = self._model()
-        import torch
-
-        from labelwright.training.precision import fast_autocast
-
         square = np.asarray(view.resize((self._side,) * 2, Image.Resampling.BILINEAR), np.float32)
-        pixels = torch.from_numpy((square / 255 - _MEAN) / _STD).permute(2, 0, 1)[None]
-        with fast_autocast(model.device):
-            return model.get_image_embeddings(pixels.to(model.device))
+        return self._embedder((square / 255 - _MEAN) / _STD)
 
     def outline(self, view: Image.Image, boxes: Floats) -> list[Outline]:
         """`boxes` are (N, 4) pixel `xyxy` on `view`."""
@@ -69,7 +65,7 @@ class Sam2Refiner:
         outlines = []
         for start in range(0, len(boxes), _BOXES_A_PASS):
             batch = slice(start, start + _BOXES_A_PASS)
-            with fast_autocast(model.device):
+            with turn_on(self._runtime), fast_autocast(model.device):
                 answer = model(
                     image_embeddings=features,
                     input_boxes=prompts[None, batch].to(model.device),
@@ -82,6 +78,17 @@ class Sam2Refiner:
                 for mask, box, quality in zip(logits, boxes[batch], qualities, strict=True)
             ]
         return outlines
+
+    def _embed_all(self, squares: Sequence[Floats]) -> list[list[Any]]:
+        model = self._model()
+        import torch
+
+        from labelwright.training.precision import fast_autocast
+
+        pixels = torch.from_numpy(np.stack(squares)).permute(0, 3, 1, 2)
+        with fast_autocast(model.device):
+            levels = model.get_image_embeddings(pixels.to(model.device))
+        return [[level[at : at + 1] for level in levels] for at in range(len(squares))]
 
 
 def _load(checkpoint: Checkpoint, side: int, runtime: Runtime) -> Any:

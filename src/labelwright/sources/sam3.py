@@ -1,9 +1,9 @@
 """SAM 3 as a detector: the picture is encoded once, then searched for one phrase a pass."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from PIL import Image
 
 from labelwright.core.arrays import Arrays, Floats
@@ -11,10 +11,15 @@ from labelwright.core.items import fingerprint
 from labelwright.core.ontology import ObjectClass
 from labelwright.methods.probability import sigmoid
 from labelwright.sources.checkpoint import Checkpoint
+from labelwright.sources.half_precision import infer
 from labelwright.sources.loading import Lazy
 from labelwright.sources.phrases import Phrases, tokenize
 from labelwright.sources.protocol import DetectorCard, Runtime
-from labelwright.sources.transformers_model import TransformersModel, engine_settings
+from labelwright.sources.transformers_model import (
+    TransformersModel,
+    batched_observer,
+    engine_settings,
+)
 
 _MAX_TOKENS = 32
 
@@ -25,8 +30,8 @@ class Sam3Detector:
     ) -> None:
         self._phrases = Phrases(classes)
         prompts = tokenize(checkpoint, self._phrases.texts, _MAX_TOKENS)
-        self._model = Lazy(checkpoint, lambda: _load(checkpoint, runtime, prompts))
-        engine = engine_settings()
+        self._observer = Lazy(checkpoint, lambda: _load(checkpoint, runtime, prompts))
+        engine = engine_settings(runtime)
         self.card = DetectorCard(
             classes=tuple(self._phrases.by_class),
             family="sam3",
@@ -37,23 +42,7 @@ class Sam3Detector:
         )
 
     def observe(self, view: Image.Image) -> Arrays:
-        import torch
-
-        model, concepts = self._model()
-        inputs, to_view = model.prepare(view)
-        boxes, logits, presence = [], [], []
-        with torch.inference_mode():
-            picture = model.network.get_vision_features(inputs["pixel_values"])
-            for concept in concepts:
-                output = model.network(vision_embeds=picture, text_embeds=concept)
-                boxes.append(output.pred_boxes[0].cpu().numpy() * to_view)
-                logits.append(output.pred_logits[0].cpu().numpy())
-                presence.append(output.presence_logits.item())
-        return {
-            "boxes": np.vstack(boxes),
-            "logits": np.stack(logits, axis=1),
-            "presence": np.array(presence, np.float32),
-        }
+        return self._observer()(view)
 
     def read(self, observation: Arrays) -> tuple[Floats, Floats]:
         # A box's own score assumes that the concept is somewhere in the picture.
@@ -63,12 +52,29 @@ class Sam3Detector:
 
 def _load(
     checkpoint: Checkpoint, runtime: Runtime, prompts: list[list[int]]
-) -> tuple[TransformersModel, list[Any]]:
-    """The model, and its encoding of each prompt."""
+) -> Callable[[Image.Image], Arrays]:
+    import torch
     from transformers import Sam3Model
     from transformers.models.sam3.modeling_sam3 import Sam3MaskDecoderOutput
 
     model = TransformersModel.load(Sam3Model, checkpoint, runtime)
     # It would draw a mask for every candidate box of every pass, and nothing reads them.
     model.network.mask_decoder.forward = lambda **_: Sam3MaskDecoderOutput()
-    return model, [model.network.get_text_features(model.tokens(ids)) for ids in prompts]
+    concepts = [model.network.get_text_features(model.tokens(ids)) for ids in prompts]
+
+    def search(pixels: Any) -> list[Any]:
+        picture = model.network.get_vision_features(pixels)
+        outputs = [model.network(vision_embeds=picture, text_embeds=text) for text in concepts]
+        return [
+            torch.cat([output.pred_boxes for output in outputs], dim=1),
+            torch.stack([output.pred_logits for output in outputs], dim=2),
+            torch.cat([output.presence_logits for output in outputs], dim=1),
+        ]
+
+    def run(inputs: dict[str, Any]) -> Arrays:
+        found = infer(runtime, lambda: search(inputs["pixel_values"]))
+        names = ("boxes", "logits", "presence")
+        return {name: one.cpu().numpy() for name, one in zip(names, found, strict=True)}
+
+    # One picture of 1,008 pixels a side already fills a GPU.
+    return batched_observer(model, replace(runtime, batch=1), run)

@@ -1,21 +1,24 @@
 """A transformers detection model with the image processor that was saved beside it."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from labelwright.core.arrays import Floats
+from labelwright.core.arrays import Arrays, Floats
 from labelwright.core.errors import LabelwrightError
+from labelwright.sources.batching import Batcher
 from labelwright.sources.checkpoint import Checkpoint
+from labelwright.sources.half_precision import precision_of
 from labelwright.sources.loading import library_versions, load_pretrained
 from labelwright.sources.protocol import Runtime
 
 
-def engine_settings() -> dict[str, str]:
+def engine_settings(runtime: Runtime) -> dict[str, str]:
     """What, besides weights and prompts, changes such a model's answers."""
-    return {"precision": "float32", **library_versions("transformers")}
+    return {"precision": precision_of(runtime), **library_versions("transformers")}
 
 
 @dataclass(frozen=True)
@@ -42,16 +45,48 @@ class TransformersModel:
 
         A processor that pads to a fixed size also trains on fractions of the padded picture.
         """
-        inputs = self.processor(view, return_tensors="pt").to(self.network.device)
+        inputs = self.processor(view, return_tensors="pt")
         padded = unpadded = inputs["pixel_values"].shape
         if self.processor.do_pad and self.processor.pad_size:
             unpadded = self.processor(view, do_pad=False, return_tensors="pt")["pixel_values"].shape
         return inputs, np.array([padded[axis] / unpadded[axis] for axis in (3, 2, 3, 2)], "f4")
 
+    def on_device(self, prepared: Sequence[Any]) -> dict[str, Any]:
+        """The inputs of several views of one shape, as one batch."""
+        import torch
+
+        return {
+            name: torch.cat([one[name] for one in prepared]).to(self.network.device)
+            for name in prepared[0]
+        }
+
     def tokens(self, ids: list[int]) -> Any:
         import torch
 
         return torch.tensor([ids], device=self.network.device)
+
+
+def boxes_and_logits(output: Any) -> tuple[Any, Any]:
+    return output.pred_boxes, output.logits
+
+
+def batched_observer(
+    model: TransformersModel, runtime: Runtime, run: Callable[[dict[str, Any]], Arrays]
+) -> Callable[[Image.Image], Arrays]:
+    """`run` gives arrays with a row for each view of a batch, `boxes` as `xyxy` among them."""
+
+    def run_batch(prepared: Sequence[Any]) -> list[Arrays]:
+        arrays = run(model.on_device(prepared))
+        return [{name: rows[at] for name, rows in arrays.items()} for at in range(len(prepared))]
+
+    batcher = Batcher(run_batch, runtime, lambda inputs: inputs["pixel_values"].shape)
+
+    def observe(view: Image.Image) -> Arrays:
+        inputs, to_view = model.prepare(view)
+        arrays = batcher(inputs)
+        return arrays | {"boxes": arrays["boxes"] * to_view}
+
+    return observe
 
 
 def _config(checkpoint: Checkpoint) -> Any:

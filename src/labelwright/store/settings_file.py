@@ -25,6 +25,7 @@ class SettingsFile:
         document = _read_yaml(path) if path.exists() else None
         self._document = CommentedMap() if document is None else document
         self._changed = not path.exists()
+        self._passing: dict[str, object] = {}
         self.settings = _validate(self._document, str(path))
 
     def change(self, values: Mapping[str, object]) -> None:
@@ -42,7 +43,14 @@ class SettingsFile:
                 parent[name] = value
             if section and not parent:
                 del self._document[section]
-        self.settings = _validate(self._document, "Option")
+        self.settings = _validate(self._document, "Option").model_copy(update=self._passing)
+
+    def override(self, **values: object) -> None:
+        """Top-level settings that hold for this command alone, and are never saved."""
+        given = {name: value for name, value in values.items() if value is not None}
+        checked = _validate(given, "Option")
+        self._passing |= {name: getattr(checked, name) for name in given}
+        self.settings = self.settings.model_copy(update=self._passing)
 
     def set_classes(self, classes: Sequence[ObjectClass]) -> None:
         if tuple(classes) == self.settings.classes:

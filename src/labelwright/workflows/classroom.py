@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,7 +16,7 @@ from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError, PictureError
 from labelwright.core.files import as_path
 from labelwright.core.progress import Progress
-from labelwright.engine.lineup import choose_device, usable_cores
+from labelwright.engine.devices import choose_device, usable_cores
 from labelwright.sources.checkpoint import locate
 from labelwright.store.workspace import Workspace
 from labelwright.training.settings import DETAIL_BACKBONE, SEMANTIC_BACKBONE, StudentSettings
@@ -59,15 +60,17 @@ class Classroom:
         backbone: str | None,
         progress: Progress,
     ) -> None:
-        self._workspace, self._settings, self._progress = workspace, settings, progress
+        self._workspace, self.settings, self._progress = workspace, settings, progress
         self._folders = [
             locate(name, workspace.root).folder
             for name in (backbone or SEMANTIC_BACKBONE, DETAIL_BACKBONE)
         ]
-        self._is_readable: dict[str | None, bool] = {None: False}
+        self.described: dict[str, Path] = {}
+        """The features' file of each picture that has been met."""
+        self._unreadable: set[str] = set()
 
     @cached_property
-    def _features(self) -> "FeatureCache":
+    def features(self) -> "FeatureCache":
         from labelwright.training import Backbone, FeatureCache
 
         return FeatureCache(
@@ -82,7 +85,7 @@ class Classroom:
 
         # A labeller that has just run gave each of its workers only a share of the cores.
         torch.set_num_threads(usable_cores())
-        usable = self._readable(compiled.dataset.images["path"].to_list())
+        usable = self.readable(compiled.dataset.images["path"].to_list())
         if not usable.any():
             raise LabelwrightError(
                 "Training needs pictures, and none of the labelled ones was found. "
@@ -90,29 +93,45 @@ class Classroom:
             )
         return compiled.without(~usable, "no_picture")
 
-    def train(self, compiled: Compiled, seed: int, title: str = "Training") -> "Student":
+    def train(
+        self,
+        compiled: Compiled,
+        seed: int,
+        title: str = "Training",
+        *,
+        settings: StudentSettings | None = None,
+        noisy: bool = False,
+    ) -> "Student":
+        """`settings` may differ from the classroom's in anything but the picture size."""
         from labelwright.training import train_student
+        from labelwright.training.noisy_student import NoisyFeatures
 
         def step(name: str, done: int, total: int) -> None:
             if name == "Training":
                 self._progress(title, done, total)
 
+        features = NoisyFeatures(self.features, seed) if noisy else self.features
         return train_student(
-            compiled.dataset, self._settings, features=self._features, seed=seed, progress=step
+            compiled.dataset, settings or self.settings, features=features, seed=seed, progress=step
         )
 
     def test(self, student: "Student", truth: Batch, most: int | None = None) -> Comparison | None:
         """A class of the truth that the student never learned counts as missed."""
+        answers = self.examine(student, truth, most)
+        return answers and compare(answers, truth)
+
+    def examine(self, student: "Student", truth: Batch, most: int | None = None) -> Batch | None:
+        """The student's boxes on the readable pictures that `truth` has in full for some class."""
         examined = truth.items.filter((truth.coverage == FULL).any(axis=1)).implode()
         table = self._workspace.items.table().filter(pl.col("item").is_in(examined))
         table = table.sort("item").slice(0, most)
-        table = table.filter(self._readable(table["path"].to_list()))
+        table = table.filter(self.readable(table["path"].to_list()))
         if not table.height:
             return None
         blank = BoxDataset.build(
             truth.classes, table["name", "path", "width", "height"].to_dict(), {}
         )
-        found = student.predict(blank, features=self._features, progress=self._progress)
+        found = student.predict(blank, features=self.features, progress=self._progress)
         answers = dataset_batch(
             "student",
             "machine",
@@ -123,15 +142,16 @@ class Classroom:
             {},
         )
         boxes = answers.boxes.with_columns(keep=pl.col("score") >= RECALL_AT)
-        return compare(replace(answers, boxes=boxes), truth)
+        return replace(answers, boxes=boxes)
 
-    def _readable(self, paths: Sequence[str | None]) -> Bools:
-        new = [path for path in paths if path and path not in self._is_readable]
+    def readable(self, paths: Sequence[str | None]) -> Bools:
+        """Which of these pictures have features, which are computed now if need be."""
+        new = [p for p in paths if p and p not in self.described and p not in self._unreadable]
         for done, path in enumerate(new, start=1):
             try:
-                self._features.ensure(as_path(path), self._settings.picture_size)
-                self._is_readable[path] = True
+                size = self.settings.picture_size
+                self.described[path] = self.features.ensure(as_path(path), size)
             except PictureError:
-                self._is_readable[path] = False
+                self._unreadable.add(path)
             self._progress("Computing features", done, len(new))
-        return np.array([self._is_readable[path] for path in paths], bool)
+        return np.array([path in self.described for path in paths], bool)

@@ -13,7 +13,7 @@ from labelwright.core.ontology import Ontology
 from labelwright.core.policy import Policy
 from labelwright.core.progress import Progress
 from labelwright.engine.job import Job
-from labelwright.engine.lineup import Lineup, choose_device
+from labelwright.engine.lineup import Lineup, placed
 from labelwright.store.labellers import Labeller
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.batches import run_batch, translator
@@ -33,8 +33,7 @@ def labeller_job(
     workspace: Workspace, ontology: Ontology, model: str, classes: list[str], policy: Policy
 ) -> Job:
     """A labeller is a detector alone, run through the same engine and cache as `label`."""
-    settings = workspace.file.settings
-    lineup = Lineup(model, tiling=settings.tiling, device=choose_device(settings.device))
+    lineup = placed(Lineup(model), workspace.file.settings)
     return Job(workspace, lineup, ontology, [ontology.get(name) for name in classes], policy)
 
 

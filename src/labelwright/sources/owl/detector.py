@@ -11,6 +11,7 @@ from labelwright.core.items import fingerprint
 from labelwright.core.ontology import ObjectClass
 from labelwright.methods.probability import sigmoid
 from labelwright.sources.checkpoint import Checkpoint
+from labelwright.sources.half_precision import precision_of
 from labelwright.sources.loading import Lazy, library_versions
 from labelwright.sources.owl.converted import GRAPH_VERSION, Converted
 from labelwright.sources.owl.layout import Layout
@@ -47,7 +48,7 @@ class OwlDetector:
             engine |= library_versions("onnxruntime")
         else:
             self._tower = Lazy(checkpoint, lambda: torch_tower(checkpoint, layout, runtime))
-            engine = {"precision": "float32", **library_versions("transformers")}
+            engine = {"precision": precision_of(runtime), **library_versions("transformers")}
         self.card = DetectorCard(
             classes=tuple(prompts),
             family="owl",

@@ -4,13 +4,15 @@ Both give, for each of the P patches, a box (P, 4) as centre and size, a class e
 and the shift (P, 1) and scale (P, 1) of its logits.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from labelwright.core.arrays import Floats
+from labelwright.sources.batching import Batcher
 from labelwright.sources.checkpoint import Checkpoint
+from labelwright.sources.half_precision import infer
 from labelwright.sources.loading import load_pretrained
 from labelwright.sources.owl.converted import Converted
 from labelwright.sources.owl.layout import Layout
@@ -40,17 +42,17 @@ def torch_tower(checkpoint: Checkpoint, layout: Layout, runtime: Runtime) -> Ima
     model = load_pretrained(AutoModelForZeroShotObjectDetection, checkpoint, runtime)
     mean, std = (torch.tensor(v, device=runtime.device) for v in (layout.mean, layout.std))
 
-    def run(pixels: NDArray[np.uint8]) -> list[Floats]:
-        values = (torch.from_numpy(pixels).to(runtime.device) / 255 - mean) / std
-        grid = model.image_embedder(values.permute(2, 0, 1)[None])[0]
-        features = grid.flatten(1, 2)
-        head = model.class_head
+    def run(squares: Sequence[NDArray[np.uint8]]) -> list[list[Floats]]:
+        values = (torch.from_numpy(np.stack(squares)).to(runtime.device) / 255 - mean) / std
+        (grid,) = infer(runtime, lambda: model.image_embedder(values.permute(0, 3, 1, 2))[:1])
+        # The heads are cheap, and place the boxes, so they stay in float32.
+        features, head = grid.flatten(1, 2), model.class_head
         outputs = (
             model.box_predictor(features, grid),
             head.dense0(features),
             head.logit_shift(features),
             head.elu(head.logit_scale(features)) + 1,
         )
-        return [output[0].cpu().numpy() for output in outputs]
+        return list(map(list, zip(*(output.cpu().numpy() for output in outputs), strict=True)))
 
-    return run
+    return Batcher(run, runtime)

@@ -10,7 +10,7 @@ from typing import Any
 from labelwright.core.class_names import ClassNames
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.row_sources import Rule, SourceSettings, rule
-from labelwright.engine.lineup import choose_device, usable_cores
+from labelwright.engine.devices import choose_device, usable_cores
 from labelwright.sources.protocol import Runtime
 from labelwright.sources.rows.classifiers import estimator_source, network_source
 from labelwright.sources.rows.functions import UserCode, function_source
@@ -50,7 +50,7 @@ def line_up(workspace: Workspace, columns: list[str], given: Given = ()) -> list
             replies = Replies(workspace.connection)
             judge = LanguageModel(settings, ontology.targets, columns, replies, root, runtime())
             sources.append(judge.source())
-        elif not settings.features:
+        elif not (settings.features or settings.propagate):
             sources.append(pattern_source(settings, classes, columns, root))
     named = given.items() if isinstance(given, Mapping) else ((None, thing) for thing in given)
     return sources + [_given(name, thing, classes, columns, root) for name, thing in named]
