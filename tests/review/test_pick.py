@@ -16,7 +16,7 @@ def names(result):
     return [Path(item).name for item in result.items]
 
 
-@pytest.mark.parametrize("strategy", ["doubt", "random", "audit"])
+@pytest.mark.parametrize("strategy", ["auto", "random", "audit"])
 def test_picks_are_distinct_and_never_gold_answered_or_waiting(project, truth, strategy):
     gold = project.pick(2, strategy="audit").items
     answered = project.pick(2, strategy="random").items
@@ -32,8 +32,8 @@ def test_picks_are_distinct_and_never_gold_answered_or_waiting(project, truth, s
 def test_the_default_takes_doubt_first_with_a_random_share(project, truth):
     result = project.pick(4)
     ways = dict(zip(names(result), zip(result.how, result.probabilities, strict=True), strict=True))
-    assert [ways.pop(f"{n}.png") for n in (9, 10, 11)] == [("doubt", 1)] * 3
-    assert list(ways.values()) == [("random", pytest.approx(1 / 9))]
+    assert sorted(ways.values()) == [("doubt", 1)] * 3 + [("random", pytest.approx(1 / 12))]
+    assert {"9.png", "10.png", "11.png"} <= ways.keys()
     project.review(answers=truth)
     with open_workspace(project.folder, "read") as workspace:
         assert answered_picks(workspace)["probability"].to_list() == result.probabilities
@@ -98,7 +98,7 @@ def test_mistakes_get_a_remedy(project, truth, tmp_path):
         project.review(answers=truth)
     with pytest.raises(LabelwrightError, match="--budget must be"):
         project.pick(0)
-    with pytest.raises(LabelwrightError, match="Choose from: doubt, random, audit"):
+    with pytest.raises(LabelwrightError, match="Choose from: auto, random, audit"):
         project.pick(strategy="best")
     project.pick(2)
     other = write_coco(tmp_path / "t" / "other.json", {"0.png": [("cat", BOX)]}, ["cat"])
@@ -141,6 +141,6 @@ def test_rows_near_the_boundary_that_the_answers_drew_come_first(project, tmp_pa
     project.review(answers=tmp_path / "truth.csv")
     result = project.pick(10)
     doubtful = [int(n) for n, how in zip(result.items, result.how, strict=True) if how == "doubt"]
-    assert len(doubtful) == 8
+    assert len(doubtful) == 9
     assert all(75 < n < 125 for n in doubtful)
     assert project.status().review.waiting == 10

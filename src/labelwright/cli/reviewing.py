@@ -27,11 +27,34 @@ def pick(
     budget: Annotated[int, option("How many pictures or rows. Default: 50.", metavar="N")] = 50,
     strategy: Annotated[
         str | None,
-        option("doubt (the default), random, audit (blind, for gold) or suspects.", metavar="NAME"),
+        option(
+            "auto (the default), random, audit (blind, for gold), suspects, least-confidence, "
+            "margin, entropy, plane, window, k-center, coverage, sparsity, badge, vote-entropy, "
+            "vote-margin, variance, mirror, disagreement or similar; or a schedule, such as "
+            "k-center:2,margin+badge.",
+            metavar="NAME",
+        ),
     ] = None,
     seed: Annotated[int, option("Seeds the random draws. Default: 0.", metavar="N")] = 0,
     overlap: Annotated[int, option("Reviewers an item. Default: 1.", metavar="N")] = 1,
     replace: Annotated[bool, option("Withdraw what is still waiting.", "--replace")] = False,
+    random_share: Annotated[
+        float | None, option("The share drawn at random. Default: 0.1 for auto.", metavar="S")
+    ] = None,
+    sample: Annotated[int | None, option("Examine at most this many items.", metavar="N")] = None,
+    boxes: Annotated[bool, option("Compare boxes, and not whole pictures.", "--boxes")] = False,
+    examples: Annotated[
+        str, option("For similar: row ids, pictures or classes.", metavar="a,b")
+    ] = "",
+    threshold: Annotated[
+        float | None, option("For window: the score at its middle.", metavar="T")
+    ] = None,
+    window: Annotated[
+        float | None, option("For window: how far either side. Default: 0.1.", metavar="W")
+    ] = None,
+    events: Annotated[
+        Path | None, option("For video triggers: a table of moments.", metavar="FILE")
+    ] = None,
     project: Folder = HERE,
     json: AsJson = False,
 ) -> None:
@@ -39,7 +62,20 @@ def pick(
     run(
         project,
         json,
-        lambda p: p.pick(budget, strategy=strategy, seed=seed, overlap=overlap, replace=replace),
+        lambda p: p.pick(
+            budget,
+            strategy=strategy,
+            seed=seed,
+            overlap=overlap,
+            replace=replace,
+            random_share=random_share,
+            sample=sample,
+            boxes=boxes,
+            examples=examples,
+            threshold=threshold,
+            window=window,
+            events=events,
+        ),
     )
 
 

@@ -1,5 +1,7 @@
 """The verbs that put people in the loop."""
 
+import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import overload
 
@@ -22,10 +24,27 @@ class Reviewing(Base):
         seed: int = 0,
         overlap: int = 1,
         replace: bool = False,
+        random_share: float | None = None,
+        sample: int | None = None,
+        boxes: bool = False,
+        examples: PathLike | Iterable[PathLike | int] = (),
+        threshold: float | None = None,
+        window: float | None = None,
+        events: PathLike | None = None,
     ) -> PickResult:
-        """Queue items for people. `replace` withdraws what is still waiting."""
+        """Queue items for people. `replace` withdraws what is still waiting.
+
+        `strategy` is one name, or a schedule such as `k-center:2,margin+badge`.
+        """
+        given = examples if isinstance(examples, Iterable) else [examples]
+        options = PickOptions(
+            *(budget, strategy, seed, overlap, replace, random_share, sample, boxes),
+            examples=_listed(examples) if isinstance(examples, str) else tuple(map(str, given)),
+            threshold=threshold,
+            window=window,
+            events=None if events is None else Path(events).expanduser(),
+        )
         with open_workspace(self.folder, "read") as workspace:
-            options = PickOptions(budget, strategy, seed, overlap, replace)
             return pick(workspace, options, self._progress)
 
     @overload
@@ -60,3 +79,9 @@ class Reviewing(Base):
         """Read that tool's export. `finished` vouches that every picture in it was checked."""
         with open_workspace(self.folder, "read") as workspace:
             return exchange.receive(workspace, Path(path).expanduser(), reviewer, finished)
+
+
+def _listed(text: str) -> tuple[str, ...]:
+    """Parted at commas, unless it is one file's name."""
+    parts = [text] if os.path.isfile(text) else text.split(",")  # noqa: PTH113 (never raises)
+    return tuple(part.strip() for part in parts if part.strip())

@@ -19,6 +19,10 @@ _MOST_CHARACTERS = 1_000
 _MOST_CATEGORIES = 100
 
 
+class NoFeatures(LabelwrightError):
+    """Nothing describes the rows."""
+
+
 @dataclass(frozen=True)
 class TfIdf:
     """Words and word pairs, beside runs of characters, which also serve scripts without spaces."""
@@ -34,7 +38,7 @@ class TfIdf:
         for batch in batched(sample, _TEXTS_AT_ONCE):
             holding += [np.bincount(kind.indices, minlength=_BUCKETS) for kind in _counts(batch)]
         if not holding.any():
-            raise LabelwrightError("The labelled rows have no text. Choose other --features.")
+            raise NoFeatures("The labelled rows have no text. Choose other --features.")
         least = min(2, holding.max())
         common = [np.argsort(-kind, kind="stable")[:_MOST_TERMS] for kind in holding]
         terms = [np.sort(c[kind[c] >= least]) for c, kind in zip(common, holding, strict=True)]
@@ -94,7 +98,7 @@ class Columns:
             if common.height:
                 categories[column.name] = common["value"].head(_MOST_CATEGORIES).to_list()
         if not numbers and not categories:
-            raise LabelwrightError(
+            raise NoFeatures(
                 "The rows have no column of numbers or repeated values to learn from. Add the "
                 "table that describes them, with --text-column if it holds text."
             )

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from labelwright.core.batch import FULL
-from labelwright.core.errors import LabelwrightError, check_choice
+from labelwright.core.errors import LabelwrightError
 from labelwright.core.progress import Progress
 from labelwright.store.queues import Queue
 from labelwright.store.workspace import Workspace
@@ -14,18 +14,12 @@ from labelwright.workflows.batches import translator
 from labelwright.workflows.classes import chosen_targets
 from labelwright.workflows.evaluation import merge_truth
 from labelwright.workflows.gold_copies import gold_items
+from labelwright.workflows.picking.plan import Plan
+from labelwright.workflows.picking.pool import PickOptions, Pool
 from labelwright.workflows.rows.access import is_table_project, row_pool
-from labelwright.workflows.strategies import DEFAULT, STRATEGIES, Pool
 from labelwright.workflows.truth import people_batches
 
-
-@dataclass(frozen=True)
-class PickOptions:
-    budget: int = 50
-    strategy: str | None = None
-    seed: int = 0
-    overlap: int = 1
-    replace: bool = False
+__all__ = ["PickOptions", "PickResult", "pick", "review_classes"]
 
 
 @dataclass(frozen=True)
@@ -44,41 +38,32 @@ class PickResult:
 
 
 def pick(workspace: Workspace, options: PickOptions, progress: Progress) -> PickResult:
-    name = options.strategy or DEFAULT
-    check_choice("strategy", name, STRATEGIES)
-    for flag, least in (("budget", 1), ("overlap", 1), ("seed", 0)):
-        if not least <= (value := getattr(options, flag)) < 2**63:
-            raise LabelwrightError(f"--{flag} must be a whole number from {least}, not {value}.")
-    strategy = STRATEGIES[name]
-    waiting = [] if options.replace else [task.item for task in workspace.queues.waiting()]
-    free = _candidates(workspace).filter(~pl.col("gold"), ~pl.col("item").is_in(waiting))
-    if strategy.second_look:
-        own = set(workspace.queues.table().filter(strategy=name)["queue"])
-        looked_at = [a.item for a in workspace.answers.standing() if a.queue in own]
-        done = pl.Series(looked_at, dtype=pl.String)
-    else:
-        free, done = free.filter(~pl.col("human")), workspace.answers.items()
-    free = free.filter(~pl.col("item").is_in(done.implode())).sort("item")
+    plan = Plan.of(workspace, options)
+    pool = _pool(workspace, plan, options, progress)
     # The count of queues is in the seed, so that one seed gives each round a fresh draw.
-    generator = np.random.default_rng([options.seed, workspace.queues.count()])
-    picks = strategy.choose(Pool(workspace, free, progress), options.budget, generator)
+    picks = plan.choose(pool, np.random.default_rng([options.seed, workspace.queues.count()]))
 
-    number, notes = None, []
+    number, free, notes = None, pool.items, list(dict.fromkeys(pool.notes))
     if picks.height:
         run = workspace.runs.latest()
         queue = Queue(
-            name, strategy.gold, options.overlap, options.seed, free.height, run.id if run else None
+            plan.name,
+            plan.gold,
+            options.overlap,
+            options.seed,
+            free.height,
+            run.id if run else None,
         )
         number = workspace.queues.add(queue, picks, replace=options.replace)
     if picks.height < options.budget:
-        rest = "not in doubt" if strategy.second_look else "answered"
+        rest = "answered" if picks.height == free.height else "not of this kind"
         notes.append(
             f"Only {picks.height} of the {options.budget} asked for could be picked: the rest are "
-            f"{rest}, queued or gold."
+            f"{'not in doubt' if plan.second_look else rest}, queued or gold."
         )
     ids = picks.join(free, on="item", maintain_order="left")["id"].to_list()
     return PickResult(
-        *(number, name, strategy.gold, options.overlap, free.height, ids),
+        *(number, plan.name, plan.gold, options.overlap, free.height, ids),
         *(picks["how"].to_list(), picks["probability"].to_list(), notes),
     )
 
@@ -91,6 +76,24 @@ def review_classes(workspace: Workspace) -> list[str]:
             "The project has no classes. Name some with `labelwright init --classes a,b`."
         )
     return [entry.name for entry in targets]
+
+
+def _pool(workspace: Workspace, plan: Plan, options: PickOptions, progress: Progress) -> Pool:
+    tasks = [] if options.replace else workspace.queues.waiting()
+    usable = _candidates(workspace).filter(~pl.col("gold"))
+    usable = usable.filter(~pl.col("item").is_in([task.item for task in tasks if task.gold]))
+    taken = pl.col("item").is_in([task.item for task in tasks])
+    if plan.second_look:
+        own = set(workspace.queues.table().filter(strategy=plan.name)["queue"])
+        taken |= pl.col("item").is_in(
+            [answer.item for answer in workspace.answers.standing() if answer.queue in own]
+        )
+    else:
+        taken |= pl.col("human") | pl.col("item").is_in(workspace.answers.items().implode())
+    has_rows = is_table_project(workspace)
+    classes = workspace.ontology().names if has_rows else review_classes(workspace)
+    free, seen = usable.filter(~taken).sort("item"), usable.filter(taken)["item"]
+    return Pool(workspace, free, seen, classes, options, progress, [])
 
 
 def _candidates(workspace: Workspace) -> pl.DataFrame:

@@ -65,6 +65,14 @@ class Features:
         return features
 
     @property
+    def choice(self) -> FeatureChoice:
+        """What fits the same kinds of feature to other rows."""
+        table = self.learnt.get("columns", {})
+        columns = [*table.get("numbers", ()), *table.get("categories", ())]
+        backbone = self.models[0] if len(self.models) == 1 else None
+        return FeatureChoice(list(self.learnt), columns or None, backbone)
+
+    @property
     def models(self) -> list[str]:
         return [learnt["model"] for learnt in self.learnt.values() if "model" in learnt]
 

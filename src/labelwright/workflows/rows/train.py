@@ -72,7 +72,7 @@ def train_rows(workspace: Workspace, lesson: Lesson, progress: Progress) -> Rows
 
     started, loss = time.monotonic(), lesson.loss or LOSSES[0]
     check_choice("loss", loss, LOSSES)
-    run, names, notes = _run_to_learn_from(workspace, progress), workspace.ontology().names, []
+    run, names, notes = run_to_learn_from(workspace, progress), workspace.ontology().names, []
     fields = with_picture_ids(workspace, all_rows(workspace), progress)
     labels = current_labels(workspace, run, fields)
     if labels.filter("gold", "taught", origin=VOTES).height:
@@ -108,7 +108,7 @@ def train_rows(workspace: Workspace, lesson: Lesson, progress: Progress) -> Rows
     gold = TrainingRows(fields, labels).where(pl.col("truth").is_not_null())
     scores = _score_on_gold(workspace, student, gold, rows, notes, progress)
     notes += diagnostics.kinship_notes(run.manifest["sources"], features.models)
-    result = overview(workspace, _fill_gaps(workspace, run, fields, student, progress))
+    result = overview(workspace, fill_gaps(workspace, run, fields, student, progress))
     return RowsTrained(
         accuracy=scores.recall.estimate if scores else None,
         scores=scores,
@@ -127,7 +127,7 @@ def train_rows(workspace: Workspace, lesson: Lesson, progress: Progress) -> Rows
     )
 
 
-def _run_to_learn_from(workspace: Workspace, progress: Progress) -> Run:
+def run_to_learn_from(workspace: Workspace, progress: Progress) -> Run:
     """Added votes and human labels are resolved afresh. Rules and models run only in `label`."""
     last = workspace.runs.latest()
     kinds = {source["kind"] for source in last.manifest["sources"]} if last else set()
@@ -170,7 +170,7 @@ def _score_on_gold(
     return score(guesses.hstack(gold.labels.select("truth", "unit")), student.classes)
 
 
-def _fill_gaps(
+def fill_gaps(
     workspace: Workspace, run: Run, fields: pl.DataFrame, student: RowStudent, progress: Progress
 ) -> Run:
     """A new run, with the old one's votes."""

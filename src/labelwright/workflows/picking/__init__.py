@@ -1,0 +1,1 @@
+"""What `pick` knows of its candidates, and the strategies that choose among them."""

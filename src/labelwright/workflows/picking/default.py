@@ -1,0 +1,63 @@
+"""The default: cover what the model is unsure of, or everything while there is no model."""
+
+import numpy as np
+import polars as pl
+
+from labelwright.core.batch import positions
+from labelwright.core.errors import LabelwrightError
+from labelwright.workflows.picking.picture_units import PictureUnits
+from labelwright.workflows.picking.pool import NothingToGoBy, Pool, as_picks
+from labelwright.workflows.picking.row_units import RowUnits
+from labelwright.workflows.picking.survey import Survey
+from labelwright.workflows.rows.contents import is_table_project
+
+COVERAGE, DOUBT = "coverage", "doubt"
+# Embedding the candidates for a larger batch would take many minutes.
+_MOST_PICTURES_TO_SPREAD = 500
+
+
+def auto(pool: Pool, budget: int, generator: np.random.Generator) -> pl.DataFrame:
+    return (_rows if is_table_project(pool.workspace) else _pictures)(pool, budget, generator)
+
+
+def _rows(pool: Pool, budget: int, generator: np.random.Generator) -> pl.DataFrame:
+    from labelwright.methods.selection import coverage, doubtful_coverage, margin
+
+    rows = RowUnits(pool, budget, generator)
+    try:
+        doubt = margin(rows.probabilities)
+    except NothingToGoBy:
+        return as_picks(rows.items[coverage(rows.features, budget, rows.seen, generator)], COVERAGE)
+    try:
+        features = rows.features
+    except NothingToGoBy:
+        return as_picks(rows.ranked(doubt, budget, generator), DOUBT)
+    chosen = doubtful_coverage(features, doubt, budget, rows.seen, generator)
+    return as_picks(rows.items[chosen], DOUBT)
+
+
+def _pictures(pool: Pool, budget: int, generator: np.random.Generator) -> pl.DataFrame:
+    from labelwright.methods.selection import coverage
+
+    survey = Survey(pool, budget)
+    spreads = budget < pool.items.height and budget <= _MOST_PICTURES_TO_SPREAD
+    candidates = survey.shortlist if spreads else survey.candidates
+    boxes = survey.boxes(candidates)
+    merit, how = survey.merit(candidates, boxes), DOUBT if boxes.height else COVERAGE
+    if spreads:
+        try:
+            units = PictureUnits(pool, candidates, survey.seen)
+        except LabelwrightError as error:
+            pool.notes.append(f"Near-duplicates were not skipped, for want of DINOv2. {error}")
+        else:
+            own = np.where(units.seen, 0, merit[positions(units.items, candidates)])
+            chosen = coverage(units.features, budget, units.seen, generator, doubt=own, merit=own)
+            return as_picks(units.items[chosen], how)
+    if boxes.is_empty():
+        raise NothingToGoBy("boxes from `label` or `train`")
+    ranked = pool.items[positions(candidates, pool.items["item"])].with_columns(merit=merit)
+    ranked = ranked[generator.permutation(ranked.height)]
+    # Frames of one video say much the same, so each counts for less than the one before.
+    place = pl.col("merit").rank("ordinal", descending=True).over(pl.coalesce("group", "item"))
+    ranked = ranked.sort(pl.col("merit") / place, descending=True, maintain_order=True)
+    return as_picks(ranked["item"].head(budget), how)
