@@ -45,13 +45,19 @@ def decide(
     """
     score = pl.col("score")
     threshold = pl.col("class").replace_strict(dict(thresholds), return_dtype=pl.Float32)
-    unlikely = score < pl.min_horizontal(threshold, pl.lit(policy.reject, pl.Float32))
+    # The box for a field that only a hint speaks of marks an unknown: never an object, nor none.
+    is_unknown = pl.col("only_hinted") if "only_hinted" in candidates.columns else pl.lit(False)
+    unlikely = ~is_unknown & (
+        score < pl.min_horizontal(threshold, pl.lit(policy.reject, pl.Float32))
+    )
     accept, has_target = pl.lit(policy.accept, pl.Float32), policy.precision is not None
     if has_target:
         levels = {name: (certified or {}).get(name, math.inf) for name in thresholds}
         accept = pl.col("class").replace_strict(levels, return_dtype=pl.Float32)
     doubted = ~unlikely & (score < pl.max_horizontal(threshold, accept))
     table = candidates.with_columns(
+        (pl.lit(False).alias(reason) for reason in REASONS if reason not in candidates.columns),
+    ).with_columns(
         unlikely=unlikely,
         unconfirmed=doubted & (not has_target),
         uncertified=doubted & has_target,
@@ -83,7 +89,7 @@ def decide(
         .when(passed)
         .then(pl.lit(ACCEPTED))
         .otherwise(pl.lit(UNRESOLVED)),
-        keep=score >= threshold,
+        keep=~is_unknown & (score >= threshold),
         reasons=pl.concat_list(
             pl.when(reason).then(pl.lit(reason)) for reason in REASONS
         ).list.drop_nulls(),

@@ -19,6 +19,7 @@ from labelwright.methods.calibration import Calibration
 from labelwright.methods.checks import decide, required_checks
 from labelwright.methods.nearest_crops import renamed
 from labelwright.methods.operating_point import ScoreLevels
+from labelwright.methods.pages.findings import with_page_findings
 from labelwright.methods.verification import SecondOpinion
 
 _FINDINGS = (
@@ -90,6 +91,10 @@ def candidates(
         )
         .drop("claims")
     )
+    if "reader" in by_role:
+        texts = detected.select("item", "claim", "text")
+        table = table.join(texts, on=["item", "claim"], how="left", maintain_order="left")
+        table = with_page_findings(table, evidence, sources)
     namer = by_role.get("namer")
     return renamed(table, _claims_of(evidence, namer.name)) if namer else table
 

@@ -71,9 +71,9 @@ class SettingsFile:
             self._changed = False
 
 
-def read_sources(path: Path) -> Any:
-    """The `sources` of a template as they are written, with their comments."""
-    return _read_yaml(path).get("sources")
+def read_sources(path: Path) -> dict[str, Any]:
+    """The `sources` and `regions` of a template as they are written, with their comments."""
+    return {key: rules for key, rules in _read_yaml(path).items() if key != "classes"}
 
 
 def read_classes(path: Path) -> tuple[ObjectClass, ...]:

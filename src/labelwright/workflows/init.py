@@ -26,8 +26,8 @@ def init(
         ontology = _TEMPLATES / f"{template}.yaml"
     if ontology:
         replace_ontology(workspace, read_classes(ontology))
-        if template and (sources := read_sources(ontology)):
-            _add_sources(workspace, sources)
+        for key, sources in read_sources(ontology).items() if template else ():
+            _add_sources(workspace, key, sources)
     if classes is not None:
         look_for(workspace, classes)
     current = workspace.ontology()
@@ -40,11 +40,11 @@ def init(
     )
 
 
-def _add_sources(workspace: Workspace, sources: object) -> None:
-    before = workspace.file.settings.sources
-    workspace.file.change({"sources": sources})
-    if before and before != workspace.file.settings.sources:
+def _add_sources(workspace: Workspace, key: str, sources: object) -> None:
+    before = getattr(workspace.file.settings, key)
+    workspace.file.change({key: sources})
+    if before and before != getattr(workspace.file.settings, key):
         raise LabelwrightError(
-            f"{workspace.file.path} has `sources`, which this template would replace. "
+            f"{workspace.file.path} has `{key}`, which this template would replace. "
             "Start it in another folder with --project, and copy what you need."
         )

@@ -1,0 +1,46 @@
+"""What the sources behind a page's fields give reason to doubt. Read from the evidence alone."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from labelwright.core.evidence import ANSWERED, Evidence, SourceInfo
+
+PAGE_REASONS = ("unclear_text", "student_disagrees", "rules_silent", "rule_objects", "only_hinted")
+
+
+def with_page_findings(
+    candidates: pl.DataFrame, evidence: Evidence, sources: Sequence[SourceInfo]
+) -> pl.DataFrame:
+    """Adds a column for each of PAGE_REASONS."""
+
+    def of(role: str, **settings: object) -> pl.Expr:
+        own = (s for s in sources if s.role == role and settings.items() <= s.settings.items())
+        return pl.col("source").is_in([source.name for source in own])
+
+    reader = next(source for source in sources if source.role == "reader")
+    pivot = next((source.pivot for source in sources if source.role == "student"), 1.0)
+    behind = (
+        evidence.claims.drop_nulls("about")
+        .group_by("item", claim="about")
+        .agg(
+            unclear_text=(of("reader") & (pl.col("score") < reader.settings["unclear"])).any(),
+            rule_objects=of("rule", against=True).any(),
+            by_rule=of("rule", against=False, hint=False).any(),
+            by_student=(of("student") & (pl.col("score") >= pivot)).any(),
+            only_hinted=of("rule", hint=True).any(),
+        )
+    )
+    looked = evidence.looks.filter(of("student"), status=ANSWERED).explode("classes")
+    looked = looked.select("item", pl.col("classes").alias("class"), student_looked=True)
+    ruled = [source.settings["label"] for source in sources if source.role == "rule"]
+    return (
+        candidates.join(behind, on=["item", "claim"], how="left", maintain_order="left")
+        .join(looked, on=["item", "class"], how="left", maintain_order="left")
+        .with_columns(
+            student_disagrees=pl.col("student_looked") & pl.col("by_rule") & ~pl.col("by_student"),
+            rules_silent=pl.col("by_student") & ~pl.col("by_rule") & pl.col("class").is_in(ruled),
+        )
+        .with_columns(pl.col(PAGE_REASONS).fill_null(False))
+        .drop("by_rule", "by_student", "student_looked")
+    )

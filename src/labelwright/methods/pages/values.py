@@ -1,0 +1,73 @@
+"""Find a known value on a page, however it is spaced, punctuated or spelled there."""
+
+import re
+import unicodedata
+from decimal import Decimal
+
+from labelwright.methods.pages.dates import POSSIBLE, find_dates, readings
+from labelwright.methods.pages.page import Page, Span
+
+_ALIKE = str.maketrans("oilsb", "01158")
+_NUMBER = re.compile(
+    r"(?<![\d.,/-])\d+(?:(?:[.,']\d{3})*| \d{3}(?=[.,]\d))(?:[.,]\d\d?)?(?![\d/]|[.,-]\d)"
+)
+_AMOUNT = re.compile(rf"\W{{0,3}}({_NUMBER.pattern})\W{{0,3}}")
+
+
+def date_spans(page: Page, forms: tuple[str, ...]) -> list[Span]:
+    return [
+        Span(start + date.start, start + date.end, date.text)
+        for start, line in page.lines()
+        for date in find_dates(line)
+        if date.form in forms
+    ]
+
+
+def find_value(page: Page, value: str) -> list[Span]:
+    """A date in any printed form, an amount with any separators, or else the same characters."""
+    value = re.sub(r"[ T]\d\d:\d\d:\d\d\S*$", "", value.strip())
+    dates = find_dates(value)
+    if len(dates) == 1 and dates[0].text == value and dates[0].form != POSSIBLE:  # noqa: SIM102
+        if meant := readings(value):
+            printed = date_spans(page, ("full", "likely", "possible"))
+            return [span for span in printed if readings(span.text) & meant]
+    if (amount := _AMOUNT.fullmatch(value)) and (
+        same := [s for s in page.find(_NUMBER) if _amount(s.text) == _amount(amount[1])]
+    ):
+        return same
+    return [] if amount and not value.isdigit() else _same_characters(page, value)
+
+
+def _amount(text: str) -> Decimal:
+    """The last separator marks decimals unless three digits follow it."""
+    parts = re.split(r"\D", text)
+    if len(parts) > 1 and len(parts[-1]) < 3:
+        return Decimal(f"{''.join(parts[:-1])}.{parts[-1]}")
+    return Decimal("".join(parts))
+
+
+def _same_characters(page: Page, value: str) -> list[Span]:
+    wanted, spans = _folded(value)[0], []
+    for start, line in page.lines() if wanted else ():
+        text, places = _folded(line)
+        for match in re.finditer(f"(?={re.escape(wanted)})", text):
+            first, last = places[match.start()], places[match.start() + len(wanted) - 1]
+            if not (_continues(line, first, -1) or _continues(line, last, 1)):
+                spans.append(page.span(start + first, start + last + 1))
+    return spans
+
+
+def _continues(line: str, at: int, step: int) -> bool:
+    """Whether the word or number goes on. A change from letters to digits may be a lost space."""
+    beyond = line[at + step : at + step + 1] if at + step >= 0 else ""
+    further = line[at + 2 * step : at + 2 * step + 1] if at + 2 * step >= 0 else ""
+    if line[at].isdigit():
+        return beyond.isdigit() or (beyond in tuple(".,/") and further.isdigit())
+    return beyond.isupper() or beyond.islower()
+
+
+def _folded(text: str) -> tuple[str, list[int]]:
+    """Letters and digits alone, with those that OCR confuses made equal, and where each was."""
+    places = [at for at, character in enumerate(text) if character.isalnum()]
+    letters = (unicodedata.normalize("NFKD", text[at]).lower()[0] for at in places)
+    return "".join(letters).translate(_ALIKE), places

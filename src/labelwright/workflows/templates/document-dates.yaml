@@ -1,0 +1,25 @@
+classes: [date]
+regions:
+  # A day, a month and a year: 03/12/2018, 2018-03-12, 12 March 2018, 12-MAR-18, 2018年3月12日.
+  - name: full-date
+    label: date
+    dates: full
+    score: 0.95
+  # One part is missing, or some codes look the same: March 2018, 12 March, 12.03.18, 20180312.
+  - name: likely-date
+    label: date
+    dates: likely
+    score: 0.65
+  # Beside a word for "date", less will do: 3/12, 120318, 2.4.10, or a misread slash.
+  - name: named-date
+    label: date
+    dates: [full, likely, possible]
+    anchor: &date-word '(?<![a-z])(dated?|datum|data|dato|fecha|tarih|dt|d\.?o\.?b|exp(ir[a-z]+)?|issued|(mon|tues|wednes|thurs|fri|satur|sun)day)(?![a-z])|日期|日付'
+    score: 0.8
+  # Digits there that make no date are often a badly read one. They go to review, unexported.
+  - name: digits-after-date
+    label: date
+    pattern: '\b\w{0,3}\d(/|[.-]\w+[.-])[\w/]+'
+    anchor: *date-word
+    side: right
+    score: 0.35
