@@ -12,7 +12,7 @@ import polars as pl
 from labelwright.core.boxes import CORNER_SCHEMA, TRACK_SCHEMA
 
 ANSWERED, ABSTAINED, FAILED = "answered", "abstained", "failed"
-Role = Literal["detector", "refiner", "verifier", "learner", "namer"]
+Role = Literal["detector", "refiner", "verifier", "learner", "namer", "reader", "rule", "student"]
 
 LOOKS = pl.Schema(
     {

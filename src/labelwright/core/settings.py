@@ -8,6 +8,7 @@ from labelwright.core.compute import Device, Executor, RaySettings
 from labelwright.core.ontology import ObjectClass
 from labelwright.core.policy import Policy
 from labelwright.core.rates import Rates
+from labelwright.core.region_rules import OcrSettings, RegionRule
 from labelwright.core.row_sources import SourceSettings
 from labelwright.core.sections import AnyCase, Listed, Section
 
@@ -42,6 +43,9 @@ class Settings(Section):
     ray: RaySettings = RaySettings()
     sources: tuple[SourceSettings, ...] = ()
     """The rules and models that classify rows."""
+    regions: tuple[RegionRule, ...] = ()
+    """The rules that box fields on pages. With any, OCR takes the place of the preset's models."""
+    ocr: OcrSettings = OcrSettings()
     tiling: Tiling = Tiling()
     policy: Policy = Policy()
     rates: Rates = Rates()

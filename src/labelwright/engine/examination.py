@@ -1,6 +1,6 @@
 """Pass pictures through a worker, and commit what it computes to the cache."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from labelwright.core.arrays import Arrays
 from labelwright.core.items import Item
@@ -25,12 +25,15 @@ class Examination:
         self._bytes_since_trim = 0
         self.computed: set[str] = set()
         """The pictures on which a model ran, in any pass."""
+        self.complete: Callable[[Outcome], None] = lambda outcome: None
+        """Adds the answers of sources that run on the driver, as a user's rules do."""
 
     def over(self, items: Iterable[Item], total: int, step: str) -> Iterator[Outcome]:
         """When an outcome is given, its picture's entries are in the cache."""
         self.progress(step, 0, total)
         for done, outcome in enumerate(self._executor.examine(items, total), start=1):
             self.commit(outcome.item.id, outcome.fresh)
+            self.complete(outcome)
             self.progress(step, done, total)
             yield outcome
 

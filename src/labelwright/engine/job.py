@@ -71,11 +71,14 @@ class Job:
         ontology: Ontology,
         classes: Sequence[ObjectClass],
         policy: Policy,
+        recipe: Recipe | None = None,
     ) -> None:
         self._workspace, self._ontology, self._policy = workspace, ontology, policy
         self._asked = [entry.name for entry in classes]
         self._runtime = lineup.runtime
-        self._recipe = Recipe.fetch(lineup, workspace.root, tuple(classes), policy.outline_learned)
+        self._recipe = recipe or Recipe.fetch(
+            lineup, workspace.root, tuple(classes), policy.outline_learned
+        )
         self._worker = worker = self._recipe.worker(workspace.cache)
         detector, refiner, verifier = worker.detector, worker.refiner, worker.verifier
         if detector.detector.card.calibrated:
@@ -132,7 +135,7 @@ class Job:
         teaching = teaching or Teaching()
         examination = Examination(self._workspace, self._worker, self._recipe, progress)
         with closing(examination), self._workspace.runs.draft() as draft:
-            lesson = learn(examination, teaching, self._ontology, self._policy)
+            lesson = self._learn(examination, teaching)
             naming = self._naming(examination, lesson)
             for outcomes in in_parts(examination.over(items, total, "Labelling")):
                 evidence, found = self._resolve(outcomes, lesson, naming)
@@ -175,6 +178,9 @@ class Job:
                 "seconds": round(time.monotonic() - started, 2),
             }
             return self._workspace.runs.seal(draft, purpose, manifest)
+
+    def _learn(self, examination: Examination, teaching: Teaching) -> Lesson:
+        return learn(examination, teaching, self._ontology, self._policy)
 
     def _naming(self, examination: Examination, lesson: Lesson) -> CropNaming | None:
         """The model is fetched only when people have boxed two classes of one parent."""

@@ -36,13 +36,17 @@ class Answer:
     prompted: Detections | None = None
     """What the detector finds without the probe. Only those boxes are outlined, so that each new
     answer does not send the refiner over every picture again."""
+    texts: list[str | None] | None = None
+    note: str | None = None
 
 
 @dataclass
 class Outcome:
     item: Item
-    answers: dict[Role, Answer] = field(default_factory=dict)
-    faults: dict[Role, str] = field(default_factory=dict)
+    answers: dict[str, Answer] = field(default_factory=dict)
+    """By the source's name, as are faults and abstentions."""
+    faults: dict[str, str] = field(default_factory=dict)
+    abstentions: dict[str, str] = field(default_factory=dict)
     fresh: dict[str, Arrays] = field(default_factory=dict)
     """New cache entries, by source."""
 

@@ -25,6 +25,7 @@ class Mark(BaseModel, frozen=True):
     drawn: bool = False
     """Drawn or reshaped by the person, as opposed to confirmed as it was shown."""
     mask: str | None = None
+    text: str | None = None
 
 
 class Opinion(BaseModel, frozen=True):

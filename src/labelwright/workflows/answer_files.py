@@ -50,9 +50,11 @@ def read_opinions(
 def batch_opinions(batch: Batch) -> dict[str, Opinion]:
     """Of the pictures that it examined for some class."""
     marks: list[list[Mark]] = [[] for _ in batch.items]
-    columns = batch.boxes.filter("keep").select("image", "class", "ignore", "mask", *CORNERS)
-    for image, name, ignore, mask, x1, y1, x2, y2 in columns.iter_rows():
-        marks[image].append(Mark(name=name, box=(x1, y1, x2, y2), ignore=ignore, mask=mask))
+    columns = batch.boxes.filter("keep").select(
+        "image", "class", "ignore", "mask", "text", *CORNERS
+    )
+    for image, name, ignore, mask, text, *box in columns.iter_rows():
+        marks[image].append(Mark(name=name, box=tuple(box), ignore=ignore, mask=mask, text=text))
     return {
         item: Opinion(
             boxes=tuple(boxes),

@@ -143,6 +143,7 @@ def run_batch(
         (labels if rejected else labels.filter(pl.col("state") != REJECTED))
         .select(
             *("item", *CORNERS, "score", "state", "mask", "keep", pl.col("class").replace(renamed)),
+            text="text",
             contested=pl.col("class_check") != PASSED,
         )
         .collect()

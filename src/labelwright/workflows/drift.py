@@ -96,7 +96,7 @@ def _nameless(batch: Batch, classes: list[str]) -> Batch:
 def _changed(before: Run, after: Run) -> list[str]:
     def parts(run: Run) -> dict[str, object]:
         return {
-            **{source.role: source.fingerprint for source in run.sources},
+            **{source.name: source.fingerprint for source in run.sources},
             **{key: run.manifest[key] for key in ("ontology", "policy", "thresholds")},
             "pictures": run.manifest["coverage"]["items_digest"],
         }

@@ -40,6 +40,8 @@ class Explanation:
     """What each added dataset says of the picture, then what the reviewers' answers come to."""
     answers: list[Record]
     """Each reviewer's own answer, with how the picture was picked."""
+    text: str | None = None
+    """The words that were read on a page."""
 
 
 def explain(workspace: Workspace, reference: str, run_id: int | None) -> Explanation:
@@ -49,13 +51,14 @@ def explain(workspace: Workspace, reference: str, run_id: int | None) -> Explana
     run = workspace.runs.get(run_id) if run_id or match else workspace.runs.latest()
     answers = answer_records(workspace, item.id)
     settled = settle(workspace.answers.standing(item=item.id))
-    looks, labels, rejected = [], [], 0
+    looks, labels, rejected, text = [], [], 0, None
     if run:
         looks_table, claims, every = (_rows(run, t, item) for t in ("looks", "claims", "labels"))
         looks = [
             {**look, "views": len(look["views"]) // 4}
             for look in looks_table.drop("item").to_dicts()
         ]
+        text = " ".join(claims.filter(source="reader")["text"]) or None
         rejected = every.filter(state=REJECTED).height
         chosen = (
             every.filter(label=int(match["label"]))
@@ -79,6 +82,7 @@ def explain(workspace: Workspace, reference: str, run_id: int | None) -> Explana
         rejected=rejected,
         datasets=[*_in_datasets(workspace, item), *_in_review(answers, settled.opinion)],
         answers=answers,
+        text=text,
     )
 
 
@@ -107,15 +111,16 @@ def _label(row: Record, claims: pl.DataFrame, run: Run) -> Record:
     def claimed(source: str, column: str, numbers: list[int]) -> list[Record]:
         rows = claims.filter(pl.col(column).is_in(numbers), source=source).to_dicts()
         return [
-            {key: claim[key] for key in ("source", "claim", "class", "view", "cut")}
+            {key: claim[key] for key in ("source", "claim", "class", "view", "cut", "text")}
             | {"score": round(claim["score"], 4), "box": _box(claim)}
             for claim in rows
         ]
 
+    voters = [s.name for s in run.sources if s.role in ("reader", "rule", "student")]
     checks = {check: row[f"{check}_check"] for check in CHECKS}
     return {
         "id": label_id(row["item"], row["label"]),
-        **{key: row[key] for key in ("name", "class", "state", "keep")},
+        **{key: row[key] for key in ("name", "class", "state", "keep", "text")},
         "score": round(row["score"], 4),
         "box": _box(row),
         "has_mask": row["mask"] is not None,
@@ -130,6 +135,7 @@ def _label(row: Record, claims: pl.DataFrame, run: Run) -> Record:
             *claimed("detector", "claim", [row["claim"]]),
             *claimed("refiner", "about", [row["claim"]]),
             *claimed("verifier", "claim", [c for c in [row["verifier_claim"]] if c is not None]),
+            *(claim for name in voters for claim in claimed(name, "about", [row["claim"]])),
         ],
         "alternatives": claimed("detector", "claim", row["alternatives"]),
     }
@@ -141,6 +147,8 @@ def _rule(row: Record, checks: dict[str, str], run: Run) -> str:
         return f"Accepted: every required check passed ({listed(policy['require'])})."
     if row["state"] == REJECTED:
         return f"Rejected: its score is under {min(policy['reject'], threshold):g}."
+    if "only_hinted" in row["reasons"]:
+        return "Unresolved, and never exported as an object: it marks the class as unknown here."
     open_checks = listed(check for check in policy["require"] if checks[check] != PASSED)
     guess = "exported: its score reaches" if row["keep"] else "not exported: its score is under"
     return f"Unresolved ({open_checks or 'existence'}), and {guess} the threshold of {threshold:g}."

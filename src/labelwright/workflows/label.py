@@ -13,6 +13,7 @@ from labelwright.core.policy import Policy
 from labelwright.core.progress import Progress
 from labelwright.engine.job import Job
 from labelwright.engine.lineup import choose
+from labelwright.engine.pages.job import PageJob
 from labelwright.store.workspace import Workspace
 from labelwright.workflows import scanning
 from labelwright.workflows.classes import Names, chosen_targets, look_for
@@ -52,7 +53,9 @@ def label(
     )
     targets = chosen_targets(ontology, settings.find)
     policy = _by_class_name(settings.policy, ontology)
-    job = Job(workspace, lineup, ontology, targets, policy)
+    if settings.regions:
+        preset = "regions"
+    job = (PageJob if settings.regions else Job)(workspace, lineup, ontology, targets, policy)
     workspace.save_settings()
 
     scan = scanning.add_pictures(workspace, path, group_by, progress) if path else scanning.Scan()
@@ -72,7 +75,7 @@ def label(
     return LabelResult(
         run=run.id,
         preset=preset,
-        models={source.role: source.model for source in run.sources},
+        models={source.role: source.model for source in run.sources if source.role != "rule"},
         classes=coverage["classes"],
         computed=coverage["computed"],
         cached=coverage["cached"],

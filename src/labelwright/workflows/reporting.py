@@ -72,7 +72,13 @@ def run_notes(run: Run) -> list[str]:
     coverage, notes = run.manifest["coverage"], []
     if beyond := [name for name in coverage["asked"] if name not in coverage["classes"]]:
         notes.append(f"The detector cannot look for {listed(beyond)}, which stay unknown.")
-    if unseen := [name for name, n in run.manifest["labels"]["by_class"].items() if not n["kept"]]:
+    unseen = [name for name, n in run.manifest["labels"]["by_class"].items() if not n["kept"]]
+    if unseen and any(source.role == "rule" for source in run.sources):
+        notes.append(
+            f"No page has a likely {listed(unseen)}. If some should, `labelwright explain PAGE` "
+            "shows the text that the rules were given."
+        )
+    elif unseen:
         notes.append(
             f"No picture has a likely {listed(unseen)}. If some should, the name means little to "
             "the detector: give the class `prompts` or `examples` in labelwright.yaml, or "

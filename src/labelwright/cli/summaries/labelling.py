@@ -69,6 +69,8 @@ def _explain(result: Explanation) -> None:
             f"Run {result.run}, {look['source']} {source['model']} ({source['revision'][:12]}): "
             f"{look['status']} for {listed(look['classes'])} ({detail})."
         )
+    if result.text and not result.labels:
+        say(f"It reads: {result.text}")
     for label in result.labels:
         _one_label(label, in_full=len(result.labels) == 1)
     if len(result.labels) != 1 and result.looks:
@@ -83,6 +85,8 @@ def _one_label(label: Record, *, in_full: bool) -> None:
         f"{label['id']}  {label['name']}{guess}, score {label['score']:.2f}, box {_box(label)}",
         "bold",
     )
+    if label["text"]:
+        say(f"  Text: {label['text']}")
     say(f"  {label['rule']}")
     for reason, meaning in label["reasons"].items():
         say(f"  {reason}: {meaning}")
@@ -95,8 +99,8 @@ def _one_label(label: Record, *, in_full: bool) -> None:
         claims = [(c["source"], c) for c in label["claims"]]
         claims += [("alternative", c) for c in label["alternatives"]]
         table(
-            ("claim", "class", "view", "score", "box"),
-            ((role, c["class"], _view(c), c["score"], _box(c)) for role, c in claims),
+            ("claim", "text" if label["text"] else "class", "view", "score", "box"),
+            ((role, c["text"] or c["class"], _view(c), c["score"], _box(c)) for role, c in claims),
             text_columns=3,
         )
 
