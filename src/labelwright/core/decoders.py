@@ -14,17 +14,17 @@ import numpy as np
 import pillow_heif
 from PIL import ExifTags, Image, ImageFile, ImageOps, TiffImagePlugin, UnidentifiedImageError
 
-from labelwright.core.errors import PictureError, one_line
+from labelwright.core import limits, parts, pdf, storage, tiff_pages
+from labelwright.core.errors import LabelwrightError, PictureError, one_line
+from labelwright.core.limits import MAX_PIXELS
 from labelwright.core.tones import Alpha, from_deep
 
-MAX_PIXELS = 210_000_000  # Above a 200-megapixel phone camera.
 RAW_SUFFIXES = frozenset(
     {".arw", ".cr2", ".cr3", ".dng", ".nef", ".nrw", ".orf", ".pef", ".raf", ".rw2", ".srw"}
 )
 # Pillow can open more, some of it by starting other programs.
 _PILLOW_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "AVIF", "HEIF", "JPEG2000", "PPM")
 _LOSSLESS_FORMATS = ("PNG", "BMP", "GIF", "PPM")
-_TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _PNG_ROTATION_KEYWORDS = (b"Raw profile type exif", b"XML:com.adobe.xmp")
 _JPEG_END = b"\xff\xd9"
 _TURNS = {
@@ -63,19 +63,43 @@ class PictureFile:
 
 @contextmanager
 def open_picture(path: Path, at_least: int | None = None) -> Iterator[PictureFile]:
-    """Any failure, decoding within the block included, becomes a `PictureError`."""
+    """A video or document without a number stands for its first frame or page.
+
+    Any failure, decoding within the block included, becomes a `PictureError`.
+    """
+    file, number = parts.split(path)
+    suffix, at = file.suffix.lower(), 1 if number is None else number
+    with as_picture_errors(), ExitStack() as handles:
+        if suffix in parts.VIDEO_SUFFIXES:
+            from labelwright.core import video
+
+            size = video.index_of(file).size
+            picture = PictureFile(size, lambda: video.frame(file, at), lossless=False)
+        elif suffix == parts.PDF_SUFFIX:
+            size = pdf.page_size(file, at)
+            picture = PictureFile(size, lambda: pdf.render(file, at), lossless=True)
+        else:
+            stream = handles.enter_context(storage.open_file(file))
+            kind = "document" if suffix in parts.TIFF_SUFFIXES else "picture"
+            limits.check_bytes(stream.seek(0, io.SEEK_END), kind)
+            stream.seek(0)
+            page = stream if number is None else tiff_pages.at_page(stream, file, number)
+            picture = _open(file, page, handles, at_least)
+        if picture.size[0] * picture.size[1] > MAX_PIXELS:
+            raise Image.DecompressionBombError
+        yield picture
+
+
+@contextmanager
+def as_picture_errors() -> Iterator[None]:
     try:
-        with path.open("rb") as file, ExitStack() as handles:
-            picture = _open(path, file, handles, at_least)
-            if picture.size[0] * picture.size[1] > MAX_PIXELS:
-                raise Image.DecompressionBombError
-            yield picture
+        yield
+    except LabelwrightError:
+        raise
     except UnidentifiedImageError as error:
         raise PictureError("not a picture, or its header is damaged") from error
     except Image.DecompressionBombError as error:
-        raise PictureError(
-            f"larger than the limit of {MAX_PIXELS // 10**6} megapixels; cut it up"
-        ) from error
+        raise limits.too_many_pixels(MAX_PIXELS) from error
     except MemoryError as error:
         raise PictureError("too large for the free memory; cut it up") from error
     except Exception as error:  # Decoders raise all sorts on damaged files.
@@ -84,7 +108,7 @@ def open_picture(path: Path, at_least: int | None = None) -> Iterator[PictureFil
 
 
 def _open(path: Path, file: BinaryIO, handles: ExitStack, at_least: int | None) -> PictureFile:
-    is_tiff = file.read(4) in _TIFF_SIGNATURES
+    is_tiff = file.read(4) in tiff_pages.SIGNATURES
     file.seek(0)
     named_raw = path.suffix.lower() in RAW_SUFFIXES
     if is_tiff:
@@ -189,8 +213,8 @@ def _open_tiff(file: BinaryIO, handles: ExitStack, named_raw: bool) -> PictureFi
             return raw
         if page.is_dng or (named_raw and page.is_reduced):
             raise UnidentifiedImageError
-    parts = zip(page.dataoffsets, page.databytecounts, strict=False)
-    if page.compression != 1 and any(sum(part) > tiff.filehandle.size for part in parts):
+    strips = zip(page.dataoffsets, page.databytecounts, strict=False)
+    if page.compression != 1 and any(sum(strip) > tiff.filehandle.size for strip in strips):
         raise EOFError("the file is truncated")  # Before libtiff prints it.
 
     deep = page.dtype is not None and page.dtype.itemsize > 1

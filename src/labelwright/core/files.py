@@ -1,10 +1,13 @@
 """Paths as table text, and writes that are either whole or absent."""
 
 import os
+import re
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from labelwright.core.errors import LabelwrightError
 
 # A folder with this file in it is an export, and is never scanned for pictures to label.
 EXPORT_MANIFEST = "labelwright-export.json"
@@ -13,10 +16,33 @@ EXPORT_MANIFEST = "labelwright-export.json"
 # JSON all refuse. Private-use characters stand in for them, reversibly.
 _TO_TEXT = {0xDC00 + byte: 0x10FE00 + byte for byte in range(0x80, 0x100)}
 _TO_PATH = {text: surrogate for surrogate, text in _TO_TEXT.items()}
+# A `Path` holds a URL with one of its two slashes. One letter would be a Windows drive.
+_SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9+]+):[/\\]+")
+
+
+def is_url(path: Path | str) -> bool:
+    return _SCHEME.match(str(path)) is not None
+
+
+def resolved(path: Path) -> Path:
+    """Absolute and without links. A URL stays as it is, unless it names a local file."""
+    if not (scheme := _SCHEME.match(str(path))):
+        return path.resolve()
+    protocol, rest = scheme[1].lower(), path.parts[1:]
+    if protocol == "file":
+        return Path("/", *rest).resolve()
+    if not rest or re.search(r":.*@", "/".join(rest[:2])) or re.search(r"\?.*=", str(path)):
+        raise LabelwrightError(
+            f"Give this {protocol} URL without a password or a query, as the project would store "
+            "them. Put credentials in the environment, or in the store's own settings file."
+        )
+    return Path(f"{protocol}:", *rest)
 
 
 def as_text(path: Path | str) -> str:
     text = str(path)
+    if isinstance(path, Path) and is_url(text):
+        text = path.as_posix().replace(":/", "://", 1)
     return text if text.isascii() else text.translate(_TO_TEXT)
 
 

@@ -5,6 +5,9 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
+from labelwright.core import parts, storage
+from labelwright.core.recent import RecentFiles
+
 _ID_LENGTH = 32
 
 
@@ -24,8 +27,29 @@ class Item:
 
 
 def content_id(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:_ID_LENGTH]
+    """Of a file's bytes; or of a frame or page, whose file is hashed once while unchanged."""
+    file, number = parts.split(path)
+    return _hash(file) if number is None else part_id(file, file_id(file), number)
+
+
+def part_id(file: Path, whole: str, number: int) -> str:
+    # A label file that names a TIFF means its first page, so the two are one item.
+    if number == 1 and file.suffix.lower() in parts.TIFF_SUFFIXES:
+        return whole
+    return hashlib.sha256(f"{whole}#{number}".encode()).hexdigest()[:_ID_LENGTH]
+
+
+def file_id(file: Path) -> str:
+    """Of a video or document, remembered for its frames or pages."""
+    return _recent_hashes.get(file)
+
+
+def _hash(file: Path) -> str:
+    with storage.open_file(file) as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()[:_ID_LENGTH]
+
+
+_recent_hashes = RecentFiles(_hash, 4096)
 
 
 def fingerprint(*parts: object) -> str:

@@ -7,9 +7,11 @@ from pathlib import Path
 
 from PIL import Image
 
-from labelwright.core.decoders import RAW_SUFFIXES, open_picture
-from labelwright.core.errors import LabelwrightError
-from labelwright.core.files import replacing
+from labelwright.core import storage
+from labelwright.core.decoders import RAW_SUFFIXES, as_picture_errors, open_picture
+from labelwright.core.errors import LabelwrightError, PictureError
+from labelwright.core.files import is_url, replacing
+from labelwright.core.items import Item, content_id
 from labelwright.core.tones import as_rgb
 
 SUFFIXES = RAW_SUFFIXES | {
@@ -36,13 +38,24 @@ def read_header(path: Path) -> Header:
 
 
 def load(path: Path, *, at_least: int | None = None) -> Image.Image:
-    """The upright 8-bit RGB picture: the first page or frame, with transparency over white.
+    """The upright 8-bit RGB picture, frame or page, with transparency over white.
 
     `at_least` allows a faster, reduced decode whose sides are no shorter than that.
     """
     with open_picture(path, at_least) as file:
         picture = as_rgb(file.decode())
     picture.info = {}  # A library that found the rotation tag would turn the picture again.
+    return picture
+
+
+def load_item(item: Item) -> Image.Image:
+    """Its pixels, if its file still holds it: answers are cached under the content's id."""
+    if item.path is None:
+        raise PictureError("its labels were added without the picture")
+    picture = load(item.path)
+    with as_picture_errors():
+        if content_id(item.path) != item.id:
+            raise PictureError("the file changed while it was being labelled")
     return picture
 
 
@@ -60,9 +73,18 @@ def write_portable(source: Path, target: Path) -> None:
     # Replaced and not written into, in case `target` is a link to the original.
     with replacing(target, durable=False) as draft:
         if header.plain and header.portable_suffix == target.suffix.lower().replace("jpeg", "jpg"):
-            shutil.copyfile(source, draft)
+            _copy(source, draft)
         else:
             save(load(source), draft)
+
+
+def _copy(source: Path, target: Path) -> None:
+    if is_url(source):
+        with as_picture_errors():
+            data = storage.read_bytes(source)
+        target.write_bytes(data)
+    else:
+        shutil.copyfile(source, target)
 
 
 def save(picture: Image.Image, target: Path) -> None:

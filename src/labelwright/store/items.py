@@ -8,11 +8,14 @@ from typing import Any
 
 import polars as pl
 
-from labelwright.core.files import as_path, as_text
 from labelwright.core.items import Item
+from labelwright.core.storage import Stamp
+from labelwright.store.places import Places
 
 NAMED = "0" * 12
 """Starts the id of an item that is known by a label file's name for it, not by its bytes."""
+GONE, NOT_SAMPLED = 1, 2
+"""Why a file is `missing`: the second is a frame that a lower sampling rate passes over."""
 _PAGE = 2048
 # An item goes by the name and path of its first file that is still there.
 _ITEMS = """
@@ -43,12 +46,19 @@ class KnownFile:
     missing: bool = False
 
 
-class Items:
-    """Paths inside the project are stored relative to it, so that the two can move together."""
+@dataclass(frozen=True, slots=True)
+class Watch:
+    """A folder, file or URL that was added, and how it is read."""
 
-    def __init__(self, connection: sqlite3.Connection, root: Path) -> None:
-        self._db = connection
-        self._root = root
+    path: Path
+    group_by: str | None
+    fps: float | None
+    sequence: bool
+
+
+class Items:
+    def __init__(self, connection: sqlite3.Connection, places: Places) -> None:
+        self._db, self._places = connection, places
 
     def put(self, items: Iterable[Item]) -> None:
         """Add items, or fill in what was not known of them. A new group replaces the old."""
@@ -65,28 +75,56 @@ class Items:
     def put_file(self, file: KnownFile) -> None:
         self._db.execute(
             """
-            INSERT INTO files VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+            INSERT INTO files VALUES (?, ?, ?, ?, ?, ?, NULL, NULL) ON CONFLICT DO UPDATE SET
                 item = excluded.item, size = excluded.size,
                 modified_ns = excluded.modified_ns, missing = excluded.missing
             """,
             (
-                *(self._stored(file.path), file.item, file.name),
+                *(self._places.stored(file.path), file.item, file.name),
                 *(file.size, file.modified_ns, file.missing),
             ),
         )
 
     def file(self, path: Path) -> KnownFile | None:
         query = "SELECT * FROM files WHERE path = ?"
-        row = self._db.execute(query, (self._stored(path),)).fetchone()
+        row = self._db.execute(query, (self._places.stored(path),)).fetchone()
         return self._file(row) if row else None
 
     def files(self) -> Iterator[KnownFile]:
         for row in self._pages("SELECT * FROM files WHERE path > ? ORDER BY path"):
             yield self._file(row)
 
+    def stamps(self) -> dict[str, Stamp | None]:
+        """Of the files that are one picture each, by absolute text; None for those that went."""
+        query = "SELECT path, size, modified_ns, missing FROM files WHERE container IS NULL"
+        return {
+            self._places.text(path): None if missing else (size, modified)
+            for path, size, modified, missing in self._db.execute(query)
+        }
+
+    def mark_gone(self, path: str) -> None:
+        query = f"UPDATE files SET missing = {GONE} WHERE path = ? AND NOT missing"
+        self._db.execute(query, (self._places.stored(path),))
+
+    def gone(self) -> list[str]:
+        """The items that had a file which is no longer there, or no longer sampled."""
+        return [item for (item,) in self._db.execute("SELECT item FROM files WHERE missing")]
+
+    def group_of(self, item: str) -> str | None:
+        return self._db.execute(
+            "SELECT max(group_name) FROM items WHERE id = ?", (item,)
+        ).fetchone()[0]
+
+    def first_pages(self) -> list[tuple[str, str, str]]:
+        """Each document's path and name, and the item of its first page."""
+        query = """SELECT container, containers.name, item FROM containers
+            JOIN files ON container = containers.path AND part = 1
+            WHERE NOT missing AND files.path GLOB '*#page=1'"""
+        return [(self._places.text(path), *rest) for path, *rest in self._db.execute(query)]
+
     def paths_of(self, item: str) -> list[Path]:
         query = "SELECT path FROM files WHERE item = ? AND NOT missing ORDER BY rowid"
-        return [self._absolute(path) for (path,) in self._db.execute(query, (item,))]
+        return [self._places.path(path) for (path,) in self._db.execute(query, (item,))]
 
     def get(self, item: str) -> Item:
         return self._item(self._db.execute(f"{_ITEMS} WHERE items.id = ?", (item,)).fetchone())
@@ -103,9 +141,19 @@ class Items:
         return [self._item(row) for row in self._db.execute(query, {"name": ending})]
 
     def pictures(self) -> Iterator[Item]:
-        """The items that have a file, in order of id."""
-        query = f"{_ITEMS} WHERE files.path IS NOT NULL AND items.id > ? ORDER BY items.id"
-        return map(self._item, self._pages(query))
+        """The items that have a file: by id, then each video's or document's in its own order."""
+        whole = "files.path IS NOT NULL AND container IS NULL"
+        query = f"{_ITEMS} WHERE {whole} AND items.id > ? ORDER BY items.id"
+        yield from map(self._item, self._pages(query))
+        query = f"""SELECT id, files.name, path, width, height, group_name, container, part
+            FROM files JOIN items ON id = item
+            WHERE container IS NOT NULL AND (container, part) > (?, ?) AND files.rowid = (
+                SELECT min(rowid) FROM files WHERE item = id AND NOT missing
+            ) ORDER BY container, part LIMIT {_PAGE}"""
+        last = ("", 0)
+        while rows := self._db.execute(query, last).fetchall():
+            yield from (self._item(row[:6]) for row in rows)
+            last = rows[-1][6:]
 
     def picture_ids(self) -> Iterator[str]:
         query = "SELECT DISTINCT item FROM files WHERE NOT missing AND item > ? ORDER BY item"
@@ -123,7 +171,8 @@ class Items:
 
     def merge(self, named: Item, picture: str) -> None:
         """Labels that were added without their picture now belong to `picture`."""
-        self._db.execute("UPDATE members SET item = ? WHERE item = ?", (picture, named.id))
+        for table in ("members", "frames"):
+            self._db.execute(f"UPDATE {table} SET item = ? WHERE item = ?", (picture, named.id))
         self._db.execute("DELETE FROM items WHERE id = ?", (named.id,))
         self._db.execute(
             "UPDATE items SET group_name = coalesce(group_name, ?) WHERE id = ?",
@@ -134,7 +183,7 @@ class Items:
         cursor = self._db.execute(_ITEMS)
         frames = [ITEM_TABLE.to_frame()]
         while rows := cursor.fetchmany(32 * _PAGE):
-            rows = [(*row[:2], row[2] and self._absolute_text(row[2]), *row[3:]) for row in rows]
+            rows = [(*row[:2], row[2] and self._places.text(row[2]), *row[3:]) for row in rows]
             frames.append(pl.DataFrame(rows, ITEM_TABLE, orient="row"))
         return pl.concat(frames)
 
@@ -143,21 +192,30 @@ class Items:
             "SELECT count(DISTINCT item), count(*) FROM files WHERE NOT missing"
         ).fetchone()
         (missing,) = self._db.execute(
-            """SELECT count(DISTINCT item) FROM files
-            WHERE missing AND item NOT IN (SELECT item FROM files WHERE NOT missing)"""
+            f"""SELECT count(DISTINCT item) FROM files
+            WHERE missing = {GONE} AND item NOT IN (SELECT item FROM files WHERE NOT missing)"""
         ).fetchone()
         return {"pictures": pictures, "duplicates": files - pictures, "missing": missing}
 
-    def watch(self, folder: Path, group_by: str | None) -> None:
+    def watch(
+        self, folder: Path, group_by: str | None, fps: float | None = None, sequence: bool = False
+    ) -> None:
+        """What is not given stays as it was. A rate replaces those given inside the folder."""
+        if fps is not None:
+            inside = [path for path in self.watched() if path.is_relative_to(folder)]
+            query = "UPDATE folders SET fps = NULL WHERE path = ?"
+            self._db.executemany(query, [(self._places.stored(path),) for path in inside])
         self._db.execute(
-            """INSERT INTO folders VALUES (?, ?)
-            ON CONFLICT DO UPDATE SET group_by = coalesce(excluded.group_by, group_by)""",
-            (self._stored(folder), group_by),
+            """INSERT INTO folders VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+            group_by = coalesce(excluded.group_by, group_by), fps = coalesce(excluded.fps, fps),
+            sequence = sequence OR excluded.sequence""",
+            (self._places.stored(folder), group_by, fps, sequence),
         )
 
-    def watched(self) -> dict[Path, str | None]:
-        rows = self._db.execute("SELECT path, group_by FROM folders ORDER BY rowid")
-        return {self._absolute(path): group_by for path, group_by in rows}
+    def watched(self) -> dict[Path, Watch]:
+        rows = self._db.execute("SELECT * FROM folders ORDER BY rowid")
+        watches = (Watch(self._places.path(row[0]), row[1], row[2], bool(row[3])) for row in rows)
+        return {watch.path: watch for watch in watches}
 
     def _pages(self, query: str) -> Iterator[Any]:
         """A page at a time, keyed by the first column, so that no read lock is held for long."""
@@ -167,18 +225,8 @@ class Items:
             last = rows[-1][0]
 
     def _item(self, row: Any) -> Item:
-        return Item(row[0], row[1], self._absolute(row[2]) if row[2] else None, *row[3:])
+        return Item(row[0], row[1], self._places.path(row[2]) if row[2] else None, *row[3:])
 
     def _file(self, row: Any) -> KnownFile:
-        path, item, name, size, modified_ns, missing = row
-        return KnownFile(self._absolute(path), item, name, size, modified_ns, bool(missing))
-
-    def _stored(self, path: Path) -> str:
-        inside = path.is_relative_to(self._root)
-        return as_text(path.relative_to(self._root).as_posix() if inside else path)
-
-    def _absolute(self, stored: str) -> Path:
-        return self._root / as_path(stored)
-
-    def _absolute_text(self, stored: str) -> str:
-        return stored if stored.startswith("/") else as_text(self._absolute(stored))
+        path, item, name, size, modified_ns, missing = row[:6]
+        return KnownFile(self._places.path(path), item, name, size, modified_ns, bool(missing))

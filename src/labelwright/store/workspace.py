@@ -14,13 +14,16 @@ from labelwright.core.errors import LabelwrightError
 from labelwright.core.ontology import Ontology
 from labelwright.store.answers import Answers
 from labelwright.store.cache import ArrayCache
+from labelwright.store.containers import Containers
 from labelwright.store.database import connect
 from labelwright.store.datasets import Datasets
 from labelwright.store.items import Items
 from labelwright.store.labellers import Labellers
 from labelwright.store.ontologies import Ontologies
+from labelwright.store.places import Places
 from labelwright.store.queues import Queues
 from labelwright.store.runs import Runs
+from labelwright.store.sequences import Sequences
 from labelwright.store.settings_file import SettingsFile
 
 SETTINGS_NAME = "labelwright.yaml"
@@ -33,7 +36,10 @@ class Workspace:
         self.root = root
         self.data = root / DATA_FOLDER
         self.file = SettingsFile(root / SETTINGS_NAME)
-        self.items = Items(connection, root)
+        self.places = Places(connection, root)
+        self.items = Items(connection, self.places)
+        self.containers = Containers(connection, self.places)
+        self.sequences = Sequences(connection, self.places)
         self.runs = Runs(connection, self.data / "runs")
         self.datasets = Datasets(connection, self.data / "datasets")
         self.labellers = Labellers(connection)
@@ -89,7 +95,9 @@ def open_workspace(root: Path, access: Access) -> Iterator[Workspace]:
         with ExitStack() as stack:
             if access != "read":
                 stack.enter_context(_only_writer(data))
-            yield Workspace(root, stack.enter_context(closing(connect(data / "project.db"))))
+            workspace = Workspace(root, stack.enter_context(closing(connect(data / "project.db"))))
+            workspace.places.follow_project()
+            yield workspace
     finally:
         if made and not (root / SETTINGS_NAME).exists():
             shutil.rmtree(data, ignore_errors=True)

@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import combinations
+from pathlib import Path
 
 import polars as pl
 
 from labelwright.core.files import as_text
+from labelwright.core.parts import name_of, split
 from labelwright.formats.naming import stem_and_suffix
 from labelwright.store.items import Items
 
@@ -25,7 +27,9 @@ class NameIndex:
             entries = [(item.name, item.name, item.id) for item in items.without_files()]
         else:
             files = (file for file in items.files() if not file.missing)
-            entries = [(as_text(file.path.as_posix()), file.name, file.item) for file in files]
+            entries = [(_as_picture(file.path), file.name, file.item) for file in files]
+            # It may also name a document, and mean its first page.
+            entries += items.first_pages()
         for path, name, item in entries:
             parts = _parts(path)
             self._by_stem[_stem(parts)].append((parts, _parts(name), item))
@@ -81,7 +85,7 @@ def find_items(items: Items, named: Sequence[Named]) -> list[str | None]:
 
 def lies_at(items: Items, item: str, name: str) -> bool:
     """Whether a file of this item has that name, with every folder that the name gives."""
-    return any(_could_be_one(name, as_text(path.as_posix())) for path in items.paths_of(item))
+    return any(_could_be_one(name, _as_picture(path)) for path in items.paths_of(item))
 
 
 def namesakes(items: pl.DataFrame, others: pl.DataFrame) -> pl.Series:
@@ -105,6 +109,15 @@ def namesakes(items: pl.DataFrame, others: pl.DataFrame) -> pl.Series:
         for name, path, *size in items.select(columns).iter_rows()
     ]
     return pl.Series(found, dtype=pl.Boolean)
+
+
+def _as_picture(path: Path) -> str:
+    """A label file knows a frame or page by the name that an export gave it."""
+    file, number = split(path)
+    text = as_text(file.as_posix())
+    if number is None:
+        return text
+    return name_of(text, number)
 
 
 def _could_be_one(name: str, other: str) -> bool:

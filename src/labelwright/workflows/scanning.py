@@ -1,134 +1,91 @@
-"""Find picture files and keep the project's record of them true. Files are only ever read."""
+"""Keep the project's record of its files true. Files are only ever read, and only if changed."""
 
-import os
-import re
-import stat
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
-from labelwright.core import pictures
-from labelwright.core.batching import batched
-from labelwright.core.errors import LabelwrightError, PictureError
-from labelwright.core.files import EXPORT_MANIFEST, as_text
-from labelwright.core.items import Item, content_id, fingerprint
+from labelwright.core import parts, pictures
+from labelwright.core.errors import LabelwrightError
+from labelwright.core.files import as_path, as_text, is_url, resolved
 from labelwright.core.progress import Progress
-from labelwright.store.items import KnownFile
 from labelwright.store.workspace import Workspace
+from labelwright.workflows import clips
+from labelwright.workflows.catching_up import CatchUp, Scan, group_of
+from labelwright.workflows.listing import Listing
 from labelwright.workflows.name_index import find_items, lies_at
-from labelwright.workflows.results import Failure
+from labelwright.workflows.registering import register
 
-# Operating systems and network drives keep thumbnails and deleted files in these.
-_SYSTEM_FOLDERS = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "#recycle"})
-_FILES_A_COMMIT = 500
+__all__ = ["Scan", "group_of", "register"]
 
 
-@dataclass
-class Scan:
-    files: int = 0
-    other_files: int = 0
-    failures: list[Failure] = field(default_factory=list)
-    closed_folders: list[str] = field(default_factory=list)
-    matched: int = 0
-    """Pictures that labels, added earlier without them, were waiting for."""
-
-    def notes(self) -> list[str]:
-        counted = {
-            "Files passed over, as they are not pictures": self.other_files,
-            "Pictures matched by name to labels that were added without them": self.matched,
-        }
-        notes = [f"{text}: {count}." for text, count in counted.items() if count]
-        return notes + [f"Cannot read the folder {text}." for text in self.closed_folders]
-
-
-def require_pictures(path: Path, group_by: str | None) -> None:
+def require_pictures(path: Path, group_by: str | None = None, fps: float | None = None) -> None:
+    """Refuse what is plainly wrong before any slow work. A store is not listed twice for it."""
+    group_of("", group_by)
+    if fps is not None and not 0 <= fps < math.inf:
+        raise LabelwrightError(f"--fps {fps:g} is not a rate. Give one such as 2, or 0 for all.")
+    if is_url(path := resolved(path)):
+        return
     if not path.exists():
         raise LabelwrightError(f"{path} does not exist. Give a folder of pictures, or one picture.")
-    group_of("", group_by)
-    if not next(picture_files(path, Scan()), None):
-        raise LabelwrightError(
-            f"No pictures found in {path}. Give a folder with files such as .jpg, .png, .heic or "
-            ".tif; its subfolders are searched too."
-        )
+    if not any(folder.files for folder in Listing(path).folders()):
+        raise _no_pictures(path)
 
 
 def add_pictures(
-    workspace: Workspace, path: Path, group_by: str | None, progress: Progress
+    workspace: Workspace,
+    path: Path,
+    group_by: str | None,
+    progress: Progress,
+    *,
+    fps: float | None = None,
+    sequence: bool = False,
 ) -> Scan:
-    """Register the pictures at `path`, and watch it for more."""
-    path = path.resolve()
+    """Register the pictures at `path`, and watch it for more.
+
+    `fps` samples its videos, 0 taking every frame. With `sequence`, each folder is one clip.
+    """
+    listing = Listing(resolved(path))
+    try:
+        folders = list(listing.folders())
+    except OSError as error:
+        raise LabelwrightError(f"Cannot list {as_text(listing.root)}: {error.strerror}.") from error
+    if not any(folder.files for folder in folders):
+        raise _no_pictures(listing.root)
     with workspace.transaction():
-        workspace.items.watch(path, group_by)
-    return _scan(workspace, path, progress, regroup=group_by is not None)
+        workspace.items.watch(listing.root, group_by, fps, sequence)
+    catch_up = CatchUp(workspace, progress)
+    catch_up.read(listing, folders, regroup=group_by is not None)
+    catch_up.check_the_rest(within=listing.root)
+    names = (name for folder in folders for name in folder.files)
+    if fps and not any(parts.suffix_of(name) in parts.VIDEO_SUFFIXES for name in names):
+        catch_up.scan.remarks.append("--fps samples videos, and there is none here.")
+    catch_up.scan.matched = match_waiting_labels(workspace)
+    return catch_up.scan
 
 
-def refresh(workspace: Workspace, progress: Progress, already_scanned: Path | None = None) -> None:
+def refresh(workspace: Workspace, progress: Progress, already_scanned: Path | None = None) -> Scan:
     """Catch up with files that were added, changed or removed since the last look."""
-    for folder in workspace.items.watched():
-        if folder != already_scanned and folder.exists():
-            _scan(workspace, folder, progress)
-    with workspace.transaction():
-        for file in workspace.items.files():
-            if file.path.is_file() or file.path.is_symlink():
-                register(workspace, file.path, file.name, file)
-            elif not file.missing:
-                workspace.items.put_file(replace(file, missing=True))
-
-
-def register(
-    workspace: Workspace, path: Path, name: str, known: KnownFile | None, group: str | None = None
-) -> tuple[str, str | None]:
-    """The file's item, and why it can't be read, if it can't. An unchanged file isn't reread."""
-    try:
-        status = path.stat()
-        stamp = (status.st_size, status.st_mtime_ns)
-        if known and not known.missing and (known.size, known.modified_ns) == stamp:
-            return known.item, None
-        header = pictures.read_header(path)
-        item, fault = Item(content_id(path), name, path, header.width, header.height, group), None
-    except (OSError, PictureError) as error:
-        # It stays an item, so that every run lists it as failed and tries it again.
-        item = Item(fingerprint("unreadable", as_text(path)), name, path, None, None, group)
-        stamp, fault = (-1, -1), getattr(error, "strerror", None) or str(error)
-    workspace.items.put([item])
-    workspace.items.put_file(KnownFile(path, item.id, name, *stamp))
-    return item.id, fault
-
-
-def group_of(name: str, group_by: str | None) -> str | None:
-    """`folder` groups by subfolder; anything else is a pattern whose match names the group."""
-    if group_by is None:
-        return None
-    if group_by == "folder":
-        folder = PurePosixPath(name).parent
-        return str(folder) if folder.parts else None
-    try:
-        match = re.search(group_by, name)
-    except re.error as error:
-        raise LabelwrightError(
-            f"--group-by {group_by!r} is neither `folder` nor a regular expression: {error}."
-        ) from error
-    return match and match[1 if match.re.groups else 0]
-
-
-def _scan(workspace: Workspace, root: Path, progress: Progress, *, regroup: bool = False) -> Scan:
-    scan = Scan()
-    total = sum(1 for _ in picture_files(root, Scan()))
-    group_by = workspace.items.watched()[root]
-    for batch in batched(picture_files(root, scan), _FILES_A_COMMIT):
-        with workspace.transaction():
-            for path in batch:
-                name = as_text(path.relative_to(root).as_posix() if path != root else path.name)
-                group = group_of(name, group_by)
-                item, fault = register(workspace, path, name, workspace.items.file(path), group)
-                if regroup:
-                    workspace.items.put([Item(item, name, path, None, None, group)])
-                if fault:
-                    scan.failures.append(Failure(as_text(path), fault))
-                scan.files += 1
-                progress("Reading files", scan.files, total)
-    scan.matched = match_waiting_labels(workspace)
-    return scan
+    catch_up = CatchUp(workspace, progress)
+    for watch in workspace.items.watched().values():
+        if watch.path == already_scanned:
+            catch_up.leave(watch.path)
+            continue
+        listing = Listing(watch.path)
+        try:
+            folders = list(listing.folders())
+        except (OSError, LabelwrightError) as error:
+            # That a store cannot be listed says nothing of what is in it.
+            reason = getattr(error, "strerror", None) or str(error).rstrip(".")
+            catch_up.scan.remarks.append(
+                f"Cannot list {as_text(watch.path)} ({reason}), so it is taken to be unchanged."
+            )
+            catch_up.leave(watch.path)
+        else:
+            catch_up.read(listing, folders)
+    catch_up.check_the_rest()
+    if catch_up.has_read:
+        catch_up.scan.matched = match_waiting_labels(workspace)
+    return catch_up.scan
 
 
 def match_waiting_labels(workspace: Workspace) -> int:
@@ -138,45 +95,27 @@ def match_waiting_labels(workspace: Workspace) -> int:
     found = find_items(items, [(item.name, item.width, item.height) for item in waiting])
     with workspace.transaction():
         for item, picture in zip(waiting, found, strict=True):
+            if not picture or picture == item.id:
+                continue
+            frames = workspace.sequences.of_item(item.id)
+            if not all(clips.could_be_frame_of(workspace, picture, name) for name, _ in frames):
+                continue
             # A dataset that has this picture already most likely means another by this entry.
-            if picture and (
-                not items.share_a_dataset(item.id, picture) or lies_at(items, picture, item.name)
-            ):
+            if not items.share_a_dataset(item.id, picture) or lies_at(items, picture, item.name):
                 items.merge(item, picture)
                 matched += 1
     return matched
 
 
-def picture_files(root: Path, scan: Scan) -> Iterator[Path]:
-    if not root.is_dir():
-        if root.suffix.lower() in pictures.SUFFIXES:
-            yield root
-        return
-
-    def unreadable(error: OSError) -> None:
-        scan.closed_folders.append(f"{as_text(error.filename)} ({error.strerror})")
-
-    visited = set()
-    for folder, subfolders, names in os.walk(root, onerror=unreadable, followlinks=True):
-        real = os.path.realpath(folder)
-        if real in visited or (EXPORT_MANIFEST in names and folder != str(root)):
-            subfolders.clear()
-            continue
-        visited.add(real)
-        subfolders[:] = sorted(
-            name for name in subfolders if not name.startswith(".") and name not in _SYSTEM_FOLDERS
-        )
-        for name in sorted(name for name in names if not name.startswith(".")):
-            path = Path(folder, name)
-            if path.suffix.lower() in pictures.SUFFIXES and not _is_special(path):
-                yield path
-            else:
-                scan.other_files += 1
+def picture_files(root: Path, scan: object = None) -> Iterator[Path]:
+    """Those that are one picture each."""
+    for folder in Listing(root).folders():
+        names = (name for name in folder.files if parts.suffix_of(name) in pictures.SUFFIXES)
+        yield from (as_path(folder.start + name) for name in names)
 
 
-def _is_special(path: Path) -> bool:
-    """Opening a pipe or a device could block for ever."""
-    try:
-        return not stat.S_ISREG(path.stat().st_mode)
-    except OSError:
-        return False
+def _no_pictures(path: Path) -> LabelwrightError:
+    return LabelwrightError(
+        f"No pictures found in {as_text(path)}. Give a folder with files such as .jpg, .png, "
+        ".heic, .tif, .pdf or .mp4; its subfolders are searched too."
+    )

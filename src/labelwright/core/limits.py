@@ -1,0 +1,24 @@
+"""How large an input may be. Each limit is checked on a header, before the costly work."""
+
+from labelwright.core.errors import PictureError
+
+MAX_PIXELS = 210_000_000  # Above a 200-megapixel phone camera.
+MAX_FRAME_PIXELS = 140_000_000  # Above 16K video.
+MAX_FRAMES = 6_000_000  # Above a day at 60 frames a second.
+MAX_PAGES = 50_000
+# The largest picture, as four uncompressed 32-bit channels, takes 3.4 GB.
+MAX_GIGABYTES = {"picture": 4, "document": 20, "video": 1000}
+
+
+def check_bytes(size: int, kind: str) -> None:
+    if size > (most := MAX_GIGABYTES[kind]) * 10**9:
+        raise PictureError(f"larger than the limit of {most:,} GB for a {kind}; split it")
+
+
+def check_count(count: int, most: int, what: str) -> None:
+    if count > most:
+        raise PictureError(f"longer than the limit of {most:,} {what}; split it")
+
+
+def too_many_pixels(most: int) -> PictureError:
+    return PictureError(f"larger than the limit of {most // 10**6} megapixels; cut it up")

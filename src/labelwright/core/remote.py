@@ -1,0 +1,138 @@
+"""Files in an object store, through fsspec. Credentials stay with the store's own library."""
+
+import errno
+import hashlib
+import io
+import re
+import time
+from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+from labelwright.core.errors import LabelwrightError, one_line
+from labelwright.core.files import as_text
+
+Result = TypeVar("Result")
+
+_PAUSES = (0.2, 1.0, 3.0)
+_BLOCK_BYTES = 4 * 2**20
+_BLOCKS_KEPT = 48
+# Stores name it differently. A checksum is preferred, as a time may be rounded to seconds.
+_VERSION_KEYS = ("ETag", "etag", "md5Hash", "mtime", "LastModified", "last_modified", "created")
+_NO_CREDENTIALS = ("NoCredentialsError", "PartialCredentialsError", "ProfileNotFound")
+
+
+def stamp(file: Path) -> tuple[int, int]:
+    store, key = _store(file)
+    info = _patiently(lambda: store.info(key))
+    if info["type"] == "directory":
+        raise IsADirectoryError(errno.EISDIR, "it is a folder")
+    return _stamp_of(info)
+
+
+def listing(root: Path) -> dict[str, tuple[int, int]]:
+    """The stamp of every file below `root`, by its path from there; `""` if `root` is a file.
+
+    It is whole or it raises, so that a file that it lacks has really gone.
+    """
+    store, key = _store(root)
+    key = key.rstrip("/")
+    found = _patiently(lambda: store.find(key, detail=True))
+    if not found and (bucket := key.partition("/")[0]):
+        _patiently(lambda: store.info(bucket))  # A store may list a missing bucket as empty.
+    return {
+        name[len(key) + 1 :]: _stamp_of(info)
+        for name, info in found.items()
+        if info["type"] == "file" and not name.endswith("/")
+    }
+
+
+class RemoteFile(io.RawIOBase):
+    """Read in blocks, so that a video is never held whole and a picture is fetched once."""
+
+    def __init__(self, file: Path) -> None:
+        self._file, self._position = file, 0
+        self._size, self._version = stamp(file)
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        position = offset + (0, self._position, self._size)[whence]
+        if position < 0:
+            raise OSError(errno.EINVAL, "the file is too short")
+        self._position = position
+        return position
+
+    def readinto(self, buffer: Any) -> int:
+        if self._position >= self._size:
+            return 0
+        skip = self._position % _BLOCK_BYTES
+        start = self._position - skip
+        block = _block(self._file, self._version, start, min(start + _BLOCK_BYTES, self._size))
+        target = memoryview(buffer).cast("B")
+        part = memoryview(block)[skip : skip + len(target)]
+        target[: len(part)] = part
+        self._position += len(part)
+        return len(part)
+
+
+@lru_cache(maxsize=_BLOCKS_KEPT)
+def _block(file: Path, version: int, start: int, end: int) -> bytes:
+    store, key = _store(file)
+
+    def fetch() -> bytes:
+        data: bytes = store.cat_file(key, start=start, end=end)
+        if len(data) != end - start:
+            raise ConnectionError(f"{len(data)} of {end - start} bytes arrived")
+        return data
+
+    return _patiently(fetch)
+
+
+def _store(file: Path) -> tuple[Any, str]:
+    import fsspec
+
+    url = as_text(file)
+    protocol = url.partition(":")[0]
+    try:
+        # Without its memory of listings, which would hide what changed since.
+        return fsspec.url_to_fs(url, use_listings_cache=False)
+    except ImportError as error:
+        remedy = "Install labelwright[s3]" if protocol.startswith("s3") else one_line(error)
+        raise LabelwrightError(f"{url} needs another package. {remedy}.") from error
+    except ValueError as error:
+        raise LabelwrightError(f"Cannot read {url}: {_reason(error)}. Check the URL.") from error
+
+
+def _stamp_of(info: dict[str, Any]) -> tuple[int, int]:
+    version = next((str(info[key]).strip('"') for key in _VERSION_KEYS if info.get(key)), "")
+    return int(info["size"]), int.from_bytes(hashlib.sha256(version.encode()).digest()[:7])
+
+
+def _patiently(request: Callable[[], Result]) -> Result:
+    """Try again after any error but a plain answer, such as "not found" or "denied"."""
+    pauses = iter(_PAUSES)
+    while True:
+        try:
+            return request()
+        except FileNotFoundError as error:
+            raise FileNotFoundError(errno.ENOENT, "not found in the store") from error
+        except Exception as error:  # Each store's library has errors of its own.
+            if isinstance(error, PermissionError) or type(error).__name__ in _NO_CREDENTIALS:
+                # The store's own words may quote the key.
+                reason = "access denied; check the credentials in the environment"
+                raise PermissionError(errno.EACCES, reason) from None
+            if (pause := next(pauses, None)) is None:
+                raise OSError(errno.EIO, f"the store failed: {_reason(error)}") from None
+            time.sleep(pause)
+
+
+def _reason(error: Exception) -> str:
+    """Without the password or signed query of any URL in it."""
+    text = getattr(error, "strerror", None) or one_line(error)
+    return re.sub(r"(?<=//)[^/\s]*@|\?[^\s\"']+", "", text)

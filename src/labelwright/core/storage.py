@@ -1,0 +1,26 @@
+"""Read a file, whether it is on disk or behind a URL. Every failure is an `OSError`."""
+
+import io
+from pathlib import Path
+
+from labelwright.core import remote
+from labelwright.core.files import is_url
+
+Stamp = tuple[int, int]
+"""A file's size, and a number that changes with its bytes: its time on disk, or its ETag."""
+
+
+def stamp(file: Path) -> Stamp:
+    if is_url(file):
+        return remote.stamp(file)
+    status = file.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+def open_file(file: Path) -> io.BufferedReader:
+    return io.BufferedReader(remote.RemoteFile(file)) if is_url(file) else file.open("rb")
+
+
+def read_bytes(file: Path) -> bytes:
+    with open_file(file) as stream:
+        return stream.read()

@@ -1,0 +1,80 @@
+"""Files that hold many pictures. Each frame or page is also a row of `files`."""
+
+import sqlite3
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from labelwright.core import parts
+from labelwright.core.storage import Stamp
+from labelwright.store.items import GONE, NOT_SAMPLED
+from labelwright.store.places import Places
+
+
+@dataclass(frozen=True, slots=True)
+class Container:
+    path: str
+    name: str
+    stamp: Stamp
+    fps: float | None
+    """The rate that it was sampled at."""
+    pictures: int
+    note: str | None = None
+    """What the user should know of it, such as where it is cut off."""
+
+
+class Containers:
+    def __init__(self, connection: sqlite3.Connection, places: Places) -> None:
+        self._db, self._places = connection, places
+
+    def all(self) -> dict[str, Container]:
+        found = map(self._container, self._db.execute("SELECT * FROM containers"))
+        return {container.path: container for container in found}
+
+    def get(self, path: str) -> Container | None:
+        query = "SELECT * FROM containers WHERE path = ?"
+        row = self._db.execute(query, (self._places.stored(path),)).fetchone()
+        return self._container(row) if row else None
+
+    def put(self, container: Container, items: Iterable[tuple[int, str]]) -> None:
+        """`items` are its frames or pages by number, and take the place of those it had."""
+        path, name, stamp = self._places.stored(container.path), container.name, container.stamp
+        self._db.execute(
+            f"""UPDATE files SET missing = iif((size, modified_ns) = (?, ?), {NOT_SAMPLED}, {GONE})
+            WHERE container = ?""",
+            (*stamp, path),
+        )
+        self._db.execute("DELETE FROM files WHERE path = ?", (path,))
+        self._db.executemany(
+            "INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?, 0, ?, ?)",
+            (
+                (parts.address(path, at), item, parts.name_of(name, at), *stamp, path, at)
+                for at, item in items
+            ),
+        )
+        self._db.execute(
+            "INSERT OR REPLACE INTO containers VALUES (?, ?, ?, ?, ?, ?, ?)",
+            (path, name, *stamp, container.fps, container.pictures, container.note),
+        )
+
+    def regroup(self, path: str, group: str) -> None:
+        self._db.execute(
+            """UPDATE items SET group_name = ?
+            WHERE id IN (SELECT item FROM files WHERE container = ?)""",
+            (group, self._places.stored(path)),
+        )
+
+    def mark_gone(self, path: str) -> None:
+        """Its frames stay on record, as their labels do."""
+        stored = self._places.stored(path)
+        self._db.execute(
+            f"UPDATE files SET missing = {GONE} WHERE container = ? AND NOT missing", (stored,)
+        )
+        self._db.execute(
+            "UPDATE containers SET size = -1, modified_ns = -1, pictures = 0 WHERE path = ?",
+            (stored,),
+        )
+
+    def _container(self, row: Any) -> Container:
+        path, name, size, modified, fps, pictures, note = row
+        return Container(self._places.text(path), name, (size, modified), fps, pictures, note)

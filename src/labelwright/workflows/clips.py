@@ -1,0 +1,58 @@
+"""Name sequences, and give their frames' pictures to the labels that came before them."""
+
+from collections.abc import Sequence
+from itertools import chain, count
+
+from labelwright.core.files import as_path, as_text
+from labelwright.store.items import NAMED
+from labelwright.store.sequences import Clip
+from labelwright.store.workspace import Workspace
+
+Frame = tuple[int, float | None, str]
+"""Its number, its own time in seconds if it has one, and its item."""
+
+
+def claim(
+    workspace: Workspace,
+    name: str,
+    source: str,
+    fps: float | None,
+    first: tuple[int, str],
+    size: tuple[int | None, int | None],
+) -> Clip:
+    """The sequence of the video or folder `source`, whose `first` frame has that number and item.
+
+    It takes over a sequence of its name that has that frame, or that waits for pictures of its
+    size. Where the name is another's, the folder around it tells the two apart.
+    """
+    sequences = workspace.sequences
+    if known := sequences.at(source):
+        return sequences.put(known.name, fps)
+    place = as_path(source)
+    around = [as_text(part) for part in place.parts[1:-1] if as_text(part) != name][-1:]
+    others = chain((f"{folder}-{name}" for folder in around), (f"{name}-{n}" for n in count(2)))
+
+    def is_free(candidate: str) -> bool:
+        clip = sequences.get(candidate)
+        if clip is None or (candidate, first[0]) in sequences.of_item(first[1]):
+            return True
+        return clip.source is None and sequences.size(clip) in (None, size)
+
+    return sequences.put(next(filter(is_free, chain([name], others))), fps, source)
+
+
+def show(workspace: Workspace, clip: Clip, frames: Sequence[Frame], group: str | None) -> None:
+    """These are now the clip's pictures, in place of any that it had."""
+    before = workspace.sequences.items(clip)
+    for number, _, item in frames:
+        if before.get(number, "").startswith(NAMED):
+            workspace.items.merge(workspace.items.get(before[number]), item)
+    workspace.sequences.drop_pictures(clip)
+    workspace.sequences.put_frames(clip, frames)
+    workspace.sequences.regroup(clip, group)
+
+
+def could_be_frame_of(workspace: Workspace, picture: str, sequence: str) -> bool:
+    """Frames are called `000001.jpg` everywhere, so a name is no match across sequences."""
+    own = {name for name, _ in workspace.sequences.of_item(picture)}
+    return not own or sequence in own

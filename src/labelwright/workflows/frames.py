@@ -1,0 +1,83 @@
+"""A label file's frames meet their pictures, whichever of the two is added first."""
+
+from dataclasses import replace
+
+import polars as pl
+
+from labelwright.core import parts
+from labelwright.core.errors import LabelwrightError
+from labelwright.core.files import as_path, as_text
+from labelwright.core.items import Item, fingerprint
+from labelwright.store.items import NAMED
+from labelwright.store.sequences import Clip
+from labelwright.store.workspace import Workspace
+from labelwright.workflows import clips, registering
+from labelwright.workflows.frame_folders import layout_of
+
+
+def put_members(workspace: Workspace, images: pl.DataFrame, items: list[Item]) -> list[str]:
+    """Record `items`, one a row of `images`, and return the item that each row stands for.
+
+    A frame is known by its sequence and number, which may give it another item than its name did.
+    """
+    members = [item.id for item in items]
+    frames = images.select("sequence", "frame", "path").with_row_index("row")
+    frames = frames.drop_nulls(["sequence", "frame"])
+    is_frame = set(frames["row"])
+    workspace.items.put(item for row, item in enumerate(items) if row not in is_frame)
+    for (name,), rows in frames.group_by("sequence", maintain_order=True):
+        own = [items[row] for row in rows["row"]]
+        placed = _put_sequence(workspace, str(name), rows, own)
+        for row, item in zip(rows["row"], placed, strict=True):
+            members[row] = item
+    return members
+
+
+def _put_sequence(
+    workspace: Workspace, name: str, rows: pl.DataFrame, items: list[Item]
+) -> list[str]:
+    clip = _clip(workspace, name, rows, items)
+    _sample_also(workspace, clip, set(rows["frame"]))
+    known, placed = workspace.sequences.items(clip), []
+    for (number, path), item in zip(rows["frame", "path"].iter_rows(), items, strict=True):
+        had = known.get(number)
+        by_name = not item.id.startswith(NAMED)
+        if path or (by_name and not had and clips.could_be_frame_of(workspace, item.id, clip.name)):
+            if had and had.startswith(NAMED):
+                workspace.items.merge(workspace.items.get(had), item.id)
+            known[number] = item.id
+        elif not had:
+            known[number] = NAMED + fingerprint("frame", clip.name, number)[len(NAMED) :]
+        placed.append(replace(item, id=known[number], group=None))
+    workspace.items.put(placed)
+    workspace.sequences.put_frames(clip, ((at, None, known[at]) for at in rows["frame"]))
+    group = items[0].group
+    workspace.sequences.regroup(clip, None if group == name else group)
+    return [item.id for item in placed]
+
+
+def _clip(workspace: Workspace, name: str, rows: pl.DataFrame, items: list[Item]) -> Clip:
+    for (number, path), item in zip(rows["frame", "path"].iter_rows(), items, strict=True):
+        if path:
+            file, part = parts.split(as_path(path))
+            source = (file if part else file.parent).absolute()
+            layout, found = None if part else layout_of(source), workspace.items.get(item.id)
+            fps, size = layout and layout.fps, (found.width, found.height)
+            return clips.claim(workspace, name, as_text(source), fps, (number, item.id), size)
+    clip = workspace.sequences.put(name)
+    stated, size = items[0], workspace.sequences.size(clip) or (None, None)
+    if stated.width and size[0] and (stated.width, stated.height) != size:
+        raise LabelwrightError(
+            f"These labels are for frames of {stated.width} x {stated.height}, and the project's "
+            f"sequence {name!r} is {size[0]} x {size[1]}. If it is another clip, rename it."
+        )
+    return clip
+
+
+def _sample_also(workspace: Workspace, clip: Clip, numbers: set[int]) -> None:
+    """Labels may be for frames of a video that its sampling rate passed over."""
+    video = clip.source and workspace.containers.get(clip.source)
+    if video and video.fps and numbers - workspace.sequences.items(clip).keys():
+        contents = registering.read_file(as_path(video.path))
+        if contents.times is not None:
+            registering.record_video(workspace, contents, video.name, None, video.fps, numbers)
