@@ -261,7 +261,7 @@ def test_labels_do_not_depend_on_how_a_run_is_cut_into_parts(project, photos, la
 def test_a_damaged_or_emptied_cache_is_only_a_miss(project, photos, label):
     draw(photos / "a.png", (RED, BOX))
     label()
-    for entry in project.folder.glob(".labelwright/cache/*/*/*.npz"):
+    for entry in project.folder.glob(".labelwright/cache/*/*/*"):
         entry.write_bytes(entry.read_bytes()[:90])
     assert project.label().computed == 1
     assert project.gc(0).kept_bytes == 0

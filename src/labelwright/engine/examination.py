@@ -28,13 +28,18 @@ class Examination:
         self.complete: Callable[[Outcome], None] = lambda outcome: None
         """Adds the answers of sources that run on the driver, as a user's rules do."""
 
-    def over(self, items: Iterable[Item], total: int, step: str) -> Iterator[Outcome]:
-        """When an outcome is given, its picture's entries are in the cache."""
+    def over(
+        self, items: Iterable[Item], total: int, step: str, skipped: Callable[[], int] = int
+    ) -> Iterator[Outcome]:
+        """When an outcome is given, its picture's entries are in the cache.
+
+        `skipped` says how many of the `total` have so far been left out of `items`.
+        """
         self.progress(step, 0, total)
         for done, outcome in enumerate(self._executor.examine(items, total), start=1):
             self.commit(outcome.item.id, outcome.fresh)
             self.complete(outcome)
-            self.progress(step, done, total)
+            self.progress(step, done + skipped(), total)
             yield outcome
 
     def commit(self, item: str, fresh: dict[str, Arrays]) -> None:

@@ -1,11 +1,9 @@
 """A job: examine some pictures, resolve what was seen, and seal it as a run."""
 
-import hashlib
 import time
-from collections import Counter
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from datetime import UTC, datetime
 from importlib.metadata import version
 from statistics import fmean
@@ -15,8 +13,7 @@ import polars as pl
 
 from labelwright.core import pictures
 from labelwright.core.errors import LabelwrightError, PictureError
-from labelwright.core.evidence import Evidence
-from labelwright.core.files import as_text
+from labelwright.core.evidence import Evidence, SourceInfo
 from labelwright.core.items import Item
 from labelwright.core.labels import STATES
 from labelwright.core.ontology import ObjectClass, Ontology
@@ -25,7 +22,8 @@ from labelwright.core.progress import Progress
 from labelwright.engine.certifying import certificate, certified_scores
 from labelwright.engine.collect import as_evidence, learner_looks
 from labelwright.engine.crop_naming import CropNaming, reference_boxes
-from labelwright.engine.examination import Examination, in_parts
+from labelwright.engine.examination import Examination
+from labelwright.engine.gathering import Gathering
 from labelwright.engine.learning import Lesson, learn
 from labelwright.engine.lineup import Lineup
 from labelwright.engine.recipe import Recipe
@@ -33,32 +31,14 @@ from labelwright.engine.teaching import Teaching
 from labelwright.engine.worker import Outcome
 from labelwright.methods.checks import decide, required_checks
 from labelwright.methods.nearest_crops import renamed
-from labelwright.methods.operating_point import ScoreLevels
 from labelwright.methods.resolve import calibration_of, candidates
 from labelwright.sources.checkpoint import locate
 from labelwright.sources.dinov2 import CropEmbedder
 from labelwright.store.runs import Draft, Purpose, Run
 from labelwright.store.workspace import Workspace
 
-
-@dataclass
-class _Tally:
-    counts: Counter[str] = field(default_factory=Counter)
-    first_fault: str | None = None
-    item_digest: int = 0
-
-    def add(self, outcomes: Iterable[Outcome], computed: Container[str]) -> None:
-        for outcome in outcomes:
-            item = outcome.item
-            self.counts[
-                "failed" if outcome.faults else "computed" if item.id in computed else "cached"
-            ] += 1
-            self.counts["answered"] += "detector" in outcome.answers
-            # Exclusive or, so that the order in which pictures finish doesn't matter.
-            self.item_digest ^= int.from_bytes(hashlib.sha256(item.id.encode()).digest())
-            if outcome.faults and not self.first_fault:
-                fault = next(iter(outcome.faults.values()))
-                self.first_fault = f"{as_text(item.path or item.name)}: {fault}"
+# These act on candidates, so a change to them resolves nothing again.
+_DECIDING = {"threshold", "accept", "reject", "require", "precision"}
 
 
 class Job:
@@ -131,27 +111,21 @@ class Job:
         details: dict[str, Any],
         teaching: Teaching | None = None,
     ) -> Run:
-        started, tally, levels = time.monotonic(), _Tally(), ScoreLevels(self.classes)
-        teaching = teaching or Teaching()
+        started, teaching = time.monotonic(), teaching or Teaching()
         examination = Examination(self._workspace, self._worker, self._recipe, progress)
         with closing(examination), self._workspace.runs.draft() as draft:
             lesson = self._learn(examination, teaching)
             naming = self._naming(examination, lesson)
-            for outcomes in in_parts(examination.over(items, total, "Labelling")):
-                evidence, found = self._resolve(outcomes, lesson, naming)
-                tally.add(outcomes, examination.computed)
-                levels.add(found)
-                draft.append("looks", evidence.looks)
-                draft.append("claims", evidence.claims)
-                draft.append("labels", found)
+            sources = [*lesson.sources, *([naming.info] if naming else [])]
+            tally = Gathering(draft, examination, self.classes, self._identity(sources))
+            tally.gather(items, total, lambda outcomes: self._resolve(outcomes, lesson, naming))
             examination.trim()
             if not tally.counts["answered"]:
                 raise LabelwrightError(
                     f"No picture could be labelled; the first failure is {tally.first_fault}."
                 )
-            thresholds = levels.thresholds(self._policy, calibration_of(lesson.sources))
+            thresholds = tally.levels.thresholds(self._policy, calibration_of(lesson.sources))
             certified = self._certify(draft, thresholds, teaching)
-            sources = [*lesson.sources, *([naming.info] if naming else [])]
             manifest = {
                 **details,
                 "sealed": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -178,6 +152,14 @@ class Job:
                 "seconds": round(time.monotonic() - started, 2),
             }
             return self._workspace.runs.seal(draft, purpose, manifest)
+
+    def _identity(self, sources: Sequence[SourceInfo]) -> object:
+        return (
+            [asdict(source) for source in sources],
+            [entry.model_dump() for entry in self._ontology.classes],
+            self._asked,
+            self._policy.model_dump(exclude=_DECIDING),
+        )
 
     def _learn(self, examination: Examination, teaching: Teaching) -> Lesson:
         return learn(examination, teaching, self._ontology, self._policy)

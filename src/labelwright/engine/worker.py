@@ -9,12 +9,12 @@ from typing import Protocol
 
 from PIL import Image
 
-from labelwright.core import pictures
 from labelwright.core.arrays import Arrays, Ints
 from labelwright.core.detections import Detections
 from labelwright.core.errors import LabelwrightError, PictureError, one_line
 from labelwright.core.evidence import Role
-from labelwright.core.items import Item, content_id
+from labelwright.core.items import Item
+from labelwright.core.pictures import load_item
 from labelwright.engine.discovery import Discovery
 from labelwright.engine.refinement import Refinement, masks_at, near_twins, no_outlines, rows_of
 from labelwright.methods.assessment import worth_refining
@@ -59,17 +59,6 @@ class Entries(Protocol):
 
 class NoPixels(LabelwrightError):
     """Raised by a loader to give a picture up, so that it can be examined elsewhere."""
-
-
-def load_item(item: Item) -> Image.Image:
-    path = item.path
-    if path is None:
-        raise PictureError("its labels were added without the picture")
-    picture = pictures.load(path)
-    # Answers are cached under the content's id, so they must be about that content.
-    if content_id(path) != item.id:
-        raise PictureError("the file changed while it was being labelled")
-    return picture
 
 
 class _Picture:

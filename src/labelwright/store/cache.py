@@ -15,6 +15,8 @@ from labelwright.core.files import replacing
 
 # What a cut-off or garbled archive can raise.
 _DAMAGE = (OSError, ValueError, EOFError, KeyError, RuntimeError, zipfile.BadZipFile, zlib.error)
+FINISHED = "finished"
+"""The folder of `store.finished`, whose files are the last to be trimmed."""
 
 
 @dataclass(frozen=True)
@@ -58,8 +60,12 @@ class ArrayCache:
         kept = self.size()
         removed = freed = 0
         if kept > limit_bytes:
-            by_age = sorted((s.st_mtime_ns, s.st_size, path) for path, s in self._entries())
-            for _, size, path in by_age:
+            last = str(self.folder / FINISHED)
+            by_age = sorted(
+                (path.startswith(last), s.st_mtime_ns, s.st_size, path)
+                for path, s in self._entries()
+            )
+            for _, _, size, path in by_age:
                 if kept - freed <= limit_bytes:
                     break
                 Path(path).unlink(missing_ok=True)

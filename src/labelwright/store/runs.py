@@ -15,7 +15,7 @@ import polars as pl
 
 from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.evidence import ANSWERED, CLAIMS, LOOKS, Evidence, SourceInfo
-from labelwright.core.files import replacing
+from labelwright.core.files import flush_to_disk, replacing
 from labelwright.core.items import content_id
 from labelwright.core.labels import LABELS
 from labelwright.core.ontology import ObjectClass, Ontology
@@ -86,13 +86,19 @@ class Draft(_Tables):
         self.folder = folder
         self._written = dict.fromkeys(_SCHEMAS, 0)
 
-    def append(self, table: Table, part: pl.DataFrame) -> None:
-        self.rewrite(table, self._written[table], part)
+    def append(self, table: Table, part: pl.DataFrame | Path) -> Path:
+        """`part` is the rows, or a Parquet file of them."""
         self._written[table] += 1
+        return self.rewrite(table, self._written[table] - 1, part)
 
-    def rewrite(self, table: Table, number: int, part: pl.DataFrame) -> None:
-        with replacing(self.folder / f"{table}-{number:06d}.parquet") as path:
-            part.write_parquet(path)
+    def rewrite(self, table: Table, number: int, part: pl.DataFrame | Path) -> Path:
+        file = self.folder / f"{table}-{number:06d}.parquet"
+        with replacing(file, durable=False) as path:
+            if isinstance(part, Path):
+                shutil.copyfile(part, path)
+            else:
+                part.write_parquet(path)
+        return file
 
 
 class Runs:
@@ -111,6 +117,8 @@ class Runs:
 
     def seal(self, draft: Draft, purpose: Purpose, manifest: dict[str, Any]) -> Run:
         (run_id,) = self._db.execute("SELECT coalesce(max(id), 0) + 1 FROM runs").fetchone()
+        for part in draft.folder.iterdir():
+            flush_to_disk(part)
         hashes = {part.name: content_id(part) for part in sorted(draft.folder.iterdir())}
         record = {"run": run_id, "purpose": purpose, **manifest, "sha256_prefixes": hashes}
         with replacing(draft.folder / "manifest.json") as path:

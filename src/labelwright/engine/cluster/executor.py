@@ -13,9 +13,10 @@ from threadpoolctl import threadpool_limits
 from labelwright.core.compute import RaySettings
 from labelwright.core.errors import LabelwrightError, PictureError, one_line
 from labelwright.core.items import Item
+from labelwright.core.pictures import load_item
 from labelwright.engine.cluster.remote import RemoteWorker, Task, identity, model_files
 from labelwright.engine.recipe import Recipe
-from labelwright.engine.worker import Outcome, Worker, load_item
+from labelwright.engine.worker import Outcome, Worker
 
 # A picture that was in hand this often when a worker died is taken to be the cause.
 _MOST_DEATHS = 3

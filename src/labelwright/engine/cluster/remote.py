@@ -13,8 +13,9 @@ from threadpoolctl import threadpool_limits
 from labelwright.core.arrays import Arrays
 from labelwright.core.errors import LabelwrightError, PictureError
 from labelwright.core.items import Item
+from labelwright.core.pictures import load_item
 from labelwright.engine.recipe import Recipe
-from labelwright.engine.worker import NoPixels, Outcome, load_item
+from labelwright.engine.worker import NoPixels, Outcome
 from labelwright.methods.probe import Probe
 from labelwright.sources.checkpoint import Checkpoint, locate, model_files_in
 
