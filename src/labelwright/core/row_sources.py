@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, Self, overload
 
-from pydantic import Field, JsonValue, model_validator
+from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
 from labelwright.core.errors import listed
 from labelwright.core.sections import Listed, Section, Share
@@ -23,8 +23,14 @@ _KINDS = {
     "classifier": ("column", "map", "min_score"),
     "language_model": ("prompt", "endpoint", "orders", "max_tokens", *_ENDPOINT_ONLY),
     "features": ("column",),
+    "propagate": ("column", "backbone", "adapt", "neighbours", "temperature", "min_score"),
 }
 Names = Annotated[tuple[str, ...], Listed]
+PROPAGATION = "propagation"
+
+
+def _yes_is_auto(value: object) -> object:
+    return "auto" if str(value).lower() in ("true", "yes", "on") else value
 
 
 class SourceSettings(Section):
@@ -41,11 +47,18 @@ class SourceSettings(Section):
     language_model: str | None = None
     features: Names | None = Field(default=None, min_length=1)
     """Casts no vote: it lets the label model weigh what the votes say of similar rows."""
+    propagate: Annotated[Names | None, BeforeValidator(_yes_is_auto)] = Field(None, min_length=1)
+    """The kinds of features by which people's labels spread to similar rows, or `auto`."""
 
     label: str | None = None
     column: Names | None = None
     map: dict[str, str] = Field(default_factory=dict)
     min_score: Share = 0
+
+    backbone: str | None = None
+    adapt: bool = False
+    neighbours: int | None = Field(default=None, ge=1, le=200)
+    temperature: float | None = Field(default=None, gt=0)
 
     prompt: str | None = None
     orders: int = Field(default=2, ge=1)
@@ -69,7 +82,7 @@ class SourceSettings(Section):
 
     @property
     def title(self) -> str:
-        return self.name or str(getattr(self, self.kind))
+        return self.name or (PROPAGATION if self.propagate else str(getattr(self, self.kind)))
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:

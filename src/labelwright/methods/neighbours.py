@@ -14,7 +14,7 @@ from labelwright.methods.class_arrays import Features, checked_features
 
 Metric = Literal["cosine", "euclidean"]
 _TILE = 2048
-_STEP = "Finding neighbours"
+STEP = "Finding neighbours"
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,8 @@ class Neighbours:
     similarity: Floats
     """(N, k) the cosine, or minus half the squared distance. Higher is nearer."""
     metric: Metric
+    recall: float = 1.0
+    """The estimated share of the true neighbours that were found."""
 
     @property
     def distance(self) -> Floats:
@@ -43,7 +45,6 @@ def nearest(
 
     Exact, for dense or sparse features. There are fewer than `k` if there are too few rows.
     """
-    check_choice("metric", metric, ("cosine", "euclidean"))
     if k < 1:
         raise LabelwrightError(f"Cannot find {k} neighbours. Ask for one or more.")
     space = Space.of(features, metric)
@@ -67,6 +68,7 @@ class Space:
 
     @classmethod
     def of(cls, features: Features, metric: Metric, like: "Space | None" = None) -> "Space":
+        check_choice("metric", metric, ("cosine", "euclidean"))
         rows = checked_features(features)
         if like is not None and rows.shape[1] != like.rows.shape[1]:
             raise LabelwrightError(
@@ -111,7 +113,7 @@ class Best:
         self._floor = np.full(rows, -np.inf, np.float32)
 
     def offer(self, rows: Ints, candidates: Ints, tile: Floats) -> None:
-        """`tile` is (rows, candidates). Soon few of them pass a row's floor: only those are read."""
+        """`tile` is (rows, candidates). Soon few pass a row's floor, and only those are read."""
         if not self.k:
             return
         passing = tile > self._floor[rows, None]
@@ -159,7 +161,7 @@ def search_within(space: Space, rows: Ints, best: Best, progress: Progress = sil
             tile = part.similarity(space.part(earlier))
             best.offer(block, earlier, tile)
             best.offer(earlier, block, tile.T)
-        progress(_STEP, math.comb(number + 2, 2), math.comb(len(blocks) + 1, 2))
+        progress(STEP, math.comb(number + 2, 2), math.comb(len(blocks) + 1, 2))
 
 
 def search_between(asking: Space, rows: Ints, space: Space, candidates: Ints, best: Best) -> None:

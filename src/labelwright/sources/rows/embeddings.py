@@ -1,21 +1,23 @@
 """One vector a row, from a sentence encoder or from DINOv2. Each is computed once."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from labelwright.core.arrays import Floats
-from labelwright.core.errors import LabelwrightError
+from labelwright.core.errors import LabelwrightError, PictureError
 from labelwright.core.items import fingerprint
 from labelwright.core.progress import Progress
 from labelwright.sources.checkpoint import Checkpoint
 from labelwright.sources.loading import Lazy, library_versions
 from labelwright.sources.protocol import Runtime
-from labelwright.sources.rows.networks import Network
-from labelwright.sources.rows.protocol import PICTURE, TEXT
+from labelwright.sources.rows.networks import Network, row_picture
+from labelwright.sources.rows.protocol import IMAGE, PICTURE, TEXT
 from labelwright.store.cache import ArrayCache
 from labelwright.store.row_cache import RowCache
+from labelwright.training import byol_views
 
 _ROWS_AT_ONCE = 16
 
@@ -49,6 +51,39 @@ def embed(
                 stored.put(batch[seen], _pooled(network(), inputs))
             done += len(batch)
             progress("Computing features", done, total)
+    return stored.values.astype(np.float32)
+
+
+def embed_views(
+    rows: pl.DataFrame,
+    checkpoint: Checkpoint,
+    cache: ArrayCache,
+    runtime: Runtime,
+    progress: Progress,
+) -> Floats:
+    """(N, views, D) unit vectors of random views of each picture, or NaN if it cannot be read."""
+    if not checkpoint.model_type.startswith("dinov2"):
+        raise LabelwrightError(
+            f"Model {checkpoint.name} is not a DINOv2 model, so it cannot be adapted. "
+            "Name one as `backbone`, or take out `adapt`."
+        )
+    versions = library_versions("transformers")
+    key = fingerprint("views", byol_views.RECIPE, checkpoint.revision, versions)
+    blank = np.full((byol_views.VIEWS, checkpoint.config["hidden_size"]), np.nan, np.float16)
+    stored = RowCache(cache, key, rows, [PICTURE], blank)
+    network = Lazy(checkpoint, lambda: Network.load("AutoModel", checkpoint, runtime, True))
+    total = int((~stored.known).sum())
+    with stored.saving():
+        for done, batch in enumerate(stored.missing(1), 1):
+            path, content = rows[batch].select(IMAGE, PICTURE).row(0)
+            with suppress(PictureError):
+                rng = np.random.default_rng(int(fingerprint(content), 16))
+                views = byol_views.views(row_picture(path), rng)
+                pixels = network().preprocessor(
+                    views, do_resize=False, do_center_crop=False, return_tensors="pt"
+                )
+                stored.put(batch, _pooled(network(), pixels.to(network().model.device))[None])
+            progress("Computing features of views", done, total)
     return stored.values.astype(np.float32)
 
 

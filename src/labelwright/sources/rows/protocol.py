@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from labelwright.core.arrays import Bools, Ints
+from labelwright.core.arrays import Bools, Floats, Ints
 from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.ontology import name_key
 from labelwright.core.progress import Progress
@@ -41,6 +41,8 @@ class Answers:
     """(N,) the rows that were not answered from storage; None for all."""
     findings: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    shares: Floats | None = None
+    """(N, K) probabilities, from a source that has calibrated its own on people's labels."""
 
     @classmethod
     def abstaining(cls, rows: int) -> "Answers":

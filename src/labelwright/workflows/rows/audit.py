@@ -5,20 +5,22 @@ from typing import Any
 
 import polars as pl
 
-from labelwright.core.errors import LabelwrightError
+from labelwright.core.errors import LabelwrightError, check_choice
 from labelwright.core.progress import Progress, silent
+from labelwright.core.row_sources import PROPAGATION
 from labelwright.methods.agreement import answer_counts, fleiss_kappa
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
 from labelwright.workflows import answers
 from labelwright.workflows.rows.contents import all_rows, with_picture_ids
 from labelwright.workflows.rows.features import FeatureChoice
-from labelwright.workflows.rows.labels import machine_labels, overlaid
+from labelwright.workflows.rows.labels import HUMAN, machine_labels, overlaid
 from labelwright.workflows.rows.scoring import RowScores, scorable, score
-from labelwright.workflows.rows.suspects import find_suspects
-from labelwright.workflows.rows.training_rows import training_rows
+from labelwright.workflows.rows.suspects import find_suspects, find_suspects_by_propagation
+from labelwright.workflows.rows.training_rows import TrainingRows, training_rows
 
 _FEWEST_TO_CHECK = 20
+_CLASSIFIER = "classifier"
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,12 @@ def audit(
     *,
     run: int | None = None,
     against: int | None = None,
+    judge: str | None = None,
 ) -> RowsAudited:
+    """`judge` finds the suspects. The default is propagation where that is a source."""
+    spreads = any(source.propagate for source in workspace.file.settings.sources)
+    judge = judge or (PROPAGATION if spreads else _CLASSIFIER)
+    check_choice("judge", judge, (_CLASSIFIER, PROPAGATION))
     chosen = workspace.runs.latest() if run is None else workspace.runs.get(run)
     names, notes = workspace.ontology().names, list[str]()
     if len(names) < 2:
@@ -55,12 +62,19 @@ def audit(
     fields = with_picture_ids(workspace, all_rows(workspace), progress)
     labels = machine_labels(workspace, chosen, fields)
     rows = training_rows(fields, overlaid(labels, names), notes).taught_by_others()
+    if chosen and judge == PROPAGATION:
+        # Its own guesses would only vouch for the labels that they came from.
+        rows = rows.where((pl.col("origin") == HUMAN) | ~pl.col("id").is_in(_spread_alone(chosen)))
     found = None
     if rows.labels.height < _FEWEST_TO_CHECK:
         notes.append(f"Finding suspect labels needs {_FEWEST_TO_CHECK} labelled rows or more.")
     else:
         try:
-            found = find_suspects(workspace, rows, FeatureChoice(), 0, progress)
+            if judge == PROPAGATION:
+                everything = TrainingRows(fields, labels)
+                found = find_suspects_by_propagation(workspace, everything, rows, progress)
+            else:
+                found = find_suspects(workspace, rows, FeatureChoice(), 0, progress)
         except LabelwrightError as error:  # The error rates need no features, and still stand.
             notes.append(f"No search for suspect labels was made. {error}")
     shared = answers.reviewer_labels(workspace)
@@ -82,6 +96,15 @@ def audit(
         kappa=None if counts is None else fleiss_kappa(counts),
         notes=notes,
     )
+
+
+def _spread_alone(run: Run) -> pl.Series:
+    """One list, of the rows on which only propagation voted."""
+    kinds = pl.Series([source["kind"] for source in run.manifest["sources"]], dtype=pl.String)
+    claims = run.scan("claims").collect()
+    by_row = claims.select("row", own=kinds.gather(claims["source"]) == PROPAGATION).group_by("row")
+    ids = run.scan("labels").select("id").collect().to_series()
+    return ids.gather(by_row.agg(pl.col("own").all()).filter("own")["row"]).implode()
 
 
 def _drift(workspace: Workspace, run: Run, against: int | None) -> dict[str, int] | None:

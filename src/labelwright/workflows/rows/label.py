@@ -20,12 +20,14 @@ from labelwright.workflows.classes import Names, look_for
 from labelwright.workflows.rows import diagnostics
 from labelwright.workflows.rows.add import add_table
 from labelwright.workflows.rows.contents import all_rows, tables, with_picture_ids
-from labelwright.workflows.rows.labels import VOTES
+from labelwright.workflows.rows.labels import UNLABELLED, VOTES
 from labelwright.workflows.rows.layout import TableOptions
 from labelwright.workflows.rows.lineup import Given, line_up
 from labelwright.workflows.rows.people import with_people
 from labelwright.workflows.rows.reporting import Overview, overview
 from labelwright.workflows.rows.resolving import certificate_note, filled, resolve
+from labelwright.workflows.rows.roles import assign_roles
+from labelwright.workflows.rows.spreading import ask_for_propagation, propagation_sources
 from labelwright.workflows.rows.student import RowStudent
 from labelwright.workflows.rows.voting import Poll, take_poll
 
@@ -49,16 +51,23 @@ def label_rows(
     changes: Mapping[str, object],
     given: Given,
     progress: Progress,
+    *,
+    propagate: Names | None = None,
+    adapt: bool | None = None,
 ) -> RowsLabelled:
     """`table` is added first, unless it is None. `changes` are settings, and are saved."""
     started = time.monotonic()
     if classes is not None:
         look_for(workspace, classes)
     workspace.file.change(changes)
+    ask_for_propagation(workspace, propagate, adapt)
     notes = [] if table is None else add_table(workspace, table, TableOptions()).notes
     run = make_run(workspace, given, progress, notes)
+    result = overview(workspace, run)
+    if not result.sources and result.states[UNLABELLED]:
+        result.notes.append("To spread people's labels to similar rows, add `--propagate auto`.")
     return RowsLabelled(
-        **vars(overview(workspace, run)),
+        **vars(result),
         **run.manifest["coverage"],
         seconds=round(time.monotonic() - started, 2),
     )
@@ -80,6 +89,8 @@ def make_run(
         raise LabelwrightError("Name at least two classes, such as --classes ham,spam.")
     rows = with_picture_ids(workspace, all_rows(workspace), progress)
     sources, people = line_up(workspace, rows.columns, given), with_people(workspace, rows)
+    roles = assign_roles(workspace, rows, people)
+    sources += propagation_sources(workspace, rows, people, roles.teaching)
     workspace.save_settings()
     last = workspace.runs.latest()
     counted = set(last.manifest["tables"].values()) if last else set()
@@ -94,7 +105,7 @@ def make_run(
         first = _failures(poll, rows)[0]
         raise LabelwrightError(f"{first['source']} failed on every row: {first['reason']}.")
 
-    resolved = resolve(workspace, rows, people, poll, progress)
+    resolved = resolve(workspace, rows, people, roles, poll, progress)
     found = diagnostics.diagnose(poll, resolved.model, names)
     notes = [*notes, *_edited_files(workspace), *poll.notes, *resolved.notes]
     notes += diagnostics.source_notes(found)

@@ -13,11 +13,10 @@ from labelwright.core.policy import Policy
 from labelwright.core.progress import Progress
 from labelwright.methods.certification import certify
 from labelwright.store.workspace import Workspace
-from labelwright.workflows import answers
 from labelwright.workflows.rows.contents import units
 from labelwright.workflows.rows.labels import FAILED, STUDENT, UNLABELLED, VOTES, as_labels
 from labelwright.workflows.rows.likeness import likeness_of
-from labelwright.workflows.rows.people import REVIEW
+from labelwright.workflows.rows.roles import Roles
 from labelwright.workflows.rows.voting import Poll
 
 if TYPE_CHECKING:
@@ -36,14 +35,17 @@ class Resolved:
 
 
 def resolve(
-    workspace: Workspace, rows: pl.DataFrame, people: pl.DataFrame, poll: Poll, progress: Progress
+    workspace: Workspace,
+    rows: pl.DataFrame,
+    people: pl.DataFrame,
+    roles: Roles,
+    poll: Poll,
+    progress: Progress,
 ) -> Resolved:
     policy, classes = workspace.file.settings.policy, ClassNames(workspace.ontology())
     voted, gold = poll.rows_in(poll.claims), people["gold"].to_numpy()
     human = classes.numbers(people["human"], "A human label")
-    # A certificate needs labels that were picked at random, and that the model has not seen.
-    held_out = _picked_at_random(workspace, people) & (policy.precision is not None)
-    taught = (human >= 0) & ~held_out & voted & policy.learn
+    taught = roles.teaching & (voted | bool(poll.shares))
     shares = np.full((rows.height, len(classes.names)), np.nan)
     model, likeness, notes = None, None, []
     if voted.any():
@@ -59,7 +61,7 @@ def resolve(
         likeness = likeness_of(workspace, rows, voted, fitted, progress)
         model = LabelModel(len(classes.names)).fit(
             poll.votes(fitted),
-            np.where(taught, human, NO_CLASS)[fitted],
+            np.where(taught & voted, human, NO_CLASS)[fitted],
             features=likeness.matrix[fitted] if likeness else None,
             families=[card.family for card in poll.cards],
         )
@@ -68,11 +70,15 @@ def resolve(
             alike = likeness.described
             shares[alike] = model.predict_proba(poll.votes(alike), features=likeness.matrix[alike])
             notes.append(f"Similar rows were weighed too, by {' and '.join(likeness.kinds)}.")
+    # A vote has lost how sure its source was. With no other vote to weigh, that is all there is.
+    for source, own in poll.shares.items():
+        alone = poll.lone_votes(source)
+        shares[alone] = own[alone]
 
     threshold, certificate = policy.accept, None
     if policy.precision is not None:
         truth = np.where(gold, classes.numbers(people["truth"], "A gold label"), human)
-        sample = held_out & voted
+        sample = roles.held_out & voted
         found = certify(
             shares[sample].max(axis=1),
             shares[sample].argmax(axis=1) == truth[sample],
@@ -140,17 +146,3 @@ def _decided(
         reason=pl.when(passes).then(pl.lit(reasons[0])).when(~passes).then(pl.lit(reasons[1])),
         origin=pl.when(passes.is_not_null()).then(pl.lit(origin)),
     )
-
-
-def _picked_at_random(workspace: Workspace, people: pl.DataFrame) -> Bools:
-    """An added table is taken to be a random sample. A row picked for its doubt is not one.
-
-    The audit sample serves too: a certificate is a test, and changes no row's label.
-    """
-    picks = answers.answered_picks(workspace)
-    drawn, audited = (
-        pl.col("id").is_in(picks.filter(strategy=name)["item"].implode())
-        for name in ("random", "audit")
-    )
-    fair = pl.col("human").is_not_null() & ((pl.col("by") != REVIEW) | drawn)
-    return people.select(fair | (pl.col("truth").is_not_null() & audited)).to_series().to_numpy()

@@ -7,11 +7,15 @@ import polars as pl
 
 from labelwright.core.arrays import Floats
 from labelwright.core.class_names import ClassNames, named
+from labelwright.core.errors import LabelwrightError
 from labelwright.core.progress import Progress
+from labelwright.core.row_sources import SourceSettings
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.rows.contents import tables, units
 from labelwright.workflows.rows.features import FeatureChoice, Features
 from labelwright.workflows.rows.labels import probability_columns
+from labelwright.workflows.rows.placing import place_rows
+from labelwright.workflows.rows.roles import gold_or_copy
 from labelwright.workflows.rows.training_rows import TrainingRows
 
 
@@ -30,7 +34,6 @@ def find_suspects(
     workspace: Workspace, rows: TrainingRows, choice: FeatureChoice, seed: int, progress: Progress
 ) -> Suspects:
     """Predictions that came with their human labels save the folds."""
-    from labelwright.methods.label_errors import find_label_errors, transition_matrix
     from labelwright.training.end_model import out_of_fold
 
     classes = ClassNames(workspace.ontology())
@@ -52,6 +55,35 @@ def find_suspects(
             seed=seed,
             progress=progress,
         )
+    return _judged(labels, beliefs, classes, origin)
+
+
+def find_suspects_by_propagation(
+    workspace: Workspace, everything: TrainingRows, checked: TrainingRows, progress: Progress
+) -> Suspects:
+    """Each `checked` label is judged by those near it, on the graph of `everything`."""
+    from labelwright.methods.propagation import propagate
+
+    classes = ClassNames(workspace.ontology())
+    asked = (source for source in workspace.file.settings.sources if source.propagate)
+    settings = next(asked, SourceSettings(propagate=("auto",)))
+    apart = gold_or_copy(everything.fields, everything.labels["gold"]).to_numpy()
+    placed = place_rows(workspace, settings, everything.fields, apart, progress)
+    ids = everything.labels.filter(placed.usable).select("id")
+    labels = ids.join(checked.labels, "id", "left", maintain_order="left")
+    numbers = classes.numbers(labels["label"], "A label")
+    groups = units(everything.fields)[placed.usable]
+    found = propagate(placed.graph, numbers, len(classes.names), groups=groups, progress=progress)
+    judged = (numbers >= 0) & np.isfinite(found.unaided[:, 0])
+    if not judged.any():
+        raise LabelwrightError("No labelled row has another near it. Label more rows.")
+    origin = f"propagation over {'+'.join(placed.kinds)}"
+    return _judged(labels.filter(judged), found.unaided[judged], classes, origin)
+
+
+def _judged(labels: pl.DataFrame, beliefs: Floats, classes: ClassNames, origin: str) -> Suspects:
+    from labelwright.methods.label_errors import find_label_errors, transition_matrix
+
     numbers = classes.numbers(labels["label"], "A label")
     errors = find_label_errors(numbers, beliefs)
     flagged = labels.select(

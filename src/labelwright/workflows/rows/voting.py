@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from labelwright.core.arrays import Bools, Ints
+from labelwright.core.arrays import Bools, Floats, Ints
 from labelwright.core.class_names import ClassNames
 from labelwright.core.evidence import ABSTAINED as SILENT
 from labelwright.core.evidence import ANSWERED
@@ -43,6 +43,8 @@ class Poll:
     looks: pl.DataFrame = field(default_factory=LOOKS.to_frame)
     findings: dict[str, dict[str, Any]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    shares: dict[int, Floats] = field(default_factory=dict)
+    """By source, for those that give calibrated probabilities."""
 
     def votes(self, among: Bools | None = None) -> "Votes":
         """For the label models; of the chosen rows alone, numbered afresh."""
@@ -63,6 +65,11 @@ class Poll:
 
     def rows_in(self, part: pl.DataFrame) -> Bools:
         return np.bincount(part["row"].to_numpy(), minlength=len(self.computed)) > 0
+
+    def lone_votes(self, source: int) -> Ints:
+        """The rows on which it voted and no other source did."""
+        alone = self.claims.filter(pl.col("row").is_unique(), source=source)
+        return alone["row"].to_numpy()
 
     @property
     def failures(self) -> pl.DataFrame:
@@ -117,6 +124,8 @@ def _add_answers(poll: Poll, card: SourceCard, answers: Answers) -> None:
         table(CLAIMS, {"row": voted, "class": answers.votes[voted]}, own)
     )
     poll.looks = poll.looks.vstack(table(LOOKS, looks, own))
+    if answers.shares is not None:
+        poll.shares[len(poll.cards)] = answers.shares
     poll.cards.append(card)
     poll.computed |= True if answers.computed is None else answers.computed
     poll.findings[card.name] = answers.findings
