@@ -1,0 +1,10 @@
+"""How a contract reports a breach. Unlike `assert`, these also work under `python -O`."""
+
+
+def require(kept: object, breach: str) -> None:
+    if not kept:
+        raise AssertionError(breach)
+
+
+def require_same(what: str, found: object, expected: object) -> None:
+    require(found == expected, f"{what}: expected {expected!r}, found {found!r}.")
