@@ -128,6 +128,7 @@ def export(
     test: Annotated[float | None, option("The test share. Default: 0.", metavar="X")] = None,
     seed: Annotated[int | None, option("The splits' seed. Default: 0.", metavar="N")] = None,
     no_pictures: Annotated[bool, option("Write the labels alone.", "--no-pictures")] = False,
+    crops: Annotated[bool, option("Also crop each box that has text.", "--crops")] = False,
     dry_run: Annotated[
         bool, option("Show the jobs and their time; run none.", "--dry-run")
     ] = False,
@@ -159,6 +160,7 @@ def export(
             test=test,
             seed=seed,
             pictures=not no_pictures,
+            crops=crops,
             dry_run=dry_run,
             overwrite=overwrite,
             columns=columns,

@@ -110,6 +110,7 @@ class Datasets(Base):
         test: float | None = None,
         seed: int | None = None,
         pictures: bool = True,
+        crops: bool = False,
         dry_run: bool = False,
         overwrite: bool = False,
         columns: Names | None = None,
@@ -121,14 +122,14 @@ class Datasets(Base):
         """
         scope = Scope(classes, tasks, datasets, only, mapping, run, rejected=all)
         options = export.ExportOptions(
-            (format or "coco").lower(), gaps, unresolved, pictures, dry_run, overwrite
+            (format or "coco").lower(), gaps, unresolved, pictures, dry_run, overwrite, crops
         )
         splitting, folder = Splitting(val, test, seed), Path(out).expanduser()
         with open_workspace(self.folder, "write") as workspace:
             workspace.file.override(executor=executor)
             if is_table_project(workspace):
                 only_for("boxes", gaps=gaps, classes=classes, tasks=tasks, datasets=datasets)
-                only_for("boxes", dry_run=dry_run, executor=executor)
+                only_for("boxes", dry_run=dry_run, crops=crops, executor=executor)
                 table = TableExport(
                     format, columns, unresolved, only, mapping, run, splitting, overwrite
                 )

@@ -13,6 +13,7 @@ from labelwright.core.batch import BY_MACHINE
 from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.core.files import EXPORT_MANIFEST, as_text
 from labelwright.core.progress import Progress
+from labelwright.formats.crops import write_crops
 from labelwright.store.workspace import Workspace
 from labelwright.workflows import scanning
 from labelwright.workflows.compiling import (
@@ -38,6 +39,7 @@ class ExportOptions:
     pictures: bool = True
     dry_run: bool = False
     overwrite: bool = False
+    crops: bool = False
 
 
 def export(
@@ -75,6 +77,9 @@ def export(
         written = formats.write(
             compiled.dataset, draft, options.format, pictures=options.pictures, progress=progress
         )
+        if options.crops:
+            count = write_crops(compiled.dataset, draft, progress)
+            written.notes.append(f"Crops with their text, in crops/: {count}.")
         result = _summary(compiled, out, options, written.notes)
         result = replace(result, images=written.pictures)
         _write_manifest(draft, result, compiled, selection, splitting, unresolved)

@@ -110,7 +110,10 @@ def _contradicted(own: Opinion, other: Opinion) -> Bools:
     denied = np.array([m.name in other.complete and not m.ignore for m in own.boxes], bool)
     denied |= matched(own.boxes, other.rejected, REJECTED_IOU)
     denied |= matched(own.boxes, other.boxes, SAME_BOX_IOU, same_class=False)
-    return denied & ~_paired(own.boxes, other.boxes)
+    texts = [np.array([mark.text or "" for mark in one.boxes], object) for one in (own, other)]
+    differ = (texts[0][:, None] != texts[1]) & (texts[0][:, None] != "") & (texts[1] != "")
+    misread = (differ & (overlaps(own.boxes, other.boxes) >= SAME_OBJECT_IOU)).any(axis=1)
+    return (denied & ~_paired(own.boxes, other.boxes)) | misread
 
 
 def _reconcile(opinions: Sequence[Opinion]) -> Settled:

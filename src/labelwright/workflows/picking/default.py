@@ -5,6 +5,7 @@ import polars as pl
 
 from labelwright.core.batch import positions
 from labelwright.core.errors import LabelwrightError
+from labelwright.workflows.picking.pages import doubtful_pages
 from labelwright.workflows.picking.picture_units import PictureUnits
 from labelwright.workflows.picking.pool import NothingToGoBy, Pool, as_picks
 from labelwright.workflows.picking.row_units import RowUnits
@@ -17,6 +18,8 @@ _MOST_PICTURES_TO_SPREAD = 500
 
 
 def auto(pool: Pool, budget: int, generator: np.random.Generator) -> pl.DataFrame:
+    if pool.workspace.file.settings.regions and not is_table_project(pool.workspace):
+        return doubtful_pages(pool, budget, generator)
     return (_rows if is_table_project(pool.workspace) else _pictures)(pool, budget, generator)
 
 
