@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from labelwright.core.arrays import Floats, Ints
+from labelwright.core.arrays import Floats
 from labelwright.core.errors import LabelwrightError, check_choice
 from labelwright.core.progress import Progress, silent
 from labelwright.methods.class_arrays import (
@@ -12,6 +12,7 @@ from labelwright.methods.class_arrays import (
     checked_labels,
     checked_probabilities,
 )
+from labelwright.methods.folds import deal_folds
 from labelwright.methods.label_errors import find_label_errors, transition_matrix
 from labelwright.training.classifier import Classifier
 
@@ -81,7 +82,7 @@ def out_of_fold(
     matrix = checked_features(features)
     given = checked_labels(labels, matrix.shape[0], n_classes)
     targets = np.eye(n_classes or max(given.max(initial=0) + 1, 2))[given]
-    fold = _folds(given, groups, folds, seed)
+    fold = deal_folds(given, groups, folds, seed)
     beliefs = np.empty(targets.shape)
     numbers = np.unique(fold)
     for done, number in enumerate(numbers):
@@ -90,25 +91,6 @@ def out_of_fold(
         beliefs[held] = classifier.predict_proba(matrix[held])
         progress("Cross-validating", done + 1, len(numbers))
     return beliefs
-
-
-def _folds(labels: Ints, groups: ArrayLike | None, folds: int, seed: int) -> Ints:
-    """Each item's fold. Groups are dealt out class by class, so that rare classes spread evenly."""
-    names = np.arange(len(labels)) if groups is None else np.asarray(groups)
-    if names.shape != labels.shape:
-        raise LabelwrightError(
-            f"The groups have shape {names.shape} for {len(labels)} items. Give one each."
-        )
-    distinct, group = np.unique(names, return_inverse=True)
-    label = np.full(len(distinct), -1)
-    np.maximum.at(label, group, labels)
-    if min(folds, (label >= 0).sum()) < 2:
-        raise LabelwrightError(
-            f"Cannot cross-validate {(label >= 0).sum()} labelled items or groups in {folds} "
-            "folds. Give at least 2 of each."
-        )
-    order = np.lexsort((np.random.default_rng(seed).random(len(label)), label))
-    return (np.argsort(order) % folds)[group]
 
 
 def _checked_weights(weights: ArrayLike | None, n_items: int) -> Floats:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from labelwright.core.arrays import Floats, Ints
 from labelwright.core.errors import check_choice
@@ -56,6 +57,13 @@ def fit_member(
     most = _MOST_LEAVES if len(labels) > _MOST_LEAVES else None
     trees = kind(_TREES, min_samples_leaf=int(setting), max_leaf_nodes=most, random_state=seed)
     return trees.fit(features, labels, weights)
+
+
+def rescaled(features: Features, centre: Floats, scale: Floats) -> Features:
+    """Other rows, as `scaled` prepared those for which it gave this centre and scale."""
+    if sparse.issparse(features):
+        return (features @ sparse.diags_array(1 / scale)).astype(np.float32)
+    return ((features - centre) / scale).astype(np.float32)
 
 
 def beliefs(model: Any, features: Features, n_classes: int) -> Floats:

@@ -40,7 +40,7 @@ def like_the_examples(pool: Pool, budget: int, generator: np.random.Generator) -
         refuse_boxes_of_rows(pool)
         units = RowUnits(pool, 0, generator)
         rows = _example_rows(pool, units.every_row, examples)
-        vectors, own = units.encoded(rows), rows["id"]
+        vectors, own = units.space.placed(rows), rows["id"]
     else:
         survey = Survey(pool, pool.items.height)
         found = [_example_pictures(survey, example) for example in examples]

@@ -9,13 +9,12 @@ import polars as pl
 
 from labelwright.core.arrays import Floats
 from labelwright.core.batch import positions
-from labelwright.core.errors import LabelwrightError
 from labelwright.sources.rows.protocol import IMAGE
-from labelwright.training.row_encoders import NoFeatures
 from labelwright.workflows.picking.pool import NothingToGoBy, Pool
+from labelwright.workflows.picking.row_space import RowSpace
 from labelwright.workflows.picking.units import Classified
 from labelwright.workflows.rows.contents import all_rows, with_picture_ids
-from labelwright.workflows.rows.features import FeatureChoice, Features
+from labelwright.workflows.rows.features import FeatureChoice
 from labelwright.workflows.rows.labels import VOTES, machine_labels, probability_columns
 from labelwright.workflows.rows.student import RowStudent
 from labelwright.workflows.rows.training_rows import training_rows
@@ -47,7 +46,7 @@ class RowUnits(Classified):
 
     @property
     def features(self) -> Any:
-        return self._scaled[0]
+        return self.space.matrix
 
     @cached_property
     def probabilities(self) -> Floats:
@@ -100,18 +99,11 @@ class RowUnits(Classified):
         second, first = np.partition(self.probabilities, -2, axis=1)[:, -2:].T
         return first / (first + second) - 0.5 if threshold is None else first - threshold
 
-    def encoded(self, rows: pl.DataFrame) -> Any:
-        """Other rows, in the space of `features`."""
-        from scipy import sparse
-
-        matrix, usable = self._encoder.encode(self.pool.workspace, rows, self.pool.progress)
-        if not usable.all():
-            blank = rows["id"].filter(~usable)[0]
-            raise LabelwrightError(f"Row {blank!r} has nothing to compare. Choose another example.")
-        _, centre, scale = self._scaled
-        if sparse.issparse(matrix):
-            return matrix @ sparse.diags_array(1 / scale)
-        return (matrix - centre) / scale
+    @cached_property
+    def space(self) -> RowSpace:
+        """Of the student's kinds of feature, since the user chose those."""
+        choice = self._student.features.choice if self._student else FeatureChoice()
+        return RowSpace(self.pool, self._rows.fields, choice)
 
     @cached_property
     def _student(self) -> RowStudent | None:
@@ -122,30 +114,3 @@ class RowUnits(Classified):
     def _by_student(self) -> Floats:
         assert self._student
         return self._student.predict(self.pool.workspace, self._rows.fields, self.pool.progress)
-
-    @cached_property
-    def _encoder(self) -> Features:
-        """The student's kinds of feature, since the user chose those."""
-        choice = self._student.features.choice if self._student else FeatureChoice()
-        try:
-            return Features.fit(self.pool.workspace, self._rows.fields, choice)
-        except NoFeatures:
-            raise NothingToGoBy("text, pictures or columns that describe the rows") from None
-
-    @cached_property
-    def _scaled(self) -> tuple[Any, Floats, Floats]:
-        """A row with nothing readable lies at the origin."""
-        from scipy import sparse
-
-        from labelwright.methods.feature_scaling import scaled
-
-        workspace, progress = self.pool.workspace, self.pool.progress
-        matrix, usable = self._encoder.encode(workspace, self._rows.fields, progress)
-        if not usable.any():
-            raise NothingToGoBy("rows whose text, picture or columns can be read")
-        matrix, centre, scale = scaled(matrix)
-        if not usable.all():
-            matrix = (
-                sparse.eye_array(len(usable), dtype=np.float32, format="csc")[:, usable] @ matrix
-            )
-        return (sparse.csr_array(matrix) if sparse.issparse(matrix) else matrix), centre, scale

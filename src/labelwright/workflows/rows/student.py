@@ -19,6 +19,7 @@ from labelwright.workflows.rows.features import Features
 
 if TYPE_CHECKING:
     from labelwright.training.classifier import Classifier
+    from labelwright.training.committee import Stack
 
 _RECORD, _WEIGHTS = "student.json", "classifier.safetensors"
 _ROWS_AT_ONCE = 50_000
@@ -41,7 +42,7 @@ class RowStudent:
         record = json.loads((folder / _RECORD).read_bytes())
         return cls(folder, **record | {"features": Features(record["features"])})
 
-    def save(self, workspace: Workspace, classifier: "Classifier") -> None:
+    def save(self, workspace: Workspace, classifier: "Classifier | Stack") -> None:
         record = {"classes": self.classes, "taught": self.taught, "card": self.card}
         classifier.save(self.folder / _WEIGHTS)
         with replacing(self.folder / _RECORD) as draft:
@@ -54,7 +55,9 @@ class RowStudent:
     def predict(self, workspace: Workspace, rows: pl.DataFrame, progress: Progress) -> Floats:
         """(N, K), with NaN for a row that has none of its features."""
         from labelwright.training.classifier import Classifier
+        from labelwright.training.committee import Stack
 
+        kind = Stack if "members" in self.card else Classifier
         read = [PICTURE if column == IMAGE else column for column in self.features.columns]
         blank = np.full(len(self.classes), np.nan, np.float32)
         cache = RowCache(workspace.cache, f"student {self.folder.name}", rows, read, blank)
@@ -62,6 +65,6 @@ class RowStudent:
             for batch in cache.missing(_ROWS_AT_ONCE):
                 matrix, usable = self.features.encode(workspace, rows[batch], progress)
                 if usable.any():
-                    classifier = Classifier.load(self.folder / _WEIGHTS)
+                    classifier = kind.load(self.folder / _WEIGHTS)
                     cache.put(batch[usable], classifier.predict_proba(matrix))
         return cache.values

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -13,6 +14,7 @@ from labelwright.sources.rows.protocol import TEXT
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.rows import diagnostics
+from labelwright.workflows.rows.committee import MODELS, NETWORK, Member, fit_committee
 from labelwright.workflows.rows.contents import (
     all_rows,
     stale_votes_notes,
@@ -35,6 +37,10 @@ from labelwright.workflows.rows.student import RowStudent
 from labelwright.workflows.rows.suspects import find_suspects
 from labelwright.workflows.rows.training_rows import BEST_GUESS, TrainingRows, training_rows
 
+if TYPE_CHECKING:
+    from labelwright.training.classifier import Classifier
+    from labelwright.training.committee import Stack
+
 
 @dataclass(frozen=True)
 class Lesson:
@@ -44,6 +50,7 @@ class Lesson:
     only: str | None = None
     unresolved: str = BEST_GUESS
     seed: int = 0
+    model: str | None = None
 
 
 @dataclass(frozen=True)
@@ -58,6 +65,8 @@ class RowsTrained:
     features: list[str]
     columns: list[str]
     loss: str
+    members: list[Member]
+    """What `--model` tuned. Empty for the network."""
     filled: int
     """Rows with no vote that it has now labelled."""
     run: int
@@ -72,6 +81,9 @@ def train_rows(workspace: Workspace, lesson: Lesson, progress: Progress) -> Rows
 
     started, loss = time.monotonic(), lesson.loss or LOSSES[0]
     check_choice("loss", loss, LOSSES)
+    check_choice("model", model := lesson.model or NETWORK, MODELS)
+    if lesson.loss and model != NETWORK:
+        raise LabelwrightError(f"--loss is for the network, not for --model {model}. Leave it out.")
     run, names, notes = run_to_learn_from(workspace, progress), workspace.ontology().names, []
     fields = with_picture_ids(workspace, all_rows(workspace), progress)
     labels = current_labels(workspace, run, fields)
@@ -99,9 +111,16 @@ def train_rows(workspace: Workspace, lesson: Lesson, progress: Progress) -> Rows
         rows = rows.where(pl.Series(usable))
         _check_classes(rows, names, [])
     targets = rows.labels.select(probability_columns(names)).to_numpy()
-    classifier = fit_classifier(matrix, targets, loss=loss, seed=lesson.seed, progress=progress)
+    classifier: Classifier | Stack
+    members: list[Member] = []
+    if model == NETWORK:
+        classifier = fit_classifier(matrix, targets, loss=loss, seed=lesson.seed, progress=progress)
+    else:
+        units, loss = rows.labels["unit"].to_numpy(), model
+        classifier, members = fit_committee(model, matrix, targets, units, lesson.seed, progress)
     taught = rows.labels.filter(origin=HUMAN)["id"].to_list()
     card = {"run": run.id, "features": list(features.learnt), "loss": loss, "seed": lesson.seed}
+    card |= {} if model == NETWORK else {"members": [member.name for member in members]}
     student = RowStudent(tables(workspace).new_folder(), names, features, taught, card)
     student.save(workspace, classifier)
 
@@ -118,6 +137,7 @@ def train_rows(workspace: Workspace, lesson: Lesson, progress: Progress) -> Rows
         features=list(features.learnt),
         columns=features.columns,
         loss=loss,
+        members=members,
         filled=result.origins[STUDENT],
         run=result.run,
         model=as_text(student.folder),

@@ -1,0 +1,87 @@
+"""Fitted members as plain arrays, so that saving one needs no pickle."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.special import softmax
+
+from labelwright.core.arrays import Arrays, Floats
+from labelwright.methods.class_arrays import Features
+
+_LEAF = -1
+
+
+def frozen(name: str, model: Any) -> Arrays:
+    """`model` is from `fit_member`."""
+    if name == "linear":
+        arrays = _linear(model)
+    elif name == "kernel":
+        similarities, arrays = model[0], _linear(model[1])
+        landmarks = sparse.csr_array(similarities.components_)
+        arrays["weights"] = similarities.normalization_.T @ arrays["weights"]
+        arrays |= {part: getattr(landmarks, part) for part in ("data", "indices", "indptr")}
+        arrays["gamma"] = np.array([similarities.gamma])
+    else:
+        arrays = _trees([estimator.tree_ for estimator in model.estimators_])
+    return arrays | {"classes": model.classes_}
+
+
+def predicted(arrays: Arrays, features: Features, n_classes: int) -> Floats:
+    """(N, K), as the member itself would give."""
+    shares = np.zeros((features.shape[0], n_classes))
+    if "roots" in arrays:
+        shares[:, arrays["classes"]] = _from_trees(arrays, features)
+    else:
+        inputs = _similarities(arrays, features) if "gamma" in arrays else features
+        shares[:, arrays["classes"]] = softmax(inputs @ arrays["weights"] + arrays["bias"], axis=1)
+    return shares
+
+
+def _linear(model: Any) -> Arrays:
+    weights, bias = model.coef_.T, model.intercept_
+    if len(bias) == 1:  # Two classes share one column, for the second.
+        weights, bias = np.hstack([0 * weights, weights]), np.array([0, bias[0]])
+    return {"weights": weights, "bias": bias}
+
+
+def _similarities(arrays: Arrays, features: Features) -> Floats:
+    from sklearn.metrics.pairwise import rbf_kernel
+
+    shape = (len(arrays["weights"]), features.shape[1])
+    landmarks = sparse.csr_array((arrays["data"], arrays["indices"], arrays["indptr"]), shape)
+    alike = landmarks if sparse.issparse(features) else landmarks.toarray()
+    return rbf_kernel(features, alike, gamma=float(arrays["gamma"][0]))
+
+
+def _trees(trees: list[Any]) -> Arrays:
+    roots = np.cumsum([0, *(tree.node_count for tree in trees[:-1])])
+    children = [np.column_stack([tree.children_left, tree.children_right]) for tree in trees]
+    shifted = [
+        np.where(c == _LEAF, _LEAF, c + root) for c, root in zip(children, roots, strict=True)
+    ]
+    columns, column = np.unique(
+        np.concatenate([tree.feature for tree in trees]).clip(0), return_inverse=True
+    )
+    return {
+        "roots": roots,
+        "children": np.vstack(shifted).astype(np.int32),
+        "columns": columns,
+        "column": column.astype(np.int32),
+        "threshold": np.concatenate([tree.threshold for tree in trees]),
+        "shares": np.vstack([tree.value[:, 0] for tree in trees]).astype(np.float32),
+    }
+
+
+def _from_trees(arrays: Arrays, features: Features) -> Floats:
+    """Every row walks every tree at once, a level a step."""
+    values = features[:, arrays["columns"]]
+    values = values.toarray() if sparse.issparse(values) else values
+    children, trees = arrays["children"], len(arrays["roots"])
+    nodes = np.tile(arrays["roots"], len(values))
+    walking = np.arange(len(nodes))
+    while len(walking := walking[children[nodes[walking], 0] != _LEAF]):
+        at = nodes[walking]
+        goes_right = values[walking // trees, arrays["column"][at]] > arrays["threshold"][at]
+        nodes[walking] = children[at, goes_right.astype(np.intp)]
+    return arrays["shares"][nodes].reshape(len(values), trees, -1).mean(axis=1)
