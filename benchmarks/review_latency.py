@@ -104,7 +104,7 @@ def main() -> None:
     if not folder.exists():
         build(folder, options.pictures)
     started = time.monotonic()
-    Project(folder).pick(options.queue, replace=True)
+    Project(folder).pick(options.queue, strategy="random", replace=True)
     print(f"Picked {options.queue:,} of {options.pictures:,} in {time.monotonic() - started:.1f} s")
 
     command = shutil.which("labelwright", path=Path(sys.executable).parent)

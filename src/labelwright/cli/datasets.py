@@ -202,6 +202,13 @@ def train(
             metavar="NAME",
         ),
     ] = None,
+    model: Annotated[
+        str | None,
+        option(
+            "Rows: network (default), or committee, linear, forest, extra-trees or kernel, tuned.",
+            metavar="NAME",
+        ),
+    ] = None,
     drop_flagged: Annotated[
         bool, option("Rows: leave out the labels that audit suspects.", "--drop-flagged")
     ] = False,
@@ -239,6 +246,7 @@ def train(
     }
     one = _given(gaps=gaps, unresolved=unresolved, only=only, name=name, onnx=onnx)
     one |= _given(features=features, columns=columns, loss=loss, drop_flagged=drop_flagged or None)
+    one |= _given(model=model)
     several = _given(
         sets=sets, thresholds=thresholds, seeds=seeds, pick_threshold=pick_threshold or None
     )

@@ -157,6 +157,7 @@ class Datasets(Base):
         columns: Names | None = None,
         loss: str | None = None,
         drop_flagged: bool = False,
+        model: str | None = None,
     ) -> TrainResult | RowsTrained:
         """Train a student with the partial loss, score it on gold, and register it.
 
@@ -169,12 +170,12 @@ class Datasets(Base):
                 only_for("boxes", gaps=gaps != "partial", classes=classes, tasks=tasks, map=mapping)
                 only_for("boxes", datasets=datasets, epochs=epochs, picture_size=picture_size)
                 only_for("boxes", name=name, onnx=onnx)
-                model = None if backbone is None else self._model(backbone)
-                choice = FeatureChoice(features, columns, model)
-                lesson = Lesson(choice, loss, drop_flagged, only, unresolved, seed)
+                encoder = None if backbone is None else self._model(backbone)
+                choice = FeatureChoice(features, columns, encoder)
+                lesson = Lesson(choice, loss, drop_flagged, only, unresolved, seed, model)
                 return train_rows(workspace, lesson, self._progress)
             only_for("tables", features=features, columns=columns, loss=loss)
-            only_for("tables", drop_flagged=drop_flagged)
+            only_for("tables", model=model, drop_flagged=drop_flagged)
             classroom = self._classroom(workspace, epochs, picture_size, backbone)
             return train(workspace, classroom, scope, options, self._progress)
 

@@ -117,6 +117,17 @@ def _trained(result: RowsTrained) -> None:
         f"with {result.loss}.",
         "bold",
     )
+    if result.members:
+        tuned = (
+            (
+                one.name,
+                one.setting or "",
+                "" if one.weight is None else f"{one.weight:.2f}",
+                interval(one.agreement),
+            )
+            for one in result.members
+        )
+        table(("model", "setting", "weight", "agrees with held-out labels"), tuned)
     if scores := result.scores:
         _say_classes(scores)
         say(f"Accuracy on {counted(scores.gold, 'gold row')}: {interval(scores.recall)}.")
