@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from labelwright.core.arrays import Bools, Floats, Ints
 
 USUAL_RATE = 25.0
@@ -32,6 +34,12 @@ class Clip:
     """The score at which a detection is as well kept as dropped, where that is known."""
     box3d: Floats | None = None
     """Height, width, length, x, y, z and rotation about y. (N, 7)."""
+
+    @property
+    def step(self) -> int:
+        """The usual distance between examined frames."""
+        steps = np.diff(self.timeline[self.examined])
+        return int(np.median(steps)) if len(steps) else 1
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,112 @@
+"""The tracker for image boxes: the clear detections make the tracks, and the rest bear them out."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from labelwright.core import boxes as geometry
+from labelwright.core.arrays import Bools, Floats, Ints
+from labelwright.methods.tracking.clips import Clip, Tracks
+from labelwright.methods.tracking.judging import judge, vote
+from labelwright.methods.tracking.planar import Scene
+from labelwright.methods.tracking.runs import pairs_in_frame, renumbered
+
+_LONGEST_GAP_SECONDS, _WEAK_GAP_SECONDS = 2.5, 0.3
+# A box that overlaps a likelier one this much is often its echo, and loses these log-odds.
+_ECHO_IOU, _OTHER_CLASS_ECHO_IOU, _ECHO = 0.4, 0.7, 1.5
+# A box this near a hidden object may have swallowed it, and can't say which way either went.
+_CROWDED_IOU = 0.15
+_SUPPORT_IOU = 0.4
+_STRONG, _WEAKEST_END = 0.2, -0.3
+
+
+def track(clip: Clip) -> Tracks:
+    """Kept tracks are smoothed and have no gaps; the others are their detections as they came."""
+    scene = _without_echoes(Scene.of(clip))
+    clear = scene.strengths > _STRONG
+    clear &= ~_crowded(scene, _kept(scene, scene.link(clear, _LONGEST_GAP_SECONDS)))
+    tracks = scene.link(clear, _LONGEST_GAP_SECONDS)
+    tracks[np.bincount(tracks + 1)[tracks + 1] < 2] = -1
+    tracks = scene.link(np.ones_like(clear), _WEAK_GAP_SECONDS, _supported(scene, tracks))
+    tracks = renumbered(_trimmed(scene, tracks))
+
+    verdicts = judge(tracks, clip.frames, scene.strengths, clip)
+    kept = np.append(verdicts.keep, False)[tracks]
+    path, loose = scene.path(np.where(kept, tracks, -1)), np.flatnonzero(~kept & (tracks >= 0))
+    owners, rows = np.append(path.tracks, tracks[loose]), np.append(path.detections, loose)
+    width, height = clip.size or (np.inf, np.inf)
+    boxes = np.vstack([geometry.clip(path.boxes, width, height), clip.boxes[loose]])
+    order = np.argsort(owners, kind="stable")
+    return Tracks(
+        tracks=owners[order],
+        frames=np.append(path.frames, clip.frames[loose])[order],
+        boxes=boxes[order],
+        detections=rows[order],
+        observed=rows[order] >= 0,
+        shares=vote(tracks, clip.classes, scene.strengths),
+        verdicts=verdicts,
+    )
+
+
+def _overlapping(
+    frames: Ints, boxes: Floats, other_frames: Ints, others: Floats, least: float
+) -> Iterator[tuple[Ints, Ints, Floats]]:
+    """The pairs in one frame whose IoU is above `least`, with that IoU."""
+    edges, other_edges = (np.ascontiguousarray(some[:, ::2].T) for some in (boxes, others))
+    for own, other in pairs_in_frame(frames, other_frames):
+        across = (edges[0][own] < other_edges[1][other]) & (other_edges[0][other] < edges[1][own])
+        own, other = own[across], other[across]
+        overlap = geometry.paired_iou(boxes[own], others[other])
+        yield own[overlap > least], other[overlap > least], overlap[overlap > least]
+
+
+def _without_echoes(scene: Scene) -> Scene:
+    clip, echo = scene.clip, np.zeros(len(scene.strengths), bool)
+    for own, other, overlap in _overlapping(*(clip.frames, clip.boxes) * 2, _ECHO_IOU):
+        alike = (clip.classes[own] == clip.classes[other]) | (overlap > _OTHER_CLASS_ECHO_IOU)
+        echo[own[alike & (clip.scores[other] > clip.scores[own])]] = True
+    return replace(scene, strengths=scene.strengths - _ECHO * echo)
+
+
+def _kept(scene: Scene, tracks: Ints) -> Ints:
+    keep = judge(tracks, scene.clip.frames, scene.strengths, scene.clip).keep
+    return np.where(np.append(keep, False)[tracks], tracks, -1)
+
+
+def _crowded(scene: Scene, tracks: Ints) -> Bools:
+    clip, path = scene.clip, scene.path(tracks)
+    hidden, crowded = path.detections < 0, np.zeros(len(tracks), bool)
+    gaps = (path.frames[hidden], path.boxes[hidden])
+    for _, near, _ in _overlapping(*gaps, clip.frames, clip.boxes, _CROWDED_IOU):
+        crowded[near] = True
+    return crowded
+
+
+def _supported(scene: Scene, tracks: Ints) -> Ints:
+    """Give each gap the free detection that lies on its path, however weak."""
+    clip, path = scene.clip, scene.path(tracks)
+    gaps, free = np.flatnonzero(path.detections < 0), np.flatnonzero(tracks < 0)
+    found = list(
+        _overlapping(
+            path.frames[gaps], path.boxes[gaps], clip.frames[free], clip.boxes[free], _SUPPORT_IOU
+        )
+    )
+    tracks = tracks.copy()
+    if found:
+        gap, detection, overlap = map(np.concatenate, zip(*found, strict=True))
+        best = np.argsort(-overlap, kind="stable")
+        for side in (gap, detection):
+            best = best[np.sort(np.unique(side[best], return_index=True)[1])]
+        tracks[free[detection[best]]] = path.tracks[gaps[gap[best]]]
+    return tracks
+
+
+def _trimmed(scene: Scene, tracks: Ints) -> Ints:
+    """Weak detections bear a track out between firm ones; beyond them they are mostly clutter."""
+    firm, frames = scene.strengths > _WEAKEST_END, scene.clip.frames
+    first, last = (np.full(tracks.max(initial=0) + 1, limit) for limit in (np.inf, -np.inf))
+    np.minimum.at(first, tracks[firm], frames[firm].astype(float))
+    np.maximum.at(last, tracks[firm], frames[firm].astype(float))
+    beyond = (frames < first[tracks]) | (frames > last[tracks])
+    return np.where(beyond & np.isfinite(first[tracks]), -1, tracks)

@@ -1,0 +1,104 @@
+"""How objects move in one clip, and where each tracklet is heading at its ends."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from labelwright.core.arrays import Floats, Ints
+
+# A filter has forgotten anything further back.
+_REMEMBERED = 30
+_MAD_TO_STD = 1.4826
+# The usual motion counts as this many measurements, which steadies a short clip.
+_PRIOR_COUNT = 10
+
+
+@dataclass(frozen=True)
+class Motion:
+    """Standard deviations for each of D coordinates, in a detection's own units. Each (D,)."""
+
+    noise: Floats
+    """Of a measurement."""
+    drift: Floats
+    """Of the change in velocity over one frame."""
+    speed: Floats
+    """Of a velocity, a frame, of which nothing is known."""
+
+
+@dataclass(frozen=True)
+class Ends:
+    """Position and outward velocity at one end of T tracklets, with their covariance. (T, D)."""
+
+    position: Floats
+    velocity: Floats
+    pp: Floats
+    pv: Floats
+    vv: Floats
+    """`pp`, `pv` and `vv` are in squared units; the means are not scaled."""
+
+    def take(self, rows: Ints) -> "Ends":
+        return Ends(*(values[rows] for values in vars(self).values()))
+
+    def after(self, frames: Floats, motion: Motion) -> "Ends":
+        """Carried on at constant velocity. `frames` is (T, 1)."""
+        walk = motion.drift**2 * frames
+        return Ends(
+            self.position + self.velocity * frames,
+            self.velocity,
+            self.pp + frames * (2 * self.pv + frames * (self.vv + walk / 3)),
+            self.pv + frames * (self.vv + walk / 2),
+            self.vv + walk,
+        )
+
+
+def ends_of(frames: Ints, states: Floats, start: Ints, stop: Ints, motion: Motion) -> Ends:
+    """Kalman-filter every tracklet at once, from its row `start` to its row `stop`, up or down."""
+    length = np.minimum(np.abs(stop - start), _REMEMBERED)
+    direction = np.sign(stop - start)
+    position = states[stop - direction * length]
+    zero = np.zeros_like(position)
+    ends = Ends(position, zero, zero + motion.noise**2, zero.copy(), zero + motion.speed**2)
+    for left in range(int(length.max(initial=0)), 0, -1):
+        live = np.flatnonzero(length >= left)
+        rows = stop[live] - direction[live] * (left - 1)
+        elapsed = np.abs(frames[rows] - frames[rows - direction[live]])
+        guess = ends.take(live).after(elapsed[:, None].astype(states.dtype), motion)
+        spread = guess.pp + motion.noise**2
+        surprise = (states[rows] - guess.position) / spread
+        ends.position[live] = guess.position + guess.pp * surprise
+        ends.velocity[live] = guess.velocity + guess.pv * surprise
+        ends.pp[live] = guess.pp * (1 - guess.pp / spread)
+        ends.pv[live] = guess.pv * (1 - guess.pp / spread)
+        ends.vv[live] = guess.vv - guess.pv**2 / spread
+    return ends
+
+
+def measure(
+    tracks: Ints, frames: Ints, states: Floats, units: Floats, usual: Motion, lag: int
+) -> Motion:
+    """From tracks sorted by track and frame. Over one step, a bend is noise; over `lag`, drift."""
+
+    def bends(step: int) -> tuple[Floats, Floats, Floats]:
+        middle = np.flatnonzero(tracks[2 * step :] == tracks[: -2 * step or None]) + step
+        middle = middle[:: len(middle) // 50_000 + 1]
+        before, after = (
+            np.abs(frames[middle + s] - frames[middle])[:, None] for s in (-step, step)
+        )
+        velocity = (states[middle + step] - states[middle - step]) / (before + after)
+        bend = states[middle - step] + velocity * before - states[middle]
+        return bend / units[middle], velocity / units[middle], (before + after) / 2
+
+    def spread(values: Floats, prior: Floats) -> Floats:
+        if not len(values):
+            return prior
+        found = _MAD_TO_STD * np.median(np.abs(values), axis=0)
+        trust = len(values) / (len(values) + _PRIOR_COUNT)
+        return np.asarray(np.sqrt(trust * found**2 + (1 - trust) * prior**2))
+
+    noise = spread(bends(1)[0] / 1.5**0.5, usual.noise)
+    bend, velocity, elapsed = bends(lag)
+    if not len(bend):
+        return Motion(noise, usual.drift, usual.speed)
+    cubed = np.median(elapsed) ** 3 / 6
+    excess = spread(bend, np.sqrt(1.5 * noise**2 + cubed * usual.drift**2)) ** 2 - 1.5 * noise**2
+    return Motion(noise, np.sqrt(excess.clip(0) / cubed), spread(velocity, usual.speed))

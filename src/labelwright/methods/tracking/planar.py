@@ -1,0 +1,118 @@
+"""A clip's image boxes as moving points: centre and log size, in units of each box's own size."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from labelwright.core.arrays import Bools, Floats, Ints
+from labelwright.methods.tracking import linking, paths
+from labelwright.methods.tracking.camera import shake
+from labelwright.methods.tracking.clips import Clip
+from labelwright.methods.tracking.judging import chances
+from labelwright.methods.tracking.motion import Motion, measure
+from labelwright.methods.tracking.scores import strengths
+
+# For x, y, log width and log height, by the second: people and traffic, before the clip is seen.
+_USUAL = Motion(
+    noise=np.array([0.05, 0.05, 0.1, 0.06]),
+    drift=np.array([0.5, 0.3, 0.15, 0.15]),
+    speed=np.array([1.5, 0.5, 0.2, 0.2]),
+)
+# Errors last for some frames, so they are larger than neighbouring frames show. A walker's box
+# swells with each stride, so its size is noisier still, and that is not drift.
+_WIDER, _LEAST_NOISE = np.array([1.3, 1.3, 2.2, 2.2]), np.array([0.03, 0.03, 0.05, 0.05])
+_IS_PLACE = np.array([1, 1, 0, 0])
+_SMOOTHING_SECONDS = np.array([0.2, 0.4, 1.0, 1.0])
+_MOST_STIFFNESS = np.array([10, 30, 1000, 1000])
+_WEAKNESS = 3.0
+
+
+@dataclass(frozen=True)
+class Path:
+    """Rows as `paths.lay_out` gives them, with each one's smooth box."""
+
+    tracks: Ints
+    frames: Ints
+    detections: Ints
+    boxes: Floats
+
+
+@dataclass(frozen=True)
+class Scene:
+    clip: Clip
+    states: Floats
+    """With the camera's shake taken out. (N, 4)."""
+    units: Floats
+    strengths: Floats
+    motion: Motion
+    stiffness: Floats
+    shake: Floats
+    """For each frame of the timeline, in pixels. (F, 2)."""
+
+    @classmethod
+    def of(cls, clip: Clip) -> "Scene":
+        """Link neighbouring frames once, and learn from that how this clip moves and scores."""
+        sides = np.maximum(clip.boxes[:, 2:] - clip.boxes[:, :2], 1)
+        states = np.hstack([clip.boxes[:, :2] + sides / 2, np.log(sides)]).astype(np.float32)
+        units = np.ones_like(states)
+        units[:, :2] = np.sqrt(sides.prod(axis=1, keepdims=True))
+        usual = Motion(_USUAL.noise, _USUAL.drift / clip.rate**1.5, _USUAL.speed / clip.rate)
+        first = linking.link(clip.frames, states, units, usual, clip.step, step=clip.step)
+        a_second = max(round(clip.rate / clip.step), 3)
+        scene = cls(
+            *(clip, states, units, strengths(clip.scores, first, clip.threshold, a_second), usual),
+            stiffness=(_SMOOTHING_SECONDS * clip.rate) ** 4 / clip.step,
+            shake=np.zeros((len(clip.timeline), 2)),
+        )
+        return scene._steadied(first)._measured(first, max(a_second // 2, 2))
+
+    def link(self, among: Bools, seconds: float, tracks: Ints | None = None) -> Ints:
+        """Each detection's track, across gaps of up to `seconds`; -1 outside `among`."""
+        clip, linked = self.clip, np.full(len(among), -1)
+        linked[among] = linking.link(
+            *(clip.frames[among], self.states[among], self.units[among], self.motion),
+            max(round(seconds * clip.rate), 2 * clip.step),
+            step=clip.step,
+            penalties=_WEAKNESS * np.logaddexp(0, -self.strengths[among]),
+            classes=clip.classes[among],
+            tracks=None if tracks is None else tracks[among],
+        )
+        return linked
+
+    def path(self, tracks: Ints) -> Path:
+        owners, frames, rows = paths.lay_out(tracks, self.clip.frames, self.clip.timeline)
+        weights = np.where(rows >= 0, chances(self.strengths[rows]) ** 2, 0)
+        noise = self.units[rows] * self.motion.noise.astype(np.float32)
+        smooth = paths.smooth(owners, frames, self.states[rows], weights, self.stiffness, noise)
+        centres = smooth[:, :2] + self.shake[np.searchsorted(self.clip.timeline, frames)]
+        half = np.exp(smooth[:, 2:]) / 2
+        boxes = np.hstack([centres - half, centres + half], dtype=np.float32)
+        return Path(owners, frames, rows, boxes)
+
+    def _steadied(self, tracks: Ints) -> "Scene":
+        clip, trusted = self.clip, (np.bincount(tracks)[tracks] >= 5) & (self.strengths > 0)
+        path = self.path(np.where(trusted, tracks, -1))
+        boxes, rows = path.boxes[path.detections >= 0], path.detections[path.detections >= 0]
+        offsets = self.states[rows, :2] - (boxes[:, :2] + boxes[:, 2:]) / 2
+        places = np.searchsorted(clip.timeline, clip.frames)
+        spreads = self.units[rows, :2] * self.motion.noise[:2]
+        shifts = shake(places[rows], offsets, spreads, len(clip.timeline))
+        states = self.states.copy()
+        states[:, :2] -= shifts[places]
+        return replace(self, states=states, shake=shifts)
+
+    def _measured(self, tracks: Ints, lag: int) -> "Scene":
+        order, usual = np.argsort(tracks, kind="stable"), self.motion
+        columns = (tracks, self.clip.frames, self.states, self.units)
+        seen = measure(*(column[order] for column in columns), usual, lag)
+        motion = Motion(
+            np.hypot(seen.noise * _WIDER, _LEAST_NOISE),
+            np.hypot(seen.drift * _IS_PLACE * _SEEN, usual.drift * _PRIOR),
+            np.hypot(seen.speed * _IS_PLACE, usual.speed),
+        )
+        # Where boxes swerve by more than their noise, as under a moving camera, smooth them less.
+        limit = _MOST_STIFFNESS * (seen.noise / np.maximum(seen.drift, 1e-6)) ** 2
+        return replace(self, motion=motion, stiffness=np.minimum(self.stiffness, limit))
+
+
+_SEEN, _PRIOR = 0.5, 0.5

@@ -1,0 +1,56 @@
+"""Put a detector's scores on one scale, whatever theirs, with no human labels."""
+
+import numpy as np
+
+from labelwright.core.arrays import Bools, Floats, Ints
+
+# Detectors are cut off somewhat below where they turn reliable. From that cut to the scores of
+# lasting tracks the log-odds rise by `_RISE`, and are even at the first share of the way; or at the
+# second, below the cut, where the lowest scores last as well as any.
+_RISE, _EVEN, _EVEN_IF_CLEAN = 6.0, 0.3, -0.2
+_CLEAR_SHORTFALL = 0.1
+# For a detector whose probabilities pass 0.5: even odds lie between these, wherever it was cut.
+_EVEN_BETWEEN = np.array([0.3, 0.82])
+_SUREST, _UNSCORED = 3.0, 1.5
+_KNOWN_SLOPE = 1.5
+
+
+def strengths(
+    scores: Floats, tracks: Ints, threshold: float | None = None, lasting: int = 5
+) -> Floats:
+    """Each detection's log-odds of being an object, going by its score alone. (N,) -> (N,).
+
+    `tracks` is any first linking, in which a track of `lasting` detections is probably an object.
+    `threshold`, where it is known, is the score that has even odds.
+    """
+    if not len(scores) or (threshold is None and scores.min() == scores.max()):
+        return np.full(len(scores), _UNSCORED)
+    is_probability = scores.min() >= 0 and scores.max() <= 1
+    values = _logit(scores) if is_probability else scores.astype(np.float64)
+    if threshold is None:
+        even, slope = _scale(values, np.bincount(tracks)[tracks] >= lasting, bool(is_probability))
+    else:
+        even = float(_logit(np.array(threshold))) if is_probability else threshold
+        slope = _KNOWN_SLOPE
+    return np.clip(slope * (values - even), -_SUREST, _SUREST)
+
+
+def _scale(values: Floats, lasts: Bools, is_probability: bool) -> tuple[float, float]:
+    """The value that has even odds, and the log-odds that each unit adds."""
+    low, weakest, middle = np.quantile(values, [0.01, 0.1, 0.5])
+    high = np.quantile(values[lasts] if lasts.any() else values, 0.9)
+    if high <= low:
+        low, high = values.min(), values.max()
+    share, usual = _EVEN, lasts[values >= middle].mean()
+    if usual:
+        shortfall = 1 - lasts[values <= weakest].mean() / usual
+        share = float(np.interp(shortfall, [0, _CLEAR_SHORTFALL], [_EVEN_IF_CLEAN, _EVEN]))
+    even, slope = low + share * (high - low), _RISE / max(high - low, 1e-9)
+    if is_probability and high > 0:
+        return float(np.clip(even, *_logit(_EVEN_BETWEEN))), float(np.clip(slope, 1, 2))
+    return float(even), float(slope)
+
+
+def _logit(shares: Floats) -> Floats:
+    clipped = np.clip(shares.astype(np.float64), 1e-3, 1 - 1e-3)
+    return np.log(clipped / (1 - clipped))
