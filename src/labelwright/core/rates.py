@@ -1,4 +1,4 @@
-"""The user's own prices, for the costs in `status`."""
+"""The user's own prices, for the costs in `status` and `loop`."""
 
 from pydantic import Field
 
@@ -10,3 +10,7 @@ class Rates(Section):
     machine_per_hour: float = Field(default=0, ge=0)
     setup_hours: float = Field(default=0, ge=0)
     """A person's time on the project outside the review page."""
+    drawn: float = Field(default=5, ge=0, allow_inf_nan=False)
+    """What `loop` counts for a label that a person makes or corrects, in any unit."""
+    verified: float = Field(default=1, ge=0, allow_inf_nan=False)
+    """And for a suggestion that they confirm or reject."""

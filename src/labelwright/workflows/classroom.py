@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -65,9 +64,7 @@ class Classroom:
             locate(name, workspace.root).folder
             for name in (backbone or SEMANTIC_BACKBONE, DETAIL_BACKBONE)
         ]
-        self.described: dict[str, Path] = {}
-        """The features' file of each picture that has been met."""
-        self._unreadable: set[str] = set()
+        self._is_readable: dict[str | None, bool] = {None: False}
 
     @cached_property
     def features(self) -> "FeatureCache":
@@ -118,7 +115,7 @@ class Classroom:
     def test(self, student: "Student", truth: Batch, most: int | None = None) -> Comparison | None:
         """A class of the truth that the student never learned counts as missed."""
         answers = self.examine(student, truth, most)
-        return answers and compare(answers, truth)
+        return compare(answers, truth) if answers else None
 
     def examine(self, student: "Student", truth: Batch, most: int | None = None) -> Batch | None:
         """The student's boxes on the readable pictures that `truth` has in full for some class."""
@@ -146,12 +143,12 @@ class Classroom:
 
     def readable(self, paths: Sequence[str | None]) -> Bools:
         """Which of these pictures have features, which are computed now if need be."""
-        new = [p for p in paths if p and p not in self.described and p not in self._unreadable]
+        new = [path for path in paths if path and path not in self._is_readable]
         for done, path in enumerate(new, start=1):
             try:
-                size = self.settings.picture_size
-                self.described[path] = self.features.ensure(as_path(path), size)
+                self.features.ensure(as_path(path), self.settings.picture_size)
+                self._is_readable[path] = True
             except PictureError:
-                self._unreadable.add(path)
+                self._is_readable[path] = False
             self._progress("Computing features", done, len(new))
-        return np.array([path in self.described for path in paths], bool)
+        return np.array([self._is_readable[path] for path in paths], bool)

@@ -25,7 +25,7 @@ from labelwright.workflows.results import TrainResult
 from labelwright.workflows.selection import Scope, Selection, select
 from labelwright.workflows.truth import gold_truth, human_truth
 
-_MOST_TO_TUNE_ON = 100
+MOST_TO_TUNE_ON = 100
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def train(
         student = classroom.train(training, options.seed)
 
     on_gold = classroom.test(student, gold)
-    tuned = classroom.test(student, tuning, None if held_out else _MOST_TO_TUNE_ON)
+    tuned = classroom.test(student, tuning, None if held_out else MOST_TO_TUNE_ON)
     tested = on_gold or (tuned if held_out else None)
     sources = listed((batch.name for batch in training.batches), 6)
     student.trained_on = f"{len(training.items)} pictures labelled by {sources}"
@@ -71,7 +71,7 @@ def train(
     task = "+".join(class_names(scope.tasks) if scope.tasks else classes)
     model = as_text(folder.relative_to(workspace.root).as_posix())
     job = labeller_job(workspace, Ontology.from_names(classes), model, classes, Policy())
-    name = options.name or _free_name(workspace)
+    name = options.name or free_name(workspace)
     tuned_on = (
         f"{len(tuned.items)} {'validation' if held_out else 'training'} pictures" if tuned else None
     )
@@ -152,6 +152,6 @@ def hold_out(
     return (compiled if is_test.all() else compiled.without(is_test, "held_out")), None
 
 
-def _free_name(workspace: Workspace) -> str:
+def free_name(workspace: Workspace) -> str:
     taken = {labeller.name for labeller in workspace.labellers.ranked()}
     return next(name for n in range(1, len(taken) + 2) if (name := f"student-{n}") not in taken)

@@ -1,0 +1,78 @@
+"""The verb that runs the others in turn."""
+
+from pathlib import Path
+from typing import Annotated
+
+from labelwright.cli.options import HERE, AsJson, Classes, Folder, option
+from labelwright.cli.running import run
+
+
+def loop(
+    rounds: Annotated[int | None, option("Stop after this many. Default: 5.", metavar="N")] = None,
+    budget: Annotated[
+        int | None, option("Pictures or rows to answer in all, over every round.", metavar="N")
+    ] = None,
+    answers: Annotated[
+        Path | None, option("Simulate the reviewer from these labels.", metavar="FILE")
+    ] = None,
+    batch: Annotated[
+        int | None,
+        option(
+            "Items a round. Default: a share of the budget, or 20 pictures or 50 rows.", metavar="N"
+        ),
+    ] = None,
+    max_cost: Annotated[float | None, option("Stop at this cost.", metavar="C")] = None,
+    draw_cost: Annotated[
+        float | None, option("Of a label made or corrected by hand. Default: 5.", metavar="C")
+    ] = None,
+    verify_cost: Annotated[
+        float | None, option("Of a suggestion confirmed or rejected. Default: 1.", metavar="C")
+    ] = None,
+    patience: Annotated[
+        int | None, option("Stop after N rounds with no gain; 0 never. Default: 3.", metavar="N")
+    ] = None,
+    strategy: Annotated[str | None, option("As for `pick`.", metavar="NAME")] = None,
+    random_share: Annotated[
+        float | None, option("Of each batch, held out to validate. Default: 0.2.", metavar="P")
+    ] = None,
+    self_training: Annotated[
+        str | None, option("on (the default), noisy (Noisy Student) or off.", metavar="HOW")
+    ] = None,
+    confidence: Annotated[
+        float | None,
+        option("The least score of a pseudo-label. Default: 0.4 (boxes), 0.9 (rows).", metavar="P"),
+    ] = None,
+    shadow: Annotated[
+        bool | None,
+        option(
+            "Queue what a new student and the current source differ on.", "--shadow/--no-shadow"
+        ),
+    ] = None,
+    error_rate: Annotated[
+        float | None, option("For --answers: the chance of each slip. Default: 0.", metavar="P")
+    ] = None,
+    verify_iou: Annotated[
+        float | None, option("For --answers: a box this close stands. Default: 0.5.", metavar="T")
+    ] = None,
+    seeds: Annotated[
+        int | None,
+        option(
+            "For --answers: seeds beside random picks. Default: 1 (boxes), 3 (rows).", metavar="N"
+        ),
+    ] = None,
+    seed: Annotated[int | None, option("Default: 0.", metavar="N")] = None,
+    classes: Classes = None,
+    preset: Annotated[str | None, option("As for `label`.", metavar="NAME")] = None,
+    epochs: Annotated[int | None, option("As for `train`.", metavar="N")] = None,
+    picture_size: Annotated[int | None, option("As for `train`.", metavar="N")] = None,
+    backbone: Annotated[str | None, option("As for `train`.", metavar="MODEL")] = None,
+    features: Annotated[str | None, option("As for `train`, on rows.", metavar="a,b")] = None,
+    new: Annotated[bool, option("Start another loop, on the answers so far.", "--new")] = False,
+    go_on: Annotated[bool, option("Give up on what is still waiting.", "--go-on")] = False,
+    wait: Annotated[bool, option("Stay running while people review.", "--wait")] = False,
+    project: Folder = HERE,
+    json: AsJson = False,
+) -> None:
+    """Label, pick, review and train, round after round. Run it again to go on."""
+    options = {name: value for name, value in locals().items() if name not in ("project", "json")}
+    run(project, json, lambda p: p.loop(**options))

@@ -1,0 +1,1 @@
+"""`loop`: label, pick, review, train, and make the student the next source."""

@@ -1,0 +1,124 @@
+"""Take a course from wherever it stands to its next pause, or to its end."""
+
+import math
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from labelwright.core.errors import LabelwrightError
+from labelwright.core.progress import Progress
+from labelwright.store.answers import SIMULATED
+from labelwright.store.loops import Course, Effort, Loops, Round, Stop
+from labelwright.workflows.looping.effort import cost_of, effort_of, total
+from labelwright.workflows.looping.learning import Learning
+from labelwright.workflows.looping.limits import batch_size, reason_to_stop
+from labelwright.workflows.looping.queueing import own_queues, queue_batch, waiting
+from labelwright.workflows.looping.reviewer import Reviewer
+from labelwright.workflows.looping.school import School
+
+
+@dataclass(frozen=True)
+class Driver:
+    school: School
+    course: Course
+    folder: Path
+    reviewer: Reviewer | None
+    """None leaves the answers to people."""
+    save: Callable[[], None]
+    progress: Progress
+
+    def drive(self, *, go_on: bool = False, keep: bool = True) -> Stop | None:
+        """Why it stopped, or None while people have items to answer.
+
+        `go_on` gives up on those. Without `keep`, the last student is scored and forgotten.
+        """
+        course, learning = self.course, Learning(self.school, self.course, self.folder)
+        learned, stop = False, None
+        while not (stop := self._open_round()):
+            current = course.rounds[-1]
+            if not current.queued:
+                challenger = learning.challenger()
+                queue_batch(self.school, course.plan, current, challenger, self.save, self.progress)
+                if current.size and not own_queues(current):
+                    course.rounds.pop()
+                    stop = "pool"
+                    break
+                current.queued, course.final, go_on = True, None, False
+                self.save()
+            if not self._collect(current, go_on):
+                break
+            if current.effort.items or not current.number:
+                learning.learn(current)
+                learned = True
+            elif current.out_of_money:
+                course.rounds.pop()
+                stop = "cost"
+                break
+            current.finished = True
+            self.save()
+        if learned or (stop and not course.final):
+            learning.rescore()
+        if stop and not course.final:
+            course.final = learning.finish(keep=keep)
+        self.save()
+        return stop
+
+    def _open_round(self) -> Stop | None:
+        """Unless one is open already, or the course is at its end."""
+        school, course = self.school, self.course
+        workspace, rounds = school.workspace, course.rounds
+        if rounds and not rounds[-1].finished:
+            return None
+        rates = workspace.file.settings.rates
+        if stop := reason_to_stop(course, rates):
+            return stop
+        number = rounds[-1].number + 1 if rounds else 1
+        size = batch_size(course, rates, school.usual_batch)
+        if not rounds:
+            # Shadow mode leaves the current source in its place. Else it learns what there is.
+            if not (workspace.runs.latest() and (course.plan.shadow or not school.sources_compete)):
+                school.relabel()
+            if course.plan.shadow and school.pool()["human"].any():
+                number = size = 0
+        rounds.append(Round(number=number, size=size, queues_before=workspace.queues.count()))
+        self.save()
+        return None
+
+    def _collect(self, current: Round, go_on: bool) -> bool:
+        """Whether the round has the answers that it will get."""
+        workspace = self.school.workspace
+        if self.reviewer:
+            self._simulate(self.reviewer, current)
+        current.effort = self._effort(current)
+        if not self.reviewer and waiting(workspace, current) and not go_on:
+            return False
+        if current.out_of_money or not self.reviewer:
+            Loops(workspace.connection, workspace.data).withdraw(
+                list({task.queue for task in waiting(workspace, current)})
+            )
+        return True
+
+    def _simulate(self, reviewer: Reviewer, current: Round) -> None:
+        workspace, plan = self.school.workspace, self.course.plan
+        tasks, given = waiting(workspace, current, SIMULATED), self._effort(current)
+        known = [task for task in tasks if reviewer.knows(task.item)]
+        if tasks and not known and not given.items:
+            raise LabelwrightError(
+                f"{reviewer.path} has labels for none of the {len(tasks)} queued items. They are "
+                "matched by file name or id."
+            )
+        spent = total([given, *(one.effort for one in self.course.finished)])
+        money = (plan.max_cost or math.inf) - cost_of(spent, workspace.file.settings.rates)
+        answers = reviewer.answer(workspace, known, plan, money)
+        workspace.answers.append(secrets.token_hex(16), answers)
+        current.out_of_money |= len(answers) < len(known)
+        if lacking := len(tasks) - len(known):
+            current.notes = [
+                f"Queued items that {reviewer.path.name} has no labels for, which are left for "
+                f"people: {lacking}."
+            ]
+
+    def _effort(self, current: Round) -> Effort:
+        queues = own_queues(current)
+        return effort_of(a for a in self.school.workspace.answers.standing() if a.queue in queues)

@@ -1,0 +1,153 @@
+"""`loop`: start or resume the project's loop, and report on it."""
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import ValidationError
+
+from labelwright.core.errors import LabelwrightError, listed
+from labelwright.core.files import as_path, as_text
+from labelwright.core.progress import Progress
+from labelwright.store.loops import Loop, Loops, Plan, Stop
+from labelwright.store.workspace import Workspace
+from labelwright.workflows.classes import Names, look_for
+from labelwright.workflows.looping.box_school import BoxSchool
+from labelwright.workflows.looping.driving import Driver
+from labelwright.workflows.looping.effort import cost_of, total
+from labelwright.workflows.looping.queueing import own_queues, waiting
+from labelwright.workflows.looping.reporting import REPORT_NAME, write_loop_report
+from labelwright.workflows.looping.results import LoopResult, arms_of, final_score, round_results
+from labelwright.workflows.looping.reviewer import Reviewer
+from labelwright.workflows.looping.row_school import RowSchool
+from labelwright.workflows.looping.school import School
+from labelwright.workflows.looping.trials import run_trials
+from labelwright.workflows.pick import PickOptions
+from labelwright.workflows.picking.plan import Plan as PickPlan
+from labelwright.workflows.rows.contents import is_table_project
+
+# Students of one loop are compared with one another, so they must be of one kind.
+_FIXED = ("picture_size", "backbone", "features", "seed")
+
+
+def run_loop(
+    workspace: Workspace,
+    options: Mapping[str, Any],
+    classes: Names | None,
+    changes: Mapping[str, object],
+    progress: Progress,
+    *,
+    new: bool = False,
+    go_on: bool = False,
+) -> LoopResult:
+    """`options` are fields of Plan, and amend the loop's so far. `changes` are settings."""
+    started, store = time.monotonic(), Loops(workspace.connection, workspace.data)
+    earlier = store.latest()
+    number, loop = earlier if earlier and not new else (0, Loop(plan=Plan()))
+    loop.plan = _amended(workspace, loop, options)
+    _adopt(workspace, classes, changes)
+    plan = loop.plan
+    reviewer = Reviewer(workspace, as_path(plan.answers)) if plan.answers else None
+    school: School = (RowSchool if is_table_project(workspace) else BoxSchool)(
+        workspace, plan, progress
+    )
+    if reviewer and not reviewer.by_hand(school.pool()["item"].to_list()).items:
+        raise LabelwrightError(
+            f"{reviewer.path} has labels for none of the project's {school.noun}s outside gold. "
+            "They are matched by file name or id."
+        )
+    workspace.save_settings()
+    if earlier and new and earlier[1].rounds:
+        store.withdraw(own_queues(earlier[1].rounds[-1]))
+    number = number or store.start(loop)
+
+    def save() -> None:
+        store.save(number, loop)
+
+    runs = len(workspace.runs.all())
+    stop = Driver(school, loop, store.folder(number), reviewer, save, progress).drive(go_on=go_on)
+    if len(workspace.runs.all()) > runs:
+        school.write_report()
+    if stop and reviewer and store.snapshot(number).exists():
+        run_trials(school, loop, store.snapshot(number), reviewer, save, progress)
+    workspace.cache.trim(workspace.cache_limit)
+    result = _result(school, loop, stop, reviewer, time.monotonic() - started)
+    write_loop_report(workspace.root / REPORT_NAME, loop, result, school.confidence)
+    return result
+
+
+def awaited(workspace: Workspace) -> int:
+    """How many items the loop's open round still waits for."""
+    found = Loops(workspace.connection, workspace.data).latest()
+    return len(waiting(workspace, found[1].rounds[-1])) if found and found[1].rounds else 0
+
+
+def _amended(workspace: Workspace, loop: Loop, options: Mapping[str, Any]) -> Plan:
+    try:
+        plan = Plan.model_validate(loop.plan.model_dump() | dict(options))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise LabelwrightError(
+            f"{_flag(problem['loc'][0])} cannot be {problem['input']}. {problem['msg']}."
+        ) from error
+    picking = PickPlan.of(workspace, PickOptions(strategy=plan.strategy))
+    if picking.gold or picking.second_look:
+        raise LabelwrightError(
+            f"`{plan.strategy}` picks nothing new to learn from. Run it with `labelwright pick`."
+        )
+    simulated = [name for name in ("error_rate", "verify_iou", "seeds") if options.get(name)]
+    if simulated and not plan.answers:
+        raise LabelwrightError(f"{_flag(simulated[0])} is for a simulation. Give --answers too.")
+    changed = [name for name in _FIXED if getattr(plan, name) != getattr(loop.plan, name)]
+    if changed and loop.finished:
+        raise LabelwrightError(
+            f"{listed(map(_flag, changed))} cannot change within a loop. Start another with --new."
+        )
+    if loop.rounds and plan.max_cost != loop.plan.max_cost:
+        loop.rounds[-1].out_of_money = False
+    return plan
+
+
+def _adopt(workspace: Workspace, classes: Names | None, changes: Mapping[str, object]) -> None:
+    if classes is None and not workspace.file.settings.classes:
+        gold = workspace.datasets.all("gold")
+        classes = [name for stored in gold for name in stored.record.covers] or None
+    if classes is not None:
+        look_for(workspace, classes)
+    if not workspace.file.settings.classes:
+        raise LabelwrightError("The project has no classes. Name them, as in --classes a,b.")
+    workspace.file.change(changes)
+
+
+def _result(
+    school: School, loop: Loop, stop: Stop | None, reviewer: Reviewer | None, seconds: float
+) -> LoopResult:
+    workspace, gold, final = school.workspace, final_score(loop), loop.final
+    rates, spent = workspace.file.settings.rates, total(one.effort for one in loop.rounds)
+    by_hand = reviewer and reviewer.by_hand(school.pool()["item"].to_list())
+    fell = any(one.self_training_fell for one in loop.rounds)
+    first_said = {note: one.number for one in reversed(loop.rounds) for note in one.notes}
+    return LoopResult(
+        stopped=stop,
+        waiting=0 if stop else awaited(workspace),
+        metric=school.metric,
+        noun=school.noun,
+        rounds=round_results(loop, rates),
+        labels=spent.items,
+        cost=cost_of(spent, rates),
+        cost_by_hand=cost_of(by_hand, rates) if by_hand else None,
+        ap50=gold.value if gold and school.metric == BoxSchool.metric else None,
+        accuracy=gold.value if gold and school.metric == RowSchool.metric else None,
+        gold=gold,
+        student=final.name if final else None,
+        student_is_source=bool(final and final.promoted),
+        self_training="stopped" if fell else loop.plan.self_training,
+        arms=arms_of(loop, rates),
+        report=as_text(workspace.root / REPORT_NAME),
+        seconds=round(seconds, 1),
+        notes=[f"Round {n}: {note}" for note, n in sorted(first_said.items(), key=lambda p: p[1])],
+    )
+
+
+def _flag(name: object) -> str:
+    return f"--{str(name).replace('_', '-')}"
