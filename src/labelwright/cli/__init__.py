@@ -2,7 +2,7 @@
 
 import typer
 
-from labelwright.cli import auditing, datasets, labellers, labelling, reviewing, upkeep
+from labelwright.cli import auditing, datasets, labellers, labelling, looping, reviewing, upkeep
 from labelwright.cli.options import version_option
 
 app = typer.Typer(
@@ -16,7 +16,7 @@ app = typer.Typer(
 app.callback()(version_option)
 for command in (
     *(labelling.demo, upkeep.init, datasets.add, labelling.label, labelling.eval, datasets.export),
-    *(reviewing.pick, reviewing.review, auditing.audit),
+    *(reviewing.pick, reviewing.review, auditing.audit, looping.loop),
     *(datasets.train, upkeep.status, labelling.explain, datasets.remove, upkeep.gc),
 ):
     app.command()(command)

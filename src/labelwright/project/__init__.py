@@ -4,11 +4,12 @@ from labelwright.project.auditing import Auditing
 from labelwright.project.datasets import Datasets
 from labelwright.project.labellers import Labellers
 from labelwright.project.labelling import Labelling
+from labelwright.project.looping import Looping
 from labelwright.project.reviewing import Reviewing
 from labelwright.project.upkeep import Upkeep
 
 
-class Project(Upkeep, Labelling, Datasets, Labellers, Reviewing, Auditing):
+class Project(Upkeep, Labelling, Datasets, Labellers, Reviewing, Auditing, Looping):
     """A project folder. It is made by the first `init`, `add` or `label` with a path.
 
     Names are given as `"person,car"` or as a list. A fault that the user can mend raises

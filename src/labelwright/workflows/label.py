@@ -29,6 +29,8 @@ def label(
     changes: Mapping[str, object],
     group_by: str | None,
     progress: Progress,
+    *,
+    with_report: bool = True,
 ) -> LabelResult:
     """`changes` are settings. They are saved once the models and prompts have proved usable."""
     started = time.monotonic()
@@ -85,7 +87,7 @@ def label(
         states={s: sum(row[s] for row in labels["by_class"].values()) for s in STATES},
         by_class=labels["by_class"],
         thresholds=run.manifest["thresholds"],
-        report=as_text(write_report(workspace, run, progress)),
+        report=as_text(write_report(workspace, run, progress)) if with_report else "",
         seconds=round(time.monotonic() - started, 2),
         notes=notes,
         **{key: run.manifest[key] for key in ("learned", "sensitivity", "certificate")},
