@@ -19,6 +19,9 @@ def audit(
     not_exhaustive: Annotated[
         bool, option("Gold leaves objects unboxed: precision is a lower bound.", "--not-exhaustive")
     ] = False,
+    judge: Annotated[
+        str | None, option("What finds suspect rows: classifier or propagation.", metavar="NAME")
+    ] = None,
     project: Folder = HERE,
     json: AsJson = False,
 ) -> None:
@@ -27,6 +30,6 @@ def audit(
         project,
         json,
         lambda p: p.audit(
-            run=run, against=against, suspects=suspects, exhaustive=not not_exhaustive
+            run=run, against=against, suspects=suspects, exhaustive=not not_exhaustive, judge=judge
         ),
     )

@@ -50,6 +50,13 @@ def label(
     learn: Annotated[
         bool | None, option("Learn from human labels. Default: yes.", "--learn/--no-learn")
     ] = None,
+    propagate: Annotated[
+        str | None,
+        option("Spread human labels to rows like them: auto, features, or off.", metavar="KIND"),
+    ] = None,
+    adapt: Annotated[
+        bool | None, option("First adapt the pictures' embedding to them.", "--adapt/--no-adapt")
+    ] = None,
     detector: Annotated[
         str | None, option("A hub name, folder or registered labeller; or auto.", metavar="MODEL")
     ] = None,
@@ -81,6 +88,8 @@ def label(
             precision=_target(precision),
             sensitivity=_target(sensitivity),
             learn=learn,
+            propagate=propagate,
+            adapt=adapt,
             detector=detector,
             refiner=refiner,
             verifier=verifier,

@@ -21,18 +21,21 @@ class Auditing(Base):
         against: int | None = None,
         suspects: int | None = None,
         exhaustive: bool = True,
+        judge: str | None = None,
     ) -> AuditResult | RowsAudited:
         """Error rates from the blind sample, agreement, drift and suspect human labels.
 
         `against` is the run to measure drift from. `exhaustive=False` says that gold leaves
-        objects unboxed, which makes precision a lower bound.
+        objects unboxed, which makes precision a lower bound. `judge` finds the suspects among
+        rows: `classifier` or `propagation`.
         """
         if suspects is not None and suspects < 0:
             raise LabelwrightError(f"--suspects must be 0 or more, not {suspects}.")
         with open_workspace(self.folder, "read") as workspace:
             if is_table_project(workspace):
                 only_for("boxes", not_exhaustive=not exhaustive)
-                found = audit_rows(workspace, self._progress, run=run, against=against)
+                found = audit_rows(workspace, self._progress, run=run, against=against, judge=judge)
                 return replace(found, suspects=found.suspects[:suspects])
+            only_for("tables", judge=judge)
             most = AuditOptions.suspects if suspects is None else suspects
             return audit(workspace, AuditOptions(run, against, most, exhaustive), self._progress)

@@ -45,6 +45,8 @@ class Labelling(Base):
         precision: float | str | None = None,
         sensitivity: float | str | None = None,
         learn: bool | None = None,
+        propagate: Names | None = None,
+        adapt: bool | None = None,
         detector: PathLike | None = None,
         refiner: PathLike | None = None,
         verifier: PathLike | None = None,
@@ -84,8 +86,11 @@ class Labelling(Base):
                 only_for("boxes", **models, preset=preset, threshold=threshold, group_by=group_by)
                 only_for("boxes", sensitivity=sensitivity, arithmetic=arithmetic)
                 only_for("boxes", executor=workspace.file.settings.executor == "ray")
-                return label_rows(workspace, source, classes, changes, sources, self._progress)
-            only_for("tables", sources=bool(sources))
+                asked = changes, sources, self._progress
+                return label_rows(
+                    workspace, source, classes, *asked, propagate=propagate, adapt=adapt
+                )
+            only_for("tables", sources=bool(sources), propagate=propagate, adapt=adapt)
             return label.label(workspace, source, classes, changes, group_by, self._progress)
 
     def labels(self, run: int | None = None) -> pl.DataFrame:

@@ -6,8 +6,8 @@ import polars as pl
 
 from labelwright.core.errors import check_choice
 from labelwright.core.labels import UNRESOLVED
-from labelwright.sources.rows.protocol import PICTURE
 from labelwright.workflows.rows.labels import HUMAN, STUDENT
+from labelwright.workflows.rows.roles import gold_or_copy
 
 BEST_GUESS, MASK, WITHHOLD = "best-guess", "mask", "withhold"
 
@@ -35,14 +35,9 @@ def training_rows(
     unresolved: str = BEST_GUESS,
 ) -> TrainingRows:
     check_choice("value for --unresolved", unresolved, (BEST_GUESS, MASK, WITHHOLD))
-    gold = labels["gold"]
-    if PICTURE in fields:
-        copies = (
-            fields[PICTURE].is_in(fields[PICTURE].filter(gold).implode()).fill_null(False) & ~gold
-        )
-        if copies.any():
-            notes.append(f"Rows left out, as their picture is a gold row's: {copies.sum():,}.")
-        gold |= copies
+    gold = gold_or_copy(fields, labels["gold"])
+    if copies := (gold & ~labels["gold"]).sum():
+        notes.append(f"Rows left out, as their picture is a gold row's: {copies:,}.")
     rows = TrainingRows(fields, labels).where(~gold)
     if only is not None:
         check_choice("value for --only", only, (HUMAN, "machine"))
