@@ -6,8 +6,11 @@ channel's brightness, so yellow is a box on which two classes compete.
 
 import json
 import os
+import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from PIL import Image
@@ -52,6 +55,23 @@ class BlobDetector:
 
     def read(self, observation):
         return observation["boxes"], observation["scores"][:, self.columns]
+
+
+@contextmanager
+def installed(site):
+    """Installs the detector as any plug-in is, for this process and its children."""
+    package = site / "blobs-1.dist-info"
+    package.mkdir(parents=True)
+    (package / "METADATA").write_text("Metadata-Version: 2.1\nName: blobs\nVersion: 1\n")
+    (package / "entry_points.txt").write_text(
+        "[labelwright.detectors]\nblobs = tests.blobs:BlobDetector\n"
+    )
+    places = [str(site), str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH")]
+    with (
+        mock.patch.object(sys, "path", [str(site), *sys.path]),
+        mock.patch.dict(os.environ, PYTHONPATH=os.pathsep.join(filter(None, places))),
+    ):
+        yield
 
 
 def save_detector(folder, **config):

@@ -9,22 +9,10 @@ import pytest
 from labelwright import Project
 from tests import blobs
 
-ROOT = Path(__file__).parents[1]
-
 
 @pytest.fixture(scope="session", autouse=True)
 def _plug_ins(tmp_path_factory):
-    """Installs the blob detector as any plug-in is, for this process and its children."""
-    site = tmp_path_factory.mktemp("site")
-    package = site / "blobs-1.dist-info"
-    package.mkdir()
-    (package / "METADATA").write_text("Metadata-Version: 2.1\nName: blobs\nVersion: 1\n")
-    (package / "entry_points.txt").write_text(
-        "[labelwright.detectors]\nblobs = tests.blobs:BlobDetector\n"
-    )
-    with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(site)
-        patch.setenv("PYTHONPATH", os.pathsep.join([str(site), str(ROOT)]))
+    with blobs.installed(tmp_path_factory.mktemp("site")):
         yield
 
 

@@ -1,6 +1,8 @@
 """Run one verb: progress on standard error, then its result or a one-line error."""
 
+import errno
 import json
+import os
 import sqlite3
 import sys
 import time
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 _SECONDS_BETWEEN_LINES = 10
+_DISK_FULL = "The disk is full. Free some space and run this again; finished work is kept."
 
 
 def run(folder: Path, as_json: bool, call: Callable[["Project"], Result]) -> Result:
@@ -34,10 +37,16 @@ def run(folder: Path, as_json: bool, call: Callable[["Project"], Result]) -> Res
     except KeyboardInterrupt:
         typer.echo("Stopped. Run the command again to go on; finished work is kept.", err=True)
         raise typer.Exit(130) from None
-    except (LabelwrightError, OSError, sqlite3.OperationalError) as error:
-        typer.echo(f"Error: {printable(one_line(error))}", err=True)
+    except Exception as error:
+        if _is_full_disk(error):
+            message = line = _DISK_FULL
+        elif isinstance(error, LabelwrightError | OSError | sqlite3.OperationalError):
+            message, line = str(error), one_line(error)
+        else:
+            raise
+        typer.echo(f"Error: {printable(line)}", err=True)
         if as_json:
-            typer.echo(json.dumps({"error": str(error)}))
+            typer.echo(json.dumps({"error": message}))
         raise typer.Exit(1) from None
     if as_json:
         typer.echo(json.dumps(to_jsonable_python(result)))
@@ -46,6 +55,14 @@ def run(folder: Path, as_json: bool, call: Callable[["Project"], Result]) -> Res
 
         summarise(result)
     return result
+
+
+def _is_full_disk(error: BaseException | None) -> bool:
+    """By the words, since SQLite, Polars and safetensors each have an error class of their own."""
+    if error is None:
+        return False
+    signs = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "disk is full")
+    return any(sign in str(error) for sign in signs) or _is_full_disk(error.__cause__)
 
 
 @contextmanager

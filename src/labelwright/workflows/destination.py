@@ -1,6 +1,5 @@
 """The folder that an export goes to: nothing of the user's in it is ever lost."""
 
-import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,14 +7,17 @@ from pathlib import Path
 
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.files import EXPORT_MANIFEST
+from labelwright.store.locks import only_writer
 from labelwright.store.workspace import Workspace
+
+_WORK = ".labelwright-draft"
 
 
 def check_destination(workspace: Workspace, out: Path, overwrite: bool) -> None:
     """Only an export that nobody has added to or edited is replaced without being told."""
     if out.is_relative_to(workspace.data):
         raise LabelwrightError(f"{out} is inside the project's own storage. Choose another folder.")
-    if not out.exists() or (out.is_dir() and not any(out.iterdir())):
+    if not out.exists() or _is_empty(out):
         return
     manifest = out / EXPORT_MANIFEST
     if not manifest.is_file() or workspace.root.is_relative_to(out):
@@ -33,21 +35,33 @@ def check_destination(workspace: Workspace, out: Path, overwrite: bool) -> None:
 
 @contextmanager
 def replacing_folder(out: Path) -> Iterator[Path]:
-    draft, old = (
-        out.with_name(f".{out.name}.{s}-{secrets.token_hex(4)}") for s in ("draft", "old")
-    )
-    draft.mkdir(parents=True)
-    try:
-        yield draft
-        if out.is_dir() and not any(out.iterdir()):
-            # Filled in place, as it may be someone's working folder or a mount point.
-            for entry in sorted(draft.iterdir(), key=lambda entry: entry.name == EXPORT_MANIFEST):
-                shutil.move(entry, out)
-        else:
-            if out.exists():
-                out.rename(old)
-            draft.rename(out)
-        (out / EXPORT_MANIFEST).touch()
-        shutil.rmtree(old, ignore_errors=True)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+    """Yield a folder to fill. It takes the place of `out` whole, and only if the block succeeds."""
+    # Renaming can't replace a mount point, and would strand a shell that stands in the folder.
+    in_place = _is_empty(out) and (out.is_mount() or out == Path.cwd())
+    work = out / _WORK if in_place else out.with_name(f".{out.name}{_WORK}")
+    draft, old = work / "new", work / "old"
+    work.mkdir(parents=True, exist_ok=True)
+    with only_writer(work / "lock", f"Another command is writing {out}"):
+        try:
+            if old.exists() and not out.exists():
+                old.rename(out)  # A command was killed between the two renames below.
+            for left_by_a_kill in (draft, old):
+                shutil.rmtree(left_by_a_kill, ignore_errors=True)
+            draft.mkdir()
+            yield draft
+            if in_place:
+                for entry in sorted(draft.iterdir(), key=lambda one: one.name == EXPORT_MANIFEST):
+                    entry.rename(out / entry.name)
+            else:
+                if out.exists():
+                    out.rename(old)
+                draft.rename(out)
+        finally:
+            if old.exists() and not out.exists():
+                old.rename(out)
+            shutil.rmtree(work, ignore_errors=True)
+    (out / EXPORT_MANIFEST).touch()
+
+
+def _is_empty(folder: Path) -> bool:
+    return folder.is_dir() and all(entry.name == _WORK for entry in folder.iterdir())
