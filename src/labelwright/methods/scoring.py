@@ -6,10 +6,12 @@ import numpy as np
 
 from labelwright.core.arrays import Floats, Ints
 from labelwright.core.boxes import inside, iou
+from labelwright.methods.lidar.geometry import iou3d
 
-Matching = Literal["iou", "containment"]
+Matching = Literal["iou", "containment", "iou3d"]
 RIGHT, WRONG, IGNORED = 1, 0, -1
 COCO_OVERLAPS = np.linspace(0.5, 0.95, 10)
+_IN_DONT_CARE = 0.5
 
 
 def match(
@@ -19,13 +21,16 @@ def match(
 
     `boxes` come best first, and each true box is claimed once. A box that claims none and lies in
     an `ignored` region counts neither way. Containment is the smaller box's share in the other.
+    For `iou3d`, each row is an `xyxy` and then a 3D box, which a region may lack (NaN).
     """
     outcome = np.full((len(boxes), len(overlaps)), WRONG, np.int8)
     if len(ignored):
-        outcome[inside(boxes, ignored).max(axis=1)[:, None] >= overlaps] = IGNORED
+        outcome[_excuse(boxes, ignored, matching).max(axis=1)[:, None] >= overlaps] = IGNORED
     if not len(truth):
         return outcome
-    closeness = fit = iou(boxes, truth)
+    closeness = fit = (
+        iou3d(boxes[:, 4:], truth[:, 4:]) if matching == "iou3d" else iou(boxes, truth)
+    )
     if matching == "containment":
         fit = np.maximum(inside(boxes, truth), inside(truth, boxes).T)
     free = np.ones((len(overlaps), len(truth)), bool)
@@ -35,6 +40,14 @@ def match(
         free[levels, np.where(possible, closeness[row], -1).argmax(axis=1)[levels]] = False
         outcome[row, levels] = RIGHT
     return outcome
+
+
+def _excuse(boxes: Floats, ignored: Floats, matching: Matching) -> Floats:
+    """Up to which overlap each region excuses each box. In 3D, by KITTI's rules."""
+    if matching != "iou3d":
+        return inside(boxes, ignored)
+    in_region = inside(boxes[:, :4], ignored[:, :4]) > _IN_DONT_CARE
+    return np.where(np.isnan(ignored[:, 4]), in_region, iou3d(boxes[:, 4:], ignored[:, 4:]))
 
 
 def precision_recall(scores: Floats, outcome: Ints, objects: int) -> tuple[Floats, Floats, Floats]:

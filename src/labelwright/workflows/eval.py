@@ -2,18 +2,22 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import cast
+from typing import cast, get_args
 
 import polars as pl
 
 from labelwright import formats
 from labelwright.core.batch import Batch, positions
+from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.core.files import as_path
 from labelwright.core.items import content_id
+from labelwright.core.ontology import name_key
 from labelwright.methods.scoring import Matching
+from labelwright.store.items import NAMED
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
+from labelwright.workflows import kitti_rules
 from labelwright.workflows.batches import (
     dataset_batch,
     in_pixels,
@@ -26,7 +30,7 @@ from labelwright.workflows.name_index import NameIndex
 from labelwright.workflows.results import EvalResult
 from labelwright.workflows.truth import people_batches
 
-MATCHINGS = ("iou", "containment")
+MATCHINGS = get_args(Matching)
 
 
 def evaluate(
@@ -35,12 +39,15 @@ def evaluate(
     gold: Path | None = None,
     images: Path | None = None,
     mapping: ClassMap | None = None,
-    matching: str = "iou",
-    overlap: float = 0.5,
+    matching: str | None = None,
+    overlap: float | None = None,
 ) -> tuple[EvalResult, Comparison]:
-    """Against the project's gold labels, or against the file `gold` without adding it."""
-    check_choice("matching", matching, MATCHINGS)
-    if not 0 < overlap <= 1:
+    """Against the project's gold labels, or against the file `gold` without adding it.
+
+    By default boxes match by IoU at 0.5, and by KITTI's rules where both sides are 3D.
+    """
+    check_choice("matching", matching or "iou", MATCHINGS)
+    if overlap is not None and not 0 < overlap <= 1:
         raise LabelwrightError(f"The overlap must be above 0 and at most 1, not {overlap}.")
     stored = workspace.datasets.all("gold")
     audited = gold is None and len(workspace.answers.items(only_gold=True)) > 0
@@ -54,31 +61,37 @@ def evaluate(
     own = run.manifest["coverage"]["classes"]
     ontology = workspace.ontology()
     gold_names = [*gold_names, *(ontology.names if audited else [])]
-    classes, translate = merged_classes(ontology, own, read_mapping(mapping, [*own, *gold_names]))
+    renamed = read_mapping(mapping, [*own, *gold_names])
+    wanted, _ = merged_classes(ontology, own, renamed)
+    in_gold = set(map(name_key, gold_names))
+    alike = [name for name in kitti_rules.look_alikes(wanted) if name_key(name) in in_gold]
+    classes, translate = merged_classes(ontology, [*own, *alike], renamed)
     items = workspace.items.table()
     if from_file:
-        index = NameIndex(workspace.items)
-        rows = from_file.images["name", "path", "width", "height"].iter_rows()
-        members = pl.Series(
-            [content_id(as_path(p)) if p else index.find(n, w, h) or n for n, p, w, h in rows]
-        )
+        members = _members(workspace, from_file)
         dataset = in_pixels(from_file, members, items)
         truths = [dataset_batch("gold", "gold", dataset, members, classes, translate, {})]
         own_groups = pl.DataFrame({"item": members, "group": from_file.images["group"]})
         items = items.update(own_groups.unique("item"), on="item")
     else:
         truths = people_batches(workspace, "gold", classes, translate)
-    truth = merge_truth(truths, classes)
+    notes = [note for batch in truths for note in batch.notes]
+    truth = kitti_rules.excusing(merge_truth(truths, classes), wanted, notes)
     labels = run_batch(run, classes, translate, rejected=True, among=truth.items)
-    comparison = compare(labels, truth, overlap, cast(Matching, matching))
+    labels = kitti_rules.within_view_of(truth, labels, notes)
+    how = _matching(matching, labels, truth)
+    overlaps = {name: overlap or kitti_rules.usual_overlap(name, how) for name in classes}
+    comparison = compare(labels, truth, overlaps, how)
     if not comparison.by_class:
         raise _nothing_shared(run, labels, truth, gold_names)
 
     groups = group_numbers(items, comparison.items)
-    notes = [note for batch in truths for note in batch.notes]
+    strictest = max(overlaps[name] for name in comparison.by_class)
+    if eased := [name for name in comparison.by_class if overlaps[name] < strictest]:
+        notes.append(f"As in KITTI's benchmark, {listed(eased)} match at {overlaps[eased[0]]}.")
     if unlabelled := len(truth.items) - len(comparison.items):
         notes.append(f"Gold pictures that are not scored, as one side lacks them: {unlabelled}.")
-    if unmeasured := [name for name in classes if name not in comparison.by_class]:
+    if unmeasured := [name for name in wanted if name not in comparison.by_class]:
         notes.append(
             f"Not measured, as gold does not cover them (see --map): {listed(unmeasured)}."
         )
@@ -87,12 +100,36 @@ def evaluate(
         run=run.id,
         pictures=len(comparison.items),
         groups=int(groups.max()) + 1,
-        matching=matching,
-        overlap=overlap,
+        matching=how,
+        overlap=strictest,
         by_class={name: comparison.scores(groups, [name]) for name in comparison.by_class},
         notes=notes,
     )
     return result, comparison
+
+
+def _members(workspace: Workspace, gold: BoxDataset) -> pl.Series:
+    """Each gold picture's item: by its bytes, else by its place in a clip, else by its name."""
+    index, frames = NameIndex(workspace.items), workspace.sequences.table()
+    images = gold.images.join(frames, on=["sequence", "frame"], how="left", maintain_order="left")
+
+    def find(name: str, path: str | None, width: int, height: int, frame: str | None) -> str:
+        if not path:
+            return frame or index.find(name, width, height) or name
+        # The project may know the frame without its picture.
+        return frame if frame and frame.startswith(NAMED) else content_id(as_path(path))
+
+    rows = images["name", "path", "width", "height", "item"].iter_rows()
+    return pl.Series([find(*row) for row in rows])
+
+
+def _matching(asked: str | None, labels: Batch, truth: Batch) -> Matching:
+    flat = [
+        side for side, batch in (("run", labels), ("gold", truth)) if not kitti_rules.is_3d(batch)
+    ]
+    if asked == "iou3d" and flat:
+        raise LabelwrightError(f"The {flat[0]} lacks 3D boxes, which iou3d needs. Use --match iou.")
+    return cast(Matching, asked or ("iou" if flat else "iou3d"))
 
 
 def _nothing_shared(

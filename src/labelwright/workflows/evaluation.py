@@ -1,6 +1,6 @@
 """Score one batch against another that is taken as the truth."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +12,7 @@ from labelwright.core.boxes import corners
 from labelwright.core.labels import ACCEPTED
 from labelwright.methods import scoring
 from labelwright.methods.intervals import Estimate, ratio, unit_sums
+from labelwright.methods.lidar.geometry import solids
 from labelwright.methods.overlay import overlay
 from labelwright.workflows.results import Scores
 
@@ -72,9 +73,15 @@ def merge_truth(batches: Sequence[Batch], classes: Sequence[str]) -> Batch:
 
 
 def compare(
-    labels: Batch, truth: Batch, overlap: float = 0.5, matching: scoring.Matching = "iou"
+    labels: Batch,
+    truth: Batch,
+    overlap: float | Mapping[str, float] = 0.5,
+    matching: scoring.Matching = "iou",
 ) -> Comparison:
-    """A picture or class that either side did not examine in full counts neither way."""
+    """A picture or class that either side did not examine in full counts neither way.
+
+    `overlap` holds for every class, or is given for each.
+    """
     rows = positions(truth.items, labels.items)
     both = np.zeros(truth.coverage.shape, bool)
     both[rows >= 0] = labels.coverage[rows[rows >= 0]] == FULL
@@ -83,13 +90,13 @@ def compare(
     items = truth.items.gather(shared)
     found, true = (_on(batch, items) for batch in (labels, truth))
     found = found.sort("image", "score", descending=[False, True], maintain_order=True)
-    overlaps = np.array([overlap, *scoring.COCO_OVERLAPS])
+    least = overlap if isinstance(overlap, Mapping) else dict.fromkeys(truth.classes, overlap)
     by_class = {
         name: _judge(
             found.filter(pl.col("class") == name, ~pl.col("ignore")),
             true.filter(pl.col("class").fill_null(name) == name).sort("image"),
             both[shared, column],
-            overlaps,
+            np.array([least[name], *scoring.COCO_OVERLAPS]),
             matching,
         )
         for column, name in enumerate(truth.classes)
@@ -126,6 +133,8 @@ def _judge(
 ) -> Judged:
     found, true = (t.filter(examined[t["image"].to_numpy()]) for t in (found, true))
     boxes, true_boxes, ignored = corners(found), corners(true), true["ignore"].to_numpy()
+    if matching == "iou3d":
+        boxes, true_boxes = (np.hstack([corners(t), solids(t)]) for t in (found, true))
     picture, true_picture = found["image"].to_numpy(), true["image"].to_numpy()
     subsets = (found["keep"].to_numpy(), found["state"].eq_missing(ACCEPTED).to_numpy())
     outcome = np.full((len(found), len(overlaps)), scoring.WRONG, np.int8)

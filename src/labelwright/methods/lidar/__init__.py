@@ -1,0 +1,1 @@
+"""3D boxes from lidar, labelled with hindsight. Arrays in and out; see `geometry` for the frame."""

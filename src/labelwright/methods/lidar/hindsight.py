@@ -1,0 +1,148 @@
+"""Turn one drive's 3D detections into tracks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from labelwright.core.arrays import Bools, Floats, Ints
+from labelwright.methods.lidar import association, camera, points, rigid
+from labelwright.methods.lidar.poses import moved
+from labelwright.methods.lidar.trust import steadiness, trust_by_score
+from labelwright.methods.lidar.visibility import hidden_share
+from labelwright.methods.tracking.clips import Clip, Tracks, Verdicts
+from labelwright.methods.tracking.judging import chances, vote
+from labelwright.methods.tracking.paths import lay_out
+from labelwright.methods.tracking.runs import bounds
+from labelwright.methods.tracking.scores import strengths
+
+# In trust, where 1 is the detector at its best. An object has a few detections that reach _SURE.
+_SURE, _FAINT, _FEW = 0.87, 0.5, 3
+_SLOPE = 10.0
+"""Log-odds for a unit of trust."""
+_LOOSE_END = 0.45
+"""The highest score of a track's faint end: perhaps the object, but no box to learn from."""
+_LEAST_WEIGHT = 0.05
+_HIDDEN = 0.95
+# A box is in view with this share of it in the picture, or this many pixels across.
+_IN_VIEW, _WIDE_ENOUGH = 0.25, 20
+_ENOUGH_POINTS = 5
+
+
+@dataclass(frozen=True)
+class Drive:
+    """What is known of a drive besides its detections."""
+
+    projection: Floats
+    """From the rectified camera frame to pixels: KITTI's P2. (3, 4)."""
+    poses: Floats | None = None
+    """By frame number. (F, 4, 4)."""
+    sweeps: points.Sweeps = ()
+
+
+def track(clip: Clip, drive: Drive) -> Tracks:
+    """`clip` has `box3d`. Image boxes are projections, and NaN for a box wholly out of view."""
+    if clip.box3d is None or not len(clip.frames):
+        raise ValueError("Tracking in 3D needs detections that have 3D boxes.")
+    local = clip.box3d.astype(np.float64)
+    world = local if drive.poses is None else moved(local, drive.poses[clip.frames])
+    winners = association.strongest_of_each(clip.frames, local, clip.scores)
+    chosen, linked = winners == np.arange(len(local)), np.full(len(local), -1)
+    linked[chosen] = association.associate(
+        clip.frames[chosen], world[chosen], clip.scores[chosen], clip.rate, clip.step
+    )
+    trust = _trust(clip, linked, world)
+    odds = _SLOPE * (trust - _SURE)
+    if clip.threshold is not None:
+        odds = strengths(clip.scores, linked[winners], clip.threshold)
+    few = min(_FEW, int(clip.examined.sum()))
+    scores = chances(_mean_of_best(linked, odds, few))
+
+    tracks, frames, detections = lay_out(linked, clip.frames, clip.timeline)
+    found = detections >= 0
+    weights = np.where(found, np.maximum(trust[detections] ** 2, _LEAST_WEIGHT), 0)
+    eyes = None if drive.poses is None else drive.poses[frames, ::2, 3]
+    boxes = rigid.refine(tracks, frames, world[detections], weights, clip.rate, eyes)
+    if drive.poses is not None:
+        boxes = moved(boxes, np.linalg.inv(drive.poses)[frames])
+
+    firm = found & ((trust >= _FAINT) | (odds >= 0))[detections]
+    kept = (scores >= 0.5)[tracks] & _between(tracks, firm)
+    counts = np.full(len(boxes), -1)
+    boxes[kept], counts[kept] = points.fit(tracks[kept], frames[kept], boxes[kept], drive.sweeps)
+    outlines, visible = _seen_by_camera(clip, drive, frames, boxes, kept)
+    observed = visible & np.where(found, counts != 0, counts >= _ENOUGH_POINTS)
+
+    # A kept track's faint ends become tracks of their own, and only kept tracks are filled.
+    rows = np.flatnonzero(kept | found)
+    pieces = np.cumsum(np.diff(2 * tracks[rows] + kept[rows], prepend=-1) != 0) - 1
+    heads = rows[bounds(pieces)[0]]
+    whole = tracks[heads]
+    return Tracks(
+        tracks=pieces,
+        frames=frames[rows],
+        boxes=outlines[rows].astype(np.float32),
+        detections=detections[rows],
+        observed=observed[rows],
+        shares=vote(linked[winners], clip.classes, odds)[whole],
+        verdicts=Verdicts(
+            scores=np.where(kept[heads], scores[whole], np.minimum(scores[whole], _LOOSE_END)),
+            flicker=(np.bincount(tracks, found) < few)[whole],
+        ),
+        box3d=boxes[rows].astype(np.float32),
+    )
+
+
+def _seen_by_camera(
+    clip: Clip, drive: Drive, frames: Ints, boxes: Floats, kept: Bools
+) -> tuple[Floats, Bools]:
+    """The image boxes, and whether each is in view and clear of the kept boxes before it."""
+    whole, hidden = camera.project(boxes, drive.projection), np.zeros(len(boxes), bool)
+    hidden[kept] = hidden_share(frames[kept], boxes[kept], whole[kept]) >= _HIDDEN
+    outlines, share = camera.in_picture(whole, *(clip.size or _size(clip, drive)))
+    across = (outlines[:, 2:] - outlines[:, :2]).min(axis=1)
+    outlines[share == 0] = np.nan
+    return outlines, ((share >= _IN_VIEW) | (across >= _WIDE_ENOUGH)) & ~hidden
+
+
+def _trust(clip: Clip, linked: Ints, boxes: Floats) -> Floats:
+    """From 0 to 1, learnt a class at a time."""
+    examined = clip.timeline[clip.examined]
+    looks, chosen = np.searchsorted(examined, clip.frames), linked >= 0
+    steady = np.full(len(linked), np.nan)
+    steady[chosen] = steadiness(linked[chosen], looks[chosen], boxes[chosen])
+    steady[(looks == 0) | (looks == len(examined) - 1)] = np.nan
+    # A class with too few detections to learn from goes by its scores' place among the drive's.
+    guessed = strengths(clip.scores, linked.clip(0))
+    trust = np.clip(_SURE + guessed / _SLOPE, 0, 1)
+    for kind in np.unique(clip.classes):
+        own = clip.classes == kind
+        if (learnt := trust_by_score(clip.scores[own], steady[own])) is not None:
+            trust[own] = learnt
+    return trust
+
+
+def _mean_of_best(tracks: Ints, odds: Floats, count: int) -> Floats:
+    """For each track, over its `count` best detections; one that it lacks has no trust at all."""
+    order = np.lexsort((-odds, tracks))
+    order = order[tracks[order] >= 0]
+    first = bounds(tracks[order])[0]
+    best = order[np.arange(len(order)) - first[tracks[order]] < count]
+    lacking = count - np.bincount(tracks[best])
+    return np.asarray(np.bincount(tracks[best], odds[best]) - lacking * _SLOPE * _SURE) / count
+
+
+def _between(tracks: Ints, marked: Bools) -> Bools:
+    """The rows from their track's first marked row to its last."""
+    first, last = bounds(tracks)
+    up_to = np.cumsum(marked)
+    before = up_to - marked
+    return np.asarray((up_to > before[first][tracks]) & (before < up_to[last][tracks]))
+
+
+def _size(clip: Clip, drive: Drive) -> tuple[float, float]:
+    """Without frames: as far as the detections' image boxes reach, or twice the optical centre."""
+    centred = 2 * drive.projection[:2, 2]
+    reached = np.nan_to_num(clip.boxes[:, 2:]).max(axis=0) + 1
+    # Boxes that reach far beyond that were never cut to the picture.
+    width, height = np.where(reached < 1.25 * centred, np.maximum(reached, centred), centred)
+    return width, height

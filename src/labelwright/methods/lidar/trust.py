@@ -1,0 +1,53 @@
+"""Learn what a detector's scores are worth from the drive itself, with no human labels.
+
+A good detection lies midway between its track's detections on the frames before and after. How
+often that holds rises with the score much as precision does, whatever the scores' scale.
+"""
+
+import numpy as np
+
+from labelwright.core.arrays import Floats, Ints
+from labelwright.methods.lidar.geometry import HEADING, paired_iou3d, wrapped
+
+_DETECTIONS_A_BIN = 20
+_LEAST_BEST = 0.3
+"""A class whose best detections are less steady than this has no good ones to measure others by."""
+_FURTHEST_NEIGHBOUR = 2
+
+
+def steadiness(tracks: Ints, looks: Ints, boxes: Floats) -> Floats:
+    """Each detection's IoU with the box between its two neighbours; 0 where it lacks one.
+
+    `looks` numbers the examined frames without gaps.
+    """
+    order = np.lexsort((looks, tracks))
+    before, own, after = order[:-2], order[1:-1], order[2:]
+    back, ahead = looks[own] - looks[before], looks[after] - looks[own]
+    flanked = (tracks[before] == tracks[after]) & (np.maximum(back, ahead) <= _FURTHEST_NEIGHBOUR)
+    change = boxes[after[flanked]] - boxes[before[flanked]]
+    change[:, HEADING] = wrapped(change[:, HEADING], np.pi)
+    between = boxes[before[flanked]] + change * (back[flanked] / (back + ahead)[flanked])[:, None]
+    steady = np.zeros(len(tracks))
+    steady[own[flanked]] = paired_iou3d(between, boxes[own[flanked]])
+    return steady
+
+
+def trust_by_score(scores: Floats, steady: Floats) -> Floats | None:
+    """The usual steadiness at each score, as a share of that at the highest. (N,) -> (N,).
+
+    `steady` is NaN where it could not be told. None where too few could.
+    """
+    from scipy.optimize import isotonic_regression
+
+    told = np.flatnonzero(~np.isnan(steady))
+    if len(told) < _DETECTIONS_A_BIN:
+        return None
+    ordered = np.sort(scores[told])
+    # By rank, so that any rising function of the scores gives the same; equal scores share a bin.
+    ranks = np.searchsorted(ordered, scores)
+    bins = ranks[told] * (len(told) // _DETECTIONS_A_BIN) // len(told)
+    bins = np.unique(bins, return_inverse=True)[1]
+    counts = np.bincount(bins)
+    curve = isotonic_regression(np.bincount(bins, steady[told]) / counts, weights=counts).x
+    usual = np.interp(ranks, np.bincount(bins, ranks[told]) / counts, curve)
+    return np.asarray(usual / max(curve[-1], _LEAST_BEST))
