@@ -31,6 +31,8 @@ class DrawnBox(Message):
     box: Box
     ignore: bool = False
     drawn: bool = False
+    text: Annotated[str, StringConstraints(strip_whitespace=True, max_length=2000)] | None = None
+    """None leaves the text that the box was shown with; empty says that it has none."""
 
 
 class Reply(Message):

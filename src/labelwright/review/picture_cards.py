@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.review.dealing import Card, Dealing
@@ -55,8 +56,10 @@ def picture_dispute(dealing: Dealing, ticket: Ticket, answers: Sequence[Answer])
 
 
 def _stance(opinion: Opinion, mark: Mark) -> str:
-    has_it = matched([mark], opinion.boxes, SAME_OBJECT_IOU)[0]
-    return "has this box" if has_it else "does not have it"
+    same = list(compress(opinion.boxes, matched(opinion.boxes, [mark], SAME_OBJECT_IOU)))
+    if not same:
+        return "does not have it"
+    return f"reads it as {same[0].text}" if same[0].text else "has this box"
 
 
 def _known_wrong(dealing: Dealing, task: Task) -> Card | None:
@@ -72,7 +75,9 @@ def _known_wrong(dealing: Dealing, task: Task) -> Card | None:
             checked.add(item)
             model = chance.choice(kept)
             score = round(model.score * chance.uniform(0.9, 1), 3)
-            planted = replace(model, mark=wrong, score=score)
+            planted = replace(
+                model, mark=wrong.model_copy(update={"text": model.mark.text}), score=score
+            )
             shown = sorted([*candidates, planted], key=lambda candidate: -candidate.score)
             ticket = Ticket(kind="item", queue=task.queue, item=item)
             sealed = dealing.seals.sealed(ticket, known_wrong=True)
@@ -101,12 +106,14 @@ def _card(dealing: Dealing, ticket: Ticket, boxes: list[Card], *, blind: bool = 
         "blind": blind,
         "classes": dealing.proposals.classes,
         "boxes": boxes,
+        "has_text": dealing.proposals.has_text or any(box["text"] for box in boxes),
+        "hinted": [] if blind else dealing.proposals.hinted(item.id),
     }
 
 
 def _by_person(mark: Mark, verdict: bool | None) -> Card:
     return {
-        **mark.model_dump(include={"name", "box", "ignore"}),
+        **mark.model_dump(include={"name", "box", "ignore", "text"}),
         "verdict": verdict,
         "state": "labelled earlier",
         "reasons": [],

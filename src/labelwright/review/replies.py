@@ -52,16 +52,18 @@ def _opinion(dealing: Dealing, reply: Reply) -> Opinion:
 
 
 def _marks(dealing: Dealing, ticket: Ticket, boxes: tuple[DrawnBox, ...]) -> tuple[Mark, ...]:
-    """Within the picture. A box that was confirmed as it stood keeps its mask."""
+    """Within the picture. A box that was confirmed as it stood keeps its mask and text."""
     item, ontology = dealing.workspace.items.get(ticket.item), dealing.workspace.ontology()
     shown = [candidate.mark for candidate in dealing.proposals.candidates(item.id)]
-    masks = {mark.box: mark.mask for mark in (*shown, *truth_of(dealing, item.id).boxes)}
+    earlier = {mark.box: mark for mark in (*shown, *truth_of(dealing, item.id).boxes)}
     marks = []
     for given in boxes:
         limits = (item.width or 0, item.height or 0) * 2
         x1, y1, x2, y2 = (min(max(v, 0), most) for v, most in zip(given.box, limits, strict=True))
         if given.drawn and (x2 <= x1 or y2 <= y1):
             raise LabelwrightError(f"The box {given.box} covers nothing of {item.name}. Redraw it.")
+        before = earlier.get(given.box)
+        text = before.text if before and given.text is None else given.text
         is_region = given.ignore and given.name is None
         marks.append(
             Mark(
@@ -69,7 +71,8 @@ def _marks(dealing: Dealing, ticket: Ticket, boxes: tuple[DrawnBox, ...]) -> tup
                 box=(x1, y1, x2, y2),
                 ignore=given.ignore,
                 drawn=given.drawn,
-                mask=masks.get(given.box),
+                mask=before.mask if before else None,
+                text=text or None,
             )
         )
     return tuple(marks)

@@ -234,4 +234,5 @@ def mark_columns(pictures: Sequence[Sequence[Mark]]) -> dict[str, object]:
         **corner_columns(np.array([mark.box for mark in marks], np.float32).reshape(-1, 4)),
         "ignore": [mark.ignore for mark in marks],
         "mask": [mark.mask for mark in marks],
+        "text": [mark.text for mark in marks],
     }

@@ -121,7 +121,7 @@ def receive(
     submitted, answers = finished or format == LABEL_STUDIO, []
     for task in tasks:
         own, suggested = opinions[task.item], sent[task.item]
-        boxes = [m.model_copy(update={"drawn": not _among(m, suggested)}) for m in own.boxes]
+        boxes = [_as_returned(mark, suggested) for mark in own.boxes]
         removed = [m for m in suggested if were_loaded and not _among(m, list(own.boxes))]
         opinion = Opinion(
             boxes=tuple(mark for mark in boxes if submitted or mark.drawn),
@@ -139,6 +139,13 @@ def receive(
         )
     request = fingerprint(reviewer, [(a.queue, a.item, a.opinion.model_dump()) for a in answers])
     return recorded(workspace, request, reviewer, format, answers, notes)
+
+
+def _as_returned(mark: Mark, suggested: list[Mark]) -> Mark:
+    """The tools' files carry no text, so a box that came back unchanged gets its own again."""
+    same = [other for other in suggested if _among(mark, [other])]
+    text = mark.text or (same[-1].text if same else None)
+    return mark.model_copy(update={"drawn": not same, "text": text})
 
 
 def _among(mark: Mark, others: list[Mark]) -> bool:

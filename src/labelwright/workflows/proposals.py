@@ -42,6 +42,8 @@ class Proposals:
         self._run = workspace.runs.latest()
         self._translate = translator(workspace.ontology(), classes)
         self._candidates: OrderedDict[str, list[Candidate]] = OrderedDict()
+        self._hinted: dict[str, set[str]] = {}
+        self.has_text = bool(workspace.file.settings.regions)
         self.labelled: dict[str, Opinion] = {}
         """What people's datasets say of each picture."""
         if stored := workspace.datasets.all("human"):
@@ -58,7 +60,10 @@ class Proposals:
         if found and self._run:
             wanted = pl.col("item").is_in(list(found)) & (pl.col("state") != REJECTED)
             for row in self._run.scan("labels").filter(wanted).collect().iter_rows(named=True):
-                if names := self._translate(row["class"]):
+                names = self._translate(row["class"])
+                if "only_hinted" in row["reasons"]:
+                    self._hinted.setdefault(row["item"], set()).update(names[:1])
+                elif names:
                     found[row["item"]].append(self._candidate(row, names[0]))
         while self._candidates and len(self._candidates) + len(found) > _PICTURES_KEPT:
             self._candidates.popitem(last=False)
@@ -67,6 +72,10 @@ class Proposals:
     def candidates(self, item: str) -> list[Candidate]:
         self.load([item])
         return self._candidates[item]
+
+    def hinted(self, item: str) -> list[str]:
+        """The classes that a hint says are on the page, and that nothing found."""
+        return sorted(self._hinted.get(item, ()))
 
     def open_candidates(self, item: str, known: Opinion) -> list[Candidate]:
         """Those on which `known` has not spoken."""
@@ -99,7 +108,7 @@ class Proposals:
         x1, y1, x2, y2 = (round(row[corner], 2) for corner in CORNERS)
         shares = zip(row["classes"], row["probabilities"], strict=True)
         return Candidate(
-            mark=Mark(name=name, box=(x1, y1, x2, y2), mask=row["mask"]),
+            mark=Mark(name=name, box=(x1, y1, x2, y2), mask=row["mask"], text=row["text"]),
             score=round(row["score"], 3),
             state=row["state"],
             keep=row["keep"],

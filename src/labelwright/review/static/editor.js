@@ -75,6 +75,13 @@ export class Editor {
     this.#edit({ box, drawn: true });
   }
 
+  /** Typing confirms the box. It draws nothing again, which would take the field from the typist. */
+  retype(entry, text, isFirstKey) {
+    if (isFirstKey) this.#remember();
+    Object.assign(entry, { text, verdict: true });
+    this.session.edited();
+  }
+
   toggleCrowd() {
     if (this.selected?.name) this.#edit({ ignore: !this.selected.ignore });
   }
@@ -137,7 +144,7 @@ export class Editor {
         8,
       );
     }
-    const plain = ({ name, box, ignore, drawn }) => ({ name, box, ignore, drawn });
+    const plain = ({ name, box, ignore, drawn, text }) => ({ name, box, ignore, drawn, text });
     // Renaming or reshaping a box turns down the box that was shown.
     const turnedDown = boxes.filter((b) => b.verdict === false || (b.shown && !same(b, b.shown)));
     const judged = boxes.filter(
@@ -162,9 +169,13 @@ export class Editor {
     });
   }
 
-  #change(apply) {
+  #remember() {
     this.#past.push([structuredClone(this.card.boxes), this.card.boxes.indexOf(this.selected)]);
     this.#warned = false;
+  }
+
+  #change(apply) {
+    this.#remember();
     apply();
     this.session.edited();
     this.redraw();

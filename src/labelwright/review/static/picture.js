@@ -46,6 +46,31 @@ export function mount(card, session) {
     );
   }
 
+  /** Enter confirms the box with its text; Escape only leaves the field. */
+  function textField(entry) {
+    let keys = 0;
+    return html("input", {
+      class: "text",
+      "aria-label": "Text in the box",
+      placeholder: "Its text (T)",
+      spellcheck: "false",
+      maxlength: 2000,
+      value: entry.text ?? "",
+      oninput: (event) => editor.retype(entry, event.target.value, keys++ === 0),
+      onkeydown: (event) => {
+        if (event.isComposing) return;
+        if (event.key === "Enter") editor.decide(true);
+        else if (event.key === "Escape") redraw();
+      },
+    });
+  }
+
+  function editText() {
+    const field = list.querySelector("input");
+    field?.focus();
+    field?.setSelectionRange(field.value.length, field.value.length);
+  }
+
   function entryOf(entry) {
     const selected = entry === editor.selected;
     const verdict = verdictName(entry.verdict);
@@ -54,6 +79,7 @@ export function mount(card, session) {
       { onclick: () => editor.select(entry) },
       html("b", {}, VERDICT_SIGNS[verdict]),
       html("span", {}, entry.name ?? "ignored region", entry.ignore && " (crowd)"),
+      entry.text && html("q", {}, entry.text),
       html("small", {}, entry.score === undefined ? entry.state : entry.score.toFixed(2)),
     );
     const details =
@@ -62,6 +88,7 @@ export function mount(card, session) {
         "aside",
         {},
         loupe(entry.box),
+        card.has_text && textField(entry),
         entry.score !== undefined && html("p", {}, entry.state, entry.reasons.length ? ":" : "."),
         html(
           "ul",
@@ -138,6 +165,7 @@ export function mount(card, session) {
     "div",
     { class: "panel" },
     html("h1", { title: card.title }, badge && html("mark", {}, badge), card.title),
+    card.hinted.map((one) => html("p", {}, `A hint says that there is a ${one}. None was found.`)),
     caption,
     palette,
     tools,
@@ -170,6 +198,7 @@ export function mount(card, session) {
       { keys: [], shown: "Drag", hint: "draw" },
       nudge("Shift", "move", "move"),
       nudge("Alt", "se", "resize"),
+      ...(card.has_text ? [{ keys: ["t"], hint: "fix the text", run: editText }] : []),
       { keys: ["c"], hint: "crowd", run: () => editor.toggleCrowd() },
       {
         keys: ["+", "=", "-"],
