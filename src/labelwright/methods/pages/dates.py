@@ -126,7 +126,7 @@ def _patterns() -> list[tuple[re.Pattern[str], Judge]]:
     roman = "(?-i:I{1,3}|IV|VI{0,3}|IX|XI{0,2})"
     table: list[tuple[str, Judge]] = [
         (r"(?<!\d)(\d{1,4})( ?[-/.,\\] ?| )(\d\d?)( ?[-/.,\\] ?| ?'| )"
-         rf"({_YEAR}|\d\d?){_END}", _numeric),
+         rf"({_YEAR}(?!:\d)|\d\d?){_END}", _numeric),
         (rf"{day_first}{month}{_GAP}{year}", _named),
         (rf"{start}{month}{_GAP}(?:the )?{days}(?:{_GAP}(?=\d{{4}}|')|(?!\d){_GAP}){year}", _named),
         (rf"(?<!\d){_YEAR}{_GAP}{month}{_GAP}{_DAY}{_END}(?![:.,]\d)", _named),

@@ -1,0 +1,72 @@
+"""With the real OCR models."""
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw, ImageFont
+
+from labelwright.core.boxes import iou
+from tests.documents.pages import exported, texts
+
+FONT = ImageFont.load_default(24)
+
+
+def write_pdf(path, content):
+    stream = f"<</Length {len(content)}>>stream\n{content}\nendstream"
+    font = "<</Font<</F <</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>"
+    objects = (
+        "<</Type/Catalog/Pages 2 0 R>>",
+        "<</Type/Pages/Kids[3 0 R]/Count 1>>",
+        f"<</Type/Page/Parent 2 0 R/MediaBox[0 0 200 80]/Contents 4 0 R/Resources{font}>>",
+        stream,
+    )
+    body = "".join(f"{number} 0 obj\n{one}\nendobj\n" for number, one in enumerate(objects, 1))
+    path.write_text(f"%PDF-1.4\n{body}trailer<</Root 1 0 R>>\n%%EOF")
+
+
+@pytest.fixture
+def dated(project, photos):
+    def run():
+        project.init(template="document-dates")
+        project.add(photos)
+        return project.label()
+
+    return run
+
+
+def test_the_template_boxes_the_date_alone_on_a_page_turned_any_way(project, photos, dated):
+    page, ink = Image.new("L", (360, 110), 255), Image.new("L", (360, 110))
+    ImageDraw.Draw(page).text((10, 15), "Date:03/12/2018 10:45 AM", 0, FONT)
+    ImageDraw.Draw(page).text((10, 65), "Tel. 212-880-3454", 0, FONT)
+    ImageDraw.Draw(ink).text((10 + FONT.getlength("Date:"), 15), "03/12/2018", 255, FONT)
+    for turn in (0, 90, 180):
+        page.rotate(turn, expand=True).save(photos / f"{turn}.png")
+    Image.new("L", (200, 100), 255).save(photos / "blank.png")
+    result = dated()
+    assert (result.failed, result.empty) == (0, 1)
+    pages = exported(project)
+    assert pages["blank.png"] == []
+    for turn in (0, 90, 180):
+        (found,) = pages[f"{turn}.png"]
+        x, y, width, height = found["bbox"]
+        boxes = [[x, y, x + width, y + height]], [ink.rotate(turn, expand=True).getbbox()]
+        assert found["text"] == "03/12/2018"
+        assert iou(*(np.array(box, np.float32) for box in boxes)) > 0.65
+
+
+def test_a_pdf_with_its_own_text_needs_no_ocr(project, photos, dated, monkeypatch):
+    write_pdf(
+        photos / "a.pdf", "BT /F 10 Tf 10 50 Td (Signed 4 July 1976 here) Tj ET 5 40 190 1 re f"
+    )
+    monkeypatch.delattr("labelwright.sources.documents.ocr.Ocr.read")
+    dated()
+    assert texts(project) == {"a.pdf#page=1": ["4 July 1976"]}
+
+
+def test_a_stamp_beside_a_pdfs_own_text_is_read_too(project, photos, dated):
+    stamp = Image.new("L", (160, 36), 255)
+    ImageDraw.Draw(stamp).text((4, 2), "25.12.2019", 0, FONT)
+    pixels = stamp.tobytes().hex()
+    picture = f"q 70 0 0 16 90 45 cm BI /W 160 /H 36 /BPC 8 /CS /G /F /AHx ID {pixels}> EI Q"
+    write_pdf(photos / "a.pdf", f"BT /F 10 Tf 10 50 Td (Sent 1/2/2019) Tj ET {picture}")
+    dated()
+    assert texts(project) == {"a.pdf#page=1": ["1/2/2019", "25.12.2019"]}

@@ -1,0 +1,178 @@
+import json
+
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+from labelwright import LabelwrightError
+from labelwright.methods.pages.layout import assemble
+from labelwright.methods.pages.values import find_value
+from tests.blobs import RED
+from tests.documents.pages import exported, piece, texts
+
+TOTAL = "classes: [total]\nregions:\n"
+AMOUNT = r"  - {name: amount, label: total, pattern: '\d+\.\d\d'}" + "\n"
+
+
+def queued(project, budget):
+    return [path.rpartition("/")[2] for path in project.pick(budget, random_share=0).items]
+
+
+def test_a_pattern_spans_neighbours_but_not_columns_and_boxes_its_group(project, typed, ruled):
+    typed("near.png", ("Sum EUR", 10, 10), ("12.50", 100, 12))
+    typed("far.png", ("Sum EUR", 10, 10), ("12.50", 300, 10))
+    ruled(TOTAL + r"  - {name: sum, label: total, pattern: 'eur (?P<box>[\d.]+)'}")
+    pages = exported(project)
+    assert [(a["text"], a["bbox"]) for a in pages["near.png"]] == [("12.50", [97, 9, 56, 26])]
+    assert pages["far.png"] == []
+
+
+def test_an_anchor_takes_the_phrase_on_its_first_side_that_has_one(project, typed, ruled):
+    typed("right.png", ("Name:", 10, 10), ("A B", 150, 12), ("Town", 330, 10), ("x", 10, 40))
+    typed("joined.png", ("Name:C D", 10, 10))
+    typed("below.png", ("Name", 10, 10), ("E F", 14, 40), ("G", 10, 70))
+    typed("none.png", ("Name", 10, 10), ("H", 10, 200))
+    ruled("classes: [name]\nregions: [{name: n, label: name, anchor: name}]")
+    found = {"right.png": ["A B"], "joined.png": ["C D"], "below.png": ["E F"], "none.png": []}
+    assert texts(project) == found
+
+
+@pytest.mark.parametrize(
+    ("value", "found"),
+    [
+        ("2018-03-12 00:00:00", ["12 March 2018", "03/12/18"]),
+        ("1204.5", ["1.204,50"]),
+        ("acme gmbh", ["ACME GmbH"]),
+        ("INV-0051", ["INV OO51"]),
+        ("204", []),
+    ],
+)
+def test_a_known_value_is_found_however_it_is_printed(value, found):
+    lines = ("12 March 2018 or 03/12/18, not 13/03/18", "ACME GmbH 1.204,50 INV OO51")
+    page = assemble([piece(line, 0, 40 * row) for row, line in enumerate(lines)])
+    assert [span.text for span in find_value(page, value)] == found
+
+
+def test_a_table_rule_abstains_on_a_page_that_it_has_no_row_for(project, typed, ruled, tmp_path):
+    typed("a.png", ("9.00 12.50", 10, 10))
+    typed("b.png", ("12.50", 10, 10))
+    (tmp_path / "known.csv").write_text("\ufeffFile;Total\nphotos\\A.PNG;12,5\n", "utf-8")
+    ruled(TOTAL + "  - {name: books, label: total, known: ../known.csv}")
+    assert texts(project) == {"a.png": ["12.50"], "b.png": []}
+    looks = {look["source"]: look["status"] for look in project.explain("b.png").looks}
+    assert looks["rule books"] == "abstained"
+
+
+def test_rules_of_one_family_count_once_and_rerun_no_ocr(project, typed, ruled):
+    typed("a.png", ("Total 12.50", 10, 10))
+    assert ruled(TOTAL + AMOUNT).computed == 1
+    alone = project.explain("a.png").labels[0]["score"]
+    beside = "  - {name: beside, label: total, anchor: total}\n"
+    assert ruled(TOTAL + AMOUNT + beside).computed == 0
+    (label,) = project.explain("a.png").labels
+    assert label["score"] == alone
+    assert {(claim["source"], claim["text"]) for claim in label["claims"]} == {
+        (source, "12.50") for source in ("detector", "reader", "rule amount", "rule beside")
+    }
+    ruled(TOTAL + AMOUNT + beside.replace("}", ", family: layout}"))
+    assert project.explain("a.png").labels[0]["score"] > alone
+
+
+def test_a_rule_against_keeps_a_box_out(project, typed, ruled):
+    typed("a.png", ("Total 12.50", 10, 10), ("Tax 2.00", 10, 100))
+    ruled(TOTAL + AMOUNT + "  - {name: tax, label: total, pattern: 'tax .*', against: true}")
+    assert texts(project) == {"a.png": ["12.50"]}
+
+
+def test_a_hint_lifts_a_weak_box_and_keeps_an_unfound_field_unknown(project, typed, ruled):
+    typed("hinted.png", ("Receipt 12.50", 10, 10))
+    typed("plain.png", ("Letter 12.50", 10, 10))
+    typed("unfound.png", ("Receipt", 10, 10))
+    hint = "  - {name: receipt, label: total, pattern: receipt, hint: true}"
+    ruled(TOTAL + AMOUNT.replace("}", ", score: 0.3}") + hint)
+    assert texts(project) == {"hinted.png": ["12.50"], "plain.png": [], "unfound.png": []}
+    (mask,) = exported(project, unresolved="mask")["unfound.png"]
+    assert (mask["iscrowd"], mask["bbox"]) == (1, [0, 0, 400, 302])
+    assert queued(project, 1) == ["unfound.png"]
+
+
+def test_a_python_rule_that_raises_leaves_its_page_unknown(project, typed, ruled, tmp_path):
+    typed("a.png", ("3.00", 10, 10), ("12.50", 10, 60))
+    typed("b.png", ("nothing", 10, 10))
+    (tmp_path / "rules.py").write_text(
+        "import labelwright\n@labelwright.rule\ndef largest(page):\n"
+        "    return max(page.find('[0-9.]+'), key=lambda span: float(span.text))\n"
+    )
+    (failure,) = ruled(TOTAL + "  - {python: ../rules.py, label: total}").failures
+    assert failure.path.endswith("b.png")
+    assert "rules.py, line 4" in failure.reason
+    assert texts(project) == {"a.png": ["12.50"]}
+
+
+def test_a_model_votes_beside_the_rules_and_disagreement_is_queued(project, typed, ruled, detector):
+    field = ("12.50", 100, 100)
+    for name in "abc":
+        typed(f"{name}.png", field, blobs=[(RED, (98, 98, 152, 122))])
+    typed("rule.png", field)
+    typed("model.png", ("twelve", 100, 100), blobs=[(RED, (98, 98, 162, 122))])
+    typed("blurred.png", (*field, 0.7), blobs=[(RED, (98, 98, 152, 122))])
+    ruled((TOTAL + AMOUNT).replace("total", "red"), detector=detector)
+    agreed, rule, model, blurred = (
+        project.explain(f"{name}.png").labels[0] for name in ("a", "rule", "model", "blurred")
+    )
+    assert agreed["state"] == "accepted"
+    assert agreed["score"] > 0.9 > rule["score"]
+    assert "student_disagrees" in rule["reasons"]
+    assert ("rules_silent" in model["reasons"], model["text"]) == (True, "twelve")
+    assert "unclear_text" in blurred["reasons"]
+    assert set(queued(project, 3)) == {"rule.png", "model.png", "blurred.png"}
+
+
+@pytest.mark.parametrize(
+    ("rule", "message"),
+    [
+        ("pattern: '(\\d+'", r"line 6: `regions.pattern` is not a regular expression: missing \)"),
+        ('pattern: "\\btotal"', "line 6: .*backspace"),
+        ("anchor: 'x*'", "line 6: .*matches empty text"),
+        ("side: left", "line 4: .*needs one of"),
+        ("known: gone.csv", "gone.csv is not a file"),
+    ],
+)
+def test_a_bad_rule_is_reported_with_its_place(typed, ruled, rule, message):
+    typed("a.png")
+    with pytest.raises(LabelwrightError, match=message):
+        ruled(f"{TOTAL}{AMOUNT}  - name: bad\n    label: total\n    {rule}\n")
+
+
+def test_without_the_extra_the_message_says_how_to_get_it(typed, ruled, monkeypatch):
+    typed("a.png")
+    monkeypatch.setattr("labelwright.sources.documents.ocr.find_spec", lambda name: None)
+    with pytest.raises(LabelwrightError, match=r"\[ocr\]"):
+        ruled(TOTAL + AMOUNT)
+
+
+def test_text_fixed_in_the_page_reaches_the_export_and_its_crops(project, typed, ruled, page):
+    typed("a.png", ("12.58", 100, 100, 0.7))
+    ruled(TOTAL + AMOUNT)
+    project.pick(1)
+    server = project.review(port=0)
+    try:
+        page.goto(server.url)
+        page.get_by_label("Your name").fill("first")
+        page.keyboard.press("Enter")
+        expect(page.get_by_label("Text in the box")).to_have_value("12.58", timeout=20_000)
+        page.wait_for_function("() => document.querySelector('.stage img')?.naturalWidth")
+        for key in ("t", "Backspace", "0", "Enter"):
+            page.keyboard.press(key)
+        expect(page.locator(".boxes .yes q")).to_have_text("12.50")
+        with page.expect_response(lambda reply: "answer" in reply.url):
+            page.keyboard.press("Enter")
+    finally:
+        server.stop()
+    project.label()
+    (box,) = exported(project, crops=True)["a.png"]
+    assert (box["text"], "score" in box) == ("12.50", False)
+    crops = project.folder / "out" / "crops"
+    assert (crops / "train.txt").read_text() == "train/a_0.png\t12.50\n"
+    assert Image.open(crops / "train" / "a_0.png").size == (56, 26)
+    assert json.loads((crops / "crops.jsonl").read_text())["class"] == "total"
