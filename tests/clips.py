@@ -24,7 +24,7 @@ def number_on(picture):
 
 
 def write_video(path, frames=30, codec="libx264", *, times=None, turn=0, mirror=False, **options):
-    """`frames` is a count or a list of arrays; `times` are milliseconds, else it has 25 a second."""
+    """`frames` is a count or arrays; `times` are milliseconds, else it has 25 a second."""
     frames = [numbered(n + 1) for n in range(frames)] if isinstance(frames, int) else frames
     path.parent.mkdir(parents=True, exist_ok=True)
     muxing = {"movflags": "faststart"} if options.pop("index_first", False) else {}

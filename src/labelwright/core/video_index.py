@@ -159,10 +159,11 @@ def _stated_seconds(stream: Stream) -> float | None:
         return float(video.frames * video.time_base)  # Its duration is guessed from the size.
     if video.duration and video.time_base:
         return float(video.duration * video.time_base)
+    start = float((video.start_time or 0) * (video.time_base or 0))
     # The sound may well be longer than the pictures.
     if container.duration and len(container.streams) == 1:
-        return container.duration / av.time_base
+        return container.duration / av.time_base - start
     with suppress(ValueError):
         hours, minutes, seconds = map(float, video.metadata.get("DURATION", "").split(":"))
-        return 3600 * hours + 60 * minutes + seconds
+        return 3600 * hours + 60 * minutes + seconds - start
     return None

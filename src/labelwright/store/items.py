@@ -111,16 +111,15 @@ class Items:
         return [item for (item,) in self._db.execute("SELECT item FROM files WHERE missing")]
 
     def group_of(self, item: str) -> str | None:
-        return self._db.execute(
-            "SELECT max(group_name) FROM items WHERE id = ?", (item,)
-        ).fetchone()[0]
+        query = "SELECT max(group_name) FROM items WHERE id = ?"
+        return self._db.execute(query, (item,)).fetchone()[0]
 
     def first_pages(self) -> list[tuple[str, str, str]]:
         """Each document's path and name, and the item of its first page."""
         query = """SELECT container, containers.name, item FROM containers
             JOIN files ON container = containers.path AND part = 1
             WHERE NOT missing AND files.path GLOB '*#page=1'"""
-        return [(self._places.text(path), *rest) for path, *rest in self._db.execute(query)]
+        return [(self._places.text(row[0]), row[1], row[2]) for row in self._db.execute(query)]
 
     def paths_of(self, item: str) -> list[Path]:
         query = "SELECT path FROM files WHERE item = ? AND NOT missing ORDER BY rowid"

@@ -213,11 +213,10 @@ class CatchUp:
                 continue
             parent = folder.below[: folder.below.rfind("/", 0, -1) + 1]
             # Above the listing, a look costs a request, which is spent only on new files.
-            near = {folder.below, parent} & with_info or (
-                not folder.below and folder.start in touched
-            )
+            above = not folder.below and (folder.start in touched or not is_url(place))
+            near = above or not with_info.isdisjoint((folder.below, parent))
             names = [name for name in folder.files if folder.start + name not in self._containers]
-            layout = names and frame_folders.layout_of(place, bool(near))
+            layout = names and frame_folders.layout_of(place, near)
             if names and (layout or watch.sequence):
                 layout = layout or frame_folders.Layout(as_text(place.name))
                 group = group_of(folder.below + names[0], watch.group_by)

@@ -15,6 +15,7 @@ from labelwright.workflows.listing import SEQUENCE_INFO
 
 _KITTI_CAMERA = re.compile(r"image_0[0-3]")
 _KITTI_FPS = 10.0
+_TIME_STAMPS_FROM = 10**7
 _DIGITS = re.compile(r"([0-9]+)")
 
 
@@ -67,10 +68,9 @@ def frame_numbers(names: list[str]) -> dict[str, int]:
     if len({len(key) for key in keys.values()}) == 1:
         columns = list(zip(*(keys[name] for name in ordered), strict=True))
         differing = [column for column in columns if len(set(column)) > 1] or columns[-2:-1]
-        if len(differing) == 1 and len(set(numbers := differing[0])) == len(names):
-            # Time stamps are no frame numbers.
-            if isinstance(numbers[-1], int) and numbers[-1] < 10**7:
-                return dict(zip(ordered, numbers, strict=True))
+        numbers = [n for n in differing[0] if isinstance(n, int)] if len(differing) == 1 else []
+        if len(set(numbers)) == len(names) and numbers[-1] < _TIME_STAMPS_FROM:
+            return dict(zip(ordered, numbers, strict=True))
     return {name: number for number, name in enumerate(ordered, 1)}
 
 

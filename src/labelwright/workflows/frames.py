@@ -1,10 +1,12 @@
 """A label file's frames meet their pictures, whichever of the two is added first."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import polars as pl
 
 from labelwright.core import parts
+from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.files import as_path, as_text
 from labelwright.core.items import Item, fingerprint
@@ -13,6 +15,17 @@ from labelwright.store.sequences import Clip
 from labelwright.store.workspace import Workspace
 from labelwright.workflows import clips, registering
 from labelwright.workflows.frame_folders import layout_of
+
+
+def as_frames_of(workspace: Workspace, dataset: BoxDataset, video: Path) -> BoxDataset:
+    """Labels of one sequence are for the video that they were given with, whatever its name."""
+    clip = workspace.sequences.at(as_text(video))
+    if clip is None or dataset.images["sequence"].drop_nulls().n_unique() != 1:
+        return dataset
+    images = dataset.images.with_columns(
+        sequence=pl.lit(clip.name), group=pl.lit(None, pl.String), path=pl.lit(None, pl.String)
+    )
+    return replace(dataset, images=images)
 
 
 def put_members(workspace: Workspace, images: pl.DataFrame, items: list[Item]) -> list[str]:
@@ -62,7 +75,7 @@ def _clip(workspace: Workspace, name: str, rows: pl.DataFrame, items: list[Item]
             file, part = parts.split(as_path(path))
             source = (file if part else file.parent).absolute()
             layout, found = None if part else layout_of(source), workspace.items.get(item.id)
-            fps, size = layout and layout.fps, (found.width, found.height)
+            fps, size = layout.fps if layout else None, (found.width, found.height)
             return clips.claim(workspace, name, as_text(source), fps, (number, item.id), size)
     clip = workspace.sequences.put(name)
     stated, size = items[0], workspace.sequences.size(clip) or (None, None)

@@ -19,7 +19,7 @@ from labelwright.store.workspace import Workspace
 from labelwright.workflows import clips
 from labelwright.workflows.listing import UNREADABLE
 
-Size = tuple[int, int] | tuple[None, None]
+Size = tuple[int | None, int | None]
 
 
 @dataclass(frozen=True)

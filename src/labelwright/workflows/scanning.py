@@ -107,6 +107,12 @@ def match_waiting_labels(workspace: Workspace) -> int:
     return matched
 
 
+def is_read_first(images: Path) -> bool:
+    """Whether the pictures of a label file must be in the project for its reader to find them."""
+    many = parts.SUFFIXES - parts.TIFF_SUFFIXES
+    return is_url(images) or (images.is_file() and images.suffix.lower() in many)
+
+
 def picture_files(root: Path, scan: object = None) -> Iterator[Path]:
     """Those that are one picture each."""
     for folder in Listing(root).folders():

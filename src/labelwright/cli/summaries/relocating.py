@@ -1,0 +1,12 @@
+"""What `relocate` prints."""
+
+from labelwright.cli.printing import counted, say
+from labelwright.cli.summaries.common import say_notes, summarise
+from labelwright.workflows.relocating import Relocated
+
+
+@summarise.register
+def _(result: Relocated) -> None:
+    say(f"Pictures that were in {result.old} are now read from {result.new}.", "bold")
+    say(f"The project has {counted(result.pictures, 'picture')}; {result.missing} are missing.")
+    say_notes(result.notes)
