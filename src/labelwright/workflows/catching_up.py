@@ -36,9 +36,9 @@ class Scan:
     matched: int = 0
     """Pictures that labels, added earlier without them, were waiting for."""
 
-    def notes(self) -> list[str]:
+    def notes(self, *, counts: bool = True) -> list[str]:
         counted = {
-            "Files passed over, as they are not pictures": self.other_files,
+            "Files passed over, as they are not pictures": counts and self.other_files,
             "Pictures matched by name to labels that were added without them": self.matched,
             "Further notes on files, not shown": max(0, len(self.remarks) - _REMARKS_SHOWN),
         }

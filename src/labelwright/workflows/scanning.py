@@ -21,8 +21,7 @@ __all__ = ["Scan", "group_of", "register"]
 def require_pictures(path: Path, group_by: str | None = None, fps: float | None = None) -> None:
     """Refuse what is plainly wrong before any slow work. A store is not listed twice for it."""
     group_of("", group_by)
-    if fps is not None and not 0 <= fps < math.inf:
-        raise LabelwrightError(f"--fps {fps:g} is not a rate. Give one such as 2, or 0 for all.")
+    _check_rate(fps)
     if is_url(path := resolved(path)):
         return
     if not path.exists():
@@ -88,6 +87,28 @@ def refresh(workspace: Workspace, progress: Progress, already_scanned: Path | No
     return catch_up.scan
 
 
+def before_labelling(
+    workspace: Workspace,
+    path: Path | None,
+    group_by: str | None,
+    progress: Progress,
+    fps: float | None,
+    sequence: bool,
+) -> list[str]:
+    """Add `path`, catch up with all else, and return notes. Without a path, `fps` is for all."""
+    notes = []
+    if path is not None:
+        added = add_pictures(workspace, path, group_by, progress, fps=fps, sequence=sequence)
+        notes = added.notes()
+    elif fps is not None:
+        _check_rate(fps)
+        with workspace.transaction():
+            for folder in workspace.items.watched():
+                workspace.items.watch(folder, None, fps)
+    rest = refresh(workspace, progress, already_scanned=path and resolved(path))
+    return notes + rest.notes(counts=False)
+
+
 def match_waiting_labels(workspace: Workspace) -> int:
     """Join labels that were added without their pictures to what has been added since."""
     items, matched = workspace.items, 0
@@ -118,6 +139,11 @@ def picture_files(root: Path, scan: object = None) -> Iterator[Path]:
     for folder in Listing(root).folders():
         names = (name for name in folder.files if parts.suffix_of(name) in pictures.SUFFIXES)
         yield from (as_path(folder.start + name) for name in names)
+
+
+def _check_rate(fps: float | None) -> None:
+    if fps is not None and not 0 <= fps < math.inf:
+        raise LabelwrightError(f"--fps {fps:g} is not a rate. Give one such as 2, or 0 for all.")
 
 
 def _no_pictures(path: Path) -> LabelwrightError:
