@@ -15,7 +15,7 @@ _LONGEST_GAP = 0.6
 _NOISE = np.array([0.15, 0.15, 0.1, 0.15])
 _DRIFT = np.array([3.0, 3.0, 1.0, 0.03])
 _SPEED = np.array([8.0, 12.0, 1.0, 0.01])
-_WEAKEST_PAYS = 5.0
+_WEAKEST_PAYS = 3.0
 
 
 def strongest_of_each(frames: Ints, boxes: Floats, scores: Floats) -> Ints:
@@ -43,6 +43,6 @@ def associate(frames: Ints, boxes: Floats, scores: Floats, rate: float, step: in
 
     states = np.column_stack([boxes[:, [X, Z, Y]], np.log(boxes[:, LENGTH])])
     motion = Motion(_NOISE, _DRIFT / rate**1.5, _SPEED / rate)
-    penalties = _WEAKEST_PAYS * (1 - rankdata(scores) / max(len(scores), 1))
-    gap = max(round(_LONGEST_GAP * rate), 2 * step)
+    penalties = _WEAKEST_PAYS * (1 - rankdata(scores, "max") / max(len(scores), 1))
+    gap = max(round(_LONGEST_GAP * rate), step)
     return link(frames, states, np.ones_like(states), motion, gap, step=step, penalties=penalties)

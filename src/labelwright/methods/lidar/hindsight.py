@@ -15,8 +15,8 @@ from labelwright.methods.tracking.paths import lay_out
 from labelwright.methods.tracking.runs import bounds
 from labelwright.methods.tracking.scores import strengths
 
-# In trust, where 1 is the detector at its best. An object has a few detections that reach _SURE.
-_SURE, _FAINT, _FEW = 0.87, 0.5, 3
+# In trust, where 1 is the detector at its best. An object reaches _SURE for _BRIEFEST seconds.
+_SURE, _FAINT, _BRIEFEST = 0.87, 0.5, 0.3
 _SLOPE = 10.0
 """Log-odds for a unit of trust."""
 _LOOSE_END = 0.45
@@ -26,6 +26,8 @@ _HIDDEN = 0.95
 # A box is in view with this share of it in the picture, or this many pixels across.
 _IN_VIEW, _WIDE_ENOUGH = 0.25, 20
 _ENOUGH_POINTS = 5
+# Seconds between examined frames.
+_SPARSEST, _SPARSEST_WITH_POSES = 0.25, 0.5
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,11 @@ class Drive:
     sweeps: points.Sweeps = ()
 
 
+def can_link(clip: Clip, drive: Drive) -> bool:
+    """Between frames further apart, a parked car moves to where its neighbour was."""
+    return clip.step / clip.rate <= (_SPARSEST if drive.poses is None else _SPARSEST_WITH_POSES)
+
+
 def track(clip: Clip, drive: Drive) -> Tracks:
     """`clip` has `box3d`. Image boxes are projections, and NaN for a box wholly out of view."""
     if clip.box3d is None or not len(clip.frames):
@@ -47,14 +54,18 @@ def track(clip: Clip, drive: Drive) -> Tracks:
     world = local if drive.poses is None else moved(local, drive.poses[clip.frames])
     winners = association.strongest_of_each(clip.frames, local, clip.scores)
     chosen, linked = winners == np.arange(len(local)), np.full(len(local), -1)
-    linked[chosen] = association.associate(
-        clip.frames[chosen], world[chosen], clip.scores[chosen], clip.rate, clip.step
-    )
-    trust = _trust(clip, linked, world)
+    if can_link(clip, drive):
+        linked[chosen] = association.associate(
+            clip.frames[chosen], world[chosen], clip.scores[chosen], clip.rate, clip.step
+        )
+        trust = _trust(clip, linked, world)
+    else:
+        linked[chosen] = np.arange(chosen.sum())
+        trust = _guessed_trust(clip, linked[winners])
     odds = _SLOPE * (trust - _SURE)
     if clip.threshold is not None:
         odds = strengths(clip.scores, linked[winners], clip.threshold)
-    few = min(_FEW, int(clip.examined.sum()))
+    few = int(np.clip(round(_BRIEFEST * clip.rate / clip.step), 1, clip.examined.sum()))
     scores = chances(_mean_of_best(linked, odds, few))
 
     tracks, frames, detections = lay_out(linked, clip.frames, clip.timeline)
@@ -111,14 +122,17 @@ def _trust(clip: Clip, linked: Ints, boxes: Floats) -> Floats:
     steady = np.full(len(linked), np.nan)
     steady[chosen] = steadiness(linked[chosen], looks[chosen], boxes[chosen])
     steady[(looks == 0) | (looks == len(examined) - 1)] = np.nan
-    # A class with too few detections to learn from goes by its scores' place among the drive's.
-    guessed = strengths(clip.scores, linked.clip(0))
-    trust = np.clip(_SURE + guessed / _SLOPE, 0, 1)
+    trust = _guessed_trust(clip, linked.clip(0))
     for kind in np.unique(clip.classes):
         own = clip.classes == kind
         if (learnt := trust_by_score(clip.scores[own], steady[own])) is not None:
             trust[own] = learnt
     return trust
+
+
+def _guessed_trust(clip: Clip, tracks: Ints) -> Floats:
+    """With too little to learn from, go by each score's place among the drive's."""
+    return np.clip(_SURE + strengths(clip.scores, tracks) / _SLOPE, 0, 1)
 
 
 def _mean_of_best(tracks: Ints, odds: Floats, count: int) -> Floats:
