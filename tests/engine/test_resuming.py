@@ -63,5 +63,5 @@ def test_a_new_threshold_reuses_parts_and_new_classes_do_not(project, label):
 def test_finished_parts_are_trimmed_last(project, label):
     label()
     parts = sum(f.stat().st_size for f in project.folder.glob(".labelwright/cache/finished/*/*"))
-    assert project.gc(max_gb=(parts + 1) / 1e9).removed_entries == 10
+    assert project.gc(max_gb=(parts + 1) / 1e9).kept_bytes == parts
     assert label().cached == 10
