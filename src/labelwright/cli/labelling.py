@@ -72,6 +72,11 @@ def label(
     ] = None,
     executor: shared.Executor = None,
     group_by: shared.GroupBy = None,
+    calib: Annotated[
+        Path | None, option("KITTI calibration, if not beside the detections.", metavar="DIR")
+    ] = None,
+    oxts: Annotated[Path | None, option("KITTI ego poses, likewise.", metavar="DIR")] = None,
+    velodyne: Annotated[Path | None, option("KITTI lidar sweeps, likewise.", metavar="DIR")] = None,
     project: Folder = HERE,
     json: AsJson = False,
 ) -> None:
@@ -97,6 +102,9 @@ def label(
             device=device,
             executor=executor,
             group_by=group_by,
+            calib=calib,
+            oxts=oxts,
+            velodyne=velodyne,
         ),
     )
 
@@ -107,10 +115,12 @@ def eval(
     ] = None,
     images: shared.Images = None,
     mapping: shared.Mapping = None,
-    match: Annotated[str, option("iou (default) or containment.", metavar="HOW")] = "iou",
+    match: Annotated[
+        str | None, option("iou (default), containment or iou3d (default in 3D).", metavar="HOW")
+    ] = None,
     overlap: Annotated[
-        float, option("The overlap that counts as a match. Default: 0.5.", metavar="X")
-    ] = 0.5,
+        float | None, option("What counts as a match. Default: 0.5; cars in 3D 0.7.", metavar="X")
+    ] = None,
     run: shared.Run = None,
     project: Folder = HERE,
     json: AsJson = False,

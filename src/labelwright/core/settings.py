@@ -25,6 +25,14 @@ class Tiling(Section):
     max_tiles: int = Field(default=48, ge=0, le=4096)
 
 
+class Lidar(Section):
+    """Where drives' other files are, if not beside their detections."""
+
+    calib: str | None = None
+    oxts: str | None = None
+    velodyne: str | None = None
+
+
 class Settings(Section):
     """A model setting that is left out takes its value from the preset."""
 
@@ -47,6 +55,7 @@ class Settings(Section):
     """The rules that box fields on pages. With any, OCR takes the place of the preset's models."""
     ocr: OcrSettings = OcrSettings()
     tiling: Tiling = Tiling()
+    lidar: Lidar = Lidar()
     policy: Policy = Policy()
     rates: Rates = Rates()
     cache_gb: float = Field(default=20, ge=0)

@@ -54,6 +54,9 @@ class Labelling(Base):
         device: str | None = None,
         executor: str | None = None,
         group_by: str | None = None,
+        calib: PathLike | None = None,
+        oxts: PathLike | None = None,
+        velodyne: PathLike | None = None,
         sources: Given = (),
     ) -> LabelResult | RowsLabelled:
         """Label every picture or row of the project, and seal a run. What is given here is saved.
@@ -63,7 +66,9 @@ class Labelling(Base):
         on rows beside those of the settings, in this run alone; `executor` isn't saved either.
         """
         models = {"detector": detector, "refiner": refiner, "verifier": verifier}
+        sensors = {"calib": calib, "oxts": oxts, "velodyne": velodyne}
         given = {
+            **{f"lidar.{kind}": self._place(at) for kind, at in sensors.items() if at is not None},
             **{role: self._model(model) for role, model in models.items() if model is not None},
             "preset": preset,
             "arithmetic": arithmetic,
@@ -111,14 +116,14 @@ class Labelling(Base):
         gold: PathLike | None = None,
         images: PathLike | None = None,
         mapping: ClassMap | None = None,
-        match: str = "iou",
-        overlap: float = 0.5,
+        match: str | None = None,
+        overlap: float | None = None,
         run: int | None = None,
     ) -> EvalResult | RowsScored:
         """Score a run against the project's gold, or a file, and put the scores in the report."""
         with open_workspace(self.folder, "read") as workspace:
             if is_table_project(workspace):
-                only_for("boxes", images=images, match=match != "iou", overlap=overlap != 0.5)
+                only_for("boxes", images=images, match=match, overlap=overlap)
                 return evaluate_rows(workspace, optional_path(gold), mapping, run)
             chosen = workspace.runs.get(run)
             scored = evaluate(
