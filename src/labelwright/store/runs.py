@@ -67,7 +67,8 @@ class Run(_Tables):
 
     def _whole(self, table: Table, frame: Frame) -> Frame:
         """A run is never rewritten, so one sealed by an earlier version may lack columns."""
-        return conformed(frame, _SCHEMAS[table])
+        of_boxes = "item" in frame.collect_schema()  # A run over rows has tables of its own.
+        return conformed(frame, _SCHEMAS[table]) if of_boxes else frame
 
     @property
     def sources(self) -> list[SourceInfo]:
