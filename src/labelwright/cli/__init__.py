@@ -18,6 +18,7 @@ for command in (
     *(labelling.demo, upkeep.init, datasets.add, labelling.label, labelling.eval, datasets.export),
     *(reviewing.pick, reviewing.review, auditing.audit, looping.loop),
     *(datasets.train, upkeep.status, labelling.explain, datasets.remove, upkeep.gc),
+    upkeep.relocate,
 ):
     app.command()(command)
 app.add_typer(labellers.app, name="labellers")

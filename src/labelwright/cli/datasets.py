@@ -23,7 +23,7 @@ def _column(holds: str) -> Any:
 
 
 def add(
-    path: Annotated[Path, typer.Argument(help="Pictures, a table, or a label file or folder.")],
+    path: Annotated[Path, typer.Argument(help="Pictures, video, PDFs, a URL, a table or labels.")],
     name: Annotated[str | None, option("The dataset's name.", "--name", metavar="NAME")] = None,
     images: shared.Images = None,
     format: Annotated[
@@ -47,6 +47,8 @@ def add(
     mapping: shared.Mapping = None,
     splits: Annotated[str | None, option("Only these of its splits.", metavar="train,val")] = None,
     group_by: shared.GroupBy = None,
+    fps: shared.Fps = None,
+    sequence: shared.IsSequence = False,
     skip_bad: Annotated[bool, option("Import around faults, as unknowns.", "--skip-bad")] = False,
     replace: Annotated[bool, option("Replace a dataset of the same name.", "--replace")] = False,
     id_column: Annotated[str | None, _column("ids. Default: id")] = None,
@@ -77,6 +79,8 @@ def add(
             mapping=mapping,
             splits=splits,
             group_by=group_by,
+            fps=fps,
+            sequence=sequence,
             skip_bad=skip_bad,
             replace=replace,
             id_column=id_column,

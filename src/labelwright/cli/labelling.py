@@ -77,6 +77,8 @@ def label(
     ] = None,
     oxts: Annotated[Path | None, option("KITTI ego poses, likewise.", metavar="DIR")] = None,
     velodyne: Annotated[Path | None, option("KITTI lidar sweeps, likewise.", metavar="DIR")] = None,
+    fps: shared.Fps = None,
+    sequence: shared.IsSequence = False,
     project: Folder = HERE,
     json: AsJson = False,
 ) -> None:
@@ -105,6 +107,8 @@ def label(
             calib=calib,
             oxts=oxts,
             velodyne=velodyne,
+            fps=fps,
+            sequence=sequence,
         ),
     )
 

@@ -29,6 +29,11 @@ Mapping = Annotated[
 ]
 Images = Annotated[Path | None, option("Where a label file's pictures are.", metavar="DIR")]
 Run = Annotated[int | None, option("A run's number. Default: the latest.", metavar="N")]
+Fps = Annotated[
+    float | None,
+    option("Frames a second to take from its videos. Default, or 0: all.", "--fps", metavar="N"),
+]
+IsSequence = Annotated[bool, option("Each of its folders is the frames of a clip.", "--sequence")]
 GroupBy = Annotated[
     str | None,
     option(

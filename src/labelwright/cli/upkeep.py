@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Annotated
 
+import typer
+
 from labelwright.cli import options as shared
 from labelwright.cli.options import HERE, AsJson, Folder, option
 from labelwright.cli.running import run
@@ -26,6 +28,18 @@ def init(
 def status(project: Folder = HERE, json: AsJson = False) -> None:
     """Show who labelled what, the cost so far, and the next step."""
     run(project, json, lambda p: p.status())
+
+
+def relocate(
+    new: Annotated[Path, typer.Argument(help="The folder, file or URL where they are now.")],
+    old: Annotated[
+        Path | None, option("Where they were. Default: what is missing.", "--from", metavar="OLD")
+    ] = None,
+    project: Folder = HERE,
+    json: AsJson = False,
+) -> None:
+    """Point the project at pictures that have moved. They keep their labels."""
+    run(project, json, lambda p: p.relocate(new, old=old))
 
 
 def gc(

@@ -54,6 +54,8 @@ class Settings(Section):
     regions: tuple[RegionRule, ...] = ()
     """The rules that box fields on pages. With any, OCR takes the place of the preset's models."""
     ocr: OcrSettings = OcrSettings()
+    fps: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+    """Frames a second to take from videos that were added without a rate. Default: every frame."""
     tiling: Tiling = Tiling()
     lidar: Lidar = Lidar()
     policy: Policy = Policy()

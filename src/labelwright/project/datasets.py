@@ -43,6 +43,8 @@ class Datasets(Base):
         mapping: ClassMap | None = None,
         splits: Names | None = None,
         group_by: str | None = None,
+        fps: float | None = None,
+        sequence: bool = False,
         skip_bad: bool = False,
         replace: bool = False,
         id_column: str | None = None,
@@ -75,11 +77,14 @@ class Datasets(Base):
             group_by,
             skip_bad,
             replace,
+            fps=fps,
+            sequence=sequence,
         )
         with open_workspace(self.folder, "create") as workspace:
             if holds_rows(workspace, source, table, format):
                 only_for("boxes", covers=covers, task=task, splits=splits, skip_bad=skip_bad)
                 only_for("boxes; rows take --group-column", group_by=group_by)
+                only_for("boxes", fps=fps, sequence=sequence)
                 return add_table(workspace, source, table)
             only_for("tables", sheet=sheet, abstain=abstain)
             return add.add(workspace, source, options, self._progress)

@@ -57,6 +57,8 @@ class Labelling(Base):
         calib: PathLike | None = None,
         oxts: PathLike | None = None,
         velodyne: PathLike | None = None,
+        fps: float | None = None,
+        sequence: bool = False,
         sources: Given = (),
     ) -> LabelResult | RowsLabelled:
         """Label every picture or row of the project, and seal a run. What is given here is saved.
@@ -90,13 +92,23 @@ class Labelling(Base):
             ):
                 only_for("boxes", **models, preset=preset, threshold=threshold, group_by=group_by)
                 only_for("boxes", sensitivity=sensitivity, arithmetic=arithmetic)
+                only_for("boxes", fps=fps, sequence=sequence)
                 only_for("boxes", executor=workspace.file.settings.executor == "ray")
                 asked = changes, sources, self._progress
                 return label_rows(
                     workspace, source, classes, *asked, propagate=propagate, adapt=adapt
                 )
             only_for("tables", sources=bool(sources), propagate=propagate, adapt=adapt)
-            return label.label(workspace, source, classes, changes, group_by, self._progress)
+            return label.label(
+                workspace,
+                source,
+                classes,
+                changes,
+                group_by,
+                self._progress,
+                fps=fps,
+                sequence=sequence,
+            )
 
     def labels(self, run: int | None = None) -> pl.DataFrame:
         """A run's labels, rejected ones too, each with the `path` of its picture.

@@ -1,11 +1,13 @@
 """The verbs that start a project and look after it."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from labelwright.project.base import Base, PathLike, optional_path
 from labelwright.store.workspace import open_workspace
 from labelwright.workflows import gc, init, status
 from labelwright.workflows.classes import Names
+from labelwright.workflows.relocating import Relocated, relocate
 from labelwright.workflows.results import (
     GcResult,
     InitResult,
@@ -30,6 +32,11 @@ class Upkeep(Base):
         """What the project holds, what it has cost, and the next step."""
         with open_workspace(self.folder, "read") as workspace:
             return status.status(workspace)
+
+    def relocate(self, new: PathLike, *, old: PathLike | None = None) -> Relocated:
+        """Read from `new` what was in `old`; by default, the place whose pictures are missing."""
+        with open_workspace(self.folder, "write") as workspace:
+            return relocate(workspace, Path(new).expanduser(), optional_path(old), self._progress)
 
     def gc(self, max_gb: float | None = None) -> GcResult:
         """Trim the cache to `max_gb`, or to its limit, and clear up after killed commands."""

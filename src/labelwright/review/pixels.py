@@ -2,6 +2,7 @@
 
 import io
 import threading
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from labelwright.core import pictures
+from labelwright.core import parts, pictures, storage
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.items import content_id
 from labelwright.core.settings import NO_MODEL
@@ -36,10 +37,9 @@ def picture_file(workspace: Workspace, item: str) -> Path:
         return shown
     for path in workspace.items.paths_of(item):
         known = workspace.items.file(path)
-        if known and path.is_file():
-            stat = path.stat()
-            unchanged = (stat.st_size, stat.st_mtime_ns) == (known.size, known.modified_ns)
-            if unchanged or content_id(path) == item:
+        with suppress(OSError):
+            stamp = storage.stamp(parts.split(path)[0])
+            if known and (stamp == (known.size, known.modified_ns) or content_id(path) == item):
                 return path
     raise NotServed("This picture is not in the project, or its file has gone or changed.")
 
@@ -48,7 +48,8 @@ def whole(path: Path, item: str) -> tuple[bytes, str]:
     """The bytes and their media type."""
     header = pictures.read_header(path)
     if header.plain:
-        return path.read_bytes(), "image/png" if header.portable_suffix == ".png" else "image/jpeg"
+        kind = "image/png" if header.portable_suffix == ".png" else "image/jpeg"
+        return storage.read_bytes(path), kind
     picture = _decoded(path, item).copy()
     picture.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE))
     return _jpeg(picture)

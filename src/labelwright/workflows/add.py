@@ -9,12 +9,13 @@ from pathlib import Path
 from labelwright import formats
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError, check_choice, listed
-from labelwright.core.files import as_text
+from labelwright.core.files import as_text, is_url, resolved
 from labelwright.core.ontology import Ontology, class_names, name_key
 from labelwright.core.progress import Progress
 from labelwright.store.datasets import DatasetRecord
 from labelwright.store.workspace import Workspace
-from labelwright.workflows import narrowing, scanning
+from labelwright.workflows import frames, narrowing, scanning
+from labelwright.workflows.catching_up import group_of
 from labelwright.workflows.classes import ClassMap, Names, adopt_classes, read_mapping
 from labelwright.workflows.members import register_members
 from labelwright.workflows.results import AddResult
@@ -38,28 +39,41 @@ class AddOptions:
     group_by: str | None = None
     skip_bad: bool = False
     replace: bool = False
+    fps: float | None = None
+    sequence: bool = False
 
 
 def add(workspace: Workspace, path: Path, options: AddOptions, progress: Progress) -> AddResult:
     for place in filter(None, (path, options.images)):
-        if not place.exists():
+        if not (is_url(place) or place.exists()):
             raise LabelwrightError(f"{place} does not exist. Check the path.")
     if options.kind:
         check_choice("value for --as", options.kind, (*KINDS, PICTURES))
     of_labels = (options.format, options.covers, options.images, options.mapping, options.splits)
     says_labels = any((options.kind, *of_labels))
-    if options.kind == PICTURES or not (says_labels or formats.detect(path)):
-        return _add_pictures(workspace, path, options.group_by, progress)
+    says_pictures = is_url(path) or options.fps is not None or options.sequence
+    if options.kind == PICTURES or not (
+        says_labels or (not says_pictures and formats.detect(path))
+    ):
+        return _add_pictures(workspace, path, options, progress)
+    if is_url(path):
+        raise LabelwrightError(
+            "Labels are read from disk. Download them, and give the pictures' URL with --images."
+        )
+    if says_pictures and options.images is None:
+        raise LabelwrightError("--fps and --sequence are for pictures. Give those with --images.")
     return _add_labels(workspace, path.resolve(), options, progress)
 
 
 def _add_pictures(
-    workspace: Workspace, path: Path, group_by: str | None, progress: Progress
+    workspace: Workspace, path: Path, options: AddOptions, progress: Progress
 ) -> AddResult:
-    scanning.require_pictures(path, group_by)
+    scanning.require_pictures(path, options.group_by, options.fps)
     workspace.save_settings()
     before = workspace.items.counts()["pictures"]
-    scan = scanning.add_pictures(workspace, path, group_by, progress)
+    scan = scanning.add_pictures(
+        workspace, path, options.group_by, progress, fps=options.fps, sequence=options.sequence
+    )
     if len(scan.failures) == scan.files:
         first = scan.failures[0]
         raise LabelwrightError(
@@ -78,12 +92,14 @@ def _add_pictures(
 def _add_labels(
     workspace: Workspace, path: Path, options: AddOptions, progress: Progress
 ) -> AddResult:
-    scanning.group_of("", options.group_by)
+    group_of("", options.group_by)
     asked = None if options.covers is None else class_names(options.covers)
+    images = options.images and resolved(options.images)
+    added_first = images and (options.sequence or scanning.is_read_first(images))
     imported = formats.read(
         path,
         options.format,
-        images=options.images and options.images.resolve(),
+        images=None if added_first else images,
         skip_bad=options.skip_bad,
         classes=asked,
         unpack=workspace.data / "unpacked" / hashlib.sha256(bytes(path)).hexdigest()[:12],
@@ -104,6 +120,9 @@ def _add_labels(
         notes.append(f"Classes added to the ontology: {listed(new)}.")
 
     before = workspace.items.counts()["pictures"]
+    if images and added_first:
+        notes += _add_pictures(workspace, images, options, progress).notes
+        dataset = frames.as_frames_of(workspace, dataset, images)
     with workspace.transaction():
         members, failures = register_members(workspace, dataset, options.group_by, notes, progress)
         record = DatasetRecord(

@@ -14,6 +14,7 @@ from labelwright.core.batch import FULL, Batch
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError, PictureError
 from labelwright.core.files import as_path
+from labelwright.core.parts import reading_order
 from labelwright.core.progress import Progress
 from labelwright.engine.devices import choose_device, usable_cores
 from labelwright.sources.checkpoint import locate
@@ -144,7 +145,7 @@ class Classroom:
     def readable(self, paths: Sequence[str | None]) -> Bools:
         """Which of these pictures have features, which are computed now if need be."""
         new = [path for path in paths if path and path not in self._is_readable]
-        for done, path in enumerate(new, start=1):
+        for done, path in enumerate((new[row] for row in reading_order(new)), start=1):
             try:
                 self.features.ensure(as_path(path), self.settings.picture_size)
                 self._is_readable[path] = True

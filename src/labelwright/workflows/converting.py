@@ -8,7 +8,8 @@ import polars as pl
 
 from labelwright.core import pictures
 from labelwright.core.errors import PictureError
-from labelwright.core.files import as_path, as_text
+from labelwright.core.files import as_path, as_text, is_url
+from labelwright.core.parts import reading_order
 from labelwright.core.progress import Progress
 from labelwright.workflows.compiling import Compiled
 
@@ -17,16 +18,19 @@ def with_plain_pictures(compiled: Compiled, folder: Path, progress: Progress) ->
     """Every picture becomes a file that can be copied as it is, or is left out as failed."""
     paths = compiled.dataset.images["path"].to_list()
     failed, faults = np.zeros(len(paths), bool), []
-    for row, path in enumerate(paths):
+    for done, row in enumerate(reading_order(paths), 1):
+        path = paths[row]
         try:
-            if path and not (header := pictures.read_header(as_path(path))).plain:
+            header = path and pictures.read_header(as_path(path))
+            # One in a store is fetched here, once.
+            if header and (is_url(path) or not header.plain):
                 target = folder / f"plain-{row}{header.portable_suffix}"
                 pictures.write_portable(as_path(path), target)
                 paths[row] = as_text(target)
         except PictureError as error:
             failed[row] = True
             faults.append(f"Left out {path}: {error}.")
-        progress("Converting pictures", row + 1, len(paths))
+        progress("Converting pictures", done, len(paths))
     images = compiled.dataset.images.with_columns(
         source_path=pl.coalesce("source_path", "path"), path=pl.Series(paths, dtype=pl.String)
     )

@@ -10,7 +10,7 @@ import polars as pl
 
 from labelwright.core.boxes import CORNERS
 from labelwright.core.errors import LabelwrightError, listed
-from labelwright.core.files import as_text
+from labelwright.core.files import as_text, resolved
 from labelwright.core.items import Item
 from labelwright.core.labels import ACCEPTED, CHECKS, PASSED, REASONS, REJECTED, label_id
 from labelwright.methods.merging import SAME_OBJECT_IOU
@@ -87,7 +87,7 @@ def explain(workspace: Workspace, reference: str, run_id: int | None) -> Explana
 
 
 def _find(workspace: Workspace, text: str) -> Item:
-    for path in (Path(text).resolve(), Path(os.path.abspath(text))):  # noqa: PTH100  (keeps links)
+    for path in (resolved(Path(text)), Path(os.path.abspath(text))):  # noqa: PTH100  (keeps links)
         if file := workspace.items.file(path):
             return workspace.items.get(file.item)
     found = workspace.items.with_path_ending(as_text(Path(text).as_posix()))

@@ -53,7 +53,7 @@ def export(
     abilities = _check(options, scope)
     out = out.resolve()
     check_destination(workspace, out, options.overwrite)
-    scanning.refresh(workspace, progress)
+    scan = scanning.refresh(workspace, progress)
     selection = select(workspace, scope, progress)
     unresolved = "all" if scope.rejected else options.unresolved or "best-guess"
     gaps = options.gaps or "hard"
@@ -80,7 +80,7 @@ def export(
         if options.crops:
             count = write_crops(compiled.dataset, draft, progress)
             written.notes.append(f"Crops with their text, in crops/: {count}.")
-        result = _summary(compiled, out, options, written.notes)
+        result = _summary(compiled, out, options, [*scan.notes(counts=False), *written.notes])
         result = replace(result, images=written.pictures)
         _write_manifest(draft, result, compiled, selection, splitting, unresolved)
     return result

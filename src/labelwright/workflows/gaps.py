@@ -10,6 +10,7 @@ from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.files import as_path
 from labelwright.core.items import Item
 from labelwright.core.ontology import Ontology
+from labelwright.core.parts import reading_order
 from labelwright.core.policy import Policy
 from labelwright.core.progress import Progress
 from labelwright.engine.job import Job
@@ -113,7 +114,7 @@ def _fill(
             f"The weights of labeller {labeller.name} ({labeller.model}) have changed since its "
             "threshold was tuned. Register it again with `labelwright labellers add`."
         )
-    items = as_items(wanted)
+    items = as_items(wanted[reading_order(wanted["path"].to_list())])
     cached, pace = job.count_cached(items), labeller.seconds_a_picture
     seconds = None if pace is None else round(pace * (len(items) - cached), 1)
     return Fill(

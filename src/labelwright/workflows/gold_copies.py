@@ -8,6 +8,7 @@ from labelwright.core import pictures
 from labelwright.core.arrays import Bools
 from labelwright.core.errors import PictureError
 from labelwright.core.files import as_path
+from labelwright.core.parts import reading_order
 from labelwright.core.progress import Progress
 from labelwright.methods.likeness import SKETCH_SIDE, copies_of, sketch
 from labelwright.store.workspace import Workspace
@@ -51,7 +52,9 @@ def copies_of_gold(
 def _sketches(workspace: Workspace, items: pl.DataFrame) -> NDArray[np.uint8]:
     """A picture that can't be read has a blank sketch, which matches nothing."""
     sketches = np.zeros((items.height, 3 * SKETCH_SIDE**2), np.uint8)
-    for row, (item, path) in enumerate(items["item", "path"].iter_rows()):
+    ids, paths = items["item"].to_list(), items["path"].to_list()
+    for row in reading_order(paths):
+        item, path = ids[row], paths[row]
         if cached := workspace.cache.get("sketch", item):
             sketches[row] = cached["sketch"]
         elif path:

@@ -31,11 +31,15 @@ def label(
     progress: Progress,
     *,
     with_report: bool = True,
+    fps: float | None = None,
+    sequence: bool = False,
 ) -> LabelResult:
     """`changes` are settings. They are saved once the models and prompts have proved usable."""
     started = time.monotonic()
     if path is not None:
-        scanning.require_pictures(path, group_by)
+        scanning.require_pictures(path, group_by, fps)
+    elif sequence:
+        raise LabelwrightError("Say which folder is a sequence: `label FRAMES --sequence`.")
     elif not workspace.items.watched() and not next(workspace.items.files(), None):
         raise LabelwrightError("No pictures yet. Give their folder: `labelwright label PHOTOS`.")
     if classes is not None:
@@ -60,20 +64,19 @@ def label(
     job = (PageJob if settings.regions else Job)(workspace, lineup, ontology, targets, policy)
     workspace.save_settings()
 
-    scan = scanning.add_pictures(workspace, path, group_by, progress) if path else scanning.Scan()
-    scanning.refresh(workspace, progress, already_scanned=path and path.resolve())
+    file_notes = scanning.before_labelling(workspace, path, group_by, progress, fps, sequence)
     counts = workspace.items.counts()
     if not counts["pictures"]:
         raise LabelwrightError(
             f"None of the project's {counts['missing']} pictures is where it was. "
-            "Give their folder: `labelwright label PHOTOS`."
+            "Give their new place: `labelwright relocate PHOTOS`."
         )
     teaching = gather(workspace, ontology, job.classes, policy, progress)
     pictures, details = workspace.items.pictures(), {"preset": preset}
     run = job.run(pictures, counts["pictures"], "label", progress, details, teaching)
 
     coverage, labels = run.manifest["coverage"], run.manifest["labels"]
-    notes = [*scan.notes(), *_notes(counts), *run_notes(run)]
+    notes = [*file_notes, *_notes(counts), *run_notes(run)]
     return LabelResult(
         run=run.id,
         preset=preset,

@@ -11,9 +11,11 @@ from labelwright.core.progress import Progress
 from labelwright.formats.naming import stem_and_suffix
 from labelwright.store.items import NAMED
 from labelwright.store.workspace import Workspace
+from labelwright.workflows.catching_up import group_of
+from labelwright.workflows.frames import put_members
 from labelwright.workflows.name_index import find_items
+from labelwright.workflows.registering import register
 from labelwright.workflows.results import Failure
-from labelwright.workflows.scanning import group_of, register
 
 
 def register_members(
@@ -27,7 +29,7 @@ def register_members(
 
     Failing that, it is an item known by name and size alone, until its picture is added.
     """
-    members, failures, items = [], [], []
+    failures, items = [], []
     names = Counter(dataset.images["name"])
     stems = Counter(map(_without_suffix, names))
     lacking = dataset.images.filter(pl.col("path").is_null(), pl.col("name").is_unique())
@@ -50,10 +52,9 @@ def register_members(
             stem = _without_suffix(name)
             key = stem if width is None and stems[stem] == 1 else name
             item = NAMED + fingerprint(key, width, height, *apart)[len(NAMED) :]
-        members.append(item)
         items.append(Item(item, name, None, width, height, group_of(name, group_by) or group))
         progress("Reading pictures", done, len(columns))
-    workspace.items.put(items)
+    members = put_members(workspace, dataset.images, items)
     if matched:
         notes.append(f"Labels matched by name to pictures already in the project: {len(matched)}.")
     return members, failures

@@ -77,7 +77,7 @@ def select(workspace: Workspace, scope: Scope, progress: Progress) -> Selection:
         batches.append(run_batch(run, classes, translate, rejected=scope.rejected))
     has_labels = pl.col("item").is_in(_union([batch.examined for batch in batches]))
     has_file = pl.col("path").is_not_null()
-    gone = [file.item for file in workspace.items.files() if file.missing]
+    gone = workspace.items.gone()
     had_file = has_file | (has_labels & pl.col("item").is_in(gone))
     pool = everything.filter(in_dataset | (had_file & (scope.datasets is None)))
     is_gold = pl.col("item").is_in(gold_items(workspace).implode())

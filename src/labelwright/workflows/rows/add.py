@@ -8,7 +8,7 @@ import polars as pl
 
 from labelwright import formats
 from labelwright.core.errors import LabelwrightError, check_choice, listed
-from labelwright.core.files import as_path, as_text
+from labelwright.core.files import as_path, as_text, is_url
 from labelwright.core.ontology import name_key
 from labelwright.formats.tables.reading import Table, as_text_column, is_table
 from labelwright.sources.rows.protocol import IMAGE
@@ -62,6 +62,8 @@ def add_table(workspace: Workspace, source: Any, options: TableOptions) -> Table
             f"The project in {workspace.root} labels boxes, and this is a table of rows. "
             "Give it a project of its own with --project."
         )
+    if isinstance(source, Path) and is_url(source):
+        raise LabelwrightError("Rows are read from disk, not from a URL. Download them first.")
     path = source.resolve() if isinstance(source, Path) else None
     origin = as_text(path) + (f" [{options.sheet}]" if options.sheet else "") if path else None
     store = tables(workspace)
@@ -132,7 +134,7 @@ def add_table(workspace: Workspace, source: Any, options: TableOptions) -> Table
 def _picture_table(folder: Path) -> Table:
     """A row a picture. Its `folder` can serve as its label or its group."""
     scanning.require_pictures(folder, None)
-    paths = [path.relative_to(folder) for path in scanning.picture_files(folder, scanning.Scan())]
+    paths = [path.relative_to(folder) for path in scanning.picture_files(folder)]
     cells = {
         IMAGE: [as_text(path.as_posix()) for path in paths],
         "folder": [as_text(path.parent.name) or None for path in paths],

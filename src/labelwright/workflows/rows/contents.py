@@ -11,7 +11,7 @@ from labelwright.sources.rows.protocol import GROUP, IMAGE, PICTURE
 from labelwright.store.row_tables import RowTables
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
-from labelwright.workflows import scanning
+from labelwright.workflows.registering import register
 
 
 def tables(workspace: Workspace) -> RowTables:
@@ -72,6 +72,6 @@ def with_picture_ids(workspace: Workspace, rows: pl.DataFrame, progress: Progres
         for done, text in enumerate(rows[IMAGE], 1):
             path = as_path(text or "")
             known = workspace.items.file(path)
-            ids.append(text and scanning.register(workspace, path, as_text(path.name), known)[0])
+            ids.append(text and register(workspace, path, as_text(path.name), known)[0])
             progress("Reading files", done, rows.height)
     return rows.with_columns(pl.Series(PICTURE, ids, pl.String))
