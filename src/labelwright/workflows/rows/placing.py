@@ -15,7 +15,7 @@ from labelwright.core.progress import Progress
 from labelwright.core.row_sources import SourceSettings
 from labelwright.sources.checkpoint import locate
 from labelwright.sources.rows.embeddings import embed_views
-from labelwright.sources.rows.protocol import IMAGE, PICTURE, TEXT
+from labelwright.sources.rows.protocol import IMAGE, PICTURE, TEXT, find_columns
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.rows.features import KINDS, FeatureChoice, Features
 from labelwright.workflows.rows.lineup import runtime_of
@@ -46,6 +46,9 @@ def feature_kinds(settings: SourceSettings, columns: list[str]) -> list[str]:
     usual = "dinov2" if IMAGE in columns else "embeddings" if TEXT in columns else "columns"
     usual = "columns" if settings.column else usual
     kinds = list(dict.fromkeys(usual if kind == "auto" else kind for kind in asked))
+    for kind in kinds:
+        if kind != "columns":
+            find_columns([IMAGE if kind == "dinov2" else TEXT], columns, f"`propagate: {kind}`")
     if settings.adapt and "dinov2" not in kinds:
         raise LabelwrightError("Only the embedding of pictures can be adapted. Use --no-adapt.")
     return kinds

@@ -32,7 +32,8 @@ def ask_for_propagation(workspace: Workspace, kinds: Names | None, adapt: bool |
     entries = [at for at, source in enumerate(file.settings.sources) if source.propagate]
     if kinds is None and (adapt is None or not (adapt or entries)):
         return
-    written = read_sources(file.path) if file.settings.sources else []
+    sections = read_sources(file.path) if file.settings.sources else {}
+    written = next((v for key, v in sections.items() if name_key(str(key)) == "sources"), [])
     if kinds is not None and [name_key(kind) for kind in class_names(kinds)] == ["off"]:
         for at in reversed(entries):
             del written[at]
