@@ -138,7 +138,8 @@ def _sound(
         for name, side in _AXES.items()
     )
     return without(
-        (_X2 <= _X1) | (_Y2 <= _Y1),
+        # A 3D box that is out of the camera's view rightly has no image box.
+        ((_X2 <= _X1) | (_Y2 <= _Y1)) & pl.col("box3d").is_null(),
         "Boxes with no area, left out; their class is now partial on that picture",
     )
 
@@ -180,6 +181,8 @@ def _image_columns(entries: list[Entry], classes: list[str]) -> dict[str, Any]:
         "normalised": [entry.fractions and entry.width is None for entry in entries],
         "split": [entry.split for entry in entries],
         "group": [entry.group or roboflow_original(as_text(entry.name)) for entry in entries],
+        "sequence": [entry.sequence and as_text(entry.sequence) for entry in entries],
+        "frame": [entry.frame for entry in entries],
         "unknown": _lists(unknown),
         "partial": _lists(partial),
     }

@@ -36,6 +36,8 @@ class Entry:
     height: int | None = None
     split: str | None = None
     group: str | None = None
+    sequence: str | None = None
+    frame: int | None = None
     fractions: bool = False
     """Its boxes and outlines are given in fractions of its size."""
     examined: Collection[str] | None = None

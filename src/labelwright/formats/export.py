@@ -1,7 +1,7 @@
 """What every writer starts from: a dataset that its format can hold, under safe names."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -37,6 +37,8 @@ class Abilities:
     keeps_masks: bool = False
     keeps_details: bool = False
     """A box's score, state and text, and a mask that a person drew."""
+    keeps_tracks: bool = False
+    """Whole tracks, whose unobserved boxes are objects like the rest."""
     units: Literal["pixels", "fractions", "either"] = "pixels"
 
 
@@ -51,10 +53,14 @@ class Export:
         abilities: Abilities,
         pictures: bool,
         progress: Progress,
+        rates: Mapping[str, float],
     ) -> None:
+        self.rates = rates
         self.classes, self.class_ids = dataset.classes, dataset.class_ids
         self.images = dataset.images
-        self.boxes = dataset.boxes.sort("image", maintain_order=True)
+        self.boxes = dataset.boxes
+        if not self.boxes["image"].is_sorted():
+            self.boxes = self.boxes.sort("image", maintain_order=True)
         self.out, self.format, self.with_pictures = out, format, pictures
         self.notes: list[str] = []
         self._progress = progress

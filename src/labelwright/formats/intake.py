@@ -4,7 +4,7 @@ import csv
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,8 @@ class Imported:
     skipped: list[str]
     """Each fault that `skip_bad` let through, by file and line."""
     notes: list[str]
+    rates: dict[str, float] = field(default_factory=dict)
+    """Frames a second, for the sequences whose files say."""
 
 
 class Intake:
@@ -42,7 +44,10 @@ class Intake:
         images: Path | None,
         classes: Sequence[str] | None,
         unpack: Path | None,
+        detections: bool = False,
     ) -> None:
+        self.detections = detections
+        self.rates: dict[str, float] = {}
         self.survey = survey
         self.finder = Finder(survey, images)
         self.given_classes = list(classes or ())
@@ -207,7 +212,7 @@ class Intake:
             raise LabelwrightError(
                 f"{self.survey.path}: found no {format} labels. Check the path and --format."
             )
-        return Imported(dataset, format, faults, self.notes + self.findings.notes())
+        return Imported(dataset, format, faults, self.notes + self.findings.notes(), self.rates)
 
     def _restore_set_aside(self) -> None:
         """Ignore regions that an export had to list apart from its label files."""

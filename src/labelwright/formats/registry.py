@@ -1,6 +1,6 @@
 """Find formats through the `labelwright.formats` entry points, and read or write with one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
@@ -60,11 +60,13 @@ def read(
     skip_bad: bool = False,
     classes: Sequence[str] | None = None,
     unpack: Path | None = None,
+    detections: bool = False,
 ) -> Imported:
     """Read a label file or a folder of them; all or nothing unless `skip_bad`.
 
     `classes` names the classes of files that declare none. Pictures that are stored inside a
-    label file, and found nowhere else, are written into the folder `unpack`.
+    label file, and found nowhere else, are written into the folder `unpack`. Of a folder that
+    holds both the truth and a detector's output, `detections` reads the latter.
     """
     survey = Survey(path)
     others: list[str] = []
@@ -75,7 +77,7 @@ def read(
             f"{path}: found no labels in a known format. Name one with --format: "
             f"{listed(names(), 30)}."
         )
-    intake = Intake(survey, images, classes, unpack)
+    intake = Intake(survey, images, classes, unpack, detections)
     if others:
         intake.notes.append(f"{path} also holds {listed(others)} labels, which were not read.")
     get(format).read(intake)
@@ -89,14 +91,18 @@ def write(
     *,
     pictures: bool = True,
     progress: Progress = silent,
+    rates: Mapping[str, float] | None = None,
 ) -> Written:
-    """Write into the empty folder `out`, which may be moved afterwards."""
+    """Write into the empty folder `out`, which may be moved afterwards.
+
+    `rates` has the frames a second of the sequences where that is known.
+    """
     chosen = get(format)
     if chosen.write is None:
         raise LabelwrightError(
             f"{format} is only read. Export as one of: {listed(names(writable=True), 30)}."
         )
-    export = Export(dataset, out, format, chosen, pictures, progress)
+    export = Export(dataset, out, format, chosen, pictures, progress, rates or {})
     chosen.write(export)
     return Written(export.notes, export.images.height, export.boxes.height)
 
