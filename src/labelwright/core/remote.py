@@ -6,6 +6,7 @@ import io
 import re
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,11 +17,32 @@ from labelwright.core.files import as_text
 Result = TypeVar("Result")
 
 _PAUSES = (0.2, 1.0, 3.0)
+_FAILURES_IN_A_ROW, _REST_SECONDS = 10, 30
 _BLOCK_BYTES = 4 * 2**20
 _BLOCKS_KEPT = 48
 # Stores name it differently. A checksum is preferred, as a time may be rounded to seconds.
 _VERSION_KEYS = ("ETag", "etag", "md5Hash", "mtime", "LastModified", "last_modified", "created")
 _NO_CREDENTIALS = ("NoCredentialsError", "PartialCredentialsError", "ProfileNotFound")
+
+
+@dataclass
+class _Outage:
+    """A store that keeps failing is left alone a while, or every picture would wait on it."""
+
+    failures: int = 0
+    last: float = 0
+    reason: str = ""
+
+    def record(self, reason: str) -> OSError:
+        self.failures, self.last, self.reason = self.failures + 1, time.monotonic(), reason
+        return OSError(errno.EIO, reason)
+
+    def check(self) -> None:
+        if self.failures >= _FAILURES_IN_A_ROW and time.monotonic() < self.last + _REST_SECONDS:
+            raise OSError(errno.EIO, self.reason)
+
+
+_outage = _Outage()
 
 
 def stamp(file: Path) -> tuple[int, int]:
@@ -118,8 +140,9 @@ def _patiently(request: Callable[[], Result]) -> Result:
     """Try again after any error but a plain answer, such as "not found" or "denied"."""
     pauses = iter(_PAUSES)
     while True:
+        _outage.check()
         try:
-            return request()
+            result = request()
         except FileNotFoundError as error:
             raise FileNotFoundError(errno.ENOENT, "not found in the store") from error
         except Exception as error:  # Each store's library has errors of its own.
@@ -128,8 +151,11 @@ def _patiently(request: Callable[[], Result]) -> Result:
                 reason = "access denied; check the credentials in the environment"
                 raise PermissionError(errno.EACCES, reason) from None
             if (pause := next(pauses, None)) is None:
-                raise OSError(errno.EIO, f"the store failed: {_reason(error)}") from None
+                raise _outage.record(f"the store failed: {_reason(error)}") from None
             time.sleep(pause)
+        else:
+            _outage.failures = 0
+            return result
 
 
 def _reason(error: Exception) -> str:

@@ -25,6 +25,8 @@ class Pages:
     """Where each page's directory is. Empty when the file is one picture, its first image."""
     stack: bool = False
     """It has further planes, such as channels, which are not read."""
+    cut_off: bool = False
+    """Its last image points to another, which is not there."""
 
 
 def pages_of(file: Path) -> Pages:
@@ -92,7 +94,9 @@ def _find_pages(file: Path) -> Pages:
                     return Pages([], stack=True)
                 main = main or page
                 offsets.append(page.offset)
-            return Pages([] if offsets == [first.offset] else offsets)
+            stream.seek(tiff.pages.next_page_offset or 0)
+            cut_off = any(stream.read(tiff.tiff.offsetsize))
+            return Pages([] if offsets == [first.offset] else offsets, cut_off=cut_off)
 
 
 def _has_planes(tiff: Any) -> bool:

@@ -155,7 +155,7 @@ class CatchUp:
         file = as_path(path)
         watches = (self._watches.get(place) for place in (file, *file.parents))
         given = (watch.fps for watch in watches if watch and watch.fps is not None)
-        return next(given, getattr(self._workspace.file.settings, "fps", None)) or None
+        return next(given, self._workspace.file.settings.fps) or None
 
     def _regroup(self, path: str, group: str | None) -> None:
         workspace = self._workspace
@@ -207,6 +207,7 @@ class CatchUp:
     ) -> None:
         with_info = {folder.below for folder in folders if folder.has_sequence_info}
         sources = {clip.source for clip in self._workspace.sequences.all()}
+        called_sequences = _starts(path for path, each in self._watches.items() if each.sequence)
         for folder in folders:
             place = as_path(folder.start)
             if as_text(place) in sources and not (regroup or folder.start in touched):
@@ -217,7 +218,7 @@ class CatchUp:
             near = above or not with_info.isdisjoint((folder.below, parent))
             names = [name for name in folder.files if folder.start + name not in self._containers]
             layout = names and frame_folders.layout_of(place, near)
-            if names and (layout or watch.sequence):
+            if names and (layout or folder.start.startswith(called_sequences)):
                 layout = layout or frame_folders.Layout(as_text(place.name))
                 group = group_of(folder.below + names[0], watch.group_by)
                 frame_folders.record_folder(self._workspace, folder.start, names, layout, group)

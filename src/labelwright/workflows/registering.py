@@ -145,6 +145,8 @@ def _read_pages(path: Path, suffix: str) -> tuple[list[Size], str | None]:
                 sizes.append(_size(path.with_name(parts.address(path.name, number))))
             except PictureError:
                 sizes.append((None, None))
+        if found.cut_off:
+            return sizes, f"is cut off: it stops after page {len(sizes) or 1}"
     damaged = [number for number, size in enumerate(sizes, 1) if size[0] is None]
     return sizes, f"has pages that cannot be read: {listed(damaged)}" if damaged else None
 

@@ -75,9 +75,7 @@ def _place_that_went(
     gone = [path for path, stamp in workspace.items.stamps().items() if stamp is None]
     gone += [path for path, file in workspace.containers.all().items() if not file.pictures]
     if not gone:
-        raise LabelwrightError(
-            "No picture is missing. To use a copy, name the original with --from."
-        )
+        raise LabelwrightError("No picture is missing. For a copy, name the original with --from.")
     files, votes = _spread(gone, None), Counter[Path]()
     for file in files:
         # The outermost folder that fits, as it agrees in the most names.

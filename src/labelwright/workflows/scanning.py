@@ -13,9 +13,6 @@ from labelwright.workflows import clips
 from labelwright.workflows.catching_up import CatchUp, Scan, group_of
 from labelwright.workflows.listing import Listing
 from labelwright.workflows.name_index import find_items, lies_at
-from labelwright.workflows.registering import register
-
-__all__ = ["Scan", "group_of", "register"]
 
 
 def require_pictures(path: Path, group_by: str | None = None, fps: float | None = None) -> None:
@@ -52,13 +49,14 @@ def add_pictures(
         raise _no_pictures(listing.root)
     with workspace.transaction():
         workspace.items.watch(listing.root, group_by, fps, sequence)
-    catch_up = CatchUp(workspace, progress)
+    catch_up, waiting = CatchUp(workspace, progress), workspace.items.count_without_files()
     catch_up.read(listing, folders, regroup=group_by is not None)
     catch_up.check_the_rest(within=listing.root)
     names = (name for folder in folders for name in folder.files)
     if fps and not any(parts.suffix_of(name) in parts.VIDEO_SUFFIXES for name in names):
         catch_up.scan.remarks.append("--fps samples videos, and there is none here.")
-    catch_up.scan.matched = match_waiting_labels(workspace)
+    match_waiting_labels(workspace)
+    catch_up.scan.matched = waiting - workspace.items.count_without_files()
     return catch_up.scan
 
 
@@ -134,7 +132,7 @@ def is_read_first(images: Path) -> bool:
     return is_url(images) or (images.is_file() and images.suffix.lower() in many)
 
 
-def picture_files(root: Path, scan: object = None) -> Iterator[Path]:
+def picture_files(root: Path) -> Iterator[Path]:
     """Those that are one picture each."""
     for folder in Listing(root).folders():
         names = (name for name in folder.files if parts.suffix_of(name) in pictures.SUFFIXES)
