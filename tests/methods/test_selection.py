@@ -85,7 +85,7 @@ def test_a_committee_that_shares_its_doubt_does_not_disagree():
 
 def test_k_center_gives_the_plain_greedy_picks(monkeypatch):
     monkeypatch.setattr(diversity, "_CONTENDERS", 16)
-    x, expected = pool(800, 8)[0] + 1000, [0, 1, 2]
+    x, expected = np.float32(pool(800, 8)[0] + 1000), [0, 1, 2]
     for _ in range(60):
         expected.append(cdist(x, x[expected]).min(axis=1).argmax())
     assert list(selection.k_center(x, 60, np.arange(800) < 3)) == expected[3:]

@@ -7,14 +7,17 @@ from numpy.typing import ArrayLike
 
 from labelwright.core.arrays import Floats, Ints
 from labelwright.methods.class_arrays import Features
+from labelwright.methods.feature_scaling import looks_like_a_table
 from labelwright.methods.neighbours import Space
 from labelwright.methods.selection.diversity import to_nearest
 from labelwright.methods.selection.ranking import Seed, free_rows, highest, per_row
 
 # Each stage compares every pair of a sample, so time grows with the budget and not with the pool.
 _SAMPLE, _PICKS_A_STAGE = 2000, 200
+# Among words and embeddings all rows are far apart, and a short reach would cover nothing.
+_REACH, _REACH_IN_TABLES = 0.7, 0.35
 _LEAST_WEIGHT = 1e-6
-_BUDGETS_IN_DOUBT, _FEWEST = 6, 10
+_BUDGETS_IN_DOUBT, _FEWEST = 10, 10
 
 
 def coverage(
@@ -25,7 +28,7 @@ def coverage(
     *,
     doubt: ArrayLike | None = None,
     merit: ArrayLike | None = None,
-    reach: float = 0.5,
+    reach: float | None = None,
 ) -> Ints:
     """Greedily cover the most `doubt`. (N, D) -> (budget,).
 
@@ -40,6 +43,7 @@ def coverage(
         per_row(values, len(space), name) for values, name in ((doubt, "doubt"), (merit, "merit"))
     )
     weights = weights / (weights.max(initial=0) or 1) + _LEAST_WEIGHT
+    reach = reach or (_REACH_IN_TABLES if looks_like_a_table(space.rows) else _REACH)
     picks = np.empty(0, np.intp)
     while len(picks) < budget:
         rows, mass = _sample(np.flatnonzero(free), weights, generator)

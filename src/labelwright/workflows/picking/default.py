@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from labelwright.core.arrays import Floats
 from labelwright.core.batch import positions
 from labelwright.core.errors import LabelwrightError
 from labelwright.workflows.picking.pages import doubtful_pages
@@ -28,7 +29,7 @@ def _rows(pool: Pool, budget: int, generator: np.random.Generator) -> pl.DataFra
 
     rows = RowUnits(pool, budget, generator)
     try:
-        doubt = margin(rows.probabilities)
+        doubt = margin(rows.blended(lambda: _refit(rows)))
     except NothingToGoBy:
         return as_picks(rows.items[coverage(rows.features, budget, rows.seen, generator)], COVERAGE)
     try:
@@ -37,6 +38,15 @@ def _rows(pool: Pool, budget: int, generator: np.random.Generator) -> pl.DataFra
         return as_picks(rows.ranked(doubt, budget, generator), DOUBT)
     chosen = doubtful_coverage(features, doubt, budget, rows.seen, generator)
     return as_picks(rows.items[chosen], DOUBT)
+
+
+def _refit(rows: RowUnits) -> Floats:
+    """Trees see what a plane cannot in a table's columns. On words they only blur its doubt."""
+    from labelwright.methods.feature_scaling import looks_like_a_table
+
+    if looks_like_a_table(rows.lessons()[0]):
+        return (rows.refitted("linear") + rows.refitted("extra-trees")) / 2
+    return rows.refitted("linear", balanced=True)
 
 
 def _pictures(pool: Pool, budget: int, generator: np.random.Generator) -> pl.DataFrame:

@@ -1,5 +1,6 @@
 """A table's rows as `pick` sees them. Gold is never among them."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -50,16 +51,16 @@ class RowUnits(Classified):
 
     @cached_property
     def probabilities(self) -> Floats:
-        return self.blended(("linear",))
+        return self.blended(lambda: self.refitted("linear"))
 
-    def blended(self, members: tuple[str, ...]) -> Floats:
-        """(U, K) the mean of the refitted members, the votes and the student, where each speaks.
+    def blended(self, refit: Callable[[], Floats]) -> Floats:
+        """(U, K) the mean of a refitted model, the votes and the student, where each speaks.
 
         The student counts by the share of today's answers that it learnt from.
         """
         opinions = [(self.votes, 1.0)]
         with suppress(NothingToGoBy):
-            opinions += [(self.refitted(member), 1 / len(members)) for member in members]
+            opinions.append((refit(), 1.0))
         if self._student:
             answered = self.items.filter(self.labels >= 0)
             learnt = answered.is_in(self._student.taught).sum() / max(len(answered), 1)

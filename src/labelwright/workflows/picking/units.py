@@ -81,9 +81,12 @@ class Classified(Units):
             raise NothingToGoBy("people's labels of two classes")
         return self.features[rows], self.labels[rows]
 
-    def refitted(self, member: str) -> Floats:
-        """(U, K), by a model that is fitted to the answers so far."""
+    def refitted(self, member: str, *, balanced: bool = False) -> Floats:
+        """(U, K), by a model of the answers so far. `balanced` gives each class the same weight."""
         from labelwright.methods.selection.members import beliefs, fit_member
 
-        model = fit_member(member, *self.lessons())
+        features, labels = self.lessons()
+        rarity = 1 / np.bincount(labels)[labels]
+        weights = rarity / rarity.mean() if balanced else None
+        model = fit_member(member, features, labels, weights=weights)
         return beliefs(model, self.features, self.n_classes)
