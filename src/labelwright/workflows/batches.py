@@ -8,9 +8,10 @@ import polars as pl
 
 from labelwright.core.arrays import Ints
 from labelwright.core.batch import BATCH_BOXES, FULL, PARTIAL, UNKNOWN, Batch, positions
-from labelwright.core.boxes import CORNERS
+from labelwright.core.boxes import CORNERS, TRACK_SCHEMA
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import listed
+from labelwright.core.evidence import ANSWERED
 from labelwright.core.labels import PASSED, REJECTED
 from labelwright.core.ontology import Ontology, name_key
 from labelwright.core.tables import table
@@ -18,6 +19,7 @@ from labelwright.formats.outlines import scaled_masks
 from labelwright.store.datasets import StoredDataset
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
+from labelwright.workflows.track_sets import tracked_frames
 
 Translate = Callable[[str], list[str]]
 """The wanted classes that a source's class covers. Its boxes go to the first."""
@@ -128,12 +130,20 @@ def run_batch(
     translate: Translate,
     *,
     rejected: bool = False,
+    whole_tracks: bool = False,
     among: pl.Series | None = None,
 ) -> Batch:
-    """The pictures that the run's detector answered for; with `among`, only those of them."""
+    """The pictures that the run's detector answered for; with `among`, only those of them.
+
+    With `whole_tracks` or `rejected`, also the frames that only its tracker labelled.
+    """
     covered = {own: translate(own) for own in run.manifest["coverage"]["classes"]}
     renamed = {own: targets[0] for own, targets in covered.items() if targets}
-    items = run.answered()
+    items, tracked = run.answered(), tracked_frames(run)
+    if whole_tracks or rejected:
+        items = pl.concat([items, tracked])
+    if len(tracked):
+        items = items.unique(maintain_order=True)
     looked = [any(name in targets for targets in covered.values()) for name in classes]
     labels = run.scan("labels").filter(pl.col("class").is_in(list(renamed)))
     if among is not None:
@@ -144,21 +154,40 @@ def run_batch(
         .select(
             *("item", *CORNERS, "score", "state", "mask", "keep", pl.col("class").replace(renamed)),
             text="text",
+            **{name: name for name in TRACK_SCHEMA},
             contested=pl.col("class_check") != PASSED,
         )
         .collect()
     )
-    columns = {**found.drop("item").to_dict(), "image": positions(found["item"], items)}
+    found = found.with_columns(item=positions(found["item"], items)).rename({"item": "image"})
+    if (found["image"] < 0).any():
+        found = found.filter(pl.col("image") >= 0)
+    coverage = np.tile(np.where(looked, FULL, UNKNOWN).astype(np.int8), (len(items), 1))
+    if any(source.role == "dataset" for source in run.sources):
+        coverage = _coverage_by_look(run, items, classes, covered)
     lineage = {"run": run.id, **{k: run.manifest[k] for k in ("sealed", "thresholds", "sources")}}
     return Batch(
         name=f"run {run.id}",
         kind="machine",
         classes=classes,
         items=items,
-        coverage=np.tile(np.where(looked, FULL, UNKNOWN).astype(np.int8), (len(items), 1)),
-        boxes=table(BATCH_BOXES, columns, {"ignore": False, "weight": 1.0}),
+        coverage=coverage,
+        boxes=table(BATCH_BOXES, found.to_dict(), {"ignore": False, "weight": 1.0}),
         lineage=lineage,
     )
+
+
+def _coverage_by_look(
+    run: Run, items: pl.Series, classes: Sequence[str], covered: Mapping[str, list[str]]
+) -> Ints:
+    """Added detections and the models may have looked for different classes."""
+    looked = pl.col("exhaustive") | (pl.col("source") == "tracker")
+    looks = run.scan("looks").filter(looked, status=ANSWERED).select("item", "classes").collect()
+    rows, coverage = positions(looks["item"], items), np.zeros((len(items), len(classes)), np.int8)
+    for own, targets in covered.items():
+        seen = rows[looks["classes"].list.contains(own).to_numpy() & (rows >= 0)]
+        coverage[np.ix_(seen, [classes.index(target) for target in targets])] = FULL
+    return coverage
 
 
 def joint_coverage(members: Ints) -> Ints:

@@ -13,6 +13,7 @@ from labelwright.core.progress import Progress
 from labelwright.core.tables import table
 from labelwright.methods.overlay import overlay
 from labelwright.store.workspace import Workspace
+from labelwright.workflows import track_sets
 from labelwright.workflows.batches import joint_coverage
 from labelwright.workflows.gaps import plan_fills, run_fill
 from labelwright.workflows.results import FillJob
@@ -75,12 +76,21 @@ def compile_set(
     if gaps == "soft":
         confidence = pl.col("score") / pl.col("score").max().over("batch", "class")
         boxes = boxes.with_columns(weight=confidence.fill_nan(None).fill_null(1).clip(0, 1))
+    if selection.whole_tracks:
+        boxes = track_sets.with_distinct_tracks(boxes, selection.items["sequence"])
+    elif unresolved != "all":
+        boxes = track_sets.as_unknown(boxes, notes)
     boxes, fates, withheld = _settle(boxes, unresolved, len(items))
     merged = replace(layers.merged, boxes=boxes)
     dataset = _as_dataset(selection, merged, _declared_splits(batches, items))
     compiled = Compiled(dataset, items, batches, jobs, fates, selection.left_out, notes)
     unfilled = any_along(merged.coverage < FULL, 1) & (gaps != "partial" and not dry_run)
-    return compiled.without(unfilled, "failed").without(withheld[~unfilled], "withheld")
+    compiled = compiled.without(unfilled, "failed").without(withheld[~unfilled], "withheld")
+    if selection.whole_tracks:
+        frames = workspace.sequences.table()
+        dataset, items = track_sets.on_every_frame(compiled.dataset, compiled.items, frames)
+        compiled = replace(compiled, dataset=dataset, items=items)
+    return compiled
 
 
 def machine_share(dataset: BoxDataset) -> dict[str, float | None]:
@@ -139,7 +149,7 @@ def _as_dataset(selection: Selection, merged: Batch, splits: pl.Series) -> BoxDa
 
     items = selection.items
     images = {
-        **items["name", "path", "width", "height", "group"].to_dict(),
+        **items["name", "path", "width", "height", "group", "sequence", "frame"].to_dict(),
         "normalised": items["item"].is_in(_in_fractions(selection.batches, items)),
         "split": splits,
         "unknown": listing(UNKNOWN),

@@ -112,15 +112,19 @@ def _label(row: Record, claims: pl.DataFrame, run: Run) -> Record:
         rows = claims.filter(pl.col(column).is_in(numbers), source=source).to_dicts()
         return [
             {key: claim[key] for key in ("source", "claim", "class", "view", "cut", "text")}
-            | {"score": round(claim["score"], 4), "box": _box(claim)}
+            | {"score": claim["score"] and round(claim["score"], 4), "box": _box(claim)}
             for claim in rows
         ]
 
+    added = [source.name for source in run.sources if source.role == "dataset"]
     voters = [s.name for s in run.sources if s.role in ("reader", "rule", "student")]
     checks = {check: row[f"{check}_check"] for check in CHECKS}
     return {
         "id": label_id(row["item"], row["label"]),
-        **{key: row[key] for key in ("name", "class", "state", "keep", "text")},
+        **{
+            key: row[key]
+            for key in ("name", "class", "state", "keep", "text", "track", "observed", "box3d")
+        },
         "score": round(row["score"], 4),
         "box": _box(row),
         "has_mask": row["mask"] is not None,
@@ -132,9 +136,10 @@ def _label(row: Record, claims: pl.DataFrame, run: Run) -> Record:
         "reasons": {reason: REASONS[reason][1] for reason in row["reasons"]},
         "rule": _rule(row, checks, run),
         "claims": [
-            *claimed("detector", "claim", [row["claim"]]),
+            *(c for name in ("detector", *added) for c in claimed(name, "claim", [row["claim"]])),
             *claimed("refiner", "about", [row["claim"]]),
             *claimed("verifier", "claim", [c for c in [row["verifier_claim"]] if c is not None]),
+            *claimed("tracker", "claim", [row["label"]]),
             *(claim for name in voters for claim in claimed(name, "about", [row["claim"]])),
         ],
         "alternatives": claimed("detector", "claim", row["alternatives"]),
@@ -143,6 +148,10 @@ def _label(row: Record, claims: pl.DataFrame, run: Run) -> Record:
 
 def _rule(row: Record, checks: dict[str, str], run: Run) -> str:
     policy, threshold = run.manifest["policy"], run.manifest["thresholds"][row["class"]]
+    if "flicker" in row["reasons"] or "in_no_track" in row["reasons"]:
+        return "Rejected: the frames around it do not bear it out."
+    if row["keep"] and row["observed"] is False:
+        return "Unresolved: it stays in its track, and is unknown in a detector's training set."
     if row["state"] == ACCEPTED:
         return f"Accepted: every required check passed ({listed(policy['require'])})."
     if row["state"] == REJECTED:

@@ -1,5 +1,6 @@
 """Narrow a label file to what the user says of it: its splits, classes and author."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import cast
 
@@ -10,6 +11,7 @@ from labelwright.core.dataset import SPLITS, BoxDataset
 from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.core.labels import ACCEPTED, REJECTED
 from labelwright.core.ontology import Ontology, class_names, name_key
+from labelwright.formats.mot_reader import ONLY_CLASS
 from labelwright.store.datasets import Kind
 from labelwright.workflows.classes import Names
 
@@ -43,6 +45,14 @@ def renamed(dataset: BoxDataset, mapping: dict[str, str]) -> BoxDataset:
         partial=pl.Series(partial, dtype=pl.List(pl.String)),
     )
     return BoxDataset(classes, images, dataset.boxes.with_columns(pl.col("class").replace(mapping)))
+
+
+def as_people(format: str, covers: Sequence[str], wanted: Sequence[str]) -> dict[str, str]:
+    """A MOT file seldom names its class, so its pedestrians are a project's `person`."""
+    spellings = {name_key(name): name for name in wanted}
+    if format != "mot" or list(covers) != [ONLY_CLASS] or ONLY_CLASS in spellings:
+        return {}
+    return {ONLY_CLASS: spellings["person"]} if "person" in spellings else {}
 
 
 def covering(

@@ -19,10 +19,13 @@ from labelwright.workflows.compiling import Compiled
 _GREY = (114, 114, 114)
 
 
-def paint(compiled: Compiled, regions: pl.Expr, folder: Path, progress: Progress) -> Compiled:
+def paint(
+    compiled: Compiled, regions: pl.Expr, folder: Path, progress: Progress, *, listed: bool = False
+) -> Compiled:
     """Remove the boxes that `regions` picks, and paint them out except where an object is boxed.
 
-    A picture that can't be painted is left out, as its regions would pass for background.
+    A picture that can't be painted is left out, as its regions would pass for background. With
+    `listed`, for a format that marks ignore regions, every box and picture stays.
     """
     dataset = compiled.dataset
     touched = dataset.boxes.filter(regions)["image"].unique().implode()
@@ -49,6 +52,8 @@ def paint(compiled: Compiled, regions: pl.Expr, folder: Path, progress: Progress
     images = dataset.images.with_columns(
         source_path=pl.coalesce("source_path", "path"), path=pl.Series(paths, dtype=pl.String)
     )
+    if listed:
+        return replace(compiled, dataset=replace(dataset, images=images))
     dataset = replace(dataset, images=images, boxes=dataset.boxes.filter(~regions))
     return replace(compiled, dataset=dataset).without(unpainted, "no_picture_to_paint")
 

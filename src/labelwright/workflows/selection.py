@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
 import polars as pl
 
-from labelwright.core.batch import Batch
+from labelwright.core.batch import BATCH_BOXES, UNKNOWN, Batch
 from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.core.evidence import FAILED
 from labelwright.core.ontology import Ontology, class_names
@@ -20,6 +21,7 @@ from labelwright.workflows.gold_copies import copies_of_gold, gold_items
 from labelwright.workflows.name_index import namesakes
 from labelwright.workflows.parent_boxes import with_parent_regions
 from labelwright.workflows.tasks import task_classes
+from labelwright.workflows.track_sets import named_in, tracked_frames
 
 ORIGINS = ("human", "machine")
 
@@ -35,6 +37,8 @@ class Scope:
     mapping: ClassMap | None = None
     run: int | None = None
     rejected: bool = False
+    whole_tracks: bool = False
+    """For a track format: every frame of the clips, with every box of each kept track."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,9 @@ class Selection:
     batches: list[Batch]
     """Most trusted first: answers, people's datasets, imported machine labels, the run."""
     items: pl.DataFrame
+    """Of the project's item table, with the `sequence` and `frame` of each."""
     left_out: dict[str, int]
+    whole_tracks: bool = False
 
 
 def select(workspace: Workspace, scope: Scope, progress: Progress) -> Selection:
@@ -61,25 +67,39 @@ def select(workspace: Workspace, scope: Scope, progress: Progress) -> Selection:
         )
     ontology = workspace.ontology() if stored or not (run and scope.run) else run.ontology
     mapping = _mapping(ontology, scope.mapping)
-    classes = _classes(workspace, ontology, scope, stored, mapping)
+    # Raw detections give way to the tracks made of them, unless they are asked for by name.
+    tracking = run if scope.datasets is None and scope.only != "human" else None
+    replaced, outranked = (named_in(tracking, how, stored) for how in ("replaces", "outranks"))
+    stored = [entry for entry in stored if entry not in replaced]
+    covers = [name for entry in stored for name in entry.record.covers]
+    covers += run.manifest["coverage"]["classes"] if run and replaced else []
+    classes = _classes(workspace, ontology, scope, covers, mapping)
     translate = translator(ontology, classes, mapping)
     everything = workspace.items.table()
     batches = []
     for entry in stored:
         read = partial(stored_batch, workspace, entry, everything)
         batches.append(with_parent_regions(read, entry.record.covers, ontology, classes, translate))
+    batches += [_splits_alone(workspace, entry, classes) for entry in replaced]
+    tracked = tracked_frames(tracking)
     in_dataset = pl.col("item").is_in(_union([batch.items for batch in batches]))
 
     answered = answer_batches(workspace, "human", classes, translate)
     batches = [*answered, *dispute_batches(workspace, classes, translate), *batches]
     batches = [batch for batch in batches if scope.only in (None, batch.kind)]
     if run and scope.only != "human":
-        batches.append(run_batch(run, classes, translate, rejected=scope.rejected))
+        which = {"rejected": scope.rejected, "whole_tracks": scope.whole_tracks}
+        batches.append(run_batch(run, classes, translate, among=None, **which))
+        last = {entry.record.name for entry in outranked}
+        batches.sort(key=lambda batch: batch.name in last)
     has_labels = pl.col("item").is_in(_union([batch.examined for batch in batches]))
     has_file = pl.col("path").is_not_null()
     gone = workspace.items.gone()
     had_file = has_file | (has_labels & pl.col("item").is_in(gone))
     pool = everything.filter(in_dataset | (had_file & (scope.datasets is None)))
+    frames = workspace.sequences.table().drop("time").unique("item", keep="first")
+    pool = pool.join(frames, on="item", how="left")
+    is_loose = pl.col("sequence").is_null()
     is_gold = pl.col("item").is_in(gold_items(workspace).implode())
     failed = (
         run.scan("looks").filter(status=FAILED).select("item").collect()["item"] if run else None
@@ -90,7 +110,9 @@ def select(workspace: Workspace, scope: Scope, progress: Progress) -> Selection:
         "gold": is_gold,
         "missing": ~has_file & ~in_dataset,
         "failed": ~has_labels & pl.col("item").is_in(_union([] if failed is None else [failed])),
+        "between_key_frames": ~has_labels & pl.col("item").is_in(tracked.implode()),
         "unlabelled": ~has_labels,
+        "in_no_clip": is_loose & ~is_loose.all() & scope.whole_tracks,
     }.items():
         left_out[cause] = pool.select(applies.sum()).item()
         pool = pool.filter(~applies)
@@ -103,7 +125,7 @@ def select(workspace: Workspace, scope: Scope, progress: Progress) -> Selection:
     left_out = {cause: count for cause, count in left_out.items() if count}
     if not pool.height:
         raise _nothing_left(left_out)
-    return Selection(ontology, classes, mapping, batches, pool, left_out)
+    return Selection(ontology, classes, mapping, batches, pool, left_out, scope.whole_tracks)
 
 
 def _datasets(workspace: Workspace, names: Names | None) -> list[StoredDataset]:
@@ -115,6 +137,20 @@ def _datasets(workspace: Workspace, names: Names | None) -> list[StoredDataset]:
             raise LabelwrightError(f"{listed(gold)} is gold, which never enters a training set.")
         stored = [entry for entry in stored if entry in chosen]
     return sorted(stored, key=lambda entry: (entry.record.kind != "human", -entry.id))
+
+
+def _splits_alone(workspace: Workspace, stored: StoredDataset, classes: list[str]) -> Batch:
+    """A batch that labels nothing."""
+    images = workspace.datasets.scan(stored, "images").select("split").collect()
+    images = images.with_columns(workspace.datasets.members(stored)).unique("item", keep="first")
+    return Batch(
+        *(stored.record.name, stored.record.kind, classes, images["item"]),
+        coverage=np.full((images.height, len(classes)), UNKNOWN, np.int8),
+        boxes=BATCH_BOXES.to_frame(),
+        untouched=images["item"],
+        splits=images["split"],
+        lineage={"dataset": stored.record.name, **stored.record.model_dump(exclude={"name"})},
+    )
 
 
 def _mapping(ontology: Ontology, pairs: ClassMap | None) -> dict[str, str]:
@@ -131,7 +167,7 @@ def _classes(
     workspace: Workspace,
     ontology: Ontology,
     scope: Scope,
-    stored: Sequence[StoredDataset],
+    covers: Sequence[str],
     mapping: dict[str, str],
 ) -> list[str]:
     named: list[str] = []
@@ -146,8 +182,7 @@ def _classes(
             named += [*([name] if ontology.find(name) or not mapped else []), *mapped]
     if named:
         return [entry.name for entry in chosen_targets(ontology, named)]
-    covers = (ontology.find(name) for entry in stored for name in entry.record.covers)
-    wanted = {entry.name for entry in covers if entry}
+    wanted = {entry.name for entry in map(ontology.find, covers) if entry}
     if scope.datasets is None or not wanted:
         find = None if scope.run else workspace.file.settings.find
         wanted |= {entry.name for entry in chosen_targets(ontology, find)}

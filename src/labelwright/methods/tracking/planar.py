@@ -23,7 +23,7 @@ _USUAL = Motion(
 _WIDER, _LEAST_NOISE = np.array([1.3, 1.3, 2.2, 2.2]), np.array([0.03, 0.03, 0.05, 0.05])
 _IS_PLACE = np.array([1, 1, 0, 0])
 _SMOOTHING_SECONDS = np.array([0.2, 0.4, 1.0, 1.0])
-_MOST_STIFFNESS = np.array([10, 30, 1000, 1000])
+_MOST_STIFFNESS = np.array([3, 3, 20, 20])
 _WEAKNESS = 3.0
 
 

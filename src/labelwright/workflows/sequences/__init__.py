@@ -1,0 +1,1 @@
+"""Label clips with hindsight: the tracker as a source of a run."""

@@ -1,0 +1,200 @@
+"""The last step of a run over clips: track each one, and put the tracks in its labels' place."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from labelwright.core.batch import positions
+from labelwright.core.evidence import ANSWERED, LOOKS
+from labelwright.core.labels import LABELS
+from labelwright.core.policy import Policy
+from labelwright.core.progress import Progress
+from labelwright.core.tables import conformed, table
+from labelwright.methods.tracking import hindsight
+from labelwright.methods.tracking.runs import bounds, ranges
+from labelwright.store.runs import Draft, Run
+from labelwright.store.workspace import Workspace
+from labelwright.workflows.sequences import manifests
+from labelwright.workflows.sequences.deciding import (
+    TRACKER,
+    Rules,
+    claims_of,
+    decide,
+    whole_view_claims,
+)
+from labelwright.workflows.sequences.detections import Detected, examined, supplied
+from labelwright.workflows.sequences.findings import findings
+from labelwright.workflows.sequences.plan import Plan, Supply
+
+_ROWS_AT_ONCE = 100_000
+_EVEN = 0.5
+
+
+class Hindsight:
+    def __init__(
+        self, workspace: Workspace, plan: Plan, policy: Policy, progress: Progress
+    ) -> None:
+        self._workspace, self._plan, self._policy = workspace, plan, policy
+        self._progress = progress
+        self._notes: list[str] = []
+        self._tracked: dict[str, dict[str, Any]] = {}
+        self._total = plan.frames["sequence"].n_unique() + len({s.sequence for s in plan.supplies})
+
+    def __call__(self, draft: Draft, manifest: dict[str, Any]) -> dict[str, Any]:
+        """Add the tracker's looks and claims to a draft that is about to be sealed."""
+        started, plan = time.monotonic(), self._plan
+        supplied_classes = [name for supply in plan.supplies for name in supply.classes.values()]
+        thresholds = {**dict.fromkeys(supplied_classes, _EVEN), **manifest["thresholds"]}
+        rules = Rules(self._policy, thresholds, manifest["policy"]["require"])
+        if plan.frames.height:
+            self._over_per_frame_labels(draft, replace(rules, thresholds=manifest["thresholds"]))
+        # Nothing outlines the boxes of a dataset.
+        rules = replace(rules, required=[check for check in rules.required if check != "boundary"])
+        for _, supplies in groupby(plan.supplies, lambda supply: supply.sequence):
+            self._over_datasets(draft, list(supplies), rules)
+        seconds = round(manifest["seconds"] + time.monotonic() - started, 2)
+        manifest = {**manifest, "thresholds": thresholds, "seconds": seconds}
+        return manifests.tracked(manifest, draft, plan, self._tracked, self._notes)
+
+    def _over_per_frame_labels(self, draft: Draft, rules: Rules) -> None:
+        looks, found = [], []
+        for detected in examined(self._workspace, self._plan, draft, rules.thresholds):
+            found.append(self._track(detected))
+            looks.append(self._looks(detected))
+        frames = pl.concat(looks).with_row_index("place")
+        frames = frames.filter(pl.col("item").is_first_distinct())
+        offsets = np.cumsum([0, *map(len, looks)])
+        rows = _Rows(
+            pl.concat(
+                one.with_columns(pl.col("place") + int(offset))
+                for one, offset in zip(found, offsets, strict=False)
+            )
+        )
+        waiting = np.ones(frames.height, bool)
+        for number, part in enumerate(draft.parts("labels")):
+            at = positions(part["item"].unique(), frames["item"])
+            if len(at := at[at >= 0]):
+                waiting[at] = False
+                labels = decide(rows.on(frames[at]), part, rules)
+                draft.rewrite("labels", number, labels)
+                draft.append("looks", conformed(frames[at], LOOKS))
+                draft.append("claims", claims_of(labels))
+        for some in rows.in_parts(frames.filter(waiting)):
+            labels = decide(rows.on(some), LABELS.to_frame(), rules)
+            draft.append("looks", conformed(some, LOOKS))
+            draft.append("claims", claims_of(labels))
+            draft.append("labels", labels)
+
+    def _over_datasets(self, draft: Draft, supplies: Sequence[Supply], rules: Rules) -> None:
+        """One sequence. Datasets have their own score scales, so each is tracked by itself."""
+        found, looks, claimed = [], [], []
+        for supply in supplies:
+            detected = self._with_threshold(supplied(self._workspace, supply))
+            # A label names its claim by number alone, so numbers differ between datasets.
+            boxes = detected.boxes.with_columns(pl.col("claim") * len(supplies) + len(found))
+            detected = replace(detected, boxes=boxes)
+            last_id = max((one["track"].max() or 0 for one in found), default=0)
+            found.append(self._track(detected, supply, int(str(last_id)) + 1))
+            looks.append(self._looks(detected))
+            claimed.append((manifests.source_name(supply.stored), detected))
+        classes = [name for _, detected in claimed for name in detected.classes]
+        frames = looks[0].with_columns(classes=pl.lit(classes)).with_row_index("place")
+        rows = _Rows(found[0] if len(found) == 1 else pl.concat(found).sort("place"))
+        for some in rows.in_parts(frames.filter(pl.col("item").is_first_distinct())):
+            own = [_evidence(source, detected, some["place"]) for source, detected in claimed]
+            claims = pl.concat(claims for _, claims in own)
+            per_frame = claims.select("item", "claim", detector_score="score")
+            labels = decide(rows.on(some), conformed(per_frame, LABELS), rules)
+            draft.append("looks", pl.concat([*(seen for seen, _ in own), conformed(some, LOOKS)]))
+            draft.append("claims", pl.concat([claims, claims_of(labels)]))
+            draft.append("labels", labels)
+
+    def _with_threshold(self, detected: Detected) -> Detected:
+        given = self._policy.threshold
+        if given is None:
+            return detected
+        if isinstance(given, float) and detected.boxes["score"].is_between(0, 1).all():
+            return replace(detected, threshold=given)
+        self._notes.append(
+            f"The threshold is not used on {detected.sequence}: added detections take only one "
+            "for all classes, and only where their scores lie from 0 to 1."
+        )
+        return detected
+
+    def _track(
+        self, detected: Detected, supply: Supply | None = None, first_id: int = 1
+    ) -> pl.DataFrame:
+        """Its `findings`, each with the `place` of its frame in the sequence."""
+        clip, name = detected.clip(), detected.sequence
+        self._progress("Tracking", len(self._tracked), self._total)
+        if supply and clip.box3d is not None:
+            from labelwright.workflows.lidar import track_drive
+
+            tracks = track_drive(self._workspace, supply.stored, name, clip, self._notes)
+        else:
+            tracks = hindsight.track(clip)
+        earlier = self._tracked.get(name, {}).get("tracks", 0)
+        self._tracked[name] = {
+            "frames": len(clip.timeline),
+            "examined": int(clip.examined.sum()),
+            "rate": detected.rate,
+            "tracks": earlier + int(tracks.verdicts.keep.sum()),
+        }
+        found = findings(detected, clip, tracks, self._policy.rival, first_id)
+        return found.with_columns(place=np.searchsorted(clip.timeline, found["frame"].to_numpy()))
+
+    def _looks(self, detected: Detected) -> pl.DataFrame:
+        """Never exhaustive: the tracker finds only what some frame's detections show."""
+        unseen = pl.when("examined").then(pl.lit("")).otherwise(pl.lit(", which no model examined"))
+        reason = pl.concat_str(
+            pl.format("frame {} of ", "frame"), pl.lit(detected.sequence), unseen
+        )
+        rest = {"source": TRACKER, "classes": detected.classes, "status": ANSWERED, "views": []}
+        columns = detected.frames.select("item", reason=reason).to_dict()
+        return table(LOOKS, columns, {**rest, "exhaustive": False})
+
+
+class _Rows:
+    """Findings in order of `place`, so that a frame's are a slice."""
+
+    def __init__(self, found: pl.DataFrame) -> None:
+        self._found, self._places = found, found["place"].to_numpy()
+
+    def on(self, frames: pl.DataFrame) -> pl.DataFrame:
+        owners, rows = ranges(*self._spans(frames))
+        return self._found[rows].with_columns(frames["item"].gather(owners))
+
+    def in_parts(self, frames: pl.DataFrame) -> Iterator[pl.DataFrame]:
+        starts, ends = self._spans(frames)
+        for first, last in zip(*bounds(np.cumsum(ends - starts) // _ROWS_AT_ONCE), strict=True):
+            yield frames[first : last + 1]
+
+    def _spans(self, frames: pl.DataFrame) -> tuple[Any, Any]:
+        places = frames["place"].cast(pl.Int64).to_numpy()
+        return np.searchsorted(self._places, places), np.searchsorted(self._places, places + 1)
+
+
+def _evidence(
+    source: str, detected: Detected, places: pl.Series
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """A dataset's looks and claims on these frames of its sequence."""
+    frames = detected.frames[places].filter("examined")
+    rest = {"source": source, "classes": detected.classes, "status": ANSWERED, "exhaustive": True}
+    looks = table(LOOKS, {"item": frames["item"]}, {**rest, "reason": "added", "views": []})
+    near = detected.boxes.filter(
+        pl.col("frame").is_between(frames["frame"].min() or 0, frames["frame"].max() or 0)
+    )
+    return looks, whole_view_claims(near.join(frames, on="frame"), source)
+
+
+def track_detections(workspace: Workspace, plan: Plan, policy: Policy, progress: Progress) -> Run:
+    """A run with no model in it."""
+    manifest = manifests.without_models(workspace.ontology(), policy)
+    with workspace.runs.draft() as draft:
+        manifest = Hindsight(workspace, plan, policy, progress)(draft, manifest)
+        return workspace.runs.seal(draft, "label", manifest)
