@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from labelwright.training.backbone import Backbone as Backbone
+    from labelwright.training.base import load_student as load_student
     from labelwright.training.dataset import DetectionDataset as DetectionDataset
     from labelwright.training.dataset import collate as collate
     from labelwright.training.detr import partial_detr as partial_detr
@@ -15,8 +16,11 @@ if TYPE_CHECKING:
     from labelwright.training.losses import background_mask as background_mask
     from labelwright.training.losses import partial_loss as partial_loss
     from labelwright.training.losses import pseudo_label_loss as pseudo_label_loss
+    from labelwright.training.pages.student import PageStudent as PageStudent
+    from labelwright.training.pages.trainer import train_page_student as train_page_student
     from labelwright.training.queries import detr_labels as detr_labels
     from labelwright.training.retinanet import partial_retinanet as partial_retinanet
+    from labelwright.training.settings import PageSettings as PageSettings
     from labelwright.training.settings import StudentSettings as StudentSettings
     from labelwright.training.student import Student as Student
     from labelwright.training.targets import Target as Target
@@ -27,17 +31,21 @@ _MODULES = {
     "Backbone": "backbone",
     "DetectionDataset": "dataset",
     "FeatureCache": "features",
+    "PageSettings": "settings",
+    "PageStudent": "pages.student",
     "Student": "student",
     "StudentSettings": "settings",
     "Target": "targets",
     "background_mask": "losses",
     "collate": "dataset",
     "detr_labels": "queries",
+    "load_student": "base",
     "on_device": "targets",
     "partial_detr": "detr",
     "partial_loss": "losses",
     "partial_retinanet": "retinanet",
     "pseudo_label_loss": "losses",
+    "train_page_student": "pages.trainer",
     "train_student": "trainer",
 }
 __all__ = list(_MODULES)

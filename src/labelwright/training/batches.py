@@ -9,15 +9,12 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch.nn import functional as F
-from torchvision.ops import box_area, clip_boxes_to_image
 
 from labelwright.training.backbone import CELL, Features
 from labelwright.training.features import FeatureCache
-from labelwright.training.targets import Target, Targets, moved, on_device
+from labelwright.training.targets import Target, Targets, clipped, moved, on_device
 
 _SMALLEST_CROP = 0.7  # Of each side.
-_LEAST_VISIBLE = 0.4  # Of a box's area. A smaller remnant is ignored.
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,21 +62,6 @@ def _batch(
         scale = (CELL * width / example.size[0], CELL * height / example.size[1])
         target = moved(targets.get(example.row, example.size), scale, (-CELL * left, -CELL * top))
         crops.append(crop)
-        target = _clipped(target, CELL * rows, CELL * columns)
+        target = clipped(target, CELL * rows, CELL * columns)
         cropped_targets.append(on_device(target, cache.backbone.device))
     return Features(*(torch.cat(level) for level in zip(*crops, strict=True))), cropped_targets
-
-
-def _clipped(target: Target, height: int, width: int) -> Target:
-    boxes = clip_boxes_to_image(target["boxes"], (height, width))
-    visible = box_area(boxes) / box_area(target["boxes"])
-    kept, remnant = visible >= _LEAST_VISIBLE, (visible > 0) & (visible < _LEAST_VISIBLE)
-    remnant_classes = F.one_hot(target["labels"][remnant], len(target["known"])).bool()
-    return Target(
-        boxes=boxes[kept],
-        labels=target["labels"][kept],
-        weights=target["weights"][kept],
-        known=target["known"],
-        ignore_boxes=torch.cat([target["ignore_boxes"], boxes[remnant]]),
-        ignore_classes=torch.cat([target["ignore_classes"], remnant_classes]),
-    )

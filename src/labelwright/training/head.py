@@ -36,17 +36,17 @@ class Head(nn.Module):
         narrow = channels // 2
         with torch.device("meta"):
             self.read_fine, self.read_coarse = _Reader(fine, narrow), _Reader(coarse, channels)
-            self.mix = _conv(channels, channels)
+            self.mix = conv(channels, channels)
             # Two halvings let a cell see both ends of an object that fills the picture.
             self.down = nn.ModuleList(
-                nn.Sequential(_conv(channels, channels, stride=2), _conv(channels, channels))
+                nn.Sequential(conv(channels, channels, stride=2), conv(channels, channels))
                 for _ in range(2)
             )
-            self.up = nn.ModuleList(_conv(channels, channels) for _ in range(2))
-            self.narrow = _conv(channels, narrow, side=1)
-            self.refine = _conv(narrow, narrow)
+            self.up = nn.ModuleList(conv(channels, channels) for _ in range(2))
+            self.narrow = conv(channels, narrow, side=1)
+            self.refine = conv(narrow, narrow)
             self.outputs = nn.ModuleList(
-                nn.Sequential(_conv(width, width), nn.Conv2d(width, 4 + classes, 1))
+                nn.Sequential(conv(width, width), nn.Conv2d(width, 4 + classes, 1))
                 for width in (narrow, channels, channels)
             )
 
@@ -67,11 +67,6 @@ class Head(nn.Module):
             spread = level.flatten(0, -2).float().std(0, correction=0)
             reader.scale.copy_(1 / (spread + 0.1 * spread.mean() + 1e-6))
         return self
-
-    def hidden_weights(self) -> list[Tensor]:
-        """The matrices and kernels that feed a normalisation, and so have no bias."""
-        layers = (layer for layer in self.modules() if isinstance(layer, nn.Conv2d | nn.Linear))
-        return [layer.weight for layer in layers if layer.bias is None]
 
     def forward(self, features: Features) -> Predictions:
         coarse = self.read_coarse(features.coarse)
@@ -105,9 +100,12 @@ class _Reader(nn.Module):
         return F.relu(self.norm(projected.permute(0, 3, 1, 2)))
 
 
-def _conv(inputs: int, outputs: int, *, side: int = 3, stride: int = 1) -> nn.Module:
+def conv(
+    inputs: int, outputs: int, *, side: int | tuple[int, int] = 3, stride: int = 1
+) -> nn.Module:
+    high, wide = (side, side) if isinstance(side, int) else side
     return nn.Sequential(
-        nn.Conv2d(inputs, outputs, side, stride, side // 2, bias=False),
+        nn.Conv2d(inputs, outputs, (high, wide), stride, (high // 2, wide // 2), bias=False),
         nn.BatchNorm2d(outputs),
         nn.ReLU(inplace=True),
     )
@@ -117,12 +115,15 @@ def _enlarged(level: Tensor, like: Tensor) -> Tensor:
     return F.interpolate(level, scale_factor=2.0)[:, :, : like.shape[2], : like.shape[3]]
 
 
+def cell_centres(level: Tensor, stride: int) -> Tensor:
+    """(pictures, channels, h, w) -> (h w, 2) pixel `xy`, row by row."""
+    down, across = (torch.arange(side, device=level.device) for side in level.shape[2:])
+    return (torch.stack(torch.meshgrid(across, down, indexing="xy"), 2).view(-1, 2) + 0.5) * stride
+
+
 def _decode(output: Tensor, stride: int) -> Predictions:
     """(pictures, 4 + K, h, w): log distances to the four sides, then the logits."""
-    down, across = (torch.arange(side, device=output.device) for side in output.shape[2:])
-    points = (
-        torch.stack(torch.meshgrid(across, down, indexing="xy"), 2).view(-1, 2) + 0.5
-    ) * stride
+    points = cell_centres(output, stride)
     cells = output.flatten(2).transpose(1, 2)
     reach = cells[..., :4].clamp(max=8).exp() * stride
     boxes = torch.cat([points - reach[..., :2], points + reach[..., 2:]], 2)

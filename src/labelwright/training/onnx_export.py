@@ -12,12 +12,12 @@ from labelwright.core.files import replacing
 from labelwright.training.backbone import CELL
 
 if TYPE_CHECKING:
-    from labelwright.training.student import Student
+    from labelwright.training.base import BaseStudent
 
 
-def export_onnx(student: "Student", path: Path) -> None:
+def export_onnx(student: "BaseStudent", path: Path) -> None:
     """Input `pixels`; outputs `boxes` and `scores`; the class names are in the metadata."""
-    example = torch.zeros(1, 3, 5 * CELL, 7 * CELL, device=student.backbone.device)
+    example = torch.zeros(1, 3, 5 * CELL, 7 * CELL, device=next(student.parameters()).device)
     with replacing(path) as draft, warnings.catch_warnings(), torch.no_grad():
         # The tracing exporter is deprecated, but it is far quicker and needs no further package.
         warnings.simplefilter("ignore")

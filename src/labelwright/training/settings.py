@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from labelwright.core.errors import LabelwrightError
+from labelwright.core.sections import Share
 
 CONFIG_FILE = "config.json"
 
@@ -28,6 +29,24 @@ class StudentSettings(BaseModel):
     learning_rate: float = Field(default=0.02, gt=0)
 
 
+class PageSettings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    picture_size: int = Field(default=960, ge=64)
+    """Pages keep their shape and are scaled to the area of a square with this side."""
+    channels: int = Field(default=32, ge=16, multiple_of=16)
+    """The width of the network's finest level."""
+    epochs: int = Field(default=1, ge=1)
+    """An epoch is as many crops as would cover the pages."""
+    min_steps: int = Field(default=1000, ge=1)
+    batch_size: int = Field(default=8, ge=1)
+    """Crops a step."""
+    learning_rate: float = Field(default=0.02, gt=0)
+    synthetic_share: tuple[Share, Share] = (0.9, 0.3)
+    """Of the crops at the first step and at the last, where there are real pages too."""
+    checkpoints: int = Field(default=4, ge=1)
+
+
 class StudentConfig(BaseModel):
     """The config.json of a saved student."""
 
@@ -36,9 +55,13 @@ class StudentConfig(BaseModel):
     """Goes up when older weights no longer fit the network."""
     classes: tuple[str, ...] = Field(min_length=1)
     trained_on: str
-    settings: StudentSettings
+    settings: StudentSettings | PageSettings
     backbone: dict[str, int]
-    """The shape of its DINOv2."""
+    """The shape of its DINOv2. A student for pages has none."""
+
+    @property
+    def for_pages(self) -> bool:
+        return isinstance(self.settings, PageSettings)
 
     @classmethod
     def read(cls, folder: Path) -> "StudentConfig":

@@ -1,15 +1,22 @@
 """What is known about one picture, as tensors."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import compress
 from typing import TypedDict, cast
 
 import numpy as np
 import polars as pl
 import torch
 from torch import Tensor
+from torch.nn import functional as F
+from torchvision.ops import box_area, clip_boxes_to_image
 
 from labelwright.core.boxes import corners
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError, listed
+
+_LEAST_VISIBLE = 0.4  # Of a box's area. A smaller remnant is ignored.
 
 
 class Target(TypedDict):
@@ -75,6 +82,32 @@ class Targets:
         )
 
 
+def learnable_classes(*datasets: BoxDataset) -> tuple[str, ...]:
+    """Those with a box. A student's silence about any other would pass for "absent"."""
+    boxed: list[str] = []
+    known: list[str] = []
+    for dataset in datasets:
+        targets = Targets(dataset)
+        boxed += compress(dataset.classes, np.asarray(targets.boxed.any(0)))
+        known += compress(dataset.classes, np.asarray(targets.known.any(0)))
+    if not boxed:
+        raise LabelwrightError("There are no boxes to train on. Label some pictures first.")
+    if boundless := [name for name in boxed if name not in known]:
+        raise LabelwrightError(
+            f"No picture is labelled in full for {listed(boundless)}, so a student cannot learn "
+            "where there is none. Label some pictures in full, or fill the gaps."
+        )
+    return tuple(dict.fromkeys(boxed))
+
+
+def with_classes(dataset: BoxDataset, classes: Sequence[str]) -> BoxDataset:
+    """Over exactly these classes. Those that are new to it are unknown on every picture."""
+    new = pl.lit([name for name in classes if name not in dataset.classes], pl.List(pl.String))
+    images = dataset.images.with_columns(pl.col("unknown").list.concat(new))
+    boxes = dataset.boxes.filter(pl.col("class").is_in(classes) | pl.col("class").is_null())
+    return replace(dataset, classes=tuple(classes), images=images, boxes=boxes, class_ids=None)
+
+
 def moved(
     target: Target, scale: tuple[float, float], shift: tuple[float, float] = (0, 0)
 ) -> Target:
@@ -84,6 +117,22 @@ def moved(
         return boxes * boxes.new_tensor(scale * 2) + boxes.new_tensor(shift * 2)
 
     return {**target, "boxes": move(target["boxes"]), "ignore_boxes": move(target["ignore_boxes"])}
+
+
+def clipped(target: Target, height: int, width: int) -> Target:
+    """The labels of a crop whose top left is the origin."""
+    boxes = clip_boxes_to_image(target["boxes"], (height, width))
+    visible = box_area(boxes) / box_area(target["boxes"])
+    kept, remnant = visible >= _LEAST_VISIBLE, (visible > 0) & (visible < _LEAST_VISIBLE)
+    remnant_classes = F.one_hot(target["labels"][remnant], len(target["known"])).bool()
+    return Target(
+        boxes=boxes[kept],
+        labels=target["labels"][kept],
+        weights=target["weights"][kept],
+        known=target["known"],
+        ignore_boxes=torch.cat([target["ignore_boxes"], boxes[remnant]]),
+        ignore_classes=torch.cat([target["ignore_classes"], remnant_classes]),
+    )
 
 
 def on_device(target: Target, device: torch.device | str) -> Target:

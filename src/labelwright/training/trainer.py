@@ -2,32 +2,26 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from itertools import compress, islice
+from itertools import islice
 
 import numpy as np
-import polars as pl
 import torch
-from torch.optim.lr_scheduler import LambdaLR
 
 from labelwright.core import pictures
 from labelwright.core.dataset import BoxDataset
-from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.progress import Progress, silent
 from labelwright.training.backbone import Features
 from labelwright.training.batches import Example, batches
 from labelwright.training.dataset import picture_path
 from labelwright.training.features import FeatureCache
 from labelwright.training.head import Head
-from labelwright.training.muon import Muon
 from labelwright.training.objective import student_loss
+from labelwright.training.optimiser import Optimiser
 from labelwright.training.precision import fast_autocast, fast_dtype
 from labelwright.training.settings import StudentSettings
 from labelwright.training.student import Student
-from labelwright.training.targets import Target, Targets
+from labelwright.training.targets import Target, Targets, learnable_classes, with_classes
 
-_WARM_UP = 0.05  # Of the steps.
-_WEIGHT_DECAY = 0.05
 _SAMPLED_PICTURES = 16
 
 
@@ -45,7 +39,7 @@ def train_student(
     pass for "absent".
     """
     settings = settings or StudentSettings()
-    dataset = _with_learnable_classes(dataset)
+    dataset = with_classes(dataset, learnable_classes(dataset))
     targets = Targets(dataset)
     rows = np.flatnonzero((targets.known | targets.boxed).any(1)).tolist()
     examples = []
@@ -74,42 +68,13 @@ def _fit(
     learning_rate: float,
     progress: Progress,
 ) -> None:
-    hidden = head.hidden_weights()
-    others = [one for one in head.parameters() if all(one is not weight for weight in hidden)]
-    optimisers = (
-        Muon(hidden, learning_rate, _WEIGHT_DECAY),
-        torch.optim.AdamW(others, learning_rate / 2, (0.9, 0.99), weight_decay=0, fused=True),
-    )
-    schedules = [
-        LambdaLR(optimiser, lambda step: min((step + 1) / (_WARM_UP * steps), 1 - step / steps))
-        for optimiser in optimisers
-    ]
+    optimiser = Optimiser(head, learning_rate, steps)
     for step, (batch, targets) in enumerate(islice(stream, steps), start=1):
         device = batch.fine.device
         with fast_autocast(device):
             predictions = head(Features(*(level.to(fast_dtype(device)) for level in batch)))
-        student_loss(predictions, targets).backward()
-        torch.nn.utils.clip_grad_norm_(head.parameters(), 1.0)
-        for schedule in schedules:
-            schedule.optimizer.step()
-            schedule.step()
-        head.zero_grad()
+        optimiser.step(student_loss(predictions, targets))
         progress("Training", step, steps)
-
-
-def _with_learnable_classes(dataset: BoxDataset) -> BoxDataset:
-    targets = Targets(dataset)
-    boxed, known = (np.asarray(flags.any(0)) for flags in (targets.boxed, targets.known))
-    if not boxed.any():
-        raise LabelwrightError("There are no boxes to train on. Label some pictures first.")
-    if boundless := list(compress(dataset.classes, boxed & ~known)):
-        raise LabelwrightError(
-            f"No picture is labelled in full for {listed(boundless)}, so a student cannot learn "
-            "where there is none. Label some pictures in full, or fill the gaps."
-        )
-    classes = tuple(compress(dataset.classes, boxed))
-    boxes = dataset.boxes.filter(pl.col("class").is_in(classes) | pl.col("class").is_null())
-    return replace(dataset, classes=classes, boxes=boxes, class_ids=None)
 
 
 def _sample(examples: Sequence[Example], cache: FeatureCache) -> Features:

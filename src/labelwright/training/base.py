@@ -1,0 +1,104 @@
+"""What the students for photos and for pages share: how they predict, and how they are saved."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from PIL import Image
+from safetensors.torch import save_file
+from torch import Tensor, nn
+from torchvision.ops import batched_nms, box_iou
+
+from labelwright.core import pictures
+from labelwright.core.arrays import Floats
+from labelwright.core.boxes import corner_columns
+from labelwright.core.dataset import BOXES, BoxDataset
+from labelwright.core.files import replacing
+from labelwright.core.progress import Progress
+from labelwright.core.tables import table
+from labelwright.training.backbone import WEIGHTS_FILE
+from labelwright.training.dataset import picture_path
+from labelwright.training.settings import CONFIG_FILE, PageSettings, StudentConfig, StudentSettings
+
+Found = tuple[Tensor, Tensor, Tensor]
+"""Boxes (N, 4) in fractions of the picture, labels (N,) and scores (N,), best first."""
+
+_VOTER_IOU = 0.6
+
+
+class BaseStudent(nn.Module):
+    """`forward` takes RGB from 0 to 1, (1, 3, 16 h, 16 w), to boxes (A, 4) and scores (A, K).
+
+    Its boxes are `xyxy` in fractions of the picture, and nothing is thresholded or suppressed.
+    """
+
+    settings: StudentSettings | PageSettings
+
+    def __init__(self, classes: Sequence[str], trained_on: str) -> None:
+        super().__init__()
+        self.classes = tuple(classes)
+        self.trained_on = trained_on
+        """Free text, saved with the student and shown wherever its labels are explained."""
+
+    def candidates(self, picture: Image.Image) -> tuple[Floats, Floats]:
+        """As `forward`, for an RGB picture of any size and only the likeliest boxes, best first."""
+        raise NotImplementedError
+
+    def save(self, folder: Path) -> None:
+        """Write every weight, so that the folder needs nothing else."""
+        config = StudentConfig(
+            classes=self.classes,
+            trained_on=self.trained_on,
+            settings=self.settings,
+            backbone=self._backbone_shape(),
+        )
+        with replacing(folder / WEIGHTS_FILE) as draft:
+            save_file({name: one.contiguous() for name, one in self.state_dict().items()}, draft)
+        with replacing(folder / CONFIG_FILE) as draft:
+            draft.write_text(config.model_dump_json(indent=2), encoding="utf-8")
+
+    def export_onnx(self, path: Path) -> None:
+        """Write `forward` as one ONNX file, for pictures of any size in whole cells."""
+        from labelwright.training.onnx_export import export_onnx
+
+        export_onnx(self, path)
+
+    def _backbone_shape(self) -> dict[str, int]:
+        return {}
+
+    def _predict(
+        self, dataset: BoxDataset, find: Callable[[Path], Found], progress: Progress
+    ) -> pl.DataFrame:
+        found = [BOXES.to_frame()]
+        for row, normalised in enumerate(dataset.images["normalised"]):
+            with picture_path(dataset, row) as path:
+                header = pictures.read_header(path)
+                boxes, labels, scores = find(path)
+            scale = np.array(1 if normalised else (header.width, header.height) * 2)
+            columns = {
+                "class": [self.classes[label] for label in labels.tolist()],
+                "score": scores.numpy(),
+                **corner_columns(boxes.numpy() * scale),
+            }
+            found.append(table(BOXES, columns, {"image": row, "ignore": False, "weight": 1.0}))
+            progress("Predicting", row + 1, len(dataset.images))
+        return pl.concat(found, rechunk=True)
+
+
+def load_student(folder: Path, device: str = "cpu") -> BaseStudent:
+    """Of whichever kind the folder holds."""
+    from labelwright.training.pages.student import PageStudent
+    from labelwright.training.student import Student
+
+    kind = PageStudent if StudentConfig.read(folder).for_pages else Student
+    return kind.load(folder, device)
+
+
+def suppress(boxes: Tensor, labels: Tensor, scores: Tensor, same_iou: float, most: int) -> Found:
+    """One box an object and class."""
+    kept = batched_nms(boxes, scores, labels, same_iou)[:most]
+    # Neighbouring cells err independently, so their mean fits better than the best-scored one.
+    agree = (box_iou(boxes[kept], boxes) >= _VOTER_IOU) & (labels[kept, None] == labels)
+    votes = agree * scores**2
+    return votes @ boxes / votes.sum(1, keepdim=True), labels[kept], scores[kept]
