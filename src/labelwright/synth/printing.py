@@ -1,0 +1,89 @@
+"""Write a press's pages into a folder, on every core."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from labelwright.core.batching import batched
+from labelwright.core.boxes import corner_columns
+from labelwright.core.dataset import BOXES, BoxDataset
+from labelwright.core.files import as_text
+from labelwright.core.progress import Progress, silent
+from labelwright.core.tables import table
+from labelwright.synth.page import USUAL_MARGIN
+from labelwright.synth.press import Press
+
+_PAGES_A_TASK = 5
+# Starting a process takes about as long as rendering this many pages.
+_PAGES_A_WORKER = 10
+
+
+@dataclass(frozen=True)
+class Printed:
+    dataset: BoxDataset
+    left_out: Counter[str]
+    borrowed: Counter[str]
+    """Like `left_out`, as `Page` has it, summed over the pages."""
+
+
+@dataclass(frozen=True)
+class _Proof:
+    path: Path
+    size: tuple[int, int]
+    boxes: pl.DataFrame
+    left_out: Counter[str]
+    borrowed: Counter[str]
+
+
+def print_pages(
+    press: Press,
+    pages: int,
+    folder: Path,
+    classes: list[str],
+    *,
+    margin: float = USUAL_MARGIN,
+    workers: int = 1,
+    progress: Progress = silent,
+) -> Printed:
+    """Pages 0 to `pages` - 1 as PNG files, with their labels of `classes`."""
+    from joblib import Parallel, delayed
+
+    folder.mkdir(parents=True, exist_ok=True)
+    parallel = Parallel(max(1, min(workers, pages // _PAGES_A_WORKER)), return_as="generator")
+    tasks = (
+        delayed(_print)(press, numbers, folder, classes, margin)
+        for numbers in batched(range(pages), _PAGES_A_TASK)
+    )
+    proofs: list[_Proof] = []
+    for finished in parallel(tasks):
+        proofs += finished
+        progress("Rendering pages", len(proofs), pages)
+    images = {
+        "name": [proof.path.name for proof in proofs],
+        "path": [as_text(proof.path) for proof in proofs],
+        "width": [proof.size[0] for proof in proofs],
+        "height": [proof.size[1] for proof in proofs],
+    }
+    boxes = pl.concat([proof.boxes for proof in proofs], rechunk=True)
+    return Printed(
+        BoxDataset.build(classes, images, boxes.to_dict()),
+        sum((proof.left_out for proof in proofs), Counter[str]()),
+        sum((proof.borrowed for proof in proofs), Counter[str]()),
+    )
+
+
+def _print(
+    press: Press, numbers: list[int], folder: Path, classes: list[str], margin: float
+) -> list[_Proof]:
+    proofs = []
+    for number in numbers:
+        page, path = press.page(number), folder / f"synthetic-{press.seed}-{number:06d}.png"
+        page.picture.save(path, compress_level=1)
+        columns = {"class": page.classes, "text": page.texts, "ignore": page.ignore}
+        columns |= corner_columns(page.boxes(margin).round(2))
+        boxes = table(BOXES, columns, {"image": number, "weight": 1.0})
+        boxes = boxes.filter(pl.col("class").is_in(classes))
+        proofs.append(_Proof(path, page.picture.size, boxes, page.left_out, page.borrowed))
+    return proofs
