@@ -79,6 +79,12 @@ def label(
     velodyne: Annotated[Path | None, option("KITTI lidar sweeps, likewise.", metavar="DIR")] = None,
     fps: shared.Fps = None,
     sequence: shared.IsSequence = False,
+    tracks: Annotated[
+        bool | None, option("Track objects through clips. Default: yes.", "--tracks/--no-tracks")
+    ] = None,
+    key_frames: Annotated[
+        int | None, option("Detect on every Nth frame, and track across the rest.", metavar="N")
+    ] = None,
     project: Folder = HERE,
     json: AsJson = False,
 ) -> None:
@@ -109,6 +115,8 @@ def label(
             velodyne=velodyne,
             fps=fps,
             sequence=sequence,
+            tracks=tracks,
+            key_frames=key_frames,
         ),
     )
 

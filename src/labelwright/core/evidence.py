@@ -12,7 +12,18 @@ import polars as pl
 from labelwright.core.boxes import CORNER_SCHEMA, TRACK_SCHEMA
 
 ANSWERED, ABSTAINED, FAILED = "answered", "abstained", "failed"
-Role = Literal["detector", "refiner", "verifier", "learner", "namer", "reader", "rule", "student"]
+Role = Literal[
+    "detector",
+    "refiner",
+    "verifier",
+    "learner",
+    "namer",
+    "reader",
+    "rule",
+    "student",
+    "tracker",
+    "dataset",
+]
 
 LOOKS = pl.Schema(
     {

@@ -25,6 +25,12 @@ class Tiling(Section):
     max_tiles: int = Field(default=48, ge=0, le=4096)
 
 
+class Tracking(Section):
+    enabled: bool = True
+    key_frames: int = Field(default=1, ge=1)
+    """The models examine one frame in this many, and tracks fill in the rest."""
+
+
 class Lidar(Section):
     """Where drives' other files are, if not beside their detections."""
 
@@ -57,6 +63,7 @@ class Settings(Section):
     fps: float | None = Field(default=None, ge=0, allow_inf_nan=False)
     """Frames a second to take from videos that were added without a rate. Default: every frame."""
     tiling: Tiling = Tiling()
+    tracking: Tracking = Tracking()
     lidar: Lidar = Lidar()
     policy: Policy = Policy()
     rates: Rates = Rates()

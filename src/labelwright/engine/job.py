@@ -1,7 +1,7 @@
 """A job: examine some pictures, resolve what was seen, and seal it as a run."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
 from dataclasses import asdict
 from datetime import UTC, datetime
@@ -110,7 +110,9 @@ class Job:
         progress: Progress,
         details: dict[str, Any],
         teaching: Teaching | None = None,
+        finish: Callable[[Draft, dict[str, Any]], dict[str, Any]] | None = None,
     ) -> Run:
+        """`finish` may amend the draft once its labels are decided, and gives the manifest."""
         started, teaching = time.monotonic(), teaching or Teaching()
         examination = Examination(self._workspace, self._worker, self._recipe, progress)
         with closing(examination), self._workspace.runs.draft() as draft:
@@ -151,6 +153,7 @@ class Job:
                 "executor": "ray" if self._recipe.lineup.ray else "local",
                 "seconds": round(time.monotonic() - started, 2),
             }
+            manifest = finish(draft, manifest) if finish else manifest
             return self._workspace.runs.seal(draft, purpose, manifest)
 
     def _identity(self, sources: Sequence[SourceInfo]) -> object:

@@ -80,6 +80,8 @@ def _annotations(export: Export, rows: Sequence[int], ids: list[int]) -> Iterato
         "score": pl.col("score").is_not_null(),
         "state": pl.col("state").is_not_null(),
         "text": pl.col("text").is_not_null(),
+        "track": pl.col("track").is_not_null(),
+        "observed": pl.col("observed").is_not_null(),
         "weight": pl.lit((export.boxes["weight"] != 1).any()),
         "all_classes": pl.col("all_classes"),
     }

@@ -59,6 +59,8 @@ class Labelling(Base):
         velodyne: PathLike | None = None,
         fps: float | None = None,
         sequence: bool = False,
+        tracks: bool | None = None,
+        key_frames: int | None = None,
         sources: Given = (),
     ) -> LabelResult | RowsLabelled:
         """Label every picture or row of the project, and seal a run. What is given here is saved.
@@ -80,6 +82,8 @@ class Labelling(Base):
             "policy.precision": precision,
             "policy.sensitivity": sensitivity,
             "policy.learn": learn,
+            "tracking.enabled": tracks,
+            "tracking.key_frames": key_frames,
         }
         changes = {
             k: None if v in ("auto", "off") else v for k, v in given.items() if v is not None
@@ -92,7 +96,7 @@ class Labelling(Base):
             ):
                 only_for("boxes", **models, preset=preset, threshold=threshold, group_by=group_by)
                 only_for("boxes", sensitivity=sensitivity, arithmetic=arithmetic)
-                only_for("boxes", fps=fps, sequence=sequence)
+                only_for("boxes", fps=fps, sequence=sequence, tracks=tracks, key_frames=key_frames)
                 only_for("boxes", executor=workspace.file.settings.executor == "ray")
                 asked = changes, sources, self._progress
                 return label_rows(

@@ -95,7 +95,7 @@ class Datasets:
         )
 
     def read(self, stored: StoredDataset) -> BoxDataset:
-        images, boxes = (self._scan(stored, table).collect() for table in ("images", "boxes"))
+        images, boxes = (self.scan(stored, table).collect() for table in ("images", "boxes"))
         return BoxDataset(stored.record.covers, images, boxes)
 
     def holding(self, item: str) -> list[tuple[StoredDataset, int]]:
@@ -107,8 +107,8 @@ class Datasets:
     def read_picture(
         self, stored: StoredDataset, position: int
     ) -> tuple[dict[str, Any], pl.DataFrame]:
-        image = self._scan(stored, "images").slice(position, 1).collect().row(0, named=True)
-        return image, self._scan(stored, "boxes").filter(image=position).collect()
+        image = self.scan(stored, "images").slice(position, 1).collect().row(0, named=True)
+        return image, self.scan(stored, "boxes").filter(image=position).collect()
 
     def remove_unregistered(self) -> int:
         """Delete what killed commands left behind. The caller holds the project's lock."""
@@ -118,6 +118,6 @@ class Datasets:
             shutil.rmtree(path, ignore_errors=True)
         return len(leftovers)
 
-    def _scan(self, stored: StoredDataset, table: str) -> pl.LazyFrame:
+    def scan(self, stored: StoredDataset, table: str) -> pl.LazyFrame:
         stored_table = pl.scan_parquet(stored.folder / f"{table}.parquet", glob=False)
         return conformed(stored_table, IMAGES if table == "images" else BOXES)

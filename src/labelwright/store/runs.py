@@ -24,6 +24,8 @@ from labelwright.core.tables import Frame, conformed
 Table = Literal["looks", "claims", "labels"]
 Purpose = Literal["label", "fill", "score"]
 _SCHEMAS = {"looks": LOOKS, "claims": CLAIMS, "labels": LABELS}
+ADDED = "dataset "
+"""Starts the name of a source that is a dataset of detections, standing in for the detector."""
 _DRAFT = ".draft-"
 
 
@@ -46,8 +48,9 @@ class _Tables:
 
     def answered(self) -> pl.Series:
         """The items that the detector examined."""
-        looks = self.scan("looks").filter(source="detector", status=ANSWERED)
-        return looks.select("item").collect()["item"]
+        is_detector = (pl.col("source") == "detector") | pl.col("source").str.starts_with(ADDED)
+        looks = self.scan("looks").filter(is_detector, status=ANSWERED)
+        return looks.select("item").unique(maintain_order=True).collect()["item"]
 
     def _whole(self, table: Table, frame: Frame) -> Frame:
         return frame

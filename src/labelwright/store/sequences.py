@@ -104,6 +104,12 @@ class Sequences:
             WHERE item = ? ORDER BY name, frame"""
         return self._db.execute(query, (item,)).fetchall()
 
+    def of_dataset(self, dataset: int) -> list[str]:
+        """The names of the sequences that a dataset has frames of."""
+        query = """SELECT DISTINCT name FROM members JOIN frames USING (item)
+            JOIN sequences ON id = sequence WHERE dataset = ? ORDER BY name"""
+        return [name for (name,) in self._db.execute(query, (dataset,))]
+
     def table(self, name: str | None = None) -> pl.DataFrame:
         """`FRAMES`, in order. Without a time of its own, a frame's follows from the rate."""
         tables = [FRAMES.to_frame()]

@@ -102,11 +102,15 @@ def _add_labels(
         images=None if added_first else images,
         skip_bad=options.skip_bad,
         classes=asked,
+        detections=options.kind == "machine",
         unpack=workspace.data / "unpacked" / hashlib.sha256(bytes(path)).hexdigest()[:12],
     )
     notes = list(imported.notes)
     dataset = narrowing.in_splits(imported.dataset, options.splits)
     dataset = narrowing.renamed(dataset, read_mapping(options.mapping, dataset.classes or ["none"]))
+    known = [name for c in workspace.file.settings.classes for name in (c.name, *c.aliases)]
+    people = narrowing.as_people(imported.format, dataset.classes, asked or known)
+    dataset = narrowing.renamed(dataset, people)
     if asked is not None:
         dataset = narrowing.covering(
             dataset, asked, Ontology(workspace.file.settings.classes), notes
@@ -125,6 +129,8 @@ def _add_labels(
         dataset = frames.as_frames_of(workspace, dataset, images)
     with workspace.transaction():
         members, failures = register_members(workspace, dataset, options.group_by, notes, progress)
+        for sequence, rate in imported.rates.items():
+            workspace.sequences.set_fps(sequence, rate)
         record = DatasetRecord(
             name=options.name or _default_name(workspace, path, dataset.classes, options),
             kind=kind,

@@ -14,7 +14,6 @@ from labelwright.core.files import as_path
 from labelwright.core.items import content_id
 from labelwright.core.ontology import name_key
 from labelwright.methods.scoring import Matching
-from labelwright.store.items import NAMED
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
 from labelwright.workflows import kitti_rules
@@ -27,6 +26,7 @@ from labelwright.workflows.batches import (
 from labelwright.workflows.classes import ClassMap, read_mapping
 from labelwright.workflows.evaluation import Comparison, compare, group_numbers, merge_truth
 from labelwright.workflows.name_index import NameIndex
+from labelwright.workflows.narrowing import as_people
 from labelwright.workflows.results import EvalResult
 from labelwright.workflows.truth import people_batches
 
@@ -56,12 +56,19 @@ def evaluate(
             "Not measured: there are no gold labels. Add some with `labelwright add FILE --as "
             "gold`, or review a `labelwright pick --strategy audit`."
         )
-    from_file = formats.read(gold, images=images).dataset if gold else None
+    read = formats.read(gold, images=images) if gold else None
+    from_file = read.dataset if read else None
     gold_names = from_file.classes if from_file else [n for s in stored for n in s.record.covers]
     own = run.manifest["coverage"]["classes"]
     ontology = workspace.ontology()
     gold_names = [*gold_names, *(ontology.names if audited else [])]
     renamed = read_mapping(mapping, [*own, *gold_names])
+    for format, covers in (
+        [(read.format, gold_names)]
+        if read
+        else [(s.record.format, s.record.covers) for s in stored]
+    ):
+        renamed = as_people(format, covers, own) | renamed
     wanted, _ = merged_classes(ontology, own, renamed)
     in_gold = set(map(name_key, gold_names))
     alike = [name for name in kitti_rules.look_alikes(wanted) if name_key(name) in in_gold]
@@ -116,8 +123,9 @@ def _members(workspace: Workspace, gold: BoxDataset) -> pl.Series:
     def find(name: str, path: str | None, width: int, height: int, frame: str | None) -> str:
         if not path:
             return frame or index.find(name, width, height) or name
-        # The project may know the frame without its picture.
-        return frame if frame and frame.startswith(NAMED) else content_id(as_path(path))
+        # The project may know the frame without its picture, or from a video of the same name.
+        own = content_id(as_path(path))
+        return frame if frame and not workspace.items.paths_of(own) else own
 
     rows = images["name", "path", "width", "height", "item"].iter_rows()
     return pl.Series([find(*row) for row in rows])

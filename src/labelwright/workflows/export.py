@@ -29,6 +29,7 @@ from labelwright.workflows.painting import paint
 from labelwright.workflows.results import ExportResult
 from labelwright.workflows.selection import Scope, Selection, select
 from labelwright.workflows.splits import Splitting, with_splits
+from labelwright.workflows.track_sets import UNOBSERVED
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def export(
     out = out.resolve()
     check_destination(workspace, out, options.overwrite)
     scan = scanning.refresh(workspace, progress)
-    selection = select(workspace, scope, progress)
+    selection = select(workspace, replace(scope, whole_tracks=abilities.keeps_tracks), progress)
     unresolved = "all" if scope.rejected else options.unresolved or "best-guess"
     gaps = options.gaps or "hard"
     compiled = compile_set(
@@ -74,8 +75,14 @@ def export(
                 f"No picture is left to export ({causes}). Try the default options."
             )
         compiled = with_splits(compiled, splitting)
+        rates = {clip.name: clip.fps for clip in workspace.sequences.all() if clip.fps}
         written = formats.write(
-            compiled.dataset, draft, options.format, pictures=options.pictures, progress=progress
+            compiled.dataset,
+            draft,
+            options.format,
+            pictures=options.pictures,
+            progress=progress,
+            rates=rates,
         )
         if options.crops:
             count = write_crops(compiled.dataset, draft, progress)
@@ -131,6 +138,15 @@ def _painted(
 ) -> Compiled:
     """Paint what was asked for, and any crowd region that the format would show as background."""
     regions = pl.col("ignore")
+    if abilities.keeps_ignore and unresolved == "best-guess" and options.pictures:
+        # Most trainers learn an ignore region as background, and this export is made for them.
+        return paint(
+            compiled,
+            regions & UNOBSERVED & (not abilities.keeps_tracks),
+            scratch,
+            progress,
+            listed=True,
+        )
     if abilities.keeps_ignore:
         return (
             paint(compiled, regions & BY_MACHINE, scratch, progress)

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from labelwright.core.errors import LabelwrightError
@@ -19,7 +20,11 @@ from labelwright.workflows import scanning
 from labelwright.workflows.classes import Names, chosen_targets, look_for
 from labelwright.workflows.reporting import failures_of, run_notes, write_report
 from labelwright.workflows.results import LabelResult
+from labelwright.workflows.sequences.hindsight import Hindsight, track_detections
+from labelwright.workflows.sequences.plan import has_detections, make_plan
 from labelwright.workflows.teaching import gather
+
+_UNLISTED = ("rule", "dataset")
 
 
 def label(
@@ -35,12 +40,12 @@ def label(
     sequence: bool = False,
 ) -> LabelResult:
     """`changes` are settings. They are saved once the models and prompts have proved usable."""
-    started = time.monotonic()
+    started, detections = time.monotonic(), has_detections(workspace)
     if path is not None:
         scanning.require_pictures(path, group_by, fps)
     elif sequence:
         raise LabelwrightError("Say which folder is a sequence: `label FRAMES --sequence`.")
-    elif not workspace.items.watched() and not next(workspace.items.files(), None):
+    elif not (detections or workspace.items.watched() or next(workspace.items.files(), None)):
         raise LabelwrightError("No pictures yet. Give their folder: `labelwright label PHOTOS`.")
     if classes is not None:
         look_for(workspace, classes)
@@ -61,26 +66,43 @@ def label(
     policy = _by_class_name(settings.policy, ontology)
     if settings.regions:
         preset = "regions"
-    job = (PageJob if settings.regions else Job)(workspace, lineup, ontology, targets, policy)
-    workspace.save_settings()
+    kind = PageJob if settings.regions else Job
+    new_job = partial(kind, workspace, lineup, ontology, targets, policy)
+    # Added detections may leave the models nothing to examine, and then none is fetched.
+    job = None if detections else new_job()
+    if job:
+        workspace.save_settings()
 
     file_notes = scanning.before_labelling(workspace, path, group_by, progress, fps, sequence)
     counts = workspace.items.counts()
-    if not counts["pictures"]:
+    plan = make_plan(workspace, ontology, [entry.name for entry in targets])
+    if detections and not (counts["pictures"] or plan):
+        raise LabelwrightError("Detections without frames can only be tracked. Add --tracks.")
+    if not (counts["pictures"] or plan):
         raise LabelwrightError(
             f"None of the project's {counts['missing']} pictures is where it was. "
             "Give their new place: `labelwright relocate PHOTOS`."
         )
-    teaching = gather(workspace, ontology, job.classes, policy, progress)
-    pictures, details = workspace.items.pictures(), {"preset": preset}
-    run = job.run(pictures, counts["pictures"], "label", progress, details, teaching)
+    if total := counts["pictures"] - len(plan.skipped):
+        job = job or new_job()
+        workspace.save_settings()
+        teaching = gather(workspace, ontology, job.classes, policy, progress)
+        pictures, details = plan.to_examine(workspace.items.pictures()), {"preset": preset}
+        finish = Hindsight(workspace, plan, policy, progress) if plan else None
+        run = job.run(pictures, total, "label", progress, details, teaching, finish)
+    else:
+        run = track_detections(workspace, plan, policy, progress)
+        workspace.save_settings()
 
     coverage, labels = run.manifest["coverage"], run.manifest["labels"]
     notes = [*file_notes, *_notes(counts), *run_notes(run)]
+    notes += run.manifest.get("tracking", {}).get("notes", [])
     return LabelResult(
         run=run.id,
-        preset=preset,
-        models={source.role: source.model for source in run.sources if source.role != "rule"},
+        preset=run.manifest["preset"],
+        models={
+            source.role: source.model for source in run.sources if source.role not in _UNLISTED
+        },
         classes=coverage["classes"],
         computed=coverage["computed"],
         cached=coverage["cached"],

@@ -19,6 +19,7 @@ from labelwright.workflows.rows.contents import is_table_project
 from labelwright.workflows.rows.status import RowsStatus
 from labelwright.workflows.rows.status import status as rows_status
 from labelwright.workflows.tasks import best_labeller, task_classes, task_of
+from labelwright.workflows.track_sets import tracked_frames
 
 UNKNOWN = "unknown"
 
@@ -80,7 +81,7 @@ def _of_rows(workspace: Workspace) -> TableStatus:
 
 def _of_pictures(workspace: Workspace) -> Status:
     ontology, runs, latest = workspace.ontology(), workspace.runs.all(), workspace.runs.latest()
-    seen = {run.id: set(run.answered()) for run in _filling(runs, latest)}
+    seen = {run.id: {*run.answered(), *tracked_frames(run)} for run in _filling(runs, latest)}
     members = {
         stored.id: set(workspace.datasets.members(stored)) for stored in workspace.datasets.all()
     }

@@ -80,6 +80,7 @@ def _explain(result: Explanation) -> None:
 
 def _one_label(label: Record, *, in_full: bool) -> None:
     guess = "" if label["name"] == label["class"] else f" (best guess {label['class']})"
+    guess += "" if label["track"] is None else f", track {label['track']}"
     say("")
     say(
         f"{label['id']}  {label['name']}{guess}, score {label['score']:.2f}, box {_box(label)}",
