@@ -63,9 +63,14 @@ def funsd_dates(file: Path, forms: list[str]) -> list[tuple[list[float], str]]:
     return dates
 
 
-def found_in(scans: Path, project: Path) -> dict[str, list[tuple[list[float], str]]]:
+def found_in(
+    scans: Path, project: Path, without: str = ""
+) -> dict[str, list[tuple[list[float], str]]]:
     """What the default export holds, by the picture's stem."""
+    settings = project / "labelwright.yaml"
+    settings.unlink(missing_ok=True)
     labelwright(project, "init", "--template", "document-dates")
+    settings.write_text(re.sub(rf"  - name: {without}\n(    .*\n)+", "", settings.read_text()))
     labelwright(project, "add", scans)
     run = labelwright(project, "label")
     print(
@@ -118,8 +123,12 @@ def main() -> None:
         rows.append(score("rendered", found, truth, options.errors))
     if options.data:
         funsd = options.data / "documents" / "funsd"
-        found = found_in(funsd / "images", options.work / "project-funsd")
-        for name, forms in (("FUNSD, all dates", FULL + PARTIAL), ("FUNSD, full dates", FULL)):
+        for name, forms, without in (
+            ("FUNSD, all dates", FULL + PARTIAL, ""),
+            ("FUNSD, whole dates", FULL, ""),
+            ("FUNSD, whole dates, without `partial-date`", FULL, "partial-date"),
+        ):
+            found = found_in(funsd / "images", options.work / "project-funsd", without)
             truth = {f.stem: funsd_dates(f, forms) for f in (funsd / "annotations").glob("*.json")}
             rows.append(score(name, found, truth, options.errors))
     print_table(

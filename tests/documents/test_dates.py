@@ -24,6 +24,8 @@ on[March3,1998]at
 [SEP-21-98] 14:30
 [Dec 10 '98] 04:16PM
 [12-Mar-18]
+RECEIVED [DEC 1 4 1989]
+[25/12/2018]8:13:39 PM
 [12MAR2018]
 [05 MAR 18] 18:24
 this [4th day of July, 1976] in

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, model_validator
 from labelwright.core.sections import AnyCase, Listed, Section
 
 Side = Annotated[Literal["right", "below", "left", "above"], AnyCase]
-DateForm = Annotated[Literal["full", "likely", "possible"], AnyCase]
+DateForm = Annotated[Literal["full", "likely", "partial", "possible"], AnyCase]
 # How often each kind of rule is taken to be right, until its `score` or people say otherwise.
 _USUAL_SCORES = {"known": 0.95, "pattern": 0.9, "dates": 0.9, "python": 0.9, "anchor": 0.6}
 _ONLY_WITH = {"side": "anchor", "reach": "anchor", "column": "known", "key": "known"}

@@ -1,7 +1,8 @@
 """Find printed dates in a line of text, and say how much each looks like one.
 
-`full` has a day, a month and a year, in a form that little else takes. `likely` lacks one of them,
-or shares its form with some codes. `possible` is a date only if its surroundings say so.
+`full` has a day, a month and a year, in a form that little else takes. `likely` shares its form
+with some codes. `partial` lacks the day or the year. `possible` is a date only if its surroundings
+say so.
 """
 
 import re
@@ -12,7 +13,7 @@ from functools import cache, lru_cache
 
 from labelwright.methods.pages.month_names import DOUBTFUL, MONTHS
 
-FULL, LIKELY, POSSIBLE = FORMS = ("full", "likely", "possible")
+FULL, LIKELY, PARTIAL, POSSIBLE = FORMS = ("full", "likely", "partial", "possible")
 _DAYS = (31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
 _SIGNS = str.maketrans(
     "\u2010\u2011\u2012\u2013\u2014\u2212\u2018\u2019`\u2044\u2215\u0131\u00b7_", "------'''//i. "
@@ -35,7 +36,7 @@ _DATE_WORD_BEFORE = re.compile(r"(?:dat[eauo]\w?|fecha|dt|on|le|am|vom|due|exp)\
 _DAY, _MONTH = r"(?:3[01]|[12]\d|0?[1-9])", r"(?:1[0-2]|0?[1-9])"
 _YEAR, _ORDINAL = r"(?:1[89]|20)\d\d", r"(?: ?(?:st|nd|rd|th|er|o|°)|e)?"
 # A time may follow with its space lost.
-_END = r"(?:(?=[0-2]\d:[0-5]\d)|(?!\d))"
+_END = r"(?:(?=[0-2]?\d:[0-5]\d)|(?!\d))"
 _SHORT_YEAR = r"\d\d(?:(?=[0-2]\d:[0-5]\d)|(?![\d%]|[:.,]\d))"
 _GAP = r" ?[-/.,]{0,2} ?"
 _HAN = "[\\d\u3007零一二三四五六七八九十元]"
@@ -129,15 +130,17 @@ def _patterns() -> list[tuple[re.Pattern[str], Judge]]:
          rf"({_YEAR}(?!:\d)|\d\d?){_END}", _numeric),
         (rf"{day_first}{month}{_GAP}{year}", _named),
         (rf"{start}{month}{_GAP}(?:the )?{days}(?:{_GAP}(?=\d{{4}}|')|(?!\d){_GAP}){year}", _named),
+        # A date stamp's wheels set the day's digits apart.
+        (rf"{start}{sure}{_GAP}[0-3] \d{_GAP}(?<!\d){year}", _named),
         (rf"(?<!\d){_YEAR}{_GAP}{month}{_GAP}{_DAY}{_END}(?![:.,]\d)", _named),
         (rf"(?<![\w.]){_DAY}[-/. ] ?{roman}[-/. ] ?{_YEAR}{_END}", lambda _: FULL),
         (f"{_HAN_YEAR} ?{_HAN_MONTH} ?{_HAN_DAY}", lambda _: FULL),
-        (f"{_HAN_YEAR} ?{_HAN_MONTH}|{_HAN_MONTH} ?{_HAN_DAY}", lambda _: LIKELY),
+        (f"{_HAN_YEAR} ?{_HAN_MONTH}|{_HAN_MONTH} ?{_HAN_DAY}", lambda _: PARTIAL),
         (rf"{start}{sure}{_GAP}(?:(?:of|del?) )?{_YEAR}{_END}", _partial),
         (rf"{start}{sure}{_GAP}(?:'|(?<=-)|(?=[5-9])){_SHORT_YEAR}", _partial),
         (rf"{start}{sure}\.? ?{days}{stop}(?![\d%]|[:.,/]\d)", _partial),
         (rf"{day_first}{sure}{stop}", _partial),
-        (rf"(?<![\w/.,-]){_MONTH}/{_YEAR}(?![\w/]|[.,-]\d)", _unless_code),
+        (rf"(?<![\w/.,-]){_MONTH}/{_YEAR}(?![\w/]|[.,-]\d)", lambda m: _unless_code(m, PARTIAL)),
         (r"(?<![\d/.,-])(?:\d{8}|\d{6})(?:(?=T\d{4})|(?![\w/-]|[.,]\d))", _compact),
         (r"(?<![\d/.,$-])(\d\d?) ?[/-] ?(\d\d?)(?![\d/-]|[.,]\d)", _pair),
         # A slash that was read as a stroke or a digit, or not at all.
@@ -222,7 +225,7 @@ def _named(match: re.Match[str]) -> str | None:
 def _partial(match: re.Match[str]) -> str | None:
     if re.search(r"\b(?:may|march|mar|dec|sep|sept)\b", match[0]):
         return POSSIBLE
-    return POSSIBLE if _UNIT_AFTER.match(_around(match)[1]) else LIKELY
+    return POSSIBLE if _UNIT_AFTER.match(_around(match)[1]) else PARTIAL
 
 
 def _compact(match: re.Match[str]) -> str | None:

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from decimal import Decimal
 
-from labelwright.methods.pages.dates import POSSIBLE, find_dates, readings
+from labelwright.methods.pages.dates import FORMS, POSSIBLE, find_dates, readings
 from labelwright.methods.pages.page import Page, Span
 
 _ALIKE = str.maketrans("oilsb", "01158")
@@ -29,7 +29,7 @@ def find_value(page: Page, value: str) -> list[Span]:
     dates = find_dates(value)
     if len(dates) == 1 and dates[0].text == value and dates[0].form != POSSIBLE:  # noqa: SIM102
         if meant := readings(value):
-            printed = date_spans(page, ("full", "likely", "possible"))
+            printed = date_spans(page, FORMS)
             return [span for span in printed if readings(span.text) & meant]
     if (amount := _AMOUNT.fullmatch(value)) and (
         same := [s for s in page.find(_NUMBER) if _amount(s.text) == _amount(amount[1])]

@@ -5,16 +5,21 @@ regions:
     label: date
     dates: full
     score: 0.95
-  # One part is missing, or some codes look the same: March 2018, 12 March, 12.03.18, 20180312.
+  # Some codes look the same: 12.03.18, 12 03 2018, 20180312.
   - name: likely-date
     label: date
     dates: likely
     score: 0.65
+  # Without the day or the year: March 2018, 12 March. Delete this rule for whole dates alone.
+  - name: partial-date
+    label: date
+    dates: partial
+    score: 0.65
   # Beside a word for "date", less will do: 3/12, 120318, 2.4.10, or a misread slash.
   - name: named-date
     label: date
-    dates: [full, likely, possible]
-    anchor: &date-word '(?<![a-z])(dated?|datum|data|dato|fecha|tarih|dt|d\.?o\.?b|exp(ir[a-z]+)?|issued|(mon|tues|wednes|thurs|fri|satur|sun)day)(?![a-z])|日期|日付'
+    dates: [full, likely, partial, possible]
+    anchor: &date-word '(?<![a-z])(dated?|datum|data|dato|fecha|tarih|dt|d\.?o\.?b|exp(ir[a-z]+)?|issued|(mon|tues|wednes|thurs|fri|satur|sun)day)(?![a-z])(( [a-z]+){1,3} ?:)?|日期|日付'
     score: 0.8
   # Digits there that make no date are often a badly read one. They go to review, unexported.
   - name: digits-after-date
