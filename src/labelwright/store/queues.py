@@ -10,7 +10,7 @@ PICKS = pl.Schema(
         "item": pl.String(),
         # The part of its strategy that chose it, such as `doubt` or `random`.
         "how": pl.String(),
-        # Its chance of being in the queue, among the items that could have been.
+        # Its chance of being picked by that part, among the items that could have been.
         "probability": pl.Float64(),
         # JSON: the boxes that it was queued for, if any.
         "focus": pl.String(),
