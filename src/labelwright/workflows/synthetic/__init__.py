@@ -1,0 +1,1 @@
+"""`synth`, and `train` on pages: synthetic ones, real ones, or both."""

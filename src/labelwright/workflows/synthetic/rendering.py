@@ -1,0 +1,161 @@
+"""`synth`: render labelled pages into the project, or into a folder of their own."""
+
+import json
+import time
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+import polars as pl
+
+from labelwright import formats
+from labelwright.core.dataset import BoxDataset
+from labelwright.core.errors import LabelwrightError, check_choice, listed
+from labelwright.core.files import EXPORT_MANIFEST, as_text
+from labelwright.core.ontology import Ontology
+from labelwright.core.progress import Progress
+from labelwright.engine.devices import usable_cores
+from labelwright.store.synthetic import PAGES, SyntheticRecord, check_name
+from labelwright.store.workspace import Workspace
+from labelwright.synth import Press
+from labelwright.synth.printing import Printed, print_pages
+from labelwright.workflows.destination import check_destination, replacing_folder
+from labelwright.workflows.gold_copies import gold_items
+from labelwright.workflows.synthetic.adding import MARK, check_free, keep, synthetic_root
+from labelwright.workflows.synthetic.preparing import (
+    SynthOptions,
+    chosen_classes,
+    described,
+    make_press,
+    matched,
+)
+
+
+@dataclass(frozen=True)
+class SynthResult:
+    name: str | None
+    """The set's name in the project; None where it was written to a folder."""
+    out: str
+    pages: int
+    boxes: dict[str, int]
+    seed: int
+    dpi: float
+    layouts: list[str]
+    degradations: list[str]
+    fonts: list[str]
+    matched_scans: int
+    matched_wear: dict[str, float]
+    """Each degradation's median strength on those scans."""
+    missing_glyphs: dict[str, int]
+    """For each character that no font has, the words that were left out because of it."""
+    borrowed_words: dict[str, int]
+    """For each font, the words that another drew because it lacks one of their glyphs."""
+    seconds: float
+    notes: list[str]
+
+
+def synth(
+    workspace: Workspace | None, out: Path | None, options: SynthOptions, progress: Progress
+) -> SynthResult:
+    """Into `out` where it is given, which needs no project; else into the workspace."""
+    started, format = time.monotonic(), (options.format or "coco").lower()
+    name = options.name or f"synthetic-{options.seed}"
+    if out:
+        check_choice("format", format, formats.names(writable=True))
+        check_destination(workspace, out, options.overwrite)
+        if options.name or (_holds_export(out) and not options.overwrite):
+            raise LabelwrightError(
+                "--name is for pages that go into the project. Leave out OUT."
+                if options.name
+                else f"{out} holds an export of real pictures. Choose another folder."
+            )
+    elif options.format:
+        raise LabelwrightError("--format is for pages that go to a folder. Give one as OUT.")
+    elif workspace:
+        check_name(name)
+        check_free(workspace, name, None, options.overwrite, "--overwrite")
+    classes = chosen_classes(options, workspace.ontology() if workspace else Ontology([]))
+    press = make_press(options)
+    notes = [f"Font passed over: {fault}." for fault in press.fonts.faults]
+    if options.like:
+        gold = set(gold_items(workspace)) if workspace else set()
+        press = matched(press, options, gold, notes, progress)
+
+    def render(folder: Path) -> Printed:
+        return print_pages(
+            *(press, options.pages, folder, classes),
+            margin=options.margin,
+            workers=usable_cores(),
+            progress=progress,
+        )
+
+    if workspace and not out:
+        with workspace.scratch_folder() as scratch:
+            printed = render(scratch / PAGES)
+            workspace.save_settings()
+            if workspace.synthetic.find(name):
+                notes.append(f"Replaced the earlier {name}. Another --seed or --name adds a set.")
+            record, place = keep(workspace, name, printed.dataset, scratch / PAGES, None)
+        return _result(record, place / PAGES, press, printed, notes, started)
+    assert out
+    with replacing_folder(out) as draft:
+        with TemporaryDirectory(dir=draft) as pages:
+            printed = render(Path(pages))
+            notes += formats.write(_without_origin(printed), draft, format, progress=progress).notes
+        result = _result(None, out, press, printed, notes, started)
+        manifest = {MARK: True, "format": format, **asdict(result)}
+        (draft / EXPORT_MANIFEST).write_text(json.dumps(manifest, indent=1), "utf-8")
+    return result
+
+
+def _holds_export(out: Path) -> bool:
+    return (out / EXPORT_MANIFEST).is_file() and synthetic_root(out) != out
+
+
+def _without_origin(printed: Printed) -> BoxDataset:
+    """A writer would give the scratch file as each page's original."""
+    images = printed.dataset.images.with_columns(source_path=pl.col("name"))
+    return replace(printed.dataset, images=images)
+
+
+def _result(
+    record: SyntheticRecord | None,
+    out: Path,
+    press: Press,
+    printed: Printed,
+    notes: list[str],
+    started: float,
+) -> SynthResult:
+    dataset, left_out = printed.dataset, dict(printed.left_out.most_common())
+    counts = dict(dataset.boxes.filter(~pl.col("ignore"))["class"].value_counts().rows())
+    if left_out:
+        notes.append(
+            f"No font has {described(list(left_out))}, so the words with them were neither drawn "
+            "nor labelled. Give a font that has them with --fonts."
+        )
+    if printed.borrowed:
+        notes.append(
+            f"Words drawn in another font, for a glyph missing from {listed(printed.borrowed, 4)}: "
+            f"{printed.borrowed.total():,}."
+        )
+    return SynthResult(
+        name=record.name if record else None,
+        out=as_text(out),
+        pages=len(dataset.images),
+        boxes={name: counts.get(name, 0) for name in dataset.classes},
+        seed=press.seed,
+        dpi=press.dpi,
+        layouts=list(press.layouts),
+        degradations=list(press.degradations),
+        fonts=[font.name for font in press.fonts.fonts],
+        matched_scans=len(press.wears),
+        matched_wear={
+            name: round(median(abs(getattr(wear, name)) for wear in press.wears), 3)
+            for name in (press.degradations if press.wears else ())
+        },
+        missing_glyphs=left_out,
+        borrowed_words=dict(printed.borrowed),
+        seconds=round(time.monotonic() - started, 1),
+        notes=notes,
+    )
