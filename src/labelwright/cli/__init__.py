@@ -2,7 +2,16 @@
 
 import typer
 
-from labelwright.cli import auditing, datasets, labellers, labelling, looping, reviewing, upkeep
+from labelwright.cli import (
+    auditing,
+    datasets,
+    labellers,
+    labelling,
+    looping,
+    reviewing,
+    synthesis,
+    upkeep,
+)
 from labelwright.cli.options import version_option
 
 app = typer.Typer(
@@ -16,7 +25,7 @@ app = typer.Typer(
 app.callback()(version_option)
 for command in (
     *(labelling.demo, upkeep.init, datasets.add, labelling.label, labelling.eval, datasets.export),
-    *(reviewing.pick, reviewing.review, auditing.audit, looping.loop),
+    *(reviewing.pick, reviewing.review, auditing.audit, looping.loop, synthesis.synth),
     *(datasets.train, upkeep.status, labelling.explain, datasets.remove, upkeep.gc),
     upkeep.relocate,
 ):

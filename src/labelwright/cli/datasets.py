@@ -209,9 +209,13 @@ def train(
     model: Annotated[
         str | None,
         option(
-            "Rows: network (default), or committee, linear, forest, extra-trees or kernel, tuned.",
+            "Rows: network (default), or committee, linear, forest, extra-trees or kernel, tuned. "
+            "Boxes: photos or pages; by default as the project suggests.",
             metavar="NAME",
         ),
+    ] = None,
+    synthetic_share: Annotated[
+        str | None, option("Pages: at the first step and at the last.", metavar="0.9,0.3")
     ] = None,
     drop_flagged: Annotated[
         bool, option("Rows: leave out the labels that audit suspects.", "--drop-flagged")
@@ -250,7 +254,7 @@ def train(
     }
     one = _given(gaps=gaps, unresolved=unresolved, only=only, name=name, onnx=onnx)
     one |= _given(features=features, columns=columns, loss=loss, drop_flagged=drop_flagged or None)
-    one |= _given(model=model)
+    one |= _given(model=model, synthetic_share=synthetic_share)
     several = _given(
         sets=sets, thresholds=thresholds, seeds=seeds, pick_threshold=pick_threshold or None
     )
@@ -261,6 +265,9 @@ def train(
             raise LabelwrightError(
                 f"{flags} can be used only {'without' if compare else 'with'} --compare."
             )
+        if synthetic_share:
+            shares = [shared.number(text) for text in synthetic_share.split(",")]
+            one["synthetic_share"] = shares * 2 if len(shares) == 1 else shares
         if not compare:
             return p.train(**one, **either)
         if thresholds:

@@ -7,7 +7,9 @@ from labelwright.project.base import Base, PathLike, optional_path
 from labelwright.project.tables import Source, only_for, path_or_frame
 from labelwright.store.datasets import DatasetRecord
 from labelwright.store.row_tables import TableRecord
+from labelwright.store.synthetic import SyntheticRecord
 from labelwright.store.workspace import Workspace, open_workspace
+from labelwright.training.settings import PageSettings, StudentSettings
 from labelwright.workflows import add, export
 from labelwright.workflows.classes import ClassMap, Names
 from labelwright.workflows.classroom import Classroom, student_settings
@@ -26,6 +28,8 @@ from labelwright.workflows.rows.layout import TableOptions
 from labelwright.workflows.rows.train import Lesson, RowsTrained, train_rows
 from labelwright.workflows.selection import Scope
 from labelwright.workflows.splits import Splitting
+from labelwright.workflows.synthetic.adding import add_synthetic, synthetic_root
+from labelwright.workflows.synthetic.training import is_for_pages, train_pages
 from labelwright.workflows.train import TrainOptions, train
 
 
@@ -81,6 +85,9 @@ class Datasets(Base):
             sequence=sequence,
         )
         with open_workspace(self.folder, "create") as workspace:
+            rendered = synthetic_root(source.resolve()) if isinstance(source, Path) else None
+            if rendered and as_ in (None, "human", "machine"):
+                return add_synthetic(workspace, rendered, name, covers, mapping, replace)
             if holds_rows(workspace, source, table, format):
                 only_for("boxes", covers=covers, task=task, splits=splits, skip_bad=skip_bad)
                 only_for("boxes; rows take --group-column", group_by=group_by)
@@ -89,9 +96,12 @@ class Datasets(Base):
             only_for("tables", sheet=sheet, abstain=abstain)
             return add.add(workspace, source, options, self._progress)
 
-    def remove(self, name: str) -> DatasetRecord | TableRecord:
+    def remove(self, name: str) -> DatasetRecord | TableRecord | SyntheticRecord:
         """Stop using a dataset. Its labels stay on disk, and its pictures in the project."""
         with open_workspace(self.folder, "write") as workspace, workspace.transaction():
+            if pages := workspace.synthetic.find(name):
+                workspace.synthetic.remove(name)
+                return pages
             store = tables(workspace) if is_table_project(workspace) else workspace.datasets
             record = store.get(name).record
             store.remove(name)
@@ -163,6 +173,7 @@ class Datasets(Base):
         loss: str | None = None,
         drop_flagged: bool = False,
         model: str | None = None,
+        synthetic_share: Sequence[float] | None = None,
     ) -> TrainResult | RowsTrained:
         """Train a student with the partial loss, score it on gold, and register it.
 
@@ -174,13 +185,19 @@ class Datasets(Base):
             if is_table_project(workspace):
                 only_for("boxes", gaps=gaps != "partial", classes=classes, tasks=tasks, map=mapping)
                 only_for("boxes", datasets=datasets, epochs=epochs, picture_size=picture_size)
-                only_for("boxes", name=name, onnx=onnx)
+                only_for("boxes", name=name, onnx=onnx, synthetic_share=synthetic_share)
                 encoder = None if backbone is None else self._model(backbone)
                 choice = FeatureChoice(features, columns, encoder)
                 lesson = Lesson(choice, loss, drop_flagged, only, unresolved, seed, model)
                 return train_rows(workspace, lesson, self._progress)
             only_for("tables", features=features, columns=columns, loss=loss)
-            only_for("tables", model=model, drop_flagged=drop_flagged)
+            only_for("tables", drop_flagged=drop_flagged)
+            if is_for_pages(workspace, scope, model):
+                only_for("--model photos", backbone=backbone)
+                sizes = {"epochs": epochs, "picture_size": picture_size}
+                settings = student_settings(PageSettings, **sizes, synthetic_share=synthetic_share)
+                return train_pages(workspace, settings, scope, options, self._progress)
+            only_for("synthetic pages", synthetic_share=synthetic_share)
             classroom = self._classroom(workspace, epochs, picture_size, backbone)
             return train(workspace, classroom, scope, options, self._progress)
 
@@ -211,6 +228,6 @@ class Datasets(Base):
     def _classroom(
         self, workspace: Workspace, epochs: int | None, size: int | None, backbone: PathLike | None
     ) -> Classroom:
-        settings = student_settings(epochs=epochs, picture_size=size)
+        settings = student_settings(StudentSettings, epochs=epochs, picture_size=size)
         model = None if backbone is None else self._model(backbone)
         return Classroom(workspace, settings, model, self._progress)

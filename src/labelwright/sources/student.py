@@ -16,7 +16,7 @@ from labelwright.sources.protocol import DetectorCard, Runtime
 from labelwright.training.settings import StudentConfig
 
 if TYPE_CHECKING:
-    from labelwright.training.student import Student
+    from labelwright.training.base import BaseStudent
 
 _PIVOT = 0.4
 
@@ -61,10 +61,10 @@ class StudentDetector:
         return observation["boxes"], np.stack(scores, axis=1)
 
 
-def _load(checkpoint: Checkpoint, runtime: Runtime) -> "Student":
+def _load(checkpoint: Checkpoint, runtime: Runtime) -> "BaseStudent":
     import torch
 
-    from labelwright.training.student import Student
+    from labelwright.training import load_student
 
     torch.set_num_threads(runtime.threads)
-    return Student.load(checkpoint.folder, runtime.device)
+    return load_student(checkpoint.folder, runtime.device)

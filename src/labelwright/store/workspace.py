@@ -25,6 +25,7 @@ from labelwright.store.queues import Queues
 from labelwright.store.runs import Runs
 from labelwright.store.sequences import Sequences
 from labelwright.store.settings_file import SettingsFile
+from labelwright.store.synthetic import SyntheticSets
 
 SETTINGS_NAME = "labelwright.yaml"
 DATA_FOLDER = ".labelwright"
@@ -42,6 +43,7 @@ class Workspace:
         self.sequences = Sequences(connection, self.places)
         self.runs = Runs(connection, self.data / "runs")
         self.datasets = Datasets(connection, self.data / "datasets")
+        self.synthetic = SyntheticSets(self.data / "synthetic")
         self.labellers = Labellers(connection)
         self.queues = Queues(connection)
         self.answers = Answers(connection)

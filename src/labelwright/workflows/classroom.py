@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import polars as pl
@@ -19,7 +19,12 @@ from labelwright.core.progress import Progress
 from labelwright.engine.devices import choose_device, usable_cores
 from labelwright.sources.checkpoint import locate
 from labelwright.store.workspace import Workspace
-from labelwright.training.settings import DETAIL_BACKBONE, SEMANTIC_BACKBONE, StudentSettings
+from labelwright.training.settings import (
+    DETAIL_BACKBONE,
+    SEMANTIC_BACKBONE,
+    PageSettings,
+    StudentSettings,
+)
 from labelwright.workflows.batches import dataset_batch
 from labelwright.workflows.compiling import Compiled
 from labelwright.workflows.evaluation import Comparison, compare
@@ -28,15 +33,14 @@ if TYPE_CHECKING:
     from labelwright.training import FeatureCache, Student
 
 RECALL_AT = 0.4
+Settings = TypeVar("Settings", StudentSettings, PageSettings)
 
 
-def student_settings(**chosen: int | None) -> StudentSettings:
+def student_settings(kind: type[Settings], **chosen: object) -> Settings:
     """Epochs that the user gives are taken as they are, with no floor on the steps."""
     values = {key: value for key, value in chosen.items() if value is not None}
     try:
-        return StudentSettings.model_validate(
-            values | ({"min_steps": 1} if "epochs" in values else {})
-        )
+        return kind.model_validate(values | ({"min_steps": 1} if "epochs" in values else {}))
     except ValidationError as error:
         problem = error.errors()[0]
         flag = str(problem["loc"][0]).replace("_", "-")
@@ -50,6 +54,12 @@ def as_truth(compiled: Compiled) -> Batch:
     return dataset_batch(
         "truth", "human", compiled.dataset, compiled.items, classes, lambda c: [c], {}
     )
+
+
+def as_answers(found: BoxDataset, items: pl.Series) -> Batch:
+    """A student's boxes on these items, with its best guesses from `RECALL_AT` up."""
+    answers = dataset_batch("student", "machine", found, items, found.classes, lambda c: [c], {})
+    return replace(answers, boxes=answers.boxes.with_columns(keep=pl.col("score") >= RECALL_AT))
 
 
 class Classroom:
@@ -130,17 +140,7 @@ class Classroom:
             truth.classes, table["name", "path", "width", "height"].to_dict(), {}
         )
         found = student.predict(blank, features=self.features, progress=self._progress)
-        answers = dataset_batch(
-            "student",
-            "machine",
-            replace(blank, boxes=found),
-            table["item"],
-            truth.classes,
-            lambda c: [c],
-            {},
-        )
-        boxes = answers.boxes.with_columns(keep=pl.col("score") >= RECALL_AT)
-        return replace(answers, boxes=boxes)
+        return as_answers(replace(blank, boxes=found), table["item"])
 
     def readable(self, paths: Sequence[str | None]) -> Bools:
         """Which of these pictures have features, which are computed now if need be."""

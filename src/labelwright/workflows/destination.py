@@ -13,16 +13,17 @@ from labelwright.store.workspace import Workspace
 _WORK = ".labelwright-draft"
 
 
-def check_destination(workspace: Workspace, out: Path, overwrite: bool) -> None:
+def check_destination(workspace: Workspace | None, out: Path, overwrite: bool) -> None:
     """Only an export that nobody has added to or edited is replaced without being told."""
-    if out.is_relative_to(workspace.data):
+    if workspace and out.is_relative_to(workspace.data):
         raise LabelwrightError(f"{out} is inside the project's own storage. Choose another folder.")
     if not out.exists() or _is_empty(out):
         return
     manifest = out / EXPORT_MANIFEST
-    if not manifest.is_file() or workspace.root.is_relative_to(out):
+    if not manifest.is_file() or (workspace and workspace.root.is_relative_to(out)):
         raise LabelwrightError(f"{out} exists and is not an export. Choose a new or empty folder.")
-    if any(file.path.is_relative_to(out) and not file.missing for file in workspace.items.files()):
+    files = workspace.items.files() if workspace else ()
+    if any(file.path.is_relative_to(out) and not file.missing for file in files):
         raise LabelwrightError(f"{out} holds pictures of this project. Choose another folder.")
     finished = manifest.stat().st_mtime_ns
     # Folders count too: a file moved in keeps its old date, but changes its folder's.

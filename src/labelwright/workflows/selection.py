@@ -26,6 +26,10 @@ from labelwright.workflows.track_sets import named_in, tracked_frames
 ORIGINS = ("human", "machine")
 
 
+class NothingToSelect(LabelwrightError):
+    """No picture has labels that may be trained on."""
+
+
 @dataclass(frozen=True)
 class Scope:
     """None means all: every class, task and dataset, and the latest run."""
@@ -62,7 +66,7 @@ def select(workspace: Workspace, scope: Scope, progress: Progress) -> Selection:
     stored = _datasets(workspace, scope.datasets)
     run = workspace.runs.get(scope.run) if scope.run else workspace.runs.latest()
     if not (stored or run or workspace.answers.version()):
-        raise LabelwrightError(
+        raise NothingToSelect(
             "Nothing is labelled yet. Run `labelwright label`, or add a labelled dataset."
         )
     ontology = workspace.ontology() if stored or not (run and scope.run) else run.ontology
@@ -209,4 +213,4 @@ def _nothing_left(left_out: dict[str, int]) -> LabelwrightError:
             "Gold never enters a training set; add other pictures, or remove the gold dataset and "
             "score with `eval --gold FILE`."
         )
-    return LabelwrightError(f"No picture is left for a training set ({causes or 'none'}). {remedy}")
+    return NothingToSelect(f"No picture is left for a training set ({causes or 'none'}). {remedy}")

@@ -11,6 +11,7 @@ from labelwright.core.labels import ACCEPTED, UNRESOLVED
 from labelwright.core.ontology import Ontology
 from labelwright.store.datasets import StoredDataset
 from labelwright.store.runs import Run
+from labelwright.store.synthetic import SyntheticRecord
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.answers import settled_answers
 from labelwright.workflows.batches import translator
@@ -46,6 +47,7 @@ class Status:
     unlabelled: int
     """Pictures that neither the latest run nor any dataset has."""
     datasets: list[DatasetStatus]
+    synthetic: list[SyntheticRecord]
     tasks: dict[str, list[str]]
     labellers: dict[str, str | None]
     """For each class, the labeller that would fill its gaps."""
@@ -95,7 +97,7 @@ def _of_pictures(workspace: Workspace) -> Status:
     unlabelled = sum(item not in labelled for item in workspace.items.picture_ids())
     best = {name: best_labeller(workspace, ontology, name) for name in ontology.names}
     labellers = {name: labeller.name if labeller else None for name, labeller in best.items()}
-    tasks = task_classes(workspace, ontology)
+    tasks, synthetic = task_classes(workspace, ontology), workspace.synthetic.all()
     review = review_status(workspace)
     machine_seconds = round(sum(run.manifest["seconds"] for run in runs), 1)
     quality = "not measured: no gold labels (see `labelwright pick --strategy audit`)"
@@ -110,6 +112,7 @@ def _of_pictures(workspace: Workspace) -> Status:
         **counts,
         unlabelled=unlabelled,
         datasets=datasets,
+        synthetic=synthetic,
         tasks=tasks,
         labellers=labellers,
         runs=len(runs),
@@ -120,6 +123,7 @@ def _of_pictures(workspace: Workspace) -> Status:
         machine_seconds=machine_seconds,
         cache_bytes=workspace.cache.size(),
         next_step=review_step(workspace, review)
+        or ("labelwright train" if synthetic and not workspace.labellers.ranked() else None)
         or _next_step(ontology, counts["pictures"], unlabelled, latest, datasets, labellers, tasks),
     )
 

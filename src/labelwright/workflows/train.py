@@ -2,12 +2,15 @@
 
 import secrets
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import polars as pl
 
 from labelwright.core.batch import BY_MACHINE, FULL, UNKNOWN, Batch
+from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.core.files import as_text
 from labelwright.core.ontology import Ontology, class_names
@@ -17,13 +20,16 @@ from labelwright.store.workspace import Workspace
 from labelwright.workflows import scanning
 from labelwright.workflows.classroom import Classroom, as_truth
 from labelwright.workflows.compiling import GAP_METHODS, UNRESOLVED_METHODS, Compiled, compile_set
-from labelwright.workflows.evaluation import group_numbers
+from labelwright.workflows.evaluation import Comparison, group_numbers
 from labelwright.workflows.gaps import labeller_job
 from labelwright.workflows.labellers import describe
 from labelwright.workflows.painting import paint
 from labelwright.workflows.results import TrainResult
 from labelwright.workflows.selection import Scope, Selection, select
 from labelwright.workflows.truth import gold_truth, human_truth
+
+if TYPE_CHECKING:
+    from labelwright.training.base import BaseStudent
 
 MOST_TO_TUNE_ON = 100
 
@@ -37,6 +43,16 @@ class TrainOptions:
     onnx: Path | None = None
 
 
+@dataclass(frozen=True)
+class Tests:
+    on_gold: Comparison | None
+    tuned: Comparison | None
+    """What the threshold is set on, which is never gold."""
+    tuned_on: str
+    is_validation: bool
+    """Whether `tuned` is people's labels that were held out, and so stands in for gold."""
+
+
 def train(
     workspace: Workspace,
     classroom: Classroom,
@@ -45,7 +61,7 @@ def train(
     progress: Progress,
 ) -> TrainResult:
     started = time.monotonic()
-    _check(workspace, options)
+    check(workspace, options)
     scanning.refresh(workspace, progress)
     selection = select(workspace, scope, progress)
     gold = gold_truth(workspace, selection.classes, selection.mapping)
@@ -61,9 +77,27 @@ def train(
 
     on_gold = classroom.test(student, gold)
     tuned = classroom.test(student, tuning, None if held_out else MOST_TO_TUNE_ON)
-    tested = on_gold or (tuned if held_out else None)
     sources = listed((batch.name for batch in training.batches), 6)
     student.trained_on = f"{len(training.items)} pictures labelled by {sources}"
+    tuned_on = f"{'validation' if held_out else 'training'} pictures"
+    tests = Tests(on_gold, tuned, tuned_on, held_out is not None)
+    notes = [*training.notes, *left_out_notes(training)]
+    return graduate(workspace, student, [training.dataset], tests, scope, options, notes, started)
+
+
+def graduate(
+    workspace: Workspace,
+    student: "BaseStudent",
+    taught: Sequence[BoxDataset],
+    tests: Tests,
+    scope: Scope,
+    options: TrainOptions,
+    notes: list[str],
+    started: float,
+) -> TrainResult:
+    """Save a trained student, and register it as a labeller."""
+    on_gold, tuned = tests.on_gold, tests.tuned
+    tested = on_gold or (tuned if tests.is_validation else None)
     folder = workspace.data / "students" / secrets.token_hex(4)
     student.save(folder)
 
@@ -72,12 +106,9 @@ def train(
     model = as_text(folder.relative_to(workspace.root).as_posix())
     job = labeller_job(workspace, Ontology.from_names(classes), model, classes, Policy())
     name = options.name or free_name(workspace)
-    tuned_on = (
-        f"{len(tuned.items)} {'validation' if held_out else 'training'} pictures" if tuned else None
-    )
+    tuned_on = f"{len(tuned.items)} {tests.tuned_on}" if tuned else None
     labeller = describe(workspace, job, name, task, tuned, tuned_on, on_gold)
-    notes = [*training.notes, *left_out_notes(training)]
-    if selection.mapping:
+    if scope.mapping:
         # Its `car` would include vans, and would be taken for the ontology's own.
         notes.append("Not registered as a labeller, since --map changed what its classes mean.")
     else:
@@ -86,7 +117,7 @@ def train(
         student.export_onnx(options.onnx)
     workspace.cache.trim(workspace.cache_limit)
 
-    if unlearned := [name for name in training.dataset.classes if name not in classes]:
+    if unlearned := [name for one in taught for name in one.classes if name not in classes]:
         notes.append(f"Not learned, as no picture has a box of them: {listed(unlearned)}.")
     scores = tested.scores(group_numbers(workspace.items.table(), tested.items)) if tested else None
     return TrainResult(
@@ -94,8 +125,8 @@ def train(
         folder=as_text(folder),
         onnx=as_text(options.onnx) if options.onnx else None,
         classes=classes,
-        pictures=len(training.items),
-        boxes=training.dataset.boxes.filter(~pl.col("ignore")).height,
+        pictures=sum(len(one.images) for one in taught),
+        boxes=sum(one.boxes.filter(~pl.col("ignore")).height for one in taught),
         scored_on="gold" if on_gold else "validation" if tested else None,
         scored_pictures=len(tested.items) if tested else 0,
         ap50=scores.ap50 if scores else None,
@@ -116,7 +147,7 @@ def left_out_notes(compiled: Compiled) -> list[str]:
     return [f"Pictures not trained on: {listed(causes)}."] if causes else []
 
 
-def _check(workspace: Workspace, options: TrainOptions) -> None:
+def check(workspace: Workspace, options: TrainOptions) -> None:
     check_choice("value for --gaps", options.gaps, GAP_METHODS)
     check_choice("value for --unresolved", options.unresolved, UNRESOLVED_METHODS)
     if options.seed < 0:

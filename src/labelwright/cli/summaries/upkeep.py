@@ -46,6 +46,8 @@ def _status(result: Status) -> None:
         ]
         rows.append(("labeller", "", "", *(result.labellers[name] or "none" for name in classes)))
         table(("dataset", "task", "pictures", *classes), rows, text_columns=2)
+    for one in result.synthetic:
+        say(f"Synthetic set {one.name}: {counted(one.pages, 'page')} of {listed(one.classes)}.")
     if run := result.latest_run:
         totals = (f"{sum(row[s] for row in run['by_class'].values()):,} {s}" for s in STATES)
         say(f"Run {run['run']} ({run['preset']}): {listed(totals)}; {run['failed']:,} failed.")

@@ -20,7 +20,7 @@ from labelwright.core.progress import Progress
 from labelwright.store.loops import Plan, Trained
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
-from labelwright.training.settings import StudentConfig
+from labelwright.training.settings import StudentConfig, StudentSettings
 from labelwright.workflows.batches import run_batch, translator
 from labelwright.workflows.classroom import RECALL_AT, Classroom, student_settings
 from labelwright.workflows.compiling import Compiled, compile_set
@@ -51,7 +51,9 @@ class BoxSchool:
     def __init__(self, workspace: Workspace, plan: Plan, progress: Progress) -> None:
         self.workspace, self._plan, self._progress = workspace, plan, progress
         self.confidence = plan.confidence or RECALL_AT
-        settings = student_settings(epochs=plan.epochs, picture_size=plan.picture_size)
+        settings = student_settings(
+            StudentSettings, epochs=plan.epochs, picture_size=plan.picture_size
+        )
         self._classroom = Classroom(workspace, settings, plan.backbone, progress)
         self._classes = review_classes(workspace)
 
