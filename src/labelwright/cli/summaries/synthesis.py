@@ -1,0 +1,51 @@
+"""What `synth` prints, and `train` for pages."""
+
+from labelwright.cli.printing import counted, say, table
+from labelwright.cli.summaries.common import say_notes, summarise
+from labelwright.core.errors import listed
+from labelwright.store.synthetic import SyntheticRecord
+from labelwright.workflows.classroom import RECALL_AT
+from labelwright.workflows.results import TrainResult
+from labelwright.workflows.synthetic.rendering import SynthResult
+from labelwright.workflows.synthetic.training import PagesTrained
+
+
+@summarise.register
+def _synth(result: SynthResult) -> None:
+    say(
+        f"Rendered {counted(result.pages, 'page')} at {result.dpi:g} dpi in "
+        f"{counted(len(result.fonts), 'font')}, {result.seconds:.0f} s: {result.out}"
+    )
+    say(f"Boxes: {listed(f'{count:,} {name}' for name, count in result.boxes.items())}.")
+    if result.matched_scans:
+        wear = listed(f"{name} {value:.2g}" for name, value in result.matched_wear.items() if value)
+        say(f"Matched to {counted(result.matched_scans, 'scan')}; medians: {wear or 'no wear'}.")
+    say_notes(result.notes)
+    if result.name:
+        say(f"They are in the project as {result.name}. Next: labelwright train", "bold")
+
+
+@summarise.register
+def _removed(result: SyntheticRecord) -> None:
+    say(f"Removed {result.name}, and its {counted(result.pages, 'synthetic page')}.")
+
+
+@summarise.register
+def _trained(result: PagesTrained) -> None:
+    summarise.dispatch(TrainResult)(result)
+    table(
+        ("step", "synthetic share", "synthetic", "real", "gold", "gap"),
+        (
+            (
+                *(one.step, one.synthetic_share),
+                *(grade and grade.f1.estimate for grade in (one.synthetic, one.real, one.gold)),
+                one.gap,
+            )
+            for one in result.checkpoints
+        ),
+    )
+    say(
+        f"F1 of {listed(result.compared_classes)} at score {RECALL_AT}. The student is the last "
+        "checkpoint, whatever the scores."
+    )
+    say(f"Report: {result.report}", "bold")
