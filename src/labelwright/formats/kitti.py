@@ -1,58 +1,73 @@
-"""KITTI object labels: one text file a picture, with the 2D box in columns 5 to 8."""
+"""KITTI object labels: one text file a picture, with a 2D and a 3D box on each line."""
 
-from labelwright.core.errors import LabelwrightError
+from itertools import islice
+from pathlib import Path
+
+import polars as pl
+
+from labelwright.formats.drives import reading
+from labelwright.formats.drives.lines import word
+from labelwright.formats.drives.writing import drive_stems, values
 from labelwright.formats.export import Export, split_folder
 from labelwright.formats.intake import Intake
+from labelwright.formats.naming import safe_stems
 from labelwright.formats.parsing import NUMBER, BadInput, number
 from labelwright.formats.per_picture import each_line
 from labelwright.formats.registry import Format
+from labelwright.formats.survey import Survey
 
 _START = rf"\A\s*\S+(?:[ \t]+{NUMBER}){{14,15}}[ \t\r]*(?:\n|\Z)"
 _NAMED = r"(?!\s*[\d.]+\s)"  # A YOLO polygon of seven points is as long.
-# KITTI's values for a size, place and heading that are not known.
-_NO_3D = "-1 -1 -1 -1000 -1000 -1000 -10"
 
 
-def _word(name: str) -> str:
-    return "_".join(name.split())
+def recognise(survey: Survey) -> list[Path]:
+    return survey.sample(".txt", _NAMED + _START) or survey.in_folder("label_2", ".txt")
 
 
 def read(intake: Intake) -> None:
+    if not recognise(intake.survey) and reading.recognise(intake.survey):
+        reading.read(intake)
+        return
     classes = intake.class_list() or intake.given_classes
     intake.declare(classes)
-    names = {_word(name): name for name in classes}
+    names = {word(name): name for name in classes}
     for image, file, where, line in each_line(intake, _START):
-        word, *fields = line.split()
-        name = names.get(word, word)
+        first, *fields = line.split()
+        name = names.get(first, first)
         with intake.reading(file, where, image, name):
             if len(fields) not in (14, 15):
                 raise BadInput(f"expected 15 or 16 values, found {len(fields) + 1}. Correct it.")
-            values = [number(field) for field in fields]
-            intake.box(image, name, values[3:7], where, score=next(iter(values[14:]), None))
-            intake.count("Boxes read without their 3D box", values[7] > 0)
+            row = [number(field) for field in fields]
+            solid = row[7:14] if min(row[7:10]) > 0 else None
+            intake.box(image, name, row[3:7], where, score=next(iter(row[14:]), None), box3d=solid)
+
+
+def frame_stems(images: pl.DataFrame) -> pl.Series:
+    """Every drive has a frame 000000, so a frame is named for its drive too: `0001_000000`."""
+    drive = pl.col("sequence").replace(drive_stems(images["sequence"]))
+    name = pl.coalesce(drive + "_" + pl.col("frame").cast(pl.String).str.zfill(6), "name")
+    return pl.Series(safe_stems(images.select(name).to_series()), dtype=pl.String)
 
 
 def write(export: Export) -> None:
-    if len(set(map(_word, export.classes))) < len(export.classes):
-        raise LabelwrightError(
-            "kitti writes spaces as `_`, so two classes would merge. Rename one."
-        )
+    if export.boxes["track"].is_not_null().any():
+        export.notes.append("kitti has a file a frame and no tracks; kitti-tracking keeps them.")
+    stems, suffix = frame_stems(export.images), pl.col("file").str.strip_prefix(pl.col("stem"))
+    export.images = export.images.with_columns(stem=stems, file=pl.lit(stems) + suffix)
+    rows = values(export).iter_rows()
     export.copy_pictures(split_folder("image_2"))
     export.write_lines("classes.txt", export.classes)
-    export.merge_regions("DontCare")
     folders = export.column(split_folder("label_2"))
     for folder, (image, boxes) in zip(folders, export.each_picture(), strict=True):
-        lines = []
-        for box in boxes:
-            corners = " ".join(f"{value:.2f}" for value in box["corners"])
-            lines.append(f"{_word(box['class'])} 0.00 0 -10 {corners} {_NO_3D}")
+        lines = [
+            f"{kind} 0.00 0 " + " ".join(f"{value:.2f}" for value in numbers)
+            for kind, *numbers in islice(rows, len(boxes))
+        ]
         export.write_lines(f"{folder}/{image['stem']}.txt", lines)
 
 
 KITTI = Format(
-    recognise=lambda survey: (
-        survey.sample(".txt", _NAMED + _START) or survey.in_folder("label_2", ".txt")
-    ),
+    recognise=recognise,
     read=read,
     write=write,
     keeps_ignore=True,
