@@ -25,6 +25,7 @@ from labelwright.workflows.compiling import (
 )
 from labelwright.workflows.converting import with_plain_pictures
 from labelwright.workflows.destination import check_destination, replacing_folder
+from labelwright.workflows.lidar import copy_sensors
 from labelwright.workflows.painting import paint
 from labelwright.workflows.results import ExportResult
 from labelwright.workflows.selection import Scope, Selection, select
@@ -83,6 +84,9 @@ def export(
             pictures=options.pictures,
             progress=progress,
             rates=rates,
+        )
+        written.notes.extend(
+            copy_sensors(workspace, compiled.dataset, draft, options.format, options.pictures)
         )
         if options.crops:
             count = write_crops(compiled.dataset, draft, progress)
