@@ -47,14 +47,14 @@ def _say_scores(result: LoopResult) -> None:
             )
     if result.cost_by_hand:
         say(f"The cost is {result.cost / result.cost_by_hand:.1%} of labelling everything by hand.")
-    if result.student:
-        role = "is now the source" if result.student_is_source else "is not the source"
-        say(f"The last student, {result.student}, {role}.")
     if result.gold:
         gold = counted(result.gold.items, f"gold {noun}")
-        say(f"Its {metric} is {_scored(result.gold)} on {gold}.")
+        say(f"The last student's {metric} is {_scored(result.gold)} on {gold}.")
     elif result.student:
-        say(f"Its {metric} is not measured, as there is no gold.")
+        say(f"The last student's {metric} is not measured, as there is no gold.")
+    if result.student:
+        role = "is now the source" if result.student_is_source else "is not the source"
+        say(f"It is kept as {result.student}, and {role}.")
 
 
 def _scored(score: Score | None) -> str | None:

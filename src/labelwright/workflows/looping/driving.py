@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from labelwright.core.errors import LabelwrightError
 from labelwright.core.progress import Progress
 from labelwright.store.answers import SIMULATED
 from labelwright.store.loops import Course, Effort, Loops, Round, Stop
@@ -74,12 +73,13 @@ class Driver:
         if stop := reason_to_stop(course, rates):
             return stop
         number = rounds[-1].number + 1 if rounds else 1
-        size = batch_size(course, rates, school.usual_batch)
+        by_people = school.pool()["human"]
+        size = batch_size(course, rates, school.usual_batch, int((~by_people).sum()))
         if not rounds:
             # Shadow mode leaves the current source in its place. Else it learns what there is.
             if not (workspace.runs.latest() and (course.plan.shadow or not school.sources_compete)):
                 school.relabel()
-            if course.plan.shadow and school.pool()["human"].any():
+            if course.plan.shadow and by_people.any():
                 number = size = 0
         rounds.append(Round(number=number, size=size, queues_before=workspace.queues.count()))
         self.save()
@@ -103,11 +103,6 @@ class Driver:
         workspace, plan = self.school.workspace, self.course.plan
         tasks, given = waiting(workspace, current, SIMULATED), self._effort(current)
         known = [task for task in tasks if reviewer.knows(task.item)]
-        if tasks and not known and not given.items:
-            raise LabelwrightError(
-                f"{reviewer.path} has labels for none of the {len(tasks)} queued items. They are "
-                "matched by file name or id."
-            )
         spent = total([given, *(one.effort for one in self.course.finished)])
         money = (plan.max_cost or math.inf) - cost_of(spent, workspace.file.settings.rates)
         answers = reviewer.answer(workspace, known, plan, money)

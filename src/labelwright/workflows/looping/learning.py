@@ -55,17 +55,18 @@ class Learning:
 
     def finish(self, *, keep: bool) -> Final:
         """Train the last student as the last round's was, but in full and on every label."""
-        school, trained = self.school, [one for one in self.course.finished if one.student]
-        if not (trained and (last := trained[-1]).student):
-            return Final(student=None)
-        teacher = school.workspace.runs.get(last.student.teacher) if last.student.teacher else None
+        school, teacher, promote = self.school, None, not self.school.sources_compete
+        for one in self.course.finished:
+            if one.student:
+                number, promote = one.student.teacher, one.promoted
+                teacher = school.workspace.runs.get(number) if number else None
         nothing = pl.Series("item", [], pl.String)
         try:
             pupil = school.train(Syllabus(nothing, teacher, self.course.plan.seed, final=True))
         except Untrainable:
             return Final(student=None)
         record = pupil.record.model_copy(update={"gold": _score(school.grade(pupil.model, None))})
-        promote = last.promoted and not self.course.plan.shadow
+        promote &= not self.course.plan.shadow
         name = school.graduate(pupil, promote=promote) if keep else None
         return Final(student=record, name=name, promoted=promote)
 

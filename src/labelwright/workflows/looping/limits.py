@@ -11,15 +11,15 @@ USUAL_ROUNDS = 5
 _CRUMBS = 0.05
 
 
-def batch_size(course: Course, rates: Rates, usual: int) -> int:
+def batch_size(course: Course, rates: Rates, usual: int, unanswered: int) -> int:
     """What is left of the budget, or of the money, is shared among the rounds that are left."""
     plan, done = course.plan, _reviewed(course)
     spent = total(one.effort for one in done)
     rounds_left = max((plan.rounds or USUAL_ROUNDS) - len(done), 1)
     sizes: list[float] = []
     if plan.budget:
-        left = plan.budget - spent.items
-        even = left / rounds_left if plan.rounds else plan.budget / USUAL_ROUNDS
+        left = min(plan.budget - spent.items, unanswered)
+        even = left / rounds_left if plan.rounds else (spent.items + left) / USUAL_ROUNDS
         sizes.append(min(plan.batch or even, left))
     if plan.max_cost and (pace := _pace(done, rates)):
         affordable = (plan.max_cost - cost_of(spent, rates)) / pace
@@ -27,7 +27,7 @@ def batch_size(course: Course, rates: Rates, usual: int) -> int:
     elif plan.max_cost:
         # Nobody knows yet what an item costs, and the first are the dearest.
         sizes.append(plan.batch or usual / 2)
-    return max(math.ceil(min(sizes, default=plan.batch or usual)), 1)
+    return max(min(math.ceil(min(sizes, default=plan.batch or usual)), unanswered), 1)
 
 
 def reason_to_stop(course: Course, rates: Rates) -> Stop | None:

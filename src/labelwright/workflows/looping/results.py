@@ -6,6 +6,7 @@ from statistics import fmean
 from labelwright.core.rates import Rates
 from labelwright.store.loops import Course, Loop, Score, Stop, Verdict
 from labelwright.workflows.looping.effort import cost_of, total
+from labelwright.workflows.strategies import DEFAULT
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,7 @@ def arms_of(loop: Loop, rates: Rates) -> list[Arm]:
         plan = course.plan
         if course.finished:
             curve = Curve(plan.seed, round_results(course, rates), final_score(course))
-            name = "shadow" if plan.shadow else plan.strategy or "default"
+            name = "shadow" if plan.shadow else plan.strategy or DEFAULT
             curves.setdefault(name, []).append(curve)
     return [_arm(name, own) for name, own in curves.items()]
 
