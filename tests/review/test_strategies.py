@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -6,6 +7,8 @@ import polars as pl
 import pytest
 
 from labelwright import LabelwrightError
+from labelwright.core.boxes import CORNERS
+from labelwright.store.workspace import open_workspace
 from labelwright.workflows.picking import picture_units
 from labelwright.workflows.strategies import STRATEGIES
 from tests import blobs
@@ -64,17 +67,18 @@ def colours_for_embeddings(monkeypatch):
 def test_every_strategy_keeps_the_contract(project, request, kind, colours_for_embeddings):
     answers = request.getfixturevalue(kind)
     gold = project.pick(2, strategy="audit").items
-    answered = project.pick(4, strategy="random").items
+    answered = project.pick(6, strategy="random").items
     project.review(answers=answers)
+    example = Path(answered[0]).name
     for name in [*RANKING, "random", "margin+k-center+random"]:
         if name == "mirror" and kind != "truth":
             continue
-        options = {"strategy": name} | ({"examples": answered[:1]} if name == "similar" else {})
+        options = {"strategy": name} | ({"examples": example} if name == "similar" else {})
         first = project.pick(3, replace=True, **options)
         rest = project.pick(100, **options)
         everything = [*gold, *answered, *first.items, *rest.items]
         assert len(first.items) == 3, name
-        assert len(set(everything)) == len(everything) == 6 + first.pool, name
+        assert len(set(everything)) == len(everything) == 8 + first.pool, name
         assert all(0 < chance <= 1 for chance in first.probabilities + rest.probabilities), name
         if kind == "rows" and name in RANKING and name != "auto":
             assert set(first.how) == {name}
@@ -178,3 +182,35 @@ def test_with_nothing_to_go_by_the_picks_are_random_and_say_so(project, line, cl
     result = json.loads(done.stdout)
     assert (set(result["how"]), set(result["probabilities"])) == ({"random"}, {0.05})
     assert "random for now" in result["notes"][0]
+
+
+def test_picks_follow_the_newest_student(
+    project, photos, label, monkeypatch, colours_for_embeddings
+):
+    """The run doubts 0.png, and each student is made to doubt the picture on its card."""
+    from labelwright.training import Student
+
+    def doubting(self, dataset, **options):
+        score = 0.5 if dataset.images["name"][0] == self.trained_on else 0.99
+        return pl.DataFrame([("red", score, *BOX)], ["class", "score", *CORNERS], orient="row")
+
+    def first(strategy):
+        return Path(project.pick(1, strategy=strategy, replace=True).items[0]).name
+
+    for number in range(3):
+        draw(photos / f"{number}.png", ((255 - number if number else 130, 0, 0), BOX))
+    label(learn=False)
+    assert first("margin") == "0.png"
+    folder = Path(project.train(epochs=1, picture_size=64).folder)
+    monkeypatch.setattr(Student, "predict", doubting)
+    for name, on_gold in (("1.png", {"red": 0.9}), ("2.png", {"red": 0.1})):
+        copy = shutil.copytree(folder, folder.with_name(name))
+        card = json.loads((copy / "config.json").read_text()) | {"trained_on": name}
+        (copy / "config.json").write_text(json.dumps(card))
+        with open_workspace(project.folder, "write") as workspace:
+            changes = {"name": name, "model": str(copy), "revision": name, "gold_ap50": on_gold}
+            workspace.labellers.put(workspace.labellers.ranked()[0].model_copy(update=changes))
+        assert first("margin") == name
+    assert set(project.pick(3, strategy="disagreement", replace=True).items[:2]) == {
+        str(photos / name) for name in ("0.png", "2.png")
+    }

@@ -1,5 +1,6 @@
 """The models that picks refit: scikit-learn's, set for features that `scaled` has prepared."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,8 +20,30 @@ SETTINGS = {
 or for trees the fewest rows in a leaf."""
 MEMBERS = tuple(SETTINGS)
 _TREES, _MOST_LEAVES = 60, 4096
-_MOST_LANDMARKS = 1000
+_MOST_LANDMARKS, _FAINTEST = 1000, 1e-3
 _ROWS_AT_ONCE = 16_384
+
+
+@dataclass(frozen=True)
+class KernelModel:
+    """A logistic regression on Gaussian similarities to some of the training rows."""
+
+    landmarks: Features
+    linear: Any
+
+    @property
+    def classes_(self) -> Ints:
+        return self.linear.classes_
+
+    def predict_proba(self, features: Features) -> Floats:
+        return self.linear.predict_proba(similarities(features, self.landmarks))
+
+
+def similarities(features: Features, landmarks: Features) -> Floats:
+    """(N, D), (L, D) -> (N, L)."""
+    from sklearn.metrics.pairwise import rbf_kernel
+
+    return rbf_kernel(features, landmarks, gamma=1.0)
 
 
 def fit_member(
@@ -32,10 +55,7 @@ def fit_member(
     setting: float | None = None,
     seed: int = 0,
 ) -> Any:
-    """A fitted estimator. (N, D) dense or sparse `features`; (N,) `labels` of two or more classes.
-
-    The kernel model is a logistic regression on Gaussian similarities to some of the rows.
-    """
+    """Fit (N, D) dense or sparse `features` to (N,) `labels` of two or more classes."""
     from sklearn.linear_model import LogisticRegression
 
     check_choice("committee member", name, MEMBERS)
@@ -43,13 +63,16 @@ def fit_member(
     if name == "linear":
         return LogisticRegression(C=setting, max_iter=1000).fit(features, labels, weights)
     if name == "kernel":
-        from sklearn.kernel_approximation import Nystroem
-        from sklearn.pipeline import make_pipeline
-
-        landmarks = min(len(labels), _MOST_LANDMARKS)
-        steps = Nystroem(gamma=1.0, n_components=landmarks, random_state=seed)
-        model = make_pipeline(steps, LogisticRegression(C=setting, max_iter=1000))
-        return model.fit(features, labels, logisticregression__sample_weight=weights)
+        chosen = np.random.default_rng(seed).permutation(len(labels))[:_MOST_LANDMARKS]
+        landmarks = features[chosen]
+        # Nystrom features, without the faint directions in which duplicates leave only rounding.
+        sizes, directions = np.linalg.eigh(similarities(landmarks, landmarks).astype(np.float64))
+        whitening = directions[:, sizes > _FAINTEST] / np.sqrt(sizes[sizes > _FAINTEST])
+        whitening = whitening.astype(np.float32)
+        inputs = similarities(features, landmarks) @ whitening
+        linear = fit_member("linear", inputs, labels, weights=weights, setting=setting)
+        linear.coef_, linear.n_features_in_ = linear.coef_ @ whitening.T, len(chosen)
+        return KernelModel(landmarks, linear)
     from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 
     kind = RandomForestClassifier if name == "forest" else ExtraTreesClassifier

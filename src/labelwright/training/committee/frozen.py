@@ -8,6 +8,7 @@ from scipy.special import softmax
 
 from labelwright.core.arrays import Arrays, Floats
 from labelwright.methods.class_arrays import Features
+from labelwright.methods.selection.members import similarities
 
 _LEAF = -1
 
@@ -17,11 +18,8 @@ def frozen(name: str, model: Any) -> Arrays:
     if name == "linear":
         arrays = _linear(model)
     elif name == "kernel":
-        similarities, arrays = model[0], _linear(model[1])
-        landmarks = sparse.csr_array(similarities.components_)
-        arrays["weights"] = similarities.normalization_.T @ arrays["weights"]
+        arrays, landmarks = _linear(model.linear), sparse.csr_array(model.landmarks)
         arrays |= {part: getattr(landmarks, part) for part in ("data", "indices", "indptr")}
-        arrays["gamma"] = np.array([similarities.gamma])
     else:
         arrays = _trees([estimator.tree_ for estimator in model.estimators_])
     return arrays | {"classes": model.classes_}
@@ -33,7 +31,7 @@ def predicted(arrays: Arrays, features: Features, n_classes: int) -> Floats:
     if "roots" in arrays:
         shares[:, arrays["classes"]] = _from_trees(arrays, features)
     else:
-        inputs = _similarities(arrays, features) if "gamma" in arrays else features
+        inputs = _similarities(arrays, features) if "indptr" in arrays else features
         shares[:, arrays["classes"]] = softmax(inputs @ arrays["weights"] + arrays["bias"], axis=1)
     return shares
 
@@ -46,12 +44,9 @@ def _linear(model: Any) -> Arrays:
 
 
 def _similarities(arrays: Arrays, features: Features) -> Floats:
-    from sklearn.metrics.pairwise import rbf_kernel
-
     shape = (len(arrays["weights"]), features.shape[1])
     landmarks = sparse.csr_array((arrays["data"], arrays["indices"], arrays["indptr"]), shape)
-    alike = landmarks if sparse.issparse(features) else landmarks.toarray()
-    return rbf_kernel(features, alike, gamma=float(arrays["gamma"][0]))
+    return similarities(features, landmarks if sparse.issparse(features) else landmarks.toarray())
 
 
 def _trees(trees: list[Any]) -> Arrays:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from labelwright.core.arrays import Floats
+from labelwright.core.arrays import Floats, any_along
 from labelwright.core.boxes import CORNERS
 from labelwright.core.errors import LabelwrightError, PictureError
 from labelwright.core.files import as_text
@@ -79,7 +79,7 @@ def _example_pictures(survey: Survey, example: str) -> tuple[Floats, pl.Series]:
     path = Path(example).expanduser()
     if (entry := workspace.ontology().find(example)) and not path.is_file():
         boxes = survey.truth.boxes.filter(~pl.col("ignore"), pl.col("class") == entry.name)
-        boxes = boxes.filter(survey.truth.coverage.any(axis=1)[boxes["image"].to_numpy()])
+        boxes = boxes.filter(any_along(survey.truth.coverage, 1)[boxes["image"].to_numpy()])
         boxes = boxes.with_columns(item=survey.truth.items.gather(boxes["image"]))
         if boxes.is_empty():
             raise LabelwrightError(f"Nobody has boxed a {entry.name} yet. Give a picture of one.")

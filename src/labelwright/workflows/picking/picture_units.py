@@ -68,7 +68,7 @@ class BoxUnits(Classified):
 
     def gaps(self, threshold: float | None) -> Floats:
         survey = self._survey
-        if survey.student and survey.asks_student:
+        if survey.student:
             own = survey.student.thresholds
         else:
             own = survey.run.manifest["thresholds"] if survey.run else {}

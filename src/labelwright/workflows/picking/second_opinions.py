@@ -38,12 +38,13 @@ def in_disagreement(pool: Pool, budget: int, generator: np.random.Generator) -> 
         return as_picks(rows.ranked(scores, budget, generator), "disagreement")
     survey, workspace = Survey(pool, budget), pool.workspace
     taught = [run for run in workspace.runs.all("label") if not sightings.by_a_student(run)]
-    if not (survey.student and taught):
+    if not (survey.run and taught) or (not survey.student and survey.run == taught[-1]):
         raise NothingToGoBy("both a run of `label` and a student from `train`")
     # A picture that the run never examined is unknown to it, and not empty.
     items = survey.shortlist.filter(survey.shortlist.is_in(taught[-1].answered().implode()))
     student, labeller = survey.boxes(items), sightings.by_run(pool, taught[-1], items)
-    known = (survey.student.classes, taught[-1].manifest["coverage"]["classes"])
+    newest, older = (run.manifest["coverage"]["classes"] for run in (survey.run, taught[-1]))
+    known = (survey.student.classes if survey.student else newest, older)
     first, second = (set(sightings.class_numbers(pool, names).values()) for names in known)
     shared = pl.col("class").is_in(list(first & second))
     views = [_by_item(pool, boxes.filter(shared)) for boxes in (student, labeller)]

@@ -1,6 +1,7 @@
 """The boxes that the latest run and the newest student see, and what people said of them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,6 @@ from labelwright.core.batch import FULL, Batch, positions
 from labelwright.core.boxes import CORNER_SCHEMA, CORNERS, area, corners, iou
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import PictureError
-from labelwright.core.files import as_path
 from labelwright.core.labels import REJECTED
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.methods.overlay import REJECTED_IOU
@@ -19,7 +19,7 @@ from labelwright.methods.probability import logit, sigmoid
 from labelwright.store.answers import Mark
 from labelwright.store.labellers import Labeller
 from labelwright.store.runs import Run
-from labelwright.training.settings import StudentConfig
+from labelwright.training.settings import CONFIG_FILE, StudentConfig
 from labelwright.workflows.answers import settled_answers
 from labelwright.workflows.batches import translator
 from labelwright.workflows.picking.pool import Pool
@@ -55,8 +55,14 @@ def by_a_student(run: Run) -> bool:
     return run.sources[0].family == StudentConfig.model_fields["model_type"].default
 
 
-def made_by(run: Run, student: Labeller | None) -> bool:
-    return student is not None and run.sources[0].revision == student.revision
+def is_newer(pool: Pool, student: Labeller, run: Run | None) -> bool:
+    """Than the run's detector, which may be this student or one that a loop has yet to register."""
+    if run is None or not by_a_student(run):
+        return True
+    detector = run.sources[0]
+    own, other = (pool.workspace.root / one.model / CONFIG_FILE for one in (student, detector))
+    is_older = other.is_file() and own.stat().st_mtime < other.stat().st_mtime
+    return detector.revision != student.revision and not is_older
 
 
 def by_run(pool: Pool, run: Run | None, items: pl.Series) -> pl.DataFrame:
@@ -85,22 +91,25 @@ def by_student(pool: Pool, student: Labeller, items: pl.Series) -> pl.DataFrame:
 
 class _StudentEyes:
     def __init__(self, pool: Pool, folder: Path) -> None:
-        from labelwright.training import FeatureCache, Student
+        from labelwright.training import FeatureCache, PageStudent, Student
 
         workspace = pool.workspace
         device = runtime_of(workspace).device
-        self._student = Student.load(folder, device)
-        cached = workspace.cache.folder / "student" / "features"
-        self._features = FeatureCache(cached, self._student.backbone, device)
+        self._predict: Callable[[BoxDataset], pl.DataFrame]
+        if StudentConfig.read(folder).for_pages:
+            self._predict = PageStudent.load(folder, device).predict
+        else:
+            student = Student.load(folder, device)
+            cached = workspace.cache.folder / "student" / "features"
+            features = FeatureCache(cached, student.backbone, device)
+            self._predict = partial(student.predict, features=features)
 
     def __call__(self, picture: pl.DataFrame) -> Arrays | None:
         columns = picture["name", "path", "width", "height"].to_dict()
         try:
-            self._features.ensure(as_path(picture["path"][0]), self._student.settings.picture_size)
+            boxes = self._predict(BoxDataset.build((), columns, {}))
         except PictureError:
             return None
-        blank = BoxDataset.build(self._student.classes, columns, {})
-        boxes = self._student.predict(blank, features=self._features)
         boxes = boxes.filter(pl.col("score") >= _FAINTEST_OF_A_STUDENT)
         numbers = {name: boxes[name].to_numpy() for name in ("score", *CORNERS)}
         return {"class": np.array(boxes["class"].to_list(), str), **numbers}
@@ -115,7 +124,7 @@ def class_numbers(pool: Pool, names: Iterable[str]) -> dict[str, int]:
 def _numbered(pool: Pool, boxes: pl.DataFrame) -> pl.DataFrame:
     known = class_numbers(pool, boxes["class"].unique())
     number = pl.col("class").replace_strict(known, default=None, return_dtype=pl.Int32)
-    return boxes.with_columns(number).drop_nulls("class").cast(dict(SIGHTINGS))
+    return boxes.with_columns(number).drop_nulls("class").cast(SIGHTINGS)
 
 
 def outcomes(pool: Pool, boxes: pl.DataFrame, truth: Batch) -> Floats:

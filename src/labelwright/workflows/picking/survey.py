@@ -20,11 +20,9 @@ _MOST_SEEN = 400
 class Survey:
     def __init__(self, pool: Pool, budget: int) -> None:
         self.pool, self._budget = pool, budget
-        self.run, self.student = pool.workspace.runs.latest(), sightings.newest_student(pool)
-        self.asks_student = bool(self.student) and not (
-            self.run and sightings.made_by(self.run, self.student)
-        )
-        """Whether seeing a picture's boxes means running a model."""
+        self.run, student = pool.workspace.runs.latest(), sightings.newest_student(pool)
+        self.student = student if student and sightings.is_newer(pool, student, self.run) else None
+        """One that has to be run, since it is newer than the run's detector."""
 
     @cached_property
     def truth(self) -> Batch:
@@ -56,12 +54,12 @@ class Survey:
     @property
     def candidates(self) -> pl.Series:
         """The free pictures whose boxes are cheap to see."""
-        limited = self.asks_student or self.pool.options.sample
+        limited = self.student or self.pool.options.sample
         return self.shortlist if limited else self.pool.items["item"]
 
     def boxes(self, items: pl.Series) -> pl.DataFrame:
         """SIGHTINGS by the newest student, or else by the run as the answers correct it."""
-        if self.student and self.asks_student:
+        if self.student:
             return sightings.by_student(self.pool, self.student, items)
         return self._from_run(items)
 
