@@ -107,12 +107,9 @@ class Scene:
         seen = measure(*(column[order] for column in columns), usual, lag)
         motion = Motion(
             np.hypot(seen.noise * _WIDER, _LEAST_NOISE),
-            np.hypot(seen.drift * _IS_PLACE * _SEEN, usual.drift * _PRIOR),
+            np.hypot(seen.drift * _IS_PLACE, usual.drift) / 2,
             np.hypot(seen.speed * _IS_PLACE, usual.speed),
         )
         # Where boxes swerve by more than their noise, as under a moving camera, smooth them less.
         limit = _MOST_STIFFNESS * (seen.noise / np.maximum(seen.drift, 1e-6)) ** 2
         return replace(self, motion=motion, stiffness=np.minimum(self.stiffness, limit))
-
-
-_SEEN, _PRIOR = 0.5, 0.5

@@ -8,6 +8,7 @@ from typing import Any
 
 import polars as pl
 
+from labelwright.core.errors import listed
 from labelwright.core.evidence import SourceInfo
 from labelwright.core.items import fingerprint
 from labelwright.core.labels import STATES
@@ -67,7 +68,7 @@ def tracked(
         by_class[name]["kept"] += kept
     with_objects = labels.filter("keep").select("item").unique().collect(engine="streaming")["item"]
     outranked = {stored.record.name: stored.record.digest for stored in plan.outranked}
-    used = {stored.record.name: stored.record.digest for stored in datasets}
+    used = {stored.record.name: stored.record.digest for stored in (*datasets, *plan.superseded)}
     return {
         **manifest,
         "sealed": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -135,4 +136,6 @@ def _notes(manifest: Manifest, plan: Plan, sequences: Mapping[str, Mapping[str, 
         notes.append(
             "Tracked boxes are not certified, so none is accepted; --no-tracks certifies frames."
         )
+    if older := {stored.record.name for stored in plan.superseded}:
+        notes.append(f"Newer detections of the same frames were used, not {listed(sorted(older))}.")
     return notes

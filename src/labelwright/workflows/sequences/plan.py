@@ -30,6 +30,8 @@ class Plan:
     supplies: list[Supply] = field(default_factory=list)
     outranked: list[StoredDataset] = field(default_factory=list)
     """Datasets with detections for a sequence that the models examine instead."""
+    superseded: list[StoredDataset] = field(default_factory=list)
+    """Datasets with detections for a sequence that newer ones supply."""
     skipped: frozenset[str] = frozenset()
     """The pictures that no model examines: those of `supplies`, and those between key frames."""
     key_frames: int = 1
@@ -54,13 +56,14 @@ def make_plan(workspace: Workspace, ontology: Ontology, targets: Sequence[str]) 
     frames = workspace.sequences.table().join(
         items["item", "width", "height"], on="item", maintain_order="left"
     )
-    with_pictures, supplies, outranked = set(frames["sequence"]), [], []
+    with_pictures, supplies, outranked, superseded = set(frames["sequence"]), [], [], []
     for sequence, own in _supplies(workspace, ontology, targets).items():
         covered = {name for supply in own for name in supply.classes.values()}
         if sequence in with_pictures and (settings.detector or not covered.issuperset(targets)):
             outranked += [supply.stored for supply in own]
         else:
             supplies += [supply for supply in own if supply.classes]
+            superseded += [supply.stored for supply in own if not supply.classes]
 
     every, place = settings.tracking.key_frames, pl.int_range(pl.len())
     # The last frame is examined too, so that every other one lies between two that were.
@@ -68,7 +71,7 @@ def make_plan(workspace: Workspace, ontology: Ontology, targets: Sequence[str]) 
     is_supplied = pl.col("sequence").is_in([supply.sequence for supply in supplies])
     examined = frames.filter(~is_supplied).with_columns(key=is_key)
     skipped = frozenset(frames["item"]).difference(examined.filter("key")["item"])
-    return Plan(examined, supplies, outranked, skipped, every)
+    return Plan(examined, supplies, outranked, superseded, skipped, every)
 
 
 def _supplies(
