@@ -30,8 +30,8 @@ def pick(
         option(
             "auto (the default), random, audit (blind, for gold), suspects, least-confidence, "
             "margin, entropy, plane, window, k-center, coverage, sparsity, badge, vote-entropy, "
-            "vote-margin, variance, mirror, disagreement or similar; or a schedule, such as "
-            "k-center:2,margin+badge.",
+            "vote-margin, variance, mirror, disagreement, similar, hindsight or events; or a "
+            "schedule, such as k-center:2,margin+badge.",
             metavar="NAME",
         ),
     ] = None,
@@ -53,7 +53,7 @@ def pick(
         float | None, option("For window: how far either side. Default: 0.1.", metavar="W")
     ] = None,
     events: Annotated[
-        Path | None, option("For video triggers: a table of moments.", metavar="FILE")
+        Path | None, option("Pick around these moments in clips.", metavar="FILE")
     ] = None,
     project: Folder = HERE,
     json: AsJson = False,

@@ -11,6 +11,7 @@ from labelwright.workflows.picking.examples import like_the_examples
 from labelwright.workflows.picking.pool import Choose, Pool, Strategy, at_random
 from labelwright.workflows.picking.second_opinions import in_disagreement, unlike_the_mirror
 from labelwright.workflows.second_looks import suspect_items
+from labelwright.workflows.sequences.triggers import by_hindsight, near_events
 
 DEFAULT = "auto"
 # A model is blind to its own confident mistakes, which only a random pick can find.
@@ -47,4 +48,6 @@ STRATEGIES = {
     "mirror": _ranking(unlike_the_mirror),
     "disagreement": _ranking(in_disagreement),
     "similar": _ranking(like_the_examples, "examples", "boxes"),
+    "hindsight": Strategy(by_hindsight, fills=True),
+    "events": Strategy(near_events, takes=("events",)),
 }

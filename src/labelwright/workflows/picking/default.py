@@ -1,5 +1,7 @@
 """The default: cover what the model is unsure of, or everything while there is no model."""
 
+from contextlib import suppress
+
 import numpy as np
 import polars as pl
 
@@ -12,6 +14,7 @@ from labelwright.workflows.picking.pool import NothingToGoBy, Pool, as_picks
 from labelwright.workflows.picking.row_units import RowUnits
 from labelwright.workflows.picking.survey import Survey
 from labelwright.workflows.rows.contents import is_table_project
+from labelwright.workflows.sequences.triggers import by_hindsight, is_all_tracked
 
 COVERAGE, DOUBT = "coverage", "doubt"
 # Embedding the candidates for a larger batch would take many minutes.
@@ -21,6 +24,9 @@ _MOST_PICTURES_TO_SPREAD = 500
 def auto(pool: Pool, budget: int, generator: np.random.Generator) -> pl.DataFrame:
     if pool.workspace.file.settings.regions and not is_table_project(pool.workspace):
         return doubtful_pages(pool, budget, generator)
+    if is_all_tracked(pool):
+        with suppress(NothingToGoBy):
+            return by_hindsight(pool, budget, generator)
     return (_rows if is_table_project(pool.workspace) else _pictures)(pool, budget, generator)
 
 

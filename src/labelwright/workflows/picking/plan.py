@@ -30,7 +30,7 @@ class Plan:
 
     @classmethod
     def of(cls, workspace: Workspace, options: PickOptions) -> "Plan":
-        stages = read_schedule(options.strategy or DEFAULT)
+        stages = read_schedule(options.strategy or ("events" if options.events else DEFAULT))
         name, names = written(stages), [one for mix, _ in stages for one in mix]
         _check(names, options)
         # A round is over once it has an answer, so picking again before then repeats it.
