@@ -61,7 +61,11 @@ def copy_sensors(
     """Put beside a KITTI export what its 3D boxes are of no use without. Gives notes."""
     if format not in _FORMATS or not dataset.boxes["box3d"].is_not_null().any():
         return []
-    sources = [s for s in workspace.datasets.all() if s.record.format in _FORMATS]
+    sources = [
+        (stored, set(workspace.sequences.of_dataset(stored.id)))
+        for stored in reversed(workspace.datasets.all())
+        if stored.record.format in _FORMATS
+    ]
     images = dataset.images.with_columns(
         stem=frame_stems(dataset.images),
         calib=split_folder("calib"),
@@ -69,7 +73,9 @@ def copy_sensors(
     )
     notes = []
     for sequence, drive in drive_stems(images["sequence"]).items():
-        found = [_sensors(workspace, stored, sequence) for stored in reversed(sources)]
+        found = [
+            _sensors(workspace, stored, sequence) for stored, has in sources if sequence in has
+        ]
         sensors = next((one for one in found if one.calib.is_file()), None)
         if sensors is None:
             missing = found[0].calib if found else f"The calibration of {sequence}"
@@ -95,7 +101,10 @@ def copy_sensors(
 def _sensors(workspace: Workspace, stored: StoredDataset, sequence: str) -> Sensors:
     given = workspace.file.settings.lidar.model_dump(exclude_none=True)
     named = {kind: workspace.root / as_path(place).expanduser() for kind, place in given.items()}
-    return Sensors.of(as_path(stored.record.origin), sequence, named)
+    # The project puts a folder's name before that of a drive whose own was taken.
+    stated = workspace.datasets.scan(stored, "images").select("sequence").unique().collect()
+    fitting = (name for name in stated["sequence"].drop_nulls() if sequence.endswith(name))
+    return Sensors.of(as_path(stored.record.origin), max(fitting, key=len, default=sequence), named)
 
 
 def _poses(sensors: Sensors, last_frame: int) -> Floats:

@@ -87,18 +87,22 @@ def _typed(
     )
     absent = {name: pl.lit(None, pl.Float64) for name in _LABEL if name not in names}
     frame, track = pl.col("frame"), pl.col("track")
-    return rows.with_columns(**absent).with_columns(
-        fault=pl.coalesce(
-            "fault",
-            pl.when((frame % 1 != 0) | ~frame.is_between(0, _MOST_FRAMES)).then(
-                pl.format("the frame {} is not a whole number from 0", frame)
-            ),
-            pl.when((track % 1 != 0) | (track > _MOST_FRAMES)).then(
-                pl.format("the track {} is not a whole number", track)
-            ),
-            pl.when((pl.col("x2") < pl.col("x1")) | (pl.col("y2") < pl.col("y1"))).then(
-                pl.lit("the box has a negative width or height")
-            ),
+    return (
+        rows.with_columns(**absent)
+        .select("line", *_LABEL, "fault")
+        .with_columns(
+            fault=pl.coalesce(
+                "fault",
+                pl.when((frame % 1 != 0) | ~frame.is_between(0, _MOST_FRAMES)).then(
+                    pl.format("the frame {} is not a whole number from 0", frame)
+                ),
+                pl.when((track % 1 != 0) | (track > _MOST_FRAMES)).then(
+                    pl.format("the track {} is not a whole number", track)
+                ),
+                pl.when((pl.col("x2") < pl.col("x1")) | (pl.col("y2") < pl.col("y1"))).then(
+                    pl.lit("the box has a negative width or height")
+                ),
+            )
         )
     )
 

@@ -134,7 +134,9 @@ def _read_drive(
     intake.rates[drive] = RATE
     intake.count("Files with no box, whose frames are unknown", not rows.height)
     for source, table in tables.items():
-        faults = table.filter(~sound)["line", "frame", "class", "fault"]
+        # A line whose frame can't be read most likely belongs with the line above it.
+        faults = table.with_columns(pl.col("frame").forward_fill().backward_fill()).filter(~sound)
+        faults = faults["line", "frame", "class", "fault"]
         for line, frame, name, fault in faults.iter_rows():
             at = np.flatnonzero(frames == frame)
             image = first + int(at[0]) if len(at) else None

@@ -22,6 +22,8 @@ def values(export: Export) -> pl.DataFrame:
         raise LabelwrightError(
             f"{export.format} writes spaces as `_`, so two classes would merge. Rename one."
         )
+    # A region outside the picture covers nothing, and DontCare can't hold its 3D box.
+    export.boxes = export.boxes.filter(~pl.col("ignore") | (pl.col("x2") > pl.col("x1")))
     export.merge_regions(DONT_CARE)
     solid = pl.when(~pl.col("ignore")).then("box3d")
     parts = {name: solid.list.get(at).cast(pl.Float64) for at, name in enumerate(SOLID)}
@@ -63,7 +65,7 @@ def write(export: Export) -> None:
             continue
         own = pl.concat([own, _unexamined(frames, own)]).sort("frame", maintain_order=True)
         own.write_csv(
-            file, include_header=False, separator=" ", float_precision=4, quote_style="never"
+            file, include_header=False, separator=" ", float_precision=6, quote_style="never"
         )
     _write_seqmaps(export)
 
