@@ -3,11 +3,12 @@
 import io
 import logging
 import os
+import re
 import string
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -26,6 +27,7 @@ _BUNDLED_PATTERNS = ("DejaVu*", "STIXGeneral*", "cmr10*", "cmb10*", "cmss10*", "
 _MOST_SYSTEM_FONTS = 60
 # A last-resort font gives one framed placeholder to a whole range of characters.
 _MOST_CHARACTERS_A_GLYPH = 8
+_NUMBERED_GLYPH = re.compile(r"(uni|u|cid|glyph|gid|g)[0-9A-F]", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class Font:
     name: str
     path: Path | None
     """None for the font inside Pillow."""
-    characters: frozenset[str]
+    characters: frozenset[str] = field(repr=False)
     """Those that it has, of the ones that it was asked about."""
     bold: bool
     italic: bool
@@ -159,8 +161,9 @@ def _read(path: Path | None, wanted: frozenset[str]) -> Font:
         if glyph == placeholder or uses[glyph] > _MOST_CHARACTERS_A_GLYPH:
             return False
         # Symbol and TeX fonts put other signs at ASCII's codes, and the glyph's name tells.
-        named = "" if glyph.startswith("uni") else agl.toUnicode(glyph, isZapfDingbats=True)
-        return not character.isascii() or named in ("", character)
+        if not character.isascii() or agl.toUnicode(glyph, isZapfDingbats=True) == character:
+            return True
+        return bool(_NUMBERED_GLYPH.match(glyph))
 
     name = " ".join(filter(None, face.getname()))
     bold = any(word in name.lower() for word in ("bold", "black", "heavy", "cmb"))

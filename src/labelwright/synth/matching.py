@@ -23,7 +23,7 @@ from labelwright.synth.measuring import Scan, jpeg_quality
 from labelwright.synth.press import Press
 from labelwright.synth.sheet import PAPER
 
-_TRIALS = 160
+_TRIALS = 400
 _TRIAL_INCHES = (2.5, 0.8)
 _FAINTEST_GRATING = 0.6  # In grey levels. Below it lies what the text's own rhythm gives.
 

@@ -30,14 +30,16 @@ class Scan:
         self._is_ink = self.darkness > 0.5
 
     def strokes(self) -> Floats:
-        """The ink's level, its edges' steepness, its share of half-tones, and its log width."""
+        """The ink's level, steepness at edges, curvature, share of half-tones and log width."""
         steps = np.abs(np.diff(self.darkness, axis=1))
         edges = np.diff(self._is_ink, axis=1)
+        bends = np.abs(np.diff(self.darkness, 2, axis=1))[self._is_ink[:, 1:-1]]
         inked, widths = self.darkness > 0.2, _runs(self._is_ink)
         return np.array(
             [
                 self.ink / max(self.paper, 1),
                 steps[edges].sum() / max(edges.sum(), 1),
+                bends.sum() / max(len(bends), 1),
                 (self.darkness[inked] < 0.8).mean(),
                 math.log(widths[widths <= 2 * np.median(widths)].mean()),
             ]
@@ -58,17 +60,16 @@ class Scan:
         bare = ~ndimage.maximum_filter(self._is_ink[window], 9)
         if bare.mean() < 0.05:
             return 0, 0
-        grey = np.where(bare, self.grey[window], self.paper)
-        rest = (grey - ndimage.uniform_filter(grey, 15)) * bare
+        light, share = (ndimage.uniform_filter(x * bare, 15) for x in (self.grey[window], 1.0))
+        rest = (self.grey[window] - light / np.maximum(share, 1e-6)) * bare
         power = np.abs(np.fft.fft2(rest)) ** 2
         down, across = np.meshgrid(*map(np.fft.fftfreq, rest.shape), indexing="ij")
         power[np.hypot(down, across) < 1 / _LONGEST_PITCH] = 0
         # A grating that falls between bins shares its power among them.
         peak = 9 * (ndimage.uniform_filter(power, 3, mode="wrap").max() - 5 * power.mean())
-        amplitude = 2 * math.sqrt(max(peak, 0)) / bare.sum()
+        amplitude = 2 * math.sqrt(max(peak, 0)) / int(bare.sum())
         # The darker side alone, since white paper clips the other.
-        spread = float(np.median(grey[bare]) - np.percentile(grey[bare], 16))
-        spread = min(spread, 1.5 * float(np.median(rest[bare]) - np.percentile(rest[bare], 16)))
+        spread = float(np.median(rest[bare]) - np.percentile(rest[bare], 16))
         return amplitude, math.sqrt(max(spread**2 - amplitude**2, 0))
 
     def specks(self) -> float:

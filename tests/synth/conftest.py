@@ -1,0 +1,8 @@
+import pytest
+
+from labelwright.synth import FontBook
+
+
+@pytest.fixture(scope="session")
+def fonts():
+    return FontBook.find(["bundled"])
