@@ -86,6 +86,7 @@ def test_it_pauses_for_people_and_resumes(make, truth):
     paused = project.loop(rounds=2, batch=15, strategy="margin")
     assert (paused.stopped, paused.waiting, project.loop().waiting) == (None, 15, 15)
     project.review(answers=truth)
+    assert project.status().next_step == "labelwright loop"
     second = project.loop()
     assert (len(second.rounds), second.waiting, second.cost) == (1, 15, 75)
     ended = project.loop(go_on=True)

@@ -134,6 +134,10 @@ class Loops:
         row = self._db.execute("SELECT id, record FROM loops ORDER BY id DESC").fetchone()
         return (row[0], Loop.model_validate_json(row[1])) if row else None
 
+    def is_under_way(self) -> bool:
+        found = self.latest()
+        return found is not None and found[1].final is None
+
     def start(self, loop: Loop) -> int:
         """A simulated loop keeps a copy of the database, from which its trials start."""
         (number,) = self._db.execute("SELECT coalesce(max(id), 0) + 1 FROM loops").fetchone()

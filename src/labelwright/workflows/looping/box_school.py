@@ -149,7 +149,12 @@ class BoxSchool:
         return Student(classes, settings, backbone, head.to(backbone.device), about["trained_on"])
 
     def promote(self, model: "Student", taught: pl.Series, folder: Path) -> Run | None:
-        if set(model.classes) < set(self._classes):
+        latest = self.workspace.runs.latest()
+        # A student's run would lose the tracks or the text that the sources' has.
+        gives_more = self.workspace.file.settings.regions or (
+            latest and latest.manifest.get("tracking")
+        )
+        if gives_more or set(model.classes) < set(self._classes):
             return None
         earlier = list(folder.glob("source-*"))
         kept = keep(self.workspace, model, folder / f"source-{secrets.token_hex(4)}")
