@@ -6,6 +6,7 @@ from datetime import datetime
 
 from labelwright.core.rates import Rates
 from labelwright.store.answers import OPINIONS, SIMULATED, Answer
+from labelwright.store.loops import Loops
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.answers import disputed_items
 from labelwright.workflows.results import Estimate
@@ -70,6 +71,8 @@ def review_step(workspace: Workspace, review: ReviewStatus) -> str | None:
     """The command that review calls for next, if any."""
     if review.waiting or review.disputed:
         return "labelwright review"
+    if Loops(workspace.connection, workspace.data).is_under_way():
+        return "labelwright loop"
     run, newest = workspace.runs.latest(), workspace.answers.newest_to_learn_from()
     if run and newest and newest > datetime.fromisoformat(run.manifest["sealed"]):
         return "labelwright label"
