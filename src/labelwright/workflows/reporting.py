@@ -7,7 +7,7 @@ import numpy as np
 
 from labelwright.core import pictures
 from labelwright.core.errors import LabelwrightError, PictureError, listed
-from labelwright.core.evidence import FAILED
+from labelwright.core.evidence import ANSWERED, FAILED
 from labelwright.core.files import as_text
 from labelwright.core.items import Item
 from labelwright.core.progress import Progress
@@ -72,6 +72,13 @@ def run_notes(run: Run) -> list[str]:
     coverage, notes = run.manifest["coverage"], []
     if beyond := [name for name in coverage["asked"] if name not in coverage["classes"]]:
         notes.append(f"The detector cannot look for {listed(beyond)}, which stay unknown.")
+    if rules := [source.name for source in run.sources if source.role == "rule"]:
+        spoke = run.scan("looks").filter(status=ANSWERED).select("source").unique().collect()
+        if idle := [name for name in rules if name not in spoke["source"]]:
+            notes.append(
+                f"No page was answered by {listed(idle)}. For a `known` table, check that its "
+                "`key` column holds the files' names."
+            )
     unseen = [name for name, n in run.manifest["labels"]["by_class"].items() if not n["kept"]]
     if unseen and any(source.role == "rule" for source in run.sources):
         notes.append(
