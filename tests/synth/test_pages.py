@@ -32,7 +32,7 @@ def test_a_page_depends_on_its_seed_and_number_alone(fonts):
 
 
 def test_a_field_is_exactly_its_words(fonts):
-    page = Press(fonts, values={"vendor": ["Gasket Works"]}).clean(4)
+    page = Press(fonts, values={"vendor": ["Gasket Works"]}).clean(8)
     boxes, is_word = page.boxes(0), np.array(page.classes) == "word"
     assert {"date", "vendor"} <= set(page.classes)
     for row in np.flatnonzero(~is_word & ~page.ignore):

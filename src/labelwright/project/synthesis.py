@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
+from labelwright.core.errors import LabelwrightError
 from labelwright.project.base import Base, PathLike, optional_path
-from labelwright.project.tables import only_for
 from labelwright.store.workspace import SETTINGS_NAME, open_workspace
 from labelwright.synth.page import USUAL_MARGIN
 from labelwright.workflows.classes import Names
 from labelwright.workflows.rows.contents import is_table_project
 from labelwright.workflows.synthetic.preparing import SynthOptions
-from labelwright.workflows.synthetic.rendering import SynthResult, synth
+from labelwright.workflows.synthetic.rendering import SynthResult, into_folder, into_project
 
 Places = PathLike | Sequence[PathLike]
 
@@ -48,12 +48,14 @@ class Synthesis(Base):
             {field: Path(file).expanduser() for field, file in (values or {}).items()},
             *(layouts, degradations, optional_path(like), dpi, margin, name, format, overwrite),
         )
-        folder = None if out is None else Path(out).expanduser().resolve()
-        is_alone = folder and not (self.folder / SETTINGS_NAME).is_file()
-        opened = open_workspace(self.folder, "read" if folder else "create")
-        with nullcontext() if is_alone else opened as workspace:
-            only_for("boxes", synth=bool(workspace and not folder and is_table_project(workspace)))
-            return synth(workspace, folder, options, self._progress)
+        if out is None:
+            with open_workspace(self.folder, "create") as workspace:
+                if is_table_project(workspace):
+                    raise LabelwrightError("This project holds rows. Give synth a folder as OUT.")
+                return into_project(workspace, options, self._progress)
+        has_project = (self.folder / SETTINGS_NAME).is_file()
+        with open_workspace(self.folder, "read") if has_project else nullcontext() as project:
+            return into_folder(project, Path(out).expanduser().resolve(), options, self._progress)
 
 
 def _several(places: Places) -> list[str]:

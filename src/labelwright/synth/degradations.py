@@ -12,9 +12,9 @@ from labelwright.core.arrays import Floats
 from labelwright.synth.chance import Chance
 from labelwright.synth.page import Page
 from labelwright.synth.sheet import PAPER
+from labelwright.synth.warps import RESAMPLING_REACH, perspective, skew
 
 _BLUR_REACH = 1.5  # In standard deviations. Past it lies under a fourteenth of the ink's darkness.
-_RESAMPLING_REACH = 0.5
 _LEAST_LEGIBLE = 0.5  # Of a word's ink.
 
 
@@ -89,21 +89,11 @@ def _bleed(page: Page, pixels: float, chance: Chance) -> Page:
     return _with(page, grey, steps)
 
 
-def _skew(page: Page, degrees: float, _: Chance) -> Page:
-    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
-    return _warp(page, _corners(page) @ np.array([[cos, sin], [-sin, cos]]))
-
-
-def _perspective(page: Page, share: float, chance: Chance) -> Page:
-    shifts = chance.generator.uniform(-share, share, (4, 2)) * page.picture.size
-    return _warp(page, _corners(page) + shifts)
-
-
 def _fax(page: Page, level: float, _: Chance) -> Page:
     """At twice the resolution, as a fax is finer than the picture that is kept of it."""
     fine = page.picture.resize([2 * side for side in page.picture.size], Image.Resampling.BILINEAR)
     black_or_white = fine.point([0 if grey < level * PAPER else PAPER for grey in range(256)])
-    faxed = replace(page, picture=black_or_white.reduce(2), spread=page.spread + _RESAMPLING_REACH)
+    faxed = replace(page, picture=black_or_white.reduce(2), spread=page.spread + RESAMPLING_REACH)
     # Hairlines drop out. What remains of such a word is neither legible text nor bare paper.
     return replace(faxed, ignore=page.ignore | (_ink(faxed) < _LEAST_LEGIBLE * _ink(page)))
 
@@ -155,41 +145,6 @@ def _jpeg(page: Page, quality: float, _: Chance) -> Page:
     return replace(page, picture=Image.open(buffer).copy())
 
 
-def _warp(page: Page, corners: Floats) -> Page:
-    """Take the page's corners to `corners`, centred and shrunk until they are in the picture."""
-    size, (low, high) = np.array(page.picture.size), (corners.min(0), corners.max(0))
-    scale = min(1, *size / (high - low))
-    corners = (corners - (low + high) / 2) * scale + size / 2
-    forward = _homography(_corners(page), corners)
-    backward = np.linalg.inv(forward)
-    picture = page.picture.transform(
-        page.picture.size,
-        Image.Transform.PERSPECTIVE,
-        (backward / backward[2, 2]).ravel()[:8].tolist(),
-        Image.Resampling.BICUBIC,
-        fillcolor=PAPER,
-    )
-    moved = page.outlines @ forward[:, :2].T + forward[:, 2]
-    return replace(
-        page,
-        picture=picture,
-        outlines=(moved[..., :2] / moved[..., 2:]).astype(np.float32),
-        font_sizes=page.font_sizes * np.float32(scale),
-        spread=page.spread + _RESAMPLING_REACH,
-    )
-
-
-def _homography(old: Floats, new: Floats) -> Floats:
-    rows = []
-    for (x, y), (u, v) in zip(old, new, strict=True):
-        rows += [[x, y, 1, 0, 0, 0, -u * x, -u * y], [0, 0, 0, x, y, 1, -v * x, -v * y]]
-    return np.append(np.linalg.solve(rows, new.ravel()), 1).reshape(3, 3)
-
-
-def _corners(page: Page) -> Floats:
-    return np.array([[0, 0], [1, 0], [1, 1], [0, 1]], np.float64) * page.picture.size
-
-
 def _patches(page: Page, across: int, chance: Chance) -> Floats:
     """A smooth field from 0 to 1 over the page, with `across` patches a side."""
     coarse = Image.fromarray(chance.generator.random((across, across), np.float32))
@@ -213,8 +168,8 @@ def _with(page: Page, grey: Floats, reach: float = 0) -> Page:
 
 DEGRADATIONS: dict[str, Callable[[Page, float, Chance], Page]] = {
     "bleed": _bleed,
-    "skew": _skew,
-    "perspective": _perspective,
+    "skew": skew,
+    "perspective": perspective,
     "fax": _fax,
     "blur": _blur,
     "fade": _fade,

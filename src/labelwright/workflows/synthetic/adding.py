@@ -59,20 +59,20 @@ def add_synthetic(
         images = dataset.images.with_columns(name=pl.Series([as_text(p.name) for p in paths]))
         workspace.save_settings()
         dataset = replace(dataset, images=images)
-        record, _ = keep(workspace, name, dataset, scratch / PAGES, as_text(folder))
+        keep(workspace, name, dataset, scratch / PAGES, as_text(folder))
     notes.append("They are kept apart from the real pictures: only `train` uses them.")
     return AddResult(
         kind=MARK,
-        pictures=record.pages,
+        pictures=len(dataset.images),
         new_pictures=0,
         failed=0,
         failures=[],
         notes=notes,
         name=name,
-        task="+".join(record.classes),
+        task="+".join(dataset.classes),
         format=imported.format,
-        covers=list(record.classes),
-        boxes=record.boxes,
+        covers=list(dataset.classes),
+        boxes=dataset.boxes.height,
     )
 
 
@@ -92,7 +92,7 @@ def check_free(
 
 def keep(
     workspace: Workspace, name: str, dataset: BoxDataset, pages: Path, origin: str | None
-) -> tuple[SyntheticRecord, Path]:
+) -> Path:
     record = SyntheticRecord(
         name=name,
         classes=dataset.classes,
@@ -100,4 +100,4 @@ def keep(
         boxes=dataset.boxes.filter(~pl.col("ignore")).height,
         origin=origin,
     )
-    return record, workspace.synthetic.add(record, dataset, pages)
+    return workspace.synthetic.add(record, dataset, pages)

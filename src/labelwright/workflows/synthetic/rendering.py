@@ -16,7 +16,7 @@ from labelwright.core.files import EXPORT_MANIFEST, as_text
 from labelwright.core.ontology import Ontology
 from labelwright.core.progress import Progress
 from labelwright.engine.devices import usable_cores
-from labelwright.store.synthetic import PAGES, SyntheticRecord, check_name
+from labelwright.store.synthetic import PAGES, check_name
 from labelwright.store.workspace import Workspace
 from labelwright.synth import Press
 from labelwright.synth.printing import Printed, print_pages
@@ -55,53 +55,35 @@ class SynthResult:
     notes: list[str]
 
 
-def synth(
-    workspace: Workspace | None, out: Path | None, options: SynthOptions, progress: Progress
-) -> SynthResult:
-    """Into `out` where it is given, which needs no project; else into the workspace."""
-    started, format = time.monotonic(), (options.format or "coco").lower()
-    name = options.name or f"synthetic-{options.seed}"
-    if out:
-        check_choice("format", format, formats.names(writable=True))
-        check_destination(workspace, out, options.overwrite)
-        if options.name or (_holds_export(out) and not options.overwrite):
-            raise LabelwrightError(
-                "--name is for pages that go into the project. Leave out OUT."
-                if options.name
-                else f"{out} holds an export of real pictures. Choose another folder."
-            )
-    elif options.format:
+def into_project(workspace: Workspace, options: SynthOptions, progress: Progress) -> SynthResult:
+    started, name = time.monotonic(), options.name or f"synthetic-{options.seed}"
+    if options.format:
         raise LabelwrightError("--format is for pages that go to a folder. Give one as OUT.")
-    elif workspace:
-        check_name(name)
-        check_free(workspace, name, None, options.overwrite, "--overwrite")
-    classes = chosen_classes(options, workspace.ontology() if workspace else Ontology([]))
-    press = make_press(options)
-    notes = [f"Font passed over: {fault}." for fault in press.fonts.faults]
-    if options.like:
-        gold = set(gold_items(workspace)) if workspace else set()
-        press = matched(press, options, gold, notes, progress)
+    check_name(name)
+    check_free(workspace, name, None, options.overwrite, "--overwrite")
+    with workspace.scratch_folder() as scratch:
+        press, printed, notes = _render(workspace, scratch / PAGES, options, progress)
+        workspace.save_settings()
+        if workspace.synthetic.find(name):
+            notes.append(f"Replaced the earlier {name}. Another --seed or --name adds a set.")
+        place = keep(workspace, name, printed.dataset, scratch / PAGES, None)
+    return _result(name, place / PAGES, press, printed, notes, started)
 
-    def render(folder: Path) -> Printed:
-        return print_pages(
-            *(press, options.pages, folder, classes),
-            margin=options.margin,
-            workers=usable_cores(),
-            progress=progress,
-        )
 
-    if workspace and not out:
-        with workspace.scratch_folder() as scratch:
-            printed = render(scratch / PAGES)
-            workspace.save_settings()
-            if workspace.synthetic.find(name):
-                notes.append(f"Replaced the earlier {name}. Another --seed or --name adds a set.")
-            record, place = keep(workspace, name, printed.dataset, scratch / PAGES, None)
-        return _result(record, place / PAGES, press, printed, notes, started)
-    assert out
+def into_folder(
+    workspace: Workspace | None, out: Path, options: SynthOptions, progress: Progress
+) -> SynthResult:
+    """A project, if there is one, gives its classes and keeps its gold from being matched."""
+    started, format = time.monotonic(), (options.format or "coco").lower()
+    if options.name:
+        raise LabelwrightError("--name is for pages that go into the project. Leave out OUT.")
+    check_choice("format", format, formats.names(writable=True))
+    check_destination(workspace, out, options.overwrite)
+    if (out / EXPORT_MANIFEST).is_file() and not (synthetic_root(out) or options.overwrite):
+        raise LabelwrightError(f"{out} holds real pictures. Choose another folder or --overwrite.")
     with replacing_folder(out) as draft:
         with TemporaryDirectory(dir=draft) as pages:
-            printed = render(Path(pages))
+            press, printed, notes = _render(workspace, Path(pages), options, progress)
             notes += formats.write(_without_origin(printed), draft, format, progress=progress).notes
         result = _result(None, out, press, printed, notes, started)
         manifest = {MARK: True, "format": format, **asdict(result)}
@@ -109,8 +91,33 @@ def synth(
     return result
 
 
-def _holds_export(out: Path) -> bool:
-    return (out / EXPORT_MANIFEST).is_file() and synthetic_root(out) != out
+def _render(
+    workspace: Workspace | None, folder: Path, options: SynthOptions, progress: Progress
+) -> tuple[Press, Printed, list[str]]:
+    classes = chosen_classes(options, workspace.ontology() if workspace else Ontology([]))
+    press = make_press(options)
+    notes = [f"Font passed over: {fault}." for fault in press.fonts.faults]
+    if options.like:
+        gold = set(gold_items(workspace)) if workspace else set()
+        press = matched(press, options, gold, notes, progress)
+    printed = print_pages(
+        *(press, options.pages, folder, classes),
+        margin=options.margin,
+        workers=usable_cores(),
+        progress=progress,
+    )
+    if lacking := [character for character, _ in printed.left_out.most_common()]:
+        notes.append(
+            f"No font has {described(lacking)}, so the words with them were neither drawn nor "
+            "labelled. Give a font that has them with --fonts."
+        )
+    # With the built-in text and fonts it is only some punctuation, which nobody need mend.
+    if printed.borrowed and (options.fonts or options.corpus or options.values):
+        notes.append(
+            f"Words drawn in another font, for a glyph missing from {listed(printed.borrowed, 4)}: "
+            f"{printed.borrowed.total():,}."
+        )
+    return press, printed, notes
 
 
 def _without_origin(printed: Printed) -> BoxDataset:
@@ -120,7 +127,7 @@ def _without_origin(printed: Printed) -> BoxDataset:
 
 
 def _result(
-    record: SyntheticRecord | None,
+    name: str | None,
     out: Path,
     press: Press,
     printed: Printed,
@@ -129,21 +136,11 @@ def _result(
 ) -> SynthResult:
     dataset, left_out = printed.dataset, dict(printed.left_out.most_common())
     counts = dict(dataset.boxes.filter(~pl.col("ignore"))["class"].value_counts().rows())
-    if left_out:
-        notes.append(
-            f"No font has {described(list(left_out))}, so the words with them were neither drawn "
-            "nor labelled. Give a font that has them with --fonts."
-        )
-    if printed.borrowed:
-        notes.append(
-            f"Words drawn in another font, for a glyph missing from {listed(printed.borrowed, 4)}: "
-            f"{printed.borrowed.total():,}."
-        )
     return SynthResult(
-        name=record.name if record else None,
+        name=name,
         out=as_text(out),
         pages=len(dataset.images),
-        boxes={name: counts.get(name, 0) for name in dataset.classes},
+        boxes={one: counts.get(one, 0) for one in dataset.classes},
         seed=press.seed,
         dpi=press.dpi,
         layouts=list(press.layouts),
@@ -151,8 +148,8 @@ def _result(
         fonts=[font.name for font in press.fonts.fonts],
         matched_scans=len(press.wears),
         matched_wear={
-            name: round(median(abs(getattr(wear, name)) for wear in press.wears), 3)
-            for name in (press.degradations if press.wears else ())
+            kind: round(median(abs(getattr(wear, kind)) for wear in press.wears), 3)
+            for kind in (press.degradations if press.wears else ())
         },
         missing_glyphs=left_out,
         borrowed_words=dict(printed.borrowed),
