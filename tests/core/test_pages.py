@@ -1,3 +1,5 @@
+import errno
+import io
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -5,7 +7,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from labelwright.core import limits, pdf, pictures, tiff_pages
+from labelwright.core import limits, pdf, pictures, storage, tiff_pages
 from labelwright.core.errors import PictureError
 from tests.clips import number_on, numbered, write_pdf
 
@@ -68,6 +70,22 @@ def test_what_is_wrong_with_a_pdf_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MAX_PAGES", 2)
     with pytest.raises(PictureError, match="limit of 2 pages"):
         pictures.load(write_pdf(tmp_path / "long.pdf", [[], [], []]))
+
+
+def test_a_page_that_could_not_be_read_whole_fails_and_is_not_blank(tmp_path, monkeypatch):
+    noise = np.random.default_rng(0).integers(0, 256, (600, 600, 3), np.uint8)
+    file = save_pages(tmp_path / "scan.pdf", [noise])
+
+    class Failing(io.FileIO):
+        def readinto(self, buffer):
+            if 50_000 < self.tell() < 100_000:
+                raise OSError(errno.EIO, "the disk failed")
+            return super().readinto(memoryview(buffer)[:4096])
+
+    with monkeypatch.context() as patch, pytest.raises(PictureError, match="the disk failed"):
+        patch.setattr(storage, "open_file", lambda path: io.BufferedReader(Failing(path)))
+        pictures.load(page(file, 1))
+    assert np.asarray(pictures.load(page(file, 1))).std() > 30
 
 
 def test_a_huge_sheet_is_rendered_more_coarsely(tmp_path):

@@ -1,13 +1,16 @@
+import errno
+import io
 import multiprocessing
 import random
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import av
 import numpy as np
 import pytest
 from PIL import Image
 
-from labelwright.core import items, limits, parts, pictures, video, video_index
+from labelwright.core import items, limits, parts, pictures, storage, video, video_index
 from labelwright.core.errors import PictureError
 from tests.clips import HEIGHT, WIDTH, number_on, numbered, write_video
 
@@ -122,6 +125,36 @@ def test_a_recording_without_its_index_is_refused_with_the_cause(tmp_path):
     file.write_bytes(file.read_bytes()[: file.stat().st_size // 2])
     with pytest.raises(PictureError, match="cut off before its index"):
         pictures.read_header(file)
+
+
+def test_an_error_in_reading_is_not_taken_for_the_end(tmp_path, monkeypatch):
+    noise = np.random.default_rng(0).integers(0, 256, (80, 128, 128, 3), np.uint8)
+    file = write_video(tmp_path / "clip.mkv", list(noise), preset="ultrafast")
+    middle = file.stat().st_size // 2
+
+    class Failing(io.FileIO):
+        def read(self, size):
+            if middle < self.tell() < middle * 1.5:
+                raise OSError(errno.EIO, "the disk failed")
+            return super().read(size)
+
+    monkeypatch.setattr(storage, "open_file", Failing)
+    with pytest.raises(OSError, match="the disk failed"):
+        video.timeline(file)
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi", "a.ts"])
+def test_random_damage_gives_a_picture_of_the_stated_size_or_a_clear_error(tmp_path, name):
+    whole, chance = write_video(tmp_path / name, 12).read_bytes(), random.Random(name)
+    for trial in range(8):
+        data = bytearray(whole)
+        for _ in range(6):
+            data[chance.randrange(len(data))] = chance.randrange(256)
+        (file := tmp_path / f"{trial}{name}").write_bytes(data)
+        for number in (12, 1, 7):
+            with suppress(PictureError):
+                header = pictures.read_header(at(file, number))
+                assert pictures.load(at(file, number)).size == (header.width, header.height)
 
 
 def test_a_playlist_named_like_a_video_reads_no_other_file(tmp_path, monkeypatch):

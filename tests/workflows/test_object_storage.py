@@ -68,7 +68,7 @@ def rescan(project):
 
 
 def test_label_and_export_from_a_bucket(store, project, detector, tmp_path, monkeypatch):
-    monkeypatch.setattr(remote, "_BLOCK_BYTES", 1000)
+    monkeypatch.setattr(remote, "_BLOCK_BYTES", 3000)
     first, second = (Image.fromarray(numbered(n)) for n in (8, 9))
     first.save(tmp_path / "f.tif", save_all=True, append_images=[second], compression="tiff_lzw")
     files = {

@@ -2,10 +2,9 @@
 
 import ctypes
 import math
-import threading
 import unicodedata
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,15 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from labelwright.core import limits, parts, storage
-from labelwright.core.errors import PictureError
+from labelwright.core import limits, parts
+from labelwright.core.pdfium import open_document, open_page
 
 DOTS_AN_INCH = 200
 _MOST_PIXELS = 40_000_000  # A poster or a plan is rendered more coarsely.
 _WHOLE_PAGE = 0.9
 _LEAST_READABLE = 0.8
-# PDFium is not thread-safe, even between documents.
-_PDFIUM = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -37,7 +34,7 @@ def page_sizes(file: Path) -> list[tuple[int, int] | None]:
     import pypdfium2 as pdfium
 
     sizes: list[tuple[int, int] | None] = []
-    with _document(file) as document:
+    with open_document(file) as document:
         for index in range(len(document)):
             try:
                 with closing(document[index]) as page:
@@ -48,7 +45,7 @@ def page_sizes(file: Path) -> list[tuple[int, int] | None]:
 
 
 def page_size(file: Path, number: int) -> tuple[int, int]:
-    with _page(file, number) as page:
+    with open_page(file, number) as page:
         return _size(page)
 
 
@@ -56,7 +53,7 @@ def render(file: Path, number: int) -> Image.Image:
     """Upright and over white, with what was filled into its form fields."""
     import pypdfium2 as pdfium
 
-    with _page(file, number) as page:
+    with open_page(file, number) as page:
         size = _size(page)
         with closing(pdfium.PdfBitmap.new_native(*size, pdfium.raw.FPDFBitmap_BGRx)) as bitmap:
             bitmap.fill_rect((255, 255, 255, 255), 0, 0, *size)
@@ -73,7 +70,7 @@ def text_layer(path: Path) -> Words | None:
     file, number = parts.split(path)
     if file.suffix.lower() != parts.PDF_SUFFIX:
         return None
-    with _page(file, number or 1) as page, closing(page.get_textpage()) as text:
+    with open_page(file, number or 1) as page, closing(page.get_textpage()) as text:
         words, size = list(_words(text)), _size(page)
         boxes = np.array([_in_pixels(page, size, box) for _, box in words], np.float32)
     letters = "".join(word for word, _ in words)
@@ -91,35 +88,9 @@ def picture_share(path: Path) -> float:
     import pypdfium2 as pdfium
 
     file, number = parts.split(path)
-    with _page(file, number or 1) as page:
+    with open_page(file, number or 1) as page:
         images = page.get_objects(filter=[pdfium.raw.FPDF_PAGEOBJ_IMAGE])
         return min(1.0, sum(_share(page, image) for image in images))
-
-
-@contextmanager
-def _document(file: Path) -> Iterator[Any]:
-    import pypdfium2 as pdfium
-
-    limits.check_bytes(storage.stamp(file)[0], "document")
-    with storage.open_file(file) as stream, _PDFIUM:
-        try:
-            with closing(pdfium.PdfDocument(stream)) as document:
-                limits.check_count(len(document), limits.MAX_PAGES, "pages")
-                document.init_forms()
-                yield document
-        except pdfium.PdfiumError as error:
-            if error.err_code in (pdfium.raw.FPDF_ERR_PASSWORD, pdfium.raw.FPDF_ERR_SECURITY):
-                raise PictureError("encrypted; save a copy without the password") from error
-            raise PictureError("not a PDF, or damaged") from error
-
-
-@contextmanager
-def _page(file: Path, number: int) -> Iterator[Any]:
-    with _document(file) as document:
-        if not 1 <= number <= len(document):
-            raise PictureError(f"the document has no page {number}")
-        with closing(document[number - 1]) as page:
-            yield page
 
 
 def _size(page: Any) -> tuple[int, int]:

@@ -117,7 +117,7 @@ def index_video(file: Path) -> VideoIndex:
         keys,
         float(video.time_base or 0),
         float(rate) if rate else None,
-        _stated_seconds(stream),
+        _stated_seconds(stream, first[0].pts),
     )
 
 
@@ -153,13 +153,15 @@ def _turn(matrix: NDArray[np.int32]) -> Image.Transpose | None:
     return _TURNS.get((a, b, c, d))
 
 
-def _stated_seconds(stream: Stream) -> float | None:
+def _stated_seconds(stream: Stream, first: int | None) -> float | None:
+    """How long the file says that it goes on after the frame stamped `first`."""
     video, container = stream.video, stream.container
-    if container.format.name == "avi" and video.frames and video.time_base:
-        return float(video.frames * video.time_base)  # Its duration is guessed from the size.
-    if video.duration and video.time_base:
-        return float(video.duration * video.time_base)
-    start = float((video.start_time or 0) * (video.time_base or 0))
+    tick = float(video.time_base or 0)
+    start = (first or 0) * tick
+    if container.format.name == "avi" and video.frames:
+        return video.frames * tick  # Its duration is guessed from the size.
+    if video.duration:
+        return ((video.start_time or 0) + video.duration) * tick - start
     # The sound may well be longer than the pictures.
     if container.duration and len(container.streams) == 1:
         return container.duration / av.time_base - start

@@ -164,9 +164,8 @@ class Items:
         return [self._item(row) for row in self._db.execute(query)]
 
     def count_without_files(self) -> int:
-        return self._db.execute(f"SELECT count(*) FROM items WHERE id GLOB '{NAMED}*'").fetchone()[
-            0
-        ]
+        query = f"SELECT count(*) FROM items WHERE id GLOB '{NAMED}*'"
+        return self._db.execute(query).fetchone()[0]
 
     def share_a_dataset(self, item: str, other: str) -> bool:
         query = """SELECT dataset FROM members WHERE item = ?

@@ -1,5 +1,6 @@
 """Read a file's header and bytes, and record the items that it holds."""
 
+import errno
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -143,7 +144,9 @@ def _read_pages(path: Path, suffix: str) -> tuple[list[Size], str | None]:
         for number in range(1, len(found.offsets) + 1):
             try:
                 sizes.append(_size(path.with_name(parts.address(path.name, number))))
-            except PictureError:
+            except PictureError as error:
+                if getattr(error.__cause__, "errno", None) == errno.EIO:
+                    raise  # It may well be read next time.
                 sizes.append((None, None))
         if found.cut_off:
             return sizes, f"is cut off: it stops after page {len(sizes) or 1}"
