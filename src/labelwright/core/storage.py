@@ -3,7 +3,7 @@
 import io
 from pathlib import Path
 
-from labelwright.core import remote
+from labelwright.core import parts, remote
 from labelwright.core.files import is_url
 
 Stamp = tuple[int, int]
@@ -15,6 +15,15 @@ def stamp(file: Path) -> Stamp:
         return remote.stamp(file)
     status = file.stat()
     return status.st_size, status.st_mtime_ns
+
+
+def is_there(path: Path) -> bool:
+    """Whether the file of a picture, frame or page can be reached."""
+    try:
+        stamp(parts.split(path)[0])
+    except OSError:
+        return False
+    return True
 
 
 def open_file(file: Path) -> io.BufferedReader:
