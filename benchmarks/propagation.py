@@ -2,7 +2,7 @@
 
 python benchmarks/propagation.py digits
 python benchmarks/propagation.py tables DATA
-python benchmarks/propagation.py adapting DATA WORK
+python benchmarks/propagation.py adapting DATA [WORK]
 """
 
 import argparse

@@ -82,7 +82,7 @@ def test_it_votes_beside_rules_and_the_option_keeps_them(inbox, write, messages)
 def test_audit_judges_labels_by_their_neighbours_and_skips_its_own(project, rows):
     flipped = pl.when(id=30).then(pl.lit("bee")).otherwise("label")
     start(project, rows, rows[:120].with_columns(label=flipped)).label(propagate="columns")
-    audit = project.audit()
+    audit = project.audit(judge="propagation")
     assert (audit.predictions, audit.checked) == ("propagation over columns", 120)
     assert [(row["id"], row["suggested"]) for row in audit.suspects] == [("30", "ant")]
 

@@ -51,10 +51,7 @@ def audit(
     against: int | None = None,
     judge: str | None = None,
 ) -> RowsAudited:
-    """`judge` finds the suspects. The default is propagation where that is a source."""
-    spreads = any(source.propagate for source in workspace.file.settings.sources)
-    judge = judge or (PROPAGATION if spreads else _CLASSIFIER)
-    check_choice("judge", judge, (_CLASSIFIER, PROPAGATION))
+    check_choice("judge", judge or _CLASSIFIER, (_CLASSIFIER, PROPAGATION))
     chosen = workspace.runs.latest() if run is None else workspace.runs.get(run)
     names, notes = workspace.ontology().names, list[str]()
     if len(names) < 2:
