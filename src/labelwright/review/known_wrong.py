@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from labelwright.core.boxes import intersection
+from labelwright.core.storage import is_there
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.review.dealing import Dealing
 from labelwright.review.messages import Box
@@ -35,7 +36,7 @@ def settled_pictures(dealing: Dealing, *, unseen: bool = False) -> Iterator[tupl
     proposals.load(chosen)
     for item in chosen:
         path = workspace.items.get(item).path
-        if path and path.is_file() and not settle(workspace.answers.standing(item=item)).in_dispute:
+        if path and is_there(path) and not settle(workspace.answers.standing(item=item)).in_dispute:
             yield item, truth_of(dealing, item)
 
 
