@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from labelwright.core.progress import Progress
 from labelwright.store.answers import SIMULATED
 from labelwright.store.loops import Course, Effort, Loops, Round, Stop
 from labelwright.workflows.looping.effort import cost_of, effort_of, total
@@ -15,6 +14,7 @@ from labelwright.workflows.looping.limits import batch_size, reason_to_stop
 from labelwright.workflows.looping.queueing import own_queues, queue_batch, waiting
 from labelwright.workflows.looping.reviewer import Reviewer
 from labelwright.workflows.looping.school import School
+from labelwright.workflows.looping.stages import Stages
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Driver:
     reviewer: Reviewer | None
     """None leaves the answers to people."""
     save: Callable[[], None]
-    progress: Progress
+    progress: Stages
 
     def drive(self, *, go_on: bool = False, keep: bool = True) -> Stop | None:
         """Why it stopped, or None while people have items to answer.
@@ -36,6 +36,7 @@ class Driver:
         learned, stop = False, None
         while not (stop := self._open_round()):
             current = course.rounds[-1]
+            self.progress.stage = f"round {current.number}"
             if not current.queued:
                 challenger = learning.challenger()
                 queue_batch(self.school, course.plan, current, challenger, self.save, self.progress)
@@ -56,6 +57,7 @@ class Driver:
                 break
             current.finished = True
             self.save()
+        self.progress.stage = "finishing"
         if learned or (stop and not course.final):
             learning.rescore()
         if stop and not course.final:

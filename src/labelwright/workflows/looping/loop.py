@@ -21,6 +21,7 @@ from labelwright.workflows.looping.results import LoopResult, arms_of, final_sco
 from labelwright.workflows.looping.reviewer import Reviewer
 from labelwright.workflows.looping.row_school import RowSchool
 from labelwright.workflows.looping.school import School
+from labelwright.workflows.looping.stages import Stages
 from labelwright.workflows.looping.trials import run_trials
 from labelwright.workflows.pick import PickOptions
 from labelwright.workflows.picking.plan import Plan as PickPlan
@@ -46,7 +47,7 @@ def run_loop(
     number, loop = earlier if earlier and not new else (0, Loop(plan=Plan()))
     loop.plan = _amended(workspace, loop, options)
     _adopt(workspace, classes, changes)
-    plan = loop.plan
+    plan, progress = loop.plan, Stages(progress)
     reviewer = Reviewer(workspace, as_path(plan.answers)) if plan.answers else None
     school: School = (RowSchool if is_table_project(workspace) else BoxSchool)(
         workspace, plan, progress

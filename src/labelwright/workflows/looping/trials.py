@@ -8,13 +8,13 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
-from labelwright.core.progress import Progress
 from labelwright.store.database import connect
 from labelwright.store.loops import Course, Loop, Plan
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.looping.driving import Driver
 from labelwright.workflows.looping.reviewer import Reviewer
 from labelwright.workflows.looping.school import School
+from labelwright.workflows.looping.stages import Stages
 from labelwright.workflows.rows.contents import tables
 
 RANDOM = "random"
@@ -26,7 +26,7 @@ def run_trials(
     snapshot: Path,
     reviewer: Reviewer,
     save: Callable[[], None],
-    progress: Progress,
+    progress: Stages,
 ) -> None:
     """Leaves in `loop.trials` those that its plan calls for. One that is killed starts again."""
     done = {trial.plan.model_dump_json(): trial for trial in loop.trials}
@@ -35,7 +35,7 @@ def run_trials(
     save()
     for plan in plans:
         if plan.model_dump_json() not in done:
-            progress("Trials", len(loop.trials), len(plans))
+            progress.trial = f"trial {len(loop.trials) + 1} of {len(plans)}"
             loop.trials.append(_trial(school, plan, snapshot, reviewer, progress))
             save()
 
@@ -54,7 +54,7 @@ def _plans(plan: Plan, school: School) -> list[Plan]:
 
 
 def _trial(
-    school: School, plan: Plan, snapshot: Path, reviewer: Reviewer, progress: Progress
+    school: School, plan: Plan, snapshot: Path, reviewer: Reviewer, progress: Stages
 ) -> Course:
     workspace, course = school.workspace, Course(plan=plan)
     try:
