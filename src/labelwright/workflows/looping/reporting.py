@@ -48,4 +48,4 @@ def _trace(curve: Curve, across: Callable[[RoundResult], float], on_gold: bool) 
 def _histogram(one: Round, confidence: float) -> charts.Histogram:
     counts = np.array(one.histogram)
     sure = (np.arange(len(counts)) + 0.5) / len(counts) >= confidence
-    return charts.histogram({"accepted": counts * sure, "unresolved": counts * ~sure}, confidence)
+    return charts.histogram({"confident": counts * sure, "unsure": counts * ~sure}, confidence)
