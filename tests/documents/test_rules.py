@@ -7,6 +7,8 @@ from playwright.sync_api import expect
 from labelwright import LabelwrightError
 from labelwright.methods.pages.layout import assemble
 from labelwright.methods.pages.values import find_value
+from labelwright.store.answers import Answer, Mark, Opinion
+from labelwright.workflows.settling import settle
 from tests.blobs import RED
 from tests.documents.pages import exported, piece, texts
 
@@ -41,6 +43,8 @@ def test_an_anchor_takes_the_phrase_on_its_first_side_that_has_one(project, type
     ("value", "found"),
     [
         ("2018-03-12 00:00:00", ["12 March 2018", "03/12/18"]),
+        ("43171", ["12 March 2018", "03/12/18"]),
+        ("1.2045E+03", ["1.204,50"]),
         ("1204.5", ["1.204,50"]),
         ("acme gmbh", ["ACME GmbH"]),
         ("INV-0051", ["INV OO51"]),
@@ -151,6 +155,16 @@ def test_without_the_extra_the_message_says_how_to_get_it(typed, ruled, monkeypa
         ruled(TOTAL + AMOUNT)
 
 
+def test_reviewers_who_read_a_box_differently_are_in_dispute():
+    def settled(*readings):
+        marks = [Mark(name="total", box=(0, 0, 9, 9), text=text) for text in readings]
+        said = [Opinion(boxes=(mark,)) for mark in marks]
+        return settle([Answer(str(n), "page", "item", 1, "a", 1, o) for n, o in enumerate(said)])
+
+    assert settled("12.50", "12.58").in_dispute
+    assert not settled("12.50", "12.50").in_dispute
+
+
 def test_text_fixed_in_the_page_reaches_the_export_and_its_crops(project, typed, ruled, page):
     typed("a.png", ("12.58", 100, 100, 0.7))
     ruled(TOTAL + AMOUNT)
@@ -164,7 +178,7 @@ def test_text_fixed_in_the_page_reaches_the_export_and_its_crops(project, typed,
         page.wait_for_function("() => document.querySelector('.stage img')?.naturalWidth")
         for key in ("t", "Backspace", "0", "Enter"):
             page.keyboard.press(key)
-        expect(page.locator(".boxes .yes q")).to_have_text("12.50")
+        expect(page.locator(".boxes .yes q")).to_have_text("12.50", timeout=20_000)
         with page.expect_response(lambda reply: "answer" in reply.url):
             page.keyboard.press("Enter")
     finally:

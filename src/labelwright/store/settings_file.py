@@ -92,7 +92,7 @@ def read_classes(path: Path) -> tuple[ObjectClass, ...]:
 def _yaml() -> YAML:
     yaml = YAML()
     yaml.indent(mapping=2, sequence=4, offset=2)
-    yaml.width = 4096
+    yaml.width, yaml.preserve_quotes = 4096, True
     return yaml
 
 

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from datetime import date, timedelta
 from decimal import Decimal
 
 from labelwright.methods.pages.dates import FORMS, POSSIBLE, find_dates, readings
@@ -16,16 +17,18 @@ _AMOUNT = re.compile(rf"\W{{0,3}}({_NUMBER.pattern})\W{{0,3}}")
 
 def date_spans(page: Page, forms: tuple[str, ...]) -> list[Span]:
     return [
-        Span(start + date.start, start + date.end, date.text)
+        Span(start + one.start, start + one.end, one.text)
         for start, line in page.lines()
-        for date in find_dates(line)
-        if date.form in forms
+        for one in find_dates(line)
+        if one.form in forms
     ]
 
 
 def find_value(page: Page, value: str) -> list[Span]:
     """A date in any printed form, an amount with any separators, or else the same characters."""
     value = re.sub(r"[ T]\d\d:\d\d:\d\d\S*$", "", value.strip())
+    if re.fullmatch(r"\d(\.\d+)?[eE][+-]\d\d?", value):
+        value = f"{Decimal(value).normalize():f}"
     dates = find_dates(value)
     if len(dates) == 1 and dates[0].text == value and dates[0].form != POSSIBLE:  # noqa: SIM102
         if meant := readings(value):
@@ -35,7 +38,11 @@ def find_value(page: Page, value: str) -> list[Span]:
         same := [s for s in page.find(_NUMBER) if _amount(s.text) == _amount(amount[1])]
     ):
         return same
-    return [] if amount and not value.isdigit() else _same_characters(page, value)
+    same = [] if amount and not value.isdigit() else _same_characters(page, value)
+    # A spreadsheet that has lost a date's format gives its count of days.
+    if not same and re.fullmatch(r"[2-5]\d{4}", value):
+        return find_value(page, str(date(1899, 12, 30) + timedelta(int(value))))
+    return same
 
 
 def _amount(text: str) -> Decimal:

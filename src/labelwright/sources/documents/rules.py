@@ -20,6 +20,7 @@ from labelwright.sources.rows.functions import UserCode, describe_error
 
 Finder = Callable[[Page, Item], list[Span] | None]
 """None abstains: the rule has nothing to go by on this page."""
+_NO = {"0", "no", "n", "false", "none", "n/a", "nan", "-"}
 _WHOLE_PAGE = Span(0, 0, "")
 
 
@@ -73,7 +74,7 @@ def _source(rule: RegionRule, find: Finder | None, content: str | None) -> Regio
     info = SourceInfo(
         name=f"rule {rule.name}",
         role="rule",
-        model=f"{rule.kind}, against" if rule.against else rule.kind,
+        model=f"against, by {rule.kind}" if rule.against else f"by {rule.kind}",
         revision=identity,
         fingerprint=identity,
         family=rule.family or OCR_FAMILY,
@@ -98,7 +99,7 @@ def _by_value(values: KnownValues, is_hint: bool) -> Finder:
         if not (known := values.of(item)):
             return None
         if is_hint:
-            return [_WHOLE_PAGE] if {v.lower() for v in known} - {"0", "no", "false"} else []
+            return [_WHOLE_PAGE] if {v.lower() for v in known} - _NO else []
         return list(dict.fromkeys(span for value in known for span in find_value(page, value)))
 
     return find
