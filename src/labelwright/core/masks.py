@@ -50,6 +50,9 @@ def _run_lengths(mask: str, width: int, height: int) -> dict[str, Any]:
     if isinstance(segmentation, list):
         # Fewer than three points enclose nothing, and pycocotools would take two for a box.
         if polygons := [points for points in segmentation if len(points) >= 6]:
+            # It also walks each edge pixel by pixel, however far outside the picture that goes.
+            reach = 2 * max(width, height)
+            polygons = [np.clip(np.nan_to_num(ring), -reach, reach).tolist() for ring in polygons]
             return coco_mask.merge(coco_mask.frPyObjects(polygons, height, width))
         segmentation = {"size": [height, width], "counts": [width * height]}
     if isinstance(segmentation["counts"], list):

@@ -12,9 +12,10 @@ from labelwright.core.tables import conformed
 from labelwright.formats.export import Export
 from labelwright.formats.intake import Intake
 from labelwright.formats.naming import split_in
-from labelwright.formats.parsing import BadInput
+from labelwright.formats.parsing import BadInput, within_limits
 from labelwright.formats.registry import Format
 from labelwright.formats.survey import Survey
+from labelwright.formats.tables.sizes import check_parquet
 
 _IMAGES, _BOXES = "images.parquet", "boxes.parquet"
 _CLASSES_KEY = "labelwright.classes"
@@ -37,6 +38,9 @@ def read(intake: Intake) -> None:
 
 
 def _read_tables(intake: Intake, file: Path) -> None:
+    with within_limits():
+        for table in (file, file.with_name(_BOXES)):
+            check_parquet(table)
     boxes = pl.read_parquet(file.with_name(_BOXES), glob=False)
     images = pl.read_parquet(file, glob=False)
     # Most tools drop a file's metadata when they rewrite it.

@@ -6,6 +6,7 @@ import json
 import math
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, ParseError, TreeBuilder
@@ -14,6 +15,7 @@ from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import DefusedXMLParser
 
 from labelwright.core.errors import LabelwrightError, listed
+from labelwright.core.text_limits import TOO_DEEP, PastLimit, check_depth, check_size
 
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 CELL = rf'"?{NUMBER}"?'
@@ -30,7 +32,19 @@ class BadInput(LabelwrightError):
         self.where = where
 
 
+@contextmanager
+def within_limits() -> Iterator[None]:
+    try:
+        yield
+    except PastLimit as error:
+        raise BadInput(str(error)) from error
+    except RecursionError as error:
+        raise BadInput(TOO_DEEP) from error
+
+
+@within_limits()
 def read_text(file: Path) -> str:
+    check_size(file.stat().st_size, "label file")
     try:
         return file.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
@@ -44,6 +58,7 @@ def read_lines(file: Path) -> list[tuple[str, str]]:
     return [(f"line {index}", line.strip()) for index, line in lines if line.strip()]
 
 
+@within_limits()
 def read_json(file: Path) -> Any:
     try:
         return json.loads(read_text(file))
@@ -52,8 +67,10 @@ def read_json(file: Path) -> Any:
         raise BadInput(message, f"line {error.lineno}") from error
 
 
+@within_limits()
 def read_xml(file: Path) -> Element:
     """The root, with namespaces dropped from tags; `line_of` tells where an element began."""
+    check_size(file.stat().st_size, "label file")
 
     def element(tag: Any, attributes: dict[str, str]) -> Element:
         line = str(parser.parser.CurrentLineNumber)
@@ -62,12 +79,16 @@ def read_xml(file: Path) -> Element:
     parser = DefusedXMLParser(target=TreeBuilder(element_factory=element))
     try:
         parser.feed(file.read_bytes())
-        return parser.close()
+        root = parser.close()
     except ParseError as error:
         message = f"not valid XML ({str(error).partition(':')[0]}). Correct it."
         raise BadInput(message, f"line {error.position[0]}") from error
     except DefusedXmlException as error:
         raise BadInput("declares XML entities, which are unsafe. Remove its DOCTYPE.") from error
+    level, depth = [root], 1
+    while level := [child for parent in level for child in parent]:
+        check_depth(depth := depth + 1)
+    return root
 
 
 def line_of(element: Element) -> str:

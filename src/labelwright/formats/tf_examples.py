@@ -72,12 +72,14 @@ def record(
 
 def records(file: Path) -> Iterator[tuple[str, bytes, bytes]]:
     """Where each record is, its data and its checksum."""
+    size = file.stat().st_size
     with file.open("rb") as stream:
         for index, head in enumerate(iter(lambda: stream.read(12), b""), 1):
             if head[8:] != _checksum(head[:8]):
                 message = "damaged, compressed or not a TFRecord. Give the plain, whole file."
                 raise BadInput(message, f"record {index}")
-            yield f"record {index}", stream.read(struct.unpack("<Q", head[:8])[0]), stream.read(4)
+            length = min(struct.unpack("<Q", head[:8])[0], size)
+            yield f"record {index}", stream.read(length), stream.read(4)
 
 
 def features(data: bytes, checksum: bytes) -> Features:

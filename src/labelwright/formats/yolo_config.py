@@ -11,10 +11,11 @@ from ruamel.yaml.error import YAMLError
 
 from labelwright.core.dataset import SPLITS
 from labelwright.core.errors import LabelwrightError, listed, one_line
+from labelwright.core.text_limits import yaml_within_limits
 from labelwright.formats.finder import beside_labels
 from labelwright.formats.intake import Intake
 from labelwright.formats.naming import split_in, stem_and_suffix
-from labelwright.formats.parsing import BadInput, read_lines, read_text, whole_number
+from labelwright.formats.parsing import BadInput, read_lines, read_text, whole_number, within_limits
 from labelwright.formats.survey import Survey, glimpse
 
 _CONFIG = r"""(?ms)\A(?=.*^["']?names["']?\s*:)(?=.*^["']?(?:train|val|nc|path)["']?\s*:)"""
@@ -79,6 +80,8 @@ def _choose(survey: Survey) -> Path | None:
 def _read_yaml(config: Config, file: Path) -> None:
     try:
         # Every value stays text, so that classes named `no` or `007` keep their spelling.
+        with within_limits():
+            yaml_within_limits(file)
         content = YAML(typ="base").load(read_text(file))
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)

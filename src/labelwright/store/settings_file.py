@@ -15,6 +15,7 @@ from labelwright.core.errors import LabelwrightError, listed, one_line
 from labelwright.core.files import replacing
 from labelwright.core.ontology import ObjectClass, name_key
 from labelwright.core.settings import Settings
+from labelwright.core.text_limits import PastLimit, yaml_within_limits
 
 
 class SettingsFile:
@@ -98,7 +99,9 @@ def _yaml() -> YAML:
 
 def _read_yaml(path: Path) -> Any:
     try:
-        return _yaml().load(path.read_bytes())
+        return _yaml().load(yaml_within_limits(path))
+    except PastLimit as error:
+        raise LabelwrightError(f"{path}: {error}") from error
     except OSError as error:
         raise LabelwrightError(f"Cannot read {path}: {error.strerror}.") from error
     except YAMLError as error:
@@ -190,4 +193,4 @@ def _follow(document: Any, location: Sequence[str | int]) -> tuple[list[str], in
         places = getattr(getattr(document, "lc", None), "data", None) or {}
         line = places[step][0] + 1 if step in places else line
         document = document[step]
-    return steps or [str(location[0])], line
+    return steps or [str(location[0]) if location else "a setting's name"], line

@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import zipfile
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain, islice
@@ -13,6 +14,8 @@ import polars as pl
 from labelwright.core.batching import batched
 from labelwright.core.errors import LabelwrightError, listed, one_line
 from labelwright.core.ontology import name_key
+from labelwright.core.text_limits import FREE_EXPANSION, MAX_LINE, PastLimit, check_expansion
+from labelwright.formats.tables.sizes import check_workbook
 
 LINE = "\0line"
 """The column that tells where each row was in its file."""
@@ -28,9 +31,14 @@ def text_lines(path: Path) -> Iterator[str]:
     try:
         file: TextIO
         with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
-            for line in file:
+            packed, read = path.stat().st_size, 0
+            while line := file.readline(MAX_LINE):
                 if "\0" in line:
                     raise UnicodeError
+                if (read := read + len(line)) > FREE_EXPANSION:
+                    check_expansion(packed, read)
+                    if len(line) == MAX_LINE:
+                        raise PastLimit(f"has a line past the limit of {MAX_LINE // 10**6} MB.")
                 yield line
     except UnicodeError as error:
         raise LabelwrightError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
@@ -68,6 +76,7 @@ def read_sheet(path: Path, sheet: str | None, expected: Collection[str]) -> pl.D
     import fastexcel
 
     try:
+        check_workbook(path)
         book = fastexcel.read_excel(path)
         if sheet is not None and sheet not in book.sheet_names:
             raise LabelwrightError(
@@ -78,7 +87,7 @@ def read_sheet(path: Path, sheet: str | None, expected: Collection[str]) -> pl.D
             for name in ([sheet] if sheet else book.sheet_names)
         ]
         grids = {one.name: one.to_polars() for one in loaded if sheet or one.visible == "visible"}
-    except fastexcel.FastExcelError as error:
+    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error) as error:
         raise LabelwrightError(
             f"Cannot read {path} ({one_line(error)}). Save it again, without a password."
         ) from error

@@ -12,6 +12,7 @@ import polars as pl
 from labelwright.core.batching import batched
 from labelwright.core.errors import LabelwrightError, listed, one_line
 from labelwright.core.ontology import name_key
+from labelwright.core.text_limits import PastLimit, check_size
 from labelwright.formats.tables.grid import (
     LINE,
     read_delimited,
@@ -19,6 +20,7 @@ from labelwright.formats.tables.grid import (
     text_lines,
     unique_names,
 )
+from labelwright.formats.tables.sizes import check_parquet
 
 FRAME = "the data frame"
 _DELIMITED, _JSON_LINES = (".csv", ".tsv", ".tab"), (".jsonl", ".ndjson")
@@ -74,7 +76,15 @@ def read_table(source: Any, named: Iterable[str | None] = (), sheet: str | None 
         return _tidied(FRAME, _from_frame(source), "row")
     if not source.is_file():
         raise LabelwrightError(f"{source} is not a file. Check the path.")
-    expected: Collection[str] = {name_key(name) for name in (*_USUAL_NAMES, *named) if name}
+    expected = {name_key(name) for name in (*_USUAL_NAMES, *named) if name}
+    try:
+        check_size(source.stat().st_size, "table")
+        return _read_file(source, expected, sheet)
+    except PastLimit as error:
+        raise LabelwrightError(f"{source}: {error}") from error
+
+
+def _read_file(source: Path, expected: Collection[str], sheet: str | None) -> Table:
     suffix = suffix_of(source)
     if suffix in _SHEETS:
         return _tidied(str(source), read_sheet(source, sheet, expected), "row")
@@ -82,6 +92,7 @@ def read_table(source: Any, named: Iterable[str | None] = (), sheet: str | None 
         parts = map(_from_records, batched(_records(source), _ROWS_AT_ONCE))
         return _tidied(str(source), pl.concat([pl.DataFrame(), *parts], how="diagonal"), "line")
     if suffix == ".parquet":
+        check_parquet(source)
         try:
             return _tidied(str(source), pl.read_parquet(source, glob=False), "row")
         except pl.exceptions.PolarsError as error:

@@ -1,0 +1,62 @@
+"""How large label files, tables and settings may be, and how far they may expand."""
+
+from pathlib import Path
+
+from ruamel.yaml import YAML, events
+
+# Some ten times the boxes of the largest public sets.
+MAX_BYTES = {"label file": 16 * 10**9, "table": 64 * 10**9, "YAML file": 16 * 10**6}
+MAX_DEPTH = 100
+TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels. Check the file."
+MAX_YAML_VALUES = 1_000_000
+MAX_LINE = 256 * 10**6
+MAX_SHEET_CELLS = 200_000_000
+# Sparse votes pack about 100 to 1. Only one byte repeated gets near 1,000.
+MAX_EXPANSION, FREE_EXPANSION = 500, 200 * 10**6
+
+
+class PastLimit(ValueError):
+    """Says which limit and what to do. The reader adds the file's name."""
+
+
+def check_size(size: int, kind: str) -> None:
+    if size > (most := MAX_BYTES[kind]):
+        limit = f"{most // 10**9} GB" if most >= 10**9 else f"{most // 10**6} MB"
+        raise PastLimit(f"larger than the limit of {limit} for a {kind}. Split it.")
+
+
+def check_depth(depth: int) -> None:
+    if depth > MAX_DEPTH:
+        raise PastLimit(TOO_DEEP)
+
+
+def check_expansion(packed: int, unpacked: int) -> None:
+    check_size(unpacked, "table")
+    if unpacked > max(FREE_EXPANSION, MAX_EXPANSION * packed):
+        raise PastLimit(
+            f"unpacks past the limit of {MAX_EXPANSION} times its size. If it is sound, "
+            "save it uncompressed, as CSV."
+        )
+
+
+def yaml_within_limits(file: Path) -> bytes:
+    """Its content, once a pass that builds nothing has counted what its aliases stand for."""
+    check_size(file.stat().st_size, "YAML file")
+    content, count = file.read_bytes(), 0.0
+    sizes: dict[str | None, float] = {}
+    opened: list[tuple[str | None, float]] = []
+    for event in YAML(typ="base").parse(content):
+        if isinstance(event, events.CollectionStartEvent):
+            opened.append((event.anchor, count))
+            sizes[event.anchor] = float("inf")  # Until it closes, an alias to it has no end.
+            check_depth(len(opened))
+        elif isinstance(event, events.CollectionEndEvent):
+            anchor, start = opened.pop()
+            sizes[anchor] = count - start
+        count += sizes.get(event.anchor, 1) if isinstance(event, events.AliasEvent) else 1
+        if count > MAX_YAML_VALUES:
+            raise PastLimit(
+                f"holds more than the limit of {MAX_YAML_VALUES:,} values, with its aliases "
+                "written out. Shorten it."
+            )
+    return content
