@@ -109,7 +109,8 @@ def test_cvat_boxes_move_between_their_key_frames(tmp_path):
     shapes = (f'<box frame="{n}" xtl="{9 * n}" ytl="0" xbr="50" ybr="9"/>' for n in (0, 3))
     (tmp_path / "a.xml").write_text(
         "<annotations><meta><task><source>cat.mp4</source><start_frame>0</start_frame><stop_frame>3"
-        f'</stop_frame></task></meta><track id="4" label="cat">{"".join(shapes)}</track></annotations>'
+        f'</stop_frame></task></meta><track id="4" label="cat">{"".join(shapes)}</track>'
+        "</annotations>"
     )
     dataset = formats.read(tmp_path / "a.xml").dataset
     assert dataset.boxes["x1", "track"].rows() == [(0, 4), (9, 4), (18, 4), (27, 4)]

@@ -67,6 +67,16 @@ def test_added_detections_and_a_model_share_a_run(project, label, photos, clip, 
     assert (result.boxes, result.left_out) == (LENGTH + 10, {"in_no_clip": 1})
 
 
+def test_a_persons_box_stays_in_the_track_that_it_corrects(project, label, clip, tmp_path):
+    label()
+    (tmp_path / "clip/gt").mkdir(parents=True)
+    (tmp_path / "clip/gt/gt.txt").write_text("30,-1,55,20,45,60,1,-1,-1,-1\n")
+    project.add(tmp_path / "clip", covers="red")
+    project.export(tmp_path / "out", format="mot", pictures=False)
+    rows = read_tracks(tmp_path / "out", "clip")
+    assert (len(rows), set(rows[:, 1]), rows[29, 2]) == (LENGTH, {1}, 55)
+
+
 def frames_of(picked):
     return [int(path.rpartition("=")[2]) for path in picked.items]
 

@@ -19,7 +19,7 @@ from labelwright.formats.outlines import scaled_masks
 from labelwright.store.datasets import StoredDataset
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
-from labelwright.workflows.track_sets import tracked_frames
+from labelwright.workflows.track_sets import UNOBSERVED, tracked_frames
 
 Translate = Callable[[str], list[str]]
 """The wanted classes that a source's class covers. Its boxes go to the first."""
@@ -135,7 +135,8 @@ def run_batch(
 ) -> Batch:
     """The pictures that the run's detector answered for; with `among`, only those of them.
 
-    With `whole_tracks` or `rejected`, also the frames that only its tracker labelled.
+    With `whole_tracks` or `rejected`, also the frames that only its tracker labelled. Without,
+    a box that its frame doesn't show is an ignore region.
     """
     covered = {own: translate(own) for own in run.manifest["coverage"]["classes"]}
     renamed = {own: targets[0] for own, targets in covered.items() if targets}
@@ -154,6 +155,7 @@ def run_batch(
         .select(
             *("item", *CORNERS, "score", "state", "mask", "keep", pl.col("class").replace(renamed)),
             text="text",
+            ignore=UNOBSERVED & (not (whole_tracks or rejected)),
             **{name: name for name in TRACK_SCHEMA},
             contested=pl.col("class_check") != PASSED,
         )
@@ -172,7 +174,7 @@ def run_batch(
         classes=classes,
         items=items,
         coverage=coverage,
-        boxes=table(BATCH_BOXES, found.to_dict(), {"ignore": False, "weight": 1.0}),
+        boxes=table(BATCH_BOXES, found.to_dict(), {"weight": 1.0}),
         lineage=lineage,
     )
 

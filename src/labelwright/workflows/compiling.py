@@ -77,6 +77,7 @@ def compile_set(
         confidence = pl.col("score") / pl.col("score").max().over("batch", "class")
         boxes = boxes.with_columns(weight=confidence.fill_nan(None).fill_null(1).clip(0, 1))
     if selection.whole_tracks:
+        boxes = track_sets.in_their_tracks(boxes, batches, items)
         boxes = track_sets.with_distinct_tracks(boxes, selection.items["sequence"])
     elif unresolved != "all":
         boxes = track_sets.as_unknown(boxes, notes)

@@ -4,9 +4,11 @@ from dataclasses import replace
 
 import polars as pl
 
-from labelwright.core.batch import positions
+from labelwright.core.batch import Batch, positions
+from labelwright.core.boxes import CORNERS, corners, paired_iou
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.evidence import ANSWERED
+from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.store.datasets import StoredDataset
 from labelwright.store.runs import Run
 
@@ -29,11 +31,40 @@ def tracked_frames(run: Run | None) -> pl.Series:
 
 def as_unknown(boxes: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
     """A box that its frame doesn't show teaches a detector to invent, or its absence to miss."""
-    if not (count := boxes.select((UNOBSERVED & ~pl.col("ignore")).sum()).item()):
+    if not (count := boxes.select(UNOBSERVED.sum()).item()):
         return boxes
     notes.append(f"Boxes that only other frames of their track support, made unknown: {count}.")
     has_area = (pl.col("x2") > pl.col("x1")) & (pl.col("y2") > pl.col("y1"))
     return boxes.filter(has_area | ~UNOBSERVED).with_columns(ignore=pl.col("ignore") | UNOBSERVED)
+
+
+def in_their_tracks(boxes: pl.DataFrame, batches: list[Batch], items: pl.Series) -> pl.DataFrame:
+    """A person's box on one frame takes the track of the box that it displaced."""
+    for number, batch in enumerate(batches):
+        loose = pl.col("track").is_null() & (pl.col("batch") < number) & ~pl.col("ignore")
+        if (
+            batch.boxes["track"].null_count() == batch.boxes.height
+            or boxes.filter(loose).is_empty()
+        ):
+            continue
+        image = positions(batch.items, items)[batch.boxes["image"].to_numpy()]
+        donors = batch.boxes.with_columns(image=pl.Series(image, dtype=pl.Int32)).filter("keep")
+        donors = donors.join(boxes.filter(batch=number), on=["image", "track"], how="anti")
+        boxes = boxes.with_row_index("row")
+        pairs = donors.select("image", "class", "track", *CORNERS).join(
+            boxes.filter(loose).select("row", "image", "class", *CORNERS), on=["image", "class"]
+        )
+        theirs = pairs.select(**{name: f"{name}_right" for name in CORNERS})
+        heirs = (
+            pairs.with_columns(overlap=paired_iou(corners(pairs), corners(theirs)))
+            .filter(pl.col("overlap") >= SAME_OBJECT_IOU, pl.col("track").is_not_null())
+            .sort("overlap", "row", descending=True)
+            .unique("row", keep="first", maintain_order=True)
+            .unique(["image", "track"], keep="first")
+        )
+        heirs = heirs.select("row", "track", batch=pl.lit(number, pl.Int32))
+        boxes = boxes.update(heirs, on="row").drop("row")
+    return boxes
 
 
 def with_distinct_tracks(boxes: pl.DataFrame, sequences: pl.Series) -> pl.DataFrame:

@@ -25,7 +25,8 @@ def track(clip: Clip) -> Tracks:
     """Kept tracks are smoothed and have no gaps; the others are their detections as they came."""
     scene = _without_echoes(Scene.of(clip))
     clear = scene.strengths > _STRONG
-    clear &= ~_crowded(scene, _kept(scene, scene.link(clear, _LONGEST_GAP_SECONDS)))
+    if scene.is_dense:  # Key frames are too few to set any aside.
+        clear &= ~_crowded(scene, _kept(scene, scene.link(clear, _LONGEST_GAP_SECONDS)))
     tracks = scene.link(clear, _LONGEST_GAP_SECONDS)
     tracks[np.bincount(tracks + 1)[tracks + 1] < 2] = -1
     tracks = scene.link(np.ones_like(clear), _WEAK_GAP_SECONDS, _supported(scene, tracks))

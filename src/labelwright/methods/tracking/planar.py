@@ -21,6 +21,8 @@ _USUAL = Motion(
 # Errors last for some frames, so they are larger than neighbouring frames show. A walker's box
 # swells with each stride, so its size is noisier still, and that is not drift.
 _WIDER, _LEAST_NOISE = np.array([1.3, 1.3, 2.2, 2.2]), np.array([0.03, 0.03, 0.05, 0.05])
+# Examined frames that are further apart than this, in seconds, err independently.
+_DENSE = 0.16
 _IS_PLACE = np.array([1, 1, 0, 0])
 _SMOOTHING_SECONDS = np.array([0.2, 0.4, 1.0, 1.0])
 _MOST_STIFFNESS = np.array([3, 3, 20, 20])
@@ -66,6 +68,10 @@ class Scene:
         )
         return scene._steadied(first)._measured(first, max(a_second // 2, 2))
 
+    @property
+    def is_dense(self) -> bool:
+        return self.clip.step / self.clip.rate < _DENSE
+
     def link(self, among: Bools, seconds: float, tracks: Ints | None = None) -> Ints:
         """Each detection's track, across gaps of up to `seconds`; -1 outside `among`."""
         clip, linked = self.clip, np.full(len(among), -1)
@@ -106,9 +112,9 @@ class Scene:
         columns = (tracks, self.clip.frames, self.states, self.units)
         seen = measure(*(column[order] for column in columns), usual, lag)
         motion = Motion(
-            np.hypot(seen.noise * _WIDER, _LEAST_NOISE),
+            np.hypot(seen.noise * (_WIDER if self.is_dense else 1), _LEAST_NOISE),
             np.hypot(seen.drift * _IS_PLACE, usual.drift) / 2,
-            np.hypot(seen.speed * _IS_PLACE, usual.speed),
+            np.hypot(seen.speed * _IS_PLACE, usual.speed * 0.6),
         )
         # Where boxes swerve by more than their noise, as under a moving camera, smooth them less.
         limit = _MOST_STIFFNESS * (seen.noise / np.maximum(seen.drift, 1e-6)) ** 2

@@ -1,19 +1,24 @@
 """A sequence's tracks as one row a label, with what hindsight found of each."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import polars as pl
 
+from labelwright.core.arrays import Ints
 from labelwright.core.boxes import CORNERS, corner_columns
 from labelwright.methods.lidar.geometry import solid_column
 from labelwright.methods.tracking.clips import Clip, Tracks
+from labelwright.methods.tracking.runs import bounds, ranges
 from labelwright.methods.tracking.scores import strengths
 from labelwright.workflows.sequences.detections import Detected
 
-# A track that is turned down as a whole, and a detection in no track, have at most these log-odds.
+# A detection in no track has at most these log-odds.
 _STRAY = -1.0
 # A box that its own frame doesn't show has this share of its track's log-odds.
 _UNOBSERVED = 0.5
 _LEAST_SHARE = 0.01
+_ROWS_AT_ONCE = 100_000
 
 
 def findings(
@@ -21,8 +26,8 @@ def findings(
 ) -> pl.DataFrame:
     """A row for each box of a track and each detection in none, in order of frame.
 
-    `claim` is the detection behind it, `odds` are log-odds, and `keep` is the best guess. Each other
-    Boolean but `observed` is a reason. Tracks count from `first_id`, the kept ones first.
+    `claim` is the detection behind it, `odds` are log-odds, and `keep` is the best guess. Each
+    other Boolean but `observed` is a reason. Tracks count from `first_id`, the kept ones first.
     """
     behind, verdicts = tracks.detections, tracks.verdicts
     in_track = np.full(len(clip.frames), -1)
@@ -94,3 +99,23 @@ def _of_tracks(tracks: Tracks, classes: list[str], rival: float, first_id: int) 
         keep=verdicts.keep,
         flicker=verdicts.flicker,
     )
+
+
+class ByFrame:
+    """Findings in order of `place`, so that a frame's are a slice."""
+
+    def __init__(self, found: pl.DataFrame) -> None:
+        self._found, self._places = found, found["place"].to_numpy()
+
+    def on(self, frames: pl.DataFrame) -> pl.DataFrame:
+        owners, rows = ranges(*self._spans(frames))
+        return self._found[rows].with_columns(frames["item"].gather(owners))
+
+    def in_parts(self, frames: pl.DataFrame) -> Iterator[pl.DataFrame]:
+        starts, ends = self._spans(frames)
+        for first, last in zip(*bounds(np.cumsum(ends - starts) // _ROWS_AT_ONCE), strict=True):
+            yield frames[first : last + 1]
+
+    def _spans(self, frames: pl.DataFrame) -> tuple[Ints, Ints]:
+        places = frames["place"].cast(pl.Int64).to_numpy()
+        return np.searchsorted(self._places, places), np.searchsorted(self._places, places + 1)

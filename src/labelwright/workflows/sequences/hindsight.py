@@ -1,7 +1,7 @@
 """The last step of a run over clips: track each one, and put the tracks in its labels' place."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import Any
@@ -16,9 +16,9 @@ from labelwright.core.policy import Policy
 from labelwright.core.progress import Progress
 from labelwright.core.tables import conformed, table
 from labelwright.methods.tracking import hindsight
-from labelwright.methods.tracking.runs import bounds, ranges
 from labelwright.store.runs import Draft, Run
 from labelwright.store.workspace import Workspace
+from labelwright.workflows.lidar import track_drive
 from labelwright.workflows.sequences import manifests
 from labelwright.workflows.sequences.deciding import (
     TRACKER,
@@ -28,10 +28,9 @@ from labelwright.workflows.sequences.deciding import (
     whole_view_claims,
 )
 from labelwright.workflows.sequences.detections import Detected, examined, supplied
-from labelwright.workflows.sequences.findings import findings
+from labelwright.workflows.sequences.findings import ByFrame, findings
 from labelwright.workflows.sequences.plan import Plan, Supply
 
-_ROWS_AT_ONCE = 100_000
 _EVEN = 0.5
 
 
@@ -69,7 +68,7 @@ class Hindsight:
         frames = pl.concat(looks).with_row_index("place")
         frames = frames.filter(pl.col("item").is_first_distinct())
         offsets = np.cumsum([0, *map(len, looks)])
-        rows = _Rows(
+        rows = ByFrame(
             pl.concat(
                 one.with_columns(pl.col("place") + int(offset))
                 for one, offset in zip(found, offsets, strict=False)
@@ -104,7 +103,7 @@ class Hindsight:
             claimed.append((manifests.source_name(supply.stored), detected))
         classes = [name for _, detected in claimed for name in detected.classes]
         frames = looks[0].with_columns(classes=pl.lit(classes)).with_row_index("place")
-        rows = _Rows(found[0] if len(found) == 1 else pl.concat(found).sort("place"))
+        rows = ByFrame(found[0] if len(found) == 1 else pl.concat(found).sort("place"))
         for some in rows.in_parts(frames.filter(pl.col("item").is_first_distinct())):
             own = [_evidence(source, detected, some["place"]) for source, detected in claimed]
             claims = pl.concat(claims for _, claims in own)
@@ -133,8 +132,6 @@ class Hindsight:
         clip, name = detected.clip(), detected.sequence
         self._progress("Tracking", len(self._tracked), self._total)
         if supply and clip.box3d is not None:
-            from labelwright.workflows.lidar import track_drive
-
             tracks = track_drive(self._workspace, supply.stored, name, clip, self._notes)
         else:
             tracks = hindsight.track(clip)
@@ -157,26 +154,6 @@ class Hindsight:
         rest = {"source": TRACKER, "classes": detected.classes, "status": ANSWERED, "views": []}
         columns = detected.frames.select("item", reason=reason).to_dict()
         return table(LOOKS, columns, {**rest, "exhaustive": False})
-
-
-class _Rows:
-    """Findings in order of `place`, so that a frame's are a slice."""
-
-    def __init__(self, found: pl.DataFrame) -> None:
-        self._found, self._places = found, found["place"].to_numpy()
-
-    def on(self, frames: pl.DataFrame) -> pl.DataFrame:
-        owners, rows = ranges(*self._spans(frames))
-        return self._found[rows].with_columns(frames["item"].gather(owners))
-
-    def in_parts(self, frames: pl.DataFrame) -> Iterator[pl.DataFrame]:
-        starts, ends = self._spans(frames)
-        for first, last in zip(*bounds(np.cumsum(ends - starts) // _ROWS_AT_ONCE), strict=True):
-            yield frames[first : last + 1]
-
-    def _spans(self, frames: pl.DataFrame) -> tuple[Any, Any]:
-        places = frames["place"].cast(pl.Int64).to_numpy()
-        return np.searchsorted(self._places, places), np.searchsorted(self._places, places + 1)
 
 
 def _evidence(
