@@ -194,8 +194,10 @@ class Panel:
 
     def _poll(self, outcome: Outcome, name: str) -> _Poll:
         (sources, voters), column = self._voters[name], self._classes.index(name)
-        rows, texts = [], []
-        boxes, scores, givers = [np.zeros((0, 4))], [np.zeros(0)], [np.zeros(0, np.intp)]
+        rows: list[tuple[str, Ints]] = []
+        boxes: list[Floats] = [np.zeros((0, 4))]
+        scores: list[Floats] = [np.zeros(0)]
+        texts, givers = [], [np.zeros(0, np.intp)]
         for number, source in enumerate(sources):
             if answer := outcome.answers.get(source):
                 own = np.flatnonzero(answer.found.classes == column)

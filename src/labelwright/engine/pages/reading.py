@@ -58,7 +58,7 @@ class PageWorker(Worker):
         return Words(found, views, texts=[w.text for w in page.words], note=note, page=page)
 
 
-def claims(boxes: Floats, scores: Floats, classes: Ints | int) -> Detections:
+def claims(boxes: Floats | Ints, scores: Floats, classes: Ints | int) -> Detections:
     """On the whole page. The class -1 is none, as for a word that was only read."""
     count = len(scores)
     return Detections(

@@ -166,8 +166,8 @@ def upright(boxes: Floats, angle: float) -> Floats:
 
 
 def _around(boxes: Floats) -> Box:
-    x1, y1, x2, y2 = (*np.fmin.reduce(boxes[:, :2]), *np.fmax.reduce(boxes[:, 2:]))
-    return float(x1), float(y1), float(x2), float(y2)
+    low, high = np.fmin.reduce(boxes), np.fmax.reduce(boxes)
+    return float(low[0]), float(low[1]), float(high[2]), float(high[3])
 
 
 def _skip_punctuation(text: str, at: int) -> int:

@@ -75,7 +75,8 @@ class Ocr:
     def read(self, picture: Image.Image, known: Floats) -> list[Piece]:
         """The lines of text, except those that the boxes of `known` words (N, 4) already cover."""
         pixels = np.ascontiguousarray(np.asarray(picture)[:, :, ::-1])
-        pieces, turned = [], 0
+        pieces: list[Piece] = []
+        turned = 0
         # The longest lines come first, and show which way up to try the rest.
         for corners in sorted(self._lines(pixels), key=lambda c: -np.ptp(c, axis=0).max()):
             around = np.hstack([corners.min(axis=0), corners.max(axis=0)])

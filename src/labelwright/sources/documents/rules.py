@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.evidence import SourceInfo
@@ -111,7 +112,7 @@ def _by_function(function: Rule) -> Finder:
             given = function(page)
             if given is None or isinstance(given, bool):
                 return None if given is None else [_WHOLE_PAGE] * given
-            spans = list(given) if isinstance(given, Iterable) else [given]
+            spans: list[Any] = list(given) if isinstance(given, Iterable) else [given]
         except Exception as error:  # Whatever the user's code raises.
             raise RuleFailed(describe_error(error, function.function)) from error
         for span in spans:
