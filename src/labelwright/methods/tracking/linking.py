@@ -14,6 +14,7 @@ from labelwright.methods.tracking.motion import Ends, Motion, ends_of
 from labelwright.methods.tracking.runs import PAIRS_AT_ONCE, bounds, ranges
 
 _TAILS_AT_ONCE = 100_000
+_JOINS_AT_ONCE = 2_000
 # Detectors' errors have heavy tails: these are the degrees of freedom of a Student's t.
 _TAILS = 4.0
 # In nats: the dearest join that is made, the dearest sure one, and its lead over any rival.
@@ -134,12 +135,27 @@ def _clear_winners(owners: Ints, costs: Floats) -> Bools:
 
 
 def _assigned(tails: Ints, heads: Ints, costs: Floats, count: int) -> Bools:
+    """The solver's time grows with the square of its graph, so unrelated joins go to it apart."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    graph = coo_array((np.ones(len(tails)), (tails, count + heads)), shape=(2 * count, 2 * count))
+    rivals = connected_components(graph, directed=False)[1][tails]
+    parts = (np.cumsum(np.bincount(rivals)) // _JOINS_AT_ONCE)[rivals]
+    order, chosen = np.argsort(parts, kind="stable"), np.zeros(len(tails), bool)
+    for first, last in zip(*bounds(parts[order]), strict=True):
+        own = order[first : last + 1]
+        froms, tos = (np.unique(side[own], return_inverse=True)[1] for side in (tails, heads))
+        chosen[own] = _cheapest(froms, tos, costs[own])
+    return chosen
+
+
+def _cheapest(tails: Ints, heads: Ints, costs: Floats) -> Bools:
     """The cheapest set of joins, where a tail that joins nothing pays `_DEAREST`."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
-    if not len(tails):
-        return np.zeros(0, bool)
+    count = max(tails.max(), heads.max()) + 1
     alone = np.arange(count)
     graph = coo_array(
         (
