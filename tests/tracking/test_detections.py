@@ -86,7 +86,7 @@ def test_the_newest_file_supplies_each_class(project, tmp_path):
 )
 def test_odd_clips(project, tmp_path, frames, stated, expected):
     file = write_detections(tmp_path / "odd", walker(frames, speed=0), **stated)
-    project.add(file, as_="machine", format="mot")
+    project.add(file, as_="machine")
     project.label()
     result = project.export(tmp_path / "out", format="mot")
     lines = (tmp_path / "out/odd/gt/gt.txt").read_text().splitlines()
@@ -140,3 +140,10 @@ def test_a_bad_line_is_named(tmp_path, line, message):
     (tmp_path / "det.txt").write_text(f"1,-1,1,1,9,9,1\n\n{line}\n")
     with pytest.raises(LabelwrightError, match=f"det.txt, line 3: .*{message}"):
         formats.read(tmp_path / "det.txt")
+
+
+def test_a_broken_first_line_is_not_taken_for_a_title(tmp_path):
+    file = write_detections(tmp_path, [])
+    file.write_text("#N/A,-1,1,1,9,9,1\n2,-1,1,1,9,9,1\n")
+    with pytest.raises(LabelwrightError, match=r"line 1: .*#N/A"):
+        formats.read(file)

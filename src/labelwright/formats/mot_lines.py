@@ -12,7 +12,8 @@ COLUMNS = ("frame", "id", "left", "top", "width", "height", "confidence", "class
 _FEWEST, _MOST = 6, 10
 _CHARACTERS_AT_ONCE = 4_000_000
 _NUMBERS = pl.List(pl.Float64)
-_STARTS_WITH_NUMBER = re.compile(r'^[ \t,;"]*[-+]?\d', re.MULTILINE)
+# It starts with a number, or has several in a row.
+_DATA_LINE = re.compile(r'^(?:[ \t,;"]*[-+]?\d|.*?(?:[,;\t] *"?-?[\d.]+"?){4})', re.MULTILINE)
 _MOST_TITLE_LINES = 5
 
 
@@ -22,8 +23,8 @@ def parse(file: Path) -> pl.DataFrame:
 
 
 def _lines(text: str) -> Iterator[pl.DataFrame]:
-    """Some at a time, from the first that starts with a number: a title or header may be above."""
-    first = _STARTS_WITH_NUMBER.search(text, 0, _CHARACTERS_AT_ONCE)
+    """Some at a time, from the first that holds data: a title or header may be above."""
+    first = _DATA_LINE.search(text, 0, _CHARACTERS_AT_ONCE)
     start = first.start() if first else 0
     if (line := text.count("\n", 0, start) + 1) > _MOST_TITLE_LINES:
         start, line = 0, 1

@@ -24,6 +24,7 @@ UNLABELLED = "unlabelledFrames"
 _TITLE = r"(?:[\s,;]*[^\d\s,;][^\n]*\n){0,3}[\s,;]*"
 _START = rf"\A{_TITLE}{CELL}(?:{NEXT_CELL}| +{CELL}){{5,9}}[,;\t ]*(?:\n|\Z)"
 _TEN_VALUES = rf"\A\d+, ?-?\d+(?:{NEXT_CELL}){{8}}\s*(?:\n|\Z)"
+_AT_MOST_TEN = r"\A[^,\n]*(?:,[^,\n]*){0,9}(?:\n|\Z)"
 _FOLDERS = ("gt", "det")
 _MOST_FRAMES = 20_000_000
 
@@ -31,7 +32,10 @@ _MOST_FRAMES = 20_000_000
 def recognise(survey: Survey) -> list[Path]:
     results = [] if survey.is_folder else survey.sample(".txt", _TEN_VALUES)
     found = survey.sample(".txt", _START)
-    return [file for file in found if _kind(file) or file.parent.name == "gt" or file in results]
+    found = [file for file in found if _kind(file) or file.parent.name == "gt" or file in results]
+    # By its place alone, so that an empty file is read and a broken first line is named.
+    short = survey.sample(".txt", _AT_MOST_TEN)
+    return found or [f for f in short if f.parent.name in _FOLDERS and f.stem == f.parent.name]
 
 
 def read(intake: Intake) -> None:
