@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from labelwright.core.batch import FULL
+from labelwright.core.batch import FULL, positions
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.progress import Progress
 from labelwright.store.queues import Queue
@@ -93,6 +93,8 @@ def _pool(workspace: Workspace, plan: Plan, options: PickOptions, progress: Prog
     has_rows = is_table_project(workspace)
     classes = workspace.ontology().names if has_rows else review_classes(workspace)
     free, seen = usable.filter(~taken).sort("item"), usable.filter(taken)["item"]
+    queued = workspace.queues.table()["item"].unique(maintain_order=True)
+    seen = seen.gather(np.argsort(positions(seen, queued), kind="stable"))
     return Pool(workspace, free, seen, classes, options, progress, [])
 
 

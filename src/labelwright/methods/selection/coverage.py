@@ -17,7 +17,7 @@ _SAMPLE, _PICKS_A_STAGE = 2000, 200
 # Among words and embeddings all rows are far apart, and a short reach would cover nothing.
 _REACH, _REACH_IN_TABLES = 0.7, 0.35
 _LEAST_WEIGHT = 1e-6
-_BUDGETS_IN_DOUBT, _FEWEST = 10, 10
+_FEWEST = 10
 
 
 def coverage(
@@ -58,16 +58,22 @@ def coverage(
 
 
 def doubtful_coverage(
-    features: Features, doubt: ArrayLike, budget: int, seen: ArrayLike | None = None, seed: Seed = 0
+    features: Features,
+    doubt: ArrayLike,
+    budget: int,
+    seen: ArrayLike | None = None,
+    seed: Seed = 0,
+    *,
+    breadth: float = 10,
 ) -> Ints:
-    """The default: `coverage` of the few budgets' worth of rows with most (N,) `doubt`.
+    """The default: `coverage` of about `breadth` budgets' worth of the rows with most (N,) `doubt`.
 
     Only the order of `doubt` matters, so the model behind it need not be calibrated.
     """
     count, generator = np.shape(features)[0], np.random.default_rng(seed)
     order = highest(doubt, count, seen, generator)
     weights = np.zeros(count)
-    weights[order] = np.exp(-np.arange(len(order)) / (_BUDGETS_IN_DOUBT * max(budget, _FEWEST)))
+    weights[order] = np.exp(-np.arange(len(order)) / (breadth * max(budget, _FEWEST)))
     return coverage(features, budget, seen, generator, doubt=weights)
 
 

@@ -19,6 +19,10 @@ from labelwright.workflows.sequences.triggers import by_hindsight, is_all_tracke
 COVERAGE, DOUBT = "coverage", "doubt"
 # Embedding the candidates for a larger batch would take many minutes.
 _MOST_PICTURES_TO_SPREAD = 500
+# When every row is picked, only the order is at stake, and the rest follow at random.
+_MOST_ROWS_TO_ORDER = 1000
+# Early and late. Once a table's classes are mapped out, what is left to learn is their borders.
+_LABELS_A_CLASS, _BREADTH, _SAY_OF_TREES = (15, 25), (10.0, 2.0), (0.5, 0.2)
 
 
 def auto(pool: Pool, budget: int, generator: np.random.Generator) -> pl.DataFrame:
@@ -31,9 +35,12 @@ def auto(pool: Pool, budget: int, generator: np.random.Generator) -> pl.DataFram
 
 
 def _rows(pool: Pool, budget: int, generator: np.random.Generator) -> pl.DataFrame:
+    from labelwright.methods.feature_scaling import looks_like_a_table
     from labelwright.methods.selection import coverage, doubtful_coverage, margin
 
     rows = RowUnits(pool, budget, generator)
+    if budget >= pool.items.height:
+        budget = min(budget, _MOST_ROWS_TO_ORDER)
     try:
         doubt = margin(rows.blended(lambda: _refit(rows)))
     except NothingToGoBy:
@@ -42,7 +49,8 @@ def _rows(pool: Pool, budget: int, generator: np.random.Generator) -> pl.DataFra
         features = rows.features
     except NothingToGoBy:
         return as_picks(rows.ranked(doubt, budget, generator), DOUBT)
-    chosen = doubtful_coverage(features, doubt, budget, rows.seen, generator)
+    breadth = _by_stage(rows, _BREADTH) if looks_like_a_table(features) else _BREADTH[0]
+    chosen = doubtful_coverage(features, doubt, budget, rows.seen, generator, breadth=breadth)
     return as_picks(rows.items[chosen], DOUBT)
 
 
@@ -50,9 +58,15 @@ def _refit(rows: RowUnits) -> Floats:
     """Trees see what a plane cannot in a table's columns. On words they only blur its doubt."""
     from labelwright.methods.feature_scaling import looks_like_a_table
 
-    if looks_like_a_table(rows.lessons()[0]):
-        return (rows.refitted("linear") + rows.refitted("extra-trees")) / 2
-    return rows.refitted("linear", balanced=True)
+    if not looks_like_a_table(rows.lessons()[0]):
+        return rows.refitted("linear", balanced=True)
+    trees = _by_stage(rows, _SAY_OF_TREES)
+    return (1 - trees) * rows.refitted("linear") + trees * rows.refitted("extra-trees")
+
+
+def _by_stage(rows: RowUnits, early_and_late: tuple[float, float]) -> float:
+    a_class = np.count_nonzero(rows.labels >= 0) / rows.n_classes
+    return float(np.interp(a_class, _LABELS_A_CLASS, early_and_late))
 
 
 def _pictures(pool: Pool, budget: int, generator: np.random.Generator) -> pl.DataFrame:

@@ -42,7 +42,7 @@ class Pool:
     items: pl.DataFrame
     """What may be picked. Columns: item, id (what the user calls it) and group."""
     seen: pl.Series
-    """The items that have or await a person's answer. None is gold."""
+    """The items that have or await a person's answer, the latest last. None is gold."""
     classes: list[str]
     options: PickOptions
     progress: Progress
