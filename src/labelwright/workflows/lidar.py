@@ -1,7 +1,7 @@
 """Give a drive's calibration, poses and sweeps to the 3D tracker, and to a KITTI export."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import polars as pl
@@ -15,6 +15,7 @@ from labelwright.formats.drives.writing import drive_stems
 from labelwright.formats.export import split_folder
 from labelwright.formats.kitti import frame_stems
 from labelwright.methods.lidar import hindsight, poses
+from labelwright.methods.lidar.trust import Experience
 from labelwright.methods.tracking.clips import Clip, Tracks
 from labelwright.store.datasets import StoredDataset
 from labelwright.store.workspace import Workspace
@@ -23,7 +24,12 @@ _FORMATS = ("kitti", "kitti-tracking")
 
 
 def track_drive(
-    workspace: Workspace, stored: StoredDataset, sequence: str, clip: Clip, notes: list[str]
+    workspace: Workspace,
+    stored: StoredDataset,
+    sequence: str,
+    clip: Clip,
+    others: Sequence[Experience],
+    notes: list[str],
 ) -> Tracks:
     """Only the calibration has to be there. `notes` gains what else was used."""
     sensors = _sensors(workspace, stored, sequence)
@@ -46,8 +52,9 @@ def track_drive(
         projection=read_calibration(sensors.calib, "P2")["P2"][:3],
         poses=_poses(sensors, int(clip.frames[-1])) if has_poses else None,
         sweeps=_in_camera_frame(sensors, sweeps),
+        others=others,
     )
-    if not hindsight.can_link(clip, drive):
+    if not hindsight.can_link(clip, with_poses=has_poses):
         notes.append(
             f"The frames of {sequence} are {clip.step / clip.rate:g} s apart, too far to link, so "
             "each 3D box was judged alone. Detect on every frame, or give ego poses with --oxts."

@@ -1,5 +1,6 @@
 """Turn one drive's 3D detections into tracks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from labelwright.core.arrays import Bools, Floats, Ints
 from labelwright.methods.lidar import association, camera, points, rigid
 from labelwright.methods.lidar.poses import moved
-from labelwright.methods.lidar.trust import steadiness, trust_by_score
+from labelwright.methods.lidar.trust import Experience, steadiness, trust_by_score
 from labelwright.methods.lidar.visibility import hidden_share
 from labelwright.methods.tracking.clips import Clip, Tracks, Verdicts
 from labelwright.methods.tracking.judging import chances, vote
@@ -39,11 +40,25 @@ class Drive:
     poses: Floats | None = None
     """By frame number. (F, 4, 4)."""
     sweeps: points.Sweeps = ()
+    others: Sequence[Experience] = ()
+    """Of the same detector on other drives. Where a class is absent, its best clutter would
+    otherwise pass for the detector at its best."""
 
 
-def can_link(clip: Clip, drive: Drive) -> bool:
+def can_link(clip: Clip, *, with_poses: bool) -> bool:
     """Between frames further apart, a parked car moves to where its neighbour was."""
-    return clip.step / clip.rate <= (_SPARSEST if drive.poses is None else _SPARSEST_WITH_POSES)
+    return clip.step / clip.rate <= (_SPARSEST_WITH_POSES if with_poses else _SPARSEST)
+
+
+def experience(clip: Clip) -> Experience:
+    """What a drive whose frames can be linked shows of its detector's scores."""
+    boxes = np.asarray(clip.box3d, np.float64)
+    own = association.strongest_of_each(clip.frames, boxes, clip.scores) == np.arange(len(boxes))
+    linked = np.full(len(boxes), -1)
+    linked[own] = association.associate(
+        clip.frames[own], boxes[own], clip.scores[own], clip.rate, clip.step
+    )
+    return _experience(clip, linked, boxes)
 
 
 def track(clip: Clip, drive: Drive) -> Tracks:
@@ -54,11 +69,11 @@ def track(clip: Clip, drive: Drive) -> Tracks:
     world = local if drive.poses is None else moved(local, drive.poses[clip.frames])
     winners = association.strongest_of_each(clip.frames, local, clip.scores)
     chosen, linked = winners == np.arange(len(local)), np.full(len(local), -1)
-    if can_link(clip, drive):
+    if can_link(clip, with_poses=drive.poses is not None):
         linked[chosen] = association.associate(
             clip.frames[chosen], world[chosen], clip.scores[chosen], clip.rate, clip.step
         )
-        trust = _trust(clip, linked, world)
+        trust = _trust(clip, linked, [_experience(clip, linked, world), *drive.others])
     else:
         linked[chosen] = np.arange(chosen.sum())
         trust = _guessed_trust(clip, linked[winners])
@@ -115,17 +130,22 @@ def _seen_by_camera(
     return outlines, ((share >= _IN_VIEW) | (across >= _WIDE_ENOUGH)) & ~hidden
 
 
-def _trust(clip: Clip, linked: Ints, boxes: Floats) -> Floats:
-    """From 0 to 1, learnt a class at a time."""
+def _experience(clip: Clip, linked: Ints, boxes: Floats) -> Experience:
     examined = clip.timeline[clip.examined]
     looks, chosen = np.searchsorted(examined, clip.frames), linked >= 0
     steady = np.full(len(linked), np.nan)
     steady[chosen] = steadiness(linked[chosen], looks[chosen], boxes[chosen])
     steady[(looks == 0) | (looks == len(examined) - 1)] = np.nan
+    return Experience(clip.classes, clip.scores, steady)
+
+
+def _trust(clip: Clip, linked: Ints, drives: Sequence[Experience]) -> Floats:
+    """From 0 to 1, learnt a class at a time."""
+    classes, scores, steady = map(np.concatenate, zip(*drives, strict=True))
     trust = _guessed_trust(clip, linked.clip(0))
     for kind in np.unique(clip.classes):
-        own = clip.classes == kind
-        if (learnt := trust_by_score(clip.scores[own], steady[own])) is not None:
+        own, alike = clip.classes == kind, classes == kind
+        if (learnt := trust_by_score(clip.scores[own], scores[alike], steady[alike])) is not None:
             trust[own] = learnt
     return trust
 

@@ -1,8 +1,10 @@
-"""Learn what a detector's scores are worth from the drive itself, with no human labels.
+"""Learn what a detector's scores are worth from its drives themselves, with no human labels.
 
 A good detection lies midway between its track's detections on the frames before and after. How
 often that holds rises with the score much as precision does, whatever the scores' scale.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +15,14 @@ _DETECTIONS_A_BIN = 20
 _LEAST_BEST = 0.3
 """A class whose best detections are less steady than this has no good ones to measure others by."""
 _FURTHEST_NEIGHBOUR = 2
+
+
+class Experience(NamedTuple):
+    """How steady each of some detections proved; NaN where that could not be told. (N,) each."""
+
+    classes: Ints
+    scores: Floats
+    steady: Floats
 
 
 def steadiness(tracks: Ints, looks: Ints, boxes: Floats) -> Floats:
@@ -32,10 +42,10 @@ def steadiness(tracks: Ints, looks: Ints, boxes: Floats) -> Floats:
     return steady
 
 
-def trust_by_score(scores: Floats, steady: Floats) -> Floats | None:
-    """The usual steadiness at each score, as a share of that at the highest. (N,) -> (N,).
+def trust_by_score(asked: Floats, scores: Floats, steady: Floats) -> Floats | None:
+    """The usual steadiness at each score `asked`, as a share of that at the highest of `scores`.
 
-    `steady` is NaN where it could not be told. None where too few could.
+    None where `steady` is known for too few.
     """
     from scipy.optimize import isotonic_regression
 
@@ -49,5 +59,7 @@ def trust_by_score(scores: Floats, steady: Floats) -> Floats | None:
     bins = np.unique(bins, return_inverse=True)[1]
     counts = np.bincount(bins)
     curve = isotonic_regression(np.bincount(bins, steady[told]) / counts, weights=counts).x
-    usual = np.interp(ranks, np.bincount(bins, ranks[told]) / counts, curve)
+    usual = np.interp(
+        np.searchsorted(ordered, asked), np.bincount(bins, ranks[told]) / counts, curve
+    )
     return np.asarray(usual / max(curve[-1], _LEAST_BEST))

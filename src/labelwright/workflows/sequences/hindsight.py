@@ -29,6 +29,7 @@ from labelwright.workflows.sequences.deciding import (
 )
 from labelwright.workflows.sequences.detections import Detected, examined, supplied
 from labelwright.workflows.sequences.findings import ByFrame, findings
+from labelwright.workflows.sequences.other_drives import OtherDrives
 from labelwright.workflows.sequences.plan import Plan, Supply
 
 _EVEN = 0.5
@@ -40,6 +41,7 @@ class Hindsight:
     ) -> None:
         self._workspace, self._plan, self._policy = workspace, plan, policy
         self._progress = progress
+        self._other_drives = OtherDrives(workspace, plan.supplies)
         self._notes: list[str] = []
         self._tracked: dict[str, dict[str, Any]] = {}
         self._total = plan.frames["sequence"].n_unique() + len({s.sequence for s in plan.supplies})
@@ -132,7 +134,8 @@ class Hindsight:
         clip, name = detected.clip(), detected.sequence
         self._progress("Tracking", len(self._tracked), self._total)
         if supply and clip.box3d is not None:
-            tracks = track_drive(self._workspace, supply.stored, name, clip, self._notes)
+            others = self._other_drives.beside(supply)
+            tracks = track_drive(self._workspace, supply.stored, name, clip, others, self._notes)
         else:
             tracks = hindsight.track(clip)
         earlier = self._tracked.get(name, {}).get("tracks", 0)
