@@ -13,7 +13,7 @@ from labelwright.core.arrays import Bools, Floats, Ints
 from labelwright.methods.tracking.motion import Ends, Motion, ends_of
 from labelwright.methods.tracking.runs import PAIRS_AT_ONCE, bounds, ranges
 
-_TAILS_AT_ONCE = 100_000
+_TAILS_AT_ONCE, _JOINS_AT_ONCE = 10_000, 2_000
 _JOINS_AT_ONCE = 2_000
 # Detectors' errors have heavy tails: these are the degrees of freedom of a Student's t.
 _TAILS = 4.0
@@ -49,7 +49,14 @@ def link(
         order = np.argsort(tracks, kind="stable")
         first, last = bounds(tracks[order])
         tails, heads, costs = _candidates(
-            frames[order], states[order], units[order], first, last, motion, gap, step
+            frames[order],
+            states.take(order, 0),
+            units.take(order, 0),
+            first,
+            last,
+            motion,
+            gap,
+            step,
         )
         before, after = order[last[tails]], order[first[heads]]
         dearness = costs + extra[before] + extra[after]
@@ -96,7 +103,7 @@ def _candidates(
         tails, heads, elapsed = tails[near], heads[near], elapsed[near]
         wanted, place = np.unique(heads, return_inverse=True)
         backward = ends_of(frames, states, last[wanted], first[wanted], motion).take(place)
-        unit = (units[last[part[tails]]] + units[first[heads]]) / 2
+        unit = (units.take(last[part[tails]], 0) + units.take(first[heads], 0)) / 2
         costs = _costs(forward.take(tails).after(elapsed[:, None], motion), backward, unit, motion)
         costs += _GAP * np.log(np.maximum(elapsed / step, 1))
         worth = costs < _DEAREST
@@ -135,35 +142,30 @@ def _clear_winners(owners: Ints, costs: Floats) -> Bools:
 
 
 def _assigned(tails: Ints, heads: Ints, costs: Floats, count: int) -> Bools:
-    """The solver's time grows with the square of its graph, so unrelated joins go to it apart."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    graph = coo_array((np.ones(len(tails)), (tails, count + heads)), shape=(2 * count, 2 * count))
-    rivals = connected_components(graph, directed=False)[1][tails]
-    parts = (np.cumsum(np.bincount(rivals)) // _JOINS_AT_ONCE)[rivals]
-    order, chosen = np.argsort(parts, kind="stable"), np.zeros(len(tails), bool)
-    for first, last in zip(*bounds(parts[order]), strict=True):
-        own = order[first : last + 1]
-        froms, tos = (np.unique(side[own], return_inverse=True)[1] for side in (tails, heads))
-        chosen[own] = _cheapest(froms, tos, costs[own])
-    return chosen
-
-
-def _cheapest(tails: Ints, heads: Ints, costs: Floats) -> Bools:
     """The cheapest set of joins, where a tail that joins nothing pays `_DEAREST`."""
     from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import min_weight_full_bipartite_matching
+    from scipy.sparse.csgraph import connected_components, min_weight_full_bipartite_matching
 
-    count = max(tails.max(), heads.max()) + 1
-    alone = np.arange(count)
-    graph = coo_array(
-        (
-            1 + np.append(costs, np.full(count, _DEAREST)),
-            (np.append(tails, alone), np.append(heads, count + alone)),
-        )
+    chosen, worth = np.zeros(len(tails), bool), np.flatnonzero(costs < _DEAREST)
+    rivals = coo_array(
+        (np.ones(len(worth)), (tails[worth], count + heads[worth])), (2 * count,) * 2
     )
-    return np.asarray(min_weight_full_bipartite_matching(graph.tocsr())[1][tails] == heads)
+    # The solver's time is quadratic, so it gets a few separate contests at a time.
+    contests = connected_components(rivals, directed=False)[1][tails[worth]]
+    batches = (np.cumsum(np.bincount(contests)) // _JOINS_AT_ONCE)[contests]
+    order = np.argsort(batches, kind="stable")
+    for first, last in zip(*bounds(batches[order]), strict=True):
+        joins = worth[order[first : last + 1]]
+        rows, columns = (np.unique(ends[joins], return_inverse=True)[1] for ends in (tails, heads))
+        alone = np.arange(rows.max() + 1)
+        graph = coo_array(
+            (
+                1 + np.append(costs[joins], np.full(len(alone), _DEAREST)),
+                (np.append(rows, alone), np.append(columns, columns.max() + 1 + alone)),
+            )
+        )
+        chosen[joins] = min_weight_full_bipartite_matching(graph.tocsr())[1][rows] == columns
+    return chosen
 
 
 def _chains(tails: Ints, heads: Ints, count: int) -> Ints:

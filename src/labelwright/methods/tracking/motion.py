@@ -37,7 +37,7 @@ class Ends:
     """`pp`, `pv` and `vv` are in squared units; the means are not scaled."""
 
     def take(self, rows: Ints) -> "Ends":
-        return Ends(*(values[rows] for values in vars(self).values()))
+        return Ends(*(values.take(rows, axis=0) for values in vars(self).values()))
 
     def after(self, frames: Floats, motion: Motion) -> "Ends":
         """Carried on at constant velocity. `frames` is (T, 1)."""
@@ -53,24 +53,31 @@ class Ends:
 
 def ends_of(frames: Ints, states: Floats, start: Ints, stop: Ints, motion: Motion) -> Ends:
     """Kalman-filter every tracklet at once, from its row `start` to its row `stop`, up or down."""
-    length = np.minimum(np.abs(stop - start), _REMEMBERED)
-    direction = np.sign(stop - start)
-    position = states[stop - direction * length]
+    # Longest first, so that the tracklets that a step concerns are a slice.
+    order = np.argsort(
+        -np.minimum(np.abs(stop - start), _REMEMBERED).astype(np.int8), kind="stable"
+    )
+    stop, direction = stop[order], np.sign(stop - start)[order]
+    length = np.minimum(np.abs(stop - start[order]), _REMEMBERED)
+    position = states.take(stop - direction * length, axis=0)
     zero = np.zeros_like(position)
     ends = Ends(position, zero, zero + motion.noise**2, zero.copy(), zero + motion.speed**2)
     for left in range(int(length.max(initial=0)), 0, -1):
-        live = np.flatnonzero(length >= left)
+        live = slice(np.count_nonzero(length >= left))
         rows = stop[live] - direction[live] * (left - 1)
         elapsed = np.abs(frames[rows] - frames[rows - direction[live]])
-        guess = ends.take(live).after(elapsed[:, None].astype(states.dtype), motion)
+        before = Ends(*(values[live] for values in vars(ends).values()))
+        guess = before.after(elapsed[:, None].astype(states.dtype), motion)
         spread = guess.pp + motion.noise**2
-        surprise = (states[rows] - guess.position) / spread
+        surprise = (states.take(rows, axis=0) - guess.position) / spread
         ends.position[live] = guess.position + guess.pp * surprise
         ends.velocity[live] = guess.velocity + guess.pv * surprise
         ends.pp[live] = guess.pp * (1 - guess.pp / spread)
         ends.pv[live] = guess.pv * (1 - guess.pp / spread)
         ends.vv[live] = guess.vv - guess.pv**2 / spread
-    return ends
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    return ends.take(places)
 
 
 def measure(

@@ -54,7 +54,9 @@ def smooth(
         for _ in range(1 if noise is None else 1 + _REWEIGHTINGS):
             bands = stiff * bending + _TENSION * stretching
             bands[0] += pull
-            path[:, axis] = solveh_banded(bands, pull * own, lower=True, overwrite_ab=True)
+            path[:, axis] = solveh_banded(
+                bands, pull * own, lower=True, overwrite_ab=True, check_finite=False
+            )
             if noise is not None:
                 pull = weights / (1 + ((own - path[:, axis]) / (_OUT * noise[:, axis])) ** 2)
     return path
