@@ -20,6 +20,7 @@ from labelwright.store.datasets import StoredDataset
 from labelwright.store.runs import ADDED, Draft
 from labelwright.workflows.sequences.deciding import TRACKER
 from labelwright.workflows.sequences.plan import Plan
+from labelwright.workflows.track_sets import UNOBSERVED
 
 Manifest = dict[str, Any]
 
@@ -67,6 +68,9 @@ def tracked(
         by_class[name][state] += count
         by_class[name]["kept"] += kept
     with_objects = labels.filter("keep").select("item").unique().collect(engine="streaming")["item"]
+    unseen = labels.select((pl.col("keep") & UNOBSERVED).sum()).collect(engine="streaming").item()
+    if unseen:
+        notes = [f"Kept boxes that are unobserved, so unknown to a detector: {unseen:,}.", *notes]
     outranked = {stored.record.name: stored.record.digest for stored in plan.outranked}
     used = {stored.record.name: stored.record.digest for stored in (*datasets, *plan.superseded)}
     return {
