@@ -15,7 +15,7 @@ from labelwright.core.errors import LabelwrightError, one_line
 from labelwright.review import pixels
 from labelwright.review.desk import Desk
 from labelwright.review.guard import Guard
-from labelwright.review.messages import Click, Next, Submission, Undo
+from labelwright.review.messages import Click, Next, Preview, Submission, Undo
 
 STATIC = Path(__file__).with_name("static")
 Window = Annotated[list[FiniteFloat] | None, Query(min_length=4, max_length=4)]
@@ -44,6 +44,10 @@ def make_app(desk: Desk, token: str) -> FastAPI:
     @app.post("/api/next")
     def next_card(wish: Next) -> Response:
         return Response(to_json({"card": desk.next_card(wish)}), media_type="application/json")
+
+    @app.post("/api/tracks")
+    def tracks(wish: Preview) -> Response:
+        return Response(to_json(desk.preview(wish)), media_type="application/json")
 
     @app.post("/api/answers")
     def answer(submission: Submission) -> dict[str, bool]:

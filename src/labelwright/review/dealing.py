@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from labelwright.review.reels import Reels
 from labelwright.review.seats import Seat, Seats
 from labelwright.review.tickets import Seals
 from labelwright.store.answers import Opinion
@@ -23,6 +24,7 @@ class Dealing:
     seat: Seat
     blind: bool
     has_rows: bool
+    reels: Reels
 
     def hides_machine(self, task: Task) -> bool:
         return self.blind or task.gold
@@ -55,6 +57,9 @@ class Dealing:
             or answer.reviewer == self.seat.reviewer
         ]
         labelled = self.proposals.labelled.get(task.item, Opinion())
+        if task.overlap == 1:
+            by_track = self.reels.opinion_on(self.workspace, task.item)
+            labelled = amended(self.proposals.in_current_names(by_track), labelled)
         if not visible:
             return labelled
         return amended(labelled, self.proposals.in_current_names(settle(visible).opinion))

@@ -6,21 +6,31 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
+from labelwright.core.errors import LabelwrightError
 from labelwright.core.files import as_text
 from labelwright.core.progress import silent
 from labelwright.review.dealing import Card, Dealing
 from labelwright.review.grid_cards import next_grid
-from labelwright.review.messages import Next, Submission, Ticket, Undo
+from labelwright.review.messages import Next, Preview, Submission, Ticket, Undo
 from labelwright.review.picture_cards import next_picture, picture_dispute
+from labelwright.review.reels import Reels
 from labelwright.review.replies import answers_in, held_as
 from labelwright.review.row_cards import Rows, row_dispute
 from labelwright.review.seats import Seats
 from labelwright.review.tickets import Seals
+from labelwright.review.track_cards import (
+    next_open_tracks,
+    next_queued_tracks,
+    stretch,
+    tracked_clip,
+)
 from labelwright.store.workspace import Workspace, open_workspace
 from labelwright.workflows.answers import disputed_items
 from labelwright.workflows.pick import PickOptions, pick, review_classes
 from labelwright.workflows.proposals import Proposals
 from labelwright.workflows.rows.access import is_table_project
+from labelwright.workflows.track_review.recording import takes_tracks
+from labelwright.workflows.track_review.reel import tracked_sequences
 
 
 class Desk:
@@ -29,6 +39,8 @@ class Desk:
     def __init__(self, root: Path, *, blind: bool = False) -> None:
         self._root, self._blind = root, blind
         self._lock, self._seats = threading.Lock(), Seats()
+        # An answer on tracks is made from those before it, so they are stored one at a time.
+        self._recording = threading.Lock()
         with self.opened() as workspace:
             self._seals = Seals(workspace.data / "review.key")
             self._has_rows = is_table_project(workspace)
@@ -39,11 +51,16 @@ class Desk:
         return open_workspace(self._root, "read")
 
     def describe(self) -> dict[str, Any]:
-        for_pictures = ["pictures"] if self._blind else ["pictures", "grid"]
+        views = ["pictures"] if self._blind else ["pictures", "grid"]
+        with self.opened() as workspace:
+            tracked = [] if self._blind else tracked_sequences(workspace.runs.latest())
+            first = _first_view(workspace, tracked)
+        views = ["rows"] if self._has_rows else [*(["tracks", "clips"] if tracked else []), *views]
         return {
             "id": self._seals.sign("project"),
             "name": as_text(self._root.name),
-            "views": [*(["rows"] if self._has_rows else for_pictures), "disputes"],
+            "views": [*views, "disputes"],
+            "first": "rows" if self._has_rows else first,
             "budget": PickOptions.budget,
         }
 
@@ -61,10 +78,21 @@ class Desk:
                 return self._next_dispute(deal)
             if self._rows:
                 return self._rows.next_row(deal)
+            if wish.view in ("tracks", "clips") and not self._blind:
+                return next_queued_tracks(deal) if wish.view == "tracks" else next_open_tracks(deal)
             return next_grid(deal) if wish.view == "grid" else next_picture(deal)
 
-    def record(self, submission: Submission) -> None:
+    def preview(self, wish: Preview) -> dict[str, Any]:
+        self._seals.is_known_wrong(wish.ticket)  # It refuses a ticket that was never dealt.
+        if self._blind:
+            raise LabelwrightError("Tracks are the machine's suggestions, which --blind hides.")
         with self.opened() as workspace:
+            return stretch(workspace, self._reels, wish.ticket, wish.edits, wish.place)
+
+    def record(self, submission: Submission) -> None:
+        with self._recording, self.opened() as workspace:
+            if workspace.answers.has(submission.request):
+                return
             with self._dealing(workspace, submission.reviewer) as dealing:
                 answers = answers_in(dealing, submission)
             workspace.answers.append(submission.request, answers)
@@ -91,13 +119,14 @@ class Desk:
             seat = self._seats.of(reviewer, fresh=fresh)
             yield Dealing(
                 *(workspace, self._proposals, self._seals, self._seats, seat),
-                *(self._blind, self._has_rows),
+                *(self._blind, self._has_rows, self._reels),
             )
 
     def _read(self, workspace: Workspace) -> None:
         state = _state_of(workspace)
         self._proposals = Proposals(workspace, review_classes(workspace))
         self._rows = Rows(workspace) if self._has_rows else None
+        self._reels = Reels()
         self._read_at = state
 
     def _next_dispute(self, dealing: Dealing) -> Card | None:
@@ -109,6 +138,22 @@ class Desk:
                 show = row_dispute if self._has_rows else picture_dispute
                 return show(dealing, self._seals.sealed(ticket), answers)
         return None
+
+
+def _first_view(workspace: Workspace, tracked: list[str]) -> str:
+    """An audit comes before tracks, which show the machine's boxes on the frames beside it."""
+    if not tracked:
+        return "pictures"
+    tasks = workspace.queues.waiting()
+    if not tasks:
+        return "clips"
+    if any(task.gold for task in tasks):
+        return "pictures"
+    return (
+        "tracks"
+        if takes_tracks(tasks[0]) and tracked_clip(workspace, tasks[0], tracked)
+        else "pictures"
+    )
 
 
 def _state_of(workspace: Workspace) -> object:

@@ -4,10 +4,11 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
-View = Literal["grid", "pictures", "rows", "disputes"]
+from labelwright.workflows.track_review.edits import Box, Edit
+
+View = Literal["tracks", "clips", "grid", "pictures", "rows", "disputes"]
 Reviewer = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=80)]
 RequestId = Annotated[str, StringConstraints(min_length=8, max_length=80)]
-Box = tuple[float, float, float, float]
 
 
 class Message(BaseModel):
@@ -17,12 +18,14 @@ class Message(BaseModel):
 class Ticket(Message):
     """Names what was asked. The page hands it back with the reply."""
 
-    kind: Literal["item", "box", "ruling"]
+    kind: Literal["item", "box", "ruling", "track"]
     queue: int
     item: str
     name: str | None = None
-    """The class that was suggested for a crop or a row."""
+    """The class that was suggested for a crop or a row; for tracks, their clip."""
     box: Box | None = None
+    run: int | None = None
+    """The run whose tracks were shown."""
     seal: str = ""
 
 
@@ -43,6 +46,7 @@ class Reply(Message):
     boxes: tuple[DrawnBox, ...] = ()
     rejected: tuple[DrawnBox, ...] = ()
     complete: tuple[str, ...] = ()
+    edits: tuple[Edit, ...] = ()
     verified: int = Field(default=0, ge=0, le=100_000)
 
 
@@ -64,6 +68,13 @@ class Next(Message):
     view: View
     fresh: bool = False
     """The page holds no cards, so those that it was dealt before may be dealt again."""
+
+
+class Preview(Message):
+    ticket: Ticket
+    edits: tuple[Edit, ...] = ()
+    place: int = Field(ge=0)
+    """Which of the clip's frames is in view, counted from 0."""
 
 
 class Click(Message):

@@ -16,12 +16,13 @@ from labelwright.core.items import content_id
 from labelwright.core.settings import NO_MODEL
 from labelwright.engine.devices import choose_device, usable_cores
 from labelwright.engine.lineup import PRESETS
-from labelwright.review.messages import Box, Click
+from labelwright.review.messages import Click
 from labelwright.sources.checkpoint import locate
 from labelwright.sources.protocol import Runtime
 from labelwright.sources.sam2_clicks import Sam2Clicker
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.rows.access import is_table_project, row_picture
+from labelwright.workflows.track_review.edits import Box
 
 _CROP_SIDE = 320
 _LARGEST_SIDE = 8192

@@ -6,6 +6,7 @@ from labelwright.core.errors import LabelwrightError
 from labelwright.review.dealing import Dealing
 from labelwright.review.known_wrong import kept_planted_box, truth_of
 from labelwright.review.messages import DrawnBox, Reply, Submission, Ticket
+from labelwright.review.track_cards import track_reply
 from labelwright.store.answers import PAGE, Answer, Kind, Mark, Opinion
 
 
@@ -14,6 +15,9 @@ def answers_in(dealing: Dealing, submission: Submission) -> list[Answer]:
     for reply in submission.replies:
         ticket = reply.ticket
         known_wrong = dealing.seals.is_known_wrong(ticket)
+        if ticket.kind == "track" and not reply.skip:
+            answers += track_reply(dealing, reply, submission.reviewer, seconds)
+            continue
         opinion = Opinion() if reply.skip else _opinion(dealing, reply)
         kind: Kind = "skip" if reply.skip else ticket.kind
         if known_wrong:

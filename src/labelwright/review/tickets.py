@@ -35,4 +35,5 @@ class Seals:
 
 
 def _text(ticket: Ticket, known_wrong: bool) -> str:
-    return f"{known_wrong}{ticket.model_dump_json(exclude={'seal'})}"
+    unsigned = {"seal"} if ticket.run else {"seal", "run"}
+    return f"{known_wrong}{ticket.model_dump_json(exclude=unsigned)}"

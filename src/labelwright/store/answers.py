@@ -9,10 +9,13 @@ from typing import Literal
 import polars as pl
 from pydantic import BaseModel
 
-Kind = Literal["item", "box", "ruling", "skip", "check"]
-"""A whole picture or row; one box; an adjudication; a pass; a reply to a known-wrong item."""
+Kind = Literal["item", "box", "ruling", "skip", "check", "track"]
+"""A whole picture or row; one box; an adjudication; a pass; a reply to a known-wrong item; and
+tracks, which finish a frame's task and say nothing of the frame as a whole."""
 OPINIONS: tuple[Kind, ...] = ("item", "box", "ruling")
 PAGE, SIMULATED = "page", "simulated"
+NO_QUEUE = 0
+"""The queue of an answer that nobody had asked for."""
 
 
 class Mark(BaseModel, frozen=True):
@@ -28,11 +31,23 @@ class Mark(BaseModel, frozen=True):
     text: str | None = None
 
 
+class TrackAnswer(BaseModel, frozen=True):
+    """One track as a person left it. It holds every box, so no later run can change it."""
+
+    id: str
+    sequence: str
+    path: str
+    """Its boxes, as `track_review.paths.packed` writes them."""
+    replaces: tuple[str, ...] = ()
+    """Every earlier answer that it was made from, however long ago."""
+
+
 class Opinion(BaseModel, frozen=True):
     boxes: tuple[Mark, ...] = ()
     rejected: tuple[Mark, ...] = ()
     complete: tuple[str, ...] = ()
     """The classes of which there is nothing else in the picture."""
+    tracks: tuple[TrackAnswer, ...] = ()
     label: str | None = None
     """A row's class."""
     caught: bool | None = None
@@ -67,7 +82,7 @@ class Answers:
             self._db.executemany(
                 """INSERT INTO answers
                 (request, part, reviewer, origin, kind, queue, item, seconds, body)
-                VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)""",
+                VALUES (?, ?, ?, ?, ?, nullif(?, 0), ?, ?, ?)""",
                 (
                     (
                         *(request, part, a.reviewer, a.origin, a.kind, a.queue, a.item, a.seconds),
@@ -130,8 +145,8 @@ class Answers:
 
     def _read(self, where: str, values: Sequence[str]) -> list[Answer]:
         rows = self._db.execute(
-            f"""SELECT reviewer, origin, kind, queue, item, seconds, body FROM standing
-            WHERE {where} ORDER BY id""",
+            f"""SELECT reviewer, origin, kind, coalesce(queue, 0), item, seconds, body
+            FROM standing WHERE {where} ORDER BY id""",
             values,
         ).fetchall()
         return [

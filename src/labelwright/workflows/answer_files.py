@@ -1,6 +1,7 @@
 """Read a label file as opinions on the project's items."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -16,13 +17,19 @@ from labelwright.store.answers import Mark, Opinion
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.batches import dataset_batch, in_pixels, translator
 from labelwright.workflows.name_index import NameIndex
+from labelwright.workflows.narrowing import as_people
+from labelwright.workflows.track_sets import UNOBSERVED
 
 
 def picture_opinions(
     workspace: Workspace, path: Path, classes: Sequence[str]
 ) -> dict[str, Opinion]:
     """By item. Other classes are ignored, and a class that the file doesn't cover is unknown."""
-    dataset = formats.read(path).dataset
+    read = formats.read(path)
+    dataset = read.dataset
+    if people := as_people(read.format, dataset.classes, classes):
+        boxes = dataset.boxes.with_columns(pl.col("class").replace(people))
+        dataset = replace(dataset, classes=tuple(people.values()), boxes=boxes)
     translate = translator(workspace.ontology(), classes)
     if not any(map(translate, dataset.classes)):
         raise LabelwrightError(
@@ -35,7 +42,14 @@ def picture_opinions(
         [index.find(n, w, h) or (content_id(as_path(p)) if p else n) for n, p, w, h in rows],
         dtype=pl.String,
     )
-    return read_opinions(workspace, dataset, members, classes)
+    frames = _frames(workspace, dataset.images)
+    return read_opinions(workspace, dataset, frames.fill_null(members), classes)
+
+
+def _frames(workspace: Workspace, images: pl.DataFrame) -> pl.Series:
+    """Each picture's item, where it is a frame of a clip of the same name; else null."""
+    frames = workspace.sequences.table()
+    return images.join(frames, on=["sequence", "frame"], how="left", maintain_order="left")["item"]
 
 
 def read_opinions(
@@ -48,10 +62,10 @@ def read_opinions(
 
 
 def batch_opinions(batch: Batch) -> dict[str, Opinion]:
-    """Of the pictures that it examined for some class."""
+    """Of the pictures that it examined for some class. What a frame doesn't show is ignored."""
     marks: list[list[Mark]] = [[] for _ in batch.items]
     columns = batch.boxes.filter("keep").select(
-        "image", "class", "ignore", "mask", "text", *CORNERS
+        "image", "class", pl.col("ignore") | UNOBSERVED, "mask", "text", *CORNERS
     )
     for image, name, ignore, mask, text, *box in columns.iter_rows():
         marks[image].append(Mark(name=name, box=tuple(box), ignore=ignore, mask=mask, text=text))

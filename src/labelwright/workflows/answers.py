@@ -148,7 +148,7 @@ def answer_records(workspace: Workspace, item: str) -> list[dict[str, Any]]:
         {"reviewer": answer.reviewer, "origin": answer.origin, "kind": answer.kind}
         | by_queue[answer.queue]
         | answer.opinion.model_dump(
-            exclude={"boxes": no_masks, "rejected": no_masks, "caught": True}
+            exclude={"boxes": no_masks, "rejected": no_masks, "caught": True, "tracks": True}
         )
         for answer in workspace.answers.standing(item=item)
     ]

@@ -10,6 +10,7 @@ from labelwright.store.loops import Loops
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.answers import disputed_items
 from labelwright.workflows.results import Estimate
+from labelwright.workflows.track_review.verbs import TrackCounts, track_counts
 
 _HOUR = 3600
 
@@ -32,6 +33,7 @@ class ReviewStatus:
     gold: int
     disputed: int
     reviewers: list[ReviewerRecord]
+    tracks: TrackCounts
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ class Cost:
 
 
 def review_status(workspace: Workspace) -> ReviewStatus:
-    answers = workspace.answers.standing((*OPINIONS, "check", "skip"))
+    answers = workspace.answers.standing((*OPINIONS, "check", "skip", "track"))
     names = dict.fromkeys(answer.reviewer for answer in answers)
     return ReviewStatus(
         waiting=len(workspace.queues.waiting()),
@@ -64,6 +66,7 @@ def review_status(workspace: Workspace) -> ReviewStatus:
         gold=len(workspace.answers.items(only_gold=True)),
         disputed=len(disputed_items(workspace)),
         reviewers=[_record(name, [a for a in answers if a.reviewer == name]) for name in names],
+        tracks=track_counts(workspace),
     )
 
 
@@ -82,7 +85,8 @@ def review_step(workspace: Workspace, review: ReviewStatus) -> str | None:
 def cost(workspace: Workspace, machine_seconds: float, accepted: int, labels: int) -> Cost:
     """`labels` counts the machine's in the default export; `accepted` includes people's."""
     rates = workspace.file.settings.rates
-    timed = [a for a in workspace.answers.standing((*OPINIONS, "check", "skip")) if a.seconds]
+    answers = workspace.answers.standing((*OPINIONS, "check", "skip", "track"))
+    timed = [answer for answer in answers if answer.seconds]
     verified, drawn = sum(a.opinion.verified for a in timed), sum(map(_drawn, timed))
     per_verified, per_drawn = _paces(timed)
     human_seconds = _seconds(timed) + rates.setup_hours * _HOUR
@@ -121,7 +125,7 @@ def _record(name: str, answers: Sequence[Answer]) -> ReviewerRecord:
     return ReviewerRecord(
         name=name,
         simulated=all(answer.origin == SIMULATED for answer in answers),
-        items=len({answer.item for answer in answers if answer.kind in OPINIONS}),
+        items=len({answer.item for answer in answers if answer.kind in (*OPINIONS, "track")}),
         seconds=round(_seconds(answers), 1),
         known_wrong=len(checks),
         caught=sum(checks),

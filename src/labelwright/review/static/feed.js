@@ -12,13 +12,14 @@ export class Feed {
   constructor(reviewer, view, outbox, picturesOf, draft) {
     Object.assign(this, { reviewer, view, outbox, picturesOf, draft });
     // Fewer pages of crops, as those fetched early can't learn from the page in hand.
-    this.ahead = view === "grid" ? 1 : 3;
+    // No tracks, as one answer may finish the frames that would come next.
+    this.ahead = { grid: 1, tracks: 0, clips: 0 }[view] ?? 3;
   }
 
   async take() {
     // A fresh seat is dealt again whatever is still unsaved, and an empty queue may refill once
     // the answers are in. Otherwise there is no need to wait for them.
-    if (!this.#ready.length && !this.#fresh) await this.#fill(1, false);
+    if (!this.#ready.length && !this.#fresh && this.ahead) await this.#fill(1, false);
     if (!this.#ready.length) await this.#fill(1, true);
     const card = this.#ready.shift()?.card;
     // Not at once, so that fetching ahead doesn't compete with drawing this card.

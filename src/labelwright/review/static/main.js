@@ -5,7 +5,14 @@ import { button, byId, counted, html, toast } from "./dom.js";
 import { Outbox } from "./outbox.js";
 import { Session } from "./session.js";
 
-const VIEW_NAMES = { pictures: "Pictures", grid: "Crops", rows: "Rows", disputes: "Disputes" };
+const VIEW_NAMES = {
+  tracks: "Tracks",
+  clips: "All tracks",
+  pictures: "Pictures",
+  grid: "Crops",
+  rows: "Rows",
+  disputes: "Disputes",
+};
 const PROGRESS_MS = 10_000;
 let [waiting, trouble, session, counting] = [0, null, null, null];
 
@@ -70,41 +77,59 @@ async function pickMore() {
   const { queued, message } = await call("pick", {}).catch((error) => error);
   toast(message ?? (queued ? null : "Every item is answered, queued or gold."));
   recount(0);
-  session.open(project.views[0]);
+  session.open((await insist("project")).first);
 }
 
 async function whenEmpty(view) {
   const { done, total, disputes } = await showProgress();
   const go = (text, to) => [text, () => session.open(to)];
-  const [title, text, [label, run]] =
-    view === "grid"
-      ? [
-          "No crops are waiting",
-          "Crops can't show what the model missed. Whole pictures do.",
-          go("Go to pictures", "pictures"),
-        ]
-      : view === "disputes"
+  const toPictures = go("Go to pictures", "pictures");
+  const ofView = {
+    grid: [
+      "No crops are waiting",
+      "Crops can't show what the model missed. Whole pictures do.",
+      toPictures,
+    ],
+    disputes: [
+      "No disputes are waiting",
+      "Items come here when reviewers disagree.",
+      go("Back to the queue", project.views[0]),
+    ],
+    tracks:
+      done < total
         ? [
-            "No disputes are waiting",
-            "Items come here when reviewers disagree.",
-            go("Back to the queue", project.views[0]),
+            "No tracks are waiting",
+            "The rest of the queue is skipped, left to others, or asks for whole pictures.",
+            toPictures,
           ]
-        : disputes
-          ? [
-              "Your queue is done",
-              `Reviewers disagree on ${counted(disputes, "item")}.`,
-              go("Go to disputes", "disputes"),
-            ]
-          : [
-              total ? "Your queue is done" : "Nothing is queued",
-              (done < total
-                ? `${counted(total - done, "answer is", "answers are")} skipped or left to others. `
-                : "") +
-                (done
-                  ? "Run “labelwright label” to learn from the answers, or go on."
-                  : "Queue the items that most need a person."),
-              [`Queue ${project.budget} more`, pickMore],
-            ];
+        : [
+            total ? "Your queue is done" : "Nothing is queued",
+            "Exports have the answers at once. Other tracks may still be open.",
+            go("Go through all tracks", "clips"),
+          ],
+    clips: [
+      "No tracks are left",
+      "Each is answered, skipped or with someone else. Whole pictures show what they missed.",
+      toPictures,
+    ],
+  };
+  const ofQueue = disputes
+    ? [
+        "Your queue is done",
+        `Reviewers disagree on ${counted(disputes, "item")}.`,
+        go("Go to disputes", "disputes"),
+      ]
+    : [
+        total ? "Your queue is done" : "Nothing is queued",
+        (done < total
+          ? `${counted(total - done, "answer is", "answers are")} skipped or left to others. `
+          : "") +
+          (done
+            ? "Run “labelwright label” to learn from the answers, or go on."
+            : "Queue the items that most need a person."),
+        [`Queue ${project.budget} more`, pickMore],
+      ];
+  const [title, text, [label, run]] = ofView[view] ?? ofQueue;
   // Not on Enter, which a reviewer may still be pressing as the last card goes.
   return {
     element: notice(title, text, button(label, "G", run, "primary")),
@@ -136,11 +161,14 @@ const frame = {
 };
 
 function start(reviewer) {
+  const [reloaded, byTrack] = [sessionStorage.getItem("reviewer"), project.views.includes("tracks")];
   sessionStorage.setItem("reviewer", reviewer);
   localStorage.setItem("reviewer", reviewer);
   Object.assign(byId("reviewer"), { textContent: reviewer, hidden: false });
   session = new Session(project.id, reviewer, outbox, frame);
-  session.open(project.views.includes(session.lastView()) ? session.lastView() : project.views[0]);
+  // A reload resumes. A new sitting over clips starts with whatever the queue now asks for.
+  const resumes = project.views.includes(session.lastView()) && (reloaded || !byTrack);
+  session.open(resumes ? session.lastView() : project.first);
 }
 
 function askName() {

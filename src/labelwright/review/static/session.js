@@ -7,8 +7,9 @@ import * as grid from "./grid.js";
 import { bindKeys } from "./keys.js";
 import * as picture from "./picture.js";
 import * as row from "./row.js";
+import * as track from "./track.js";
 
-const TYPES = { grid, picture, row };
+const TYPES = { grid, picture, row, track };
 const MOST_UNDOS = 20;
 
 export class Session {
@@ -59,7 +60,10 @@ export class Session {
 
   /** The last edit of the card in hand; with none left, the last answer. */
   undo() {
-    if (this.#mounted?.undo?.()) return;
+    if (!this.#mounted?.undo?.()) this.undoAnswer();
+  }
+
+  undoAnswer() {
     const last = this.#history().at(-1);
     if (!last) return toast("There is nothing to undo.");
     if (last.request) this.outbox.post("undo", { reviewer: this.reviewer, undoes: last.request });

@@ -30,11 +30,12 @@ export class Stage {
   #origin = [0, 0];
   #preview = null;
   #zoomed = false;
+  #picture = null;
 
-  /** `editor` has the boxes, and is told of each gesture. */
+  /** `editor` has the boxes, and is told of each gesture. With no `url`, see `showPicture`. */
   constructor(card, url, editor) {
     Object.assign(this, { card, editor });
-    this.image = html("img", { src: url, alt: "", draggable: "false" });
+    this.image = url ? html("img", { src: url, alt: "", draggable: "false" }) : html("canvas");
     this.layer = svg("svg");
     this.element = html(
       "div",
@@ -68,6 +69,32 @@ export class Stage {
   /** The part of the picture that is in view. */
   get window() {
     return [...this.#inPicture([0, 0]), ...this.#inPicture(this.#size)];
+  }
+
+  /** A clip's frame, or null for a blank. A canvas doesn't blink between frames. */
+  showPicture(image) {
+    if (image !== this.#picture) {
+      Object.assign(this.image, { width: image?.width ?? 1, height: image?.height ?? 1 });
+      if (image) this.image.getContext("2d").drawImage(image, 0, 0);
+    }
+    this.#picture = image;
+    this.draw();
+  }
+
+  /** `selectedBox` gives the box to zoom to, if there is one. */
+  keys(selectedBox) {
+    return [
+      {
+        keys: ["+", "=", "-"],
+        shown: "Wheel + −",
+        hint: "zoom",
+        repeats: true,
+        run: (key) => this.zoom(key === "-" ? 0.8 : 1.25),
+      },
+      { keys: ["z"], hint: "zoom to box", run: () => selectedBox() && this.zoomTo(selectedBox()) },
+      { keys: ["f"], hint: "fit", run: () => this.fit() },
+      { keys: ["h"], hint: "hide boxes", run: () => this.layer.classList.toggle("hidden") },
+    ];
   }
 
   fit() {
@@ -141,9 +168,12 @@ export class Stage {
       // On a small box, every handle would hide the object.
       ([grip]) => Math.min(frame.width, frame.height) > 36 || grip === "nw" || grip === "se",
     );
-    const text = `${entry.name ?? "ignored"}${entry.ignore ? " (crowd)" : ""}${entry.verdict === null ? "?" : ""}`;
+    const text =
+      entry.caption ??
+      `${entry.name ?? "ignored"}${entry.ignore ? " (crowd)" : ""}${entry.verdict === null ? "?" : ""}`;
     // A name wider than its box would run into its neighbours'.
     const named = entry.verdict !== false && frame.width > LETTER_WIDTH * text.length;
+    const shown = selected || named ? text : entry.brief;
     return svg(
       "g",
       {
@@ -152,7 +182,7 @@ export class Stage {
       },
       svg("rect", { ...frame, class: "shadow" }),
       svg("rect", { ...frame, class: "frame" }),
-      (selected || named) && svg("text", { x: x + 2, y: y - 7 }, text),
+      shown && svg("text", { x: x + 2, y: y - 7 }, shown),
       selected &&
         grips.map(([grip, [across, down]]) =>
           svg("circle", {

@@ -1,0 +1,189 @@
+"""What a person can do to a clip's tracks. Each edit names its track by one of its boxes."""
+
+import secrets
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Annotated, Literal
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel, Field
+
+from labelwright.core.boxes import CORNERS, corners, iou, paired_iou
+from labelwright.core.errors import LabelwrightError
+from labelwright.core.ontology import Ontology
+from labelwright.core.tables import conformed, table
+from labelwright.methods.merging import SAME_OBJECT_IOU
+from labelwright.store.answers import TrackAnswer
+from labelwright.workflows.track_review.paths import following_keys, packed
+from labelwright.workflows.track_review.reel import REEL, Reel, next_track
+
+Box = tuple[float, float, float, float]
+# Two tracks that overlap less than this on the frames that they share are two objects.
+_ONE_OBJECT_IOU = 0.2
+
+
+class Spot(BaseModel, frozen=True, allow_inf_nan=False):
+    frame: int = Field(ge=0, lt=2**31)
+    box: Box
+    track: int | None = None
+    """Only tells apart tracks whose boxes are the same here."""
+
+
+class Judge(BaseModel, frozen=True):
+    do: Literal["judge"] = "judge"
+    track: Spot
+    right: bool
+    name: str | None = None
+
+
+class Split(BaseModel, frozen=True):
+    do: Literal["split"] = "split"
+    track: Spot
+    frame: int
+    """The first frame of the second part."""
+
+
+class Join(BaseModel, frozen=True):
+    do: Literal["join"] = "join"
+    track: Spot
+    other: Spot
+
+
+class Place(BaseModel, frozen=True):
+    """A key frame. Beyond the track's ends it extends the track, and with no track starts one."""
+
+    do: Literal["place"] = "place"
+    track: Spot | None = None
+    at: Spot
+    name: str | None = None
+    observed: bool | None = None
+    """None leaves a box as observed or unobserved as it was."""
+
+
+Edit = Annotated[Judge | Split | Join | Place, Field(discriminator="do")]
+
+
+def edited(reel: Reel, edits: Iterable[Edit], ontology: Ontology) -> Reel:
+    for edit in edits:
+        own = _path(reel, edit.track) if edit.track else reel.boxes.clear()
+        gone = own["track"]
+        if isinstance(edit, Judge):
+            name = pl.lit(ontology.get(edit.name).name) if edit.name else _class_of(own)
+            own = own.with_columns(name.alias("class"), right=edit.right)
+        elif isinstance(edit, Split):
+            own = _split(own, edit.frame, next_track(reel.boxes))
+        elif isinstance(edit, Join):
+            other = _path(reel, edit.other)
+            own, gone = _joined(reel, own, other), pl.concat([gone, other["track"]])
+        else:
+            own = _placed(reel, own, edit, ontology)
+        rest = reel.boxes.filter(~pl.col("track").is_in(gone.unique().implode()).fill_null(False))
+        reel = replace(
+            reel, boxes=pl.concat([rest, conformed(own.with_columns(edited=True), REEL)])
+        )
+    return reel
+
+
+def track_answers(reel: Reel) -> tuple[TrackAnswer, ...]:
+    """The tracks that were edited, to be stored."""
+    answers = []
+    for path in reel.boxes.filter("edited").sort("track", "frame").partition_by("track"):
+        sources = [reel.answers[number].track for number in path["answer"].drop_nulls().unique()]
+        replaces = sorted({one for source in sources for one in (source.id, *source.replaces)})
+        answers.append(
+            TrackAnswer(
+                id=secrets.token_hex(8),
+                sequence=reel.sequence,
+                path=packed(path),
+                replaces=tuple(replaces),
+            )
+        )
+    return tuple(answers)
+
+
+def _path(reel: Reel, spot: Spot) -> pl.DataFrame:
+    here = reel.boxes.filter(pl.col("track").is_not_null(), frame=spot.frame)
+    overlap = iou(np.array([spot.box], np.float32), corners(here))[0]
+    named = here["track"].eq_missing(spot.track).to_numpy()
+    if not (overlap >= SAME_OBJECT_IOU).any():
+        raise LabelwrightError(
+            f"No track of {reel.sequence} has the box {spot.box} on frame {spot.frame} any more. "
+            "Someone may have changed it; undo this edit, and look again."
+        )
+    return reel.boxes.filter(track=here["track"][int((overlap + 0.02 * named).argmax())]).sort(
+        "frame"
+    )
+
+
+def _class_of(path: pl.DataFrame) -> pl.Expr:
+    """A person's name for any part of a track is its name."""
+    return pl.lit(path.sort(pl.col("right").is_null(), "frame")["class"][0])
+
+
+def _split(path: pl.DataFrame, frame: int, spare: int) -> pl.DataFrame:
+    first, last = path["frame"][0], path["frame"][-1]
+    if not first < frame <= last:
+        raise LabelwrightError(
+            f"Track {path['track'][0]} runs from frame {first} to {last}, so no second part can "
+            f"start on frame {frame}. Choose a frame inside it, after its first."
+        )
+    later = pl.when(pl.col("frame") >= frame).then(pl.lit(spare, pl.Int32))
+    return path.with_columns(track=later.otherwise("track"))
+
+
+def _joined(reel: Reel, path: pl.DataFrame, other: pl.DataFrame) -> pl.DataFrame:
+    """Confirmed, under the first one's name. Where both have a box, one is a rejected double."""
+    ours, theirs = path["track"][0], other["track"][0]
+    if ours == theirs:
+        raise LabelwrightError(f"Track {ours} cannot be joined to itself. Choose another.")
+    shared = [
+        a.join(b, on="frame", how="semi").sort("frame") for a, b in ((path, other), (other, path))
+    ]
+    seen = (shared[0]["observed"] & shared[1]["observed"]).to_numpy()
+    if seen.any() and paired_iou(*map(corners, shared))[seen].mean() < _ONE_OBJECT_IOU:
+        frames = shared[0]["frame"]
+        raise LabelwrightError(
+            f"Tracks {ours} and {theirs} are in different places on frames {frames[0]} to "
+            f"{frames[-1]}, so they are two objects. Split off the part that strays, and then join."
+        )
+    both = pl.concat([path, other]).sort("frame", ~pl.col("observed"), maintain_order=True)
+    is_first = pl.col("frame").is_first_distinct()
+    doubles = both.filter(~is_first).with_columns(track=pl.lit(theirs, pl.Int32), right=False)
+    return pl.concat([_filled(reel, both.filter(is_first), ours, _class_of(path)), doubles])
+
+
+def _placed(reel: Reel, path: pl.DataFrame, edit: Place, ontology: Ontology) -> pl.DataFrame:
+    frame, (x1, y1, x2, y2) = edit.at.frame, edit.at.box
+    if frame not in reel.frames["frame"]:
+        raise LabelwrightError(f"The project has no frame {frame} of {reel.sequence}.")
+    width, height = reel.size or (np.inf, np.inf)
+    if min(x2, width) <= max(x1, 0) or min(y2, height) <= max(y1, 0):
+        raise LabelwrightError(
+            f"The box {edit.at.box} covers nothing of frame {frame}. Give x1, y1, x2, y2 in pixels."
+        )
+    is_new = path.is_empty()
+    name = pl.lit(ontology.get(edit.name or "").name) if edit.name or is_new else _class_of(path)
+    row = path.filter(frame=frame)
+    if row.is_empty():
+        row = table(REEL, {"frame": [frame]}, {"observed": True})
+    row = row.with_columns(
+        **{corner: pl.lit(at, pl.Float32) for corner, at in zip(CORNERS, edit.at.box, strict=True)},
+        observed=pl.col("observed") if edit.observed is None else pl.lit(edit.observed),
+        key=True,
+    )
+    track = next_track(reel.boxes) if is_new else path["track"][0]
+    return _filled(reel, pl.concat([path.filter(pl.col("frame") != frame), row]), track, name)
+
+
+def _filled(reel: Reel, path: pl.DataFrame, track: int, name: pl.Expr) -> pl.DataFrame:
+    """A confirmed track with no gap. Nobody saw the boxes that fill one, so they are unobserved."""
+    span = reel.frames.filter(pl.col("frame").is_between(path["frame"].min(), path["frame"].max()))
+    whole = span.select("frame").join(path, on="frame", how="left", maintain_order="left")
+    whole = whole.with_columns(
+        pl.col("observed", "key").fill_null(False),
+        name.alias("class"),
+        track=pl.lit(track, pl.Int32),
+        right=True,
+    )
+    return conformed(following_keys(whole, reel.rate), REEL)

@@ -1,0 +1,46 @@
+"""Store edits as answers, and finish the queued frames on which they leave no track open."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from labelwright.store.answers import NO_QUEUE, Answer, Opinion
+from labelwright.store.queues import Task
+from labelwright.store.workspace import Workspace
+from labelwright.workflows.track_review.edits import track_answers
+from labelwright.workflows.track_review.reel import IS_OPEN, Reel
+
+
+def takes_tracks(task: Task) -> bool:
+    """Gold is answered blind, and overlap asks for answers that nobody else's has shaped."""
+    return not task.gold and task.overlap == 1
+
+
+def as_answers(
+    workspace: Workspace,
+    reel: Reel,
+    reviewer: str,
+    origin: str,
+    asked: tuple[int, str] | None = None,
+    seconds: float | None = None,
+) -> list[Answer]:
+    """`reel` has been edited. `asked` is the queue and item that the person was shown."""
+    tracks, changed = track_answers(reel), reel.boxes.filter("edited")
+    judged = changed.filter(~IS_OPEN)["track"].n_unique()
+    queue, item = asked or (NO_QUEUE, reel.frames["item"][0])
+    opinion = Opinion(tracks=tracks, verified=judged)
+    finished = [task for task in _finished(workspace, reel) if (task.queue, task.item) != asked]
+    return [
+        Answer(reviewer, origin, "track", queue, item, seconds, opinion),
+        *(Answer(reviewer, origin, "track", t.queue, t.item, None, Opinion()) for t in finished),
+    ]
+
+
+def _finished(workspace: Workspace, reel: Reel) -> Sequence[Task]:
+    states = reel.boxes.group_by("frame").agg(
+        done=pl.col("edited").any() & ~(IS_OPEN & pl.col("keep")).any()
+    )
+    items = set(reel.frames.join(states.filter("done"), on="frame")["item"])
+    return [
+        task for task in workspace.queues.waiting() if task.item in items and takes_tracks(task)
+    ]
