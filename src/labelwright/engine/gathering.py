@@ -3,7 +3,6 @@
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
 from pathlib import Path
 
 import polars as pl
@@ -14,6 +13,7 @@ from labelwright.core.items import Item, fingerprint
 from labelwright.engine.examination import Examination, in_parts
 from labelwright.engine.worker import Outcome
 from labelwright.methods.operating_point import ScoreLevels
+from labelwright.store.code_stamp import code_stamp
 from labelwright.store.finished import TABLES, FinishedPart, FinishedParts
 from labelwright.store.runs import Draft, Table
 
@@ -26,7 +26,7 @@ class Gathering:
     ) -> None:
         """`job` is all that evidence and candidates depend on besides the picture, as JSON."""
         self._draft, self._examination = draft, examination
-        self._finished = FinishedParts(examination.cache, fingerprint(job, _code_stamp()))
+        self._finished = FinishedParts(examination.cache, fingerprint(job, code_stamp()))
         self.levels = ScoreLevels(classes)
         self.counts: Counter[str] = Counter()
         self.first_fault: str | None = None
@@ -75,7 +75,10 @@ class Gathering:
     def _reuse(self, part: FinishedPart, items: list[str], *, whole: bool) -> None:
         own = pl.lit(True) if whole else pl.col("item").is_in(items)
         for table in TABLES:
-            self._draft.append(table, part.files[table] if whole else part.read(table).filter(own))
+            if whole:
+                self._draft.append_file(table, part.files[table], part.digest(table))
+            else:
+                self._draft.append(table, part.read(table).filter(own))
         scores = pl.scan_parquet(part.files["labels"], glob=False).filter(own)
         self.levels.add(scores.select("class", "unverified_score").collect())
         for item in items:
@@ -87,11 +90,3 @@ class Gathering:
         self.counts["answered"] += answered
         # Exclusive or, so that the order in which pictures finish doesn't matter.
         self.item_digest ^= int.from_bytes(hashlib.sha256(item.encode()).digest())
-
-
-@cache
-def _code_stamp() -> list[tuple[str, int]]:
-    """Candidates depend on this code, which an install from git changes under one version."""
-    root = Path(__file__).parents[1]
-    files = (f for name in ("engine", "methods", "sources") for f in (root / name).rglob("*"))
-    return sorted((f.name, f.stat().st_mtime_ns) for f in files if f.suffix in (".py", ".json"))

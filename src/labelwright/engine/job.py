@@ -15,12 +15,12 @@ from labelwright.core import pictures
 from labelwright.core.errors import LabelwrightError, PictureError
 from labelwright.core.evidence import Evidence, SourceInfo
 from labelwright.core.items import Item
-from labelwright.core.labels import STATES
 from labelwright.core.ontology import ObjectClass, Ontology
 from labelwright.core.policy import Policy
 from labelwright.core.progress import Progress
 from labelwright.engine.certifying import certificate, certified_scores
 from labelwright.engine.collect import as_evidence, learner_looks
+from labelwright.engine.counting import count_labels
 from labelwright.engine.crop_naming import CropNaming, reference_boxes
 from labelwright.engine.examination import Examination
 from labelwright.engine.gathering import Gathering
@@ -34,6 +34,7 @@ from labelwright.methods.nearest_crops import renamed
 from labelwright.methods.resolve import calibration_of, candidates
 from labelwright.sources.checkpoint import locate
 from labelwright.sources.dinov2 import CropEmbedder
+from labelwright.store.code_stamp import code_stamp
 from labelwright.store.runs import Draft, Purpose, Run
 from labelwright.store.workspace import Workspace
 
@@ -206,14 +207,9 @@ class Job:
         self, draft: Draft, thresholds: dict[str, float], certified: dict[str, float]
     ) -> dict[str, Any]:
         """Turn the draft's candidates into labels, and count them."""
-        by_class = {name: dict.fromkeys((*STATES, "kept"), 0) for name in self.classes}
-        with_objects = 0
-        for number, part in enumerate(draft.parts("labels")):
-            labels = decide(part, thresholds, self._policy, self._required, certified)
-            draft.rewrite("labels", number, labels)
-            with_objects += labels.filter("keep")["item"].n_unique()
-            groups = labels.group_by("class", "state").agg(pl.len(), pl.col("keep").sum())
-            for name, state, count, kept in groups.rows():
-                by_class[name][state] += count
-                by_class[name]["kept"] += kept
-        return {"by_class": by_class, "pictures_with_objects": with_objects}
+        policy, required = self._policy, self._required
+        how = (thresholds, policy.model_dump(), required, certified, code_stamp())
+        draft.derive(
+            "labels", how, lambda part: decide(part, thresholds, policy, required, certified)
+        )
+        return count_labels(draft, self.classes)

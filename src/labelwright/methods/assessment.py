@@ -93,7 +93,7 @@ def assess(seen: Seen, ontology: Ontology, policy: Policy) -> Assessed:
         prior[leads] = score = seen.calibration.apply(score, names, features)
     order = np.argsort(-score, kind="stable")
     rows = leads[order]
-    part, several = _counts(boxes, pairs)
+    part, several = count_doubts(boxes, pairs)
 
     label = np.empty(len(kept), np.int32)
     label[rows] = np.arange(len(rows))
@@ -145,7 +145,7 @@ def _refined(
     return tight, outlined, agrees, nudge.clip(-_QUALITY_REACH, _QUALITY_REACH)
 
 
-def _counts(boxes: Detections, pairs: Overlaps) -> tuple[Bools, Bools]:
+def count_doubts(boxes: Detections, pairs: Overlaps) -> tuple[Bools, Bools]:
     """Which boxes look like part of one object, and which like several."""
     kin = pairs.where(boxes.classes[pairs.box] == boxes.classes[pairs.other])
     around = kin.where(kin.inside > NESTED).highest(boxes.scores, len(boxes))

@@ -90,7 +90,14 @@ def decide(
         .then(pl.lit(ACCEPTED))
         .otherwise(pl.lit(UNRESOLVED)),
         keep=~is_unknown & (score >= threshold),
-        reasons=pl.concat_list(
-            pl.when(reason).then(pl.lit(reason)) for reason in REASONS
-        ).list.drop_nulls(),
+        reasons=_reasons(table),
     ).pipe(conformed, LABELS)
+
+
+def _reasons(flags: pl.DataFrame) -> pl.Series:
+    """Each row's list. Few lists differ, so each is built once."""
+    bits = (pl.col(reason).cast(pl.Int64) * 2**bit for bit, reason in enumerate(REASONS))
+    codes = flags.select(pl.sum_horizontal(bits)).to_series()
+    kinds = codes.unique().sort()
+    lists = [[name for bit, name in enumerate(REASONS) if kind >> bit & 1] for kind in kinds]
+    return pl.Series(lists, dtype=LABELS["reasons"]).gather(kinds.search_sorted(codes))

@@ -28,6 +28,9 @@ class FinishedPart:
     files: Mapping[Table, Path]
     """`labels` holds candidates, which no threshold has touched."""
 
+    def digest(self, table: Table) -> str:
+        return self.files[table].name.split(".")[2]
+
     def read(self, table: Table) -> pl.DataFrame:
         return pl.read_parquet(self.files[table], glob=False)
 

@@ -1,0 +1,30 @@
+"""Questions about all of a project's items, answered without an object an item."""
+
+import sqlite3
+
+import polars as pl
+
+
+def pictures(connection: sqlite3.Connection) -> pl.Series:
+    """The item of each file that is still there, so a picture repeats for each copy of it."""
+    return _ids(connection, "SELECT group_concat(item) FROM files NOT INDEXED WHERE NOT missing")
+
+
+def gone(connection: sqlite3.Connection, why: int) -> pl.Series:
+    return _ids(connection, f"SELECT group_concat(item) FROM files WHERE missing = {why:d}")
+
+
+def sizeless(connection: sqlite3.Connection) -> pl.Series:
+    return _ids(connection, "SELECT group_concat(id) FROM items WHERE width IS NULL")
+
+
+def rematched(connection: sqlite3.Connection, dataset: int) -> int:
+    """How many of a dataset's entries have gone to another item, as their pictures were found."""
+    query = "SELECT rematched FROM datasets WHERE id = ?"
+    return int(connection.execute(query, (dataset,)).fetchone()[0])
+
+
+def _ids(connection: sqlite3.Connection, query: str) -> pl.Series:
+    """One string is ten times as quick to fetch as a row each. Ids hold no comma."""
+    joined = pl.Series("item", connection.execute(query).fetchone(), pl.String)
+    return joined.str.split(",").explode().drop_nulls()

@@ -1,0 +1,1 @@
+"""Scored detections on still pictures that another program made, resolved into a run."""

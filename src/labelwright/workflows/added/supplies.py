@@ -1,0 +1,130 @@
+"""Which dataset of added detections supplies each picture and class."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from labelwright.core.arrays import Bools, Ints
+from labelwright.core.batch import positions
+from labelwright.core.ontology import Ontology
+from labelwright.store import census
+from labelwright.store.datasets import StoredDataset
+from labelwright.store.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Supply:
+    stored: StoredDataset
+    columns: dict[str, int]
+    """From its spelling of a class to that class's position in `Supplies.classes`."""
+    rows: Ints
+    """The position of each of its pictures in `Supplies.items`; -1 for a repeat."""
+
+
+@dataclass(frozen=True)
+class Supplies:
+    """For each picture and class, the newest dataset that examined it stands."""
+
+    each: list[Supply]
+    items: pl.Series
+    """In order, so that a search for one reads a single part of the run."""
+    classes: list[str]
+    supplier: Ints
+    """A position in `each`, or -1. (items, classes)."""
+    notes: list[str] = field(default_factory=list)
+
+    def __bool__(self) -> bool:
+        return bool(self.each)
+
+    def in_full(self, targets: Sequence[str]) -> pl.Series:
+        """The pictures that leave the models nothing to look for."""
+        if not set(targets).issubset(self.classes):
+            return self.items.clear()
+        columns = [self.classes.index(name) for name in targets]
+        return self.items.filter((self.supplier[:, columns] >= 0).all(axis=1))
+
+
+def raw_detections(workspace: Workspace) -> list[StoredDataset]:
+    """Newest first. Those on frames of clips are the tracker's, and pages have their own rules."""
+    if workspace.file.settings.regions:
+        return []
+    raw = [stored for stored in workspace.datasets.all("machine") if stored.record.raw]
+    if workspace.sequences.all():
+        raw = [stored for stored in raw if not workspace.sequences.of_dataset(stored.id)]
+    return raw[::-1]
+
+
+def find_supplies(workspace: Workspace, ontology: Ontology) -> Supplies:
+    usable, notes = [], []
+    for stored in raw_detections(workspace):
+        names = {own: c.name for own in stored.record.covers if (c := ontology.find(own))}
+        members = workspace.datasets.members(stored)
+        if obstacle := _obstacle(workspace, stored, members, ontology, list(names.values())):
+            notes.append(f"{stored.record.name} is exported whatever its scores, as {obstacle}.")
+        elif names:
+            usable.append((stored, names, members))
+    covered = {name for _, names, _ in usable for name in names.values()}
+    classes = [name for name in ontology.names if name in covered]
+    items = pl.concat([pl.Series("item", [], pl.String), *(m for *_, m in usable)]).unique().sort()
+    supplier, each = np.full((len(items), len(classes)), -1, np.int16), []
+    for number, (stored, names, members) in enumerate(usable):
+        columns = {own: classes.index(name) for own, name in names.items()}
+        examined = _examined(workspace, stored, columns, len(classes))
+        rows = _without_repeats(workspace, stored, positions(members, items), examined)
+        own = rows[rows >= 0]
+        supplier[own] = np.where(examined[rows >= 0] & (supplier[own] < 0), number, supplier[own])
+        each.append(Supply(stored, columns, rows))
+    if outdated := [one.stored for n, one in enumerate(each) if not (supplier == n).any()]:
+        notes += [f"Newer detections stand in place of {one.record.name}." for one in outdated]
+    return Supplies(each, items, classes, supplier, notes)
+
+
+def _obstacle(
+    workspace: Workspace,
+    stored: StoredDataset,
+    members: pl.Series,
+    ontology: Ontology,
+    classes: Sequence[str],
+) -> str | None:
+    if parents := [name for name in classes if ontology.is_parent(name)]:
+        return f"its class {parents[0]!r} is a parent, which leaves those under it unknown"
+    fractions = workspace.datasets.scan(stored, "images").select("normalised").collect()
+    in_fractions = members.filter(fractions["normalised"])
+    if (
+        len(in_fractions)
+        and in_fractions.is_in(census.sizeless(workspace.connection).implode()).any()
+    ):
+        return "its boxes are fractions of pictures that were not found"
+    return None
+
+
+def _examined(
+    workspace: Workspace, stored: StoredDataset, columns: dict[str, int], count: int
+) -> Bools:
+    """(its pictures, classes). A class with two spellings needs both to have been examined."""
+    unknown = workspace.datasets.scan(stored, "images").select("unknown").collect()
+    examined = np.zeros((unknown.height, count), bool)
+    examined[:, list(columns.values())] = True
+    gaps = (
+        unknown.with_row_index().explode("unknown").filter(pl.col("unknown").is_in(list(columns)))
+    )
+    column = gaps["unknown"].replace_strict(columns, return_dtype=pl.Int32).cast(pl.Int32)
+    examined[gaps["index"].to_numpy(), column.to_numpy()] = False
+    return examined
+
+
+def _without_repeats(
+    workspace: Workspace, stored: StoredDataset, rows: Ints, examined: Bools
+) -> Ints:
+    """The same picture listed twice is one item, and its fullest entry stands."""
+    if stored.record.pictures == len(rows) == pl.Series(rows).n_unique():
+        return rows
+    images = workspace.datasets.scan(stored, "boxes").select("image").collect()["image"]
+    counts = np.bincount(images.to_numpy(), minlength=len(rows))
+    fullest = np.lexsort((-counts, -examined.sum(axis=1)))
+    single = np.full(len(rows), -1)
+    first = fullest[np.unique(rows[fullest], return_index=True)[1]]
+    single[first] = rows[first]
+    return single
