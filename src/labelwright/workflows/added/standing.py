@@ -18,7 +18,7 @@ def is_raw(dataset: BoxDataset) -> bool:
     undecided = score.is_not_null() & pl.col("state").is_null() & ~pl.col("ignore")
     # Some annotation tools give every drawn box a score of 1.
     is_scored = dataset.boxes.select(undecided.all() & (score != 1).any()).item()
-    return bool(is_scored) and not dataset.images["partial"].list.len().any()
+    return bool(is_scored) and not dataset.images["partial"].list.len().sum()
 
 
 def resolved_in(run: Run | None, stored: Sequence[StoredDataset]) -> list[StoredDataset]:
