@@ -60,7 +60,7 @@ def main() -> None:
     if options.one:
         call = prepared(*options.one, options.rows, options.picks)
         started, busy = time.perf_counter(), time.process_time()
-        picks = call().tolist()
+        picks = list(map(int, call()))
         seconds, cpu = time.perf_counter() - started, time.process_time() - busy
         print(json.dumps({"seconds": seconds, "cpu": cpu, "picks": picks}))
         return

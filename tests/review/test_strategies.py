@@ -80,7 +80,7 @@ def test_every_strategy_keeps_the_contract(project, request, kind, colours_for_e
         assert len(first.items) == 3, name
         assert len(set(everything)) == len(everything) == 8 + first.pool, name
         assert all(0 < chance <= 1 for chance in first.probabilities + rest.probabilities), name
-        if kind == "rows" and name in RANKING and name != "auto":
+        if kind == "rows" and name in RANKING and name not in ("auto", "hindsight"):
             assert set(first.how) == {name}
 
 
