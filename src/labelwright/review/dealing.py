@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-from labelwright.review.reels import Reels
 from labelwright.review.seats import Seat, Seats
 from labelwright.review.tickets import Seals
 from labelwright.store.answers import Opinion
@@ -11,6 +10,7 @@ from labelwright.store.queues import Task
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.proposals import Proposals
 from labelwright.workflows.settling import amended, settle
+from labelwright.workflows.track_review.shelf import Reels
 
 Card = dict[str, Any]
 

@@ -13,7 +13,6 @@ from labelwright.review.dealing import Card, Dealing
 from labelwright.review.grid_cards import next_grid
 from labelwright.review.messages import Next, Preview, Submission, Ticket, Undo
 from labelwright.review.picture_cards import next_picture, picture_dispute
-from labelwright.review.reels import Reels
 from labelwright.review.replies import answers_in, held_as
 from labelwright.review.row_cards import Rows, row_dispute
 from labelwright.review.seats import Seats
@@ -31,6 +30,7 @@ from labelwright.workflows.proposals import Proposals
 from labelwright.workflows.rows.access import is_table_project
 from labelwright.workflows.track_review.recording import takes_tracks
 from labelwright.workflows.track_review.reel import tracked_sequences
+from labelwright.workflows.track_review.shelf import Reels
 
 
 class Desk:

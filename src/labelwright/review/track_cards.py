@@ -10,7 +10,6 @@ from labelwright.core.boxes import CORNERS
 from labelwright.core.errors import LabelwrightError
 from labelwright.review.dealing import Card, Dealing
 from labelwright.review.messages import Reply, Ticket
-from labelwright.review.reels import Reels
 from labelwright.store.answers import NO_QUEUE, PAGE, Answer
 from labelwright.store.queues import Task
 from labelwright.store.workspace import Workspace
@@ -18,6 +17,7 @@ from labelwright.workflows.track_review.edits import Edit, edited
 from labelwright.workflows.track_review.paths import HAS_AREA
 from labelwright.workflows.track_review.recording import as_answers, takes_tracks
 from labelwright.workflows.track_review.reel import IS_OPEN, Reel, track_table, tracked_sequences
+from labelwright.workflows.track_review.shelf import Reels
 
 # The page holds this many frames either side of the one in view, and asks again beyond them.
 _FRAMES_AROUND = 600
@@ -85,7 +85,8 @@ def stretch(
         .with_columns(pl.col("edited").list.any())
     )
     numbers = reel.frames["frame"]
-    tracks = track_table(reel.boxes).join(paths, on="track", maintain_order="left")
+    near = reel.boxes.filter(pl.col("track").is_in(paths["track"].implode()))
+    tracks = track_table(near).join(paths, on="track", maintain_order="left")
     tracks = tracks.with_columns(
         start=numbers.search_sorted(tracks["first"]), end=numbers.search_sorted(tracks["last"])
     )

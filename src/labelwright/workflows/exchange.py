@@ -28,6 +28,7 @@ from labelwright.workflows.proposals import Proposals
 from labelwright.workflows.rows.access import is_table_project
 from labelwright.workflows.settling import amended, settle
 from labelwright.workflows.simulate import AnswersResult, recorded
+from labelwright.workflows.track_review.shelf import Reels
 
 CVAT, LABEL_STUDIO = "cvat", "label-studio"
 # A sent picture's name starts with its item's id, which outlasts the tools' renaming on upload.
@@ -60,17 +61,18 @@ def send(
     pictures = [item for item in map(workspace.items.get, tasks) if item.path]
     if not pictures:
         raise LabelwrightError("No picture is waiting. Queue some with `labelwright pick`.")
-    proposals = Proposals(workspace, review_classes(workspace))
+    proposals, reels = Proposals(workspace, review_classes(workspace)), Reels()
     shown = [item.id for item in pictures if not (blind or tasks[item.id].gold)]
     proposals.load(shown)
     sent: dict[str, list[Mark]] = {item.id: [] for item in pictures}
     for item in shown:
         # Reviewers who share an item must not see each other's answers.
         answers = workspace.answers.standing(item=item) if tasks[item].overlap == 1 else []
+        by_track = reels.opinion_on(workspace, item) if tasks[item].overlap == 1 else Opinion()
         known = amended(
-            proposals.labelled.get(item, Opinion()),
-            proposals.in_current_names(settle(answers).opinion),
+            proposals.in_current_names(by_track), proposals.labelled.get(item, Opinion())
         )
+        known = amended(known, proposals.in_current_names(settle(answers).opinion))
         guesses = [c.mark for c in proposals.open_candidates(item, known) if c.keep]
         sent[item] = [mark.model_copy(update={"mask": None}) for mark in (*known.boxes, *guesses)]
     images = {

@@ -42,7 +42,7 @@ def simulate(workspace: Workspace, path: Path, reviewer: str | None) -> AnswersR
     if tasks and not found:
         raise LabelwrightError(
             f"{path} has labels for none of the {len(tasks)} queued items. They are matched by "
-            "file name or id."
+            "file name or id, and frames by their clip's name and their number."
         )
     answers = [
         Answer(reviewer, SIMULATED, "item", task.queue, task.item, None, opinions[task.item])

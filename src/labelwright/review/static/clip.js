@@ -7,13 +7,18 @@ const MOST_PARTNERS = 8;
 export class Clip {
   tracks = [];
   #stretch = null;
+  #loading = Promise.resolve();
 
   constructor(card) {
     this.card = card;
   }
 
   async load(place, edits = this.card.edits) {
-    this.#stretch = await insist("tracks", { ticket: this.card.ticket, edits, place });
+    // One at a time, so that a slow reply can't replace a newer one.
+    const wish = { ticket: this.card.ticket, edits, place };
+    const reply = this.#loading.then(() => insist("tracks", wish));
+    this.#loading = reply.catch(() => {});
+    this.#stretch = await reply;
     this.tracks = this.#stretch.tracks.map((track) => ({
       ...track,
       rows: new Map(track.places.map((at, row) => [at, row])),
@@ -52,7 +57,8 @@ export class Clip {
         // Time that they share counts against them as a gap does.
         const gap = Math.max(own.start, other.start) - Math.min(own.end, other.end);
         const seconds = Math.abs(gap) / this.card.pace;
-        const cost = apart / size + (gap < 0 ? 2 : 0.5) * seconds + (other.class !== own.class);
+        const unlike = (other.class !== own.class) + (other.keep ? 0 : 3);
+        const cost = apart / size + (gap < 0 ? 2 : 0.5) * seconds + unlike;
         return { id: other.track, place, cost };
       });
     return rated.sort((a, b) => a.cost - b.cost).slice(0, MOST_PARTNERS);

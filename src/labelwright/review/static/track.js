@@ -95,12 +95,12 @@ export function mount(card, session) {
     palette.replaceChildren(
       ...card.classes.map((one) => classButton(card.classes, one, name, one === named)),
     );
-    const faint = clip.tracks.filter((track) => !track.keep && !track.edited).length;
-    const label = counted(faint, "dropped track");
+    const faint = clip.tracks.filter((track) => !track.keep && !track.edited);
+    const label = `${counted(faint.length, "dropped track")}, ${faint.filter(editor.asks).length} here`;
     tools.replaceChildren(
       ...(editor.joining
         ? [html("mark", {}, `Which is the same object as track ${editor.chosen}?`)]
-        : faint
+        : faint.length
           ? [button(label, "M", toggleFaint, editor.showsFaint && "on")]
           : []),
     );

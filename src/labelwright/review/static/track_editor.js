@@ -215,6 +215,7 @@ export class TrackEditor {
   async #join(other) {
     const { spot } = this.joining;
     await this.#edit({ do: "join", track: spot, other: this.clip.spotOf(other) });
+    this.#choose(this.clip.find(Math.min(spot.track, other.track)));
     toast(`Joined and confirmed as track ${this.chosen}.`);
   }
 
@@ -248,7 +249,6 @@ export class TrackEditor {
   #choose(track, grabbed = false) {
     Object.assign(this, { chosen: track?.track ?? null, grabbed });
     this.#changed();
-    if (this.selected && !grabbed) this.stage.reveal(this.selected.box);
   }
 
   #changed() {
@@ -257,17 +257,20 @@ export class TrackEditor {
     this.#entries = here.map((track) => {
       const row = track.rows.get(place);
       const notes = [!track.seen[row] && " (unseen)", track.keys[row] && " ◆"].filter(Boolean);
+      const inHand = [this.track, this.partner].includes(track);
+      const name = inHand || this.card.classes.length > 1 ? `${track.class} ` : "";
       return {
         id: track.track,
         name: track.class,
         box: track.corners[row],
         verdict: track.right,
         ignore: !track.seen[row],
-        caption: `${track.class} ${track.track}${track.right === null ? "?" : ""}${notes.join("")}`,
+        caption: `${name}${track.track}${track.right === null ? "?" : ""}${inHand ? notes.join("") : ""}`,
         brief: String(track.track),
       };
     });
     this.redraw();
+    if (this.selected && !this.grabbed) this.stage.reveal(this.selected.box);
   }
 }
 

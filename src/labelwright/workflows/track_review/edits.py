@@ -133,8 +133,8 @@ def _split(path: pl.DataFrame, frame: int, spare: int) -> pl.DataFrame:
 
 
 def _joined(reel: Reel, path: pl.DataFrame, other: pl.DataFrame) -> pl.DataFrame:
-    """Confirmed, under the first one's name. Where both have a box, one is a rejected double."""
-    ours, theirs = path["track"][0], other["track"][0]
+    """Confirmed, with the first's class and the lower id. A frame's second box is rejected."""
+    ours, theirs = sorted((path["track"][0], other["track"][0]))
     if ours == theirs:
         raise LabelwrightError(f"Track {ours} cannot be joined to itself. Choose another.")
     shared = [

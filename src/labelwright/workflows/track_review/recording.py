@@ -12,8 +12,8 @@ from labelwright.workflows.track_review.reel import IS_OPEN, Reel
 
 
 def takes_tracks(task: Task) -> bool:
-    """Gold is answered blind, and overlap asks for answers that nobody else's has shaped."""
-    return not task.gold and task.overlap == 1
+    """Gold is answered blind, overlap unseen by others, and a suspect box on its own picture."""
+    return not (task.gold or task.focus) and task.overlap == 1
 
 
 def as_answers(
