@@ -161,7 +161,10 @@ const frame = {
 };
 
 function start(reviewer) {
-  const [reloaded, byTrack] = [sessionStorage.getItem("reviewer"), project.views.includes("tracks")];
+  const [reloaded, byTrack] = [
+    sessionStorage.getItem("reviewer"),
+    project.views.includes("tracks"),
+  ];
   sessionStorage.setItem("reviewer", reviewer);
   localStorage.setItem("reviewer", reviewer);
   Object.assign(byId("reviewer"), { textContent: reviewer, hidden: false });

@@ -19,9 +19,13 @@ export function mount(card, session) {
   const act = (action) => (key) => editor.act(() => action(key));
   const decide = (right) => act(() => editor.decide(right));
   const name = act((chosen) => editor.name(chosen));
-  const [split, join, save, skip, toggleFaint] = ["split", "join", "save", "skip", "toggleFaint"].map(
-    (action) => act(() => editor[action]()),
-  );
+  const [split, join, save, skip, toggleFaint] = [
+    "split",
+    "join",
+    "save",
+    "skip",
+    "toggleFaint",
+  ].map((action) => act(() => editor[action]()));
   const ends = () => [editor.track?.start ?? 0, editor.track?.end ?? card.length - 1];
   const play = act(() => void player.toggle(...(editor.joining ? [0, card.length - 1] : ends())));
   const bar = timeline(card, editor, play);
@@ -75,7 +79,14 @@ export function mount(card, session) {
           "p",
           {},
           editor.joining
-            ? [button("Join", "J", join), button("Cancel", "Esc", act(() => editor.escape()))]
+            ? [
+                button("Join", "J", join),
+                button(
+                  "Cancel",
+                  "Esc",
+                  act(() => editor.escape()),
+                ),
+              ]
             : [
                 button("Confirm", "Y", decide(true)),
                 button("Reject", "N", decide(false)),

@@ -188,7 +188,10 @@ export class TrackEditor {
     if (open && !this.#warned) {
       this.#warned = true;
       const undecided = counted(open, "track is", "tracks are");
-      return toast(`${undecided} undecided. Confirm with Y or A, or press Enter to leave it so.`, 8);
+      return toast(
+        `${undecided} undecided. Confirm with Y or A, or press Enter to leave it so.`,
+        8,
+      );
     }
     if (open && !this.card.edits.length) return this.skip();
     this.#submit([{ ticket: this.card.ticket, edits: this.card.edits }]);
