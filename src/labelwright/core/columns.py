@@ -1,0 +1,110 @@
+"""Work on tables of millions of boxes without copying them.
+
+Polars holds a constant column as one value, through filters, sorts and gathers, but a column read
+from a file takes its full width even when it is all null: 16 bytes a row for text.
+"""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from labelwright.core.arrays import Bools, Ints
+
+_PICTURES_AT_ONCE = 10_000
+_ROWS_A_HASH = 100_000
+_OFTEN_EMPTY = ("score", "state", "mask", "text", "track", "box3d", "observed")
+
+
+def collected(boxes: pl.LazyFrame) -> pl.DataFrame:
+    """Read a table of boxes, with each optional column that holds nothing as a constant."""
+    schema = boxes.collect_schema()
+    optional = [name for name in _OFTEN_EMPTY if name in schema]
+    counts = boxes.select(pl.col(optional).count()).collect(engine="streaming")
+    empty = [name for name in optional if not counts[name].item()]
+    found = boxes.drop(empty).collect(engine="streaming")
+    return completed(found, schema, {})
+
+
+def completed(table: pl.DataFrame, schema: pl.Schema, defaults: Mapping[str, Any]) -> pl.DataFrame:
+    """With exactly the columns of `schema`; those that it lacks are their default, or null."""
+    return table.with_columns(
+        (
+            pl.col(name).cast(dtype)
+            if name in table
+            else pl.lit(defaults.get(name), dtype).alias(name)
+        )
+        for name, dtype in schema.items()
+    ).select(schema.names())
+
+
+def only(table: pl.DataFrame, rows: pl.Expr | Bools) -> pl.DataFrame:
+    """`table.filter`, with no copy where every row stays, or none."""
+    stays = table.with_columns(_=rows)["_"] if isinstance(rows, pl.Expr) else pl.Series(rows)
+    if (count := stays.sum()) == table.height:
+        return table
+    return table.filter(stays) if count else table.clear()
+
+
+def renaming(column: str, names: Mapping[str, str]) -> pl.Expr:
+    """`replace`, with no copy where no name changes."""
+    changed = {old: new for old, new in names.items() if old != new}
+    return pl.col(column).replace(changed) if changed else pl.col(column)
+
+
+def by_picture(boxes: pl.DataFrame) -> pl.DataFrame:
+    """In the order of `image`, and otherwise as they were."""
+    if boxes["image"].is_sorted():
+        return boxes
+    return boxes[np.argsort(boxes["image"].to_numpy(), kind="stable")]
+
+
+def starts_of(boxes: pl.DataFrame, pictures: int) -> Ints:
+    """Where each picture's boxes begin, and the last's end, in order. -> (pictures + 1,)."""
+    counts = np.bincount(boxes["image"].to_numpy(), minlength=pictures)
+    return np.concatenate([[0], np.cumsum(counts)])
+
+
+def in_runs(boxes: pl.DataFrame, pictures: int) -> Iterator[tuple[range, pl.DataFrame]]:
+    """Runs of pictures, each with its boxes, which must be `by_picture`."""
+    starts = starts_of(boxes, pictures)
+    for first in range(0, pictures, _PICTURES_AT_ONCE):
+        rows = range(first, min(first + _PICTURES_AT_ONCE, pictures))
+        yield rows, boxes[int(starts[rows.start]) : int(starts[rows.stop])]
+
+
+def lists_of(flags: Bools, values: Sequence[str] | Sequence[int], dtype: pl.DataType) -> pl.Series:
+    """For each row, the values that it flags. (N, K), K values -> N lists."""
+    rows, columns = np.nonzero(flags)
+    flagged = pl.DataFrame({"row": rows, "value": pl.Series(values, dtype=dtype).gather(columns)})
+    lists = flagged.set_sorted("row").group_by("row", maintain_order=True).agg("value")["value"]
+    has_any = flags.any(axis=1)
+    empty = pl.Series([[]], dtype=pl.List(dtype))
+    return pl.concat([empty, lists]).gather(np.cumsum(has_any) * has_any)
+
+
+def digest_of(*tables: pl.DataFrame) -> str:
+    """A hash of the values alone, whichever way Polars happens to hold them."""
+    digest = hashlib.sha256()
+    for table in tables:
+        for part in table.iter_slices(_ROWS_A_HASH):
+            for name in part.columns:
+                for piece in _as_bytes(part[name]):
+                    digest.update(piece)
+    return digest.hexdigest()
+
+
+def _as_bytes(column: pl.Series) -> Iterator[bytes]:
+    yield np.packbits(column.is_null().to_numpy()).tobytes()
+    if not len(values := column.drop_nulls()):
+        return
+    if values.dtype == pl.List:
+        yield from _as_bytes(lengths := values.list.len())
+        yield from _as_bytes(values.filter(lengths > 0).explode())
+    elif values.dtype == pl.String:
+        yield from _as_bytes(values.str.len_bytes())
+        yield values.str.join().item().encode()
+    else:
+        yield values.to_numpy().tobytes()
