@@ -1,9 +1,11 @@
 """The verbs that put people in the loop."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import overload
+
+import polars as pl
 
 from labelwright.project.base import Base, PathLike
 from labelwright.review.server import ReviewServer, serve
@@ -11,6 +13,7 @@ from labelwright.store.workspace import open_workspace
 from labelwright.workflows import exchange
 from labelwright.workflows.pick import PickOptions, PickResult, pick
 from labelwright.workflows.simulate import AnswersResult, simulate
+from labelwright.workflows.track_review import verbs as by_track
 
 
 class Reviewing(Base):
@@ -67,6 +70,31 @@ class Reviewing(Base):
                 return simulate(workspace, Path(answers).expanduser(), reviewer)
             waiting = len(workspace.queues.waiting())
         return serve(self.folder, waiting, port, blind)
+
+    def tracks(self, sequence: str | None = None) -> pl.DataFrame:
+        """A row for each track of the last run, as reviewers have left it."""
+        with open_workspace(self.folder, "read") as workspace:
+            return by_track.tracks(workspace, sequence)
+
+    def review_track(
+        self,
+        track: int,
+        *,
+        sequence: str | None = None,
+        right: bool | None = None,
+        name: str | None = None,
+        split: int | None = None,
+        join: int | None = None,
+        boxes: Mapping[int, Sequence[float]] | None = None,
+        reviewer: str = by_track.PYTHON,
+    ) -> pl.DataFrame:
+        """Answer one of `tracks`, and give its clip's tracks as they then stand.
+
+        `split` is the first frame of a second part, `join` another track, and `boxes` key frames.
+        """
+        changes = by_track.TrackChanges(join, boxes or None, split, right, name)
+        with open_workspace(self.folder, "read") as workspace:
+            return by_track.review_track(workspace, sequence, track, changes, reviewer)
 
     def send_queue(self, out: PathLike, *, format: str, blind: bool = False) -> exchange.SendResult:
         """Write the waiting pictures for `cvat` or `label-studio`."""

@@ -25,11 +25,11 @@ _QUEUED = pl.Schema(
     }
 )
 _OWN = "FROM standing WHERE standing.item = picks.item AND standing.queue = picks.queue"
-# Only a whole answer finishes a task, and a ruling finishes it for everyone.
+# Only an answer on the whole item or on its tracks finishes a task; a ruling, for everyone.
 _TASKS = f"""
     SELECT picks.id, queue, item, gold, focus, overlap, (
         SELECT iif(count(iif(kind = 'ruling', 1, NULL)), 0, overlap - count(DISTINCT reviewer))
-        {_OWN} AND kind IN ('item', 'ruling')
+        {_OWN} AND kind IN ('item', 'ruling', 'track')
     ) AS wanted
     FROM picks JOIN queues ON queues.id = queue WHERE NOT withdrawn
 """

@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from labelwright.store.runs import Run, Table
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.answers import answer_records
 from labelwright.workflows.settling import Settled, matched, settle
+from labelwright.workflows.track_review.verbs import answered_on, with_track_review
 
 Record = dict[str, Any]
 _REFERENCE = re.compile(r"(?P<picture>.+):(?P<label>\d{1,9})")
@@ -42,6 +43,8 @@ class Explanation:
     """Each reviewer's own answer, with how the picture was picked."""
     text: str | None = None
     """The words that were read on a page."""
+    tracks: list[Record] = field(default_factory=list)
+    """The boxes here of the tracks that reviewers have answered."""
 
 
 def explain(workspace: Workspace, reference: str, run_id: int | None) -> Explanation:
@@ -51,6 +54,7 @@ def explain(workspace: Workspace, reference: str, run_id: int | None) -> Explana
     run = workspace.runs.get(run_id) if run_id or match else workspace.runs.latest()
     answers = answer_records(workspace, item.id)
     settled = settle(workspace.answers.standing(item=item.id))
+    tracks = answered_on(workspace, run, item.id)
     looks, labels, rejected, text = [], [], 0, None
     if run:
         looks_table, claims, every = (_rows(run, t, item) for t in ("looks", "claims", "labels"))
@@ -70,7 +74,8 @@ def explain(workspace: Workspace, reference: str, run_id: int | None) -> Explana
                 f"{item.name} has {every.height} labels in run {run.id}, counted from 0, and no "
                 f"label {match['label']}."
             )
-        labels = [_reviewed(_label(row, claims, run), settled) for row in chosen.to_dicts()]
+        labels = [with_track_review(_label(row, claims, run), tracks) for row in chosen.to_dicts()]
+        labels = [_reviewed(label, settled) for label in labels]
     return Explanation(
         item=item.id,
         name=item.name,
@@ -83,6 +88,7 @@ def explain(workspace: Workspace, reference: str, run_id: int | None) -> Explana
         datasets=[*_in_datasets(workspace, item), *_in_review(answers, settled.opinion)],
         answers=answers,
         text=text,
+        tracks=tracks,
     )
 
 
@@ -174,7 +180,7 @@ def _reviewed(label: Record, settled: Settled) -> Record:
     elif label["class"] in opinion.complete or matched(mark, opinion.rejected, REJECTED_IOU)[0]:
         verdict, outcome = "rejected", "a reviewer ruled it out, so it is not exported"
     else:
-        return label | {"review": None}
+        return {"review": None} | label
     return label | {"review": verdict, "rule": f"{label['rule']} Since then, {outcome}."}
 
 

@@ -21,6 +21,8 @@ from labelwright.workflows.gold_copies import copies_of_gold, gold_items
 from labelwright.workflows.name_index import namesakes
 from labelwright.workflows.parent_boxes import with_parent_regions
 from labelwright.workflows.tasks import task_classes
+from labelwright.workflows.track_review.laying import confirmed_tracks, with_settled_tracks
+from labelwright.workflows.track_review.reel import answered_reels
 from labelwright.workflows.track_sets import named_in, tracked_frames
 
 ORIGINS = ("human", "machine")
@@ -91,9 +93,14 @@ def select(workspace: Workspace, scope: Scope, progress: Progress) -> Selection:
     answered = answer_batches(workspace, "human", classes, translate)
     batches = [*answered, *dispute_batches(workspace, classes, translate), *batches]
     batches = [batch for batch in batches if scope.only in (None, batch.kind)]
-    if run and scope.only != "human":
+    reels = answered_reels(workspace, run) if run and scope.only != "machine" else []
+    whole = scope.whole_tracks or scope.rejected
+    if scope.only == "human":
+        batches += confirmed_tracks(reels, classes, translate, whole=whole)
+    elif run:
         which = {"rejected": scope.rejected, "whole_tracks": scope.whole_tracks}
-        batches.append(run_batch(run, classes, translate, among=None, **which))
+        by_run = run_batch(run, classes, translate, among=None, **which)
+        batches.append(with_settled_tracks(by_run, reels, translate, whole=whole))
         last = {entry.record.name for entry in outranked}
         batches.sort(key=lambda batch: batch.name in last)
     has_labels = pl.col("item").is_in(_union([batch.examined for batch in batches]))

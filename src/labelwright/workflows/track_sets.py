@@ -39,9 +39,12 @@ def as_unknown(boxes: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
 
 
 def in_their_tracks(boxes: pl.DataFrame, batches: list[Batch], items: pl.Series) -> pl.DataFrame:
-    """A person's box on one frame takes the track of the box that it displaced."""
+    """A person's box on one frame takes the track of the box that it displaced.
+
+    A region that they ignore, where the track's box was unobserved, becomes that box again.
+    """
     for number, batch in enumerate(batches):
-        loose = pl.col("track").is_null() & (pl.col("batch") < number) & ~pl.col("ignore")
+        loose = pl.col("track").is_null() & (pl.col("batch") < number)
         if (
             batch.boxes["track"].null_count() == batch.boxes.height
             or boxes.filter(loose).is_empty()
@@ -51,9 +54,11 @@ def in_their_tracks(boxes: pl.DataFrame, batches: list[Batch], items: pl.Series)
         donors = batch.boxes.with_columns(image=pl.Series(image, dtype=pl.Int32)).filter("keep")
         donors = donors.join(boxes.filter(batch=number), on=["image", "track"], how="anti")
         boxes = boxes.with_row_index("row")
-        pairs = donors.select("image", "class", "track", *CORNERS).join(
-            boxes.filter(loose).select("row", "image", "class", *CORNERS), on=["image", "class"]
+        pairs = donors.select("image", "class", "track", *CORNERS, unseen=UNOBSERVED).join(
+            boxes.filter(loose).select("row", "image", "class", "ignore", *CORNERS),
+            on=["image", "class"],
         )
+        pairs = pairs.filter(pl.col("unseen") | ~pl.col("ignore"))
         theirs = pairs.select(**{name: f"{name}_right" for name in CORNERS})
         heirs = (
             pairs.with_columns(overlap=paired_iou(corners(pairs), corners(theirs)))
@@ -62,7 +67,12 @@ def in_their_tracks(boxes: pl.DataFrame, batches: list[Batch], items: pl.Series)
             .unique("row", keep="first", maintain_order=True)
             .unique(["image", "track"], keep="first")
         )
-        heirs = heirs.select("row", "track", batch=pl.lit(number, pl.Int32))
+        heirs = heirs.select(
+            *("row", "track"),
+            batch=pl.lit(number, pl.Int32),
+            observed=pl.when("ignore").then(False),
+            ignore=False,
+        )
         boxes = boxes.update(heirs, on="row").drop("row")
     return boxes
 

@@ -59,6 +59,12 @@ def _explain(result: Explanation) -> None:
         covers = listed(dataset["covers"]) or "nothing"
         boxes = counted(len(dataset["boxes"]), "box")
         say(f"{dataset['dataset']} ({dataset['kind']}) examined it for {covers}: {boxes}.")
+    for box in result.tracks:
+        if box["right"]:
+            how = "placed on this frame" if box["key"] else "confirmed"
+            unseen = "" if box["observed"] else " It is unobserved, so unknown in a training set."
+            what = f"Track {box['track']} ({box['class']})"
+            say(f"{what} {how} by {box['reviewer']}: {_box(box)}.{unseen}")
     if not result.looks:
         say(f"Run {result.run} did not examine it." if result.run else "No run has examined it.")
     sources = {source["name"]: source for source in result.sources}

@@ -70,6 +70,11 @@ def say_review(review: ReviewStatus, cost: Cost) -> None:
             f"Review: {review.answered:,} answered ({review.gold:,} gold), {review.waiting:,} "
             f"waiting, {review.disputed:,} disputed."
         )
+    if (tracks := review.tracks).confirmed or tracks.rejected:
+        say(
+            f"Tracks: {tracks.confirmed:,} confirmed ({counted(tracks.boxes, 'box')}), "
+            f"{tracks.rejected:,} rejected."
+        )
     if review.reviewers:
         rows = (
             (

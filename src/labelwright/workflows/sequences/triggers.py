@@ -13,6 +13,7 @@ from labelwright.formats.events import read_events
 from labelwright.methods.tracking.clips import USUAL_RATE
 from labelwright.store.queues import PICKS
 from labelwright.workflows.picking.pool import NothingToGoBy, Pool, as_picks
+from labelwright.workflows.track_review.laying import judged_labels
 from labelwright.workflows.track_sets import tracked_frames
 
 _DISAGREEMENTS = ["weak_alone", "likely_alone", "unobserved", "outvoted"]
@@ -85,7 +86,9 @@ def _frames(pool: Pool) -> pl.DataFrame:
             return pl.any_horizontal(map(pl.col("reasons").list.contains, reasons))
 
         disagrees, unsure = has(_DISAGREEMENTS), has(_LOW_CONFIDENCE)
-        labels = run.scan("labels").filter(disagrees | unsure).group_by("item")
+        judged = judged_labels(pool.workspace, run).lazy()
+        still_open = run.scan("labels").join(judged, on=["item", "label"], how="anti")
+        labels = still_open.filter(disagrees | unsure).group_by("item")
         # A box that is merely unsure counts for its chance of being wrong, at most a half.
         chance = pl.min_horizontal("score", 1 - pl.col("score")).cast(pl.Float64)
         doubt = pl.when(disagrees).then(1.0).otherwise(chance).sum()
