@@ -4,9 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import polars as pl
 
+from labelwright.core.arrays import Ints
 from labelwright.core.boxes import CORNER_SCHEMA, TRACK_SCHEMA
+from labelwright.core.columns import starts_of
 from labelwright.core.tables import table
 
 SPLITS = ("train", "val", "test")
@@ -83,9 +86,13 @@ class BoxDataset:
             None if class_ids is None else tuple(class_ids),
         )
 
-    def take(self, rows: Sequence[int]) -> "BoxDataset":
+    def take(self, rows: Sequence[int] | Ints) -> "BoxDataset":
         """Only these pictures, in this order, with their boxes."""
-        chosen = pl.DataFrame({"image": rows}, schema={"image": pl.Int32()}).with_row_index("new")
-        boxes = self.boxes.join(chosen, on="image", maintain_order="right_left")
-        boxes = boxes.with_columns(image=pl.col("new").cast(pl.Int32())).drop("new")
-        return BoxDataset(self.classes, self.images[chosen["image"]], boxes, self.class_ids)
+        chosen = np.asarray(rows, np.int64)
+        starts = starts_of(self.boxes, self.images.height)
+        counts = np.diff(starts)[chosen]
+        shifts = starts[chosen] - (np.cumsum(counts) - counts)
+        order = np.argsort(self.boxes["image"].to_numpy(), kind="stable").astype(np.uint32)
+        boxes = self.boxes[order[np.repeat(shifts, counts) + np.arange(counts.sum())]]
+        boxes = boxes.with_columns(image=np.repeat(np.arange(len(chosen), dtype=np.int32), counts))
+        return BoxDataset(self.classes, self.images[chosen], boxes, self.class_ids)

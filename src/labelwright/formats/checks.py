@@ -1,11 +1,12 @@
 """Check every box against its picture and the declared classes, and build the dataset."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import polars as pl
 
 from labelwright.core.boxes import CORNERS
+from labelwright.core.columns import by_picture, completed
 from labelwright.core.dataset import BOXES, BoxDataset
 from labelwright.core.errors import listed
 from labelwright.core.files import as_text
@@ -19,6 +20,7 @@ _SLACK_PIXELS = 2.0
 _SLACK_FRACTION = 0.01
 # Less than this is the error of printing a number, and not worth a note.
 _NOISE = 0.01
+_BOXES_AT_ONCE = 100_000
 
 _X1, _Y1, _X2, _Y2 = (pl.col(name) for name in CORNERS)
 _AXES = {"x1": "right", "y1": "bottom", "x2": "right", "y2": "bottom"}
@@ -31,34 +33,51 @@ def checked(
     findings: Findings,
 ) -> BoxDataset:
     boxes, declared = _respelled(entries, boxes, declared)
-    regions = [name for name in boxes["class"].unique() if name and marks_ignore(name)]
+    regions = [name for name in _classes_of(boxes) if marks_ignore(name)]
     is_region = pl.col("class").is_in(regions).fill_null(False) | pl.col("all_classes")
-    boxes = boxes.with_columns(
-        pl.when(~is_region).then("class").alias("class"), ignore=pl.col("ignore") | is_region
-    )
+    if regions or boxes["all_classes"].any():
+        boxes = boxes.with_columns(
+            pl.when(~is_region).then("class").alias("class"), ignore=pl.col("ignore") | is_region
+        )
     if boxes["all_classes"].any():
         first = pl.struct("image", "all_classes", *CORNERS).is_first_distinct()
         boxes = boxes.filter(first | ~pl.col("all_classes"))
-    named = {name for entry in entries for name in entry.partial if name}
-    named.update(boxes["class"].drop_nulls().unique())
-    classes = list(declared) or sorted(name for name in named if not marks_ignore(name))
+    classes = list(declared) or sorted(n for n in _named(entries, boxes) if not marks_ignore(n))
     alike = len(classes) - len({name.casefold() for name in classes})
     findings.count("Classes that differ from another only in letter case, kept apart", alike)
-    boxes = _sound(entries, _with_bounds(entries, boxes), classes, findings)
+    pictures = pl.DataFrame(
+        {
+            "right": [entry.width for entry in entries],
+            "bottom": [entry.height for entry in entries],
+            "fractions": [entry.fractions for entry in entries],
+        },
+        {"right": pl.Int32, "bottom": pl.Int32, "fractions": pl.Boolean},
+    ).cast({"right": pl.Float64, "bottom": pl.Float64})
+    parts = (_with_bounds(pictures, part) for part in boxes.iter_slices(_BOXES_AT_ONCE))
+    sound = [completed(_sound(entries, part, classes, findings), BOXES, {}) for part in parts]
+    boxes = by_picture(pl.concat([BOXES.to_frame(), *sound]))
     _apply_absences(entries, boxes, classes)
     ids = [id for id in declared.values() if id is not None]
     return BoxDataset(
         tuple(classes),
         BoxDataset.build(classes, _image_columns(entries, classes), {}).images,
-        boxes.sort("image", maintain_order=True).select(BOXES.names()).cast(BOXES),
+        boxes,
         tuple(ids) if classes and len(set(ids)) == len(classes) else None,
     )
+
+
+def _classes_of(boxes: pl.DataFrame) -> list[str]:
+    return boxes.lazy().select("class").unique().drop_nulls().collect()["class"].to_list()
+
+
+def _named(entries: list[Entry], boxes: pl.DataFrame) -> set[str]:
+    return {*_classes_of(boxes), *(name for e in entries for name in e.partial if name)}
 
 
 def _respelled(
     entries: list[Entry], boxes: pl.DataFrame, declared: Mapping[str, int | None]
 ) -> tuple[pl.DataFrame, Mapping[str, int | None]]:
-    names = {*declared, *boxes["class"].unique(), *(n for e in entries for n in e.partial)}
+    names = {*declared, *_named(entries, boxes)}
     tidy = {name: class_name(name) for name in names if name and name != class_name(name)}
     if not tidy:
         return boxes, declared
@@ -72,13 +91,8 @@ def _respelled(
     )
 
 
-def _with_bounds(entries: list[Entry], boxes: pl.DataFrame) -> pl.DataFrame:
+def _with_bounds(pictures: pl.DataFrame, boxes: pl.DataFrame) -> pl.DataFrame:
     """Scale fractions to pixels where the size is known, and add each box's limits."""
-    pictures = pl.DataFrame(
-        [(entry.width, entry.height, entry.fractions) for entry in entries],
-        {"right": pl.Float64, "bottom": pl.Float64, "fractions": pl.Boolean},
-        orient="row",
-    )
     fractions = pl.col("fractions")
     boxes = boxes.hstack(pictures[boxes["image"]]).with_columns(
         pl.when(fractions).then(pl.col(side).fill_null(1)).otherwise(side).alias(side)
@@ -107,14 +121,19 @@ def _sound(
 
     def without(failing: pl.Expr, message: Callable[[dict[str, Any]], str] | str) -> pl.DataFrame:
         failed = boxes.select(failing.fill_null(False)).to_series()
+        if not failed.any():
+            return boxes
         for row in boxes.filter(failed).iter_rows(named=True):
             entry = entries[row["image"]]
             entry.partial = {*entry.partial, row["class"]}
             if isinstance(message, str):
                 findings.count(message)
             else:
-                findings.fault(entry.file, row["where"], message(row))
-        return boxes.filter(~failed) if failed.any() else boxes
+                where = row["where"]
+                if row["record"] is not None:
+                    where = findings.places[entry.file](row["record"])
+                findings.fault(entry.file, where, message(row))
+        return boxes.filter(~failed)
 
     boxes = without(
         ~pl.col("class").is_in(classes),
@@ -147,11 +166,11 @@ def _sound(
 def _apply_absences(entries: list[Entry], boxes: pl.DataFrame, classes: list[str]) -> None:
     if all(entry.absent is None for entry in entries):
         return
-    boxed = boxed_classes(boxes)
-    for image, entry in enumerate(entries):
+    examined: dict[frozenset[str], frozenset[str] | None] = {frozenset(classes): None}
+    for entry, boxed in zip(entries, boxed_classes(boxes, len(entries), classes), strict=True):
         if entry.absent is not None:
-            seen = {*entry.absent, *boxed.get(image, ()), *filter(None, entry.partial)}
-            entry.examined = None if seen.issuperset(classes) else seen
+            seen = frozenset((*entry.absent, *boxed, *filter(None, entry.partial)))
+            entry.examined = examined.setdefault(seen, seen)
 
 
 def _describe(row: dict[str, Any]) -> str:
@@ -166,30 +185,35 @@ def _outside(row: dict[str, Any]) -> str:
 
 def _image_columns(entries: list[Entry], classes: list[str]) -> dict[str, Any]:
     known = set(classes)
+    kinds: dict[tuple[frozenset[str] | None, frozenset[str | None]], int] = {}
+    kind_of = [
+        kinds.setdefault(
+            (None if e.examined is None else frozenset(e.examined), frozenset(e.partial)),
+            len(kinds),
+        )
+        for e in entries
+    ]
     unknown, partial = [], []
-    for entry in entries:
-        unsure = known if not known.issuperset(entry.partial) else entry.partial
-        unseen = set() if entry.examined is None else known.difference(entry.examined)
-        unknown.append([name for name in classes if name in unseen] if unseen else [])
-        partial.append([n for n in classes if n in unsure and n not in unseen] if unsure else [])
+    for examined, in_part in kinds:
+        unsure: Collection[str | None] = in_part if known.issuperset(in_part) else known
+        unseen = set() if examined is None else known.difference(examined)
+        unknown.append([name for name in classes if name in unseen])
+        partial.append([name for name in classes if name in unsure and name not in unseen])
+    names = [entry.name if entry.name.isascii() else as_text(entry.name) for entry in entries]
     return {
-        "name": [as_text(entry.name) for entry in entries],
+        "name": names,
         "path": [entry.path and as_text(entry.path) for entry in entries],
         "source_path": [entry.source_path for entry in entries],
         "width": [entry.width for entry in entries],
         "height": [entry.height for entry in entries],
         "normalised": [entry.fractions and entry.width is None for entry in entries],
         "split": [entry.split for entry in entries],
-        "group": [entry.group or roboflow_original(as_text(entry.name)) for entry in entries],
+        "group": [
+            e.group or roboflow_original(name) for e, name in zip(entries, names, strict=True)
+        ],
         "sequence": [entry.sequence and as_text(entry.sequence) for entry in entries],
         "frame": [entry.frame for entry in entries],
-        "unknown": _lists(unknown),
-        "partial": _lists(partial),
+        # Polars is slow to take many short lists, so it gets each distinct one once.
+        "unknown": pl.Series(unknown, dtype=pl.List(pl.String)).gather(kind_of),
+        "partial": pl.Series(partial, dtype=pl.List(pl.String)).gather(kind_of),
     }
-
-
-def _lists(rows: list[list[str]]) -> pl.Series:
-    """Polars is slow to take many short lists, so it gets each distinct one once."""
-    distinct: dict[tuple[str, ...], int] = {}
-    codes = [distinct.setdefault(tuple(row), len(distinct)) for row in rows]
-    return pl.Series([list(row) for row in distinct], dtype=pl.List(pl.String)).gather(codes)

@@ -1,15 +1,19 @@
 """Write COCO JSON. Annotations are turned into text a column at a time."""
 
 import json
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator
+from typing import TextIO
 
 import polars as pl
 
 from labelwright.core import masks
-from labelwright.formats.export import BY_MACHINE, ROBOFLOW_FOLDER, Export, Row
+from labelwright.core.columns import in_runs
+from labelwright.formats.export import BY_MACHINE, ROBOFLOW_FOLDER, Export
 from labelwright.formats.lvis import class_lists, for_each_class
 
-_CHUNK = 50_000
+_BOXES_AT_ONCE = 50_000
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 
 
 def write_boxes(export: Export) -> None:
@@ -19,92 +23,99 @@ def write_boxes(export: Export) -> None:
 
 def write_masks(export: Export) -> None:
     export.copy_pictures(pl.lit("images"))
-    _write_file(export, "annotations.json", range(export.images.height))
+    _write_file(export, "annotations.json", pl.repeat(True, export.images.height, eager=True))
 
 
 def write_roboflow(export: Export) -> None:
     _drop_machine_masks(export)
     export.copy_pictures(ROBOFLOW_FOLDER)
-    folders = export.column(ROBOFLOW_FOLDER)
-    for folder in set(folders):
-        rows = [row for row, name in enumerate(folders) if name == folder]
-        _write_file(export, f"{folder}/_annotations.coco.json", rows)
+    folders = export.images.select(ROBOFLOW_FOLDER).to_series()
+    for folder in folders.unique():
+        _write_file(export, f"{folder}/_annotations.coco.json", folders == folder)
 
 
 def _drop_machine_masks(export: Export) -> None:
-    export.boxes = export.boxes.with_columns(mask=pl.when(~BY_MACHINE).then("mask"))
+    if export.boxes.select(pl.col("mask").count()).item():
+        export.boxes = export.boxes.with_columns(mask=pl.when(~BY_MACHINE).then("mask"))
 
 
-def _write_file(export: Export, name: str, rows: Sequence[int]) -> None:
-    ids = export.ids(lowest=0)
-    lists = class_lists(export, ids)
-    images = zip(rows, export.images[list(rows)].iter_rows(named=True), strict=True)
-    categories = [{"id": id, "name": name} for id, name in zip(ids, export.classes, strict=True)]
+def _write_file(export: Export, name: str, chosen: pl.Series) -> None:
+    """`chosen` says of each picture whether it goes in this file."""
+    ids = dict(zip(export.classes, export.ids(lowest=0), strict=True))
+    categories = [{"id": id, "name": name} for name, id in ids.items()]
     head = {"info": {"description": "Exported by Labelwright"}, "categories": categories}
     with (export.out / name).open("w", encoding="utf-8", newline="\n") as file:
         file.write(json.dumps(head)[:-1] + ',\n"images": [\n')
-        file.write(",\n".join(_image(export, row, image, *lists[row]) for row, image in images))
+        _write_records(file, _images(export, chosen, ids))
         file.write('\n],\n"annotations": [\n')
-        for index, chunk in enumerate(_annotations(export, rows, ids)):
-            file.write(",\n" + chunk if index else chunk)
+        _write_records(file, _annotations(export, chosen, ids))
         file.write("\n]}\n")
 
 
-def _image(export: Export, row: int, image: Row, absent: list[int], in_part: list[int]) -> str:
-    return json.dumps(
-        {
-            "id": row + 1,
+def _write_records(file: TextIO, chunks: Iterable[pl.Series]) -> None:
+    for index, records in enumerate(chunk for chunk in chunks if len(chunk)):
+        text = records.str.join(",\n").item()
+        if not text.isascii():  # Since pycocotools opens the file in the system's own encoding.
+            text = _NOT_ASCII.sub(lambda found: json.dumps(found[0])[1:-1], text)
+        file.writelines([",\n" if index else "", text])
+
+
+def _images(export: Export, chosen: pl.Series, ids: dict[str, int]) -> Iterator[pl.Series]:
+    for rows, boxes in in_runs(export.boxes, export.images.height):
+        images = export.images.slice(rows.start, len(rows)).with_row_index("id", rows.start + 1)
+        images = images.select(
+            "id",
             # With no copies, the name has to lead to the user's own file.
-            "file_name": image["file" if export.with_pictures else "name"],
-            **{key: image[key] for key in ("width", "height", "split", "group", "source_path")},
-            "neg_category_ids": absent,
-            "not_exhaustive_category_ids": in_part,
-        }
-    )
+            pl.col("file" if export.with_pictures else "name").alias("file_name"),
+            *("width", "height", "split", "group", "source_path"),
+        ).hstack(class_lists(export.images, boxes, rows, ids))
+        yield images.filter(chosen.slice(rows.start, len(rows))).to_struct().struct.json_encode()
 
 
-def _annotations(export: Export, rows: Sequence[int], ids: list[int]) -> Iterator[str]:
-    boxes = for_each_class(export).with_row_index("id", offset=1)
-    boxes = boxes.filter(pl.col("image").is_in(list(rows)))
+def _annotations(export: Export, chosen: pl.Series, ids: dict[str, int]) -> Iterator[pl.Series]:
     x, y = pl.col("x1"), pl.col("y1")
     width, height = pl.col("x2") - x, pl.col("y2") - y
-    always = pl.struct(
-        "id",
-        image_id=pl.col("image") + 1,
-        category_id=pl.col("class").replace_strict(export.classes, ids, return_dtype=pl.Int64),
-        bbox=pl.concat_list(value.round(3) for value in (x, y, width, height)),
-        area=pl.coalesce("area", width * height).round(3),
-        iscrowd=pl.col("ignore").cast(pl.Int8),
-    )
-    optional = {
-        "score": pl.col("score").is_not_null(),
-        "state": pl.col("state").is_not_null(),
-        "text": pl.col("text").is_not_null(),
-        "track": pl.col("track").is_not_null(),
-        "observed": pl.col("observed").is_not_null(),
-        "weight": pl.lit((export.boxes["weight"] != 1).any()),
-        "all_classes": pl.col("all_classes"),
+    always = {
+        "id": pl.col("id"),
+        "image_id": pl.col("image") + 1,
+        "category_id": pl.col("class").replace_strict(ids, return_dtype=pl.Int64),
+        "bbox": pl.concat_arr([value.round(3) for value in (x, y, width, height)]),
+        "area": pl.coalesce("area", width * height).round(3),
+        "iscrowd": pl.col("ignore").cast(pl.Int8),
     }
-    members = pl.concat_str(
-        _members(always),
-        *(pl.when(applies).then(_members(pl.struct(key))) for key, applies in optional.items()),
-        '"segmentation":' + pl.col("mask"),
-        separator=",",
-        ignore_nulls=True,
-    )
-    for chunk in boxes.iter_slices(_CHUNK):
-        chunk = chunk.with_columns(area=_mask_areas(export, chunk))
-        text = chunk.select(("{" + members + "}").str.join(",\n")).item()
-        # ASCII, because pycocotools opens the file in the system's own encoding.
-        yield text if text.isascii() else "".join(map(_escaped, text))
+    optional = {key: pl.col(key) for key in ("score", "state", "text", "track", "observed")}
+    if (export.boxes["weight"] != 1).any():
+        optional["weight"] = pl.col("weight")
+    optional["all_classes"] = pl.when("all_classes").then(True)
+    written = 0
+    for part in export.boxes.iter_slices(_BOXES_AT_ONCE):
+        boxes = for_each_class(part, export.classes).with_row_index("id", written + 1)
+        written += boxes.height
+        boxes = boxes.filter(chosen.gather(boxes["image"]))
+        boxes = boxes.with_columns(area=_mask_areas(export, boxes))
+        yield _as_records(boxes.select(**always, **optional), list(optional), boxes["mask"])
+        export.advance("Writing labels", part["image"][-1], every=1)
 
 
-def _escaped(character: str) -> str:
-    return character if character.isascii() else json.dumps(character)[1:-1]
+def _as_records(table: pl.DataFrame, optional: list[str], outlines: pl.Series) -> pl.Series:
+    """Each row as a JSON object, without the `optional` members that are null in it."""
+    lacking = [key for key in optional if table[key].has_nulls()]
+    common = table.drop(lacking).to_struct().struct.json_encode()
+    extras = [
+        pl.when(pl.col(key).is_not_null()).then(_members(pl.struct(key).struct.json_encode()))
+        for key in lacking
+        if table[key].count()
+    ]
+    if outlines.count():
+        extras.append('"segmentation":' + pl.lit(outlines))
+    if not extras:
+        return common
+    members = pl.concat_str(_members(pl.lit(common)), *extras, separator=",", ignore_nulls=True)
+    return table.select("{" + members + "}").to_series()
 
 
-def _members(struct: pl.Expr) -> pl.Expr:
-    return struct.struct.json_encode().str.strip_prefix("{").str.strip_suffix("}")
+def _members(record: pl.Expr) -> pl.Expr:
+    return record.str.strip_prefix("{").str.strip_suffix("}")
 
 
 def _mask_areas(export: Export, boxes: pl.DataFrame) -> pl.Series:

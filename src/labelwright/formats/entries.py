@@ -1,7 +1,7 @@
 """What a reader has collected before it is checked: pictures, raw boxes and faults."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,6 +17,8 @@ RAW_BOXES = pl.Schema(
         **dict.fromkeys(CORNERS, pl.Float64()),
         # The line or record of its picture's label file.
         "where": pl.String(),
+        # In place of `where`: a number that `Findings.places` spells out, should it be at fault.
+        "record": pl.Int32(),
         # The shape may rightly reach past the picture's edge, as a turned or tracked box does.
         "overhangs": pl.Boolean(),
         # One of the copies, one for each class, of a region that holds for all of them.
@@ -58,6 +60,7 @@ class Findings:
 
     faults: list[str] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
+    places: dict[Path, Callable[[int], str]] = field(default_factory=dict)
 
     def fault(self, file: Path, where: str, message: str) -> None:
         self.faults.append(

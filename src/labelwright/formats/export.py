@@ -10,6 +10,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 import polars as pl
 
 from labelwright.core.boxes import CORNERS
+from labelwright.core.columns import by_picture, only
 from labelwright.core.dataset import SPLITS, BoxDataset
 from labelwright.core.errors import LabelwrightError, PictureError, check_choice, listed
 from labelwright.core.files import as_path
@@ -17,11 +18,12 @@ from labelwright.core.labels import REJECTED
 from labelwright.core.pictures import read_header, write_portable
 from labelwright.core.progress import Progress
 from labelwright.formats import outlines
-from labelwright.formats.naming import safe_stems, stem_and_suffix
+from labelwright.formats.naming import made_safe, stems_and_suffixes
 
 SET_ASIDE = "ignored-regions.csv"
 BY_MACHINE = pl.col("score").is_not_null() | pl.col("state").is_not_null()
 ROBOFLOW_FOLDER = pl.col("split").fill_null("train").replace("val", "valid")
+_BOXES_AT_ONCE = 100_000
 
 Row = dict[str, Any]
 
@@ -58,9 +60,7 @@ class Export:
         self.rates = rates
         self.classes, self.class_ids = dataset.classes, dataset.class_ids
         self.images = dataset.images
-        self.boxes = dataset.boxes
-        if not self.boxes["image"].is_sorted():
-            self.boxes = self.boxes.sort("image", maintain_order=True)
+        self.boxes = by_picture(dataset.boxes)
         self.out, self.format, self.with_pictures = out, format, pictures
         self.notes: list[str] = []
         self._progress = progress
@@ -109,8 +109,8 @@ class Export:
             yield image, [next(rows) for _ in range(counts.get(index, 0))]
             self.advance("Writing labels", index)
 
-    def advance(self, step: str, index: int) -> None:
-        if index % 64 == 0 or index + 1 == self.images.height:
+    def advance(self, step: str, index: int, every: int = 64) -> None:
+        if index % every == 0 or index + 1 == self.images.height:
             self._progress(step, index + 1, self.images.height)
 
     def write_text(self, name: str, text: str) -> None:
@@ -129,14 +129,14 @@ class Export:
         self.write_text(name, tostring(root, encoding="unicode") + "\n")
 
     def copy_pictures(self, folder: pl.Expr) -> None:
-        folders = self.column(folder)
-        for name in set(folders):
+        places = self.images.with_columns(folder=folder)["path", "folder", "file"]
+        for name in places["folder"].unique():
             (self.out / name).mkdir(parents=True, exist_ok=True)
         if not self.with_pictures:
             return
-        for index, (path, file) in enumerate(self.images.select("path", "file").iter_rows()):
+        for index, (path, name, file) in enumerate(places.iter_rows()):
             if path is not None:
-                self.copy_picture(path, self.out / folders[index] / file)
+                self.copy_picture(path, self.out / name / file)
             self.advance("Copying pictures", index)
 
     def copy_picture(self, path: str, target: Path) -> None:
@@ -160,7 +160,7 @@ class Export:
                 f"{self.format} would show unlabelled objects as background on {gaps.height} "
                 f"pictures, such as {listed(classes)} on {name}. Fill the gaps, or export as coco."
             )
-        masked = self.boxes.filter(pl.col("ignore") & BY_MACHINE).height
+        masked = self.boxes.select((pl.col("ignore") & BY_MACHINE).sum()).item()
         if masked and not abilities.keeps_ignore:
             raise LabelwrightError(
                 f"{self.format} would show {masked} masked boxes as background. "
@@ -170,47 +170,49 @@ class Export:
     def _convert_units(self, abilities: Abilities) -> None:
         if abilities.units == "either":
             return
-        sizes = self.images.select("name", "width", "height", "normalised")[self.boxes["image"]]
-        boxes = self.boxes.hstack(sizes)
         to_fractions = abilities.units == "fractions"
         change = pl.col("normalised") != to_fractions
-        if (sizeless := boxes.filter(change & pl.col("width").is_null())).height:
+        sizeless = self.images.select(change & pl.col("width").is_null()).to_series().arg_true()
+        if len(rows := sizeless.filter(sizeless.is_in(self.boxes["image"].unique().implode()))):
             raise LabelwrightError(
-                f"{self.format} needs the size of {sizeless['name'][0]}, whose picture was never "
-                "found. Give the pictures' folder to `labelwright add`."
+                f"{self.format} needs the size of {self.images['name'][rows[0]]}, whose picture "
+                "was never found. Give the pictures' folder to `labelwright add`."
             )
         across, down = (
             pl.when(change).then(pl.col(side) ** (-1.0 if to_fractions else 1.0)).otherwise(1.0)
             for side in ("width", "height")
         )
-        if abilities.keeps_masks or not to_fractions:
-            boxes = boxes.with_columns(outlines.scaled_masks(boxes, change, across, down))
-        self.boxes = boxes.with_columns(
-            pl.col("x1", "x2").cast(pl.Float64) * across, pl.col("y1", "y2").cast(pl.Float64) * down
-        ).drop(sizes.columns)
+        factors = self.images.select(change=change, across=across, down=down)
+        across, down, parts = pl.col("across"), pl.col("down"), []
+        for part in self.boxes.iter_slices(_BOXES_AT_ONCE) if self.boxes.height else [self.boxes]:
+            boxes = part.hstack(factors[part["image"]])
+            if abilities.keeps_masks or not to_fractions:
+                boxes = boxes.with_columns(
+                    outlines.scaled_masks(boxes, pl.col("change"), across, down)
+                )
+            boxes = boxes.with_columns(
+                pl.col("x1", "x2").cast(pl.Float64) * across,
+                pl.col("y1", "y2").cast(pl.Float64) * down,
+            )
+            parts.append(boxes.drop(factors.columns))
+        self.boxes = pl.concat(parts)
 
     def _name_pictures(self) -> None:
-        stems = safe_stems(self.images["name"])
-        files = []
-        for stem, (name, path) in zip(stems, self.images["name", "path"].rows(), strict=True):
-            suffix = stem_and_suffix(name)[1]
-            if self.with_pictures and path is not None:
-                try:
-                    suffix = read_header(as_path(path)).portable_suffix
-                except PictureError as error:
-                    raise _unreadable(path, error) from error
-            files.append(stem + suffix)
+        stems, suffixes = stems_and_suffixes(self.images["name"])
+        if self.with_pictures:
+            rows = self.images["path"].is_not_null().arg_true()
+            portable = [_portable_suffix(path) for path in self.images["path"].gather(rows)]
+            suffixes = suffixes.scatter(rows, pl.Series(portable, dtype=pl.String))
+        stems = made_safe(stems)
         self.images = self.images.with_columns(
-            stem=pl.Series(stems, dtype=pl.String),
-            file=pl.Series(files, dtype=pl.String),
-            source_path=pl.coalesce("source_path", "path"),
+            stem=stems, file=stems + suffixes, source_path=pl.coalesce("source_path", "path")
         )
         if self.with_pictures and (missing := self.images["path"].null_count()):
             self.notes.append(f"Labels written without their picture, never found: {missing}.")
 
     def _set_regions_aside(self) -> None:
         """A person's crowd is not one object, and this format has no other way to hold it."""
-        regions = self.boxes.filter("ignore")
+        regions = only(self.boxes, pl.col("ignore"))
         if regions.height:
             self.note(
                 f"Crowd or ignore regions that {self.format} cannot hold, so a trainer sees "
@@ -237,6 +239,13 @@ def whole_pixels(corners: Sequence[float]) -> tuple[int, int, int, int]:
 def add_children(parent: Element, **texts: object) -> None:
     for tag, text in texts.items():
         SubElement(parent, tag).text = str(text)
+
+
+def _portable_suffix(path: str) -> str:
+    try:
+        return read_header(as_path(path)).portable_suffix
+    except PictureError as error:
+        raise _unreadable(path, error) from error
 
 
 def _unreadable(path: str, error: PictureError) -> LabelwrightError:

@@ -65,6 +65,7 @@ class Finder:
             if root.name.lower() == "annotations" and not survey.is_folder:
                 self.places.append(root.parent)
         self._location_words: dict[Path, Words] = {}
+        self._folders: dict[tuple[Path, str], bool] = {}
 
     def look_in(self, folder: Path) -> None:
         """Also search a folder that a label file names, unless the user gave one."""
@@ -103,13 +104,27 @@ class Finder:
     def has_stem(self, stem: str) -> bool:
         return folded(stem) in self.by_stem
 
-    def match(self, wanted: Sequence[Wanted]) -> tuple[list[list[str]], int]:
+    def could_find(self, name: str, folder: Path) -> bool:
+        """False only where no picture is in sight, nor where a label file in `folder` says."""
+        if self.by_stem:
+            return True
+        if self.told or "/" not in name:
+            return False
+        stated = folder, name.rpartition("/")[0]
+        if stated not in self._folders:
+            place = os.path.normpath(folder / as_path(f"{stated[1]}/"))
+            self._folders[stated] = os.path.isdir(place)  # noqa: PTH112 (it never raises)
+        return self._folders[stated]
+
+    def match(
+        self, wanted: Sequence[Wanted], label_folders: Iterable[Path]
+    ) -> tuple[list[list[str]], int]:
         """The paths for each name, and how many names fitted several pictures equally.
 
         A name has several paths only when it has no suffix, and files differ in nothing else.
         """
         # A picture folder with its own label folder is closed to the labels of any other.
-        served = {self._location(one.folder) for one in wanted} - {()}
+        served = set(map(self._location, label_folders)) - {()}
         ranked = [self._best(one, served) for one in wanted]
         claims = defaultdict(list)
         for one, (rank, paths) in zip(wanted, ranked, strict=True):

@@ -2,14 +2,14 @@
 
 import csv
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from labelwright.core.columns import completed
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError, listed, one_line
 from labelwright.core.files import replacing
@@ -35,6 +35,40 @@ class Imported:
     notes: list[str]
     rates: dict[str, float] = field(default_factory=dict)
     """Frames a second, for the sequences whose files say."""
+
+
+@dataclass(slots=True)
+class _Reading:
+    """A class, since it is entered once a picture and a generator would take thrice as long."""
+
+    intake: "Intake"
+    file: Path
+    where: str
+    image: int | None
+    name: Any
+    first_new: int
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> bool:
+        where = self.where
+        if error is None:
+            return False
+        if isinstance(error, BadInput):
+            where, message = error.where or where, str(error)
+        elif isinstance(error, OSError):
+            message = f"cannot be read ({error.strerror}). Check the file."
+        elif isinstance(error, KeyError):
+            message = f"{error} is missing. Add it."
+        elif isinstance(error, TypeError | ValueError | AttributeError | LookupError | csv.Error):
+            message = f"not laid out as this format is ({one_line(error)}). Correct it."
+        else:
+            return False
+        self.intake.fault(self.file, where, message, self.image, self.name)
+        for entry in self.intake.entries[self.first_new :]:
+            entry.partial = {None}
+        return True
 
 
 class Intake:
@@ -104,10 +138,11 @@ class Intake:
 
     def state_size(self, image: int, width: Any, height: Any) -> None:
         """Tools write 0 or nothing for a size that they did not know."""
-        if width and height and min(size := (whole_number(width), whole_number(height))) > 0:
-            if max(size) >= 2**31:
+        across, down = (whole_number(width), whole_number(height)) if width and height else (0, 0)
+        if across > 0 and down > 0:
+            if across >= 2**31 or down >= 2**31:
                 raise BadInput(f"the size {width} x {height} is impossible. Correct it.")
-            self.entries[image].width, self.entries[image].height = size
+            self.entries[image].width, self.entries[image].height = across, down
 
     def embed(self, image: int, content: bytes) -> None:
         """A picture stored inside the label file; used if no picture file is found."""
@@ -155,6 +190,11 @@ class Intake:
         """Many boxes at once, as columns of RAW_BOXES."""
         self._frames.append(table(RAW_BOXES, columns, _BOX_DEFAULTS))
 
+    def box_records(self, file: Path, boxes: pl.DataFrame, place: Callable[[int], str]) -> None:
+        """Millions at once: columns of RAW_BOXES, whose `record`s `place` can put into words."""
+        self.findings.places[file] = place
+        self._frames.append(completed(boxes, RAW_BOXES, _BOX_DEFAULTS))
+
     def include_unlabelled(self, within: Sequence[Path] = ()) -> None:
         """For formats with a file a picture: one without its file is unlabelled, not left out."""
         if self.survey.is_folder or within:
@@ -171,30 +211,16 @@ class Intake:
             )
             self.entries[image].partial = {*self.entries[image].partial, name if known else None}
 
-    @contextmanager
     def reading(
         self, file: Path, where: str = "", image: int | None = None, name: Any = None
-    ) -> Iterator[None]:
+    ) -> "_Reading":
         """Record whatever is wrong with this file, picture or box as a fault, and go on."""
-        first_new = len(self.entries)
-        try:
-            yield
-            return
-        except BadInput as error:
-            where, message = error.where or where, str(error)
-        except OSError as error:
-            message = f"cannot be read ({error.strerror}). Check the file."
-        except KeyError as error:
-            message = f"{error} is missing. Add it."
-        except (TypeError, ValueError, AttributeError, LookupError, csv.Error) as error:
-            message = f"not laid out as this format is ({one_line(error)}). Correct it."
-        self.fault(file, where, message, image, name)
-        for entry in self.entries[first_new:]:
-            entry.partial = {None}
+        return _Reading(self, file, where, image, name, len(self.entries))
 
     def finish(self, format: str, skip_bad: bool) -> Imported:
         self._restore_set_aside()
         boxes = pl.concat([pl.DataFrame(self._rows, schema=RAW_BOXES), *self._frames])
+        self._rows, self._frames = [], []
         boxes = locating.locate(self.entries, boxes, self.finder, self.findings)
         labelled = len(self.entries)
         if self._unlabelled_within is not None and labelled:

@@ -1,11 +1,13 @@
 """Give each entry its picture file and true size."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
 
+from labelwright.core.columns import only
 from labelwright.core.errors import PictureError
 from labelwright.core.files import as_text
 from labelwright.core.pictures import read_header
@@ -19,7 +21,7 @@ def locate(
 ) -> pl.DataFrame:
     """Update `entries`, and return the boxes that still stand."""
     twins, wrong_size = [], []
-    for image, paths in enumerate(_paths(entries, finder, findings)):
+    for image, paths in _paths(entries, finder, findings).items():
         entry = entries[image]
         # Trainers give a.jpg and a.png the one label file named for both.
         for path in paths[1:]:
@@ -35,11 +37,11 @@ def locate(
         boxes = pl.concat([boxes, copies.with_columns(image="twin").drop("twin")])
     findings.count("Pictures not found", sum(entry.path is None for entry in entries))
     for image, entry in enumerate(entries):
-        if not _measure(entry, findings):
+        if entry.path and not _measure(entry, findings):
             entry.examined, entry.partial, entry.absent = (), (), None
             wrong_size.append(image)
     _tell_apart(entries, finder)
-    return boxes.filter(~pl.col("image").is_in(wrong_size))
+    return only(boxes, ~pl.col("image").is_in(wrong_size))
 
 
 def add_unlabelled(
@@ -56,20 +58,26 @@ def add_unlabelled(
         findings.count("Pictures with no label file, which are unlabelled")
 
 
-def _paths(entries: list[Entry], finder: Finder, findings: Findings) -> list[list[str]]:
+def _paths(entries: list[Entry], finder: Finder, findings: Findings) -> dict[int, list[str]]:
+    """By entry, for those that there is any chance of finding."""
     folders = {file: file.parent for file in {entry.file for entry in entries}}
     stems = {file: file.stem for file in folders}
-    paths, unsure = finder.match(
-        [Wanted(e.name, folders[e.file], e.split, e.name == stems[e.file]) for e in entries]
-    )
+    sought = {
+        image: Wanted(e.name, folders[e.file], e.split, e.name == stems[e.file])
+        for image, e in enumerate(entries)
+        if finder.could_find(e.name, folders[e.file]) or e.other_name
+    }
+    matches, unsure = finder.match(list(sought.values()), folders.values())
+    paths = dict(zip(sought, matches, strict=True))
     findings.count("Names that fit several pictures, so none was chosen (use --images)", unsure)
     retries = {
         image: Wanted(entry.other_name, folders[entry.file], entry.split)
         for image, entry in enumerate(entries)
         if entry.other_name and not paths[image]
     }
-    taken = {path for found in paths for path in found}
-    for image, found in zip(retries, finder.match(list(retries.values()))[0], strict=True):
+    taken = {path for found in matches for path in found}
+    matches = finder.match(list(retries.values()), {one.folder for one in retries.values()})[0]
+    for image, found in zip(retries, matches, strict=True):
         paths[image] = [path for path in found if path not in taken][:1]
         if paths[image]:
             entries[image].name = Path(paths[image][0]).name
@@ -110,9 +118,11 @@ def _measure(entry: Entry, findings: Findings) -> bool:
 def _tell_apart(entries: list[Entry], finder: Finder) -> None:
     """Put the folder or split before a name that label files use for different pictures."""
     homes: dict[str, list[Entry]] = {}
+    uses = Counter(entry.name for entry in entries)
     for entry in entries:
-        homes.setdefault(entry.name, []).append(entry)
-    for same in (same for same in homes.values() if len(same) > 1):
+        if uses[entry.name] > 1:
+            homes.setdefault(entry.name, []).append(entry)
+    for same in homes.values():
         prefixes = ["/".join(finder.below_root(e.file.parent)) for e in same]
         if len(set(prefixes)) == 1:
             prefixes = [entry.split or "" for entry in same]

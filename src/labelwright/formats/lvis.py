@@ -1,38 +1,63 @@
 """LVIS's way of saying what is known of each class on a picture; COCO and TFRecord use it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+import numpy as np
 import polars as pl
 
+from labelwright.core.arrays import Bools
+from labelwright.core.columns import by_picture, in_runs, lists_of
 from labelwright.core.labels import REJECTED
-from labelwright.formats.export import Export
 
 
-def boxed_classes(boxes: pl.DataFrame) -> dict[int, list[str]]:
-    """By picture. A rejected box is no sign that its class is there."""
-    real = boxes.filter(pl.col("state").ne_missing(REJECTED), pl.col("class").is_not_null())
-    return dict(real.group_by("image").agg(pl.col("class").unique()).iter_rows())
+def boxed_classes(
+    boxes: pl.DataFrame, pictures: int, classes: Sequence[str]
+) -> Iterator[list[str]]:
+    """For each picture in turn. `boxes` are in the order of their pictures."""
+    for rows, own in in_runs(boxes, pictures):
+        yield from lists_of(_boxed(own, rows, classes), classes, pl.String()).to_list()
 
 
-def class_lists(export: Export, ids: Sequence[int]) -> list[tuple[list[int], list[int]]]:
-    """LVIS's lists for each picture: the ids verified absent, and those boxed only in part."""
-    boxed = boxed_classes(export.boxes)
-    classes = list(zip(export.classes, ids, strict=True))
-    lists = []
-    for row, (unknown, partial) in enumerate(export.images["unknown", "partial"].iter_rows()):
-        present = set(boxed.get(row, ()))
+def class_lists(
+    images: pl.DataFrame, boxes: pl.DataFrame, rows: range, ids: dict[str, int]
+) -> pl.DataFrame:
+    """LVIS's lists for these `rows` of `images`, given their boxes and each class's id."""
+    classes, numbers = list(ids), list(ids.values())
+    listed = images.slice(rows.start, len(rows)).with_row_index("image", rows.start)
+    unknown, partial = (
+        _marked(listed.select("image", column).explode(column), column, rows, classes)
+        for column in ("unknown", "partial")
+    )
+    present = _boxed(boxes, rows, classes)
+    flags = {
+        "neg_category_ids": ~(present | unknown | partial),
         # A box alone would claim that its class was examined in full.
-        in_part = present.intersection(unknown).union(partial)
-        not_absent = present.union(unknown, partial)
-        absent = [id for name, id in classes if name not in not_absent]
-        lists.append((absent, [id for name, id in classes if name in in_part] if in_part else []))
-    return lists
+        "not_exhaustive_category_ids": (present & unknown) | partial,
+    }
+    return pl.DataFrame({key: lists_of(on, numbers, pl.Int64()) for key, on in flags.items()})
 
 
-def for_each_class(export: Export) -> pl.DataFrame:
+def for_each_class(boxes: pl.DataFrame, classes: Sequence[str]) -> pl.DataFrame:
     """The boxes, with a region that holds for every class repeated for each of them."""
     every = pl.col("class").is_null()
-    boxes = export.boxes.with_columns(all_classes=every)
-    classes = pl.DataFrame({"class": export.classes}, {"class": pl.String})
-    repeated = boxes.filter(every).drop("class").join(classes, how="cross").select(boxes.columns)
-    return pl.concat([boxes.filter(~every), repeated]).sort("image", maintain_order=True)
+    boxes = boxes.with_columns(all_classes=every)
+    if not boxes["all_classes"].any():
+        return boxes
+    names = pl.DataFrame({"class": classes}, {"class": pl.String})
+    repeated = boxes.filter(every).drop("class").join(names, how="cross").select(boxes.columns)
+    return by_picture(pl.concat([boxes.filter(~every), repeated]))
+
+
+def _boxed(boxes: pl.DataFrame, rows: range, classes: Sequence[str]) -> Bools:
+    """A rejected box is no sign that its class is there."""
+    real = boxes.select("image", "class", "state").filter(pl.col("state").ne_missing(REJECTED))
+    return _marked(real, "class", rows, classes)
+
+
+def _marked(marks: pl.DataFrame, column: str, rows: range, classes: Sequence[str]) -> Bools:
+    """Which classes `column` names for each `image`. -> (rows, classes)."""
+    number = pl.col(column).cast(pl.Enum(classes), strict=False).to_physical()
+    marks = marks.select("image", number).drop_nulls()
+    flags = np.zeros((len(rows), len(classes)), bool)
+    flags[marks["image"].to_numpy() - rows.start, marks[column].to_numpy()] = True
+    return flags

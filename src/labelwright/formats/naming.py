@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
 
+import polars as pl
+
 from labelwright.core.pictures import SUFFIXES
 from labelwright.formats.survey import suffix_of
 
@@ -18,6 +20,7 @@ _IGNORE_NAMES = ("dontcare", IGNORE, "ignored region", "ignored regions", "ignor
 _UNSAFE = re.compile(r'[<>:"|?*\x00-\x1f\x7f\U0010fe80-\U0010feff]')
 _RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)|(classes|labels)$", re.IGNORECASE)
 _STEM_BYTES = 200
+_PLAIN = rf"^[0-9A-Za-z_-](?:[0-9A-Za-z_. -]{{0,{_STEM_BYTES - 2}}}[0-9A-Za-z_-])?$"
 
 
 @lru_cache(maxsize=4096)
@@ -57,13 +60,40 @@ def stem_and_suffix(name: str) -> tuple[str, str]:
     return (base[: -len(suffix)], suffix) if suffix in SUFFIXES else (base, "")
 
 
+def stems_and_suffixes(names: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """`stem_and_suffix` of each name."""
+    base = names.str.replace(r"(?s)^.*[/\\]", "")
+    ending = base.str.extract(r"(\.[^.]*)$")
+    suffixes = ending.str.to_lowercase()
+    is_picture = suffixes.is_in(list(SUFFIXES)).fill_null(False)
+    stems = base.str.strip_suffix(ending).zip_with(is_picture, base)
+    return stems, suffixes.set(~is_picture, "")
+
+
 def safe_stems(names: Iterable[str]) -> list[str]:
     """Stems with no folders, valid on every system and distinct in any letter case."""
-    wanted = []
-    for name in names:
-        stem = _UNSAFE.sub("_", stem_and_suffix(name)[0])
-        stem = stem.encode()[:_STEM_BYTES].decode(errors="ignore").strip(". ") or "picture"
-        wanted.append(f"_{stem}" if _RESERVED.match(stem) else stem)
+    return made_safe(stems_and_suffixes(pl.Series(list(names), dtype=pl.String))[0]).to_list()
+
+
+def made_safe(stems: pl.Series) -> pl.Series:
+    """The common stem, of plain characters and unlike any other, needs no closer look."""
+    odd = ~stems.str.contains(_PLAIN) | stems.str.contains(f"(?i)^(?:{_RESERVED.pattern})")
+    rows = odd.arg_true()
+    mended = pl.Series([_valid(stem) for stem in stems.gather(rows)], dtype=pl.String)
+    stems = stems.clone().scatter(rows, mended)
+    keys = stems.str.to_lowercase().scatter(rows, pl.Series(map(folded, mended), dtype=pl.String))
+    if keys.n_unique() == len(keys):
+        return stems
+    return pl.Series(_distinct(stems.to_list()), dtype=pl.String)
+
+
+def _valid(stem: str) -> str:
+    stem = _UNSAFE.sub("_", stem)
+    stem = stem.encode()[:_STEM_BYTES].decode(errors="ignore").strip(". ") or "picture"
+    return f"_{stem}" if _RESERVED.match(stem) else stem
+
+
+def _distinct(wanted: list[str]) -> list[str]:
     taken = {folded(stem) for stem in wanted}
     last_number: dict[str, int] = {}
     stems = []

@@ -49,8 +49,10 @@ def as_mask(rings: Sequence[Ring]) -> str | None:
     return json.dumps(flat) if flat else None
 
 
-def scaled_masks(boxes: pl.DataFrame, chosen: pl.Expr, across: pl.Expr, down: pl.Expr) -> pl.Series:
+def scaled_masks(boxes: pl.DataFrame, chosen: pl.Expr, across: pl.Expr, down: pl.Expr) -> pl.Expr:
     """The `mask` column, with the polygons of the chosen rows multiplied by these factors."""
+    if not boxes.select(pl.col("mask").count()).item():
+        return pl.col("mask")
     rows = boxes.with_row_index().filter(chosen & pl.col("mask").str.starts_with("["))
     rows = rows.select("index", "mask", across=across, down=down)
     scaled = [
@@ -62,7 +64,7 @@ def scaled_masks(boxes: pl.DataFrame, chosen: pl.Expr, across: pl.Expr, down: pl
         )
         for _, mask, *factors in rows.iter_rows()
     ]
-    return boxes["mask"].clone().scatter(rows["index"], pl.Series(scaled, dtype=pl.String))
+    return pl.lit(boxes["mask"].clone().scatter(rows["index"], pl.Series(scaled, dtype=pl.String)))
 
 
 def rings_of(mask: str) -> list[Ring]:

@@ -22,6 +22,7 @@ CELL = rf'"?{NUMBER}"?'
 NEXT_CELL = rf"(?:, *{CELL}|[;\t] *{CELL}(?:,\d+)?)"
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 _LINE = "{labelwright}line"
+NOT_UTF8 = "not UTF-8 text. Save it as UTF-8."
 
 
 class BadInput(LabelwrightError):
@@ -49,7 +50,7 @@ def read_text(file: Path) -> str:
         return file.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise BadInput("not UTF-8 text. Save it as UTF-8.", f"line {line}") from error
+        raise BadInput(NOT_UTF8, f"line {line}") from error
 
 
 def read_lines(file: Path) -> list[tuple[str, str]]:
@@ -63,8 +64,11 @@ def read_json(file: Path) -> Any:
     try:
         return json.loads(read_text(file))
     except json.JSONDecodeError as error:
-        message = f"not valid JSON ({error.msg}, column {error.colno}). Correct it."
-        raise BadInput(message, f"line {error.lineno}") from error
+        raise not_json(error.msg, error.lineno, error.colno) from error
+
+
+def not_json(cause: str, line: int, column: int) -> BadInput:
+    return BadInput(f"not valid JSON ({cause}, column {column}). Correct it.", f"line {line}")
 
 
 @within_limits()
@@ -136,7 +140,7 @@ def number(value: Any) -> float:
         raise BadInput(f"{value!r} may be thousands or a decimal. Write it without the comma.")
     try:
         result = float(value.replace(",", ".") if isinstance(value, str) else value)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         result = math.nan
     if not math.isfinite(result):
         raise BadInput(f"expected a number, found {value!r}. Correct it.")
@@ -144,6 +148,8 @@ def number(value: Any) -> float:
 
 
 def whole_number(value: Any) -> int:
+    if type(value) is int:
+        return value
     result = number(value)
     if not result.is_integer():
         raise BadInput(f"expected a whole number, found {value!r}. Correct it.")

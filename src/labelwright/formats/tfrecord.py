@@ -102,8 +102,8 @@ def _read_boxes(
 def write(export: Export) -> None:
     ids = dict(zip(export.classes, export.ids(lowest=1), strict=True))
     export.write_text("label_map.pbtxt", tf_examples.label_map(export.classes, list(ids.values())))
-    lists = class_lists(export, list(ids.values()))
-    export.boxes = for_each_class(export)
+    lists = class_lists(export.images, export.boxes, range(export.images.height), ids)
+    export.boxes = for_each_class(export.boxes, export.classes)
     withheld = []
     with ExitStack() as stack:
         streams: dict[str, BinaryIO] = {}
@@ -116,7 +116,7 @@ def write(export: Export) -> None:
             name = f"{image['split'] or 'data'}.tfrecord"
             if name not in streams:
                 streams[name] = stack.enter_context((export.out / name).open("wb"))
-            by_picture = dict(zip((_ABSENT, _IN_PART), lists[row], strict=True))
+            by_picture = dict(zip((_ABSENT, _IN_PART), lists.row(row), strict=True))
             streams[name].write(_record(export, image, boxes, ids, examined, by_picture))
     if withheld:
         export.notes.append(

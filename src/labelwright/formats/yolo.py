@@ -1,6 +1,7 @@
 """YOLO text files, as Ultralytics, Darknet and Roboflow lay them out."""
 
 import io
+import os
 from dataclasses import replace
 from functools import partial
 
@@ -8,34 +9,53 @@ import polars as pl
 from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
+from labelwright.core.columns import in_runs
 from labelwright.core.dataset import SPLITS
 from labelwright.formats import outlines, yolo_reader
 from labelwright.formats.export import ROBOFLOW_FOLDER, Export
 from labelwright.formats.registry import Format
 
 _SPLIT = pl.col("split").fill_null("train")
+_NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | getattr(os, "O_BINARY", 0)
 
 
 def write(export: Export, *, layout: str = "{kind}/{split}", polygons: bool = False) -> None:
     """`layout` places the `images` and the `labels` of each split."""
-    names = export.column(_SPLIT if layout.startswith("{kind}") else ROBOFLOW_FOLDER)
-    pictures = [layout.format(kind="images", split=name) for name in names]
-    export.copy_pictures(pl.lit(pl.Series(pictures, dtype=pl.String)))
-    _write_config(export, dict(zip(export.column(_SPLIT), pictures, strict=True)))
-    folders = {name: export.out / layout.format(kind="labels", split=name) for name in set(names)}
-    for folder in folders.values():
-        folder.mkdir(parents=True, exist_ok=True)
+    name = _SPLIT if layout.startswith("{kind}") else ROBOFLOW_FOLDER
+    pictures, labels = (
+        pl.format(layout.format(kind=kind, split="{}"), name) for kind in ("images", "labels")
+    )
+    export.copy_pictures(pictures)
+    places = export.images.select("stem", split=_SPLIT, pictures=pictures, labels=labels)
+    folders = places.drop("stem").unique(maintain_order=True)
+    _write_config(export, dict(folders["split", "pictures"].iter_rows()))
+    for folder in folders["labels"]:
+        (export.out / folder).mkdir(parents=True, exist_ok=True)
+    files = places.select(pl.format("{}/{}.txt", "labels", "stem")).to_series()
+    boxes = export.boxes.with_columns(outline=_polygons(export)) if polygons else export.boxes
     numbers = range(len(export.classes))
     line = pl.concat_str(
         pl.col("class").replace_strict(export.classes, numbers, return_dtype=pl.Int32),
-        _polygons(export) if polygons else _centres(),
+        "outline" if polygons else _centres(),
         separator=" ",
     )
-    lines = export.boxes.select("image", line=line + "\n")
-    texts = dict(lines.group_by("image").agg(pl.col("line").str.join("")).iter_rows())
-    for row, stem in enumerate(export.images["stem"]):
-        (folders[names[row]] / f"{stem}.txt").write_bytes(texts.get(row, "").encode())
-        export.advance("Writing labels", row)
+    top = os.fspath(export.out)
+    for rows, own in in_runs(boxes, len(files)):
+        lines = own.select("image", line=line + "\n").group_by("image")
+        texts = dict(lines.agg(pl.col("line").str.join("").cast(pl.Binary)).iter_rows())
+        for row, file in zip(rows, files.slice(rows.start, len(rows)).to_list(), strict=True):
+            _write_new(f"{top}/{file}", texts.get(row, b""))
+            export.advance("Writing labels", row)
+
+
+def _write_new(path: str, content: bytes) -> None:
+    """A `Path` and a file object would take longer than so small a write does."""
+    descriptor = os.open(path, _NEW_FILE, 0o666)
+    try:
+        while content:
+            content = content[os.write(descriptor, content) :]
+    finally:
+        os.close(descriptor)
 
 
 def _centres() -> pl.Expr:

@@ -9,6 +9,7 @@ import polars as pl
 from labelwright.core.arrays import Bools, Floats, Ints, any_along
 from labelwright.core.batch import BATCH_BOXES, BY_MACHINE, FULL, UNKNOWN, Batch, positions
 from labelwright.core.boxes import CORNERS, corners, paired_iou
+from labelwright.core.columns import by_picture, only
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.methods.naming import SAME_BOX_IOU
 
@@ -54,13 +55,19 @@ def overlay(batches: Sequence[Batch], items: pl.Series, classes: Sequence[str]) 
         new = _on_rows(batch.boxes, rows).with_columns(batch=pl.lit(number, pl.Int32))
         image, column = new["image"].to_numpy(), batch.columns_of(new)
         stays = np.where(column < 0, any_along(is_open, 1)[image], is_open[image, column])
-        stays[stays] = ~_already_boxed(new.filter(stays), boxes)
+        # Only a picture that has boxes already can have one twice.
+        is_boxed = np.zeros(len(items), bool)
+        is_boxed[boxes["image"].to_numpy()] = True
+        doubted = stays & is_boxed[image]
+        stays[doubted] = ~_already_boxed(only(new, doubted), boxes)
         for turned_down in rejected:
-            stays[stays] = ~_was_rejected(new.filter(stays), turned_down)
+            doubted = stays & np.isin(image, turned_down["image"].to_numpy())
+            stays[doubted] = ~_was_rejected(only(new, doubted), turned_down)
         if isinstance(batch, Reviewed):
             rejected.append(_on_rows(batch.rejected, rows))
-        overruled.append(int(new.filter(~stays)["keep"].sum()))
-        boxes = pl.concat([boxes, new.filter(stays)])
+        overruled.append(int(new["keep"].filter(~stays).sum()))
+        if stays.any():
+            boxes = pl.concat([boxes, only(new, stays)])
 
         provider[is_open & (offered == FULL)] = number
         coverage = np.maximum(coverage, offered)
@@ -69,7 +76,7 @@ def overlay(batches: Sequence[Batch], items: pl.Series, classes: Sequence[str]) 
 
 def _on_rows(boxes: pl.DataFrame, rows: Ints) -> pl.DataFrame:
     moved = pl.Series(rows[boxes["image"].to_numpy()], dtype=pl.Int32)
-    return boxes.with_columns(image=moved).filter(pl.col("image") >= 0)
+    return only(boxes.with_columns(image=moved), pl.col("image") >= 0)
 
 
 def _overlap(pairs: pl.DataFrame) -> Floats:
@@ -88,13 +95,20 @@ def _was_rejected(new: pl.DataFrame, rejected: pl.DataFrame) -> Bools:
 def _already_boxed(new: pl.DataFrame, earlier: pl.DataFrame) -> Bools:
     """A box that repeats an earlier one; or a machine's, on a person's box of another class."""
     repeats = np.zeros(len(new), bool)
-    earlier = earlier.filter(pl.col("keep") & ~pl.col("ignore")).select(
-        "image", "class", *CORNERS, machine=BY_MACHINE
+    if new.is_empty():
+        return repeats
+    columns = ("image", "class", *CORNERS, BY_MACHINE.alias("machine"))
+    counts = (
+        pl.col("keep") & ~pl.col("ignore") & pl.col("image").is_in(new["image"].unique().implode())
     )
-    new = new.with_row_index("row").filter(~pl.col("ignore"))
-    new = new.select("row", "image", "class", *CORNERS, machine=BY_MACHINE)
-    for part in new.join(earlier, on="image", how="semi").iter_slices(_BOXES_AT_ONCE):
-        pairs = part.join(earlier, on="image")
+    earlier = by_picture(earlier.lazy().filter(counts).select(columns).collect())
+    pictures = earlier["image"].to_numpy()
+    new = only(new.with_row_index("row"), ~pl.col("ignore")).select("row", *columns)
+    for part in by_picture(new).iter_slices(_BOXES_AT_ONCE):
+        start, stop = np.searchsorted(
+            pictures, part["image"].to_numpy()[[0, -1]] + np.int32([0, 1])
+        )
+        pairs = part.join(earlier[int(start) : int(stop)], on="image")
         overlap = _overlap(pairs)
         same_class = (pairs["class"] == pairs["class_right"]).to_numpy()
         outranked = (pairs["machine"] & ~pairs["machine_right"]).to_numpy()

@@ -14,6 +14,8 @@ def connect(path: Path) -> sqlite3.Connection:
     try:
         connection = sqlite3.connect(path, timeout=60)
         connection.execute("PRAGMA foreign_keys = ON")
+        # Up to 256 MB, as it is needed: ids are hashes, so a large change visits pages at random.
+        connection.execute("PRAGMA cache_size = -262144")
         if _version(connection) < len(MIGRATIONS):
             _migrate(connection)
         version = _version(connection)

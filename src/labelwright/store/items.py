@@ -24,6 +24,12 @@ _ITEMS = """
         SELECT min(rowid) FROM files WHERE item = items.id AND NOT missing
     )
 """
+_PUT = """
+    INSERT INTO items VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+        width = coalesce(width, excluded.width),
+        height = coalesce(height, excluded.height),
+        group_name = coalesce(excluded.group_name, group_name)
+"""
 ITEM_TABLE = pl.Schema(
     {
         "item": pl.String(),
@@ -63,14 +69,13 @@ class Items:
     def put(self, items: Iterable[Item]) -> None:
         """Add items, or fill in what was not known of them. A new group replaces the old."""
         self._db.executemany(
-            """
-            INSERT INTO items VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
-                width = coalesce(width, excluded.width),
-                height = coalesce(height, excluded.height),
-                group_name = coalesce(excluded.group_name, group_name)
-            """,
-            ((item.id, item.name, item.width, item.height, item.group) for item in items),
+            _PUT, ((item.id, item.name, item.width, item.height, item.group) for item in items)
         )
+
+    def put_table(self, items: pl.DataFrame) -> None:
+        """`put` for columns of ITEM_TABLE. In the order of their ids, each page is visited once."""
+        rows = items["item", "name", "width", "height", "group"].sort("item", maintain_order=True)
+        self._db.executemany(_PUT, rows.iter_rows(buffer_size=8 * _PAGE))
 
     def put_file(self, file: KnownFile) -> None:
         self._db.execute(
@@ -158,10 +163,17 @@ class Items:
         query = "SELECT DISTINCT item FROM files WHERE NOT missing AND item > ? ORDER BY item"
         return (item for (item,) in self._pages(query))
 
-    def without_files(self) -> list[Item]:
-        """The items that only a label file has named; not those whose file was since edited."""
-        query = f"{_ITEMS} WHERE items.id GLOB '{NAMED}*'"
-        return [self._item(row) for row in self._db.execute(query)]
+    def without_files(self, *, sized: bool | None = None) -> list[Item]:
+        """The items that only a label file has named; not those whose file was since edited.
+
+        `sized` keeps only those whose size is known, or only those whose size is not.
+        """
+        query = f"""{_ITEMS} WHERE items.id GLOB '{NAMED}*'
+            AND (:sized IS NULL OR (width NOT NULL) = :sized)"""
+        return [self._item(row) for row in self._db.execute(query, {"sized": sized})]
+
+    def has_files(self) -> bool:
+        return bool(self._db.execute("SELECT 1 FROM files WHERE NOT missing LIMIT 1").fetchone())
 
     def count_without_files(self) -> int:
         query = f"SELECT count(*) FROM items WHERE id GLOB '{NAMED}*'"
@@ -185,10 +197,11 @@ class Items:
     def table(self) -> pl.DataFrame:
         cursor = self._db.execute(_ITEMS)
         frames = [ITEM_TABLE.to_frame()]
-        while rows := cursor.fetchmany(32 * _PAGE):
-            rows = [(*row[:2], row[2] and self._places.text(row[2]), *row[3:]) for row in rows]
-            frames.append(pl.DataFrame(rows, ITEM_TABLE, orient="row"))
-        return pl.concat(frames)
+        while rows := cursor.fetchmany(8 * _PAGE):
+            columns: list[Any] = list(zip(*rows, strict=True))
+            columns[2] = [path and self._places.text(path) for path in columns[2]]
+            frames.append(pl.DataFrame(dict(zip(ITEM_TABLE, columns, strict=True)), ITEM_TABLE))
+        return pl.concat(frames, rechunk=True)
 
     def counts(self) -> dict[str, int]:
         pictures, files = self._db.execute(

@@ -9,12 +9,12 @@ import polars as pl
 from labelwright.core.arrays import Ints
 from labelwright.core.batch import BATCH_BOXES, FULL, PARTIAL, UNKNOWN, Batch, positions
 from labelwright.core.boxes import CORNERS, TRACK_SCHEMA
+from labelwright.core.columns import collected, completed, only, renaming
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import listed
 from labelwright.core.evidence import ANSWERED
 from labelwright.core.labels import PASSED, REJECTED
 from labelwright.core.ontology import Ontology, name_key
-from labelwright.core.tables import table
 from labelwright.formats.outlines import scaled_masks
 from labelwright.store.datasets import StoredDataset
 from labelwright.store.runs import Run
@@ -103,15 +103,14 @@ def dataset_batch(
     notes = []
     if repeats := len(members) - len(rows):
         notes.append(f"Entries of {name} that repeat one of its pictures, and give way: {repeats}.")
-        dataset = dataset.take(rows.tolist())
+        dataset = dataset.take(rows)
     renamed = {own: targets[0] for own, targets in covered.items() if targets}
     is_wanted = pl.col("class").is_in(list(renamed)) | pl.col("class").is_null()
-    if others := dataset.boxes.filter(~is_wanted)["class"].to_list():
-        notes.append(
-            f"Boxes of other classes in {name} ({listed(dict.fromkeys(others), 5)}): {len(others)}."
-        )
-    boxes = dataset.boxes.filter(is_wanted).with_columns(
-        pl.col("class").replace(renamed), keep=pl.col("state").ne_missing(REJECTED), contested=False
+    if len(others := dataset.boxes.select("class").filter(~is_wanted)["class"]):
+        names = listed(others.unique(maintain_order=True), 5)
+        notes.append(f"Boxes of other classes in {name} ({names}): {len(others)}.")
+    boxes = only(dataset.boxes, is_wanted).with_columns(
+        renaming("class", renamed), keep=pl.col("state").ne_missing(REJECTED), contested=False
     )
     items = members[rows]
     return Batch(
@@ -150,20 +149,20 @@ def run_batch(
     if among is not None:
         items = items.filter(items.is_in(among.implode()))
         labels = labels.filter(pl.col("item").is_in(among.implode()))
-    found = (
+    # Joined as it streams, since an item's id would take more room than the rest of a box.
+    rows = items.to_frame("item").with_columns(image=pl.int_range(pl.len(), dtype=pl.Int32))
+    found = collected(
         (labels if rejected else labels.filter(pl.col("state") != REJECTED))
         .select(
-            *("item", *CORNERS, "score", "state", "mask", "keep", pl.col("class").replace(renamed)),
+            *("item", *CORNERS, "score", "state", "mask", "keep", renaming("class", renamed)),
             text="text",
             ignore=UNOBSERVED & (not (whole_tracks or rejected)),
             **{name: name for name in TRACK_SCHEMA},
             contested=pl.col("class_check") != PASSED,
         )
-        .collect()
+        .join(rows.lazy(), on="item", maintain_order="left", build_side="force_right")
+        .drop("item")
     )
-    found = found.with_columns(item=positions(found["item"], items)).rename({"item": "image"})
-    if (found["image"] < 0).any():
-        found = found.filter(pl.col("image") >= 0)
     coverage = np.tile(np.where(looked, FULL, UNKNOWN).astype(np.int8), (len(items), 1))
     if any(source.role == "dataset" for source in run.sources):
         coverage = _coverage_by_look(run, items, classes, covered)
@@ -174,7 +173,7 @@ def run_batch(
         classes=classes,
         items=items,
         coverage=coverage,
-        boxes=table(BATCH_BOXES, found.to_dict(), {"weight": 1.0}),
+        boxes=completed(found, BATCH_BOXES, {"weight": 1.0}),
         lineage=lineage,
     )
 
@@ -199,6 +198,8 @@ def joint_coverage(members: Ints) -> Ints:
 
 def in_pixels(dataset: BoxDataset, members: pl.Series, items: pl.DataFrame) -> BoxDataset:
     """Scale the boxes that were read as fractions, where the project now knows the size."""
+    if not dataset.images["normalised"].any():
+        return dataset
     known = members.to_frame("item").join(items, on="item", how="left", maintain_order="left")
     sizes = known["width", "height"]
     scalable = dataset.images["normalised"] & sizes["width"].is_not_null()

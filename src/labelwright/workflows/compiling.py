@@ -7,6 +7,7 @@ import polars as pl
 
 from labelwright.core.arrays import Bools, any_along
 from labelwright.core.batch import BY_MACHINE, FULL, PARTIAL, UNKNOWN, Batch, positions
+from labelwright.core.columns import lists_of, only, renaming
 from labelwright.core.dataset import BOXES, IMAGES, BoxDataset
 from labelwright.core.labels import UNRESOLVED
 from labelwright.core.progress import Progress
@@ -40,7 +41,7 @@ class Compiled:
             return self
         kept = np.flatnonzero(~rows)
         left_out = {**self.left_out, cause: self.left_out.get(cause, 0) + int(rows.sum())}
-        dataset = self.dataset.take(kept.tolist())
+        dataset = self.dataset.take(kept)
         return replace(self, dataset=dataset, items=self.items[kept], left_out=left_out)
 
 
@@ -96,7 +97,8 @@ def compile_set(
 
 def machine_share(dataset: BoxDataset) -> dict[str, float | None]:
     """For each class, the share of its boxes that a machine made; None where it has none."""
-    shares = dataset.boxes.filter(~pl.col("ignore")).group_by("class").agg(BY_MACHINE.mean())
+    objects = dataset.boxes.lazy().filter(~pl.col("ignore")).group_by("class")
+    shares = objects.agg(BY_MACHINE.mean()).collect(engine="streaming")
     return {**dict.fromkeys(dataset.classes), **{n: round(share, 4) for n, share in shares.rows()}}
 
 
@@ -105,18 +107,19 @@ def _settle(
 ) -> tuple[pl.DataFrame, dict[str, int], Bools]:
     """The boxes to write, what became of the unresolved ones, and the pictures to withhold."""
     is_open = pl.col("state").eq_missing(UNRESOLVED) & ~pl.col("ignore")
-    doubts = boxes.filter(is_open)
+    doubts = boxes.select("image", "keep", "contested", open=is_open).filter("open")
     fates = {"total": doubts.height}
     withheld = np.zeros(pictures, bool)
     if method == "all":
         return boxes, {**fates, "kept": doubts.height}, withheld
-    boxes = boxes.filter(pl.col("keep") | is_open)
     if method == "best-guess":
         kept = doubts.filter("keep")
         fates |= {"kept": kept.height, "class_guessed": int(kept["contested"].sum())}
-        return boxes.filter("keep"), {**fates, "dropped": doubts.height - kept.height}, withheld
+        fates["dropped"] = doubts.height - kept.height
+        return only(boxes, pl.col("keep")), fates, withheld
+    boxes = only(boxes, pl.col("keep") | is_open)
     if method == "drop":
-        return boxes.filter(~is_open), {**fates, "dropped": doubts.height}, withheld
+        return only(boxes, ~is_open), {**fates, "dropped": doubts.height}, withheld
     if method == "withhold":
         withheld[doubts["image"]] = True
         return boxes, {**fates, "withheld": doubts.height}, withheld
@@ -131,7 +134,7 @@ def _settle(
 def _declared_splits(batches: list[Batch], items: pl.Series) -> pl.Series:
     splits = pl.repeat(None, len(items), dtype=pl.String, eager=True)
     for batch in batches:
-        if batch.splits is not None:
+        if batch.splits is not None and batch.splits.count():
             rows = pl.Series(positions(items, batch.items)).replace(-1, None)
             splits = splits.fill_null(batch.splits.gather(rows))
     return splits
@@ -142,21 +145,15 @@ def _as_dataset(selection: Selection, merged: Batch, splits: pl.Series) -> BoxDa
     renamed = np.array([mapping.get(name, name) for name in selection.classes])
     classes = list(dict.fromkeys(renamed.tolist()))
     coverage = np.stack([joint_coverage(merged.coverage[:, renamed == c]) for c in classes], axis=1)
-    kinds, kind_of = np.unique(coverage, axis=0, return_inverse=True)
-
-    def listing(level: int) -> pl.Series:
-        lists = [[c for c, at in zip(classes, kind, strict=True) if at == level] for kind in kinds]
-        return pl.Series(lists, dtype=pl.List(pl.String)).gather(kind_of.ravel())
-
     items = selection.items
     images = {
         **items["name", "path", "width", "height", "group", "sequence", "frame"].to_dict(),
         "normalised": items["item"].is_in(_in_fractions(selection.batches, items)),
         "split": splits,
-        "unknown": listing(UNKNOWN),
-        "partial": listing(PARTIAL),
+        "unknown": lists_of(coverage == UNKNOWN, classes, pl.String()),
+        "partial": lists_of(coverage == PARTIAL, classes, pl.String()),
     }
-    boxes = merged.boxes.with_columns(pl.col("class").replace(mapping))
+    boxes = merged.boxes.with_columns(renaming("class", mapping))
     ids = _class_ids(selection, classes)
     return BoxDataset(tuple(classes), table(IMAGES, images), boxes.select(BOXES.names()), ids)
 

@@ -16,6 +16,8 @@ from labelwright.workflows.compiling import Compiled
 
 def with_plain_pictures(compiled: Compiled, folder: Path, progress: Progress) -> Compiled:
     """Every picture becomes a file that can be copied as it is, or is left out as failed."""
+    if not compiled.dataset.images["path"].count():
+        return compiled
     paths = compiled.dataset.images["path"].to_list()
     failed, faults = np.zeros(len(paths), bool), []
     for done, row in enumerate(reading_order(paths), 1):

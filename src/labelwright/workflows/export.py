@@ -10,6 +10,7 @@ import polars as pl
 
 from labelwright import formats
 from labelwright.core.batch import BY_MACHINE
+from labelwright.core.columns import only
 from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.core.files import EXPORT_MANIFEST, as_text
 from labelwright.core.progress import Progress
@@ -158,10 +159,10 @@ def _painted(
             else compiled
         )
     if not options.pictures:
-        touched = compiled.dataset.boxes.filter(regions)["image"].implode()
+        touched = only(compiled.dataset.boxes, regions)["image"].implode()
         rows = pl.int_range(len(compiled.items), eager=True).is_in(touched).to_numpy()
         return compiled.without(rows, "no_picture_to_paint")
-    if crowds := compiled.dataset.boxes.filter(regions & ~BY_MACHINE).height:
+    if crowds := only(compiled.dataset.boxes, regions & ~BY_MACHINE).height:
         note = (
             f"Crowd or ignore regions painted grey, as {options.format} can't hold them: {crowds}."
         )
@@ -181,7 +182,7 @@ def _summary(
         format=options.format,
         classes=list(dataset.classes),
         images=dataset.images.height,
-        boxes=dataset.boxes.filter(~pl.col("ignore")).height,
+        boxes=dataset.boxes.height - int(dataset.boxes["ignore"].sum()),
         splits=splits,
         gaps=options.gaps or ("hard" if compiled.jobs else None),
         jobs=compiled.jobs,

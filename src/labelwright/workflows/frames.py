@@ -28,18 +28,18 @@ def as_frames_of(workspace: Workspace, dataset: BoxDataset, video: Path) -> BoxD
     return replace(dataset, images=images)
 
 
-def put_members(workspace: Workspace, images: pl.DataFrame, items: list[Item]) -> list[str]:
+def put_members(workspace: Workspace, images: pl.DataFrame, items: pl.DataFrame) -> list[str]:
     """Record `items`, one a row of `images`, and return the item that each row stands for.
 
     A frame is known by its sequence and number, which may give it another item than its name did.
     """
-    members = [item.id for item in items]
-    frames = images.select("sequence", "frame", "path").with_row_index("row")
-    frames = frames.drop_nulls(["sequence", "frame"])
-    is_frame = set(frames["row"])
-    workspace.items.put(item for row, item in enumerate(items) if row not in is_frame)
+    members = items["item"].to_list()
+    is_frame = images["sequence"].is_not_null() & images["frame"].is_not_null()
+    workspace.items.put_table(items.filter(~is_frame))
+    frames = images.select("sequence", "frame", "path").with_row_index("row").filter(is_frame)
     for (name,), rows in frames.group_by("sequence", maintain_order=True):
-        own = [items[row] for row in rows["row"]]
+        known = items["item", "name", "width", "height", "group"][rows["row"]].iter_rows()
+        own = [Item(item, its_name, None, *rest) for item, its_name, *rest in known]
         placed = _put_sequence(workspace, str(name), rows, own)
         for row, item in zip(rows["row"], placed, strict=True):
             members[row] = item

@@ -1,14 +1,12 @@
 """Find the item that each picture of a labelled dataset stands for."""
 
-from collections import Counter
-
 import polars as pl
 
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.files import as_path
-from labelwright.core.items import Item, fingerprint
+from labelwright.core.items import fingerprint
 from labelwright.core.progress import Progress
-from labelwright.formats.naming import stem_and_suffix
+from labelwright.formats.naming import stems_and_suffixes
 from labelwright.store.items import NAMED
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.catching_up import group_of
@@ -29,37 +27,47 @@ def register_members(
 
     Failing that, it is an item known by name and size alone, until its picture is added.
     """
-    failures, items = [], []
-    names = Counter(dataset.images["name"])
-    stems = Counter(map(_without_suffix, names))
-    lacking = dataset.images.filter(pl.col("path").is_null(), pl.col("name").is_unique())
+    images = dataset.images.with_row_index("row")
+    items = pl.repeat(None, images.height, dtype=pl.String, eager=True)
+    lacking = images.filter(pl.col("path").is_null(), pl.col("name").is_unique())
+    if not workspace.items.has_files():
+        lacking = lacking.filter(pl.col("width").is_null())
     found = find_items(workspace.items, lacking["name", "width", "height"].rows())
-    matched = {name: item for name, item in zip(lacking["name"], found, strict=True) if item}
-    columns = dataset.images["name", "path", "width", "height", "group", "split", "normalised"]
-    for done, row in enumerate(columns.iter_rows(), start=1):
-        name, path, width, height, group, split, in_fractions = row
-        if path:
-            file = as_path(path).absolute()
-            item, fault = register(workspace, file, name, workspace.items.file(file))
-            if fault:
-                failures.append(Failure(path, fault))
-        elif name in matched:
-            item = matched[name]
-        else:
-            # One name can stand for two pictures, as in `train/1.jpg` and `val/1.jpg`.
-            # With no size, boxes in pixels and boxes in fractions can't share an item.
-            apart = (split if names[name] > 1 else None, in_fractions)
-            stem = _without_suffix(name)
-            key = stem if width is None and stems[stem] == 1 else name
-            item = NAMED + fingerprint(key, width, height, *apart)[len(NAMED) :]
-        items.append(Item(item, name, None, width, height, group_of(name, group_by) or group))
-        progress("Reading pictures", done, len(columns))
-    members = put_members(workspace, dataset.images, items)
-    if matched:
-        notes.append(f"Labels matched by name to pictures already in the project: {len(matched)}.")
-    return members, failures
+    items.scatter(lacking["row"], pl.Series(found, dtype=pl.String))
+    if matched := items.count():
+        notes.append(f"Labels matched by name to pictures already in the project: {matched}.")
+
+    located, failures, by_bytes = images.filter(pl.col("path") != ""), [], []
+    for done, (name, path) in enumerate(located["name", "path"].iter_rows(), start=1):
+        file = as_path(path).absolute()
+        item, fault = register(workspace, file, name, workspace.items.file(file))
+        if fault:
+            failures.append(Failure(path, fault))
+        by_bytes.append(item)
+        progress("Reading pictures", done, located.height)
+    items.scatter(located["row"], pl.Series(by_bytes, dtype=pl.String))
+
+    nameless = items.is_null()
+    items.scatter(nameless.arg_true(), _named_items(images, nameless))
+    table = images.with_columns(item=items)
+    if group_by is not None:
+        groups = [group_of(name, group_by) or None for name in images["name"]]
+        table = table.with_columns(group=pl.coalesce(pl.Series(groups, dtype=pl.String), "group"))
+    return put_members(workspace, dataset.images, table), failures
 
 
-def _without_suffix(name: str) -> str:
-    """Of the formats that give no size, some name a picture with its suffix and some without."""
-    return name[: len(name) - len(stem_and_suffix(name)[1])]
+def _named_items(images: pl.DataFrame, chosen: pl.Series) -> pl.Series:
+    """The ids of the chosen pictures, which are known by name and size alone."""
+    key = pl.col("name")
+    if images["width"].has_nulls():
+        # Of the formats that give no size, some name a picture with its suffix and some without.
+        suffixes = stems_and_suffixes(images["name"])[1].str.len_chars()
+        stem = key.str.head(key.str.len_chars() - pl.lit(suffixes))
+        images = images.with_columns(stem=stem)
+        is_alone = pl.col("name").n_unique().over("stem") == 1
+        key = pl.when(pl.col("width").is_null() & is_alone).then("stem").otherwise("name")
+    # One name can stand for two pictures, as in `train/1.jpg` and `val/1.jpg`.
+    # With no size, boxes in pixels and boxes in fractions can't share an item.
+    apart = pl.when(pl.col("name").is_duplicated()).then("split").alias("apart"), "normalised"
+    rows = images.select(key.alias("key"), "width", "height", *apart).filter(chosen).iter_rows()
+    return pl.Series([NAMED + fingerprint(*row)[len(NAMED) :] for row in rows], dtype=pl.String)

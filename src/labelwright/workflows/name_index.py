@@ -24,7 +24,7 @@ class NameIndex:
         self._items = items
         self._by_stem: dict[str, list[tuple[list[str], list[str], str]]] = defaultdict(list)
         if waiting:
-            entries = [(item.name, item.name, item.id) for item in items.without_files()]
+            entries = [(one.name, one.name, one.id) for one in items.without_files(sized=True)]
         else:
             files = (file for file in items.files() if not file.missing)
             entries = [(_as_picture(file.path), file.name, file.item) for file in files]
@@ -36,6 +36,8 @@ class NameIndex:
 
     def find_each(self, named: Sequence[Named]) -> list[str | None]:
         """Where `train/1.jpg` and `val/1.jpg` both fit a picture, its own folder must decide."""
+        if not self._by_stem:
+            return [None] * len(named)
         found = [self.find(*entry) for entry in named]
         claims: dict[str, list[int]] = defaultdict(list)
         for row, item in enumerate(found):

@@ -7,6 +7,7 @@ from typing import cast
 import polars as pl
 
 from labelwright.core.batch import BY_MACHINE
+from labelwright.core.columns import only
 from labelwright.core.dataset import SPLITS, BoxDataset
 from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.core.labels import ACCEPTED, REJECTED
@@ -101,7 +102,7 @@ def with_provenance(
     is_guess = pl.col("state").is_not_null() | (pl.col("score") != 1)
     if kind is None and boxes.select(is_guess.any()).item():
         notes.append("It has scored boxes, so it was added as machine labels; --as says otherwise.")
-        if by_machine < boxes.filter(~pl.col("ignore") | BY_MACHINE).height:
+        if by_machine < boxes.select((~pl.col("ignore") | BY_MACHINE).sum()).item():
             return "machine", dataset  # Its unscored boxes stay a person's in exports.
         kind = "machine"
     if kind == "machine":
@@ -112,7 +113,7 @@ def with_provenance(
     elif by_machine:
         if rejected := boxes.filter(state=REJECTED).height:
             notes.append(f"Boxes left out, as the file marks them rejected: {rejected}.")
-        boxes = boxes.filter(pl.col("state").ne_missing(REJECTED)).with_columns(
+        boxes = only(boxes, pl.col("state").ne_missing(REJECTED)).with_columns(
             score=pl.lit(None, pl.Float32),
             state=pl.lit(None, pl.String),
             weight=pl.lit(1, pl.Float32),

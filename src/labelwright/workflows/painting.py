@@ -10,6 +10,7 @@ from PIL import Image
 from labelwright.core import pictures
 from labelwright.core.arrays import Floats
 from labelwright.core.boxes import corners
+from labelwright.core.columns import only
 from labelwright.core.errors import PictureError
 from labelwright.core.files import as_path, as_text
 from labelwright.core.progress import Progress
@@ -28,8 +29,10 @@ def paint(
     `listed`, for a format that marks ignore regions, every box and picture stays.
     """
     dataset = compiled.dataset
-    touched = dataset.boxes.filter(regions)["image"].unique().implode()
-    groups = dataset.boxes.filter(pl.col("image").is_in(touched)).partition_by(
+    touched = only(dataset.boxes, regions)["image"].unique()
+    if not len(touched):
+        return compiled
+    groups = dataset.boxes.filter(pl.col("image").is_in(touched.implode())).partition_by(
         "image", as_dict=True
     )
     paths = dataset.images["path"].to_list()

@@ -110,7 +110,8 @@ def before_labelling(
 def match_waiting_labels(workspace: Workspace) -> int:
     """Join labels that were added without their pictures to what has been added since."""
     items, matched = workspace.items, 0
-    waiting = items.without_files()
+    # With no pictures, only an entry of no size has anything to gain.
+    waiting = items.without_files(sized=None if items.has_files() else False)
     found = find_items(items, [(item.name, item.width, item.height) for item in waiting])
     with workspace.transaction():
         for item, picture in zip(waiting, found, strict=True):

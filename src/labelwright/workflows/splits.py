@@ -38,8 +38,10 @@ def with_splits(compiled: Compiled, splitting: Splitting) -> Compiled:
     if splitting != Splitting() or images["split"].is_in(["val", "test"]).fill_null(False).all():
         images = images.with_columns(split=pl.lit(None, pl.String))
     declared = images["split"]
-    commonest = pl.col("split").drop_nulls().mode().sort().first().over("unit")
-    images = images.with_columns(split=commonest)
+    votes = images.select("unit", "split").drop_nulls("split").group_by("unit", "split").len()
+    commonest = votes.sort(-pl.col("len").cast(pl.Int64), "split").unique("unit", keep="first")
+    units = images.select("unit").join(commonest, on="unit", how="left", maintain_order="left")
+    images = images.with_columns(units["split"])
     notes = list(compiled.notes)
     if moved := (declared != images["split"]).sum():
         notes.append(f"Pictures moved to another split, to keep their group whole: {moved}.")
