@@ -76,4 +76,5 @@ LABELS = pl.Schema(
 
 def label_id(item: str, label: int) -> str:
     """What a person types to name one label of a run."""
-    return f"{item[:12]}:{label}"
+    # The id of a picture that was never found starts with twelve zeros.
+    return f"{item[: 12 if item[:12].strip('0') else 24]}:{label}"

@@ -5,12 +5,14 @@ import shutil
 import sqlite3
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import count, repeat
 from pathlib import Path
 from typing import Any, Literal
 
 import polars as pl
 from pydantic import BaseModel
 
+from labelwright.core.columns import collected
 from labelwright.core.dataset import BOXES, IMAGES, BoxDataset
 from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.files import flush_to_disk
@@ -31,6 +33,8 @@ class DatasetRecord(BaseModel, frozen=True):
     pictures: int
     boxes: int
     added: str
+    raw: bool = False
+    """A detector's scored boxes as it gave them, which `label` resolves."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,8 @@ class Datasets:
         folder = self._folder / secrets.token_hex(6)
         folder.mkdir(parents=True)
         for name, table in (("images", dataset.images), ("boxes", dataset.boxes)):
-            table.write_parquet(folder / f"{name}.parquet")
+            # A slice at a time, since writing gives constant columns their full width.
+            table.lazy().sink_parquet(folder / f"{name}.parquet")
             flush_to_disk(folder / f"{name}.parquet")
         self.remove(record.name)
         cursor = self._db.execute(
@@ -62,7 +67,7 @@ class Datasets:
         )
         self._db.executemany(
             "INSERT INTO members VALUES (?, ?, ?)",
-            ((cursor.lastrowid, position, item) for position, item in enumerate(items)),
+            zip(repeat(cursor.lastrowid), count(), items),
         )
 
     def remove(self, name: str) -> None:
@@ -95,7 +100,7 @@ class Datasets:
         )
 
     def read(self, stored: StoredDataset) -> BoxDataset:
-        images, boxes = (self.scan(stored, table).collect() for table in ("images", "boxes"))
+        images, boxes = self.scan(stored, "images").collect(), collected(self.scan(stored, "boxes"))
         return BoxDataset(stored.record.covers, images, boxes)
 
     def holding(self, item: str) -> list[tuple[StoredDataset, int]]:

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from labelwright import formats
+from labelwright.core.columns import digest_of
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.core.files import as_text, is_url, resolved
@@ -15,6 +16,7 @@ from labelwright.core.progress import Progress
 from labelwright.store.datasets import DatasetRecord
 from labelwright.store.workspace import Workspace
 from labelwright.workflows import frames, narrowing, scanning
+from labelwright.workflows.added.standing import is_raw
 from labelwright.workflows.catching_up import group_of
 from labelwright.workflows.classes import ClassMap, Names, adopt_classes, read_mapping
 from labelwright.workflows.members import register_members
@@ -119,7 +121,12 @@ def _add_labels(
         raise LabelwrightError(
             f"{path} names no class. Say what it was labelled for with --covers."
         )
+    raw = options.kind in (None, "machine") and is_raw(dataset)
     kind, dataset = narrowing.with_provenance(dataset, options.kind, notes)
+    if raw:
+        notes.append(
+            "Until `labelwright label` resolves them, its boxes count whatever their score."
+        )
     if kind != "gold" and (new := adopt_classes(workspace, dataset.classes, dataset.class_ids)):
         notes.append(f"Classes added to the ontology: {listed(new)}.")
 
@@ -141,6 +148,7 @@ def _add_labels(
             digest=_digest(dataset),
             pictures=len(set(members)),
             boxes=dataset.boxes.height,
+            raw=raw,
             added=datetime.now(UTC).isoformat(timespec="seconds"),
         )
         if _is_new(workspace, record, members, options.replace):
@@ -192,19 +200,18 @@ def _default_task(workspace: Workspace, covers: Sequence[str]) -> str:
 
 
 def _digest(dataset: BoxDataset) -> str:
-    digest = hashlib.sha256()
-    for table in (dataset.images.drop("path", "source_path"), dataset.boxes):
-        for part in table.iter_slices(100_000):
-            digest.update(part.write_ndjson().encode())
-    return digest.hexdigest()[:32]
+    return digest_of(dataset.images.drop("path", "source_path"), dataset.boxes)[:32]
 
 
 def _is_new(workspace: Workspace, record: DatasetRecord, members: list[str], replace: bool) -> bool:
     for stored in workspace.datasets.all():
         if stored.record.name == record.name and not replace:
-            same = stored.record.model_dump(exclude={"added", "origin"})
-            if same == record.model_dump(exclude={"added", "origin"}) and (
-                workspace.datasets.members(stored).to_list() == members
+            apart = {"added", "origin", "digest", "raw"}
+            if (
+                stored.record.model_dump(exclude=apart) == record.model_dump(exclude=apart)
+                and workspace.datasets.members(stored).to_list() == members
+                # The stored digest is of the columns that the version which added it had.
+                and record.digest == _digest(workspace.datasets.read(stored))
             ):
                 return False
             raise LabelwrightError(

@@ -14,6 +14,7 @@ from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.files import as_path
 from labelwright.core.items import content_id
 from labelwright.store.answers import Mark, Opinion
+from labelwright.store.items import NAMED
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.batches import dataset_batch, in_pixels, translator
 from labelwright.workflows.name_index import NameIndex
@@ -22,9 +23,12 @@ from labelwright.workflows.track_sets import UNOBSERVED
 
 
 def picture_opinions(
-    workspace: Workspace, path: Path, classes: Sequence[str]
+    workspace: Workspace, path: Path, classes: Sequence[str], among: Sequence[str] | None = None
 ) -> dict[str, Opinion]:
-    """By item. Other classes are ignored, and a class that the file doesn't cover is unknown."""
+    """By item. Other classes are ignored, and a class that the file doesn't cover is unknown.
+
+    With `among`, of those items alone, whose pictures need not have been found.
+    """
     read = formats.read(path)
     dataset = read.dataset
     if people := as_people(read.format, dataset.classes, classes):
@@ -42,8 +46,28 @@ def picture_opinions(
         [index.find(n, w, h) or (content_id(as_path(p)) if p else n) for n, p, w, h in rows],
         dtype=pl.String,
     )
-    frames = _frames(workspace, dataset.images)
-    return read_opinions(workspace, dataset, frames.fill_null(members), classes)
+    members = _frames(workspace, dataset.images).fill_null(members)
+    if among is not None:
+        members = _never_found(workspace, dataset.images, among).fill_null(members)
+        wanted = members.is_in(among).arg_true()
+        dataset, members = dataset.take(wanted.to_list()), members[wanted]
+    return read_opinions(workspace, dataset, members, classes)
+
+
+def _never_found(workspace: Workspace, images: pl.DataFrame, among: Sequence[str]) -> pl.Series:
+    """Each picture's item, where just one that has no file agrees in name and size; else null."""
+    items = map(workspace.items.get, dict.fromkeys(among))
+    rows = [(i.id, i.name, i.width, i.height) for i in items if i.id.startswith(NAMED)]
+    schema = {"item": pl.String(), **images["name", "width", "height"].schema}
+    absent = pl.DataFrame(rows, schema, orient="row")
+    entries = images.select("name", "width", "height").with_row_index()
+    # One file may give folders that the other leaves out.
+    name, other = ("/" + pl.col(column) for column in ("name", "name_right"))
+    keys = [pl.col("name").str.extract("([^/]*)$"), "width", "height"]
+    pairs = entries.join(absent, on=keys, coalesce=False)
+    pairs = pairs.filter(name.str.ends_with(other) | other.str.ends_with(name))
+    pairs = pairs.filter(pl.col("index").is_unique() & pl.col("item").is_unique())
+    return entries.join(pairs["index", "item"], "index", how="left", maintain_order="left")["item"]
 
 
 def _frames(workspace: Workspace, images: pl.DataFrame) -> pl.Series:

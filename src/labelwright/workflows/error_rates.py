@@ -14,10 +14,12 @@ from labelwright.methods.intervals import NOT_MEASURED
 from labelwright.methods.overlay import overlay
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
+from labelwright.workflows.added.standing import replaced_by
 from labelwright.workflows.answers import answered_picks
 from labelwright.workflows.audit_results import ErrorRates
 from labelwright.workflows.batches import Translate, run_batch, stored_batch
 from labelwright.workflows.evaluation import compare, estimates, group_numbers, narrowed
+from labelwright.workflows.track_sets import named_in
 from labelwright.workflows.truth import gold_truth
 
 UNMEASURED = ErrorRates(NOT_MEASURED, NOT_MEASURED, 0, 0, precision_is_lower_bound=False)
@@ -54,6 +56,8 @@ def measure(
     picks = answered_picks(workspace).filter("gold", how="random")
     sample = narrowed(gold, picks["item"]) if picks.height else gold
     stored = workspace.datasets.all("machine")[::-1]
+    replaced = [*replaced_by(workspace, run, stored), *named_in(run, "replaces", stored)]
+    stored = [entry for entry in stored if entry not in replaced]
     batches = [stored_batch(workspace, entry, items, classes, translate) for entry in stored]
     batches += [run_batch(run, classes, translate)] if run else []
     batches = [narrowed(batch, sample.items) for batch in batches]

@@ -59,6 +59,11 @@ def send(
     check_destination(workspace, out, overwrite=False)
     tasks = {task.item: task for task in workspace.queues.waiting()}
     pictures = [item for item in map(workspace.items.get, tasks) if item.path]
+    if tasks and not pictures:
+        raise LabelwrightError(
+            f"Sending needs pixels, and none of the {len(tasks)} queued pictures was found. Add "
+            "their folder, or label them elsewhere and give the file to `review --answers`."
+        )
     if not pictures:
         raise LabelwrightError("No picture is waiting. Queue some with `labelwright pick`.")
     proposals, reels = Proposals(workspace, review_classes(workspace)), Reels()

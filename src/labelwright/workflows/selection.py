@@ -14,6 +14,7 @@ from labelwright.core.ontology import Ontology, class_names
 from labelwright.core.progress import Progress
 from labelwright.store.datasets import StoredDataset
 from labelwright.store.workspace import Workspace
+from labelwright.workflows.added.standing import replaced_by
 from labelwright.workflows.answers import answer_batches, dispute_batches
 from labelwright.workflows.batches import run_batch, stored_batch, translator
 from labelwright.workflows.classes import ClassMap, Names, chosen_targets, read_mapping
@@ -73,9 +74,10 @@ def select(workspace: Workspace, scope: Scope, progress: Progress) -> Selection:
         )
     ontology = workspace.ontology() if stored or not (run and scope.run) else run.ontology
     mapping = _mapping(ontology, scope.mapping)
-    # Raw detections give way to the tracks made of them, unless they are asked for by name.
+    # Raw detections give way to the labels made of them, unless they are asked for by name.
     tracking = run if scope.datasets is None and scope.only != "human" else None
     replaced, outranked = (named_in(tracking, how, stored) for how in ("replaces", "outranks"))
+    replaced += replaced_by(workspace, tracking, stored)
     stored = [entry for entry in stored if entry not in replaced]
     covers = [name for entry in stored for name in entry.record.covers]
     covers += run.manifest["coverage"]["classes"] if run and replaced else []

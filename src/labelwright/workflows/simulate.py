@@ -37,7 +37,9 @@ def simulate(workspace: Workspace, path: Path, reviewer: str | None) -> AnswersR
         queued = labels.filter(labels["item"].is_in([task.item for task in tasks]))
         opinions = {item: Opinion(label=label) for item, label in queued.iter_rows()}
     else:
-        opinions = picture_opinions(workspace, path, review_classes(workspace))
+        opinions = picture_opinions(
+            workspace, path, review_classes(workspace), among=[task.item for task in tasks]
+        )
     found = [task for task in tasks if task.item in opinions]
     if tasks and not found:
         raise LabelwrightError(

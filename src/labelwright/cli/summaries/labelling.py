@@ -12,7 +12,7 @@ from labelwright.workflows.lessons import lesson_lines
 @summarise.register
 def _label(result: results.LabelResult) -> None:
     models = ", ".join(f"{role} {model}" for role, model in result.models.items())
-    say(f"Run {result.run} ({result.preset}: {models}), {result.seconds:.1f} s.")
+    say(f"Run {result.run} ({result.preset}: {models or 'no model'}), {result.seconds:.1f} s.")
     say(
         f"Pictures: {result.computed:,} computed, {result.cached:,} cached, {result.failed:,} "
         f"failed. Nothing was found in {result.empty:,}."
