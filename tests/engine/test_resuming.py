@@ -65,3 +65,14 @@ def test_finished_parts_are_trimmed_last(project, label):
     parts = sum(f.stat().st_size for f in project.folder.glob(".labelwright/cache/finished/*/*"))
     assert project.gc(max_gb=(parts + 1) / 1e9).kept_bytes == parts
     assert label().cached == 10
+
+
+def test_a_rerun_decides_nothing_again_and_never_shares_with_the_cache(project, label, monkeypatch):
+    first = label()
+    with monkeypatch.context() as patch:
+        patch.setattr("labelwright.engine.job.decide", None)
+        assert label().by_class == first.by_class
+    for file in project.folder.glob(".labelwright/cache/*/*/*"):
+        file.write_bytes(b"damaged")
+    assert_frame_equal(project.labels(1), project.labels(2), check_row_order=False)
+    assert label().by_class == first.by_class

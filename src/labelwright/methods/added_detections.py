@@ -133,7 +133,8 @@ def _class_shares(owner: Ints, found: Detections) -> tuple[Ints, Ints, Floats]:
 
 def _lists(values: pl.Series, owners: Ints, count: int) -> pl.Series:
     """One list for each of `count` owners. `owners` is in order."""
-    import pyarrow as pa
-
-    offsets = np.searchsorted(owners, np.arange(count + 1))
-    return pl.Series(pa.LargeListArray.from_arrays(offsets, values.to_arrow()))
+    rows = pl.DataFrame({"owner": owners, "value": values}).set_sorted("owner")
+    lists = rows.group_by("owner", maintain_order=True).agg("value")
+    at = np.full(count, lists.height)
+    at[lists["owner"].to_numpy()] = np.arange(lists.height)
+    return lists["value"].append(pl.Series([[]], dtype=pl.List(values.dtype))).gather(at)

@@ -100,8 +100,8 @@ def assess(seen: Seen, ontology: Ontology, policy: Policy) -> Assessed:
     candidates = {
         "label": label[rows],
         **corner_columns(tight[rows]),
-        "name": [naming.names[row] for row in rows],
-        "class": [seen.classes[index] for index in guessed[order]],
+        "name": [naming.names[row] for row in rows.tolist()],
+        "class": [seen.classes[index] for index in guessed[order].tolist()],
         "score": score[order].astype(np.float32),
         "unverified_score": prior[rows].astype(np.float32),
         "claim": kept[rows].astype(np.int32),
@@ -125,7 +125,7 @@ def _merged(
     found: Detections, views: Ints, pivot: float
 ) -> tuple[Ints, Ints, Overlaps, dict[str, Floats]]:
     winner = merge_views(found)
-    kept = np.unique(winner)
+    kept = np.flatnonzero(winner == np.arange(len(winner)))
     pairs = find_overlaps(found.boxes[kept], SAME_OBJECT_IOU)
     return winner, kept, pairs, box_features(found, winner, pairs, views, pivot)
 
@@ -136,10 +136,11 @@ def _refined(
     """The tightened boxes, which were outlined, which masks agree, and the log-odds they add."""
     mask_boxes, nudge = boxes.copy(), np.zeros(len(boxes))
     outlined = np.zeros(len(boxes), bool)
-    if outlines:
-        _, rows, verdicts = np.intersect1d(claims, outlines.about, return_indices=True)
-        outlined[rows], mask_boxes[rows] = True, outlines.boxes[verdicts]
-        nudge[rows] = _QUALITY_WEIGHT * (outlines.qualities[verdicts] - _USUAL_QUALITY)
+    if not (outlines and len(outlines.about)):
+        return boxes, outlined, outlined, nudge
+    _, rows, verdicts = np.intersect1d(claims, outlines.about, return_indices=True)
+    outlined[rows], mask_boxes[rows] = True, outlines.boxes[verdicts]
+    nudge[rows] = _QUALITY_WEIGHT * (outlines.qualities[verdicts] - _USUAL_QUALITY)
     agrees = outlined & (paired_iou(boxes, mask_boxes) >= _MASK_AGREES)
     tight = boxes + _TOWARDS_MASK * agrees[:, None] * (mask_boxes - boxes)
     return tight, outlined, agrees, nudge.clip(-_QUALITY_REACH, _QUALITY_REACH)

@@ -26,6 +26,8 @@ def merge_views(found: Detections) -> Ints:
 
     whole = ~is_cut[pairs.box] & ~is_cut[pairs.other]
     winner = suppress(pairs.where(whole & (pairs.iou > SAME_OBJECT_IOU)), scores)
+    if not is_cut.any():
+        return winner
 
     elsewhere = found.views[pairs.box] != found.views[pairs.other]
     joins = (pairs.iou > SAME_OBJECT_IOU) | (elsewhere & (pairs.inside >= _PIECE))

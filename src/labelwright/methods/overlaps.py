@@ -23,6 +23,7 @@ class Overlaps:
     """The share of `other` that lies within `box`."""
 
     def where(self, rows: Bools | Ints) -> "Overlaps":
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
         return Overlaps(
             self.box[rows], self.other[rows], self.iou[rows], self.inside[rows], self.covers[rows]
         )
@@ -76,12 +77,15 @@ def find_overlaps(boxes: Floats, least: float) -> Overlaps:
 
 def suppress(pairs: Overlaps, merit: Floats) -> Ints:
     """Greedy suppression: each box's winner, which is itself or a better winner paired with it."""
-    rank = np.empty(len(merit), np.intp)
-    rank[np.argsort(-merit, kind="stable")] = np.arange(len(merit))
-    pairs = pairs.where(rank[pairs.box] < rank[pairs.other])
-    pairs = pairs.where(np.argsort(rank[pairs.box], kind="stable"))
-    winner = list(range(len(merit)))
-    for better, worse in zip(pairs.box.tolist(), pairs.other.tolist(), strict=True):
-        if winner[better] == better and winner[worse] == worse:
-            winner[worse] = better
-    return np.array(winner, np.intp)
+    box, other = pairs.box, pairs.other
+    # Of equals, the earlier is the better.
+    beats = (merit[box] > merit[other]) | ((merit[box] == merit[other]) & (box < other))
+    box, other = box[beats], other[beats]
+    order = np.lexsort((box, -merit[box]))
+    lost_to: dict[int, int] = {}
+    for better, worse in zip(box[order].tolist(), other[order].tolist(), strict=True):
+        if better not in lost_to and worse not in lost_to:
+            lost_to[worse] = better
+    winner = np.arange(len(merit))
+    winner[list(lost_to)] = list(lost_to.values())
+    return winner

@@ -1,6 +1,5 @@
 """The report of one run. Its size doesn't grow with the run: the gallery is a sample."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,12 +8,25 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from labelwright.core.labels import ACCEPTED, CHECKS, LABELS, REASONS, REJECTED, STATES, label_id
+from labelwright.core.arrays import Arrays
+from labelwright.core.labels import (
+    ACCEPTED,
+    CHECKS,
+    FAILED,
+    PASSED,
+    REASONS,
+    REJECTED,
+    STATES,
+    UNCHECKED,
+    UNSURE,
+    label_id,
+)
 from labelwright.report import charts
 from labelwright.report.pages import write_page
 from labelwright.store.runs import Run
 
 _BINS = 20
+_OUTCOMES = (PASSED, UNSURE, FAILED, UNCHECKED)
 # For each picture: every exported box up to the first limit, and the likeliest of the others.
 _MOST_KEPT, _MOST_OTHERS = 500, 6
 
@@ -30,34 +42,47 @@ class Shown:
     jpeg: bytes | None
 
 
-def write_run_page(run: Run, path: Path, shown: Sequence[Shown], **sections: Any) -> Path:
+def tally(run: Run) -> Arrays:
+    """Counts by (class, state, bin of score), kept by (check, outcome), and by (reason, kept)."""
     classes = run.manifest["coverage"]["classes"]
-    bins = {name: {state: np.zeros(_BINS, int) for state in STATES} for name in classes}
-    checks: dict[str, Counter[str]] = {check: Counter() for check in CHECKS}
-    reasons: Counter[tuple[str, bool]] = Counter()
-    sampled = [LABELS.to_frame()]
-    for part in run.parts("labels"):
-        number = (pl.col("score") * _BINS).cast(pl.Int32).clip(0, _BINS - 1)
+    scores = np.zeros((len(classes), len(STATES), _BINS), int)
+    checks, reasons = np.zeros((len(CHECKS), len(_OUTCOMES)), int), np.zeros((len(REASONS), 2), int)
+    number = (pl.col("score") * _BINS).cast(pl.Int32).clip(0, _BINS - 1)
+    columns = [f"{check}_check" for check in CHECKS]
+    for part in run.parts("labels", ("class", "state", "score", "keep", "reasons", *columns)):
         for name, state, index, count in part.group_by("class", "state", number).len().rows():
-            bins[name][state][index] += count
-        for check, outcomes in checks.items():
-            outcomes.update(dict(part.filter("keep")[f"{check}_check"].value_counts().rows()))
+            scores[classes.index(name), STATES.index(state), index] += count
+        for row, column in enumerate(columns):
+            for outcome, count in part[column].filter(part["keep"]).value_counts().rows():
+                checks[row, _OUTCOMES.index(outcome)] += count
         given = part.select("reasons", "keep").explode("reasons").drop_nulls()
-        reasons.update(
-            {(r, keep): n for r, keep, n in given.group_by("reasons", "keep").len().rows()}
-        )
-        sampled.append(part.filter(pl.col("item").is_in([picture.item for picture in shown])))
-    boxes = _boxes(pl.concat(sampled), classes)
-    totals = [(r, reasons[r, True], reasons[r, True] + reasons[r, False]) for r in REASONS]
+        for reason, keep, count in given.group_by("reasons", "keep").len().rows():
+            reasons[list(REASONS).index(reason), int(keep)] += count
+    return {"scores": scores, "checks": checks, "reasons": reasons}
+
+
+def write_run_page(
+    run: Run, path: Path, shown: Sequence[Shown], counts: Arrays, **sections: Any
+) -> Path:
+    """`counts` is the run's `tally`."""
+    classes, thresholds = run.manifest["coverage"]["classes"], run.manifest["thresholds"]
+    boxes = _boxes(run.rows_of("labels", [picture.item for picture in shown]), classes)
+    reasons = zip(REASONS, counts["reasons"].tolist(), strict=True)
     return write_page(
         "run.html",
         path,
         manifest={"learned": None, "certificate": None, **run.manifest},
         states=STATES,
         meanings=REASONS,
-        checks=checks,
-        reasons=[row for row in totals if row[2]],
-        histograms={n: charts.histogram(bins[n], run.manifest["thresholds"][n]) for n in classes},
+        checks={
+            check: dict(zip(_OUTCOMES, row, strict=True))
+            for check, row in zip(CHECKS, counts["checks"].tolist(), strict=True)
+        },
+        reasons=[(reason, kept, kept + rest) for reason, (rest, kept) in reasons if kept + rest],
+        histograms={
+            name: charts.histogram(dict(zip(STATES, bins, strict=True)), thresholds[name])
+            for name, bins in zip(classes, counts["scores"], strict=True)
+        },
         pictures=[
             {**vars(picture), **boxes.get(picture.item, {"boxes": [], "kept": 0})}
             for picture in shown

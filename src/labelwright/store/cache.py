@@ -15,6 +15,7 @@ from labelwright.core.files import replacing
 
 # What a cut-off or garbled archive can raise.
 _DAMAGE = (OSError, ValueError, EOFError, KeyError, RuntimeError, zipfile.BadZipFile, zlib.error)
+_ENOUGH_TO_ESTIMATE = 5_000
 FINISHED = "finished"
 """The folder of `store.finished`, whose files are the last to be trimmed."""
 
@@ -55,6 +56,21 @@ class ArrayCache:
     def size(self) -> int:
         return sum(status.st_size for _, status in self._entries())
 
+    def rough_size(self) -> int:
+        """Exact, but for a source with many thousands of entries, where a sample stands for all."""
+        total = 0.0
+        for source in self.folder.glob("*"):
+            shards, read = list(source.glob("*")), 0
+            sizes: list[int] = []
+            for shard in shards:
+                read += 1
+                sizes += [status.st_size for _, status in _files(shard)]
+                # Entries go to shards by a hash, so any shard is a fair sample.
+                if len(sizes) >= _ENOUGH_TO_ESTIMATE and len(shard.name) == 2:
+                    break
+            total += sum(sizes) * len(shards) / max(read, 1)
+        return round(total)
+
     def trim(self, limit_bytes: int) -> Trimmed:
         """Remove the least recently used entries until the rest fit."""
         kept = self.size()
@@ -83,6 +99,11 @@ class ArrayCache:
         return self.folder / source / item[:2] / f"{item}.npz"
 
     def _entries(self) -> Iterator[tuple[str, os.stat_result]]:
-        for path in self.folder.glob("*/*/*"):
+        return (entry for shard in self.folder.glob("*/*") for entry in _files(shard))
+
+
+def _files(folder: Path) -> Iterator[tuple[str, os.stat_result]]:
+    with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
+        for entry in entries:
             with suppress(FileNotFoundError):
-                yield str(path), path.stat()
+                yield entry.path, entry.stat()

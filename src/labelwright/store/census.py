@@ -24,6 +24,10 @@ def rematched(connection: sqlite3.Connection, dataset: int) -> int:
     return int(connection.execute(query, (dataset,)).fetchone()[0])
 
 
+def any_dataset_removed(connection: sqlite3.Connection) -> bool:
+    return connection.execute("SELECT 1 FROM datasets WHERE removed").fetchone() is not None
+
+
 def _ids(connection: sqlite3.Connection, query: str) -> pl.Series:
     """One string is ten times as quick to fetch as a row each. Ids hold no comma."""
     joined = pl.Series("item", connection.execute(query).fetchone(), pl.String)

@@ -10,13 +10,15 @@ import polars as pl
 
 from labelwright.core.boxes import CORNERS
 from labelwright.core.errors import LabelwrightError, listed
+from labelwright.core.evidence import SourceInfo
 from labelwright.core.files import as_text, resolved
 from labelwright.core.items import Item
 from labelwright.core.labels import ACCEPTED, CHECKS, PASSED, REASONS, REJECTED, label_id
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.methods.overlay import REJECTED_IOU
 from labelwright.store.answers import Mark, Opinion
-from labelwright.store.runs import Run, Table
+from labelwright.store.finished import TABLES
+from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.answers import answer_records
 from labelwright.workflows.settling import Settled, matched, settle
@@ -57,7 +59,7 @@ def explain(workspace: Workspace, reference: str, run_id: int | None) -> Explana
     tracks = answered_on(workspace, run, item.id)
     looks, labels, rejected, text = [], [], 0, None
     if run:
-        looks_table, claims, every = (_rows(run, t, item) for t in ("looks", "claims", "labels"))
+        looks_table, claims, every = (run.rows_of(table, [item.id]) for table in TABLES)
         looks = [
             {**look, "views": len(look["views"]) // 4}
             for look in looks_table.drop("item").to_dicts()
@@ -74,7 +76,9 @@ def explain(workspace: Workspace, reference: str, run_id: int | None) -> Explana
                 f"{item.name} has {every.height} labels in run {run.id}, counted from 0, and no "
                 f"label {match['label']}."
             )
-        labels = [with_track_review(_label(row, claims, run), tracks) for row in chosen.to_dicts()]
+        labels = [
+            with_track_review(_label(row, looks, claims, run), tracks) for row in chosen.to_dicts()
+        ]
         labels = [_reviewed(label, settled) for label in labels]
     return Explanation(
         item=item.id,
@@ -109,11 +113,13 @@ def _find(workspace: Workspace, text: str) -> Item:
     )
 
 
-def _rows(run: Run, table: Table, item: Item) -> pl.DataFrame:
-    return run.scan(table).filter(item=item.id).collect()
+def _finder(row: Record, looks: list[Record], run: Run) -> SourceInfo | None:
+    """The dataset that supplied this label's class here, if the detector did not."""
+    supplying = {look["source"] for look in looks if row["class"] in look["classes"]}
+    return next((s for s in run.sources if s.role == "dataset" and s.name in supplying), None)
 
 
-def _label(row: Record, claims: pl.DataFrame, run: Run) -> Record:
+def _label(row: Record, looks: list[Record], claims: pl.DataFrame, run: Run) -> Record:
     def claimed(source: str, column: str, numbers: list[int]) -> list[Record]:
         rows = claims.filter(pl.col(column).is_in(numbers), source=source).to_dicts()
         return [
@@ -122,7 +128,8 @@ def _label(row: Record, claims: pl.DataFrame, run: Run) -> Record:
             for claim in rows
         ]
 
-    added = [source.name for source in run.sources if source.role == "dataset"]
+    added = _finder(row, looks, run)
+    finder = added.name if added else "detector"
     voters = [s.name for s in run.sources if s.role in ("reader", "rule", "student")]
     checks = {check: row[f"{check}_check"] for check in CHECKS}
     return {
@@ -140,20 +147,22 @@ def _label(row: Record, claims: pl.DataFrame, run: Run) -> Record:
         },
         "checks": checks,
         "reasons": {reason: REASONS[reason][1] for reason in row["reasons"]},
-        "rule": _rule(row, checks, run),
+        "rule": _rule(row, checks, run, added.settings if added else {}),
         "claims": [
-            *(c for name in ("detector", *added) for c in claimed(name, "claim", [row["claim"]])),
-            *claimed("refiner", "about", [row["claim"]]),
+            *claimed(finder, "claim", [row["claim"]]),
+            *claimed("refiner", "about", [] if added else [row["claim"]]),
             *claimed("verifier", "claim", [c for c in [row["verifier_claim"]] if c is not None]),
             *claimed("tracker", "claim", [row["label"]]),
             *(claim for name in voters for claim in claimed(name, "about", [row["claim"]])),
         ],
-        "alternatives": claimed("detector", "claim", row["alternatives"]),
+        "alternatives": claimed(finder, "claim", row["alternatives"]),
     }
 
 
-def _rule(row: Record, checks: dict[str, str], run: Run) -> str:
-    policy, threshold = run.manifest["policy"], run.manifest["thresholds"][row["class"]]
+def _rule(row: Record, checks: dict[str, str], run: Run, own: Record) -> str:
+    """Added detections have their `own` thresholds and required checks."""
+    policy = run.manifest["policy"] | own
+    threshold = own.get("thresholds", run.manifest["thresholds"])[row["class"]]
     if "flicker" in row["reasons"] or "in_no_track" in row["reasons"]:
         return "Rejected: the frames around it do not bear it out."
     if row["keep"] and row["observed"] is False:

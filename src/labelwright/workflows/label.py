@@ -1,9 +1,9 @@
 """`label`: run the sources over the project's pictures, resolve, and seal a run."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path
 
 from labelwright.core.errors import LabelwrightError
@@ -15,16 +15,22 @@ from labelwright.core.progress import Progress
 from labelwright.engine.job import Job
 from labelwright.engine.lineup import choose
 from labelwright.engine.pages.job import PageJob
+from labelwright.store import census
+from labelwright.store.runs import Draft
 from labelwright.store.workspace import Workspace
 from labelwright.workflows import scanning
+from labelwright.workflows.added.resolving import Manifest, Resolving
+from labelwright.workflows.added.supplies import find_supplies, raw_detections
 from labelwright.workflows.classes import Names, chosen_targets, look_for
 from labelwright.workflows.reporting import failures_of, run_notes, write_report
 from labelwright.workflows.results import LabelResult
-from labelwright.workflows.sequences.hindsight import Hindsight, track_detections
+from labelwright.workflows.sequences.hindsight import Hindsight
+from labelwright.workflows.sequences.manifests import without_models
 from labelwright.workflows.sequences.plan import has_detections, make_plan
 from labelwright.workflows.teaching import gather
 
 _UNLISTED = ("rule", "dataset")
+Step = Callable[[Draft, Manifest], Manifest]
 
 
 def label(
@@ -40,7 +46,8 @@ def label(
     sequence: bool = False,
 ) -> LabelResult:
     """`changes` are settings. They are saved once the models and prompts have proved usable."""
-    started, detections = time.monotonic(), has_detections(workspace)
+    started, in_clips = time.monotonic(), has_detections(workspace)
+    detections = in_clips or bool(raw_detections(workspace))
     if path is not None:
         scanning.require_pictures(path, group_by, fps)
     elif sequence:
@@ -75,27 +82,31 @@ def label(
 
     file_notes = scanning.before_labelling(workspace, path, group_by, progress, fps, sequence)
     counts = workspace.items.counts()
-    plan = make_plan(workspace, ontology, [entry.name for entry in targets])
-    if detections and not (counts["pictures"] or plan):
-        raise LabelwrightError("Detections without frames can only be tracked. Add --tracks.")
-    if not (counts["pictures"] or plan):
-        raise LabelwrightError(
-            f"None of the project's {counts['missing']} pictures is where it was. "
-            "Give their new place: `labelwright relocate PHOTOS`."
-        )
-    if total := counts["pictures"] - len(plan.skipped):
+    wanted = [entry.name for entry in targets]
+    plan, supplies = make_plan(workspace, ontology, wanted), find_supplies(workspace, ontology)
+    if not (counts["pictures"] or plan or supplies):
+        raise _nothing_to_label(counts["missing"], in_clips, supplies.notes)
+    steps: list[Step] = [Hindsight(workspace, plan, policy, progress)] if plan else []
+    skipped = plan.skipped
+    if supplies:
+        steps.append(Resolving(workspace, supplies, policy, progress))
+        found = census.pictures(workspace.connection)
+        skipped |= set(found.filter(found.is_in(supplies.in_full(wanted).implode())))
+    finish = partial(_finish, steps)
+    if total := counts["pictures"] - len(skipped):
         job = job or new_job()
         workspace.save_settings()
         teaching = gather(workspace, ontology, job.classes, policy, progress)
-        pictures, details = plan.to_examine(workspace.items.pictures()), {"preset": preset}
-        finish = Hindsight(workspace, plan, policy, progress) if plan else None
-        run = job.run(pictures, total, "label", progress, details, teaching, finish)
+        pictures = (item for item in workspace.items.pictures() if item.id not in skipped)
+        run = job.run(pictures, total, "label", progress, {"preset": preset}, teaching, finish)
     else:
-        run = track_detections(workspace, plan, policy, progress)
+        manifest = without_models(ontology, policy) | ({} if plan else {"preset": "detections"})
+        with workspace.runs.draft() as draft:
+            run = workspace.runs.seal(draft, "label", finish(draft, manifest))
         workspace.save_settings()
 
     coverage, labels = run.manifest["coverage"], run.manifest["labels"]
-    notes = [*file_notes, *_notes(counts), *run_notes(run)]
+    notes = [*file_notes, *_notes(counts), *supplies.notes, *run_notes(run)]
     notes += run.manifest.get("tracking", {}).get("notes", [])
     return LabelResult(
         run=run.id,
@@ -116,6 +127,21 @@ def label(
         seconds=round(time.monotonic() - started, 2),
         notes=notes,
         **{key: run.manifest[key] for key in ("learned", "sensitivity", "certificate")},
+    )
+
+
+def _finish(steps: Sequence[Step], draft: Draft, manifest: Manifest) -> Manifest:
+    return reduce(lambda so_far, step: step(draft, so_far), steps, manifest)
+
+
+def _nothing_to_label(missing: int, in_clips: bool, notes: Sequence[str]) -> LabelwrightError:
+    if in_clips:
+        return LabelwrightError("Detections without frames can only be tracked. Add --tracks.")
+    if notes and not missing:
+        return LabelwrightError(f"{notes[0]} Give the pictures: `labelwright label PHOTOS`.")
+    return LabelwrightError(
+        f"None of the project's {missing} pictures is where it was. "
+        "Give their new place: `labelwright relocate PHOTOS`."
     )
 
 

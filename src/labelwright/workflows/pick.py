@@ -8,6 +8,8 @@ import polars as pl
 from labelwright.core.batch import FULL, positions
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.progress import Progress
+from labelwright.store import census
+from labelwright.store.items import NAMED
 from labelwright.store.queues import Queue
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.batches import translator
@@ -80,7 +82,9 @@ def review_classes(workspace: Workspace) -> list[str]:
 
 def _pool(workspace: Workspace, plan: Plan, options: PickOptions, progress: Progress) -> Pool:
     tasks = [] if options.replace else workspace.queues.waiting()
-    usable = _candidates(workspace).filter(~pl.col("gold"))
+    notes: list[str] = []
+    usable, has_pixels = _candidates(workspace, notes)
+    usable = usable.filter(~pl.col("gold"))
     usable = usable.filter(~pl.col("item").is_in([task.item for task in tasks if task.gold]))
     taken = pl.col("item").is_in([task.item for task in tasks])
     if plan.second_look:
@@ -95,23 +99,45 @@ def _pool(workspace: Workspace, plan: Plan, options: PickOptions, progress: Prog
     free, seen = usable.filter(~taken).sort("item"), usable.filter(taken)["item"]
     queued = workspace.queues.table()["item"].unique(maintain_order=True)
     seen = seen.gather(np.argsort(positions(seen, queued), kind="stable"))
-    return Pool(workspace, free, seen, classes, options, progress, [])
+    return Pool(workspace, free, seen, classes, options, progress, notes, has_pixels)
 
 
-def _candidates(workspace: Workspace) -> pl.DataFrame:
-    """Columns: item, id, group, gold, and human (whether people have labelled it in full)."""
+def _candidates(workspace: Workspace, notes: list[str]) -> tuple[pl.DataFrame, bool]:
+    """Columns: item, id, group, gold, and human (whether people have labelled it in full).
+
+    Pictures that were never found stand only where no other does, which the flag tells.
+    """
     if is_table_project(workspace):
-        return row_pool(workspace).select("item", "id", "group", "gold", "human")
-    readable = workspace.items.table().drop_nulls(["path", "width"])
-    if not readable.height:
+        return row_pool(workspace).select("item", "id", "group", "gold", "human"), True
+    sized = workspace.items.table().drop_nulls("width")
+    pictures = sized.drop_nulls("path")
+    has_pixels, never_found = pictures.height > 0, pl.col("item").str.starts_with(NAMED)
+    if not has_pixels:
+        pictures = sized.filter(never_found, _in_a_dataset(workspace))
+        notes.append(
+            "No picture was found, so the page cannot show these. Add their folder, or label "
+            "them elsewhere and give the file to `labelwright review --answers`."
+        )
+    elif lacking := sized.select(never_found.sum()).item():
+        notes.append(f"Pictures that were never found, and are not picked from: {lacking:,}.")
+    if not pictures.height:
         raise LabelwrightError("There is nothing to pick from. Add pictures or a table first.")
     classes = review_classes(workspace)
     translate = translator(workspace.ontology(), classes)
     truth = merge_truth(people_batches(workspace, "human", classes, translate), classes)
     in_full = truth.items.filter((truth.coverage == FULL).all(axis=1))
-    return readable.select(
+    table = pictures.select(
         *("item", "group"),
-        id="path",
+        id=pl.coalesce("path", "name"),
         gold=pl.col("item").is_in(gold_items(workspace).implode()),
         human=pl.col("item").is_in(in_full.implode()),
     )
+    return table, has_pixels
+
+
+def _in_a_dataset(workspace: Workspace) -> pl.Expr:
+    """A dataset that is removed leaves its items behind."""
+    if not census.any_dataset_removed(workspace.connection):
+        return pl.lit(True)
+    members = map(workspace.datasets.members, workspace.datasets.all())
+    return pl.col("item").is_in(pl.concat([pl.Series("item", [], pl.String), *members]).implode())

@@ -6,14 +6,16 @@ from pathlib import Path
 import numpy as np
 
 from labelwright.core import pictures
+from labelwright.core.arrays import Arrays
 from labelwright.core.errors import LabelwrightError, PictureError, listed
 from labelwright.core.evidence import ANSWERED, FAILED
 from labelwright.core.files import as_text
-from labelwright.core.items import Item
+from labelwright.core.items import Item, fingerprint
 from labelwright.core.progress import Progress
 from labelwright.methods import scoring
 from labelwright.report import charts
-from labelwright.report.run_page import Shown, write_run_page
+from labelwright.report.run_page import Shown, tally, write_run_page
+from labelwright.store.code_stamp import code_stamp
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.eval import evaluate
@@ -44,12 +46,15 @@ def write_report(
         size = (item.width or 1, item.height or 1)
         shown.append(Shown(item.id, item.name, *size, _thumbnail(workspace, item)))
         progress("Drawing the report", done, len(sample))
-    judged = scored[1].by_class if scored else {}
+    judged, notes = scored[1].by_class if scored else {}, run_notes(run)
+    if not all(item.path for item in sample):
+        notes.append("Where a picture was not found, its boxes are drawn on a blank.")
     return write_run_page(
         run,
         workspace.root / REPORT_NAME,
         shown,
-        notes=run_notes(run),
+        _tally(workspace, run),
+        notes=notes,
         lessons=lesson_lines(*map(run.manifest.get, ("learned", "sensitivity", "certificate"))),
         failures=failures_of(workspace, run)[:_MOST_FAILURES],
         quality=scored and scored[0],
@@ -69,7 +74,7 @@ def failures_of(workspace: Workspace, run: Run) -> list[Failure]:
 
 def run_notes(run: Run) -> list[str]:
     """Where a run's silence on a class should not be trusted."""
-    coverage, notes = run.manifest["coverage"], []
+    coverage, notes = run.manifest["coverage"], list(run.manifest.get("added", {}).get("notes", ()))
     if beyond := [name for name in coverage["asked"] if name not in coverage["classes"]]:
         notes.append(f"The detector cannot look for {listed(beyond)}, which stay unknown.")
     if rules := [source.name for source in run.sources if source.role == "rule"]:
@@ -85,6 +90,8 @@ def run_notes(run: Run) -> list[str]:
             f"No page has a likely {listed(unseen)}. If some should, `labelwright explain PAGE` "
             "shows the text that the rules were given."
         )
+    elif unseen and all(source.role in ("dataset", "tracker") for source in run.sources):
+        notes.append(f"The added detections have no likely {listed(unseen)}.")
     elif unseen:
         notes.append(
             f"No picture has a likely {listed(unseen)}. If some should, the name means little to "
@@ -92,6 +99,16 @@ def run_notes(run: Run) -> list[str]:
             "review a few pictures."
         )
     return notes
+
+
+def _tally(workspace: Workspace, run: Run) -> Arrays:
+    """It reads every label, so it is kept for the next run that has the same ones."""
+    files = run.manifest["sha256_prefixes"]
+    parts = sorted(digest for name, digest in files.items() if name.startswith("labels"))
+    key = fingerprint(parts, run.manifest["coverage"]["classes"], code_stamp())
+    if (counts := workspace.cache.get("tally", key)) is None:
+        workspace.cache.put("tally", key, counts := tally(run))
+    return counts
 
 
 def _thumbnail(workspace: Workspace, item: Item) -> bytes | None:

@@ -2,17 +2,23 @@
 
 import shlex
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import polars as pl
 
+from labelwright.core.evidence import ANSWERED
 from labelwright.core.files import as_text
 from labelwright.core.labels import ACCEPTED, UNRESOLVED
 from labelwright.core.ontology import Ontology
+from labelwright.store import census
 from labelwright.store.datasets import StoredDataset
-from labelwright.store.runs import Run
+from labelwright.store.items import GONE
+from labelwright.store.runs import ADDED, Run
 from labelwright.store.synthetic import SyntheticRecord
 from labelwright.store.workspace import Workspace
+from labelwright.workflows.added.standing import is_outdated, resolved_in
+from labelwright.workflows.added.supplies import raw_detections
 from labelwright.workflows.answers import settled_answers
 from labelwright.workflows.batches import translator
 from labelwright.workflows.review_status import Cost, ReviewStatus, cost, review_status, review_step
@@ -20,7 +26,6 @@ from labelwright.workflows.rows.contents import is_table_project
 from labelwright.workflows.rows.status import RowsStatus
 from labelwright.workflows.rows.status import status as rows_status
 from labelwright.workflows.tasks import best_labeller, task_classes, task_of
-from labelwright.workflows.track_sets import tracked_frames
 
 UNKNOWN = "unknown"
 
@@ -58,6 +63,7 @@ class Status:
     cost: Cost
     machine_seconds: float
     cache_bytes: int
+    """Estimated, where the cache has many thousands of entries."""
     next_step: str
 
 
@@ -83,18 +89,17 @@ def _of_rows(workspace: Workspace) -> TableStatus:
 
 def _of_pictures(workspace: Workspace) -> Status:
     ontology, runs, latest = workspace.ontology(), workspace.runs.all(), workspace.runs.latest()
-    seen = {run.id: {*run.answered(), *tracked_frames(run)} for run in _filling(runs, latest)}
-    members = {
-        stored.id: set(workspace.datasets.members(stored)) for stored in workspace.datasets.all()
+    stored = workspace.datasets.all()
+    datasets = [_dataset_status(workspace, one, ontology, _filling(runs, latest)) for one in stored]
+    files = census.pictures(workspace.connection)
+    pictures = files.unique()
+    gone = census.gone(workspace.connection, GONE).unique()
+    counts = {
+        "pictures": len(pictures),
+        "duplicates": len(files) - len(pictures),
+        "missing": len(_without(gone, pictures)),
     }
-    datasets = [
-        _dataset_status(stored, ontology, members[stored.id], _filling(runs, latest), seen)
-        for stored in workspace.datasets.all()
-    ]
-    answered = workspace.answers.items()
-    labelled = set(answered).union(*members.values(), seen[latest.id] if latest else ())
-    counts = workspace.items.counts()
-    unlabelled = sum(item not in labelled for item in workspace.items.picture_ids())
+    unlabelled = _unlabelled(workspace, pictures, latest)
     best = {name: best_labeller(workspace, ontology, name) for name in ontology.names}
     labellers = {name: labeller.name if labeller else None for name, labeller in best.items()}
     tasks, synthetic = task_classes(workspace, ontology), workspace.synthetic.all()
@@ -121,9 +126,10 @@ def _of_pictures(workspace: Workspace) -> Status:
         review=review,
         cost=cost(workspace, machine_seconds, *_label_counts(workspace, latest)),
         machine_seconds=machine_seconds,
-        cache_bytes=workspace.cache.size(),
+        cache_bytes=workspace.cache.rough_size(),
         next_step=review_step(workspace, review)
         or ("labelwright train" if synthetic and not workspace.labellers.ranked() else None)
+        or ("labelwright label" if _awaits_resolving(workspace, latest) else None)
         or _next_step(ontology, counts["pictures"], unlabelled, latest, datasets, labellers, tasks),
     )
 
@@ -135,10 +141,42 @@ def _label_counts(workspace: Workspace, latest: Run | None) -> tuple[int, int]:
     by_people = sum(not mark.ignore for opinion in opinions for mark in opinion.boxes)
     if latest is None:
         return by_people, 0
+    counts = latest.manifest["labels"]["by_class"].values()
+    accepted, kept = (sum(row[key] for row in counts) for key in (ACCEPTED, "kept"))
     # On an answered picture only people's boxes count, so that no object counts twice.
-    stands = (pl.col("state") == ACCEPTED) & ~pl.col("item").is_in(list(settled))
-    accepted, kept = latest.scan("labels").select(stands.sum(), pl.sum("keep")).collect().row(0)
-    return by_people + accepted, kept
+    answered = latest.scan_of("labels", list(settled)).select((pl.col("state") == ACCEPTED).sum())
+    return by_people + accepted - answered.collect(engine="streaming").item(), kept
+
+
+def _without(items: pl.Series, others: pl.Series) -> pl.Series:
+    return items.filter(~items.is_in(others.implode())) if len(items) else items
+
+
+def _looks(run: Run) -> pl.LazyFrame:
+    """Those that count as labelling a picture."""
+    source = pl.col("source")
+    labels = source.is_in(["detector", "tracker"]) | source.str.starts_with(ADDED)
+    return run.scan("looks").filter(labels, status=ANSWERED)
+
+
+def _unlabelled(workspace: Workspace, pictures: pl.Series, latest: Run | None) -> int:
+    if latest and len(pictures):
+        pictures = _without(pictures, _looks(latest).select("item").collect()["item"])
+    for stored in workspace.datasets.all():
+        if len(pictures):
+            pictures = _without(pictures, workspace.datasets.members(stored))
+    return len(_without(pictures, workspace.answers.items()))
+
+
+def _awaits_resolving(workspace: Workspace, latest: Run | None) -> bool:
+    raw = raw_detections(workspace)
+    if latest is None:
+        return bool(raw)
+    resolved = resolved_in(latest, raw)
+    newer = (one for one in raw if one.record.added >= latest.manifest["sealed"])
+    return any(one not in resolved for one in newer) or any(
+        is_outdated(workspace, latest, one) for one in resolved
+    )
 
 
 def _filling(runs: list[Run], latest: Run | None) -> list[Run]:
@@ -148,23 +186,27 @@ def _filling(runs: list[Run], latest: Run | None) -> list[Run]:
 
 
 def _dataset_status(
-    stored: StoredDataset,
-    ontology: Ontology,
-    members: set[str],
-    runs: list[Run],
-    seen: dict[int, set[str]],
+    workspace: Workspace, stored: StoredDataset, ontology: Ontology, runs: list[Run]
 ) -> DatasetStatus:
     record, translate = stored.record, translator(ontology, ontology.names)
     classes = dict.fromkeys(ontology.names, UNKNOWN)
-    for run in runs:
-        if members <= seen[run.id]:
-            covered = (c for own in run.manifest["coverage"]["classes"] for c in translate(own))
-            classes |= dict.fromkeys(covered, "machine")
     author = "machine" if record.kind == "machine" else "human"
     classes |= dict.fromkeys((c for own in record.covers for c in translate(own)), author)
+    for run in runs:
+        looked_for = run.manifest["coverage"]["classes"]
+        gaps = [own for own in looked_for if any(classes[c] == UNKNOWN for c in translate(own))]
+        for own in _examined_on_all(run, workspace.datasets.members(stored), gaps) if gaps else ():
+            classes |= dict.fromkeys(translate(own), "machine")
     return DatasetStatus(
         record.name, record.kind, record.task, record.pictures, record.boxes, classes
     )
+
+
+def _examined_on_all(run: Run, members: pl.Series, classes: list[str]) -> list[str]:
+    looks = _looks(run).filter(pl.col("item").is_in(members.implode()))
+    counts = (pl.col("item").filter(pl.col("classes").list.contains(c)).n_unique() for c in classes)
+    seen = looks.select(count.alias(str(n)) for n, count in enumerate(counts)).collect().row(0)
+    return list(compress(classes, (count == members.n_unique() for count in seen)))
 
 
 def _run_summary(run: Run) -> dict[str, Any]:

@@ -47,8 +47,8 @@ class Resolving:
         inputs = [[one.id for one in datasets], added, manifest["ontology"], manifest["policy"]]
         added["inputs"] = None if manifest["sources"] else fingerprint(inputs, code_stamp())
         last, seconds = workspace.runs.latest(), manifest["seconds"]
-        is_same = last and last.manifest.get("added", {}).get("inputs", "") == added["inputs"]
-        if last and is_same and draft.repeat(last):
+        before = last and last.manifest.get("added", {}).get("inputs")
+        if last and before and before == added["inputs"] and draft.repeat(last):
             manifest = {key: last.manifest[key] for key in (*manifest, "labels", "added")}
         else:
             manifest = self._resolve(draft, manifest, added)

@@ -73,7 +73,7 @@ def _pictures(pool: Pool, budget: int, generator: np.random.Generator) -> pl.Dat
     from labelwright.methods.selection import coverage
 
     survey = Survey(pool, budget)
-    spreads = budget < pool.items.height and budget <= _MOST_PICTURES_TO_SPREAD
+    spreads = pool.has_pixels and budget < pool.items.height and budget <= _MOST_PICTURES_TO_SPREAD
     candidates = survey.shortlist if spreads else survey.candidates
     boxes = survey.boxes(candidates)
     merit, how = survey.merit(candidates, boxes), DOUBT if boxes.height else COVERAGE

@@ -10,7 +10,6 @@ from labelwright.core import pictures
 from labelwright.core.arrays import Floats
 from labelwright.core.boxes import corners
 from labelwright.core.errors import PictureError
-from labelwright.core.files import as_path
 from labelwright.core.items import fingerprint
 from labelwright.sources.checkpoint import locate
 from labelwright.sources.dinov2 import CropEmbedder
@@ -28,6 +27,7 @@ class PictureUnits(Units):
     """Those that can be read, by their DINOv2 embeddings."""
 
     def __init__(self, pool: Pool, candidates: pl.Series, seen: pl.Series) -> None:
+        pool.require_pixels()
         items = pl.concat([candidates, seen])
         vectors = picture_embeddings(pool.workspace, items, pool.progress)
         readable = np.isfinite(vectors[:, 0])
@@ -86,6 +86,7 @@ class Crops:
     """DINOv2 embeddings of boxes, each computed once. NaN where the picture cannot be read."""
 
     def __init__(self, pool: Pool) -> None:
+        pool.require_pixels()
         self._pool, checkpoint = pool, locate(SEMANTIC_BACKBONE, pool.workspace.root)
         self._embedder = CropEmbedder(checkpoint, runtime_of(pool.workspace))
         self._key = fingerprint("picked crops", checkpoint.revision, self._embedder.settings)
@@ -93,12 +94,11 @@ class Crops:
 
     def of_boxes(self, boxes: pl.DataFrame) -> Floats:
         """`boxes` has `item` and the corners. -> (B, D)."""
-        paths = dict(self._pool.workspace.items.table()["item", "path"].iter_rows())
         vectors = np.full((boxes.height, self._width), np.nan, np.float32)
         groups = boxes.with_row_index().partition_by("item", as_dict=True)
         for done, ((item,), own) in enumerate(groups.items(), 1):
-            if path := paths[item]:
-                vectors[own["index"]] = self._cached(item, as_path(path), corners(own))
+            if path := self._pool.workspace.items.get(item).path:
+                vectors[own["index"]] = self._cached(item, path, corners(own))
             self._pool.progress("Embedding boxes", done, len(groups))
         return vectors
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from labelwright.core.errors import LabelwrightError
 from labelwright.core.progress import Progress
 from labelwright.core.tables import table
 from labelwright.store.queues import PICKS
@@ -48,6 +49,15 @@ class Pool:
     progress: Progress
     notes: list[str]
     """For the user. A strategy may append to it."""
+    has_pixels: bool = True
+    """False where labels were added without their pictures, and none has been found."""
+
+    def require_pixels(self) -> None:
+        if not self.has_pixels:
+            raise LabelwrightError(
+                "This strategy looks at the pictures, and none was found. Add their folder, or "
+                "use one that goes by the boxes: the default, `margin`, `entropy` or `window`."
+            )
 
     def without(self, picked: pl.Series) -> "Pool":
         left = self.items.filter(~pl.col("item").is_in(picked.implode()))

@@ -60,6 +60,7 @@ def unlike_the_mirror(pool: Pool, budget: int, generator: np.random.Generator) -
 
     if is_table_project(pool.workspace):
         raise LabelwrightError("`mirror` compares boxes, and this project has rows. Use `entropy`.")
+    pool.require_pixels()
     survey = Survey(pool, budget)
     source, items = _newest_detector(survey), survey.shortlist
     scores = np.full(len(items), np.nan)
@@ -90,7 +91,8 @@ def _by_item(pool: Pool, boxes: pl.DataFrame) -> dict[str, Boxes]:
 
 def _newest_detector(survey: Survey) -> Discovery:
     workspace = survey.pool.workspace
-    if not (newest := survey.student or (survey.run and survey.run.sources[0])):
+    detectors = (s for s in (survey.run.sources if survey.run else ()) if s.name == "detector")
+    if not (newest := survey.student or next(detectors, None)):
         raise NothingToGoBy("a detector from `label` or `train`")
     lineup, checkpoint = choose(workspace.file.settings)[1], locate(newest.model, workspace.root)
     classes = [workspace.ontology().get(name) for name in survey.pool.classes]

@@ -68,8 +68,8 @@ def is_newer(pool: Pool, student: Labeller, run: Run | None) -> bool:
 def by_run(pool: Pool, run: Run | None, items: pl.Series) -> pl.DataFrame:
     if run is None:
         return SIGHTINGS.to_frame()
-    wanted = (pl.col("state") != REJECTED) & pl.col("item").is_in(items.implode())
-    return _numbered(pool, run.scan("labels").filter(wanted).select(SIGHTINGS.names()).collect())
+    boxes = run.scan_of("labels", items).filter(pl.col("state") != REJECTED)
+    return _numbered(pool, boxes.select(SIGHTINGS.names()).collect(engine="streaming"))
 
 
 def by_student(pool: Pool, student: Labeller, items: pl.Series) -> pl.DataFrame:

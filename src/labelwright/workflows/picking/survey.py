@@ -15,13 +15,16 @@ from labelwright.workflows.truth import human_truth
 
 _USUAL_SAMPLE, _CANDIDATES_A_PICK = 400, 4
 _MOST_SEEN = 400
+# The run's boxes are read for no more pictures than this, which bounds time and memory.
+_MOST_RANKED = 100_000
 
 
 class Survey:
     def __init__(self, pool: Pool, budget: int) -> None:
         self.pool, self._budget = pool, budget
         self.run, student = pool.workspace.runs.latest(), sightings.newest_student(pool)
-        self.student = student if student and sightings.is_newer(pool, student, self.run) else None
+        can_run = student and pool.has_pixels and sightings.is_newer(pool, student, self.run)
+        self.student = student if can_run else None
         """One that has to be run, since it is newer than the run's detector."""
 
     @cached_property
@@ -33,6 +36,15 @@ class Survey:
         """The latest of the seen pictures, without copies of gold ones."""
         latest = self.pool.seen.tail(_MOST_SEEN)
         return latest.filter(~gold_or_copy(self.pool.workspace, latest, self.pool.progress))
+
+    @cached_property
+    def ranked(self) -> pl.Series:
+        """The free pictures; or of very many, the lowest ids, which are a random sample."""
+        free = self.pool.items["item"]
+        most = max(_MOST_RANKED, self.pool.options.sample or 0, _CANDIDATES_A_PICK * self._budget)
+        if len(free) > most:
+            self.pool.notes.append(f"Ranked a random {most:,} of {len(free):,} pictures.")
+        return free.head(most)
 
     @cached_property
     def shortlist(self) -> pl.Series:
@@ -47,15 +59,15 @@ class Survey:
         self.pool.notes.append(
             f"Examined {most:,} of {len(free):,} pictures; --sample sets how many."
         )
-        merit = self.merit(free, self._from_run(free))
-        best = free.gather(np.argsort(-merit, kind="stable")[: most // 2])
+        merit = self.merit(self.ranked, self._from_run(self.ranked))
+        best = self.ranked.gather(np.argsort(-merit, kind="stable")[: most // 2])
         return pl.concat([best, free.head(most)]).unique(maintain_order=True).head(most)
 
     @property
     def candidates(self) -> pl.Series:
         """The free pictures whose boxes are cheap to see."""
         limited = self.student or self.pool.options.sample
-        return self.shortlist if limited else self.pool.items["item"]
+        return self.shortlist if limited else self.ranked
 
     def boxes(self, items: pl.Series) -> pl.DataFrame:
         """SIGHTINGS by the newest student, or else by the run as the answers correct it."""

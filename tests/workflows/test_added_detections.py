@@ -1,0 +1,151 @@
+"""Scored detections on still pictures, added from a file and resolved by `label`."""
+
+import numpy as np
+import pytest
+
+from labelwright import LabelwrightError
+from labelwright.methods.added_detections import ScoreScale
+from tests.blobs import BLUE, RED, calls, draw, read_coco, write_coco
+
+BOX, NEAR, OTHER, THIRD = (10, 10, 60, 60), (12, 10, 62, 60), (100, 20, 150, 70), (20, 90, 70, 140)
+FOUND = {
+    "a.png": [("red", NEAR, 0.6), ("red", BOX, 0.9), ("red", OTHER, 0.02), ("blue", THIRD, 0.1)],
+    "b.png": [("red", BOX, 0.8), ("blue", BOX, 0.75), ("blue", OTHER, 0.5)],
+    "empty.png": [],
+}
+
+
+@pytest.fixture
+def add(project, tmp_path):
+    def run(found=FOUND, classes=("red", "blue"), name="found", scale=lambda s: s, **fields):
+        boxes = {
+            picture: [(c, box, {"score": scale(s), **dict(*more)}) for c, box, s, *more in own]
+            for picture, own in found.items()
+        }
+        path = write_coco(tmp_path / name / f"{name}.json", boxes, classes, **fields)
+        return project.add(path, as_="machine")
+
+    return run
+
+
+@pytest.fixture
+def exported(project, tmp_path):
+    def run(**options):
+        project.export(tmp_path / "out", **options)
+        return read_coco(tmp_path / "out")
+
+    return run
+
+
+@pytest.mark.parametrize("scale", [lambda s: s, lambda s: 100 * s, lambda s: np.log(s / (1 - s))])
+def test_detections_are_merged_decided_and_explained(project, add, exported, scale):
+    add(scale=scale)
+    assert project.status().next_step == "labelwright label"
+    result = project.label()
+    assert (result.models, result.computed, result.cached, result.empty) == ({}, 0, 3, 1)
+    assert result.states == {"accepted": 1, "unresolved": 3, "rejected": 1}
+    images = exported()
+    assert images["a.png"]["boxes"] == {("red", BOX)}
+    assert images["b.png"]["boxes"] == {("red", BOX), ("blue", OTHER)}
+    assert images["empty.png"]["absent"] == {"red", "blue"}
+    assert project.status().next_step == "labelwright export OUT"
+
+    contested = project.explain("b.png").labels[0]
+    assert "classes_compete" in contested["reasons"]
+    assert contested["probabilities"] == {"red": 0.516, "blue": 0.484}
+    (best,) = project.explain(project.explain("a.png").labels[0]["id"]).labels
+    assert best["claims"][0]["score"] == pytest.approx(scale(0.9), abs=1e-3)
+    assert [claim["box"] for claim in best["alternatives"]] == [list(NEAR)]
+    assert project.label(threshold=0.08).by_class["blue"]["kept"] == 2
+
+
+@pytest.mark.parametrize("scores", [[0, 3, 7], [-9, -2, 0], [-500, 0, 9e3], [0, 0.5, np.inf]])
+def test_any_scale_keeps_its_order(scores):
+    scores = np.array(scores, np.float32)
+    shares = ScoreScale.of(scores).apply(scores)
+    assert 0 <= shares[0] < shares[1] < shares[2] <= 1
+
+
+def test_the_size_of_a_part_changes_nothing(project, add, monkeypatch):
+    add()
+    project.label(threshold=0.3)
+    monkeypatch.setattr("labelwright.workflows.added.detections._BOXES_A_PART", 2)
+    monkeypatch.setattr("labelwright.workflows.added.detections._PICTURES_A_PART", 1)
+    project.label(threshold={"red": 0.3, "blue": 0.3})
+    assert len(list(project.folder.glob(".labelwright/runs/0002*/labels*"))) == 3
+    assert project.labels(1).equals(project.labels(2))
+
+
+@pytest.mark.parametrize("extra", [{"state": "accepted"}, {"iscrowd": 1}])
+def test_a_file_that_someone_has_decided_stays_as_it_is(project, add, exported, extra):
+    add({"a.png": [("red", BOX, 0.01), ("red", OTHER, 0.9, extra)]})
+    with pytest.raises(LabelwrightError, match="No pictures yet"):
+        project.label()
+    assert ("red", BOX) in exported()["a.png"]["boxes"]
+
+
+def test_the_newest_file_stands_and_what_none_examined_stays_unknown(project, add, exported):
+    add({"a.png": [("red", BOX, 0.9)], "b.png": [("red", BOX, 0.9)]}, ["red"], "old")
+    add({"a.png": [("red", OTHER, 90), ("blue", THIRD, 80)]}, name="new")
+    project.label()
+    images = exported(gaps="partial")
+    assert images["a.png"]["boxes"] == {("red", OTHER), ("blue", THIRD)}
+    assert (images["b.png"]["boxes"], images["b.png"]["absent"]) == ({("red", BOX)}, set())
+    assert project.status().datasets[0].classes == {"red": "machine", "blue": "unknown"}
+
+
+def test_models_give_only_what_the_detections_lack(project, add, exported, photos, label, detector):
+    for n, name in enumerate(("a.png", "b.png", "c.png")):
+        draw(photos / name, (RED, BOX), (BLUE, (100, 20, 150, 70 + n)))
+    project.add(photos)
+    add({"a.png": [("red", THIRD, 0.8), ("red", NEAR, 0.01)]}, ["red"], "reds")
+    add({"b.png": [("blue", THIRD, 0.9)]}, name="both")
+    result = label(classes="red,blue")
+    assert (result.computed, result.cached, calls(detector)) == (2, 1, 2)
+    assert {name: image["boxes"] for name, image in exported().items()} == {
+        "a.png": {("red", THIRD), ("blue", OTHER)},
+        "b.png": {("blue", THIRD)},
+        "c.png": {("red", BOX), ("blue", (100, 20, 150, 72))},
+    }
+    finders = [[c["source"] for c in one["claims"]] for one in project.explain("a.png").labels]
+    assert finders == [["detector"], ["dataset reds"]]
+
+
+def test_absent_pictures_are_picked_and_their_answers_follow_them(
+    project, add, exported, photos, tmp_path
+):
+    add()
+    project.label()
+    with pytest.raises(LabelwrightError, match="looks at the pictures"):
+        project.pick(budget=1, strategy="coverage")
+    picked = project.pick(budget=1)
+    assert (picked.items, picked.how) == (["b.png"], ["doubt"])
+    truth = {"a.png": [], "b.png": [("blue", THIRD)]}
+    answers = write_coco(tmp_path / "truth.json", truth, ["red", "blue"])
+    assert project.review(answers=answers).answered == 1
+    assert sorted(project.pick(budget=5, strategy="random").items) == ["a.png", "empty.png"]
+
+    for n, name in enumerate(FOUND):
+        draw(photos / name, (RED, (0, 0, 5, 5 + n)))
+    project.add(photos)
+    with pytest.raises(LabelwrightError, match="before its pictures were found"):
+        exported()
+    assert project.label().computed == 0
+    images = exported()
+    assert (images["a.png"]["boxes"], images["b.png"]["boxes"]) == (
+        {("red", BOX)},
+        {("blue", THIRD)},
+    )
+    assert project.status().review.waiting == 2
+
+
+def test_a_rerun_shares_sound_files_only(project, add):
+    add()
+    project.label()
+    expected = project.labels()
+    project.label()
+    first, second = sorted(project.folder.glob(".labelwright/runs/*/labels*"))
+    assert first.samefile(second)
+    second.write_bytes(b"damaged")
+    project.label()
+    assert project.labels().equals(expected)
