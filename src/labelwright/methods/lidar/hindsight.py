@@ -8,7 +8,7 @@ import numpy as np
 from labelwright.core.arrays import Bools, Floats, Ints
 from labelwright.methods.lidar import association, camera, points, rigid
 from labelwright.methods.lidar.poses import moved
-from labelwright.methods.lidar.trust import Experience, steadiness, trust_by_score
+from labelwright.methods.lidar.trust import DETECTIONS_A_BIN, Experience, steadiness, trust_by_score
 from labelwright.methods.lidar.visibility import hidden_share
 from labelwright.methods.tracking.clips import Clip, Tracks, Verdicts
 from labelwright.methods.tracking.judging import chances, vote
@@ -140,13 +140,19 @@ def _experience(clip: Clip, linked: Ints, boxes: Floats) -> Experience:
 
 
 def _trust(clip: Clip, linked: Ints, drives: Sequence[Experience]) -> Floats:
-    """From 0 to 1, learnt a class at a time."""
+    """From 0 to 1, learnt a class at a time. The first of `drives` is the clip's own.
+
+    A drive goes by itself, as scenes differ, unless all together trust too few of its detections.
+    """
     classes, scores, steady = map(np.concatenate, zip(*drives, strict=True))
     trust = _guessed_trust(clip, linked.clip(0))
     for kind in np.unique(clip.classes):
         own, alike = clip.classes == kind, classes == kind
-        if (learnt := trust_by_score(clip.scores[own], scores[alike], steady[alike])) is not None:
-            trust[own] = learnt
+        pooled = trust_by_score(clip.scores[own], scores[alike], steady[alike])
+        if pooled is not None:
+            alone = trust_by_score(clip.scores[own], clip.scores[own], drives[0].steady[own])
+            is_present = (pooled >= _SURE).sum() >= DETECTIONS_A_BIN
+            trust[own] = alone if is_present and alone is not None else pooled
     return trust
 
 

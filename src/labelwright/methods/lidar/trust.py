@@ -11,7 +11,7 @@ import numpy as np
 from labelwright.core.arrays import Floats, Ints
 from labelwright.methods.lidar.geometry import HEADING, paired_iou3d, wrapped
 
-_DETECTIONS_A_BIN = 20
+DETECTIONS_A_BIN = 20
 _LEAST_BEST = 0.3
 """A class whose best detections are less steady than this has no good ones to measure others by."""
 _FURTHEST_NEIGHBOUR = 2
@@ -50,12 +50,12 @@ def trust_by_score(asked: Floats, scores: Floats, steady: Floats) -> Floats | No
     from scipy.optimize import isotonic_regression
 
     told = np.flatnonzero(~np.isnan(steady))
-    if len(told) < _DETECTIONS_A_BIN:
+    if len(told) < DETECTIONS_A_BIN:
         return None
     ordered = np.sort(scores[told])
     # By rank, so that any rising function of the scores gives the same; equal scores share a bin.
     ranks = np.searchsorted(ordered, scores)
-    bins = ranks[told] * (len(told) // _DETECTIONS_A_BIN) // len(told)
+    bins = ranks[told] * (len(told) // DETECTIONS_A_BIN) // len(told)
     bins = np.unique(bins, return_inverse=True)[1]
     counts = np.bincount(bins)
     curve = isotonic_regression(np.bincount(bins, steady[told]) / counts, weights=counts).x
