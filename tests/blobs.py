@@ -26,9 +26,10 @@ SIZE = (200, 150)
 class BlobDetector:
     def __init__(self, checkpoint, classes, runtime):
         self.config, self.folder = checkpoint.config, checkpoint.folder
-        known = self.config.get("classes", CHANNELS)
+        channels = self.config.get("channels", CHANNELS)
+        known = self.config.get("classes", channels)
         phrases = {entry.name: entry.phrases[0] for entry in classes if entry.phrases[0] in known}
-        self.columns = [CHANNELS.index(phrase) for phrase in phrases.values()]
+        self.columns = [channels.index(phrase) for phrase in phrases.values()]
         self.card = DetectorCard(
             classes=tuple(phrases),
             family=self.config.get("family", "blobs"),

@@ -12,6 +12,7 @@ from polars.testing import assert_frame_equal
 from labelwright import LabelwrightError, Project
 from tests import blobs
 from tests.blobs import BLUE, GREEN, RED
+from tests.guides import follow
 from tests.ray_cluster import two_nodes
 
 
@@ -103,6 +104,10 @@ def test_export_fills_gaps_on_the_cluster(cluster, tmp_path, photos, project, cl
     manifests = project.folder.glob(".labelwright/runs/*/manifest.json")
     runs = [json.loads(file.read_text()) for file in manifests]
     assert {run["executor"] for run in runs if run["purpose"] == "fill"} == {"ray"}
+
+
+def test_the_guide(cluster, tmp_path, monkeypatch):
+    follow("clusters", tmp_path, monkeypatch)
 
 
 def test_a_cluster_without_room_is_named(cluster, photos, project, label):
