@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from labelwright.core.arrays import Bools, Floats
+from labelwright.core.arrays import Bools, Floats, Ints
 
 _LEAST_CONTRAST = 40
 _LEAST_INK = 200  # In pixels.
@@ -95,7 +95,7 @@ def _runs(flags: Bools) -> Floats:
     return (changes[1::2] - changes[::2]).astype(np.float32)
 
 
-def _angle(points: Floats) -> float:
+def _angle(points: Ints) -> float:
     """The slope along which the ink piles up into the sharpest lines."""
 
     def sharpness(degrees: float) -> float:
