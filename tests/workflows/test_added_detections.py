@@ -94,6 +94,12 @@ def test_the_newest_file_stands_and_what_none_examined_stays_unknown(project, ad
     assert project.status().datasets[0].classes == {"red": "machine", "blue": "unknown"}
 
 
+def test_a_class_that_is_boxed_in_part_never_becomes_background(project, add, exported):
+    add(not_exhaustive_category_ids=[[], [], [1]])
+    assert "only in part" in " ".join(project.label().notes)
+    assert exported(gaps="partial")["empty.png"]["absent"] == {"blue"}
+
+
 def test_models_give_only_what_the_detections_lack(project, add, exported, photos, label, detector):
     for n, name in enumerate(("a.png", "b.png", "c.png")):
         draw(photos / name, (RED, BOX), (BLUE, (100, 20, 150, 70 + n)))

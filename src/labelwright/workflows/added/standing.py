@@ -13,12 +13,11 @@ from labelwright.store.workspace import Workspace
 
 
 def is_raw(dataset: BoxDataset) -> bool:
-    """Every box has a score, and nobody has decided, masked or partly checked any."""
+    """Every box has a score, and nobody has decided or masked any."""
     score = pl.col("score")
     undecided = score.is_not_null() & pl.col("state").is_null() & ~pl.col("ignore")
     # Some annotation tools give every drawn box a score of 1.
-    is_scored = dataset.boxes.select(undecided.all() & (score != 1).any()).item()
-    return bool(is_scored) and not dataset.images["partial"].list.len().sum()
+    return bool(dataset.boxes.select(undecided.all() & (score != 1).any()).item())
 
 
 def resolved_in(run: Run | None, stored: Sequence[StoredDataset]) -> list[StoredDataset]:

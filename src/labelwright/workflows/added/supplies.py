@@ -73,6 +73,11 @@ def find_supplies(workspace: Workspace, ontology: Ontology) -> Supplies:
         columns = {own: classes.index(name) for own, name in names.items()}
         examined = _examined(workspace, stored, columns, len(classes))
         rows = _without_repeats(workspace, stored, positions(members, items), examined)
+        if gaps := np.count_nonzero(~examined[:, list(columns.values())].all(axis=1)):
+            notes.append(
+                f"Pictures where {stored.record.name} has a class only in part or not at all, "
+                f"and gives no label of it: {gaps:,}."
+            )
         own = rows[rows >= 0]
         supplier[own] = np.where(examined[rows >= 0] & (supplier[own] < 0), number, supplier[own])
         each.append(Supply(stored, columns, rows))
@@ -103,8 +108,9 @@ def _obstacle(
 def _examined(
     workspace: Workspace, stored: StoredDataset, columns: dict[str, int], count: int
 ) -> Bools:
-    """(its pictures, classes). A class with two spellings needs both to have been examined."""
-    unknown = workspace.datasets.scan(stored, "images").select("unknown").collect()
+    """(its pictures, classes). In full: under each of its spellings, and with no box skipped."""
+    images = workspace.datasets.scan(stored, "images")
+    unknown = images.select(pl.concat_list("unknown", "partial")).collect()
     examined = np.zeros((unknown.height, count), bool)
     examined[:, list(columns.values())] = True
     gaps = (
