@@ -30,6 +30,8 @@ class Batch:
     """The items that it lists but labelled for nothing at all, as when a label file is missing."""
     fractional: pl.Series | None = None
     """The items whose label file gave boxes as fractions of a size that it didn't know."""
+    unlocated: pl.Series | None = None
+    """The pages that may have a field which nobody could place."""
     splits: pl.Series | None = None
     lineage: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)

@@ -21,7 +21,7 @@ REASONS = {
     "student_disagrees": ("existence", "the rules find it and the student does not"),
     "rules_silent": ("existence", "the student finds it and no rule does"),
     "rule_objects": ("existence", "a rule says that it is not of this class"),
-    "only_hinted": ("existence", "a hint says that the page has one, and nothing found it"),
+    "unlocated": ("existence", "nothing found one, yet one is expected or no rule could look"),
     "flicker": ("existence", "it appears for a moment and is gone"),
     "faint_track": ("existence", "its track is weak or patchy as a whole"),
     "in_no_track": ("existence", "no track takes it in"),

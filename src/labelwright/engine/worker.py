@@ -90,7 +90,7 @@ class Worker:
         self.probe_for: Callable[[str], Probe] | None = None
         """The probe for each picture, once one is fitted."""
         self.cache, self._outline_learned = cache, outline_learned
-        self._load: Loader = load_item
+        self.load: Loader = load_item
         self._huge = threading.Lock()
 
     @property
@@ -102,7 +102,7 @@ class Worker:
     def using(self, cache: Entries, load: Loader) -> "Worker":
         """The same models, fed from elsewhere."""
         twin = copy.copy(self)
-        twin.cache, twin._load = cache, load
+        twin.cache, twin.load = cache, load
         return twin
 
     def recall(self, item: Item) -> Outcome | None:
@@ -113,7 +113,7 @@ class Worker:
             return None
 
     def examine(self, item: Item) -> Outcome:
-        outcome, picture = Outcome(item), _Picture(item, self._load)
+        outcome, picture = Outcome(item), _Picture(item, self.load)
         refiner, verifier = self.refiner, self.verifier
         is_huge = (item.width or 0) * (item.height or 0) > _HUGE_PIXELS
         with self._huge if is_huge else nullcontext():

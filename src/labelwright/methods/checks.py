@@ -45,8 +45,8 @@ def decide(
     """
     score = pl.col("score")
     threshold = pl.col("class").replace_strict(dict(thresholds), return_dtype=pl.Float32)
-    # The box for a field that only a hint speaks of marks an unknown: never an object, nor none.
-    is_unknown = pl.col("only_hinted") if "only_hinted" in candidates.columns else pl.lit(False)
+    # The box for a field that nobody could place marks an unknown: never an object, nor none.
+    is_unknown = pl.col("unlocated") if "unlocated" in candidates.columns else pl.lit(False)
     unlikely = ~is_unknown & (
         score < pl.min_horizontal(threshold, pl.lit(policy.reject, pl.Float32))
     )

@@ -174,8 +174,16 @@ def run_batch(
         items=items,
         coverage=coverage,
         boxes=completed(found, BATCH_BOXES, {"weight": 1.0}),
+        unlocated=_unlocated(run, labels),
         lineage=lineage,
     )
+
+
+def _unlocated(run: Run, labels: pl.LazyFrame) -> pl.Series | None:
+    if not any(source.role == "reader" for source in run.sources):
+        return None
+    marks = labels.filter(pl.col("reasons").list.contains("unlocated"))
+    return marks.select("item").collect()["item"]
 
 
 def _coverage_by_look(

@@ -82,12 +82,14 @@ def compile_set(
         boxes = track_sets.with_distinct_tracks(boxes, selection.items["sequence"])
     elif unresolved != "all":
         boxes = track_sets.as_unknown(boxes, notes)
+    guessless = _guessless(boxes, batches, items) & (unresolved in ("best-guess", "drop"))
     boxes, fates, withheld = _settle(boxes, unresolved, len(items))
     merged = replace(layers.merged, boxes=boxes)
     dataset = _as_dataset(selection, merged, _declared_splits(batches, items))
     compiled = Compiled(dataset, items, batches, jobs, fates, selection.left_out, notes)
     unfilled = any_along(merged.coverage < FULL, 1) & (gaps != "partial" and not dry_run)
     compiled = compiled.without(unfilled, "failed").without(withheld[~unfilled], "withheld")
+    compiled = compiled.without(guessless[~unfilled & ~withheld], "with_an_unlocated_field")
     if selection.whole_tracks:
         frames = workspace.sequences.table()
         dataset, items = track_sets.on_every_frame(compiled.dataset, compiled.items, frames)
@@ -100,6 +102,16 @@ def machine_share(dataset: BoxDataset) -> dict[str, float | None]:
     objects = dataset.boxes.lazy().filter(~pl.col("ignore")).group_by("class")
     shares = objects.agg(BY_MACHINE.mean()).collect(engine="streaming")
     return {**dict.fromkeys(dataset.classes), **{n: round(share, 4) for n, share in shares.rows()}}
+
+
+def _guessless(boxes: pl.DataFrame, batches: list[Batch], items: pl.Series) -> Bools:
+    """Pages that would show a field as background, since nobody has even a guess at its place."""
+    rows = np.zeros(len(items), bool)
+    for pages in (batch.unlocated for batch in batches if batch.unlocated is not None):
+        # People's answers have replaced the mark on those that were reviewed.
+        still_open = only(boxes, pl.col("state").eq_missing(UNRESOLVED) & ~pl.col("keep"))["image"]
+        rows[still_open.filter(items.gather(still_open).is_in(pages.implode()))] = True
+    return rows
 
 
 def _settle(

@@ -171,7 +171,7 @@ def _rule(row: Record, checks: dict[str, str], run: Run, own: Record) -> str:
         return f"Accepted: every required check passed ({listed(policy['require'])})."
     if row["state"] == REJECTED:
         return f"Rejected: its score is under {min(policy['reject'], threshold):g}."
-    if "only_hinted" in row["reasons"]:
+    if "unlocated" in row["reasons"]:
         return "Unresolved, and never exported as an object: it marks the class as unknown here."
     open_checks = listed(check for check in policy["require"] if checks[check] != PASSED)
     guess = "exported: its score reaches" if row["keep"] else "not exported: its score is under"

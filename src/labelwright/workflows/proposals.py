@@ -61,7 +61,7 @@ class Proposals:
             wanted = pl.col("item").is_in(list(found)) & (pl.col("state") != REJECTED)
             for row in self._run.scan("labels").filter(wanted).collect().iter_rows(named=True):
                 names = self._translate(row["class"])
-                if "only_hinted" in row["reasons"]:
+                if "unlocated" in row["reasons"]:
                     self._hinted.setdefault(row["item"], set()).update(names[:1])
                 elif names:
                     found[row["item"]].append(self._candidate(row, names[0]))

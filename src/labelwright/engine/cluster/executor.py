@@ -13,10 +13,9 @@ from threadpoolctl import threadpool_limits
 from labelwright.core.compute import RaySettings
 from labelwright.core.errors import LabelwrightError, PictureError, one_line
 from labelwright.core.items import Item
-from labelwright.core.pictures import load_item
 from labelwright.engine.cluster.remote import RemoteWorker, Task, identity, model_files
 from labelwright.engine.recipe import Recipe
-from labelwright.engine.worker import Outcome, Worker
+from labelwright.engine.worker import Loader, Outcome, Worker
 
 # A picture that was in hand this often when a worker died is taken to be the cause.
 _MOST_DEATHS = 3
@@ -97,7 +96,7 @@ class RayExecutor:
             if not actor or actor.free < self._places(suspect):
                 return
             task = self._again.popleft()
-            if sendable := task if actor.reads_pictures else _with_pixels(task):
+            if sendable := task if actor.reads_pictures else _with_pixels(task, self._worker.load):
                 actor.free -= self._places(suspect)
                 self._calls[actor.handle.examine.remote(sendable)] = actor, sendable
             else:
@@ -127,7 +126,7 @@ class RayExecutor:
         actor.free += self._places(self._deaths[task.item.id] > 0)
         if reply is not None:
             yield reply
-        elif sendable := _with_pixels(task):
+        elif sendable := _with_pixels(task, self._worker.load):
             self._again.appendleft(sendable)
             actor.reads_pictures = False
         else:
@@ -181,9 +180,9 @@ class RayExecutor:
         return f"{self._settings.cpus} CPU{gpu}"
 
 
-def _with_pixels(task: Task) -> Task | None:
+def _with_pixels(task: Task, load: Loader) -> Task | None:
     """None if the driver can't read it either. Its own worker then says why, and runs no model."""
     try:
-        return task if task.pixels else replace(task, pixels=load_item(task.item))
+        return task if task.pixels else replace(task, pixels=load(task.item))
     except PictureError:
         return None

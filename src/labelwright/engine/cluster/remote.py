@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,9 +14,8 @@ from threadpoolctl import threadpool_limits
 from labelwright.core.arrays import Arrays
 from labelwright.core.errors import LabelwrightError, PictureError
 from labelwright.core.items import Item
-from labelwright.core.pictures import load_item
 from labelwright.engine.recipe import Recipe
-from labelwright.engine.worker import NoPixels, Outcome
+from labelwright.engine.worker import Loader, NoPixels, Outcome
 from labelwright.methods.probe import Probe
 from labelwright.sources.checkpoint import Checkpoint, locate, model_files_in
 
@@ -35,11 +35,11 @@ class Task:
     def get(self, source: str, item: str) -> Arrays | None:
         return self.entries.get(source)
 
-    def load(self, item: Item) -> Image.Image:
+    def load(self, read: Loader, item: Item) -> Image.Image:
         if self.pixels is not None:
             return self.pixels
         with suppress(PictureError, OSError):
-            return load_item(item)
+            return read(item)
         raise NoPixels
 
 
@@ -71,7 +71,7 @@ class RemoteWorker:
 
     def examine(self, task: Task) -> Outcome | LabelwrightError | None:
         """None asks for the task again, with its `pixels`."""
-        worker = self._worker.using(task, task.load)
+        worker = self._worker.using(task, partial(task.load, self._worker.load))
         worker.probe_for = (lambda _: probe) if (probe := task.probe) else None
         try:
             return worker.examine(task.item)
