@@ -136,10 +136,8 @@ class Best:
 
     def sorted(self, metric: Metric) -> Neighbours:
         order = np.lexsort((self.indices, -self.similarity), axis=1)
-        indices, similarity = (
-            np.take_along_axis(part, order, axis=1) for part in (self.indices, self.similarity)
-        )
-        return Neighbours(indices, similarity, metric)
+        indices = np.take_along_axis(self.indices, order, axis=1)
+        return Neighbours(indices, np.take_along_axis(self.similarity, order, axis=1), metric)
 
     def _merge(self, rows: Ints, indices: Ints, similarity: Floats) -> None:
         similarity = np.hstack([self.similarity[rows], similarity])
