@@ -45,6 +45,27 @@ Statement for [March 1998]
 due [June 30] at noon
 valid to [03/2021]
 printed [20180312] by
+Date/Time: [12.03.18]
+14:22[12/03/2018]
+14:22:01[12/03/18]
+14:22-[12-03-2018]
+Time 14:22/[12/03/2018]
+10:30[12-Mar-2018]
+Bill 123/[12-03-2018]
+[2018-03-12]/[2018-03-15]
+[12.03.2018],[13.03.2018]
+Berlin-[12.03.2018]
+Chk 12 [Mar15'18] 08:30PM
+[12 May] 12.50
+[12 mar 18] 14:22
+[12.3.'18]
+['99 01/12] TUE 10:22 FAX
+the [twenty-first day of June, 1998]
+[March twelfth, 2018]
+[12 Ogos 2018], [12 Şub 2018], [12 янв. 2018]
+ngày [12 tháng 3 năm 2018]
+[12/03/2561]
+[\u0661\u0662/\u0660\u0663/\u0662\u0660\u0661\u0668]
 """
 UNDATED = """
 Tel. (212) 880-3454
@@ -66,6 +87,15 @@ you may 12 times
 2 SET 12.50
 Marketing 2018, decimal 12
 9:30-17:00
+8.30-12.30
+10.12.15 AM
+10.12.2000,00
+1 MARS 1.20
+2 MARS 50G
+1 MAYO
+12 May Street
+6/12/24 months
+1 BIG MAC 2000
 """
 
 
@@ -93,3 +123,4 @@ def test_letters_read_for_digits_are_put_right():
 def test_a_date_reads_in_each_customary_order():
     assert readings("03/04/18") == {(18, 4, 3), (18, 3, 4)}
     assert readings("2018-03-04") == readings("4. März 2018") == readings("20180304")
+    assert readings("DEC 1 4 1989") == {(89, 12, 14)}

@@ -1,10 +1,16 @@
 """With the real OCR models."""
 
+import pickle
+from dataclasses import replace
+
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
 from labelwright.core.boxes import iou
+from labelwright.core.items import Item, content_id
+from labelwright.engine.cluster.remote import RemoteWorker, Task, identity
+from labelwright.engine.pages.reading import PageRecipe
 from tests.documents.pages import exported, texts
 
 FONT = ImageFont.load_default(24)
@@ -60,6 +66,53 @@ def test_a_pdf_with_its_own_text_needs_no_ocr(project, photos, dated, monkeypatc
     monkeypatch.delattr("labelwright.sources.documents.ocr.Ocr.read")
     dated()
     assert texts(project) == {"a.pdf#page=1": ["4 July 1976"]}
+
+
+def test_text_that_a_pdf_does_not_show_is_not_read(project, photos, dated, monkeypatch):
+    lines = (
+        "BT /F 10 Tf 10 60 Td (Sent 1 - 2 - 2019) Tj 0 -20 Td (3/4/1950) Tj ET 5 32 190 20 re f",
+        "1 g BT /F 10 Tf 10 10 Td (5/6/2020) Tj ET",
+    )
+    write_pdf(photos / "a.pdf", " ".join(lines))
+    monkeypatch.delattr("labelwright.sources.documents.ocr.Ocr.read")
+    dated()
+    assert texts(project) == {"a.pdf#page=1": ["1 - 2 - 2019"]}
+
+
+def test_a_page_whose_lines_cannot_be_read_fails(project, photos, dated):
+    page = Image.new("L", (260, 150), 255)
+    for row in range(5):
+        ImageDraw.Draw(page).text((8, 4 + 28 * row), "Signed on 03/12/2018", 0, FONT)
+    page.filter(ImageFilter.GaussianBlur(4)).save(photos / "blurred.png")
+    write_pdf(photos / "a.pdf", "BT /F 10 Tf 10 50 Td (1/2/2019) Tj ET")
+    (failure,) = dated().failures
+    assert "can read only" in failure.reason
+    assert list(texts(project)) == ["a.pdf#page=1"]
+
+
+def test_a_node_without_the_file_still_gets_a_pdfs_own_text(project, photos, dated, monkeypatch):
+    write_pdf(photos / "a.pdf", "BT /F 10 Tf 10 50 Td (1/2/2019) Tj ET")
+    made, make = [], PageRecipe.worker
+
+    def worker(recipe, cache):
+        made.append((recipe, make(recipe, cache)))
+        return made[-1][1]
+
+    def sent(thing):
+        return pickle.loads(pickle.dumps(thing))
+
+    monkeypatch.setattr(PageRecipe, "worker", worker)
+    monkeypatch.delattr("labelwright.sources.documents.ocr.Ocr.read")
+    dated()
+    recipe, driver = made[0]
+    path = photos / "a.pdf#page=1"
+    item = Item(content_id(path), "a_p0001.png", path, None, None)
+    task = Task(item, pixels=driver.load(item))
+    (photos / "a.pdf").unlink()
+    node, elsewhere = RemoteWorker(), replace(recipe, root=photos / "no project")
+    assert node.prepare(sent(elsewhere), {}, identity(driver.cache_keys)) is None
+    assert node.examine(sent(Task(item))) is None
+    assert sent(node.examine(sent(task))).answers["detector"].texts == ["1/2/2019"]
 
 
 def test_a_stamp_beside_a_pdfs_own_text_is_read_too(project, photos, dated):

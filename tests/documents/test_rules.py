@@ -5,12 +5,10 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from labelwright import LabelwrightError
-from labelwright.methods.pages.layout import assemble
-from labelwright.methods.pages.values import find_value
 from labelwright.store.answers import Answer, Mark, Opinion
 from labelwright.workflows.settling import settle
 from tests.blobs import RED
-from tests.documents.pages import exported, piece, texts
+from tests.documents.pages import exported, texts
 
 TOTAL = "classes: [total]\nregions:\n"
 AMOUNT = r"  - {name: amount, label: total, pattern: '\d+\.\d\d'}" + "\n"
@@ -37,34 +35,6 @@ def test_an_anchor_takes_the_phrase_on_its_first_side_that_has_one(project, type
     ruled("classes: [name]\nregions: [{name: n, label: name, anchor: name}]")
     found = {"right.png": ["A B"], "joined.png": ["C D"], "below.png": ["E F"], "none.png": []}
     assert texts(project) == found
-
-
-@pytest.mark.parametrize(
-    ("value", "found"),
-    [
-        ("2018-03-12 00:00:00", ["12 March 2018", "03/12/18"]),
-        ("43171", ["12 March 2018", "03/12/18"]),
-        ("1.2045E+03", ["1.204,50"]),
-        ("1204.5", ["1.204,50"]),
-        ("acme gmbh", ["ACME GmbH"]),
-        ("INV-0051", ["INV OO51"]),
-        ("204", []),
-    ],
-)
-def test_a_known_value_is_found_however_it_is_printed(value, found):
-    lines = ("12 March 2018 or 03/12/18, not 13/03/18", "ACME GmbH 1.204,50 INV OO51")
-    page = assemble([piece(line, 0, 40 * row) for row, line in enumerate(lines)])
-    assert [span.text for span in find_value(page, value)] == found
-
-
-def test_a_table_rule_abstains_on_a_page_that_it_has_no_row_for(project, typed, ruled, tmp_path):
-    typed("a.png", ("9.00 12.50", 10, 10))
-    typed("b.png", ("12.50", 10, 10))
-    (tmp_path / "known.csv").write_text("\ufeffFile;Total\nphotos\\A.PNG;12,5\n", "utf-8")
-    ruled(TOTAL + "  - {name: books, label: total, known: ../known.csv}")
-    assert texts(project) == {"a.png": ["12.50"], "b.png": []}
-    looks = {look["source"]: look["status"] for look in project.explain("b.png").looks}
-    assert looks["rule books"] == "abstained"
 
 
 def test_rules_of_one_family_count_once_and_rerun_no_ocr(project, typed, ruled):
@@ -94,7 +64,9 @@ def test_a_hint_lifts_a_weak_box_and_keeps_an_unfound_field_unknown(project, typ
     typed("unfound.png", ("Receipt", 10, 10))
     hint = "  - {name: receipt, label: total, pattern: receipt, hint: true}"
     ruled(TOTAL + AMOUNT.replace("}", ", score: 0.3}") + hint)
-    assert texts(project) == {"hinted.png": ["12.50"], "plain.png": [], "unfound.png": []}
+    assert texts(project) == {"hinted.png": ["12.50"], "plain.png": []}
+    summary = project.export(project.folder / "yolo", format="yolo")
+    assert summary.left_out == {"with_an_unlocated_field": 1}
     (mask,) = exported(project, unresolved="mask")["unfound.png"]
     assert (mask["iscrowd"], mask["bbox"]) == (1, [0, 0, 400, 302])
     assert queued(project, 1) == ["unfound.png"]
@@ -111,6 +83,29 @@ def test_a_python_rule_that_raises_leaves_its_page_unknown(project, typed, ruled
     assert failure.path.endswith("b.png")
     assert "rules.py, line 4" in failure.reason
     assert texts(project) == {"a.png": ["12.50"]}
+
+
+def test_a_changed_python_rule_is_run_again(project, typed, ruled, tmp_path):
+    typed("a.png", ("3.00 4.00", 10, 10))
+    rule = "import labelwright\nAT = %d\n@labelwright.rule\ndef one(page): return page.words[AT]"
+    for at, text in enumerate(("3.00", "4.00")):
+        (tmp_path / "rules.py").write_text(rule % at)
+        ruled(TOTAL + "  - {python: ../rules.py, label: total}")
+        assert texts(project) == {"a.png": [text]}
+
+
+def test_a_pattern_that_never_finishes_is_named(typed, ruled, monkeypatch):
+    monkeypatch.setattr("labelwright.methods.pages.page._MOST_SECONDS", 0.2)
+    typed("a.png", ("1" * 60 + "x", 10, 10))
+    with pytest.raises(LabelwrightError, match=r"rule slow never finishes on a\.png"):
+        ruled(TOTAL + r"  - {name: slow, label: total, pattern: '(\d|\d\d)+$'}")
+
+
+def test_a_class_that_no_rule_looks_for_is_not_background(project, typed, ruled):
+    typed("a.png", ("12.50", 10, 10))
+    ruled(TOTAL.replace("total", "total, logo") + AMOUNT)
+    with pytest.raises(LabelwrightError, match="logo unknown"):
+        exported(project)
 
 
 def test_a_model_votes_beside_the_rules_and_disagreement_is_queued(project, typed, ruled, detector):

@@ -20,6 +20,7 @@ DOTS_AN_INCH = 200
 _MOST_PIXELS = 40_000_000  # A poster or a plan is rendered more coarsely.
 _WHOLE_PAGE = 0.9
 _LEAST_READABLE = 0.8
+_SOFT_HYPHEN = 0xAD
 
 
 @dataclass(frozen=True)
@@ -74,12 +75,12 @@ def text_layer(path: Path) -> Words | None:
         words, size = list(_words(text)), _size(page)
         boxes = np.array([_in_pixels(page, size, box) for _, box in words], np.float32)
     letters = "".join(word for word, _ in words)
-    # A font without a map to Unicode gives control and private-use characters.
-    readable = sum(unicodedata.category(c)[0] != "C" and c != "\ufffd" for c in letters)
-    if not words or readable < _LEAST_READABLE * len(letters):
+    if not words or sum(map(_is_readable, letters)) < _LEAST_READABLE * len(letters):
         return None
+    # A lone sign is a bullet or a tick, which is not worth leaving to OCR.
+    whole = [len(word) == 1 or all(map(_is_readable, word)) for word, _ in words]
     boxes = boxes.clip(0, np.array([*size, *size], np.float32))
-    shown = np.flatnonzero((boxes[:, 2:] > boxes[:, :2]).all(axis=1))
+    shown = np.flatnonzero((boxes[:, 2:] > boxes[:, :2]).all(axis=1) & whole)
     return Words([words[row][0] for row in shown], boxes[shown]) if len(shown) else None
 
 
@@ -91,6 +92,11 @@ def picture_share(path: Path) -> float:
     with open_page(file, number or 1) as page:
         images = page.get_objects(filter=[pdfium.raw.FPDF_PAGEOBJ_IMAGE])
         return min(1.0, sum(_share(page, image) for image in images))
+
+
+def _is_readable(letter: str) -> bool:
+    """A font without a map to Unicode gives control and private-use characters."""
+    return unicodedata.category(letter)[0] != "C" and letter != "\ufffd"
 
 
 def _size(page: Any) -> tuple[int, int]:
@@ -135,8 +141,10 @@ def _words(text: Any) -> Iterator[tuple[str, tuple[float, ...]]]:
         code = raw.FPDFText_GetUnicode(text, index) if index < count else ord(" ")
         # PDFium joins a word that is split over two lines, and marks the hyphen.
         ends_line = index < count and raw.FPDFText_IsHyphen(text, index) == 1
-        letter = "-" if ends_line else chr(code) if code < 0x110000 else "\ufffd"
-        if not letter.isspace():
+        is_hyphen = ends_line or code == _SOFT_HYPHEN
+        letter = "-" if is_hyphen else chr(code) if code < 0x110000 else "\ufffd"
+        # Marks of direction or joining draw nothing. Windows puts them inside dates.
+        if not letter.isspace() and unicodedata.category(letter) != "Cf":
             letters += letter
             boxes.append(text.get_charbox(index))
         if letters and (ends_line or letter.isspace()):

@@ -1,5 +1,6 @@
 """The one way into PDFium, which is not thread-safe, even between documents."""
 
+import atexit
 import io
 import os
 import threading
@@ -66,9 +67,18 @@ class _LastDocument:
         import pypdfium2 as pdfium
 
         document = self._handles.enter_context(closing(pdfium.PdfDocument(self._stream)))
+        # Exit handlers run last first, and pypdfium2's own complains of what is still open.
+        atexit.unregister(self._close)
+        atexit.register(self._close)
         limits.check_count(len(document), limits.MAX_PAGES, "pages")
         document.init_forms()
         return document
+
+    def _close(self) -> None:
+        if self._lock.acquire(blocking=False):
+            self._key = None
+            self._handles.close()
+            self._lock.release()
 
 
 open_document = _LastDocument().use

@@ -1,7 +1,5 @@
 """What `labelwright.yaml` can say of reading pages, and of the rules that box fields on them."""
 
-import re
-import warnings
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -16,12 +14,13 @@ _ONLY_WITH = {"side": "anchor", "reach": "anchor", "column": "known", "key": "kn
 
 
 def _compiles(pattern: str) -> str:
+    import regex
+
     if "\b" in pattern:
         raise ValueError("has \\b in double quotes, which YAML reads as a backspace. Use 'single'")
     try:
-        with warnings.catch_warnings(action="ignore", category=FutureWarning):
-            compiled = re.compile(pattern)
-    except (re.error, OverflowError) as error:
+        compiled = regex.compile(pattern)
+    except (regex.error, OverflowError) as error:
         raise ValueError(
             f"is not a regular expression: {error}, in '{pattern}'. Put \\ before a bracket or "
             "other sign that is meant as it stands"

@@ -37,7 +37,7 @@ class PageJob(Job):
         policy: Policy,
     ) -> None:
         settings, names = workspace.file.settings, [entry.name for entry in classes]
-        every = region_sources(settings.regions, ontology, workspace.root)
+        every = region_sources(settings.regions, ontology, workspace.root, workspace.items.pictures)
         rules = [source for source in every if source.rule.label in names]
         ruled = tuple(s.rule.label for s in rules if not (s.rule.hint or s.rule.against))
         model = lineup.detector if settings.detector else settings.verifier and lineup.verifier
@@ -65,6 +65,15 @@ class PageJob(Job):
         reader, *student = self.sources
         parts = [reader, *(source.info for source in rules), *student]
         self.sources[:] = [_merger(parts), *parts]
+
+    def _identity(self, sources: Sequence[SourceInfo]) -> object:
+        """Tables and Python rules go by a page's name, which is no part of its id."""
+        if not any(rule.known or rule.python for rule in self._workspace.file.settings.regions):
+            return super()._identity(sources)
+        names = 0
+        for item in self._workspace.items.pictures():
+            names ^= int(fingerprint(item.id, item.name, str(item.path), item.group), 16)
+        return super()._identity(sources), names
 
     def _learn(self, examination: Examination, teaching: Teaching) -> Lesson:
         if self._panel.has_rivals:

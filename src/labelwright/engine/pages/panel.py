@@ -13,6 +13,7 @@ import numpy as np
 from labelwright.core.arrays import Floats, Ints
 from labelwright.core.boxes import clip, inside
 from labelwright.core.detections import Detections
+from labelwright.core.errors import LabelwrightError
 from labelwright.engine.discovery import Discovery
 from labelwright.engine.pages.reading import Words, claims
 from labelwright.engine.worker import Answer, Outcome
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 
 LIKELY = 0.5
 """A field's score is a probability, so from here it is the best guess."""
-# The score of the whole-page box that keeps a hinted field unknown where nobody found it.
+# The score of the whole-page box that keeps a class unknown where nobody could place it.
 _UNFOUND = 0.25
 _FAINTEST_OF_STUDENT = 0.1
 
@@ -112,7 +113,7 @@ class Panel:
                 scores = voting.given_present(scores, max(hint.rule.trust for hint in hints))
             parts.append(claims(poll.boxes[poll.fields.leaders], scores, column))
             texts += [poll.texts[leader] for leader in poll.fields.leaders]
-            if hints and not (scores >= LIKELY).any():
+            if (hints or self._is_open(outcome, name)) and not (scores >= LIKELY).any():
                 for hint in hints:
                     about[hint.info.name][:] = len(texts)
                 parts.append(claims(whole, np.array([_UNFOUND]), column))
@@ -122,6 +123,14 @@ class Panel:
         for name, rows in about.items():
             answers[name] = replace(answers[name], about=rows)
         answers["detector"] = Answer(fields, whole, texts=texts)
+
+    def _is_open(self, outcome: Outcome, name: str) -> bool:
+        """Whether to find none leaves the class unknown: one is expected, or all abstained."""
+        if any(s.expects(outcome.item) for s in self._rules if s.rule.label == name):
+            return True
+        sources, voters = self._voters[name]
+        looked = np.array([source in outcome.answers for source in sources], bool)
+        return bool(len(outcome.answers["reader"].found) and not (looked & ~voters.against).any())
 
     def _consult(self, outcome: Outcome) -> bool:
         """Put each source's answer under its own name. False if the page's fields are unknown."""
@@ -142,6 +151,12 @@ class Panel:
                 spans = source.find(page, outcome.item)
                 if spans and not rule.hint and not all(span.text for span in spans):
                     raise RuleFailed("gave True, which only a `hint` may")
+            except TimeoutError:
+                raise LabelwrightError(
+                    f"The region {name} never finishes on {outcome.item.name}: its pattern tries "
+                    "too many ways to match. Remove any repeat inside a repeat, as in (a+)+. What "
+                    "OCR has read is kept."
+                ) from None
             except RuleFailed as error:
                 faults[name] = str(error)
                 # What it would have found is unknown, so the others' silence is no absence.

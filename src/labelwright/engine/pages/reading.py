@@ -38,7 +38,9 @@ class PageRecipe(Recipe):
         classes = tuple(entry.name for entry in self.classes if entry.name in covered)
         reader = PageReader(self.ocr, self.root, classes, runtime)
         words = Discovery("reader", reader.checkpoint, reader, tiling)
-        return PageWorker(words, None, student, cache)
+        worker = PageWorker(words, None, student, cache)
+        worker.load = reader.load
+        return worker
 
 
 class PageWorker(Worker):
@@ -50,7 +52,7 @@ class PageWorker(Worker):
             return super()._detect(source, picture, outcome)
         observed = self.cache.get(source.cache_key, item.id)
         if observed is None:
-            observed = outcome.fresh[source.cache_key] = reader.observe(picture.pixels, item.path)
+            observed = outcome.fresh[source.cache_key] = reader.observe(picture.pixels)
         page, views = Page.from_arrays(observed, item.name), observed["views"]
         fractions, confidences = reader.read(observed)
         found = claims(fractions * np.tile(views[0, 2:], 2), confidences[:, 0], -1)

@@ -6,7 +6,7 @@ import polars as pl
 
 from labelwright.core.evidence import ANSWERED, Evidence, SourceInfo
 
-PAGE_REASONS = ("unclear_text", "student_disagrees", "rules_silent", "rule_objects", "only_hinted")
+PAGE_REASONS = ("unclear_text", "student_disagrees", "rules_silent", "rule_objects", "unlocated")
 
 
 def with_page_findings(
@@ -28,7 +28,7 @@ def with_page_findings(
             rule_objects=of("rule", against=True).any(),
             by_rule=of("rule", against=False, hint=False).any(),
             by_student=(of("student") & (pl.col("score") >= pivot)).any(),
-            only_hinted=of("rule", hint=True).any(),
+            boxed=(of("rule", against=False, hint=False) | of("student")).any(),
         )
     )
     looked = evidence.looks.filter(of("student"), status=ANSWERED).explode("classes")
@@ -40,7 +40,8 @@ def with_page_findings(
         .with_columns(
             student_disagrees=pl.col("student_looked") & pl.col("by_rule") & ~pl.col("by_student"),
             rules_silent=pl.col("by_student") & ~pl.col("by_rule") & pl.col("class").is_in(ruled),
+            unlocated=~pl.col("boxed").fill_null(False),
         )
         .with_columns(pl.col(PAGE_REASONS).fill_null(False))
-        .drop("by_rule", "by_student", "student_looked")
+        .drop("by_rule", "by_student", "student_looked", "boxed")
     )

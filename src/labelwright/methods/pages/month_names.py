@@ -1,10 +1,10 @@
-"""The names of the months, in lower case and without accents.
+"""The names of the months and days, in lower case and without accents.
 
 English, German, French, Spanish, Italian, Portuguese, Dutch, Catalan, the Scandinavian languages,
-Romanian, Hungarian, Turkish and Indonesian; then Polish, Czech, Finnish, Russian and Greek, as they
-are inflected in dates.
+Romanian, Hungarian, Turkish, Indonesian and Malay; then Polish, Czech, Finnish, Russian and Greek,
+as they are inflected in dates.
 """
-# ruff: noqa: RUF001  (Greek letters are meant)
+# ruff: noqa: RUF001  (Greek and Cyrillic letters are meant)
 
 _BY_MONTH = (
     "january jan januar janner janvier janv enero ene gennaio gen janeiro januari gener ianuarie "
@@ -31,10 +31,26 @@ _BY_MONTH = (
     "december dec dezember dez decembre diciembre dic dicembre dezembro desembre desember des "
     "decembrie aralik grudnia gru prosince joulukuuta декабря δεκεμβριου",
 )
-MONTHS = {name: month for month, names in enumerate(_BY_MONTH, 1) for name in names.split()}
+# Malay, Indonesian, Turkish and Russian short forms.
+_RARER = (
+    *("oca янв", "sub peb фев февр", "mac мар", "nis апр", "маи", "haz июн", "julai tem июл"),
+    *("ogos ogo agu agt ags авг", "eyl сен сент", "eki окт", "nop kas ноя нояб"),
+    "disember dis ara дек",
+)
+MONTHS = {
+    name: month
+    for table in (_BY_MONTH, _RARER)
+    for month, names in enumerate(table, 1)
+    for name in names.split()
+}
 # These are also everyday words or names, so they count only between a day and a year.
 DOUBTFUL = frozenset(
     {"ene", "ago", "set", "out", "gen", "mag", "giu", "lug", "ott", "des", "sty", "lut", "kwi"}
     | {"cze", "lip", "sie", "wrz", "paz", "lis", "gru", "marc", "marco", "marca", "maja", "mart"}
-    | {"maj", "julius", "augustus", "ocak"}
+    | {"maj", "julius", "augustus", "ocak", *" ".join(_RARER).split()}
+)
+ORDINALS = (
+    *("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth"),
+    *("tenth", "eleventh", "twelfth", "thirteenth", "fourteenth", "fifteenth", "sixteenth"),
+    *("seventeenth", "eighteenth", "nineteenth", "twentieth", "thirtieth"),
 )

@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
+import regex
 
 from labelwright.core.arrays import Arrays, Floats
 from labelwright.core.errors import check_choice
@@ -14,6 +16,8 @@ Box = tuple[float, float, float, float]
 SIDES = ("right", "below", "left", "above")
 # Words further apart than this many text heights are separate phrases.
 _PHRASE_GAP = 1.5
+# Of processor time on one line. Only a pattern that backtracks without end comes near it.
+_MOST_SECONDS = 10.0
 _WORD = re.compile(r"[^\s_]*[^\W_][^\s_]*")
 
 
@@ -50,13 +54,16 @@ class Page:
         return cls(text, arrays["boxes"], arrays["sure"], float(arrays["angle"]), name)
 
     def find(self, pattern: str | re.Pattern[str]) -> list[Span]:
-        """Matches within a line, in any letter case. A group named `box` limits what is boxed."""
-        compiled = re.compile(pattern, re.IGNORECASE) if isinstance(pattern, str) else pattern
+        """Matches within a line, in any letter case. A group named `box` limits what is boxed.
+
+        Raises TimeoutError for a pattern that would never finish.
+        """
+        compiled = _compiled(pattern)
         group = compiled.groupindex.get("box", 0)
         spans = (
             self.span(start + match.start(group), start + match.end(group))
             for start, line in self.lines()
-            for match in compiled.finditer(line)
+            for match in compiled.finditer(line, timeout=_MOST_SECONDS)
             if match[group]
         )
         return [span for span in spans if span.text]
@@ -163,6 +170,15 @@ def upright(boxes: Floats, angle: float) -> Floats:
     centres = (boxes[:, :2] + boxes[:, 2:]) / 2 @ np.array([[cos, -sin], [sin, cos]])
     half = (boxes[:, 2:] - boxes[:, :2])[:, :: 1 if abs(cos) >= abs(sin) else -1] / 2
     return np.hstack([centres - half, centres + half])
+
+
+@lru_cache(maxsize=512)
+def _compiled(pattern: str | re.Pattern[str]) -> Any:
+    """By `regex`, since `re` has no time limit."""
+    if isinstance(pattern, str):
+        return regex.compile(pattern, regex.IGNORECASE)
+    flags = (regex.RegexFlag[str(flag.name)] for flag in re.RegexFlag(pattern.flags))
+    return regex.compile(pattern.pattern, sum(flags))
 
 
 def _around(boxes: Floats) -> Box:

@@ -5,7 +5,8 @@ import unicodedata
 from datetime import date, timedelta
 from decimal import Decimal
 
-from labelwright.methods.pages.dates import FORMS, POSSIBLE, find_dates, readings
+from labelwright.methods.pages.date_forms import FORMS, POSSIBLE
+from labelwright.methods.pages.dates import find_dates, readings
 from labelwright.methods.pages.page import Page, Span
 
 _ALIKE = str.maketrans("oilsb", "01158")
@@ -13,6 +14,8 @@ _NUMBER = re.compile(
     r"(?<![\d.,/-])\d+(?:(?:[.,']\d{3})*| \d{3}(?=[.,]\d))(?:[.,]\d\d?)?(?![\d/]|[.,-]\d)"
 )
 _AMOUNT = re.compile(rf"\W{{0,3}}({_NUMBER.pattern})\W{{0,3}}")
+_PRICED = re.compile(r"(?:[A-Z]{1,3}\W{0,2})?(\d[\d.,' ]*[.,]\d\d)(?: ?[A-Z]{3})?")
+_TIME_OF_DATE = re.compile(r"(?<=\d)(?:,? |T)\d\d?:\d\d\S*(?: [AP]M| UTC)?$", re.IGNORECASE)
 
 
 def date_spans(page: Page, forms: tuple[str, ...]) -> list[Span]:
@@ -26,7 +29,11 @@ def date_spans(page: Page, forms: tuple[str, ...]) -> list[Span]:
 
 def find_value(page: Page, value: str) -> list[Span]:
     """A date in any printed form, an amount with any separators, or else the same characters."""
-    value = re.sub(r"[ T]\d\d:\d\d:\d\d\S*$", "", value.strip())
+    value = _TIME_OF_DATE.sub("", value.strip())
+    if (priced := _PRICED.fullmatch(value)) and _AMOUNT.fullmatch(priced[1]):
+        value = priced[1]
+    elif re.fullmatch(r"\d+\.\d\d(0{2,}|0{6,}\d+|9{6,}\d*)", value):  # As a float was written.
+        value = f"{Decimal(value):.2f}"
     if re.fullmatch(r"\d(\.\d+)?[eE][+-]\d\d?", value):
         value = f"{Decimal(value).normalize():f}"
     dates = find_dates(value)

@@ -1,19 +1,27 @@
 """A table of what is already known of each document, such as its date or its total."""
 
+import unicodedata
 from collections import defaultdict
-from pathlib import Path, PurePosixPath
+from collections.abc import Iterable
+from pathlib import Path
 
+from labelwright.core import parts, pictures
 from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.items import Item
 from labelwright.formats.tables.reading import read_table
 
 _USUAL_KEYS = ("file", "filename", "file name", "path", "image", "document", "scan", "name", "id")
+_SUFFIXES = pictures.SUFFIXES | {parts.PDF_SUFFIX}
+_BLANK = {"n/a", "#n/a", "na", "nan", "null", "?"}
 
 
 class KnownValues:
-    """A row names a page's file or its document, with or without the folder and the suffix."""
+    """A row names a page, its file or its document, with or without the folder and the suffix."""
 
-    def __init__(self, path: Path, key: str | None, column: str | None, label: str) -> None:
+    def __init__(
+        self, path: Path, key: str | None, column: str | None, label: str, items: Iterable[Item]
+    ) -> None:
+        """`items` are the project's pages, at least one of which the table must name."""
         table = read_table(path, named=(key, column or label, *_USUAL_KEYS))
         columns = table.cells.columns
         key = table.column(key, *_USUAL_KEYS)
@@ -25,32 +33,63 @@ class KnownValues:
             raise LabelwrightError(
                 f"{path}: say with `{setting}` which column {holds}. It has: {listed(columns)}."
             )
-        self._values: dict[str, list[str]] = defaultdict(list)
+        self._values: dict[str, list[str]] = {}
         self._by_ending: dict[str, set[str]] = defaultdict(set)
         for name, value in zip(table.text(key), table.text(column), strict=True):
-            if name and value:
-                endings = _endings(name)
-                self._values[endings[0]].append(value)
+            if endings := _endings(name or ""):
+                own = self._values.setdefault(endings[0], [])
+                own += [value] if value and value.lower() not in _BLANK else []
                 for ending in endings:
                     self._by_ending[ending].add(endings[0])
+        self._long: set[Path] = set()
+        is_named, example = False, None
+        for item in items:
+            is_named, example = is_named or bool(self._row(item)), example or item.name
+            file, number = parts.split(item.path or Path())
+            if (number or 1) > 1:
+                self._long.add(file)
+        if example and not is_named:
+            raise LabelwrightError(
+                f"{path}: column {key!r} names none of the project's files. It has "
+                f"{listed(table.text(key).drop_nulls().head(3))}, and they are like {example}. "
+                "Say with `key` which column names them."
+            )
 
     def of(self, item: Item) -> list[str]:
         """Empty where no row, or more than one file's rows, could be about the item."""
-        file = item.path.as_posix().partition("#page=")[0] if item.path else ""
-        names = [*_endings(item.name)[:1], *_endings(file), *_endings(item.group or "")]
-        for name in names:
+        return self._values.get(self._row(item), [])
+
+    def is_about_page(self, item: Item) -> bool:
+        """False where the row is a longer document's, whose values may stand on another page."""
+        is_part = parts.split(item.path or Path())[0] in self._long
+        return not is_part or self._row(item) in _page_names(item)
+
+    def _row(self, item: Item) -> str:
+        file = parts.split(item.path or Path())[0].as_posix()
+        group = _endings(item.group or "")
+        for name in (*_page_names(item), *_endings(file), *group):
             if name in self._values:
-                return self._values[name]
-        # The table may give folders above the one that was added.
-        rows = self._by_ending.get(_endings(item.name)[0], set())
-        return self._values[next(iter(rows))] if len(rows) == 1 else []
+                return name
+        # The table may give other folders above the one that was added.
+        for name in (*_endings(item.name)[:1], *group[:1]):
+            if len(rows := self._by_ending.get(name, set())) == 1:
+                return next(iter(rows))
+        return ""
+
+
+def _page_names(item: Item) -> list[str]:
+    address = item.path.as_posix() if item.path and parts.split(item.path)[1] else ""
+    return _endings(item.name)[:1] + _endings(address)
 
 
 def _endings(name: str) -> list[str]:
-    """`a/B.pdf` -> `a/b`, `b`."""
-    path = PurePosixPath(name.replace("\\", "/").casefold())
-    if not path.name:
+    """`a/B.pdf` -> `a/b`, `b`. A number loses its leading zeros, as in a spreadsheet."""
+    plain = unicodedata.normalize("NFC", name).replace("\\", "/").casefold()
+    steps = [step for step in plain.split("/") if step not in ("", ".")]
+    if not steps:
         return []
-    is_suffix = path.suffix[1:].isalpha() and len(path.suffix) <= 5
-    parts = (*path.parts[:-1], path.stem if is_suffix else path.name)
-    return ["/".join(parts[start:]) for start in range(len(parts))]
+    if (suffix := parts.suffix_of(steps[-1])) in _SUFFIXES:
+        steps[-1] = steps[-1].removesuffix(suffix)
+    if steps[-1].isdecimal():
+        steps[-1] = str(int(steps[-1]))
+    return ["/".join(steps[start:]) for start in range(len(steps))]

@@ -16,7 +16,7 @@ from PIL import Image
 
 from labelwright.core.arrays import Floats
 from labelwright.core.boxes import inside
-from labelwright.core.errors import LabelwrightError, one_line
+from labelwright.core.errors import LabelwrightError, PictureError, one_line
 from labelwright.core.items import content_id, fingerprint
 from labelwright.core.region_rules import OcrSettings
 from labelwright.methods.pages.ink import character_boxes, ink_of
@@ -31,6 +31,8 @@ _SHORTEST_SIDE, _MOST_PIXELS, _MOST_ENLARGED = 896, 2_500_000, 2.0
 _SURELY_UPRIGHT, _NOISE = 0.85, 0.5
 # A line's outline is much larger than its words, so this share of it is most of them.
 _COVERED = 0.25
+# A mark this many times as long as it is high is a line, and this many may be dirt or drawings.
+_LINE, _STRAY_LINES = 3, 2
 
 
 @dataclass(frozen=True)
@@ -72,15 +74,18 @@ class Ocr:
         self._threads, self._lock = runtime.threads, threading.Lock()
         self._loaded: tuple[Any, Any, list[str]] | None = None
 
-    def read(self, picture: Image.Image, known: Floats) -> list[Piece]:
-        """The lines of text, except those that the boxes of `known` words (N, 4) already cover."""
+    def read(self, picture: Image.Image, known: Floats | None) -> list[Piece]:
+        """The lines of text, except those that the boxes of `known` words (N, 4) already cover.
+
+        With None, nothing else has read the page, so it fails if most of its lines are illegible.
+        """
         pixels = np.ascontiguousarray(np.asarray(picture)[:, :, ::-1])
         pieces: list[Piece] = []
-        turned = 0
+        turned = illegible = 0
         # The longest lines come first, and show which way up to try the rest.
         for corners in sorted(self._lines(pixels), key=lambda c: -np.ptp(c, axis=0).max()):
             around = np.hstack([corners.min(axis=0), corners.max(axis=0)])
-            if inside(around[None], known).sum() >= _COVERED:
+            if known is not None and inside(around[None], known).sum() >= _COVERED:
                 continue
             wide, tall = _sides(corners)
             ways = [1, 3, 0] if tall >= 1.5 * wide else [0, 2]
@@ -96,6 +101,13 @@ class Ocr:
             if best and best.confidence >= _NOISE:
                 turned = turned if pieces else best_way
                 pieces.append(_placed(best))
+            else:
+                illegible += max(wide, tall) >= _LINE * min(wide, tall)
+        if known is None and illegible > max(len(pieces), _STRAY_LINES):
+            raise PictureError(
+                f"OCR sees {illegible + len(pieces)} lines and can read only {len(pieces)}; scan "
+                "it more sharply, or name a model for its script as `ocr.recogniser`"
+            )
         return pieces
 
     def _lines(self, pixels: np.ndarray) -> list[Floats]:

@@ -1,8 +1,7 @@
 """Region rules: each finds spans of a page's text. They are quick, so nothing of them is cached."""
 
-import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +20,7 @@ from labelwright.sources.rows.functions import UserCode, describe_error
 
 Finder = Callable[[Page, Item], list[Span] | None]
 """None abstains: the rule has nothing to go by on this page."""
-_NO = {"0", "no", "n", "false", "none", "n/a", "nan", "-"}
+_NO = {"0", "no", "n", "false", "none", "-"}
 _WHOLE_PAGE = Span(0, 0, "")
 
 
@@ -35,10 +34,12 @@ class RegionSource:
     rule: RegionRule
     """Its `label` is the class's own name."""
     find: Finder
+    expects: Callable[[Item], bool] = lambda item: False
+    """Whether it knows that the page has the field, even if it can't find it there."""
 
 
 def region_sources(
-    rules: Sequence[RegionRule], ontology: Ontology, root: Path
+    rules: Sequence[RegionRule], ontology: Ontology, root: Path, items: Callable[[], Iterable[Item]]
 ) -> list[RegionSource]:
     """This reads the tables and runs the Python files, so that a fault shows before any OCR."""
     code, sources = UserCode(root), []
@@ -56,10 +57,8 @@ def region_sources(
                 own = rule.model_copy(update={"name": name, "family": rule.family or one.family})
                 sources.append(_source(own, _by_function(one), code_fingerprint(one, folder)))
         elif rule.known:
-            values = KnownValues(root / rule.known, rule.key, rule.column, given.label)
-            sources.append(
-                _source(rule, _by_value(values, rule.hint), content_id(root / rule.known))
-            )
+            values = KnownValues(root / rule.known, rule.key, rule.column, given.label, items())
+            sources.append(_known_source(rule, values, content_id(root / rule.known)))
         else:
             sources.append(_source(rule, _by_text(rule), None))
     names = [source.rule.name for source in sources]
@@ -83,7 +82,7 @@ def _source(rule: RegionRule, find: Finder | None, content: str | None) -> Regio
         settings=settings,
     )
     if rule.anchor:
-        find = _near_anchor(rule, re.compile(rule.anchor, re.IGNORECASE), find)
+        find = _near_anchor(rule, rule.anchor, find)
     return RegionSource(info, rule, find or (lambda page, item: [_WHOLE_PAGE]))
 
 
@@ -95,15 +94,21 @@ def _by_text(rule: RegionRule) -> Finder | None:
     return None
 
 
-def _by_value(values: KnownValues, is_hint: bool) -> Finder:
+def _known_source(rule: RegionRule, values: KnownValues, content: str) -> RegionSource:
+    def has_one(item: Item) -> bool:
+        return bool({value.lower() for value in values.of(item)} - _NO)
+
     def find(page: Page, item: Item) -> list[Span] | None:
         if not (known := values.of(item)):
             return None
-        if is_hint:
-            return [_WHOLE_PAGE] if {v.lower() for v in known} - _NO else []
+        if rule.hint:
+            return [_WHOLE_PAGE] * has_one(item)
         return list(dict.fromkeys(span for value in known for span in find_value(page, value)))
 
-    return find
+    source = _source(rule, find, content)
+    if rule.hint or rule.against:
+        return source
+    return replace(source, expects=lambda item: has_one(item) and values.is_about_page(item))
 
 
 def _by_function(function: Rule) -> Finder:
@@ -123,7 +128,7 @@ def _by_function(function: Rule) -> Finder:
     return find
 
 
-def _near_anchor(rule: RegionRule, anchor: re.Pattern[str], inner: Finder | None) -> Finder:
+def _near_anchor(rule: RegionRule, anchor: str, inner: Finder | None) -> Finder:
     """For each anchor, the nearest find on the first of its sides that has one."""
 
     def find(page: Page, item: Item) -> list[Span] | None:

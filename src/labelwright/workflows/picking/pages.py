@@ -8,7 +8,7 @@ from labelwright.workflows.picking.pool import NothingToGoBy, Pool, as_picks
 
 # What one field with each reason counts for. Its score's own variance adds at most 0.25.
 _WORTH = {
-    "only_hinted": 1.0,
+    "unlocated": 1.0,
     "rules_silent": 1.0,
     "student_disagrees": 1.0,
     "unclear_text": 0.75,
