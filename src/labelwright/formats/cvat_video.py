@@ -1,12 +1,16 @@
 """Write CVAT for video 1.1: a task a sequence, with its tracks. `cvat` reads it."""
 
+from collections.abc import Iterator
 from itertools import pairwise
-from xml.etree.ElementTree import Element, SubElement
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+from xml.sax.saxutils import quoteattr
 
 import polars as pl
 
 from labelwright.core.boxes import CORNERS
 from labelwright.formats import cvat
+from labelwright.formats.cvat_shapes import CORNER_NAMES, CROWD, UNOBSERVED
+from labelwright.formats.cvat_tracks import LABELLED
 from labelwright.formats.export import Export, add_children
 from labelwright.formats.naming import IGNORE
 from labelwright.formats.registry import Format
@@ -16,18 +20,18 @@ from labelwright.formats.track_export import Written, sequences
 def write(export: Export) -> None:
     stem = "frame_" + (pl.col("frame") - 1).cast(pl.String).str.zfill(6)
     for sequence in sequences(export, "images", stem):
-        root = Element("annotations")
-        add_children(root, version="1.1")
-        task = SubElement(SubElement(root, "meta"), "task")
+        meta = Element("meta")
+        task = SubElement(meta, "task")
         _describe(task, sequence)
-        cvat.declare_labels(task, export, cvat.CROWD, cvat.UNOBSERVED)
-        frames = sequence.frames["frame"].to_list()
-        following = dict(pairwise(frames))
-        shown = sequence.boxes.filter(pl.col("x2") > pl.col("x1"), pl.col("y2") > pl.col("y1"))
-        for (number, name), boxes in shown.group_by("track", "class", maintain_order=True):
-            track = SubElement(root, "track", id=str(number), label=str(name or IGNORE))
-            _write_track(track, boxes, following)
-        export.write_xml(f"{sequence.folder}/annotations.xml", root)
+        cvat.declare_labels(task, export, CROWD, UNOBSERVED)
+        indent(meta, level=1)
+        file = export.out / sequence.folder / "annotations.xml"
+        file.parent.mkdir(exist_ok=True)
+        # As text, since an hour's boxes would take gigabytes as a tree.
+        with file.open("w", encoding="utf-8", newline="\n") as out:
+            out.write(f"<annotations>\n  <version>1.1</version>\n  {tostring(meta, 'unicode')}\n")
+            out.writelines(_tracks(sequence))
+            out.write("</annotations>\n")
 
 
 def _describe(task: Element, sequence: Written) -> None:
@@ -39,7 +43,7 @@ def _describe(task: Element, sequence: Written) -> None:
         if len(steps) == 1:
             add_children(task, frame_filter=f"step={steps[0]}")
         else:
-            add_children(task, **{cvat.LABELLED: ",".join(map(str, frames - 1))})
+            add_children(task, **{LABELLED: ",".join(map(str, frames - 1))})
     if first["split"]:
         add_children(task, subset=first["split"])
     if first["width"]:
@@ -48,17 +52,27 @@ def _describe(task: Element, sequence: Written) -> None:
         )
 
 
-def _write_track(track: Element, boxes: pl.DataFrame, following: dict[int, int]) -> None:
+def _tracks(sequence: Written) -> Iterator[str]:
+    following = dict(pairwise(sequence.frames["frame"]))
+    shown = sequence.boxes.filter(pl.col("x2") > pl.col("x1"), pl.col("y2") > pl.col("y1"))
+    for (number, name), boxes in shown.group_by("track", "class", maintain_order=True):
+        yield f'  <track id="{number}" label={quoteattr(str(name or IGNORE))}>\n'
+        yield from _shapes(boxes, following)
+        yield "  </track>\n"
+
+
+def _shapes(boxes: pl.DataFrame, following: dict[int, int]) -> Iterator[str]:
     """CVAT carries a box on until a shape says that its object is outside."""
     present = set(boxes["frame"])
     for frame, crowd, observed, *box in boxes["frame", "ignore", "observed", *CORNERS].iter_rows():
-        corners = dict(zip(cvat.CORNER_NAMES, (f"{value:.2f}" for value in box), strict=True))
-        stated = {**corners, "keyframe": "1", "occluded": str(int(observed is False))}
-        shape = SubElement(track, "box", stated, frame=str(frame - 1), outside="0")
-        for name, is_set in ((cvat.CROWD, crowd), (cvat.UNOBSERVED, observed is False)):
-            SubElement(shape, "attribute", name=name).text = str(is_set).lower()
+        corners = (f'{key}="{value:.2f}"' for key, value in zip(CORNER_NAMES, box, strict=True))
+        start = f'    <box {" ".join(corners)} keyframe="1" occluded="{int(observed is False)}"'
+        yield f'{start} frame="{frame - 1}" outside="0">\n'
+        for name, is_set in ((CROWD, crowd), (UNOBSERVED, observed is False)):
+            yield f'      <attribute name="{name}">{str(is_set).lower()}</attribute>\n'
+        yield "    </box>\n"
         if (after := following.get(frame)) and after not in present:
-            SubElement(track, "box", stated, frame=str(after - 1), outside="1")
+            yield f'{start} frame="{after - 1}" outside="1" />\n'
 
 
 CVAT_VIDEO = Format(read=cvat.read, write=write, keeps_ignore=True, keeps_tracks=True)

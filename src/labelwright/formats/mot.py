@@ -4,7 +4,8 @@ import numpy as np
 import polars as pl
 
 from labelwright.formats.export import Export
-from labelwright.formats.mot_reader import UNLABELLED, read, recognise
+from labelwright.formats.mot_files import recognise
+from labelwright.formats.mot_reader import UNLABELLED, read
 from labelwright.formats.naming import stem_and_suffix
 from labelwright.formats.registry import Format
 from labelwright.formats.track_export import Written, sequences

@@ -22,6 +22,14 @@ def parse(file: Path) -> pl.DataFrame:
     return pl.concat(map(_parsed, _lines(read_text(file))))
 
 
+def class_number() -> pl.Expr:
+    """Null where a line has none. Ten values usually end in a 3D position instead."""
+    number, count = pl.col("class"), pl.col("count")
+    has_place = count.is_in([8, 9]) | ((count == 10) & (pl.col("visibility") == -1))
+    is_whole = (number == number.floor()) & number.is_between(0, 2**31)
+    return pl.when(has_place & is_whole).then(number.cast(pl.Int64, strict=False))
+
+
 def _lines(text: str) -> Iterator[pl.DataFrame]:
     """Some at a time, from the first that holds data: a title or header may be above."""
     first = _DATA_LINE.search(text, 0, _CHARACTERS_AT_ONCE)

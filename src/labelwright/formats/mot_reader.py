@@ -1,7 +1,7 @@
 """Read MOTChallenge sequences: true tracks, detections, or a tracker's results."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from configparser import ConfigParser, Error
 from pathlib import Path
 
@@ -9,100 +9,90 @@ import numpy as np
 import polars as pl
 
 from labelwright.core.arrays import Ints
-from labelwright.core.errors import listed
-from labelwright.formats import mot_lines
+from labelwright.core.errors import LabelwrightError, listed
+from labelwright.formats import mot_files, mot_lines
 from labelwright.formats.drives.lines import examined_frames
 from labelwright.formats.intake import Intake
-from labelwright.formats.parsing import CELL, NEXT_CELL, BadInput, number, read_text, whole_number
-from labelwright.formats.survey import Survey
+from labelwright.formats.parsing import BadInput, number, read_text, whole_number
 
 ONLY_CLASS = "pedestrian"
 """Of a file with no class list."""
 UNLABELLED = "unlabelledFrames"
 """A key of seqinfo.ini, such as `2-4,7`: without it, a frame with no line is an empty one."""
 
-_TITLE = r"(?:[\s,;]*[^\d\s,;][^\n]*\n){0,3}[\s,;]*"
-_START = rf"\A{_TITLE}{CELL}(?:{NEXT_CELL}| +{CELL}){{5,9}}[,;\t ]*(?:\n|\Z)"
-_TEN_VALUES = rf"\A\d+, ?-?\d+(?:{NEXT_CELL}){{8}}\s*(?:\n|\Z)"
-_AT_MOST_TEN = r"\A[^,\n]*(?:,[^,\n]*){0,9}(?:\n|\Z)"
-_FOLDERS = ("gt", "det")
 _MOST_FRAMES = 20_000_000
 
 
-def recognise(survey: Survey) -> list[Path]:
-    results = [] if survey.is_folder else survey.sample(".txt", _TEN_VALUES)
-    found = survey.sample(".txt", _START)
-    found = [file for file in found if _kind(file) or file.parent.name == "gt" or file in results]
-    # By its place alone, so that an empty file is read and a broken first line is named.
-    short = survey.sample(".txt", _AT_MOST_TEN)
-    return found or [f for f in short if f.parent.name in _FOLDERS and f.stem == f.parent.name]
-
-
 def read(intake: Intake) -> None:
-    for file in _files(intake):
+    sequences, tables = mot_files.sequences(intake), {}
+    for file in sequences:
         with intake.reading(file):
-            _read_sequence(intake, file)
+            rows = mot_lines.parse(file).with_columns(category=mot_lines.class_number())
+            tables[file] = rows.with_columns(scored=_is_scored(rows, file, intake.detections))
+    unlisted, silent = _unlisted_classes(intake, list(tables.values())), []
+    for file, rows in tables.items():
+        before = len(intake.entries)
+        with intake.reading(file):
+            _read_sequence(intake, file, sequences[file], rows, unlisted)
+            silent += [file] * (len(intake.entries) == before and rows.is_empty())
+    if silent:
+        message = (
+            f"{listed(silent, 4)}: no line, and no seqinfo.ini with a seqLength, so there is no "
+            "frame to read. To say that a clip has no objects, give it one."
+        )
+        if len(silent) == len(sequences):
+            raise LabelwrightError(message)
+        intake.notes.append(message)
 
 
-def _kind(file: Path) -> str | None:
-    if file.name == "gt.txt":
-        return "gt"
-    is_named = file.stem == "det" or file.stem.startswith(("det_", "det-"))
-    return "det" if is_named or file.parent.name == "det" else None
+def _is_scored(rows: pl.DataFrame, file: Path, by_machine: bool) -> bool:
+    """In the truth the seventh value is a flag, and anywhere else a score."""
+    kind, is_flag = mot_files.kind_of(file), rows["confidence"].is_in([-1.0, 0.0, 1.0]).all()
+    if kind == "gt":
+        return by_machine and not is_flag
+    # MOT20's detections score 0 or 1.
+    return kind == "det" or not is_flag or (by_machine and (rows["id"] == -1).all())
 
 
-def _home(file: Path) -> Path:
-    """The sequence's folder; for results, which are named after their sequence, as if it were."""
-    if file.parent.name in _FOLDERS:
-        return file.parent.parent
-    return file.parent if _kind(file) or (file.parent / "seqinfo.ini").is_file() else file
+def _unlisted_classes(intake: Intake, tables: Sequence[pl.DataFrame]) -> dict[int, str]:
+    """What class numbers stand for with no class list; any other marks a distractor."""
+    given = intake.given_classes
+    numbers = sorted({n for rows in tables for n in rows["category"].drop_nulls().unique()}) or [1]
+    # MOT's other classes, such as riders and reflections, only excuse a pedestrian detection.
+    as_mot = numbers[0] == 1 and len(given) < 2 and not any(t["scored"].any() for t in tables)
+    if len(numbers) > 1 and not as_mot:
+        return {number: f"class_{number}" for number in numbers}
+    return {numbers[0]: given[0] if len(given) == 1 else ONLY_CLASS}
 
 
-def _files(intake: Intake) -> list[Path]:
-    """One file a sequence: its detections if those were asked for, else its truth."""
-    survey = intake.survey
-    if not survey.is_folder:
-        return [survey.path]
-    homes: dict[Path, list[Path]] = {}
-    for file in filter(_kind, survey.files(".txt")):
-        homes.setdefault(_home(file), []).append(file)
-    wanted = "det" if intake.detections else "gt"
-    if not any(_kind(file) == wanted for files in homes.values() for file in files):
-        wanted = "gt" if intake.detections else "det"
-    chosen, others = [], []
-    for files in homes.values():
-        own = sorted((f for f in files if _kind(f) == wanted), key=lambda f: f.name != "det.txt")
-        chosen += own[:1]
-        others += [file.relative_to(survey.root) for file in (own[1:] if own else files)]
-    if others:
-        intake.notes.append(f"Not read; add them by their own path: {listed(others, 4)}.")
-    return chosen or survey.matching(".txt", _START)
-
-
-def _read_sequence(intake: Intake, file: Path) -> None:
-    home = _home(file)
-    sequence, stated = file.stem if home == file else home.name, _stated(home / "seqinfo.ini")
+def _read_sequence(
+    intake: Intake, file: Path, names: Sequence[str], rows: pl.DataFrame, unlisted: dict[int, str]
+) -> None:
+    sequence, stated = "-".join(names), _stated(mot_files.home_of(file) / "seqinfo.ini")
     class_list = intake.class_list(file.parent)
-    given = intake.given_classes if len(intake.given_classes) == 1 else [ONLY_CLASS]
-    classes = class_list or given
+    numbered = dict(enumerate(class_list, 1)) or unlisted
+    classes = list(numbered.values())
     intake.declare(classes)
     if 0 < (rate := number(stated.get("frameRate") or 0)) < math.inf:
         intake.rates[sequence] = rate
 
-    rows = _with_classes(mot_lines.parse(file), classes, bool(class_list))
+    rows = _with_classes(rows, numbered, bool(class_list))
+    has_picture = intake.finder.has_stem
+    if rows["frame"].min() == 0 and has_picture("000001") and not has_picture("000000"):
+        intake.notes.append(f"{file} counts frames from 0 and its pictures from 1, so 1 is added.")
+        rows = rows.with_columns(pl.col("frame") + 1)
     has_frame = pl.col("frame").is_between(0, 2**31 - 2)
     frames = _frames(rows.filter(has_frame)["frame"].cast(pl.Int64).to_numpy(), stated)
-    first, split = len(intake.entries), intake.split_of(file)
+    first, split, folder = len(intake.entries), intake.split_of(file), "/".join(names)
     for frame in frames.tolist():
         known = {"sequence": sequence, "frame": frame, "group": sequence, "split": split}
-        image = intake.picture(f"{sequence}/{frame:06d}", file, examined=classes, **known)
+        image = intake.picture(f"{folder}/{frame:06d}", file, examined=classes, **known)
         intake.state_size(image, stated.get("imWidth"), stated.get("imHeight"))
     places = np.searchsorted(frames, rows["frame"].fill_null(0).to_numpy())
     rows = rows.with_columns(image=pl.when(has_frame).then(pl.Series(first + places)))
     for line, fault, image in rows.drop_nulls("fault")["line", "fault", "image"].iter_rows():
         intake.fault(file, f"line {line}", fault, image)
-    boxes = _boxes(rows.filter(pl.col("fault").is_null()), _kind(file), bool(class_list))
-    intake.box_columns(boxes.to_dict())
+    intake.box_columns(_boxes(rows.filter(pl.col("fault").is_null())).to_dict())
 
 
 def _stated(ini: Path) -> Mapping[str, str]:
@@ -122,35 +112,28 @@ def _frames(boxed: Ints, stated: Mapping[str, str]) -> Ints:
     is_strided = len(frames) > 10 and np.gcd.reduce(np.diff(frames)) > 1
     if not length or (is_strided and UNLABELLED not in stated):
         return frames
-    examined = np.arange(length + 1) > 0
+    examined = np.ones(length, bool) if 0 in frames[:1] else np.arange(length + 1) > 0
     for span in filter(None, stated.get(UNLABELLED, "").split(",")):
         low, _, high = span.partition("-")
         examined[whole_number(low) : whole_number(high or low) + 1] = False
     return np.union1d(np.flatnonzero(examined), boxed)
 
 
-def _with_classes(rows: pl.DataFrame, classes: list[str], is_listed: bool) -> pl.DataFrame:
-    # Only the nine-column form has a class; the ten-column form has a 3D position there.
-    has_class = pl.col("count").is_in([8, 9]) & (pl.col("class") != -1)
-    category = pl.when(has_class).then("class").otherwise(1.0)
-    numbered = {float(number): name for number, name in enumerate(classes, 1)}
-    name = category.replace_strict(numbered, default=None if is_listed else classes[0])
-    message = f"class {{}} is not 1 to {len(classes)}. Add it to labels.txt."
-    unknown = pl.when(name.is_null()).then(
-        pl.format(message, category.cast(pl.Int64, strict=False))
-    )
-    return rows.with_columns(category=category, name=name, fault=pl.coalesce("fault", unknown))
+def _with_classes(rows: pl.DataFrame, numbered: dict[int, str], is_listed: bool) -> pl.DataFrame:
+    """Add each row's `name`, and whether it is a `distractor`."""
+    first, first_name = next(iter(numbered.items()))
+    category = pl.col("category").fill_null(first)
+    name = category.replace_strict(numbered, default=None, return_dtype=pl.String)
+    if not is_listed:
+        return rows.with_columns(name=name.fill_null(pl.lit(first_name)), distractor=name.is_null())
+    message = f"class {{}} is not 1 to {len(numbered)}. Add it to labels.txt."
+    unknown = pl.when(name.is_null()).then(pl.format(message, category))
+    return rows.with_columns(name=name, distractor=False, fault=pl.coalesce("fault", unknown))
 
 
-def _boxes(rows: pl.DataFrame, kind: str | None, is_listed: bool) -> pl.DataFrame:
-    confidence, track = pl.col("confidence"), pl.col("id").cast(pl.Int32)
-    # In the truth the seventh value is a flag, and anywhere else a score.
-    is_scored = kind == "det" or (
-        kind is None and not rows["confidence"].is_in([-1.0, 0.0, 1.0]).all()
-    )
-    # MOT's other classes, such as riders and reflections, only excuse a pedestrian detection.
-    ignore = confidence.eq_missing(0) | ((pl.col("category") != 1) & (not is_listed))
-    hidden = (pl.col("count") == 9) & (pl.col("visibility") == 0) & (not is_scored)
+def _boxes(rows: pl.DataFrame) -> pl.DataFrame:
+    confidence, track, scored = pl.col("confidence"), pl.col("id").cast(pl.Int32), pl.col("scored")
+    hidden = (pl.col("count") == 9) & (pl.col("visibility") == 0) & ~scored
     return rows.select(
         "image",
         pl.col("name").alias("class"),
@@ -158,8 +141,8 @@ def _boxes(rows: pl.DataFrame, kind: str | None, is_listed: bool) -> pl.DataFram
         y1="top",
         x2=pl.col("left") + pl.col("width"),
         y2=pl.col("top") + pl.col("height"),
-        ignore=ignore & (not is_scored),
-        score=pl.when(is_scored).then(confidence),
+        ignore=(confidence.eq_missing(0) | pl.col("distractor")) & ~scored,
+        score=pl.when(scored).then(confidence),
         track=pl.when(track >= 0).then(track),
         observed=pl.when(hidden).then(False),
         where=pl.format("line {}", "line"),
