@@ -1,7 +1,7 @@
 """One sequence's detections, from a dataset or from a run's per-frame labels, ready to track."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -20,13 +20,20 @@ from labelwright.workflows.sequences.plan import Plan, Supply
 class Detected:
     sequence: str
     frames: pl.DataFrame
-    """`frame`, `item` and `examined`, in order."""
+    """`frame`, `item` and `examined`, in order. A dataset's have `in_full` too."""
     boxes: pl.DataFrame
-    """`frame`, `claim`, `class`, `score`, the corners and `box3d`, in order of frame."""
+    """`frame`, `claim`, `class`, `score`, the corners, `box3d` and `observed`, by frame."""
     classes: list[str]
     rate: float | None
     size: tuple[int, int] | None
     threshold: float | None = None
+
+    def by_kind(self) -> list["Detected"]:
+        """Its 3D boxes and its image boxes, which have different trackers, in that order."""
+        if self.boxes["box3d"].null_count() in (0, self.boxes.height):
+            return [self]
+        is_flat = pl.col("box3d").is_null()
+        return [replace(self, boxes=self.boxes.filter(kind)) for kind in (~is_flat, is_flat)]
 
     def clip(self) -> Clip:
         boxes = self.boxes
@@ -48,28 +55,35 @@ class Detected:
 def supplied(workspace: Workspace, supply: Supply) -> Detected:
     """Its `claim`s count from 0 on each frame."""
     stored, sequences = supply.stored, workspace.sequences
-    images = workspace.datasets.scan(stored, "images").select("frame", "unknown").collect()
-    images = images.with_columns(workspace.datasets.members(stored)).with_row_index("image")
-    is_unknown = pl.col("unknown").list.set_intersection(list(supply.classes)).list.len() > 0
-    timeline = sequences.table(supply.sequence).select("frame", "item")
-    looked = images.filter(~is_unknown).join(timeline, on=["item", "frame"])
-    looked = looked.unique("frame", keep="first").select(pl.col("image").cast(pl.Int32), "frame")
+    unknown, partial = (
+        pl.col(gap).list.set_intersection(list(supply.classes)).list.len()
+        for gap in ("unknown", "partial")
+    )
+    looked = supply.images.filter(unknown < len(supply.classes))
+    in_full = looked.filter(unknown + partial == 0)["frame"]
+    looked = looked.select("image", "frame")
     is_object = ~pl.col("ignore") & pl.col("state").ne_missing(REJECTED)
     boxes = (
         workspace.datasets.scan(stored, "boxes")
         .filter(pl.col("image").is_between(looked["image"].min() or 0, looked["image"].max() or 0))
         .filter(is_object, pl.col("class").is_in(list(supply.classes)))
-        .select("image", pl.col("class").replace(supply.classes), "score", *CORNERS, "box3d")
+        .select("image", "class", "score", *CORNERS, "box3d", "observed")
+        .with_columns(pl.col("class").replace(supply.classes))
         .join(looked.lazy(), on="image", maintain_order="left")
         .drop("image")
         .sort("frame", maintain_order=True)
         .with_columns(claim=pl.int_range(pl.len(), dtype=pl.Int32).over("frame"))
         .collect()
     )
-    clip = sequences.get(supply.sequence)
+    clip, is_among = sequences.get(supply.sequence), pl.col("frame").is_in
+    timeline = sequences.table(supply.sequence).select(
+        *("frame", "item"),
+        examined=is_among(looked["frame"].implode()),
+        in_full=is_among(in_full.implode()),
+    )
     return Detected(
         supply.sequence,
-        timeline.with_columns(examined=pl.col("frame").is_in(looked["frame"].implode())),
+        timeline,
         boxes,
         list(dict.fromkeys(supply.classes.values())),
         rate=clip and clip.fps,
@@ -89,7 +103,7 @@ def examined(
         draft.scan("labels")
         .filter(pl.col("state") != REJECTED, pl.col("item").is_in(items.implode()))
         .select(
-            *("item", "claim", "class", *CORNERS, "box3d"),
+            *("item", "claim", "class", *CORNERS, "box3d", "observed"),
             score=score * (1 - level) / (score * (1 - level) + (1 - score) * level),
         )
         .collect()

@@ -47,11 +47,14 @@ def findings(
     )
     if tracks.box3d is not None:
         boxes = boxes.with_columns(box3d=solid_column(tracks.box3d))
-    detections = own.select("claim", "alone", named="class")[pl.Series(behind).replace(-1, None)]
+    detections = own.select("claim", "alone", named="class", shown="observed")
+    detections = detections[pl.Series(behind).replace(-1, None)]
     boxes = pl.concat(
         [boxes, detections, _of_tracks(tracks, detected.classes, rival, first_id)[tracks.tracks]],
         how="horizontal",
     )
+    # An added box may itself say that its frame doesn't show it.
+    boxes = boxes.with_columns(pl.col("observed") & pl.col("shown").fill_null(True)).drop("shown")
     keep, observed, alone = pl.col("keep"), pl.col("observed"), pl.col("alone")
     boxes = boxes.with_columns(
         odds=pl.when(keep & ~observed).then(_UNOBSERVED * pl.col("odds")).otherwise("odds"),

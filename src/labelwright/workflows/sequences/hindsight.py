@@ -10,13 +10,13 @@ import numpy as np
 import polars as pl
 
 from labelwright.core.batch import positions
-from labelwright.core.evidence import ANSWERED, LOOKS
+from labelwright.core.evidence import ABSTAINED, ANSWERED, LOOKS
 from labelwright.core.labels import LABELS
 from labelwright.core.policy import Policy
 from labelwright.core.progress import Progress
 from labelwright.core.tables import conformed, table
 from labelwright.methods.tracking import hindsight
-from labelwright.store.runs import Draft, Run
+from labelwright.store.runs import Draft
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.lidar import track_drive
 from labelwright.workflows.sequences import manifests
@@ -44,6 +44,8 @@ class Hindsight:
         self._other_drives = OtherDrives(workspace, plan.supplies)
         self._notes: list[str] = []
         self._tracked: dict[str, dict[str, Any]] = {}
+        # Sequences can share pictures, and a picture is labelled once.
+        self._labelled = set(plan.frames["item"]) if plan.supplies else set()
         self._total = plan.frames["sequence"].n_unique() + len({s.sequence for s in plan.supplies})
 
     def __call__(self, draft: Draft, manifest: dict[str, Any]) -> dict[str, Any]:
@@ -93,20 +95,37 @@ class Hindsight:
 
     def _over_datasets(self, draft: Draft, supplies: Sequence[Supply], rules: Rules) -> None:
         """One sequence. Datasets have their own score scales, so each is tracked by itself."""
-        found, looks, claimed = [], [], []
-        for supply in supplies:
+        found: list[pl.DataFrame] = []
+        claimed = []
+        for number, supply in enumerate(supplies):
             detected = self._with_threshold(supplied(self._workspace, supply))
+            if self._labelled.issuperset(detected.frames["item"]):
+                self._notes.append(
+                    f"{detected.sequence} has the same pictures as another sequence, whose tracks "
+                    "it shares. To track other detections of them, use another project."
+                )
+                return
             # A label names its claim by number alone, so numbers differ between datasets.
-            boxes = detected.boxes.with_columns(pl.col("claim") * len(supplies) + len(found))
+            boxes = detected.boxes.with_columns(pl.col("claim") * len(supplies) + number)
             detected = replace(detected, boxes=boxes)
-            last_id = max((one["track"].max() or 0 for one in found), default=0)
-            found.append(self._track(detected, supply, int(str(last_id)) + 1))
-            looks.append(self._looks(detected))
+            for part in detected.by_kind():
+                last_id = max((one["track"].max() or 0 for one in found), default=0)
+                found.append(self._track(part, supply, int(str(last_id)) + 1))
             claimed.append((manifests.source_name(supply.stored), detected))
+            if in_part := detected.frames.filter("examined", ~pl.col("in_full")).height:
+                self._notes.append(
+                    f"Frames of {detected.sequence} whose detections are incomplete, so that their "
+                    f"silence teaches no detector: {in_part:,}."
+                )
         classes = [name for _, detected in claimed for name in detected.classes]
-        frames = looks[0].with_columns(classes=pl.lit(classes)).with_row_index("place")
-        rows = ByFrame(found[0] if len(found) == 1 else pl.concat(found).sort("place"))
-        for some in rows.in_parts(frames.filter(pl.col("item").is_first_distinct())):
+        frames = self._looks(replace(claimed[0][1], classes=classes)).with_row_index("place")
+        is_new = pl.Series([item not in self._labelled for item in frames["item"]])
+        frames = frames.filter(is_new, pl.col("item").is_first_distinct())
+        self._labelled.update(frames["item"])
+        if len(found) > 1:
+            found = [pl.concat(found, how="diagonal").sort("place")]
+        rows = ByFrame(found[0])
+        for some in rows.in_parts(frames):
             own = [_evidence(source, detected, some["place"]) for source, detected in claimed]
             claims = pl.concat(claims for _, claims in own)
             per_frame = claims.select("item", "claim", detector_score="score")
@@ -164,17 +183,16 @@ def _evidence(
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """A dataset's looks and claims on these frames of its sequence."""
     frames = detected.frames[places].filter("examined")
-    rest = {"source": source, "classes": detected.classes, "status": ANSWERED, "exhaustive": True}
-    looks = table(LOOKS, {"item": frames["item"]}, {**rest, "reason": "added", "views": []})
+    in_full = pl.col("in_full")
+    columns = frames.select(
+        "item",
+        status=pl.when(in_full).then(pl.lit(ANSWERED)).otherwise(pl.lit(ABSTAINED)),
+        reason=pl.when(in_full).then(pl.lit("added")).otherwise(pl.lit("added, but incomplete")),
+        exhaustive=in_full,
+    )
+    rest = {"source": source, "classes": detected.classes, "views": []}
+    looks = table(LOOKS, columns.to_dict(), rest)
     near = detected.boxes.filter(
         pl.col("frame").is_between(frames["frame"].min() or 0, frames["frame"].max() or 0)
     )
     return looks, whole_view_claims(near.join(frames, on="frame"), source)
-
-
-def track_detections(workspace: Workspace, plan: Plan, policy: Policy, progress: Progress) -> Run:
-    """A run with no model in it."""
-    manifest = manifests.without_models(workspace.ontology(), policy)
-    with workspace.runs.draft() as draft:
-        manifest = Hindsight(workspace, plan, policy, progress)(draft, manifest)
-        return workspace.runs.seal(draft, "label", manifest)

@@ -63,14 +63,17 @@ def tracked(
     answered = len(draft.answered())
     by_class = {name: dict.fromkeys((*STATES, "kept"), 0) for name in classes}
     labels = draft.scan("labels")
-    counts = labels.group_by("class", "state").agg(pl.len(), pl.col("keep").sum())
+    counts = labels.group_by("class", "state").agg(pl.len(), (pl.col("keep") & ~UNOBSERVED).sum())
     for name, state, count, kept in counts.collect(engine="streaming").rows():
         by_class[name][state] += count
         by_class[name]["kept"] += kept
     with_objects = labels.filter("keep").select("item").unique().collect(engine="streaming")["item"]
     unseen = labels.select((pl.col("keep") & UNOBSERVED).sum()).collect(engine="streaming").item()
     if unseen:
-        notes = [f"Kept boxes that are unobserved, so unknown to a detector: {unseen:,}.", *notes]
+        notes = [
+            f"Unobserved boxes, exported only in track formats: {unseen:,}.",
+            *notes,
+        ]
     outranked = {stored.record.name: stored.record.digest for stored in plan.outranked}
     used = {stored.record.name: stored.record.digest for stored in (*datasets, *plan.superseded)}
     return {

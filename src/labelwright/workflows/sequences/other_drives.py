@@ -30,7 +30,7 @@ class OtherDrives:
     def _of(self, supply: Supply) -> Experience | None:
         key = supply.stored.id, supply.sequence
         if key not in self._known:
-            clip = supplied(self._workspace, supply).clip()
+            clip = supplied(self._workspace, supply).by_kind()[0].clip()
             usable = clip.box3d is not None and hindsight.can_link(clip, with_poses=False)
             self._known[key] = hindsight.experience(clip) if usable else None
         return self._known[key]

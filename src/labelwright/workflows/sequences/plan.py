@@ -21,6 +21,8 @@ class Supply:
     sequence: str
     classes: dict[str, str]
     """The classes for which it is the newest, from its spelling to the ontology's."""
+    images: pl.DataFrame = field(compare=False)
+    """The dataset's row (`image`) for each `frame`, with its `unknown` and `partial` classes."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,10 @@ class Plan:
 
 
 def has_detections(workspace: Workspace) -> bool:
-    return any(_sequences_of(workspace, s) for s in workspace.datasets.all("machine"))
+    return any(
+        _states_frames(workspace, stored) and workspace.sequences.of_dataset(stored.id)
+        for stored in workspace.datasets.all("machine")
+    )
 
 
 def make_plan(workspace: Workspace, ontology: Ontology, targets: Sequence[str]) -> Plan:
@@ -53,11 +58,10 @@ def make_plan(workspace: Workspace, ontology: Ontology, targets: Sequence[str]) 
     if not settings.tracking.enabled or settings.regions or not workspace.sequences.all():
         return Plan(FRAMES.to_frame())
     items = workspace.items.table().filter(pl.col("path").is_not_null())
-    frames = workspace.sequences.table().join(
-        items["item", "width", "height"], on="item", maintain_order="left"
-    )
+    timeline = workspace.sequences.table()
+    frames = timeline.join(items["item", "width", "height"], on="item", maintain_order="left")
     with_pictures, supplies, outranked, superseded = set(frames["sequence"]), [], [], []
-    for sequence, own in _supplies(workspace, ontology, targets).items():
+    for sequence, own in _supplies(workspace, timeline, ontology, targets).items():
         covered = {name for supply in own for name in supply.classes.values()}
         if sequence in with_pictures and (settings.detector or not covered.issuperset(targets)):
             outranked += [supply.stored for supply in own]
@@ -75,24 +79,48 @@ def make_plan(workspace: Workspace, ontology: Ontology, targets: Sequence[str]) 
 
 
 def _supplies(
-    workspace: Workspace, ontology: Ontology, targets: Sequence[str]
+    workspace: Workspace, timeline: pl.DataFrame, ontology: Ontology, targets: Sequence[str]
 ) -> dict[str, list[Supply]]:
     found: dict[str, list[Supply]] = {}
     for stored in reversed(workspace.datasets.all("machine")):
         record = stored.record
         meant = as_people(record.format, record.covers, targets)
         names = {own: ontology.find(meant.get(own, own)) for own in record.covers}
-        for sequence in _sequences_of(workspace, stored):
+        for sequence, images in _by_sequence(workspace, stored, timeline):
             newer = found.setdefault(sequence, [])
             taken = {name for supply in newer for name in supply.classes.values()}
-            classes = {own: c.name for own, c in names.items() if c and c.name not in taken}
-            newer.append(Supply(stored, sequence, classes))
+            classes = {
+                own: entry.name
+                for own, entry in names.items()
+                if entry and entry.name not in taken and not _is_unknown(own, images)
+            }
+            newer.append(Supply(stored, sequence, classes, images))
     return dict(sorted(found.items()))
 
 
-def _sequences_of(workspace: Workspace, stored: StoredDataset) -> list[str]:
-    """By the project's names, which differ from the file's where two clips have one name."""
+def _is_unknown(name: str, images: pl.DataFrame) -> bool:
+    return images["unknown"].list.contains(name).all()
+
+
+def _states_frames(workspace: Workspace, stored: StoredDataset) -> bool:
     stated = workspace.datasets.scan(stored, "images").select("frame").collect()
-    if stated["frame"].has_nulls():
-        return []
-    return workspace.sequences.of_dataset(stored.id)
+    return not stated["frame"].has_nulls()
+
+
+def _by_sequence(
+    workspace: Workspace, stored: StoredDataset, timeline: pl.DataFrame
+) -> Iterator[tuple[str, pl.DataFrame]]:
+    """By the project's names, which differ from the file's where two clips have one name."""
+    if not _states_frames(workspace, stored):
+        return
+    images = workspace.datasets.scan(stored, "images").select("frame", "unknown", "partial")
+    placed = (
+        images.collect()
+        .with_columns(
+            workspace.datasets.members(stored), image=pl.int_range(pl.len(), dtype=pl.Int32)
+        )
+        .join(timeline["sequence", "frame", "item"], on=["item", "frame"], maintain_order="left")
+        .drop("item")
+    )
+    for (sequence,), own in placed.group_by("sequence"):
+        yield str(sequence), own.drop("sequence").unique("frame", keep="first")
