@@ -134,6 +134,7 @@ def _add_labels(
     if images and added_first:
         notes += _add_pictures(workspace, images, options, progress).notes
         dataset = frames.as_frames_of(workspace, dataset, images)
+    dataset = frames.counted_as_videos(workspace, dataset, notes)
     with workspace.transaction():
         members, failures = register_members(workspace, dataset, options.group_by, notes, progress)
         for sequence, rate in imported.rates.items():

@@ -165,7 +165,7 @@ def run_batch(
     )
     coverage = np.tile(np.where(looked, FULL, UNKNOWN).astype(np.int8), (len(items), 1))
     if any(source.role == "dataset" for source in run.sources):
-        coverage = _coverage_by_look(run, items, classes, covered)
+        coverage = _coverage_by_look(run, items, classes, covered, whole_tracks or rejected)
     lineage = {"run": run.id, **{k: run.manifest[k] for k in ("sealed", "thresholds", "sources")}}
     return Batch(
         name=f"run {run.id}",
@@ -187,10 +187,14 @@ def _unlocated(run: Run, labels: pl.LazyFrame) -> pl.Series | None:
 
 
 def _coverage_by_look(
-    run: Run, items: pl.Series, classes: Sequence[str], covered: Mapping[str, list[str]]
+    run: Run,
+    items: pl.Series,
+    classes: Sequence[str],
+    covered: Mapping[str, list[str]],
+    by_tracker: bool,
 ) -> Ints:
     """Added detections and the models may have looked for different classes."""
-    looked = pl.col("exhaustive") | (pl.col("source") == "tracker")
+    looked = pl.col("exhaustive") | ((pl.col("source") == "tracker") & by_tracker)
     looks = run.scan("looks").filter(looked, status=ANSWERED).select("item", "classes").collect()
     rows, coverage = positions(looks["item"], items), np.zeros((len(items), len(classes)), np.int8)
     for own, targets in covered.items():

@@ -7,7 +7,7 @@ import polars as pl
 
 from labelwright.core import parts
 from labelwright.core.dataset import BoxDataset
-from labelwright.core.errors import LabelwrightError
+from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.files import as_path, as_text
 from labelwright.core.items import Item, fingerprint
 from labelwright.store.items import NAMED
@@ -26,6 +26,20 @@ def as_frames_of(workspace: Workspace, dataset: BoxDataset, video: Path) -> BoxD
         sequence=pl.lit(clip.name), group=pl.lit(None, pl.String), path=pl.lit(None, pl.String)
     )
     return replace(dataset, images=images)
+
+
+def counted_as_videos(workspace: Workspace, dataset: BoxDataset, notes: list[str]) -> BoxDataset:
+    """A video's frames count from 1, so labels that have a frame 0 of one are a frame behind."""
+    images, shifted = dataset.images, []
+    for name in images.filter(pl.col("frame") == 0, pl.col("path").is_null())["sequence"].unique():
+        clip = workspace.sequences.get(name)
+        if clip and clip.source and workspace.containers.get(clip.source):
+            shifted.append(name)
+    if not shifted:
+        return dataset
+    notes.append(f"Labels of {listed(shifted)} count from 0 and videos from 1, so 1 is added.")
+    frame = pl.col("frame") + pl.col("sequence").is_in(shifted).fill_null(False)
+    return replace(dataset, images=images.with_columns(frame))
 
 
 def put_members(workspace: Workspace, images: pl.DataFrame, items: pl.DataFrame) -> list[str]:

@@ -120,6 +120,11 @@ def _candidates(workspace: Workspace, notes: list[str]) -> tuple[pl.DataFrame, b
         )
     elif lacking := sized.select(never_found.sum()).item():
         notes.append(f"Pictures that were never found, and are not picked from: {lacking:,}.")
+    if not pictures.height and workspace.datasets.all():
+        raise LabelwrightError(
+            "The project's labels have no pictures, and state no size, so nobody could check "
+            "them. Add the pictures or the video with `labelwright add`."
+        )
     if not pictures.height:
         raise LabelwrightError("There is nothing to pick from. Add pictures or a table first.")
     classes = review_classes(workspace)

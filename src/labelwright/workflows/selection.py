@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
 import polars as pl
 
-from labelwright.core.batch import BATCH_BOXES, UNKNOWN, Batch
+from labelwright.core.batch import Batch
+from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.core.evidence import FAILED
 from labelwright.core.ontology import Ontology, class_names
@@ -16,7 +16,13 @@ from labelwright.store.datasets import StoredDataset
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.added.standing import replaced_by
 from labelwright.workflows.answers import answer_batches, dispute_batches
-from labelwright.workflows.batches import run_batch, stored_batch, translator
+from labelwright.workflows.batches import (
+    Translate,
+    dataset_batch,
+    run_batch,
+    stored_batch,
+    translator,
+)
 from labelwright.workflows.classes import ClassMap, Names, chosen_targets, read_mapping
 from labelwright.workflows.gold_copies import copies_of_gold, gold_items
 from labelwright.workflows.name_index import namesakes
@@ -88,7 +94,7 @@ def select(workspace: Workspace, scope: Scope, progress: Progress) -> Selection:
     for entry in stored:
         read = partial(stored_batch, workspace, entry, everything)
         batches.append(with_parent_regions(read, entry.record.covers, ontology, classes, translate))
-    batches += [_splits_alone(workspace, entry, classes) for entry in replaced]
+    batches += [_what_remains(workspace, entry, classes, translate) for entry in replaced]
     tracked = tracked_frames(tracking)
     in_dataset = pl.col("item").is_in(_union([batch.items for batch in batches]))
 
@@ -152,18 +158,16 @@ def _datasets(workspace: Workspace, names: Names | None) -> list[StoredDataset]:
     return sorted(stored, key=lambda entry: (entry.record.kind != "human", -entry.id))
 
 
-def _splits_alone(workspace: Workspace, stored: StoredDataset, classes: list[str]) -> Batch:
-    """A batch that labels nothing."""
-    images = workspace.datasets.scan(stored, "images").select("split").collect()
-    images = images.with_columns(workspace.datasets.members(stored)).unique("item", keep="first")
-    return Batch(
-        *(stored.record.name, stored.record.kind, classes, images["item"]),
-        coverage=np.full((images.height, len(classes)), UNKNOWN, np.int8),
-        boxes=BATCH_BOXES.to_frame(),
-        untouched=images["item"],
-        splits=images["split"],
-        lineage={"dataset": stored.record.name, **stored.record.model_dump(exclude={"name"})},
-    )
+def _what_remains(
+    workspace: Workspace, stored: StoredDataset, classes: list[str], translate: Translate
+) -> Batch:
+    """Of a dataset whose boxes a run replaces: its splits, and its ignore regions."""
+    record, scan = stored.record, partial(workspace.datasets.scan, stored)
+    images = scan("images").with_columns(unknown=pl.lit(list(record.covers)), normalised=False)
+    regions = BoxDataset(record.covers, images.collect(), scan("boxes").filter("ignore").collect())
+    lineage = {"dataset": record.name, **record.model_dump(exclude={"name"})}
+    members = workspace.datasets.members(stored)
+    return dataset_batch(record.name, record.kind, regions, members, classes, translate, lineage)
 
 
 def _mapping(ontology: Ontology, pairs: ClassMap | None) -> dict[str, str]:
