@@ -1,4 +1,4 @@
-"""Labelwright turns unlabelled photos and tables into a training set."""
+"""Labelwright turns unlabelled photos, video, documents and tables into a training set."""
 
 from typing import TYPE_CHECKING
 

@@ -2,6 +2,7 @@ import json
 import re
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -91,3 +92,10 @@ def test_every_verb_is_on_project_and_in_the_manual(verb):
     assert {"--project", "--json"} <= flags
     documented = set(re.findall(r"--[a-z][a-z-]*", section)) | {"--project", "--json"}
     assert {flag for flag in flags if flag.startswith("--")} <= documented
+
+
+def test_the_python_reference_lists_every_method_and_only_real_modules():
+    page = (Path(__file__).parents[2] / "docs/python.md").read_text()
+    assert {name for name in dir(Project) if name[0] != "_"} <= set(re.findall(r"`(\w+)`", page))
+    for name in re.findall(r"`(labelwright\.[\w.]+)`", page):
+        assert name == "labelwright.rule" or find_spec(name)
