@@ -1,5 +1,7 @@
 import errno
 import io
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -46,6 +48,13 @@ def test_the_words_of_a_text_layer_hold_all_its_ink(tmp_path, keys, size):
     assert not ink.any()
     assert pdf.text_layer(page(tmp_path / "a.pdf", 1)) is None
     assert pdf.picture_share(path) == 0
+
+
+def test_no_document_is_left_open_at_exit(tmp_path):
+    script = "import sys, pathlib; from labelwright.core import pdf\n"
+    script += "pdf.render(pathlib.Path(sys.argv[1]), 1)"
+    command = [sys.executable, "-c", script, write_pdf(tmp_path / "a.pdf", [[]])]
+    assert subprocess.run(command, capture_output=True, check=True).stderr == b""
 
 
 @pytest.mark.parametrize("dpi", [72, 300])

@@ -63,7 +63,7 @@ def test_a_row_names_its_pages_as_people_write_them(tmp_path, name, ids):
 
 def test_a_table_that_names_no_file_is_refused(tmp_path):
     (tmp_path / "known.csv").write_text("id,scanned as,total\nR1,a.pdf,5\n")
-    with pytest.raises(LabelwrightError, match="'id' names none.*`key`"):
+    with pytest.raises(LabelwrightError, match=r"'id' names none.*`key`"):
         KnownValues(tmp_path / "known.csv", None, None, "total", PAGES)
 
 

@@ -3,14 +3,18 @@
 import pickle
 from dataclasses import replace
 
+import matplotlib
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw, ImageFilter, ImageFont
+from PIL import Image, ImageDraw, ImageFont
 
+from labelwright.core import pictures
 from labelwright.core.boxes import iou
 from labelwright.core.items import Item, content_id
 from labelwright.engine.cluster.remote import RemoteWorker, Task, identity
 from labelwright.engine.pages.reading import PageRecipe
+from labelwright.methods.pages.layout import assemble
+from labelwright.sources.documents.text_layer import as_pieces, layer_of
 from tests.documents.pages import exported, texts
 
 FONT = ImageFont.load_default(24)
@@ -79,11 +83,20 @@ def test_text_that_a_pdf_does_not_show_is_not_read(project, photos, dated, monke
     assert texts(project) == {"a.pdf#page=1": ["1 - 2 - 2019"]}
 
 
+@pytest.mark.parametrize("line", ["12 . 03 . 2018", "3 May , 2018", "1 2 3"])
+def test_a_pdfs_line_stays_whole_and_level(photos, line):
+    write_pdf(photos / "a.pdf", f"BT /F 10 Tf 10 50 Td ({line}) Tj 0 -12 Td (7) Tj ET")
+    path = photos / "a.pdf#page=1"
+    layer = layer_of(path, pictures.load(path))
+    assert assemble(as_pieces(layer.texts, layer.boxes)).text == f"{line}\n7\n"
+
+
 def test_a_page_whose_lines_cannot_be_read_fails(project, photos, dated):
-    page = Image.new("L", (260, 150), 255)
-    for row in range(5):
-        ImageDraw.Draw(page).text((8, 4 + 28 * row), "Signed on 03/12/2018", 0, FONT)
-    page.filter(ImageFilter.GaussianBlur(4)).save(photos / "blurred.png")
+    page = Image.new("L", (260, 90), 255)
+    font = ImageFont.truetype(f"{matplotlib.get_data_path()}/fonts/ttf/DejaVuSans.ttf", 20)
+    for row in range(3):
+        ImageDraw.Draw(page).text((8, 4 + 28 * row), "שלום עולם קבלה מספר", 0, font)
+    page.save(photos / "another-script.png")
     write_pdf(photos / "a.pdf", "BT /F 10 Tf 10 50 Td (1/2/2019) Tj ET")
     (failure,) = dated().failures
     assert "can read only" in failure.reason

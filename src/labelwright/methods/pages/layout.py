@@ -33,7 +33,10 @@ def assemble(pieces: Sequence[Piece]) -> Page:
     angle = _usual_angle(angles, np.array([len(piece.text) for piece in pieces]))
     level = [upright(piece.boxes, angle) for piece in pieces]
     boxes = np.array([[*np.nanmin(b[:, :2], axis=0), *np.nanmax(b[:, 2:], axis=0)] for b in level])
-    follower = _followers(boxes, np.cos(angles - angle) > _SAME_WAY)
+    is_sign = np.array(
+        [len(p.text) == 1 and not p.text.isalnum() and p.text != "_" for p in pieces]
+    )
+    follower = _followers(boxes, np.cos(angles - angle) > _SAME_WAY, is_sign)
     firsts = np.setdiff1d(np.arange(len(pieces)), follower)
     text, places, confidences = [], [], []
     for at in firsts[np.lexsort((boxes[firsts, 0], boxes[firsts, 1]))]:
@@ -53,13 +56,15 @@ def _usual_angle(angles: Floats, lengths: np.ndarray) -> float:
     return float(np.angle((lengths**2 * np.exp(1j * angles))[usual].sum()))
 
 
-def _followers(boxes: Floats, is_level: np.ndarray) -> np.ndarray:
+def _followers(boxes: Floats, is_level: np.ndarray, is_sign: np.ndarray) -> np.ndarray:
     """For each piece, the next on its line, or -1. The closest pairs are joined first."""
     x1, y1, x2, y2 = boxes.T
     heights, pairs = y2 - y1, []
     for at in np.flatnonzero(is_level):
         gap, taller = x1 - x2[at], np.maximum(heights, heights[at])
         shared = np.minimum(y2, y2[at]) - np.maximum(y1, y1[at])
+        # A lone dash or comma shares little of its line, and would be stepped over.
+        shared = np.where((is_sign | is_sign[at]) & (shared >= 0), taller, shared)
         fits = is_level & (x1 > x1[at]) & (gap > -taller) & (gap < _WIDEST_GAP * taller)
         fits &= shared >= _SHARED_HEIGHT * np.minimum(heights, heights[at])
         pairs += [(gap[other] - shared[other], at, other) for other in np.flatnonzero(fits)]

@@ -33,6 +33,8 @@ _SURELY_UPRIGHT, _NOISE = 0.85, 0.5
 _COVERED = 0.25
 # A mark this many times as long as it is high is a line, and this many may be dirt or drawings.
 _LINE, _STRAY_LINES = 3, 2
+# A page fails when under this share of its lines are read that surely.
+_LEAST_LEGIBLE, _LEGIBLE = 0.25, 0.8
 
 
 @dataclass(frozen=True)
@@ -77,11 +79,11 @@ class Ocr:
     def read(self, picture: Image.Image, known: Floats | None) -> list[Piece]:
         """The lines of text, except those that the boxes of `known` words (N, 4) already cover.
 
-        With None, nothing else has read the page, so it fails if most of its lines are illegible.
+        With None, nothing else has read the page, so it fails if few of its lines are legible.
         """
         pixels = np.ascontiguousarray(np.asarray(picture)[:, :, ::-1])
         pieces: list[Piece] = []
-        turned = illegible = 0
+        turned, legible = 0, []
         # The longest lines come first, and show which way up to try the rest.
         for corners in sorted(self._lines(pixels), key=lambda c: -np.ptp(c, axis=0).max()):
             around = np.hstack([corners.min(axis=0), corners.max(axis=0)])
@@ -101,11 +103,11 @@ class Ocr:
             if best and best.confidence >= _NOISE:
                 turned = turned if pieces else best_way
                 pieces.append(_placed(best))
-            else:
-                illegible += max(wide, tall) >= _LINE * min(wide, tall)
-        if known is None and illegible > max(len(pieces), _STRAY_LINES):
+            if best and max(wide, tall) >= _LINE * min(wide, tall):
+                legible.append(best.confidence >= _LEGIBLE)
+        if known is None and len(legible) > _STRAY_LINES and np.mean(legible) < _LEAST_LEGIBLE:
             raise PictureError(
-                f"OCR sees {illegible + len(pieces)} lines and can read only {len(pieces)}; scan "
+                f"OCR sees {len(legible)} lines and can read only {sum(legible)}; scan "
                 "it more sharply, or name a model for its script as `ocr.recogniser`"
             )
         return pieces

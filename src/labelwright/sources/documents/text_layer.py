@@ -65,7 +65,8 @@ def as_pieces(texts: list[str], boxes: Floats) -> list[Piece]:
     """Each word's box is shared out among its characters, the way that the page's text runs."""
     steps = np.diff((boxes[:, :2] + boxes[:, 2:]) / 2, axis=0)
     ways = np.round(np.arctan2(steps[:, 1], steps[:, 0]) / (np.pi / 2)).astype(int) % 4
-    sides = (boxes[:, 2:] - boxes[:, :2]).sum(axis=0)
+    # Only a word of some length is longer than it is high.
+    sides = (boxes[:, 2:] - boxes[:, :2])[[len(text) > 2 for text in texts]].sum(axis=0)
     counts = np.bincount(ways, minlength=4)
     way = (
         (2 if counts[2] > 2 * counts[0] + 4 else 0)
