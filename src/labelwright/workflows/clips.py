@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import chain, count
 
+from labelwright.core import parts
 from labelwright.core.files import as_path, as_text
 from labelwright.store.items import NAMED
 from labelwright.store.sequences import Clip
@@ -23,7 +24,8 @@ def claim(
     """The sequence of the video or folder `source`, whose `first` frame has that number and item.
 
     It takes over a sequence of its name that has that frame, or that waits for pictures of its
-    size. Where the name is another's, the folder around it tells the two apart.
+    size. Where the name is another's, the folder around it tells the two apart. A video and a
+    folder of one name and size are most likely the same footage, so they share a group.
     """
     sequences = workspace.sequences
     if known := sequences.at(source):
@@ -38,7 +40,17 @@ def claim(
             return True
         return clip.source is None and sequences.size(clip) in (None, size)
 
-    return sequences.put(next(filter(is_free, chain([name], others))), fps, source)
+    namesake = sequences.get(name)
+    clip = sequences.put(next(filter(is_free, chain([name], others))), fps, source)
+    is_apart = namesake and namesake.id != clip.id and is_video(namesake) != is_video(clip)
+    if namesake and is_apart and sequences.size(namesake) == size:
+        shown = next(iter(sequences.items(namesake).values()))
+        sequences.regroup(clip, workspace.items.get(shown).group)
+    return clip
+
+
+def is_video(clip: Clip | None) -> bool:
+    return bool(clip and clip.source and parts.suffix_of(clip.source) in parts.VIDEO_SUFFIXES)
 
 
 def show(workspace: Workspace, clip: Clip, frames: Sequence[Frame], group: str | None) -> None:

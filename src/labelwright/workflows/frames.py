@@ -30,11 +30,18 @@ def as_frames_of(workspace: Workspace, dataset: BoxDataset, video: Path) -> BoxD
 
 def counted_as_videos(workspace: Workspace, dataset: BoxDataset, notes: list[str]) -> BoxDataset:
     """A video's frames count from 1, so labels that have a frame 0 of one are a frame behind."""
-    images, shifted = dataset.images, []
-    for name in images.filter(pl.col("frame") == 0, pl.col("path").is_null())["sequence"].unique():
-        clip = workspace.sequences.get(name)
-        if clip and clip.source and workspace.containers.get(clip.source):
-            shifted.append(name)
+    images, has_picture = dataset.images, pl.col("path").is_not_null()
+
+    def videos(among: pl.Expr) -> list[str]:
+        names = images.filter(among)["sequence"].drop_nulls().unique().sort()
+        return [name for name in names if clips.is_video(workspace.sequences.get(name))]
+
+    if apart := videos(has_picture & ~pl.col("path").str.contains("#frame=")):
+        notes.append(
+            f"Labels of {listed(apart)} have their own pictures, so they are not put on the video "
+            "of that name. For that, add each file with --images VIDEO."
+        )
+    shifted = videos((pl.col("frame") == 0) & ~has_picture)
     if not shifted:
         return dataset
     notes.append(f"Labels of {listed(shifted)} count from 0 and videos from 1, so 1 is added.")
