@@ -5,7 +5,7 @@ import pytest
 from labelwright import formats
 from labelwright.core.errors import LabelwrightError
 from tests import blobs
-from tests.clips import write_video
+from tests.clips import HEIGHT, WIDTH, write_video
 from tests.lidar.drives import write
 
 
@@ -67,6 +67,19 @@ def test_a_frame_0_is_a_videos_first(project, tmp_path):
     project.add(write(tmp_path / "det.txt", lines(0.9, [0, 1])), images=video)
     project.export(tmp_path / "out")
     assert set(blobs.read_coco(tmp_path / "out")) == {"clip.mp4#frame=1", "clip.mp4#frame=2"}
+
+
+@pytest.mark.parametrize("video_first", [True, False])
+def test_a_video_and_its_extracted_frames_share_a_split(project, tmp_path, video_first):
+    video = write_video(tmp_path / "walk.mp4", 2)
+    for frame in (1, 2):
+        patch = (blobs.RED, (frame, 0, 9, 9))
+        blobs.draw(tmp_path / f"walk/img1/{frame:06d}.png", patch, size=(WIDTH, HEIGHT))
+    truth = write(tmp_path / "walk/gt/gt.txt", lines(1))
+    added = [project.add(path) for path in (video, truth)[:: 1 if video_first else -1]]
+    assert any("--images VIDEO" in note for note in added[1].notes) == video_first
+    project.add(truth, images=video, name="on-video")
+    assert project.export(tmp_path / "out", format="mot").splits == {"train": 4}
 
 
 def test_pick_says_why_it_needs_frames(project, tmp_path):
