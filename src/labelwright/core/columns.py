@@ -58,7 +58,13 @@ def by_picture(boxes: pl.DataFrame) -> pl.DataFrame:
     """In the order of `image`, and otherwise as they were."""
     if boxes["image"].is_sorted():
         return boxes
-    return boxes[np.argsort(boxes["image"].to_numpy(), kind="stable")]
+    return gathered(boxes, np.argsort(boxes["image"].to_numpy(), kind="stable"))
+
+
+def gathered(table: pl.DataFrame, rows: Ints) -> pl.DataFrame:
+    """`table[rows]` a column at a time, since Polars first copies its source into one piece."""
+    indices = pl.Series(rows, dtype=pl.UInt32)
+    return pl.concat([table.select(name)[indices] for name in table.columns], how="horizontal")
 
 
 def starts_of(boxes: pl.DataFrame, pictures: int) -> Ints:

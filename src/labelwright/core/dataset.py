@@ -9,7 +9,7 @@ import polars as pl
 
 from labelwright.core.arrays import Ints
 from labelwright.core.boxes import CORNER_SCHEMA, TRACK_SCHEMA
-from labelwright.core.columns import starts_of
+from labelwright.core.columns import gathered, starts_of
 from labelwright.core.tables import table
 
 SPLITS = ("train", "val", "test")
@@ -93,6 +93,6 @@ class BoxDataset:
         counts = np.diff(starts)[chosen]
         shifts = starts[chosen] - (np.cumsum(counts) - counts)
         order = np.argsort(self.boxes["image"].to_numpy(), kind="stable").astype(np.uint32)
-        boxes = self.boxes[order[np.repeat(shifts, counts) + np.arange(counts.sum())]]
+        boxes = gathered(self.boxes, order[np.repeat(shifts, counts) + np.arange(counts.sum())])
         boxes = boxes.with_columns(image=np.repeat(np.arange(len(chosen), dtype=np.int32), counts))
         return BoxDataset(self.classes, self.images[chosen], boxes, self.class_ids)

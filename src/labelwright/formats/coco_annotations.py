@@ -21,7 +21,7 @@ from labelwright.formats.parsing import BadInput, is_set, number
 
 _NO_BOX = [np.nan] * 4
 _NO_MASK = "Boxes read without their segmentation, which is not a polygon or run lengths"
-_NUMBERS = ("score", "weight")
+_NO_KEYPOINTS = "Boxes read without their keypoints"
 
 Key = int | str
 
@@ -94,13 +94,10 @@ class Annotations:
         if not {Annotation}.issuperset(map(type, block)):
             raise not_a_list()
 
-        def values(key: str) -> list[Any]:
-            return list(map(attrgetter(key), block))
-
-        left, top, width, height = _four_numbers(values("bbox")).T
+        left, top, width, height = _four_numbers([one.bbox for one in block]).T
         columns: dict[str, Any] = {
-            "image": self.images.numbered(values("image_id")),
-            "class": self.categories.numbered(values("category_id")),
+            "image": self.images.numbered([one.image_id for one in block]),
+            "class": self.categories.numbered([one.category_id for one in block]),
             "x1": left,
             "y1": top,
             "x2": left + width,
@@ -113,29 +110,33 @@ class Annotations:
                 if bbox is msgspec.UNSET
                 else f"bbox is {bbox!r:.60}. Give [x, y, width, height]."
             )
-        # Only the columns that the file uses are built.
-        for key in ("iscrowd", "ignore", "all_classes"):
-            if any(flags := values(key)):
-                columns[key] = pl.Series([bool(flag) and is_set(flag) for flag in flags])
-        for key in (*_NUMBERS, "state", "text"):
-            if (given := values(key)).count(None) < len(block):
-                dtype = pl.Float32 if key in _NUMBERS else pl.String
-                columns[key] = pl.Series(given, dtype=dtype, strict=False)
-        for key in (key for key in reversed(_NUMBERS) if key in columns):
-            for at in columns[key].fill_nan(None).is_null().arg_true():
-                if (value := getattr(block[at], key)) is not None:
-                    self.wrong_values[self._count + at] = f"{key} is {value!r:.60}. Give a number."
-        if "state" in columns:
-            columns["state"] = columns["state"].set(~columns["state"].is_in(STATES), None)
-        if any(shapes := values("segmentation")):
-            masks = [_mask(shape) if shape else None for shape in shapes]
-            self.counts[_NO_MASK] += sum(map(bool, shapes)) - sum(map(bool, masks))
-            columns["mask"] = pl.Series(masks, dtype=pl.String)
-        if any(points := values("keypoints")):
-            self.counts["Boxes read without their keypoints"] += sum(map(bool, points))
-        self.places.extend(values("id"))
+        # Only the columns that the block uses are built.
+        if [one for one in block if one.iscrowd or one.ignore or one.all_classes]:
+            columns |= _flags(block)
+        if [one for one in block if one.segmentation or one.keypoints]:
+            columns |= self._shapes(block)
+        if [one for one in block if one.state or one.text is not None or one.weight is not None]:
+            columns |= _texts(block) | self._numbers("weight", [one.weight for one in block])
+        columns |= self._numbers("score", [one.score for one in block])
+        self.places.extend([one.id for one in block])
         self._count += len(block)
         return pl.DataFrame(columns)
+
+    def _numbers(self, key: str, given: list[Any]) -> dict[str, pl.Series]:
+        if given.count(None) == len(given):
+            return {}
+        numbers = pl.Series(given, dtype=pl.Float32, strict=False)
+        for at in np.flatnonzero(np.isnan(numbers.to_numpy())).tolist():
+            if given[at] is not None:
+                self.wrong_values[self._count + at] = f"{key} is {given[at]!r:.60}. Give a number."
+        return {key: numbers}
+
+    def _shapes(self, block: list[Annotation]) -> dict[str, pl.Series]:
+        masks = [_mask(one.segmentation) if one.segmentation else None for one in block]
+        given = sum(bool(one.segmentation) for one in block)
+        self.counts[_NO_MASK] += given - sum(map(bool, masks))
+        self.counts[_NO_KEYPOINTS] += sum(bool(one.keypoints) for one in block)
+        return {"mask": pl.Series(masks, dtype=pl.String)}
 
 
 class Places:
@@ -166,6 +167,22 @@ def missing(key: str) -> str:
 
 def not_a_list() -> BadInput:
     return BadInput("`annotations` must be a list of objects. Correct it.")
+
+
+def _flags(block: list[Annotation]) -> dict[str, pl.Series]:
+    return {
+        key: pl.Series([is_set(flag) if flag else False for flag in map(attrgetter(key), block)])
+        for key in ("iscrowd", "ignore", "all_classes")
+    }
+
+
+def _texts(block: list[Annotation]) -> dict[str, pl.Series]:
+    states = [one.state if one.state in STATES else None for one in block]
+    columns = {
+        "state": pl.Series(states, dtype=pl.String),
+        "text": pl.Series([one.text for one in block], dtype=pl.String, strict=False),
+    }
+    return {key: column for key, column in columns.items() if column.count()}
 
 
 def _four_numbers(boxes: list[Any]) -> Floats:

@@ -2,6 +2,7 @@
 
 import io
 import os
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
@@ -39,23 +40,31 @@ def write(export: Export, *, layout: str = "{kind}/{split}", polygons: bool = Fa
         "outline" if polygons else _centres(),
         separator=" ",
     )
-    top = os.fspath(export.out)
-    for rows, own in in_runs(boxes, len(files)):
-        lines = own.select("image", line=line + "\n").group_by("image")
-        texts = dict(lines.agg(pl.col("line").str.join("").cast(pl.Binary)).iter_rows())
-        for row, file in zip(rows, files.slice(rows.start, len(rows)).to_list(), strict=True):
-            _write_new(f"{top}/{file}", texts.get(row, b""))
-            export.advance("Writing labels", row)
+    # The system makes one run's files while the next run's lines are spelled.
+    with ThreadPoolExecutor(1) as writer:
+        writing: Future[None] | None = None
+        for rows, own in in_runs(boxes, len(files)):
+            lines = own.select("image", line=line + "\n").group_by("image")
+            texts = dict(lines.agg(pl.col("line").str.join("").cast(pl.Binary)).iter_rows())
+            names = files.slice(rows.start, len(rows)).to_list()
+            contents = [texts.get(row, b"") for row in rows]
+            if writing:
+                writing.result()
+            writing = writer.submit(_write_files, os.fspath(export.out), names, contents)
+            export.advance("Writing labels", rows[-1], every=1)
+        if writing:
+            writing.result()
 
 
-def _write_new(path: str, content: bytes) -> None:
+def _write_files(folder: str, names: list[str], contents: list[bytes]) -> None:
     """A `Path` and a file object would take longer than so small a write does."""
-    descriptor = os.open(path, _NEW_FILE, 0o666)
-    try:
-        while content:
-            content = content[os.write(descriptor, content) :]
-    finally:
-        os.close(descriptor)
+    for name, content in zip(names, contents, strict=True):
+        descriptor = os.open(f"{folder}/{name}", _NEW_FILE, 0o666)
+        try:
+            while content:
+                content = content[os.write(descriptor, content) :]
+        finally:
+            os.close(descriptor)
 
 
 def _centres() -> pl.Expr:

@@ -18,12 +18,15 @@ def split_groups(groups: Sequence[str], shares: Mapping[str, float], seed: int) 
         room = share * len(groups)
         taken: list[str] = []
         for group in waiting:
+            if room <= 0.5:
+                break
             # Take a group only when that brings the split closer to its share.
             if sizes[group] < 2 * room and len(taken) + 1 < len(waiting):
                 taken.append(group)
                 room -= sizes[group]
         if share > 0 and not taken and len(waiting) > 1:
             taken = [min(waiting, key=sizes.__getitem__)]
-        chosen |= dict.fromkeys(taken, split)
-        waiting = [group for group in waiting if group not in chosen]
+        if taken:
+            chosen |= dict.fromkeys(taken, split)
+            waiting = [group for group in waiting if group not in chosen]
     return [chosen.get(group, "train") for group in groups]

@@ -1,11 +1,11 @@
 """Labelled datasets that were added to the project, kept as they were read."""
 
+import json
 import secrets
 import shutil
 import sqlite3
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import count, repeat
 from pathlib import Path
 from typing import Any, Literal
 
@@ -19,6 +19,7 @@ from labelwright.core.files import flush_to_disk
 from labelwright.core.tables import conformed
 
 Kind = Literal["human", "machine", "gold"]
+_MEMBERS_AT_ONCE = 100_000
 
 
 class DatasetRecord(BaseModel, frozen=True):
@@ -65,10 +66,11 @@ class Datasets:
             "INSERT INTO datasets (name, folder, record) VALUES (?, ?, ?)",
             (record.name, folder.name, record.model_dump_json()),
         )
-        self._db.executemany(
-            "INSERT INTO members VALUES (?, ?, ?)",
-            zip(repeat(cursor.lastrowid), count(), items),
-        )
+        for start in range(0, len(items), _MEMBERS_AT_ONCE):
+            self._db.execute(
+                "INSERT INTO members SELECT ?, ? + key, value FROM json_each(?)",
+                (cursor.lastrowid, start, json.dumps(items[start : start + _MEMBERS_AT_ONCE])),
+            )
 
     def remove(self, name: str) -> None:
         self._db.execute("UPDATE datasets SET removed = 1 WHERE name = ?", (name,))

@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ _ITEMS = """
     )
 """
 _PUT = """
-    INSERT INTO items VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+    INSERT INTO items VALUES {} ON CONFLICT DO UPDATE SET
         width = coalesce(width, excluded.width),
         height = coalesce(height, excluded.height),
         group_name = coalesce(excluded.group_name, group_name)
@@ -68,14 +69,18 @@ class Items:
 
     def put(self, items: Iterable[Item]) -> None:
         """Add items, or fill in what was not known of them. A new group replaces the old."""
-        self._db.executemany(
-            _PUT, ((item.id, item.name, item.width, item.height, item.group) for item in items)
-        )
+        self._put((item.id, item.name, item.width, item.height, item.group) for item in items)
 
     def put_table(self, items: pl.DataFrame) -> None:
         """`put` for columns of ITEM_TABLE. In the order of their ids, each page is visited once."""
         rows = items["item", "name", "width", "height", "group"].sort("item", maintain_order=True)
-        self._db.executemany(_PUT, rows.iter_rows(buffer_size=8 * _PAGE))
+        self._put(rows.iter_rows(buffer_size=8 * _PAGE))
+
+    def _put(self, rows: Iterator[tuple[Any, ...]]) -> None:
+        """Many rows a statement, since starting one costs more than a row does."""
+        while some := list(islice(rows, 150)):
+            values = ", ".join(["(?, ?, ?, ?, ?)"] * len(some))
+            self._db.execute(_PUT.format(values), list(chain.from_iterable(some)))
 
     def put_file(self, file: KnownFile) -> None:
         self._db.execute(

@@ -195,11 +195,15 @@ def _coverage_by_look(
 ) -> Ints:
     """Added detections and the models may have looked for different classes."""
     looked = pl.col("exhaustive") | ((pl.col("source") == "tracker") & by_tracker)
-    looks = run.scan("looks").filter(looked, status=ANSWERED).select("item", "classes").collect()
-    rows, coverage = positions(looks["item"], items), np.zeros((len(items), len(classes)), np.int8)
-    for own, targets in covered.items():
-        seen = rows[looks["classes"].list.contains(own).to_numpy() & (rows >= 0)]
-        coverage[np.ix_(seen, [classes.index(target) for target in targets])] = FULL
+    looks = run.scan("looks").filter(looked, status=ANSWERED).select("item", "classes")
+    coverage = np.zeros((len(items), len(classes)), np.int8)
+    # There are few distinct lists of classes, and each is held once.
+    rows = items.to_frame("item").with_row_index("row").lazy()
+    looks = looks.with_columns(pl.col("classes").list.join("\0")).join(rows, on="item")
+    kinds = looks.group_by("classes").agg("row").collect(engine="streaming")
+    for names, seen in zip(kinds["classes"], kinds["row"], strict=True):
+        targets = [target for own in names.split("\0") for target in covered.get(own, ())]
+        coverage[np.ix_(seen.to_numpy(), [classes.index(target) for target in targets])] = FULL
     return coverage
 
 

@@ -10,7 +10,7 @@ import polars as pl
 
 from labelwright import formats
 from labelwright.core.batch import BY_MACHINE
-from labelwright.core.columns import only
+from labelwright.core.columns import by_picture, only
 from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.core.files import EXPORT_MANIFEST, as_text
 from labelwright.core.progress import Progress
@@ -63,6 +63,9 @@ def export(
     compiled = compile_set(
         workspace, selection, gaps, unresolved, progress, dry_run=options.dry_run
     )
+    # From here on only their lineage is needed, and their boxes may take gigabytes.
+    spent = [replace(batch, boxes=batch.boxes.clear()) for batch in compiled.batches]
+    selection, compiled = replace(selection, batches=[]), replace(compiled, batches=spent)
     _refuse_unknowns(compiled, options, abilities)
     if options.dry_run:
         return _summary(with_splits(compiled, splitting), out, options, [])
@@ -76,7 +79,7 @@ def export(
             raise LabelwrightError(
                 f"No picture is left to export ({causes}). Try the default options."
             )
-        compiled = with_splits(compiled, splitting)
+        compiled = _in_order(with_splits(compiled, splitting))
         rates = {clip.name: clip.fps for clip in workspace.sequences.all() if clip.fps}
         written = formats.write(
             compiled.dataset,
@@ -168,6 +171,12 @@ def _painted(
         )
         compiled = replace(compiled, notes=[*compiled.notes, note])
     return paint(compiled, regions, scratch, progress)
+
+
+def _in_order(compiled: Compiled) -> Compiled:
+    """Writers need this order. Sorting here lets the unsorted boxes go before they start."""
+    boxes = by_picture(compiled.dataset.boxes)
+    return replace(compiled, dataset=replace(compiled.dataset, boxes=boxes))
 
 
 def _summary(

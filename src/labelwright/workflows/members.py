@@ -1,10 +1,12 @@
 """Find the item that each picture of a labelled dataset stands for."""
 
+import json
+from hashlib import sha256
+
 import polars as pl
 
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.files import as_path
-from labelwright.core.items import fingerprint
 from labelwright.core.progress import Progress
 from labelwright.formats.naming import stems_and_suffixes
 from labelwright.store.items import NAMED
@@ -14,6 +16,8 @@ from labelwright.workflows.frames import put_members
 from labelwright.workflows.name_index import find_items
 from labelwright.workflows.registering import register
 from labelwright.workflows.results import Failure
+
+_ESCAPED = r'[^ -~]|["\\]'
 
 
 def register_members(
@@ -69,5 +73,19 @@ def _named_items(images: pl.DataFrame, chosen: pl.Series) -> pl.Series:
     # One name can stand for two pictures, as in `train/1.jpg` and `val/1.jpg`.
     # With no size, boxes in pixels and boxes in fractions can't share an item.
     apart = pl.when(pl.col("name").is_duplicated()).then("split").alias("apart"), "normalised"
-    rows = images.select(key.alias("key"), "width", "height", *apart).filter(chosen).iter_rows()
-    return pl.Series([NAMED + fingerprint(*row)[len(NAMED) :] for row in rows], dtype=pl.String)
+    rows = images.select(key.alias("key"), "width", "height", *apart).filter(chosen)
+    return NAMED + _fingerprints(rows).str.slice(len(NAMED))
+
+
+def _fingerprints(rows: pl.DataFrame) -> pl.Series:
+    """`core.items.fingerprint` of each row, with the JSON spelled a column at a time."""
+    spelled = [
+        pl.Series([json.dumps(text) for text in column], dtype=pl.String)
+        if column.dtype == pl.String and column.str.contains(_ESCAPED).any()
+        else ('"' + column + '"' if column.dtype == pl.String else column.cast(pl.String))
+        for column in rows
+    ]
+    parts = (pl.lit(column).fill_null("null") for column in spelled)
+    texts = pl.select(("[" + pl.concat_str(parts, separator=", ") + "]").cast(pl.Binary))
+    hashes = [sha256(text).hexdigest()[:32] for text in texts.to_series().to_list()]
+    return pl.Series(hashes, dtype=pl.String)

@@ -107,9 +107,10 @@ def with_provenance(
         kind = "machine"
     if kind == "machine":
         is_object = ~pl.col("ignore") | BY_MACHINE
-        boxes = boxes.with_columns(
-            state=pl.when(is_object).then(pl.col("state").fill_null(ACCEPTED))
-        )
+        state = pl.when(is_object).then(pl.col("state").fill_null(ACCEPTED))
+        # The usual state is one value, where a column of it would take 16 bytes a box.
+        is_usual = boxes.select((is_object & pl.col("state").is_null()).all()).item()
+        boxes = boxes.with_columns(state=pl.lit(ACCEPTED) if is_usual else state)
     elif by_machine:
         if rejected := boxes.filter(state=REJECTED).height:
             notes.append(f"Boxes left out, as the file marks them rejected: {rejected}.")

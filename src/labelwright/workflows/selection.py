@@ -7,6 +7,7 @@ from functools import partial
 import polars as pl
 
 from labelwright.core.batch import Batch
+from labelwright.core.columns import only
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.core.evidence import FAILED
@@ -96,7 +97,9 @@ def select(workspace: Workspace, scope: Scope, progress: Progress) -> Selection:
         batches.append(with_parent_regions(read, entry.record.covers, ontology, classes, translate))
     batches += [_what_remains(workspace, entry, classes, translate) for entry in replaced]
     tracked = tracked_frames(tracking)
-    in_dataset = pl.col("item").is_in(_union([batch.items for batch in batches]))
+    members = _union([batch.items for batch in batches])
+    everything = everything.with_columns(in_dataset=pl.col("item").is_in(members))
+    in_dataset = pl.col("in_dataset")
 
     answered = answer_batches(workspace, "human", classes, translate)
     batches = [*answered, *dispute_batches(workspace, classes, translate), *batches]
@@ -111,7 +114,9 @@ def select(workspace: Workspace, scope: Scope, progress: Progress) -> Selection:
         batches.append(with_settled_tracks(by_run, reels, translate, whole=whole))
         last = {entry.record.name for entry in outranked}
         batches.sort(key=lambda batch: batch.name in last)
-    has_labels = pl.col("item").is_in(_union([batch.examined for batch in batches]))
+    examined = _union([batch.examined for batch in batches])
+    everything = everything.with_columns(has_labels=pl.col("item").is_in(examined))
+    has_labels = pl.col("has_labels")
     has_file = pl.col("path").is_not_null()
     gone = workspace.items.gone()
     had_file = has_file | (has_labels & pl.col("item").is_in(gone))
@@ -133,14 +138,14 @@ def select(workspace: Workspace, scope: Scope, progress: Progress) -> Selection:
         "unlabelled": ~has_labels,
         "in_no_clip": is_loose & ~is_loose.all() & scope.whole_tracks,
     }.items():
-        left_out[cause] = pool.select(applies.sum()).item()
-        pool = pool.filter(~applies)
+        kept = only(pool, ~applies)
+        left_out[cause], pool = pool.height - kept.height, kept
     copies = copies_of_gold(workspace, pool, everything, progress)
     left_out["copy_of_gold"] = int(copies.sum())
     pool = pool.filter(~copies)
     named = namesakes(pool, everything.filter(is_gold))
     left_out["named_like_gold"] = int(named.sum())
-    pool = pool.filter(~named).sort("name", "item")
+    pool = pool.filter(~named).drop("in_dataset", "has_labels").sort("name", "item")
     left_out = {cause: count for cause, count in left_out.items() if count}
     if not pool.height:
         raise _nothing_left(left_out)
