@@ -1,0 +1,121 @@
+"""Merge three COCO files and export YOLO labels, as whole commands, beside two peers.
+
+    python -m venv peers && peers/bin/pip install --group merging-peers
+    python benchmarks/merging.py peers/bin/python
+
+The pictures don't exist, so no tool reads or copies one. At the pinned versions neither peer has
+any telemetry. Labelwright also checks every box, stores a project and draws splits.
+"""
+
+import argparse
+import json
+import os
+import resource
+import shutil
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from generated import BOXES_AN_IMAGE, write_coco
+from measuring import Measured, labelwright, measure, print_table
+
+PEERS = ("datumaro", "supervision")
+# supervision prints five decimals.
+_TOLERANCE = 2e-5
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("python", type=Path, help="The interpreter that has the peers.")
+    parser.add_argument("--images", type=int, default=100_000)
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
+    options = parser.parse_args()
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+        # Every tool runs from compiled bytecode, as it does once installed and used.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ["PYTHONPYCACHEPREFIX"] = str(folder / "bytecode")
+        routes: dict[str, Callable[[list[Path], Path], list[Measured]]] = {
+            "Labelwright, an `add` a file": _ours,
+            "Labelwright, one `add` of their folder": lambda files, out: _ours(
+                [files[0].parent], out
+            ),
+            **{peer: partial(_theirs, options.python, peer) for peer in options.peers},
+        }
+        few, files = _three_files(folder / "few", 30), _three_files(folder / "all", options.images)
+        results, expected = {}, None
+        for number, (route, run) in enumerate(routes.items()):
+            run(few, folder / f"warm-{number}")
+            os.sync()
+            out, before = folder / f"out-{number}", _processor_seconds()
+            steps = run(files, out)
+            results[route] = (
+                sum(step.seconds for step in steps),
+                _processor_seconds() - before,
+                max(step.peak_gb for step in steps),
+            )
+            labels = _labels(out)
+            expected = expected or labels
+            _check(route, labels, expected, options.images)
+            shutil.rmtree(out)
+    wall, processor, _ = next(iter(results.values()))
+    print(f"{options.images:,} images, about {BOXES_AN_IMAGE} boxes each. All outputs agree.")
+    print_table(
+        ["Tool", "Seconds", "Times ours", "Processor seconds", "Times ours", "Peak GB"],
+        ([route, s, s / wall, p, p / processor, gb] for route, (s, p, gb) in results.items()),
+    )
+
+
+def _three_files(folder: Path, images: int) -> list[Path]:
+    (folder / "annotations").mkdir(parents=True)
+    cuts = [images * third // 3 for third in range(4)]
+    files = [
+        write_coco(folder / f"annotations/instances_{name}.json", stop - start, first=start)
+        for name, start, stop in zip("abc", cuts, cuts[1:], strict=False)
+    ]
+    shapes = {}
+    for file in files:
+        # Only the pictures are parsed, since a child's peak memory starts from its parent's.
+        with file.open() as text:
+            head = text.read(100 * images + 1000).partition(',"annotations"')[0]
+        for image in json.loads(head + "}")["images"]:
+            shapes[Path(image["file_name"]).stem] = image["height"], image["width"], 3
+    (folder / "sizes.json").write_text(json.dumps(shapes))
+    return files
+
+
+def _ours(paths: list[Path], out: Path) -> list[Measured]:
+    project = out.with_name(f"{out.name}-project")
+    added = [labelwright(project, "add", path) for path in paths]
+    return [*added, labelwright(project, "export", out, "--format", "yolo", "--no-pictures")]
+
+
+def _theirs(python: Path, peer: str, files: list[Path], out: Path) -> list[Measured]:
+    script, sizes = Path(__file__).with_name("peer_merging.py"), files[0].parents[1] / "sizes.json"
+    return [measure(python, script, peer, out, sizes, *files)]
+
+
+def _processor_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def _labels(out: Path) -> tuple[list[tuple[str, int]], np.ndarray]:
+    """Each label file's name and length in numbers, and all the numbers."""
+    files = sorted((file.stem, file) for file in out.rglob("[0-9]*.txt"))
+    numbers = [np.array(file.read_bytes().split(), np.float32) for _, file in files]
+    names = [(stem, len(own)) for (stem, _), own in zip(files, numbers, strict=True)]
+    return names, np.concatenate(numbers)
+
+
+def _check(route: str, labels: tuple, expected: tuple, images: int) -> None:
+    if len(labels[0]) != images or labels[0] != expected[0]:
+        raise SystemExit(f"{route} wrote other files, or other numbers of boxes.")
+    if (worst := np.abs(labels[1] - expected[1]).max()) > _TOLERANCE:
+        raise SystemExit(f"{route} wrote a class or a coordinate that differs by {worst}.")
+
+
+if __name__ == "__main__":
+    main()
