@@ -1,5 +1,8 @@
 """The command line: parse, call one method of `Project`, print."""
 
+import atexit
+import gc
+
 import typer
 
 from labelwright.cli import (
@@ -34,4 +37,7 @@ app.add_typer(labellers.app, name="labellers")
 
 
 def main() -> None:
+    # By default Python looks for cycles every 700 new objects, and several times more as it exits.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     app(prog_name="labelwright")

@@ -9,7 +9,6 @@ from labelwright.core import parts, storage
 from labelwright.core.recent import RecentFiles
 
 _ID_LENGTH = 32
-_spelled = json.JSONEncoder(sort_keys=True).encode
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,4 +54,4 @@ _recent_hashes = RecentFiles(_hash, 4096)
 
 def fingerprint(*parts: object) -> str:
     """A stable id for anything that JSON can spell."""
-    return hashlib.sha256(_spelled(parts).encode()).hexdigest()[:_ID_LENGTH]
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:_ID_LENGTH]
