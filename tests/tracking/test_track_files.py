@@ -7,6 +7,7 @@ from labelwright.core.errors import LabelwrightError
 from tests import blobs
 from tests.clips import HEIGHT, WIDTH, write_video
 from tests.lidar.drives import write
+from tests.tracking.scenes import read_tracks
 
 
 def lines(tail, frames=(1, 2), track=-1):
@@ -67,6 +68,18 @@ def test_a_frame_0_is_a_videos_first(project, tmp_path):
     project.add(write(tmp_path / "det.txt", lines(0.9, [0, 1])), images=video)
     project.export(tmp_path / "out")
     assert set(blobs.read_coco(tmp_path / "out")) == {"clip.mp4#frame=1", "clip.mp4#frame=2"}
+
+
+def test_detections_from_0_that_came_before_their_video_can_be_mended(project, tmp_path):
+    file = write(tmp_path / "clip/det.txt", lines(0.9, [0, 1]))
+    project.add(file)
+    project.add(write_video(tmp_path / "clip.mp4", 2))
+    assert any("a frame behind" in note for note in project.label().notes)
+    project.add(file, replace=True)
+    assert not any("a frame behind" in note for note in project.label().notes)
+    project.export(tmp_path / "out", format="mot")
+    assert read_tracks(tmp_path / "out", "clip")[:, 0].tolist() == [1, 2]
+    assert len(list((tmp_path / "out/clip/img1").iterdir())) == 2
 
 
 @pytest.mark.parametrize("video_first", [True, False])

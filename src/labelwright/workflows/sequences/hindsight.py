@@ -10,25 +10,25 @@ import numpy as np
 import polars as pl
 
 from labelwright.core.batch import positions
-from labelwright.core.evidence import ABSTAINED, ANSWERED, LOOKS
+from labelwright.core.evidence import LOOKS
 from labelwright.core.labels import LABELS
 from labelwright.core.policy import Policy
 from labelwright.core.progress import Progress
-from labelwright.core.tables import conformed, table
+from labelwright.core.tables import conformed
 from labelwright.methods.tracking import hindsight
 from labelwright.store.runs import Draft
 from labelwright.store.workspace import Workspace
+from labelwright.workflows.clips import is_video
 from labelwright.workflows.lidar import track_drive
 from labelwright.workflows.sequences import manifests
 from labelwright.workflows.sequences.deciding import (
-    TRACKER,
     Rules,
     claims_of,
     decide,
-    whole_view_claims,
 )
 from labelwright.workflows.sequences.detections import Detected, examined, supplied
 from labelwright.workflows.sequences.findings import ByFrame, findings
+from labelwright.workflows.sequences.looks import dataset_evidence, tracker_looks
 from labelwright.workflows.sequences.other_drives import OtherDrives
 from labelwright.workflows.sequences.plan import Plan, Supply
 
@@ -68,7 +68,7 @@ class Hindsight:
         looks, found = [], []
         for detected in examined(self._workspace, self._plan, draft, rules.thresholds):
             found.append(self._track(detected))
-            looks.append(self._looks(detected))
+            looks.append(tracker_looks(detected))
         frames = pl.concat(looks).with_row_index("place")
         frames = frames.filter(pl.col("item").is_first_distinct())
         offsets = np.cumsum([0, *map(len, looks)])
@@ -112,13 +112,9 @@ class Hindsight:
                 last_id = max((one["track"].max() or 0 for one in found), default=0)
                 found.append(self._track(part, supply, int(str(last_id)) + 1))
             claimed.append((manifests.source_name(supply.stored), detected))
-            if in_part := detected.frames.filter("examined", ~pl.col("in_full")).height:
-                self._notes.append(
-                    f"Frames of {detected.sequence} whose detections are incomplete, so that their "
-                    f"silence teaches no detector: {in_part:,}."
-                )
+            self._note_doubts(detected)
         classes = [name for _, detected in claimed for name in detected.classes]
-        frames = self._looks(replace(claimed[0][1], classes=classes)).with_row_index("place")
+        frames = tracker_looks(replace(claimed[0][1], classes=classes)).with_row_index("place")
         is_new = pl.Series([item not in self._labelled for item in frames["item"]])
         frames = frames.filter(is_new, pl.col("item").is_first_distinct())
         self._labelled.update(frames["item"])
@@ -126,13 +122,28 @@ class Hindsight:
             found = [pl.concat(found, how="diagonal").sort("place")]
         rows = ByFrame(found[0])
         for some in rows.in_parts(frames):
-            own = [_evidence(source, detected, some["place"]) for source, detected in claimed]
+            own = [
+                dataset_evidence(source, detected, some["place"]) for source, detected in claimed
+            ]
             claims = pl.concat(claims for _, claims in own)
             per_frame = claims.select("item", "claim", detector_score="score")
             labels = decide(rows.on(some), conformed(per_frame, LABELS), rules)
             draft.append("looks", pl.concat([*(seen for seen, _ in own), conformed(some, LOOKS)]))
             draft.append("claims", pl.concat([claims, claims_of(labels)]))
             draft.append("labels", labels)
+
+    def _note_doubts(self, detected: Detected) -> None:
+        name, seen = detected.sequence, detected.frames.filter("examined")
+        if in_part := (~seen["in_full"]).sum():
+            self._notes.append(
+                f"Frames of {name} whose detections are incomplete, so that their silence teaches "
+                f"no detector: {in_part:,}."
+            )
+        if 0 in seen["frame"] and is_video(self._workspace.sequences.get(name)):
+            self._notes.append(
+                f"The detections of {name} count from 0 and its video from 1, so they are a frame "
+                "behind. Add them again, with --replace."
+            )
 
     def _with_threshold(self, detected: Detected) -> Detected:
         given = self._policy.threshold
@@ -166,33 +177,3 @@ class Hindsight:
         }
         found = findings(detected, clip, tracks, self._policy.rival, first_id)
         return found.with_columns(place=np.searchsorted(clip.timeline, found["frame"].to_numpy()))
-
-    def _looks(self, detected: Detected) -> pl.DataFrame:
-        """Never exhaustive: the tracker finds only what some frame's detections show."""
-        unseen = pl.when("examined").then(pl.lit("")).otherwise(pl.lit(", which no model examined"))
-        reason = pl.concat_str(
-            pl.format("frame {} of ", "frame"), pl.lit(detected.sequence), unseen
-        )
-        rest = {"source": TRACKER, "classes": detected.classes, "status": ANSWERED, "views": []}
-        columns = detected.frames.select("item", reason=reason).to_dict()
-        return table(LOOKS, columns, {**rest, "exhaustive": False})
-
-
-def _evidence(
-    source: str, detected: Detected, places: pl.Series
-) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """A dataset's looks and claims on these frames of its sequence."""
-    frames = detected.frames[places].filter("examined")
-    in_full = pl.col("in_full")
-    columns = frames.select(
-        "item",
-        status=pl.when(in_full).then(pl.lit(ANSWERED)).otherwise(pl.lit(ABSTAINED)),
-        reason=pl.when(in_full).then(pl.lit("added")).otherwise(pl.lit("added, but incomplete")),
-        exhaustive=in_full,
-    )
-    rest = {"source": source, "classes": detected.classes, "views": []}
-    looks = table(LOOKS, columns.to_dict(), rest)
-    near = detected.boxes.filter(
-        pl.col("frame").is_between(frames["frame"].min() or 0, frames["frame"].max() or 0)
-    )
-    return looks, whole_view_claims(near.join(frames, on="frame"), source)
