@@ -70,6 +70,14 @@ def test_a_hint_lifts_a_weak_box_and_keeps_an_unfound_field_unknown(project, typ
     (mask,) = exported(project, unresolved="mask")["unfound.png"]
     assert (mask["iscrowd"], mask["bbox"]) == (1, [0, 0, 400, 302])
     assert queued(project, 1) == ["unfound.png"]
+    answers = {
+        "images": [{"id": 1, "file_name": "unfound.png", "width": 400, "height": 302}],
+        "categories": [{"id": 1, "name": "total"}],
+        "annotations": [],
+    }
+    (project.folder / "answers.json").write_text(json.dumps(answers))
+    project.review(answers=project.folder / "answers.json")
+    assert texts(project)["unfound.png"] == []
 
 
 def test_a_python_rule_that_raises_leaves_its_page_unknown(project, typed, ruled, tmp_path):

@@ -1,4 +1,4 @@
-"""Run the rules over a page that was read, and merge every source's boxes into its fields.
+"""Merge every source's boxes on a page into its fields.
 
 The merged fields are the run's `detector` claims, so all that follows treats a page as a picture.
 Each other source's claim is `about` the field that it went into.
@@ -11,18 +11,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from labelwright.core.arrays import Floats, Ints
-from labelwright.core.boxes import clip, inside
+from labelwright.core.boxes import inside
 from labelwright.core.detections import Detections
-from labelwright.core.errors import LabelwrightError
 from labelwright.engine.discovery import Discovery
-from labelwright.engine.pages.reading import Words, claims
+from labelwright.engine.pages.consulting import Consultation
+from labelwright.engine.pages.reading import claims
 from labelwright.engine.worker import Answer, Outcome
 from labelwright.methods import scoring
 from labelwright.methods.marks import Marks
 from labelwright.methods.pages import voting
-from labelwright.methods.pages.page import Page, Span
 from labelwright.methods.probability import logit, sigmoid
-from labelwright.sources.documents.rules import RegionSource, RuleFailed
+from labelwright.sources.documents.rules import RegionSource
 
 if TYPE_CHECKING:
     from labelwright.methods.label_models import LabelModel
@@ -31,7 +30,6 @@ LIKELY = 0.5
 """A field's score is a probability, so from here it is the best guess."""
 # The score of the whole-page box that keeps a class unknown where nobody could place it.
 _UNFOUND = 0.25
-_FAINTEST_OF_STUDENT = 0.1
 
 
 @dataclass(frozen=True)
@@ -53,8 +51,8 @@ class Panel:
         classes: Sequence[str],
         margin: float,
     ) -> None:
-        self._rules, self._classes, self._margin = rules, list(classes), margin
-        self._student = student
+        self._rules, self._classes, self._student = rules, list(classes), student
+        self._consult = Consultation(rules, student, classes, margin)
         self._models: dict[str, LabelModel | None] = dict.fromkeys(classes)
         self._voters = {name: self._voters_of(name) for name in classes}
 
@@ -131,69 +129,6 @@ class Panel:
         sources, voters = self._voters[name]
         looked = np.array([source in outcome.answers for source in sources], bool)
         return bool(len(outcome.answers["reader"].found) and not (looked & ~voters.against).any())
-
-    def _consult(self, outcome: Outcome) -> bool:
-        """Put each source's answer under its own name. False if the page's fields are unknown."""
-        answers, faults = outcome.answers, outcome.faults
-        if "verifier" in faults:
-            faults["student"] = faults.pop("verifier")
-        words, seen = answers.pop("detector", None), answers.pop("verifier", None)
-        if not isinstance(words, Words):
-            faults["reader"] = faults["detector"]
-            return False
-        page, size = words.page, words.views[0, 2:]
-        answers["reader"] = words
-        if seen and self._student:
-            answers["student"] = self._student_answer(seen, self._student, page)
-        for source in self._rules:
-            name, rule = source.info.name, source.rule
-            try:
-                spans = source.find(page, outcome.item)
-                if spans and not rule.hint and not all(span.text for span in spans):
-                    raise RuleFailed("gave True, which only a `hint` may")
-            except TimeoutError:
-                raise LabelwrightError(
-                    f"The region {name} never finishes on {outcome.item.name}: its pattern tries "
-                    "too many ways to match. Remove any repeat inside a repeat, as in (a+)+. What "
-                    "OCR has read is kept."
-                ) from None
-            except RuleFailed as error:
-                faults[name] = str(error)
-                # What it would have found is unknown, so the others' silence is no absence.
-                faults.setdefault("detector", f"{name} failed: {error}")
-                continue
-            column = self._classes.index(rule.label)
-            if spans is None:
-                outcome.abstentions[name] = "it has nothing to go by on this page"
-            elif rule.hint:
-                count = min(len(spans), 1)
-                found = claims(words.views[:count], np.full(count, rule.trust), column)
-                answers[name] = Answer(
-                    found, words.views, texts=[s.text or None for s in spans[:1]]
-                )
-            else:
-                boxes = clip(self._boxes(page, spans), *size)
-                read = np.array([page.confidences[s.start : s.end].mean() for s in spans])
-                found = claims(boxes, rule.trust * read, column)
-                answers[name] = Answer(found, words.views, texts=[s.text for s in spans])
-        # With no rule for a class, the student alone stood between unknown and absent.
-        if "student" in faults and any(own == ["student"] for own, _ in self._voters.values()):
-            faults.setdefault("detector", faults["student"])
-        return "detector" not in faults
-
-    def _boxes(self, page: Page, spans: Sequence[Span]) -> Floats:
-        margins = np.array([self._margin * page.height(span) for span in spans])
-        margins = np.maximum(margins, bool(self._margin))[:, None] * (-1, -1, 1, 1)
-        return np.array([page.box(span) for span in spans]).reshape(-1, 4) + margins
-
-    def _student_answer(self, seen: Answer, student: Discovery, page: Page) -> Answer:
-        """In the run's classes, with the text that each box holds."""
-        card = student.detector.card
-        levels = sigmoid(logit(seen.found.scores) - logit(card.pivot))
-        found = seen.found.take(levels >= _FAINTEST_OF_STUDENT)
-        columns = np.array([self._classes.index(name) for name in card.classes])
-        texts = [" ".join(s.text for s in page.within(box)) or None for box in found.boxes]
-        return Answer(replace(found, classes=columns[found.classes]), seen.views, texts=texts)
 
     def _voters_of(self, name: str) -> tuple[list[str], voting.Voters]:
         own = [s for s in self._rules if s.rule.label == name and not s.rule.hint]

@@ -124,8 +124,8 @@ def _numeric(match: re.Match[str]) -> str | None:
         r"[-/,]\d{1,4}[-/.]\d\d?[-/.]\d\d", after
     )
     chained = re.search(rf"\d{chain}$", before) or re.match(rf"{chain}\d(?!\d?:)", after)
-    chained = chained or (signs == {"."} and re.match(r",\d\d(?![\d:])", after))  # An amount.
-    if not _is_date(first, second, third) or (chained and not is_range):
+    is_amount = signs == {"."} and re.match(r",\d\d(?![\d:])", after)
+    if not _is_date(first, second, third) or ((chained or is_amount) and not is_range):
         return None
     padded = len(first) > 1 and len(second) > 1 and len(third) > 1
     if signs == {"/"}:

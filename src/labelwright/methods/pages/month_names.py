@@ -1,4 +1,4 @@
-"""The names of the months and days, in lower case and without accents.
+"""The names of the months, in lower case and without accents.
 
 English, German, French, Spanish, Italian, Portuguese, Dutch, Catalan, the Scandinavian languages,
 Romanian, Hungarian, Turkish, Indonesian and Malay; then Polish, Czech, Finnish, Russian and Greek,
@@ -49,6 +49,7 @@ DOUBTFUL = frozenset(
     | {"cze", "lip", "sie", "wrz", "paz", "lis", "gru", "marc", "marco", "marca", "maja", "mart"}
     | {"maj", "julius", "augustus", "ocak", *" ".join(_RARER).split()}
 )
+# Days, as deeds and contracts spell them out.
 ORDINALS = (
     *("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth"),
     *("tenth", "eleventh", "twelfth", "thirteenth", "fourteenth", "fifteenth", "sixteenth"),

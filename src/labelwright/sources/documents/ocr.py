@@ -83,7 +83,8 @@ class Ocr:
         """
         pixels = np.ascontiguousarray(np.asarray(picture)[:, :, ::-1])
         pieces: list[Piece] = []
-        turned, legible = 0, []
+        legible: list[bool] = []
+        turned = 0
         # The longest lines come first, and show which way up to try the rest.
         for corners in sorted(self._lines(pixels), key=lambda c: -np.ptp(c, axis=0).max()):
             around = np.hstack([corners.min(axis=0), corners.max(axis=0)])
