@@ -109,7 +109,8 @@ def _find(workspace: Workspace, text: str) -> Item:
         paths = listed((as_text(item.path or item.name) for item in found), 4)
         raise LabelwrightError(f"{text!r} fits several pictures: {paths}. Give more of the path.")
     raise LabelwrightError(
-        f"The project has no picture {text!r}. Give its path, or a label's ID from the report."
+        f"The project has no picture {text!r}. Give its path (scan.pdf#page=1 for a page), or a "
+        "label's ID from the report."
     )
 
 
