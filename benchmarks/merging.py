@@ -18,8 +18,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from generated import BOXES_AN_IMAGE, write_coco
+from generated import BOXES_AN_IMAGE, CLASSES, write_coco
 from measuring import Measured, labelwright, measure, print_table
+from ruamel.yaml import YAML
 
 PEERS = ("datumaro", "supervision")
 # supervision prints five decimals.
@@ -103,11 +104,20 @@ def _processor_seconds() -> float:
 
 
 def _labels(out: Path) -> tuple[list[tuple[str, int]], np.ndarray]:
-    """Each label file's name and length in numbers, and all the numbers."""
+    """Each label file's name and length in numbers, and every line, with classes numbered alike."""
     files = sorted((file.stem, file) for file in out.rglob("[0-9]*.txt"))
     numbers = [np.array(file.read_bytes().split(), np.float32) for _, file in files]
     names = [(stem, len(own)) for (stem, _), own in zip(files, numbers, strict=True)]
-    return names, np.concatenate(numbers)
+    lines = np.concatenate(numbers).reshape(-1, 5)
+    lines[:, 0] = np.array([CLASSES.index(name) for name in _classes(out)])[lines[:, 0].astype(int)]
+    return names, lines
+
+
+def _classes(out: Path) -> list[str]:
+    if (out / "obj.names").exists():
+        return (out / "obj.names").read_text().split()
+    names = YAML(typ="safe").load(out / "data.yaml")["names"]
+    return [names[number] for number in range(len(names))]
 
 
 def _check(route: str, labels: tuple, expected: tuple, images: int) -> None:
