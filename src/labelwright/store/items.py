@@ -164,10 +164,6 @@ class Items:
             yield from (self._item(row[:6]) for row in rows)
             last = rows[-1][6:]
 
-    def picture_ids(self) -> Iterator[str]:
-        query = "SELECT DISTINCT item FROM files WHERE NOT missing AND item > ? ORDER BY item"
-        return (item for (item,) in self._pages(query))
-
     def without_files(self, *, sized: bool | None = None) -> list[Item]:
         """The items that only a label file has named; not those whose file was since edited.
 

@@ -58,8 +58,8 @@ class Proposals:
         """Reading many pictures' candidates costs little more than reading one's."""
         found: dict[str, list[Candidate]] = {item: [] for item in items if not self.has(item)}
         if found and self._run:
-            wanted = pl.col("item").is_in(list(found)) & (pl.col("state") != REJECTED)
-            for row in self._run.scan("labels").filter(wanted).collect().iter_rows(named=True):
+            labels = self._run.rows_of("labels", list(found))
+            for row in labels.filter(pl.col("state") != REJECTED).iter_rows(named=True):
                 names = self._translate(row["class"])
                 if "unlocated" in row["reasons"]:
                     self._hinted.setdefault(row["item"], set()).update(names[:1])

@@ -1,11 +1,10 @@
 """Who supplies each sequence's detections: a dataset that was added, or the project's models."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
 
-from labelwright.core.items import Item
 from labelwright.core.ontology import Ontology
 from labelwright.store.datasets import StoredDataset
 from labelwright.store.sequences import FRAMES
@@ -40,9 +39,6 @@ class Plan:
 
     def __bool__(self) -> bool:
         return bool(self.supplies or self.frames.height)
-
-    def to_examine(self, pictures: Iterable[Item]) -> Iterator[Item]:
-        return (item for item in pictures if item.id not in self.skipped)
 
 
 def has_detections(workspace: Workspace) -> bool:
