@@ -1,6 +1,6 @@
 """Who supplies each sequence's detections: a dataset that was added, or the project's models."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
