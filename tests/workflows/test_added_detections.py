@@ -155,3 +155,18 @@ def test_a_rerun_shares_sound_files_only(project, add):
     second.write_bytes(b"damaged")
     project.label()
     assert project.labels().equals(expected)
+
+
+def test_a_detector_s_unclipped_box_is_clipped_but_one_far_outside_is_refused(add, exported):
+    add({"a.png": [("red", (-20, 100, 60, 170), 0.9)]})
+    assert exported()["a.png"]["boxes"] == {("red", (0, 100, 60, 150))}
+    with pytest.raises(LabelwrightError, match="outside its picture"):
+        add({"a.png": [("red", (190, 100, 400, 300), 0.9)]}, name="scaled")
+
+
+def test_gold_in_a_file_scores_detections_whose_pictures_are_absent(project, add, tmp_path):
+    add({"a.png": [("red", BOX, 0.9)], "b.png": [("red", BOX, 0.9)]})
+    project.label()
+    truth = {"a.png": [("red", BOX)], "b.png": [("red", OTHER)]}
+    scored = project.eval(gold=write_coco(tmp_path / "gold.json", truth, ["red"]))
+    assert scored.recall.estimate == 0.5

@@ -149,7 +149,13 @@ def _sound(
         (_X2 < _X1) | (_Y2 < _Y1),
         lambda row: f"{_describe(row)} has a negative width or height. Correct it.",
     )
-    boxes = without((pl.col("beyond") > pl.col("slack")) & ~pl.col("overhangs"), _outside)
+    # Many detectors don't clip. Boxes in the wrong units would mostly have their centres outside.
+    unclipped = pl.col("score").is_not_null() & pl.all_horizontal(
+        ((low + high) / 2).is_between(0, pl.col(side).fill_null(float("inf")))
+        for low, high, side in ((_X1, _X2, "right"), (_Y1, _Y2, "bottom"))
+    )
+    may_overhang = pl.col("overhangs") | unclipped
+    boxes = without((pl.col("beyond") > pl.col("slack")) & ~may_overhang, _outside)
     clipped = boxes.select((pl.col("beyond") > _NOISE * pl.col("pixel")).sum()).item()
     findings.count("Boxes clipped to their picture's edge", clipped)
     boxes = boxes.with_columns(

@@ -120,9 +120,13 @@ def _members(workspace: Workspace, gold: BoxDataset) -> pl.Series:
     index, frames = NameIndex(workspace.items), workspace.sequences.table()
     images = gold.images.join(frames, on=["sequence", "frame"], how="left", maintain_order="left")
 
+    absent = NameIndex(workspace.items, waiting=True)
+
     def find(name: str, path: str | None, width: int, height: int, frame: str | None) -> str:
         if not path:
-            return frame or index.find(name, width, height) or name
+            return (
+                frame or index.find(name, width, height) or absent.find(name, width, height) or name
+            )
         # The project may know the frame without its picture, or from a video of the same name.
         own = content_id(as_path(path))
         return frame if frame and not workspace.items.paths_of(own) else own
