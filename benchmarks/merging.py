@@ -71,6 +71,7 @@ def main() -> None:
 
 def _three_files(folder: Path, images: int) -> list[Path]:
     (folder / "annotations").mkdir(parents=True)
+    (folder / "images").mkdir()  # Datumaro needs it, though it is empty.
     cuts = [images * third // 3 for third in range(4)]
     files = [
         write_coco(folder / f"annotations/instances_{name}.json", stop - start, first=start)
