@@ -111,7 +111,10 @@ def _labels(out: Path) -> tuple[list[tuple[str, int]], np.ndarray]:
     names = [(stem, len(own)) for (stem, _), own in zip(files, numbers, strict=True)]
     lines = np.concatenate(numbers).reshape(-1, 5)
     lines[:, 0] = np.array([CLASSES.index(name) for name in _classes(out)])[lines[:, 0].astype(int)]
-    return names, lines
+    # Datumaro reverses a file's lines. Each column is sorted alone, within a file and a class,
+    # since tools round differently and would put whole lines in different orders.
+    file_of = np.repeat(np.arange(len(names)), [length // 5 for _, length in names])
+    return names, np.stack([one[np.lexsort((one, lines[:, 0], file_of))] for one in lines.T])
 
 
 def _classes(out: Path) -> list[str]:
