@@ -10,6 +10,15 @@ from labelwright import Project
 from tests import blobs
 
 
+def pytest_configure(config):
+    """Each process of a parallel run keeps to its own cores, as torch crawls on shared ones."""
+    if (worker := getattr(config, "workerinput", None)) and hasattr(os, "sched_setaffinity"):
+        cores = sorted(os.sched_getaffinity(0))
+        own = cores[int(worker["workerid"][2:]) % len(cores) :: worker["workercount"]]
+        os.sched_setaffinity(0, own)
+        os.environ["OMP_NUM_THREADS"] = str(len(own))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _plug_ins(tmp_path_factory):
     with blobs.installed(tmp_path_factory.mktemp("site")):
