@@ -99,7 +99,8 @@ class Scene:
             timer.join()
         with open_workspace(self.project, "read") as workspace:
             assert all(map(workspace.answers.has, saved))
-            assert len(workspace.answers.items()) - len(saved) in (0, 1)
+            query = "SELECT count(DISTINCT request) FROM answers"
+            assert workspace.connection.execute(query).fetchone()[0] - len(saved) in (0, 1)
         return len(saved)
 
     def mend(self, step):

@@ -14,7 +14,7 @@ from labelwright.sources.batching import Batcher, turn_on
 from labelwright.sources.half_precision import infer
 from labelwright.sources.protocol import Runtime
 from labelwright.sources.registry import open_detector
-from tests.sources.tiny_detectors import BUILDERS, picture
+from tests.sources.tiny_detectors import BUILDERS, CLOSED_SET, picture
 
 GPU = Runtime("cpu:0", int8=False, workers=8, batch=8)
 
@@ -92,9 +92,10 @@ def test_batches_and_half_precision_give_the_answers_of_single_calls(kind, tiny_
         wanted = single.read(single.observe(view))
         for got, expected in zip(batched.read(answer.result()), wanted, strict=True):
             np.testing.assert_allclose(got, expected, atol=5e-3)
-    assert half.card.observation_key != single.card.observation_key
+    assert (half.card.observation_key == single.card.observation_key) == (kind in CLOSED_SET)
     # Not box by box: with random weights, rounding changes which queries a model selects.
-    assert half.read(half.observe(views[-1]))[1].mean() == pytest.approx(wanted[1].mean(), abs=0.03)
+    spread = np.quantile(half.read(half.observe(views[-1]))[1], [0.1, 0.5, 0.9])
+    assert spread == pytest.approx(np.quantile(wanted[1], [0.1, 0.5, 0.9]), abs=0.03)
 
 
 def test_every_visible_gpu_is_used_unless_some_are_named(monkeypatch):

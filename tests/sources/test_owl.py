@@ -90,6 +90,17 @@ def test_the_gpu_path_gives_what_the_cpu_path_gives(tiny):
         assert got == pytest.approx(wanted, abs=1e-3)
 
 
+def test_half_precision_stays_close(tiny):
+    layout = Layout.of(tiny)
+    pixels, _ = layout.square(picture(90, 70))
+    half, full = (
+        torch_tower(tiny, layout, Runtime("cpu:0", half=h))(pixels) for h in (True, False)
+    )
+    assert not np.array_equal(half[1], full[1])
+    for got, wanted in zip(half, full, strict=True):
+        assert got == pytest.approx(wanted, abs=0.02 * float(np.abs(wanted).max()))
+
+
 def test_real_int8_stays_close_to_transformers():
     view, checkpoint = Image.fromarray(data.coffee()), locate(REAL)
     boxes, scores = ours(checkpoint, view, int8=True)

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,8 @@ class ClosedSetDetector:
         self, checkpoint: Checkpoint, classes: Sequence[ObjectClass], runtime: Runtime
     ) -> None:
         _require_detector(checkpoint)
+        # These are any architecture, and RT-DETR in float16 can give finite nonsense.
+        runtime = replace(runtime, half=False)
         labels = {int(i): str(name) for i, name in checkpoint.config.get("id2label", {}).items()}
         self._label_count = len(labels)
         self._columns = _match(classes, labels)
