@@ -80,7 +80,7 @@ def text_layer(path: Path) -> Words | None:
     # A lone sign is a bullet or a tick, which is not worth leaving to OCR.
     whole = [len(word) == 1 or all(map(_is_readable, word)) for word, _ in words]
     boxes = boxes.clip(0, np.array([*size, *size], np.float32))
-    shown = np.flatnonzero((boxes[:, 2:] > boxes[:, :2]).all(axis=1) & whole)
+    shown = np.flatnonzero((boxes[:, 2:] > boxes[:, :2]).all(axis=1) & np.array(whole))
     return Words([words[row][0] for row in shown], boxes[shown]) if len(shown) else None
 
 

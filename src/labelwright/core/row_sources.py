@@ -47,7 +47,9 @@ class SourceSettings(Section):
     language_model: str | None = None
     features: Names | None = Field(default=None, min_length=1)
     """Casts no vote: it lets the label model weigh what the votes say of similar rows."""
-    propagate: Annotated[Names | None, BeforeValidator(_yes_is_auto)] = Field(None, min_length=1)
+    propagate: Annotated[Names | None, BeforeValidator(_yes_is_auto)] = Field(
+        default=None, min_length=1
+    )
     """The kinds of features by which people's labels spread to similar rows, or `auto`."""
 
     label: str | None = None

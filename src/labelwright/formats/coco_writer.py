@@ -101,7 +101,7 @@ def _as_records(table: pl.DataFrame, optional: list[str], outlines: pl.Series) -
     """Each row as a JSON object, without the `optional` members that are null in it."""
     lacking = [key for key in optional if table[key].has_nulls()]
     common = table.drop(lacking).to_struct().struct.json_encode()
-    extras = [
+    extras: list[pl.Expr] = [
         pl.when(pl.col(key).is_not_null()).then(_members(pl.struct(key).struct.json_encode()))
         for key in lacking
         if table[key].count()

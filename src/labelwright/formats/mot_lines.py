@@ -46,8 +46,8 @@ def _lines(text: str) -> Iterator[pl.DataFrame]:
 def _parsed(lines: pl.DataFrame) -> pl.DataFrame:
     text, values = pl.col("text"), pl.col("values")
     lines = lines.with_columns(text.str.strip_chars().str.strip_chars_end(" \t,;"))
-    cells = pl.when(text.str.contains(",")).then(text.str.replace_all(", ", ",", literal=True))
-    cells = cells.otherwise(text.str.replace_all(r"[ \t;]+", ",")).str.split(",")
+    commas = pl.when(text.str.contains(",")).then(text.str.replace_all(", ", ",", literal=True))
+    cells = commas.otherwise(text.str.replace_all(r"[ \t;]+", ",")).str.split(",")
     lines = lines.filter(text != "").with_columns(values=cells.cast(_NUMBERS, strict=False))
     is_plain = values.list.eval(pl.element().is_finite().fill_null(False)).list.all()
     plain, others = lines.filter(is_plain), lines.filter(~is_plain)

@@ -105,9 +105,8 @@ def _already_boxed(new: pl.DataFrame, earlier: pl.DataFrame) -> Bools:
     pictures = earlier["image"].to_numpy()
     new = only(new.with_row_index("row"), ~pl.col("ignore")).select("row", *columns)
     for part in by_picture(new).iter_slices(_BOXES_AT_ONCE):
-        start, stop = np.searchsorted(
-            pictures, part["image"].to_numpy()[[0, -1]] + np.int32([0, 1])
-        )
+        first, last = part["image"].to_numpy()[[0, -1]]
+        start, stop = np.searchsorted(pictures, first), np.searchsorted(pictures, last, "right")
         pairs = part.join(earlier[int(start) : int(stop)], on="image")
         overlap = _overlap(pairs)
         same_class = (pairs["class"] == pairs["class_right"]).to_numpy()

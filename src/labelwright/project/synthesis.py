@@ -42,11 +42,20 @@ class Synthesis(Base):
         `values` gives fields of your own: for each class, a file with one text a line.
         """
         options = SynthOptions(
-            *(pages, seed, classes),
+            pages,
+            seed,
+            classes,
             [Path(place).expanduser() for place in _several(corpus)],
             _several(fonts),
             {field: Path(file).expanduser() for field, file in (values or {}).items()},
-            *(layouts, degradations, optional_path(like), dpi, margin, name, format, overwrite),
+            layouts,
+            degradations,
+            optional_path(like),
+            dpi,
+            margin,
+            name,
+            format,
+            overwrite,
         )
         if out is None:
             with open_workspace(self.folder, "create") as workspace:

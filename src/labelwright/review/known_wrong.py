@@ -11,10 +11,10 @@ from labelwright.core.boxes import intersection
 from labelwright.core.storage import is_there
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.review.dealing import Dealing
-from labelwright.review.messages import Box
 from labelwright.store.answers import Mark, Opinion
 from labelwright.workflows.gold_copies import gold_items
 from labelwright.workflows.settling import amended, matched, settle
+from labelwright.workflows.track_review.edits import Box
 
 _PICTURES_TRIED = 40
 # In pixels. Nobody can be blamed for misreading a smaller box.

@@ -1,5 +1,6 @@
 """The parts that pages are made of. Each is set at the composer's `y`, and moves it down."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
 
@@ -57,7 +58,8 @@ def entries(page: Composer) -> None:
     """Captions with their values, on rules, in frames or bare."""
     chance = page.chance
     caption_style = chance.pick((page.body, page.strong))
-    case, colon = chance.pick((str, str.upper)), chance.pick((":", ":", ""))
+    cases: tuple[Callable[[str], str], ...] = (str, str.upper)
+    case, colon = chance.pick(cases), chance.pick((":", ":", ""))
     frame, gap = chance.pick(("rule", "rule", "box", "none")), chance.between(1.05, 2.2)
     edges = np.linspace(page.left, page.right, chance.pick((2, 2, 3, 3, 4))).tolist()
     tab, size = chance.pick((0, chance.between(6, 12))), max(page.typed.size, page.body.size)

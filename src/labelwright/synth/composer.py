@@ -1,7 +1,7 @@
 """Choose a page's words and type, and set them in lines from the top down."""
 
 import string
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from labelwright.synth.chance import Chance
@@ -62,9 +62,8 @@ class Composer:
 
     def phrase(self, most: int, capitals: float = 0.35) -> list[Run]:
         """A few words as a heading or an entry has them."""
-        case = (
-            str.upper if self.chance.happens(capitals) else self.chance.pick((str.capitalize, str))
-        )
+        cases: tuple[Callable[[str], str], ...] = (str.capitalize, str)
+        case = str.upper if self.chance.happens(capitals) else self.chance.pick(cases)
         words = self._corpus.run(self.chance, self.chance.whole(1, most))
         return [self._plain(case(word.strip(".,;") or word)) for word in words]
 

@@ -63,7 +63,7 @@ def _never_found(workspace: Workspace, images: pl.DataFrame, among: Sequence[str
     entries = images.select("name", "width", "height").with_row_index()
     # One file may give folders that the other leaves out.
     name, other = ("/" + pl.col(column) for column in ("name", "name_right"))
-    keys = [pl.col("name").str.extract("([^/]*)$"), "width", "height"]
+    keys = [pl.col("name").str.extract("([^/]*)$"), pl.col("width"), pl.col("height")]
     pairs = entries.join(absent, on=keys, coalesce=False)
     pairs = pairs.filter(name.str.ends_with(other) | other.str.ends_with(name))
     pairs = pairs.filter(pl.col("index").is_unique() & pl.col("item").is_unique())

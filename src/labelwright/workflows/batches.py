@@ -163,7 +163,7 @@ def run_batch(
         .join(rows.lazy(), on="item", maintain_order="left", build_side="force_right")
         .drop("item")
     )
-    coverage = np.tile(np.where(looked, FULL, UNKNOWN).astype(np.int8), (len(items), 1))
+    coverage: Ints = np.tile(np.where(looked, FULL, UNKNOWN).astype(np.int8), (len(items), 1))
     if any(source.role == "dataset" for source in run.sources):
         coverage = _coverage_by_look(run, items, classes, covered, whole_tracks or rejected)
     lineage = {"run": run.id, **{k: run.manifest[k] for k in ("sealed", "thresholds", "sources")}}

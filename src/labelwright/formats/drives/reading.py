@@ -127,10 +127,17 @@ def _read_drive(
     rows = pl.concat(table.filter(sound) for table in tables.values())
     frames, first = examined_frames(rows["frame"].to_numpy().astype(np.int64)), len(intake.entries)
     file = next(iter(tables))
-    known = {"sequence": drive, "group": drive, "examined": examined}
     for frame in frames.tolist():
         name = f"{drive}/{frame:06d}"
-        intake.picture(name, file, frame=frame, split=intake.split_of(file), **known)
+        intake.picture(
+            name,
+            file,
+            sequence=drive,
+            frame=frame,
+            group=drive,
+            split=intake.split_of(file),
+            examined=examined,
+        )
     intake.rates[drive] = RATE
     intake.count("Files with no box, whose frames are unknown", not rows.height)
     for source, table in tables.items():

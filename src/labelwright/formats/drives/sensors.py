@@ -37,9 +37,8 @@ class Sensors:
                 return folder_beside(labels, kind) / entry
             return given if given.is_file() or given.name == entry else given / entry
 
-        return cls(
-            *(place(kind, f"{drive}.txt") for kind in ("calib", "oxts")), place("velodyne", drive)
-        )
+        file = f"{drive}.txt"
+        return cls(place("calib", file), place("oxts", file), place("velodyne", drive))
 
     def sweeps(self) -> dict[int, Path]:
         """Each frame's file."""
@@ -56,7 +55,7 @@ def folder_beside(labels: Path, name: str) -> Path:
 
 def read_calibration(file: Path, *needed: str) -> dict[str, Floats]:
     """The matrices `needed`, by the object benchmark's names, each padded to (4, 4)."""
-    matrices = {}
+    matrices: dict[str, Floats] = {}
     with _naming(file):
         for where, line in read_lines(file):
             key, *values = re.split(r"[\s:]+", line)

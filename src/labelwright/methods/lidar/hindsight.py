@@ -175,7 +175,7 @@ def _between(tracks: Ints, marked: Bools) -> Bools:
     """The rows from their track's first marked row to its last."""
     first, last = bounds(tracks)
     up_to = np.cumsum(marked)
-    before = up_to - marked
+    before: Ints = up_to - marked
     return np.asarray((up_to > before[first][tracks]) & (before < up_to[last][tracks]))
 
 

@@ -109,8 +109,8 @@ class Scene:
 
     def _measured(self, tracks: Ints, lag: int) -> "Scene":
         order, usual = np.argsort(tracks, kind="stable"), self.motion
-        columns = (tracks, self.clip.frames, self.states, self.units)
-        seen = measure(*(column[order] for column in columns), usual, lag)
+        frames, states, units = self.clip.frames[order], self.states[order], self.units[order]
+        seen = measure(tracks[order], frames, states, units, usual, lag)
         motion = Motion(
             np.hypot(seen.noise * (_WIDER if self.is_dense else 1), _LEAST_NOISE),
             np.hypot(seen.drift * _IS_PLACE, usual.drift) / 2,

@@ -66,7 +66,7 @@ class Resolving:
             AddedDetections(self._workspace, supplies, number, ontology, self._policy, required)
             for number in range(len(supplies.each))
         ]
-        waiting = (supplies.supplier >= 0).any(axis=1)
+        waiting = np.asarray((supplies.supplier >= 0).any(axis=1))
         shared = int((supplies.items.is_in(draft.answered().implode()).to_numpy() & waiting).sum())
         total = int(waiting.sum())
         for number, part in enumerate(draft.parts("labels") if shared else ()):
@@ -76,7 +76,8 @@ class Resolving:
                 left = self._left_to_models(part, at)
                 draft.rewrite("labels", number, _numbered([left, *_labels(draft, sources, rows)]))
         done = total - int(waiting.sum())
-        for rows in cut_into_parts(np.flatnonzero(waiting), sum(one.counts for one in sources)):
+        counts = np.sum([one.counts for one in sources], axis=0)
+        for rows in cut_into_parts(np.flatnonzero(waiting), counts):
             draft.append("labels", _numbered(_labels(draft, sources, rows)))
             self._progress("Resolving detections", done := done + len(rows), total)
 

@@ -43,7 +43,7 @@ class Supplies:
         if not set(targets).issubset(self.classes):
             return self.items.clear()
         columns = [self.classes.index(name) for name in targets]
-        return self.items.filter((self.supplier[:, columns] >= 0).all(axis=1))
+        return self.items.filter(np.asarray((self.supplier[:, columns] >= 0).all(axis=1)))
 
 
 def raw_detections(workspace: Workspace) -> list[StoredDataset]:

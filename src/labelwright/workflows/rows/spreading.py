@@ -1,6 +1,7 @@
 """Propagation as a source: it votes by the labels that people gave to similar rows."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -33,7 +34,9 @@ def ask_for_propagation(workspace: Workspace, kinds: Names | None, adapt: bool |
     if kinds is None and (adapt is None or not (adapt or entries)):
         return
     sections = read_sources(file.path) if file.settings.sources else {}
-    written = next((v for key, v in sections.items() if name_key(str(key)) == "sources"), [])
+    written: list[Any] = next(
+        (v for key, v in sections.items() if name_key(str(key)) == "sources"), []
+    )
     if kinds is not None and [name_key(kind) for kind in class_names(kinds)] == ["off"]:
         for at in reversed(entries):
             del written[at]

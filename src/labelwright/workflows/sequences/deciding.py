@@ -63,7 +63,7 @@ def decide(found: pl.DataFrame, per_frame: pl.DataFrame, rules: Rules) -> pl.Dat
     rejected = pl.any_horizontal("unlikely", "flicker", "in_no_track")
 
     def outcome(check: str) -> pl.Expr:
-        doubts = [reason for reason in given if REASONS[reason][0] == check] or [pl.lit(False)]
+        doubts = [pl.col(one) for one in given if REASONS[one][0] == check] or [pl.lit(False)]
         otherwise = pl.col("boundary_check") if check == "boundary" else pl.lit(PASSED)
         return (
             pl.when(rejected & (check == "existence"))
@@ -100,5 +100,5 @@ def claims_of(labels: pl.DataFrame) -> pl.DataFrame:
 
 
 def whole_view_claims(claims: pl.DataFrame, source: str) -> pl.DataFrame:
-    rest = {"source": pl.lit(source), "view": pl.lit(0, pl.Int16), "cut": False}
+    rest = {"source": pl.lit(source), "view": pl.lit(0, pl.Int16), "cut": pl.lit(False)}
     return conformed(claims.with_columns(**rest), CLAIMS)

@@ -86,8 +86,8 @@ def supplied(workspace: Workspace, supply: Supply) -> Detected:
         timeline,
         boxes,
         list(dict.fromkeys(supply.classes.values())),
-        rate=clip and clip.fps,
-        size=clip and sequences.size(clip),
+        rate=clip.fps if clip else None,
+        size=sequences.size(clip) if clip else None,
     )
 
 
@@ -119,7 +119,7 @@ def examined(
             own.select("frame", "item", "examined"),
             by_sequence.get((name,), found.clear()).drop("sequence"),
             list(thresholds),
-            rate=clip and clip.fps,
+            rate=clip.fps if clip else None,
             size=own["width", "height"].row(0),
             threshold=0.5,
         )

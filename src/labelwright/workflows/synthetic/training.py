@@ -96,7 +96,9 @@ def train_pages(
         # Its operations are so short that threads crawl once anything else wants one of the cores.
         torch.set_num_threads(max(1, min(usable_cores() - 1, _MOST_THREADS)))
         student = train_page_student(
-            *(fake and fake.training, pages and pages.dataset, settings),
+            fake.training if fake else None,
+            pages.dataset if pages else None,
+            settings,
             seed=options.seed,
             device=choose_device(workspace.file.settings.device),
             on_checkpoint=examiner,

@@ -5,6 +5,7 @@ import io
 
 import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
 
 from labelwright.core.arrays import Bools, Floats, Ints
 from labelwright.core.boxes import CORNER_SCHEMA, CORNERS, corner_columns, corners
@@ -76,8 +77,8 @@ def _spread(frames: Ints, keys: Ints, shifts: Floats, rate: float) -> Floats:
     return _between(frames, knots[order], np.vstack([shifts, np.zeros((len(ends), 4))])[order])
 
 
-def _between(wanted: Ints, frames: Ints, values: Floats) -> Floats:
-    return np.stack([np.interp(wanted, frames, column) for column in values.T], axis=1)
+def _between(wanted: Ints, frames: ArrayLike, values: Floats) -> Floats:
+    return np.stack([np.interp(wanted, np.asarray(frames), column) for column in values.T], axis=1)
 
 
 def _with_solids(path: pl.DataFrame, frames: Ints, added: Bools) -> pl.DataFrame:

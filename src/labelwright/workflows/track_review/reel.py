@@ -160,8 +160,8 @@ def _ids(own: pl.DataFrame, main: pl.DataFrame, rest: pl.DataFrame, spare: int) 
     """
     starts = own.group_by("answer").agg(pl.col("frame").min())
     claims = starts.join(main, on="answer", how="left").sort("frame", "answer")
-    clashing = own.select("answer", "frame").join(main, on="answer")
-    clashing = clashing.join(rest, on=["track", "frame"], how="semi")["answer"]
+    placed = own.select("answer", "frame").join(main, on="answer")
+    clashing = placed.join(rest, on=["track", "frame"], how="semi")["answer"]
     track = pl.col("track")
     is_heir = (
         track.is_not_null()
