@@ -11,8 +11,11 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import busy_detector
@@ -69,9 +72,9 @@ def at_two_sizes(scratch: Path, small: int, large: int) -> None:
             for (name, a), b in zip(first.items(), second.values(), strict=True)
         ),
     )
-    command, started = shutil.which("labelwright", path=Path(sys.executable).parent), time.time()
-    subprocess.run([command, "--help"], stdout=subprocess.DEVNULL, check=True)
-    print(f"\n--help: {time.time() - started:.2f} s")
+    command = [shutil.which("labelwright", path=Path(sys.executable).parent), "--help"]
+    ask = partial(subprocess.run, command, stdout=subprocess.DEVNULL, check=True)
+    print(f"\n--help: {median(timeit.repeat(ask, number=1, repeat=5)):.2f} s")
 
 
 def write_pictures(folder: Path, count: int) -> None:
