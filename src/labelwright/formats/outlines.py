@@ -53,7 +53,9 @@ def scaled_masks(boxes: pl.DataFrame, chosen: pl.Expr, across: pl.Expr, down: pl
     """The `mask` column, with the polygons of the chosen rows multiplied by these factors."""
     if not boxes.select(pl.col("mask").count()).item():
         return pl.col("mask")
-    rows = boxes.with_row_index().filter(chosen & pl.col("mask").str.starts_with("["))
+    # One with an infinite point is no JSON. Its box is refused later, by line.
+    is_polygon = pl.col("mask").str.starts_with("[") & ~pl.col("mask").str.contains("inf|NaN")
+    rows = boxes.with_row_index().filter(chosen & is_polygon)
     rows = rows.select("index", "mask", across=across, down=down)
     scaled = [
         json.dumps(

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import polars as pl
-from polars.exceptions import PolarsError
+from polars.exceptions import PanicException, PolarsError
 
 from labelwright.core.dataset import BOXES, IMAGES
 from labelwright.core.errors import one_line
@@ -32,7 +32,7 @@ def read(intake: Intake) -> None:
         with intake.reading(file):
             try:
                 _read_tables(intake, file)
-            except PolarsError as error:
+            except (PolarsError, PanicException) as error:
                 message = f"it or {_BOXES} is not as exported ({one_line(error)}). Export again."
                 raise BadInput(message) from error
 

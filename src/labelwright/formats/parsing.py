@@ -21,6 +21,7 @@ NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 CELL = rf'"?{NUMBER}"?'
 NEXT_CELL = rf"(?:, *{CELL}|[;\t] *{CELL}(?:,\d+)?)"
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
+_HALF_A_CHARACTER = re.compile(r"(?<!\\)\\u[dD][89abAB][0-9a-fA-F]{2}(?!\\u[dD][c-fC-F])")
 _LINE = "{labelwright}line"
 NOT_UTF8 = "not UTF-8 text. Save it as UTF-8."
 
@@ -59,10 +60,15 @@ def read_lines(file: Path) -> list[tuple[str, str]]:
     return [(f"line {index}", line.strip()) for index, line in lines if line.strip()]
 
 
+def with_whole_characters(json_text: str) -> str:
+    """Text that was cut in the middle of an emoji ends in an escape that UTF-8 cannot hold."""
+    return _HALF_A_CHARACTER.sub(r"\\ufffd", json_text)
+
+
 @within_limits()
 def read_json(file: Path) -> Any:
     try:
-        return json.loads(read_text(file))
+        return json.loads(with_whole_characters(read_text(file)))
     except json.JSONDecodeError as error:
         raise not_json(error.msg, error.lineno, error.colno) from error
 

@@ -94,6 +94,8 @@ def _read_yaml(config: Config, file: Path) -> None:
     numbered = dict(sorted((whole_number(index), name.strip()) for index, name in pairs))
     if not numbered or not all(numbered.values()):
         raise BadInput("`names` is empty, or has an empty name. List every class.")
+    if re.search(r"[\ud800-\udfff]", "".join(numbered.values())):
+        raise BadInput("`names` has an escape for half a character. Write the character itself.")
     if whole_number(content.get("nc") or len(numbered)) != len(numbered):
         raise BadInput(f"nc is {content['nc']}, but `names` lists {len(numbered)}. Correct one.")
     config.names, config.source = numbered, file.name

@@ -104,7 +104,7 @@ def _read_yaml(path: Path) -> Any:
         raise LabelwrightError(f"{path}: {error}") from error
     except OSError as error:
         raise LabelwrightError(f"Cannot read {path}: {error.strerror}.") from error
-    except YAMLError as error:
+    except (YAMLError, TypeError) as error:  # The latter for a list used as a key.
         mark = getattr(error, "problem_mark", None)
         place = f"{path}, line {mark.line + 1}" if mark else path
         problem = getattr(error, "problem", None) or one_line(error)

@@ -13,6 +13,7 @@ from labelwright.core.batching import batched
 from labelwright.core.errors import LabelwrightError, listed, one_line
 from labelwright.core.ontology import name_key
 from labelwright.core.text_limits import PastLimit, check_size
+from labelwright.formats.parsing import with_whole_characters
 from labelwright.formats.tables.grid import (
     LINE,
     read_delimited,
@@ -95,7 +96,7 @@ def _read_file(source: Path, expected: Collection[str], sheet: str | None) -> Ta
         check_parquet(source)
         try:
             return _tidied(str(source), pl.read_parquet(source, glob=False), "row")
-        except pl.exceptions.PolarsError as error:
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
             raise LabelwrightError(
                 f"{source} is not Parquet ({one_line(error)}). Write it again."
             ) from error
@@ -167,7 +168,7 @@ def _records(path: Path) -> Iterator[dict[str, Any]]:
         if not line.strip():
             continue
         try:
-            record = json.loads(line)
+            record = json.loads(with_whole_characters(line))
         except (ValueError, RecursionError) as error:
             raise LabelwrightError(
                 f"{path}, line {number}: not valid JSON ({getattr(error, 'msg', 'too deep')}). "
