@@ -16,12 +16,19 @@ def sit_down(page, url, name="first"):
     page.keyboard.press("Enter")
 
 
+def dealt(page):
+    """An answered card stays on screen, deaf to keys, until the server has dealt the next."""
+    page.wait_for_function("() => !document.querySelector('#view').inert")
+
+
 def press(page, *keys):
     for key in keys:
+        dealt(page)
         page.keyboard.press(key)
 
 
 def title(page):
+    dealt(page)
     page.wait_for_function("() => document.querySelector('.stage img')?.naturalWidth")
     return page.locator(".panel h1").get_attribute("title")
 
