@@ -19,11 +19,11 @@ from labelwright.engine.certifying import judged
 from labelwright.methods.certification import certify
 from labelwright.methods.marks import OBJECT
 from labelwright.store.workspace import open_workspace
-from labelwright.workflows.eval import evaluate
-from labelwright.workflows.evaluation import estimates
-from labelwright.workflows.said import Said
-from labelwright.workflows.teaching import HELD_OUT
-from labelwright.workflows.truth import gold_truth
+from labelwright.workflows.answering.said import Said
+from labelwright.workflows.labelling.teaching import HELD_OUT
+from labelwright.workflows.scoring.eval import evaluate
+from labelwright.workflows.scoring.evaluation import estimates
+from labelwright.workflows.scoring.truth import gold_truth
 
 REVIEWED, TARGETS = 150, (0.8, 0.9)
 WAYS = {"with replacement": True, "without": False}

@@ -23,7 +23,7 @@ from labelwright.core import pictures
 from labelwright.core.progress import silent
 from labelwright.engine.executor import run_locally
 from labelwright.store.workspace import open_workspace
-from labelwright.workflows import scanning
+from labelwright.workflows.adding import scanning
 
 FILES_A_FOLDER = 1000
 THREADS = 4

@@ -19,7 +19,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 from labelwright.core.boxes import corners, iou
 from labelwright.methods.suspects import MISNAMED, MISPLACED, MISSED
-from labelwright.workflows.suspects import FAINTEST_PREDICTION
+from labelwright.workflows.auditing.suspects import FAINTEST_PREDICTION
 
 KINDS = (MISSED, MISPLACED, MISNAMED)
 CORRUPTED = 0.1

@@ -21,8 +21,8 @@ from labelwright import Project, training
 from labelwright.core.boxes import corners
 from labelwright.core.dataset import BoxDataset
 from labelwright.methods import scoring
-from labelwright.workflows.classroom import RECALL_AT
-from labelwright.workflows.evaluation import estimates
+from labelwright.workflows.scoring.evaluation import estimates
+from labelwright.workflows.students.classroom import RECALL_AT
 
 RUNS = ("clean", "degraded", "matched", "weak", "degraded+weak")
 

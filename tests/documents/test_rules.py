@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from labelwright import LabelwrightError
 from labelwright.store.answers import Answer, Mark, Opinion
-from labelwright.workflows.settling import settle
+from labelwright.workflows.answering.settling import settle
 from tests.blobs import RED
 from tests.documents.pages import exported, texts
 

@@ -10,7 +10,7 @@ from labelwright import LabelwrightError
 from labelwright.core.boxes import CORNERS
 from labelwright.store.workspace import open_workspace
 from labelwright.workflows.picking import picture_units
-from labelwright.workflows.strategies import STRATEGIES
+from labelwright.workflows.picking.strategies import STRATEGIES
 from tests import blobs
 from tests.blobs import GREEN, RED, draw
 from tests.review.reviewers import BOX, OTHER

@@ -15,9 +15,9 @@ from labelwright.store.workspace import open_workspace
 from labelwright.training.pages.network import Network
 from labelwright.training.pages.objective import page_loss
 from labelwright.training.targets import Targets, with_classes
-from labelwright.workflows.selection import Scope
+from labelwright.workflows.exporting.selection import Scope
+from labelwright.workflows.students.train import TrainOptions
 from labelwright.workflows.synthetic.training import train_pages
-from labelwright.workflows.train import TrainOptions
 
 QUICK = {"dpi": 50, "fonts": "bundled", "layouts": "receipt", "degradations": "none"}
 

@@ -17,9 +17,9 @@ from labelwright.store import database
 from labelwright.store.datasets import DatasetRecord
 from labelwright.store.items import NAMED
 from labelwright.store.workspace import open_workspace
-from labelwright.workflows import registering, scanning
-from labelwright.workflows.frame_folders import frame_numbers
-from labelwright.workflows.members import register_members
+from labelwright.workflows.adding import registering, scanning
+from labelwright.workflows.adding.frame_folders import frame_numbers
+from labelwright.workflows.adding.members import register_members
 from tests.clips import HEIGHT, WIDTH, number_on, numbered, write_pdf, write_video
 
 

@@ -12,7 +12,7 @@ from labelwright.core import remote
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.progress import silent
 from labelwright.store.workspace import open_workspace
-from labelwright.workflows import scanning
+from labelwright.workflows.adding import scanning
 from tests.clips import number_on, numbered, write_pdf, write_video
 from tests.object_store import HOST, KEY, SECRET, Relay, seaweedfs, upload
 

@@ -6,8 +6,8 @@ from labelwright.core.errors import LabelwrightError
 from labelwright.project.base import Base
 from labelwright.project.tables import only_for
 from labelwright.store.workspace import open_workspace
-from labelwright.workflows.audit import AuditOptions, audit
-from labelwright.workflows.audit_results import AuditResult
+from labelwright.workflows.auditing.audit import AuditOptions, audit
+from labelwright.workflows.auditing.audit_results import AuditResult
 from labelwright.workflows.rows.access import is_table_project
 from labelwright.workflows.rows.audit import RowsAudited
 from labelwright.workflows.rows.audit import audit as audit_rows

@@ -10,10 +10,11 @@ from labelwright.store.row_tables import TableRecord
 from labelwright.store.synthetic import SyntheticRecord
 from labelwright.store.workspace import Workspace, open_workspace
 from labelwright.training.settings import PageSettings, StudentSettings
-from labelwright.workflows import add, export
+from labelwright.workflows.adding import add
 from labelwright.workflows.classes import ClassMap, Names
-from labelwright.workflows.classroom import Classroom, student_settings
-from labelwright.workflows.compare import CompareOptions, compare_sets
+from labelwright.workflows.exporting import export
+from labelwright.workflows.exporting.selection import Scope
+from labelwright.workflows.exporting.splits import Splitting
 from labelwright.workflows.results import (
     AddResult,
     CompareResult,
@@ -26,11 +27,11 @@ from labelwright.workflows.rows.export import RowsExported, TableExport, export_
 from labelwright.workflows.rows.features import FeatureChoice
 from labelwright.workflows.rows.layout import TableOptions
 from labelwright.workflows.rows.train import Lesson, RowsTrained, train_rows
-from labelwright.workflows.selection import Scope
-from labelwright.workflows.splits import Splitting
+from labelwright.workflows.students.classroom import Classroom, student_settings
+from labelwright.workflows.students.compare import CompareOptions, compare_sets
+from labelwright.workflows.students.train import TrainOptions, train
 from labelwright.workflows.synthetic.adding import add_synthetic, synthetic_root
 from labelwright.workflows.synthetic.training import is_for_pages, train_pages
-from labelwright.workflows.train import TrainOptions, train
 
 
 class Datasets(Base):

@@ -3,9 +3,9 @@
 from labelwright.project.base import Base, PathLike
 from labelwright.store.labellers import Labeller
 from labelwright.store.workspace import open_workspace
-from labelwright.workflows import labellers
 from labelwright.workflows.classes import Names
-from labelwright.workflows.labellers import Registry, Thresholds
+from labelwright.workflows.students import labellers
+from labelwright.workflows.students.labellers import Registry, Thresholds
 
 
 class Labellers(Base):

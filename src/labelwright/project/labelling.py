@@ -8,11 +8,11 @@ import polars as pl
 from labelwright.project.base import Base, PathLike, optional_path
 from labelwright.project.tables import Source, only_for, path_or_frame
 from labelwright.store.workspace import open_workspace
-from labelwright.workflows import demo, explain, label
+from labelwright.workflows import demo, explain
 from labelwright.workflows.classes import ClassMap, Names
-from labelwright.workflows.eval import evaluate
 from labelwright.workflows.explain import Explanation
-from labelwright.workflows.reporting import write_report
+from labelwright.workflows.labelling import label
+from labelwright.workflows.labelling.reporting import write_report
 from labelwright.workflows.results import (
     EvalResult,
     LabelResult,
@@ -26,6 +26,7 @@ from labelwright.workflows.rows.label import RowsLabelled, label_rows
 from labelwright.workflows.rows.labels import current_labels
 from labelwright.workflows.rows.layout import TableOptions
 from labelwright.workflows.rows.lineup import Given
+from labelwright.workflows.scoring.eval import evaluate
 
 
 class Labelling(Base):

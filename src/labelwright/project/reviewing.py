@@ -10,9 +10,9 @@ import polars as pl
 from labelwright.project.base import Base, PathLike
 from labelwright.review.server import ReviewServer, serve
 from labelwright.store.workspace import open_workspace
-from labelwright.workflows import exchange
-from labelwright.workflows.pick import PickOptions, PickResult, pick
-from labelwright.workflows.simulate import AnswersResult, simulate
+from labelwright.workflows.answering import exchange
+from labelwright.workflows.answering.simulate import AnswersResult, simulate
+from labelwright.workflows.picking.pick import PickOptions, PickResult, pick
 from labelwright.workflows.track_review import verbs as by_track
 
 

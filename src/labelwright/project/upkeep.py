@@ -6,8 +6,8 @@ from pathlib import Path
 from labelwright.project.base import Base, PathLike, optional_path
 from labelwright.store.workspace import open_workspace
 from labelwright.workflows import gc, init, status
+from labelwright.workflows.adding.relocating import Relocated, relocate
 from labelwright.workflows.classes import Names
-from labelwright.workflows.relocating import Relocated, relocate
 from labelwright.workflows.results import (
     GcResult,
     InitResult,

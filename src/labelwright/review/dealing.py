@@ -8,8 +8,8 @@ from labelwright.review.tickets import Seals
 from labelwright.store.answers import Opinion
 from labelwright.store.queues import Task
 from labelwright.store.workspace import Workspace
-from labelwright.workflows.proposals import Proposals
-from labelwright.workflows.settling import amended, settle
+from labelwright.workflows.answering.proposals import Proposals
+from labelwright.workflows.answering.settling import amended, settle
 from labelwright.workflows.track_review.shelf import Reels
 
 Card = dict[str, Any]

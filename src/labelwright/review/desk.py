@@ -24,9 +24,9 @@ from labelwright.review.track_cards import (
     tracked_clip,
 )
 from labelwright.store.workspace import Workspace, open_workspace
-from labelwright.workflows.answers import disputed_items
-from labelwright.workflows.pick import PickOptions, pick, review_classes
-from labelwright.workflows.proposals import Proposals
+from labelwright.workflows.answering.answers import disputed_items
+from labelwright.workflows.answering.proposals import Proposals
+from labelwright.workflows.picking.pick import PickOptions, pick, review_classes
 from labelwright.workflows.rows.access import is_table_project
 from labelwright.workflows.track_review.recording import takes_tracks
 from labelwright.workflows.track_review.reel import tracked_sequences

@@ -12,8 +12,8 @@ from labelwright.core.storage import is_there
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.review.dealing import Dealing
 from labelwright.store.answers import Mark, Opinion
-from labelwright.workflows.gold_copies import gold_items
-from labelwright.workflows.settling import amended, matched, settle
+from labelwright.workflows.answering.settling import amended, matched, settle
+from labelwright.workflows.exporting.gold_copies import gold_items
 from labelwright.workflows.track_review.edits import Box
 
 _PICTURES_TRIED = 40

@@ -11,8 +11,14 @@ from labelwright.review.known_wrong import settled_pictures, wrong_box
 from labelwright.review.messages import Ticket
 from labelwright.store.answers import Answer, Mark, Opinion
 from labelwright.store.queues import Task
-from labelwright.workflows.proposals import Candidate
-from labelwright.workflows.settling import amended, each_reviewer, matched, overlaps, settle
+from labelwright.workflows.answering.proposals import Candidate
+from labelwright.workflows.answering.settling import (
+    amended,
+    each_reviewer,
+    matched,
+    overlaps,
+    settle,
+)
 
 # Lower than in the grid, since a whole picture takes so much longer than a crop.
 KNOWN_WRONG_SHARE = 0.05

@@ -9,9 +9,9 @@ from labelwright.review.dealing import Card, Dealing
 from labelwright.review.messages import Ticket
 from labelwright.store.answers import Answer
 from labelwright.store.workspace import Workspace
+from labelwright.workflows.answering.settling import each_reviewer
 from labelwright.workflows.rows.access import row_fields, row_picture, row_pool, row_votes
 from labelwright.workflows.rows.people import with_people
-from labelwright.workflows.settling import each_reviewer
 
 KNOWN_WRONG_SHARE = 0.08
 # With fewer labelled rows than this, a reviewer would know each of them again.

@@ -1,1 +1,1 @@
-"""One module a verb."""
+"""The verbs: a module or a package each, and the steps that they share."""

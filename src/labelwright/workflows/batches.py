@@ -19,7 +19,7 @@ from labelwright.formats.outlines import scaled_masks
 from labelwright.store.datasets import StoredDataset
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
-from labelwright.workflows.track_sets import UNOBSERVED, tracked_frames
+from labelwright.workflows.exporting.track_sets import UNOBSERVED, tracked_frames
 
 Translate = Callable[[str], list[str]]
 """The wanted classes that a source's class covers. Its boxes go to the first."""

@@ -20,8 +20,8 @@ from labelwright.store.answers import Mark, Opinion
 from labelwright.store.finished import TABLES
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
-from labelwright.workflows.answers import answer_records
-from labelwright.workflows.settling import Settled, matched, settle
+from labelwright.workflows.answering.answers import answer_records
+from labelwright.workflows.answering.settling import Settled, matched, settle
 from labelwright.workflows.track_review.verbs import answered_on, with_track_review
 
 Record = dict[str, Any]

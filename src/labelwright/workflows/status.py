@@ -19,9 +19,15 @@ from labelwright.store.synthetic import SyntheticRecord
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.added.standing import is_outdated, resolved_in
 from labelwright.workflows.added.supplies import raw_detections
-from labelwright.workflows.answers import settled_answers
+from labelwright.workflows.answering.answers import settled_answers
+from labelwright.workflows.answering.review_status import (
+    Cost,
+    ReviewStatus,
+    cost,
+    review_status,
+    review_step,
+)
 from labelwright.workflows.batches import translator
-from labelwright.workflows.review_status import Cost, ReviewStatus, cost, review_status, review_step
 from labelwright.workflows.rows.contents import is_table_project
 from labelwright.workflows.rows.status import RowsStatus
 from labelwright.workflows.rows.status import status as rows_status

@@ -5,8 +5,8 @@ from pathlib import PurePath
 from labelwright.cli.printing import counted, say, table
 from labelwright.cli.summaries.common import interval, say_notes, summarise
 from labelwright.core.errors import listed
-from labelwright.workflows.audit_results import Agreement, AuditResult, Drift, ErrorRates
-from labelwright.workflows.lessons import certificate_line
+from labelwright.workflows.auditing.audit_results import Agreement, AuditResult, Drift, ErrorRates
+from labelwright.workflows.labelling.lessons import certificate_line
 
 
 @summarise.register

@@ -6,8 +6,8 @@ from labelwright.core.errors import listed
 from labelwright.store.datasets import DatasetRecord
 from labelwright.store.labellers import Labeller
 from labelwright.workflows import results
-from labelwright.workflows.classroom import RECALL_AT
-from labelwright.workflows.labellers import Registry
+from labelwright.workflows.students.classroom import RECALL_AT
+from labelwright.workflows.students.labellers import Registry
 
 
 @summarise.register

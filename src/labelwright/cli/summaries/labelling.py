@@ -6,7 +6,7 @@ from labelwright.core.errors import listed
 from labelwright.core.labels import STATES
 from labelwright.workflows import results
 from labelwright.workflows.explain import Explanation, Record
-from labelwright.workflows.lessons import lesson_lines
+from labelwright.workflows.labelling.lessons import lesson_lines
 
 
 @summarise.register

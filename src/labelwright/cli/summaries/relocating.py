@@ -2,7 +2,7 @@
 
 from labelwright.cli.printing import counted, say
 from labelwright.cli.summaries.common import say_notes, summarise
-from labelwright.workflows.relocating import Relocated
+from labelwright.workflows.adding.relocating import Relocated
 
 
 @summarise.register

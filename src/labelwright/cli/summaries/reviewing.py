@@ -7,10 +7,10 @@ from labelwright.cli.summaries.common import interval, say_notes, summarise
 from labelwright.core.errors import listed
 from labelwright.review.server import ReviewServer
 from labelwright.store.answers import SIMULATED
-from labelwright.workflows.exchange import CVAT, SendResult
-from labelwright.workflows.pick import PickResult
-from labelwright.workflows.review_status import Cost, ReviewStatus
-from labelwright.workflows.simulate import AnswersResult
+from labelwright.workflows.answering.exchange import CVAT, SendResult
+from labelwright.workflows.answering.review_status import Cost, ReviewStatus
+from labelwright.workflows.answering.simulate import AnswersResult
+from labelwright.workflows.picking.pick import PickResult
 
 
 @summarise.register

@@ -4,8 +4,8 @@ from labelwright.cli.printing import counted, say, table
 from labelwright.cli.summaries.common import say_notes, summarise
 from labelwright.core.errors import listed
 from labelwright.store.synthetic import SyntheticRecord
-from labelwright.workflows.classroom import RECALL_AT
 from labelwright.workflows.results import TrainResult
+from labelwright.workflows.students.classroom import RECALL_AT
 from labelwright.workflows.synthetic.rendering import SynthResult
 from labelwright.workflows.synthetic.training import PagesTrained
 

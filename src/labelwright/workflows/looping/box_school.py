@@ -22,18 +22,18 @@ from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
 from labelwright.training.settings import StudentConfig, StudentSettings
 from labelwright.workflows.batches import run_batch, translator
-from labelwright.workflows.classroom import RECALL_AT, Classroom, student_settings
-from labelwright.workflows.compiling import Compiled, compile_set
-from labelwright.workflows.evaluation import compare, group_numbers, narrowed
-from labelwright.workflows.gold_copies import gold_items
-from labelwright.workflows.label import label
+from labelwright.workflows.exporting.compiling import Compiled, compile_set
+from labelwright.workflows.exporting.gold_copies import gold_items
+from labelwright.workflows.exporting.selection import Scope, select
+from labelwright.workflows.labelling.label import label
+from labelwright.workflows.labelling.reporting import write_report
 from labelwright.workflows.looping import grades
 from labelwright.workflows.looping.school import Pupil, Syllabus, Untrainable
 from labelwright.workflows.looping.student_runs import MOST_PICTURES, keep, register, student_run
-from labelwright.workflows.pick import review_classes
-from labelwright.workflows.reporting import write_report
-from labelwright.workflows.selection import Scope, select
-from labelwright.workflows.truth import gold_truth, human_truth
+from labelwright.workflows.picking.pick import review_classes
+from labelwright.workflows.scoring.evaluation import compare, group_numbers, narrowed
+from labelwright.workflows.scoring.truth import gold_truth, human_truth
+from labelwright.workflows.students.classroom import RECALL_AT, Classroom, student_settings
 
 if TYPE_CHECKING:
     from labelwright.training import Student

@@ -15,7 +15,7 @@ from labelwright.core.batch import FULL, Batch
 from labelwright.methods import scoring
 from labelwright.methods.intervals import ratio, unit_sums
 from labelwright.store.loops import Score
-from labelwright.workflows.evaluation import compare, narrowed
+from labelwright.workflows.scoring.evaluation import compare, narrowed
 
 _FOLDS, _FEWEST_FOLDS = 10, 4
 

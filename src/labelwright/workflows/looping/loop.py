@@ -23,7 +23,7 @@ from labelwright.workflows.looping.row_school import RowSchool
 from labelwright.workflows.looping.school import School
 from labelwright.workflows.looping.stages import Stages
 from labelwright.workflows.looping.trials import run_trials
-from labelwright.workflows.pick import PickOptions
+from labelwright.workflows.picking.pick import PickOptions
 from labelwright.workflows.picking.plan import Plan as PickPlan
 from labelwright.workflows.rows.contents import is_table_project
 

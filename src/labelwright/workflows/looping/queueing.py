@@ -11,7 +11,7 @@ from labelwright.store.loops import Plan, Round
 from labelwright.store.queues import PICKS, Queue, Task
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.looping.school import School
-from labelwright.workflows.pick import PickOptions, pick
+from labelwright.workflows.picking.pick import PickOptions, pick
 
 VALIDATION, SHADOW, PICKED = "validation", "shadow", "picked"
 

@@ -6,7 +6,7 @@ from statistics import fmean
 from labelwright.core.rates import Rates
 from labelwright.store.loops import Course, Loop, Score, Stop, Verdict
 from labelwright.workflows.looping.effort import cost_of, total
-from labelwright.workflows.strategies import DEFAULT
+from labelwright.workflows.picking.strategies import DEFAULT
 
 
 @dataclass(frozen=True)

@@ -14,12 +14,12 @@ from labelwright.store.answers import SIMULATED, Answer, Mark, Opinion
 from labelwright.store.loops import Effort, Plan
 from labelwright.store.queues import Task
 from labelwright.store.workspace import Workspace
-from labelwright.workflows.answer_files import picture_opinions
+from labelwright.workflows.answering.answer_files import picture_opinions
+from labelwright.workflows.answering.proposals import Proposals
+from labelwright.workflows.answering.settling import overlaps
 from labelwright.workflows.looping.effort import cost_of, effort_of
-from labelwright.workflows.pick import review_classes
-from labelwright.workflows.proposals import Proposals
+from labelwright.workflows.picking.pick import review_classes
 from labelwright.workflows.rows.access import is_table_project, read_label_table, row_pool
-from labelwright.workflows.settling import overlaps
 
 # A suggestion this near an object is moved or renamed, where a farther one is rejected.
 _WORTH_CORRECTING_IOU = 0.3

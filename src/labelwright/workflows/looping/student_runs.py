@@ -14,11 +14,11 @@ from labelwright.sources.protocol import Runtime
 from labelwright.sources.student import StudentDetector
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
-from labelwright.workflows.classroom import Classroom
-from labelwright.workflows.gaps import labeller_job
-from labelwright.workflows.labellers import describe
-from labelwright.workflows.train import MOST_TO_TUNE_ON, free_name
-from labelwright.workflows.truth import gold_truth
+from labelwright.workflows.exporting.gaps import labeller_job
+from labelwright.workflows.scoring.truth import gold_truth
+from labelwright.workflows.students.classroom import Classroom
+from labelwright.workflows.students.labellers import describe
+from labelwright.workflows.students.train import MOST_TO_TUNE_ON, free_name
 
 if TYPE_CHECKING:
     from labelwright.training import Student

@@ -14,7 +14,7 @@ from labelwright.core.files import as_text
 from labelwright.core.items import content_id
 from labelwright.sources.rows.protocol import IMAGE, PICTURE
 from labelwright.workflows.embeddings import picture_embeddings, row_embeddings
-from labelwright.workflows.gold_copies import gold_items
+from labelwright.workflows.exporting.gold_copies import gold_items
 from labelwright.workflows.picking.choosers import refuse_boxes_of_rows
 from labelwright.workflows.picking.picture_units import BoxUnits, Crops, PictureUnits
 from labelwright.workflows.picking.pool import Pool, as_picks

@@ -17,7 +17,7 @@ from labelwright.workflows.picking.pool import (
     at_random,
 )
 from labelwright.workflows.picking.schedule import in_round, read_schedule, written
-from labelwright.workflows.strategies import DEFAULT, STRATEGIES
+from labelwright.workflows.picking.strategies import DEFAULT, STRATEGIES
 
 
 @dataclass(frozen=True)

@@ -20,11 +20,11 @@ from labelwright.store.answers import Mark
 from labelwright.store.labellers import Labeller
 from labelwright.store.runs import Run
 from labelwright.training.settings import CONFIG_FILE, StudentConfig
-from labelwright.workflows.answers import settled_answers
+from labelwright.workflows.answering.answers import settled_answers
+from labelwright.workflows.answering.settling import matched
 from labelwright.workflows.batches import translator
 from labelwright.workflows.picking.pool import Pool
 from labelwright.workflows.rows.lineup import runtime_of
-from labelwright.workflows.settling import matched
 
 SIGHTINGS = pl.Schema(
     {"item": pl.String(), "class": pl.Int32(), "score": pl.Float32(), **CORNER_SCHEMA}

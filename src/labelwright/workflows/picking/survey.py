@@ -7,11 +7,11 @@ import polars as pl
 
 from labelwright.core.arrays import Floats
 from labelwright.core.batch import Batch, positions
-from labelwright.workflows.evaluation import narrowed
-from labelwright.workflows.gold_copies import gold_or_copy
+from labelwright.workflows.exporting.gold_copies import gold_or_copy
 from labelwright.workflows.picking import sightings
 from labelwright.workflows.picking.pool import Pool
-from labelwright.workflows.truth import human_truth
+from labelwright.workflows.scoring.evaluation import narrowed
+from labelwright.workflows.scoring.truth import human_truth
 
 _USUAL_SAMPLE, _CANDIDATES_A_PICK = 400, 4
 _MOST_SEEN = 400

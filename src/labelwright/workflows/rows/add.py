@@ -14,7 +14,7 @@ from labelwright.formats.tables.reading import Table, as_text_column, is_table
 from labelwright.sources.rows.protocol import IMAGE
 from labelwright.store.row_tables import StoredTable, TableRecord
 from labelwright.store.workspace import Workspace
-from labelwright.workflows import scanning
+from labelwright.workflows.adding import scanning
 from labelwright.workflows.rows.contents import all_rows, is_table_project, tables
 from labelwright.workflows.rows.habits import as_last_time, read_as_usual, remembered
 from labelwright.workflows.rows.layout import Layout, TableOptions, lay_out

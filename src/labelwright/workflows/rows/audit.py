@@ -11,7 +11,7 @@ from labelwright.core.row_sources import PROPAGATION
 from labelwright.methods.agreement import answer_counts, fleiss_kappa
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
-from labelwright.workflows import answers
+from labelwright.workflows.answering import answers
 from labelwright.workflows.rows.contents import all_rows, with_picture_ids
 from labelwright.workflows.rows.features import FeatureChoice
 from labelwright.workflows.rows.labels import HUMAN, machine_labels, overlaid

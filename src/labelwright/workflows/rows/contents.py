@@ -11,7 +11,7 @@ from labelwright.sources.rows.protocol import GROUP, IMAGE, PICTURE
 from labelwright.store.row_tables import RowTables
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
-from labelwright.workflows.registering import register
+from labelwright.workflows.adding.registering import register
 
 
 def tables(workspace: Workspace) -> RowTables:

@@ -15,6 +15,7 @@ from labelwright.methods.splitting import split_groups
 from labelwright.sources.rows.protocol import GROUP, PICTURE, find_columns
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.classes import ClassMap, Names
+from labelwright.workflows.exporting.splits import Splitting
 from labelwright.workflows.rows.contents import (
     all_rows,
     stale_votes_notes,
@@ -28,7 +29,6 @@ from labelwright.workflows.rows.labels import (
     state_counts,
 )
 from labelwright.workflows.rows.training_rows import BEST_GUESS, training_rows
-from labelwright.workflows.splits import Splitting
 
 _DECIMALS = 6
 # A file of such a name would not hold what the name promises.

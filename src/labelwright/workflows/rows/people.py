@@ -4,7 +4,7 @@ import polars as pl
 
 from labelwright.core.class_names import ClassNames, named
 from labelwright.store.workspace import Workspace
-from labelwright.workflows import answers
+from labelwright.workflows.answering import answers
 from labelwright.workflows.rows.contents import tables
 
 REVIEW = "review"

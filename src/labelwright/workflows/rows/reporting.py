@@ -15,7 +15,7 @@ from labelwright.sources.rows.networks import row_picture
 from labelwright.sources.rows.protocol import IMAGE, TEXT
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
-from labelwright.workflows.reporting import REPORT_NAME
+from labelwright.workflows.labelling.reporting import REPORT_NAME
 from labelwright.workflows.rows.contents import all_rows
 from labelwright.workflows.rows.diagnostics import class_counts
 from labelwright.workflows.rows.labels import (

@@ -8,7 +8,7 @@ import polars as pl
 from labelwright.core.arrays import Bools
 from labelwright.sources.rows.protocol import GROUP, PICTURE
 from labelwright.store.workspace import Workspace
-from labelwright.workflows import answers
+from labelwright.workflows.answering import answers
 from labelwright.workflows.rows.people import REVIEW
 
 

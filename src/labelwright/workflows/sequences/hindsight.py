@@ -18,8 +18,7 @@ from labelwright.core.tables import conformed
 from labelwright.methods.tracking import hindsight
 from labelwright.store.runs import Draft
 from labelwright.store.workspace import Workspace
-from labelwright.workflows.clips import is_video
-from labelwright.workflows.lidar import track_drive
+from labelwright.workflows.adding.clips import is_video
 from labelwright.workflows.sequences import manifests
 from labelwright.workflows.sequences.deciding import (
     Rules,
@@ -28,6 +27,7 @@ from labelwright.workflows.sequences.deciding import (
 )
 from labelwright.workflows.sequences.detections import Detected, examined, supplied
 from labelwright.workflows.sequences.findings import ByFrame, findings
+from labelwright.workflows.sequences.lidar import track_drive
 from labelwright.workflows.sequences.looks import dataset_evidence, tracker_looks
 from labelwright.workflows.sequences.other_drives import OtherDrives
 from labelwright.workflows.sequences.plan import Plan, Supply

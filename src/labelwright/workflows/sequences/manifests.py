@@ -18,9 +18,9 @@ from labelwright.methods.checks import required_checks
 from labelwright.methods.tracking.clips import USUAL_RATE
 from labelwright.store.datasets import StoredDataset
 from labelwright.store.runs import ADDED, Draft
+from labelwright.workflows.exporting.track_sets import UNOBSERVED
 from labelwright.workflows.sequences.deciding import TRACKER
 from labelwright.workflows.sequences.plan import Plan
-from labelwright.workflows.track_sets import UNOBSERVED
 
 Manifest = dict[str, Any]
 

@@ -9,7 +9,7 @@ from labelwright.core.ontology import Ontology
 from labelwright.store.datasets import StoredDataset
 from labelwright.store.sequences import FRAMES
 from labelwright.store.workspace import Workspace
-from labelwright.workflows.narrowing import as_people
+from labelwright.workflows.adding.narrowing import as_people
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ from labelwright.core.tables import table
 from labelwright.formats.events import read_events
 from labelwright.methods.tracking.clips import USUAL_RATE
 from labelwright.store.queues import PICKS
+from labelwright.workflows.exporting.track_sets import tracked_frames
 from labelwright.workflows.picking.pool import NothingToGoBy, Pool, as_picks
 from labelwright.workflows.track_review.laying import judged_labels
-from labelwright.workflows.track_sets import tracked_frames
 
 _DISAGREEMENTS = ["weak_alone", "likely_alone", "unobserved", "outvoted"]
 _LOW_CONFIDENCE = ["unconfirmed", "faint_track", "classes_compete"]

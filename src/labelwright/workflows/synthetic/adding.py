@@ -15,7 +15,7 @@ from labelwright.core.files import EXPORT_MANIFEST, as_path, as_text
 from labelwright.core.ontology import class_names
 from labelwright.store.synthetic import PAGES, SyntheticRecord, check_name
 from labelwright.store.workspace import Workspace
-from labelwright.workflows import narrowing
+from labelwright.workflows.adding import narrowing
 from labelwright.workflows.classes import ClassMap, Names, read_mapping
 from labelwright.workflows.results import AddResult
 

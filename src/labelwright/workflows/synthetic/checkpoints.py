@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from labelwright.workflows.evaluation import Comparison
+from labelwright.workflows.scoring.evaluation import Comparison
 from labelwright.workflows.synthetic.exams import Exam, Grade
 
 if TYPE_CHECKING:

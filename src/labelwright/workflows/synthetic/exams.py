@@ -17,8 +17,8 @@ from labelwright.core.progress import Progress, silent
 from labelwright.methods.intervals import Estimate
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.batches import dataset_batch
-from labelwright.workflows.classroom import as_answers
-from labelwright.workflows.evaluation import Comparison, compare, group_numbers
+from labelwright.workflows.scoring.evaluation import Comparison, compare, group_numbers
+from labelwright.workflows.students.classroom import as_answers
 
 if TYPE_CHECKING:
     from labelwright.training import PageStudent

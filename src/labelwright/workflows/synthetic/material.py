@@ -14,16 +14,22 @@ from labelwright.core.progress import Progress
 from labelwright.methods.splitting import split_groups
 from labelwright.store.synthetic import SyntheticRecord
 from labelwright.store.workspace import Workspace
-from labelwright.workflows import narrowing
+from labelwright.workflows.adding import narrowing
 from labelwright.workflows.classes import targets_under
-from labelwright.workflows.classroom import as_truth
-from labelwright.workflows.compiling import Compiled, compile_set
-from labelwright.workflows.evaluation import group_numbers
-from labelwright.workflows.selection import ORIGINS, NothingToSelect, Scope, Selection, select
+from labelwright.workflows.exporting.compiling import Compiled, compile_set
+from labelwright.workflows.exporting.selection import (
+    ORIGINS,
+    NothingToSelect,
+    Scope,
+    Selection,
+    select,
+)
+from labelwright.workflows.scoring.evaluation import group_numbers
+from labelwright.workflows.students.classroom import as_truth
+from labelwright.workflows.students.train import TrainOptions, hold_out
 from labelwright.workflows.synthetic.exams import MOST_PAGES, readable
 from labelwright.workflows.synthetic.names import project_spellings, rendered_as
 from labelwright.workflows.tasks import task_classes
-from labelwright.workflows.train import TrainOptions, hold_out
 
 SYNTHETIC = "synthetic"
 _HELD_OUT = 0.15

@@ -20,8 +20,8 @@ from labelwright.store.synthetic import PAGES, check_name
 from labelwright.store.workspace import Workspace
 from labelwright.synth import Press
 from labelwright.synth.printing import Printed, print_pages
-from labelwright.workflows.destination import check_destination, replacing_folder
-from labelwright.workflows.gold_copies import gold_items
+from labelwright.workflows.exporting.destination import check_destination, replacing_folder
+from labelwright.workflows.exporting.gold_copies import gold_items
 from labelwright.workflows.synthetic.adding import MARK, check_free, keep, synthetic_root
 from labelwright.workflows.synthetic.preparing import (
     SynthOptions,

@@ -13,18 +13,24 @@ from labelwright.engine.devices import choose_device, usable_cores
 from labelwright.report.pages import write_page
 from labelwright.store.workspace import Workspace
 from labelwright.training.settings import PageSettings
-from labelwright.workflows import scanning
-from labelwright.workflows.classroom import RECALL_AT
-from labelwright.workflows.evaluation import group_numbers
-from labelwright.workflows.painting import paint
+from labelwright.workflows.adding import scanning
+from labelwright.workflows.exporting.painting import paint
+from labelwright.workflows.exporting.selection import Scope
 from labelwright.workflows.results import TrainResult
-from labelwright.workflows.selection import Scope
+from labelwright.workflows.scoring.evaluation import group_numbers
+from labelwright.workflows.scoring.truth import gold_truth
+from labelwright.workflows.students.classroom import RECALL_AT
+from labelwright.workflows.students.train import (
+    Tests,
+    TrainOptions,
+    check,
+    graduate,
+    left_out_notes,
+)
 from labelwright.workflows.synthetic import material
 from labelwright.workflows.synthetic.checkpoints import CheckpointScores, Examiner
 from labelwright.workflows.synthetic.exams import MOST_PAGES, Exam
 from labelwright.workflows.synthetic.names import project_spellings
-from labelwright.workflows.train import Tests, TrainOptions, check, graduate, left_out_notes
-from labelwright.workflows.truth import gold_truth
 
 REPORT_NAME = "labelwright-training.html"
 MODELS = ("photos", "pages")

@@ -1,0 +1,1 @@
+"""`add` and `relocate`: find the files, and keep the record of them true."""

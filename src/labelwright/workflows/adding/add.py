@@ -1,0 +1,222 @@
+"""`add`: register pictures, or a labelled dataset with the classes that it was labelled for."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from labelwright import formats
+from labelwright.core.columns import digest_of
+from labelwright.core.dataset import BoxDataset
+from labelwright.core.errors import LabelwrightError, check_choice, listed
+from labelwright.core.files import as_text, is_url, resolved
+from labelwright.core.ontology import Ontology, class_names, name_key
+from labelwright.core.progress import Progress
+from labelwright.store.datasets import DatasetRecord
+from labelwright.store.workspace import Workspace
+from labelwright.workflows.added.standing import is_raw
+from labelwright.workflows.adding import frames, narrowing, scanning
+from labelwright.workflows.adding.catching_up import group_of
+from labelwright.workflows.adding.members import register_members
+from labelwright.workflows.classes import ClassMap, Names, adopt_classes, read_mapping
+from labelwright.workflows.results import AddResult
+
+PICTURES = "pictures"
+KINDS = ("human", "machine", "gold")
+# These say nothing about which dataset a file belongs to.
+_COMMON_NAMES = {"annotations", "annotation", "labels", "data", "instances_default", "tasks"}
+
+
+@dataclass(frozen=True)
+class AddOptions:
+    name: str | None = None
+    images: Path | None = None
+    format: str | None = None
+    kind: str | None = None
+    covers: Names | None = None
+    task: str | None = None
+    mapping: ClassMap | None = None
+    splits: Names | None = None
+    group_by: str | None = None
+    skip_bad: bool = False
+    replace: bool = False
+    fps: float | None = None
+    sequence: bool = False
+
+
+def add(workspace: Workspace, path: Path, options: AddOptions, progress: Progress) -> AddResult:
+    for place in filter(None, (path, options.images)):
+        if not (is_url(place) or place.exists()):
+            raise LabelwrightError(f"{place} does not exist. Check the path.")
+    if options.kind:
+        check_choice("value for --as", options.kind, (*KINDS, PICTURES))
+    of_labels = (options.format, options.covers, options.images, options.mapping, options.splits)
+    says_labels = any((options.kind, *of_labels))
+    says_pictures = is_url(path) or options.fps is not None or options.sequence
+    if options.kind == PICTURES or not (
+        says_labels or (not says_pictures and formats.detect(path))
+    ):
+        return _add_pictures(workspace, path, options, progress)
+    if is_url(path):
+        raise LabelwrightError(
+            "Labels are read from disk. Download them, and give the pictures' URL with --images."
+        )
+    if says_pictures and options.images is None:
+        raise LabelwrightError("--fps and --sequence are for pictures. Give those with --images.")
+    return _add_labels(workspace, path.resolve(), options, progress)
+
+
+def _add_pictures(
+    workspace: Workspace, path: Path, options: AddOptions, progress: Progress
+) -> AddResult:
+    scanning.require_pictures(path, options.group_by, options.fps)
+    workspace.save_settings()
+    before = workspace.items.counts()["pictures"]
+    scan = scanning.add_pictures(
+        workspace, path, options.group_by, progress, fps=options.fps, sequence=options.sequence
+    )
+    if len(scan.failures) == scan.files:
+        first = scan.failures[0]
+        raise LabelwrightError(
+            f"No picture could be read; the first is {first.path}: {first.reason}."
+        )
+    return AddResult(
+        kind=PICTURES,
+        pictures=scan.files,
+        new_pictures=max(workspace.items.counts()["pictures"] - before, 0),
+        failed=len(scan.failures),
+        failures=scan.failures,
+        notes=scan.notes(),
+    )
+
+
+def _add_labels(
+    workspace: Workspace, path: Path, options: AddOptions, progress: Progress
+) -> AddResult:
+    group_of("", options.group_by)
+    asked = None if options.covers is None else class_names(options.covers)
+    images = options.images and resolved(options.images)
+    added_first = images and (options.sequence or scanning.is_read_first(images))
+    imported = formats.read(
+        path,
+        options.format,
+        images=None if added_first else images,
+        skip_bad=options.skip_bad,
+        classes=asked,
+        detections=options.kind == "machine",
+        unpack=workspace.data / "unpacked" / hashlib.sha256(bytes(path)).hexdigest()[:12],
+    )
+    notes = list(imported.notes)
+    dataset = narrowing.in_splits(imported.dataset, options.splits)
+    dataset = narrowing.renamed(dataset, read_mapping(options.mapping, dataset.classes or ["none"]))
+    known = [name for c in workspace.file.settings.classes for name in (c.name, *c.aliases)]
+    people = narrowing.as_people(imported.format, dataset.classes, asked or known)
+    dataset = narrowing.renamed(dataset, people)
+    if asked is not None:
+        dataset = narrowing.covering(
+            dataset, asked, Ontology(workspace.file.settings.classes), notes
+        )
+    if not dataset.classes:
+        raise LabelwrightError(
+            f"{path} names no class. Say what it was labelled for with --covers."
+        )
+    raw = options.kind in (None, "machine") and is_raw(dataset)
+    kind, dataset = narrowing.with_provenance(dataset, options.kind, notes)
+    if raw:
+        notes.append(
+            "Until `labelwright label` resolves them, its boxes count whatever their score."
+        )
+    if kind != "gold" and (new := adopt_classes(workspace, dataset.classes, dataset.class_ids)):
+        notes.append(f"Classes added to the ontology: {listed(new)}.")
+
+    before = workspace.items.counts()["pictures"]
+    if images and added_first:
+        notes += _add_pictures(workspace, images, options, progress).notes
+        dataset = frames.as_frames_of(workspace, dataset, images)
+    dataset = frames.counted_as_videos(workspace, dataset, notes)
+    with workspace.transaction():
+        members, failures = register_members(workspace, dataset, options.group_by, notes, progress)
+        for sequence, rate in imported.rates.items():
+            workspace.sequences.set_fps(sequence, rate)
+        record = DatasetRecord(
+            name=options.name or _default_name(workspace, path, dataset.classes, options),
+            kind=kind,
+            task=options.task or _default_task(workspace, dataset.classes),
+            covers=dataset.classes,
+            format=imported.format,
+            origin=as_text(path),
+            digest=_digest(dataset),
+            pictures=len(set(members)),
+            boxes=dataset.boxes.height,
+            raw=raw,
+            added=datetime.now(UTC).isoformat(timespec="seconds"),
+        )
+        if _is_new(workspace, record, members, options.replace):
+            workspace.datasets.add(record, dataset, members)
+        else:
+            notes.append(f"{record.name} was already in the project, and is unchanged.")
+        workspace.file.save()
+    if matched := scanning.match_waiting_labels(workspace):
+        notes.append(f"Pictures matched by name to labels that were added before: {matched}.")
+    workspace.save_settings()
+    return AddResult(
+        kind=kind,
+        pictures=record.pictures,
+        new_pictures=max(workspace.items.counts()["pictures"] - before, 0),
+        failed=len(failures),
+        failures=failures,
+        notes=notes,
+        name=record.name,
+        task=record.task,
+        format=record.format,
+        covers=list(record.covers),
+        boxes=record.boxes,
+        skipped=imported.skipped,
+    )
+
+
+def _default_name(
+    workspace: Workspace, path: Path, covers: Sequence[str], options: AddOptions
+) -> str:
+    stem = path.stem if path.is_file() else path.name
+    is_common = stem.lower().strip("_").removesuffix(".coco") in _COMMON_NAMES
+    base = as_text(path.parent.name if is_common else stem)
+    if options.splits is not None:
+        base = "-".join([base, *class_names(options.splits)])
+    others = {stored.record.name: stored.record for stored in workspace.datasets.all()}
+    name, number = base, 1
+    # The same file, added again in the same way, keeps its name; anything else gets the next.
+    while name in others and (others[name].origin, others[name].covers) != (as_text(path), covers):
+        number += 1
+        name = f"{base}-{number}"
+    return name
+
+
+def _default_task(workspace: Workspace, covers: Sequence[str]) -> str:
+    for stored in workspace.datasets.all():
+        if set(map(name_key, stored.record.covers)) == set(map(name_key, covers)):
+            return stored.record.task
+    return "+".join(covers if len(covers) <= 3 else [*covers[:2], f"{len(covers) - 2}-more"])
+
+
+def _digest(dataset: BoxDataset) -> str:
+    return digest_of(dataset.images.drop("path", "source_path"), dataset.boxes)[:32]
+
+
+def _is_new(workspace: Workspace, record: DatasetRecord, members: list[str], replace: bool) -> bool:
+    for stored in workspace.datasets.all():
+        if stored.record.name == record.name and not replace:
+            apart = {"added", "origin", "digest", "raw"}
+            if (
+                stored.record.model_dump(exclude=apart) == record.model_dump(exclude=apart)
+                and workspace.datasets.members(stored).to_list() == members
+                # The stored digest is of the columns that the version which added it had.
+                and record.digest == _digest(workspace.datasets.read(stored))
+            ):
+                return False
+            raise LabelwrightError(
+                f"The project has a different dataset named {record.name!r}. "
+                "Add --replace to use this one in its place, or choose another --name."
+            )
+    return True

@@ -1,0 +1,77 @@
+"""`review --answers`: answer the queue from existing labels, as a simulated reviewer."""
+
+import secrets
+from dataclasses import dataclass
+from pathlib import Path
+
+from labelwright.core.errors import LabelwrightError
+from labelwright.store.answers import SIMULATED, Answer, Opinion
+from labelwright.store.workspace import Workspace
+from labelwright.workflows.answering.answer_files import picture_opinions
+from labelwright.workflows.picking.pick import review_classes
+from labelwright.workflows.rows.access import is_table_project, read_label_table
+
+
+@dataclass(frozen=True)
+class AnswersResult:
+    reviewer: str
+    origin: str
+    answered: int
+    boxes: int
+    gold: int
+    """How many of the answered items are gold."""
+    waiting: int
+    """Queued items that still need an answer from someone."""
+    notes: list[str]
+
+
+def simulate(workspace: Workspace, path: Path, reviewer: str | None) -> AnswersResult:
+    reviewer = reviewer or SIMULATED
+    if not path.exists():
+        raise LabelwrightError(f"{path} does not exist. Check the path.")
+    if not workspace.queues.count():
+        raise LabelwrightError("Nothing is queued. Run `labelwright pick` first.")
+    tasks = workspace.queues.waiting(reviewer)
+    if is_table_project(workspace):
+        labels = read_label_table(workspace, path)
+        queued = labels.filter(labels["item"].is_in([task.item for task in tasks]))
+        opinions = {item: Opinion(label=label) for item, label in queued.iter_rows()}
+    else:
+        opinions = picture_opinions(
+            workspace, path, review_classes(workspace), among=[task.item for task in tasks]
+        )
+    found = [task for task in tasks if task.item in opinions]
+    if tasks and not found:
+        raise LabelwrightError(
+            f"{path} has labels for none of the {len(tasks)} queued items. They are matched by "
+            "file name or id, and frames by their clip's name and their number."
+        )
+    answers = [
+        Answer(reviewer, SIMULATED, "item", task.queue, task.item, None, opinions[task.item])
+        for task in found
+    ]
+    lacking = len(tasks) - len(found)
+    notes = [f"Queued items that {path.name} has no labels for: {lacking}."] if lacking else []
+    return recorded(workspace, secrets.token_hex(16), reviewer, SIMULATED, answers, notes)
+
+
+def recorded(
+    workspace: Workspace,
+    request: str,
+    reviewer: str,
+    origin: str,
+    answers: list[Answer],
+    notes: list[str],
+) -> AnswersResult:
+    if workspace.answers.has(request):
+        answers, notes = [], ["These answers were already in the project, and are unchanged."]
+    workspace.answers.append(request, answers)
+    return AnswersResult(
+        reviewer=reviewer,
+        origin=origin,
+        answered=len(answers),
+        boxes=sum(len(answer.opinion.boxes) for answer in answers),
+        gold=sum(workspace.queues.is_gold(answer.queue) for answer in answers),
+        waiting=len(workspace.queues.waiting()),
+        notes=notes,
+    )

@@ -1,0 +1,1 @@
+"""`audit`: error rates, agreement, drift and suspect labels."""

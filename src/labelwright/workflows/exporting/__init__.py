@@ -1,0 +1,1 @@
+"""`export`: choose, compile and write a training set. `train` compiles the same way."""

@@ -1,0 +1,1 @@
+"""`label`: run the sources, learn from people, and report."""

@@ -1,0 +1,1 @@
+"""`eval`: score labels against people's."""

@@ -1,0 +1,1 @@
+"""`train` and `labellers`: fit students, compare label sets, and register labellers."""
