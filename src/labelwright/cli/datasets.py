@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from labelwright.cli import options as shared
-from labelwright.cli.options import HERE, AsJson, Folder, option
+from labelwright.cli.options import HERE, AsJson, Folder, option, passed_on
 from labelwright.cli.running import run as run_verb
 from labelwright.core.errors import LabelwrightError, listed
 
@@ -29,7 +29,7 @@ def add(
     format: Annotated[
         str | None, option("Its format, if that is not clear.", metavar="NAME")
     ] = None,
-    kind: Annotated[
+    as_: Annotated[
         str | None,
         option(
             "human (default), machine, gold or votes; pictures or rows ignores any labels.",
@@ -65,34 +65,8 @@ def add(
     json: AsJson = False,
 ) -> None:
     """Add pictures, a table or a labelled dataset."""
-    run_verb(
-        project,
-        json,
-        lambda p: p.add(
-            path,
-            name=name,
-            images=images,
-            format=format,
-            as_=kind,
-            covers=covers,
-            task=task,
-            mapping=mapping,
-            splits=splits,
-            group_by=group_by,
-            fps=fps,
-            sequence=sequence,
-            skip_bad=skip_bad,
-            replace=replace,
-            id_column=id_column,
-            text_column=text_column,
-            label_column=label_column,
-            image_column=image_column,
-            source_column=source_column,
-            group_column=group_column,
-            sheet=sheet,
-            abstain=abstain,
-        ),
-    )
+    options = passed_on(locals())
+    run_verb(project, json, lambda p: p.add(**options))
 
 
 def remove(
@@ -119,9 +93,7 @@ def export(
         option("For classes that nobody examined: hard (default), soft or partial.", metavar="HOW"),
     ] = None,
     unresolved: Unresolved = None,
-    everything: Annotated[
-        bool, option("Every candidate, rejected too, for scoring.", "--all")
-    ] = False,
+    all: Annotated[bool, option("Every candidate, rejected too, for scoring.", "--all")] = False,
     classes: shared.Classes = None,
     tasks: shared.Tasks = None,
     datasets: shared.Datasets = None,
@@ -145,32 +117,8 @@ def export(
     json: AsJson = False,
 ) -> None:
     """Compile a training set."""
-    run_verb(
-        project,
-        json,
-        lambda p: p.export(
-            out,
-            format=format,
-            gaps=gaps,
-            unresolved=unresolved,
-            all=everything,
-            classes=classes,
-            tasks=tasks,
-            datasets=datasets,
-            only=only,
-            mapping=mapping,
-            run=run,
-            val=val,
-            test=test,
-            seed=seed,
-            pictures=not no_pictures,
-            crops=crops,
-            dry_run=dry_run,
-            overwrite=overwrite,
-            columns=columns,
-            executor=executor,
-        ),
-    )
+    options = passed_on(locals(), "no_pictures")
+    run_verb(project, json, lambda p: p.export(**options, pictures=not no_pictures))
 
 
 def train(

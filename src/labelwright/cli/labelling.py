@@ -1,6 +1,5 @@
 """The verbs that make labels and look at them."""
 
-import os
 import sys
 import webbrowser
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Annotated
 import typer
 
 from labelwright.cli import options as shared
-from labelwright.cli.options import HERE, AsJson, Folder, option
+from labelwright.cli.options import HERE, AsJson, Folder, option, passed_on
 from labelwright.cli.running import run as run_verb
 
 
@@ -23,9 +22,7 @@ def demo(
 ) -> None:
     """Label a few bundled photos with real models, and open the report."""
     result = run_verb(project, json, lambda p: p.demo(preset=preset))
-    # With no desktop, Python would start a text browser in this terminal.
-    has_desktop = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ)
-    if show and not json and has_desktop and sys.stdout.isatty():
+    if show and not json and shared.has_desktop() and sys.stdout.isatty():
         webbrowser.open(Path(result.report).as_uri())
 
 
@@ -89,34 +86,15 @@ def label(
     json: AsJson = False,
 ) -> None:
     """Label every picture or row, and seal a run. Options are saved for the next."""
+    options = passed_on(locals(), "threshold", "precision", "sensitivity")
     run_verb(
         project,
         json,
         lambda p: p.label(
-            path,
-            classes=classes,
-            preset=preset,
+            **options,
             threshold=_threshold(threshold),
-            accept=accept,
             precision=_target(precision),
             sensitivity=_target(sensitivity),
-            learn=learn,
-            propagate=propagate,
-            adapt=adapt,
-            detector=detector,
-            refiner=refiner,
-            verifier=verifier,
-            arithmetic=arithmetic,
-            device=device,
-            executor=executor,
-            group_by=group_by,
-            calib=calib,
-            oxts=oxts,
-            velodyne=velodyne,
-            fps=fps,
-            sequence=sequence,
-            tracks=tracks,
-            key_frames=key_frames,
         ),
     )
 
@@ -138,13 +116,8 @@ def eval(
     json: AsJson = False,
 ) -> None:
     """Score a run against gold labels, and put the curves in the report."""
-    run_verb(
-        project,
-        json,
-        lambda p: p.eval(
-            gold=gold, images=images, mapping=mapping, match=match, overlap=overlap, run=run
-        ),
-    )
+    options = passed_on(locals())
+    run_verb(project, json, lambda p: p.eval(**options))
 
 
 def explain(

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from labelwright.cli.options import HERE, AsJson, Classes, Folder, option
+from labelwright.cli.options import HERE, AsJson, Classes, Folder, option, passed_on
 from labelwright.cli.running import run
 
 
@@ -74,5 +74,5 @@ def loop(
     json: AsJson = False,
 ) -> None:
     """Label, pick, review and train, round after round. Run it again to go on."""
-    options = {name: value for name, value in locals().items() if name not in ("project", "json")}
+    options = passed_on(locals())
     run(project, json, lambda p: p.loop(**options))

@@ -1,5 +1,7 @@
 """Options that several verbs share."""
 
+import os
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -42,10 +44,18 @@ GroupBy = Annotated[
         metavar="HOW",
     ),
 ]
+Executor = Annotated[
+    str | None, option("Where the models run: local (default) or ray. Not saved.", metavar="NAME")
+]
 Threshold = Annotated[
     str | None,
     option("The score from which a box is kept: 0.3, car=0.3,person=0.2 or auto.", metavar="T"),
 ]
+
+
+def passed_on(arguments: dict[str, Any], *apart: str) -> dict[str, Any]:
+    """Of a command's `locals()`, those that its method of `Project` takes by the same name."""
+    return {k: v for k, v in arguments.items() if k not in ("project", "json", *apart)}
 
 
 def _print_version(asked: bool) -> None:
@@ -64,6 +74,11 @@ def version_option(
     """Typer takes the options that come before a verb from this signature."""
 
 
+def has_desktop() -> bool:
+    """With none, Python would start a text browser in this terminal."""
+    return sys.platform != "linux" or bool({"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys())
+
+
 def thresholds(text: str | None) -> float | dict[str, float] | None:
     """One for all classes, or one each; None for `auto` or nothing."""
     if text is None or text.strip().lower() == "auto":
@@ -79,8 +94,3 @@ def number(text: str) -> float:
         return float(text)
     except ValueError as error:
         raise LabelwrightError(f"{text!r} is not a number. Write it as 0.3.") from error
-
-
-Executor = Annotated[
-    str | None, option("Where the models run: local (default) or ray. Not saved.", metavar="NAME")
-]

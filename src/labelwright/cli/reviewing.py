@@ -1,6 +1,5 @@
 """The verbs that put people in the loop."""
 
-import os
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
-from labelwright.cli.options import HERE, AsJson, Folder, option
+from labelwright.cli.options import HERE, AsJson, Folder, has_desktop, option, passed_on
 from labelwright.cli.running import run
 from labelwright.core.errors import LabelwrightError
 
@@ -59,24 +58,8 @@ def pick(
     json: AsJson = False,
 ) -> None:
     """Queue the items that most need a person."""
-    run(
-        project,
-        json,
-        lambda p: p.pick(
-            budget,
-            strategy=strategy,
-            seed=seed,
-            overlap=overlap,
-            replace=replace,
-            random_share=random_share,
-            sample=sample,
-            boxes=boxes,
-            examples=examples,
-            threshold=threshold,
-            window=window,
-            events=events,
-        ),
-    )
+    options = passed_on(locals())
+    run(project, json, lambda p: p.pick(**options))
 
 
 def review(
@@ -120,7 +103,7 @@ def review(
     if not (answers or send or receive):
         server = cast("ReviewServer", result)
         with suppress(KeyboardInterrupt), server:
-            if sys.stdout.isatty() and not no_browser and _has_desktop():
+            if sys.stdout.isatty() and not no_browser and has_desktop():
                 typer.launch(server.url)
             server.wait()
 
@@ -133,7 +116,3 @@ def _check_together(given: list[str]) -> None:
         raise LabelwrightError(f"--{stray} has no meaning {place}. Leave it out.")
     if way == "send" and "format" not in given:
         raise LabelwrightError("Say where it goes: --format cvat or --format label-studio.")
-
-
-def _has_desktop() -> bool:
-    return sys.platform != "linux" or bool({"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys())

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from labelwright.cli.options import HERE, AsJson, Folder, option
+from labelwright.cli.options import HERE, AsJson, Folder, option, passed_on
 from labelwright.cli.running import run
 from labelwright.core.errors import LabelwrightError
 
@@ -61,27 +61,9 @@ def synth(
     json: AsJson = False,
 ) -> None:
     """Render pages with exact word and field boxes, for `train`."""
-    run(
-        project,
-        json,
-        lambda p: p.synth(
-            out,
-            pages=pages,
-            seed=seed,
-            classes=classes,
-            corpus=corpus or (),
-            fonts=fonts or (),
-            values=dict(map(_field, values or ())),
-            layouts=layouts,
-            degradations=degradations,
-            like=like,
-            dpi=dpi,
-            margin=margin,
-            name=name,
-            format=format,
-            overwrite=overwrite,
-        ),
-    )
+    options = passed_on(locals(), "values")
+    options |= {"corpus": corpus or (), "fonts": fonts or ()}
+    run(project, json, lambda p: p.synth(**options, values=dict(map(_field, values or ()))))
 
 
 def _field(text: str) -> tuple[str, str]:

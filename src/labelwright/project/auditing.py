@@ -1,16 +1,14 @@
 """The verb that says how good the labels are."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 
+from labelwright import workflows
 from labelwright.core.errors import LabelwrightError
 from labelwright.project.base import Base
 from labelwright.project.tables import only_for
 from labelwright.store.workspace import open_workspace
-from labelwright.workflows.auditing.audit import AuditOptions, audit
-from labelwright.workflows.auditing.audit_results import AuditResult
-from labelwright.workflows.rows.access import is_table_project
-from labelwright.workflows.rows.audit import RowsAudited
-from labelwright.workflows.rows.audit import audit as audit_rows
 
 
 class Auditing(Base):
@@ -22,7 +20,7 @@ class Auditing(Base):
         suspects: int | None = None,
         exhaustive: bool = True,
         judge: str | None = None,
-    ) -> AuditResult | RowsAudited:
+    ) -> workflows.AuditResult | workflows.RowsAudited:
         """Error rates from the blind sample, agreement, drift and suspect human labels.
 
         `against` is the run to measure drift from. `exhaustive=False` says that gold leaves
@@ -32,10 +30,14 @@ class Auditing(Base):
         if suspects is not None and suspects < 0:
             raise LabelwrightError(f"--suspects must be 0 or more, not {suspects}.")
         with open_workspace(self.folder, "read") as workspace:
-            if is_table_project(workspace):
+            if workflows.is_table_project(workspace):
                 only_for("boxes", not_exhaustive=not exhaustive)
-                found = audit_rows(workspace, self._progress, run=run, against=against, judge=judge)
+                found = workflows.audit_rows(
+                    workspace, self._progress, run=run, against=against, judge=judge
+                )
                 return replace(found, suspects=found.suspects[:suspects])
             only_for("tables", judge=judge)
-            most = AuditOptions.suspects if suspects is None else suspects
-            return audit(workspace, AuditOptions(run, against, most, exhaustive), self._progress)
+            most = workflows.AuditOptions.suspects if suspects is None else suspects
+            return workflows.audit(
+                workspace, workflows.AuditOptions(run, against, most, exhaustive), self._progress
+            )

@@ -1,8 +1,11 @@
 """The verbs that bring labelled sets in, send them out, and train on them."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from pathlib import Path
 
+from labelwright import workflows
 from labelwright.project.base import Base, PathLike, optional_path
 from labelwright.project.tables import Source, only_for, path_or_frame
 from labelwright.store.datasets import DatasetRecord
@@ -10,28 +13,13 @@ from labelwright.store.row_tables import TableRecord
 from labelwright.store.synthetic import SyntheticRecord
 from labelwright.store.workspace import Workspace, open_workspace
 from labelwright.training.settings import PageSettings, StudentSettings
-from labelwright.workflows.adding import add
 from labelwright.workflows.classes import ClassMap, Names
-from labelwright.workflows.exporting import export
-from labelwright.workflows.exporting.selection import Scope
-from labelwright.workflows.exporting.splits import Splitting
 from labelwright.workflows.results import (
     AddResult,
     CompareResult,
     ExportResult,
     TrainResult,
 )
-from labelwright.workflows.rows.add import TableAdded, add_table, holds_rows
-from labelwright.workflows.rows.contents import is_table_project, tables
-from labelwright.workflows.rows.export import RowsExported, TableExport, export_rows
-from labelwright.workflows.rows.features import FeatureChoice
-from labelwright.workflows.rows.layout import TableOptions
-from labelwright.workflows.rows.train import Lesson, RowsTrained, train_rows
-from labelwright.workflows.students.classroom import Classroom, student_settings
-from labelwright.workflows.students.compare import CompareOptions, compare_sets
-from labelwright.workflows.students.train import TrainOptions, train
-from labelwright.workflows.synthetic.adding import add_synthetic, synthetic_root
-from labelwright.workflows.synthetic.training import is_for_pages, train_pages
 
 
 class Datasets(Base):
@@ -60,17 +48,17 @@ class Datasets(Base):
         group_column: str | None = None,
         sheet: str | None = None,
         abstain: Names | None = None,
-    ) -> AddResult | TableAdded:
+    ) -> AddResult | workflows.TableAdded:
         """Add pictures, a table or a data frame, or labels as `human`, `machine` or `gold`.
 
         A table may also be added as `votes`, or as `rows` without its labels.
         """
         source = path_or_frame(path)
         columns = id_column, text_column, label_column, image_column, source_column, group_column
-        table = TableOptions(
+        table = workflows.TableOptions(
             name, as_, *columns, optional_path(images), sheet, mapping, abstain, replace
         )
-        options = add.AddOptions(
+        options = workflows.AddOptions(
             name,
             optional_path(images),
             format,
@@ -86,16 +74,18 @@ class Datasets(Base):
             sequence=sequence,
         )
         with open_workspace(self.folder, "create") as workspace:
-            rendered = synthetic_root(source.resolve()) if isinstance(source, Path) else None
+            rendered = (
+                workflows.synthetic_root(source.resolve()) if isinstance(source, Path) else None
+            )
             if rendered and as_ in (None, "human", "machine"):
-                return add_synthetic(workspace, rendered, name, covers, mapping, replace)
-            if holds_rows(workspace, source, table, format):
+                return workflows.add_synthetic(workspace, rendered, name, covers, mapping, replace)
+            if workflows.holds_rows(workspace, source, table, format):
                 only_for("boxes", covers=covers, task=task, splits=splits, skip_bad=skip_bad)
                 only_for("boxes; rows take --group-column", group_by=group_by)
                 only_for("boxes", fps=fps, sequence=sequence)
-                return add_table(workspace, source, table)
+                return workflows.add_table(workspace, source, table)
             only_for("tables", sheet=sheet, abstain=abstain)
-            return add.add(workspace, source, options, self._progress)
+            return workflows.add(workspace, source, options, self._progress)
 
     def remove(self, name: str) -> DatasetRecord | TableRecord | SyntheticRecord:
         """Stop using a dataset. Its labels stay on disk, and its pictures in the project."""
@@ -103,7 +93,11 @@ class Datasets(Base):
             if pages := workspace.synthetic.find(name):
                 workspace.synthetic.remove(name)
                 return pages
-            store = tables(workspace) if is_table_project(workspace) else workspace.datasets
+            store = (
+                workflows.tables(workspace)
+                if workflows.is_table_project(workspace)
+                else workspace.datasets
+            )
             record = store.get(name).record
             store.remove(name)
             return record
@@ -131,27 +125,27 @@ class Datasets(Base):
         overwrite: bool = False,
         columns: Names | None = None,
         executor: str | None = None,
-    ) -> ExportResult | RowsExported:
+    ) -> ExportResult | workflows.RowsExported:
         """Compile a training set. By default gaps are filled or refused, and doubts guessed.
 
         Boxes go to a folder, as `coco` by default. Rows go to one file, as its suffix says.
         """
-        scope = Scope(classes, tasks, datasets, only, mapping, run, rejected=all)
-        options = export.ExportOptions(
+        scope = workflows.Scope(classes, tasks, datasets, only, mapping, run, rejected=all)
+        options = workflows.ExportOptions(
             (format or "coco").lower(), gaps, unresolved, pictures, dry_run, overwrite, crops
         )
-        splitting, folder = Splitting(val, test, seed), Path(out).expanduser()
+        splitting, folder = workflows.Splitting(val, test, seed), Path(out).expanduser()
         with open_workspace(self.folder, "write") as workspace:
             workspace.file.override(executor=executor)
-            if is_table_project(workspace):
+            if workflows.is_table_project(workspace):
                 only_for("boxes", gaps=gaps, classes=classes, tasks=tasks, datasets=datasets)
                 only_for("boxes", dry_run=dry_run, crops=crops, executor=executor)
-                table = TableExport(
+                table = workflows.TableExport(
                     format, columns, unresolved, only, mapping, run, splitting, overwrite
                 )
-                return export_rows(workspace, folder, table, self._progress)
+                return workflows.export_rows(workspace, folder, table, self._progress)
             only_for("tables", columns=columns)
-            return export.export(workspace, folder, scope, splitting, options, self._progress)
+            return workflows.export(workspace, folder, scope, splitting, options, self._progress)
 
     def train(
         self,
@@ -175,32 +169,34 @@ class Datasets(Base):
         drop_flagged: bool = False,
         model: str | None = None,
         synthetic_share: Sequence[float] | None = None,
-    ) -> TrainResult | RowsTrained:
+    ) -> TrainResult | workflows.RowsTrained:
         """Train a student with the partial loss, score it on gold, and register it.
 
         A student for rows then labels those that have no vote.
         """
-        scope = Scope(classes, tasks, datasets, only, mapping)
-        options = TrainOptions(gaps, unresolved, seed, name, optional_path(onnx))
+        scope = workflows.Scope(classes, tasks, datasets, only, mapping)
+        options = workflows.TrainOptions(gaps, unresolved, seed, name, optional_path(onnx))
         with open_workspace(self.folder, "write") as workspace:
-            if is_table_project(workspace):
+            if workflows.is_table_project(workspace):
                 only_for("boxes", gaps=gaps != "partial", classes=classes, tasks=tasks, map=mapping)
                 only_for("boxes", datasets=datasets, epochs=epochs, picture_size=picture_size)
                 only_for("boxes", name=name, onnx=onnx, synthetic_share=synthetic_share)
                 encoder = None if backbone is None else self._model(backbone)
-                choice = FeatureChoice(features, columns, encoder)
-                lesson = Lesson(choice, loss, drop_flagged, only, unresolved, seed, model)
-                return train_rows(workspace, lesson, self._progress)
+                choice = workflows.FeatureChoice(features, columns, encoder)
+                lesson = workflows.Lesson(choice, loss, drop_flagged, only, unresolved, seed, model)
+                return workflows.train_rows(workspace, lesson, self._progress)
             only_for("tables", features=features, columns=columns, loss=loss)
             only_for("tables", drop_flagged=drop_flagged)
-            if is_for_pages(workspace, scope, model):
+            if workflows.is_for_pages(workspace, scope, model):
                 only_for("--model photos", backbone=backbone)
                 sizes = {"epochs": epochs, "picture_size": picture_size}
-                settings = student_settings(PageSettings, **sizes, synthetic_share=synthetic_share)
-                return train_pages(workspace, settings, scope, options, self._progress)
+                settings = workflows.student_settings(
+                    PageSettings, **sizes, synthetic_share=synthetic_share
+                )
+                return workflows.train_pages(workspace, settings, scope, options, self._progress)
             only_for("synthetic pages", synthetic_share=synthetic_share)
             classroom = self._classroom(workspace, epochs, picture_size, backbone)
-            return train(workspace, classroom, scope, options, self._progress)
+            return workflows.train(workspace, classroom, scope, options, self._progress)
 
     def compare(
         self,
@@ -219,16 +215,18 @@ class Datasets(Base):
         backbone: PathLike | None = None,
     ) -> CompareResult:
         """`train --compare`: train on several label sets, each with `seeds` seeds from `seed`."""
-        scope = Scope(classes, tasks, datasets, mapping=mapping)
-        options = CompareOptions(sets, thresholds, range(seed, seed + seeds), pick_threshold)
+        scope = workflows.Scope(classes, tasks, datasets, mapping=mapping)
+        options = workflows.CompareOptions(
+            sets, thresholds, range(seed, seed + seeds), pick_threshold
+        )
         with open_workspace(self.folder, "write") as workspace:
-            only_for("boxes", compare=is_table_project(workspace))
+            only_for("boxes", compare=workflows.is_table_project(workspace))
             classroom = self._classroom(workspace, epochs, picture_size, backbone)
-            return compare_sets(workspace, classroom, scope, options, self._progress)
+            return workflows.compare_sets(workspace, classroom, scope, options, self._progress)
 
     def _classroom(
         self, workspace: Workspace, epochs: int | None, size: int | None, backbone: PathLike | None
-    ) -> Classroom:
-        settings = student_settings(StudentSettings, epochs=epochs, picture_size=size)
+    ) -> workflows.Classroom:
+        settings = workflows.student_settings(StudentSettings, epochs=epochs, picture_size=size)
         model = None if backbone is None else self._model(backbone)
-        return Classroom(workspace, settings, model, self._progress)
+        return workflows.Classroom(workspace, settings, model, self._progress)

@@ -1,17 +1,17 @@
 """The verb that runs the others in turn."""
 
+from __future__ import annotations
+
 import time
 from pathlib import Path
 
+from labelwright import workflows
 from labelwright.core.files import as_text
 from labelwright.core.ontology import class_names
 from labelwright.project.base import Base, PathLike
 from labelwright.project.tables import only_for
 from labelwright.store.workspace import open_workspace
 from labelwright.workflows.classes import Names
-from labelwright.workflows.looping.loop import awaited, run_loop
-from labelwright.workflows.looping.results import LoopResult
-from labelwright.workflows.rows.contents import is_table_project
 
 _SECONDS_BETWEEN_LOOKS = 1
 
@@ -46,7 +46,7 @@ class Looping(Base):
         new: bool = False,
         go_on: bool = False,
         wait: bool = False,
-    ) -> LoopResult:
+    ) -> workflows.LoopResult:
         """Label, pick, review and train, round after round. `budget` counts items over all rounds.
 
         It goes on with the project's last loop, whose options stand where none is given, unless
@@ -81,12 +81,12 @@ class Looping(Base):
         )
         while True:
             with open_workspace(self.folder, "write") as workspace:
-                if is_table_project(workspace):
+                if workflows.is_table_project(workspace):
                     only_for("boxes", preset=preset, epochs=epochs, picture_size=picture_size)
                     only_for("boxes", verify_iou=verify_iou)
                 else:
                     only_for("tables", features=features)
-                result = run_loop(
+                result = workflows.run_loop(
                     workspace, options, classes, changes, self._progress, new=new, go_on=go_on
                 )
             if result.stopped or not wait:
@@ -96,6 +96,6 @@ class Looping(Base):
 
     def _await_answers(self, total: int) -> None:
         with open_workspace(self.folder, "read") as workspace:
-            while left := awaited(workspace):
+            while left := workflows.awaited(workspace):
                 self._progress("Waiting for `labelwright review`", total - left, total)
                 time.sleep(_SECONDS_BETWEEN_LOOKS)

@@ -1,5 +1,7 @@
 """The verbs that put people in the loop."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -7,13 +9,10 @@ from typing import overload
 
 import polars as pl
 
+from labelwright import workflows
 from labelwright.project.base import Base, PathLike
 from labelwright.review.server import ReviewServer, serve
 from labelwright.store.workspace import open_workspace
-from labelwright.workflows.answering import exchange
-from labelwright.workflows.answering.simulate import AnswersResult, simulate
-from labelwright.workflows.picking.pick import PickOptions, PickResult, pick
-from labelwright.workflows.track_review import verbs as by_track
 
 
 class Reviewing(Base):
@@ -21,7 +20,7 @@ class Reviewing(Base):
 
     def pick(
         self,
-        budget: int = PickOptions.budget,
+        budget: int = 50,
         *,
         strategy: str | None = None,
         seed: int = 0,
@@ -34,13 +33,13 @@ class Reviewing(Base):
         threshold: float | None = None,
         window: float | None = None,
         events: PathLike | None = None,
-    ) -> PickResult:
+    ) -> workflows.PickResult:
         """Queue items for people. `replace` withdraws what is still waiting.
 
         `strategy` is one name, or a schedule such as `k-center:2,margin+badge`.
         """
         given = examples if isinstance(examples, Iterable) else [examples]
-        options = PickOptions(
+        options = workflows.PickOptions(
             *(budget, strategy, seed, overlap, replace, random_share, sample, boxes),
             examples=_listed(examples) if isinstance(examples, str) else tuple(map(str, given)),
             threshold=threshold,
@@ -48,13 +47,15 @@ class Reviewing(Base):
             events=None if events is None else Path(events).expanduser(),
         )
         with open_workspace(self.folder, "read") as workspace:
-            return pick(workspace, options, self._progress)
+            return workflows.pick(workspace, options, self._progress)
 
     @overload
     def review(self, *, port: int | None = None, blind: bool = False) -> ReviewServer: ...
 
     @overload
-    def review(self, *, answers: PathLike, reviewer: str | None = None) -> AnswersResult: ...
+    def review(
+        self, *, answers: PathLike, reviewer: str | None = None
+    ) -> workflows.AnswersResult: ...
 
     def review(
         self,
@@ -63,18 +64,18 @@ class Reviewing(Base):
         reviewer: str | None = None,
         port: int | None = None,
         blind: bool = False,
-    ) -> ReviewServer | AnswersResult:
+    ) -> ReviewServer | workflows.AnswersResult:
         """Serve the page in the background, or simulate the queue's `answers` from labels."""
         with open_workspace(self.folder, "read") as workspace:
             if answers is not None:
-                return simulate(workspace, Path(answers).expanduser(), reviewer)
+                return workflows.simulate(workspace, Path(answers).expanduser(), reviewer)
             waiting = len(workspace.queues.waiting())
         return serve(self.folder, waiting, port, blind)
 
     def tracks(self, sequence: str | None = None) -> pl.DataFrame:
         """A row for each track of the last run, as reviewers have left it."""
         with open_workspace(self.folder, "read") as workspace:
-            return by_track.tracks(workspace, sequence)
+            return workflows.tracks(workspace, sequence)
 
     def review_track(
         self,
@@ -86,27 +87,29 @@ class Reviewing(Base):
         split: int | None = None,
         join: int | None = None,
         boxes: Mapping[int, Sequence[float]] | None = None,
-        reviewer: str = by_track.PYTHON,
+        reviewer: str = "python",
     ) -> pl.DataFrame:
         """Answer one of `tracks`, and give its clip's tracks as they then stand.
 
         `split` is the first frame of a second part, `join` another track, and `boxes` key frames.
         """
-        changes = by_track.TrackChanges(join, boxes or None, split, right, name)
+        changes = workflows.TrackChanges(join, boxes or None, split, right, name)
         with open_workspace(self.folder, "read") as workspace:
-            return by_track.review_track(workspace, sequence, track, changes, reviewer)
+            return workflows.review_track(workspace, sequence, track, changes, reviewer)
 
-    def send_queue(self, out: PathLike, *, format: str, blind: bool = False) -> exchange.SendResult:
+    def send_queue(
+        self, out: PathLike, *, format: str, blind: bool = False
+    ) -> workflows.SendResult:
         """Write the waiting pictures for `cvat` or `label-studio`."""
         with open_workspace(self.folder, "read") as workspace:
-            return exchange.send(workspace, Path(out).expanduser(), format, blind, self._progress)
+            return workflows.send(workspace, Path(out).expanduser(), format, blind, self._progress)
 
     def receive_answers(
         self, path: PathLike, *, reviewer: str | None = None, finished: bool = False
-    ) -> AnswersResult:
+    ) -> workflows.AnswersResult:
         """Read that tool's export. `finished` vouches that every picture in it was checked."""
         with open_workspace(self.folder, "read") as workspace:
-            return exchange.receive(workspace, Path(path).expanduser(), reviewer, finished)
+            return workflows.receive(workspace, Path(path).expanduser(), reviewer, finished)
 
 
 def _listed(text: str) -> tuple[str, ...]:

@@ -1,18 +1,18 @@
 """The verb that renders labelled pages."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
+from labelwright import workflows
 from labelwright.core.errors import LabelwrightError
 from labelwright.project.base import Base, PathLike, optional_path
 from labelwright.store.workspace import SETTINGS_NAME, open_workspace
 from labelwright.synth.page import USUAL_MARGIN
 from labelwright.workflows.classes import Names
-from labelwright.workflows.rows.contents import is_table_project
-from labelwright.workflows.synthetic.preparing import SynthOptions
-from labelwright.workflows.synthetic.rendering import SynthResult, into_folder, into_project
 
 Places = PathLike | Sequence[PathLike]
 
@@ -36,12 +36,12 @@ class Synthesis(Base):
         name: str | None = None,
         format: str | None = None,
         overwrite: bool = False,
-    ) -> SynthResult:
+    ) -> workflows.SynthResult:
         """Render labelled pages for `train`, or into the folder `out`, which needs no project.
 
         `values` gives fields of your own: for each class, a file with one text a line.
         """
-        options = SynthOptions(
+        options = workflows.SynthOptions(
             pages,
             seed,
             classes,
@@ -59,12 +59,14 @@ class Synthesis(Base):
         )
         if out is None:
             with open_workspace(self.folder, "create") as workspace:
-                if is_table_project(workspace):
+                if workflows.is_table_project(workspace):
                     raise LabelwrightError("This project holds rows. Give synth a folder as OUT.")
-                return into_project(workspace, options, self._progress)
+                return workflows.into_project(workspace, options, self._progress)
         has_project = (self.folder / SETTINGS_NAME).is_file()
         with open_workspace(self.folder, "read") if has_project else nullcontext() as project:
-            return into_folder(project, Path(out).expanduser().resolve(), options, self._progress)
+            return workflows.into_folder(
+                project, Path(out).expanduser().resolve(), options, self._progress
+            )
 
 
 def _several(places: Places) -> list[str]:

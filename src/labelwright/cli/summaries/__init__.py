@@ -1,4 +1,4 @@
-"""What each verb prints for a person. Each module here registers its results with `summarise`."""
+"""What each verb prints for a person. Each module here registers its results with `summary`."""
 
 from importlib import import_module
 from pkgutil import iter_modules

@@ -1,15 +1,25 @@
 """What `audit` prints for pictures."""
 
+from __future__ import annotations
+
 from pathlib import PurePath
+from typing import TYPE_CHECKING
 
+from labelwright import workflows
 from labelwright.cli.printing import counted, say, table
-from labelwright.cli.summaries.common import interval, say_notes, summarise
+from labelwright.cli.summaries.common import interval, say_notes, summary
 from labelwright.core.errors import listed
-from labelwright.workflows.auditing.audit_results import Agreement, AuditResult, Drift, ErrorRates
-from labelwright.workflows.labelling.lessons import certificate_line
+
+if TYPE_CHECKING:
+    from labelwright.workflows.auditing.audit_results import (
+        Agreement,
+        AuditResult,
+        Drift,
+        ErrorRates,
+    )
 
 
-@summarise.register
+@summary
 def _audit(result: AuditResult) -> None:
     if result.sample:
         sample = "the blind random sample" if result.sample == "audit" else result.sample
@@ -24,7 +34,7 @@ def _audit(result: AuditResult) -> None:
             _rates("backed by", list(result.by_source.items()))
     say_notes(result.notes)
     if result.certificate:
-        say(certificate_line(result.certificate))
+        say(workflows.certificate_line(result.certificate))
     _agreement(result.agreement)
     for drift in result.drift:
         _drift(drift)

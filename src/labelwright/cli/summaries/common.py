@@ -1,14 +1,27 @@
 """What all summaries share."""
 
-from collections.abc import Sequence
-from functools import singledispatch
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from labelwright.cli.printing import counted, say, say_some
 from labelwright.workflows import results
 
+Result = TypeVar("Result")
+_SUMMARIES: dict[str, Callable[[Any], None]] = {}
 
-@singledispatch
+
+def summary(show: Callable[[Result], None]) -> Callable[[Result], None]:
+    """Register it for the class of its `result`: by name, so that no other verb is imported."""
+    name = show.__annotations__["result"].rpartition(".")[2]
+    if _SUMMARIES.setdefault(name, show) is not show:
+        raise TypeError(f"Two summaries are registered for {name}.")
+    return show
+
+
 def summarise(result: object) -> None:
+    for kind in type(result).__mro__:
+        if kind.__name__ in _SUMMARIES:
+            return _SUMMARIES[kind.__name__](result)
     raise TypeError(f"No summary is registered for {type(result).__name__}.")
 
 

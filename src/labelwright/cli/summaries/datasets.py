@@ -1,16 +1,22 @@
 """What `add`, `export`, `train` and `labellers` print."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from labelwright import workflows
 from labelwright.cli.printing import counted, say, say_some, table
-from labelwright.cli.summaries.common import interval, say_failures, say_notes, summarise
+from labelwright.cli.summaries.common import interval, say_failures, say_notes, summary
 from labelwright.core.errors import listed
 from labelwright.store.datasets import DatasetRecord
 from labelwright.store.labellers import Labeller
 from labelwright.workflows import results
-from labelwright.workflows.students.classroom import RECALL_AT
-from labelwright.workflows.students.labellers import Registry
+
+if TYPE_CHECKING:
+    from labelwright.workflows.students.labellers import Registry
 
 
-@summarise.register
+@summary
 def _add(result: results.AddResult) -> None:
     held = f"{counted(result.pictures, 'picture')} ({result.new_pictures:,} new to the project)"
     if result.name is None:
@@ -28,12 +34,12 @@ def _add(result: results.AddResult) -> None:
     say_notes(result.notes)
 
 
-@summarise.register
+@summary
 def _removed(result: DatasetRecord) -> None:
     say(f"Removed {result.name}. Its pictures stay in the project.")
 
 
-@summarise.register
+@summary
 def _export(result: results.ExportResult) -> None:
     splits = ", ".join(f"{count:,} {split}" for split, count in result.splits.items())
     pictures = f"{counted(result.images, 'picture')} ({splits})"
@@ -78,8 +84,8 @@ def _export(result: results.ExportResult) -> None:
     say_notes(result.notes)
 
 
-@summarise.register
-def _train(result: results.TrainResult) -> None:
+@summary
+def say_trained(result: results.TrainResult) -> None:
     say(
         f"Trained {result.labeller} for {listed(result.classes)} on {counted(result.boxes, 'box')} "
         f"in {counted(result.pictures, 'picture')}, {result.seconds:.0f} s."
@@ -90,13 +96,13 @@ def _train(result: results.TrainResult) -> None:
         table(("class", "AP50"), [*result.ap50_by_class.items(), ("all", result.ap50)])
         say(
             f"On {counted(result.scored_pictures, f'{result.scored_on} picture')}; recall at score "
-            f"{RECALL_AT} is {interval(result.recall_interval)}."
+            f"{workflows.RECALL_AT} is {interval(result.recall_interval)}."
         )
     say_notes(result.notes)
     say(f"Weights: {result.folder}" + (f", and {result.onnx}" if result.onnx else ""))
 
 
-@summarise.register
+@summary
 def _compare(result: results.CompareResult) -> None:
     scored = counted(result.scored_pictures, f"{result.scored_on} picture")
     say(f"Means of {counted(len(result.seeds), 'seed')}, scored on {scored}.")
@@ -111,7 +117,7 @@ def _compare(result: results.CompareResult) -> None:
     say(f"Plot: {result.report}", "bold")
 
 
-@summarise.register
+@summary
 def _registry(result: Registry) -> None:
     if not result.tasks:
         say("No tasks yet. Add a dataset with `add`, or a model with `labellers add`.")
@@ -121,7 +127,7 @@ def _registry(result: Registry) -> None:
             _labeller(labeller)
 
 
-@summarise.register
+@summary
 def _labeller(result: Labeller) -> None:
     score = result.gold_score()
     threshold = "set from the scores"

@@ -1,15 +1,21 @@
 """What `label`, `eval` and `explain` print."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from labelwright import workflows
 from labelwright.cli.printing import counted, say, table
-from labelwright.cli.summaries.common import interval, say_failures, say_notes, summarise
+from labelwright.cli.summaries.common import interval, say_failures, say_notes, summary
 from labelwright.core.errors import listed
 from labelwright.core.labels import STATES
 from labelwright.workflows import results
-from labelwright.workflows.explain import Explanation, Record
-from labelwright.workflows.labelling.lessons import lesson_lines
+
+if TYPE_CHECKING:
+    from labelwright.workflows.explain import Explanation, Record
 
 
-@summarise.register
+@summary
 def _label(result: results.LabelResult) -> None:
     models = ", ".join(f"{role} {model}" for role, model in result.models.items())
     say(f"Run {result.run} ({result.preset}: {models or 'no model'}), {result.seconds:.1f} s.")
@@ -24,14 +30,14 @@ def _label(result: results.LabelResult) -> None:
             for name, row in result.by_class.items()
         ),
     )
-    for line in lesson_lines(result.learned, result.sensitivity, result.certificate):
+    for line in workflows.lesson_lines(result.learned, result.sensitivity, result.certificate):
         say(line)
     say_failures(result.failures)
     say_notes(result.notes)
     say(f"Report: {result.report}", "bold")
 
 
-@summarise.register
+@summary
 def _eval(result: results.EvalResult) -> None:
     say(
         f"Run {result.run} against gold on {counted(result.pictures, 'picture')} in "
@@ -52,7 +58,7 @@ def _eval(result: results.EvalResult) -> None:
     say_notes(result.notes)
 
 
-@summarise.register
+@summary
 def _explain(result: Explanation) -> None:
     say(f"{listed(result.paths, 3) or result.name} (item {result.item[:12]})", "bold")
     for dataset in result.datasets:

@@ -1,12 +1,19 @@
 """What `loop` prints."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from labelwright import workflows
 from labelwright.cli.printing import counted, say, table
-from labelwright.cli.summaries.common import say_notes, summarise
-from labelwright.store.loops import Score
-from labelwright.workflows.looping.results import LoopResult, ending
+from labelwright.cli.summaries.common import say_notes, summary
+
+if TYPE_CHECKING:
+    from labelwright.store.loops import Score
+    from labelwright.workflows.looping.results import LoopResult
 
 
-@summarise.register
+@summary
 def _(result: LoopResult) -> None:
     if result.rounds:
         table(
@@ -29,7 +36,7 @@ def _(result: LoopResult) -> None:
             ),
         )
     say_notes(result.notes)
-    say(ending(result), "bold")
+    say(workflows.ending(result), "bold")
     say(f"Report: {result.report}")
 
 

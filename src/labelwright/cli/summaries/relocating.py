@@ -1,11 +1,17 @@
 """What `relocate` prints."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from labelwright.cli.printing import counted, say
-from labelwright.cli.summaries.common import say_notes, summarise
-from labelwright.workflows.adding.relocating import Relocated
+from labelwright.cli.summaries.common import say_notes, summary
+
+if TYPE_CHECKING:
+    from labelwright.workflows.adding.relocating import Relocated
 
 
-@summarise.register
+@summary
 def _(result: Relocated) -> None:
     say(f"Pictures that were in {result.old} are now read from {result.new}.", "bold")
     say(f"The project has {counted(result.pictures, 'picture')}; {result.missing} are missing.")

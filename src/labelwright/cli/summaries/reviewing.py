@@ -1,19 +1,25 @@
 """What `pick` and `review` print."""
 
+from __future__ import annotations
+
 from collections import Counter
+from typing import TYPE_CHECKING
 
+from labelwright import workflows
 from labelwright.cli.printing import counted, say, say_some, table
-from labelwright.cli.summaries.common import interval, say_notes, summarise
+from labelwright.cli.summaries.common import interval, say_notes, summary
 from labelwright.core.errors import listed
-from labelwright.review.server import ReviewServer
 from labelwright.store.answers import SIMULATED
-from labelwright.workflows.answering.exchange import CVAT, SendResult
-from labelwright.workflows.answering.review_status import Cost, ReviewStatus
-from labelwright.workflows.answering.simulate import AnswersResult
-from labelwright.workflows.picking.pick import PickResult
+
+if TYPE_CHECKING:
+    from labelwright.review.server import ReviewServer
+    from labelwright.workflows.answering.exchange import SendResult
+    from labelwright.workflows.answering.review_status import Cost, ReviewStatus
+    from labelwright.workflows.answering.simulate import AnswersResult
+    from labelwright.workflows.picking.pick import PickResult
 
 
-@summarise.register
+@summary
 def _pick(result: PickResult) -> None:
     if result.items:
         ways = listed(f"{count} {how}" for how, count in Counter(result.how).most_common())
@@ -27,7 +33,7 @@ def _pick(result: PickResult) -> None:
         say("Next: labelwright review", "bold")
 
 
-@summarise.register
+@summary
 def _serving(result: ReviewServer) -> None:
     say(f"Review at {result.url}", "bold")
     waiting = (
@@ -36,7 +42,7 @@ def _serving(result: ReviewServer) -> None:
     say(f"{waiting}. Answers are saved as they are given; Ctrl+C stops the server.")
 
 
-@summarise.register
+@summary
 def _sent(result: SendResult) -> None:
     say(
         f"Wrote {counted(result.pictures, 'picture')} ({result.blind:,} blind) and "
@@ -46,14 +52,14 @@ def _sent(result: SendResult) -> None:
     say(
         "In CVAT, make a task from images/ with the project's classes as labels, and upload "
         "annotations.xml as CVAT 1.1."
-        if result.format == CVAT
+        if result.format == workflows.CVAT
         else "In Label Studio, paste label_config.xml as the labelling interface, serve this "
         "folder as local files, and import tasks.json."
     )
     say("Then: labelwright review --receive EXPORTED_FILE", "bold")
 
 
-@summarise.register
+@summary
 def _answers(result: AnswersResult) -> None:
     boxes = f" with {counted(result.boxes, 'box')}" if result.boxes else ""
     say(

@@ -1,28 +1,32 @@
 """What the verbs print in a project that classifies rows."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from labelwright.cli.printing import counted, say, say_some, table
-from labelwright.cli.summaries.common import interval, say_notes, summarise
+from labelwright.cli.summaries.common import interval, say_notes, summary
 from labelwright.core.errors import listed
 from labelwright.methods.intervals import Estimate
-from labelwright.store.row_tables import TableRecord
-from labelwright.workflows.rows.add import TableAdded
-from labelwright.workflows.rows.audit import RowsAudited
-from labelwright.workflows.rows.eval import RowsScored
-from labelwright.workflows.rows.explain import RowExplanation
-from labelwright.workflows.rows.export import RowsExported
-from labelwright.workflows.rows.label import RowsLabelled
-from labelwright.workflows.rows.scoring import RowScores
-from labelwright.workflows.rows.status import RowsStatus
-from labelwright.workflows.rows.train import RowsTrained
+
+if TYPE_CHECKING:
+    from labelwright.store.row_tables import TableRecord
+    from labelwright.workflows.rows.add import TableAdded
+    from labelwright.workflows.rows.audit import RowsAudited
+    from labelwright.workflows.rows.eval import RowsScored
+    from labelwright.workflows.rows.explain import RowExplanation
+    from labelwright.workflows.rows.export import RowsExported
+    from labelwright.workflows.rows.label import RowsLabelled
+    from labelwright.workflows.rows.scoring import RowScores
+    from labelwright.workflows.rows.status import RowsStatus
+    from labelwright.workflows.rows.train import RowsTrained
 
 _MOST_SOURCES, _MOST_IN_MATRIX, _MOST_SUSPECTS, _MOST_CHARACTERS = 25, 8, 10, 500
 _NOT_MEASURED = "not measured. Label a blind sample: labelwright pick --strategy audit"
 
 
-@summarise.register
+@summary
 def _added(result: TableAdded) -> None:
     if result.kind == "votes":
         held = f"{counted(result.labels, 'vote')} of {counted(result.sources, 'source')}"
@@ -33,12 +37,12 @@ def _added(result: TableAdded) -> None:
     say_notes(result.notes)
 
 
-@summarise.register
+@summary
 def _removed(result: TableRecord) -> None:
     say(f"Removed the table {result.name}, of {counted(result.rows, 'row')}.")
 
 
-@summarise.register
+@summary
 def _labelled(result: RowsLabelled) -> None:
     say(
         f"Run {result.run}: {counted(result.rows, 'row')} ({result.computed:,} computed, "
@@ -75,7 +79,7 @@ def _labelled(result: RowsLabelled) -> None:
     say(f"Report: {result.report}")
 
 
-@summarise.register
+@summary
 def _scored(result: RowsScored) -> None:
     say(f"Run {result.run}", "bold")
     _say_sources(result.sources)
@@ -84,7 +88,7 @@ def _scored(result: RowsScored) -> None:
     say_notes(result.notes)
 
 
-@summarise.register
+@summary
 def _audited(result: RowsAudited) -> None:
     _say_quality(result if result.gold else None)
     if result.gold:
@@ -108,7 +112,7 @@ def _audited(result: RowsAudited) -> None:
     say_notes(result.notes)
 
 
-@summarise.register
+@summary
 def _trained(result: RowsTrained) -> None:
     dropped = f", without {result.dropped:,} flagged" if result.dropped else ""
     say(
@@ -138,15 +142,15 @@ def _trained(result: RowsTrained) -> None:
     say(f"Report: {result.report}")
 
 
-@summarise.register
+@summary
 def _exported(result: RowsExported) -> None:
     say(f"Wrote {counted(result.rows, 'row')} to {result.path}.", "bold")
     _say_states(result.states, result.gold)
     say_notes(result.notes)
 
 
-@summarise.register
-def _status(result: RowsStatus) -> None:
+@summary
+def say_rows_status(result: RowsStatus) -> None:
     say(f"Project {result.project}", "bold")
     say(f"Classes: {listed(result.classes) or 'none'}.")
     heads = ("name", "kind", "rows", "labels")
@@ -160,7 +164,7 @@ def _status(result: RowsStatus) -> None:
     say(f"Next: {result.next_step}", "bold")
 
 
-@summarise.register
+@summary
 def _explained(result: RowExplanation) -> None:
     say(f"Row {result.id}{' (gold)' if result.gold else ''}", "bold")
     fields = {"picture": result.picture} | result.fields if result.picture else result.fields

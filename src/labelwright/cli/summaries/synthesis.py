@@ -1,16 +1,22 @@
 """What `synth` prints, and `train` for pages."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from labelwright import workflows
 from labelwright.cli.printing import counted, say, table
-from labelwright.cli.summaries.common import say_notes, summarise
+from labelwright.cli.summaries.common import say_notes, summary
+from labelwright.cli.summaries.datasets import say_trained
 from labelwright.core.errors import listed
 from labelwright.store.synthetic import SyntheticRecord
-from labelwright.workflows.results import TrainResult
-from labelwright.workflows.students.classroom import RECALL_AT
-from labelwright.workflows.synthetic.rendering import SynthResult
-from labelwright.workflows.synthetic.training import PagesTrained
+
+if TYPE_CHECKING:
+    from labelwright.workflows.synthetic.rendering import SynthResult
+    from labelwright.workflows.synthetic.training import PagesTrained
 
 
-@summarise.register
+@summary
 def _synth(result: SynthResult) -> None:
     say(
         f"Rendered {counted(result.pages, 'page')} at {result.dpi:g} dpi in "
@@ -25,14 +31,14 @@ def _synth(result: SynthResult) -> None:
         say(f"They are in the project as {result.name}. Next: labelwright train", "bold")
 
 
-@summarise.register
+@summary
 def _removed(result: SyntheticRecord) -> None:
     say(f"Removed {result.name}, and its {counted(result.pages, 'synthetic page')}.")
 
 
-@summarise.register
+@summary
 def _trained(result: PagesTrained) -> None:
-    summarise.dispatch(TrainResult)(result)
+    say_trained(result)
     table(
         ("step", "synthetic share", "synthetic", "real", "gold", "gap"),
         (
@@ -45,7 +51,7 @@ def _trained(result: PagesTrained) -> None:
         ),
     )
     say(
-        f"F1 of {listed(result.compared_classes)} at score {RECALL_AT}. The student is the last "
-        "checkpoint, whatever the scores."
+        f"F1 of {listed(result.compared_classes)} at score {workflows.RECALL_AT}. "
+        "The student is the last checkpoint, whatever the scores."
     )
     say(f"Report: {result.report}", "bold")

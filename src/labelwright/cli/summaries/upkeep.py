@@ -1,26 +1,31 @@
 """What `init`, `status` and `gc` print."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from labelwright.cli.printing import counted, say, table
-from labelwright.cli.summaries.common import summarise
+from labelwright.cli.summaries.common import summary
 from labelwright.cli.summaries.reviewing import say_review
+from labelwright.cli.summaries.rows import say_rows_status
 from labelwright.core.errors import listed
 from labelwright.core.labels import STATES
 from labelwright.workflows import results
-from labelwright.workflows.rows.status import RowsStatus
-from labelwright.workflows.status import Status, TableStatus
+
+if TYPE_CHECKING:
+    from labelwright.workflows.status import Status, TableStatus
 
 _MOST_CLASS_COLUMNS = 6
 
 
-@summarise.register
+@summary
 def _init(result: results.InitResult) -> None:
     say(f"Project in {result.project}, with classes: {listed(result.classes) or 'none yet'}.")
     say(f"Its settings are in {result.settings}.")
 
 
-@summarise.register
+@summary
 def _status(result: Status) -> None:
     say(f"Project {result.project}", "bold")
     say(
@@ -60,14 +65,14 @@ def _status(result: Status) -> None:
     say(f"Next: {result.next_step}", "bold")
 
 
-@summarise.register
+@summary
 def _table_status(result: TableStatus) -> None:
-    summarise.dispatch(RowsStatus)(result)
+    say_rows_status(result)
     say("")
     say_review(result.review, result.cost)
 
 
-@summarise.register
+@summary
 def _gc(result: results.GcResult) -> None:
     say(
         f"Freed {result.freed_bytes / 1e6:,.1f} MB of cache; {result.kept_bytes / 1e6:,.1f} MB "

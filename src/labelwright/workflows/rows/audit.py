@@ -43,7 +43,7 @@ class RowsAudited(RowScores):
     notes: list[str]
 
 
-def audit(
+def audit_rows(
     workspace: Workspace,
     progress: Progress = silent,
     *,

@@ -32,7 +32,7 @@ class RowExplanation:
     """The gold label itself is not shown, so that no rule gets written to fit it."""
 
 
-def explain(workspace: Workspace, item: str, run_id: int | None) -> RowExplanation:
+def explain_row(workspace: Workspace, item: str, run_id: int | None) -> RowExplanation:
     fields, picture = row_fields(workspace, item), row_picture(workspace, item)
     run = workspace.runs.latest() if run_id is None else workspace.runs.get(run_id)
     row = current_labels(workspace, run, all_rows(workspace, only=item)).row(0, named=True)

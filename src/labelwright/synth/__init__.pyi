@@ -1,0 +1,10 @@
+from .corpus import Corpus as Corpus
+from .degradations import DEGRADATIONS as DEGRADATIONS
+from .degradations import Wear as Wear
+from .degradations import degrade as degrade
+from .fields import FIELDS as FIELDS
+from .fonts import FontBook as FontBook
+from .layouts import LAYOUTS as LAYOUTS
+from .page import WORD as WORD
+from .page import Page as Page
+from .press import Press as Press
