@@ -87,6 +87,27 @@ def test_a_crowd_is_painted_for_yolo_sparing_its_objects(project, photos, out):
         project.export(out, format="yolo", pictures=False)
 
 
+@pytest.mark.parametrize(
+    ("options", "shown"),
+    [
+        ({}, (114,) * 3),
+        ({"unresolved": "mask"}, (0, 0, 0)),
+        ({"gaps": "partial"}, (0, 0, 0)),
+        ({"format": "cvat"}, (0, 0, 0)),
+    ],
+)
+def test_a_crowd_is_painted_only_for_plain_trainers(project, photos, out, options, shown):
+    original = draw(photos / "a.png", (RED, BOX)).read_bytes()
+    crowd = ("red", (0, 0, 100, 100), {"iscrowd": 1})
+    project.add(write_coco(photos / "a.json", {"a.png": [("red", BOX), crowd]}, ["red"]))
+    notes = project.export(out, **options).notes
+    picture = Image.open(next((out / "images").rglob("*.png")))
+    assert [picture.getpixel(at) for at in ((2, 2), (30, 30))] == [shown, RED]
+    assert any("painted grey" in note for note in notes) == (not options)
+    assert formats.read(out).dataset.boxes["ignore"].to_list() == [False, True]
+    assert (photos / "a.png").read_bytes() == original
+
+
 def test_class_order_is_kept_and_ids_are_stable(project, photos, label, out, tmp_path):
     draw(photos / "a.png", (RED, BOX), (BLUE, OTHER))
     label(classes="red,green,blue")

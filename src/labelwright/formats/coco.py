@@ -11,6 +11,7 @@ COCO = Format(
     write=coco_writer.write_boxes,
     keeps_unknown=True,
     keeps_ignore=True,
+    trainers_skip_ignore=True,
     keeps_weights=True,
     keeps_details=True,
 )

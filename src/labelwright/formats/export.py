@@ -35,6 +35,8 @@ class Abilities:
     keeps_unknown: bool = False
     """That a class is unknown, or boxed only in part, on a picture."""
     keeps_ignore: bool = False
+    trainers_skip_ignore: bool = False
+    """Its usual trainers drop an ignore region, and so learn it as background."""
     keeps_weights: bool = False
     keeps_masks: bool = False
     keeps_details: bool = False

@@ -172,6 +172,7 @@ TFRECORD = Format(
     write=write,
     keeps_unknown=True,
     keeps_ignore=True,
+    trainers_skip_ignore=True,
     keeps_weights=True,
     units="fractions",
 )

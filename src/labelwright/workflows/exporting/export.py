@@ -144,33 +144,35 @@ def _painted(
     scratch: Path,
     progress: Progress,
 ) -> Compiled:
-    """Paint what was asked for, and any crowd region that the format would show as background."""
-    regions = pl.col("ignore")
-    if abilities.keeps_ignore and unresolved == "best-guess" and options.pictures:
-        # Most trainers learn an ignore region as background, and this export is made for them.
-        return paint(
-            compiled,
-            regions & UNOBSERVED & (not abilities.keeps_tracks),
-            scratch,
-            progress,
-            listed=True,
-        )
-    if abilities.keeps_ignore:
-        return (
-            paint(compiled, regions & BY_MACHINE, scratch, progress)
-            if unresolved == "paint"
-            else compiled
-        )
-    if not options.pictures:
-        touched = only(compiled.dataset.boxes, regions)["image"].implode()
-        rows = pl.int_range(len(compiled.items), eager=True).is_in(touched).to_numpy()
-        return compiled.without(rows, "no_picture_to_paint")
-    if crowds := only(compiled.dataset.boxes, regions & ~BY_MACHINE).height:
-        note = (
-            f"Crowd or ignore regions painted grey, as {options.format} can't hold them: {crowds}."
-        )
-        compiled = replace(compiled, notes=[*compiled.notes, note])
-    return paint(compiled, regions, scratch, progress)
+    """Paint what was asked for, and any region that the format's trainers take for background."""
+    regions, by_people = pl.col("ignore"), pl.col("ignore") & ~BY_MACHINE & ~UNOBSERVED
+    if not abilities.keeps_ignore:
+        if not options.pictures:
+            touched = only(compiled.dataset.boxes, regions)["image"].implode()
+            rows = pl.int_range(len(compiled.items), eager=True).is_in(touched).to_numpy()
+            return compiled.without(rows, "no_picture_to_paint")
+        compiled = _noting(compiled, by_people, f"as {options.format} can't hold them")
+        return paint(compiled, regions, scratch, progress)
+    if unresolved == "paint":
+        compiled = paint(compiled, regions & BY_MACHINE, scratch, progress)
+    elif unresolved != "best-guess" or not options.pictures:
+        return compiled
+    # Exports with other gaps are for `labelwright.training`, which honours the regions.
+    if abilities.trainers_skip_ignore and options.gaps in (None, "hard"):
+        why = "as most trainers would learn them as background (--unresolved mask doesn't paint)"
+        compiled = _noting(compiled, by_people, why)
+    else:
+        regions &= UNOBSERVED & (not abilities.keeps_tracks)
+    return paint(compiled, regions, scratch, progress, listed=True)
+
+
+def _noting(compiled: Compiled, regions: pl.Expr, why: str) -> Compiled:
+    """Counts the regions that have a picture to be painted on."""
+    dataset = compiled.dataset
+    if count := dataset.images["path"].gather(only(dataset.boxes, regions)["image"]).count():
+        note = f"Crowd or ignore regions painted grey, {why}: {count}."
+        return replace(compiled, notes=[*compiled.notes, note])
+    return compiled
 
 
 def _in_order(compiled: Compiled) -> Compiled:

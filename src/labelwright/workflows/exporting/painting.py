@@ -30,6 +30,8 @@ def paint(
     """
     dataset = compiled.dataset
     touched = only(dataset.boxes, regions)["image"].unique()
+    if listed:
+        touched = touched.filter(dataset.images["path"].gather(touched).is_not_null())
     if not len(touched):
         return compiled
     groups = dataset.boxes.filter(pl.col("image").is_in(touched.implode())).partition_by(
