@@ -45,6 +45,20 @@ def test_a_student_learns_from_partial_batches_and_then_fills_their_gaps(project
     project.remove_labeller("both")
 
 
+def test_a_student_is_never_scored_on_labels_that_it_learned(project, tmp_path):
+    student = project.train(epochs=1, picture_size=96, name="early").folder
+    project.remove_labeller("early")
+    later = Project(tmp_path / "later")
+    later.add(project.folder.parent / "north" / "annotations.json", as_="gold")
+    later.label(preset="fast", detector=student)
+    with pytest.raises(LabelwrightError, match="trained on people's labels of every gold"):
+        later.eval()
+    assert later.audit().precision.estimate is None
+    later.add(project.folder.parent / "gold" / "annotations.json", as_="gold")
+    later.label()
+    assert later.eval().pictures == later.add_labeller(student, classes="red").gold_pictures == 6
+
+
 def test_comparing_shows_what_concatenation_costs(project, page):
     result = project.compare(seeds=2, **QUICK)
     human, concatenated = result.sets

@@ -19,7 +19,13 @@ from labelwright.core.progress import Progress
 from labelwright.core.tables import table
 from labelwright.training.backbone import WEIGHTS_FILE
 from labelwright.training.dataset import picture_path
-from labelwright.training.settings import CONFIG_FILE, PageSettings, StudentConfig, StudentSettings
+from labelwright.training.settings import (
+    CONFIG_FILE,
+    TAUGHT_FILE,
+    PageSettings,
+    StudentConfig,
+    StudentSettings,
+)
 
 Found = tuple[Tensor, Tensor, Tensor]
 """Boxes (N, 4) in fractions of the picture, labels (N,) and scores (N,), best first."""
@@ -40,6 +46,8 @@ class BaseStudent(nn.Module):
         self.classes = tuple(classes)
         self.trained_on = trained_on
         """Free text, saved with the student and shown wherever its labels are explained."""
+        self.taught: Sequence[str] = ()
+        """The ids of the pictures whose human labels it learned. It is never scored on them."""
 
     def candidates(self, picture: Image.Image) -> tuple[Floats, Floats]:
         """As `forward`, for an RGB picture of any size and only the likeliest boxes, best first."""
@@ -55,6 +63,9 @@ class BaseStudent(nn.Module):
         )
         with replacing(folder / WEIGHTS_FILE) as draft:
             save_file({name: one.contiguous() for name, one in self.state_dict().items()}, draft)
+        if self.taught:
+            with replacing(folder / TAUGHT_FILE) as draft:
+                draft.write_text("\n".join(self.taught), encoding="ascii")
         with replacing(folder / CONFIG_FILE) as draft:
             draft.write_text(config.model_dump_json(indent=2), encoding="utf-8")
 

@@ -1,7 +1,7 @@
 """What can be chosen about a student. Importing this loads no model library."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Final, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -9,6 +9,8 @@ from labelwright.core.errors import LabelwrightError
 from labelwright.core.sections import Share
 
 CONFIG_FILE = "config.json"
+TAUGHT_FILE = "taught.txt"
+STUDENT_FAMILY: Final = "labelwright-student"
 
 # Neither was pretrained on box labels: DINOv2 saw no labels, and the ResNet saw ImageNet's classes.
 SEMANTIC_BACKBONE = "facebook/dinov2-small"
@@ -50,7 +52,7 @@ class PageSettings(BaseModel):
 class StudentConfig(BaseModel):
     """The config.json of a saved student."""
 
-    model_type: Literal["labelwright-student"] = "labelwright-student"
+    model_type: Literal["labelwright-student"] = STUDENT_FAMILY
     layout: Literal[1] = 1
     """Goes up when older weights no longer fit the network."""
     classes: tuple[str, ...] = Field(min_length=1)

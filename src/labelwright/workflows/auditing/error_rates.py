@@ -20,6 +20,7 @@ from labelwright.workflows.auditing.audit_results import ErrorRates
 from labelwright.workflows.batches import Translate, run_batch, stored_batch
 from labelwright.workflows.exporting.track_sets import named_in
 from labelwright.workflows.scoring.evaluation import compare, estimates, group_numbers, narrowed
+from labelwright.workflows.scoring.leakage import AllTaught, untaught
 from labelwright.workflows.scoring.truth import gold_truth
 
 UNMEASURED = ErrorRates(NOT_MEASURED, NOT_MEASURED, 0, 0, precision_is_lower_bound=False)
@@ -55,6 +56,11 @@ def measure(
     gold, items = gold_truth(workspace, classes), workspace.items.table()
     picks = answered_picks(workspace).filter("gold", how="random")
     sample = narrowed(gold, picks["item"]) if picks.height else gold
+    notes: list[str] = []
+    try:
+        sample = untaught(workspace, sample, run.sources if run else [], notes)
+    except AllTaught as error:
+        return Measured(notes=[str(error)])
     stored = workspace.datasets.all("machine")[::-1]
     replaced = [*replaced_by(workspace, run, stored), *named_in(run, "replaces", stored)]
     stored = [entry for entry in stored if entry not in replaced]
@@ -77,7 +83,7 @@ def measure(
     by_source = {
         name: _rates(one, sample, items, exhaustive).overall for name, one in sources.items()
     }
-    notes = _sample_notes(workspace, picks, len(gold.items), items)
+    notes += _sample_notes(workspace, picks, len(gold.items), items)
     if whole.overall.precision_is_lower_bound:
         notes.append(
             "Gold does not box every object, so precision is a lower bound, and recall is of the "

@@ -35,6 +35,12 @@ class Compiled:
     left_out: dict[str, int]
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def labelled_by_people(self) -> list[str]:
+        examined = [batch.examined for batch in self.batches if batch.kind == "human"]
+        by_people = pl.concat([self.items.clear(), *examined]).implode()
+        return self.items.filter(self.items.is_in(by_people)).to_list()
+
     def without(self, rows: Bools, cause: str) -> "Compiled":
         """Leave these pictures out, and count them."""
         if not rows.any():

@@ -28,6 +28,7 @@ from labelwright.workflows.classes import ClassMap, read_mapping
 from labelwright.workflows.results import EvalResult
 from labelwright.workflows.scoring import kitti_rules
 from labelwright.workflows.scoring.evaluation import Comparison, compare, group_numbers, merge_truth
+from labelwright.workflows.scoring.leakage import untaught
 from labelwright.workflows.scoring.truth import people_batches
 
 MATCHINGS = get_args(Matching)
@@ -83,7 +84,8 @@ def evaluate(
     else:
         truths = people_batches(workspace, "gold", classes, translate)
     notes = [note for batch in truths for note in batch.notes]
-    truth = kitti_rules.excusing(merge_truth(truths, classes), wanted, notes)
+    truth = untaught(workspace, merge_truth(truths, classes), run.sources, notes)
+    truth = kitti_rules.excusing(truth, wanted, notes)
     labels = run_batch(run, classes, translate, rejected=True, among=truth.items)
     labels = kitti_rules.within_view_of(truth, labels, notes)
     how = _matching(matching, labels, truth)

@@ -119,9 +119,11 @@ class Classroom:
                 self._progress(title, done, total)
 
         features = NoisyFeatures(self.features, seed) if noisy else self.features
-        return train_student(
+        student = train_student(
             compiled.dataset, settings or self.settings, features=features, seed=seed, progress=step
         )
+        student.taught = compiled.labelled_by_people
+        return student
 
     def test(self, student: "Student", truth: Batch, most: int | None = None) -> Comparison | None:
         """A class of the truth that the student never learned counts as missed."""

@@ -1,6 +1,7 @@
 """`labellers`: register a model for a task, tune it on human labels, and score it on gold."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from labelwright.workflows.batches import run_batch, translator
 from labelwright.workflows.classes import Names, adopt_classes, chosen_targets
 from labelwright.workflows.exporting.gaps import as_items, labeller_job
 from labelwright.workflows.scoring.evaluation import Comparison, compare
+from labelwright.workflows.scoring.leakage import AllTaught, untaught
 from labelwright.workflows.scoring.truth import gold_truth, human_truth
 from labelwright.workflows.tasks import task_classes
 
@@ -83,7 +85,10 @@ def add_labeller(
     human = _judge(
         workspace, job, human_truth(workspace, job.classes, progress), _MOST_TO_TUNE_ON, progress
     )
-    gold = _judge(workspace, job, gold_truth(workspace, job.classes), None, progress)
+    gold = None
+    with suppress(AllTaught):
+        truth = untaught(workspace, gold_truth(workspace, job.classes), job.sources, [])
+        gold = _judge(workspace, job, truth, None, progress)
     task = task or "+".join(job.classes)
     name = name or f"{Path(model).name}-{task}"
     earlier = {labeller.name: labeller.overrides for labeller in workspace.labellers.ranked()}
