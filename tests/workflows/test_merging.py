@@ -71,6 +71,23 @@ def test_gaps_with_no_labeller_are_refused_up_front(project, two_batches, detect
     assert not out.exists()
 
 
+@pytest.mark.parametrize(("boxed", "is_blind"), [(4, False), (5, True)])
+def test_a_model_that_never_finds_a_class_cannot_call_it_absent(
+    project, photos, label, out, boxed, is_blind
+):
+    for number in range(6):
+        draw(photos / f"{number}.png", (RED, (10 + number, 20, 60, 70)))
+    label(classes="red,blue")
+    unfound = {f"{number}.png": [("blue", OTHER)] for number in range(boxed)}
+    project.add(write_coco(photos / "a.json", unfound, ["blue"]))
+    project.export(out, gaps="partial")
+    assert read_coco(out)["5.png"]["absent"] == (set() if is_blind else {"blue"})
+    if is_blind:
+        with pytest.raises(LabelwrightError, match="found no blue at all"):
+            project.export(out)
+        assert project.export(out, classes="red").boxes == 6
+
+
 def test_partial_keeps_each_picture_to_its_own_classes(project, two_batches, out):
     project.export(out, gaps="partial")
     image = read_coco(out)["0.png"]

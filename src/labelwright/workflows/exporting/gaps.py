@@ -18,6 +18,7 @@ from labelwright.engine.lineup import Lineup, placed
 from labelwright.store.labellers import Labeller
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.batches import run_batch, translator
+from labelwright.workflows.exporting.blind_spots import blindness
 from labelwright.workflows.exporting.selection import Selection
 from labelwright.workflows.results import FillJob
 from labelwright.workflows.tasks import best_labeller, task_classes, task_of
@@ -55,6 +56,13 @@ def plan_fills(workspace: Workspace, selection: Selection, merged: Batch) -> lis
                 columns.setdefault(labeller.name, []).append(column)
             else:
                 unserved.setdefault(task_of(name, tasks), []).append(column)
+    lacking = [selection.classes[column] for own in unserved.values() for column in own]
+    if blind := [name for name in lacking if name in selection.blind]:
+        raise LabelwrightError(
+            f"{blindness(blind)}, so on the other pictures they would pass for background. Run "
+            "`labelwright label` or `train` to learn from people's boxes, keep the gaps unknown "
+            "with --gaps partial, or leave the classes out with --classes."
+        )
     if unserved:
         described = (
             f"{task} ({listed((selection.classes[c] for c in own), 4)} unknown on "
@@ -70,10 +78,10 @@ def plan_fills(workspace: Workspace, selection: Selection, merged: Batch) -> lis
     fills = []
     for name, own in columns.items():
         wanted = selection.items.filter(any_along(gaps[:, own], 1))
-        if lacking := wanted.filter(pl.col("path").is_null())["name"].to_list():
+        if lost := wanted.filter(pl.col("path").is_null())["name"].to_list():
             raise LabelwrightError(
-                f"Filling gaps needs pictures, and {len(lacking)} were never found or have gone, "
-                f"such as {lacking[0]}. Add their folder, or use --gaps partial."
+                f"Filling gaps needs pictures, and {len(lost)} were never found or have gone, "
+                f"such as {lost[0]}. Add their folder, or use --gaps partial."
             )
         classes = [selection.classes[column] for column in own]
         fills.append(_fill(workspace, ontology, workspace.labellers.get(name), classes, wanted))

@@ -26,6 +26,7 @@ from labelwright.workflows.batches import (
     translator,
 )
 from labelwright.workflows.classes import ClassMap, Names, chosen_targets, read_mapping
+from labelwright.workflows.exporting.blind_spots import with_blind_spots
 from labelwright.workflows.exporting.gold_copies import copies_of_gold, gold_items
 from labelwright.workflows.exporting.parent_boxes import with_parent_regions
 from labelwright.workflows.exporting.track_sets import named_in, tracked_frames
@@ -67,6 +68,8 @@ class Selection:
     """Of the project's item table, with the `sequence` and `frame` of each."""
     left_out: dict[str, int]
     whole_tracks: bool = False
+    blind: Sequence[str] = ()
+    """The classes that the run looked for, and has shown that it can't find."""
 
 
 def select(workspace: Workspace, scope: Scope, progress: Progress) -> Selection:
@@ -106,12 +109,16 @@ def select(workspace: Workspace, scope: Scope, progress: Progress) -> Selection:
     batches = [batch for batch in batches if scope.only in (None, batch.kind)]
     reels = answered_reels(workspace, run) if run and scope.only != "machine" else []
     whole = scope.whole_tracks or scope.rejected
+    blind: list[str] = []
     if scope.only == "human":
         batches += confirmed_tracks(reels, classes, translate, whole=whole)
     elif run:
         which = {"rejected": scope.rejected, "whole_tracks": scope.whole_tracks}
         by_run = run_batch(run, classes, translate, among=None, **which)
-        batches.append(with_settled_tracks(by_run, reels, translate, whole=whole))
+        by_run = with_settled_tracks(by_run, reels, translate, whole=whole)
+        if not scope.rejected:
+            by_run, blind = with_blind_spots(by_run, batches)
+        batches.append(by_run)
         last = {entry.record.name for entry in outranked}
         batches.sort(key=lambda batch: batch.name in last)
     examined = _union([batch.examined for batch in batches])
@@ -149,7 +156,7 @@ def select(workspace: Workspace, scope: Scope, progress: Progress) -> Selection:
     left_out = {cause: count for cause, count in left_out.items() if count}
     if not pool.height:
         raise _nothing_left(left_out)
-    return Selection(ontology, classes, mapping, batches, pool, left_out, scope.whole_tracks)
+    return Selection(ontology, classes, mapping, batches, pool, left_out, scope.whole_tracks, blind)
 
 
 def _datasets(workspace: Workspace, names: Names | None) -> list[StoredDataset]:
