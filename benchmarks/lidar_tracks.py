@@ -6,6 +6,7 @@ DATA holds `kitti_tracking`. The exported files are scored, and `eval` has to ag
 """
 
 import argparse
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -33,6 +34,15 @@ def read(folder: Path) -> pl.DataFrame:
     dataset = formats.read(folder).dataset
     boxes = dataset.boxes.hstack(dataset.images["sequence", "frame"][dataset.boxes["image"]])
     return boxes.sort("score", descending=True)
+
+
+def cut(folder: Path, score: float, out: Path) -> Path:
+    """The files as a detector with a threshold of its own would have written them."""
+    out.mkdir()
+    for file in folder.glob("*.txt"):
+        lines = file.read_text().splitlines(keepends=True)
+        (out / file.name).write_text("".join(x for x in lines if float(x.split(",")[6]) > score))
+    return out
 
 
 def judged(found: pl.DataFrame, truth: pl.DataFrame, name: str, excusing: str) -> pl.DataFrame:
@@ -79,6 +89,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--classes", nargs="+", default=list(RULES), choices=RULES)
+    parser.add_argument("--cut", type=float, help="Leave out detections up to this score first.")
     arguments = parser.parse_args()
     root = arguments.data / "kitti_tracking"
     truth, rows = read(root / "label_02"), []
@@ -86,6 +97,9 @@ def main() -> None:
         detections = root / "det_pointrcnn" / name
         with tempfile.TemporaryDirectory() as scratch:
             project, out = Path(scratch, "project"), Path(scratch, "out")
+            if arguments.cut is not None:
+                detections = cut(detections, arguments.cut, Path(scratch, name))
+                shutil.copytree(root / "calib", Path(scratch, "calib"))
             labelwright(project, "add", detections, "--as", "machine")
             labelwright(project, "label")
             labelwright(project, "export", out, "--format", "kitti-tracking")

@@ -47,6 +47,15 @@ def test_detections_that_were_already_filtered_all_stay():
     assert kept(track(clip(frames, truth, scores), Drive(PROJECTION))).sum() == len(truth)
 
 
+def test_a_faint_object_outlasts_a_threshold_that_took_some_of_its_frames():
+    frames, truth = true_boxes()
+    scores = np.tile([5.0, 8, 9], drives.FRAMES) + np.linspace(0, 0.5, len(frames))
+    left = (scores > 6) | (frames % 8 < 6) | (frames == drives.FRAMES - 1)
+    left &= (scores > 6) | (frames % 8 != 3)
+    tracks = track(clip(frames[left], truth[left], scores[left]), Drive(PROJECTION))
+    assert tracks.verdicts.keep.sum() == 3
+
+
 @pytest.mark.parametrize("length", [1, 2, 3])
 def test_very_short_drives(length):
     frames, truth = true_boxes(np.zeros(length))

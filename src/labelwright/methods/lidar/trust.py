@@ -15,6 +15,9 @@ DETECTIONS_A_BIN = 20
 _LEAST_BEST = 0.3
 """A class whose best detections are less steady than this has no good ones to measure others by."""
 _FURTHEST_NEIGHBOUR = 2
+# As the weakest fifth's IoU goes from the first to the second share of the best fifth's, trust
+# gains up to `_CUT_ALLOWANCE`.
+_CLEAN_BETWEEN, _CUT_ALLOWANCE = (0.88, 0.95), 0.2
 
 
 class Experience(NamedTuple):
@@ -62,4 +65,18 @@ def trust_by_score(asked: Floats, scores: Floats, steady: Floats) -> Floats | No
     usual = np.interp(
         np.searchsorted(ordered, asked), np.bincount(bins, ranks[told]) / counts, curve
     )
-    return np.asarray(usual / max(curve[-1], _LEAST_BEST))
+    allowance = _CUT_ALLOWANCE * _cleanness(scores[told], steady[told])
+    return np.minimum(usual / max(curve[-1], _LEAST_BEST) + allowance, 1)
+
+
+def _cleanness(scores: Floats, steady: Floats) -> float:
+    """1 where a threshold has already taken out the clutter, and 0 where it has not.
+
+    It took the weaker detections' neighbours too, so they seem unsteady. But those that still have
+    both lie between them as exactly as the best do, which clutter does not.
+    """
+    weak, strong = np.quantile(scores, [0.2, 0.8])
+    ends = [steady[(steady > 0) & end] for end in (scores <= weak, scores >= strong)]
+    if not all(map(len, ends)):
+        return 0.0
+    return float(np.interp(ends[0].mean() / ends[1].mean(), _CLEAN_BETWEEN, (0, 1)))
