@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import example, given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from pycocotools import mask as coco_mask
@@ -15,7 +15,6 @@ patches = arrays(bool, array_shapes(min_dims=2, max_dims=2, min_side=0, max_side
 offsets = st.integers(-9, 9)
 
 
-@settings(deadline=None)
 @given(patches, offsets, offsets)
 @example(np.ones((HEIGHT, WIDTH), bool), 0, 0)
 @example(np.ones((HEIGHT, 2), bool), 3, 0)

@@ -48,7 +48,7 @@ def labels(detector, policy=RAW, ontology=None, **others):
     return resolve(evidence, ontology, policy, sources)
 
 
-@settings(deadline=None, max_examples=60)
+@settings(max_examples=60)
 @given(st.integers(1, 9000), st.integers(1, 9000))
 def test_tiles_cover_the_picture_with_overlap(width, height):
     whole, *tiles = plan_views(width, height, 640, 0.2, 48).tolist()

@@ -1,7 +1,8 @@
 """The GPU path, run on the CPU: to torch, `cpu:0` is a device like any other."""
 
-import time
 from concurrent.futures import ThreadPoolExecutor
+from threading import Semaphore
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -21,9 +22,19 @@ GPU = Runtime("cpu:0", int8=False, workers=8, batch=8)
 
 def together(call, inputs):
     """Futures of calls that all wait for the device before any runs."""
-    with ThreadPoolExecutor(len(inputs)) as pool, turn_on(GPU):
+    arrived = Semaphore(0)
+
+    def arriving(runtime):
+        arrived.release()
+        return turn_on(runtime)
+
+    with (
+        mock.patch("labelwright.sources.batching.turn_on", arriving),
+        ThreadPoolExecutor(len(inputs)) as pool,
+        turn_on(GPU),
+    ):
         futures = [pool.submit(call, one) for one in inputs]
-        time.sleep(0.15)
+        assert all(arrived.acquire(timeout=60) for _ in inputs)
     return futures
 
 
