@@ -27,7 +27,6 @@ _DISK_FULL = "The disk is full. Free some space and run this again; finished wor
 def run(folder: Path, as_json: bool, call: Callable[["Project"], Result]) -> Result:
     from pydantic_core import to_jsonable_python
 
-    from labelwright.cli.printing import printable
     from labelwright.project import Project
 
     try:
@@ -38,6 +37,8 @@ def run(folder: Path, as_json: bool, call: Callable[["Project"], Result]) -> Res
         typer.echo("Stopped. Run the command again to go on; finished work is kept.", err=True)
         raise typer.Exit(130) from None
     except Exception as error:
+        from labelwright.cli.printing import printable
+
         if _is_full_disk(error):
             message = line = _DISK_FULL
         elif isinstance(error, LabelwrightError | OSError | sqlite3.OperationalError):

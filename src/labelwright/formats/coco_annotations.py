@@ -4,10 +4,13 @@ They may come before the pictures and categories that they refer to.
 """
 
 import json
+import marshal
+import struct
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from functools import cached_property
-from itertools import chain
+from functools import lru_cache
+from itertools import starmap
 from operator import attrgetter
 from typing import Any
 
@@ -15,10 +18,13 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from labelwright.core.arrays import Floats
+from labelwright.core.arrays import Floats, Ints
+from labelwright.core.boxes import CORNERS
 from labelwright.core.labels import STATES
 from labelwright.formats.parsing import BadInput, is_set, number
 
+_ALWAYS = {"image": np.int32, "class": np.int32, **dict.fromkeys(CORNERS, np.float64)}
+_pack_four = struct.Struct("4d").pack
 _NO_BOX = [np.nan] * 4
 _NO_MASK = "Boxes read without their segmentation, which is not a polygon or run lengths"
 _NO_KEYPOINTS = "Boxes read without their keypoints"
@@ -67,9 +73,9 @@ class Ids(dict[Any, int]):
         self.given.append(id)
         return self[id]
 
-    def numbered(self, ids: list[Any]) -> pl.Series:
+    def numbered(self, ids: list[Any]) -> Ints:
         try:
-            return pl.Series(np.fromiter(map(self.__getitem__, ids), np.int32, len(ids)))
+            return np.fromiter(map(self.__getitem__, ids), np.int32, len(ids))
         except TypeError:
             return self.numbered([repr(id) if isinstance(id, list | dict) else id for id in ids])
 
@@ -86,41 +92,51 @@ class Annotations:
         """By position in the list."""
         self.places = Places()
         self._count = 0
-        tables = [self._table(block) for block in chain([[]], blocks)]
-        self.table = pl.concat(tables, how="diagonal")
+        self._always = {key: bytearray() for key in _ALWAYS}
+        self._optional: dict[str, pl.Series] = {}
+        for block in blocks:
+            self._add(block)
+        always = {key: np.frombuffer(self._always[key], kind) for key, kind in _ALWAYS.items()}
+        optional = {key: self._so_far(column).rechunk() for key, column in self._optional.items()}
+        self.table = pl.DataFrame(always | optional)
         """Columns of RAW_BOXES, with `image` and `class` as the numbers of their ids."""
+        self._optional.clear()
 
-    def _table(self, block: list[Any]) -> pl.DataFrame:
+    def _add(self, block: list[Any]) -> None:
         if not {Annotation}.issuperset(map(type, block)):
             raise not_a_list()
-
         left, top, width, height = _four_numbers([one.bbox for one in block]).T
-        columns: dict[str, Any] = {
-            "image": self.images.numbered([one.image_id for one in block]),
-            "class": self.categories.numbered([one.category_id for one in block]),
-            "x1": left,
-            "y1": top,
-            "x2": left + width,
-            "y2": top + height,
-        }
-        for at in np.flatnonzero(np.isnan(columns["x2"])).tolist():
+        images = self.images.numbered([one.image_id for one in block])
+        classes = self.categories.numbered([one.category_id for one in block])
+        right, bottom = left + width, top + height
+        for key, column in zip(_ALWAYS, (images, classes, left, top, right, bottom), strict=True):
+            self._always[key] += column.tobytes()
+        for at in np.flatnonzero(np.isnan(right)).tolist():
             bbox = block[at].bbox
             self.wrong_values[self._count + at] = (
                 missing("bbox")
                 if bbox is msgspec.UNSET
                 else f"bbox is {bbox!r:.60}. Give [x, y, width, height]."
             )
-        # Only the columns that the block uses are built.
+        for key, values in self._used_columns(block).items():
+            self._optional[key] = self._so_far(self._optional.get(key, values[:0])).append(values)
+        self.places.add(self._count, [one.id for one in block])
+        self._count += len(block)
+
+    def _so_far(self, column: pl.Series) -> pl.Series:
+        """With nulls for the blocks since its last use."""
+        gap = self._count - len(column)
+        return column.append(column.clear(gap)) if gap else column
+
+    def _used_columns(self, block: list[Annotation]) -> dict[str, pl.Series]:
+        columns: dict[str, pl.Series] = {}
         if [one for one in block if one.iscrowd or one.ignore or one.all_classes]:
             columns |= _flags(block)
         if [one for one in block if one.segmentation or one.keypoints]:
             columns |= self._shapes(block)
         if [one for one in block if one.state or one.text is not None or one.weight is not None]:
             columns |= _texts(block) | self._numbers("weight", [one.weight for one in block])
-        columns |= self._numbers("score", [one.score for one in block])
-        self.places.extend([one.id for one in block])
-        self._count += len(block)
-        return pl.DataFrame(columns)
+        return columns | self._numbers("score", [one.score for one in block])
 
     def _numbers(self, key: str, given: list[Any]) -> dict[str, pl.Series]:
         if given.count(None) == len(given):
@@ -143,22 +159,20 @@ class Places:
     """Says where an annotation is, which is spelled out only for those at fault."""
 
     def __init__(self) -> None:
-        self._blocks: list[pl.Series] = []
+        self._starts: list[int] = []
+        self._blocks: list[bytes] = []
+        self._ids = lru_cache(1)(marshal.loads)
 
-    def extend(self, ids: list[Any]) -> None:
-        try:
-            self._blocks.append(pl.Series(ids, dtype=pl.Int64))
-        except (TypeError, OverflowError):
-            texts = [None if id is None else str(key_of(id)) for id in ids]
-            self._blocks.append(pl.Series(texts, dtype=pl.String))
-
-    @cached_property
-    def _ids(self) -> pl.Series:
-        return pl.concat([block.cast(pl.String) for block in self._blocks], rechunk=True)
+    def add(self, start: int, ids: list[Any]) -> None:
+        """An id may be any JSON value, and `marshal` is the quickest way to pack those."""
+        self._starts.append(start)
+        self._blocks.append(marshal.dumps(ids))
 
     def __call__(self, position: int) -> str:
-        id, place = self._ids[position], f"annotations[{position}]"
-        return place if id is None else f"annotation id {id} ({place})"
+        block = bisect_right(self._starts, position) - 1
+        id = self._ids(self._blocks[block])[position - self._starts[block]]
+        place = f"annotations[{position}]"
+        return place if id is None else f"annotation id {key_of(id)} ({place})"
 
 
 def missing(key: str) -> str:
@@ -187,13 +201,10 @@ def _texts(block: list[Annotation]) -> dict[str, pl.Series]:
 
 def _four_numbers(boxes: list[Any]) -> Floats:
     """-> (N, 4), with NaN for each box that is anything else."""
-    if {list}.issuperset(map(type, boxes)) and {4}.issuperset(map(len, boxes)):
-        try:
-            numbers = np.fromiter(chain.from_iterable(boxes), np.float64, 4 * len(boxes))
-            return numbers.reshape(-1, 4)
-        except (TypeError, ValueError, OverflowError):
-            pass
-    return np.array([_one_box(box) for box in boxes], np.float64)
+    try:
+        return np.frombuffer(b"".join(starmap(_pack_four, boxes))).reshape(-1, 4)
+    except (TypeError, OverflowError, struct.error):
+        return np.array([_one_box(box) for box in boxes], np.float64)
 
 
 def _one_box(box: Any) -> list[float]:

@@ -1,9 +1,9 @@
 """Write CVAT for video 1.1: a task a sequence, with its tracks. `cvat` reads it."""
 
 from collections.abc import Iterator
+from html import escape
 from itertools import pairwise
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
-from xml.sax.saxutils import quoteattr
 
 import polars as pl
 
@@ -56,7 +56,7 @@ def _tracks(sequence: Written) -> Iterator[str]:
     following = dict(pairwise(sequence.frames["frame"]))
     shown = sequence.boxes.filter(pl.col("x2") > pl.col("x1"), pl.col("y2") > pl.col("y1"))
     for (number, name), boxes in shown.group_by("track", "class", maintain_order=True):
-        yield f'  <track id="{number}" label={quoteattr(str(name or IGNORE))}>\n'
+        yield f'  <track id="{number}" label="{escape(str(name or IGNORE))}">\n'
         yield from _shapes(boxes, following)
         yield "  </track>\n"
 

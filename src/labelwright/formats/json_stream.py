@@ -15,8 +15,8 @@ import msgspec
 from labelwright.core.text_limits import check_size
 from labelwright.formats.parsing import NOT_UTF8, BadInput, not_json, within_limits
 
-BLOCK = 250_000
-"""Characters."""
+BLOCK = 50_000
+"""Characters. So few that a block's objects stay in the processor's cache."""
 _SPACE = re.compile(r"[ \t\n\r]*")
 _FIRST_KEY = re.compile(r'\{\s*("\w+")')
 # An error this near the end of what has been read may be only a token cut short.

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import google_crc32c
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
 from google.protobuf.message import DecodeError
 
 from labelwright.formats.parsing import BadInput, read_text
@@ -38,6 +37,9 @@ _MESSAGES = {
 
 @cache
 def _message_types() -> dict[str, Any]:
+    # Imported here, since every format's module is loaded to detect any of them.
+    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
     file = descriptor_pb2.FileDescriptorProto(name="examples.proto", syntax="proto3")
     for message, fields in _MESSAGES.items():
         descriptor = file.message_type.add(name=message)
@@ -97,6 +99,8 @@ def features(data: bytes, checksum: bytes) -> Features:
 
 def read_label_map(file: Path) -> dict[int, tuple[str, str]]:
     """Each id's name, and the name to show for it."""
+    from google.protobuf import text_format
+
     try:
         message = _message_types()["LabelMap"]()
         items = text_format.Parse(read_text(file), message, allow_unknown_field=True).item
@@ -106,5 +110,7 @@ def read_label_map(file: Path) -> dict[int, tuple[str, str]]:
 
 
 def label_map(names: Sequence[str], ids: Sequence[int]) -> str:
+    from google.protobuf import text_format
+
     items = [{"name": name, "id": id} for name, id in zip(names, ids, strict=True)]
     return text_format.MessageToString(_message_types()["LabelMap"](item=items))

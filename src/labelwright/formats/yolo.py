@@ -2,14 +2,18 @@
 
 import io
 import os
+from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 
+import numpy as np
 import polars as pl
 from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
+from labelwright.core.arrays import Ints
 from labelwright.core.columns import in_runs
 from labelwright.core.dataset import SPLITS
 from labelwright.formats import outlines, yolo_reader
@@ -17,6 +21,8 @@ from labelwright.formats.export import ROBOFLOW_FOLDER, Export
 from labelwright.formats.registry import Format
 
 _SPLIT = pl.col("split").fill_null("train")
+# A folder takes one new file at a time, so more threads would only wait for each other.
+_WRITERS = 2
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | getattr(os, "O_BINARY", 0)
 
 
@@ -34,26 +40,30 @@ def write(export: Export, *, layout: str = "{kind}/{split}", polygons: bool = Fa
         (export.out / folder).mkdir(parents=True, exist_ok=True)
     files = places.select(pl.format("{}/{}.txt", "labels", "stem")).to_series()
     boxes = export.boxes.with_columns(outline=_polygons(export)) if polygons else export.boxes
-    numbers = range(len(export.classes))
-    line = pl.concat_str(
-        pl.col("class").replace_strict(export.classes, numbers, return_dtype=pl.Int32),
-        "outline" if polygons else _centres(),
-        separator=" ",
-    )
-    # The system makes one run's files while the next run's lines are spelled.
-    with ThreadPoolExecutor(1) as writer:
-        writing: Future[None] | None = None
+    number = pl.col("class").cast(pl.Enum(export.classes)).to_physical()
+    fields = [number, pl.col("outline")] if polygons else [number, *_centres()]
+    # Making a file takes the system several times as long as its lines take to spell.
+    with ThreadPoolExecutor(_WRITERS) as writers:
+        writing: deque[Future[None]] = deque()
         for rows, own in in_runs(boxes, len(files)):
-            lines = own.select("image", line=line + "\n").group_by("image")
-            texts = dict(lines.agg(pl.col("line").str.join("").cast(pl.Binary)).iter_rows())
             names = files.slice(rows.start, len(rows)).to_list()
-            contents = [texts.get(row, b"") for row in rows]
-            if writing:
-                writing.result()
-            writing = writer.submit(_write_files, os.fspath(export.out), names, contents)
+            counts = np.bincount(own["image"].to_numpy() - rows.start, minlength=len(rows))
+            contents = _spelled(own.select(fields), counts)
+            writing.append(writers.submit(_write_files, os.fspath(export.out), names, contents))
+            if len(writing) > 2 * _WRITERS:
+                writing.popleft().result()
             export.advance("Writing labels", rows[-1], every=1)
-        if writing:
-            writing.result()
+        for run in writing:
+            run.result()
+
+
+def _spelled(lines: pl.DataFrame, counts: Ints) -> list[bytes]:
+    """The text of each file, given how many of the lines it has."""
+    buffer = io.BytesIO()
+    lines.write_csv(buffer, include_header=False, separator=" ", quote_style="never")
+    text = buffer.getvalue()
+    starts = np.append(0, np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")) + 1)
+    return [text[start:stop] for start, stop in pairwise([0, *starts[counts.cumsum()].tolist()])]
 
 
 def _write_files(folder: str, names: list[str], contents: list[bytes]) -> None:
@@ -67,11 +77,11 @@ def _write_files(folder: str, names: list[str], contents: list[bytes]) -> None:
             os.close(descriptor)
 
 
-def _centres() -> pl.Expr:
+def _centres() -> list[pl.Expr]:
     x1, y1, x2, y2 = (pl.col(name).clip(0, 1) for name in ("x1", "y1", "x2", "y2"))
-    values = ((x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1)
+    values = {"x": (x1 + x2) / 2, "y": (y1 + y2) / 2, "width": x2 - x1, "height": y2 - y1}
     # Decimals print without an exponent, which some readers of the format cannot parse.
-    return pl.concat_str([value.round(7).cast(pl.Decimal(9, 7)) for value in values], separator=" ")
+    return [value.round(7).cast(pl.Decimal(9, 7)).alias(name) for name, value in values.items()]
 
 
 def _polygons(export: Export) -> pl.Expr:

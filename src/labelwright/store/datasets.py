@@ -5,6 +5,7 @@ import secrets
 import shutil
 import sqlite3
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -57,10 +58,12 @@ class Datasets:
         """
         folder = self._folder / secrets.token_hex(6)
         folder.mkdir(parents=True)
-        for name, table in (("images", dataset.images), ("boxes", dataset.boxes)):
-            # A slice at a time, since writing gives constant columns their full width.
-            table.lazy().sink_parquet(folder / f"{name}.parquet")
-            flush_to_disk(folder / f"{name}.parquet")
+        with ThreadPoolExecutor(1) as disk:
+            writing = disk.submit(_write, dataset, folder)
+            self._register(record, folder, items)
+            writing.result()
+
+    def _register(self, record: DatasetRecord, folder: Path, items: Sequence[str]) -> None:
         self.remove(record.name)
         cursor = self._db.execute(
             "INSERT INTO datasets (name, folder, record) VALUES (?, ?, ?)",
@@ -128,3 +131,10 @@ class Datasets:
     def scan(self, stored: StoredDataset, table: str) -> pl.LazyFrame:
         stored_table = pl.scan_parquet(stored.folder / f"{table}.parquet", glob=False)
         return conformed(stored_table, IMAGES if table == "images" else BOXES)
+
+
+def _write(dataset: BoxDataset, folder: Path) -> None:
+    for name, table in (("images", dataset.images), ("boxes", dataset.boxes)):
+        # A slice at a time, since writing gives constant columns their full width.
+        table.lazy().sink_parquet(folder / f"{name}.parquet")
+        flush_to_disk(folder / f"{name}.parquet")

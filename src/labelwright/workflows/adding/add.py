@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -135,7 +136,8 @@ def _add_labels(
         notes += _add_pictures(workspace, images, options, progress).notes
         dataset = frames.as_frames_of(workspace, dataset, images)
     dataset = frames.counted_as_videos(workspace, dataset, notes)
-    with workspace.transaction():
+    with workspace.transaction(), ThreadPoolExecutor(1) as beside:
+        digest = beside.submit(_digest, dataset)
         members, failures = register_members(workspace, dataset, options.group_by, notes, progress)
         for sequence, rate in imported.rates.items():
             workspace.sequences.set_fps(sequence, rate)
@@ -146,7 +148,7 @@ def _add_labels(
             covers=dataset.classes,
             format=imported.format,
             origin=as_text(path),
-            digest=_digest(dataset),
+            digest=digest.result(),
             pictures=len(set(members)),
             boxes=dataset.boxes.height,
             raw=raw,
