@@ -2,11 +2,15 @@ import io
 import itertools
 import json
 import shutil
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from PIL import Image
 from typer.testing import CliRunner
 
+from labelwright import Project
 from labelwright.cli import app
 from labelwright.core import remote
 from labelwright.core.errors import LabelwrightError
@@ -17,6 +21,7 @@ from tests.clips import number_on, numbered, write_pdf, write_video
 from tests.object_store import HOST, KEY, SECRET, Relay, seaweedfs, upload
 
 s3fs = pytest.importorskip("s3fs")
+ODD = "a b/ü+#1?%20::.png"
 WEED = shutil.which("weed")
 pytestmark = pytest.mark.skipif(not WEED, reason="needs SeaweedFS's `weed` on the PATH")
 
@@ -72,7 +77,7 @@ def test_label_and_export_from_a_bucket(store, project, detector, tmp_path, monk
     first, second = (Image.fromarray(numbered(n)) for n in (8, 9))
     first.save(tmp_path / "f.tif", save_all=True, append_images=[second], compression="tiff_lzw")
     files = {
-        "a b/ü+#1.png": png(7),
+        ODD: png(7),
         "clip.mp4": write_video(tmp_path / "clip.mp4", 30).read_bytes(),
         "form.pdf": write_pdf(tmp_path / "form.pdf", [[(9, 9, "x")]]).read_bytes(),
         "fax.tif": (tmp_path / "f.tif").read_bytes(),
@@ -89,7 +94,7 @@ def test_label_and_export_from_a_bucket(store, project, detector, tmp_path, monk
     project.export(out := tmp_path / "out")
     images = json.loads((out / "annotations.json").read_text())["images"]
     names = {image["source_path"]: image["file_name"].rpartition("/")[2] for image in images}
-    for source, number in {"a b/ü+#1.png": 7, "clip.mp4#frame=26": 26, "fax.tif#page=2": 9}.items():
+    for source, number in {ODD: 7, "clip.mp4#frame=26": 26, "fax.tif#page=2": 9}.items():
         (file,) = out.rglob(names[f"s3://bucket/mixed/{source}"])
         assert number_on(Image.open(file)) == number
     written = (file for folder in (out, project.folder) for file in folder.rglob("*"))
@@ -138,6 +143,8 @@ def test_bad_urls_and_keys_are_refused_without_showing_a_secret(project, monkeyp
         "s3://bucket/nothing": "No pictures found in s3://bucket/nothing",
         "s3://no-such-bucket/photos": "not found",
         "s3://me:hidden@bucket/photos": "without a password",
+        "s3://me:hidden/with/slashes@bucket/photos": "without a password",
+        "s3://bucket/12:00@gate": "No pictures found.*Labels and tables are read from disk",
         "s3://bucket/a.png?Signature=hidden": "without a password",
         "nonsense://bucket/photos": "Check the URL",
     }
@@ -159,3 +166,28 @@ def test_pictures_that_were_uploaded_keep_their_labels(store, project, photos, l
     assert project.relocate("s3://bucket/uploaded", old=photos).missing == 0
     shutil.rmtree(photos)
     assert project.label().cached == 3
+
+
+def test_nothing_is_written_to_a_folder_named_after_a_url(
+    project, photos, label, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    (photos / "a.png").write_bytes(png(1))
+    label()
+    for write in (project.export, Project):
+        with pytest.raises(LabelwrightError, match="s3://bucket/out is a URL"):
+            write("s3://bucket/out")
+    assert not (tmp_path / "s3:").exists()
+
+
+@pytest.mark.parametrize(("ending", "count"), [("0.png", 1), ("", 2)])
+def test_a_web_server_that_knows_no_ranges(project, photos, monkeypatch, ending, count):
+    monkeypatch.setattr(remote, "_BLOCK_BYTES", 100)
+    for number in range(2):
+        (photos / f"{number}.png").write_bytes(png(number))
+    handler = partial(SimpleHTTPRequestHandler, directory=photos.parent)
+    with ThreadingHTTPServer((HOST, 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        added = project.add(f"http://{HOST}:{server.server_port}/photos/{ending}")
+        server.shutdown()
+    assert (added.pictures, added.failed) == (count, 0)

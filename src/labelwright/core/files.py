@@ -18,6 +18,8 @@ _TO_TEXT = {0xDC00 + byte: 0x10FE00 + byte for byte in range(0x80, 0x100)}
 _TO_PATH = {text: surrogate for surrogate, text in _TO_TEXT.items()}
 # A `Path` holds a URL with one of its two slashes. One letter would be a Windows drive.
 _SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9+]+):[/\\]+")
+# A colon in the host that starts no port. Amazon's secret keys have slashes in them.
+_PASSWORD = re.compile(r"[^/]*:(?!\d{1,5}/).*@")
 
 
 def is_url(path: Path | str) -> bool:
@@ -31,12 +33,22 @@ def resolved(path: Path) -> Path:
     protocol, rest = scheme[1].lower(), path.parts[1:]
     if protocol == "file":
         return Path("/", *rest).resolve()
-    if not rest or re.search(r":.*@", "/".join(rest[:2])) or re.search(r"\?.*=", str(path)):
+    if not rest or _PASSWORD.match("/".join(rest)) or re.search(r"\?.*=", str(path)):
         raise LabelwrightError(
             f"Give this {protocol} URL without a password or a query, as the project would store "
             "them. Put credentials in the environment, or in the store's own settings file."
         )
     return Path(f"{protocol}:", *rest)
+
+
+def on_disk(path: Path, what: str) -> Path:
+    """`resolved`, for what is written. A URL would pass for a folder named `s3:`."""
+    if is_url(path := resolved(path)):
+        raise LabelwrightError(
+            f"{as_text(path)} is a URL, and {what} is written to disk. Give a local path, and "
+            "upload it afterwards."
+        )
+    return path
 
 
 def as_text(path: Path | str) -> str:

@@ -7,7 +7,7 @@ import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,7 +21,10 @@ _FAILURES_IN_A_ROW, _REST_SECONDS = 10, 30
 _BLOCK_BYTES = 4 * 2**20
 _BLOCKS_KEPT = 48
 # Stores name it differently. A checksum is preferred, as a time may be rounded to seconds.
-_VERSION_KEYS = ("ETag", "etag", "md5Hash", "mtime", "LastModified", "last_modified", "created")
+_VERSION_KEYS = (
+    *("ETag", "etag", "md5Hash"),
+    *("mtime", "LastModified", "Last-Modified", "last_modified", "created"),
+)
 _NO_CREDENTIALS = ("NoCredentialsError", "PartialCredentialsError", "ProfileNotFound")
 
 
@@ -61,13 +64,17 @@ def listing(root: Path) -> dict[str, tuple[int, int]]:
     store, key = _store(root)
     key = key.rstrip("/")
     found = _patiently(lambda: store.find(key, detail=True))
-    if not found and (bucket := key.partition("/")[0]):
-        _patiently(lambda: store.info(bucket))  # A store may list a missing bucket as empty.
-    return {
-        name[len(key) + 1 :]: _stamp_of(info)
-        for name, info in found.items()
-        if info["type"] == "file" and not name.endswith("/")
-    }
+    if not found:
+        # A store may list a missing bucket as empty.
+        _patiently(lambda: store.info(_store(_bucket(root))[1]))
+    stamps = {}
+    for name, listed in found.items():
+        if listed.get("type") in ("file", None) and not name.endswith("/"):
+            # A web server's index gives only names.
+            sized = listed.get("size") is not None
+            info = listed if sized else _patiently(partial(store.info, name))
+            stamps[name[len(key) + 1 :]] = _stamp_of(info)
+    return stamps
 
 
 class RemoteFile(io.RawIOBase):
@@ -109,6 +116,8 @@ def _block(file: Path, version: int, start: int, end: int) -> bytes:
 
     def fetch() -> bytes:
         data: bytes = store.cat_file(key, start=start, end=end)
+        if len(data) > end - start:  # A plain web server sends the whole file.
+            data = data[start:end]
         if len(data) != end - start:
             raise ConnectionError(f"{len(data)} of {end - start} bytes arrived")
         return data
@@ -122,18 +131,24 @@ def _store(file: Path) -> tuple[Any, str]:
     url = as_text(file)
     protocol = url.partition(":")[0]
     try:
-        # Without its memory of listings, which would hide what changed since.
-        return fsspec.url_to_fs(url, use_listings_cache=False)
+        # By the bucket alone, as fsspec takes `::` in a file's name to begin another store's URL.
+        # And without its memory of listings, which would hide what changed since.
+        store, _ = fsspec.url_to_fs(as_text(_bucket(file)), use_listings_cache=False)
     except ImportError as error:
         remedy = "Install labelwright[s3]" if protocol.startswith("s3") else one_line(error)
         raise LabelwrightError(f"{url} needs another package. {remedy}.") from error
     except ValueError as error:
         raise LabelwrightError(f"Cannot read {url}: {_reason(error)}. Check the URL.") from error
+    return store, store._strip_protocol(url)
+
+
+def _bucket(file: Path) -> Path:
+    return Path(*file.parts[:2])
 
 
 def _stamp_of(info: dict[str, Any]) -> tuple[int, int]:
     version = next((str(info[key]).strip('"') for key in _VERSION_KEYS if info.get(key)), "")
-    return int(info["size"]), int.from_bytes(hashlib.sha256(version.encode()).digest()[:7])
+    return int(info["size"] or 0), int.from_bytes(hashlib.sha256(version.encode()).digest()[:7])
 
 
 def _patiently(request: Callable[[], Result]) -> Result:

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from labelwright.core.errors import LabelwrightError
+from labelwright.core.files import on_disk
 from labelwright.core.progress import Progress, silent
 
 PathLike = str | os.PathLike[str]
@@ -11,7 +12,7 @@ PathLike = str | os.PathLike[str]
 
 class Base:
     def __init__(self, folder: PathLike = ".", *, progress: Progress = silent) -> None:
-        self.folder = Path(folder).expanduser().resolve()
+        self.folder = on_disk(Path(folder).expanduser(), "a project")
         self._progress = progress
 
     def _model(self, model: PathLike) -> str:

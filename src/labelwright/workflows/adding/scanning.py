@@ -14,6 +14,8 @@ from labelwright.workflows.adding.catching_up import CatchUp, Scan, group_of
 from labelwright.workflows.adding.listing import Listing
 from labelwright.workflows.adding.name_index import find_items, lies_at
 
+_LABELS_ON_DISK = "Labels and tables are read from disk: download them, and add them with --images."
+
 
 def require_pictures(path: Path, group_by: str | None = None, fps: float | None = None) -> None:
     """Refuse what is plainly wrong before any slow work. A store is not listed twice for it."""
@@ -55,6 +57,8 @@ def add_pictures(
     names = (name for folder in folders for name in folder.files)
     if fps and not any(parts.suffix_of(name) in parts.VIDEO_SUFFIXES for name in names):
         catch_up.scan.remarks.append("--fps samples videos, and there is none here.")
+    if is_url(listing.root) and listing.other_files:
+        catch_up.scan.remarks.append(_LABELS_ON_DISK)
     match_waiting_labels(workspace)
     catch_up.scan.matched = waiting - workspace.items.count_without_files()
     return catch_up.scan
@@ -146,7 +150,8 @@ def _check_rate(fps: float | None) -> None:
 
 
 def _no_pictures(path: Path) -> LabelwrightError:
+    labels = f" {_LABELS_ON_DISK}" * is_url(path)
     return LabelwrightError(
         f"No pictures found in {as_text(path)}. Give a folder with files such as .jpg, .png, "
-        ".heic, .tif, .pdf or .mp4; its subfolders are searched too."
+        f".heic, .tif, .pdf or .mp4; its subfolders are searched too.{labels}"
     )

@@ -15,7 +15,7 @@ from pydantic import TypeAdapter
 from labelwright import formats
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError, check_choice
-from labelwright.core.files import EXPORT_MANIFEST, as_text, replacing
+from labelwright.core.files import EXPORT_MANIFEST, as_text, on_disk, replacing
 from labelwright.core.items import fingerprint
 from labelwright.core.progress import Progress
 from labelwright.store.answers import Answer, Kind, Mark, Opinion
@@ -55,7 +55,7 @@ def send(
     check_choice("format", format, (CVAT, LABEL_STUDIO))
     if is_table_project(workspace):
         raise LabelwrightError("Only pictures can be sent. Review rows with `labelwright review`.")
-    out = out.resolve()
+    out = on_disk(out, "an export")
     check_destination(workspace, out, overwrite=False)
     tasks = {task.item: task for task in workspace.queues.waiting()}
     pictures = [item for item in map(workspace.items.get, tasks) if item.path]

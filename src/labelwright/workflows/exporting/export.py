@@ -12,7 +12,7 @@ from labelwright import formats
 from labelwright.core.batch import BY_MACHINE
 from labelwright.core.columns import by_picture, only
 from labelwright.core.errors import LabelwrightError, check_choice, listed
-from labelwright.core.files import EXPORT_MANIFEST, as_text
+from labelwright.core.files import EXPORT_MANIFEST, as_text, on_disk
 from labelwright.core.progress import Progress
 from labelwright.formats.crops import write_crops
 from labelwright.store.workspace import Workspace
@@ -54,7 +54,7 @@ def export(
     progress: Progress,
 ) -> ExportResult:
     abilities = _check(options, scope)
-    out = out.resolve()
+    out = on_disk(out, "an export")
     check_destination(workspace, out, options.overwrite)
     scan = scanning.refresh(workspace, progress)
     selection = select(workspace, replace(scope, whole_tracks=abilities.keeps_tracks), progress)

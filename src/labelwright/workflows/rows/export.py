@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from labelwright.core.errors import LabelwrightError, check_choice, listed
-from labelwright.core.files import as_text
+from labelwright.core.files import as_text, on_disk
 from labelwright.core.items import content_id
 from labelwright.core.ontology import class_names
 from labelwright.core.progress import Progress
@@ -70,7 +70,7 @@ def export_rows(
     format = (options.format or (suffix if suffix in FORMATS else "csv")).lower()
     check_choice("format for rows", format, FORMATS)
     store = tables(workspace)
-    _check_destination(workspace, out.resolve(), options.overwrite)
+    _check_destination(workspace, on_disk(out, "an export"), options.overwrite)
     has_machines = workspace.file.settings.sources or store.all("votes", "machine")
     run = (
         workspace.runs.get(options.run) if has_machines or options.run else workspace.runs.latest()
