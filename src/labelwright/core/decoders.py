@@ -12,7 +12,15 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import pillow_heif
-from PIL import ExifTags, Image, ImageFile, ImageOps, TiffImagePlugin, UnidentifiedImageError
+from PIL import (
+    ExifTags,
+    Image,
+    ImageFile,
+    ImageOps,
+    PngImagePlugin,
+    TiffImagePlugin,
+    UnidentifiedImageError,
+)
 
 from labelwright.core import limits, parts, pdf, storage, tiff_pages
 from labelwright.core.errors import LabelwrightError, PictureError, one_line
@@ -27,6 +35,8 @@ _PILLOW_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "AVIF", "HEIF", "JPEG200
 _LOSSLESS_FORMATS = ("PNG", "BMP", "GIF", "PPM")
 _PNG_ROTATION_KEYWORDS = (b"Raw profile type exif", b"XML:com.adobe.xmp")
 _JPEG_END = b"\xff\xd9"
+_USUAL_PNG_NOTE = 2**20
+"""Bytes. As it comes, Pillow refuses a PNG with a longer note, and so would a trainer."""
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -40,6 +50,7 @@ _TURNS = {
 pillow_heif.register_heif_opener()
 if Image.MAX_IMAGE_PIXELS is not None:
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, limits.MAX_PNG_NOTES)
 # Odd metadata is harmless, and real damage is raised. Set once: a filter around each read would
 # not be thread-safe.
 warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.")
@@ -104,6 +115,8 @@ def as_picture_errors() -> Iterator[None]:
         raise PictureError("too large for the free memory; cut it up") from error
     except Exception as error:  # Decoders raise all sorts on damaged files.
         reason = getattr(error, "strerror", None)
+        if "MAX_TEXT_" in str(error):
+            reason = f"its metadata is past the limit of {limits.MAX_PNG_NOTES >> 20} MB; strip it"
         raise PictureError(reason or f"damaged: {one_line(error)}") from error
 
 
@@ -150,6 +163,7 @@ def _from_pillow(image: ImageFile.ImageFile, file: BinaryIO, at_least: int | Non
         and not image.has_transparency_data
         and not decode_deep
         and not unended
+        and all(len(v) < _USUAL_PNG_NOTE for v in image.info.values() if isinstance(v, str | bytes))
     )
     size = _turned_size(image.width, image.height, orientation)
     return PictureFile(size, decode, image.format in _LOSSLESS_FORMATS, plain)
