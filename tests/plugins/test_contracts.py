@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from labelwright import formats
+from labelwright import LabelwrightError, formats
 from labelwright.testing import check_detector, check_format
 from tests import blobs
 
@@ -82,3 +82,9 @@ def test_a_format_that_promises_too_much(change, breach, monkeypatch):
 def test_rounding_needs_a_tolerance():
     with pytest.raises(AssertionError, match="moved by"):
         check_format("voc")
+
+
+def test_a_plug_in_that_cannot_be_imported_is_named(detector, monkeypatch):
+    monkeypatch.delattr(blobs, "BlobDetector")
+    with pytest.raises(LabelwrightError, match=r"BlobDetector.*uninstall the package blobs"):
+        check_detector(detector, blobs.CHANNELS)

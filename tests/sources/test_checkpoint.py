@@ -108,6 +108,25 @@ def test_a_folder_is_known_by_its_contents(folder, tmp_path, no_network):
     assert locate(str(moved)).revision != found.revision
 
 
+def test_large_files_are_hashed_once_while_they_stay_the_same(folder, tmp_path, monkeypatch):
+    revision, hashed, content_id = locate(str(folder)).revision, [], checkpoint.content_id
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path / name)
+    monkeypatch.setattr(checkpoint, "_SLOW_TO_HASH", 0)
+    monkeypatch.setattr(checkpoint, "_SETTLED_SECONDS", -60)
+    monkeypatch.setattr(checkpoint, "content_id", lambda f: hashed.append(f) or content_id(f))
+    assert locate(str(folder)).revision == locate(str(folder)).revision == revision
+    assert len(hashed) == len(WANTED)
+    (folder / "model.safetensors").write_bytes(b"other weights")
+    assert locate(str(folder)).revision != revision
+
+
+def test_a_plug_ins_weights_may_be_onnx(folder):
+    weights = (folder / "model.safetensors").rename(folder / "model.onnx")
+    revision = locate(str(folder)).revision
+    weights.write_bytes(b"other weights")
+    assert locate(str(folder)).revision != revision
+
+
 @pytest.mark.parametrize("name", ["config.json", "model.safetensors"])
 def test_a_folder_without_config_or_safe_weights(folder, name):
     (folder / name).rename(folder / "pytorch_model.bin")

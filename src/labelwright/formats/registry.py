@@ -8,6 +8,7 @@ from pathlib import Path
 
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError, check_choice, listed
+from labelwright.core.plugins import load_plugin
 from labelwright.core.progress import Progress, silent
 from labelwright.formats.export import Abilities, Export
 from labelwright.formats.intake import Imported, Intake
@@ -44,7 +45,8 @@ def names(*, writable: bool = False) -> list[str]:
 
 def get(name: str) -> Format:
     check_choice("format", name, sorted(_plugins()))
-    return _plugins()[name].load()
+    found: Format = load_plugin(_plugins()[name])
+    return found
 
 
 def detect(path: Path) -> str | None:

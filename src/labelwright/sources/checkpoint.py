@@ -4,18 +4,24 @@ import json
 import logging
 import os
 import re
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from labelwright.core.errors import LabelwrightError, one_line
+from labelwright.core.files import as_text, replacing
 from labelwright.core.items import content_id, fingerprint
 
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 # Never *.bin: those are pickles, which run code when they are loaded.
 _FILE_PATTERNS = ["*.json", "*.txt", "*.jinja", "*.safetensors"]
+# For a plug-in's local folder. Hub models often have them only as a second copy.
+_OTHER_WEIGHTS = "*.onnx"
+# A file's hash is remembered if it is this large, and too old to change again within one tick.
+_SLOW_TO_HASH, _SETTLED_SECONDS = 20 * 10**6, 3
 _HUB_TIMEOUT_SECONDS = 15.0
 _HUB_NAME = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>[\w./-]+))?")
 
@@ -50,7 +56,7 @@ def locate(model: str, base: Path = Path()) -> Checkpoint:
     folder = base / os.path.expanduser(model)  # noqa: PTH111 (Path's raises for an unknown user)
     if folder.is_dir():
         _require_weights(model, folder)
-        revision = fingerprint([(file.name, content_id(file)) for file in model_files_in(folder)])
+        revision = fingerprint([(file.name, _hash_of(file)) for file in model_files_in(folder)])
     elif match := _HUB_NAME.fullmatch(model):
         folder = _snapshot(match["repo"], match["revision"])
         _require_weights(model, folder)
@@ -63,7 +69,25 @@ def locate(model: str, base: Path = Path()) -> Checkpoint:
 
 
 def model_files_in(folder: Path) -> list[Path]:
-    return sorted(file for pattern in _FILE_PATTERNS for file in folder.glob(pattern))
+    patterns = (*_FILE_PATTERNS, _OTHER_WEIGHTS)
+    return sorted(file for pattern in patterns for file in folder.glob(pattern))
+
+
+def _hash_of(file: Path) -> str:
+    """Its `content_id`. The time of a file's last change is one that no copy can set back."""
+    status = file.stat()
+    if status.st_size < _SLOW_TO_HASH or time.time() - status.st_ctime < _SETTLED_SECONDS:
+        return content_id(file)
+    from platformdirs import user_cache_path
+
+    state = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    note = user_cache_path("labelwright") / "hashes" / fingerprint(as_text(file.resolve()), state)
+    with suppress(OSError):
+        return note.read_text()
+    found = content_id(file)
+    with suppress(OSError), replacing(note) as draft:
+        draft.write_text(found)
+    return found
 
 
 def _snapshot(repo: str, revision: str | None) -> Path:
@@ -127,7 +151,8 @@ def _why_not_fetched(repo: str, revision: str | None, error: Exception) -> str:
 
 
 def _has_weights(folder: Path) -> bool:
-    return (folder / "config.json").is_file() and any(folder.glob("*.safetensors"))
+    weights = [*folder.glob("*.safetensors"), *folder.glob(_OTHER_WEIGHTS)]
+    return (folder / "config.json").is_file() and bool(weights)
 
 
 def _require_weights(model: str, folder: Path) -> None:

@@ -84,7 +84,8 @@ def _require_detector(checkpoint: Checkpoint) -> None:
         kind = listed(architectures) or "of no named architecture"
         raise LabelwrightError(
             f"Model {checkpoint.name} ({kind}) is not a supported detector. Choose OWL-ViT, "
-            "OWLv2, Grounding DINO, SAM 3, or one like DETR or RT-DETR."
+            "OWLv2, Grounding DINO, SAM 3, or one like DETR or RT-DETR, or install a plug-in "
+            f"for the model type {checkpoint.model_type!r}."
         )
 
 

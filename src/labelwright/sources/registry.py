@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from importlib.metadata import entry_points
 
 from labelwright.core.ontology import ObjectClass
+from labelwright.core.plugins import load_plugin
 from labelwright.sources.checkpoint import Checkpoint
 from labelwright.sources.protocol import Detector, DetectorFactory, Runtime
 
@@ -16,5 +17,5 @@ def open_detector(
     """Entry points are named after the `model_type` in a checkpoint's config.json."""
     plugins = entry_points(group="labelwright.detectors")
     name = checkpoint.model_type if checkpoint.model_type in plugins.names else _ANY_OTHER_TYPE
-    factory: DetectorFactory = plugins[name].load()
+    factory: DetectorFactory = load_plugin(plugins[name])
     return factory(checkpoint, classes, runtime)
