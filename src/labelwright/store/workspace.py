@@ -8,8 +8,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
 
-from filelock import FileLock, Timeout
-
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.ontology import Ontology
 from labelwright.store.answers import Answers
@@ -19,6 +17,7 @@ from labelwright.store.database import connect
 from labelwright.store.datasets import Datasets
 from labelwright.store.items import Items
 from labelwright.store.labellers import Labellers
+from labelwright.store.locks import only_writer
 from labelwright.store.ontologies import Ontologies
 from labelwright.store.places import Places
 from labelwright.store.queues import Queues
@@ -96,7 +95,8 @@ def open_workspace(root: Path, access: Access) -> Iterator[Workspace]:
     try:
         with ExitStack() as stack:
             if access != "read":
-                stack.enter_context(_only_writer(data))
+                busy = f"Another command is changing the project in {root}"
+                stack.enter_context(only_writer(data / "lock", busy))
             workspace = Workspace(root, stack.enter_context(closing(connect(data / "project.db"))))
             workspace.places.follow_project()
             yield workspace
@@ -106,18 +106,3 @@ def open_workspace(root: Path, access: Access) -> Iterator[Workspace]:
             with suppress(OSError):
                 for folder in made[1:]:
                     folder.rmdir()
-
-
-@contextmanager
-def _only_writer(data: Path) -> Iterator[None]:
-    lock = FileLock(data / "lock")
-    try:
-        lock.acquire(timeout=0)
-    except Timeout as error:
-        raise LabelwrightError(
-            f"Another command is changing the project in {data.parent}. Wait for it to finish."
-        ) from error
-    try:
-        yield
-    finally:
-        lock.release()
