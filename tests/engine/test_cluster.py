@@ -1,6 +1,7 @@
 """The Ray executor, on a real cluster of two nodes."""
 
 import json
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -81,7 +82,9 @@ def test_a_node_that_cannot_see_the_pictures_is_sent_them(
         "_task",
         lambda self, item: make_task(self, replace(item, path=Path(item.path.name))),
     )
-    assert label(executor="ray").computed == 3
+    (photos / "cut.png").write_bytes((photos / "0.png").read_bytes()[:-60])
+    result = label(executor="ray")
+    assert (result.computed, result.failed) == (3, 1)
     assert project.labels().filter("keep").height == 6
 
 
@@ -133,5 +136,26 @@ def test_several_devices_share_the_pictures(monkeypatch, photos, label):
         blobs.BlobDetector, "observe", lambda s, view: used.append(s.device) or observe(s, view)
     )
     monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
     assert label(device="cuda").computed == len(used) == 40
     assert set(used) == {"cuda:0", "cuda:1"}
+
+
+def test_a_spoilt_gpu_stops_the_job_rather_than_fail_every_picture(monkeypatch, photos, label):
+    draw_many(photos, 3)
+
+    def observe(self, view):
+        raise RuntimeError("CUDA error: an illegal memory access was encountered")
+
+    monkeypatch.setattr(blobs.BlobDetector, "observe", observe)
+    with pytest.raises(LabelwrightError, match=r"The GPU failed on \d.png.*Run the command again"):
+        label()
+
+
+def test_no_address_starts_a_cluster(monkeypatch, photos, label):
+    draw_many(photos, 1)
+    monkeypatch.setitem(sys.modules, "ray", None)  # So that a failure here starts none either.
+    monkeypatch.setattr("labelwright.engine.cluster.connection.find_spec", lambda name: True)
+    monkeypatch.setenv("RAY_ADDRESS", "local")
+    with pytest.raises(LabelwrightError, match="would start a cluster"):
+        label(executor="ray")

@@ -17,7 +17,9 @@ def choose_devices(wanted: str) -> list[str]:
         return ["cpu"]
     import torch
 
-    gpus = [f"cuda:{number}" for number in range(torch.cuda.device_count())]
+    # The count comes from the driver, and includes GPUs whose driver is too old for this torch.
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    gpus = [f"cuda:{number}" for number in range(count)]
     if wanted == "auto" or (wanted == "cuda" and gpus):
         return gpus or ["cpu"]
     asked = list(dict.fromkeys(name.strip() for name in wanted.split(",")))

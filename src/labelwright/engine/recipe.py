@@ -43,7 +43,8 @@ class Recipe:
         """For the little that runs beside the driver, which may lack the cluster's GPUs."""
         if not self.lineup.ray:
             return self
-        return replace(self, lineup=replace(self.lineup, ray=None, device=choose_device("auto")))
+        device = choose_device("cpu" if self.lineup.device == "cpu" else "auto")
+        return replace(self, lineup=replace(self.lineup, ray=None, device=device))
 
     def worker(self, cache: Entries) -> Worker:
         """This checks the prompts. No model loads until a picture needs it."""

@@ -19,6 +19,7 @@ from labelwright.engine.discovery import Discovery
 from labelwright.engine.refinement import Refinement, masks_at, near_twins, no_outlines, rows_of
 from labelwright.methods.assessment import worth_refining
 from labelwright.methods.probe import Probe
+from labelwright.sources.batching import spoils_device
 
 # Pictures past this size are examined one at a time, to bound memory.
 _HUGE_PIXELS = 40_000_000
@@ -59,6 +60,10 @@ class Entries(Protocol):
 
 class NoPixels(LabelwrightError):
     """Raised by a loader to give a picture up, so that it can be examined elsewhere."""
+
+
+class DeviceFailed(LabelwrightError):
+    """This process can no longer use its GPU, and would fail every further picture."""
 
 
 class _Picture:
@@ -167,4 +172,9 @@ def _attempt(outcome: Outcome, role: Role, look: Callable[[], Answer]) -> None:
     except LabelwrightError:
         raise
     except Exception as error:  # One odd picture must not end a job of hours.
+        if spoils_device(error):
+            raise DeviceFailed(
+                f"The GPU failed on {outcome.item.name} ({one_line(error)}). Run the command "
+                "again: finished pictures are kept."
+            ) from error
         outcome.faults[role] = f"the {role} failed: {type(error).__name__}: {one_line(error)}"

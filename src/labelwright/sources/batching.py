@@ -1,7 +1,6 @@
 """Gather the calls of many threads into batches, so that they decode while a GPU computes."""
 
 import threading
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -13,7 +12,9 @@ from labelwright.sources.protocol import Runtime
 Input = TypeVar("Input")
 Output = TypeVar("Output")
 
-_TURNS: defaultdict[str, threading.RLock] = defaultdict(threading.RLock)
+_TURNS: dict[str, threading.RLock] = {}
+# Apple's back end, cuBLAS and cuDNN say it only in words.
+_NO_MEMORY = ("out of memory", "ALLOC_FAILED", "ALLOCATION_FAILED")
 
 
 @contextmanager
@@ -22,8 +23,17 @@ def turn_on(runtime: Runtime) -> Iterator[None]:
     if runtime.device == "cpu":
         yield
     else:
-        with _TURNS[runtime.device]:
+        with _TURNS.setdefault(runtime.device, threading.RLock()):
             yield
+
+
+def lacks_memory(error: Exception) -> bool:
+    return any(words in str(error) for words in _NO_MEMORY)
+
+
+def spoils_device(error: Exception) -> bool:
+    """After most of CUDA's errors, every later call of the same process fails too."""
+    return "CUDA error" in str(error) and not lacks_memory(error)
 
 
 class Batcher(Generic[Input, Output]):
@@ -84,8 +94,7 @@ class Batcher(Generic[Input, Output]):
         try:
             outputs = self._run([given for given, _ in batch])
         except Exception as error:
-            # Apple's back end says it only in words.
-            if not isinstance(error, torch.OutOfMemoryError) and "out of memory" not in str(error):
+            if not lacks_memory(error):
                 return error
         else:
             for (_, answer), output in zip(batch, outputs, strict=True):

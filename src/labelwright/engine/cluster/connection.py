@@ -15,6 +15,12 @@ def connect(settings: RaySettings) -> None:
         raise LabelwrightError(
             'The executor `ray` needs Ray. Install the extra: pip install ".[ray]".'
         )
+    named = os.environ.get("RAY_ADDRESS") if settings.address == "auto" else settings.address
+    if named == "local":
+        raise LabelwrightError(
+            "The Ray address `local` would start a cluster. Name a running one, or use "
+            "--executor local."
+        )
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     import ray
 

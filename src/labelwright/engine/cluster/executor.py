@@ -4,7 +4,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NoReturn
 
 import ray
 from ray.exceptions import RayError, RayTaskError
@@ -15,11 +15,12 @@ from labelwright.core.errors import LabelwrightError, PictureError, one_line
 from labelwright.core.items import Item
 from labelwright.engine.cluster.remote import RemoteWorker, Task, identity, model_files
 from labelwright.engine.recipe import Recipe
-from labelwright.engine.worker import Loader, Outcome, Worker
+from labelwright.engine.worker import DeviceFailed, Outcome, Worker
 
 # A picture that was in hand this often when a worker died is taken to be the cause.
 _MOST_DEATHS = 3
 _SECONDS_BETWEEN_COUNTS = 5
+_SECONDS_TO_CLOSE = 2
 
 
 @dataclass(eq=False)
@@ -58,6 +59,8 @@ class RayExecutor:
             yield from self._work(total, until_idle=True)
 
     def close(self) -> None:
+        if closing := [actor.handle.close.remote() for actor in self._actors if actor.ready]:
+            ray.wait(closing, num_returns=len(closing), timeout=_SECONDS_TO_CLOSE)
         for actor in self._actors:
             ray.kill(actor.handle)
         self._actors.clear()
@@ -96,11 +99,24 @@ class RayExecutor:
             if not actor or actor.free < self._places(suspect):
                 return
             task = self._again.popleft()
-            if sendable := task if actor.reads_pictures else _with_pixels(task, self._worker.load):
+            sendable = task if actor.reads_pictures else self._with_pixels(task)
+            if isinstance(sendable, Outcome):
+                yield sendable
+            else:
                 actor.free -= self._places(suspect)
                 self._calls[actor.handle.examine.remote(sendable)] = actor, sendable
-            else:
-                yield self._worker.examine(task.item)
+
+    def _with_pixels(self, task: Task) -> Task | Outcome:
+        """The outcome, if the driver can't read it either. No model runs here."""
+        try:
+            return task if task.pixels else replace(task, pixels=self._worker.load(task.item))
+        except PictureError as error:
+            fault = error
+
+        def fail(item: Item) -> NoReturn:
+            raise fault
+
+        return self._worker.using(task, fail).examine(task.item)
 
     def _places(self, alone: bool) -> int:
         # One more than it has threads, so that it never waits for the driver.
@@ -118,6 +134,9 @@ class RayExecutor:
         except RayError as error:
             yield from self._bury(actor, task, error)
             return
+        if isinstance(reply, DeviceFailed):
+            yield from self._bury(actor, task, reply)
+            return
         if isinstance(reply, LabelwrightError):
             raise reply
         if task is None:
@@ -126,11 +145,11 @@ class RayExecutor:
         actor.free += self._places(self._deaths[task.item.id] > 0)
         if reply is not None:
             yield reply
-        elif sendable := _with_pixels(task, self._worker.load):
+        elif isinstance(sendable := self._with_pixels(task), Outcome):
+            yield sendable
+        else:
             self._again.appendleft(sendable)
             actor.reads_pictures = False
-        else:
-            yield self._worker.examine(task.item)
 
     def _bury(self, actor: _Actor, task: Task | None, error: Exception) -> Iterator[Outcome]:
         if actor in self._actors:
@@ -178,11 +197,3 @@ class RayExecutor:
     def _needs(self) -> str:
         gpu = f" and {self._settings.gpus:g} GPU" if self._on_gpu else ""
         return f"{self._settings.cpus} CPU{gpu}"
-
-
-def _with_pixels(task: Task, load: Loader) -> Task | None:
-    """None if the driver can't read it either. Its own worker then says why, and runs no model."""
-    try:
-        return task if task.pixels else replace(task, pixels=load(task.item))
-    except PictureError:
-        return None

@@ -15,7 +15,7 @@ from labelwright.core.arrays import Arrays
 from labelwright.core.errors import LabelwrightError, PictureError
 from labelwright.core.items import Item
 from labelwright.engine.recipe import Recipe
-from labelwright.engine.worker import Loader, NoPixels, Outcome
+from labelwright.engine.worker import DeviceFailed, Loader, NoPixels, Outcome
 from labelwright.methods.probe import Probe
 from labelwright.sources.checkpoint import Checkpoint, locate, model_files_in
 
@@ -77,8 +77,14 @@ class RemoteWorker:
             return worker.examine(task.item)
         except NoPixels:
             return None
+        except DeviceFailed as error:
+            return error
         except LabelwrightError as error:
             return LabelwrightError(f"On a node of the cluster: {error}")
+
+    def close(self) -> None:
+        """An actor is killed outright, which would leave its copies of models on the node."""
+        self._folder.cleanup()
 
     def _checkpoint(
         self, role: str, checkpoint: Checkpoint, files: Mapping[str, bytes] | None
