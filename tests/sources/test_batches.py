@@ -51,13 +51,14 @@ def test_waiting_calls_share_a_batch_of_one_shape():
     assert sorted(map(sorted, batches)) == [["a", "c", "e"], ["bb", "dd"]]
 
 
-def test_running_out_of_memory_shrinks_the_batch_for_good():
+@pytest.mark.parametrize("words", ["CUDA out of memory", "CUDA error: CUBLAS_STATUS_ALLOC_FAILED"])
+def test_running_out_of_memory_shrinks_the_batch_for_good(words):
     sizes = []
 
     def run(numbers):
         sizes.append(len(numbers))
         if len(numbers) > 2:
-            raise torch.OutOfMemoryError("CUDA out of memory")
+            raise RuntimeError(words)
         return [-number for number in numbers]
 
     batcher = Batcher(run, GPU)
@@ -111,6 +112,10 @@ def test_batches_and_half_precision_give_the_answers_of_single_calls(kind, tiny_
 
 def test_every_visible_gpu_is_used_unless_some_are_named(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
+    monkeypatch.setattr("shutil.which", lambda name: name)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)  # The driver is too old.
+    assert choose_devices("auto") == ["cpu"]
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     assert choose_devices("cuda") == ["cuda:0", "cuda:1", "cuda:2"]
     assert choose_devices("cuda:2, cuda:0") == ["cuda:2", "cuda:0"]
     with pytest.raises(LabelwrightError, match="no device 'cuda:3'"):

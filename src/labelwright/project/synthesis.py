@@ -9,6 +9,7 @@ from pathlib import Path
 
 from labelwright import workflows
 from labelwright.core.errors import LabelwrightError
+from labelwright.core.files import on_disk
 from labelwright.project.base import Base, PathLike, optional_path
 from labelwright.store.workspace import SETTINGS_NAME, open_workspace
 from labelwright.synth.page import USUAL_MARGIN
@@ -65,7 +66,7 @@ class Synthesis(Base):
         has_project = (self.folder / SETTINGS_NAME).is_file()
         with open_workspace(self.folder, "read") if has_project else nullcontext() as project:
             return workflows.into_folder(
-                project, Path(out).expanduser().resolve(), options, self._progress
+                project, on_disk(Path(out).expanduser(), "a set"), options, self._progress
             )
 
 

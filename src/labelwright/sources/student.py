@@ -10,6 +10,7 @@ from labelwright.core.arrays import Arrays, Floats
 from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.items import fingerprint
 from labelwright.core.ontology import ObjectClass, name_key
+from labelwright.sources.batching import turn_on
 from labelwright.sources.checkpoint import Checkpoint
 from labelwright.sources.loading import Lazy, library_versions
 from labelwright.sources.protocol import DetectorCard, Runtime
@@ -50,10 +51,13 @@ class StudentDetector:
             tiling="unwanted",
             calibrated=True,
         )
+        self._runtime = runtime
         self._student = Lazy(checkpoint, lambda: _load(checkpoint, runtime))
 
     def observe(self, view: Image.Image) -> Arrays:
-        boxes, scores = self._student().candidates(view)
+        student = self._student()
+        with turn_on(self._runtime):
+            boxes, scores = student.candidates(view)
         return {"boxes": boxes, "scores": scores}
 
     def read(self, observation: Arrays) -> tuple[Floats, Floats]:

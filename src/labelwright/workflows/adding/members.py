@@ -40,6 +40,11 @@ def register_members(
     items.scatter(lacking["row"], pl.Series(found, dtype=pl.String))
     if matched := items.count():
         notes.append(f"Labels matched by name to pictures already in the project: {matched}.")
+        # The reader looked only on disk, and not in the project or its bucket.
+        unfound = images["path"].null_count()
+        if (note := f"Pictures not found: {unfound}.") in notes:
+            notes.remove(note)
+            notes += [f"Pictures not found: {unfound - matched}."] * (unfound > matched)
 
     located, failures, by_bytes = images.filter(pl.col("path") != ""), [], []
     for done, (name, path) in enumerate(located["name", "path"].iter_rows(), start=1):
