@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from labelwright.methods.tracking import paths
 from labelwright.methods.tracking.hindsight import track
+from labelwright.methods.tracking.scores import less_clutter
 from tests.tracking.scenes import clip_of, walker
 
 ALL = range(1, 61)
@@ -81,3 +84,55 @@ def test_tracks_are_smoothed_apart_and_by_their_frame_numbers():
     values = np.array([1, 2, 99, 9, 50, -4, 4.0])[:, None]
     smooth = paths.smooth(tracks, frames, values, np.array([1, 1, 0, 1, 1, 1, 1.0]), np.ones(1))
     np.testing.assert_allclose(smooth[:, 0], [1, 2, 7, 9, 50, -4, 4], atol=0.01)
+
+
+def ids_of(rows, tracks, clip):
+    """For each object, which `rows` gives as a class, the kept tracks of its detections."""
+    owners = np.full(len(rows), -1)
+    seen = tracks.observed & tracks.verdicts.keep[tracks.tracks]
+    owners[tracks.detections[seen]] = tracks.tracks[seen]
+    return [set(owners[clip.classes == kind]) for kind in np.unique(clip.classes)]
+
+
+def assert_one_track_each(rows, **more):
+    clip = clip_of(rows, **more)
+    tracks = track(replace(clip, classes=np.zeros_like(clip.classes)))
+    ids = ids_of(rows, tracks, clip)
+    assert all(len(own) == 1 and -1 not in own for own in ids)
+    assert len(set.union(*ids)) == len(ids)
+
+
+def test_a_row_of_parked_cars_passed_at_speed_keeps_its_identities():
+    rows = []
+    for car in range(23):
+        depths = {f: 10 + 3.5 * car - 2.5 * f for f in range(1, 41)}
+        for frame, scale in ((f, 700 / z) for f, z in depths.items() if 7 < z < 40):
+            x, y = 620 + (-1) ** car * 4 * scale, 180 + 0.9 * scale
+            rows.append((frame, x - scale, y - 0.75 * scale, x + scale, y + 0.75 * scale, 0.9, car))
+    assert_one_track_each(rows, rate=5.0)
+
+
+def test_a_camera_that_swings_moves_no_one_onto_a_neighbours_track():
+    swing = 300 + 200 * np.sin(np.arange(61) / 4)
+    rows = [walker([f], swing[f] + 150 * n, speed=0, kind=n)[0] for f in ALL for n in range(6)]
+    assert_one_track_each(rows, rate=10.0)
+
+
+def test_a_slow_clip_of_no_stated_rate_is_not_smoothed_as_a_fast_one():
+    turns = [(f, n, 20 + 80 * np.sin(f / (3 + n))) for f in ALL for n in range(3)]
+    clip = clip_of([walker([f], 100 + x, 100 * n, 0)[0] for f, n, x in turns])
+    tracks = track(clip)
+    assert len(kept(tracks)) == 3
+    assert np.abs(tracks.boxes - clip.boxes[tracks.detections]).max() < 3
+
+
+def test_two_glimpses_of_open_ground_are_not_joined_by_invented_boxes():
+    others = [row for n in range(3) for row in walker(range(1, 31), y=200 + 100 * n)]
+    tracks = track(clip_of(others + walker([5, 10], speed=0), rate=2.0))
+    assert tracks.observed.all()
+
+
+def test_where_objects_are_rare_the_best_of_the_clutter_is_not_even_odds():
+    odds, lasts = np.linspace(-3, 3, 100), np.arange(100) >= 80
+    assert less_clutter(odds, lasts)[70] < 0 < less_clutter(odds, lasts)[80]
+    np.testing.assert_array_equal(less_clutter(odds, np.arange(100) >= 40), odds)

@@ -36,9 +36,13 @@ class Clip:
     """Height, width, length, x, y, z and rotation about y. (N, 7)."""
 
     @property
+    def looked(self) -> Ints:
+        return self.timeline[self.examined]
+
+    @property
     def step(self) -> int:
         """The usual distance between examined frames."""
-        steps = np.diff(self.timeline[self.examined])
+        steps = np.diff(self.looked)
         return int(np.median(steps)) if len(steps) else 1
 
 

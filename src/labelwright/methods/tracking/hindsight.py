@@ -8,6 +8,7 @@ import numpy as np
 from labelwright.core import boxes as geometry
 from labelwright.core.arrays import Bools, Floats, Ints
 from labelwright.methods.tracking.clips import Clip, Tracks
+from labelwright.methods.tracking.gaps import parted
 from labelwright.methods.tracking.judging import judge, vote
 from labelwright.methods.tracking.planar import Scene
 from labelwright.methods.tracking.runs import pairs_in_frame, renumbered
@@ -24,13 +25,13 @@ _STRONG, _WEAKEST_END = 0.2, -0.3
 def track(clip: Clip) -> Tracks:
     """Kept tracks are smoothed and have no gaps; the others are their detections as they came."""
     scene = _without_echoes(Scene.of(clip))
-    clear = scene.strengths > _STRONG
+    clip, clear = scene.clip, scene.strengths > _STRONG
     if scene.is_dense:  # Key frames are too few to set any aside.
         clear &= ~_crowded(scene, _kept(scene, scene.link(clear, _LONGEST_GAP_SECONDS)))
     tracks = scene.link(clear, _LONGEST_GAP_SECONDS)
     tracks[np.bincount(tracks + 1)[tracks + 1] < 2] = -1
     tracks = scene.link(np.ones_like(clear), _WEAK_GAP_SECONDS, _supported(scene, tracks))
-    tracks = renumbered(_trimmed(scene, tracks))
+    tracks = renumbered(_trimmed(scene, parted(scene, _trimmed(scene, tracks))))
 
     verdicts = judge(tracks, clip.frames, scene.strengths, clip)
     kept = np.append(verdicts.keep, False)[tracks]

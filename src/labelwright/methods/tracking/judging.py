@@ -21,7 +21,7 @@ def judge(tracks: Ints, frames: Ints, strengths: Floats, clip: Clip) -> Verdicts
 
     Only examined frames count against a track, and a clip too short to tell has no flickers.
     """
-    looked, member = clip.timeline[clip.examined], tracks >= 0
+    looked, member = clip.looked, tracks >= 0
     tracks, at = tracks[member], np.searchsorted(looked, frames[member])
     hits = np.bincount(tracks)
     first, last = np.full(len(hits), len(looked)), np.zeros(len(hits), int)

@@ -10,11 +10,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from labelwright.core.arrays import Bools, Floats, Ints
-from labelwright.methods.tracking.motion import Ends, Motion, ends_of
+from labelwright.methods.tracking.motion import Ends, Motion, carried, ends_of
 from labelwright.methods.tracking.runs import PAIRS_AT_ONCE, bounds, ranges
 
 _TAILS_AT_ONCE, _JOINS_AT_ONCE = 10_000, 2_000
-_JOINS_AT_ONCE = 2_000
 # Detectors' errors have heavy tails: these are the degrees of freedom of a Student's t.
 _TAILS = 4.0
 # In nats: the dearest join that is made, the dearest sure one, and its lead over any rival.
@@ -34,12 +33,14 @@ def link(
     penalties: Floats | None = None,
     classes: Ints | None = None,
     tracks: Ints | None = None,
+    flows: Floats | None = None,
 ) -> Ints:
     """Each detection's track, numbered in order of first appearance. `frames` ascend.
 
     `states` and `units` are (N, D). `step` is the distance between examined frames. `penalties`
     (N,), in nats, make weak detections give way where two could carry a track on. `classes`
     make a join across classes dearer. `tracks` are joins already made, with -1 for none.
+    `flows` (N, D) are the velocities that the scene lends; `motion` is then what objects add.
     """
     tracks = np.arange(len(frames)) if tracks is None else _by_appearance(tracks)
     states, units = states.astype(np.float32), units.astype(np.float32)
@@ -57,6 +58,7 @@ def link(
             motion,
             gap,
             step,
+            None if flows is None else flows.take(order, 0),
         )
         before, after = order[last[tails]], order[first[heads]]
         dearness = costs + extra[before] + extra[after]
@@ -66,7 +68,7 @@ def link(
             chosen = _clear_winners(tails, dearness) & _clear_winners(heads, dearness)
         else:
             chosen = _assigned(tails, heads, dearness, len(first))
-        tracks = _chains(tails[chosen], heads[chosen], len(first))[tracks]
+        tracks = chains(tails[chosen], heads[chosen], len(first))[tracks]
     return tracks
 
 
@@ -88,6 +90,7 @@ def _candidates(
     motion: Motion,
     gap: int,
     step: int,
+    flows: Floats | None,
 ) -> tuple[Ints, Ints, Floats]:
     """The joins worth making, as tail, head and cost. Tracklets are in order of their heads."""
     begins, found = frames[first], []
@@ -97,14 +100,19 @@ def _candidates(
         part = np.arange(start, stop + 1)
         tails, heads = ranges(low[part], high[part])
         elapsed = (begins[heads] - frames[last[part]][tails]).astype(np.float32)
-        forward = ends_of(frames, states, first[part], last[part], motion)
+        forward = ends_of(frames, states, first[part], last[part], motion, flows)
         target = states[:, 0][first[heads]]
+        if flows is not None:
+            target -= (flows[:, 0][last[part]][tails] + flows[:, 0][first[heads]]) / 2 * elapsed
         near = _within_reach(forward, tails, target, elapsed, motion, units[last[part], 0])
         tails, heads, elapsed = tails[near], heads[near], elapsed[near]
         wanted, place = np.unique(heads, return_inverse=True)
-        backward = ends_of(frames, states, last[wanted], first[wanted], motion).take(place)
+        backward = ends_of(frames, states, last[wanted], first[wanted], motion, flows).take(place)
         unit = (units.take(last[part[tails]], 0) + units.take(first[heads], 0)) / 2
-        costs = _costs(forward.take(tails).after(elapsed[:, None], motion), backward, unit, motion)
+        ahead = forward.take(tails).after(elapsed[:, None], motion)
+        if flows is not None:
+            ahead.position[:] += carried(frames, flows, last[part[tails]], first[heads])
+        costs = _costs(ahead, backward, unit, motion)
         costs += _GAP * np.log(np.maximum(elapsed / step, 1))
         worth = costs < _DEAREST
         found.append((part[tails[worth]], heads[worth], costs[worth]))
@@ -168,7 +176,7 @@ def _assigned(tails: Ints, heads: Ints, costs: Floats, count: int) -> Bools:
     return chosen
 
 
-def _chains(tails: Ints, heads: Ints, count: int) -> Ints:
+def chains(tails: Ints, heads: Ints, count: int) -> Ints:
     """Each tracklet's new number, once these are joined; the order of heads is kept."""
     root = np.arange(count)
     root[heads] = tails

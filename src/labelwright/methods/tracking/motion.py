@@ -51,7 +51,15 @@ class Ends:
         )
 
 
-def ends_of(frames: Ints, states: Floats, start: Ints, stop: Ints, motion: Motion) -> Ends:
+def carried(frames: Ints, flows: Floats, start: Ints, stop: Ints) -> Floats:
+    """How far `flows` (N, D) take an object from each row `start` to its row `stop`."""
+    elapsed = (frames[stop] - frames[start]).astype(flows.dtype)
+    return np.asarray((flows.take(start, 0) + flows.take(stop, 0)) * (elapsed[:, None] / 2))
+
+
+def ends_of(
+    frames: Ints, states: Floats, start: Ints, stop: Ints, motion: Motion, flows: Floats | None
+) -> Ends:
     """Kalman-filter every tracklet at once, from its row `start` to its row `stop`, up or down."""
     # Longest first, so that the tracklets that a step concerns are a slice.
     order = np.argsort(
@@ -68,6 +76,8 @@ def ends_of(frames: Ints, states: Floats, start: Ints, stop: Ints, motion: Motio
         elapsed = np.abs(frames[rows] - frames[rows - direction[live]])
         before = Ends(*(values[live] for values in vars(ends).values()))
         guess = before.after(elapsed[:, None].astype(states.dtype), motion)
+        if flows is not None:
+            guess.position[:] += carried(frames, flows, rows - direction[live], rows)
         spread = guess.pp + motion.noise**2
         surprise = (states.take(rows, axis=0) - guess.position) / spread
         ends.position[live] = guess.position + guess.pp * surprise

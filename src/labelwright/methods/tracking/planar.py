@@ -8,9 +8,10 @@ from labelwright.core.arrays import Bools, Floats, Ints
 from labelwright.methods.tracking import linking, paths
 from labelwright.methods.tracking.camera import shake
 from labelwright.methods.tracking.clips import Clip
+from labelwright.methods.tracking.flow import shared_motion
 from labelwright.methods.tracking.judging import chances
-from labelwright.methods.tracking.motion import Motion, measure
-from labelwright.methods.tracking.scores import strengths
+from labelwright.methods.tracking.motion import Motion, carried, measure
+from labelwright.methods.tracking.scores import less_clutter, strengths
 
 # For x, y, log width and log height, by the second: people and traffic, before the clip is seen.
 _USUAL = Motion(
@@ -27,6 +28,12 @@ _IS_PLACE = np.array([1, 1, 0, 0])
 _SMOOTHING_SECONDS = np.array([0.2, 0.4, 1.0, 1.0])
 _MOST_STIFFNESS = np.array([3, 3, 20, 20])
 _WEAKNESS = 3.0
+# The share of the detections that score too low to show how the scene moves.
+_UNLIKELY = 0.3
+# A flow errs by this share of itself, and by the second where the picture's edge cuts the box.
+_FLOW_ERROR, _EDGE_ERROR = 0.1, 0.35
+# In box sizes a frame: the least flow that takes a box over the edge.
+_SWEPT = 0.02
 
 
 @dataclass(frozen=True)
@@ -43,13 +50,17 @@ class Path:
 class Scene:
     clip: Clip
     states: Floats
-    """With the camera's shake taken out. (N, 4)."""
+    """With the camera's pan and shake taken out. (N, 4)."""
     units: Floats
     strengths: Floats
     motion: Motion
     stiffness: Floats
     shake: Floats
-    """For each frame of the timeline, in pixels. (F, 2)."""
+    """Both of those, for each frame of the timeline, in pixels. (F, 2)."""
+    flows: Floats | None
+    """The velocity that a travelling camera lends each state. (N, 4)."""
+    crossing: Bools
+    """The boxes that it sweeps over the picture's edge."""
 
     @classmethod
     def of(cls, clip: Clip) -> "Scene":
@@ -58,14 +69,31 @@ class Scene:
         states = np.hstack([clip.boxes[:, :2] + sides / 2, np.log(sides)]).astype(np.float32)
         units = np.ones_like(states)
         units[:, :2] = np.sqrt(sides.prod(axis=1, keepdims=True))
+        looked, step = clip.looked, clip.step
+        places = np.searchsorted(looked, clip.frames)
+        likely = clip.scores >= (np.quantile(clip.scores, _UNLIKELY) if len(places) else 0)
+        shared = shared_motion(places, states, units, likely, len(looked), clip.rate / step)
+        states[:, :2] -= shared.pan[places]
+        pan = np.zeros((len(clip.timeline), 2))
+        flows, crossing = shared.flows, np.zeros(len(places), bool)
+        if flows is not None:
+            pan = np.column_stack([np.interp(clip.timeline, looked, way) for way in shared.pan.T])
+            swept = np.abs(flows[:, :1]) / units[:, :1]
+            crossing = _at_edge(clip) & (swept[:, 0] > _SWEPT)
+            error = _FLOW_ERROR * np.abs(flows) + _EDGE_ERROR * crossing[:, None] * swept * units
+            units, flows = np.hypot(units, error / _USUAL.noise, dtype=np.float32), flows / step
+        # A rate may be a guess, or a time-lapse's. Time is then told by how far objects go.
+        stride = max(shared.stride - _USUAL.noise[0], 1e-3)
+        clip = replace(clip, rate=min(clip.rate, _USUAL.speed[0] * step / stride))
+
         usual = Motion(_USUAL.noise, _USUAL.drift / clip.rate**1.5, _USUAL.speed / clip.rate)
-        first = linking.link(clip.frames, states, units, usual, clip.step, step=clip.step)
-        a_second = max(round(clip.rate / clip.step), 3)
-        scene = cls(
-            *(clip, states, units, strengths(clip.scores, first, clip.threshold, a_second), usual),
-            stiffness=(_SMOOTHING_SECONDS * clip.rate) ** 4 / clip.step,
-            shake=np.zeros((len(clip.timeline), 2)),
-        )
+        first = linking.link(clip.frames, states, units, usual, step, step=step, flows=flows)
+        a_second = max(round(clip.rate / step), 3)
+        odds = strengths(clip.scores, first, clip.threshold, a_second)
+        if clip.threshold is None and len(np.unique(odds)) > 1:
+            odds = less_clutter(odds, np.bincount(first)[first] >= a_second)
+        stiffness = (_SMOOTHING_SECONDS * clip.rate) ** 4 / step
+        scene = cls(clip, states, units, odds, usual, stiffness, pan, flows, crossing)
         return scene._steadied(first)._measured(first, max(a_second // 2, 2))
 
     @property
@@ -82,6 +110,7 @@ class Scene:
             penalties=_WEAKNESS * np.logaddexp(0, -self.strengths[among]),
             classes=clip.classes[among],
             tracks=None if tracks is None else tracks[among],
+            flows=None if self.flows is None else self.flows[among],
         )
         return linked
 
@@ -99,23 +128,34 @@ class Scene:
         clip, trusted = self.clip, (np.bincount(tracks)[tracks] >= 5) & (self.strengths > 0)
         path = self.path(np.where(trusted, tracks, -1))
         boxes, rows = path.boxes[path.detections >= 0], path.detections[path.detections >= 0]
-        offsets = self.states[rows, :2] - (boxes[:, :2] + boxes[:, 2:]) / 2
+        apart = clip.boxes[rows] - boxes
+        offsets = (apart[:, :2] + apart[:, 2:]) / 2
         places = np.searchsorted(clip.timeline, clip.frames)
         spreads = self.units[rows, :2] * self.motion.noise[:2]
         shifts = shake(places[rows], offsets, spreads, len(clip.timeline))
         states = self.states.copy()
         states[:, :2] -= shifts[places]
-        return replace(self, states=states, shake=shifts)
+        return replace(self, states=states, shake=self.shake + shifts)
 
     def _measured(self, tracks: Ints, lag: int) -> "Scene":
         order, usual = np.argsort(tracks, kind="stable"), self.motion
         frames, states, units = self.clip.frames[order], self.states[order], self.units[order]
         seen = measure(tracks[order], frames, states, units, usual, lag)
+        # Where boxes swerve by more than their noise, as under a moving camera, smooth them less.
+        limit = _MOST_STIFFNESS * (seen.noise / np.maximum(seen.drift, 1e-6)) ** 2
+        if self.flows is not None:
+            steps = carried(self.clip.frames, self.flows, np.roll(order, 1), order)
+            own = states - np.cumsum(steps, axis=0, dtype=np.float64)
+            seen = measure(tracks[order], frames, own, units, usual, lag)
         motion = Motion(
             np.hypot(seen.noise * (_WIDER if self.is_dense else 1), _LEAST_NOISE),
             np.hypot(seen.drift * _IS_PLACE, usual.drift) / 2,
             np.hypot(seen.speed * _IS_PLACE, usual.speed * 0.6),
         )
-        # Where boxes swerve by more than their noise, as under a moving camera, smooth them less.
-        limit = _MOST_STIFFNESS * (seen.noise / np.maximum(seen.drift, 1e-6)) ** 2
         return replace(self, motion=motion, stiffness=np.minimum(self.stiffness, limit))
+
+
+def _at_edge(clip: Clip) -> Bools:
+    """Where the frames' size is unknown, the boxes' own extent stands for it."""
+    far = np.array(clip.size or clip.boxes[:, 2:].max(axis=0))
+    return np.asarray(((clip.boxes[:, :2] <= 1) | (clip.boxes[:, 2:] >= far - 2)).any(axis=1))

@@ -13,6 +13,8 @@ _CLEAR_SHORTFALL = 0.1
 _EVEN_BETWEEN = np.array([0.3, 0.82])
 _SUREST, _UNSCORED = 3.0, 1.5
 _KNOWN_SLOPE = 1.5
+# In log-odds: how far above even real objects may still fail to last, and the most that is taken.
+_BRIEF_OBJECTS, _MOST_CLUTTER = 0.5, 1.5
 
 
 def strengths(
@@ -33,6 +35,21 @@ def strengths(
         even = float(_logit(np.array(threshold))) if is_probability else threshold
         slope = _KNOWN_SLOPE
     return np.clip(slope * (values - even), -_SUREST, _SUREST)
+
+
+def less_clutter(odds: Floats, lasts: Bools) -> Floats:
+    """Where objects are rare, scores are high for their clip and still seldom last: lower them.
+
+    Takes each detection's `strengths`, and whether it is in a lasting track.
+    """
+    order = np.argsort(odds, kind="stable")
+    if not (best := lasts[order[-(len(odds) // 10 + 1) :]]).any():
+        return odds
+    # Above this one, detections last at least half as often as the best do.
+    turn = np.cumsum(lasts[order] - best.mean() / 2).argmin()
+    if turn < len(odds) / 2:
+        return odds
+    return np.asarray(odds - np.clip(odds[order[turn]] - _BRIEF_OBJECTS, 0, _MOST_CLUTTER))
 
 
 def _scale(values: Floats, lasts: Bools, is_probability: bool) -> tuple[float, float]:
