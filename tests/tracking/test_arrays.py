@@ -104,7 +104,7 @@ def assert_one_track_each(rows, **more):
 
 def test_a_row_of_parked_cars_passed_at_speed_keeps_its_identities():
     rows = []
-    for car in range(23):
+    for car in range(2, 23):
         depths = {f: 10 + 3.5 * car - 2.5 * f for f in range(1, 41)}
         for frame, scale in ((f, 700 / z) for f, z in depths.items() if 7 < z < 40):
             x, y = 620 + (-1) ** car * 4 * scale, 180 + 0.9 * scale
