@@ -17,6 +17,7 @@ from pathlib import Path
 
 import numpy as np
 from dated_pages import render
+from dated_receipts import render_receipt
 from measuring import labelwright, print_table
 
 from labelwright.core.boxes import iou
@@ -63,19 +64,14 @@ def funsd_dates(file: Path, forms: list[str]) -> list[tuple[list[float], str]]:
     return dates
 
 
-def found_in(
-    scans: Path, project: Path, without: str = ""
-) -> dict[str, list[tuple[list[float], str]]]:
-    """What the default export holds, by the picture's stem."""
-    settings = project / "labelwright.yaml"
-    settings.unlink(missing_ok=True)
+def found_in(scans: Path, project: Path) -> dict[str, list[tuple[list[float], str]]]:
+    """What the export holds, by the picture's stem. It lacks the pages that are unknown."""
+    (project / "labelwright.yaml").unlink(missing_ok=True)
     labelwright(project, "init", "--template", "document-dates")
-    settings.write_text(re.sub(rf"  - name: {without}\n(    .*\n)+", "", settings.read_text()))
     labelwright(project, "add", scans)
     run = labelwright(project, "label")
-    print(
-        f"{scans}: {run.output['computed']} pages read in {run.seconds:.1f} s, {run.peak_gb:.2f} GB"
-    )
+    read, unknown = run.output["computed"], run.output["failed"]
+    print(f"{scans}: {read} read, {unknown} unknown, {run.seconds:.1f} s, {run.peak_gb:.2f} GB")
     labelwright(project, "export", project / "out", "--overwrite")
     coco = json.loads((project / "out" / "annotations.json").read_bytes())
     stems = {image["id"]: Path(image["source_path"]).stem for image in coco["images"]}
@@ -89,7 +85,7 @@ def found_in(
 def score(name: str, found: dict, truth: dict, errors: bool) -> list[object]:
     overlaps, same_text = [], 0
     for stem, dates in truth.items():
-        left = list(found[stem])
+        left = list(found.get(stem, ()))
         for box, text in dates:
             others = np.array([other for other, _ in left], np.float32).reshape(-1, 4)
             overlap = iou(np.array([box], np.float32), others)[0]
@@ -110,25 +106,26 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
     parser.add_argument("--data", type=Path, help="the folder that holds documents/funsd")
-    parser.add_argument("--pages", type=int, default=12, help="how many to render")
+    parser.add_argument("--pages", type=int, default=10, help="how many to render")
+    parser.add_argument("--receipts", type=int, default=42)
     parser.add_argument("--seed", type=int, default=100)
     parser.add_argument("--errors", action="store_true", help="list each miss and extra")
     options, rows = parser.parse_args(), []
-    if options.pages:
-        scans = options.work / f"rendered-{options.seed}"
-        scans.mkdir(parents=True, exist_ok=True)
-        seeds = range(options.seed, options.seed + options.pages)
-        truth = {str(seed): render(scans / f"{seed}.jpg", seed) for seed in seeds}
-        found = found_in(scans, options.work / f"project-{options.seed}")
-        rows.append(score("rendered", found, truth, options.errors))
+    for name, draw, count in (
+        ("rendered", render, options.pages),
+        ("receipts", render_receipt, options.receipts),
+    ):
+        if count:
+            scans = options.work / f"{name}-{options.seed}"
+            scans.mkdir(parents=True, exist_ok=True)
+            seeds = range(options.seed, options.seed + count)
+            truth = {str(seed): draw(scans / f"{seed}.jpg", seed) for seed in seeds}
+            found = found_in(scans, options.work / f"project-{scans.name}")
+            rows.append(score(name, found, truth, options.errors))
     if options.data:
         funsd = options.data / "documents" / "funsd"
-        for name, forms, without in (
-            ("FUNSD, all dates", FULL + PARTIAL, ""),
-            ("FUNSD, whole dates", FULL, ""),
-            ("FUNSD, whole dates, without `partial-date`", FULL, "partial-date"),
-        ):
-            found = found_in(funsd / "images", options.work / "project-funsd", without)
+        found = found_in(funsd / "images", options.work / "project-funsd")
+        for name, forms in (("FUNSD, all dates", FULL + PARTIAL), ("FUNSD, whole dates", FULL)):
             truth = {f.stem: funsd_dates(f, forms) for f in (funsd / "annotations").glob("*.json")}
             rows.append(score(name, found, truth, options.errors))
     print_table(

@@ -19,7 +19,7 @@ def typed(photos, monkeypatch):
         pages[picture.size] = [piece(*word) for word in words]
 
     monkeypatch.setattr(
-        "labelwright.sources.documents.ocr.Ocr.read",
+        "labelwright.ocr.paddle.Ocr.read",
         lambda self, picture, known: pages[picture.size],
     )
     return write

@@ -65,6 +65,14 @@ the [twenty-first day of June, 1998]
 [12 Ogos 2018], [12 Şub 2018], [12 янв. 2018]
 ngày [12 tháng 3 năm 2018]
 [12/03/2561]
+[04032018] 14:22
+CS00012/[12/03/2018]
+[Angust 3, 1998] and [9 Novenber 1999]
+[MAY. -01' 00](MON) 10:22
+['99 NOV 12] P3:44
+[12|03|2018], on [12/03 2018]
+Wed [Mar 14 10:22:01 2018]
+[June 5, 19 89]
 [\u0661\u0662/\u0660\u0663/\u0662\u0660\u0661\u0668]
 """
 UNDATED = """
@@ -96,6 +104,9 @@ Marketing 2018, decimal 12
 12 May Street
 6/12/24 months
 1 BIG MAC 2000
+SCREW 3/8-16 4.85
+Sizes 8/10/12
+Room 12, 1998 or Many 3, 1998
 """
 
 

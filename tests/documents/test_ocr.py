@@ -6,7 +6,7 @@ from dataclasses import replace
 import matplotlib
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
 from labelwright.core import pictures
 from labelwright.core.boxes import iou
@@ -14,6 +14,7 @@ from labelwright.core.items import Item, content_id
 from labelwright.engine.cluster.remote import RemoteWorker, Task, identity
 from labelwright.engine.pages.reading import PageRecipe
 from labelwright.methods.pages.layout import assemble
+from labelwright.methods.pages.legibility import unread_share
 from labelwright.sources.documents.text_layer import as_pieces, layer_of
 from tests.documents.pages import exported, texts
 
@@ -67,7 +68,7 @@ def test_a_pdf_with_its_own_text_needs_no_ocr(project, photos, dated, monkeypatc
     write_pdf(
         photos / "a.pdf", "BT /F 10 Tf 10 50 Td (Signed 4 July 1976 here) Tj ET 5 40 190 1 re f"
     )
-    monkeypatch.delattr("labelwright.sources.documents.ocr.Ocr.read")
+    monkeypatch.delattr("labelwright.ocr.paddle.Ocr.read")
     dated()
     assert texts(project) == {"a.pdf#page=1": ["4 July 1976"]}
 
@@ -78,7 +79,7 @@ def test_text_that_a_pdf_does_not_show_is_not_read(project, photos, dated, monke
         "1 g BT /F 10 Tf 10 10 Td (5/6/2020) Tj ET",
     )
     write_pdf(photos / "a.pdf", " ".join(lines))
-    monkeypatch.delattr("labelwright.sources.documents.ocr.Ocr.read")
+    monkeypatch.delattr("labelwright.ocr.paddle.Ocr.read")
     dated()
     assert texts(project) == {"a.pdf#page=1": ["1 - 2 - 2019"]}
 
@@ -91,16 +92,39 @@ def test_a_pdfs_line_stays_whole_and_level(photos, line):
     assert assemble(as_pieces(layer.texts, layer.boxes)).text == f"{line}\n7\n"
 
 
-def test_a_page_whose_lines_cannot_be_read_fails(project, photos, dated):
-    page = Image.new("L", (260, 90), 255)
+def test_a_page_that_cannot_be_read_is_unknown_and_a_faint_one_is_read(project, photos, dated):
+    foreign, page = Image.new("L", (260, 110), 255), Image.new("L", (260, 110), 255)
     font = ImageFont.truetype(f"{matplotlib.get_data_path()}/fonts/ttf/DejaVuSans.ttf", 20)
     for row in range(3):
-        ImageDraw.Draw(page).text((8, 4 + 28 * row), "שלום עולם קבלה מספר", 0, font)
-    page.save(photos / "another-script.png")
-    write_pdf(photos / "a.pdf", "BT /F 10 Tf 10 50 Td (1/2/2019) Tj ET")
-    (failure,) = dated().failures
-    assert "can read only" in failure.reason
-    assert list(texts(project)) == ["a.pdf#page=1"]
+        ImageDraw.Draw(foreign).text((12, 12 + 28 * row), "שלום עולם קבלה מספר", 0, font)
+    foreign.save(photos / "another-script.png")
+    for y in (12, 62):
+        ImageDraw.Draw(page).text((12, y), "Paid on 03/12/2018", 0, FONT)
+    page.point(lambda grey: 230 + grey // 20).save(photos / "faint.png")
+    page.paste(page.filter(ImageFilter.GaussianBlur(6)).crop((0, 50, 260, 110)), (0, 50))
+    page.save(photos / "half-blurred.png")
+    result = dated()
+    assert all("can read only" in failure.reason for failure in result.failures)
+    assert (result.failed, result.empty) == (2, 0)
+    assert texts(project) == {"faint.png": ["03/12/2018"] * 2}
+    masked = exported(project, unresolved="mask")["half-blurred.png"]
+    assert [box["bbox"] for box in masked if box["iscrowd"]] == [[0, 0, 260, 110]]
+    assert [box["text"] for box in masked if not box["iscrowd"]] == ["03/12/2018"]
+    assert "unreadable" in project.explain("another-script.png").labels[0]["reasons"]
+    assert not any("faint" in path for path in project.pick(2, random_share=0).items)
+
+
+def test_holes_rules_shadow_dust_and_grain_are_no_writing():
+    random = np.random.default_rng(0)
+    grey = 235 * (1 - 0.8 * np.exp(-np.arange(400) / 20)) + random.normal(0, 8, (500, 400))
+    grey[tuple(random.integers(0, 400, (2, 200)))] = 30
+    sheet = Image.fromarray(grey.clip(0, 255).astype(np.uint8))
+    for y in (100, 250, 400):
+        ImageDraw.Draw(sheet).ellipse((30, y, 55, y + 25), 0)
+        ImageDraw.Draw(sheet).line((80, y + 40, 380, y + 45), 60)
+    assert unread_share(sheet, []) == 0
+    ImageDraw.Draw(sheet).text((100, 200), "Paid on 03/12/2018", 0, FONT)
+    assert unread_share(sheet.filter(ImageFilter.GaussianBlur(4)), []) == 1
 
 
 def test_a_node_without_the_file_still_gets_a_pdfs_own_text(project, photos, dated, monkeypatch):
@@ -115,7 +139,7 @@ def test_a_node_without_the_file_still_gets_a_pdfs_own_text(project, photos, dat
         return pickle.loads(pickle.dumps(thing))
 
     monkeypatch.setattr(PageRecipe, "worker", worker)
-    monkeypatch.delattr("labelwright.sources.documents.ocr.Ocr.read")
+    monkeypatch.delattr("labelwright.ocr.paddle.Ocr.read")
     dated()
     recipe, driver = made[0]
     path = photos / "a.pdf#page=1"

@@ -37,6 +37,22 @@ def test_an_anchor_takes_the_phrase_on_its_first_side_that_has_one(project, type
     assert texts(project) == found
 
 
+def test_part_of_a_date_is_exported_only_where_its_context_says_so(project, typed, photos):
+    typed("alone.png", ("June 30", 10, 10))
+    typed("due.png", ("Payment is due June 30", 10, 10))
+    typed("column.png", ("Date", 10, 10), ("12 Mar", 10, 40), ("03/14", 10, 70), ("A 1/2", 10, 100))
+    typed("receipt.png", ("Date: 1/2/2019", 10, 10), ("1/2 GAL", 10, 40))
+    project.init(template="document-dates")
+    project.label(photos)
+    assert texts(project) == {
+        "alone.png": [],
+        "due.png": ["June 30"],
+        "column.png": ["03/14", "12 Mar"],
+        "receipt.png": ["1/2/2019"],
+    }
+    assert [box["iscrowd"] for box in exported(project, unresolved="mask")["alone.png"]] == [1]
+
+
 def test_rules_of_one_family_count_once_and_rerun_no_ocr(project, typed, ruled):
     typed("a.png", ("Total 12.50", 10, 10))
     assert ruled(TOTAL + AMOUNT).computed == 1
@@ -153,7 +169,7 @@ def test_a_bad_rule_is_reported_with_its_place(typed, ruled, rule, message):
 
 def test_without_the_extra_the_message_says_how_to_get_it(typed, ruled, monkeypatch):
     typed("a.png")
-    monkeypatch.setattr("labelwright.sources.documents.ocr.find_spec", lambda name: None)
+    monkeypatch.setattr("labelwright.ocr.paddle.find_spec", lambda name: None)
     with pytest.raises(LabelwrightError, match=r"\[ocr\]"):
         ruled(TOTAL + AMOUNT)
 

@@ -43,6 +43,8 @@ class OcrSettings(Section):
     """Added around the ink on each side, in text heights."""
     unclear: float = Field(default=0.8, ge=0, le=1)
     """A field with a character read less surely than this is left unresolved."""
+    unreadable: float = Field(default=0.35, ge=0, le=1)
+    """A page is unknown, and no background, when more than this share of its writing is unread."""
 
 
 class RegionRule(Section):

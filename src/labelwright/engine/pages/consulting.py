@@ -5,13 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from labelwright.core.arrays import Floats
 from labelwright.core.boxes import clip
 from labelwright.core.errors import LabelwrightError
 from labelwright.engine.discovery import Discovery
 from labelwright.engine.pages.reading import Words, claims
 from labelwright.engine.worker import Answer, Outcome
-from labelwright.methods.pages.page import Page, Span
+from labelwright.methods.pages.page import Page
 from labelwright.methods.probability import logit, sigmoid
 from labelwright.sources.documents.rules import RegionSource, RuleFailed
 
@@ -70,7 +69,7 @@ class Consultation:
                     found, words.views, texts=[s.text or None for s in spans[:1]]
                 )
             else:
-                boxes = clip(self._boxes(page, spans), *size)
+                boxes = clip(page.roomy_boxes(spans, self._margin), *size)
                 read = np.array([page.confidences[s.start : s.end].mean() for s in spans])
                 found = claims(boxes, rule.trust * read, column)
                 answers[name] = Answer(found, words.views, texts=[s.text for s in spans])
@@ -78,11 +77,6 @@ class Consultation:
         if "student" in faults and not self._ruled.issuperset(self._classes):
             faults.setdefault("detector", faults["student"])
         return "detector" not in faults
-
-    def _boxes(self, page: Page, spans: Sequence[Span]) -> Floats:
-        margins = np.array([self._margin * page.height(span) for span in spans])
-        margins = np.maximum(margins, bool(self._margin))[:, None] * (-1, -1, 1, 1)
-        return np.array([page.box(span) for span in spans]).reshape(-1, 4) + margins
 
     def _student_answer(self, seen: Answer, student: Discovery, page: Page) -> Answer:
         """In the run's classes, with the text that each box holds."""

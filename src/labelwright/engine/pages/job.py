@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from importlib.metadata import version
 from itertools import islice
+from typing import Any
+
+import polars as pl
 
 from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.evidence import SourceInfo
@@ -19,6 +22,7 @@ from labelwright.engine.pages.reading import PageRecipe
 from labelwright.engine.teaching import Teaching
 from labelwright.sources.checkpoint import locate
 from labelwright.sources.documents.rules import region_sources
+from labelwright.store.runs import Draft
 from labelwright.store.workspace import Workspace
 
 # The label model is fitted on this many pages, besides those that people labelled.
@@ -87,6 +91,16 @@ class PageJob(Job):
             self.sources[0] = replace(self.sources[0], settings={"weights": weights})
         examination.complete = self._panel.complete
         return super()._learn(examination, teaching)
+
+    def _decide(
+        self, draft: Draft, thresholds: dict[str, float], certified: dict[str, float]
+    ) -> dict[str, Any]:
+        """A page that may hold a field which nobody could place is not counted as empty."""
+        counts = super()._decide(draft, thresholds, certified)
+        may_hold = pl.col("keep") | pl.col("reasons").list.contains("unlocated")
+        parts = draft.parts("labels", ("item", "keep", "reasons"))
+        pages = sum(part.filter(may_hold)["item"].n_unique() for part in parts)
+        return counts | {"pictures_with_objects": pages}
 
 
 def _merger(parts: Sequence[SourceInfo]) -> SourceInfo:

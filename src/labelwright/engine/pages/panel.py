@@ -111,7 +111,8 @@ class Panel:
                 scores = voting.given_present(scores, max(hint.rule.trust for hint in hints))
             parts.append(claims(poll.boxes[poll.fields.leaders], scores, column))
             texts += [poll.texts[leader] for leader in poll.fields.leaders]
-            if (hints or self._is_open(outcome, name)) and not (scores >= LIKELY).any():
+            is_unfound = (hints or self._is_open(outcome, name)) and not (scores >= LIKELY).any()
+            if is_unfound or "reader" in outcome.faults:
                 for hint in hints:
                     about[hint.info.name][:] = len(texts)
                 parts.append(claims(whole, np.array([_UNFOUND]), column))

@@ -12,6 +12,7 @@ from labelwright.engine.discovery import Discovery
 from labelwright.engine.recipe import Recipe
 from labelwright.engine.worker import Answer, Entries, Outcome, Worker, _Picture
 from labelwright.methods.pages.page import Page
+from labelwright.ocr.paddle import unreadable
 from labelwright.sources.documents.reader import PageReader
 from labelwright.sources.registry import open_detector
 
@@ -54,6 +55,9 @@ class PageWorker(Worker):
         if observed is None:
             observed = outcome.fresh[source.cache_key] = reader.observe(picture.pixels)
         page, views = Page.from_arrays(observed, item.name), observed["views"]
+        # Unlike other faults, this leaves an answer: the rules still get what was read.
+        if fault := unreadable(page, reader.settings):
+            outcome.faults["reader"] = fault
         fractions, confidences = reader.read(observed)
         found = claims(fractions * np.tile(views[0, 2:], 2), confidences[:, 0], -1)
         note = "from the PDF's own text" if observed["from_layer"] else None

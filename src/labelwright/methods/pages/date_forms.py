@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Iterable
 from functools import cache
 
-from labelwright.methods.pages.month_names import DOUBTFUL, MONTHS, ORDINALS
+from labelwright.methods.pages.month_names import DOUBTFUL, MONTHS, ORDINALS, is_nearly_a_month
 
 FULL, LIKELY, PARTIAL, POSSIBLE = FORMS = ("full", "likely", "partial", "possible")
 _DAYS = (31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
@@ -20,6 +20,7 @@ _CODE_BEFORE = re.compile(
     r"clause|ip|(?<!date.)(?<!date...)time|zeit|size|sizes|ratio|page|pg|qty)|[#$€£§])[ .:#]*$",
     re.IGNORECASE,
 )
+_SERIES_BEFORE = re.compile(r"\b(?:sizes?|ratio|mix|jalan|jln|sections?)\W*$", re.IGNORECASE)
 _UNIT_AFTER = re.compile(
     r"g\b| ?(?:%|\"|(?:mm|cm|kg|mg|ml|lbs?|oz|inch|pcs|pk|uhr|months"
     r"|street|road|lane|ave|avenue)\b)",
@@ -35,7 +36,7 @@ _AFTER_TIME = r"(?<=\d:[0-5]\d)"
 _THAI_YEAR = r"25[4-8]\d"
 _END = r"(?:(?=[0-2]?\d:[0-5]\d)|(?!\d))"
 _SHORT_YEAR = r"\d\d(?:(?=[0-2]\d:[0-5]\d)|(?![\d%]|[:.,']\d))"
-_GAP = r" ?[-/.,]{0,2} ?"
+_GAP = r"(?:\. -| ?[-/.,]{0,2} ?)"
 _HAN = "[\\d\u3007零一二三四五六七八九十元]"
 _HAN_YEAR = f"(?:令和|平成|昭和|民國|民国)?{_HAN}{{1,4}} ?年"
 _HAN_MONTH, _HAN_DAY = f"{_HAN}{{1,2}} ?月", f"{_HAN}{{1,3}} ?[日号]"
@@ -55,17 +56,24 @@ def patterns() -> list[tuple[re.Pattern[str], Judge]]:
     spelled = f"(?<![a-z])(?:(?:twenty|thirty)[- ]?)?(?:{'|'.join(ORDINALS)})"
     day_first = rf"(?:(?:(?<!\d)(?<!\d[.,:/])|{_AFTER_TIME}){days}|{spelled})"
     day_first += rf"{_GAP}(?:(?:day )?of ?|de ?|d')?"
-    year = rf"(?:(?:of|del?) ?)?(?:{YEAR}{_END}|'?{_SHORT_YEAR})"
+    # A form may print the century and leave a gap for the rest.
+    year = rf"(?:(?:of|del?) ?)?(?:{YEAR}{_END}|(?:' ?|19 (?=[5-9]))?{_SHORT_YEAR})"
     # A capital after a small letter starts a word whose space was lost.
     start, stop = r"(?:(?<![^\W\d])|(?-i:(?<=[a-z])(?=[A-Z]))|(?<=date))", r"(?![^\W\d])"
+    sign, word = r" ?[-/.,\\|] ?", "(?P<word>(?-i:[A-Z])[a-z]{3,9})"
     roman = "(?-i:I{1,3}|IV|VI{0,3}|IX|XI{0,2})"
     table: list[tuple[str, Judge]] = [
-        (rf"(?:(?<!\d)|{_AFTER_TIME})(\d{{1,4}})( ?[-/.,\\] ?| )(\d\d?)( ?[-/.,\\] ?|[-/. ]?'| )"
+        (rf"(?:(?<!\d)|{_AFTER_TIME})(\d{{1,4}})({sign}| )(\d\d?)({sign}|[-/. ]?'| )"
          rf"((?:{YEAR}|{_THAI_YEAR})(?!:\d)|\d\d?){_END}", _numeric),
         (rf"{day_first}{month}{_GAP}{year}", _named),
         (rf"{start}{month}{_GAP}(?:the )?{days}(?:{_GAP}(?=\d{{4}}|')|(?!\d){_GAP}){year}", _named),
         (rf"{start}{sure} (?:the )?{spelled}{_GAP}{YEAR}{_END}", _named),
-        # A fax's header.
+        (rf"{start}{word}\.? ?{_DAY}{_ORDINAL}[,.] ?{YEAR}{_END}", _misspelt),
+        (rf"(?<![\d.,:/]){_DAY}{_ORDINAL}[- ]{word},?[- ]{YEAR}{_END}", _misspelt),
+        # As a computer's clock prints it, with the time inside.
+        (rf"{start}{sure} {_DAY} \d\d:\d\d:\d\d (?:[a-z]{{3,4}} )?{YEAR}{_END}", lambda _: FULL),
+        # A time stamp, and a fax's header.
+        (rf"(?:'|(?<![\w.,]))[4-9]\d {sure} {_DAY}(?= [AP]M? ?\d\d?:)", lambda _: FULL),
         (rf"(?:'\d\d|(?<!\d){YEAR}) {_MONTH}/{_DAY}(?= (?:[a-z]{{3}} )?\d\d?:)", lambda _: FULL),
         (rf"(?<!\d){_DAY} ?thang ?{_MONTH},? ?nam ?{YEAR}{_END}", lambda _: FULL),
         # A date stamp's wheels set the day's digits apart.
@@ -123,19 +131,21 @@ def _numeric(match: re.Match[str]) -> str | None:
     is_range = re.search(r"\d[-/.]\d\d?[-/.]\d{2,4}[-/,]$", before) or re.match(
         r"[-/,]\d{1,4}[-/.]\d\d?[-/.]\d\d", after
     )
+    before = re.sub(r"\d{5}/$", "", before) if has_century else before  # A bill's number.
     chained = re.search(rf"\d{chain}$", before) or re.match(rf"{chain}\d(?!\d?:)", after)
     is_amount = signs == {"."} and re.match(r",\d\d(?![\d:])", after)
     if not _is_date(first, second, third) or ((chained or is_amount) and not is_range):
         return None
     padded = len(first) > 1 and len(second) > 1 and len(third) > 1
     if signs == {"/"}:
-        return POSSIBLE if not has_century and _UNIT_AFTER.match(after) else FULL
+        is_series = _UNIT_AFTER.match(after) or _SERIES_BEFORE.search(before)
+        return POSSIBLE if is_series and not has_century else FULL
     if re.search(r"[A-Za-z]-?$", before) and not _DATE_WORD_BEFORE.search(before):
         in_code = before[-1] == "-" and "-" in signs
         return _unless_code(match) if has_century and not in_code else POSSIBLE
     if not one or not other:
         alone = not re.search(r"[\d)] ?$", before) and not re.match(r" \d+(?![\d:])", after)
-        if signs == {""} and alone and padded:
+        if signs <= {"", "/"} and alone and padded and (has_century or signs == {""}):
             return _unless_code(match) if has_century else POSSIBLE
         return POSSIBLE if alone and has_century else None
     if has_century:
@@ -149,8 +159,8 @@ def _numeric(match: re.Match[str]) -> str | None:
     # On a receipt, a time settles it, whatever stands before.
     if _TIME_AFTER.match(after):
         return FULL
-    # Opening hours, as in 8.30-12.30, and a time of day.
-    if signs == {".", "-"} or (signs == {"."} and re.fullmatch(" ?[AP]M", after)):
+    # Opening hours, as in 8.30-12.30; a thread's size, as in 3/8-16; and a time of day.
+    if len(signs) > 1 or (signs == {"."} and re.fullmatch(" ?[AP]M", after)):
         return POSSIBLE
     # 2.4.10 is a version or a section, and 2.4.97 is not.
     plausible = padded or "." not in signs or int(third) >= 50
@@ -162,7 +172,7 @@ def _named(match: re.Match[str]) -> str | None:
     if re.search(YEAR, match[0]):
         return FULL
     # A price follows the word, as in "MARS 1.20" or a statement's "12 May 12.50".
-    if re.search(r"[A-Za-z] \d\d?\.\d\d$|(?:MARS|MAYO) \d\d?,\d\d$", match[0]):
+    if re.search(r"[A-Za-z] \d\d?\.\d\d$|(?:MARS|MAYO) \d\d?, ?\d\d$", match[0]):
         return None
     if _TIME_AFTER.match(after):
         return FULL
@@ -174,6 +184,10 @@ def _named(match: re.Match[str]) -> str | None:
     return POSSIBLE if re.search(r"\b[A-Z]{1,3}-$", before) or re.match(r"-\d{3}", after) else FULL
 
 
+def _misspelt(match: re.Match[str]) -> str | None:
+    return LIKELY if is_nearly_a_month(match["word"].lower()) else None
+
+
 def _partial(match: re.Match[str]) -> str | None:
     if re.search(r"\b(?:may|march|mar|dec|sep|sept)\b|^\d+ (?:MARS|MAYO)$", match[0]):
         return POSSIBLE
@@ -181,14 +195,15 @@ def _partial(match: re.Match[str]) -> str | None:
 
 
 def _compact(match: re.Match[str]) -> str | None:
-    digits, (before, _) = match[0], _around(match)
+    digits, (before, after) = match[0], _around(match)
     if re.match(r"19[5-9]\d|20[0-4]\d", digits) and len(digits) == 8:  # noqa: SIM102
         if _is_day(digits[6:], digits[4:6]):
             joined = before[-1:].isalpha() and not _DATE_WORD_BEFORE.search(before)
             return POSSIBLE if joined else _unless_code(match)
     has_year = len(digits) == 6 or re.fullmatch(YEAR, digits[4:])
     fits = has_year and _is_date(digits[:2], digits[2:4], digits[4:])
-    return _unless_code(match, POSSIBLE) if fits else None
+    is_timed = len(digits) == 8 and _TIME_AFTER.match(after)
+    return _unless_code(match, LIKELY if is_timed else POSSIBLE) if fits else None
 
 
 def _pair(match: re.Match[str]) -> str | None:

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from labelwright.core.evidence import ANSWERED, Evidence, SourceInfo
+from labelwright.core.evidence import ANSWERED, FAILED, Evidence, SourceInfo
 
-PAGE_REASONS = ("unclear_text", "student_disagrees", "rules_silent", "rule_objects", "unlocated")
+PAGE_REASONS = (
+    *("unclear_text", "student_disagrees", "rules_silent", "rule_objects"),
+    *("unlocated", "unreadable"),
+)
 
 
 def with_page_findings(
@@ -34,6 +37,7 @@ def with_page_findings(
     looked = evidence.looks.filter(of("student"), status=ANSWERED).explode("classes")
     looked = looked.select("item", pl.col("classes").alias("class"), student_looked=True)
     ruled = [source.settings["label"] for source in sources if source.role == "rule"]
+    unread = evidence.looks.filter(of("reader"), status=FAILED)["item"].implode()
     return (
         candidates.join(behind, on=["item", "claim"], how="left", maintain_order="left")
         .join(looked, on=["item", "class"], how="left", maintain_order="left")
@@ -42,6 +46,7 @@ def with_page_findings(
             rules_silent=pl.col("by_student") & ~pl.col("by_rule") & pl.col("class").is_in(ruled),
             unlocated=~pl.col("boxed").fill_null(False),
         )
+        .with_columns(unreadable=pl.col("unlocated") & pl.col("item").is_in(unread))
         .with_columns(pl.col(PAGE_REASONS).fill_null(False))
         .drop("by_rule", "by_student", "student_looked", "boxed")
     )

@@ -23,6 +23,8 @@ class Piece:
     """(len(text), 4), NaN for white space."""
     confidences: Floats
     angle: float = 0.0
+    outline: Floats | None = None
+    """(4, 2) the corners of the line that OCR read it from."""
 
 
 def assemble(pieces: Sequence[Piece]) -> Page:

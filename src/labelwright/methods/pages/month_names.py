@@ -6,6 +6,8 @@ as they are inflected in dates.
 """
 # ruff: noqa: RUF001  (Greek and Cyrillic letters are meant)
 
+from difflib import get_close_matches
+
 _BY_MONTH = (
     "january jan januar janner janvier janv enero ene gennaio gen janeiro januari gener ianuarie "
     "ocak stycznia sty ledna tammikuuta января ιανουαριου",
@@ -55,3 +57,9 @@ ORDINALS = (
     *("tenth", "eleventh", "twelfth", "thirteenth", "fourteenth", "fifteenth", "sixteenth"),
     *("seventeenth", "eighteenth", "nineteenth", "twentieth", "thirtieth"),
 )
+
+
+def is_nearly_a_month(word: str) -> bool:
+    """An English name with a letter or two misread, as "angust". Many a word is nearly "may"."""
+    names = [name for names in _BY_MONTH if (name := names.split()[0]) != "may"]
+    return bool(get_close_matches(word, names, n=1, cutoff=0.75))

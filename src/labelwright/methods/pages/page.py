@@ -42,16 +42,19 @@ class Page:
     """Of the writing, in radians clockwise."""
     name: str = ""
     """The file's path below the folder that was added."""
+    unread: float = 0.0
+    """The share of the page's writing that is missing from `text`, or garbled there."""
 
     def as_arrays(self) -> Arrays:
         codes = np.array([ord(character) for character in self.text], np.int32)
-        angle = np.array(self.angle)
-        return {"codes": codes, "boxes": self.boxes, "sure": self.confidences, "angle": angle}
+        numbers = {"angle": np.array(self.angle), "unread": np.array(self.unread)}
+        return {"codes": codes, "boxes": self.boxes, "sure": self.confidences, **numbers}
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, name: str = "") -> "Page":
         text = "".join(map(chr, arrays["codes"].tolist()))
-        return cls(text, arrays["boxes"], arrays["sure"], float(arrays["angle"]), name)
+        angle, unread = float(arrays["angle"]), float(arrays["unread"])
+        return cls(text, arrays["boxes"], arrays["sure"], angle, name, unread)
 
     def find(self, pattern: str | re.Pattern[str]) -> list[Span]:
         """Matches within a line, in any letter case. A group named `box` limits what is boxed.
@@ -84,6 +87,12 @@ class Page:
 
     def box(self, span: Span) -> Box:
         return _around(self.boxes[span.start : span.end])
+
+    def roomy_boxes(self, spans: Iterable[Span], margin: float) -> Floats:
+        """(N, 4), with `margin` text heights on each side: at least a pixel, unless it is 0."""
+        sides = np.array([-1, -1, 1, 1])
+        boxes = [self.box(s) + sides * max(margin * self.height(s), bool(margin)) for s in spans]
+        return np.array(boxes).reshape(-1, 4)
 
     def height(self, span: Span) -> float:
         """Of its tallest character, which skew does not inflate."""

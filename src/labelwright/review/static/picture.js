@@ -165,7 +165,7 @@ export function mount(card, session) {
     "div",
     { class: "panel" },
     html("h1", { title: card.title }, badge && html("mark", {}, badge), card.title),
-    card.hinted.map((one) => html("p", {}, `A hint says that there is a ${one}. None was found.`)),
+    card.hinted.map((one) => html("p", {}, `This page may have a ${one} that was not found.`)),
     caption,
     palette,
     tools,

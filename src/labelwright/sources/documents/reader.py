@@ -12,15 +12,15 @@ from labelwright.core.pictures import load_item
 from labelwright.core.region_rules import OcrSettings
 from labelwright.methods.pages.layout import assemble
 from labelwright.methods.pages.page import Page
+from labelwright.ocr.paddle import Ocr, as_page
 from labelwright.sources.checkpoint import Checkpoint
-from labelwright.sources.documents.ocr import Ocr
 from labelwright.sources.documents.text_layer import as_pieces, beyond, layer_of
 from labelwright.sources.loading import library_versions
 from labelwright.sources.protocol import DetectorCard, Runtime
 
 OCR_FAMILY = "ocr"
 # Raise it when the same models would give another reading, so that cached ones are not used.
-_READING_VERSION = 1
+_READING_VERSION = 2
 _LAYER = "text layer"
 
 
@@ -30,7 +30,8 @@ class PageReader:
     def __init__(
         self, settings: OcrSettings, root: Path, classes: tuple[str, ...], runtime: Runtime
     ) -> None:
-        self._ocr, self._uses_layer = Ocr(settings, root, runtime), settings.text_layer
+        self._ocr, self._uses_layer = Ocr(settings, root, runtime.threads), settings.text_layer
+        self.settings = settings
         self.checkpoint = Checkpoint(self._ocr.name, root, self._ocr.revision, {})
         versions = library_versions("rapidocr", "pypdfium2")
         self.card = DetectorCard(
@@ -59,11 +60,13 @@ class PageReader:
         pieces = as_pieces(layer.texts, layer.boxes) if layer else []
         from_layer = sum(len(piece.text) for piece in pieces)
         if layer is None or layer.is_of_scan:
-            pieces += self._ocr.read(view, layer and layer.boxes)
+            page = self._ocr.page(view, pieces)
         elif rest := beyond(layer.boxes, view):
-            pieces += self._ocr.read(rest, layer.boxes[:0])
+            page = as_page(view, pieces + self._ocr.read(rest, layer.boxes[:0]))
+        else:
+            page = assemble(pieces)
         extras = {"views": np.array([[0, 0, *view.size]]), "from_layer": np.array(from_layer)}
-        return assemble(pieces).as_arrays() | extras
+        return page.as_arrays() | extras
 
     def read(self, observation: Arrays) -> tuple[Floats, Floats]:
         """The words in the page's order, with the confidence of each one's least sure character."""

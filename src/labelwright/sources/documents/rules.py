@@ -1,6 +1,6 @@
 """Region rules: each finds spans of a page's text. They are quick, so nothing of them is cached."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -135,12 +135,25 @@ def _near_anchor(rule: RegionRule, anchor: str, inner: Finder | None) -> Finder:
         allowed = inner(page, item) if inner else []
         if allowed is None:
             return None
+
+        def finds_in(phrase: Span) -> list[Span]:
+            return [s for s in allowed if s.start < phrase.end and s.end > phrase.start]
+
+        def column_under(last: Span) -> Iterator[Span]:
+            while below := page.beside(last, ["below"], rule.reach):
+                own = finds_in(below[0])
+                if not (own and last.start < own[0].start <= below[0].start):
+                    return
+                yield (last := own[0])
+
         found: list[Span] = []
         for word in page.find(anchor):
             for phrase in page.beside(word, rule.side, rule.reach):
-                own = [s for s in allowed if s.start < phrase.end and s.end > phrase.start]
-                if own or not inner:
+                if (own := finds_in(phrase)) or not inner:
                     found.append(own[-1 if phrase.end <= word.start else 0] if own else phrase)
+                    # A caption such as "Date" may head a whole column of them.
+                    if rule.dates and [phrase] == page.beside(word, ["below"], rule.reach):
+                        found += column_under(found[-1])
                     break
         return list(dict.fromkeys(found))
 

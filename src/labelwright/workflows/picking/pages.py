@@ -1,4 +1,4 @@
-"""For pages: those with badly read fields, or where the student and the rules disagree."""
+"""For pages: those with unread writing or badly read fields, or where the student and the rules disagree."""
 
 import numpy as np
 import polars as pl
@@ -9,6 +9,8 @@ from labelwright.workflows.picking.pool import NothingToGoBy, Pool, as_picks
 # What one field with each reason counts for. Its score's own variance adds at most 0.25.
 _WORTH = {
     "unlocated": 1.0,
+    # Nothing of such a page is exported until someone has looked.
+    "unreadable": 5.0,
     "rules_silent": 1.0,
     "student_disagrees": 1.0,
     "unclear_text": 0.75,

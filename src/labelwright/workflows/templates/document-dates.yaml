@@ -10,12 +10,20 @@ regions:
     label: date
     dates: likely
     score: 0.65
-  # Without the day or the year: March 2018, 12 March. Delete this rule for whole dates alone.
+  # Without the day or the year: March 2018, 12 March. Alone, that may be a heading or a choice to
+  # tick, so it goes to review, unexported. From a score of 0.5, all of them are exported.
   - name: partial-date
     label: date
     dates: partial
+    score: 0.45
+  # The word before makes it the time of something: due June 30, since March 2018.
+  - name: placed-date
+    label: date
+    dates: partial
+    anchor: '\b(on|by|due|until|till|through|thru|from|since|before|after|effective|ending|ended|as of|am|vom|bis|le|el)(?=:? (the )?(\d|\w+\.? \d))'
+    side: right
     score: 0.65
-  # Beside a word for "date", less will do: 3/12, 120318, 2.4.10, or a misread slash.
+  # Beside a word for "date", or in the column under it, less will do: 3/12, 120318, 2.4.10, or a misread slash.
   - name: named-date
     label: date
     dates: [full, likely, partial, possible]

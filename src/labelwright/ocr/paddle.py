@@ -6,7 +6,8 @@ and a field needs each character's own ink and confidence.
 
 import os
 import threading
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -16,12 +17,13 @@ from PIL import Image
 
 from labelwright.core.arrays import Floats
 from labelwright.core.boxes import inside
-from labelwright.core.errors import LabelwrightError, PictureError, one_line
+from labelwright.core.errors import LabelwrightError, one_line
 from labelwright.core.items import content_id, fingerprint
 from labelwright.core.region_rules import OcrSettings
 from labelwright.methods.pages.ink import character_boxes, ink_of
-from labelwright.methods.pages.layout import Piece
-from labelwright.sources.protocol import Runtime
+from labelwright.methods.pages.layout import Piece, assemble
+from labelwright.methods.pages.legibility import darkened, unread_share
+from labelwright.methods.pages.page import Page
 
 _BUNDLED = ("PP-OCRv6_det_small.onnx", "PP-OCRv6_rec_small.onnx")
 _STRIP_HEIGHT, _LONGEST_STRIP = 48, 4000
@@ -31,10 +33,6 @@ _SHORTEST_SIDE, _MOST_PIXELS, _MOST_ENLARGED = 896, 2_500_000, 2.0
 _SURELY_UPRIGHT, _NOISE = 0.85, 0.5
 # A line's outline is much larger than its words, so this share of it is most of them.
 _COVERED = 0.25
-# A mark this many times as long as it is high is a line, and this many may be dirt or drawings.
-_LINE, _STRAY_LINES = 3, 2
-# A page fails when under this share of its lines are read that surely.
-_LEAST_LEGIBLE, _LEGIBLE = 0.25, 0.8
 
 
 @dataclass(frozen=True)
@@ -54,11 +52,11 @@ class _Reading:
 class Ocr:
     """Making one only finds the models; they load on first use."""
 
-    def __init__(self, settings: OcrSettings, root: Path, runtime: Runtime) -> None:
+    def __init__(self, settings: OcrSettings, root: Path, threads: int) -> None:
         package = find_spec("rapidocr")
         if package is None or package.origin is None:
             raise LabelwrightError(
-                "`regions` need OCR, which is not installed. "
+                "Reading pages needs OCR, which is not installed. "
                 "Run `pip install 'labelwright[ocr]'`; its models come with it."
             )
         folder = Path(package.origin).with_name("models")
@@ -73,22 +71,24 @@ class Ocr:
             )
         self.name = self._files[1].stem
         self.revision = fingerprint(*map(content_id, self._files))
-        self._threads, self._lock = runtime.threads, threading.Lock()
+        self._threads, self._lock = threads, threading.Lock()
         self._loaded: tuple[Any, Any, list[str]] | None = None
 
-    def read(self, picture: Image.Image, known: Floats | None) -> list[Piece]:
-        """The lines of text, except those that the boxes of `known` words (N, 4) already cover.
+    def page(self, picture: Image.Image, known: Sequence[Piece] = ()) -> Page:
+        """All that an RGB picture says, with the `known` words in place of what they cover."""
+        picture = darkened(picture)
+        covered = np.array([[*p.boxes.min(0)[:2], *p.boxes.max(0)[2:]] for p in known])
+        return as_page(picture, [*known, *self.read(picture, covered.reshape(-1, 4))])
 
-        With None, nothing else has read the page, so it fails if few of its lines are legible.
-        """
+    def read(self, picture: Image.Image, known: Floats) -> list[Piece]:
+        """The lines of text, except those that the boxes of `known` words (N, 4) already cover."""
         pixels = np.ascontiguousarray(np.asarray(picture)[:, :, ::-1])
         pieces: list[Piece] = []
-        legible: list[bool] = []
         turned = 0
         # The longest lines come first, and show which way up to try the rest.
         for corners in sorted(self._lines(pixels), key=lambda c: -np.ptp(c, axis=0).max()):
             around = np.hstack([corners.min(axis=0), corners.max(axis=0)])
-            if known is not None and inside(around[None], known).sum() >= _COVERED:
+            if inside(around[None], known).sum() >= _COVERED:
                 continue
             wide, tall = _sides(corners)
             ways = [1, 3, 0] if tall >= 1.5 * wide else [0, 2]
@@ -104,13 +104,6 @@ class Ocr:
             if best and best.confidence >= _NOISE:
                 turned = turned if pieces else best_way
                 pieces.append(_placed(best))
-            if best and max(wide, tall) >= _LINE * min(wide, tall):
-                legible.append(best.confidence >= _LEGIBLE)
-        if known is None and len(legible) > _STRAY_LINES and np.mean(legible) < _LEAST_LEGIBLE:
-            raise PictureError(
-                f"OCR sees {len(legible)} lines and can read only {sum(legible)}; scan "
-                "it more sharply, or name a model for its script as `ocr.recogniser`"
-            )
         return pieces
 
     def _lines(self, pixels: np.ndarray) -> list[Floats]:
@@ -164,6 +157,24 @@ class Ocr:
             return self._loaded
 
 
+def is_installed() -> bool:
+    return find_spec("rapidocr") is not None
+
+
+def as_page(picture: Image.Image, pieces: Sequence[Piece]) -> Page:
+    return replace(assemble(pieces), unread=unread_share(picture, pieces))
+
+
+def unreadable(page: Page, settings: OcrSettings) -> str | None:
+    """Why the page's silence is no absence, if too much of it went unread."""
+    if page.unread <= settings.unreadable:
+        return None
+    return (
+        f"OCR can read only {1 - page.unread:.0%} of its writing; review it, scan it more "
+        "sharply, or name a model for its script as `ocr.recogniser`"
+    )
+
+
 def _placed(reading: _Reading) -> Piece:
     """Each character's ink, taken back from the strip to the page."""
     import cv2
@@ -178,7 +189,7 @@ def _placed(reading: _Reading) -> Piece:
     kept = slice(inked[0], inked[-1] + 1)
     across, down = reading.corners[1] - reading.corners[0]
     angle = float(np.arctan2(down, across))
-    return Piece(reading.text[kept], boxes[kept], reading.confidences[kept], angle)
+    return Piece(reading.text[kept], boxes[kept], reading.confidences[kept], angle, reading.corners)
 
 
 def _sides(corners: Floats) -> tuple[float, float]:
