@@ -3,8 +3,11 @@ import itertools
 import json
 import shutil
 import threading
+import time
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from PIL import Image
@@ -12,11 +15,12 @@ from typer.testing import CliRunner
 
 from labelwright import Project
 from labelwright.cli import app
-from labelwright.core import remote
+from labelwright.core import remote, storage
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.progress import silent
 from labelwright.store.workspace import open_workspace
 from labelwright.workflows.adding import scanning
+from labelwright.workflows.exporting import converting
 from tests.clips import number_on, numbered, write_pdf, write_video
 from tests.object_store import HOST, KEY, SECRET, Relay, seaweedfs, upload
 
@@ -136,6 +140,34 @@ def test_a_store_that_stays_down_is_not_asked_for_every_picture(store, project, 
     with pytest.raises(LabelwrightError, match="the store failed"):
         project.add("s3://bucket/down")
     assert len({path for _, path in relay.requests}) < 30
+
+
+def test_a_job_under_way_waits_for_a_store_to_come_back(store, project, relay, monkeypatch):
+    store.pipe({f"bucket/blip/{n}.png": png(n) for n in range(3)})
+    files = [Path(f"s3://bucket/blip/{n}.png") for n in range(3)]
+    storage.read_bytes(files[0])
+    monkeypatch.setattr(remote, "_FAILURES_IN_A_ROW", 1)
+    monkeypatch.setattr(remote, "_REST_SECONDS", 1000)
+    waits = []
+    clock = SimpleNamespace(monotonic=time.monotonic, sleep=waits.append)
+    monkeypatch.setattr(remote, "time", clock)
+    relay.fault = lambda *_: None if any(waits) else 500
+    with pytest.raises(OSError, match="the store failed"):
+        storage.read_bytes(files[1])
+    assert storage.read_bytes(files[2]) == png(2)
+
+
+def test_an_outage_leaves_the_last_export_whole(
+    store, project, relay, detector, tmp_path, monkeypatch
+):
+    store.pipe({f"bucket/outage/{n}.png": png(n) for n in range(3)})
+    project.label("s3://bucket/outage", classes="red", preset="fast", detector=detector)
+    project.export(out := tmp_path / "out")
+    monkeypatch.setattr(converting, "_MOST_UNANSWERED", 2)
+    relay.fault = lambda _, target: 403 if target.endswith(("1.png", "2.png")) else None
+    with pytest.raises(LabelwrightError, match="nothing was exported"):
+        project.export(out)
+    assert len(list(out.rglob("*.png"))) == 3
 
 
 def test_bad_urls_and_keys_are_refused_without_showing_a_secret(project, monkeypatch):

@@ -3,6 +3,7 @@
 import errno
 import hashlib
 import io
+import math
 import re
 import time
 from collections.abc import Callable
@@ -17,7 +18,8 @@ from labelwright.core.files import as_text
 Result = TypeVar("Result")
 
 _PAUSES = (0.2, 1.0, 3.0)
-_FAILURES_IN_A_ROW, _REST_SECONDS = 10, 30
+_FAILURES_IN_A_ROW = 10
+_REST_SECONDS, _PATIENCE_SECONDS = 15, 120
 _BLOCK_BYTES = 4 * 2**20
 _BLOCKS_KEPT = 48
 # Stores name it differently. A checksum is preferred, as a time may be rounded to seconds.
@@ -30,19 +32,27 @@ _NO_CREDENTIALS = ("NoCredentialsError", "PartialCredentialsError", "ProfileNotF
 
 @dataclass
 class _Outage:
-    """A store that keeps failing is left alone a while, or every picture would wait on it."""
+    """A store that keeps failing is left alone a while, or every picture would wait on it.
+
+    A job that was under way waits at first, as all its other pictures would fail in a moment.
+    """
 
     failures: int = 0
     last: float = 0
     reason: str = ""
+    delivered: float = -math.inf
+    """When a download last succeeded."""
 
     def record(self, reason: str) -> OSError:
         self.failures, self.last, self.reason = self.failures + 1, time.monotonic(), reason
         return OSError(errno.EIO, reason)
 
     def check(self) -> None:
-        if self.failures >= _FAILURES_IN_A_ROW and time.monotonic() < self.last + _REST_SECONDS:
-            raise OSError(errno.EIO, self.reason)
+        now = time.monotonic()
+        if self.failures >= _FAILURES_IN_A_ROW and (rest := self.last + _REST_SECONDS - now) > 0:
+            if self.last > self.delivered + _PATIENCE_SECONDS:
+                raise OSError(errno.EIO, self.reason)
+            time.sleep(rest)
 
 
 _outage = _Outage()
@@ -75,6 +85,11 @@ def listing(root: Path) -> dict[str, tuple[int, int]]:
             info = listed if sized else _patiently(partial(store.info, name))
             stamps[name[len(key) + 1 :]] = _stamp_of(info)
     return stamps
+
+
+def is_outage(error: BaseException | None) -> bool:
+    """Whether the store failed or refused, which says nothing of the file."""
+    return isinstance(error, OSError) and error.errno in (errno.EIO, errno.EACCES)
 
 
 class RemoteFile(io.RawIOBase):
@@ -120,6 +135,7 @@ def _block(file: Path, version: int, start: int, end: int) -> bytes:
             data = data[start:end]
         if len(data) != end - start:
             raise ConnectionError(f"{len(data)} of {end - start} bytes arrived")
+        _outage.delivered = time.monotonic()
         return data
 
     return _patiently(fetch)
