@@ -124,7 +124,7 @@ def _fitted(
 
     Far boxes move little, so they are paired rightly at first, and show where to seek the near.
     """
-    amounts = np.zeros((count, len(_RIDGE)))
+    amounts: Floats = np.zeros((count, len(_RIDGE)))
     for _ in range(_ROUNDS):
         ahead = states + _moves(terms, amounts[places]) / 2
         behind = states - _moves(terms, amounts[places - 1]) / 2
@@ -171,5 +171,6 @@ def _neighbours(places: Ints, ahead: Floats, behind: Floats, units: Floats) -> t
         found.append([values[apart < _FARTHEST] for values in (a, b, apart)])
     a, b, apart = map(np.concatenate, zip(*found, strict=True))
     order = np.argsort(apart, kind="stable")
-    mutual = np.intersect1d(*(np.unique(side[order], return_index=True)[1] for side in (a, b)))
+    forwards, backwards = (np.unique(side[order], return_index=True)[1] for side in (a, b))
+    mutual = np.intersect1d(forwards, backwards)
     return a[order[mutual]], b[order[mutual]]
