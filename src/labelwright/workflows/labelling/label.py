@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 from pathlib import Path
 
 from labelwright.core.errors import LabelwrightError
@@ -15,6 +15,7 @@ from labelwright.core.progress import Progress
 from labelwright.engine.job import Job
 from labelwright.engine.lineup import choose
 from labelwright.engine.pages.job import PageJob
+from labelwright.engine.teaching import Teaching
 from labelwright.store import census
 from labelwright.store.runs import Draft
 from labelwright.store.workspace import Workspace
@@ -86,23 +87,30 @@ def label(
     plan, supplies = make_plan(workspace, ontology, wanted), find_supplies(workspace, ontology)
     if not (counts["pictures"] or plan or supplies):
         raise _nothing_to_label(counts["missing"], in_clips, supplies.notes)
-    steps: list[Step] = [Hindsight(workspace, plan, policy, progress)] if plan else []
+    steps: list[Step] = []
     skipped = plan.skipped
     if supplies:
         steps.append(Resolving(workspace, supplies, policy, progress))
         found = census.pictures(workspace.connection)
         skipped |= set(found.filter(found.is_in(supplies.in_full(wanted).implode())))
-    finish = partial(_finish, steps)
+
+    def finish(teaching: Teaching, draft: Draft, manifest: Manifest) -> Manifest:
+        first: list[Step] = [Hindsight(workspace, plan, policy, teaching, progress)] if plan else []
+        for step in (*first, *steps):
+            manifest = step(draft, manifest)
+        return manifest
+
     if total := counts["pictures"] - len(skipped):
         job = job or new_job()
         workspace.save_settings()
         teaching = gather(workspace, ontology, job.classes, policy, progress)
         pictures = (item for item in workspace.items.pictures() if item.id not in skipped)
-        run = job.run(pictures, total, "label", progress, {"preset": preset}, teaching, finish)
+        details, last = {"preset": preset}, partial(finish, teaching)
+        run = job.run(pictures, total, "label", progress, details, teaching, last)
     else:
         manifest = without_models(ontology, policy) | ({} if plan else {"preset": "detections"})
         with workspace.runs.draft() as draft:
-            run = workspace.runs.seal(draft, "label", finish(draft, manifest))
+            run = workspace.runs.seal(draft, "label", finish(Teaching(), draft, manifest))
         workspace.save_settings()
 
     coverage, labels = run.manifest["coverage"], run.manifest["labels"]
@@ -128,10 +136,6 @@ def label(
         notes=notes,
         **{key: run.manifest[key] for key in ("learned", "sensitivity", "certificate")},
     )
-
-
-def _finish(steps: Sequence[Step], draft: Draft, manifest: Manifest) -> Manifest:
-    return reduce(lambda so_far, step: step(draft, so_far), steps, manifest)
 
 
 def _nothing_to_label(missing: int, in_clips: bool, notes: Sequence[str]) -> LabelwrightError:

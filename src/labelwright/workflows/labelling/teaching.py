@@ -19,6 +19,7 @@ from labelwright.workflows.answering.answers import VERDICTS, answered_picks, bo
 from labelwright.workflows.answering.said import Said
 from labelwright.workflows.exporting.gold_copies import gold_or_copy
 from labelwright.workflows.scoring.truth import gold_truth, human_truth
+from labelwright.workflows.track_review.lessons import track_verdicts
 
 HELD_OUT = 0.7
 """The share of randomly picked groups that tests a target precision instead of teaching."""
@@ -35,11 +36,22 @@ def gather(
     """What is taught never depends on gold, so gold can't change the default export's boxes."""
     frozen = _frozen(workspace, policy)
     examples = _examples(workspace, ontology, classes, progress) if policy.learn else []
-    if not (examples or workspace.datasets.all("human") or len(workspace.answers.items())):
+    tracks = track_verdicts(workspace, progress) if policy.learn else VERDICTS.to_frame()
+    tracks = tracks.filter(pl.col("class").is_in(classes))
+    if not (
+        examples
+        or tracks.height
+        or workspace.datasets.all("human")
+        or len(workspace.answers.items())
+    ):
         return Teaching(frozen=frozen)
     truth = human_truth(workspace, classes, progress)
     verdicts = box_verdicts(workspace, progress).filter(pl.col("class").is_in(classes))
     given = pl.DataFrame(examples, VERDICTS, orient="row")
+    # An answer on a frame outranks a track there. Tracks teach the probe and not the calibration:
+    # they were chosen for lasting, so even their lowest scores are right.
+    tracks = tracks.filter(~pl.col("item").is_in(Said(truth, verdicts).items().implode()))
+    given = pl.concat([given, tracks])
     said = Said(truth, pl.concat([verdicts.filter(~pl.col("right")), given]), verdicts["item"])
 
     picks = answered_picks(workspace)

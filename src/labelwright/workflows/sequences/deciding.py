@@ -56,7 +56,7 @@ def decide(found: pl.DataFrame, per_frame: pl.DataFrame, rules: Rules) -> pl.Dat
         *(had(reason).alias(reason) for reason in _INHERITED),
         unlikely=~keep & (score < policy.reject),
         unconfirmed=keep & (score < policy.accept) & (policy.precision is None),
-        # A certificate is for per-frame boxes, and these have moved since.
+        # Until `certifying` has tested them.
         uncertified=keep & (policy.precision is not None),
     )
     given = [reason for reason in REASONS if reason in rows.columns]

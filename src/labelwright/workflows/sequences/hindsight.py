@@ -15,11 +15,13 @@ from labelwright.core.labels import LABELS
 from labelwright.core.policy import Policy
 from labelwright.core.progress import Progress
 from labelwright.core.tables import conformed
+from labelwright.engine.teaching import Teaching
 from labelwright.methods.tracking import hindsight
 from labelwright.store.runs import Draft
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.adding.clips import is_video
 from labelwright.workflows.sequences import manifests
+from labelwright.workflows.sequences.certifying import certify
 from labelwright.workflows.sequences.deciding import (
     Rules,
     claims_of,
@@ -37,10 +39,15 @@ _EVEN = 0.5
 
 class Hindsight:
     def __init__(
-        self, workspace: Workspace, plan: Plan, policy: Policy, progress: Progress
+        self,
+        workspace: Workspace,
+        plan: Plan,
+        policy: Policy,
+        teaching: Teaching,
+        progress: Progress,
     ) -> None:
         self._workspace, self._plan, self._policy = workspace, plan, policy
-        self._progress = progress
+        self._teaching, self._progress = teaching, progress
         self._other_drives = OtherDrives(workspace, plan.supplies)
         self._notes: list[str] = []
         self._tracked: dict[str, dict[str, Any]] = {}
@@ -56,6 +63,8 @@ class Hindsight:
         rules = Rules(self._policy, thresholds, manifest["policy"]["require"])
         if plan.frames.height:
             self._over_per_frame_labels(draft, replace(rules, thresholds=manifest["thresholds"]))
+            if self._policy.precision is not None:
+                manifest = {**manifest, "certificate": certify(draft, manifest, self._teaching)}
         # Nothing outlines the boxes of a dataset.
         rules = replace(rules, required=[check for check in rules.required if check != "boundary"])
         for _, supplies in groupby(plan.supplies, lambda supply: supply.sequence):

@@ -80,7 +80,6 @@ def tracked(
         **manifest,
         "sealed": datetime.now(UTC).isoformat(timespec="seconds"),
         "sources": [*manifest["sources"], *map(asdict, _sources(datasets, plan.key_frames))],
-        "certificate": None if plan.frames.height else manifest["certificate"],
         "coverage": {
             **coverage,
             "asked": list(dict.fromkeys([*coverage["asked"], *classes])),
@@ -139,9 +138,12 @@ def _notes(manifest: Manifest, plan: Plan, sequences: Mapping[str, Mapping[str, 
         notes.append(f"Frames that no detector examined, labelled by tracks alone: {between:,}.")
     if unknown := sum(sequence["rate"] is None for sequence in sequences.values()):
         notes.append(f"Sequences of no stated rate, taken as {USUAL_RATE:g} fps: {unknown:,}.")
-    if manifest["policy"]["precision"] is not None:
+    if manifest["policy"]["precision"] is not None and plan.supplies:
+        notes.append("Tracks of added detections are not certified, so none of them is accepted.")
+    if (tested := manifest["certificate"]) and tested["threshold"] is None and plan.frames.height:
         notes.append(
-            "Tracked boxes are not certified, so none is accepted; --no-tracks certifies frames."
+            "A clip's frames are alike, so it counts as one sample of the precision. Certifying "
+            f"takes audited frames from dozens of clips; these are from {tested['groups']:,}."
         )
     if older := {stored.record.name for stored in plan.superseded}:
         notes.append(f"Newer detections of the same frames were used, not {listed(sorted(older))}.")

@@ -71,6 +71,8 @@ def edited(reel: Reel, edits: Iterable[Edit], ontology: Ontology) -> Reel:
         if isinstance(edit, Judge):
             name = pl.lit(ontology.get(edit.name).name) if edit.name else _class_of(own)
             own = own.with_columns(name.alias("class"), right=edit.right)
+            if edit.right:  # A track that the model dropped has gaps, which are not background.
+                own = _filled(reel, own, own["track"][0], name)
         elif isinstance(edit, Split):
             own = _split(own, edit.frame, next_track(reel.boxes))
         elif isinstance(edit, Join):

@@ -1,0 +1,50 @@
+"""What answers on whole tracks teach a detector: a few boxes from along each one."""
+
+import polars as pl
+
+from labelwright.core.boxes import CORNERS, corners, paired_iou
+from labelwright.core.progress import Progress
+from labelwright.core.tables import conformed
+from labelwright.methods.merging import SAME_OBJECT_IOU
+from labelwright.store.workspace import Workspace
+from labelwright.workflows.answering.answers import VERDICTS
+from labelwright.workflows.exporting.gold_copies import gold_or_copy
+from labelwright.workflows.track_review.paths import HAS_AREA, unpacked
+from labelwright.workflows.track_review.reel import Said, standing_tracks
+
+# A track's boxes are much alike, so more of them would only outweigh other answers.
+_BOXES_A_TRACK = 4
+
+
+def track_verdicts(workspace: Workspace, progress: Progress) -> pl.DataFrame:
+    """VERDICTS, from the answers alone and so the same after any run.
+
+    A box that its frame doesn't show teaches nothing, nor does one on a gold frame or its like.
+    """
+    found = [VERDICTS.to_frame()]
+    for sequence, answers in standing_tracks(workspace).items():
+        frames = workspace.sequences.table(sequence).select("frame", "item")
+        found.append(conformed(_telling(answers).join(frames, on="frame"), VERDICTS))
+    verdicts, ontology = pl.concat(found).sort(pl.all()), workspace.ontology()
+    names = {own: entry.name for own in verdicts["class"].unique() if (entry := ontology.find(own))}
+    items = verdicts["item"].unique()
+    allowed = items.filter(~gold_or_copy(workspace, items, progress))
+    return verdicts.filter(pl.col("item").is_in(allowed.implode())).with_columns(
+        pl.col("class").replace(names)
+    )
+
+
+def _telling(answers: list[Said]) -> pl.DataFrame:
+    """Each track's key frames, and some others, evenly spaced."""
+    boxes = pl.concat(
+        unpacked(one.track.path).with_columns(answer=pl.lit(number))
+        for number, one in enumerate(answers)
+    ).drop_nulls("right")
+    turn = (pl.int_range(pl.len()) * _BOXES_A_TRACK / pl.len() + 0.5).floor()
+    shown = boxes.filter("observed", HAS_AREA)
+    chosen = shown.filter(pl.col("key") | (turn.diff() > 0).over("answer")).with_row_index()
+    # A second box on a confirmed object was rejected as a double, and not for what it shows.
+    pairs = chosen.filter(~pl.col("right")).join(boxes.filter("right"), on=["frame", "class"])
+    theirs = pairs.select(**{name: f"{name}_right" for name in CORNERS})
+    doubles = pairs["index"].filter(paired_iou(corners(pairs), corners(theirs)) >= SAME_OBJECT_IOU)
+    return chosen.filter(~pl.col("index").is_in(doubles.implode()))
