@@ -76,6 +76,8 @@ def test_clips_of_one_frame_or_no_detections():
     scores = (0.99, 0.97, 0.9, 0.05)
     rows = [walker([1], y=100 * n, score=score)[0] for n, score in enumerate(scores)]
     assert track(clip_of(rows)).verdicts.keep.tolist() == [True, True, True, False]
+    pair = walker([1], score=0.9) + walker([1], y=200, score=0.8)
+    assert track(clip_of(pair)).verdicts.keep.all()
     assert len(track(clip_of([], length=5)).frames) == 0
 
 

@@ -64,6 +64,8 @@ def _scale(values: Floats, lasts: Bools, is_probability: bool) -> tuple[float, f
         share = float(np.interp(shortfall, [0, _CLEAR_SHORTFALL], [_EVEN_IF_CLEAN, _EVEN]))
     even, slope = low + share * (high - low), _RISE / max(high - low, 1e-9)
     if is_probability and high > 0:
+        # Where nothing lasts, as in a clip of one frame, there is no reason to doubt the detector.
+        even = even if lasts.any() else min(even, 0)
         return float(np.clip(even, *_logit(_EVEN_BETWEEN))), float(np.clip(slope, 1, 2))
     return float(even), float(slope)
 

@@ -28,7 +28,7 @@ from labelwright.workflows.labelling.teaching import gather
 from labelwright.workflows.results import LabelResult
 from labelwright.workflows.sequences.hindsight import Hindsight
 from labelwright.workflows.sequences.manifests import without_models
-from labelwright.workflows.sequences.plan import has_detections, make_plan
+from labelwright.workflows.sequences.plan import has_detections, make_plan, untracked_frames_note
 
 _UNLISTED = ("rule", "dataset")
 Step = Callable[[Draft, Manifest], Manifest]
@@ -116,6 +116,8 @@ def label(
     coverage, labels = run.manifest["coverage"], run.manifest["labels"]
     notes = [*file_notes, *_notes(counts), *supplies.notes, *run_notes(run)]
     notes += run.manifest.get("tracking", {}).get("notes", [])
+    if settings.tracking.enabled and not (plan or settings.regions):
+        notes += untracked_frames_note(path)
     return LabelResult(
         run=run.id,
         preset=run.manifest["preset"],

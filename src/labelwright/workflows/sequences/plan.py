@@ -1,7 +1,10 @@
 """Who supplies each sequence's detections: a dataset that was added, or the project's models."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
 
 import polars as pl
 
@@ -10,6 +13,8 @@ from labelwright.store.datasets import StoredDataset
 from labelwright.store.sequences import FRAMES
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.adding.narrowing import as_people
+
+_FRAME_NAME, _SAMPLED = re.compile(r"((?:.*frame\D?)?)([0-9]+)", re.IGNORECASE), 40
 
 
 @dataclass(frozen=True)
@@ -72,6 +77,18 @@ def make_plan(workspace: Workspace, ontology: Ontology, targets: Sequence[str]) 
     examined = frames.filter(~is_supplied).with_columns(key=is_key)
     skipped = frozenset(frames["item"]).difference(examined.filter("key")["item"])
     return Plan(examined, supplies, outranked, superseded, skipped, every)
+
+
+def untracked_frames_note(path: Path | None) -> list[str]:
+    """Only a hint: a fixed camera's photos are numbered too, and tracking would drop objects."""
+    files = list(islice(path.iterdir(), _SAMPLED)) if path and path.is_dir() else []
+    followed = 0
+    for file in files:
+        if named := _FRAME_NAME.fullmatch(file.stem):
+            followed += file.with_stem(f"{named[1]}{int(named[2]) + 1:0{len(named[2])}}").exists()
+    if followed < max(0.75 * len(files), 3):
+        return []
+    return ["These pictures are numbered like a clip's frames. To track them, add --sequence."]
 
 
 def _supplies(
