@@ -17,12 +17,13 @@ from labelwright.core import pictures
 from labelwright.core.arrays import Arrays, Floats
 from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.items import fingerprint
-from labelwright.core.ontology import ObjectClass
+from labelwright.core.ontology import ObjectClass, name_key
 from labelwright.sources.checkpoint import Checkpoint
 from labelwright.sources.loading import Lazy
 from labelwright.sources.protocol import DetectorCard, Runtime
 
-_MOST_MATCHES, _LEAST_CORRELATION = 300, 0.5
+# On a printed page, any two words correlate by up to about 0.7.
+_MOST_MATCHES, _LEAST_CORRELATION = 300, 0.8
 
 
 class TemplateDetector:
@@ -31,7 +32,9 @@ class TemplateDetector:
     ) -> None:
         self._known: list[str] = checkpoint.config["classes"]
         # A class without a template is left off the card, so it stays unknown and not absent.
-        wanted = tuple(entry.name for entry in classes if entry.name in self._known)
+        numbers = {name_key(name): number for number, name in enumerate(self._known)}
+        wanted = {c.name: numbers[name_key(c.name)] for c in classes if name_key(c.name) in numbers}
+        self._columns = list(wanted.values())
         if not wanted:
             raise LabelwrightError(
                 f"{checkpoint.name} has templates of {listed(self._known)}. Ask for one of those."
@@ -40,7 +43,7 @@ class TemplateDetector:
             checkpoint, lambda: load_file(checkpoint.folder / "model.safetensors")
         )
         self.card = DetectorCard(
-            classes=wanted,
+            classes=tuple(wanted),
             family="templates",
             trained_on="one picture of each class",
             pivot=0.6,
@@ -73,12 +76,10 @@ class TemplateDetector:
         return {"boxes": boxes, "templates": found[:, 4].astype(int), "correlations": found[:, 5]}
 
     def read(self, observation: Arrays) -> tuple[Floats, Floats]:
-        columns = [self._known.index(name) for name in self.card.classes]
         # Unrelated shapes correlate well too, so only a near match gets a high score.
         scores = observation["correlations"].clip(0, 1) ** 4
-        return observation["boxes"], (observation["templates"][:, None] == columns) * scores[
-            :, None
-        ]
+        matched = observation["templates"][:, None] == self._columns
+        return observation["boxes"], matched * scores[:, None]
 
 
 def make_model(icons: Path, model: Path) -> None:
