@@ -106,7 +106,8 @@ def main() -> None:
             scored = labelwright(project, "eval", "--gold", root / "label_02").output
             raw, tracked = read(detections), read(out)
         results = compared(raw, tracked, truth, name, RULES[name][1])
-        if abs(scored["f1"]["estimate"] - results["All"][2]) > 0.01:
+        # A cut leaves frames that no file speaks for. `eval` passes over them; here they count.
+        if arguments.cut is None and abs(scored["f1"]["estimate"] - results["All"][2]) > 0.01:
             raise SystemExit(f"eval gives {scored['f1']}, and the files {results['All'][2]}.")
         rows += [(name, group, *result) for group, result in results.items()]
         if name == "Car":

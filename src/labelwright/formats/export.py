@@ -89,7 +89,7 @@ class Export:
     def merge_regions(self, name: str) -> None:
         """For a format that marks every ignore region with one class `name`."""
         regions = pl.col("ignore") & pl.col("class").is_not_null()
-        self.note(f"Crowds of one class written as {name}, which holds for every class", regions)
+        self.note(f"Regions of one class written as {name}, which holds for every class", regions)
         merged = pl.when("ignore").then(pl.lit(name)).otherwise("class")
         self.boxes = self.boxes.with_columns(merged.alias("class"))
 
