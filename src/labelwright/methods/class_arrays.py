@@ -86,8 +86,10 @@ def checked_probabilities(probabilities: ArrayLike) -> Floats:
     return array
 
 
-def checked_features(features: Features, n_items: int | None = None) -> Features:
-    """(N, D) finite float32, dense or CSR as it came."""
+def checked_features(
+    features: Features, n_items: int | None = None, *, trained_on: int | None = None
+) -> Features:
+    """(N, D) finite float32, dense or CSR as it came. `trained_on` is the D that a model needs."""
     try:
         if sparse.issparse(features):
             matrix = sparse.csr_array(features, dtype=np.float32)
@@ -99,6 +101,11 @@ def checked_features(features: Features, n_items: int | None = None) -> Features
         rows = "one row an item" if n_items is None else f"{n_items} rows, one an item,"
         raise LabelwrightError(
             f"The features have shape {matrix.shape}. Give {rows} and at least one column."
+        )
+    if trained_on not in (None, matrix.shape[1]):
+        raise LabelwrightError(
+            f"The features have {matrix.shape[1]} columns and the model was trained on "
+            f"{trained_on}. Encode them as they were for training."
         )
     if not np.isfinite(matrix.data if sparse.issparse(matrix) else matrix).all():
         raise LabelwrightError("The features have missing or non-finite values. Fill them first.")

@@ -33,12 +33,7 @@ class Classifier:
 
     def predict_proba(self, features: Features) -> Floats:
         """(N, D) dense or sparse -> (N, K)."""
-        matrix = checked_features(features)
-        if matrix.shape[1] != len(self.linear):
-            raise LabelwrightError(
-                f"The features have {matrix.shape[1]} columns and the classifier was trained on "
-                f"{len(self.linear)}. Encode them as they were for training."
-            )
+        matrix = checked_features(features, trained_on=len(self.linear))
         logits = np.empty((matrix.shape[0], len(self.bias)))
         for start in range(0, len(logits), _ROWS_AT_ONCE):
             rows = matrix[start : start + _ROWS_AT_ONCE]

@@ -32,12 +32,7 @@ class Stack:
 
     def predict_proba(self, features: Features) -> Floats:
         """(N, D) dense or sparse, unscaled -> (N, K)."""
-        matrix = checked_features(features)
-        if matrix.shape[1] != len(self.scale):
-            raise LabelwrightError(
-                f"The features have {matrix.shape[1]} columns and the committee was trained on "
-                f"{len(self.scale)}. Encode them as they were for training."
-            )
+        matrix = checked_features(features, trained_on=len(self.scale))
         shares = np.empty((matrix.shape[0], self.n_classes))
         weights = np.array([self.weights[name] for name in self.members])
         for start in range(0, len(shares), _ROWS_AT_ONCE):
