@@ -129,6 +129,14 @@ def test_the_default_skips_near_duplicates_that_margin_takes():
     assert len(set(selection.highest(doubt, 10, seen) // 10)) == 2
 
 
+def test_a_crowd_of_copies_does_not_hide_the_other_doubtful_rows():
+    x, doubt = pool(1000, 8)[0], np.linspace(1, 0, 1000)
+    copies = np.r_[np.zeros(4000, int), np.arange(1000)]
+    seen = np.arange(5000) == 0
+    picks = selection.doubtful_coverage(x[copies], doubt[copies], 10, seen, breadth=2)
+    assert copies[picks].min() > 0 and np.median(copies[picks]) < 100
+
+
 def test_a_mirror_that_sees_the_same_scores_nothing_and_an_empty_picture_is_not_last():
     box, mirrored = np.array([[10.0, 0, 30, 20]]), np.array([[70.0, 0, 90, 20]])
     half, sure = (with_background(np.array([0]), np.array([s]), 2) for s in (0.5, 0.9))

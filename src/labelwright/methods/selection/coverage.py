@@ -17,7 +17,9 @@ _SAMPLE, _PICKS_A_STAGE = 2000, 200
 # Among words and embeddings all rows are far apart, and a short reach would cover nothing.
 _REACH, _REACH_IN_TABLES = 0.7, 0.35
 _LEAST_WEIGHT = 1e-6
-_FEWEST = 10
+_FEWEST, _SPANS_RANKED = 10, 8
+# Near-duplicates lie within this share of the usual squared distance between rows.
+_NEAR, _RANKED_TOGETHER = 1e-3, 256
 
 
 def coverage(
@@ -70,11 +72,30 @@ def doubtful_coverage(
 
     Only the order of `doubt` matters, so the model behind it need not be calibrated.
     """
-    count, generator = np.shape(features)[0], np.random.default_rng(seed)
-    order = highest(doubt, count, seen, generator)
-    weights = np.zeros(count)
-    weights[order] = np.exp(-np.arange(len(order)) / (breadth * max(budget, _FEWEST)))
+    space, generator = Space.of(features, "euclidean"), np.random.default_rng(seed)
+    order, span = highest(doubt, len(space), seen, generator), breadth * max(budget, _FEWEST)
+    order = _originals(space, order, _SPANS_RANKED * span)
+    weights = np.zeros(len(space))
+    weights[order] = np.exp(-np.arange(len(order)) / span)
     return coverage(features, budget, seen, generator, doubt=weights)
+
+
+def _originals(space: Space, order: Ints, enough: float) -> Ints:
+    """`order` without near-duplicates near its head, where a crowd of them would fill every rank.
+
+    They are in like doubt, so it is enough to compare the rows that are ranked together.
+    """
+    assert space.offsets is not None
+    # In one or two columns, rows that differ are close together too.
+    near = 4 * space.offsets.mean() * _NEAR ** max(1, 4 / space.rows.shape[1]) if len(order) else 0
+    kept = order[:0]
+    for start in range(0, len(order), _RANKED_TOGETHER):
+        rows = order[start : start + _RANKED_TOGETHER]
+        part = space.part(rows)
+        is_copy = np.tril(-2 * part.similarity(part) <= near, -1).any(axis=1)
+        if len(kept := np.concatenate([kept, rows[~is_copy]])) >= enough:
+            return np.concatenate([kept, order[start + _RANKED_TOGETHER :]])
+    return kept
 
 
 def _sample(rows: Ints, weights: Floats, generator: np.random.Generator) -> tuple[Ints, Floats]:
