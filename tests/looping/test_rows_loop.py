@@ -216,6 +216,14 @@ def test_a_budget_above_the_pool_with_one_class_known_at_first(make, truth):
     assert (result.stopped, result.labels, result.accuracy > 0.6) == ("pool", 12, True)
 
 
+def test_a_table_with_no_classes_takes_them_from_the_answers(tmp_path, truth):
+    project, rows = Project(tmp_path / "project"), clouds(30, 3)
+    rows["id", "label"].write_csv(truth)
+    project.add(rows.drop("label"), name="pool")
+    project.loop(rounds=1, budget=20, answers=truth, **ALONE)
+    assert set(answered(project)["label"]) == {"a", "b", "c"}
+
+
 def test_bad_options_are_refused_before_anything_is_queued(make, truth):
     project = make()
     truth.with_name("other.csv").write_text("id,label\nnobody,a\n")

@@ -99,6 +99,24 @@ def test_the_default_starts_from_every_cluster_and_skips_duplicates(project, tab
     assert result.probabilities[result.how.index("random")] == 1 / len(x)
 
 
+def test_a_table_with_no_class_or_one_takes_its_classes_from_the_answers(project, tmp_path):
+    rows = pl.DataFrame({"id": range(12), "x": range(12), "label": ["b", "a", "c"] * 4})
+    rows.write_csv(tmp_path / "truth.csv")
+    project.add(rows.drop("label"), name="pool")
+    project.add(rows.head(1), name="seed")
+    project.pick(20)
+    result = project.review(answers=tmp_path / "truth.csv")
+    assert (result.answered, result.notes) == (11, ["Classes taken from truth.csv: a, c."])
+    assert project.label().states["accepted"] == 12
+
+
+def test_answers_of_a_class_that_the_user_left_out_are_ignored_with_a_note(project, table):
+    answers = table({"x": range(4)}, ["a", "b"] * 2, "a")
+    project.pick(4)
+    result = project.review(answers=answers)
+    assert (result.answered, result.notes[0].endswith("classes count: a.")) == (2, True)
+
+
 def test_a_schedule_moves_on_once_a_round_is_answered(project, line):
     rounds = []
     for answer in (False, True, True, True, True):

@@ -4,12 +4,17 @@ import secrets
 from dataclasses import dataclass
 from pathlib import Path
 
-from labelwright.core.errors import LabelwrightError
+from labelwright.core.errors import LabelwrightError, listed
 from labelwright.store.answers import SIMULATED, Answer, Opinion
-from labelwright.store.workspace import Workspace
+from labelwright.store.workspace import Workspace, open_workspace
 from labelwright.workflows.answering.answer_files import picture_opinions
 from labelwright.workflows.picking.pick import review_classes
-from labelwright.workflows.rows.access import is_table_project, read_label_table
+from labelwright.workflows.rows.access import (
+    adopt_answers_classes,
+    awaits_classes,
+    is_table_project,
+    read_label_table,
+)
 
 
 @dataclass(frozen=True)
@@ -31,8 +36,21 @@ def simulate(workspace: Workspace, path: Path, reviewer: str | None) -> AnswersR
         raise LabelwrightError(f"{path} does not exist. Check the path.")
     if not workspace.queues.count():
         raise LabelwrightError("Nothing is queued. Run `labelwright pick` first.")
-    tasks = workspace.queues.waiting(reviewer)
+    if not awaits_classes(workspace):
+        return _answer_queue(workspace, path, reviewer)
+    # Answers need no lock, but a change to the settings does.
+    with open_workspace(workspace.root, "write") as writer:
+        new = adopt_answers_classes(writer, path)
+        result = _answer_queue(writer, path, reviewer)
+        writer.save_settings()
+    result.notes.extend([f"Classes taken from {path.name}: {listed(new)}."] if new else [])
+    return result
+
+
+def _answer_queue(workspace: Workspace, path: Path, reviewer: str) -> AnswersResult:
+    tasks, ignored = workspace.queues.waiting(reviewer), ""
     if is_table_project(workspace):
+        ignored = f" Only the project's classes count: {listed(workspace.ontology().names)}."
         labels = read_label_table(workspace, path)
         queued = labels.filter(labels["item"].is_in([task.item for task in tasks]))
         opinions = {item: Opinion(label=label) for item, label in queued.iter_rows()}
@@ -44,14 +62,15 @@ def simulate(workspace: Workspace, path: Path, reviewer: str | None) -> AnswersR
     if tasks and not found:
         raise LabelwrightError(
             f"{path} has labels for none of the {len(tasks)} queued items. They are matched by "
-            "file name or id, and frames by their clip's name and their number."
+            f"file name or id, and frames by their clip's name and their number.{ignored}"
         )
     answers = [
         Answer(reviewer, SIMULATED, "item", task.queue, task.item, None, opinions[task.item])
         for task in found
     ]
     lacking = len(tasks) - len(found)
-    notes = [f"Queued items that {path.name} has no labels for: {lacking}."] if lacking else []
+    note = f"Queued items that {path.name} has no labels for: {lacking}.{ignored}"
+    notes = [note] if lacking else []
     return recorded(workspace, secrets.token_hex(16), reviewer, SIMULATED, answers, notes)
 
 

@@ -25,7 +25,11 @@ from labelwright.workflows.looping.stages import Stages
 from labelwright.workflows.looping.trials import run_trials
 from labelwright.workflows.picking.pick import PickOptions
 from labelwright.workflows.picking.plan import Plan as PickPlan
-from labelwright.workflows.rows.contents import is_table_project
+from labelwright.workflows.rows.access import (
+    adopt_answers_classes,
+    awaits_classes,
+    is_table_project,
+)
 
 # Students of one loop are compared with one another, so they must be of one kind.
 _FIXED = ("picture_size", "backbone", "features", "seed")
@@ -46,7 +50,7 @@ def run_loop(
     earlier = store.latest()
     number, loop = earlier if earlier and not new else (0, Loop(plan=Plan()))
     loop.plan = _amended(workspace, loop, options)
-    _adopt(workspace, classes, changes)
+    _adopt(workspace, classes, changes, loop.plan.answers)
     plan, progress = loop.plan, Stages(progress)
     reviewer = Reviewer(workspace, as_path(plan.answers)) if plan.answers else None
     school: School = (RowSchool if is_table_project(workspace) else BoxSchool)(
@@ -109,7 +113,13 @@ def _amended(workspace: Workspace, loop: Loop, options: Mapping[str, Any]) -> Pl
     return plan
 
 
-def _adopt(workspace: Workspace, classes: Names | None, changes: Mapping[str, object]) -> None:
+def _adopt(
+    workspace: Workspace, classes: Names | None, changes: Mapping[str, object], answers: str | None
+) -> None:
+    if answers and not as_path(answers).exists():
+        raise LabelwrightError(f"{answers} does not exist. Give --answers a file of labels.")
+    if answers and classes is None and awaits_classes(workspace):
+        adopt_answers_classes(workspace, as_path(answers))
     if classes is None and not workspace.file.settings.classes:
         gold = workspace.datasets.all("gold")
         classes = [name for stored in gold for name in stored.record.covers] or None

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 
-from labelwright.core.errors import LabelwrightError
 from labelwright.store.answers import SIMULATED, Answer, Mark, Opinion
 from labelwright.store.loops import Effort, Plan
 from labelwright.store.queues import Task
@@ -27,8 +26,6 @@ _WORTH_CORRECTING_IOU = 0.3
 
 class Reviewer:
     def __init__(self, workspace: Workspace, path: Path) -> None:
-        if not path.exists():
-            raise LabelwrightError(f"{path} does not exist. Give --answers a file of labels.")
         self.path, self._has_rows = path, is_table_project(workspace)
         if self._has_rows:
             labels = read_label_table(workspace, path).iter_rows()

@@ -17,9 +17,11 @@ from labelwright.workflows.rows.contents import all_rows, is_table_project, tabl
 from labelwright.workflows.rows.habits import read_as_usual
 from labelwright.workflows.rows.labels import machine_labels, probability_columns
 from labelwright.workflows.rows.layout import TableOptions, lay_out
-from labelwright.workflows.rows.spellings import renamed
+from labelwright.workflows.rows.spellings import adopt, has_declared_classes, renamed, spell
 
 __all__ = [
+    "adopt_answers_classes",
+    "awaits_classes",
     "is_table_project",
     "read_label_table",
     "row_fields",
@@ -110,6 +112,20 @@ def read_label_table(workspace: Workspace, path: Path, *, strict: bool = False) 
     names = named(classes.numbers(kept["label"], str(path)), classes.names)
     labelled = pl.DataFrame({"item": layout.rows["id"].gather(kept["row"]), "label": names})
     return labelled.unique("item", keep="first", maintain_order=True)
+
+
+def awaits_classes(workspace: Workspace) -> bool:
+    """Its rows have shown fewer than two classes, and the user has named none."""
+    too_few = is_table_project(workspace) and len(workspace.ontology().names) < 2
+    return too_few and not has_declared_classes(workspace)
+
+
+def adopt_answers_classes(workspace: Workspace, path: Path) -> list[str]:
+    """Add the classes of a table of answers to the unsaved settings, and give the new ones."""
+    table, options = read_as_usual(tables(workspace).all(), path, TableOptions(kind="human"))
+    new = spell(workspace, table, lay_out(table, options).labels, None, None).new
+    adopt(workspace, new)
+    return new
 
 
 def _row(workspace: Workspace, item: str) -> pl.DataFrame:

@@ -39,9 +39,7 @@ def spell(
     full_grid: bool = False,
 ) -> Spelled:
     """`labels` has `row` and `label`. In a `full_grid` of votes, no cell is blank."""
-    known = ClassNames(workspace.ontology())
-    adopted = {name for t in tables(workspace).all(removed_too=True) for name in t.record.adopted}
-    declared = bool(set(known.names) - adopted)
+    known, declared = ClassNames(workspace.ontology()), has_declared_classes(workspace)
     counts = labels.group_by("label").agg(pl.len(), pl.col("row").min())
     written = counts.sort("len", "label", descending=[True, False]).rows()
     renames = renamed(mapping)
@@ -90,6 +88,12 @@ def spell(
     spelled.new = in_order(new.values())
     _check_new(table, spelled.new)
     return spelled
+
+
+def has_declared_classes(workspace: Workspace) -> bool:
+    """Named by the user, and not merely met in a table's labels."""
+    adopted = {name for t in tables(workspace).all(removed_too=True) for name in t.record.adopted}
+    return bool(set(workspace.ontology().names) - adopted)
 
 
 def known_keys(workspace: Workspace, mapping: ClassMap | None) -> set[str]:
