@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from labelwright import LabelwrightError
 from labelwright.core.rates import Rates
 from labelwright.store.answers import Answer, Mark, Opinion
 from labelwright.store.loops import Plan
@@ -67,3 +68,12 @@ def test_a_better_student_becomes_the_source_and_teaches_the_next(project, label
         student = school.load(workspace.data / "loops" / "1" / "round-1.safetensors")
         differing = school.differences(student, workspace.runs.get(1))
         assert (differing.height, differing["difference"].min() >= 2) == (10, True)
+
+
+@pytest.mark.parametrize("verb", ["loop", "compare"])
+def test_the_student_for_photos_is_never_trained_on_documents(project, verb):
+    project.init("total")
+    rules = "classes: [total]\nregions: [{name: sum, label: total, pattern: EUR}]"
+    (project.folder / "labelwright.yaml").write_text(rules)
+    with pytest.raises(LabelwrightError, match="the one for pages"):
+        getattr(project, verb)()

@@ -34,11 +34,14 @@ from labelwright.workflows.picking.pick import review_classes
 from labelwright.workflows.scoring.evaluation import compare, group_numbers, narrowed
 from labelwright.workflows.scoring.truth import gold_truth, human_truth
 from labelwright.workflows.students.classroom import RECALL_AT, Classroom, student_settings
+from labelwright.workflows.synthetic.training import is_for_pages
 
 if TYPE_CHECKING:
     from labelwright.training import Student
 
 _BRIEFLY = {"epochs": 2, "min_steps": 100}
+# Noise slows learning, and in 100 steps a rare class is not learnt at all.
+_UNDER_NOISE = {"epochs": 4, "min_steps": 200}
 _MOST_IN_A_ROUND = 500  # Pictures that only a machine has labelled.
 _STUDENT_FAMILY = StudentConfig.model_fields["model_type"].default
 
@@ -49,6 +52,11 @@ class BoxSchool:
     sources_compete = True
 
     def __init__(self, workspace: Workspace, plan: Plan, progress: Progress) -> None:
+        if is_for_pages(workspace, Scope(), None):
+            raise LabelwrightError(
+                "`loop` trains the student for photos, and this project's is the one for pages. "
+                "Run `label`, `pick`, `review` and `train` in turn."
+            )
         self.workspace, self._plan, self._progress = workspace, plan, progress
         self.confidence = plan.confidence or RECALL_AT
         settings = student_settings(
@@ -79,10 +87,9 @@ class BoxSchool:
         teacher = syllabus.teacher
         pseudo = teacher is not None and self.is_students(teacher)
         compiled = self._classroom.with_pictures(self._compiled(syllabus, pseudo))
-        settings = self._classroom.settings
+        settings, noisy = self._classroom.settings, pseudo and self._plan.self_training == "noisy"
         if not (syllabus.final or self._plan.epochs):
-            settings = settings.model_copy(update=_BRIEFLY)
-        noisy = pseudo and self._plan.self_training == "noisy"
+            settings = settings.model_copy(update=_UNDER_NOISE if noisy else _BRIEFLY)
         try:
             student = self._classroom.train(compiled, syllabus.seed, settings=settings, noisy=noisy)
         except LabelwrightError as error:
@@ -150,11 +157,9 @@ class BoxSchool:
 
     def promote(self, model: "Student", taught: pl.Series, folder: Path) -> Run | None:
         latest = self.workspace.runs.latest()
-        # A student's run would lose the tracks or the text that the sources' has.
-        gives_more = self.workspace.file.settings.regions or (
-            latest and latest.manifest.get("tracking")
-        )
-        if gives_more or set(model.classes) < set(self._classes):
+        # A student's run would lose the tracks that the sources' has.
+        is_tracked = latest and latest.manifest.get("tracking")
+        if is_tracked or set(model.classes) < set(self._classes):
             return None
         earlier = list(folder.glob("source-*"))
         kept = keep(self.workspace, model, folder / f"source-{secrets.token_hex(4)}")

@@ -29,6 +29,7 @@ from labelwright.workflows.results import CompareResult, LabelSetScore
 from labelwright.workflows.scoring.evaluation import group_numbers
 from labelwright.workflows.scoring.truth import gold_truth, human_truth
 from labelwright.workflows.students.classroom import RECALL_AT, Classroom
+from labelwright.workflows.synthetic.training import is_for_pages
 from labelwright.workflows.tasks import best_labeller
 
 REPORT_NAME = "labelwright-comparison.html"
@@ -76,6 +77,11 @@ def compare_sets(
 ) -> CompareResult:
     started = time.monotonic()
     _check(options)
+    if is_for_pages(workspace, Scope(), None):
+        raise LabelwrightError(
+            "--compare trains the student for photos, and this project's is the one for pages. "
+            "Run `train` with --only or --datasets for each set of labels."
+        )
     scanning.refresh(workspace, progress)
     everything = select(workspace, replace(scope, only=None), progress)
     scope = replace(scope, classes=everything.classes, tasks=None)
