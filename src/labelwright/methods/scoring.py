@@ -4,14 +4,15 @@ from typing import Literal
 
 import numpy as np
 
-from labelwright.core.arrays import Floats, Ints
-from labelwright.core.boxes import inside, iou
+from labelwright.core.arrays import Bools, Floats, Ints
+from labelwright.core.boxes import inside, iou, paired_iou
 from labelwright.methods.lidar.geometry import iou3d
 
 Matching = Literal["iou", "containment", "iou3d"]
 RIGHT, WRONG, IGNORED = 1, 0, -1
 COCO_OVERLAPS = np.linspace(0.5, 0.95, 10)
 _IN_DONT_CARE = 0.5
+_PAIRS_AT_ONCE = 500_000
 
 
 def match(
@@ -40,6 +41,62 @@ def match(
         free[levels, np.where(possible, closeness[row], -1).argmax(axis=1)[levels]] = False
         outcome[row, levels] = RIGHT
     return outcome
+
+
+def match_pictures(
+    boxes: Floats,
+    picture: Ints,
+    truth: Floats,
+    true_picture: Ints,
+    ignored: Bools,
+    overlaps: Floats,
+    matching: Matching = "iou",
+) -> Ints:
+    """`match` on many pictures, whose numbers are in order. `ignored` marks `truth`'s regions."""
+    outcome = np.full((len(boxes), len(overlaps)), WRONG, np.int8)
+    singly = np.intersect1d(picture, true_picture[ignored | (matching != "iou")])
+    for image in singly:
+        mine, theirs = (
+            slice(*np.searchsorted(own, [image, image + 1])) for own in (picture, true_picture)
+        )
+        objects, regions = truth[theirs][~ignored[theirs]], truth[theirs][ignored[theirs]]
+        outcome[mine] = match(boxes[mine], objects, regions, overlaps, matching)
+    rest = np.flatnonzero(~np.isin(picture, singly))
+    if matching == "iou" and len(rest):
+        pairs = _close_pairs(boxes[rest], picture[rest], truth, true_picture, overlaps.min())
+        outcome[rest] = np.where(_claim(*pairs, picture[rest], overlaps), RIGHT, WRONG)
+    return outcome
+
+
+def _close_pairs(
+    boxes: Floats, picture: Ints, truth: Floats, true_picture: Ints, least: float
+) -> tuple[Ints, Ints, Floats]:
+    """Box, true box and IoU: by box, and for each the closest first."""
+    first = np.searchsorted(true_picture, picture)
+    counts = np.searchsorted(true_picture, picture, "right") - first
+    found = []
+    for rows in np.array_split(np.arange(len(boxes)), 1 + int(counts.sum()) // _PAIRS_AT_ONCE):
+        own = counts[rows]
+        box = np.repeat(rows, own)
+        true = np.arange(len(box)) + np.repeat(first[rows] - (np.cumsum(own) - own), own)
+        fit = paired_iou(boxes[box], truth[true])
+        found.append([column[fit >= least] for column in (box, true, fit)])
+    box, true, fit = (np.concatenate(column) for column in zip(*found, strict=True))
+    order = np.lexsort((-fit, box))
+    return box[order], true[order], fit[order]
+
+
+def _claim(box: Ints, true: Ints, fit: Floats, picture: Ints, overlaps: Floats) -> Bools:
+    """Which boxes claim a true one at each overlap. A turn takes the next pair of every picture."""
+    claims = np.zeros((len(picture), len(overlaps)), bool)
+    taken = np.zeros((true.max(initial=0) + 1, len(overlaps)), bool)
+    turn = np.arange(len(box)) - np.searchsorted(picture[box], picture[box])
+    for pairs in np.split(np.argsort(turn), np.cumsum(np.bincount(turn))[:-1]):
+        mine, theirs = box[pairs], true[pairs]
+        takes = (fit[pairs, None] >= overlaps) & ~claims[mine] & ~taken[theirs]
+        claims[mine] |= takes
+        taken[theirs] |= takes
+    return claims
 
 
 def _excuse(boxes: Floats, ignored: Floats, matching: Matching) -> Floats:

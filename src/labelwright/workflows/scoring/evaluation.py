@@ -137,30 +137,17 @@ def _judge(
         boxes, true_boxes = (np.hstack([corners(t), solids(t)]) for t in (found, true))
     picture, true_picture = found["image"].to_numpy(), true["image"].to_numpy()
     subsets = (found["keep"].to_numpy(), found["state"].eq_missing(ACCEPTED).to_numpy())
-    outcome = np.full((len(found), len(overlaps)), scoring.WRONG, np.int8)
-    # Each subset is matched afresh: a box left out of it must not use up a true box.
-    subset_outcomes = [np.where(s, scoring.WRONG, scoring.IGNORED) for s in subsets]
-    for image in np.intersect1d(picture, true_picture):
-        mine, theirs = (
-            np.arange(*np.searchsorted(p, [image, image + 1])) for p in (picture, true_picture)
-        )
-        objects, regions = true_boxes[theirs[~ignored[theirs]]], true_boxes[theirs[ignored[theirs]]]
-        outcome[mine] = scoring.match(boxes[mine], objects, regions, overlaps, matching)
-        for subset, result in zip(subsets, subset_outcomes, strict=True):
-            if len(rows := mine[subset[mine]]):
-                result[rows] = scoring.match(boxes[rows], objects, regions, overlaps[:1], matching)[
-                    :, 0
-                ]
+    truth = true_boxes, true_picture, ignored
+    outcome = scoring.match_pictures(boxes, picture, *truth, overlaps, matching)
 
-    def counts(result: Ints) -> Ints:
-        owners = (
-            picture[result == scoring.RIGHT],
-            picture[result == scoring.WRONG],
-            true_picture[~ignored],
-        )
+    def counts(subset: Bools) -> Ints:
+        """Each subset is matched afresh: a box left out of it must not use up a true box."""
+        own = picture[subset]
+        result = scoring.match_pictures(boxes[subset], own, *truth, overlaps[:1], matching)[:, 0]
+        owners = own[result == scoring.RIGHT], own[result == scoring.WRONG], true_picture[~ignored]
         return np.stack([np.bincount(owner, minlength=len(examined)) for owner in owners], axis=1)
 
-    return Judged(found["score"].fill_null(1).to_numpy(), outcome, *map(counts, subset_outcomes))
+    return Judged(found["score"].fill_null(1).to_numpy(), outcome, *map(counts, subsets))
 
 
 def estimates(counts: Ints | int, groups: Ints) -> list[Estimate]:
