@@ -37,7 +37,7 @@ class Detections:
         return len(self.scores)
 
     def take(self, rows: Ints | Bools | slice) -> "Detections":
-        return Detections(*(getattr(self, column.name)[rows] for column in fields(self)))
+        return Detections(*(column[rows] for column in vars(self).values()))
 
     @classmethod
     def concat(cls, parts: Sequence["Detections"]) -> "Detections":

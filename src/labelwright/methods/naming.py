@@ -1,6 +1,7 @@
 """Decide between classes that claim the same box."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -41,20 +42,23 @@ def name_boxes(
     differ = boxes.classes[pairs.box] != boxes.classes[pairs.other]
     leader = suppress(pairs.where(differ & (pairs.iou > SAME_BOX_IOU)), likelihood)
     everyone = np.arange(len(boxes))
-    naming = Naming(
-        leader, everyone.copy(), [classes[c] for c in boxes.classes], np.zeros(len(boxes), bool)
-    )
+    own_names = [classes[index] for index in boxes.classes.tolist()]
+    naming = Naming(leader, everyone.copy(), list(own_names), np.zeros(len(boxes), bool))
+    rivals = np.flatnonzero((leader != everyone) & (boxes.scores >= rival * boxes.scores[leader]))
     close: dict[int, list[int]] = {}
-    for box in np.flatnonzero(
-        (leader != everyone) & (boxes.scores >= rival * boxes.scores[leader])
-    ):
-        close.setdefault(int(leader[box]), [int(leader[box])]).append(int(box))
-    own_names = list(naming.names)
+    for box, first in zip(rivals.tolist(), leader[rivals].tolist(), strict=True):
+        close.setdefault(first, [first]).append(box)
     for first, group in close.items():
-        parents = {name for box in group for name in ontology.lineage(own_names[box])[1:]}
-        exact = [box for box in group if own_names[box] not in parents]
-        contenders = {own_names[box] for box in exact}
+        contenders, name = _contest(ontology, frozenset(own_names[box] for box in group))
+        exact = [box for box in group if own_names[box] in contenders]
         naming.guess[first] = max(exact, key=likelihood.__getitem__)
-        naming.names[first] = ontology.shared_parent(contenders)
+        naming.names[first] = name
         naming.contested[first] = len(contenders) > 1
     return naming
+
+
+@lru_cache(maxsize=4096)
+def _contest(ontology: Ontology, names: frozenset[str]) -> tuple[frozenset[str], str]:
+    """Those of `names` that are no other's parent, and the name that they share."""
+    contenders = names.difference(*(ontology.lineage(name)[1:] for name in names))
+    return contenders, ontology.shared_parent(contenders)
