@@ -38,6 +38,7 @@ app.add_typer(labellers.app, name="labellers")
 
 def main() -> None:
     # By default Python looks for cycles every 700 new objects, and several times more as it exits.
-    gc.set_threshold(100_000)
+    # The imports alone make a few hundred thousand.
+    gc.set_threshold(500_000)
     atexit.register(gc.freeze)
     app(prog_name="labelwright")

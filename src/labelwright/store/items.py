@@ -196,12 +196,24 @@ class Items:
         )
 
     def table(self) -> pl.DataFrame:
-        cursor = self._db.execute(_ITEMS)
-        frames = [ITEM_TABLE.to_frame()]
-        while rows := cursor.fetchmany(8 * _PAGE):
-            columns: list[Any] = list(zip(*rows, strict=True))
-            columns[2] = [path and self._places.text(path) for path in columns[2]]
-            frames.append(pl.DataFrame(dict(zip(ITEM_TABLE, columns, strict=True)), ITEM_TABLE))
+        """In the order of their ids. Polars joins the files sooner than SQLite looks each up."""
+        query = "SELECT id, name, width, height, group_name FROM items ORDER BY id"
+        items = self._frame(query, {k: v for k, v in ITEM_TABLE.items() if k != "path"})
+        query = "SELECT item, name, path FROM files WHERE NOT missing ORDER BY rowid"
+        files = self._frame(query, dict.fromkeys(("item", "file", "path"), pl.String()))
+        files = files.filter(pl.col("item").is_first_distinct())
+        files = files.with_columns(
+            path=pl.Series(map(self._places.text, files["path"]), dtype=pl.String)
+        )
+        found = items.join(files, on="item", how="left", maintain_order="left")
+        return found.with_columns(name=pl.coalesce("file", "name")).select(ITEM_TABLE.names())
+
+    def _frame(self, query: str, schema: dict[str, Any]) -> pl.DataFrame:
+        cursor, frames = self._db.execute(query), [pl.DataFrame(schema=schema)]
+        while rows := cursor.fetchmany(_PAGE):
+            frames.append(
+                pl.DataFrame(dict(zip(schema, zip(*rows, strict=True), strict=True)), schema)
+            )
         return pl.concat(frames, rechunk=True)
 
     def counts(self) -> dict[str, int]:
