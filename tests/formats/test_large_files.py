@@ -10,6 +10,7 @@ from labelwright import LabelwrightError, formats
 from labelwright.core.columns import digest_of
 from labelwright.core.items import fingerprint
 from labelwright.formats import json_stream
+from labelwright.formats.coco_annotations import Annotation, Annotations
 from labelwright.formats.naming import safe_stems, stem_and_suffix, stems_and_suffixes
 from labelwright.formats.parsing import BadInput, read_json
 from labelwright.store.items import NAMED
@@ -183,3 +184,10 @@ def test_labels_whose_pictures_were_never_found_export_with_no_flag(project, tmp
         result = project.export(tmp_path / format, format=format)
         assert (result.images, result.boxes) == (20, 90)
         assert "Labels written without their picture, never found: 20." in result.notes
+
+
+@pytest.mark.parametrize("x", [3, 10.25, 1 / 3, -0.0, 2e-5, 1e-7, 1e15, 1e16, 10**30, float("inf")])
+def test_polygons_keep_the_spelling_that_projects_have_stored(x):
+    rings = [[x, 10, 30, 10.5, 30, 30], [1, 1, 5, 1, 5, 5]]
+    table = Annotations([[Annotation(1, 1, [0, 0, 9, 9], segmentation=rings)]]).table
+    assert table["mask"].to_list() == [json.dumps(rings)]

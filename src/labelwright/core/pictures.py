@@ -64,7 +64,7 @@ def write_portable(source: Path, target: Path) -> None:
 
     It is always a copy: some trainers rewrite the pictures that they are given.
     """
-    if target.parent.resolve() / target.name in (
+    if target.exists() and target.parent.resolve() / target.name in (
         source.parent.resolve() / source.name,
         source.resolve(),
     ):
