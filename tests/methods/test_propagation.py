@@ -6,7 +6,7 @@ from sklearn.datasets import load_digits, make_moons
 from sklearn.semi_supervised import LabelSpreading
 
 from labelwright.core.errors import LabelwrightError
-from labelwright.methods import neighbours
+from labelwright.methods import cell_search, neighbours
 from labelwright.methods.cell_search import approximate_nearest
 from labelwright.methods.graphs import neighbour_graph, row_hashes
 from labelwright.methods.neighbours import nearest
@@ -56,6 +56,14 @@ def test_rows_with_no_clusters_are_searched_exactly():
     assert (
         approximate_nearest(points, 5, exact_up_to=0).indices == nearest(points, 5).indices
     ).all()
+
+
+def test_many_rows_with_no_clusters_get_a_bounded_search_that_states_its_recall(monkeypatch):
+    monkeypatch.setattr(cell_search, "_MOST_CANDIDATES", 200)
+    points = np.random.default_rng(0).normal(size=(900, 64))
+    found, exact = approximate_nearest(points, 5, exact_up_to=0), nearest(points, 5).indices
+    recall = (found.indices[:, :, None] == exact[:, None]).any(axis=2).mean()
+    assert 0.3 < recall < 0.9 and found.recall == pytest.approx(recall, abs=0.02)
 
 
 def test_the_graph_has_the_stated_weights():

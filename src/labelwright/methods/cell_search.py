@@ -24,6 +24,8 @@ _RECALL, _TRIAL_ROWS = 0.98, 1_000
 _ROWS_TO_FIT_A_CELL, _FITTING_STEPS = 48, 6
 # The exact search computes half of all pairs, in larger tiles.
 _MOST_SHARE_OF_PAIRS = 0.25
+# A row meets no more others than this, so that time grows only with the rows, whatever their shape.
+_MOST_CANDIDATES = 25_000
 
 
 def approximate_nearest(
@@ -37,7 +39,8 @@ def approximate_nearest(
     """As `nearest`, but it may miss about 2% of the neighbours, as the result's `recall` says.
 
     A trial on some rows tells how many cells that takes. The search is exact where that would be
-    as quick: for few rows, sparse ones, or rows that form no clusters.
+    as quick: for few rows, and sparse ones. Above 50,000 rows that form no clusters, it stops at
+    25,000 candidates a row, and misses more.
     """
     if not sparse.issparse(features) and len(features) > max(exact_up_to, k) and k > 0:
         found = _by_cells(Space.of(features, metric), k, metric, progress)
@@ -58,8 +61,11 @@ def _by_cells(space: Space, k: int, metric: Metric, progress: Progress) -> Neigh
     ranks = np.take_along_axis(order.argsort(axis=1), home[truth.sorted(metric).indices[:, 1:]], 1)
     probes = int(np.quantile(ranks, _RECALL, method="higher")) + 1
     sizes = np.bincount(home, minlength=len(centres))
-    if sizes[order[:, :probes]].sum(axis=1).mean() > _MOST_SHARE_OF_PAIRS * len(space):
+    candidates = sizes[order].mean(axis=0).cumsum()
+    is_slow = candidates[probes - 1] > _MOST_SHARE_OF_PAIRS * len(space)
+    if is_slow and len(space) / 2 <= _MOST_CANDIDATES:
         return None
+    probes = min(probes, max(int((candidates <= _MOST_CANDIDATES).sum()), 1))
 
     best, members = Best(len(space), k), _by_cell(home[:, None], len(centres))
     for own in members:

@@ -113,7 +113,7 @@ def _encoded(
                 "rows' files and columns, or choose another kind."
             )
         if kind == "columns":
-            _scale_by_range(matrix, ~apart[has])
+            matrix = _scaled_by_range(matrix, ~apart[has])
         elif kind == "dinov2" and adapt:
             adapter = _adapter(workspace, learnt["model"], rows.filter(has & ~apart), progress)
             matrix = matrix @ adapter[:, :-1].T + adapter[:, -1]
@@ -130,14 +130,18 @@ def _encoded(
     return np.hstack(blocks), usable
 
 
-def _scale_by_range(matrix: Floats, shaping: Bools) -> None:
-    """In place. By its spread instead, a column that is nearly always 0 would outweigh the rest."""
+def _scaled_by_range(matrix: Floats, shaping: Bools) -> Floats:
+    """By its spread instead, a column that is nearly always 0 would outweigh the rest."""
     among = shaping[:, None]
     ranges = matrix.max(0, initial=-np.inf, where=among) - matrix.min(
         0, initial=np.inf, where=among
     )
-    matrix /= np.where(ranges > 0, ranges, 1)
-    matrix /= np.sqrt(matrix.var(axis=0, where=among).sum()) or 1
+    if ranges.any():
+        # Each number has a flag for where it is missing. Unused, those would double the search.
+        matrix = matrix.compress(ranges > 0, axis=1)
+        matrix /= ranges[ranges > 0]
+        matrix /= np.sqrt(matrix.var(axis=0, where=among).sum())
+    return matrix
 
 
 def _adapter(workspace: Workspace, model: str, rows: pl.DataFrame, progress: Progress) -> Floats:
