@@ -38,7 +38,6 @@ app.add_typer(labellers.app, name="labellers")
 
 def main() -> None:
     # By default Python looks for cycles every 700 new objects, and several times more as it exits.
-    # The imports alone make a few hundred thousand.
-    gc.set_threshold(500_000)
+    gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     app(prog_name="labelwright")
