@@ -11,7 +11,6 @@ import argparse
 import json
 import os
 import resource
-import shutil
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -47,6 +46,7 @@ def main() -> None:
         }
         few, files = _three_files(folder / "few", 30), _three_files(folder / "all", options.images)
         results, expected = {}, None
+        # No output is deleted until the end: ext4 is slow to make files among freshly freed ones.
         for number, (route, run) in enumerate(routes.items()):
             run(few, folder / f"warm-{number}")
             os.sync()
@@ -60,7 +60,6 @@ def main() -> None:
             labels = _labels(out)
             expected = expected or labels
             _check(route, labels, expected, options.images)
-            shutil.rmtree(out)
     wall, processor, _ = next(iter(results.values()))
     print(f"{options.images:,} images, about {BOXES_AN_IMAGE} boxes each. All outputs agree.")
     print_table(
