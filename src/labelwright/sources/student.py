@@ -1,15 +1,18 @@
 """A trained student as a detector, so that it can label pictures and fill gaps."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from PIL import Image
 
 from labelwright.core.arrays import Arrays, Floats
-from labelwright.core.errors import LabelwrightError, listed
+from labelwright.core.errors import LabelwrightError, PictureError, listed
 from labelwright.core.items import fingerprint
 from labelwright.core.ontology import ObjectClass, name_key
+from labelwright.core.region_rules import OcrSettings
+from labelwright.methods.pages.page import Page
+from labelwright.ocr.paddle import unreadable
 from labelwright.sources.batching import turn_on
 from labelwright.sources.checkpoint import Checkpoint
 from labelwright.sources.loading import Lazy, library_versions
@@ -17,6 +20,7 @@ from labelwright.sources.protocol import DetectorCard, Runtime
 from labelwright.training.settings import StudentConfig
 
 if TYPE_CHECKING:
+    from labelwright.training import PageStudent
     from labelwright.training.base import BaseStudent
 
 _PIVOT = 0.4
@@ -41,12 +45,15 @@ class StudentDetector:
                 f"{listed(entry.name for entry in classes)}. Choose another model, or add an alias."
             )
         versions = library_versions("torch", "pillow")
+        # A student for pages runs OCR only for the classes that need it.
+        asked = sorted({config.classes[n] for own in self._columns.values() for n in own})
+        self._asked = asked if config.for_pages else []
         self.card = DetectorCard(
             classes=tuple(self._columns),
             family=config.model_type,
             trained_on=config.trained_on,
             pivot=_PIVOT,
-            observation_key=fingerprint(checkpoint.revision, versions),
+            observation_key=fingerprint(checkpoint.revision, versions, *self._asked),
             settings={"columns": self._columns, **versions},
             tiling="unwanted",
             calibrated=True,
@@ -54,10 +61,21 @@ class StudentDetector:
         self._runtime = runtime
         self._student = Lazy(checkpoint, lambda: _load(checkpoint, runtime))
 
-    def observe(self, view: Image.Image) -> Arrays:
-        student = self._student()
+    def observe(self, view: Image.Image, page: Page | None = None) -> Arrays:
+        """`page` is what the view says, if it has been read."""
+        if not self._asked:
+            plain = self._student()
+            with turn_on(self._runtime):
+                boxes, scores = plain.candidates(view)
+            return {"boxes": boxes, "scores": scores}
+        student = cast("PageStudent", self._student())
+        fields = not set(student.fields).isdisjoint(self._asked)
+        if fields and page is None:
+            page = student.read(view)
+            if fault := unreadable(page, OcrSettings()):
+                raise PictureError(fault)
         with turn_on(self._runtime):
-            boxes, scores = student.candidates(view)
+            boxes, scores = student.candidates(view, page, fields=fields)
         return {"boxes": boxes, "scores": scores}
 
     def read(self, observation: Arrays) -> tuple[Floats, Floats]:

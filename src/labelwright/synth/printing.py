@@ -1,23 +1,29 @@
 """Write a press's pages into a folder, on every core."""
 
+import json
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import polars as pl
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
+from labelwright.core.arrays import Floats
 from labelwright.core.batching import batched
 from labelwright.core.boxes import corner_columns
 from labelwright.core.dataset import BOXES, BoxDataset
 from labelwright.core.files import as_text
 from labelwright.core.progress import Progress, silent
 from labelwright.core.tables import table
-from labelwright.synth.page import USUAL_MARGIN
+from labelwright.synth.page import USUAL_MARGIN, WORD, Page
 from labelwright.synth.press import Press
 
 _PAGES_A_TASK = 5
 # Starting a process takes about as long as rendering this many pages.
 _PAGES_A_WORKER = 10
+_WORDS = "labelwright words"
 
 
 @dataclass(frozen=True)
@@ -74,13 +80,30 @@ def print_pages(
     )
 
 
+def printed_words(path: Path) -> tuple[list[str], Floats] | None:
+    """The texts and ink boxes (N, 4) that a page's file carries, whichever classes were kept."""
+    with Image.open(path) as file:
+        words = json.loads(file.info.get(_WORDS, "[]"))
+    if not words:
+        return None
+    return [word[0] for word in words], np.array([word[1:] for word in words], np.float32)
+
+
+def _words(page: Page) -> PngInfo:
+    labels = zip(page.classes, page.texts, page.boxes(0).round().tolist(), strict=True)
+    info = PngInfo()
+    words = [[text, *box] for name, text, box in labels if name == WORD]
+    info.add_text(_WORDS, json.dumps(words), zip=True)
+    return info
+
+
 def _print(
     press: Press, numbers: list[int], folder: Path, classes: list[str], margin: float
 ) -> list[_Proof]:
     proofs = []
     for number in numbers:
         page, path = press.page(number), folder / f"synthetic-{press.seed}-{number:06d}.png"
-        page.picture.save(path, compress_level=1)
+        page.picture.save(path, compress_level=1, pnginfo=_words(page))
         columns = {"class": page.classes, "text": page.texts, "ignore": page.ignore}
         columns |= corner_columns(page.boxes(margin).round(2))
         boxes = table(BOXES, columns, {"image": number, "weight": 1.0})

@@ -1,12 +1,13 @@
 """The costly part of labelling a page, which any executor can carry: OCR, and a student."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from labelwright.core.arrays import Floats, Ints
 from labelwright.core.detections import Detections
+from labelwright.core.items import fingerprint
 from labelwright.core.region_rules import OcrSettings
 from labelwright.engine.discovery import Discovery
 from labelwright.engine.recipe import Recipe
@@ -15,6 +16,7 @@ from labelwright.methods.pages.page import Page
 from labelwright.ocr.paddle import unreadable
 from labelwright.sources.documents.reader import PageReader
 from labelwright.sources.registry import open_detector
+from labelwright.sources.student import StudentDetector
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +40,10 @@ class PageRecipe(Recipe):
             covered |= set(model.card.classes)
         classes = tuple(entry.name for entry in self.classes if entry.name in covered)
         reader = PageReader(self.ocr, self.root, classes, runtime)
+        if student and isinstance(model, StudentDetector):
+            # It is given this reader's text, so what it observes depends on that too.
+            key = fingerprint(model.card.observation_key, reader.card.observation_key)
+            model.card = replace(model.card, observation_key=key)
         words = Discovery("reader", reader.checkpoint, reader, tiling)
         worker = PageWorker(words, None, student, cache)
         worker.load = reader.load
@@ -49,6 +55,13 @@ class PageWorker(Worker):
 
     def _detect(self, source: Discovery, picture: _Picture, outcome: Outcome) -> Answer:
         reader, item = source.detector, outcome.item
+        words = outcome.answers.get("detector")
+        if isinstance(reader, StudentDetector) and isinstance(words, Words):
+            if (seen := self.cache.get(source.cache_key, item.id)) is None:
+                arrays = reader.observe(picture.pixels, words.page)
+                seen = {"views": words.views, **{f"0.{k}": v for k, v in arrays.items()}}
+                outcome.fresh[source.cache_key] = seen
+            return Answer(source.detections(seen), words.views)
         if not isinstance(reader, PageReader):
             return super()._detect(source, picture, outcome)
         observed = self.cache.get(source.cache_key, item.id)

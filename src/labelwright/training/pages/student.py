@@ -1,6 +1,7 @@
-"""A trained detector of words and fields."""
+"""A trained detector of words, which it sees, and of fields, which it reads."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +15,16 @@ from torch.nn import functional as F
 from labelwright.core import pictures
 from labelwright.core.arrays import Floats
 from labelwright.core.dataset import BoxDataset
+from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.progress import Progress, silent
+from labelwright.core.region_rules import OcrSettings
+from labelwright.methods.pages.page import Page
+from labelwright.ocr.paddle import Ocr
 from labelwright.training.backbone import CELL, WEIGHTS_FILE, reading_weights
 from labelwright.training.base import BaseStudent, Found, suppress
+from labelwright.training.pages.lines import Reader
 from labelwright.training.pages.network import STRIDE, Network, boxes_from
+from labelwright.training.pages.tagger import Tagger
 from labelwright.training.settings import PageSettings, StudentConfig
 
 _LUMA = (0.299, 0.587, 0.114)
@@ -35,10 +42,19 @@ class PageStudent(BaseStudent):
     settings: PageSettings
 
     def __init__(
-        self, classes: Sequence[str], settings: PageSettings, network: Network, trained_on: str = ""
+        self,
+        classes: Sequence[str],
+        settings: PageSettings,
+        network: Network | None,
+        trained_on: str = "",
+        tagger: Tagger | None = None,
     ) -> None:
+        """The network has the classes that the tagger lacks, in order."""
         super().__init__(classes, trained_on)
-        self.settings, self.network = settings, network
+        self.settings, self.network, self.tagger = settings, network, tagger
+        self.fields = [classes[column] for column in tagger.columns.tolist()] if tagger else []
+        """The classes that it finds in OCR's text."""
+        self._seen = [column for column, name in enumerate(classes) if name not in self.fields]
         self.eval()
 
     @classmethod
@@ -47,13 +63,22 @@ class PageStudent(BaseStudent):
         with reading_weights(folder, "a student for pages as `train` writes it"):
             if not isinstance(config.settings, PageSettings):
                 raise TypeError("it is a student for photos")
-            network = Network(config.settings.channels, len(config.classes))
-            student = cls(config.classes, config.settings, network, config.trained_on)
-            student.load_state_dict(load_file(folder / WEIGHTS_FILE), assign=True)
+            weights = load_file(folder / WEIGHTS_FILE)
+            read = weights["tagger.columns"].tolist() if "tagger.columns" in weights else []
+            seen = len(config.classes) - len(read)
+            network = Network(config.settings.channels, seen) if seen else None
+            tagger = Tagger(read) if read else None
+            student = cls(config.classes, config.settings, network, config.trained_on, tagger)
+            student.load_state_dict(weights, assign=True)
         return student.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         """Each cell has a row for each class, in which the other classes score 0."""
+        if self.tagger or not self.network:
+            raise LabelwrightError(
+                f"This student finds {listed(self.fields)} in OCR's text, so it is no function of "
+                "pixels alone. Use `predict`, or train one that is with `train --onnx FILE`."
+            )
         cells = self.network((pixels * pixels.new_tensor(_LUMA).view(3, 1, 1)).sum(1, keepdim=True))
         boxes = boxes_from(cells.log_reach[0], cells.points[:, None]).flatten(0, 1)
         across, down = boxes[:, 0::2] / pixels.shape[3], boxes[:, 1::2] / pixels.shape[2]
@@ -61,19 +86,59 @@ class PageStudent(BaseStudent):
         scores = (cells.logits[0, ..., None].sigmoid() * own).flatten(0, 1)
         return torch.stack([across, down], 2).flatten(1).clamp(0, 1), scores
 
-    def candidates(self, picture: Image.Image) -> tuple[Floats, Floats]:
-        boxes, labels, scores = self._find(picture)
+    def candidates(
+        self, picture: Image.Image, page: Page | None = None, *, fields: bool = True
+    ) -> tuple[Floats, Floats]:
+        """`page` is what the picture says, if that has been read. Without `fields`, nothing is."""
+        if fields and self.tagger and page is None:
+            page = self.read(picture)
+        boxes, labels, scores = self._find(picture, page if fields else None)
         return boxes.numpy(), (F.one_hot(labels, len(self.classes)) * scores[:, None]).numpy()
 
-    def predict(self, dataset: BoxDataset, *, progress: Progress = silent) -> pl.DataFrame:
+    def predict(
+        self,
+        dataset: BoxDataset,
+        *,
+        progress: Progress = silent,
+        read: Reader | None = None,
+        fields: bool = True,
+    ) -> pl.DataFrame:
         """Scored boxes for every picture, in the BOXES schema and in the dataset's own units."""
-        return self._predict(dataset, lambda path: self._find(pictures.load(path)), progress)
+
+        def find(path: Path) -> Found:
+            picture = pictures.load(path)
+            if not (fields and self.tagger):
+                return self._find(picture, None)
+            return self._find(picture, read(path) if read else self.read(picture))
+
+        return self._predict(dataset, find, progress)
+
+    def read(self, picture: Image.Image) -> Page:
+        return self._ocr.page(picture)
+
+    @cached_property
+    def _ocr(self) -> Ocr:
+        return Ocr(OcrSettings(), Path(), torch.get_num_threads())
+
+    def _find(self, picture: Image.Image, page: Page | None) -> Found:
+        parts = [(torch.zeros(0, 4), torch.zeros(0, dtype=torch.long), torch.zeros(0))]
+        if self.network:
+            boxes, labels, scores = self._see(self.network, picture)
+            parts.append((boxes, torch.tensor(self._seen)[labels], scores))
+        if page and self.tagger and (found := self.tagger.find(page)):
+            spans, columns, chances = zip(*found, strict=True)
+            places = page.roomy_boxes(spans, OcrSettings().margin) / (picture.size * 2)
+            boxes = torch.from_numpy(places).float().clamp(0, 1)
+            parts.append((boxes, torch.tensor(columns), torch.tensor(chances)))
+        boxes, labels, scores = map(torch.cat, zip(*parts, strict=True))
+        order = scores.argsort(descending=True, stable=True)
+        return boxes[order], labels[order], scores[order]
 
     @torch.no_grad()
-    def _find(self, picture: Image.Image) -> Found:
+    def _see(self, network: Network, picture: Image.Image) -> Found:
         page = as_grey(picture, self.settings.picture_size)
-        grey = torch.from_numpy(np.array(page))[None, None].to(self.network.output.weight.device)
-        cells = self.network(grey / 255)
+        grey = torch.from_numpy(np.array(page))[None, None].to(network.output.weight.device)
+        cells = network(grey / 255)
         scores = cells.logits[0].sigmoid()
         # Only cells on a ridge of the score, since a page has too many to compare them all.
         grid = scores.T.reshape(-1, page.height // STRIDE, page.width // STRIDE)

@@ -1,4 +1,4 @@
-"""For pages: those with unread writing or badly read fields, or where the student and the rules disagree."""
+"""For pages: those that are badly read, or where the student and the rules disagree."""
 
 import numpy as np
 import polars as pl

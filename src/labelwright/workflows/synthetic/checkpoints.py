@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from labelwright.workflows.scoring.evaluation import Comparison
 from labelwright.workflows.synthetic.exams import Exam, Grade
+from labelwright.workflows.synthetic.transcripts import Transcripts
 
 if TYPE_CHECKING:
     from labelwright.training.pages.trainer import Checkpoint
@@ -29,6 +30,7 @@ class Examiner:
     """By kind: `synthetic`, `real` and `gold`, where the project has them."""
     folder: Path
     trained_on: str
+    read: Transcripts
     classes: list[str] = field(default_factory=list)
     scores: list[CheckpointScores] = field(default_factory=list)
     last: dict[str, Comparison] = field(default_factory=dict)
@@ -37,7 +39,7 @@ class Examiner:
         student = checkpoint.student
         student.trained_on = self.trained_on
         student.save(self.folder / f"step-{checkpoint.step}")
-        self.last = {kind: exam.sit(student) for kind, exam in self.exams.items()}
+        self.last = {kind: exam.sit(student, self.read) for kind, exam in self.exams.items()}
         # A gap means something only between figures for the same classes.
         shared = [
             n for n in student.classes if all(n in one.by_class for one in self.last.values())

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -22,6 +23,7 @@ from labelwright.workflows.students.classroom import as_answers
 
 if TYPE_CHECKING:
     from labelwright.training import PageStudent
+    from labelwright.training.pages.lines import Reader
 
 MOST_PAGES = 20
 """Of each kind, for one checkpoint."""
@@ -69,8 +71,13 @@ class Exam:
         truth = dataset_batch("synthetic", "human", pages, items, pages.classes, lambda c: [c], {})
         return cls(pages, items, np.arange(len(items)), truth)
 
-    def sit(self, student: "PageStudent", progress: Progress = silent) -> Comparison:
-        found = replace(self.pages, boxes=student.predict(self.pages, progress=progress))
+    def sit(
+        self, student: "PageStudent", read: "Reader", progress: Progress = silent
+    ) -> Comparison:
+        known = compress(self.truth.classes, (self.truth.coverage == FULL).any(axis=0))
+        fields = not set(known).isdisjoint(student.fields)
+        boxes = student.predict(self.pages, progress=progress, read=read, fields=fields)
+        found = replace(self.pages, boxes=boxes)
         return compare(as_answers(found, self.items), self.truth)
 
     def grade(self, comparison: Comparison, classes: list[str] | None = None) -> Grade | None:

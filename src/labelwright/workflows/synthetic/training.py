@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import polars as pl
 
 from labelwright.core.batch import BY_MACHINE, FULL
+from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import check_choice, listed
 from labelwright.core.files import as_path, as_text
 from labelwright.core.progress import Progress
 from labelwright.engine.devices import choose_device, usable_cores
+from labelwright.ocr.paddle import is_installed
 from labelwright.report.pages import write_page
 from labelwright.store.workspace import Workspace
 from labelwright.training.settings import PageSettings
@@ -31,6 +33,7 @@ from labelwright.workflows.synthetic import material
 from labelwright.workflows.synthetic.checkpoints import CheckpointScores, Examiner
 from labelwright.workflows.synthetic.exams import MOST_PAGES, Exam
 from labelwright.workflows.synthetic.names import project_spellings
+from labelwright.workflows.synthetic.transcripts import Transcripts, field_classes
 
 REPORT_NAME = "labelwright-training.html"
 MODELS = ("photos", "pages")
@@ -83,6 +86,7 @@ def train_pages(
         gold = gold_truth(workspace, real.selection.classes, real.selection.mapping)
     else:
         gold = gold_truth(workspace, classes)
+    read, (fields, field_notes) = Transcripts(workspace), _fields(workspace, taught, options)
     exams = {
         "synthetic": fake and Exam.of_synthetic(fake.held_out),
         "real": real and Exam.of_project(workspace, real.truth, MOST_PAGES),
@@ -90,7 +94,7 @@ def train_pages(
     }
     with workspace.scratch_folder() as scratch:
         set_exams = {kind: exam for kind, exam in exams.items() if exam}
-        examiner = Examiner(set_exams, scratch / "checkpoints", _trained_on(fake, real))
+        examiner = Examiner(set_exams, scratch / "checkpoints", _trained_on(fake, real), read)
         pages = real and real.training
         if pages and options.unresolved == "paint":
             pages = paint(pages, pl.col("ignore") & BY_MACHINE, scratch, progress)
@@ -105,6 +109,8 @@ def train_pages(
             fake.training if fake else None,
             pages.dataset if pages else None,
             settings,
+            fields=fields,
+            read=read,
             seed=options.seed,
             device=choose_device(workspace.file.settings.device),
             on_checkpoint=examiner,
@@ -113,7 +119,7 @@ def train_pages(
         on_gold = examiner.last.get("gold")
         has_more = (gold.coverage == FULL).any(axis=1).sum() > MOST_PAGES
         if has_more and (whole := Exam.of_project(workspace, gold, None)):
-            on_gold = whole.sit(student, progress)
+            on_gold = whole.sit(student, read, progress)
         real_scored_on = _real_scored_on(real) if "real" in examiner.last else None
         tuned = examiner.last.get("real") or examiner.last.get("synthetic")
         tests = Tests(
@@ -123,6 +129,7 @@ def train_pages(
             bool(real and real.is_validation),
         )
         notes = [*real.training.notes, *left_out_notes(real.training)] if real else []
+        notes += field_notes
         result = graduate(workspace, student, taught, tests, scope, options, notes, started)
         examiner.folder.rename(as_path(result.folder) / "checkpoints")
 
@@ -140,6 +147,20 @@ def train_pages(
     )
     write_page("training.html", workspace.root / REPORT_NAME, result=trained, score=RECALL_AT)
     return trained
+
+
+def _fields(
+    workspace: Workspace, taught: list[BoxDataset], options: TrainOptions
+) -> tuple[list[str], list[str]]:
+    """The classes to learn from text, and a note if some that should be cannot."""
+    fields = field_classes(taught, workspace.ontology())
+    if not fields or (is_installed() and not options.onnx):
+        return fields, []
+    remedy = "Train without --onnx" if options.onnx else "Install `labelwright[ocr]`"
+    return [], [
+        f"It learned {listed(fields)} from pixels alone, which finds few real ones. "
+        f"{remedy} for a student that reads them."
+    ]
 
 
 def _trained_on(fake: material.Synthetic | None, real: material.Real | None) -> str:
