@@ -39,5 +39,6 @@ app.add_typer(labellers.app, name="labellers")
 def main() -> None:
     # By default Python looks for cycles every 700 new objects, and several times more as it exits.
     gc.set_threshold(100_000)
+    gc.disable()  # Until `run` has imported the rest.
     atexit.register(gc.freeze)
     app(prog_name="labelwright")

@@ -31,6 +31,7 @@ def run(folder: Path, as_json: bool, call: Callable[["Project"], Result]) -> Res
     from labelwright.project import Project
 
     gc.freeze()  # What the imports made holds no garbage, so it need never be searched for any.
+    gc.enable()
     try:
         # Whatever a library prints must not mix with the JSON.
         with redirect_stdout(sys.stderr), _bars() if sys.stderr.isatty() else _lines() as progress:
