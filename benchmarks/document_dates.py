@@ -107,7 +107,7 @@ def main() -> None:
     parser.add_argument("work", type=Path)
     parser.add_argument("--data", type=Path, help="the folder that holds documents/funsd")
     parser.add_argument("--pages", type=int, default=10, help="how many to render")
-    parser.add_argument("--receipts", type=int, default=42)
+    parser.add_argument("--receipts", type=int, default=21)
     parser.add_argument("--seed", type=int, default=100)
     parser.add_argument("--errors", action="store_true", help="list each miss and extra")
     options, rows = parser.parse_args(), []

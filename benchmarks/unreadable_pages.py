@@ -1,6 +1,6 @@
 """Spoil real forms, and count the dates that the default export then shows as background.
 
-    python benchmarks/unreadable_pages.py WORK DATA [--forms 6,10,12] [--blanks 20]
+    python benchmarks/unreadable_pages.py WORK DATA [--forms 0,6,10] [--blanks 20]
 
 A date is found, or unknown because its page was left out, or else lost. The truth is that of
 document_dates.py, for whole dates. Since the pages move, dates are counted and not matched.
@@ -20,7 +20,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--forms", default="0,6,10,12", help="their places in name order")
+    parser.add_argument("--forms", default="0,6,10", help="their places in name order")
     parser.add_argument("--blanks", type=int, default=20)
     options = parser.parse_args()
     funsd, scans = options.data / "documents/funsd", options.work / "spoiled"

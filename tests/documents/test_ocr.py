@@ -16,7 +16,7 @@ from labelwright.engine.pages.reading import PageRecipe
 from labelwright.methods.pages.layout import assemble
 from labelwright.methods.pages.legibility import unread_share
 from labelwright.sources.documents.text_layer import as_pieces, layer_of
-from tests.documents.pages import exported, texts
+from tests.documents.pages import exported, piece, texts
 
 FONT = ImageFont.load_default(24)
 
@@ -125,6 +125,17 @@ def test_holes_rules_shadow_dust_and_grain_are_no_writing():
     assert unread_share(sheet, []) == 0
     ImageDraw.Draw(sheet).text((100, 200), "Paid on 03/12/2018", 0, FONT)
     assert unread_share(sheet.filter(ImageFilter.GaussianBlur(4)), []) == 1
+
+
+def test_the_grain_of_a_desk_is_no_writing():
+    grain = np.random.default_rng(0).normal(170, 30, (120, 10)).clip(0, 255).astype(np.uint8)
+    photo, lines = Image.fromarray(grain).resize((500, 400)), []
+    ImageDraw.Draw(photo).rectangle((110, 100, 390, 300), 235)
+    for y in range(120, 280, 40):
+        ImageDraw.Draw(photo).text((130, y - 4), "Paid on 03/12/2018", 0, FONT)
+        lines.append(piece("Paid on 03/12/2018 ...", 130, y))
+    assert unread_share(photo, lines) == 0
+    assert unread_share(photo, lines[:3]) > 0.15
 
 
 def test_a_node_without_the_file_still_gets_a_pdfs_own_text(project, photos, dated, monkeypatch):

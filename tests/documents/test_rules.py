@@ -137,7 +137,7 @@ def test_a_model_votes_beside_the_rules_and_disagreement_is_queued(project, type
     for name in "abc":
         typed(f"{name}.png", field, blobs=[(RED, (98, 98, 152, 122))])
     typed("rule.png", field)
-    typed("model.png", ("twelve", 100, 100), blobs=[(RED, (98, 98, 162, 122))])
+    typed("model.png", ("twelve", 100, 100), ("x", 110, 112), blobs=[(RED, (98, 98, 162, 122))])
     typed("blurred.png", (*field, 0.7), blobs=[(RED, (98, 98, 152, 122))])
     ruled((TOTAL + AMOUNT).replace("total", "red"), detector=detector)
     agreed, rule, model, blurred = (
@@ -186,7 +186,8 @@ def test_reviewers_who_read_a_box_differently_are_in_dispute():
 
 def test_text_fixed_in_the_page_reaches_the_export_and_its_crops(project, typed, ruled, page):
     typed("a.png", ("12.58", 100, 100, 0.7))
-    ruled(TOTAL + AMOUNT)
+    # Too unlikely to be exported, and shown all the same.
+    ruled(TOTAL + AMOUNT.replace("}", ", score: 0.5}"))
     project.pick(1)
     server = project.review(port=0)
     try:

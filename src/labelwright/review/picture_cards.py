@@ -23,6 +23,8 @@ from labelwright.workflows.answering.settling import (
 # Lower than in the grid, since a whole picture takes so much longer than a crop.
 KNOWN_WRONG_SHARE = 0.05
 
+_FAINTEST_FIELD = 0.25
+
 
 def next_picture(dealing: Dealing) -> Card | None:
     taken = dealing.take_task()
@@ -128,10 +130,12 @@ def _by_person(mark: Mark, verdict: bool | None) -> Card:
 
 
 def _by_machine(candidate: Candidate) -> Card:
+    # A page is often queued for just these, and its rules give few of them.
+    is_doubted_field = candidate.mark.text and candidate.score >= _FAINTEST_FIELD
     return _by_person(candidate.mark, verdict=None) | {
         "score": candidate.score,
         "state": f"{candidate.state} by the model",
-        "faint": not candidate.keep,
+        "faint": not (candidate.keep or is_doubted_field),
         "reasons": candidate.reasons,
         "alternatives": candidate.alternatives,
     }

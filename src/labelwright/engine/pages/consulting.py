@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
-from labelwright.core.boxes import clip
+from labelwright.core.arrays import Floats
+from labelwright.core.boxes import clip, inside
 from labelwright.core.errors import LabelwrightError
 from labelwright.engine.discovery import Discovery
 from labelwright.engine.pages.reading import Words, claims
@@ -15,6 +17,7 @@ from labelwright.methods.probability import logit, sigmoid
 from labelwright.sources.documents.rules import RegionSource, RuleFailed
 
 _FAINTEST_OF_STUDENT = 0.1
+_NEARLY_AS_FAR_IN = 0.85
 
 
 class Consultation:
@@ -84,5 +87,13 @@ class Consultation:
         levels = sigmoid(logit(seen.found.scores) - logit(card.pivot))
         found = seen.found.take(levels >= _FAINTEST_OF_STUDENT)
         columns = np.array([self._classes.index(name) for name in card.classes])
-        texts = [" ".join(s.text for s in page.within(box)) or None for box in found.boxes]
+        texts = [_text_in(page, box) for box in found.boxes]
         return Answer(replace(found, classes=columns[found.classes]), seen.views, texts=texts)
+
+
+def _text_in(page: Page, box: Floats) -> str | None:
+    """Without a neighbouring line that only reaches into the box."""
+    spans = page.within(box)
+    shares = inside(page.roomy_boxes(spans, 0), box[None])[:, 0]
+    own = compress(spans, shares >= _NEARLY_AS_FAR_IN * shares.max(initial=0))
+    return " ".join(span.text for span in own) or None

@@ -16,7 +16,7 @@ from labelwright.methods.pages.layout import Piece
 _PIXELS, _WIDEST_MARK, _USUAL_LINE = 800_000, 41, 16
 # A mark is darker than the paper by this many grey levels, deviations of its grain, and this share
 # of the ink that was read, which passes over what shows through from the back.
-_FAINTEST, _OVER_GRAIN, _SHARE_OF_INK = 4.0, 4.5, 0.12
+_FAINTEST, _OVER_GRAIN, _SHARE_OF_INK = 4.0, 6.2, 0.12
 # Ink under the first is too faint for OCR, and is darkened to the second.
 _FAINT, _DARK = 60, 150
 # From the first mean confidence a line is read, and at the second it is not.
@@ -28,6 +28,7 @@ _LONGEST = 8.0
 _SHORTEST, _LEAST_WRITING = 2.0, 5.0
 # This share of the page at each side, and any mark that runs along it, is the sheet's edge.
 _EDGE = 0.03
+_LEAST_DESK = 0.15  # Of the picture's rim.
 
 
 def darkened(picture: Image.Image) -> Image.Image:
@@ -66,9 +67,10 @@ def unread_share(picture: Image.Image, pieces: Sequence[Piece]) -> float:
     is_typical = (amounts * (1 - doubts)).sum() >= 3 * _LONGEST
     if is_typical:
         floor = max(floor, _SHARE_OF_INK * float(np.percentile(darkness[is_read], 90)))
-    # What is much darker than the paper around the text is the desk that it lies on.
-    on_paper = paper >= 0.75 * np.median(paper[is_read] if is_typical else paper)
-    marks = (darkness > floor) & on_paper & ~is_read & ~_ruled(darkness, floor)
+    marks = (darkness > floor) & ~is_read
+    if is_typical:
+        marks &= ~_desk(marks | (paper < 0.75 * np.median(paper[is_read])))
+    marks &= ~_ruled(darkness, floor)
     height = float(np.median(thick)) if is_typical else _USUAL_LINE
     unseen = _writing(marks, height, thinnest=0.4 * is_typical)
     unread = unseen + (amounts * doubts).sum()
@@ -96,10 +98,20 @@ def _relief(grey: Floats) -> tuple[Floats, Floats, float]:
     # Carried on past the edge, a shadow there is as wide as paper.
     rim = _WIDEST_MARK
     darkness = ndimage.grey_closing(np.pad(smooth, rim, "edge"), rim)[rim:-rim, rim:-rim] - smooth
-    # The lighter part is bare paper, however much is written.
-    low, usual = np.percentile(darkness, (7, 40))
+    # The lighter part is bare paper, however much is written or is a patterned desk.
+    low, usual = np.percentile(darkness, (2, 15))
     darkness -= usual
     return smooth + darkness, darkness, max(_FAINTEST, _OVER_GRAIN * float(usual - low))
+
+
+def _desk(is_rough: Bools) -> Bools:
+    """What a photographed sheet lies on: the dark or patterned areas along the picture's rim."""
+    from scipy import ndimage
+
+    areas, count = ndimage.label(ndimage.maximum_filter(is_rough, _USUAL_LINE // 2))
+    rim = np.concatenate([areas[0], areas[-1], areas[:, 0], areas[:, -1]])
+    is_desk = np.bincount(rim, minlength=count + 1) >= _LEAST_DESK * len(rim)
+    return np.asarray(is_desk[areas] & (areas > 0))
 
 
 def _ruled(darkness: Floats, floor: float) -> Bools:

@@ -114,7 +114,7 @@ def _misread(lesson: Lesson, random: np.random.Generator) -> Lesson:
     """With OCR's usual slips, and with strange words around the fields: a corpus has few."""
     text, captions = lesson.line.text, lesson.line.captions
     strange, crowded, capitals, bare = random.random(4) < (0.6, 0.25, 0.15, 0.2)
-    is_free = lesson.outside.all(1)
+    is_free = np.asarray(lesson.outside.all(1))
     pieces: list[str] = []
     origins: list[int] = []
     for word in re.finditer(r"\S+|\s", text):
