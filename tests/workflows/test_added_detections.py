@@ -170,3 +170,16 @@ def test_gold_in_a_file_scores_detections_whose_pictures_are_absent(project, add
     truth = {"a.png": [("red", BOX)], "b.png": [("red", OTHER)]}
     scored = project.eval(gold=write_coco(tmp_path / "gold.json", truth, ["red"]))
     assert scored.recall.estimate == 0.5
+
+
+@pytest.mark.parametrize("beside_a_model", [False, True])
+def test_added_detections_point_at_suspect_labels(
+    project, add, photos, label, tmp_path, beside_a_model
+):
+    draw(photos / "a.png", (RED, BOX), (RED, OTHER))
+    project.add(photos)
+    add({"a.png": [("red", BOX, 0.9), ("red", OTHER, 0.95)]}, ["red"])
+    project.add(write_coco(tmp_path / "drawn.json", {"a.png": [("red", BOX)]}, ["red"]))
+    label(learn=False) if beside_a_model else project.label()
+    worst = project.audit().suspects[0]
+    assert (worst["kind"], tuple(worst["box"])) == ("missed", OTHER)

@@ -1,10 +1,12 @@
 """Rank people's boxes by how likely they are to be missed, misplaced or misnamed."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import polars as pl
 
 from labelwright.core.boxes import CORNERS, corners
-from labelwright.core.evidence import ANSWERED
+from labelwright.core.labels import LABELS
 from labelwright.core.progress import Progress
 from labelwright.methods.suspects import find_suspects
 from labelwright.store.runs import Run
@@ -43,9 +45,7 @@ def rank_suspects(workspace: Workspace, progress: Progress, run: Run | None = No
     _, translate = merged_classes(workspace.ontology(), own_names, {})
     columns = {name: classes.index(translate(name)[0]) for name in own_names}
     found, done = [SUSPECTS.to_frame()], 0
-    for looks, labels in zip(run.parts("looks"), run.parts("labels"), strict=True):
-        examined = looks.filter(source="detector", status=ANSWERED)
-        own = pictures.join(examined, on="item", how="semi")
+    for own, labels in _with_their_labels(pictures, run):
         likely = labels.filter(pl.col("score") >= FAINTEST_PREDICTION).select(
             "item", *CORNERS, "score", column=pl.col("class").replace_strict(columns)
         )
@@ -69,3 +69,15 @@ def rank_suspects(workspace: Workspace, progress: Progress, run: Run | None = No
             progress("Checking human labels", done := done + 1, pictures.height)
         found.append(pl.DataFrame(rows, SUSPECTS, orient="row"))
     return pl.concat(found).sort("score", "item", descending=[True, False], maintain_order=True)
+
+
+def _with_their_labels(
+    pictures: pl.DataFrame, run: Run
+) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
+    """Those that the run examined, a part of its labels at a time, and last those with none."""
+    waiting = pictures.filter(pl.col("item").is_in(run.answered().implode()))
+    for labels in run.parts("labels"):
+        is_here = waiting["item"].is_in(labels["item"].unique().implode())
+        yield waiting.filter(is_here), labels
+        waiting = waiting.filter(~is_here)
+    yield waiting, LABELS.to_frame()
