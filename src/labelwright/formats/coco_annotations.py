@@ -221,15 +221,8 @@ def _mask(segmentation: Any) -> str | None:
     if isinstance(segmentation, list):
         rings = segmentation if isinstance(segmentation[0], list) else [segmentation]
         if sound := [ring for ring in rings if _is_polygon(ring)]:
-            return _spelled(sound)
+            return json.dumps(sound)
     return None
-
-
-def _spelled(rings: list[list[float]]) -> str:
-    """Just as `json.dumps` does, since stored datasets are compared with it, but sooner."""
-    text = msgspec.json.format(msgspec.json.encode(rings), indent=0).decode()
-    # The two differ on NaN and infinity, and on where and how to use an exponent.
-    return json.dumps(rings) if "n" in text or "e" in text or "0.0000" in text else text
 
 
 def _is_polygon(ring: Any) -> bool:
