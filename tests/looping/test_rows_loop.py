@@ -216,12 +216,15 @@ def test_a_budget_above_the_pool_with_one_class_known_at_first(make, truth):
     assert (result.stopped, result.labels, result.accuracy > 0.6) == ("pool", 12, True)
 
 
-def test_a_table_with_no_classes_takes_them_from_the_answers(tmp_path, truth):
+def test_classes_come_from_the_answers_and_the_notes_say_what_was_not_counted(tmp_path, truth):
     project, rows = Project(tmp_path / "project"), clouds(30, 3)
     rows["id", "label"].write_csv(truth)
     project.add(rows.drop("label"), name="pool")
-    project.loop(rounds=1, budget=20, answers=truth, **ALONE)
+    project.add(rows.head(1), name="seed")
+    earlier, self_training = project.loop(rounds=1, budget=20, answers=truth, **ALONE).notes
     assert set(answered(project)["label"]) == {"a", "b", "c"}
+    assert earlier.endswith("its costs leave out: 1.")
+    assert self_training.startswith("Self-training never began")
 
 
 def test_bad_options_are_refused_before_anything_is_queued(make, truth):

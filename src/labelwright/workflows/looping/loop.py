@@ -137,7 +137,6 @@ def _result(
     rates, spent = workspace.file.settings.rates, total(one.effort for one in loop.rounds)
     by_hand = reviewer and reviewer.by_hand(school.pool()["item"].to_list())
     fell = any(one.self_training_fell for one in loop.rounds)
-    first_said = {note: one.number for one in reversed(loop.rounds) for note in one.notes}
     return LoopResult(
         stopped=stop,
         waiting=0 if stop else awaited(workspace),
@@ -156,8 +155,28 @@ def _result(
         arms=arms_of(loop, rates),
         report=as_text(workspace.root / REPORT_NAME),
         seconds=round(seconds, 1),
-        notes=[f"Round {n}: {note}" for note, n in sorted(first_said.items(), key=lambda p: p[1])],
+        notes=_notes(school, loop, stop),
     )
+
+
+def _notes(school: School, loop: Loop, stop: Stop | None) -> list[str]:
+    first_said = {note: one.number for one in reversed(loop.rounds) for note in one.notes}
+    notes = [f"Round {n}: {note}" for note, n in sorted(first_said.items(), key=lambda p: p[1])]
+    others = int(school.pool()["human"].sum()) - sum(one.effort.items for one in loop.rounds)
+    if others > 0:
+        notes.append(
+            f"{school.noun.capitalize()}s labelled outside this loop, which its students learn "
+            f"from and its costs leave out: {others:,}."
+        )
+    tried = any(
+        one.self_training_fell or (one.student and one.student.pseudo_labels) for one in loop.rounds
+    )
+    if stop and loop.plan.self_training != "off" and not tried:
+        notes.append(
+            "Self-training never began: it needs a student as the best source, and "
+            f"{school.enough_to_choose} {school.noun}s of validation."
+        )
+    return notes
 
 
 def _flag(name: object) -> str:
