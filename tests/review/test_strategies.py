@@ -117,6 +117,12 @@ def test_answers_of_a_class_that_the_user_left_out_are_ignored_with_a_note(proje
     assert (result.answered, result.notes[0].endswith("classes count: a.")) == (2, True)
 
 
+def test_text_in_a_column_of_another_name_is_pointed_out(project, table):
+    columns = {"kind": ["one of two"] * 9, "remark": [f"seen on day {n}" for n in range(9)]}
+    table(columns, ["a"] * 9, "a,b")
+    assert "column 'remark' are not read" in project.pick(3).notes[0]
+
+
 def test_a_schedule_moves_on_once_a_round_is_answered(project, line):
     rounds = []
     for answer in (False, True, True, True, True):

@@ -10,17 +10,33 @@ import polars as pl
 from labelwright.core.arrays import Floats
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.items import fingerprint
+from labelwright.sources.rows.protocol import IMAGE, TEXT
 from labelwright.training.row_encoders import NoFeatures
 from labelwright.workflows.picking.pool import NothingToGoBy, Pool
 from labelwright.workflows.rows.features import FeatureChoice, Features
 
 _SOURCE, _LAYOUT_VERSION = "picked-terms", 1
 _SPARSE_PARTS = ("data", "indices", "indptr")
+_ROWS_TO_TELL_PROSE = 1000
+
+
+def _prose_column(rows: pl.DataFrame) -> str | None:
+    """The first whose values mostly differ and have several words, unlike a category's."""
+    for column in rows.head(_ROWS_TO_TELL_PROSE).drop("id").select(pl.col(pl.String)):
+        values = column.drop_nulls()
+        if 2 * values.unique().str.contains(r"\w \w+ \w").sum() > len(values):
+            return column.name
+    return None
 
 
 class RowSpace:
     def __init__(self, pool: Pool, rows: pl.DataFrame, choice: FeatureChoice) -> None:
         self._pool, self._rows, self._choice = pool, rows, choice
+        if not {TEXT, IMAGE} & set(rows.columns) and (prose := _prose_column(rows)):
+            pool.notes.append(
+                f"The words in column {prose!r} are not read. If they matter, add the table again "
+                "with --text-column naming it."
+            )
 
     @cached_property
     def matrix(self) -> Any:
