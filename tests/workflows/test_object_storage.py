@@ -47,8 +47,14 @@ def server(tmp_path_factory):
         for name in ("AWS_PROFILE", "AWS_SESSION_TOKEN", "AWS_ENDPOINT_URL_S3"):
             patch.delenv(name, raising=False)
         patch.setenv("no_proxy", HOST)
-        direct = s3fs.S3FileSystem(endpoint_url=f"http://{HOST}:{port}", skip_instance_cache=True)
+        # The server may fail a write while it finds its feet, so the test's own client insists.
+        direct = s3fs.S3FileSystem(
+            endpoint_url=f"http://{HOST}:{port}",
+            skip_instance_cache=True,
+            config_kwargs={"retries": {"max_attempts": 10, "mode": "standard"}},
+        )
         direct.mkdir("bucket")
+        direct.pipe("bucket/ready", b"yes")
         yield direct, port, filer
 
 
