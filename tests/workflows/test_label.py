@@ -136,9 +136,11 @@ def test_failed_empty_and_unlabelled_pictures_stay_distinct(project, photos, lab
     result = label(detector=fragile)
     assert (result.computed, result.failed, result.empty) == (1, 4, 1)
     assert "out of order" in result.failures[0].reason
+    assert project.status().next_step == "labelwright export OUT"
     draw(photos / "later.png", (RED, BOX))
     exported = project.export(tmp_path / "out")
     assert exported.left_out == {"failed": 4, "unlabelled": 1}
+    assert project.status().next_step == "labelwright label"
     assert read_coco(tmp_path / "out")["empty.png"]["absent"] == {"red", "green", "blue"}
 
     draw(photos / "text.jpg", (BLUE, BOX))

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from labelwright.core.evidence import ANSWERED
+from labelwright.core.evidence import ANSWERED, FAILED
 from labelwright.core.files import as_text
 from labelwright.core.labels import ACCEPTED, UNRESOLVED
 from labelwright.core.ontology import Ontology
@@ -106,6 +106,7 @@ def _of_pictures(workspace: Workspace) -> Status:
         "missing": len(_without(gone, pictures)),
     }
     unlabelled = _unlabelled(workspace, pictures, latest)
+    untried = _count_untried(unlabelled, latest)
     best = {name: best_labeller(workspace, ontology, name) for name in ontology.names}
     labellers = {name: labeller.name if labeller else None for name, labeller in best.items()}
     tasks, synthetic = task_classes(workspace, ontology), workspace.synthetic.all()
@@ -121,7 +122,7 @@ def _of_pictures(workspace: Workspace) -> Status:
         classes=ontology.names,
         ontology_version=ontology.version if ontology.classes else 0,
         **counts,
-        unlabelled=unlabelled,
+        unlabelled=len(unlabelled),
         datasets=datasets,
         synthetic=synthetic,
         tasks=tasks,
@@ -136,7 +137,7 @@ def _of_pictures(workspace: Workspace) -> Status:
         next_step=review_step(workspace, review)
         or ("labelwright train" if synthetic and not workspace.labellers.ranked() else None)
         or ("labelwright label" if _awaits_resolving(workspace, latest) else None)
-        or _next_step(ontology, counts["pictures"], unlabelled, latest, datasets, labellers, tasks),
+        or _next_step(ontology, counts["pictures"], untried, latest, datasets, labellers, tasks),
     )
 
 
@@ -165,13 +166,21 @@ def _looks(run: Run) -> pl.LazyFrame:
     return run.scan("looks").filter(labels, status=ANSWERED)
 
 
-def _unlabelled(workspace: Workspace, pictures: pl.Series, latest: Run | None) -> int:
+def _unlabelled(workspace: Workspace, pictures: pl.Series, latest: Run | None) -> pl.Series:
     if latest and len(pictures):
         pictures = _without(pictures, _looks(latest).select("item").collect()["item"])
     for stored in workspace.datasets.all():
         if len(pictures):
             pictures = _without(pictures, workspace.datasets.members(stored))
-    return len(_without(pictures, workspace.answers.items()))
+    return _without(pictures, workspace.answers.items())
+
+
+def _count_untried(unlabelled: pl.Series, latest: Run | None) -> int:
+    """Pictures that have just failed would only fail again."""
+    if latest is None or unlabelled.is_empty():
+        return len(unlabelled)
+    failed = latest.scan("looks").filter(status=FAILED).select("item").collect()["item"]
+    return len(_without(unlabelled, failed))
 
 
 def _awaits_resolving(workspace: Workspace, latest: Run | None) -> bool:
@@ -227,7 +236,7 @@ def _run_summary(run: Run) -> dict[str, Any]:
 def _next_step(
     ontology: Ontology,
     pictures: int,
-    unlabelled: int,
+    untried: int,
     latest: Run | None,
     datasets: list[DatasetStatus],
     labellers: dict[str, str | None],
@@ -237,7 +246,7 @@ def _next_step(
         return "labelwright label PHOTOS" + ("" if ontology.classes else " --classes a,b")
     if not ontology.classes:
         return "labelwright label --classes a,b"
-    if unlabelled or (
+    if untried or (
         latest and latest.manifest["ontology"]["version"] != ontology.version and not datasets
     ):
         return "labelwright label"
