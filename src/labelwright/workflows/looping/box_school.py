@@ -20,7 +20,7 @@ from labelwright.core.progress import Progress
 from labelwright.store.loops import Plan, Trained
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
-from labelwright.training.settings import StudentConfig, StudentSettings
+from labelwright.training.settings import STUDENT_FAMILY, StudentSettings
 from labelwright.workflows.batches import run_batch, translator
 from labelwright.workflows.exporting.compiling import Compiled, compile_set
 from labelwright.workflows.exporting.gold_copies import gold_items
@@ -43,7 +43,6 @@ _BRIEFLY = {"epochs": 2, "min_steps": 100}
 # Noise slows learning, and in 100 steps a rare class is not learnt at all.
 _UNDER_NOISE = {"epochs": 4, "min_steps": 200}
 _MOST_IN_A_ROUND = 500  # Pictures that only a machine has labelled.
-_STUDENT_FAMILY = StudentConfig.model_fields["model_type"].default
 
 
 class BoxSchool:
@@ -81,7 +80,7 @@ class BoxSchool:
         return pictures.select("item", "group", human=pl.col("item").is_in(labelled))
 
     def is_students(self, run: Run) -> bool:
-        return bool(run.sources[0].family == _STUDENT_FAMILY)
+        return bool(run.sources[0].family == STUDENT_FAMILY)
 
     def train(self, syllabus: Syllabus) -> Pupil:
         teacher = syllabus.teacher
@@ -135,6 +134,7 @@ class BoxSchool:
 
         weights = {name: one.contiguous() for name, one in model.head.state_dict().items()}
         about = {"classes": json.dumps(model.classes), "trained_on": model.trained_on}
+        about["taught"] = " ".join(model.taught)
         with replacing(path) as draft:
             save_file(weights, draft, about)
 
@@ -153,7 +153,9 @@ class BoxSchool:
         backbone = self._classroom.features.backbone
         head = Head(backbone.channels, settings.channels, len(classes))
         head.load_state_dict(load_file(path), assign=True)
-        return Student(classes, settings, backbone, head.to(backbone.device), about["trained_on"])
+        model = Student(classes, settings, backbone, head.to(backbone.device), about["trained_on"])
+        model.taught = about["taught"].split()
+        return model
 
     def promote(self, model: "Student", taught: pl.Series, folder: Path) -> Run | None:
         latest = self.workspace.runs.latest()

@@ -130,6 +130,7 @@ def train_pages(
         )
         notes = [*real.training.notes, *left_out_notes(real.training)] if real else []
         notes += field_notes
+        student.taught = real.training.labelled_by_people if real else ()
         result = graduate(workspace, student, taught, tests, scope, options, notes, started)
         examiner.folder.rename(as_path(result.folder) / "checkpoints")
 
