@@ -64,6 +64,7 @@ def paint(
 
 
 def _painted(picture: Image.Image, regions: Floats, spared: Floats) -> Image.Image:
+    """By box: a crowd's mask is often a scribble, which would leave its objects in view."""
     stencil = Image.new("1", picture.size)
     for boxes, ink in ((regions, 1), (spared, 0)):
         for box in np.hstack([np.floor(boxes[:, :2]), np.ceil(boxes[:, 2:])]).astype(int):
