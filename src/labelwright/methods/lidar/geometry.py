@@ -59,11 +59,6 @@ def in_box_frame(points: Floats, box: Floats) -> Floats:
     return np.column_stack([box[Y] - box[HEIGHT] / 2 - points[:, 1], flat[:, ::-1]])
 
 
-def bearings(boxes: Floats) -> Floats:
-    """KITTI's alpha: the heading as the camera sees it, wherever the box is. -> (N,)."""
-    return wrapped(boxes[:, HEADING] - np.arctan2(boxes[:, X], boxes[:, Z]))
-
-
 def paired_iou3d(first: Floats, second: Floats) -> Floats:
     """Intersection over union of volumes, row by row; 0 for a NaN row. (N, 7), (N, 7) -> (N,)."""
     bottom = np.minimum(first[:, Y], second[:, Y])
