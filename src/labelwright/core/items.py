@@ -8,7 +8,7 @@ from pathlib import Path
 from labelwright.core import parts, storage
 from labelwright.core.recent import RecentFiles
 
-_ID_LENGTH = 32
+ID_LENGTH = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +36,7 @@ def part_id(file: Path, whole: str, number: int) -> str:
     # A label file that names a TIFF means its first page, so the two are one item.
     if number == 1 and file.suffix.lower() in parts.TIFF_SUFFIXES:
         return whole
-    return hashlib.sha256(f"{whole}#{number}".encode()).hexdigest()[:_ID_LENGTH]
+    return hashlib.sha256(f"{whole}#{number}".encode()).hexdigest()[:ID_LENGTH]
 
 
 def file_id(file: Path) -> str:
@@ -46,7 +46,7 @@ def file_id(file: Path) -> str:
 
 def _hash(file: Path) -> str:
     with storage.open_file(file) as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()[:_ID_LENGTH]
+        return hashlib.file_digest(stream, "sha256").hexdigest()[:ID_LENGTH]
 
 
 _recent_hashes = RecentFiles(_hash, 4096)
@@ -54,4 +54,4 @@ _recent_hashes = RecentFiles(_hash, 4096)
 
 def fingerprint(*parts: object) -> str:
     """A stable id for anything that JSON can spell."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:_ID_LENGTH]
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:ID_LENGTH]
