@@ -25,6 +25,7 @@ from PIL import (
 from labelwright.core import limits, parts, pdf, storage, tiff_pages
 from labelwright.core.errors import LabelwrightError, PictureError, one_line
 from labelwright.core.limits import MAX_PIXELS
+from labelwright.core.metadata import JPEG_END
 from labelwright.core.tones import Alpha, from_deep
 
 RAW_SUFFIXES = frozenset(
@@ -34,7 +35,6 @@ RAW_SUFFIXES = frozenset(
 _PILLOW_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "AVIF", "HEIF", "JPEG2000", "PPM")
 _LOSSLESS_FORMATS = ("PNG", "BMP", "GIF", "PPM")
 _PNG_ROTATION_KEYWORDS = (b"Raw profile type exif", b"XML:com.adobe.xmp")
-_JPEG_END = b"\xff\xd9"
 _USUAL_PNG_NOTE = 2**20
 """Bytes. As it comes, Pillow refuses a PNG with a longer note, and so would a trainer."""
 _TURNS = {
@@ -70,6 +70,8 @@ class PictureFile:
     lossless: bool
     plain: bool = False
     """An upright, opaque 8-bit JPEG or PNG, on which all loaders agree."""
+    strippable: bool = False
+    """It is plain, or is so once its metadata and whatever follows its image are removed."""
 
 
 @contextmanager
@@ -141,7 +143,7 @@ def _from_pillow(image: ImageFile.ImageFile, file: BinaryIO, at_least: int | Non
     # Before the rotation, because decoding clears the `tile` that this looks at.
     decode_deep = _deep_colour_decoder(image, file)
     orientation = _png_orientation(image, file) if image.format == "PNG" else _orientation(image)
-    unended = image.format == "JPEG" and _last_two_bytes(file) != _JPEG_END
+    unended = image.format == "JPEG" and _last_two_bytes(file) != JPEG_END
 
     def decode() -> Image.Image:
         if decode_deep:
@@ -156,17 +158,23 @@ def _from_pillow(image: ImageFile.ImageFile, file: BinaryIO, at_least: int | Non
             raise
         return _turned(image, orientation)
 
-    plain = (
-        image.format in ("JPEG", "PNG")
+    strippable = (
+        image.format in ("JPEG", "MPO", "PNG")
         and image.mode in ("RGB", "L")
-        and orientation == 1
+        and orientation not in _TURNS
         and not image.has_transparency_data
         and not decode_deep
+        and len(image.info.get("icc_profile") or b"") < _USUAL_PNG_NOTE
+    )
+    plain = (
+        strippable
+        and image.format != "MPO"
+        and orientation == 1
         and not unended
         and all(len(v) < _USUAL_PNG_NOTE for v in image.info.values() if isinstance(v, str | bytes))
     )
     size = _turned_size(image.width, image.height, orientation)
-    return PictureFile(size, decode, image.format in _LOSSLESS_FORMATS, plain)
+    return PictureFile(size, decode, image.format in _LOSSLESS_FORMATS, plain, strippable)
 
 
 def _last_two_bytes(file: BinaryIO) -> bytes:
@@ -185,7 +193,7 @@ def _decode_unended_jpeg(file: BinaryIO) -> Image.Image | None:
     # It starts with 0, so that a last byte of 0xFF does not become a marker. It has each restart
     # marker, since a decoder that waits for one skips all else.
     noise = b"".join(bytes([*range(255), 0xFF, 0xD0 + index]) for index in range(8))
-    ended, padded = (Image.open(io.BytesIO(data + tail + _JPEG_END)) for tail in (b"", noise))
+    ended, padded = (Image.open(io.BytesIO(data + tail + JPEG_END)) for tail in (b"", noise))
     return ended if ended.tobytes() == padded.tobytes() else None
 
 

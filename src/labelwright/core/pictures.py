@@ -1,7 +1,6 @@
 """The one loader. Every model, page and export sees a picture as `load` returns it."""
 
 import io
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,8 +9,9 @@ from PIL import Image
 from labelwright.core import storage
 from labelwright.core.decoders import RAW_SUFFIXES, as_picture_errors, open_picture
 from labelwright.core.errors import LabelwrightError, PictureError
-from labelwright.core.files import is_url, replacing
+from labelwright.core.files import replacing
 from labelwright.core.items import Item, content_id
+from labelwright.core.metadata import JPEG_END, without_metadata
 from labelwright.core.tones import as_rgb
 
 SUFFIXES = RAW_SUFFIXES | {
@@ -62,29 +62,30 @@ def load_item(item: Item) -> Image.Image:
 def write_portable(source: Path, target: Path) -> None:
     """Write a JPEG or PNG, by `target`'s suffix, that shows any loader what `load` sees.
 
-    It is always a copy: some trainers rewrite the pictures that they are given.
+    It has no metadata, and is encoded again only if the source's pixels need converting. It is
+    always a copy: some trainers rewrite the pictures that they are given.
     """
     if target.exists() and target.parent.resolve() / target.name in (
         source.parent.resolve() / source.name,
         source.resolve(),
     ):
         raise LabelwrightError(f"{target} is an original picture. Write to another folder.")
-    header = read_header(source)
+    content = _stripped(source, as_png=target.suffix.lower() == ".png")
     # Replaced and not written into, in case `target` is a link to the original.
     with replacing(target, durable=False) as draft:
-        if header.plain and header.portable_suffix == target.suffix.lower().replace("jpeg", "jpg"):
-            _copy(source, draft)
+        if content:
+            draft.write_bytes(content)
         else:
             save(load(source), draft)
 
 
-def _copy(source: Path, target: Path) -> None:
-    if is_url(source):
-        with as_picture_errors():
-            data = storage.read_bytes(source)
-        target.write_bytes(data)
-    else:
-        shutil.copyfile(source, target)
+def _stripped(source: Path, *, as_png: bool) -> bytes | None:
+    """The file without its metadata, or None if it has to be converted."""
+    with open_picture(source) as file:
+        if not file.strippable or file.lossless != as_png:
+            return None
+        content = without_metadata(storage.read_bytes(source))
+    return content if as_png or content.endswith(JPEG_END) else None
 
 
 def save(picture: Image.Image, target: Path) -> None:
