@@ -49,6 +49,9 @@ def add(
     group_by: shared.GroupBy = None,
     fps: shared.Fps = None,
     sequence: shared.IsSequence = False,
+    finished: Annotated[
+        bool, option("People went through every image of this CVAT task.", "--finished")
+    ] = False,
     skip_bad: Annotated[bool, option("Import around faults, as unknowns.", "--skip-bad")] = False,
     replace: Annotated[bool, option("Replace a dataset of the same name.", "--replace")] = False,
     id_column: Annotated[str | None, _column("ids. Default: id")] = None,

@@ -50,6 +50,8 @@ class Entry:
     """Classes verified absent, as LVIS lists them; any other with no box is then unknown."""
     other_name: str | None = None
     """A name to try where no picture has the first."""
+    annotator: str | None = None
+    """Who submitted these labels, where the file records that; empty if it gives no name."""
     path: str | None = None
     source_path: str | None = None
 

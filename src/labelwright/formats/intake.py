@@ -35,6 +35,10 @@ class Imported:
     notes: list[str]
     rates: dict[str, float] = field(default_factory=dict)
     """Frames a second, for the sequences whose files say."""
+    annotators: list[str | None] = field(default_factory=list)
+    """Each image's `Entry.annotator`."""
+    crowd_classes: frozenset[str] = frozenset()
+    """The classes on whose CVAT boxes people had a checkbox for crowds."""
 
 
 @dataclass(slots=True)
@@ -82,6 +86,8 @@ class Intake:
     ) -> None:
         self.detections = detections
         self.rates: dict[str, float] = {}
+        self.finished = False
+        self.crowd_classes: set[str] = set()
         self.survey = survey
         self.finder = Finder(survey, images)
         self.given_classes = list(classes or ())
@@ -238,7 +244,10 @@ class Intake:
             raise LabelwrightError(
                 f"{self.survey.path}: found no {format} labels. Check the path and --format."
             )
-        return Imported(dataset, format, faults, self.notes + self.findings.notes(), self.rates)
+        notes, people = self.notes + self.findings.notes(), [e.annotator for e in self.entries]
+        return Imported(
+            dataset, format, faults, notes, self.rates, people, frozenset(self.crowd_classes)
+        )
 
     def _restore_set_aside(self) -> None:
         """Ignore regions that an export had to list apart from its label files."""

@@ -13,7 +13,7 @@ from labelwright.core.files import as_text
 from labelwright.core.pictures import read_header
 from labelwright.formats.entries import Entry, Findings
 from labelwright.formats.finder import Finder, Wanted
-from labelwright.formats.naming import folded, split_in, stem_and_suffix
+from labelwright.formats.naming import before_upload, folded, split_in, stem_and_suffix
 
 
 def locate(
@@ -70,10 +70,11 @@ def _paths(entries: list[Entry], finder: Finder, findings: Findings) -> dict[int
     matches, unsure = finder.match(list(sought.values()), folders.values())
     paths = dict(zip(sought, matches, strict=True))
     findings.count("Names that fit several pictures, so none was chosen (use --images)", unsure)
+    originals = before_upload(entries[image].name for image in paths)
     retries = {
-        image: Wanted(entry.other_name, folders[entry.file], entry.split)
+        image: Wanted(other, folders[entry.file], entry.split)
         for image, entry in enumerate(entries)
-        if entry.other_name and not paths[image]
+        if (other := originals.get(entry.name) or entry.other_name) and not paths.get(image)
     }
     taken = {path for found in matches for path in found}
     matches = finder.match(list(retries.values()), {one.folder for one in retries.values()})[0]

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
 
@@ -16,6 +17,8 @@ CLASS_LISTS = ("classes.txt", "labels.txt", "obj.names", "classes.names", "_dark
 
 _SPLIT = re.compile(r"(?<![a-z])(train|val|test)(?:ing|id|idation)?(?![a-z])")
 _ROBOFLOW_COPY = re.compile(r"([^/]+)\.rf\.[0-9a-zA-Z]{20,32}(?:\.\w+)?$")
+# Label Studio puts `0a1b2c3d-` before an upload, and `0a1b2c3d__` before an exported copy.
+_UPLOADED = re.compile(r"(?s)([0-9a-f]{8})(?:__(?:[0-9a-f]{8}-)?|-)(.+)")
 _IGNORE_NAMES = ("dontcare", IGNORE, "ignored region", "ignored regions", "ignored-regions")
 _UNSAFE = re.compile(r'[<>:"|?*\x00-\x1f\x7f\U0010fe80-\U0010feff]')
 _RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)|(classes|labels)$", re.IGNORECASE)
@@ -36,6 +39,20 @@ def roboflow_original(name: str) -> str | None:
     """Roboflow names each augmented copy after its original, then `.rf.` and a hash."""
     match = _ROBOFLOW_COPY.search(name) if ".rf." in name else None
     return match[1] if match else None
+
+
+def before_upload(names: Iterable[str]) -> dict[str, str]:
+    """The base names that images had before Label Studio put a random prefix on them.
+
+    Left out are uploads that shared a name, and prefixes that may all be dates.
+    """
+    found = {
+        name: match for name in names if (match := _UPLOADED.fullmatch(name.rpartition("/")[2]))
+    }
+    if all(match[1].isdigit() and "upload/" not in name for name, match in found.items()):
+        return {}
+    uses = Counter(folded(match[2]) for match in found.values())
+    return {name: match[2] for name, match in found.items() if uses[folded(match[2])] == 1}
 
 
 def marks_ignore(name: str) -> bool:

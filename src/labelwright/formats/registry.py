@@ -59,6 +59,7 @@ def read(
     format: str | None = None,
     *,
     images: Path | None = None,
+    finished: bool = False,
     skip_bad: bool = False,
     classes: Sequence[str] | None = None,
     unpack: Path | None = None,
@@ -68,7 +69,8 @@ def read(
 
     `classes` names the classes of files that declare none. Pictures that are stored inside a
     label file, and found nowhere else, are written into the folder `unpack`. Of a folder that
-    holds both the truth and a detector's output, `detections` reads the latter.
+    holds both the truth and a detector's output, `detections` reads the latter. `finished`
+    says that people went through every image of a CVAT task, which its file does not record.
     """
     survey = Survey(path)
     others: list[str] = []
@@ -82,6 +84,7 @@ def read(
     intake = Intake(survey, images, classes, unpack, detections)
     if others:
         intake.notes.append(f"{path} also holds {listed(others)} labels, which were not read.")
+    intake.finished = finished
     get(format).read(intake)
     return intake.finish(format, skip_bad)
 

@@ -38,6 +38,7 @@ class Datasets(Base):
         group_by: str | None = None,
         fps: float | None = None,
         sequence: bool = False,
+        finished: bool = False,
         skip_bad: bool = False,
         replace: bool = False,
         id_column: str | None = None,
@@ -71,6 +72,7 @@ class Datasets(Base):
             skip_bad,
             replace,
             fps=fps,
+            finished=finished,
             sequence=sequence,
         )
         with open_workspace(self.folder, "create") as workspace:
@@ -82,7 +84,7 @@ class Datasets(Base):
             if workflows.holds_rows(workspace, source, table, format):
                 only_for("boxes", covers=covers, task=task, splits=splits, skip_bad=skip_bad)
                 only_for("boxes; rows take --group-column", group_by=group_by)
-                only_for("boxes", fps=fps, sequence=sequence)
+                only_for("boxes", fps=fps, sequence=sequence, finished=finished)
                 return workflows.add_table(workspace, source, table)
             only_for("tables", sheet=sheet, abstain=abstain)
             return workflows.add(workspace, source, options, self._progress)

@@ -43,6 +43,7 @@ class AddOptions:
     skip_bad: bool = False
     replace: bool = False
     fps: float | None = None
+    finished: bool = False
     sequence: bool = False
 
 
@@ -103,6 +104,7 @@ def _add_labels(
         path,
         options.format,
         images=None if added_first else images,
+        finished=options.finished,
         skip_bad=options.skip_bad,
         classes=asked,
         detections=options.kind == "machine",

@@ -9,7 +9,7 @@ import polars as pl
 
 from labelwright.core.files import as_text
 from labelwright.core.parts import name_of, split
-from labelwright.formats.naming import stem_and_suffix
+from labelwright.formats.naming import before_upload, stem_and_suffix
 from labelwright.store.items import Items
 
 Named = tuple[str, int | None, int | None]
@@ -39,6 +39,11 @@ class NameIndex:
         if not self._by_stem:
             return [None] * len(named)
         found = [self.find(*entry) for entry in named]
+        originals, taken = before_upload(entry[0] for entry in named), set(found)
+        for row, (name, width, height) in enumerate(named):
+            if not found[row] and name in originals:
+                item = self.find(originals[name], width, height)
+                found[row] = None if item in taken else item
         claims: dict[str, list[int]] = defaultdict(list)
         for row, item in enumerate(found):
             if item:
