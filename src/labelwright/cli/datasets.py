@@ -23,7 +23,9 @@ def _column(holds: str) -> Any:
 
 
 def add(
-    path: Annotated[Path, typer.Argument(help="Pictures, video, PDFs, a URL, a table or labels.")],
+    path: Annotated[
+        Path, typer.Argument(help="Pictures, video, PDFs, a URL, a table, labels or a ZIP.")
+    ],
     name: Annotated[str | None, option("The dataset's name.", "--name", metavar="NAME")] = None,
     images: shared.Images = None,
     format: Annotated[
@@ -54,6 +56,10 @@ def add(
     ] = False,
     skip_bad: Annotated[bool, option("Import around faults, as unknowns.", "--skip-bad")] = False,
     replace: Annotated[bool, option("Replace a dataset of the same name.", "--replace")] = False,
+    encoding: Annotated[
+        str | None,
+        option("Of its text files, such as cp1252 or gbk. Default: utf-8.", metavar="NAME"),
+    ] = None,
     id_column: Annotated[str | None, _column("ids. Default: id")] = None,
     text_column: Annotated[str | None, _column("text. Default: text")] = None,
     label_column: Annotated[str | None, _column("labels. Default: label")] = None,

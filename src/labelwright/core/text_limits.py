@@ -40,9 +40,15 @@ def check_expansion(packed: int, unpacked: int) -> None:
 
 
 def yaml_within_limits(file: Path) -> bytes:
-    """Its content, once a pass that builds nothing has counted what its aliases stand for."""
+    """Its content, once it is known to be within the limits."""
     check_size(file.stat().st_size, "YAML file")
-    content, count = file.read_bytes(), 0.0
+    check_yaml(content := file.read_bytes())
+    return content
+
+
+def check_yaml(content: str | bytes) -> None:
+    """A pass that builds nothing, and counts what the aliases stand for."""
+    count = 0.0
     sizes: dict[str | None, float] = {}
     opened: list[tuple[str | None, float]] = []
     for event in YAML(typ="base").parse(content):
@@ -59,4 +65,3 @@ def yaml_within_limits(file: Path) -> bytes:
                 f"holds more than the limit of {MAX_YAML_VALUES:,} values, with its aliases "
                 "written out. Shorten it."
             )
-    return content

@@ -13,7 +13,8 @@ from typing import Any, BinaryIO
 import msgspec
 
 from labelwright.core.text_limits import check_size
-from labelwright.formats.parsing import NOT_UTF8, BadInput, not_json, within_limits
+from labelwright.formats.encoding import text_encoding
+from labelwright.formats.parsing import BadInput, not_json, undecodable, within_limits
 
 BLOCK = 50_000
 """Characters. So few that a block's objects stay in the processor's cache."""
@@ -51,7 +52,7 @@ def _without_collection() -> Iterator[None]:
 class JsonStream:
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
-        self._decode = codecs.getincrementaldecoder("utf-8-sig")().decode
+        self._decode = codecs.getincrementaldecoder(text_encoding())().decode
         self._text, self._at = "", 0
         # Where `_text` begins in the file.
         self._line, self._column = 1, 0
@@ -148,9 +149,8 @@ class JsonStream:
         data = self._file.read(size)
         try:
             text = self._decode(data, not data)
-        except UnicodeDecodeError as error:
-            line = self._place(len(self._text))[0] + error.object.count(b"\n", 0, error.start)
-            raise BadInput(NOT_UTF8, f"line {line}") from error
+        except UnicodeError as error:
+            raise undecodable(error, self._place(len(self._text))[0]) from error
         if data:
             self._line, self._column = self._place(self._at)
             self._text, self._at = self._text[self._at :] + text, 0

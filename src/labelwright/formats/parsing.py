@@ -1,5 +1,6 @@
 """Turn files into text, JSON, XML and rows, with errors that name the line."""
 
+import codecs
 import csv
 import io
 import json
@@ -16,6 +17,7 @@ from defusedxml.ElementTree import DefusedXMLParser
 
 from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.text_limits import TOO_DEEP, PastLimit, check_depth, check_size
+from labelwright.formats.encoding import decoding, is_utf8, text_encoding, wrong_encoding
 
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 CELL = rf'"?{NUMBER}"?'
@@ -23,7 +25,7 @@ NEXT_CELL = rf"(?:, *{CELL}|[;\t] *{CELL}(?:,\d+)?)"
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 _HALF_A_CHARACTER = re.compile(r"(?<!\\)\\u[dD][89abAB][0-9a-fA-F]{2}(?!\\u[dD][c-fC-F])")
 _LINE = "{labelwright}line"
-NOT_UTF8 = "not UTF-8 text. Save it as UTF-8."
+_DECLARED = re.compile(rb"""<\?xml[^>]*\sencoding\s*=\s*["']([\w.-]+)""")
 
 
 class BadInput(LabelwrightError):
@@ -48,10 +50,16 @@ def within_limits() -> Iterator[None]:
 def read_text(file: Path) -> str:
     check_size(file.stat().st_size, "label file")
     try:
-        return file.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise BadInput(NOT_UTF8, f"line {line}") from error
+        return file.read_text(encoding=text_encoding()).removeprefix("\ufeff")
+    except UnicodeError as error:
+        raise undecodable(error) from error
+
+
+def undecodable(error: UnicodeError, first_line: int = 1) -> BadInput:
+    """The fault for bytes that are not in the chosen encoding, and that begin on `first_line`."""
+    if isinstance(error, UnicodeDecodeError):
+        first_line += error.object.count(b"\n", 0, error.start)
+    return BadInput(wrong_encoding(), f"line {first_line}")
 
 
 def read_lines(file: Path) -> list[tuple[str, str]]:
@@ -88,7 +96,7 @@ def read_xml(file: Path) -> Element:
 
     parser = DefusedXMLParser(target=TreeBuilder(element_factory=element))
     try:
-        parser.feed(file.read_bytes())
+        parser.feed(_xml_text(file))
         root = parser.close()
     except ParseError as error:
         message = f"not valid XML ({str(error).partition(':')[0]}). Correct it."
@@ -99,6 +107,23 @@ def read_xml(file: Path) -> Element:
     while level := [child for parent in level for child in parent]:
         check_depth(depth := depth + 1)
     return root
+
+
+def _xml_text(file: Path) -> str:
+    """XML states its own encoding, which holds unless the user names another."""
+    with file.open("rb") as stream:
+        start = stream.read(200)
+    declared = _DECLARED.match(start)
+    stated = declared[1].decode() if declared else None
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        stated = "utf-16"
+    try:
+        with decoding(stated if is_utf8() else None):
+            return read_text(file)
+    except BadInput:
+        raise
+    except LabelwrightError as error:
+        raise BadInput(f"declares the unknown encoding {stated!r}. Correct it.") from error
 
 
 def line_of(element: Element) -> str:

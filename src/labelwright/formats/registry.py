@@ -10,6 +10,7 @@ from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.core.plugins import load_plugin
 from labelwright.core.progress import Progress, silent
+from labelwright.formats.encoding import decoding
 from labelwright.formats.export import Abilities, Export
 from labelwright.formats.intake import Imported, Intake
 from labelwright.formats.survey import Survey
@@ -49,9 +50,10 @@ def get(name: str) -> Format:
     return found
 
 
-def detect(path: Path) -> str | None:
+def detect(path: Path, *, encoding: str | None = None) -> str | None:
     """The format of the labels at `path`, or None where it holds none."""
-    return _detect(Survey(path))[0]
+    with decoding(encoding):
+        return _detect(Survey(path))[0]
 
 
 def read(
@@ -64,6 +66,7 @@ def read(
     classes: Sequence[str] | None = None,
     unpack: Path | None = None,
     detections: bool = False,
+    encoding: str | None = None,
 ) -> Imported:
     """Read a label file or a folder of them; all or nothing unless `skip_bad`.
 
@@ -71,11 +74,13 @@ def read(
     label file, and found nowhere else, are written into the folder `unpack`. Of a folder that
     holds both the truth and a detector's output, `detections` reads the latter. `finished`
     says that people went through every image of a CVAT task, which its file does not record.
+    Text files are in `encoding`, which is UTF-8 by default.
     """
     survey = Survey(path)
     others: list[str] = []
     if format is None:
-        format, others = _detect(survey)
+        with decoding(encoding):
+            format, others = _detect(survey)
     if format is None:
         raise LabelwrightError(
             f"{path}: found no labels in a known format. Name one with --format: "
@@ -85,8 +90,9 @@ def read(
     if others:
         intake.notes.append(f"{path} also holds {listed(others)} labels, which were not read.")
     intake.finished = finished
-    get(format).read(intake)
-    return intake.finish(format, skip_bad)
+    with decoding(encoding):
+        get(format).read(intake)
+        return intake.finish(format, skip_bad)
 
 
 def write(

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.files import EXPORT_MANIFEST
+from labelwright.formats.encoding import text_encoding
 
 _GLIMPSE_BYTES = 16_384
 _SAMPLE = 40
@@ -41,10 +42,10 @@ def glimpse(file: Path) -> str:
         with file.open("rb") as stream:
             start = stream.read(_GLIMPSE_BYTES)
             stream.seek(max(len(start), file.stat().st_size - _GLIMPSE_BYTES))
-            text = (start + stream.read()).decode("utf-8-sig", "replace")
+            text = (start + stream.read()).decode(text_encoding(), "replace")
     except OSError:
         return ""
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _spread(values: list[T], most: int) -> list[T]:

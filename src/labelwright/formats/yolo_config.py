@@ -11,7 +11,7 @@ from ruamel.yaml.error import YAMLError
 
 from labelwright.core.dataset import SPLITS
 from labelwright.core.errors import LabelwrightError, listed, one_line
-from labelwright.core.text_limits import yaml_within_limits
+from labelwright.core.text_limits import check_size, check_yaml
 from labelwright.formats.finder import beside_labels
 from labelwright.formats.intake import Intake
 from labelwright.formats.naming import split_in, stem_and_suffix
@@ -81,8 +81,9 @@ def _read_yaml(config: Config, file: Path) -> None:
     try:
         # Every value stays text, so that classes named `no` or `007` keep their spelling.
         with within_limits():
-            yaml_within_limits(file)
-        content = YAML(typ="base").load(read_text(file))
+            check_size(file.stat().st_size, "YAML file")
+            check_yaml(text := read_text(file))
+        content = YAML(typ="base").load(text)
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         message = f"not valid YAML ({one_line(error)}). Correct it."

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from labelwright import workflows
+from labelwright.formats.encoding import decoding
 from labelwright.project.base import Base, PathLike, optional_path
 from labelwright.project.tables import Source, only_for, path_or_frame
 from labelwright.store.datasets import DatasetRecord
@@ -49,10 +50,12 @@ class Datasets(Base):
         group_column: str | None = None,
         sheet: str | None = None,
         abstain: Names | None = None,
+        encoding: str | None = None,
     ) -> AddResult | workflows.TableAdded:
         """Add pictures, a table or a data frame, or labels as `human`, `machine` or `gold`.
 
-        A table may also be added as `votes`, or as `rows` without its labels.
+        A table may also be added as `votes`, or as `rows` without its labels. Text files are
+        in `encoding`, which is UTF-8 by default.
         """
         source = path_or_frame(path)
         columns = id_column, text_column, label_column, image_column, source_column, group_column
@@ -75,7 +78,7 @@ class Datasets(Base):
             finished=finished,
             sequence=sequence,
         )
-        with open_workspace(self.folder, "create") as workspace:
+        with decoding(encoding), open_workspace(self.folder, "create") as workspace:
             rendered = (
                 workflows.synthetic_root(source.resolve()) if isinstance(source, Path) else None
             )
