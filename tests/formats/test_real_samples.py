@@ -24,7 +24,7 @@ pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason="needs the real data i
         ("street_coco/original", "coco", 150, 2549),
         ("street_coco/original/yolo", "yolo", 150, 3087),
         ("formats/kitti", "kitti", 2, 17),
-        ("formats/label_studio", "label-studio", 6, 30),
+        ("formats/label_studio", "label-studio", 7, 32),
         ("formats/labelme/bbox", "labelme", 3, 9),
         ("formats/labelme/polygon", "labelme", 3, 14),
         ("formats/labelme/primitives", "labelme", 1, 5),

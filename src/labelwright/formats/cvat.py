@@ -5,18 +5,25 @@ from xml.etree.ElementTree import Element, SubElement
 
 import polars as pl
 
-from labelwright.formats.cvat_shapes import CORNER_NAMES, CROWD, read_shape
-from labelwright.formats.cvat_tracks import read_video
-from labelwright.formats.export import Export, add_children
+from labelwright.formats.cvat_shapes import AUTO, CORNER_NAMES, CROWD, read_shape
+from labelwright.formats.cvat_tracks import COMPLETED, read_video, tasks_of, unreached
+from labelwright.formats.export import BY_MACHINE, Export, add_children
 from labelwright.formats.intake import Intake
 from labelwright.formats.naming import IGNORE, split_in
-from labelwright.formats.parsing import line_of, read_xml, text_in
+from labelwright.formats.parsing import line_of, read_xml, text_in, whole_number
 from labelwright.formats.registry import Format
 
 _START = r"(?s)<(?:\w+:)?annotations[\s>].*<(?:\w+:)?(?:meta|image|track)[\s>]"
 
 
+_UNOPENED = (
+    "Images after the last shape of their CVAT job, left unlabelled as nobody may have opened "
+    "them (if the task was finished, add --finished)"
+)
+
+
 def read(intake: Intake) -> None:
+    """Read each CVAT file that the intake's path holds, of images or of video."""
     for file in intake.label_files(".xml", _START):
         with intake.reading(file):
             root = read_xml(file)
@@ -26,51 +33,97 @@ def read(intake: Intake) -> None:
             intake.declare(classes)
             split = split_in(text_in(root, "meta/*/subset")) or intake.split_of(file, named=True)
             first = len(intake.entries)
-            for element in root.findall("image"):
-                with intake.reading(file, line_of(element)):
-                    _read_image(intake, file, element, split)
             if root.find("image") is None:
-                read_video(intake, file, root, split)
+                unopened = read_video(intake, file, root, split)
             else:
-                intake.count("Tracks beside images, left out", len(root.findall("track")))
+                unopened = _read_images(intake, file, root, split)
             for entry in intake.entries[first:]:
                 entry.examined = classes or None
+            for image in () if intake.finished else unopened:
+                intake.entries[image].examined = ()
+                intake.count(_UNOPENED)
 
 
-def _read_image(intake: Intake, file: Path, element: Element, split: str | None) -> None:
+def _read_images(intake: Intake, file: Path, root: Element, split: str | None) -> list[int]:
+    """Returns the entries that nobody may have opened."""
+    intake.count("Tracks beside images, left out", len(root.findall("track")))
+    tasks = {text_in(task, "id"): task for task in tasks_of(root)}
+    by_task: dict[str, list[tuple[int, int, bool]]] = {}
+    for position, element in enumerate(root.findall("image")):
+        with intake.reading(file, line_of(element)):
+            stated = element.get("id", "")
+            frame = whole_number(stated) if stated.isdecimal() else position
+            owner = element.get("task_id", "") if len(tasks) > 1 else next(iter(tasks))
+            image = _read_image(intake, file, element, split)
+            by_task.setdefault(owner, []).append((frame, image, len(element) > 0))
+    unopened = []
+    for owner, rows in by_task.items():
+        task = tasks.get(owner, Element("task"))
+        # A project numbers its frames on from task to task.
+        start = whole_number(text_in(task, "start_frame") or 0)
+        offset = min(rows)[0] - start if len(tasks) > 1 else 0
+        drawn_on = {frame - offset for frame, _, has_shapes in rows if has_shapes}
+        frames = set(unreached(task, (row[0] - offset for row in rows), drawn_on))
+        unopened += [image for frame, image, _ in rows if frame - offset in frames]
+    return unopened
+
+
+def _read_image(intake: Intake, file: Path, element: Element, split: str | None) -> int:
     split = split_in(element.get("subset", "")) or split
     image = intake.picture(element.attrib["name"], file, line_of(element), split=split)
     intake.state_size(image, element.get("width"), element.get("height"))
     for shape in element:
         read_shape(intake, file, image, shape, shape.get("label"))
+    return image
 
 
-def declare_labels(task: Element, export: Export, *checkboxes: str) -> None:
+def declare_labels(task: Element, export: Export, folder: str, *checkboxes: str) -> None:
+    """List the labels in `task`, and in a `labels.json` to paste into CVAT's raw label editor.
+
+    An upload reads no labels from its file. It fails on a label that the task lacks, and drops
+    an attribute that the label lacks.
+    """
+    names = (*export.classes, *([IGNORE] if export.boxes["class"].has_nulls() else []))
+    checkbox = {"input_type": "checkbox", "default_value": "false"}
+    specs = [{"name": name, "mutable": name != CROWD, **checkbox} for name in checkboxes]
     labels = SubElement(task, "labels")
-    for name in (*export.classes, *([IGNORE] if export.boxes["class"].has_nulls() else [])):
+    for name in names:
         label = SubElement(labels, "label")
         add_children(label, name=name)
         attributes = SubElement(label, "attributes")
-        for checkbox in checkboxes:
-            attribute = SubElement(attributes, "attribute")
-            add_children(attribute, name=checkbox, mutable=checkbox != CROWD, input_type="checkbox")
-            add_children(attribute, default_value="false", values="false")
+        for spec in specs:
+            add_children(SubElement(attributes, "attribute"), **spec, values="false")
+    raw = [{**spec, "values": ["false"]} for spec in specs]
+    export.write_json(
+        f"{folder}/labels.json",
+        [{"name": name, "type": "any", "attributes": raw} for name in names],
+    )
 
 
 def write(export: Export) -> None:
+    """Write `annotations.xml`, `labels.json` and `images/`."""
     export.copy_pictures(pl.lit("images"))
     root = Element("annotations")
     add_children(root, version="1.1")
     task = SubElement(SubElement(root, "meta"), "task")
-    add_children(task, size=export.images.height, mode="annotation")
-    declare_labels(task, export, CROWD)
-    for index, (image, boxes) in enumerate(export.each_picture()):
+    add_children(task, size=export.images.height, mode="annotation", state=COMPLETED)
+    declare_labels(task, export, ".", CROWD)
+    export.boxes = export.boxes.with_columns(by_machine=BY_MACHINE)
+    # CVAT sorts a task's images by name, and goes by `id` where it does not find a name. Images
+    # that were not copied come last, so that their boxes cannot land on another.
+    pictures = sorted(
+        export.each_picture(),
+        key=lambda one: (export.with_pictures and one[0]["path"] is None, one[0]["file"]),
+    )
+    for index, (image, boxes) in enumerate(pictures):
         stated = {"id": index, "name": image["file"], "subset": image["split"]}
         stated |= {"width": image["width"], "height": image["height"]}
         element = SubElement(root, "image", {k: str(v) for k, v in stated.items() if v is not None})
         for box in boxes:
             corners = dict(zip(CORNER_NAMES, (f"{v:.2f}" for v in box["corners"]), strict=True))
             shape = SubElement(element, "box", corners, label=box["class"] or IGNORE, occluded="0")
+            if box["by_machine"]:
+                shape.set("source", AUTO)
             if box["ignore"] and box["class"]:
                 SubElement(shape, "attribute", name=CROWD).text = "true"
     export.write_xml("annotations.xml", root)

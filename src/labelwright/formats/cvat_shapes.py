@@ -1,20 +1,27 @@
 """One shape of a CVAT file, on a picture or in a track."""
 
+import re
 from pathlib import Path
+from typing import Any
 from xml.etree.ElementTree import Element
 
 import numpy as np
 
 from labelwright.core import masks
+from labelwright.core.labels import ACCEPTED
 from labelwright.formats import outlines
 from labelwright.formats.intake import Intake
-from labelwright.formats.parsing import is_set, line_of, number, text_in, whole_number
+from labelwright.formats.parsing import NUMBER, is_set, line_of, number, whole_number
 
 CORNER_NAMES = ("xtl", "ytl", "xbr", "ybr")
 # The attribute that CVAT's own COCO export turns into `iscrowd`.
 CROWD = "is_crowd"
 # CVAT's `occluded` also marks an object that is in part in view.
 UNOBSERVED = "unobserved"
+# The `source` of a model's shape. CVAT makes it `semi-auto` once a person edits the shape.
+AUTO = "auto"
+_BY_PERSON = ("manual", "semi-auto", "consensus")
+_SCORES = ("score", "confidence")
 
 
 def read_shape(
@@ -24,7 +31,9 @@ def read_shape(
     shape: Element,
     name: str | None,
     track: int | None = None,
+    source: str | None = None,
 ) -> None:
+    """Add a shape to the intake. `source` is its track's, where it has none of its own."""
     where, entry = line_of(shape), intake.entries[image]
 
     def numbers(*keys: str) -> list[float]:
@@ -54,14 +63,33 @@ def read_shape(
             mask = masks.encode(patch, left, top, entry.width, entry.height)
         else:
             intake.boxless(image, name, shape.tag)
+            intake.count("Keypoints of skeletons, left out", len(shape.findall("points")))
             return
         if not name:
             intake.unnamed(image, corners, where)
             return
-        crowd = is_set(text_in(shape, f"attribute[@name='{CROWD}']"))
         overhangs = bool(degrees) or shape.tag == "ellipse"
-        unseen = is_set(text_in(shape, f"attribute[@name='{UNOBSERVED}']"))
-        in_track = {"track": track, "observed": False if unseen else None}
+        details = _details(intake, shape, name, shape.get("source", source))
         intake.box(
-            image, name, corners, where, mask=mask, ignore=crowd, overhangs=overhangs, **in_track
+            image, name, corners, where, mask=mask, overhangs=overhangs, track=track, **details
         )
+
+
+def _details(intake: Intake, shape: Element, name: str, source: str | None) -> dict[str, Any]:
+    """The columns that a shape's source and attributes give. Other attributes are counted."""
+    values = {one.get("name"): (one.text or "").strip() for one in shape.findall("attribute")}
+    if CROWD in values:
+        intake.crowd_classes.add(name)
+    unseen = is_set(values.pop(UNOBSERVED, None))
+    details = {"ignore": is_set(values.pop(CROWD, None)), "observed": False if unseen else None}
+    score = None
+    # A label's attributes are on a person's shapes too, with their default values.
+    if source not in _BY_PERSON:
+        key = next((key for key in _SCORES if re.fullmatch(NUMBER, values.get(key, ""))), None)
+        score = number(values.pop(key)) if key else None
+    for key, value in values.items():
+        intake.count(f"Attributes left out ({key})", bool(value))
+    intake.count("Attributes left out (occluded)", is_set(shape.get("occluded")) and not unseen)
+    intake.count("Boxes that a model predicted and nobody changed", source == AUTO)
+    state = ACCEPTED if source == AUTO and score in (None, 1) else None
+    return {**details, "score": score, "state": state}
