@@ -72,6 +72,8 @@ class PictureFile:
     """An upright, opaque 8-bit JPEG or PNG, on which all loaders agree."""
     strippable: bool = False
     """It is plain, or is so once its metadata and whatever follows its image are removed."""
+    turn: Image.Transpose | None = None
+    """What a JPEG's or PNG's rotation tag does to its stored pixels."""
 
 
 @contextmanager
@@ -120,6 +122,12 @@ def as_picture_errors() -> Iterator[None]:
         if "MAX_TEXT_" in str(error):
             reason = f"its metadata is past the limit of {limits.MAX_PNG_NOTES >> 20} MB; strip it"
         raise PictureError(reason or f"damaged: {one_line(error)}") from error
+
+
+def read_turn(content: bytes) -> Image.Transpose | None:
+    """What the rotation tag in the bytes of a JPEG or PNG file does to its pixels."""
+    with as_picture_errors(), ExitStack() as handles:
+        return _open(Path(), io.BytesIO(content), handles, None).turn
 
 
 def _open(path: Path, file: BinaryIO, handles: ExitStack, at_least: int | None) -> PictureFile:
@@ -174,7 +182,8 @@ def _from_pillow(image: ImageFile.ImageFile, file: BinaryIO, at_least: int | Non
         and all(len(v) < _USUAL_PNG_NOTE for v in image.info.values() if isinstance(v, str | bytes))
     )
     size = _turned_size(image.width, image.height, orientation)
-    return PictureFile(size, decode, image.format in _LOSSLESS_FORMATS, plain, strippable)
+    turn = next((turn for tag, turn in _TURNS.items() if tag == orientation), None)
+    return PictureFile(size, decode, image.format in _LOSSLESS_FORMATS, plain, strippable, turn)
 
 
 def _last_two_bytes(file: BinaryIO) -> bytes:

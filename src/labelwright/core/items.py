@@ -13,7 +13,7 @@ ID_LENGTH = 32
 
 @dataclass(frozen=True, slots=True)
 class Item:
-    """A picture, identified by its file's bytes and never by its name."""
+    """An image, frame or page. Its id is that of the bytes of the first file that showed it."""
 
     id: str
     name: str
@@ -24,6 +24,8 @@ class Item:
     height: int | None
     group: str | None = None
     """Items of one group (a video, a site) stay in one split."""
+    content: str | None = None
+    """The id of the bytes at `path`, if the file was edited without a change to its pixels."""
 
 
 def content_id(path: Path) -> str:

@@ -26,6 +26,11 @@ def suffix_of(name: str) -> str:
     return name[dot:].lower() if dot > 0 else ""
 
 
+def is_video(file: Path) -> bool:
+    """Whether the file is a video, going by its suffix."""
+    return suffix_of(file.name) in VIDEO_SUFFIXES
+
+
 def split(path: Path) -> tuple[Path, int | None]:
     """The file, and the number of the frame or page if the path names one."""
     match = _ADDRESS.fullmatch(path.name)

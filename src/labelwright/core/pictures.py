@@ -54,7 +54,7 @@ def load_item(item: Item) -> Image.Image:
         raise PictureError("its labels were added without the picture")
     picture = load(item.path)
     with as_picture_errors():
-        if content_id(item.path) != item.id:
+        if content_id(item.path) != (item.content or item.id):
             raise PictureError("the file changed while it was being labelled")
     return picture
 

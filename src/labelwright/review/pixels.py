@@ -12,7 +12,6 @@ from PIL import Image
 
 from labelwright.core import parts, pictures, storage
 from labelwright.core.errors import LabelwrightError
-from labelwright.core.items import content_id
 from labelwright.core.settings import NO_MODEL
 from labelwright.engine.devices import choose_device, usable_cores
 from labelwright.engine.lineup import PRESETS
@@ -21,6 +20,7 @@ from labelwright.sources.checkpoint import locate
 from labelwright.sources.protocol import Runtime
 from labelwright.sources.sam2_clicks import Sam2Clicker
 from labelwright.store.workspace import Workspace
+from labelwright.workflows.adding.recognising import Recogniser
 from labelwright.workflows.rows.access import is_table_project, row_picture
 from labelwright.workflows.track_review.edits import Box
 
@@ -40,7 +40,9 @@ def picture_file(workspace: Workspace, item: str) -> Path:
         known = workspace.items.file(path)
         with suppress(OSError):
             stamp = storage.stamp(parts.split(path)[0])
-            if known and (stamp == (known.size, known.modified_ns) or content_id(path) == item):
+            if known and stamp == (known.size, known.modified_ns):
+                return path
+            if Recogniser(workspace).item_at(path) == item:
                 return path
     raise NotServed("This picture is not in the project, or its file has gone or changed.")
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from labelwright.core import parts
 from labelwright.core.storage import Stamp
+from labelwright.store.identities import Identities
 from labelwright.store.items import GONE, NOT_SAMPLED
 from labelwright.store.places import Places
 
@@ -36,9 +37,10 @@ class Containers:
         row = self._db.execute(query, (self._places.stored(path),)).fetchone()
         return self._container(row) if row else None
 
-    def put(self, container: Container, items: Iterable[tuple[int, str]]) -> None:
-        """`items` are its frames or pages by number, and take the place of those it had."""
+    def put(self, container: Container, items: Iterable[tuple[int, str, str]]) -> None:
+        """Record its frames or pages in place of those it had: each a number, item and own id."""
         path, name, stamp = self._places.stored(container.path), container.name, container.stamp
+        self.mark_replaced(container.path, stamp)
         self._db.execute(
             f"""UPDATE files SET missing = iif((size, modified_ns) = (?, ?), {NOT_SAMPLED}, {GONE})
             WHERE container = ?""",
@@ -46,16 +48,27 @@ class Containers:
         )
         self._db.execute("DELETE FROM files WHERE path = ?", (path,))
         self._db.executemany(
-            "INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?, 0, ?, ?)",
+            "INSERT OR REPLACE INTO files VALUES (?1, ?2, ?3, ?4, ?5, 0, ?6, ?7, nullif(?8, ?2))",
             (
-                (parts.address(path, at), item, parts.name_of(name, at), *stamp, path, at)
-                for at, item in items
+                (parts.address(path, at), item, parts.name_of(name, at), *stamp, path, at, own)
+                for at, item, own in items
             ),
+        )
+        self._db.execute(
+            """DELETE FROM replaced
+            WHERE item IN (SELECT item FROM files WHERE container = ? AND NOT missing)""",
+            (path,),
         )
         self._db.execute(
             "INSERT OR REPLACE INTO containers VALUES (?, ?, ?, ?, ?, ?, ?)",
             (path, name, *stamp, container.fps, container.pictures, container.note),
         )
+
+    def mark_replaced(self, path: str, stamp: Stamp) -> None:
+        """Mark what the file held under another stamp as replaced, until it is found again."""
+        stored, changed = self._places.stored(path), "(size, modified_ns) != (?2, ?3)"
+        condition = f"(container = ?1 OR path = ?1) AND {changed} AND missing != {NOT_SAMPLED}"
+        Identities(self._db, self._places).mark_replaced(condition, stored, *stamp)
 
     def regroup(self, path: str, group: str) -> None:
         self._db.execute(

@@ -11,6 +11,7 @@ import polars as pl
 
 from labelwright.core.items import Item
 from labelwright.core.storage import Stamp
+from labelwright.store.identities import Identities
 from labelwright.store.places import Places
 
 NAMED = "0" * 12
@@ -20,7 +21,8 @@ GONE, NOT_SAMPLED = 1, 2
 _PAGE = 2048
 # An item goes by the name and path of its first file that is still there.
 _ITEMS = """
-    SELECT items.id, coalesce(files.name, items.name), files.path, width, height, group_name
+    SELECT items.id, coalesce(files.name, items.name), files.path, width, height, group_name,
+        content
     FROM items LEFT JOIN files ON files.rowid = (
         SELECT min(rowid) FROM files WHERE item = items.id AND NOT missing
     )
@@ -39,6 +41,7 @@ ITEM_TABLE = pl.Schema(
         "width": pl.Int32(),
         "height": pl.Int32(),
         "group": pl.String(),
+        "content": pl.String(),
     }
 )
 
@@ -51,6 +54,8 @@ class KnownFile:
     size: int
     modified_ns: int
     missing: bool = False
+    content: str | None = None
+    """The id of its bytes, where that is not its item's."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +71,7 @@ class Watch:
 class Items:
     def __init__(self, connection: sqlite3.Connection, places: Places) -> None:
         self._db, self._places = connection, places
+        self.identities = Identities(connection, places)
 
     def put(self, items: Iterable[Item]) -> None:
         """Add items, or fill in what was not known of them. A new group replaces the old."""
@@ -83,16 +89,17 @@ class Items:
             self._db.execute(_PUT.format(values), list(chain.from_iterable(some)))
 
     def put_file(self, file: KnownFile) -> None:
+        """Record what a file holds. Another item that it held is marked as replaced."""
+        path = self._places.stored(file.path)
+        self.identities.mark_replaced("path = ? AND item != ?", path, file.item)
+        self._db.execute("DELETE FROM replaced WHERE item = ?", (file.item,))
         self._db.execute(
             """
-            INSERT INTO files VALUES (?, ?, ?, ?, ?, ?, NULL, NULL) ON CONFLICT DO UPDATE SET
-                item = excluded.item, size = excluded.size,
-                modified_ns = excluded.modified_ns, missing = excluded.missing
+            INSERT INTO files VALUES (?, ?, ?, ?, ?, ?, NULL, NULL, ?) ON CONFLICT DO UPDATE SET
+                item = excluded.item, size = excluded.size, modified_ns = excluded.modified_ns,
+                missing = excluded.missing, content = excluded.content
             """,
-            (
-                *(self._places.stored(file.path), file.item, file.name),
-                *(file.size, file.modified_ns, file.missing),
-            ),
+            (path, file.item, file.name, file.size, file.modified_ns, file.missing, file.content),
         )
 
     def file(self, path: Path) -> KnownFile | None:
@@ -154,15 +161,16 @@ class Items:
         whole = "files.path IS NOT NULL AND container IS NULL"
         query = f"{_ITEMS} WHERE {whole} AND items.id > ? ORDER BY items.id"
         yield from map(self._item, self._pages(query))
-        query = f"""SELECT id, files.name, path, width, height, group_name, container, part
+        query = f"""SELECT id, files.name, path, width, height, group_name, content,
+            container, part
             FROM files JOIN items ON id = item
             WHERE container IS NOT NULL AND (container, part) > (?, ?) AND files.rowid = (
                 SELECT min(rowid) FROM files WHERE item = id AND NOT missing
             ) ORDER BY container, part LIMIT {_PAGE}"""
         last = ("", 0)
         while rows := self._db.execute(query, last).fetchall():
-            yield from (self._item(row[:6]) for row in rows)
-            last = rows[-1][6:]
+            yield from (self._item(row[:7]) for row in rows)
+            last = rows[-1][7:]
 
     def without_files(self, *, sized: bool | None = None) -> list[Item]:
         """The items that only a label file has named; not those whose file was since edited.
@@ -198,9 +206,11 @@ class Items:
     def table(self) -> pl.DataFrame:
         """In the order of their ids. Polars joins the files sooner than SQLite looks each up."""
         query = "SELECT id, name, width, height, group_name FROM items ORDER BY id"
-        items = self._frame(query, {k: v for k, v in ITEM_TABLE.items() if k != "path"})
-        query = "SELECT item, name, path FROM files WHERE NOT missing ORDER BY rowid"
-        files = self._frame(query, dict.fromkeys(("item", "file", "path"), pl.String()))
+        items = self._frame(
+            query, {k: v for k, v in ITEM_TABLE.items() if k not in ("path", "content")}
+        )
+        query = "SELECT item, name, path, content FROM files WHERE NOT missing ORDER BY rowid"
+        files = self._frame(query, dict.fromkeys(("item", "file", "path", "content"), pl.String()))
         files = files.filter(pl.col("item").is_first_distinct())
         files = files.with_columns(
             path=pl.Series(map(self._places.text, files["path"]), dtype=pl.String)
@@ -258,4 +268,5 @@ class Items:
 
     def _file(self, row: Any) -> KnownFile:
         path, item, name, size, modified_ns, missing = row[:6]
-        return KnownFile(self._places.path(path), item, name, size, modified_ns, bool(missing))
+        stamp = size, modified_ns
+        return KnownFile(self._places.path(path), item, name, *stamp, bool(missing), row[8])

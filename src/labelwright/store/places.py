@@ -12,7 +12,7 @@ from labelwright.core.files import as_path, as_text, is_url
 
 _PATH_COLUMNS = (
     *(("files", "path"), ("files", "container"), ("containers", "path")),
-    *(("folders", "path"), ("sequences", "source")),
+    *(("folders", "path"), ("sequences", "source"), ("replaced", "path")),
 )
 
 

@@ -5,6 +5,8 @@ from dataclasses import astuple, dataclass
 
 import polars as pl
 
+from labelwright.store.identities import REPLACED
+
 PICKS = pl.Schema(
     {
         "item": pl.String(),
@@ -25,13 +27,15 @@ _QUEUED = pl.Schema(
     }
 )
 _OWN = "FROM standing WHERE standing.item = picks.item AND standing.queue = picks.queue"
+# A pick whose image has changed waits until the image comes back.
+_OPEN = f"NOT withdrawn AND item NOT IN ({REPLACED})"
 # Only an answer on the whole item or on its tracks finishes a task; a ruling, for everyone.
 _TASKS = f"""
     SELECT picks.id, queue, item, gold, focus, overlap, (
         SELECT iif(count(iif(kind = 'ruling', 1, NULL)), 0, overlap - count(DISTINCT reviewer))
         {_OWN} AND kind IN ('item', 'ruling', 'track')
     ) AS wanted
-    FROM picks JOIN queues ON queues.id = queue WHERE NOT withdrawn
+    FROM picks JOIN queues ON queues.id = queue WHERE {_OPEN}
 """
 
 
@@ -105,7 +109,7 @@ class Queues:
     def progress(self) -> tuple[int, int]:
         """The answers that the open queues have, and how many they need in all."""
         (needed,) = self._db.execute(
-            "SELECT total(overlap) FROM picks JOIN queues ON queues.id = queue WHERE NOT withdrawn"
+            f"SELECT total(overlap) FROM picks JOIN queues ON queues.id = queue WHERE {_OPEN}"
         ).fetchone()
         (given,) = self._db.execute(
             f"""SELECT total(overlap - max(wanted, 0))

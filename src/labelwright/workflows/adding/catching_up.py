@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path, PurePosixPath
 
-from labelwright.core import parts, storage
+from labelwright.core import parts, pictures, storage
 from labelwright.core.batching import batched
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.files import as_path, as_text, is_url
@@ -19,11 +20,14 @@ from labelwright.store.items import Watch
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.adding import frame_folders, registering
 from labelwright.workflows.adding.listing import UNREADABLE, Folder, Listing
+from labelwright.workflows.adding.recognising import Recogniser, identify_stored_items
+from labelwright.workflows.adding.set_aside import set_aside_notes
 from labelwright.workflows.results import Failure
 
 _FILES_A_COMMIT = 500
 _DOWNLOADS_AT_ONCE = 8
 _REMARKS_SHOWN = 10
+_NEIGHBOURS_READ = 1000
 
 
 @dataclass
@@ -35,6 +39,8 @@ class Scan:
     remarks: list[str] = field(default_factory=list)
     matched: int = 0
     """Pictures that labels, added earlier without them, were waiting for."""
+    set_aside: list[str] = field(default_factory=list)
+    """The names of the project's changed images whose labels are not used."""
 
     def notes(self, *, counts: bool = True) -> list[str]:
         counted = {
@@ -43,7 +49,7 @@ class Scan:
             "Further notes on files, not shown": max(0, len(self.remarks) - _REMARKS_SHOWN),
         }
         totals = [f"{text}: {count}." for text, count in counted.items() if count]
-        return [*self.remarks[:_REMARKS_SHOWN], *totals]
+        return [*self.remarks[:_REMARKS_SHOWN], *totals, *set_aside_notes(self.set_aside)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +80,8 @@ class CatchUp:
 
     def __init__(self, workspace: Workspace, progress: Progress) -> None:
         self._workspace, self._progress = workspace, progress
+        identify_stored_items(workspace)
+        self._recogniser = Recogniser(workspace)
         self._stamps, self._containers = workspace.items.stamps(), workspace.containers.all()
         self._watches = workspace.items.watched()
         self._seen: set[str] = set()
@@ -107,7 +115,7 @@ class CatchUp:
     def check_the_rest(self, within: Path | None = None) -> None:
         """Files that no listing had: a dataset's pictures, or those that have gone."""
         skipped, wanted = _starts(self._left), _starts([within]) if within else ("",)
-        listed, changed = _starts(self._watches), []
+        listed, changed, gone = _starts(self._watches), [], []
         with self._workspace.transaction():
             for path in (*self._stamps, *self._containers):
                 if path in self._seen:
@@ -118,6 +126,8 @@ class CatchUp:
                 # A store is not asked for a file that its listing lacks.
                 unlisted = is_url(path) and f"{path}/".startswith(listed)
                 if (stamp := None if unlisted else _stamp_now(path)) is None:
+                    if self._stamps.get(path) and not (is_url(path) or path.startswith(listed)):
+                        gone.append(path)
                     self._workspace.items.mark_gone(path)
                     self._workspace.containers.mark_gone(path)
                 elif container := self._containers.get(path):
@@ -126,8 +136,44 @@ class CatchUp:
                 elif stamp == UNREADABLE or stamp != self._stamps[path]:
                     known = self._workspace.items.file(as_path(path))
                     assert known, "it has a stamp"
-                    registering.register(self._workspace, known.path, known.name, known)
+                    self._recogniser.register(known.path, known.name)
         self._record(changed, None)
+        if gone:
+            self._find_renamed(gone)
+
+    def _find_renamed(self, gone: list[str]) -> None:
+        """Look for a dataset's missing images near the others, as their folders are not watched."""
+        items = self._workspace.items
+        files = [file for path in gone if (file := items.file(as_path(path)))]
+        wanted = {file.item: file for file in files if not items.paths_of(file.item)}
+        lengths = {file.size for file in wanted.values()}
+        others = self._neighbours({file.path.parent for file in wanted.values()}) if wanted else {}
+        # A renamed file has the same length, and an edited one is among the newest.
+        likeliest = sorted(others, key=lambda at: (others[at][0] not in lengths, -others[at][1]))
+        for path in likeliest[: _NEIGHBOURS_READ + len(wanted)]:
+            if not wanted:
+                break
+            contents = registering.read_file(as_path(path), others[path], as_one=True)
+            (contents,) = self._recogniser.recognise([contents])
+            if file := wanted.pop(contents.item, None):
+                name = PurePosixPath(file.name).with_name(as_text(contents.path.name))
+                with self._workspace.transaction():
+                    registering.record_picture(self._workspace, contents, str(name), None)
+
+    def _neighbours(self, homes: set[Path]) -> dict[str, Stamp]:
+        """The unknown images in and below `homes`, and beside the project's other images."""
+        folders = [folder for home in homes if home.is_dir() for folder in Listing(home).folders()]
+        beside = {os.path.dirname(path) for path in self._stamps if not is_url(path)}  # noqa: PTH120
+        for place in set(map(as_path, beside)) - homes:
+            folders += islice(Listing(place).folders(), 1)
+        return {
+            folder.start + name: stamp
+            for folder in folders
+            for name, stamp in folder.files.items()
+            if parts.suffix_of(name) in pictures.SUFFIXES
+            and not self._stamps.get(folder.start + name)
+            and folder.start + name not in self._containers
+        }
 
     def _is_current(self, path: str, stamp: Stamp) -> bool:
         """If so, it is counted."""
@@ -177,6 +223,7 @@ class CatchUp:
                 for contents in each(registering.read_file, paths, [f.stamp for f in batch]):
                     found.append(contents)
                     self._progress("Reading files", done := done + 1, len(files))
+                found = self._recogniser.recognise(found)
                 with self._workspace.transaction():
                     for file, contents in zip(batch, found, strict=True):
                         self._record_one(file, contents, group_of(file.name, group_by))
@@ -194,6 +241,7 @@ class CatchUp:
             self._count(registering.record_pages(workspace, contents, name, group))
         else:
             if before:
+                workspace.containers.mark_replaced(file.path, contents.stamp)
                 workspace.containers.mark_gone(file.path)
             registering.record_picture(workspace, contents, name, group)
             self.scan.files += 1

@@ -15,6 +15,7 @@ from labelwright.store.sequences import Clip
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.adding import clips, registering
 from labelwright.workflows.adding.frame_folders import layout_of
+from labelwright.workflows.adding.recognising import Recogniser
 
 
 def as_frames_of(workspace: Workspace, dataset: BoxDataset, video: Path) -> BoxDataset:
@@ -112,6 +113,6 @@ def _sample_also(workspace: Workspace, clip: Clip, numbers: set[int]) -> None:
     """Labels may be for frames of a video that its sampling rate passed over."""
     video = clip.source and workspace.containers.get(clip.source)
     if video and video.fps and numbers - workspace.sequences.items(clip).keys():
-        contents = registering.read_file(as_path(video.path))
+        (contents,) = Recogniser(workspace).recognise([registering.read_file(as_path(video.path))])
         if contents.times is not None:
             registering.record_video(workspace, contents, video.name, None, video.fps, numbers)

@@ -14,7 +14,12 @@ from labelwright.store.workspace import Workspace
 from labelwright.workflows.adding.catching_up import group_of
 from labelwright.workflows.adding.frames import put_members
 from labelwright.workflows.adding.name_index import find_items
-from labelwright.workflows.adding.registering import register
+from labelwright.workflows.adding.recognising import (
+    DECODING_BUDGET,
+    Recogniser,
+    identify_stored_items,
+    remember_pixels,
+)
 from labelwright.workflows.results import Failure
 
 _ESCAPED = r'[^ -~]|["\\]'
@@ -27,13 +32,16 @@ def register_members(
     notes: list[str],
     progress: Progress,
 ) -> tuple[list[str], list[Failure]]:
-    """By its bytes where the picture was found, else by name among the project's pictures.
+    """By what it shows where the image was found, else by name among the project's pictures.
 
     Failing that, it is an item known by name and size alone, until its picture is added.
     """
     images = dataset.images.with_row_index("row")
     items = pl.repeat(None, images.height, dtype=pl.String, eager=True)
-    lacking = images.filter(pl.col("path").is_null(), pl.col("name").is_unique())
+    # One name in two splits is two images. In one split, it is one image labelled twice.
+    in_one_split = pl.col("split").n_unique().over("name") == 1
+    is_one_image = pl.col("name").is_unique() | (in_one_split & pl.col("sequence").is_null())
+    lacking = images.filter(pl.col("path").is_null() & is_one_image)
     if not workspace.items.has_files():
         lacking = lacking.filter(pl.col("width").is_null())
     found = find_items(workspace.items, lacking["name", "width", "height"].rows())
@@ -47,9 +55,10 @@ def register_members(
             notes += [f"Pictures not found: {unfound - matched}."] * (unfound > matched)
 
     located, failures, by_bytes = images.filter(pl.col("path") != ""), [], []
+    identify_stored_items(workspace)
+    recogniser = Recogniser(workspace)
     for done, (name, path) in enumerate(located["name", "path"].iter_rows(), start=1):
-        file = as_path(path).absolute()
-        item, fault = register(workspace, file, name, workspace.items.file(file))
+        item, fault = recogniser.register(as_path(path).absolute(), name)
         if fault:
             failures.append(Failure(path, fault))
         by_bytes.append(item)
@@ -62,7 +71,11 @@ def register_members(
     if group_by is not None:
         groups = [group_of(name, group_by) or None for name in images["name"]]
         table = table.with_columns(group=pl.coalesce(pl.Series(groups, dtype=pl.String), "group"))
-    return put_members(workspace, dataset.images, table), failures
+    members = put_members(workspace, dataset.images, table)
+    remember_pixels(
+        workspace, items.filter(~nameless).unique(maintain_order=True).to_list(), DECODING_BUDGET
+    )
+    return members, failures
 
 
 def _named_items(images: pl.DataFrame, chosen: pl.Series) -> pl.Series:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from labelwright.core import parts, pictures
@@ -13,6 +14,8 @@ from labelwright.workflows.adding import clips
 from labelwright.workflows.adding.catching_up import CatchUp, Scan, group_of
 from labelwright.workflows.adding.listing import Listing
 from labelwright.workflows.adding.name_index import find_items, lies_at
+from labelwright.workflows.adding.recognising import DECODING_BUDGET, remember_pixels
+from labelwright.workflows.adding.set_aside import set_aside
 
 _LABELS_ON_DISK = "Labels and tables are read from disk: download them, and add them with --images."
 
@@ -61,6 +64,7 @@ def add_pictures(
         catch_up.scan.remarks.append(_LABELS_ON_DISK)
     match_waiting_labels(workspace)
     catch_up.scan.matched = waiting - workspace.items.count_without_files()
+    catch_up.scan.set_aside = set_aside(workspace)
     return catch_up.scan
 
 
@@ -86,6 +90,7 @@ def refresh(workspace: Workspace, progress: Progress, already_scanned: Path | No
     catch_up.check_the_rest()
     if catch_up.has_read:
         catch_up.scan.matched = match_waiting_labels(workspace)
+    catch_up.scan.set_aside = set_aside(workspace)
     return catch_up.scan
 
 
@@ -101,7 +106,7 @@ def before_labelling(
     notes = []
     if path is not None:
         added = add_pictures(workspace, path, group_by, progress, fps=fps, sequence=sequence)
-        notes = added.notes()
+        notes = replace(added, set_aside=[]).notes()
     elif fps is not None:
         _check_rate(fps)
         with workspace.transaction():
@@ -113,7 +118,7 @@ def before_labelling(
 
 def match_waiting_labels(workspace: Workspace) -> int:
     """Join labels that were added without their pictures to what has been added since."""
-    items, matched = workspace.items, 0
+    items, matched = workspace.items, []
     # With no pictures, only an entry of no size has anything to gain.
     waiting = items.without_files(sized=None if items.has_files() else False)
     found = find_items(items, [(item.name, item.width, item.height) for item in waiting])
@@ -127,8 +132,9 @@ def match_waiting_labels(workspace: Workspace) -> int:
             # A dataset that has this picture already most likely means another by this entry.
             if not items.share_a_dataset(item.id, picture) or lies_at(items, picture, item.name):
                 items.merge(item, picture)
-                matched += 1
-    return matched
+                matched.append(picture)
+    remember_pixels(workspace, matched, DECODING_BUDGET)
+    return len(matched)
 
 
 def is_read_first(images: Path) -> bool:

@@ -40,7 +40,7 @@ def labeller_job(
 
 
 def as_items(table: pl.DataFrame) -> list[Item]:
-    rows = table["item", "name", "path", "width", "height", "group"].iter_rows()
+    rows = table["item", "name", "path", "width", "height", "group", "content"].iter_rows()
     return [Item(item, name, path and as_path(path), *rest) for item, name, path, *rest in rows]
 
 

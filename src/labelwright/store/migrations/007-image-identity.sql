@@ -1,0 +1,29 @@
+-- The id of a file's own bytes, where that is not its item's id.
+ALTER TABLE files ADD COLUMN content TEXT;
+-- Other ids of an image or a whole video: those of its encoded data, and of other files' bytes.
+CREATE TABLE aliases (id TEXT NOT NULL, item TEXT NOT NULL, PRIMARY KEY (id, item)) WITHOUT ROWID;
+-- The id of the displayed pixels, for images and pages that people have worked on.
+CREATE TABLE pixels (item TEXT PRIMARY KEY, id TEXT NOT NULL, width INTEGER, height INTEGER)
+    WITHOUT ROWID;
+CREATE INDEX pixels_by_id ON pixels (id);
+CREATE INDEX pixels_by_size ON pixels (width, height);
+-- Items whose file came to show something else.
+CREATE TABLE replaced (item TEXT PRIMARY KEY, name TEXT NOT NULL, path TEXT) WITHOUT ROWID;
+INSERT INTO replaced SELECT id, name, NULL FROM items
+    WHERE id NOT GLOB '000000000000*' AND NOT EXISTS (SELECT 1 FROM files WHERE item = id);
+-- Items that were stored without these ids. Those with labels are read by the next command.
+CREATE TABLE unidentified (
+    item TEXT PRIMARY KEY,
+    width INTEGER,
+    height INTEGER,
+    urgent INTEGER NOT NULL
+) WITHOUT ROWID;
+INSERT INTO unidentified SELECT id, width, height,
+    CASE
+        WHEN EXISTS (SELECT 1 FROM answers WHERE item = items.id) THEN 2
+        ELSE EXISTS (SELECT 1 FROM picks WHERE item = items.id)
+            OR EXISTS (SELECT 1 FROM members WHERE item = items.id)
+    END
+    FROM items WHERE width NOT NULL AND EXISTS (SELECT 1 FROM files WHERE item = id);
+CREATE INDEX unidentified_by_size ON unidentified (width, height);
+CREATE INDEX unidentified_urgent ON unidentified (urgent) WHERE urgent > 0;
