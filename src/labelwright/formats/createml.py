@@ -3,13 +3,14 @@
 from pathlib import Path
 from typing import Any
 
+from labelwright.formats import attributes
 from labelwright.formats.intake import Intake
 from labelwright.formats.parsing import number, read_json
 from labelwright.formats.registry import Format
 
 _START = r'(?s)\A\s*\[(?=.*"image(?:filename)?"\s*:)(?=.*"coordinates"\s*:\s*\{)'
 
-Box = tuple[int, str, str, list[float]]
+Box = tuple[int, str, str, dict[str, Any], list[float]]
 
 
 def read(intake: Intake) -> None:
@@ -23,10 +24,10 @@ def read(intake: Intake) -> None:
             anchor = 0.0 if _anchored_at_corners([values for *_, values in boxes]) else 0.5
             if not anchor:
                 intake.notes.append(f"{file}: x and y cannot be centres, so were read as corners.")
-            for image, name, where, (x, y, width, height) in boxes:
+            for image, name, where, more, (x, y, width, height) in boxes:
                 left, top = x - anchor * width, y - anchor * height
                 with intake.reading(file, where, image):
-                    intake.box(image, name, (left, top, left + width, top + height), where)
+                    intake.box(image, name, (left, top, left + width, top + height), where, **more)
 
 
 def _boxes(intake: Intake, file: Path, record: dict[str, Any], place: str) -> list[Box]:
@@ -43,7 +44,8 @@ def _boxes(intake: Intake, file: Path, record: dict[str, Any], place: str) -> li
             values = [
                 number(annotation["coordinates"][key]) for key in ("x", "y", "width", "height")
             ]
-            boxes.append((image, annotation["label"], where, values))
+            more = attributes.from_fields(intake, annotation, ("label", "coordinates", "type"))
+            boxes.append((image, annotation["label"], where, more, values))
     return boxes
 
 

@@ -1,13 +1,17 @@
 """DOTA's oriented boxes, which Roboflow calls YOLOv5 OBB: four corners, a class and a flag."""
 
+import re
+
 from labelwright.formats import outlines, yolo_config
 from labelwright.formats.intake import Intake
-from labelwright.formats.parsing import NUMBER, BadInput
+from labelwright.formats.parsing import NUMBER, BadInput, number
 from labelwright.formats.per_picture import each_line
 from labelwright.formats.registry import Format
 
 _HEADERS = ("imagesource:", "gsd:")
 _START = rf"\A\s*(?:imagesource:|(?:{NUMBER}[ \t]+){{8}}[^\W\d])"
+# A detector writes its score after the class, before or after the flag.
+_SCORE = re.compile(r"0?\.\d*[1-9]\d*|1\.0+|\d(?:\.\d+)?[eE]-\d+")
 
 
 def read(intake: Intake) -> None:
@@ -16,14 +20,19 @@ def read(intake: Intake) -> None:
         if line.startswith(_HEADERS):
             continue
         fields = line.split()
-        name = " ".join(fields[8:-1] if fields[9:] and fields[-1].isdigit() else fields[8:])
+        words = fields[8:]
+        scores = [word for word in words[1:][-2:] if _SCORE.fullmatch(word)][-1:]
+        words = [word for word in words if word not in scores]
+        flag = words.pop() if words[1:] and re.fullmatch(r"\d+|0\.0+", words[-1]) else "0"
+        name = " ".join(words)
         with intake.reading(file, where, image, name):
             if not name:
                 raise BadInput(
                     f"expected four corners and a class, found {line[:60]!r}. Correct it."
                 )
             ring = outlines.ring_of(zip(fields[0:8:2], fields[1:8:2], strict=True))
-            intake.turned(image, name, ring, where)
+            intake.turned(image, name, ring, where, score=number(scores[0]) if scores else None)
+            intake.count("Boxes marked difficult, kept as ordinary objects", number(flag) > 0)
 
 
 DOTA = Format(

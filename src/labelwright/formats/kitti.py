@@ -1,22 +1,24 @@
 """KITTI object labels: one text file a picture, with a 2D and a 3D box on each line."""
 
+import re
 from itertools import islice
 from pathlib import Path
 
 import polars as pl
 
+from labelwright.formats import attributes, mask_files
 from labelwright.formats.drives import reading
 from labelwright.formats.drives.lines import word
 from labelwright.formats.drives.writing import drive_stems, values
 from labelwright.formats.export import Export, split_folder
 from labelwright.formats.intake import Intake
 from labelwright.formats.naming import safe_stems
-from labelwright.formats.parsing import NUMBER, BadInput, number
+from labelwright.formats.parsing import NUMBER, BadInput, number, read_lines
 from labelwright.formats.per_picture import each_line
 from labelwright.formats.registry import Format
 from labelwright.formats.survey import Survey
 
-_START = rf"\A\s*\S+(?:[ \t]+{NUMBER}){{14,15}}[ \t\r]*(?:\n|\Z)"
+_START = rf"\A\s*\S+(?: [^\W\d]\S*)*(?:[ \t]+{NUMBER}){{14,15}}[ \t\r]*(?:\n|\Z)"
 _NAMED = r"(?!\s*[\d.]+\s)"  # A YOLO polygon of seven points is as long.
 
 
@@ -32,7 +34,11 @@ def read(intake: Intake) -> None:
     intake.declare(classes)
     names = {word(name): name for name in classes}
     for image, file, where, line in each_line(intake, _START):
-        first, *fields = line.split()
+        # CVAT leaves the spaces in a class name.
+        first, *fields = re.split(rf"\s+(?={NUMBER}(?:\s|$))", line, maxsplit=1)
+        fields = fields[0].split() if fields else []
+        if " " not in first or len(fields) < 14:
+            first, *fields = line.split()
         name = names.get(first, first)
         with intake.reading(file, where, image, name):
             if len(fields) not in (14, 15):
@@ -40,6 +46,26 @@ def read(intake: Intake) -> None:
             row = [number(field) for field in fields]
             solid = row[7:14] if min(row[7:10]) > 0 else None
             intake.box(image, name, row[3:7], where, score=next(iter(row[14:]), None), box3d=solid)
+            attributes.count_left_out(intake, {"truncated": row[0], "occluded": row[1]})
+    _read_class_masks(intake)
+
+
+def _read_class_masks(intake: Intake) -> None:
+    """CVAT leaves turned boxes and polygons out of the label files, and paints them instead."""
+    file = intake.survey.root / "label_colors.txt"
+    if not file.is_file():
+        return
+    colours = {}
+    with intake.reading(file):
+        for _, line in read_lines(file):
+            *colour, name = line.split(maxsplit=3)
+            colours[tuple(map(int, colour))] = name
+    for image, entry in enumerate(intake.entries):
+        home = next((up for up in entry.file.parents if up.name == "label_2"), entry.file.parent)
+        painted = home.with_name("semantic_rgb") / entry.file.relative_to(home).with_suffix(".png")
+        mask_files.mark_painted_classes(intake, image, painted, colours)
+    # The painted images are not photos that await labels.
+    intake.include_unlabelled(sorted(intake.survey.root.glob("*/image_2")))
 
 
 def frame_stems(images: pl.DataFrame) -> pl.Series:

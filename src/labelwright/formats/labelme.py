@@ -2,6 +2,8 @@
 
 import base64
 import io
+import json
+import re
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -10,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from labelwright.core import masks
-from labelwright.formats import outlines
+from labelwright.formats import attributes, outlines
 from labelwright.formats.export import Export, split_folder
 from labelwright.formats.intake import Intake
 from labelwright.formats.naming import IGNORE
@@ -19,6 +21,11 @@ from labelwright.formats.per_picture import label_files, named_picture
 from labelwright.formats.registry import Format
 
 _START = r'(?s)\A\s*\{(?=.*"(?:shapes|shape_type)"\s*:)(?=.*"image(?:Path|Height|Data)"\s*:)'
+# Keys of a shape that are read, or that repeat what its points say.
+_KNOWN = (
+    *("label", "points", "shape_type", "group_id", "mask", "direction"),
+    *("line_color", "fill_color"),
+)
 
 Shape = dict[str, Any]
 
@@ -36,39 +43,60 @@ def read(intake: Intake) -> None:
             if content.get("imageData") and not intake.finder.has_stem(file.stem):
                 intake.embed(image, base64.b64decode(content["imageData"]))
             _read_shapes(intake, file, image, shapes)
+            flags = content.get("flags") or {}
+            intake.count("Whole-image flags, left out", sum(map(bool, flags.values())))
 
 
 def _read_shapes(intake: Intake, file: Path, image: int, shapes: list[Shape]) -> None:
     # Polygons with one label and group id are the parts of one object.
-    objects: dict[tuple[str, object], list[tuple[str, outlines.Ring]]] = defaultdict(list)
+    objects: dict[tuple[str, object], list[outlines.Ring]] = defaultdict(list)
+    firsts: dict[tuple[str, object], tuple[str, dict[str, Any]]] = {}
     for index, shape in enumerate(shapes):
         where, name = f"shapes[{index}]", shape.get("label")
         with intake.reading(file, where, image, name):
             ring = outlines.ring_of(shape["points"])
             kind = (shape.get("shape_type") or "polygon").strip().lower()
+            more, group = _columns(intake, shape), shape.get("group_id")
             if kind == "polygon":
-                group = shape.get("group_id")
-                objects[shape["label"], where if group is None else group].append((where, ring))
+                key = shape["label"], where if group is None else group
+                objects[key].append(ring)
+                firsts.setdefault(key, (where, more))
             else:
-                _read_shape(intake, image, shape, kind, ring, where)
-    for (name, _), parts in objects.items():
-        with intake.reading(file, parts[0][0], image, name):
-            intake.outlined(image, name, [ring for _, ring in parts], parts[0][0])
+                intake.count("Attributes left out (group_id)", group is not None)
+                _read_shape(intake, image, shape, kind, ring, where, **more)
+    for key, (where, more) in firsts.items():
+        with intake.reading(file, where, image, key[0]):
+            intake.outlined(image, key[0], objects[key], where, **more)
+
+
+def _columns(intake: Intake, shape: Shape) -> dict[str, Any]:
+    """AnyLabeling gives a model's shape a `score`. LabelMe puts it in the description, as JSON."""
+    fields = dict(shape)
+    if re.fullmatch(r'\{"score": [\d.e-]+, "text": ".*"\}', str(shape.get("description"))):
+        fields["score"] = json.loads(fields.pop("description"))["score"]
+    own = {**(fields.pop("flags", None) or {}), **(fields.pop("attributes", None) or {})}
+    return attributes.from_attributes(intake, own) | attributes.from_fields(intake, fields, _KNOWN)
 
 
 def _read_shape(
-    intake: Intake, image: int, shape: Shape, kind: str, ring: outlines.Ring, where: str
+    intake: Intake,
+    image: int,
+    shape: Shape,
+    kind: str,
+    ring: outlines.Ring,
+    where: str,
+    **more: Any,
 ) -> None:
     name, entry = shape["label"], intake.entries[image]
     if kind == "rectangle":
-        intake.box(image, name, outlines.enclosing(ring), where)
+        intake.box(image, name, outlines.enclosing(ring), where, **more)
     elif kind in ("rotation", "oriented_rectangle"):
-        intake.turned(image, name, ring, where)
+        intake.turned(image, name, ring, where, **more)
     elif kind == "circle":
         (x, y), (rim_x, rim_y) = ring
         radius = abs(complex(rim_x - x, rim_y - y))
         intake.outlined(
-            image, name, [outlines.ellipse(x, y, radius, radius)], where, overhangs=True
+            image, name, [outlines.ellipse(x, y, radius, radius)], where, overhangs=True, **more
         )
     elif kind == "mask" and entry.width and entry.height:
         with Image.open(io.BytesIO(base64.b64decode(shape["mask"])), formats=["PNG"]) as picture:
@@ -76,7 +104,7 @@ def _read_shape(
         left, top = (max(0, int(value)) for value in outlines.enclosing(ring)[:2])
         patch = patch[: entry.height - top, : entry.width - left]
         mask = masks.encode(patch, left, top, entry.width, entry.height)
-        intake.box(image, name, outlines.enclosing(ring), where, mask=mask)
+        intake.box(image, name, outlines.enclosing(ring), where, mask=mask, **more)
     else:
         intake.boxless(image, name, kind)
 

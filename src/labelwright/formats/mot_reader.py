@@ -1,6 +1,7 @@
 """Read MOTChallenge sequences: true tracks, detections, or a tracker's results."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from configparser import ConfigParser, Error
 from pathlib import Path
@@ -14,6 +15,7 @@ from labelwright.formats import mot_files, mot_lines
 from labelwright.formats.drives.lines import examined_frames
 from labelwright.formats.intake import Intake
 from labelwright.formats.parsing import BadInput, number, read_text, whole_number
+from labelwright.formats.survey import glimpse
 
 ONLY_CLASS = "pedestrian"
 """Of a file with no class list."""
@@ -77,6 +79,7 @@ def _read_sequence(
         intake.rates[sequence] = rate
 
     rows = _with_classes(rows, numbered, bool(class_list))
+    rows = _with_visibility(intake, file, rows, bool(class_list and not stated))
     has_picture = intake.finder.has_stem
     if rows["frame"].min() == 0 and has_picture("000001") and not has_picture("000000"):
         intake.notes.append(f"{file} counts frames from 0 and its pictures from 1, so 1 is added.")
@@ -131,9 +134,25 @@ def _with_classes(rows: pl.DataFrame, numbered: dict[int, str], is_listed: bool)
     return rows.with_columns(name=name, distractor=False, fault=pl.coalesce("fault", unknown))
 
 
+def _with_visibility(
+    intake: Intake, file: Path, rows: pl.DataFrame, has_cvat_layout: bool
+) -> pl.DataFrame:
+    """Add whether each box is `hidden`: MOT's visibility is the share of the object in view.
+
+    CVAT writes 0.0 there for any box marked occluded and 1.0 for the rest, and no seqinfo.ini.
+    """
+    shown = pl.when((pl.col("count") == 9) & ~pl.col("scored")).then("visibility")
+    values = rows.select(shown).to_series().drop_nulls()
+    is_flag = values.is_in([0.0, 1.0]).all() and (
+        has_cvat_layout or bool(re.search(r"(?m),[01]\.0$", glimpse(file)))
+    )
+    occluded = (values == 0) if is_flag else values.is_between(0, 1, closed="none")
+    intake.count("Boxes marked occluded, kept as ordinary objects", int(occluded.sum()))
+    return rows.with_columns(hidden=shown.eq_missing(0) & (not is_flag))
+
+
 def _boxes(rows: pl.DataFrame) -> pl.DataFrame:
     confidence, track, scored = pl.col("confidence"), pl.col("id").cast(pl.Int32), pl.col("scored")
-    hidden = (pl.col("count") == 9) & (pl.col("visibility") == 0) & ~scored
     return rows.select(
         "image",
         pl.col("name").alias("class"),
@@ -144,7 +163,7 @@ def _boxes(rows: pl.DataFrame) -> pl.DataFrame:
         ignore=(confidence.eq_missing(0) | pl.col("distractor")) & ~scored,
         score=pl.when(scored).then(confidence),
         track=pl.when(track >= 0).then(track),
-        observed=pl.when(hidden).then(False),
+        observed=pl.when("hidden").then(False),
         where=pl.format("line {}", "line"),
         overhangs=pl.repeat(True, pl.len()),
     )

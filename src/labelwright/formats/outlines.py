@@ -44,6 +44,12 @@ def rotated(ring: Ring, degrees: float, x: float, y: float) -> Ring:
     return [(x + point.real, y + point.imag) for point in points]
 
 
+def turned_box(corners: Sequence[float], degrees: float) -> Ring:
+    """A box's corners after a clockwise turn about its centre."""
+    x1, y1, x2, y2 = corners
+    return rotated(rectangle(x1, y1, x2, y2), degrees, (x1 + x2) / 2, (y1 + y2) / 2)
+
+
 def as_mask(rings: Sequence[Ring]) -> str | None:
     flat = [[value for point in ring for value in point] for ring in rings if len(ring) > 2]
     return json.dumps(flat) if flat else None

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from labelwright.formats import attributes
 from labelwright.formats.export import Export, split_folder, whole_pixels
 from labelwright.formats.intake import Intake
 from labelwright.formats.parsing import CELL, NEXT_CELL, BadInput, cells_of, number, whole_number
@@ -54,6 +55,7 @@ def read(intake: Intake) -> None:
             # In ground truth the score is a flag: 0 means that the box is not evaluated.
             more = {"ignore": not (score and category), "score": None if score in (0, 1) else score}
             intake.box(image, categories.get(category), corners, where, **more)
+            attributes.count_left_out(intake, {"truncated": fields[6], "occluded": fields[7]})
     for entry in intake.entries:
         if sequence := _SEQUENCE.fullmatch(entry.name):
             entry.group = sequence[1]

@@ -1,5 +1,9 @@
-"""Pascal VOC XML, one file a picture. ImageNet, LabelImg and Roboflow write the same."""
+"""Pascal VOC XML, one file a picture. ImageNet, LabelImg and Roboflow write the same.
 
+roLabelImg and LabelMe XML differ only in how they give an object's shape.
+"""
+
+import math
 from dataclasses import replace
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement
@@ -7,6 +11,7 @@ from xml.etree.ElementTree import Element, SubElement
 import polars as pl
 
 from labelwright.core.dataset import SPLITS
+from labelwright.formats import attributes, labelme_xml, mask_files, outlines
 from labelwright.formats.export import ROBOFLOW_FOLDER, Export, Row, add_children, whole_pixels
 from labelwright.formats.intake import Intake
 from labelwright.formats.naming import stem_and_suffix
@@ -21,17 +26,25 @@ from labelwright.formats.parsing import (
 )
 from labelwright.formats.per_picture import label_files, named_picture
 from labelwright.formats.registry import Format
+from labelwright.formats.survey import Survey
 
 _START = r"(?s)<(?:\w+:)?annotation[\s>].*<(?:\w+:)?(?:filename|size|object)[\s>]"
+_MARKS = r"<(?:\w+:)?(?:ro)?bndbox[\s>]"
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
+# Children of <object> that are read or counted on their own, or that only number it.
+_KNOWN = ("name", "type", "id", "difficult", "part", "polygon", "attributes", *_CORNERS)
+
+
+def _is_labelme(survey: Survey) -> bool:
+    return bool(survey.sample(".xml", labelme_xml.MARKS)) and not survey.sample(".xml", _MARKS)
 
 
 def read(intake: Intake) -> None:
     root = intake.survey.root
     homes = [root, root.parent] if root.name.lower() == "annotations" else [root]
     intake.declare(intake.class_list(*homes) or intake.given_classes)
-    intake.include_unlabelled()
     image_sets: dict[Path, dict[str, str]] = {}
+    colours, has_masks = _colours(intake, homes[-1]), False
     for file in label_files(intake, intake.survey.files(".xml"), _START):
         with intake.reading(file):
             annotation = read_xml(file)
@@ -42,13 +55,37 @@ def read(intake: Intake) -> None:
             split = image_sets[file.parent].get(file.stem) or intake.split_of(file)
             stated = stem_and_suffix(text_in(annotation, "filename"))
             image = named_picture(intake, file, "".join(stated), split=split)
-            if (size := annotation.find("size")) is not None:
-                intake.entries[image].where = line_of(size)
-                intake.state_size(image, text_in(size, "width"), text_in(size, "height"))
+            for tag, *sides in (("size", "width", "height"), ("imagesize", "ncols", "nrows")):
+                if (size := annotation.find(tag)) is not None:
+                    intake.entries[image].where = line_of(size)
+                    intake.state_size(image, *(text_in(size, side) for side in sides))
             for element in annotation.findall("object"):
                 name = text_in(element, "name")
                 with intake.reading(file, line_of(element), image, name):
-                    _read_object(intake, image, name, element)
+                    if element.find("bndbox") is None and labelme_xml.is_object(element):
+                        labelme_xml.read_object(intake, file, image, name, element)
+                    else:
+                        _read_object(intake, image, name, element)
+            has_masks |= annotation.find("object/segm") is not None
+            if colours:
+                below = file.relative_to(root).parts[1 if len(homes) == 1 else 0 :]
+                painted = homes[-1].joinpath("SegmentationClass", *below).with_suffix(".png")
+                mask_files.mark_painted_classes(intake, image, painted, colours)
+    # LabelMe's masks lie among the images, and would be taken for unlabelled ones.
+    if not has_masks:
+        intake.include_unlabelled()
+
+
+def _colours(intake: Intake, home: Path) -> mask_files.Colours:
+    """From CVAT's `labelmap.txt`. CVAT paints its masks and ellipses, and gives them no box."""
+    colours = {}
+    if (file := home / "labelmap.txt").is_file():
+        with intake.reading(file):
+            for _, line in read_lines(file):
+                name, *rest = line.rsplit(":", 3)
+                if len(rest) == 3 and rest[0] and not name.startswith("#"):
+                    colours[tuple(map(int, rest[0].split(",")))] = name
+    return colours
 
 
 def _image_sets(home: Path) -> dict[str, str]:
@@ -63,16 +100,55 @@ def _image_sets(home: Path) -> dict[str, str]:
 
 
 def _read_object(intake: Intake, image: int, name: str, element: Element) -> None:
-    if missing := [tag for tag in _CORNERS if not text_in(element, f"bndbox/{tag}")]:
-        raise BadInput(f"<bndbox> has no <{missing[0]}>. Add it.")
-    x1, y1, x2, y2 = (number(text_in(element, f"bndbox/{tag}")) for tag in _CORNERS)
-    # The original VOC counts pixels from 1 and includes both ends, so equal ends are one pixel.
-    x1, y1 = x1 - (x1 == x2), y1 - (y1 == y2)
-    intake.box(image, name, (x1, y1, x2, y2), line_of(element))
+    where, turned, polygon = line_of(element), element.find("robndbox"), element.find("polygon")
+    more = attributes.from_fields(intake, _fields(element), _KNOWN)
+    stated = {
+        text_in(attribute, "name"): text_in(attribute, "value")
+        for attribute in element.findall("attributes/attribute")
+    }
+    if turned is not None:
+        more |= attributes.from_attributes(intake, stated)
+        intake.turned(image, name, _turned_ring(turned), where, **more)
+    elif polygon is not None and element.find("bndbox") is None:
+        more |= attributes.from_attributes(intake, stated)
+        intake.outlined(image, name, [_ring(polygon)], where, **more)
+    else:
+        if missing := [tag for tag in _CORNERS if not text_in(element, f"bndbox/{tag}")]:
+            raise BadInput(f"<bndbox> has no <{missing[0]}>. Add it.")
+        x1, y1, x2, y2 = (number(text_in(element, f"bndbox/{tag}")) for tag in _CORNERS)
+        # The original VOC counts pixels from 1 and includes both ends: equal ends are one pixel.
+        corners = x1 - (x1 == x2), y1 - (y1 == y2), x2, y2
+        attributes.add_rectangle(intake, image, name, corners, where, stated, **more)
+        intake.count("Boxes read without their polygon", polygon is not None)
     difficult = is_set(text_in(element, "difficult"))
     intake.count("Boxes marked difficult, kept as ordinary objects", difficult)
     intake.count("Parts of objects, left out", len(element.findall("part")))
-    intake.count("Boxes read without their polygon", len(element.findall("polygon")))
+
+
+def _fields(element: Element) -> dict[str, object]:
+    """The texts in an <object> and in its <bndbox>; a group of them, such as <actions>, as one."""
+    return {
+        child.tag: {inner.tag: inner.text for inner in child} or child.text
+        for child in (*element, *element.findall("bndbox/*"))
+        if not child.tag.endswith("bndbox")
+    }
+
+
+def _turned_ring(box: Element) -> outlines.Ring:
+    """roLabelImg gives a centre, a size and a clockwise angle in radians; DIOR-R, four corners."""
+    if box.find("x_left_top") is not None:
+        return _ring(box)
+    if missing := [tag for tag in ("cx", "cy", "w", "h", "angle") if not text_in(box, tag)]:
+        raise BadInput(f"<robndbox> has no <{missing[0]}>. Add it.")
+    x, y, width, height, angle = (number(text_in(box, t)) for t in ("cx", "cy", "w", "h", "angle"))
+    corners = x - width / 2, y - height / 2, x + width / 2, y + height / 2
+    return outlines.turned_box(corners, math.degrees(angle))
+
+
+def _ring(shape: Element) -> outlines.Ring:
+    """From children such as <x1>, <y1>, <x2> and so on."""
+    xs, ys = ([child.text for child in shape if child.tag.startswith(axis)] for axis in "xy")
+    return outlines.ring_of(zip(xs, ys, strict=True))
 
 
 def write(export: Export) -> None:
@@ -105,5 +181,14 @@ def _annotation(image: Row, boxes: list[Row]) -> Element:
     return root
 
 
-VOC = Format(recognise=lambda survey: survey.sample(".xml", _START), read=read, write=write)
+VOC = Format(
+    recognise=lambda survey: [] if _is_labelme(survey) else survey.sample(".xml", _START),
+    read=read,
+    write=write,
+)
 ROBOFLOW = replace(VOC, recognise=None, write=write_roboflow)
+ROLABELIMG = Format(read=read)
+LABELME_XML = Format(
+    recognise=lambda survey: survey.sample(".xml", _START) if _is_labelme(survey) else [],
+    read=read,
+)
