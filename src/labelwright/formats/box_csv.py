@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -69,10 +70,10 @@ _HEADER = (
     + "(?:{})".format("|".join("".join(map(_has_column, names)) for _, names in _LAYOUTS))
     + "(.*)"
 )
-_FILE = r'"?[^\n]*\.(?i:jpe?g|png|bmp|tiff?|webp|gif|jfif|heic|avif)"?'
+_FILE = r'"?[^\n]{1,400}\.(?i:jpe?g|png|bmp|tiff?|webp|gif|jfif|heic|avif)"?'
 _NEXT = rf"(?:[,;\t] *{CELL})"
 # makesense had no header at first, and quotes nothing, so a comma may be part of a name.
-_MAKESENSE_ROW = rf"[^\n]*?(?:{_NEXT}{{2}}){{1,2}}[,;\t] *{_FILE}{_NEXT}{{2}} *$"
+_MAKESENSE_ROW = rf"[^\n]{{0,200}}?(?:{_NEXT}{{2}}){{1,2}}[,;\t] *{_FILE}{_NEXT}{{2}} *$"
 _RETINANET_ROW = rf"{_FILE}(?:{_NEXT}{{4}}[,;\t][^\n,;\t]+|[,;\t]{{5}})$"
 _ANY = rf"{_HEADER}|\A\s*(?:{_MAKESENSE_ROW}|{_RETINANET_ROW})"
 _TENSORFLOW = header(("filename", "class", "xmin", "ymin", "xmax", "ymax"))
@@ -93,11 +94,11 @@ class _Columns:
     size: list[str]
 
 
-def read(intake: Intake) -> None:
-    """Read every table of boxes, whichever tool wrote it."""
+def read(intake: Intake, pattern: str = _ANY) -> None:
+    """Read the tables of boxes that show `pattern`."""
     intake.declare(intake.class_list() or intake.given_classes)
     intake.include_unlabelled()
-    for file in intake.label_files(".csv", _ANY):
+    for file in intake.label_files(".csv", pattern):
         with intake.reading(file):
             _read_table(intake, file)
 
@@ -138,21 +139,19 @@ def _rows(file: Path) -> Iterator[tuple[str, Row]]:
         )
     for where, line in lines:
         mark = max(_MARKS, key=line.count)
-        if not any(cells := [cell.strip() for cell in next(csv.reader([line], delimiter=mark))]):
-            continue
-        if is_retinanet:
-            yield where, dict(zip(_RETINANET_COLUMNS, cells, strict=False))
-        else:
-            yield where, _makesense_row(cells, mark)
+        if any(cells := next(csv.reader([line], delimiter=mark))):
+            columns, cells = (_RETINANET_COLUMNS, cells) if is_retinanet else _rejoined(cells, mark)
+            yield where, dict(zip(columns, map(str.strip, cells), strict=False))
 
 
-def _makesense_row(cells: list[str], mark: str) -> Row:
-    is_number = [bool(re.fullmatch(NUMBER, cell)) for cell in cells]
+def _rejoined(cells: list[str], mark: str) -> tuple[tuple[str, ...], list[str]]:
+    """A makesense row's columns and cells, with names that held a separator made whole."""
+    is_number = [bool(re.fullmatch(NUMBER, cell.strip())) for cell in cells]
     if len(cells) == len(_MAKESENSE_POINT_COLUMNS) and not is_number[3]:
-        return dict(zip(_MAKESENSE_POINT_COLUMNS, cells, strict=True))
+        return _MAKESENSE_POINT_COLUMNS, cells
     at = next((at for at in range(1, len(cells) - 6) if all(is_number[at : at + 4])), 1)
     joined = [mark.join(cells[:at]), *cells[at : at + 4], mark.join(cells[at + 4 : -2])]
-    return dict(zip(_MAKESENSE_COLUMNS, (*joined, *cells[-2:]), strict=False))
+    return _MAKESENSE_COLUMNS, [*joined, *cells[-2:]]
 
 
 def _columns(row: Row, has_one_class: bool) -> _Columns:
@@ -214,10 +213,14 @@ def _recognise_others(survey: Survey) -> list[Path]:
     return survey.sample(".csv", _ANY)
 
 
-TENSORFLOW = Format(
-    recognise=lambda survey: survey.sample(".csv", _TENSORFLOW), read=read, secondary=True
-)
-MAKESENSE = Format(
-    recognise=lambda survey: survey.sample(".csv", _MAKESENSE), read=read, secondary=True
-)
+def _format(pattern: str) -> Format:
+    return Format(
+        recognise=lambda survey: survey.sample(".csv", pattern),
+        read=partial(read, pattern=pattern),
+        secondary=True,
+    )
+
+
+TENSORFLOW = _format(_TENSORFLOW)
+MAKESENSE = _format(_MAKESENSE)
 BOX_CSV = Format(recognise=_recognise_others, read=read, secondary=True)

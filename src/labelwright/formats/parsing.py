@@ -138,6 +138,7 @@ def read_rows(
     file: Path, required: Sequence[str], optional: Sequence[str] = ()
 ) -> Iterator[tuple[str, dict[str, str]]]:
     """Where each CSV row is, and its cells by column. Named columns match in any case."""
+    csv.field_size_limit(2**31 - 1)  # One cell may hold all of an image's polygons.
     text = read_text(file)
     spelling = {name.lower(): name for name in (*required, *optional)}
     lines = enumerate(text.split("\n"))

@@ -29,7 +29,7 @@ def read(intake: Intake) -> None:
     """Read the JSON where there is any: the CSV has neither polygons nor empty images."""
     survey = intake.survey
     if survey.files(".csv") and not survey.sample(".json", _START):
-        box_csv.read(intake)
+        box_csv.read(intake, box_csv.VOTT_HEADER)
         return
     intake.include_unlabelled()
     if survey.path.suffix == ".vott":
