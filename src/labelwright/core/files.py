@@ -20,6 +20,10 @@ _TO_PATH = {text: surrogate for surrogate, text in _TO_TEXT.items()}
 _SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9+]+):[/\\]+")
 # A colon in the host that starts no port. Amazon's secret keys have slashes in them.
 _PASSWORD = re.compile(r"[^/]*:(?!\d{1,5}/).*@")
+# The folders of an absolute path, where one starts a word. A name may hold spaces.
+_FOLDERS = re.compile(
+    r"""(?<![^\s'"(=])(?:[A-Za-z]:|~)?[/\\]+(?=\S)(?:(?:(?! /)[^/\\\n])+[/\\]+(?=\S))*"""
+)
 
 
 def is_url(path: Path | str) -> bool:
@@ -60,6 +64,11 @@ def as_text(path: Path | str) -> str:
 
 def as_path(text: str) -> Path:
     return Path(text.translate(_TO_PATH))
+
+
+def without_folders(text: str) -> str:
+    """The text with each absolute path cut to its last name, for files that leave the project."""
+    return _FOLDERS.sub("", text)
 
 
 def flush_to_disk(path: Path) -> None:

@@ -2,7 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from typing import TextIO
 
 import polars as pl
@@ -14,6 +16,20 @@ from labelwright.formats.lvis import class_lists, for_each_class
 
 _BOXES_AT_ONCE = 50_000
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
+_WHOLE = "annotations.json"
+# Some importers need the list, and take its first entry.
+_LICENSE = {"id": 0, "name": "", "url": ""}
+
+Chunk = tuple[pl.Series, pl.Series]
+"""The image row of each of some records, and their JSON texts."""
+
+
+@dataclass(frozen=True)
+class _File:
+    name: str
+    images: pl.Series
+    """Whether each image goes in this file."""
+    info: dict[str, str] = field(default_factory=dict)
 
 
 def write_boxes(export: Export) -> None:
@@ -23,15 +39,26 @@ def write_boxes(export: Export) -> None:
 
 def write_masks(export: Export) -> None:
     export.copy_pictures(pl.lit("images"))
-    _write_file(export, "annotations.json", pl.repeat(True, export.images.height, eager=True))
+    splits = export.images["split"]
+    whole = _File(_WHOLE, pl.repeat(True, len(splits), eager=True))
+    # The mark tells a reader of the whole folder to pass over these.
+    parts = [
+        _File(
+            f"annotations/instances_{split}.json",
+            splits.eq_missing(split),
+            {"part_of": f"../{_WHOLE}"},
+        )
+        for split in splits.drop_nulls().unique()
+    ]
+    _write_files(export, [whole, *parts])
 
 
 def write_roboflow(export: Export) -> None:
     _drop_machine_masks(export)
     export.copy_pictures(ROBOFLOW_FOLDER)
     folders = export.images.select(ROBOFLOW_FOLDER).to_series()
-    for folder in folders.unique():
-        _write_file(export, f"{folder}/_annotations.coco.json", folders == folder)
+    files = [_File(f"{one}/_annotations.coco.json", folders == one) for one in folders.unique()]
+    _write_files(export, files)
 
 
 def _drop_machine_masks(export: Export) -> None:
@@ -39,28 +66,41 @@ def _drop_machine_masks(export: Export) -> None:
         export.boxes = export.boxes.with_columns(mask=pl.when(~BY_MACHINE).then("mask"))
 
 
-def _write_file(export: Export, name: str, chosen: pl.Series) -> None:
-    """`chosen` says of each picture whether it goes in this file."""
+def _write_files(export: Export, files: Sequence[_File]) -> None:
+    """Each record is spelled once, and goes to every file that has its image."""
     ids = dict(zip(export.classes, export.ids(lowest=0), strict=True))
     categories = [{"id": id, "name": name} for name, id in ids.items()]
-    head = {"info": {"description": "Exported by Labelwright"}, "categories": categories}
-    with (export.out / name).open("w", encoding="utf-8", newline="\n") as file:
-        file.write(json.dumps(head)[:-1] + ',\n"images": [\n')
-        _write_records(file, _images(export, chosen, ids))
-        file.write('\n],\n"annotations": [\n')
-        _write_records(file, _annotations(export, chosen, ids))
-        file.write("\n]}\n")
+    with ExitStack() as stack:
+        streams = []
+        for file in files:
+            path = export.out / file.name
+            path.parent.mkdir(exist_ok=True)
+            streams.append(stack.enter_context(path.open("w", encoding="utf-8", newline="\n")))
+            info = {"description": "Exported by Labelwright", **file.info}
+            head = {"info": info, "licenses": [_LICENSE], "categories": categories}
+            streams[-1].write(json.dumps(head)[:-1])
+        for key, chunks in (("images", _images), ("annotations", _annotations)):
+            for stream in streams:
+                stream.write(f',\n"{key}": [')
+            _write_records(streams, files, chunks(export, ids))
+            for stream in streams:
+                stream.write("\n]")
+        for stream in streams:
+            stream.write("}\n")
 
 
-def _write_records(file: TextIO, chunks: Iterable[pl.Series]) -> None:
-    for index, records in enumerate(chunk for chunk in chunks if len(chunk)):
-        text = records.str.join(",\n").item()
-        if not text.isascii():  # Since pycocotools opens the file in the system's own encoding.
-            text = _NOT_ASCII.sub(lambda found: json.dumps(found[0])[1:-1], text)
-        file.writelines([",\n" if index else "", text])
+def _write_records(streams: list[TextIO], files: Sequence[_File], chunks: Iterable[Chunk]) -> None:
+    separators = ["\n"] * len(files)
+    for images, records in chunks:
+        for index, file in enumerate(files):
+            if text := records.filter(file.images.gather(images)).str.join(",\n").item():
+                if not text.isascii():  # Since pycocotools opens the file in the system's encoding.
+                    text = _NOT_ASCII.sub(lambda found: json.dumps(found[0])[1:-1], text)
+                streams[index].writelines([separators[index], text])
+                separators[index] = ",\n"
 
 
-def _images(export: Export, chosen: pl.Series, ids: dict[str, int]) -> Iterator[pl.Series]:
+def _images(export: Export, ids: dict[str, int]) -> Iterator[Chunk]:
     for rows, boxes in in_runs(export.boxes, export.images.height):
         images = export.images.slice(rows.start, len(rows)).with_row_index("id", rows.start + 1)
         images = images.select(
@@ -69,10 +109,10 @@ def _images(export: Export, chosen: pl.Series, ids: dict[str, int]) -> Iterator[
             pl.col("file" if export.with_pictures else "name").alias("file_name"),
             *("width", "height", "split", "group", "source_path"),
         ).hstack(class_lists(export.images, boxes, rows, ids))
-        yield images.filter(chosen.slice(rows.start, len(rows))).to_struct().struct.json_encode()
+        yield images["id"] - 1, images.to_struct().struct.json_encode()
 
 
-def _annotations(export: Export, chosen: pl.Series, ids: dict[str, int]) -> Iterator[pl.Series]:
+def _annotations(export: Export, ids: dict[str, int]) -> Iterator[Chunk]:
     x, y = pl.col("x1"), pl.col("y1")
     width, height = pl.col("x2") - x, pl.col("y2") - y
     always = {
@@ -91,9 +131,9 @@ def _annotations(export: Export, chosen: pl.Series, ids: dict[str, int]) -> Iter
     for part in export.boxes.iter_slices(_BOXES_AT_ONCE):
         boxes = for_each_class(part, export.classes).with_row_index("id", written + 1)
         written += boxes.height
-        boxes = boxes.filter(chosen.gather(boxes["image"]))
         boxes = boxes.with_columns(area=_mask_areas(export, boxes))
-        yield _as_records(boxes.select(**always, **optional), list(optional), boxes["mask"])
+        table = boxes.select(**always, **optional)
+        yield boxes["image"], _as_records(table, list(optional), boxes["mask"])
         export.advance("Writing labels", part["image"][-1], every=1)
 
 

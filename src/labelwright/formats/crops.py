@@ -11,7 +11,7 @@ from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError, PictureError
 from labelwright.core.files import as_path
 from labelwright.core.progress import Progress, silent
-from labelwright.formats.naming import safe_stems
+from labelwright.formats.naming import relative_sources, safe_stems
 
 FOLDER = "crops"
 
@@ -24,7 +24,7 @@ def write_crops(dataset: BoxDataset, out: Path, progress: Progress = silent) -> 
     """
     images = dataset.images.select(
         "path",
-        source_path=pl.coalesce("source_path", "path"),
+        source_path=relative_sources(dataset.images),
         split=pl.col("split").fill_null("train"),
         stem=pl.Series(safe_stems(dataset.images["name"]), dtype=pl.String),
     )

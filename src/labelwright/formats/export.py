@@ -18,12 +18,18 @@ from labelwright.core.labels import REJECTED
 from labelwright.core.pictures import read_header, write_portable
 from labelwright.core.progress import Progress
 from labelwright.formats import outlines
-from labelwright.formats.naming import made_safe, stems_and_suffixes
+from labelwright.formats.naming import (
+    made_safe,
+    relative_names,
+    relative_sources,
+    stems_and_suffixes,
+)
 
 SET_ASIDE = "ignored-regions.csv"
 BY_MACHINE = pl.col("score").is_not_null() | pl.col("state").is_not_null()
 ROBOFLOW_FOLDER = pl.col("split").fill_null("train").replace("val", "valid")
 _BOXES_AT_ONCE = 100_000
+_NAMING = ("name", "group", "sequence")
 
 Row = dict[str, Any]
 
@@ -207,7 +213,11 @@ class Export:
             suffixes = suffixes.scatter(rows, pl.Series(portable, dtype=pl.String))
         stems = made_safe(stems)
         self.images = self.images.with_columns(
-            stem=stems, file=stems + suffixes, source_path=pl.coalesce("source_path", "path")
+            stem=stems,
+            file=stems + suffixes,
+            # No path of this machine is written, whether the project or a label file gave it.
+            source_path=relative_sources(self.images),
+            **{column: relative_names(self.images[column]) for column in _NAMING},
         )
         if self.with_pictures and (missing := self.images["path"].null_count()):
             self.notes.append(f"Labels written without their picture, never found: {missing}.")

@@ -22,6 +22,7 @@ _UPLOADED = re.compile(r"(?s)([0-9a-f]{8})(?:__(?:[0-9a-f]{8}-)?|-)(.+)")
 _IGNORE_NAMES = ("dontcare", IGNORE, "ignored region", "ignored regions", "ignored-regions")
 _UNSAFE = re.compile(r'[<>:"|?*\x00-\x1f\x7f\U0010fe80-\U0010feff]')
 _RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)|(classes|labels)$", re.IGNORECASE)
+_ABSOLUTE = r"^(?:[A-Za-z]:|~|file:)?[/\\]+"
 _STEM_BYTES = 200
 _PLAIN = rf"^[0-9A-Za-z_-](?:[0-9A-Za-z_. -]{{0,{_STEM_BYTES - 2}}}[0-9A-Za-z_-])?$"
 
@@ -85,6 +86,37 @@ def stems_and_suffixes(names: pl.Series) -> tuple[pl.Series, pl.Series]:
     is_picture = suffixes.is_in(list(SUFFIXES)).fill_null(False)
     stems = base.str.strip_suffix(ending).zip_with(is_picture, base)
     return stems, suffixes.set(~is_picture, "")
+
+
+def relative_names(names: pl.Series) -> pl.Series:
+    """The names, with each absolute path cut to as few folders as tell it from the others."""
+    return _cut_short(names, pl.repeat(1, len(names), eager=True))
+
+
+def relative_sources(images: pl.DataFrame) -> pl.Series:
+    """Where each image's original is, from the folder that was added, or else its URL."""
+    sources = images["source_path"].fill_null(images["path"])
+    folders = relative_names(images["name"]).str.extract(r"^(.*/)").fill_null("")
+    # A label file may put folders in a name that the image was not found in.
+    is_inside = sources.str.replace(r"[^/]*$", "").str.ends_with("/" + folders).fill_null(False)
+    return _cut_short(sources, folders.str.count_matches("/") * is_inside + 1)
+
+
+def _cut_short(paths: pl.Series, depths: pl.Series) -> pl.Series:
+    """Keep the last `depths` names of each absolute path, or more where two would become one."""
+    rows = paths.str.contains(_ABSOLUTE).fill_null(False).arg_true()
+    if not len(rows):
+        return paths
+    path, depth, short = pl.col("path"), pl.col("depth"), pl.col("short")
+    parts = path.str.replace(_ABSOLUTE, "").str.extract_all(r"[^/\\]+")
+    table = pl.DataFrame({"path": paths.gather(rows), "depth": depths.gather(rows).cast(pl.Int64)})
+    table = table.with_columns(parts=parts)
+    while True:
+        table = table.with_columns(short=pl.col("parts").list.tail(depth).list.join("/"))
+        clashes = (path.n_unique().over(short) > 1) & (depth < pl.col("parts").list.len())
+        if not (deeper := table.select(clashes).to_series()).any():
+            return paths.clone().scatter(rows, table["short"])
+        table = table.with_columns(depth=depth + deeper)
 
 
 def safe_stems(names: Iterable[str]) -> list[str]:

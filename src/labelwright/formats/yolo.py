@@ -34,9 +34,17 @@ def write(export: Export, *, layout: str = "{kind}/{split}", polygons: bool = Fa
     )
     export.copy_pictures(pictures)
     places = export.images.select("stem", split=_SPLIT, pictures=pictures, labels=labels)
-    folders = places.drop("stem").unique(maintain_order=True)
+    # Ultralytics needs both of these, and one never stands in for the other.
+    splits = pl.concat([places["split"], pl.Series(["train", "val"])]).unique()
+    folders = splits.to_frame("split").with_columns(pictures=pictures, labels=labels)
+    for split in ("train", "val"):
+        if split not in places["split"]:
+            export.notes.append(
+                f"The {split} folder in data.yaml is empty, and Ultralytics won't train until it "
+                "has images."
+            )
     _write_config(export, dict(folders["split", "pictures"].iter_rows()))
-    for folder in folders["labels"]:
+    for folder in (*folders["pictures"], *folders["labels"]):
         (export.out / folder).mkdir(parents=True, exist_ok=True)
     files = places.select(pl.format("{}/{}.txt", "labels", "stem")).to_series()
     boxes = export.boxes.with_columns(outline=_polygons(export)) if polygons else export.boxes
@@ -101,13 +109,6 @@ def _polygons(export: Export) -> pl.Expr:
 
 def _write_config(export: Export, folders: dict[str, str]) -> None:
     """With no `path`, Ultralytics looks beside the file, so the export can be moved."""
-    for needed in ("train", "val"):
-        if folders and needed not in folders:
-            folders[needed] = folders.get("train") or next(iter(folders.values()))
-            export.notes.append(
-                f"No picture is in the {needed} split, which Ultralytics needs, so data.yaml gives "
-                f"{folders[needed]} for it; scores measured there will flatter."
-            )
     config = {
         **{split: folders[split] for split in SPLITS if split in folders},
         "nc": len(export.classes),

@@ -2,7 +2,14 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+import polars as pl
+
+from labelwright.core.arrays import Bools, Ints
+
+_TRAIN = 0
 
 
 def split_groups(groups: Sequence[str], shares: Mapping[str, float], seed: int) -> list[str]:
@@ -12,21 +19,155 @@ def split_groups(groups: Sequence[str], shares: Mapping[str, float], seed: int) 
     adding some moves few others. Each split gets a group if there are enough to go round.
     """
     sizes = Counter(groups)
-    waiting = sorted(sizes, key=lambda group: hashlib.sha256(f"{seed}:{group}".encode()).digest())
-    chosen: dict[str, str] = {}
-    for split, share in shares.items():
-        room = share * len(groups)
-        taken: list[str] = []
-        for group in waiting:
+    order = _shuffled(sizes, seed)
+    drawn = _draw(np.array([sizes[group] for group in order], np.int64), shares.values())
+    chosen = dict(zip(order, np.array(["train", *shares])[drawn].tolist(), strict=True))
+    return [chosen[group] for group in groups]
+
+
+def split_stratified(
+    groups: pl.Series,
+    labels: pl.DataFrame,
+    shares: Mapping[str, float],
+    seed: int,
+    declared: pl.Series | None = None,
+) -> pl.Series:
+    """The split of each item, as `split_groups` draws it but with each class shared out too.
+
+    `labels` pairs a `row` of `groups` with a `class` that the item has. A class that is in enough
+    groups reaches every split, even if that takes a split past its share; `train` comes first.
+    `declared` has the splits that stand, alike within a group, and null for those to draw.
+    """
+    names = pl.Series(["train", *(name for name, share in shares.items() if share > 0)])
+    wanted = np.array([shares[name] for name in names[1:]])
+    items = groups.to_frame("group").with_columns(split=pl.lit(declared, pl.String))
+    if not items["split"].has_nulls():
+        return items["split"]
+    order = pl.Series(_shuffled(groups.unique().to_list(), seed)).to_frame("group")
+    numbers = items.join(order.with_row_index(), on="group", maintain_order="left")["index"]
+    group_of = numbers.to_numpy()
+    sizes = np.bincount(group_of)
+    free = np.zeros(len(sizes), bool)
+    free[group_of] = items["split"].is_null().to_numpy()
+    # A declared split that is not being drawn counts as one more, after the others.
+    codes = {name: code for code, name in enumerate(names)}
+    split = np.zeros(len(sizes), np.int64)
+    split[group_of] = items["split"].replace_strict(codes, default=len(names)).to_numpy()
+
+    pairs = _classes_by_group(labels, numbers)
+    queue = _interleaved(sizes, pairs, free)
+    split[queue] = _draw(sizes[queue], wanted.tolist())
+    _Coverage(split, sizes, pairs, queue, wanted).complete()
+    drawn = names.gather(np.minimum(split, len(names) - 1)[group_of])
+    return items["split"].fill_null(drawn)
+
+
+def _shuffled(groups: Iterable[str], seed: int) -> list[str]:
+    return sorted(groups, key=lambda group: hashlib.sha256(f"{seed}:{group}".encode()).digest())
+
+
+def _draw(sizes: Ints, shares: Iterable[float]) -> Ints:
+    """Fill each split from the front of the groups. Splits count from 1, after `train`."""
+    split = np.full(len(sizes), _TRAIN)
+    for code, share in enumerate(shares, 1):
+        waiting = np.flatnonzero(split == _TRAIN)
+        room = share * int(sizes.sum())
+        taken: list[int] = []
+        for group, size in zip(waiting.tolist(), sizes[waiting].tolist(), strict=True):
             if room <= 0.5:
                 break
             # Take a group only when that brings the split closer to its share.
-            if sizes[group] < 2 * room and len(taken) + 1 < len(waiting):
+            if size < 2 * room and len(taken) + 1 < len(waiting):
                 taken.append(group)
-                room -= sizes[group]
+                room -= size
         if share > 0 and not taken and len(waiting) > 1:
-            taken = [min(waiting, key=sizes.__getitem__)]
-        if taken:
-            chosen |= dict.fromkeys(taken, split)
-            waiting = [group for group in waiting if group not in chosen]
-    return [chosen.get(group, "train") for group in groups]
+            taken = [waiting[sizes[waiting].argmin()]]
+        split[taken] = code
+    return split
+
+
+def _classes_by_group(labels: pl.DataFrame, numbers: pl.Series) -> pl.DataFrame:
+    """Each `group` and `class` once, in order. Classes are numbered from the rarest."""
+    pairs = labels.select("class", group=numbers.gather(labels["row"])).drop_nulls().unique()
+    ranks = pairs.group_by("class").len().sort("len", pl.col("class").cast(pl.String))
+    ranks = ranks.with_row_index("rank")
+    ranked = pairs.join(ranks, on="class").select("group", pl.col("rank").alias("class"))
+    return ranked.cast(pl.Int64).sort("group", "class")
+
+
+def _interleaved(sizes: Ints, pairs: pl.DataFrame, free: Bools) -> Ints:
+    """The free groups, in an order of which any stretch has its share of each stratum.
+
+    A group's stratum is its rarest class. Its place stays near the one that its hash gives it,
+    whatever its stratum, so new items and labels move few others.
+    """
+    rarest = pairs.unique("group", keep="first")
+    stratum = np.full(len(sizes), -1)
+    stratum[rarest["group"].to_numpy()] = rarest["class"].to_numpy()
+    table = pl.DataFrame({"size": sizes, "stratum": stratum}).with_row_index("group").filter(free)
+    size = pl.col("size")
+    place = ((size.cum_sum() - size / 2) / size.sum()).over("stratum")
+    return table.sort(place, "group")["group"].to_numpy().astype(np.int64)
+
+
+class _Coverage:
+    """Moves groups between the splits in `split` until each has every class that it can have."""
+
+    def __init__(
+        self, split: Ints, sizes: Ints, pairs: pl.DataFrame, queue: Ints, shares: np.ndarray
+    ) -> None:
+        self._split, self._sizes, self._queue = split, sizes, queue
+        self._targets = np.append(1 - shares.sum(), shares) * sizes[queue].sum()
+        groups, self._classes = pairs["group"].to_numpy(), pairs["class"].to_numpy()
+        self._starts = np.searchsorted(groups, np.arange(len(sizes) + 1))
+        self._holders = np.zeros((len(shares) + 2, self._classes.max(initial=-1) + 1), np.int64)
+        np.add.at(self._holders, (split[groups], self._classes), 1)
+        # Small groups first, as they upset the shares least.
+        movable = pairs.filter(np.isin(groups, queue))
+        movable = movable.with_columns(size=sizes[movable["group"].to_numpy()])
+        self._candidates = movable.sort("size", "group").group_by("class").agg("group")
+
+    def complete(self) -> None:
+        """Earlier splits are served first, and may take a class's last group from later ones."""
+        before, by_class = self._split.copy(), self._candidates.sort("class")
+        for target in range(len(self._targets)):
+            lacking = by_class.filter(self._holders[target, by_class["class"].to_numpy()] == 0)
+            for number, groups in lacking.iter_rows():
+                if not self._holders[target, number]:
+                    spare = (g for g in groups if self._split[g] > target or self._is_spare(g))
+                    if (group := next(spare, None)) is not None:
+                        self._move(group, target)
+        if (before != self._split).any():
+            for target in range(1, len(self._targets)):
+                self._rebalance(target)
+            # A split that is left with nothing is worse than a class that misses one.
+            if len(np.unique(self._split[self._queue])) < len(np.unique(before[self._queue])):
+                self._split[:] = before
+
+    def _rebalance(self, target: int) -> None:
+        """Trade spare groups with `train`, starting from those nearest the cut."""
+        own = self._queue[self._split[self._queue] == target]
+        lack = self._targets[target] - self._sizes[own].sum()
+        in_train = self._queue[self._split[self._queue] == _TRAIN]
+        if not len(own) and len(in_train):
+            lack = max(lack, min(self._sizes[list(filter(self._is_spare, in_train))], default=0))
+        offered, to = (in_train, target) if lack > 0 else (own[::-1], _TRAIN)
+        gap = abs(lack)
+        for group in offered[:-1].tolist() if to == _TRAIN else offered.tolist():
+            if gap <= 0.5:
+                break
+            if self._sizes[group] < 2 * gap and self._is_spare(group):
+                self._move(group, to)
+                gap -= self._sizes[group]
+
+    def _classes_of(self, group: int) -> Ints:
+        return self._classes[self._starts[group] : self._starts[group + 1]]
+
+    def _is_spare(self, group: int) -> bool:
+        """Whether its split would keep every class without it."""
+        return bool((self._holders[self._split[group], self._classes_of(group)] > 1).all())
+
+    def _move(self, group: int, target: int) -> None:
+        self._holders[self._split[group], self._classes_of(group)] -= 1
+        self._holders[target, self._classes_of(group)] += 1
+        self._split[group] = target

@@ -122,7 +122,7 @@ def _check_mask(name: str, picture: Path) -> None:
 
 def _check_details(name: str) -> None:
     details = {"score": 0.25, "state": "rejected", "text": 'naïve "猫" 🐈\n'}
-    about: dict[str, Any] = {"group": "clip 1", "source_path": "/photos/a.jpg"}
+    about: dict[str, Any] = {"group": "clip 1", "source_path": "photos/a.jpg"}
     about |= {"unknown": ["cat"] if formats.get(name).keeps_unknown else []}
     back = _round_trip(name, _one_box(about, **details))
     require_same("A box's details", back.boxes.select(*details).row(0, named=True), details)

@@ -1,16 +1,26 @@
 """The folder that an export goes to: nothing of the user's in it is ever lost."""
 
+import json
+import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from stat import S_ISDIR
+from typing import Any
 
 from labelwright.core.errors import LabelwrightError
-from labelwright.core.files import EXPORT_MANIFEST
+from labelwright.core.files import EXPORT_MANIFEST, without_folders
+from labelwright.core.items import fingerprint
 from labelwright.store.locks import only_writer
 from labelwright.store.workspace import Workspace
 
 _WORK = ".labelwright-draft"
+# What file managers leave in a folder that was only looked at.
+_LITTER = (".ds_store", "thumbs.db", "desktop.ini", ".directory")
+# Where a manifest lists classes, whose names may look like paths, as Open Images' `/m/01g317` does.
+_CLASS_KEYS = ("classes", "covers", "mapping", "task")
+_CONTENTS = "contents"
 
 
 def check_destination(workspace: Workspace | None, out: Path, overwrite: bool) -> None:
@@ -25,13 +35,63 @@ def check_destination(workspace: Workspace | None, out: Path, overwrite: bool) -
     files = workspace.items.files() if workspace else ()
     if any(file.path.is_relative_to(out) and not file.missing for file in files):
         raise LabelwrightError(f"{out} holds pictures of this project. Choose another folder.")
-    finished = manifest.stat().st_mtime_ns
-    # Folders count too: a file moved in keeps its old date, but changes its folder's.
-    changed = (p for p in (out, *out.rglob("*")) if p.lstat().st_mtime_ns > finished)
-    if not overwrite and (example := next(changed, None)):
+    if not overwrite and (example := next(_changed(out), None)):
         raise LabelwrightError(
             f"{example} has changed since it was exported. Choose another folder or --overwrite."
         )
+
+
+def write_manifest(folder: Path, manifest: Mapping[str, Any]) -> None:
+    """Mark a filled folder as an export. No path of this machine is written, nor the key `out`."""
+    content = _without_paths({key: value for key, value in manifest.items() if key != "out"})
+    content[_CONTENTS] = {place: fingerprint(names) for place, names in _listing(folder)}
+    text = json.dumps(content, indent=1, ensure_ascii=False)
+    (folder / EXPORT_MANIFEST).write_text(text, "utf-8")
+
+
+def _without_paths(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: v if key in _CLASS_KEYS else _without_paths(v) for key, v in value.items()}
+    if isinstance(value, list | tuple):
+        return [_without_paths(one) for one in value]
+    return without_folders(value) if isinstance(value, str) else value
+
+
+def _changed(out: Path) -> Iterator[Path]:
+    """The files that were written or moved in since the export, and the folders that lost one."""
+    manifest = out / EXPORT_MANIFEST
+    finished, listed = manifest.stat().st_mtime_ns, _listed_in(manifest)
+    for place, names in _listing(out):
+        is_touched = (out / place).lstat().st_mtime_ns > finished
+        for path in (out / place / name for name in names):
+            status = path.lstat()
+            # A file that is moved in keeps its date, but changes its status and its folder.
+            is_moved = is_touched and status.st_ctime_ns > finished
+            if not S_ISDIR(status.st_mode) and (status.st_mtime_ns > finished or is_moved):
+                yield path
+        if is_touched and fingerprint(names) != listed.get(place):
+            yield out / place
+
+
+def _listed_in(manifest: Path) -> dict[str, str]:
+    try:
+        return dict(json.loads(manifest.read_bytes())[_CONTENTS])
+    except (ValueError, KeyError, TypeError):
+        return {}
+
+
+def _listing(root: Path) -> Iterator[tuple[str, list[str]]]:
+    """Each folder below `root`, with the names in it that are neither litter nor the manifest."""
+    for folder, folders, files in os.walk(root):
+        names = {*folders, *files}
+        kept = (n for n in names if n != EXPORT_MANIFEST and not _is_litter(n, names))
+        yield Path(folder).relative_to(root).as_posix(), sorted(kept)
+
+
+def _is_litter(name: str, beside: set[str]) -> bool:
+    """Ultralytics keeps its index of `labels/train` in `labels/train.cache`."""
+    is_index = name.endswith(".cache") and name.removesuffix(".cache") in beside
+    return is_index or name.startswith("._") or name.lower() in _LITTER
 
 
 @contextmanager
@@ -65,4 +125,6 @@ def replacing_folder(out: Path) -> Iterator[Path]:
 
 
 def _is_empty(folder: Path) -> bool:
-    return folder.is_dir() and all(entry.name == _WORK for entry in folder.iterdir())
+    return folder.is_dir() and all(
+        entry.name == _WORK or _is_litter(entry.name, set()) for entry in folder.iterdir()
+    )

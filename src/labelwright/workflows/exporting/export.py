@@ -1,8 +1,8 @@
 """`export`: compile a training set and write it, whole or not at all."""
 
-import json
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from labelwright import formats
 from labelwright.core.batch import BY_MACHINE
 from labelwright.core.columns import by_picture, only
 from labelwright.core.errors import LabelwrightError, check_choice, listed
-from labelwright.core.files import EXPORT_MANIFEST, as_text, on_disk
+from labelwright.core.files import as_text, on_disk
 from labelwright.core.progress import Progress
 from labelwright.formats.crops import write_crops
 from labelwright.store.workspace import Workspace
@@ -25,7 +25,11 @@ from labelwright.workflows.exporting.compiling import (
     machine_share,
 )
 from labelwright.workflows.exporting.converting import with_plain_pictures
-from labelwright.workflows.exporting.destination import check_destination, replacing_folder
+from labelwright.workflows.exporting.destination import (
+    check_destination,
+    replacing_folder,
+    write_manifest,
+)
 from labelwright.workflows.exporting.painting import paint
 from labelwright.workflows.exporting.selection import Scope, Selection, select
 from labelwright.workflows.exporting.splits import Splitting, with_splits
@@ -67,8 +71,10 @@ def export(
     spent = [replace(batch, boxes=batch.boxes.clear()) for batch in compiled.batches]
     selection, compiled = replace(selection, batches=[]), replace(compiled, batches=spent)
     _refuse_unknowns(compiled, options, abilities)
+    # A track format's clips are scored as they are, so it needs no validation split.
+    split = partial(with_splits, splitting=splitting, explain=not abilities.keeps_tracks)
     if options.dry_run:
-        return _summary(with_splits(compiled, splitting), out, options, [])
+        return _summary(split(compiled), out, options, [])
 
     with workspace.scratch_folder() as scratch, replacing_folder(out) as draft:
         compiled = _painted(compiled, unresolved, abilities, options, scratch, progress)
@@ -79,7 +85,7 @@ def export(
             raise LabelwrightError(
                 f"No picture is left to export ({causes}). Try the default options."
             )
-        compiled = _in_order(with_splits(compiled, splitting))
+        compiled = _in_order(split(compiled))
         rates = {clip.name: clip.fps for clip in workspace.sequences.all() if clip.fps}
         written = formats.write(
             compiled.dataset,
@@ -218,13 +224,11 @@ def _write_manifest(
     manifest = {
         "labelwright": version("labelwright"),
         "written": datetime.now(UTC).isoformat(timespec="seconds"),
-        **{k: v for k, v in asdict(result).items() if k not in ("out", "dry_run")},
+        **{k: v for k, v in asdict(result).items() if k != "dry_run"},
         "unresolved_method": unresolved,
         "splitting": asdict(splitting),
         "ontology_version": selection.ontology.version,
         "mapping": selection.mapping,
         "lineage": [{"kind": batch.kind, **batch.lineage} for batch in compiled.batches],
     }
-    (folder / EXPORT_MANIFEST).write_text(
-        json.dumps(manifest, indent=1, ensure_ascii=False), "utf-8"
-    )
+    write_manifest(folder, manifest)

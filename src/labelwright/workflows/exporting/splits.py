@@ -4,8 +4,10 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from labelwright.core.errors import LabelwrightError
-from labelwright.methods.splitting import split_groups
+from labelwright.core.dataset import BoxDataset
+from labelwright.core.errors import LabelwrightError, listed
+from labelwright.core.labels import REJECTED
+from labelwright.methods.splitting import split_stratified
 from labelwright.workflows.exporting.compiling import Compiled
 
 USUAL_VAL = 0.2
@@ -31,25 +33,58 @@ class Splitting:
         return {"val": USUAL_VAL if self.val is None else self.val, "test": self.test or 0.0}
 
 
-def with_splits(compiled: Compiled, splitting: Splitting) -> Compiled:
-    """A group is never cut: one that imported splits do cut goes where most of it was."""
-    images = compiled.dataset.images.with_columns(unit=pl.coalesce("group", compiled.items))
-    # Splits with no training pictures, such as a lone validation file's, are drawn afresh too.
-    if splitting != Splitting() or images["split"].is_in(["val", "test"]).fill_null(False).all():
-        images = images.with_columns(split=pl.lit(None, pl.String))
-    declared = images["split"]
-    votes = images.select("unit", "split").drop_nulls("split").group_by("unit", "split").len()
-    commonest = votes.sort(-pl.col("len").cast(pl.Int64), "split").unique("unit", keep="first")
-    units = images.select("unit").join(commonest, on="unit", how="left", maintain_order="left")
-    images = images.with_columns(units["split"])
-    notes = list(compiled.notes)
+def with_splits(compiled: Compiled, splitting: Splitting, *, explain: bool = True) -> Compiled:
+    """The training set with a split for each image. With `explain`, notes say what splits lack.
+
+    A group is never cut: one that imported splits do cut goes where most of it was.
+    """
+    images, notes = compiled.dataset.images, list(compiled.notes)
+    groups = images["group"].fill_null(compiled.items)
+    declared = _by_group(images["split"], groups)
+    # Splits with no training images, such as a lone validation file's, are drawn afresh too.
+    if splitting != Splitting() or declared.is_in(["val", "test"]).fill_null(False).all():
+        declared = declared.clear(len(declared))
     if moved := (declared != images["split"]).sum():
         notes.append(f"Pictures moved to another split, to keep their group whole: {moved}.")
-    if "val" not in images["split"]:
-        # Trainers need a validation split, so one is drawn from the training pictures.
-        images = images.with_columns(pl.col("split").replace("train", None))
-    rows = images["split"].is_null().arg_true()
-    drawn = split_groups(images["unit"][rows].to_list(), splitting.shares, splitting.seed or 0)
-    splits = images["split"].clone().scatter(rows, pl.Series(drawn, dtype=pl.String))
-    dataset = replace(compiled.dataset, images=images.drop("unit").with_columns(split=splits))
+    if "val" not in declared:
+        # Trainers need a validation split, so one is drawn from the training images.
+        declared = declared.replace("train", None)
+    labels = _objects(compiled.dataset)
+    splits = split_stratified(groups, labels, splitting.shares, splitting.seed or 0, declared)
+    if explain:
+        notes += _lacking(splits, labels, splitting)
+    dataset = replace(compiled.dataset, images=images.with_columns(split=splits))
     return replace(compiled, dataset=dataset, notes=notes)
+
+
+def _by_group(splits: pl.Series, groups: pl.Series) -> pl.Series:
+    """For each image, the commonest split of its group."""
+    images = pl.DataFrame({"group": groups, "split": splits})
+    votes = images.drop_nulls("split").group_by("group", "split").len()
+    commonest = votes.sort(-pl.col("len").cast(pl.Int64), "split").unique("group", keep="first")
+    joined = images.select("group").join(commonest, on="group", how="left", maintain_order="left")
+    return joined["split"]
+
+
+def _objects(dataset: BoxDataset) -> pl.DataFrame:
+    """Each image's `row` with each `class` that it has an object of."""
+    boxes = dataset.boxes.lazy().filter(~pl.col("ignore"), pl.col("state").ne_missing(REJECTED))
+    number = pl.col("class").cast(pl.Categorical)
+    return boxes.select(number, row="image").unique().collect(engine="streaming")
+
+
+def _lacking(splits: pl.Series, labels: pl.DataFrame, splitting: Splitting) -> list[str]:
+    used = splits.unique().sort().to_list()
+    if "val" not in used and splitting.shares["val"]:
+        return [
+            "There is no validation split, as the training images are all one clip, group or "
+            "image, which is never cut. Add another to validate on."
+        ]
+    found = labels.select(pl.col("class").cast(pl.String), split=splits.gather(labels["row"]))
+    pairs = set(found.unique().rows())
+    classes = sorted({name for name, _ in pairs})
+    return [
+        f"Classes with no box in the {split} split: {listed(missing, 5)}."
+        for split in used
+        if (missing := [name for name in classes if (name, split) not in pairs])
+    ]

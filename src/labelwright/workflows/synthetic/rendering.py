@@ -1,6 +1,5 @@
 """`synth`: render labelled pages into the project, or into a folder of their own."""
 
-import json
 import time
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -20,7 +19,11 @@ from labelwright.store.synthetic import PAGES, check_name
 from labelwright.store.workspace import Workspace
 from labelwright.synth import Press
 from labelwright.synth.printing import Printed, print_pages
-from labelwright.workflows.exporting.destination import check_destination, replacing_folder
+from labelwright.workflows.exporting.destination import (
+    check_destination,
+    replacing_folder,
+    write_manifest,
+)
 from labelwright.workflows.exporting.gold_copies import gold_items
 from labelwright.workflows.synthetic.adding import MARK, check_free, keep, synthetic_root
 from labelwright.workflows.synthetic.preparing import (
@@ -86,8 +89,7 @@ def into_folder(
             press, printed, notes = _render(workspace, Path(pages), options, progress)
             notes += formats.write(_without_origin(printed), draft, format, progress=progress).notes
         result = _result(None, out, press, printed, notes, started)
-        manifest = {MARK: True, "format": format, **asdict(result)}
-        (draft / EXPORT_MANIFEST).write_text(json.dumps(manifest, indent=1), "utf-8")
+        write_manifest(draft, {MARK: True, "format": format, **asdict(result)})
     return result
 
 
