@@ -63,7 +63,7 @@ def test_pictures_are_upright_copies(tmp_path):
     Image.new("RGB", (50, 100)).save(original := tmp_path / "turned.jpg", exif=exif)
     (out := tmp_path / "out").mkdir()
     image = written_coco(one_picture({"path": str(original)}), out)["images"][0]
-    assert image["source_path"] == str(original)
+    assert image["source_path"] == "turned.jpg"
     with Image.open(out / "images" / image["file_name"]) as copy:
         assert (copy.size, dict(copy.getexif())) == ((100, 50), {})
 

@@ -225,7 +225,7 @@ def test_a_failed_export_leaves_the_last_one(project, doubts, out, monkeypatch):
     def full_disk(*_):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr("shutil.copyfile", full_disk)
+    monkeypatch.setattr("pathlib.Path.write_bytes", full_disk)
     with pytest.raises((OSError, LabelwrightError), match="No space"):
         project.export(out, format="yolo")
     assert len(read_coco(out)) == 2

@@ -31,6 +31,7 @@ _DATASET = (
 # COCO's own download repeats its instances in these.
 _OTHER_TASKS = ("person_keypoints_", "panoptic_", "stuff_")
 _RESULTS = r'(?s)\A\s*\[(?=.*"image_id")(?=.*"category_id")(?=.*"bbox")'
+_ONE_SPLIT = '"part_of": "../annotations.json"'
 _EITHER = f"{_DATASET}|{_RESULTS.removeprefix('(?s)')}"
 
 Record = dict[str, Any]
@@ -47,6 +48,9 @@ def read(intake: Intake) -> None:
     if others := [file.name for file in files if file not in chosen]:
         intake.notes.append(f"Results and other tasks' files were not read: {listed(others)}.")
     for file in chosen:
+        # An export's file for one split repeats a part of its annotations.json.
+        if file.parent.parent / "annotations.json" in chosen and _ONE_SPLIT in glimpse(file):
+            continue
         with intake.reading(file):
             _read_dataset(intake, file, _content(intake, file))
 

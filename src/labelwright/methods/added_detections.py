@@ -1,7 +1,8 @@
 """Another program's scored boxes to candidates, on many pictures at once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -17,6 +18,7 @@ from labelwright.methods.probability import sigmoid
 
 # No classifier's log-odds reach further, and no log-odds that were cut off at zero do either.
 _FURTHEST_LOG_ODDS = 20
+_BOXES_A_PART, _PICTURES_A_PART = 200_000, 50_000
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,14 @@ class Merged:
     @property
     def leads(self) -> Ints:
         return np.flatnonzero(self.leader == np.arange(len(self.leader)))
+
+
+def cut_into_parts(rows: Ints, counts: Ints) -> Iterator[Ints]:
+    """`counts` has the boxes on every picture, of which `rows` are wanted."""
+    weights = np.maximum(counts[rows], _BOXES_A_PART // _PICTURES_A_PART)
+    part = (weights.cumsum() - weights) // _BOXES_A_PART
+    edges = [*np.unique(part, return_index=True)[1], len(rows)]
+    return (rows[start:stop] for start, stop in pairwise(edges))
 
 
 def merge_pictures(

@@ -1,7 +1,6 @@
 """One dataset's detections, held as arrays, that give evidence and labels a part at a time."""
 
-from collections.abc import Collection, Iterator
-from itertools import pairwise
+from collections.abc import Collection
 
 import numpy as np
 import polars as pl
@@ -13,7 +12,13 @@ from labelwright.core.evidence import ANSWERED, CLAIMS, LOOKS, Evidence, SourceI
 from labelwright.core.ontology import Ontology
 from labelwright.core.policy import Policy
 from labelwright.core.tables import conformed, table
-from labelwright.methods.added_detections import Merged, ScoreScale, candidates_of, merge_pictures
+from labelwright.methods.added_detections import (
+    Merged,
+    ScoreScale,
+    candidates_of,
+    cut_into_parts,
+    merge_pictures,
+)
 from labelwright.methods.checks import decide
 from labelwright.methods.operating_point import ScoreLevels
 from labelwright.store.runs import ADDED
@@ -21,7 +26,6 @@ from labelwright.store.workspace import Workspace
 from labelwright.workflows.added.supplies import Supplies
 from labelwright.workflows.batches import in_pixels
 
-_BOXES_A_PART, _PICTURES_A_PART = 200_000, 50_000
 _OPTIONAL = ("mask", "text", "track", "box3d")
 
 
@@ -119,14 +123,6 @@ class AddedDetections:
         columns = {"item": self._supplies.items.gather(rows), "classes": lists.gather(kind)}
         rest = {"source": ADDED + self._record.name, "status": ANSWERED, "exhaustive": True}
         return table(LOOKS, columns, {**rest, "reason": "added", "views": []})
-
-
-def cut_into_parts(rows: Ints, counts: Ints) -> Iterator[Ints]:
-    """`counts` has the boxes on every picture, of which `rows` are wanted."""
-    weights = np.maximum(counts[rows], _BOXES_A_PART // _PICTURES_A_PART)
-    part = (weights.cumsum() - weights) // _BOXES_A_PART
-    edges = [*np.unique(part, return_index=True)[1], len(rows)]
-    return (rows[start:stop] for start, stop in pairwise(edges))
 
 
 def _load(workspace: Workspace, supplies: Supplies, number: int) -> tuple[pl.DataFrame, ScoreScale]:

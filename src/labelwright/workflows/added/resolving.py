@@ -16,11 +16,12 @@ from labelwright.core.items import fingerprint
 from labelwright.core.policy import Policy
 from labelwright.core.progress import Progress
 from labelwright.engine.counting import count_labels
+from labelwright.methods.added_detections import cut_into_parts
 from labelwright.store import census
 from labelwright.store.code_stamp import code_stamp
 from labelwright.store.runs import Draft
 from labelwright.store.workspace import Workspace
-from labelwright.workflows.added.detections import AddedDetections, cut_into_parts
+from labelwright.workflows.added.detections import AddedDetections
 from labelwright.workflows.added.supplies import Supplies
 
 Manifest = dict[str, Any]

@@ -62,7 +62,7 @@ def find_supplies(workspace: Workspace, ontology: Ontology) -> Supplies:
         names = {own: c.name for own in stored.record.covers if (c := ontology.find(own))}
         members = workspace.datasets.members(stored)
         if obstacle := _obstacle(workspace, stored, members, ontology, list(names.values())):
-            notes.append(f"{stored.record.name} is exported whatever its scores, as {obstacle}.")
+            notes.append(f"{stored.record.name} is thresholded only on export, as {obstacle}.")
         elif names:
             usable.append((stored, names, members))
     covered = {name for _, names, _ in usable for name in names.values()}

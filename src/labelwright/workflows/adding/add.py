@@ -128,7 +128,8 @@ def _add_labels(
     kind, dataset = narrowing.with_provenance(dataset, options.kind, notes)
     if raw:
         notes.append(
-            "Until `labelwright label` resolves them, its boxes count whatever their score."
+            "Its boxes are thresholded by score when they are exported or trained on. "
+            "`labelwright label` makes them a run, which `pick` and `explain` can use."
         )
     if kind != "gold" and (new := adopt_classes(workspace, dataset.classes, dataset.class_ids)):
         notes.append(f"Classes added to the ontology: {listed(new)}.")

@@ -29,6 +29,7 @@ from labelwright.workflows.classes import ClassMap, Names, chosen_targets, read_
 from labelwright.workflows.exporting.blind_spots import with_blind_spots
 from labelwright.workflows.exporting.gold_copies import copies_of_gold, gold_items
 from labelwright.workflows.exporting.parent_boxes import with_parent_regions
+from labelwright.workflows.exporting.thresholding import Thresholding
 from labelwright.workflows.exporting.track_sets import named_in, tracked_frames
 from labelwright.workflows.tasks import task_classes
 from labelwright.workflows.track_review.laying import confirmed_tracks, with_settled_tracks
@@ -94,9 +95,17 @@ def select(workspace: Workspace, scope: Scope, progress: Progress) -> Selection:
     classes = _classes(workspace, ontology, scope, covers, mapping)
     translate = translator(ontology, classes, mapping)
     everything = workspace.items.table()
+    frames = workspace.sequences.table().drop("time").unique("item", keep="first")
+    thresholding = Thresholding(
+        ontology,
+        workspace.file.settings.policy,
+        scope.rejected,
+        frames if scope.whole_tracks else None,
+    )
     batches = []
     for entry in stored:
-        read = partial(stored_batch, workspace, entry, everything)
+        as_added = partial(stored_batch, workspace, entry, everything)
+        read = partial(thresholding.read, as_added, entry.record)
         batches.append(with_parent_regions(read, entry.record.covers, ontology, classes, translate))
     batches += [_what_remains(workspace, entry, classes, translate) for entry in replaced]
     tracked = tracked_frames(tracking)
@@ -128,7 +137,6 @@ def select(workspace: Workspace, scope: Scope, progress: Progress) -> Selection:
     gone = workspace.items.gone()
     had_file = has_file | (has_labels & pl.col("item").is_in(gone))
     pool = everything.filter(in_dataset | (had_file & (scope.datasets is None)))
-    frames = workspace.sequences.table().drop("time").unique("item", keep="first")
     pool = pool.join(frames, on="item", how="left")
     is_loose = pl.col("sequence").is_null()
     is_gold = pl.col("item").is_in(gold_items(workspace).implode())
