@@ -49,13 +49,9 @@ def _sent(result: SendResult) -> None:
         f"{counted(result.boxes, 'suggested box')} to {result.out}.",
         "bold",
     )
-    say(
-        "In CVAT, make a task from images/ with the project's classes as labels, and upload "
-        "annotations.xml as CVAT 1.1."
-        if result.format == workflows.CVAT
-        else "In Label Studio, paste label_config.xml as the labelling interface, serve this "
-        "folder as local files, and import tasks.json."
-    )
+    say(f"In {'CVAT' if result.format == workflows.CVAT else 'Label Studio'} (also in README.txt):")
+    for number, step in enumerate(result.steps, 1):
+        say(f"{number}. {step}")
     say("Then: labelwright review --receive EXPORTED_FILE", "bold")
 
 

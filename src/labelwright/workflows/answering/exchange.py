@@ -6,52 +6,112 @@ picture was submitted, or the user says so.
 
 import json
 import re
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import product
 from pathlib import Path
 
 import polars as pl
-from pydantic import TypeAdapter
 
 from labelwright import formats
+from labelwright.core.batch import BY_MACHINE
 from labelwright.core.dataset import BoxDataset
-from labelwright.core.errors import LabelwrightError, check_choice
-from labelwright.core.files import EXPORT_MANIFEST, as_text, on_disk, replacing
+from labelwright.core.errors import LabelwrightError, check_choice, listed
+from labelwright.core.files import EXPORT_MANIFEST, as_text, on_disk
 from labelwright.core.items import fingerprint
 from labelwright.core.progress import Progress
-from labelwright.store.answers import Answer, Kind, Mark, Opinion
+from labelwright.formats.intake import Imported
+from labelwright.methods.merging import SAME_OBJECT_IOU
+from labelwright.store.answers import Answer, Mark, Opinion
+from labelwright.store.sent import KEY_LENGTH, SentImage, remember_sent, sent_images
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.answering.answer_files import read_opinions
 from labelwright.workflows.answering.answers import mark_columns
 from labelwright.workflows.answering.proposals import Proposals
-from labelwright.workflows.answering.settling import amended, settle
+from labelwright.workflows.answering.settling import amended, by_item, matched, settle
 from labelwright.workflows.answering.simulate import AnswersResult, recorded
+from labelwright.workflows.batches import translator
 from labelwright.workflows.exporting.destination import check_destination, replacing_folder
 from labelwright.workflows.picking.pick import review_classes
 from labelwright.workflows.rows.access import is_table_project
 from labelwright.workflows.track_review.shelf import Reels
 
 CVAT, LABEL_STUDIO = "cvat", "label-studio"
-# A sent picture's name starts with its item's id, which outlasts the tools' renaming on upload.
-_ID_LENGTH = 16
-_SENT_NAME = re.compile(rf"lw([0-9a-f]{{{_ID_LENGTH}}})")
+# A sent image's name starts with its key, which outlasts the tools' renaming on upload.
+_SENT_NAME = re.compile(rf"lw([0-9a-f]{{{KEY_LENGTH}}})")
 # The tools round coordinates; a person's edit moves one by more than this many pixels.
 _ROUNDING = 0.1
-_SENT = TypeAdapter(dict[str, list[Mark]])
+_STEPS = {
+    CVAT: (
+        "Create a task. Under Labels, choose Raw and paste the text of {folder}/labels.json.",
+        "Select every file in {folder}/images, and submit the task.",
+        "Under Actions, choose Upload annotations, the format CVAT 1.1 and "
+        "{folder}/annotations.xml.",
+        "Annotate. Then export the task's dataset as CVAT for images 1.1.",
+    ),
+    LABEL_STUDIO: (
+        "Start Label Studio with LABEL_STUDIO_LOCAL_FILES_SERVING_ENABLED=true and "
+        "LABEL_STUDIO_LOCAL_FILES_DOCUMENT_ROOT={folder} in its environment.",
+        "Create a project. Under Labeling Setup, choose Custom template and paste the text of "
+        "{folder}/label_config.xml.",
+        "Under Settings, Cloud Storage, add a source storage of the type Local Files with the "
+        "path {folder}/images. Save it without syncing, which would repeat the tasks.",
+        "Import {folder}/tasks.json.",
+        "Annotate. Then export the project as JSON.",
+    ),
+}
 
 
 @dataclass(frozen=True)
 class SendResult:
+    """What `review --send` wrote."""
+
     out: str
     format: str
     pictures: int
     boxes: int
     blind: int
     """Pictures sent with no suggestion on them."""
+    steps: list[str] = field(default_factory=list)
+    """What to do in the other tool, in order."""
+
+
+@dataclass(frozen=True)
+class _Returned:
+    """What a file has from one annotator on one sent image, in the project's present classes."""
+
+    sent: SentImage
+    annotator: str | None
+    opinion: Opinion
+    by_model: tuple[Mark, ...]
+    """Those of its boxes that the file says a model made."""
+
+
+class _BoxIndex:
+    """Finds the boxes that equal a given one, but for a tool's rounding."""
+
+    def __init__(self, marks: Iterable[Mark]) -> None:
+        self._cells: dict[tuple[int, int], list[Mark]] = defaultdict(list)
+        for mark in marks:
+            self._cells[int(mark.box[0]), int(mark.box[1])].append(mark)
+
+    def find(self, mark: Mark) -> Mark | None:
+        """Label Studio has one label for the ignore regions of every class."""
+        near = ({int(value - _ROUNDING), int(value + _ROUNDING)} for value in mark.box[:2])
+        for across, down in product(*near):
+            for other in reversed(self._cells.get((across, down), ())):
+                shift = max(abs(a - b) for a, b in zip(mark.box, other.box, strict=True))
+                unnamed = mark.ignore and other.ignore and None in (mark.name, other.name)
+                if shift <= _ROUNDING and (mark.name == other.name or unnamed):
+                    return other
+        return None
 
 
 def send(
     workspace: Workspace, out: Path, format: str, blind: bool, progress: Progress
 ) -> SendResult:
+    """Write the waiting images, with their suggestions, for CVAT or Label Studio."""
     check_choice("format", format, (CVAT, LABEL_STUDIO))
     if is_table_project(workspace):
         raise LabelwrightError("Only pictures can be sent. Review rows with `labelwright review`.")
@@ -69,7 +129,7 @@ def send(
     proposals, reels = Proposals(workspace, review_classes(workspace)), Reels()
     shown = [item.id for item in pictures if not (blind or tasks[item.id].gold)]
     proposals.load(shown)
-    sent: dict[str, list[Mark]] = {item.id: [] for item in pictures}
+    marks: dict[str, list[Mark]] = {item.id: [] for item in pictures}
     for item in shown:
         # Reviewers who share an item must not see each other's answers.
         answers = workspace.answers.standing(item=item) if tasks[item].overlap == 1 else []
@@ -79,88 +139,52 @@ def send(
         )
         known = amended(known, proposals.in_current_names(settle(answers).opinion))
         guesses = [c.mark for c in proposals.open_candidates(item, known) if c.keep]
-        sent[item] = [mark.model_copy(update={"mask": None}) for mark in (*known.boxes, *guesses)]
+        marks[item] = [mark.model_copy(update={"mask": None}) for mark in (*known.boxes, *guesses)]
+    asked = {"classes": proposals.classes, "ontology": workspace.ontology().version}
+    sent = {}
+    for position, (item, own) in enumerate(marks.items()):
+        record = SentImage.model_validate(
+            {"item": item, "queue": tasks[item].queue, "boxes": own, **asked}
+        )
+        sent[_key(position, record)] = record
     images = {
-        "name": [f"lw{item.id[:_ID_LENGTH]}-{Path(item.name).name}" for item in pictures],
+        "name": [f"lw{k}-{Path(one.name).name}" for k, one in zip(sent, pictures, strict=True)],
         "path": [as_text(item.path or "") for item in pictures],
         "width": [item.width for item in pictures],
         "height": [item.height for item in pictures],
     }
-    dataset = BoxDataset.build(proposals.classes, images, mark_columns(list(sent.values())))
-    result = SendResult(
-        as_text(out), format, len(pictures), dataset.boxes.height, len(pictures) - len(shown)
-    )
+    dataset = BoxDataset.build(proposals.classes, images, mark_columns(list(marks.values())))
+    counts = {
+        "pictures": len(pictures),
+        "boxes": dataset.boxes.height,
+        "blind": len(pictures) - len(shown),
+    }
     with replacing_folder(out) as draft:
         formats.write(dataset, draft, format, progress=progress)
         if format == LABEL_STUDIO:
             _as_predictions(draft / "tasks.json")
-        (draft / EXPORT_MANIFEST).write_text(json.dumps(vars(result), indent=1), "utf-8")
-        _remember(workspace, sent)
-    return result
+        manifest = json.dumps({"format": format, **counts}, indent=1)
+        (draft / EXPORT_MANIFEST).write_text(manifest, "utf-8")
+        (draft / "README.txt").write_text(_instructions(format), "utf-8")
+        remember_sent(workspace.data, sent)
+    steps = [step.format(folder=as_text(out.absolute())) for step in _STEPS[format]]
+    return SendResult(as_text(out), format, **counts, steps=steps)
 
 
-def receive(
-    workspace: Workspace, path: Path, reviewer: str | None, finished: bool
-) -> AnswersResult:
-    """`finished` is the user's word that people went through every picture of a CVAT file."""
-    classes = review_classes(workspace)
-    if not path.exists():
-        raise LabelwrightError(f"{path} does not exist. Check the path.")
-    format = formats.detect(path)
-    if format not in (CVAT, LABEL_STUDIO):
-        raise LabelwrightError(
-            f"{path} is neither `CVAT for images` XML nor Label Studio JSON. Export it as one."
-        )
-    reviewer, sent = reviewer or format, _sent(workspace)
-    imported = formats.read(path, format, classes=classes)
-    by_prefix = {item[:_ID_LENGTH]: item for item in sent}
-    names = imported.dataset.images["name"]
-    members = [by_prefix.get(m[1], n) if (m := _SENT_NAME.search(n)) else n for n in names]
-    if not sent.keys() & set(members):
-        raise LabelwrightError(
-            f"{path} has no picture that `review --send` wrote. Use `labelwright add` for it."
-        )
-    opinions = read_opinions(workspace, imported.dataset, pl.Series(members), classes)
-    tasks = [task for task in workspace.queues.waiting(reviewer) if task.item in opinions]
-    tasks = [task for task in tasks if task.item in sent]
-    # If no suggestion came back at all, they were never loaded, and so never turned down.
-    were_loaded = any(_among(m, sent[t.item]) for t in tasks for m in opinions[t.item].boxes)
-    submitted, answers = finished or format == LABEL_STUDIO, []
-    for task in tasks:
-        own, suggested = opinions[task.item], sent[task.item]
-        boxes = [_as_returned(mark, suggested) for mark in own.boxes]
-        removed = [m for m in suggested if were_loaded and not _among(m, list(own.boxes))]
-        opinion = Opinion(
-            boxes=tuple(mark for mark in boxes if submitted or mark.drawn),
-            rejected=tuple(mark for mark in removed if not mark.ignore),
-            complete=own.complete if submitted else (),
-        )
-        if submitted or (opinion != Opinion() and not task.gold):
-            kind: Kind = "item" if submitted else "box"
-            answers.append(Answer(reviewer, format, kind, task.queue, task.item, None, opinion))
-    notes = list(imported.notes)
-    if not submitted:
-        notes.append(
-            "CVAT's file does not show which pictures anyone opened, so only boxes that were "
-            "drawn, changed or deleted count. If every picture was checked, add --finished."
-        )
-    request = fingerprint(reviewer, [(a.queue, a.item, a.opinion.model_dump()) for a in answers])
-    return recorded(workspace, request, reviewer, format, answers, notes)
+def _key(position: int, image: SentImage) -> str:
+    """The position, a letter to end that number, and a hash of what was sent.
+
+    CVAT numbers a task's images by sorting their names, and every way to sort gives this order.
+    """
+    return f"{position:06d}f{fingerprint(image.model_dump())}"[:KEY_LENGTH]
 
 
-def _as_returned(mark: Mark, suggested: list[Mark]) -> Mark:
-    """The tools' files carry no text, so a box that came back unchanged gets its own again."""
-    same = [other for other in suggested if _among(mark, [other])]
-    text = mark.text or (same[-1].text if same else None)
-    return mark.model_copy(update={"drawn": not same, "text": text})
-
-
-def _among(mark: Mark, others: list[Mark]) -> bool:
-    return any(
-        (mark.name == other.name or (mark.ignore and other.ignore))
-        and max(abs(a - b) for a, b in zip(mark.box, other.box, strict=True)) <= _ROUNDING
-        for other in others
-    )
+def _instructions(format: str) -> str:
+    """For whoever gets the folder, so without the sender's own paths."""
+    steps = (step.format(folder="FOLDER") for step in _STEPS[format])
+    lines = [f"{number}. {step}" for number, step in enumerate(steps, 1)]
+    start = "FOLDER stands for the full path of this folder. Keep the images' names."
+    return "\n".join([start, "", *lines, "", "Send the exported file back.", ""])
 
 
 def _as_predictions(path: Path) -> None:
@@ -172,15 +196,258 @@ def _as_predictions(path: Path) -> None:
     path.write_text(json.dumps(tasks, indent=1), "utf-8")
 
 
-def _sent(workspace: Workspace) -> dict[str, list[Mark]]:
-    """Every box that was ever suggested on each sent picture."""
-    path = workspace.data / "sent.json"
-    return _SENT.validate_json(path.read_bytes()) if path.exists() else {}
+def receive(
+    workspace: Workspace, path: Path, reviewer: str | None, finished: bool
+) -> AnswersResult:
+    """Record the answers in a tool's export, each for the queue that its image was sent from.
+
+    `finished` is the user's word that people went through every picture of a CVAT file.
+    """
+    format, imported = _read_export(path)
+    notes = list(imported.notes)
+    returned = _returned(workspace, path, imported, notes)
+    if format == LABEL_STUDIO:
+        returned = [one for one in returned if one.annotator is not None]
+    misplaced = _misplaced(returned) if format == CVAT else {}
+    # If no suggestion came back at all, they were never loaded, and so never turned down.
+    were_loaded = any(_has_suggestions(one) for one in returned)
+    crowds = _crowd_classes(workspace, imported) if format == CVAT else None
+    several = len({one.annotator for one in returned}) > 1
+    earlier, base = by_item(workspace.answers.standing()), reviewer or format
+    given, new, claimed = [], [], set[str]()
+    for one in returned:
+        item, queue = one.sent.item, one.sent.queue or 0
+        name = f"{base}-{one.annotator}" if one.annotator and (several or not reviewer) else base
+        past = [a for a in earlier.get(item, ()) if (a.queue, a.origin) == (queue, format)]
+        # An export with one annotator may have been received under the bare name before.
+        if name != base and not any(answer.reviewer == name for answer in past):
+            name = base if _gave(one, past, base, claimed) else name
+        own = [answer for answer in past if answer.reviewer == name]
+        boxes = _as_returned(one, crowds, misplaced.get(item, ()))
+        # A box that this person gave in an earlier export, and has since deleted, is withdrawn.
+        offered = one.sent.boxes if were_loaded and item not in misplaced else ()
+        offered += tuple(mark for answer in own for mark in answer.opinion.boxes if mark.drawn)
+        kept = _BoxIndex(boxes)
+        rejected = tuple(dict.fromkeys(m for m in offered if not (m.ignore or kept.find(m))))
+        if (finished or format == LABEL_STUDIO) and item not in misplaced:
+            opinion = Opinion(boxes=boxes, rejected=rejected, complete=one.opinion.complete)
+            answer = Answer(name, format, "item", queue, item, None, opinion)
+        else:
+            opinion = Opinion(boxes=tuple(m for m in boxes if m.drawn), rejected=rejected)
+            answer = Answer(name, format, "box", queue, item, None, opinion)
+            if opinion == Opinion() or workspace.queues.is_gold(queue):
+                continue
+        given.append((name, queue, item, answer.kind, one.opinion.model_dump()))
+        if not _is_recorded(answer, own):
+            new.append(answer)
+    if misplaced:
+        notes.append(
+            "Images whose suggestions CVAT put on other images, so that only newly drawn boxes "
+            f"count and they stay in the queue (send it again): {len(misplaced)}."
+        )
+    if format == CVAT and not finished:
+        notes.append(
+            "CVAT's file does not show which pictures anyone opened, so only boxes that were "
+            "drawn, changed or deleted count. If every picture was checked, add --finished."
+        )
+    if repeats := len(given) - len(new):
+        notes.append(f"Answers that were already in the project: {repeats}.")
+    if len(people := sorted({answer.reviewer for answer in new})) > 1:
+        notes.append(f"Each annotator is a reviewer: {listed(people)}.")
+    return recorded(workspace, fingerprint(given), base, format, new, notes)
 
 
-def _remember(workspace: Workspace, new: dict[str, list[Mark]]) -> None:
-    sent = _sent(workspace)
-    for item, marks in new.items():
-        sent[item] = list(dict.fromkeys([*sent.get(item, []), *marks]))
-    with replacing(workspace.data / "sent.json") as draft:
-        draft.write_bytes(_SENT.dump_json(sent, exclude_defaults=True))
+def _read_export(path: Path) -> tuple[str, Imported]:
+    """The tool that wrote the file, and its labels."""
+    if not path.exists():
+        raise LabelwrightError(f"{path} does not exist. Check the path.")
+    # An export whose first tasks have no boxes does not show its format at the start.
+    format = formats.detect(path) or (LABEL_STUDIO if path.suffix.lower() == ".json" else "")
+    if format != CVAT and not format.startswith(LABEL_STUDIO):
+        raise LabelwrightError(
+            f"{path} is neither `CVAT for images` XML nor Label Studio JSON. Export it as one."
+        )
+    return CVAT if format == CVAT else LABEL_STUDIO, formats.read(path, format, finished=True)
+
+
+def _returned(
+    workspace: Workspace, path: Path, imported: Imported, notes: list[str]
+) -> list[_Returned]:
+    """The file's entries for sent images. Only classes that were asked about can be complete."""
+    dataset, classes = imported.dataset, review_classes(workspace)
+    keys = [m[1] if (m := _SENT_NAME.search(name)) else "" for name in dataset.images["name"]]
+    sent = sent_images(workspace.data)
+    sent = _completed(workspace, {key: sent[key] for key in keys if key in sent}, imported)
+    if not sent:
+        raise LabelwrightError(
+            f"{path} has no picture that `review --send` wrote. Use `labelwright add` for it."
+        )
+    if strangers := sum(key not in sent for key in keys):
+        notes.append(f"Images that this project did not send, left out: {strangers}.")
+    translate = translator(workspace.ontology(), classes)
+    names = dataset.boxes["class"].drop_nulls()
+    if len(others := names.filter(~names.is_in([n for n in dataset.classes if translate(n)]))):
+        notes.append(
+            f"Boxes left out, as their classes are not reviewed here "
+            f"({listed(others.unique(maintain_order=True), 5)}): {len(others)}. "
+            "Add the classes, and receive the file again."
+        )
+    # One reading takes an image once, and one list of the classes that were asked about.
+    readings: dict[tuple[tuple[str, ...], int, int], list[int]] = defaultdict(list)
+    times: Counter[str] = Counter()
+    for row, key in enumerate(keys):
+        if image := sent.get(key):
+            _check_size(workspace, path, image, *dataset.images["name", "width", "height"].row(row))
+            readings[image.classes, image.ontology, times[image.item]].append(row)
+            times[image.item] += 1
+    returned = []
+    for (asked, _, _), rows in readings.items():
+        images = [sent[keys[row]] for row in rows]
+        members = pl.Series([image.item for image in images])
+        part = _as_asked(dataset.take(rows), asked, imported.format == CVAT)
+        every, by_model = (
+            read_opinions(workspace, _unscored(part, chosen), members, classes)
+            for chosen in (pl.lit(True), BY_MACHINE)
+        )
+        for row, image in zip(rows, images, strict=True):
+            marks = (
+                mark.model_copy(update={"name": name})
+                for mark in image.boxes
+                for name in (translate(mark.name)[:1] if mark.name else [None])
+            )
+            if image.item in every:
+                shown = image.model_copy(update={"boxes": tuple(marks)})
+                person, guesses = imported.annotators[row], by_model[image.item].boxes
+                returned.append(_Returned(shown, person, every[image.item], guesses))
+    return returned
+
+
+def _completed(
+    workspace: Workspace, sent: dict[str, SentImage], imported: Imported
+) -> dict[str, SentImage]:
+    """Give a record of format 6 its queue, and the classes that were surely asked about."""
+    if all(image.queue for image in sent.values()):
+        return sent
+    picks = workspace.queues.table().partition_by("item", as_dict=True)
+    waiting = {task.item: task.queue for task in workspace.queues.waiting()}
+    run_classes = {run.id: run.manifest["coverage"]["classes"] for run in workspace.runs.all()}
+    suggested = {m.name for one in sent.values() if not one.queue for m in one.boxes if m.name}
+    for key, image in sent.items():
+        if not image.queue:
+            own = picks[(image.item,)]
+            # Gold is sent blind, so an image with suggestions came from another queue.
+            queues = own.filter(~pl.col("gold") | (not image.boxes))["queue"].to_list()
+            queue = waiting[image.item] if waiting.get(image.item) in queues else queues[-1]
+            known = (*imported.dataset.classes, *suggested, *run_classes.get(own["run"][0], ()))
+            sent[key] = image.model_copy(
+                update={"queue": queue, "classes": tuple(sorted(set(known)))}
+            )
+    return sent
+
+
+def _check_size(
+    workspace: Workspace, path: Path, sent: SentImage, name: str, width: int, height: int
+) -> None:
+    item = workspace.items.get(sent.item)
+    if width and (width, height) != (item.width, item.height):
+        raise LabelwrightError(
+            f"{path}: {name} is {width} x {height} there, but was sent as {item.width} x "
+            f"{item.height}. Annotate the images as they were sent."
+        )
+
+
+def _as_asked(dataset: BoxDataset, asked: Sequence[str], lists_labels: bool) -> BoxDataset:
+    """Covering the classes in `asked` in full, and any that was added in the tool in part.
+
+    If the file `lists_labels`, a class that it lacks was not on offer, and stays unknown.
+    """
+    classes = dataset.classes if lists_labels else tuple(dict.fromkeys((*asked, *dataset.classes)))
+    added = pl.lit(sorted(set(classes) - set(asked)), pl.List(pl.String))
+    images = dataset.images.with_columns(partial=pl.col("partial").list.set_union(added))
+    return BoxDataset(classes, images, dataset.boxes)
+
+
+def _unscored(dataset: BoxDataset, chosen: pl.Expr) -> BoxDataset:
+    """The chosen boxes as a person's. Whether anyone confirmed them is decided afterwards."""
+    boxes = dataset.boxes.filter(chosen)
+    blank = {name: pl.lit(None, boxes.schema[name]) for name in ("score", "state")}
+    return replace(dataset, boxes=boxes.with_columns(**blank))
+
+
+def _crowd_classes(workspace: Workspace, imported: Imported) -> set[str]:
+    translate = translator(workspace.ontology(), review_classes(workspace))
+    return {name for own in imported.crowd_classes for name in translate(own)}
+
+
+def _has_suggestions(one: _Returned) -> bool:
+    return any(map(_BoxIndex(one.sent.boxes).find, one.opinion.boxes))
+
+
+def _misplaced(returned: Sequence[_Returned]) -> dict[str, list[Mark]]:
+    """The images that lost their suggestions to others or got those, each with what it got.
+
+    CVAT does this when it finds no image of the uploaded name, and its numbers differ from ours.
+    """
+    lost = [one for one in returned if not _has_suggestions(one)]
+    owners: dict[Mark, list[str]] = defaultdict(list)
+    for one in lost:
+        for mark in one.sent.boxes:
+            owners[mark].append(one.sent.item)
+    strays = _BoxIndex(owners)
+    misplaced: dict[str, list[Mark]] = {}
+    for one in lost:
+        for mark in one.opinion.boxes:
+            if stray := strays.find(mark):
+                misplaced.setdefault(one.sent.item, []).append(mark)
+                for owner in owners.pop(stray, ()):
+                    misplaced.setdefault(owner, [])
+    return misplaced
+
+
+def _as_returned(
+    one: _Returned, crowd_classes: set[str] | None, strays: Sequence[Mark]
+) -> tuple[Mark, ...]:
+    """Its boxes, with what the tool could not hold: a suggestion's text, and a crowd's class.
+
+    `crowd_classes` had a checkbox for crowds; None means that the tool has a label for them.
+    """
+    suggested, guessed = _BoxIndex(one.sent.boxes), _BoxIndex(one.by_model)
+    crowds = [mark for mark in one.sent.boxes if mark.ignore]
+    marks = [mark for mark in one.opinion.boxes if mark not in strays]
+    on_crowd = matched(marks, crowds, SAME_OBJECT_IOU)
+
+    def restored() -> Iterator[Mark]:
+        for mark, was_crowd in zip(marks, on_crowd, strict=True):
+            same = suggested.find(mark)
+            no_checkbox = crowd_classes is not None and mark.name not in crowd_classes
+            is_crowd = same.ignore if same else bool(was_crowd)
+            ignore = mark.ignore or (no_checkbox and is_crowd)
+            changes = {
+                "name": mark.name or (same.name if same else None),
+                "text": mark.text or (same.text if same else None),
+                "ignore": ignore,
+                "drawn": same.ignore != ignore if same else not guessed.find(mark),
+            }
+            yield mark.model_copy(update=changes)
+
+    return tuple(restored())
+
+
+def _gave(one: _Returned, past: Sequence[Answer], reviewer: str, claimed: set[str]) -> bool:
+    """Whether the reviewer's last answer is this one. It can be that of one annotator alone."""
+    boxes = [answer.opinion.boxes for answer in past if answer.reviewer == reviewer]
+    if not boxes or one.sent.item in claimed or len(boxes[-1]) != len(one.opinion.boxes):
+        return False
+    if is_same := all(map(_BoxIndex(boxes[-1]).find, one.opinion.boxes)):
+        claimed.add(one.sent.item)
+    return is_same
+
+
+def _is_recorded(answer: Answer, own: Sequence[Answer]) -> bool:
+    """Whether it says what the last of `own`, the same person's earlier answers, does."""
+    if not own or own[-1].kind != answer.kind:
+        return False
+    then, now = own[-1].opinion, answer.opinion
+    return (set(then.boxes), set(then.complete)) == (set(now.boxes), set(now.complete)) and set(
+        now.rejected
+    ).issubset(then.rejected)
