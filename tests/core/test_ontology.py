@@ -84,7 +84,7 @@ def test_shared_parent(names, parent):
 @pytest.mark.parametrize(
     ("entries", "message"),
     [
-        (["car", {"name": "van", "aliases": "Car"}], "names two classes"),
+        (["car", {"name": "van", "aliases": "car"}], "names two classes"),
         ([{"name": "a", "parent": "b"}, {"name": "b", "parent": "A"}], "a > b > a"),
         ([{"name": "a", "id": 3}, {"name": "b", "id": 3}], "both have id 3"),
     ],

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from pydantic import (
     BaseModel,
@@ -31,13 +31,19 @@ def split_example(text: str) -> tuple[str, list[float]]:
     return match[1], box
 
 
+@lru_cache(maxsize=1 << 16)
+def exact_key(name: str) -> str:
+    """As `name_key`, but letter case counts."""
+    normal = unicodedata.normalize("NFKC", name)
+    return " ".join(_HYPHEN.sub(" ", normal).replace("_", " ").split()) or normal
+
+
 def name_key(name: str) -> str:
     """Spellings of a name that differ only in case, spacing, `_` or a hyphen share a key.
 
     A minus sign is no hyphen: `-1` is not `1`, nor `B-` `B`.
     """
-    folded = unicodedata.normalize("NFKC", name).casefold()
-    return " ".join(_HYPHEN.sub(" ", folded).replace("_", " ").split()) or folded
+    return exact_key(name).casefold()
 
 
 def class_names(names: str | Iterable[str]) -> list[str]:
@@ -96,10 +102,13 @@ class Ontology:
     def __init__(self, classes: Sequence[ObjectClass], version: int = 0) -> None:
         self.classes = tuple(classes)
         self.version = version
-        self._by_key: dict[str, ObjectClass] = {}
+        self._by_exact_key: dict[str, ObjectClass] = {}
+        self._by_key: dict[str, ObjectClass | None] = {}
         for entry in self.classes:
             for spelling in (entry.name, *entry.aliases):
-                other = self._by_key.setdefault(name_key(spelling), entry)
+                if self._by_key.setdefault(name_key(spelling), entry) is not entry:
+                    self._by_key[name_key(spelling)] = None
+                other = self._by_exact_key.setdefault(exact_key(spelling), entry)
                 if other is not entry:
                     raise LabelwrightError(
                         f"{spelling!r} names two classes, {other.name!r} and {entry.name!r}. "
@@ -119,13 +128,24 @@ class Ontology:
         """The classes that get labels: the leaves, and any parent with prompts of its own."""
         return tuple(c for c in self.classes if c.prompts or not self.is_parent(c.name))
 
+    @cached_property
+    def by_id(self) -> dict[int, ObjectClass]:
+        """The classes that have an id."""
+        return {entry.id: entry for entry in self.classes if entry.id}
+
     @property
     def names(self) -> list[str]:
         return [entry.name for entry in self.targets]
 
     def find(self, spelling: str) -> ObjectClass | None:
-        """The class with this name or alias, in any letter case."""
-        return self._by_key.get(name_key(spelling))
+        """The class with this name or alias. Letter case counts only if it tells two apart."""
+        return self._by_exact_key.get(exact_key(spelling)) or self._by_key.get(name_key(spelling))
+
+    def targets_under(self, spelling: str) -> list[ObjectClass]:
+        """The classes that get labels at or below this one, which may be an undeclared parent."""
+        entry = self.find(spelling)
+        name = entry.name if entry else self._spellings.get(name_key(spelling), "")
+        return list(self._below.get(name, ()))
 
     def get(self, spelling: str) -> ObjectClass:
         entry = self.find(spelling)
@@ -144,6 +164,14 @@ class Ontology:
     def shared_parent(self, names: Iterable[str]) -> str:
         first, *others = (self.lineage(name) for name in names)
         return next((name for name in first if all(name in other for other in others)), ROOT)
+
+    @cached_property
+    def _below(self) -> dict[str, list[ObjectClass]]:
+        below: dict[str, list[ObjectClass]] = {}
+        for entry in self.targets:
+            for name in self.lineage(entry.name):
+                below.setdefault(name, []).append(entry)
+        return below
 
     @cached_property
     def _parents(self) -> frozenset[str]:

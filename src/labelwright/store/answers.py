@@ -9,6 +9,9 @@ from typing import Literal
 import polars as pl
 from pydantic import BaseModel
 
+from labelwright.store.ontologies import Ontologies
+from labelwright.store.renamed_answers import in_present_classes
+
 Kind = Literal["item", "box", "ruling", "skip", "check", "track"]
 """A whole picture or row; one box; an adjudication; a pass; a reply to a known-wrong item; and
 tracks, which finish a frame's task and say nothing of the frame as a whole."""
@@ -70,8 +73,9 @@ class Answer:
 
 
 class Answers:
-    def __init__(self, connection: sqlite3.Connection) -> None:
+    def __init__(self, connection: sqlite3.Connection, ontologies: Ontologies) -> None:
         self._db = connection
+        self._ontologies = ontologies
 
     def append(self, request: str, answers: Sequence[Answer]) -> None:
         """All or none, and on disk when it returns. A repeated request counts once."""
@@ -79,6 +83,7 @@ class Answers:
             self._db.execute("BEGIN IMMEDIATE")
             if self.has(request):
                 return
+            self._ontologies.record()  # The settings may have been edited by hand.
             self._db.executemany(
                 """INSERT INTO answers
                 (request, part, reviewer, origin, kind, queue, item, seconds, body)
@@ -145,11 +150,13 @@ class Answers:
 
     def _read(self, where: str, values: Sequence[str]) -> list[Answer]:
         rows = self._db.execute(
-            f"""SELECT reviewer, origin, kind, coalesce(queue, 0), item, seconds, body
+            f"""SELECT reviewer, origin, kind, coalesce(queue, 0), item, seconds, body, id
             FROM standing WHERE {where} ORDER BY id""",
             values,
         ).fetchall()
-        return [
+        answers = [
             Answer(reviewer, origin, kind, queue, item, seconds, Opinion.model_validate_json(body))
-            for reviewer, origin, kind, queue, item, seconds, body in rows
+            for reviewer, origin, kind, queue, item, seconds, body, _ in rows
         ]
+        renamings = [self._ontologies.renaming("answers", row[-1]) for row in rows]
+        return in_present_classes(answers, renamings)

@@ -6,18 +6,20 @@ import shutil
 import sqlite3
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 import polars as pl
 from pydantic import BaseModel
 
+from labelwright.core.class_history import UNCHANGED, Renaming
 from labelwright.core.columns import collected
 from labelwright.core.dataset import BOXES, IMAGES, BoxDataset
 from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.files import flush_to_disk
 from labelwright.core.tables import conformed
+from labelwright.store.ontologies import Ontologies
 
 Kind = Literal["human", "machine", "gold"]
 _MEMBERS_AT_ONCE = 100_000
@@ -44,11 +46,18 @@ class StoredDataset:
     id: int
     folder: Path
     record: DatasetRecord
+    respelled: dict[str, str] = field(default_factory=dict, compare=False)
+    """The names in its files that have come to mean another class or none, with their own."""
+    in_part: tuple[str, ...] = ()
+    """The classes that were merged with one that it was not labelled for."""
 
 
 class Datasets:
-    def __init__(self, connection: sqlite3.Connection, folder: Path) -> None:
+    def __init__(
+        self, connection: sqlite3.Connection, folder: Path, ontologies: Ontologies
+    ) -> None:
         self._db = connection
+        self._ontologies = ontologies
         self._folder = folder
 
     def add(self, record: DatasetRecord, dataset: BoxDataset, items: Sequence[str]) -> None:
@@ -84,8 +93,13 @@ class Datasets:
             "SELECT id, folder, record FROM datasets WHERE NOT removed ORDER BY id"
         )
         stored = [
-            StoredDataset(number, self._folder / folder, DatasetRecord.model_validate_json(record))
-            for number, folder, record in rows
+            _in_present_classes(
+                StoredDataset(
+                    number, self._folder / folder, DatasetRecord.model_validate_json(text)
+                ),
+                self._ontologies.renaming("datasets", number),
+            )
+            for number, folder, text in rows
         ]
         return [entry for entry in stored if not kinds or entry.record.kind in kinds]
 
@@ -130,7 +144,35 @@ class Datasets:
 
     def scan(self, stored: StoredDataset, table: str) -> pl.LazyFrame:
         stored_table = pl.scan_parquet(stored.folder / f"{table}.parquet", glob=False)
-        return conformed(stored_table, IMAGES if table == "images" else BOXES)
+        if table == "images":
+            return _present_coverage(conformed(stored_table, IMAGES), stored)
+        boxes = conformed(stored_table, BOXES)
+        changes = stored.respelled
+        return boxes.with_columns(pl.col("class").replace(changes)) if changes else boxes
+
+
+def _in_present_classes(stored: StoredDataset, names: Renaming) -> StoredDataset:
+    if names is UNCHANGED:
+        return stored
+    respelled = names.changes(stored.record.covers, keep_aliases=True)
+    covers = tuple(dict.fromkeys(map(names.spelling, stored.record.covers)))
+    in_part = tuple(map(names.spelling, names.incomplete(stored.record.covers)))
+    record = stored.record.model_copy(update={"covers": covers})
+    return StoredDataset(stored.id, stored.folder, record, respelled, in_part)
+
+
+def _present_coverage(images: pl.LazyFrame, stored: StoredDataset) -> pl.LazyFrame:
+    unknown, partial = pl.col("unknown"), pl.col("partial")
+    if stored.respelled:
+        respell = pl.element().replace(stored.respelled)
+        images = images.with_columns(
+            column.list.eval(respell).list.unique(maintain_order=True)
+            for column in (unknown, partial)
+        )
+    if stored.in_part:
+        examined = pl.concat_list(partial, pl.lit(list(stored.in_part)))
+        images = images.with_columns(partial=examined.list.set_difference(unknown))
+    return images
 
 
 def _write(dataset: BoxDataset, folder: Path) -> None:

@@ -1,10 +1,13 @@
 """The registry of labellers: the models that can fill a task's gaps."""
 
+import json
 import sqlite3
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
+from labelwright.core.class_history import Renaming, is_removed
 from labelwright.core.errors import LabelwrightError, listed
+from labelwright.store.ontologies import Ontologies
 
 
 class Labeller(BaseModel, frozen=True):
@@ -24,6 +27,8 @@ class Labeller(BaseModel, frozen=True):
     gold_ap50: dict[str, float] = {}
     """By class, for the classes that gold labels cover."""
     gold_pictures: int = 0
+    ontology_version: int = Field(default=0, exclude=True)
+    """The version whose class names its stored record uses."""
 
     @property
     def thresholds(self) -> dict[str, float]:
@@ -42,15 +47,17 @@ class Labeller(BaseModel, frozen=True):
 
 
 class Labellers:
-    def __init__(self, connection: sqlite3.Connection) -> None:
+    def __init__(self, connection: sqlite3.Connection, ontologies: Ontologies) -> None:
         self._db = connection
+        self._ontologies = ontologies
 
     def put(self, labeller: Labeller) -> None:
+        record = labeller.model_dump() | {"ontology_version": self._ontologies.current().version}
         with self._db:
             self._db.execute(
                 "INSERT INTO labellers VALUES (?, ?) "
                 "ON CONFLICT DO UPDATE SET record = excluded.record",
-                (labeller.name, labeller.model_dump_json()),
+                (labeller.name, json.dumps(record)),
             )
 
     def remove(self, name: str) -> None:
@@ -60,7 +67,10 @@ class Labellers:
     def ranked(self, class_name: str | None = None) -> list[Labeller]:
         """Best on gold first, then those never scored, newest first."""
         rows = self._db.execute("SELECT record FROM labellers ORDER BY rowid DESC")
-        everyone = [Labeller.model_validate_json(record) for (record,) in rows]
+        stored = (Labeller.model_validate_json(record) for (record,) in rows)
+        everyone = [
+            _renamed(one, self._ontologies.renaming_since(one.ontology_version)) for one in stored
+        ]
 
         def rank(labeller: Labeller) -> float:
             score = labeller.gold_score(class_name)
@@ -75,3 +85,19 @@ class Labellers:
                 f"There is no labeller {name!r}. The labellers are: {listed(by_name) or 'none'}."
             )
         return by_name[name]
+
+
+def _renamed(labeller: Labeller, names: Renaming) -> Labeller:
+    """In the present classes. It can't fill a merged class of which it knows only a part."""
+    in_part = names.incomplete(labeller.classes)
+    if not (in_part or names.changes(labeller.classes)):
+        return labeller
+    usable = {old: names.present(old) for old in labeller.classes if old not in in_part}
+    usable = {old: new for old, new in usable.items() if not is_removed(new)}
+    by_class = {
+        key: {usable[old]: value for old, value in getattr(labeller, key).items() if old in usable}
+        for key in ("overrides", "gold_ap50")
+    }
+    return labeller.model_copy(
+        update={"classes": tuple(dict.fromkeys(usable.values())), **by_class}
+    )

@@ -2,27 +2,83 @@
 
 import json
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Literal, get_args
 
+from pydantic import BaseModel
+
+from labelwright.core.class_history import UNCHANGED, ClassHistory, Renaming
 from labelwright.core.errors import LabelwrightError
-from labelwright.core.ontology import ObjectClass, Ontology, name_key
+from labelwright.core.ontology import ObjectClass, Ontology, exact_key, name_key
+
+Work = Literal["answers", "datasets", "runs", "row_tables", "row_students"]
+"""The tables whose entries hold class names."""
+
+
+class ClassChange(BaseModel, frozen=True):
+    """A rename, merge or removal, with what it takes to undo it."""
+
+    summary: str
+    versions: tuple[int, int]
+    """The ontology's version before it and after it."""
+    settings: tuple[str, str]
+    """The text of `labelwright.yaml` before it and after it."""
+    removed: tuple[int, ...] = ()
 
 
 class Ontologies:
-    def __init__(self, connection: sqlite3.Connection) -> None:
-        self._db = connection
+    """The recorded versions, followed by the classes that `declared` gives if those differ."""
 
-    def history(self) -> list[Ontology]:
-        rows = self._db.execute("SELECT version, classes FROM ontologies ORDER BY version")
-        return [
-            Ontology([ObjectClass(**entry) for entry in json.loads(classes)], version)
-            for version, classes in rows
-        ]
+    def __init__(
+        self, connection: sqlite3.Connection, declared: Callable[[], tuple[ObjectClass, ...]]
+    ) -> None:
+        self._db, self._declared = connection, declared
+        self._versions: list[Ontology] = []
+        self._began: list[dict[str, int]] = []
+        self._identified: tuple[tuple[ObjectClass, ...], Ontology] | None = None
+        self._history: ClassHistory | None = None
+        self._renamings: dict[int, Renaming] = {}
+        # What a command stores belongs to the version that it ends with.
+        self._opened = self._highest_ids()
+        self._read_new()
+
+    def current(self) -> Ontology:
+        """The declared classes with their ids: the latest version, or else the next."""
+        classes = self._declared()
+        if self._identified is None or self._identified[0] is not classes:
+            self._identified, self._history = (classes, self.identify(classes)), None
+        return self._identified[1]
+
+    def version(self, number: int) -> Ontology:
+        """A recorded version. They count from 1."""
+        return self._versions[number - 1]
+
+    def history(self) -> ClassHistory:
+        """Every version up to the current one."""
+        current = self.current()
+        if self._history is None:
+            removed = {class_id for change in self.changes() for class_id in change.removed}
+            versions = [*self._versions[: current.version - 1], current]
+            self._history, self._renamings = ClassHistory(versions, removed), {}
+        return self._history
+
+    def renaming(self, table: Work, entry_id: int) -> Renaming:
+        """For the class names in this entry of the table."""
+        began = [*self._began, self._opened][: self.current().version]
+        return self.renaming_since(sum(ids.get(table, 0) < entry_id for ids in began[1:]) + 1)
+
+    def renaming_since(self, version: int) -> Renaming:
+        """For class names as this version had them."""
+        history = self.history()
+        if len(history.versions) == 1:
+            return UNCHANGED
+        position = min(max(version, 1), len(history.versions)) - 1
+        if position not in self._renamings:
+            self._renamings[position] = Renaming(history, position)
+        return self._renamings[position]
 
     def identify(self, classes: Sequence[ObjectClass]) -> Ontology:
         """The classes with their ids, as the latest version if nothing changed, else the next."""
-        history = self.history()
-        earlier = {name_key(c.name): c.id for ontology in history for c in ontology.classes}
         taken: dict[int, str] = {}
         for entry in classes:
             if entry.id and taken.setdefault(entry.id, entry.name) != entry.name:
@@ -30,21 +86,75 @@ class Ontologies:
                     f"Classes {taken[entry.id]!r} and {entry.name!r} both have id {entry.id}. "
                     "Remove one, and a free id will be given."
                 )
-        highest = max([0, *taken, *filter(None, earlier.values())])
-        identified = []
+        ids = [entry.id for entry in classes]
         # A class that was renamed keeps its id, if the old name stays as an alias.
-        for entry in classes:
-            known = (earlier.get(name_key(name)) for name in (entry.name, *entry.aliases))
-            class_id = entry.id or next((i for i in known if i and i not in taken), highest + 1)
-            taken[class_id], highest = entry.name, max(highest, class_id)
-            identified.append(entry.model_copy(update={"id": class_id}))
-        if history and history[-1].classes == tuple(identified):
-            return history[-1]
-        return Ontology(identified, len(history) + 1)
+        for by_alias in (False, True):
+            for key in (exact_key, name_key):
+                for version in reversed(self._versions):
+                    if all(ids):
+                        break
+                    known = {key(entry.name): entry.id for entry in version.classes}
+                    for place, entry in enumerate(classes):
+                        for name in entry.aliases if by_alias else (entry.name,):
+                            found = None if ids[place] else known.get(key(name))
+                            if found and found not in taken:
+                                ids[place], taken[found] = found, entry.name
+        highest = max([self.highest_id(), *taken])
+        identified = []
+        for entry, class_id in zip(classes, ids, strict=True):
+            highest += not class_id
+            identified.append(entry.model_copy(update={"id": class_id or highest}))
+        if self._versions and self._versions[-1].classes == tuple(identified):
+            return self._versions[-1]
+        return Ontology(identified, len(self._versions) + 1)
 
-    def record(self, ontology: Ontology) -> None:
+    def highest_id(self) -> int:
+        """Of every class that there has ever been."""
+        return max((i for version in self._versions for i in version.by_id), default=0)
+
+    def record(self, ontology: Ontology | None = None) -> None:
+        """Keep this version, by default the current one, in the caller's transaction."""
+        ontology = ontology or self.current()
+        if ontology.version <= len(self._versions) or not ontology.classes:
+            return
         classes = json.dumps([entry.model_dump() for entry in ontology.classes])
-        with self._db:
-            self._db.execute(
-                "INSERT OR IGNORE INTO ontologies VALUES (?, ?)", (ontology.version, classes)
+        self._db.execute(
+            "INSERT OR IGNORE INTO ontologies VALUES (?, ?, ?)",
+            (ontology.version, classes, json.dumps(self._opened)),
+        )
+        self._opened = self._highest_ids()
+        self._read_new()
+
+    def changes(self) -> list[ClassChange]:
+        """Those that were not undone, oldest first."""
+        rows = self._db.execute("SELECT record FROM class_changes WHERE NOT undone ORDER BY id")
+        return [ClassChange.model_validate_json(record) for (record,) in rows]
+
+    def add_change(self, change: ClassChange) -> None:
+        """Log it, in the caller's transaction."""
+        query = "INSERT INTO class_changes (record) VALUES (?)"
+        self._db.execute(query, (change.model_dump_json(),))
+        self._history = None
+
+    def drop_last_change(self) -> None:
+        """Mark it as undone, in the caller's transaction."""
+        self._db.execute(
+            """UPDATE class_changes SET undone = 1
+            WHERE id = (SELECT max(id) FROM class_changes WHERE NOT undone)"""
+        )
+        self._history = None
+
+    def _read_new(self) -> None:
+        query = "SELECT version, classes, began FROM ontologies WHERE version > ? ORDER BY version"
+        for version, classes, began in self._db.execute(query, (len(self._versions),)).fetchall():
+            self._versions.append(
+                Ontology([ObjectClass(**c) for c in json.loads(classes)], version)
             )
+            self._began.append(json.loads(began))
+        self._identified = self._history = None
+
+    def _highest_ids(self) -> dict[str, int]:
+        return {
+            table: self._db.execute(f"SELECT coalesce(max(id), 0) FROM {table}").fetchone()[0]
+            for table in get_args(Work)
+        }

@@ -4,15 +4,19 @@ import secrets
 import shutil
 import sqlite3
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import reduce
+from operator import add
 from pathlib import Path
 from typing import Any, Literal
 
 import polars as pl
 from pydantic import BaseModel
 
+from labelwright.core.class_history import UNCHANGED, Renaming
 from labelwright.core.errors import check_choice
 from labelwright.core.files import flush_to_disk
+from labelwright.store.ontologies import Ontologies
 
 Part = Literal["rows", "labels", "probabilities"]
 """`rows` has `id` and the fields; `labels` has `id`, `source` and `label`; `probabilities` has
@@ -44,17 +48,31 @@ class TableRecord(BaseModel, frozen=True):
 class StoredTable:
     folder: Path
     record: TableRecord
+    names: Renaming = field(default=UNCHANGED, compare=False, repr=False)
+    """Its labels are read by names that lead to the project's present classes."""
 
     def has(self, part: Part) -> bool:
         return (self.folder / f"{part}.parquet").exists()
 
     def scan(self, part: Part) -> pl.LazyFrame:
-        return pl.scan_parquet(self.folder / f"{part}.parquet", glob=False)
+        table = pl.scan_parquet(self.folder / f"{part}.parquet", glob=False)
+        if part == "rows" or self.names is UNCHANGED:
+            return table
+        if part == "probabilities":
+            columns: dict[str, list[str]] = {}
+            for name in table.drop("id").collect_schema():
+                columns.setdefault(self.names.spelling(name), []).append(name)
+            sums = (reduce(add, map(pl.col, own)).alias(name) for name, own in columns.items())
+            return table.select("id", *sums)
+        labels = table.select(pl.col("label").drop_nulls().unique()).collect()["label"]
+        changes = self.names.changes(labels, keep_aliases=True)
+        return table.with_columns(pl.col("label").replace(changes)) if changes else table
 
 
 class RowTables:
-    def __init__(self, connection: sqlite3.Connection, data: Path) -> None:
+    def __init__(self, connection: sqlite3.Connection, data: Path, ontologies: Ontologies) -> None:
         self._db = connection
+        self._ontologies = ontologies
         self._folder = data / "tables"
 
     def add(self, record: TableRecord, parts: Mapping[Part, pl.DataFrame]) -> None:
@@ -80,12 +98,16 @@ class RowTables:
     def all(self, *kinds: str, removed_too: bool = False) -> list[StoredTable]:
         """In the order added; of every kind unless some are named."""
         rows = self._db.execute(
-            "SELECT folder, record FROM row_tables WHERE ? OR NOT removed ORDER BY id",
+            "SELECT id, folder, record FROM row_tables WHERE ? OR NOT removed ORDER BY id",
             (removed_too,),
         )
         stored = [
-            StoredTable(self._folder / folder, TableRecord.model_validate_json(record))
-            for folder, record in rows
+            StoredTable(
+                self._folder / folder,
+                TableRecord.model_validate_json(record),
+                self._ontologies.renaming("row_tables", number),
+            )
+            for number, folder, record in rows
         ]
         return [table for table in stored if not kinds or table.record.kind in kinds]
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
@@ -10,10 +10,12 @@ from typing import Any, Literal
 
 import polars as pl
 
+from labelwright.core.class_history import UNCHANGED, Renaming
 from labelwright.core.evidence import ANSWERED, CLAIMS, LOOKS, Evidence, SourceInfo
 from labelwright.core.labels import LABELS
 from labelwright.core.ontology import ObjectClass, Ontology
 from labelwright.core.tables import Frame, conformed
+from labelwright.store.renamed_runs import RenamedRun
 
 Table = Literal["looks", "claims", "labels"]
 SCHEMAS = {"looks": LOOKS, "claims": CLAIMS, "labels": LABELS}
@@ -59,15 +61,22 @@ class Tables:
 class Run(Tables):
     id: int
     folder: Path
+    names: Renaming = field(default=UNCHANGED, compare=False, repr=False)
+    """Its manifest and tables are read in the project's present classes."""
 
     @cached_property
     def manifest(self) -> dict[str, Any]:
-        return dict(json.loads((self.folder / "manifest.json").read_bytes()))
+        return self._renamed.manifest()
+
+    @cached_property
+    def _renamed(self) -> RenamedRun:
+        return RenamedRun(json.loads((self.folder / "manifest.json").read_bytes()), self.names)
 
     def _whole(self, table: Table, frame: Frame) -> Frame:
         """A run is never rewritten, so one sealed by an earlier version may lack columns."""
         of_boxes = "item" in frame.collect_schema()  # A run over rows has tables of its own.
-        return conformed(frame, SCHEMAS[table]) if of_boxes else frame
+        frame = conformed(frame, SCHEMAS[table]) if of_boxes else frame
+        return frame if self.names is UNCHANGED else self._renamed.table(table, frame)
 
     def rows_of(self, table: Table, items: Sequence[str] | pl.Series) -> pl.DataFrame:
         return self.scan_of(table, items).collect(engine="streaming")

@@ -12,6 +12,7 @@ from typing import Any, Literal
 from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.files import replacing
 from labelwright.store.drafts import Draft
+from labelwright.store.ontologies import Ontologies
 from labelwright.store.run_tables import ADDED, Run, Table
 
 __all__ = ["ADDED", "Draft", "Purpose", "Run", "Runs", "Table"]
@@ -22,8 +23,11 @@ _RUNS_TO_SHARE_WITH = 3
 
 
 class Runs:
-    def __init__(self, connection: sqlite3.Connection, folder: Path) -> None:
+    def __init__(
+        self, connection: sqlite3.Connection, folder: Path, ontologies: Ontologies
+    ) -> None:
         self._db = connection
+        self._ontologies = ontologies
         self._folder = folder
 
     @contextmanager
@@ -53,7 +57,10 @@ class Runs:
             "SELECT id, folder FROM runs WHERE purpose = coalesce(?, purpose) ORDER BY id",
             (purpose,),
         )
-        return [Run(run_id, self._folder / name) for run_id, name in rows]
+        return [
+            Run(run_id, self._folder / name, self._ontologies.renaming("runs", run_id))
+            for run_id, name in rows
+        ]
 
     def latest(self) -> Run | None:
         """The last run of `label`."""

@@ -36,19 +36,19 @@ class Workspace:
         self.root = root
         self.data = root / DATA_FOLDER
         self.file = SettingsFile(root / SETTINGS_NAME)
+        self.ontologies = Ontologies(connection, lambda: self.file.settings.classes)
         self.places = Places(connection, root)
         self.items = Items(connection, self.places)
         self.containers = Containers(connection, self.places)
         self.sequences = Sequences(connection, self.places)
-        self.runs = Runs(connection, self.data / "runs")
-        self.datasets = Datasets(connection, self.data / "datasets")
+        self.runs = Runs(connection, self.data / "runs", self.ontologies)
+        self.datasets = Datasets(connection, self.data / "datasets", self.ontologies)
         self.synthetic = SyntheticSets(self.data / "synthetic")
-        self.labellers = Labellers(connection)
+        self.labellers = Labellers(connection, self.ontologies)
         self.queues = Queues(connection)
-        self.answers = Answers(connection)
+        self.answers = Answers(connection, self.ontologies)
         self.cache = ArrayCache(self.data / "cache")
         self.scratch = self.data / "scratch"
-        self._ontologies = Ontologies(connection)
         self.connection = connection
 
     @property
@@ -67,13 +67,13 @@ class Workspace:
 
     def ontology(self) -> Ontology:
         """The classes in the settings as they now stand, with their ids and version."""
-        return self._ontologies.identify(self.file.settings.classes)
+        return self.ontologies.current()
 
     def save_settings(self) -> None:
         ontology = self.ontology()
         self.file.save()
-        if ontology.classes:
-            self._ontologies.record(ontology)
+        with self.connection:
+            self.ontologies.record(ontology)
 
 
 @contextmanager

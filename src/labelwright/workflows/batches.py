@@ -29,14 +29,15 @@ def translator(
     ontology: Ontology, classes: Sequence[str], mapping: Mapping[str, str] | None = None
 ) -> Translate:
     """By name or alias. A parent covers those of its classes that are mapped up to it."""
-    mapping = mapping or {}
+    mapping, wanted = mapping or {}, set(classes)
+    mapped_to: dict[str, list[str]] = {}
+    for name in filter(mapping.__contains__, classes):
+        mapped_to.setdefault(name_key(mapping[name]), []).append(name)
 
     def translate(spelling: str) -> list[str]:
         entry = ontology.find(spelling)
         name = entry.name if entry else spelling
-        if name in classes:
-            return [name]
-        return [c for c in classes if c in mapping and name_key(mapping[c]) == name_key(name)]
+        return [name] if name in wanted else mapped_to.get(name_key(name), [])
 
     return translate
 
@@ -50,14 +51,18 @@ def merged_classes(
         entry = ontology.find(spelling)
         return entry.name if entry else spelling
 
-    renamed = {name_key(canonical(old)): canonical(new) for old, new in mapping.items()}
+    def key(name: str) -> str:
+        """Two of the project's classes may differ in letter case alone."""
+        return name if ontology.find(name) else name_key(name)
+
+    renamed = {key(canonical(old)): canonical(new) for old, new in mapping.items()}
 
     def final(spelling: str) -> str:
-        return renamed.get(name_key(canonical(spelling)), canonical(spelling))
+        return renamed.get(key(canonical(spelling)), canonical(spelling))
 
     classes = list(dict.fromkeys(map(final, names)))
-    by_key = {name_key(name): [name] for name in classes}
-    return classes, lambda spelling: by_key.get(name_key(final(spelling)), [])
+    by_key = {key(name): [name] for name in classes}
+    return classes, lambda spelling: by_key.get(key(final(spelling)), [])
 
 
 def stored_batch(
@@ -92,8 +97,12 @@ def dataset_batch(
         marks = dataset.images.select(column).with_row_index().explode(column).drop_nulls()
         own[marks["index"], positions(marks[column], own_classes)] = level
     coverage = np.full((len(members), len(classes)), UNKNOWN, np.int8)
+    sources_of: dict[str, list[int]] = {}
+    for source, targets in enumerate(covered.values()):
+        for target in targets:
+            sources_of.setdefault(target, []).append(source)
     for position, target in enumerate(classes):
-        if sources := [i for i, targets in enumerate(covered.values()) if target in targets]:
+        if sources := sources_of.get(target):
             coverage[:, position] = joint_coverage(own[:, sources])
 
     # The same picture listed twice is one item: its fullest entry stands.
@@ -144,7 +153,8 @@ def run_batch(
         items = pl.concat([items, tracked])
     if len(tracked):
         items = items.unique(maintain_order=True)
-    looked = [any(name in targets for targets in covered.values()) for name in classes]
+    reached = {name for targets in covered.values() for name in targets}
+    looked = [name in reached for name in classes]
     labels = run.scan("labels").filter(pl.col("class").is_in(list(renamed)))
     if among is not None:
         items = items.filter(items.is_in(among.implode()))
@@ -166,6 +176,9 @@ def run_batch(
     coverage: Ints = np.tile(np.where(looked, FULL, UNKNOWN).astype(np.int8), (len(items), 1))
     if any(source.role == "dataset" for source in run.sources):
         coverage = _coverage_by_look(run, items, classes, covered, whole_tracks or rejected)
+    if in_part := run.manifest["coverage"].get("in_part"):
+        merged = np.isin(classes, [name for own in in_part for name in covered[own]])
+        coverage[:, merged] = np.minimum(coverage[:, merged], PARTIAL)
     lineage = {"run": run.id, **{k: run.manifest[k] for k in ("sealed", "thresholds", "sources")}}
     return Batch(
         name=f"run {run.id}",
@@ -201,9 +214,10 @@ def _coverage_by_look(
     rows = items.to_frame("item").with_row_index("row").lazy()
     looks = looks.with_columns(pl.col("classes").list.join("\0")).join(rows, on="item")
     kinds = looks.group_by("classes").agg("row").collect(engine="streaming")
+    columns = {name: column for column, name in enumerate(classes)}
     for names, seen in zip(kinds["classes"], kinds["row"], strict=True):
-        targets = [target for own in names.split("\0") for target in covered.get(own, ())]
-        coverage[np.ix_(seen.to_numpy(), [classes.index(target) for target in targets])] = FULL
+        targets = [columns[target] for own in names.split("\0") for target in covered.get(own, ())]
+        coverage[np.ix_(seen.to_numpy(), targets)] = FULL
     return coverage
 
 

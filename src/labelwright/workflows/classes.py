@@ -81,9 +81,7 @@ def _labelled_classes(workspace: Workspace, ontology: Ontology) -> set[str]:
 
 def targets_under(ontology: Ontology, spelling: str) -> list[ObjectClass]:
     """The classes that get labels at or below this one."""
-    entry = ontology.find(spelling)
-    key = name_key(entry.name if entry else spelling)
-    return [c for c in ontology.targets if key in map(name_key, ontology.lineage(c.name))]
+    return ontology.targets_under(spelling)
 
 
 def chosen_targets(ontology: Ontology, names: Names | None) -> list[ObjectClass]:

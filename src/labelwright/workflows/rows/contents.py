@@ -15,7 +15,7 @@ from labelwright.workflows.adding.registering import register
 
 
 def tables(workspace: Workspace) -> RowTables:
-    return RowTables(workspace.connection, workspace.data)
+    return RowTables(workspace.connection, workspace.data, workspace.ontologies)
 
 
 def is_table_project(workspace: Workspace) -> bool:

@@ -1,0 +1,205 @@
+"""What a class name that was stored under an earlier ontology means in the present one.
+
+Nothing stored is rewritten when classes change. A name is followed to its class's id, and the
+id to the class that has it, or that took it in by a merge.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from labelwright.core.ontology import ObjectClass, Ontology, exact_key, name_key
+
+_REMOVED = " (removed)"
+
+
+def is_removed(name: str) -> bool:
+    """Whether a name read from the store belongs to a class that was removed."""
+    return name.endswith(_REMOVED)
+
+
+@dataclass(frozen=True)
+class _Meaning:
+    id: int
+    parts: frozenset[int]
+    """The ids of the original classes that it stood for: several after a merge."""
+
+
+@dataclass
+class _Merges:
+    """The merges that hold in one version of the ontology."""
+
+    into: dict[int, int] = field(default_factory=dict)
+    by_name: dict[str, int] = field(default_factory=dict)
+    """The id of each merged class, by the keys of its name and aliases."""
+    parts: dict[int, frozenset[int]] = field(default_factory=dict)
+
+    def home(self, class_id: int) -> int:
+        while class_id in self.into:
+            class_id = self.into[class_id]
+        return class_id
+
+    def parts_of(self, class_id: int) -> frozenset[int]:
+        return self.parts.get(class_id) or frozenset([class_id])
+
+
+class ClassHistory:
+    """Every version of an ontology, oldest first, and the merges that they imply.
+
+    A class that is gone, and whose name has become another's alias, was merged into that one.
+    """
+
+    def __init__(self, versions: Sequence[Ontology], removed: Collection[int] = ()) -> None:
+        self.versions, self.present, self._removed = versions, versions[-1], removed
+        self._merges = [_Merges()]
+        self._successors: dict[int, int] = {}
+        """Merged classes that never stood beside their target, and so are it by another name."""
+        owners = {exact_key(entry.name): entry for entry in versions[0].classes}
+        last = dict(versions[0].by_id)
+        for position, version in enumerate(versions[1:], 1):
+            last |= version.by_id
+            self._merges.append(self._next(position, owners, last))
+            owners |= {exact_key(entry.name): entry for entry in version.classes}
+
+    def merged_into(self, class_id: int) -> list[str]:
+        """The names of the classes that were merged into this one."""
+        merges = self._merges[-1]
+        ids = [old for old in merges.into if merges.home(old) == class_id]
+        return [next(v.by_id[i].name for v in self.versions[::-1] if i in v.by_id) for i in ids]
+
+    def meaning(self, name: str, position: int) -> _Meaning | None:
+        """In the version at this position, or else in the nearest one that has the name."""
+        for at in (*range(position, len(self.versions)), *range(position - 1, -1, -1)):
+            if (entry := self.versions[at].find(name)) and entry.id:
+                merges, class_id = self._merges[at], entry.id
+                former = merges.by_name.get(name_key(name))
+                if former and name != entry.name and merges.home(former) == class_id:
+                    class_id = former
+                parts = (self._successors.get(part, part) for part in merges.parts_of(class_id))
+                return _Meaning(class_id, frozenset(parts))
+        return None
+
+    def class_of(self, meaning: _Meaning) -> ObjectClass | None:
+        """The present class that has it."""
+        return self.present.by_id.get(self._merges[-1].home(meaning.id))
+
+    def parts_of(self, entry: ObjectClass) -> frozenset[int]:
+        """The ids of the original classes that a present one consists of."""
+        return self._merges[-1].parts_of(entry.id or 0)
+
+    def was_removed(self, meaning: _Meaning) -> bool:
+        """Whether `classes remove` took it out, as opposed to an edit of the settings."""
+        return self._merges[-1].home(meaning.id) in self._removed
+
+    def _next(
+        self, position: int, owners: dict[str, ObjectClass], last: dict[int, ObjectClass]
+    ) -> _Merges:
+        before, (previous, version) = self._merges[-1], self.versions[position - 1 : position + 1]
+        merges = _Merges(
+            {old: new for old, new in before.into.items() if old not in version.by_id},
+            {key: old for key, old in before.by_name.items() if old not in version.by_id},
+        )
+        self._successors = {o: n for o, n in self._successors.items() if o in merges.into}
+        for class_id, entry in version.by_id.items():
+            had = previous.by_id.get(class_id)
+            for alias in entry.aliases:
+                old = owners.get(exact_key(alias)) or previous.find(alias)
+                old_id = old.id if old else None
+                if not old or not old_id or old_id in version.by_id or old_id in merges.into:
+                    continue
+                if (had and alias in had.aliases) or last[old_id].name != old.name:
+                    continue
+                merges.into[old_id] = class_id
+                for name in (old.name, *old.aliases):
+                    merges.by_name.setdefault(name_key(name), old_id)
+                earlier = self.versions[:position]
+                if had and not any(class_id in v.by_id and old_id in v.by_id for v in earlier):
+                    self._successors[old_id] = class_id
+        self._gather_parts(merges, before, previous)
+        return merges
+
+    def _gather_parts(self, merges: _Merges, before: _Merges, previous: Ontology) -> None:
+        targets = set(merges.into.values())
+        # A class that a merge made is nothing but what went into it.
+        made = {
+            target
+            for target in targets
+            if target not in before.parts_of(target)
+            or (target not in previous.by_id and target not in before.into)
+        }
+        parts = {target: set() if target in made else {target} for target in targets}
+        for old in merges.into.keys() - made - self._successors.keys():
+            target = old
+            while target := merges.into.get(target, 0):
+                parts[target].add(old)
+        merges.parts = {target: frozenset(own) for target, own in parts.items()}
+
+
+class Renaming:
+    """Translates the class names of whatever was stored under one version of the ontology."""
+
+    def __init__(self, history: ClassHistory | None = None, position: int = 0) -> None:
+        self._history, self._position = history, position
+        self._known: dict[str, tuple[_Meaning | None, ObjectClass | None]] = {}
+
+    def present(self, name: str) -> str:
+        """The class's present name. A removed class gets one that `is_removed` knows."""
+        meaning, entry = self._follow(name)
+        if entry:
+            return entry.name
+        if not (meaning and self._history):
+            return name
+        gone = self._history.was_removed(meaning) or self._history.present.find(name)
+        return name + _REMOVED if gone and not is_removed(name) else name
+
+    def spelling(self, name: str) -> str:
+        """The name itself while it leads to its class, as an alias may; else the present one."""
+        entry = self._follow(name)[1]
+        still = entry and self._history and self._history.present.find(name) is entry
+        return name if still else self.present(name)
+
+    def changes(self, names: Iterable[str], *, keep_aliases: bool = False) -> dict[str, str]:
+        """Each of these names that has changed, with what it has become."""
+        translate = self.spelling if keep_aliases else self.present
+        return {name: new for name in names if (new := translate(name)) != name}
+
+    def parts(self, name: str) -> frozenset[int]:
+        """The ids of the original classes that the name stood for."""
+        meaning = self._follow(name)[0]
+        return meaning.parts if meaning else frozenset()
+
+    def needed(self, name: str) -> frozenset[int]:
+        """The original classes that must all be covered for its present class to be."""
+        meaning, entry = self._follow(name)
+        if not (meaning and entry and self._history):
+            return frozenset()
+        parts = self._history.parts_of(entry)
+        return meaning.parts if parts == {meaning.id} and meaning.id not in meaning.parts else parts
+
+    def incomplete(self, covered: Iterable[str]) -> list[str]:
+        """Those of these names whose class was merged with one that is not among them."""
+        covered = list(covered)
+        known = frozenset[int]().union(*map(self.parts, covered))
+        return [name for name in covered if not self.needed(name) <= known]
+
+    def split_off(self, name: str) -> list[str]:
+        """The classes that the name included, and that an undo has since made separate."""
+        meaning, entry = self._follow(name)
+        if not (meaning and self._history) or len(meaning.parts) == 1:
+            return []
+        return [
+            other.name
+            for other in self._history.present.classes
+            if other is not entry and self._history.parts_of(other) <= meaning.parts
+        ]
+
+    def _follow(self, name: str) -> tuple[_Meaning | None, ObjectClass | None]:
+        if self._history is None:
+            return None, None
+        if name not in self._known:
+            meaning = self._history.meaning(name, self._position)
+            self._known[name] = meaning, self._history.class_of(meaning) if meaning else None
+        return self._known[name]
+
+
+UNCHANGED = Renaming()
+"""For what was stored under the only ontology that there has been."""
