@@ -7,6 +7,7 @@ import typer
 
 from labelwright.cli import (
     auditing,
+    classes,
     datasets,
     labellers,
     labelling,
@@ -33,6 +34,7 @@ for command in (
     upkeep.relocate,
 ):
     app.command()(command)
+app.add_typer(classes.app, name="classes")
 app.add_typer(labellers.app, name="labellers")
 
 

@@ -118,13 +118,13 @@ class ClassHistory:
         return merges
 
     def _gather_parts(self, merges: _Merges, before: _Merges, previous: Ontology) -> None:
-        targets = set(merges.into.values())
-        # A class that a merge made is nothing but what went into it.
+        targets, labelled = set(merges.into.values()), {entry.id for entry in previous.targets}
+        # A class that a merge made, or turned from a parent into a leaf, is only its members.
         made = {
             target
             for target in targets
             if target not in before.parts_of(target)
-            or (target not in previous.by_id and target not in before.into)
+            or (target not in labelled and target not in before.into)
         }
         parts = {target: set() if target in made else {target} for target in targets}
         for old in merges.into.keys() - made - self._successors.keys():
@@ -173,7 +173,9 @@ class Renaming:
         if not (meaning and entry and self._history):
             return frozenset()
         parts = self._history.parts_of(entry)
-        return meaning.parts if parts == {meaning.id} and meaning.id not in meaning.parts else parts
+        # It is the class itself: one that a merge made and an undo left, or a former parent.
+        is_itself = meaning.id == entry.id and meaning.id not in parts & meaning.parts
+        return meaning.parts if is_itself and {entry.id} in (parts, meaning.parts) else parts
 
     def incomplete(self, covered: Iterable[str]) -> list[str]:
         """Those of these names whose class was merged with one that is not among them."""

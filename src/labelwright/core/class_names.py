@@ -8,7 +8,7 @@ import polars as pl
 
 from labelwright.core.arrays import Ints
 from labelwright.core.errors import LabelwrightError, listed
-from labelwright.core.ontology import Ontology, name_key
+from labelwright.core.ontology import Ontology, exact_key
 
 NO_CLASS = -1
 _WHOLE_NUMBER = re.compile(r"(-?\d+)(?:[.,]0+)?(?:[eE]\+0+)?")
@@ -22,7 +22,11 @@ def tidy_label(label: str) -> str:
 
 def label_key(label: str) -> str:
     """As `name_key`, but 1.0 is 1, and a closing full stop doesn't count."""
-    return name_key(tidy_label(label.strip().removesuffix(".") or label))
+    return _exact_key(label).casefold()
+
+
+def _exact_key(label: str) -> str:
+    return exact_key(tidy_label(label.strip().removesuffix(".") or label))
 
 
 class ClassNames:
@@ -30,11 +34,19 @@ class ClassNames:
 
     def __init__(self, ontology: Ontology) -> None:
         self.names = ontology.names
-        self._numbers = {
-            label_key(spelling): number
-            for number, entry in enumerate(ontology.targets)
-            for spelling in (entry.name, *entry.aliases)
-        }
+        by_key: dict[str, dict[str, int]] = {}
+        for number, entry in enumerate(ontology.targets):
+            for spelling in (entry.name, *entry.aliases):
+                by_key.setdefault(label_key(spelling), {})[_exact_key(spelling)] = number
+        self._numbers: dict[str, int] = {}
+        self._cased: set[str] = set()
+        """The keys under which letter case tells two classes apart, as with `P` and `p`."""
+        for key, numbers in by_key.items():
+            if len(distinct := set(numbers.values())) == 1:
+                self._numbers[key] = distinct.pop()
+            else:
+                self._numbers |= numbers
+                self._cased.add(key)
 
     @property
     def spellings(self) -> list[tuple[str, int]]:
@@ -42,13 +54,15 @@ class ClassNames:
         return sorted(self._numbers.items())
 
     def find(self, label: str) -> int | None:
-        return self._numbers.get(label_key(label))
+        key = label_key(label)
+        return self._numbers.get(_exact_key(label) if key in self._cased else key)
 
     def number(self, label: str, where: str) -> int:
         if (number := self.find(label)) is None:
             raise LabelwrightError(
                 f"{where}: {label!r} is not one of the classes ({listed(self.names)}). "
-                "Correct it, or add it under `classes` in labelwright.yaml."
+                "Correct it, or add it in labelwright.yaml: under `classes`, or to the `aliases` "
+                "of the class that it has become."
             )
         return number
 

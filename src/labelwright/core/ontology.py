@@ -46,15 +46,21 @@ def name_key(name: str) -> str:
     return exact_key(name).casefold()
 
 
+def distinct_names(spellings: Iterable[str]) -> dict[str, str]:
+    """Each spelling, with the first one that names the same class.
+
+    `Car` and `car` are one word. Letters are symbols, so `P` and `p` are two classes.
+    """
+    first: dict[str, str] = {}
+    return {s: first.setdefault(s if len(s) == 1 else name_key(s), s) for s in spellings}
+
+
 def class_names(names: str | Iterable[str]) -> list[str]:
     """Names as typed, `"person, car"` or a list, without blanks or repeats and in order."""
     parts = names.split(",") if isinstance(names, str) else names
-    unique: dict[str, str] = {}
-    for name in filter(None, (part.strip() for part in parts)):
-        unique.setdefault(name_key(name), name)
-    if not unique:
+    if not (unique := distinct_names(filter(None, (part.strip() for part in parts)))):
         raise LabelwrightError("No class names were given. Write them as: person,car")
-    return list(unique.values())
+    return list(dict.fromkeys(unique.values()))
 
 
 class ObjectClass(BaseModel):
@@ -90,6 +96,11 @@ class ObjectClass(BaseModel):
         for text in texts:
             split_example(text)
         return texts
+
+    def without_alias(self, name: str) -> "ObjectClass":
+        """The class, with this name set free for another."""
+        aliases = tuple(alias for alias in self.aliases if name_key(alias) != name_key(name))
+        return self.model_copy(update={"aliases": aliases})
 
     @property
     def phrases(self) -> tuple[str, ...]:

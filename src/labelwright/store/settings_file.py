@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Mapping, Sequence
+from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any, get_args
 
@@ -16,6 +17,7 @@ from labelwright.core.files import replacing
 from labelwright.core.ontology import ObjectClass, name_key
 from labelwright.core.settings import Settings
 from labelwright.core.text_limits import PastLimit, yaml_within_limits
+from labelwright.store.settings_names import NamesAsTyped, Respell, key_of, respell
 
 
 class SettingsFile:
@@ -36,7 +38,7 @@ class SettingsFile:
             if section and not self._document.get(section):
                 self._document[section] = CommentedMap()
             parent = self._document[section] if section else self._document
-            name = next((key for key in parent if name_key(str(key)) == name_key(name)), name)
+            name = key_of(parent, name)
             self._changed |= parent.get(name) != value
             if value is None:
                 parent.pop(name, None)
@@ -56,19 +58,66 @@ class SettingsFile:
     def set_classes(self, classes: Sequence[ObjectClass]) -> None:
         if tuple(classes) == self.settings.classes:
             return
-        written = self._document.get("classes")
-        # An entry that did not change is kept as typed, with its comments.
-        as_typed = {}
-        if isinstance(written, list):
-            as_typed = dict(zip(self.settings.classes, written, strict=True))
-        self.change({"classes": [as_typed.get(entry) or _spelled(entry) for entry in classes]})
+        written = self._document.get(key_of(self._document, "classes"))
+        if not (isinstance(written, list) and written):
+            self.change({"classes": [_spelled(entry) for entry in classes]})
+            return
+        # The list is edited in place, so that its comments and unchanged entries stay as typed.
+        as_typed = dict(zip(self.settings.classes, written, strict=True))
+        edits = SequenceMatcher(None, self.settings.classes, classes, autojunk=False).get_opcodes()
+        for edit, start, end, first, last in reversed(edits):
+            if edit == "equal":
+                continue
+            new = [as_typed.get(entry) or _spelled(entry) for entry in classes[first:last]]
+            for place in reversed(range(start + len(new), end)):
+                del written[place]
+            for place, entry in enumerate(new, start):
+                if place < end:
+                    written[place] = entry
+                else:
+                    written.insert(place, entry)
+        self._edited()
+
+    def respell(self, new_name: Respell) -> list[str]:
+        """Rename classes in `find`, thresholds and rules. Gives the rules that lost their class."""
+        dropped = respell(self._document, new_name)
+        self._edited()
+        return dropped
+
+    def revert(self, before: str, after: str, new_name: Respell) -> None:
+        """Take back the edit from one text to the other.
+
+        If the user has edited it since, `classes` is left to the caller, and the rest is respelled.
+        """
+        old, new = _yaml().load(before), _yaml().load(after)
+        if self.text() == after:
+            self._document = old
+        else:
+            keys = [key for key in old if name_key(key) != "classes" and old[key] != new.get(key)]
+            untouched = {key for key in keys if self._document.get(key) == new.get(key)}
+            respell(self._document, new_name)
+            for key in keys:
+                if key in untouched:
+                    self._document[key] = old[key]
+                elif name_key(key) in ("sources", "regions") and len(old[key]) > len(new[key]):
+                    dropped = [rule for rule in old[key] if rule not in new[key]]
+                    self._document[key] = [*(self._document.get(key) or ()), *dropped]
+        self._edited()
+
+    def text(self) -> str:
+        """What `save` would write."""
+        text = io.StringIO()
+        _yaml().dump(self._document, text)
+        return text.getvalue()
+
+    def _edited(self) -> None:
+        self._changed = True
+        self.change({})
 
     def save(self) -> None:
         if self._changed:
-            text = io.StringIO()
-            _yaml().dump(self._document, text)
             with replacing(self.path) as draft:
-                draft.write_text(text.getvalue(), "utf-8")
+                draft.write_text(self.text(), "utf-8")
             self._changed = False
 
 
@@ -92,6 +141,7 @@ def read_classes(path: Path) -> tuple[ObjectClass, ...]:
 
 def _yaml() -> YAML:
     yaml = YAML()
+    yaml.Constructor = NamesAsTyped
     yaml.indent(mapping=2, sequence=4, offset=2)
     yaml.width, yaml.preserve_quotes = 4096, True
     return yaml
@@ -182,9 +232,7 @@ def _follow(document: Any, location: Sequence[str | int]) -> tuple[list[str], in
     line = None
     for step in location:
         if isinstance(document, Mapping):
-            step = next(
-                (key for key in document if name_key(str(key)) == name_key(str(step))), step
-            )
+            step = key_of(document, str(step))
             if step not in document:
                 break
             steps.append(str(step))

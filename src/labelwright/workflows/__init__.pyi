@@ -18,6 +18,12 @@ from .answering.simulate import simulate as simulate
 from .auditing.audit import AuditOptions as AuditOptions
 from .auditing.audit import audit as audit
 from .auditing.audit_results import AuditResult as AuditResult
+from .class_changes import merge_classes as merge_classes
+from .class_changes import remove_class as remove_class
+from .class_changes import rename_class as rename_class
+from .class_changes import undo_classes as undo_classes
+from .class_counts import ClassList as ClassList
+from .class_counts import class_list as class_list
 from .explain import Explanation as Explanation
 from .exporting.export import ExportOptions as ExportOptions
 from .exporting.export import export as export

@@ -3,8 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from labelwright.core.errors import LabelwrightError
-from labelwright.core.ontology import ObjectClass, Ontology, class_names, name_key
+from labelwright.core.ontology import ObjectClass, Ontology, class_names, exact_key, name_key
+from labelwright.store.answers import OPINIONS
+from labelwright.store.row_tables import RowTables
 from labelwright.store.workspace import Workspace
+from labelwright.workflows.track_review.paths import unpacked
 
 Names = str | Iterable[str]
 ClassMap = str | Iterable[str] | Mapping[str, str]
@@ -14,15 +17,19 @@ def look_for(workspace: Workspace, names: Names) -> None:
     """Make these the classes that `label` looks for, in this order.
 
     A known class keeps its id, aliases, prompts and parents. Other classes leave the ontology
-    unless something would be lost with them: what the user wrote of them, or a dataset's labels.
+    unless something would be lost with them: what the user wrote of them, or their labels.
     """
-    current = Ontology(workspace.file.settings.classes)
+    typed = class_names(names)
+    declared = _freeing_former_names(workspace, typed)
+    current, twins = Ontology(declared), _case_twins(typed)
     wanted: dict[str, ObjectClass] = {}
-    for name in class_names(names):
-        below = targets_under(current, name)
-        for entry in below or [current.find(name) or ObjectClass(name=name)]:
+    for name in typed:
+        is_new = name in twins and not _spells_exactly(current, name)
+        below = [] if is_new else targets_under(current, name)
+        for entry in below or [(not is_new and current.find(name)) or ObjectClass(name=name)]:
             wanted.setdefault(entry.name, entry)
-    labelled = _labelled_classes(workspace, current)
+    leaving = any(entry.name not in wanted for entry in current.classes)
+    labelled = classes_in_use(workspace) if leaving else set()
     others = [
         entry
         for entry in current.classes
@@ -39,9 +46,9 @@ def look_for(workspace: Workspace, names: Names) -> None:
 
 
 def replace_ontology(workspace: Workspace, classes: Sequence[ObjectClass]) -> None:
-    """Classes that a dataset has labels for stay, unless the new ontology has their names."""
+    """Classes that have labels stay, unless the new ontology has their names."""
     new, old = Ontology(classes), Ontology(workspace.file.settings.classes)
-    labelled = _labelled_classes(workspace, old)
+    labelled = classes_in_use(workspace)
     staying = [
         ObjectClass(name=entry.name, aliases=tuple(a for a in entry.aliases if not new.find(a)))
         for entry in old.classes
@@ -57,7 +64,13 @@ def adopt_classes(
     """Add a dataset's classes that the ontology lacks, under the file's ids if those are free."""
     current, settings = workspace.ontology(), workspace.file.settings
     given = dict(zip(names, ids or (), strict=False))
-    new = [n for n in class_names(names) if not current.find(n) and not targets_under(current, n)]
+    twins = _case_twins(names)
+    new = [
+        name
+        for name in {exact_key(name): name.strip() for name in reversed(names)}.values()
+        if not (current.find(name) or targets_under(current, name))
+        or (name in twins and not _spells_exactly(current, name))
+    ][::-1]
     if not new:
         return []
     chosen_by_user = set(current.names) - _labelled_classes(workspace, current)
@@ -77,6 +90,47 @@ def _labelled_classes(workspace: Workspace, ontology: Ontology) -> set[str]:
         n for stored in workspace.datasets.all("human", "machine") for n in stored.record.covers
     )
     return {entry.name for entry in map(ontology.find, covers) if entry}
+
+
+def classes_in_use(workspace: Workspace) -> set[str]:
+    """The classes that an answer, or a dataset or table other than gold, says something of."""
+    ontology, spellings = workspace.ontology(), set[str | None]()
+    for answer in workspace.answers.standing((*OPINIONS, "track")):
+        opinion = answer.opinion
+        spellings.update(opinion.complete, [opinion.label])
+        spellings.update(mark.name for mark in (*opinion.boxes, *opinion.rejected))
+        for track in opinion.tracks:
+            spellings.update(unpacked(track.path)["class"].unique())
+    for table in RowTables(workspace.connection, workspace.data, workspace.ontologies).all():
+        if table.has("labels"):
+            spellings.update(table.scan("labels").select("label").unique().collect()["label"])
+    entries = map(ontology.find, filter(None, spellings))
+    return _labelled_classes(workspace, ontology) | {entry.name for entry in entries if entry}
+
+
+def _freeing_former_names(workspace: Workspace, typed: Sequence[str]) -> list[ObjectClass]:
+    """The declared classes. One named beside its own former name gives that to a new class."""
+    ontology, versions = workspace.ontology(), workspace.ontologies.history().versions
+    declared, named = list(workspace.file.settings.classes), set(typed)
+    for place, (class_id, entry) in enumerate(ontology.by_id.items()):
+        if entry.name in named and entry.aliases:
+            former = {v.by_id[class_id].name for v in versions if class_id in v.by_id}
+            for name in (former & named) - {entry.name}:
+                declared[place] = declared[place].without_alias(name)
+    return declared
+
+
+def _case_twins(names: Iterable[str]) -> set[str]:
+    """The names that differ from another of them in letter case alone."""
+    spellings: dict[str, dict[str, str]] = {}
+    for name in names:
+        spellings.setdefault(name_key(name), {})[exact_key(name)] = name
+    return {name for own in spellings.values() if len(own) > 1 for name in own.values()}
+
+
+def _spells_exactly(ontology: Ontology, name: str) -> bool:
+    entry = ontology.find(name)
+    return bool(entry and exact_key(name) in map(exact_key, (entry.name, *entry.aliases)))
 
 
 def targets_under(ontology: Ontology, spelling: str) -> list[ObjectClass]:
@@ -101,14 +155,16 @@ def read_mapping(pairs: ClassMap | None, known: Sequence[str]) -> dict[str, str]
     else:
         texts = [pairs] if isinstance(pairs, str) else pairs
         items = [_pair(text) for group in texts for text in group.split(",") if text.strip()]
-    spellings = Ontology.from_names(class_names(known))
-    targets = {name_key(entry.name): entry.name for entry in spellings.classes}
-    mapping: dict[str, str] = {}
+    alike: dict[str, list[str]] = {}
+    for name in known:
+        alike.setdefault(exact_key(name), []).append(name)
+    spellings = Ontology.from_names(own[0] for own in alike.values())
+    twins, mapping = _case_twins(new for _, new in items), dict[str, str]()
     for old, new in items:
-        key = name_key(spellings.get(old).name)
-        target = targets.setdefault(name_key(new), new.strip())
+        same = None if new in twins else spellings.find(new)
+        target = same.name if same else new.strip()
         # A file may spell one class in several ways.
-        for spelling in (name for name in known if name_key(name) == key):
+        for spelling in alike[exact_key(spellings.get(old).name)]:
             if (earlier := mapping.setdefault(spelling, target)) != target:
                 raise LabelwrightError(f"{old!r} is mapped to {earlier!r} and {new!r}. Keep one.")
     return mapping
