@@ -9,9 +9,12 @@ import polars as pl
 
 from labelwright.core.arrays import Ints
 from labelwright.core.dataset import BOXES
+from labelwright.core.labels import UNRESOLVED
 
 UNKNOWN, PARTIAL, FULL = 0, 1, 2
-BY_MACHINE = pl.col("score").is_not_null() | pl.col("state").is_not_null()
+DISPUTED = pl.col("score").is_null() & pl.col("state").eq_missing(UNRESOLVED)
+"""A person's box that another copy of its image lacks."""
+BY_MACHINE = pl.col("score").is_not_null() | (pl.col("state") != UNRESOLVED).fill_null(False)
 # `keep` is the best guess at whether a box is an object; `contested`, that its class is unsure.
 BATCH_BOXES = pl.Schema({**BOXES, "keep": pl.Boolean(), "contested": pl.Boolean()})
 
@@ -45,8 +48,13 @@ class Batch:
 
     def columns_of(self, boxes: pl.DataFrame) -> Ints:
         """Each box's position in `classes`; -1 for a region that holds for every class."""
-        positions = boxes["class"].cast(pl.Enum(self.classes)).to_physical()
-        return positions.cast(pl.Int32).fill_null(-1).to_numpy()
+        return class_columns(boxes, self.classes)
+
+
+def class_columns(boxes: pl.DataFrame, classes: Sequence[str]) -> Ints:
+    """Each box's position in `classes`; -1 for a region that holds for every class."""
+    positions = boxes["class"].cast(pl.Enum(classes)).to_physical()
+    return positions.cast(pl.Int32).fill_null(-1).to_numpy()
 
 
 def positions(wanted: pl.Series, among: pl.Series) -> Ints:

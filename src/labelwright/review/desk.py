@@ -26,6 +26,7 @@ from labelwright.review.track_cards import (
 from labelwright.store.workspace import Workspace, open_workspace
 from labelwright.workflows.answering.answers import disputed_items
 from labelwright.workflows.answering.proposals import Proposals
+from labelwright.workflows.answering.recording import record
 from labelwright.workflows.picking.pick import PickOptions, pick, review_classes
 from labelwright.workflows.rows.access import is_table_project
 from labelwright.workflows.track_review.recording import takes_tracks
@@ -95,7 +96,7 @@ class Desk:
                 return
             with self._dealing(workspace, submission.reviewer) as dealing:
                 answers = answers_in(dealing, submission)
-            workspace.answers.append(submission.request, answers)
+            record(workspace, submission.request, answers)
         with self._lock:
             for reply in submission.replies:
                 dealing.seat.held.pop(held_as(reply.ticket), None)

@@ -36,7 +36,7 @@ def held_as(ticket: Ticket) -> Hashable:
 
 
 def _opinion(dealing: Dealing, reply: Reply) -> Opinion:
-    ticket, ontology = reply.ticket, dealing.workspace.ontology()
+    ticket = reply.ticket
     if ticket.box:
         if reply.right is None:
             raise LabelwrightError("A crop's reply must say whether it is right.")
@@ -45,34 +45,28 @@ def _opinion(dealing: Dealing, reply: Reply) -> Opinion:
             return Opinion(boxes=marks, verified=1)
         return Opinion(rejected=_without_masks(marks), verified=1)
     if dealing.has_rows:
-        label = ontology.get(reply.label or "").name
+        label = dealing.workspace.ontology().get(reply.label or "").name
         return Opinion(label=label, verified=ticket.name is not None)
     return Opinion(
         boxes=_marks(dealing, ticket, reply.boxes),
         rejected=_without_masks(_marks(dealing, ticket, reply.rejected)),
-        complete=tuple(ontology.get(name).name for name in reply.complete),
+        complete=tuple(reply.complete),
         verified=reply.verified,
     )
 
 
 def _marks(dealing: Dealing, ticket: Ticket, boxes: tuple[DrawnBox, ...]) -> tuple[Mark, ...]:
-    """Within the picture. A box that was confirmed as it stood keeps its mask and text."""
-    item, ontology = dealing.workspace.items.get(ticket.item), dealing.workspace.ontology()
-    shown = [candidate.mark for candidate in dealing.proposals.candidates(item.id)]
-    earlier = {mark.box: mark for mark in (*shown, *truth_of(dealing, item.id).boxes)}
+    """A box that was confirmed as it stood keeps its mask and text."""
+    shown = [candidate.mark for candidate in dealing.proposals.candidates(ticket.item)]
+    earlier = {mark.box: mark for mark in (*shown, *truth_of(dealing, ticket.item).boxes)}
     marks = []
     for given in boxes:
-        limits = (item.width or 0, item.height or 0) * 2
-        x1, y1, x2, y2 = (min(max(v, 0), most) for v, most in zip(given.box, limits, strict=True))
-        if given.drawn and (x2 <= x1 or y2 <= y1):
-            raise LabelwrightError(f"The box {given.box} covers nothing of {item.name}. Redraw it.")
         before = earlier.get(given.box)
         text = before.text if before and given.text is None else given.text
-        is_region = given.ignore and given.name is None
         marks.append(
             Mark(
-                name=None if is_region else ontology.get(given.name or "").name,
-                box=(x1, y1, x2, y2),
+                name=given.name,
+                box=given.box,
                 ignore=given.ignore,
                 drawn=given.drawn,
                 mask=before.mask if before else None,

@@ -128,6 +128,13 @@ class Datasets:
         rows = self._db.execute("SELECT dataset, position FROM members WHERE item = ?", (item,))
         return [(by_id[dataset], position) for dataset, position in rows if dataset in by_id]
 
+    def sharing_items(self, stored: StoredDataset) -> list[StoredDataset]:
+        """The other datasets that have one of its items."""
+        query = """SELECT 1 FROM members AS own JOIN members AS other USING (item)
+            WHERE own.dataset = ? AND other.dataset = ? LIMIT 1"""
+        others = (one for one in self.all() if one.id != stored.id)
+        return [one for one in others if self._db.execute(query, (stored.id, one.id)).fetchone()]
+
     def read_picture(
         self, stored: StoredDataset, position: int
     ) -> tuple[dict[str, Any], pl.DataFrame]:

@@ -16,6 +16,7 @@ from labelwright.core.evidence import ANSWERED
 from labelwright.core.labels import PASSED, REJECTED
 from labelwright.core.ontology import Ontology, name_key
 from labelwright.formats.outlines import scaled_masks
+from labelwright.methods.copies import pool
 from labelwright.store.datasets import StoredDataset
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
@@ -105,14 +106,7 @@ def dataset_batch(
         if sources := sources_of.get(target):
             coverage[:, position] = joint_coverage(own[:, sources])
 
-    # The same picture listed twice is one item: its fullest entry stands.
-    box_counts = np.bincount(dataset.boxes["image"].to_numpy(), minlength=len(members))
-    fullest = np.lexsort((-box_counts, -coverage.sum(axis=1, dtype=int)))
-    rows = np.sort(fullest[members.gather(fullest).is_first_distinct().to_numpy()])
     notes = []
-    if repeats := len(members) - len(rows):
-        notes.append(f"Entries of {name} that repeat one of its pictures, and give way: {repeats}.")
-        dataset = dataset.take(rows)
     renamed = {own: targets[0] for own, targets in covered.items() if targets}
     is_wanted = pl.col("class").is_in(list(renamed)) | pl.col("class").is_null()
     if len(others := dataset.boxes.select("class").filter(~is_wanted)["class"]):
@@ -121,15 +115,45 @@ def dataset_batch(
     boxes = only(dataset.boxes, is_wanted).with_columns(
         renaming("class", renamed), keep=pl.col("state").ne_missing(REJECTED), contested=False
     )
-    items = members[rows]
+    rows, is_examined = np.arange(len(members)), (own != UNKNOWN).any(axis=1)
+    untouched = members.filter(~is_examined)
+    if members.n_unique() < len(members):
+        firsts = _fullest_entries(members, coverage, boxes)
+        pooled = pool(firsts, coverage, boxes, classes)
+        rows = np.flatnonzero(firsts == rows)
+        image = np.searchsorted(rows, pooled.boxes["image"].to_numpy()).astype(np.int32)
+        coverage, boxes = pooled.coverage, pooled.boxes.with_columns(image=image)
+        untouched = untouched.filter(~untouched.is_in(members.filter(is_examined).implode()))
+        repeats = len(members) - len(rows)
+        notes.append(f"Entries of {name} that repeat an image, and are merged with it: {repeats}.")
+        if groups := [dataset.images["name"].gather(one).to_list() for one in pooled.disagreements]:
+            notes.append(disagreement_note(groups))
+    items, images = members[rows], dataset.images["normalised", "split"][rows]
     return Batch(
         *(name, kind, classes, items, coverage[rows], boxes),
-        untouched=items.filter((own[rows] == UNKNOWN).all(axis=1)),
-        fractional=items.filter(dataset.images["normalised"]),
-        splits=dataset.images["split"],
+        untouched=untouched.unique(maintain_order=True),
+        fractional=items.filter(images["normalised"]),
+        splits=images["split"],
         lineage=lineage,
         notes=notes,
     )
+
+
+def disagreement_note(groups: Sequence[Sequence[str]]) -> str:
+    """A note that names the copies of each image whose labels contradict one another."""
+    names = listed(" and ".join(sorted(set(group))[:4]) for group in groups)
+    return (
+        f"The same image has labels that disagree: {names}. Every box is kept, and no class that "
+        "one of them has counts as absent."
+    )
+
+
+def _fullest_entries(members: pl.Series, coverage: Ints, boxes: pl.DataFrame) -> Ints:
+    """For each entry, the one of its item that covers most, and then has most boxes."""
+    box_counts = np.bincount(boxes["image"].to_numpy(), minlength=len(members))
+    fullest = np.lexsort((-box_counts, -coverage.sum(axis=1, dtype=int)))
+    leading = fullest[members.gather(fullest).is_first_distinct().to_numpy()]
+    return np.asarray(leading[positions(members, members.gather(leading))])
 
 
 def run_batch(

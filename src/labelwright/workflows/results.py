@@ -1,9 +1,20 @@
 """What each verb returns. `--json` prints the same fields."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from labelwright.core.errors import listed
 from labelwright.methods.intervals import Estimate as Estimate
+
+
+def set_aside_notes(names: Sequence[str]) -> list[str]:
+    """A note that names the items, if there are any."""
+    note = (
+        f"Labels set aside, because the image has changed since they were made: {listed(names)}. "
+        "They are kept, and are used again if the original file comes back."
+    )
+    return [note] if names else []
 
 
 @dataclass(frozen=True)
@@ -36,6 +47,8 @@ class AddResult:
     boxes: int = 0
     skipped: list[str] = field(default_factory=list)
     """Each fault that `skip_bad` let through, by file and line."""
+    set_aside: list[str] = field(default_factory=list)
+    """The changed images whose answers or imported labels are kept, and not used."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +75,8 @@ class LabelResult:
     """What was learned from how many pictures. The manifest holds it too, like the next two."""
     sensitivity: dict[str, Any] | None = None
     certificate: dict[str, Any] | None = None
+    set_aside: list[str] = field(default_factory=list)
+    """The changed images whose answers or imported labels are kept, and not used."""
 
 
 @dataclass(frozen=True)
@@ -123,6 +138,8 @@ class ExportResult:
     machine_share: dict[str, float | None]
     notes: list[str]
     dry_run: bool = False
+    set_aside: list[str] = field(default_factory=list)
+    """The changed images whose answers or imported labels are kept, and not used."""
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from labelwright.store.synthetic import SyntheticRecord
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.added.standing import is_outdated, resolved_in
 from labelwright.workflows.added.supplies import raw_detections
+from labelwright.workflows.adding.set_aside import set_aside
 from labelwright.workflows.answering.answers import settled_answers
 from labelwright.workflows.answering.review_status import (
     Cost,
@@ -55,6 +56,8 @@ class Status:
     pictures: int
     duplicates: int
     missing: int
+    set_aside: list[str]
+    """The changed images whose answers or imported labels are kept, and not used."""
     unlabelled: int
     """Pictures that neither the latest run nor any dataset has."""
     datasets: list[DatasetStatus]
@@ -122,6 +125,7 @@ def _of_pictures(workspace: Workspace) -> Status:
         classes=ontology.names,
         ontology_version=ontology.version if ontology.classes else 0,
         **counts,
+        set_aside=set_aside(workspace, check_files=True),
         unlabelled=len(unlabelled),
         datasets=datasets,
         synthetic=synthetic,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from labelwright.cli.printing import counted, say, table
-from labelwright.cli.summaries.common import summary
+from labelwright.cli.summaries.common import say_notes, summary
 from labelwright.cli.summaries.reviewing import say_review
 from labelwright.cli.summaries.rows import say_rows_status
 from labelwright.core.errors import listed
@@ -35,6 +35,7 @@ def _status(result: Status) -> None:
         f"{counted(result.pictures, 'picture')}: {result.unlabelled:,} unlabelled. "
         f"{counted(result.duplicates, 'duplicate file')}, {result.missing:,} missing."
     )
+    say_notes(results.set_aside_notes(result.set_aside))
     # A wide table is folded into several, so that every class shows.
     for start in range(
         0, max(len(result.classes), 1) if result.datasets else 0, _MOST_CLASS_COLUMNS

@@ -10,7 +10,8 @@ CREATE INDEX pixels_by_size ON pixels (width, height);
 -- Items whose file came to show something else.
 CREATE TABLE replaced (item TEXT PRIMARY KEY, name TEXT NOT NULL, path TEXT) WITHOUT ROWID;
 INSERT INTO replaced SELECT id, name, NULL FROM items
-    WHERE id NOT GLOB '000000000000*' AND NOT EXISTS (SELECT 1 FROM files WHERE item = id);
+    WHERE id NOT GLOB '000000000000*' AND NOT EXISTS (SELECT 1 FROM row_tables)
+    AND NOT EXISTS (SELECT 1 FROM files WHERE item = id);
 -- Items that were stored without these ids. Those with labels are read by the next command.
 CREATE TABLE unidentified (
     item TEXT PRIMARY KEY,

@@ -20,8 +20,10 @@ from labelwright.workflows.added.standing import is_raw
 from labelwright.workflows.adding import frames, narrowing, scanning
 from labelwright.workflows.adding.catching_up import group_of
 from labelwright.workflows.adding.members import register_members
+from labelwright.workflows.adding.set_aside import set_aside
 from labelwright.workflows.classes import ClassMap, Names, adopt_classes, read_mapping
-from labelwright.workflows.results import AddResult
+from labelwright.workflows.copies import disagreeing_copies
+from labelwright.workflows.results import AddResult, set_aside_notes
 
 PICTURES = "pictures"
 KINDS = ("human", "machine", "gold")
@@ -90,6 +92,7 @@ def _add_pictures(
         failed=len(scan.failures),
         failures=scan.failures,
         notes=scan.notes(),
+        set_aside=scan.set_aside,
     )
 
 
@@ -165,13 +168,16 @@ def _add_labels(
     if matched := scanning.match_waiting_labels(workspace):
         notes.append(f"Pictures matched by name to labels that were added before: {matched}.")
     workspace.save_settings()
+    changed = set_aside(workspace, check_files=True)
+    notes += [*disagreeing_copies(workspace, record.name), *set_aside_notes(changed)]
     return AddResult(
         kind=kind,
         pictures=record.pictures,
         new_pictures=max(workspace.items.counts()["pictures"] - before, 0),
         failed=len(failures),
         failures=failures,
-        notes=notes,
+        notes=list(dict.fromkeys(notes)),
+        set_aside=changed,
         name=record.name,
         task=record.task,
         format=record.format,

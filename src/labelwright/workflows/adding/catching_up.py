@@ -21,8 +21,7 @@ from labelwright.store.workspace import Workspace
 from labelwright.workflows.adding import frame_folders, registering
 from labelwright.workflows.adding.listing import UNREADABLE, Folder, Listing
 from labelwright.workflows.adding.recognising import Recogniser, identify_stored_items
-from labelwright.workflows.adding.set_aside import set_aside_notes
-from labelwright.workflows.results import Failure
+from labelwright.workflows.results import Failure, set_aside_notes
 
 _FILES_A_COMMIT = 500
 _DOWNLOADS_AT_ONCE = 8

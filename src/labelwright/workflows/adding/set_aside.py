@@ -1,10 +1,8 @@
 """Name the items whose labels are set aside, because their files show something else."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 
 from labelwright.core import parts
-from labelwright.core.errors import listed
 from labelwright.core.files import as_path, is_url
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.adding.recognising import Recogniser, stamp_of
@@ -19,15 +17,6 @@ def set_aside(workspace: Workspace, *, check_files: bool = False) -> list[str]:
     """
     names = workspace.items.identities.set_aside()
     return sorted({*names, *(_changed_since_scan(workspace) if check_files else ())})
-
-
-def set_aside_notes(names: Sequence[str]) -> list[str]:
-    """A note that names the items, if there are any."""
-    note = (
-        f"Labels set aside, because the image has changed since they were made: {listed(names)}. "
-        "They are kept, and are used again if the original file comes back."
-    )
-    return [note] if names else []
 
 
 def _changed_since_scan(workspace: Workspace) -> list[str]:

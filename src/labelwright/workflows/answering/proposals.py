@@ -16,8 +16,9 @@ from labelwright.store.answers import Mark, Opinion
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.answering.answer_files import batch_opinions
 from labelwright.workflows.answering.settling import matched
-from labelwright.workflows.batches import stored_batch, translator
+from labelwright.workflows.batches import translator
 from labelwright.workflows.scoring.evaluation import merge_truth
+from labelwright.workflows.scoring.truth import dataset_batches
 
 _PICTURES_KEPT = 2000
 _LEAST_SHARE = 0.05
@@ -46,9 +47,7 @@ class Proposals:
         self.has_text = bool(workspace.file.settings.regions)
         self.labelled: dict[str, Opinion] = {}
         """What people's datasets say of each picture."""
-        if stored := workspace.datasets.all("human"):
-            items = workspace.items.table()
-            batches = [stored_batch(workspace, s, items, classes, self._translate) for s in stored]
+        if batches := dataset_batches(workspace, "human", classes, self._translate):
             self.labelled = batch_opinions(merge_truth(batches, classes))
 
     def has(self, item: str) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 
 from labelwright.core.arrays import Bools, Floats
 from labelwright.core.boxes import iou
+from labelwright.methods.copies import partners
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.methods.naming import SAME_BOX_IOU
 from labelwright.methods.overlay import REJECTED_IOU
@@ -97,12 +98,7 @@ def _chosen(marks: Sequence[Mark], flags: Bools) -> tuple[Mark, ...]:
 
 def _paired(first: Sequence[Mark], second: Sequence[Mark]) -> Bools:
     """Which of `first` have a partner of their own in `second`."""
-    overlap, paired = overlaps(first, second), np.zeros(len(first), bool)
-    while overlap.size and overlap.max() >= SAME_OBJECT_IOU:
-        row, column = np.unravel_index(overlap.argmax(), overlap.shape)
-        paired[row] = True
-        overlap[row], overlap[:, column] = 0, 0
-    return paired
+    return partners(overlaps(first, second), SAME_OBJECT_IOU) >= 0
 
 
 def _contradicted(own: Opinion, other: Opinion) -> Bools:

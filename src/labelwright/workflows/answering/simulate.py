@@ -8,6 +8,7 @@ from labelwright.core.errors import LabelwrightError, listed
 from labelwright.store.answers import SIMULATED, Answer, Opinion
 from labelwright.store.workspace import Workspace, open_workspace
 from labelwright.workflows.answering.answer_files import picture_opinions
+from labelwright.workflows.answering.recording import record
 from labelwright.workflows.picking.pick import review_classes
 from labelwright.workflows.rows.access import (
     adopt_answers_classes,
@@ -49,6 +50,7 @@ def simulate(workspace: Workspace, path: Path, reviewer: str | None) -> AnswersR
 
 def _answer_queue(workspace: Workspace, path: Path, reviewer: str) -> AnswersResult:
     tasks, ignored = workspace.queues.waiting(reviewer), ""
+    notes: list[str] = []
     if is_table_project(workspace):
         ignored = f" Only the project's classes count: {listed(workspace.ontology().names)}."
         labels = read_label_table(workspace, path)
@@ -56,7 +58,7 @@ def _answer_queue(workspace: Workspace, path: Path, reviewer: str) -> AnswersRes
         opinions = {item: Opinion(label=label) for item, label in queued.iter_rows()}
     else:
         opinions = picture_opinions(
-            workspace, path, review_classes(workspace), among=[task.item for task in tasks]
+            workspace, path, review_classes(workspace), [task.item for task in tasks], notes
         )
     found = [task for task in tasks if task.item in opinions]
     if tasks and not found:
@@ -70,7 +72,7 @@ def _answer_queue(workspace: Workspace, path: Path, reviewer: str) -> AnswersRes
     ]
     lacking = len(tasks) - len(found)
     note = f"Queued items that {path.name} has no labels for: {lacking}.{ignored}"
-    notes = [note] if lacking else []
+    notes += [note] if lacking else []
     return recorded(workspace, secrets.token_hex(16), reviewer, SIMULATED, answers, notes)
 
 
@@ -84,7 +86,7 @@ def recorded(
 ) -> AnswersResult:
     if workspace.answers.has(request):
         answers, notes = [], ["These answers were already in the project, and are unchanged."]
-    workspace.answers.append(request, answers)
+    record(workspace, request, answers)
     return AnswersResult(
         reviewer=reviewer,
         origin=origin,

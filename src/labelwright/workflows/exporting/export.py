@@ -17,6 +17,7 @@ from labelwright.core.progress import Progress
 from labelwright.formats.crops import write_crops
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.adding import scanning
+from labelwright.workflows.adding.catching_up import Scan
 from labelwright.workflows.exporting.compiling import (
     GAP_METHODS,
     UNRESOLVED_METHODS,
@@ -74,7 +75,7 @@ def export(
     # A track format's clips are scored as they are, so it needs no validation split.
     split = partial(with_splits, splitting=splitting, explain=not abilities.keeps_tracks)
     if options.dry_run:
-        return _summary(split(compiled), out, options, [])
+        return _summary(split(compiled), out, options, scan, [])
 
     with workspace.scratch_folder() as scratch, replacing_folder(out) as draft:
         compiled = _painted(compiled, unresolved, abilities, options, scratch, progress)
@@ -101,7 +102,7 @@ def export(
         if options.crops:
             count = write_crops(compiled.dataset, draft, progress)
             written.notes.append(f"Crops with their text, in crops/: {count}.")
-        result = _summary(compiled, out, options, [*scan.notes(counts=False), *written.notes])
+        result = _summary(compiled, out, options, scan, written.notes)
         result = replace(result, images=written.pictures)
         _write_manifest(draft, result, compiled, selection, splitting, unresolved)
     return result
@@ -188,7 +189,7 @@ def _in_order(compiled: Compiled) -> Compiled:
 
 
 def _summary(
-    compiled: Compiled, out: Path, options: ExportOptions, notes: list[str]
+    compiled: Compiled, out: Path, options: ExportOptions, scan: Scan, notes: list[str]
 ) -> ExportResult:
     dataset, shares = compiled.dataset, machine_share(compiled.dataset)
     splits = dict(dataset.images["split"].value_counts().sort("count", descending=True).rows())
@@ -208,7 +209,8 @@ def _summary(
         unresolved=compiled.unresolved,
         left_out=compiled.left_out,
         machine_share=shares,
-        notes=[*compiled.notes, *notes],
+        notes=[*compiled.notes, *scan.notes(counts=False), *notes],
+        set_aside=scan.set_aside,
         dry_run=options.dry_run,
     )
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from labelwright.store.answers import SIMULATED
 from labelwright.store.loops import Course, Effort, Loops, Round, Stop
+from labelwright.workflows.answering.recording import record
 from labelwright.workflows.looping.effort import cost_of, effort_of, total
 from labelwright.workflows.looping.learning import Learning
 from labelwright.workflows.looping.limits import batch_size, reason_to_stop
@@ -108,7 +109,7 @@ class Driver:
         spent = total([given, *(one.effort for one in self.course.finished)])
         money = (plan.max_cost or math.inf) - cost_of(spent, workspace.file.settings.rates)
         answers = reviewer.answer(workspace, known, plan, money)
-        workspace.answers.append(secrets.token_hex(16), answers)
+        record(workspace, secrets.token_hex(16), answers)
         current.out_of_money |= len(answers) < len(known)
         if lacking := len(tasks) - len(known):
             current.notes = [

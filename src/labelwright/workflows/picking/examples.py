@@ -11,8 +11,8 @@ from labelwright.core.arrays import Floats, any_along
 from labelwright.core.boxes import CORNERS
 from labelwright.core.errors import LabelwrightError, PictureError
 from labelwright.core.files import as_text
-from labelwright.core.items import content_id
 from labelwright.sources.rows.protocol import IMAGE, PICTURE
+from labelwright.workflows.adding.recognising import Recogniser
 from labelwright.workflows.embeddings import picture_embeddings, row_embeddings
 from labelwright.workflows.exporting.gold_copies import gold_items
 from labelwright.workflows.picking.choosers import refuse_boxes_of_rows
@@ -85,7 +85,7 @@ def _example_pictures(survey: Survey, example: str) -> tuple[Floats, pl.Series]:
             raise LabelwrightError(f"Nobody has boxed a {entry.name} yet. Give a picture of one.")
         return _embedded(pool, example, boxes.head(_MOST_OF_A_CLASS))
     if path.is_file():
-        item = content_id(path)
+        item = Recogniser(workspace).item_at(path.absolute())
         _refuse_gold(example, item in gold_items(workspace))
         return _readable(example, _of_file(pool, path, item)), pl.Series("item", [item])
     one_box = _ONE_BOX.fullmatch(example)

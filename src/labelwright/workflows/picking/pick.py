@@ -12,6 +12,7 @@ from labelwright.store import census
 from labelwright.store.items import NAMED
 from labelwright.store.queues import Queue
 from labelwright.store.workspace import Workspace
+from labelwright.workflows.adding.recognising import DECODING_BUDGET, remember_pixels
 from labelwright.workflows.batches import translator
 from labelwright.workflows.classes import chosen_targets
 from labelwright.workflows.exporting.gold_copies import gold_items
@@ -57,6 +58,7 @@ def pick(workspace: Workspace, options: PickOptions, progress: Progress) -> Pick
             run.id if run else None,
         )
         number = workspace.queues.add(queue, picks, replace=options.replace)
+        remember_pixels(workspace, picks["item"].to_list(), 4 * DECODING_BUDGET)
     if picks.height < options.budget:
         rest = "answered" if picks.height == free.height else "not of this kind"
         notes.append(

@@ -11,13 +11,13 @@ from labelwright.core.batch import Batch, positions
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.core.files import as_path
-from labelwright.core.items import content_id
 from labelwright.core.ontology import name_key
 from labelwright.methods.scoring import Matching
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.adding.name_index import NameIndex
 from labelwright.workflows.adding.narrowing import as_people
+from labelwright.workflows.adding.recognising import Recogniser
 from labelwright.workflows.batches import (
     dataset_batch,
     in_pixels,
@@ -118,11 +118,11 @@ def evaluate(
 
 
 def _members(workspace: Workspace, gold: BoxDataset) -> pl.Series:
-    """Each gold picture's item: by its bytes, else by its place in a clip, else by its name."""
+    """Each gold picture's item: by what it shows, else by its place in a clip, else by its name."""
     index, frames = NameIndex(workspace.items), workspace.sequences.table()
     images = gold.images.join(frames, on=["sequence", "frame"], how="left", maintain_order="left")
 
-    absent = NameIndex(workspace.items, waiting=True)
+    absent, recogniser = NameIndex(workspace.items, waiting=True), Recogniser(workspace)
 
     def find(name: str, path: str | None, width: int, height: int, frame: str | None) -> str:
         if not path:
@@ -130,7 +130,7 @@ def _members(workspace: Workspace, gold: BoxDataset) -> pl.Series:
                 frame or index.find(name, width, height) or absent.find(name, width, height) or name
             )
         # The project may know the frame without its picture, or from a video of the same name.
-        own = content_id(as_path(path))
+        own = recogniser.item_at(as_path(path))
         return frame if frame and not workspace.items.paths_of(own) else own
 
     rows = images["name", "path", "width", "height", "item"].iter_rows()

@@ -11,6 +11,7 @@ from labelwright.core.batch import FULL, Batch, positions
 from labelwright.core.boxes import corners
 from labelwright.core.labels import ACCEPTED
 from labelwright.methods import scoring
+from labelwright.methods.copies import as_truth
 from labelwright.methods.intervals import Estimate, ratio, unit_sums
 from labelwright.methods.lidar.geometry import solids
 from labelwright.methods.overlay import overlay
@@ -69,7 +70,7 @@ class Comparison:
 def merge_truth(batches: Sequence[Batch], classes: Sequence[str]) -> Batch:
     """Where two overlap, the one added last stands."""
     items = pl.concat([pl.Series("item", [], pl.String), *(b.items.alias("item") for b in batches)])
-    return overlay(batches[::-1], items.unique(maintain_order=True), classes).merged
+    return as_truth(overlay(batches[::-1], items.unique(maintain_order=True), classes).merged)
 
 
 def compare(

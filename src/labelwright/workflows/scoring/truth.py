@@ -10,6 +10,7 @@ from labelwright.core.progress import Progress
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.answering.answers import answer_batches
 from labelwright.workflows.batches import Translate, merged_classes, stored_batch
+from labelwright.workflows.copies import with_copies_pooled
 from labelwright.workflows.exporting.gold_copies import gold_or_copy
 from labelwright.workflows.exporting.parent_boxes import with_parent_regions
 from labelwright.workflows.scoring.evaluation import merge_truth
@@ -41,6 +42,17 @@ def people_batches(
     translate: Translate,
 ) -> list[Batch]:
     """Added datasets, then answers: the least trusted first, as `merge_truth` takes them."""
+    added = dataset_batches(workspace, kind, classes, translate)
+    return [*added, *answer_batches(workspace, kind, classes, translate)]
+
+
+def dataset_batches(
+    workspace: Workspace,
+    kind: Literal["human", "gold"],
+    classes: Sequence[str],
+    translate: Translate,
+) -> list[Batch]:
+    """The added datasets of one kind, in the order added."""
     batches = []
     if stored := workspace.datasets.all(kind):
         items, ontology = workspace.items.table(), workspace.ontology()
@@ -48,7 +60,7 @@ def people_batches(
             read = partial(stored_batch, workspace, entry, items)
             covers = entry.record.covers
             batches.append(with_parent_regions(read, covers, ontology, classes, translate))
-    return [*batches, *answer_batches(workspace, kind, classes, translate)]
+    return with_copies_pooled(workspace, stored, batches)
 
 
 def _merged(

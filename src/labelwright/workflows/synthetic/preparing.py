@@ -1,12 +1,12 @@
 """Turn the options of `synth` into a press, refusing bad ones before any page is rendered."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from labelwright.core import pictures
 from labelwright.core.errors import LabelwrightError, PictureError, check_choice, listed
-from labelwright.core.items import content_id, fingerprint
+from labelwright.core.items import fingerprint
 from labelwright.core.ontology import Ontology, class_names
 from labelwright.core.progress import Progress
 from labelwright.synth import DEGRADATIONS, FIELDS, LAYOUTS, WORD, Corpus, FontBook, Press
@@ -75,7 +75,11 @@ def chosen_classes(options: SynthOptions, ontology: Ontology) -> list[str]:
 
 
 def matched(
-    press: Press, options: SynthOptions, gold: Collection[str], notes: list[str], progress: Progress
+    press: Press,
+    options: SynthOptions,
+    is_gold: Callable[[Path], bool],
+    notes: list[str],
+    progress: Progress,
 ) -> Press:
     """With the wear of a sample of the scans at `options.like`. Gold is never among them."""
     from labelwright.synth.matching import Matcher, scanned_dpi
@@ -84,7 +88,7 @@ def matched(
     for path in _first_pages(options.like or Path()):
         try:
             pictures.read_header(path)
-            if gold and content_id(path) in gold:
+            if is_gold(path):
                 passed_over += 1
             else:
                 scans.append(path)

@@ -1,6 +1,7 @@
 """`synth`: render labelled pages into the project, or into a folder of their own."""
 
 import time
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from statistics import median
@@ -19,6 +20,7 @@ from labelwright.store.synthetic import PAGES, check_name
 from labelwright.store.workspace import Workspace
 from labelwright.synth import Press
 from labelwright.synth.printing import Printed, print_pages
+from labelwright.workflows.adding.recognising import Recogniser
 from labelwright.workflows.exporting.destination import (
     check_destination,
     replacing_folder,
@@ -100,8 +102,7 @@ def _render(
     press = make_press(options)
     notes = [f"Font passed over: {fault}." for fault in press.fonts.faults]
     if options.like:
-        gold = set(gold_items(workspace)) if workspace else set()
-        press = matched(press, options, gold, notes, progress)
+        press = matched(press, options, _gold_test(workspace), notes, progress)
     printed = print_pages(
         *(press, options.pages, folder, classes),
         margin=options.margin,
@@ -158,3 +159,11 @@ def _result(
         seconds=round(time.monotonic() - started, 1),
         notes=notes,
     )
+
+
+def _gold_test(workspace: Workspace | None) -> Callable[[Path], bool]:
+    """A function that says whether a file shows one of the project's gold images."""
+    if workspace is None or not (gold := set(gold_items(workspace))):
+        return lambda path: False
+    recogniser = Recogniser(workspace)
+    return lambda path: recogniser.item_at(path.absolute()) in gold

@@ -53,7 +53,8 @@ class Transcripts:
         tiling = self._workspace.file.settings.tiling
         key = Discovery("reader", reader.checkpoint, reader, tiling).cache_key
         if (observed := cache.get(key, item)) is None:
-            observed = reader.observe(reader.load(Item(item, path.name, path, None, None)))
+            page = Item(item, path.name, path, None, None, content=content_id(path))
+            observed = reader.observe(reader.load(page))
             cache.put(key, item, observed)
         return Page.from_arrays(observed)
 

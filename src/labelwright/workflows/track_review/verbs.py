@@ -11,6 +11,7 @@ from labelwright.core.boxes import CORNERS
 from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
+from labelwright.workflows.answering.recording import record
 from labelwright.workflows.track_review.edits import Edit, Join, Judge, Place, Split, Spot, edited
 from labelwright.workflows.track_review.paths import HAS_AREA, unpacked
 from labelwright.workflows.track_review.recording import as_answers
@@ -73,7 +74,7 @@ def review_track(
     if changes.right is not None or changes.name:
         right = changes.right is None or bool(changes.right)
         reel = make(Judge(track=_spot(reel, track), right=right, name=changes.name))
-    workspace.answers.append(secrets.token_hex(16), as_answers(workspace, reel, reviewer, PYTHON))
+    record(workspace, secrets.token_hex(16), as_answers(workspace, reel, reviewer, PYTHON))
     return tracks(workspace, reel.sequence)
 
 
