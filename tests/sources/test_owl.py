@@ -123,3 +123,19 @@ def test_weights_that_do_not_fit_their_config_are_an_error(tiny, detector_for):
     config.write_text(json.dumps(settings))
     with pytest.raises(LabelwrightError, match="Cannot load model"):
         detector_for(locate(str(tiny.folder)), "cup")
+
+
+def test_owlv2_caches_only_the_boxes_most_like_an_object(tiny, monkeypatch):
+    view = picture(96, 96)
+    every_box, every_score = ours(tiny, view, int8=False)
+    monkeypatch.setattr("labelwright.sources.owl.detector._MOST_BOXES", 10)
+    boxes, scores = ours(tiny, view, int8=False)
+    kept = np.arange(36)
+    if tiny.model_type == "owlv2":
+        inputs = hf.AutoProcessor.from_pretrained(tiny.folder)(
+            text=[["cup"]], images=view, return_tensors="pt"
+        )
+        outputs = hf.AutoModelForZeroShotObjectDetection.from_pretrained(tiny.folder)(**inputs)
+        kept = np.sort(outputs.objectness_logits[0].topk(10).indices.numpy())
+    assert boxes == pytest.approx(every_box[kept])
+    assert scores == pytest.approx(every_score[kept], abs=1e-5)

@@ -7,14 +7,13 @@ from contextlib import contextmanager
 from typing import Generic, TypeVar
 
 from labelwright.core.errors import LabelwrightError
+from labelwright.core.memory import lacks_memory
 from labelwright.sources.protocol import Runtime
 
 Input = TypeVar("Input")
 Output = TypeVar("Output")
 
 _TURNS: dict[str, threading.RLock] = {}
-# Apple's back end, cuBLAS and cuDNN say it only in words.
-_NO_MEMORY = ("out of memory", "ALLOC_FAILED", "ALLOCATION_FAILED")
 
 
 @contextmanager
@@ -25,10 +24,6 @@ def turn_on(runtime: Runtime) -> Iterator[None]:
     else:
         with _TURNS.setdefault(runtime.device, threading.RLock()):
             yield
-
-
-def lacks_memory(error: Exception) -> bool:
-    return any(words in str(error) for words in _NO_MEMORY)
 
 
 def spoils_device(error: Exception) -> bool:

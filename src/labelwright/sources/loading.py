@@ -6,6 +6,7 @@ from importlib.metadata import version
 from typing import Any, Generic, TypeVar
 
 from labelwright.core.errors import LabelwrightError, one_line
+from labelwright.core.memory import too_large_to_load
 from labelwright.sources.checkpoint import Checkpoint
 from labelwright.sources.protocol import Runtime
 
@@ -34,7 +35,8 @@ class Lazy(Generic[Loaded]):
                     raise
                 except Exception as error:
                     raise LabelwrightError(
-                        f"Cannot load model {self._name} ({one_line(error).rstrip('.:')}). "
+                        too_large_to_load(self._name, error)
+                        or f"Cannot load model {self._name} ({one_line(error).rstrip('.:')}). "
                         "Check that its files are complete, or choose another."
                     ) from error
             return self._loaded

@@ -17,6 +17,7 @@ from torch.nn import functional as F
 from torchvision.models import resnet18
 
 from labelwright.core.errors import LabelwrightError, one_line
+from labelwright.core.memory import too_large_to_load
 from labelwright.training.dinov2 import PATCH, Dinov2
 from labelwright.training.precision import fast_autocast
 from labelwright.training.settings import DETAIL_BACKBONE, SEMANTIC_BACKBONE
@@ -115,5 +116,6 @@ def reading_weights(folder: Path, expected: str) -> Iterator[None]:
     except (OSError, SafetensorError, LookupError, RuntimeError, TypeError, ValueError) as error:
         cause = f"no {error}" if isinstance(error, KeyError) else one_line(error).rstrip(".:")
         raise LabelwrightError(
-            f"Cannot load {folder} ({cause}). It should hold {expected}, with a {WEIGHTS_FILE}."
+            too_large_to_load(folder, error)
+            or f"Cannot load {folder} ({cause}). It should hold {expected}, with a {WEIGHTS_FILE}."
         ) from error

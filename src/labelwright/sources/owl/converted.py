@@ -62,6 +62,7 @@ class Converted:
             draft.write_bytes(model.SerializeToString())
 
         name = "image-int8.onnx" if int8 else "image.onnx"
+        name = f"objectness-{name}" if self._layout.has_objectness else name
         return _session(self._file(name, write), threads, tuned=True)
 
     def _file(self, name: str, write: Callable[[Path], object]) -> Path:

@@ -20,6 +20,10 @@ from labelwright.sources.owl.towers import ImageTower, onnx_tower, torch_tower
 from labelwright.sources.protocol import DetectorCard, Runtime
 
 _NEUTRAL_PROMPT = "a photo of an object"
+# OWLv2 proposes 3,600 boxes a view, whose embeddings would take 95 MB for one phone photo. Those
+# most like an object are kept, as many as OWL-ViT proposes. Objectness doesn't depend on the
+# prompts, so new prompts still need no image pass.
+_MOST_BOXES = 576
 _PIVOTS = {"owlvit": 0.1, "owlv2": 0.2}
 _TRAINED_ON = {
     "owlvit": "web image-text pairs, then public detection sets (see its model card)",
@@ -49,6 +53,8 @@ class OwlDetector:
         else:
             self._tower = Lazy(checkpoint, lambda: torch_tower(checkpoint, layout, runtime))
             engine = {"precision": precision_of(runtime), **library_versions("transformers")}
+        if layout.has_objectness:
+            engine["boxes"] = _MOST_BOXES
         self.card = DetectorCard(
             classes=tuple(prompts),
             family="owl",
@@ -61,7 +67,12 @@ class OwlDetector:
 
     def observe(self, view: Image.Image) -> Arrays:
         pixels, to_view = self._layout.square(view)
-        boxes, embeddings, shift, scale = self._tower()(pixels)
+        outputs = self._tower()(pixels)
+        if self._layout.has_objectness:
+            *outputs, objectness = outputs
+            kept = np.sort(np.argsort(-objectness[:, 0], kind="stable")[:_MOST_BOXES])
+            outputs = [output[kept] for output in outputs]
+        boxes, embeddings, shift, scale = outputs
         # A byte a dimension halves the cache and moves a score by about one part in a hundred.
         peak = np.abs(embeddings).max(axis=1, keepdims=True) + 1e-6
         length = np.linalg.norm(embeddings, axis=1, keepdims=True) + 1e-6

@@ -65,6 +65,12 @@ class _Builder:
         matrix, bias = self.weights(f"{name}.weight"), self.weights(f"{name}.bias")
         return self.affine(x, matrix, bias, exact=exact)
 
+    def head(self, x: str, name: str) -> str:
+        """Three exact linear layers with GELU between them."""
+        for layer in ("dense0", "dense1"):
+            x = self.op("Gelu", self.linear(x, f"{name}.{layer}", exact=True))
+        return self.linear(x, f"{name}.dense2", exact=True)
+
     def norm(self, x: str, name: str) -> str:
         gain, shift = self.weights(f"{name}.weight"), self.weights(f"{name}.bias")
         return self.op("LayerNormalization", x, gain, shift, epsilon=self.tower.epsilon)
@@ -104,7 +110,7 @@ class _Builder:
 
 
 def image_tower(weights: Weights, layout: Layout, *, int8: bool) -> onnx.ModelProto:
-    """uint8 `patches` (1, P, patch * patch * 3) -> `boxes`, `embeddings`, `shift` and `scale`."""
+    """uint8 `patches` (1, P, patch * patch * 3) -> the outputs that `towers` lists."""
     graph = _Builder(weights, layout.vision, int8=int8)
     prefix = f"{layout.model_type}.vision_model"
     # Pixel normalisation is folded into the patch embedding, so the input stays as bytes.
@@ -124,9 +130,7 @@ def image_tower(weights: Weights, layout: Layout, *, int8: bool) -> onnx.ModelPr
         graph.op("Mul", places, graph.op("Gather", x, np.array([0]), axis=1)), "layer_norm"
     )
 
-    box = graph.op("Gelu", graph.linear(x, "box_head.dense0", exact=True))
-    box = graph.op("Gelu", graph.linear(box, "box_head.dense1", exact=True))
-    box = graph.op("Add", graph.linear(box, "box_head.dense2", exact=True), _box_prior(layout.grid))
+    box = graph.op("Add", graph.head(x, "box_head"), _box_prior(layout.grid))
     scale = graph.op("Elu", graph.linear(x, "class_head.logit_scale", exact=True))
     patches = helper.make_tensor_value_info(
         "patches", TensorProto.UINT8, [1, layout.grid**2, matrix.shape[1]]
@@ -138,6 +142,7 @@ def image_tower(weights: Weights, layout: Layout, *, int8: bool) -> onnx.ModelPr
             "embeddings": graph.linear(x, "class_head.dense0", exact=True),
             "shift": graph.linear(x, "class_head.logit_shift", exact=True),
             "scale": graph.op("Add", scale, np.array(1, np.float32)),
+            **({"objectness": graph.head(x, "objectness_head")} if layout.has_objectness else {}),
         },
     )
 

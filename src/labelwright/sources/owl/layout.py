@@ -59,6 +59,11 @@ class Layout:
     def grid(self) -> int:
         return self.side // self.patch
 
+    @property
+    def has_objectness(self) -> bool:
+        """Whether it scores how likely each box is to be any object at all, as OWLv2 does."""
+        return self.model_type == "owlv2"
+
     def square(self, view: Image.Image) -> tuple[NDArray[np.uint8], Floats]:
         """The model's input (side, side, 3), and the factors (4,) that undo it on `xyxy`.
 

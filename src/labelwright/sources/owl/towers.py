@@ -1,7 +1,7 @@
 """Run an OWL model's image tower: on ONNX Runtime for a CPU, on torch for a GPU.
 
 Both give, for each of the P patches, a box (P, 4) as centre and size, a class embedding (P, D),
-and the shift (P, 1) and scale (P, 1) of its logits.
+and the shift (P, 1) and scale (P, 1) of its logits. OWLv2 adds its objectness (P, 1).
 """
 
 from collections.abc import Callable, Sequence
@@ -52,6 +52,7 @@ def torch_tower(checkpoint: Checkpoint, layout: Layout, runtime: Runtime) -> Ima
             head.dense0(features),
             head.logit_shift(features),
             head.elu(head.logit_scale(features)) + 1,
+            *([model.objectness_head(features)] if layout.has_objectness else []),
         )
         return list(map(list, zip(*(output.cpu().numpy() for output in outputs), strict=True)))
 
