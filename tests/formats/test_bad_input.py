@@ -40,7 +40,7 @@ FAULTS = [
     (yolo("7 .5 .5 .1 .1"), "a.txt, line 3: class 7 is not in data.yaml, which lists 0 to 1", BOTH),
     (yolo("1 .5 .5 .1"), "a.txt, line 3: expected", ["dog"]),
     (yolo("1 0,5 0,5 0,1 0,1"), "a.txt, line 3: expected", ["dog"]),
-    (yolo("1 .5 .5 .1 .1 7"), "a.txt, line 3: expected", ["dog"]),
+    (yolo("1 .5 .5 .1 .1 7.5"), "a.txt, line 3: expected", ["dog"]),
     (yolo("1 nan .5 .1 .1"), "a.txt, line 3: a box needs four finite", ["dog"]),
     (yolo("1 .9 .5 .5 .1"), "a.txt, line 3: the box from (65, 22.5)", ["dog"]),
     (yolo("-1 .5 .5 .1 .1"), "a.txt, line 3: class -1", BOTH),

@@ -11,6 +11,7 @@ from labelwright.core.columns import digest_of
 from labelwright.core.items import fingerprint
 from labelwright.formats import json_stream
 from labelwright.formats.coco_annotations import Annotation, Annotations
+from labelwright.formats.encoding import wrong_encoding
 from labelwright.formats.naming import safe_stems, stem_and_suffix, stems_and_suffixes
 from labelwright.formats.parsing import BadInput, read_json
 from labelwright.store.items import NAMED
@@ -88,7 +89,7 @@ def test_a_stream_names_the_line_that_is_not_utf8(tmp_path, in_pieces):
     (tmp_path / "a.json").write_bytes(b'{"a": [' + b"{},\n" * 50 + b'"\xe9"]}')
     assert outcome(streamed, tmp_path / "a.json") == (
         "line 51",
-        "not UTF-8 text. Save it as UTF-8.",
+        wrong_encoding(),
     )
 
 

@@ -76,12 +76,14 @@ def test_the_size_of_a_part_changes_nothing(project, add, monkeypatch):
     assert project.labels(1).equals(project.labels(2))
 
 
-@pytest.mark.parametrize("extra", [{"state": "accepted"}, {"iscrowd": 1}])
-def test_a_file_that_someone_has_decided_stays_as_it_is(project, add, exported, extra):
-    add({"a.png": [("red", BOX, 0.01), ("red", OTHER, 0.9, extra)]})
+@pytest.mark.parametrize(
+    ("extra", "kept"), [({"state": "accepted"}, True), ({"iscrowd": 1}, False)]
+)
+def test_only_a_decided_box_is_exported_whatever_its_score(project, add, exported, extra, kept):
+    add({"a.png": [("red", BOX, 0.01, extra if kept else {}), ("red", OTHER, 0.9, extra)]})
     with pytest.raises(LabelwrightError, match="No pictures yet"):
         project.label()
-    assert ("red", BOX) in exported()["a.png"]["boxes"]
+    assert (("red", BOX) in exported()["a.png"]["boxes"]) == kept
 
 
 def test_the_newest_file_stands_and_what_none_examined_stays_unknown(project, add, exported):

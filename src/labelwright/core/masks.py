@@ -41,6 +41,16 @@ def decode(mask: str, width: int, height: int) -> Bools:
     return coco_mask.decode(runs).astype(bool)
 
 
+def bounds(mask: str) -> list[float]:
+    """The box around a mask, as x, y, width and height."""
+    segmentation = json.loads(mask)
+    if isinstance(segmentation, dict):
+        height, width = segmentation["size"]
+        return list(map(float, coco_mask.toBbox(_run_lengths(mask, width, height))))
+    points = np.concatenate(segmentation).reshape(-1, 2)
+    return list(map(float, (*points.min(0), *np.ptp(points, axis=0))))
+
+
 def pixel_count(mask: str, width: int, height: int) -> float:
     return float(coco_mask.area(_run_lengths(mask, width, height)))
 

@@ -1,5 +1,6 @@
 """How large label files, tables and settings may be, and how far they may expand."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from ruamel.yaml import YAML, events
@@ -13,6 +14,7 @@ MAX_LINE = 256 * 10**6
 MAX_SHEET_CELLS = 200_000_000
 # Sparse votes pack about 100 to 1. Only one byte repeated gets near 1,000.
 MAX_EXPANSION, FREE_EXPANSION = 500, 200 * 10**6
+MAX_ZIP_ENTRIES, MAX_ZIP_BYTES = 1_000_000, 200 * 10**9
 
 
 class PastLimit(ValueError):
@@ -37,6 +39,19 @@ def check_expansion(packed: int, unpacked: int) -> None:
             f"unpacks past the limit of {MAX_EXPANSION} times its size. If it is sound, "
             "save it uncompressed, as CSV."
         )
+
+
+def check_archive(packed: int, sizes: Sequence[int]) -> None:
+    """Refuse a ZIP file of `packed` bytes, by the sizes that its entries unpack to."""
+    if len(sizes) > MAX_ZIP_ENTRIES:
+        limit = f"holds more than the limit of {MAX_ZIP_ENTRIES:,} entries"
+    elif sum(sizes) > MAX_ZIP_BYTES:
+        limit = f"unpacks past the limit of {MAX_ZIP_BYTES // 10**9} GB"
+    elif sum(sizes) > max(FREE_EXPANSION, MAX_EXPANSION * packed):
+        limit = f"unpacks past the limit of {MAX_EXPANSION} times its size"
+    else:
+        return
+    raise PastLimit(f"{limit}. If it is sound, unzip it yourself and give the folder.")
 
 
 def yaml_within_limits(file: Path) -> bytes:

@@ -10,6 +10,7 @@ from labelwright.core.columns import by_picture, completed
 from labelwright.core.dataset import BOXES, BoxDataset
 from labelwright.core.errors import listed
 from labelwright.core.files import as_text
+from labelwright.core.ontology import distinct_names
 from labelwright.formats import outlines
 from labelwright.formats.entries import Entry, Findings
 from labelwright.formats.lvis import boxed_classes
@@ -32,7 +33,7 @@ def checked(
     declared: Mapping[str, int | None],
     findings: Findings,
 ) -> BoxDataset:
-    boxes, declared = _respelled(entries, boxes, declared)
+    boxes, declared = _respelled(entries, boxes, declared, findings)
     regions = [name for name in _classes_of(boxes) if marks_ignore(name)]
     is_region = pl.col("class").is_in(regions).fill_null(False) | pl.col("all_classes")
     if regions or boxes["all_classes"].any():
@@ -75,16 +76,30 @@ def _named(entries: list[Entry], boxes: pl.DataFrame) -> set[str]:
 
 
 def _respelled(
-    entries: list[Entry], boxes: pl.DataFrame, declared: Mapping[str, int | None]
+    entries: list[Entry],
+    boxes: pl.DataFrame,
+    declared: Mapping[str, int | None],
+    findings: Findings,
 ) -> tuple[pl.DataFrame, Mapping[str, int | None]]:
     names = {*declared, *_named(entries, boxes)}
-    tidy = {name: class_name(name) for name in names if name and name != class_name(name)}
-    if not tidy:
+    tidy = {name: class_name(name) for name in names if name}
+    if not declared and len(set(distinct_names(tidy.values()).values())) < len(set(tidy.values())):
+        # With no class list, people typed each name, and `Car` is a slip for the usual `car`.
+        uses = dict(boxes["class"].value_counts().iter_rows())
+        usual = distinct_names(tidy[n] for n in sorted(tidy, key=lambda n: (-uses.get(n, 0), n)))
+        for slip, name in usual.items():
+            findings.count(f"Spellings read as {name} ({slip})", slip != name)
+        tidy = {name: usual[spelling] for name, spelling in tidy.items()}
+    if not (tidy := {name: spelling for name, spelling in tidy.items() if name != spelling}):
         return boxes, declared
+
+    def spelled(name: str) -> str:
+        return tidy.get(name) or class_name(name)
+
     for entry in entries:
-        entry.partial = {name and class_name(name) for name in entry.partial}
-        entry.examined = entry.examined and set(map(class_name, entry.examined))
-        entry.absent = entry.absent and set(map(class_name, entry.absent))
+        entry.partial = {name and spelled(name) for name in entry.partial}
+        entry.examined = entry.examined and set(map(spelled, entry.examined))
+        entry.absent = entry.absent and set(map(spelled, entry.absent))
     return (
         boxes.with_columns(pl.col("class").replace(tidy)),
         {class_name(name): id for name, id in declared.items()},

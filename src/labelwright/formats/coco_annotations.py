@@ -9,6 +9,7 @@ import struct
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from itertools import starmap
 from operator import attrgetter
@@ -18,9 +19,11 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from labelwright.core import masks
 from labelwright.core.arrays import Floats, Ints
 from labelwright.core.boxes import CORNERS
 from labelwright.core.labels import STATES
+from labelwright.formats import outlines
 from labelwright.formats.parsing import BadInput, is_set, number
 
 _ALWAYS = {"image": np.int32, "class": np.int32, **dict.fromkeys(CORNERS, np.float64)}
@@ -28,6 +31,10 @@ _pack_four = struct.Struct("4d").pack
 _NO_BOX = [np.nan] * 4
 _NO_MASK = "Boxes read without their segmentation, which is not a polygon or run lengths"
 _NO_KEYPOINTS = "Boxes read without their keypoints"
+_FROM_MASK = "Shapes with no bbox, given the box around their segmentation"
+_FROM_KEYPOINTS = "Shapes with no bbox, given the box around their keypoints"
+_PANOPTIC = "Panoptic segments read as boxes, without their masks"
+CAPTIONS = "Captions left out"
 
 Key = int | str
 
@@ -48,6 +55,14 @@ class Annotation(msgspec.Struct, gc=False):
     text: Any = None
     segmentation: Any = None
     keypoints: Any = None
+    attributes: Any = None
+    caption: Any = None
+    segments_info: Any = None
+    # Other tools' additions, which are only counted.
+    angle: Any = None
+    rotation: Any = None
+    track_id: Any = None
+    metadata: Any = None
 
 
 def key_of(id: Any) -> Key:
@@ -91,7 +106,7 @@ class Annotations:
         self.wrong_values: dict[int, str] = {}
         """By position in the list."""
         self.places = Places()
-        self._count = 0
+        self._count = self._listed = 0
         self._always = {key: bytearray() for key in _ALWAYS}
         self._optional: dict[str, pl.Series] = {}
         for block in blocks:
@@ -105,6 +120,12 @@ class Annotations:
     def _add(self, block: list[Any]) -> None:
         if not {Annotation}.issuperset(map(type, block)):
             raise not_a_list()
+        positions, listed = None, len(block)
+        if [one for one in block if one.caption or one.segments_info is not None]:
+            positions, block = self._objects(block)
+        if [one for one in block if not one.bbox or one.bbox == [0, 0, 0, 0]]:
+            self._box_shapes(block)
+        turned = self._apply_attributes(block)
         left, top, width, height = _four_numbers([one.bbox for one in block]).T
         images = self.images.numbered([one.image_id for one in block])
         classes = self.categories.numbered([one.category_id for one in block])
@@ -118,10 +139,66 @@ class Annotations:
                 if bbox is msgspec.UNSET
                 else f"bbox is {bbox!r:.60}. Give [x, y, width, height]."
             )
-        for key, values in self._used_columns(block).items():
+        for key, values in (self._used_columns(block) | turned).items():
             self._optional[key] = self._so_far(self._optional.get(key, values[:0])).append(values)
-        self.places.add(self._count, [one.id for one in block])
+        self.places.add(self._count, [one.id for one in block], positions or self._listed)
         self._count += len(block)
+        self._listed += listed
+
+    def _objects(self, block: list[Annotation]) -> tuple[list[int], list[Annotation]]:
+        """Without captions, and with a panoptic record's segments. Also where each is listed."""
+        positions, objects = [], []
+        for position, one in enumerate(block, self._listed):
+            own = [one]
+            if isinstance(one.segments_info, list):
+                own = [_segment(one, segment) for segment in one.segments_info]
+                self.counts[_PANOPTIC] += len(own)
+            elif one.caption:
+                self.counts[CAPTIONS] += 1
+                own *= bool(one.bbox or one.segmentation or one.keypoints)
+            objects += own
+            positions += [position] * len(own)
+        return positions, objects
+
+    def _box_shapes(self, block: list[Annotation]) -> None:
+        """Give a box to each shape that has none. Tools write none, null, [] or four zeros."""
+        for one in block:
+            if one.bbox and one.bbox != [0, 0, 0, 0]:
+                continue
+            with suppress(TypeError, ValueError, OverflowError):  # It is then a fault, by its box.
+                if one.segmentation and (mask := _mask(one.segmentation)):
+                    one.bbox = masks.bounds(mask)
+                    self.counts[_FROM_MASK] += 1
+                elif one.keypoints:
+                    points = np.array(one.keypoints, np.float64).reshape(-1, 3)
+                    seen = points[points[:, 2] > 0, :2]
+                    one.bbox = [*seen.min(0).tolist(), *np.ptp(seen, axis=0).tolist()]
+                    self.counts[_FROM_KEYPOINTS] += 1
+
+    def _apply_attributes(self, block: list[Annotation]) -> dict[str, pl.Series]:
+        """Turn the boxes that CVAT gives upright with a `rotation`, and count what else is said."""
+        turned = []
+        for at, one in enumerate(block):
+            if not (one.attributes or one.angle or one.rotation or one.track_id or one.metadata):
+                continue
+            said = dict(one.attributes) if isinstance(one.attributes, dict) else {}
+            # The box of a polygon or a mask is already the one around it.
+            if (degrees := said.pop("rotation", None)) and not one.segmentation:
+                try:
+                    turned += [at] * _turn(one, number(degrees))
+                except BadInput:
+                    message = f"rotation is {degrees!r:.60}. Give a number of degrees."
+                    self.wrong_values[self._count + at] = message
+            said |= {
+                key: getattr(one, key) for key in ("angle", "rotation", "track_id", "metadata")
+            }
+            if not isinstance(one.attributes, dict):
+                said["attributes"] = one.attributes
+            self.counts.update(f"Attributes left out ({key})" for key in said if said[key])
+        if not turned:
+            return {}
+        self.counts[outlines.ORIENTED] += len(turned)
+        return {"overhangs": pl.Series(np.isin(np.arange(len(block)), turned))}
 
     def _so_far(self, column: pl.Series) -> pl.Series:
         """With nulls for the blocks since its last use."""
@@ -148,11 +225,11 @@ class Annotations:
         return {key: numbers}
 
     def _shapes(self, block: list[Annotation]) -> dict[str, pl.Series]:
-        masks = [_mask(one.segmentation) if one.segmentation else None for one in block]
+        found = [_mask(one.segmentation) if one.segmentation else None for one in block]
         given = sum(bool(one.segmentation) for one in block)
-        self.counts[_NO_MASK] += given - sum(map(bool, masks))
+        self.counts[_NO_MASK] += given - sum(map(bool, found))
         self.counts[_NO_KEYPOINTS] += sum(bool(one.keypoints) for one in block)
-        return {"mask": pl.Series(masks, dtype=pl.String)}
+        return {"mask": pl.Series(found, dtype=pl.String)}
 
 
 class Places:
@@ -163,15 +240,16 @@ class Places:
         self._blocks: list[bytes] = []
         self._ids = lru_cache(1)(marshal.loads)
 
-    def add(self, start: int, ids: list[Any]) -> None:
-        """An id may be any JSON value, and `marshal` is the quickest way to pack those."""
+    def add(self, start: int, ids: list[Any], listed: list[int] | int) -> None:
+        """`listed` is where each is in the file's list, or the first where they follow in turn."""
         self._starts.append(start)
-        self._blocks.append(marshal.dumps(ids))
+        # An id may be any JSON value, and `marshal` is the quickest way to pack those.
+        self._blocks.append(marshal.dumps((ids, listed)))
 
     def __call__(self, position: int) -> str:
         block = bisect_right(self._starts, position) - 1
-        id = self._ids(self._blocks[block])[position - self._starts[block]]
-        place = f"annotations[{position}]"
+        (ids, listed), at = self._ids(self._blocks[block]), position - self._starts[block]
+        id, place = ids[at], f"annotations[{listed + at if type(listed) is int else listed[at]}]"
         return place if id is None else f"annotation id {key_of(id)} ({place})"
 
 
@@ -181,6 +259,23 @@ def missing(key: str) -> str:
 
 def not_a_list() -> BadInput:
     return BadInput("`annotations` must be a list of objects. Correct it.")
+
+
+def _segment(record: Annotation, segment: Any) -> Annotation:
+    known = segment if isinstance(segment, dict) else {}
+    fields = {key: known[key] for key in Annotation.__struct_fields__ if key in known}
+    return Annotation(**fields | {"image_id": record.image_id})
+
+
+def _turn(one: Annotation, degrees: float) -> bool:
+    """Replace the box with the one around it once turned. False where that changes nothing."""
+    left, top, width, height = _one_box(one.bbox)
+    if not (degrees % 360 and width >= 0 and height >= 0):
+        return False
+    turned = outlines.turned_box((left, top, left + width, top + height), degrees)
+    x1, y1, x2, y2 = outlines.enclosing(turned)
+    one.bbox = [x1, y1, x2 - x1, y2 - y1]
+    return True
 
 
 def _flags(block: list[Annotation]) -> dict[str, pl.Series]:

@@ -9,8 +9,9 @@ import msgspec
 import polars as pl
 
 from labelwright.core.columns import only
-from labelwright.core.errors import listed
+from labelwright.core.errors import LabelwrightError, listed
 from labelwright.formats.coco_annotations import (
+    CAPTIONS,
     Annotation,
     Annotations,
     Key,
@@ -26,25 +27,37 @@ from labelwright.formats.survey import Survey, glimpse
 
 _DATASET = (
     r'(?s)\A\s*\{(?=.*"(?:images|annotations|categories|licenses)"\s*:\s*\[)'
+    # Label Studio's notes.json has categories and nothing else.
+    r'(?=.*"(?:images|annotations|image_id|file_name|coco_url)"\s*:)'
     r'(?=.*"(?:category_id|categories)"\s*:|(?!.*"caption").*"(?:file_name|coco_url)"\s*:)'
 )
-# COCO's own download repeats its instances in these.
-_OTHER_TASKS = ("person_keypoints_", "panoptic_", "stuff_")
-_RESULTS = r'(?s)\A\s*\[(?=.*"image_id")(?=.*"category_id")(?=.*"bbox")'
 _ONE_SPLIT = '"part_of": "../annotations.json"'
+# COCO and Datumaro name a file for its task and subset. Each subset is read from the first here.
+_TASKS = ("instances", "person_keypoints", "panoptic", "stuff", "labels", "image_info")
+_TASK = re.compile(rf"({'|'.join(_TASKS)})_(.+)")
+_SHAPE = r'"(?:bbox|segmentation|keypoints)"'
+_CAPTIONS = rf'(?s)\A(?!.*{_SHAPE}).*"caption"\s*:'
+# Grounding datasets give each image a caption, beside its boxes.
+_IN_IMAGE = r'\{(?=[^{}]*"file_name")[^{}]*"caption"'
+_RESULTS = rf'(?s)\A\s*\[(?=.*"image_id")(?=.*"category_id")(?=.*{_SHAPE})'
 _EITHER = f"{_DATASET}|{_RESULTS.removeprefix('(?s)')}"
 
 Record = dict[str, Any]
 
 
 def recognise(survey: Survey) -> list[Path]:
-    return survey.sample(".json", _EITHER)
+    return [file for file in survey.sample(".json", _EITHER) if not _holds_captions(file)]
 
 
 def read(intake: Intake) -> None:
     files = intake.label_files(".json", _EITHER)
     chosen = [file for file in files if not re.search(_RESULTS, glimpse(file))] or files
-    chosen = [file for file in chosen if not file.name.startswith(_OTHER_TASKS)] or chosen
+    chosen = _one_task_each([file for file in chosen if not _holds_captions(file)])
+    if files and not chosen:
+        raise LabelwrightError(f"{files[0]} holds captions, and no boxes. Give the instances file.")
+    for file in files:
+        if _has_mask_folder(file):
+            intake.finder.leave_out(file.with_suffix(""))
     if others := [file.name for file in files if file not in chosen]:
         intake.notes.append(f"Results and other tasks' files were not read: {listed(others)}.")
     for file in chosen:
@@ -53,6 +66,26 @@ def read(intake: Intake) -> None:
             continue
         with intake.reading(file):
             _read_dataset(intake, file, _content(intake, file))
+
+
+def _holds_captions(file: Path) -> bool:
+    return bool(re.search(_CAPTIONS, text := glimpse(file))) and not re.search(_IN_IMAGE, text)
+
+
+def _has_mask_folder(file: Path) -> bool:
+    return file.name.startswith(("panoptic", "stuff")) or '"segments_info"' in glimpse(file)
+
+
+def _one_task_each(files: list[Path]) -> list[Path]:
+    """The files of one subset repeat its objects, so only the one with most to say is read."""
+    named = {file: match for file in files if (match := _TASK.fullmatch(file.stem))}
+    best: dict[tuple[Path, str], Path] = {}
+    for file in sorted(named, key=lambda file: _TASKS.index(named[file][1])):
+        best.setdefault((file.parent, named[file][2]), file)
+    # Beside a file with a name of its own, these are taken to repeat that one.
+    repeats = () if len(named) == len(files) else ("person_keypoints", "panoptic", "stuff")
+    kept = {file for file in best.values() if named[file][1] not in repeats}
+    return [file for file in files if file not in named or file in kept]
 
 
 def _content(intake: Intake, file: Path) -> Record:
@@ -76,8 +109,7 @@ def _members(stream: JsonStream, *, with_annotations: bool) -> Record:
         elif key == "annotations" and with_annotations:
             content[key] = Annotations(stream.blocks(Annotation))
         else:
-            for _ in stream.blocks():
-                pass
+            stream.skip()
     return content
 
 
@@ -121,6 +153,9 @@ def _read_dataset(intake: Intake, file: Path, content: Record) -> None:
     annotations = content.get("annotations") or Annotations(())
     if not isinstance(annotations, Annotations):
         raise not_a_list()
+    for key in ("images", "categories"):
+        if not isinstance(content.get(key), list):
+            raise BadInput(f"has no `{key}` list, which a COCO dataset needs. Add it.")
     names = _classes(intake, content["categories"], annotations)
     examined = frozenset(names.values()) if content.get("annotations") is not None else frozenset()
     images = _pictures(intake, file, content.pop("images"), names, examined)
@@ -174,6 +209,10 @@ def _unlisted(what: str, id: Any, section: str) -> str:
 
 
 def _classes(intake: Intake, categories: list[Record], annotations: Annotations) -> dict[Key, str]:
+    for index, category in enumerate(categories):
+        for key in ("id", "name"):
+            if not isinstance(category, dict) or category.get(key) is None:
+                raise BadInput(f"this category has no {key}. Give it one.", f"categories[{index}]")
     # Roboflow lists the project itself first, as the unused parent of every class.
     first, *rest = categories or [{}]
     if (
@@ -186,7 +225,11 @@ def _classes(intake: Intake, categories: list[Record], annotations: Annotations)
     names: dict[Key, str] = {}
     for index, category in enumerate(categories):
         id, name = key_of(category["id"]), str(category["name"]).strip()
-        if not name or names.setdefault(id, name) != name:
+        if (
+            not name
+            or isinstance(category["name"], list | dict)
+            or names.setdefault(id, name) != name
+        ):
             message = f"category id {id} needs exactly one name. Correct it."
             raise BadInput(message, f"categories[{index}]")
     merged = len(names) - len(set(names.values()))
@@ -212,6 +255,7 @@ def _picture(
     for key in ("video_id", "sequence", "group"):
         if key in record and record[key] not in (None, ""):
             group = str(record[key])
+    intake.count(CAPTIONS, bool(record.get("caption")))
     source = record.get("source_path")
     return intake.picture(
         name,
@@ -234,7 +278,7 @@ def _boxes(
     """The annotations that are sound so far. Each other one is a fault."""
     table = annotations.table
     flags = [pl.col(key).fill_null(False) for key in ("iscrowd", "ignore") if key in table]
-    defaults = {"all_classes": False, "weight": 1}
+    defaults = {"all_classes": False, "weight": 1, "overhangs": False}
     boxes = table.with_columns(
         annotations.categories.meanings(names, pl.String).gather(table["class"]).alias("class"),
         *(pl.col(key).fill_null(value) for key, value in defaults.items() if key in table),

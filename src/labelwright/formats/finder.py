@@ -64,6 +64,7 @@ class Finder:
             self.places = [root, beside_labels(root), *siblings]
             if root.name.lower() == "annotations" and not survey.is_folder:
                 self.places.append(root.parent)
+        self._masks: list[str] = []
         self._location_words: dict[Path, Words] = {}
         self._folders: dict[tuple[Path, str], bool] = {}
 
@@ -72,10 +73,14 @@ class Finder:
         if not self.told:
             self.places.append(folder)
 
+    def leave_out(self, folder: Path) -> None:
+        """Never search a folder of masks, whose files are named as the images are."""
+        self._masks.append(str(folder))
+
     @cached_property
     def by_stem(self) -> dict[str, list[Candidate]]:
         index = defaultdict(list)
-        seen = set()
+        seen = set(self._masks)
         for place in dict.fromkeys(self.places):
             for folder, files in walk(place):
                 words = _words(Path(folder).relative_to(place).parts)

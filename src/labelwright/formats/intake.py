@@ -18,8 +18,9 @@ from labelwright.formats import checks, locating, outlines
 from labelwright.formats.entries import RAW_BOXES, Entry, Findings
 from labelwright.formats.export import SET_ASIDE
 from labelwright.formats.finder import Finder
-from labelwright.formats.naming import CLASS_LISTS, marks_ignore, split_in
+from labelwright.formats.naming import CLASS_LISTS, class_name, marks_ignore, split_in
 from labelwright.formats.parsing import BadInput, number, read_lines, read_rows, whole_number
+from labelwright.formats.split_lists import SplitList, assign_splits
 from labelwright.formats.survey import Survey
 
 PASSED_OVER = "Files passed over because they hold no labels in this format"
@@ -39,6 +40,8 @@ class Imported:
     """Each image's `Entry.annotator`."""
     crowd_classes: frozenset[str] = frozenset()
     """The classes on whose CVAT boxes people had a checkbox for crowds."""
+    assumed: frozenset[str] = frozenset()
+    """The names in `classes` that the files neither declare nor use."""
 
 
 @dataclass(slots=True)
@@ -86,6 +89,12 @@ class Intake:
     ) -> None:
         self.detections = detections
         self.rates: dict[str, float] = {}
+        self.format = ""
+        """The name that it is being read under, as several may share a reader."""
+        self.split_lists: dict[Path, SplitList] = {}
+        self.opened: set[Path] = set()
+        """Every file that a reader has been `reading`."""
+        self._stated: set[str] = set()
         self.finished = False
         self.crowd_classes: set[str] = set()
         self.survey = survey
@@ -113,8 +122,10 @@ class Intake:
 
     def declare(self, names: Iterable[str], ids: Iterable[int | None] | None = None) -> None:
         """Once any class is declared, a box of another class is a fault."""
-        ids = iter(ids or ())
+        ids, is_stated = iter(ids or ()), names is not self.given_classes
         for name in names:
+            if is_stated:
+                self._stated.add(class_name(name))
             self._declared.setdefault(name, next(ids, None))
 
     def class_list(self, *folders: Path) -> list[str]:
@@ -124,6 +135,14 @@ class Intake:
                 with self.reading(file):
                     return [line for _, line in read_lines(file)]
         return []
+
+    def split_list(self, file: Path, split: str, home: Path | None = None) -> list[str]:
+        """Take a file that lists a split of the images labelled in `home`. Returns its lines."""
+        lines = []
+        with self.reading(file):
+            lines = [line for _, line in read_lines(file)]
+        self.split_lists.setdefault(file, SplitList(split, lines, home))
+        return lines
 
     def split_of(self, file: Path, *, named: bool = False) -> str | None:
         """From the label file's folders, or from its own name too if it is `named` for a set."""
@@ -221,6 +240,7 @@ class Intake:
         self, file: Path, where: str = "", image: int | None = None, name: Any = None
     ) -> "_Reading":
         """Record whatever is wrong with this file, picture or box as a fault, and go on."""
+        self.opened.add(file)
         return _Reading(self, file, where, image, name, len(self.entries))
 
     def finish(self, format: str, skip_bad: bool) -> Imported:
@@ -233,6 +253,7 @@ class Intake:
             locating.add_unlabelled(
                 self.entries, self.finder, self._unlabelled_within, self.findings
             )
+        assign_splits(self.entries, self.split_lists, self.findings)
         declared = {name: id for name, id in self._declared.items() if not marks_ignore(name)}
         dataset = checks.checked(self.entries, boxes, declared, self.findings)
         faults = self.findings.faults
@@ -245,9 +266,14 @@ class Intake:
                 f"{self.survey.path}: found no {format} labels. Check the path and --format."
             )
         notes, people = self.notes + self.findings.notes(), [e.annotator for e in self.entries]
-        return Imported(
-            dataset, format, faults, notes, self.rates, people, frozenset(self.crowd_classes)
-        )
+        crowds, assumed = frozenset(self.crowd_classes), self._assumed(dataset)
+        return Imported(dataset, format, faults, notes, self.rates, people, crowds, assumed)
+
+    def _assumed(self, dataset: BoxDataset) -> frozenset[str]:
+        if not (names := frozenset(map(class_name, self.given_classes)) - self._stated):
+            return names
+        partial = (name for entry in self.entries for name in entry.partial)
+        return names.difference(dataset.boxes["class"].unique(), partial)
 
     def _restore_set_aside(self) -> None:
         """Ignore regions that an export had to list apart from its label files."""

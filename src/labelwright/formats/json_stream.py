@@ -123,6 +123,17 @@ class JsonStream:
                 more = self._has_more("]")
             yield block
 
+    def skip(self) -> None:
+        """Pass over the next value, checking it without holding its long lists."""
+        if self.peek() == "{":
+            for _ in self.keys():
+                self.skip()
+        elif self.peek() == "[":
+            for _ in self.blocks():
+                pass
+        else:
+            self.value()
+
     def error(self, cause: str, at: int | None = None) -> BadInput:
         line, column = self._place(self._at if at is None else at)
         return not_json(cause, line, column + 1)

@@ -1,7 +1,7 @@
 """Find formats through the `labelwright.formats` entry points, and read or write with one."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
@@ -10,10 +10,12 @@ from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.core.plugins import load_plugin
 from labelwright.core.progress import Progress, silent
+from labelwright.formats.archives import unzipped
 from labelwright.formats.encoding import decoding
 from labelwright.formats.export import Abilities, Export
 from labelwright.formats.intake import Imported, Intake
-from labelwright.formats.survey import Survey
+from labelwright.formats.survey import Survey, suffix_of
+from labelwright.formats.unread import refuse_unread, unread_labels
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,7 +55,9 @@ def get(name: str) -> Format:
 def detect(path: Path, *, encoding: str | None = None) -> str | None:
     """The format of the labels at `path`, or None where it holds none."""
     with decoding(encoding):
-        return _detect(Survey(path))[0]
+        found = unzipped(path)
+        with found.rewording():
+            return _detect(Survey(found.path))[0]
 
 
 def read(
@@ -68,31 +72,48 @@ def read(
     detections: bool = False,
     encoding: str | None = None,
 ) -> Imported:
-    """Read a label file or a folder of them; all or nothing unless `skip_bad`.
+    """Read a label file, or a folder or ZIP of them; all or nothing unless `skip_bad`.
 
     `classes` names the classes of files that declare none. Pictures that are stored inside a
     label file, and found nowhere else, are written into the folder `unpack`. Of a folder that
     holds both the truth and a detector's output, `detections` reads the latter. `finished`
     says that people went through every image of a CVAT task, which its file does not record.
     Text files are in `encoding`, which is UTF-8 by default.
+
+    A ZIP is unpacked into `unpack`, or else into a folder that lasts until the program ends.
     """
-    survey = Survey(path)
-    others: list[str] = []
-    if format is None:
-        with decoding(encoding):
-            format, others = _detect(survey)
-    if format is None:
-        raise LabelwrightError(
-            f"{path}: found no labels in a known format. Name one with --format: "
-            f"{listed(names(), 30)}."
-        )
-    intake = Intake(survey, images, classes, unpack, detections)
-    if others:
-        intake.notes.append(f"{path} also holds {listed(others)} labels, which were not read.")
-    intake.finished = finished
     with decoding(encoding):
-        get(format).read(intake)
-        return intake.finish(format, skip_bad)
+        found = unzipped(path, unpack)
+        with found.rewording():
+            survey = Survey(found.path)
+            format, others = _detect(survey) if format is None else (format, [])
+            if format is None:
+                known = f"The formats are {listed(names(), 40)}."
+                refuse_unread(survey, known)
+                raise LabelwrightError(
+                    f"{path}: found no labels in a known format. Name one with --format. {known}"
+                )
+            images = images and unzipped(images, unpack).path
+            intake = Intake(survey, images, classes, unpack, detections)
+            intake.format, intake.finished = format, finished
+            get(format).read(intake)
+            _note_unread(intake, others)
+            imported = intake.finish(format, skip_bad)
+    notes, skipped = (list(map(found.reworded, own)) for own in (imported.notes, imported.skipped))
+    return replace(imported, notes=notes, skipped=skipped)
+
+
+def _note_unread(intake: Intake, other_formats: list[str]) -> None:
+    """Name the label files of other kinds. Each reader counts those that share its suffix."""
+    survey = intake.survey
+    if other_formats:
+        names = listed(other_formats)
+        intake.notes.append(f"{survey.path} also holds {names} labels, which were not read.")
+    elif survey.is_folder:
+        read = {suffix_of(file.name) for file in {entry.file for entry in intake.entries}}
+        files = (file for file in unread_labels(survey, read) if file not in intake.opened)
+        if unread := [file.relative_to(survey.root) for file in files]:
+            intake.notes.append(f"Files that look like labels were not read: {listed(unread, 5)}.")
 
 
 def write(

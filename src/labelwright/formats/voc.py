@@ -14,7 +14,7 @@ from labelwright.core.dataset import SPLITS
 from labelwright.formats import attributes, labelme_xml, mask_files, outlines
 from labelwright.formats.export import ROBOFLOW_FOLDER, Export, Row, add_children, whole_pixels
 from labelwright.formats.intake import Intake
-from labelwright.formats.naming import stem_and_suffix
+from labelwright.formats.naming import split_in, stem_and_suffix
 from labelwright.formats.parsing import (
     BadInput,
     is_set,
@@ -43,18 +43,17 @@ def read(intake: Intake) -> None:
     root = intake.survey.root
     homes = [root, root.parent] if root.name.lower() == "annotations" else [root]
     intake.declare(intake.class_list(*homes) or intake.given_classes)
-    image_sets: dict[Path, dict[str, str]] = {}
     colours, has_masks = _colours(intake, homes[-1]), False
-    for file in label_files(intake, intake.survey.files(".xml"), _START):
+    files = label_files(intake, intake.survey.files(".xml"), _START)
+    for folder in dict.fromkeys(file.parent for file in files):
+        _take_image_sets(intake, folder)
+    for file in files:
         with intake.reading(file):
             annotation = read_xml(file)
             if annotation.tag != "annotation":
                 raise BadInput(f"expected <annotation>, found <{annotation.tag}>. Move the file.")
-            if file.parent not in image_sets:
-                image_sets[file.parent] = _image_sets(file.parent.parent)
-            split = image_sets[file.parent].get(file.stem) or intake.split_of(file)
             stated = stem_and_suffix(text_in(annotation, "filename"))
-            image = named_picture(intake, file, "".join(stated), split=split)
+            image = named_picture(intake, file, "".join(stated), split=intake.split_of(file))
             for tag, *sides in (("size", "width", "height"), ("imagesize", "ncols", "nrows")):
                 if (size := annotation.find(tag)) is not None:
                     intake.entries[image].where = line_of(size)
@@ -88,15 +87,18 @@ def _colours(intake: Intake, home: Path) -> mask_files.Colours:
     return colours
 
 
-def _image_sets(home: Path) -> dict[str, str]:
-    """The split of each stem."""
-    return {
-        line: split
-        for folder in ("ImageSets", "ImageSets/Main")
-        for split in SPLITS
-        if (file := home / folder / f"{split}.txt").is_file()
-        for _, line in read_lines(file)
-    }
+def _take_image_sets(intake: Intake, labels: Path) -> None:
+    """The split lists beside this folder of label files, or beside the one that it is in."""
+    for home in labels.parents[:2]:
+        files = [*home.glob("ImageSets/*.txt"), *home.glob("ImageSets/Main/*.txt")]
+        # Lists such as `cat_train.txt` say which images have a class.
+        splits = {file: split_in(file.stem) for file in files if file.stem.isalpha()}
+        for split in reversed(SPLITS):
+            for file in sorted(file for file in splits if splits[file] == split):
+                if file not in intake.split_lists:
+                    intake.split_list(file, split, home)
+        if files:
+            return
 
 
 def _read_object(intake: Intake, image: int, name: str, element: Element) -> None:

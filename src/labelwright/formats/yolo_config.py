@@ -1,8 +1,11 @@
 """What surrounds YOLO's label files: data.yaml, class lists and lists of pictures."""
 
+import math
 import os
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,51 +17,114 @@ from labelwright.core.errors import LabelwrightError, listed, one_line
 from labelwright.core.text_limits import check_size, check_yaml
 from labelwright.formats.finder import beside_labels
 from labelwright.formats.intake import Intake
-from labelwright.formats.naming import split_in, stem_and_suffix
-from labelwright.formats.parsing import BadInput, read_lines, read_text, whole_number, within_limits
+from labelwright.formats.naming import CLASS_LISTS, split_in, stem_and_suffix
+from labelwright.formats.parsing import NUMBER, BadInput, read_text, whole_number, within_limits
 from labelwright.formats.survey import Survey, glimpse
 
 _CONFIG = r"""(?ms)\A(?=.*^["']?names["']?\s*:)(?=.*^["']?(?:train|val|nc|path)["']?\s*:)"""
+_LABEL_LINE = rf"\s*{NUMBER}(?:[ \t]+{NUMBER}){{4}}"
 _LABEL_FOLDERS = ("labels", "labelTxt")
+
+
+@dataclass(frozen=True)
+class ClassList:
+    """Class names by the numbers that label files use, and the file that lists them."""
+
+    numbered: tuple[tuple[int, str], ...]
+    source: str
+
+    @property
+    def names(self) -> dict[int, str]:
+        return dict(self.numbered)
+
+    def __hash__(self) -> int:
+        # It is looked up once for each label file, and may hold thousands of names.
+        return hash(self.source)
 
 
 @dataclass
 class Config:
+    """What a data.yaml says."""
+
     names: dict[int, str] = field(default_factory=dict)
     source: str = "the class list"
-    has_keypoints: bool = False
+    keypoint_values: int | None = None
+    """How many numbers each box has for its keypoints."""
     picture_folders: list[Path] = field(default_factory=list)
     splits: dict[Path, str] = field(default_factory=dict)
-    """By label folder, or by label file where pictures are listed one by one."""
+    """By label folder."""
 
     def split_of(self, file: Path) -> str | None:
-        return next(filter(None, map(self.splits.get, (file, *file.parents))), None)
+        return next(filter(None, map(self.splits.get, file.parents)), None)
 
 
 def config_files(survey: Survey) -> list[Path]:
     return survey.sample(".yaml", _CONFIG) + survey.sample(".yml", _CONFIG)
 
 
-def load(intake: Intake, folders: list[Path]) -> Config:
-    """`folders` hold label files, and perhaps a class list."""
+def load(intake: Intake) -> Config:
+    """The dataset's data.yaml, if it has one. Its split lists go to `intake`."""
     config = Config()
     file = _choose(intake.survey)
     if file is None:
-        nearby = [*folders, *(one.parent for one in intake.survey.files(".names"))]
-        root = intake.survey.root
-        if root.name in (*_LABEL_FOLDERS, "obj_train_data") or not intake.survey.is_folder:
-            nearby.append(root.parent)
-        config.names = dict(enumerate(intake.class_list(*nearby) or intake.given_classes))
-        for listing in sorted(root.glob("*.txt")) if intake.survey.is_folder else ():
-            if listing.stem.isalpha() and (split := split_in(listing.stem)):
-                with intake.reading(listing):
-                    _add_listed(config, listing, split)
+        survey = intake.survey
+        whole = survey.is_folder or survey.path.suffix.lower() in (".data", ".names")
+        for listing in sorted(survey.root.glob("*.txt")) if whole else ():
+            is_list = listing.stem.isalpha() and not re.match(_LABEL_LINE, glimpse(listing))
+            if is_list and (split := split_in(listing.stem)):
+                _add_listed(intake, config, listing, split)
         return config
     with intake.reading(file):
-        _read_yaml(config, file)
+        _read_yaml(intake, config, file)
     if not config.names:
         raise LabelwrightError(intake.findings.faults[-1])
     return config
+
+
+def class_lists(intake: Intake, config: Config, folders: Collection[Path]) -> dict[Path, ClassList]:
+    """The list that numbers the classes in each folder of label files.
+
+    labelImg writes one beside the labels of each session, in the order that classes were met.
+    """
+    root = intake.survey.root
+
+    @cache
+    def list_in(folder: Path) -> ClassList | None:
+        file = next(filter(Path.is_file, (folder / name for name in CLASS_LISTS)), None)
+        if file is None:
+            return None
+        source = os.path.relpath(file, root).replace(os.sep, "/")
+        return ClassList(tuple(enumerate(intake.class_list(folder))), source)
+
+    if config.names:
+        numbers = {name: number for number, name in config.names.items()}
+        for own in filter(None, map(list_in, folders)):
+            if moved := [name for at, name in own.numbered if numbers.get(name, at) != at]:
+                raise LabelwrightError(
+                    f"{root / own.source} and {config.source} give {listed(moved)} different "
+                    "numbers. Remove the one that the labels were not made with."
+                )
+        return dict.fromkeys(folders, ClassList(tuple(config.names.items()), config.source))
+
+    def nearest(folder: Path) -> ClassList | None:
+        within = (one for one in (folder, *folder.parents) if one.is_relative_to(root))
+        return next(filter(None, map(list_in, within)), None)
+
+    found = {folder: nearest(folder) for folder in folders}
+    if all(found.values()):
+        return {folder: own for folder, own in found.items() if own}
+    elsewhere = [file.parent for file in intake.survey.files(".txt", ".names", most=1)]
+    if root.name in (*_LABEL_FOLDERS, "obj_train_data") or not intake.survey.is_folder:
+        elsewhere.append(root.parent)
+    others = sorted(filter(None, map(list_in, elsewhere)), key=lambda one: -len(one.numbered))
+    if any(one.numbered != others[0].numbered[: len(one.numbered)] for one in others):
+        lacking = next(folder for folder, own in found.items() if own is None)
+        raise LabelwrightError(
+            f"{lacking} has no class list, and {listed(sorted({one.source for one in others}))} "
+            "differ. Copy the one that its labels were made with into it."
+        )
+    usual = others[0] if others else ClassList(tuple(enumerate(intake.given_classes)), "--covers")
+    return {folder: own or usual for folder, own in found.items()}
 
 
 def _choose(survey: Survey) -> Path | None:
@@ -77,7 +143,7 @@ def _choose(survey: Survey) -> Path | None:
     return next(iter(files), None)
 
 
-def _read_yaml(config: Config, file: Path) -> None:
+def _read_yaml(intake: Intake, config: Config, file: Path) -> None:
     try:
         # Every value stays text, so that classes named `no` or `007` keep their spelling.
         with within_limits():
@@ -99,20 +165,23 @@ def _read_yaml(config: Config, file: Path) -> None:
         raise BadInput("`names` has an escape for half a character. Write the character itself.")
     if whole_number(content.get("nc") or len(numbered)) != len(numbered):
         raise BadInput(f"nc is {content['nc']}, but `names` lists {len(numbered)}. Correct one.")
+    if shape := content.get("kpt_shape"):
+        config.keypoint_values = math.prod(map(whole_number, shape))
     config.names, config.source = numbered, file.name
-    config.has_keypoints = "kpt_shape" in content
     for split in SPLITS:
         stated = content.get(split) or (content.get("valid") if split == "val" else None) or []
         for entry in [stated] if isinstance(stated, str) else stated:
             place = _resolve(file.parent, content.get("path") or "", entry)
             if place and place.is_file():
-                _add_listed(config, place, split)
+                _add_listed(intake, config, place, split)
             elif place:
                 config.picture_folders.append(place)
                 # One folder may stand in for a missing split; its own name is then the truth.
                 labels = beside_labels(place, "images", "labels")
                 if labels not in config.splits or split_in(*place.parts[-2:]) == split:
                     config.splits[labels] = split
+            else:
+                intake.notes.append(f"{file.name} gives {entry} for {split}, which was not found.")
 
 
 def _resolve(home: Path, base: str, entry: Any) -> Path | None:
@@ -126,13 +195,13 @@ def _resolve(home: Path, base: str, entry: Any) -> Path | None:
     return None
 
 
-def _add_listed(config: Config, listing: Path, split: str) -> None:
-    homes: dict[str, Path | None] = {}
-    for _, line in read_lines(listing):
-        folder = line.replace("\\", "/").rpartition("/")[0]
-        stem, suffix = stem_and_suffix(line)
-        if suffix and folder not in homes:
-            homes[folder] = _resolve(listing.parent, "", folder) if folder else listing.parent
-        if suffix and (home := homes[folder]):
-            config.splits.setdefault(beside_labels(home, "images", "labels") / f"{stem}.txt", split)
-    config.picture_folders.extend(filter(None, homes.values()))
+def _add_listed(intake: Intake, config: Config, listing: Path, split: str) -> None:
+    lines = intake.split_list(listing, split)
+    folders = (
+        line.replace("\\", "/").rpartition("/")[0] for line in lines if stem_and_suffix(line)[1]
+    )
+    homes = (
+        _resolve(listing.parent, "", folder) if folder else listing.parent
+        for folder in dict.fromkeys(folders)
+    )
+    config.picture_folders.extend(filter(None, homes))

@@ -1,23 +1,26 @@
-"""Read YOLO label files: boxes, predictions, polygons and oriented boxes. All lines at once."""
+"""Read YOLO label files: boxes, predictions, poses, polygons and oriented boxes."""
 
+from collections import defaultdict
 from pathlib import Path
 
 import polars as pl
 
-from labelwright.formats import yolo_config
+from labelwright.core.boxes import CORNERS
+from labelwright.core.errors import LabelwrightError
+from labelwright.formats import yolo_config, yolo_lines
 from labelwright.formats.finder import beside_labels
 from labelwright.formats.intake import Intake
 from labelwright.formats.parsing import NUMBER, read_text
 from labelwright.formats.per_picture import label_files
 from labelwright.formats.survey import Survey
-from labelwright.formats.yolo_config import Config
+from labelwright.formats.yolo_config import ClassList, Config
+from labelwright.formats.yolo_lines import COUNT, VALUES, Layout
 
 _FRACTION = r"(?:-?[01]?\.\d+|[01]|\d\.?\d*[eE]-\d+)"
-_LINE = rf"(?m)\A(?s:.{{0,200}}?)^[ \t]*\d+(?:\.0*)?(?:[ \t]+{_FRACTION}){{4,}}[ \t\r]*$"
+# A keypoint's visibility may be 2, and a track's id any whole number.
+_MORE = rf"(?:[ \t]+(?:{_FRACTION}|\d+(?:\.0*)?)(?!\S))*+"
+_LINE = rf"(?m)\A(?s:.{{0,200}}?)^[ \t]*\d+(?:\.0*)?(?:[ \t]+{_FRACTION}){{4}}{_MORE}[ \t\r]*$"
 _CHUNK = 20_000
-
-_VALUES = pl.col("values")
-_COUNT = _VALUES.list.len()
 
 
 def recognise(survey: Survey) -> list[Path]:
@@ -37,8 +40,7 @@ def recognise(survey: Survey) -> list[Path]:
 def read(intake: Intake) -> None:
     survey = intake.survey
     is_config = survey.path.suffix.lower() in (".yaml", ".yml", ".data", ".names")
-    folders = list(dict.fromkeys(file.parent for file in survey.files(".txt", most=1)))
-    config = yolo_config.load(intake, folders)
+    config = yolo_config.load(intake)
     files = Survey(survey.root).files(".txt") if is_config else survey.files(".txt")
     if is_config or config.source in {file.name for file in yolo_config.config_files(survey)}:
         for folder in config.picture_folders:
@@ -49,18 +51,28 @@ def read(intake: Intake) -> None:
         intake.include_unlabelled(config.picture_folders)
     else:
         intake.include_unlabelled()
-    intake.declare(config.names.values())
-    files = label_files(intake, list(dict.fromkeys(files)), rf"\A\s*{NUMBER}[\s,]")
-    used: set[int] = set()
-    for start in range(0, len(files), _CHUNK):
-        used.update(_read_files(intake, config, files[start : start + _CHUNK]))
-    if not config.names:
+    files = [file for file in dict.fromkeys(files) if file not in intake.split_lists]
+    files = label_files(intake, files, rf"\A\s*{NUMBER}[\s,]")
+    by_list: dict[ClassList, list[Path]] = defaultdict(list)
+    lists = yolo_config.class_lists(intake, config, dict.fromkeys(file.parent for file in files))
+    for file in files:
+        by_list[lists[file.parent]].append(file)
+    layout, used = None, set()
+    for classes, own in by_list.items():
+        intake.declare(classes.names.values())
+        for start in range(0, len(own), _CHUNK):
+            lines = _lines(intake, config, own[start : start + _CHUNK])
+            layout = layout or _layout(intake, config, lines)
+            lines = _sound_lines(intake, classes, yolo_lines.parts(lines, layout or Layout()))
+            _add_boxes(intake, lines)
+            used.update(lines["number"].unique())
+    if not any(classes.names for classes in by_list):
         intake.declare(map(str, sorted(used)))
         intake.notes.append("No file names the classes, so they go by number. Give their names.")
 
 
-def _read_files(intake: Intake, config: Config, files: list[Path]) -> list[int]:
-    """Returns the class numbers that they use."""
+def _lines(intake: Intake, config: Config, files: list[Path]) -> pl.DataFrame:
+    """Add an image for each file, and return the lines that hold anything."""
     images, texts = [], []
     for file in files:
         split = config.split_of(file) or intake.split_of(file)
@@ -68,7 +80,7 @@ def _read_files(intake: Intake, config: Config, files: list[Path]) -> list[int]:
         with intake.reading(file, image=image):
             texts.append(read_text(file))
             images.append(image)
-    lines = (
+    return (
         pl.DataFrame({"image": images, "text": texts}, {"image": pl.Int32, "text": pl.String})
         .with_columns(pl.col("text").str.split("\n"))
         .with_columns(line=pl.int_ranges(1, pl.col("text").list.len() + 1))
@@ -80,51 +92,61 @@ def _read_files(intake: Intake, config: Config, files: list[Path]) -> list[int]:
             where=pl.format("line {}", "line"),
         )
     )
-    lines = _sound_lines(intake, config, lines)
-    x, y, width, height = (_VALUES.list.get(index) for index in range(1, 5))
+
+
+def _layout(intake: Intake, config: Config, lines: pl.DataFrame) -> Layout | None:
+    # Ultralytics needs `kpt_shape` in the data.yaml of a pose dataset.
+    expected = intake.format == "yolo-seg" or bool(config.names)
+    try:
+        return yolo_lines.layout_of(lines, config.keypoint_values, polygons_expected=expected)
+    except yolo_lines.PoseOrPolygon as error:
+        file = intake.entries[lines.filter(COUNT > 6)["image"][0]].file
+        raise LabelwrightError(f"{file}: {error}") from error
+
+
+def _sound_lines(intake: Intake, classes: ClassList, lines: pl.DataFrame) -> pl.DataFrame:
+    names, first = classes.names, VALUES.list.first()
+    number = pl.when((first >= 0) & (first % 1 == 0)).then(first.cast(pl.Int64, strict=False))
+    name = number.cast(pl.String)
+    if names:
+        name = number.replace_strict(names, default=None, return_dtype=pl.String)
+    lines = lines.with_columns(name.alias("class"), number=number)
+    sound = pl.col("shaped") & pl.col("class").is_not_null()
+    for row in lines.filter(~sound).iter_rows(named=True):
+        message = f"expected `class x y width height`, found {row['text'][:60]!r}. Correct it."
+        if row["shaped"] and names:
+            message = (
+                f"class {row['text'].split()[0]} is not in {classes.source}, which lists "
+                f"{min(names)} to {max(names)}. Add it there, or correct the line."
+            )
+        file = intake.entries[row["image"]].file
+        intake.fault(file, row["where"], message, row["image"], row["class"])
+    return lines.filter(sound)
+
+
+def _add_boxes(intake: Intake, lines: pl.DataFrame) -> None:
+    x, y, width, height = (VALUES.list.get(index) for index in range(1, 5))
     boxes = lines.with_columns(
         x1=x - width / 2,
         y1=y - height / 2,
         x2=x + width / 2,
         y2=y + height / 2,
-        score=pl.when(_COUNT == 6).then(_VALUES.list.last()),
         mask=pl.lit(None, pl.String),
+        overhangs=False,
     )
-    if config.has_keypoints:
-        intake.count("Boxes read without their keypoints", lines.filter(_COUNT > 6).height)
-    elif lines.select((_COUNT > 6).any()).item():
+    intake.count("Boxes read without their keypoints", int(lines["has_keypoints"].sum()))
+    intake.count(
+        "Boxes read without the whole number that ends their line, such as a track id",
+        int(lines["has_id"].sum()),
+    )
+    if lines["is_polygon"].any():
         boxes = _with_polygons(intake, boxes)
-    intake.box_columns(boxes.drop("text", "line", "values", "number").to_dict())
-    return lines["number"].unique().to_list()
-
-
-def _sound_lines(intake: Intake, config: Config, lines: pl.DataFrame) -> pl.DataFrame:
-    first = _VALUES.list.first()
-    number = pl.when((first >= 0) & (first % 1 == 0)).then(first.cast(pl.Int64, strict=False))
-    name = number.cast(pl.String)
-    if config.names:
-        name = number.replace_strict(config.names, default=None, return_dtype=pl.String)
-    shaped = (_VALUES.list.drop_nulls().list.len() == _COUNT) & (
-        (_COUNT == 5)
-        | ((_COUNT == 6) & _VALUES.list.last().is_between(0, 1))
-        | ((_COUNT > 6) & ((_COUNT % 2 == 1) | config.has_keypoints))
-    )
-    lines = lines.with_columns(name.alias("class"), number=number, shaped=shaped)
-    sound = pl.col("shaped") & pl.col("class").is_not_null()
-    for row in lines.filter(~sound).iter_rows(named=True):
-        message = f"expected `class x y width height`, found {row['text'][:60]!r}. Correct it."
-        if row["shaped"] and config.names:
-            message = (
-                f"class {row['text'].split()[0]} is not in {config.source}, which lists "
-                f"{min(config.names)} to {max(config.names)}. Add it there, or correct the line."
-            )
-        file = intake.entries[row["image"]].file
-        intake.fault(file, row["where"], message, row["image"], row["class"])
-    return lines.filter(sound).drop("shaped")
+    columns = ("image", "class", *CORNERS, "score", "mask", "overhangs", "where")
+    intake.box_columns(boxes.select(columns).to_dict())
 
 
 def _with_polygons(intake: Intake, boxes: pl.DataFrame) -> pl.DataFrame:
-    points = _VALUES.list.slice(1)
+    points, has_four = VALUES.list.slice(1), pl.col("is_polygon") & (COUNT == 9)
     xs, ys = points.list.gather_every(2), points.list.gather_every(2, offset=1)
     columns = {
         "x1": xs.list.min(),
@@ -135,10 +157,13 @@ def _with_polygons(intake: Intake, boxes: pl.DataFrame) -> pl.DataFrame:
     }
     intake.count(
         "Oriented boxes or four-point polygons, read as their enclosing box and an outline",
-        boxes.filter(_COUNT == 9).height,
+        boxes.filter(has_four).height,
     )
     return boxes.with_columns(
-        *(pl.when(_COUNT > 6).then(new).otherwise(key).alias(key) for key, new in columns.items()),
+        *(
+            pl.when("is_polygon").then(new).otherwise(key).alias(key)
+            for key, new in columns.items()
+        ),
         # A turned box's corner may stick out, but values in pixels are still a fault.
-        overhangs=(_COUNT == 9) & (points.list.max() < 1.5) & (points.list.min() > -0.5),
+        overhangs=has_four & (points.list.max() < 1.5) & (points.list.min() > -0.5),
     )

@@ -54,43 +54,56 @@ class Datasets(Base):
     ) -> AddResult | workflows.TableAdded:
         """Add pictures, a table or a data frame, or labels as `human`, `machine` or `gold`.
 
-        A table may also be added as `votes`, or as `rows` without its labels. Text files are
-        in `encoding`, which is UTF-8 by default.
+        A table may also be added as `votes`, or as `rows` without its labels. Any of these
+        may be in a ZIP file. Text files are in `encoding`, which is UTF-8 by default.
         """
-        source = path_or_frame(path)
+        given = path_or_frame(path)
         columns = id_column, text_column, label_column, image_column, source_column, group_column
-        table = workflows.TableOptions(
-            name, as_, *columns, optional_path(images), sheet, mapping, abstain, replace
-        )
-        options = workflows.AddOptions(
-            name,
-            optional_path(images),
-            format,
-            as_,
-            covers,
-            task,
-            mapping,
-            splits,
-            group_by,
-            skip_bad,
-            replace,
-            fps=fps,
-            finished=finished,
-            sequence=sequence,
-        )
-        with decoding(encoding), open_workspace(self.folder, "create") as workspace:
+        as_rows = as_ in ("votes", "rows") or any(columns) or format == "table"
+        with (
+            decoding(encoding),
+            open_workspace(self.folder, "create") as workspace,
+            workflows.unzipping(
+                workspace,
+                given,
+                optional_path(images),
+                self._progress,
+                as_rows=as_rows or workflows.is_table_project(workspace),
+            ) as found,
+        ):
+            source = found.source
             rendered = (
                 workflows.synthetic_root(source.resolve()) if isinstance(source, Path) else None
             )
             if rendered and as_ in (None, "human", "machine"):
                 return workflows.add_synthetic(workspace, rendered, name, covers, mapping, replace)
+            table = workflows.TableOptions(
+                name, as_, *columns, found.images, sheet, mapping, abstain, replace
+            )
             if workflows.holds_rows(workspace, source, table, format):
                 only_for("boxes", covers=covers, task=task, splits=splits, skip_bad=skip_bad)
                 only_for("boxes; rows take --group-column", group_by=group_by)
                 only_for("boxes", fps=fps, sequence=sequence, finished=finished)
                 return workflows.add_table(workspace, source, table)
             only_for("tables", sheet=sheet, abstain=abstain)
-            return workflows.add(workspace, source, options, self._progress)
+            options = workflows.AddOptions(
+                name,
+                found.images,
+                format,
+                as_,
+                covers,
+                task,
+                mapping,
+                splits,
+                group_by,
+                skip_bad,
+                replace,
+                fps=fps,
+                finished=finished,
+                sequence=sequence,
+                origin=given if found.zipped else None,
+            )
+            return found.reworded(workflows.add(workspace, source, options, self._progress))
 
     def remove(self, name: str) -> DatasetRecord | TableRecord | SyntheticRecord:
         """Stop using a dataset. Its labels stay on disk, and its pictures in the project."""

@@ -9,6 +9,8 @@ from .adding.add import AddOptions as AddOptions
 from .adding.add import add as add
 from .adding.relocating import Relocated as Relocated
 from .adding.relocating import relocate as relocate
+from .adding.unzipping import Sources as Sources
+from .adding.unzipping import unzipping as unzipping
 from .answering.exchange import CVAT as CVAT
 from .answering.exchange import SendResult as SendResult
 from .answering.exchange import receive as receive

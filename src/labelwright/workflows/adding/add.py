@@ -14,10 +14,12 @@ from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.core.files import as_text, is_url, resolved
 from labelwright.core.ontology import Ontology, class_names, name_key
 from labelwright.core.progress import Progress
+from labelwright.formats.survey import Survey
+from labelwright.formats.unread import refuse_unread
 from labelwright.store.datasets import DatasetRecord
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.added.standing import is_raw
-from labelwright.workflows.adding import frames, narrowing, scanning
+from labelwright.workflows.adding import earlier, frames, narrowing, own_exports, scanning
 from labelwright.workflows.adding.catching_up import group_of
 from labelwright.workflows.adding.members import register_members
 from labelwright.workflows.adding.set_aside import set_aside
@@ -27,8 +29,6 @@ from labelwright.workflows.results import AddResult, set_aside_notes
 
 PICTURES = "pictures"
 KINDS = ("human", "machine", "gold")
-# These say nothing about which dataset a file belongs to.
-_COMMON_NAMES = {"annotations", "annotation", "labels", "data", "instances_default", "tasks"}
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,8 @@ class AddOptions:
     fps: float | None = None
     finished: bool = False
     sequence: bool = False
+    origin: Path | None = None
+    """The ZIP that the labels were unpacked from, as the user named it."""
 
 
 def add(workspace: Workspace, path: Path, options: AddOptions, progress: Progress) -> AddResult:
@@ -58,9 +60,11 @@ def add(workspace: Workspace, path: Path, options: AddOptions, progress: Progres
     of_labels = (options.format, options.covers, options.images, options.mapping, options.splits)
     says_labels = any((options.kind, *of_labels))
     says_pictures = is_url(path) or options.fps is not None or options.sequence
-    if options.kind == PICTURES or not (
-        says_labels or (not says_pictures and formats.detect(path))
-    ):
+    if options.kind == PICTURES or (says_pictures and not says_labels):
+        return _add_pictures(workspace, path, options, progress)
+    if not (says_labels or formats.detect(path)):
+        way_on = "Add --as pictures to take the images alone." if path.is_dir() else ""
+        refuse_unread(Survey(path), way_on)
         return _add_pictures(workspace, path, options, progress)
     if is_url(path):
         raise LabelwrightError(
@@ -100,6 +104,7 @@ def _add_labels(
     workspace: Workspace, path: Path, options: AddOptions, progress: Progress
 ) -> AddResult:
     group_of("", options.group_by)
+    origin = options.origin.resolve() if options.origin else path
     asked = None if options.covers is None else class_names(options.covers)
     images = options.images and resolved(options.images)
     added_first = images and (options.sequence or scanning.is_read_first(images))
@@ -120,15 +125,15 @@ def _add_labels(
     people = narrowing.as_people(imported.format, dataset.classes, asked or known)
     dataset = narrowing.renamed(dataset, people)
     if asked is not None:
-        dataset = narrowing.covering(
-            dataset, asked, Ontology(workspace.file.settings.classes), notes
-        )
+        ontology = Ontology(workspace.file.settings.classes)
+        dataset = narrowing.covering(dataset, asked, ontology, notes, imported.assumed)
     if not dataset.classes:
         raise LabelwrightError(
             f"{path} names no class. Say what it was labelled for with --covers."
         )
     raw = options.kind in (None, "machine") and is_raw(dataset)
-    kind, dataset = narrowing.with_provenance(dataset, options.kind, notes)
+    stated = options.kind if raw else own_exports.kind_of(path, imported, options.kind, notes)
+    kind, dataset = narrowing.with_provenance(dataset, stated, notes)
     if raw:
         notes.append(
             "Its boxes are thresholded by score when they are exported or trained on. "
@@ -147,13 +152,17 @@ def _add_labels(
         members, failures = register_members(workspace, dataset, options.group_by, notes, progress)
         for sequence, rate in imported.rates.items():
             workspace.sequences.set_fps(sequence, rate)
+        splits = () if options.splits is None else class_names(options.splits)
+        arrival = earlier.Arrival(
+            origin, kind, dataset.classes, members, splits, asked is not None, options.replace
+        )
         record = DatasetRecord(
-            name=options.name or _default_name(workspace, path, dataset.classes, options),
+            name=options.name or earlier.dataset_name(workspace, arrival, notes),
             kind=kind,
             task=options.task or _default_task(workspace, dataset.classes),
             covers=dataset.classes,
             format=imported.format,
-            origin=as_text(path),
+            origin=as_text(origin),
             digest=digest.result(),
             pictures=len(set(members)),
             boxes=dataset.boxes.height,
@@ -187,26 +196,14 @@ def _add_labels(
     )
 
 
-def _default_name(
-    workspace: Workspace, path: Path, covers: Sequence[str], options: AddOptions
-) -> str:
-    stem = path.stem if path.is_file() else path.name
-    is_common = stem.lower().strip("_").removesuffix(".coco") in _COMMON_NAMES
-    base = as_text(path.parent.name if is_common else stem)
-    if options.splits is not None:
-        base = "-".join([base, *class_names(options.splits)])
-    others = {stored.record.name: stored.record for stored in workspace.datasets.all()}
-    name, number = base, 1
-    # The same file, added again in the same way, keeps its name; anything else gets the next.
-    while name in others and (others[name].origin, others[name].covers) != (as_text(path), covers):
-        number += 1
-        name = f"{base}-{number}"
-    return name
-
-
 def _default_task(workspace: Workspace, covers: Sequence[str]) -> str:
+    ontology = Ontology(workspace.file.settings.classes)
+
+    def keys(names: Sequence[str]) -> set[str]:
+        return {entry.name if (entry := ontology.find(n)) else name_key(n) for n in names}
+
     for stored in workspace.datasets.all():
-        if set(map(name_key, stored.record.covers)) == set(map(name_key, covers)):
+        if keys(stored.record.covers) == keys(covers):
             return stored.record.task
     return "+".join(covers if len(covers) <= 3 else [*covers[:2], f"{len(covers) - 2}-more"])
 

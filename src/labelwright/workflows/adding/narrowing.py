@@ -1,7 +1,9 @@
 """Narrow a label file to what the user says of it: its splits, classes and author."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from difflib import get_close_matches
 from typing import cast
 
 import polars as pl
@@ -11,9 +13,10 @@ from labelwright.core.columns import only
 from labelwright.core.dataset import SPLITS, BoxDataset
 from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.core.labels import ACCEPTED, REJECTED
-from labelwright.core.ontology import Ontology, class_names, name_key
+from labelwright.core.ontology import Ontology, class_names, exact_key, name_key
 from labelwright.formats.mot_reader import ONLY_CLASS
 from labelwright.store.datasets import Kind
+from labelwright.workflows.added.standing import is_raw
 from labelwright.workflows.classes import Names
 
 
@@ -57,15 +60,26 @@ def as_people(format: str, covers: Sequence[str], wanted: Sequence[str]) -> dict
 
 
 def covering(
-    dataset: BoxDataset, asked: list[str], ontology: Ontology, notes: list[str]
+    dataset: BoxDataset,
+    asked: list[str],
+    ontology: Ontology,
+    notes: list[str],
+    assumed: Collection[str] = (),
 ) -> BoxDataset:
+    """The dataset with just the `asked` classes. It has the `assumed` ones only from `asked`."""
+
+    spellings = Counter(map(name_key, dataset.classes))
+
     def key(spelling: str) -> str:
+        if spellings[name_key(spelling)] > 1:
+            return exact_key(spelling)  # The file keeps `P` and `p` apart.
         entry = ontology.find(spelling)
-        return name_key(entry.name if entry else spelling)
+        return entry.name if entry else name_key(spelling)
 
     wanted = set(map(key, asked))
     declared = [name for name in dataset.classes if key(name) in wanted]
     undeclared = [name for name in asked if key(name) not in set(map(key, declared))]
+    _refuse_strangers(asked, [name for name in dataset.classes if name not in assumed], ontology)
     outside = dataset.boxes.filter(~pl.col("class").is_in(declared))["class"]
     if undeclared and len(outside):
         # It may be one of these under another name, and would then be recorded as absent.
@@ -92,6 +106,24 @@ def covering(
     return BoxDataset(classes, images, boxes, tuple(ids.get(name, 0) for name in classes))
 
 
+def _refuse_strangers(asked: list[str], in_file: list[str], ontology: Ontology) -> None:
+    """A mistyped name would make a new class, and record it as absent from every image."""
+    known = {name_key(name): name for name in (*ontology.names, *in_file)}
+    for name in asked if known else ():
+        if name_key(name) not in known and not ontology.find(name):
+            close = get_close_matches(name_key(name), known, n=1)
+            hint = (
+                f"Did you mean {known[close[0]]!r}?"
+                if close
+                else f"They have {listed(known.values())}."
+            )
+            raise LabelwrightError(
+                f"--covers names {name!r}, which neither the file nor the project has. {hint} "
+                "If the file calls it something else, add --map old=new. To record a new class "
+                "as absent, first list it among the project's classes."
+            )
+
+
 def with_provenance(
     dataset: BoxDataset, kind: str | None, notes: list[str]
 ) -> tuple[Kind, BoxDataset]:
@@ -105,7 +137,17 @@ def with_provenance(
         if by_machine < boxes.select((~pl.col("ignore") | BY_MACHINE).sum()).item():
             return "machine", dataset  # Its unscored boxes stay a person's in exports.
         kind = "machine"
-    if kind == "machine":
+    if (
+        kind == "machine"
+        and boxes.select(pl.col("score").ne(1).any()).item()
+        and not is_raw(dataset)
+    ):
+        # A box with a score and no state is thresholded when it is exported.
+        is_unscored = ~pl.col("ignore") & pl.col("score").is_null()
+        boxes = boxes.with_columns(
+            state=pl.col("state").fill_null(pl.when(is_unscored).then(pl.lit(ACCEPTED)))
+        )
+    elif kind == "machine":
         is_object = ~pl.col("ignore") | BY_MACHINE
         state = pl.when(is_object).then(pl.col("state").fill_null(ACCEPTED))
         # The usual state is one value, where a column of it would take 16 bytes a box.
