@@ -12,7 +12,8 @@ def set_aside_notes(names: Sequence[str]) -> list[str]:
     """A note that names the items, if there are any."""
     note = (
         f"Labels set aside, because the image has changed since they were made: {listed(names)}. "
-        "They are kept, and are used again if the original file comes back."
+        "They are kept, and count again if the original comes back. Otherwise review the new "
+        "image, or add its labels again with --replace."
     )
     return [note] if names else []
 

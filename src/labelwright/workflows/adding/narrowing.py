@@ -8,7 +8,7 @@ from typing import cast
 
 import polars as pl
 
-from labelwright.core.batch import BY_MACHINE
+from labelwright.core.batch import BY_MACHINE, DISPUTED
 from labelwright.core.columns import only
 from labelwright.core.dataset import SPLITS, BoxDataset
 from labelwright.core.errors import LabelwrightError, check_choice, listed
@@ -131,7 +131,7 @@ def with_provenance(
     boxes = dataset.boxes
     by_machine = boxes.select(BY_MACHINE.sum()).item()
     # Some annotation tools give every drawn box a score of 1.
-    is_guess = pl.col("state").is_not_null() | (pl.col("score") != 1)
+    is_guess = (pl.col("state").is_not_null() & ~DISPUTED) | (pl.col("score") != 1)
     if kind is None and boxes.select(is_guess.any()).item():
         notes.append("It has scored boxes, so it was added as machine labels; --as says otherwise.")
         if by_machine < boxes.select((~pl.col("ignore") | BY_MACHINE).sum()).item():

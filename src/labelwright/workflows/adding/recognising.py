@@ -22,7 +22,7 @@ from labelwright.store.items import KnownFile
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.adding.registering import Contents, read_file, record_picture
 
-DECODING_BUDGET = 250_000_000
+DECODING_BUDGET = 64_000_000
 """The pixels that a command decodes as a precaution. Answered images are always decoded."""
 _FILES_A_COMMIT = 500
 
