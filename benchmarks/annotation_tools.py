@@ -235,7 +235,9 @@ def check_uploads(client: httpx.Client, config: str, folder: Path) -> None:
         project = Project(folder / f"uploads-{format}")
         project.add(folder / "photos")
         added = project.add(download(client, number, format, folder))
-        check(f"{format}: boxes and new images", (added.boxes, added.new_pictures), (len(NAMES), 0))
+        project.export(out := folder / f"export-{format}", gaps="partial")
+        counts = added.boxes, len(list(out.rglob("*.jpg")))
+        check(f"{format}: boxes, and originals that have theirs", counts, (len(NAMES), len(NAMES)))
 
 
 def in_datumaro(python: Path, folder: Path) -> list[tuple]:

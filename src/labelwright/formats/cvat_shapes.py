@@ -1,6 +1,5 @@
 """One shape of a CVAT file, on a picture or in a track."""
 
-import re
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element
@@ -9,9 +8,9 @@ import numpy as np
 
 from labelwright.core import masks
 from labelwright.core.labels import ACCEPTED
-from labelwright.formats import outlines
+from labelwright.formats import attributes, outlines
 from labelwright.formats.intake import Intake
-from labelwright.formats.parsing import NUMBER, is_set, line_of, number, whole_number
+from labelwright.formats.parsing import is_set, line_of, number, whole_number
 
 CORNER_NAMES = ("xtl", "ytl", "xbr", "ybr")
 # The attribute that CVAT's own COCO export turns into `iscrowd`.
@@ -21,7 +20,6 @@ UNOBSERVED = "unobserved"
 # The `source` of a model's shape. CVAT makes it `semi-auto` once a person edits the shape.
 AUTO = "auto"
 _BY_PERSON = ("manual", "semi-auto", "consensus")
-_SCORES = ("score", "confidence")
 
 
 def read_shape(
@@ -45,8 +43,7 @@ def read_shape(
             x1, y1, x2, y2 = corners = numbers(*CORNER_NAMES)
             if degrees:
                 intake.count(outlines.ORIENTED)
-                ring = outlines.rectangle(*corners)
-                ring = outlines.rotated(ring, degrees, (x1 + x2) / 2, (y1 + y2) / 2)
+                ring = outlines.turned_box((x1, y1, x2, y2), degrees)
                 corners = list(outlines.enclosing(ring))
         elif shape.tag in ("polygon", "ellipse"):
             if shape.tag == "polygon":
@@ -77,19 +74,18 @@ def read_shape(
 
 def _details(intake: Intake, shape: Element, name: str, source: str | None) -> dict[str, Any]:
     """The columns that a shape's source and attributes give. Other attributes are counted."""
-    values = {one.get("name"): (one.text or "").strip() for one in shape.findall("attribute")}
+    values = {one.get("name", ""): (one.text or "").strip() for one in shape.findall("attribute")}
     if CROWD in values:
         intake.crowd_classes.add(name)
     unseen = is_set(values.pop(UNOBSERVED, None))
-    details = {"ignore": is_set(values.pop(CROWD, None)), "observed": False if unseen else None}
-    score = None
-    # A label's attributes are on a person's shapes too, with their default values.
-    if source not in _BY_PERSON:
-        key = next((key for key in _SCORES if re.fullmatch(NUMBER, values.get(key, ""))), None)
-        score = number(values.pop(key)) if key else None
-    for key, value in values.items():
-        intake.count(f"Attributes left out ({key})", bool(value))
-    intake.count("Attributes left out (occluded)", is_set(shape.get("occluded")) and not unseen)
+    if not unseen:
+        values["occluded"] = shape.get("occluded", "")
+    if source in _BY_PERSON:
+        # A person's shape keeps the label's default score, or that of the model which it corrects.
+        attributes.count_left_out(intake, values, [CROWD])
+        columns = {"ignore": is_set(values.get(CROWD))}
+    else:
+        columns = attributes.from_attributes(intake, values)
     intake.count("Boxes that a model predicted and nobody changed", source == AUTO)
-    state = ACCEPTED if source == AUTO and score in (None, 1) else None
-    return {**details, "score": score, "state": state}
+    state = ACCEPTED if source == AUTO and columns.get("score") in (None, 1) else None
+    return {**columns, "observed": False if unseen else None, "state": state}

@@ -70,7 +70,7 @@ def _paths(entries: list[Entry], finder: Finder, findings: Findings) -> dict[int
     matches, unsure = finder.match(list(sought.values()), folders.values())
     paths = dict(zip(sought, matches, strict=True))
     findings.count("Names that fit several pictures, so none was chosen (use --images)", unsure)
-    originals = before_upload(entries[image].name for image in paths)
+    originals = before_upload((entries[image].name for image in paths), finder.by_stem)
     retries = {
         image: Wanted(other, folders[entry.file], entry.split)
         for image, entry in enumerate(entries)

@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
+from urllib.parse import unquote
 
 import polars as pl
 
@@ -42,18 +43,31 @@ def roboflow_original(name: str) -> str | None:
     return match[1] if match else None
 
 
-def before_upload(names: Iterable[str]) -> dict[str, str]:
-    """The base names that images had before Label Studio put a random prefix on them.
+def before_upload(names: Iterable[str], stems: Iterable[str]) -> dict[str, str]:
+    """The base names that images had before Label Studio renamed them, given the images' stems.
 
-    Left out are uploads that shared a name, and prefixes that may all be dates.
+    It adds a random prefix, turns spaces into `_` and drops other punctuation. Left out are
+    names that this makes alike, and prefixes that may all be dates.
     """
     found = {
         name: match for name in names if (match := _UPLOADED.fullmatch(name.rpartition("/")[2]))
     }
     if all(match[1].isdigit() and "upload/" not in name for name, match in found.items()):
         return {}
-    uses = Counter(folded(match[2]) for match in found.values())
-    return {name: match[2] for name, match in found.items() if uses[folded(match[2])] == 1}
+    spellings = defaultdict(list)
+    for stem in stems:
+        spellings[_as_uploaded(stem)].append(stem)
+    parts = {name: stem_and_suffix(unquote(match[2])) for name, match in found.items()}
+    uses = Counter((_as_uploaded(stem), suffix) for stem, suffix in parts.values())
+    return {
+        name: spellings[key][0] + suffix
+        for name, (stem, suffix) in parts.items()
+        if uses[key := _as_uploaded(stem), suffix] == 1 and len(spellings[key]) == 1
+    }
+
+
+def _as_uploaded(stem: str) -> str:
+    return re.sub(r"[^-\w.]", "", folded(stem).replace(" ", "_"))
 
 
 def marks_ignore(name: str) -> bool:

@@ -39,7 +39,7 @@ class NameIndex:
         if not self._by_stem:
             return [None] * len(named)
         found = [self.find(*entry) for entry in named]
-        originals, taken = before_upload(entry[0] for entry in named), set(found)
+        originals, taken = before_upload((one[0] for one in named), self._by_stem), set(found)
         for row, (name, width, height) in enumerate(named):
             if not found[row] and name in originals:
                 item = self.find(originals[name], width, height)

@@ -7,7 +7,7 @@ picture was submitted, or the user says so.
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
@@ -16,23 +16,29 @@ import polars as pl
 
 from labelwright import formats
 from labelwright.core.batch import BY_MACHINE
+from labelwright.core.class_history import Renaming
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError, check_choice, listed
-from labelwright.core.files import EXPORT_MANIFEST, as_text, on_disk
+from labelwright.core.files import as_text, on_disk
 from labelwright.core.items import fingerprint
 from labelwright.core.progress import Progress
 from labelwright.formats.intake import Imported
 from labelwright.methods.merging import SAME_OBJECT_IOU
-from labelwright.store.answers import Answer, Mark, Opinion
+from labelwright.store.answers import NO_QUEUE, Answer, Mark, Opinion
 from labelwright.store.sent import KEY_LENGTH, SentImage, remember_sent, sent_images
 from labelwright.store.workspace import Workspace
+from labelwright.workflows.adding.narrowing import renamed
 from labelwright.workflows.answering.answer_files import read_opinions
 from labelwright.workflows.answering.answers import mark_columns
 from labelwright.workflows.answering.proposals import Proposals
 from labelwright.workflows.answering.settling import amended, by_item, matched, settle
 from labelwright.workflows.answering.simulate import AnswersResult, recorded
 from labelwright.workflows.batches import translator
-from labelwright.workflows.exporting.destination import check_destination, replacing_folder
+from labelwright.workflows.exporting.destination import (
+    check_destination,
+    replacing_folder,
+    write_manifest,
+)
 from labelwright.workflows.picking.pick import review_classes
 from labelwright.workflows.rows.access import is_table_project
 from labelwright.workflows.track_review.shelf import Reels
@@ -86,6 +92,8 @@ class _Returned:
     opinion: Opinion
     by_model: tuple[Mark, ...]
     """Those of its boxes that the file says a model made."""
+    crowd_classes: frozenset[str] | None
+    """The classes that had a checkbox for crowds; None where the tool has a label for them."""
 
 
 class _BoxIndex:
@@ -163,9 +171,11 @@ def send(
         formats.write(dataset, draft, format, progress=progress)
         if format == LABEL_STUDIO:
             _as_predictions(draft / "tasks.json")
-        manifest = json.dumps({"format": format, **counts}, indent=1)
-        (draft / EXPORT_MANIFEST).write_text(manifest, "utf-8")
         (draft / "README.txt").write_text(_instructions(format), "utf-8")
+        write_manifest(draft, {"format": format, **counts})
+        # The record refers to this version, which an edit by hand may not have stored yet.
+        with workspace.connection:
+            workspace.ontologies.record()
         remember_sent(workspace.data, sent)
     steps = [step.format(folder=as_text(out.absolute())) for step in _STEPS[format]]
     return SendResult(as_text(out), format, **counts, steps=steps)
@@ -211,35 +221,24 @@ def receive(
     misplaced = _misplaced(returned) if format == CVAT else {}
     # If no suggestion came back at all, they were never loaded, and so never turned down.
     were_loaded = any(_has_suggestions(one) for one in returned)
-    crowds = _crowd_classes(workspace, imported) if format == CVAT else None
-    several = len({one.annotator for one in returned}) > 1
-    earlier, base = by_item(workspace.answers.standing()), reviewer or format
+    base, several = reviewer or format, len({one.annotator for one in returned}) > 1
+    earlier = by_item(a for a in workspace.answers.standing() if a.origin == format)
     given, new, claimed = [], [], set[str]()
     for one in returned:
-        item, queue = one.sent.item, one.sent.queue or 0
+        item, queue = one.sent.item, one.sent.queue or NO_QUEUE
+        past = [answer for answer in earlier.get(item, ()) if answer.queue == queue]
         name = f"{base}-{one.annotator}" if one.annotator and (several or not reviewer) else base
-        past = [a for a in earlier.get(item, ()) if (a.queue, a.origin) == (queue, format)]
-        # An export with one annotator may have been received under the bare name before.
-        if name != base and not any(answer.reviewer == name for answer in past):
-            name = base if _gave(one, past, base, claimed) else name
+        # While the export had one annotator, it may have been received under the bare name.
+        if all(answer.reviewer != name for answer in past) and _gave(one, past, base, claimed):
+            name = base
         own = [answer for answer in past if answer.reviewer == name]
-        boxes = _as_returned(one, crowds, misplaced.get(item, ()))
-        # A box that this person gave in an earlier export, and has since deleted, is withdrawn.
-        offered = one.sent.boxes if were_loaded and item not in misplaced else ()
-        offered += tuple(mark for answer in own for mark in answer.opinion.boxes if mark.drawn)
-        kept = _BoxIndex(boxes)
-        rejected = tuple(dict.fromkeys(m for m in offered if not (m.ignore or kept.find(m))))
-        if (finished or format == LABEL_STUDIO) and item not in misplaced:
-            opinion = Opinion(boxes=boxes, rejected=rejected, complete=one.opinion.complete)
-            answer = Answer(name, format, "item", queue, item, None, opinion)
-        else:
-            opinion = Opinion(boxes=tuple(m for m in boxes if m.drawn), rejected=rejected)
-            answer = Answer(name, format, "box", queue, item, None, opinion)
-            if opinion == Opinion() or workspace.queues.is_gold(queue):
-                continue
-        given.append((name, queue, item, answer.kind, one.opinion.model_dump()))
-        if not _is_recorded(answer, own):
-            new.append(answer)
+        whole = (finished or format == LABEL_STUDIO) and item not in misplaced
+        shown = one.sent.boxes if were_loaded and item not in misplaced else ()
+        opinion = _opinion(one, _as_returned(one, misplaced.get(item, ())), shown, own, whole)
+        if whole or (opinion != Opinion() and not workspace.queues.is_gold(queue)):
+            answer = Answer(name, format, "item" if whole else "box", queue, item, None, opinion)
+            given.append((name, queue, item, whole, one.opinion.model_dump()))
+            new += [] if _is_recorded(answer, own) else [answer]
     if misplaced:
         notes.append(
             "Images whose suggestions CVAT put on other images, so that only newly drawn boxes "
@@ -284,14 +283,6 @@ def _returned(
         )
     if strangers := sum(key not in sent for key in keys):
         notes.append(f"Images that this project did not send, left out: {strangers}.")
-    translate = translator(workspace.ontology(), classes)
-    names = dataset.boxes["class"].drop_nulls()
-    if len(others := names.filter(~names.is_in([n for n in dataset.classes if translate(n)]))):
-        notes.append(
-            f"Boxes left out, as their classes are not reviewed here "
-            f"({listed(others.unique(maintain_order=True), 5)}): {len(others)}. "
-            "Add the classes, and receive the file again."
-        )
     # One reading takes an image once, and one list of the classes that were asked about.
     readings: dict[tuple[tuple[str, ...], int, int], list[int]] = defaultdict(list)
     times: Counter[str] = Counter()
@@ -300,25 +291,39 @@ def _returned(
             _check_size(workspace, path, image, *dataset.images["name", "width", "height"].row(row))
             readings[image.classes, image.ontology, times[image.item]].append(row)
             times[image.item] += 1
-    returned = []
-    for (asked, _, _), rows in readings.items():
-        images = [sent[keys[row]] for row in rows]
+    translate, returned = translator(workspace.ontology(), classes), []
+    others: Counter[str] = Counter()
+    for (asked, version, _), rows in readings.items():
+        images, names = (
+            [sent[keys[row]] for row in rows],
+            workspace.ontologies.renaming_since(version),
+        )
         members = pl.Series([image.item for image in images])
-        part = _as_asked(dataset.take(rows), asked, imported.format == CVAT)
+        part = _as_asked(dataset.take(rows), asked, names, imported.format == CVAT)
+        others.update(name for name in part.boxes["class"] if name and not translate(name))
         every, by_model = (
             read_opinions(workspace, _unscored(part, chosen), members, classes)
             for chosen in (pl.lit(True), BY_MACHINE)
         )
+        ticked = (new for old in imported.crowd_classes for new in translate(names.present(old)))
+        crowds = frozenset(ticked) if imported.format == CVAT else None
         for row, image in zip(rows, images, strict=True):
             marks = (
                 mark.model_copy(update={"name": name})
                 for mark in image.boxes
-                for name in (translate(mark.name)[:1] if mark.name else [None])
+                for name in (translate(names.present(mark.name))[:1] if mark.name else [None])
             )
-            if image.item in every:
+            if opinion := every.get(image.item):
                 shown = image.model_copy(update={"boxes": tuple(marks)})
-                person, guesses = imported.annotators[row], by_model[image.item].boxes
-                returned.append(_Returned(shown, person, every[image.item], guesses))
+                guesses = by_model.get(image.item, Opinion()).boxes
+                returned.append(
+                    _Returned(shown, imported.annotators[row], opinion, guesses, crowds)
+                )
+    if others:
+        notes.append(
+            f"Boxes of classes that are not reviewed here ({listed(others, 5)}): {others.total()}. "
+            "To keep them, add those classes and receive the file again."
+        )
     return returned
 
 
@@ -330,7 +335,8 @@ def _completed(
         return sent
     picks = workspace.queues.table().partition_by("item", as_dict=True)
     waiting = {task.item: task.queue for task in workspace.queues.waiting()}
-    run_classes = {run.id: run.manifest["coverage"]["classes"] for run in workspace.runs.all()}
+    coverage = {run.id: run.manifest["coverage"] for run in workspace.runs.all()}
+    run_classes = {id: set(c["classes"]) - set(c.get("in_part", ())) for id, c in coverage.items()}
     suggested = {m.name for one in sent.values() if not one.queue for m in one.boxes if m.name}
     for key, image in sent.items():
         if not image.queue:
@@ -356,15 +362,19 @@ def _check_size(
         )
 
 
-def _as_asked(dataset: BoxDataset, asked: Sequence[str], lists_labels: bool) -> BoxDataset:
-    """Covering the classes in `asked` in full, and any that was added in the tool in part.
+def _as_asked(
+    dataset: BoxDataset, asked: Sequence[str], names: Renaming, lists_labels: bool
+) -> BoxDataset:
+    """In the present names, covering `asked` in full and any class that the tool gained in part.
 
     If the file `lists_labels`, a class that it lacks was not on offer, and stays unknown.
     """
     classes = dataset.classes if lists_labels else tuple(dict.fromkeys((*asked, *dataset.classes)))
-    added = pl.lit(sorted(set(classes) - set(asked)), pl.List(pl.String))
-    images = dataset.images.with_columns(partial=pl.col("partial").list.set_union(added))
-    return BoxDataset(classes, images, dataset.boxes)
+    whole = set(classes).intersection(asked)
+    whole.difference_update(names.incomplete(whole))
+    in_part = pl.lit(sorted(set(classes) - whole), pl.List(pl.String))
+    images = dataset.images.with_columns(partial=pl.col("partial").list.set_union(in_part))
+    return renamed(BoxDataset(classes, images, dataset.boxes), names.changes(classes))
 
 
 def _unscored(dataset: BoxDataset, chosen: pl.Expr) -> BoxDataset:
@@ -372,11 +382,6 @@ def _unscored(dataset: BoxDataset, chosen: pl.Expr) -> BoxDataset:
     boxes = dataset.boxes.filter(chosen)
     blank = {name: pl.lit(None, boxes.schema[name]) for name in ("score", "state")}
     return replace(dataset, boxes=boxes.with_columns(**blank))
-
-
-def _crowd_classes(workspace: Workspace, imported: Imported) -> set[str]:
-    translate = translator(workspace.ontology(), review_classes(workspace))
-    return {name for own in imported.crowd_classes for name in translate(own)}
 
 
 def _has_suggestions(one: _Returned) -> bool:
@@ -388,49 +393,58 @@ def _misplaced(returned: Sequence[_Returned]) -> dict[str, list[Mark]]:
 
     CVAT does this when it finds no image of the uploaded name, and its numbers differ from ours.
     """
-    lost = [one for one in returned if not _has_suggestions(one)]
-    owners: dict[Mark, list[str]] = defaultdict(list)
-    for one in lost:
-        for mark in one.sent.boxes:
-            owners[mark].append(one.sent.item)
+    # A suggestion that several images share, as on a fixed camera, does not show where it is from.
+    uses = Counter(mark for one in returned for mark in one.sent.boxes)
+    lost, owners = [], {}
+    for one in returned:
+        telling = [mark for mark in one.sent.boxes if uses[mark] == 1]
+        if not any(map(_BoxIndex(telling).find, one.opinion.boxes)):
+            lost.append(one)
+            owners.update(dict.fromkeys(telling, one.sent.item))
     strays = _BoxIndex(owners)
     misplaced: dict[str, list[Mark]] = {}
     for one in lost:
         for mark in one.opinion.boxes:
             if stray := strays.find(mark):
                 misplaced.setdefault(one.sent.item, []).append(mark)
-                for owner in owners.pop(stray, ()):
-                    misplaced.setdefault(owner, [])
+                misplaced.setdefault(owners[stray], [])
     return misplaced
 
 
-def _as_returned(
-    one: _Returned, crowd_classes: set[str] | None, strays: Sequence[Mark]
-) -> tuple[Mark, ...]:
-    """Its boxes, with what the tool could not hold: a suggestion's text, and a crowd's class.
-
-    `crowd_classes` had a checkbox for crowds; None means that the tool has a label for them.
-    """
+def _as_returned(one: _Returned, strays: Sequence[Mark]) -> tuple[Mark, ...]:
+    """Its boxes, with what the tool could not hold: a suggestion's text, and that it is a crowd."""
     suggested, guessed = _BoxIndex(one.sent.boxes), _BoxIndex(one.by_model)
-    crowds = [mark for mark in one.sent.boxes if mark.ignore]
-    marks = [mark for mark in one.opinion.boxes if mark not in strays]
-    on_crowd = matched(marks, crowds, SAME_OBJECT_IOU)
+    crowds, foreign = [mark for mark in one.sent.boxes if mark.ignore], set(strays)
+    marks, restored = [mark for mark in one.opinion.boxes if mark not in foreign], []
+    for mark, on_crowd in zip(marks, matched(marks, crowds, SAME_OBJECT_IOU), strict=True):
+        same = suggested.find(mark)
+        no_checkbox = one.crowd_classes is not None and mark.name not in one.crowd_classes
+        ignore = mark.ignore or (no_checkbox and (same.ignore if same else bool(on_crowd)))
+        changes = {
+            "name": mark.name or (same.name if same else None),
+            "text": mark.text or (same.text if same else None),
+            "ignore": ignore,
+            "drawn": same.ignore != ignore if same else not guessed.find(mark),
+        }
+        restored.append(mark.model_copy(update=changes))
+    return tuple(restored)
 
-    def restored() -> Iterator[Mark]:
-        for mark, was_crowd in zip(marks, on_crowd, strict=True):
-            same = suggested.find(mark)
-            no_checkbox = crowd_classes is not None and mark.name not in crowd_classes
-            is_crowd = same.ignore if same else bool(was_crowd)
-            ignore = mark.ignore or (no_checkbox and is_crowd)
-            changes = {
-                "name": mark.name or (same.name if same else None),
-                "text": mark.text or (same.text if same else None),
-                "ignore": ignore,
-                "drawn": same.ignore != ignore if same else not guessed.find(mark),
-            }
-            yield mark.model_copy(update=changes)
 
-    return tuple(restored())
+def _opinion(
+    one: _Returned,
+    boxes: tuple[Mark, ...],
+    shown: Sequence[Mark],
+    earlier: Sequence[Answer],
+    whole: bool,
+) -> Opinion:
+    """Of the whole image, or else of only the boxes that were drawn, changed or deleted."""
+    # What this person drew for an earlier export may have been deleted since, too.
+    drawn = (mark for answer in earlier for mark in answer.opinion.boxes if mark.drawn)
+    kept = _BoxIndex(boxes)
+    rejected = tuple(dict.fromkeys(m for m in (*shown, *drawn) if not (m.ignore or kept.find(m))))
+    if whole:
+        return Opinion(boxes=boxes, rejected=rejected, complete=one.opinion.complete)
+    return Opinion(boxes=tuple(mark for mark in boxes if mark.drawn), rejected=rejected)
 
 
 def _gave(one: _Returned, past: Sequence[Answer], reviewer: str, claimed: set[str]) -> bool:
@@ -448,6 +462,5 @@ def _is_recorded(answer: Answer, own: Sequence[Answer]) -> bool:
     if not own or own[-1].kind != answer.kind:
         return False
     then, now = own[-1].opinion, answer.opinion
-    return (set(then.boxes), set(then.complete)) == (set(now.boxes), set(now.complete)) and set(
-        now.rejected
-    ).issubset(then.rejected)
+    is_same = set(then.boxes) == set(now.boxes) and set(then.complete) == set(now.complete)
+    return is_same and set(now.rejected).issubset(then.rejected)
