@@ -1,11 +1,12 @@
 import json
 import re
+import zipfile
 from xml.etree import ElementTree
 
 import pytest
 
 from labelwright import LabelwrightError
-from tests.blobs import SIZE
+from tests.blobs import RED, SIZE, draw
 from tests.review.reviewers import BOX, OTHER, THIRD, by_people, exported
 
 
@@ -249,3 +250,17 @@ def test_the_steps_name_files_that_exist_and_no_file_holds_a_path(project, scene
     assert len(named) == 3
     assert all((out / name).exists() for name in named)
     assert not any(bytes(tmp_path) in file.read_bytes() for file in out.rglob("*.*"))
+
+
+def test_cvats_zip_is_received(project, sent, tmp_path):
+    with zipfile.ZipFile(tmp_path / "task.zip", "w") as archive:
+        archive.write(sent("cvat") / "annotations.xml", "annotations.xml")
+    assert project.receive_answers(tmp_path / "task.zip", finished=True).answered == 2
+
+
+def test_an_answer_does_not_land_on_an_image_that_changed_since(project, sent, photos):
+    file = annotated(sent("label-studio"), {1: [("blue", THIRD)]})
+    draw(photos / "a.png", (RED, OTHER))
+    project.label(learn=False)
+    assert project.receive_answers(file).answered == 1
+    assert by_people(exported(project)["a.png"]) == set()
