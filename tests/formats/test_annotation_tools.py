@@ -91,8 +91,15 @@ def test_added_annotators_who_disagree_give_no_label_and_no_absence(tmp_path, ph
     project.export(tmp_path / "out", gaps="partial")
     (image,) = read_coco(tmp_path / "out").values()
     objects = [one for one in image["annotations"] if not one["iscrowd"]]
-    assert [one["class"] for one in objects if one.get("score") is None] == ["dog"]
+    assert [one["class"] for one in objects if one.get("state") is None] == ["dog"]
     assert "cat" not in image["absent"]
+
+
+def test_a_prediction_that_one_annotator_deleted_is_unresolved(tmp_path):
+    kept, deleted = (result(name, id=name, origin="prediction") for name in ("cat", "dog"))
+    people = ({"completed_by": 1, "result": [kept, deleted]}, {"completed_by": 2, "result": [kept]})
+    states = read(tmp_path, {"e.json": [task(*people)]}).dataset.boxes["state"].to_list()
+    assert states == ["accepted", "unresolved", "accepted"]
 
 
 def test_predictions_are_a_machines(tmp_path):

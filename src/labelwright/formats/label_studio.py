@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element, SubElement
 
 import polars as pl
 
-from labelwright.core.labels import ACCEPTED
+from labelwright.core.labels import ACCEPTED, UNRESOLVED
 from labelwright.formats import outlines
 from labelwright.formats.export import Export, Row
 from labelwright.formats.intake import Intake
@@ -38,6 +38,8 @@ class _Work:
     annotator: str | None
     """None for a prediction."""
     where: str
+    contested: frozenset[str] = frozenset()
+    """The ids of the regions that another annotator of the task deleted or gave another class."""
 
 
 def read(intake: Intake) -> None:
@@ -159,10 +161,19 @@ def _annotations(intake: Intake, task: Record) -> list[_Work]:
         len(done) - len(latest),
     )
     intake.count("Tasks with several annotators, whose labels are all kept", len(latest) > 1)
+    kept = [set(map(_labelled_id, one["result"] or ())) for one in latest.values()]
+    shared = set.intersection(*kept) if kept else set()
+    contested = frozenset(id for own in kept for id, _ in own - shared)
     return [
-        _Work(one["result"] or [], person, one.get("where", task["where"]))
+        _Work(one["result"] or [], person, one.get("where", task["where"]), contested)
         for person, one in sorted(latest.items())
     ]
+
+
+def _labelled_id(result: Record) -> tuple[str, str]:
+    """A predicted region has the same id in each annotation that started from it."""
+    labels = [own for key, own in (result.get("value") or {}).items() if key.endswith("labels")]
+    return str(result.get("id")), str(labels)
 
 
 def _age(annotation: Record) -> str:
@@ -218,6 +229,8 @@ def _author(results: list[Record], work: _Work) -> Record:
         return {"score": score, "state": None if scores else ACCEPTED}
     if origins & {"manual", "prediction-changed"} or not (scores or "prediction" in origins):
         return {}
+    if str(results[0].get("id")) in work.contested:
+        return {"score": score, "state": UNRESOLVED}
     # A person let it stand, so no threshold may take it away.
     let_stand = work.annotator or "prediction" in origins
     return {"score": score, "state": ACCEPTED if let_stand else None}
