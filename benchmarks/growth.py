@@ -32,7 +32,9 @@ def write_coco(path: Path, classes: int, side: int, boxes: list[dict]) -> None:
         if not (file := path.with_name(f"{image}.png")).exists():
             Image.effect_noise((8, 8), 80).resize((side, side), Image.Resampling.NEAREST).save(file)
     document = {
-        "images": [{"id": n, "file_name": f"{n}.png", "width": side, "height": side} for n in images],
+        "images": [
+            {"id": n, "file_name": f"{n}.png", "width": side, "height": side} for n in images
+        ],
         "categories": [{"id": n + 1, "name": f"class {n}"} for n in range(classes)],
         "annotations": [{"id": n + 1, **box} for n, box in enumerate(boxes)],
     }

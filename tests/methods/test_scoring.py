@@ -61,7 +61,7 @@ def test_splits_ignore_order_and_always_leave_something_to_train_on():
 
 @pytest.mark.parametrize("matching", ["iou", "containment"])
 def test_many_pictures_are_matched_as_each_is_alone(matching, monkeypatch):
-    monkeypatch.setattr(scoring, "_PAIRS_AT_ONCE", 100)
+    monkeypatch.setattr("labelwright.methods.overlaps._PAIRS_AT_ONCE", 100)
     random = np.random.default_rng(0)
 
     def drawn(count):  # On so coarse a grid, many boxes tie and compete.

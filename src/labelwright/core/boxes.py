@@ -48,8 +48,17 @@ def iou(first: Floats, second: Floats) -> Floats:
 
 def paired_iou(first: Floats, second: Floats) -> Floats:
     """Intersection over union, row by row. (N, 4), (N, 4) -> (N,)."""
-    shared = area(np.hstack([np.maximum(first, second)[:, :2], np.minimum(first, second)[:, 2:]]))
+    shared = _paired_intersection(first, second)
     return shared / np.maximum(area(first) + area(second) - shared, _TINY)
+
+
+def paired_inside(first: Floats, second: Floats) -> Floats:
+    """The share of each first box that lies within the second of its row. -> (N,)."""
+    return _paired_intersection(first, second) / np.maximum(area(first), _TINY)
+
+
+def _paired_intersection(first: Floats, second: Floats) -> Floats:
+    return area(np.hstack([np.maximum(first, second)[:, :2], np.minimum(first, second)[:, 2:]]))
 
 
 def inside(first: Floats, second: Floats) -> Floats:

@@ -6,9 +6,9 @@ import numpy as np
 
 from labelwright.core.arrays import Floats, Ints
 from labelwright.core.batch import FULL
-from labelwright.core.boxes import iou
 from labelwright.methods import scoring
 from labelwright.methods.merging import SAME_OBJECT_IOU
+from labelwright.methods.overlaps import close_pairs
 from labelwright.methods.overlay import REJECTED_IOU
 
 OBJECT, REFUSED, REGION = 0, 1, 2
@@ -36,15 +36,19 @@ class Marks:
         outcome = np.full(len(boxes), scoring.WRONG, np.int8)
         for column in np.unique(classes):
             own, overlap = classes == column, np.array([SAME_OBJECT_IOU])
-            objects, regions = self.of(OBJECT, column), self.of(REGION, column)
-            outcome[own] = scoring.match(boxes[own], objects, regions, overlap)[:, 0]
+            bears = (self.kinds != REFUSED) & np.isin(self.classes, (column, EVERY_CLASS))
+            truth = self.boxes[bears], np.zeros(bears.sum(), int), self.kinds[bears] == REGION
+            picture = np.zeros(own.sum(), int)
+            outcome[own] = scoring.match_pictures(boxes[own], picture, *truth, overlap)[:, 0]
         return outcome
 
     def judge(self, boxes: Floats, classes: Ints) -> Ints:
         """As `matches`, but a box is WRONG only where people's word says so."""
         outcome = self.matches(boxes, classes)
         refused = self.kinds == REFUSED
-        close = iou(boxes, self.boxes[refused]) >= REJECTED_IOU
-        denied = (close & (classes[:, None] == self.classes[refused])).any(axis=1)
+        close = close_pairs(
+            boxes, self.boxes[refused], REJECTED_IOU, (classes, self.classes[refused])
+        )
+        denied = np.isin(np.arange(len(boxes)), close.first)
         unknown = (outcome == scoring.WRONG) & (self.coverage[classes] != FULL) & ~denied
         return np.where(unknown, scoring.IGNORED, outcome)

@@ -1,13 +1,17 @@
 """Find the boxes that overlap without comparing every pair, which a tiled picture can't afford."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from labelwright.core.arrays import Bools, Floats, Ints
-from labelwright.core.boxes import area
+from labelwright.core.boxes import area, paired_iou
 
-_PAIRS_AT_ONCE = 2_000_000
+_PAIRS_AT_ONCE = 500_000
+# Up to this many pairs a box, comparing them all is quicker than sorting.
+_FEW_PAIRS = 16
 
 
 @dataclass(frozen=True)
@@ -30,9 +34,7 @@ class Overlaps:
 
     def highest(self, values: Floats, count: int) -> Floats:
         """For each of `count` boxes, the highest of `values` among its overlaps, or 0."""
-        best = np.zeros(count, values.dtype)
-        np.maximum.at(best, self.box, values[self.other])
-        return best
+        return highest_by(self.box, values[self.other], count)
 
     def total(self, values: Floats, count: int) -> Floats:
         """For each of `count` boxes, the sum of `values` over its overlaps."""
@@ -55,11 +57,7 @@ def find_overlaps(boxes: Floats, least: float) -> Overlaps:
     # Sorted by left edge, a box can only overlap the later boxes that start before it ends.
     later = np.maximum(np.searchsorted(x1, x2) - np.arange(len(boxes)) - 1, 0)
     found = []
-    batches = 1 + int(later.sum()) // _PAIRS_AT_ONCE
-    for rows in np.array_split(np.arange(len(boxes)), batches):
-        counts = later[rows]
-        a = np.repeat(rows, counts)
-        b = np.arange(len(a)) + np.repeat(rows + 1 - (np.cumsum(counts) - counts), counts)
+    for a, b in _spans(np.arange(len(boxes)) + 1, later):
         height = np.minimum(y2[a], y2[b]) - np.maximum(y1[a], y1[b])
         shared = (np.minimum(x2[a], x2[b]) - x1[b]) * height
         kept = np.flatnonzero(shared >= least * np.minimum(areas[a], areas[b]))
@@ -73,6 +71,102 @@ def find_overlaps(boxes: Floats, least: float) -> Overlaps:
         shared / areas[box],
         shared / areas[other],
     )
+
+
+class Pairs(NamedTuple):
+    """Overlapping boxes of two sets, by their rows: in order of the first, then of the second."""
+
+    first: Ints
+    second: Ints
+    iou: Floats
+
+    def where(self, chosen: Bools) -> "Pairs":
+        """Only these pairs."""
+        return Pairs(self.first[chosen], self.second[chosen], self.iou[chosen])
+
+
+NO_PAIRS = Pairs(np.zeros(0, int), np.zeros(0, int), np.zeros(0, np.float32))
+
+
+def close_pairs(
+    first: Floats, second: Floats, least: float = 0, groups: tuple[Ints, Ints] | None = None
+) -> Pairs:
+    """The pairs that overlap with an IoU of at least `least`.
+
+    With `groups`, such as each box's image, only boxes of one group are paired. The cost is about
+    linear in the boxes and in the pairs that overlap.
+    """
+    groups = groups or (np.zeros(len(first), int), np.zeros(len(second), int))
+    found = []
+    for ours, theirs in _candidates(first, second, *groups):
+        fit = paired_iou(first[ours], second[theirs])
+        kept = np.flatnonzero((fit >= least) & (fit > 0))
+        found.append((ours[kept], theirs[kept], fit[kept]))
+    ours, theirs, fit = (np.concatenate(column) for column in zip(*found, strict=True))
+    order = np.argsort(ours * len(second) + theirs, kind="stable")
+    return Pairs(ours[order], theirs[order], fit[order])
+
+
+def greedy_partners(pairs: Pairs, count: int) -> Ints:
+    """For each of the `count` first boxes, a second box of its own or -1. Closest pairs first."""
+    order = np.argsort(-pairs.iou, kind="stable")
+    partners, taken = [-1] * count, set()
+    for ours, theirs in zip(pairs.first[order].tolist(), pairs.second[order].tolist(), strict=True):
+        if partners[ours] < 0 and theirs not in taken:
+            partners[ours] = theirs
+            taken.add(theirs)
+    return np.array(partners, int)
+
+
+def highest_by(rows: Ints, values: Floats, count: int) -> Floats:
+    """For each of `count` rows, the highest of its `values`, or 0."""
+    best = np.zeros(count, values.dtype)
+    np.maximum.at(best, rows, values)
+    return best
+
+
+def _candidates(
+    first: Floats, second: Floats, first_groups: Ints, second_groups: Ints
+) -> Iterator[tuple[Ints, Ints]]:
+    """Pairs of rows, each at most once, among which are all that overlap."""
+    order = np.argsort(second_groups, kind="stable")
+    starts, ends = (
+        np.searchsorted(second_groups[order], first_groups, s) for s in ("left", "right")
+    )
+    if (ends - starts).sum() <= _FEW_PAIRS * (len(first) + len(second)):
+        yield from ((ours, order[places]) for ours, places in _spans(starts, ends - starts))
+        return
+    # Each box is listed in the horizontal bands that it crosses, and each band is swept along x.
+    boxes = np.nan_to_num(np.concatenate([first, second]).astype(np.float32)).astype(float)
+    height = max(np.maximum(boxes[:, 3] - boxes[:, 1], 0).mean(), np.ptp(boxes[:, 1::2]) / 2**20)
+    top, bottom = ((boxes[:, 1::2] - boxes[:, 1::2].min()) // (height or 1)).astype(int).T
+    listed = _spans(top, np.maximum(bottom - top + 1, 0))
+    box, band = (np.concatenate(column) for column in zip(*listed, strict=True))
+    group = np.concatenate([first_groups, second_groups]).astype(int)[box]
+    cell = np.unique(group * (band.max(initial=0) + 1) + band, return_inverse=True)[1]
+    edges = np.unique(boxes[:, ::2], return_inverse=True)[1].reshape(-1, 2)
+    left, right = (cell[:, None] * edges.size + edges[box]).T
+    by_left = np.argsort(left, kind="stable")
+    sets = by_left[box[by_left] < len(first)], by_left[box[by_left] >= len(first)]
+    # A pair is found from the box that starts first, or from the first set's if they start level.
+    for (own, others), later in ((sets, 0), (sets[::-1], 1)):
+        starts = np.searchsorted(left[others], left[own] + later)
+        counts = np.maximum(np.searchsorted(left[others], right[own]) - starts, 0)
+        for rows, places in _spans(starts, counts):
+            a, b = box[own[rows]], box[others[places]]
+            is_first_band = np.maximum(top[a], top[b]) == band[own[rows]]
+            a, b = a[is_first_band], b[is_first_band]
+            yield np.minimum(a, b), np.maximum(a, b) - len(first)
+
+
+def _spans(starts: Ints, counts: Ints) -> Iterator[tuple[Ints, Ints]]:
+    """Each row with each of the `counts` numbers from its start, a bounded number at a time."""
+    ends = np.cumsum(counts)
+    cuts = np.searchsorted(ends, np.arange(_PAIRS_AT_ONCE, counts.sum(), _PAIRS_AT_ONCE))
+    for rows in np.split(np.arange(len(starts)), cuts):
+        own = counts[rows]
+        shifts = np.repeat(starts[rows] - (np.cumsum(own) - own), own)
+        yield np.repeat(rows, own), np.arange(len(shifts)) + shifts
 
 
 def suppress(pairs: Overlaps, merit: Floats) -> Ints:

@@ -5,14 +5,16 @@ from typing import Literal
 import numpy as np
 
 from labelwright.core.arrays import Bools, Floats, Ints
-from labelwright.core.boxes import inside, iou, paired_iou
+from labelwright.core.boxes import inside, iou, paired_inside
 from labelwright.methods.lidar.geometry import iou3d
+from labelwright.methods.overlaps import close_pairs, highest_by
 
 Matching = Literal["iou", "containment", "iou3d"]
 RIGHT, WRONG, IGNORED = 1, 0, -1
 COCO_OVERLAPS = np.linspace(0.5, 0.95, 10)
 _IN_DONT_CARE = 0.5
-_PAIRS_AT_ONCE = 500_000
+# A turn costs about as much as planning the turns of this many pairs.
+_PAIRS_A_TURN = 50
 
 
 def match(
@@ -54,49 +56,55 @@ def match_pictures(
 ) -> Ints:
     """`match` on many pictures, whose numbers are in order. `ignored` marks `truth`'s regions."""
     outcome = np.full((len(boxes), len(overlaps)), WRONG, np.int8)
-    singly = np.intersect1d(picture, true_picture[ignored | (matching != "iou")])
-    for image in singly:
-        mine, theirs = (
-            slice(*np.searchsorted(own, [image, image + 1])) for own in (picture, true_picture)
+    if matching == "iou3d":
+        for image in np.intersect1d(picture, true_picture):
+            mine, theirs = (
+                slice(*np.searchsorted(own, [image, image + 1])) for own in (picture, true_picture)
+            )
+            objects, regions = truth[theirs][~ignored[theirs]], truth[theirs][ignored[theirs]]
+            outcome[mine] = match(boxes[mine], objects, regions, overlaps, matching)
+        return outcome
+    if ignored.any():
+        regions = truth[ignored]
+        box, region, _ = close_pairs(boxes, regions, 0, (picture, true_picture[ignored]))
+        excuse = highest_by(box, paired_inside(boxes[box], regions[region]), len(boxes))
+        outcome[excuse[:, None] >= overlaps] = IGNORED
+    objects, least = truth[~ignored], overlaps.min() if matching == "iou" else 0
+    pairs = close_pairs(boxes, objects, least, (picture, true_picture[~ignored]))
+    order = np.lexsort((-pairs.iou, pairs.first))
+    box, true, fit = pairs.first[order], pairs.second[order], pairs.iou[order]
+    if matching == "containment":
+        fit = np.maximum(
+            paired_inside(boxes[box], objects[true]), paired_inside(objects[true], boxes[box])
         )
-        objects, regions = truth[theirs][~ignored[theirs]], truth[theirs][ignored[theirs]]
-        outcome[mine] = match(boxes[mine], objects, regions, overlaps, matching)
-    rest = np.flatnonzero(~np.isin(picture, singly))
-    if matching == "iou" and len(rest):
-        pairs = _close_pairs(boxes[rest], picture[rest], truth, true_picture, overlaps.min())
-        outcome[rest] = np.where(_claim(*pairs, picture[rest], overlaps), RIGHT, WRONG)
+    outcome[_claim(box, true, fit, picture, overlaps)] = RIGHT
     return outcome
 
 
-def _close_pairs(
-    boxes: Floats, picture: Ints, truth: Floats, true_picture: Ints, least: float
-) -> tuple[Ints, Ints, Floats]:
-    """Box, true box and IoU: by box, and for each the closest first."""
-    first = np.searchsorted(true_picture, picture)
-    counts = np.searchsorted(true_picture, picture, "right") - first
-    found = []
-    for rows in np.array_split(np.arange(len(boxes)), 1 + int(counts.sum()) // _PAIRS_AT_ONCE):
-        own = counts[rows]
-        box = np.repeat(rows, own)
-        true = np.arange(len(box)) + np.repeat(first[rows] - (np.cumsum(own) - own), own)
-        fit = paired_iou(boxes[box], truth[true])
-        found.append([column[fit >= least] for column in (box, true, fit)])
-    box, true, fit = (np.concatenate(column) for column in zip(*found, strict=True))
-    order = np.lexsort((-fit, box))
-    return box[order], true[order], fit[order]
-
-
 def _claim(box: Ints, true: Ints, fit: Floats, picture: Ints, overlaps: Floats) -> Bools:
-    """Which boxes claim a true one at each overlap. A turn takes the next pair of every picture."""
+    """Which boxes claim a true one at each overlap. Pairs come in the order of their claims."""
     claims = np.zeros((len(picture), len(overlaps)), bool)
     taken = np.zeros((true.max(initial=0) + 1, len(overlaps)), bool)
-    turn = np.arange(len(box)) - np.searchsorted(picture[box], picture[box])
+    turn = _turns(box, true, picture)
     for pairs in np.split(np.argsort(turn), np.cumsum(np.bincount(turn))[:-1]):
         mine, theirs = box[pairs], true[pairs]
         takes = (fit[pairs, None] >= overlaps) & ~claims[mine] & ~taken[theirs]
         claims[mine] |= takes
         taken[theirs] |= takes
     return claims
+
+
+def _turns(box: Ints, true: Ints, picture: Ints) -> Ints:
+    """A turn for each pair, after those of the earlier pairs that share one of its boxes."""
+    turns = np.arange(len(box)) - np.searchsorted(picture[box], picture[box])
+    if turns.max(initial=0) * _PAIRS_A_TURN <= len(box):
+        return turns
+    # On a crowded image, most pairs have nothing to do with each other and can share a turn.
+    next_of_box, next_of_true = [0] * len(picture), [0] * (int(true.max()) + 1)
+    for pair, (mine, theirs) in enumerate(zip(box.tolist(), true.tolist(), strict=True)):
+        turns[pair] = turn = max(next_of_box[mine], next_of_true[theirs])
+        next_of_box[mine] = next_of_true[theirs] = turn + 1
+    return turns
 
 
 def _excuse(boxes: Floats, ignored: Floats, matching: Matching) -> Floats:

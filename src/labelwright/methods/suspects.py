@@ -11,9 +11,10 @@ import numpy as np
 
 from labelwright.core.arrays import Floats, Ints
 from labelwright.core.batch import FULL
-from labelwright.core.boxes import inside, iou
-from labelwright.methods.marks import OBJECT, REGION, Marks
+from labelwright.core.boxes import paired_inside
+from labelwright.methods.marks import EVERY_CLASS, OBJECT, REGION, Marks
 from labelwright.methods.merging import SAME_OBJECT_IOU
+from labelwright.methods.overlaps import close_pairs, highest_by
 
 MISSED, MISPLACED, MISNAMED = "missed", "misplaced", "misnamed"
 _PRIOR_ODDS = 0.03
@@ -47,35 +48,45 @@ def find_suspects(
     given, named = marks.boxes[marks.kinds == OBJECT], marks.classes[marks.kinds == OBJECT]
     bounded = np.clip(probabilities, 0, 0.99)
     odds = bounded / (1 - bounded)
-    overlap, same = iou(given, boxes), named[:, None] == classes
+    ours, theirs, overlap = close_pairs(given, boxes)
+    same = named[ours] == classes[theirs]
     fit = np.clip((overlap - _LOOSE) / (_TIGHT - _LOOSE), 0, 1)
-    support = _UNSEEN_ODDS + (odds * fit * same).max(axis=1, initial=0)
+    support = _UNSEEN_ODDS + highest_by(ours, odds[theirs] * fit * same, len(given))
     # A prediction that a human box of its class accounts for speaks against no other box.
-    free = odds * (1 - (fit * same).max(axis=0, initial=0))
-    for column in np.unique(classes):
-        in_region = (inside(boxes, marks.of(REGION, column)) >= SAME_OBJECT_IOU).any(axis=1)
-        free[in_region & (classes == column)] = 0
-    against = {
-        MISPLACED: free * same * np.clip(overlap / (3 * _TOUCHING), 0, 1) * (overlap > _TOUCHING),
-        MISNAMED: free * ~same * fit,
-    }
+    free = odds * (1 - highest_by(theirs, fit * same, len(boxes)))
+    free[_in_regions(marks, boxes, classes)] = 0
+    touching = np.clip(overlap / (3 * _TOUCHING), 0, 1)
+    misplaced = free[theirs] * same * touching * (overlap > _TOUCHING)
+    # Each human box's strongest pair; of equals, a misplacement and then the first.
+    against = np.maximum(misplaced, free[theirs] * ~same * fit)
+    order = np.lexsort((~same, -against, ours))
+    strongest = dict(zip(ours[order][::-1].tolist(), order[::-1].tolist(), strict=True))
     suspects, blamed = [], np.zeros(len(boxes), bool)
     for row, (box, column) in enumerate(zip(given, named.tolist(), strict=True)):
-        kind = max(against, key=lambda name: against[name][row].max(initial=0))
-        strongest = against[kind][row].max(initial=0)
-        score = _posterior((strongest + _ASTRAY_ODDS) / support[row])
-        if not strongest:
-            suspects.append(Suspect(kind, box, column, score))
+        pair = strongest.get(row)
+        if pair is None or not against[pair]:
+            suspects.append(
+                Suspect(MISPLACED, box, column, _posterior(_ASTRAY_ODDS / support[row]))
+            )
             continue
-        rival = int(against[kind][row].argmax())
-        blamed[rival] |= strongest / support[row] >= free[rival]
+        rival, kind = theirs[pair], MISPLACED if same[pair] else MISNAMED
+        score = _posterior((against[pair] + _ASTRAY_ODDS) / support[row])
+        blamed[rival] |= against[pair] / support[row] >= free[rival]
         suspects.append(Suspect(kind, box, column, score, boxes[rival], int(classes[rival])))
-    unmatched = (overlap * same).max(axis=0, initial=0) < SAME_OBJECT_IOU
+    unmatched = highest_by(theirs, overlap * same, len(boxes)) < SAME_OBJECT_IOU
     missed = unmatched & ~blamed & (free > 0) & (marks.coverage[classes] == FULL)
     return suspects + [
         Suspect(MISSED, boxes[row], int(classes[row]), _posterior(free[row]))
         for row in np.flatnonzero(missed)
     ]
+
+
+def _in_regions(marks: Marks, boxes: Floats, classes: Ints) -> Ints:
+    """The predictions that lie in a region which is ignored for their class."""
+    regions, named = marks.boxes[marks.kinds == REGION], marks.classes[marks.kinds == REGION]
+    box, region, _ = close_pairs(boxes, regions)
+    applies = (named[region] == classes[box]) | (named[region] == EVERY_CLASS)
+    return box[applies & (paired_inside(boxes[box], regions[region]) >= SAME_OBJECT_IOU)]
 
 
 def _posterior(odds: float) -> float:

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from labelwright.core.boxes import iou
 from labelwright.core.class_history import UNCHANGED, Renaming, is_removed
 from labelwright.methods.merging import SAME_OBJECT_IOU
+from labelwright.methods.overlaps import close_pairs
 
 if TYPE_CHECKING:
     from labelwright.store.answers import Answer, Mark, Opinion, TrackAnswer
@@ -80,9 +80,11 @@ def _overrule(
 
 
 def _unmatched(marks: Sequence["Mark"], others: Sequence["Mark"]) -> list["Mark"]:
-    boxes = (np.array([m.box for m in own], np.float32).reshape(-1, 4) for own in (marks, others))
-    found = (iou(*boxes) >= SAME_OBJECT_IOU).any(axis=1)
-    return [mark for mark, is_found in zip(marks, found, strict=True) if not is_found]
+    ours, theirs = (
+        np.array([m.box for m in own], np.float32).reshape(-1, 4) for own in (marks, others)
+    )
+    found = set(close_pairs(ours, theirs, SAME_OBJECT_IOU).first.tolist())
+    return [mark for row, mark in enumerate(marks) if row not in found]
 
 
 def _renamed(opinion: "Opinion", names: Renaming) -> "Opinion":

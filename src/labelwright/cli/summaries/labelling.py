@@ -14,6 +14,8 @@ from labelwright.workflows import results
 if TYPE_CHECKING:
     from labelwright.workflows.explain import Explanation, Record
 
+_MOST_LABELS = 40
+
 
 @summary
 def _label(result: results.LabelResult) -> None:
@@ -83,8 +85,11 @@ def _explain(result: Explanation) -> None:
         )
     if result.text and not result.labels:
         say(f"It reads: {result.text}")
-    for label in result.labels:
+    for label in result.labels[:_MOST_LABELS]:
         _one_label(label, in_full=len(result.labels) == 1)
+    if unlisted := len(result.labels[_MOST_LABELS:]):
+        say("")
+        say(f"Labels not shown here, which --json lists: {unlisted:,}.")
     if len(result.labels) != 1 and result.looks:
         say("")
         say(f"{counted(result.rejected, 'rejected box')}. `explain ID` gives any label in full.")

@@ -23,9 +23,9 @@ from labelwright.store.workspace import Workspace
 from labelwright.workflows.answering.settling import (
     Settled,
     by_item,
+    close_marks,
     each_reviewer,
     matched,
-    overlaps,
     settle,
 )
 from labelwright.workflows.batches import Translate, dataset_batch
@@ -78,10 +78,10 @@ def dispute_batches(
     for item, settled in settled_answers(workspace).items():
         if marks := [mark for mark in settled.disputed if mark.name and translate(mark.name)]:
             # One object that was given two names is one box, of unsure class.
-            rivals = overlaps(marks, marks, same_class=False) >= SAME_BOX_IOU
-            firsts = np.flatnonzero(~np.tril(rivals).any(axis=1))
+            rivals, others, _ = close_marks(marks, marks, SAME_BOX_IOU, same_class=False)
+            firsts = np.setdiff1d(np.arange(len(marks)), rivals[others < rivals])
             opinions[item] = Opinion(boxes=tuple(marks[row] for row in firsts))
-            contested += [bool(rivals[row].any()) for row in firsts]
+            contested += np.isin(firsts, rivals).tolist()
     if not opinions:
         return []
     batch = opinion_batch("disputes", "disputed", opinions, classes, translate)

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from labelwright.core.arrays import Bools, Floats
-from labelwright.core.boxes import iou
-from labelwright.methods.copies import partners
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.methods.naming import SAME_BOX_IOU
+from labelwright.methods.overlaps import NO_PAIRS, Pairs, close_pairs, greedy_partners
 from labelwright.methods.overlay import REJECTED_IOU
 from labelwright.store.answers import Answer, Mark, Opinion
 
@@ -62,7 +61,8 @@ def each_reviewer(answers: Iterable[Answer]) -> dict[str, Opinion]:
 def amended(earlier: Opinion, later: Opinion) -> Opinion:
     if not (earlier.boxes or earlier.rejected or earlier.complete or earlier.label):
         return later
-    boxes = [mark for mark in earlier.boxes if mark.name not in later.complete]
+    complete = set(later.complete)
+    boxes = [mark for mark in earlier.boxes if mark.name not in complete]
     return Opinion(
         boxes=_without(boxes, later.boxes + later.rejected, REJECTED_IOU) + later.boxes,
         rejected=_without(earlier.rejected, later.boxes + later.rejected, REJECTED_IOU)
@@ -74,18 +74,33 @@ def amended(earlier: Opinion, later: Opinion) -> Opinion:
 
 def overlaps(first: Sequence[Mark], second: Sequence[Mark], *, same_class: bool = True) -> Floats:
     """IoU of every pair; 0 for a pair whose classes are not as asked. -> (N, M)."""
-    boxes, names = [], []
-    for marks in (first, second):
-        boxes.append(np.array([mark.box for mark in marks], np.float32).reshape(-1, 4))
-        names.append(np.array([mark.name for mark in marks], object))
-    return iou(*boxes) * ((names[0][:, None] == names[1]) == same_class)
+    table, pairs = (
+        np.zeros((len(first), len(second))),
+        close_marks(first, second, 0, same_class=same_class),
+    )
+    table[pairs.first, pairs.second] = pairs.iou
+    return table
+
+
+def close_marks(
+    first: Sequence[Mark], second: Sequence[Mark], least: float, *, same_class: bool = True
+) -> Pairs:
+    """The pairs that reach an IoU of `least`, and whose classes are as asked."""
+    if not (first and second):
+        return NO_PAIRS
+    ours, theirs = (np.array([mark.box for mark in own], np.float32) for own in (first, second))
+    pairs = close_pairs(ours, theirs, least)
+    names = [np.array([mark.name for mark in own], object) for own in (first, second)]
+    return pairs.where((names[0][pairs.first] == names[1][pairs.second]) == same_class)
 
 
 def matched(
     marks: Sequence[Mark], others: Sequence[Mark], least: float, *, same_class: bool = True
 ) -> Bools:
     """Which of `marks` reach an IoU of `least` with one of `others`."""
-    return np.asarray((overlaps(marks, others, same_class=same_class) >= least).any(axis=1))
+    found = np.zeros(len(marks), bool)
+    found[close_marks(marks, others, least, same_class=same_class).first] = True
+    return found
 
 
 def _without(marks: Sequence[Mark], others: Sequence[Mark], least: float) -> tuple[Mark, ...]:
@@ -98,17 +113,22 @@ def _chosen(marks: Sequence[Mark], flags: Bools) -> tuple[Mark, ...]:
 
 def _paired(first: Sequence[Mark], second: Sequence[Mark]) -> Bools:
     """Which of `first` have a partner of their own in `second`."""
-    return partners(overlaps(first, second), SAME_OBJECT_IOU) >= 0
+    return greedy_partners(close_marks(first, second, SAME_OBJECT_IOU), len(first)) >= 0
 
 
 def _contradicted(own: Opinion, other: Opinion) -> Bools:
     """Silence contradicts a box only from someone who said that there is nothing else."""
-    denied = np.array([m.name in other.complete and not m.ignore for m in own.boxes], bool)
+    complete = set(other.complete)
+    denied = np.array([m.name in complete and not m.ignore for m in own.boxes], bool)
     denied |= matched(own.boxes, other.rejected, REJECTED_IOU)
     denied |= matched(own.boxes, other.boxes, SAME_BOX_IOU, same_class=False)
-    texts = [np.array([mark.text or "" for mark in one.boxes], object) for one in (own, other)]
-    differ = (texts[0][:, None] != texts[1]) & (texts[0][:, None] != "") & (texts[1] != "")
-    misread = (differ & (overlaps(own.boxes, other.boxes) >= SAME_OBJECT_IOU)).any(axis=1)
+    misread = np.zeros(len(own.boxes), bool)
+    if any(mark.text for mark in own.boxes):
+        for ours, theirs, _ in zip(
+            *close_marks(own.boxes, other.boxes, SAME_OBJECT_IOU), strict=True
+        ):
+            texts = own.boxes[ours].text, other.boxes[theirs].text
+            misread[ours] |= all(texts) and texts[0] != texts[1]
     return (denied & ~_paired(own.boxes, other.boxes)) | misread
 
 

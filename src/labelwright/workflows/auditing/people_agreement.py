@@ -9,10 +9,11 @@ import polars as pl
 
 from labelwright.core.arrays import Floats
 from labelwright.core.batch import FULL
-from labelwright.core.boxes import iou, paired_iou
+from labelwright.core.boxes import paired_iou
 from labelwright.methods.agreement import answer_counts, cohen_kappa, fleiss_kappa
 from labelwright.methods.marks import OBJECT, REGION, Marks
 from labelwright.methods.merging import SAME_OBJECT_IOU
+from labelwright.methods.overlaps import close_pairs, greedy_partners
 from labelwright.methods.overlay import Reviewed
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.answering.answers import VERDICTS, reviewer_batches
@@ -69,13 +70,10 @@ def _subjects(people: dict[str, Marks]) -> Iterator[Subject]:
     subjects: list[Subject] = []
     for name, marks in people.items():
         rows = np.flatnonzero(marks.kinds != REGION)
-        overlap = iou(marks.boxes[rows], np.reshape(places, (-1, 4)))
-        partner = {}
-        while overlap.size and overlap.max() >= SAME_OBJECT_IOU:
-            row, place = np.unravel_index(overlap.argmax(), overlap.shape)
-            partner[rows[row]] = int(place)
-            overlap[row], overlap[:, place] = 0, 0
-        for row in rows:
+        pairs = close_pairs(marks.boxes[rows], np.reshape(places, (-1, 4)), SAME_OBJECT_IOU)
+        found = zip(rows.tolist(), greedy_partners(pairs, len(rows)).tolist(), strict=True)
+        partner = {row: place for row, place in found if place >= 0}
+        for row in rows.tolist():
             if row not in partner:
                 partner[row] = len(places)
                 places.append(marks.boxes[row])

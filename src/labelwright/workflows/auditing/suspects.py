@@ -43,7 +43,8 @@ def rank_suspects(workspace: Workspace, progress: Progress, run: Run | None = No
     # The truth has each class under its present name, which may be an alias's.
     own_names = run.manifest["coverage"]["classes"]
     _, translate = merged_classes(workspace.ontology(), own_names, {})
-    columns = {name: classes.index(translate(name)[0]) for name in own_names}
+    places = {name: column for column, name in enumerate(classes)}
+    columns = {name: places[translate(name)[0]] for name in own_names}
     found, done = [SUSPECTS.to_frame()], 0
     for own, labels in _with_their_labels(pictures, run):
         likely = labels.filter(pl.col("score") >= FAINTEST_PREDICTION).select(

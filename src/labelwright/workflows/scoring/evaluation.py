@@ -90,20 +90,15 @@ def compare(
     shared = np.flatnonzero(both.any(axis=1))
     items = truth.items.gather(shared)
     found, true = (_on(batch, items) for batch in (labels, truth))
-    found = found.sort("image", "score", descending=[False, True], maintain_order=True)
+    found = found.filter(~pl.col("ignore"), pl.col("class").is_in(list(truth.classes)))
+    found, true = (t.with_columns(column=truth.columns_of(t)) for t in (found, true))
     least = overlap if isinstance(overlap, Mapping) else dict.fromkeys(truth.classes, overlap)
-    by_class = {
-        name: _judge(
-            found.filter(pl.col("class") == name, ~pl.col("ignore")),
-            true.filter(pl.col("class").fill_null(name) == name).sort("image"),
-            both[shared, column],
-            np.array([least[name], *scoring.COCO_OVERLAPS]),
-            matching,
-        )
-        for column, name in enumerate(truth.classes)
-        if both[:, column].any()
-    }
-    return Comparison(items, by_class)
+    levels = np.array([least[name] for name in truth.classes], float)
+    judged: dict[int, Judged] = {}
+    for level in np.unique(levels):
+        overlaps = np.array([level, *scoring.COCO_OVERLAPS])
+        judged |= _judge(found, true, both[shared] & (levels == level), overlaps, matching)
+    return Comparison(items, {truth.classes[column]: judged[column] for column in sorted(judged)})
 
 
 def group_numbers(items: pl.DataFrame, chosen: pl.Series) -> Ints:
@@ -131,24 +126,57 @@ def _judge(
     examined: Bools,
     overlaps: Floats,
     matching: scoring.Matching,
-) -> Judged:
-    found, true = (t.filter(examined[t["image"].to_numpy()]) for t in (found, true))
+) -> dict[int, Judged]:
+    """By class position. `examined` is (images, classes); each such cell is matched on its own."""
+    columns, images = np.flatnonzero(examined.any(axis=0)), len(examined)
+    # A region without a class holds for each.
+    is_general = pl.col("column") < 0
+    each = pl.DataFrame({"column": columns}).cast(true.schema["column"])
+    regions = true.filter(is_general).drop("column").join(each, how="cross")
+    true = pl.concat([true.filter(~is_general), regions])
+    found, true = (
+        table.filter(examined[table["image"].to_numpy(), table["column"].to_numpy()]).with_columns(
+            cell=pl.col("column").cast(pl.Int64) * images + pl.col("image")
+        )
+        for table in (found, true)
+    )
+    found = found.sort("cell", "score", descending=[False, True], maintain_order=True)
+    true = true.sort("cell", maintain_order=True)
     boxes, true_boxes, ignored = corners(found), corners(true), true["ignore"].to_numpy()
     if matching == "iou3d":
         boxes, true_boxes = (np.hstack([corners(t), solids(t)]) for t in (found, true))
-    picture, true_picture = found["image"].to_numpy(), true["image"].to_numpy()
-    subsets = (found["keep"].to_numpy(), found["state"].eq_missing(ACCEPTED).to_numpy())
-    truth = true_boxes, true_picture, ignored
-    outcome = scoring.match_pictures(boxes, picture, *truth, overlaps, matching)
+    cell, true_cell = found["cell"].to_numpy(), true["cell"].to_numpy()
+    truth = true_boxes, true_cell, ignored
+    outcome = scoring.match_pictures(boxes, cell, *truth, overlaps, matching)
 
     def counts(subset: Bools) -> Ints:
         """Each subset is matched afresh: a box left out of it must not use up a true box."""
-        own = picture[subset]
-        result = scoring.match_pictures(boxes[subset], own, *truth, overlaps[:1], matching)[:, 0]
-        owners = own[result == scoring.RIGHT], own[result == scoring.WRONG], true_picture[~ignored]
-        return np.stack([np.bincount(owner, minlength=len(examined)) for owner in owners], axis=1)
+        own = cell[subset]
+        result = (
+            outcome
+            if subset.all()
+            else scoring.match_pictures(boxes[subset], own, *truth, overlaps[:1], matching)
+        )
+        owners = (
+            own[result[:, 0] == scoring.RIGHT],
+            own[result[:, 0] == scoring.WRONG],
+            true_cell[~ignored],
+        )
+        sums = [np.bincount(owner, minlength=examined.size) for owner in owners]
+        return np.stack(sums, axis=1).reshape(examined.shape[1], images, 3)
 
-    return Judged(found["score"].fill_null(1).to_numpy(), outcome, *map(counts, subsets))
+    kept, accepted = (
+        counts(found["keep"].to_numpy()),
+        counts(found["state"].eq_missing(ACCEPTED).to_numpy()),
+    )
+    scores = found["score"].fill_null(1).to_numpy()
+    starts, ends = (
+        np.searchsorted(cell, edge * images).tolist() for edge in (columns, columns + 1)
+    )
+    return {
+        column: Judged(scores[start:end], outcome[start:end], kept[column], accepted[column])
+        for column, start, end in zip(columns.tolist(), starts, ends, strict=True)
+    }
 
 
 def estimates(counts: Ints | int, groups: Ints) -> list[Estimate]:
