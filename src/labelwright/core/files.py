@@ -22,7 +22,8 @@ _SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9+]+):[/\\]+")
 _PASSWORD = re.compile(r"[^/]*:(?!\d{1,5}/).*@")
 # The folders of an absolute path, where one starts a word. A name may hold spaces.
 _FOLDERS = re.compile(
-    r"""(?<![^\s'"(=])(?:[A-Za-z]:|~)?[/\\]+(?=\S)(?:(?:(?! /|: )[^/\\\n])+[/\\]+(?=\S))*"""
+    r"""(?<![^\s'"(=])(?:[A-Za-z]:|~)?[/\\]+(?=\S)"""
+    r"""(?:(?:(?! /|: |', )[^/\\\n])+[/\\]+(?=\S))*"""
 )
 
 

@@ -47,6 +47,8 @@ def as_items(table: pl.DataFrame) -> list[Item]:
 def plan_fills(workspace: Workspace, selection: Selection, merged: Batch) -> list[Fill]:
     """One job a labeller. Anything that would stop a job is refused here, before any runs."""
     gaps, ontology = merged.coverage < FULL, selection.ontology
+    if not gaps.any():
+        return []
     tasks = task_classes(workspace, ontology)
     columns: dict[str, list[int]] = {}
     unserved: dict[str, list[int]] = {}

@@ -20,11 +20,12 @@ def with_parent_regions(
 ) -> Batch:
     """Read a dataset, with each box of a parent as an ignore region of the classes below it."""
     batch = read(classes, translate)
+    wanted = set(classes)
     below = {
         own: names
         for own in covers
         if not translate(own)
-        and (names := [c.name for c in targets_under(ontology, own) if c.name in classes])
+        and (names := [c.name for c in targets_under(ontology, own) if c.name in wanted])
     }
     if not below:
         return batch

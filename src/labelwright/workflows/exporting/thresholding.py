@@ -49,7 +49,7 @@ class Thresholding:
         # A class that is not wanted still competes for boxes, and moves the thresholds.
         entries = {own: self.ontology.find(own) for own in record.covers if not translate(own)}
         others = {own: [entry.name] for own, entry in entries.items() if entry}
-        every = [*classes, *dict.fromkeys(n for (n,) in others.values() if n not in classes)]
+        every = list(dict.fromkeys([*classes, *(name for (name,) in others.values())]))
         batch = read(every, lambda own: translate(own) or others.get(own, []))
         batch = self._decided(batch, lambda _: pl.lit(True))
         boxes = only(batch.boxes, pl.col("class").is_in(list(classes)))
