@@ -39,7 +39,8 @@ def test_a_detectors_training_set_has_unobserved_boxes_as_unknown(tracked, tmp_p
     assert (result.images, result.boxes) == (45, 35)
     # With no picture to paint, a frame could only show the box as background.
     assert tracked.export(tmp_path / "yolo", format="yolo").left_out == {"no_picture_to_paint": 5}
-    assert tracked.export(tmp_path / "raw", datasets="det").boxes == len(ROWS)
+    assert tracked.export(tmp_path / "raw", datasets="det").boxes == len(ROWS) - 1
+    assert tracked.export(tmp_path / "raw", datasets="det", all=True).boxes == len(ROWS)
 
 
 def test_each_label_explains_itself_and_a_rerun_keeps_the_ids(tracked):

@@ -71,7 +71,7 @@ def _write_files(export: Export, files: Sequence[_File]) -> None:
     ids = dict(zip(export.classes, export.ids(lowest=0), strict=True))
     categories = [{"id": id, "name": name} for name, id in ids.items()]
     with ExitStack() as stack:
-        streams = []
+        streams: list[TextIO] = []
         for file in files:
             path = export.out / file.name
             path.parent.mkdir(exist_ok=True)

@@ -112,7 +112,8 @@ def relative_sources(images: pl.DataFrame) -> pl.Series:
     sources = images["source_path"].fill_null(images["path"])
     folders = relative_names(images["name"]).str.extract(r"^(.*/)").fill_null("")
     # A label file may put folders in a name that the image was not found in.
-    is_inside = sources.str.replace(r"[^/]*$", "").str.ends_with("/" + folders).fill_null(False)
+    places = pl.lit(sources).str.replace(r"[^/]*$", "")
+    is_inside = pl.select(places.str.ends_with("/" + pl.lit(folders))).to_series().fill_null(False)
     return _cut_short(sources, folders.str.count_matches("/") * is_inside + 1)
 
 

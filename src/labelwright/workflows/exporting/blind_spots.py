@@ -25,7 +25,10 @@ def with_blind_spots(by_run: Batch, others: Sequence[Batch]) -> tuple[Batch, lis
     missed = np.bincount(columns[by_run.coverage[rows, columns] == FULL])
     if not len(columns := np.flatnonzero(missed >= _FEWEST_PICTURES)):
         return by_run, []
-    coverage, blind = by_run.coverage.copy(), [by_run.classes[column] for column in columns]
+    coverage, blind = (
+        by_run.coverage.copy(),
+        [by_run.classes[column] for column in columns.tolist()],
+    )
     coverage[:, columns] = UNKNOWN
     note = f"{blindness(blind)}, so its silence does not count as absence."
     return replace(by_run, coverage=coverage, notes=[*by_run.notes, note]), blind

@@ -54,7 +54,7 @@ class Thresholding:
         batch = self._decided(batch, lambda _: pl.lit(True))
         boxes = only(batch.boxes, pl.col("class").is_in(list(classes)))
         notes = batch.notes
-        if count := batch.boxes["keep"].sum() - boxes["keep"].sum():
+        if count := int(batch.boxes["keep"].sum()) - int(boxes["keep"].sum()):
             notes = [*notes, f"Boxes of other classes in {batch.name}: {count}."]
         coverage = batch.coverage[:, : len(classes)]
         return replace(batch, classes=classes, coverage=coverage, boxes=boxes, notes=notes)
