@@ -3,11 +3,12 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 import polars as pl
 
-from labelwright.core.arrays import Bools, Ints
+from labelwright.core.arrays import Bools, Floats, Ints
 
 _TRAIN = 0
 
@@ -114,7 +115,7 @@ class _Coverage:
     """Moves groups between the splits in `split` until each has every class that it can have."""
 
     def __init__(
-        self, split: Ints, sizes: Ints, pairs: pl.DataFrame, queue: Ints, shares: np.ndarray
+        self, split: Ints, sizes: Ints, pairs: pl.DataFrame, queue: Ints, shares: Floats
     ) -> None:
         self._split, self._sizes, self._queue = split, sizes, queue
         self._targets = np.append(1 - shares.sum(), shares) * sizes[queue].sum()
@@ -122,10 +123,7 @@ class _Coverage:
         self._starts = np.searchsorted(groups, np.arange(len(sizes) + 1))
         self._holders = np.zeros((len(shares) + 2, self._classes.max(initial=-1) + 1), np.int64)
         np.add.at(self._holders, (split[groups], self._classes), 1)
-        # Small groups first, as they upset the shares least.
-        movable = pairs.filter(np.isin(groups, queue))
-        movable = movable.with_columns(size=sizes[movable["group"].to_numpy()])
-        self._candidates = movable.sort("size", "group").group_by("class").agg("group")
+        self._candidates = pairs.filter(np.isin(groups, queue)).group_by("class").agg("group")
 
     def complete(self) -> None:
         """Earlier splits are served first, and may take a class's last group from later ones."""
@@ -134,9 +132,9 @@ class _Coverage:
             lacking = by_class.filter(self._holders[target, by_class["class"].to_numpy()] == 0)
             for number, groups in lacking.iter_rows():
                 if not self._holders[target, number]:
-                    spare = (g for g in groups if self._split[g] > target or self._is_spare(g))
-                    if (group := next(spare, None)) is not None:
-                        self._move(group, target)
+                    spare = [g for g in groups if self._split[g] > target or self._is_spare(g)]
+                    if spare:
+                        self._move(max(spare, key=partial(self._gain, target)), target)
         if (before != self._split).any():
             for target in range(1, len(self._targets)):
                 self._rebalance(target)
@@ -159,6 +157,11 @@ class _Coverage:
             if self._sizes[group] < 2 * gap and self._is_spare(group):
                 self._move(group, to)
                 gap -= self._sizes[group]
+
+    def _gain(self, target: int, group: int) -> float:
+        """The classes that it would bring, per item: the fewer items move, the truer the shares."""
+        brought = np.count_nonzero(self._holders[target, self._classes_of(group)] == 0)
+        return float(brought / self._sizes[group])
 
     def _classes_of(self, group: int) -> Ints:
         return self._classes[self._starts[group] : self._starts[group + 1]]
