@@ -56,6 +56,17 @@ def test_a_tracker_leaves_the_id_off_some_lines(tmp_path):
     assert dataset.boxes["score"].to_list() == [0.5, 0.25]
 
 
+@pytest.mark.parametrize("tracked", [1, 2, 3])
+def test_cvat_gives_an_id_to_its_tracked_shapes_alone(tmp_path, tracked):
+    def mixed(line):
+        return "\n".join([f"{line} 7"] * tracked + [line] * (4 - tracked))
+
+    assert boxes(yolo(tmp_path, mixed(BOX)).dataset) == [PIXELS] * 4
+    assert boxes(yolo(tmp_path, mixed(OUTLINE)).dataset) == [AROUND] * 4
+    lay_out(tmp_path, {"data.yaml": "names: [cat]\nkpt_shape: [1, 3]"})
+    assert boxes(yolo(tmp_path, mixed(f"{BOX} 0.7 0.5 2")).dataset) == [PIXELS] * 4
+
+
 def test_one_cut_polygon_is_a_fault_and_not_a_score(tmp_path):
     with pytest.raises(LabelwrightError, match="line 3: expected"):
         yolo(tmp_path, f"{OUTLINE}\n{OUTLINE}\n{OUTLINE} 0.3")
@@ -133,6 +144,10 @@ def test_a_split_list_that_names_no_image_is_refused(tmp_path):
 def test_label_studios_notes_are_not_coco(tmp_path):
     notes = {"categories": [{"id": 0, "name": "cat"}], "info": {"year": 2025}}
     assert read(tmp_path, TWO | {"notes.json": notes}).format == "yolo"
+    notes["categories"][0]["id"] = 4
+    own_numbers = dict.fromkeys(("labels/001.txt", "labels/002.txt"), "4 .5 .5 .2 .2")
+    dataset = read(tmp_path, own_numbers | {"notes.json": notes}).dataset
+    assert dataset.boxes["class"].to_list() == ["cat", "cat"]
 
 
 def annotated(*annotations):

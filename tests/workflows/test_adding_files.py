@@ -217,3 +217,11 @@ def test_covers_refuses_a_name_that_nobody_has(tmp_path, project, labels):
     with pytest.raises(LabelwrightError, match=r"'persn', which neither.*Did you mean 'person'"):
         project.add(folder, covers="cat,persn")
     assert project.add(folder, covers="cat,person").covers == ["cat", "person"]
+
+
+def test_gold_for_eval_may_be_a_zip(tmp_path, project):
+    guesses = PETS | {"pets.json": coco([{}], [{"score": 0.9}])}
+    project.add(lay_out(tmp_path / "d", guesses))
+    project.label()
+    from_zip = project.eval(gold=zipped(tmp_path / "gold.zip", PETS))
+    assert from_zip == project.eval(gold=lay_out(tmp_path / "gold", PETS))

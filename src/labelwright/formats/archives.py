@@ -87,8 +87,8 @@ def unzipped(path: Path, into: Path | None = None, progress: Progress = silent) 
             f"{archive} does not hold {path.relative_to(archive)}. It has {tops}."
         )
     # Zipping a folder puts everything under its name.
-    if path == archive and len(tops := list(folder.iterdir())) == 1 and tops[0].is_dir():
-        inside = tops[0]
+    if path == archive and len(held := list(folder.iterdir())) == 1 and held[0].is_dir():
+        inside = held[0]
     return Unzipped(inside, archive, folder)
 
 

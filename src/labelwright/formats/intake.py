@@ -130,7 +130,7 @@ class Intake:
 
     def class_list(self, *folders: Path) -> list[str]:
         """The names in a class list that lies in these folders or at the top."""
-        for folder in (*folders, self.survey.root):
+        for folder in dict.fromkeys((*folders, self.survey.root)):
             for file in filter(Path.is_file, (folder / name for name in CLASS_LISTS)):
                 with self.reading(file):
                     return [line for _, line in read_lines(file)]

@@ -13,8 +13,9 @@ from labelwright.formats.survey import Survey, glimpse, suffix_of
 
 _MEDIA = tuple(sorted(pictures.SUFFIXES | parts.SUFFIXES))
 _TABLES = (".csv", ".tsv")
-_TEXTS = (".json", ".jsonl", ".ndjson", ".geojson", ".manifest", ".odgt", ".xml", ".yaml", ".yml")
-_TEXTS += (".txt", ".idl", ".pts", *_TABLES)
+_LINES = (".txt", ".idl", ".pts")
+_NESTED = (".json", ".jsonl", ".ndjson", ".geojson", ".manifest", ".odgt", ".xml", ".yaml", ".yml")
+_TEXTS = (*_NESTED, *_LINES, *_TABLES)
 _BINARIES = (".mat", ".pkl", ".pickle", ".npy", ".npz", ".h5", ".xlsx", ".xls", ".parquet", ".zip")
 _SAMPLE = 40
 _NAMED_AS_LABELS = re.compile(
@@ -65,7 +66,9 @@ def refuse_unread(survey: Survey, way_on: str) -> None:
         message = f"{place}: {error} It looks like labels.{more} {way_on}"
         raise LabelwrightError(message.rstrip()) from error
     remedy = "Name its format with --format, or convert it to COCO."
-    if suffix_of(first.name) == ".zip":
+    if re.search(r'"caption"\s*:', glimpse(first)):
+        remedy = "Captions are not read. Give a file of boxes."
+    elif suffix_of(first.name) == ".zip":
         remedy = "Add that file, with --images for this folder."
     elif suffix_of(first.name) in (*_TABLES, ".xlsx", ".xls", ".jsonl", ".parquet"):
         remedy = "If it gives each image a class, add that file itself, as a table."
@@ -93,7 +96,7 @@ def _looks_like_labels(survey: Survey, file: Path, stems: set[str]) -> bool:
         header = "\n".join(line for line in text.split("\n")[:3] if not _IMAGE_NAME.search(line))
         has_fields = _has_shapes(header) or _CLASSES.search(header)
         return bool(has_fields or ((is_named or is_sidecar) and _has_rows(text, names_images)))
-    if suffix_of(file.name) in (".txt", ".idl", ".pts"):
+    if suffix_of(file.name) in _LINES:
         if _CAMERA_FOLDERS.intersection(map(str.lower, below.parts)):
             return False
         return _has_rows(text, names_images and is_named) or ("{" in text and _has_shapes(text))

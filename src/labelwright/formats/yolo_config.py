@@ -3,7 +3,8 @@
 import math
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -18,7 +19,14 @@ from labelwright.core.text_limits import check_size, check_yaml
 from labelwright.formats.finder import beside_labels
 from labelwright.formats.intake import Intake
 from labelwright.formats.naming import CLASS_LISTS, split_in, stem_and_suffix
-from labelwright.formats.parsing import NUMBER, BadInput, read_text, whole_number, within_limits
+from labelwright.formats.parsing import (
+    NUMBER,
+    BadInput,
+    read_json,
+    read_text,
+    whole_number,
+    within_limits,
+)
 from labelwright.formats.survey import Survey, glimpse
 
 _CONFIG = r"""(?ms)\A(?=.*^["']?names["']?\s*:)(?=.*^["']?(?:train|val|nc|path)["']?\s*:)"""
@@ -94,7 +102,8 @@ def class_lists(intake: Intake, config: Config, folders: Collection[Path]) -> di
         if file is None:
             return None
         source = os.path.relpath(file, root).replace(os.sep, "/")
-        return ClassList(tuple(enumerate(intake.class_list(folder))), source)
+        names = intake.class_list(folder)
+        return ClassList(tuple(zip(_numbers(folder, names), names, strict=True)), source)
 
     if config.names:
         numbers = {name: number for number, name in config.names.items()}
@@ -125,6 +134,15 @@ def class_lists(intake: Intake, config: Config, folders: Collection[Path]) -> di
         )
     usual = others[0] if others else ClassList(tuple(enumerate(intake.given_classes)), "--covers")
     return {folder: own or usual for folder, own in found.items()}
+
+
+def _numbers(folder: Path, names: list[str]) -> Sequence[int]:
+    """A class's line, unless Label Studio's notes.json gives the numbers that its project chose."""
+    with suppress(OSError, BadInput, LookupError, TypeError):
+        categories = read_json(folder / "notes.json")["categories"]
+        if [category["name"] for category in categories] == names:
+            return [whole_number(category["id"]) for category in categories]
+    return range(len(names))
 
 
 def _choose(survey: Survey) -> Path | None:

@@ -57,9 +57,11 @@ def parts(lines: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     has_ids = _share(sixth, _ENDS_WHOLE) >= _MOST and _share(sixth, _LAST != 1) > 0
     if _share(sixth, _LAST.is_between(0, 1, closed="none")) > 0:
         has_ids = False
-    # A tracker leaves the id off an object that it has not yet confirmed.
-    has_id = pl.when(is_long).then(layout.tracked & _ENDS_WHOLE)
-    has_id = has_id.otherwise((COUNT == 6) & has_ids & _ENDS_WHOLE).fill_null(False)
+    # Only some lines may have an id: CVAT gives none to a lone shape, nor a tracker to a new one.
+    spare = COUNT.cast(pl.Int64) - 5 - layout.keypoint_values - layout.scored
+    has_room = spare % 2 == 1 if layout.polygons else spare == 1
+    has_id = pl.when(is_long).then(has_room).otherwise((COUNT == 6) & has_ids) & _ENDS_WHOLE
+    has_id = has_id.fill_null(False)
     has_score = pl.when(is_long).then(layout.scored).otherwise((COUNT == 6) & ~has_id)
     end = COUNT.cast(pl.Int64) - has_id.cast(pl.Int64) - has_score.cast(pl.Int64)
     lines = lines.with_columns(
@@ -94,18 +96,19 @@ def layout_of(
         return Layout(keypoint_values, scored=extra - tracked == 1, tracked=tracked)
     usual = long.filter(count == COUNT)["values"]
     rows = np.array(usual.gather_every(len(usual) // _SAMPLE + 1).to_list())[:, 1:]
-    polygon = _polygon_layout(long, ends_whole)
+    polygon = _polygon_layout(long)
     # Polygons differ in length, while every pose has the same keypoints.
-    is_even = len(usual) >= _MOST * long.height or polygon.tracked
+    is_even = _share(long, COUNT.is_between(count - ends_whole, count)) >= _MOST
     if not is_even or not np.isfinite(rows).all() or _boxes_fit(rows).mean() < _MOST:
         return polygon
-    if count == 7 and (ends_whole or polygon.tracked):
+    if count == 7 and _share(long, (COUNT == 7) & _ENDS_WHOLE) >= _MOST:
         return Layout(scored=True, tracked=True)
     if (pose := _best_pose(rows, ends_whole)) is None:
         return polygon
     layout, points = pose
     corners = rows[:, : rows.shape[1] - polygon.scored - polygon.tracked]
-    if corners.shape[1] % 2 or (corners > 1.5).any() or (polygon.tracked and not layout.tracked):
+    ends_in_visibility = polygon.tracked and not (layout.tracked or polygons_expected)
+    if corners.shape[1] % 2 or (corners > 1.5).any() or ends_in_visibility:
         return layout
     rings = corners.reshape(len(rows), -1, 2)
     # A third value to each point, or points marked absent, seldom leave a polygon's edges apart.
@@ -125,7 +128,7 @@ def _share(lines: pl.DataFrame, holds: pl.Expr) -> float:
     return lines.select(holds.mean()).item() or 0.0
 
 
-def _polygon_layout(long: pl.DataFrame, ends_whole: bool) -> Layout:
+def _polygon_layout(long: pl.DataFrame) -> Layout:
     """A class and pairs make an odd count. No corner is a whole number above 1, as an id is."""
     paired = COUNT % 2 == 1
     with_id = paired & _ENDS_WHOLE
@@ -133,6 +136,7 @@ def _polygon_layout(long: pl.DataFrame, ends_whole: bool) -> Layout:
     if has_ids and _share(long, with_id | ~paired) >= _MOST and _share(long, with_id) >= 0.5:
         return Layout(polygons=True, scored=True, tracked=True)
     if _share(long, ~paired) > 0.5:
+        ends_whole = _share(long.filter(~paired), _ENDS_WHOLE) >= _MOST
         return Layout(polygons=True, scored=not ends_whole, tracked=ends_whole)
     return Layout(polygons=True)
 

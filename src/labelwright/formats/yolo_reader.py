@@ -57,7 +57,7 @@ def read(intake: Intake) -> None:
     lists = yolo_config.class_lists(intake, config, dict.fromkeys(file.parent for file in files))
     for file in files:
         by_list[lists[file.parent]].append(file)
-    layout, used = None, set()
+    layout, used = None, set[int]()
     for classes, own in by_list.items():
         intake.declare(classes.names.values())
         for start in range(0, len(own), _CHUNK):
