@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from labelwright.core.arrays import Bools, Floats, Ints
+from labelwright.core.arrays import Ints
 from labelwright.core.batch import BY_MACHINE, DISPUTED, FULL, PARTIAL, Batch, class_columns
-from labelwright.core.boxes import corners, iou
+from labelwright.core.boxes import corners
 from labelwright.core.columns import starts_of
 from labelwright.core.labels import UNRESOLVED
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.methods.naming import SAME_BOX_IOU
+from labelwright.methods.overlaps import close_pairs, greedy_partners
 
 
 @dataclass(frozen=True)
@@ -45,15 +46,16 @@ def pool(firsts: Ints, coverage: Ints, boxes: pl.DataFrame, classes: Sequence[st
         rows, support = np.empty(0, int), np.empty(0, int)
         for entry in entries:
             own = np.arange(starts[entry], starts[entry + 1])
-            overlap, alike = iou(places[own], places[rows]), kinds[own, None] == kinds[rows]
-            partner = partners(overlap * alike, SAME_OBJECT_IOU)
+            pairs = close_pairs(places[own], places[rows], SAME_OBJECT_IOU)
+            ours, theirs = own[pairs.first], rows[pairs.second]
+            alike = kinds[ours] == kinds[theirs]
+            partner = greedy_partners(pairs.where(alike), len(own))
             is_full, is_new = coverage[entry, columns[own]] == FULL, partner < 0
             support[partner[~is_new]] += is_full[~is_new]
             repeated[own[~is_new]] = True
-            rivals = (overlap >= SAME_BOX_IOU) & ~alike & is_new[:, None]
-            rivals &= is_object[own, None] & is_object[rows]
-            contested[own] |= rivals.any(axis=1)
-            contested[rows] |= rivals.any(axis=0)
+            rivals = (pairs.iou >= SAME_BOX_IOU) & ~alike & is_new[pairs.first]
+            rivals &= is_object[ours] & is_object[theirs]
+            contested[ours[rivals]] = contested[theirs[rivals]] = True
             rows, support = np.r_[rows, own[is_new]], np.r_[support, is_full[is_new]]
         in_full = (coverage[entries] == FULL).sum(axis=0)
         denied = rows[is_object[rows] & (support < in_full[columns[rows]])]
@@ -80,17 +82,6 @@ def as_truth(batch: Batch) -> Batch:
     coverage = batch.coverage.copy()
     np.minimum.at(coverage, (boxes["image"].to_numpy(), batch.columns_of(boxes)), PARTIAL)
     return replace(batch, coverage=coverage)
-
-
-def partners(overlap: Floats, least: float) -> Ints:
-    """For each row, the column that it is paired with, or -1. The closest pairs are made first."""
-    rows, columns = np.nonzero(overlap >= least)
-    partner = np.full(len(overlap), -1)
-    taken: Bools = np.zeros(overlap.shape[1], bool)
-    for pair in np.argsort(-overlap[rows, columns], kind="stable"):
-        if partner[rows[pair]] < 0 and not taken[columns[pair]]:
-            partner[rows[pair]], taken[columns[pair]] = columns[pair], True
-    return partner
 
 
 def _groups(firsts: Ints) -> list[Ints]:

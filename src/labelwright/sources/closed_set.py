@@ -95,8 +95,13 @@ def _match(classes: Sequence[ObjectClass], labels: dict[int, str]) -> dict[str, 
     for column, label in labels.items():
         columns.setdefault(_joined_key(label), []).append(column)
     matches = {}
+    prompted = {_joined_key(prompt) for entry in classes for prompt in entry.prompts}
     for entry in classes:
-        keys = {_joined_key(name) for name in (entry.name, *entry.aliases, *entry.prompts)}
+        asked, aliases = (set(map(_joined_key, own)) for own in (entry.prompts, entry.aliases))
+        keys, name = asked | aliases, _joined_key(entry.name)
+        # A renamed class is asked for by its former name, and its new one may be another label.
+        is_renamed = asked & columns.keys() and (name in prompted or asked & aliases)
+        keys |= set() if is_renamed else {name}
         if found := sorted(column for key in keys for column in columns.get(key, [])):
             matches[entry.name] = found
     return matches

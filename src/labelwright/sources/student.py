@@ -9,7 +9,7 @@ from PIL import Image
 from labelwright.core.arrays import Arrays, Floats
 from labelwright.core.errors import LabelwrightError, PictureError, listed
 from labelwright.core.items import fingerprint
-from labelwright.core.ontology import ObjectClass, name_key
+from labelwright.core.ontology import ObjectClass, exact_key, name_key
 from labelwright.core.region_rules import OcrSettings
 from labelwright.methods.pages.page import Page
 from labelwright.ocr.paddle import unreadable
@@ -17,6 +17,7 @@ from labelwright.sources.batching import turn_on
 from labelwright.sources.checkpoint import Checkpoint
 from labelwright.sources.loading import Lazy, library_versions
 from labelwright.sources.protocol import DetectorCard, Runtime
+from labelwright.store.learned_names import LearnedNames
 from labelwright.training.settings import StudentConfig
 
 if TYPE_CHECKING:
@@ -33,15 +34,21 @@ class StudentDetector:
         self, checkpoint: Checkpoint, classes: Sequence[ObjectClass], runtime: Runtime
     ) -> None:
         config = StudentConfig.read(checkpoint.folder)
-        learned = [name_key(name) for name in config.classes]
+        changes = LearnedNames.read(checkpoint.folder).changes
+        learned = [changes.get(name, name) for name in config.classes]
+        exact, alike = dict[str, list[int]](), dict[str, list[int]]()
+        for column, name in enumerate(learned):
+            exact.setdefault(exact_key(name), []).append(column)
+            alike.setdefault(name_key(name), []).append(column)
         self._columns: dict[str, list[int]] = {}
         for entry in classes:
-            spellings = {name_key(spelling) for spelling in (entry.name, *entry.aliases)}
-            if columns := [column for column, key in enumerate(learned) if key in spellings]:
+            spellings = (entry.name, *entry.aliases)
+            found = (exact.get(exact_key(s)) or alike.get(name_key(s), []) for s in spellings)
+            if columns := sorted({column for own in found for column in own}):
                 self._columns[entry.name] = columns
         if not self._columns:
             raise LabelwrightError(
-                f"Student {checkpoint.name} learned {listed(config.classes)}, and none of "
+                f"Student {checkpoint.name} learned {listed(learned)}, and none of "
                 f"{listed(entry.name for entry in classes)}. Choose another model, or add an alias."
             )
         versions = library_versions("torch", "pillow")

@@ -64,19 +64,17 @@ class Labellers:
         with self._db:
             self._db.execute("DELETE FROM labellers WHERE name = ?", (self.get(name).name,))
 
-    def ranked(self, class_name: str | None = None) -> list[Labeller]:
-        """Best on gold first, then those never scored, newest first."""
+    def all(self) -> list[Labeller]:
+        """Newest first."""
         rows = self._db.execute("SELECT record FROM labellers ORDER BY rowid DESC")
         stored = (Labeller.model_validate_json(record) for (record,) in rows)
-        everyone = [
+        return [
             _renamed(one, self._ontologies.renaming_since(one.ontology_version)) for one in stored
         ]
 
-        def rank(labeller: Labeller) -> float:
-            score = labeller.gold_score(class_name)
-            return 1 if score is None else -score
-
-        return sorted(everyone, key=rank)
+    def ranked(self, class_name: str | None = None) -> list[Labeller]:
+        """Best on gold first, then those never scored, newest first."""
+        return best_first(self.all(), class_name)
 
     def get(self, name: str) -> Labeller:
         by_name = {labeller.name: labeller for labeller in self.ranked()}
@@ -87,9 +85,19 @@ class Labellers:
         return by_name[name]
 
 
+def best_first(labellers: list[Labeller], class_name: str | None) -> list[Labeller]:
+    """By their score on gold, for this class or on average. Those never scored come last."""
+
+    def rank(labeller: Labeller) -> float:
+        score = labeller.gold_score(class_name)
+        return 1 if score is None else -score
+
+    return sorted(labellers, key=rank)
+
+
 def _renamed(labeller: Labeller, names: Renaming) -> Labeller:
     """In the present classes. It can't fill a merged class of which it knows only a part."""
-    in_part = names.incomplete(labeller.classes)
+    in_part = set(names.incomplete(labeller.classes))
     if not (in_part or names.changes(labeller.classes)):
         return labeller
     usable = {old: names.present(old) for old in labeller.classes if old not in in_part}

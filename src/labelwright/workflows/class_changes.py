@@ -9,6 +9,7 @@ from itertools import count
 from labelwright.core.class_history import is_removed
 from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.ontology import ObjectClass, Ontology, distinct_names, exact_key, name_key
+from labelwright.store.learned_names import update_students
 from labelwright.store.ontologies import ClassChange
 from labelwright.store.settings_names import Respell
 from labelwright.store.workspace import Workspace
@@ -131,6 +132,7 @@ def undo_classes(workspace: Workspace) -> ClassList:
         store.record(Ontology(classes, present.version + 1))
         store.drop_last_change()
         workspace.file.save()
+    update_students(workspace.data, store, present.version)
     return class_list(workspace, f"Undone: {change.summary}", notes)
 
 
@@ -144,6 +146,12 @@ def _apply(
     """`classes` have their ids. In `renames`, None stands for a removal."""
     store, file, before = workspace.ontologies, workspace.file, workspace.ontology()
     after, text = Ontology(classes, before.version + 1), file.text()
+    rules = [*file.settings.sources, *file.settings.regions]
+    loses_name = any(new is None or before.find(new) for new in renames.values())
+    if loses_name and any(
+        rule.python or isinstance(getattr(rule, "lookup", None), str) for rule in rules
+    ):
+        notes.append("Python rules and lookup files are not edited. Check the classes they give.")
     removed = [i for i, entry in before.by_id.items() if renames.get(entry.name, "") is None]
     with workspace.transaction():
         store.record()
@@ -159,6 +167,7 @@ def _apply(
         )
         store.add_change(change)
         file.save()
+    update_students(workspace.data, store, before.version)
     return class_list(workspace, summary, notes)
 
 

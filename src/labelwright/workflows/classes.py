@@ -3,7 +3,14 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from labelwright.core.errors import LabelwrightError
-from labelwright.core.ontology import ObjectClass, Ontology, class_names, exact_key, name_key
+from labelwright.core.ontology import (
+    ObjectClass,
+    Ontology,
+    class_names,
+    distinct_names,
+    exact_key,
+    name_key,
+)
 from labelwright.store.answers import OPINIONS
 from labelwright.store.row_tables import RowTables
 from labelwright.store.workspace import Workspace
@@ -155,16 +162,14 @@ def read_mapping(pairs: ClassMap | None, known: Sequence[str]) -> dict[str, str]
     else:
         texts = [pairs] if isinstance(pairs, str) else pairs
         items = [_pair(text) for group in texts for text in group.split(",") if text.strip()]
-    alike: dict[str, list[str]] = {}
-    for name in known:
-        alike.setdefault(exact_key(name), []).append(name)
-    spellings = Ontology.from_names(own[0] for own in alike.values())
-    twins, mapping = _case_twins(new for _, new in items), dict[str, str]()
+    firsts = distinct_names(known)
+    spellings = Ontology.from_names(class_names(known))
+    targets = distinct_names([*known, *(new.strip() for _, new in items)])
+    mapping: dict[str, str] = {}
     for old, new in items:
-        same = None if new in twins else spellings.find(new)
-        target = same.name if same else new.strip()
+        first, target = spellings.get(old).name, targets[new.strip()]
         # A file may spell one class in several ways.
-        for spelling in alike[exact_key(spellings.get(old).name)]:
+        for spelling in (name for name in known if firsts[name].strip() == first):
             if (earlier := mapping.setdefault(spelling, target)) != target:
                 raise LabelwrightError(f"{old!r} is mapped to {earlier!r} and {new!r}. Keep one.")
     return mapping

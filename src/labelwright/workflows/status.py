@@ -32,7 +32,7 @@ from labelwright.workflows.batches import translator
 from labelwright.workflows.rows.contents import is_table_project
 from labelwright.workflows.rows.status import RowsStatus
 from labelwright.workflows.rows.status import status as rows_status
-from labelwright.workflows.tasks import best_labeller, task_classes, task_of
+from labelwright.workflows.tasks import best_labellers, task_classes, task_of
 
 UNKNOWN = "unknown"
 
@@ -110,8 +110,8 @@ def _of_pictures(workspace: Workspace) -> Status:
     }
     unlabelled = _unlabelled(workspace, pictures, latest)
     untried = _count_untried(unlabelled, latest)
-    best = {name: best_labeller(workspace, ontology, name) for name in ontology.names}
-    labellers = {name: labeller.name if labeller else None for name, labeller in best.items()}
+    best = best_labellers(workspace, ontology)
+    labellers = {name: best[name].name if name in best else None for name in ontology.names}
     tasks, synthetic = task_classes(workspace, ontology), workspace.synthetic.all()
     review = review_status(workspace)
     machine_seconds = round(sum(run.manifest["seconds"] for run in runs), 1)

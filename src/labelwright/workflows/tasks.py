@@ -1,7 +1,7 @@
 """A task is a named set of classes, such as `vehicles`, that batches and labellers serve."""
 
 from labelwright.core.ontology import Ontology
-from labelwright.store.labellers import Labeller
+from labelwright.store.labellers import Labeller, best_first
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.classes import targets_under
 
@@ -25,8 +25,10 @@ def task_of(name: str, tasks: dict[str, list[str]]) -> str:
     return min(holding, key=lambda task: len(tasks[task]), default=name)
 
 
-def best_labeller(workspace: Workspace, ontology: Ontology, name: str) -> Labeller | None:
-    for labeller in workspace.labellers.ranked(name):
-        if any((entry := ontology.find(own)) and entry.name == name for own in labeller.classes):
-            return labeller
-    return None
+def best_labellers(workspace: Workspace, ontology: Ontology) -> dict[str, Labeller]:
+    """For each class that has a labeller: the best on gold, or else the newest."""
+    able: dict[str, list[Labeller]] = {}
+    for labeller in workspace.labellers.all():
+        for entry in filter(None, map(ontology.find, labeller.classes)):
+            able.setdefault(entry.name, []).append(labeller)
+    return {name: best_first(own, name)[0] for name, own in able.items()}

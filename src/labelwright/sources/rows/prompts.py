@@ -60,6 +60,7 @@ class Prompt:
             for number, entry in enumerate(classes)
             for spelling in (entry.name, *entry.aliases)
         }
+        self._exact = {entry.name: number for number, entry in enumerate(classes)}
         longest_first = sorted(self._spellings, key=len, reverse=True)
         choices = "|".join(re.escape(key).replace(r"\ ", r"[\s_-]+") for key in longest_first)
         self._mention = re.compile(rf"(?<![\w-])(?:{choices})(?![\w-])")
@@ -84,7 +85,10 @@ class Prompt:
 
     def read(self, reply: str) -> int | None:
         """The one class that the reply names. Naming two, or denying one, is no answer."""
-        text = _THINKING.sub("", reply).casefold().strip()
+        said = _THINKING.sub("", reply).strip()
+        if (cased := self._exact.get(said.strip(" .*\"'`"))) is not None:
+            return cased
+        text = said.casefold()
         first_line = text.partition("\n")[0].removeprefix("- ").strip(" .*\"'`")
         if (exact := self._spellings.get(label_key(first_line))) is not None:
             return exact

@@ -21,7 +21,7 @@ from labelwright.workflows.batches import run_batch, translator
 from labelwright.workflows.exporting.blind_spots import blindness
 from labelwright.workflows.exporting.selection import Selection
 from labelwright.workflows.results import FillJob
-from labelwright.workflows.tasks import best_labeller, task_classes, task_of
+from labelwright.workflows.tasks import best_labellers, task_classes, task_of
 
 
 @dataclass(frozen=True)
@@ -52,9 +52,10 @@ def plan_fills(workspace: Workspace, selection: Selection, merged: Batch) -> lis
     tasks = task_classes(workspace, ontology)
     columns: dict[str, list[int]] = {}
     unserved: dict[str, list[int]] = {}
+    best = best_labellers(workspace, ontology)
     for column, name in enumerate(selection.classes):
         if gaps[:, column].any():
-            if labeller := best_labeller(workspace, ontology, name):
+            if labeller := best.get(name):
                 columns.setdefault(labeller.name, []).append(column)
             else:
                 unserved.setdefault(task_of(name, tasks), []).append(column)

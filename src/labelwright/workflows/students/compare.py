@@ -30,7 +30,7 @@ from labelwright.workflows.scoring.evaluation import group_numbers
 from labelwright.workflows.scoring.truth import gold_truth, human_truth
 from labelwright.workflows.students.classroom import RECALL_AT, Classroom
 from labelwright.workflows.synthetic.training import is_for_pages
-from labelwright.workflows.tasks import best_labeller
+from labelwright.workflows.tasks import best_labellers
 
 REPORT_NAME = "labelwright-comparison.html"
 
@@ -163,7 +163,7 @@ def _usual_sets(workspace: Workspace, everything: Selection) -> list[str]:
         ]
         if open_classes:
             names.append("concatenated")
-            if all(best_labeller(workspace, everything.ontology, name) for name in open_classes):
+            if best_labellers(workspace, everything.ontology).keys() >= set(open_classes):
                 names += ["hard", "soft"]
     return names + (["automatic"] if "machine" in kinds else [])
 
