@@ -114,10 +114,9 @@ def test_answers_outlast_a_run_that_renumbers_and_shifts_the_tracks(project, tra
     shifted = [(f, a + 1, b + 1, c + 1, d + 1, s, k) for f, a, b, c, d, s, k in longer + CROSSING]
     track(walker(range(1, 9), x=0, y=300) + walker(range(1, 13), x=0, y=400) + shifted, "new.txt")
     rows = mot()
-    assert spans(rows) == [(1, 8), (1, 12), (1, 35)]
-    own = rows[rows[:, 3] < 100]
-    assert own[0, 1] != 1
-    np.testing.assert_array_equal(own[:30, 2:], confirmed[:, 2:])
+    assert spans(rows) == [(1, 8), (1, 12), (1, 30), (31, 35)]
+    np.testing.assert_array_equal(rows[rows[:, 1] == 1], confirmed)
+    assert 2 not in rows[:, 1]
 
     track(LATER, "lost.txt")
     assert spans(mot()) == [(1, 30), (45, 60)]

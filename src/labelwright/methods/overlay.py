@@ -1,7 +1,7 @@
 """Lay batches over one another: for each picture and class, the first full look decides."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
@@ -24,6 +24,8 @@ class Reviewed(Batch):
 
     rejected: pl.DataFrame = field(default_factory=BATCH_BOXES.to_frame)
     """No less trusted batch may give these."""
+    reconciled: frozenset[str] = frozenset()
+    """The names of batches that have given way to it already, and lose no more boxes to it."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ def overlay(batches: Sequence[Batch], items: pl.Series, classes: Sequence[str]) 
     coverage = np.full((len(items), len(classes)), UNKNOWN, np.int8)
     provider = np.full(coverage.shape, -1, np.int16)
     boxes = BATCH_BOXES.to_frame().with_columns(batch=pl.lit(0, pl.Int32))
-    rejected: list[pl.DataFrame] = []
+    reviews: dict[int, Reviewed] = {}
     overruled = []
     for number, batch in enumerate(batches):
         rows = positions(batch.items, items)
@@ -59,12 +61,14 @@ def overlay(batches: Sequence[Batch], items: pl.Series, classes: Sequence[str]) 
         is_boxed = np.zeros(len(items), bool)
         is_boxed[boxes["image"].to_numpy()] = True
         doubted = stays & is_boxed[image]
-        stays[doubted] = ~_already_boxed(only(new, doubted), boxes)
-        for turned_down in rejected:
+        apart = [at for at, review in reviews.items() if batch.name in review.reconciled]
+        rivals = only(boxes, ~pl.col("batch").is_in(apart)) if apart else boxes
+        stays[doubted] = ~_already_boxed(only(new, doubted), rivals)
+        for turned_down in (review.rejected for at, review in reviews.items() if at not in apart):
             doubted = stays & np.isin(image, turned_down["image"].to_numpy())
             stays[doubted] = ~_was_rejected(only(new, doubted), turned_down)
         if isinstance(batch, Reviewed):
-            rejected.append(_on_rows(batch.rejected, rows))
+            reviews[number] = replace(batch, rejected=_on_rows(batch.rejected, rows))
         overruled.append(int(new["keep"].filter(~stays).sum()))
         if stays.any():
             boxes = pl.concat([boxes, only(new, stays)])

@@ -43,6 +43,10 @@ class TrackAnswer(BaseModel, frozen=True):
     """Its boxes, as `track_review.paths.packed` writes them."""
     replaces: tuple[str, ...] = ()
     """Every earlier answer that it was made from, however long ago."""
+    track: int | None = None
+    """The id that the person saw, which it keeps. Format 6 stored none."""
+    retired: tuple[int, ...] = ()
+    """The clip's ids that joins have used up, so that no other object gets one."""
 
 
 class Opinion(BaseModel, frozen=True):

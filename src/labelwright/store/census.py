@@ -28,6 +28,12 @@ def any_dataset_removed(connection: sqlite3.Connection) -> bool:
     return connection.execute("SELECT 1 FROM datasets WHERE removed").fetchone() is not None
 
 
+def run_before_track_ids(connection: sqlite3.Connection) -> int | None:
+    """The last run of `label` before the project began to store tracks' ids, if it had one."""
+    run: int | None = connection.execute("SELECT run FROM run_before_track_ids").fetchone()[0]
+    return run
+
+
 def _ids(connection: sqlite3.Connection, query: str) -> pl.Series:
     """One string is ten times as quick to fetch as a row each. Ids hold no comma."""
     joined = pl.Series("item", connection.execute(query).fetchone(), pl.String)

@@ -22,7 +22,7 @@ from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.answering.answers import answer_records
 from labelwright.workflows.answering.settling import Settled, matched, settle
-from labelwright.workflows.track_review.verbs import answered_on, with_track_review
+from labelwright.workflows.track_review.verbs import FrameTracks
 
 Record = dict[str, Any]
 _REFERENCE = re.compile(r"(?P<picture>.+):(?P<label>\d{1,9})")
@@ -56,7 +56,7 @@ def explain(workspace: Workspace, reference: str, run_id: int | None) -> Explana
     run = workspace.runs.get(run_id) if run_id or match else workspace.runs.latest()
     answers = answer_records(workspace, item.id)
     settled = settle(workspace.answers.standing(item=item.id))
-    tracks = answered_on(workspace, run, item.id)
+    tracks = FrameTracks(workspace, run, item.id)
     looks, labels, rejected, text = [], [], 0, None
     if run:
         looks_table, claims, every = (run.rows_of(table, [item.id]) for table in TABLES)
@@ -76,9 +76,7 @@ def explain(workspace: Workspace, reference: str, run_id: int | None) -> Explana
                 f"{item.name} has {every.height} labels in run {run.id}, counted from 0, and no "
                 f"label {match['label']}."
             )
-        labels = [
-            with_track_review(_label(row, looks, claims, run), tracks) for row in chosen.to_dicts()
-        ]
+        labels = [tracks.applied_to(_label(row, looks, claims, run)) for row in chosen.to_dicts()]
         labels = [_reviewed(label, settled) for label in labels]
     return Explanation(
         item=item.id,
@@ -92,7 +90,7 @@ def explain(workspace: Workspace, reference: str, run_id: int | None) -> Explana
         datasets=[*_in_datasets(workspace, item), *_in_review(answers, settled.opinion)],
         answers=answers,
         text=text,
-        tracks=tracks,
+        tracks=tracks.answered,
     )
 
 

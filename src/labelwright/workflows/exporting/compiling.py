@@ -83,10 +83,10 @@ def compile_set(
     if gaps == "soft":
         confidence = pl.col("score") / pl.col("score").max().over("batch", "class")
         boxes = boxes.with_columns(weight=confidence.fill_nan(None).fill_null(1).clip(0, 1))
-    if selection.whole_tracks:
-        boxes = track_sets.in_their_tracks(boxes, batches, items)
-        boxes = track_sets.with_distinct_tracks(boxes, selection.items["sequence"])
-    elif unresolved != "all":
+    boxes = track_sets.with_track_ids(
+        boxes, batches, selection.items, selection.whole_tracks, notes
+    )
+    if not selection.whole_tracks and unresolved != "all":
         boxes = track_sets.as_unknown(boxes, notes)
     guessless = _guessless(boxes, batches, items) & (unresolved in ("best-guess", "drop"))
     boxes, fates, withheld = _settle(boxes, unresolved, len(items))

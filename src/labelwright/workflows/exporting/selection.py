@@ -30,10 +30,9 @@ from labelwright.workflows.exporting.blind_spots import with_blind_spots
 from labelwright.workflows.exporting.gold_copies import copies_of_gold, gold_items
 from labelwright.workflows.exporting.parent_boxes import with_parent_regions
 from labelwright.workflows.exporting.thresholding import Thresholding
-from labelwright.workflows.exporting.track_sets import named_in, tracked_frames
+from labelwright.workflows.exporting.track_sets import TrackLayer, named_in, tracked_frames
 from labelwright.workflows.tasks import task_classes
-from labelwright.workflows.track_review.laying import confirmed_tracks, with_settled_tracks
-from labelwright.workflows.track_review.reel import answered_reels
+from labelwright.workflows.track_review.laying import with_reviewed_tracks
 
 ORIGINS = ("human", "machine")
 
@@ -64,7 +63,7 @@ class Selection:
     """The ontology's classes, before `mapping`."""
     mapping: dict[str, str]
     batches: list[Batch]
-    """Most trusted first: answers, people's datasets, imported machine labels, the run."""
+    """Most trusted first: answers, people's datasets, reviewed tracks, imports, the run."""
     items: pl.DataFrame
     """Of the project's item table, with the `sequence` and `frame` of each."""
     left_out: dict[str, int]
@@ -109,30 +108,30 @@ def select(workspace: Workspace, scope: Scope, progress: Progress) -> Selection:
         batches.append(with_parent_regions(read, entry.record.covers, ontology, classes, translate))
     batches += [_what_remains(workspace, entry, classes, translate) for entry in replaced]
     tracked = tracked_frames(tracking)
-    members = _union([batch.items for batch in batches])
-    everything = everything.with_columns(in_dataset=pl.col("item").is_in(members))
-    in_dataset = pl.col("in_dataset")
+    members = [batch.items for batch in batches]
 
     answered = answer_batches(workspace, "human", classes, translate)
     batches = [*answered, *dispute_batches(workspace, classes, translate), *batches]
     batches = [batch for batch in batches if scope.only in (None, batch.kind)]
-    reels = answered_reels(workspace, run) if run and scope.only != "machine" else []
-    whole = scope.whole_tracks or scope.rejected
     blind: list[str] = []
-    if scope.only == "human":
-        batches += confirmed_tracks(reels, classes, translate, whole=whole)
-    elif run:
+    if run and scope.only != "human":
         which = {"rejected": scope.rejected, "whole_tracks": scope.whole_tracks}
         by_run = run_batch(run, classes, translate, among=None, **which)
-        by_run = with_settled_tracks(by_run, reels, translate, whole=whole)
         if not scope.rejected:
             by_run, blind = with_blind_spots(by_run, batches)
         batches.append(by_run)
         last = {entry.record.name for entry in outranked}
         batches.sort(key=lambda batch: batch.name in last)
-    examined = _union([batch.examined for batch in batches])
-    everything = everything.with_columns(has_labels=pl.col("item").is_in(examined))
-    has_labels = pl.col("has_labels")
+    if scope.only != "machine":
+        whole = scope.whole_tracks or scope.rejected
+        batches = with_reviewed_tracks(workspace, run, batches, classes, translate, whole=whole)
+    if scope.datasets is None:
+        members += [batch.imageless for batch in batches if isinstance(batch, TrackLayer)]
+    everything = everything.with_columns(
+        in_dataset=pl.col("item").is_in(_union(members)),
+        has_labels=pl.col("item").is_in(_union([batch.examined for batch in batches])),
+    )
+    in_dataset, has_labels = pl.col("in_dataset"), pl.col("has_labels")
     has_file = pl.col("path").is_not_null()
     gone = workspace.items.gone()
     had_file = has_file | (has_labels & pl.col("item").is_in(gone))

@@ -1,6 +1,7 @@
 """What tracks mean to an export: whole objects to a track format, and to a detector, less."""
 
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
@@ -9,10 +10,31 @@ from labelwright.core.boxes import CORNERS, corners, paired_iou
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.evidence import ANSWERED
 from labelwright.methods.merging import SAME_OBJECT_IOU
+from labelwright.methods.overlay import Reviewed
 from labelwright.store.datasets import StoredDataset
+from labelwright.store.items import NAMED
 from labelwright.store.runs import Run
 
 UNOBSERVED = pl.col("observed").eq_missing(False)
+_COUNTS = pl.Schema({"sequence": pl.String(), "count": pl.Int32()})
+
+
+@dataclass(frozen=True)
+class TrackLayer(Reviewed):
+    """The batch of the tracks that people confirmed and rejected."""
+
+    spare_ids: Mapping[str, int] = field(default_factory=dict)
+    """By clip, an id above that of every track which people have seen there."""
+
+    @property
+    def imageless(self) -> pl.Series:
+        """Its labelled frames that are known only by number, and so have no file to keep them."""
+        return self.examined.filter(self.examined.str.starts_with(NAMED))
+
+
+def is_run(batch: Batch) -> bool:
+    """Whether a batch holds the labels of a run."""
+    return "run" in batch.lineage
 
 
 def named_in(run: Run | None, relation: str, stored: list[StoredDataset]) -> list[StoredDataset]:
@@ -30,7 +52,10 @@ def tracked_frames(run: Run | None) -> pl.Series:
 
 
 def as_unknown(boxes: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
-    """A box that its frame doesn't show teaches a detector to invent, or its absence to miss."""
+    """The boxes, with the unobserved ones as ignore regions.
+
+    A box that its frame doesn't show teaches a detector to invent, and its absence to miss.
+    """
     if not (count := boxes.select(UNOBSERVED.sum()).item()):
         return boxes
     notes.append(f"Boxes that only other frames of their track support, made unknown: {count}.")
@@ -38,10 +63,37 @@ def as_unknown(boxes: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
     return boxes.filter(has_area | ~UNOBSERVED).with_columns(ignore=pl.col("ignore") | UNOBSERVED)
 
 
-def in_their_tracks(boxes: pl.DataFrame, batches: list[Batch], items: pl.Series) -> pl.DataFrame:
+def with_track_ids(
+    boxes: pl.DataFrame, batches: list[Batch], items: pl.DataFrame, whole: bool, notes: list[str]
+) -> pl.DataFrame:
+    """Overlaid boxes with the ids that an export gives them, which are alike in every format.
+
+    The run's tracks and people's keep the ids on the review page. `whole` is for a track format.
+    """
+    if items["sequence"].null_count() == items.height:
+        return boxes
+    spare = next((one.spare_ids for one in batches if isinstance(one, TrackLayer)), {})
+    boxes = _in_their_tracks(boxes, batches, items["item"], whole)
+    boxes = _with_distinct_tracks(boxes, batches, items["sequence"], spare)
+    if not (whole and spare and boxes["track"].has_nulls()):
+        return boxes
+    # A writer would number these after the last track that it sees, and so reuse a rejected id.
+    sequence, track = pl.col("sequence"), pl.col("track")
+    loose = track.is_null() & pl.col("keep") & sequence.is_in(list(spare))
+    boxes = boxes.with_columns(sequence=items["sequence"].gather(boxes["image"]))
+    if count := boxes.select(loose.sum()).item():
+        notes.append(f"Boxes in no track, each written as a track of its own: {count}.")
+    used = sequence.replace_strict(spare, default=1, return_dtype=pl.Int32) - 1
+    own = (pl.max_horizontal(track.max(), used) + loose.cum_sum()).over(sequence).cast(pl.Int32)
+    return boxes.with_columns(track=pl.when(loose).then(own).otherwise(track)).drop("sequence")
+
+
+def _in_their_tracks(
+    boxes: pl.DataFrame, batches: list[Batch], items: pl.Series, whole: bool
+) -> pl.DataFrame:
     """A person's box on one frame takes the track of the box that it displaced.
 
-    A region that they ignore, where the track's box was unobserved, becomes that box again.
+    With `whole`, a region that they ignore where the track's box was unobserved is that box again.
     """
     for number, batch in enumerate(batches):
         loose = pl.col("track").is_null() & (pl.col("batch") < number)
@@ -58,7 +110,7 @@ def in_their_tracks(boxes: pl.DataFrame, batches: list[Batch], items: pl.Series)
             boxes.filter(loose).select("row", "image", "class", "ignore", *CORNERS),
             on=["image", "class"],
         )
-        pairs = pairs.filter(pl.col("unseen") | ~pl.col("ignore"))
+        pairs = pairs.filter((pl.col("unseen") & whole) | ~pl.col("ignore"))
         theirs = pairs.select(**{name: f"{name}_right" for name in CORNERS})
         heirs = (
             pairs.with_columns(overlap=paired_iou(corners(pairs), corners(theirs)))
@@ -77,24 +129,38 @@ def in_their_tracks(boxes: pl.DataFrame, batches: list[Batch], items: pl.Series)
     return boxes
 
 
-def with_distinct_tracks(boxes: pl.DataFrame, sequences: pl.Series) -> pl.DataFrame:
-    """Batches number their tracks alike, so in each sequence a later one's follow an earlier's."""
-    if boxes.filter(pl.col("track").is_not_null())["batch"].n_unique() < 2:
+def _with_distinct_tracks(
+    boxes: pl.DataFrame, batches: Sequence[Batch], sequences: pl.Series, spare: Mapping[str, int]
+) -> pl.DataFrame:
+    """Batches number their tracks alike, so a dataset's follow the ids that a clip has used."""
+    fixed = [at for at, one in enumerate(batches) if is_run(one) or isinstance(one, TrackLayer)]
+    givers = set(boxes.select("batch", "track").drop_nulls()["batch"].unique())
+    if givers.issubset(fixed) or (len(givers) < 2 and not spare):
         return boxes
-    keys = ["sequence", "batch"]
-    boxes = boxes.with_columns(sequence=sequences.gather(boxes["image"]))
-    used = boxes.group_by(keys).agg(count=(pl.col("track").max() + 1).fill_null(0)).sort(keys)
-    starts = used.select(
-        *keys, start=(pl.col("count").cum_sum() - pl.col("count")).over("sequence")
+    keys, after = ["sequence", "turn"], pl.col("track").max() + 1
+    boxes = boxes.with_columns(
+        sequence=sequences.gather(boxes["image"]),
+        turn=pl.when(pl.col("batch").is_in(fixed)).then(-1).otherwise("batch"),
     )
-    boxes = boxes.join(starts, on=keys, how="left", maintain_order="left")
-    return boxes.with_columns(pl.col("track") + pl.col("start")).drop("sequence", "start")
+    seen = pl.DataFrame({"sequence": list(spare), "count": list(spare.values())}, _COUNTS)
+    used = pl.concat(
+        [boxes.group_by(keys).agg(count=after.fill_null(0)), seen.with_columns(turn=-1)],
+        how="diagonal",
+    )
+    starts = (
+        used.group_by(keys)
+        .max()
+        .sort(keys)
+        .select(*keys, start=(pl.col("count").cum_sum() - pl.col("count")).over("sequence"))
+    )
+    boxes = boxes.join(starts, on=keys, how="left", maintain_order="left", nulls_equal=True)
+    return boxes.with_columns(pl.col("track") + pl.col("start")).drop(*keys, "start")
 
 
 def on_every_frame(
     dataset: BoxDataset, items: pl.Series, frames: pl.DataFrame
 ) -> tuple[BoxDataset, pl.Series]:
-    """Identical frames are one item, which a track format has to list each time."""
+    """The dataset and its items with a row for each frame, though identical frames are one item."""
     frames = frames.with_columns(row=positions(frames["item"], items)).filter(pl.col("row") >= 0)
     if frames.height <= len(items):
         return dataset, items

@@ -15,8 +15,9 @@ from labelwright.core.ontology import Ontology
 from labelwright.core.tables import conformed, table
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.store.answers import TrackAnswer
-from labelwright.workflows.track_review.paths import following_keys, packed
-from labelwright.workflows.track_review.reel import REEL, Reel, next_track
+from labelwright.workflows.track_review.matching import with_neighbours
+from labelwright.workflows.track_review.paths import following_keys, packed, without_gaps
+from labelwright.workflows.track_review.reel import REEL, Reel
 
 Box = tuple[float, float, float, float]
 # Two tracks that overlap less than this on the frames that they share are two objects.
@@ -74,23 +75,26 @@ def edited(reel: Reel, edits: Iterable[Edit], ontology: Ontology) -> Reel:
             if edit.right:  # A track that the model dropped has gaps, which are not background.
                 own = _filled(reel, own, own["track"][0], name)
         elif isinstance(edit, Split):
-            own = _split(own, edit.frame, next_track(reel.boxes))
+            own = _split(own, edit.frame, reel.spare_id)
         elif isinstance(edit, Join):
             other = _path(reel, edit.other)
             own, gone = _joined(reel, own, other), pl.concat([gone, other["track"]])
         else:
             own = _placed(reel, own, edit, ontology)
         rest = reel.boxes.filter(~pl.col("track").is_in(gone.unique().implode()).fill_null(False))
-        reel = replace(
-            reel, boxes=pl.concat([rest, conformed(own.with_columns(edited=True), REEL)])
-        )
+        own = conformed(own.with_columns(edited=True, implied=False), REEL)
+        retired = reel.retired | (set(gone) - set(own["track"]))
+        reel = replace(reel, boxes=pl.concat([rest, own]), retired=retired)
     return reel
 
 
 def track_answers(reel: Reel) -> tuple[TrackAnswer, ...]:
     """The tracks that were edited, to be stored."""
     answers = []
-    for path in reel.boxes.filter("edited").sort("track", "frame").partition_by("track"):
+    others = reel.boxes.filter("keep", ~pl.col("edited"), pl.col("answer").is_null())
+    changed = with_neighbours(reel.boxes.filter("edited"), others)
+    changed = changed.drop("item").join(reel.frames, on="frame")
+    for path in changed.sort("track", "frame").partition_by("track"):
         sources = [reel.answers[number].track for number in path["answer"].drop_nulls().unique()]
         replaces = sorted({one for source in sources for one in (source.id, *source.replaces)})
         answers.append(
@@ -99,6 +103,8 @@ def track_answers(reel: Reel) -> tuple[TrackAnswer, ...]:
                 sequence=reel.sequence,
                 path=packed(path),
                 replaces=tuple(replaces),
+                track=path["track"][0],
+                retired=tuple(sorted(reel.retired)),
             )
         )
     return tuple(answers)
@@ -135,8 +141,12 @@ def _split(path: pl.DataFrame, frame: int, spare: int) -> pl.DataFrame:
 
 
 def _joined(reel: Reel, path: pl.DataFrame, other: pl.DataFrame) -> pl.DataFrame:
-    """Confirmed, with the first's class and the lower id. A frame's second box is rejected."""
-    ours, theirs = sorted((path["track"][0], other["track"][0]))
+    """Two tracks as one, confirmed, with the first's class. A frame's second box is rejected.
+
+    It has the id of the one that was confirmed already, or else the lower id.
+    """
+    ranked = sorted((not one["right"].any(), one["track"][0]) for one in (path, other))
+    ours, theirs = (track for _, track in ranked)
     if ours == theirs:
         raise LabelwrightError(f"Track {ours} cannot be joined to itself. Choose another.")
     shared = [
@@ -174,18 +184,13 @@ def _placed(reel: Reel, path: pl.DataFrame, edit: Place, ontology: Ontology) -> 
         observed=pl.col("observed") if edit.observed is None else pl.lit(edit.observed),
         key=True,
     )
-    track = next_track(reel.boxes) if is_new else path["track"][0]
+    track = reel.spare_id if is_new else path["track"][0]
     return _filled(reel, pl.concat([path.filter(pl.col("frame") != frame), row]), track, name)
 
 
 def _filled(reel: Reel, path: pl.DataFrame, track: int, name: pl.Expr) -> pl.DataFrame:
     """A confirmed track with no gap. Nobody saw the boxes that fill one, so they are unobserved."""
-    span = reel.frames.filter(pl.col("frame").is_between(path["frame"].min(), path["frame"].max()))
-    whole = span.select("frame").join(path, on="frame", how="left", maintain_order="left")
-    whole = whole.with_columns(
-        pl.col("observed", "key").fill_null(False),
-        name.alias("class"),
-        track=pl.lit(track, pl.Int32),
-        right=True,
+    whole = without_gaps(path, reel.frames).with_columns(
+        name.alias("class"), track=pl.lit(track, pl.Int32), right=True
     )
     return conformed(following_keys(whole, reel.rate), REEL)

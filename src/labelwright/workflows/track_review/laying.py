@@ -1,7 +1,7 @@
-"""People's tracks in the shapes that other verbs use.
+"""People's tracks as a layer of their own, above every machine's labels.
 
-They are put inside the run's own batch, box for box. A batch laid over it would displace whatever
-overlaps its boxes, and a track says nothing of the objects that pass it.
+A track says nothing of the objects that pass it, so it doesn't displace whatever overlaps its
+boxes. Each machine's batch gives up only the boxes that `matching` finds in it.
 """
 
 from collections.abc import Sequence
@@ -17,80 +17,172 @@ from labelwright.core.tables import conformed
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.batches import Translate
-from labelwright.workflows.track_review.reel import IS_OPEN, Reel, answered_reels
+from labelwright.workflows.exporting.track_sets import TrackLayer, is_run, tracked_frames
+from labelwright.workflows.track_review.matching import matched
+from labelwright.workflows.track_review.reel import IS_OPEN, REEL, Reel, answered_reels
+from labelwright.workflows.track_review.standing import TrackAnswers, set_aside_note
 
-_SAME_ROW = ["image", "track", *CORNERS]
-
-
-def with_settled_tracks(
-    batch: Batch, reels: Sequence[Reel], translate: Translate, *, whole: bool
-) -> Batch:
-    """A run's batch as people left its tracks. `whole` keeps unobserved boxes as objects."""
-    if not reels:
-        return batch
-    own = pl.concat(_answered(reel) for reel in reels)
-    own = own.with_columns(image=pl.Series(positions(own["item"], batch.items), dtype=pl.Int32))
-    own = own.filter(pl.col("image") >= 0).with_row_index("row")
-    spoken = own.drop_nulls("label").select(
-        "row", "image", **{c: f"run_{c}" for c in _SAME_ROW[1:]}
-    )
-    boxes = batch.boxes.join(
-        spoken, on=_SAME_ROW, how="left", nulls_equal=True, maintain_order="left"
-    )
-    regrouped = own.filter(IS_OPEN).select("row", "track").join(boxes.drop("track"), on="row")
-
-    names = {name: to[0] for name in own["class"].unique() if (to := translate(name))}
-    unmoved = pl.all_horizontal(pl.col(corner) == pl.col(f"run_{corner}") for corner in CORNERS)
-    hidden = ~pl.col("observed") & (not whole)
-    confirmed = (
-        own.filter(pl.col("right"), pl.col("class").is_in(list(names)))
-        .join(boxes.select("row", "mask", "text").drop_nulls("row"), on="row", how="left")
-        .with_columns(
-            pl.col("class").replace(names),
-            mask=pl.when(unmoved).then("mask"),
-            state=pl.when(hidden).then(pl.lit(UNRESOLVED)),
-            ignore=hidden,
-            weight=pl.lit(1, BATCH_BOXES["weight"]),
-            keep=True,
-            contested=False,
-        )
-    )
-    parts = (boxes.filter(pl.col("row").is_null()), regrouped, confirmed)
-    coverage, seen = batch.coverage.copy(), confirmed.filter(~pl.col("ignore"))
-    np.maximum.at(coverage, (seen["image"].to_numpy(), batch.columns_of(seen)), PARTIAL)
-    answers = [said for reel in reels for said in reel.answers]
-    reviewers = sorted({said.reviewer for said in answers})
-    return replace(
-        batch,
-        boxes=pl.concat(conformed(part, BATCH_BOXES) for part in parts),
-        coverage=coverage,
-        lineage={**batch.lineage, "answered_tracks": len(answers), "reviewers": reviewers},
-        notes=[*batch.notes, f"Tracks that are as reviewers left them: {len(answers)}."],
-    )
+_SAME_ROW = ["item", "track", "score", *CORNERS]
 
 
-def confirmed_tracks(
-    reels: Sequence[Reel], classes: Sequence[str], translate: Translate, *, whole: bool
+def with_reviewed_tracks(
+    workspace: Workspace,
+    run: Run | None,
+    batches: Sequence[Batch],
+    classes: Sequence[str],
+    translate: Translate,
+    *,
+    whole: bool,
 ) -> list[Batch]:
-    """People's tracks without the run. No class is boxed in full. One batch, or none."""
-    if not reels:
-        return []
-    own = pl.concat(_answered(reel) for reel in reels)
-    items = own.filter(pl.col("right"), pl.col("observed") | whole)["item"].unique().sort()
-    coverage = np.zeros((len(items), len(classes)), np.int8)
-    empty = Batch("reviewed tracks", "human", classes, items, coverage, BATCH_BOXES.to_frame())
-    return [with_settled_tracks(empty, reels, translate, whole=whole)]
+    """`batches`, with people's tracks below people's other labels and above the machines'.
+
+    `whole` is for a track format, in which unobserved boxes are objects.
+    """
+    stored = TrackAnswers(workspace)
+    if not stored.standing:
+        return list(batches)
+    reels = answered_reels(workspace, run)
+    machines = [batch for batch in batches if batch.kind == "machine"]
+    by_run = next(filter(is_run, machines), None)
+    boxes = _confirmed(reels, by_run, translate, whole=whole)
+    rejected = _people(reels, False, translate)
+    items = pl.concat([boxes["item"], rejected["item"]]).unique().sort()
+    boxes, rejected = (
+        one.with_columns(image=pl.Series(positions(one["item"], items), dtype=pl.Int32))
+        for one in (boxes, rejected)
+    )
+    held = {one.track.id: one.reviewer for reel in reels for one in reel.answers}
+    notes = [f"Tracks that are as reviewers left them: {len(held)}."] if held else []
+    if aside := stored.set_aside(held):
+        notes.append(set_aside_note(aside))
+    shown = boxes.filter(~pl.col("ignore"))
+    # No detector examined the frames between key frames, and one track doesn't label a frame.
+    labelled = shown["item"]
+    if run and by_run and not whole:
+        skipped = (
+            tracked_frames(run).to_frame().join(run.answered().to_frame("item"), "item", "anti")
+        )
+        labelled = labelled.filter(~labelled.is_in(skipped["item"].implode()))
+    layer = TrackLayer(
+        *("reviewed tracks", "human", classes, items),
+        coverage=np.zeros((len(items), len(classes)), np.int8),
+        boxes=conformed(boxes, BATCH_BOXES),
+        untouched=items.filter(~items.is_in(labelled.implode())),
+        lineage={"answered_tracks": len(held), "reviewers": sorted(set(held.values()))},
+        notes=notes,
+        rejected=conformed(rejected, BATCH_BOXES),
+        reconciled=frozenset(batch.name for batch in machines),
+        spare_ids={reel.sequence: reel.spare_id for reel in reels},
+    )
+    layer.coverage[shown["image"].to_numpy(), layer.columns_of(shown)] = PARTIAL
+    machines = [
+        _run_remainder(batch, reels, whole=whole)
+        if batch is by_run
+        else _dataset_remainder(batch, reels, translate)
+        for batch in machines
+    ]
+    return [*(batch for batch in batches if batch.kind != "machine"), layer, *machines]
 
 
 def judged_labels(workspace: Workspace, run: Run) -> pl.DataFrame:
     """The run's labels whose track a person has judged. Columns: item, label."""
     none = pl.Schema({"item": pl.String(), "label": pl.Int32()}).to_frame()
-    own = (_answered(reel).filter(~IS_OPEN) for reel in answered_reels(workspace, run))
-    return pl.concat([none, *(one.select(none.columns).drop_nulls() for one in own)])
+    found = (
+        reel.displaced.filter(~IS_OPEN).drop("item").join(reel.frames, on="frame")[none.columns]
+        for reel in answered_reels(workspace, run)
+    )
+    return pl.concat([none, *found])
 
 
-def _answered(reel: Reel) -> pl.DataFrame:
-    """Its people's rows, each with its `item`, and the `run_` track and box that it displaced."""
-    theirs = reel.machine.select("frame", "label", **{f"run_{c}": c for c in _SAME_ROW[1:]})
-    own = reel.boxes.drop_nulls("answer").drop("score", "keep").join(reel.frames, on="frame")
-    return own.join(theirs, on=["frame", "label"], how="left").sort("frame", "track")
+def _on_items(reels: Sequence[Reel], tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """A table for each clip as one, with `item`. Of clips that share a frame, the first has it."""
+    parts = (
+        table.drop("item").join(reel.frames, on="frame").with_columns(clip=number)
+        for number, (reel, table) in enumerate(zip(reels, tables, strict=True))
+    )
+    return pl.concat(parts).filter(pl.col("clip") == pl.col("clip").min().over("item"))
+
+
+def _people(reels: Sequence[Reel], verdict: bool, translate: Translate) -> pl.DataFrame:
+    """The boxes with that verdict, under the names of the wanted classes."""
+    if not reels:
+        return REEL.to_frame()
+    boxes = _on_items(reels, [reel.boxes.filter(right=verdict) for reel in reels])
+    names = {name: to[0] for name in boxes["class"].unique() if (to := translate(name))}
+    boxes = boxes.filter(pl.col("class").is_in(list(names)))
+    return boxes.with_columns(pl.col("class").replace(names)).sort("frame", "track")
+
+
+def _confirmed(
+    reels: Sequence[Reel], by_run: Batch | None, translate: Translate, *, whole: bool
+) -> pl.DataFrame:
+    """Confirmed tracks' boxes. One that is still the run's own has its mask and text."""
+    boxes, implied = _people(reels, True, translate), pl.col("implied")
+    if by_run and boxes.height:
+        extras = by_run.boxes.filter(pl.col("mask").is_not_null() | pl.col("text").is_not_null())
+        extras = extras.select(*CORNERS, "mask", "text", item=by_run.items.gather(extras["image"]))
+        keys = ["item", *CORNERS]
+        boxes = boxes.join(extras.unique(keys), on=keys, how="left", maintain_order="left")
+    hidden = ~pl.col("observed") & (not whole)
+    return boxes.with_columns(
+        score=pl.when(implied & pl.col("observed")).then("score"),
+        state=pl.when(hidden).then(pl.lit(UNRESOLVED)),
+        ignore=hidden,
+        weight=pl.lit(1, BATCH_BOXES["weight"]),
+        keep=True,
+        contested=False,
+    )
+
+
+def _run_remainder(batch: Batch, reels: Sequence[Reel], *, whole: bool) -> Batch:
+    """The run's batch without the boxes that people judged, and with the ids that they see."""
+    if not reels:
+        return batch
+    changes = _on_items(reels, list(map(_changes, reels))).unique(_SAME_ROW)
+    boxes = batch.boxes.with_columns(item=batch.items.gather(batch.boxes["image"])).join(
+        changes.select(*_SAME_ROW, "gone", "dropped", "id"),
+        on=_SAME_ROW,
+        how="left",
+        nulls_equal=True,
+        maintain_order="left",
+    )
+    # A stretch that was dropped beside a person's track may well show an object.
+    dropped = pl.col("dropped").fill_null(False)
+    unknown = dropped & (not whole)
+    boxes = boxes.filter(pl.col("gone").ne_missing(True)).with_columns(
+        track=pl.coalesce("id", "track"),
+        state=pl.when(dropped).then(pl.lit(UNRESOLVED)).otherwise("state"),
+        keep=pl.col("keep") & ~(dropped & whole),
+        ignore=pl.col("ignore") | unknown,
+        observed=pl.when(unknown).then(False).otherwise("observed"),
+    )
+    return replace(batch, boxes=boxes.select(BATCH_BOXES.names()))
+
+
+def _changes(reel: Reel) -> pl.DataFrame:
+    """The run's boxes that are `gone`, that were `dropped`, or whose track has another `id`."""
+    still_open = reel.boxes.filter(IS_OPEN).select("frame", "label", id="track", kept="keep")
+    return (
+        reel.machine.join(still_open, on=["frame", "label"], how="left")
+        .with_columns(gone=pl.col("kept").is_null(), dropped=pl.col("keep") & ~pl.col("kept"))
+        .filter(pl.col("gone") | pl.col("dropped") | pl.col("id").ne_missing(pl.col("track")))
+    )
+
+
+def _dataset_remainder(batch: Batch, reels: Sequence[Reel], translate: Translate) -> Batch:
+    """A machine's dataset without its boxes of the objects that people judged."""
+    rows = batch.boxes.select(
+        *("image", "class", *CORNERS, "track", "keep", "ignore"),
+        pl.col("observed").fill_null(True),
+    )
+    rows, stays = rows.with_row_index("row").filter(~pl.col("ignore")), np.ones(len(rows), bool)
+    for reel in reels:
+        image = pl.Series(positions(reel.frames["item"], batch.items), dtype=pl.Int32)
+        theirs = rows.join(reel.frames.select("frame", image=image), on="image").sort("row")
+        judged = reel.judged
+        if theirs.height and judged.height:
+            spellings = pl.concat([judged["class"], judged["was_class"]]).drop_nulls().unique()
+            names = {name: to[0] for name in spellings if (to := translate(name))}
+            judged = judged.with_columns(pl.col("class", "was_class").replace(names))
+            stays[theirs["row"].gather(matched(judged, theirs, reel.rate)["theirs"])] = False
+    return replace(batch, boxes=batch.boxes.filter(stays))

@@ -3,14 +3,15 @@
 import polars as pl
 
 from labelwright.core.boxes import CORNERS, corners, paired_iou
+from labelwright.core.class_history import is_removed
 from labelwright.core.progress import Progress
 from labelwright.core.tables import conformed
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.answering.answers import VERDICTS
 from labelwright.workflows.exporting.gold_copies import gold_or_copy
-from labelwright.workflows.track_review.paths import HAS_AREA, unpacked
-from labelwright.workflows.track_review.reel import Said, standing_tracks
+from labelwright.workflows.track_review.paths import HAS_AREA
+from labelwright.workflows.track_review.standing import TrackAnswers
 
 # A track's boxes are much alike, so more of them would only outweigh other answers.
 _BOXES_A_TRACK = 4
@@ -21,25 +22,19 @@ def track_verdicts(workspace: Workspace, progress: Progress) -> pl.DataFrame:
 
     A box that its frame doesn't show teaches nothing, nor does one on a gold frame or its like.
     """
-    found = [VERDICTS.to_frame()]
-    for sequence, answers in standing_tracks(workspace).items():
-        frames = workspace.sequences.table(sequence).select("frame", "item")
-        found.append(conformed(_telling(answers).join(frames, on="frame"), VERDICTS))
-    verdicts, ontology = pl.concat(found).sort(pl.all()), workspace.ontology()
-    names = {own: entry.name for own in verdicts["class"].unique() if (entry := ontology.find(own))}
+    stored = TrackAnswers(workspace)
+    found = (_telling(stored.on(workspace, name).boxes) for name in stored.sequences())
+    verdicts = pl.concat([VERDICTS.to_frame(), *(conformed(one, VERDICTS) for one in found)])
+    removed = list(filter(is_removed, verdicts["class"].unique()))
+    verdicts = verdicts.filter(~pl.col("class").is_in(removed)).unique().sort(pl.all())
     items = verdicts["item"].unique()
     allowed = items.filter(~gold_or_copy(workspace, items, progress))
-    return verdicts.filter(pl.col("item").is_in(allowed.implode())).with_columns(
-        pl.col("class").replace(names)
-    )
+    return verdicts.filter(pl.col("item").is_in(allowed.implode()))
 
 
-def _telling(answers: list[Said]) -> pl.DataFrame:
+def _telling(answered: pl.DataFrame) -> pl.DataFrame:
     """Each track's key frames, and some others, evenly spaced."""
-    boxes = pl.concat(
-        unpacked(one.track.path).with_columns(answer=pl.lit(number))
-        for number, one in enumerate(answers)
-    ).drop_nulls("right")
+    boxes = answered.drop_nulls("right")
     turn = (pl.int_range(pl.len()) * _BOXES_A_TRACK / pl.len() + 0.5).floor()
     shown = boxes.filter("observed", HAS_AREA)
     chosen = shown.filter(pl.col("key") | (turn.diff() > 0).over("answer")).with_row_index()

@@ -26,6 +26,10 @@ PATH = pl.Schema(
         # The machine's box and class, by which any run's is known again. Null where it had none.
         **dict.fromkeys(ANCHORS, pl.Float32()),
         "was_class": pl.String(),
+        # The frame's item, which ties the box to what the person saw. Null in format 6.
+        "item": pl.String(),
+        # The open boxes that overlapped it, which are other objects. Null in format 6.
+        "neighbours": pl.List(pl.Array(pl.Float32(), 4)),
     }
 )
 HAS_AREA = (pl.col("x2") > pl.col("x1")) & (pl.col("y2") > pl.col("y1"))
@@ -34,17 +38,19 @@ _REACH, _BRIDGED = 1.0, 4.0
 
 
 def packed(path: pl.DataFrame) -> str:
+    """The text that stores a track's boxes: its PATH columns as Parquet, in base64."""
     buffer = io.BytesIO()
     conformed(path, PATH).write_parquet(buffer, statistics=False)
     return base64.b64encode(buffer.getvalue()).decode()
 
 
 def unpacked(text: str) -> pl.DataFrame:
+    """The PATH table that `packed` stored."""
     return conformed(pl.read_parquet(base64.b64decode(text)), PATH)
 
 
 def anchors(path: pl.DataFrame) -> Floats:
-    """NaN where there is none. -> (N, 4)."""
+    """The machine's boxes that the person was shown, or NaN where it had none. -> (N, 4)."""
     return path.select(ANCHORS).to_numpy().reshape(-1, 4)
 
 
@@ -66,6 +72,24 @@ def following_keys(path: pl.DataFrame, rate: float) -> pl.DataFrame:
     if (loose := ~anchored & ~keys).any() and (known := in_view | keys).any():
         boxes[loose] = _between(frames[loose], frames[known], boxes[known])
     return _with_solids(path.with_columns(**corner_columns(boxes)), frames, loose | ~anchored)
+
+
+def without_gaps(path: pl.DataFrame, frames: pl.DataFrame) -> pl.DataFrame:
+    """One track with a row for each of `frames` between its ends. The added rows are unobserved.
+
+    They have no box until `following_keys` or `interpolated` gives them one.
+    """
+    span = frames.filter(pl.col("frame").is_between(path["frame"].min(), path["frame"].max()))
+    whole = span.select("frame").join(path, on="frame", how="left", maintain_order="left")
+    return whole.with_columns(pl.col("observed", "key").fill_null(False))
+
+
+def interpolated(path: pl.DataFrame) -> pl.DataFrame:
+    """One track in order of frame, with each missing box on the line between its neighbours."""
+    frames, missing = path["frame"].to_numpy(), path["x1"].is_null().to_numpy()
+    boxes = corners(path)
+    boxes = _between(frames, frames[~missing], boxes[~missing])
+    return _with_solids(path.with_columns(**corner_columns(boxes)), frames, missing)
 
 
 def _spread(frames: Ints, keys: Ints, shifts: Floats, rate: float) -> Floats:

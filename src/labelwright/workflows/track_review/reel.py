@@ -1,20 +1,28 @@
-"""One clip's tracks as they now stand: a run's, with people's answers in their place."""
+"""One clip's tracks as they stand: a run's, with people's answers in their place."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import count
 
 import polars as pl
 
 from labelwright.core.boxes import CORNERS
+from labelwright.core.class_history import is_removed
 from labelwright.core.labels import REJECTED
-from labelwright.core.ontology import Ontology
 from labelwright.core.tables import conformed
 from labelwright.methods.tracking.clips import USUAL_RATE
-from labelwright.store.answers import TrackAnswer
+from labelwright.store import census
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.track_review.matching import main_tracks, matched
-from labelwright.workflows.track_review.paths import ANCHORS, PATH, unpacked
+from labelwright.workflows.track_review.paths import ANCHORS, PATH, interpolated, without_gaps
+from labelwright.workflows.track_review.standing import (
+    ClipAnswers,
+    ReviewedTrack,
+    TrackAnswers,
+    distinct_frames,
+    in_current_names,
+)
 
 REEL = pl.Schema(
     {
@@ -24,23 +32,23 @@ REEL = pl.Schema(
         "label": pl.Int32(),
         "score": pl.Float32(),
         "keep": pl.Boolean(),
-        # Its place among the reel's `answers`.
+        # Its place among the clip's `answers`.
         "answer": pl.Int32(),
+        # On a frame that was added to the clip after the person answered its track.
+        "implied": pl.Boolean(),
         # Changed since it was read, and so still to be saved.
         "edited": pl.Boolean(),
     }
 )
 IS_OPEN = pl.col("right").is_null()
-
-
-@dataclass(frozen=True)
-class Said:
-    reviewer: str
-    track: TrackAnswer
+# What is left of a run's track beside a person's needs this many observed boxes to be kept.
+_FEWEST_BOXES = 4
 
 
 @dataclass(frozen=True)
 class Reel:
+    """The tracks of one clip. The page, `tracks`, `explain` and every export read ids from here."""
+
     sequence: str
     rate: float
     size: tuple[int, int] | None
@@ -50,131 +58,240 @@ class Reel:
     """The run's own boxes. REEL."""
     boxes: pl.DataFrame
     """REEL. A track has at most one on a frame."""
-    answers: Sequence[Said] = ()
+    answers: Sequence[ReviewedTrack] = ()
+    retired: frozenset[int] = frozenset()
+    """Ids that people's work has used up, though no track here has them."""
+    judged: pl.DataFrame = field(default_factory=REEL.to_frame)
+    """The stored boxes that have a verdict, even those of a class that was removed. REEL."""
+    displaced: pl.DataFrame = field(default_factory=REEL.to_frame)
+    """The run's boxes that answers have taken, with each one's `track`, `class` and verdict."""
 
-
-def standing_tracks(workspace: Workspace) -> dict[str, list[Said]]:
-    """By sequence, oldest first, without those that a later answer was made from."""
-    answers = workspace.answers.standing(("track",))
-    said = [Said(answer.reviewer, one) for answer in answers for one in answer.opinion.tracks]
-    replaced = {earlier for one in said for earlier in one.track.replaces}
-    found: dict[str, list[Said]] = {}
-    for one in said:
-        if one.track.id not in replaced:
-            found.setdefault(one.track.sequence, []).append(one)
-    return found
+    @property
+    def spare_id(self) -> int:
+        """An id above that of every track, past or present."""
+        return max(_last_id(self.boxes), _last_id(self.machine), *self.retired) + 1
 
 
 def tracked_sequences(run: Run | None) -> list[str]:
+    """The names of the clips that a run tracked."""
     return list(run.manifest.get("tracking", {}).get("sequences", ())) if run else []
 
 
-def answered_reels(
-    workspace: Workspace, run: Run, among: Sequence[str] | None = None
-) -> list[Reel]:
-    """Of the clips in which people have answered some track."""
-    return [
-        with_answers(machine_reel(workspace, run, sequence), answers, workspace.ontology())
-        for sequence, answers in standing_tracks(workspace).items()
-        if among is None or sequence in among
-    ]
-
-
-def machine_reel(workspace: Workspace, run: Run, sequence: str) -> Reel:
-    clip = workspace.sequences.get(sequence)
-    frames = workspace.sequences.table(sequence).select("frame", "item")
-    frames = frames.filter(pl.col("item").is_first_distinct())
-    labels = (
-        run.scan("labels")
-        .filter(pl.col("track").is_not_null() | (pl.col("state") != REJECTED))
-        .select("item", "label", "class", *CORNERS, "box3d", "observed", "track", "score", "keep")
-        .join(frames.lazy(), on="item")
-        .collect()
-    )
-    labels = _in_current_names(labels, workspace.ontology(), ["class"]).with_columns(
-        pl.col("observed").fill_null(True),
-        **dict(zip(ANCHORS, CORNERS, strict=True)),
-        was_class="class",
-        key=False,
-        edited=False,
-    )
-    boxes = conformed(labels, REEL).sort("frame", "label")
+def machine_reel(workspace: Workspace, run: Run | None, sequence: str) -> Reel:
+    """A clip as a run labelled it, without people's answers."""
+    clip, frames = workspace.sequences.get(sequence), distinct_frames(workspace, sequence)
+    boxes = REEL.to_frame()
+    if run:
+        labels = (
+            run.scan("labels")
+            .filter(pl.col("track").is_not_null() | (pl.col("state") != REJECTED))
+            .select(
+                *("item", "label", "class", *CORNERS, "box3d", "observed", "track", "score", "keep")
+            )
+            .join(frames.lazy(), on="item")
+            .collect()
+        )
+        labels = in_current_names(labels, workspace.ontology(), ["class"]).with_columns(
+            pl.col("observed").fill_null(True),
+            **dict(zip(ANCHORS, CORNERS, strict=True)),
+            was_class="class",
+            key=False,
+            implied=False,
+            edited=False,
+        )
+        boxes = conformed(labels.drop("item"), REEL).sort("frame", "label")
     size = workspace.sequences.size(clip) if clip else None
     return Reel(sequence, (clip and clip.fps) or USUAL_RATE, size, frames, boxes, boxes)
 
 
-def with_answers(reel: Reel, answers: Sequence[Said], ontology: Ontology) -> Reel:
-    """Each of a person's boxes takes the place of at most one of the run's."""
-    paths = [
-        unpacked(one.track.path).with_columns(answer=pl.lit(number, pl.Int32))
-        for number, one in enumerate(answers)
-    ]
-    answered = pl.concat(paths).join(reel.frames, on="frame", how="semi") if paths else None
-    if answered is None or answered.is_empty():
-        return replace(reel, boxes=reel.machine, answers=answers)
-    answered = _in_current_names(answered, ontology, ["class", "was_class"])
-    pairs = matched(answered, reel.machine)
-    is_taken = pl.int_range(pl.len(), dtype=pl.UInt32).is_in(pairs["theirs"].implode())
-    rest = reel.machine.filter(~is_taken)
-    theirs = reel.machine[pairs["theirs"]].with_columns(pairs["own"], pairs["answer"])
-    judged = (
-        answered.with_row_index("own")
-        .filter(~IS_OPEN)
-        .join(theirs.select("own", "label", "score", "keep"), on="own", how="left")
+def with_answers(workspace: Workspace, reel: Reel, stored: TrackAnswers) -> Reel:
+    """A clip with people's tracks in place of the run's boxes of the same objects.
+
+    A person's track has the frames, boxes and id that they left it with, whatever the run found.
+    """
+    given, answers = stored.about(reel.sequence), stored.on(workspace, reel.sequence)
+    if not answers.tracks:
+        return Reel(reel.sequence, reel.rate, reel.size, reel.frames, reel.machine, reel.machine)
+    ids, used = _settled_ids(workspace, reel, stored, given, answers)
+    answered = _with_added_frames(answers.boxes, reel.frames)
+    pairs = matched(answered, reel.machine, reel.rate)
+    theirs = reel.machine[pairs["theirs"]].with_columns(pairs["own", "answer"].get_columns())
+    verdicts = answered.group_by("answer").agg(verdict=pl.col("right").first())
+
+    # On a frame that the person never saw, the run's box is better than a guess.
+    judged = answered.with_row_index("own").filter(~IS_OPEN)
+    found = theirs.filter("observed").join(
+        judged.filter("implied").select("own", "class", "right", "implied"), on="own"
     )
-    regrouped = theirs.join(judged, on="own", how="anti")
-    own = pl.concat([conformed(judged, REEL), conformed(regrouped, REEL)])
-    ids = _ids(own, main_tracks(pairs), rest, next_track(reel.machine))
-    own = own.drop("track").join(ids, on="answer").with_columns(edited=False)
-    return replace(reel, boxes=pl.concat([rest, conformed(own, REEL)]), answers=answers)
+    found = found.with_columns(
+        pl.col("class_right").alias("class"), right="right_right", implied="implied_right"
+    )
+    judged = judged.join(found, on="own", how="anti").join(
+        theirs.select("own", "label", "score", "keep"), on="own", how="left"
+    )
+    # A split says only which track each box is in, so the boxes stay the run's.
+    regrouped = theirs.join(verdicts.filter(pl.col("verdict").is_null()), on="answer")
+    regrouped = regrouped.sort("own", nulls_last=True).unique(["answer", "frame"], keep="first")
+    own = pl.concat(conformed(part, REEL) for part in (judged, found, regrouped)).with_columns(
+        track=pl.col("answer").replace_strict(dict(enumerate(ids)), return_dtype=pl.Int32),
+        edited=False,
+    )
+    whole = own.select("answer", "track", "class", "right").unique("answer")
+    displaced = theirs.drop("track", "class", "right").join(whole, on="answer")
+    shown = own.filter(~pl.col("class").is_in(list(filter(is_removed, own["class"].unique()))))
+    taken = pairs.join(verdicts, on="answer").select("theirs", "answer", "verdict")
+    return replace(
+        reel,
+        boxes=pl.concat([_remainder(reel.machine, taken, used), shown.sort("track", "frame")]),
+        answers=answers.tracks,
+        retired=frozenset(used.difference(shown["track"])),
+        judged=own.filter(~IS_OPEN),
+        displaced=conformed(displaced, REEL),
+    )
 
 
-def next_track(boxes: pl.DataFrame) -> int:
-    return int(boxes.select(pl.col("track").max().fill_null(0)).item()) + 1
+def current_reel(
+    workspace: Workspace, run: Run | None, sequence: str, stored: TrackAnswers | None = None
+) -> Reel:
+    """A clip as a run labelled it and people have left it."""
+    reel = machine_reel(workspace, run, sequence)
+    return with_answers(workspace, reel, stored or TrackAnswers(workspace))
+
+
+def answered_reels(
+    workspace: Workspace, run: Run | None, among: Sequence[str] | None = None
+) -> list[Reel]:
+    """The clips in which people have answered some track, in order of name."""
+    stored = TrackAnswers(workspace)
+    names = (name for name in stored.sequences() if among is None or name in among)
+    reels = (current_reel(workspace, run, name, stored) for name in names)
+    return [reel for reel in reels if reel.answers]
 
 
 def track_table(boxes: pl.DataFrame) -> pl.DataFrame:
-    """A row a track. `right` is null until one verdict holds for all of it."""
+    """A table with a row for each track. `right` is its verdict, or null while it is open."""
     right = pl.col("right")
     return (
         boxes.drop_nulls("track")
         .group_by("track")
         .agg(
-            pl.col("class").sort_by(IS_OPEN, "frame").first(),
+            pl.col("class").sort_by("frame").first(),
             first=pl.col("frame").min(),
             last=pl.col("frame").max(),
             boxes=pl.len(),
             observed=pl.col("observed").sum(),
             score=pl.col("score").max(),
             keep=right.fill_null(pl.col("keep")).any(),
-            right=pl.when(right.n_unique() == 1).then(right.first()),
+            right=right.first(),
         )
         .sort("track")
     )
 
 
-def _ids(own: pl.DataFrame, main: pl.DataFrame, rest: pl.DataFrame, spare: int) -> pl.DataFrame:
-    """An answer keeps the id of the run's track that it was made of, where that is unambiguous.
-
-    So the boxes that a later run adds at a track's ends stay in that track.
-    """
-    starts = own.group_by("answer").agg(pl.col("frame").min())
-    claims = starts.join(main, on="answer", how="left").sort("frame", "answer")
-    placed = own.select("answer", "frame").join(main, on="answer")
-    clashing = placed.join(rest, on=["track", "frame"], how="semi")["answer"]
-    track = pl.col("track")
-    is_heir = (
-        track.is_not_null()
-        & track.is_first_distinct()
-        & (track.is_unique() | ~track.is_in(rest["track"].unique().implode()))
-        & ~pl.col("answer").is_in(clashing.implode())
+def _with_added_frames(answered: pl.DataFrame, frames: pl.DataFrame) -> pl.DataFrame:
+    """Confirmed tracks, carried over the frames that the clip has gained between their ends."""
+    answered = answered.with_columns(implied=False)
+    place = pl.lit(frames["frame"]).search_sorted(pl.col("frame"))
+    has_gap = (place.max() - place.min() >= pl.len()).over("answer") & pl.col("right")
+    answered = answered.with_columns(has_gap=has_gap.fill_null(False))
+    filled = (
+        interpolated(without_gaps(path, frames)).with_columns(
+            pl.col("answer", "class", "right").forward_fill(), pl.col("implied").fill_null(True)
+        )
+        for path in answered.filter("has_gap").partition_by("answer")
     )
-    fresh = (spare - 1 + (~pl.col("heir")).cum_sum()).cast(pl.Int32)
-    claims = claims.with_columns(heir=is_heir).sort("answer")
-    return claims.select("answer", pl.when("heir").then(track).otherwise(fresh))
+    parts = (answered.filter(~pl.col("has_gap")), *filled)
+    return pl.concat(conformed(part, REEL) for part in parts).drop(
+        "track", "label", "score", "keep"
+    )
 
 
-def _in_current_names(boxes: pl.DataFrame, ontology: Ontology, columns: list[str]) -> pl.DataFrame:
-    names = {name for column in columns for name in boxes[column].drop_nulls().unique()}
-    renamed = {name: entry.name for name in names if (entry := ontology.find(name))}
-    return boxes.with_columns(pl.col(columns).replace(renamed)) if renamed else boxes
+def _remainder(machine: pl.DataFrame, taken: pl.DataFrame, used: set[int]) -> pl.DataFrame:
+    """The run's boxes that no answer has. Each stretch beside an answer is a track of its own.
+
+    A stretch is dropped if it is a stub, or the lesser part of a track that people rejected.
+    """
+    is_taken, verdict = pl.col("answer").is_not_null(), pl.col("verdict")
+    rows = machine.drop("answer").with_row_index("theirs").join(taken, on="theirs", how="left")
+    is_changed = pl.col("track").is_not_null() & (
+        pl.col("track").is_in(list(used)) | is_taken.any().over("track")
+    )
+    rows = rows.with_columns(is_changed=is_changed).sort("track", "frame")
+    rejected = pl.when(is_taken).then(verdict.eq_missing(False))
+    pieces = (
+        rows.filter("is_changed")
+        .with_columns(
+            piece=is_taken.cum_sum().over("track"),
+            is_cut=is_taken.any().over("track"),
+            rejected=rejected.sum().over("track"),
+            by_rejected=(
+                rejected.forward_fill().fill_null(True) & rejected.backward_fill().fill_null(True)
+            ).over("track"),
+        )
+        .filter(~is_taken)
+    )
+    piece = ["track", "piece"]
+    is_stub = pl.col("observed").sum().over(piece) < _FEWEST_BOXES
+    goes_on_rejected = pl.col("by_rejected") & (pl.len().over(piece) <= pl.col("rejected"))
+    pieces = pieces.with_columns(
+        keep=pl.col("keep") & ~(pl.col("is_cut") & (is_stub | goes_on_rejected))
+    )
+    names = pieces.select(piece).unique(maintain_order=True)
+    ids = pl.Series(_open_ids(names["track"], used, _last_id(machine)), dtype=pl.Int32)
+    pieces = pieces.join(names.with_columns(id=ids), on=piece).with_columns(track="id")
+    rest = rows.filter(~pl.col("is_changed"), ~is_taken)
+    return pl.concat(part.select(REEL.names()) for part in (rest, pieces)).sort("frame", "label")
+
+
+def _open_ids(tracks: pl.Series, used: set[int], last: int) -> list[int]:
+    """An id for each stretch of the run's `tracks`: the first free of t, t + last, t + 2 last.
+
+    Each of the run's tracks has its own series, so answering one never renumbers another.
+    """
+    series = {track: count(track, last) for track in tracks}
+    return [next(one for one in series[track] if one not in used) for track in tracks]
+
+
+def _settled_ids(
+    workspace: Workspace,
+    reel: Reel,
+    stored: TrackAnswers,
+    given: Sequence[ReviewedTrack],
+    answers: ClipAnswers,
+) -> tuple[list[int], set[int]]:
+    """The id of each of `answers`, and every id that people's work has used in the clip."""
+    own = [*answers.tracks, *(one for one in given if one.track.sequence == reel.sequence)]
+    used = {number for one in own for number in (one.track.track, *one.track.retired) if number}
+    older: dict[str, int] = {}
+    if not all(one.track.track for one in own):
+        older = _ids_at_upgrade(workspace, reel.sequence, stored)
+        used.update(older.values())
+    ids: dict[int, None] = {}
+    for one in answers.tracks:
+        # Two programs that answer at the same moment can both take the same new id.
+        if (number := one.track.track or older.get(one.track.id)) is None or number in ids:
+            used.add(number := max(used, default=0) + 1)
+        ids[number] = None
+    return list(ids), used
+
+
+def _ids_at_upgrade(workspace: Workspace, sequence: str, stored: TrackAnswers) -> dict[str, int]:
+    """Format 6 stored no ids, so its answers keep those of the last run that it made."""
+    answers = stored.on(workspace, sequence, unnumbered=True)
+    number = census.run_before_track_ids(workspace.connection)
+    reel = machine_reel(workspace, workspace.runs.get(number) if number else None, sequence)
+    main = main_tracks(matched(answers.boxes, reel.machine, reel.rate))
+    claims = (
+        answers.boxes.group_by("answer")
+        .agg(pl.col("frame").min())
+        .join(main, on="answer", how="left")
+        .sort("frame", "answer")
+        .select("answer", track=pl.when(pl.col("track").is_first_distinct()).then("track"))
+        .sort("answer")
+    )
+    spare = count(reel.spare_id)
+    return {answers.tracks[at].track.id: track or next(spare) for at, track in claims.rows()}
+
+
+def _last_id(boxes: pl.DataFrame) -> int:
+    return int(boxes.select(pl.col("track").max().fill_null(0)).item())

@@ -3,55 +3,66 @@
 import threading
 from collections import OrderedDict
 
+import polars as pl
+
+from labelwright.core.boxes import CORNERS
+from labelwright.core.class_history import is_removed
 from labelwright.store.answers import Mark, Opinion
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.track_review.paths import ANCHORS, HAS_AREA
-from labelwright.workflows.track_review.reel import (
-    Reel,
-    Said,
-    machine_reel,
-    standing_tracks,
-    with_answers,
-)
+from labelwright.workflows.track_review.reel import IS_OPEN, Reel, machine_reel, with_answers
+from labelwright.workflows.track_review.standing import ReviewedTrack, TrackAnswers
 
 _CLIPS_KEPT = 4
 
 
 class Reels:
+    """A cache of the clips last asked for, which follows new answers. Threads may share it."""
+
     def __init__(self) -> None:
         self._lock = threading.RLock()
-        self._kept: OrderedDict[tuple[int, str], Reel] = OrderedDict()
-        self._standing: tuple[int, dict[str, list[Said]]] = (-1, {})
+        self._kept: OrderedDict[tuple[int | None, str], tuple[Reel, list[ReviewedTrack]]]
+        self._kept = OrderedDict()
+        self._stored: tuple[int, TrackAnswers] | None = None
 
-    def get(self, workspace: Workspace, run: int, sequence: str) -> Reel:
+    def get(self, workspace: Workspace, run: int | None, sequence: str) -> Reel:
+        """A clip as that run labelled it and people have left it. None stands for no run."""
         with self._lock:
-            reel = self._kept.pop((run, sequence), None)
-            reel = reel or machine_reel(workspace, workspace.runs.get(run), sequence)
-            if list(reel.answers) != (answers := self._answers(workspace, sequence)):
-                reel = with_answers(reel, answers, workspace.ontology())
-            self._kept[run, sequence] = reel
+            reel, applied = self._kept.pop((run, sequence), None) or (
+                machine_reel(workspace, workspace.runs.get(run) if run else None, sequence),
+                [],
+            )
+            stored = self._answers(workspace)
+            if applied != (given := stored.about(sequence)):
+                reel = with_answers(workspace, reel, stored)
+            self._kept[run, sequence] = reel, given
             if len(self._kept) > _CLIPS_KEPT:
                 self._kept.popitem(last=False)
             return reel
 
     def opinion_on(self, workspace: Workspace, item: str) -> Opinion:
         """What answers on whole tracks say of one frame. The machine's boxes have given way."""
-        clips = [at for at in workspace.sequences.of_item(item) if self._answers(workspace, at[0])]
-        if not (clips and (run := workspace.runs.latest())):
+        stored = self._answers(workspace)
+        clips = [at for at in workspace.sequences.of_item(item) if stored.about(at[0])]
+        if not clips:
             return Opinion()
-        (sequence, frame), boxes, rejected = clips[0], [], []
-        judged = self.get(workspace, run.id, sequence).boxes.filter(HAS_AREA, frame=frame)
-        for row in judged.drop_nulls("right").iter_rows(named=True):
-            if row["right"]:
-                box = row["x1"], row["y1"], row["x2"], row["y2"]
-                boxes.append(Mark(name=row["class"], box=box, ignore=not row["observed"]))
-            if row["was_class"]:
-                x1, y1, x2, y2 = (row[corner] for corner in ANCHORS)
-                rejected.append(Mark(name=row["was_class"], box=(x1, y1, x2, y2)))
+        (sequence, frame), run = clips[0], workspace.runs.latest()
+        reel = self.get(workspace, run.id if run else None, sequence)
+        boxes = [
+            Mark(name=name, box=box, ignore=not observed)
+            for name, observed, *box in reel.boxes.filter(HAS_AREA, "right", frame=frame)
+            .select("class", "observed", *CORNERS)
+            .rows()
+        ]
+        shown = pl.concat([reel.judged, reel.displaced.filter(~IS_OPEN)])
+        turned_down = shown.filter(HAS_AREA, frame=frame).drop_nulls("was_class")
+        rows = turned_down.select("was_class", *ANCHORS).unique(maintain_order=True).rows()
+        rejected = [Mark(name=name, box=box) for name, *box in rows if not is_removed(name)]
         return Opinion(boxes=tuple(boxes), rejected=tuple(rejected))
 
-    def _answers(self, workspace: Workspace, sequence: str) -> list[Said]:
+    def _answers(self, workspace: Workspace) -> TrackAnswers:
         with self._lock:
-            if self._standing[0] != (version := workspace.answers.version()):
-                self._standing = version, standing_tracks(workspace)
-            return self._standing[1].get(sequence, [])
+            version = workspace.answers.version()
+            if self._stored is None or self._stored[0] != version:
+                self._stored = version, TrackAnswers(workspace)
+            return self._stored[1]

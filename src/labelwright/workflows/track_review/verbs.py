@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
@@ -13,24 +13,24 @@ from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.answering.recording import record
 from labelwright.workflows.track_review.edits import Edit, Join, Judge, Place, Split, Spot, edited
-from labelwright.workflows.track_review.paths import HAS_AREA, unpacked
+from labelwright.workflows.track_review.paths import HAS_AREA
 from labelwright.workflows.track_review.recording import as_answers
 from labelwright.workflows.track_review.reel import (
     Reel,
     answered_reels,
-    machine_reel,
-    standing_tracks,
+    current_reel,
     track_table,
     tracked_sequences,
-    with_answers,
 )
+from labelwright.workflows.track_review.standing import TrackAnswers
 
 PYTHON = "python"
+_DROPPED = "It runs on past a reviewed track, so it is unknown until someone confirms it."
 
 
 @dataclass(frozen=True)
 class TrackChanges:
-    """They are made in this order. The verdict and name are for the part before a split."""
+    """Edits to one track, made in this order. A verdict or name is for the part before a split."""
 
     join: int | None = None
     boxes: Mapping[int, Sequence[float]] | None = None
@@ -41,32 +41,41 @@ class TrackChanges:
 
 @dataclass(frozen=True)
 class TrackCounts:
+    """How many tracks people have judged."""
+
     confirmed: int
     rejected: int
     boxes: int
     """Of the confirmed tracks."""
+    set_aside: dict[str, int] = field(default_factory=dict)
+    """By clip, the answers that are kept but not used, since it shows other frames."""
 
 
 def tracks(workspace: Workspace, sequence: str | None) -> pl.DataFrame:
-    names = _sequences(workspace, sequence)
-    return pl.concat(_listed(_reel(workspace, name)) for name in names)
+    """A table with a row for each track of one clip, or of all, as people have left it."""
+    stored, run = TrackAnswers(workspace), workspace.runs.latest()
+    names = _sequences(workspace, stored, sequence)
+    return pl.concat(_listed(current_reel(workspace, run, name, stored)) for name in names)
 
 
 def review_track(
     workspace: Workspace, sequence: str | None, track: int, changes: TrackChanges, reviewer: str
 ) -> pl.DataFrame:
-    names = _sequences(workspace, sequence)
+    """Store a person's changes to one track, and return its clip's `tracks`."""
+    stored = TrackAnswers(workspace)
+    names = _sequences(workspace, stored, sequence)
     if len(names) > 1:
         raise LabelwrightError(f"Say which clip the track is in: `sequence` is {listed(names, 5)}.")
     if changes == TrackChanges():
         raise LabelwrightError("Say what to do: give `right`, `name`, `split`, `join` or `boxes`.")
-    reel = _reel(workspace, names[0])
+    reel = current_reel(workspace, workspace.runs.latest(), names[0], stored)
 
     def make(edit: Edit) -> Reel:
         return edited(reel, [edit], workspace.ontology())
 
     if changes.join is not None:
         reel = make(Join(track=_spot(reel, track), other=_spot(reel, changes.join)))
+        track = reel.boxes.filter("edited", "right")["track"][0]
     for frame, box in (changes.boxes or {}).items():
         reel = make(Place(track=_spot(reel, track), at=_given(frame, box)))
     if changes.split is not None:
@@ -79,60 +88,71 @@ def review_track(
 
 
 def track_counts(workspace: Workspace) -> TrackCounts:
-    paths = (unpacked(one.track.path) for own in standing_tracks(workspace).values() for one in own)
-    sums = [(path["right"].sum(), (~path["right"]).sum()) for path in paths]
+    """The counts that `status` shows."""
+    stored = TrackAnswers(workspace)
+    verdicts: dict[str, tuple[bool | None, int]] = {}
+    for name in stored.sequences():
+        clip = stored.on(workspace, name)
+        sums = clip.boxes.group_by("answer").agg(pl.col("right").first(), pl.len())
+        verdicts |= {clip.tracks[at].track.id: (right, boxes) for at, right, boxes in sums.rows()}
     return TrackCounts(
-        confirmed=sum(right > 0 for right, _ in sums),
-        rejected=sum(wrong > 0 and not right for right, wrong in sums),
-        boxes=int(sum(right for right, _ in sums)),
+        confirmed=sum(right is True for right, _ in verdicts.values()),
+        rejected=sum(right is False for right, _ in verdicts.values()),
+        boxes=sum(boxes for right, boxes in verdicts.values() if right),
+        set_aside=stored.set_aside(verdicts),
     )
 
 
-def answered_on(workspace: Workspace, run: Run | None, item: str) -> list[dict[str, Any]]:
-    """The boxes of people's tracks on one frame, each with the run's `label` that it displaced."""
-    clips = [name for name, _ in workspace.sequences.of_item(item)]
-    return [
-        {
-            **{key: row[key] for key in ("track", "class", "right", "observed", "key", "label")},
-            "box": [round(row[corner], 2) for corner in CORNERS],
-            "reviewer": reel.answers[row["answer"]].reviewer,
-        }
-        for reel in (answered_reels(workspace, run, clips) if run and clips else [])
-        for row in reel.boxes.drop_nulls("answer")
-        .join(reel.frames.filter(item=item), on="frame")
-        .sort("track")
-        .iter_rows(named=True)
-    ]
+class FrameTracks:
+    """What people's tracks come to on one frame, as `explain` shows it."""
+
+    def __init__(self, workspace: Workspace, run: Run | None, item: str) -> None:
+        clips = [name for name, _ in workspace.sequences.of_item(item)]
+        self.answered: list[dict[str, Any]] = []
+        """The boxes of people's tracks, each with the run's `label` that it displaced."""
+        self._changes: dict[int, tuple[dict[str, Any], str]] = {}
+        for reel in answered_reels(workspace, run, clips)[:1] if clips else []:
+            self._read(reel, reel.frames.filter(item=item)["frame"][0])
+
+    def applied_to(self, label: dict[str, Any]) -> dict[str, Any]:
+        """A label of `explain`, with its track's present id and what became of it."""
+        changes, outcome = self._changes.get(int(label["id"].rpartition(":")[2]), ({}, ""))
+        return label | changes | {"rule": f"{label['rule']} {outcome}".rstrip()}
+
+    def _read(self, reel: Reel, frame: int) -> None:
+        here = reel.boxes.filter(frame=frame).sort("track")
+        self.answered = [
+            {
+                **{k: row[k] for k in ("track", "class", "right", "observed", "key", "label")},
+                "box": [round(row[corner], 2) for corner in CORNERS],
+                "reviewer": reel.answers[row["answer"]].reviewer,
+            }
+            for row in here.drop_nulls("answer").iter_rows(named=True)
+        ]
+        kept = set(reel.machine.filter("keep", frame=frame)["label"])
+        for label, track, keep in here.drop_nulls("label")["label", "track", "keep"].rows():
+            is_dropped = label in kept and not keep
+            self._changes[label] = {"track": track}, _DROPPED if is_dropped else ""
+        taken = reel.displaced.filter(frame=frame)["label", "answer", "track", "class", "right"]
+        for label, answer, track, name, right in taken.rows():
+            outcome = f"put it in track {track}"
+            if right:
+                outcome = f"confirmed its track as {name}, and that box is in track {track}"
+            elif right is False:
+                outcome = "rejected its track, so it is not exported"
+            verdict = {True: "confirmed", False: "rejected"}.get(right)
+            sentence = f"Then {reel.answers[answer].reviewer} {outcome}."
+            self._changes[label] = {"track": track, "review": verdict}, sentence
 
 
-def with_track_review(label: dict[str, Any], answered: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    """A label of `explain`, with what became of its track."""
-    number = int(label["id"].rpartition(":")[2])
-    own = next((one for one in answered if one["label"] == number), None)
-    if own is None:
-        return label
-    outcome = f"put it in track {own['track']}"
-    if own["right"]:
-        outcome = f"confirmed its track as {own['class']}, and that box is in track {own['track']}"
-    elif own["right"] is False:
-        outcome = "rejected its track, so it is not exported"
-    verdict = {True: "confirmed", False: "rejected"}.get(own["right"])
-    return label | {"review": verdict, "rule": f"{label['rule']} Then {own['reviewer']} {outcome}."}
-
-
-def _sequences(workspace: Workspace, sequence: str | None) -> list[str]:
-    names = tracked_sequences(workspace.runs.get(None))
+def _sequences(workspace: Workspace, stored: TrackAnswers, sequence: str | None) -> list[str]:
+    names = list(dict.fromkeys([*tracked_sequences(workspace.runs.get(None)), *stored.sequences()]))
     if not names:
         raise LabelwrightError("The last run has no tracks. Run `labelwright label` on a clip.")
     if sequence is None:
         return names
     check_choice("sequence", sequence, names)
     return [sequence]
-
-
-def _reel(workspace: Workspace, sequence: str) -> Reel:
-    reel = machine_reel(workspace, workspace.runs.get(None), sequence)
-    return with_answers(reel, standing_tracks(workspace).get(sequence, []), workspace.ontology())
 
 
 def _listed(reel: Reel) -> pl.DataFrame:
