@@ -81,9 +81,17 @@ def test_coco_has_a_file_for_each_split_and_is_added_back_once(project, add, out
         assert len(part.getAnnIds(catIds=[2])) == 1
     added = Project(tmp_path / "second").add(out)
     assert (added.pictures, added.boxes) == (20, 20)
-    assert formats.read(out).dataset.boxes.height == 20
+    assert formats.read(out).notes == []
     alone = formats.read(out / "annotations" / "instances_val.json").dataset.images
     assert (alone.height, alone["path"].null_count()) == (4, 0)
+
+
+def test_a_stripped_copy_is_the_image_that_it_was_made_from(project, add, out):
+    add(cars(5))
+    project.export(out)
+    assert project.add(out, as_="gold").new_pictures == 0
+    with pytest.raises(LabelwrightError, match="5 gold"):
+        project.export(out.with_name("again"))
 
 
 @pytest.mark.parametrize("format", ["yolo", "roboflow-yolo"])

@@ -31,7 +31,6 @@ _DATASET = (
     r'(?=.*"(?:images|annotations|image_id|file_name|coco_url)"\s*:)'
     r'(?=.*"(?:category_id|categories)"\s*:|(?!.*"caption").*"(?:file_name|coco_url)"\s*:)'
 )
-_ONE_SPLIT = '"part_of": "../annotations.json"'
 # COCO and Datumaro name a file for its task and subset. Each subset is read from the first here.
 _TASKS = ("instances", "person_keypoints", "panoptic", "stuff", "labels", "image_info")
 _TASK = re.compile(rf"({'|'.join(_TASKS)})_(.+)")
@@ -61,9 +60,6 @@ def read(intake: Intake) -> None:
     if others := [file.name for file in files if file not in chosen]:
         intake.notes.append(f"Results and other tasks' files were not read: {listed(others)}.")
     for file in chosen:
-        # An export's file for one split repeats a part of its annotations.json.
-        if file.parent.parent / "annotations.json" in chosen and _ONE_SPLIT in glimpse(file):
-            continue
         with intake.reading(file):
             _read_dataset(intake, file, _content(intake, file))
 
