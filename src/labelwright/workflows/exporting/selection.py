@@ -26,6 +26,7 @@ from labelwright.workflows.batches import (
     translator,
 )
 from labelwright.workflows.classes import ClassMap, Names, chosen_targets, read_mapping
+from labelwright.workflows.copies import with_copies_pooled
 from labelwright.workflows.exporting.blind_spots import with_blind_spots
 from labelwright.workflows.exporting.gold_copies import copies_of_gold, gold_items
 from labelwright.workflows.exporting.parent_boxes import with_parent_regions
@@ -106,6 +107,7 @@ def select(workspace: Workspace, scope: Scope, progress: Progress) -> Selection:
         as_added = partial(stored_batch, workspace, entry, everything)
         read = partial(thresholding.read, as_added, entry.record)
         batches.append(with_parent_regions(read, entry.record.covers, ontology, classes, translate))
+    batches = with_copies_pooled(workspace, stored, batches)
     batches += [_what_remains(workspace, entry, classes, translate) for entry in replaced]
     tracked = tracked_frames(tracking)
     members = [batch.items for batch in batches]
@@ -146,6 +148,7 @@ def select(workspace: Workspace, scope: Scope, progress: Progress) -> Selection:
     left_out: dict[str, int] = {}
     for cause, applies in {
         "gold": is_gold,
+        "changed": pl.col("item").is_in(workspace.items.identities.replaced()),
         "missing": ~has_file & ~in_dataset,
         "failed": ~has_labels & pl.col("item").is_in(_union([] if failed is None else [failed])),
         "between_key_frames": ~has_labels & pl.col("item").is_in(tracked.implode()),
