@@ -47,8 +47,38 @@ _OTHERS = {
         '[{"image": "a.jpg", "annotations": [{"label": "cat", '
         '"coordinates": {"x": 20, "y": 20, "width": 10, "height": 10}}]}]'
     ),
+    "bare.csv": "cat,10,20,50,20,a.jpg,100,50\ndog,1,2,5,2,a.jpg,100,50\n",
+    "via.json": (
+        '{"a": {"filename": "a.jpg", "file_attributes": {"k": "v"}, "regions": [{'
+        '"shape_attributes": {"name": "circle", "cx": 9, "cy": 9, "r": 5}, '
+        '"region_attributes": {"label": {"cat": true}, "score": "0.5"}}]}}'
+    ),
+    "via3.json": (
+        '{"attribute": {"1": {"aname": "k", "options": {"0": "cat"}}}, '
+        '"file": {"1": {"fname": "a.jpg"}}, "view": {"1": {"fid_list": [1]}}, '
+        '"metadata": {"x": {"vid": 1, "z": [], "xy": [9, 1, 5, 5, 1, 9, 5], "av": {"1": "0"}}}}'
+    ),
+    "vott.json": (
+        '{"tags": [{"name": "cat"}], "assets": {"1": {"asset": {"name": "a.jpg"}, "regions": '
+        '[{"type": "POLYGON", "tags": ["cat"], "points": [{"x": 1, "y": 2}, {"x": 8, "y": 9}]}]}}}'
+    ),
+    "studio.csv": (
+        'annotator,id,image,label\n1,1,a.jpg,"[{""x"": 1, ""y"": 2, ""width"": 3, '
+        '""height"": 4, ""rectanglelabels"": [""cat""]}]"\n'
+    ),
+    "a.xml": (
+        "<annotation><object><name>cat</name><type>bounding_box</type>"
+        "<attributes>rotation=30</attributes><polygon><pt><x>1</x><y>2</y></pt>"
+        "<pt><x>8</x><y>9</y></pt></polygon></object></annotation>"
+    ),
 }
 _ONLY_READ = {
+    "bare.csv": "makesense",
+    "via.json": "via",
+    "via3.json": "via",
+    "vott.json": "vott",
+    "studio.csv": "label-studio-csv",
+    "a.xml": "labelme-xml",
     "a.txt": "dota",
     "boxes.csv": "tensorflow-csv",
     "open.csv": "open-images",

@@ -100,7 +100,7 @@ ONE_CAT = [
     ("vott", "old.json", {"frames": {"a.png": [SHOWN]}, "inputTags": "cat,dog"}),
     ("makesense", "l.csv", MAKESENSE + "cat,10,20,50,40,a.png,200,100"),
     ("makesense", "l.csv", "cat,10,20,50,40,a.png,200,100"),
-    ("makesense", "l.csv", "cat;10;20;50;40;a.png;200;100\r\n"),
+    ("makesense", "l.csv", "sep=;\r\ncat;10;20;50;40;a.png;200;100;\r\n"),
     ("label-studio-csv", "e.csv", table(STUDIO, [1, 1, 3, UPLOAD, [PERCENT]])),
     ("label-studio-csv", "e.csv", table(STUDIO, [1, 1, 3, UPLOAD, repr([PERCENT])])),
     ("box-csv", "b.csv", "a.png,10,20,60,60,cat\n"),

@@ -72,15 +72,18 @@ _HEADER = (
 )
 _FILE = r'"?[^\n]{1,400}\.(?i:jpe?g|png|bmp|tiff?|webp|gif|jfif|heic|avif)"?'
 _NEXT = rf"(?:[,;\t] *{CELL})"
+_START, _END = r"\A(?:sep=.\n)?\s*", r"[,;\t ]*$"
 # makesense had no header at first, and quotes nothing, so a comma may be part of a name.
-_MAKESENSE_ROW = rf"[^\n]{{0,200}}?(?:{_NEXT}{{2}}){{1,2}}[,;\t] *{_FILE}{_NEXT}{{2}} *$"
-_RETINANET_ROW = rf"{_FILE}(?:{_NEXT}{{4}}[,;\t][^\n,;\t]+|[,;\t]{{5}})$"
-_ANY = rf"{_HEADER}|\A\s*(?:{_MAKESENSE_ROW}|{_RETINANET_ROW})"
+_MAKESENSE_ROW = rf"[^\n]{{0,200}}?(?:{_NEXT}{{2}}){{1,2}}[,;\t] *{_FILE}{_NEXT}{{2}}{_END}"
+_RETINANET_ROW = rf"{_FILE}(?:{_NEXT}{{4}}[,;\t][^\n,;\t]+|[,;\t]{{5}}){_END}"
+_ANY = rf"{_HEADER}|{_START}(?:{_MAKESENSE_ROW}|{_RETINANET_ROW})"
 _TENSORFLOW = header(("filename", "class", "xmin", "ymin", "xmax", "ymax"))
 VOTT_HEADER = r'(?im)^"?image"?' + "".join(
     rf'[{_MARKS}] *"?{name}"?' for name in ("xmin", "ymin", "xmax", "ymax", "label")
 )
-_MAKESENSE = header(("label_name", "image_name", "(?:bbox|point)_x")) + rf"|\A\s*{_MAKESENSE_ROW}"
+_MAKESENSE = (
+    header(("label_name", "image_name", "(?:bbox|point)_x")) + rf"|{_START}{_MAKESENSE_ROW}"
+)
 
 
 @dataclass(frozen=True)
@@ -129,7 +132,7 @@ def _rows(file: Path) -> Iterator[tuple[str, Row]]:
         names = [name.strip() for name in names if name.strip()]
         yield from read_rows(file, [max(names, key=len), *names])
         return
-    lines = read_lines(file)
+    lines = [(where, line) for where, line in read_lines(file) if not line.startswith("sep=")]
     is_retinanet = bool(lines and re.match(_RETINANET_ROW, lines[0][1]))
     if lines and not (is_retinanet or re.match(_MAKESENSE_ROW, lines[0][1])):
         raise BadInput(
@@ -146,6 +149,8 @@ def _rows(file: Path) -> Iterator[tuple[str, Row]]:
 
 def _rejoined(cells: list[str], mark: str) -> tuple[tuple[str, ...], list[str]]:
     """A makesense row's columns and cells, with names that held a separator made whole."""
+    while not cells[-1].strip() and any(cell.strip() for cell in cells):
+        cells = cells[:-1]
     is_number = [bool(re.fullmatch(NUMBER, cell.strip())) for cell in cells]
     if len(cells) == len(_MAKESENSE_POINT_COLUMNS) and not is_number[3]:
         return _MAKESENSE_POINT_COLUMNS, cells
@@ -198,7 +203,7 @@ def _read_row(
     if columns.layout == "centre":
         x, y = x - third / 2, y - fourth / 2
     corners = values if columns.layout == "corners" else [x, y, x + third, y + fourth]
-    if name:
+    if name or columns.name != "label_name":  # makesense exports boxes with no class too.
         intake.box(image, name, corners, where, **more)
     else:
         intake.unnamed(image, corners, where)

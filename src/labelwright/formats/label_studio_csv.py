@@ -13,7 +13,7 @@ from labelwright.formats.survey import Survey
 
 # An export of a text or classification project has the same header, and no shapes.
 _START = (
-    r"\A(?=(?:.*\n){0,5}?.*\b(?:annotation_id|annotator)\b)"
+    r"\A(?=(?:.*\n){0,5}?.*\b(?i:annotation_id|annotator)\b)"
     r"""(?s:.*)["'](?:original_width|(?:rectangle|polygon|ellipse|keypoint)labels)["']+\s*:"""
 )
 
@@ -40,7 +40,11 @@ def _value(cell: str, where: str) -> Any:
         with within_limits():
             if cell.startswith(("[{'", "['")):
                 return ast.literal_eval(cell)  # Early versions wrote lists as Python prints them.
-            return json.loads(cell) if cell.startswith(("[{", '["')) else cell
+            return (
+                json.loads(cell)
+                if cell.startswith(("[{", '["')) or "original_width" in cell
+                else cell
+            )
     except (ValueError, SyntaxError) as error:
         message = "a list of shapes is cut off or damaged, as a spreadsheet can leave it."
         raise BadInput(f"{message} Export it again.", where) from error

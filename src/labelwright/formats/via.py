@@ -18,7 +18,7 @@ _JSON = (
     r'(?s)\A\s*[\[{](?:(?=.*"(?:shape_attributes|_via_img_metadata)"\s*:)'
     r'|(?=.*"file_attributes"\s*:)(?=.*"regions"\s*:)|(?=.*"vid_list"\s*:)(?=.*"fid_list"\s*:))'
 )
-_CSV = r"\bregion_shape_attributes\b|# CSV_HEADER = metadata_id"
+_CSV = r"(?i)\bregion_shape_attributes\b|# CSV_HEADER = metadata_id"
 _CLASS_ATTRIBUTES = (
     *("class", "classes", "classname", "label", "labels", "labelname", "category"),
     *("type", "object", "objects", "objecttype", "objectname", "name", "names"),
@@ -147,7 +147,7 @@ def _add_image(intake: Intake, one: ViaImage) -> int:
 def _read_shape(
     intake: Intake, image: int, name: str, region: Region, more: dict[str, Any]
 ) -> None:
-    shape, kind = region.shape, region.shape["name"]
+    shape, kind = region.shape, region.shape["name"].strip().lower()
 
     def numbers(*keys: str) -> list[float]:
         return [number(shape[key]) for key in keys]

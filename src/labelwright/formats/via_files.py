@@ -12,6 +12,7 @@ from labelwright.formats.survey import glimpse
 
 Record = dict[str, Any]
 
+_CSV_COLUMNS = ("region_shape_attributes", "region_attributes")
 _VERSION_3_HEADER = "CSV_HEADER"
 _VERSION_3_CHECKBOX, _VERSION_3_IMAGE = 2, 2
 _VERSION_3_SHAPES = {
@@ -101,7 +102,7 @@ def _named(value: Any, names: dict[str, str]) -> Any:
 
 def _load_csv(intake: Intake, file: Path, project: ViaProject) -> None:
     images: dict[str, ViaImage] = {}
-    for where, row in read_rows(file, ("region_shape_attributes", "region_attributes")):
+    for where, row in read_rows(file, _CSV_COLUMNS, ("filename", "#filename", "file_attributes")):
         name = row.get("filename", row.get("#filename", ""))
         image = images.setdefault(name, ViaImage(name, file, where))
         was_damaged, image.is_damaged = image.is_damaged, True

@@ -109,12 +109,12 @@ def _read_asset(intake: Intake, file: Path, record: Record, where: str) -> list[
 
 
 def _read_region(intake: Intake, image: int, name: str | None, region: Record, where: str) -> None:
-    kind = region.get("type", "RECTANGLE").lower()
+    kind = region.get("type", "RECTANGLE").strip().lower()
     ring = outlines.ring_of((point["x"], point["y"]) for point in region.get("points") or ())
     if (box := region.get("boundingBox")) and not (kind == "polygon" and ring):
         x, y, width, height = (number(box[key]) for key in ("left", "top", "width", "height"))
         ring = [(x, y), (x + width, y + height)]
-    if kind not in ("rectangle", "rect", "square", "polygon"):
+    if kind in ("point", "polyline"):
         intake.boxless(image, name, kind)
     elif not name:
         intake.unnamed(image, outlines.enclosing(ring), where)
