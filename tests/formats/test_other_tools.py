@@ -103,6 +103,7 @@ ONE_CAT = [
     ("makesense", "l.csv", "sep=;\r\ncat;10;20;50;40;a.png;200;100;\r\n"),
     ("label-studio-csv", "e.csv", table(STUDIO, [1, 1, 3, UPLOAD, [PERCENT]])),
     ("label-studio-csv", "e.csv", table(STUDIO, [1, 1, 3, UPLOAD, repr([PERCENT])])),
+    ("box-csv", "b.tsv", "image\tlabel\tx1\ty1\tx2\ty2\na.png\tcat\t10\t20\t60\t60\n"),
     ("box-csv", "b.csv", "a.png,10,20,60,60,cat\n"),
     ("box-csv", "b.csv", "Image Path,X1,Y1,X2,Y2,class,name\na.png,10,20,60,60,15,cat\n"),
     ("box-csv", "b.csv", "file,label,x0,y0,x1,y1\na.png,cat,10,20,60,60\n"),
@@ -262,11 +263,16 @@ def test_open_images_masks_without_a_box_are_objects(tmp_path):
     paint(tmp_path / "masks/default/a_cat_0.png", "white")
     files = {
         "images/default/a.png": (200, 100),
+        "images/default/b.png": (200, 100),
+        "annotations/default-images-with-rotation.csv": "ImageID\na\nb\nelsewhere",
         "annotations/default-annotations-object-segmentation.csv": (
             "MaskPath,ImageID,LabelName,BoxID,BoxXMin\na_cat_0.png,a,cat,0,\n"
         ),
     }
-    assert boxes(read(tmp_path, files).dataset) == [("cat", 90, 10, 110, 90)]
+    imported = read(tmp_path, files)
+    assert boxes(imported.dataset) == [("cat", 90, 10, 110, 90)]
+    assert by_name(imported.dataset, "unknown") == {"a.png": [], "b.png": ["cat"]}
+    assert imported.notes == ["Listed images with no box, which are unlabelled: 1."]
 
 
 @pytest.mark.parametrize(
@@ -277,7 +283,7 @@ def test_open_images_masks_without_a_box_are_objects(tmp_path):
             {
                 "default/image_2/a.png": (200, 100),
                 "default/label_2/a.txt": "tabby cat 0.0 1 -1 10 20 60 60" + " -1" * 7 + " 1.0",
-                "label_colors.txt": "0 0 0 background\n255 0 0 pole\n0 0 255 tabby cat",
+                "label_colors.txt": "0 0 0 background\n128 0 0 pole\n0 0 255 tabby cat",
             },
         ),
         (
@@ -285,13 +291,13 @@ def test_open_images_masks_without_a_box_are_objects(tmp_path):
             {
                 "JPEGImages/a.png": (200, 100),
                 "Annotations/a.xml": xml(f"<bndbox>{XYXY}</bndbox>").replace("cat", "tabby cat"),
-                "labelmap.txt": "# label:color\nbackground:0,0,0::\npole:255,0,0::",
+                "labelmap.txt": "# label:color\nbackground:::\npole:::",
             },
         ),
     ],
 )
 def test_a_class_that_cvat_only_painted_is_partial(tmp_path, mask, files):
-    paint(tmp_path / mask, "red")
+    paint(tmp_path / mask, "maroon")
     dataset = read(tmp_path, files).dataset
     assert boxes(dataset) == [("tabby cat", 10, 20, 60, 60)]
     assert by_name(dataset, "partial") == {"a.png": ["pole"]}

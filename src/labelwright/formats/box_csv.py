@@ -101,7 +101,8 @@ def read(intake: Intake, pattern: str = _ANY) -> None:
     """Read the tables of boxes that show `pattern`."""
     intake.declare(intake.class_list() or intake.given_classes)
     intake.include_unlabelled()
-    for file in intake.label_files(".csv", pattern):
+    suffix = next((file.suffix.lower() for file in _sample(intake.survey, pattern)), ".csv")
+    for file in intake.label_files(suffix, pattern):
         with intake.reading(file):
             _read_table(intake, file)
 
@@ -210,17 +211,20 @@ def _read_row(
     return max(values)
 
 
+def _sample(survey: Survey, pattern: str) -> list[Path]:
+    return survey.sample(".csv", pattern) or survey.sample(".tsv", pattern)
+
+
 def _recognise_others(survey: Survey) -> list[Path]:
-    if any(
-        survey.sample(".csv", own) for own in (BOX_HEADER, _TENSORFLOW, VOTT_HEADER, _MAKESENSE)
-    ):
+    if any(survey.sample(".csv", own) for own in (BOX_HEADER, VOTT_HEADER)):
         return []
-    return survey.sample(".csv", _ANY)
+    is_named = _sample(survey, _TENSORFLOW) or _sample(survey, _MAKESENSE)
+    return [] if is_named else _sample(survey, _ANY)
 
 
 def _format(pattern: str) -> Format:
     return Format(
-        recognise=lambda survey: survey.sample(".csv", pattern),
+        recognise=partial(_sample, pattern=pattern),
         read=partial(read, pattern=pattern),
         secondary=True,
     )

@@ -17,7 +17,7 @@ Colours = Mapping[tuple[int, ...], str]
 
 def add_object(intake: Intake, image: int, name: str, file: Path, where: str, **more: Any) -> None:
     """Add the one object that `file` shows: every pixel that is not black."""
-    pixels = _pixels(file).any(axis=2)
+    pixels = np.asarray(_pixels(file).any(axis=2))
     height, width = pixels.shape
     rows, columns = np.flatnonzero(pixels.any(1)), np.flatnonzero(pixels.any(0))
     if not rows.size:

@@ -1,12 +1,12 @@
 """Open Images: tables of boxes, masks and whole-image labels, and a table of class names."""
 
 import csv
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
 from labelwright.formats import attributes, mask_files
 from labelwright.formats.csv_tables import header, rows_by_image
-from labelwright.formats.intake import Intake
+from labelwright.formats.intake import PASSED_OVER, Intake
 from labelwright.formats.parsing import is_set, number, read_lines, read_rows
 from labelwright.formats.registry import Format
 from labelwright.formats.survey import Survey
@@ -53,6 +53,12 @@ def read(intake: Intake) -> None:
                     verified[images[found]].add(name)
                 else:
                     intake.count("Whole-image labels, left out")
+    lists = _beside(intake, files, "*-images-with-rotation.csv") if intake.survey.is_folder else []
+    for file in lists:
+        with intake.reading(file):
+            _add_unlabelled(intake, file, images)
+    side_tables = intake.opened.intersection(intake.survey.files(".csv")).difference(files)
+    intake.findings.counts -= Counter({PASSED_OVER: len(side_tables)})
     # Other tools export every box this way, but Open Images itself boxed only verified classes.
     for image, classes in verified.items():
         intake.entries[image].examined = classes
@@ -82,6 +88,17 @@ def _class_names(intake: Intake, files: list[Path]) -> dict[str, str]:
                     if label.startswith(_OWN_IDS) and any(name):
                         names.setdefault(label, mark.join(filter(None, name)).strip())
     return names
+
+
+def _add_unlabelled(intake: Intake, file: Path, images: dict[str, int]) -> None:
+    """The listed images that are at hand and have no box. Open Images lists millions of others."""
+    for where, row in read_rows(file, ("ImageID",)):
+        if row["ImageID"] not in images and intake.finder.has_stem(row["ImageID"]):
+            split = intake.split_of(file, named=True)
+            images[row["ImageID"]] = intake.picture(
+                row["ImageID"], file, where, split=split, examined=()
+            )
+            intake.count("Listed images with no box, which are unlabelled")
 
 
 def _read_box(intake: Intake, image: int, name: str, row: dict[str, str], where: str) -> None:

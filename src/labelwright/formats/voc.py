@@ -80,11 +80,19 @@ def _colours(intake: Intake, home: Path) -> mask_files.Colours:
     colours = {}
     if (file := home / "labelmap.txt").is_file():
         with intake.reading(file):
-            for _, line in read_lines(file):
-                name, *rest = line.rsplit(":", 3)
-                if len(rest) == 3 and rest[0] and not name.startswith("#"):
-                    colours[tuple(map(int, rest[0].split(",")))] = name
+            rows = [line.rsplit(":", 3) for _, line in read_lines(file) if line[0] != "#"]
+            for index, (name, colour, *_) in enumerate(row for row in rows if len(row) == 4):
+                stated = tuple(map(int, colour.split(","))) if colour else None
+                colours[stated or _palette_colour(index)] = name
     return colours
+
+
+def _palette_colour(index: int) -> tuple[int, ...]:
+    """VOC's palette deals the bits of a class's number to red, green and blue, from the top."""
+    return tuple(
+        sum((index >> (3 * place + channel) & 1) << (7 - place) for place in range(8))
+        for channel in range(3)
+    )
 
 
 def _take_image_sets(intake: Intake, labels: Path) -> None:
