@@ -160,9 +160,11 @@ def _declared_splits(batches: list[Batch], items: pl.Series) -> pl.Series:
 
 def _as_dataset(selection: Selection, merged: Batch, splits: pl.Series) -> BoxDataset:
     mapping = selection.mapping
-    renamed = np.array([mapping.get(name, name) for name in selection.classes])
-    classes = list(dict.fromkeys(renamed.tolist()))
-    coverage = np.stack([joint_coverage(merged.coverage[:, renamed == c]) for c in classes], axis=1)
+    columns: dict[str, list[int]] = {}
+    for column, name in enumerate(selection.classes):
+        columns.setdefault(mapping.get(name, name), []).append(column)
+    classes = list(columns)
+    coverage = np.stack([joint_coverage(merged.coverage[:, own]) for own in columns.values()], 1)
     items = selection.items
     images = {
         **items["name", "path", "width", "height", "group", "sequence", "frame"].to_dict(),
