@@ -9,8 +9,9 @@ from labelwright.review.dealing import Card, Dealing
 from labelwright.review.messages import Ticket
 from labelwright.store.answers import Answer
 from labelwright.store.workspace import Workspace
-from labelwright.workflows.answering.settling import each_reviewer
+from labelwright.workflows.answering.settling import by_item, each_reviewer
 from labelwright.workflows.rows.access import row_fields, row_picture, row_pool, row_votes
+from labelwright.workflows.rows.contents import row_id
 from labelwright.workflows.rows.people import with_people
 
 KNOWN_WRONG_SHARE = 0.08
@@ -44,7 +45,7 @@ class Rows:
     def _known_wrong(self, dealing: Dealing, ticket: Ticket) -> Card | None:
         """A row that a person has labelled, with the machine's view of it bent to another class."""
         checked, chance = dealing.seats.checked[dealing.seat.reviewer], dealing.seat.chance
-        people = with_people(dealing.workspace, self._guesses)["human"]
+        people = with_people(dealing.workspace, self._guesses.select(id="item"))["human"]
         rows = self._guesses.with_columns(truth=people).drop_nulls("truth")
         rows = rows.filter(~pl.col("item").is_in(list(checked)))
         if rows.height < _LEAST_TO_CHECK_WITH or len(self._names) < 2:
@@ -74,7 +75,12 @@ class Rows:
 
 
 def row_dispute(dealing: Dealing, ticket: Ticket, answers: Sequence[Answer]) -> Card:
-    votes = [(reviewer, own.label) for reviewer, own in each_reviewer(answers).items()]
+    """The card for a ruling, with what each reviewer said of the row or of a copy."""
+    votes = [
+        (reviewer, own.label)
+        for on_copy in by_item(answers).values()
+        for reviewer, own in each_reviewer(on_copy).items()
+    ]
     return _card(dealing, ticket) | {"votes": votes}
 
 
@@ -82,7 +88,7 @@ def _card(dealing: Dealing, ticket: Ticket) -> Card:
     return {
         "type": "row",
         "ticket": ticket,
-        "title": f"Row {ticket.item}",
+        "title": f"Row {row_id(dealing.workspace, ticket.item)}",
         "fields": list(row_fields(dealing.workspace, ticket.item).items()),
         "has_picture": row_picture(dealing.workspace, ticket.item) is not None,
         "blind": False,

@@ -1,9 +1,11 @@
 """Tables that were added to the project: their rows, labels and votes, kept as they were read."""
 
+import os
 import secrets
 import shutil
 import sqlite3
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import reduce
 from operator import add
@@ -15,8 +17,9 @@ from pydantic import BaseModel
 
 from labelwright.core.class_history import UNCHANGED, Renaming
 from labelwright.core.errors import check_choice
-from labelwright.core.files import flush_to_disk
+from labelwright.core.files import as_path, as_text, flush_to_disk
 from labelwright.store.ontologies import Ontologies
+from labelwright.store.row_states import RowStates
 
 Part = Literal["rows", "labels", "probabilities"]
 """`rows` has `id` and the fields; `labels` has `id`, `source` and `label`; `probabilities` has
@@ -42,6 +45,10 @@ class TableRecord(BaseModel, frozen=True):
     made_up_ids: bool
     options: dict[str, Any]
     """How it was read, for when it is added again."""
+    home: str | None = None
+    """Where the project was when it was added."""
+    changed_files: tuple[tuple[str, int], ...] = ()
+    """The tables whose files had changed by then, each with the time of that change."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,20 @@ class StoredTable:
     record: TableRecord
     names: Renaming = field(default=UNCHANGED, compare=False, repr=False)
     """Its labels are read by names that lead to the project's present classes."""
+
+    @property
+    def key(self) -> str:
+        """What tells this version of the table from every other."""
+        return self.folder.name
+
+    @property
+    def describes(self) -> bool:
+        """Whether it gives its rows' fields, and not only their ids."""
+        return len(self.scan("rows").collect_schema()) > 1
+
+    def ids(self) -> pl.Series:
+        """Its rows' ids, as the file gave them."""
+        return self.scan("rows").select("id").collect()["id"]
 
     def has(self, part: Part) -> bool:
         return (self.folder / f"{part}.parquet").exists()
@@ -74,8 +95,10 @@ class RowTables:
         self._db = connection
         self._ontologies = ontologies
         self._folder = data / "tables"
+        self._root = data.parent
+        self.states = RowStates(connection, self._folder)
 
-    def add(self, record: TableRecord, parts: Mapping[Part, pl.DataFrame]) -> None:
+    def add(self, record: TableRecord, parts: Mapping[Part, pl.DataFrame]) -> StoredTable:
         """Register in the caller's transaction. A table of the same name is set aside."""
         folder = self.new_folder()
         for part, table in parts.items():
@@ -91,6 +114,7 @@ class RowTables:
             "INSERT OR IGNORE INTO items (id, name) VALUES (?, ?)",
             ((row, row) for row in parts["rows"]["id"].sort()),
         )
+        return StoredTable(folder, record)
 
     def remove(self, name: str) -> None:
         self._db.execute("UPDATE row_tables SET removed = 1 WHERE name = ?", (name,))
@@ -104,12 +128,39 @@ class RowTables:
         stored = [
             StoredTable(
                 self._folder / folder,
-                TableRecord.model_validate_json(record),
+                self._here(TableRecord.model_validate_json(record)),
                 self._ontologies.renaming("row_tables", number),
             )
             for number, folder, record in rows
         ]
         return [table for table in stored if not kinds or table.record.kind in kinds]
+
+    def _here(self, record: TableRecord) -> TableRecord:
+        """The record, with the paths that moved along with the project in their new places."""
+        if record.home == as_text(self._root):
+            return record
+        options, origin = dict(record.options), record.origin
+        if "images" in options:
+            options["images"] = self.moved(options["images"], record.home)
+        if origin:
+            sheet = f" [{options['sheet']}]" if "sheet" in options else ""
+            origin = self.moved(origin.removesuffix(sheet), record.home) + sheet
+        return record.model_copy(update={"origin": origin, "options": options})
+
+    def moved(self, text: str, home: str | None) -> str:
+        """Where a file is that was at this path while the project was at `home`."""
+        path = as_path(text)
+        if home and path.is_relative_to(as_path(home)):
+            return as_text(self._root / path.relative_to(as_path(home)))
+        if path.exists():
+            return text
+        # Format 6 did not record the home, which is then one of the folders that have gone.
+        for old in [as_path(home)] if home else [p for p in path.parents if not p.exists()][::-1]:
+            with suppress(ValueError):  # On another drive, it has no relative path.
+                beside = Path(os.path.normpath(self._root / os.path.relpath(path, old)))
+                if beside.exists():
+                    return as_text(beside)
+        return text
 
     def get(self, name: str) -> StoredTable:
         by_name = {table.record.name: table for table in self.all()}
@@ -139,7 +190,8 @@ class RowTables:
 
     def remove_unregistered(self) -> int:
         """Delete what killed commands left behind. The caller holds the project's lock."""
-        query = "SELECT folder FROM row_tables UNION SELECT folder FROM row_students"
+        query = """SELECT folder FROM row_tables UNION SELECT folder FROM row_students
+            UNION SELECT folder FROM row_states"""
         known = {name for (name,) in self._db.execute(query)}
         strays = [path for path in self._folder.glob("*") if path.name not in known]
         for stray in strays:

@@ -13,10 +13,18 @@ from labelwright.formats.tables.reading import as_text_column
 from labelwright.sources.rows.protocol import GROUP, IMAGE, TEXT
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
-from labelwright.workflows.rows.contents import all_rows, is_table_project, tables
+from labelwright.workflows.rows.contents import (
+    all_rows,
+    is_table_project,
+    row_state,
+    run_keys,
+    tables,
+    with_ids,
+)
 from labelwright.workflows.rows.habits import read_as_usual
-from labelwright.workflows.rows.labels import machine_labels, probability_columns
+from labelwright.workflows.rows.labels import machine_labels, probability_columns, run_classes
 from labelwright.workflows.rows.layout import TableOptions, lay_out
+from labelwright.workflows.rows.matching import comparable, content_columns, content_of, match
 from labelwright.workflows.rows.spellings import adopt, has_declared_classes, renamed, spell
 
 __all__ = [
@@ -34,15 +42,16 @@ __all__ = [
 def row_pool(workspace: Workspace) -> pl.DataFrame:
     """Every row, in order, with the latest run's view of it.
 
-    Columns: `item` and `id` (the same), `group`, `label` (the best guess), `score`,
-    `probabilities` (a list, in the ontology's order), `state`, `gold`, and `human` (whether a
-    person has labelled it). The guess, score and probabilities are null without evidence.
+    Columns: `item` (its key), `id`, `group`, `label` (the best guess), `score`,
+    `probabilities` (a list, in the ontology's order), `state`, `gold`, `human` (whether a
+    person has labelled it) and `class_removed` (whether their label has lost its class).
+    The guess, score and probabilities are null without evidence.
     """
     rows = all_rows(workspace)
     shares = pl.concat_list(probability_columns(workspace.ontology().names or [""]))
     return machine_labels(workspace, workspace.runs.latest(), rows).select(
         item="id",
-        id="id",
+        id=with_ids(workspace, rows)["id"],
         group=rows[GROUP] if GROUP in rows else pl.lit(None, pl.String),
         label="label",
         score="score",
@@ -50,6 +59,7 @@ def row_pool(workspace: Workspace) -> pl.DataFrame:
         state="state",
         gold="gold",
         human=pl.col("human").is_not_null(),
+        class_removed="class_removed",
     )
 
 
@@ -74,16 +84,16 @@ def row_votes(workspace: Workspace, item: str, run: Run | None = None) -> list[d
     run = run or workspace.runs.latest()
     if run is None:
         return []
-    place = run.scan("labels").select(pl.arg_where(pl.col("id") == item)).collect().to_series()
+    place = (run_keys(workspace, run) == item).arg_true()
     if place.is_empty():
         return []
     claims, looks = (
         {row[1]: row[2:] for row in part.filter(row=place[0]).collect().rows()}
         for part in (run.scan("claims"), run.scan("looks"))
     )
-    votes = []
+    votes, names = [], run_classes(workspace, run)
     for number, source in enumerate(run.manifest["sources"]):
-        label = run.manifest["classes"][claims[number][0]] if number in claims else None
+        label = names[claims[number][0]] if number in claims else None
         status, detail = looks.get(number, (ANSWERED if label else ABSTAINED, None))
         if label or source["kind"] != "votes":
             told = {key: source[key] for key in ("kind", "accuracy", "fingerprint")}
@@ -97,8 +107,9 @@ def row_votes(workspace: Workspace, item: str, run: Run | None = None) -> list[d
 def read_label_table(workspace: Workspace, path: Path, *, strict: bool = False) -> pl.DataFrame:
     """`item` and `label`, for the rows that the file gives one of the project's classes.
 
-    Its columns are found under the names that the project's own tables were added with.
-    With `strict`, any other class is an error.
+    It is read as `add` would read it. A line is for the row with its content, where it gives any,
+    and else for the row with its id. Lines that disagree on a row give it no label.
+    With `strict`, any other class is an error, and a line that is for no row has a null `item`.
     """
     stored = tables(workspace).all()
     used = [table.record.options for table in stored]
@@ -110,8 +121,25 @@ def read_label_table(workspace: Workspace, path: Path, *, strict: bool = False) 
     known = [label for label in labels.unique() if strict or classes.find(label) is not None]
     kept = layout.labels.with_columns(labels).filter(labels.is_in(known))
     names = named(classes.numbers(kept["label"], str(path)), classes.names)
-    labelled = pl.DataFrame({"item": layout.rows["id"].gather(kept["row"]), "label": names})
-    return labelled.unique("item", keep="first", maintain_order=True)
+    ids = layout.rows["id"].gather(kept["row"])
+    labelled = pl.DataFrame({"id": ids, "label": names}).unique(maintain_order=True)
+    labelled = labelled.filter(pl.col("id").is_unique())
+    rows = layout.rows.unique("id", keep="first", maintain_order=True)
+    keys = pl.DataFrame({"id": rows["id"], "item": _keys_of(workspace, rows)})
+    labelled = labelled.join(keys, "id", maintain_order="left").select("item", "label")
+    return labelled if strict else labelled.drop_nulls("item")
+
+
+def _keys_of(workspace: Workspace, rows: pl.DataFrame) -> pl.Series:
+    """The key of the present row that each line of a file is for."""
+    known = row_state(workspace).scan("known").filter("here").collect()
+    content = content_of(rows, None)
+    content = content.drop(name for name in content_columns(content) if name not in known)
+    # A file of labels may leave a cell blank, which says nothing against the row.
+    content = content.with_columns(
+        pl.selectors.string().replace("", None), pl.selectors.float().fill_nan(None)
+    )
+    return match(*comparable(content, known))["key"]
 
 
 def awaits_classes(workspace: Workspace) -> bool:
@@ -131,5 +159,5 @@ def adopt_answers_classes(workspace: Workspace, path: Path) -> list[str]:
 def _row(workspace: Workspace, item: str) -> pl.DataFrame:
     row = all_rows(workspace, only=item)
     if row.is_empty():
-        raise LabelwrightError(f"There is no row {item!r}. Give an id from one of the tables.")
+        raise LabelwrightError("This row has changed or gone since it was queued. Reload the page.")
     return row

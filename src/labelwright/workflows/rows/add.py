@@ -1,5 +1,6 @@
 """`add` for a table: rows to classify, labels on them, or votes."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,14 +11,24 @@ from labelwright import formats
 from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.core.files import as_path, as_text, is_url
 from labelwright.core.ontology import name_key
+from labelwright.core.progress import Progress, silent
 from labelwright.formats.tables.reading import Table, as_text_column, is_table
 from labelwright.sources.rows.protocol import IMAGE
+from labelwright.store.row_states import RowState
 from labelwright.store.row_tables import StoredTable, TableRecord
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.adding import scanning
-from labelwright.workflows.rows.contents import all_rows, is_table_project, tables
+from labelwright.workflows.rows import keys
+from labelwright.workflows.rows.contents import (
+    all_rows,
+    hidden_columns,
+    is_table_project,
+    row_state,
+    tables,
+)
 from labelwright.workflows.rows.habits import as_last_time, read_as_usual, remembered
 from labelwright.workflows.rows.layout import Layout, TableOptions, lay_out
+from labelwright.workflows.rows.set_aside import set_aside
 from labelwright.workflows.rows.spellings import known_keys
 from labelwright.workflows.rows.table_parts import digest_of, parts_of
 
@@ -36,6 +47,8 @@ class TableAdded:
     sources: int
     columns: list[str]
     classes: list[str]
+    set_aside: list[str]
+    """The last ids of the rows that people labelled, and that have since changed or gone."""
     notes: list[str]
 
 
@@ -52,7 +65,10 @@ def holds_rows(
     return is_table(source) and not formats.detect(source)
 
 
-def add_table(workspace: Workspace, source: Any, options: TableOptions) -> TableAdded:
+def add_table(
+    workspace: Workspace, source: Any, options: TableOptions, progress: Progress = silent
+) -> TableAdded:
+    """Store a table, and keep every answer and label with the content that it was given for."""
     if options.kind:
         check_choice("value for --as", options.kind, KINDS)
     if not tables(workspace).all(removed_too=True) and (
@@ -83,8 +99,14 @@ def add_table(workspace: Workspace, source: Any, options: TableOptions) -> Table
     name = options.name or (earlier.record.name if earlier else _free_name(store.all(), path))
     others = [stored for stored in store.all() if stored != earlier]
     _check_gold_does_not_vote(table, origin, layout, others)
+    before, state = all_rows(workspace), row_state(workspace)
+    if IMAGE in layout.rows:
+        state = keys.with_images(state, workspace.root, layout.rows[IMAGE], progress)
+    repeated = earlier if earlier and earlier.record.digest == digest else None
+    # A folder's labels are where its files lie now, even if the names are as they were.
+    afresh = options.replace or bool(path and path.is_dir())
     if not options.replace:
-        _check_same_rows(table, parts["rows"], others)
+        _check_same_rows(table, parts["rows"], state, earlier, others, bool(repeated))
     record = TableRecord(
         name=name,
         kind=layout.kind,
@@ -99,17 +121,24 @@ def add_table(workspace: Workspace, source: Any, options: TableOptions) -> Table
         adopted=tuple(adopted),
         made_up_ids=layout.made_up_ids,
         options=remembered(options),
+        home=as_text(workspace.root),
+        changed_files=repeated.record.changed_files if repeated else changed_files(others),
     )
-    before = all_rows(workspace)
     unchanged = earlier and earlier.record == record.model_copy(
-        update={"adopted": earlier.record.adopted}
+        update={"adopted": earlier.record.adopted, "home": earlier.record.home}
     )
+    if earlier and unchanged and afresh:
+        own = earlier.ids()
+        unchanged = state.bound(earlier.key, own).equals(state.keys_of(own))
     with workspace.transaction():
         if not unchanged:
-            store.add(record, parts)
+            added, hidden = store.add(record, parts), hidden_columns(store)
+            state = keys.with_table(state, added, earlier, others, hidden, afresh=afresh)
+            store.states.add(state, store.new_folder())
         workspace.file.save()
     workspace.save_settings()
-    new = parts["rows"].join(before.select("id"), on="id", how="anti")
+    ids = state.placed(store.get(name).key, parts["rows"]["id"])
+    new = parts["rows"].filter(~state.keys_of(ids).is_in(before["id"].implode()))
     if new.height and new.width == 1 and before.width > 1:
         layout.notes.append(
             f"{new.height:,} of its ids, such as {new['id'][0]!r}, are in no other table, so "
@@ -118,6 +147,12 @@ def add_table(workspace: Workspace, source: Any, options: TableOptions) -> Table
     if earlier:
         same = (earlier.record.digest, earlier.record.kind) == (digest, record.kind)
         layout.notes.append(f"{name} {'is unchanged' if same else 'replaces its earlier version'}.")
+    if repeated and not afresh and not parts["rows"]["id"].equals(ids):
+        layout.notes.append(
+            "It stays with the rows that it was first added for, whose ids have changed since. "
+            "If it has their new ids, add it again with --replace."
+        )
+    aside = set_aside(workspace)
     return TableAdded(
         kind=record.kind,
         name=name,
@@ -127,8 +162,21 @@ def add_table(workspace: Workspace, source: Any, options: TableOptions) -> Table
         sources=len(record.sources),
         columns=parts["rows"].columns,
         classes=workspace.ontology().names,
-        notes=layout.notes,
+        set_aside=aside.names,
+        notes=[*layout.notes, *aside.notes],
     )
+
+
+def changed_files(stored: list[StoredTable]) -> tuple[tuple[str, int], ...]:
+    """The tables whose files have changed since they were added, each with the time of that."""
+    changed = []
+    for record in (table.record for table in stored):
+        if record.origin:
+            file = record.origin.removesuffix(f" [{record.options.get('sheet')}]")
+            with suppress(OSError):
+                if (modified := as_path(file).stat().st_mtime_ns) != record.modified_ns:
+                    changed.append((record.name, modified))
+    return tuple(changed)
 
 
 def _picture_table(folder: Path) -> Table:
@@ -203,14 +251,33 @@ def _check_gold_does_not_vote(
                 )
 
 
-def _check_same_rows(table: Table, rows: pl.DataFrame, others: list[StoredTable]) -> None:
+def _check_same_rows(
+    table: Table,
+    rows: pl.DataFrame,
+    state: RowState,
+    earlier: StoredTable | None,
+    others: list[StoredTable],
+    repeated: bool,
+) -> None:
     """Two files that both count from 0 would otherwise put one's labels on the other's rows."""
-    ours = {name_key(column): column for column in rows.columns}
-    for other in others:
-        scan = other.scan("rows")
-        shared = [c for c in scan.collect_schema() if name_key(c) in ours and c != "id"]
-        for column in shared:
-            theirs = scan.select("id", column).collect()
+    ours = {name_key(column): column for column in rows.columns if column != "id"}
+    rivals = [
+        one for one in others if ours.keys() & map(name_key, one.scan("rows").collect_schema())
+    ]
+    if earlier and rivals and repeated:
+        rows = rows.with_columns(state.placed(earlier.key, rows["id"]))
+    elif earlier and rivals:
+        # A new version may renumber its own rows, as the other tables follow them.
+        before = keys.present_ids(state, earlier)
+        moves = keys.recognised(state, rows, before, others).filter(
+            (pl.col("was") != pl.col("id")) | ~pl.col("here")
+        )
+        moved = pl.col("id").is_in(pl.concat([moves["id"], moves.filter("here")["was"]]).implode())
+        if before.equals(earlier.ids()):  # Else it may still have the ids that the rows have left.
+            rows = rows.filter(~(moved & pl.col("id").is_in(before.implode())))
+    for other in rivals:
+        (theirs,) = keys.shown_parts([other], (), state)
+        for column in (c for c in theirs.columns if name_key(c) in ours):
             new = pl.DataFrame(
                 {"id": rows["id"], "new": as_text_column(rows[ours[name_key(column)]])}
             )

@@ -12,7 +12,13 @@ from labelwright.methods.agreement import answer_counts, fleiss_kappa
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.answering import answers
-from labelwright.workflows.rows.contents import all_rows, with_picture_ids
+from labelwright.workflows.rows.contents import (
+    all_rows,
+    run_keys,
+    run_labels,
+    with_ids,
+    with_picture_ids,
+)
 from labelwright.workflows.rows.features import FeatureChoice
 from labelwright.workflows.rows.labels import HUMAN, machine_labels, overlaid
 from labelwright.workflows.rows.scoring import RowScores, scorable, score
@@ -61,7 +67,9 @@ def audit_rows(
     rows = training_rows(fields, overlaid(labels, names), notes).taught_by_others()
     if chosen and judge == PROPAGATION:
         # Its own guesses would only vouch for the labels that they came from.
-        rows = rows.where((pl.col("origin") == HUMAN) | ~pl.col("id").is_in(_spread_alone(chosen)))
+        rows = rows.where(
+            (pl.col("origin") == HUMAN) | ~pl.col("id").is_in(_spread_alone(workspace, chosen))
+        )
     found = None
     if rows.labels.height < _FEWEST_TO_CHECK:
         notes.append(f"Finding suspect labels needs {_FEWEST_TO_CHECK} labelled rows or more.")
@@ -86,7 +94,7 @@ def audit_rows(
         run=chosen.id if chosen else None,
         classes=names,
         checked=found.checked if found else 0,
-        suspects=found.flagged.to_dicts() if found else [],
+        suspects=with_ids(workspace, found.flagged).to_dicts() if found else [],
         transition=found.transition if found else None,
         predictions=found.predictions if found else None,
         shared_rows=shared["item"].n_unique(),
@@ -95,12 +103,12 @@ def audit_rows(
     )
 
 
-def _spread_alone(run: Run) -> pl.Series:
+def _spread_alone(workspace: Workspace, run: Run) -> pl.Series:
     """One list, of the rows on which only propagation voted."""
     kinds = pl.Series([source["kind"] for source in run.manifest["sources"]], dtype=pl.String)
     claims = run.scan("claims").collect()
     by_row = claims.select("row", own=kinds.gather(claims["source"]) == PROPAGATION).group_by("row")
-    ids = run.scan("labels").select("id").collect().to_series()
+    ids = run_keys(workspace, run)
     return ids.gather(by_row.agg(pl.col("own").all()).filter("own")["row"]).implode()
 
 
@@ -109,7 +117,8 @@ def _drift(workspace: Workspace, run: Run, against: int | None) -> dict[str, int
     if against is None and not earlier:
         return None
     before = workspace.runs.get(earlier[-1] if against is None else against)
-    both = before.scan("labels").select("id", old="label").join(run.scan("labels"), "id")
+    both = run_labels(workspace, before, "label").rename({"label": "old"})
+    both = both.join(run_labels(workspace, run, "label"), "id")
     old, new = pl.col("old"), pl.col("label")
     counts = both.select(
         same=old == new,
@@ -117,4 +126,4 @@ def _drift(workspace: Workspace, run: Run, against: int | None) -> dict[str, int
         added=old.is_null() & new.is_not_null(),
         lost=old.is_not_null() & new.is_null(),
     )
-    return {"before": before.id, **counts.sum().collect().row(0, named=True)}
+    return {"before": before.id, **counts.sum().row(0, named=True)}

@@ -46,6 +46,6 @@ def evaluate_rows(
         **vars(scores),
         accuracy=scores.recall.estimate,
         run=run.id,
-        sources=sources_on_gold(run, rows),
+        sources=sources_on_gold(workspace, run, rows),
         notes=notes,
     )

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
+from labelwright.core.errors import LabelwrightError
 from labelwright.core.files import as_text
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.rows.access import row_fields, row_picture, row_votes
-from labelwright.workflows.rows.contents import all_rows
+from labelwright.workflows.rows.contents import all_rows, row_key
 from labelwright.workflows.rows.labels import REASONS, STUDENT, VOTES, current_labels
 
 
@@ -32,13 +33,16 @@ class RowExplanation:
     """The gold label itself is not shown, so that no rule gets written to fit it."""
 
 
-def explain_row(workspace: Workspace, item: str, run_id: int | None) -> RowExplanation:
+def explain_row(workspace: Workspace, id: str, run_id: int | None) -> RowExplanation:
+    """Explain the label of the row that has this id now."""
+    if (item := row_key(workspace, id)) is None:
+        raise LabelwrightError(f"There is no row {id!r}. Give an id from one of the tables.")
     fields, picture = row_fields(workspace, item), row_picture(workspace, item)
     run = workspace.runs.latest() if run_id is None else workspace.runs.get(run_id)
     row = current_labels(workspace, run, all_rows(workspace, only=item)).row(0, named=True)
     shares = {name: row[f"p_{name}"] for name in workspace.ontology().names}
     return RowExplanation(
-        id=item,
+        id=id,
         fields=fields,
         picture=as_text(picture) if picture else None,
         run=run.id if run else None,

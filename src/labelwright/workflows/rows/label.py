@@ -2,24 +2,21 @@
 
 import time
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from labelwright.core.errors import LabelwrightError
-from labelwright.core.files import as_path, as_text
 from labelwright.core.progress import Progress
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.classes import Names, look_for
 from labelwright.workflows.rows import diagnostics
-from labelwright.workflows.rows.add import add_table
-from labelwright.workflows.rows.contents import all_rows, tables, with_picture_ids
+from labelwright.workflows.rows.add import add_table, changed_files
+from labelwright.workflows.rows.contents import all_rows, tables, with_ids, with_picture_ids
 from labelwright.workflows.rows.labels import UNLABELLED, VOTES
 from labelwright.workflows.rows.layout import TableOptions
 from labelwright.workflows.rows.lineup import Given, line_up
@@ -27,6 +24,7 @@ from labelwright.workflows.rows.people import with_people
 from labelwright.workflows.rows.reporting import Overview, overview
 from labelwright.workflows.rows.resolving import certificate_note, filled, resolve
 from labelwright.workflows.rows.roles import assign_roles
+from labelwright.workflows.rows.set_aside import set_aside
 from labelwright.workflows.rows.spreading import ask_for_propagation, propagation_sources
 from labelwright.workflows.rows.student import RowStudent
 from labelwright.workflows.rows.voting import Poll, take_poll
@@ -41,6 +39,8 @@ class RowsLabelled(Overview):
     cached: int
     failed: int
     """Rows on which a source failed. The other sources' votes on them still count."""
+    set_aside: list[str]
+    """The last ids of the rows that people labelled, and that have since changed or gone."""
     seconds: float
 
 
@@ -61,14 +61,18 @@ def label_rows(
         look_for(workspace, classes)
     workspace.file.change(changes)
     ask_for_propagation(workspace, propagate, adapt)
-    notes = [] if table is None else add_table(workspace, table, TableOptions()).notes
+    notes = [] if table is None else add_table(workspace, table, TableOptions(), progress).notes
+    aside = set_aside(workspace)
+    notes = [note for note in notes if note not in aside.notes]
     run = make_run(workspace, given, progress, notes)
     result = overview(workspace, run)
     if not result.sources and result.states[UNLABELLED]:
         result.notes.append("To spread people's labels to similar rows, add `--propagate auto`.")
+    result.notes.extend(aside.notes)
     return RowsLabelled(
         **vars(result),
         **run.manifest["coverage"],
+        set_aside=aside.names,
         seconds=round(time.monotonic() - started, 2),
     )
 
@@ -136,7 +140,7 @@ def make_run(
             "cached": int((~poll.computed & ~failed).sum()),
             "failed": int(failed.sum()),
         },
-        "failures": _failures(poll, rows),
+        "failures": _failures(poll, with_ids(workspace, rows)),
         **found,
         "features": resolved.features,
         "certificate": resolved.certificate,
@@ -186,10 +190,8 @@ def _failures(poll: Poll, rows: pl.DataFrame) -> list[dict[str, str]]:
 
 
 def _edited_files(workspace: Workspace) -> list[str]:
-    notes = []
-    for record in (table.record for table in tables(workspace).all()):
-        path: Path = as_path(record.origin or "")
-        with suppress(OSError):
-            if record.origin and path.stat().st_mtime_ns != record.modified_ns:
-                notes.append(f"{as_text(path)} has changed. Add it again to use the changes.")
-    return notes
+    store = tables(workspace)
+    return [
+        f"{store.get(name).record.origin} has changed. Add it again to use the changes."
+        for name, _ in changed_files(store.all())
+    ]

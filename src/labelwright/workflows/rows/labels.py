@@ -7,12 +7,11 @@ import polars as pl
 
 from labelwright.core.arrays import Floats
 from labelwright.core.class_names import ClassNames, named
-from labelwright.core.errors import LabelwrightError
 from labelwright.core.labels import ACCEPTED, UNRESOLVED
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.classes import ClassMap, read_mapping
-from labelwright.workflows.rows.contents import all_rows, units
+from labelwright.workflows.rows.contents import all_rows, run_labels, units
 from labelwright.workflows.rows.people import with_people
 
 UNLABELLED, FAILED = "unlabelled", "failed"
@@ -20,6 +19,7 @@ STATES = (ACCEPTED, UNRESOLVED, UNLABELLED, FAILED)
 VOTES, STUDENT, HUMAN = "votes", "student", "human"
 """Where a label came from."""
 
+CLASS_REMOVED = "class_removed"
 REASONS = {
     "likely": "its likeliest class reaches `policy.accept`",
     "certified": "its probability reaches the threshold certified for the target precision",
@@ -29,7 +29,8 @@ REASONS = {
     "no_vote_and_failure": "no source voted, and at least one failed",
     "not_in_run": "no run has examined it",
     "human": "a person gave it",
-    "disputed": "reviewers disagree",
+    "disputed": "people disagree",
+    CLASS_REMOVED: "its class was removed",
 }
 
 
@@ -88,23 +89,40 @@ def overlaid(labels: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
         unless_human("origin", pl.lit(HUMAN)),
         *(unless_human(f"p_{name}", (human == name).cast(pl.Float64)) for name in names),
     )
+    labels = without_label(labels, pl.col(CLASS_REMOVED), names)
     return labels.with_columns(
         state=pl.when("disputed").then(pl.lit(UNRESOLVED)).otherwise("state"),
         reason=pl.when("disputed").then(pl.lit("disputed")).otherwise("reason"),
     )
 
 
+def without_label(labels: pl.DataFrame, removed: pl.Expr, names: Sequence[str]) -> pl.DataFrame:
+    """The labels, in which the rows of a `removed` class are unlabelled."""
+    columns = ("label", "score", "origin", *probability_columns(names))
+    return labels.with_columns(
+        pl.when(~removed).then(pl.selectors.by_name(columns)).name.keep(),
+        state=pl.when(removed).then(pl.lit(UNLABELLED)).otherwise("state"),
+        reason=pl.when(removed).then(pl.lit(CLASS_REMOVED)).otherwise("reason"),
+    )
+
+
+def run_classes(workspace: Workspace, run: Run) -> list[str]:
+    """The present name of each of a run's classes. A removed one keeps its own."""
+    classes = ClassNames(workspace.ontology())
+    found = ((name, classes.find(name)) for name in run.manifest["classes"])
+    return [name if number is None else classes.names[number] for name, number in found]
+
+
 def _in_present_classes(workspace: Workspace, run: Run) -> pl.DataFrame:
-    """A class may have been renamed, with its old name as an alias, or added since the run."""
+    """A class may have been renamed, merged, removed or added since the run."""
     classes, old = ClassNames(workspace.ontology()), run.manifest["classes"]
+    labels = run_labels(workspace, run)
+    if old == classes.names:
+        return labels
     numbers = [classes.find(name) for name in old]
-    if None in numbers:
-        raise LabelwrightError(
-            f"Run {run.id} has the class {old[numbers.index(None)]!r}, and the project no longer "
-            "does. Run `labelwright label` again."
-        )
-    labels = run.scan("labels").collect()
-    return labels if old == classes.names else _regrouped(labels, old, numbers, classes.names)
+    removed = [name for name, number in zip(old, numbers, strict=True) if number is None]
+    labels = without_label(labels, pl.col("label").is_in(removed).fill_null(False), old)
+    return _regrouped(labels, old, numbers, classes.names or [""])
 
 
 def merged_classes(
@@ -123,7 +141,12 @@ def _regrouped(
     labels: pl.DataFrame, old: list[str], numbers: Sequence[int | None], new: list[str]
 ) -> pl.DataFrame:
     shares = labels.select(probability_columns(old)).to_numpy()
-    merged = as_labels(shares @ np.eye(len(new))[np.array(numbers)], new)
+    grouped = np.zeros((labels.height, len(new)))
+    for column, number in enumerate(numbers):
+        if number is not None:
+            grouped[:, number] += shares[:, column]
+    with np.errstate(invalid="ignore"):
+        merged = as_labels(grouped / grouped.sum(axis=1, keepdims=True), new)
     return labels.drop(*probability_columns(old), "label", "score").hstack(merged)
 
 

@@ -3,12 +3,14 @@
 import polars as pl
 
 from labelwright.core.class_names import ClassNames, named
+from labelwright.store.answers import Answer
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.answering import answers
-from labelwright.workflows.rows.contents import tables
+from labelwright.workflows.rows.contents import keyed, row_state, tables
 
 REVIEW = "review"
-_LABELS = pl.Schema({"id": pl.String(), "label": pl.String(), "by": pl.String()})
+_IN_TABLE, _ANSWERED, _RULED = 0, 1, 2
+"""How much an opinion counts against those on its row's copies."""
 
 
 def with_people(workspace: Workspace, rows: pl.DataFrame) -> pl.DataFrame:
@@ -16,36 +18,100 @@ def with_people(workspace: Workspace, rows: pl.DataFrame) -> pl.DataFrame:
 
     - `gold`, and `truth`: its gold class, null while reviewers dispute it;
     - `human`: a person's class for a row that is not gold, and `by`: their table, or `review`;
-    - `disputed`: reviewers disagree.
+    - `disputed`: people disagree, on this row or on its copies;
+    - `class_removed`: the class that they gave it is not one of the project's.
 
     An answer on the page outranks a table, and a later table an earlier one.
     """
-    answered = answers.row_labels(workspace).rename({"item": "id"}).with_columns(by=pl.lit(REVIEW))
-    gold = _latest(workspace, "gold", answered.filter("gold"))
-    human = _latest(workspace, "human", answered.filter(~pl.col("gold")))
-    human = human.join(gold, on="id", how="anti")
+    gold, human = _opinions(workspace)
+    truths = gold.select("id", truth="label", gold=True)
     return (
         rows.select("id")
-        .join(gold.select("id", truth="label", gold=True), "id", "left", maintain_order="left")
-        .join(human.rename({"label": "human"}), "id", "left", maintain_order="left")
+        .join(truths, "id", "left", maintain_order="left")
+        .join(human.drop("rank").rename({"label": "human"}), "id", "left", maintain_order="left")
+        .with_columns(pl.col("gold", "class_removed").fill_null(False))
         .with_columns(
-            pl.col("gold").fill_null(False),
-            disputed=pl.col("by").is_not_null() & pl.col("human").is_null(),
+            disputed=pl.col("by").is_not_null()
+            & pl.col("human").is_null()
+            & ~pl.col("class_removed")
         )
     )
 
 
+def disputed_rows(workspace: Workspace) -> list[str]:
+    """The rows that wait for a ruling, as reviewers disagree on them or on their copies."""
+    known = row_state(workspace, check_images=False).scan("known")
+    keys = pl.col("key").is_in(workspace.answers.items().implode())
+    answered = known.filter(keys).select("key", "twin", "here").collect()
+    if not answered["twin"].count():
+        present = set(answered.filter("here")["key"])
+        return [item for item in answers.disputed_items(workspace) if item in present]
+    reviewed = pl.concat(_opinions(workspace)).filter(pl.col("rank") > _IN_TABLE)
+    disputed = reviewed.filter(pl.col("label").is_null(), ~pl.col("class_removed"))
+    rows = known.filter("here", pl.col("key").is_in(disputed["id"].implode()))
+    return (
+        rows.unique(pl.coalesce("twin", "key"), keep="first", maintain_order=True)
+        .collect()["key"]
+        .to_list()
+    )
+
+
+def answers_on(workspace: Workspace, key: str) -> list[Answer]:
+    """The standing answers on a row and on its copies."""
+    known = row_state(workspace, check_images=False).scan("known")
+    twin = known.filter(key=key).select(pl.coalesce("twin", "key")).collect().item()
+    copies = {key, twin, *known.filter(twin=twin).select("key").collect()["key"]}
+    copies &= set(workspace.answers.items())
+    return [answer for copy in sorted(copies) for answer in workspace.answers.standing(item=copy)]
+
+
+def _opinions(workspace: Workspace) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Gold, and the rest: `id`, `label`, `by`, `rank` and `class_removed`."""
+    state = row_state(workspace, check_images=False)
+    twins = state.scan("known").select("twin", "here", id="key").drop_nulls("twin").collect()
+    ruled = pl.col("id").is_in([one.item for one in workspace.answers.standing(("ruling",))])
+    answered = answers.row_labels(workspace).rename({"item": "id"})
+    answered = answered.with_columns(
+        by=pl.lit(REVIEW), rank=pl.when(ruled).then(_RULED).otherwise(_ANSWERED)
+    )
+    gold, human = (
+        _among_copies(_latest(workspace, kind, answered.filter(gold=kind == "gold")), twins)
+        for kind in ("gold", "human")
+    )
+    return gold, human.join(gold, on="id", how="anti")
+
+
 def _latest(workspace: Workspace, kind: str, answered: pl.DataFrame) -> pl.DataFrame:
     classes = ClassNames(workspace.ontology())
-    parts = {
-        f"The table {table.record.name}": table.scan("labels")
-        .select("id", "label", by=pl.lit(table.record.name))
-        .collect()
+    parts = [
+        keyed(workspace, table, "labels").select(
+            "id", "label", by=pl.lit(table.record.name), rank=pl.lit(_IN_TABLE)
+        )
         for table in tables(workspace).all(kind)
-    }
-    parts["A reviewer's answer"] = answered.select(_LABELS.names())
-    spelled = (
-        part.with_columns(label=named(classes.numbers(part["label"], where), classes.names))
-        for where, part in parts.items()
+    ]
+    said = pl.concat([*parts, answered.drop("gold")]).unique("id", keep="last", maintain_order=True)
+    labels = named(classes.stored_numbers(said["label"]), classes.names)
+    return said.with_columns(
+        label=labels, class_removed=said["label"].is_not_null() & labels.is_null()
     )
-    return pl.concat(spelled).unique("id", keep="last", maintain_order=True)
+
+
+def _among_copies(said: pl.DataFrame, twins: pl.DataFrame) -> pl.DataFrame:
+    """The weightiest opinions on a set of copies hold for each that has one, if they agree.
+
+    An opinion on a copy that has gone passes to one that is left.
+    """
+    if twins.is_empty():
+        return said
+    said = said.join(twins, "id", "left", maintain_order="left").with_columns(
+        twin=pl.coalesce("twin", "id"), here=pl.col("here").fill_null(True)
+    )
+    top = pl.col("rank") == pl.col("rank").max()
+    labels = pl.col("label").filter(top)
+    settled = said.group_by("twin").agg(
+        pl.col("by", "rank").filter(top).last(),
+        label=pl.when(labels.n_unique() == 1).then(labels.first()),
+        class_removed=pl.col("class_removed").filter(top).all(),
+    )
+    holders = said.select("twin", id=pl.when("here").then("id").otherwise("twin")).unique("id")
+    return holders.join(settled, "twin").select("id", "label", "by", "rank", "class_removed")

@@ -16,7 +16,7 @@ from labelwright.sources.rows.protocol import IMAGE, TEXT
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.labelling.reporting import REPORT_NAME
-from labelwright.workflows.rows.contents import all_rows
+from labelwright.workflows.rows.contents import all_rows, run_keys, with_ids
 from labelwright.workflows.rows.diagnostics import class_counts
 from labelwright.workflows.rows.labels import (
     HUMAN,
@@ -26,6 +26,7 @@ from labelwright.workflows.rows.labels import (
     VOTES,
     machine_labels,
     overlaid,
+    run_classes,
     state_counts,
 )
 from labelwright.workflows.rows.scoring import RowScores, scorable, score
@@ -69,7 +70,7 @@ def overview(workspace: Workspace, run: Run) -> Overview:
         states=state_counts(labels),
         origins={who: int((labels["origin"] == who).sum()) for who in (VOTES, STUDENT, HUMAN)},
         by_class=class_counts(labels, names),
-        sources=sources_on_gold(run, gold),
+        sources=sources_on_gold(workspace, run, gold),
         votes=manifest["votes"],
         agreement=manifest["agreement"],
         certificate=manifest["certificate"],
@@ -78,20 +79,22 @@ def overview(workspace: Workspace, run: Run) -> Overview:
         notes=notes,
         report=as_text(workspace.root / REPORT_NAME),
     )
-    examples = _examples(run, labels, rows)
+    examples = _examples(workspace, run, labels, rows)
     write_page(
         "rows.html", workspace.root / REPORT_NAME, run=result, manifest=manifest, examples=examples
     )
     return result
 
 
-def sources_on_gold(run: Run, gold: pl.DataFrame) -> list[dict[str, Any]]:
+def sources_on_gold(workspace: Workspace, run: Run, gold: pl.DataFrame) -> list[dict[str, Any]]:
     """Each source with `gold_votes`, and `gold_accuracy` among those."""
     hits = {}
     if gold.height:
         truths = gold.lazy().select("id", "truth")
         right = pl.col("label") == pl.col("truth")
-        votes = _named_votes(run).join(truths, on="id").group_by("source").agg(right=right)
+        votes = (
+            _named_votes(workspace, run).join(truths, on="id").group_by("source").agg(right=right)
+        )
         hits = dict(votes.collect().rows())
     return [
         source
@@ -103,38 +106,46 @@ def sources_on_gold(run: Run, gold: pl.DataFrame) -> list[dict[str, Any]]:
     ]
 
 
-def _named_votes(run: Run) -> pl.LazyFrame:
+def _named_votes(workspace: Workspace, run: Run) -> pl.LazyFrame:
     def name(column: str, names: list[str]) -> pl.Expr:
         return pl.col(column).replace_strict(dict(enumerate(names)), return_dtype=pl.String)
 
-    ids = run.scan("labels").select("id", row=pl.int_range(pl.len(), dtype=pl.Int32))
+    ids = (
+        run_keys(workspace, run)
+        .to_frame()
+        .lazy()
+        .select("id", row=pl.int_range(pl.len(), dtype=pl.Int32))
+    )
     return (
         run.scan("claims")
         .join(ids, on="row")
         .select(
             "id",
             source=name("source", [source["name"] for source in run.manifest["sources"]]),
-            label=name("class", run.manifest["classes"]),
+            label=name("class", run_classes(workspace, run)),
         )
     )
 
 
-def _examples(run: Run, labels: pl.DataFrame, rows: pl.DataFrame) -> dict[str, list[Any]]:
+def _examples(
+    workspace: Workspace, run: Run, labels: pl.DataFrame, rows: pl.DataFrame
+) -> dict[str, list[Any]]:
     """A few random rows of each state. None is gold, so that no rule gets written to fit gold."""
     drawn = labels.select("id", "label", "score", "state", "reason", "origin")
     drawn = drawn.filter(pl.int_range(pl.len()).shuffle(seed=0).over("state") < _EXAMPLES_A_STATE)
     chosen = pl.col("id").is_in(drawn["id"].implode())
-    votes = _named_votes(run).filter(chosen).sort("source").collect().rows_by_key("id")
+    votes = _named_votes(workspace, run).filter(chosen).sort("source").collect().rows_by_key("id")
     shown = pl.DataFrame(map(as_text_column, rows.filter(chosen)))
     fields = shown.rows_by_key("id", named=True, unique=True) if shown.width > 1 else {}
     examples: dict[str, list[Any]] = {state: [] for state in STATES}
-    for row in drawn.iter_rows(named=True):
+    for row, id in zip(drawn.iter_rows(named=True), with_ids(workspace, drawn)["id"], strict=True):
         own = dict(fields.get(row["id"], {}))
         picture = own.pop(IMAGE, None)
         text = own.get(TEXT) or "; ".join(f"{k}: {v}" for k, v in own.items() if v is not None)
         examples[row["state"]].append(
             row
             | {
+                "id": id,
                 "text": text[:_EXAMPLE_CHARACTERS] + "…" * (len(text) > _EXAMPLE_CHARACTERS),
                 "jpeg": picture and _thumbnail(picture),
                 "votes": votes.get(row["id"], []),

@@ -11,6 +11,7 @@ from labelwright.store.workspace import Workspace
 from labelwright.workflows.rows.contents import tables
 from labelwright.workflows.rows.labels import HUMAN, machine_labels, overlaid, state_counts
 from labelwright.workflows.rows.scoring import RowScores, scorable, score
+from labelwright.workflows.rows.set_aside import set_aside
 
 
 @dataclass(frozen=True)
@@ -32,25 +33,29 @@ class RowsStatus:
     """Each language model's requests and cost, over all runs."""
     cache_bytes: int
     next_step: str
+    set_aside: list[str]
+    """The last ids of the rows that people labelled, and that have since changed or gone."""
+    notes: list[str]
 
 
 def status(workspace: Workspace) -> RowsStatus:
     names, stored, runs = workspace.ontology().names, tables(workspace).all(), workspace.runs.all()
     run = workspace.runs.latest()
     usable = run if run and run.manifest["classes"] == names else None
-    machine = machine_labels(workspace, usable)
+    machine = machine_labels(workspace, run)
     labels = overlaid(machine, names).filter(~pl.col("gold"))
     gold, states = scorable(machine, []), state_counts(labels)
     human = int((labels["origin"] == HUMAN).sum())
     has_sources = workspace.file.settings.sources or tables(workspace).all("votes", "machine")
     digests = {table.record.name: table.record.digest for table in stored}
+    unseen = (machine["reason"] == "not_in_run").any()
     if not stored:
         step = "add the rows: labelwright add FILE"
     elif len(names) < 2:
         step = "name the classes: labelwright init --classes a,b"
     elif not (has_sources or human or run):
         step = "write rules under `sources` in labelwright.yaml, or add votes or labels"
-    elif has_sources and not (usable and usable.manifest["tables"] == digests):
+    elif has_sources and not (usable and usable.manifest["tables"] == digests and not unseen):
         step = "labelwright label"
     elif not machine["gold"].any():
         step = "measure the quality: labelwright pick --strategy audit, then labelwright review"
@@ -58,6 +63,7 @@ def status(workspace: Workspace) -> RowsStatus:
         step = "label the rows that have no vote: labelwright train"
     else:
         step = "labelwright export labels.csv"
+    aside = set_aside(workspace)
     return RowsStatus(
         project=as_text(workspace.root),
         classes=names,
@@ -78,4 +84,6 @@ def status(workspace: Workspace) -> RowsStatus:
         },
         cache_bytes=workspace.cache.size(),
         next_step=step,
+        set_aside=aside.names,
+        notes=aside.notes,
     )

@@ -11,7 +11,7 @@ from labelwright.core.errors import LabelwrightError
 from labelwright.core.progress import Progress
 from labelwright.core.row_sources import SourceSettings
 from labelwright.store.workspace import Workspace
-from labelwright.workflows.rows.contents import tables, units
+from labelwright.workflows.rows.contents import keyed, tables, units
 from labelwright.workflows.rows.features import FeatureChoice, Features
 from labelwright.workflows.rows.labels import probability_columns
 from labelwright.workflows.rows.placing import place_rows
@@ -102,10 +102,10 @@ def _given_predictions(
 ) -> Floats | None:
     wanted = probability_columns(classes.names)
     parts = [
-        scan.select("id", *wanted).collect()
+        keyed(workspace, table, "probabilities").select("id", *wanted)
         for table in tables(workspace).all("human")
         if table.has("probabilities")
-        if set((scan := table.scan("probabilities")).collect_schema()) == {"id", *wanted}
+        if set(table.scan("probabilities").collect_schema()) == {"id", *wanted}
     ]
     if not parts:
         return None

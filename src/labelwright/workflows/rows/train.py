@@ -17,6 +17,7 @@ from labelwright.workflows.rows import diagnostics
 from labelwright.workflows.rows.committee import MODELS, NETWORK, Member, fit_committee
 from labelwright.workflows.rows.contents import (
     all_rows,
+    run_labels,
     stale_votes_notes,
     tables,
     with_picture_ids,
@@ -87,6 +88,10 @@ def train_rows(workspace: Workspace, lesson: Lesson, progress: Progress) -> Rows
     run, names, notes = run_to_learn_from(workspace, progress), workspace.ontology().names, []
     fields = with_picture_ids(workspace, all_rows(workspace), progress)
     labels = current_labels(workspace, run, fields)
+    if run.manifest["classes"] != names:
+        raise LabelwrightError(
+            f"The classes have changed since run {run.id}. Run `labelwright label` first."
+        )
     if labels.filter("gold", "taught", origin=VOTES).height:
         raise LabelwrightError(
             f"Run {run.id} learnt from labels that are now gold. Run `labelwright label` first."
@@ -194,7 +199,8 @@ def fill_gaps(
     workspace: Workspace, run: Run, fields: pl.DataFrame, student: RowStudent, progress: Progress
 ) -> Run:
     """A new run, with the old one's votes."""
-    labels, claims, looks = (run.scan(part).collect() for part in ("labels", "claims", "looks"))
+    labels = run_labels(workspace, run)
+    claims, looks = (run.scan(part).collect() for part in ("claims", "looks"))
     rows = labels.select("id").join(fields, "id", "left", maintain_order="left")
     labels = with_student(workspace, labels, rows, student, progress)
     kept = {k: v for k, v in run.manifest.items() if k not in ("run", "purpose", "sha256_prefixes")}

@@ -19,7 +19,7 @@ from labelwright.sources.rows.protocol import FAILED, Answers, RowSource, Source
 from labelwright.store.row_cache import RowCache
 from labelwright.store.row_tables import StoredTable
 from labelwright.store.workspace import Workspace
-from labelwright.workflows.rows.contents import tables
+from labelwright.workflows.rows.contents import keyed, tables, with_ids
 from labelwright.workflows.rows.lineup import check_names
 
 if TYPE_CHECKING:
@@ -87,6 +87,7 @@ def take_poll(
     poll = Poll(np.zeros(rows.height, bool))
     _add_tables(workspace, poll, rows, counted)
     check_names(card.name for card in (*poll.cards, *(source.card for source in sources)))
+    rows = with_ids(workspace, rows)  # A rule may read the id.
     for source in sources:
         if source.rows_at_once is None:
             answers = source.answer(rows, progress)
@@ -153,9 +154,9 @@ def _add_tables(workspace: Workspace, poll: Poll, rows: pl.DataFrame, counted: s
     parts = []
     for one in stored:
         record = one.record
-        held[record.name] = one.scan("rows").collect().join(places, on="id")["row"].to_numpy()
+        held[record.name] = keyed(workspace, one, "rows").join(places, on="id")["row"].to_numpy()
         poll.computed[held[record.name]] |= record.digest not in counted
-        votes = one.scan("labels").collect().join(places, on="id")
+        votes = keyed(workspace, one, "labels").join(places, on="id")
         if record.kind == "machine":
             votes = votes.with_columns(source=pl.lit(record.name))
         columns = {
