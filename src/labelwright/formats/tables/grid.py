@@ -15,6 +15,7 @@ from labelwright.core.batching import batched
 from labelwright.core.errors import LabelwrightError, listed, one_line
 from labelwright.core.ontology import name_key
 from labelwright.core.text_limits import FREE_EXPANSION, MAX_LINE, PastLimit, check_expansion
+from labelwright.formats.encoding import text_encoding, wrong_encoding
 from labelwright.formats.tables.sizes import check_workbook
 
 LINE = "\0line"
@@ -22,6 +23,8 @@ LINE = "\0line"
 _SAMPLE_ROWS = 50
 _ROWS_AT_ONCE = 50_000
 _LONGEST_CELL = 2**31 - 1
+_OFTEN_UNFILLED = ["Approve", "Reject"]
+"""Mechanical Turk ends its header with these, and gives its rows no cells for them."""
 
 Numbered = tuple[int, list[str]]
 
@@ -30,23 +33,28 @@ def text_lines(path: Path) -> Iterator[str]:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         file: TextIO
-        with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
+        with opener(path, "rt", encoding=text_encoding(), newline="") as file:
             packed, read = path.stat().st_size, 0
-            while line := file.readline(MAX_LINE):
+            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE), ""), 1):
                 if "\0" in line:
-                    raise UnicodeError
+                    raise LabelwrightError(
+                        f"{path}, line {number}: has a NUL character, which text never holds. "
+                        "Delete it, or add --encoding utf-16-le if the file was saved as UTF-16."
+                    )
                 if (read := read + len(line)) > FREE_EXPANSION:
                     check_expansion(packed, read)
                     if len(line) == MAX_LINE:
                         raise PastLimit(f"has a line past the limit of {MAX_LINE // 10**6} MB.")
                 yield line
     except UnicodeError as error:
-        raise LabelwrightError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+        raise LabelwrightError(f"{path} is {wrong_encoding()}") from error
     except (OSError, EOFError, zlib.error) as error:
         raise LabelwrightError(f"Cannot read {path}: {one_line(error)}.") from error
 
 
-def read_delimited(path: Path, expected: Collection[str]) -> tuple[pl.DataFrame, str]:
+def read_delimited(
+    path: Path, expected: Collection[str], notes: list[str]
+) -> tuple[pl.DataFrame, str]:
     """The cells as text, and the delimiter. `expected` holds the keys of likely column names."""
     csv.field_size_limit(_LONGEST_CELL)
     lines = text_lines(path)
@@ -68,10 +76,12 @@ def read_delimited(path: Path, expected: Collection[str]) -> tuple[pl.DataFrame,
                 'Put the cell in quotes, and write each " inside it as "".'
             ) from error
 
-    return _below_header(path, numbered(), expected), delimiter
+    return _below_header(path, numbered(), expected, notes), delimiter
 
 
-def read_sheet(path: Path, sheet: str | None, expected: Collection[str]) -> pl.DataFrame:
+def read_sheet(
+    path: Path, sheet: str | None, expected: Collection[str], notes: list[str]
+) -> pl.DataFrame:
     """The named sheet, or the only visible one that holds a table."""
     import fastexcel
 
@@ -103,7 +113,9 @@ def read_sheet(path: Path, sheet: str | None, expected: Collection[str]) -> pl.D
     ] or filled
     if len(likely) > 1:
         raise LabelwrightError(f"{path} has several sheets: {listed(likely)}. Choose with --sheet.")
-    return _below_header(path, rows(likely[0]) if likely else iter(()), expected)
+    if unread := [one.name for one in loaded if one.height and one.name not in likely]:
+        notes.append(f"Sheets that were not read: {listed(unread)}. Choose one with --sheet.")
+    return _below_header(path, rows(likely[0]) if likely else iter(()), expected, notes)
 
 
 def _filled(cells: Sequence[str]) -> int:
@@ -132,7 +144,9 @@ def _fit(lines: list[str], delimiter: str, expected: Collection[str]) -> tuple[b
     return _names_any(rows[0], expected), len(rows[0]) > 1, even
 
 
-def _below_header(path: Path, rows: Iterable[Numbered], expected: Collection[str]) -> pl.DataFrame:
+def _below_header(
+    path: Path, rows: Iterable[Numbered], expected: Collection[str], notes: list[str]
+) -> pl.DataFrame:
     remaining = (row for row in rows if "".join(row[1]).strip())
     sample = list(islice(remaining, _SAMPLE_ROWS))
     if not sample:
@@ -143,10 +157,16 @@ def _below_header(path: Path, rows: Iterable[Numbered], expected: Collection[str
     width = len(names)
     while not header[width - 1].strip():
         width -= 1
+    if names[width - len(_OFTEN_UNFILLED) : width] == _OFTEN_UNFILLED:
+        width -= len(_OFTEN_UNFILLED)
+    if at:
+        notes.append(f"Lines above the header on line {sample[at][0]}, left out: {at}.")
+    repeats = 0
     schema = dict.fromkeys(names, pl.String)
     parts = [pl.DataFrame(schema={**schema, LINE: pl.Int64})]
     for batch in batched(chain(sample[at + 1 :], remaining), _ROWS_AT_ONCE):
-        batch = [row for row in batch if row[1] != header]  # As where files were joined.
+        repeats += sum(cells == header for _, cells in batch)  # As where files were joined.
+        batch = [row for row in batch if row[1] != header]
         for line, cells in batch:
             if len(cells) != len(names):
                 if len(cells) < width or _filled(cells[len(names) :]):
@@ -158,6 +178,8 @@ def _below_header(path: Path, rows: Iterable[Numbered], expected: Collection[str
                 cells[:] = (cells + [""] * len(names))[: len(names)]
         part = pl.DataFrame([cells for _, cells in batch], schema, orient="row")
         parts.append(part.with_columns(pl.Series(LINE, [line for line, _ in batch], pl.Int64)))
+    if repeats:
+        notes.append(f"Lines that repeat the header, left out: {repeats:,}.")
     return pl.concat(parts)
 
 

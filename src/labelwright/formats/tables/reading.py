@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +41,8 @@ class Table:
     unit: str = "line"
     decimal_comma: bool = False
     """Semicolons separate its cells, so `1,234` is a little over one."""
+    notes: tuple[str, ...] = ()
+    """What was left out of it."""
 
     def place(self, row: int) -> str:
         return f"{self.origin}, {self.unit} {self.lines[row]}"
@@ -80,15 +82,19 @@ def read_table(source: Any, named: Iterable[str | None] = (), sheet: str | None 
     expected = {name_key(name) for name in (*_USUAL_NAMES, *named) if name}
     try:
         check_size(source.stat().st_size, "table")
-        return _read_file(source, expected, sheet)
+        notes: list[str] = []
+        table = _read_file(source, expected, sheet, notes)
+        return replace(table, notes=(*notes, *table.notes))
     except PastLimit as error:
         raise LabelwrightError(f"{source}: {error}") from error
 
 
-def _read_file(source: Path, expected: Collection[str], sheet: str | None) -> Table:
+def _read_file(
+    source: Path, expected: Collection[str], sheet: str | None, notes: list[str]
+) -> Table:
     suffix = suffix_of(source)
     if suffix in _SHEETS:
-        return _tidied(str(source), read_sheet(source, sheet, expected), "row")
+        return _tidied(str(source), read_sheet(source, sheet, expected, notes), "row")
     if suffix in _JSON_LINES:
         parts = map(_from_records, batched(_records(source), _ROWS_AT_ONCE))
         return _tidied(str(source), pl.concat([pl.DataFrame(), *parts], how="diagonal"), "line")
@@ -104,7 +110,7 @@ def _read_file(source: Path, expected: Collection[str], sheet: str | None) -> Ta
         raise LabelwrightError(
             f"{source} is not a table. Give CSV, TSV, JSON Lines (.jsonl), Parquet or Excel."
         )
-    cells, delimiter = read_delimited(source, expected)
+    cells, delimiter = read_delimited(source, expected, notes)
     return _tidied(str(source), cells, "line", decimal_comma=delimiter == ";")
 
 
@@ -125,11 +131,14 @@ def _tidied(origin: str, cells: pl.DataFrame, unit: str, decimal_comma: bool = F
         pl.selectors.string().str.normalize("NFC").str.strip_chars().replace("", None),
         pl.selectors.float().fill_nan(None),
     )
-    cells = cells.drop(name for name in cells.columns if _is_filler(cells[name]))
+    fillers = [name for name in cells.columns if _is_filler(cells[name])]
+    counters = sum(cells[name].count() > 0 for name in fillers)
+    notes = (f"Nameless columns that only number the rows, left out: {counters}.",) * bool(counters)
+    cells = cells.drop(fillers)
     held = cells.select(pl.any_horizontal(False, pl.all().is_not_null())).to_series()
     if not held.any():
         raise LabelwrightError(f"{origin} has no rows. Give a header, then one row an item.")
-    return Table(origin, cells.filter(held), lines.filter(held), unit, decimal_comma)
+    return Table(origin, cells.filter(held), lines.filter(held), unit, decimal_comma, notes)
 
 
 def _is_filler(column: pl.Series) -> bool:

@@ -9,7 +9,8 @@ from labelwright.formats.parsing import NUMBER
 from labelwright.formats.tables.reading import as_text_column
 
 FORMATS = ("csv", "tsv", "jsonl", "parquet")
-_FORMULA = r"\s*[=+\-@\u{ff1d}\u{ff0b}\u{ff0d}\u{ff20}]"
+# Text that already starts with apostrophes gets one more, so that the guard can be undone.
+_FORMULA = r"'*\s*[=+\-@\u{ff1d}\u{ff0b}\u{ff0d}\u{ff20}]"
 
 
 def write_table(table: pl.DataFrame, path: Path, format: str) -> None:
@@ -25,7 +26,7 @@ def write_table(table: pl.DataFrame, path: Path, format: str) -> None:
 
 
 def unguarded(column: pl.Series) -> pl.Series:
-    """Undo the guard, so that the ids and classes of an export can be added again."""
+    """Undo the guard, so that an export can be added again."""
     return column.str.replace(rf"^'({_FORMULA})", "${1}")
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from labelwright.core.class_names import ClassNames, label_key, named
+from labelwright.core.class_names import label_key, named
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.evidence import ABSTAINED, ANSWERED
 from labelwright.core.files import as_path
@@ -21,6 +21,7 @@ from labelwright.workflows.rows.contents import (
     tables,
     with_ids,
 )
+from labelwright.workflows.rows.former_classes import EveryClass
 from labelwright.workflows.rows.habits import read_as_usual
 from labelwright.workflows.rows.labels import machine_labels, probability_columns, run_classes
 from labelwright.workflows.rows.layout import TableOptions, lay_out
@@ -114,7 +115,7 @@ def read_label_table(workspace: Workspace, path: Path, *, strict: bool = False) 
     stored = tables(workspace).all()
     used = [table.record.options for table in stored]
     layout = lay_out(*read_as_usual(stored, path, TableOptions(kind="human")))
-    classes = ClassNames(workspace.ontology())
+    classes = EveryClass(workspace)
     renames = {old: new for options in used for old, new in renamed(options.get("mapping")).items()}
     written = layout.labels["label"]
     labels = written.replace({one: renames.get(label_key(one), one) for one in written.unique()})
@@ -123,7 +124,7 @@ def read_label_table(workspace: Workspace, path: Path, *, strict: bool = False) 
     names = named(classes.numbers(kept["label"], str(path)), classes.names)
     ids = layout.rows["id"].gather(kept["row"])
     labelled = pl.DataFrame({"id": ids, "label": names}).unique(maintain_order=True)
-    labelled = labelled.filter(pl.col("id").is_unique())
+    labelled = labelled.filter(pl.col("id").is_unique()).drop_nulls("label")
     rows = layout.rows.unique("id", keep="first", maintain_order=True)
     keys = pl.DataFrame({"id": rows["id"], "item": _keys_of(workspace, rows)})
     labelled = labelled.join(keys, "id", maintain_order="left").select("item", "label")

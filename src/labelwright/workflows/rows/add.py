@@ -13,6 +13,7 @@ from labelwright.core.files import as_path, as_text, is_url
 from labelwright.core.ontology import name_key
 from labelwright.core.progress import Progress, silent
 from labelwright.formats.tables.reading import Table, as_text_column, is_table
+from labelwright.formats.tables.writing import unguarded
 from labelwright.sources.rows.protocol import IMAGE
 from labelwright.store.row_states import RowState
 from labelwright.store.row_tables import StoredTable, TableRecord
@@ -25,6 +26,7 @@ from labelwright.workflows.rows.contents import (
     is_table_project,
     row_state,
     tables,
+    with_ids,
 )
 from labelwright.workflows.rows.habits import as_last_time, read_as_usual, remembered
 from labelwright.workflows.rows.layout import Layout, TableOptions, lay_out
@@ -89,9 +91,11 @@ def add_table(
     else:
         table, options = read_as_usual(store.all(), source, options)
     layout = lay_out(table, options, known_keys(workspace, options.mapping))
+    before, state = all_rows(workspace), row_state(workspace)
+    layout.rows = _as_held(layout.rows, before)
     if IMAGE in layout.rows:
         folder = options.images or (path and (path if path.is_dir() else path.parent)) or Path()
-        _locate_pictures(workspace, table, layout, folder.resolve())
+        _locate_pictures(workspace, table, layout, folder.resolve(), with_ids(workspace, before))
     parts, adopted = parts_of(workspace, table, layout, options)
 
     digest = digest_of(parts)
@@ -99,7 +103,6 @@ def add_table(
     name = options.name or (earlier.record.name if earlier else _free_name(store.all(), path))
     others = [stored for stored in store.all() if stored != earlier]
     _check_gold_does_not_vote(table, origin, layout, others)
-    before, state = all_rows(workspace), row_state(workspace)
     if IMAGE in layout.rows:
         state = keys.with_images(state, workspace.root, layout.rows[IMAGE], progress)
     repeated = earlier if earlier and earlier.record.digest == digest else None
@@ -179,6 +182,16 @@ def changed_files(stored: list[StoredTable]) -> tuple[tuple[str, int], ...]:
     return tuple(changed)
 
 
+def _as_held(rows: pl.DataFrame, held: pl.DataFrame) -> pl.DataFrame:
+    """The rows, without the apostrophe that an export put before text that the project holds."""
+    for column in rows.drop("id").select(pl.selectors.string()):
+        if held.schema.get(column.name) == pl.String and column.str.starts_with("'").any():
+            bare, known = unguarded(column), held[column.name].implode()
+            guarded = bare.is_in(known) & ~column.is_in(known)
+            rows = rows.with_columns(bare.zip_with(guarded.fill_null(False), column))
+    return rows
+
+
 def _picture_table(folder: Path) -> Table:
     """A row a picture. Its `folder` can serve as its label or its group."""
     scanning.require_pictures(folder, None)
@@ -191,10 +204,20 @@ def _picture_table(folder: Path) -> Table:
     return Table(str(folder), frame, frame[IMAGE], "picture")
 
 
-def _locate_pictures(workspace: Workspace, table: Table, layout: Layout, folder: Path) -> None:
+def _locate_pictures(
+    workspace: Workspace, table: Table, layout: Layout, folder: Path, held: pl.DataFrame
+) -> None:
     names = layout.rows[IMAGE]
     paths = [folder / as_path(name.replace("\\", "/")) if name else None for name in names]
     missing = [row for row, path in enumerate(paths) if path and not path.is_file()]
+    if missing and IMAGE in held:
+        # An export names a row's image without saying which folder it is in.
+        files = dict(held.select("id", IMAGE).drop_nulls().rows())
+        for row in missing:
+            file = as_path(files.get(layout.rows["id"][row], ""))
+            if file.as_posix().endswith(f"/{names[row]}"):
+                paths[row] = file
+        missing = [row for row in missing if not Path(paths[row] or "").is_file()]
     if missing and len(missing) == names.count():
         raise LabelwrightError(
             f"{table.place(missing[0])}: there is no picture {paths[missing[0]]}, nor any of the "

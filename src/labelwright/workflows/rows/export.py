@@ -1,25 +1,28 @@
 """`export` for rows: one file of ids, labels, states and probabilities."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
 
 from labelwright.core.errors import LabelwrightError, check_choice, listed
-from labelwright.core.files import as_text, on_disk
+from labelwright.core.files import as_path, as_text, on_disk
 from labelwright.core.items import content_id
 from labelwright.core.ontology import class_names
 from labelwright.core.progress import Progress
 from labelwright.formats.tables.writing import FORMATS, write_table
-from labelwright.methods.splitting import split_groups
-from labelwright.sources.rows.protocol import GROUP, PICTURE, find_columns
+from labelwright.methods.splitting import split_stratified
+from labelwright.sources.rows.protocol import GROUP, IMAGE, PICTURE, find_columns
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.classes import ClassMap, Names
 from labelwright.workflows.exporting.splits import Splitting
 from labelwright.workflows.rows.contents import (
     all_rows,
+    row_state,
     stale_votes_notes,
     tables,
+    with_ids,
     with_picture_ids,
 )
 from labelwright.workflows.rows.labels import (
@@ -28,7 +31,8 @@ from labelwright.workflows.rows.labels import (
     probability_columns,
     state_counts,
 )
-from labelwright.workflows.rows.training_rows import BEST_GUESS, training_rows
+from labelwright.workflows.rows.set_aside import set_aside
+from labelwright.workflows.rows.training_rows import BEST_GUESS, TrainingRows, training_rows
 
 _DECIMALS = 6
 # A file of such a name would not hold what the name promises.
@@ -45,6 +49,8 @@ class TableExport:
     run: int | None
     splitting: Splitting
     overwrite: bool
+    into_folder: bool = False
+    """The destination is a folder, whether or not it exists yet."""
 
 
 @dataclass(frozen=True)
@@ -56,12 +62,19 @@ class RowsExported:
     gold: int
     """Rows that were left out as gold."""
     states: dict[str, int]
+    set_aside: list[str]
+    """The last ids of the rows that people labelled, and that have since changed or gone."""
     notes: list[str]
 
 
 def export_rows(
     workspace: Workspace, out: Path, options: TableExport, progress: Progress
 ) -> RowsExported:
+    """Write the rows' labels to a file, or to `labels.csv` or the like in a folder."""
+    if options.into_folder or out.is_dir():
+        if out.is_file():
+            raise LabelwrightError(f"{out} is a file, not a folder. Choose another name.")
+        out /= f"labels.{(options.format or 'csv').lower()}"
     suffix = out.suffix.lower().lstrip(".")
     if suffix in _NOT_WRITTEN:
         raise LabelwrightError(
@@ -79,31 +92,37 @@ def export_rows(
     labels = current_labels(workspace, run, fields)
     labels, names = merged_classes(labels, workspace.ontology().names, options.mapping)
     rows = training_rows(fields, labels, notes, options.only, options.unresolved or BEST_GUESS)
+    aside = set_aside(workspace)
     if not rows.labels["label"].count():
         raise LabelwrightError(
             f"There is no label to export; {labels['gold'].sum():,} of the {labels.height:,} rows "
             "are gold, which is never exported. Run `labelwright label` on rows that are not."
+            + "".join(f" {note}" for note in aside.notes)
         )
     if late := rows.labels.filter(reason="not_in_run").height if run else 0:
-        notes.append(f"Rows added since the run, which no source has seen: {late:,}.")
+        notes.append(f"Rows added or changed since the run, which no source has seen: {late:,}.")
 
     if run:
         notes += stale_votes_notes(workspace, run)
 
     shares = (pl.col(column).round(_DECIMALS) for column in probability_columns(names))
-    table = rows.labels.select("id", "label", "state", *shares)
+    table = with_ids(workspace, rows.labels).select("id", "label", "state", *shares)
     if options.splitting != Splitting():
-        groups = rows.fields.select(pl.coalesce(f"^{GROUP}$", "id")).to_series().to_list()
-        splits = split_groups(groups, options.splitting.shares, options.splitting.seed or 0)
-        table = table.with_columns(split=pl.Series(splits))
+        table = table.with_columns(split=_splits(workspace, rows, options.splitting, notes))
     # Made-up ids tell the user nothing, so the rows themselves go with them.
     asked = options.columns or ("all" if any(t.record.made_up_ids for t in store.all()) else None)
     if asked:
         own = [column for column in fields.columns if column != PICTURE]
         wanted = own if asked == "all" else find_columns(class_names(asked), own, "--columns")
+        shown = rows.fields
+        if IMAGE in wanted:
+            shown = shown.with_columns(
+                _relative(shown[IMAGE], out.resolve().parent, workspace.root)
+            )
         table = table.hstack(
-            [rows.fields[c].alias(f"{c} column" if c in table else c) for c in wanted if c != "id"]
+            [shown[c].alias(f"{c} column" if c in table else c) for c in wanted if c != "id"]
         )
+    out.parent.mkdir(parents=True, exist_ok=True)
     write_table(table, out, format)
     store.add_export(content_id(out))
     return RowsExported(
@@ -113,8 +132,36 @@ def export_rows(
         rows=table.height,
         gold=int(labels["gold"].sum()),
         states=state_counts(rows.labels),
-        notes=notes,
+        set_aside=aside.names,
+        notes=[*notes, *aside.notes],
     )
+
+
+def _splits(
+    workspace: Workspace, rows: TrainingRows, splitting: Splitting, notes: list[str]
+) -> pl.Series:
+    """Each row's split. A group stays whole, and so do the copies of a text or an image."""
+    twins = row_state(workspace).scan("known").select("twin", id="key").drop_nulls().collect()
+    units = rows.fields.join(twins.rename({"twin": "\0twin"}), "id", "left", maintain_order="left")
+    content = pl.coalesce("\0twin", "id")
+    group = pl.col(GROUP).min().over(content) if GROUP in units else content
+    groups = units.select(pl.coalesce(f"^{GROUP}$", group, content)).to_series()
+    classes = rows.labels.select(pl.col("label").alias("class")).with_row_index("row")
+    splits = split_stratified(groups, classes, splitting.shares, splitting.seed or 0)
+    for name in (name for name, share in splitting.shares.items() if share and name not in splits):
+        notes.append(f"There is no {name} split, as the rows are of too few groups to spare one.")
+    return splits
+
+
+def _relative(images: pl.Series, folder: Path, project: Path) -> pl.Series:
+    """The images' paths from the export's folder, or else from the folder that they all share."""
+    parents = {as_path(name).parent for name in images.drop_nulls()}
+    start = folder
+    inside = project if folder.is_relative_to(project) else folder
+    if not all(parent.is_relative_to(inside) for parent in parents):
+        start = Path(os.path.commonpath(parents))
+    paths = (name and Path(os.path.relpath(as_path(name), start)).as_posix() for name in images)
+    return pl.Series(images.name, [path and as_text(path) for path in paths], pl.String)
 
 
 def _check_destination(workspace: Workspace, out: Path, overwrite: bool) -> None:

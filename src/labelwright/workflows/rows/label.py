@@ -99,7 +99,7 @@ def make_run(
     last = workspace.runs.latest()
     counted = set(last.manifest["tables"].values()) if last else set()
     poll = take_poll(workspace, rows, sources, counted, progress)
-    if not poll.cards and not people["human"].count():
+    if not (poll.cards or people["human"].count() or people["class_removed"].any()):
         raise LabelwrightError(
             "Nothing can label these rows yet. Write rules under `sources` in "
             f"{workspace.file.path}, add votes with `labelwright add FILE --as votes`, or label "

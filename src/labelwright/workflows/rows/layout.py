@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,12 +13,14 @@ from labelwright.core import pictures
 from labelwright.core.class_names import label_key
 from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.ontology import name_key
+from labelwright.formats.tables.crowds import Batch, as_batch
 from labelwright.formats.tables.ids import made_up_ids, read_ids, required
 from labelwright.formats.tables.numbers import as_numbers, doubtful_cell
 from labelwright.formats.tables.reading import Table
 from labelwright.formats.tables.writing import unguarded
 from labelwright.sources.rows.protocol import GROUP, IMAGE, TEXT
 from labelwright.workflows.classes import ClassMap, Names
+from labelwright.workflows.rows.labels import STATES
 from labelwright.workflows.rows.voters import may_be_truth, remark_columns
 
 _ID_NAMES = ("id", "item")
@@ -64,7 +67,51 @@ class Layout:
 
 
 def lay_out(table: Table, options: TableOptions, known: Collection[str] = ()) -> Layout:
-    """`known` holds the keys of the labels that already stand for a class."""
+    """Give each column its role. `known` holds the keys of the labels that stand for a class."""
+    labelled = options.kind != "rows"
+    if batch := as_batch(table, options.label_column, options.named_columns, labelled=labelled):
+        table, layout = batch.table, _of_batch(batch, options)
+    else:
+        layout = _of_table(_without_guards(table), options, known)
+    layout.notes[:0] = table.notes
+    return layout
+
+
+def _without_guards(table: Table) -> Table:
+    """An export's text as it was before it was made safe for spreadsheets."""
+    state = table.find("state")
+    if not (state and table.find("label") and table.text(state).is_in(STATES).all()):
+        return table
+    cells = pl.DataFrame(unguarded(c) if c.dtype == pl.String else c for c in table.cells)
+    # Ids and labels lose their guard in any table, and must not lose two.
+    cells = cells.with_columns(table.cells[c] for c in ("id", "label") if c in cells)
+    cells.columns = unguarded(pl.Series(cells.columns)).to_list()
+    return replace(table, cells=cells)
+
+
+def _of_batch(batch: Batch, options: TableOptions) -> Layout:
+    """Votes, unless another kind is asked for. The platform's bookkeeping describes no row."""
+    table = batch.table
+    options = replace(options, id_column=options.id_column or batch.task, label_column=batch.label)
+    if options.kind in (None, "votes"):
+        options = replace(options, source_column=options.source_column or batch.worker)
+        layout = _votes(table, options, batch.label, (), batch.shown)
+        workers = required(table, str(table.find(str(options.source_column))), "source")
+        layout.sources = sorted(workers.filter(~batch.rejected).str.normalize("NFKC").unique())
+        return layout
+    wanted = {*batch.shown, *map(table.find, options.named_columns)}
+    unread = [column for column in table.cells.columns if column not in wanted]
+    layout = _of_table(replace(table, cells=table.cells.drop(unread)), options, ())
+    layout.notes += _unread_notes(table, unread)
+    return layout
+
+
+def _unread_notes(table: Table, columns: Collection[str | None]) -> list[str]:
+    held = [c for c in table.cells.columns if c in columns and table.cells[c].count()]
+    return [f"Columns that were not read ({len(held)}): {listed(held)}."] if held else []
+
+
+def _of_table(table: Table, options: TableOptions, known: Collection[str]) -> Layout:
     label = table.column(options.label_column, "label")
     is_long = bool(label and table.find("item") and table.find(*_SOURCE_NAMES))
     if options.kind == "votes" or (not options.kind and (is_long or options.source_column)):
@@ -105,6 +152,8 @@ def lay_out(table: Table, options: TableOptions, known: Collection[str] = ()) ->
     )
     if shares and kind != "rows":
         layout.probabilities = _probabilities(table, shares, label)
+    read = {id_column, *((label, *shares) if kind != "rows" else ())}
+    layout.notes += _unread_notes(table, taken - read)
     if not options.kind and kind != "rows":
         layout.notes.append(
             f"The column {label!r} was read as {kind} labels. If they are for scoring only, add "
@@ -114,7 +163,11 @@ def lay_out(table: Table, options: TableOptions, known: Collection[str] = ()) ->
 
 
 def _votes(
-    table: Table, options: TableOptions, label: str | None, known: Collection[str]
+    table: Table,
+    options: TableOptions,
+    label: str | None,
+    known: Collection[str],
+    shown: Collection[str] = (),
 ) -> Layout:
     id_column = table.column(options.id_column, "item", "id", "task")
     if id_column is None:
@@ -133,7 +186,10 @@ def _votes(
         names = required(table, source, "source").str.normalize("NFKC")
         labels = _long_labels(table, [label])
         labels = labels.with_columns(source=names.gather(labels["row"]))
-        return Layout("votes", ids.to_frame(), labels, sources=sorted(names.unique()), long=True)
+        others = [c for c in table.cells.columns if c not in (id_column, source, label)]
+        fields, notes = _fields_of_votes(table, options, ids, others, shown)
+        rows = pl.DataFrame([ids, *fields])
+        return Layout("votes", rows, labels, sources=sorted(names.unique()), long=True, notes=notes)
     _check_wide(table, ids, label)
     described = [
         table.column(options.text_column, TEXT),
@@ -166,6 +222,25 @@ def _votes(
         for column in remarks
     ]
     return layout
+
+
+def _fields_of_votes(
+    table: Table, options: TableOptions, ids: pl.Series, others: list[str], shown: Collection[str]
+) -> tuple[pl.DataFrame, list[str]]:
+    """The fields that long votes give their rows, and notes. One that varies is about the vote."""
+    roles = table.column(options.text_column, TEXT), _image_column(table, options)
+    wanted = {*shown, *roles, table.column(options.group_column, GROUP)}
+    filled = table.cells.select(
+        pl.col(name).first(ignore_nulls=True).over(pl.lit(ids)) for name in others if name in wanted
+    )
+    kept = [column.name for column in filled if (column == table.cells[column.name]).all()]
+    notes = _unread_notes(table, set(others) - set(kept))
+    if not kept:
+        return pl.DataFrame(), notes
+    described = replace(table, cells=filled.select(kept))
+    named = {f"{role}_column": getattr(options, f"{role}_column") for role in (TEXT, IMAGE, GROUP)}
+    asked: dict[str, Any] = {key: name and described.find(name) for key, name in named.items()}
+    return _fields(described, TableOptions(**asked), kept, notes), notes
 
 
 def _check_wide(table: Table, ids: pl.Series, label: str | None) -> None:

@@ -19,6 +19,7 @@ from labelwright.sources.rows.patterns import pattern_source
 from labelwright.sources.rows.protocol import RowSource
 from labelwright.store.replies import Replies
 from labelwright.store.workspace import Workspace
+from labelwright.workflows.rows.former_classes import EveryClass
 
 Given = Iterable[Any] | Mapping[str, Any]
 """Functions and fitted classifiers, as a list or by name."""
@@ -30,7 +31,7 @@ def runtime_of(workspace: Workspace) -> Runtime:
 
 def line_up(workspace: Workspace, columns: list[str], given: Given = ()) -> list[RowSource]:
     ontology, root = workspace.ontology(), workspace.root
-    classes, code = ClassNames(ontology), UserCode(root)
+    classes, code = EveryClass(workspace), UserCode(root)
     runtime = cache(lambda: runtime_of(workspace))
     sources = []
     for settings in workspace.file.settings.sources:

@@ -7,6 +7,7 @@ from labelwright.store.answers import Answer
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.answering import answers
 from labelwright.workflows.rows.contents import keyed, row_state, tables
+from labelwright.workflows.rows.former_classes import stored_numbers
 
 REVIEW = "review"
 _IN_TABLE, _ANSWERED, _RULED = 0, 1, 2
@@ -90,7 +91,7 @@ def _latest(workspace: Workspace, kind: str, answered: pl.DataFrame) -> pl.DataF
         for table in tables(workspace).all(kind)
     ]
     said = pl.concat([*parts, answered.drop("gold")]).unique("id", keep="last", maintain_order=True)
-    labels = named(classes.stored_numbers(said["label"]), classes.names)
+    labels = named(stored_numbers(classes, said["label"]), classes.names)
     return said.with_columns(
         label=labels, class_removed=said["label"].is_not_null() & labels.is_null()
     )

@@ -14,7 +14,15 @@ from labelwright.core.progress import Progress
 from labelwright.methods.certification import certify
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.rows.contents import units
-from labelwright.workflows.rows.labels import FAILED, STUDENT, UNLABELLED, VOTES, as_labels
+from labelwright.workflows.rows.labels import (
+    CLASS_REMOVED,
+    FAILED,
+    STUDENT,
+    UNLABELLED,
+    VOTES,
+    as_labels,
+    without_label,
+)
 from labelwright.workflows.rows.likeness import likeness_of
 from labelwright.workflows.rows.roles import Roles
 from labelwright.workflows.rows.voting import Poll
@@ -100,6 +108,8 @@ def resolve(
         pl.col("reason").fill_null(without_vote("no_vote_and_failure", "no_vote")),
         taught=taught,
     )
+    removed = np.isin(np.arange(rows.height), poll.class_removed)
+    labels = without_label(labels, pl.lit(pl.Series(removed)), classes.names)
     return Resolved(labels, model, likeness.kinds if likeness else [], certificate, notes)
 
 
@@ -115,6 +125,7 @@ def filled(
     else:
         guesses = _decided(shares, names, np.inf, ("certified", "uncertified"), STUDENT)
     fills = labels["origin"].ne_missing(VOTES) & guesses["label"].is_not_null()
+    fills &= labels["reason"].ne_missing(CLASS_REMOVED)
     return labels.with_columns(
         *(column.zip_with(fills, labels[column.name]) for column in guesses),
         taught=pl.Series(taught).zip_with(fills, labels["taught"]),

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from labelwright.core.class_history import is_removed
 from labelwright.core.class_names import ClassNames, in_order, label_key, tidy_label
 from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.ontology import ObjectClass
@@ -13,6 +14,7 @@ from labelwright.formats.tables.reading import Table
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.classes import ClassMap, Names
 from labelwright.workflows.rows.contents import tables
+from labelwright.workflows.rows.former_classes import EveryClass
 
 SILENT = {label_key(word) for word in ("abstain", "abstained", "n/a", "#n/a", "nan", "null")}
 MAYBE_SILENT = {label_key(word) for word in ("-1", "na", "-", "?")}
@@ -62,7 +64,8 @@ def spell(
                     f"--abstain={value} if it means no opinion, or --abstain=none if it is a class."
                 )
 
-    spelled = Spelled()
+    spelled, every = Spelled(), EveryClass(workspace)
+    latest = workspace.ontologies.renaming_since(workspace.ontology().version)
     new: dict[str, str] = {}
     rare: list[str] = []
     for label, count, row in written:
@@ -72,6 +75,13 @@ def spell(
         name = renames.get(label_key(label), tidy_label(label))
         if (number := known.find(name)) is not None:
             name = known.names[number]
+        elif (former := every.find(name)) is not None and (
+            former < every.removed or is_removed(latest.present(name))
+        ):
+            # The file was written before the class was renamed or removed.
+            if former == every.removed:
+                spelled.notes.append(f"Labels of the removed class {name!r}, set aside: {count:,}.")
+            name = [*known.names, name][former]
         elif declared or _SPREADSHEET_ERROR.fullmatch(name):
             raise LabelwrightError(
                 f"{table.place(row)}: {name!r} is not one of the classes "

@@ -40,6 +40,8 @@ class RowStudent:
         if (folder := tables(workspace).latest_student()) is None:
             return None
         record = json.loads((folder / _RECORD).read_bytes())
+        names = tables(workspace).student_names()
+        record["classes"] = [names.present(name) for name in record["classes"]]
         return cls(folder, **record | {"features": Features(record["features"])})
 
     def save(self, workspace: Workspace, classifier: "Classifier | Stack") -> None:

@@ -9,6 +9,7 @@ import polars as pl
 
 from labelwright.core.arrays import Bools, Floats, Ints
 from labelwright.core.class_names import ClassNames
+from labelwright.core.errors import listed
 from labelwright.core.evidence import ABSTAINED as SILENT
 from labelwright.core.evidence import ANSWERED
 from labelwright.core.evidence import FAILED as FAULTY
@@ -20,6 +21,7 @@ from labelwright.store.row_cache import RowCache
 from labelwright.store.row_tables import StoredTable
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.rows.contents import keyed, tables, with_ids
+from labelwright.workflows.rows.former_classes import stored_numbers
 from labelwright.workflows.rows.lineup import check_names
 
 if TYPE_CHECKING:
@@ -45,6 +47,8 @@ class Poll:
     notes: list[str] = field(default_factory=list)
     shares: dict[int, Floats] = field(default_factory=dict)
     """By source, for those that give calibrated probabilities."""
+    class_removed: Ints = field(default_factory=lambda: np.empty(0, int))
+    """The rows on which no class has more votes than those that were removed."""
 
     def votes(self, among: Bools | None = None) -> "Votes":
         """For the label models; of the chosen rows alone, numbered afresh."""
@@ -94,7 +98,26 @@ def take_poll(
         else:
             answers = _through_cache(workspace, source, source.rows_at_once, rows, progress)
         _add_answers(poll, source.card, answers)
+    _withdraw_votes(poll, len(workspace.ontology().names))
     return poll
+
+
+def _withdraw_votes(poll: Poll, removed: int) -> None:
+    """Drop the votes for removed classes. The minority that they outvoted must not win by it."""
+    is_removed = pl.col("class") == removed
+    lost = poll.claims.filter(is_removed)
+    if lost.is_empty():
+        return
+    counts = poll.claims.group_by("row", "class").len()
+    leading = counts.filter(is_removed, pl.col("len") == pl.col("len").max().over("row"))
+    poll.class_removed = leading["row"].to_numpy()
+    poll.claims = poll.claims.filter(~is_removed).join(
+        leading, "row", "anti", maintain_order="left"
+    )
+    names = (poll.cards[source].name for source in lost["source"].unique().sort())
+    poll.notes.append(
+        f"Votes for a class that was removed, left out: {lost.height:,}, of {listed(names, 5)}."
+    )
 
 
 def _through_cache(
@@ -162,7 +185,7 @@ def _add_tables(workspace: Workspace, poll: Poll, rows: pl.DataFrame, counted: s
         columns = {
             "row": votes["row"],
             "source": votes["source"].replace_strict(numbers, return_dtype=pl.Int32),
-            "class": classes.numbers(votes["label"], f"The table {record.name}"),
+            "class": stored_numbers(classes, votes["label"]),
         }
         parts.append(table(CLAIMS, columns))
     poll.claims = pl.concat(parts).unique(["row", "source"], keep="last").sort("source", "row")

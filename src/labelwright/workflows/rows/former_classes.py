@@ -1,0 +1,42 @@
+"""Read class names that were stored, or written in a rule, before the classes changed."""
+
+import numpy as np
+import polars as pl
+
+from labelwright.core.arrays import Ints
+from labelwright.core.class_names import NO_CLASS, ClassNames, label_key
+from labelwright.store.workspace import Workspace
+
+
+class EveryClass(ClassNames):
+    """The classes, also by their former names. All that were removed share the last number."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace.ontology())
+        self.removed = len(self.names)
+        self._former: dict[str, int] = {}
+        for version in workspace.ontologies.history().versions[:-1]:
+            names = workspace.ontologies.renaming_since(version.version)
+            for entry in version.targets:
+                number = super().find(names.present(entry.name))
+                for spelling in (entry.name, *entry.aliases):
+                    if super().find(spelling) is None:
+                        self._former[label_key(spelling)] = (
+                            self.removed if number is None else number
+                        )
+
+    @property
+    def spellings(self) -> list[tuple[str, int]]:
+        return sorted([*super().spellings, *self._former.items()])
+
+    def find(self, label: str) -> int | None:
+        number = super().find(label)
+        return self._former.get(label_key(label)) if number is None else number
+
+
+def stored_numbers(classes: ClassNames, labels: pl.Series) -> Ints:
+    """(N,) with `NO_CLASS` for a null, and the number after the last for a class that has gone."""
+    found = {label: classes.find(label) for label in labels.unique().drop_nulls()}
+    known = {label: len(classes.names) if one is None else one for label, one in found.items()}
+    numbers = labels.replace_strict(known, default=NO_CLASS, return_dtype=pl.Int32)
+    return np.array(numbers.fill_null(NO_CLASS))
