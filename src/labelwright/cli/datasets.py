@@ -88,7 +88,9 @@ def remove(
 
 
 def export(
-    out: Annotated[Path, typer.Argument(help="A new or empty folder; for rows, a file.")],
+    out: Annotated[
+        str, typer.Argument(help="A new or empty folder; for rows, a file or a folder/.")
+    ],
     format: Annotated[
         str | None,
         option(

@@ -115,6 +115,7 @@ class Labelling(Base):
                 labels = workflows.current_labels(
                     workspace, workspace.runs.get(run), workflows.all_rows(workspace)
                 )
+                labels = workflows.with_ids(workspace, labels)
                 return labels.select("id", "label", "state", "origin", "reason", "gold", "^p_.*$")
             paths = workspace.items.table().select("item", "path")
             return workspace.runs.get(run).scan("labels").collect().join(paths, on="item")

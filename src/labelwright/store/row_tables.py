@@ -82,7 +82,7 @@ class StoredTable:
         if part == "probabilities":
             columns: dict[str, list[str]] = {}
             for name in table.drop("id").collect_schema():
-                columns.setdefault(self.names.spelling(name), []).append(name)
+                columns.setdefault(f"p_{self.names.spelling(name[2:])}", []).append(name)
             sums = (reduce(add, map(pl.col, own)).alias(name) for name, own in columns.items())
             return table.select("id", *sums)
         labels = table.select(pl.col("label").drop_nulls().unique()).collect()["label"]
@@ -179,6 +179,11 @@ class RowTables:
     def latest_student(self) -> Path | None:
         row = self._db.execute("SELECT folder FROM row_students ORDER BY id DESC").fetchone()
         return self._folder / row[0] if row else None
+
+    def student_names(self) -> Renaming:
+        """For the latest student's classes."""
+        (number,) = self._db.execute("SELECT max(id) FROM row_students").fetchone()
+        return self._ontologies.renaming("row_students", number)
 
     def add_export(self, digest: str) -> None:
         with self._db:

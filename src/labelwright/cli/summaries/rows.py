@@ -161,6 +161,7 @@ def say_rows_status(result: RowsStatus) -> None:
     say(f"Cost: {result.machine_seconds:,.0f} s of labelling in {counted(result.runs, 'run')}.")
     for name, spent in result.spending.items():
         say(f"  {name}: {counted(int(spent['requests']), 'request')}, costing {spent['cost']:.4f}")
+    say_notes(result.notes)
     say(f"Next: {result.next_step}", "bold")
 
 

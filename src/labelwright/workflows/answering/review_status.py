@@ -8,8 +8,8 @@ from labelwright.core.rates import Rates
 from labelwright.store.answers import OPINIONS, SIMULATED, Answer
 from labelwright.store.loops import Loops
 from labelwright.store.workspace import Workspace
-from labelwright.workflows.answering.answers import disputed_items
 from labelwright.workflows.results import Estimate
+from labelwright.workflows.rows.people import open_disputes
 from labelwright.workflows.track_review.verbs import TrackCounts, track_counts
 
 _HOUR = 3600
@@ -64,7 +64,7 @@ def review_status(workspace: Workspace) -> ReviewStatus:
         waiting=len(workspace.queues.waiting()),
         answered=len(workspace.answers.items()),
         gold=len(workspace.answers.items(only_gold=True)),
-        disputed=len(disputed_items(workspace)),
+        disputed=len(open_disputes(workspace)),
         reviewers=[_record(name, [a for a in answers if a.reviewer == name]) for name in names],
         tracks=track_counts(workspace),
     )

@@ -14,7 +14,7 @@ from labelwright.store.row_states import RowState
 from labelwright.store.row_tables import Part, RowTables, StoredTable
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
-from labelwright.workflows.adding.registering import register
+from labelwright.workflows.adding.recognising import Recogniser, identify_stored_items
 from labelwright.workflows.rows import history, keys
 
 _IMAGES_CHECKED: WeakKeyDictionary[Workspace, int] = WeakKeyDictionary()
@@ -142,14 +142,14 @@ def units(rows: pl.DataFrame) -> Ints:
 
 
 def with_picture_ids(workspace: Workspace, rows: pl.DataFrame, progress: Progress) -> pl.DataFrame:
-    """Add what identifies each picture's bytes, so that an edited picture is a changed row."""
+    """Add what identifies each image, so that an edited image is a changed row."""
     if IMAGE not in rows:
         return rows
-    ids = []
+    identify_stored_items(workspace)
+    ids, recogniser = [], Recogniser(workspace)
     with workspace.transaction():
         for done, text in enumerate(rows[IMAGE], 1):
             path = as_path(text or "")
-            known = workspace.items.file(path)
-            ids.append(text and register(workspace, path, as_text(path.name), known)[0])
+            ids.append(text and recogniser.register(path, as_text(path.name))[0])
             progress("Reading files", done, rows.height)
     return rows.with_columns(pl.Series(PICTURE, ids, pl.String))

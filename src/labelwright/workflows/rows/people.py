@@ -6,7 +6,7 @@ from labelwright.core.class_names import ClassNames, named
 from labelwright.store.answers import Answer
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.answering import answers
-from labelwright.workflows.rows.contents import keyed, row_state, tables
+from labelwright.workflows.rows.contents import is_table_project, keyed, row_state, tables
 from labelwright.workflows.rows.former_classes import stored_numbers
 
 REVIEW = "review"
@@ -39,8 +39,10 @@ def with_people(workspace: Workspace, rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def disputed_rows(workspace: Workspace) -> list[str]:
-    """The rows that wait for a ruling, as reviewers disagree on them or on their copies."""
+def open_disputes(workspace: Workspace) -> list[str]:
+    """The items that wait for a ruling. Reviewers may disagree on a row or on its copies."""
+    if not is_table_project(workspace):
+        return answers.disputed_items(workspace)
     known = row_state(workspace, check_images=False).scan("known")
     keys = pl.col("key").is_in(workspace.answers.items().implode())
     answered = known.filter(keys).select("key", "twin", "here").collect()
