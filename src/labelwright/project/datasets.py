@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -84,7 +85,7 @@ class Datasets(Base):
                 only_for("boxes", covers=covers, task=task, splits=splits, skip_bad=skip_bad)
                 only_for("boxes; rows take --group-column", group_by=group_by)
                 only_for("boxes", fps=fps, sequence=sequence, finished=finished)
-                return workflows.add_table(workspace, source, table)
+                return workflows.add_table(workspace, source, table, self._progress)
             only_for("tables", sheet=sheet, abstain=abstain)
             options = workflows.AddOptions(
                 name,
@@ -158,8 +159,17 @@ class Datasets(Base):
             if workflows.is_table_project(workspace):
                 only_for("boxes", gaps=gaps, classes=classes, tasks=tasks, datasets=datasets)
                 only_for("boxes", dry_run=dry_run, crops=crops, executor=executor)
+                into_folder = os.fspath(out).endswith(("/", os.sep))  # `Path` drops the slash.
                 table = workflows.TableExport(
-                    format, columns, unresolved, only, mapping, run, splitting, overwrite
+                    format,
+                    columns,
+                    unresolved,
+                    only,
+                    mapping,
+                    run,
+                    splitting,
+                    overwrite,
+                    into_folder,
                 )
                 return workflows.export_rows(workspace, folder, table, self._progress)
             only_for("tables", columns=columns)

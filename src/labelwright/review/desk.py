@@ -24,11 +24,12 @@ from labelwright.review.track_cards import (
     tracked_clip,
 )
 from labelwright.store.workspace import Workspace, open_workspace
-from labelwright.workflows.answering.answers import disputed_items
 from labelwright.workflows.answering.proposals import Proposals
 from labelwright.workflows.answering.recording import record
 from labelwright.workflows.picking.pick import PickOptions, pick, review_classes
 from labelwright.workflows.rows.access import is_table_project
+from labelwright.workflows.rows.contents import row_state
+from labelwright.workflows.rows.people import answers_on, open_disputes
 from labelwright.workflows.track_review.recording import takes_tracks
 from labelwright.workflows.track_review.reel import tracked_sequences
 from labelwright.workflows.track_review.shelf import Reels
@@ -68,7 +69,7 @@ class Desk:
     def progress(self) -> dict[str, int]:
         with self.opened() as workspace:
             done, total = workspace.queues.progress()
-            return {"done": done, "total": total, "disputes": len(disputed_items(workspace))}
+            return {"done": done, "total": total, "disputes": len(open_disputes(workspace))}
 
     def next_card(self, wish: Next) -> Card | None:
         with (
@@ -131,8 +132,8 @@ class Desk:
         self._read_at = state
 
     def _next_dispute(self, dealing: Dealing) -> Card | None:
-        for item in disputed_items(dealing.workspace):
-            answers = dealing.workspace.answers.standing(item=item)
+        for item in open_disputes(dealing.workspace):
+            answers = answers_on(dealing.workspace, item)
             ticket = Ticket(kind="ruling", queue=max(a.queue for a in answers), item=item)
             if self._seats.is_free(dealing.seat, held_as(ticket), 1):
                 dealing.seat.hold(held_as(ticket))
@@ -159,4 +160,5 @@ def _first_view(workspace: Workspace, tracked: list[str]) -> str:
 
 def _state_of(workspace: Workspace) -> object:
     datasets = [stored.id for stored in workspace.datasets.all()]
-    return workspace.runs.latest(), datasets, workspace.file.settings
+    rows = row_state(workspace, check_images=False).number
+    return workspace.runs.latest(), datasets, rows, workspace.file.settings

@@ -50,6 +50,7 @@ from .rows.audit import audit_rows as audit_rows
 from .rows.contents import all_rows as all_rows
 from .rows.contents import is_table_project as is_table_project
 from .rows.contents import tables as tables
+from .rows.contents import with_ids as with_ids
 from .rows.eval import RowsScored as RowsScored
 from .rows.eval import evaluate_rows as evaluate_rows
 from .rows.explain import RowExplanation as RowExplanation

@@ -38,8 +38,8 @@ def text_lines(path: Path) -> Iterator[str]:
             for number, line in enumerate(iter(lambda: file.readline(MAX_LINE), ""), 1):
                 if "\0" in line:
                     raise LabelwrightError(
-                        f"{path}, line {number}: has a NUL character, which text never holds. "
-                        "Delete it, or add --encoding utf-16-le if the file was saved as UTF-16."
+                        f"{path}, line {number}: has a NUL character. Delete it. If the file is "
+                        "UTF-16 and not UTF-8, add it with --encoding utf-16-le."
                     )
                 if (read := read + len(line)) > FREE_EXPANSION:
                     check_expansion(packed, read)

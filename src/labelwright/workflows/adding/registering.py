@@ -77,15 +77,6 @@ def read_file(path: Path, stamp: Stamp | None = None, *, as_one: bool = False) -
         return Contents(path, UNREADABLE, unreadable, fault=str(error))
 
 
-def register(
-    workspace: Workspace, path: Path, name: str, known: KnownFile | None
-) -> tuple[str, str | None]:
-    """The file's item, and why it can't be read, if it can't. An unchanged file isn't reread."""
-    from labelwright.workflows.adding.recognising import Recogniser
-
-    return Recogniser(workspace).register(path, name)
-
-
 def record_picture(workspace: Workspace, contents: Contents, name: str, group: str | None) -> None:
     item, content = contents.item, None if contents.item == contents.id else contents.id
     workspace.items.put([Item(item, name, contents.path, *contents.size, group)])

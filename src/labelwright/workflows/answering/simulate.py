@@ -16,6 +16,7 @@ from labelwright.workflows.rows.access import (
     is_table_project,
     read_label_table,
 )
+from labelwright.workflows.rows.contents import row_state
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ def simulate(workspace: Workspace, path: Path, reviewer: str | None) -> AnswersR
 
 
 def _answer_queue(workspace: Workspace, path: Path, reviewer: str) -> AnswersResult:
+    row_state(workspace)  # Rows that have changed leave the queue, and those that are back return.
     tasks, ignored = workspace.queues.waiting(reviewer), ""
     notes: list[str] = []
     if is_table_project(workspace):

@@ -21,7 +21,7 @@ from labelwright.workflows.picking.pool import Pool, as_picks
 from labelwright.workflows.picking.row_units import RowUnits
 from labelwright.workflows.picking.survey import Survey
 from labelwright.workflows.picking.units import Units
-from labelwright.workflows.rows.contents import is_table_project
+from labelwright.workflows.rows.contents import is_table_project, row_key
 from labelwright.workflows.rows.people import with_people
 
 _ONE_BOX = re.compile(r"(?P<picture>.+):(?P<label>\d{1,9})")
@@ -59,7 +59,7 @@ def like_the_examples(pool: Pool, budget: int, generator: np.random.Generator) -
 def _example_rows(pool: Pool, rows: pl.DataFrame, examples: Sequence[str]) -> pl.DataFrame:
     people, wanted = with_people(pool.workspace, rows), []
     for example in examples:
-        own = people.filter(id=example)
+        own = people.filter(pl.col("id") == pl.lit(row_key(pool.workspace, example), pl.String))
         if entry := pool.workspace.ontology().find(example):
             labelled = people.filter(human=entry.name).head(_MOST_OF_A_CLASS)
             own = own if own.height else labelled

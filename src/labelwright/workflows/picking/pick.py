@@ -83,9 +83,9 @@ def review_classes(workspace: Workspace) -> list[str]:
 
 
 def _pool(workspace: Workspace, plan: Plan, options: PickOptions, progress: Progress) -> Pool:
-    tasks = [] if options.replace else workspace.queues.waiting()
     notes: list[str] = []
     usable, has_pixels = _candidates(workspace, notes)
+    tasks = [] if options.replace else workspace.queues.waiting()
     usable = usable.filter(~pl.col("gold"))
     usable = usable.filter(~pl.col("item").is_in([task.item for task in tasks if task.gold]))
     taken = pl.col("item").is_in([task.item for task in tasks])
@@ -95,7 +95,7 @@ def _pool(workspace: Workspace, plan: Plan, options: PickOptions, progress: Prog
             [answer.item for answer in workspace.answers.standing() if answer.queue in own]
         )
     else:
-        taken |= pl.col("human") | pl.col("item").is_in(workspace.answers.items().implode())
+        taken |= pl.col("human") | pl.col("item").is_in(_answered(workspace, usable).implode())
     has_rows = is_table_project(workspace)
     classes = workspace.ontology().names if has_rows else review_classes(workspace)
     free, seen = usable.filter(~taken).sort("item"), usable.filter(taken)["item"]
@@ -104,13 +104,23 @@ def _pool(workspace: Workspace, plan: Plan, options: PickOptions, progress: Prog
     return Pool(workspace, free, seen, classes, options, progress, notes, has_pixels)
 
 
+def _answered(workspace: Workspace, candidates: pl.DataFrame) -> pl.Series:
+    """The items that have an answer, but for rows whose answer has lost its class."""
+    items = workspace.answers.items()
+    if "class_removed" not in candidates:
+        return items
+    return items.filter(~items.is_in(candidates.filter("class_removed")["item"].implode()))
+
+
 def _candidates(workspace: Workspace, notes: list[str]) -> tuple[pl.DataFrame, bool]:
     """Columns: item, id, group, gold, and human (whether people have labelled it in full).
 
     Pictures that were never found stand only where no other does, which the flag tells.
     """
     if is_table_project(workspace):
-        return row_pool(workspace).select("item", "id", "group", "gold", "human"), True
+        return row_pool(workspace).select(
+            "item", "id", "group", "gold", "human", "class_removed"
+        ), True
     sized = workspace.items.table().drop_nulls("width")
     pictures = sized.drop_nulls("path")
     has_pixels, never_found = pictures.height > 0, pl.col("item").str.starts_with(NAMED)

@@ -60,7 +60,9 @@ def open_disputes(workspace: Workspace) -> list[str]:
 
 
 def answers_on(workspace: Workspace, key: str) -> list[Answer]:
-    """The standing answers on a row and on its copies."""
+    """The standing answers on an item, and on the copies of a row."""
+    if not is_table_project(workspace):
+        return workspace.answers.standing(item=key)
     known = row_state(workspace, check_images=False).scan("known")
     twin = known.filter(key=key).select(pl.coalesce("twin", "key")).collect().item()
     copies = {key, twin, *known.filter(twin=twin).select("key").collect()["key"]}

@@ -20,6 +20,8 @@ SILENT = {label_key(word) for word in ("abstain", "abstained", "n/a", "#n/a", "n
 MAYBE_SILENT = {label_key(word) for word in ("-1", "na", "-", "?")}
 _MOST_NEW_CLASSES = 1000
 _COMMON = 10
+_INITIALS = set("yntfm")
+"""Of yes, no, true, false, male and female, which people type in either case."""
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
 
 
@@ -91,7 +93,9 @@ def spell(
         else:
             if count == 1 and label_key(name) not in new and written[0][1] >= _COMMON:
                 rare.append(f"{name!r} ({table.unit} {table.lines[row]})")
-            name = new.setdefault(label_key(name), name)  # The commonest spelling names it.
+            # The commonest spelling names it. Letters are symbols, so `P` is not `p`.
+            is_symbol = len(name) == 1 and not keys - silent <= _INITIALS
+            name = new.setdefault(name if is_symbol else label_key(name), name)
         spelled.classes[label] = name
     if rare:
         spelled.notes.append(f"New classes with one label, perhaps mistyped: {listed(rare, 5)}.")
