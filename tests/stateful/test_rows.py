@@ -25,7 +25,7 @@ class TableProject(RuleBasedStateMachine):
         self.names = ["ham", "spam"]
         self.rows = {}  # The file's text, by id.
         self.extra_column = False
-        self.gone = []
+        self.gone, self.last_ids = [], {}
         # By text: the number of a class.
         self.answers, self.tables = {}, {}
         self.queued, self.seen = set(), set()
@@ -53,6 +53,7 @@ class TableProject(RuleBasedStateMachine):
         """Add the file again; given texts, with its ids counted afresh."""
         if texts is not None:
             self.rows = {str(number): text for number, text in enumerate(texts, 1)}
+        self.last_ids |= {text: id for id, text in self.rows.items()}
         lines = [["id", "text", "size"], *([id, t, len(t)] for id, t in self.rows.items())]
         file = self.write("rows.csv", [line[: 2 + self.extra_column] for line in lines])
         assert self.project.add(file).name == "rows"
@@ -153,12 +154,11 @@ class TableProject(RuleBasedStateMachine):
         status, present = self.project.status(), set(self.rows.values())
         assert status.rows == len(present)
         assert status.review.waiting == len(self.queued & present)
-        aside = {*self.people("human"), *self.people("gold")} - present
-        assert len(status.set_aside) <= len(aside)
+        labelled = {*self.people("human"), *self.people("gold")}
+        last_ids = {self.last_ids[text] for text in labelled - present}
         # A row is not named once its id has gone to a new row that has a label of its own.
-        assert (
-            status.set_aside or not aside or {*self.people("human"), *self.people("gold")} & present
-        )
+        relabelled = {id for id, text in self.rows.items() if text in labelled}
+        assert last_ids - relabelled <= set(status.set_aside) <= last_ids
 
     @invariant()
     def the_export_is_the_truth(self):

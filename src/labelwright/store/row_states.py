@@ -140,9 +140,9 @@ class RowStates:
 
     def give_keys(self, mentions: Sequence[tuple[str, int, str]]) -> None:
         """Upgrade answers and picks of format 6: each is a `table`, a `number` and its key."""
-        query = "SELECT sql FROM sqlite_master WHERE name = 'answers_never_change'"
+        query = "SELECT sql FROM sqlite_master WHERE name = 'answers_keep_their_picture'"
         (guard,) = self._db.execute(query).fetchone()
-        self._db.execute("DROP TRIGGER answers_never_change")
+        self._db.execute("DROP TRIGGER answers_keep_their_picture")
         # A queue holds an item once, so picks that swap places are first moved out of the way.
         self._db.executemany(
             "UPDATE picks SET item = char(0) || id WHERE id = ?",

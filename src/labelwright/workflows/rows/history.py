@@ -38,7 +38,7 @@ def replayed(workspace: Workspace, store: RowTables, hidden: Collection[str]) ->
         later = pl.when(pl.col("second") >= added).then(state.keys_of(mentions["item"]))
         mentions = mentions.with_columns(key=later.otherwise("key"))
         for run in runs:
-            if table.record.digest in run.manifest["tables"].values() and _sealed(run) >= added:
+            if table.record.digest in run.manifest["tables"].values() and _sealed(run) + 1 > added:
                 own = run.scan("labels").select("id").collect()["id"]
                 state = keys.linked(state, "runs", str(run.id), own, state.keys_of(own))
     moved = mentions.filter(pl.col("key") != pl.col("item"))
