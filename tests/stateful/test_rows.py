@@ -146,7 +146,7 @@ class TableProject(RuleBasedStateMachine):
 
     @rule()
     def relabel(self):
-        self.project.label()
+        self.project.label(learn=False)  # Or people could teach it to distrust the rule.
         self.seen = set(self.rows.values())
 
     @rule()
