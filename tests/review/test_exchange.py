@@ -4,6 +4,7 @@ import zipfile
 from xml.etree import ElementTree
 
 import pytest
+from PIL import Image
 
 from labelwright import LabelwrightError
 from tests.blobs import RED, SIZE, draw
@@ -264,3 +265,11 @@ def test_an_answer_does_not_land_on_an_image_that_changed_since(project, sent, p
     project.label(learn=False)
     assert project.receive_answers(file).answered == 1
     assert by_people(exported(project)["a.png"]) == set()
+
+
+def test_an_answer_reaches_an_image_that_was_only_saved_again(project, sent, photos):
+    file = annotated(sent("label-studio"), {1: [("blue", THIRD)]})
+    Image.open(photos / "a.png").copy().save(photos / "a.png", compress_level=0)
+    project.label(learn=False)
+    project.receive_answers(file)
+    assert by_people(exported(project)["a.png"]) == {"blue"}

@@ -60,8 +60,10 @@ def read_tasks(intake: Intake, file: Path, records: list[Record]) -> None:
         with intake.reading(file, task["where"]):
             works = _latest_prediction(intake, task) if by_model else _annotations(intake, task)
             intake.count("Tasks that nobody annotated, which are unlabelled", not works)
-            for work in works or [None]:
+            for work in works:
                 used |= _read_task(intake, file, task, work)
+            if not works:
+                _read_task(intake, file, task, None)
     classes = intake.given_classes or _classes(file.parent, used)
     intake.declare(classes)
     for entry in intake.entries[first:]:
@@ -208,7 +210,7 @@ def _read_task(intake: Intake, file: Path, task: Record, work: _Work | None) -> 
     for index, result in enumerate(work.results):
         regions.setdefault(result.get("id", index), []).append(result)
         intake.state_size(image, result.get("original_width"), result.get("original_height"))
-    used = set()
+    used = set[str]()
     for id, results in regions.items():
         pairs = [pair for result in results for pair in (result.get("value") or {}).items()]
         names = dict.fromkeys(name for key, own in pairs if key.endswith("labels") for name in own)

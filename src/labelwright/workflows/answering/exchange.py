@@ -214,7 +214,8 @@ def receive(
     `finished` is the user's word that people went through every picture of a CVAT file.
     """
     format, imported = _read_export(path)
-    notes = list(imported.notes)
+    # Images are known by their key, so they need not lie beside the file.
+    notes = [note for note in imported.notes if " not found: " not in note]
     returned = _returned(workspace, path, imported, notes)
     if format == LABEL_STUDIO:
         returned = [one for one in returned if one.annotator is not None]
