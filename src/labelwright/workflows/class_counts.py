@@ -13,7 +13,7 @@ from labelwright.workflows.answering.answers import settled_answers
 from labelwright.workflows.rows.contents import all_rows, is_table_project
 from labelwright.workflows.rows.people import with_people
 from labelwright.workflows.track_review.paths import unpacked
-from labelwright.workflows.track_review.reel import standing_tracks
+from labelwright.workflows.track_review.standing import TrackAnswers
 
 Counts = dict[str, Counter[str]]
 """For `human`, `gold` and `machine`: the labels under each spelling of a class."""
@@ -90,9 +90,8 @@ def _of_boxes(workspace: Workspace) -> Counts:
     for item, settled in settled_answers(workspace).items():
         names = (mark.name for mark in settled.opinion.boxes if mark.name and not mark.ignore)
         counts["gold" if item in gold else "human"].update(names)
-    for answers in standing_tracks(workspace).values():
-        for one in answers:
-            counts["human"].update(unpacked(one.track.path).filter("right")["class"])
+    for one in TrackAnswers(workspace).standing:
+        counts["human"].update(unpacked(one.track.path).filter("right")["class"])
     return counts
 
 

@@ -9,7 +9,8 @@ from labelwright.core.items import Item
 from labelwright.core.ontology import Ontology
 from labelwright.store.answers import Answer, Mark
 from labelwright.store.workspace import Workspace
-from labelwright.workflows.adding.recognising import remember_pixels
+from labelwright.workflows.adding.recognising import DECODING_BUDGET, remember_pixels
+from labelwright.workflows.track_review.paths import unpacked
 
 
 def record(workspace: Workspace, request: str, answers: Sequence[Answer]) -> None:
@@ -21,6 +22,9 @@ def record(workspace: Workspace, request: str, answers: Sequence[Answer]) -> Non
     ontology = workspace.ontology()
     workspace.answers.append(request, [_checked(workspace, ontology, one) for one in answers])
     remember_pixels(workspace, list({answer.item for answer in answers if answer.kind != "skip"}))
+    tracks = (track for answer in answers for track in answer.opinion.tracks)
+    frames = {item for track in tracks for item in unpacked(track.path)["item"].drop_nulls()}
+    remember_pixels(workspace, sorted(frames), DECODING_BUDGET)
 
 
 def _checked(workspace: Workspace, ontology: Ontology, answer: Answer) -> Answer:
