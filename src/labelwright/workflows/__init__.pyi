@@ -11,10 +11,10 @@ from .adding.relocating import Relocated as Relocated
 from .adding.relocating import relocate as relocate
 from .adding.unzipping import Sources as Sources
 from .adding.unzipping import unzipping as unzipping
-from .answering.exchange import CVAT as CVAT
-from .answering.exchange import SendResult as SendResult
-from .answering.exchange import receive as receive
-from .answering.exchange import send as send
+from .answering.receiving import receive as receive
+from .answering.sending import CVAT as CVAT
+from .answering.sending import SendResult as SendResult
+from .answering.sending import send as send
 from .answering.simulate import AnswersResult as AnswersResult
 from .answering.simulate import simulate as simulate
 from .auditing.audit import AuditOptions as AuditOptions

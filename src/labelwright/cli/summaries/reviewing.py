@@ -13,8 +13,8 @@ from labelwright.store.answers import SIMULATED
 
 if TYPE_CHECKING:
     from labelwright.review.server import ReviewServer
-    from labelwright.workflows.answering.exchange import SendResult
     from labelwright.workflows.answering.review_status import Cost, ReviewStatus
+    from labelwright.workflows.answering.sending import SendResult
     from labelwright.workflows.answering.simulate import AnswersResult
     from labelwright.workflows.picking.pick import PickResult
 
