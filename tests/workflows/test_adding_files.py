@@ -68,6 +68,8 @@ def test_images_and_labels_may_come_in_two_zips(tmp_path, project):
 def test_a_zip_of_tables(tmp_path, project):
     table = "id,text,label\n1,hello,ham\n2,buy,spam\n"
     assert project.add(zipped(tmp_path / "one.zip", {"mail.csv": table, "README": "x"})).rows == 2
+    newer = zipped(tmp_path / "one.zip", {"mail.csv": table.replace("ham", "spam")})
+    assert project.add(newer, replace=True).name == "mail"
     two = zipped(tmp_path / "two.zip", {"a.csv": table, "b.csv": "id,text\n3,hi\n"})
     with pytest.raises(LabelwrightError, match=r"several tables.*two.zip/a.csv"):
         project.add(two)

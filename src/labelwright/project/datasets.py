@@ -78,6 +78,8 @@ class Datasets(Base):
             )
             if rendered and as_ in (None, "human", "machine"):
                 return workflows.add_synthetic(workspace, rendered, name, covers, mapping, replace)
+            if replace and not name:
+                name = found.earlier_table(workflows.tables(workspace).all())
             table = workflows.TableOptions(
                 name, as_, *columns, found.images, sheet, mapping, abstain, replace
             )

@@ -1,22 +1,26 @@
 """Unpack the ZIP files given to `add` into the project, where their images then live."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from glob import escape
 from pathlib import Path
 from typing import Any, TypeVar
 
 from labelwright import formats
 from labelwright.core.errors import LabelwrightError, listed
-from labelwright.core.files import as_text
+from labelwright.core.files import as_path, as_text
 from labelwright.core.progress import Progress
 from labelwright.formats.archives import Unzipped, unzipped
 from labelwright.formats.survey import walk
 from labelwright.formats.tables.reading import is_table
+from labelwright.store.row_tables import StoredTable
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.adding.listing import Listing
 from labelwright.workflows.results import AddResult
+
+_HOME = "unpacked"
 
 Result = TypeVar("Result")
 
@@ -29,6 +33,21 @@ class Sources:
     """A path, or a data frame."""
     images: Path | None
     zipped: Unzipped | None = None
+
+    def earlier_table(self, stored: Iterable[StoredTable]) -> str | None:
+        """The table that came from this place in an earlier version of the ZIP."""
+        if not (self.zipped and self.zipped.folder):
+            return None
+        # Only the folder that is named for the contents differs.
+        pattern = (
+            f"{_HOME}/*/{escape(self.source.relative_to(self.zipped.folder.parent).as_posix())}"
+        )
+        names = [
+            table.record.name
+            for table in stored
+            if as_path(table.record.origin or "").match(pattern)
+        ]
+        return names[0] if len(names) == 1 else None
 
     def reworded(self, result: Result) -> Result:
         """A result that names files by their place in the ZIP."""
@@ -48,7 +67,7 @@ def unzipping(
     workspace: Workspace, source: Any, images: Path | None, progress: Progress, *, as_rows: bool
 ) -> Iterator[Sources]:
     """A block in which the ZIPs are unpacked. A refusal leaves none of their files behind."""
-    home = workspace.data / "unpacked"
+    home = workspace.data / _HOME
     before = set(home.glob("*"))
     try:
         images = images and unzipped(images, home, progress).path
