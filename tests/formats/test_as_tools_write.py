@@ -166,6 +166,7 @@ RUNS = json.loads(masks.encode(np.ones((20, 30), bool), 10, 5, 100, 50))
         ({"keypoints": [10, 5, 2, 0, 0, 0, 40, 25, 1]}, "around their keypoints"),
         ({"bbox": [15, 0, 20, 30], "attributes": {"rotation": 270}}, "Oriented boxes"),
         ({"bbox": [10, 5, 30, 20], "attributes": {"colour": "red"}}, "left out (colour): 1"),
+        ({"bbox": [10, 5, 30, 20], "track": 0}, "left out (track id): 1"),
         ({"bbox": [10, 5, 30, 20], "caption": "a cat"}, "Captions left out: 1"),
         ({"segments_info": [{"category_id": 7, "bbox": [10, 5, 30, 20]}]}, "Panoptic"),
     ],

@@ -61,7 +61,9 @@ class Annotation(msgspec.Struct, gc=False):
     # Other tools' additions, which are only counted.
     angle: Any = None
     rotation: Any = None
+    track: Any = None
     track_id: Any = None
+    observed: Any = None
     metadata: Any = None
 
 
@@ -179,7 +181,8 @@ class Annotations:
         """Turn the boxes that CVAT gives upright with a `rotation`, and count what else is said."""
         turned = []
         for at, one in enumerate(block):
-            if not (one.attributes or one.angle or one.rotation or one.track_id or one.metadata):
+            tracked = one.track is not None or one.track_id is not None
+            if not (tracked or one.attributes or one.angle or one.rotation or one.metadata):
                 continue
             said = dict(one.attributes) if isinstance(one.attributes, dict) else {}
             # The box of a polygon or a mask is already the one around it.
@@ -189,9 +192,8 @@ class Annotations:
                 except BadInput:
                     message = f"rotation is {degrees!r:.60}. Give a number of degrees."
                     self.wrong_values[self._count + at] = message
-            said |= {
-                key: getattr(one, key) for key in ("angle", "rotation", "track_id", "metadata")
-            }
+            said |= {"angle": one.angle, "rotation": one.rotation, "metadata": one.metadata}
+            said |= {"track id": tracked, "observed": one.observed is False}
             if not isinstance(one.attributes, dict):
                 said["attributes"] = one.attributes
             self.counts.update(f"Attributes left out ({key})" for key in said if said[key])
