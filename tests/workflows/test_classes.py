@@ -6,9 +6,12 @@ import pytest
 from PIL import Image
 
 from labelwright import LabelwrightError
+from labelwright.cli.summaries import summarise
 from labelwright.core.batch import FULL, PARTIAL, UNKNOWN
 from labelwright.core.progress import silent
+from labelwright.sources.closed_set import _match
 from labelwright.store.answers import Answer, Mark, Opinion
+from labelwright.store.learned_names import LearnedNames
 from labelwright.store.workspace import open_workspace
 from labelwright.workflows.answering.answers import settled_answers
 from labelwright.workflows.exporting.selection import Scope, select
@@ -333,3 +336,38 @@ def test_the_command_line(street, cli):
         }
     ]
     assert "Undone: Merged van, bus into car." in run("undo").stdout
+
+
+def test_a_student_keeps_its_columns_through_a_swap_and_a_merge(street):
+    folder = street.folder / ".labelwright" / "students" / "one"
+    folder.mkdir(parents=True)
+    (folder / "config.json").write_text(json.dumps({"classes": ["car", "van"]}))
+    for old, new in (("car", "spare"), ("van", "car"), ("spare", "van")):
+        street.rename_class(old, new)
+    assert LearnedNames.read(folder).changes == {"car": "van", "van": "car"}
+    street.merge_classes("bus", "car")
+    assert LearnedNames.read(folder).changes["van"] == "van (part of a merged class)"
+    for _ in range(4):
+        street.undo_classes()
+    assert LearnedNames.read(folder).changes == {}
+
+
+def test_a_closed_set_detector_is_asked_the_same_after_a_rename(street):
+    street.rename_class("bus", "truck")
+    for old, new in (("car", "spare"), ("van", "car"), ("spare", "van")):
+        street.rename_class(old, new)
+    with open_workspace(street.folder, "read") as workspace:
+        columns = _match(
+            workspace.ontology().classes, dict(enumerate(["car", "van", "bus", "truck"]))
+        )
+    assert columns == {"van": [0], "car": [1], "truck": [2]}
+
+
+def test_long_listings_stay_short_or_plain(project, coco, capsys):
+    classes = [f"class {number}" for number in range(300)]
+    project.add(coco("many", classes, a=[("class 7", 10)]))
+    summarise(project.status())
+    assert len(capsys.readouterr().out.splitlines()) < 30
+    summarise(project.classes())
+    lines = capsys.readouterr().out.strip().splitlines()
+    assert (len(lines), lines[8].split()) == (301, ["class", "7", "8", "1", "0", "0"])

@@ -4,11 +4,14 @@ import sys
 from collections.abc import Iterable, Sequence
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 _MOST_LINES = 10
+# Rich takes half a millisecond a row, so a longer table is padded as plain lines.
+_MOST_RICH_ROWS = 200
 
 
 def printable(text: object) -> str:
@@ -29,6 +32,10 @@ def say_some(lines: Sequence[str], style: str = "") -> None:
 
 
 def table(heads: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> None:
+    cells = [[printable(_cell(value)) for value in row] for row in rows]
+    if len(cells) > _MOST_RICH_ROWS:
+        sys.stdout.write(_padded([list(map(printable, heads)), *cells], text_columns))
+        return
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for index, head in enumerate(heads):
         grid.add_column(
@@ -36,10 +43,21 @@ def table(heads: Sequence[str], rows: Iterable[Sequence[object]], text_columns: 
             justify="left" if index < text_columns else "right",
             overflow="fold",
         )
-    for row in rows:
-        grid.add_row(*(Text(printable(_cell(value))) for value in row))
+    for row in cells:
+        grid.add_row(*map(Text, row))
     console = Console() if sys.stdout.isatty() else Console(width=200)
     console.print("", grid, "", sep="\n")
+
+
+def _padded(rows: list[list[str]], text_columns: int) -> str:
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+
+    def pad(column: int, cell: str) -> str:
+        gap = " " * (widths[column] - cell_len(cell))
+        return cell + gap if column < text_columns else gap + cell
+
+    lines = ("   ".join(pad(*cell) for cell in enumerate(row)) for row in rows)
+    return "\n".join(["", *lines, "\n"])
 
 
 def counted(number: int, noun: str) -> str:

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 
-from labelwright.core.arrays import Bools, Floats, Ints, any_along
+from labelwright.core.arrays import Bools, Ints, any_along
 from labelwright.core.batch import BATCH_BOXES, BY_MACHINE, FULL, UNKNOWN, Batch, positions
-from labelwright.core.boxes import CORNERS, corners, paired_iou
+from labelwright.core.boxes import CORNERS, corners
 from labelwright.core.columns import by_picture, only
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.methods.naming import SAME_BOX_IOU
+from labelwright.methods.overlaps import Pairs, close_pairs
 
 _BOXES_AT_ONCE = 20_000
 REJECTED_IOU = 0.7
@@ -83,16 +84,18 @@ def _on_rows(boxes: pl.DataFrame, rows: Ints) -> pl.DataFrame:
     return only(boxes.with_columns(image=moved), pl.col("image") >= 0)
 
 
-def _overlap(pairs: pl.DataFrame) -> Floats:
-    theirs = pairs.select(**{name: f"{name}_right" for name in CORNERS})
-    return paired_iou(corners(pairs), corners(theirs))
+def _close(first: pl.DataFrame, second: pl.DataFrame, least: float) -> tuple[Pairs, Bools]:
+    """The pairs on one image that reach this IoU, and which of them share a class."""
+    images = first["image"].to_numpy(), second["image"].to_numpy()
+    pairs = close_pairs(corners(first), corners(second), least, images)
+    same_class = first["class"].gather(pairs.first) == second["class"].gather(pairs.second)
+    return pairs, same_class.fill_null(False).to_numpy()
 
 
 def _was_rejected(new: pl.DataFrame, rejected: pl.DataFrame) -> Bools:
-    columns = ("image", "class", *CORNERS)
-    pairs = new.select(columns).with_row_index("row").join(rejected[columns], on=columns[:2])
+    pairs, same_class = _close(new, rejected, REJECTED_IOU)
     found = np.zeros(len(new), bool)
-    found[pairs["row"].to_numpy()[_overlap(pairs) >= REJECTED_IOU]] = True
+    found[pairs.first[same_class]] = True
     return found
 
 
@@ -111,10 +114,11 @@ def _already_boxed(new: pl.DataFrame, earlier: pl.DataFrame) -> Bools:
     for part in by_picture(new).iter_slices(_BOXES_AT_ONCE):
         first, last = part["image"].to_numpy()[[0, -1]]
         start, stop = np.searchsorted(pictures, first), np.searchsorted(pictures, last, "right")
-        pairs = part.join(earlier[int(start) : int(stop)], on="image")
-        overlap = _overlap(pairs)
-        same_class = (pairs["class"] == pairs["class_right"]).to_numpy()
-        outranked = (pairs["machine"] & ~pairs["machine_right"]).to_numpy()
-        same = (same_class & (overlap >= SAME_OBJECT_IOU)) | (outranked & (overlap >= SAME_BOX_IOU))
-        repeats[pairs["row"].to_numpy()[same]] = True
+        others = earlier[int(start) : int(stop)]
+        pairs, same_class = _close(part, others, SAME_OBJECT_IOU)
+        outranked = (
+            part["machine"].to_numpy()[pairs.first] & ~others["machine"].to_numpy()[pairs.second]
+        )
+        same = same_class | (outranked & (pairs.iou >= SAME_BOX_IOU))
+        repeats[part["row"].to_numpy()[pairs.first[same]]] = True
     return repeats

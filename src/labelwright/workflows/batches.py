@@ -112,6 +112,11 @@ def dataset_batch(
     if len(others := dataset.boxes.select("class").filter(~is_wanted)["class"]):
         names = listed(others.unique(maintain_order=True), 5)
         notes.append(f"Boxes of other classes in {name} ({names}): {len(others)}.")
+        if name == "review":
+            notes.append(
+                "If one of those classes was renamed by hand, list its old name in the class's "
+                "`aliases` in labelwright.yaml."
+            )
     boxes = only(dataset.boxes, is_wanted).with_columns(
         renaming("class", renamed), keep=pl.col("state").ne_missing(REJECTED), contested=False
     )

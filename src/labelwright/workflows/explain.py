@@ -10,7 +10,6 @@ import polars as pl
 
 from labelwright.core.boxes import CORNERS
 from labelwright.core.errors import LabelwrightError, listed
-from labelwright.core.evidence import SourceInfo
 from labelwright.core.files import as_text, resolved
 from labelwright.core.items import Item
 from labelwright.core.labels import ACCEPTED, CHECKS, PASSED, REASONS, REJECTED, label_id
@@ -25,6 +24,8 @@ from labelwright.workflows.answering.settling import Settled, matched, settle
 from labelwright.workflows.track_review.verbs import FrameTracks
 
 Record = dict[str, Any]
+ClaimIndex = dict[tuple[str, str, int], list[tuple[int, Record]]]
+"""Claims with their places, by source and by their number under `claim` or `about`."""
 _REFERENCE = re.compile(r"(?P<picture>.+):(?P<label>\d{1,9})")
 
 
@@ -76,8 +77,11 @@ def explain(workspace: Workspace, reference: str, run_id: int | None) -> Explana
                 f"{item.name} has {every.height} labels in run {run.id}, counted from 0, and no "
                 f"label {match['label']}."
             )
-        labels = [tracks.applied_to(_label(row, looks, claims, run)) for row in chosen.to_dicts()]
-        labels = [_reviewed(label, settled) for label in labels]
+        by_number, sources = _by_number(claims), _Sources(looks, run)
+        labels = [
+            tracks.applied_to(_label(row, by_number, sources, run)) for row in chosen.to_dicts()
+        ]
+        labels = _reviewed(labels, settled)
     return Explanation(
         item=item.id,
         name=item.name,
@@ -112,24 +116,35 @@ def _find(workspace: Workspace, text: str) -> Item:
     )
 
 
-def _finder(row: Record, looks: list[Record], run: Run) -> SourceInfo | None:
-    """The dataset that supplied this label's class here, if the detector did not."""
-    supplying = {look["source"] for look in looks if row["class"] in look["classes"]}
-    return next((s for s in run.sources if s.role == "dataset" and s.name in supplying), None)
+class _Sources:
+    """The sources behind the labels of one image."""
+
+    def __init__(self, looks: list[Record], run: Run) -> None:
+        classes = {look["source"]: look["classes"] for look in looks}
+        added = [source for source in run.sources[::-1] if source.role == "dataset"]
+        self.added = {name: source for source in added for name in classes.get(source.name, ())}
+        """By class, the dataset that supplied it here in the detector's place."""
+        self.voters = [s.name for s in run.sources if s.role in ("reader", "rule", "student")]
 
 
-def _label(row: Record, looks: list[Record], claims: pl.DataFrame, run: Run) -> Record:
+def _by_number(claims: pl.DataFrame) -> ClaimIndex:
+    index: ClaimIndex = {}
+    for place, claim in enumerate(claims.drop("mask").iter_rows(named=True)):
+        record = {key: claim[key] for key in ("source", "claim", "class", "view", "cut", "text")}
+        record |= {"score": claim["score"] and round(claim["score"], 4), "box": _box(claim)}
+        for column in ("claim", "about"):
+            index.setdefault((claim["source"], column, claim[column]), []).append((place, record))
+    return index
+
+
+def _label(row: Record, claims: ClaimIndex, sources: _Sources, run: Run) -> Record:
     def claimed(source: str, column: str, numbers: list[int]) -> list[Record]:
-        rows = claims.filter(pl.col(column).is_in(numbers), source=source).to_dicts()
-        return [
-            {key: claim[key] for key in ("source", "claim", "class", "view", "cut", "text")}
-            | {"score": claim["score"] and round(claim["score"], 4), "box": _box(claim)}
-            for claim in rows
-        ]
+        keys = ((source, column, number) for number in numbers if number is not None)
+        found = dict(claim for key in keys for claim in claims.get(key, ()))
+        return [found[place] for place in sorted(found)]
 
-    added = _finder(row, looks, run)
+    added, voters = sources.added.get(row["class"]), sources.voters
     finder = added.name if added else "detector"
-    voters = [s.name for s in run.sources if s.role in ("reader", "rule", "student")]
     checks = {check: row[f"{check}_check"] for check in CHECKS}
     return {
         "id": label_id(row["item"], row["label"]),
@@ -150,7 +165,7 @@ def _label(row: Record, looks: list[Record], claims: pl.DataFrame, run: Run) -> 
         "claims": [
             *claimed(finder, "claim", [row["claim"]]),
             *claimed("refiner", "about", [] if added else [row["claim"]]),
-            *claimed("verifier", "claim", [c for c in [row["verifier_claim"]] if c is not None]),
+            *claimed("verifier", "claim", [row["verifier_claim"]]),
             *claimed("tracker", "claim", [row["label"]]),
             *(claim for name in voters for claim in claimed(name, "about", [row["claim"]])),
         ],
@@ -177,19 +192,26 @@ def _rule(row: Record, checks: dict[str, str], run: Run, own: Record) -> str:
     return f"Unresolved ({open_checks or 'existence'}), and {guess} the threshold of {threshold:g}."
 
 
-def _reviewed(label: Record, settled: Settled) -> Record:
+def _reviewed(labels: list[Record], settled: Settled) -> list[Record]:
     """People's answers outrank the run's rule."""
-    mark, opinion = [Mark(name=label["class"], box=label["box"])], settled.opinion
-    objects = [box for box in opinion.boxes if not box.ignore]
-    if matched(mark, objects, SAME_OBJECT_IOU)[0]:
-        verdict, outcome = "confirmed", "a reviewer's box of this object stands in its place"
-    elif matched(mark, settled.disputed, SAME_OBJECT_IOU)[0]:
-        verdict, outcome = "disputed", "reviewers disagree, so it is unresolved until a ruling"
-    elif label["class"] in opinion.complete or matched(mark, opinion.rejected, REJECTED_IOU)[0]:
-        verdict, outcome = "rejected", "a reviewer ruled it out, so it is not exported"
-    else:
-        return {"review": None} | label
-    return label | {"review": verdict, "rule": f"{label['rule']} Since then, {outcome}."}
+    marks, opinion = [Mark(name=one["class"], box=one["box"]) for one in labels], settled.opinion
+    objects, complete = [box for box in opinion.boxes if not box.ignore], set(opinion.complete)
+    confirmed = matched(marks, objects, SAME_OBJECT_IOU)
+    disputed = matched(marks, settled.disputed, SAME_OBJECT_IOU)
+    rejected = matched(marks, opinion.rejected, REJECTED_IOU)
+
+    def reviewed(row: int, label: Record) -> Record:
+        if confirmed[row]:
+            verdict, outcome = "confirmed", "a reviewer's box of this object stands in its place"
+        elif disputed[row]:
+            verdict, outcome = "disputed", "reviewers disagree, so it is unresolved until a ruling"
+        elif label["class"] in complete or rejected[row]:
+            verdict, outcome = "rejected", "a reviewer ruled it out, so it is not exported"
+        else:
+            return {"review": None} | label
+        return label | {"review": verdict, "rule": f"{label['rule']} Since then, {outcome}."}
+
+    return [reviewed(row, label) for row, label in enumerate(labels)]
 
 
 def _in_datasets(workspace: Workspace, item: Item) -> list[Record]:

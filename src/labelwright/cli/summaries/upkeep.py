@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from labelwright.workflows.status import Status, TableStatus
 
 _MOST_CLASS_COLUMNS = 6
+_MOST_CLASSES_SHOWN = 120
 
 
 @summary
@@ -36,6 +38,35 @@ def _status(result: Status) -> None:
         f"{counted(result.duplicates, 'duplicate file')}, {result.missing:,} missing."
     )
     say_notes(results.set_aside_notes(result.set_aside))
+    _say_coverage(result)
+    for one in result.synthetic:
+        say(f"Synthetic set {one.name}: {counted(one.pages, 'page')} of {listed(one.classes)}.")
+    if run := result.latest_run:
+        totals = (f"{sum(row[s] for row in run['by_class'].values()):,} {s}" for s in STATES)
+        say(f"Run {run['run']} ({run['preset']}): {listed(totals)}; {run['failed']:,} failed.")
+    say(f"Quality: {result.quality}.")
+    say(
+        f"Cost: {result.machine_seconds:,.0f} s of machine time in {counted(result.runs, 'run')}; "
+        f"{result.cache_bytes / 1e6:,.0f} MB of cache."
+    )
+    say_review(result.review, result.cost)
+    say(f"Next: {result.next_step}", "bold")
+
+
+def _say_coverage(result: Status) -> None:
+    if len(result.classes) > _MOST_CLASSES_SHOWN and result.datasets:
+        authors = ("human", "machine", "unknown")
+        counts = [Counter(d.classes.values()) for d in result.datasets]
+        table(
+            ("dataset", "kind", "images", *(f"{author} classes" for author in authors)),
+            (
+                (d.name, d.kind, d.pictures, *(own[author] for author in authors))
+                for d, own in zip(result.datasets, counts, strict=True)
+            ),
+            text_columns=2,
+        )
+        say("`labelwright status --json` tells who labelled each class.")
+        return
     # A wide table is folded into several, so that every class shows.
     for start in range(
         0, max(len(result.classes), 1) if result.datasets else 0, _MOST_CLASS_COLUMNS
@@ -52,18 +83,6 @@ def _status(result: Status) -> None:
         ]
         rows.append(("labeller", "", "", *(result.labellers[name] or "none" for name in classes)))
         table(("dataset", "task", "pictures", *classes), rows, text_columns=2)
-    for one in result.synthetic:
-        say(f"Synthetic set {one.name}: {counted(one.pages, 'page')} of {listed(one.classes)}.")
-    if run := result.latest_run:
-        totals = (f"{sum(row[s] for row in run['by_class'].values()):,} {s}" for s in STATES)
-        say(f"Run {run['run']} ({run['preset']}): {listed(totals)}; {run['failed']:,} failed.")
-    say(f"Quality: {result.quality}.")
-    say(
-        f"Cost: {result.machine_seconds:,.0f} s of machine time in {counted(result.runs, 'run')}; "
-        f"{result.cache_bytes / 1e6:,.0f} MB of cache."
-    )
-    say_review(result.review, result.cost)
-    say(f"Next: {result.next_step}", "bold")
 
 
 @summary
