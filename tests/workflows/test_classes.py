@@ -1,6 +1,7 @@
 """Classes keep their identity through renames, merges, removals and undo."""
 
 import json
+import random
 
 import pytest
 from PIL import Image
@@ -371,3 +372,35 @@ def test_long_listings_stay_short_or_plain(project, coco, capsys):
     summarise(project.classes())
     lines = capsys.readouterr().out.strip().splitlines()
     assert (len(lines), lines[8].split()) == (301, ["class", "7", "8", "1", "0", "0"])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_changes_and_undos_agree_with_a_model(project, coco, seed):
+    """The model gives each present name its original classes. Box n is of original class n."""
+    chance, pool = random.Random(seed), list("abcdef")
+    project.add(coco("set", pool[:4], a=[(pool[n], 30 * n) for n in range(3)]), covers=pool[:4])
+    answer(project, [(pool[n], 30 * n) for n in range(2)], tuple(pool[:2]))
+    states = [{pool[n]: {n} for n in range(4)}]
+    for _ in range(14):
+        model = dict(states[-1])
+        old, *others = chance.sample(list(model), len(model))
+        free = [name for name in pool if name not in model]
+        step = chance.choice(["rename", "rename", "merge", "remove", "undo"])
+        if step == "undo" and len(states) > 1:
+            project.undo_classes()
+            del states[-1]
+            model = states.pop()
+        elif step == "merge" and others:
+            project.merge_classes([others[0]], old)
+            model[old] = model[old] | model.pop(others[0])
+        elif step == "remove" and others:
+            project.remove_class(old)
+            del model[old]
+        else:
+            project.rename_class(old, new := chance.choice(free))
+            model[new] = model.pop(old)
+        states.append(model)
+        boxes = sorted((name, 30 * n) for name, own in model.items() for n in own if n < 3)
+        complete = sorted(name for name, own in model.items() if own <= {0, 1})
+        assert settled(project) == ([box for box in boxes if box[1] < 60], complete, False)
+        assert batches(project)["set"] == (dict.fromkeys(model, FULL), boxes)

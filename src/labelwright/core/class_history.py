@@ -46,9 +46,16 @@ class ClassHistory:
     """Every version of an ontology, oldest first, and the merges that they imply.
 
     A class that is gone, and whose name has become another's alias, was merged into that one.
+    `removed` has the ids that `classes remove` took out, and `commanded` the versions that the
+    `classes` command made, as opposed to edits of the settings.
     """
 
-    def __init__(self, versions: Sequence[Ontology], removed: Collection[int] = ()) -> None:
+    def __init__(
+        self,
+        versions: Sequence[Ontology],
+        removed: Collection[int] = (),
+        commanded: Collection[int] = (),
+    ) -> None:
         self.versions, self.present, self._removed = versions, versions[-1], removed
         self._merges = [_Merges()]
         self._successors: dict[int, int] = {}
@@ -57,7 +64,9 @@ class ClassHistory:
         last = dict(versions[0].by_id)
         for position, version in enumerate(versions[1:], 1):
             last |= version.by_id
-            self._merges.append(self._next(position, owners, last))
+            # Only by hand can a class that left the ontology earlier be merged.
+            candidates = {} if version.version in commanded else owners
+            self._merges.append(self._next(position, candidates, last))
             owners |= {exact_key(entry.name): entry for entry in version.classes}
 
     def merged_into(self, class_id: int) -> list[str]:
@@ -124,7 +133,7 @@ class ClassHistory:
             target
             for target in targets
             if target not in before.parts_of(target)
-            or (target not in labelled and target not in before.into)
+            or not (target in labelled or target in before.into or target in before.parts)
         }
         parts = {target: set() if target in made else {target} for target in targets}
         for old in merges.into.keys() - made - self._successors.keys():

@@ -59,7 +59,9 @@ class Ontologies:
         if self._history is None:
             removed = {class_id for change in self.changes() for class_id in change.removed}
             versions = [*self._versions[: current.version - 1], current]
-            self._history, self._renamings = ClassHistory(versions, removed), {}
+            made = "SELECT json_extract(record, '$.versions[1]'), undone FROM class_changes"
+            commanded = {version for row in self._db.execute(made) for version in row}
+            self._history, self._renamings = ClassHistory(versions, removed, commanded), {}
         return self._history
 
     def renaming(self, table: Work, entry_id: int) -> Renaming:
@@ -137,9 +139,9 @@ class Ontologies:
         self._history = None
 
     def drop_last_change(self) -> None:
-        """Mark it as undone, in the caller's transaction."""
+        """Mark it as undone by the latest version, in the caller's transaction."""
         self._db.execute(
-            """UPDATE class_changes SET undone = 1
+            """UPDATE class_changes SET undone = (SELECT max(version) FROM ontologies)
             WHERE id = (SELECT max(id) FROM class_changes WHERE NOT undone)"""
         )
         self._history = None

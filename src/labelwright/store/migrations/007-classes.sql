@@ -5,5 +5,6 @@ ALTER TABLE ontologies ADD COLUMN began TEXT NOT NULL DEFAULT '{}';
 CREATE TABLE class_changes (
     id INTEGER PRIMARY KEY,
     record TEXT NOT NULL,
+    -- The version of the ontology that took it back, or 0.
     undone INTEGER NOT NULL DEFAULT 0
 );
