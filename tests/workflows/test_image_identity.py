@@ -143,6 +143,18 @@ def test_imported_labels_follow_a_rename_and_never_leave_without_their_image(pro
     assert result.set_aside == ["b.jpg"] and result.left_out["changed"] == 1
 
 
+def test_an_image_renamed_before_its_project_moved_is_picked_by_its_new_name(tmp_path):
+    path = draw(tmp_path / "old" / "photos" / "a.png", (RED, SEEN))
+    project = Project(tmp_path / "old" / "project")
+    project.init(classes="red")
+    project.add(path.parent)
+    path.rename(path.with_name("b.png"))
+    home = (tmp_path / "old").rename(tmp_path / "new")
+    project = Project(home / "project")
+    project.add(home / "photos")
+    assert project.pick(1, strategy="random").items == [str(home / "photos" / "b.png")]
+
+
 def test_gold_stays_gold_through_an_edit(project, photos, label):
     path = draw(photos / "a.jpg", (RED, SEEN))
     draw(photos / "b.jpg", (BLUE, OTHER))

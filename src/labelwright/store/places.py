@@ -65,7 +65,9 @@ class Places:
                 return text
             with suppress(ValueError):  # On another drive, it has no relative path.
                 beside = os.path.normpath(self._root / os.path.relpath(text, before))
-                if exists(parts.split(as_path(beside))[0]):
+                file = parts.split(as_path(beside))[0]
+                # A file that was deleted or renamed goes along with its folder.
+                if exists(file) or (exists(file.parent) and not exists(as_path(text).parent)):
                     return as_text(beside)
             return text
 

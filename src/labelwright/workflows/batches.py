@@ -97,7 +97,7 @@ def dataset_batch(
     for column, level in (("partial", PARTIAL), ("unknown", UNKNOWN)):
         marks = dataset.images.select(column).with_row_index().explode(column).drop_nulls()
         own[marks["index"], positions(marks[column], own_classes)] = level
-    coverage = np.full((len(members), len(classes)), UNKNOWN, np.int8)
+    coverage: Ints = np.full((len(members), len(classes)), UNKNOWN, np.int8)
     sources_of: dict[str, list[int]] = {}
     for source, targets in enumerate(covered.values()):
         for target in targets:

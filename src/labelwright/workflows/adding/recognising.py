@@ -139,7 +139,7 @@ class Recogniser:
             items = self._identities.known_as(contents.id, contents.encoding)
         if before and not items and self._gained_metadata(contents, before):
             return before.item
-        return self._best(contents.path, contents.size, items, before and before.item)
+        return self._best(contents.path, contents.size, items, before.item if before else None)
 
     def _gained_metadata(self, contents: Contents, before: KnownFile) -> bool:
         """For an item that is known by its bytes alone."""
@@ -154,7 +154,7 @@ class Recogniser:
             page = contents.path.with_name(parts.address(contents.path.name, number))
             before = self._workspace.items.file(page)
             items = self._identities.known_as(part_id(contents.path, contents.id, number))
-            if item := self._best(page, size, items, before and before.item, is_page=True):
+            if item := self._best(page, size, items, before.item if before else None, is_page=True):
                 known[number] = item
         return known
 
