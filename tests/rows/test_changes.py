@@ -138,6 +138,37 @@ def test_copies_that_disagree_wait_for_a_ruling(project, save, write, exported):
     assert (exported()["2"]["label"], project.status().review.disputed) == ("spam", 0)
 
 
+def test_copies_that_a_table_labels_differently_are_named_and_asked_about(project, write, exported):
+    rows = [(1, "same", "ham"), (2, "same", "spam"), (3, "other", "ham")]
+    notes = project.add(write("rows.csv", "id,text,label", rows)).notes
+    assert any("their content is the same: 1, 2." in note for note in notes)
+    assert [row["label"] for row in exported().values()] == ["", "", "ham"]
+    project.pick(1, strategy="random")
+    project.review(answers=write("truth.csv", "id,label", [(1, "spam"), (2, "spam")]))
+    assert [row["label"] for row in exported().values()] == ["spam", "spam", "ham"]
+
+
+def test_rows_of_measurements_follow_too_and_may_be_alike(project, write, exported):
+    project.add(write("rows.csv", "id,x,y", [(1, 5, 1.5), (2, 7, ""), (3, 7, ""), (4, 9, 2.5)]))
+    project.add(write("labels.csv", "id,label", list(enumerate("abcd", 1))))
+    changed = [(1, 9, "2.50"), (2, 7, ""), (3, 7, ""), (4, 5, "broken")]
+    assert project.add(write("rows.csv", "id,x,y", changed)).set_aside == ["1"]
+    assert [row["label"] for row in exported().values()] == ["d", "b", "c", ""]
+
+
+def test_long_votes_need_not_find_the_images_that_they_name(project, write):
+    votes = [(1, "a", "x", "gone.jpg", "hi"), (1, "b", "y", "gone.jpg", "")]
+    added = project.add(write("votes.csv", "item,worker,label,image,text", votes))
+    assert (added.columns, added.labels) == (["id", "text"], 2)
+
+
+def test_a_student_outlasts_a_rename(inbox):
+    inbox.label()
+    filled = inbox.train().filled
+    inbox.rename_class("spam", "junk")
+    assert inbox.label().origins["student"] == filled > 0
+
+
 def test_whole_images_keep_their_answers_by_their_pixels(project, photos, write, exported):
     for number, colour in enumerate(("red", "blue", "green"), 1):
         Image.new("RGB", (8, 8), colour).save(photos / f"{number}.png")

@@ -55,6 +55,7 @@ def _answer_queue(workspace: Workspace, path: Path, reviewer: str) -> AnswersRes
     notes: list[str] = []
     if is_table_project(workspace):
         ignored = f" Only the project's classes count: {listed(workspace.ontology().names)}."
+        ignored += " A line must agree with its row in the columns that both have."
         labels = read_label_table(workspace, path)
         queued = labels.filter(labels["item"].is_in([task.item for task in tasks]))
         opinions = {item: Opinion(label=label) for item, label in queued.iter_rows()}

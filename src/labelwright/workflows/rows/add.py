@@ -30,6 +30,7 @@ from labelwright.workflows.rows.contents import (
 )
 from labelwright.workflows.rows.habits import as_last_time, read_as_usual, remembered
 from labelwright.workflows.rows.layout import Layout, TableOptions, lay_out
+from labelwright.workflows.rows.people import disputed_copies_notes
 from labelwright.workflows.rows.set_aside import set_aside
 from labelwright.workflows.rows.spellings import known_keys
 from labelwright.workflows.rows.table_parts import digest_of, parts_of
@@ -166,7 +167,7 @@ def add_table(
         columns=parts["rows"].columns,
         classes=workspace.ontology().names,
         set_aside=aside.names,
-        notes=[*layout.notes, *aside.notes],
+        notes=[*layout.notes, *aside.notes, *disputed_copies_notes(workspace)],
     )
 
 

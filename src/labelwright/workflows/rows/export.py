@@ -31,6 +31,7 @@ from labelwright.workflows.rows.labels import (
     probability_columns,
     state_counts,
 )
+from labelwright.workflows.rows.people import disputed_copies_notes
 from labelwright.workflows.rows.set_aside import set_aside
 from labelwright.workflows.rows.training_rows import BEST_GUESS, TrainingRows, training_rows
 
@@ -133,7 +134,7 @@ def export_rows(
         gold=int(labels["gold"].sum()),
         states=state_counts(rows.labels),
         set_aside=aside.names,
-        notes=[*notes, *aside.notes],
+        notes=[*notes, *aside.notes, *disputed_copies_notes(workspace)],
     )
 
 

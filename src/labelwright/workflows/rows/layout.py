@@ -230,6 +230,8 @@ def _fields_of_votes(
     """The fields that long votes give their rows, and notes. One that varies is about the vote."""
     roles = table.column(options.text_column, TEXT), _image_column(table, options)
     wanted = {*shown, *roles, table.column(options.group_column, GROUP)}
+    if not (options.images or options.image_column):
+        wanted.discard(roles[1])  # Votes are often kept far from the images that they name.
     filled = table.cells.select(
         pl.col(name).first(ignore_nulls=True).over(pl.lit(ids)) for name in others if name in wanted
     )

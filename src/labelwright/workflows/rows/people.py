@@ -3,6 +3,7 @@
 import polars as pl
 
 from labelwright.core.class_names import ClassNames, named
+from labelwright.core.errors import listed
 from labelwright.store.answers import Answer
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.answering import answers
@@ -57,6 +58,22 @@ def open_disputes(workspace: Workspace) -> list[str]:
         .collect()["key"]
         .to_list()
     )
+
+
+def disputed_copies_notes(workspace: Workspace) -> list[str]:
+    """A note that names the copies which people have labelled differently, if there are any."""
+    known = row_state(workspace, check_images=False).scan("known")
+    copies = known.filter("here").drop_nulls("twin").select("key", "id").collect()
+    if copies.is_empty():
+        return []
+    people = with_people(workspace, copies.select(id="key"))
+    unsure = people["disputed"] | (people["gold"] & people["truth"].is_null())
+    if not unsure.any():
+        return []
+    return [
+        "Rows that people labelled differently, though their content is the same: "
+        f"{listed(copies['id'].filter(unsure), 6)}. Correct the table, or review them."
+    ]
 
 
 def answers_on(workspace: Workspace, key: str) -> list[Answer]:
