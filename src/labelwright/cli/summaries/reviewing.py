@@ -77,6 +77,7 @@ def say_review(review: ReviewStatus, cost: Cost) -> None:
             f"Tracks: {tracks.confirmed:,} confirmed ({counted(tracks.boxes, 'box')}), "
             f"{tracks.rejected:,} rejected."
         )
+    say_notes(tracks.notes())
     if review.reviewers:
         rows = (
             (

@@ -35,9 +35,10 @@ def matched(answered: pl.DataFrame, machine: pl.DataFrame, rate: float) -> pl.Da
     # Without a record of the objects around a box, only a close match is safe.
     knows_others, trackless = pl.col("knows_others"), pl.col("track").is_null()
     stays = follows | (trackless & knows_others)
+    lingers = right & pl.col("observed") & (pl.col("votes") > _FOLLOWING_FRAMES)
     sure = (
         pl.col("unmoved")
-        | (same_class & _IS_CLOSE & (stays | (right & pl.col("observed"))))
+        | (same_class & _IS_CLOSE & (stays | lingers))
         | (same_class & _IS_CLOSE & trackless & right)
         | ((pl.col("overlap") >= REJECTED_IOU) & ((same_class & trackless) | (right & stays)))
     )
@@ -53,7 +54,9 @@ def matched(answered: pl.DataFrame, machine: pl.DataFrame, rate: float) -> pl.Da
         .join(machine.filter(~pl.col("observed")), on=["frame", "track"])
     )
     taken = _one_to_one(pl.concat([taken, unseen.select(_MATCH)]))
-    doubles = rest.filter(_IS_CLOSE, knows_others, "keep", right.is_not_null())
+    doubles = pairs.filter(
+        same_class, _IS_CLOSE, stays | lingers, knows_others, "keep", right.is_not_null()
+    ).sort("overlap", "own", descending=True)
     extra = pl.concat([doubles.select(_MATCH[1:]), _between(taken, answered, machine)])
     found = pl.concat([taken, extra], how="diagonal")
     return found.unique("theirs", keep="first", maintain_order=True).drop_nulls("answer")

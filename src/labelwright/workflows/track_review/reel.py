@@ -43,6 +43,7 @@ REEL = pl.Schema(
 IS_OPEN = pl.col("right").is_null()
 # What is left of a run's track beside a person's needs this many observed boxes to be kept.
 _FEWEST_BOXES = 4
+_NEVER = 2**31 - 1
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,9 @@ def with_answers(workspace: Workspace, reel: Reel, stored: TrackAnswers) -> Reel
     answered = _with_added_frames(answers.boxes, reel.frames)
     pairs = matched(answered, reel.machine, reel.rate)
     theirs = reel.machine[pairs["theirs"]].with_columns(pairs["own", "answer"].get_columns())
-    verdicts = answered.group_by("answer").agg(verdict=pl.col("right").first())
+    verdicts = answered.group_by("answer").agg(
+        verdict=pl.col("right").first(), first=pl.col("frame").min(), last=pl.col("frame").max()
+    )
 
     # On a frame that the person never saw, the run's box is better than a guess.
     judged = answered.with_row_index("own").filter(~IS_OPEN)
@@ -139,7 +142,7 @@ def with_answers(workspace: Workspace, reel: Reel, stored: TrackAnswers) -> Reel
     whole = own.select("answer", "track", "class", "right").unique("answer")
     displaced = theirs.drop("track", "class", "right").join(whole, on="answer")
     shown = own.filter(~pl.col("class").is_in(list(filter(is_removed, own["class"].unique()))))
-    taken = pairs.join(verdicts, on="answer").select("theirs", "answer", "verdict")
+    taken = pairs.join(verdicts, on="answer").drop("own", "track")
     return replace(
         reel,
         boxes=pl.concat([_remainder(reel.machine, taken, used), shown.sort("track", "frame")]),
@@ -209,7 +212,8 @@ def _with_added_frames(answered: pl.DataFrame, frames: pl.DataFrame) -> pl.DataF
 def _remainder(machine: pl.DataFrame, taken: pl.DataFrame, used: set[int]) -> pl.DataFrame:
     """The run's boxes that no answer has. Each stretch beside an answer is a track of its own.
 
-    A stretch is dropped if it is a stub, or the lesser part of a track that people rejected.
+    A stretch is dropped if it is a stub, or if it is the lesser part of a rejected track and lies
+    beyond that track's ends. One that leaves a rejected track earlier is on another object.
     """
     is_taken, verdict = pl.col("answer").is_not_null(), pl.col("verdict")
     rows = machine.drop("answer").with_row_index("theirs").join(taken, on="theirs", how="left")
@@ -217,22 +221,25 @@ def _remainder(machine: pl.DataFrame, taken: pl.DataFrame, used: set[int]) -> pl
         pl.col("track").is_in(list(used)) | is_taken.any().over("track")
     )
     rows = rows.with_columns(is_changed=is_changed).sort("track", "frame")
-    rejected = pl.when(is_taken).then(verdict.eq_missing(False))
+    frame, rejected = pl.col("frame"), verdict.eq_missing(False)
+    # Where a run's box next to the stretch was taken, the frame that the stretch must lie beyond.
+    ended = pl.when(is_taken).then(pl.when(rejected).then("last").otherwise(_NEVER)).forward_fill()
+    began = pl.when(is_taken).then(pl.when(rejected).then("first").otherwise(-1)).backward_fill()
     pieces = (
         rows.filter("is_changed")
         .with_columns(
             piece=is_taken.cum_sum().over("track"),
             is_cut=is_taken.any().over("track"),
             rejected=rejected.sum().over("track"),
-            by_rejected=(
-                rejected.forward_fill().fill_null(True) & rejected.backward_fill().fill_null(True)
-            ).over("track"),
+            is_beyond=((frame > ended) & (frame < began)).fill_null(True).over("track"),
         )
         .filter(~is_taken)
     )
     piece = ["track", "piece"]
     is_stub = pl.col("observed").sum().over(piece) < _FEWEST_BOXES
-    goes_on_rejected = pl.col("by_rejected") & (pl.len().over(piece) <= pl.col("rejected"))
+    goes_on_rejected = pl.col("is_beyond").all().over(piece) & (
+        pl.len().over(piece) <= pl.col("rejected")
+    )
     pieces = pieces.with_columns(
         keep=pl.col("keep") & ~(pl.col("is_cut") & (is_stub | goes_on_rejected))
     )

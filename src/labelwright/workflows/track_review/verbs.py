@@ -22,7 +22,7 @@ from labelwright.workflows.track_review.reel import (
     track_table,
     tracked_sequences,
 )
-from labelwright.workflows.track_review.standing import TrackAnswers
+from labelwright.workflows.track_review.standing import TrackAnswers, set_aside_note
 
 PYTHON = "python"
 _DROPPED = "It runs on past a reviewed track, so it is unknown until someone confirms it."
@@ -49,6 +49,10 @@ class TrackCounts:
     """Of the confirmed tracks."""
     set_aside: dict[str, int] = field(default_factory=dict)
     """By clip, the answers that are kept but not used, since it shows other frames."""
+
+    def notes(self) -> list[str]:
+        """A note that names the clips whose answers are set aside, if there are any."""
+        return [set_aside_note(self.set_aside)] if self.set_aside else []
 
 
 def tracks(workspace: Workspace, sequence: str | None) -> pl.DataFrame:
