@@ -404,3 +404,29 @@ def test_random_changes_and_undos_agree_with_a_model(project, coco, seed):
         complete = sorted(name for name, own in model.items() if own <= {0, 1})
         assert settled(project) == ([box for box in boxes if box[1] < 60], complete, False)
         assert batches(project)["set"] == (dict.fromkeys(model, FULL), boxes)
+
+
+def test_renumbering_by_hand_moves_no_label(street):
+    answer(street, [("car", 10)], ("car",))
+    before = batches(street)
+    street.remove_class("bus")
+    settings(street).write_text(
+        "classes: [{name: car, id: 3}, {name: van, id: 1}, {name: cat, id: 2}]"
+    )
+    assert batches(street)["street"][1] == [("car", 10), ("van", 50)]
+    assert batches(street)["street"][0]["cat"] == UNKNOWN
+    ids = {entry.name: entry.id for entry in street.undo_classes().classes}
+    assert (ids["car"], ids["van"], len(set(ids.values()))) == (3, 1, 4)
+    assert all(batches(street)[name][1] == before[name][1] for name in before)
+
+
+@pytest.mark.parametrize(
+    "change", [lambda p: p.rename_class("car", "auto"), lambda p: p.merge_classes("van", "car")]
+)
+def test_adding_the_same_file_after_a_change_changes_nothing(project, coco, change):
+    project.add(cars := coco("cars", ["car"], a=[("car", 10)]))
+    project.add(coco("vans", ["van"], b=[("van", 10)]))
+    change(project)
+    before = batches(project)
+    project.add(cars)
+    assert batches(project) == before

@@ -1,11 +1,12 @@
 """What a class name that was stored under an earlier ontology means in the present one.
 
-Nothing stored is rewritten when classes change. A name is followed to its class's id, and the
-id to the class that has it, or that took it in by a merge.
+Nothing stored is rewritten when classes change. A name is followed to the class that had it, and
+that class through its renames and merges.
 """
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise, zip_longest
 
 from labelwright.core.ontology import ObjectClass, Ontology, exact_key, name_key
 
@@ -46,17 +47,20 @@ class ClassHistory:
     """Every version of an ontology, oldest first, and the merges that they imply.
 
     A class that is gone, and whose name has become another's alias, was merged into that one.
-    `removed` has the ids that `classes remove` took out, and `commanded` the versions that the
-    `classes` command made, as opposed to edits of the settings.
+    `commanded` has the versions that the `classes` command made, as opposed to edits of the
+    settings, and `removed` each class that it took out, as its last version and its name.
     """
 
     def __init__(
         self,
         versions: Sequence[Ontology],
-        removed: Collection[int] = (),
+        removed: Iterable[tuple[int, str]] = (),
         commanded: Collection[int] = (),
     ) -> None:
-        self.versions, self.present, self._removed = versions, versions[-1], removed
+        self.versions = versions = _with_lasting_ids(versions, commanded)
+        """A class has the same id in all of these, even if the user has renumbered it."""
+        self.present = versions[-1]
+        self._removed = {versions[version - 1].get(name).id for version, name in removed}
         self._merges = [_Merges()]
         self._successors: dict[int, int] = {}
         """Merged classes that never stood beside their target, and so are it by another name."""
@@ -69,9 +73,9 @@ class ClassHistory:
             self._merges.append(self._next(position, candidates, last))
             owners |= {exact_key(entry.name): entry for entry in version.classes}
 
-    def merged_into(self, class_id: int) -> list[str]:
+    def merged_into(self, name: str) -> list[str]:
         """The names of the classes that were merged into this one."""
-        merges = self._merges[-1]
+        merges, class_id = self._merges[-1], self.present.get(name).id
         ids = [old for old in merges.into if merges.home(old) == class_id]
         return [next(v.by_id[i].name for v in self.versions[::-1] if i in v.by_id) for i in ids]
 
@@ -141,6 +145,41 @@ class ClassHistory:
             while target := merges.into.get(target, 0):
                 parts[target].add(old)
         merges.parts = {target: frozenset(own) for target, own in parts.items()}
+
+
+def _with_lasting_ids(versions: Sequence[Ontology], commanded: Collection[int]) -> list[Ontology]:
+    """In an edit by hand, a class that keeps its name is the same class, whatever its id."""
+    lasting, highest = [versions[0]], max((i for v in versions for i in v.by_id), default=0)
+    by_name: dict[str, int] = {}
+    by_both: dict[tuple[int | None, str], int] = {}
+    for previous, version in pairwise(versions):
+        by_id = dict(zip(previous.by_id, lasting[-1].by_id, strict=True))
+        named = {exact_key(entry.name): i for i, entry in lasting[-1].by_id.items()}
+        by_name |= named
+        by_both |= {(i, name_key(entry.name)): by_id[i] for i, entry in previous.by_id.items()}
+        clues = [
+            (
+                None if version.version in commanded else named.get(exact_key(entry.name)),
+                by_id.get(class_id),
+                *(by_both.get((class_id, name_key(s))) for s in (entry.name, *entry.aliases)),
+                by_name.get(exact_key(entry.name)),
+                *(named.get(exact_key(alias)) for alias in entry.aliases),
+            )
+            for class_id, entry in version.by_id.items()
+        ]
+        ids, taken = [0] * len(clues), {None, 0}
+        for clue in zip_longest(*clues):
+            for place, found in enumerate(clue):
+                if not ids[place] and found not in taken:
+                    ids[place] = found
+                    taken.add(found)
+        used, classes = {i for one in lasting for i in one.by_id}, []
+        for (own, entry), class_id in zip(version.by_id.items(), ids, strict=True):
+            new = class_id or ((highest := highest + 1) if own in used else own)
+            classes.append(entry if new == own else entry.model_copy(update={"id": new}))
+        is_same = tuple(classes) == version.classes
+        lasting.append(version if is_same else Ontology(classes, version.version))
+    return lasting
 
 
 class Renaming:

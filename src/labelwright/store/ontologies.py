@@ -23,7 +23,7 @@ class ClassChange(BaseModel, frozen=True):
     """The ontology's version before it and after it."""
     settings: tuple[str, str]
     """The text of `labelwright.yaml` before it and after it."""
-    removed: tuple[int, ...] = ()
+    removed: tuple[str, ...] = ()
 
 
 class Ontologies:
@@ -50,14 +50,23 @@ class Ontologies:
         return self._identified[1]
 
     def version(self, number: int) -> Ontology:
-        """A recorded version. They count from 1."""
-        return self._versions[number - 1]
+        """A recorded version, with the ids that its classes have now. Versions count from 1."""
+        history, current = self.history(), self.current()
+        ids = dict(zip(history.present.by_id, current.by_id, strict=True))
+        spare = max(self.highest_id(), *current.by_id, 0)
+        classes = []
+        for lasting, entry in zip(
+            history.versions[number - 1].by_id, self._versions[number - 1].classes, strict=True
+        ):
+            free = spare + lasting if entry.id in current.by_id else entry.id
+            classes.append(entry.model_copy(update={"id": ids.get(lasting, free)}))
+        return Ontology(classes, number)
 
     def history(self) -> ClassHistory:
         """Every version up to the current one."""
         current = self.current()
         if self._history is None:
-            removed = {class_id for change in self.changes() for class_id in change.removed}
+            removed = [(c.versions[0], name) for c in self.changes() for name in c.removed]
             versions = [*self._versions[: current.version - 1], current]
             made = "SELECT json_extract(record, '$.versions[1]'), undone FROM class_changes"
             commanded = {version for row in self._db.execute(made) for version in row}

@@ -1,6 +1,6 @@
 """`classes rename`, `merge`, `remove` and `undo`.
 
-Only the settings change. Stored work follows by class id (see `core.class_history`).
+Only the settings change. Stored work follows its class (see `core.class_history`).
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -152,7 +152,7 @@ def _apply(
         rule.python or isinstance(getattr(rule, "lookup", None), str) for rule in rules
     ):
         notes.append("Python rules and lookup files are not edited. Check the classes they give.")
-    removed = [i for i, entry in before.by_id.items() if renames.get(entry.name, "") is None]
+    removed = [name for name, new in renames.items() if new is None]
     with workspace.transaction():
         store.record()
         if dropped := file.respell(_respelling(before, renames)):

@@ -62,7 +62,7 @@ def class_list(
     classes = [
         ClassInfo(
             *(class_id, entry.name, entry.parent, list(entry.aliases), list(entry.prompts)),
-            merged=history.merged_into(class_id),
+            merged=history.merged_into(entry.name),
             **{kind: own[entry.name] for kind, own in counts.items()},
         )
         for class_id, entry in ontology.by_id.items()

@@ -117,7 +117,7 @@ def classes_in_use(workspace: Workspace) -> set[str]:
 
 def _freeing_former_names(workspace: Workspace, typed: Sequence[str]) -> list[ObjectClass]:
     """The declared classes. One named beside its own former name gives that to a new class."""
-    ontology, versions = workspace.ontology(), workspace.ontologies.history().versions
+    *versions, ontology = workspace.ontologies.history().versions
     declared, named = list(workspace.file.settings.classes), set(typed)
     for place, (class_id, entry) in enumerate(ontology.by_id.items()):
         if entry.name in named and entry.aliases:
