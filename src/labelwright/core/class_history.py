@@ -157,9 +157,11 @@ def _with_lasting_ids(versions: Sequence[Ontology], commanded: Collection[int]) 
         named = {exact_key(entry.name): i for i, entry in lasting[-1].by_id.items()}
         by_name |= named
         by_both |= {(i, name_key(entry.name)): by_id[i] for i, entry in previous.by_id.items()}
+        if version.version in commanded:
+            named = {}
         clues = [
             (
-                None if version.version in commanded else named.get(exact_key(entry.name)),
+                named.get(exact_key(entry.name)),
                 by_id.get(class_id),
                 *(by_both.get((class_id, name_key(s))) for s in (entry.name, *entry.aliases)),
                 by_name.get(exact_key(entry.name)),

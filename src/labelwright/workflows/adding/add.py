@@ -220,7 +220,8 @@ def _is_new(workspace: Workspace, record: DatasetRecord, members: list[str], rep
                 stored.record.model_dump(exclude=apart) == record.model_dump(exclude=apart)
                 and workspace.datasets.members(stored).to_list() == members
                 # The stored digest is of the columns that the version which added it had.
-                and record.digest == _digest(workspace.datasets.read(stored))
+                and record.digest
+                in (stored.record.digest, _digest(workspace.datasets.read(stored)))
             ):
                 return False
             raise LabelwrightError(
