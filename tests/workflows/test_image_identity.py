@@ -124,6 +124,12 @@ def test_a_changed_image_is_named_until_it_is_answered_again(project, answered, 
     assert project.status().set_aside == []
 
 
+def test_an_image_overwritten_by_another_answered_one_is_named(project, photos, answered):
+    answer(project, {"b.jpg": []})
+    shutil.copy(photos / "b.jpg", answered)
+    assert project.add(photos).set_aside == ["a.jpg"]
+
+
 def test_a_pick_of_a_changed_image_does_not_wait_for_ever(project, photos, answered):
     draw(photos / "b.jpg", (BLUE, SEEN))
     project.label()

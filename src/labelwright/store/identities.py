@@ -48,9 +48,9 @@ class Identities:
 
     def mark_replaced(self, condition: str, *values: object) -> None:
         """Record that the files which meet an SQL condition are about to show something else."""
-        query = (
-            f"INSERT OR REPLACE INTO replaced SELECT item, name, path FROM files WHERE {condition}"
-        )
+        query = f"""INSERT OR REPLACE INTO replaced
+            SELECT item, name, path, (SELECT coalesce(max(id), 0) FROM answers)
+            FROM files WHERE {condition}"""
         self._db.execute(query, values)
 
     def put_alias(self, alias: str, item: str) -> None:
@@ -142,7 +142,7 @@ class Identities:
             f"""SELECT name FROM replaced AS old
             WHERE item IN ({REPLACED}) AND {_LABELLED.format("old.item")} AND NOT EXISTS (
                 SELECT 1 FROM files JOIN standing USING (item)
-                WHERE path = old.path AND kind = 'item' AND files.item != old.item
+                WHERE path = old.path AND kind = 'item' AND standing.id > last_answer
             )"""
         )
         return [name for (name,) in rows]

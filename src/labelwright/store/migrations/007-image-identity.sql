@@ -7,9 +7,10 @@ CREATE TABLE pixels (item TEXT PRIMARY KEY, id TEXT NOT NULL, width INTEGER, hei
     WITHOUT ROWID;
 CREATE INDEX pixels_by_id ON pixels (id);
 CREATE INDEX pixels_by_size ON pixels (width, height);
--- Items whose file came to show something else.
-CREATE TABLE replaced (item TEXT PRIMARY KEY, name TEXT NOT NULL, path TEXT) WITHOUT ROWID;
-INSERT INTO replaced SELECT id, name, NULL FROM items
+-- Items whose file came to show something else, and the id of the last answer before that.
+CREATE TABLE replaced (item TEXT PRIMARY KEY, name TEXT NOT NULL, path TEXT, last_answer INTEGER)
+    WITHOUT ROWID;
+INSERT INTO replaced SELECT id, name, NULL, NULL FROM items
     WHERE id NOT GLOB '000000000000*' AND NOT EXISTS (SELECT 1 FROM row_tables)
     AND NOT EXISTS (SELECT 1 FROM files WHERE item = id);
 -- Items that were stored without these ids. Those with labels are read by the next command.
