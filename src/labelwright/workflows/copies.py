@@ -42,14 +42,9 @@ def with_copies_pooled(
     return batches
 
 
-def disagreeing_copies(workspace: Workspace, name: str) -> list[str]:
-    """Notes that name the copies which disagree in a dataset, or between it and its peers."""
-    added = workspace.datasets.get(name)
-    sharing = workspace.datasets.sharing_items(added)
-    peers = [one for one in sharing if one.record.kind == added.record.kind != "machine"]
-    if not peers and added.record.pictures == len(workspace.datasets.members(added)):
-        return []
-    stored, items = [added, *peers], workspace.items.table()
+def disagreements(workspace: Workspace, stored: Sequence[StoredDataset]) -> list[str]:
+    """Notes that name the copies which disagree in the first dataset, or among all of them."""
+    items = workspace.items.table()
     covers = [own for one in stored for own in one.record.covers]
     classes, translate = merged_classes(workspace.ontology(), covers, {})
     batches = [stored_batch(workspace, one, items, classes, translate) for one in stored]

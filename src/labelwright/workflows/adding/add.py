@@ -21,10 +21,9 @@ from labelwright.store.workspace import Workspace
 from labelwright.workflows.added.standing import is_raw
 from labelwright.workflows.adding import earlier, frames, narrowing, own_exports, scanning
 from labelwright.workflows.adding.catching_up import group_of
-from labelwright.workflows.adding.members import register_members
+from labelwright.workflows.adding.members import disagreeing_copies, register_members
 from labelwright.workflows.adding.set_aside import set_aside
 from labelwright.workflows.classes import ClassMap, Names, adopt_classes, read_mapping
-from labelwright.workflows.copies import disagreeing_copies
 from labelwright.workflows.results import AddResult, set_aside_notes
 
 PICTURES = "pictures"
@@ -178,7 +177,7 @@ def _add_labels(
         notes.append(f"Pictures matched by name to labels that were added before: {matched}.")
     workspace.save_settings()
     changed = set_aside(workspace, check_files=True)
-    notes += [*disagreeing_copies(workspace, record.name), *set_aside_notes(changed)]
+    notes += [*disagreeing_copies(workspace, record.name, len(members)), *set_aside_notes(changed)]
     return AddResult(
         kind=kind,
         pictures=record.pictures,

@@ -78,6 +78,18 @@ def register_members(
     return members, failures
 
 
+def disagreeing_copies(workspace: Workspace, name: str, entries: int) -> list[str]:
+    """Notes on the copies that disagree in a dataset of so many entries, or with its peers."""
+    added = workspace.datasets.get(name)
+    sharing = [] if added.record.kind == "machine" else workspace.datasets.sharing_items(added)
+    peers = [one for one in sharing if one.record.kind == added.record.kind]
+    if not peers and added.record.pictures == entries:
+        return []
+    from labelwright.workflows.copies import disagreements  # Slow to import, and seldom needed.
+
+    return disagreements(workspace, [added, *peers])
+
+
 def _named_items(images: pl.DataFrame, chosen: pl.Series) -> pl.Series:
     """The ids of the chosen pictures, which are known by name and size alone."""
     key = pl.col("name")
