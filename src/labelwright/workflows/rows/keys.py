@@ -83,7 +83,8 @@ def with_images(
 
 def content(state: RowState, parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
     """`id` and the content of the rows that these parts describe. The state knows their images."""
-    rows, pixels, given = merged(parts), None, {}
+    rows, pixels = merged(parts), None
+    given: dict[str, pl.Series] = {}
     holders = {c: tuple(at for at, part in enumerate(parts) if c in part) for c in rows.columns}
     for places in set(holders.values()) - {holders["id"]}:
         flags = rows["id"].is_in(pl.concat([parts[at]["id"] for at in places]).implode())
