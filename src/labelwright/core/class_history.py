@@ -169,10 +169,10 @@ def _with_lasting_ids(versions: Sequence[Ontology], commanded: Collection[int]) 
             )
             for class_id, entry in version.by_id.items()
         ]
-        ids, taken = [0] * len(clues), {None, 0}
+        ids, taken = [0] * len(clues), set[int]()
         for clue in zip_longest(*clues):
             for place, found in enumerate(clue):
-                if not ids[place] and found not in taken:
+                if found and not ids[place] and found not in taken:
                     ids[place] = found
                     taken.add(found)
         used, classes = {i for one in lasting for i in one.by_id}, []

@@ -146,11 +146,10 @@ def _apply(
     """`classes` have their ids. In `renames`, None stands for a removal."""
     store, file, before = workspace.ontologies, workspace.file, workspace.ontology()
     after, text = Ontology(classes, before.version + 1), file.text()
-    rules = [*file.settings.sources, *file.settings.regions]
-    loses_name = any(new is None or before.find(new) for new in renames.values())
-    if loses_name and any(
-        rule.python or isinstance(getattr(rule, "lookup", None), str) for rule in rules
-    ):
+    has_code = any(rule.python for rule in file.settings.regions) or any(
+        source.python or isinstance(source.lookup, str) for source in file.settings.sources
+    )
+    if has_code and any(new is None or before.find(new) for new in renames.values()):
         notes.append("Python rules and lookup files are not edited. Check the classes they give.")
     removed = [name for name, new in renames.items() if new is None]
     with workspace.transaction():
@@ -250,7 +249,7 @@ def _reparented(
     ontology: Ontology, classes: Iterable[ObjectClass], parents: Mapping[str, str | None]
 ) -> list[ObjectClass]:
     def moved(entry: ObjectClass) -> ObjectClass:
-        parent = ontology.lineage(entry.name)[1] if entry.parent else None
+        parent = ontology.lineage(entry.name)[1] if entry.parent else ""
         return entry.model_copy(update={"parent": parents[parent]}) if parent in parents else entry
 
     return list(map(moved, classes))

@@ -63,7 +63,9 @@ def class_list(
         ClassInfo(
             *(class_id, entry.name, entry.parent, list(entry.aliases), list(entry.prompts)),
             merged=history.merged_into(entry.name),
-            **{kind: own[entry.name] for kind, own in counts.items()},
+            human=counts["human"][entry.name],
+            gold=counts["gold"][entry.name],
+            machine=counts["machine"][entry.name],
         )
         for class_id, entry in ontology.by_id.items()
     ]
