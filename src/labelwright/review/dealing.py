@@ -10,7 +10,7 @@ from labelwright.store.queues import Task
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.answering.proposals import Proposals
 from labelwright.workflows.answering.settling import amended, settle
-from labelwright.workflows.track_review.shelf import Reels
+from labelwright.workflows.track_review.shelf import ClipCache
 
 Card = dict[str, Any]
 
@@ -24,7 +24,7 @@ class Dealing:
     seat: Seat
     blind: bool
     has_rows: bool
-    reels: Reels
+    clip_cache: ClipCache
 
     def hides_machine(self, task: Task) -> bool:
         return self.blind or task.gold
@@ -58,7 +58,7 @@ class Dealing:
         ]
         labelled = self.proposals.labelled.get(task.item, Opinion())
         if task.overlap == 1:
-            by_track = self.reels.opinion_on(self.workspace, task.item)
+            by_track = self.clip_cache.opinion_on(self.workspace, task.item)
             labelled = amended(self.proposals.in_current_names(by_track), labelled)
         if not visible:
             return labelled

@@ -30,9 +30,9 @@ from labelwright.workflows.picking.pick import PickOptions, pick, review_classes
 from labelwright.workflows.rows.access import is_table_project
 from labelwright.workflows.rows.contents import row_state
 from labelwright.workflows.rows.people import answers_on, open_disputes
+from labelwright.workflows.track_review.clip_tracks import tracked_sequences
 from labelwright.workflows.track_review.recording import takes_tracks
-from labelwright.workflows.track_review.reel import tracked_sequences
-from labelwright.workflows.track_review.shelf import Reels
+from labelwright.workflows.track_review.shelf import ClipCache
 
 
 class Desk:
@@ -89,7 +89,7 @@ class Desk:
         if self._blind:
             raise LabelwrightError("Tracks are the machine's suggestions, which --blind hides.")
         with self.opened() as workspace:
-            return stretch(workspace, self._reels, wish.ticket, wish.edits, wish.place)
+            return stretch(workspace, self._clip_cache, wish.ticket, wish.edits, wish.place)
 
     def record(self, submission: Submission) -> None:
         with self._recording, self.opened() as workspace:
@@ -121,14 +121,14 @@ class Desk:
             seat = self._seats.of(reviewer, fresh=fresh)
             yield Dealing(
                 *(workspace, self._proposals, self._seals, self._seats, seat),
-                *(self._blind, self._has_rows, self._reels),
+                *(self._blind, self._has_rows, self._clip_cache),
             )
 
     def _read(self, workspace: Workspace) -> None:
         state = _state_of(workspace)
         self._proposals = Proposals(workspace, review_classes(workspace))
         self._rows = Rows(workspace) if self._has_rows else None
-        self._reels = Reels()
+        self._clip_cache = ClipCache()
         self._read_at = state
 
     def _next_dispute(self, dealing: Dealing) -> Card | None:

@@ -13,11 +13,16 @@ from labelwright.review.messages import Reply, Ticket
 from labelwright.store.answers import NO_QUEUE, PAGE, Answer
 from labelwright.store.queues import Task
 from labelwright.store.workspace import Workspace
+from labelwright.workflows.track_review.clip_tracks import (
+    IS_OPEN,
+    ClipTracks,
+    track_table,
+    tracked_sequences,
+)
 from labelwright.workflows.track_review.edits import Edit, edited
 from labelwright.workflows.track_review.paths import HAS_AREA
 from labelwright.workflows.track_review.recording import as_answers, takes_tracks
-from labelwright.workflows.track_review.reel import IS_OPEN, Reel, track_table, tracked_sequences
-from labelwright.workflows.track_review.shelf import Reels
+from labelwright.workflows.track_review.shelf import ClipCache
 
 # The page holds this many frames either side of the one in view, and asks again beyond them.
 _FRAMES_AROUND = 600
@@ -36,10 +41,10 @@ def next_queued_tracks(dealing: Dealing) -> Card | None:
             if not (run and dealing.seats.is_free(dealing.seat, key, 1)):
                 continue
             if sequence := tracked_clip(workspace, task, tracked):
-                reel = dealing.reels.get(workspace, run.id, sequence)
-                if task.item in reel.frames["item"]:
+                clip = dealing.clip_cache.get(workspace, run.id, sequence)
+                if task.item in clip.frames["item"]:
                     dealing.seat.hold(key)
-                    return _card(dealing, reel, run.id, task.queue, task.item)
+                    return _card(dealing, clip, run.id, task.queue, task.item)
     return None
 
 
@@ -48,9 +53,9 @@ def next_open_tracks(dealing: Dealing) -> Card | None:
     workspace, run = dealing.workspace, dealing.workspace.runs.get(None)
     blind = _blind_items(workspace)
     for sequence in tracked_sequences(run):
-        reel = dealing.reels.get(workspace, run.id, sequence)
-        shown = reel.frames.filter(~pl.col("item").is_in(blind))
-        boxes = reel.boxes.filter(IS_OPEN, "keep", HAS_AREA).join(shown, on="frame")
+        clip = dealing.clip_cache.get(workspace, run.id, sequence)
+        shown = clip.frames.filter(~pl.col("item").is_in(blind))
+        boxes = clip.boxes.filter(IS_OPEN, "keep", HAS_AREA).join(shown, on="frame")
         boxes = boxes.drop_nulls("track").sort("frame", "track")
         middles = boxes.group_by("track", maintain_order=True).agg(
             pl.col("item").get(pl.len() // 2)
@@ -59,19 +64,19 @@ def next_open_tracks(dealing: Dealing) -> Card | None:
             if dealing.seats.is_free(dealing.seat, (run.id, sequence, track), 1):
                 for passing in boxes.filter(item=item)["track"]:
                     dealing.seat.hold((run.id, sequence, passing))
-                return _card(dealing, reel, run.id, NO_QUEUE, item)
+                return _card(dealing, clip, run.id, NO_QUEUE, item)
     return None
 
 
 def stretch(
-    workspace: Workspace, reels: Reels, ticket: Ticket, edits: Sequence[Edit], place: int
+    workspace: Workspace, clip_cache: ClipCache, ticket: Ticket, edits: Sequence[Edit], place: int
 ) -> dict[str, Any]:
     """The frames around the clip's `place`th, and their tracks as `edits` would leave them."""
-    reel = _edited(workspace, reels, ticket, edits)
-    start = max(min(place, reel.frames.height - 1) - _FRAMES_AROUND, 0)
-    frames = reel.frames.with_row_index("place").slice(start, 2 * _FRAMES_AROUND + 1)
+    clip = _edited(workspace, clip_cache, ticket, edits)
+    start = max(min(place, clip.frames.height - 1) - _FRAMES_AROUND, 0)
+    frames = clip.frames.with_row_index("place").slice(start, 2 * _FRAMES_AROUND + 1)
     frames = frames.with_columns(blind=pl.col("item").is_in(_blind_items(workspace)))
-    boxes = reel.boxes.filter(HAS_AREA).join(frames.filter(~pl.col("blind")), on="frame")
+    boxes = clip.boxes.filter(HAS_AREA).join(frames.filter(~pl.col("blind")), on="frame")
     paths = (
         boxes.sort("place")
         .group_by("track")
@@ -84,8 +89,8 @@ def stretch(
         )
         .with_columns(pl.col("edited").list.any())
     )
-    numbers = reel.frames["frame"]
-    near = reel.boxes.filter(pl.col("track").is_in(paths["track"].implode()))
+    numbers = clip.frames["frame"]
+    near = clip.boxes.filter(pl.col("track").is_in(paths["track"].implode()))
     tracks = track_table(near).join(paths, on="track", maintain_order="left")
     tracks = tracks.with_columns(
         start=numbers.search_sorted(tracks["first"]), end=numbers.search_sorted(tracks["last"])
@@ -99,37 +104,39 @@ def stretch(
 
 def track_reply(dealing: Dealing, reply: Reply, reviewer: str, seconds: float) -> list[Answer]:
     ticket = reply.ticket
-    reel = _edited(dealing.workspace, dealing.reels, ticket, reply.edits)
-    return as_answers(dealing.workspace, reel, reviewer, PAGE, (ticket.queue, ticket.item), seconds)
+    clip = _edited(dealing.workspace, dealing.clip_cache, ticket, reply.edits)
+    return as_answers(dealing.workspace, clip, reviewer, PAGE, (ticket.queue, ticket.item), seconds)
 
 
-def _edited(workspace: Workspace, reels: Reels, ticket: Ticket, edits: Sequence[Edit]) -> Reel:
+def _edited(
+    workspace: Workspace, clip_cache: ClipCache, ticket: Ticket, edits: Sequence[Edit]
+) -> ClipTracks:
     """Over the run that the person was shown, though another may have been sealed since."""
     if ticket.run is None or ticket.name is None:
         raise LabelwrightError("That question is not about tracks. Reload the page.")
-    return edited(reels.get(workspace, ticket.run, ticket.name), edits, workspace.ontology())
+    return edited(clip_cache.get(workspace, ticket.run, ticket.name), edits, workspace.ontology())
 
 
 def _blind_items(workspace: Workspace) -> list[str]:
     return [task.item for task in workspace.queues.waiting() if task.gold]
 
 
-def _card(dealing: Dealing, reel: Reel, run: int, queue: int, item: str) -> Card:
-    ticket = Ticket(kind="track", queue=queue, item=item, name=reel.sequence, run=run)
-    extent = reel.boxes.select(pl.col("x2", "y2").max().fill_null(1)).row(0)
-    width, height = reel.size or np.ceil(extent).clip(1).tolist()
-    frames = reel.frames["frame"]
+def _card(dealing: Dealing, clip: ClipTracks, run: int, queue: int, item: str) -> Card:
+    ticket = Ticket(kind="track", queue=queue, item=item, name=clip.sequence, run=run)
+    extent = clip.boxes.select(pl.col("x2", "y2").max().fill_null(1)).row(0)
+    width, height = clip.size or np.ceil(extent).clip(1).tolist()
+    frames = clip.frames["frame"]
     return {
         "type": "track",
         "ticket": dealing.seals.sealed(ticket),
-        "title": reel.sequence,
+        "title": clip.sequence,
         "width": width,
         "height": height,
         "has_pictures": bool(dealing.workspace.items.paths_of(item)),
         "classes": dealing.proposals.classes,
-        "place": reel.frames["item"].index_of(item),
+        "place": clip.frames["item"].index_of(item),
         "length": len(frames),
         # A clip that was sampled has fewer frames a second than its rate.
-        "pace": reel.rate * max(len(frames) - 1, 1) / max(frames[-1] - frames[0], 1),
+        "pace": clip.rate * max(len(frames) - 1, 1) / max(frames[-1] - frames[0], 1),
         "edits": [],
     }

@@ -23,7 +23,7 @@ from labelwright.workflows.exporting.destination import (
 )
 from labelwright.workflows.picking.pick import review_classes
 from labelwright.workflows.rows.access import is_table_project
-from labelwright.workflows.track_review.shelf import Reels
+from labelwright.workflows.track_review.shelf import ClipCache
 
 CVAT, LABEL_STUDIO = "cvat", "label-studio"
 _STEPS = {
@@ -79,14 +79,14 @@ def send(
         )
     if not pictures:
         raise LabelwrightError("No picture is waiting. Queue some with `labelwright pick`.")
-    proposals, reels = Proposals(workspace, review_classes(workspace)), Reels()
+    proposals, clip_cache = Proposals(workspace, review_classes(workspace)), ClipCache()
     shown = [item.id for item in pictures if not (blind or tasks[item.id].gold)]
     proposals.load(shown)
     marks: dict[str, list[Mark]] = {item.id: [] for item in pictures}
     for item in shown:
         # Reviewers who share an item must not see each other's answers.
         answers = workspace.answers.standing(item=item) if tasks[item].overlap == 1 else []
-        by_track = reels.opinion_on(workspace, item) if tasks[item].overlap == 1 else Opinion()
+        by_track = clip_cache.opinion_on(workspace, item) if tasks[item].overlap == 1 else Opinion()
         known = amended(
             proposals.in_current_names(by_track), proposals.labelled.get(item, Opinion())
         )

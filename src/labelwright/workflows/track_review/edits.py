@@ -15,9 +15,9 @@ from labelwright.core.ontology import Ontology
 from labelwright.core.tables import conformed, table
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.store.answers import TrackAnswer
+from labelwright.workflows.track_review.clip_tracks import TRACK_BOXES, ClipTracks
 from labelwright.workflows.track_review.matching import with_neighbours
 from labelwright.workflows.track_review.paths import following_keys, packed, without_gaps
-from labelwright.workflows.track_review.reel import REEL, Reel
 
 Box = tuple[float, float, float, float]
 # Two tracks that overlap less than this on the frames that they share are two objects.
@@ -65,61 +65,61 @@ class Place(BaseModel, frozen=True):
 Edit = Annotated[Judge | Split | Join | Place, Field(discriminator="do")]
 
 
-def edited(reel: Reel, edits: Iterable[Edit], ontology: Ontology) -> Reel:
+def edited(clip: ClipTracks, edits: Iterable[Edit], ontology: Ontology) -> ClipTracks:
     for edit in edits:
-        own = _path(reel, edit.track) if edit.track else reel.boxes.clear()
+        own = _path(clip, edit.track) if edit.track else clip.boxes.clear()
         gone = own["track"]
         if isinstance(edit, Judge):
             name = pl.lit(ontology.get(edit.name).name) if edit.name else _class_of(own)
             own = own.with_columns(name.alias("class"), right=edit.right)
             if edit.right:  # A track that the model dropped has gaps, which are not background.
-                own = _filled(reel, own, own["track"][0], name)
+                own = _filled(clip, own, own["track"][0], name)
         elif isinstance(edit, Split):
-            own = _split(own, edit.frame, reel.spare_id)
+            own = _split(own, edit.frame, clip.spare_id)
         elif isinstance(edit, Join):
-            other = _path(reel, edit.other)
-            own, gone = _joined(reel, own, other), pl.concat([gone, other["track"]])
+            other = _path(clip, edit.other)
+            own, gone = _joined(clip, own, other), pl.concat([gone, other["track"]])
         else:
-            own = _placed(reel, own, edit, ontology)
-        rest = reel.boxes.filter(~pl.col("track").is_in(gone.unique().implode()).fill_null(False))
-        own = conformed(own.with_columns(edited=True, implied=False), REEL)
-        retired = reel.retired | (set(gone) - set(own["track"]))
-        reel = replace(reel, boxes=pl.concat([rest, own]), retired=retired)
-    return reel
+            own = _placed(clip, own, edit, ontology)
+        rest = clip.boxes.filter(~pl.col("track").is_in(gone.unique().implode()).fill_null(False))
+        own = conformed(own.with_columns(edited=True, implied=False), TRACK_BOXES)
+        retired = clip.retired | (set(gone) - set(own["track"]))
+        clip = replace(clip, boxes=pl.concat([rest, own]), retired=retired)
+    return clip
 
 
-def track_answers(reel: Reel) -> tuple[TrackAnswer, ...]:
+def track_answers(clip: ClipTracks) -> tuple[TrackAnswer, ...]:
     """The tracks that were edited, to be stored."""
     answers = []
-    others = reel.boxes.filter("keep", ~pl.col("edited"), pl.col("answer").is_null())
-    changed = with_neighbours(reel.boxes.filter("edited"), others)
-    changed = changed.drop("item").join(reel.frames, on="frame")
+    others = clip.boxes.filter("keep", ~pl.col("edited"), pl.col("answer").is_null())
+    changed = with_neighbours(clip.boxes.filter("edited"), others)
+    changed = changed.drop("item").join(clip.frames, on="frame")
     for path in changed.sort("track", "frame").partition_by("track"):
-        sources = [reel.answers[number].track for number in path["answer"].drop_nulls().unique()]
+        sources = [clip.answers[number].track for number in path["answer"].drop_nulls().unique()]
         replaces = sorted({one for source in sources for one in (source.id, *source.replaces)})
         answers.append(
             TrackAnswer(
                 id=secrets.token_hex(8),
-                sequence=reel.sequence,
+                sequence=clip.sequence,
                 path=packed(path),
                 replaces=tuple(replaces),
                 track=path["track"][0],
-                retired=tuple(sorted(reel.retired)),
+                retired=tuple(sorted(clip.retired)),
             )
         )
     return tuple(answers)
 
 
-def _path(reel: Reel, spot: Spot) -> pl.DataFrame:
-    here = reel.boxes.filter(pl.col("track").is_not_null(), frame=spot.frame)
+def _path(clip: ClipTracks, spot: Spot) -> pl.DataFrame:
+    here = clip.boxes.filter(pl.col("track").is_not_null(), frame=spot.frame)
     overlap = iou(np.array([spot.box], np.float32), corners(here))[0]
     named = here["track"].eq_missing(spot.track).to_numpy()
     if not (overlap >= SAME_OBJECT_IOU).any():
         raise LabelwrightError(
-            f"No track of {reel.sequence} has the box {spot.box} on frame {spot.frame} any more. "
+            f"No track of {clip.sequence} has the box {spot.box} on frame {spot.frame} any more. "
             "Someone may have changed it; undo this edit, and look again."
         )
-    return reel.boxes.filter(track=here["track"][int((overlap + 0.02 * named).argmax())]).sort(
+    return clip.boxes.filter(track=here["track"][int((overlap + 0.02 * named).argmax())]).sort(
         "frame"
     )
 
@@ -140,7 +140,7 @@ def _split(path: pl.DataFrame, frame: int, spare: int) -> pl.DataFrame:
     return path.with_columns(track=later.otherwise("track"))
 
 
-def _joined(reel: Reel, path: pl.DataFrame, other: pl.DataFrame) -> pl.DataFrame:
+def _joined(clip: ClipTracks, path: pl.DataFrame, other: pl.DataFrame) -> pl.DataFrame:
     """Two tracks as one, confirmed, with the first's class. A frame's second box is rejected.
 
     It has the id of the one that was confirmed already, or else the lower id.
@@ -162,14 +162,14 @@ def _joined(reel: Reel, path: pl.DataFrame, other: pl.DataFrame) -> pl.DataFrame
     both = pl.concat([path, other]).sort("frame", ~pl.col("observed"), maintain_order=True)
     is_first = pl.col("frame").is_first_distinct()
     doubles = both.filter(~is_first).with_columns(track=pl.lit(theirs, pl.Int32), right=False)
-    return pl.concat([_filled(reel, both.filter(is_first), ours, _class_of(path)), doubles])
+    return pl.concat([_filled(clip, both.filter(is_first), ours, _class_of(path)), doubles])
 
 
-def _placed(reel: Reel, path: pl.DataFrame, edit: Place, ontology: Ontology) -> pl.DataFrame:
+def _placed(clip: ClipTracks, path: pl.DataFrame, edit: Place, ontology: Ontology) -> pl.DataFrame:
     frame, (x1, y1, x2, y2) = edit.at.frame, edit.at.box
-    if frame not in reel.frames["frame"]:
-        raise LabelwrightError(f"The project has no frame {frame} of {reel.sequence}.")
-    width, height = reel.size or (np.inf, np.inf)
+    if frame not in clip.frames["frame"]:
+        raise LabelwrightError(f"The project has no frame {frame} of {clip.sequence}.")
+    width, height = clip.size or (np.inf, np.inf)
     if min(x2, width) <= max(x1, 0) or min(y2, height) <= max(y1, 0):
         raise LabelwrightError(
             f"The box {edit.at.box} covers nothing of frame {frame}. Give x1, y1, x2, y2 in pixels."
@@ -178,19 +178,19 @@ def _placed(reel: Reel, path: pl.DataFrame, edit: Place, ontology: Ontology) -> 
     name = pl.lit(ontology.get(edit.name or "").name) if edit.name or is_new else _class_of(path)
     row = path.filter(frame=frame)
     if row.is_empty():
-        row = table(REEL, {"frame": [frame]}, {"observed": True})
+        row = table(TRACK_BOXES, {"frame": [frame]}, {"observed": True})
     row = row.with_columns(
         **{corner: pl.lit(at, pl.Float32) for corner, at in zip(CORNERS, edit.at.box, strict=True)},
         observed=pl.col("observed") if edit.observed is None else pl.lit(edit.observed),
         key=True,
     )
-    track = reel.spare_id if is_new else path["track"][0]
-    return _filled(reel, pl.concat([path.filter(pl.col("frame") != frame), row]), track, name)
+    track = clip.spare_id if is_new else path["track"][0]
+    return _filled(clip, pl.concat([path.filter(pl.col("frame") != frame), row]), track, name)
 
 
-def _filled(reel: Reel, path: pl.DataFrame, track: int, name: pl.Expr) -> pl.DataFrame:
+def _filled(clip: ClipTracks, path: pl.DataFrame, track: int, name: pl.Expr) -> pl.DataFrame:
     """A confirmed track with no gap. Nobody saw the boxes that fill one, so they are unobserved."""
-    whole = without_gaps(path, reel.frames).with_columns(
+    whole = without_gaps(path, clip.frames).with_columns(
         name.alias("class"), track=pl.lit(track, pl.Int32), right=True
     )
-    return conformed(following_keys(whole, reel.rate), REEL)
+    return conformed(following_keys(whole, clip.rate), TRACK_BOXES)

@@ -18,8 +18,13 @@ from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.batches import Translate
 from labelwright.workflows.exporting.track_sets import TrackLayer, is_run, tracked_frames
+from labelwright.workflows.track_review.clip_tracks import (
+    IS_OPEN,
+    TRACK_BOXES,
+    ClipTracks,
+    answered_clips,
+)
 from labelwright.workflows.track_review.matching import matched
-from labelwright.workflows.track_review.reel import IS_OPEN, REEL, Reel, answered_reels
 from labelwright.workflows.track_review.standing import TrackAnswers, set_aside_note
 
 _SAME_ROW = ["item", "track", "score", *CORNERS]
@@ -41,17 +46,17 @@ def with_reviewed_tracks(
     stored = TrackAnswers(workspace)
     if not stored.standing:
         return list(batches)
-    reels = answered_reels(workspace, run)
+    clips = answered_clips(workspace, run)
     machines = [batch for batch in batches if batch.kind == "machine"]
     by_run = next(filter(is_run, machines), None)
-    boxes = _confirmed(reels, by_run, translate, whole=whole)
-    rejected = _people(reels, False, translate)
+    boxes = _confirmed(clips, by_run, translate, whole=whole)
+    rejected = _people(clips, False, translate)
     items = pl.concat([boxes["item"], rejected["item"]]).unique().sort()
     boxes, rejected = (
         one.with_columns(image=pl.Series(positions(one["item"], items), dtype=pl.Int32))
         for one in (boxes, rejected)
     )
-    held = {one.track.id: one.reviewer for reel in reels for one in reel.answers}
+    held = {one.track.id: one.reviewer for clip in clips for one in clip.answers}
     notes = [f"Tracks that are as reviewers left them: {len(held)}."] if held else []
     if aside := stored.set_aside(held):
         notes.append(set_aside_note(aside))
@@ -72,13 +77,13 @@ def with_reviewed_tracks(
         notes=notes,
         rejected=conformed(rejected, BATCH_BOXES),
         reconciled=frozenset(batch.name for batch in machines),
-        spare_ids={reel.sequence: reel.spare_id for reel in reels},
+        spare_ids={clip.sequence: clip.spare_id for clip in clips},
     )
     layer.coverage[shown["image"].to_numpy(), layer.columns_of(shown)] = PARTIAL
     machines = [
-        _run_remainder(batch, reels, whole=whole)
+        _run_remainder(batch, clips, whole=whole)
         if batch is by_run
-        else _dataset_remainder(batch, reels, translate)
+        else _dataset_remainder(batch, clips, translate)
         for batch in machines
     ]
     return [*(batch for batch in batches if batch.kind != "machine"), layer, *machines]
@@ -88,36 +93,36 @@ def judged_labels(workspace: Workspace, run: Run) -> pl.DataFrame:
     """The run's labels whose track a person has judged. Columns: item, label."""
     none = pl.Schema({"item": pl.String(), "label": pl.Int32()}).to_frame()
     found = (
-        reel.displaced.filter(~IS_OPEN).drop("item").join(reel.frames, on="frame")[none.columns]
-        for reel in answered_reels(workspace, run)
+        clip.displaced.filter(~IS_OPEN).drop("item").join(clip.frames, on="frame")[none.columns]
+        for clip in answered_clips(workspace, run)
     )
     return pl.concat([none, *found])
 
 
-def _on_items(reels: Sequence[Reel], tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
+def _on_items(clips: Sequence[ClipTracks], tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
     """A table for each clip as one, with `item`. Of clips that share a frame, the first has it."""
     parts = (
-        table.drop("item").join(reel.frames, on="frame").with_columns(clip=number)
-        for number, (reel, table) in enumerate(zip(reels, tables, strict=True))
+        table.drop("item").join(clip.frames, on="frame").with_columns(clip=number)
+        for number, (clip, table) in enumerate(zip(clips, tables, strict=True))
     )
     return pl.concat(parts).filter(pl.col("clip") == pl.col("clip").min().over("item"))
 
 
-def _people(reels: Sequence[Reel], verdict: bool, translate: Translate) -> pl.DataFrame:
+def _people(clips: Sequence[ClipTracks], verdict: bool, translate: Translate) -> pl.DataFrame:
     """The boxes with that verdict, under the names of the wanted classes."""
-    if not reels:
-        return REEL.to_frame()
-    boxes = _on_items(reels, [reel.boxes.filter(right=verdict) for reel in reels])
+    if not clips:
+        return TRACK_BOXES.to_frame()
+    boxes = _on_items(clips, [clip.boxes.filter(right=verdict) for clip in clips])
     names = {name: to[0] for name in boxes["class"].unique() if (to := translate(name))}
     boxes = boxes.filter(pl.col("class").is_in(list(names)))
     return boxes.with_columns(pl.col("class").replace(names)).sort("frame", "track")
 
 
 def _confirmed(
-    reels: Sequence[Reel], by_run: Batch | None, translate: Translate, *, whole: bool
+    clips: Sequence[ClipTracks], by_run: Batch | None, translate: Translate, *, whole: bool
 ) -> pl.DataFrame:
     """Confirmed tracks' boxes. One that is still the run's own has its mask and text."""
-    boxes, implied = _people(reels, True, translate), pl.col("implied")
+    boxes, implied = _people(clips, True, translate), pl.col("implied")
     if by_run and boxes.height:
         extras = by_run.boxes.filter(pl.col("mask").is_not_null() | pl.col("text").is_not_null())
         extras = extras.select(*CORNERS, "mask", "text", item=by_run.items.gather(extras["image"]))
@@ -134,11 +139,11 @@ def _confirmed(
     )
 
 
-def _run_remainder(batch: Batch, reels: Sequence[Reel], *, whole: bool) -> Batch:
+def _run_remainder(batch: Batch, clips: Sequence[ClipTracks], *, whole: bool) -> Batch:
     """The run's batch without the boxes that people judged, and with the ids that they see."""
-    if not reels:
+    if not clips:
         return batch
-    changes = _on_items(reels, list(map(_changes, reels))).unique(_SAME_ROW)
+    changes = _on_items(clips, list(map(_changes, clips))).unique(_SAME_ROW)
     boxes = batch.boxes.with_columns(item=batch.items.gather(batch.boxes["image"])).join(
         changes.select(*_SAME_ROW, "gone", "dropped", "id"),
         on=_SAME_ROW,
@@ -159,30 +164,30 @@ def _run_remainder(batch: Batch, reels: Sequence[Reel], *, whole: bool) -> Batch
     return replace(batch, boxes=boxes.select(BATCH_BOXES.names()))
 
 
-def _changes(reel: Reel) -> pl.DataFrame:
+def _changes(clip: ClipTracks) -> pl.DataFrame:
     """The run's boxes that are `gone`, that were `dropped`, or whose track has another `id`."""
-    still_open = reel.boxes.filter(IS_OPEN).select("frame", "label", id="track", kept="keep")
+    still_open = clip.boxes.filter(IS_OPEN).select("frame", "label", id="track", kept="keep")
     return (
-        reel.machine.join(still_open, on=["frame", "label"], how="left")
+        clip.machine.join(still_open, on=["frame", "label"], how="left")
         .with_columns(gone=pl.col("kept").is_null(), dropped=pl.col("keep") & ~pl.col("kept"))
         .filter(pl.col("gone") | pl.col("dropped") | pl.col("id").ne_missing(pl.col("track")))
     )
 
 
-def _dataset_remainder(batch: Batch, reels: Sequence[Reel], translate: Translate) -> Batch:
+def _dataset_remainder(batch: Batch, clips: Sequence[ClipTracks], translate: Translate) -> Batch:
     """A machine's dataset without its boxes of the objects that people judged."""
     rows = batch.boxes.select(
         *("image", "class", *CORNERS, "track", "keep", "ignore"),
         pl.col("observed").fill_null(True),
     )
     rows, stays = rows.with_row_index("row").filter(~pl.col("ignore")), np.ones(len(rows), bool)
-    for reel in reels:
-        image = pl.Series(positions(reel.frames["item"], batch.items), dtype=pl.Int32)
-        theirs = rows.join(reel.frames.select("frame", image=image), on="image").sort("row")
-        judged = reel.judged
+    for clip in clips:
+        image = pl.Series(positions(clip.frames["item"], batch.items), dtype=pl.Int32)
+        theirs = rows.join(clip.frames.select("frame", image=image), on="image").sort("row")
+        judged = clip.judged
         if theirs.height and judged.height:
             spellings = pl.concat([judged["class"], judged["was_class"]]).drop_nulls().unique()
             names = {name: to[0] for name in spellings if (to := translate(name))}
             judged = judged.with_columns(pl.col("class", "was_class").replace(names))
-            stays[theirs["row"].gather(matched(judged, theirs, reel.rate)["theirs"])] = False
+            stays[theirs["row"].gather(matched(judged, theirs, clip.rate)["theirs"])] = False
     return replace(batch, boxes=batch.boxes.filter(stays))

@@ -12,16 +12,16 @@ from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.answering.recording import record
-from labelwright.workflows.track_review.edits import Edit, Join, Judge, Place, Split, Spot, edited
-from labelwright.workflows.track_review.paths import HAS_AREA
-from labelwright.workflows.track_review.recording import as_answers
-from labelwright.workflows.track_review.reel import (
-    Reel,
-    answered_reels,
-    current_reel,
+from labelwright.workflows.track_review.clip_tracks import (
+    ClipTracks,
+    answered_clips,
+    current_tracks,
     track_table,
     tracked_sequences,
 )
+from labelwright.workflows.track_review.edits import Edit, Join, Judge, Place, Split, Spot, edited
+from labelwright.workflows.track_review.paths import HAS_AREA
+from labelwright.workflows.track_review.recording import as_answers
 from labelwright.workflows.track_review.standing import TrackAnswers, set_aside_note
 
 PYTHON = "python"
@@ -59,7 +59,7 @@ def tracks(workspace: Workspace, sequence: str | None) -> pl.DataFrame:
     """A table with a row for each track of one clip, or of all, as people have left it."""
     stored, run = TrackAnswers(workspace), workspace.runs.latest()
     names = _sequences(workspace, stored, sequence)
-    return pl.concat(_listed(current_reel(workspace, run, name, stored)) for name in names)
+    return pl.concat(_listed(current_tracks(workspace, run, name, stored)) for name in names)
 
 
 def review_track(
@@ -72,23 +72,23 @@ def review_track(
         raise LabelwrightError(f"Say which clip the track is in: `sequence` is {listed(names, 5)}.")
     if changes == TrackChanges():
         raise LabelwrightError("Say what to do: give `right`, `name`, `split`, `join` or `boxes`.")
-    reel = current_reel(workspace, workspace.runs.latest(), names[0], stored)
+    clip = current_tracks(workspace, workspace.runs.latest(), names[0], stored)
 
-    def make(edit: Edit) -> Reel:
-        return edited(reel, [edit], workspace.ontology())
+    def make(edit: Edit) -> ClipTracks:
+        return edited(clip, [edit], workspace.ontology())
 
     if changes.join is not None:
-        reel = make(Join(track=_spot(reel, track), other=_spot(reel, changes.join)))
-        track = reel.boxes.filter("edited", "right")["track"][0]
+        clip = make(Join(track=_spot(clip, track), other=_spot(clip, changes.join)))
+        track = clip.boxes.filter("edited", "right")["track"][0]
     for frame, box in (changes.boxes or {}).items():
-        reel = make(Place(track=_spot(reel, track), at=_given(frame, box)))
+        clip = make(Place(track=_spot(clip, track), at=_given(frame, box)))
     if changes.split is not None:
-        reel = make(Split(track=_spot(reel, track), frame=changes.split))
+        clip = make(Split(track=_spot(clip, track), frame=changes.split))
     if changes.right is not None or changes.name:
         right = changes.right is None or bool(changes.right)
-        reel = make(Judge(track=_spot(reel, track), right=right, name=changes.name))
-    record(workspace, secrets.token_hex(16), as_answers(workspace, reel, reviewer, PYTHON))
-    return tracks(workspace, reel.sequence)
+        clip = make(Judge(track=_spot(clip, track), right=right, name=changes.name))
+    record(workspace, secrets.token_hex(16), as_answers(workspace, clip, reviewer, PYTHON))
+    return tracks(workspace, clip.sequence)
 
 
 def track_counts(workspace: Workspace) -> TrackCounts:
@@ -111,33 +111,33 @@ class FrameTracks:
     """What people's tracks come to on one frame, as `explain` shows it."""
 
     def __init__(self, workspace: Workspace, run: Run | None, item: str) -> None:
-        clips = [name for name, _ in workspace.sequences.of_item(item)]
+        names = [name for name, _ in workspace.sequences.of_item(item)]
         self.answered: list[dict[str, Any]] = []
         """The boxes of people's tracks, each with the run's `label` that it displaced."""
         self._changes: dict[int, tuple[dict[str, Any], str]] = {}
-        for reel in answered_reels(workspace, run, clips)[:1] if clips else []:
-            self._read(reel, reel.frames.filter(item=item)["frame"][0])
+        for clip in answered_clips(workspace, run, names)[:1] if names else []:
+            self._read(clip, clip.frames.filter(item=item)["frame"][0])
 
     def applied_to(self, label: dict[str, Any]) -> dict[str, Any]:
         """A label of `explain`, with its track's present id and what became of it."""
         changes, outcome = self._changes.get(int(label["id"].rpartition(":")[2]), ({}, ""))
         return label | changes | {"rule": f"{label['rule']} {outcome}".rstrip()}
 
-    def _read(self, reel: Reel, frame: int) -> None:
-        here = reel.boxes.filter(frame=frame).sort("track")
+    def _read(self, clip: ClipTracks, frame: int) -> None:
+        here = clip.boxes.filter(frame=frame).sort("track")
         self.answered = [
             {
                 **{k: row[k] for k in ("track", "class", "right", "observed", "key", "label")},
                 "box": [round(row[corner], 2) for corner in CORNERS],
-                "reviewer": reel.answers[row["answer"]].reviewer,
+                "reviewer": clip.answers[row["answer"]].reviewer,
             }
             for row in here.drop_nulls("answer").iter_rows(named=True)
         ]
-        kept = set(reel.machine.filter("keep", frame=frame)["label"])
+        kept = set(clip.machine.filter("keep", frame=frame)["label"])
         for label, track, keep in here.drop_nulls("label")["label", "track", "keep"].rows():
             is_dropped = label in kept and not keep
             self._changes[label] = {"track": track}, _DROPPED if is_dropped else ""
-        taken = reel.displaced.filter(frame=frame)["label", "answer", "track", "class", "right"]
+        taken = clip.displaced.filter(frame=frame)["label", "answer", "track", "class", "right"]
         for label, answer, track, name, right in taken.rows():
             outcome = f"put it in track {track}"
             if right:
@@ -145,7 +145,7 @@ class FrameTracks:
             elif right is False:
                 outcome = "rejected its track, so it is not exported"
             verdict = {True: "confirmed", False: "rejected"}.get(right)
-            sentence = f"Then {reel.answers[answer].reviewer} {outcome}."
+            sentence = f"Then {clip.answers[answer].reviewer} {outcome}."
             self._changes[label] = {"track": track, "review": verdict}, sentence
 
 
@@ -159,14 +159,14 @@ def _sequences(workspace: Workspace, stored: TrackAnswers, sequence: str | None)
     return [sequence]
 
 
-def _listed(reel: Reel) -> pl.DataFrame:
-    return track_table(reel.boxes).select(pl.lit(reel.sequence).alias("sequence"), pl.all())
+def _listed(clip: ClipTracks) -> pl.DataFrame:
+    return track_table(clip.boxes).select(pl.lit(clip.sequence).alias("sequence"), pl.all())
 
 
-def _spot(reel: Reel, track: int) -> Spot:
-    own = reel.boxes.filter(HAS_AREA, track=track).sort("frame")
+def _spot(clip: ClipTracks, track: int) -> Spot:
+    own = clip.boxes.filter(HAS_AREA, track=track).sort("frame")
     if own.is_empty():
-        raise LabelwrightError(f"{reel.sequence} has no track {track} in view. See `tracks`.")
+        raise LabelwrightError(f"{clip.sequence} has no track {track} in view. See `tracks`.")
     return Spot(frame=own["frame"][0], box=own[CORNERS].row(0), track=track)
 
 

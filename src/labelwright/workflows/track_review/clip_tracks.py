@@ -24,7 +24,7 @@ from labelwright.workflows.track_review.standing import (
     in_current_names,
 )
 
-REEL = pl.Schema(
+TRACK_BOXES = pl.Schema(
     {
         **PATH,
         "track": pl.Int32(),
@@ -47,7 +47,7 @@ _NEVER = 2**31 - 1
 
 
 @dataclass(frozen=True)
-class Reel:
+class ClipTracks:
     """The tracks of one clip. The page, `tracks`, `explain` and every export read ids from here."""
 
     sequence: str
@@ -56,15 +56,15 @@ class Reel:
     frames: pl.DataFrame
     """`frame` and `item`, in order. Of identical frames, the first stands for all."""
     machine: pl.DataFrame
-    """The run's own boxes. REEL."""
+    """The run's own boxes. TRACK_BOXES."""
     boxes: pl.DataFrame
-    """REEL. A track has at most one on a frame."""
+    """TRACK_BOXES. A track has at most one on a frame."""
     answers: Sequence[ReviewedTrack] = ()
     retired: frozenset[int] = frozenset()
     """Ids that people's work has used up, though no track here has them."""
-    judged: pl.DataFrame = field(default_factory=REEL.to_frame)
-    """The stored boxes that have a verdict, even those of a class that was removed. REEL."""
-    displaced: pl.DataFrame = field(default_factory=REEL.to_frame)
+    judged: pl.DataFrame = field(default_factory=TRACK_BOXES.to_frame)
+    """The stored boxes that have a verdict, even those of a class that was removed. TRACK_BOXES."""
+    displaced: pl.DataFrame = field(default_factory=TRACK_BOXES.to_frame)
     """The run's boxes that answers have taken, with each one's `track`, `class` and verdict."""
 
     @property
@@ -78,10 +78,10 @@ def tracked_sequences(run: Run | None) -> list[str]:
     return list(run.manifest.get("tracking", {}).get("sequences", ())) if run else []
 
 
-def machine_reel(workspace: Workspace, run: Run | None, sequence: str) -> Reel:
+def machine_tracks(workspace: Workspace, run: Run | None, sequence: str) -> ClipTracks:
     """A clip as a run labelled it, without people's answers."""
-    clip, frames = workspace.sequences.get(sequence), distinct_frames(workspace, sequence)
-    boxes = REEL.to_frame()
+    known, frames = workspace.sequences.get(sequence), distinct_frames(workspace, sequence)
+    boxes = TRACK_BOXES.to_frame()
     if run:
         labels = (
             run.scan("labels")
@@ -100,23 +100,25 @@ def machine_reel(workspace: Workspace, run: Run | None, sequence: str) -> Reel:
             implied=False,
             edited=False,
         )
-        boxes = conformed(labels.drop("item"), REEL).sort("frame", "label")
-    size = workspace.sequences.size(clip) if clip else None
-    return Reel(sequence, (clip and clip.fps) or USUAL_RATE, size, frames, boxes, boxes)
+        boxes = conformed(labels.drop("item"), TRACK_BOXES).sort("frame", "label")
+    size = workspace.sequences.size(known) if known else None
+    return ClipTracks(sequence, (known and known.fps) or USUAL_RATE, size, frames, boxes, boxes)
 
 
-def with_answers(workspace: Workspace, reel: Reel, stored: TrackAnswers) -> Reel:
+def with_answers(workspace: Workspace, clip: ClipTracks, stored: TrackAnswers) -> ClipTracks:
     """A clip with people's tracks in place of the run's boxes of the same objects.
 
     A person's track has the frames, boxes and id that they left it with, whatever the run found.
     """
-    given, answers = stored.about(reel.sequence), stored.on(workspace, reel.sequence)
+    given, answers = stored.about(clip.sequence), stored.on(workspace, clip.sequence)
     if not answers.tracks:
-        return Reel(reel.sequence, reel.rate, reel.size, reel.frames, reel.machine, reel.machine)
-    ids, used = _settled_ids(workspace, reel, stored, given, answers)
-    answered = _with_added_frames(answers.boxes, reel.frames)
-    pairs = matched(answered, reel.machine, reel.rate)
-    theirs = reel.machine[pairs["theirs"]].with_columns(pairs["own", "answer"].get_columns())
+        return ClipTracks(
+            clip.sequence, clip.rate, clip.size, clip.frames, clip.machine, clip.machine
+        )
+    ids, used = _settled_ids(workspace, clip, stored, given, answers)
+    answered = _with_added_frames(answers.boxes, clip.frames)
+    pairs = matched(answered, clip.machine, clip.rate)
+    theirs = clip.machine[pairs["theirs"]].with_columns(pairs["own", "answer"].get_columns())
     verdicts = answered.group_by("answer").agg(
         verdict=pl.col("right").first(), first=pl.col("frame").min(), last=pl.col("frame").max()
     )
@@ -135,7 +137,9 @@ def with_answers(workspace: Workspace, reel: Reel, stored: TrackAnswers) -> Reel
     # A split says only which track each box is in, so the boxes stay the run's.
     regrouped = theirs.join(verdicts.filter(pl.col("verdict").is_null()), on="answer")
     regrouped = regrouped.sort("own", nulls_last=True).unique(["answer", "frame"], keep="first")
-    own = pl.concat(conformed(part, REEL) for part in (judged, found, regrouped)).with_columns(
+    own = pl.concat(
+        conformed(part, TRACK_BOXES) for part in (judged, found, regrouped)
+    ).with_columns(
         track=pl.col("answer").replace_strict(dict(enumerate(ids)), return_dtype=pl.Int32),
         edited=False,
     )
@@ -144,31 +148,31 @@ def with_answers(workspace: Workspace, reel: Reel, stored: TrackAnswers) -> Reel
     shown = own.filter(~pl.col("class").is_in(list(filter(is_removed, own["class"].unique()))))
     taken = pairs.join(verdicts, on="answer").drop("own", "track")
     return replace(
-        reel,
-        boxes=pl.concat([_remainder(reel.machine, taken, used), shown.sort("track", "frame")]),
+        clip,
+        boxes=pl.concat([_remainder(clip.machine, taken, used), shown.sort("track", "frame")]),
         answers=answers.tracks,
         retired=frozenset(used.difference(shown["track"])),
         judged=own.filter(~IS_OPEN),
-        displaced=conformed(displaced, REEL),
+        displaced=conformed(displaced, TRACK_BOXES),
     )
 
 
-def current_reel(
+def current_tracks(
     workspace: Workspace, run: Run | None, sequence: str, stored: TrackAnswers | None = None
-) -> Reel:
+) -> ClipTracks:
     """A clip as a run labelled it and people have left it."""
-    reel = machine_reel(workspace, run, sequence)
-    return with_answers(workspace, reel, stored or TrackAnswers(workspace))
+    clip = machine_tracks(workspace, run, sequence)
+    return with_answers(workspace, clip, stored or TrackAnswers(workspace))
 
 
-def answered_reels(
+def answered_clips(
     workspace: Workspace, run: Run | None, among: Sequence[str] | None = None
-) -> list[Reel]:
+) -> list[ClipTracks]:
     """The clips in which people have answered some track, in order of name."""
     stored = TrackAnswers(workspace)
     names = (name for name in stored.sequences() if among is None or name in among)
-    reels = (current_reel(workspace, run, name, stored) for name in names)
-    return [reel for reel in reels if reel.answers]
+    clips = (current_tracks(workspace, run, name, stored) for name in names)
+    return [clip for clip in clips if clip.answers]
 
 
 def track_table(boxes: pl.DataFrame) -> pl.DataFrame:
@@ -204,7 +208,7 @@ def _with_added_frames(answered: pl.DataFrame, frames: pl.DataFrame) -> pl.DataF
         for path in answered.filter("has_gap").partition_by("answer")
     )
     parts = (answered.filter(~pl.col("has_gap")), *filled)
-    return pl.concat(conformed(part, REEL) for part in parts).drop(
+    return pl.concat(conformed(part, TRACK_BOXES) for part in parts).drop(
         "track", "label", "score", "keep"
     )
 
@@ -247,7 +251,9 @@ def _remainder(machine: pl.DataFrame, taken: pl.DataFrame, used: set[int]) -> pl
     ids = pl.Series(_open_ids(names["track"], used, _last_id(machine)), dtype=pl.Int32)
     pieces = pieces.join(names.with_columns(id=ids), on=piece).with_columns(track="id")
     rest = rows.filter(~pl.col("is_changed"), ~is_taken)
-    return pl.concat(part.select(REEL.names()) for part in (rest, pieces)).sort("frame", "label")
+    return pl.concat(part.select(TRACK_BOXES.names()) for part in (rest, pieces)).sort(
+        "frame", "label"
+    )
 
 
 def _open_ids(tracks: pl.Series, used: set[int], last: int) -> list[int]:
@@ -261,17 +267,17 @@ def _open_ids(tracks: pl.Series, used: set[int], last: int) -> list[int]:
 
 def _settled_ids(
     workspace: Workspace,
-    reel: Reel,
+    clip: ClipTracks,
     stored: TrackAnswers,
     given: Sequence[ReviewedTrack],
     answers: ClipAnswers,
 ) -> tuple[list[int], set[int]]:
     """The id of each of `answers`, and every id that people's work has used in the clip."""
-    own = [*answers.tracks, *(one for one in given if one.track.sequence == reel.sequence)]
+    own = [*answers.tracks, *(one for one in given if one.track.sequence == clip.sequence)]
     used = {number for one in own for number in (one.track.track, *one.track.retired) if number}
     older: dict[str, int] = {}
     if not all(one.track.track for one in own):
-        older = _ids_at_upgrade(workspace, reel.sequence, stored)
+        older = _ids_at_upgrade(workspace, clip.sequence, stored)
         used.update(older.values())
     ids: dict[int, None] = {}
     for one in answers.tracks:
@@ -286,8 +292,8 @@ def _ids_at_upgrade(workspace: Workspace, sequence: str, stored: TrackAnswers) -
     """Format 6 stored no ids, so its answers keep those of the last run that it made."""
     answers = stored.on(workspace, sequence, unnumbered=True)
     number = census.run_before_track_ids(workspace.connection)
-    reel = machine_reel(workspace, workspace.runs.get(number) if number else None, sequence)
-    main = main_tracks(matched(answers.boxes, reel.machine, reel.rate))
+    clip = machine_tracks(workspace, workspace.runs.get(number) if number else None, sequence)
+    main = main_tracks(matched(answers.boxes, clip.machine, clip.rate))
     claims = (
         answers.boxes.group_by("answer")
         .agg(pl.col("frame").min())
@@ -296,7 +302,7 @@ def _ids_at_upgrade(workspace: Workspace, sequence: str, stored: TrackAnswers) -
         .select("answer", track=pl.when(pl.col("track").is_first_distinct()).then("track"))
         .sort("answer")
     )
-    spare = count(reel.spare_id)
+    spare = count(clip.spare_id)
     return {answers.tracks[at].track.id: track or next(spare) for at, track in claims.rows()}
 
 
