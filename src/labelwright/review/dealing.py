@@ -10,7 +10,7 @@ from labelwright.store.queues import Task
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.answering.proposals import Proposals
 from labelwright.workflows.answering.settling import amended, settle
-from labelwright.workflows.track_review.shelf import ClipCache
+from labelwright.workflows.track_review.clip_tracks import ClipCache
 
 Card = dict[str, Any]
 

@@ -30,9 +30,8 @@ from labelwright.workflows.picking.pick import PickOptions, pick, review_classes
 from labelwright.workflows.rows.access import is_table_project
 from labelwright.workflows.rows.contents import row_state
 from labelwright.workflows.rows.people import answers_on, open_disputes
-from labelwright.workflows.track_review.clip_tracks import tracked_sequences
-from labelwright.workflows.track_review.recording import takes_tracks
-from labelwright.workflows.track_review.shelf import ClipCache
+from labelwright.workflows.track_review.clip_tracks import ClipCache, tracked_sequences
+from labelwright.workflows.track_review.edits import takes_tracks
 
 
 class Desk:

@@ -15,14 +15,13 @@ from labelwright.store.queues import Task
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.track_review.clip_tracks import (
     IS_OPEN,
+    ClipCache,
     ClipTracks,
     track_table,
     tracked_sequences,
 )
-from labelwright.workflows.track_review.edits import Edit, edited
+from labelwright.workflows.track_review.edits import Edit, as_answers, edited, takes_tracks
 from labelwright.workflows.track_review.paths import HAS_AREA
-from labelwright.workflows.track_review.recording import as_answers, takes_tracks
-from labelwright.workflows.track_review.shelf import ClipCache
 
 # The page holds this many frames either side of the one in view, and asks again beyond them.
 _FRAMES_AROUND = 600

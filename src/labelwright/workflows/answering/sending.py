@@ -23,7 +23,7 @@ from labelwright.workflows.exporting.destination import (
 )
 from labelwright.workflows.picking.pick import review_classes
 from labelwright.workflows.rows.access import is_table_project
-from labelwright.workflows.track_review.shelf import ClipCache
+from labelwright.workflows.track_review.clip_tracks import ClipCache
 
 CVAT, LABEL_STUDIO = "cvat", "label-studio"
 _STEPS = {

@@ -1,7 +1,10 @@
-"""What a person can do to a clip's tracks. Each edit names its track by one of its boxes."""
+"""What a person can do to a clip's tracks, and the answers that store it.
+
+Each edit names its track by one of its boxes.
+"""
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Annotated, Literal
 
@@ -14,8 +17,10 @@ from labelwright.core.errors import LabelwrightError
 from labelwright.core.ontology import Ontology
 from labelwright.core.tables import conformed, table
 from labelwright.methods.merging import SAME_OBJECT_IOU
-from labelwright.store.answers import TrackAnswer
-from labelwright.workflows.track_review.clip_tracks import TRACK_BOXES, ClipTracks
+from labelwright.store.answers import NO_QUEUE, Answer, Opinion, TrackAnswer
+from labelwright.store.queues import Task
+from labelwright.store.workspace import Workspace
+from labelwright.workflows.track_review.clip_tracks import IS_OPEN, TRACK_BOXES, ClipTracks
 from labelwright.workflows.track_review.matching import with_neighbours
 from labelwright.workflows.track_review.paths import following_keys, packed, without_gaps
 
@@ -110,6 +115,31 @@ def track_answers(clip: ClipTracks) -> tuple[TrackAnswer, ...]:
     return tuple(answers)
 
 
+def takes_tracks(task: Task) -> bool:
+    """Gold is answered blind, overlap unseen by others, and a suspect box on its own picture."""
+    return not (task.gold or task.focus) and task.overlap == 1
+
+
+def as_answers(
+    workspace: Workspace,
+    clip: ClipTracks,
+    reviewer: str,
+    origin: str,
+    asked: tuple[int, str] | None = None,
+    seconds: float | None = None,
+) -> list[Answer]:
+    """`clip` has been edited. `asked` is the queue and item that the person was shown."""
+    tracks, changed = track_answers(clip), clip.boxes.filter("edited")
+    judged = changed.filter(~IS_OPEN)["track"].n_unique()
+    queue, item = asked or (NO_QUEUE, clip.frames["item"][0])
+    opinion = Opinion(tracks=tracks, verified=judged)
+    finished = [task for task in _finished(workspace, clip) if (task.queue, task.item) != asked]
+    return [
+        Answer(reviewer, origin, "track", queue, item, seconds, opinion),
+        *(Answer(reviewer, origin, "track", t.queue, t.item, None, Opinion()) for t in finished),
+    ]
+
+
 def _path(clip: ClipTracks, spot: Spot) -> pl.DataFrame:
     here = clip.boxes.filter(pl.col("track").is_not_null(), frame=spot.frame)
     overlap = iou(np.array([spot.box], np.float32), corners(here))[0]
@@ -194,3 +224,13 @@ def _filled(clip: ClipTracks, path: pl.DataFrame, track: int, name: pl.Expr) -> 
         name.alias("class"), track=pl.lit(track, pl.Int32), right=True
     )
     return conformed(following_keys(whole, clip.rate), TRACK_BOXES)
+
+
+def _finished(workspace: Workspace, clip: ClipTracks) -> Sequence[Task]:
+    states = clip.boxes.group_by("frame").agg(
+        done=pl.col("edited").any() & ~(IS_OPEN & pl.col("keep")).any()
+    )
+    items = set(clip.frames.join(states.filter("done"), on="frame")["item"])
+    return [
+        task for task in workspace.queues.waiting() if task.item in items and takes_tracks(task)
+    ]

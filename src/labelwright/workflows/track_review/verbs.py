@@ -19,9 +19,17 @@ from labelwright.workflows.track_review.clip_tracks import (
     track_table,
     tracked_sequences,
 )
-from labelwright.workflows.track_review.edits import Edit, Join, Judge, Place, Split, Spot, edited
+from labelwright.workflows.track_review.edits import (
+    Edit,
+    Join,
+    Judge,
+    Place,
+    Split,
+    Spot,
+    as_answers,
+    edited,
+)
 from labelwright.workflows.track_review.paths import HAS_AREA
-from labelwright.workflows.track_review.recording import as_answers
 from labelwright.workflows.track_review.standing import TrackAnswers, set_aside_note
 
 PYTHON = "python"
