@@ -12,6 +12,8 @@ from labelwright.formats.naming import safe_stems
 
 @dataclass(frozen=True)
 class Written:
+    """One sequence, ready for a writer of tracks."""
+
     folder: str
     frames: pl.DataFrame
     """Rows of `export.images`, in order, with `frame` counted from 1."""
@@ -21,11 +23,12 @@ class Written:
 
     @property
     def length(self) -> int:
+        """The number of its last frame."""
         return int(self.frames["frame"][-1])
 
 
 def sequences(export: Export, pictures: str, stem: pl.Expr) -> Iterator[Written]:
-    """Copies the frames into each sequence's folder `pictures`, named by `stem`."""
+    """Each sequence of an export. Its frames are copied to the folder `pictures`, as `stem`."""
     images = export.images
     if loose := images["sequence"].null_count():
         raise LabelwrightError(

@@ -28,10 +28,12 @@ _FRAMES_AROUND = 600
 
 
 def tracked_clip(workspace: Workspace, task: Task, tracked: Sequence[str]) -> str | None:
+    """The name of the first of the `tracked` clips that has a task's frame, if any does."""
     return next((s for s, _ in workspace.sequences.of_item(task.item) if s in tracked), None)
 
 
 def next_queued_tracks(dealing: Dealing) -> Card | None:
+    """The card for the reviewer's next queued frame of a tracked clip, if one is free."""
     workspace, run = dealing.workspace, dealing.workspace.runs.latest()
     tracked = tracked_sequences(run)
     for tasks in dealing.seat.tasks(workspace):
@@ -102,6 +104,7 @@ def stretch(
 
 
 def track_reply(dealing: Dealing, reply: Reply, reviewer: str, seconds: float) -> list[Answer]:
+    """The answers that store a reviewer's edits on one card."""
     ticket = reply.ticket
     clip = _edited(dealing.workspace, dealing.clip_cache, ticket, reply.edits)
     return as_answers(dealing.workspace, clip, reviewer, PAGE, (ticket.queue, ticket.item), seconds)

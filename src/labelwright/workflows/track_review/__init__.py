@@ -1,1 +1,1 @@
-"""Review by track: what people said of whole tracks, laid over whichever run is at hand."""
+"""Review by track: people's answers on whole tracks, laid over every machine's labels."""

@@ -30,6 +30,8 @@ _ONE_OBJECT_IOU = 0.2
 
 
 class Spot(BaseModel, frozen=True, allow_inf_nan=False):
+    """A box on one frame, which names the track that has it."""
+
     frame: int = Field(ge=0, lt=2**31)
     box: Box
     track: int | None = None
@@ -37,6 +39,8 @@ class Spot(BaseModel, frozen=True, allow_inf_nan=False):
 
 
 class Judge(BaseModel, frozen=True):
+    """An edit that confirms or rejects a track, and may give it another class."""
+
     do: Literal["judge"] = "judge"
     track: Spot
     right: bool
@@ -44,6 +48,8 @@ class Judge(BaseModel, frozen=True):
 
 
 class Split(BaseModel, frozen=True):
+    """An edit that cuts a track in two. The first part keeps its id."""
+
     do: Literal["split"] = "split"
     track: Spot
     frame: int
@@ -51,13 +57,15 @@ class Split(BaseModel, frozen=True):
 
 
 class Join(BaseModel, frozen=True):
+    """An edit that makes two tracks one, and confirms it."""
+
     do: Literal["join"] = "join"
     track: Spot
     other: Spot
 
 
 class Place(BaseModel, frozen=True):
-    """A key frame. Beyond the track's ends it extends the track, and with no track starts one."""
+    """An edit that sets a key frame. It can extend a track, or with none start one."""
 
     do: Literal["place"] = "place"
     track: Spot | None = None
@@ -71,6 +79,7 @@ Edit = Annotated[Judge | Split | Join | Place, Field(discriminator="do")]
 
 
 def edited(clip: ClipTracks, edits: Iterable[Edit], ontology: Ontology) -> ClipTracks:
+    """The clip as `edits` leave it, with each changed track marked `edited`."""
     for edit in edits:
         own = _path(clip, edit.track) if edit.track else clip.boxes.clear()
         gone = own["track"]
@@ -116,7 +125,10 @@ def track_answers(clip: ClipTracks) -> tuple[TrackAnswer, ...]:
 
 
 def takes_tracks(task: Task) -> bool:
-    """Gold is answered blind, overlap unseen by others, and a suspect box on its own picture."""
+    """Whether answers on tracks can finish a task.
+
+    Gold is answered blind, overlap unseen by others, and a suspect box on its own image.
+    """
     return not (task.gold or task.focus) and task.overlap == 1
 
 
@@ -128,7 +140,10 @@ def as_answers(
     asked: tuple[int, str] | None = None,
     seconds: float | None = None,
 ) -> list[Answer]:
-    """`clip` has been edited. `asked` is the queue and item that the person was shown."""
+    """The answers that store an edited clip, and that finish the queued frames which it settles.
+
+    `asked` is the queue and item that the person was shown.
+    """
     tracks, changed = track_answers(clip), clip.boxes.filter("edited")
     judged = changed.filter(~IS_OPEN)["track"].n_unique()
     queue, item = asked or (NO_QUEUE, clip.frames["item"][0])

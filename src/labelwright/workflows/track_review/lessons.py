@@ -1,4 +1,4 @@
-"""What answers on whole tracks teach a detector: a few boxes from along each one."""
+"""Training examples from answers on whole tracks: a few boxes from along each one."""
 
 import polars as pl
 
@@ -18,9 +18,9 @@ _BOXES_A_TRACK = 4
 
 
 def track_verdicts(workspace: Workspace, progress: Progress) -> pl.DataFrame:
-    """VERDICTS, from the answers alone and so the same after any run.
+    """Boxes to train on (VERDICTS), from the answers alone and so the same after any run.
 
-    A box that its frame doesn't show teaches nothing, nor does one on a gold frame or its like.
+    A box that its frame doesn't show is left out, as is one on a gold frame or a copy of it.
     """
     stored = TrackAnswers(workspace)
     found = (_telling(stored.on(workspace, name).boxes) for name in stored.sequences())

@@ -50,6 +50,10 @@ class TrackAnswers:
             item: {name for name, _ in workspace.sequences.of_item(item)}
             for item in {one.item for one in self._given}
         }
+        self._about: dict[str, list[ReviewedTrack]] = {}
+        for one in self._given:
+            for name in self._names(one):
+                self._about.setdefault(name, []).append(one)
         self.standing = _not_replaced(self._given)
         """Those that no later answer was made from, oldest first."""
 
@@ -59,7 +63,7 @@ class TrackAnswers:
 
     def about(self, sequence: str) -> list[ReviewedTrack]:
         """The answers that may hold for a clip, with those that they replaced."""
-        return [one for one in self._given if sequence in self._names(one)]
+        return self._about.get(sequence, [])
 
     def on(self, workspace: Workspace, sequence: str, *, unnumbered: bool = False) -> ClipAnswers:
         """The answers whose frames a clip still shows.
