@@ -57,6 +57,8 @@ def test_tracked_labels_are_certified_by_the_clip(project, label, photos, tmp_pa
         film(photos / f"{number}.mp4", 2 * number, 4)
     label(classes="red", learn=False)
     project.export(tmp_path / "truth", format="cvat-video", pictures=False)
+    for file in (tmp_path / "truth").rglob("*.xml"):
+        file.write_text(file.read_text().replace('source="auto"', 'source="manual"'))
     project.pick(3 * clips, strategy="audit")
     project.review(answers=tmp_path / "truth")
     result = label(classes="red", precision=0.5)

@@ -35,7 +35,7 @@ from labelwright.workflows.track_review.standing import (
 
 TRACK_BOXES = pl.Schema(
     {
-        **PATH,
+        **{name: kind for name, kind in PATH.items() if name != "item"},
         "track": pl.Int32(),
         # The run's label that the row is, or that it stands in for, with its score and best guess.
         "label": pl.Int32(),
@@ -110,7 +110,7 @@ def machine_tracks(workspace: Workspace, run: Run | None, sequence: str) -> Clip
             implied=False,
             edited=False,
         )
-        boxes = conformed(labels.drop("item"), TRACK_BOXES).sort("frame", "label")
+        boxes = conformed(labels, TRACK_BOXES).sort("frame", "label")
     size = workspace.sequences.size(known) if known else None
     return ClipTracks(sequence, (known and known.fps) or USUAL_RATE, size, frames, boxes, boxes)
 

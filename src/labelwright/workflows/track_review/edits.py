@@ -107,7 +107,7 @@ def track_answers(clip: ClipTracks) -> tuple[TrackAnswer, ...]:
     answers = []
     others = clip.boxes.filter("keep", ~pl.col("edited"), pl.col("answer").is_null())
     changed = with_neighbours(clip.boxes.filter("edited"), others)
-    changed = changed.drop("item").join(clip.frames, on="frame")
+    changed = changed.join(clip.frames, on="frame")
     for path in changed.sort("track", "frame").partition_by("track"):
         sources = [clip.answers[number].track for number in path["answer"].drop_nulls().unique()]
         replaces = sorted({one for source in sources for one in (source.id, *source.replaces)})

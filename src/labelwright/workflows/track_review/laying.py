@@ -93,7 +93,7 @@ def judged_labels(workspace: Workspace, run: Run) -> pl.DataFrame:
     """The run's labels whose track a person has judged. Columns: item, label."""
     none = pl.Schema({"item": pl.String(), "label": pl.Int32()}).to_frame()
     found = (
-        clip.displaced.filter(~IS_OPEN).drop("item").join(clip.frames, on="frame")[none.columns]
+        clip.displaced.filter(~IS_OPEN).join(clip.frames, on="frame")[none.columns]
         for clip in answered_clips(workspace, run)
     )
     return pl.concat([none, *found])
@@ -102,7 +102,7 @@ def judged_labels(workspace: Workspace, run: Run) -> pl.DataFrame:
 def _on_items(clips: Sequence[ClipTracks], tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
     """A table for each clip as one, with `item`. Of clips that share a frame, the first has it."""
     parts = (
-        table.drop("item").join(clip.frames, on="frame").with_columns(clip=number)
+        table.join(clip.frames, on="frame").with_columns(clip=number)
         for number, (clip, table) in enumerate(zip(clips, tables, strict=True))
     )
     return pl.concat(parts).filter(pl.col("clip") == pl.col("clip").min().over("item"))
@@ -111,7 +111,7 @@ def _on_items(clips: Sequence[ClipTracks], tables: Sequence[pl.DataFrame]) -> pl
 def _people(clips: Sequence[ClipTracks], verdict: bool, translate: Translate) -> pl.DataFrame:
     """The boxes with that verdict, under the names of the wanted classes."""
     if not clips:
-        return TRACK_BOXES.to_frame()
+        return pl.DataFrame(schema={**TRACK_BOXES, "item": pl.String()})
     boxes = _on_items(clips, [clip.boxes.filter(right=verdict) for clip in clips])
     names = {name: to[0] for name in boxes["class"].unique() if (to := translate(name))}
     boxes = boxes.filter(pl.col("class").is_in(list(names)))
