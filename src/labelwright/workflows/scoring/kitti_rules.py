@@ -35,7 +35,8 @@ def excusing(truth: Batch, classes: Sequence[str], notes: list[str]) -> Batch:
     """A van with a 3D box is also an ignore region for cars; a sitting person, for pedestrians."""
     regions = []
     for name in classes:
-        keys = set(map(name_key, look_alikes([name])))
+        if not (keys := set(map(name_key, look_alikes([name])))):
+            continue
         others = [other for other in truth.classes if name_key(other) in keys]
         found = truth.boxes.filter(_SOLID, pl.col("class").is_in(others))
         if found.height:
