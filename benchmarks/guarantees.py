@@ -15,7 +15,7 @@ from reviewed import Photos, arguments
 
 from labelwright import Project
 from labelwright.core.labels import ACCEPTED
-from labelwright.engine.certifying import judged
+from labelwright.engine.deciding import judged
 from labelwright.methods.certification import certify
 from labelwright.methods.marks import OBJECT
 from labelwright.store.workspace import open_workspace

@@ -34,7 +34,7 @@ def follow(guide, folder, monkeypatch):
     stand_in = blobs.save_detector(folder / "stand-in", channels=list(COLOURS))
     blobs.save_detector(folder / "facebook/detr-resnet-50", channels=list(COLOURS), family="detr")
     monkeypatch.setitem(PRESETS, "standard", replace(PRESETS["fast"], detector=str(stand_in)))
-    monkeypatch.setattr("labelwright.engine.lineup.choose_devices", lambda wanted: ["cpu"])
+    monkeypatch.setattr("labelwright.engine.placement.choose_devices", lambda wanted: ["cpu"])
     answers = SCENES[guide](folder)
     for words in commands(guide):
         if words == ["review"]:

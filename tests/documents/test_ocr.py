@@ -12,7 +12,7 @@ from labelwright.core import pictures
 from labelwright.core.boxes import iou
 from labelwright.core.items import Item, content_id
 from labelwright.engine.cluster.remote import RemoteWorker, Task, identity
-from labelwright.engine.pages.reading import PageRecipe
+from labelwright.engine.worker import Worker
 from labelwright.methods.pages.layout import assemble
 from labelwright.methods.pages.legibility import unread_share
 from labelwright.sources.documents.text_layer import as_pieces, layer_of
@@ -140,27 +140,27 @@ def test_the_grain_of_a_desk_is_no_writing():
 
 def test_a_node_without_the_file_still_gets_a_pdfs_own_text(project, photos, dated, monkeypatch):
     write_pdf(photos / "a.pdf", "BT /F 10 Tf 10 50 Td (1/2/2019) Tj ET")
-    made, make = [], PageRecipe.worker
+    made, make = [], Worker.__init__
 
-    def worker(recipe, cache):
-        made.append((recipe, make(recipe, cache)))
-        return made[-1][1]
+    def remember(worker, spec, cache):
+        make(worker, spec, cache)
+        made.append((spec, worker))
 
     def sent(thing):
         return pickle.loads(pickle.dumps(thing))
 
-    monkeypatch.setattr(PageRecipe, "worker", worker)
+    monkeypatch.setattr(Worker, "__init__", remember)
     monkeypatch.delattr("labelwright.ocr.paddle.Ocr.read")
     dated()
-    recipe, driver = made[0]
+    spec, driver = made[0]
     path = photos / "a.pdf#page=1"
     item = Item(content_id(path), "a_p0001.png", path, None, None)
     task = Task(item, pixels=driver.load(item))
     (photos / "a.pdf").unlink()
-    node, elsewhere = RemoteWorker(), replace(recipe, root=photos / "no project")
-    assert node.prepare(sent(elsewhere), {}, identity(driver.cache_keys)) is None
+    node, elsewhere = RemoteWorker(), replace(spec, steps=(replace(spec.steps[0], root=photos),))
+    assert node.prepare(sent(elsewhere), {}, identity(spec.cache_keys)) is None
     assert node.examine(sent(Task(item))) is None
-    assert sent(node.examine(sent(task))).answers["detector"].texts == ["1/2/2019"]
+    assert sent(node.examine(sent(task))).outputs["reader"].texts == ["1/2/2019"]
 
 
 def test_a_stamp_beside_a_pdfs_own_text_is_read_too(project, photos, dated):

@@ -10,7 +10,7 @@ from tests.blobs import RED
 
 @pytest.fixture(autouse=True)
 def _small_parts(monkeypatch, photos):
-    monkeypatch.setattr("labelwright.engine.examination._PICTURES_A_PART", 3)
+    monkeypatch.setattr("labelwright.engine.gathering._IMAGES_A_SHARD", 3)
     for n in range(10):
         blobs.draw(photos / f"{n}.png", ((100 + 15 * n, 0, 0), (n, 10, n + 30, 50)))
 
@@ -70,7 +70,7 @@ def test_finished_parts_are_trimmed_last(project, label):
 def test_a_rerun_decides_nothing_again_and_never_shares_with_the_cache(project, label, monkeypatch):
     first = label()
     with monkeypatch.context() as patch:
-        patch.setattr("labelwright.engine.job.decide", None)
+        patch.setattr("labelwright.engine.deciding.decide", None)
         assert label().by_class == first.by_class
     for file in project.folder.glob(".labelwright/cache/*/*/*"):
         file.write_bytes(b"damaged")

@@ -9,7 +9,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageFilter
+
+from tests import blobs
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "labelwright-example"
 
@@ -28,7 +30,7 @@ def installed(tmp_path_factory):
     source = shutil.copytree(EXAMPLE, folder / "source")  # A build leaves files in its source.
     offline = ("--no-index", "--no-deps", "--no-build-isolation", "--disable-pip-version-check")
     python("pip", "install", *offline, "--target", folder / "site", source)
-    return {"PYTHONPATH": str(folder / "site")}
+    return {"PYTHONPATH": os.pathsep.join([str(folder / "site"), os.environ["PYTHONPATH"]])}
 
 
 def test_it_passes_its_contract_tests(installed):
@@ -60,3 +62,15 @@ def test_the_command_line_labels_exports_and_adds_with_it(installed, cli, photos
     assert found == {"open": [10, 30, 34, 50], "save": [100, 30, 124, 50]}
     added = run("add out/labels.boxlines -p two")
     assert (added["format"], added["boxes"]) == ("boxlines", 2)
+
+
+def test_its_step_leaves_a_blurry_box_unresolved(installed, cli, photos, detector, project):
+    blobs.draw(photos / "sharp.png", (blobs.RED, (40, 30, 150, 120)))
+    Image.open(photos / "sharp.png").filter(ImageFilter.GaussianBlur(4)).save(photos / "blurry.png")
+    models = "--preset", "fast", "--detector", detector, "--steps", "sharpness"
+    done = cli("label", photos, "--classes", "red", *models, "-p", project.folder, **installed)
+    assert done.returncode == 0, done.stderr
+    (sharp,), (blurry,) = (project.explain(name).labels for name in ("sharp.png", "blurry.png"))
+    assert (sharp["state"], blurry["state"]) == ("accepted", "unresolved")
+    assert list(blurry["reasons"]) == ["check_fails"]
+    assert [claim["source"] for claim in blurry["claims"]] == ["detector", "sharpness"]

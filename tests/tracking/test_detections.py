@@ -148,3 +148,21 @@ def test_a_broken_first_line_is_not_taken_for_a_title(tmp_path):
     file.write_text("#N/A,-1,1,1,9,9,1\n2,-1,1,1,9,9,1\n")
     with pytest.raises(LabelwrightError, match=r"line 1: .*#N/A"):
         formats.read(file)
+
+
+@pytest.mark.parametrize("scale", [1, 100])
+def test_a_threshold_for_one_class_applies_as_on_stills(project, tmp_path, scale):
+    for name, y in (("person", 50), ("car", 250)):
+        rows = walker(range(1, 21), y=y, score=0.6 * scale) + walker(
+            range(1, 21), 300, y, 1, 0.9 * scale
+        )
+        file = write_detections(tmp_path / "walk", rows, f"{name}.txt", **INFO)
+        project.add(file, as_="machine", covers=name)
+
+    def kept(threshold):
+        counts = project.label(threshold=threshold).by_class
+        return counts["person"]["kept"], counts["car"]["kept"]
+
+    assert kept({"person": 0.8, "car": 0.3}) == (20, 40)
+    assert kept({"person": 0.3, "car": 0.8}) == (40, 20)
+    assert kept(0.8) == (20, 20)

@@ -121,3 +121,23 @@ def test_events_that_cannot_be_placed_are_named(project, clip, tmp_path, text, m
     (tmp_path / "events.csv").write_text(text)
     with pytest.raises(LabelwrightError, match=message):
         project.pick(3, events=tmp_path / "events.csv")
+
+
+def test_imported_detections_outrank_a_named_detector_as_on_stills(
+    project, label, clip, detector, tmp_path
+):
+    found = write_detections(tmp_path / "found", walker(range(1, LENGTH + 1), y=70))
+    project.add(found, images=clip, as_="machine", covers="red")
+    assert (label(classes="red").computed, blobs.calls(detector)) == (0, 0)
+    assert set(project.labels().filter("keep")["y1"].round()) == {70}
+
+    assert label(classes="red,green").computed == LENGTH
+    labels = project.labels()
+    assert set(labels.filter(labels["class"] == "red")["y1"].round()) == {70}
+    assert labels.filter(labels["class"] == "green")["reasons"][0][0] == "flicker"
+    (red,) = project.explain(f"{clip}#frame={FLICKER}").labels
+    assert [claim["source"] for claim in red["claims"]] == ["dataset det", "tracker"]
+
+    project.remove("det")
+    label(classes="red")
+    assert set(project.labels().filter("keep")["y1"].round()) == {20}

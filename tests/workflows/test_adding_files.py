@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import stat
 import zipfile
@@ -129,16 +130,20 @@ def test_a_cut_download_is_refused(tmp_path, project):
         ("list.txt", "a.jpg 10,20,30,40,0 1,2,3,4,1"),
         ("kinds.csv", "file,class\na.jpg,cat"),
         ("annotations/a.mat", "MATLAB"),
-        ("pets.json", "// exported\n" + json.dumps(PETS["pets.json"])),
     ],
 )
 def test_a_folder_with_unread_labels_is_not_added_as_if_it_had_none(
     tmp_path, project, name, content
 ):
     folder = lay_out(tmp_path / "d", {"a.jpg": (100, 50), name: content})
-    with pytest.raises(LabelwrightError, match=f"{name}.*--as pictures"):
-        project.add(folder)
-    assert project.add(folder, as_="pictures").pictures == 1
+    assert re.match(f"No labels were added.*{name} looks like labels", project.add(folder).notes[0])
+    assert not any("labels" in note for note in project.add(folder, as_="pictures").notes)
+
+
+def test_a_folder_with_a_damaged_label_file_is_refused(tmp_path, project):
+    files = {"a.jpg": (100, 50), "pets.json": "// exported\n" + json.dumps(PETS["pets.json"])}
+    with pytest.raises(LabelwrightError, match=r"pets\.json, line 1.*--as pictures"):
+        project.add(lay_out(tmp_path / "d", files))
 
 
 def test_other_files_do_not_stop_a_folder_of_images(tmp_path, project):
@@ -155,7 +160,8 @@ def test_other_files_do_not_stop_a_folder_of_images(tmp_path, project):
         "calib/a.txt": "P0: 1 0 0 0 1 0",
         "package.json": {"name": "x", "version": "1.0.0"},
     }
-    assert project.add(lay_out(tmp_path / "d", files)).kind == "pictures"
+    added = project.add(lay_out(tmp_path / "d", files))
+    assert (added.kind, [note for note in added.notes if "labels" in note]) == ("pictures", [])
 
 
 def test_unread_labels_beside_read_ones_are_named(tmp_path, project):

@@ -82,6 +82,9 @@ def label(
     key_frames: Annotated[
         int | None, option("Detect on every Nth frame, and track across the rest.", metavar="N")
     ] = None,
+    steps: Annotated[
+        str | None, option("Steps from plug-ins to run as well; or none.", metavar="a,b")
+    ] = None,
     project: Folder = HERE,
     json: AsJson = False,
 ) -> None:

@@ -23,6 +23,7 @@ Role = Literal[
     "student",
     "tracker",
     "dataset",
+    "check",
 ]
 
 LOOKS = pl.Schema(

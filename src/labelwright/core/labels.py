@@ -30,6 +30,7 @@ REASONS = {
     "weak_alone": ("existence", "its track makes it likely, and its own frame does not"),
     "unobserved": ("existence", "only other frames show it; here it is hidden or was missed"),
     "between_key_frames": ("existence", "no detector examined this frame; its track passes here"),
+    "check_fails": ("existence", "a plug-in's check does not confirm it"),
     "outvoted": ("class", "its own frame gives another class than its track does"),
     "classes_compete": ("class", "another class scores nearly as high on this box"),
     "verifier_other_class": ("class", "the second detector gives this box another class"),

@@ -1,8 +1,8 @@
 """What `labelwright.yaml` can say."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from labelwright.core.compute import Device, Executor, RaySettings
 from labelwright.core.ontology import ObjectClass
@@ -39,6 +39,18 @@ class Lidar(Section):
     velodyne: str | None = None
 
 
+class StepSettings(Section):
+    """A plug-in's step: its entry point's name, alone or with the options that it takes."""
+
+    name: str
+    options: dict[str, Any] = Field(default_factory=dict)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: object) -> object:
+        return value if isinstance(value, dict | cls) else {"name": value}
+
+
 class Settings(Section):
     """A model setting that is left out takes its value from the preset."""
 
@@ -59,6 +71,8 @@ class Settings(Section):
     """The rules and models that classify rows."""
     regions: tuple[RegionRule, ...] = ()
     """The rules that box fields on pages. With any, OCR takes the place of the preset's models."""
+    steps: Annotated[tuple[StepSettings, ...], Listed] = ()
+    """Steps from plug-ins, which `label` runs after its own."""
     ocr: OcrSettings = OcrSettings()
     fps: float | None = Field(default=None, ge=0, allow_inf_nan=False)
     """Frames a second to take from videos that were added without a rate. Default: every frame."""

@@ -1,7 +1,8 @@
 """Give the boxes that are left at a parent class the name of the nearest human-labelled crops."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -23,18 +24,44 @@ from labelwright.core.evidence import (
 from labelwright.core.items import Item, fingerprint
 from labelwright.core.ontology import Ontology
 from labelwright.core.tables import table
-from labelwright.engine.examination import Examination
+from labelwright.engine.deciding import BoxDraft, add_sources
 from labelwright.engine.teaching import Marked
+from labelwright.engine.worker import WorkerSpec
 from labelwright.methods.marks import OBJECT
-from labelwright.methods.nearest_crops import nearest_class
+from labelwright.methods.nearest_crops import nearest_class, renamed
 from labelwright.methods.operating_point import LOWEST_THRESHOLD
-from labelwright.sources.checkpoint import Checkpoint
+from labelwright.sources.checkpoint import Checkpoint, locate
 from labelwright.sources.dinov2 import CropEmbedder
+from labelwright.store.cache import CacheWriter
 
 _MOST_CROPS_A_CLASS, _MOST_CROPS_A_PICTURE = 30, 5
 
 
-def reference_boxes(
+@dataclass(frozen=True)
+class NameCrops:
+    """The run step that settles a box's class by the human-labelled crops most like it."""
+
+    model: str
+    spec: WorkerSpec
+    labelled: Sequence[Marked]
+
+    def run(self, draft: BoxDraft) -> None:
+        """The model is fetched only when people have boxed two classes of one parent."""
+        classes, workspace = draft.manifest["coverage"]["classes"], draft.workspace
+        if not (references := _reference_boxes(self.labelled, classes, draft.ontology)):
+            return
+        checkpoint = locate(self.model, workspace.root)
+        embedder = CropEmbedder(checkpoint, self.spec.on_driver().placement.runtime)
+        namer = _CropNamer(checkpoint, embedder, draft.cache, references, draft.ontology)
+        add_sources(draft, namer.info)
+        for number, candidates in enumerate(draft.candidates):
+            verdicts = namer.examine(candidates, workspace.items.get)
+            if verdicts.looks.height:
+                draft.tables.append_evidence(verdicts)
+                draft.candidates.replace(number, renamed(candidates, verdicts.claims))
+
+
+def _reference_boxes(
     taught: Sequence[Marked], classes: Sequence[str], ontology: Ontology
 ) -> dict[str, list[tuple[Item, Floats]]]:
     """People's boxes of each class that shares a parent with another that they boxed."""
@@ -51,18 +78,18 @@ def reference_boxes(
     return {n: own for n, own in boxes.items() if roots.count(ontology.lineage(n)[-1]) > 1}
 
 
-class CropNaming:
+class _CropNamer:
     """The model loads, and a crop is embedded, only when a box needs it, and then only once."""
 
     def __init__(
         self,
         checkpoint: Checkpoint,
         embedder: CropEmbedder,
-        examination: Examination,
+        cache: CacheWriter,
         references: Mapping[str, Sequence[tuple[Item, Floats]]],
         ontology: Ontology,
     ) -> None:
-        self._embedder, self._examination, self._ontology = embedder, examination, ontology
+        self._embedder, self._cache, self._ontology = embedder, cache, ontology
         self._references = references
         self._embedded: dict[str, list[tuple[str, Floats]]] = {}
         self._key = fingerprint(checkpoint.revision, embedder.settings)
@@ -78,7 +105,7 @@ class CropNaming:
             settings={"crops": {n: sum(len(b) for _, b in own) for n, own in crops.items()}},
         )
 
-    def examine(self, candidates: pl.DataFrame, items: Mapping[str, Item]) -> Evidence:
+    def examine(self, candidates: pl.DataFrame, items: Callable[[str], Item]) -> Evidence:
         """Verdicts `about` the detector's claims. Both likeliest classes must have human crops."""
         known = list(self._references)
         parents = {parent for name in known for parent in self._ontology.lineage(name)[1:]}
@@ -92,7 +119,7 @@ class CropNaming:
         claims = []
         for (item,), boxes in open_boxes.group_by("item", maintain_order=True):
             try:
-                verdicts = self._verdicts(items[item], boxes)
+                verdicts = self._verdicts(items(item), boxes)
                 status = ANSWERED if verdicts else ABSTAINED
                 reason = f"named {len(verdicts)} of {boxes.height} by the nearest human crops"
             except PictureError as error:
@@ -131,7 +158,7 @@ class CropNaming:
         return np.vstack(others) if others else None
 
     def _vectors(self, item: Item, boxes: Floats) -> Floats:
-        entry = self._examination.cache.get(self._key, item.id)
+        entry = self._cache.cache.get(self._key, item.id)
         known = (
             dict(zip(map(tuple, entry["boxes"]), entry["vectors"], strict=True)) if entry else {}
         )
@@ -141,5 +168,5 @@ class CropNaming:
             vectors = self._embedder.embed(pictures.load(item.path), np.array(missing))
             known |= zip(missing, vectors, strict=True)
             arrays = {"boxes": np.array(list(known)), "vectors": np.stack(list(known.values()))}
-            self._examination.commit(item.id, {self._key: arrays})
+            self._cache.commit(item.id, {self._key: arrays})
         return np.stack([known[box] for box in wanted])

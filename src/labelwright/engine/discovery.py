@@ -1,7 +1,7 @@
-"""Run a detector over a picture's views, and turn what it saw into claims."""
+"""The detection step: run a detector over an image and its tiles."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import cast
 
@@ -13,13 +13,16 @@ from labelwright.core.boxes import area, clip
 from labelwright.core.detections import Detections, Proposals
 from labelwright.core.evidence import Role, SourceInfo
 from labelwright.core.items import Item, fingerprint
+from labelwright.core.ontology import ObjectClass
 from labelwright.core.settings import Tiling
+from labelwright.engine.item_steps import ItemStep, StepOutput, WorkItem
 from labelwright.methods.probability import logit, sigmoid
 from labelwright.methods.probe import Probe
 from labelwright.methods.probe_rows import features, strengths
 from labelwright.methods.tiling import plan_views, touches_inner_edge
 from labelwright.sources.checkpoint import Checkpoint
 from labelwright.sources.protocol import Detector, Embedding
+from labelwright.sources.registry import open_detector
 
 # Claims are kept down to this many log-odds below the detector's usual operating point, which
 # leaves room for domains where its scores run low.
@@ -30,6 +33,8 @@ _FAINTEST_RIVAL = 0.1
 
 @dataclass(frozen=True)
 class Discovery:
+    """A detector that sees an image whole and, if it is large, in tiles."""
+
     role: Role
     checkpoint: Checkpoint
     detector: Detector
@@ -124,3 +129,54 @@ class Discovery:
     @cached_property
     def _floor(self) -> float:
         return round(float(sigmoid(logit(self.detector.card.pivot) - _FLOOR)), 4)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProbedOutput(StepOutput):
+    """A detector's boxes, scored by the probe."""
+
+    zero_shot: Detections
+    """Its boxes without the probe. Only these are segmented, so that each new human label does
+    not send the segmenter over every image again."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Detect(ItemStep):
+    """The item step that finds boxes, as the detector or as a second opinion on it."""
+
+    checkpoint: Checkpoint = field()
+    classes: tuple[ObjectClass, ...]
+    tiling: Tiling
+    role: Role = "detector"
+    with_zero_shot: bool = False
+
+    @cached_property
+    def source(self) -> Discovery:
+        """The model. Opening it checks the prompts."""
+        detector = open_detector(self.checkpoint, self.classes, self.runtime)
+        return Discovery(self.role, self.checkpoint, detector, self.tiling)
+
+    @property
+    def info(self) -> SourceInfo:
+        """The source, named after its role."""
+        return self.source.info
+
+    @property
+    def cache_key(self) -> str:
+        """One that no class name is part of, where the model allows."""
+        return self.source.cache_key
+
+    @property
+    def looks_for(self) -> Sequence[str]:
+        """The classes that the model can look for."""
+        return self.source.detector.card.classes
+
+    def run(self, work: WorkItem) -> StepOutput:
+        """Every box that scores above the floor."""
+        observed = work.cached(self.cache_key, self.source.observe)
+        probe = work.probe if self.role == "detector" else None
+        found, views = self.source.detections(observed, probe), observed["views"]
+        if probe and self.with_zero_shot:
+            zero_shot = self.source.detections(observed)
+            return ProbedOutput(found, views, classes=self.looks_for, zero_shot=zero_shot)
+        return StepOutput(found, views, classes=self.looks_for)

@@ -2,50 +2,58 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, as_completed, wait
+from dataclasses import replace
 from queue import SimpleQueue
 from typing import Protocol, TypeVar
 
 from threadpoolctl import threadpool_limits
 
 from labelwright.core.items import Item
-from labelwright.engine.recipe import Recipe
-from labelwright.engine.worker import Outcome, Worker
+from labelwright.engine.item_steps import Entries, Outcome
+from labelwright.engine.worker import Worker, WorkerSpec
+from labelwright.methods.probe import Probe
 
+ProbeFor = Callable[[str], Probe | None]
+"""Gives the probe, if one was fitted, with which to score an item's boxes."""
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 
 class Executor(Protocol):
-    def examine(self, items: Iterable[Item], total: int) -> Iterator[Outcome]:
+    """What carries items to workers."""
+
+    def examine(self, items: Iterable[Item], total: int, probe_for: ProbeFor) -> Iterator[Outcome]:
         """One outcome an item, in any order."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Release the workers."""
 
 
 class LocalExecutor:
-    """Threads on this machine. A picture goes to whichever device has a place free."""
+    """Threads on this machine. An image goes to whichever device has a place free."""
 
-    def __init__(self, recipe: Recipe, worker: Worker) -> None:
-        self._first = worker
-        copies = [recipe.on(name).worker(worker.cache) for name in recipe.lineup.more_devices]
+    def __init__(self, spec: WorkerSpec, cache: Entries) -> None:
+        place = spec.placement
+        copies = [spec.on(replace(place, device=name)) for name in place.more_devices]
         self._places: SimpleQueue[Worker] = SimpleQueue()
-        for copy in [worker, *copies] * recipe.lineup.runtime.workers:
-            self._places.put(copy)
+        for worker in [Worker(one, cache) for one in (spec, *copies)] * place.runtime.workers:
+            self._places.put(worker)
         self._threads = self._places.qsize()
 
-    def examine(self, items: Iterable[Item], total: int) -> Iterator[Outcome]:
-        return run_locally(self._examine, items, self._threads)
+    def examine(self, items: Iterable[Item], total: int, probe_for: ProbeFor) -> Iterator[Outcome]:
+        """One outcome an item, as each finishes."""
+
+        def examine_one(item: Item) -> Outcome:
+            worker = self._places.get()
+            try:
+                return worker.examine(item, probe_for(item.id))
+            finally:
+                self._places.put(worker)
+
+        return run_locally(examine_one, items, self._threads)
 
     def close(self) -> None:
-        pass
-
-    def _examine(self, item: Item) -> Outcome:
-        worker = self._places.get()
-        try:
-            worker.probe_for = self._first.probe_for
-            return worker.examine(item)
-        finally:
-            self._places.put(worker)
+        """Threads need no release."""
 
 
 def run_locally(

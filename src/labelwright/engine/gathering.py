@@ -1,92 +1,96 @@
-"""Fill a run's draft with evidence and candidates: those of earlier jobs, then what is missing."""
+"""Fill a draft with evidence and candidates: those of earlier runs, then what is missing."""
 
 import hashlib
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from labelwright.core.evidence import Evidence
 from labelwright.core.files import as_text
 from labelwright.core.items import Item, fingerprint
-from labelwright.engine.examination import Examination, in_parts
-from labelwright.engine.worker import Outcome
-from labelwright.methods.operating_point import ScoreLevels
+from labelwright.engine.item_steps import Outcome
+from labelwright.engine.runner import RunDraft
 from labelwright.store.code_stamp import code_stamp
-from labelwright.store.finished import TABLES, FinishedPart, FinishedParts
-from labelwright.store.runs import Draft, Table
+from labelwright.store.finished import FinishedPart, FinishedParts
+from labelwright.store.runs import Table
 
+Examine = Callable[[Iterable[Item], Callable[[], int]], Iterable[Outcome]]
+"""Takes the items to examine, and a function that counts those passed over so far."""
 Resolver = Callable[[Sequence[Outcome]], tuple[Evidence, pl.DataFrame]]
+# A shard is written when it has this many claims or images, which bounds memory.
+_CLAIMS_A_SHARD, _IMAGES_A_SHARD = 100_000, 2_000
+_EVIDENCE: tuple[Table, ...] = ("looks", "claims")
 
 
-class Gathering:
-    def __init__(
-        self, draft: Draft, examination: Examination, classes: Sequence[str], job: object
-    ) -> None:
-        """`job` is all that evidence and candidates depend on besides the picture, as JSON."""
-        self._draft, self._examination = draft, examination
-        self._finished = FinishedParts(examination.cache, fingerprint(job, code_stamp()))
-        self.levels = ScoreLevels(classes)
-        self.counts: Counter[str] = Counter()
+class ShardWriter:
+    """Writes outcomes to a draft a shard at a time, and keeps each shard for later runs."""
+
+    def __init__(self, draft: RunDraft[Any], identity: object) -> None:
+        """`identity` is all that evidence and candidates depend on besides the image, as JSON."""
+        self._draft = draft
+        self._finished = FinishedParts(draft.workspace.cache, fingerprint(identity, code_stamp()))
         self.first_fault: str | None = None
         self.item_digest = 0
 
-    def gather(self, items: Iterable[Item], total: int, resolve: Resolver) -> None:
-        earlier = [(part, part.items()) for part in self._finished.all()]
+    def write(self, items: Iterable[Item], examine: Examine, resolve: Resolver) -> None:
+        """Only the items that no finished shard holds are examined."""
+        earlier = [(shard, shard.items()) for shard in self._finished.all()]
         done = {item for _, held in earlier for item in held}
         reused: set[str] = set()
 
         def missing() -> Iterator[Item]:
             for item in items:
+                # Exclusive or, so that the order of the images doesn't matter.
+                self.item_digest ^= int.from_bytes(hashlib.sha256(item.id.encode()).digest())
                 if item.id in done:
                     reused.add(item.id)
                 else:
                     yield item
 
-        outcomes = self._examination.over(missing(), total, "Labelling", lambda: len(reused))
-        for part in in_parts(outcomes):
-            # Apart, since the next job must try the failed ones again.
-            if sound := [outcome for outcome in part if not outcome.faults]:
-                self._finished.add(self._append(sound, resolve))
-            if failed := [outcome for outcome in part if outcome.faults]:
-                self._append(failed, resolve)
+        for shard in _in_shards(examine(missing(), lambda: len(reused))):
+            # Apart, since the next run must try the failed ones again.
+            if sound := [outcome for outcome in shard if not outcome.faults]:
+                self._finished.add(self._append(*resolve(sound)))
+            if failed := [outcome for outcome in shard if outcome.faults]:
+                item, fault = failed[0].item, next(iter(failed[0].faults.values()))
+                self.first_fault = self.first_fault or f"{as_text(item.path or item.name)}: {fault}"
+                self._append(*resolve(failed))
         for finished, held in earlier:
             wanted = [item for item in held if item in reused]
             reused.difference_update(wanted)
             if wanted:
-                self._reuse(finished, wanted, whole=len(wanted) == len(held))
+                self._reuse(finished, None if len(wanted) == len(held) else wanted)
         self._finished.forget_old_jobs()
 
-    def _append(self, outcomes: Sequence[Outcome], resolve: Resolver) -> dict[Table, Path]:
-        evidence, found = resolve(outcomes)
-        self.levels.add(found)
-        for outcome in outcomes:
-            item = outcome.item
-            self._count(
-                item.id, answered="detector" in outcome.answers, failed=bool(outcome.faults)
-            )
-            if outcome.faults and not self.first_fault:
-                fault = next(iter(outcome.faults.values()))
-                self.first_fault = f"{as_text(item.path or item.name)}: {fault}"
-        tables = zip(TABLES, (evidence.looks, evidence.claims, found), strict=True)
-        return {table: self._draft.append(table, part) for table, part in tables}
+    def _append(self, evidence: Evidence, candidates: pl.DataFrame) -> dict[Table, Path]:
+        return {
+            "looks": self._draft.tables.append("looks", evidence.looks),
+            "claims": self._draft.tables.append("claims", evidence.claims),
+            "labels": self._draft.candidates.append_parquet(candidates),
+        }
 
-    def _reuse(self, part: FinishedPart, items: list[str], *, whole: bool) -> None:
-        own = pl.lit(True) if whole else pl.col("item").is_in(items)
-        for table in TABLES:
-            if whole:
-                self._draft.append_file(table, part.files[table], part.digest(table))
-            else:
-                self._draft.append(table, part.read(table).filter(own))
-        scores = pl.scan_parquet(part.files["labels"], glob=False).filter(own)
-        self.levels.add(scores.select("class", "unverified_score").collect())
-        for item in items:
-            self._count(item, answered=True, failed=False)
+    def _reuse(self, shard: FinishedPart, items: list[str] | None) -> None:
+        """Of these items, or whole."""
+        if items is None:
+            for table in _EVIDENCE:
+                self._draft.tables.append_file(table, shard.files[table], shard.digest(table))
+            self._draft.candidates.append_file(shard.files["labels"], shard.digest("labels"))
+        else:
+            own = pl.col("item").is_in(items)
+            evidence = Evidence(*(shard.read(table).filter(own) for table in _EVIDENCE))
+            self._append(evidence, shard.read("labels").filter(own))
 
-    def _count(self, item: str, *, answered: bool, failed: bool) -> None:
-        computed = item in self._examination.computed
-        self.counts["failed" if failed else "computed" if computed else "cached"] += 1
-        self.counts["answered"] += answered
-        # Exclusive or, so that the order in which pictures finish doesn't matter.
-        self.item_digest ^= int.from_bytes(hashlib.sha256(item.encode()).digest())
+
+def _in_shards(outcomes: Iterable[Outcome]) -> Iterator[list[Outcome]]:
+    shard: list[Outcome] = []
+    claims = 0
+    for outcome in outcomes:
+        shard.append(outcome)
+        claims += sum(len(output.found) for output in outcome.outputs.values())
+        if claims >= _CLAIMS_A_SHARD or len(shard) >= _IMAGES_A_SHARD:
+            yield shard
+            shard, claims = [], 0
+    if shard:
+        yield shard

@@ -1,107 +1,133 @@
-"""A job: examine some pictures, resolve what was seen, and seal it as a run."""
+"""The inference step: it runs the item steps over the images, and makes candidates of it all."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import asdict
-from datetime import UTC, datetime
-from importlib.metadata import version
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property, partial
 from statistics import fmean
-from typing import Any
+from typing import Any, Protocol
 
+import numpy as np
 import polars as pl
 
 from labelwright.core import pictures
 from labelwright.core.errors import LabelwrightError, PictureError
 from labelwright.core.evidence import Evidence, SourceInfo
 from labelwright.core.items import Item
-from labelwright.core.ontology import ObjectClass, Ontology
+from labelwright.core.ontology import Ontology
 from labelwright.core.policy import Policy
 from labelwright.core.progress import Progress
-from labelwright.engine.certifying import certificate, certified_scores
 from labelwright.engine.collect import as_evidence, learner_looks
-from labelwright.engine.counting import count_labels
-from labelwright.engine.crop_naming import CropNaming, reference_boxes
-from labelwright.engine.examination import Examination
-from labelwright.engine.gathering import Gathering
+from labelwright.engine.crop_naming import NameCrops
+from labelwright.engine.deciding import BoxDraft, BoxStep, SetThresholds, add_sources, run_box_steps
+from labelwright.engine.discovery import Detect, Discovery
+from labelwright.engine.examination import InferenceRunner
+from labelwright.engine.executor import ProbeFor
+from labelwright.engine.gathering import ShardWriter
+from labelwright.engine.item_steps import Outcome
 from labelwright.engine.learning import Lesson, learn
-from labelwright.engine.lineup import Lineup
-from labelwright.engine.recipe import Recipe
-from labelwright.engine.teaching import Teaching
-from labelwright.engine.worker import Outcome
-from labelwright.methods.checks import decide, required_checks
-from labelwright.methods.nearest_crops import renamed
-from labelwright.methods.resolve import calibration_of, candidates
-from labelwright.sources.checkpoint import locate
-from labelwright.sources.dinov2 import CropEmbedder
-from labelwright.store.code_stamp import code_stamp
-from labelwright.store.runs import Draft, Purpose, Run
+from labelwright.engine.teaching import Marked, Teaching
+from labelwright.engine.worker import WorkerSpec
+from labelwright.methods.checks import required_checks
+from labelwright.methods.resolve import candidates
+from labelwright.store.runs import Purpose, Run
 from labelwright.store.workspace import Workspace
 
 # These act on candidates, so a change to them resolves nothing again.
 _DECIDING = {"threshold", "accept", "reject", "require", "precision"}
+# Learning takes this much and no more, whatever the size of the project.
+_MOST_VIEWS = 1_200
 
 
+class Fusion(Protocol):
+    """What makes the `detector` claims out of other sources' outputs, where no one model does.
+
+    It runs on the driver, so it may call the user's own code.
+    """
+
+    @property
+    def looks_for(self) -> Mapping[str, Sequence[str]]:
+        """The classes of each source that it adds."""
+
+    def sources(self, of_steps: Sequence[SourceInfo]) -> list[SourceInfo]:
+        """All of the run's, its own `detector` first."""
+
+    def identity(self) -> object:
+        """What its outputs depend on besides the sources and the pixels, as JSON."""
+
+    def fit(self, runner: InferenceRunner, labelled: Sequence[Marked]) -> None:
+        """Weigh the sources, before any outcome is completed."""
+
+    def complete(self, outcome: Outcome) -> None:
+        """Add its outputs to a worker's."""
+
+
+@dataclass(frozen=True)
 class Job:
-    """Making one fetches the models and checks the prompts, before any long work starts."""
+    """A run's models, fetched and checked before any long work starts."""
 
-    def __init__(
-        self,
-        workspace: Workspace,
-        lineup: Lineup,
-        ontology: Ontology,
-        classes: Sequence[ObjectClass],
-        policy: Policy,
-        recipe: Recipe | None = None,
-    ) -> None:
-        self._workspace, self._ontology, self._policy = workspace, ontology, policy
-        self._asked = [entry.name for entry in classes]
-        self._runtime = lineup.runtime
-        self._recipe = recipe or Recipe.fetch(
-            lineup, workspace.root, tuple(classes), policy.outline_learned
-        )
-        self._worker = worker = self._recipe.worker(workspace.cache)
-        detector, refiner, verifier = worker.detector, worker.refiner, worker.verifier
-        if detector.detector.card.calibrated:
-            self._policy = policy.model_copy(update={"box_features": False})
-        self.classes = list(detector.detector.card.classes)
-        """The classes asked for that the detector can look for."""
-        self._namer = lineup.namer
-        self.sources = self._worker.sources
-        self._required = required_checks(policy, [source.role for source in self.sources])
-        if "boundary" in self._required and not refiner:
+    workspace: Workspace
+    ontology: Ontology
+    policy: Policy
+    spec: WorkerSpec
+    asked: list[str]
+    classes: list[str]
+    """Those of `asked` that the models can look for."""
+    fusion: Fusion | None = None
+    namer: str | None = None
+
+    def __post_init__(self) -> None:
+        roles = [source.role for source in self.sources]
+        if "boundary" in required_checks(self.policy, roles) and "refiner" not in roles:
             raise LabelwrightError(
                 "`policy.require` lists boundary, which only a refiner can check. "
                 "Remove it, or use the standard preset."
             )
-        if policy.sensitivity is not None and not verifier:
+        if self.policy.sensitivity is not None and "verifier" not in roles:
             raise LabelwrightError(
                 "A sensitivity is fitted for a verifier, and there is none. Name one with "
                 "--verifier, or use --sensitivity off."
             )
-        by_example = [c.name for c in classes if c.examples]
-        if by_example and policy.learn and not detector.has_embeddings:
+        by_example = [name for name in self.asked if self.ontology.get(name).examples]
+        can_learn = self.detector and self.detector.has_embeddings
+        if by_example and self.policy.learn and not can_learn:
             raise LabelwrightError(
-                f"{lineup.detector} has no box embeddings, so it cannot use the `examples` of "
-                f"{by_example[0]!r}. Remove them, or use an OWL detector."
+                f"{self.sources[0].model} has no box embeddings, so it cannot use the `examples` "
+                f"of {by_example[0]!r}. Remove them, or use an OWL detector."
             )
+        earlier: set[str | None] = {None}
+        for step in self.spec.steps:
+            if step.info.name in earlier or step.needs not in earlier:
+                raise LabelwrightError(
+                    f"The step {step.info.name} is listed twice, or needs a {step.needs} that "
+                    "this run lacks. Remove it from `steps` in labelwright.yaml."
+                )
+            earlier.add(step.info.name)
 
-    def count_cached(self, items: Iterable[Item]) -> int:
-        key = self._worker.detector.cache_key
-        return sum(self._workspace.cache.has(key, item.id) for item in items)
+    @property
+    def sources(self) -> list[SourceInfo]:
+        """The detector first."""
+        of_steps = [step.info for step in self.spec.steps]
+        return self.fusion.sources(of_steps) if self.fusion else of_steps
 
-    def seconds_a_picture(self, items: Sequence[Item]) -> float | None:
-        """Time the detector on these, after one untimed picture that loads it."""
-        seconds = []
-        detector = self._recipe.on_driver().worker(self._workspace.cache).detector
-        for item in items:
-            with suppress(PictureError):
-                started = time.monotonic()
-                if item.path:
-                    detector.observe(pictures.load(item.path))
-                    seconds.append(time.monotonic() - started)
-        at_once = self._runtime.workers if self._runtime.device == "cpu" else 1
-        return fmean(seconds[1:] or seconds) / at_once if seconds else None
+    @cached_property
+    def detector(self) -> Discovery | None:
+        """The model whose boxes are the candidates, unless a fusion makes them."""
+        first = self.spec.steps[0]
+        return first.source if isinstance(first, Detect) else None
+
+    def steps(self, items: Iterable[Item], total: int, teaching: Teaching) -> list[BoxStep]:
+        """The run steps that take `items` as far as candidates with thresholds."""
+        count = self.detector.count_views if self.detector else lambda item: 1
+        views = np.cumsum([count(one.item) for one in teaching.taught])
+        within = replace(
+            teaching, taught=teaching.taught[: np.searchsorted(views, _MOST_VIEWS) + 1]
+        )
+        steps: list[BoxStep] = [Inference(self, items, total, within)]
+        if self.namer and self.policy.learn:
+            steps.append(NameCrops(self.namer, self.spec, within.taught))
+        return [*steps, SetThresholds()]
 
     def run(
         self,
@@ -109,107 +135,106 @@ class Job:
         total: int,
         purpose: Purpose,
         progress: Progress,
-        details: dict[str, Any],
-        teaching: Teaching | None = None,
-        finish: Callable[[Draft, dict[str, Any]], dict[str, Any]] | None = None,
+        details: Mapping[str, Any],
     ) -> Run:
-        """`finish` may amend the draft once its labels are decided, and gives the manifest."""
-        started, teaching = time.monotonic(), teaching or Teaching()
-        examination = Examination(self._workspace, self._worker, self._recipe, progress)
-        with closing(examination), self._workspace.runs.draft() as draft:
-            lesson = self._learn(examination, teaching)
-            naming = self._naming(examination, lesson)
-            sources = [*lesson.sources, *([naming.info] if naming else [])]
-            tally = Gathering(draft, examination, self.classes, self._identity(sources))
-            tally.gather(items, total, lambda outcomes: self._resolve(outcomes, lesson, naming))
-            examination.trim()
-            if not tally.counts["answered"]:
-                raise LabelwrightError(
-                    f"No picture could be labelled; the first failure is {tally.first_fault}."
-                )
-            thresholds = tally.levels.thresholds(self._policy, calibration_of(lesson.sources))
-            certified = self._certify(draft, thresholds, teaching)
-            manifest = {
-                **details,
-                "sealed": datetime.now(UTC).isoformat(timespec="seconds"),
-                "labelwright": version("labelwright"),
-                "ontology": {
-                    "version": self._ontology.version,
-                    "classes": [entry.model_dump() for entry in self._ontology.classes],
-                },
-                "sources": [asdict(source) for source in sources],
-                "policy": {**self._policy.model_dump(), "require": self._required},
-                "thresholds": thresholds,
-                "learned": lesson.learned,
-                "sensitivity": lesson.sensitivity,
-                "certificate": certified,
-                "coverage": {
-                    "asked": self._asked,
-                    "classes": self.classes,
-                    "items_digest": f"{tally.item_digest:064x}",
-                    **{k: tally.counts[k] for k in ("answered", "computed", "cached", "failed")},
-                },
-                "labels": self._decide(draft, thresholds, certified_scores(certified)),
-                "device": self._runtime.device,
-                "executor": "ray" if self._recipe.lineup.ray else "local",
-                "seconds": round(time.monotonic() - started, 2),
-            }
-            manifest = finish(draft, manifest) if finish else manifest
-            return self._workspace.runs.seal(draft, purpose, manifest)
+        """A run of the models alone, which learns from no human label."""
+        given = self.workspace, self.ontology, self.policy, self.steps(items, total, Teaching())
+        return run_box_steps(*given, purpose, progress, details)
+
+    def count_cached(self, items: Iterable[Item]) -> int:
+        """How many of these the first model has examined already."""
+        key = self.spec.steps[0].cache_key
+        return sum(self.workspace.cache.has(key, item.id) for item in items)
+
+    def seconds_a_picture(self, items: Sequence[Item]) -> float | None:
+        """The detector's time on these, after one untimed image that loads it."""
+        seconds, runtime = [], self.spec.placement.runtime
+        detector = replace(self, spec=self.spec.on_driver()).detector
+        for item in items:
+            with suppress(PictureError):
+                started = time.monotonic()
+                if detector and item.path:
+                    detector.observe(pictures.load(item.path))
+                    seconds.append(time.monotonic() - started)
+        at_once = runtime.workers if runtime.device == "cpu" else 1
+        return fmean(seconds[1:] or seconds) / at_once if seconds else None
+
+
+@dataclass(frozen=True)
+class Inference:
+    """The run step that learns from human labels, then passes the images through the item steps."""
+
+    job: Job
+    items: Iterable[Item]
+    total: int
+    teaching: Teaching
+
+    def run(self, draft: BoxDraft) -> None:
+        """Add the models' evidence and candidates, taking finished shards as they are."""
+        job, manifest = self.job, draft.manifest
+        policy = draft.policy = job.policy
+        with closing(InferenceRunner(job.spec, draft.cache, draft.progress)) as runner:
+            if job.fusion:
+                job.fusion.fit(runner, self.teaching.taught if policy.learn else [])
+
+            def calibrate(items: Sequence[Item], probe_for: ProbeFor) -> Evidence:
+                outcomes = self._completed(runner.over(items, len(items), "Calibrating", probe_for))
+                return self._evidence(list(outcomes), job.classes)
+
+            models = job.detector, job.sources, job.classes
+            lesson = learn(runner, calibrate, *models, self.teaching, job.ontology, policy)
+            writer = ShardWriter(draft, self._identity(lesson.sources))
+            writer.write(
+                self.items,
+                lambda items, skipped: self._completed(
+                    runner.over(items, self.total, "Labelling", lesson.probe_for, skipped)
+                ),
+                partial(self._resolve, lesson),
+            )
+        if draft.tables.answered().is_empty():
+            raise LabelwrightError(
+                f"No picture could be labelled; the first failure is {writer.first_fault}."
+            )
+        add_sources(draft, *lesson.sources)
+        required = required_checks(policy, [source.role for source in lesson.sources])
+        manifest["policy"] = {**policy.model_dump(), "require": required}
+        manifest["learned"], manifest["sensitivity"] = lesson.learned, lesson.sensitivity
+        manifest["device"] = job.spec.placement.device
+        manifest["executor"] = "ray" if job.spec.placement.ray else "local"
+        coverage = manifest["coverage"]
+        coverage["asked"], coverage["classes"] = job.asked, job.classes
+        coverage["items_digest"] = f"{writer.item_digest:064x}"
+
+    def _completed(self, outcomes: Iterable[Outcome]) -> Iterator[Outcome]:
+        for outcome in outcomes:
+            if self.job.fusion:
+                self.job.fusion.complete(outcome)
+            yield outcome
 
     def _identity(self, sources: Sequence[SourceInfo]) -> object:
+        job = self.job
         return (
             [asdict(source) for source in sources],
-            [entry.model_dump() for entry in self._ontology.classes],
-            self._asked,
-            self._policy.model_dump(exclude=_DECIDING),
+            [entry.model_dump() for entry in job.ontology.classes],
+            job.asked,
+            job.policy.model_dump(exclude=_DECIDING),
+            job.fusion and job.fusion.identity(),
         )
 
-    def _learn(self, examination: Examination, teaching: Teaching) -> Lesson:
-        return learn(examination, teaching, self._ontology, self._policy)
-
-    def _naming(self, examination: Examination, lesson: Lesson) -> CropNaming | None:
-        """The model is fetched only when people have boxed two classes of one parent."""
-        references = reference_boxes(lesson.taught, self.classes, self._ontology)
-        if not (self._namer and references):
-            return None
-        checkpoint = locate(self._namer, self._workspace.root)
-        embedder = CropEmbedder(checkpoint, self._recipe.on_driver().lineup.runtime)
-        return CropNaming(checkpoint, embedder, examination, references, self._ontology)
+    def _evidence(self, outcomes: Sequence[Outcome], asked: Sequence[str]) -> Evidence:
+        job = self.job
+        own = {s.info.name: s.looks_for for s in job.spec.steps if s.looks_for is not None}
+        own |= job.fusion.looks_for if job.fusion else {}
+        return as_evidence(outcomes, job.sources, own, job.classes, asked)
 
     def _resolve(
-        self, outcomes: Sequence[Outcome], lesson: Lesson, naming: CropNaming | None
+        self, lesson: Lesson, outcomes: Sequence[Outcome]
     ) -> tuple[Evidence, pl.DataFrame]:
-        evidence = as_evidence(outcomes, self._worker, self._asked)
-        found = candidates(evidence, self._ontology, self._policy, lesson.sources)
+        job = self.job
+        evidence = self._evidence(outcomes, job.asked)
+        found = candidates(evidence, job.ontology, job.policy, lesson.sources)
         if (learner := lesson.sources[-1]).role == "learner":
             left_out = lesson.probes.left_out if lesson.probes else ()
-            looks = learner_looks(outcomes, learner, self.classes, left_out)
+            looks = learner_looks(outcomes, learner, job.classes, left_out)
             evidence = Evidence(pl.concat([evidence.looks, looks]), evidence.claims)
-        if naming:
-            verdicts = naming.examine(found, {one.item.id: one.item for one in outcomes})
-            evidence, found = Evidence.concat([evidence, verdicts]), renamed(found, verdicts.claims)
         return evidence, found
-
-    def _certify(
-        self, draft: Draft, thresholds: dict[str, float], teaching: Teaching
-    ) -> dict[str, Any] | None:
-        if self._policy.precision is None:
-            return None
-        answered = set(draft.answered())
-        test = [one for one in teaching.test if one.item.id in answered]
-        found = draft.scan("labels").filter(pl.col("item").is_in([one.item.id for one in test]))
-        any_score = dict.fromkeys(self.classes, 0.0)
-        labels = decide(found.collect(), thresholds, self._policy, self._required, any_score)
-        return certificate(labels, test, teaching, self.classes, self._policy.precision)
-
-    def _decide(
-        self, draft: Draft, thresholds: dict[str, float], certified: dict[str, float]
-    ) -> dict[str, Any]:
-        """Turn the draft's candidates into labels, and count them."""
-        policy, required = self._policy, self._required
-        how = (thresholds, policy.model_dump(), required, certified, code_stamp())
-        draft.derive(
-            "labels", how, lambda part: decide(part, thresholds, policy, required, certified)
-        )
-        return count_labels(draft, self.classes)

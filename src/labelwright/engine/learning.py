@@ -1,6 +1,6 @@
 """Learn from people's labels before a run: the probe, the verifier's threshold, the calibration."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
 from itertools import compress
@@ -11,11 +11,12 @@ import numpy as np
 from labelwright.core.arrays import Floats
 from labelwright.core.batch import FULL
 from labelwright.core.evidence import Evidence, SourceInfo
-from labelwright.core.items import fingerprint
+from labelwright.core.items import Item, fingerprint
 from labelwright.core.ontology import Ontology
 from labelwright.core.policy import Policy
-from labelwright.engine.collect import as_evidence
-from labelwright.engine.examination import Examination
+from labelwright.engine.discovery import Discovery
+from labelwright.engine.examination import InferenceRunner
+from labelwright.engine.executor import ProbeFor
 from labelwright.engine.probing import Probes, fit_probes
 from labelwright.engine.teaching import Marked, Teaching
 from labelwright.methods import scoring
@@ -23,17 +24,18 @@ from labelwright.methods.assessment import Assessed, Seen, assess
 from labelwright.methods.calibration import Calibration, fit_calibration
 from labelwright.methods.marks import OBJECT, REFUSED, Marks
 from labelwright.methods.operating_point import LOWEST_THRESHOLD
+from labelwright.methods.probe import Probe
 from labelwright.methods.resolve import pictures_seen
 from labelwright.methods.verification import agreeing_scores, sensitive_threshold
 
-# Learning takes this much and no more, whatever the size of the project.
-_MOST_VIEWS = 1_200
 # Fainter candidates are nearly all of the rows, and none is ever kept.
 _FAINTEST_CALIBRATED = 0.002
 
 
 @dataclass(frozen=True)
 class Lesson:
+    """What a run fitted on human labels."""
+
     sources: list[SourceInfo]
     """The worker's, with what was fitted in their settings, and the learner itself."""
     taught: list[Marked] = field(default_factory=list)
@@ -41,27 +43,32 @@ class Lesson:
     learned: dict[str, Any] | None = None
     sensitivity: dict[str, Any] | None = None
 
+    def probe_for(self, item: str) -> Probe | None:
+        """The probe with which to label an image."""
+        return self.probes.for_labelling(item) if self.probes else None
+
 
 def learn(
-    examination: Examination, teaching: Teaching, ontology: Ontology, policy: Policy
+    runner: InferenceRunner,
+    examine: Callable[[Sequence[Item], ProbeFor], Evidence],
+    detector: Discovery | None,
+    sources: Sequence[SourceInfo],
+    classes: Sequence[str],
+    teaching: Teaching,
+    ontology: Ontology,
+    policy: Policy,
 ) -> Lesson:
-    """Afterwards the worker labels with the probe, if there is one."""
-    worker = examination.worker
-    views = np.cumsum([worker.detector.count_views(one.item) for one in teaching.taught])
-    taught = teaching.taught[: np.searchsorted(views, _MOST_VIEWS) + 1]
-    classes = list(worker.detector.detector.card.classes)
-    sources, probes = list(worker.sources), None
+    """Fit what the labels allow. `examine` gives the evidence on some images under a probe."""
+    taught, sources, probes = teaching.taught, list(sources), None
     digest = fingerprint(sources[0].fingerprint, sorted(map(_digest, taught)))
-    if taught and policy.learn and worker.detector.has_embeddings:
+    if taught and policy.learn and detector and detector.has_embeddings:
         prompted = np.array([not ontology.get(name).examples for name in classes])
-        probes = fit_probes(examination, taught, prompted, digest)
-
+        probes = fit_probes(runner, detector, taught, prompted, digest)
     evidence = Evidence.concat([])
     if taught:
-        worker.probe_for = probes.unseen if probes else None
-        outcomes = examination.over((one.item for one in taught), len(taught), "Calibrating")
-        evidence = as_evidence(list(outcomes), worker, classes)
-        worker.probe_for = probes.for_labelling if probes else None
+        evidence = examine(
+            [one.item for one in taught], probes.unseen if probes else lambda _: None
+        )
     marked = {one.item.id: one for one in taught}
 
     def assessed() -> list[tuple[Marked, Seen, Assessed]]:
@@ -69,8 +76,8 @@ def learn(
         return [(marked[item], one, assess(one, ontology, policy)) for item, one in seen]
 
     sensitivity = None
-    if policy.sensitivity is not None and worker.verifier:
-        verifier = worker.verifier.info
+    verifier = next((source for source in sources if source.role == "verifier"), None)
+    if policy.sensitivity is not None and verifier:
         sensitivity = {"target": policy.sensitivity, "verifier": verifier.fingerprint}
         if teaching.frozen and sensitivity.items() <= teaching.frozen.items():
             sensitivity = teaching.frozen

@@ -8,7 +8,8 @@ import numpy as np
 from labelwright.core.arrays import Arrays, Bools, Floats
 from labelwright.core.batch import FULL
 from labelwright.core.items import fingerprint
-from labelwright.engine.examination import Examination
+from labelwright.engine.discovery import Discovery
+from labelwright.engine.examination import InferenceRunner
 from labelwright.engine.teaching import Marked
 from labelwright.methods import probe
 from labelwright.methods.probe import Probe, fit_probe
@@ -44,20 +45,24 @@ class Probes:
 
 
 def fit_probes(
-    examination: Examination, taught: Sequence[Marked], prompted: Bools, digest: str
+    runner: InferenceRunner,
+    source: Discovery,
+    taught: Sequence[Marked],
+    prompted: Bools,
+    digest: str,
 ) -> Probes | None:
     """`digest` identifies `taught`. None if none of its pictures could be examined."""
     folds = _folds(taught)
     key = fingerprint(digest, prompted.tolist(), probe.VERSION)
-    fitted = examination.cache.get("probe", key)
+    fitted = runner.cache.get("probe", key)
     if fitted is None:
-        parts = _rows(examination, taught, folds)
+        parts = _rows(runner, source, taught, folds)
         if not parts:
             return None
-        fitted = _fit(examination, taught, Rows.concat([*parts.values()]), prompted)
+        fitted = _fit(runner, taught, Rows.concat([*parts.values()]), prompted)
         # Failures are retried, so a probe that lacks a picture is not kept.
         if len(parts) == len(taught):
-            examination.cache.put("probe", key, fitted)
+            runner.cache.put("probe", key, fitted)
     left_out = {one.item.id: (folds[one.item.id], one.marks.coverage == FULL) for one in taught}
     return Probes(fitted["weights"], prompted, fitted["by_example"], left_out)
 
@@ -71,16 +76,15 @@ def _folds(taught: Sequence[Marked]) -> dict[str, int]:
 
 
 def _rows(
-    examination: Examination, taught: Sequence[Marked], folds: dict[str, int]
+    runner: InferenceRunner, source: Discovery, taught: Sequence[Marked], folds: dict[str, int]
 ) -> dict[str, Rows]:
     """By picture, in the order of their ids, whatever order they finish in."""
-    source = examination.worker.detector
     marks, pivot = {one.item.id: one.marks for one in taught}, source.detector.card.pivot
     most = _MOST_ROWS / sum(source.count_views(one.item) for one in taught)
     parts = {}
-    for outcome in examination.over((one.item for one in taught), len(taught), "Reading answers"):
+    for outcome in runner.over((one.item for one in taught), len(taught), "Reading answers"):
         item = outcome.item.id
-        if observed := examination.cache.get(source.cache_key, item):
+        if observed := runner.cache.get(source.cache_key, item):
             generator = np.random.default_rng(list(item.encode()))
             parts[item] = Rows.concat(
                 [
@@ -91,14 +95,14 @@ def _rows(
     return dict(sorted(parts.items()))
 
 
-def _fit(examination: Examination, taught: Sequence[Marked], rows: Rows, prompted: Bools) -> Arrays:
+def _fit(runner: InferenceRunner, taught: Sequence[Marked], rows: Rows, prompted: Bools) -> Arrays:
     complete = np.sum([one.marks.coverage == FULL for one in taught], axis=0)
     has_examples = (rows.targets == 1).sum(axis=0) >= _FEWEST_EXAMPLES
     finds_nothing = rows.strengths.max(axis=0, initial=-np.inf) < _FOUND_STRENGTH
     by_example = ~prompted | (has_examples & finds_nothing & (complete == 0))
     weights = []
     for fold in range(_FOLDS + 1):
-        examination.progress("Learning", fold, _FOLDS + 1)
+        runner.progress("Learning", fold, _FOLDS + 1)
         others = rows.take(rows.folds != fold)
         weights.append(fit_probe(others, prompted, by_example, complete, len(taught)).weights)
     return {"weights": np.stack(weights), "by_example": by_example}

@@ -1,6 +1,6 @@
-"""Have the segmenter outline a picture's promising boxes, each box at most once."""
+"""The segmentation step: a mask for each promising box of an image, computed at most once."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,13 +12,16 @@ from labelwright.core.boxes import iou
 from labelwright.core.detections import Detections
 from labelwright.core.evidence import SourceInfo
 from labelwright.core.items import fingerprint
+from labelwright.engine.discovery import ProbedOutput
+from labelwright.engine.item_steps import ItemStep, StepOutput, WorkItem
+from labelwright.methods.assessment import worth_refining
 from labelwright.sources.checkpoint import Checkpoint
 from labelwright.sources.sam2 import Sam2Refiner
 
 _SAME_PROMPT_IOU = 0.8
 
 
-def no_outlines() -> Arrays:
+def _no_masks() -> Arrays:
     """A picture's cache entry: one row for each box that was ever outlined on it."""
     return {
         "prompts": np.zeros((0, 8), np.float32),  # The box, then the view that it was seen in.
@@ -29,13 +32,24 @@ def no_outlines() -> Arrays:
     }
 
 
-@dataclass(frozen=True)
-class Refinement:
-    checkpoint: Checkpoint
-    refiner: Sam2Refiner
+@dataclass(frozen=True, kw_only=True)
+class Segment(ItemStep):
+    """The item step that segments the detector's boxes with SAM 2."""
+
+    checkpoint: Checkpoint = field()
+    size: int
+    pivot: float
+    """The detector's usual operating point, which says what is promising."""
+    needs: str | None = "detector"
+
+    @cached_property
+    def refiner(self) -> Sam2Refiner:
+        """The model."""
+        return Sam2Refiner(self.checkpoint, self.size, self.runtime)
 
     @cached_property
     def info(self) -> SourceInfo:
+        """The source, which is stored as `refiner`."""
         return SourceInfo(
             name="refiner",
             role="refiner",
@@ -47,7 +61,25 @@ class Refinement:
             settings=self.refiner.settings,
         )
 
-    def extend(
+    def run(self, work: WorkItem) -> StepOutput:
+        """A verdict on each promising box: its mask, that mask's box, and SAM's score for it."""
+        seen = work.outcome.outputs["detector"]
+        about = worth_refining(seen.found, seen.views, self.pivot)
+        wanted = prompts = seen.found.take(about)
+        if isinstance(seen, ProbedOutput):
+            prompts = seen.zero_shot.take(worth_refining(seen.zero_shot, seen.views, self.pivot))
+        known = work.stored(self.cache_key) or _no_masks()
+        if (missing := _rows_of(known, prompts, seen.views) < 0).any():
+            known = self._extend(known, work.pixels, prompts.take(missing), seen.views)
+            work.store(self.cache_key, known)
+        rows = _rows_of(known, prompts, seen.views)
+        if isinstance(seen, ProbedOutput):
+            own, borrowed = near_twins(wanted.boxes, prompts.boxes)
+            about, wanted, rows = about[own], wanted.take(own), rows[borrowed]
+        verdicts = replace(wanted, boxes=known["boxes"][rows], scores=known["qualities"][rows])
+        return StepOutput(verdicts, seen.views, about, masks=_masks_at(known, rows))
+
+    def _extend(
         self, known: Arrays, picture: Image.Image, wanted: Detections, views: Ints
     ) -> Arrays:
         """`known` with outlines of `wanted` added, each made in the view that found the box."""
@@ -74,7 +106,7 @@ class Refinement:
         return {name: np.concatenate([known[name], new[name]]) for name in new}
 
 
-def rows_of(known: Arrays, wanted: Detections, views: Ints) -> Ints:
+def _rows_of(known: Arrays, wanted: Detections, views: Ints) -> Ints:
     """Where each wanted box's outline is in `known`, or -1."""
     rows = {prompt.tobytes(): row for row, prompt in enumerate(known["prompts"])}
     return np.array([rows.get(p.tobytes(), -1) for p in _prompts(wanted, views)], np.intp)
@@ -87,7 +119,7 @@ def near_twins(boxes: Floats, outlined: Floats) -> tuple[Ints, Ints]:
     return own, overlap[own].argmax(axis=1) if len(own) else own
 
 
-def masks_at(known: Arrays, rows: Ints) -> list[str | None]:
+def _masks_at(known: Arrays, rows: Ints) -> list[str | None]:
     text, ends = known["mask_text"].tobytes(), [0, *known["mask_ends"].tolist()]
     return [text[ends[row] : ends[row + 1]].decode() or None for row in rows]
 

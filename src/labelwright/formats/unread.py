@@ -54,8 +54,14 @@ def unread_labels(survey: Survey, apart_from: Collection[str] = ()) -> list[Path
 
 def refuse_unread(survey: Survey, way_on: str) -> None:
     """Raise, naming the file and the cause, if any file here looks like labels."""
+    for note in unread_note(survey, way_on):
+        raise LabelwrightError(f"{note} {way_on}".rstrip())
+
+
+def unread_note(survey: Survey, way_on: str) -> list[str]:
+    """A note that names the files which look like labels, if any do. A damaged one is refused."""
     if not (files := unread_labels(survey)):
-        return
+        return []
     first, more = files[0], ""
     if len(files) > 1:
         more = f" So do others, such as {listed((file.name for file in files[1:4]), 3)}."
@@ -72,8 +78,7 @@ def refuse_unread(survey: Survey, way_on: str) -> None:
         remedy = "Add that file, with --images for this folder."
     elif suffix_of(first.name) in (*_TABLES, ".xlsx", ".xls", ".jsonl", ".parquet"):
         remedy = "If it gives each image a class, add that file itself, as a table."
-    message = f"{first} looks like labels, but is in no known format.{more} {remedy} {way_on}"
-    raise LabelwrightError(message.rstrip())
+    return [f"{first} looks like labels, but is in no known format.{more} {remedy}"]
 
 
 def _looks_like_labels(survey: Survey, file: Path, stems: set[str]) -> bool:

@@ -91,6 +91,8 @@ def candidates(
         )
         .drop("claims")
     )
+    if checks := [source for source in sources if source.role == "check"]:
+        table = _with_checks(table, evidence, checks)
     if "reader" in by_role:
         texts = detected.select("item", "claim", "text")
         table = table.join(texts, on=["item", "claim"], how="left", maintain_order="left")
@@ -176,6 +178,18 @@ def pictures_seen(
                 calibration,
             ),
         )
+
+
+def _with_checks(
+    table: pl.DataFrame, evidence: Evidence, checks: Sequence[SourceInfo]
+) -> pl.DataFrame:
+    """A check fails a box that it scores under its pivot, and all on an image where it broke."""
+    claim, fails = pl.struct("item", "claim"), pl.lit(False)
+    for check in checks:
+        low = _claims_of(evidence, check.name).filter(pl.col("score") < check.pivot)
+        fails |= claim.is_in(low.select("item", claim="about").to_struct().implode())
+        fails |= pl.col("item").is_in(_failed_items(evidence, check))
+    return table.with_columns(check_fails=fails)
 
 
 def _claims_of(evidence: Evidence, source: str | None) -> pl.DataFrame:

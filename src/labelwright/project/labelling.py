@@ -8,6 +8,7 @@ from collections.abc import Mapping
 import polars as pl
 
 from labelwright import workflows
+from labelwright.core.ontology import class_names
 from labelwright.project.base import Base, PathLike, optional_path
 from labelwright.project.tables import Source, only_for, path_or_frame
 from labelwright.store.workspace import open_workspace
@@ -51,6 +52,7 @@ class Labelling(Base):
         sequence: bool = False,
         tracks: bool | None = None,
         key_frames: int | None = None,
+        steps: Names | None = None,
         sources: workflows.Given = (),
     ) -> LabelResult | workflows.RowsLabelled:
         """Label every picture or row of the project, and seal a run. What is given here is saved.
@@ -80,6 +82,8 @@ class Labelling(Base):
         }
         with open_workspace(self.folder, "write" if path is None else "create") as workspace:
             workspace.file.override(executor=executor)
+            if steps is not None:
+                workspace.file.set_steps([] if steps in ("none", []) else class_names(steps))
             source = path_or_frame(path)
             if workflows.is_table_project(workspace) or (
                 source is not None
@@ -88,6 +92,7 @@ class Labelling(Base):
                 only_for("boxes", **models, preset=preset, threshold=threshold, group_by=group_by)
                 only_for("boxes", sensitivity=sensitivity, arithmetic=arithmetic)
                 only_for("boxes", fps=fps, sequence=sequence, tracks=tracks, key_frames=key_frames)
+                only_for("boxes", steps=workspace.file.settings.steps or None)
                 only_for("boxes", executor=workspace.file.settings.executor == "ray")
                 asked = changes, sources, self._progress
                 return workflows.label_rows(

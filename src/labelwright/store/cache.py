@@ -107,3 +107,28 @@ def _files(folder: Path) -> Iterator[tuple[str, os.stat_result]]:
         for entry in entries:
             with suppress(FileNotFoundError):
                 yield entry.path, entry.stat()
+
+
+class CacheWriter:
+    """Writes one run's model outputs, and keeps the cache within its limit meanwhile."""
+
+    def __init__(self, cache: ArrayCache, limit: int) -> None:
+        self.cache, self._limit, self._bytes_since_trim = cache, limit, 0
+        self.computed: set[str] = set()
+        """The items on which a model ran."""
+
+    def commit(self, item: str, fresh: dict[str, Arrays]) -> None:
+        """Move an item's entries out of `fresh`, where they are by cache key, into the cache."""
+        if fresh and self._bytes_since_trim > self._limit / 10:
+            self.trim()
+        while fresh:
+            key, arrays = fresh.popitem()
+            self.cache.put(key, item, arrays)
+            self.computed.add(item)
+            self._bytes_since_trim += sum(array.nbytes for array in arrays.values())
+
+    def trim(self) -> None:
+        """Bring the cache within its limit, if anything was written."""
+        if self._bytes_since_trim:
+            self.cache.trim(self._limit)
+            self._bytes_since_trim = 0

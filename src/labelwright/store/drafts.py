@@ -1,16 +1,17 @@
-"""Write a run's tables."""
+"""A run being written: its tables, and the candidates that are not yet decided."""
 
 import os
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from labelwright.core.evidence import Evidence
 from labelwright.core.files import flush_to_disk, replacing
-from labelwright.core.items import content_id, fingerprint
+from labelwright.core.items import content_id
 from labelwright.store.run_tables import ANY_ID, SCHEMAS, Run, Table, Tables
 
 
@@ -37,7 +38,13 @@ class Draft(Tables):
                 self._ranges |= {files[n]: ids for n, ids in run.manifest["item_ranges"].items()}
 
     def append(self, table: Table, part: pl.DataFrame) -> Path:
-        return self.rewrite(table, self._next(table), part)
+        """Write a table's next shard."""
+        return _write(self._file(table, self._next(table)), part)
+
+    def append_evidence(self, evidence: Evidence) -> None:
+        """Write the next shard of looks, and that of claims."""
+        self.append("looks", evidence.looks)
+        self.append("claims", evidence.claims)
 
     def append_file(self, table: Table, part: Path, digest: str) -> None:
         """`digest` is the `content_id` of this Parquet file."""
@@ -47,22 +54,14 @@ class Draft(Tables):
                 shutil.copyfile(part, path)
             self._digests[file] = digest
 
-    def rewrite(self, table: Table, number: int, part: pl.DataFrame) -> Path:
-        file = self._file(table, number)
-        with replacing(file, durable=False) as path:
-            part.write_parquet(path, compression_level=1)
-        self._digests.pop(file, None)
-        self._shared.discard(file)
-        return file
-
-    def derive(
-        self, table: Table, how: object, change: Callable[[pl.DataFrame], pl.DataFrame]
+    def append_derived(
+        self, table: Table, key: str | None, make: Callable[[], pl.DataFrame]
     ) -> None:
-        """Put each part through `change`. `how` is all else that its result depends on, as JSON."""
-        for number, file in enumerate(self._parts(table)):
-            key = fingerprint(self._digest(file), how)
-            if not self._share(file, self._derived_before.get(key, "")):
-                self.rewrite(table, number, change(pl.read_parquet(file, glob=False)))
+        """Write the shard that `make` gives, unless a recent run has one under the same `key`."""
+        file = self._file(table, self._next(table))
+        if not self._share(file, self._derived_before.get(key or "", "")):
+            _write(file, make())
+        if key:
             self._derived[key] = self._digest(file)
 
     def repeat(self, run: Run) -> bool:
@@ -112,6 +111,63 @@ class Draft(Tables):
 
     def _file(self, table: Table, number: int) -> Path:
         return self.folder / f"{table}-{number:06d}.parquet"
+
+
+class Shards:
+    """A table too large for memory, as numbered files. An item's rows are all in one shard."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._files: list[Path] = []
+        self.digests: list[str | None] = []
+        """The hash of each shard that a later run may have too."""
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        return map(self.read, range(len(self._files)))
+
+    def read(self, number: int) -> pl.DataFrame:
+        """One shard."""
+        return self._scan(self._files[number]).collect()
+
+    def scans(self) -> Iterator[pl.LazyFrame]:
+        """Each shard, lazily. Their columns may differ."""
+        return map(self._scan, self._files)
+
+    def append(self, shard: pl.DataFrame) -> None:
+        """Add a shard."""
+        self.replace(self._new(".arrow", None), shard)
+
+    def append_parquet(self, shard: pl.DataFrame) -> Path:
+        """Add a shard as a compact file, which the caller may copy to keep."""
+        number = self._new(".parquet", None)
+        self.digests[number] = content_id(_write(self._files[number], shard))
+        return self._files[number]
+
+    def append_file(self, file: Path, digest: str) -> None:
+        """Add a shard that `append_parquet` once gave."""
+        shutil.copyfile(file, self._files[self._new(".parquet", digest)])
+
+    def replace(self, number: int, shard: pl.DataFrame) -> None:
+        """Put other rows in a shard's place."""
+        self._files[number], self.digests[number] = self._files[number].with_suffix(".arrow"), None
+        # Arrow is read and written several times faster than Parquet.
+        with replacing(self._files[number], durable=False) as path:
+            shard.write_ipc(path, compression="lz4")
+
+    def _new(self, suffix: str, digest: str | None) -> int:
+        self._files.append(self._folder / f"{len(self._files)}{suffix}")
+        self.digests.append(digest)
+        return len(self._files) - 1
+
+    @staticmethod
+    def _scan(file: Path) -> pl.LazyFrame:
+        return (pl.scan_ipc if file.suffix == ".arrow" else pl.scan_parquet)(file, glob=False)
+
+
+def _write(file: Path, shard: pl.DataFrame) -> Path:
+    with replacing(file, durable=False) as path:
+        shard.write_parquet(path, compression_level=1)
+    return file
 
 
 def _item_range(part: Path) -> Sequence[str]:

@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal, cast
 
 import polars as pl
 
 from labelwright.core.class_history import UNCHANGED, Renaming
 from labelwright.core.evidence import ANSWERED, CLAIMS, LOOKS, Evidence, SourceInfo
 from labelwright.core.labels import LABELS
+from labelwright.core.manifest import ClassificationManifest, DetectionManifest
 from labelwright.core.ontology import ObjectClass, Ontology
 from labelwright.core.tables import Frame, conformed
 from labelwright.store.renamed_runs import RenamedRun
@@ -32,7 +33,9 @@ class Tables:
     def scan(self, table: Table) -> pl.LazyFrame:
         return self._scan(table, self._parts(table))
 
-    def parts(self, table: Table, columns: Sequence[str] = ("*",)) -> Iterator[pl.DataFrame]:
+    def parts(
+        self, table: Table, columns: Sequence[str | pl.Expr] = ("*",)
+    ) -> Iterator[pl.DataFrame]:
         for part in self._parts(table):
             yield self._whole(table, pl.scan_parquet(part, glob=False)).select(columns).collect()
 
@@ -65,8 +68,14 @@ class Run(Tables):
     """Its manifest and tables are read in the project's present classes."""
 
     @cached_property
-    def manifest(self) -> dict[str, Any]:
-        return self._renamed.manifest()
+    def manifest(self) -> DetectionManifest:
+        """What made a run of boxes. The keys of `Manifest` hold for any run."""
+        return cast(DetectionManifest, self._renamed.manifest())
+
+    @property
+    def row_manifest(self) -> ClassificationManifest:
+        """What made a run of rows."""
+        return cast(ClassificationManifest, self.manifest)
 
     @cached_property
     def _renamed(self) -> RenamedRun:

@@ -7,10 +7,11 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.files import replacing
+from labelwright.core.manifest import Manifest
 from labelwright.store.drafts import Draft
 from labelwright.store.ontologies import Ontologies
 from labelwright.store.run_tables import ADDED, Run, Table
@@ -40,9 +41,9 @@ class Runs:
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
-    def seal(self, draft: Draft, purpose: Purpose, manifest: dict[str, Any]) -> Run:
+    def seal(self, draft: Draft, purpose: Purpose, manifest: Manifest) -> Run:
         (run_id,) = self._db.execute("SELECT coalesce(max(id), 0) + 1 FROM runs").fetchone()
-        record = {"run": run_id, "purpose": purpose, **manifest, **draft.flush()}
+        record = {**manifest, "run": run_id, "purpose": purpose, **draft.flush()}
         with replacing(draft.folder / "manifest.json") as path:
             path.write_text(json.dumps(record, indent=1, ensure_ascii=False), "utf-8")
         folder = draft.folder.rename(

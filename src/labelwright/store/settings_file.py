@@ -114,6 +114,12 @@ class SettingsFile:
         self._changed = True
         self.change({})
 
+    def set_steps(self, names: Sequence[str]) -> None:
+        """Run these plug-in steps. One that is already listed keeps its options."""
+        options = {step.name: step.options for step in self.settings.steps if step.options}
+        steps = [{"name": n, "options": options[n]} if n in options else n for n in names]
+        self.change({"steps": steps or None})
+
     def save(self) -> None:
         if self._changed:
             with replacing(self.path) as draft:

@@ -124,7 +124,8 @@ class _Sources:
         added = [source for source in run.sources[::-1] if source.role == "dataset"]
         self.added = {name: source for source in added for name in classes.get(source.name, ())}
         """By class, the dataset that supplied it here in the detector's place."""
-        self.voters = [s.name for s in run.sources if s.role in ("reader", "rule", "student")]
+        roles = ("reader", "rule", "student", "check")
+        self.voters = [source.name for source in run.sources if source.role in roles]
 
 
 def _by_number(claims: pl.DataFrame) -> ClaimIndex:

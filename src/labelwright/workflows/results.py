@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from labelwright.core.errors import listed
+from labelwright.core.manifest import Certificate
 from labelwright.methods.intervals import Estimate as Estimate
 
 
@@ -75,7 +76,7 @@ class LabelResult:
     learned: dict[str, Any] | None = None
     """What was learned from how many pictures. The manifest holds it too, like the next two."""
     sensitivity: dict[str, Any] | None = None
-    certificate: dict[str, Any] | None = None
+    certificate: Certificate | None = None
     set_aside: list[str] = field(default_factory=list)
     """The changed images whose answers or imported labels are kept, and not used."""
 

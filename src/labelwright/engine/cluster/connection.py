@@ -6,6 +6,7 @@ from importlib.util import find_spec
 
 from labelwright.core.compute import RaySettings
 from labelwright.core.errors import LabelwrightError, one_line
+from labelwright.engine.devices import cluster_gpus, pass_over
 
 
 def connect(settings: RaySettings) -> None:
@@ -38,8 +39,8 @@ def connect(settings: RaySettings) -> None:
 def cluster_device(settings: RaySettings, wanted: str) -> str:
     """Ray shows each worker only its own GPU, so a device's number has no meaning there."""
     connect(settings)
-    import ray
-
-    if wanted == "auto":
-        return "cuda" if ray.cluster_resources().get("GPU") else "cpu"
-    return "cuda" if wanted.startswith("cuda") else "cpu"
+    if wanted != "auto" and not wanted.startswith("cuda"):
+        return "cpu"
+    usable, reasons = cluster_gpus()
+    pass_over(list(reasons.values()), others=usable > 0, required=wanted != "auto")
+    return "cuda" if usable or wanted != "auto" else "cpu"

@@ -14,8 +14,11 @@ from labelwright.core.compute import RaySettings
 from labelwright.core.errors import LabelwrightError, PictureError, one_line
 from labelwright.core.items import Item
 from labelwright.engine.cluster.remote import RemoteWorker, Task, identity, model_files
-from labelwright.engine.recipe import Recipe
-from labelwright.engine.worker import DeviceFailed, Outcome, Worker
+from labelwright.engine.devices import cluster_gpus
+from labelwright.engine.executor import ProbeFor
+from labelwright.engine.item_steps import Entries, Outcome
+from labelwright.engine.worker import DeviceFailed, Worker, WorkerSpec
+from labelwright.methods.probe import Probe
 
 # A picture that was in hand this often when a worker died is taken to be the cause.
 _MOST_DEATHS = 3
@@ -35,10 +38,10 @@ class _Actor:
 class RayExecutor:
     """Actors start when the first picture needs a model, so a cached job starts none."""
 
-    def __init__(self, recipe: Recipe, worker: Worker, settings: RaySettings) -> None:
-        self._recipe, self._worker, self._settings = recipe, worker, settings
-        self._on_gpu = recipe.lineup.device != "cpu"
-        self._threads = recipe.lineup.runtime.workers
+    def __init__(self, spec: WorkerSpec, cache: Entries, settings: RaySettings) -> None:
+        self._spec, self._worker, self._settings = spec, Worker(spec, cache), settings
+        self._on_gpu = spec.placement.device != "cpu"
+        self._threads = spec.placement.runtime.workers
         self._actors: set[_Actor] = set()
         self._calls: dict[Any, tuple[_Actor, Task | None]] = {}
         """What Ray is working on: an actor's task, or with None its preparation."""
@@ -48,13 +51,15 @@ class RayExecutor:
         self._files: Any = None
         self._counted = -float("inf")
 
-    def examine(self, items: Iterable[Item], total: int) -> Iterator[Outcome]:
+    def examine(self, items: Iterable[Item], total: int, probe_for: ProbeFor) -> Iterator[Outcome]:
+        """One outcome an item. Those that the cache holds never leave the driver."""
         with threadpool_limits(1, user_api="blas"):
             for item in items:
-                if cached := self._worker.recall(item):
+                probe = probe_for(item.id)
+                if cached := self._worker.recall(item, probe):
                     yield cached
                 else:
-                    self._again.append(self._task(item))
+                    self._again.append(self._task(item, probe))
                     yield from self._work(total, until_idle=False)
             yield from self._work(total, until_idle=True)
 
@@ -65,10 +70,8 @@ class RayExecutor:
             ray.kill(actor.handle)
         self._actors.clear()
 
-    def _task(self, item: Item) -> Task:
-        worker = self._worker
-        entries = {key: worker.cache.get(key, item.id) for key in worker.cache_keys}
-        probe = worker.probe_for(item.id) if worker.probe_for else None
+    def _task(self, item: Item, probe: Probe | None) -> Task:
+        entries = {key: self._worker.cache.get(key, item.id) for key in self._spec.cache_keys}
         return Task(item, {key: arrays for key, arrays in entries.items() if arrays}, probe)
 
     def _work(self, total: int, *, until_idle: bool) -> Iterator[Outcome]:
@@ -116,7 +119,7 @@ class RayExecutor:
         def fail(item: Item) -> NoReturn:
             raise fault
 
-        return self._worker.using(task, fail).examine(task.item)
+        return self._worker.using(task, fail).examine(task.item, task.probe)
 
     def _places(self, alone: bool) -> int:
         # One more than it has threads, so that it never waits for the driver.
@@ -169,7 +172,7 @@ class RayExecutor:
             self._again.append(task)
         else:
             fault = f"{_MOST_DEATHS} workers in turn died while they examined it"
-            yield Outcome(task.item, faults={"detector": fault})
+            yield Outcome(task.item, faults={self._spec.steps[0].info.name: fault})
 
     def _hire(self, total: int) -> None:
         """Keep as many actors as there is room for, since nodes come and go."""
@@ -177,20 +180,22 @@ class RayExecutor:
             return
         self._counted, settings, has = time.monotonic(), self._settings, ray.cluster_resources()
         room = has.get("CPU", 0) / settings.cpus
+        gpus, unusable = cluster_gpus() if self._on_gpu else (0, {})
         if self._on_gpu:
-            room = min(room, has.get("GPU", 0) / settings.gpus)
+            room = min(room, gpus / settings.gpus)
         wanted = max(min(settings.workers or int(room), -(-total // self._threads)), 1)
-        self._files = self._files or ray.put(model_files(self._recipe))
+        self._files = self._files or ray.put(model_files(self._spec))
         for _ in range(wanted - len(self._actors)):
             handle: Any = ray.remote(RemoteWorker).options(
                 num_cpus=settings.cpus,
                 num_gpus=settings.gpus if self._on_gpu else 0,
                 max_concurrency=self._threads,
                 scheduling_strategy="SPREAD",
+                label_selector={"ray.io/node-id": f"!in({','.join(unusable)})"} if unusable else {},
             )
             actor = _Actor(handle.remote())
-            expected = identity(self._worker.cache_keys)
-            call = actor.handle.prepare.remote(self._recipe, self._files, expected)
+            expected = identity(self._spec.cache_keys)
+            call = actor.handle.prepare.remote(self._spec, self._files, expected)
             self._calls[call] = actor, None
             self._actors.add(actor)
 

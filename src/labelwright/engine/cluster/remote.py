@@ -14,13 +14,13 @@ from threadpoolctl import threadpool_limits
 from labelwright.core.arrays import Arrays
 from labelwright.core.errors import LabelwrightError, PictureError
 from labelwright.core.items import Item
-from labelwright.engine.recipe import Recipe
-from labelwright.engine.worker import DeviceFailed, Loader, NoPixels, Outcome
+from labelwright.engine.item_steps import ItemStep, Loader, Outcome
+from labelwright.engine.worker import DeviceFailed, NoPixels, Worker, WorkerSpec
 from labelwright.methods.probe import Probe
-from labelwright.sources.checkpoint import Checkpoint, locate, model_files_in
+from labelwright.sources.checkpoint import locate, model_files_in
 
-ModelFiles = Mapping[str, Mapping[str, bytes]]
-"""Local models' files, by role and then by name."""
+ModelFiles = Mapping[int, Mapping[str, bytes]]
+"""Local models' files, by the step's position and then by name."""
 
 
 @dataclass(frozen=True)
@@ -50,19 +50,17 @@ class RemoteWorker:
         self._folder = TemporaryDirectory(prefix="labelwright-")
 
     def prepare(
-        self, recipe: Recipe, files: ModelFiles, expected: list[str]
+        self, spec: WorkerSpec, files: ModelFiles, expected: list[str]
     ) -> LabelwrightError | None:
         """`expected` is the driver's `identity`: a node that differs would give other labels."""
         threadpool_limits(1, user_api="blas")
         try:
-            found = {
-                role: self._checkpoint(role, checkpoint, files.get(role))
-                for role, checkpoint in recipe.checkpoints.items()
-            }
-            self._worker = replace(recipe, checkpoints=found).worker(Task(Item("", "", None, 0, 0)))
+            steps = (self._local(step, at, files.get(at)) for at, step in enumerate(spec.steps))
+            spec = replace(spec, steps=tuple(steps))
+            self._worker, own = Worker(spec, Task(Item("", "", None, 0, 0))), spec.cache_keys
         except LabelwrightError as error:
             return LabelwrightError(f"On a node of the cluster: {error}")
-        if identity(self._worker.cache_keys) != expected:
+        if identity(own) != expected:
             return LabelwrightError(
                 "A node of the cluster has other versions of Labelwright or its model libraries "
                 "than this machine. Install the same on all, as `pip freeze` lists them."
@@ -72,9 +70,8 @@ class RemoteWorker:
     def examine(self, task: Task) -> Outcome | LabelwrightError | None:
         """None asks for the task again, with its `pixels`."""
         worker = self._worker.using(task, partial(task.load, self._worker.load))
-        worker.probe_for = (lambda _: probe) if (probe := task.probe) else None
         try:
-            return worker.examine(task.item)
+            return worker.examine(task.item, task.probe)
         except NoPixels:
             return None
         except DeviceFailed as error:
@@ -86,25 +83,26 @@ class RemoteWorker:
         """An actor is killed outright, which would leave its copies of models on the node."""
         self._folder.cleanup()
 
-    def _checkpoint(
-        self, role: str, checkpoint: Checkpoint, files: Mapping[str, bytes] | None
-    ) -> Checkpoint:
+    def _local(self, step: ItemStep, at: int, files: Mapping[str, bytes] | None) -> ItemStep:
+        """The step, with its model's files on this node."""
+        if not (checkpoint := step.checkpoint):
+            return step
         if files is None:
             pinned = f"{checkpoint.name.partition('@')[0]}@{checkpoint.revision}"
-            return replace(locate(pinned), name=checkpoint.name)
-        folder = Path(self._folder.name, role)
+            return replace(step, checkpoint=replace(locate(pinned), name=checkpoint.name))
+        folder = Path(self._folder.name, str(at))
         folder.mkdir()
         for name, content in files.items():
             (folder / name).write_bytes(content)
-        return replace(checkpoint, folder=folder)
+        return replace(step, checkpoint=replace(checkpoint, folder=folder))
 
 
-def model_files(recipe: Recipe) -> ModelFiles:
+def model_files(spec: WorkerSpec) -> ModelFiles:
     """Models in local folders, such as students. Each node fetches hub models for itself."""
     return {
-        role: {file.name: file.read_bytes() for file in model_files_in(checkpoint.folder)}
-        for role, checkpoint in recipe.checkpoints.items()
-        if not checkpoint.from_hub
+        at: {file.name: file.read_bytes() for file in model_files_in(step.checkpoint.folder)}
+        for at, step in enumerate(spec.steps)
+        if step.checkpoint and not step.checkpoint.from_hub
     }
 
 

@@ -10,8 +10,8 @@ from labelwright.core.arrays import Floats
 from labelwright.core.boxes import clip, inside
 from labelwright.core.errors import LabelwrightError
 from labelwright.engine.discovery import Discovery
+from labelwright.engine.item_steps import Outcome, StepOutput
 from labelwright.engine.pages.reading import Words, claims
-from labelwright.engine.worker import Answer, Outcome
 from labelwright.methods.pages.page import Page
 from labelwright.methods.probability import logit, sigmoid
 from labelwright.sources.documents.rules import RegionSource, RuleFailed
@@ -34,15 +34,12 @@ class Consultation:
 
     def __call__(self, outcome: Outcome) -> bool:
         """Put each source's answer under its own name. False if the page's fields are unknown."""
-        answers, faults = outcome.answers, outcome.faults
-        if "verifier" in faults:
-            faults["student"] = faults.pop("verifier")
-        words, seen = answers.pop("detector", None), answers.pop("verifier", None)
+        answers, faults = outcome.outputs, outcome.faults
+        words, seen = answers.get("reader"), answers.get("student")
         if not isinstance(words, Words):
-            faults["reader"] = faults["detector"]
+            faults["detector"] = faults["reader"]
             return False
         page, size = words.page, words.views[0, 2:]
-        answers["reader"] = words
         if seen and self._student:
             answers["student"] = self._student_answer(seen, self._student, page)
         for source in self._rules:
@@ -68,27 +65,27 @@ class Consultation:
             elif rule.hint:
                 count = min(len(spans), 1)
                 found = claims(words.views[:count], np.full(count, rule.trust), column)
-                answers[name] = Answer(
+                answers[name] = StepOutput(
                     found, words.views, texts=[s.text or None for s in spans[:1]]
                 )
             else:
                 boxes = clip(page.roomy_boxes(spans, self._margin), *size)
                 read = np.array([page.confidences[s.start : s.end].mean() for s in spans])
                 found = claims(boxes, rule.trust * read, column)
-                answers[name] = Answer(found, words.views, texts=[s.text for s in spans])
+                answers[name] = StepOutput(found, words.views, texts=[s.text for s in spans])
         # With no rule for a class, the student alone stood between unknown and absent.
         if "student" in faults and not self._ruled.issuperset(self._classes):
             faults.setdefault("detector", faults["student"])
         return "detector" not in faults
 
-    def _student_answer(self, seen: Answer, student: Discovery, page: Page) -> Answer:
+    def _student_answer(self, seen: StepOutput, student: Discovery, page: Page) -> StepOutput:
         """In the run's classes, with the text that each box holds."""
         card = student.detector.card
         levels = sigmoid(logit(seen.found.scores) - logit(card.pivot))
         found = seen.found.take(levels >= _FAINTEST_OF_STUDENT)
         columns = np.array([self._classes.index(name) for name in card.classes])
         texts = [_text_in(page, box) for box in found.boxes]
-        return Answer(replace(found, classes=columns[found.classes]), seen.views, texts=texts)
+        return StepOutput(replace(found, classes=columns[found.classes]), seen.views, texts=texts)
 
 
 def _text_in(page: Page, box: Floats) -> str | None:

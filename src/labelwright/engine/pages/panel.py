@@ -14,9 +14,9 @@ from labelwright.core.arrays import Floats, Ints
 from labelwright.core.boxes import inside
 from labelwright.core.detections import Detections
 from labelwright.engine.discovery import Discovery
+from labelwright.engine.item_steps import Outcome, StepOutput
 from labelwright.engine.pages.consulting import Consultation
 from labelwright.engine.pages.reading import claims
-from labelwright.engine.worker import Answer, Outcome
 from labelwright.methods import scoring
 from labelwright.methods.marks import Marks
 from labelwright.methods.pages import voting
@@ -90,7 +90,7 @@ class Panel:
         """Give a worker's outcome an answer for each rule, and the fields as the detector's."""
         if not self._consult(outcome):
             return
-        answers = outcome.answers
+        answers = outcome.outputs
         words, whole = answers["reader"], answers["reader"].views[:1]
         about = {name: np.full(len(answer.found), -1) for name, answer in answers.items()}
         parts: list[Detections] = []
@@ -121,15 +121,15 @@ class Panel:
         about["reader"] = _fields_of(words.found.boxes, fields, texts)
         for name, rows in about.items():
             answers[name] = replace(answers[name], about=rows)
-        answers["detector"] = Answer(fields, whole, texts=texts)
+        answers["detector"] = StepOutput(fields, whole, texts=texts)
 
     def _is_open(self, outcome: Outcome, name: str) -> bool:
         """Whether to find none leaves the class unknown: one is expected, or all abstained."""
         if any(s.expects(outcome.item) for s in self._rules if s.rule.label == name):
             return True
         sources, voters = self._voters[name]
-        looked = np.array([source in outcome.answers for source in sources], bool)
-        return bool(len(outcome.answers["reader"].found) and not (looked & ~voters.against).any())
+        looked = np.array([source in outcome.outputs for source in sources], bool)
+        return bool(len(outcome.outputs["reader"].found) and not (looked & ~voters.against).any())
 
     def _voters_of(self, name: str) -> tuple[list[str], voting.Voters]:
         own = [s for s in self._rules if s.rule.label == name and not s.rule.hint]
@@ -150,7 +150,7 @@ class Panel:
         scores: list[Floats] = [np.zeros(0)]
         texts, givers = [], [np.zeros(0, np.intp)]
         for number, source in enumerate(sources):
-            if answer := outcome.answers.get(source):
+            if answer := outcome.outputs.get(source):
                 own = np.flatnonzero(answer.found.classes == column)
                 rows.append((source, own))
                 texts += [(answer.texts or [])[row] for row in own]
@@ -160,7 +160,7 @@ class Panel:
                 if self._student and voters.is_model[number]:
                     # Its usual operating point becomes an even chance.
                     scores[-1] = sigmoid(logit(scores[-1]) - logit(self._student.info.pivot))
-        looked = np.array([source in outcome.answers for source in sources], bool)
+        looked = np.array([source in outcome.outputs for source in sources], bool)
         every = np.concatenate(boxes)
         fields = voting.gather(
             every, np.concatenate(scores), np.concatenate(givers), voters, looked

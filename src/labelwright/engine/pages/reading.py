@@ -1,17 +1,20 @@
-"""The costly part of labelling a page, which any executor can carry: OCR, and a student."""
+"""The item steps for pages, which any executor can carry: OCR, and a model that finds fields."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from labelwright.core.arrays import Floats, Ints
 from labelwright.core.detections import Detections
-from labelwright.core.items import fingerprint
+from labelwright.core.evidence import Role, SourceInfo
+from labelwright.core.items import Item, fingerprint
 from labelwright.core.region_rules import OcrSettings
-from labelwright.engine.discovery import Discovery
-from labelwright.engine.recipe import Recipe
-from labelwright.engine.worker import Answer, Entries, Outcome, Worker, _Picture
+from labelwright.core.settings import Tiling
+from labelwright.engine.discovery import Detect, Discovery
+from labelwright.engine.item_steps import ItemStep, StepOutput, WorkItem
 from labelwright.methods.pages.page import Page
 from labelwright.ocr.paddle import unreadable
 from labelwright.sources.documents.reader import PageReader
@@ -20,61 +23,85 @@ from labelwright.sources.student import StudentDetector
 
 
 @dataclass(frozen=True, kw_only=True)
-class Words(Answer):
+class Words(StepOutput):
+    """A page's words, with the layout that rules search."""
+
     page: Page
 
 
-@dataclass(frozen=True)
-class PageRecipe(Recipe):
+@dataclass(frozen=True, kw_only=True)
+class ReadText(ItemStep):
+    """The item step that reads a page's words: a PDF's own text, and OCR for the rest."""
+
     ocr: OcrSettings
     root: Path
-    ruled: tuple[str, ...]
-    """The classes that some rule looks for."""
+    classes: tuple[str, ...]
+    tiling: Tiling
 
-    def worker(self, cache: Entries) -> Worker:
-        runtime, tiling = self.lineup.runtime, self.lineup.tiling
-        student, covered = None, set(self.ruled)
-        if checkpoint := self.checkpoints.get("student"):
-            model = open_detector(checkpoint, self.classes, runtime)
-            student = Discovery("student", checkpoint, model, tiling)
-            covered |= set(model.card.classes)
-        classes = tuple(entry.name for entry in self.classes if entry.name in covered)
-        reader = PageReader(self.ocr, self.root, classes, runtime)
-        if student and isinstance(model, StudentDetector):
-            # It is given this reader's text, so what it observes depends on that too.
-            key = fingerprint(model.card.observation_key, reader.card.observation_key)
-            model.card = replace(model.card, observation_key=key)
-        words = Discovery("reader", reader.checkpoint, reader, tiling)
-        worker = PageWorker(words, None, student, cache)
-        worker.load = reader.load
-        return worker
+    @cached_property
+    def reader(self) -> PageReader:
+        """The OCR models."""
+        return PageReader(self.ocr, self.root, self.classes, self.runtime)
 
+    @cached_property
+    def _source(self) -> Discovery:
+        return Discovery("reader", self.reader.checkpoint, self.reader, self.tiling)
 
-class PageWorker(Worker):
-    """Its detector reads the words, and its verifier is the student."""
+    @property
+    def info(self) -> SourceInfo:
+        """The source, which is stored as `reader`."""
+        return self._source.info
 
-    def _detect(self, source: Discovery, picture: _Picture, outcome: Outcome) -> Answer:
-        reader, item = source.detector, outcome.item
-        words = outcome.answers.get("detector")
-        if isinstance(reader, StudentDetector) and isinstance(words, Words):
-            if (seen := self.cache.get(source.cache_key, item.id)) is None:
-                arrays = reader.observe(picture.pixels, words.page)
-                seen = {"views": words.views, **{f"0.{k}": v for k, v in arrays.items()}}
-                outcome.fresh[source.cache_key] = seen
-            return Answer(source.detections(seen), words.views)
-        if not isinstance(reader, PageReader):
-            return super()._detect(source, picture, outcome)
-        observed = self.cache.get(source.cache_key, item.id)
-        if observed is None:
-            observed = outcome.fresh[source.cache_key] = reader.observe(picture.pixels)
-        page, views = Page.from_arrays(observed, item.name), observed["views"]
-        # Unlike other faults, this leaves an answer: the rules still get what was read.
-        if fault := unreadable(page, reader.settings):
-            outcome.faults["reader"] = fault
-        fractions, confidences = reader.read(observed)
+    @property
+    def cache_key(self) -> str:
+        """One that no rule or class is part of."""
+        return self._source.cache_key
+
+    def load(self, item: Item) -> Image.Image:
+        """The pixels, with a PDF's text layer attached."""
+        return self.reader.load(item)
+
+    def run(self, work: WorkItem) -> Words:
+        """A box for each word."""
+        observed = work.cached(self.cache_key, self.reader.observe)
+        page, views = Page.from_arrays(observed, work.item.name), observed["views"]
+        # Unlike other faults, this leaves an output: the rules still get what was read.
+        if fault := unreadable(page, self.ocr):
+            work.outcome.faults["reader"] = fault
+        fractions, confidences = self.reader.read(observed)
         found = claims(fractions * np.tile(views[0, 2:], 2), confidences[:, 0], -1)
         note = "from the PDF's own text" if observed["from_layer"] else None
         return Words(found, views, texts=[w.text for w in page.words], note=note, page=page)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DetectFields(Detect):
+    """The item step for a model that votes beside the rules. A student is given the words too."""
+
+    role: Role = "student"
+    needs: str | None = "reader"
+    reading_key: str
+    """The reader's `observation_key`."""
+
+    @cached_property
+    def source(self) -> Discovery:
+        """The model."""
+        model = open_detector(self.checkpoint, self.classes, self.runtime)
+        if isinstance(model, StudentDetector):
+            # It is given the reader's text, so what it observes depends on that too.
+            key = fingerprint(model.card.observation_key, self.reading_key)
+            model.card = replace(model.card, observation_key=key)
+        return Discovery(self.role, self.checkpoint, model, self.tiling)
+
+    def run(self, work: WorkItem) -> StepOutput:
+        """Every box that scores above the floor."""
+        model, words = self.source.detector, work.outcome.outputs["reader"]
+        if not (isinstance(model, StudentDetector) and isinstance(words, Words)):
+            return super().run(work)
+        if (seen := work.stored(self.cache_key)) is None:
+            arrays = {f"0.{k}": v for k, v in model.observe(work.pixels, words.page).items()}
+            seen = work.store(self.cache_key, {"views": words.views, **arrays})
+        return StepOutput(self.source.detections(seen), words.views, classes=self.looks_for)
 
 
 def claims(boxes: Floats | Ints, scores: Floats, classes: Ints | int) -> Detections:

@@ -1,6 +1,7 @@
 """One dataset's detections, held as arrays, that give evidence and labels a part at a time."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -19,14 +20,37 @@ from labelwright.methods.added_detections import (
     cut_into_parts,
     merge_pictures,
 )
-from labelwright.methods.checks import decide
 from labelwright.methods.operating_point import ScoreLevels
+from labelwright.store.datasets import StoredDataset
 from labelwright.store.runs import ADDED
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.added.supplies import Supplies
 from labelwright.workflows.batches import in_pixels
 
 _OPTIONAL = ("mask", "text", "track", "box3d")
+
+
+def source_of(stored: StoredDataset) -> SourceInfo:
+    """A dataset of detections, as the source of a run's evidence."""
+    record = stored.record
+    return SourceInfo(
+        name=ADDED + record.name,
+        role="dataset",
+        model=record.origin,
+        revision=record.digest,
+        fingerprint=record.digest,
+        family=record.name,
+        trained_on="unknown",
+    )
+
+
+def scale_note(dataset: str, scale: ScoreScale) -> list[str]:
+    """A note on how a dataset's scores were read, unless they are probabilities."""
+    note = (
+        f"The scores of {dataset} were taken as {scale.kind}, and put between 0 and 1; "
+        "--threshold is on that scale."
+    )
+    return [note] * (scale.kind != "probabilities")
 
 
 class AddedDetections:
@@ -52,21 +76,13 @@ class AddedDetections:
 
     @property
     def info(self) -> SourceInfo:
-        record = self._record
+        """The dataset as a source, with the rules that its boxes are decided by."""
         rules = {"thresholds": self.thresholds, "require": list(self._required)}
-        return SourceInfo(
-            name=ADDED + record.name,
-            role="dataset",
-            model=record.origin,
-            revision=record.digest,
-            fingerprint=record.digest,
-            family=record.name,
-            trained_on="unknown",
-            settings={"scores": self.scale.kind, **rules},
-        )
+        source = source_of(self._supplies.each[self._number].stored)
+        return replace(source, settings={"scores": self.scale.kind, **rules})
 
     def resolve(self, rows: Ints) -> tuple[Evidence, pl.DataFrame]:
-        """The labels are not yet numbered."""
+        """The evidence on these images, and their candidates, which are not yet numbered."""
         boxes, found, merged = self._merged(rows)
         names = pl.Series(self._supplies.classes, dtype=pl.String)
         counts = self.counts[rows]
@@ -81,8 +97,10 @@ class AddedDetections:
             cut=False,
         ).pipe(conformed, CLAIMS)
         candidates = candidates_of(claims, found, merged, self._supplies.classes)
-        labels = decide(candidates, self.thresholds, self._policy, self._required)
-        return Evidence(self._looks(rows), claims), labels
+        threshold = pl.col("class").replace_strict(self.thresholds, return_dtype=pl.Float32)
+        candidates = candidates.drop("source", "view", "cut", "baseline", "about")
+        candidates = candidates.with_columns(threshold=threshold, imported=True)
+        return Evidence(self._looks(rows), claims), candidates
 
     def _merged(self, rows: Ints) -> tuple[pl.DataFrame, Detections, Merged]:
         counts = self.counts[rows]

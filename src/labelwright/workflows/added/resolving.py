@@ -1,10 +1,6 @@
-"""The step of a run that turns added detections into its labels, with no model."""
+"""The step that makes candidates of imported detections on still images, with no model."""
 
-import time
 from collections.abc import Sequence
-from dataclasses import asdict
-from datetime import UTC, datetime
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,131 +9,107 @@ from labelwright.core.arrays import Ints
 from labelwright.core.batch import positions
 from labelwright.core.evidence import Evidence
 from labelwright.core.items import fingerprint
-from labelwright.core.policy import Policy
-from labelwright.core.progress import Progress
-from labelwright.engine.counting import count_labels
+from labelwright.core.manifest import ImportsSection
+from labelwright.engine.deciding import BoxDraft, add_classes, add_sources
 from labelwright.methods.added_detections import cut_into_parts
 from labelwright.store import census
 from labelwright.store.code_stamp import code_stamp
-from labelwright.store.runs import Draft
-from labelwright.store.workspace import Workspace
-from labelwright.workflows.added.detections import AddedDetections
+from labelwright.workflows.added.detections import AddedDetections, scale_note
 from labelwright.workflows.added.supplies import Supplies
 
-Manifest = dict[str, Any]
 
+class ImportDetections:
+    """The run step for other programs' scored boxes. The models keep the classes that are left."""
 
-class Resolving:
-    def __init__(
-        self, workspace: Workspace, supplies: Supplies, policy: Policy, progress: Progress
-    ) -> None:
-        self._workspace, self._supplies = workspace, supplies
-        self._policy, self._progress = policy, progress
+    def __init__(self, supplies: Supplies) -> None:
+        self._supplies = supplies
 
-    def __call__(self, draft: Draft, manifest: Manifest) -> Manifest:
-        """Add to a draft that is about to be sealed. Models keep the classes that are left."""
-        started, workspace = time.monotonic(), self._workspace
+    def run(self, draft: BoxDraft) -> None:
+        """Add each dataset's evidence and candidates, and the manifest's `added`."""
+        workspace, manifest = draft.workspace, draft.manifest
         datasets = [supply.stored for supply in self._supplies.each]
-        added: Manifest = {
+        section: ImportsSection = {
             "replaces": {one.record.name: one.record.digest for one in datasets},
             "rematched": {
                 one.record.name: census.rematched(workspace.connection, one.id) for one in datasets
             },
+            "inputs": None,
+            "notes": [],
         }
-        # With no other source, these are all that the labels depend on.
-        inputs = [[one.id for one in datasets], added, manifest["ontology"], manifest["policy"]]
-        added["inputs"] = None if manifest["sources"] else fingerprint(inputs, code_stamp())
-        last, seconds = workspace.runs.latest(), manifest["seconds"]
-        before = last and last.manifest.get("added", {}).get("inputs")
-        if last and before and before == added["inputs"] and draft.repeat(last):
-            manifest = {key: last.manifest[key] for key in (*manifest, "labels", "added")}
-        else:
-            manifest = self._resolve(draft, manifest, added)
-        return {
-            **manifest,
-            "sealed": datetime.now(UTC).isoformat(timespec="seconds"),
-            "seconds": round(seconds + time.monotonic() - started, 2),
-        }
+        if draft.step_count == 1:
+            inputs = [one.id for one in datasets], section, manifest["ontology"], manifest["policy"]
+            section["inputs"] = fingerprint(inputs, code_stamp())
+            last = workspace.runs.latest()
+            earlier = last and last.manifest.get("added")
+            if last and earlier and earlier["inputs"] == section["inputs"] and draft.repeat(last):
+                return
+        section["notes"] = self._resolve(draft, section["replaces"])
+        manifest["added"] = section
 
-    def _resolve(self, draft: Draft, manifest: Manifest, added: Manifest) -> Manifest:
-        supplies, ontology = self._supplies, self._workspace.ontology()
-        # Nothing outlines the boxes of a dataset.
-        required = [check for check in manifest["policy"]["require"] if check != "boundary"]
+    def _resolve(self, draft: BoxDraft, digests: dict[str, str]) -> list[str]:
+        supplies = self._supplies
+        # Nothing segments the boxes of a dataset.
+        required = [check for check in draft.manifest["policy"]["require"] if check != "boundary"]
         sources = [
-            AddedDetections(self._workspace, supplies, number, ontology, self._policy, required)
-            for number in range(len(supplies.each))
+            AddedDetections(draft.workspace, supplies, n, draft.ontology, draft.policy, required)
+            for n in range(len(supplies.each))
         ]
         waiting = np.asarray((supplies.supplier >= 0).any(axis=1))
-        shared = int((supplies.items.is_in(draft.answered().implode()).to_numpy() & waiting).sum())
-        total = int(waiting.sum())
-        for number, part in enumerate(draft.parts("labels") if shared else ()):
-            at = positions(part["item"], supplies.items)
+        by_models = supplies.items.is_in(draft.tables.answered().implode()).to_numpy()
+        shared, total = int((by_models & waiting).sum()), int(waiting.sum())
+        for number, shard in enumerate(draft.candidates if shared else ()):
+            at = positions(shard["item"], supplies.items)
             if len(rows := np.unique(at[(at >= 0) & waiting[at]])):
                 waiting[rows] = False
-                left = self._left_to_models(part, at)
-                draft.rewrite("labels", number, _numbered([left, *_labels(draft, sources, rows)]))
+                both = [self._left_to_models(shard, at), *_candidates(draft, sources, rows)]
+                draft.candidates.replace(number, _numbered(both))
         done = total - int(waiting.sum())
         counts = np.sum([one.counts for one in sources], axis=0)
         for rows in cut_into_parts(np.flatnonzero(waiting), counts):
-            draft.append("labels", _numbered(_labels(draft, sources, rows)))
-            self._progress("Resolving detections", done := done + len(rows), total)
-
-        coverage, thresholds = manifest["coverage"], dict(manifest["thresholds"])
+            draft.candidates.append(_numbered(_candidates(draft, sources, rows)))
+            draft.progress("Resolving detections", done := done + len(rows), total)
+        add_sources(draft, *(source.info for source in sources))
+        # The newest dataset comes first, and its threshold is the one shown.
+        thresholds: dict[str, float] = {}
         for source in sources:
             thresholds |= {c: at for c, at in source.thresholds.items() if c not in thresholds}
-        return {
-            **manifest,
-            "sources": [*manifest["sources"], *(asdict(source.info) for source in sources)],
-            "thresholds": thresholds,
-            # It was earned by the models' labels, some of which have given way.
-            "certificate": None if shared else manifest["certificate"],
-            "coverage": {
-                **coverage,
-                "asked": list(dict.fromkeys([*coverage["asked"], *thresholds])),
-                "classes": list(thresholds),
-                "items_digest": fingerprint(coverage["items_digest"], added["replaces"]),
-                # No model ran on them.
-                **{key: coverage[key] + total - shared for key in ("answered", "cached")},
-            },
-            "labels": count_labels(draft, thresholds),
-            "added": {**added, "notes": self._notes(sources, total - shared, shared)},
-        }
+        add_classes(draft, thresholds, digests)
+        return _notes(draft, sources, total - shared, shared)
 
-    def _left_to_models(self, labels: pl.DataFrame, rows: Ints) -> pl.DataFrame:
+    def _left_to_models(self, candidates: pl.DataFrame, rows: Ints) -> pl.DataFrame:
         classes = pl.Series(self._supplies.classes, dtype=pl.String)
-        columns = positions(labels["class"], classes)
+        columns = positions(candidates["class"], classes)
         supplied = (rows >= 0) & (columns >= 0) & (self._supplies.supplier[rows, columns] >= 0)
-        return labels.filter(~supplied)
-
-    def _notes(self, sources: Sequence[AddedDetections], alone: int, shared: int) -> list[str]:
-        counted = {
-            "Pictures labelled by added detections alone, with no model": alone,
-            "Pictures where the models give only the classes that added detections lack": shared,
-        }
-        notes = [f"{text}: {count:,}." for text, count in counted.items() if count]
-        notes += [
-            f"The scores of {source.info.family} were taken as {source.scale.kind}, and put "
-            "between 0 and 1; --threshold is on that scale."
-            for source in sources
-            if source.scale.kind != "probabilities"
-        ]
-        if self._policy.precision is not None:
-            notes.append("Added detections are not certified, so none of them is accepted.")
-        return notes
+        return candidates.filter(~supplied)
 
 
-def _labels(draft: Draft, sources: Sequence[AddedDetections], rows: Ints) -> list[pl.DataFrame]:
+def _notes(
+    draft: BoxDraft, sources: Sequence[AddedDetections], alone: int, shared: int
+) -> list[str]:
+    counted = {
+        "Pictures labelled by added detections alone, with no model": alone,
+        "Pictures where the models give only the classes that added detections lack": shared,
+    }
+    notes = [f"{text}: {count:,}." for text, count in counted.items() if count]
+    notes += [note for source in sources for note in scale_note(source.info.family, source.scale)]
+    if draft.policy.precision is not None:
+        notes.append("Added detections are not certified, so none of them is accepted.")
+    return notes
+
+
+def _candidates(
+    draft: BoxDraft, sources: Sequence[AddedDetections], rows: Ints
+) -> list[pl.DataFrame]:
     """Of each source, whose evidence goes into the draft."""
     found = [source.resolve(rows) for source in sources]
-    evidence = Evidence.concat(evidence for evidence, _ in found)
-    draft.append("looks", evidence.looks)
-    draft.append("claims", evidence.claims)
-    return [labels for _, labels in found]
+    draft.tables.append_evidence(Evidence.concat(evidence for evidence, _ in found))
+    return [candidates for _, candidates in found]
 
 
 def _numbered(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
-    """LABELS by item, likeliest first."""
-    labels = pl.concat(tables).sort("item", "score", descending=[False, True], maintain_order=True)
-    picture = labels["item"].rle_id().to_numpy()
-    number = np.arange(labels.height) - np.searchsorted(picture, picture)
-    return labels.with_columns(label=number.astype(np.int32))
+    """By item, likeliest first."""
+    joined = pl.concat(tables, how="diagonal")
+    ordered = joined.sort("item", "score", descending=[False, True], maintain_order=True)
+    image = ordered["item"].rle_id().to_numpy()
+    number = np.arange(ordered.height) - np.searchsorted(image, image)
+    return ordered.with_columns(label=number.astype(np.int32))

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from labelwright.core.files import as_text, is_url, resolved
 from labelwright.core.ontology import Ontology, class_names, name_key
 from labelwright.core.progress import Progress
 from labelwright.formats.survey import Survey
-from labelwright.formats.unread import refuse_unread
+from labelwright.formats.unread import refuse_unread, unread_note
 from labelwright.store.datasets import DatasetRecord
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.added.standing import is_raw
@@ -62,9 +62,14 @@ def add(workspace: Workspace, path: Path, options: AddOptions, progress: Progres
     if options.kind == PICTURES or (says_pictures and not says_labels):
         return _add_pictures(workspace, path, options, progress)
     if not (says_labels or formats.detect(path)):
-        way_on = "Add --as pictures to take the images alone." if path.is_dir() else ""
-        refuse_unread(Survey(path), way_on)
-        return _add_pictures(workspace, path, options, progress)
+        if not path.is_dir():
+            refuse_unread(Survey(path), "")
+            return _add_pictures(workspace, path, options, progress)
+        # Sidecar files may be anything, so they stop nobody from adding the images.
+        unread = unread_note(Survey(path), "Add --as pictures to take the images alone.")
+        added = _add_pictures(workspace, path, options, progress)
+        unread = [f"No labels were added, so these images are unlabelled. {n}" for n in unread]
+        return replace(added, notes=[*unread, *added.notes])
     if is_url(path):
         raise LabelwrightError(
             "Labels are read from disk. Download them, and give the pictures' URL with --images."

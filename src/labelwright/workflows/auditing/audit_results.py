@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from labelwright.core.manifest import Certificate
 from labelwright.methods.intervals import Estimate
 
 
@@ -66,7 +67,7 @@ class AuditResult(ErrorRates):
     accepted: ErrorRates
     by_class: dict[str, ErrorRates]
     by_source: dict[str, ErrorRates]
-    certificate: dict[str, Any] | None
+    certificate: Certificate | None
     agreement: Agreement | None
     drift: list[Drift]
     suspects: list[dict[str, Any]]

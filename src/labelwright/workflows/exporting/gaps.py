@@ -14,7 +14,9 @@ from labelwright.core.parts import reading_order
 from labelwright.core.policy import Policy
 from labelwright.core.progress import Progress
 from labelwright.engine.job import Job
-from labelwright.engine.lineup import Lineup, placed
+from labelwright.engine.lineup import ModelConfig
+from labelwright.engine.photos import photo_job
+from labelwright.engine.placement import Placement
 from labelwright.store.labellers import Labeller
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.batches import run_batch, translator
@@ -35,8 +37,8 @@ def labeller_job(
     workspace: Workspace, ontology: Ontology, model: str, classes: list[str], policy: Policy
 ) -> Job:
     """A labeller is a detector alone, run through the same engine and cache as `label`."""
-    lineup = placed(Lineup(model), workspace.file.settings)
-    return Job(workspace, lineup, ontology, [ontology.get(name) for name in classes], policy)
+    placement, wanted = Placement.of(workspace.file.settings), list(map(ontology.get, classes))
+    return photo_job(workspace, ModelConfig(model), placement, ontology, wanted, policy)
 
 
 def as_items(table: pl.DataFrame) -> list[Item]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import polars as pl
 
@@ -37,9 +38,11 @@ def is_run(batch: Batch) -> bool:
     return "run" in batch.lineage
 
 
-def named_in(run: Run | None, relation: str, stored: list[StoredDataset]) -> list[StoredDataset]:
+def named_in(
+    run: Run | None, relation: Literal["replaces", "outranks"], stored: list[StoredDataset]
+) -> list[StoredDataset]:
     """The datasets of raw detections that the run's tracks `replaces` or `outranks`."""
-    digests = run.manifest.get("tracking", {}).get(relation, {}) if run else {}
+    digests = run.manifest["tracking"][relation] if run and "tracking" in run.manifest else {}
     return [entry for entry in stored if digests.get(entry.record.name) == entry.record.digest]
 
 

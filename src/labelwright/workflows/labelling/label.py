@@ -1,7 +1,7 @@
 """`label`: run the sources over the project's pictures, resolve, and seal a run."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,26 +12,25 @@ from labelwright.core.labels import STATES
 from labelwright.core.ontology import Ontology
 from labelwright.core.policy import Policy
 from labelwright.core.progress import Progress
-from labelwright.engine.job import Job
+from labelwright.engine.deciding import BoxDecider, BoxStep, run_box_steps
 from labelwright.engine.lineup import choose
-from labelwright.engine.pages.job import PageJob
-from labelwright.engine.teaching import Teaching
+from labelwright.engine.pages.job import document_job
+from labelwright.engine.photos import photo_job
+from labelwright.engine.plugin_steps import plugin_steps
 from labelwright.store import census
-from labelwright.store.runs import Draft
 from labelwright.store.workspace import Workspace
-from labelwright.workflows.added.resolving import Manifest, Resolving
+from labelwright.workflows.added.resolving import ImportDetections
 from labelwright.workflows.added.supplies import find_supplies, raw_detections
 from labelwright.workflows.adding import scanning
+from labelwright.workflows.adding.set_aside import set_aside
 from labelwright.workflows.classes import Names, chosen_targets, look_for
 from labelwright.workflows.labelling.reporting import failures_of, run_notes, write_report
 from labelwright.workflows.labelling.teaching import gather
 from labelwright.workflows.results import LabelResult
-from labelwright.workflows.sequences.hindsight import Hindsight
-from labelwright.workflows.sequences.manifests import without_models
+from labelwright.workflows.sequences.hindsight import Track
 from labelwright.workflows.sequences.plan import has_detections, make_plan, untracked_frames_note
 
 _UNLISTED = ("rule", "dataset")
-Step = Callable[[Draft, Manifest], Manifest]
 
 
 def label(
@@ -63,20 +62,21 @@ def label(
     settings, ontology = workspace.file.settings, workspace.ontology()
     if not ontology.classes:
         raise LabelwrightError("Say what to look for, such as --classes person,car.")
-    preset, lineup = choose(settings)
+    preset, models, placement = choose(settings)
     registered = {labeller.name: labeller.model for labeller in workspace.labellers.ranked()}
-    lineup = replace(
-        lineup,
-        detector=registered.get(lineup.detector, lineup.detector),
-        verifier=lineup.verifier and registered.get(lineup.verifier, lineup.verifier),
+    models = replace(
+        models,
+        detector=registered.get(models.detector, models.detector),
+        verifier=models.verifier and registered.get(models.verifier, models.verifier),
     )
     targets = chosen_targets(ontology, settings.find)
     policy = _by_class_name(settings.policy, ontology)
-    if settings.regions:
-        preset = "regions"
-    kind = PageJob if settings.regions else Job
-    new_job = partial(kind, workspace, lineup, ontology, targets, policy)
-    # Added detections may leave the models nothing to examine, and then none is fetched.
+    more_item_steps, more_run_steps = plugin_steps(settings.steps)
+    preset, make_job = ("regions", document_job) if settings.regions else (preset, photo_job)
+    new_job = partial(
+        make_job, workspace, models, placement, ontology, targets, policy, more_item_steps
+    )
+    # Imported detections may leave the models nothing to examine, and then none is fetched.
     job = None if detections else new_job()
     if job:
         workspace.save_settings()
@@ -87,35 +87,42 @@ def label(
     plan, supplies = make_plan(workspace, ontology, wanted), find_supplies(workspace, ontology)
     if not (counts["pictures"] or plan or supplies):
         raise _nothing_to_label(counts["missing"], in_clips, supplies.notes)
-    steps: list[Step] = []
     skipped = plan.skipped
     if supplies:
-        steps.append(Resolving(workspace, supplies, policy, progress))
         found = census.pictures(workspace.connection)
         skipped |= set(found.filter(found.is_in(supplies.in_full(wanted).implode())))
 
-    def finish(teaching: Teaching, draft: Draft, manifest: Manifest) -> Manifest:
-        first: list[Step] = [Hindsight(workspace, plan, policy, teaching, progress)] if plan else []
-        for step in (*first, *steps):
-            manifest = step(draft, manifest)
-        return manifest
-
+    steps: list[BoxStep] = []
+    decider = BoxDecider()
     if total := counts["pictures"] - len(skipped):
         job = job or new_job()
         workspace.save_settings()
         teaching = gather(workspace, ontology, job.classes, policy, progress)
         pictures = (item for item in workspace.items.pictures() if item.id not in skipped)
-        details, last = {"preset": preset}, partial(finish, teaching)
-        run = job.run(pictures, total, "label", progress, details, teaching, last)
+        steps, decider = job.steps(pictures, total, teaching), BoxDecider(job.classes, teaching)
     else:
-        manifest = without_models(ontology, policy) | ({} if plan else {"preset": "detections"})
-        with workspace.runs.draft() as draft:
-            run = workspace.runs.seal(draft, "label", finish(Teaching(), draft, manifest))
-        workspace.save_settings()
+        preset = "tracking" if plan else "detections"
+        if more_item_steps:
+            file_notes.append("Plug-ins' item steps did not run, as no model examined an image.")
+    steps += [Track(plan)] if plan else []
+    steps += [ImportDetections(supplies)] if supplies else []
+    steps += more_run_steps
+    details = {"preset": preset}
+    run = run_box_steps(workspace, ontology, policy, steps, "label", progress, details, decider)
+    workspace.save_settings()
 
     coverage, labels = run.manifest["coverage"], run.manifest["labels"]
     notes = [*file_notes, *_notes(counts), *supplies.notes, *run_notes(run)]
-    notes += run.manifest.get("tracking", {}).get("notes", [])
+    notes += run.manifest["tracking"]["notes"] if plan else []
+    if (
+        (tested := run.manifest["certificate"])
+        and tested["threshold"] is None
+        and plan.frames.height
+    ):
+        notes.append(
+            "A clip's frames are alike, so it counts as one sample of the precision. Certifying "
+            f"takes audited frames from dozens of clips; these are from {tested['groups']:,}."
+        )
     if settings.tracking.enabled and not (plan or settings.regions):
         notes += untracked_frames_note(path)
     return LabelResult(
@@ -136,7 +143,10 @@ def label(
         report=as_text(write_report(workspace, run, progress)) if with_report else "",
         seconds=round(time.monotonic() - started, 2),
         notes=notes,
-        **{key: run.manifest[key] for key in ("learned", "sensitivity", "certificate")},
+        set_aside=set_aside(workspace),
+        learned=run.manifest["learned"],
+        sensitivity=run.manifest["sensitivity"],
+        certificate=tested,
     )
 
 
@@ -160,7 +170,7 @@ def _by_class_name(policy: Policy, ontology: Ontology) -> Policy:
 
 def _notes(counts: dict[str, int]) -> list[str]:
     texts = {
-        "duplicates": "Files that repeat another byte for byte, and share its labels",
+        "duplicates": "Files that show the same image as another, and share its labels",
         "missing": "Pictures whose files have gone or changed, left out of this run",
     }
     return [f"{text}: {counts[key]}." for key, text in texts.items() if counts[key]]

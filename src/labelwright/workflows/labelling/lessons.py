@@ -1,10 +1,11 @@
 """What a run learned and certified, in sentences, for the terminal and the report alike."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from labelwright.core.errors import listed
 
-Record = dict[str, Any]
+Record = Mapping[str, Any]
 
 
 def lesson_lines(

@@ -55,7 +55,11 @@ def write_report(
         shown,
         _tally(workspace, run),
         notes=notes,
-        lessons=lesson_lines(*map(run.manifest.get, ("learned", "sensitivity", "certificate"))),
+        lessons=lesson_lines(
+            run.manifest.get("learned"),
+            run.manifest.get("sensitivity"),
+            run.manifest.get("certificate"),
+        ),
         failures=failures_of(workspace, run)[:_MOST_FAILURES],
         quality=scored and scored[0],
         unmeasured=unmeasured[:1].upper() + unmeasured[1:],

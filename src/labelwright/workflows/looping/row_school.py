@@ -20,7 +20,7 @@ from labelwright.workflows.looping import grades
 from labelwright.workflows.looping.school import Pupil, Syllabus, Untrainable
 from labelwright.workflows.rows.contents import all_rows, tables, with_picture_ids
 from labelwright.workflows.rows.features import FeatureChoice, Features
-from labelwright.workflows.rows.label import make_run
+from labelwright.workflows.rows.label import fill_gaps, make_run
 from labelwright.workflows.rows.labels import (
     HUMAN,
     STUDENT,
@@ -32,7 +32,6 @@ from labelwright.workflows.rows.labels import (
 )
 from labelwright.workflows.rows.reporting import overview
 from labelwright.workflows.rows.student import RowStudent
-from labelwright.workflows.rows.train import fill_gaps
 from labelwright.workflows.rows.training_rows import training_rows
 
 if TYPE_CHECKING:
@@ -71,7 +70,7 @@ class RowSchool:
     def relabel(self) -> Run | None:
         workspace, last = self.workspace, self.workspace.runs.latest()
         if not workspace.file.settings.sources:
-            kinds = {source["kind"] for source in last.manifest["sources"]} if last else set()
+            kinds = {source["kind"] for source in last.row_manifest["sources"]} if last else set()
             if kinds - {"votes", "machine"}:
                 return last  # Its sources were handed over in Python, and are not here to run.
             if not (tables(workspace).all("votes", "machine") or self.pool()["human"].any()):
@@ -84,7 +83,7 @@ class RowSchool:
         return labels.select(item="id", group="group", human=pl.col("human").is_not_null())
 
     def is_students(self, run: Run) -> bool:
-        return bool(run.manifest.get("student"))
+        return bool(run.row_manifest.get("student"))
 
     def train(self, syllabus: Syllabus) -> Pupil:
         from scipy import sparse

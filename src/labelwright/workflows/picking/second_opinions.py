@@ -94,10 +94,10 @@ def _newest_detector(survey: Survey) -> Discovery:
     detectors = (s for s in (survey.run.sources if survey.run else ()) if s.name == "detector")
     if not (newest := survey.student or next(detectors, None)):
         raise NothingToGoBy("a detector from `label` or `train`")
-    lineup, checkpoint = choose(workspace.file.settings)[1], locate(newest.model, workspace.root)
+    placement, checkpoint = choose(workspace.file.settings)[2], locate(newest.model, workspace.root)
     classes = [workspace.ontology().get(name) for name in survey.pool.classes]
-    detector = open_detector(checkpoint, classes, lineup.runtime)
-    return Discovery("detector", checkpoint, detector, lineup.tiling)
+    detector = open_detector(checkpoint, classes, placement.runtime)
+    return Discovery("detector", checkpoint, detector, workspace.file.settings.tiling)
 
 
 def _look(pool: Pool, source: Discovery, item: Item, *, mirror: bool) -> Boxes:

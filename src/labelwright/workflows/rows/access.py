@@ -93,7 +93,7 @@ def row_votes(workspace: Workspace, item: str, run: Run | None = None) -> list[d
         for part in (run.scan("claims"), run.scan("looks"))
     )
     votes, names = [], run_classes(workspace, run)
-    for number, source in enumerate(run.manifest["sources"]):
+    for number, source in enumerate(run.row_manifest["sources"]):
         label = names[claims[number][0]] if number in claims else None
         status, detail = looks.get(number, (ANSWERED if label else ABSTAINED, None))
         if label or source["kind"] != "votes":

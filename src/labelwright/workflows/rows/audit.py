@@ -105,7 +105,7 @@ def audit_rows(
 
 def _spread_alone(workspace: Workspace, run: Run) -> pl.Series:
     """One list, of the rows on which only propagation voted."""
-    kinds = pl.Series([source["kind"] for source in run.manifest["sources"]], dtype=pl.String)
+    kinds = pl.Series([source["kind"] for source in run.row_manifest["sources"]], dtype=pl.String)
     claims = run.scan("claims").collect()
     by_row = claims.select("row", own=kinds.gather(claims["source"]) == PROPAGATION).group_by("row")
     ids = run_keys(workspace, run)

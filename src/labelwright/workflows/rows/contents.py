@@ -127,7 +127,7 @@ def run_keys(workspace: Workspace, run: Run) -> pl.Series:
 
 def stale_votes_notes(workspace: Workspace, run: Run) -> list[str]:
     voters = {table.record.digest for table in tables(workspace).all("votes", "machine")}
-    if voters - set(run.manifest["tables"].values()):
+    if voters - set(run.row_manifest["tables"].values()):
         return [f"Votes were added after run {run.id}. Run `labelwright label` to count them."]
     return []
 

@@ -38,7 +38,10 @@ def replayed(workspace: Workspace, store: RowTables, hidden: Collection[str]) ->
         later = pl.when(pl.col("second") >= added).then(state.keys_of(mentions["item"]))
         mentions = mentions.with_columns(key=later.otherwise("key"))
         for run in runs:
-            if table.record.digest in run.manifest["tables"].values() and _sealed(run) + 1 > added:
+            if (
+                table.record.digest in run.row_manifest["tables"].values()
+                and _sealed(run) + 1 > added
+            ):
                 own = run.scan("labels").select("id").collect()["id"]
                 state = keys.linked(state, "runs", str(run.id), own, state.keys_of(own))
     moved = mentions.filter(pl.col("key") != pl.col("item"))
@@ -51,7 +54,7 @@ def _share_ids(one: StoredTable, other: StoredTable) -> bool:
 
 
 def _sealed(run: Run) -> float:
-    return datetime.fromisoformat(run.manifest["sealed"]).timestamp()
+    return datetime.fromisoformat(run.row_manifest["sealed"]).timestamp()
 
 
 def _seconds_added(
@@ -65,7 +68,7 @@ def _seconds_added(
         stored = [(table.record.modified_ns or 0) / 1e9 for table in versions]
     times = [0.0]
     for table, time in zip(versions[1:], stored[1:], strict=True):
-        users = (run for run in runs if table.record.digest in run.manifest["tables"].values())
+        users = (run for run in runs if table.record.digest in run.row_manifest["tables"].values())
         used = next((_sealed(run) for run in users if _sealed(run) > time - 1), None)
         times.append(max(times[-1], min(time, used or time) if time else used or times[-1]))
     return times

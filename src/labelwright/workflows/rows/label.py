@@ -2,34 +2,32 @@
 
 import time
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from labelwright.core.errors import LabelwrightError
+from labelwright.core.manifest import ClassificationManifest
+from labelwright.core.policy import Policy
 from labelwright.core.progress import Progress
+from labelwright.engine.runner import RunStep, run_steps
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
 from labelwright.workflows.classes import Names, look_for
-from labelwright.workflows.rows import diagnostics
 from labelwright.workflows.rows.add import add_table, changed_files
-from labelwright.workflows.rows.contents import all_rows, tables, with_ids, with_picture_ids
-from labelwright.workflows.rows.labels import UNLABELLED, VOTES
+from labelwright.workflows.rows.contents import all_rows, tables, units, with_picture_ids
+from labelwright.workflows.rows.labels import UNLABELLED
 from labelwright.workflows.rows.layout import TableOptions
 from labelwright.workflows.rows.lineup import Given, line_up
 from labelwright.workflows.rows.people import with_people
 from labelwright.workflows.rows.reporting import Overview, overview
-from labelwright.workflows.rows.resolving import certificate_note, filled, resolve
+from labelwright.workflows.rows.resolving import FillGaps, ReuseVotes, RowDecider, WeakSupervision
 from labelwright.workflows.rows.roles import assign_roles
 from labelwright.workflows.rows.set_aside import set_aside
 from labelwright.workflows.rows.spreading import ask_for_propagation, propagation_sources
 from labelwright.workflows.rows.student import RowStudent
-from labelwright.workflows.rows.voting import Poll, take_poll
-
-_MOST_FAILURES_LISTED = 1_000
 
 
 @dataclass(frozen=True)
@@ -71,7 +69,7 @@ def label_rows(
     result.notes.extend(aside.notes)
     return RowsLabelled(
         **vars(result),
-        **run.manifest["coverage"],
+        **run.row_manifest["coverage"],
         set_aside=aside.names,
         seconds=round(time.monotonic() - started, 2),
     )
@@ -85,9 +83,9 @@ def make_run(
     *,
     with_last_student: bool = True,
 ) -> Run:
-    started = time.monotonic()
-    names, stored = workspace.ontology().names, tables(workspace).all()
-    if not stored:
+    """Run every source over the rows, and seal what their votes come to."""
+    names, policy = workspace.ontology().names, workspace.file.settings.policy
+    if not tables(workspace).all():
         raise LabelwrightError("No rows yet. Give their table: `labelwright label FILE`.")
     if len(names) < 2:
         raise LabelwrightError("Name at least two classes, such as --classes ham,spam.")
@@ -96,97 +94,44 @@ def make_run(
     roles = assign_roles(workspace, rows, people)
     sources += propagation_sources(workspace, rows, people, roles.teaching)
     workspace.save_settings()
-    last = workspace.runs.latest()
-    counted = set(last.manifest["tables"].values()) if last else set()
-    poll = take_poll(workspace, rows, sources, counted, progress)
-    if not (poll.cards or people["human"].count() or people["class_removed"].any()):
-        raise LabelwrightError(
-            "Nothing can label these rows yet. Write rules under `sources` in "
-            f"{workspace.file.path}, add votes with `labelwright add FILE --as votes`, or label "
-            "some yourself with `labelwright pick`."
-        )
-    if poll.cards and poll.failures.height == rows.height * len(poll.cards):
-        first = _failures(poll, rows)[0]
-        raise LabelwrightError(f"{first['source']} failed on every row: {first['reason']}.")
-
-    resolved = resolve(workspace, rows, people, roles, poll, progress)
-    found = diagnostics.diagnose(poll, resolved.model, names)
-    notes = [*notes, *_edited_files(workspace), *poll.notes, *resolved.notes]
-    notes += diagnostics.source_notes(found)
-    if resolved.certificate:
-        notes.append(certificate_note(resolved.certificate))
-    labels, student = resolved.labels, RowStudent.latest(workspace) if with_last_student else None
-    if student and not student.fits(names, rows):
-        notes.append(
-            "The student is not used, as its classes or columns have changed. Train again."
-        )
-        student = None
-    if student:
-        labels = with_student(workspace, labels, rows, student, progress)
-        notes += diagnostics.kinship_notes(found["sources"], student.features.models)
-    failed = poll.rows_in(poll.failures)
-    manifest = {
-        "ontology": {
-            "version": workspace.ontology().version,
-            "classes": [entry.model_dump() for entry in workspace.ontology().classes],
-        },
+    notes = [*notes, *_edited_files(workspace)]
+    steps: list[RunStep[ClassificationManifest]] = [WeakSupervision(rows, people, roles, sources)]
+    if student := with_last_student and RowStudent.latest(workspace):
+        if student.fits(names, rows):
+            steps.append(FillGaps(student, rows))
+        else:
+            notes.append(
+                "The student is not used, as its classes or columns have changed. Train again."
+            )
+    manifest: ClassificationManifest = {
         "classes": names,
-        "policy": workspace.file.settings.policy.model_dump(
-            include={"accept", "precision", "learn"}
-        ),
-        "tables": {table.record.name: table.record.digest for table in stored},
-        "coverage": {
-            "computed": int((poll.computed & ~failed).sum()),
-            "cached": int((~poll.computed & ~failed).sum()),
-            "failed": int(failed.sum()),
-        },
-        "failures": _failures(poll, with_ids(workspace, rows)),
-        **found,
-        "features": resolved.features,
-        "certificate": resolved.certificate,
-        "student": student and student.card,
+        "policy": policy.model_dump(include={"accept", "precision", "learn"}),
+        "tables": {},
+        "coverage": {"computed": 0, "cached": 0, "failed": 0},
+        "failures": [],
+        "sources": [],
+        "votes": None,
+        "agreement": None,
+        "counted_as_one": [],
+        "features": [],
+        "certificate": None,
+        "student": None,
         "notes": notes,
-        "seconds": round(time.monotonic() - started, 2),
     }
-    return seal(workspace, labels, poll.claims, poll.looks, manifest)
+    truth = pl.when("gold").then("truth").otherwise("human")
+    held_out = people.select("id", truth=truth, unit=units(rows)).filter(roles.held_out)
+    given_to_run = workspace, workspace.ontology(), policy, steps, RowDecider(held_out), manifest
+    return run_steps(*given_to_run, "label", progress)
 
 
-def with_student(
-    workspace: Workspace,
-    labels: pl.DataFrame,
-    rows: pl.DataFrame,
-    student: RowStudent,
-    progress: Progress,
-) -> pl.DataFrame:
-    """`rows` are those of `labels`, in the same order."""
-    gaps = labels["origin"].ne_missing(VOTES).to_numpy()
-    shares = np.full((labels.height, len(student.classes)), np.nan)
-    shares[gaps] = student.predict(workspace, rows.filter(gaps), progress)
-    taught = labels["id"].is_in(student.taught).to_numpy()
-    return filled(labels, shares, taught, student.classes, workspace.file.settings.policy)
-
-
-def seal(
-    workspace: Workspace,
-    labels: pl.DataFrame,
-    claims: pl.DataFrame,
-    looks: pl.DataFrame,
-    manifest: dict[str, Any],
+def fill_gaps(
+    workspace: Workspace, run: Run, fields: pl.DataFrame, student: RowStudent, progress: Progress
 ) -> Run:
-    with workspace.runs.draft() as draft:
-        draft.append("labels", labels)
-        draft.append("claims", claims)
-        draft.append("looks", looks)
-        sealed = datetime.now(UTC).isoformat(timespec="seconds")
-        return workspace.runs.seal(draft, "label", manifest | {"sealed": sealed})
-
-
-def _failures(poll: Poll, rows: pl.DataFrame) -> list[dict[str, str]]:
-    """The first of them. The run's looks hold them all."""
-    return [
-        {"id": rows["id"][row], "source": poll.cards[source].name, "reason": reason}
-        for row, source, _, reason in poll.failures.sort("row").head(_MOST_FAILURES_LISTED).rows()
-    ]
+    """A new run, with an earlier one's votes and a student's guesses where there are none."""
+    manifest, ontology = deepcopy(run.row_manifest), workspace.ontology()
+    steps: list[RunStep[ClassificationManifest]] = [ReuseVotes(run), FillGaps(student, fields)]
+    policy = Policy(**manifest["policy"])
+    return run_steps(workspace, ontology, policy, steps, RowDecider(), manifest, "label", progress)
 
 
 def _edited_files(workspace: Workspace) -> list[str]:

@@ -109,13 +109,13 @@ def without_label(labels: pl.DataFrame, removed: pl.Expr, names: Sequence[str]) 
 def run_classes(workspace: Workspace, run: Run) -> list[str]:
     """The present name of each of a run's classes. A removed one keeps its own."""
     classes = ClassNames(workspace.ontology())
-    found = ((name, classes.find(name)) for name in run.manifest["classes"])
+    found = ((name, classes.find(name)) for name in run.row_manifest["classes"])
     return [name if number is None else classes.names[number] for name, number in found]
 
 
 def _in_present_classes(workspace: Workspace, run: Run) -> pl.DataFrame:
     """A class may have been renamed, merged, removed or added since the run."""
-    classes, old = ClassNames(workspace.ontology()), run.manifest["classes"]
+    classes, old = ClassNames(workspace.ontology()), run.row_manifest["classes"]
     labels = run_labels(workspace, run)
     if old == classes.names:
         return labels

@@ -57,7 +57,7 @@ class Overview:
 
 def overview(workspace: Workspace, run: Run) -> Overview:
     """Writes the report too."""
-    manifest, names = run.manifest, workspace.ontology().names
+    manifest, names = run.row_manifest, workspace.ontology().names
     rows = all_rows(workspace)
     machine, notes = machine_labels(workspace, run, rows), list(manifest["notes"])
     labels = overlaid(machine, names).filter(~pl.col("gold"))
@@ -102,7 +102,7 @@ def sources_on_gold(workspace: Workspace, run: Run, gold: pl.DataFrame) -> list[
             "gold_votes": len(own := hits.get(source["name"], [])),
             "gold_accuracy": ratio(own, [1] * len(own)) if own else NOT_MEASURED,
         }
-        for source in run.manifest["sources"]
+        for source in run.row_manifest["sources"]
     ]
 
 
@@ -121,7 +121,7 @@ def _named_votes(workspace: Workspace, run: Run) -> pl.LazyFrame:
         .join(ids, on="row")
         .select(
             "id",
-            source=name("source", [source["name"] for source in run.manifest["sources"]]),
+            source=name("source", [source["name"] for source in run.row_manifest["sources"]]),
             label=name("class", run_classes(workspace, run)),
         )
     )

@@ -41,7 +41,7 @@ class RowsStatus:
 def status(workspace: Workspace) -> RowsStatus:
     names, stored, runs = workspace.ontology().names, tables(workspace).all(), workspace.runs.all()
     run = workspace.runs.latest()
-    usable = run if run and run.manifest["classes"] == names else None
+    usable = run if run and run.row_manifest["classes"] == names else None
     machine = machine_labels(workspace, run)
     labels = overlaid(machine, names).filter(~pl.col("gold"))
     gold, states = scorable(machine, []), state_counts(labels)
@@ -55,11 +55,11 @@ def status(workspace: Workspace) -> RowsStatus:
         step = "name the classes: labelwright init --classes a,b"
     elif not (has_sources or human or run):
         step = "write rules under `sources` in labelwright.yaml, or add votes or labels"
-    elif has_sources and not (usable and usable.manifest["tables"] == digests and not unseen):
+    elif has_sources and not (usable and usable.row_manifest["tables"] == digests and not unseen):
         step = "labelwright label"
     elif not machine["gold"].any():
         step = "measure the quality: labelwright pick --strategy audit, then labelwright review"
-    elif not (usable and usable.manifest["student"]) and states["unlabelled"]:
+    elif not (usable and usable.row_manifest["student"]) and states["unlabelled"]:
         step = "label the rows that have no vote: labelwright train"
     else:
         step = "labelwright export labels.csv"
@@ -74,9 +74,9 @@ def status(workspace: Workspace) -> RowsStatus:
         tables=[t.record.model_dump(include={"name", "kind", "rows", "labels"}) for t in stored],
         runs=len(runs),
         latest_run=run.id if run else None,
-        student=usable.manifest["student"] if usable else None,
+        student=usable.row_manifest["student"] if usable else None,
         scores=score(gold, names) if gold.height else None,
-        machine_seconds=round(sum(each.manifest["seconds"] for each in runs), 2),
+        machine_seconds=round(sum(each.row_manifest["seconds"] for each in runs), 2),
         spending={
             name: asdict(spent)
             for name, spent in Replies(workspace.connection).spending().items()

@@ -17,13 +17,12 @@ from labelwright.workflows.rows import diagnostics
 from labelwright.workflows.rows.committee import MODELS, NETWORK, Member, fit_committee
 from labelwright.workflows.rows.contents import (
     all_rows,
-    run_labels,
     stale_votes_notes,
     tables,
     with_picture_ids,
 )
 from labelwright.workflows.rows.features import FeatureChoice, Features
-from labelwright.workflows.rows.label import make_run, seal, with_student
+from labelwright.workflows.rows.label import fill_gaps, make_run
 from labelwright.workflows.rows.labels import (
     HUMAN,
     STUDENT,
@@ -88,7 +87,7 @@ def train_rows(workspace: Workspace, lesson: Lesson, progress: Progress) -> Rows
     run, names, notes = run_to_learn_from(workspace, progress), workspace.ontology().names, []
     fields = with_picture_ids(workspace, all_rows(workspace), progress)
     labels = current_labels(workspace, run, fields)
-    if run.manifest["classes"] != names:
+    if run.row_manifest["classes"] != names:
         raise LabelwrightError(
             f"The classes have changed since run {run.id}. Run `labelwright label` first."
         )
@@ -131,7 +130,7 @@ def train_rows(workspace: Workspace, lesson: Lesson, progress: Progress) -> Rows
 
     gold = TrainingRows(fields, labels).where(pl.col("truth").is_not_null())
     scores = _score_on_gold(workspace, student, gold, rows, notes, progress)
-    notes += diagnostics.kinship_notes(run.manifest["sources"], features.models)
+    notes += diagnostics.kinship_notes(run.row_manifest["sources"], features.models)
     result = overview(workspace, fill_gaps(workspace, run, fields, student, progress))
     return RowsTrained(
         accuracy=scores.recall.estimate if scores else None,
@@ -155,9 +154,14 @@ def train_rows(workspace: Workspace, lesson: Lesson, progress: Progress) -> Rows
 def run_to_learn_from(workspace: Workspace, progress: Progress) -> Run:
     """Added votes and human labels are resolved afresh. Rules and models run only in `label`."""
     last = workspace.runs.latest()
-    kinds = {source["kind"] for source in last.manifest["sources"]} if last else set()
+    kinds = {source["kind"] for source in last.row_manifest["sources"]} if last else set()
     if workspace.file.settings.sources or kinds - {"votes", "machine"}:
-        return workspace.runs.get(None)
+        run = workspace.runs.get(None)
+        if run.row_manifest["classes"] != workspace.ontology().names:
+            raise LabelwrightError(
+                f"The classes have changed since run {run.id}. Run `labelwright label` again."
+            )
+        return run
     return make_run(workspace, (), progress, [], with_last_student=False)
 
 
@@ -193,15 +197,3 @@ def _score_on_gold(
         "label", state=pl.when(sure).then(pl.lit(ACCEPTED)).otherwise(pl.lit(""))
     )
     return score(guesses.hstack(gold.labels.select("truth", "unit")), student.classes)
-
-
-def fill_gaps(
-    workspace: Workspace, run: Run, fields: pl.DataFrame, student: RowStudent, progress: Progress
-) -> Run:
-    """A new run, with the old one's votes."""
-    labels = run_labels(workspace, run)
-    claims, looks = (run.scan(part).collect() for part in ("claims", "looks"))
-    rows = labels.select("id").join(fields, "id", "left", maintain_order="left")
-    labels = with_student(workspace, labels, rows, student, progress)
-    kept = {k: v for k, v in run.manifest.items() if k not in ("run", "purpose", "sha256_prefixes")}
-    return seal(workspace, labels, claims, looks, kept | {"student": student.card, "seconds": 0})

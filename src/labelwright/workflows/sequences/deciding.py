@@ -1,104 +1,99 @@
-"""From what hindsight found to labels, and to the tracker's claims."""
+"""What the tracker adds to a run: candidates in place of the per-frame ones, looks and claims."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 
 import polars as pl
 
 from labelwright.core.boxes import CORNERS
-from labelwright.core.evidence import CLAIMS
-from labelwright.core.labels import (
-    ACCEPTED,
-    CHECKS,
-    FAILED,
-    LABELS,
-    PASSED,
-    REASONS,
-    REJECTED,
-    UNCHECKED,
-    UNRESOLVED,
-    UNSURE,
-)
-from labelwright.core.policy import Policy
-from labelwright.core.tables import conformed
+from labelwright.core.evidence import ABSTAINED, ANSWERED, CLAIMS, LOOKS
+from labelwright.core.labels import LABELS
+from labelwright.core.tables import conformed, table
+from labelwright.methods.checks import NOT_SEGMENTED
+from labelwright.workflows.sequences.detections import Detected
 
 TRACKER = "tracker"
 # What a frame says of its own box, which no other frame can overrule.
-_INHERITED = [reason for reason, (check, _) in REASONS.items() if check in ("boundary", "count")]
-_INHERITED += ["verifier_disagrees", "verifier_failed", "verifier_other_class"]
-_FROM_THE_FRAME = ("detector_score", "alternatives", "verifier_claim", "mask", "text")
+_FLAGS = (
+    *("outlined", "mask_disagrees", "refiner_failed", "cut_by_tile", "part_of_one", "several"),
+    *("verifier_disagrees", "verifier_failed", "verifier_other_class", "check_fails"),
+)
+_FROM_THE_FRAME = pl.Schema(
+    {
+        **{name: LABELS[name] for name in ("item", "claim", "alternatives", "verifier_claim")},
+        **{name: LABELS[name] for name in ("mask", "text")},
+        **dict.fromkeys(_FLAGS, pl.Boolean()),
+    }
+)
 
 
-@dataclass(frozen=True)
-class Rules:
-    policy: Policy
-    thresholds: Mapping[str, float]
-    required: Collection[str]
+def tracked_candidates(
+    found: pl.DataFrame,
+    per_frame: pl.DataFrame,
+    thresholds: Mapping[str, float],
+    required: Collection[str],
+) -> pl.DataFrame:
+    """Candidates from `findings` with their `item`, and the models' candidates on those items.
 
-
-def decide(found: pl.DataFrame, per_frame: pl.DataFrame, rules: Rules) -> pl.DataFrame:
-    """LABELS from `findings` with their `item`, and the per-frame labels of those items.
-
-    A box takes its track's score, on the scale of its class's threshold. Per-frame labels that the
-    tracker was not given stay as they are.
+    A box takes its track's score, on the scale of its class's threshold. Per-frame candidates that
+    the tracker was not given stay as they are.
     """
-    own = per_frame.select("item", "claim", "reasons", "boundary_check", *_FROM_THE_FRAME)
-    threshold = pl.col("class").replace_strict(rules.thresholds, return_dtype=pl.Float32)
+    own = conformed(per_frame, _FROM_THE_FRAME).with_columns(imported=False)
+    unsegmented = NOT_SEGMENTED & ("boundary" in required)
+    keys = ["item", "claim", "imported"]
+    threshold = pl.col("class").replace_strict(thresholds, return_dtype=pl.Float32)
     odds = pl.col("odds").exp() * threshold.clip(1e-3) / (1 - threshold).clip(1e-3)
-    score, keep, policy = pl.col("score"), pl.col("keep"), rules.policy
-    rows = found.join(own, on=["item", "claim"], how="left").with_columns(
-        pl.col("reasons", "alternatives").fill_null([]),
+    rows = found.join(own.with_columns(not_outlined=unsegmented), on=keys, how="left").with_columns(
+        pl.col("alternatives").fill_null([]),
         score=(odds / (1 + odds)).cast(pl.Float32),
         name="class",
     )
-    had = pl.col("reasons").list.contains
-    rows = rows.with_columns(
-        *(had(reason).alias(reason) for reason in _INHERITED),
-        unlikely=~keep & (score < policy.reject),
-        unconfirmed=keep & (score < policy.accept) & (policy.precision is None),
-        # Until `certifying` has tested them.
-        uncertified=keep & (policy.precision is not None),
-    )
-    given = [reason for reason in REASONS if reason in rows.columns]
-    rejected = pl.any_horizontal("unlikely", "flicker", "in_no_track")
-
-    def outcome(check: str) -> pl.Expr:
-        doubts = [pl.col(one) for one in given if REASONS[one][0] == check] or [pl.lit(False)]
-        otherwise = pl.col("boundary_check") if check == "boundary" else pl.lit(PASSED)
-        return (
-            pl.when(rejected & (check == "existence"))
-            .then(pl.lit(FAILED))
-            .when(pl.any_horizontal(doubts))
-            .then(pl.lit(UNSURE))
-            .otherwise(otherwise.fill_null(UNCHECKED))
-        )
-
-    rows = rows.with_columns(outcome(check).alias(f"{check}_check") for check in CHECKS)
-    passed = pl.all_horizontal(keep, *(pl.col(f"{c}_check") == PASSED for c in rules.required))
-    labels = rows.with_columns(
-        state=pl.when(rejected)
-        .then(pl.lit(REJECTED))
-        .when(passed)
-        .then(pl.lit(ACCEPTED))
-        .otherwise(pl.lit(UNRESOLVED)),
-        reasons=pl.concat_list(pl.when(r).then(pl.lit(r)) for r in given).list.drop_nulls(),
-    )
-    untouched = per_frame.join(found, on=["item", "claim"], how="anti")
+    given = found.filter(~pl.col("imported"))
+    untouched = per_frame.join(given, on=["item", "claim"], how="anti")
     return (
-        pl.concat([conformed(labels, LABELS), untouched])
+        pl.concat([rows.drop("odds", "place", "frame"), untouched], how="diagonal")
         .sort("item", "score", "track", "claim", descending=[False, True, False, False])
         .with_columns(label=pl.int_range(pl.len(), dtype=pl.Int32).over("item"))
     )
 
 
-def claims_of(labels: pl.DataFrame) -> pl.DataFrame:
+def tracker_claims(candidates: pl.DataFrame) -> pl.DataFrame:
     """The tracker's claim on each box of a track, `about` the detection that it started from."""
-    claims = labels.filter(pl.col("track").is_not_null()).select(
+    claims = candidates.filter(pl.col("track").is_not_null()).select(
         *("item", "class", "score", *CORNERS, "track", "box3d"), claim="label", about="claim"
     )
-    return whole_view_claims(claims, TRACKER)
+    return _whole_view_claims(claims, TRACKER)
 
 
-def whole_view_claims(claims: pl.DataFrame, source: str) -> pl.DataFrame:
+def tracker_looks(detected: Detected) -> pl.DataFrame:
+    """A look at each frame. Never exhaustive: it finds only what some frame's detections show."""
+    unseen = pl.when("examined").then(pl.lit("")).otherwise(pl.lit(", which no model examined"))
+    reason = pl.concat_str(pl.format("frame {} of ", "frame"), pl.lit(detected.sequence), unseen)
+    rest = {"source": TRACKER, "classes": detected.classes, "status": ANSWERED, "views": []}
+    columns = detected.frames.select("item", reason=reason).to_dict()
+    return table(LOOKS, columns, {**rest, "exhaustive": False})
+
+
+def dataset_evidence(
+    source: str, detected: Detected, places: pl.Series
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """A dataset's looks and claims on these frames of its sequence."""
+    frames = detected.frames[places].filter("examined")
+    in_full = pl.col("in_full")
+    columns = frames.select(
+        "item",
+        status=pl.when(in_full).then(pl.lit(ANSWERED)).otherwise(pl.lit(ABSTAINED)),
+        reason=pl.when(in_full).then(pl.lit("added")).otherwise(pl.lit("added, but incomplete")),
+        exhaustive=in_full,
+    )
+    rest = {"source": source, "classes": detected.classes, "views": []}
+    looks = table(LOOKS, columns.to_dict(), rest)
+    near = detected.boxes.filter(
+        pl.col("frame").is_between(frames["frame"].min() or 0, frames["frame"].max() or 0)
+    )
+    claims = near.join(frames, on="frame").with_columns(score="detector_score")
+    return looks, _whole_view_claims(claims, source)
+
+
+def _whole_view_claims(claims: pl.DataFrame, source: str) -> pl.DataFrame:
     rest = {"source": pl.lit(source), "view": pl.lit(0, pl.Int16), "cut": pl.lit(False)}
     return conformed(claims.with_columns(**rest), CLAIMS)

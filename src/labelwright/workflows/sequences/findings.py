@@ -47,7 +47,7 @@ def findings(
     )
     if tracks.box3d is not None:
         boxes = boxes.with_columns(box3d=solid_column(tracks.box3d))
-    detections = own.select("claim", "alone", named="class", shown="observed")
+    detections = own.select("claim", "alone", "detector_score", named="class", shown="observed")
     detections = detections[pl.Series(behind).replace(-1, None)]
     boxes = pl.concat(
         [boxes, detections, _of_tracks(tracks, detected.classes, rival, first_id)[tracks.tracks]],
@@ -66,7 +66,7 @@ def findings(
         outvoted=pl.col("named") != pl.col("class"),
     ).drop("looked", "named", "alone")
     loose = own[strays].select(
-        *("frame", "claim", "class", "box3d", *CORNERS),
+        *("frame", "claim", "class", "detector_score", "box3d", *CORNERS),
         classes=pl.concat_list("class"),
         probabilities=pl.concat_list(pl.repeat(1, pl.len(), dtype=pl.Float32)),
         odds=alone.clip(upper_bound=_STRAY),

@@ -1,145 +1,227 @@
-"""The last step of a run over clips: track each one, and put the tracks in its labels' place."""
+"""The tracking step: link each clip's detections offline, and put the tracks in their place."""
 
-import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from importlib.metadata import version
 from itertools import groupby
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from labelwright.core.batch import positions
-from labelwright.core.evidence import LOOKS
-from labelwright.core.labels import LABELS
-from labelwright.core.policy import Policy
-from labelwright.core.progress import Progress
+from labelwright.core.errors import listed
+from labelwright.core.evidence import LOOKS, SourceInfo
+from labelwright.core.items import fingerprint
+from labelwright.core.manifest import Record
 from labelwright.core.tables import conformed
-from labelwright.engine.teaching import Teaching
+from labelwright.engine.deciding import BoxDraft, add_classes, add_sources
+from labelwright.methods.added_detections import ScoreScale
 from labelwright.methods.tracking import hindsight
-from labelwright.store.runs import Draft
-from labelwright.store.workspace import Workspace
+from labelwright.methods.tracking.clips import USUAL_RATE
+from labelwright.store.runs import ADDED
+from labelwright.workflows.added.detections import scale_note, source_of
 from labelwright.workflows.adding.clips import is_video
-from labelwright.workflows.sequences import manifests
-from labelwright.workflows.sequences.certifying import certify
 from labelwright.workflows.sequences.deciding import (
-    Rules,
-    claims_of,
-    decide,
+    TRACKER,
+    dataset_evidence,
+    tracked_candidates,
+    tracker_claims,
+    tracker_looks,
 )
-from labelwright.workflows.sequences.detections import Detected, examined, supplied
+from labelwright.workflows.sequences.detections import EVEN, Detected, examined, supplied
 from labelwright.workflows.sequences.findings import ByFrame, findings
 from labelwright.workflows.sequences.lidar import track_drive
-from labelwright.workflows.sequences.looks import dataset_evidence, tracker_looks
 from labelwright.workflows.sequences.other_drives import OtherDrives
 from labelwright.workflows.sequences.plan import Plan, Supply
 
-_EVEN = 0.5
+_NO_CANDIDATES = pl.DataFrame(schema={"item": pl.String, "claim": pl.Int32})
 
 
-class Hindsight:
-    def __init__(
-        self,
-        workspace: Workspace,
-        plan: Plan,
-        policy: Policy,
-        teaching: Teaching,
-        progress: Progress,
-    ) -> None:
-        self._workspace, self._plan, self._policy = workspace, plan, policy
-        self._teaching, self._progress = teaching, progress
-        self._other_drives = OtherDrives(workspace, plan.supplies)
+class Track:
+    """The run step that tracks objects through clips, from the models' boxes and imported ones."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+
+    def run(self, draft: BoxDraft) -> None:
+        """Add the tracker's evidence and candidates, and the manifest's `tracking`."""
+        _Tracking(self._plan, draft).run()
+
+
+class _Tracking:
+    def __init__(self, plan: Plan, draft: BoxDraft) -> None:
+        self._plan, self._draft, self._workspace = plan, draft, draft.workspace
+        self._other_drives = OtherDrives(draft.workspace, plan.supplies)
+        self._supplies = {n: list(own) for n, own in groupby(plan.supplies, lambda s: s.sequence)}
+        self._total = len({*plan.frames["sequence"].unique(), *self._supplies})
         self._notes: list[str] = []
-        self._tracked: dict[str, dict[str, Any]] = {}
-        # Sequences can share pictures, and a picture is labelled once.
+        self._tracked: dict[str, Record] = {}
+        self._unobserved = 0
+        # Sequences can share images, and an image is labelled once.
         self._labelled = set(plan.frames["item"]) if plan.supplies else set()
-        self._total = plan.frames["sequence"].n_unique() + len({s.sequence for s in plan.supplies})
 
-    def __call__(self, draft: Draft, manifest: dict[str, Any]) -> dict[str, Any]:
-        """Add the tracker's looks and claims to a draft that is about to be sealed."""
-        started, plan = time.monotonic(), self._plan
-        supplied_classes = [name for supply in plan.supplies for name in supply.classes.values()]
-        thresholds = {**dict.fromkeys(supplied_classes, _EVEN), **manifest["thresholds"]}
-        rules = Rules(self._policy, thresholds, manifest["policy"]["require"])
+    def run(self) -> None:
+        plan, draft = self._plan, self._draft
+        of_models = dict(draft.manifest["thresholds"])
+        datasets = list({supply.stored.id: supply.stored for supply in plan.supplies}.values())
+        used = {one.record.name: one.record.digest for one in (*datasets, *plan.superseded)}
+        imported = (name for supply in plan.supplies for name in supply.classes.values())
+        add_classes(draft, dict.fromkeys(imported, EVEN), used)
+        add_sources(draft, *map(source_of, datasets), _tracker(plan.key_frames))
         if plan.frames.height:
-            self._over_per_frame_labels(draft, replace(rules, thresholds=manifest["thresholds"]))
-            if self._policy.precision is not None:
-                manifest = {**manifest, "certificate": certify(draft, manifest, self._teaching)}
-        # Nothing outlines the boxes of a dataset.
-        rules = replace(rules, required=[check for check in rules.required if check != "boundary"])
-        for _, supplies in groupby(plan.supplies, lambda supply: supply.sequence):
-            self._over_datasets(draft, list(supplies), rules)
-        seconds = round(manifest["seconds"] + time.monotonic() - started, 2)
-        manifest = {**manifest, "thresholds": thresholds, "seconds": seconds}
-        return manifests.tracked(manifest, draft, plan, self._tracked, self._notes)
+            self._with_models(of_models)
+        for supplies in self._supplies.values():
+            self._without_models(supplies)
+        draft.manifest["tracking"] = {
+            "sequences": self._tracked,
+            "replaces": used,
+            "outranks": {},
+            "notes": list(dict.fromkeys([*self._summary(), *self._notes])),
+        }
 
-    def _over_per_frame_labels(self, draft: Draft, rules: Rules) -> None:
+    def _with_models(self, thresholds: dict[str, float]) -> None:
+        """The sequences that the models examined, with any classes that imports supply there."""
+        draft, plan = self._draft, self._plan
+        mixed = {
+            name: list(self._imports(self._supplies.pop(name), only_in_full=True))
+            for name in plan.frames["sequence"].unique(maintain_order=True)
+            if name in self._supplies
+        }
+        if mixed:
+            self._give_way([detected for own in mixed.values() for _, detected in own])
         looks, found = [], []
-        for detected in examined(self._workspace, self._plan, draft, rules.thresholds):
-            found.append(self._track(detected))
-            looks.append(tracker_looks(detected))
+        for detected in examined(self._workspace, plan, draft, thresholds):
+            imports = mixed.get(detected.sequence, [])
+            if imports:
+                detected = detected.on_timeline(imports[0][1].frames)
+                self._store_imports(imports, detected.frames["item"].is_first_distinct().arg_true())
+            found.append(self._tracks([(None, detected), *imports]))
+            looks.append(self._looks([detected, *(one for _, one in imports)]))
         frames = pl.concat(looks).with_row_index("place")
         frames = frames.filter(pl.col("item").is_first_distinct())
         offsets = np.cumsum([0, *map(len, looks)])
-        rows = ByFrame(
-            pl.concat(
-                one.with_columns(pl.col("place") + int(offset))
-                for one, offset in zip(found, offsets, strict=False)
-            )
+        placed = (
+            one.with_columns(pl.col("place") + int(offset))
+            for one, offset in zip(found, offsets, strict=False)
         )
+        rows = ByFrame(pl.concat(placed, how="diagonal"))
         waiting = np.ones(frames.height, bool)
-        for number, part in enumerate(draft.parts("labels")):
-            at = positions(part["item"].unique(), frames["item"])
+        for number, shard in enumerate(draft.candidates):
+            at = positions(shard["item"].unique(), frames["item"])
             if len(at := at[at >= 0]):
                 waiting[at] = False
-                labels = decide(rows.on(frames[at]), part, rules)
-                draft.rewrite("labels", number, labels)
-                draft.append("looks", conformed(frames[at], LOOKS))
-                draft.append("claims", claims_of(labels))
+                draft.candidates.replace(number, self._candidates(rows, frames[at], shard))
         for some in rows.in_parts(frames.filter(waiting)):
-            labels = decide(rows.on(some), LABELS.to_frame(), rules)
-            draft.append("looks", conformed(some, LOOKS))
-            draft.append("claims", claims_of(labels))
-            draft.append("labels", labels)
+            draft.candidates.append(self._candidates(rows, some, _NO_CANDIDATES))
 
-    def _over_datasets(self, draft: Draft, supplies: Sequence[Supply], rules: Rules) -> None:
-        """One sequence. Datasets have their own score scales, so each is tracked by itself."""
-        found: list[pl.DataFrame] = []
-        claimed = []
-        for number, supply in enumerate(supplies):
-            detected = self._with_threshold(supplied(self._workspace, supply))
-            if self._labelled.issuperset(detected.frames["item"]):
-                self._notes.append(
-                    f"{detected.sequence} has the same pictures as another sequence, whose tracks "
-                    "it shares. To track other detections of them, use another project."
-                )
-                return
-            # A label names its claim by number alone, so numbers differ between datasets.
-            boxes = detected.boxes.with_columns(pl.col("claim") * len(supplies) + number)
-            detected = replace(detected, boxes=boxes)
-            for part in detected.by_kind():
-                last_id = max((one["track"].max() or 0 for one in found), default=0)
-                found.append(self._track(part, supply, int(str(last_id)) + 1))
-            claimed.append((manifests.source_name(supply.stored), detected))
-            self._note_doubts(detected)
-        classes = [name for _, detected in claimed for name in detected.classes]
-        frames = tracker_looks(replace(claimed[0][1], classes=classes)).with_row_index("place")
+    def _without_models(self, supplies: Sequence[Supply]) -> None:
+        """One sequence, all of whose detections are imported."""
+        imports = list(self._imports(supplies))
+        first = imports[0][1]
+        if self._labelled.issuperset(first.frames["item"]):
+            self._notes.append(
+                f"{first.sequence} has the same pictures as another sequence, whose tracks "
+                "it shares. To track other detections of them, use another project."
+            )
+            return
+        rows = ByFrame(self._tracks(imports))
+        frames = self._looks([one for _, one in imports]).with_row_index("place")
         is_new = pl.Series([item not in self._labelled for item in frames["item"]])
         frames = frames.filter(is_new, pl.col("item").is_first_distinct())
         self._labelled.update(frames["item"])
-        if len(found) > 1:
-            found = [pl.concat(found, how="diagonal").sort("place")]
-        rows = ByFrame(found[0])
         for some in rows.in_parts(frames):
-            own = [
-                dataset_evidence(source, detected, some["place"]) for source, detected in claimed
-            ]
-            claims = pl.concat(claims for _, claims in own)
-            per_frame = claims.select("item", "claim", detector_score="score")
-            labels = decide(rows.on(some), conformed(per_frame, LABELS), rules)
-            draft.append("looks", pl.concat([*(seen for seen, _ in own), conformed(some, LOOKS)]))
-            draft.append("claims", pl.concat([claims, claims_of(labels)]))
-            draft.append("labels", labels)
+            self._store_imports(imports, some["place"])
+            self._draft.candidates.append(self._candidates(rows, some, _NO_CANDIDATES))
+
+    def _imports(
+        self, supplies: Sequence[Supply], *, only_in_full: bool = False
+    ) -> Iterator[tuple[Supply, Detected]]:
+        for number, supply in enumerate(supplies):
+            detected = supplied(self._workspace, supply, only_in_full=only_in_full)
+            # A label names its claim by number alone, so numbers differ between datasets.
+            boxes = detected.boxes.with_columns(pl.col("claim") * len(supplies) + number)
+            yield supply, replace(detected, boxes=boxes)
+
+    def _give_way(self, imports: Sequence[Detected]) -> None:
+        """Drop the models' candidates of each class on the frames where imports supply it."""
+        taken = pl.concat(
+            one.frames.filter("examined").select("item", pl.lit(name).alias("class"))
+            for one in imports
+            for name in one.classes
+        )
+        for number, shard in enumerate(self._draft.candidates):
+            left = shard.join(taken, on=["item", "class"], how="anti", maintain_order="left")
+            if left.height < shard.height:
+                self._draft.candidates.replace(number, left)
+
+    def _store_imports(self, imports: Sequence[tuple[Supply, Detected]], places: pl.Series) -> None:
+        own = [dataset_evidence(ADDED + s.stored.record.name, one, places) for s, one in imports]
+        self._draft.tables.append("looks", pl.concat(looks for looks, _ in own))
+        self._draft.tables.append("claims", pl.concat(claims for _, claims in own))
+
+    @staticmethod
+    def _looks(sources: Sequence[Detected]) -> pl.DataFrame:
+        classes = dict.fromkeys(name for one in sources for name in one.classes)
+        return tracker_looks(replace(sources[0], classes=list(classes)))
+
+    def _candidates(
+        self, rows: ByFrame, frames: pl.DataFrame, per_frame: pl.DataFrame
+    ) -> pl.DataFrame:
+        """Those on these frames. The tracker's evidence on them goes into the draft."""
+        draft, manifest = self._draft, self._draft.manifest
+        rules = manifest["thresholds"], manifest["policy"]["require"]
+        candidates = tracked_candidates(rows.on(frames), per_frame, *rules)
+        draft.tables.append("looks", conformed(frames, LOOKS))
+        draft.tables.append("claims", tracker_claims(candidates))
+        self._unobserved += candidates.select((pl.col("keep") & ~pl.col("observed")).sum()).item()
+        return candidates
+
+    def _tracks(self, sources: Sequence[tuple[Supply | None, Detected]]) -> pl.DataFrame:
+        """One sequence's `findings`. Sources have their own score scales, so each goes alone."""
+        found: list[pl.DataFrame] = []
+        for supply, detected in sources:
+            if supply:
+                self._note_doubts(detected)
+            for scaled in self._with_thresholds(supply, detected) if supply else [detected]:
+                for part in scaled.by_kind():
+                    last_id = max((one["track"].max() or 0 for one in found), default=0)
+                    found.append(self._track(part, supply, int(str(last_id)) + 1))
+        if len(found) == 1:
+            return found[0]
+        return pl.concat(found, how="diagonal").sort("place", maintain_order=True)
+
+    def _with_thresholds(self, supply: Supply, detected: Detected) -> list[Detected]:
+        """As on still images, the user's thresholds are on the file's scale from 0 to 1."""
+        given = self._draft.policy.threshold
+        if isinstance(given, dict):
+            given = {name: at for name, at in given.items() if name in detected.classes} or None
+        if given is None:
+            return [detected]
+        scores = self._workspace.datasets.scan(supply.stored, "boxes").select("score")
+        ends = scores.select(low=pl.min("score"), high=pl.max("score")).collect()
+        scale = ScoreScale.of(ends.to_numpy().ravel())
+        self._notes += scale_note(supply.stored.record.name, scale)
+        return detected.under(given, scale)
+
+    def _track(self, detected: Detected, supply: Supply | None, first_id: int) -> pl.DataFrame:
+        """Its `findings`, each with the `place` of its frame in the sequence."""
+        clip, name = detected.clip(), detected.sequence
+        self._draft.progress("Tracking", len(self._tracked), self._total)
+        if supply and clip.box3d is not None:
+            others = self._other_drives.beside(supply)
+            tracks = track_drive(self._workspace, supply.stored, name, clip, others, self._notes)
+        else:
+            tracks = hindsight.track(clip)
+        earlier = self._tracked.get(name, {})
+        self._tracked[name] = {
+            "frames": len(clip.timeline),
+            "examined": max(int(clip.examined.sum()), earlier.get("examined", 0)),
+            "rate": detected.rate,
+            "tracks": earlier.get("tracks", 0) + int(tracks.verdicts.keep.sum()),
+        }
+        found = findings(detected, clip, tracks, self._draft.policy.rival, first_id)
+        places = np.searchsorted(clip.timeline, found["frame"].to_numpy())
+        return found.with_columns(place=places, imported=supply is not None)
 
     def _note_doubts(self, detected: Detected) -> None:
         name, seen = detected.sequence, detected.frames.filter("examined")
@@ -154,35 +236,44 @@ class Hindsight:
                 "behind. Add them again, with --replace."
             )
 
-    def _with_threshold(self, detected: Detected) -> Detected:
-        given = self._policy.threshold
-        if given is None:
-            return detected
-        if isinstance(given, float) and detected.boxes["score"].is_between(0, 1).all():
-            return replace(detected, threshold=given)
-        self._notes.append(
-            f"The threshold is not used on {detected.sequence}: added detections take only one "
-            "for all classes, and only where their scores lie from 0 to 1."
+    def _summary(self) -> list[str]:
+        sequences, plan = self._tracked.values(), self._plan
+        frames, seen, tracks = (
+            sum(sequence[key] for sequence in sequences) for key in ("frames", "examined", "tracks")
         )
-        return detected
+        notes = [f"Tracks kept: {tracks:,}; sequences: {len(sequences):,}."]
+        if between := frames - seen:
+            notes.append(
+                f"Frames that no detector examined, labelled by tracks alone: {between:,}."
+            )
+        if unknown := sum(sequence["rate"] is None for sequence in sequences):
+            notes.append(f"Sequences of no stated rate, taken as {USUAL_RATE:g} fps: {unknown:,}.")
+        if self._draft.policy.precision is not None and plan.supplies:
+            notes.append(
+                "Tracks of added detections are not certified, so none of them is accepted."
+            )
+        if older := sorted({stored.record.name for stored in plan.superseded}):
+            notes.append(f"Newer detections of the same frames were used, not {listed(older)}.")
+        if plan.supplies and self._workspace.file.settings.detector:
+            names = sorted({supply.stored.record.name for supply in plan.supplies})
+            notes.append(
+                f"The detector gives only what {listed(names)} lacks. To use it for everything, "
+                f"run `labelwright remove {names[0]}`."
+            )
+        if self._unobserved:
+            notes.append(f"Unobserved boxes, exported only in track formats: {self._unobserved:,}.")
+        return notes
 
-    def _track(
-        self, detected: Detected, supply: Supply | None = None, first_id: int = 1
-    ) -> pl.DataFrame:
-        """Its `findings`, each with the `place` of its frame in the sequence."""
-        clip, name = detected.clip(), detected.sequence
-        self._progress("Tracking", len(self._tracked), self._total)
-        if supply and clip.box3d is not None:
-            others = self._other_drives.beside(supply)
-            tracks = track_drive(self._workspace, supply.stored, name, clip, others, self._notes)
-        else:
-            tracks = hindsight.track(clip)
-        earlier = self._tracked.get(name, {}).get("tracks", 0)
-        self._tracked[name] = {
-            "frames": len(clip.timeline),
-            "examined": int(clip.examined.sum()),
-            "rate": detected.rate,
-            "tracks": earlier + int(tracks.verdicts.keep.sum()),
-        }
-        found = findings(detected, clip, tracks, self._policy.rival, first_id)
-        return found.with_columns(place=np.searchsorted(clip.timeline, found["frame"].to_numpy()))
+
+def _tracker(key_frames: int) -> SourceInfo:
+    revision = version("labelwright")
+    return SourceInfo(
+        name=TRACKER,
+        role="tracker",
+        model="hindsight",
+        revision=revision,
+        fingerprint=fingerprint(TRACKER, revision, key_frames),
+        family=TRACKER,
+        trained_on="nothing",
+        settings={"key_frames": key_frames},
+    )

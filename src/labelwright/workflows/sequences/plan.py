@@ -34,8 +34,6 @@ class Plan:
     frames: pl.DataFrame
     """Of the sequences that the models examine: FRAMES, with `width`, `height` and `key`."""
     supplies: list[Supply] = field(default_factory=list)
-    outranked: list[StoredDataset] = field(default_factory=list)
-    """Datasets with detections for a sequence that the models examine instead."""
     superseded: list[StoredDataset] = field(default_factory=list)
     """Datasets with detections for a sequence that newer ones supply."""
     skipped: frozenset[str] = frozenset()
@@ -54,29 +52,36 @@ def has_detections(workspace: Workspace) -> bool:
 
 
 def make_plan(workspace: Workspace, ontology: Ontology, targets: Sequence[str]) -> Plan:
-    """Detections stand in for the models, unless a detector is named or they lack a class."""
+    """Imported detections stand wherever they have a class, as on still images.
+
+    The models examine a sequence if those lack a class, or lack frames and a detector is named.
+    """
     settings = workspace.file.settings
     if not settings.tracking.enabled or settings.regions or not workspace.sequences.all():
         return Plan(FRAMES.to_frame())
     items = workspace.items.table().filter(pl.col("path").is_not_null())
     timeline = workspace.sequences.table()
     frames = timeline.join(items["item", "width", "height"], on="item", maintain_order="left")
-    with_pictures, supplies, outranked, superseded = set(frames["sequence"]), [], [], []
+    supplies, superseded, alone, in_full = [], [], [], set[str]()
     for sequence, own in _supplies(workspace, timeline, ontology, targets).items():
-        covered = {name for supply in own for name in supply.classes.values()}
-        if sequence in with_pictures and (settings.detector or not covered.issuperset(targets)):
-            outranked += [supply.stored for supply in own]
-        else:
-            supplies += [supply for supply in own if supply.classes]
-            superseded += [supply.stored for supply in own if not supply.classes]
-
+        supplies += [supply for supply in own if supply.classes]
+        superseded += [supply.stored for supply in own if not supply.classes]
+        if {name for supply in own for name in supply.classes.values()}.issuperset(targets):
+            clip = frames.filter(sequence=sequence) if settings.detector else frames.clear()
+            done = pl.all_horizontal(pl.col("frame").is_in(_in_full(s)) for s in own if s.classes)
+            in_full.update(clip.filter(done)["item"])
+            alone += [sequence] * clip.filter(~done).is_empty()
     every, place = settings.tracking.key_frames, pl.int_range(pl.len())
     # The last frame is examined too, so that every other one lies between two that were.
     is_key = ((place % every == 0) | (place == pl.len() - 1)).over("sequence")
-    is_supplied = pl.col("sequence").is_in([supply.sequence for supply in supplies])
-    examined = frames.filter(~is_supplied).with_columns(key=is_key)
-    skipped = frozenset(frames["item"]).difference(examined.filter("key")["item"])
-    return Plan(examined, supplies, outranked, superseded, skipped, every)
+    examined = frames.filter(~pl.col("sequence").is_in(alone)).with_columns(key=is_key)
+    skipped = frozenset(frames["item"]).difference(examined.filter("key")["item"]) | in_full
+    return Plan(examined, supplies, superseded, skipped, every)
+
+
+def _in_full(supply: Supply) -> list[int]:
+    gaps = pl.concat_list("unknown", "partial").list.set_intersection(list(supply.classes))
+    return supply.images.filter(gaps.list.len() == 0)["frame"].to_list()
 
 
 def untracked_frames_note(path: Path | None) -> list[str]:
