@@ -271,11 +271,13 @@ class TrackReview(RuleBasedStateMachine):
         track, first, last, right = tracks["track", "first", "last", "right"].row(
             choice % tracks.height
         )
-        shown = self.project.explain(self.items()[first])
-        lanes = {
-            lane_of(one["box"]) for one in shown.labels + shown.tracks if one["track"] == track
-        }
-        (lane,) = lanes
+        item = self.items()[first]
+        shown = self.project.explain(item)
+        boxes = shown.labels + shown.tracks
+        if shown.rejected:  # Those are shown only when they are asked for by number.
+            numbers = range(len(shown.labels) + shown.rejected)
+            boxes += [self.project.explain(f"{item}:{number}").labels[0] for number in numbers]
+        (lane,) = {lane_of(one["box"]) for one in boxes if one["track"] == track}
         before = self.settled.get(track, Settled(lane, first, last, right))
         assert before.lane == lane
         return track, before

@@ -217,10 +217,10 @@ class ClipCache:
     def get(self, workspace: Workspace, run: int | None, sequence: str) -> ClipTracks:
         """A clip as that run labelled it and people have left it. None stands for no run."""
         with self._lock:
-            clip, applied = self._kept.pop((run, sequence), None) or (
-                machine_tracks(workspace, workspace.runs.get(run) if run else None, sequence),
-                [],
-            )
+            if (run, sequence) not in self._kept:
+                shown = workspace.runs.get(run) if run else None
+                self._kept[run, sequence] = machine_tracks(workspace, shown, sequence), []
+            clip, applied = self._kept.pop((run, sequence))
             stored = self._answers(workspace)
             if applied != (given := stored.about(sequence)):
                 clip = with_answers(workspace, clip, stored)
@@ -238,7 +238,7 @@ class ClipCache:
         (sequence, frame), run = places[0], workspace.runs.latest()
         clip = self.get(workspace, run.id if run else None, sequence)
         boxes = [
-            Mark(name=name, box=box, ignore=not observed)
+            Mark(name=name, box=tuple(box), ignore=not observed)
             for name, observed, *box in clip.boxes.filter(HAS_AREA, "right", frame=frame)
             .select("class", "observed", *CORNERS)
             .rows()
@@ -246,7 +246,7 @@ class ClipCache:
         shown = pl.concat([clip.judged, clip.displaced.filter(~IS_OPEN)])
         turned_down = shown.filter(HAS_AREA, frame=frame).drop_nulls("was_class")
         rows = turned_down.select("was_class", *ANCHORS).unique(maintain_order=True).rows()
-        rejected = [Mark(name=name, box=box) for name, *box in rows if not is_removed(name)]
+        rejected = [Mark(name=name, box=tuple(box)) for name, *box in rows if not is_removed(name)]
         return Opinion(boxes=tuple(boxes), rejected=tuple(rejected))
 
     def _answers(self, workspace: Workspace) -> TrackAnswers:

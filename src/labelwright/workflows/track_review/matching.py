@@ -35,7 +35,7 @@ def matched(answered: pl.DataFrame, machine: pl.DataFrame, rate: float) -> pl.Da
     # Without a record of the objects around a box, only a close match is safe.
     knows_others, trackless = pl.col("knows_others"), pl.col("track").is_null()
     stays = follows | (trackless & knows_others)
-    lingers = right & pl.col("observed") & (pl.col("votes") > _FOLLOWING_FRAMES)
+    lingers = (right | knows_others) & pl.col("observed") & (pl.col("votes") > _FOLLOWING_FRAMES)
     sure = (
         pl.col("unmoved")
         | (same_class & _IS_CLOSE & (stays | lingers))
@@ -55,7 +55,7 @@ def matched(answered: pl.DataFrame, machine: pl.DataFrame, rate: float) -> pl.Da
     )
     taken = _one_to_one(pl.concat([taken, unseen.select(_MATCH)]))
     doubles = pairs.filter(
-        same_class, _IS_CLOSE, stays | lingers, knows_others, "keep", right.is_not_null()
+        same_class, _IS_CLOSE, stays | (lingers & right), knows_others, "keep", right.is_not_null()
     ).sort("overlap", "own", descending=True)
     extra = pl.concat([doubles.select(_MATCH[1:]), _between(taken, answered, machine)])
     found = pl.concat([taken, extra], how="diagonal")
