@@ -1,3 +1,14 @@
+-- The highest id in each table of work when a version of the ontology began, as JSON. It tells
+-- under which version a class name was stored.
+ALTER TABLE ontologies ADD COLUMN began TEXT NOT NULL DEFAULT '{}';
+-- Each rename, merge and removal, with the settings before and after it, so that it can be undone.
+CREATE TABLE class_changes (
+    id INTEGER PRIMARY KEY,
+    record TEXT NOT NULL,
+    -- The version of the ontology that took it back, or 0.
+    undone INTEGER NOT NULL DEFAULT 0
+);
+
 -- The id of a file's own bytes, where that is not its item's id.
 ALTER TABLE files ADD COLUMN content TEXT;
 -- Other ids of an image or a whole video: those of its encoded data, and of other files' bytes.
@@ -29,3 +40,18 @@ INSERT INTO unidentified SELECT id, width, height,
     FROM items WHERE width NOT NULL AND EXISTS (SELECT 1 FROM files WHERE item = id);
 CREATE INDEX unidentified_by_size ON unidentified (width, height);
 CREATE INDEX unidentified_urgent ON unidentified (urgent) WHERE urgent > 0;
+
+-- Answers on tracks store their id from here on. Earlier ones keep the ids of this run.
+CREATE TABLE run_before_track_ids (run INTEGER);
+INSERT INTO run_before_track_ids SELECT max(id) FROM runs WHERE purpose = 'label';
+
+-- Which key each row has, after each change to the rows. The last is in force.
+CREATE TABLE row_states (id INTEGER PRIMARY KEY, folder TEXT NOT NULL, record TEXT NOT NULL);
+-- Queued rows that the project does not hold at present.
+CREATE TABLE row_picks_aside (
+    queue INTEGER NOT NULL REFERENCES queues,
+    item TEXT NOT NULL,
+    how TEXT NOT NULL,
+    probability REAL NOT NULL,
+    focus TEXT
+);
