@@ -18,8 +18,8 @@ from labelwright.core import pictures
 from labelwright.core.items import content_id
 from labelwright.core.ontology import Ontology
 from labelwright.core.settings import Tiling
-from labelwright.engine.discovery import Discovery
-from labelwright.engine.lineup import PRESETS
+from labelwright.detection.steps.detect import Discovery
+from labelwright.detection.steps.presets import PRESETS
 from labelwright.methods import box_features, scoring
 from labelwright.methods.merging import merge_views
 from labelwright.methods.overlaps import find_overlaps

@@ -15,15 +15,15 @@ from reviewed import Photos, arguments
 
 from labelwright import Project
 from labelwright.core.labels import ACCEPTED
-from labelwright.engine.deciding import judged
+from labelwright.detection.eval import evaluate
+from labelwright.detection.labels.truth import gold_truth
+from labelwright.detection.scoring.comparison import estimates
+from labelwright.detection.steps.decide import judged
+from labelwright.detection.steps.held_out import HELD_OUT
+from labelwright.detection.steps.human_labels import Said
 from labelwright.methods.certification import certify
 from labelwright.methods.marks import OBJECT
 from labelwright.store.workspace import open_workspace
-from labelwright.workflows.answering.said import Said
-from labelwright.workflows.labelling.teaching import HELD_OUT
-from labelwright.workflows.scoring.eval import evaluate
-from labelwright.workflows.scoring.evaluation import estimates
-from labelwright.workflows.scoring.truth import gold_truth
 
 REVIEWED, TARGETS = 150, (0.8, 0.9)
 WAYS = {"with replacement": True, "without": False}

@@ -21,9 +21,9 @@ from PIL import Image
 
 from labelwright.core import pictures
 from labelwright.core.progress import silent
-from labelwright.engine.executor import run_locally
+from labelwright.ingest import scanning
+from labelwright.pipeline.executor import run_locally
 from labelwright.store.workspace import open_workspace
-from labelwright.workflows.adding import scanning
 
 FILES_A_FOLDER = 1000
 THREADS = 4

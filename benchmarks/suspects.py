@@ -18,8 +18,8 @@ from reviewed import CLASSES, Photos, arguments
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from labelwright.core.boxes import corners, iou
+from labelwright.detection.audit.suspects import FAINTEST_PREDICTION
 from labelwright.methods.suspects import MISNAMED, MISPLACED, MISSED
-from labelwright.workflows.auditing.suspects import FAINTEST_PREDICTION
 
 KINDS = (MISSED, MISPLACED, MISNAMED)
 CORRUPTED = 0.1

@@ -22,9 +22,9 @@ from measuring import labelwright, print_table
 from labelwright import Project, training
 from labelwright.core.boxes import corners
 from labelwright.core.dataset import BoxDataset
+from labelwright.detection.scoring.comparison import estimates
+from labelwright.detection.training.trainer import RECALL_AT
 from labelwright.methods import scoring
-from labelwright.workflows.scoring.evaluation import estimates
-from labelwright.workflows.students.classroom import RECALL_AT
 
 RUNS = ("clean", "degraded", "matched", "weak", "degraded+weak")
 

@@ -14,7 +14,7 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from labelwright.cli import app
-from labelwright.engine.lineup import PRESETS
+from labelwright.detection.steps.presets import PRESETS
 from tests import blobs, clips
 from tests.lidar.drives import write_drive
 
@@ -34,7 +34,7 @@ def follow(guide, folder, monkeypatch):
     stand_in = blobs.save_detector(folder / "stand-in", channels=list(COLOURS))
     blobs.save_detector(folder / "facebook/detr-resnet-50", channels=list(COLOURS), family="detr")
     monkeypatch.setitem(PRESETS, "standard", replace(PRESETS["fast"], detector=str(stand_in)))
-    monkeypatch.setattr("labelwright.engine.placement.choose_devices", lambda wanted: ["cpu"])
+    monkeypatch.setattr("labelwright.pipeline.placement.choose_devices", lambda wanted: ["cpu"])
     answers = SCENES[guide](folder)
     for words in commands(guide):
         if words == ["review"]:

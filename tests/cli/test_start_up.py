@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from labelwright import Project, synth, workflows
+from labelwright import Project, synth
 from labelwright.cli import datasets, labelling, looping, reviewing, synthesis
 
 _IMPORTED = """

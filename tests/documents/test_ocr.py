@@ -11,10 +11,10 @@ from PIL import Image, ImageDraw, ImageFilter, ImageFont
 from labelwright.core import pictures
 from labelwright.core.boxes import iou
 from labelwright.core.items import Item, content_id
-from labelwright.engine.cluster.remote import RemoteWorker, Task, identity
-from labelwright.engine.worker import Worker
 from labelwright.methods.pages.layout import assemble
 from labelwright.methods.pages.legibility import unread_share
+from labelwright.pipeline.cluster.remote import RemoteWorker, Task, identity
+from labelwright.pipeline.worker import Worker
 from labelwright.sources.documents.text_layer import as_pieces, layer_of
 from tests.documents.pages import exported, piece, texts
 

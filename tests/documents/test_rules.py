@@ -5,8 +5,8 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from labelwright import LabelwrightError
+from labelwright.annotations.consensus import settle
 from labelwright.store.answers import Answer, Mark, Opinion
-from labelwright.workflows.answering.settling import settle
 from tests.blobs import RED
 from tests.documents.pages import exported, texts
 

@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 
 from labelwright import LabelwrightError
+from labelwright.active.loop.effort import cost_of, effort_of
+from labelwright.active.loop.reviewer import judge_boxes
+from labelwright.active.loop.trainer import Syllabus
 from labelwright.core.rates import Rates
+from labelwright.detection.training.loop_trainer import BoxSchool
 from labelwright.store.answers import Answer, Mark, Opinion
 from labelwright.store.loops import Plan
 from labelwright.store.workspace import open_workspace
-from labelwright.workflows.looping.box_school import BoxSchool
-from labelwright.workflows.looping.effort import cost_of, effort_of
-from labelwright.workflows.looping.reviewer import judge_boxes
-from labelwright.workflows.looping.school import Syllabus
 from tests.blobs import BLUE, RED, draw, write_coco
 
 

@@ -6,10 +6,10 @@ import pytest
 from typer.testing import CliRunner
 
 from labelwright import LabelwrightError, Project
+from labelwright.classification.loop_trainer import RowSchool
 from labelwright.cli import app
 from labelwright.store.workspace import open_workspace
 from labelwright.training import classifier_loop
-from labelwright.workflows.looping.row_school import RowSchool
 
 ALONE = {"seeds": 0, "strategy": "margin"}
 
@@ -95,7 +95,8 @@ def test_it_pauses_for_people_and_resumes(make, truth):
 
 @pytest.mark.parametrize("step", ["queue", "learn"])
 def test_a_killed_loop_resumes_at_its_round(make, truth, monkeypatch, step):
-    from labelwright.workflows.looping import learning, queueing
+    from labelwright.active.loop import queueing
+    from labelwright.active.loop import rounds as learning
 
     options = {"rounds": 2, "batch": 15, "answers": truth, **ALONE}
     whole, killed = make("whole"), make("killed")

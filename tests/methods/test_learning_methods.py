@@ -3,7 +3,7 @@ import pytest
 
 from labelwright.core.batch import FULL, PARTIAL, UNKNOWN
 from labelwright.core.detections import Proposals
-from labelwright.engine.refinement import near_twins
+from labelwright.detection.steps.segment import near_twins
 from labelwright.methods import scoring
 from labelwright.methods.calibration import fit_calibration
 from labelwright.methods.marks import OBJECT, REFUSED, REGION, Marks

@@ -1,7 +1,7 @@
 import pytest
 
+from labelwright.annotations.answers import box_verdicts, row_labels, shared_opinions
 from labelwright.store.workspace import open_workspace
-from labelwright.workflows.answering.answers import box_verdicts, row_labels, shared_opinions
 from tests.blobs import RED, draw, write_coco
 from tests.review.reviewers import BOX, OTHER, THIRD, by_people, exported
 

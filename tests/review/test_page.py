@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from labelwright.annotations.answers import row_labels
 from labelwright.store.workspace import open_workspace
-from labelwright.workflows.answering.answers import row_labels
 from tests.blobs import RED, SIZE, draw
 from tests.review.reviewers import BOX, OTHER, THIRD, Reviewer, by_people, exported
 

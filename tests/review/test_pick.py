@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 
 from labelwright import LabelwrightError
+from labelwright.annotations.answers import answered_picks
 from labelwright.core.progress import silent
+from labelwright.detection.labels.truth import gold_truth, human_truth
 from labelwright.store.workspace import open_workspace
-from labelwright.workflows.answering.answers import answered_picks
-from labelwright.workflows.scoring.truth import gold_truth, human_truth
 from tests.blobs import BLUE, RED, draw, write_coco
 from tests.review.reviewers import BOX, OTHER, THIRD, by_people, exported
 

@@ -7,10 +7,10 @@ import polars as pl
 import pytest
 
 from labelwright import LabelwrightError
+from labelwright.active.picking.strategies import STRATEGIES
 from labelwright.core.boxes import CORNERS
+from labelwright.detection.picking import units
 from labelwright.store.workspace import open_workspace
-from labelwright.workflows.picking import picture_units
-from labelwright.workflows.picking.strategies import STRATEGIES
 from tests import blobs
 from tests.blobs import GREEN, RED, draw
 from tests.review.reviewers import BOX, OTHER
@@ -52,10 +52,10 @@ def colours_for_embeddings(monkeypatch):
     def of_pictures(workspace, items, progress):
         return np.array([[int(digit, 16) for digit in item[:8]] for item in items], "f4") / 16
 
-    monkeypatch.setattr(picture_units, "picture_embeddings", of_pictures)
-    monkeypatch.setattr("labelwright.workflows.picking.examples.picture_embeddings", of_pictures)
+    monkeypatch.setattr(units, "picture_embeddings", of_pictures)
+    monkeypatch.setattr("labelwright.active.picking.examples.picture_embeddings", of_pictures)
     monkeypatch.setattr(
-        picture_units.CropEmbedder,
+        units.CropEmbedder,
         "embed",
         lambda self, picture, boxes: np.array(
             [np.resize(np.mean(picture.crop(tuple(box)), axis=(0, 1)), 384) / 4e3 for box in boxes]

@@ -9,9 +9,9 @@ import pytest
 from PIL import Image
 
 from labelwright import LabelwrightError
+from labelwright.classification.diagnostics import kinship_notes
 from labelwright.core.ontology import ObjectClass
 from labelwright.sources.rows.prompts import Prompt
-from labelwright.workflows.rows.diagnostics import kinship_notes
 
 KEY = "sk-not-a-real-key"
 

@@ -7,9 +7,9 @@ import pytest
 import xlsxwriter
 
 from labelwright import LabelwrightError
+from labelwright.classification.contents import all_rows
 from labelwright.formats.tables.numbers import as_numbers
 from labelwright.store.workspace import open_workspace
-from labelwright.workflows.rows.contents import all_rows
 
 ROWS = [("007", "a, b", 1.5, "spam"), ("008", 'say "hi"', 2.0, "ham"), ("09", "c", None, "spam")]
 COLUMNS = ["id", "text", "price", "label"]

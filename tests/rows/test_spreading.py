@@ -112,7 +112,7 @@ def test_pictures_with_an_adapted_embedding(project, photos, write, monkeypatch)
     project.add(write("gold.csv", "id,label\ncat4.jpg,cat\ncup4.jpg,cup\n"), as_="gold")
     with pytest.raises(LabelwrightError, match="needs 16 different pictures, and there are 8"):
         project.label(adapt=True)
-    monkeypatch.setattr("labelwright.workflows.rows.placing._FEWEST_TO_ADAPT", 8)
+    monkeypatch.setattr("labelwright.classification.neighbour_graph._FEWEST_TO_ADAPT", 8)
     monkeypatch.setattr("labelwright.training.byol._STEPS", 20)
     result = project.label(adapt=True)
     assert (result.failed, result.sources[0]["seeds"], result.scores.recall.estimate) == (1, 2, 1)

@@ -10,7 +10,7 @@ import torch
 
 from labelwright import LabelwrightError
 from labelwright.core.ontology import ObjectClass
-from labelwright.engine.devices import choose_devices
+from labelwright.pipeline.devices import choose_devices
 from labelwright.sources.batching import Batcher, turn_on
 from labelwright.sources.half_precision import infer
 from labelwright.sources.protocol import Runtime

@@ -17,7 +17,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition,
 from PIL import Image, PngImagePlugin
 
 from labelwright import Project
-from labelwright.workflows.exporting.selection import NothingToSelect
+from labelwright.detection.labels.selection import NothingToSelect
 from tests import blobs
 from tests.blobs import BLUE, GREEN, RED
 

@@ -6,7 +6,7 @@ import pytest
 
 from labelwright import LabelwrightError
 from labelwright.core.files import EXPORT_MANIFEST
-from labelwright.workflows.exporting.destination import replacing_folder
+from labelwright.store.export_folder import replacing_folder
 from tests.mishaps import Scene, small_disk
 
 

@@ -9,14 +9,14 @@ from labelwright import Project, training
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.ontology import Ontology
+from labelwright.detection.labels.selection import Scope
+from labelwright.detection.synthetic.train import train_pages
+from labelwright.detection.synthetic.transcripts import field_classes
+from labelwright.detection.training.train import TrainOptions
 from labelwright.methods.pages.layout import assemble
 from labelwright.store.workspace import open_workspace
 from labelwright.training.pages.lines import _lessons, lines_of
 from labelwright.training.targets import Targets
-from labelwright.workflows.exporting.selection import Scope
-from labelwright.workflows.students.train import TrainOptions
-from labelwright.workflows.synthetic.training import train_pages
-from labelwright.workflows.synthetic.transcripts import field_classes
 from tests.documents.conftest import typed  # noqa: F401
 from tests.documents.pages import piece, texts
 

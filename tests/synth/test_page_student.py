@@ -11,13 +11,13 @@ from PIL import Image
 from labelwright import Project, formats, training
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError
+from labelwright.detection.labels.selection import Scope
+from labelwright.detection.synthetic.train import train_pages
+from labelwright.detection.training.train import TrainOptions
 from labelwright.store.workspace import open_workspace
 from labelwright.training.pages.network import Network
 from labelwright.training.pages.objective import page_loss
 from labelwright.training.targets import Targets, with_classes
-from labelwright.workflows.exporting.selection import Scope
-from labelwright.workflows.students.train import TrainOptions
-from labelwright.workflows.synthetic.training import train_pages
 
 QUICK = {"dpi": 50, "fonts": "bundled", "layouts": "receipt", "degradations": "none"}
 

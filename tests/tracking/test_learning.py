@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from labelwright.core.progress import silent
+from labelwright.detection.labels.track_verdicts import track_verdicts
 from labelwright.store.workspace import open_workspace
-from labelwright.workflows.track_review.lessons import track_verdicts
 from tests.clips import write_video
 from tests.tracking.scenes import read_tracks, walker, write_detections
 

@@ -7,15 +7,15 @@ import pytest
 from PIL import Image
 
 from labelwright import LabelwrightError
+from labelwright.annotations.answers import settled_answers
 from labelwright.cli.summaries import summarise
 from labelwright.core.batch import FULL, PARTIAL, UNKNOWN
 from labelwright.core.progress import silent
+from labelwright.detection.labels.selection import Scope, select
 from labelwright.sources.closed_set import _match
 from labelwright.store.answers import Answer, Mark, Opinion
 from labelwright.store.learned_names import LearnedNames
 from labelwright.store.workspace import open_workspace
-from labelwright.workflows.answering.answers import settled_answers
-from labelwright.workflows.exporting.selection import Scope, select
 from tests.blobs import GREEN, RED
 
 

@@ -11,7 +11,7 @@ from PIL import ExifTags, Image
 from labelwright import Project
 from labelwright.core import pictures
 from labelwright.core.errors import LabelwrightError
-from labelwright.workflows.adding import recognising
+from labelwright.ingest import identity
 from tests.blobs import BLUE, RED, draw, read_coco, write_coco
 from tests.clips import HEIGHT, WIDTH, numbered, write_pdf, write_video
 from tests.stored_projects import ARCHIVES
@@ -189,8 +189,8 @@ def test_an_exported_copy_without_metadata_is_the_same_item(project, photos, lab
 
 
 def test_adding_images_and_a_cached_rerun_decode_nothing(project, photos, label, monkeypatch):
-    decoded, pixel_id = [], recognising.pixel_id
-    monkeypatch.setattr(recognising, "pixel_id", lambda p: decoded.append(p.name) or pixel_id(p))
+    decoded, pixel_id = [], identity.pixel_id
+    monkeypatch.setattr(identity, "pixel_id", lambda p: decoded.append(p.name) or pixel_id(p))
     path = draw(photos / "a.jpg", (RED, SEEN))
     draw(photos / "b.png", (BLUE, SEEN))
     label(learn=False)
@@ -203,7 +203,7 @@ def test_adding_images_and_a_cached_rerun_decode_nothing(project, photos, label,
 
 
 def test_a_resaved_answer_is_found_with_no_budget_left(project, answered, monkeypatch):
-    monkeypatch.setattr(recognising, "DECODING_BUDGET", 0)
+    monkeypatch.setattr(identity, "DECODING_BUDGET", 0)
     convert(answered, ".png")
     assert drawn_on(project) == ["converted.png"]
 

@@ -12,14 +12,14 @@ from labelwright.core.errors import LabelwrightError
 from labelwright.core.items import content_id
 from labelwright.core.pictures import load_item
 from labelwright.core.progress import silent
+from labelwright.detection.datasets.members import register_members
+from labelwright.ingest import register, scanning
+from labelwright.ingest.frame_folders import frame_numbers
 from labelwright.review import pixels
 from labelwright.store import database
 from labelwright.store.datasets import DatasetRecord
 from labelwright.store.items import NAMED
 from labelwright.store.workspace import open_workspace
-from labelwright.workflows.adding import registering, scanning
-from labelwright.workflows.adding.frame_folders import frame_numbers
-from labelwright.workflows.adding.members import register_members
 from tests.clips import HEIGHT, WIDTH, number_on, numbered, write_pdf, write_video
 
 
@@ -208,7 +208,7 @@ def test_a_rescan_reads_nothing_and_asks_the_database_little(project, photos, mo
     write_frames(photos / "many", range(200))
     write_video(photos / "clip.mp4", 3)
     project.add(photos)
-    monkeypatch.setattr(registering, "read_file", None)
+    monkeypatch.setattr(register, "read_file", None)
     with open_workspace(project.folder, "write") as workspace:
         queries = []
         workspace.connection.set_trace_callback(queries.append)

@@ -255,7 +255,7 @@ def test_labels_do_not_depend_on_how_a_run_is_cut_into_parts(project, photos, la
         )
     label()
     whole = project.labels().sort("item", "label")
-    monkeypatch.setattr("labelwright.engine.gathering._IMAGES_A_SHARD", 1)
+    monkeypatch.setattr("labelwright.pipeline.shard_writer._IMAGES_A_SHARD", 1)
     project.label()
     assert project.labels().sort("item", "label").equals(whole)
 

@@ -5,10 +5,10 @@ import pytest
 
 from labelwright import LabelwrightError
 from labelwright.core.progress import silent
+from labelwright.detection.export.training_set import compile_set
+from labelwright.detection.labels.selection import Scope, select
+from labelwright.detection.training.train import hold_out
 from labelwright.store.workspace import open_workspace
-from labelwright.workflows.exporting.compiling import compile_set
-from labelwright.workflows.exporting.selection import Scope, select
-from labelwright.workflows.students.train import hold_out
 from tests.blobs import BLUE, RED, calls, draw, read_coco, save_detector, write_coco
 
 BOX, OTHER, THIRD = (10, 20, 60, 70), (100, 40, 150, 120), (65, 100, 90, 140)

@@ -18,9 +18,9 @@ from labelwright.cli import app
 from labelwright.core import remote, storage
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.progress import silent
+from labelwright.detection.export import convert
+from labelwright.ingest import scanning
 from labelwright.store.workspace import open_workspace
-from labelwright.workflows.adding import scanning
-from labelwright.workflows.exporting import converting
 from tests.clips import number_on, numbered, write_pdf, write_video
 from tests.object_store import HOST, KEY, SECRET, Relay, seaweedfs, upload
 
@@ -169,7 +169,7 @@ def test_an_outage_leaves_the_last_export_whole(
     store.pipe({f"bucket/outage/{n}.png": png(n) for n in range(3)})
     project.label("s3://bucket/outage", classes="red", preset="fast", detector=detector)
     project.export(out := tmp_path / "out")
-    monkeypatch.setattr(converting, "_MOST_UNANSWERED", 2)
+    monkeypatch.setattr(convert, "_MOST_UNANSWERED", 2)
     relay.fault = lambda _, target: 403 if target.endswith(("1.png", "2.png")) else None
     with pytest.raises(LabelwrightError, match="nothing was exported"):
         project.export(out)

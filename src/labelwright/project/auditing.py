@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from labelwright import workflows
+from labelwright import verbs
 from labelwright.core.errors import LabelwrightError
 from labelwright.project.base import Base
 from labelwright.project.tables import only_for
@@ -20,7 +20,7 @@ class Auditing(Base):
         suspects: int | None = None,
         exhaustive: bool = True,
         judge: str | None = None,
-    ) -> workflows.AuditResult | workflows.RowsAudited:
+    ) -> verbs.AuditResult | verbs.RowsAudited:
         """Error rates from the blind sample, agreement, drift and suspect human labels.
 
         `against` is the run to measure drift from. `exhaustive=False` says that gold leaves
@@ -30,14 +30,14 @@ class Auditing(Base):
         if suspects is not None and suspects < 0:
             raise LabelwrightError(f"--suspects must be 0 or more, not {suspects}.")
         with open_workspace(self.folder, "read") as workspace:
-            if workflows.is_table_project(workspace):
+            if verbs.is_table_project(workspace):
                 only_for("boxes", not_exhaustive=not exhaustive)
-                found = workflows.audit_rows(
+                found = verbs.audit_rows(
                     workspace, self._progress, run=run, against=against, judge=judge
                 )
                 return replace(found, suspects=found.suspects[:suspects])
             only_for("tables", judge=judge)
-            most = workflows.AuditOptions.suspects if suspects is None else suspects
-            return workflows.audit(
-                workspace, workflows.AuditOptions(run, against, most, exhaustive), self._progress
+            most = verbs.AuditOptions.suspects if suspects is None else suspects
+            return verbs.audit(
+                workspace, verbs.AuditOptions(run, against, most, exhaustive), self._progress
             )

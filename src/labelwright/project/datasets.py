@@ -6,22 +6,17 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from labelwright import workflows
+from labelwright import verbs
+from labelwright.annotations.classes import ClassMap, Names
 from labelwright.formats.encoding import decoding
 from labelwright.project.base import Base, PathLike, optional_path
 from labelwright.project.tables import Source, only_for, path_or_frame
+from labelwright.report.results import AddResult, CompareResult, ExportResult, TrainResult
 from labelwright.store.datasets import DatasetRecord
 from labelwright.store.row_tables import TableRecord
 from labelwright.store.synthetic import SyntheticRecord
 from labelwright.store.workspace import Workspace, open_workspace
 from labelwright.training.settings import PageSettings, StudentSettings
-from labelwright.workflows.classes import ClassMap, Names
-from labelwright.workflows.results import (
-    AddResult,
-    CompareResult,
-    ExportResult,
-    TrainResult,
-)
 
 
 class Datasets(Base):
@@ -52,7 +47,7 @@ class Datasets(Base):
         sheet: str | None = None,
         abstain: Names | None = None,
         encoding: str | None = None,
-    ) -> AddResult | workflows.TableAdded:
+    ) -> AddResult | verbs.TableAdded:
         """Add pictures, a table or a data frame, or labels as `human`, `machine` or `gold`.
 
         A table may also be added as `votes`, or as `rows` without its labels. Any of these
@@ -64,32 +59,30 @@ class Datasets(Base):
         with (
             decoding(encoding),
             open_workspace(self.folder, "create") as workspace,
-            workflows.unzipping(
+            verbs.unzipping(
                 workspace,
                 given,
                 optional_path(images),
                 self._progress,
-                as_rows=as_rows or workflows.is_table_project(workspace),
+                as_rows=as_rows or verbs.is_table_project(workspace),
             ) as found,
         ):
             source = found.source
-            rendered = (
-                workflows.synthetic_root(source.resolve()) if isinstance(source, Path) else None
-            )
+            rendered = verbs.synthetic_root(source.resolve()) if isinstance(source, Path) else None
             if rendered and as_ in (None, "human", "machine"):
-                return workflows.add_synthetic(workspace, rendered, name, covers, mapping, replace)
+                return verbs.add_synthetic(workspace, rendered, name, covers, mapping, replace)
             if replace and not name:
-                name = found.earlier_table(workflows.tables(workspace).all())
-            table = workflows.TableOptions(
+                name = found.earlier_table(verbs.tables(workspace).all())
+            table = verbs.TableOptions(
                 name, as_, *columns, found.images, sheet, mapping, abstain, replace
             )
-            if workflows.holds_rows(workspace, source, table, format):
+            if verbs.holds_rows(workspace, source, table, format):
                 only_for("boxes", covers=covers, task=task, splits=splits, skip_bad=skip_bad)
                 only_for("boxes; rows take --group-column", group_by=group_by)
                 only_for("boxes", fps=fps, sequence=sequence, finished=finished)
-                return workflows.add_table(workspace, source, table, self._progress)
+                return verbs.add_table(workspace, source, table, self._progress)
             only_for("tables", sheet=sheet, abstain=abstain)
-            options = workflows.AddOptions(
+            options = verbs.AddOptions(
                 name,
                 found.images,
                 format,
@@ -106,7 +99,7 @@ class Datasets(Base):
                 sequence=sequence,
                 origin=given if found.zipped else None,
             )
-            return found.reworded(workflows.add(workspace, source, options, self._progress))
+            return found.reworded(verbs.add(workspace, source, options, self._progress))
 
     def remove(self, name: str) -> DatasetRecord | TableRecord | SyntheticRecord:
         """Stop using a dataset. Its labels stay on disk, and its pictures in the project."""
@@ -115,9 +108,7 @@ class Datasets(Base):
                 workspace.synthetic.remove(name)
                 return pages
             store = (
-                workflows.tables(workspace)
-                if workflows.is_table_project(workspace)
-                else workspace.datasets
+                verbs.tables(workspace) if verbs.is_table_project(workspace) else workspace.datasets
             )
             record = store.get(name).record
             store.remove(name)
@@ -146,23 +137,23 @@ class Datasets(Base):
         overwrite: bool = False,
         columns: Names | None = None,
         executor: str | None = None,
-    ) -> ExportResult | workflows.RowsExported:
+    ) -> ExportResult | verbs.RowsExported:
         """Compile a training set. By default gaps are filled or refused, and doubts guessed.
 
         Boxes go to a folder, as `coco` by default. Rows go to one file, as its suffix says.
         """
-        scope = workflows.Scope(classes, tasks, datasets, only, mapping, run, rejected=all)
-        options = workflows.ExportOptions(
+        scope = verbs.Scope(classes, tasks, datasets, only, mapping, run, rejected=all)
+        options = verbs.ExportOptions(
             (format or "coco").lower(), gaps, unresolved, pictures, dry_run, overwrite, crops
         )
-        splitting, folder = workflows.Splitting(val, test, seed), Path(out).expanduser()
+        splitting, folder = verbs.Splitting(val, test, seed), Path(out).expanduser()
         with open_workspace(self.folder, "write") as workspace:
             workspace.file.override(executor=executor)
-            if workflows.is_table_project(workspace):
+            if verbs.is_table_project(workspace):
                 only_for("boxes", gaps=gaps, classes=classes, tasks=tasks, datasets=datasets)
                 only_for("boxes", dry_run=dry_run, crops=crops, executor=executor)
                 into_folder = os.fspath(out).endswith(("/", os.sep))  # `Path` drops the slash.
-                table = workflows.TableExport(
+                table = verbs.TableExport(
                     format,
                     columns,
                     unresolved,
@@ -173,9 +164,9 @@ class Datasets(Base):
                     overwrite,
                     into_folder,
                 )
-                return workflows.export_rows(workspace, folder, table, self._progress)
+                return verbs.export_rows(workspace, folder, table, self._progress)
             only_for("tables", columns=columns)
-            return workflows.export(workspace, folder, scope, splitting, options, self._progress)
+            return verbs.export(workspace, folder, scope, splitting, options, self._progress)
 
     def train(
         self,
@@ -199,34 +190,34 @@ class Datasets(Base):
         drop_flagged: bool = False,
         model: str | None = None,
         synthetic_share: Sequence[float] | None = None,
-    ) -> TrainResult | workflows.RowsTrained:
+    ) -> TrainResult | verbs.RowsTrained:
         """Train a student with the partial loss, score it on gold, and register it.
 
         A student for rows then labels those that have no vote.
         """
-        scope = workflows.Scope(classes, tasks, datasets, only, mapping)
-        options = workflows.TrainOptions(gaps, unresolved, seed, name, optional_path(onnx))
+        scope = verbs.Scope(classes, tasks, datasets, only, mapping)
+        options = verbs.TrainOptions(gaps, unresolved, seed, name, optional_path(onnx))
         with open_workspace(self.folder, "write") as workspace:
-            if workflows.is_table_project(workspace):
+            if verbs.is_table_project(workspace):
                 only_for("boxes", gaps=gaps != "partial", classes=classes, tasks=tasks, map=mapping)
                 only_for("boxes", datasets=datasets, epochs=epochs, picture_size=picture_size)
                 only_for("boxes", name=name, onnx=onnx, synthetic_share=synthetic_share)
                 encoder = None if backbone is None else self._model(backbone)
-                choice = workflows.FeatureChoice(features, columns, encoder)
-                lesson = workflows.Lesson(choice, loss, drop_flagged, only, unresolved, seed, model)
-                return workflows.train_rows(workspace, lesson, self._progress)
+                choice = verbs.FeatureChoice(features, columns, encoder)
+                lesson = verbs.Lesson(choice, loss, drop_flagged, only, unresolved, seed, model)
+                return verbs.train_rows(workspace, lesson, self._progress)
             only_for("tables", features=features, columns=columns, loss=loss)
             only_for("tables", drop_flagged=drop_flagged)
-            if workflows.is_for_pages(workspace, scope, model):
+            if verbs.is_for_pages(workspace, scope, model):
                 only_for("--model photos", backbone=backbone)
                 sizes = {"epochs": epochs, "picture_size": picture_size}
-                settings = workflows.student_settings(
+                settings = verbs.student_settings(
                     PageSettings, **sizes, synthetic_share=synthetic_share
                 )
-                return workflows.train_pages(workspace, settings, scope, options, self._progress)
+                return verbs.train_pages(workspace, settings, scope, options, self._progress)
             only_for("synthetic pages", synthetic_share=synthetic_share)
             classroom = self._classroom(workspace, epochs, picture_size, backbone)
-            return workflows.train(workspace, classroom, scope, options, self._progress)
+            return verbs.train(workspace, classroom, scope, options, self._progress)
 
     def compare(
         self,
@@ -245,18 +236,16 @@ class Datasets(Base):
         backbone: PathLike | None = None,
     ) -> CompareResult:
         """`train --compare`: train on several label sets, each with `seeds` seeds from `seed`."""
-        scope = workflows.Scope(classes, tasks, datasets, mapping=mapping)
-        options = workflows.CompareOptions(
-            sets, thresholds, range(seed, seed + seeds), pick_threshold
-        )
+        scope = verbs.Scope(classes, tasks, datasets, mapping=mapping)
+        options = verbs.CompareOptions(sets, thresholds, range(seed, seed + seeds), pick_threshold)
         with open_workspace(self.folder, "write") as workspace:
-            only_for("boxes", compare=workflows.is_table_project(workspace))
+            only_for("boxes", compare=verbs.is_table_project(workspace))
             classroom = self._classroom(workspace, epochs, picture_size, backbone)
-            return workflows.compare_sets(workspace, classroom, scope, options, self._progress)
+            return verbs.compare_sets(workspace, classroom, scope, options, self._progress)
 
     def _classroom(
         self, workspace: Workspace, epochs: int | None, size: int | None, backbone: PathLike | None
-    ) -> workflows.Classroom:
-        settings = workflows.student_settings(StudentSettings, epochs=epochs, picture_size=size)
+    ) -> verbs.Classroom:
+        settings = verbs.student_settings(StudentSettings, epochs=epochs, picture_size=size)
         model = None if backbone is None else self._model(backbone)
-        return workflows.Classroom(workspace, settings, model, self._progress)
+        return verbs.Classroom(workspace, settings, model, self._progress)

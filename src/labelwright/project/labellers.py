@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from labelwright import workflows
+from labelwright import verbs
+from labelwright.annotations.classes import Names
 from labelwright.project.base import Base, PathLike
 from labelwright.store.labellers import Labeller
 from labelwright.store.workspace import open_workspace
-from labelwright.workflows.classes import Names
 
 
 class Labellers(Base):
-    def labellers(self) -> workflows.Registry:
+    def labellers(self) -> verbs.Registry:
         """Each task's labellers, best first."""
         with open_workspace(self.folder, "read") as workspace:
-            return workflows.registry(workspace)
+            return verbs.registry(workspace)
 
     def add_labeller(
         self,
@@ -22,21 +22,21 @@ class Labellers(Base):
         task: str | None = None,
         classes: Names | None = None,
         name: str | None = None,
-        threshold: workflows.Thresholds | None = None,
+        threshold: verbs.Thresholds | None = None,
     ) -> Labeller:
         """Register a detector, tune its threshold on human labels, and score it on gold."""
         with open_workspace(self.folder, "write") as workspace:
-            return workflows.add_labeller(
+            return verbs.add_labeller(
                 workspace, self._model(model), task, classes, name, threshold, self._progress
             )
 
-    def set_labeller(self, name: str, *, threshold: workflows.Thresholds | None) -> Labeller:
+    def set_labeller(self, name: str, *, threshold: verbs.Thresholds | None) -> Labeller:
         """Override a labeller's tuned threshold, or go back to it with None."""
         with open_workspace(self.folder, "write") as workspace:
-            return workflows.set_threshold(workspace, name, threshold)
+            return verbs.set_threshold(workspace, name, threshold)
 
-    def remove_labeller(self, name: str) -> workflows.Registry:
+    def remove_labeller(self, name: str) -> verbs.Registry:
         """Take a labeller out of the registry. Its weights stay where they are."""
         with open_workspace(self.folder, "write") as workspace:
             workspace.labellers.remove(name)
-            return workflows.registry(workspace)
+            return verbs.registry(workspace)

@@ -7,23 +7,20 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from labelwright import workflows
+from labelwright import verbs
+from labelwright.annotations.classes import ClassMap, Names
 from labelwright.core.ontology import class_names
 from labelwright.project.base import Base, PathLike, optional_path
 from labelwright.project.tables import Source, only_for, path_or_frame
+from labelwright.report.results import EvalResult, LabelResult
 from labelwright.store.workspace import open_workspace
-from labelwright.workflows.classes import ClassMap, Names
-from labelwright.workflows.results import (
-    EvalResult,
-    LabelResult,
-)
 
 
 class Labelling(Base):
-    def demo(self, *, preset: str = "standard") -> LabelResult | workflows.RowsLabelled:
+    def demo(self, *, preset: str = "standard") -> LabelResult | verbs.RowsLabelled:
         """Label the photos that scikit-image ships, in this folder."""
-        photos = workflows.demo.copy_photos(self.folder)
-        return self.label(photos, classes=workflows.demo.CLASSES, preset=preset)
+        photos = verbs.demo.copy_photos(self.folder)
+        return self.label(photos, classes=verbs.demo.CLASSES, preset=preset)
 
     def label(
         self,
@@ -53,8 +50,8 @@ class Labelling(Base):
         tracks: bool | None = None,
         key_frames: int | None = None,
         steps: Names | None = None,
-        sources: workflows.Given = (),
-    ) -> LabelResult | workflows.RowsLabelled:
+        sources: verbs.Given = (),
+    ) -> LabelResult | verbs.RowsLabelled:
         """Label every picture or row of the project, and seal a run. What is given here is saved.
 
         `"auto"` hands a threshold or a model back to the scores or the preset, and `"off"` ends a
@@ -85,9 +82,9 @@ class Labelling(Base):
             if steps is not None:
                 workspace.file.set_steps([] if steps in ("none", []) else class_names(steps))
             source = path_or_frame(path)
-            if workflows.is_table_project(workspace) or (
+            if verbs.is_table_project(workspace) or (
                 source is not None
-                and workflows.holds_rows(workspace, source, workflows.TableOptions(), None)
+                and verbs.holds_rows(workspace, source, verbs.TableOptions(), None)
             ):
                 only_for("boxes", **models, preset=preset, threshold=threshold, group_by=group_by)
                 only_for("boxes", sensitivity=sensitivity, arithmetic=arithmetic)
@@ -95,11 +92,11 @@ class Labelling(Base):
                 only_for("boxes", steps=workspace.file.settings.steps or None)
                 only_for("boxes", executor=workspace.file.settings.executor == "ray")
                 asked = changes, sources, self._progress
-                return workflows.label_rows(
+                return verbs.label_rows(
                     workspace, source, classes, *asked, propagate=propagate, adapt=adapt
                 )
             only_for("tables", sources=bool(sources), propagate=propagate, adapt=adapt)
-            return workflows.label(
+            return verbs.label(
                 workspace,
                 source,
                 classes,
@@ -116,11 +113,11 @@ class Labelling(Base):
         For rows: each row's label, with people's laid over the run's, and whether it is `gold`.
         """
         with open_workspace(self.folder, "read") as workspace:
-            if workflows.is_table_project(workspace):
-                labels = workflows.current_labels(
-                    workspace, workspace.runs.get(run), workflows.all_rows(workspace)
+            if verbs.is_table_project(workspace):
+                labels = verbs.current_labels(
+                    workspace, workspace.runs.get(run), verbs.all_rows(workspace)
                 )
-                labels = workflows.with_ids(workspace, labels)
+                labels = verbs.with_ids(workspace, labels)
                 return labels.select("id", "label", "state", "origin", "reason", "gold", "^p_.*$")
             paths = workspace.items.table().select("item", "path")
             return workspace.runs.get(run).scan("labels").collect().join(paths, on="item")
@@ -134,14 +131,14 @@ class Labelling(Base):
         match: str | None = None,
         overlap: float | None = None,
         run: int | None = None,
-    ) -> EvalResult | workflows.RowsScored:
+    ) -> EvalResult | verbs.RowsScored:
         """Score a run against the project's gold, or a file, and put the scores in the report."""
         with open_workspace(self.folder, "read") as workspace:
-            if workflows.is_table_project(workspace):
+            if verbs.is_table_project(workspace):
                 only_for("boxes", images=images, match=match, overlap=overlap)
-                return workflows.evaluate_rows(workspace, optional_path(gold), mapping, run)
+                return verbs.evaluate_rows(workspace, optional_path(gold), mapping, run)
             chosen = workspace.runs.get(run)
-            scored = workflows.evaluate(
+            scored = verbs.evaluate(
                 workspace,
                 chosen,
                 optional_path(gold),
@@ -151,14 +148,14 @@ class Labelling(Base):
                 overlap,
             )
             if chosen == workspace.runs.latest():
-                workflows.write_report(workspace, chosen, self._progress, scored)
+                verbs.write_report(workspace, chosen, self._progress, scored)
             return scored[0]
 
     def explain(
         self, what: PathLike, *, run: int | None = None
-    ) -> workflows.Explanation | workflows.RowExplanation:
+    ) -> verbs.Explanation | verbs.RowExplanation:
         """The evidence on a row, or a picture by path, name or id; with `:N`, on one label."""
         with open_workspace(self.folder, "read") as workspace:
-            if workflows.is_table_project(workspace):
-                return workflows.explain_row(workspace, str(what), run)
-            return workflows.explain.explain(workspace, os.fspath(what), run)
+            if verbs.is_table_project(workspace):
+                return verbs.explain_row(workspace, str(what), run)
+            return verbs.explain.explain(workspace, os.fspath(what), run)

@@ -5,13 +5,13 @@ from __future__ import annotations
 import time
 from pathlib import Path
 
-from labelwright import workflows
+from labelwright import verbs
+from labelwright.annotations.classes import Names
 from labelwright.core.files import as_text
 from labelwright.core.ontology import class_names
 from labelwright.project.base import Base, PathLike
 from labelwright.project.tables import only_for
 from labelwright.store.workspace import open_workspace
-from labelwright.workflows.classes import Names
 
 _SECONDS_BETWEEN_LOOKS = 1
 
@@ -46,7 +46,7 @@ class Looping(Base):
         new: bool = False,
         go_on: bool = False,
         wait: bool = False,
-    ) -> workflows.LoopResult:
+    ) -> verbs.LoopResult:
         """Label, pick, review and train, round after round. `budget` counts items over all rounds.
 
         It goes on with the project's last loop, whose options stand where none is given, unless
@@ -81,12 +81,12 @@ class Looping(Base):
         )
         while True:
             with open_workspace(self.folder, "write") as workspace:
-                if workflows.is_table_project(workspace):
+                if verbs.is_table_project(workspace):
                     only_for("boxes", preset=preset, epochs=epochs, picture_size=picture_size)
                     only_for("boxes", verify_iou=verify_iou)
                 else:
                     only_for("tables", features=features)
-                result = workflows.run_loop(
+                result = verbs.run_loop(
                     workspace, options, classes, changes, self._progress, new=new, go_on=go_on
                 )
             if result.stopped or not wait:
@@ -96,6 +96,6 @@ class Looping(Base):
 
     def _await_answers(self, total: int) -> None:
         with open_workspace(self.folder, "read") as workspace:
-            while left := workflows.awaited(workspace):
+            while left := verbs.awaited(workspace):
                 self._progress("Waiting for `labelwright review`", total - left, total)
                 time.sleep(_SECONDS_BETWEEN_LOOKS)

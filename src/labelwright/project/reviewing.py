@@ -9,7 +9,7 @@ from typing import overload
 
 import polars as pl
 
-from labelwright import workflows
+from labelwright import verbs
 from labelwright.project.base import Base, PathLike
 from labelwright.review.server import ReviewServer, serve
 from labelwright.store.workspace import open_workspace
@@ -33,13 +33,13 @@ class Reviewing(Base):
         threshold: float | None = None,
         window: float | None = None,
         events: PathLike | None = None,
-    ) -> workflows.PickResult:
+    ) -> verbs.PickResult:
         """Queue items for people. `replace` withdraws what is still waiting.
 
         `strategy` is one name, or a schedule such as `k-center:2,margin+badge`.
         """
         given = examples if isinstance(examples, Iterable) else [examples]
-        options = workflows.PickOptions(
+        options = verbs.PickOptions(
             *(budget, strategy, seed, overlap, replace, random_share, sample, boxes),
             examples=_listed(examples) if isinstance(examples, str) else tuple(map(str, given)),
             threshold=threshold,
@@ -47,15 +47,13 @@ class Reviewing(Base):
             events=None if events is None else Path(events).expanduser(),
         )
         with open_workspace(self.folder, "read") as workspace:
-            return workflows.pick(workspace, options, self._progress)
+            return verbs.pick(workspace, options, self._progress)
 
     @overload
     def review(self, *, port: int | None = None, blind: bool = False) -> ReviewServer: ...
 
     @overload
-    def review(
-        self, *, answers: PathLike, reviewer: str | None = None
-    ) -> workflows.AnswersResult: ...
+    def review(self, *, answers: PathLike, reviewer: str | None = None) -> verbs.AnswersResult: ...
 
     def review(
         self,
@@ -64,18 +62,18 @@ class Reviewing(Base):
         reviewer: str | None = None,
         port: int | None = None,
         blind: bool = False,
-    ) -> ReviewServer | workflows.AnswersResult:
+    ) -> ReviewServer | verbs.AnswersResult:
         """Serve the page in the background, or simulate the queue's `answers` from labels."""
         with open_workspace(self.folder, "read") as workspace:
             if answers is not None:
-                return workflows.simulate(workspace, Path(answers).expanduser(), reviewer)
+                return verbs.simulate(workspace, Path(answers).expanduser(), reviewer)
             waiting = len(workspace.queues.waiting())
         return serve(self.folder, waiting, port, blind)
 
     def tracks(self, sequence: str | None = None) -> pl.DataFrame:
         """A row for each track of the last run, as reviewers have left it."""
         with open_workspace(self.folder, "read") as workspace:
-            return workflows.tracks(workspace, sequence)
+            return verbs.tracks(workspace, sequence)
 
     def review_track(
         self,
@@ -93,23 +91,21 @@ class Reviewing(Base):
 
         `split` is the first frame of a second part, `join` another track, and `boxes` key frames.
         """
-        changes = workflows.TrackChanges(join, boxes or None, split, right, name)
+        changes = verbs.TrackChanges(join, boxes or None, split, right, name)
         with open_workspace(self.folder, "read") as workspace:
-            return workflows.review_track(workspace, sequence, track, changes, reviewer)
+            return verbs.review_track(workspace, sequence, track, changes, reviewer)
 
-    def send_queue(
-        self, out: PathLike, *, format: str, blind: bool = False
-    ) -> workflows.SendResult:
+    def send_queue(self, out: PathLike, *, format: str, blind: bool = False) -> verbs.SendResult:
         """Write the waiting pictures for `cvat` or `label-studio`."""
         with open_workspace(self.folder, "read") as workspace:
-            return workflows.send(workspace, Path(out).expanduser(), format, blind, self._progress)
+            return verbs.send(workspace, Path(out).expanduser(), format, blind, self._progress)
 
     def receive_answers(
         self, path: PathLike, *, reviewer: str | None = None, finished: bool = False
-    ) -> workflows.AnswersResult:
+    ) -> verbs.AnswersResult:
         """Read that tool's export. `finished` vouches that every picture in it was checked."""
         with open_workspace(self.folder, "read") as workspace:
-            return workflows.receive(workspace, Path(path).expanduser(), reviewer, finished)
+            return verbs.receive(workspace, Path(path).expanduser(), reviewer, finished)
 
 
 def _listed(text: str) -> tuple[str, ...]:

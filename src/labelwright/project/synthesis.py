@@ -7,13 +7,13 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
-from labelwright import workflows
+from labelwright import verbs
+from labelwright.annotations.classes import Names
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.files import on_disk
 from labelwright.project.base import Base, PathLike, optional_path
 from labelwright.store.workspace import SETTINGS_NAME, open_workspace
 from labelwright.synth.page import USUAL_MARGIN
-from labelwright.workflows.classes import Names
 
 Places = PathLike | Sequence[PathLike]
 
@@ -37,12 +37,12 @@ class Synthesis(Base):
         name: str | None = None,
         format: str | None = None,
         overwrite: bool = False,
-    ) -> workflows.SynthResult:
+    ) -> verbs.SynthResult:
         """Render labelled pages for `train`, or into the folder `out`, which needs no project.
 
         `values` gives fields of your own: for each class, a file with one text a line.
         """
-        options = workflows.SynthOptions(
+        options = verbs.SynthOptions(
             pages,
             seed,
             classes,
@@ -60,12 +60,12 @@ class Synthesis(Base):
         )
         if out is None:
             with open_workspace(self.folder, "create") as workspace:
-                if workflows.is_table_project(workspace):
+                if verbs.is_table_project(workspace):
                     raise LabelwrightError("This project holds rows. Give synth a folder as OUT.")
-                return workflows.into_project(workspace, options, self._progress)
+                return verbs.into_project(workspace, options, self._progress)
         has_project = (self.folder / SETTINGS_NAME).is_file()
         with open_workspace(self.folder, "read") if has_project else nullcontext() as project:
-            return workflows.into_folder(
+            return verbs.into_folder(
                 project, on_disk(Path(out).expanduser(), "a set"), options, self._progress
             )
 

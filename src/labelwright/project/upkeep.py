@@ -5,14 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
-from labelwright import workflows
+from labelwright import verbs
+from labelwright.annotations.classes import Names
 from labelwright.project.base import Base, PathLike, optional_path
+from labelwright.report.results import GcResult, InitResult
 from labelwright.store.workspace import open_workspace
-from labelwright.workflows.classes import Names
-from labelwright.workflows.results import (
-    GcResult,
-    InitResult,
-)
 
 
 class Upkeep(Base):
@@ -25,23 +22,23 @@ class Upkeep(Base):
     ) -> InitResult:
         """Start a project, or change its classes."""
         with open_workspace(self.folder, "create") as workspace:
-            return workflows.init.init(workspace, classes, optional_path(ontology), template)
+            return verbs.init.init(workspace, classes, optional_path(ontology), template)
 
-    def status(self) -> workflows.Status | workflows.TableStatus:
+    def status(self) -> verbs.Status | verbs.TableStatus:
         """What the project holds, what it has cost, and the next step."""
         with open_workspace(self.folder, "read") as workspace:
-            return workflows.status.status(workspace)
+            return verbs.status.status(workspace)
 
-    def relocate(self, new: PathLike, *, old: PathLike | None = None) -> workflows.Relocated:
+    def relocate(self, new: PathLike, *, old: PathLike | None = None) -> verbs.Relocated:
         """Read from `new` what was in `old`; by default, the place whose pictures are missing."""
         with open_workspace(self.folder, "write") as workspace:
-            return workflows.relocate(
+            return verbs.relocate(
                 workspace, Path(new).expanduser(), optional_path(old), self._progress
             )
 
     def gc(self, max_gb: float | None = None) -> GcResult:
         """Trim the cache to `max_gb`, or to its limit, and clear up after killed commands."""
         with open_workspace(self.folder, "write") as workspace:
-            result = workflows.gc.gc(workspace, max_gb)
-            leftovers = result.removed_leftovers + workflows.tables(workspace).remove_unregistered()
+            result = verbs.gc.gc(workspace, max_gb)
+            leftovers = result.removed_leftovers + verbs.tables(workspace).remove_unregistered()
             return replace(result, removed_leftovers=leftovers)

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
+from labelwright.annotations.consensus import amended, settle
+from labelwright.detection.review.proposals import Proposals
+from labelwright.detection.tracks.clip_tracks import ClipCache
 from labelwright.review.seats import Seat, Seats
 from labelwright.review.tickets import Seals
 from labelwright.store.answers import Opinion
 from labelwright.store.queues import Task
 from labelwright.store.workspace import Workspace
-from labelwright.workflows.answering.proposals import Proposals
-from labelwright.workflows.answering.settling import amended, settle
-from labelwright.workflows.track_review.clip_tracks import ClipCache
 
 Card = dict[str, Any]
 

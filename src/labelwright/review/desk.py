@@ -6,9 +6,17 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
+from labelwright.active.picking.pick import PickOptions, pick, review_classes
+from labelwright.annotations.recording import record
+from labelwright.classification.access import is_table_project
+from labelwright.classification.contents import row_state
+from labelwright.classification.human_labels import answers_on, open_disputes
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.files import as_text
 from labelwright.core.progress import silent
+from labelwright.detection.review.proposals import Proposals
+from labelwright.detection.tracks.clip_tracks import ClipCache, tracked_sequences
+from labelwright.detection.tracks.edits import takes_tracks
 from labelwright.review.dealing import Card, Dealing
 from labelwright.review.grid_cards import next_grid
 from labelwright.review.messages import Next, Preview, Submission, Ticket, Undo
@@ -24,14 +32,6 @@ from labelwright.review.track_cards import (
     tracked_clip,
 )
 from labelwright.store.workspace import Workspace, open_workspace
-from labelwright.workflows.answering.proposals import Proposals
-from labelwright.workflows.answering.recording import record
-from labelwright.workflows.picking.pick import PickOptions, pick, review_classes
-from labelwright.workflows.rows.access import is_table_project
-from labelwright.workflows.rows.contents import row_state
-from labelwright.workflows.rows.people import answers_on, open_disputes
-from labelwright.workflows.track_review.clip_tracks import ClipCache, tracked_sequences
-from labelwright.workflows.track_review.edits import takes_tracks
 
 
 class Desk:

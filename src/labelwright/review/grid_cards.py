@@ -3,11 +3,11 @@
 from collections import defaultdict
 from itertools import islice
 
+from labelwright.detection.review.proposals import Candidate
 from labelwright.review.dealing import Card, Dealing
 from labelwright.review.known_wrong import wrong_crops
 from labelwright.review.messages import Ticket
 from labelwright.store.queues import Task
-from labelwright.workflows.answering.proposals import Candidate
 
 CROPS_A_PAGE = 32
 KNOWN_WRONG_SHARE = 0.08

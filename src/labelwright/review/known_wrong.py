@@ -7,14 +7,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from labelwright.annotations.consensus import amended, matched, settle
 from labelwright.core.boxes import intersection
 from labelwright.core.storage import is_there
+from labelwright.detection.labels.gold_copies import gold_items
+from labelwright.detection.tracks.edits import Box
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.review.dealing import Dealing
 from labelwright.store.answers import Mark, Opinion
-from labelwright.workflows.answering.settling import amended, matched, settle
-from labelwright.workflows.exporting.gold_copies import gold_items
-from labelwright.workflows.track_review.edits import Box
 
 _PICTURES_TRIED = 40
 # In pixels. Nobody can be blamed for misreading a smaller box.

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
-from labelwright.workflows.track_review.edits import Box, Edit
+from labelwright.detection.tracks.edits import Box, Edit
 
 View = Literal["tracks", "clips", "grid", "pictures", "rows", "disputes"]
 Reviewer = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=80)]

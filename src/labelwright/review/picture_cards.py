@@ -5,20 +5,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
 
+from labelwright.annotations.consensus import amended, each_reviewer, matched, overlaps, settle
+from labelwright.detection.review.proposals import Candidate
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.review.dealing import Card, Dealing
 from labelwright.review.known_wrong import settled_pictures, wrong_box
 from labelwright.review.messages import Ticket
 from labelwright.store.answers import Answer, Mark, Opinion
 from labelwright.store.queues import Task
-from labelwright.workflows.answering.proposals import Candidate
-from labelwright.workflows.answering.settling import (
-    amended,
-    each_reviewer,
-    matched,
-    overlaps,
-    settle,
-)
 
 # Lower than in the grid, since a whole picture takes so much longer than a crop.
 KNOWN_WRONG_SHARE = 0.05

@@ -10,19 +10,19 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from labelwright.classification.access import is_table_project, row_picture
 from labelwright.core import parts, pictures, storage
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.settings import NO_MODEL
-from labelwright.engine.devices import choose_device, usable_cores
-from labelwright.engine.lineup import PRESETS
+from labelwright.detection.steps.presets import PRESETS
+from labelwright.detection.tracks.edits import Box
+from labelwright.ingest.identity import Recogniser
+from labelwright.pipeline.devices import choose_device, usable_cores
 from labelwright.review.messages import Click
 from labelwright.sources.checkpoint import locate
 from labelwright.sources.protocol import Runtime
 from labelwright.sources.sam2_clicks import Sam2Clicker
 from labelwright.store.workspace import Workspace
-from labelwright.workflows.adding.recognising import Recogniser
-from labelwright.workflows.rows.access import is_table_project, row_picture
-from labelwright.workflows.track_review.edits import Box
 
 _CROP_SIDE = 320
 _LARGEST_SIDE = 8192

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from labelwright.annotations.consensus import by_item, each_reviewer
+from labelwright.classification.access import row_fields, row_picture, row_pool, row_votes
+from labelwright.classification.contents import row_id
+from labelwright.classification.human_labels import with_people
 from labelwright.review.dealing import Card, Dealing
 from labelwright.review.messages import Ticket
 from labelwright.store.answers import Answer
 from labelwright.store.workspace import Workspace
-from labelwright.workflows.answering.settling import by_item, each_reviewer
-from labelwright.workflows.rows.access import row_fields, row_picture, row_pool, row_votes
-from labelwright.workflows.rows.contents import row_id
-from labelwright.workflows.rows.people import with_people
 
 KNOWN_WRONG_SHARE = 0.08
 # With fewer labelled rows than this, a reviewer would know each of them again.

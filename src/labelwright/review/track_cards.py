@@ -6,22 +6,22 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from labelwright.annotations.track_paths import HAS_AREA
 from labelwright.core.boxes import CORNERS
 from labelwright.core.errors import LabelwrightError
-from labelwright.review.dealing import Card, Dealing
-from labelwright.review.messages import Reply, Ticket
-from labelwright.store.answers import NO_QUEUE, PAGE, Answer
-from labelwright.store.queues import Task
-from labelwright.store.workspace import Workspace
-from labelwright.workflows.track_review.clip_tracks import (
+from labelwright.detection.tracks.clip_tracks import (
     IS_OPEN,
     ClipCache,
     ClipTracks,
     track_table,
     tracked_sequences,
 )
-from labelwright.workflows.track_review.edits import Edit, as_answers, edited, takes_tracks
-from labelwright.workflows.track_review.paths import HAS_AREA
+from labelwright.detection.tracks.edits import Edit, as_answers, edited, takes_tracks
+from labelwright.review.dealing import Card, Dealing
+from labelwright.review.messages import Reply, Ticket
+from labelwright.store.answers import NO_QUEUE, PAGE, Answer
+from labelwright.store.queues import Task
+from labelwright.store.workspace import Workspace
 
 # The page holds this many frames either side of the one in view, and asks again beyond them.
 _FRAMES_AROUND = 600

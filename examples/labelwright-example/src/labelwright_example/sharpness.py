@@ -10,7 +10,7 @@ from skimage.measure import block_reduce
 from labelwright.core.arrays import Arrays
 from labelwright.core.evidence import SourceInfo
 from labelwright.core.items import fingerprint
-from labelwright.engine.item_steps import ItemStep, StepOutput, WorkItem
+from labelwright.pipeline.item_steps import ItemStep, StepOutput, WorkItem
 
 _CELL = 8
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from labelwright.cli.printing import counted, say, say_some
-from labelwright.workflows import results
+from labelwright.report import results
 
 Result = TypeVar("Result")
 _SUMMARIES: dict[str, Callable[[Any], None]] = {}

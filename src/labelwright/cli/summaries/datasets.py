@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from labelwright import workflows
+from labelwright import verbs
 from labelwright.cli.printing import counted, say, say_some, table
 from labelwright.cli.summaries.common import interval, say_failures, say_notes, summary
 from labelwright.core.errors import listed
+from labelwright.report import results
 from labelwright.store.datasets import DatasetRecord
 from labelwright.store.labellers import Labeller
-from labelwright.workflows import results
 
 if TYPE_CHECKING:
-    from labelwright.workflows.students.labellers import Registry
+    from labelwright.detection.training.labellers import Registry
 
 
 @summary
@@ -96,7 +96,7 @@ def say_trained(result: results.TrainResult) -> None:
         table(("class", "AP50"), [*result.ap50_by_class.items(), ("all", result.ap50)])
         say(
             f"On {counted(result.scored_pictures, f'{result.scored_on} picture')}; recall at score "
-            f"{workflows.RECALL_AT} is {interval(result.recall_interval)}."
+            f"{verbs.RECALL_AT} is {interval(result.recall_interval)}."
         )
     say_notes(result.notes)
     say(f"Weights: {result.folder}" + (f", and {result.onnx}" if result.onnx else ""))

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from labelwright import workflows
+from labelwright import verbs
 from labelwright.cli.printing import counted, say, table
 from labelwright.cli.summaries.common import interval, say_failures, say_notes, summary
 from labelwright.core.errors import listed
 from labelwright.core.labels import STATES
-from labelwright.workflows import results
+from labelwright.report import results
 
 if TYPE_CHECKING:
-    from labelwright.workflows.explain import Explanation, Record
+    from labelwright.detection.explain import Explanation, Record
 
 _MOST_LABELS = 40
 
@@ -32,7 +32,7 @@ def _label(result: results.LabelResult) -> None:
             for name, row in result.by_class.items()
         ),
     )
-    for line in workflows.lesson_lines(result.learned, result.sensitivity, result.certificate):
+    for line in verbs.lesson_lines(result.learned, result.sensitivity, result.certificate):
         say(line)
     say_failures(result.failures)
     say_notes(result.notes)

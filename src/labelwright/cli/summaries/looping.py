@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from labelwright import workflows
+from labelwright import verbs
 from labelwright.cli.printing import counted, say, table
 from labelwright.cli.summaries.common import say_notes, summary
 
 if TYPE_CHECKING:
+    from labelwright.active.loop.results import LoopResult
     from labelwright.store.loops import Score
-    from labelwright.workflows.looping.results import LoopResult
 
 
 @summary
@@ -36,7 +36,7 @@ def _(result: LoopResult) -> None:
             ),
         )
     say_notes(result.notes)
-    say(workflows.ending(result), "bold")
+    say(verbs.ending(result), "bold")
     say(f"Report: {result.report}")
 
 

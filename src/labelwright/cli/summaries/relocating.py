@@ -8,7 +8,7 @@ from labelwright.cli.printing import counted, say
 from labelwright.cli.summaries.common import say_notes, summary
 
 if TYPE_CHECKING:
-    from labelwright.workflows.adding.relocating import Relocated
+    from labelwright.ingest.relocate import Relocated
 
 
 @summary

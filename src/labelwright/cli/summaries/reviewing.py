@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from labelwright import workflows
+from labelwright import verbs
 from labelwright.cli.printing import counted, say, say_some, table
 from labelwright.cli.summaries.common import interval, say_notes, summary
 from labelwright.core.errors import listed
 from labelwright.store.answers import SIMULATED
 
 if TYPE_CHECKING:
+    from labelwright.active.picking.pick import PickResult
+    from labelwright.annotations.review_status import Cost, ReviewStatus
+    from labelwright.annotations.simulate import AnswersResult
+    from labelwright.detection.review.send import SendResult
     from labelwright.review.server import ReviewServer
-    from labelwright.workflows.answering.review_status import Cost, ReviewStatus
-    from labelwright.workflows.answering.sending import SendResult
-    from labelwright.workflows.answering.simulate import AnswersResult
-    from labelwright.workflows.picking.pick import PickResult
 
 
 @summary
@@ -49,7 +49,7 @@ def _sent(result: SendResult) -> None:
         f"{counted(result.boxes, 'suggested box')} to {result.out}.",
         "bold",
     )
-    say(f"In {'CVAT' if result.format == workflows.CVAT else 'Label Studio'} (also in README.txt):")
+    say(f"In {'CVAT' if result.format == verbs.CVAT else 'Label Studio'} (also in README.txt):")
     for number, step in enumerate(result.steps, 1):
         say(f"{number}. {step}")
     say("Then: labelwright review --receive EXPORTED_FILE", "bold")

@@ -11,16 +11,16 @@ from labelwright.core.errors import listed
 from labelwright.methods.intervals import Estimate
 
 if TYPE_CHECKING:
+    from labelwright.classification.add import TableAdded
+    from labelwright.classification.audit import RowsAudited
+    from labelwright.classification.eval import RowsScored
+    from labelwright.classification.explain import RowExplanation
+    from labelwright.classification.export import RowsExported
+    from labelwright.classification.label import RowsLabelled
+    from labelwright.classification.scoring import RowScores
+    from labelwright.classification.status import RowsStatus
+    from labelwright.classification.train import RowsTrained
     from labelwright.store.row_tables import TableRecord
-    from labelwright.workflows.rows.add import TableAdded
-    from labelwright.workflows.rows.audit import RowsAudited
-    from labelwright.workflows.rows.eval import RowsScored
-    from labelwright.workflows.rows.explain import RowExplanation
-    from labelwright.workflows.rows.export import RowsExported
-    from labelwright.workflows.rows.label import RowsLabelled
-    from labelwright.workflows.rows.scoring import RowScores
-    from labelwright.workflows.rows.status import RowsStatus
-    from labelwright.workflows.rows.train import RowsTrained
 
 _MOST_SOURCES, _MOST_IN_MATRIX, _MOST_SUSPECTS, _MOST_CHARACTERS = 25, 8, 10, 500
 _NOT_MEASURED = "not measured. Label a blind sample: labelwright pick --strategy audit"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from labelwright import workflows
+from labelwright import verbs
 from labelwright.cli.printing import counted, say, table
 from labelwright.cli.summaries.common import say_notes, summary
 from labelwright.cli.summaries.datasets import say_trained
@@ -12,8 +12,8 @@ from labelwright.core.errors import listed
 from labelwright.store.synthetic import SyntheticRecord
 
 if TYPE_CHECKING:
-    from labelwright.workflows.synthetic.rendering import SynthResult
-    from labelwright.workflows.synthetic.training import PagesTrained
+    from labelwright.detection.synthetic.render import SynthResult
+    from labelwright.detection.synthetic.train import PagesTrained
 
 
 @summary
@@ -51,7 +51,7 @@ def _trained(result: PagesTrained) -> None:
         ),
     )
     say(
-        f"F1 of {listed(result.compared_classes)} at score {workflows.RECALL_AT}. "
+        f"F1 of {listed(result.compared_classes)} at score {verbs.RECALL_AT}. "
         "The student is the last checkpoint, whatever the scores."
     )
     say(f"Report: {result.report}", "bold")

@@ -12,10 +12,10 @@ from labelwright.cli.summaries.reviewing import say_review
 from labelwright.cli.summaries.rows import say_rows_status
 from labelwright.core.errors import listed
 from labelwright.core.labels import STATES
-from labelwright.workflows import results
+from labelwright.report import results
 
 if TYPE_CHECKING:
-    from labelwright.workflows.status import Status, TableStatus
+    from labelwright.detection.status import Status, TableStatus
 
 _MOST_CLASS_COLUMNS = 6
 _MOST_CLASSES_SHOWN = 120

@@ -1,0 +1,1 @@
+"""Active learning: picking and the loop, over any label kind's pool and trainer."""

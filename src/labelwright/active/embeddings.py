@@ -1,0 +1,37 @@
+"""One embedding for each picture or row, computed once and kept in the project's cache."""
+
+import polars as pl
+
+from labelwright.classification.features import SENTENCE_ENCODER
+from labelwright.classification.sources import runtime_of
+from labelwright.core.arrays import Floats
+from labelwright.core.progress import Progress, silent
+from labelwright.sources.checkpoint import locate
+from labelwright.sources.rows.embeddings import embed
+from labelwright.sources.rows.protocol import IMAGE, PICTURE
+from labelwright.store.workspace import Workspace
+from labelwright.training.settings import SEMANTIC_BACKBONE
+
+
+def picture_embeddings(
+    workspace: Workspace, items: pl.Series, progress: Progress = silent, model: str | None = None
+) -> Floats:
+    """(N, D) unit vectors for these item ids. NaN where the picture is missing or unreadable."""
+    paths = workspace.items.table().select(
+        pl.col("item").alias(PICTURE), pl.col("path").alias(IMAGE)
+    )
+    rows = items.alias(PICTURE).to_frame().join(paths, PICTURE, "left", maintain_order="left")
+    return row_embeddings(workspace, rows, progress, model)
+
+
+def row_embeddings(
+    workspace: Workspace, rows: pl.DataFrame, progress: Progress = silent, model: str | None = None
+) -> Floats:
+    """(N, D) unit vectors of each row's picture, or else of its text.
+
+    Rows with pictures come from `with_picture_ids`, and get NaN where the picture is unreadable.
+    """
+    of_pictures = IMAGE in rows
+    name = model or (SEMANTIC_BACKBONE if of_pictures else SENTENCE_ENCODER)
+    checkpoint = locate(name, workspace.root)
+    return embed(rows, checkpoint, of_pictures, workspace.cache, runtime_of(workspace), progress)

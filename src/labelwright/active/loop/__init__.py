@@ -1,0 +1,1 @@
+"""`loop`: rounds of picking, review and training."""

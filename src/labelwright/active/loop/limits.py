@@ -1,0 +1,56 @@
+"""How large the next batch is, and when a loop stops."""
+
+import math
+
+from labelwright.active.loop.effort import cost_of, total
+from labelwright.core.rates import Rates
+from labelwright.store.loops import Course, Round, Stop
+
+USUAL_ROUNDS = 5
+# So little of the money is not worth another round's training.
+_CRUMBS = 0.05
+
+
+def batch_size(course: Course, rates: Rates, usual: int, unanswered: int) -> int:
+    """What is left of the budget, or of the money, is shared among the rounds that are left."""
+    plan, done = course.plan, _reviewed(course)
+    spent = total(one.effort for one in done)
+    rounds_left = max((plan.rounds or USUAL_ROUNDS) - len(done), 1)
+    sizes: list[float] = []
+    if plan.budget:
+        left = min(plan.budget - spent.items, unanswered)
+        even = left / rounds_left if plan.rounds else (spent.items + left) / USUAL_ROUNDS
+        sizes.append(min(plan.batch or even, left))
+    if plan.max_cost and (pace := _pace(done, rates)):
+        affordable = (plan.max_cost - cost_of(spent, rates)) / pace
+        sizes.append(min(plan.batch or affordable / rounds_left, affordable))
+    elif plan.max_cost:
+        # Nobody knows yet what an item costs, and the first are the dearest.
+        sizes.append(plan.batch or usual / 2)
+    return max(min(math.ceil(min(sizes, default=plan.batch or usual)), unanswered), 1)
+
+
+def reason_to_stop(course: Course, rates: Rates) -> Stop | None:
+    plan, done = course.plan, _reviewed(course)
+    spent = total(one.effort for one in done)
+    if plan.budget and spent.items >= plan.budget:
+        return "budget"
+    if plan.max_cost and done:
+        left = plan.max_cost - cost_of(spent, rates)
+        if left < max(_pace(done, rates), _CRUMBS * plan.max_cost) or done[-1].out_of_money:
+            return "cost"
+    unlimited = math.inf if plan.budget or plan.max_cost else USUAL_ROUNDS
+    if len(done) >= (plan.rounds or unlimited):
+        return "rounds"
+    return "plateau" if plan.patience and done and done[-1].plateau else None
+
+
+def _reviewed(course: Course) -> list[Round]:
+    """Round 0 only trains the first student of shadow mode."""
+    return [one for one in course.finished if one.number]
+
+
+def _pace(done: list[Round], rates: Rates) -> float:
+    """What an item cost in the last round that had any answers, or 0."""
+    efforts = [one.effort for one in done if one.effort.items]
+    return cost_of(efforts[-1], rates) / efforts[-1].items if efforts else 0

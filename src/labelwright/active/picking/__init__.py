@@ -1,0 +1,1 @@
+"""`pick`: choose the items that people should look at."""

@@ -1,0 +1,99 @@
+"""From `pick`'s options to this round's strategies, and from those to one batch."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from labelwright.active.picking.pool import (
+    OWN_OPTIONS,
+    RANDOM,
+    NothingToGoBy,
+    PickOptions,
+    Pool,
+    Strategy,
+    at_random,
+)
+from labelwright.active.picking.schedule import in_round, read_schedule, written
+from labelwright.active.picking.strategies import DEFAULT, STRATEGIES
+from labelwright.core.errors import LabelwrightError, check_choice, listed
+from labelwright.store.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    """The strategy or the whole schedule, as queues record it."""
+    parts: dict[str, Strategy]
+    """Those that share this round's budget."""
+    random_share: float
+
+    @classmethod
+    def of(cls, workspace: Workspace, options: PickOptions) -> "Plan":
+        stages = read_schedule(options.strategy or ("events" if options.events else DEFAULT))
+        name, names = written(stages), [one for mix, _ in stages for one in mix]
+        _check(names, options)
+        # A round is over once it has an answer, so picking again before then repeats it.
+        rounds = 0
+        if len(stages) > 1:
+            own = workspace.queues.table().filter(strategy=name)["queue"]
+            rounds = len({answer.queue for answer in workspace.answers.standing()} & set(own))
+        parts = {one: STRATEGIES[one] for one in in_round(stages, rounds)}
+        usual = max(part.random_share for part in parts.values())
+        return cls(name, parts, usual if options.random_share is None else options.random_share)
+
+    @property
+    def gold(self) -> bool:
+        return any(part.gold for part in self.parts.values())
+
+    @property
+    def second_look(self) -> bool:
+        return any(part.second_look for part in self.parts.values())
+
+    def choose(self, pool: Pool, generator: np.random.Generator) -> pl.DataFrame:
+        """PICKS. The random share is drawn first, so it is a simple random sample of the pool."""
+        budget = min(pool.options.budget, pool.items.height)
+        active = {name: part for name, part in self.parts.items() if part.choose is not at_random}
+        share = max(self.random_share, 1 - len(active) / len(self.parts))
+        drawn = max(round(budget * share), share > 0 and budget > 1)
+        batches, left = [at_random(pool, drawn, generator)], pool
+        for place, (name, part) in enumerate(active.items()):
+            left = left.without(batches[-1]["item"])
+            count = -((sum(map(len, batches)) - budget) // (len(active) - place))
+            try:
+                batches.append(part.choose(left, count, generator) if count else batches[0].clear())
+            except NothingToGoBy as lack:
+                if budget < pool.items.height:
+                    pool.notes.append(f"`{name}` needs {lack}, so its picks are random for now.")
+                batches.append(batches[0].clear())
+        short = budget - sum(map(len, batches))
+        if short and all(part.fills for part in active.values()):
+            if not any(map(len, batches[1:])):
+                return at_random(pool, budget, generator)
+            left = left.without(batches[-1]["item"])
+            batches.append(at_random(left, short, generator, f"{RANDOM} of the rest"))
+        # Interleaved, so that someone who stops half way has done a share of each.
+        at = pl.int_range(1, pl.len() + 1) / pl.len()
+        placed = (batch.with_columns(at=at) for batch in (*batches[1:], batches[0]))
+        return pl.concat(placed).sort("at", maintain_order=True).drop("at")
+
+
+def _check(names: list[str], options: PickOptions) -> None:
+    for name in names:
+        check_choice("strategy", name, STRATEGIES)
+        alone = STRATEGIES[name].gold or STRATEGIES[name].second_look
+        if alone and (len(names) > 1 or options.random_share):
+            raise LabelwrightError(f"`{name}` cannot be mixed with other picks. Run it by itself.")
+    for flag, least in (("budget", 1), ("overlap", 1), ("seed", 0), ("sample", 1)):
+        if (value := getattr(options, flag)) is not None and not least <= value < 2**63:
+            raise LabelwrightError(f"--{flag} must be a whole number from {least}, not {value}.")
+    for flag in ("random_share", "threshold", "window"):
+        if (value := getattr(options, flag)) is not None and not 0 <= value <= 1:
+            raise LabelwrightError(f"--{flag.replace('_', '-')} must be from 0 to 1, not {value}.")
+    for flag in OWN_OPTIONS:
+        takers = [name for name, strategy in STRATEGIES.items() if flag in strategy.takes]
+        if getattr(options, flag) != getattr(PickOptions, flag) and not set(takers) & set(names):
+            raise LabelwrightError(
+                f"--{flag} has no meaning for {listed(dict.fromkeys(names))}. "
+                f"It goes with --strategy {listed(takers, 20)}."
+            )

@@ -1,0 +1,1 @@
+"""People's answers: how they are recorded, and the consensus among them."""

@@ -1,0 +1,182 @@
+"""Class names as users type them: for the ontology, for a search, and in mappings."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from labelwright.annotations.track_paths import unpacked
+from labelwright.core.errors import LabelwrightError
+from labelwright.core.ontology import (
+    ObjectClass,
+    Ontology,
+    class_names,
+    distinct_names,
+    exact_key,
+    name_key,
+)
+from labelwright.store.answers import OPINIONS
+from labelwright.store.row_tables import RowTables
+from labelwright.store.workspace import Workspace
+
+Names = str | Iterable[str]
+ClassMap = str | Iterable[str] | Mapping[str, str]
+
+
+def look_for(workspace: Workspace, names: Names) -> None:
+    """Make these the classes that `label` looks for, in this order.
+
+    A known class keeps its id, aliases, prompts and parents. Other classes leave the ontology
+    unless something would be lost with them: what the user wrote of them, or their labels.
+    """
+    typed = class_names(names)
+    declared = _freeing_former_names(workspace, typed)
+    current, twins = Ontology(declared), _case_twins(typed)
+    wanted: dict[str, ObjectClass] = {}
+    for name in typed:
+        is_new = name in twins and not _spells_exactly(current, name)
+        below = [] if is_new else targets_under(current, name)
+        for entry in below or [(not is_new and current.find(name)) or ObjectClass(name=name)]:
+            wanted.setdefault(entry.name, entry)
+    leaving = any(entry.name not in wanted for entry in current.classes)
+    labelled = classes_in_use(workspace) if leaving else set()
+    others = [
+        entry
+        for entry in current.classes
+        if entry.name not in wanted
+        and (
+            entry.name in labelled
+            or entry != ObjectClass(name=entry.name)
+            or current.is_parent(entry.name)
+        )
+    ]
+    ontology = Ontology([*wanted.values(), *others])
+    workspace.file.set_classes(ontology.classes)
+    workspace.file.change({"find": None if ontology.names == list(wanted) else list(wanted)})
+
+
+def replace_ontology(workspace: Workspace, classes: Sequence[ObjectClass]) -> None:
+    """Classes that have labels stay, unless the new ontology has their names."""
+    new, old = Ontology(classes), Ontology(workspace.file.settings.classes)
+    labelled = classes_in_use(workspace)
+    staying = [
+        ObjectClass(name=entry.name, aliases=tuple(a for a in entry.aliases if not new.find(a)))
+        for entry in old.classes
+        if entry.name in labelled and not targets_under(new, entry.name)
+    ]
+    workspace.file.set_classes([*classes, *staying])
+    workspace.file.change({"find": new.names if staying else None})
+
+
+def adopt_classes(
+    workspace: Workspace, names: Sequence[str], ids: Sequence[int] | None
+) -> list[str]:
+    """Add a dataset's classes that the ontology lacks, under the file's ids if those are free."""
+    current, settings = workspace.ontology(), workspace.file.settings
+    given = dict(zip(names, ids or (), strict=False))
+    twins = _case_twins(names)
+    new = [
+        name
+        for name in {exact_key(name): name.strip() for name in reversed(names)}.values()
+        if not (current.find(name) or targets_under(current, name))
+        or (name in twins and not _spells_exactly(current, name))
+    ][::-1]
+    if not new:
+        return []
+    chosen_by_user = set(current.names) - _labelled_classes(workspace, current)
+    if settings.find is None and chosen_by_user:
+        workspace.file.change({"find": current.names})
+    highest = max((entry.id or 0 for entry in current.classes), default=0)
+    wanted = [given.get(name, 0) for name in new]
+    in_order = wanted == list(range(highest + 1, highest + 1 + len(new)))
+    keep_ids = min(wanted) > highest and not in_order
+    added = [ObjectClass(name=name, id=given[name] if keep_ids else None) for name in new]
+    workspace.file.set_classes([*settings.classes, *added])
+    return new
+
+
+def _labelled_classes(workspace: Workspace, ontology: Ontology) -> set[str]:
+    covers = (
+        n for stored in workspace.datasets.all("human", "machine") for n in stored.record.covers
+    )
+    return {entry.name for entry in map(ontology.find, covers) if entry}
+
+
+def classes_in_use(workspace: Workspace) -> set[str]:
+    """The classes that an answer, or a dataset or table other than gold, says something of."""
+    ontology, spellings = workspace.ontology(), set[str | None]()
+    for answer in workspace.answers.standing((*OPINIONS, "track")):
+        opinion = answer.opinion
+        spellings.update(opinion.complete, [opinion.label])
+        spellings.update(mark.name for mark in (*opinion.boxes, *opinion.rejected))
+        for track in opinion.tracks:
+            spellings.update(unpacked(track.path)["class"].unique())
+    for table in RowTables(workspace.connection, workspace.data, workspace.ontologies).all():
+        if table.has("labels"):
+            spellings.update(table.scan("labels").select("label").unique().collect()["label"])
+    entries = map(ontology.find, filter(None, spellings))
+    return _labelled_classes(workspace, ontology) | {entry.name for entry in entries if entry}
+
+
+def _freeing_former_names(workspace: Workspace, typed: Sequence[str]) -> list[ObjectClass]:
+    """The declared classes. One named beside its own former name gives that to a new class."""
+    *versions, ontology = workspace.ontologies.history().versions
+    declared, named = list(workspace.file.settings.classes), set(typed)
+    for place, (class_id, entry) in enumerate(ontology.by_id.items()):
+        if entry.name in named and entry.aliases:
+            former = {v.by_id[class_id].name for v in versions if class_id in v.by_id}
+            for name in (former & named) - {entry.name}:
+                declared[place] = declared[place].without_alias(name)
+    return declared
+
+
+def _case_twins(names: Iterable[str]) -> set[str]:
+    """The names that differ from another of them in letter case alone."""
+    spellings: dict[str, dict[str, str]] = {}
+    for name in names:
+        spellings.setdefault(name_key(name), {})[exact_key(name)] = name
+    return {name for own in spellings.values() if len(own) > 1 for name in own.values()}
+
+
+def _spells_exactly(ontology: Ontology, name: str) -> bool:
+    entry = ontology.find(name)
+    return bool(entry and exact_key(name) in map(exact_key, (entry.name, *entry.aliases)))
+
+
+def targets_under(ontology: Ontology, spelling: str) -> list[ObjectClass]:
+    """The classes that get labels at or below this one."""
+    return ontology.targets_under(spelling)
+
+
+def chosen_targets(ontology: Ontology, names: Names | None) -> list[ObjectClass]:
+    """In the order named, where a parent stands for its classes; all of them for None."""
+    if names is None:
+        return list(ontology.targets)
+    below = (targets_under(ontology, name) or [ontology.get(name)] for name in class_names(names))
+    return list({entry.name: entry for entries in below for entry in entries}.values())
+
+
+def read_mapping(pairs: ClassMap | None, known: Sequence[str]) -> dict[str, str]:
+    """`van=car,truck=car`, a list of such, or a dict; keyed by the spellings in `known`."""
+    if pairs is None:
+        return {}
+    if isinstance(pairs, Mapping):
+        items = list(pairs.items())
+    else:
+        texts = [pairs] if isinstance(pairs, str) else pairs
+        items = [_pair(text) for group in texts for text in group.split(",") if text.strip()]
+    firsts = distinct_names(known)
+    spellings = Ontology.from_names(class_names(known))
+    targets = distinct_names([*known, *(new.strip() for _, new in items)])
+    mapping: dict[str, str] = {}
+    for old, new in items:
+        first, target = spellings.get(old).name, targets[new.strip()]
+        # A file may spell one class in several ways.
+        for spelling in (name for name in known if firsts[name].strip() == first):
+            if (earlier := mapping.setdefault(spelling, target)) != target:
+                raise LabelwrightError(f"{old!r} is mapped to {earlier!r} and {new!r}. Keep one.")
+    return mapping
+
+
+def _pair(text: str) -> tuple[str, str]:
+    old, equals, new = text.partition("=")
+    if not (equals and old.strip() and new.strip()):
+        raise LabelwrightError(f"Cannot read the mapping {text!r}. Write it as van=car.")
+    return old.strip(), new.strip()

@@ -1,0 +1,178 @@
+"""What review has come to: the queue, each reviewer's record, and what the labels cost."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from labelwright.classification.human_labels import open_disputes
+from labelwright.core.rates import Rates
+from labelwright.detection.tracks.review import TrackCounts, track_counts
+from labelwright.report.results import Estimate
+from labelwright.store.answers import OPINIONS, SIMULATED, Answer
+from labelwright.store.loops import Loops
+from labelwright.store.workspace import Workspace
+
+_HOUR = 3600
+
+
+@dataclass(frozen=True)
+class ReviewerRecord:
+    name: str
+    simulated: bool
+    items: int
+    seconds: float
+    known_wrong: int
+    caught: int
+    catch_rate: Estimate
+
+
+@dataclass(frozen=True)
+class ReviewStatus:
+    waiting: int
+    answered: int
+    gold: int
+    disputed: int
+    reviewers: list[ReviewerRecord]
+    tracks: TrackCounts
+
+
+@dataclass(frozen=True)
+class Cost:
+    """None is not measured. Only time on the page counts, so simulated answers cost nothing."""
+
+    verified: int
+    seconds_per_verified: float | None
+    drawn: int
+    """Labels made by hand: boxes drawn, or rows answered with no suggestion."""
+    seconds_per_drawn: float | None
+    human_seconds: float
+    machine_seconds: float
+    accepted: int
+    total: float | None
+    """At the user's rates, as are the next."""
+    per_accepted: float | None
+    share_verified: float | None
+    break_even: int | None
+    """How many labels it takes for the pipeline to cost less than labelling by hand."""
+    verdict: str
+
+
+def review_status(workspace: Workspace) -> ReviewStatus:
+    answers = workspace.answers.standing((*OPINIONS, "check", "skip", "track"))
+    names = dict.fromkeys(answer.reviewer for answer in answers)
+    return ReviewStatus(
+        waiting=len(workspace.queues.waiting()),
+        answered=len(workspace.answers.items()),
+        gold=len(workspace.answers.items(only_gold=True)),
+        disputed=len(open_disputes(workspace)),
+        reviewers=[_record(name, [a for a in answers if a.reviewer == name]) for name in names],
+        tracks=track_counts(workspace),
+    )
+
+
+def review_step(workspace: Workspace, review: ReviewStatus) -> str | None:
+    """The command that review calls for next, if any."""
+    if review.waiting or review.disputed:
+        return "labelwright review"
+    if Loops(workspace.connection, workspace.data).is_under_way():
+        return "labelwright loop"
+    run, newest = workspace.runs.latest(), workspace.answers.newest_to_learn_from()
+    if run and newest and newest > datetime.fromisoformat(run.manifest["sealed"]):
+        return "labelwright label"
+    return None
+
+
+def cost(workspace: Workspace, machine_seconds: float, accepted: int, labels: int) -> Cost:
+    """`labels` counts the machine's in the default export; `accepted` includes people's."""
+    rates = workspace.file.settings.rates
+    answers = workspace.answers.standing((*OPINIONS, "check", "skip", "track"))
+    timed = [answer for answer in answers if answer.seconds]
+    verified, drawn = sum(a.opinion.verified for a in timed), sum(map(_drawn, timed))
+    per_verified, per_drawn = _paces(timed)
+    human_seconds = _seconds(timed) + rates.setup_hours * _HOUR
+    total = None
+    if rates.human_per_hour is not None:
+        total = human_seconds * rates.human_per_hour + machine_seconds * rates.machine_per_hour
+        total /= _HOUR
+    gold = set(workspace.answers.items(only_gold=True))
+    share = min(verified / labels, 1.0) if labels else None
+    fixed = _fixed_seconds(rates, machine_seconds, _seconds([a for a in timed if a.item in gold]))
+    break_even, verdict = _break_even(fixed, per_drawn, share, per_verified)
+    return Cost(
+        verified=verified,
+        seconds_per_verified=_rounded(per_verified, 2),
+        drawn=drawn,
+        seconds_per_drawn=_rounded(per_drawn, 2),
+        human_seconds=round(human_seconds, 1),
+        machine_seconds=machine_seconds,
+        accepted=accepted,
+        total=_rounded(total, 4),
+        per_accepted=round(total / accepted, 6) if total is not None and accepted else None,
+        share_verified=_rounded(share, 4),
+        break_even=break_even,
+        verdict=verdict,
+    )
+
+
+def _record(name: str, answers: Sequence[Answer]) -> ReviewerRecord:
+    checks = [a.opinion.caught for a in answers if a.opinion.caught is not None]
+    rate = Estimate(None, None, None)
+    if checks:
+        from scipy.stats import binomtest
+
+        bounds = binomtest(sum(checks), len(checks)).proportion_ci()
+        rate = Estimate(*(round(float(v), 4) for v in (sum(checks) / len(checks), *bounds)))
+    return ReviewerRecord(
+        name=name,
+        simulated=all(answer.origin == SIMULATED for answer in answers),
+        items=len({answer.item for answer in answers if answer.kind in (*OPINIONS, "track")}),
+        seconds=round(_seconds(answers), 1),
+        known_wrong=len(checks),
+        caught=sum(checks),
+        catch_rate=rate,
+    )
+
+
+def _drawn(answer: Answer) -> int:
+    opinion = answer.opinion
+    by_hand = opinion.label is not None and not opinion.verified
+    return by_hand + sum(mark.drawn for mark in opinion.boxes)
+
+
+def _paces(timed: Sequence[Answer]) -> tuple[float | None, float | None]:
+    """Seconds a verified and a drawn label. Verifying is timed where nothing was drawn."""
+    verifying = [a for a in timed if a.opinion.verified and not _drawn(a)]
+    per_verified = None
+    if verifying:
+        per_verified = _seconds(verifying) / sum(a.opinion.verified for a in verifying)
+    drawing = [a for a in timed if _drawn(a) and (per_verified or not a.opinion.verified)]
+    left = _seconds(drawing) - sum(a.opinion.verified for a in drawing) * (per_verified or 0)
+    return per_verified, left / sum(map(_drawn, drawing)) if left > 0 else None
+
+
+def _fixed_seconds(rates: Rates, machine_seconds: float, gold_seconds: float) -> float:
+    """Setting up, labelling gold and machine time, all in seconds of a person's pay."""
+    exchange = rates.machine_per_hour / rates.human_per_hour if rates.human_per_hour else 0
+    return rates.setup_hours * _HOUR + gold_seconds + machine_seconds * exchange
+
+
+def _break_even(
+    fixed: float, by_hand: float | None, share: float | None, per_verified: float | None
+) -> tuple[int | None, str]:
+    if by_hand is None or share is None or per_verified is None:
+        return None, "not measured: verify some labels and make some by hand in `review`"
+    saved = by_hand - share * per_verified
+    if saved <= 0:
+        return None, "never, as verifying a label takes as long as making it by hand"
+    if not fixed:
+        return 0, "from the first label, with no fixed cost given (see `rates.setup_hours`)"
+    volume = int(-(-fixed // saved))
+    return volume, f"from {volume:,} labels on, with {share:.0%} of them verified"
+
+
+def _seconds(answers: Sequence[Answer]) -> float:
+    return sum(answer.seconds or 0 for answer in answers)
+
+
+def _rounded(value: float | None, digits: int) -> float | None:
+    return None if value is None else round(value, digits)

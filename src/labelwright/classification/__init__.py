@@ -1,0 +1,1 @@
+"""The label kind for rows and whole images: one class for each item."""

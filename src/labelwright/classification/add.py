@@ -1,0 +1,315 @@
+"""`add` for a table: rows to classify, labels on them, or votes."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from labelwright import formats
+from labelwright.classification import keys
+from labelwright.classification.contents import (
+    all_rows,
+    hidden_columns,
+    is_table_project,
+    row_state,
+    tables,
+    with_ids,
+)
+from labelwright.classification.human_labels import disputed_copies_notes
+from labelwright.classification.layout import Layout, TableOptions, lay_out
+from labelwright.classification.remembered_options import as_last_time, read_as_usual, remembered
+from labelwright.classification.set_aside import set_aside
+from labelwright.classification.spellings import known_keys
+from labelwright.classification.table_parts import digest_of, parts_of
+from labelwright.core.errors import LabelwrightError, check_choice, listed
+from labelwright.core.files import as_path, as_text, is_url
+from labelwright.core.ontology import name_key
+from labelwright.core.progress import Progress, silent
+from labelwright.formats.tables.reading import Table, as_text_column, is_table
+from labelwright.formats.tables.writing import unguarded
+from labelwright.ingest import scanning
+from labelwright.sources.rows.protocol import IMAGE
+from labelwright.store.row_states import RowState
+from labelwright.store.row_tables import StoredTable, TableRecord
+from labelwright.store.workspace import Workspace
+
+KINDS = ("human", "machine", "gold", "votes", "rows")
+TABLE_FORMATS = ("table", "csv", "tsv", "jsonl", "xlsx")
+
+
+@dataclass(frozen=True)
+class TableAdded:
+    kind: str
+    name: str
+    rows: int
+    new_rows: int
+    labels: int
+    """Labels, or votes."""
+    sources: int
+    columns: list[str]
+    classes: list[str]
+    set_aside: list[str]
+    """The last ids of the rows that people labelled, and that have since changed or gone."""
+    notes: list[str]
+
+
+def holds_rows(
+    workspace: Workspace, source: Any, options: TableOptions, format: str | None
+) -> bool:
+    """Whether this is to be added as rows, and not as pictures or labelled boxes."""
+    if not isinstance(source, Path):
+        return True
+    if format is not None:
+        return is_table_project(workspace) or format.lower() in TABLE_FORMATS
+    if options.kind in ("votes", "rows") or options.named_columns or is_table_project(workspace):
+        return True
+    return is_table(source) and not formats.detect(source)
+
+
+def add_table(
+    workspace: Workspace, source: Any, options: TableOptions, progress: Progress = silent
+) -> TableAdded:
+    """Store a table, and keep every answer and label with the content that it was given for."""
+    if options.kind:
+        check_choice("value for --as", options.kind, KINDS)
+    if not tables(workspace).all(removed_too=True) and (
+        workspace.items.watched() or workspace.datasets.all()
+    ):
+        raise LabelwrightError(
+            f"The project in {workspace.root} labels boxes, and this is a table of rows. "
+            "Give it a project of its own with --project."
+        )
+    if isinstance(source, Path) and is_url(source):
+        raise LabelwrightError("Rows are read from disk, not from a URL. Download them first.")
+    path = source.resolve() if isinstance(source, Path) else None
+    origin = as_text(path) + (f" [{options.sheet}]" if options.sheet else "") if path else None
+    store = tables(workspace)
+    options = as_last_time(store.all(), origin, options)
+    if path and path.is_dir():
+        table = _picture_table(path)
+    else:
+        table, options = read_as_usual(store.all(), source, options)
+    layout = lay_out(table, options, known_keys(workspace, options.mapping))
+    before, state = all_rows(workspace), row_state(workspace)
+    layout.rows = _as_held(layout.rows, before)
+    if IMAGE in layout.rows:
+        folder = options.images or (path and (path if path.is_dir() else path.parent)) or Path()
+        _locate_pictures(workspace, table, layout, folder.resolve(), with_ids(workspace, before))
+    parts, adopted = parts_of(workspace, table, layout, options)
+
+    digest = digest_of(parts)
+    earlier = _earlier(store.all(), origin, digest, layout, options)
+    name = options.name or (earlier.record.name if earlier else _free_name(store.all(), path))
+    others = [stored for stored in store.all() if stored != earlier]
+    _check_gold_does_not_vote(table, origin, layout, others)
+    if IMAGE in layout.rows:
+        state = keys.with_images(state, workspace.root, layout.rows[IMAGE], progress)
+    repeated = earlier if earlier and earlier.record.digest == digest else None
+    # A folder's labels are where its files lie now, even if the names are as they were.
+    afresh = options.replace or bool(path and path.is_dir())
+    if not options.replace:
+        _check_same_rows(table, parts["rows"], state, earlier, others, bool(repeated))
+    record = TableRecord(
+        name=name,
+        kind=layout.kind,
+        origin=origin,
+        modified_ns=path.stat().st_mtime_ns if path else None,
+        digest=digest,
+        rows=parts["rows"].height,
+        labels=parts["labels"].height,
+        label_columns=tuple(layout.label_columns),
+        sources=(name,) if layout.kind == "machine" else tuple(layout.sources),
+        lists_every_look=not layout.long,
+        adopted=tuple(adopted),
+        made_up_ids=layout.made_up_ids,
+        options=remembered(options),
+        home=as_text(workspace.root),
+        changed_files=repeated.record.changed_files if repeated else changed_files(others),
+    )
+    unchanged = earlier and earlier.record == record.model_copy(
+        update={"adopted": earlier.record.adopted, "home": earlier.record.home}
+    )
+    if earlier and unchanged and afresh:
+        own = earlier.ids()
+        unchanged = state.bound(earlier.key, own).equals(state.keys_of(own))
+    with workspace.transaction():
+        if not unchanged:
+            added, hidden = store.add(record, parts), hidden_columns(store)
+            state = keys.with_table(state, added, earlier, others, hidden, afresh=afresh)
+            store.states.add(state, store.new_folder())
+        workspace.file.save()
+    workspace.save_settings()
+    ids = state.placed(store.get(name).key, parts["rows"]["id"])
+    new = parts["rows"].filter(~state.keys_of(ids).is_in(before["id"].implode()))
+    if new.height and new.width == 1 and before.width > 1:
+        layout.notes.append(
+            f"{new.height:,} of its ids, such as {new['id'][0]!r}, are in no other table, so "
+            "nothing describes their rows yet."
+        )
+    if earlier:
+        same = (earlier.record.digest, earlier.record.kind) == (digest, record.kind)
+        layout.notes.append(f"{name} {'is unchanged' if same else 'replaces its earlier version'}.")
+    if repeated and not afresh and not parts["rows"]["id"].equals(ids):
+        layout.notes.append(
+            "It stays with the rows that it was first added for, whose ids have changed since. "
+            "If it has their new ids, add it again with --replace."
+        )
+    aside = set_aside(workspace)
+    return TableAdded(
+        kind=record.kind,
+        name=name,
+        rows=record.rows,
+        new_rows=new.height,
+        labels=record.labels,
+        sources=len(record.sources),
+        columns=parts["rows"].columns,
+        classes=workspace.ontology().names,
+        set_aside=aside.names,
+        notes=[*layout.notes, *aside.notes, *disputed_copies_notes(workspace)],
+    )
+
+
+def changed_files(stored: list[StoredTable]) -> tuple[tuple[str, int], ...]:
+    """The tables whose files have changed since they were added, each with the time of that."""
+    changed = []
+    for record in (table.record for table in stored):
+        if record.origin:
+            file = record.origin.removesuffix(f" [{record.options.get('sheet')}]")
+            with suppress(OSError):
+                if (modified := as_path(file).stat().st_mtime_ns) != record.modified_ns:
+                    changed.append((record.name, modified))
+    return tuple(changed)
+
+
+def _as_held(rows: pl.DataFrame, held: pl.DataFrame) -> pl.DataFrame:
+    """The rows, without the apostrophe that an export put before text that the project holds."""
+    for column in rows.drop("id").select(pl.selectors.string()):
+        if held.schema.get(column.name) == pl.String and column.str.starts_with("'").any():
+            bare, known = unguarded(column), held[column.name].implode()
+            guarded = bare.is_in(known) & ~column.is_in(known)
+            rows = rows.with_columns(bare.zip_with(guarded.fill_null(False), column))
+    return rows
+
+
+def _picture_table(folder: Path) -> Table:
+    """A row a picture. Its `folder` can serve as its label or its group."""
+    scanning.require_pictures(folder, None)
+    paths = [path.relative_to(folder) for path in scanning.picture_files(folder)]
+    cells = {
+        IMAGE: [as_text(path.as_posix()) for path in paths],
+        "folder": [as_text(path.parent.name) or None for path in paths],
+    }
+    frame = pl.DataFrame(cells, dict.fromkeys(cells, pl.String))
+    return Table(str(folder), frame, frame[IMAGE], "picture")
+
+
+def _locate_pictures(
+    workspace: Workspace, table: Table, layout: Layout, folder: Path, held: pl.DataFrame
+) -> None:
+    names = layout.rows[IMAGE]
+    paths = [folder / as_path(name.replace("\\", "/")) if name else None for name in names]
+    missing = [row for row, path in enumerate(paths) if path and not path.is_file()]
+    if missing and IMAGE in held:
+        # An export names a row's image without saying which folder it is in.
+        files = dict(held.select("id", IMAGE).drop_nulls().rows())
+        for row in missing:
+            file = as_path(files.get(layout.rows["id"][row], ""))
+            if file.as_posix().endswith(f"/{names[row]}"):
+                paths[row] = file
+        missing = [row for row in missing if not Path(paths[row] or "").is_file()]
+    if missing and len(missing) == names.count():
+        raise LabelwrightError(
+            f"{table.place(missing[0])}: there is no picture {paths[missing[0]]}, nor any of the "
+            "others. Give their folder with --images."
+        )
+    if missing:
+        layout.notes.append(f"Pictures not found: {listed(names.gather(missing), 5)}.")
+    # Paths inside the project are kept relative to it, so that the two can move together.
+    stored = [
+        path and as_text(path).removeprefix(as_text(workspace.root / "_")[:-1]) for path in paths
+    ]
+    layout.rows = layout.rows.with_columns(pl.Series(IMAGE, stored, pl.String))
+
+
+def _earlier(
+    stored: list[StoredTable], origin: str | None, digest: str, layout: Layout, asked: TableOptions
+) -> StoredTable | None:
+    """The table that this is a new version of. One file may give votes and labels side by side."""
+    for table in stored:
+        record = table.record
+        same_part = (record.kind == "votes") == (layout.kind == "votes") and (
+            record.kind in ("rows", "votes") or list(record.label_columns) == layout.label_columns
+        )
+        same = same_part and (record.origin == origin if origin else record.digest == digest)
+        if asked.name == record.name and not (same or asked.replace):
+            raise LabelwrightError(
+                f"The project has a different table named {record.name!r}. "
+                "Add --replace to use this one in its place, or choose another --name."
+            )
+        if asked.name == record.name or (same and not asked.name):
+            return table
+    return None
+
+
+def _free_name(stored: list[StoredTable], path: Path | None) -> str:
+    base = as_text(Path(path.name.removesuffix(".gz")).stem) if path else "frame"
+    taken = {table.record.name for table in stored}
+    names = (base if number == 1 else f"{base}-{number}" for number in range(1, len(taken) + 2))
+    return next(name for name in names if name not in taken)
+
+
+def _check_gold_does_not_vote(
+    table: Table, origin: str | None, layout: Layout, others: list[StoredTable]
+) -> None:
+    """One column as both would put the gold in the label model, and score it against itself."""
+    for record in (other.record for other in others if origin and other.record.origin == origin):
+        if {record.kind, layout.kind} == {"gold", "votes"}:
+            wide = layout.sources if layout.kind == "votes" else record.sources
+            gold = record.label_columns if layout.kind == "votes" else layout.label_columns
+            if both := [column for column in gold if column in wide]:
+                raise LabelwrightError(
+                    f"{table.origin}: the column {both[0]!r} cannot both vote and be gold. Add "
+                    f"the votes with --as votes --label-column {both[0]}, which leaves it out."
+                )
+
+
+def _check_same_rows(
+    table: Table,
+    rows: pl.DataFrame,
+    state: RowState,
+    earlier: StoredTable | None,
+    others: list[StoredTable],
+    repeated: bool,
+) -> None:
+    """Two files that both count from 0 would otherwise put one's labels on the other's rows."""
+    ours = {name_key(column): column for column in rows.columns if column != "id"}
+    rivals = [
+        one for one in others if ours.keys() & map(name_key, one.scan("rows").collect_schema())
+    ]
+    if earlier and rivals and repeated:
+        rows = rows.with_columns(state.placed(earlier.key, rows["id"]))
+    elif earlier and rivals:
+        # A new version may renumber its own rows, as the other tables follow them.
+        before = keys.present_ids(state, earlier)
+        moves = keys.recognised(state, rows, before, others).filter(
+            (pl.col("was") != pl.col("id")) | ~pl.col("here")
+        )
+        moved = pl.col("id").is_in(pl.concat([moves["id"], moves.filter("here")["was"]]).implode())
+        if before.equals(earlier.ids()):  # Else it may still have the ids that the rows have left.
+            rows = rows.filter(~(moved & pl.col("id").is_in(before.implode())))
+    for other in rivals:
+        (theirs,) = keys.shown_parts([other], (), state)
+        for column in (c for c in theirs.columns if name_key(c) in ours):
+            new = pl.DataFrame(
+                {"id": rows["id"], "new": as_text_column(rows[ours[name_key(column)]])}
+            )
+            old = pl.DataFrame({"id": theirs["id"], "old": as_text_column(theirs[column])})
+            differing = new.join(old, on="id").filter(pl.col("new") != pl.col("old"))
+            if differing.height:
+                raise LabelwrightError(
+                    f"{table.origin}: the id {differing['id'][0]!r} has another {column!r} in "
+                    f"{other.record.name}. Give different rows different ids, or add --replace if "
+                    "this is a newer version of the row."
+                )

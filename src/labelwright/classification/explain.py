@@ -1,0 +1,59 @@
+"""`explain` for rows: who said what of one row, and what decided its label."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from labelwright.classification.access import row_fields, row_picture, row_votes
+from labelwright.classification.contents import all_rows, row_key
+from labelwright.classification.labels import REASONS, STUDENT, VOTES, current_labels
+from labelwright.core.errors import LabelwrightError
+from labelwright.core.files import as_text
+from labelwright.store.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class RowExplanation:
+    id: str
+    fields: dict[str, str]
+    picture: str | None
+    run: int | None
+    votes: list[dict[str, Any]]
+    features: list[str]
+    """The kinds by which the label model also weighed the votes on similar rows."""
+    label: str | None
+    state: str
+    origin: str | None
+    """`votes`, `student` or `human`."""
+    by: str | None
+    """The table that holds the human label, or `review`."""
+    student: dict[str, Any] | None
+    reason: str
+    probabilities: dict[str, float]
+    gold: bool
+    """The gold label itself is not shown, so that no rule gets written to fit it."""
+
+
+def explain_row(workspace: Workspace, id: str, run_id: int | None) -> RowExplanation:
+    """Explain the label of the row that has this id now."""
+    if (item := row_key(workspace, id)) is None:
+        raise LabelwrightError(f"There is no row {id!r}. Give an id from one of the tables.")
+    fields, picture = row_fields(workspace, item), row_picture(workspace, item)
+    run = workspace.runs.latest() if run_id is None else workspace.runs.get(run_id)
+    row = current_labels(workspace, run, all_rows(workspace, only=item)).row(0, named=True)
+    shares = {name: row[f"p_{name}"] for name in workspace.ontology().names}
+    return RowExplanation(
+        id=id,
+        fields=fields,
+        picture=as_text(picture) if picture else None,
+        run=run.id if run else None,
+        votes=row_votes(workspace, item, run),
+        features=run.row_manifest.get("features", []) if run and row["origin"] == VOTES else [],
+        label=row["label"],
+        state=row["state"],
+        origin=row["origin"],
+        by=row["by"],
+        student=run.row_manifest["student"] if run and row["origin"] == STUDENT else None,
+        reason=REASONS[row["reason"]],
+        probabilities={name: round(p, 4) for name, p in shares.items() if p is not None},
+        gold=row["gold"],
+    )

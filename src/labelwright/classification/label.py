@@ -1,0 +1,142 @@
+"""`label` for rows: gather the votes, resolve them, and seal a run."""
+
+import time
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from labelwright.annotations.classes import Names, look_for
+from labelwright.classification.add import add_table, changed_files
+from labelwright.classification.contents import all_rows, tables, units, with_picture_ids
+from labelwright.classification.human_labels import with_people
+from labelwright.classification.labels import UNLABELLED
+from labelwright.classification.layout import TableOptions
+from labelwright.classification.propagation import ask_for_propagation, propagation_sources
+from labelwright.classification.report import Overview, overview
+from labelwright.classification.roles import assign_roles
+from labelwright.classification.set_aside import set_aside
+from labelwright.classification.sources import Given, line_up
+from labelwright.classification.steps import FillGaps, ReuseVotes, RowDecider, WeakSupervision
+from labelwright.classification.student import RowStudent
+from labelwright.core.errors import LabelwrightError
+from labelwright.core.manifest import ClassificationManifest
+from labelwright.core.policy import Policy
+from labelwright.core.progress import Progress
+from labelwright.pipeline.runner import RunStep, run_steps
+from labelwright.store.runs import Run
+from labelwright.store.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class RowsLabelled(Overview):
+    computed: int
+    """Rows on which a source did new work. With `cached` and `failed`, it sums to all of them."""
+    cached: int
+    failed: int
+    """Rows on which a source failed. The other sources' votes on them still count."""
+    set_aside: list[str]
+    """The last ids of the rows that people labelled, and that have since changed or gone."""
+    seconds: float
+
+
+def label_rows(
+    workspace: Workspace,
+    table: Any,
+    classes: Names | None,
+    changes: Mapping[str, object],
+    given: Given,
+    progress: Progress,
+    *,
+    propagate: Names | None = None,
+    adapt: bool | None = None,
+) -> RowsLabelled:
+    """`table` is added first, unless it is None. `changes` are settings, and are saved."""
+    started = time.monotonic()
+    if classes is not None:
+        look_for(workspace, classes)
+    workspace.file.change(changes)
+    ask_for_propagation(workspace, propagate, adapt)
+    notes = [] if table is None else add_table(workspace, table, TableOptions(), progress).notes
+    aside = set_aside(workspace)
+    notes = [note for note in notes if note not in aside.notes]
+    run = make_run(workspace, given, progress, notes)
+    result = overview(workspace, run)
+    if not result.sources and result.states[UNLABELLED]:
+        result.notes.append("To spread people's labels to similar rows, add `--propagate auto`.")
+    result.notes.extend(aside.notes)
+    return RowsLabelled(
+        **vars(result),
+        **run.row_manifest["coverage"],
+        set_aside=aside.names,
+        seconds=round(time.monotonic() - started, 2),
+    )
+
+
+def make_run(
+    workspace: Workspace,
+    given: Given,
+    progress: Progress,
+    notes: list[str],
+    *,
+    with_last_student: bool = True,
+) -> Run:
+    """Run every source over the rows, and seal what their votes come to."""
+    names, policy = workspace.ontology().names, workspace.file.settings.policy
+    if not tables(workspace).all():
+        raise LabelwrightError("No rows yet. Give their table: `labelwright label FILE`.")
+    if len(names) < 2:
+        raise LabelwrightError("Name at least two classes, such as --classes ham,spam.")
+    rows = with_picture_ids(workspace, all_rows(workspace), progress)
+    sources, people = line_up(workspace, rows.columns, given), with_people(workspace, rows)
+    roles = assign_roles(workspace, rows, people)
+    sources += propagation_sources(workspace, rows, people, roles.teaching)
+    workspace.save_settings()
+    notes = [*notes, *_edited_files(workspace)]
+    steps: list[RunStep[ClassificationManifest]] = [WeakSupervision(rows, people, roles, sources)]
+    if student := with_last_student and RowStudent.latest(workspace):
+        if student.fits(names, rows):
+            steps.append(FillGaps(student, rows))
+        else:
+            notes.append(
+                "The student is not used, as its classes or columns have changed. Train again."
+            )
+    manifest: ClassificationManifest = {
+        "classes": names,
+        "policy": policy.model_dump(include={"accept", "precision", "learn"}),
+        "tables": {},
+        "coverage": {"computed": 0, "cached": 0, "failed": 0},
+        "failures": [],
+        "sources": [],
+        "votes": None,
+        "agreement": None,
+        "counted_as_one": [],
+        "features": [],
+        "certificate": None,
+        "student": None,
+        "notes": notes,
+    }
+    truth = pl.when("gold").then("truth").otherwise("human")
+    held_out = people.select("id", truth=truth, unit=units(rows)).filter(roles.held_out)
+    given_to_run = workspace, workspace.ontology(), policy, steps, RowDecider(held_out), manifest
+    return run_steps(*given_to_run, "label", progress)
+
+
+def fill_gaps(
+    workspace: Workspace, run: Run, fields: pl.DataFrame, student: RowStudent, progress: Progress
+) -> Run:
+    """A new run, with an earlier one's votes and a student's guesses where there are none."""
+    manifest, ontology = deepcopy(run.row_manifest), workspace.ontology()
+    steps: list[RunStep[ClassificationManifest]] = [ReuseVotes(run), FillGaps(student, fields)]
+    policy = Policy(**manifest["policy"])
+    return run_steps(workspace, ontology, policy, steps, RowDecider(), manifest, "label", progress)
+
+
+def _edited_files(workspace: Workspace) -> list[str]:
+    store = tables(workspace)
+    return [
+        f"{store.get(name).record.origin} has changed. Add it again to use the changes."
+        for name, _ in changed_files(store.all())
+    ]

@@ -1,0 +1,154 @@
+"""A run's labels for rows, and what they come to once people's labels are laid over them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from labelwright.annotations.classes import ClassMap, read_mapping
+from labelwright.classification.contents import all_rows, run_labels, units
+from labelwright.classification.human_labels import with_people
+from labelwright.core.arrays import Floats
+from labelwright.core.class_names import ClassNames, named
+from labelwright.core.labels import ACCEPTED, UNRESOLVED
+from labelwright.store.runs import Run
+from labelwright.store.workspace import Workspace
+
+UNLABELLED, FAILED = "unlabelled", "failed"
+STATES = (ACCEPTED, UNRESOLVED, UNLABELLED, FAILED)
+VOTES, STUDENT, HUMAN = "votes", "student", "human"
+"""Where a label came from."""
+
+CLASS_REMOVED = "class_removed"
+REASONS = {
+    "likely": "its likeliest class reaches `policy.accept`",
+    "certified": "its probability reaches the threshold certified for the target precision",
+    "unsure": "no class is likely enough",
+    "uncertified": "it is not certified at the target precision",
+    "no_vote": "no source voted",
+    "no_vote_and_failure": "no source voted, and at least one failed",
+    "not_in_run": "no run has examined it",
+    "human": "a person gave it",
+    "disputed": "people disagree",
+    CLASS_REMOVED: "its class was removed",
+}
+
+
+def probability_columns(names: Sequence[str]) -> list[str]:
+    return [f"p_{name}" for name in names]
+
+
+def as_labels(shares: Floats, names: Sequence[str]) -> pl.DataFrame:
+    """`label`, `score` and a probability a class. A row of NaN has no evidence, and gets nulls."""
+    best = np.where(np.isnan(shares[:, 0]), -1, shares.argmax(axis=1))
+    frame = pl.DataFrame(shares, probability_columns(names), orient="row")
+    return frame.with_columns(label=named(best, names), score=shares.max(axis=1)).fill_nan(None)
+
+
+def machine_labels(
+    workspace: Workspace, run: Run | None, rows: pl.DataFrame | None = None
+) -> pl.DataFrame:
+    """Every row, or these, with the run's label, its `unit`, and the columns of `with_people`.
+
+    The run gives `label`, `score`, `state`, `reason`, `origin`, a probability a class, and
+    `taught`: whether a person's label for this row helped to make the run.
+    """
+    names = workspace.ontology().names
+    rows = all_rows(workspace) if rows is None else rows
+    people = with_people(workspace, rows).with_columns(unit=units(rows))
+    if run is None:
+        texts = dict.fromkeys(("state", "reason", "origin"), pl.lit(None, pl.String))
+        made = as_labels(np.empty((0, max(len(names), 1))), names or [""]).with_columns(
+            id=pl.lit(""), taught=pl.lit(False), **texts
+        )
+    else:
+        made = _in_present_classes(workspace, run)
+    return people.join(made, "id", "left", maintain_order="left").with_columns(
+        pl.col("state").fill_null(UNLABELLED),
+        pl.col("reason").fill_null("not_in_run"),
+        pl.col("taught").fill_null(False),
+    )
+
+
+def current_labels(workspace: Workspace, run: Run | None, rows: pl.DataFrame) -> pl.DataFrame:
+    return overlaid(machine_labels(workspace, run, rows), workspace.ontology().names)
+
+
+def overlaid(labels: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+    """`machine_labels`, where a person's label takes the run's place. Gold never does."""
+    human = pl.col("human")
+
+    def unless_human(column: str, theirs: pl.Expr) -> pl.Expr:
+        return pl.when(human.is_not_null()).then(theirs).otherwise(pl.col(column)).alias(column)
+
+    labels = labels.with_columns(
+        unless_human("label", human),
+        unless_human("score", pl.lit(1.0)),
+        unless_human("state", pl.lit(ACCEPTED)),
+        unless_human("reason", pl.lit("human")),
+        unless_human("origin", pl.lit(HUMAN)),
+        *(unless_human(f"p_{name}", (human == name).cast(pl.Float64)) for name in names),
+    )
+    labels = without_label(labels, pl.col(CLASS_REMOVED), names)
+    return labels.with_columns(
+        state=pl.when("disputed").then(pl.lit(UNRESOLVED)).otherwise("state"),
+        reason=pl.when("disputed").then(pl.lit("disputed")).otherwise("reason"),
+    )
+
+
+def without_label(labels: pl.DataFrame, removed: pl.Expr, names: Sequence[str]) -> pl.DataFrame:
+    """The labels, in which the rows of a `removed` class are unlabelled."""
+    columns = ("label", "score", "origin", *probability_columns(names))
+    return labels.with_columns(
+        pl.when(~removed).then(pl.selectors.by_name(columns)).name.keep(),
+        state=pl.when(removed).then(pl.lit(UNLABELLED)).otherwise("state"),
+        reason=pl.when(removed).then(pl.lit(CLASS_REMOVED)).otherwise("reason"),
+    )
+
+
+def run_classes(workspace: Workspace, run: Run) -> list[str]:
+    """The present name of each of a run's classes. A removed one keeps its own."""
+    classes = ClassNames(workspace.ontology())
+    found = ((name, classes.find(name)) for name in run.row_manifest["classes"])
+    return [name if number is None else classes.names[number] for name, number in found]
+
+
+def _in_present_classes(workspace: Workspace, run: Run) -> pl.DataFrame:
+    """A class may have been renamed, merged, removed or added since the run."""
+    classes, old = ClassNames(workspace.ontology()), run.row_manifest["classes"]
+    labels = run_labels(workspace, run)
+    if old == classes.names:
+        return labels
+    numbers = [classes.find(name) for name in old]
+    removed = [name for name, number in zip(old, numbers, strict=True) if number is None]
+    labels = without_label(labels, pl.col("label").is_in(removed).fill_null(False), old)
+    return _regrouped(labels, old, numbers, classes.names or [""])
+
+
+def merged_classes(
+    labels: pl.DataFrame, names: list[str], mapping: ClassMap | None
+) -> tuple[pl.DataFrame, list[str]]:
+    """The labels and their classes, with classes renamed or merged, as in `van=car`."""
+    if not (renames := read_mapping(mapping, names or ["none"])):
+        return labels, names
+    targets = [renames.get(name, name) for name in names]
+    new = list(dict.fromkeys(targets))
+    merged = _regrouped(labels, names, [new.index(target) for target in targets], new)
+    return merged.with_columns(pl.col("truth").replace(renames)), new
+
+
+def _regrouped(
+    labels: pl.DataFrame, old: list[str], numbers: Sequence[int | None], new: list[str]
+) -> pl.DataFrame:
+    shares = labels.select(probability_columns(old)).to_numpy()
+    grouped = np.zeros((labels.height, len(new)))
+    for column, number in enumerate(numbers):
+        if number is not None:
+            grouped[:, number] += shares[:, column]
+    with np.errstate(invalid="ignore"):
+        merged = as_labels(grouped / grouped.sum(axis=1, keepdims=True), new)
+    return labels.drop(*probability_columns(old), "label", "score").hstack(merged)
+
+
+def state_counts(labels: pl.DataFrame) -> dict[str, int]:
+    return {state: int((labels["state"] == state).sum()) for state in STATES}

@@ -1,0 +1,117 @@
+"""A table's rows as `pick` sees them. Gold is never among them."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from labelwright.active.picking.pool import NothingToGoBy, Pool
+from labelwright.active.picking.units import Classified
+from labelwright.classification.contents import all_rows, with_picture_ids
+from labelwright.classification.feature_space import RowSpace
+from labelwright.classification.features import FeatureChoice
+from labelwright.classification.labels import VOTES, machine_labels, probability_columns
+from labelwright.classification.student import RowStudent
+from labelwright.classification.training_rows import training_rows
+from labelwright.core.arrays import Floats
+from labelwright.core.batch import positions
+from labelwright.sources.rows.protocol import IMAGE
+
+_USUAL_SAMPLE, _USUAL_SAMPLE_OF_PICTURES = 50_000, 2_000
+_CANDIDATES_A_PICK = 4
+
+
+class RowUnits(Classified):
+    def __init__(self, pool: Pool, budget: int, generator: np.random.Generator) -> None:
+        """`budget` sizes the sample of a large pool; 0 examines every row."""
+        workspace, fields = pool.workspace, all_rows(pool.workspace)
+        usual = _USUAL_SAMPLE_OF_PICTURES if IMAGE in fields else _USUAL_SAMPLE
+        most = pool.options.sample or (budget and max(usual, _CANDIDATES_A_PICK * budget))
+        free = pool.items["item"]
+        if 0 < most < len(free):
+            pool.notes.append(f"Examined {most:,} of {len(free):,} rows; --sample sets how many.")
+            # The same pictures each round, so that their embeddings are in the cache.
+            order = free.hash().arg_sort() if IMAGE in fields else generator.permutation(len(free))
+            free = free.gather(order[:most])
+        fields = with_picture_ids(workspace, fields, pool.progress)
+        rows = training_rows(fields, machine_labels(workspace, workspace.runs.latest(), fields), [])
+        self.every_row = fields
+        self._rows = rows.where(pl.col("id").is_in(pl.concat([free, pool.seen]).implode()))
+        self.pool, self.items, self.n_classes = pool, self._rows.labels["id"], len(pool.classes)
+        self.candidates = self.items.filter(self.items.is_in(free.implode()))
+        given = self._rows.labels["human"].cast(pl.String)
+        self.labels = positions(given, pl.Series(pool.classes, dtype=pl.String))
+
+    @property
+    def features(self) -> Any:
+        return self.space.matrix
+
+    @cached_property
+    def probabilities(self) -> Floats:
+        return self.blended(lambda: self.refitted("linear"))
+
+    def blended(self, refit: Callable[[], Floats]) -> Floats:
+        """(U, K) the mean of a refitted model, the votes and the student, where each speaks.
+
+        The student counts by the share of today's answers that it learnt from.
+        """
+        opinions = [(self.votes, 1.0)]
+        with suppress(NothingToGoBy):
+            opinions.append((refit(), 1.0))
+        if self._student:
+            answered = self.items.filter(self.labels >= 0)
+            learnt = int(answered.is_in(self._student.taught).sum()) / max(len(answered), 1)
+            opinions.append((self._by_student, learnt**2 if len(answered) else 1.0))
+        total = sum(weight * np.nan_to_num(shares) for shares, weight in opinions)
+        if self.n_classes < 2 or not np.any(total):
+            raise NothingToGoBy("votes, or people's labels of two classes")
+        from labelwright.methods.class_arrays import normalised
+
+        return normalised(np.asarray(total))
+
+    @cached_property
+    def votes(self) -> Floats:
+        """(U, K) by the label model, or NaN where no source voted."""
+        labels = self._rows.labels
+        if self.n_classes < 2:
+            return np.full((labels.height, 1), np.nan)
+        shares = labels.select(probability_columns(self.pool.classes)).to_numpy()
+        return np.where(labels["origin"].eq_missing(VOTES).to_numpy()[:, None], shares, np.nan)
+
+    def model_alone(self) -> Floats:
+        """(U, K) by the student, or else by a model fitted to people's labels and the votes."""
+        from labelwright.methods.class_arrays import normalised
+        from labelwright.methods.selection.members import beliefs, fit_member
+
+        if self._student:
+            return normalised(np.nan_to_num(self._by_student))
+        weak = np.where(np.isnan(self.votes[:, 0]), -1, self.votes.argmax(axis=1))
+        given = np.where(self.labels >= 0, self.labels, weak)
+        if len(np.unique(given[given >= 0])) < 2:
+            raise NothingToGoBy("votes or labels of two classes")
+        # Held back hard, or it would learn each vote by heart and never differ from one.
+        model = fit_member("linear", self.features[given >= 0], given[given >= 0], setting=1)
+        return beliefs(model, self.features, self.n_classes)
+
+    def gaps(self, threshold: float | None) -> Floats:
+        second, first = np.partition(self.probabilities, -2, axis=1)[:, -2:].T
+        return first / (first + second) - 0.5 if threshold is None else first - threshold
+
+    @cached_property
+    def space(self) -> RowSpace:
+        """Of the student's kinds of feature, since the user chose those."""
+        choice = self._student.features.choice if self._student else FeatureChoice()
+        return RowSpace(self.pool, self._rows.fields, choice)
+
+    @cached_property
+    def _student(self) -> RowStudent | None:
+        student = RowStudent.latest(self.pool.workspace)
+        return student if student and student.fits(self.pool.classes, self._rows.fields) else None
+
+    @cached_property
+    def _by_student(self) -> Floats:
+        assert self._student
+        return self._student.predict(self.pool.workspace, self._rows.fields, self.pool.progress)

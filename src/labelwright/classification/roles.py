@@ -1,0 +1,52 @@
+"""Which of people's labels a run may learn from, and which it keeps to certify itself."""
+
+import zlib
+from dataclasses import dataclass
+
+import polars as pl
+
+from labelwright.annotations import answers
+from labelwright.classification.human_labels import REVIEW
+from labelwright.core.arrays import Bools
+from labelwright.sources.rows.protocol import GROUP, PICTURE
+from labelwright.store.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Roles:
+    teaching: Bools
+    """(N,) never gold."""
+    held_out: Bools
+    """(N,) a certificate needs labels that were picked at random, and that no model has seen."""
+
+
+def assign_roles(workspace: Workspace, rows: pl.DataFrame, people: pl.DataFrame) -> Roles:
+    settings, human = workspace.file.settings, people["human"].is_not_null().to_numpy()
+    held_out = _picked_at_random(workspace, people) & (settings.policy.precision is not None)
+    if settings.policy.learn and any(source.propagate for source in settings.sources):
+        # With nothing to spread there would be nothing to certify, so the two share the labels.
+        shared = held_out & human
+        units = rows.filter(shared).select(pl.coalesce(f"^{GROUP}$", "id")).to_series()
+        held_out[shared] = [zlib.crc32(unit.encode()) % 2 == 0 for unit in units]
+    return Roles(human & ~held_out & settings.policy.learn, held_out)
+
+
+def gold_or_copy(fields: pl.DataFrame, gold: pl.Series) -> pl.Series:
+    """The gold rows, and those whose picture is a gold row's."""
+    if PICTURE not in fields:
+        return gold
+    return gold | fields[PICTURE].is_in(fields[PICTURE].filter(gold).implode()).fill_null(False)
+
+
+def _picked_at_random(workspace: Workspace, people: pl.DataFrame) -> Bools:
+    """An added table is taken to be a random sample. A row picked for its doubt is not one.
+
+    The audit sample serves too: a certificate is a test, and changes no row's label.
+    """
+    picks = answers.answered_picks(workspace)
+    drawn, audited = (
+        pl.col("id").is_in(picks.filter(strategy=name)["item"].implode())
+        for name in ("random", "audit")
+    )
+    fair = pl.col("human").is_not_null() & ((pl.col("by") != REVIEW) | drawn)
+    return people.select(fair | (pl.col("truth").is_not_null() & audited)).to_series().to_numpy()

@@ -1,0 +1,76 @@
+"""The sources that the settings name, and those that a Python caller hands over."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from labelwright.classification.former_classes import EveryClass
+from labelwright.core.class_names import ClassNames
+from labelwright.core.errors import LabelwrightError
+from labelwright.core.row_sources import Rule, SourceSettings, rule
+from labelwright.pipeline.devices import choose_device, usable_cores
+from labelwright.sources.protocol import Runtime
+from labelwright.sources.rows.classifiers import estimator_source, network_source
+from labelwright.sources.rows.functions import UserCode, function_source
+from labelwright.sources.rows.language_model import LanguageModel
+from labelwright.sources.rows.patterns import pattern_source
+from labelwright.sources.rows.protocol import RowSource
+from labelwright.store.replies import Replies
+from labelwright.store.workspace import Workspace
+
+Given = Iterable[Any] | Mapping[str, Any]
+"""Functions and fitted classifiers, as a list or by name."""
+
+
+def runtime_of(workspace: Workspace) -> Runtime:
+    return Runtime(choose_device(workspace.file.settings.device), threads=usable_cores())
+
+
+def line_up(workspace: Workspace, columns: list[str], given: Given = ()) -> list[RowSource]:
+    ontology, root = workspace.ontology(), workspace.root
+    classes, code = EveryClass(workspace), UserCode(root)
+    runtime = cache(lambda: runtime_of(workspace))
+    sources = []
+    for settings in workspace.file.settings.sources:
+        if settings.python:
+            rules, folder = code.rules(settings.python)
+            if settings.name and len(rules) == 1:
+                rules = [replace(rules[0], name=settings.name)]
+            sources += [
+                function_source(r, classes, columns, folder, settings.family) for r in rules
+            ]
+        elif settings.classifier and ".py:" in settings.classifier:
+            model, folder = code.named(settings.classifier)
+            sources.append(estimator_source(model, settings, classes, columns, folder))
+        elif settings.classifier:
+            sources.append(network_source(settings, classes, columns, root, runtime()))
+        elif settings.language_model:
+            replies = Replies(workspace.connection)
+            judge = LanguageModel(settings, ontology.targets, columns, replies, root, runtime())
+            sources.append(judge.source())
+        elif not (settings.features or settings.propagate):
+            sources.append(pattern_source(settings, classes, columns, root))
+    named = given.items() if isinstance(given, Mapping) else ((None, thing) for thing in given)
+    return sources + [_given(name, thing, classes, columns, root) for name, thing in named]
+
+
+def check_names(names: Iterable[str]) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise LabelwrightError(f"Two sources are named {repeated[0]!r}. Give one another `name`.")
+
+
+def _given(
+    name: str | None, thing: Any, classes: ClassNames, columns: list[str], root: Path
+) -> RowSource:
+    if hasattr(thing, "predict"):
+        settings = SourceSettings(classifier=name or type(thing).__name__)
+        return estimator_source(thing, settings, classes, columns, root)
+    if not callable(thing):
+        raise LabelwrightError(
+            f"A {type(thing).__name__} cannot be a source. Give a function or a fitted classifier."
+        )
+    marked = thing if isinstance(thing, Rule) else rule(thing)
+    return function_source(replace(marked, name=name or marked.name), classes, columns, root)

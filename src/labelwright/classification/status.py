@@ -1,0 +1,89 @@
+"""`status` for rows: what the project holds, what it has cost, and the next step."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import polars as pl
+
+from labelwright.classification.contents import tables
+from labelwright.classification.labels import HUMAN, machine_labels, overlaid, state_counts
+from labelwright.classification.scoring import RowScores, scorable, score
+from labelwright.classification.set_aside import set_aside
+from labelwright.core.files import as_text
+from labelwright.store.replies import Replies
+from labelwright.store.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class RowsStatus:
+    project: str
+    classes: list[str]
+    rows: int
+    gold: int
+    human: int
+    states: dict[str, int]
+    """Of the rows that are not gold."""
+    tables: list[dict[str, Any]]
+    runs: int
+    latest_run: int | None
+    student: dict[str, Any] | None
+    scores: RowScores | None
+    machine_seconds: float
+    spending: dict[str, dict[str, float]]
+    """Each language model's requests and cost, over all runs."""
+    cache_bytes: int
+    next_step: str
+    set_aside: list[str]
+    """The last ids of the rows that people labelled, and that have since changed or gone."""
+    notes: list[str]
+
+
+def status(workspace: Workspace) -> RowsStatus:
+    names, stored, runs = workspace.ontology().names, tables(workspace).all(), workspace.runs.all()
+    run = workspace.runs.latest()
+    usable = run if run and run.row_manifest["classes"] == names else None
+    machine = machine_labels(workspace, run)
+    labels = overlaid(machine, names).filter(~pl.col("gold"))
+    gold, states = scorable(machine, []), state_counts(labels)
+    human = int((labels["origin"] == HUMAN).sum())
+    has_sources = workspace.file.settings.sources or tables(workspace).all("votes", "machine")
+    digests = {table.record.name: table.record.digest for table in stored}
+    unseen = (machine["reason"] == "not_in_run").any()
+    if not stored:
+        step = "add the rows: labelwright add FILE"
+    elif len(names) < 2:
+        step = "name the classes: labelwright init --classes a,b"
+    elif not (has_sources or human or run):
+        step = "write rules under `sources` in labelwright.yaml, or add votes or labels"
+    elif has_sources and not (usable and usable.row_manifest["tables"] == digests and not unseen):
+        step = "labelwright label"
+    elif not machine["gold"].any():
+        step = "measure the quality: labelwright pick --strategy audit, then labelwright review"
+    elif not (usable and usable.row_manifest["student"]) and states["unlabelled"]:
+        step = "label the rows that have no vote: labelwright train"
+    else:
+        step = "labelwright export labels.csv"
+    aside = set_aside(workspace)
+    return RowsStatus(
+        project=as_text(workspace.root),
+        classes=names,
+        rows=machine.height,
+        gold=machine.height - labels.height,
+        human=human,
+        states=states,
+        tables=[t.record.model_dump(include={"name", "kind", "rows", "labels"}) for t in stored],
+        runs=len(runs),
+        latest_run=run.id if run else None,
+        student=usable.row_manifest["student"] if usable else None,
+        scores=score(gold, names) if gold.height else None,
+        machine_seconds=round(sum(each.row_manifest["seconds"] for each in runs), 2),
+        spending={
+            name: asdict(spent)
+            for name, spent in Replies(workspace.connection).spending().items()
+            if spent.requests
+        },
+        cache_bytes=workspace.cache.size(),
+        next_step=step,
+        set_aside=aside.names,
+        notes=aside.notes,
+    )

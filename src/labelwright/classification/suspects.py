@@ -1,0 +1,113 @@
+"""Labels that are probably wrong, by confident learning on out-of-fold predictions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from labelwright.classification.contents import keyed, tables, units
+from labelwright.classification.features import FeatureChoice, Features
+from labelwright.classification.labels import probability_columns
+from labelwright.classification.neighbour_graph import place_rows
+from labelwright.classification.roles import gold_or_copy
+from labelwright.classification.training_rows import TrainingRows
+from labelwright.core.arrays import Floats
+from labelwright.core.class_names import ClassNames, named
+from labelwright.core.errors import LabelwrightError
+from labelwright.core.progress import Progress
+from labelwright.core.row_sources import SourceSettings
+from labelwright.store.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Suspects:
+    checked: int
+    flagged: pl.DataFrame
+    """`id`, `label`, `origin`, `suggested` and `score`; likeliest error first."""
+    transition: list[list[float]]
+    """The estimated chance of each label (across), given each true class (down)."""
+    predictions: str
+    """Where the out-of-fold predictions came from."""
+
+
+def find_suspects(
+    workspace: Workspace, rows: TrainingRows, choice: FeatureChoice, seed: int, progress: Progress
+) -> Suspects:
+    """Predictions that came with their human labels save the folds."""
+    from labelwright.training.end_model import out_of_fold
+
+    classes = ClassNames(workspace.ontology())
+    given = (
+        None if choice != FeatureChoice() else _given_predictions(workspace, rows.labels, classes)
+    )
+    if given is not None:
+        known = np.isfinite(given[:, 0])
+        labels, beliefs, origin = rows.labels.filter(known), given[known], "the added probabilities"
+    else:
+        features = Features.fit(workspace, rows.fields, choice)
+        matrix, usable = features.encode(workspace, rows.fields, progress)
+        labels, origin = rows.labels.filter(usable), f"five folds of {'+'.join(features.learnt)}"
+        beliefs = out_of_fold(
+            matrix,
+            classes.numbers(labels["label"], "A label"),
+            len(classes.names),
+            groups=units(rows.fields)[usable],
+            seed=seed,
+            progress=progress,
+        )
+    return _judged(labels, beliefs, classes, origin)
+
+
+def find_suspects_by_propagation(
+    workspace: Workspace, everything: TrainingRows, checked: TrainingRows, progress: Progress
+) -> Suspects:
+    """Each `checked` label is judged by those near it, on the graph of `everything`."""
+    from labelwright.methods.propagation import propagate
+
+    classes = ClassNames(workspace.ontology())
+    asked = (source for source in workspace.file.settings.sources if source.propagate)
+    settings = next(asked, SourceSettings(propagate=("auto",)))
+    apart = gold_or_copy(everything.fields, everything.labels["gold"]).to_numpy()
+    placed = place_rows(workspace, settings, everything.fields, apart, progress)
+    ids = everything.labels.filter(placed.usable).select("id")
+    labels = ids.join(checked.labels, "id", "left", maintain_order="left")
+    numbers = classes.numbers(labels["label"], "A label")
+    groups = units(everything.fields)[placed.usable]
+    found = propagate(placed.graph, numbers, len(classes.names), groups=groups, progress=progress)
+    judged = (numbers >= 0) & np.isfinite(found.unaided[:, 0])
+    if not judged.any():
+        raise LabelwrightError("No labelled row has another near it. Label more rows.")
+    origin = f"propagation over {'+'.join(placed.kinds)}"
+    return _judged(labels.filter(judged), found.unaided[judged], classes, origin)
+
+
+def _judged(labels: pl.DataFrame, beliefs: Floats, classes: ClassNames, origin: str) -> Suspects:
+    from labelwright.methods.label_errors import find_label_errors, transition_matrix
+
+    numbers = classes.numbers(labels["label"], "A label")
+    errors = find_label_errors(numbers, beliefs)
+    flagged = labels.select(
+        "id",
+        "label",
+        "origin",
+        suggested=named(errors.suggested, classes.names),
+        score=errors.score.round(4),
+    )
+    transition = transition_matrix(numbers, beliefs).round(4).tolist()
+    return Suspects(labels.height, flagged[errors.ranking()], transition, origin)
+
+
+def _given_predictions(
+    workspace: Workspace, labels: pl.DataFrame, classes: ClassNames
+) -> Floats | None:
+    wanted = probability_columns(classes.names)
+    parts = [
+        keyed(workspace, table, "probabilities").select("id", *wanted)
+        for table in tables(workspace).all("human")
+        if table.has("probabilities")
+        if set(table.scan("probabilities").collect_schema()) == {"id", *wanted}
+    ]
+    if not parts:
+        return None
+    given = pl.concat(parts).unique("id", keep="last")
+    return labels.select("id").join(given, "id", "left", maintain_order="left")[wanted].to_numpy()

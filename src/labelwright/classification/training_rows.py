@@ -1,0 +1,49 @@
+"""The rows that may be learnt from or exported: never gold, nor a copy of a gold picture."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from labelwright.classification.labels import HUMAN, STUDENT
+from labelwright.classification.roles import gold_or_copy
+from labelwright.core.errors import check_choice
+from labelwright.core.labels import UNRESOLVED
+
+BEST_GUESS, MASK, WITHHOLD = "best-guess", "mask", "withhold"
+
+
+@dataclass(frozen=True)
+class TrainingRows:
+    fields: pl.DataFrame
+    labels: pl.DataFrame
+    """For the same rows, in the same order."""
+
+    def where(self, condition: pl.Expr | pl.Series) -> "TrainingRows":
+        chosen = self.labels.select(condition).to_series().fill_null(False)
+        return TrainingRows(self.fields.filter(chosen), self.labels.filter(chosen))
+
+    def taught_by_others(self) -> "TrainingRows":
+        """A student must not learn from, or be checked against, its own guesses."""
+        return self.where(pl.col("origin").is_not_null() & (pl.col("origin") != STUDENT))
+
+
+def training_rows(
+    fields: pl.DataFrame,
+    labels: pl.DataFrame,
+    notes: list[str],
+    only: str | None = None,
+    unresolved: str = BEST_GUESS,
+) -> TrainingRows:
+    check_choice("value for --unresolved", unresolved, (BEST_GUESS, MASK, WITHHOLD))
+    gold = gold_or_copy(fields, labels["gold"])
+    if copies := (gold & ~labels["gold"]).sum():
+        notes.append(f"Rows left out, as their picture is a gold row's: {copies:,}.")
+    rows = TrainingRows(fields, labels).where(~gold)
+    if only is not None:
+        check_choice("value for --only", only, (HUMAN, "machine"))
+        rows = rows.where(pl.col("origin").eq_missing(HUMAN) == (only == HUMAN))
+    doubtful = pl.col("state") == UNRESOLVED
+    if unresolved == MASK:
+        blank = pl.when(~doubtful).then(pl.col("label", "origin")).name.keep()
+        return TrainingRows(rows.fields, rows.labels.with_columns(blank))
+    return rows.where(~doubtful) if unresolved == WITHHOLD else rows

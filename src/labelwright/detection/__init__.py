@@ -1,0 +1,1 @@
+"""The label kind for boxes: on photos, video and documents."""

@@ -1,0 +1,1 @@
+"""`audit` for boxes: error rates, agreement, drift and suspect labels."""

@@ -1,0 +1,164 @@
+"""Precision and recall of the machine's labels, from the blind random sample."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import polars as pl
+
+from labelwright.annotations.answers import answered_picks
+from labelwright.core.batch import FULL, PARTIAL, UNKNOWN, Batch, positions
+from labelwright.core.boxes import CORNERS
+from labelwright.core.errors import listed
+from labelwright.core.labels import PASSED
+from labelwright.detection.audit.results import ErrorRates
+from labelwright.detection.labels.batches import Translate, run_batch, stored_batch
+from labelwright.detection.labels.raw_imports import replaced_by
+from labelwright.detection.labels.track_sets import named_in
+from labelwright.detection.labels.truth import gold_truth
+from labelwright.detection.scoring.comparison import compare, estimates, group_numbers, narrowed
+from labelwright.detection.scoring.leakage import AllTaught, untaught
+from labelwright.methods.intervals import NOT_MEASURED
+from labelwright.methods.overlay import overlay
+from labelwright.store.runs import Run
+from labelwright.store.workspace import Workspace
+
+UNMEASURED = ErrorRates(NOT_MEASURED, NOT_MEASURED, 0, 0, precision_is_lower_bound=False)
+# The boxes that each later source vouches for.
+_VOUCHED = {
+    "refiner": pl.col("boundary_check") == PASSED,
+    "verifier": pl.col("verifier_claim").is_not_null()
+    & ~pl.col("reasons").list.contains("verifier_other_class"),
+}
+
+
+@dataclass(frozen=True)
+class Measured:
+    sample: str | None = None
+    pictures: int = 0
+    groups: int = 0
+    overall: ErrorRates = UNMEASURED
+    accepted: ErrorRates = UNMEASURED
+    by_class: dict[str, ErrorRates] = field(default_factory=dict)
+    by_source: dict[str, ErrorRates] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def measure(
+    workspace: Workspace,
+    run: Run | None,
+    classes: Sequence[str],
+    translate: Translate,
+    *,
+    exhaustive: bool,
+) -> Measured:
+    """Of the default export's machine labels: imported ones first, then the run's."""
+    gold, items = gold_truth(workspace, classes), workspace.items.table()
+    picks = answered_picks(workspace).filter("gold", how="random")
+    sample = narrowed(gold, picks["item"]) if picks.height else gold
+    notes: list[str] = []
+    try:
+        sample = untaught(workspace, sample, run.sources if run else [], notes)
+    except AllTaught as error:
+        return Measured(notes=[str(error)])
+    stored = workspace.datasets.all("machine")[::-1]
+    replaced = [*replaced_by(workspace, run, stored), *named_in(run, "replaces", stored)]
+    stored = [entry for entry in stored if entry not in replaced]
+    batches = [stored_batch(workspace, entry, items, classes, translate) for entry in stored]
+    batches += [run_batch(run, classes, translate)] if run else []
+    batches = [narrowed(batch, sample.items) for batch in batches]
+    export = overlay(batches, sample.items, classes).merged
+    whole = _rates(export, sample, items, exhaustive)
+    if whole.sample is None:
+        why = (
+            "no machine has labelled the gold pictures for gold's classes. Run `labelwright label`."
+            if len(sample.items)
+            else "there is no audit sample. Run `labelwright pick --strategy audit`, then "
+            "`labelwright review`."
+        )
+        return Measured(notes=[f"Precision and recall are not measured: {why}"])
+
+    sources = {f"dataset {batch.name}": batch for batch in batches[: len(stored)]}
+    sources |= _by_role(run, batches[-1]) if run else {}
+    by_source = {
+        name: _rates(one, sample, items, exhaustive).overall for name, one in sources.items()
+    }
+    notes += _sample_notes(workspace, picks, len(gold.items), items)
+    if whole.overall.precision_is_lower_bound:
+        notes.append(
+            "Gold does not box every object, so precision is a lower bound, and recall is of the "
+            "objects that it does box."
+        )
+    if lacking := [name for name in classes if name not in whole.by_class]:
+        notes.append(f"Not measured, as the sample or the machine lacks them: {listed(lacking)}.")
+    kind = "audit" if picks.height else "imported gold"
+    return replace(whole, sample=kind, by_source=by_source, notes=notes)
+
+
+def _rates(labels: Batch, sample: Batch, items: pl.DataFrame, exhaustive: bool) -> Measured:
+    """Where gold boxes a class only in part, a box that matches nothing counts as wrong."""
+    as_if_full = np.where(sample.coverage == UNKNOWN, UNKNOWN, FULL)
+    comparison = compare(labels, replace(sample, coverage=as_if_full))
+    if not comparison.by_class:
+        return Measured()
+    groups = group_numbers(items, comparison.items)
+    coverage = sample.coverage[positions(comparison.items, sample.items)]
+    in_part = dict(zip(sample.classes, (coverage == PARTIAL).any(axis=0), strict=True))
+
+    def rates(names: Sequence[str], subset: str = "kept_counts") -> ErrorRates:
+        counts = np.sum([getattr(comparison.by_class[name], subset) for name in names], axis=0)
+        precision, recall, _ = estimates(counts, groups)
+        right, wrong, objects = counts.sum(axis=0).tolist()
+        is_bound = not exhaustive or any(in_part[name] for name in names)
+        return ErrorRates(precision, recall, right + wrong, objects, is_bound)
+
+    names = list(comparison.by_class)
+    return Measured(
+        *("sample", len(comparison.items), int(groups.max()) + 1),
+        *(rates(names), rates(names, "accepted_counts")),
+        by_class={name: rates([name]) for name in names},
+    )
+
+
+def _by_role(run: Run, batch: Batch) -> dict[str, Batch]:
+    sampled = run.scan("labels").filter("keep", pl.col("item").is_in(batch.items.implode()))
+    boxes = batch.boxes.with_columns(item=batch.items.gather(batch.boxes["image"]))
+    found = {"detector": batch}
+    for role in (source.role for source in run.sources if source.role in _VOUCHED):
+        vouched = sampled.filter(_VOUCHED[role]).collect()
+        own = boxes.join(vouched, on=["item", *CORNERS], how="semi").drop("item")
+        found[role] = replace(batch, boxes=own)
+    return found
+
+
+def _sample_notes(
+    workspace: Workspace, picks: pl.DataFrame, gold: int, items: pl.DataFrame
+) -> list[str]:
+    if not picks.height:
+        return [
+            "Imported gold stands in for a random sample. These figures hold for the other "
+            "pictures only if it was drawn from them at random, as `pick --strategy audit` does."
+        ]
+    notes = []
+    if imported := gold - picks.height:
+        notes.append(
+            f"Gold pictures that are left out, as they were not picked at random: {imported}."
+        )
+    if waiting := len(
+        {task.item for task in workspace.queues.waiting() if task.gold} - set(picks["item"])
+    ):
+        notes.append(
+            f"Pictures of the sample that await an answer: {waiting}. Skipping hard ones flatters."
+        )
+    labelled = [
+        workspace.answers.items(),
+        *map(workspace.datasets.members, workspace.datasets.all("human", "gold")),
+    ]
+    free = items.drop_nulls(["path", "width"]).filter(
+        ~pl.col("item").is_in(pl.concat(labelled).implode())
+    )
+    if free.height > picks["pool"].to_numpy().min():
+        notes.append(
+            "Pictures were added since the sample was begun, and it does not represent them fairly."
+        )
+    return notes

@@ -1,0 +1,1 @@
+"""`add` for images and for labelled datasets of boxes."""

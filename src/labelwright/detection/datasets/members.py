@@ -1,0 +1,121 @@
+"""Find the item that each picture of a labelled dataset stands for."""
+
+import json
+from hashlib import sha256
+
+import polars as pl
+
+from labelwright.core.dataset import BoxDataset
+from labelwright.core.files import as_path
+from labelwright.core.progress import Progress
+from labelwright.formats.naming import stems_and_suffixes
+from labelwright.ingest.file_changes import group_of
+from labelwright.ingest.frames import put_members
+from labelwright.ingest.identity import (
+    DECODING_BUDGET,
+    Recogniser,
+    identify_stored_items,
+    remember_pixels,
+)
+from labelwright.ingest.name_index import find_items
+from labelwright.report.results import Failure
+from labelwright.store.items import NAMED
+from labelwright.store.workspace import Workspace
+
+_ESCAPED = r'[^ -~]|["\\]'
+
+
+def register_members(
+    workspace: Workspace,
+    dataset: BoxDataset,
+    group_by: str | None,
+    notes: list[str],
+    progress: Progress,
+) -> tuple[list[str], list[Failure]]:
+    """By what it shows where the image was found, else by name among the project's pictures.
+
+    Failing that, it is an item known by name and size alone, until its picture is added.
+    """
+    images = dataset.images.with_row_index("row")
+    items = pl.repeat(None, images.height, dtype=pl.String, eager=True)
+    # One name in two splits is two images. In one split, it is one image labelled twice.
+    in_one_split = pl.col("split").n_unique().over("name") == 1
+    is_one_image = pl.col("name").is_unique() | (in_one_split & pl.col("sequence").is_null())
+    lacking = images.filter(pl.col("path").is_null() & is_one_image)
+    if not workspace.items.has_files():
+        lacking = lacking.filter(pl.col("width").is_null())
+    found = find_items(workspace.items, lacking["name", "width", "height"].rows())
+    items.scatter(lacking["row"], pl.Series(found, dtype=pl.String))
+    if matched := items.count():
+        notes.append(f"Labels matched by name to pictures already in the project: {matched}.")
+        # The reader looked only on disk, and not in the project or its bucket.
+        unfound = images["path"].null_count()
+        if (note := f"Pictures not found: {unfound}.") in notes:
+            notes.remove(note)
+            notes += [f"Pictures not found: {unfound - matched}."] * (unfound > matched)
+
+    located, failures, by_bytes = images.filter(pl.col("path") != ""), [], []
+    identify_stored_items(workspace)
+    recogniser = Recogniser(workspace)
+    for done, (name, path) in enumerate(located["name", "path"].iter_rows(), start=1):
+        item, fault = recogniser.register(as_path(path).absolute(), name)
+        if fault:
+            failures.append(Failure(path, fault))
+        by_bytes.append(item)
+        progress("Reading pictures", done, located.height)
+    items.scatter(located["row"], pl.Series(by_bytes, dtype=pl.String))
+
+    nameless = items.is_null()
+    items.scatter(nameless.arg_true(), _named_items(images, nameless))
+    table = images.with_columns(item=items)
+    if group_by is not None:
+        groups = [group_of(name, group_by) or None for name in images["name"]]
+        table = table.with_columns(group=pl.coalesce(pl.Series(groups, dtype=pl.String), "group"))
+    members = put_members(workspace, dataset.images, table)
+    remember_pixels(
+        workspace, items.filter(~nameless).unique(maintain_order=True).to_list(), DECODING_BUDGET
+    )
+    return members, failures
+
+
+def disagreeing_copies(workspace: Workspace, name: str, entries: int) -> list[str]:
+    """Notes on the copies that disagree in a dataset of so many entries, or with its peers."""
+    added = workspace.datasets.get(name)
+    sharing = [] if added.record.kind == "machine" else workspace.datasets.sharing_items(added)
+    peers = [one for one in sharing if one.record.kind == added.record.kind]
+    if not peers and added.record.pictures == entries:
+        return []
+    from labelwright.detection.labels.copies import disagreements
+
+    return disagreements(workspace, [added, *peers])
+
+
+def _named_items(images: pl.DataFrame, chosen: pl.Series) -> pl.Series:
+    """The ids of the chosen pictures, which are known by name and size alone."""
+    key = pl.col("name")
+    if images["width"].has_nulls():
+        # Of the formats that give no size, some name a picture with its suffix and some without.
+        suffixes = stems_and_suffixes(images["name"])[1].str.len_chars()
+        stem = key.str.head(key.str.len_chars() - pl.lit(suffixes))
+        images = images.with_columns(stem=stem)
+        is_alone = pl.col("name").n_unique().over("stem") == 1
+        key = pl.when(pl.col("width").is_null() & is_alone).then("stem").otherwise("name")
+    # One name can stand for two pictures, as in `train/1.jpg` and `val/1.jpg`.
+    # With no size, boxes in pixels and boxes in fractions can't share an item.
+    apart = pl.when(pl.col("name").is_duplicated()).then("split").alias("apart"), "normalised"
+    rows = images.select(key.alias("key"), "width", "height", *apart).filter(chosen)
+    return NAMED + _fingerprints(rows).str.slice(len(NAMED))
+
+
+def _fingerprints(rows: pl.DataFrame) -> pl.Series:
+    """`core.items.fingerprint` of each row, with the JSON spelled a column at a time."""
+    spelled = [
+        pl.Series([json.dumps(text) for text in column], dtype=pl.String)
+        if column.dtype == pl.String and column.str.contains(_ESCAPED).any()
+        else ('"' + column + '"' if column.dtype == pl.String else column.cast(pl.String))
+        for column in rows
+    ]
+    parts = (pl.lit(column).fill_null("null") for column in spelled)
+    texts = pl.select(("[" + pl.concat_str(parts, separator=", ") + "]").cast(pl.Binary))
+    hashes = [sha256(text).hexdigest()[:32] for text in texts.to_series().to_list()]
+    return pl.Series(hashes, dtype=pl.String)

@@ -1,0 +1,1 @@
+"""The steps that label pages: OCR, region rules, and their fusion."""

@@ -1,0 +1,177 @@
+"""Merge every source's boxes on a page into its fields.
+
+The merged fields are the run's `detector` claims, so all that follows treats a page as a picture.
+Each other source's claim is `about` the field that it went into.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from labelwright.core.arrays import Floats, Ints
+from labelwright.core.boxes import inside
+from labelwright.core.detections import Detections
+from labelwright.detection.documents.ocr_steps import claims
+from labelwright.detection.documents.rule_outputs import Consultation
+from labelwright.detection.steps.detect import Discovery
+from labelwright.methods import scoring
+from labelwright.methods.marks import Marks
+from labelwright.methods.pages import voting
+from labelwright.methods.probability import logit, sigmoid
+from labelwright.pipeline.item_steps import Outcome, StepOutput
+from labelwright.sources.documents.rules import RegionSource
+
+if TYPE_CHECKING:
+    from labelwright.methods.label_models import LabelModel
+
+LIKELY = 0.5
+"""A field's score is a probability, so from here it is the best guess."""
+# The score of the whole-page box that keeps a class unknown where nobody could place it.
+_UNFOUND = 0.25
+
+
+@dataclass(frozen=True)
+class _Poll:
+    """One class's claims on one page, source after source."""
+
+    rows: list[tuple[str, Ints]]
+    """Each source's name, and which of its claims these are."""
+    boxes: Floats
+    texts: list[str | None]
+    fields: voting.Fields
+
+
+class Panel:
+    def __init__(
+        self,
+        rules: Sequence[RegionSource],
+        student: Discovery | None,
+        classes: Sequence[str],
+        margin: float,
+    ) -> None:
+        self._rules, self._classes, self._student = rules, list(classes), student
+        self._consult = Consultation(rules, student, classes, margin)
+        self._models: dict[str, LabelModel | None] = dict.fromkeys(classes)
+        self._voters = {name: self._voters_of(name) for name in classes}
+
+    @property
+    def has_rivals(self) -> bool:
+        """Whether any class has several families for the label model to weigh."""
+        return any(len(set(voters.families)) > 1 for _, voters in self._voters.values())
+
+    def fit(self, outcomes: Iterable[Outcome], marks: Mapping[str, Marks]) -> dict[str, Any]:
+        """Fit a label model a class, and give each source's weight in it."""
+        votes: dict[str, list[Ints]] = {name: [] for name in self._classes}
+        truths: dict[str, list[Ints]] = {name: [] for name in self._classes}
+        for outcome in filter(self._consult, outcomes):
+            for column, name in enumerate(self._classes):
+                poll = self._poll(outcome, name)
+                boxes = poll.boxes[poll.fields.leaders]
+                truth = np.full(len(boxes), -1)
+                if own := marks.get(outcome.item.id):
+                    judged = own.judge(boxes, np.full(len(boxes), column))
+                    truth = np.where(judged == scoring.IGNORED, -1, judged == scoring.RIGHT)
+                votes[name].append(poll.fields.votes)
+                truths[name].append(truth)
+        weights = {}
+        for name, (sources, voters) in self._voters.items():
+            if votes[name]:
+                model = voting.fit(np.vstack(votes[name]), np.concatenate(truths[name]), voters)
+                self._models[name] = model
+                if model is not None:
+                    weights[name] = dict(
+                        zip(sources, model.weights_.round(3).tolist(), strict=True)
+                    )
+        return weights
+
+    def complete(self, outcome: Outcome) -> None:
+        """Give a worker's outcome an answer for each rule, and the fields as the detector's."""
+        if not self._consult(outcome):
+            return
+        answers = outcome.outputs
+        words, whole = answers["reader"], answers["reader"].views[:1]
+        about = {name: np.full(len(answer.found), -1) for name, answer in answers.items()}
+        parts: list[Detections] = []
+        texts: list[str | None] = []
+        for column, name in enumerate(self._classes):
+            poll, first = self._poll(outcome, name), len(texts)
+            owners = np.where(poll.fields.owners < 0, -1, poll.fields.owners + first)
+            for source, rows in poll.rows:
+                about[source][rows], owners = owners[: len(rows)], owners[len(rows) :]
+            scores = voting.scored(poll.fields, self._models[name])
+            hints = [
+                source
+                for source in self._rules
+                if source.rule.hint and source.rule.label == name
+                if len(about.get(source.info.name, ()))
+            ]
+            if hints:
+                scores = voting.given_present(scores, max(hint.rule.trust for hint in hints))
+            parts.append(claims(poll.boxes[poll.fields.leaders], scores, column))
+            texts += [poll.texts[leader] for leader in poll.fields.leaders]
+            is_unfound = (hints or self._is_open(outcome, name)) and not (scores >= LIKELY).any()
+            if is_unfound or "reader" in outcome.faults:
+                for hint in hints:
+                    about[hint.info.name][:] = len(texts)
+                parts.append(claims(whole, np.array([_UNFOUND]), column))
+                texts.append(None)
+        fields = Detections.concat(parts)
+        about["reader"] = _fields_of(words.found.boxes, fields, texts)
+        for name, rows in about.items():
+            answers[name] = replace(answers[name], about=rows)
+        answers["detector"] = StepOutput(fields, whole, texts=texts)
+
+    def _is_open(self, outcome: Outcome, name: str) -> bool:
+        """Whether to find none leaves the class unknown: one is expected, or all abstained."""
+        if any(s.expects(outcome.item) for s in self._rules if s.rule.label == name):
+            return True
+        sources, voters = self._voters[name]
+        looked = np.array([source in outcome.outputs for source in sources], bool)
+        return bool(len(outcome.outputs["reader"].found) and not (looked & ~voters.against).any())
+
+    def _voters_of(self, name: str) -> tuple[list[str], voting.Voters]:
+        own = [s for s in self._rules if s.rule.label == name and not s.rule.hint]
+        infos = [source.info for source in own]
+        if self._student and name in self._student.detector.card.classes:
+            infos.append(self._student.info)
+        is_model = np.array([info.role == "student" for info in infos], bool)
+        against = np.array([bool(info.settings.get("against")) for info in infos], bool)
+        families = [info.family for info in infos]
+        return [i.name for i in infos], voting.Voters(
+            families, against, is_model, LIKELY * is_model
+        )
+
+    def _poll(self, outcome: Outcome, name: str) -> _Poll:
+        (sources, voters), column = self._voters[name], self._classes.index(name)
+        rows: list[tuple[str, Ints]] = []
+        boxes: list[Floats] = [np.zeros((0, 4))]
+        scores: list[Floats] = [np.zeros(0)]
+        texts, givers = [], [np.zeros(0, np.intp)]
+        for number, source in enumerate(sources):
+            if answer := outcome.outputs.get(source):
+                own = np.flatnonzero(answer.found.classes == column)
+                rows.append((source, own))
+                texts += [(answer.texts or [])[row] for row in own]
+                boxes.append(answer.found.boxes[own])
+                scores.append(answer.found.scores[own])
+                givers.append(np.full(len(own), number))
+                if self._student and voters.is_model[number]:
+                    # Its usual operating point becomes an even chance.
+                    scores[-1] = sigmoid(logit(scores[-1]) - logit(self._student.info.pivot))
+        looked = np.array([source in outcome.outputs for source in sources], bool)
+        every = np.concatenate(boxes)
+        fields = voting.gather(
+            every, np.concatenate(scores), np.concatenate(givers), voters, looked
+        )
+        return _Poll(rows, every, texts, fields)
+
+
+def _fields_of(words: Floats, fields: Detections, texts: Sequence[str | None]) -> Ints:
+    """For each word, the likeliest field that it is in or that is in it, or -1."""
+    if not len(fields):
+        return np.full(len(words), -1)
+    shared = np.maximum(inside(words, fields.boxes), inside(fields.boxes, words).T)
+    merit = (shared >= 0.6) * fields.scores * np.array([text is not None for text in texts])
+    return np.where(merit.any(axis=1), merit.argmax(axis=1), -1)

@@ -1,0 +1,256 @@
+"""`explain`: which sources saw what on one picture, and which rule decided each label."""
+
+import os
+import re
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from labelwright.annotations.answers import answer_records
+from labelwright.annotations.consensus import Settled, matched, settle
+from labelwright.core.boxes import CORNERS
+from labelwright.core.errors import LabelwrightError, listed
+from labelwright.core.files import as_text, resolved
+from labelwright.core.items import Item
+from labelwright.core.labels import ACCEPTED, CHECKS, PASSED, REASONS, REJECTED, label_id
+from labelwright.detection.tracks.review import FrameTracks
+from labelwright.methods.merging import SAME_OBJECT_IOU
+from labelwright.methods.overlay import REJECTED_IOU
+from labelwright.store.answers import Mark, Opinion
+from labelwright.store.finished import TABLES
+from labelwright.store.runs import Run
+from labelwright.store.workspace import Workspace
+
+Record = dict[str, Any]
+ClaimIndex = dict[tuple[str, str, int], list[tuple[int, Record]]]
+"""Claims with their places, by source and by their number under `claim` or `about`."""
+_REFERENCE = re.compile(r"(?P<picture>.+):(?P<label>\d{1,9})")
+
+
+@dataclass(frozen=True)
+class Explanation:
+    item: str
+    name: str
+    paths: list[str]
+    run: int | None
+    sources: list[Record]
+    looks: list[Record]
+    labels: list[Record]
+    """The label asked for, or all of the picture's that are not rejected."""
+    rejected: int
+    datasets: list[Record]
+    """What each added dataset says of the picture, then what the reviewers' answers come to."""
+    answers: list[Record]
+    """Each reviewer's own answer, with how the picture was picked."""
+    text: str | None = None
+    """The words that were read on a page."""
+    tracks: list[Record] = field(default_factory=list)
+    """The boxes here of the tracks that reviewers have answered."""
+
+
+def explain(workspace: Workspace, reference: str, run_id: int | None) -> Explanation:
+    """`reference` is a picture's path, name or id, with `:N` after it for one label."""
+    match = None if Path(reference).is_file() else _REFERENCE.fullmatch(reference)
+    item = _find(workspace, match["picture"] if match else reference)
+    run = workspace.runs.get(run_id) if run_id or match else workspace.runs.latest()
+    answers = answer_records(workspace, item.id)
+    settled = settle(workspace.answers.standing(item=item.id))
+    tracks = FrameTracks(workspace, run, item.id)
+    looks, labels, rejected, text = [], [], 0, None
+    if run:
+        looks_table, claims, every = (run.rows_of(table, [item.id]) for table in TABLES)
+        looks = [
+            {**look, "views": len(look["views"]) // 4}
+            for look in looks_table.drop("item").to_dicts()
+        ]
+        text = " ".join(claims.filter(source="reader")["text"]) or None
+        rejected = every.filter(state=REJECTED).height
+        chosen = (
+            every.filter(label=int(match["label"]))
+            if match
+            else every.filter(pl.col("state") != REJECTED)
+        )
+        if match and not chosen.height:
+            raise LabelwrightError(
+                f"{item.name} has {every.height} labels in run {run.id}, counted from 0, and no "
+                f"label {match['label']}."
+            )
+        by_number, sources = _by_number(claims), _Sources(looks, run)
+        labels = [
+            tracks.applied_to(_label(row, by_number, sources, run)) for row in chosen.to_dicts()
+        ]
+        labels = _reviewed(labels, settled)
+    return Explanation(
+        item=item.id,
+        name=item.name,
+        paths=[as_text(path) for path in workspace.items.paths_of(item.id)],
+        run=run.id if run else None,
+        sources=[asdict(source) for source in run.sources] if run else [],
+        looks=looks,
+        labels=labels,
+        rejected=rejected,
+        datasets=[*_in_datasets(workspace, item), *_in_review(answers, settled.opinion)],
+        answers=answers,
+        text=text,
+        tracks=tracks.answered,
+    )
+
+
+def _find(workspace: Workspace, text: str) -> Item:
+    for path in (resolved(Path(text)), Path(os.path.abspath(text))):  # noqa: PTH100  (keeps links)
+        if file := workspace.items.file(path):
+            return workspace.items.get(file.item)
+    found = workspace.items.with_path_ending(as_text(Path(text).as_posix()))
+    if not found and re.fullmatch(r"[0-9a-f]{4,}", text):
+        found = workspace.items.with_id_prefix(text)
+    if len(found) == 1:
+        return found[0]
+    if found:
+        paths = listed((as_text(item.path or item.name) for item in found), 4)
+        raise LabelwrightError(f"{text!r} fits several pictures: {paths}. Give more of the path.")
+    raise LabelwrightError(
+        f"The project has no picture {text!r}. Give its path (scan.pdf#page=1 for a page), or a "
+        "label's ID from the report."
+    )
+
+
+class _Sources:
+    """The sources behind the labels of one image."""
+
+    def __init__(self, looks: list[Record], run: Run) -> None:
+        classes = {look["source"]: look["classes"] for look in looks}
+        added = [source for source in run.sources[::-1] if source.role == "dataset"]
+        self.added = {name: source for source in added for name in classes.get(source.name, ())}
+        """By class, the dataset that supplied it here in the detector's place."""
+        roles = ("reader", "rule", "student", "check")
+        self.voters = [source.name for source in run.sources if source.role in roles]
+
+
+def _by_number(claims: pl.DataFrame) -> ClaimIndex:
+    index: ClaimIndex = {}
+    for place, claim in enumerate(claims.drop("mask").iter_rows(named=True)):
+        record = {key: claim[key] for key in ("source", "claim", "class", "view", "cut", "text")}
+        record |= {"score": claim["score"] and round(claim["score"], 4), "box": _box(claim)}
+        for column in ("claim", "about"):
+            index.setdefault((claim["source"], column, claim[column]), []).append((place, record))
+    return index
+
+
+def _label(row: Record, claims: ClaimIndex, sources: _Sources, run: Run) -> Record:
+    def claimed(source: str, column: str, numbers: list[int]) -> list[Record]:
+        keys = ((source, column, number) for number in numbers if number is not None)
+        found = dict(claim for key in keys for claim in claims.get(key, ()))
+        return [found[place] for place in sorted(found)]
+
+    added, voters = sources.added.get(row["class"]), sources.voters
+    finder = added.name if added else "detector"
+    checks = {check: row[f"{check}_check"] for check in CHECKS}
+    return {
+        "id": label_id(row["item"], row["label"]),
+        **{
+            key: row[key]
+            for key in ("name", "class", "state", "keep", "text", "track", "observed", "box3d")
+        },
+        "score": round(row["score"], 4),
+        "box": _box(row),
+        "has_mask": row["mask"] is not None,
+        "probabilities": {
+            name: round(share, 3)
+            for name, share in zip(row["classes"], row["probabilities"], strict=True)
+        },
+        "checks": checks,
+        "reasons": {reason: REASONS[reason][1] for reason in row["reasons"]},
+        "rule": _rule(row, checks, run, added.settings if added else {}),
+        "claims": [
+            *claimed(finder, "claim", [row["claim"]]),
+            *claimed("refiner", "about", [] if added else [row["claim"]]),
+            *claimed("verifier", "claim", [row["verifier_claim"]]),
+            *claimed("tracker", "claim", [row["label"]]),
+            *(claim for name in voters for claim in claimed(name, "about", [row["claim"]])),
+        ],
+        "alternatives": claimed(finder, "claim", row["alternatives"]),
+    }
+
+
+def _rule(row: Record, checks: dict[str, str], run: Run, own: Record) -> str:
+    """Added detections have their `own` thresholds and required checks."""
+    policy = run.manifest["policy"] | own
+    threshold = own.get("thresholds", run.manifest["thresholds"])[row["class"]]
+    if "flicker" in row["reasons"] or "in_no_track" in row["reasons"]:
+        return "Rejected: the frames around it do not bear it out."
+    if row["keep"] and row["observed"] is False:
+        return "Unresolved: it stays in its track, and is unknown in a detector's training set."
+    if row["state"] == ACCEPTED:
+        return f"Accepted: every required check passed ({listed(policy['require'])})."
+    if row["state"] == REJECTED:
+        return f"Rejected: its score is under {min(policy['reject'], threshold):g}."
+    if "unlocated" in row["reasons"]:
+        return "Unresolved, and never exported as an object: it marks the class as unknown here."
+    open_checks = listed(check for check in policy["require"] if checks[check] != PASSED)
+    guess = "exported: its score reaches" if row["keep"] else "not exported: its score is under"
+    return f"Unresolved ({open_checks or 'existence'}), and {guess} the threshold of {threshold:g}."
+
+
+def _reviewed(labels: list[Record], settled: Settled) -> list[Record]:
+    """People's answers outrank the run's rule."""
+    marks, opinion = [Mark(name=one["class"], box=one["box"]) for one in labels], settled.opinion
+    objects, complete = [box for box in opinion.boxes if not box.ignore], set(opinion.complete)
+    confirmed = matched(marks, objects, SAME_OBJECT_IOU)
+    disputed = matched(marks, settled.disputed, SAME_OBJECT_IOU)
+    rejected = matched(marks, opinion.rejected, REJECTED_IOU)
+
+    def reviewed(row: int, label: Record) -> Record:
+        if confirmed[row]:
+            verdict, outcome = "confirmed", "a reviewer's box of this object stands in its place"
+        elif disputed[row]:
+            verdict, outcome = "disputed", "reviewers disagree, so it is unresolved until a ruling"
+        elif label["class"] in complete or rejected[row]:
+            verdict, outcome = "rejected", "a reviewer ruled it out, so it is not exported"
+        else:
+            return {"review": None} | label
+        return label | {"review": verdict, "rule": f"{label['rule']} Since then, {outcome}."}
+
+    return [reviewed(row, label) for row, label in enumerate(labels)]
+
+
+def _in_datasets(workspace: Workspace, item: Item) -> list[Record]:
+    found = []
+    for stored, position in workspace.datasets.holding(item.id):
+        image, boxes = workspace.datasets.read_picture(stored, position)
+        gaps = {key: image[key] for key in ("unknown", "partial")}
+        found.append(
+            {
+                "dataset": stored.record.name,
+                "kind": stored.record.kind,
+                "covers": [name for name in stored.record.covers if name not in gaps["unknown"]],
+                "partial": gaps["partial"],
+                "boxes": [
+                    {"class": box["class"], "box": _box(box), "ignore": box["ignore"]}
+                    for box in boxes.to_dicts()
+                ],
+            }
+        )
+    return found
+
+
+def _in_review(answers: list[Record], opinion: Opinion) -> list[Record]:
+    if not answers:
+        return []
+    partial = {mark.name for mark in opinion.boxes if mark.name} - set(opinion.complete)
+    return [
+        {
+            "dataset": f"Review by {listed(dict.fromkeys(one['reviewer'] for one in answers))}",
+            "kind": "gold" if any(one["gold"] for one in answers) else "human",
+            "covers": [*opinion.complete, *sorted(partial)],
+            "partial": sorted(partial),
+            "boxes": [
+                {"class": m.name, "box": list(m.box), "ignore": m.ignore} for m in opinion.boxes
+            ],
+        }
+    ]
+
+
+def _box(row: Record) -> list[float]:
+    return [round(row[corner], 2) for corner in CORNERS]

@@ -1,0 +1,52 @@
+"""Convert pictures before an export is written, so that a damaged one stops nothing."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from labelwright.core import pictures, remote
+from labelwright.core.errors import LabelwrightError, PictureError
+from labelwright.core.files import as_path, as_text, is_url
+from labelwright.core.parts import reading_order
+from labelwright.core.progress import Progress
+from labelwright.detection.export.training_set import Compiled
+
+_MOST_UNANSWERED = 10
+
+
+def with_plain_pictures(compiled: Compiled, folder: Path, progress: Progress) -> Compiled:
+    """Every picture becomes a file that can be copied as it is, or is left out as failed.
+
+    A store that often fails to answer ends the export, so that half a set replaces no whole one.
+    """
+    if not compiled.dataset.images["path"].count():
+        return compiled
+    paths = compiled.dataset.images["path"].to_list()
+    failed, faults, unanswered = np.zeros(len(paths), bool), [], 0
+    for done, row in enumerate(reading_order(paths), 1):
+        path = paths[row]
+        try:
+            header = path and pictures.read_header(as_path(path))
+            # One in a store is fetched here, once.
+            if header and (is_url(path) or not header.plain):
+                target = folder / f"plain-{row}{header.portable_suffix}"
+                pictures.write_portable(as_path(path), target)
+                paths[row] = as_text(target)
+        except PictureError as error:
+            unanswered += is_url(path) and remote.is_outage(error.__cause__)
+            if unanswered == min(_MOST_UNANSWERED, len(paths)):
+                raise LabelwrightError(
+                    f"Cannot fetch {path} ({error}), so nothing was exported. Try again."
+                ) from error
+            failed[row] = True
+            faults.append(f"Left out {path}: {error}.")
+        progress("Converting pictures", done, len(paths))
+    images = compiled.dataset.images.with_columns(
+        source_path=pl.coalesce("source_path", "path"), path=pl.Series(paths, dtype=pl.String)
+    )
+    dataset = replace(compiled.dataset, images=images)
+    return replace(compiled, dataset=dataset, notes=[*compiled.notes, *faults]).without(
+        failed, "failed"
+    )

@@ -1,0 +1,90 @@
+"""Give each picture of a training set its split."""
+
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from labelwright.core.dataset import BoxDataset
+from labelwright.core.errors import LabelwrightError, listed
+from labelwright.core.labels import REJECTED
+from labelwright.detection.export.training_set import Compiled
+from labelwright.methods.splitting import split_stratified
+
+USUAL_VAL = 0.2
+
+
+@dataclass(frozen=True)
+class Splitting:
+    """Giving any of these draws new splits. Otherwise those of imported datasets stay."""
+
+    val: float | None = None
+    test: float | None = None
+    seed: int | None = None
+
+    def __post_init__(self) -> None:
+        if not (min(self.shares.values()) >= 0 and sum(self.shares.values()) < 1):
+            raise LabelwrightError(
+                f"--val {self.shares['val']} and --test {self.shares['test']} must be shares "
+                "from 0 that sum to less than 1, such as --val 0.2."
+            )
+
+    @property
+    def shares(self) -> dict[str, float]:
+        return {"val": USUAL_VAL if self.val is None else self.val, "test": self.test or 0.0}
+
+
+def with_splits(compiled: Compiled, splitting: Splitting, *, explain: bool = True) -> Compiled:
+    """The training set with a split for each image. With `explain`, notes say what splits lack.
+
+    A group is never cut: one that imported splits do cut goes where most of it was.
+    """
+    images, notes = compiled.dataset.images, list(compiled.notes)
+    groups = images["group"].fill_null(compiled.items)
+    declared = _by_group(images["split"], groups)
+    # Splits with no training images, such as a lone validation file's, are drawn afresh too.
+    if splitting != Splitting() or declared.is_in(["val", "test"]).fill_null(False).all():
+        declared = declared.clear(len(declared))
+    if moved := (declared != images["split"]).sum():
+        notes.append(f"Pictures moved to another split, to keep their group whole: {moved}.")
+    if "val" not in declared:
+        # Trainers need a validation split, so one is drawn from the training images.
+        declared = declared.replace("train", None)
+    labels = _objects(compiled.dataset)
+    splits = split_stratified(groups, labels, splitting.shares, splitting.seed or 0, declared)
+    if explain:
+        notes += _lacking(splits, labels, splitting)
+    dataset = replace(compiled.dataset, images=images.with_columns(split=splits))
+    return replace(compiled, dataset=dataset, notes=notes)
+
+
+def _by_group(splits: pl.Series, groups: pl.Series) -> pl.Series:
+    """For each image, the commonest split of its group."""
+    images = pl.DataFrame({"group": groups, "split": splits})
+    votes = images.drop_nulls("split").group_by("group", "split").len()
+    commonest = votes.sort(-pl.col("len").cast(pl.Int64), "split").unique("group", keep="first")
+    joined = images.select("group").join(commonest, on="group", how="left", maintain_order="left")
+    return joined["split"]
+
+
+def _objects(dataset: BoxDataset) -> pl.DataFrame:
+    """Each image's `row` with each `class` that it has an object of."""
+    boxes = dataset.boxes.lazy().filter(~pl.col("ignore"), pl.col("state").ne_missing(REJECTED))
+    number = pl.col("class").cast(pl.Categorical)
+    return boxes.select(number, row="image").unique().collect(engine="streaming")
+
+
+def _lacking(splits: pl.Series, labels: pl.DataFrame, splitting: Splitting) -> list[str]:
+    used = splits.unique().sort().to_list()
+    if "val" not in used and splitting.shares["val"]:
+        return [
+            "There is no validation split, as the training images are all one clip, group or "
+            "image, which is never cut. Add another to validate on."
+        ]
+    found = labels.select(pl.col("class").cast(pl.String), split=splits.gather(labels["row"]))
+    pairs = set(found.unique().rows())
+    classes = sorted({name for name, _ in pairs})
+    return [
+        f"Classes with no box in the {split} split: {listed(missing, 5)}."
+        for split in used
+        if (missing := [name for name in classes if (name, split) not in pairs])
+    ]

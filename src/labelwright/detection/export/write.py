@@ -1,0 +1,232 @@
+"""`export`: compile a training set and write it, whole or not at all."""
+
+from dataclasses import asdict, dataclass, replace
+from datetime import UTC, datetime
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+import polars as pl
+
+from labelwright import formats
+from labelwright.core.batch import BY_MACHINE
+from labelwright.core.columns import by_picture, only
+from labelwright.core.errors import LabelwrightError, check_choice, listed
+from labelwright.core.files import as_text, on_disk
+from labelwright.core.progress import Progress
+from labelwright.detection.export.convert import with_plain_pictures
+from labelwright.detection.export.paint import paint
+from labelwright.detection.export.splits import Splitting, with_splits
+from labelwright.detection.export.training_set import (
+    GAP_METHODS,
+    UNRESOLVED_METHODS,
+    Compiled,
+    compile_set,
+    machine_share,
+)
+from labelwright.detection.labels.selection import Scope, Selection, select
+from labelwright.detection.labels.track_sets import UNOBSERVED
+from labelwright.detection.video.lidar import copy_sensors
+from labelwright.formats.crops import write_crops
+from labelwright.ingest import scanning
+from labelwright.ingest.file_changes import Scan
+from labelwright.report.results import ExportResult
+from labelwright.store.export_folder import check_destination, replacing_folder, write_manifest
+from labelwright.store.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class ExportOptions:
+    format: str = "coco"
+    gaps: str | None = None
+    unresolved: str | None = None
+    pictures: bool = True
+    dry_run: bool = False
+    overwrite: bool = False
+    crops: bool = False
+
+
+def export(
+    workspace: Workspace,
+    out: Path,
+    scope: Scope,
+    splitting: Splitting,
+    options: ExportOptions,
+    progress: Progress,
+) -> ExportResult:
+    abilities = _check(options, scope)
+    out = on_disk(out, "an export")
+    check_destination(workspace, out, options.overwrite)
+    scan = scanning.refresh(workspace, progress)
+    selection = select(workspace, replace(scope, whole_tracks=abilities.keeps_tracks), progress)
+    unresolved = "all" if scope.rejected else options.unresolved or "best-guess"
+    gaps = options.gaps or "hard"
+    compiled = compile_set(
+        workspace, selection, gaps, unresolved, progress, dry_run=options.dry_run
+    )
+    # From here on only their lineage is needed, and their boxes may take gigabytes.
+    spent = [replace(batch, boxes=batch.boxes.clear()) for batch in compiled.batches]
+    selection, compiled = replace(selection, batches=[]), replace(compiled, batches=spent)
+    _refuse_unknowns(compiled, options, abilities)
+    # A track format's clips are scored as they are, so it needs no validation split.
+    split = partial(with_splits, splitting=splitting, explain=not abilities.keeps_tracks)
+    if options.dry_run:
+        return _summary(split(compiled), out, options, scan, [])
+
+    with workspace.scratch_folder() as scratch, replacing_folder(out) as draft:
+        compiled = _painted(compiled, unresolved, abilities, options, scratch, progress)
+        if options.pictures:
+            compiled = with_plain_pictures(compiled, scratch, progress)
+        if not compiled.items.len():
+            causes = listed(f"{count} {cause}" for cause, count in compiled.left_out.items())
+            raise LabelwrightError(
+                f"No picture is left to export ({causes}). Try the default options."
+            )
+        compiled = _in_order(split(compiled))
+        rates = {clip.name: clip.fps for clip in workspace.sequences.all() if clip.fps}
+        written = formats.write(
+            compiled.dataset,
+            draft,
+            options.format,
+            pictures=options.pictures,
+            progress=progress,
+            rates=rates,
+        )
+        written.notes.extend(
+            copy_sensors(workspace, compiled.dataset, draft, options.format, options.pictures)
+        )
+        if options.crops:
+            count = write_crops(compiled.dataset, draft, progress)
+            written.notes.append(f"Crops with their text, in crops/: {count}.")
+        result = _summary(compiled, out, options, scan, written.notes)
+        result = replace(result, images=written.pictures)
+        _write_manifest(draft, result, compiled, selection, splitting, unresolved)
+    return result
+
+
+def _check(options: ExportOptions, scope: Scope) -> formats.Format:
+    check_choice("format", options.format, formats.names(writable=True))
+    abilities = formats.get(options.format)
+    for flag, value, choices in (
+        ("--gaps", options.gaps, GAP_METHODS),
+        ("--unresolved", options.unresolved, UNRESOLVED_METHODS),
+    ):
+        if value is not None:
+            check_choice(f"value for {flag}", value, choices)
+    if scope.rejected and options.unresolved:
+        raise LabelwrightError("--all writes every box as it is, so it takes no --unresolved.")
+    if options.unresolved == "paint" and not options.pictures:
+        raise LabelwrightError("--unresolved paint changes the pictures, so it can't skip them.")
+    if options.gaps == "soft" and not abilities.keeps_weights:
+        raise LabelwrightError(
+            f"{options.format} has no box weights for --gaps soft. Use --gaps hard, or coco."
+        )
+    if options.unresolved == "mask" and not abilities.keeps_ignore:
+        raise LabelwrightError(
+            f"{options.format} would show a masked box as background. "
+            "Use --unresolved best-guess, paint or withhold, or export as coco."
+        )
+    return abilities
+
+
+def _refuse_unknowns(compiled: Compiled, options: ExportOptions, abilities: formats.Format) -> None:
+    gaps = compiled.dataset.images.select(pl.concat_list("unknown", "partial")).to_series()
+    if options.gaps == "partial" and not abilities.keeps_unknown and gaps.list.len().sum():
+        raise LabelwrightError(
+            f"{options.format} cannot say that a class is unknown, so it would show "
+            f"{listed(gaps.explode().drop_nulls().unique(maintain_order=True), 4)} as background. "
+            "Use --gaps hard to fill the gaps, or export as coco, parquet or tfrecord."
+        )
+
+
+def _painted(
+    compiled: Compiled,
+    unresolved: str,
+    abilities: formats.Format,
+    options: ExportOptions,
+    scratch: Path,
+    progress: Progress,
+) -> Compiled:
+    """Paint what was asked for, and any region that the format's trainers take for background."""
+    regions, by_people = pl.col("ignore"), pl.col("ignore") & ~BY_MACHINE & ~UNOBSERVED
+    if not abilities.keeps_ignore:
+        if not options.pictures:
+            touched = only(compiled.dataset.boxes, regions)["image"].implode()
+            rows = pl.int_range(len(compiled.items), eager=True).is_in(touched).to_numpy()
+            return compiled.without(rows, "no_picture_to_paint")
+        compiled = _noting(compiled, by_people, f"as {options.format} can't hold them")
+        return paint(compiled, regions, scratch, progress)
+    if unresolved == "paint":
+        compiled = paint(compiled, regions & BY_MACHINE, scratch, progress)
+    elif unresolved != "best-guess" or not options.pictures:
+        return compiled
+    # Exports with other gaps are for `labelwright.training`, which honours the regions.
+    if abilities.trainers_skip_ignore and options.gaps in (None, "hard"):
+        why = "as most trainers would learn them as background (--unresolved mask doesn't paint)"
+        compiled = _noting(compiled, by_people, why)
+    else:
+        regions &= UNOBSERVED & (not abilities.keeps_tracks)
+    return paint(compiled, regions, scratch, progress, listed=True)
+
+
+def _noting(compiled: Compiled, regions: pl.Expr, why: str) -> Compiled:
+    """Counts the regions that have a picture to be painted on."""
+    dataset = compiled.dataset
+    if count := dataset.images["path"].gather(only(dataset.boxes, regions)["image"]).count():
+        note = f"Crowd or ignore regions painted grey, {why}: {count}."
+        return replace(compiled, notes=[*compiled.notes, note])
+    return compiled
+
+
+def _in_order(compiled: Compiled) -> Compiled:
+    """Writers need this order. Sorting here lets the unsorted boxes go before they start."""
+    boxes = by_picture(compiled.dataset.boxes)
+    return replace(compiled, dataset=replace(compiled.dataset, boxes=boxes))
+
+
+def _summary(
+    compiled: Compiled, out: Path, options: ExportOptions, scan: Scan, notes: list[str]
+) -> ExportResult:
+    dataset, shares = compiled.dataset, machine_share(compiled.dataset)
+    splits = dict(dataset.images["split"].value_counts().sort("count", descending=True).rows())
+    if not options.dry_run and (empty := [name for name, share in shares.items() if share is None]):
+        notes = [*notes, f"No box of {listed(empty)} is in this export."]
+    return ExportResult(
+        out=as_text(out),
+        format=options.format,
+        classes=list(dataset.classes),
+        images=dataset.images.height,
+        boxes=dataset.boxes.height - int(dataset.boxes["ignore"].sum()),
+        splits=splits,
+        gaps=options.gaps or ("hard" if compiled.jobs else None),
+        jobs=compiled.jobs,
+        computed=sum(job.computed for job in compiled.jobs),
+        cached=sum(job.cached for job in compiled.jobs),
+        unresolved=compiled.unresolved,
+        left_out=compiled.left_out,
+        machine_share=shares,
+        notes=[*compiled.notes, *scan.notes(counts=False), *notes],
+        set_aside=scan.set_aside,
+        dry_run=options.dry_run,
+    )
+
+
+def _write_manifest(
+    folder: Path,
+    result: ExportResult,
+    compiled: Compiled,
+    selection: Selection,
+    splitting: Splitting,
+    unresolved: str,
+) -> None:
+    manifest = {
+        "labelwright": version("labelwright"),
+        "written": datetime.now(UTC).isoformat(timespec="seconds"),
+        **{k: v for k, v in asdict(result).items() if k != "dry_run"},
+        "unresolved_method": unresolved,
+        "splitting": asdict(splitting),
+        "ontology_version": selection.ontology.version,
+        "mapping": selection.mapping,
+        "lineage": [{"kind": batch.kind, **batch.lineage} for batch in compiled.batches],
+    }
+    write_manifest(folder, manifest)

@@ -1,0 +1,172 @@
+"""One dataset's detections, held as arrays, that give evidence and labels a part at a time."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from labelwright.core.arrays import Ints
+from labelwright.core.boxes import CORNERS, corners
+from labelwright.core.detections import Detections
+from labelwright.core.evidence import ANSWERED, CLAIMS, LOOKS, Evidence, SourceInfo
+from labelwright.core.ontology import Ontology
+from labelwright.core.policy import Policy
+from labelwright.core.tables import conformed, table
+from labelwright.detection.imports.suppliers import Supplies
+from labelwright.detection.labels.batches import in_pixels
+from labelwright.methods.added_detections import (
+    Merged,
+    ScoreScale,
+    candidates_of,
+    cut_into_parts,
+    merge_pictures,
+)
+from labelwright.methods.operating_point import ScoreLevels
+from labelwright.store.datasets import StoredDataset
+from labelwright.store.runs import ADDED
+from labelwright.store.workspace import Workspace
+
+_OPTIONAL = ("mask", "text", "track", "box3d")
+
+
+def source_of(stored: StoredDataset) -> SourceInfo:
+    """A dataset of detections, as the source of a run's evidence."""
+    record = stored.record
+    return SourceInfo(
+        name=ADDED + record.name,
+        role="dataset",
+        model=record.origin,
+        revision=record.digest,
+        fingerprint=record.digest,
+        family=record.name,
+        trained_on="unknown",
+    )
+
+
+def scale_note(dataset: str, scale: ScoreScale) -> list[str]:
+    """A note on how a dataset's scores were read, unless they are probabilities."""
+    note = (
+        f"The scores of {dataset} were taken as {scale.kind}, and put between 0 and 1; "
+        "--threshold is on that scale."
+    )
+    return [note] * (scale.kind != "probabilities")
+
+
+class AddedDetections:
+    """`rows` are positions in `supplies.items`, in order."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        supplies: Supplies,
+        number: int,
+        ontology: Ontology,
+        policy: Policy,
+        required: Collection[str],
+    ) -> None:
+        self._supplies, self._number = supplies, number
+        self._ontology, self._policy, self._required = ontology, policy, required
+        self._record = supplies.each[number].stored.record
+        self._boxes, self.scale = _load(workspace, supplies, number)
+        self.counts = np.bincount(self._boxes["row"].to_numpy(), minlength=len(supplies.items))
+        """The boxes on each picture."""
+        self._starts = np.cumsum(self.counts) - self.counts
+        self.thresholds = self._thresholds()
+
+    @property
+    def info(self) -> SourceInfo:
+        """The dataset as a source, with the rules that its boxes are decided by."""
+        rules = {"thresholds": self.thresholds, "require": list(self._required)}
+        source = source_of(self._supplies.each[self._number].stored)
+        return replace(source, settings={"scores": self.scale.kind, **rules})
+
+    def resolve(self, rows: Ints) -> tuple[Evidence, pl.DataFrame]:
+        """The evidence on these images, and their candidates, which are not yet numbered."""
+        boxes, found, merged = self._merged(rows)
+        names = pl.Series(self._supplies.classes, dtype=pl.String)
+        counts = self.counts[rows]
+        claims = boxes.with_columns(
+            names.gather(found.classes).alias("class"),
+            item=self._supplies.items.gather(boxes["row"]),
+            source=pl.lit(ADDED + self._record.name),
+            claim=(np.arange(len(found)) - np.repeat(counts.cumsum() - counts, counts)).astype(
+                "i4"
+            ),
+            view=pl.lit(0, pl.Int16),
+            cut=False,
+        ).pipe(conformed, CLAIMS)
+        candidates = candidates_of(claims, found, merged, self._supplies.classes)
+        threshold = pl.col("class").replace_strict(self.thresholds, return_dtype=pl.Float32)
+        candidates = candidates.drop("source", "view", "cut", "baseline", "about")
+        candidates = candidates.with_columns(threshold=threshold, imported=True)
+        return Evidence(self._looks(rows), claims), candidates
+
+    def _merged(self, rows: Ints) -> tuple[pl.DataFrame, Detections, Merged]:
+        counts = self.counts[rows]
+        skipped = np.repeat(self._starts[rows] - (counts.cumsum() - counts), counts)
+        boxes = self._boxes[np.arange(counts.sum()) + skipped]
+        found = Detections(
+            corners(boxes),
+            boxes["class"].to_numpy().astype(np.intp),
+            self.scale.apply(boxes["score"].to_numpy()),
+            views=np.zeros(boxes.height, np.int16),
+            cut=np.zeros(boxes.height, bool),
+            baselines=np.full(boxes.height, np.nan, np.float32),
+        )
+        pictures, classes = np.repeat(np.arange(len(rows)), counts), self._supplies.classes
+        merged = merge_pictures(pictures, found, classes, self._ontology, self._policy.rival)
+        return boxes, found, merged
+
+    def _thresholds(self) -> dict[str, float]:
+        """From the first few parts, which are a random sample, as ids are hashes."""
+        classes = self._supplies.classes
+        levels, names = ScoreLevels(classes), pl.Series(classes, dtype=pl.String)
+        for rows in list(cut_into_parts(np.flatnonzero(self.counts), self.counts))[:3]:
+            _, found, merged = self._merged(rows)
+            guess, scores = merged.guess[merged.leads], found.scores[merged.leads]
+            levels.add(pl.DataFrame({"class": names.gather(guess), "unverified_score": scores}))
+        own = {classes[column] for column in self._supplies.each[self._number].columns.values()}
+        return {name: at for name, at in levels.thresholds(self._policy).items() if name in own}
+
+    def _looks(self, rows: Ints) -> pl.DataFrame:
+        """Each lists the classes that this dataset supplies there, and no others."""
+        supplied = self._supplies.supplier[rows] == self._number
+        rows, supplied = rows[supplied.any(axis=1)], supplied[supplied.any(axis=1)]
+        packed = np.packbits(supplied, axis=1)
+        keys = packed.view(f"V{packed.shape[1]}").ravel()
+        _, first, kind = np.unique(keys, return_index=True, return_inverse=True)
+        names = np.array(self._supplies.classes, object)
+        lists = pl.Series([names[own].tolist() for own in supplied[first]], dtype=LOOKS["classes"])
+        columns = {"item": self._supplies.items.gather(rows), "classes": lists.gather(kind)}
+        rest = {"source": ADDED + self._record.name, "status": ANSWERED, "exhaustive": True}
+        return table(LOOKS, columns, {**rest, "reason": "added", "views": []})
+
+
+def _load(workspace: Workspace, supplies: Supplies, number: int) -> tuple[pl.DataFrame, ScoreScale]:
+    """The boxes that it supplies, by `row`: 26 bytes each, since a file may be in any order."""
+    supply, datasets = supplies.each[number], workspace.datasets
+    stored = datasets.scan(supply.stored, "boxes")
+    if datasets.scan(supply.stored, "images").select(pl.col("normalised").any()).collect().item():
+        dataset = datasets.read(supply.stored)
+        members = datasets.members(supply.stored)
+        stored = in_pixels(dataset, members, workspace.items.table()).boxes.lazy()
+    given = stored.select(pl.col(_OPTIONAL).count()).collect(engine="streaming")
+    column = pl.col("class").replace_strict(supply.columns, default=-1, return_dtype=pl.Int16)
+    boxes = stored.select(
+        "image", column, "score", *CORNERS, *(name for name in _OPTIONAL if given[name].item())
+    ).collect(engine="streaming")
+    scale = ScoreScale.of(boxes["score"].to_numpy())
+    rows, columns = (
+        supply.rows.astype(np.int32)[boxes["image"].to_numpy()],
+        boxes["class"].to_numpy(),
+    )
+    wanted = np.flatnonzero(
+        (rows >= 0) & (columns >= 0) & (supplies.supplier[rows, columns] == number)
+    )
+    order = pl.Series(wanted[np.argsort(rows[wanted], kind="stable")], dtype=pl.UInt32)
+    boxes = boxes.drop("image").with_columns(row=rows)
+    # A column at a time, so that the table is never held twice.
+    return pl.DataFrame(
+        [boxes.drop_in_place(c).rechunk().gather(order) for c in boxes.columns]
+    ), scale

@@ -1,0 +1,176 @@
+"""`label`: run the sources over the project's pictures, resolve, and seal a run."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from labelwright.annotations.classes import Names, chosen_targets, look_for
+from labelwright.core.errors import LabelwrightError
+from labelwright.core.files import as_text
+from labelwright.core.labels import STATES
+from labelwright.core.ontology import Ontology
+from labelwright.core.policy import Policy
+from labelwright.core.progress import Progress
+from labelwright.detection.documents.steps import document_job
+from labelwright.detection.imports.step import ImportDetections
+from labelwright.detection.imports.suppliers import find_supplies, raw_detections
+from labelwright.detection.report import failures_of, run_notes, write_report
+from labelwright.detection.steps.decide import BoxDecider, BoxStep, run_box_steps
+from labelwright.detection.steps.held_out import gather
+from labelwright.detection.steps.photos import photo_job
+from labelwright.detection.steps.presets import choose
+from labelwright.detection.video.plan import has_detections, make_plan, untracked_frames_note
+from labelwright.detection.video.step import Track
+from labelwright.ingest import scanning
+from labelwright.ingest.set_aside import set_aside
+from labelwright.pipeline.plugins import plugin_steps
+from labelwright.report.results import LabelResult
+from labelwright.store import census
+from labelwright.store.workspace import Workspace
+
+_UNLISTED = ("rule", "dataset")
+
+
+def label(
+    workspace: Workspace,
+    path: Path | None,
+    classes: Names | None,
+    changes: Mapping[str, object],
+    group_by: str | None,
+    progress: Progress,
+    *,
+    with_report: bool = True,
+    fps: float | None = None,
+    sequence: bool = False,
+) -> LabelResult:
+    """`changes` are settings. They are saved once the models and prompts have proved usable."""
+    started, in_clips = time.monotonic(), has_detections(workspace)
+    detections = in_clips or bool(raw_detections(workspace))
+    if path is not None:
+        scanning.require_pictures(path, group_by, fps)
+    elif sequence:
+        raise LabelwrightError("Say which folder is a sequence: `label FRAMES --sequence`.")
+    elif not (detections or workspace.items.watched() or next(workspace.items.files(), None)):
+        raise LabelwrightError("No pictures yet. Give their folder: `labelwright label PHOTOS`.")
+    if classes is not None:
+        look_for(workspace, classes)
+    elif not workspace.file.settings.classes and (gold := workspace.datasets.all("gold")):
+        look_for(workspace, [name for stored in gold for name in stored.record.covers])
+    workspace.file.change(changes)
+    settings, ontology = workspace.file.settings, workspace.ontology()
+    if not ontology.classes:
+        raise LabelwrightError("Say what to look for, such as --classes person,car.")
+    preset, models, placement = choose(settings)
+    registered = {labeller.name: labeller.model for labeller in workspace.labellers.ranked()}
+    models = replace(
+        models,
+        detector=registered.get(models.detector, models.detector),
+        verifier=models.verifier and registered.get(models.verifier, models.verifier),
+    )
+    targets = chosen_targets(ontology, settings.find)
+    policy = _by_class_name(settings.policy, ontology)
+    more_item_steps, more_run_steps = plugin_steps(settings.steps)
+    preset, make_job = ("regions", document_job) if settings.regions else (preset, photo_job)
+    new_job = partial(
+        make_job, workspace, models, placement, ontology, targets, policy, more_item_steps
+    )
+    # Imported detections may leave the models nothing to examine, and then none is fetched.
+    job = None if detections else new_job()
+    if job:
+        workspace.save_settings()
+
+    file_notes = scanning.before_labelling(workspace, path, group_by, progress, fps, sequence)
+    counts = workspace.items.counts()
+    wanted = [entry.name for entry in targets]
+    plan, supplies = make_plan(workspace, ontology, wanted), find_supplies(workspace, ontology)
+    if not (counts["pictures"] or plan or supplies):
+        raise _nothing_to_label(counts["missing"], in_clips, supplies.notes)
+    skipped = plan.skipped
+    if supplies:
+        found = census.pictures(workspace.connection)
+        skipped |= set(found.filter(found.is_in(supplies.in_full(wanted).implode())))
+
+    steps: list[BoxStep] = []
+    decider = BoxDecider()
+    if total := counts["pictures"] - len(skipped):
+        job = job or new_job()
+        workspace.save_settings()
+        teaching = gather(workspace, ontology, job.classes, policy, progress)
+        pictures = (item for item in workspace.items.pictures() if item.id not in skipped)
+        steps, decider = job.steps(pictures, total, teaching), BoxDecider(job.classes, teaching)
+    else:
+        preset = "tracking" if plan else "detections"
+        if more_item_steps:
+            file_notes.append("Plug-ins' item steps did not run, as no model examined an image.")
+    steps += [Track(plan)] if plan else []
+    steps += [ImportDetections(supplies)] if supplies else []
+    steps += more_run_steps
+    details = {"preset": preset}
+    run = run_box_steps(workspace, ontology, policy, steps, "label", progress, details, decider)
+    workspace.save_settings()
+
+    coverage, labels = run.manifest["coverage"], run.manifest["labels"]
+    notes = [*file_notes, *_notes(counts), *supplies.notes, *run_notes(run)]
+    notes += run.manifest["tracking"]["notes"] if plan else []
+    if (
+        (tested := run.manifest["certificate"])
+        and tested["threshold"] is None
+        and plan.frames.height
+    ):
+        notes.append(
+            "A clip's frames are alike, so it counts as one sample of the precision. Certifying "
+            f"takes audited frames from dozens of clips; these are from {tested['groups']:,}."
+        )
+    if settings.tracking.enabled and not (plan or settings.regions):
+        notes += untracked_frames_note(path)
+    return LabelResult(
+        run=run.id,
+        preset=run.manifest["preset"],
+        models={
+            source.role: source.model for source in run.sources if source.role not in _UNLISTED
+        },
+        classes=coverage["classes"],
+        computed=coverage["computed"],
+        cached=coverage["cached"],
+        failed=coverage["failed"],
+        failures=failures_of(workspace, run),
+        empty=coverage["answered"] - labels["pictures_with_objects"],
+        states={s: sum(row[s] for row in labels["by_class"].values()) for s in STATES},
+        by_class=labels["by_class"],
+        thresholds=run.manifest["thresholds"],
+        report=as_text(write_report(workspace, run, progress)) if with_report else "",
+        seconds=round(time.monotonic() - started, 2),
+        notes=notes,
+        set_aside=set_aside(workspace),
+        learned=run.manifest["learned"],
+        sensitivity=run.manifest["sensitivity"],
+        certificate=tested,
+    )
+
+
+def _nothing_to_label(missing: int, in_clips: bool, notes: Sequence[str]) -> LabelwrightError:
+    if in_clips:
+        return LabelwrightError("Detections without frames can only be tracked. Add --tracks.")
+    if notes and not missing:
+        return LabelwrightError(f"{notes[0]} Give the pictures: `labelwright label PHOTOS`.")
+    return LabelwrightError(
+        f"None of the project's {missing} pictures is where it was. "
+        "Give their new place: `labelwright relocate PHOTOS`."
+    )
+
+
+def _by_class_name(policy: Policy, ontology: Ontology) -> Policy:
+    if not isinstance(policy.threshold, dict):
+        return policy
+    given = {ontology.get(name).name: value for name, value in policy.threshold.items()}
+    return policy.model_copy(update={"threshold": given})
+
+
+def _notes(counts: dict[str, int]) -> list[str]:
+    texts = {
+        "duplicates": "Files that show the same image as another, and share its labels",
+        "missing": "Pictures whose files have gone or changed, left out of this run",
+    }
+    return [f"{text}: {counts[key]}." for key, text in texts.items() if counts[key]]

@@ -1,0 +1,1 @@
+"""Current labels: people's answers over imported datasets over the latest run."""

@@ -1,0 +1,1 @@
+"""Images, boxes and frames as active learning sees them."""

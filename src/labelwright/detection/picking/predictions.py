@@ -1,0 +1,169 @@
+"""The boxes that the latest run and the newest student see, and what people said of them."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from labelwright.active.picking.pool import Pool
+from labelwright.annotations.answers import settled_answers
+from labelwright.annotations.consensus import matched
+from labelwright.classification.sources import runtime_of
+from labelwright.core.arrays import Arrays, Floats, Ints
+from labelwright.core.batch import FULL, Batch, positions
+from labelwright.core.boxes import CORNER_SCHEMA, CORNERS, area, corners, iou
+from labelwright.core.dataset import BoxDataset
+from labelwright.core.errors import PictureError
+from labelwright.core.labels import REJECTED
+from labelwright.detection.labels.batches import translator
+from labelwright.methods.merging import SAME_OBJECT_IOU
+from labelwright.methods.overlay import REJECTED_IOU
+from labelwright.methods.probability import logit, sigmoid
+from labelwright.store.answers import Mark
+from labelwright.store.labellers import Labeller
+from labelwright.store.runs import Run
+from labelwright.training.settings import CONFIG_FILE, StudentConfig
+
+SIGHTINGS = pl.Schema(
+    {"item": pl.String(), "class": pl.Int32(), "score": pl.Float32(), **CORNER_SCHEMA}
+)
+"""`class` is a position in the pool's classes."""
+_FAINTEST_OF_A_STUDENT = 0.15
+# The run's scores stand until about this many judged boxes say otherwise.
+_PULL_TO_THE_RUN = 2.0
+_STEPS = 25
+
+
+def newest_student(pool: Pool) -> Labeller | None:
+    """Of those that `train` made in this project and that know one of its classes."""
+    workspace = pool.workspace
+    translate = translator(workspace.ontology(), pool.classes)
+    # No labeller has a score for a class without a name, so they are ranked newest first.
+    own = (
+        labeller
+        for labeller in workspace.labellers.ranked(class_name="")
+        if (folder := workspace.root / labeller.model).parent == workspace.data / "students"
+        and folder.is_dir()
+        and any(map(translate, labeller.classes))
+    )
+    return next(own, None)
+
+
+def by_a_student(run: Run) -> bool:
+    return run.sources[0].family == StudentConfig.model_fields["model_type"].default
+
+
+def is_newer(pool: Pool, student: Labeller, run: Run | None) -> bool:
+    """Than the run's detector, which may be this student or one that a loop has yet to register."""
+    if run is None or not by_a_student(run):
+        return True
+    detector = run.sources[0]
+    own, other = (pool.workspace.root / one.model / CONFIG_FILE for one in (student, detector))
+    is_older = other.is_file() and own.stat().st_mtime < other.stat().st_mtime
+    return detector.revision != student.revision and not is_older
+
+
+def by_run(pool: Pool, run: Run | None, items: pl.Series) -> pl.DataFrame:
+    if run is None:
+        return SIGHTINGS.to_frame()
+    boxes = run.scan_of("labels", items).filter(pl.col("state") != REJECTED)
+    return _numbered(pool, boxes.select(SIGHTINGS.names()).collect(engine="streaming"))
+
+
+def by_student(pool: Pool, student: Labeller, items: pl.Series) -> pl.DataFrame:
+    """From the features that training cached. A picture that cannot be read has no boxes."""
+    workspace, found = pool.workspace, [SIGHTINGS.to_frame().cast({"class": pl.String})]
+    key, look = f"sightings-{student.revision}", None
+    table = workspace.items.table().filter(pl.col("item").is_in(items.implode())).drop_nulls("path")
+    for row, item in enumerate(table["item"]):
+        stored = workspace.cache.get(key, item)
+        if stored is None:
+            look = look or _StudentEyes(pool, workspace.root / student.model)
+            if (stored := look(table[row])) is None:
+                continue
+            workspace.cache.put(key, item, stored)
+            pool.progress("Asking the student", row + 1, table.height)
+        found.append(pl.DataFrame(stored).select(pl.lit(item).alias("item"), pl.all()))
+    return _numbered(pool, pl.concat(found, how="vertical_relaxed"))
+
+
+class _StudentEyes:
+    def __init__(self, pool: Pool, folder: Path) -> None:
+        from labelwright.training import FeatureCache, PageStudent, Student
+
+        workspace = pool.workspace
+        device = runtime_of(workspace).device
+        self._predict: Callable[[BoxDataset], pl.DataFrame]
+        if StudentConfig.read(folder).for_pages:
+            self._predict = PageStudent.load(folder, device).predict
+        else:
+            student = Student.load(folder, device)
+            cached = workspace.cache.folder / "student" / "features"
+            features = FeatureCache(cached, student.backbone, device)
+            self._predict = partial(student.predict, features=features)
+
+    def __call__(self, picture: pl.DataFrame) -> Arrays | None:
+        columns = picture["name", "path", "width", "height"].to_dict()
+        try:
+            boxes = self._predict(BoxDataset.build((), columns, {}))
+        except PictureError:
+            return None
+        boxes = boxes.filter(pl.col("score") >= _FAINTEST_OF_A_STUDENT)
+        numbers = {name: boxes[name].to_numpy() for name in ("score", *CORNERS)}
+        return {"class": np.array(boxes["class"].to_list(), str), **numbers}
+
+
+def class_numbers(pool: Pool, names: Iterable[str]) -> dict[str, int]:
+    """For those of a source's class names that are asked for."""
+    translate = translator(pool.workspace.ontology(), pool.classes)
+    return {name: pool.classes.index(own[0]) for name in names if (own := translate(name))}
+
+
+def _numbered(pool: Pool, boxes: pl.DataFrame) -> pl.DataFrame:
+    known = class_numbers(pool, boxes["class"].unique())
+    number = pl.col("class").replace_strict(known, default=None, return_dtype=pl.Int32)
+    return boxes.with_columns(number).drop_nulls("class").cast(SIGHTINGS)
+
+
+def outcomes(pool: Pool, boxes: pl.DataFrame, truth: Batch) -> Floats:
+    """(B,) 1 for a box that people vouch for, 0 for one that they rule out, and else NaN."""
+    outcome = np.full(boxes.height, np.nan)
+    settled = settled_answers(pool.workspace)
+    objects = truth.boxes.filter(~pl.col("ignore")).sort("image")
+    true_boxes, true_classes = corners(objects), truth.columns_of(objects)
+    starts = np.searchsorted(objects["image"].to_numpy(), np.arange(len(truth.items) + 1))
+    placed = boxes.with_row_index().with_columns(image=positions(boxes["item"], truth.items))
+    for (item, image), own in placed.filter(pl.col("image") >= 0).group_by("item", "image"):
+        classes, theirs = own["class"].to_numpy(), slice(*starts[image : image + 2])
+        alike = classes[:, None] == true_classes[theirs]
+        right = (alike & (iou(corners(own), true_boxes[theirs]) >= SAME_OBJECT_IOU)).any(axis=1)
+        wrong = truth.coverage[image, classes] == FULL
+        if item in settled and (rejected := settled[item].opinion.rejected):
+            rows = own.select("class", *CORNERS).rows()
+            marks = [Mark(name=pool.classes[row[0]], box=row[1:]) for row in rows]
+            wrong |= matched(marks, rejected, REJECTED_IOU)
+        outcome[own["index"]] = np.where(right, 1, np.where(wrong, 0, np.nan))
+    return outcome
+
+
+def corrected(boxes: pl.DataFrame, outcome: Floats, n_classes: int) -> Floats:
+    """(B,) the scores, as the judged boxes say that they should be by class, level and size."""
+    judged, classes = ~np.isnan(outcome), boxes["class"].to_numpy()
+    prior, size = logit(boxes["score"].to_numpy()), np.log1p(area(corners(boxes)))
+    shared = np.column_stack([np.ones(len(prior)), prior, size - size.sum() / max(len(size), 1)])
+    features = np.hstack([shared[judged], np.eye(n_classes)[classes[judged]]])
+    # Ridge logistic weights on top of the prior, by steps that cannot overshoot.
+    weights = np.zeros(features.shape[1])
+    curvature = features.T @ features / 4 + _PULL_TO_THE_RUN * np.eye(len(weights))
+    for _ in range(_STEPS):
+        slope = features.T @ (outcome[judged] - sigmoid(prior[judged] + features @ weights))
+        weights += np.linalg.solve(curvature, slope - _PULL_TO_THE_RUN * weights)
+    return sigmoid(prior + shared @ weights[:3] + weights[3:][classes])
+
+
+def class_counts(truth: Batch) -> Ints:
+    """(K,) how many boxes people have given."""
+    columns = truth.columns_of(truth.boxes.filter(~pl.col("ignore")))
+    return np.bincount(columns[columns >= 0], minlength=len(truth.classes))

@@ -1,0 +1,115 @@
+"""Strategies that set two views side by side: two models, or a picture and its mirror image."""
+
+import numpy as np
+import polars as pl
+from PIL import ImageOps
+
+from labelwright.active.picking.pool import NothingToGoBy, Pool, as_picks
+from labelwright.classification.contents import is_table_project
+from labelwright.classification.picking_units import RowUnits
+from labelwright.core import pictures
+from labelwright.core.arrays import Floats
+from labelwright.core.boxes import corners
+from labelwright.core.errors import LabelwrightError, PictureError
+from labelwright.core.items import Item
+from labelwright.detection.picking import predictions
+from labelwright.detection.picking.survey import Survey
+from labelwright.detection.steps.detect import Discovery
+from labelwright.detection.steps.presets import choose
+from labelwright.methods.merging import merge_views
+from labelwright.methods.probability import logit, sigmoid
+from labelwright.sources.checkpoint import locate
+from labelwright.sources.registry import open_detector
+
+Boxes = tuple[Floats, Floats]
+"""(B, 4) corners, and (B, K + 1) probabilities that end with background."""
+
+
+def in_disagreement(pool: Pool, budget: int, generator: np.random.Generator) -> pl.DataFrame:
+    from labelwright.methods.selection import box_disagreement, disagreement, highest
+
+    if is_table_project(pool.workspace):
+        rows = RowUnits(pool, budget, generator)
+        voted = ~np.isnan(rows.votes[:, 0])
+        if not voted.any():
+            raise NothingToGoBy("votes from `label` to set a model against")
+        scores = np.zeros(len(voted))
+        scores[voted] = disagreement(rows.model_alone()[voted], rows.votes[voted])
+        return as_picks(rows.ranked(scores, budget, generator), "disagreement")
+    survey, workspace = Survey(pool, budget), pool.workspace
+    taught = [run for run in workspace.runs.all("label") if not predictions.by_a_student(run)]
+    if not (survey.run and taught) or (not survey.student and survey.run == taught[-1]):
+        raise NothingToGoBy("both a run of `label` and a student from `train`")
+    # A picture that the run never examined is unknown to it, and not empty.
+    items = survey.shortlist.filter(survey.shortlist.is_in(taught[-1].answered().implode()))
+    student, labeller = survey.boxes(items), predictions.by_run(pool, taught[-1], items)
+    newest, older = (run.manifest["coverage"]["classes"] for run in (survey.run, taught[-1]))
+    known = (survey.student.classes if survey.student else newest, older)
+    first, second = (set(predictions.class_numbers(pool, names).values()) for names in known)
+    shared = pl.col("class").is_in(list(first & second))
+    views = [_by_item(pool, boxes.filter(shared)) for boxes in (student, labeller)]
+    none = (np.zeros((0, 4)), np.zeros((0, len(pool.classes) + 1)))
+    apart = [
+        box_disagreement(*views[0].get(item, none), *views[1].get(item, none)) for item in items
+    ]
+    return as_picks(items.gather(highest(apart, budget, seed=generator)), "disagreement")
+
+
+def unlike_the_mirror(pool: Pool, budget: int, generator: np.random.Generator) -> pl.DataFrame:
+    from labelwright.methods.selection import by_picture, highest, mirror_score
+
+    if is_table_project(pool.workspace):
+        raise LabelwrightError("`mirror` compares boxes, and this project has rows. Use `entropy`.")
+    pool.require_pixels()
+    survey = Survey(pool, budget)
+    source, items = _newest_detector(survey), survey.shortlist
+    scores = np.full(len(items), np.nan)
+    for row, name in enumerate(items):
+        item = pool.workspace.items.get(name)
+        try:
+            plain, mirrored = (_look(pool, source, item, mirror=flag) for flag in (False, True))
+            scores[row] = mirror_score(*plain, *mirrored, item.width or 0)
+        except PictureError:
+            scores[row] = -1
+        pool.progress("Looking in the mirror", row + 1, len(items))
+    found = np.flatnonzero(~np.isnan(scores))
+    best = highest(by_picture(scores[found], found, len(items)), budget, seed=generator)
+    return as_picks(items.gather(best), "mirror")
+
+
+def _by_item(pool: Pool, boxes: pl.DataFrame) -> dict[str, Boxes]:
+    from labelwright.methods.selection.detection import with_background
+
+    return {
+        str(item): (
+            corners(own),
+            with_background(own["class"].to_numpy(), own["score"].to_numpy(), len(pool.classes)),
+        )
+        for (item,), own in boxes.group_by("item")
+    }
+
+
+def _newest_detector(survey: Survey) -> Discovery:
+    workspace = survey.pool.workspace
+    detectors = (s for s in (survey.run.sources if survey.run else ()) if s.name == "detector")
+    if not (newest := survey.student or next(detectors, None)):
+        raise NothingToGoBy("a detector from `label` or `train`")
+    placement, checkpoint = choose(workspace.file.settings)[2], locate(newest.model, workspace.root)
+    classes = [workspace.ontology().get(name) for name in survey.pool.classes]
+    detector = open_detector(checkpoint, classes, placement.runtime)
+    return Discovery("detector", checkpoint, detector, workspace.file.settings.tiling)
+
+
+def _look(pool: Pool, source: Discovery, item: Item, *, mirror: bool) -> Boxes:
+    from labelwright.methods.selection.detection import with_background
+
+    cache, key = pool.workspace.cache, source.cache_key + "-mirror" * mirror
+    if (observed := cache.get(key, item.id)) is None:
+        assert item.path
+        picture = pictures.load(item.path)
+        observed = source.observe(ImageOps.mirror(picture) if mirror else picture)
+        cache.put(key, item.id, observed)
+    found, card = source.detections(observed), source.detector.card
+    found = found.take(merge_views(found) == np.arange(len(found)))
+    chances = sigmoid(logit(found.scores) - logit(card.pivot))
+    return found.boxes, with_background(found.classes, chances, len(card.classes))

@@ -1,0 +1,95 @@
+"""What is known of the pictures: by people, and by the newest model."""
+
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from labelwright.active.picking.pool import Pool
+from labelwright.core.arrays import Floats
+from labelwright.core.batch import Batch, positions
+from labelwright.detection.labels.gold_copies import gold_or_copy
+from labelwright.detection.labels.truth import human_truth
+from labelwright.detection.picking import predictions
+from labelwright.detection.scoring.comparison import narrowed
+
+_USUAL_SAMPLE, _CANDIDATES_A_PICK = 400, 4
+_MOST_SEEN = 400
+# The run's boxes are read for no more pictures than this, which bounds time and memory.
+_MOST_RANKED = 100_000
+
+
+class Survey:
+    def __init__(self, pool: Pool, budget: int) -> None:
+        self.pool, self._budget = pool, budget
+        self.run, student = pool.workspace.runs.latest(), predictions.newest_student(pool)
+        can_run = student and pool.has_pixels and predictions.is_newer(pool, student, self.run)
+        self.student = student if can_run else None
+        """One that has to be run, since it is newer than the run's detector."""
+
+    @cached_property
+    def truth(self) -> Batch:
+        return human_truth(self.pool.workspace, self.pool.classes, self.pool.progress)
+
+    @cached_property
+    def seen(self) -> pl.Series:
+        """The latest of the seen pictures, without copies of gold ones."""
+        latest = self.pool.seen.tail(_MOST_SEEN)
+        return latest.filter(~gold_or_copy(self.pool.workspace, latest, self.pool.progress))
+
+    @cached_property
+    def ranked(self) -> pl.Series:
+        """The free pictures; or of very many, the lowest ids, which are a random sample."""
+        free = self.pool.items["item"]
+        most = max(_MOST_RANKED, self.pool.options.sample or 0, _CANDIDATES_A_PICK * self._budget)
+        if len(free) > most:
+            self.pool.notes.append(f"Ranked a random {most:,} of {len(free):,} pictures.")
+        return free.head(most)
+
+    @cached_property
+    def shortlist(self) -> pl.Series:
+        """The free pictures that a model may be run on: the run's best, and a random sample.
+
+        Ids are hashes, so the lowest are a random sample, and much the same one each round.
+        """
+        free = self.pool.items["item"]
+        most = self.pool.options.sample or max(_USUAL_SAMPLE, _CANDIDATES_A_PICK * self._budget)
+        if len(free) <= most:
+            return free
+        self.pool.notes.append(
+            f"Examined {most:,} of {len(free):,} pictures; --sample sets how many."
+        )
+        merit = self.merit(self.ranked, self._from_run(self.ranked))
+        best = self.ranked.gather(np.argsort(-merit, kind="stable")[: most // 2])
+        return pl.concat([best, free.head(most)]).unique(maintain_order=True).head(most)
+
+    @property
+    def candidates(self) -> pl.Series:
+        """The free pictures whose boxes are cheap to see."""
+        limited = self.student or self.pool.options.sample
+        return self.shortlist if limited else self.ranked
+
+    def boxes(self, items: pl.Series) -> pl.DataFrame:
+        """SIGHTINGS by the newest student, or else by the run as the answers correct it."""
+        if self.student:
+            return predictions.by_student(self.pool, self.student, items)
+        return self._from_run(items)
+
+    def outcomes(self, boxes: pl.DataFrame) -> Floats:
+        return predictions.outcomes(self.pool, boxes, narrowed(self.truth, self.seen))
+
+    def merit(self, items: pl.Series, boxes: pl.DataFrame) -> Floats:
+        """(N,) what each picture would teach for its cost."""
+        from labelwright.methods.selection.detection import lesson_per_cost
+
+        columns = (boxes["score"].to_numpy(), boxes["class"].to_numpy())
+        counts = predictions.class_counts(self.truth)
+        return lesson_per_cost(*columns, positions(boxes["item"], items), len(items), counts)
+
+    def _from_run(self, items: pl.Series) -> pl.DataFrame:
+        boxes = predictions.by_run(self.pool, self.run, pl.concat([items, self.seen]))
+        # A student has learnt the answered pictures, so they say nothing of its errors elsewhere.
+        if not (self.run and predictions.by_a_student(self.run)):
+            scores = predictions.corrected(boxes, self.outcomes(boxes), len(self.pool.classes))
+            boxes = boxes.with_columns(score=pl.Series(scores, dtype=pl.Float32))
+        return boxes.filter(pl.col("item").is_in(items.implode()))

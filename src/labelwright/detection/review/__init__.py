@@ -1,0 +1,1 @@
+"""Review of boxes: what is suggested, and answers from files, CVAT and Label Studio."""

@@ -1,0 +1,1 @@
+"""Score one set of boxes against another."""

@@ -1,0 +1,38 @@
+"""Pictures may become gold after a student has learned people's labels of them."""
+
+from collections.abc import Iterable
+
+import polars as pl
+
+from labelwright.core.batch import Batch
+from labelwright.core.errors import LabelwrightError
+from labelwright.core.evidence import SourceInfo
+from labelwright.core.files import as_path
+from labelwright.detection.scoring.comparison import narrowed
+from labelwright.store.workspace import Workspace
+from labelwright.training.settings import STUDENT_FAMILY, TAUGHT_FILE
+
+
+class AllTaught(LabelwrightError):
+    """No gold picture is left to score on."""
+
+
+def untaught(
+    workspace: Workspace, gold: Batch, sources: Iterable[SourceInfo], notes: list[str]
+) -> Batch:
+    """`gold` without the pictures whose human labels one of the sources was trained on."""
+    students = (as_path(one.model).expanduser() for one in sources if one.family == STUDENT_FAMILY)
+    lists = (workspace.root / folder / TAUGHT_FILE for folder in students)
+    taught = [item for file in lists if file.is_file() for item in file.read_text("ascii").split()]
+    is_taught = gold.items.is_in(pl.Series(taught, dtype=pl.String).implode())
+    if not is_taught.any():
+        return gold
+    if is_taught.all():
+        raise AllTaught(
+            "Not measured: the student was trained on people's labels of every gold picture. "
+            "Train again, which leaves gold out, or add other gold."
+        )
+    notes.append(
+        f"Gold pictures that are not scored, as the student was trained on them: {is_taught.sum()}."
+    )
+    return narrowed(gold, gold.items.filter(~is_taught))

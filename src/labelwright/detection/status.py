@@ -1,0 +1,266 @@
+"""`status`: what the project holds, what it has cost, and what to do next."""
+
+import shlex
+from dataclasses import dataclass, replace
+from itertools import compress
+from typing import Any
+
+import polars as pl
+
+from labelwright.annotations.answers import settled_answers
+from labelwright.annotations.review_status import (
+    Cost,
+    ReviewStatus,
+    cost,
+    review_status,
+    review_step,
+)
+from labelwright.classification.contents import is_table_project
+from labelwright.classification.status import RowsStatus
+from labelwright.classification.status import status as rows_status
+from labelwright.core.evidence import ANSWERED, FAILED
+from labelwright.core.files import as_text
+from labelwright.core.labels import ACCEPTED, UNRESOLVED
+from labelwright.core.ontology import Ontology
+from labelwright.detection.imports.suppliers import raw_detections
+from labelwright.detection.labels.batches import translator
+from labelwright.detection.labels.raw_imports import is_outdated, resolved_in
+from labelwright.detection.labels.tasks import best_labellers, task_classes, task_of
+from labelwright.ingest.set_aside import set_aside
+from labelwright.store import census
+from labelwright.store.datasets import StoredDataset
+from labelwright.store.items import GONE
+from labelwright.store.runs import ADDED, Run
+from labelwright.store.synthetic import SyntheticRecord
+from labelwright.store.workspace import Workspace
+
+UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True)
+class DatasetStatus:
+    name: str
+    kind: str
+    task: str
+    pictures: int
+    boxes: int
+    classes: dict[str, str]
+    """Who labelled each class on its pictures: `human`, `machine` or `unknown`."""
+
+
+@dataclass(frozen=True)
+class Status:
+    project: str
+    classes: list[str]
+    ontology_version: int
+    pictures: int
+    duplicates: int
+    missing: int
+    set_aside: list[str]
+    """The changed images whose answers or imported labels are kept, and not used."""
+    unlabelled: int
+    """Pictures that neither the latest run nor any dataset has."""
+    datasets: list[DatasetStatus]
+    synthetic: list[SyntheticRecord]
+    tasks: dict[str, list[str]]
+    labellers: dict[str, str | None]
+    """For each class, the labeller that would fill its gaps."""
+    runs: int
+    latest_run: dict[str, Any] | None
+    quality: str
+    review: ReviewStatus
+    cost: Cost
+    machine_seconds: float
+    cache_bytes: int
+    """Estimated, where the cache has many thousands of entries."""
+    next_step: str
+
+
+@dataclass(frozen=True)
+class TableStatus(RowsStatus):
+    review: ReviewStatus
+    cost: Cost
+
+
+def status(workspace: Workspace) -> Status | TableStatus:
+    return _of_rows(workspace) if is_table_project(workspace) else _of_pictures(workspace)
+
+
+def _of_rows(workspace: Workspace) -> TableStatus:
+    rows, review = rows_status(workspace), review_status(workspace)
+    labels = rows.states[ACCEPTED] + rows.states[UNRESOLVED]
+    return TableStatus(
+        **vars(replace(rows, next_step=review_step(workspace, review) or rows.next_step)),
+        review=review,
+        cost=cost(workspace, rows.machine_seconds, rows.states[ACCEPTED], labels),
+    )
+
+
+def _of_pictures(workspace: Workspace) -> Status:
+    ontology, runs, latest = workspace.ontology(), workspace.runs.all(), workspace.runs.latest()
+    stored = workspace.datasets.all()
+    datasets = [_dataset_status(workspace, one, ontology, _filling(runs, latest)) for one in stored]
+    files = census.pictures(workspace.connection)
+    pictures = files.unique()
+    gone = census.gone(workspace.connection, GONE).unique()
+    counts = {
+        "pictures": len(pictures),
+        "duplicates": len(files) - len(pictures),
+        "missing": len(_without(gone, pictures)),
+    }
+    unlabelled = _unlabelled(workspace, pictures, latest)
+    untried = _count_untried(unlabelled, latest)
+    best = best_labellers(workspace, ontology)
+    labellers = {name: best[name].name if name in best else None for name in ontology.names}
+    tasks, synthetic = task_classes(workspace, ontology), workspace.synthetic.all()
+    review = review_status(workspace)
+    machine_seconds = round(sum(run.manifest["seconds"] for run in runs), 1)
+    quality = "not measured: no gold labels (see `labelwright pick --strategy audit`)"
+    if review.gold:
+        quality = "`labelwright audit` estimates it from the blind sample"
+    elif any(dataset.kind == "gold" for dataset in datasets):
+        quality = "`labelwright eval` scores it on gold"
+    return Status(
+        project=as_text(workspace.root),
+        classes=ontology.names,
+        ontology_version=ontology.version if ontology.classes else 0,
+        **counts,
+        set_aside=set_aside(workspace, check_files=True),
+        unlabelled=len(unlabelled),
+        datasets=datasets,
+        synthetic=synthetic,
+        tasks=tasks,
+        labellers=labellers,
+        runs=len(runs),
+        latest_run=_run_summary(latest) if latest else None,
+        quality=quality,
+        review=review,
+        cost=cost(workspace, machine_seconds, *_label_counts(workspace, latest)),
+        machine_seconds=machine_seconds,
+        cache_bytes=workspace.cache.rough_size(),
+        next_step=review_step(workspace, review)
+        or ("labelwright train" if synthetic and not workspace.labellers.ranked() else None)
+        or ("labelwright label" if _awaits_resolving(workspace, latest) else None)
+        or _next_step(ontology, counts["pictures"], untried, latest, datasets, labellers, tasks),
+    )
+
+
+def _label_counts(workspace: Workspace, latest: Run | None) -> tuple[int, int]:
+    """Accepted labels, the run's and reviewers'; and the run's in the default export."""
+    settled, gold = settled_answers(workspace), set(workspace.answers.items(only_gold=True))
+    opinions = [one.opinion for item, one in settled.items() if item not in gold]
+    by_people = sum(not mark.ignore for opinion in opinions for mark in opinion.boxes)
+    if latest is None:
+        return by_people, 0
+    counts = latest.manifest["labels"]["by_class"].values()
+    accepted, kept = (sum(row[key] for row in counts) for key in (ACCEPTED, "kept"))
+    # On an answered picture only people's boxes count, so that no object counts twice.
+    answered = latest.scan_of("labels", list(settled)).select((pl.col("state") == ACCEPTED).sum())
+    return by_people + accepted - answered.collect(engine="streaming").item(), kept
+
+
+def _without(items: pl.Series, others: pl.Series) -> pl.Series:
+    return items.filter(~items.is_in(others.implode())) if len(items) else items
+
+
+def _looks(run: Run) -> pl.LazyFrame:
+    """Those that count as labelling a picture."""
+    source = pl.col("source")
+    labels = source.is_in(["detector", "tracker"]) | source.str.starts_with(ADDED)
+    return run.scan("looks").filter(labels, status=ANSWERED)
+
+
+def _unlabelled(workspace: Workspace, pictures: pl.Series, latest: Run | None) -> pl.Series:
+    if latest and len(pictures):
+        pictures = _without(pictures, _looks(latest).select("item").collect()["item"])
+    for stored in workspace.datasets.all():
+        if len(pictures):
+            pictures = _without(pictures, workspace.datasets.members(stored))
+    return _without(pictures, workspace.answers.items())
+
+
+def _count_untried(unlabelled: pl.Series, latest: Run | None) -> int:
+    """Pictures that have just failed would only fail again."""
+    if latest is None or unlabelled.is_empty():
+        return len(unlabelled)
+    failed = latest.scan("looks").filter(status=FAILED).select("item").collect()["item"]
+    return len(_without(unlabelled, failed))
+
+
+def _awaits_resolving(workspace: Workspace, latest: Run | None) -> bool:
+    raw = raw_detections(workspace)
+    if latest is None:
+        return bool(raw)
+    resolved = resolved_in(latest, raw)
+    newer = (one for one in raw if one.record.added >= latest.manifest["sealed"])
+    return any(one not in resolved for one in newer) or any(
+        is_outdated(workspace, latest, one) for one in resolved
+    )
+
+
+def _filling(runs: list[Run], latest: Run | None) -> list[Run]:
+    """The runs whose labels stand: the last of `label`, and each labeller's last."""
+    fills = {run.manifest["labeller"]: run for run in runs if run.manifest["purpose"] == "fill"}
+    return [*fills.values(), *([latest] if latest else [])]
+
+
+def _dataset_status(
+    workspace: Workspace, stored: StoredDataset, ontology: Ontology, runs: list[Run]
+) -> DatasetStatus:
+    record, translate = stored.record, translator(ontology, ontology.names)
+    classes = dict.fromkeys(ontology.names, UNKNOWN)
+    author = "machine" if record.kind == "machine" else "human"
+    classes |= dict.fromkeys((c for own in record.covers for c in translate(own)), author)
+    for run in runs:
+        looked_for = run.manifest["coverage"]["classes"]
+        gaps = [own for own in looked_for if any(classes[c] == UNKNOWN for c in translate(own))]
+        for own in _examined_on_all(run, workspace.datasets.members(stored), gaps) if gaps else ():
+            classes |= dict.fromkeys(translate(own), "machine")
+    return DatasetStatus(
+        record.name, record.kind, record.task, record.pictures, record.boxes, classes
+    )
+
+
+def _examined_on_all(run: Run, members: pl.Series, classes: list[str]) -> list[str]:
+    looks = _looks(run).filter(pl.col("item").is_in(members.implode()))
+    counts = (pl.col("item").filter(pl.col("classes").list.contains(c)).n_unique() for c in classes)
+    seen = looks.select(count.alias(str(n)) for n, count in enumerate(counts)).collect().row(0)
+    return list(compress(classes, (count == members.n_unique() for count in seen)))
+
+
+def _run_summary(run: Run) -> dict[str, Any]:
+    manifest = run.manifest
+    return {
+        **{key: manifest[key] for key in ("run", "sealed", "preset", "seconds", "thresholds")},
+        **{key: manifest["coverage"][key] for key in ("classes", "answered", "failed")},
+        "by_class": manifest["labels"]["by_class"],
+    }
+
+
+def _next_step(
+    ontology: Ontology,
+    pictures: int,
+    untried: int,
+    latest: Run | None,
+    datasets: list[DatasetStatus],
+    labellers: dict[str, str | None],
+    tasks: dict[str, list[str]],
+) -> str:
+    if not pictures and not datasets:
+        return "labelwright label PHOTOS" + ("" if ontology.classes else " --classes a,b")
+    if not ontology.classes:
+        return "labelwright label --classes a,b"
+    if untried or (
+        latest and latest.manifest["ontology"]["version"] != ontology.version and not datasets
+    ):
+        return "labelwright label"
+    for dataset in datasets:
+        for name, author in dataset.classes.items():
+            if author == UNKNOWN and dataset.kind != "gold" and not labellers[name]:
+                task = task_of(name, tasks)
+                return (
+                    f"labelwright train --tasks {shlex.quote(task)}"
+                    if task in tasks
+                    else "labelwright label"
+                )
+    return "labelwright export OUT"

@@ -1,0 +1,1 @@
+"""The steps that label photos, and the rules that decide every run of boxes."""

@@ -1,0 +1,139 @@
+"""Sort people's labels into those that a run learns from and those that test it."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+
+from labelwright.annotations.answers import VERDICTS, answered_picks, box_verdicts
+from labelwright.core.arrays import any_along
+from labelwright.core.batch import FULL, Batch
+from labelwright.core.errors import LabelwrightError
+from labelwright.core.items import Item
+from labelwright.core.ontology import Ontology, split_example
+from labelwright.core.policy import Policy
+from labelwright.core.progress import Progress
+from labelwright.detection.labels.gold_copies import gold_or_copy
+from labelwright.detection.labels.track_verdicts import track_verdicts
+from labelwright.detection.labels.truth import gold_truth, human_truth
+from labelwright.detection.steps.human_labels import Said
+from labelwright.detection.steps.supervision import Marked, Teaching
+from labelwright.store.workspace import Workspace
+
+HELD_OUT = 0.7
+"""The share of randomly picked groups that tests a target precision instead of teaching."""
+_MOST_PICTURES = 400
+
+
+def gather(
+    workspace: Workspace,
+    ontology: Ontology,
+    classes: Sequence[str],
+    policy: Policy,
+    progress: Progress,
+) -> Teaching:
+    """What is taught never depends on gold, so gold can't change the default export's boxes."""
+    frozen = _frozen(workspace, policy)
+    examples = _examples(workspace, ontology, classes, progress) if policy.learn else []
+    tracks = track_verdicts(workspace, progress) if policy.learn else VERDICTS.to_frame()
+    tracks = tracks.filter(pl.col("class").is_in(classes))
+    if not (
+        examples
+        or tracks.height
+        or workspace.datasets.all("human")
+        or len(workspace.answers.items())
+    ):
+        return Teaching(frozen=frozen)
+    truth = human_truth(workspace, classes, progress)
+    verdicts = box_verdicts(workspace, progress).filter(pl.col("class").is_in(classes))
+    given = pl.DataFrame(examples, VERDICTS, orient="row")
+    # An answer on a frame outranks a track there. Tracks teach the probe and not the calibration:
+    # they were chosen for lasting, so even their lowest scores are right.
+    tracks = tracks.filter(~pl.col("item").is_in(Said(truth, verdicts).items().implode()))
+    given = pl.concat([given, tracks])
+    said = Said(truth, pl.concat([verdicts.filter(~pl.col("right")), given]), verdicts["item"])
+
+    picks = answered_picks(workspace)
+    pictures = workspace.items.table().drop_nulls("path").sort("item")
+    pictures = pictures.with_columns(
+        unit=pl.coalesce("group", "item"),
+        random=pl.col("item").is_in(picks.filter(how="random")["item"].implode()),
+        answered=pl.col("item").is_in(pl.concat([picks["item"], given["item"]]).implode()),
+    )
+    labelled = pictures.filter(pl.col("item").is_in(said.items().implode()))
+    fits = policy.learn or policy.sensitivity is not None
+    taught = labelled if fits else labelled.clear()
+    test: list[Marked] = []
+    counts = {"labelled": labelled.height, "held_out": 0}
+    if policy.precision is not None:
+        usable = pl.col("random") & pl.col("item").is_in(_complete(truth).implode())
+        usable &= ~pl.col("item").is_in(given["item"].implode())
+        drawn = pl.Series([_is_held_out(unit) for unit in taught["unit"]], dtype=pl.Boolean)
+        taught = taught.filter(~(usable.all().over("unit") & drawn))
+        fitted_on = [*taught["unit"], *(frozen["units"] if frozen else [])]
+        unseen = pictures.filter("random", ~pl.col("unit").is_in(fitted_on))
+        gold = gold_truth(workspace, classes)
+        audited = unseen.filter(pl.col("item").is_in(_complete(gold).implode()))
+        test = [*said.marked(unseen.filter(usable)), *Said(gold).marked(audited)]
+        counts |= {"held_out": labelled.height - taught.height, "gold": audited.height}
+    return Teaching(said.marked(_most_wanted(taught, truth)), test, frozen, counts)
+
+
+def _complete(truth: Batch) -> pl.Series:
+    return truth.items.filter(any_along(truth.coverage == FULL, 1))
+
+
+def _is_held_out(unit: str) -> bool:
+    """By a hash, so that a group stays on its side as more answers come."""
+    return hashlib.sha256(f"held out:{unit}".encode()).digest()[0] < 256 * HELD_OUT
+
+
+def _most_wanted(pictures: pl.DataFrame, truth: Batch) -> pl.DataFrame:
+    """A bounded number: answers before imported labels, and of each some of every class first.
+
+    Ids are hashes, so their order is a random one that stays the same from run to run.
+    """
+    boxed = truth.boxes.select("class", item=truth.items.gather(truth.boxes["image"])).unique()
+    boxed = boxed.join(pictures, on="item", how="semi")
+    quota = _MOST_PICTURES / (2 * len(truth.classes))
+    firsts = boxed.filter(pl.col("item").rank().over("class") <= max(quota, 1))["item"]
+    order = [~pl.col("answered"), ~pl.col("item").is_in(firsts.implode()), pl.col("item")]
+    return pictures.sort(order).head(_MOST_PICTURES)
+
+
+def _frozen(workspace: Workspace, policy: Policy) -> dict[str, Any] | None:
+    run = workspace.runs.latest() if policy.sensitivity is not None else None
+    record = run.manifest.get("sensitivity") if run else None
+    return record if record and record["threshold"] is not None else None
+
+
+def _examples(
+    workspace: Workspace, ontology: Ontology, classes: Sequence[str], progress: Progress
+) -> list[tuple[Any, ...]]:
+    """The boxes that labelwright.yaml gives in place of a name, as rows of VERDICTS."""
+    rows = []
+    for name in classes:
+        for text in ontology.get(name).examples:
+            picture, box = split_example(text)
+            item = _picture(workspace, picture)
+            if item is None:
+                fault = (
+                    "is not on one of the project's pictures. Give a path from the project's folder"
+                )
+            elif box[0] >= (item.width or 0) or box[1] >= (item.height or 0):
+                fault = f"lies outside its picture of {item.width} x {item.height}. Give pixels"
+            elif gold_or_copy(workspace, pl.Series([item.id]), progress).any():
+                fault = "is on a gold picture, which nothing may learn from. Choose another"
+            else:
+                rows.append((item.id, name, *box, True))
+                continue
+            raise LabelwrightError(f"The example {text!r} of class {name!r} {fault}.")
+    return rows
+
+
+def _picture(workspace: Workspace, text: str) -> Item | None:
+    if file := workspace.items.file((workspace.root / text).resolve()):
+        return None if file.missing else workspace.items.get(file.item)
+    found = workspace.items.with_path_ending(text)
+    return found[0] if len(found) == 1 and found[0].path else None

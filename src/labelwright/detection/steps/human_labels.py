@@ -1,0 +1,55 @@
+"""People's labels, a picture at a time, in the arrays that learning and checking take."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from labelwright.annotations.answers import VERDICTS
+from labelwright.core.arrays import any_along
+from labelwright.core.batch import PARTIAL, UNKNOWN, Batch, positions
+from labelwright.core.boxes import CORNERS, corners
+from labelwright.detection.export.gaps import as_items
+from labelwright.detection.steps.supervision import Marked
+from labelwright.methods.marks import OBJECT, REFUSED, REGION, Marks
+
+
+class Said:
+    """People's word, by picture: a batch, and single boxes that are right or wrong."""
+
+    def __init__(
+        self,
+        truth: Batch,
+        singles: pl.DataFrame | None = None,
+        judged: Sequence[str] | pl.Series = (),
+    ) -> None:
+        self._truth, self._judged = truth, set(judged)
+        boxes = truth.boxes.filter("keep").with_columns(
+            kind=pl.when("ignore").then(REGION).otherwise(OBJECT)
+        )
+        boxes = boxes.with_columns(item=truth.items.gather(boxes["image"]))
+        self._singles = VERDICTS.to_frame() if singles is None else singles
+        extra = self._singles.with_columns(kind=pl.when("right").then(OBJECT).otherwise(REFUSED))
+        columns = ("item", "class", *CORNERS, "kind")
+        self._boxes = pl.concat([boxes.select(columns), extra.select(columns)])
+
+    def items(self) -> pl.Series:
+        known = self._truth.items.filter(any_along(self._truth.coverage != UNKNOWN, 1))
+        return pl.concat([known, self._singles["item"]])
+
+    def marked(self, pictures: pl.DataFrame) -> list[Marked]:
+        truth = self._truth
+        wanted = self._boxes.filter(pl.col("item").is_in(pictures["item"].implode()))
+        by_item = wanted.partition_by("item", as_dict=True)
+        found = []
+        rows = positions(pictures["item"], truth.items)
+        for item, row in zip(as_items(pictures), rows, strict=True):
+            own = by_item.get((item.id,), wanted.clear())
+            columns, kinds = truth.columns_of(own), own["kind"].to_numpy()
+            coverage = (
+                truth.coverage[row].copy() if row >= 0 else np.full(len(truth.classes), UNKNOWN)
+            )
+            np.maximum.at(coverage, columns[kinds == OBJECT], PARTIAL)
+            marks = Marks(coverage, corners(own), columns, kinds, item.id in self._judged)
+            found.append(Marked(item, marks))
+        return found

@@ -1,0 +1,199 @@
+"""Learn from people's labels before a run: the probe, the verifier's threshold, the calibration."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from importlib.metadata import version
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from labelwright.core.arrays import Floats
+from labelwright.core.batch import FULL
+from labelwright.core.evidence import Evidence, SourceInfo
+from labelwright.core.items import Item, fingerprint
+from labelwright.core.ontology import Ontology
+from labelwright.core.policy import Policy
+from labelwright.detection.steps.detect import Discovery
+from labelwright.detection.steps.probes import Probes, fit_probes
+from labelwright.detection.steps.supervision import Marked, Teaching
+from labelwright.methods import scoring
+from labelwright.methods.assessment import Assessed, Seen, assess
+from labelwright.methods.calibration import Calibration, fit_calibration
+from labelwright.methods.marks import OBJECT, REFUSED, Marks
+from labelwright.methods.operating_point import LOWEST_THRESHOLD
+from labelwright.methods.probe import Probe
+from labelwright.methods.resolve import pictures_seen
+from labelwright.methods.verification import agreeing_scores, sensitive_threshold
+from labelwright.pipeline.executor import ProbeFor
+from labelwright.pipeline.inference import InferenceRunner
+
+# Fainter candidates are nearly all of the rows, and none is ever kept.
+_FAINTEST_CALIBRATED = 0.002
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """What a run fitted on human labels."""
+
+    sources: list[SourceInfo]
+    """The worker's, with what was fitted in their settings, and the learner itself."""
+    taught: list[Marked] = field(default_factory=list)
+    probes: Probes | None = None
+    learned: dict[str, Any] | None = None
+    sensitivity: dict[str, Any] | None = None
+
+    def probe_for(self, item: str) -> Probe | None:
+        """The probe with which to label an image."""
+        return self.probes.for_labelling(item) if self.probes else None
+
+
+def learn(
+    runner: InferenceRunner,
+    examine: Callable[[Sequence[Item], ProbeFor], Evidence],
+    detector: Discovery | None,
+    sources: Sequence[SourceInfo],
+    classes: Sequence[str],
+    teaching: Teaching,
+    ontology: Ontology,
+    policy: Policy,
+) -> Lesson:
+    """Fit what the labels allow. `examine` gives the evidence on some images under a probe."""
+    taught, sources, probes = teaching.taught, list(sources), None
+    digest = fingerprint(sources[0].fingerprint, sorted(map(_digest, taught)))
+    if taught and policy.learn and detector and detector.has_embeddings:
+        prompted = np.array([not ontology.get(name).examples for name in classes])
+        probes = fit_probes(runner, detector, taught, prompted, digest)
+    evidence = Evidence.concat([])
+    if taught:
+        evidence = examine(
+            [one.item for one in taught], probes.unseen if probes else lambda _: None
+        )
+    marked = {one.item.id: one for one in taught}
+
+    def assessed() -> list[tuple[Marked, Seen, Assessed]]:
+        seen = pictures_seen(evidence, sources)
+        return [(marked[item], one, assess(one, ontology, policy)) for item, one in seen]
+
+    sensitivity = None
+    verifier = next((source for source in sources if source.role == "verifier"), None)
+    if policy.sensitivity is not None and verifier:
+        sensitivity = {"target": policy.sensitivity, "verifier": verifier.fingerprint}
+        if teaching.frozen and sensitivity.items() <= teaching.frozen.items():
+            sensitivity = teaching.frozen
+        else:
+            sensitivity |= _fit_sensitivity(assessed(), policy.sensitivity)
+        settings = {**verifier.settings, "confirms_from": sensitivity["threshold"]}
+        sources[sources.index(verifier)] = replace(verifier, settings=settings)
+    if not (taught and policy.learn):
+        return Lesson(sources, sensitivity=sensitivity)
+
+    # One picture leaves none to try the probe on.
+    calibration = _calibrate(assessed()) if len(taught) > 1 else None
+    learned = _record(taught, teaching, classes, probes, calibration)
+    if probes or calibration:
+        sources.append(_learner(sources[0], learned, calibration, digest))
+    return Lesson(sources, taught, probes, learned, sensitivity)
+
+
+def _digest(one: Marked) -> str:
+    return fingerprint(
+        one.item.id, one.unit, [np.asarray(v).tolist() for v in vars(one.marks).values()]
+    )
+
+
+def _fit_sensitivity(
+    pictures: Sequence[tuple[Marked, Seen, Assessed]], target: float
+) -> dict[str, Any]:
+    """On the detector's boxes that people show to be right: those are what a verifier judges."""
+    scores: list[Floats] = [np.zeros(0)]
+    units = set()
+    for one, seen, found in pictures:
+        if seen.second:
+            right = one.marks.judge(found.boxes, found.classes) == scoring.RIGHT
+            right &= found.columns["unverified_score"] >= LOWEST_THRESHOLD
+            boxes, classes = found.boxes[right], found.classes[right]
+            scores.append(agreeing_scores(boxes, classes, seen.classes, seen.second))
+            units.add(one.unit)
+    given = np.concatenate(scores)
+    threshold = sensitive_threshold(given, target)
+    reached = None if threshold is None else round(float((given >= threshold).mean()), 4)
+    return {"threshold": threshold, "boxes": len(given), "reached": reached, "units": sorted(units)}
+
+
+def _calibrate(pictures: Sequence[tuple[Marked, Seen, Assessed]]) -> Calibration | None:
+    # Boxes that were only ever confirmed would say that every box is right.
+    both_ways = any(REFUSED in one.marks.kinds for one, _, _ in pictures)
+    parts, classes, objects = [], [], 0
+    for one, seen, found in pictures:
+        outcome = one.marks.judge(found.boxes, found.classes)
+        complete = one.marks.coverage == FULL
+        fair = complete[found.classes] | (one.marks.has_verdicts and both_ways)
+        rows = fair & (outcome != scoring.IGNORED) & (found.columns["score"] > _FAINTEST_CALIBRATED)
+        known = {
+            "given": found.columns["score"],
+            "outcome": outcome,
+            "whole": complete[found.classes],
+        }
+        parts.append({name: values[rows] for name, values in (found.features | known).items()})
+        classes += [seen.classes[column] for column in found.classes[rows]]
+        objects += int(complete[one.marks.classes[one.marks.kinds == OBJECT]].sum())
+    if not classes:
+        return None
+    features = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    scores, outcome, whole = map(features.pop, ("given", "outcome", "whole"))
+    scores = scores.astype(float)
+    fitted = fit_calibration(scores, classes, features, outcome == scoring.RIGHT, len(pictures))
+    if not objects:
+        return fitted
+    calibrated = fitted.apply(scores, classes, features)
+    _, precision, recall = scoring.precision_recall(calibrated[whole], outcome[whole], objects)
+    return replace(fitted, best_f1=round(float(scoring.f1(precision, recall).max(initial=0)), 4))
+
+
+def _record(
+    taught: Sequence[Marked],
+    teaching: Teaching,
+    classes: Sequence[str],
+    probes: Probes | None,
+    calibration: Calibration | None,
+) -> dict[str, Any]:
+    marks: list[Marks] = [one.marks for one in taught]
+    by_class = {
+        name: {
+            "complete_pictures": sum(bool(m.coverage[column] == FULL) for m in marks),
+            "objects": sum(len(m.of(OBJECT, column)) for m in marks),
+            "refused": sum(len(m.of(REFUSED, column)) for m in marks),
+        }
+        for column, name in enumerate(classes)
+    }
+    return {
+        "pictures": len(taught),
+        "held_out": teaching.counts["held_out"],
+        "unused": teaching.counts["labelled"] - teaching.counts["held_out"] - len(taught),
+        "probe": probes is not None,
+        "calibrated": calibration is not None,
+        "by_example": list(compress(classes, probes.by_example)) if probes else [],
+        "by_class": by_class,
+    }
+
+
+def _learner(
+    detector: SourceInfo, learned: dict[str, Any], calibration: Calibration | None, digest: str
+) -> SourceInfo:
+    parts = [
+        name for name, used in (("probe", learned["probe"]), ("calibration", calibration)) if used
+    ]
+    settings = {"calibration": asdict(calibration) if calibration else None}
+    identity = fingerprint(digest, settings, version("labelwright"))
+    pictures = f"{learned['pictures']:,} picture{'s' * (learned['pictures'] != 1)}"
+    return SourceInfo(
+        name="learner",
+        role="learner",
+        model=" and ".join(parts),
+        revision=identity,
+        fingerprint=identity,
+        family=detector.family,
+        trained_on=f"the project's human labels on {pictures}",
+        settings=settings,
+    )

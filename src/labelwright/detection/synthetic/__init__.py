@@ -1,0 +1,1 @@
+"""Synthetic pages in a project, and the student that trains on them."""

@@ -1,0 +1,161 @@
+"""What a student for pages learns from, and what is held back to score it on."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from labelwright.annotations.classes import targets_under
+from labelwright.core.batch import BY_MACHINE, Batch
+from labelwright.core.dataset import BoxDataset
+from labelwright.core.errors import LabelwrightError, check_choice, listed
+from labelwright.core.items import fingerprint
+from labelwright.core.ontology import class_names
+from labelwright.core.progress import Progress
+from labelwright.detection.export.training_set import Compiled, compile_set
+from labelwright.detection.labels import narrowing
+from labelwright.detection.labels.selection import (
+    ORIGINS,
+    NothingToSelect,
+    Scope,
+    Selection,
+    select,
+)
+from labelwright.detection.labels.tasks import task_classes
+from labelwright.detection.scoring.comparison import group_numbers
+from labelwright.detection.synthetic.eval_sets import MOST_PAGES, readable
+from labelwright.detection.synthetic.names import project_spellings, rendered_as
+from labelwright.detection.training.train import TrainOptions, hold_out
+from labelwright.detection.training.trainer import as_truth
+from labelwright.methods.splitting import split_groups
+from labelwright.store.synthetic import SyntheticRecord
+from labelwright.store.workspace import Workspace
+
+SYNTHETIC = "synthetic"
+_HELD_OUT = 0.15
+_FEWEST_GROUPS_TO_SPLIT = 5
+
+
+@dataclass(frozen=True)
+class Synthetic:
+    names: list[str]
+    training: BoxDataset
+    held_out: BoxDataset
+
+
+@dataclass(frozen=True)
+class Real:
+    selection: Selection
+    training: Compiled
+    truth: Batch
+    """What to score on: people's validation split, else a share of the same weak labels."""
+    is_held_out: bool
+    is_validation: bool
+
+
+def chosen_sets(workspace: Workspace, scope: Scope) -> list[SyntheticRecord]:
+    if scope.only:
+        check_choice("value for --only", scope.only, (*ORIGINS, SYNTHETIC))
+    records = workspace.synthetic.all() if scope.only in (None, SYNTHETIC) else []
+    if scope.datasets is not None:
+        records = [record for record in records if record.name in class_names(scope.datasets)]
+    if scope.classes is not None or scope.tasks is not None:
+        records = [record for record in records if _spellings(workspace, scope, record.classes)]
+    if scope.only == SYNTHETIC and not records:
+        raise LabelwrightError("There are no such synthetic pages. Run `labelwright synth`.")
+    return records
+
+
+def synthetic_pages(workspace: Workspace, scope: Scope) -> Synthetic | None:
+    from labelwright.training.targets import with_classes
+
+    if not (records := chosen_sets(workspace, scope)):
+        return None
+    if scope.mapping:
+        raise LabelwrightError("--map cannot rename synthetic classes. Give the class an alias.")
+    spellings = [_spellings(workspace, scope, record.classes) for record in records]
+    classes = list(dict.fromkeys(name for own in spellings for name in own.values()))
+    images, boxes, start = [], [], 0
+    for record, own in zip(records, spellings, strict=True):
+        dataset = with_classes(narrowing.renamed(workspace.synthetic.read(record), own), classes)
+        images.append(dataset.images)
+        boxes.append(dataset.boxes.with_columns(pl.col("image") + start))
+        start += len(dataset.images)
+    pages = BoxDataset(tuple(classes), pl.concat(images), pl.concat(boxes))
+    # A name holds the seed and number, so the same page under other wear falls on the same side.
+    names = sorted(pages.images["name"].unique(), key=fingerprint)
+    is_held = pages.images["name"].is_in(names[: min(MOST_PAGES, round(_HELD_OUT * len(names)))])
+    sides = (pages.take(flags.arg_true().to_list()) for flags in (~is_held, is_held))
+    return Synthetic([record.name for record in records], *sides)
+
+
+def real_pages(
+    workspace: Workspace, scope: Scope, options: TrainOptions, optional: bool, progress: Progress
+) -> Real | None:
+    """None where they are `optional` and the scope leaves none."""
+    own = _real_scope(workspace, scope) if optional else scope
+    if own is None:
+        return None
+    try:
+        selection = select(workspace, own, progress)
+    except NothingToSelect:
+        if optional:
+            return None
+        raise
+    compiled = compile_set(workspace, selection, options.gaps, options.unresolved, progress)
+    training, validation = hold_out(workspace, selection, compiled, progress, has_gold=False)
+    training = training.without(~readable(training.dataset.images["path"]), "no_picture")
+    if not len(training.items):
+        raise LabelwrightError(
+            "Training needs pictures, and none of the labelled ones was found. "
+            "Add their folder with `labelwright add`."
+        )
+    if validation:
+        return Real(selection, training, validation, is_held_out=True, is_validation=True)
+    groups = group_numbers(workspace.items.table(), training.items)
+    if groups.max() + 1 < _FEWEST_GROUPS_TO_SPLIT:
+        return Real(selection, training, as_truth(training), is_held_out=False, is_validation=False)
+    share = min(_HELD_OUT, MOST_PAGES / len(groups))
+    is_held = np.array(split_groups(groups.astype(str).tolist(), {"val": share}, seed=0)) == "val"
+    held = training.without(~is_held, "training")
+    by_people = not held.dataset.boxes.select(BY_MACHINE.any()).item() and all(
+        batch.kind == "human" for batch in held.batches
+    )
+    return Real(selection, training.without(is_held, "held_out"), as_truth(held), True, by_people)
+
+
+def _real_scope(workspace: Workspace, scope: Scope) -> Scope | None:
+    """Without the datasets and classes that only synthetic pages have."""
+    ontology, records = workspace.ontology(), workspace.synthetic.all()
+    datasets, classes = scope.datasets, scope.classes
+    if datasets is not None:
+        own = [record.name for record in records]
+        datasets = [name for name in class_names(datasets) if name not in own]
+    if classes is not None:
+        rendered = [name for record in records for name in record.classes]
+        named = class_names(classes)
+        classes = [name for name in named if targets_under(ontology, name)]
+        if unknown := [
+            n for n in named if n not in classes and not rendered_as(n, rendered, ontology)
+        ]:
+            raise LabelwrightError(
+                f"No page is labelled for {listed(unknown)}. Choose --classes from: "
+                f"{listed(dict.fromkeys([*ontology.names, *rendered]))}."
+            )
+    if scope.only == SYNTHETIC or datasets == [] or classes == [] or not ontology.classes:
+        return None
+    return replace(scope, datasets=datasets, classes=classes)
+
+
+def _spellings(workspace: Workspace, scope: Scope, rendered: tuple[str, ...]) -> dict[str, str]:
+    """For each rendered class within the scope, its name in the project."""
+    spellings, ontology = project_spellings(workspace, rendered), workspace.ontology()
+    if scope.classes is None and scope.tasks is None:
+        return spellings
+    tasks = task_classes(workspace, ontology)
+    named = [] if scope.classes is None else class_names(scope.classes)
+    if scope.tasks is not None:
+        named += [name for task in class_names(scope.tasks) for name in tasks.get(task, ())]
+    named += [entry.name for name in named for entry in targets_under(ontology, name)]
+    wanted = {rendered_as(name, rendered, ontology) for name in named}
+    return {own: name for own, name in spellings.items() if own in wanted}

@@ -1,0 +1,1 @@
+"""Review by track: people's answers on whole tracks, and how they are edited."""

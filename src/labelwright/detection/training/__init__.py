@@ -1,0 +1,1 @@
+"""Train, compare and register students for boxes."""

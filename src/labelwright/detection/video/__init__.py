@@ -1,0 +1,1 @@
+"""The step that tracks objects through clips, offline."""

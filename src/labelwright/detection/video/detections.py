@@ -1,0 +1,167 @@
+"""One sequence's detections, from a dataset or from a run's per-frame labels, ready to track."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from labelwright.core.batch import positions
+from labelwright.core.boxes import CORNERS, corners
+from labelwright.core.labels import LABELS, REJECTED
+from labelwright.core.tables import conformed
+from labelwright.detection.steps.decide import BoxDraft
+from labelwright.detection.video.plan import Plan, Supply
+from labelwright.methods.added_detections import ScoreScale
+from labelwright.methods.checks import is_rejected
+from labelwright.methods.lidar.geometry import solids
+from labelwright.methods.tracking.clips import USUAL_RATE, Clip
+from labelwright.store.workspace import Workspace
+
+EVEN = 0.5
+"""The score at which a detection is as often right as wrong, once it is on the tracker's scale."""
+_GIVEN = pl.Schema(
+    {
+        name: LABELS[name]
+        for name in (
+            "item",
+            "claim",
+            "class",
+            "score",
+            "detector_score",
+            *CORNERS,
+            "box3d",
+            "observed",
+        )
+    }
+)
+
+
+@dataclass(frozen=True)
+class Detected:
+    """One source's detections on one sequence."""
+
+    sequence: str
+    frames: pl.DataFrame
+    """`frame`, `item` and `examined`, in order. A dataset's have `in_full` too."""
+    boxes: pl.DataFrame
+    """By `frame`: `claim`, `class`, `score`, `detector_score`, the corners, `box3d`, `observed`."""
+    classes: list[str]
+    rate: float | None
+    size: tuple[int, int] | None
+    threshold: float | None = None
+
+    def by_kind(self) -> list["Detected"]:
+        """Its 3D boxes and its image boxes, which have different trackers, in that order."""
+        if self.boxes["box3d"].null_count() in (0, self.boxes.height):
+            return [self]
+        is_flat = pl.col("box3d").is_null()
+        return [replace(self, boxes=self.boxes.filter(kind)) for kind in (~is_flat, is_flat)]
+
+    def under(self, given: float | Mapping[str, float], scale: ScoreScale) -> list["Detected"]:
+        """With the user's thresholds. Classes that have none are tracked apart, by their scores."""
+        score = self.boxes["score"].fill_null(strategy="max").fill_null(1)
+        boxes = self.boxes.with_columns(score=scale.apply(score.to_numpy()))
+        if not isinstance(given, Mapping):
+            return [replace(self, boxes=boxes, threshold=given)]
+        has_one = pl.col("class").is_in(list(given))
+        own = boxes.filter(has_one).with_columns(score=_even_at(given))
+        rest = replace(self, boxes=self.boxes.filter(~has_one))
+        return [replace(self, boxes=own, threshold=EVEN), *[rest] * bool(rest.boxes.height)]
+
+    def on_timeline(self, frames: pl.DataFrame) -> "Detected":
+        """With all of these frames, of which the further ones are not examined."""
+        seen = pl.col("frame").is_in(self.frames.filter("examined")["frame"].implode())
+        return replace(self, frames=frames.select("frame", "item", examined=seen))
+
+    def clip(self) -> Clip:
+        """The arrays that a tracker takes."""
+        boxes = self.boxes
+        is_solid = boxes.height and not boxes["box3d"].has_nulls()
+        return Clip(
+            frames=boxes["frame"].cast(pl.Int64).to_numpy(),
+            boxes=np.ascontiguousarray(corners(boxes)),
+            scores=boxes["score"].fill_null(strategy="max").fill_null(1).to_numpy(),
+            classes=boxes["class"].cast(pl.Enum(self.classes)).to_physical().to_numpy(),
+            timeline=self.frames["frame"].cast(pl.Int64).to_numpy(),
+            examined=self.frames["examined"].to_numpy(),
+            rate=self.rate or USUAL_RATE,
+            size=self.size,
+            threshold=self.threshold,
+            box3d=solids(boxes) if is_solid else None,
+        )
+
+
+def supplied(workspace: Workspace, supply: Supply, *, only_in_full: bool = False) -> Detected:
+    """A dataset's detections. Its `claim`s count from 0 on each frame."""
+    stored, sequences = supply.stored, workspace.sequences
+    unknown, partial = (
+        pl.col(gap).list.set_intersection(list(supply.classes)).list.len()
+        for gap in ("unknown", "partial")
+    )
+    looked = supply.images.filter(unknown < len(supply.classes))
+    in_full = looked.filter(unknown + partial == 0)["frame"]
+    looked = looked.filter(unknown + partial == 0) if only_in_full else looked
+    looked = looked.select("image", "frame")
+    is_object = ~pl.col("ignore") & pl.col("state").ne_missing(REJECTED)
+    boxes = (
+        workspace.datasets.scan(stored, "boxes")
+        .filter(pl.col("image").is_between(looked["image"].min() or 0, looked["image"].max() or 0))
+        .filter(is_object, pl.col("class").is_in(list(supply.classes)))
+        .select("image", "class", "score", *CORNERS, "box3d", "observed")
+        .with_columns(pl.col("class").replace(supply.classes), detector_score="score")
+        .join(looked.lazy(), on="image", maintain_order="left")
+        .drop("image")
+        .sort("frame", maintain_order=True)
+        .with_columns(claim=pl.int_range(pl.len(), dtype=pl.Int32).over("frame"))
+        .collect()
+    )
+    clip, is_among = sequences.get(supply.sequence), pl.col("frame").is_in
+    timeline = sequences.table(supply.sequence).select(
+        *("frame", "item"),
+        examined=is_among(looked["frame"].implode()),
+        in_full=is_among(in_full.implode()),
+    )
+    return Detected(
+        supply.sequence,
+        timeline,
+        boxes,
+        list(dict.fromkeys(supply.classes.values())),
+        rate=clip.fps if clip else None,
+        size=sequences.size(clip) if clip else None,
+    )
+
+
+def examined(
+    workspace: Workspace, plan: Plan, draft: BoxDraft, thresholds: Mapping[str, float]
+) -> Iterator[Detected]:
+    """The models' candidates that are not rejected, with each class's threshold moved to EVEN."""
+    answered = draft.tables.answered().implode()
+    frames = plan.frames.with_columns(examined=pl.col("item").is_in(answered))
+    items = frames["item"].unique()
+    is_given = ~is_rejected(thresholds, draft.policy) & pl.col("item").is_in(items.implode())
+    shards = (conformed(shard.filter(is_given), _GIVEN) for shard in draft.candidates.scans())
+    labels = pl.concat([_GIVEN.to_frame(), *(shard.collect() for shard in shards)])
+    labels = labels.with_columns(score=_even_at(thresholds))
+    labels = labels.with_columns(item=positions(labels["item"], items))
+    places = frames.select("sequence", "frame", item=positions(frames["item"], items))
+    found = labels.join(places, on="item").drop("item").sort("frame", "claim")
+    by_sequence = found.partition_by("sequence", as_dict=True)
+    for (name,), own in frames.group_by("sequence", maintain_order=True):
+        clip = workspace.sequences.get(str(name))
+        yield Detected(
+            str(name),
+            own.select("frame", "item", "examined"),
+            by_sequence.get((name,), found.clear()).drop("sequence"),
+            list(thresholds),
+            rate=clip.fps if clip else None,
+            size=own["width", "height"].row(0),
+            threshold=EVEN,
+        )
+
+
+def _even_at(thresholds: Mapping[str, float]) -> pl.Expr:
+    """The score, with its odds scaled so that its class's threshold becomes EVEN."""
+    level = pl.col("class").replace_strict(thresholds, return_dtype=pl.Float32).clip(1e-3, 1 - 1e-3)
+    score = pl.col("score")
+    return score * (1 - level) / (score * (1 - level) + (1 - score) * level)

@@ -1,1 +1,0 @@
-"""Plan the missing work, run it, and commit the results."""

@@ -1,1 +1,0 @@
-"""Labelling pages: the engine's job and worker, with OCR and region rules as their sources."""

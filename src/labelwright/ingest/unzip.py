@@ -1,0 +1,99 @@
+"""Unpack the ZIP files given to `add` into the project, where their images then live."""
+
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from glob import escape
+from pathlib import Path
+from typing import Any, TypeVar
+
+from labelwright import formats
+from labelwright.core.errors import LabelwrightError, listed
+from labelwright.core.files import as_path, as_text
+from labelwright.core.progress import Progress
+from labelwright.formats.archives import Unzipped, unzipped
+from labelwright.formats.survey import walk
+from labelwright.formats.tables.reading import is_table
+from labelwright.ingest.listing import Listing
+from labelwright.report.results import AddResult
+from labelwright.store.row_tables import StoredTable
+from labelwright.store.workspace import Workspace
+
+_HOME = "unpacked"
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Sources:
+    """What `add` reads, with each ZIP replaced by what it holds."""
+
+    source: Any
+    """A path, or a data frame."""
+    images: Path | None
+    zipped: Unzipped | None = None
+
+    def earlier_table(self, stored: Iterable[StoredTable]) -> str | None:
+        """The table that came from this place in an earlier version of the ZIP."""
+        if not (self.zipped and self.zipped.folder):
+            return None
+        # Only the folder that is named for the contents differs.
+        pattern = (
+            f"{_HOME}/*/{escape(self.source.relative_to(self.zipped.folder.parent).as_posix())}"
+        )
+        names = [
+            table.record.name
+            for table in stored
+            if as_path(table.record.origin or "").match(pattern)
+        ]
+        return names[0] if len(names) == 1 else None
+
+    def reworded(self, result: Result) -> Result:
+        """A result that names files by their place in the ZIP."""
+        if not (self.zipped and isinstance(result, AddResult)):
+            return result
+        reword = self.zipped.reworded
+        return replace(
+            result,
+            notes=list(map(reword, result.notes)),
+            skipped=list(map(reword, result.skipped)),
+            failures=[replace(one, path=reword(one.path)) for one in result.failures],
+        )
+
+
+@contextmanager
+def unzipping(
+    workspace: Workspace, source: Any, images: Path | None, progress: Progress, *, as_rows: bool
+) -> Iterator[Sources]:
+    """A block in which the ZIPs are unpacked. A refusal leaves none of their files behind."""
+    home = workspace.data / _HOME
+    before = set(home.glob("*"))
+    try:
+        images = images and unzipped(images, home, progress).path
+        found = unzipped(source, home, progress) if isinstance(source, Path) else None
+        if found and found.archive:
+            with found.rewording():
+                yield Sources(_table_in(found.path, as_rows) or found.path, images, found)
+        else:
+            yield Sources(source, images)
+    except LabelwrightError:
+        for folder in set(home.glob("*")) - before:
+            used = (*workspace.items.stamps(), *workspace.containers.all())
+            if not any(file.startswith(as_text(folder)) for file in used):
+                shutil.rmtree(folder, ignore_errors=True)
+        raise
+
+
+def _table_in(folder: Path, as_rows: bool) -> Path | None:
+    """The table, where that is what is meant and not labelled boxes or plain images."""
+    files = (Path(place, name) for place, names in walk(folder) for name in names)
+    if not (tables := list(filter(is_table, files))):
+        return None
+    has_images = any(one.files for one in Listing(folder).folders())
+    if not as_rows and (has_images or formats.detect(folder)):
+        return None
+    if len(tables) > 1:
+        names = listed(table.relative_to(folder) for table in tables)
+        raise LabelwrightError(f"{folder} holds several tables: {names}. Give one, as {tables[0]}.")
+    return tables[0]

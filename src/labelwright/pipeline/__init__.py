@@ -1,0 +1,1 @@
+"""The runner, the step protocols, and the executors that carry images to workers."""

@@ -1,0 +1,75 @@
+"""Carry items to workers, a bounded number at a time. Only the driver writes what comes back."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, as_completed, wait
+from dataclasses import replace
+from queue import SimpleQueue
+from typing import Protocol, TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from labelwright.core.items import Item
+from labelwright.methods.probe import Probe
+from labelwright.pipeline.item_steps import Entries, Outcome
+from labelwright.pipeline.worker import Worker, WorkerSpec
+
+ProbeFor = Callable[[str], Probe | None]
+"""Gives the probe, if one was fitted, with which to score an item's boxes."""
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+class Executor(Protocol):
+    """What carries items to workers."""
+
+    def examine(self, items: Iterable[Item], total: int, probe_for: ProbeFor) -> Iterator[Outcome]:
+        """One outcome an item, in any order."""
+
+    def close(self) -> None:
+        """Release the workers."""
+
+
+class LocalExecutor:
+    """Threads on this machine. An image goes to whichever device has a place free."""
+
+    def __init__(self, spec: WorkerSpec, cache: Entries) -> None:
+        place = spec.placement
+        copies = [spec.on(replace(place, device=name)) for name in place.more_devices]
+        self._places: SimpleQueue[Worker] = SimpleQueue()
+        for worker in [Worker(one, cache) for one in (spec, *copies)] * place.runtime.workers:
+            self._places.put(worker)
+        self._threads = self._places.qsize()
+
+    def examine(self, items: Iterable[Item], total: int, probe_for: ProbeFor) -> Iterator[Outcome]:
+        """One outcome an item, as each finishes."""
+
+        def examine_one(item: Item) -> Outcome:
+            worker = self._places.get()
+            try:
+                return worker.examine(item, probe_for(item.id))
+            finally:
+                self._places.put(worker)
+
+        return run_locally(examine_one, items, self._threads)
+
+    def close(self) -> None:
+        """Threads need no release."""
+
+
+def run_locally(
+    work: Callable[[Task], Result], tasks: Iterable[Task], workers: int
+) -> Iterator[Result]:
+    """Results as they finish, so that a slow picture doesn't hold finished ones in memory."""
+    pool = ThreadPoolExecutor(workers)
+    running: set[Future[Result]] = set()
+    # NumPy's own threads would spin on the cores that the models need.
+    with threadpool_limits(1, user_api="blas"):
+        try:
+            for task in tasks:
+                running.add(pool.submit(work, task))
+                if len(running) > workers:
+                    finished, running = wait(running, return_when=FIRST_COMPLETED)
+                    yield from (future.result() for future in finished)
+            yield from (future.result() for future in as_completed(running))
+        finally:
+            pool.shutdown(cancel_futures=True)

@@ -1,0 +1,292 @@
+"""`classes rename`, `merge`, `remove` and `undo`.
+
+Only the settings change. Stored work follows its class (see `core.class_history`).
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import count
+
+from labelwright.annotations.classes import Names, classes_in_use
+from labelwright.classification.contents import is_table_project
+from labelwright.core.class_history import is_removed
+from labelwright.core.errors import LabelwrightError, listed
+from labelwright.core.ontology import ObjectClass, Ontology, distinct_names, exact_key, name_key
+from labelwright.store.learned_names import update_students
+from labelwright.store.ontologies import ClassChange
+from labelwright.store.settings_names import Respell
+from labelwright.store.workspace import Workspace
+from labelwright.verbs.class_counts import ClassList, class_list
+
+_FIELDS = ("name", "parent", "aliases", "prompts", "examples")
+
+
+def rename_class(workspace: Workspace, old: str, new: str) -> ClassList:
+    """Give a class another name. It keeps its id and prompts, and the old name as an alias."""
+    ontology, new = workspace.ontology(), _checked(new)
+    entry = ontology.find(old)
+    name = entry.name if entry else _undeclared_parent(ontology, old)
+    if new == name:
+        raise LabelwrightError(f"The class is already named {new!r}. Give a different new name.")
+    others = {own for c in ontology.classes for own in ontology.lineage(c.name)} - {name}
+    if new in others or distinct_names([*others, new])[new] != new:
+        raise LabelwrightError(
+            f"There is already a class {new!r}. To make the two one, run `labelwright classes "
+            "merge`. To swap their names, rename one to a spare name first."
+        )
+    notes: list[str] = []
+    classes = _reparented(ontology, _freeing(new, ontology, entry, notes), {name: new})
+    if entry:
+        asked = _asked(workspace, ontology, [entry], new, notes)
+        changes = {"name": new, "aliases": _aliases([entry], new), "prompts": asked}
+        classes = [c.model_copy(update=changes) if c.id == entry.id else c for c in classes]
+    return _apply(workspace, f"Renamed {name} to {new}.", classes, {name: new}, notes)
+
+
+def merge_classes(workspace: Workspace, names: Names, into: str) -> ClassList:
+    """Make several classes one: `into`, which is one of the classes or a new name."""
+    ontology, into = workspace.ontology(), _checked(into)
+    target = ontology.find(into)
+    sources = [entry for entry in _named(ontology, names) if entry is not target]
+    if len(sources) < (1 if target else 2):
+        raise LabelwrightError(
+            "A merge needs two different classes, as in `labelwright classes merge van car`. "
+            "To give one class a new name, run `labelwright classes rename`."
+        )
+    if parents := [entry.name for entry in sources if ontology.is_parent(entry.name)]:
+        raise LabelwrightError(
+            f"{parents[0]!r} is a parent of other classes. Merge the classes under it, or "
+            "change their `parent` in labelwright.yaml first."
+        )
+    members = [target, *sources] if target else sources
+    name, notes = target.name if target else into, list[str]()
+    if not target:
+        shared = ontology.shared_parent(entry.name for entry in sources)
+        is_above = shared in ontology.lineage(sources[0].name) and name_key(shared) != name_key(
+            name
+        )
+        class_id = max(workspace.ontologies.highest_id(), *ontology.by_id) + 1
+        target = ObjectClass(name=name, id=class_id, parent=shared if is_above else None)
+    merged = target.model_copy(
+        update={
+            "aliases": _aliases(members, name),
+            "prompts": _asked(workspace, ontology, members, name, notes),
+            "examples": tuple(dict.fromkeys(text for m in members for text in m.examples)),
+        }
+    )
+    gone = {entry.id for entry in members[1:]}
+    classes = [merged if c is members[0] else c for c in ontology.classes if c.id not in gone]
+    if Ontology(classes).is_parent(name):
+        raise LabelwrightError(
+            f"{name!r} is the parent of other classes too. Merge all of them into it, or choose "
+            "another name."
+        )
+    if not is_table_project(workspace):
+        former = listed(entry.name for entry in members if entry in ontology.targets)
+        notes.append(f"{name} is fully labelled only on images labelled for all of: {former}.")
+    summary = f"Merged {listed(entry.name for entry in sources)} into {name}."
+    return _apply(workspace, summary, classes, {entry.name: name for entry in sources}, notes)
+
+
+def remove_class(workspace: Workspace, name: str) -> ClassList:
+    """Take a class out of the project. Its labels are kept, and return on undo."""
+    ontology = workspace.ontology()
+    entry = ontology.get(name)
+    if len(ontology.classes) == 1:
+        raise LabelwrightError(
+            f"{entry.name!r} is the project's only class. Rename it, or add another first."
+        )
+    others = [other for other in ontology.classes if other is not entry]
+    classes = _reparented(ontology, others, {entry.name: entry.parent})
+    notes = [f"The labels of {entry.name} are kept, and left out of exports and training."]
+    return _apply(workspace, f"Removed {entry.name}.", classes, {entry.name: None}, notes)
+
+
+def undo_classes(workspace: Workspace) -> ClassList:
+    """Take back the last change that still stands. Work done since is kept."""
+    store, present = workspace.ontologies, workspace.ontology()
+    if not (changes := store.changes()):
+        raise LabelwrightError("There is no rename, merge or removal of a class to undo.")
+    change, notes = changes[-1], list[str]()
+    before, after = map(store.version, change.versions)
+    made = [present.by_id[i] for i in after.by_id.keys() - before.by_id if i in present.by_id]
+    in_use = classes_in_use(workspace) if made else set()
+    classes = []
+    for entry in present.classes:
+        if entry not in made:
+            classes.append(_reverted(entry, before, after))
+        elif entry.name in in_use:
+            classes.append(ObjectClass(name=entry.name, id=entry.id))
+            notes.append(f"{entry.name} stays a class, because it has labels from after the merge.")
+    for place, entry in enumerate(before.classes):
+        if entry.id not in after.by_id and entry.id not in present.by_id:
+            classes.insert(place, entry)
+    classes = _without_clashes(classes, before, notes)
+    names = {entry.id: entry.name for entry in classes}
+    # Settings that name a class which the merge made go to the first class that went into it.
+    first = next((entry.name for entry in before.classes if entry.id not in after.by_id), None)
+    renames = {entry.name: names.get(entry.id, first) for entry in present.classes}
+    with workspace.transaction():
+        store.record()
+        workspace.file.revert(*change.settings, _respelling(present, renames))
+        workspace.file.set_classes(_as_declared(workspace, classes))
+        store.record(Ontology(classes, present.version + 1))
+        store.drop_last_change()
+        workspace.file.save()
+    update_students(workspace.data, store, present.version)
+    return class_list(workspace, f"Undone: {change.summary}", notes)
+
+
+def _apply(
+    workspace: Workspace,
+    summary: str,
+    classes: Sequence[ObjectClass],
+    renames: Mapping[str, str | None],
+    notes: list[str],
+) -> ClassList:
+    """`classes` have their ids. In `renames`, None stands for a removal."""
+    store, file, before = workspace.ontologies, workspace.file, workspace.ontology()
+    after, text = Ontology(classes, before.version + 1), file.text()
+    has_code = any(rule.python for rule in file.settings.regions) or any(
+        source.python or isinstance(source.lookup, str) for source in file.settings.sources
+    )
+    if has_code and any(new is None or before.find(new) for new in renames.values()):
+        notes.append("Python rules and lookup files are not edited. Check the classes they give.")
+    removed = [name for name, new in renames.items() if new is None]
+    with workspace.transaction():
+        store.record()
+        if dropped := file.respell(_respelling(before, renames)):
+            notes.append(f"Its rules were taken out of labelwright.yaml: {listed(dropped)}.")
+        file.set_classes(_as_declared(workspace, classes))
+        store.record(after)
+        change = ClassChange(
+            summary=summary,
+            versions=(before.version, after.version),
+            settings=(text, file.text()),
+            removed=tuple(removed),
+        )
+        store.add_change(change)
+        file.save()
+    update_students(workspace.data, store, before.version)
+    return class_list(workspace, summary, notes)
+
+
+def _respelling(ontology: Ontology, renames: Mapping[str, str | None]) -> Respell:
+    """`renames`, for any spelling of a class."""
+
+    def new_name(spelling: str) -> str | None:
+        entry = ontology.find(spelling)
+        name = entry.name if entry else spelling
+        new = renames.get(name, name)
+        # An alias that is about to pass to another class gives way to its class's name.
+        return new if new != name or spelling in renames.values() else spelling
+
+    return new_name
+
+
+def _checked(name: str) -> str:
+    name = " ".join(str(name).split())
+    if not name or is_removed(name):
+        raise LabelwrightError(f"A class cannot be named {name!r}. Give another name.")
+    return name
+
+
+def _named(ontology: Ontology, names: Names) -> list[ObjectClass]:
+    if isinstance(names, str):
+        names = [names]
+    parts = (
+        part for name in names for part in ([name] if ontology.find(name) else name.split(","))
+    )
+    return list(dict.fromkeys(ontology.get(part.strip()) for part in parts if part.strip()))
+
+
+def _undeclared_parent(ontology: Ontology, spelling: str) -> str:
+    below = ontology.targets_under(spelling)
+    return ontology.lineage(below[0].name)[-1] if below else ontology.get(spelling).name
+
+
+def _aliases(entries: Iterable[ObjectClass], name: str) -> tuple[str, ...]:
+    spellings = dict.fromkeys(s for entry in entries for s in (*entry.aliases, entry.name))
+    return tuple(s for s in spellings if exact_key(s) != exact_key(name))
+
+
+def _asked(
+    workspace: Workspace,
+    ontology: Ontology,
+    entries: Sequence[ObjectClass],
+    name: str,
+    notes: list[str],
+) -> tuple[str, ...]:
+    """The prompts with which a detector is asked just what it was asked for these classes."""
+    if is_table_project(workspace):
+        return tuple(dict.fromkeys(prompt for entry in entries for prompt in entry.prompts))
+    targets = [entry for entry in entries if entry in ontology.targets]
+    phrases = tuple(dict.fromkeys(phrase for entry in targets for phrase in entry.phrases))
+    if phrases == ObjectClass(name=name).phrases and not ontology.is_parent(entries[0].name):
+        return ()
+    if phrases:
+        notes.append(
+            f"Detectors are still asked for {listed(map(repr, phrases))}. To change that, edit "
+            f"the `prompts` of {name} in labelwright.yaml."
+        )
+    return phrases
+
+
+def _freeing(
+    name: str, ontology: Ontology, taker: ObjectClass | None, notes: list[str]
+) -> list[ObjectClass]:
+    """The classes, with this name taken from the one that has it as an alias."""
+    holder = ontology.find(name)
+    if holder is None or holder is taker or holder.without_alias(name) == holder:
+        return list(ontology.classes)
+    notes.append(
+        f"{name!r} was an alias of {holder.name}. Labels stored under it stay with {holder.name}; "
+        "in files added from here on, it means the renamed class."
+    )
+    return [holder.without_alias(name) if c is holder else c for c in ontology.classes]
+
+
+def _reparented(
+    ontology: Ontology, classes: Iterable[ObjectClass], parents: Mapping[str, str | None]
+) -> list[ObjectClass]:
+    def moved(entry: ObjectClass) -> ObjectClass:
+        parent = ontology.lineage(entry.name)[1] if entry.parent else ""
+        return entry.model_copy(update={"parent": parents[parent]}) if parent in parents else entry
+
+    return list(map(moved, classes))
+
+
+def _reverted(entry: ObjectClass, before: Ontology, after: Ontology) -> ObjectClass:
+    """As it was before the change, apart from what the user has edited since."""
+    old, new = (version.by_id.get(entry.id or 0) for version in (before, after))
+    if not (old and new):
+        return entry
+    fields = {f: getattr(old, f) for f in _FIELDS if getattr(entry, f) == getattr(new, f)}
+    for key in {"aliases", "prompts", "examples"} - fields.keys():
+        added = set(getattr(new, key)) - set(getattr(old, key))
+        fields[key] = tuple(text for text in getattr(entry, key) if text not in added)
+    return entry.model_copy(update=fields)
+
+
+def _without_clashes(
+    classes: Sequence[ObjectClass], before: Ontology, notes: list[str]
+) -> list[ObjectClass]:
+    """A class that has since taken a name which is given back gets a number after it."""
+    owners = {exact_key(c.name): c.id for c in sorted(classes, key=lambda c: c.id in before.by_id)}
+    named = []
+    for entry in classes:
+        if owners[exact_key(entry.name)] != entry.id:
+            name = next(n for k in count(2) if exact_key(n := f"{entry.name} {k}") not in owners)
+            notes.append(f"The newer class {entry.name} is named {name!r}, to keep the two apart.")
+            owners[exact_key(name)] = entry.id
+            entry = entry.model_copy(update={"name": name, "prompts": entry.phrases})
+        named.append(entry)
+    for place, entry in enumerate(named):
+        own = (a for a in entry.aliases if owners.setdefault(exact_key(a), entry.id) == entry.id)
+        named[place] = entry.model_copy(update={"aliases": tuple(own)})
+    return named
+
+
+def _as_declared(workspace: Workspace, classes: Iterable[ObjectClass]) -> list[ObjectClass]:
+    """Ids that the user never wrote stay out of the settings; the recorded version has them."""
+    explicit = {entry.id for entry in workspace.file.settings.classes}
+    return [c if c.id in explicit else c.model_copy(update={"id": None}) for c in classes]

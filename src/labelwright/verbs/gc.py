@@ -1,0 +1,17 @@
+"""`gc`: trim the cache and clear up after killed commands. Runs and datasets are never touched."""
+
+import shutil
+
+from labelwright.core.errors import LabelwrightError
+from labelwright.report.results import GcResult
+from labelwright.store.workspace import Workspace
+
+
+def gc(workspace: Workspace, max_gb: float | None) -> GcResult:
+    if max_gb is not None and not 0 <= max_gb < float("inf"):
+        raise LabelwrightError(f"--max-gb must be 0 or more, not {max_gb}.")
+    leftovers = workspace.runs.remove_unsealed() + workspace.datasets.remove_unregistered()
+    leftovers += workspace.cache.remove_drafts() + sum(1 for _ in workspace.scratch.glob("*"))
+    shutil.rmtree(workspace.scratch, ignore_errors=True)
+    trimmed = workspace.cache.trim(workspace.cache_limit if max_gb is None else int(max_gb * 10**9))
+    return GcResult(**vars(trimmed), removed_leftovers=leftovers)

@@ -1,1 +1,0 @@
-"""Scored detections on still pictures that another program made, resolved into a run."""

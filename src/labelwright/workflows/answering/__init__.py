@@ -1,1 +1,0 @@
-"""People's answers: what they are shown, how answers arrive, and what they come to."""

@@ -1,1 +1,0 @@
-"""`audit`: error rates, agreement, drift and suspect labels."""

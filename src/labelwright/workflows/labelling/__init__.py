@@ -1,1 +1,0 @@
-"""`label`: run the sources, learn from people, and report."""

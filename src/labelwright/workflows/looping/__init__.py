@@ -1,1 +1,0 @@
-"""`loop`: label, pick, review, train, and make the student the next source."""

@@ -1,1 +1,0 @@
-"""What `pick` knows of its candidates, and the strategies that choose among them."""

@@ -1,1 +1,0 @@
-"""The verbs, for projects that classify rows or whole pictures."""

@@ -1,1 +1,0 @@
-"""`eval`: score labels against people's."""

@@ -1,1 +1,0 @@
-"""Label clips with hindsight: the tracker as a source of a run."""

@@ -1,1 +1,0 @@
-"""`train` and `labellers`: fit students, compare label sets, and register labellers."""

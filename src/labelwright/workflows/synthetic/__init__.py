@@ -1,1 +1,0 @@
-"""`synth`, and `train` on pages: synthetic ones, real ones, or both."""
