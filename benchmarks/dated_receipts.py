@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from labelwright.synth.chance import Chance
+from labelwright.synth.chance import RandomDraws
 from labelwright.synth.degradations import Wear, degrade
 from labelwright.synth.page import Page
 
@@ -33,7 +33,7 @@ _FONTS = ("DejaVuSansMono", "LiberationMono-Regular", "LiberationSansNarrow-Regu
 
 def render_receipt(path: Path, seed: int) -> list[tuple[list[float], str]]:
     """Write one receipt, and give the ink's box and the text of each date on it."""
-    chance = Chance(seed)
+    chance = RandomDraws(seed)
     size, rule = chance.whole(14, 22), chance.pick("-=*-") * 34
     font = ImageFont.truetype(f"{chance.pick(_FONTS)}.ttf", size)
     when = datetime.datetime(2005, 1, 4) + datetime.timedelta(

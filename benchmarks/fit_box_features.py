@@ -18,7 +18,7 @@ from labelwright.core import pictures
 from labelwright.core.items import content_id
 from labelwright.core.ontology import Ontology
 from labelwright.core.settings import Tiling
-from labelwright.detection.steps.detect import Discovery
+from labelwright.detection.steps.detect import TiledDetector
 from labelwright.detection.steps.presets import PRESETS
 from labelwright.methods import box_features, scoring
 from labelwright.methods.merging import merge_views
@@ -45,7 +45,7 @@ def candidates(scenes: list[Scene], names: list[str], cache: ArrayCache) -> pl.D
     fast = PRESETS["fast"]
     checkpoint = locate(fast.detector)
     detector = open_detector(checkpoint, Ontology.from_names(names).classes, fast.runtime)
-    source = Discovery("detector", checkpoint, detector, Tiling())
+    source = TiledDetector("detector", checkpoint, detector, Tiling())
     tables = []
     for number, scene in enumerate(scenes):
         item = content_id(scene.path)

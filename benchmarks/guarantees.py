@@ -20,9 +20,9 @@ from labelwright.detection.labels.truth import gold_truth
 from labelwright.detection.scoring.comparison import estimates
 from labelwright.detection.steps.decide import judged
 from labelwright.detection.steps.held_out import HELD_OUT
-from labelwright.detection.steps.human_labels import Said
+from labelwright.detection.steps.human_labels import HumanLabels
 from labelwright.methods.certification import certify
-from labelwright.methods.marks import OBJECT
+from labelwright.methods.human_boxes import OBJECT
 from labelwright.store.workspace import open_workspace
 
 REVIEWED, TARGETS = 150, (0.8, 0.9)
@@ -74,7 +74,7 @@ def outcomes(photos: Photos, project: Project, seen: set[str]) -> tuple[pl.DataF
     project.add(photos.labels_file(set(photos.files) - seen), as_="gold", covers=photos.classes)
     with open_workspace(project.folder, "read") as workspace:
         gold = gold_truth(workspace, photos.classes)
-        marked = Said(gold).marked(
+        marked = HumanLabels(gold).marked(
             workspace.items.table().filter(pl.col("item").is_in(gold.items.implode())).sort("item")
         )
     boxes = judged(labels.sort("score", descending=True), marked, photos.classes)

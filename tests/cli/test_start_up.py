@@ -26,17 +26,12 @@ def test_adding_labels_imports_no_other_verb(tmp_path):
     command = [sys.executable, "-c", _IMPORTED, "add", file, "--project", tmp_path / "project"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "Added cars" in done.stdout
-    others = ("exporting", "labelling", "looping", "picking", "students")
-    unwanted = {
-        "labelwright.engine",
-        "jinja2",
-        "scipy",
-        *(f"labelwright.workflows.{o}" for o in others),
-    }
+    others = ("active", "pipeline", "detection.export", "detection.steps", "detection.training")
+    unwanted = {"jinja2", "scipy", *(f"labelwright.{other}" for other in others)}
     assert not unwanted & set(done.stderr.split())
 
 
-@pytest.mark.parametrize("package", [workflows, synth])
+@pytest.mark.parametrize("package", [synth])
 def test_every_name_that_loads_on_first_use_exists(package):
     assert all(getattr(package, name) is not None for name in dir(package))
 

@@ -5,7 +5,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from labelwright import LabelwrightError
-from labelwright.annotations.consensus import settle
+from labelwright.annotations.consensus import consensus
 from labelwright.store.answers import Answer, Mark, Opinion
 from tests.blobs import RED
 from tests.documents.pages import exported, texts
@@ -178,7 +178,7 @@ def test_reviewers_who_read_a_box_differently_are_in_dispute():
     def settled(*readings):
         marks = [Mark(name="total", box=(0, 0, 9, 9), text=text) for text in readings]
         said = [Opinion(boxes=(mark,)) for mark in marks]
-        return settle([Answer(str(n), "page", "item", 1, "a", 1, o) for n, o in enumerate(said)])
+        return consensus([Answer(str(n), "page", "item", 1, "a", 1, o) for n, o in enumerate(said)])
 
     assert settled("12.50", "12.58").in_dispute
     assert not settled("12.50", "12.50").in_dispute

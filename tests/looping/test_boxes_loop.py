@@ -4,7 +4,7 @@ import pytest
 from labelwright import LabelwrightError
 from labelwright.active.loop.effort import cost_of, effort_of
 from labelwright.active.loop.reviewer import judge_boxes
-from labelwright.active.loop.trainer import Syllabus
+from labelwright.active.loop.trainer import TrainingPlan
 from labelwright.core.rates import Rates
 from labelwright.detection.training.loop_trainer import BoxSchool
 from labelwright.store.answers import Answer, Mark, Opinion
@@ -62,7 +62,7 @@ def test_a_better_student_becomes_the_source_and_teaches_the_next(project, label
         assert run.manifest["coverage"]["computed"] == 0, "the backbone ran again"
         plan = Plan(epochs=1, picture_size=96, self_training="noisy")
         school = BoxSchool(workspace, plan, lambda *_: None)
-        pupil = school.train(Syllabus(school.pool()["item"].clear(), run, 0))
+        pupil = school.train(TrainingPlan(school.pool()["item"].clear(), run, 0))
         assert (pupil.record.items, pupil.record.pseudo_labels) == (20, True)
         assert 10 <= pupil.record.machine_labels <= 25
         student = school.load(workspace.data / "loops" / "1" / "round-1.safetensors")

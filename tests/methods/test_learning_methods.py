@@ -6,10 +6,10 @@ from labelwright.core.detections import Proposals
 from labelwright.detection.steps.segment import near_twins
 from labelwright.methods import scoring
 from labelwright.methods.calibration import fit_calibration
-from labelwright.methods.marks import OBJECT, REFUSED, REGION, Marks
+from labelwright.methods.human_boxes import OBJECT, REFUSED, REGION, HumanBoxes
 from labelwright.methods.nearest_crops import nearest_class
 from labelwright.methods.probability import logit, sigmoid
-from labelwright.methods.probe_rows import teaching_rows
+from labelwright.methods.probe_rows import training_rows
 from labelwright.methods.suspects import find_suspects
 from labelwright.methods.verification import sensitive_threshold
 
@@ -19,7 +19,7 @@ BOXES = np.array([[20 * n, 0, 20 * n + 10, 10] for n in range(4)], np.float32)
 def marks(coverage, *rows):
     """Each row is a position in BOXES, a class and a kind."""
     places, classes, kinds = np.array(rows, int).reshape(-1, 3).T
-    return Marks(np.array(coverage), BOXES[places], classes, kinds)
+    return HumanBoxes(np.array(coverage), BOXES[places], classes, kinds)
 
 
 @pytest.mark.parametrize(
@@ -35,7 +35,7 @@ def test_only_a_class_labelled_in_full_has_background_to_learn_from():
     said = marks([FULL, PARTIAL, UNKNOWN], (0, 0, OBJECT), (1, 1, OBJECT), (2, 1, REFUSED))
     view, scores = np.array([0, 0, 80, 10]), np.full((4, 3), 0.2)
     seen = Proposals(view, BOXES, scores, np.zeros(4, bool), np.full(4, np.nan))
-    rows = teaching_rows(seen, np.eye(4), said, 0.1, 0, 100, np.random.default_rng(0))
+    rows = training_rows(seen, np.eye(4), said, 0.1, 0, 100, np.random.default_rng(0))
     np.testing.assert_array_equal(rows.targets[:, :2].T, [[1, 0, 0, 0], [np.nan, 1, 0, np.nan]])
     assert not rows.weights[:, 2].any()
 
@@ -71,7 +71,7 @@ def test_only_a_near_twin_borrows_an_outline():
 
 def test_each_fault_is_blamed_once_and_a_sound_box_comes_last():
     given = BOXES[:3] + np.array([[0] * 4, [5, 0, 5, 0], [0] * 4])
-    said = Marks(np.array([FULL, FULL]), given, np.array([0, 0, 1]), np.full(3, OBJECT))
+    said = HumanBoxes(np.array([FULL, FULL]), given, np.array([0, 0, 1]), np.full(3, OBJECT))
     found = find_suspects(said, BOXES, np.zeros(4, int), np.full(4, 0.9))
     assert [s.kind for s in found[1:]] == ["misplaced", "misnamed", "missed"]
     assert found[0].score < min(s.score for s in found[1:]) / 100

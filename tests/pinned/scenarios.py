@@ -9,7 +9,7 @@ from unittest import mock
 import numpy as np
 from PIL import Image
 
-from labelwright.sources.sam2 import Outline
+from labelwright.sources.sam2 import SegmentMask
 from tests import blobs
 from tests.blobs import BLUE, GREEN, RED
 from tests.documents.pages import piece
@@ -53,7 +53,9 @@ def photos(project, folder):
 def segmented_and_verified(project, folder):
     def outline(self, view, boxes):
         return [
-            Outline(np.ones((y2 - y1 - 2, (x2 - x1) // (4 if x1 > 90 else 1)), bool), x1, y1, 0.9)
+            SegmentMask(
+                np.ones((y2 - y1 - 2, (x2 - x1) // (4 if x1 > 90 else 1)), bool), x1, y1, 0.9
+            )
             for x1, y1, x2, y2 in boxes.round().astype(int).tolist()
         ]
 

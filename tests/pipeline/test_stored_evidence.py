@@ -14,7 +14,7 @@ from labelwright.core.policy import Policy
 from labelwright.core.progress import silent
 from labelwright.core.tables import conformed
 from labelwright.detection.imports.step import ImportDetections
-from labelwright.detection.imports.suppliers import find_supplies
+from labelwright.detection.imports.suppliers import find_imports
 from labelwright.detection.steps.decide import (
     SetThresholds,
     add_sources,
@@ -70,7 +70,7 @@ def test_deciding_a_runs_evidence_gives_its_labels(scenario, project, tmp_path, 
         models = [source for source in run.sources if source.role not in ("dataset", "tracker")]
         put_claims_in_place_of_the_files(workspace, run)
         plan = make_plan(workspace, ontology, ontology.names)
-        supplies = find_supplies(workspace, ontology)
+        supplies = find_imports(workspace, ontology)
         steps = [StoredEvidence(run, models), SetThresholds()] if models else []
         steps += [Track(plan)] * bool(plan) + [ImportDetections(supplies)] * bool(supplies)
         again = run_box_steps(workspace, ontology, policy, steps, "score", silent, {})

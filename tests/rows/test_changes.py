@@ -8,8 +8,8 @@ from PIL import Image, PngImagePlugin
 
 from labelwright import Project
 from labelwright.core.errors import LabelwrightError
-from labelwright.review.desk import Desk
 from labelwright.review.messages import Next, Submission
+from labelwright.review.service import ReviewService
 from tests.rows.conftest import RULES
 
 TRUTH = {"win a prize": "spam", "see you at lunch": "ham", "free money": "spam", "at noon": "ham"}
@@ -114,7 +114,7 @@ def test_an_open_card_answers_what_it_showed(project, save, by_text):
     project.init("ham,spam")
     save(TEXTS)
     project.pick(4, strategy="random")
-    desk = Desk(project.folder)
+    desk = ReviewService(project.folder)
     card = desk.next_card(Next(reviewer="a", view="rows"))
     save(TEXTS[::-1])
     answer(desk, card, "spam")
@@ -131,7 +131,7 @@ def test_copies_that_disagree_wait_for_a_ruling(project, save, write, exported):
     assert [row["state"] for row in exported().values()] == ["unresolved"] * 2 + ["accepted"]
     save(["other", "same"])
     assert (exported()["2"]["label"], project.status().review.disputed) == ("", 1)
-    desk = Desk(project.folder)
+    desk = ReviewService(project.folder)
     card = desk.next_card(Next(reviewer="a", view="disputes"))
     assert sorted(label for _, label in card["votes"]) == ["ham", "spam"]
     answer(desk, card, "spam")

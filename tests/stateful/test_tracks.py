@@ -53,7 +53,7 @@ def film(path):
 
 
 @dataclass(frozen=True)
-class Settled:
+class Consensus:
     lane: int
     first: int
     last: int
@@ -159,7 +159,7 @@ class TrackReview(RuleBasedStateMachine):
         a, b = pairs[choice % len(pairs)]
         kept, gone = sorted((a, b), key=lambda track: (not self.settled[track].right, track))
         self.project.review_track(a, join=b)
-        whole = Settled(self.settled[a].lane, self.settled[a].first, self.settled[b].last, True)
+        whole = Consensus(self.settled[a].lane, self.settled[a].first, self.settled[b].last, True)
         self.settled[kept] = whole
         del self.settled[gone]
         self.retired.add(gone)
@@ -278,7 +278,7 @@ class TrackReview(RuleBasedStateMachine):
             numbers = range(len(shown.labels) + shown.rejected)
             boxes += [self.project.explain(f"{item}:{number}").labels[0] for number in numbers]
         (lane,) = {lane_of(one["box"]) for one in boxes if one["track"] == track}
-        before = self.settled.get(track, Settled(lane, first, last, right))
+        before = self.settled.get(track, Consensus(lane, first, last, right))
         assert before.lane == lane
         return track, before
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageDraw
 
 from labelwright.synth import DEGRADATIONS, LAYOUTS, Press, Wear, degrade
-from labelwright.synth.chance import Chance
+from labelwright.synth.chance import RandomDraws
 from labelwright.synth.sheet import Run, Sheet, Style
 
 # Beyond what `Wear.draw` and matching reach.
@@ -34,7 +34,7 @@ VISIBLE, RINGING = 64, 110
 def ink_of(page, wear, seed):
     """The worn page, and where it is darker than a blank page under the very same wear."""
     blank = replace(page, picture=Image.new("L", page.picture.size, 255))
-    worn, bare = (degrade(one, wear, Chance(seed)) for one in (page, blank))
+    worn, bare = (degrade(one, wear, RandomDraws(seed)) for one in (page, blank))
     faintest = RINGING if 0 < wear.jpeg < 60 else VISIBLE
     return worn, np.asarray(bare.picture, int) - np.asarray(worn.picture, int) > faintest
 
@@ -88,4 +88,4 @@ def test_a_word_that_the_fax_loses_is_neither_text_nor_background(fonts):
     sheet = Sheet(200, 60, fonts)
     for ink, x in ((0, 10), (200, 100)):
         sheet.print(sheet.set(Run("word"), Style(fonts.fonts[1], 20, ink=ink)), x, 40)
-    assert degrade(sheet.page(), Wear(fax=0.6), Chance(0)).ignore.tolist() == [False, True]
+    assert degrade(sheet.page(), Wear(fax=0.6), RandomDraws(0)).ignore.tolist() == [False, True]

@@ -8,7 +8,7 @@ from labelwright.core.boxes import inside
 from labelwright.core.errors import LabelwrightError
 from labelwright.synth import Corpus, FontBook, Press, Wear, degrade
 from labelwright.synth import fonts as font_files
-from labelwright.synth.chance import Chance
+from labelwright.synth.chance import RandomDraws
 from labelwright.synth.matching import Matcher
 from labelwright.synth.measuring import jpeg_quality
 
@@ -95,7 +95,7 @@ def test_matching_recovers_the_wear_of_a_scan(fonts, tmp_path):
     matcher, page = Matcher(press), press.clean(0)
 
     def found(wear, name="scan.png", **saving):
-        degrade(page, wear, Chance(1)).picture.save(tmp_path / name, **saving)
+        degrade(page, wear, RandomDraws(1)).picture.save(tmp_path / name, **saving)
         return matcher.wear_of(tmp_path / name)
 
     clean, grainy = found(Wear()), found(Wear(skew=2, shade=0.15, noise=6))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from labelwright import LabelwrightError
-from labelwright.methods.added_detections import ScoreScale
+from labelwright.methods.imported_detections import ScoreScale
 from tests.blobs import BLUE, RED, calls, draw, read_coco, write_coco
 
 BOX, NEAR, OTHER, THIRD = (10, 10, 60, 60), (12, 10, 62, 60), (100, 20, 150, 70), (20, 90, 70, 140)
@@ -69,8 +69,8 @@ def test_any_scale_keeps_its_order(scores):
 def test_the_size_of_a_part_changes_nothing(project, add, monkeypatch):
     add()
     project.label(threshold=0.3)
-    monkeypatch.setattr("labelwright.methods.added_detections._BOXES_A_PART", 2)
-    monkeypatch.setattr("labelwright.methods.added_detections._PICTURES_A_PART", 1)
+    monkeypatch.setattr("labelwright.methods.imported_detections._BOXES_A_PART", 2)
+    monkeypatch.setattr("labelwright.methods.imported_detections._PICTURES_A_PART", 1)
     project.label(threshold={"red": 0.3, "blue": 0.3})
     assert len(list(project.folder.glob(".labelwright/runs/0002*/labels*"))) == 3
     assert project.labels(1).equals(project.labels(2))

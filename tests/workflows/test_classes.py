@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from labelwright import LabelwrightError
-from labelwright.annotations.answers import settled_answers
+from labelwright.annotations.answers import consensus_by_item
 from labelwright.cli.summaries import summarise
 from labelwright.core.batch import FULL, PARTIAL, UNKNOWN
 from labelwright.core.progress import silent
@@ -72,7 +72,7 @@ def answer(project, boxes, complete, reviewer="ann", new_queue=True):
 
 def settled(project):
     with open_workspace(project.folder, "read") as workspace:
-        (one,) = settled_answers(workspace).values()
+        (one,) = consensus_by_item(workspace).values()
     boxes = sorted((mark.name, mark.box[0]) for mark in one.opinion.boxes)
     return boxes, sorted(one.opinion.complete), one.in_dispute
 

@@ -8,7 +8,7 @@ from polars.testing import assert_frame_equal
 from labelwright import LabelwrightError
 from labelwright.core.policy import Policy
 from labelwright.methods.resolve import resolve
-from labelwright.sources.sam2 import Outline
+from labelwright.sources.sam2 import SegmentMask
 from labelwright.store.workspace import open_workspace
 from tests import blobs, taught
 from tests.blobs import GREEN, RED
@@ -160,7 +160,7 @@ def test_boxes_that_only_the_probe_likes_are_outlined_only_on_request(
         outlined.extend(boxes)
         corners = boxes.round().astype(int).tolist()
         return [
-            Outline(left=x1, top=y1, patch=np.ones((y2 - y1, x2 - x1), bool), quality=0.9)
+            SegmentMask(left=x1, top=y1, patch=np.ones((y2 - y1, x2 - x1), bool), quality=0.9)
             for x1, y1, x2, y2 in corners
         ]
 

@@ -11,12 +11,12 @@ import numpy as np
 import polars as pl
 
 from labelwright.annotations.consensus import (
-    Settled,
+    Consensus,
     by_item,
     close_marks,
+    consensus,
     each_reviewer,
     matched,
-    settle,
 )
 from labelwright.core.batch import UNKNOWN, Batch
 from labelwright.core.boxes import CORNER_SCHEMA, corner_columns
@@ -37,13 +37,13 @@ VERDICTS = pl.Schema(
 _ROW_LABELS = pl.Schema({"item": pl.String(), "label": pl.String()})
 
 
-def settled_answers(workspace: Workspace) -> dict[str, Settled]:
-    return {item: settle(own) for item, own in by_item(workspace.answers.standing()).items()}
+def consensus_by_item(workspace: Workspace) -> dict[str, Consensus]:
+    return {item: consensus(own) for item, own in by_item(workspace.answers.standing()).items()}
 
 
 def disputed_items(workspace: Workspace) -> list[str]:
     shared = by_item(workspace.answers.on_shared_items())
-    return [item for item, answers in shared.items() if settle(answers).in_dispute]
+    return [item for item, answers in shared.items() if consensus(answers).in_dispute]
 
 
 def answer_batches(
@@ -57,7 +57,7 @@ def answer_batches(
     answers = [answer for answer in answers if (answer.item in gold) == (kind == "gold")]
     if not answers:
         return []
-    opinions = {item: settle(own).opinion for item, own in by_item(answers).items()}
+    opinions = {item: consensus(own).opinion for item, own in by_item(answers).items()}
     batch = opinion_batch("review", kind, opinions, classes, translate)
     simulated = {answer.item for answer in answers if answer.origin == SIMULATED}
     lineage = {
@@ -75,7 +75,7 @@ def dispute_batches(
     """The boxes that people disagree on, as unresolved ones. One batch, or none."""
     opinions: dict[str, Opinion] = {}
     contested: list[bool] = []
-    for item, settled in settled_answers(workspace).items():
+    for item, settled in consensus_by_item(workspace).items():
         if marks := [mark for mark in settled.disputed if mark.name and translate(mark.name)]:
             # One object that was given two names is one box, of unsure class.
             rivals, others, _ = close_marks(marks, marks, SAME_BOX_IOU, same_class=False)
@@ -100,7 +100,7 @@ def box_verdicts(workspace: Workspace, progress: Progress = silent) -> pl.DataFr
     ontology = workspace.ontology()
     rows = [
         (item, entry.name, *mark.box, right)
-        for item, settled in settled_answers(workspace).items()
+        for item, settled in consensus_by_item(workspace).items()
         for right, marks in ((True, settled.opinion.boxes), (False, _wrong(settled.opinion)))
         for mark in marks
         if mark.name and not mark.ignore and mark.name not in settled.opinion.complete
@@ -187,7 +187,7 @@ def reviewer_labels(workspace: Workspace) -> pl.DataFrame:
 
 def row_labels(workspace: Workspace) -> pl.DataFrame:
     """Every answered row. Columns: item, label (null while it is disputed), gold."""
-    rows = [(item, one.opinion.label) for item, one in settled_answers(workspace).items()]
+    rows = [(item, one.opinion.label) for item, one in consensus_by_item(workspace).items()]
     labels = pl.DataFrame(rows, _ROW_LABELS, orient="row")
     return labels.with_columns(gold=pl.col("item").is_in(gold_items(workspace).implode()))
 

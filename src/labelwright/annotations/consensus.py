@@ -15,7 +15,7 @@ from labelwright.store.answers import Answer, Mark, Opinion
 
 
 @dataclass(frozen=True)
-class Settled:
+class Consensus:
     opinion: Opinion
     """What nobody contradicts."""
     disputed: tuple[Mark, ...] = ()
@@ -29,9 +29,9 @@ def by_item(answers: Iterable[Answer]) -> dict[str, list[Answer]]:
     return dict(grouped)
 
 
-def settle(answers: Sequence[Answer]) -> Settled:
+def consensus(answers: Sequence[Answer]) -> Consensus:
     """One item's opinions, oldest first. A later queue's answers correct an earlier one's."""
-    settled = Settled(Opinion())
+    settled = Consensus(Opinion())
     for queue in sorted({answer.queue for answer in answers}):
         own = [answer for answer in answers if answer.queue == queue]
         rulings = [answer.opinion for answer in own if answer.kind == "ruling"]
@@ -44,7 +44,7 @@ def settle(answers: Sequence[Answer]) -> Settled:
                 rejected=earlier.rejected,
                 complete=tuple(name for name in earlier.complete if name not in open_classes),
             )
-        settled = Settled(amended(earlier, latest.opinion), latest.disputed, latest.in_dispute)
+        settled = Consensus(amended(earlier, latest.opinion), latest.disputed, latest.in_dispute)
     return settled
 
 
@@ -132,9 +132,9 @@ def _contradicted(own: Opinion, other: Opinion) -> Bools:
     return (denied & ~_paired(own.boxes, other.boxes)) | misread
 
 
-def _reconcile(opinions: Sequence[Opinion]) -> Settled:
+def _reconcile(opinions: Sequence[Opinion]) -> Consensus:
     if len(opinions) == 1:
-        return Settled(opinions[0])
+        return Consensus(opinions[0])
     agreed: tuple[Mark, ...] = ()
     disputed: tuple[Mark, ...] = ()
     rejected: tuple[Mark, ...] = ()
@@ -154,4 +154,4 @@ def _reconcile(opinions: Sequence[Opinion]) -> Settled:
         complete=tuple(name for name in complete if name not in open_classes),
         label=opinions[0].label if len(labels) == 1 else None,
     )
-    return Settled(opinion, disputed, bool(disputed) or len(labels) > 1)
+    return Consensus(opinion, disputed, bool(disputed) or len(labels) > 1)

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from labelwright.active.loop import metrics
-from labelwright.active.loop.trainer import Pupil, Syllabus, Untrainable
+from labelwright.active.loop.trainer import TrainedModel, TrainingPlan, Untrainable
 from labelwright.classification.contents import all_rows, tables, with_picture_ids
 from labelwright.classification.features import FeatureChoice, Features
 from labelwright.classification.label import fill_gaps, make_run
@@ -85,7 +85,7 @@ class RowSchool:
     def is_students(self, run: Run) -> bool:
         return bool(run.row_manifest.get("student"))
 
-    def train(self, syllabus: Syllabus) -> Pupil:
+    def train(self, syllabus: TrainingPlan) -> TrainedModel:
         from scipy import sparse
 
         from labelwright.training.end_model import fit_classifier
@@ -120,9 +120,9 @@ class RowSchool:
             teacher=teacher.id if teacher else None,
             pseudo_labels=teacher is not None,
         )
-        return Pupil(classifier, record, rows.filter(origin=HUMAN)["id"])
+        return TrainedModel(classifier, record, rows.filter(origin=HUMAN)["id"])
 
-    def grade(self, model: "Classifier | Run", items: pl.Series | None) -> metrics.Grades | None:
+    def grade(self, model: "Classifier | Run", items: pl.Series | None) -> metrics.Metrics | None:
         rows = self._labels(model if isinstance(model, Run) else None)
         if items is not None:
             rows = rows.filter(pl.col("id").is_in(items.implode())).with_columns(truth="human")
@@ -165,7 +165,7 @@ class RowSchool:
         student.save(workspace, model)
         return fill_gaps(workspace, run, self._fields, student, self._progress)
 
-    def graduate(self, pupil: Pupil, *, promote: bool) -> str | None:
+    def graduate(self, pupil: TrainedModel, *, promote: bool) -> str | None:
         """A student for rows is kept only as the one that fills gaps."""
         if not promote:
             return None
@@ -179,7 +179,7 @@ class RowSchool:
         """Every row, with its `place` in the matrix, or -1 if it has no feature."""
         return machine_labels(self.workspace, run, self._fields).with_columns(place=self._place)
 
-    def _learnable(self, run: Run | None, syllabus: Syllabus) -> pl.DataFrame:
+    def _learnable(self, run: Run | None, syllabus: TrainingPlan) -> pl.DataFrame:
         rows = training_rows(self._fields, overlaid(self._labels(run), self._names), []).labels
         return rows.filter(pl.col("place") >= 0, ~pl.col("id").is_in(syllabus.held_out.implode()))
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from labelwright.active.picking.pool import NothingToGoBy, Pool
+from labelwright.active.picking.pool import NothingToRankBy, Pool
 from labelwright.active.picking.units import Classified
 from labelwright.classification.contents import all_rows, with_picture_ids
 from labelwright.classification.feature_space import RowSpace
@@ -59,7 +59,7 @@ class RowUnits(Classified):
         The student counts by the share of today's answers that it learnt from.
         """
         opinions = [(self.votes, 1.0)]
-        with suppress(NothingToGoBy):
+        with suppress(NothingToRankBy):
             opinions.append((refit(), 1.0))
         if self._student:
             answered = self.items.filter(self.labels >= 0)
@@ -67,7 +67,7 @@ class RowUnits(Classified):
             opinions.append((self._by_student, learnt**2 if len(answered) else 1.0))
         total = sum(weight * np.nan_to_num(shares) for shares, weight in opinions)
         if self.n_classes < 2 or not np.any(total):
-            raise NothingToGoBy("votes, or people's labels of two classes")
+            raise NothingToRankBy("votes, or people's labels of two classes")
         from labelwright.methods.class_arrays import normalised
 
         return normalised(np.asarray(total))
@@ -91,7 +91,7 @@ class RowUnits(Classified):
         weak = np.where(np.isnan(self.votes[:, 0]), -1, self.votes.argmax(axis=1))
         given = np.where(self.labels >= 0, self.labels, weak)
         if len(np.unique(given[given >= 0])) < 2:
-            raise NothingToGoBy("votes or labels of two classes")
+            raise NothingToRankBy("votes or labels of two classes")
         # Held back hard, or it would learn each vote by heart and never differ from one.
         model = fit_member("linear", self.features[given >= 0], given[given >= 0], setting=1)
         return beliefs(model, self.features, self.n_classes)

@@ -14,7 +14,7 @@ from labelwright.store.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class Likeness:
+class Similarity:
     kinds: list[str]
     matrix: Any
     """(N, D), with zeros outside `described`."""
@@ -22,9 +22,9 @@ class Likeness:
     """(N,) the rows with a vote and something to read."""
 
 
-def likeness_of(
+def similarity_of(
     workspace: Workspace, rows: pl.DataFrame, voted: Bools, fitted: Bools, progress: Progress
-) -> Likeness | None:
+) -> Similarity | None:
     """None unless the settings ask for it. Only the `fitted` rows shape the encoding."""
     from scipy import sparse
 
@@ -47,4 +47,4 @@ def likeness_of(
     described = voted.copy()
     described[voted] = usable
     spread = sparse.eye_array(rows.height, dtype=np.float32, format="csc")[:, described]
-    return Likeness(list(features.learnt), spread.tocsr() @ matrix, described)
+    return Similarity(list(features.learnt), spread.tocsr() @ matrix, described)

@@ -19,7 +19,7 @@ from labelwright.classification.labels import (
     without_label,
 )
 from labelwright.classification.roles import Roles
-from labelwright.classification.similarity import likeness_of
+from labelwright.classification.similarity import similarity_of
 from labelwright.classification.student import RowStudent
 from labelwright.classification.voting import Poll, take_poll
 from labelwright.core.arrays import Floats
@@ -95,7 +95,7 @@ class WeakSupervision:
                     "Most rows with a vote are gold, so the label model saw their votes too. "
                     "It never sees their labels."
                 )
-            likeness = likeness_of(draft.workspace, rows, voted, fitted, draft.progress)
+            likeness = similarity_of(draft.workspace, rows, voted, fitted, draft.progress)
             model = LabelModel(len(classes.names)).fit(
                 poll.votes(fitted),
                 np.where(taught & voted, human, NO_CLASS)[fitted],

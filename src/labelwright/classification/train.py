@@ -43,7 +43,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Lesson:
+class RowTrainOptions:
     features: FeatureChoice
     loss: str | None = None
     drop_flagged: bool = False
@@ -76,13 +76,13 @@ class RowsTrained:
     notes: list[str]
 
 
-def train_rows(workspace: Workspace, lesson: Lesson, progress: Progress) -> RowsTrained:
+def train_rows(workspace: Workspace, options: RowTrainOptions, progress: Progress) -> RowsTrained:
     from labelwright.training.end_model import LOSSES, fit_classifier
 
-    started, loss = time.monotonic(), lesson.loss or LOSSES[0]
+    started, loss = time.monotonic(), options.loss or LOSSES[0]
     check_choice("loss", loss, LOSSES)
-    check_choice("model", model := lesson.model or NETWORK, MODELS)
-    if lesson.loss and model != NETWORK:
+    check_choice("model", model := options.model or NETWORK, MODELS)
+    if options.loss and model != NETWORK:
         raise LabelwrightError(f"--loss is for the network, not for --model {model}. Leave it out.")
     run, names, notes = run_to_learn_from(workspace, progress), workspace.ontology().names, []
     fields = with_picture_ids(workspace, all_rows(workspace), progress)
@@ -100,15 +100,15 @@ def train_rows(workspace: Workspace, lesson: Lesson, progress: Progress) -> Rows
             f"{late:,} rows were added after run {run.id}. Run `label` to learn from them."
         )
     notes += stale_votes_notes(workspace, run)
-    rows = training_rows(fields, labels, notes, lesson.only, lesson.unresolved).taught_by_others()
+    rows = training_rows(fields, labels, notes, options.only, options.unresolved).taught_by_others()
     _check_classes(rows, names, notes)
     before = rows.labels.height
-    if lesson.drop_flagged:
-        flagged = find_suspects(workspace, rows, lesson.features, lesson.seed, progress).flagged
+    if options.drop_flagged:
+        flagged = find_suspects(workspace, rows, options.features, options.seed, progress).flagged
         rows = rows.where(~pl.col("id").is_in(flagged["id"].implode()))
     dropped = before - rows.labels.height
 
-    features = Features.fit(workspace, rows.fields, lesson.features)
+    features = Features.fit(workspace, rows.fields, options.features)
     matrix, usable = features.encode(workspace, rows.fields, progress)
     if not usable.all():
         notes.append(f"Labelled rows with nothing readable to learn from: {(~usable).sum():,}.")
@@ -118,12 +118,14 @@ def train_rows(workspace: Workspace, lesson: Lesson, progress: Progress) -> Rows
     classifier: Classifier | Stack
     members: list[Member] = []
     if model == NETWORK:
-        classifier = fit_classifier(matrix, targets, loss=loss, seed=lesson.seed, progress=progress)
+        classifier = fit_classifier(
+            matrix, targets, loss=loss, seed=options.seed, progress=progress
+        )
     else:
         units, loss = rows.labels["unit"].to_numpy(), model
-        classifier, members = fit_committee(model, matrix, targets, units, lesson.seed, progress)
+        classifier, members = fit_committee(model, matrix, targets, units, options.seed, progress)
     taught = rows.labels.filter(origin=HUMAN)["id"].to_list()
-    card = {"run": run.id, "features": list(features.learnt), "loss": loss, "seed": lesson.seed}
+    card = {"run": run.id, "features": list(features.learnt), "loss": loss, "seed": options.seed}
     card |= {} if model == NETWORK else {"members": [member.name for member in members]}
     student = RowStudent(tables(workspace).new_folder(), names, features, taught, card)
     student.save(workspace, classifier)

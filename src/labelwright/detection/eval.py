@@ -18,7 +18,7 @@ from labelwright.detection.labels.narrowing import as_people
 from labelwright.detection.labels.truth import people_batches
 from labelwright.detection.scoring import kitti_rules
 from labelwright.detection.scoring.comparison import Comparison, compare, group_numbers, merge_truth
-from labelwright.detection.scoring.leakage import untaught
+from labelwright.detection.scoring.leakage import unseen_by_students
 from labelwright.ingest.identity import Recogniser
 from labelwright.ingest.name_index import NameIndex
 from labelwright.methods.scoring import Matching
@@ -79,7 +79,7 @@ def evaluate(
     else:
         truths = people_batches(workspace, "gold", classes, translate)
     notes = [note for batch in truths for note in batch.notes]
-    truth = untaught(workspace, merge_truth(truths, classes), run.sources, notes)
+    truth = unseen_by_students(workspace, merge_truth(truths, classes), run.sources, notes)
     truth = kitti_rules.excusing(truth, wanted, notes)
     labels = run_batch(run, classes, translate, rejected=True, among=truth.items)
     labels = kitti_rules.within_view_of(truth, labels, notes)

@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from labelwright.annotations.answers import answer_records
-from labelwright.annotations.consensus import Settled, matched, settle
+from labelwright.annotations.consensus import Consensus, consensus, matched
 from labelwright.core.boxes import CORNERS
 from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.files import as_text, resolved
@@ -56,7 +56,7 @@ def explain(workspace: Workspace, reference: str, run_id: int | None) -> Explana
     item = _find(workspace, match["picture"] if match else reference)
     run = workspace.runs.get(run_id) if run_id or match else workspace.runs.latest()
     answers = answer_records(workspace, item.id)
-    settled = settle(workspace.answers.standing(item=item.id))
+    settled = consensus(workspace.answers.standing(item=item.id))
     tracks = FrameTracks(workspace, run, item.id)
     looks, labels, rejected, text = [], [], 0, None
     if run:
@@ -193,7 +193,7 @@ def _rule(row: Record, checks: dict[str, str], run: Run, own: Record) -> str:
     return f"Unresolved ({open_checks or 'existence'}), and {guess} the threshold of {threshold:g}."
 
 
-def _reviewed(labels: list[Record], settled: Settled) -> list[Record]:
+def _reviewed(labels: list[Record], settled: Consensus) -> list[Record]:
     """People's answers outrank the run's rule."""
     marks, opinion = [Mark(name=one["class"], box=one["box"]) for one in labels], settled.opinion
     objects, complete = [box for box in opinion.boxes if not box.ignore], set(opinion.complete)

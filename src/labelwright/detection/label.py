@@ -15,7 +15,7 @@ from labelwright.core.policy import Policy
 from labelwright.core.progress import Progress
 from labelwright.detection.documents.steps import document_job
 from labelwright.detection.imports.step import ImportDetections
-from labelwright.detection.imports.suppliers import find_supplies, raw_detections
+from labelwright.detection.imports.suppliers import find_imports, raw_detections
 from labelwright.detection.report import failures_of, run_notes, write_report
 from labelwright.detection.steps.decide import BoxDecider, BoxStep, run_box_steps
 from labelwright.detection.steps.held_out import gather
@@ -84,7 +84,7 @@ def label(
     file_notes = scanning.before_labelling(workspace, path, group_by, progress, fps, sequence)
     counts = workspace.items.counts()
     wanted = [entry.name for entry in targets]
-    plan, supplies = make_plan(workspace, ontology, wanted), find_supplies(workspace, ontology)
+    plan, supplies = make_plan(workspace, ontology, wanted), find_imports(workspace, ontology)
     if not (counts["pictures"] or plan or supplies):
         raise _nothing_to_label(counts["missing"], in_clips, supplies.notes)
     skipped = plan.skipped
@@ -97,9 +97,12 @@ def label(
     if total := counts["pictures"] - len(skipped):
         job = job or new_job()
         workspace.save_settings()
-        teaching = gather(workspace, ontology, job.classes, policy, progress)
+        supervision = gather(workspace, ontology, job.classes, policy, progress)
         pictures = (item for item in workspace.items.pictures() if item.id not in skipped)
-        steps, decider = job.steps(pictures, total, teaching), BoxDecider(job.classes, teaching)
+        steps, decider = (
+            job.steps(pictures, total, supervision),
+            BoxDecider(job.classes, supervision),
+        )
     else:
         preset = "tracking" if plan else "detections"
         if more_item_steps:

@@ -16,7 +16,7 @@ from labelwright.detection.eval import evaluate
 from labelwright.detection.scoring.comparison import Comparison, Judged
 from labelwright.methods import scoring
 from labelwright.report import charts
-from labelwright.report.learning_notes import lesson_lines
+from labelwright.report.learning_notes import learning_lines
 from labelwright.report.results import EvalResult, Failure
 from labelwright.report.run_page import Shown, tally, write_run_page
 from labelwright.store.code_stamp import code_stamp
@@ -55,7 +55,7 @@ def write_report(
         shown,
         _tally(workspace, run),
         notes=notes,
-        lessons=lesson_lines(
+        lessons=learning_lines(
             run.manifest.get("learned"),
             run.manifest.get("sensitivity"),
             run.manifest.get("certificate"),

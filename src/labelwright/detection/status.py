@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from labelwright.annotations.answers import settled_answers
+from labelwright.annotations.answers import consensus_by_item
 from labelwright.annotations.review_status import (
     Cost,
     ReviewStatus,
@@ -147,7 +147,7 @@ def _of_pictures(workspace: Workspace) -> Status:
 
 def _label_counts(workspace: Workspace, latest: Run | None) -> tuple[int, int]:
     """Accepted labels, the run's and reviewers'; and the run's in the default export."""
-    settled, gold = settled_answers(workspace), set(workspace.answers.items(only_gold=True))
+    settled, gold = consensus_by_item(workspace), set(workspace.answers.items(only_gold=True))
     opinions = [one.opinion for item, one in settled.items() if item not in gold]
     by_people = sum(not mark.ignore for opinion in opinions for mark in opinion.boxes)
     if latest is None:

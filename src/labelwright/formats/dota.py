@@ -5,7 +5,7 @@ import re
 from labelwright.formats import outlines, yolo_config
 from labelwright.formats.intake import Intake
 from labelwright.formats.parsing import NUMBER, BadInput, number
-from labelwright.formats.per_picture import each_line
+from labelwright.formats.per_image import each_line
 from labelwright.formats.registry import Format
 
 _HEADERS = ("imagesource:", "gsd:")

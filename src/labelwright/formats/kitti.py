@@ -14,7 +14,7 @@ from labelwright.formats.export import Export, split_folder
 from labelwright.formats.intake import Intake
 from labelwright.formats.naming import safe_stems
 from labelwright.formats.parsing import NUMBER, BadInput, number, read_lines
-from labelwright.formats.per_picture import each_line
+from labelwright.formats.per_image import each_line
 from labelwright.formats.registry import Format
 from labelwright.formats.survey import Survey
 

@@ -17,7 +17,7 @@ from labelwright.formats.export import Export, split_folder
 from labelwright.formats.intake import Intake
 from labelwright.formats.naming import IGNORE
 from labelwright.formats.parsing import read_json
-from labelwright.formats.per_picture import label_files, named_picture
+from labelwright.formats.per_image import label_files, named_picture
 from labelwright.formats.registry import Format
 
 _START = r'(?s)\A\s*\{(?=.*"(?:shapes|shape_type)"\s*:)(?=.*"image(?:Path|Height|Data)"\s*:)'

@@ -8,7 +8,7 @@ from labelwright.formats import attributes
 from labelwright.formats.export import Export, split_folder, whole_pixels
 from labelwright.formats.intake import Intake
 from labelwright.formats.parsing import CELL, NEXT_CELL, BadInput, cells_of, number, whole_number
-from labelwright.formats.per_picture import each_line
+from labelwright.formats.per_image import each_line
 from labelwright.formats.registry import Format
 from labelwright.formats.survey import Survey
 

@@ -24,7 +24,7 @@ from labelwright.formats.parsing import (
     read_xml,
     text_in,
 )
-from labelwright.formats.per_picture import label_files, named_picture
+from labelwright.formats.per_image import label_files, named_picture
 from labelwright.formats.registry import Format
 from labelwright.formats.survey import Survey
 

@@ -11,7 +11,7 @@ from labelwright.formats import yolo_config, yolo_lines
 from labelwright.formats.finder import beside_labels
 from labelwright.formats.intake import Intake
 from labelwright.formats.parsing import NUMBER, read_text
-from labelwright.formats.per_picture import label_files
+from labelwright.formats.per_image import label_files
 from labelwright.formats.survey import Survey
 from labelwright.formats.yolo_config import ClassList, Config
 from labelwright.formats.yolo_lines import COUNT, VALUES, Layout

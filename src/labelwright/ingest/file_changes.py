@@ -74,7 +74,7 @@ def group_of(name: str, group_by: str | None) -> str | None:
     return match and match[1 if match.re.groups else 0]
 
 
-class CatchUp:
+class FileChanges:
     """One pass over the project's files. Paths are absolute text, as a `Path` a file is slow."""
 
     def __init__(self, workspace: Workspace, progress: Progress) -> None:

@@ -10,7 +10,7 @@ from labelwright.core.errors import LabelwrightError
 from labelwright.core.files import as_path, as_text, is_url, resolved
 from labelwright.core.progress import Progress
 from labelwright.ingest import clips
-from labelwright.ingest.file_changes import CatchUp, Scan, group_of
+from labelwright.ingest.file_changes import FileChanges, Scan, group_of
 from labelwright.ingest.identity import DECODING_BUDGET, remember_pixels
 from labelwright.ingest.listing import Listing
 from labelwright.ingest.name_index import find_items, lies_at
@@ -54,7 +54,7 @@ def add_pictures(
         raise _no_pictures(listing.root)
     with workspace.transaction():
         workspace.items.watch(listing.root, group_by, fps, sequence)
-    catch_up, waiting = CatchUp(workspace, progress), workspace.items.count_without_files()
+    catch_up, waiting = FileChanges(workspace, progress), workspace.items.count_without_files()
     catch_up.read(listing, folders, regroup=group_by is not None)
     catch_up.check_the_rest(within=listing.root)
     names = (name for folder in folders for name in folder.files)
@@ -70,7 +70,7 @@ def add_pictures(
 
 def refresh(workspace: Workspace, progress: Progress, already_scanned: Path | None = None) -> Scan:
     """Catch up with files that were added, changed or removed since the last look."""
-    catch_up = CatchUp(workspace, progress)
+    catch_up = FileChanges(workspace, progress)
     for watch in workspace.items.watched().values():
         if watch.path == already_scanned:
             catch_up.leave(watch.path)

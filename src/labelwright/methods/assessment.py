@@ -32,7 +32,7 @@ _MEMBER = 0.7
 
 
 @dataclass(frozen=True)
-class Outlines:
+class SegmenterVerdicts:
     """The refiner's verdicts: a mask's box and quality for some of the detector's claims."""
 
     about: Ints
@@ -48,7 +48,7 @@ class Seen:
     views: Ints
     classes: list[str]
     pivot: float
-    outlines: Outlines | None = None
+    outlines: SegmenterVerdicts | None = None
     second: SecondOpinion | None = None
     calibration: Calibration | None = None
 
@@ -131,7 +131,7 @@ def _merged(
 
 
 def _refined(
-    boxes: Floats, claims: Ints, outlines: Outlines | None
+    boxes: Floats, claims: Ints, outlines: SegmenterVerdicts | None
 ) -> tuple[Floats, Bools, Bools, Floats]:
     """The tightened boxes, which were outlined, which masks agree, and the log-odds they add."""
     mask_boxes, nudge = boxes.copy(), np.zeros(len(boxes))

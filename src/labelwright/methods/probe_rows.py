@@ -9,7 +9,7 @@ from labelwright.core.arrays import Bools, Floats, Ints
 from labelwright.core.batch import FULL
 from labelwright.core.boxes import inside, iou
 from labelwright.core.detections import Proposals
-from labelwright.methods.marks import OBJECT, REFUSED, REGION, Marks
+from labelwright.methods.human_boxes import OBJECT, REFUSED, REGION, HumanBoxes
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.methods.overlay import REJECTED_IOU
 from labelwright.methods.probability import logit
@@ -57,10 +57,10 @@ def strengths(seen: Proposals, pivot: float) -> Floats:
     return (logit(seen.scores) - logit(pivot)).astype(np.float32)
 
 
-def teaching_rows(
+def training_rows(
     seen: Proposals,
     embeddings: Floats,
-    marks: Marks,
+    marks: HumanBoxes,
     pivot: float,
     fold: int,
     most: float,
@@ -91,7 +91,9 @@ def teaching_rows(
     return rows.take(generator.random(len(chance)) < chance)
 
 
-def _lesson(seen: Proposals, strength: Floats, marks: Marks, column: int) -> tuple[Floats, Bools]:
+def _lesson(
+    seen: Proposals, strength: Floats, marks: HumanBoxes, column: int
+) -> tuple[Floats, Bools]:
     """One class's targets, and which of them count.
 
     The detector was trained to give each object one box, so only the best box on an object is

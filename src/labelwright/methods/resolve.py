@@ -14,7 +14,7 @@ from labelwright.core.evidence import ANSWERED, FAILED, Evidence, SourceInfo
 from labelwright.core.labels import LABELS
 from labelwright.core.ontology import Ontology
 from labelwright.core.policy import Policy
-from labelwright.methods.assessment import Outlines, Seen, assess
+from labelwright.methods.assessment import Seen, SegmenterVerdicts, assess
 from labelwright.methods.calibration import Calibration
 from labelwright.methods.checks import decide, required_checks
 from labelwright.methods.nearest_crops import renamed
@@ -154,7 +154,9 @@ def pictures_seen(
     )
     for item, span in detector.spans.items():
         outlined = refiner.found.take(refiner.on(item))
-        outlines = Outlines(refiner.about[refiner.on(item)], outlined.boxes, outlined.scores)
+        outlines = SegmenterVerdicts(
+            refiner.about[refiner.on(item)], outlined.boxes, outlined.scores
+        )
         second = None
         if item in verifier.looks:
             found, other = verifier.found.take(verifier.on(item)), info["verifier"]

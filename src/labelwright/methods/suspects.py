@@ -12,7 +12,7 @@ import numpy as np
 from labelwright.core.arrays import Floats, Ints
 from labelwright.core.batch import FULL
 from labelwright.core.boxes import paired_inside
-from labelwright.methods.marks import EVERY_CLASS, OBJECT, REGION, Marks
+from labelwright.methods.human_boxes import EVERY_CLASS, OBJECT, REGION, HumanBoxes
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.methods.overlaps import close_pairs, highest_by
 
@@ -39,7 +39,7 @@ class Suspect:
 
 
 def find_suspects(
-    marks: Marks, boxes: Floats, classes: Ints, probabilities: Floats
+    marks: HumanBoxes, boxes: Floats, classes: Ints, probabilities: Floats
 ) -> list[Suspect]:
     """On one picture: each human box under its likelier fault, and each unexplained prediction.
 
@@ -81,7 +81,7 @@ def find_suspects(
     ]
 
 
-def _in_regions(marks: Marks, boxes: Floats, classes: Ints) -> Ints:
+def _in_regions(marks: HumanBoxes, boxes: Floats, classes: Ints) -> Ints:
     """The predictions that lie in a region which is ignored for their class."""
     regions, named = marks.boxes[marks.kinds == REGION], marks.classes[marks.kinds == REGION]
     box, region, _ = close_pairs(boxes, regions)

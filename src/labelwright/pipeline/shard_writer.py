@@ -13,7 +13,7 @@ from labelwright.core.items import Item, fingerprint
 from labelwright.pipeline.item_steps import Outcome
 from labelwright.pipeline.runner import RunDraft
 from labelwright.store.code_stamp import code_stamp
-from labelwright.store.finished import FinishedPart, FinishedParts
+from labelwright.store.finished import FinishedShard, FinishedShards
 from labelwright.store.runs import Table
 
 Examine = Callable[[Iterable[Item], Callable[[], int]], Iterable[Outcome]]
@@ -30,7 +30,7 @@ class ShardWriter:
     def __init__(self, draft: RunDraft[Any], identity: object) -> None:
         """`identity` is all that evidence and candidates depend on besides the image, as JSON."""
         self._draft = draft
-        self._finished = FinishedParts(draft.workspace.cache, fingerprint(identity, code_stamp()))
+        self._finished = FinishedShards(draft.workspace.cache, fingerprint(identity, code_stamp()))
         self.first_fault: str | None = None
         self.item_digest = 0
 
@@ -71,7 +71,7 @@ class ShardWriter:
             "labels": self._draft.candidates.append_parquet(candidates),
         }
 
-    def _reuse(self, shard: FinishedPart, items: list[str] | None) -> None:
+    def _reuse(self, shard: FinishedShard, items: list[str] | None) -> None:
         """Of these items, or whole."""
         if items is None:
             for table in _EVIDENCE:

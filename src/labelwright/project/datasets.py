@@ -204,7 +204,9 @@ class Datasets(Base):
                 only_for("boxes", name=name, onnx=onnx, synthetic_share=synthetic_share)
                 encoder = None if backbone is None else self._model(backbone)
                 choice = verbs.FeatureChoice(features, columns, encoder)
-                lesson = verbs.Lesson(choice, loss, drop_flagged, only, unresolved, seed, model)
+                lesson = verbs.RowTrainOptions(
+                    choice, loss, drop_flagged, only, unresolved, seed, model
+                )
                 return verbs.train_rows(workspace, lesson, self._progress)
             only_for("tables", features=features, columns=columns, loss=loss)
             only_for("tables", drop_flagged=drop_flagged)

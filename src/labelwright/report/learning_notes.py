@@ -8,7 +8,7 @@ from labelwright.core.errors import listed
 Record = Mapping[str, Any]
 
 
-def lesson_lines(
+def learning_lines(
     learned: Record | None, sensitivity: Record | None, certificate: Record | None
 ) -> list[str]:
     parts = (

@@ -13,15 +13,15 @@ from pydantic_core import to_json
 
 from labelwright.core.errors import LabelwrightError, one_line
 from labelwright.review import pixels
-from labelwright.review.desk import Desk
 from labelwright.review.guard import Guard
 from labelwright.review.messages import Click, Next, Preview, Submission, Undo
+from labelwright.review.service import ReviewService
 
 STATIC = Path(__file__).with_name("static")
 Window = Annotated[list[FiniteFloat] | None, Query(min_length=4, max_length=4)]
 
 
-def make_app(desk: Desk, token: str) -> FastAPI:
+def make_app(desk: ReviewService, token: str) -> FastAPI:
     app = FastAPI(openapi_url=None)
     app.add_middleware(Guard, token=token)
     app.mount("/static", StaticFiles(directory=STATIC))

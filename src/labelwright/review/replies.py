@@ -4,9 +4,9 @@ from collections.abc import Hashable
 
 from labelwright.core.errors import LabelwrightError
 from labelwright.review.dealing import Dealing
-from labelwright.review.known_wrong import kept_planted_box, truth_of
+from labelwright.review.honeypots import kept_planted_box, truth_of
 from labelwright.review.messages import DrawnBox, Reply, Submission, Ticket
-from labelwright.review.track_cards import track_reply
+from labelwright.review.track_items import track_reply
 from labelwright.store.answers import PAGE, Answer, Kind, Mark, Opinion
 
 
@@ -14,7 +14,7 @@ def answers_in(dealing: Dealing, submission: Submission) -> list[Answer]:
     seconds, answers = submission.seconds / len(submission.replies), []
     for reply in submission.replies:
         ticket = reply.ticket
-        known_wrong = dealing.seals.is_known_wrong(ticket)
+        known_wrong = dealing.seals.is_honeypot(ticket)
         if ticket.kind == "track" and not reply.skip:
             answers += track_reply(dealing, reply, submission.reviewer, seconds)
             continue

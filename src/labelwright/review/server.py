@@ -25,10 +25,10 @@ class ReviewServer:
         import uvicorn
 
         from labelwright.review.app import make_app
-        from labelwright.review.desk import Desk
+        from labelwright.review.service import ReviewService
 
         config = uvicorn.Config(
-            make_app(Desk(root, blind=blind), token),
+            make_app(ReviewService(root, blind=blind), token),
             log_level="warning",
             lifespan="off",
             ws="none",

@@ -22,7 +22,7 @@ class Seals:
     def sealed(self, ticket: Ticket, *, known_wrong: bool = False) -> Ticket:
         return ticket.model_copy(update={"seal": self.sign(_text(ticket, known_wrong))})
 
-    def is_known_wrong(self, ticket: Ticket) -> bool:
+    def is_honeypot(self, ticket: Ticket) -> bool:
         for known_wrong in (False, True):
             if hmac.compare_digest(
                 ticket.seal.encode(), self.sign(_text(ticket, known_wrong)).encode()

@@ -24,7 +24,7 @@ _REACH = 0.2
 
 
 @dataclass(frozen=True)
-class Outline:
+class SegmentMask:
     """A mask that is `patch` at (`left`, `top`), cropped tight. An empty mask has no pixels."""
 
     patch: Bools
@@ -54,7 +54,7 @@ class Sam2Refiner:
         square = np.asarray(view.resize((self._side,) * 2, Image.Resampling.BILINEAR), np.float32)
         return self._embedder((square / 255 - _MEAN) / _STD)
 
-    def outline(self, view: Image.Image, boxes: Floats) -> list[Outline]:
+    def outline(self, view: Image.Image, boxes: Floats) -> list[SegmentMask]:
         """`boxes` are (N, 4) pixel `xyxy` on `view`."""
         model, features = self._model(), self.embed(view)
         import torch
@@ -103,7 +103,7 @@ def _load(checkpoint: Checkpoint, side: int, runtime: Runtime) -> Any:
     return load_pretrained(Sam2Model, checkpoint, runtime, config=config)
 
 
-def _near_box(logits: Floats, box: Floats, size: tuple[int, int], quality: float) -> Outline:
+def _near_box(logits: Floats, box: Floats, size: tuple[int, int], quality: float) -> SegmentMask:
     """Enlarge only the part of the coarse mask around its box, which is all that is kept."""
     reach = np.tile(_REACH * (box[2:] - box[:2]) + 2, 2) * np.array([-1, -1, 1, 1])
     window = np.rint(clip(box + reach, *size)).astype(int)
@@ -115,6 +115,6 @@ def _near_box(logits: Floats, box: Floats, size: tuple[int, int], quality: float
     mask = np.asarray(enlarged) > 0
     rows, columns = np.flatnonzero(mask.any(axis=1)), np.flatnonzero(mask.any(axis=0))
     if not len(rows):
-        return Outline(mask[:0, :0], left, top, quality)
+        return SegmentMask(mask[:0, :0], left, top, quality)
     patch = mask[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
-    return Outline(patch, left + int(columns[0]), top + int(rows[0]), quality)
+    return SegmentMask(patch, left + int(columns[0]), top + int(rows[0]), quality)

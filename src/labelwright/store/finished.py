@@ -24,7 +24,7 @@ _JOBS_KEPT = 4
 
 
 @dataclass(frozen=True)
-class FinishedPart:
+class FinishedShard:
     files: Mapping[Table, Path]
     """`labels` holds candidates, which no threshold has touched."""
 
@@ -39,13 +39,13 @@ class FinishedPart:
         return looks["item"].unique(maintain_order=True)
 
 
-class FinishedParts:
+class FinishedShards:
     """`job` is a fingerprint of all that the tables depend on, besides the pictures."""
 
     def __init__(self, cache: ArrayCache, job: str) -> None:
         self._folder = cache.folder / FINISHED / job
 
-    def all(self) -> Iterator[FinishedPart]:
+    def all(self) -> Iterator[FinishedShard]:
         """Each file is named after its bytes, so a damaged or incomplete part is dropped."""
         parts: dict[str, dict[str, Path]] = {}
         for file in sorted(self._folder.glob("[!.]*.*.*.parquet")):
@@ -55,7 +55,7 @@ class FinishedParts:
                 os.utime(file)
         for files in parts.values():
             if files.keys() >= set(TABLES):
-                yield FinishedPart({table: files[table] for table in TABLES})
+                yield FinishedShard({table: files[table] for table in TABLES})
 
     def add(self, files: Mapping[Table, Path]) -> None:
         name = secrets.token_hex(6)

@@ -8,7 +8,7 @@ import numpy as np
 Choice = TypeVar("Choice")
 
 
-class Chance:
+class RandomDraws:
     def __init__(self, *seed: int) -> None:
         self.generator = np.random.default_rng(seed)
 

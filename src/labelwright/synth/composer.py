@@ -4,7 +4,7 @@ import string
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from labelwright.synth.chance import Chance
+from labelwright.synth.chance import RandomDraws
 from labelwright.synth.corpus import Corpus
 from labelwright.synth.fields import FIELDS, OTHER_CAPTIONS, Field, could_be_field, other_number
 from labelwright.synth.fonts import Font, FontBook
@@ -23,7 +23,7 @@ class Composer:
         fonts: FontBook,
         corpus: Corpus,
         values: Mapping[str, Sequence[str]],
-        chance: Chance,
+        chance: RandomDraws,
     ) -> None:
         self.width, self.height = (round(side * dpi) for side in inches)
         self.sheet, self.chance, self.dpi = Sheet(self.width, self.height, fonts), chance, dpi

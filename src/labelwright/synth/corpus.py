@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from labelwright.core.errors import LabelwrightError
-from labelwright.synth.chance import Chance
+from labelwright.synth.chance import RandomDraws
 
 _SUFFIXES = (".txt", ".text", ".md")
 _MOST_BYTES = 8_000_000
@@ -42,7 +42,7 @@ class Corpus:
         own = "".join(set("".join(self.words)))
         return set(own + own.upper() + own.title())
 
-    def run(self, chance: Chance, count: int) -> list[str]:
+    def run(self, chance: RandomDraws, count: int) -> list[str]:
         """Consecutive words from a random place, going round at the end."""
         start = chance.whole(0, len(self.words) - 1)
         return [self.words[(start + step) % len(self.words)] for step in range(count)]

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageFilter
 
 from labelwright.core.arrays import Floats
-from labelwright.synth.chance import Chance
+from labelwright.synth.chance import RandomDraws
 from labelwright.synth.page import Page
 from labelwright.synth.sheet import PAPER
 from labelwright.synth.warps import RESAMPLING_REACH, perspective, skew
@@ -46,7 +46,7 @@ class Wear:
     """The quality, from 1 to 100."""
 
     @classmethod
-    def draw(cls, chance: Chance, dpi: float = 100) -> "Wear":
+    def draw(cls, chance: RandomDraws, dpi: float = 100) -> "Wear":
         """Anything from a clean print to a poor fax or a phone's photo."""
 
         def sometimes(probability: float, low: float, high: float) -> float:
@@ -70,7 +70,7 @@ class Wear:
         return Wear(**{name: getattr(self, name) for name in names})
 
 
-def degrade(page: Page, wear: Wear, chance: Chance) -> Page:
+def degrade(page: Page, wear: Wear, chance: RandomDraws) -> Page:
     """In the order in which a page meets them. No ink leaves the picture."""
     for name, step in DEGRADATIONS.items():
         if strength := getattr(wear, name):
@@ -78,7 +78,7 @@ def degrade(page: Page, wear: Wear, chance: Chance) -> Page:
     return page
 
 
-def _bleed(page: Page, pixels: float, chance: Chance) -> Page:
+def _bleed(page: Page, pixels: float, chance: RandomDraws) -> Page:
     grey, steps = _grey(page), math.ceil(pixels)
     flow = np.minimum(pixels / steps * (0.5 + _patches(page, 24, chance)), 1)
     for _ in range(steps):
@@ -89,7 +89,7 @@ def _bleed(page: Page, pixels: float, chance: Chance) -> Page:
     return _with(page, grey, steps)
 
 
-def _fax(page: Page, level: float, _: Chance) -> Page:
+def _fax(page: Page, level: float, _: RandomDraws) -> Page:
     """At twice the resolution, as a fax is finer than the picture that is kept of it."""
     fine = page.picture.resize([2 * side for side in page.picture.size], Image.Resampling.BILINEAR)
     black_or_white = fine.point([0 if grey < level * PAPER else PAPER for grey in range(256)])
@@ -98,21 +98,21 @@ def _fax(page: Page, level: float, _: Chance) -> Page:
     return replace(faxed, ignore=page.ignore | (_ink(faxed) < _LEAST_LEGIBLE * _ink(page)))
 
 
-def _blur(page: Page, sigma: float, _: Chance) -> Page:
+def _blur(page: Page, sigma: float, _: RandomDraws) -> Page:
     picture = page.picture.filter(ImageFilter.GaussianBlur(sigma))
     return replace(page, picture=picture, spread=math.hypot(page.spread, _BLUR_REACH * sigma))
 
 
-def _fade(page: Page, lightness: float, chance: Chance) -> Page:
+def _fade(page: Page, lightness: float, chance: RandomDraws) -> Page:
     lost = lightness * (0.6 + 0.8 * _patches(page, 60, chance))
     return _with(page, PAPER - (PAPER - _grey(page)) * (1 - lost))
 
 
-def _shade(page: Page, darkness: float, chance: Chance) -> Page:
+def _shade(page: Page, darkness: float, chance: RandomDraws) -> Page:
     return _with(page, _grey(page) * (1 - darkness * (0.6 + 0.8 * _patches(page, 3, chance))))
 
 
-def _moire(page: Page, depth: float, chance: Chance) -> Page:
+def _moire(page: Page, depth: float, chance: RandomDraws) -> Page:
     """Two fine gratings, a little apart in pitch and angle, which beat against each other."""
     down, across = (np.arange(side, dtype=np.float32) for side in page.picture.size[::-1])
     angle, pitch = chance.between(0, math.pi), chance.between(3, 9)
@@ -124,12 +124,12 @@ def _moire(page: Page, depth: float, chance: Chance) -> Page:
     return _with(page, _grey(page) * (1 - depth / PAPER * (bands + 2) / 4))
 
 
-def _noise(page: Page, sigma: float, chance: Chance) -> Page:
+def _noise(page: Page, sigma: float, chance: RandomDraws) -> Page:
     grey = _grey(page)
     return _with(page, grey + sigma * chance.generator.standard_normal(grey.shape, np.float32))
 
 
-def _specks(page: Page, density: float, chance: Chance) -> Page:
+def _specks(page: Page, density: float, chance: RandomDraws) -> Page:
     grey, random = _grey(page), chance.generator
     count = round(density * grey.size / 1e6)
     rows, columns = (random.integers(side - 1, size=count) for side in grey.shape)
@@ -139,13 +139,13 @@ def _specks(page: Page, density: float, chance: Chance) -> Page:
     return _with(page, grey)
 
 
-def _jpeg(page: Page, quality: float, _: Chance) -> Page:
+def _jpeg(page: Page, quality: float, _: RandomDraws) -> Page:
     buffer = io.BytesIO()
     page.picture.save(buffer, "JPEG", quality=round(quality))
     return replace(page, picture=Image.open(buffer).copy())
 
 
-def _patches(page: Page, across: int, chance: Chance) -> Floats:
+def _patches(page: Page, across: int, chance: RandomDraws) -> Floats:
     """A smooth field from 0 to 1 over the page, with `across` patches a side."""
     coarse = Image.fromarray(chance.generator.random((across, across), np.float32))
     return np.asarray(coarse.resize(page.picture.size, Image.Resampling.BILINEAR))
@@ -166,7 +166,7 @@ def _with(page: Page, grey: Floats, reach: float = 0) -> Page:
     return replace(page, picture=picture, spread=page.spread + reach)
 
 
-DEGRADATIONS: dict[str, Callable[[Page, float, Chance], Page]] = {
+DEGRADATIONS: dict[str, Callable[[Page, float, RandomDraws], Page]] = {
     "bleed": _bleed,
     "skew": skew,
     "perspective": perspective,

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from labelwright.synth.chance import Chance
+from labelwright.synth.chance import RandomDraws
 
 _MONTHS = (
     *("January", "February", "March", "April", "May", "June", "July", "August", "September"),
@@ -23,7 +23,7 @@ _PHONE_FORMS = (
     *("(###) ###-####", "###-###-####", "###/###-####", "###.###.####", "+## ## #### ####"),
     "0### ### ####",
 )
-_DESKS = ("info", "sales", "orders", "accounts", "office", "help", "mail", "billing")
+_SERVICES = ("info", "sales", "orders", "accounts", "office", "help", "mail", "billing")
 _REFERENCE_FORMS = ("######", "??-#####", "####-###", "?###-##?", "#########", "###-??-####")
 _FIELD_LIKE = re.compile(rf"[\d@$€£¥]|^\W*({'|'.join(m[:3] for m in _MONTHS)})", re.IGNORECASE)
 
@@ -31,10 +31,10 @@ _FIELD_LIKE = re.compile(rf"[\d@$€£¥]|^\W*({'|'.join(m[:3] for m in _MONTHS)
 @dataclass(frozen=True)
 class Field:
     captions: tuple[str, ...]
-    value: Callable[[Chance], str]
+    value: Callable[[RandomDraws], str]
 
 
-def _date(chance: Chance) -> str:
+def _date(chance: RandomDraws) -> str:
     day = datetime.date.fromordinal(chance.whole(*_DAYS))
     month = _MONTHS[day.month - 1]
     ending = "th" if 10 < day.day < 14 else {1: "st", 2: "nd", 3: "rd"}.get(day.day % 10, "th")
@@ -44,18 +44,18 @@ def _date(chance: Chance) -> str:
     return text.upper() if chance.happens(0.2) else text
 
 
-def _amount(chance: Chance) -> str:
+def _amount(chance: RandomDraws) -> str:
     number = f"{10 ** chance.between(-0.3, 4.3):,.2f}"
     if chance.happens(0.1):
         return number.translate(str.maketrans(",.", ".,")) + " EUR"
     return chance.pick(("$", "$", "$ ", "", "")) + number
 
 
-def _email(chance: Chance) -> str:
-    return f"{chance.pick(_DESKS)}@example.{chance.pick(('com', 'org', 'net'))}"
+def _email(chance: RandomDraws) -> str:
+    return f"{chance.pick(_SERVICES)}@example.{chance.pick(('com', 'org', 'net'))}"
 
 
-def _phone(chance: Chance) -> str:
+def _phone(chance: RandomDraws) -> str:
     return chance.fill(chance.pick(_PHONE_FORMS))
 
 
@@ -72,7 +72,7 @@ OTHER_CAPTIONS = (
 )
 
 
-def other_number(chance: Chance) -> str:
+def other_number(chance: RandomDraws) -> str:
     """Digits that are no field, so that a student can't take all digits for one."""
     forms = (*_REFERENCE_FORMS, "#", "#", "##", "##", "###", "##%", "#.#", "1#:3#", "(#)", "#/#")
     return chance.fill(chance.pick(forms))

@@ -15,7 +15,7 @@ from PIL import Image
 from labelwright.core import pictures
 from labelwright.core.arrays import Floats
 from labelwright.core.errors import PictureError
-from labelwright.synth.chance import Chance
+from labelwright.synth.chance import RandomDraws
 from labelwright.synth.composer import Composer
 from labelwright.synth.degradations import Wear, degrade
 from labelwright.synth.layouts import PAGE_AREA
@@ -65,7 +65,7 @@ class Matcher:
 
 
 def _trial(press: Press, number: int) -> tuple[Wear, Floats] | None:
-    chance, unit = Chance(press.seed, number, 2), press.dpi / 100
+    chance, unit = RandomDraws(press.seed, number, 2), press.dpi / 100
     page = Composer(_TRIAL_INCHES, press.dpi, press.fonts, press.corpus, {}, chance)
     for _ in range(3):
         page.line(page.prose(8), page.body, 0, page.width)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from labelwright.synth.chance import Chance
+from labelwright.synth.chance import RandomDraws
 from labelwright.synth.composer import Composer
 from labelwright.synth.corpus import Corpus
 from labelwright.synth.degradations import DEGRADATIONS, Wear, degrade
@@ -28,7 +28,7 @@ class Press:
     seed: int = 0
 
     def clean(self, number: int) -> Page:
-        chance = Chance(self.seed, number, 0)
+        chance = RandomDraws(self.seed, number, 0)
         layout = LAYOUTS[self.layouts[number % len(self.layouts)]]
         paper, dpi = chance.pick(layout.papers), self.dpi * layout.magnified
         composer = Composer(paper, dpi, self.fonts, self.corpus, self.values, chance)
@@ -37,6 +37,6 @@ class Press:
 
     def page(self, number: int) -> Page:
         """The same words in the same places, whichever degradations are chosen."""
-        chance = Chance(self.seed, number, 1)
+        chance = RandomDraws(self.seed, number, 1)
         wear = chance.pick(self.wears) if self.wears else Wear.draw(chance, self.dpi)
         return degrade(self.clean(number), wear.only(self.degradations), chance)

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from labelwright.core.arrays import Floats
-from labelwright.synth.chance import Chance
+from labelwright.synth.chance import RandomDraws
 from labelwright.synth.page import Page
 from labelwright.synth.sheet import PAPER
 
@@ -15,12 +15,12 @@ RESAMPLING_REACH = 0.5
 """The pixels by which one resampling can carry visible ink outwards."""
 
 
-def skew(page: Page, degrees: float, _: Chance) -> Page:
+def skew(page: Page, degrees: float, _: RandomDraws) -> Page:
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
     return _warp(page, _corners(page) @ np.array([[cos, sin], [-sin, cos]]))
 
 
-def perspective(page: Page, share: float, chance: Chance) -> Page:
+def perspective(page: Page, share: float, chance: RandomDraws) -> Page:
     shifts = chance.generator.uniform(-share, share, (4, 2)) * page.picture.size
     return _warp(page, _corners(page) + shifts)
 

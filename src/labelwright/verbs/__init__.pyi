@@ -31,8 +31,8 @@ from labelwright.classification.label import label_rows as label_rows
 from labelwright.classification.labels import current_labels as current_labels
 from labelwright.classification.layout import TableOptions as TableOptions
 from labelwright.classification.sources import Given as Given
-from labelwright.classification.train import Lesson as Lesson
 from labelwright.classification.train import RowsTrained as RowsTrained
+from labelwright.classification.train import RowTrainOptions as RowTrainOptions
 from labelwright.classification.train import train_rows as train_rows
 from labelwright.detection import explain as explain
 from labelwright.detection import status as status
@@ -83,7 +83,7 @@ from labelwright.ingest.relocate import relocate as relocate
 from labelwright.ingest.unzip import Sources as Sources
 from labelwright.ingest.unzip import unzipping as unzipping
 from labelwright.report.learning_notes import certificate_line as certificate_line
-from labelwright.report.learning_notes import lesson_lines as lesson_lines
+from labelwright.report.learning_notes import learning_lines as learning_lines
 from labelwright.verbs import demo as demo
 from labelwright.verbs import gc as gc
 from labelwright.verbs import init as init

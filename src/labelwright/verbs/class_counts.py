@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from labelwright.annotations.answers import settled_answers
+from labelwright.annotations.answers import consensus_by_item
 from labelwright.annotations.track_paths import unpacked
 from labelwright.classification.contents import all_rows, is_table_project
 from labelwright.classification.human_labels import with_people
@@ -89,7 +89,7 @@ def _of_boxes(workspace: Workspace) -> Counts:
                 dict(objects.group_by("class").len().collect().rows())
             )
     gold = set(workspace.answers.items(only_gold=True))
-    for item, settled in settled_answers(workspace).items():
+    for item, settled in consensus_by_item(workspace).items():
         names = (mark.name for mark in settled.opinion.boxes if mark.name and not mark.ignore)
         counts["gold" if item in gold else "human"].update(names)
     for one in TrackAnswers(workspace).standing:

@@ -21,17 +21,17 @@ _FOLDS, _FEWEST_FOLDS = 10, 4
 
 
 @dataclass(frozen=True)
-class Grades:
+class Metrics:
     score: Score
     left_out: Floats
     """The score without each fold. (folds,)."""
 
-    def gain_over(self, other: "Grades") -> tuple[float, float]:
+    def gain_over(self, other: "Metrics") -> tuple[float, float]:
         """The difference, and its standard error. Both must be on the same items."""
         return self.score.value - other.score.value, _error(self.left_out - other.left_out)
 
 
-def accuracy(right: Bools, units: Ints) -> Grades | None:
+def accuracy(right: Bools, units: Ints) -> Metrics | None:
     """Both are (rows,)."""
     if not len(right):
         return None
@@ -40,10 +40,10 @@ def accuracy(right: Bools, units: Ints) -> Grades | None:
     folds = unit_sums(counts, _folds(units))
     hits, totals = (folds.sum(axis=0) - folds).T
     score = Score(value=share.estimate or 0, low=share.low, high=share.high, items=len(right))
-    return Grades(score, hits / totals.clip(1))
+    return Metrics(score, hits / totals.clip(1))
 
 
-def ap50(found: Batch | None, truth: Batch, units: Callable[[Batch], Ints]) -> Grades | None:
+def ap50(found: Batch | None, truth: Batch, units: Callable[[Batch], Ints]) -> Metrics | None:
     """The mean over the classes that have an object. `units` numbers a batch's groups."""
     from scipy.special import stdtrit
 
@@ -74,7 +74,7 @@ def ap50(found: Batch | None, truth: Batch, units: Callable[[Batch], Ints]) -> G
         reach = float(stdtrit(len(parts) - 1, 0.975)) * error
         low, high = round(max(value - reach, 0), 4), round(min(value + reach, 1), 4)
     items = sum(len(part.items) for part in parts)
-    return Grades(Score(value=round(value, 4), low=low, high=high, items=items), left_out)
+    return Metrics(Score(value=round(value, 4), low=low, high=high, items=items), left_out)
 
 
 def _folds(units: Ints) -> Ints:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from labelwright.active.loop.metrics import Grades
+from labelwright.active.loop.metrics import Metrics
 from labelwright.active.loop.queueing import SHADOW, VALIDATION
 from labelwright.active.loop.self_training import Graded, best_teacher, held_out, teach
-from labelwright.active.loop.trainer import School, Syllabus, Untrainable
+from labelwright.active.loop.trainer import School, TrainingPlan, Untrainable
 from labelwright.store.loops import Course, Final, Round, Score, Verdict
 from labelwright.store.runs import Run
 
@@ -36,7 +36,7 @@ class Learning:
         else:
             source = school.relabel()
         teacher = best_teacher(school, self._teachers(source), validation)
-        syllabus = Syllabus(held_out(school, validation, current.notes), teacher, plan.seed)
+        syllabus = TrainingPlan(held_out(school, validation, current.notes), teacher, plan.seed)
         taught = teach(school, syllabus, validation)
         current.notes += taught.notes
         current.self_training_fell = taught.self_training_fell
@@ -62,7 +62,7 @@ class Learning:
                 teacher = school.workspace.runs.get(number) if number else None
         nothing = pl.Series("item", [], pl.String)
         try:
-            pupil = school.train(Syllabus(nothing, teacher, self.course.plan.seed, final=True))
+            pupil = school.train(TrainingPlan(nothing, teacher, self.course.plan.seed, final=True))
         except Untrainable:
             return Final(student=None)
         record = pupil.record.model_copy(update={"gold": _score(school.grade(pupil.model, None))})
@@ -133,7 +133,7 @@ class Learning:
             promoted = bool(school.promote(challenger, taught, self.folder))
         return Verdict(new=new.score, current=old.score, promoted=promoted)
 
-    def _has_levelled_off(self, grades: Grades | None, validation: pl.Series) -> bool:
+    def _has_levelled_off(self, grades: Metrics | None, validation: pl.Series) -> bool:
         """None of the last `patience` students beats the one before them, on today's validation."""
         patience, done = self.course.plan.patience, self.course.finished
         if not (grades and 0 < patience <= len(done)):
@@ -156,5 +156,5 @@ class Learning:
         return self.folder / f"round-{one.number}.safetensors"
 
 
-def _score(grades: Grades | None) -> Score | None:
+def _score(grades: Metrics | None) -> Score | None:
     return grades.score if grades else None

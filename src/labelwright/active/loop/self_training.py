@@ -8,15 +8,15 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from labelwright.active.loop.metrics import Grades
-from labelwright.active.loop.trainer import Pupil, School, Syllabus, Untrainable
+from labelwright.active.loop.metrics import Metrics
+from labelwright.active.loop.trainer import School, TrainedModel, TrainingPlan, Untrainable
 from labelwright.store.runs import Run
 
 
 @dataclass(frozen=True)
 class Graded:
-    pupil: Pupil
-    grades: Grades | None
+    pupil: TrainedModel
+    grades: Metrics | None
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def best_teacher(school: School, runs: Sequence[Run], validation: pl.Series) -> 
     return runs[scores.index(max(scores))]
 
 
-def teach(school: School, syllabus: Syllabus, validation: pl.Series) -> Taught:
+def teach(school: School, syllabus: TrainingPlan, validation: pl.Series) -> Taught:
     """Pseudo-labels are tried only when they can be checked; a detector's labels always are."""
     teacher, notes = syllabus.teacher, []
     pseudo = teacher is not None and school.is_students(teacher)

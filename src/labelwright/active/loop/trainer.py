@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import polars as pl
 
-from labelwright.active.loop.metrics import Grades
+from labelwright.active.loop.metrics import Metrics
 from labelwright.core.arrays import Floats
 from labelwright.store.loops import Trained
 from labelwright.store.runs import Run
@@ -14,7 +14,7 @@ from labelwright.store.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class Pupil:
+class TrainedModel:
     model: Any
     record: Trained
     taught: pl.Series
@@ -22,7 +22,7 @@ class Pupil:
 
 
 @dataclass(frozen=True)
-class Syllabus:
+class TrainingPlan:
     held_out: pl.Series
     teacher: Run | None
     """Whose labels to learn where people have said nothing."""
@@ -60,10 +60,10 @@ class School(Protocol):
 
     def is_students(self, run: Run) -> bool: ...
 
-    def train(self, syllabus: Syllabus) -> Pupil:
+    def train(self, syllabus: TrainingPlan) -> TrainedModel:
         """Raises Untrainable."""
 
-    def grade(self, model: Any, items: pl.Series | None) -> Grades | None:
+    def grade(self, model: Any, items: pl.Series | None) -> Metrics | None:
         """A student or a run, against people's labels on `items`; against gold for None."""
 
     def differences(self, model: Any, run: Run) -> pl.DataFrame:
@@ -80,7 +80,7 @@ class School(Protocol):
     def promote(self, model: Any, taught: pl.Series, folder: Path) -> Run | None:
         """Seal its predictions as the latest run. None if it cannot stand in for the sources."""
 
-    def graduate(self, pupil: Pupil, *, promote: bool) -> str | None:
+    def graduate(self, pupil: TrainedModel, *, promote: bool) -> str | None:
         """Keep the last student as `train` would, and give its name."""
 
     def write_report(self) -> None:

@@ -5,7 +5,7 @@ from contextlib import suppress
 import numpy as np
 import polars as pl
 
-from labelwright.active.picking.pool import NothingToGoBy, Pool, as_picks
+from labelwright.active.picking.pool import NothingToRankBy, Pool, as_picks
 from labelwright.classification.contents import is_table_project
 from labelwright.classification.picking_units import RowUnits
 from labelwright.core.arrays import Floats
@@ -29,7 +29,7 @@ def auto(pool: Pool, budget: int, generator: np.random.Generator) -> pl.DataFram
     if pool.workspace.file.settings.regions and not is_table_project(pool.workspace):
         return doubtful_pages(pool, budget, generator)
     if is_all_tracked(pool):
-        with suppress(NothingToGoBy):
+        with suppress(NothingToRankBy):
             return by_hindsight(pool, budget, generator)
     return (_rows if is_table_project(pool.workspace) else _pictures)(pool, budget, generator)
 
@@ -43,11 +43,11 @@ def _rows(pool: Pool, budget: int, generator: np.random.Generator) -> pl.DataFra
         budget = min(budget, _MOST_ROWS_TO_ORDER)
     try:
         doubt = margin(rows.blended(lambda: _refit(rows)))
-    except NothingToGoBy:
+    except NothingToRankBy:
         return as_picks(rows.items[coverage(rows.features, budget, rows.seen, generator)], COVERAGE)
     try:
         features = rows.features
-    except NothingToGoBy:
+    except NothingToRankBy:
         return as_picks(rows.ranked(doubt, budget, generator), DOUBT)
     breadth = _by_stage(rows, _BREADTH) if looks_like_a_table(features) else _BREADTH[0]
     chosen = doubtful_coverage(features, doubt, budget, rows.seen, generator, breadth=breadth)
@@ -87,7 +87,7 @@ def _pictures(pool: Pool, budget: int, generator: np.random.Generator) -> pl.Dat
             chosen = coverage(units.features, budget, units.seen, generator, doubt=own, merit=own)
             return as_picks(units.items[chosen], how)
     if boxes.is_empty():
-        raise NothingToGoBy("boxes from `label` or `train`")
+        raise NothingToRankBy("boxes from `label` or `train`")
     ranked = pool.items[positions(candidates, pool.items["item"])].with_columns(merit=merit)
     ranked = ranked[generator.permutation(ranked.height)]
     # Frames of one video say much the same, so each counts for less than the one before.

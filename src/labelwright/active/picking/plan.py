@@ -8,7 +8,7 @@ import polars as pl
 from labelwright.active.picking.pool import (
     OWN_OPTIONS,
     RANDOM,
-    NothingToGoBy,
+    NothingToRankBy,
     PickOptions,
     Pool,
     Strategy,
@@ -62,7 +62,7 @@ class Plan:
             count = -((sum(map(len, batches)) - budget) // (len(active) - place))
             try:
                 batches.append(part.choose(left, count, generator) if count else batches[0].clear())
-            except NothingToGoBy as lack:
+            except NothingToRankBy as lack:
                 if budget < pool.items.height:
                     pool.notes.append(f"`{name}` needs {lack}, so its picks are random for now.")
                 batches.append(batches[0].clear())

@@ -81,7 +81,7 @@ class Strategy:
     """What it leaves of the budget is drawn at random."""
 
 
-class NothingToGoBy(Exception):
+class NothingToRankBy(Exception):
     """A strategy lacks what it ranks by, so far. The message says what, and the draw is random."""
 
 

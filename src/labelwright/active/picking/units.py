@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from labelwright.active.picking.pool import NothingToGoBy, Pool
+from labelwright.active.picking.pool import NothingToRankBy, Pool
 from labelwright.core.arrays import Bools, Floats, Ints
 from labelwright.core.batch import positions
 
@@ -78,7 +78,7 @@ class Classified(Units):
         rows = np.flatnonzero(self.labels >= 0)
         rows = np.sort(np.random.default_rng(0).permutation(rows)[:_MOST_TO_FIT])
         if len(np.unique(self.labels[rows])) < 2:
-            raise NothingToGoBy("people's labels of two classes")
+            raise NothingToRankBy("people's labels of two classes")
         return self.features[rows], self.labels[rows]
 
     def refitted(self, member: str, *, balanced: bool = False) -> Floats:

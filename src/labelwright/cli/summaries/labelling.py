@@ -32,7 +32,7 @@ def _label(result: results.LabelResult) -> None:
             for name, row in result.by_class.items()
         ),
     )
-    for line in verbs.lesson_lines(result.learned, result.sensitivity, result.certificate):
+    for line in verbs.learning_lines(result.learned, result.sensitivity, result.certificate):
         say(line)
     say_failures(result.failures)
     say_notes(result.notes)

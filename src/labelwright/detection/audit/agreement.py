@@ -13,9 +13,9 @@ from labelwright.core.batch import FULL
 from labelwright.core.boxes import paired_iou
 from labelwright.detection.audit.results import Agreement, PairAgreement
 from labelwright.detection.labels.batches import Translate, stored_batch
-from labelwright.detection.steps.human_labels import Said
+from labelwright.detection.steps.human_labels import HumanLabels
 from labelwright.methods.agreement import answer_counts, cohen_kappa, fleiss_kappa
-from labelwright.methods.marks import OBJECT, REGION, Marks
+from labelwright.methods.human_boxes import OBJECT, REGION, HumanBoxes
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.methods.overlaps import close_pairs, greedy_partners
 from labelwright.methods.overlay import Reviewed
@@ -39,7 +39,7 @@ def agreement(
         names.append(f"dataset {stored.record.name}")
     every = pl.concat([items["item"].clear(), *(batch.items.alias("item") for batch in batches)])
     shared = every.filter(every.is_duplicated()).unique().bottom_k(_MOST_PICTURES)
-    by_picture: dict[str, dict[str, Marks]] = defaultdict(dict)
+    by_picture: dict[str, dict[str, HumanBoxes]] = defaultdict(dict)
     for name, batch in zip(names, batches, strict=True):
         refused = None
         if isinstance(batch, Reviewed):
@@ -48,7 +48,7 @@ def agreement(
         own = items.filter(
             pl.col("item").is_in(shared.implode()), pl.col("item").is_in(batch.items.implode())
         )
-        for one in Said(batch, refused).marked(own):
+        for one in HumanLabels(batch, refused).marked(own):
             by_picture[one.item.id][name] = one.marks
     found = [[s for s in _subjects(people) if len(s) > 1] for people in by_picture.values()]
     subjects = [subject for own in found for subject in own]
@@ -63,7 +63,7 @@ def agreement(
     )
 
 
-def _subjects(people: dict[str, Marks]) -> Iterator[Subject]:
+def _subjects(people: dict[str, HumanBoxes]) -> Iterator[Subject]:
     """Silence is an answer only from someone who labelled the class in full."""
     places: list[Floats] = []
     claimed: list[set[int]] = []

@@ -17,7 +17,7 @@ from labelwright.detection.labels.raw_imports import replaced_by
 from labelwright.detection.labels.track_sets import named_in
 from labelwright.detection.labels.truth import gold_truth
 from labelwright.detection.scoring.comparison import compare, estimates, group_numbers, narrowed
-from labelwright.detection.scoring.leakage import AllTaught, untaught
+from labelwright.detection.scoring.leakage import NoUnseenGold, unseen_by_students
 from labelwright.methods.intervals import NOT_MEASURED
 from labelwright.methods.overlay import overlay
 from labelwright.store.runs import Run
@@ -58,8 +58,8 @@ def measure(
     sample = narrowed(gold, picks["item"]) if picks.height else gold
     notes: list[str] = []
     try:
-        sample = untaught(workspace, sample, run.sources if run else [], notes)
-    except AllTaught as error:
+        sample = unseen_by_students(workspace, sample, run.sources if run else [], notes)
+    except NoUnseenGold as error:
         return Measured(notes=[str(error)])
     stored = workspace.datasets.all("machine")[::-1]
     replaced = [*replaced_by(workspace, run, stored), *named_in(run, "replaces", stored)]

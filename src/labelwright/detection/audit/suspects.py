@@ -10,7 +10,7 @@ from labelwright.core.labels import LABELS
 from labelwright.core.progress import Progress
 from labelwright.detection.labels.batches import merged_classes
 from labelwright.detection.labels.truth import human_truth
-from labelwright.detection.steps.human_labels import Said
+from labelwright.detection.steps.human_labels import HumanLabels
 from labelwright.methods.suspects import find_suspects
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
@@ -38,7 +38,7 @@ def rank_suspects(workspace: Workspace, progress: Progress, run: Run | None = No
     """
     run = run or workspace.runs.get(None)
     truth = human_truth(workspace, run.manifest["coverage"]["classes"], progress)
-    said, classes = Said(truth), list(truth.classes)
+    said, classes = HumanLabels(truth), list(truth.classes)
     pictures = workspace.items.table().filter(pl.col("item").is_in(said.items().implode()))
     # The truth has each class under its present name, which may be an alias's.
     own_names = run.manifest["coverage"]["classes"]

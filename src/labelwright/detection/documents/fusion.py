@@ -14,10 +14,10 @@ from labelwright.core.arrays import Floats, Ints
 from labelwright.core.boxes import inside
 from labelwright.core.detections import Detections
 from labelwright.detection.documents.ocr_steps import claims
-from labelwright.detection.documents.rule_outputs import Consultation
-from labelwright.detection.steps.detect import Discovery
+from labelwright.detection.documents.rule_outputs import RuleRunner
+from labelwright.detection.steps.detect import TiledDetector
 from labelwright.methods import scoring
-from labelwright.methods.marks import Marks
+from labelwright.methods.human_boxes import HumanBoxes
 from labelwright.methods.pages import voting
 from labelwright.methods.probability import logit, sigmoid
 from labelwright.pipeline.item_steps import Outcome, StepOutput
@@ -43,16 +43,16 @@ class _Poll:
     fields: voting.Fields
 
 
-class Panel:
+class FieldFusion:
     def __init__(
         self,
         rules: Sequence[RegionSource],
-        student: Discovery | None,
+        student: TiledDetector | None,
         classes: Sequence[str],
         margin: float,
     ) -> None:
         self._rules, self._classes, self._student = rules, list(classes), student
-        self._consult = Consultation(rules, student, classes, margin)
+        self._consult = RuleRunner(rules, student, classes, margin)
         self._models: dict[str, LabelModel | None] = dict.fromkeys(classes)
         self._voters = {name: self._voters_of(name) for name in classes}
 
@@ -61,7 +61,7 @@ class Panel:
         """Whether any class has several families for the label model to weigh."""
         return any(len(set(voters.families)) > 1 for _, voters in self._voters.values())
 
-    def fit(self, outcomes: Iterable[Outcome], marks: Mapping[str, Marks]) -> dict[str, Any]:
+    def fit(self, outcomes: Iterable[Outcome], marks: Mapping[str, HumanBoxes]) -> dict[str, Any]:
         """Fit a label model a class, and give each source's weight in it."""
         votes: dict[str, list[Ints]] = {name: [] for name in self._classes}
         truths: dict[str, list[Ints]] = {name: [] for name in self._classes}

@@ -13,7 +13,7 @@ from labelwright.core.evidence import Role, SourceInfo
 from labelwright.core.items import Item, fingerprint
 from labelwright.core.region_rules import OcrSettings
 from labelwright.core.settings import Tiling
-from labelwright.detection.steps.detect import Detect, Discovery
+from labelwright.detection.steps.detect import Detect, TiledDetector
 from labelwright.methods.pages.page import Page
 from labelwright.ocr.paddle import unreadable
 from labelwright.pipeline.item_steps import ItemStep, StepOutput, WorkItem
@@ -44,8 +44,8 @@ class ReadText(ItemStep):
         return PageReader(self.ocr, self.root, self.classes, self.runtime)
 
     @cached_property
-    def _source(self) -> Discovery:
-        return Discovery("reader", self.reader.checkpoint, self.reader, self.tiling)
+    def _source(self) -> TiledDetector:
+        return TiledDetector("reader", self.reader.checkpoint, self.reader, self.tiling)
 
     @property
     def info(self) -> SourceInfo:
@@ -84,14 +84,14 @@ class DetectFields(Detect):
     """The reader's `observation_key`."""
 
     @cached_property
-    def source(self) -> Discovery:
+    def source(self) -> TiledDetector:
         """The model."""
         model = open_detector(self.checkpoint, self.classes, self.runtime)
         if isinstance(model, StudentDetector):
             # It is given the reader's text, so what it observes depends on that too.
             key = fingerprint(model.card.observation_key, self.reading_key)
             model.card = replace(model.card, observation_key=key)
-        return Discovery(self.role, self.checkpoint, model, self.tiling)
+        return TiledDetector(self.role, self.checkpoint, model, self.tiling)
 
     def run(self, work: WorkItem) -> StepOutput:
         """Every box that scores above the floor."""

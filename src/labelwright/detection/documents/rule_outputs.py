@@ -10,7 +10,7 @@ from labelwright.core.arrays import Floats
 from labelwright.core.boxes import clip, inside
 from labelwright.core.errors import LabelwrightError
 from labelwright.detection.documents.ocr_steps import Words, claims
-from labelwright.detection.steps.detect import Discovery
+from labelwright.detection.steps.detect import TiledDetector
 from labelwright.methods.pages.page import Page
 from labelwright.methods.probability import logit, sigmoid
 from labelwright.pipeline.item_steps import Outcome, StepOutput
@@ -20,11 +20,11 @@ _FAINTEST_OF_STUDENT = 0.1
 _NEARLY_AS_FAR_IN = 0.85
 
 
-class Consultation:
+class RuleRunner:
     def __init__(
         self,
         rules: Sequence[RegionSource],
-        student: Discovery | None,
+        student: TiledDetector | None,
         classes: Sequence[str],
         margin: float,
     ) -> None:
@@ -78,7 +78,7 @@ class Consultation:
             faults.setdefault("detector", faults["student"])
         return "detector" not in faults
 
-    def _student_answer(self, seen: StepOutput, student: Discovery, page: Page) -> StepOutput:
+    def _student_answer(self, seen: StepOutput, student: TiledDetector, page: Page) -> StepOutput:
         """In the run's classes, with the text that each box holds."""
         card = student.detector.card
         levels = sigmoid(logit(seen.found.scores) - logit(card.pivot))

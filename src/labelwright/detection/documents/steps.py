@@ -11,12 +11,12 @@ from labelwright.core.evidence import SourceInfo
 from labelwright.core.items import fingerprint
 from labelwright.core.ontology import ObjectClass, Ontology
 from labelwright.core.policy import Policy
-from labelwright.detection.documents.fusion import LIKELY, Panel
+from labelwright.detection.documents.fusion import LIKELY, FieldFusion
 from labelwright.detection.documents.ocr_steps import DetectFields, ReadText
-from labelwright.detection.steps.detect import Discovery
+from labelwright.detection.steps.detect import TiledDetector
 from labelwright.detection.steps.inference import Job
 from labelwright.detection.steps.presets import ModelConfig
-from labelwright.detection.steps.supervision import Marked
+from labelwright.detection.steps.supervision import LabelledImage
 from labelwright.pipeline.inference import InferenceRunner
 from labelwright.pipeline.item_steps import ItemStep, Outcome
 from labelwright.pipeline.placement import Placement
@@ -83,11 +83,11 @@ class RuleFusion:
         self,
         workspace: Workspace,
         rules: Sequence[RegionSource],
-        student: Discovery | None,
+        student: TiledDetector | None,
         classes: Sequence[str],
     ) -> None:
         self._workspace, self._rules = workspace, rules
-        self._panel = Panel(rules, student, classes, workspace.file.settings.ocr.margin)
+        self._panel = FieldFusion(rules, student, classes, workspace.file.settings.ocr.margin)
         self._fitted: dict[str, Any] = {}
 
     @property
@@ -120,7 +120,7 @@ class RuleFusion:
                 names ^= int(fingerprint(item.id, item.name, str(item.path), item.group), 16)
         return names
 
-    def fit(self, runner: InferenceRunner, labelled: Sequence[Marked]) -> None:
+    def fit(self, runner: InferenceRunner, labelled: Sequence[LabelledImage]) -> None:
         """Fit the label model, where a class has several families of sources."""
         if self._panel.has_rivals:
             first = islice(self._workspace.items.pictures(), _PAGES_TO_FIT)

@@ -13,13 +13,13 @@ from labelwright.core.evidence import ANSWERED, CLAIMS, LOOKS, Evidence, SourceI
 from labelwright.core.ontology import Ontology
 from labelwright.core.policy import Policy
 from labelwright.core.tables import conformed, table
-from labelwright.detection.imports.suppliers import Supplies
+from labelwright.detection.imports.suppliers import ImportedDetections
 from labelwright.detection.labels.batches import in_pixels
-from labelwright.methods.added_detections import (
+from labelwright.methods.imported_detections import (
     Merged,
     ScoreScale,
     candidates_of,
-    cut_into_parts,
+    cut_into_shards,
     merge_pictures,
 )
 from labelwright.methods.operating_point import ScoreLevels
@@ -53,13 +53,13 @@ def scale_note(dataset: str, scale: ScoreScale) -> list[str]:
     return [note] * (scale.kind != "probabilities")
 
 
-class AddedDetections:
+class DatasetDetections:
     """`rows` are positions in `supplies.items`, in order."""
 
     def __init__(
         self,
         workspace: Workspace,
-        supplies: Supplies,
+        supplies: ImportedDetections,
         number: int,
         ontology: Ontology,
         policy: Policy,
@@ -122,7 +122,7 @@ class AddedDetections:
         """From the first few parts, which are a random sample, as ids are hashes."""
         classes = self._supplies.classes
         levels, names = ScoreLevels(classes), pl.Series(classes, dtype=pl.String)
-        for rows in list(cut_into_parts(np.flatnonzero(self.counts), self.counts))[:3]:
+        for rows in list(cut_into_shards(np.flatnonzero(self.counts), self.counts))[:3]:
             _, found, merged = self._merged(rows)
             guess, scores = merged.guess[merged.leads], found.scores[merged.leads]
             levels.add(pl.DataFrame({"class": names.gather(guess), "unverified_score": scores}))
@@ -143,7 +143,9 @@ class AddedDetections:
         return table(LOOKS, columns, {**rest, "reason": "added", "views": []})
 
 
-def _load(workspace: Workspace, supplies: Supplies, number: int) -> tuple[pl.DataFrame, ScoreScale]:
+def _load(
+    workspace: Workspace, supplies: ImportedDetections, number: int
+) -> tuple[pl.DataFrame, ScoreScale]:
     """The boxes that it supplies, by `row`: 26 bytes each, since a file may be in any order."""
     supply, datasets = supplies.each[number], workspace.datasets
     stored = datasets.scan(supply.stored, "boxes")

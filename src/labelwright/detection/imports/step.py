@@ -10,10 +10,10 @@ from labelwright.core.batch import positions
 from labelwright.core.evidence import Evidence
 from labelwright.core.items import fingerprint
 from labelwright.core.manifest import ImportsSection
-from labelwright.detection.imports.detections import AddedDetections, scale_note
-from labelwright.detection.imports.suppliers import Supplies
+from labelwright.detection.imports.detections import DatasetDetections, scale_note
+from labelwright.detection.imports.suppliers import ImportedDetections
 from labelwright.detection.steps.decide import BoxDraft, add_classes, add_sources
-from labelwright.methods.added_detections import cut_into_parts
+from labelwright.methods.imported_detections import cut_into_shards
 from labelwright.store import census
 from labelwright.store.code_stamp import code_stamp
 
@@ -21,7 +21,7 @@ from labelwright.store.code_stamp import code_stamp
 class ImportDetections:
     """The run step for other programs' scored boxes. The models keep the classes that are left."""
 
-    def __init__(self, supplies: Supplies) -> None:
+    def __init__(self, supplies: ImportedDetections) -> None:
         self._supplies = supplies
 
     def run(self, draft: BoxDraft) -> None:
@@ -51,7 +51,7 @@ class ImportDetections:
         # Nothing segments the boxes of a dataset.
         required = [check for check in draft.manifest["policy"]["require"] if check != "boundary"]
         sources = [
-            AddedDetections(draft.workspace, supplies, n, draft.ontology, draft.policy, required)
+            DatasetDetections(draft.workspace, supplies, n, draft.ontology, draft.policy, required)
             for n in range(len(supplies.each))
         ]
         waiting = np.asarray((supplies.supplier >= 0).any(axis=1))
@@ -65,7 +65,7 @@ class ImportDetections:
                 draft.candidates.replace(number, _numbered(both))
         done = total - int(waiting.sum())
         counts = np.sum([one.counts for one in sources], axis=0)
-        for rows in cut_into_parts(np.flatnonzero(waiting), counts):
+        for rows in cut_into_shards(np.flatnonzero(waiting), counts):
             draft.candidates.append(_numbered(_candidates(draft, sources, rows)))
             draft.progress("Resolving detections", done := done + len(rows), total)
         add_sources(draft, *(source.info for source in sources))
@@ -84,7 +84,7 @@ class ImportDetections:
 
 
 def _notes(
-    draft: BoxDraft, sources: Sequence[AddedDetections], alone: int, shared: int
+    draft: BoxDraft, sources: Sequence[DatasetDetections], alone: int, shared: int
 ) -> list[str]:
     counted = {
         "Pictures labelled by added detections alone, with no model": alone,
@@ -98,7 +98,7 @@ def _notes(
 
 
 def _candidates(
-    draft: BoxDraft, sources: Sequence[AddedDetections], rows: Ints
+    draft: BoxDraft, sources: Sequence[DatasetDetections], rows: Ints
 ) -> list[pl.DataFrame]:
     """Of each source, whose evidence goes into the draft."""
     found = [source.resolve(rows) for source in sources]

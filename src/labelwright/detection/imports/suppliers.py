@@ -15,19 +15,19 @@ from labelwright.store.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class Supply:
+class ImportedDataset:
     stored: StoredDataset
     columns: dict[str, int]
-    """From its spelling of a class to that class's position in `Supplies.classes`."""
+    """From its spelling of a class to that class's position in `ImportedDetections.classes`."""
     rows: Ints
-    """The position of each of its pictures in `Supplies.items`; -1 for a repeat."""
+    """The position of each of its pictures in `ImportedDetections.items`; -1 for a repeat."""
 
 
 @dataclass(frozen=True)
-class Supplies:
+class ImportedDetections:
     """For each picture and class, the newest dataset that examined it stands."""
 
-    each: list[Supply]
+    each: list[ImportedDataset]
     items: pl.Series
     """In order, so that a search for one reads a single part of the run."""
     classes: list[str]
@@ -56,7 +56,7 @@ def raw_detections(workspace: Workspace) -> list[StoredDataset]:
     return raw[::-1]
 
 
-def find_supplies(workspace: Workspace, ontology: Ontology) -> Supplies:
+def find_imports(workspace: Workspace, ontology: Ontology) -> ImportedDetections:
     usable, notes = [], []
     for stored in raw_detections(workspace):
         names = {own: c.name for own in stored.record.covers if (c := ontology.find(own))}
@@ -80,10 +80,10 @@ def find_supplies(workspace: Workspace, ontology: Ontology) -> Supplies:
             )
         own = rows[rows >= 0]
         supplier[own] = np.where(examined[rows >= 0] & (supplier[own] < 0), number, supplier[own])
-        each.append(Supply(stored, columns, rows))
+        each.append(ImportedDataset(stored, columns, rows))
     if outdated := [one.stored for n, one in enumerate(each) if not (supplier == n).any()]:
         notes += [f"Newer detections stand in place of {one.record.name}." for one in outdated]
-    return Supplies(each, items, classes, supplier, notes)
+    return ImportedDetections(each, items, classes, supplier, notes)
 
 
 def _obstacle(

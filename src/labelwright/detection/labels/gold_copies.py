@@ -11,7 +11,7 @@ from labelwright.core.files import as_path
 from labelwright.core.parts import reading_order
 from labelwright.core.progress import Progress
 from labelwright.ingest.name_index import namesakes
-from labelwright.methods.likeness import SKETCH_SIDE, copies_of, sketch
+from labelwright.methods.near_duplicates import SKETCH_SIDE, copies_of, sketch
 from labelwright.store.workspace import Workspace
 
 _AT_ONCE = 256

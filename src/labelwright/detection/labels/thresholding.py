@@ -14,13 +14,13 @@ from labelwright.core.labels import PASSED, REJECTED, UNRESOLVED
 from labelwright.core.ontology import Ontology
 from labelwright.core.policy import Policy
 from labelwright.detection.labels.batches import Translate
-from labelwright.methods.added_detections import (
+from labelwright.methods.checks import decide, required_checks
+from labelwright.methods.imported_detections import (
     ScoreScale,
     candidates_of,
-    cut_into_parts,
+    cut_into_shards,
     merge_pictures,
 )
-from labelwright.methods.checks import decide, required_checks
 from labelwright.methods.operating_point import ScoreLevels
 from labelwright.store.datasets import DatasetRecord
 
@@ -142,7 +142,7 @@ def _parts(boxes: pl.DataFrame, items: pl.Series) -> list[pl.DataFrame]:
     boxes = boxes.with_columns(image="row").drop("row")
     return [
         boxes[int(ends[rows[0]] - counts[rows[0]]) : int(ends[rows[-1]])]
-        for rows in cut_into_parts(np.flatnonzero(counts), counts)
+        for rows in cut_into_shards(np.flatnonzero(counts), counts)
     ]
 
 

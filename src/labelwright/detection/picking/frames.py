@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 import numpy as np
 import polars as pl
 
-from labelwright.active.picking.pool import NothingToGoBy, Pool, as_picks
+from labelwright.active.picking.pool import NothingToRankBy, Pool, as_picks
 from labelwright.core.arrays import Floats
 from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.tables import table
@@ -31,7 +31,7 @@ def is_all_tracked(pool: Pool) -> bool:
 def by_hindsight(pool: Pool, budget: int, generator: np.random.Generator) -> pl.DataFrame:
     frames = _frames(pool)
     if not frames["doubt"].sum():
-        raise NothingToGoBy("a clip on which `label` has left some doubt")
+        raise NothingToRankBy("a clip on which `label` has left some doubt")
     picked = frames[_spread(frames, frames["doubt"].to_numpy(), budget)]
     pool.notes.append(f"The most doubtful stretches: {_stretches(picked)}.")
     how = pl.when(pl.col("disagrees")).then(pl.lit("hindsight")).otherwise(pl.lit("low confidence"))

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from labelwright.active.picking.pool import NothingToGoBy, Pool, as_picks
+from labelwright.active.picking.pool import NothingToRankBy, Pool, as_picks
 from labelwright.core.labels import REJECTED
 
 # What one field with each reason counts for. Its score's own variance adds at most 0.25.
@@ -21,7 +21,7 @@ _WORTH = {
 def doubtful_pages(pool: Pool, budget: int, generator: np.random.Generator) -> pl.DataFrame:
     run = pool.workspace.runs.latest()
     if run is None or not any(source.role == "reader" for source in run.sources):
-        raise NothingToGoBy("a run of `label` with region rules")
+        raise NothingToRankBy("a run of `label` with region rules")
     score, reasons = pl.col("score"), pl.col("reasons").list
     worth = pl.sum_horizontal(reasons.contains(name) * value for name, value in _WORTH.items())
     pages = (

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from labelwright.active.picking.pool import Pool
-from labelwright.annotations.answers import settled_answers
+from labelwright.annotations.answers import consensus_by_item
 from labelwright.annotations.consensus import matched
 from labelwright.classification.sources import runtime_of
 from labelwright.core.arrays import Arrays, Floats, Ints
@@ -26,7 +26,7 @@ from labelwright.store.labellers import Labeller
 from labelwright.store.runs import Run
 from labelwright.training.settings import CONFIG_FILE, StudentConfig
 
-SIGHTINGS = pl.Schema(
+PREDICTIONS = pl.Schema(
     {"item": pl.String(), "class": pl.Int32(), "score": pl.Float32(), **CORNER_SCHEMA}
 )
 """`class` is a position in the pool's classes."""
@@ -67,14 +67,14 @@ def is_newer(pool: Pool, student: Labeller, run: Run | None) -> bool:
 
 def by_run(pool: Pool, run: Run | None, items: pl.Series) -> pl.DataFrame:
     if run is None:
-        return SIGHTINGS.to_frame()
+        return PREDICTIONS.to_frame()
     boxes = run.scan_of("labels", items).filter(pl.col("state") != REJECTED)
-    return _numbered(pool, boxes.select(SIGHTINGS.names()).collect(engine="streaming"))
+    return _numbered(pool, boxes.select(PREDICTIONS.names()).collect(engine="streaming"))
 
 
 def by_student(pool: Pool, student: Labeller, items: pl.Series) -> pl.DataFrame:
     """From the features that training cached. A picture that cannot be read has no boxes."""
-    workspace, found = pool.workspace, [SIGHTINGS.to_frame().cast({"class": pl.String})]
+    workspace, found = pool.workspace, [PREDICTIONS.to_frame().cast({"class": pl.String})]
     key, look = f"sightings-{student.revision}", None
     table = workspace.items.table().filter(pl.col("item").is_in(items.implode())).drop_nulls("path")
     for row, item in enumerate(table["item"]):
@@ -124,13 +124,13 @@ def class_numbers(pool: Pool, names: Iterable[str]) -> dict[str, int]:
 def _numbered(pool: Pool, boxes: pl.DataFrame) -> pl.DataFrame:
     known = class_numbers(pool, boxes["class"].unique())
     number = pl.col("class").replace_strict(known, default=None, return_dtype=pl.Int32)
-    return boxes.with_columns(number).drop_nulls("class").cast(SIGHTINGS)
+    return boxes.with_columns(number).drop_nulls("class").cast(PREDICTIONS)
 
 
 def outcomes(pool: Pool, boxes: pl.DataFrame, truth: Batch) -> Floats:
     """(B,) 1 for a box that people vouch for, 0 for one that they rule out, and else NaN."""
     outcome = np.full(boxes.height, np.nan)
-    settled = settled_answers(pool.workspace)
+    settled = consensus_by_item(pool.workspace)
     objects = truth.boxes.filter(~pl.col("ignore")).sort("image")
     true_boxes, true_classes = corners(objects), truth.columns_of(objects)
     starts = np.searchsorted(objects["image"].to_numpy(), np.arange(len(truth.items) + 1))

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 from PIL import ImageOps
 
-from labelwright.active.picking.pool import NothingToGoBy, Pool, as_picks
+from labelwright.active.picking.pool import NothingToRankBy, Pool, as_picks
 from labelwright.classification.contents import is_table_project
 from labelwright.classification.picking_units import RowUnits
 from labelwright.core import pictures
@@ -14,7 +14,7 @@ from labelwright.core.errors import LabelwrightError, PictureError
 from labelwright.core.items import Item
 from labelwright.detection.picking import predictions
 from labelwright.detection.picking.survey import Survey
-from labelwright.detection.steps.detect import Discovery
+from labelwright.detection.steps.detect import TiledDetector
 from labelwright.detection.steps.presets import choose
 from labelwright.methods.merging import merge_views
 from labelwright.methods.probability import logit, sigmoid
@@ -32,14 +32,14 @@ def in_disagreement(pool: Pool, budget: int, generator: np.random.Generator) -> 
         rows = RowUnits(pool, budget, generator)
         voted = ~np.isnan(rows.votes[:, 0])
         if not voted.any():
-            raise NothingToGoBy("votes from `label` to set a model against")
+            raise NothingToRankBy("votes from `label` to set a model against")
         scores = np.zeros(len(voted))
         scores[voted] = disagreement(rows.model_alone()[voted], rows.votes[voted])
         return as_picks(rows.ranked(scores, budget, generator), "disagreement")
     survey, workspace = Survey(pool, budget), pool.workspace
     taught = [run for run in workspace.runs.all("label") if not predictions.by_a_student(run)]
     if not (survey.run and taught) or (not survey.student and survey.run == taught[-1]):
-        raise NothingToGoBy("both a run of `label` and a student from `train`")
+        raise NothingToRankBy("both a run of `label` and a student from `train`")
     # A picture that the run never examined is unknown to it, and not empty.
     items = survey.shortlist.filter(survey.shortlist.is_in(taught[-1].answered().implode()))
     student, labeller = survey.boxes(items), predictions.by_run(pool, taught[-1], items)
@@ -89,18 +89,18 @@ def _by_item(pool: Pool, boxes: pl.DataFrame) -> dict[str, Boxes]:
     }
 
 
-def _newest_detector(survey: Survey) -> Discovery:
+def _newest_detector(survey: Survey) -> TiledDetector:
     workspace = survey.pool.workspace
     detectors = (s for s in (survey.run.sources if survey.run else ()) if s.name == "detector")
     if not (newest := survey.student or next(detectors, None)):
-        raise NothingToGoBy("a detector from `label` or `train`")
+        raise NothingToRankBy("a detector from `label` or `train`")
     placement, checkpoint = choose(workspace.file.settings)[2], locate(newest.model, workspace.root)
     classes = [workspace.ontology().get(name) for name in survey.pool.classes]
     detector = open_detector(checkpoint, classes, placement.runtime)
-    return Discovery("detector", checkpoint, detector, workspace.file.settings.tiling)
+    return TiledDetector("detector", checkpoint, detector, workspace.file.settings.tiling)
 
 
-def _look(pool: Pool, source: Discovery, item: Item, *, mirror: bool) -> Boxes:
+def _look(pool: Pool, source: TiledDetector, item: Item, *, mirror: bool) -> Boxes:
     from labelwright.methods.selection.detection import with_background
 
     cache, key = pool.workspace.cache, source.cache_key + "-mirror" * mirror

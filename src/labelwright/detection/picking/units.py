@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from labelwright.active.embeddings import picture_embeddings
-from labelwright.active.picking.pool import NothingToGoBy, Pool
+from labelwright.active.picking.pool import NothingToRankBy, Pool
 from labelwright.active.picking.units import Classified, Units
 from labelwright.classification.sources import runtime_of
 from labelwright.core import pictures
@@ -34,7 +34,7 @@ class PictureUnits(Units):
         self.pool, self.items, self._vectors = pool, items.filter(readable), vectors[readable]
         self.candidates = candidates.filter(readable[: len(candidates)])
         if self.candidates.is_empty():
-            raise NothingToGoBy("pictures that can be read")
+            raise NothingToRankBy("pictures that can be read")
 
     @property
     def features(self) -> Floats:
@@ -53,7 +53,7 @@ class BoxUnits(Classified):
             place = (pl.col("score") - 0.5).abs().rank("ordinal").over("item")
             boxes = boxes.filter(place <= _MOST_CROPS_A_PICTURE)
         if boxes.is_empty():
-            raise NothingToGoBy("boxes from `label` or `train`")
+            raise NothingToRankBy("boxes from `label` or `train`")
         self._boxes, self.items = boxes, boxes["item"]
         outcome = survey.outcomes(boxes)
         found = np.where(outcome == 1, boxes["class"].to_numpy(), self.n_classes - 1)

@@ -7,7 +7,7 @@ from pathlib import Path
 from labelwright import formats
 from labelwright.active.picking.pick import review_classes
 from labelwright.annotations.answers import mark_columns
-from labelwright.annotations.consensus import amended, settle
+from labelwright.annotations.consensus import amended, consensus
 from labelwright.classification.access import is_table_project
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError, check_choice
@@ -86,7 +86,7 @@ def send(
         known = amended(
             proposals.in_current_names(by_track), proposals.labelled.get(item, Opinion())
         )
-        known = amended(known, proposals.in_current_names(settle(answers).opinion))
+        known = amended(known, proposals.in_current_names(consensus(answers).opinion))
         guesses = [c.mark for c in proposals.open_candidates(item, known) if c.keep]
         marks[item] = [mark.model_copy(update={"mask": None}) for mark in (*known.boxes, *guesses)]
     asked = {"classes": proposals.classes, "ontology": workspace.ontology().version}

@@ -13,11 +13,11 @@ from labelwright.store.workspace import Workspace
 from labelwright.training.settings import STUDENT_FAMILY, TAUGHT_FILE
 
 
-class AllTaught(LabelwrightError):
+class NoUnseenGold(LabelwrightError):
     """No gold picture is left to score on."""
 
 
-def untaught(
+def unseen_by_students(
     workspace: Workspace, gold: Batch, sources: Iterable[SourceInfo], notes: list[str]
 ) -> Batch:
     """`gold` without the pictures whose human labels one of the sources was trained on."""
@@ -28,7 +28,7 @@ def untaught(
     if not is_taught.any():
         return gold
     if is_taught.all():
-        raise AllTaught(
+        raise NoUnseenGold(
             "Not measured: the student was trained on people's labels of every gold picture. "
             "Train again, which leaves gold out, or add other gold."
         )

@@ -16,12 +16,12 @@ from labelwright.core.manifest import Certificate, DetectionManifest
 from labelwright.core.ontology import Ontology
 from labelwright.core.policy import Policy
 from labelwright.core.progress import Progress
-from labelwright.detection.steps.supervision import Marked, Teaching
+from labelwright.detection.steps.supervision import LabelledImage, Supervision
 from labelwright.methods import scoring
 from labelwright.methods.certification import certify
 from labelwright.methods.checks import decide, required_checks
+from labelwright.methods.human_boxes import OBJECT
 from labelwright.methods.intervals import ratio, unit_sums
-from labelwright.methods.marks import OBJECT
 from labelwright.methods.operating_point import ScoreLevels
 from labelwright.methods.resolve import calibration_of
 from labelwright.pipeline.runner import RunDraft, RunStep, run_steps
@@ -101,7 +101,7 @@ class BoxDecider:
     """The runner's rules for boxes. Only the models' `classes` can be certified."""
 
     classes: Sequence[str] = ()
-    teaching: Teaching = field(default_factory=Teaching)
+    supervision: Supervision = field(default_factory=Supervision)
 
     def certify(self, draft: BoxDraft) -> None:
         """Test the candidates against the random images that nothing was fitted on."""
@@ -112,7 +112,7 @@ class BoxDecider:
         any_score = dict.fromkeys(self.classes, 0.0)
         shards = (shard.filter(is_tested).collect() for shard in draft.candidates.scans())
         labels = pl.concat(_decided(draft, _of_models(shard), any_score) for shard in shards)
-        gold = self.teaching.counts.get("gold", 0)
+        gold = self.supervision.counts.get("gold", 0)
         found = _certificate(labels, test, gold, self.classes, draft.policy.precision)
         draft.manifest["certificate"] = found
 
@@ -151,15 +151,15 @@ class BoxDecider:
         with_objects = int(answered.is_in(pl.concat(holding).implode()).sum())
         draft.manifest["labels"] = {"by_class": by_class, "pictures_with_objects": with_objects}
 
-    def _test_images(self, draft: BoxDraft) -> list[Marked]:
+    def _test_images(self, draft: BoxDraft) -> list[LabelledImage]:
         """Those that the detector examined, less the classes that imports supply there."""
-        wanted = pl.col("item").is_in([one.item.id for one in self.teaching.test])
+        wanted = pl.col("item").is_in([one.item.id for one in self.supervision.test])
         looks = draft.tables.scan("looks").filter(wanted, status=ANSWERED).collect()
         examined = set(looks.filter(source="detector")["item"])
         imports = looks.filter(pl.col("source").str.starts_with(ADDED))
         supplied = {(item, c) for item, own in imports["item", "classes"].rows() for c in own}
         test = []
-        for one in (one for one in self.teaching.test if one.item.id in examined):
+        for one in (one for one in self.supervision.test if one.item.id in examined):
             gone = np.array([(one.item.id, name) in supplied for name in self.classes])
             marks = one.marks
             stays = ~np.isin(marks.classes, np.flatnonzero(gone))
@@ -168,7 +168,7 @@ class BoxDecider:
                 coverage=np.where(gone, UNKNOWN, marks.coverage),
                 **{name: getattr(marks, name)[stays] for name in ("boxes", "classes", "kinds")},
             )
-            test.append(Marked(one.item, marks))
+            test.append(LabelledImage(one.item, marks))
         return test
 
 
@@ -179,7 +179,9 @@ def certified_scores(record: Certificate | None) -> dict[str, float]:
     return dict.fromkeys(record["classes"], record["threshold"])
 
 
-def judged(labels: pl.DataFrame, test: Sequence[Marked], classes: Sequence[str]) -> pl.DataFrame:
+def judged(
+    labels: pl.DataFrame, test: Sequence[LabelledImage], classes: Sequence[str]
+) -> pl.DataFrame:
     """Item, unit, score and whether it is right, for each label that counts. Best come first."""
     by_item, rows = labels.partition_by("item", as_dict=True), []
     for one in test:
@@ -209,7 +211,7 @@ def _of_models(candidates: pl.DataFrame) -> pl.DataFrame:
 
 def _certificate(
     labels: pl.DataFrame,
-    test: Sequence[Marked],
+    test: Sequence[LabelledImage],
     gold: int,
     classes: Sequence[str],
     target: float,

@@ -32,7 +32,7 @@ _FAINTEST_RIVAL = 0.1
 
 
 @dataclass(frozen=True)
-class Discovery:
+class TiledDetector:
     """A detector that sees an image whole and, if it is large, in tiles."""
 
     role: Role
@@ -151,10 +151,10 @@ class Detect(ItemStep):
     with_zero_shot: bool = False
 
     @cached_property
-    def source(self) -> Discovery:
+    def source(self) -> TiledDetector:
         """The model. Opening it checks the prompts."""
         detector = open_detector(self.checkpoint, self.classes, self.runtime)
-        return Discovery(self.role, self.checkpoint, detector, self.tiling)
+        return TiledDetector(self.role, self.checkpoint, detector, self.tiling)
 
     @property
     def info(self) -> SourceInfo:

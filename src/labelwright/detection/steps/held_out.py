@@ -17,8 +17,8 @@ from labelwright.core.progress import Progress
 from labelwright.detection.labels.gold_copies import gold_or_copy
 from labelwright.detection.labels.track_verdicts import track_verdicts
 from labelwright.detection.labels.truth import gold_truth, human_truth
-from labelwright.detection.steps.human_labels import Said
-from labelwright.detection.steps.supervision import Marked, Teaching
+from labelwright.detection.steps.human_labels import HumanLabels
+from labelwright.detection.steps.supervision import LabelledImage, Supervision
 from labelwright.store.workspace import Workspace
 
 HELD_OUT = 0.7
@@ -32,7 +32,7 @@ def gather(
     classes: Sequence[str],
     policy: Policy,
     progress: Progress,
-) -> Teaching:
+) -> Supervision:
     """What is taught never depends on gold, so gold can't change the default export's boxes."""
     frozen = _frozen(workspace, policy)
     examples = _examples(workspace, ontology, classes, progress) if policy.learn else []
@@ -44,15 +44,17 @@ def gather(
         or workspace.datasets.all("human")
         or len(workspace.answers.items())
     ):
-        return Teaching(frozen=frozen)
+        return Supervision(frozen=frozen)
     truth = human_truth(workspace, classes, progress)
     verdicts = box_verdicts(workspace, progress).filter(pl.col("class").is_in(classes))
     given = pl.DataFrame(examples, VERDICTS, orient="row")
     # An answer on a frame outranks a track there. Tracks teach the probe and not the calibration:
     # they were chosen for lasting, so even their lowest scores are right.
-    tracks = tracks.filter(~pl.col("item").is_in(Said(truth, verdicts).items().implode()))
+    tracks = tracks.filter(~pl.col("item").is_in(HumanLabels(truth, verdicts).items().implode()))
     given = pl.concat([given, tracks])
-    said = Said(truth, pl.concat([verdicts.filter(~pl.col("right")), given]), verdicts["item"])
+    said = HumanLabels(
+        truth, pl.concat([verdicts.filter(~pl.col("right")), given]), verdicts["item"]
+    )
 
     picks = answered_picks(workspace)
     pictures = workspace.items.table().drop_nulls("path").sort("item")
@@ -64,7 +66,7 @@ def gather(
     labelled = pictures.filter(pl.col("item").is_in(said.items().implode()))
     fits = policy.learn or policy.sensitivity is not None
     taught = labelled if fits else labelled.clear()
-    test: list[Marked] = []
+    test: list[LabelledImage] = []
     counts = {"labelled": labelled.height, "held_out": 0}
     if policy.precision is not None:
         usable = pl.col("random") & pl.col("item").is_in(_complete(truth).implode())
@@ -75,9 +77,9 @@ def gather(
         unseen = pictures.filter("random", ~pl.col("unit").is_in(fitted_on))
         gold = gold_truth(workspace, classes)
         audited = unseen.filter(pl.col("item").is_in(_complete(gold).implode()))
-        test = [*said.marked(unseen.filter(usable)), *Said(gold).marked(audited)]
+        test = [*said.marked(unseen.filter(usable)), *HumanLabels(gold).marked(audited)]
         counts |= {"held_out": labelled.height - taught.height, "gold": audited.height}
-    return Teaching(said.marked(_most_wanted(taught, truth)), test, frozen, counts)
+    return Supervision(said.marked(_most_wanted(taught, truth)), test, frozen, counts)
 
 
 def _complete(truth: Batch) -> pl.Series:

@@ -10,11 +10,11 @@ from labelwright.core.arrays import any_along
 from labelwright.core.batch import PARTIAL, UNKNOWN, Batch, positions
 from labelwright.core.boxes import CORNERS, corners
 from labelwright.detection.export.gaps import as_items
-from labelwright.detection.steps.supervision import Marked
-from labelwright.methods.marks import OBJECT, REFUSED, REGION, Marks
+from labelwright.detection.steps.supervision import LabelledImage
+from labelwright.methods.human_boxes import OBJECT, REFUSED, REGION, HumanBoxes
 
 
-class Said:
+class HumanLabels:
     """People's word, by picture: a batch, and single boxes that are right or wrong."""
 
     def __init__(
@@ -37,7 +37,7 @@ class Said:
         known = self._truth.items.filter(any_along(self._truth.coverage != UNKNOWN, 1))
         return pl.concat([known, self._singles["item"]])
 
-    def marked(self, pictures: pl.DataFrame) -> list[Marked]:
+    def marked(self, pictures: pl.DataFrame) -> list[LabelledImage]:
         truth = self._truth
         wanted = self._boxes.filter(pl.col("item").is_in(pictures["item"].implode()))
         by_item = wanted.partition_by("item", as_dict=True)
@@ -50,6 +50,6 @@ class Said:
                 truth.coverage[row].copy() if row >= 0 else np.full(len(truth.classes), UNKNOWN)
             )
             np.maximum.at(coverage, columns[kinds == OBJECT], PARTIAL)
-            marks = Marks(coverage, corners(own), columns, kinds, item.id in self._judged)
-            found.append(Marked(item, marks))
+            marks = HumanBoxes(coverage, corners(own), columns, kinds, item.id in self._judged)
+            found.append(LabelledImage(item, marks))
         return found

@@ -25,11 +25,11 @@ from labelwright.detection.steps.decide import (
     add_sources,
     run_box_steps,
 )
-from labelwright.detection.steps.detect import Detect, Discovery
+from labelwright.detection.steps.detect import Detect, TiledDetector
 from labelwright.detection.steps.evidence import as_evidence, learner_looks
-from labelwright.detection.steps.learning import Lesson, learn
+from labelwright.detection.steps.learning import Fitted, learn
 from labelwright.detection.steps.name_crops import NameCrops
-from labelwright.detection.steps.supervision import Marked, Teaching
+from labelwright.detection.steps.supervision import LabelledImage, Supervision
 from labelwright.methods.checks import required_checks
 from labelwright.methods.resolve import candidates
 from labelwright.pipeline.executor import ProbeFor
@@ -62,7 +62,7 @@ class Fusion(Protocol):
     def identity(self) -> object:
         """What its outputs depend on besides the sources and the pixels, as JSON."""
 
-    def fit(self, runner: InferenceRunner, labelled: Sequence[Marked]) -> None:
+    def fit(self, runner: InferenceRunner, labelled: Sequence[LabelledImage]) -> None:
         """Weigh the sources, before any outcome is completed."""
 
     def complete(self, outcome: Outcome) -> None:
@@ -118,17 +118,17 @@ class Job:
         return self.fusion.sources(of_steps) if self.fusion else of_steps
 
     @cached_property
-    def detector(self) -> Discovery | None:
+    def detector(self) -> TiledDetector | None:
         """The model whose boxes are the candidates, unless a fusion makes them."""
         first = self.spec.steps[0]
         return first.source if isinstance(first, Detect) else None
 
-    def steps(self, items: Iterable[Item], total: int, teaching: Teaching) -> list[BoxStep]:
+    def steps(self, items: Iterable[Item], total: int, supervision: Supervision) -> list[BoxStep]:
         """The run steps that take `items` as far as candidates with thresholds."""
         count = self.detector.count_views if self.detector else lambda item: 1
-        views = np.cumsum([count(one.item) for one in teaching.taught])
+        views = np.cumsum([count(one.item) for one in supervision.taught])
         within = replace(
-            teaching, taught=teaching.taught[: np.searchsorted(views, _MOST_VIEWS) + 1]
+            supervision, taught=supervision.taught[: np.searchsorted(views, _MOST_VIEWS) + 1]
         )
         steps: list[BoxStep] = [Inference(self, items, total, within)]
         if self.namer and self.policy.learn:
@@ -144,7 +144,7 @@ class Job:
         details: Mapping[str, Any],
     ) -> Run:
         """A run of the models alone, which learns from no human label."""
-        given = self.workspace, self.ontology, self.policy, self.steps(items, total, Teaching())
+        given = self.workspace, self.ontology, self.policy, self.steps(items, total, Supervision())
         return run_box_steps(*given, purpose, progress, details)
 
     def count_cached(self, items: Iterable[Item]) -> int:
@@ -173,7 +173,7 @@ class Inference:
     job: Job
     items: Iterable[Item]
     total: int
-    teaching: Teaching
+    supervision: Supervision
 
     def run(self, draft: BoxDraft) -> None:
         """Add the models' evidence and candidates, taking finished shards as they are."""
@@ -181,30 +181,30 @@ class Inference:
         policy = draft.policy = job.policy
         with closing(InferenceRunner(job.spec, draft.cache, draft.progress)) as runner:
             if job.fusion:
-                job.fusion.fit(runner, self.teaching.taught if policy.learn else [])
+                job.fusion.fit(runner, self.supervision.taught if policy.learn else [])
 
             def calibrate(items: Sequence[Item], probe_for: ProbeFor) -> Evidence:
                 outcomes = self._completed(runner.over(items, len(items), "Calibrating", probe_for))
                 return self._evidence(list(outcomes), job.classes)
 
             models = job.detector, job.sources, job.classes
-            lesson = learn(runner, calibrate, *models, self.teaching, job.ontology, policy)
-            writer = ShardWriter(draft, self._identity(lesson.sources))
+            fitted = learn(runner, calibrate, *models, self.supervision, job.ontology, policy)
+            writer = ShardWriter(draft, self._identity(fitted.sources))
             writer.write(
                 self.items,
                 lambda items, skipped: self._completed(
-                    runner.over(items, self.total, "Labelling", lesson.probe_for, skipped)
+                    runner.over(items, self.total, "Labelling", fitted.probe_for, skipped)
                 ),
-                partial(self._resolve, lesson),
+                partial(self._resolve, fitted),
             )
         if draft.tables.answered().is_empty():
             raise LabelwrightError(
                 f"No picture could be labelled; the first failure is {writer.first_fault}."
             )
-        add_sources(draft, *lesson.sources)
-        required = required_checks(policy, [source.role for source in lesson.sources])
+        add_sources(draft, *fitted.sources)
+        required = required_checks(policy, [source.role for source in fitted.sources])
         manifest["policy"] = {**policy.model_dump(), "require": required}
-        manifest["learned"], manifest["sensitivity"] = lesson.learned, lesson.sensitivity
+        manifest["learned"], manifest["sensitivity"] = fitted.learned, fitted.sensitivity
         manifest["device"] = job.spec.placement.device
         manifest["executor"] = "ray" if job.spec.placement.ray else "local"
         coverage = manifest["coverage"]
@@ -234,13 +234,13 @@ class Inference:
         return as_evidence(outcomes, job.sources, own, job.classes, asked)
 
     def _resolve(
-        self, lesson: Lesson, outcomes: Sequence[Outcome]
+        self, fitted: Fitted, outcomes: Sequence[Outcome]
     ) -> tuple[Evidence, pl.DataFrame]:
         job = self.job
         evidence = self._evidence(outcomes, job.asked)
-        found = candidates(evidence, job.ontology, job.policy, lesson.sources)
-        if (learner := lesson.sources[-1]).role == "learner":
-            left_out = lesson.probes.left_out if lesson.probes else ()
+        found = candidates(evidence, job.ontology, job.policy, fitted.sources)
+        if (learner := fitted.sources[-1]).role == "learner":
+            left_out = fitted.probes.left_out if fitted.probes else ()
             looks = learner_looks(outcomes, learner, job.classes, left_out)
             evidence = Evidence(pl.concat([evidence.looks, looks]), evidence.claims)
         return evidence, found

@@ -14,13 +14,13 @@ from labelwright.core.evidence import Evidence, SourceInfo
 from labelwright.core.items import Item, fingerprint
 from labelwright.core.ontology import Ontology
 from labelwright.core.policy import Policy
-from labelwright.detection.steps.detect import Discovery
+from labelwright.detection.steps.detect import TiledDetector
 from labelwright.detection.steps.probes import Probes, fit_probes
-from labelwright.detection.steps.supervision import Marked, Teaching
+from labelwright.detection.steps.supervision import LabelledImage, Supervision
 from labelwright.methods import scoring
 from labelwright.methods.assessment import Assessed, Seen, assess
 from labelwright.methods.calibration import Calibration, fit_calibration
-from labelwright.methods.marks import OBJECT, REFUSED, Marks
+from labelwright.methods.human_boxes import OBJECT, REFUSED, HumanBoxes
 from labelwright.methods.operating_point import LOWEST_THRESHOLD
 from labelwright.methods.probe import Probe
 from labelwright.methods.resolve import pictures_seen
@@ -33,12 +33,12 @@ _FAINTEST_CALIBRATED = 0.002
 
 
 @dataclass(frozen=True)
-class Lesson:
+class Fitted:
     """What a run fitted on human labels."""
 
     sources: list[SourceInfo]
     """The worker's, with what was fitted in their settings, and the learner itself."""
-    taught: list[Marked] = field(default_factory=list)
+    taught: list[LabelledImage] = field(default_factory=list)
     probes: Probes | None = None
     learned: dict[str, Any] | None = None
     sensitivity: dict[str, Any] | None = None
@@ -51,15 +51,15 @@ class Lesson:
 def learn(
     runner: InferenceRunner,
     examine: Callable[[Sequence[Item], ProbeFor], Evidence],
-    detector: Discovery | None,
+    detector: TiledDetector | None,
     sources: Sequence[SourceInfo],
     classes: Sequence[str],
-    teaching: Teaching,
+    supervision: Supervision,
     ontology: Ontology,
     policy: Policy,
-) -> Lesson:
+) -> Fitted:
     """Fit what the labels allow. `examine` gives the evidence on some images under a probe."""
-    taught, sources, probes = teaching.taught, list(sources), None
+    taught, sources, probes = supervision.taught, list(sources), None
     digest = fingerprint(sources[0].fingerprint, sorted(map(_digest, taught)))
     if taught and policy.learn and detector and detector.has_embeddings:
         prompted = np.array([not ontology.get(name).examples for name in classes])
@@ -71,7 +71,7 @@ def learn(
         )
     marked = {one.item.id: one for one in taught}
 
-    def assessed() -> list[tuple[Marked, Seen, Assessed]]:
+    def assessed() -> list[tuple[LabelledImage, Seen, Assessed]]:
         seen = pictures_seen(evidence, sources)
         return [(marked[item], one, assess(one, ontology, policy)) for item, one in seen]
 
@@ -79,31 +79,31 @@ def learn(
     verifier = next((source for source in sources if source.role == "verifier"), None)
     if policy.sensitivity is not None and verifier:
         sensitivity = {"target": policy.sensitivity, "verifier": verifier.fingerprint}
-        if teaching.frozen and sensitivity.items() <= teaching.frozen.items():
-            sensitivity = teaching.frozen
+        if supervision.frozen and sensitivity.items() <= supervision.frozen.items():
+            sensitivity = supervision.frozen
         else:
             sensitivity |= _fit_sensitivity(assessed(), policy.sensitivity)
         settings = {**verifier.settings, "confirms_from": sensitivity["threshold"]}
         sources[sources.index(verifier)] = replace(verifier, settings=settings)
     if not (taught and policy.learn):
-        return Lesson(sources, sensitivity=sensitivity)
+        return Fitted(sources, sensitivity=sensitivity)
 
     # One picture leaves none to try the probe on.
     calibration = _calibrate(assessed()) if len(taught) > 1 else None
-    learned = _record(taught, teaching, classes, probes, calibration)
+    learned = _record(taught, supervision, classes, probes, calibration)
     if probes or calibration:
         sources.append(_learner(sources[0], learned, calibration, digest))
-    return Lesson(sources, taught, probes, learned, sensitivity)
+    return Fitted(sources, taught, probes, learned, sensitivity)
 
 
-def _digest(one: Marked) -> str:
+def _digest(one: LabelledImage) -> str:
     return fingerprint(
         one.item.id, one.unit, [np.asarray(v).tolist() for v in vars(one.marks).values()]
     )
 
 
 def _fit_sensitivity(
-    pictures: Sequence[tuple[Marked, Seen, Assessed]], target: float
+    pictures: Sequence[tuple[LabelledImage, Seen, Assessed]], target: float
 ) -> dict[str, Any]:
     """On the detector's boxes that people show to be right: those are what a verifier judges."""
     scores: list[Floats] = [np.zeros(0)]
@@ -121,7 +121,7 @@ def _fit_sensitivity(
     return {"threshold": threshold, "boxes": len(given), "reached": reached, "units": sorted(units)}
 
 
-def _calibrate(pictures: Sequence[tuple[Marked, Seen, Assessed]]) -> Calibration | None:
+def _calibrate(pictures: Sequence[tuple[LabelledImage, Seen, Assessed]]) -> Calibration | None:
     # Boxes that were only ever confirmed would say that every box is right.
     both_ways = any(REFUSED in one.marks.kinds for one, _, _ in pictures)
     parts, classes, objects = [], [], 0
@@ -152,13 +152,13 @@ def _calibrate(pictures: Sequence[tuple[Marked, Seen, Assessed]]) -> Calibration
 
 
 def _record(
-    taught: Sequence[Marked],
-    teaching: Teaching,
+    taught: Sequence[LabelledImage],
+    supervision: Supervision,
     classes: Sequence[str],
     probes: Probes | None,
     calibration: Calibration | None,
 ) -> dict[str, Any]:
-    marks: list[Marks] = [one.marks for one in taught]
+    marks: list[HumanBoxes] = [one.marks for one in taught]
     by_class = {
         name: {
             "complete_pictures": sum(bool(m.coverage[column] == FULL) for m in marks),
@@ -169,8 +169,8 @@ def _record(
     }
     return {
         "pictures": len(taught),
-        "held_out": teaching.counts["held_out"],
-        "unused": teaching.counts["labelled"] - teaching.counts["held_out"] - len(taught),
+        "held_out": supervision.counts["held_out"],
+        "unused": supervision.counts["labelled"] - supervision.counts["held_out"] - len(taught),
         "probe": probes is not None,
         "calibrated": calibration is not None,
         "by_example": list(compress(classes, probes.by_example)) if probes else [],

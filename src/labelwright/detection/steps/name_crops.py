@@ -25,8 +25,8 @@ from labelwright.core.items import Item, fingerprint
 from labelwright.core.ontology import Ontology
 from labelwright.core.tables import table
 from labelwright.detection.steps.decide import BoxDraft, add_sources
-from labelwright.detection.steps.supervision import Marked
-from labelwright.methods.marks import OBJECT
+from labelwright.detection.steps.supervision import LabelledImage
+from labelwright.methods.human_boxes import OBJECT
 from labelwright.methods.nearest_crops import nearest_class, renamed
 from labelwright.methods.operating_point import LOWEST_THRESHOLD
 from labelwright.pipeline.worker import WorkerSpec
@@ -43,7 +43,7 @@ class NameCrops:
 
     model: str
     spec: WorkerSpec
-    labelled: Sequence[Marked]
+    labelled: Sequence[LabelledImage]
 
     def run(self, draft: BoxDraft) -> None:
         """The model is fetched only when people have boxed two classes of one parent."""
@@ -62,7 +62,7 @@ class NameCrops:
 
 
 def _reference_boxes(
-    taught: Sequence[Marked], classes: Sequence[str], ontology: Ontology
+    taught: Sequence[LabelledImage], classes: Sequence[str], ontology: Ontology
 ) -> dict[str, list[tuple[Item, Floats]]]:
     """People's boxes of each class that shares a parent with another that they boxed."""
     boxes: dict[str, list[tuple[Item, Floats]]] = {}

@@ -8,11 +8,11 @@ import numpy as np
 from labelwright.core.arrays import Arrays, Bools, Floats
 from labelwright.core.batch import FULL
 from labelwright.core.items import fingerprint
-from labelwright.detection.steps.detect import Discovery
-from labelwright.detection.steps.supervision import Marked
+from labelwright.detection.steps.detect import TiledDetector
+from labelwright.detection.steps.supervision import LabelledImage
 from labelwright.methods import probe
 from labelwright.methods.probe import Probe, fit_probe
-from labelwright.methods.probe_rows import Rows, teaching_rows
+from labelwright.methods.probe_rows import Rows, training_rows
 from labelwright.pipeline.inference import InferenceRunner
 
 _FOLDS = 4
@@ -46,8 +46,8 @@ class Probes:
 
 def fit_probes(
     runner: InferenceRunner,
-    source: Discovery,
-    taught: Sequence[Marked],
+    source: TiledDetector,
+    taught: Sequence[LabelledImage],
     prompted: Bools,
     digest: str,
 ) -> Probes | None:
@@ -67,7 +67,7 @@ def fit_probes(
     return Probes(fitted["weights"], prompted, fitted["by_example"], left_out)
 
 
-def _folds(taught: Sequence[Marked]) -> dict[str, int]:
+def _folds(taught: Sequence[LabelledImage]) -> dict[str, int]:
     """Groups stay whole, unless there is only one."""
     grouped = len({one.unit for one in taught}) > 1
     units = [one.unit if grouped else one.item.id for one in taught]
@@ -76,7 +76,10 @@ def _folds(taught: Sequence[Marked]) -> dict[str, int]:
 
 
 def _rows(
-    runner: InferenceRunner, source: Discovery, taught: Sequence[Marked], folds: dict[str, int]
+    runner: InferenceRunner,
+    source: TiledDetector,
+    taught: Sequence[LabelledImage],
+    folds: dict[str, int],
 ) -> dict[str, Rows]:
     """By picture, in the order of their ids, whatever order they finish in."""
     marks, pivot = {one.item.id: one.marks for one in taught}, source.detector.card.pivot
@@ -88,14 +91,16 @@ def _rows(
             generator = np.random.default_rng(list(item.encode()))
             parts[item] = Rows.concat(
                 [
-                    teaching_rows(seen, vectors, marks[item], pivot, folds[item], most, generator)
+                    training_rows(seen, vectors, marks[item], pivot, folds[item], most, generator)
                     for seen, vectors in source.embedded(observed)
                 ]
             )
     return dict(sorted(parts.items()))
 
 
-def _fit(runner: InferenceRunner, taught: Sequence[Marked], rows: Rows, prompted: Bools) -> Arrays:
+def _fit(
+    runner: InferenceRunner, taught: Sequence[LabelledImage], rows: Rows, prompted: Bools
+) -> Arrays:
     complete = np.sum([one.marks.coverage == FULL for one in taught], axis=0)
     has_examples = (rows.targets == 1).sum(axis=0) >= _FEWEST_EXAMPLES
     finds_nothing = rows.strengths.max(axis=0, initial=-np.inf) < _FOUND_STRENGTH

@@ -4,13 +4,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from labelwright.core.items import Item
-from labelwright.methods.marks import Marks
+from labelwright.methods.human_boxes import HumanBoxes
 
 
 @dataclass(frozen=True)
-class Marked:
+class LabelledImage:
     item: Item
-    marks: Marks
+    marks: HumanBoxes
 
     @property
     def unit(self) -> str:
@@ -19,10 +19,10 @@ class Marked:
 
 
 @dataclass(frozen=True)
-class Teaching:
-    taught: list[Marked] = field(default_factory=list)
+class Supervision:
+    taught: list[LabelledImage] = field(default_factory=list)
     """To learn from, the most wanted first. Never gold."""
-    test: list[Marked] = field(default_factory=list)
+    test: list[LabelledImage] = field(default_factory=list)
     """To certify on: picked at random, and from no group that anything was fitted on."""
     frozen: dict[str, Any] | None = None
     """The record of an earlier run's verifier threshold."""

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from labelwright.detection.scoring.comparison import Comparison
-from labelwright.detection.synthetic.eval_sets import Exam, Grade
+from labelwright.detection.synthetic.eval_sets import EvalSet, PageMetrics
 from labelwright.detection.synthetic.transcripts import Transcripts
 
 if TYPE_CHECKING:
@@ -17,16 +17,16 @@ class CheckpointScores:
     step: int
     synthetic_share: float
     """Of the crops since the checkpoint before."""
-    synthetic: Grade | None
-    real: Grade | None
-    gold: Grade | None
+    synthetic: PageMetrics | None
+    real: PageMetrics | None
+    gold: PageMetrics | None
     gap: float | None
     """F1 on synthetic pages less F1 on real ones, or on gold where no other is labelled."""
 
 
 @dataclass
-class Examiner:
-    exams: dict[str, Exam]
+class CheckpointScorer:
+    exams: dict[str, EvalSet]
     """By kind: `synthetic`, `real` and `gold`, where the project has them."""
     folder: Path
     trained_on: str

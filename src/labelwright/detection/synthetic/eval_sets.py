@@ -30,7 +30,7 @@ MOST_PAGES = 20
 
 
 @dataclass(frozen=True)
-class Grade:
+class PageMetrics:
     """At IoU 0.5, and all but AP50 at score 0.4."""
 
     pages: int
@@ -42,14 +42,14 @@ class Grade:
 
 
 @dataclass(frozen=True)
-class Exam:
+class EvalSet:
     pages: BoxDataset
     items: pl.Series
     groups: Ints
     truth: Batch
 
     @classmethod
-    def of_project(cls, workspace: Workspace, truth: Batch, most: int | None) -> "Exam | None":
+    def of_project(cls, workspace: Workspace, truth: Batch, most: int | None) -> "EvalSet | None":
         """On the readable pages that `truth` has in full for some class."""
         examined = truth.items.filter((truth.coverage == FULL).any(axis=1)).implode()
         items = workspace.items.table()
@@ -64,7 +64,7 @@ class Exam:
         return cls(pages, table["item"], group_numbers(items, table["item"]), truth)
 
     @classmethod
-    def of_synthetic(cls, pages: BoxDataset) -> "Exam | None":
+    def of_synthetic(cls, pages: BoxDataset) -> "EvalSet | None":
         if not pages.images.height:
             return None
         items = pages.images["path"].alias("item")
@@ -80,7 +80,7 @@ class Exam:
         found = replace(self.pages, boxes=boxes)
         return compare(as_answers(found, self.items), self.truth)
 
-    def grade(self, comparison: Comparison, classes: list[str] | None = None) -> Grade | None:
+    def grade(self, comparison: Comparison, classes: list[str] | None = None) -> PageMetrics | None:
         """Over those of `classes` that these pages are labelled for."""
         names = [name for name in comparison.by_class if classes is None or name in classes]
         if not names:
@@ -88,7 +88,9 @@ class Exam:
         groups = self.groups[positions(comparison.items, self.items)]
         scores = comparison.scores(groups, names)
         by_class = {name: comparison.scores(groups, [name]).f1.estimate for name in names}
-        return Grade(len(groups), scores.ap50, scores.precision, scores.recall, scores.f1, by_class)
+        return PageMetrics(
+            len(groups), scores.ap50, scores.precision, scores.recall, scores.f1, by_class
+        )
 
 
 def readable(paths: pl.Series) -> Bools:

@@ -15,8 +15,8 @@ from labelwright.detection.labels.selection import Scope
 from labelwright.detection.labels.truth import gold_truth
 from labelwright.detection.scoring.comparison import group_numbers
 from labelwright.detection.synthetic import training_set
-from labelwright.detection.synthetic.checkpoints import CheckpointScores, Examiner
-from labelwright.detection.synthetic.eval_sets import MOST_PAGES, Exam
+from labelwright.detection.synthetic.checkpoints import CheckpointScorer, CheckpointScores
+from labelwright.detection.synthetic.eval_sets import MOST_PAGES, EvalSet
 from labelwright.detection.synthetic.names import project_spellings
 from labelwright.detection.synthetic.transcripts import Transcripts, field_classes
 from labelwright.detection.training.train import (
@@ -88,13 +88,15 @@ def train_pages(
         gold = gold_truth(workspace, classes)
     read, (fields, field_notes) = Transcripts(workspace), _fields(workspace, taught, options)
     exams = {
-        "synthetic": fake and Exam.of_synthetic(fake.held_out),
-        "real": real and Exam.of_project(workspace, real.truth, MOST_PAGES),
-        "gold": Exam.of_project(workspace, gold, MOST_PAGES),
+        "synthetic": fake and EvalSet.of_synthetic(fake.held_out),
+        "real": real and EvalSet.of_project(workspace, real.truth, MOST_PAGES),
+        "gold": EvalSet.of_project(workspace, gold, MOST_PAGES),
     }
     with workspace.scratch_folder() as scratch:
-        set_exams = {kind: exam for kind, exam in exams.items() if exam}
-        examiner = Examiner(set_exams, scratch / "checkpoints", _trained_on(fake, real), read)
+        eval_sets = {kind: exam for kind, exam in exams.items() if exam}
+        examiner = CheckpointScorer(
+            eval_sets, scratch / "checkpoints", _trained_on(fake, real), read
+        )
         pages = real and real.training
         if pages and options.unresolved == "paint":
             pages = paint(pages, pl.col("ignore") & BY_MACHINE, scratch, progress)
@@ -118,7 +120,7 @@ def train_pages(
         )
         on_gold = examiner.last.get("gold")
         has_more = (gold.coverage == FULL).any(axis=1).sum() > MOST_PAGES
-        if has_more and (whole := Exam.of_project(workspace, gold, None)):
+        if has_more and (whole := EvalSet.of_project(workspace, gold, None)):
             on_gold = whole.sit(student, read, progress)
         real_scored_on = _real_scored_on(real) if "real" in examiner.last else None
         tuned = examiner.last.get("real") or examiner.last.get("synthetic")

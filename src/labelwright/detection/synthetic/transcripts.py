@@ -10,7 +10,7 @@ from labelwright.core.dataset import BoxDataset
 from labelwright.core.files import as_text
 from labelwright.core.items import Item, content_id
 from labelwright.core.ontology import Ontology
-from labelwright.detection.steps.detect import Discovery
+from labelwright.detection.steps.detect import TiledDetector
 from labelwright.detection.synthetic.names import rendered_as
 from labelwright.methods.pages.layout import assemble
 from labelwright.methods.pages.page import Page
@@ -51,7 +51,7 @@ class Transcripts:
             item = content_id(path)
         reader, cache = self._reader, self._workspace.cache
         tiling = self._workspace.file.settings.tiling
-        key = Discovery("reader", reader.checkpoint, reader, tiling).cache_key
+        key = TiledDetector("reader", reader.checkpoint, reader, tiling).cache_key
         if (observed := cache.get(key, item)) is None:
             page = Item(item, path.name, path, None, None, content=content_id(path))
             observed = reader.observe(reader.load(page))

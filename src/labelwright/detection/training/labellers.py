@@ -19,7 +19,7 @@ from labelwright.detection.labels.batches import run_batch, translator
 from labelwright.detection.labels.tasks import task_classes
 from labelwright.detection.labels.truth import gold_truth, human_truth
 from labelwright.detection.scoring.comparison import Comparison, compare
-from labelwright.detection.scoring.leakage import AllTaught, untaught
+from labelwright.detection.scoring.leakage import NoUnseenGold, unseen_by_students
 from labelwright.detection.steps.inference import Job
 from labelwright.ingest import scanning
 from labelwright.methods import scoring
@@ -86,8 +86,8 @@ def add_labeller(
         workspace, job, human_truth(workspace, job.classes, progress), _MOST_TO_TUNE_ON, progress
     )
     gold = None
-    with suppress(AllTaught):
-        truth = untaught(workspace, gold_truth(workspace, job.classes), job.sources, [])
+    with suppress(NoUnseenGold):
+        truth = unseen_by_students(workspace, gold_truth(workspace, job.classes), job.sources, [])
         gold = _judge(workspace, job, truth, None, progress)
     task = task or "+".join(job.classes)
     name = name or f"{Path(model).name}-{task}"

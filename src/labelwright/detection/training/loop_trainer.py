@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from labelwright.active.loop import metrics
-from labelwright.active.loop.trainer import Pupil, Syllabus, Untrainable
+from labelwright.active.loop.trainer import TrainedModel, TrainingPlan, Untrainable
 from labelwright.active.picking.pick import review_classes
 from labelwright.core.arrays import Floats, Ints
 from labelwright.core.batch import BY_MACHINE, Batch
@@ -82,7 +82,7 @@ class BoxSchool:
     def is_students(self, run: Run) -> bool:
         return bool(run.sources[0].family == STUDENT_FAMILY)
 
-    def train(self, syllabus: Syllabus) -> Pupil:
+    def train(self, syllabus: TrainingPlan) -> TrainedModel:
         teacher = syllabus.teacher
         pseudo = teacher is not None and self.is_students(teacher)
         compiled = self._classroom.with_pictures(self._compiled(syllabus, pseudo))
@@ -101,9 +101,9 @@ class BoxSchool:
             teacher=teacher.id if teacher else None,
             pseudo_labels=pseudo,
         )
-        return Pupil(student, record, compiled.items)
+        return TrainedModel(student, record, compiled.items)
 
-    def grade(self, model: "Student | Run", items: pl.Series | None) -> metrics.Grades | None:
+    def grade(self, model: "Student | Run", items: pl.Series | None) -> metrics.Metrics | None:
         if items is None:
             truth = gold_truth(self.workspace, self._classes)
         else:
@@ -171,7 +171,7 @@ class BoxSchool:
                 shutil.rmtree(superseded)
         return run
 
-    def graduate(self, pupil: Pupil, *, promote: bool) -> str:
+    def graduate(self, pupil: TrainedModel, *, promote: bool) -> str:
         workspace, student = self.workspace, pupil.model
         kept = keep(workspace, student, workspace.data / "students" / secrets.token_hex(4))
         if promote:
@@ -181,7 +181,7 @@ class BoxSchool:
     def write_report(self) -> None:
         write_report(self.workspace, self.workspace.runs.get(None), self._progress)
 
-    def _compiled(self, syllabus: Syllabus, pseudo: bool) -> Compiled:
+    def _compiled(self, syllabus: TrainingPlan, pseudo: bool) -> Compiled:
         teacher, pool = syllabus.teacher, self.pool()
         if teacher is None and not pool["human"].any():
             raise Untrainable("Nobody has labelled a picture yet.")

@@ -10,7 +10,7 @@ from labelwright.core.policy import Policy
 from labelwright.core.progress import Progress
 from labelwright.detection.export.gaps import labeller_job
 from labelwright.detection.labels.truth import gold_truth
-from labelwright.detection.steps.detect import Discovery
+from labelwright.detection.steps.detect import TiledDetector
 from labelwright.detection.training.labellers import describe
 from labelwright.detection.training.train import MOST_TO_TUNE_ON, free_name
 from labelwright.detection.training.trainer import Classroom
@@ -69,7 +69,7 @@ def _cache_answers(
     """From the cached features, so that each new student runs only its head, and no backbone."""
     checkpoint, ontology = locate(model, workspace.root), workspace.ontology()
     detector = StudentDetector(checkpoint, [ontology.get(n) for n in student.classes], Runtime())
-    source = Discovery("detector", checkpoint, detector, workspace.file.settings.tiling)
+    source = TiledDetector("detector", checkpoint, detector, workspace.file.settings.tiling)
     table = workspace.items.table().drop_nulls(["path", "width"]).sort("item").head(MOST_PICTURES)
     table, features = table.filter(classroom.readable(table["path"].to_list())), classroom.features
     rows = table["item", "path", "width", "height"].iter_rows()

@@ -11,9 +11,9 @@ from labelwright.core.boxes import CORNERS, corners
 from labelwright.core.labels import LABELS, REJECTED
 from labelwright.core.tables import conformed
 from labelwright.detection.steps.decide import BoxDraft
-from labelwright.detection.video.plan import Plan, Supply
-from labelwright.methods.added_detections import ScoreScale
+from labelwright.detection.video.plan import ClipImport, Plan
 from labelwright.methods.checks import is_rejected
+from labelwright.methods.imported_detections import ScoreScale
 from labelwright.methods.lidar.geometry import solids
 from labelwright.methods.tracking.clips import USUAL_RATE, Clip
 from labelwright.store.workspace import Workspace
@@ -92,7 +92,7 @@ class Detected:
         )
 
 
-def supplied(workspace: Workspace, supply: Supply, *, only_in_full: bool = False) -> Detected:
+def supplied(workspace: Workspace, supply: ClipImport, *, only_in_full: bool = False) -> Detected:
     """A dataset's detections. Its `claim`s count from 0 on each frame."""
     stored, sequences = supply.stored, workspace.sequences
     unknown, partial = (

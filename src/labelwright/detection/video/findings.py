@@ -114,7 +114,7 @@ class ByFrame:
         owners, rows = ranges(*self._spans(frames))
         return self._found[rows].with_columns(frames["item"].gather(owners))
 
-    def in_parts(self, frames: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    def in_shards(self, frames: pl.DataFrame) -> Iterator[pl.DataFrame]:
         starts, ends = self._spans(frames)
         for first, last in zip(*bounds(np.cumsum(ends - starts) // _ROWS_AT_ONCE), strict=True):
             yield frames[first : last + 1]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from labelwright.detection.video.detections import supplied
-from labelwright.detection.video.plan import Supply
+from labelwright.detection.video.plan import ClipImport
 from labelwright.methods.lidar import hindsight
 from labelwright.methods.lidar.trust import Experience
 from labelwright.store.workspace import Workspace
@@ -12,11 +12,11 @@ _MOST_DRIVES = 8
 
 
 class OtherDrives:
-    def __init__(self, workspace: Workspace, supplies: Sequence[Supply]) -> None:
+    def __init__(self, workspace: Workspace, supplies: Sequence[ClipImport]) -> None:
         self._workspace, self._supplies = workspace, supplies
         self._known: dict[tuple[int, str], Experience | None] = {}
 
-    def beside(self, supply: Supply) -> list[Experience]:
+    def beside(self, supply: ClipImport) -> list[Experience]:
         """From an even sample of the drives for which the dataset gives the same classes."""
         alike = [
             one
@@ -27,7 +27,7 @@ class OtherDrives:
         found = (self._of(one) for one in sample if one.sequence != supply.sequence)
         return [one for one in found if one is not None]
 
-    def _of(self, supply: Supply) -> Experience | None:
+    def _of(self, supply: ClipImport) -> Experience | None:
         key = supply.stored.id, supply.sequence
         if key not in self._known:
             clip = supplied(self._workspace, supply).by_kind()[0].clip()

@@ -18,7 +18,7 @@ _FRAME_NAME, _SAMPLED = re.compile(r"((?:.*frame\D?)?)([0-9]+)", re.IGNORECASE),
 
 
 @dataclass(frozen=True)
-class Supply:
+class ClipImport:
     """What one dataset of machine labels has for one sequence."""
 
     stored: StoredDataset
@@ -33,7 +33,7 @@ class Supply:
 class Plan:
     frames: pl.DataFrame
     """Of the sequences that the models examine: FRAMES, with `width`, `height` and `key`."""
-    supplies: list[Supply] = field(default_factory=list)
+    supplies: list[ClipImport] = field(default_factory=list)
     superseded: list[StoredDataset] = field(default_factory=list)
     """Datasets with detections for a sequence that newer ones supply."""
     skipped: frozenset[str] = frozenset()
@@ -79,7 +79,7 @@ def make_plan(workspace: Workspace, ontology: Ontology, targets: Sequence[str]) 
     return Plan(examined, supplies, superseded, skipped, every)
 
 
-def _in_full(supply: Supply) -> list[int]:
+def _in_full(supply: ClipImport) -> list[int]:
     gaps = pl.concat_list("unknown", "partial").list.set_intersection(list(supply.classes))
     return supply.images.filter(gaps.list.len() == 0)["frame"].to_list()
 
@@ -98,8 +98,8 @@ def untracked_frames_note(path: Path | None) -> list[str]:
 
 def _supplies(
     workspace: Workspace, timeline: pl.DataFrame, ontology: Ontology, targets: Sequence[str]
-) -> dict[str, list[Supply]]:
-    found: dict[str, list[Supply]] = {}
+) -> dict[str, list[ClipImport]]:
+    found: dict[str, list[ClipImport]] = {}
     for stored in reversed(workspace.datasets.all("machine")):
         record = stored.record
         meant = as_people(record.format, record.covers, targets)
@@ -112,7 +112,7 @@ def _supplies(
                 for own, entry in names.items()
                 if entry and entry.name not in taken and not _is_unknown(own, images)
             }
-            newer.append(Supply(stored, sequence, classes, images))
+            newer.append(ClipImport(stored, sequence, classes, images))
     return dict(sorted(found.items()))
 
 

@@ -27,9 +27,9 @@ from labelwright.detection.video.detections import EVEN, Detected, examined, sup
 from labelwright.detection.video.findings import ByFrame, findings
 from labelwright.detection.video.lidar import track_drive
 from labelwright.detection.video.other_drives import OtherDrives
-from labelwright.detection.video.plan import Plan, Supply
+from labelwright.detection.video.plan import ClipImport, Plan
 from labelwright.ingest.clips import is_video
-from labelwright.methods.added_detections import ScoreScale
+from labelwright.methods.imported_detections import ScoreScale
 from labelwright.methods.tracking import hindsight
 from labelwright.methods.tracking.clips import USUAL_RATE
 from labelwright.store.runs import ADDED
@@ -111,10 +111,10 @@ class _Tracking:
             if len(at := at[at >= 0]):
                 waiting[at] = False
                 draft.candidates.replace(number, self._candidates(rows, frames[at], shard))
-        for some in rows.in_parts(frames.filter(waiting)):
+        for some in rows.in_shards(frames.filter(waiting)):
             draft.candidates.append(self._candidates(rows, some, _NO_CANDIDATES))
 
-    def _without_models(self, supplies: Sequence[Supply]) -> None:
+    def _without_models(self, supplies: Sequence[ClipImport]) -> None:
         """One sequence, all of whose detections are imported."""
         imports = list(self._imports(supplies))
         first = imports[0][1]
@@ -129,13 +129,13 @@ class _Tracking:
         is_new = pl.Series([item not in self._labelled for item in frames["item"]])
         frames = frames.filter(is_new, pl.col("item").is_first_distinct())
         self._labelled.update(frames["item"])
-        for some in rows.in_parts(frames):
+        for some in rows.in_shards(frames):
             self._store_imports(imports, some["place"])
             self._draft.candidates.append(self._candidates(rows, some, _NO_CANDIDATES))
 
     def _imports(
-        self, supplies: Sequence[Supply], *, only_in_full: bool = False
-    ) -> Iterator[tuple[Supply, Detected]]:
+        self, supplies: Sequence[ClipImport], *, only_in_full: bool = False
+    ) -> Iterator[tuple[ClipImport, Detected]]:
         for number, supply in enumerate(supplies):
             detected = supplied(self._workspace, supply, only_in_full=only_in_full)
             # A label names its claim by number alone, so numbers differ between datasets.
@@ -154,7 +154,9 @@ class _Tracking:
             if left.height < shard.height:
                 self._draft.candidates.replace(number, left)
 
-    def _store_imports(self, imports: Sequence[tuple[Supply, Detected]], places: pl.Series) -> None:
+    def _store_imports(
+        self, imports: Sequence[tuple[ClipImport, Detected]], places: pl.Series
+    ) -> None:
         own = [dataset_evidence(ADDED + s.stored.record.name, one, places) for s, one in imports]
         self._draft.tables.append("looks", pl.concat(looks for looks, _ in own))
         self._draft.tables.append("claims", pl.concat(claims for _, claims in own))
@@ -176,7 +178,7 @@ class _Tracking:
         self._unobserved += candidates.select((pl.col("keep") & ~pl.col("observed")).sum()).item()
         return candidates
 
-    def _tracks(self, sources: Sequence[tuple[Supply | None, Detected]]) -> pl.DataFrame:
+    def _tracks(self, sources: Sequence[tuple[ClipImport | None, Detected]]) -> pl.DataFrame:
         """One sequence's `findings`. Sources have their own score scales, so each goes alone."""
         found: list[pl.DataFrame] = []
         for supply, detected in sources:
@@ -190,7 +192,7 @@ class _Tracking:
             return found[0]
         return pl.concat(found, how="diagonal").sort("place", maintain_order=True)
 
-    def _with_thresholds(self, supply: Supply, detected: Detected) -> list[Detected]:
+    def _with_thresholds(self, supply: ClipImport, detected: Detected) -> list[Detected]:
         """As on still images, the user's thresholds are on the file's scale from 0 to 1."""
         given = self._draft.policy.threshold
         if isinstance(given, dict):
@@ -203,7 +205,7 @@ class _Tracking:
         self._notes += scale_note(supply.stored.record.name, scale)
         return detected.under(given, scale)
 
-    def _track(self, detected: Detected, supply: Supply | None, first_id: int) -> pl.DataFrame:
+    def _track(self, detected: Detected, supply: ClipImport | None, first_id: int) -> pl.DataFrame:
         """Its `findings`, each with the `place` of its frame in the sequence."""
         clip, name = detected.clip(), detected.sequence
         self._draft.progress("Tracking", len(self._tracked), self._total)

@@ -69,7 +69,7 @@ def unread_share(picture: Image.Image, pieces: Sequence[Piece]) -> float:
         floor = max(floor, _SHARE_OF_INK * float(np.percentile(darkness[is_read], 90)))
     marks = (darkness > floor) & ~is_read
     if is_typical:
-        marks &= ~_desk(marks | (paper < 0.75 * np.median(paper[is_read])))
+        marks &= ~_service(marks | (paper < 0.75 * np.median(paper[is_read])))
     marks &= ~_ruled(darkness, floor)
     height = float(np.median(thick)) if is_typical else _USUAL_LINE
     unseen = _writing(marks, height, thinnest=0.4 * is_typical)
@@ -104,7 +104,7 @@ def _relief(grey: Floats) -> tuple[Floats, Floats, float]:
     return smooth + darkness, darkness, max(_FAINTEST, _OVER_GRAIN * float(usual - low))
 
 
-def _desk(is_rough: Bools) -> Bools:
+def _service(is_rough: Bools) -> Bools:
     """What a photographed sheet lies on: the dark or patterned areas along the picture's rim."""
     from scipy import ndimage
 

@@ -17,7 +17,7 @@ import httpx
 from labelwright.core import pictures
 from labelwright.core.errors import LabelwrightError, PictureError, one_line
 from labelwright.core.row_sources import SourceSettings
-from labelwright.sources.rows.allowance import Allowance
+from labelwright.sources.rows.budget import Budget
 from labelwright.sources.rows.networks import row_picture
 from labelwright.sources.rows.prompts import Question, Reply
 from labelwright.store.replies import Spending
@@ -55,7 +55,7 @@ class Endpoint:
             "temperature": 0,
             **settings.request,
         }
-        self._allowance = Allowance(settings, spent)
+        self._budget = Budget(settings, spent)
         self._stopping = threading.Event()
         self._failures = 0
         self.stopped = ""
@@ -89,7 +89,7 @@ class Endpoint:
                 self._stopping.set()
 
     def take_unsaved(self) -> Spending:
-        return self._allowance.take_unsaved()
+        return self._budget.take_unsaved()
 
     def _key(self) -> str:
         """OpenAI's key goes only to OpenAI, unless the settings name it for another server."""
@@ -110,10 +110,10 @@ class Endpoint:
             return Reply(question, fault=str(error))
         fault, delay, unreachable = "", 0.0, False
         for attempt in range(self._settings.retries + 1):
-            if self._stopping.wait(self._allowance.turn(delay)):
+            if self._stopping.wait(self._budget.turn(delay)):
                 return Reply(question, fault=fault or self.stopped)
-            if (most := self._allowance.reserve(question)) is None:
-                self.stopped = self.stopped or self._allowance.advice
+            if (most := self._budget.reserve(question)) is None:
+                self.stopped = self.stopped or self._budget.advice
                 return Reply(question, fault=self.stopped)
             delay = min(_FIRST_WAIT * 2**attempt, _LONGEST_WAIT) * random.uniform(0.75, 1)
             try:
@@ -121,12 +121,12 @@ class Endpoint:
             except httpx.HTTPError as error:
                 # A request that timed out may still be charged for.
                 unreachable = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
-                self._allowance.settle(most, charged=not unreachable)
+                self._budget.settle(most, charged=not unreachable)
                 fault = _hidden(self._why_no_answer(error, unreachable), key)
                 continue
             unreachable = False
             text, usage = _read(response)
-            self._allowance.settle(most, charged=response.is_success, usage=usage)
+            self._budget.settle(most, charged=response.is_success, usage=usage)
             if text is not None:
                 self._failures = 0
                 return Reply(question, _hidden(text, key))
@@ -143,7 +143,7 @@ class Endpoint:
                 break
             delay = asked or delay
             if status == 429:
-                self._allowance.pause(delay)
+                self._budget.pause(delay)
         self._failures += 1
         if unreachable or self._failures >= _FAILURES_IN_A_ROW:
             self._stop(fault)

@@ -44,7 +44,7 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Lesson:
+class LineExample:
     line: Line
     inside: Bools
     """(characters, K) in a field of the class."""
@@ -67,7 +67,7 @@ def lines_of(page: Page) -> list[Line]:
     return lines
 
 
-class Lessons:
+class LineExamples:
     """Half of the lines that it gives hold a field, and each is misread anew."""
 
     def __init__(
@@ -76,7 +76,7 @@ class Lessons:
         targets, self._random = Targets(dataset), random
         rows = np.flatnonzero((targets.known | targets.boxed).any(1))
         self.rows = random.permutation(rows)[:_MOST_PAGES]
-        self._all: list[Lesson] = []
+        self._all: list[LineExample] = []
         for done, row in enumerate(self.rows.tolist(), start=1):
             with picture_path(dataset, row) as path:
                 header, page = pictures.read_header(path), read(path)
@@ -87,12 +87,12 @@ class Lessons:
     def __len__(self) -> int:
         return len(self._all)
 
-    def draw(self) -> Lesson:
+    def draw(self) -> LineExample:
         lessons = self._with_field if self._random.random() < 0.5 else self._all
         return _misread(lessons[self._random.integers(len(lessons))], self._random)
 
 
-def _lessons(page: Page, target: Target) -> list[Lesson]:
+def _lessons(page: Page, target: Target) -> list[LineExample]:
     centres: Floats = (page.boxes[:, :2] + page.boxes[:, 2:]) / 2
     # A space goes with the character before it.
     centres = np.where(np.isnan(centres), np.roll(centres, 1, axis=0), centres)
@@ -106,11 +106,11 @@ def _lessons(page: Page, target: Target) -> list[Lesson]:
         text = line.text[:_LONGEST_TAUGHT]
         own = slice(line.start, line.start + len(text))
         if (inside[own] | outside[own]).any():
-            lessons.append(Lesson(replace(line, text=text), inside[own], outside[own]))
+            lessons.append(LineExample(replace(line, text=text), inside[own], outside[own]))
     return lessons
 
 
-def _misread(lesson: Lesson, random: np.random.Generator) -> Lesson:
+def _misread(lesson: LineExample, random: np.random.Generator) -> LineExample:
     """With OCR's usual slips, and with strange words around the fields: a corpus has few."""
     text, captions = lesson.line.text, lesson.line.captions
     strange, crowded, capitals, bare = random.random(4) < (0.6, 0.25, 0.15, 0.2)
@@ -133,7 +133,7 @@ def _misread(lesson: Lesson, random: np.random.Generator) -> Lesson:
     if capitals and len(text.upper()) == len(text):
         text = text.upper()
     line = replace(lesson.line, text=text, captions="\n\t" if bare else captions)
-    return Lesson(line, lesson.inside[origins], lesson.outside[origins])
+    return LineExample(line, lesson.inside[origins], lesson.outside[origins])
 
 
 def _strange_word(random: np.random.Generator) -> str:

@@ -18,7 +18,7 @@ from labelwright.core.arrays import Floats
 from labelwright.core.batching import batched
 from labelwright.methods.pages.page import Page, Span
 from labelwright.training.losses import partial_loss
-from labelwright.training.pages.lines import Lesson, Line, lines_of
+from labelwright.training.pages.lines import Line, LineExample, lines_of
 
 LINES_A_STEP = 32
 _CHANNELS = 48
@@ -81,7 +81,7 @@ class Tagger(nn.Module):
             for own, line, row in zip(logits, lines, rows, strict=True)
         ]
 
-    def loss(self, lessons: Sequence[Lesson]) -> Tensor:
+    def loss(self, lessons: Sequence[LineExample]) -> Tensor:
         logits = torch.cat(self([lesson.line for lesson in lessons]))[None]
         inside, outside = (
             torch.from_numpy(np.concatenate(flags))[None].to(logits.device)

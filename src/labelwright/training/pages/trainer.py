@@ -12,7 +12,7 @@ from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.progress import Progress, silent
 from labelwright.training.optimiser import Optimiser
 from labelwright.training.pages.crops import CROP_HEIGHT, CROP_WIDTH, Crops
-from labelwright.training.pages.lines import Lessons, Reader
+from labelwright.training.pages.lines import LineExamples, Reader
 from labelwright.training.pages.network import Network
 from labelwright.training.pages.objective import page_loss
 from labelwright.training.pages.student import PageStudent
@@ -21,7 +21,7 @@ from labelwright.training.precision import fast_autocast
 from labelwright.training.settings import PageSettings
 from labelwright.training.targets import learnable_classes, on_device, with_classes
 
-Supply = TypeVar("Supply", Crops, Lessons)
+ClipImport = TypeVar("Supply", Crops, LineExamples)
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def train_page_student(
         raise LabelwrightError("`fields` are learned from the pages' text. Give `read` too.")
     crops = [Crops(with_classes(d, seen), settings.picture_size, random) for d in datasets if seen]
     lessons = [
-        Lessons(with_classes(dataset, tagged), read, random, progress)
+        LineExamples(with_classes(dataset, tagged), read, random, progress)
         for dataset in datasets
         if tagged and read
     ]
@@ -85,7 +85,9 @@ def train_page_student(
     optimisers = {m: Optimiser(m, settings.learning_rate, steps) for m in (network, tagger) if m}
     drawn: list[bool] = []
 
-    def mixed(supplies: list[tuple[Supply, bool]], share: float, count: int) -> list[Supply]:
+    def mixed(
+        supplies: list[tuple[ClipImport, bool]], share: float, count: int
+    ) -> list[ClipImport]:
         chosen = [supplies[0 if x < share else -1] for x in random.random(count)]
         drawn.extend(fake for _, fake in chosen)
         return [supply for supply, _ in chosen]

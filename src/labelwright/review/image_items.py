@@ -5,22 +5,22 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
 
-from labelwright.annotations.consensus import amended, each_reviewer, matched, overlaps, settle
+from labelwright.annotations.consensus import amended, consensus, each_reviewer, matched, overlaps
 from labelwright.detection.review.proposals import Candidate
 from labelwright.methods.merging import SAME_OBJECT_IOU
-from labelwright.review.dealing import Card, Dealing
-from labelwright.review.known_wrong import settled_pictures, wrong_box
+from labelwright.review.dealing import Dealing, ReviewItem
+from labelwright.review.honeypots import settled_pictures, wrong_box
 from labelwright.review.messages import Ticket
 from labelwright.store.answers import Answer, Mark, Opinion
 from labelwright.store.queues import Task
 
 # Lower than in the grid, since a whole picture takes so much longer than a crop.
-KNOWN_WRONG_SHARE = 0.05
+HONEYPOT_SHARE = 0.05
 
 _FAINTEST_FIELD = 0.25
 
 
-def next_picture(dealing: Dealing) -> Card | None:
+def next_picture(dealing: Dealing) -> ReviewItem | None:
     taken = dealing.take_task()
     if taken is None:
         return None
@@ -28,7 +28,7 @@ def next_picture(dealing: Dealing) -> Card | None:
     ticket = dealing.seals.sealed(Ticket(kind="item", queue=task.queue, item=task.item))
     if dealing.hides_machine(task):
         return _card(dealing, ticket, [], blind=True)
-    if dealing.seat.chance.random() < KNOWN_WRONG_SHARE and (card := _known_wrong(dealing, task)):
+    if dealing.lease.chance.random() < HONEYPOT_SHARE and (card := _honeypot(dealing, task)):
         dealing.give_back(task)
         return card
     if not dealing.proposals.has(task.item):
@@ -43,8 +43,8 @@ def next_picture(dealing: Dealing) -> Card | None:
     return _card(dealing, ticket, boxes)
 
 
-def picture_dispute(dealing: Dealing, ticket: Ticket, answers: Sequence[Answer]) -> Card:
-    proposals, settled = dealing.proposals, settle(answers)
+def picture_dispute(dealing: Dealing, ticket: Ticket, answers: Sequence[Answer]) -> ReviewItem:
+    proposals, settled = dealing.proposals, consensus(answers)
     agreed = proposals.in_current_names(settled.opinion)
     if not dealing.workspace.queues.is_gold(ticket.queue):
         agreed = amended(proposals.labelled.get(ticket.item, Opinion()), agreed)
@@ -64,9 +64,9 @@ def _stance(opinion: Opinion, mark: Mark) -> str:
     return f"reads it as {same[0].text}" if same[0].text else "has this box"
 
 
-def _known_wrong(dealing: Dealing, task: Task) -> Card | None:
+def _honeypot(dealing: Dealing, task: Task) -> ReviewItem | None:
     """A picture that someone else has labelled, with one wrong box among the machine's."""
-    checked, chance = dealing.seats.checked[dealing.seat.reviewer], dealing.seat.chance
+    checked, chance = dealing.leases.checked[dealing.lease.reviewer], dealing.lease.chance
     for item, truth in settled_pictures(dealing, unseen=True):
         candidates = dealing.proposals.candidates(item)
         kept = [
@@ -87,7 +87,7 @@ def _known_wrong(dealing: Dealing, task: Task) -> Card | None:
     return None
 
 
-def _raise_suspicion(boxes: list[Card], known: Opinion, suspect: Mark, why: str) -> None:
+def _raise_suspicion(boxes: list[ReviewItem], known: Opinion, suspect: Mark, why: str) -> None:
     """Reopen the person's box that is in doubt, or add the one that they may have missed."""
     doubt = {"verdict": None, "state": "suspect", "reasons": [why]}
     overlap = overlaps([suspect], known.boxes)[0]
@@ -97,7 +97,9 @@ def _raise_suspicion(boxes: list[Card], known: Opinion, suspect: Mark, why: str)
         boxes.append(_by_person(suspect, verdict=None) | doubt)
 
 
-def _card(dealing: Dealing, ticket: Ticket, boxes: list[Card], *, blind: bool = False) -> Card:
+def _card(
+    dealing: Dealing, ticket: Ticket, boxes: list[ReviewItem], *, blind: bool = False
+) -> ReviewItem:
     item = dealing.workspace.items.get(ticket.item)
     return {
         "type": "picture",
@@ -113,7 +115,7 @@ def _card(dealing: Dealing, ticket: Ticket, boxes: list[Card], *, blind: bool = 
     }
 
 
-def _by_person(mark: Mark, verdict: bool | None) -> Card:
+def _by_person(mark: Mark, verdict: bool | None) -> ReviewItem:
     return {
         **mark.model_dump(include={"name", "box", "ignore", "text"}),
         "verdict": verdict,
@@ -123,7 +125,7 @@ def _by_person(mark: Mark, verdict: bool | None) -> Card:
     }
 
 
-def _by_machine(candidate: Candidate) -> Card:
+def _by_machine(candidate: Candidate) -> ReviewItem:
     # A page is often queued for just these, and its rules give few of them.
     is_doubted_field = candidate.mark.text and candidate.score >= _FAINTEST_FIELD
     return _by_person(candidate.mark, verdict=None) | {

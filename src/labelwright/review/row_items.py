@@ -9,12 +9,12 @@ from labelwright.annotations.consensus import by_item, each_reviewer
 from labelwright.classification.access import row_fields, row_picture, row_pool, row_votes
 from labelwright.classification.contents import row_id
 from labelwright.classification.human_labels import with_people
-from labelwright.review.dealing import Card, Dealing
+from labelwright.review.dealing import Dealing, ReviewItem
 from labelwright.review.messages import Ticket
 from labelwright.store.answers import Answer
 from labelwright.store.workspace import Workspace
 
-KNOWN_WRONG_SHARE = 0.08
+HONEYPOT_SHARE = 0.08
 # With fewer labelled rows than this, a reviewer would know each of them again.
 _LEAST_TO_CHECK_WITH = 20
 
@@ -26,7 +26,7 @@ class Rows:
         self._names = workspace.ontology().names
         self._guesses = row_pool(workspace).drop_nulls("label").sort("item")
 
-    def next_row(self, dealing: Dealing) -> Card | None:
+    def next_row(self, dealing: Dealing) -> ReviewItem | None:
         taken = dealing.take_task()
         if taken is None:
             return None
@@ -34,17 +34,17 @@ class Rows:
         ticket = Ticket(kind="item", queue=task.queue, item=task.item)
         if dealing.hides_machine(task):
             return _card(dealing, dealing.seals.sealed(ticket)) | {"blind": True}
-        is_due = dealing.seat.chance.random() < KNOWN_WRONG_SHARE
-        if is_due and (card := self._known_wrong(dealing, ticket)):
+        is_due = dealing.lease.chance.random() < HONEYPOT_SHARE
+        if is_due and (card := self._honeypot(dealing, ticket)):
             dealing.give_back(task)
             return card
         card = self._suggesting(dealing, ticket, {})
         card["votes"] += [(one["why"], one["class"]) for one in json.loads(task.focus or "[]")]
         return card
 
-    def _known_wrong(self, dealing: Dealing, ticket: Ticket) -> Card | None:
+    def _honeypot(self, dealing: Dealing, ticket: Ticket) -> ReviewItem | None:
         """A row that a person has labelled, with the machine's view of it bent to another class."""
-        checked, chance = dealing.seats.checked[dealing.seat.reviewer], dealing.seat.chance
+        checked, chance = dealing.leases.checked[dealing.lease.reviewer], dealing.lease.chance
         people = with_people(dealing.workspace, self._guesses.select(id="item"))["human"]
         rows = self._guesses.with_columns(truth=people).drop_nulls("truth")
         rows = rows.filter(~pl.col("item").is_in(list(checked)))
@@ -56,7 +56,7 @@ class Rows:
         moved = ticket.model_copy(update={"item": item})
         return self._suggesting(dealing, moved, {guess: wrong, wrong: guess})
 
-    def _suggesting(self, dealing: Dealing, ticket: Ticket, swapped: dict[str, str]) -> Card:
+    def _suggesting(self, dealing: Dealing, ticket: Ticket, swapped: dict[str, str]) -> ReviewItem:
         """Classes are `swapped` on a known-wrong row, in its probabilities and its votes alike."""
         shares: list[tuple[str, float]] = []
         at = self._guesses["item"].search_sorted(ticket.item)
@@ -74,7 +74,7 @@ class Rows:
         return _card(dealing, sealed) | {"probabilities": shares, "votes": votes}
 
 
-def row_dispute(dealing: Dealing, ticket: Ticket, answers: Sequence[Answer]) -> Card:
+def row_dispute(dealing: Dealing, ticket: Ticket, answers: Sequence[Answer]) -> ReviewItem:
     """The card for a ruling, with what each reviewer said of the row or of a copy."""
     votes = [
         (reviewer, own.label)
@@ -84,7 +84,7 @@ def row_dispute(dealing: Dealing, ticket: Ticket, answers: Sequence[Answer]) -> 
     return _card(dealing, ticket) | {"votes": votes}
 
 
-def _card(dealing: Dealing, ticket: Ticket) -> Card:
+def _card(dealing: Dealing, ticket: Ticket) -> ReviewItem:
     return {
         "type": "row",
         "ticket": ticket,

@@ -15,7 +15,7 @@ _HELD_SECONDS = 600
 
 
 @dataclass
-class Seat:
+class Lease:
     """One reviewer's open page."""
 
     reviewer: str
@@ -37,18 +37,18 @@ class Seat:
                 after = tasks[-1].id
 
 
-class Seats:
+class Leases:
     def __init__(self) -> None:
-        self._seats: dict[str, Seat] = {}
+        self._leases: dict[str, Lease] = {}
         self.checked: dict[str, set[Hashable]] = defaultdict(set)
         """The known-wrong items that each reviewer was dealt. A second sight would tell."""
 
-    def of(self, reviewer: str, *, fresh: bool = False) -> Seat:
-        if fresh or reviewer not in self._seats:
-            self._seats[reviewer] = Seat(reviewer)
-        return self._seats[reviewer]
+    def of(self, reviewer: str, *, fresh: bool = False) -> Lease:
+        if fresh or reviewer not in self._leases:
+            self._leases[reviewer] = Lease(reviewer)
+        return self._leases[reviewer]
 
-    def is_free(self, seat: Seat, key: Hashable, wanted: int) -> bool:
+    def is_free(self, lease: Lease, key: Hashable, wanted: int) -> bool:
         now = time.monotonic()
-        holders = sum(other.held.get(key, 0) > now for other in self._seats.values())
-        return key not in seat.dealt and holders < wanted
+        holders = sum(other.held.get(key, 0) > now for other in self._leases.values())
+        return key not in lease.dealt and holders < wanted

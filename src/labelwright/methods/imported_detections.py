@@ -70,7 +70,7 @@ class Merged:
         return np.flatnonzero(self.leader == np.arange(len(self.leader)))
 
 
-def cut_into_parts(rows: Ints, counts: Ints) -> Iterator[Ints]:
+def cut_into_shards(rows: Ints, counts: Ints) -> Iterator[Ints]:
     """`counts` has the boxes on every picture, of which `rows` are wanted."""
     weights = np.maximum(counts[rows], _BOXES_A_PART // _PICTURES_A_PART)
     part = (weights.cumsum() - weights) // _BOXES_A_PART

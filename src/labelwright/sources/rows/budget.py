@@ -13,7 +13,7 @@ _PRICED_TOKENS = 1_000_000
 _WRAPPING_TOKENS, _PICTURE_TOKENS = 64, 4_000
 
 
-class Allowance:
+class Budget:
     """Each request's highest cost is set aside before it is sent, so the cap is never passed."""
 
     def __init__(self, settings: SourceSettings, spent: Spending) -> None:

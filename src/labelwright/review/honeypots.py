@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from labelwright.annotations.consensus import amended, matched, settle
+from labelwright.annotations.consensus import amended, consensus, matched
 from labelwright.core.boxes import intersection
 from labelwright.core.storage import is_there
 from labelwright.detection.labels.gold_copies import gold_items
@@ -29,26 +29,30 @@ def settled_pictures(dealing: Dealing, *, unseen: bool = False) -> Iterator[tupl
     """
     workspace, proposals = dealing.workspace, dealing.proposals
     items = {*workspace.answers.items(), *proposals.labelled} - {*gold_items(workspace)}
-    chosen = dealing.seat.chance.sample(list(items), min(len(items), _PICTURES_TRIED))
+    chosen = dealing.lease.chance.sample(list(items), min(len(items), _PICTURES_TRIED))
     if unseen:
-        seen = workspace.answers.reviewed_by(dealing.seat.reviewer)
+        seen = workspace.answers.reviewed_by(dealing.lease.reviewer)
         chosen = [item for item in chosen if item not in seen]
     proposals.load(chosen)
     for item in chosen:
         path = workspace.items.get(item).path
-        if path and is_there(path) and not settle(workspace.answers.standing(item=item)).in_dispute:
+        if (
+            path
+            and is_there(path)
+            and not consensus(workspace.answers.standing(item=item)).in_dispute
+        ):
             yield item, truth_of(dealing, item)
 
 
 def truth_of(dealing: Dealing, item: str) -> Opinion:
-    answered = settle(dealing.workspace.answers.standing(item=item)).opinion
+    answered = consensus(dealing.workspace.answers.standing(item=item)).opinion
     labelled = dealing.proposals.labelled.get(item, Opinion())
     return amended(labelled, dealing.proposals.in_current_names(answered))
 
 
 def wrong_box(dealing: Dealing, item: str, truth: Opinion, name: str) -> Mark | None:
     """Another class's object under this name; failing that, a place where there is nothing."""
-    ontology, chance = dealing.workspace.ontology(), dealing.seat.chance
+    ontology, chance = dealing.workspace.ontology(), dealing.lease.chance
     picture, family = dealing.workspace.items.get(item), ontology.lineage(name)
     objects = [m for m in truth.boxes if m.name and not m.ignore and min(_sides(m)) >= _LEAST_SIDE]
     chance.shuffle(objects)
@@ -79,7 +83,7 @@ def wrong_box(dealing: Dealing, item: str, truth: Opinion, name: str) -> Mark | 
 
 def wrong_crops(dealing: Dealing, name: str) -> Iterator[tuple[str, Mark]]:
     """At most one a picture."""
-    checked = dealing.seats.checked[dealing.seat.reviewer]
+    checked = dealing.leases.checked[dealing.lease.reviewer]
     for item, truth in settled_pictures(dealing):
         if (item, name) not in checked and (mark := wrong_box(dealing, item, truth, name)):
             checked.add((item, name))

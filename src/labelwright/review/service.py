@@ -17,15 +17,15 @@ from labelwright.core.progress import silent
 from labelwright.detection.review.proposals import Proposals
 from labelwright.detection.tracks.clip_tracks import ClipCache, tracked_sequences
 from labelwright.detection.tracks.edits import takes_tracks
-from labelwright.review.dealing import Card, Dealing
-from labelwright.review.grid_cards import next_grid
+from labelwright.review.crop_items import next_grid
+from labelwright.review.dealing import Dealing, ReviewItem
+from labelwright.review.image_items import next_picture, picture_dispute
+from labelwright.review.leases import Leases
 from labelwright.review.messages import Next, Preview, Submission, Ticket, Undo
-from labelwright.review.picture_cards import next_picture, picture_dispute
 from labelwright.review.replies import answers_in, held_as
-from labelwright.review.row_cards import Rows, row_dispute
-from labelwright.review.seats import Seats
+from labelwright.review.row_items import Rows, row_dispute
 from labelwright.review.tickets import Seals
-from labelwright.review.track_cards import (
+from labelwright.review.track_items import (
     next_open_tracks,
     next_queued_tracks,
     stretch,
@@ -34,12 +34,12 @@ from labelwright.review.track_cards import (
 from labelwright.store.workspace import Workspace, open_workspace
 
 
-class Desk:
+class ReviewService:
     """It never takes the project's lock, and holds no answer that is not in the database."""
 
     def __init__(self, root: Path, *, blind: bool = False) -> None:
         self._root, self._blind = root, blind
-        self._lock, self._seats = threading.Lock(), Seats()
+        self._lock, self._leases = threading.Lock(), Leases()
         # An answer on tracks is made from those before it, so they are stored one at a time.
         self._recording = threading.Lock()
         with self.opened() as workspace:
@@ -70,7 +70,7 @@ class Desk:
             done, total = workspace.queues.progress()
             return {"done": done, "total": total, "disputes": len(open_disputes(workspace))}
 
-    def next_card(self, wish: Next) -> Card | None:
+    def next_card(self, wish: Next) -> ReviewItem | None:
         with (
             self.opened() as workspace,
             self._dealing(workspace, wish.reviewer, wish.fresh) as deal,
@@ -84,7 +84,7 @@ class Desk:
             return next_grid(deal) if wish.view == "grid" else next_picture(deal)
 
     def preview(self, wish: Preview) -> dict[str, Any]:
-        self._seals.is_known_wrong(wish.ticket)  # It refuses a ticket that was never dealt.
+        self._seals.is_honeypot(wish.ticket)  # It refuses a ticket that was never dealt.
         if self._blind:
             raise LabelwrightError("Tracks are the machine's suggestions, which --blind hides.")
         with self.opened() as workspace:
@@ -99,7 +99,7 @@ class Desk:
             record(workspace, submission.request, answers)
         with self._lock:
             for reply in submission.replies:
-                dealing.seat.held.pop(held_as(reply.ticket), None)
+                dealing.lease.held.pop(held_as(reply.ticket), None)
 
     def undo(self, wish: Undo) -> None:
         with self.opened() as workspace:
@@ -117,9 +117,9 @@ class Desk:
             # A relabel or a new class shows on the next card, with no restart.
             if _state_of(workspace) != self._read_at:
                 self._read(workspace)
-            seat = self._seats.of(reviewer, fresh=fresh)
+            lease = self._leases.of(reviewer, fresh=fresh)
             yield Dealing(
-                *(workspace, self._proposals, self._seals, self._seats, seat),
+                *(workspace, self._proposals, self._seals, self._leases, lease),
                 *(self._blind, self._has_rows, self._clip_cache),
             )
 
@@ -130,12 +130,12 @@ class Desk:
         self._clip_cache = ClipCache()
         self._read_at = state
 
-    def _next_dispute(self, dealing: Dealing) -> Card | None:
+    def _next_dispute(self, dealing: Dealing) -> ReviewItem | None:
         for item in open_disputes(dealing.workspace):
             answers = answers_on(dealing.workspace, item)
             ticket = Ticket(kind="ruling", queue=max(a.queue for a in answers), item=item)
-            if self._seats.is_free(dealing.seat, held_as(ticket), 1):
-                dealing.seat.hold(held_as(ticket))
+            if self._leases.is_free(dealing.lease, held_as(ticket), 1):
+                dealing.lease.hold(held_as(ticket))
                 show = row_dispute if self._has_rows else picture_dispute
                 return show(dealing, self._seals.sealed(ticket), answers)
         return None

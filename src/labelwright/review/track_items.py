@@ -17,7 +17,7 @@ from labelwright.detection.tracks.clip_tracks import (
     tracked_sequences,
 )
 from labelwright.detection.tracks.edits import Edit, as_answers, edited, takes_tracks
-from labelwright.review.dealing import Card, Dealing
+from labelwright.review.dealing import Dealing, ReviewItem
 from labelwright.review.messages import Reply, Ticket
 from labelwright.store.answers import NO_QUEUE, PAGE, Answer
 from labelwright.store.queues import Task
@@ -32,24 +32,24 @@ def tracked_clip(workspace: Workspace, task: Task, tracked: Sequence[str]) -> st
     return next((s for s, _ in workspace.sequences.of_item(task.item) if s in tracked), None)
 
 
-def next_queued_tracks(dealing: Dealing) -> Card | None:
+def next_queued_tracks(dealing: Dealing) -> ReviewItem | None:
     """The card for the reviewer's next queued frame of a tracked clip, if one is free."""
     workspace, run = dealing.workspace, dealing.workspace.runs.latest()
     tracked = tracked_sequences(run)
-    for tasks in dealing.seat.tasks(workspace):
+    for tasks in dealing.lease.tasks(workspace):
         for task in filter(takes_tracks, tasks):
             key = ("track", task.queue, task.item)
-            if not (run and dealing.seats.is_free(dealing.seat, key, 1)):
+            if not (run and dealing.leases.is_free(dealing.lease, key, 1)):
                 continue
             if sequence := tracked_clip(workspace, task, tracked):
                 clip = dealing.clip_cache.get(workspace, run.id, sequence)
                 if task.item in clip.frames["item"]:
-                    dealing.seat.hold(key)
+                    dealing.lease.hold(key)
                     return _card(dealing, clip, run.id, task.queue, task.item)
     return None
 
 
-def next_open_tracks(dealing: Dealing) -> Card | None:
+def next_open_tracks(dealing: Dealing) -> ReviewItem | None:
     """The middle frame of the first kept track that is neither judged nor on someone's page."""
     workspace, run = dealing.workspace, dealing.workspace.runs.get(None)
     blind = _blind_items(workspace)
@@ -62,9 +62,9 @@ def next_open_tracks(dealing: Dealing) -> Card | None:
             pl.col("item").get(pl.len() // 2)
         )
         for track, item in middles.iter_rows():
-            if dealing.seats.is_free(dealing.seat, (run.id, sequence, track), 1):
+            if dealing.leases.is_free(dealing.lease, (run.id, sequence, track), 1):
                 for passing in boxes.filter(item=item)["track"]:
-                    dealing.seat.hold((run.id, sequence, passing))
+                    dealing.lease.hold((run.id, sequence, passing))
                 return _card(dealing, clip, run.id, NO_QUEUE, item)
     return None
 
@@ -123,7 +123,7 @@ def _blind_items(workspace: Workspace) -> list[str]:
     return [task.item for task in workspace.queues.waiting() if task.gold]
 
 
-def _card(dealing: Dealing, clip: ClipTracks, run: int, queue: int, item: str) -> Card:
+def _card(dealing: Dealing, clip: ClipTracks, run: int, queue: int, item: str) -> ReviewItem:
     ticket = Ticket(kind="track", queue=queue, item=item, name=clip.sequence, run=run)
     extent = clip.boxes.select(pl.col("x2", "y2").max().fill_null(1)).row(0)
     width, height = clip.size or np.ceil(extent).clip(1).tolist()

@@ -16,7 +16,7 @@ EVERY_CLASS = -1
 
 
 @dataclass(frozen=True)
-class Marks:
+class HumanBoxes:
     coverage: Ints
     """UNKNOWN, PARTIAL or FULL. (classes,). Only under FULL does silence mean absent."""
     boxes: Floats
