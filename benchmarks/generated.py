@@ -47,7 +47,7 @@ def write_coco(path: Path, images: int, *, first: int = 0, machine: int = 0, see
     ]
     with path.open("wb") as file:
         file.write(b'{"info":{"description":"Generated labels"},"licenses":[],"images":[')
-        _write_rows(file, (own(_pictures(block, seed), "id") for block in blocks))
+        _write_rows(file, (own(_images(block, seed), "id") for block in blocks))
         file.write(b'],"annotations":[')
         _write_rows(file, annotations())
         file.write(b'],"categories":' + json.dumps(categories).encode() + b"}\n")
@@ -62,7 +62,7 @@ def _write_rows(file: BinaryIO, tables: Iterable[pl.DataFrame]) -> None:
             separator = b","
 
 
-def _pictures(block: int, seed: int) -> pl.DataFrame:
+def _images(block: int, seed: int) -> pl.DataFrame:
     random = np.random.default_rng([seed, block, 0])
     sizes = _SIZES[random.integers(len(_SIZES), size=_IMAGES_A_BLOCK)]
     numbers = np.arange(_IMAGES_A_BLOCK) + block * _IMAGES_A_BLOCK
@@ -89,7 +89,7 @@ def _boxes(block: int, seed: int, machine: int) -> pl.DataFrame:
         classes[misnamed] = random.integers(len(CLASSES), size=misnamed.sum())
         wrong, right = random.beta(2, 5, count), random.beta(5, 2, count)
         scores["score"] = np.where(false | misnamed, wrong, right).round(4)
-    frames = _pictures(block, seed).select("width", "height").to_numpy()[image]
+    frames = _images(block, seed).select("width", "height").to_numpy()[image]
     boxes = np.floor(np.hstack([places * (1 - sides), sides]) * np.tile(frames, 2) * 100) / 100
     return pl.DataFrame(
         {

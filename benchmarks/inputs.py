@@ -50,7 +50,7 @@ def scan(work: Path, count: int) -> list[object]:
             folder.mkdir(parents=True)
         (folder / f"{number}.ppm").write_bytes(b"P6 1 1 255 " + number.to_bytes(3))
     with open_workspace(work / "project", "create") as workspace:
-        first = seconds(lambda: scanning.add_pictures(workspace, photos, None, silent))
+        first = seconds(lambda: scanning.add_images(workspace, photos, None, silent))
         again = seconds(lambda: scanning.refresh(workspace, silent))
         assert workspace.items.counts()["pictures"] == count
     bare = seconds(lambda: stat_all(photos))
@@ -70,7 +70,7 @@ def decode(clip: Path) -> list[object]:
             pass
 
     with open_workspace(clip.with_suffix(".project"), "create") as workspace:
-        added = seconds(lambda: scanning.add_pictures(workspace, clip, None, silent))
+        added = seconds(lambda: scanning.add_images(workspace, clip, None, silent))
         items = list(workspace.items.pictures())
     theirs, ours = seconds(plain), seconds(in_order)
     some = random.Random(0).choices(items, k=RANDOM_FRAMES)

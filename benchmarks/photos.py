@@ -18,7 +18,7 @@ OTHER_TEN = "dog,cat,boat,sheep,orange,broccoli,wine glass,television,bench,umbr
 AERIAL = ["person", "car"]
 AERIAL_NAMES = {"van": "car", "pedestrian": "person", "people": "person"}
 # The pipeline reruns the image tower for each class, and would take a quarter of an hour on all.
-PIPELINE_PICTURES = 5
+PIPELINE_IMAGES = 5
 # The threshold in transformers' own examples.
 PLAIN_THRESHOLD = 0.1
 
@@ -74,7 +74,7 @@ def everyday(bench: Bench) -> None:
     )
     plain = bench.plain("call", "everyday", TEN)
     fast = bench.label("fast", "everyday", TEN, "--preset", "fast")
-    pipeline = bench.plain("pipeline", "everyday", TEN, PIPELINE_PICTURES)
+    pipeline = bench.plain("pipeline", "everyday", TEN, PIPELINE_IMAGES)
     quality = {
         f"transformers, threshold {PLAIN_THRESHOLD}": bench.plain_quality(
             plain.output, "everyday", TEN
@@ -98,7 +98,7 @@ def everyday(bench: Bench) -> None:
     count = fast.output["computed"]
     piped = Measured(pipeline.output * count, pipeline.peak_gb, None)
     runs = {
-        f"transformers `pipeline`, scaled from {PIPELINE_PICTURES} pictures": piped,
+        f"transformers `pipeline`, scaled from {PIPELINE_IMAGES} pictures": piped,
         "transformers: processor, model, post-processing": plain,
         "`standard`": standard,
         "`fast` in float32": exact,

@@ -31,7 +31,7 @@ from labelwright.store.workspace import open_workspace
 CLASSES = ["person", "car", "bicycle"]
 WIDTH, HEIGHT = 640, 480
 CANDIDATES, SHOWN = 40, 7
-PICTURES_A_PART = 2000
+IMAGES_A_PART = 2000
 
 TIME_NEXT_CARD = """async () => {
   const view = document.getElementById("view");
@@ -63,7 +63,7 @@ def build(folder: Path, count: int) -> None:
                 known = KnownFile(path, item, path.name, size, path.stat().st_mtime_ns)
                 workspace.items.put_file(known)
         with workspace.runs.draft() as draft:
-            for part in pl.DataFrame({"item": sorted(ids)}).iter_slices(PICTURES_A_PART):
+            for part in pl.DataFrame({"item": sorted(ids)}).iter_slices(IMAGES_A_PART):
                 draft.append("labels", made_up_labels(part["item"], generator))
             workspace.runs.seal(draft, "label", {})
 

@@ -77,7 +77,7 @@ def at_two_sizes(scratch: Path, small: int, large: int) -> None:
     print(f"\n--help: {median(timeit.repeat(ask, number=1, repeat=5)):.2f} s")
 
 
-def write_pictures(folder: Path, count: int) -> None:
+def write_images(folder: Path, count: int) -> None:
     import numpy as np
     from PIL import Image
 
@@ -109,7 +109,7 @@ def time_resolving(project: Path) -> list[tuple[int, int, float]]:
 
 def rerun(scratch: Path, files: int) -> None:
     photos, project = scratch / "photos", scratch / "project"
-    apart(write_pictures, photos, files)
+    apart(write_images, photos, files)
     model, env = busy_detector.install(scratch / "site")
     options = ("--classes", "a,b,c,d,e,f,g,h,i,j", "--preset", "fast", "--detector", model)
     runs = {

@@ -18,7 +18,7 @@ offsets = st.integers(-9, 9)
 @given(patches, offsets, offsets)
 @example(np.ones((HEIGHT, WIDTH), bool), 0, 0)
 @example(np.ones((HEIGHT, 2), bool), 3, 0)
-def test_a_patch_encodes_as_pycocotools_encodes_the_whole_picture(patch, left, top):
+def test_a_patch_encodes_as_pycocotools_encodes_the_whole_image(patch, left, top):
     canvas = np.zeros((2 * MARGIN, 2 * MARGIN), bool)
     canvas[MARGIN + top :, MARGIN + left :][: patch.shape[0], : patch.shape[1]] = patch
     whole = canvas[MARGIN:, MARGIN:][:HEIGHT, :WIDTH]

@@ -6,7 +6,7 @@ import pytest
 from PIL import ExifTags, Image, ImageCms, PngImagePlugin
 
 from labelwright.core import pictures
-from labelwright.core.errors import PictureError
+from labelwright.core.errors import ImageError
 from labelwright.core.metadata import without_metadata
 
 SECRET = b"private-place"
@@ -118,5 +118,5 @@ def test_a_converted_copy_is_upright_and_has_no_metadata(tmp_path, format):
 
 
 def test_a_truncated_jpeg_is_not_passed_off_as_whole(tmp_path):
-    with pytest.raises(PictureError, match="truncated"):
+    with pytest.raises(ImageError, match="truncated"):
         portable(tmp_path, saved("JPEG", exif=exif())[:-300])

@@ -10,7 +10,7 @@ import tifffile
 from PIL import Image
 
 from labelwright.core import limits, pdf, pictures, storage, tiff_pages
-from labelwright.core.errors import PictureError
+from labelwright.core.errors import ImageError
 from tests.clips import number_on, numbered, write_pdf
 
 LOCKED = f"/Encrypt << /Filter /Standard /V 1 /R 2 /P -4 /O <{'0' * 64}> /U <{'1' * 64}> >>"
@@ -47,7 +47,7 @@ def test_the_words_of_a_text_layer_hold_all_its_ink(tmp_path, keys, size):
         ink[y1 - 1 : y2 + 1, x1 - 1 : x2 + 1] = False
     assert not ink.any()
     assert pdf.text_layer(page(tmp_path / "a.pdf", 1)) is None
-    assert pdf.picture_share(path) == 0
+    assert pdf.image_share(path) == 0
 
 
 def test_no_document_is_left_open_at_exit(tmp_path):
@@ -65,7 +65,7 @@ def test_a_scanned_page_keeps_the_scans_own_pixels(tmp_path, dpi):
     assert [number_on(sheet) for sheet in sheets] == list(range(1, 13))
     assert sheets[0].size == (96, 64)
     assert pdf.text_layer(page(file, 1)) is None
-    assert pdf.picture_share(page(file, 1)) == pytest.approx(1, abs=0.01)
+    assert pdf.image_share(page(file, 1)) == pytest.approx(1, abs=0.01)
 
 
 def test_what_is_wrong_with_a_pdf_is_named(tmp_path, monkeypatch):
@@ -74,10 +74,10 @@ def test_what_is_wrong_with_a_pdf_is_named(tmp_path, monkeypatch):
     locked = write_pdf(tmp_path / "locked.pdf", [[]], trailer=LOCKED)
     causes = {tmp_path / "cut.pdf": "damaged", locked: "encrypted", page(good, 4): "no page 4"}
     for path, cause in causes.items():
-        with pytest.raises(PictureError, match=cause):
+        with pytest.raises(ImageError, match=cause):
             pictures.load(path)
     monkeypatch.setattr(limits, "MAX_PAGES", 2)
-    with pytest.raises(PictureError, match="limit of 2 pages"):
+    with pytest.raises(ImageError, match="limit of 2 pages"):
         pictures.load(write_pdf(tmp_path / "long.pdf", [[], [], []]))
 
 
@@ -91,7 +91,7 @@ def test_a_page_that_could_not_be_read_whole_fails_and_is_not_blank(tmp_path, mo
                 raise OSError(errno.EIO, "the disk failed")
             return super().readinto(memoryview(buffer)[:4096])
 
-    with monkeypatch.context() as patch, pytest.raises(PictureError, match="the disk failed"):
+    with monkeypatch.context() as patch, pytest.raises(ImageError, match="the disk failed"):
         patch.setattr(storage, "open_file", lambda path: io.BufferedReader(Failing(path)))
         pictures.load(page(file, 1))
     assert np.asarray(pictures.load(page(file, 1))).std() > 30
@@ -105,7 +105,7 @@ def test_a_huge_sheet_is_rendered_more_coarsely(tmp_path):
 def test_a_file_past_the_size_limit_is_refused_unread(tmp_path):
     with (tmp_path / "vast.jpg").open("wb") as file:
         file.truncate(5 * 10**9)
-    with pytest.raises(PictureError, match="limit of 4 GB"):
+    with pytest.raises(ImageError, match="limit of 4 GB"):
         pictures.read_header(tmp_path / "vast.jpg")
 
 
@@ -116,7 +116,7 @@ def test_each_page_of_a_tiff_has_its_own_pixels_and_size(tmp_path, options):
     for number in (3, 1, 2):
         expected = Image.fromarray(sheets[number - 1]).convert("RGB")
         assert np.array_equal(pictures.load(page(file, number)), expected)
-    with pytest.raises(PictureError, match="no page 4"):
+    with pytest.raises(ImageError, match="no page 4"):
         pictures.load(page(file, 4))
 
 

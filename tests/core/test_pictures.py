@@ -12,7 +12,7 @@ import tifffile
 from PIL import Image, ImageCms, ImageOps, PngImagePlugin
 
 from labelwright.core import pictures
-from labelwright.core.errors import LabelwrightError, PictureError
+from labelwright.core.errors import ImageError, LabelwrightError
 
 ORIENTATION = 274
 TAGS = range(1, 9)
@@ -310,7 +310,7 @@ def test_a_jpeg_may_lack_its_end_marker_but_not_its_pixels(tmp_path, options):
     assert cuts
     for cut in cuts:
         path.write_bytes(data[:cut])
-        with pytest.raises(PictureError, match="damaged"):
+        with pytest.raises(ImageError, match="damaged"):
             pictures.load(path)
 
 
@@ -354,11 +354,11 @@ def bad_files(tmp_path):
 @pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 def test_bad_files_say_what_is_wrong_in_one_line(bad_files):
     for path, reason in bad_files.items():
-        with pytest.raises(PictureError, match=reason) as caught:
+        with pytest.raises(ImageError, match=reason) as caught:
             pictures.load(path)
         assert "\n" not in str(caught.value), path
         if reason != "damaged":
-            with pytest.raises(PictureError, match=reason):
+            with pytest.raises(ImageError, match=reason):
                 pictures.read_header(path)
 
 
@@ -379,7 +379,7 @@ for path in pathlib.Path().iterdir():
     assert run.stdout.split() == [b"96"] * len(BAD_EXIF)
 
 
-def test_a_plain_picture_is_copied_byte_for_byte(tmp_path):
+def test_a_plain_image_is_copied_byte_for_byte(tmp_path):
     Image.fromarray(COLOUR).save(tmp_path / "a.jpg")
     pictures.write_portable(tmp_path / "a.jpg", tmp_path / "b.JPEG")
     assert (tmp_path / "b.JPEG").read_bytes() == (tmp_path / "a.jpg").read_bytes()

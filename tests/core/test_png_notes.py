@@ -2,7 +2,7 @@ import pytest
 from PIL import Image, PngImagePlugin
 
 from labelwright.core import pictures
-from labelwright.core.errors import PictureError
+from labelwright.core.errors import ImageError
 
 
 def test_long_metadata_is_read_and_left_out_of_exports(tmp_path, monkeypatch):
@@ -12,5 +12,5 @@ def test_long_metadata_is_read_and_left_out_of_exports(tmp_path, monkeypatch):
     pictures.write_portable(path, copy)
     monkeypatch.setattr(PngImagePlugin, "MAX_TEXT_CHUNK", 2**20)
     assert Image.open(copy).getpixel((0, 0)) == (255, 0, 0)
-    with pytest.raises(PictureError, match="metadata is past the limit"):
+    with pytest.raises(ImageError, match="metadata is past the limit"):
         pictures.load(path)

@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 from labelwright.core import items, limits, parts, pictures, storage, video, video_index
-from labelwright.core.errors import PictureError
+from labelwright.core.errors import ImageError
 from tests.clips import HEIGHT, WIDTH, number_on, numbered, write_video
 
 OPEN_GOP = {"x264-params": "open-gop=1:bframes=3:b-adapt=0:scenecut=0"}
@@ -54,7 +54,7 @@ def test_any_frame_in_any_order_is_the_one_that_plain_decoding_gives(tmp_path, n
         assert number_on(picture) == number
         assert np.array_equal(picture, expected[number - 1])
     for number in (0, 36):
-        with pytest.raises(PictureError, match=f"frame {number}"):
+        with pytest.raises(ImageError, match=f"frame {number}"):
             pictures.load(at(file, number))
 
 
@@ -83,7 +83,7 @@ def test_a_changed_video_is_not_taken_for_its_old_frames(tmp_path):
     assert number_on(pictures.load_item(item)) == 2
     write_video(tmp_path / "clip.mp4", [numbered(9)] * 7)
     assert number_on(pictures.load(path)) == 9
-    with pytest.raises(PictureError, match="changed"):
+    with pytest.raises(ImageError, match="changed"):
         pictures.load_item(item)
 
 
@@ -123,7 +123,7 @@ def test_a_truncated_video_gives_what_decodes_and_says_where_it_stops(tmp_path, 
 def test_a_recording_without_its_index_is_refused_with_the_cause(tmp_path):
     file = write_video(tmp_path / "cut.mp4")
     file.write_bytes(file.read_bytes()[: file.stat().st_size // 2])
-    with pytest.raises(PictureError, match="cut off before its index"):
+    with pytest.raises(ImageError, match="cut off before its index"):
         pictures.read_header(file)
 
 
@@ -144,7 +144,7 @@ def test_an_error_in_reading_is_not_taken_for_the_end(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi", "a.ts"])
-def test_random_damage_gives_a_picture_of_the_stated_size_or_a_clear_error(tmp_path, name):
+def test_random_damage_gives_an_image_of_the_stated_size_or_a_clear_error(tmp_path, name):
     whole, chance = write_video(tmp_path / name, 12).read_bytes(), random.Random(name)
     for trial in range(8):
         data = bytearray(whole)
@@ -152,7 +152,7 @@ def test_random_damage_gives_a_picture_of_the_stated_size_or_a_clear_error(tmp_p
             data[chance.randrange(len(data))] = chance.randrange(256)
         (file := tmp_path / f"{trial}{name}").write_bytes(data)
         for number in (12, 1, 7):
-            with suppress(PictureError):
+            with suppress(ImageError):
                 header = pictures.read_header(at(file, number))
                 assert pictures.load(at(file, number)).size == (header.width, header.height)
 
@@ -161,7 +161,7 @@ def test_a_playlist_named_like_a_video_reads_no_other_file(tmp_path, monkeypatch
     monkeypatch.chdir(tmp_path)
     write_video(tmp_path / "other.mkv", 2)
     (tmp_path / "list.mp4").write_text("ffconcat version 1.0\nfile other.mkv\n")
-    with pytest.raises(PictureError, match="not a video"):
+    with pytest.raises(ImageError, match="not a video"):
         pictures.load(tmp_path / "list.mp4")
 
 
@@ -170,7 +170,7 @@ def test_a_playlist_named_like_a_video_reads_no_other_file(tmp_path, monkeypatch
 def test_limits(tmp_path, monkeypatch, name, limit, value):
     file = write_video(tmp_path / name, 5)
     monkeypatch.setattr(limits, limit, value)
-    with pytest.raises(PictureError, match="than the limit of"):
+    with pytest.raises(ImageError, match="than the limit of"):
         pictures.read_header(file)
 
 

@@ -60,7 +60,7 @@ def voc(*objects: tuple, name: str = "a.jpg") -> str:
     return "\n".join([*lines, "</annotation>"])
 
 
-def one_picture(images: dict | None = None, **box) -> BoxDataset:
+def one_image(images: dict | None = None, **box) -> BoxDataset:
     """A 100 x 50 picture with one cat, but for the columns given."""
     image = {"name": "a.jpg", "width": 100, "height": 50} | (images or {})
     box = {"image": 0, "class": "cat", "x1": 10, "y1": 10, "x2": 30, "y2": 30} | box

@@ -8,7 +8,7 @@ import pytest
 from labelwright import Project, formats
 from labelwright.core.dataset import BoxDataset
 from tests.blobs import RED, draw, read_coco
-from tests.formats.builders import boxes, by_name, coco, lay_out, one_picture, read, voc
+from tests.formats.builders import boxes, by_name, coco, lay_out, one_image, read, voc
 
 SIZE = (100, 50)
 CAT = ("cat", 10, 10, 30, 30)
@@ -115,7 +115,7 @@ def test_predictions_are_a_machines(tmp_path):
 
 @pytest.mark.parametrize("format", ["cvat", "label-studio"])
 def test_a_machines_box_is_still_one_when_its_export_is_read(tmp_path, format):
-    out = write(one_picture(score=0.5, state="accepted"), tmp_path / "out", format)
+    out = write(one_image(score=0.5, state="accepted"), tmp_path / "out", format)
     assert formats.read(out).dataset.boxes["state"].to_list() == ["accepted"]
 
 
@@ -188,7 +188,7 @@ def test_cvat_sources_scores_and_attributes(tmp_path):
 
 
 def test_labels_json_declares_all_that_a_cvat_upload_uses(tmp_path):
-    out = write(one_picture(ignore=True, **{"class": None}), tmp_path / "out", "cvat")
+    out = write(one_image(ignore=True, **{"class": None}), tmp_path / "out", "cvat")
     labels = {one["name"]: one for one in json.loads((out / "labels.json").read_text())}
     assert ElementTree.parse(out / "annotations.xml").find(".//box").get("label") in labels
     assert [one["name"] for one in labels["cat"]["attributes"]] == ["is_crowd"]

@@ -4,7 +4,7 @@ import pytest
 
 from labelwright import formats
 from labelwright.core.errors import LabelwrightError
-from tests.formats.builders import boxes, by_name, coco, lay_out, one_picture, read, voc
+from tests.formats.builders import boxes, by_name, coco, lay_out, one_image, read, voc
 
 CAT = ("cat", 10, 10, 30, 30)
 BOTH = ["cat", "dog"]
@@ -83,7 +83,7 @@ def test_a_fault_stops_the_import_or_leaves_its_class_partial(files, message, pa
     assert by_name(imported.dataset, "partial") == {"a.jpg": partial}
 
 
-def test_a_wrong_size_leaves_the_picture_unlabelled(tmp_path):
+def test_a_wrong_size_leaves_the_image_unlabelled(tmp_path):
     with pytest.raises(LabelwrightError, match=r"a\.xml, line 2: .*100 x 50, but .* is 200 x 100"):
         read(tmp_path, {"a.xml": voc(CAT), "a.jpg": (200, 100), "classes.txt": "cat"})
     dataset = formats.read(tmp_path, skip_bad=True).dataset
@@ -106,7 +106,7 @@ def test_rounding_is_clipped_and_a_box_with_no_area_is_counted(tmp_path):
     assert sum("clipped" in note or "no area" in note for note in imported.notes) == 2
 
 
-def test_an_unreadable_picture_is_a_note(tmp_path):
+def test_an_unreadable_image_is_a_note(tmp_path):
     imported = read(tmp_path, {"c.json": coco([{}], [{}]), "a.jpg": "not a picture"})
     assert imported.dataset.images["path"].to_list() == [None]
     assert "Unreadable picture" in imported.notes[0]
@@ -128,7 +128,7 @@ def test_a_file_that_cannot_be_read_fails_even_when_skipping(name, text, message
 
 
 def test_a_damaged_record_fails_its_checksum(tmp_path):
-    formats.write(one_picture(), tmp_path, "tfrecord")
+    formats.write(one_image(), tmp_path, "tfrecord")
     file = tmp_path / "data.tfrecord"
     file.write_bytes(file.read_bytes().replace(b"a.jpg", b"b.jpg"))
     with pytest.raises(LabelwrightError, match="record 1: cut short or damaged"):

@@ -55,18 +55,18 @@ def test_separators_case_and_another_machines_folders(tmp_path):
     assert found(tmp_path, {"c.json": names, **dict.fromkeys(pictures, SIZE)}) == pictures
 
 
-def test_a_missing_picture_never_takes_its_namesake(tmp_path):
+def test_a_missing_image_never_takes_its_namesake(tmp_path):
     files = {"c.json": naming("x/a.jpg", "y/a.jpg", "z/b.jpg"), "x/a.jpg": SIZE, "x/b.jpg": SIZE}
     assert found(tmp_path, files) == ["x/a.jpg", None, None]
 
 
-def test_a_name_that_fits_two_pictures_takes_neither(tmp_path):
+def test_a_name_that_fits_two_images_takes_neither(tmp_path):
     files = {"c.json": naming("a.jpg"), "x/a.jpg": SIZE, "y/a.jpg": SIZE}
     assert found(tmp_path, files) == [None]
     assert found(tmp_path, {}, images=tmp_path / "y") == ["y/a.jpg"]
 
 
-def test_splits_that_repeat_a_name_keep_their_own_picture(tmp_path):
+def test_splits_that_repeat_a_name_keep_their_own_image(tmp_path):
     files = {f"annotations/instances_{s}2017.json": naming("a.jpg") for s in ("train", "val")}
     files |= {"train2017/a.jpg": SIZE, "val2017/a.jpg": SIZE}
     assert found(tmp_path, files) == ["train2017/a.jpg", "val2017/a.jpg"]
@@ -76,7 +76,7 @@ def test_splits_that_repeat_a_name_keep_their_own_picture(tmp_path):
     }
 
 
-def test_nested_label_folders_mirror_the_pictures(tmp_path):
+def test_nested_label_folders_mirror_the_images(tmp_path):
     files = {f"labels/{folder}/a.txt": LINE for folder in ("x", "y", "z")}
     files |= {"images/x/a.jpg": SIZE, "images/y/a.png": SIZE}
     assert found(tmp_path, files) == ["images/x/a.jpg", "images/y/a.png", None]

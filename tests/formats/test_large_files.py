@@ -32,7 +32,7 @@ EXTRAS = [
 def in_pieces(monkeypatch):
     def shrink(block=300):
         monkeypatch.setattr(json_stream, "BLOCK", block)
-        monkeypatch.setattr("labelwright.core.columns._PICTURES_AT_ONCE", 3)
+        monkeypatch.setattr("labelwright.core.columns._IMAGES_AT_ONCE", 3)
         for module in ("checks", "export", "coco_writer"):
             monkeypatch.setattr(f"labelwright.formats.{module}._BOXES_AT_ONCE", 17)
 
@@ -149,7 +149,7 @@ def test_a_failed_write_of_label_files_is_raised(tmp_path):
 
 
 @pytest.mark.parametrize("names", [["a.jpg", "b c/d.PNG"], ['"q".jpg', "猫😀.jpg", "\x7f\t.jpg"]])
-def test_pictures_known_by_name_keep_the_ids_that_projects_have_stored(project, tmp_path, names):
+def test_images_known_by_name_keep_the_ids_that_projects_have_stored(project, tmp_path, names):
     images = [{"id": n, "file_name": name} for n, name in enumerate(names, 1)]
     sizeless = {"id": 0, "file_name": "x/é.y.jpg" if len(names) > 2 else "x/e.y.jpg", "width": 0}
     project.add(lay_out(tmp_path / "in", {"c.json": coco([*images, sizeless], [{}])}))
@@ -179,7 +179,7 @@ def test_names_by_the_column_are_as_one_by_one():
     ]
 
 
-def test_labels_whose_pictures_were_never_found_export_with_no_flag(project, tmp_path):
+def test_labels_whose_images_were_never_found_export_with_no_flag(project, tmp_path):
     project.add(lay_out(tmp_path / "in", {"c.json": varied([{}])}))
     for format in ("coco", "yolo"):
         result = project.export(tmp_path / format, format=format)

@@ -86,5 +86,5 @@ def test_parquet_is_measured_unpacked(tmp_path, monkeypatch):
         read_table(tmp_path / "a.parquet")
 
 
-def test_a_polygon_far_outside_its_picture_costs_only_the_picture():
+def test_a_polygon_far_outside_its_image_costs_only_the_image():
     assert masks.pixel_count(json.dumps([[0, 0, 2e9, 0, 2e9, 10, 0, 10]]), 100, 50) == 1000

@@ -92,7 +92,7 @@ def test_yolo_config_may_point_elsewhere(tmp_path):
     assert (boxes(dataset), by_name(dataset, "split")) == ([CAT], {"a.jpg": "train"})
 
 
-def test_yolo_without_pictures_stays_in_fractions(tmp_path):
+def test_yolo_without_images_stays_in_fractions(tmp_path):
     dataset = read(tmp_path, {"a.txt": "2 .2 .4 .2 .4"}).dataset
     assert (boxes(dataset), dataset.images["normalised"][0]) == ([("2", 0.1, 0.2, 0.3, 0.6)], True)
 
@@ -163,7 +163,7 @@ def test_label_studio_min(tmp_path):
     assert boxes(read(tmp_path, {**files, "x/a b.jpg": SIZE}).dataset) == [CAT]
 
 
-def test_labelme_joins_parts_and_unpacks_its_picture(tmp_path):
+def test_labelme_joins_parts_and_unpacks_its_image(tmp_path):
     picture = lay_out(tmp_path, {"source.png": SIZE}) / "source.png"
     shapes = [
         {"label": "cat", "group_id": 0, "points": [[x, 10], [x + 5, 10], [x, 30]]} for x in (10, 25)

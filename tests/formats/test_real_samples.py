@@ -54,7 +54,7 @@ def test_every_sample_loads(path, format, pictures, boxes):
     )
 
 
-def fractions_by_picture(folder):
+def fractions_by_image(folder):
     dataset = formats.read(DATA / "formats/voc100_multi" / folder).dataset
     result = {}
     for (row, name), boxes in dataset.boxes.group_by("image", "class"):
@@ -73,7 +73,7 @@ def fractions_by_picture(folder):
     ],
 )
 def test_one_label_set_reads_the_same_in_every_format(folder, pictures):
-    expected, actual = fractions_by_picture("pascalvoc_format"), fractions_by_picture(folder)
+    expected, actual = fractions_by_image("pascalvoc_format"), fractions_by_image(folder)
     stems = {stem for stem, _ in actual}
     assert len(stems) == pictures
     assert actual.keys() == {key for key in expected if key[0] in stems}

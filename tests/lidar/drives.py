@@ -39,7 +39,7 @@ def detected(frames, boxes, seed=0):
 
 
 def outlines(boxes):
-    return camera.in_picture(camera.project(boxes, PROJECTION), *SIZE)[0]
+    return camera.in_image(camera.project(boxes, PROJECTION), *SIZE)[0]
 
 
 def clip(frames, boxes, scores=None, classes=None):

@@ -39,7 +39,7 @@ def test_projection_cuts_what_is_behind_the_camera():
     )
     assert ahead[[0, 2, 3]] == pytest.approx([600 - 59.5, 600 + 59.5, 180 + 112])
     assert beside[0] == pytest.approx(600 + 700 * 1.15 / 3.1)
-    assert camera.in_picture(np.array([ahead, behind]), *SIZE)[1].tolist() == [1, 0]
+    assert camera.in_image(np.array([ahead, behind]), *SIZE)[1].tolist() == [1, 0]
 
 
 def test_poses_hold_a_parked_car_still_through_a_left_turn():

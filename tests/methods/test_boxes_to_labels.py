@@ -50,7 +50,7 @@ def labels(detector, policy=RAW, ontology=None, **others):
 
 @settings(max_examples=60)
 @given(st.integers(1, 9000), st.integers(1, 9000))
-def test_tiles_cover_the_picture_with_overlap(width, height):
+def test_tiles_cover_the_image_with_overlap(width, height):
     whole, *tiles = plan_views(width, height, 640, 0.2, 48).tolist()
     assert whole == [0, 0, width, height]
     assert len(tiles) <= 48

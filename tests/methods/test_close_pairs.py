@@ -55,7 +55,7 @@ def test_a_crowded_image_is_scored_as_by_the_full_table(matching):
         chance.random(500) < 0.02,
     )
     levels, one = scoring.COCO_OVERLAPS, np.zeros(600, int)
-    outcome = scoring.match_pictures(boxes, one, truth, one[:500], ignored, levels, matching)
+    outcome = scoring.match_images(boxes, one, truth, one[:500], ignored, levels, matching)
     assert set(outcome.flat) == {scoring.RIGHT, scoring.WRONG, scoring.IGNORED}
     assert (
         outcome == scoring.match(boxes, truth[~ignored], truth[ignored], levels, matching)

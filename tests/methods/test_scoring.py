@@ -60,7 +60,7 @@ def test_splits_ignore_order_and_always_leave_something_to_train_on():
 
 
 @pytest.mark.parametrize("matching", ["iou", "containment"])
-def test_many_pictures_are_matched_as_each_is_alone(matching, monkeypatch):
+def test_many_images_are_matched_as_each_is_alone(matching, monkeypatch):
     monkeypatch.setattr("labelwright.methods.overlaps._PAIRS_AT_ONCE", 100)
     random = np.random.default_rng(0)
 
@@ -69,19 +69,17 @@ def test_many_pictures_are_matched_as_each_is_alone(matching, monkeypatch):
         boxes = np.hstack([starts, starts + random.integers(4, 7, size=(count, 2))])
         return boxes.astype(np.float32), np.sort(random.integers(60, size=count))
 
-    (boxes, picture), (truth, true_picture) = drawn(400), drawn(180)
+    (boxes, picture), (truth, true_image) = drawn(400), drawn(180)
     ignored, overlaps = random.random(len(truth)) < 0.1, scoring.COCO_OVERLAPS
     alone = [
         scoring.match(
             boxes[picture == image],
-            *(truth[(true_picture == image) & kind] for kind in (~ignored, ignored)),
+            *(truth[(true_image == image) & kind] for kind in (~ignored, ignored)),
             overlaps,
             matching,
         )
         for image in range(60)
     ]
-    at_once = scoring.match_pictures(
-        boxes, picture, truth, true_picture, ignored, overlaps, matching
-    )
+    at_once = scoring.match_images(boxes, picture, truth, true_image, ignored, overlaps, matching)
     assert set(np.unique(at_once)) == {scoring.RIGHT, scoring.WRONG, scoring.IGNORED}
     np.testing.assert_array_equal(at_once, np.concatenate(alone))

@@ -137,7 +137,7 @@ def test_a_crowd_of_copies_does_not_hide_the_other_doubtful_rows():
     assert copies[picks].min() > 0 and np.median(copies[picks]) < 100
 
 
-def test_a_mirror_that_sees_the_same_scores_nothing_and_an_empty_picture_is_not_last():
+def test_a_mirror_that_sees_the_same_scores_nothing_and_an_empty_image_is_not_last():
     box, mirrored = np.array([[10.0, 0, 30, 20]]), np.array([[70.0, 0, 90, 20]])
     half, sure = (with_background(np.array([0]), np.array([s]), 2) for s in (0.5, 0.9))
     scores = [

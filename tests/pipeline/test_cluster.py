@@ -58,7 +58,7 @@ def test_a_killed_node_changes_no_label(cluster, tmp_path, photos, project, labe
     assert "ray" not in (project.folder / "labelwright.yaml").read_text()
 
 
-def test_a_picture_that_kills_workers_fails_alone(cluster, tmp_path, photos, label):
+def test_an_image_that_kills_workers_fails_alone(cluster, tmp_path, photos, label):
     draw_many(photos, 4)
     blobs.draw(photos / "poison.png", size=(77, 77))
     result = label(detector=logged_detector(tmp_path, exit_at_width=77), executor="ray")
@@ -68,7 +68,7 @@ def test_a_picture_that_kills_workers_fails_alone(cluster, tmp_path, photos, lab
     ]
 
 
-def test_a_node_that_cannot_see_the_pictures_is_sent_them(
+def test_a_node_that_cannot_see_the_images_is_sent_them(
     cluster, monkeypatch, photos, project, label
 ):
     from labelwright.pipeline.cluster.executor import RayExecutor
@@ -122,7 +122,7 @@ def test_a_cluster_without_room_is_named(cluster, photos, project, label):
         label(executor="ray")
 
 
-def test_several_devices_share_the_pictures(monkeypatch, photos, label):
+def test_several_devices_share_the_images(monkeypatch, photos, label):
     draw_many(photos, 40)
     used = []
     opened, observe = blobs.BlobDetector.__init__, blobs.BlobDetector.observe
@@ -141,7 +141,7 @@ def test_several_devices_share_the_pictures(monkeypatch, photos, label):
     assert set(used) == {"cuda:0", "cuda:1"}
 
 
-def test_a_spoilt_gpu_stops_the_job_rather_than_fail_every_picture(monkeypatch, photos, label):
+def test_a_spoilt_gpu_stops_the_job_rather_than_fail_every_image(monkeypatch, photos, label):
     draw_many(photos, 3)
 
     def observe(self, view):

@@ -41,7 +41,7 @@ def test_a_stopped_job_keeps_its_finished_parts(project, photos, detector, label
     assert_as_if_fresh(project, photos, detector, tmp_path)
 
 
-def test_only_new_and_failed_pictures_are_examined(project, photos, detector, label, tmp_path):
+def test_only_new_and_failed_images_are_examined(project, photos, detector, label, tmp_path):
     (photos / "mended.png").write_bytes(b"not yet")
     assert label().failed == 1
     drop_model_outputs(project)

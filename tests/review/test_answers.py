@@ -10,7 +10,7 @@ def pages(reviewer):
     return {card["name"]: card for card in iter(lambda: reviewer.next("grid"), None)}
 
 
-def test_single_verdicts_label_a_picture_only_in_part(project, scene, team, label):
+def test_single_verdicts_label_an_image_only_in_part(project, scene, team, label):
     project.pick(2)
     first, _ = team()
     cards = pages(first)

@@ -75,7 +75,7 @@ def test_the_token_host_and_origin_are_checked(first):
             assert first.http.get(path, headers=headers).status_code == 403
 
 
-def test_only_the_projects_own_unchanged_pictures_are_served(first, photos, tmp_path):
+def test_only_the_projects_own_unchanged_images_are_served(first, photos, tmp_path):
     card = first.next()
     draw(photos / card["title"], (GREEN, BOX))
     outside = draw(tmp_path / "outside.png")

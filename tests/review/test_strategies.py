@@ -49,11 +49,11 @@ def messy(table):
 def colours_for_embeddings(monkeypatch):
     """Instant. The real DINOv2 runs in the tests that leave this out."""
 
-    def of_pictures(workspace, items, progress):
+    def of_images(workspace, items, progress):
         return np.array([[int(digit, 16) for digit in item[:8]] for item in items], "f4") / 16
 
-    monkeypatch.setattr(units, "picture_embeddings", of_pictures)
-    monkeypatch.setattr("labelwright.active.picking.examples.picture_embeddings", of_pictures)
+    monkeypatch.setattr(units, "picture_embeddings", of_images)
+    monkeypatch.setattr("labelwright.active.picking.examples.picture_embeddings", of_images)
     monkeypatch.setattr(
         units.CropEmbedder,
         "embed",

@@ -96,7 +96,7 @@ def test_a_clip_is_played_and_its_tracks_split_joined_and_corrected(
     assert (len(mot()), project.status().review.waiting) == (2 * LENGTH, 3)
 
 
-def test_a_clip_without_pictures_is_reviewed_on_a_blank(project, serve, page, tmp_path, mot):
+def test_a_clip_without_images_is_reviewed_on_a_blank(project, serve, page, tmp_path, mot):
     rows = walker(range(1, 21)) + walker(range(1, 21), y=200)
     project.add(write_detections(tmp_path / "walk", rows), as_="machine")
     project.label()

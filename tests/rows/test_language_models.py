@@ -164,7 +164,7 @@ def test_a_server_that_may_charge_needs_a_cap(judge, server, monkeypatch):
     assert not server.asked
 
 
-def test_crops_are_sent_and_an_edited_picture_is_asked_again(project, judge, server, write):
+def test_crops_are_sent_and_an_edited_image_is_asked_again(project, judge, server, write):
     def by_colour(content):
         jpeg = base64.b64decode(content[0]["image_url"]["url"].partition(",")[2])
         return completion(

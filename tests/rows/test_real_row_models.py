@@ -89,7 +89,7 @@ def test_sentence_embeddings_reach_words_that_no_label_had(project, write):
     assert project.labels().filter(origin="student")["label"].to_list() == ["pet", "money"]
 
 
-def test_whole_pictures_are_classified_and_gold_copies_kept_out(project, photos, write, exported):
+def test_whole_images_are_classified_and_gold_copies_kept_out(project, photos, write, exported):
     for name, pixels in (("cat", data.chelsea()), ("coffee", data.coffee())):
         (photos / name).mkdir()
         for number in range(4):

@@ -178,7 +178,7 @@ def test_long_and_wide_votes_agree_and_may_come_before_their_rows(project, write
     )
 
 
-def test_an_image_classifier_votes_on_whole_pictures(project, settings, photos):
+def test_an_image_classifier_votes_on_whole_images(project, settings, photos):
     import torch
     from transformers import ViTConfig, ViTForImageClassification, ViTImageProcessor
 

@@ -101,7 +101,7 @@ def test_a_bad_option_is_refused_and_not_saved(project, rows, options, message):
     assert project.label().sources == []
 
 
-def test_pictures_with_an_adapted_embedding(project, photos, write, monkeypatch):
+def test_images_with_an_adapted_embedding(project, photos, write, monkeypatch):
     for name, pixels in (("cat", data.chelsea()), ("cup", data.coffee())):
         for number in range(5):
             Image.fromarray(pixels[number * 9 :, number * 9 :]).save(photos / f"{name}{number}.jpg")

@@ -68,7 +68,7 @@ def test_running_out_of_memory_shrinks_the_batch_for_good(words):
     assert batcher.size == max(sizes) == 2
 
 
-def test_no_memory_for_one_picture_stops_the_job():
+def test_no_memory_for_one_image_stops_the_job():
     def run(numbers):
         raise torch.OutOfMemoryError("CUDA out of memory")
 

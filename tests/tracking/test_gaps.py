@@ -77,7 +77,7 @@ def test_an_added_box_that_was_unobserved_stays_so(project, tmp_path):
 
 
 @pytest.mark.parametrize("together", [True, False])
-def test_sequences_with_the_same_pictures_are_labelled_once(project, tmp_path, together):
+def test_sequences_with_the_same_images_are_labelled_once(project, tmp_path, together):
     first, second = tmp_path / "mot/walk-DPM", tmp_path / "mot/walk-SDP"
     write_detections(first, walker(range(1, 7)), seqLength=6)
     for frame in range(1, 7):

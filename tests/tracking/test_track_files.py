@@ -55,7 +55,7 @@ def test_sequences_of_one_name_stay_apart_and_an_empty_one_is_named(tmp_path):
 
 
 @pytest.mark.parametrize("first", [0, 1])
-def test_a_frame_0_is_the_first_picture(tmp_path, first):
+def test_a_frame_0_is_the_first_image(tmp_path, first):
     write(tmp_path / "walk/seqinfo.ini", ["[Sequence]", "seqLength=2"])
     pictures = [blobs.draw(tmp_path / f"walk/img1/{first + n:06d}.png") for n in (0, 1)]
     dataset = formats.read(write(tmp_path / "walk/det/det.txt", lines(0.9, [0]))).dataset

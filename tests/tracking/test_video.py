@@ -77,7 +77,7 @@ def test_a_persons_box_stays_in_the_track_that_it_corrects(project, label, clip,
     assert (len(rows), set(rows[:, 1]), rows[29, 2]) == (LENGTH, {1}, 55)
 
 
-def test_numbered_pictures_are_tracked_only_when_asked_and_say_so(label, photos):
+def test_numbered_images_are_tracked_only_when_asked_and_say_so(label, photos):
     for number in range(1, 9):
         blobs.draw(photos / f"frame_{number:03}.png", (blobs.RED, (number, 10, number + 40, 50)))
     assert any("--sequence" in note for note in label().notes)

@@ -5,7 +5,7 @@ import pytest
 from labelwright import training
 from labelwright.sources.checkpoint import locate
 from labelwright.training.settings import DETAIL_BACKBONE, SEMANTIC_BACKBONE
-from tests.training.scenes import SETTINGS, draw_scenes, one_class_a_picture
+from tests.training.scenes import SETTINGS, draw_scenes, one_class_an_image
 
 
 @pytest.fixture(scope="session")
@@ -32,7 +32,7 @@ def unseen_scenes(tmp_path_factory):
 @pytest.fixture(scope="session")
 def student(scenes, features):
     """Trained on pictures that were each labelled for one of the two classes."""
-    return training.train_student(one_class_a_picture(scenes), SETTINGS, features=features)
+    return training.train_student(one_class_an_image(scenes), SETTINGS, features=features)
 
 
 @pytest.fixture(scope="session")

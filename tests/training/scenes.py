@@ -47,7 +47,7 @@ def draw_scenes(folder: Path, *, count: int, seed: int) -> BoxDataset:
     )
 
 
-def one_class_a_picture(dataset: BoxDataset) -> BoxDataset:
+def one_class_an_image(dataset: BoxDataset) -> BoxDataset:
     """Discs are labelled on even pictures and squares on odd ones."""
     unknown = pl.Series([[CLASSES[1 - row % 2]] for row in range(len(dataset.images))])
     labelled = (pl.col("class") == "disc") == (pl.col("image") % 2 == 0)

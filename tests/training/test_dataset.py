@@ -12,7 +12,7 @@ from labelwright import formats
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError
 from labelwright.training import DetectionDataset, collate
-from tests.training.scenes import one_class_a_picture
+from tests.training.scenes import one_class_an_image
 
 
 @pytest.fixture
@@ -54,7 +54,7 @@ def test_a_target_says_what_is_known(mixed):
 
 
 def test_an_export_keeps_its_unknowns(scenes, tmp_path):
-    labelled = one_class_a_picture(scenes.take([0, 1]))
+    labelled = one_class_an_image(scenes.take([0, 1]))
     formats.write(labelled, tmp_path / "export", "coco")
     for (_, read), (_, given) in zip(
         DetectionDataset(tmp_path / "export"), DetectionDataset(labelled), strict=True
@@ -91,7 +91,7 @@ def test_fractional_boxes_become_pixels(mixed):
 @pytest.mark.parametrize(
     ("path", "message"), [(None, "a.png has labels"), ("gone.png", "gone.png")]
 )
-def test_a_missing_picture_is_named(mixed, path, message):
+def test_a_missing_image_is_named(mixed, path, message):
     images = mixed.images.with_columns(path=pl.lit(path, pl.String))
     with pytest.raises(LabelwrightError, match=message):
         DetectionDataset(replace(mixed, images=images))[0]

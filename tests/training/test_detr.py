@@ -9,7 +9,7 @@ from labelwright.training import detr_labels, partial_detr
 from tests.training.scenes import target
 
 BOXES, LABELS = [[4, 4, 20, 22], [8, 36, 26, 52]], [0, 1]
-PICTURES = torch.rand(2, 3, 64, 96, generator=torch.Generator().manual_seed(0))
+IMAGES = torch.rand(2, 3, 64, 96, generator=torch.Generator().manual_seed(0))
 RESNET = {"model_type": "resnet", "embedding_size": 8, "hidden_sizes": [8, 8], "depths": [1, 1]}
 SIZES = {"layers": 2, "ffn_dim": 32, "attention_heads": 2}
 DETR = {
@@ -57,7 +57,7 @@ def gradients(model, known):
     logits = torch.linspace(-1, 1, 12 * outputs).view(2, 1, 6, outputs).requires_grad_()
     centres = torch.cartesian_prod(torch.tensor([0.15, 0.8]), torch.tensor([0.2, 0.45, 0.7]))
     boxes = torch.cat([centres, torch.full((6, 2), 0.2)], 1).repeat(2, 1, 1, 1).requires_grad_()
-    labels = [detr_labels(PICTURES[0], known)]
+    labels = [detr_labels(IMAGES[0], known)]
     layers, extras = (logits, boxes), {}
     if model.config.model_type == "rt_detr":
         layers = logits.transpose(0, 1), boxes.transpose(0, 1)
@@ -72,16 +72,16 @@ def gradients(model, known):
 def test_it_equals_transformers_when_everything_is_known(family):
     plain = tiny_model(family)
     ours = partial_detr(deepcopy(plain))
-    labels = [detr_labels(PICTURES[0], known) for known in (target(BOXES, LABELS), target())]
+    labels = [detr_labels(IMAGES[0], known) for known in (target(BOXES, LABELS), target())]
     with torch.random.fork_rng():  # So that both draw the same dropout and denoising queries.
-        expected = plain(PICTURES, labels=labels)
-    actual = ours(PICTURES, labels=labels)
+        expected = plain(IMAGES, labels=labels)
+    actual = ours(IMAGES, labels=labels)
     torch.testing.assert_close(actual.loss_dict, expected.loss_dict)
     torch.testing.assert_close(actual.loss, expected.loss)
 
 
 def test_labels_are_centres_and_sizes_in_fractions():
-    labels = detr_labels(PICTURES[0], target([[0, 16, 48, 32]], [2]))
+    labels = detr_labels(IMAGES[0], target([[0, 16, 48, 32]], [2]))
     assert labels["boxes"].tolist() == [[0.25, 0.375, 0.5, 0.25]]
     assert labels["class_labels"].tolist() == [2]
 

@@ -44,7 +44,7 @@ def test_swapped_folders_are_refused_in_one_line(backbone_folders):
 @pytest.mark.parametrize(
     ("size", "seen"), [((640, 480), (480, 640)), ((1, 1), (560, 560)), ((9000, 1), (16, 2240))]
 )
-def test_any_picture_becomes_a_bounded_number_of_whole_cells(size, seen):
+def test_any_image_becomes_a_bounded_number_of_whole_cells(size, seen):
     assert as_pixels(Image.new("RGB", size), 560).shape[2:] == seen
 
 

@@ -24,7 +24,7 @@ def test_regions_hide_the_boxes_within_them_and_the_box_that_fits_best():
 @pytest.mark.parametrize(
     ("equal", "shares"), [("pictures", [0.5, 0.5, 0]), ("objects", [0.125, 0.875, 0])]
 )
-def test_pictures_or_objects_weigh_the_same(equal, shares):
+def test_images_or_objects_weigh_the_same(equal, shares):
     losses = torch.ones(3, 10, 1, requires_grad=True)
     positive = torch.zeros(3, 10, 1, dtype=torch.bool)
     positive[0, :1] = positive[1, :7] = True

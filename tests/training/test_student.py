@@ -23,7 +23,7 @@ from tests.training.scenes import CLASSES, HEIGHT, SETTINGS, WIDTH
 BRIEF = SETTINGS.model_copy(update={"epochs": 1, "min_steps": 3})
 
 
-def test_it_finds_both_classes_although_no_picture_was_labelled_for_both(student, unseen_scenes):
+def test_it_finds_both_classes_although_no_image_was_labelled_for_both(student, unseen_scenes):
     found = student.predict(unseen_scenes)
     assert found.schema == BOXES
     found, truth = found.filter(pl.col("score") >= 0.4), unseen_scenes.boxes
@@ -45,7 +45,7 @@ def test_a_seed_fixes_the_student_and_spares_the_global_generator(scenes, featur
     assert torch.equal(torch.get_rng_state(), before)
 
 
-def test_unlabelled_pictures_and_unboxed_classes_are_left_out(scenes, features):
+def test_unlabelled_images_and_unboxed_classes_are_left_out(scenes, features):
     few, steps = scenes.take(range(3)), []
     unlabelled = few.images[:1].with_columns(
         path=pl.lit(None, pl.String), unknown=pl.lit(["ring", *CLASSES])

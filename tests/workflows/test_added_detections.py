@@ -70,7 +70,7 @@ def test_the_size_of_a_part_changes_nothing(project, add, monkeypatch):
     add()
     project.label(threshold=0.3)
     monkeypatch.setattr("labelwright.methods.imported_detections._BOXES_A_PART", 2)
-    monkeypatch.setattr("labelwright.methods.imported_detections._PICTURES_A_PART", 1)
+    monkeypatch.setattr("labelwright.methods.imported_detections._IMAGES_A_PART", 1)
     project.label(threshold={"red": 0.3, "blue": 0.3})
     assert len(list(project.folder.glob(".labelwright/runs/0002*/labels*"))) == 3
     assert project.labels(1).equals(project.labels(2))
@@ -119,7 +119,7 @@ def test_models_give_only_what_the_detections_lack(project, add, exported, photo
     assert finders == [["detector"], ["dataset reds"]]
 
 
-def test_absent_pictures_are_picked_and_their_answers_follow_them(
+def test_absent_images_are_picked_and_their_answers_follow_them(
     project, add, exported, photos, tmp_path
 ):
     add()
@@ -166,7 +166,7 @@ def test_a_detector_s_unclipped_box_is_clipped_but_one_far_outside_is_refused(ad
         add({"a.png": [("red", (190, 100, 400, 300), 0.9)]}, name="scaled")
 
 
-def test_gold_in_a_file_scores_detections_whose_pictures_are_absent(project, add, tmp_path):
+def test_gold_in_a_file_scores_detections_whose_images_are_absent(project, add, tmp_path):
     add({"a.png": [("red", BOX, 0.9)], "b.png": [("red", BOX, 0.9)]})
     project.label()
     truth = {"a.png": [("red", BOX)], "b.png": [("red", OTHER)]}

@@ -66,7 +66,7 @@ def test_painting_greys_a_copy(project, photos, doubts, out):
     assert (photos / "doubtful.png").read_bytes() == original
 
 
-def test_withholding_leaves_the_picture_out(project, doubts, out):
+def test_withholding_leaves_the_image_out(project, doubts, out):
     assert project.export(out, unresolved="withhold").left_out == {"withheld": 1}
     assert set(read_coco(out)) == {"sure.png"}
 
@@ -231,7 +231,7 @@ def test_a_failed_export_leaves_the_last_one(project, doubts, out, monkeypatch):
     assert len(read_coco(out)) == 2
 
 
-def test_pictures_that_have_gone_are_counted_and_can_come_back(project, photos, doubts, out):
+def test_images_that_have_gone_are_counted_and_can_come_back(project, photos, doubts, out):
     (photos / "sure.png").unlink()
     assert project.export(out).left_out == {"missing": 1}
     moved = photos.rename(photos.with_name("moved"))
@@ -241,7 +241,7 @@ def test_pictures_that_have_gone_are_counted_and_can_come_back(project, photos, 
     assert project.export(out).boxes == 2
 
 
-def test_a_damaged_picture_is_named_and_the_rest_are_converted(project, photos, out):
+def test_a_damaged_image_is_named_and_the_rest_are_converted(project, photos, out):
     draw(photos / "whole.tif", (RED, BOX))
     cut = draw(photos / "cut.tif", (RED, OTHER))
     cut.write_bytes(cut.read_bytes()[:-9000])

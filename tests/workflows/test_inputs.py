@@ -28,7 +28,7 @@ def frames(project):
         return workspace.sequences.table().join(workspace.items.table(), on="item", how="left")
 
 
-def pictures_of(project):
+def images_of(project):
     with open_workspace(project.folder, "read") as workspace:
         return list(workspace.items.pictures())
 
@@ -75,10 +75,10 @@ def test_a_clip_and_documents_go_from_label_to_review_and_export(project, photos
         (21, pytest.approx(0.8), "clip"),
     ]
     assert (label().computed, project.status().pictures) == (0, 8)
-    in_order = [item for item in pictures_of(project) if item.width]
+    in_order = [item for item in images_of(project) if item.width]
     assert [item.group for item in in_order] == [*["clip"] * 3, *["fax.tif"] * 2, *["scan.pdf"] * 2]
     with open_workspace(project.folder, "read") as workspace:
-        assert pixels.picture_file(workspace, in_order[1].id).name == "clip.mp4#frame=11"
+        assert pixels.image_file(workspace, in_order[1].id).name == "clip.mp4#frame=11"
 
     project.export(tmp_path / "out")
     images = json.loads((tmp_path / "out" / "annotations.json").read_text())["images"]
@@ -198,7 +198,7 @@ def test_labels_of_another_size_never_meet_a_clip_of_their_name(project, photos)
     assert members(project)[0].path is None
 
 
-def test_a_phones_live_photo_is_one_picture(project, photos):
+def test_a_phones_live_photo_is_one_image(project, photos):
     Image.fromarray(numbered(1)).save(photos / "IMG_0001.JPG")
     write_video(photos / "IMG_0001.MOV", 5)
     assert project.add(photos).pictures == 1
@@ -216,14 +216,14 @@ def test_a_rescan_reads_nothing_and_asks_the_database_little(project, photos, mo
     assert len(queries) < 10
 
 
-def test_pictures_that_moved_with_the_project_are_found(photos, project, tmp_path):
+def test_images_that_moved_with_the_project_are_found(photos, project, tmp_path):
     write_video(photos / "clip.mp4", 2)
     write_frames(photos, [1])
     project.add(photos)
     (tmp_path / "new").mkdir()
     for folder in (photos, project.folder):
         folder.rename(tmp_path / "new" / folder.name)
-    found = [item.path for item in pictures_of(Project(tmp_path / "new" / "project"))]
+    found = [item.path for item in images_of(Project(tmp_path / "new" / "project"))]
     names = ["000001.png", "clip.mp4#frame=1", "clip.mp4#frame=2"]
     assert found == [tmp_path / "new" / "photos" / name for name in names]
 
@@ -261,4 +261,4 @@ def test_a_tiff_of_an_older_project_gains_its_pages_and_keeps_its_item(project, 
         row = (str(file), item, status.st_size, status.st_mtime_ns)
         old.execute("INSERT INTO files VALUES (?, ?, 'fax.tif', ?, ?, 0)", row)
     assert project.add(photos).new_pictures == 1
-    assert [page.id == item for page in pictures_of(project)] == [True, False]
+    assert [page.id == item for page in images_of(project)] == [True, False]

@@ -64,7 +64,7 @@ def test_competing_classes_name_their_parent_and_are_still_exported(
     assert read_coco(tmp_path / "out")["a.png"]["boxes"] == {("red", BOX), ("red", OTHER)}
 
 
-def test_tiles_give_each_object_once_in_picture_pixels(project, photos, label, detector):
+def test_tiles_give_each_object_once_in_image_pixels(project, photos, label, detector):
     wanted = [
         ("blue", (1500, 900, 1512, 910)),
         ("green", (450, 300, 520, 360)),
@@ -99,9 +99,7 @@ def test_a_threshold_is_saved_until_handed_back(project, photos, label):
     assert project.label(threshold="auto").by_class["red"]["kept"] == 1
 
 
-def test_a_killed_run_resumes_without_repeating_finished_pictures(
-    project, photos, tmp_path, command
-):
+def test_a_killed_run_resumes_without_repeating_finished_images(project, photos, tmp_path, command):
     slow = save_detector(tmp_path / "slow", delay=0.15)
     for number in range(24):
         draw(photos / f"{number}.png", (RED, (10 + number, 20, 60, 70)))
@@ -125,7 +123,7 @@ def test_a_killed_run_resumes_without_repeating_finished_pictures(
     assert project.gc().removed_leftovers >= 1
 
 
-def test_failed_empty_and_unlabelled_pictures_stay_distinct(project, photos, label, tmp_path):
+def test_failed_empty_and_unlabelled_images_stay_distinct(project, photos, label, tmp_path):
     fragile = save_detector(tmp_path / "fragile", crash_at_width=77)
     draw(photos / "empty.png")
     draw(photos / "crashes.png", size=(77, 50))
@@ -179,7 +177,7 @@ def test_names_folders_and_duplicates_as_people_have_them(project, photos, label
         project.explain("IMG.PNG")
 
 
-def test_boxes_and_exported_pictures_are_upright(project, photos, label, tmp_path):
+def test_boxes_and_exported_images_are_upright(project, photos, label, tmp_path):
     stored = Image.open(draw(tmp_path / "a.png", (RED, BOX))).transpose(Image.Transpose.ROTATE_90)
     exif = Image.Exif()
     exif[0x0112] = 6
@@ -191,7 +189,7 @@ def test_boxes_and_exported_pictures_are_upright(project, photos, label, tmp_pat
     assert Image.open(tmp_path / "out" / "images" / image["file_name"]).getbbox() == BOX
 
 
-def test_an_edited_picture_loses_its_old_labels(project, photos, label, tmp_path):
+def test_an_edited_image_loses_its_old_labels(project, photos, label, tmp_path):
     draw(photos / "a.png", (RED, BOX))
     draw(photos / "b.png", (BLUE, BOX))
     label()
@@ -271,7 +269,7 @@ def test_a_damaged_or_emptied_cache_is_only_a_miss(project, photos, label):
     assert boxes(project) == [("red", BOX)]
 
 
-def test_a_project_moves_with_its_pictures(project, detector, tmp_path):
+def test_a_project_moves_with_its_images(project, detector, tmp_path):
     draw(project.folder / "photos" / "a.png", (RED, BOX))
     project.label(project.folder / "photos", classes="red", preset="fast", detector=detector)
     moved = Project(project.folder.rename(tmp_path / "elsewhere"))
@@ -297,7 +295,7 @@ def test_a_bad_request_leaves_no_project_behind(project, photos, label, options,
     assert not project.folder.exists()
 
 
-def test_no_pictures_is_an_error_with_the_remedy(photos, label):
+def test_no_images_is_an_error_with_the_remedy(photos, label):
     (photos / "notes.txt").write_text("")
     with pytest.raises(LabelwrightError, match=r"No pictures found.*\.jpg"):
         label()

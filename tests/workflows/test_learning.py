@@ -72,7 +72,7 @@ def test_the_probe_finds_what_the_prompt_missed_with_no_new_image_pass(
     assert kept(project, "013.png") == [("red", 55)]
 
 
-def test_pictures_that_are_first_examined_for_learning_count_as_computed(
+def test_images_that_are_first_examined_for_learning_count_as_computed(
     project, photos, label, teach, detector
 ):
     labels = scenes(photos, 4, [(RED, "red")])
@@ -123,7 +123,7 @@ def test_a_detector_without_embeddings_is_only_calibrated(
 
 
 def test_learning_is_bounded_and_keeps_a_rare_class(photos, label, teach, monkeypatch):
-    monkeypatch.setattr("labelwright.detection.steps.held_out._MOST_PICTURES", 4)
+    monkeypatch.setattr("labelwright.detection.steps.held_out._MOST_IMAGES", 4)
     labels = scenes(photos, 12, [(RED, "red")]) | scenes(photos, 1, [(GREEN, "green")], start=12)
     label()
     teach(labels)

@@ -88,7 +88,7 @@ def test_a_model_that_never_finds_a_class_cannot_call_it_absent(
         assert project.export(out, classes="red").boxes == 6
 
 
-def test_partial_keeps_each_picture_to_its_own_classes(project, two_batches, out):
+def test_partial_keeps_each_image_to_its_own_classes(project, two_batches, out):
     project.export(out, gaps="partial")
     image = read_coco(out)["0.png"]
     assert (image["boxes"], image["absent"], image["partial"]) == ({("red", BOX)}, set(), set())
@@ -141,7 +141,7 @@ def test_an_export_can_take_some_tasks_and_batches(project, two_batches, out):
     assert read_coco(out)["0.png"]["absent"] == set()
 
 
-def test_the_same_picture_in_two_batches_is_one_item(project, batch, out):
+def test_the_same_image_in_two_batches_is_one_item(project, batch, out):
     batch("north", "red", [0])
     assert batch("south", "blue", [0]).new_pictures == 0
     project.export(out, format="coco")
@@ -150,7 +150,7 @@ def test_the_same_picture_in_two_batches_is_one_item(project, batch, out):
     ]
 
 
-def test_a_picture_that_the_labeller_fails_on_is_left_out(project, batch, tmp_path, out):
+def test_an_image_that_the_labeller_fails_on_is_left_out(project, batch, tmp_path, out):
     batch("north", "red", [0, 1])
     project.init("red,blue")
     project.add_labeller(save_detector(tmp_path / "model"), classes="blue")
@@ -227,7 +227,7 @@ def test_a_person_overrules_the_run(project, photos, label, out):
     assert read_coco(out)["a.png"]["boxes"] == {("red", OTHER), ("blue", THIRD)}
 
 
-def test_labels_can_come_before_their_pictures(project, photos, tmp_path, detector, out):
+def test_labels_can_come_before_their_images(project, photos, tmp_path, detector, out):
     labels = write_coco(
         tmp_path / "far" / "away" / "a.json", {"day/a.png": [("red", BOX)]}, ["red"]
     )
@@ -299,13 +299,13 @@ def test_labels_with_no_size_take_it_from_another_batch(project, tmp_path, out, 
     assert "unchanged" in project.add(yolo).notes[-1]
 
 
-def test_gold_without_pictures_meets_those_of_a_later_batch(project, batch, tmp_path, out):
+def test_gold_without_images_meets_those_of_a_later_batch(project, batch, tmp_path, out):
     project.add(write_yolo(tmp_path / "far" / "away", "0"), as_="gold")
     batch("north", "red", [0, 1])
     assert project.export(out).left_out == {"gold": 1}
 
 
-def test_any_picture_that_may_be_gold_is_left_out(project, photos, label, tmp_path, out):
+def test_any_image_that_may_be_gold_is_left_out(project, photos, label, tmp_path, out):
     project.add(write_yolo(tmp_path / "far" / "away", "a"), as_="gold")
     for name, box in {"day/a.png": BOX, "night/a.png": OTHER, "day/b.png": THIRD}.items():
         draw(photos / name, (RED, box))
@@ -314,7 +314,7 @@ def test_any_picture_that_may_be_gold_is_left_out(project, photos, label, tmp_pa
 
 
 @pytest.mark.parametrize("order", [1, -1])
-def test_a_picture_does_not_take_another_folders_labels(project, photos, tmp_path, out, order):
+def test_an_image_does_not_take_another_folders_labels(project, photos, tmp_path, out, order):
     boxes = {"night/a.png": [("red", OTHER)], "day/a.png": [("red", BOX)]}
     labels = write_coco(tmp_path / "far" / "away" / "a.json", boxes, ["red"])
     for path in [labels, draw(photos / "day" / "a.png").parent][::order]:
@@ -371,7 +371,7 @@ def test_a_mapping_takes_every_spelling_and_only_one_target(project, photos):
         project.add(path, mapping="van=car,van=bus")
 
 
-def test_a_new_picture_under_an_old_name_does_not_take_its_labels(project, photos, out):
+def test_a_new_image_under_an_old_name_does_not_take_its_labels(project, photos, out):
     draw(photos / "a.png", (RED, BOX))
     project.add(photos)
     project.add(write_coco(photos / "a.json", {"a.png": [("red", BOX)]}, ["red"]))
@@ -393,7 +393,7 @@ def test_a_file_with_any_guess_in_it_is_not_taken_for_truth(
     assert project.export(out).machine_share == {"red": share}
 
 
-def test_of_two_entries_for_one_picture_the_one_with_boxes_stands(project, photos, out):
+def test_of_two_entries_for_one_image_the_one_with_boxes_stands(project, photos, out):
     shutil.copy(draw(photos / "a.png", (RED, BOX)), photos / "b.png")
     project.add(write_coco(photos / "a.json", {"a.png": [], "b.png": [("red", BOX)]}, ["red"]))
     assert project.export(out).boxes == 1

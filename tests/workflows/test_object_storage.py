@@ -140,7 +140,7 @@ def test_passing_errors_are_retried(store, project, relay, fault):
     assert (result.pictures, result.failed) == (3, 0)
 
 
-def test_a_store_that_stays_down_is_not_asked_for_every_picture(store, project, relay):
+def test_a_store_that_stays_down_is_not_asked_for_every_image(store, project, relay):
     store.pipe({f"bucket/down/{n}.png": png(n) for n in range(60)})
     relay.fault = lambda _, target: None if "list-type" in target else 500
     with pytest.raises(LabelwrightError, match="the store failed"):
@@ -196,7 +196,7 @@ def test_bad_urls_and_keys_are_refused_without_showing_a_secret(project, monkeyp
         project.add("s3://bucket/photos")
 
 
-def test_pictures_that_were_uploaded_keep_their_labels(store, project, photos, label):
+def test_images_that_were_uploaded_keep_their_labels(store, project, photos, label):
     (photos / "a.png").write_bytes(png(1))
     write_video(photos / "clip.mp4", 2)
     label()

@@ -29,9 +29,9 @@ def row_embeddings(
 ) -> Floats:
     """(N, D) unit vectors of each row's picture, or else of its text.
 
-    Rows with pictures come from `with_picture_ids`, and get NaN where the picture is unreadable.
+    Rows with pictures come from `with_image_ids`, and get NaN where the picture is unreadable.
     """
-    of_pictures = IMAGE in rows
-    name = model or (SEMANTIC_BACKBONE if of_pictures else SENTENCE_ENCODER)
+    of_images = IMAGE in rows
+    name = model or (SEMANTIC_BACKBONE if of_images else SENTENCE_ENCODER)
     checkpoint = locate(name, workspace.root)
-    return embed(rows, checkpoint, of_pictures, workspace.cache, runtime_of(workspace), progress)
+    return embed(rows, checkpoint, of_images, workspace.cache, runtime_of(workspace), progress)

@@ -225,11 +225,11 @@ def opinion_batch(
     )
 
 
-def mark_columns(pictures: Sequence[Sequence[Mark]]) -> dict[str, object]:
+def mark_columns(images: Sequence[Sequence[Mark]]) -> dict[str, object]:
     """Each picture's marks as columns of BOXES."""
-    marks = [mark for own in pictures for mark in own]
+    marks = [mark for own in images for mark in own]
     return {
-        "image": [row for row, own in enumerate(pictures) for _ in own],
+        "image": [row for row, own in enumerate(images) for _ in own],
         "class": [mark.name for mark in marks],
         **corner_columns(np.array([mark.box for mark in marks], np.float32).reshape(-1, 4)),
         "ignore": [mark.ignore for mark in marks],

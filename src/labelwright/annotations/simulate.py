@@ -14,7 +14,7 @@ from labelwright.classification.access import (
 )
 from labelwright.classification.contents import row_state
 from labelwright.core.errors import LabelwrightError, listed
-from labelwright.detection.review.answer_files import picture_opinions
+from labelwright.detection.review.answer_files import image_opinions
 from labelwright.store.answers import SIMULATED, Answer, Opinion
 from labelwright.store.workspace import Workspace, open_workspace
 
@@ -60,7 +60,7 @@ def _answer_queue(workspace: Workspace, path: Path, reviewer: str) -> AnswersRes
         queued = labels.filter(labels["item"].is_in([task.item for task in tasks]))
         opinions = {item: Opinion(label=label) for item, label in queued.iter_rows()}
     else:
-        opinions = picture_opinions(
+        opinions = image_opinions(
             workspace, path, review_classes(workspace), [task.item for task in tasks], notes
         )
     found = [task for task in tasks if task.item in opinions]

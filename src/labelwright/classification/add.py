@@ -88,7 +88,7 @@ def add_table(
     store = tables(workspace)
     options = as_last_time(store.all(), origin, options)
     if path and path.is_dir():
-        table = _picture_table(path)
+        table = _image_table(path)
     else:
         table, options = read_as_usual(store.all(), source, options)
     layout = lay_out(table, options, known_keys(workspace, options.mapping))
@@ -96,7 +96,7 @@ def add_table(
     layout.rows = _as_held(layout.rows, before)
     if IMAGE in layout.rows:
         folder = options.images or (path and (path if path.is_dir() else path.parent)) or Path()
-        _locate_pictures(workspace, table, layout, folder.resolve(), with_ids(workspace, before))
+        _locate_images(workspace, table, layout, folder.resolve(), with_ids(workspace, before))
     parts, adopted = parts_of(workspace, table, layout, options)
 
     digest = digest_of(parts)
@@ -193,10 +193,10 @@ def _as_held(rows: pl.DataFrame, held: pl.DataFrame) -> pl.DataFrame:
     return rows
 
 
-def _picture_table(folder: Path) -> Table:
+def _image_table(folder: Path) -> Table:
     """A row a picture. Its `folder` can serve as its label or its group."""
-    scanning.require_pictures(folder, None)
-    paths = [path.relative_to(folder) for path in scanning.picture_files(folder)]
+    scanning.require_images(folder, None)
+    paths = [path.relative_to(folder) for path in scanning.image_files(folder)]
     cells = {
         IMAGE: [as_text(path.as_posix()) for path in paths],
         "folder": [as_text(path.parent.name) or None for path in paths],
@@ -205,7 +205,7 @@ def _picture_table(folder: Path) -> Table:
     return Table(str(folder), frame, frame[IMAGE], "picture")
 
 
-def _locate_pictures(
+def _locate_images(
     workspace: Workspace, table: Table, layout: Layout, folder: Path, held: pl.DataFrame
 ) -> None:
     names = layout.rows[IMAGE]

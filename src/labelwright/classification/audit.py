@@ -11,7 +11,7 @@ from labelwright.classification.contents import (
     run_keys,
     run_labels,
     with_ids,
-    with_picture_ids,
+    with_image_ids,
 )
 from labelwright.classification.features import FeatureChoice
 from labelwright.classification.labels import HUMAN, machine_labels, overlaid
@@ -62,7 +62,7 @@ def audit_rows(
     names, notes = workspace.ontology().names, list[str]()
     if len(names) < 2:
         raise LabelwrightError("There is nothing to audit yet. Add labels, or run `label`.")
-    fields = with_picture_ids(workspace, all_rows(workspace), progress)
+    fields = with_image_ids(workspace, all_rows(workspace), progress)
     labels = machine_labels(workspace, chosen, fields)
     rows = training_rows(fields, overlaid(labels, names), notes).taught_by_others()
     if chosen and judge == PROPAGATION:

@@ -141,7 +141,7 @@ def units(rows: pl.DataFrame) -> Ints:
     return np.where(ranks > 0, -ranks, own)
 
 
-def with_picture_ids(workspace: Workspace, rows: pl.DataFrame, progress: Progress) -> pl.DataFrame:
+def with_image_ids(workspace: Workspace, rows: pl.DataFrame, progress: Progress) -> pl.DataFrame:
     """Add what identifies each image, so that an edited image is a changed row."""
     if IMAGE not in rows:
         return rows

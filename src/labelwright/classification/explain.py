@@ -37,14 +37,14 @@ def explain_row(workspace: Workspace, id: str, run_id: int | None) -> RowExplana
     """Explain the label of the row that has this id now."""
     if (item := row_key(workspace, id)) is None:
         raise LabelwrightError(f"There is no row {id!r}. Give an id from one of the tables.")
-    fields, picture = row_fields(workspace, item), row_picture(workspace, item)
+    fields, image = row_fields(workspace, item), row_picture(workspace, item)
     run = workspace.runs.latest() if run_id is None else workspace.runs.get(run_id)
     row = current_labels(workspace, run, all_rows(workspace, only=item)).row(0, named=True)
     shares = {name: row[f"p_{name}"] for name in workspace.ontology().names}
     return RowExplanation(
         id=id,
         fields=fields,
-        picture=as_text(picture) if picture else None,
+        picture=as_text(image) if image else None,
         run=run.id if run else None,
         votes=row_votes(workspace, item, run),
         features=run.row_manifest.get("features", []) if run and row["origin"] == VOTES else [],

@@ -13,7 +13,7 @@ from labelwright.classification.contents import (
     stale_votes_notes,
     tables,
     with_ids,
-    with_picture_ids,
+    with_image_ids,
 )
 from labelwright.classification.human_labels import disputed_copies_notes
 from labelwright.classification.labels import (
@@ -89,7 +89,7 @@ def export_rows(
     run = (
         workspace.runs.get(options.run) if has_machines or options.run else workspace.runs.latest()
     )
-    fields, notes = with_picture_ids(workspace, all_rows(workspace), progress), list[str]()
+    fields, notes = with_image_ids(workspace, all_rows(workspace), progress), list[str]()
     labels = current_labels(workspace, run, fields)
     labels, names = merged_classes(labels, workspace.ontology().names, options.mapping)
     rows = training_rows(fields, labels, notes, options.only, options.unresolved or BEST_GUESS)

@@ -15,7 +15,7 @@ from labelwright.classification.matching import (
     match,
     twins,
 )
-from labelwright.core.errors import PictureError
+from labelwright.core.errors import ImageError
 from labelwright.core.files import as_path
 from labelwright.core.identity import pixel_id
 from labelwright.core.items import content_id
@@ -245,5 +245,5 @@ def _stamp(path: Path) -> str:
 def _pixels(path: Path) -> str | None:
     try:
         return pixel_id(path)
-    except PictureError:
+    except ImageError:
         return None

@@ -10,7 +10,7 @@ import polars as pl
 
 from labelwright.annotations.classes import Names, look_for
 from labelwright.classification.add import add_table, changed_files
-from labelwright.classification.contents import all_rows, tables, units, with_picture_ids
+from labelwright.classification.contents import all_rows, tables, units, with_image_ids
 from labelwright.classification.human_labels import with_people
 from labelwright.classification.labels import UNLABELLED
 from labelwright.classification.layout import TableOptions
@@ -89,7 +89,7 @@ def make_run(
         raise LabelwrightError("No rows yet. Give their table: `labelwright label FILE`.")
     if len(names) < 2:
         raise LabelwrightError("Name at least two classes, such as --classes ham,spam.")
-    rows = with_picture_ids(workspace, all_rows(workspace), progress)
+    rows = with_image_ids(workspace, all_rows(workspace), progress)
     sources, people = line_up(workspace, rows.columns, given), with_people(workspace, rows)
     roles = assign_roles(workspace, rows, people)
     sources += propagation_sources(workspace, rows, people, roles.teaching)

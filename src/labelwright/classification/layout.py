@@ -274,8 +274,8 @@ def _image_column(table: Table, options: TableOptions) -> str | None:
     if column is None or options.image_column:
         return column
     name = table.text(column).drop_nulls().first()
-    is_picture = Path(str(name)).suffix.lower() in pictures.SUFFIXES and "://" not in str(name)
-    return column if is_picture else None
+    is_image = Path(str(name)).suffix.lower() in pictures.SUFFIXES and "://" not in str(name)
+    return column if is_image else None
 
 
 def _fields(

@@ -9,7 +9,7 @@ import polars as pl
 
 from labelwright.active.loop import metrics
 from labelwright.active.loop.trainer import TrainedModel, TrainingPlan, Untrainable
-from labelwright.classification.contents import all_rows, tables, with_picture_ids
+from labelwright.classification.contents import all_rows, tables, with_image_ids
 from labelwright.classification.features import FeatureChoice, Features
 from labelwright.classification.label import fill_gaps, make_run
 from labelwright.classification.labels import (
@@ -53,7 +53,7 @@ class RowSchool:
         self._names = workspace.ontology().names
         if len(self._names) < 2:
             raise LabelwrightError("Name at least two classes, such as --classes ham,spam.")
-        self._fields = with_picture_ids(workspace, all_rows(workspace), progress)
+        self._fields = with_image_ids(workspace, all_rows(workspace), progress)
         free = training_rows(self._fields, machine_labels(workspace, None, self._fields), []).fields
         # Fitted on every row that is not gold, which takes no label, and so serves every round.
         choice = FeatureChoice(plan.features, None, plan.backbone)

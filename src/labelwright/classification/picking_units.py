@@ -10,7 +10,7 @@ import polars as pl
 
 from labelwright.active.picking.pool import NothingToRankBy, Pool
 from labelwright.active.picking.units import Classified
-from labelwright.classification.contents import all_rows, with_picture_ids
+from labelwright.classification.contents import all_rows, with_image_ids
 from labelwright.classification.feature_space import RowSpace
 from labelwright.classification.features import FeatureChoice
 from labelwright.classification.labels import VOTES, machine_labels, probability_columns
@@ -20,7 +20,7 @@ from labelwright.core.arrays import Floats
 from labelwright.core.batch import positions
 from labelwright.sources.rows.protocol import IMAGE
 
-_USUAL_SAMPLE, _USUAL_SAMPLE_OF_PICTURES = 50_000, 2_000
+_USUAL_SAMPLE, _USUAL_SAMPLE_OF_IMAGES = 50_000, 2_000
 _CANDIDATES_A_PICK = 4
 
 
@@ -28,7 +28,7 @@ class RowUnits(Classified):
     def __init__(self, pool: Pool, budget: int, generator: np.random.Generator) -> None:
         """`budget` sizes the sample of a large pool; 0 examines every row."""
         workspace, fields = pool.workspace, all_rows(pool.workspace)
-        usual = _USUAL_SAMPLE_OF_PICTURES if IMAGE in fields else _USUAL_SAMPLE
+        usual = _USUAL_SAMPLE_OF_IMAGES if IMAGE in fields else _USUAL_SAMPLE
         most = pool.options.sample or (budget and max(usual, _CANDIDATES_A_PICK * budget))
         free = pool.items["item"]
         if 0 < most < len(free):
@@ -36,7 +36,7 @@ class RowUnits(Classified):
             # The same pictures each round, so that their embeddings are in the cache.
             order = free.hash().arg_sort() if IMAGE in fields else generator.permutation(len(free))
             free = free.gather(order[:most])
-        fields = with_picture_ids(workspace, fields, pool.progress)
+        fields = with_image_ids(workspace, fields, pool.progress)
         rows = training_rows(fields, machine_labels(workspace, workspace.runs.latest(), fields), [])
         self.every_row = fields
         self._rows = rows.where(pl.col("id").is_in(pl.concat([free, pool.seen]).implode()))

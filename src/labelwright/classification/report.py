@@ -20,7 +20,7 @@ from labelwright.classification.labels import (
 )
 from labelwright.classification.scoring import RowScores, scorable, score
 from labelwright.core import pictures
-from labelwright.core.errors import PictureError
+from labelwright.core.errors import ImageError
 from labelwright.core.files import as_text
 from labelwright.detection.report import REPORT_NAME
 from labelwright.formats.tables.reading import as_text_column
@@ -140,14 +140,14 @@ def _examples(
     examples: dict[str, list[Any]] = {state: [] for state in STATES}
     for row, id in zip(drawn.iter_rows(named=True), with_ids(workspace, drawn)["id"], strict=True):
         own = dict(fields.get(row["id"], {}))
-        picture = own.pop(IMAGE, None)
+        image = own.pop(IMAGE, None)
         text = own.get(TEXT) or "; ".join(f"{k}: {v}" for k, v in own.items() if v is not None)
         examples[row["state"]].append(
             row
             | {
                 "id": id,
                 "text": text[:_EXAMPLE_CHARACTERS] + "…" * (len(text) > _EXAMPLE_CHARACTERS),
-                "jpeg": picture and _thumbnail(picture),
+                "jpeg": image and _thumbnail(image),
                 "votes": votes.get(row["id"], []),
                 "why": REASONS[row["reason"]],
             }
@@ -158,5 +158,5 @@ def _examples(
 def _thumbnail(path: str) -> bytes | None:
     try:
         return pictures.thumbnail(row_picture(path, _THUMBNAIL_SIDE), _THUMBNAIL_SIDE)
-    except PictureError:
+    except ImageError:
         return None

@@ -12,7 +12,7 @@ from labelwright.classification.contents import (
     all_rows,
     stale_votes_notes,
     tables,
-    with_picture_ids,
+    with_image_ids,
 )
 from labelwright.classification.features import FeatureChoice, Features
 from labelwright.classification.label import fill_gaps, make_run
@@ -85,7 +85,7 @@ def train_rows(workspace: Workspace, options: RowTrainOptions, progress: Progres
     if options.loss and model != NETWORK:
         raise LabelwrightError(f"--loss is for the network, not for --model {model}. Leave it out.")
     run, names, notes = run_to_learn_from(workspace, progress), workspace.ontology().names, []
-    fields = with_picture_ids(workspace, all_rows(workspace), progress)
+    fields = with_image_ids(workspace, all_rows(workspace), progress)
     labels = current_labels(workspace, run, fields)
     if run.row_manifest["classes"] != names:
         raise LabelwrightError(

@@ -13,7 +13,7 @@ import polars as pl
 
 from labelwright.core.arrays import Bools, Ints
 
-_PICTURES_AT_ONCE = 10_000
+_IMAGES_AT_ONCE = 10_000
 _ROWS_A_HASH = 100_000
 _OFTEN_EMPTY = ("score", "state", "mask", "text", "track", "box3d", "observed")
 
@@ -67,17 +67,17 @@ def gathered(table: pl.DataFrame, rows: Ints) -> pl.DataFrame:
     return pl.concat([table.select(name)[indices] for name in table.columns], how="horizontal")
 
 
-def starts_of(boxes: pl.DataFrame, pictures: int) -> Ints:
+def starts_of(boxes: pl.DataFrame, images: int) -> Ints:
     """Where each picture's boxes begin, and the last's end, in order. -> (pictures + 1,)."""
-    counts = np.bincount(boxes["image"].to_numpy(), minlength=pictures)
+    counts = np.bincount(boxes["image"].to_numpy(), minlength=images)
     return np.concatenate([[0], np.cumsum(counts)])
 
 
-def in_runs(boxes: pl.DataFrame, pictures: int) -> Iterator[tuple[range, pl.DataFrame]]:
+def in_runs(boxes: pl.DataFrame, images: int) -> Iterator[tuple[range, pl.DataFrame]]:
     """Runs of pictures, each with its boxes, which must be `by_picture`."""
-    starts = starts_of(boxes, pictures)
-    for first in range(0, pictures, _PICTURES_AT_ONCE):
-        rows = range(first, min(first + _PICTURES_AT_ONCE, pictures))
+    starts = starts_of(boxes, images)
+    for first in range(0, images, _IMAGES_AT_ONCE):
+        rows = range(first, min(first + _IMAGES_AT_ONCE, images))
         yield rows, boxes[int(starts[rows.start]) : int(starts[rows.stop])]
 
 

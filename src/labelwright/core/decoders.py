@@ -23,7 +23,7 @@ from PIL import (
 )
 
 from labelwright.core import limits, parts, pdf, storage, tiff_pages
-from labelwright.core.errors import LabelwrightError, PictureError, one_line
+from labelwright.core.errors import ImageError, LabelwrightError, one_line
 from labelwright.core.limits import MAX_PIXELS
 from labelwright.core.metadata import JPEG_END
 from labelwright.core.tones import Alpha, from_deep
@@ -77,56 +77,56 @@ class PictureFile:
 
 
 @contextmanager
-def open_picture(path: Path, at_least: int | None = None) -> Iterator[PictureFile]:
+def open_image(path: Path, at_least: int | None = None) -> Iterator[PictureFile]:
     """A video or document without a number stands for its first frame or page.
 
-    Any failure, decoding within the block included, becomes a `PictureError`.
+    Any failure, decoding within the block included, becomes a `ImageError`.
     """
     file, number = parts.split(path)
     suffix, at = file.suffix.lower(), 1 if number is None else number
-    with as_picture_errors(), ExitStack() as handles:
+    with as_image_errors(), ExitStack() as handles:
         if suffix in parts.VIDEO_SUFFIXES:
             from labelwright.core import video
 
             size = video.index_of(file).size
-            picture = PictureFile(size, lambda: video.frame(file, at), lossless=False)
+            image = PictureFile(size, lambda: video.frame(file, at), lossless=False)
         elif suffix == parts.PDF_SUFFIX:
             size = pdf.page_size(file, at)
-            picture = PictureFile(size, lambda: pdf.render(file, at), lossless=True)
+            image = PictureFile(size, lambda: pdf.render(file, at), lossless=True)
         else:
             stream = handles.enter_context(storage.open_file(file))
             kind = "document" if suffix in parts.TIFF_SUFFIXES else "picture"
             limits.check_bytes(stream.seek(0, io.SEEK_END), kind)
             stream.seek(0)
             page = stream if number is None else tiff_pages.at_page(stream, file, number)
-            picture = _open(file, page, handles, at_least)
-        if picture.size[0] * picture.size[1] > MAX_PIXELS:
+            image = _open(file, page, handles, at_least)
+        if image.size[0] * image.size[1] > MAX_PIXELS:
             raise Image.DecompressionBombError
-        yield picture
+        yield image
 
 
 @contextmanager
-def as_picture_errors() -> Iterator[None]:
+def as_image_errors() -> Iterator[None]:
     try:
         yield
     except LabelwrightError:
         raise
     except UnidentifiedImageError as error:
-        raise PictureError("not a picture, or its header is damaged") from error
+        raise ImageError("not a picture, or its header is damaged") from error
     except Image.DecompressionBombError as error:
         raise limits.too_many_pixels(MAX_PIXELS) from error
     except MemoryError as error:
-        raise PictureError("too large for the free memory; cut it up") from error
+        raise ImageError("too large for the free memory; cut it up") from error
     except Exception as error:  # Decoders raise all sorts on damaged files.
         reason = getattr(error, "strerror", None)
         if "MAX_TEXT_" in str(error):
             reason = f"its metadata is past the limit of {limits.MAX_PNG_NOTES >> 20} MB; strip it"
-        raise PictureError(reason or f"damaged: {one_line(error)}") from error
+        raise ImageError(reason or f"damaged: {one_line(error)}") from error
 
 
 def read_turn(content: bytes) -> Image.Transpose | None:
     """What the rotation tag in the bytes of a JPEG or PNG file does to its pixels."""
-    with as_picture_errors(), ExitStack() as handles:
+    with as_image_errors(), ExitStack() as handles:
         return _open(Path(), io.BytesIO(content), handles, None).turn
 
 
@@ -294,9 +294,9 @@ def _open_raw(file: BinaryIO, handles: ExitStack) -> PictureFile | None:
     size = (sizes.height, sizes.width) if sizes.flip & 4 else (sizes.width, sizes.height)
 
     def decode() -> Image.Image:
-        picture = Image.fromarray(raw.postprocess(use_camera_wb=True))
+        image = Image.fromarray(raw.postprocess(use_camera_wb=True))
         # Developing resamples the few sensors whose pixels are not square.
-        return picture if picture.size == size else picture.resize(size)
+        return image if image.size == size else image.resize(size)
 
     return PictureFile(size, decode, lossless=False)
 
@@ -327,8 +327,8 @@ def _png_orientation(image: Image.Image, file: BinaryIO) -> object:
     return _orientation(image)
 
 
-def _turned(picture: Image.Image, orientation: Any) -> Image.Image:
-    return picture.transpose(_TURNS[orientation]) if orientation in _TURNS else picture
+def _turned(image: Image.Image, orientation: Any) -> Image.Image:
+    return image.transpose(_TURNS[orientation]) if orientation in _TURNS else image
 
 
 def _turned_size(width: int, height: int, orientation: object) -> tuple[int, int]:

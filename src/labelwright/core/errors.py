@@ -7,7 +7,7 @@ class LabelwrightError(Exception):
     """The command cannot go on; the message says why and what to do."""
 
 
-class PictureError(LabelwrightError):
+class ImageError(LabelwrightError):
     """One picture cannot be read. A job lists it as failed and goes on."""
 
 

@@ -5,7 +5,7 @@ from itertools import combinations
 from pathlib import Path
 
 from labelwright.core import metadata, parts, pictures, storage
-from labelwright.core.decoders import as_picture_errors, open_picture, read_turn
+from labelwright.core.decoders import as_image_errors, open_image, read_turn
 from labelwright.core.items import ID_LENGTH, content_id
 
 _ROWS_AT_ONCE = 256
@@ -17,9 +17,9 @@ def image_ids(path: Path) -> tuple[tuple[int, int], str, str | None]:
     """An image's upright size, the id of its bytes, and the id of its encoded data.
 
     Nothing is decoded. The last id outlasts any edit of the metadata but for the rotation tag; it
-    is None unless the file is a JPEG or PNG. An unreadable file raises `PictureError`.
+    is None unless the file is a JPEG or PNG. An unreadable file raises `ImageError`.
     """
-    with open_picture(path) as image:
+    with open_image(path) as image:
         if parts.suffix_of(path.name) not in _ENCODED_SUFFIXES:
             return image.size, content_id(path), None
         content = storage.read_bytes(path)
@@ -34,7 +34,7 @@ def video_encoding_id(file: Path) -> str:
     """The id of a video's compressed frames, which outlasts an edit of its tags or sound."""
     from labelwright.core import video, video_index
 
-    with as_picture_errors():
+    with as_image_errors():
         index, stream = video.index_of(file), video_index.Stream(file)
         digest = hashlib.sha256(f"video {index.size} {index.turn and index.turn.name}".encode())
         digest.update(stream.video.codec_context.extradata or b"")
@@ -50,7 +50,7 @@ def was_tagged_from(path: Path, original: str, length: int) -> bool:
 
     `original` is the id of the earlier file's bytes, and `length` their number.
     """
-    with as_picture_errors():
+    with as_image_errors():
         content = storage.read_bytes(path)
     blocks = metadata.metadata_blocks(content)[:_MOST_BLOCKS]
     for count in range(1, _MOST_BLOCKS_ADDED + 1):
@@ -71,7 +71,7 @@ def pixel_id(path: Path) -> str:
     """The id of an image, frame or page as it is displayed. It decodes the image.
 
     Metadata and lossless compression do not change it; a rotation tag does. An unreadable file
-    raises `PictureError`.
+    raises `ImageError`.
     """
     image = pictures.load(path)
     digest = hashlib.sha256(f"pixels {image.size}".encode())

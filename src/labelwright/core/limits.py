@@ -1,6 +1,6 @@
 """How large an input may be. Each limit is checked on a header, before the costly work."""
 
-from labelwright.core.errors import PictureError
+from labelwright.core.errors import ImageError
 
 MAX_PIXELS = 210_000_000  # Above a 200-megapixel phone camera.
 MAX_FRAME_PIXELS = 140_000_000  # Above 16K video.
@@ -13,13 +13,13 @@ MAX_GIGABYTES = {"picture": 4, "document": 20, "video": 1000}
 
 def check_bytes(size: int, kind: str) -> None:
     if size > (most := MAX_GIGABYTES[kind]) * 10**9:
-        raise PictureError(f"larger than the limit of {most:,} GB for a {kind}; split it")
+        raise ImageError(f"larger than the limit of {most:,} GB for a {kind}; split it")
 
 
 def check_count(count: int, most: int, what: str) -> None:
     if count > most:
-        raise PictureError(f"longer than the limit of {most:,} {what}; split it")
+        raise ImageError(f"longer than the limit of {most:,} {what}; split it")
 
 
-def too_many_pixels(most: int) -> PictureError:
-    return PictureError(f"larger than the limit of {most // 10**6} megapixels; cut it up")
+def too_many_pixels(most: int) -> ImageError:
+    return ImageError(f"larger than the limit of {most // 10**6} megapixels; cut it up")

@@ -84,7 +84,7 @@ def text_layer(path: Path) -> Words | None:
     return Words([words[row][0] for row in shown], boxes[shown]) if len(shown) else None
 
 
-def picture_share(path: Path) -> float:
+def image_share(path: Path) -> float:
     """How much of a PDF's page lies under pictures, whose words a text layer may lack. 0 to 1."""
     import pypdfium2 as pdfium
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from labelwright.core import limits, storage
-from labelwright.core.errors import PictureError
+from labelwright.core.errors import ImageError
 
 # Opening a long document is slow, and an open one holds on to all that it has read.
 _USES_AN_OPENING = 64
@@ -56,8 +56,8 @@ class _LastDocument:
                 yield self._document
             except pdfium.PdfiumError as error:
                 if error.err_code in (pdfium.raw.FPDF_ERR_PASSWORD, pdfium.raw.FPDF_ERR_SECURITY):
-                    raise PictureError("encrypted; save a copy without the password") from error
-                raise PictureError("not a PDF, or damaged") from error
+                    raise ImageError("encrypted; save a copy without the password") from error
+                raise ImageError("not a PDF, or damaged") from error
             finally:
                 if self._stream.error:
                     raise self._stream.error
@@ -88,6 +88,6 @@ open_document = _LastDocument().use
 def open_page(file: Path, number: int) -> Iterator[Any]:
     with open_document(file) as document:
         if not 1 <= number <= len(document):
-            raise PictureError(f"the document has no page {number}")
+            raise ImageError(f"the document has no page {number}")
         with closing(document[number - 1]) as page:
             yield page

@@ -7,8 +7,8 @@ from pathlib import Path
 from PIL import Image
 
 from labelwright.core import storage
-from labelwright.core.decoders import RAW_SUFFIXES, as_picture_errors, open_picture
-from labelwright.core.errors import LabelwrightError, PictureError
+from labelwright.core.decoders import RAW_SUFFIXES, as_image_errors, open_image
+from labelwright.core.errors import ImageError, LabelwrightError
 from labelwright.core.files import replacing
 from labelwright.core.items import Item, content_id
 from labelwright.core.metadata import JPEG_END, without_metadata
@@ -33,7 +33,7 @@ class Header:
 
 
 def read_header(path: Path) -> Header:
-    with open_picture(path) as file:
+    with open_image(path) as file:
         return Header(*file.size, file.plain, ".png" if file.lossless else ".jpg")
 
 
@@ -42,21 +42,21 @@ def load(path: Path, *, at_least: int | None = None) -> Image.Image:
 
     `at_least` allows a faster, reduced decode whose sides are no shorter than that.
     """
-    with open_picture(path, at_least) as file:
-        picture = as_rgb(file.decode())
-    picture.info = {}  # A library that found the rotation tag would turn the picture again.
-    return picture
+    with open_image(path, at_least) as file:
+        image = as_rgb(file.decode())
+    image.info = {}  # A library that found the rotation tag would turn the picture again.
+    return image
 
 
 def load_item(item: Item) -> Image.Image:
     """Its pixels, if its file still holds it: answers are cached under the content's id."""
     if item.path is None:
-        raise PictureError("its labels were added without the picture")
-    picture = load(item.path)
-    with as_picture_errors():
+        raise ImageError("its labels were added without the picture")
+    image = load(item.path)
+    with as_image_errors():
         if content_id(item.path) != (item.content or item.id):
-            raise PictureError("the file changed while it was being labelled")
-    return picture
+            raise ImageError("the file changed while it was being labelled")
+    return image
 
 
 def write_portable(source: Path, target: Path) -> None:
@@ -81,23 +81,23 @@ def write_portable(source: Path, target: Path) -> None:
 
 def _stripped(source: Path, *, as_png: bool) -> bytes | None:
     """The file without its metadata, or None if it has to be converted."""
-    with open_picture(source) as file:
+    with open_image(source) as file:
         if not file.strippable or file.lossless != as_png:
             return None
         content = without_metadata(storage.read_bytes(source))
     return content if as_png or content.endswith(JPEG_END) else None
 
 
-def save(picture: Image.Image, target: Path) -> None:
+def save(image: Image.Image, target: Path) -> None:
     # Without a rotation tag or colour profile, which would no longer be true.
-    picture.save(target, quality=95, subsampling=0, compress_level=3, exif=b"", icc_profile=None)
+    image.save(target, quality=95, subsampling=0, compress_level=3, exif=b"", icc_profile=None)
 
 
-def thumbnail(picture: Image.Image, side: int) -> bytes:
+def thumbnail(image: Image.Image, side: int) -> bytes:
     """A JPEG whose longer side is at most `side`."""
-    scale = min(1.0, side / max(picture.size))
-    size = (max(1, round(picture.width * scale)), max(1, round(picture.height * scale)))
-    small = picture.resize(size, Image.Resampling.BILINEAR, reducing_gap=2)
+    scale = min(1.0, side / max(image.size))
+    size = (max(1, round(image.width * scale)), max(1, round(image.height * scale)))
+    small = image.resize(size, Image.Resampling.BILINEAR, reducing_gap=2)
     small.info = {}
     buffer = io.BytesIO()
     small.save(buffer, "JPEG", quality=75)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from labelwright.core import limits, storage
-from labelwright.core.errors import PictureError
+from labelwright.core.errors import ImageError
 from labelwright.core.recent import RecentFiles
 
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -39,7 +39,7 @@ def at_page(stream: io.BufferedReader, file: Path, number: int) -> io.BufferedRe
     if number == 1 and not offsets:
         return stream
     if not 1 <= number <= len(offsets):
-        raise PictureError(f"the document has no page {number}")
+        raise ImageError(f"the document has no page {number}")
     header = stream.read(8)
     order = "<" if header.startswith(b"II") else ">"
     kept, layout = (8, "Q") if b"+" in header[:4] else (4, "I")

@@ -12,14 +12,14 @@ _DEEP_GREY_MODES = ("I", "F", "I;16", "I;16B", "I;16L", "I;16N")
 _SAMPLES_A_BAND = 2**21
 
 
-def as_rgb(picture: Image.Image) -> Image.Image:
+def as_rgb(image: Image.Image) -> Image.Image:
     """Transparency goes over white."""
-    if picture.mode in _DEEP_GREY_MODES:
-        picture = from_deep(np.asarray(picture)[..., None])
-    if not picture.has_transparency_data:
-        return picture if picture.mode == "RGB" else picture.convert("RGB")
-    layer = (picture.convert("LA") if picture.mode == "La" else picture).convert("RGBA")
-    backdrop = Image.new("RGB", picture.size, "white")
+    if image.mode in _DEEP_GREY_MODES:
+        image = from_deep(np.asarray(image)[..., None])
+    if not image.has_transparency_data:
+        return image if image.mode == "RGB" else image.convert("RGB")
+    layer = (image.convert("LA") if image.mode == "La" else image).convert("RGBA")
+    backdrop = Image.new("RGB", image.size, "white")
     backdrop.paste(layer, mask=layer)
     return backdrop
 

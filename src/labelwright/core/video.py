@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from labelwright.core import limits
-from labelwright.core.errors import PictureError
+from labelwright.core.errors import ImageError
 from labelwright.core.recent import RecentFiles
 from labelwright.core.video_index import Stream, VideoIndex, index_video
 
@@ -101,14 +101,14 @@ class _Reader:
                 self._turns.wait_for(lambda: position == min(self._wanted))
                 found = self._kept.get(position) or self._decode(position)
                 if found is None or found.is_corrupt:
-                    raise PictureError(f"damaged: frame {position + 1} cannot be decoded")
+                    raise ImageError(f"damaged: frame {position + 1} cannot be decoded")
                 # A stream may change size midway, and an item has one size.
                 rgb = self._colours.reformat(found, *self._index.stored_size, "rgb24", threads=1)
             finally:
                 self._wanted.remove(position)
                 self._turns.notify_all()
-        picture = Image.fromarray(rgb.to_ndarray())
-        return picture if self._index.turn is None else picture.transpose(self._index.turn)
+        image = Image.fromarray(rgb.to_ndarray())
+        return image if self._index.turn is None else image.transpose(self._index.turn)
 
     def count(self) -> int:
         """How many frames there are up to the last that decodes."""
@@ -116,12 +116,12 @@ class _Reader:
             whole = (at for at, found in self._from(start) if not found.is_corrupt)
             if (last := max(whole, default=None)) is not None:
                 return last + 1
-        raise PictureError("damaged: none of its frames can be decoded")
+        raise ImageError("damaged: none of its frames can be decoded")
 
     def _decode(self, position: int) -> av.VideoFrame | None:
         stamps, keyframes = self._index.stamps, self._index.keyframes
         if position < 0 or (stamps is not None and position >= len(stamps)):
-            raise PictureError(f"the video has no frame {position + 1}")
+            raise ImageError(f"the video has no frame {position + 1}")
         start = int(keyframes[keyframes <= position].max(initial=0))
         # Taken out meanwhile, so that an error in reading leaves no spent iterator behind.
         frames, self._frames = self._frames, None

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from labelwright.core import limits, storage
-from labelwright.core.errors import PictureError
+from labelwright.core.errors import ImageError
 
 # FFmpeg can open more, among them playlists, which would make it read other files and URLs.
 _CONTAINERS = "mov,matroska,avi,asf,flv,ogg,mpeg,mpegts,mpegvideo,mxf,h264,hevc,m4v,mjpeg,jpeg_pipe"
@@ -45,13 +45,13 @@ class Stream:
                 self._file, "r", options=bound, container_options=options, metadata_errors="ignore"
             )
         except av.FFmpegError as error:
-            raise PictureError(
+            raise ImageError(
                 "not a video, or cut off before its index was written; copy it again"
             ) from error
         cover = av.stream.Disposition.attached_pic
         videos = [s for s in self.container.streams.video if not s.disposition & cover]
         if not (videos := [video for video in videos if video.codec_context]):
-            raise PictureError("it has no video that can be decoded")
+            raise ImageError("it has no video that can be decoded")
         self.video = max(videos, key=lambda video: video.width * video.height)
         if self.video.width * self.video.height > limits.MAX_FRAME_PIXELS:
             raise limits.too_many_pixels(limits.MAX_FRAME_PIXELS)
@@ -106,7 +106,7 @@ def index_video(file: Path) -> VideoIndex:
     video = stream.video
     limits.check_count(video.frames, limits.MAX_FRAMES, "frames")
     if not (first := list(islice(opening.frames(), _FRAMES_CHECKED))):
-        raise PictureError("damaged: none of its frames can be decoded")
+        raise ImageError("damaged: none of its frames can be decoded")
     stamps, keys = _read_stamps(stream, [frame.pts for frame in first])
     matrix = first[0].side_data.get(SideData.DISPLAYMATRIX)
     rate = video.guessed_rate if stamps is None else video.average_rate or video.guessed_rate

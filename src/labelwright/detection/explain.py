@@ -218,7 +218,7 @@ def _reviewed(labels: list[Record], settled: Consensus) -> list[Record]:
 def _in_datasets(workspace: Workspace, item: Item) -> list[Record]:
     found = []
     for stored, position in workspace.datasets.holding(item.id):
-        image, boxes = workspace.datasets.read_picture(stored, position)
+        image, boxes = workspace.datasets.read_image(stored, position)
         gaps = {key: image[key] for key in ("unknown", "partial")}
         found.append(
             {

@@ -49,7 +49,7 @@ def label(
     started, in_clips = time.monotonic(), has_detections(workspace)
     detections = in_clips or bool(raw_detections(workspace))
     if path is not None:
-        scanning.require_pictures(path, group_by, fps)
+        scanning.require_images(path, group_by, fps)
     elif sequence:
         raise LabelwrightError("Say which folder is a sequence: `label FRAMES --sequence`.")
     elif not (detections or workspace.items.watched() or next(workspace.items.files(), None)):
@@ -98,9 +98,9 @@ def label(
         job = job or new_job()
         workspace.save_settings()
         supervision = gather(workspace, ontology, job.classes, policy, progress)
-        pictures = (item for item in workspace.items.pictures() if item.id not in skipped)
+        images = (item for item in workspace.items.pictures() if item.id not in skipped)
         steps, decider = (
-            job.steps(pictures, total, supervision),
+            job.steps(images, total, supervision),
             BoxDecider(job.classes, supervision),
         )
     else:

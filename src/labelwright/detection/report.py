@@ -7,7 +7,7 @@ import numpy as np
 
 from labelwright.core import pictures
 from labelwright.core.arrays import Arrays
-from labelwright.core.errors import LabelwrightError, PictureError, listed
+from labelwright.core.errors import ImageError, LabelwrightError, listed
 from labelwright.core.evidence import ANSWERED, FAILED
 from labelwright.core.files import as_text
 from labelwright.core.items import Item, fingerprint
@@ -24,7 +24,7 @@ from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
 
 REPORT_NAME = "labelwright-report.html"
-_MOST_PICTURES, _MOST_FAILURES = 120, 500
+_MOST_IMAGES, _MOST_FAILURES = 120, 500
 _THUMBNAIL_SIDE = 720
 
 
@@ -40,7 +40,7 @@ def write_report(
     except LabelwrightError as error:
         unmeasured = str(error).removeprefix("Not measured: ")
     # Ids are hashes, so the lowest are a random sample that stays the same from run to run.
-    sample = [workspace.items.get(i) for i in run.answered().bottom_k(_MOST_PICTURES)]
+    sample = [workspace.items.get(i) for i in run.answered().bottom_k(_MOST_IMAGES)]
     shown = []
     for done, item in enumerate(sorted(sample, key=lambda item: item.name), start=1):
         size = (item.width or 1, item.height or 1)
@@ -120,9 +120,9 @@ def _thumbnail(workspace: Workspace, item: Item) -> bytes | None:
     if cached := workspace.cache.get(source, item.id):
         return cached["jpeg"].tobytes()
     if item.path:
-        with suppress(PictureError):
-            picture = pictures.load(item.path, at_least=_THUMBNAIL_SIDE)
-            jpeg = pictures.thumbnail(picture, _THUMBNAIL_SIDE)
+        with suppress(ImageError):
+            image = pictures.load(item.path, at_least=_THUMBNAIL_SIDE)
+            jpeg = pictures.thumbnail(image, _THUMBNAIL_SIDE)
             workspace.cache.put(source, item.id, {"jpeg": np.frombuffer(jpeg, np.uint8)})
             return jpeg
     return None

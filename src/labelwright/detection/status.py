@@ -83,7 +83,7 @@ class TableStatus(RowsStatus):
 
 
 def status(workspace: Workspace) -> Status | TableStatus:
-    return _of_rows(workspace) if is_table_project(workspace) else _of_pictures(workspace)
+    return _of_rows(workspace) if is_table_project(workspace) else _of_images(workspace)
 
 
 def _of_rows(workspace: Workspace) -> TableStatus:
@@ -96,19 +96,19 @@ def _of_rows(workspace: Workspace) -> TableStatus:
     )
 
 
-def _of_pictures(workspace: Workspace) -> Status:
+def _of_images(workspace: Workspace) -> Status:
     ontology, runs, latest = workspace.ontology(), workspace.runs.all(), workspace.runs.latest()
     stored = workspace.datasets.all()
     datasets = [_dataset_status(workspace, one, ontology, _filling(runs, latest)) for one in stored]
     files = census.pictures(workspace.connection)
-    pictures = files.unique()
+    images = files.unique()
     gone = census.gone(workspace.connection, GONE).unique()
     counts = {
-        "pictures": len(pictures),
-        "duplicates": len(files) - len(pictures),
-        "missing": len(_without(gone, pictures)),
+        "pictures": len(images),
+        "duplicates": len(files) - len(images),
+        "missing": len(_without(gone, images)),
     }
-    unlabelled = _unlabelled(workspace, pictures, latest)
+    unlabelled = _unlabelled(workspace, images, latest)
     untried = _count_untried(unlabelled, latest)
     best = best_labellers(workspace, ontology)
     labellers = {name: best[name].name if name in best else None for name in ontology.names}
@@ -170,13 +170,13 @@ def _looks(run: Run) -> pl.LazyFrame:
     return run.scan("looks").filter(labels, status=ANSWERED)
 
 
-def _unlabelled(workspace: Workspace, pictures: pl.Series, latest: Run | None) -> pl.Series:
-    if latest and len(pictures):
-        pictures = _without(pictures, _looks(latest).select("item").collect()["item"])
+def _unlabelled(workspace: Workspace, images: pl.Series, latest: Run | None) -> pl.Series:
+    if latest and len(images):
+        images = _without(images, _looks(latest).select("item").collect()["item"])
     for stored in workspace.datasets.all():
-        if len(pictures):
-            pictures = _without(pictures, workspace.datasets.members(stored))
-    return _without(pictures, workspace.answers.items())
+        if len(images):
+            images = _without(images, workspace.datasets.members(stored))
+    return _without(images, workspace.answers.items())
 
 
 def _count_untried(unlabelled: pl.Series, latest: Run | None) -> int:
@@ -239,14 +239,14 @@ def _run_summary(run: Run) -> dict[str, Any]:
 
 def _next_step(
     ontology: Ontology,
-    pictures: int,
+    images: int,
     untried: int,
     latest: Run | None,
     datasets: list[DatasetStatus],
     labellers: dict[str, str | None],
     tasks: dict[str, list[str]],
 ) -> str:
-    if not pictures and not datasets:
+    if not images and not datasets:
         return "labelwright label PHOTOS" + ("" if ontology.classes else " --classes a,b")
     if not ontology.classes:
         return "labelwright label --classes a,b"

@@ -46,7 +46,7 @@ def checked(
     classes = list(declared) or sorted(n for n in _named(entries, boxes) if not marks_ignore(n))
     alike = len(classes) - len({name.casefold() for name in classes})
     findings.count("Classes that differ from another only in letter case, kept apart", alike)
-    pictures = pl.DataFrame(
+    images = pl.DataFrame(
         {
             "right": [entry.width for entry in entries],
             "bottom": [entry.height for entry in entries],
@@ -54,7 +54,7 @@ def checked(
         },
         {"right": pl.Int32, "bottom": pl.Int32, "fractions": pl.Boolean},
     ).cast({"right": pl.Float64, "bottom": pl.Float64})
-    parts = (_with_bounds(pictures, part) for part in boxes.iter_slices(_BOXES_AT_ONCE))
+    parts = (_with_bounds(images, part) for part in boxes.iter_slices(_BOXES_AT_ONCE))
     sound = [completed(_sound(entries, part, classes, findings), BOXES, {}) for part in parts]
     boxes = by_picture(pl.concat([BOXES.to_frame(), *sound]))
     _apply_absences(entries, boxes, classes)
@@ -106,10 +106,10 @@ def _respelled(
     )
 
 
-def _with_bounds(pictures: pl.DataFrame, boxes: pl.DataFrame) -> pl.DataFrame:
+def _with_bounds(images: pl.DataFrame, boxes: pl.DataFrame) -> pl.DataFrame:
     """Scale fractions to pixels where the size is known, and add each box's limits."""
     fractions = pl.col("fractions")
-    boxes = boxes.hstack(pictures[boxes["image"]]).with_columns(
+    boxes = boxes.hstack(images[boxes["image"]]).with_columns(
         pl.when(fractions).then(pl.col(side).fill_null(1)).otherwise(side).alias(side)
         for side in ("right", "bottom")
     )

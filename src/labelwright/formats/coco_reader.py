@@ -154,11 +154,11 @@ def _read_dataset(intake: Intake, file: Path, content: Record) -> None:
             raise BadInput(f"has no `{key}` list, which a COCO dataset needs. Add it.")
     names = _classes(intake, content["categories"], annotations)
     examined = frozenset(names.values()) if content.get("annotations") is not None else frozenset()
-    images = _pictures(intake, file, content.pop("images"), names, examined)
+    images = _images(intake, file, content.pop("images"), names, examined)
     intake.box_records(file, _boxes(intake, file, annotations, images, names), annotations.places)
 
 
-def _pictures(
+def _images(
     intake: Intake,
     file: Path,
     records: list[Record],
@@ -183,7 +183,7 @@ def _pictures(
                 message = "another image has this id. Give each its own."
                 intake.fault(file, where, message, images[id])
                 continue
-            images[id] = image = _picture(intake, file, where, record, split, examined)
+            images[id] = image = _image(intake, file, where, record, split, examined)
             intake.state_size(image, record.get("width"), record.get("height"))
             if partial := record.get("not_exhaustive_category_ids"):
                 intake.entries[image].partial = classes(partial)
@@ -234,7 +234,7 @@ def _classes(intake: Intake, categories: list[Record], annotations: Annotations)
     return names
 
 
-def _picture(
+def _image(
     intake: Intake,
     file: Path,
     where: str,

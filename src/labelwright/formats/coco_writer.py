@@ -106,7 +106,7 @@ def _images(export: Export, ids: dict[str, int]) -> Iterator[Chunk]:
         images = images.select(
             "id",
             # With no copies, the name has to lead to the user's own file.
-            pl.col("file" if export.with_pictures else "name").alias("file_name"),
+            pl.col("file" if export.with_images else "name").alias("file_name"),
             *("width", "height", "split", "group", "source_path"),
         ).hstack(class_lists(export.images, boxes, rows, ids))
         yield images["id"] - 1, images.to_struct().struct.json_encode()

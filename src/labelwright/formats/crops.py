@@ -8,7 +8,7 @@ import polars as pl
 from labelwright.core import pictures
 from labelwright.core.boxes import CORNERS
 from labelwright.core.dataset import BoxDataset
-from labelwright.core.errors import LabelwrightError, PictureError
+from labelwright.core.errors import ImageError, LabelwrightError
 from labelwright.core.files import as_path
 from labelwright.core.progress import Progress, silent
 from labelwright.formats.naming import relative_sources, safe_stems
@@ -48,7 +48,7 @@ def write_crops(dataset: BoxDataset, out: Path, progress: Progress = silent) -> 
     for done, ((path,), own) in enumerate(boxes.group_by("path", maintain_order=True), start=1):
         try:
             page = pictures.load(as_path(str(path)))
-        except PictureError as error:
+        except ImageError as error:
             raise LabelwrightError(f"{path}: {error}. Restore it, or leave out --crops.") from error
         for file, x1, y1, x2, y2 in own.select("file", *CORNERS).iter_rows():
             left, top = math.floor(x1), math.floor(y1)

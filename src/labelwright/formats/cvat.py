@@ -111,11 +111,11 @@ def write(export: Export) -> None:
     export.boxes = export.boxes.with_columns(by_machine=BY_MACHINE)
     # CVAT sorts a task's images by name, and goes by `id` where it does not find a name. Images
     # that were not copied come last, so that their boxes cannot land on another.
-    pictures = sorted(
+    images = sorted(
         export.each_picture(),
-        key=lambda one: (export.with_pictures and one[0]["path"] is None, one[0]["file"]),
+        key=lambda one: (export.with_images and one[0]["path"] is None, one[0]["file"]),
     )
-    for index, (image, boxes) in enumerate(pictures):
+    for index, (image, boxes) in enumerate(images):
         stated = {"id": index, "name": image["file"], "subset": image["split"]}
         stated |= {"width": image["width"], "height": image["height"]}
         element = SubElement(root, "image", {k: str(v) for k, v in stated.items() if v is not None})

@@ -24,7 +24,7 @@ def write(export: Export) -> None:
     A task that is made from images numbers them by position. Where none are copied, the task
     is made from the video, and the video's own frame numbers are right.
     """
-    copied = pl.col("path").is_not_null().any().over("sequence") & export.with_pictures
+    copied = pl.col("path").is_not_null().any().over("sequence") & export.with_images
     # A frame that was never found comes last, so that it shifts no other.
     order = pl.col("frame").cast(pl.Int64) + pl.col("path").is_null().cast(pl.Int64) * 2**31
     position = pl.when(copied).then(order.rank("ordinal").over("sequence")).otherwise("frame")

@@ -12,7 +12,7 @@ import polars as pl
 from labelwright.core.boxes import CORNERS
 from labelwright.core.columns import by_picture, only
 from labelwright.core.dataset import SPLITS, BoxDataset
-from labelwright.core.errors import LabelwrightError, PictureError, check_choice, listed
+from labelwright.core.errors import ImageError, LabelwrightError, check_choice, listed
 from labelwright.core.files import as_path
 from labelwright.core.labels import REJECTED
 from labelwright.core.pictures import read_header, write_portable
@@ -69,12 +69,12 @@ class Export:
         self.classes, self.class_ids = dataset.classes, dataset.class_ids
         self.images = dataset.images
         self.boxes = by_picture(dataset.boxes)
-        self.out, self.format, self.with_pictures = out, format, pictures
+        self.out, self.format, self.with_images = out, format, pictures
         self.notes: list[str] = []
         self._progress = progress
         self._refuse_what_would_mislead(abilities)
         self._convert_units(abilities)
-        self._name_pictures()
+        self._name_images()
         if not abilities.keeps_ignore:
             self._set_regions_aside()
         if not abilities.keeps_weights:
@@ -140,7 +140,7 @@ class Export:
         places = self.images.with_columns(folder=folder)["path", "folder", "file"]
         for name in places["folder"].unique():
             (self.out / name).mkdir(parents=True, exist_ok=True)
-        if not self.with_pictures:
+        if not self.with_images:
             return
         for index, (path, name, file) in enumerate(places.iter_rows()):
             if path is not None:
@@ -150,7 +150,7 @@ class Export:
     def copy_picture(self, path: str, target: Path) -> None:
         try:
             write_portable(as_path(path), target)
-        except PictureError as error:
+        except ImageError as error:
             raise _unreadable(path, error) from error
 
     def _refuse_what_would_mislead(self, abilities: Abilities) -> None:
@@ -205,9 +205,9 @@ class Export:
             parts.append(boxes.drop(factors.columns))
         self.boxes = pl.concat(parts)
 
-    def _name_pictures(self) -> None:
+    def _name_images(self) -> None:
         stems, suffixes = stems_and_suffixes(self.images["name"])
-        if self.with_pictures:
+        if self.with_images:
             rows = self.images["path"].is_not_null().arg_true()
             portable = [_portable_suffix(path) for path in self.images["path"].gather(rows)]
             suffixes = suffixes.scatter(rows, pl.Series(portable, dtype=pl.String))
@@ -219,7 +219,7 @@ class Export:
             source_path=relative_sources(self.images),
             **{column: relative_names(self.images[column]) for column in _NAMING},
         )
-        if self.with_pictures and (missing := self.images["path"].null_count()):
+        if self.with_images and (missing := self.images["path"].null_count()):
             self.notes.append(f"Labels written without their picture, never found: {missing}.")
 
     def _set_regions_aside(self) -> None:
@@ -256,9 +256,9 @@ def add_children(parent: Element, **texts: object) -> None:
 def _portable_suffix(path: str) -> str:
     try:
         return read_header(as_path(path)).portable_suffix
-    except PictureError as error:
+    except ImageError as error:
         raise _unreadable(path, error) from error
 
 
-def _unreadable(path: str, error: PictureError) -> LabelwrightError:
+def _unreadable(path: str, error: ImageError) -> LabelwrightError:
     return LabelwrightError(f"{path}: {error}. Restore the picture, or export without pictures.")

@@ -12,8 +12,8 @@ from labelwright.core.files import as_path
 from labelwright.formats.naming import folded, split_in, stem_and_suffix
 from labelwright.formats.survey import Survey, walk
 
-_PICTURE_FOLDERS = ("images", "JPEGImages", "image_2", "img1")
-_PLAIN_FOLDERS = {"", ".", "..", *map(folded, _PICTURE_FOLDERS)}
+_IMAGE_FOLDERS = ("images", "JPEGImages", "image_2", "img1")
+_PLAIN_FOLDERS = {"", ".", "..", *map(folded, _IMAGE_FOLDERS)}
 # Pictures of masks, and a stereo rig's second view, are not photos awaiting labels.
 _OTHER_FOLDERS = {"segmentationclass", "segmentationobject", "image_3"}
 
@@ -60,7 +60,7 @@ class Finder:
         if images is not None:
             self.places = [Survey(images).root]
         else:
-            siblings = (root.parent / name for name in _PICTURE_FOLDERS)
+            siblings = (root.parent / name for name in _IMAGE_FOLDERS)
             self.places = [root, beside_labels(root), *siblings]
             if root.name.lower() == "annotations" and not survey.is_folder:
                 self.places.append(root.parent)
@@ -103,7 +103,7 @@ class Finder:
         return dict(index)
 
     @cached_property
-    def _picture_words(self) -> set[str]:
+    def _image_words(self) -> set[str]:
         return {word for words, _ in self._by_key for word in words}
 
     def has_stem(self, stem: str) -> bool:
@@ -170,7 +170,7 @@ class Finder:
             self._location_words[folder] = tuple(
                 word
                 for word in _words(self.below_root(folder))
-                if word in self._picture_words or split_in(word)
+                if word in self._image_words or split_in(word)
             )
         return self._location_words[folder]
 

@@ -80,7 +80,7 @@ def _classes(folder: Path, used: set[str]) -> list[str]:
     return sorted(used)
 
 
-def _picture_name(data: Record) -> str:
+def _image_name(data: Record) -> str:
     texts = [value for value in (data.get("image"), *data.values()) if isinstance(value, str)]
     names = []
     for text in texts:
@@ -102,7 +102,7 @@ def _tasks(intake: Intake, file: Path, records: list[Record]) -> list[Record]:
                 tasks[index] = {**record, "annotations": done, "where": where}
                 continue
             blank = {"data": record, "annotations": [], "where": where}
-            task = tasks.setdefault((record.get("id", index), _picture_name(record)), blank)
+            task = tasks.setdefault((record.get("id", index), _image_name(record)), blank)
             results, person = _row_results(intake, record), record.get("annotator")
             if results or person or record.get("annotation_id"):
                 own = {"result": results, "completed_by": person, "id": record.get("annotation_id")}
@@ -194,7 +194,7 @@ def _read_task(intake: Intake, file: Path, task: Record, work: _Work | None) -> 
     """Returns the classes that it uses."""
     data, where = task["data"], work.where if work else task["where"]
     image = intake.picture(
-        _picture_name(data),
+        _image_name(data),
         file,
         where,
         fractions=True,

@@ -17,7 +17,7 @@ from labelwright.formats.export import Export, split_folder
 from labelwright.formats.intake import Intake
 from labelwright.formats.naming import IGNORE
 from labelwright.formats.parsing import read_json
-from labelwright.formats.per_image import label_files, named_picture
+from labelwright.formats.per_image import label_files, named_image
 from labelwright.formats.registry import Format
 
 _START = r'(?s)\A\s*\{(?=.*"(?:shapes|shape_type)"\s*:)(?=.*"image(?:Path|Height|Data)"\s*:)'
@@ -38,7 +38,7 @@ def read(intake: Intake) -> None:
         with intake.reading(file):
             content = read_json(file)
             shapes, stated = content["shapes"], content.get("imagePath") or ""
-            image = named_picture(intake, file, stated, split=intake.split_of(file))
+            image = named_image(intake, file, stated, split=intake.split_of(file))
             intake.state_size(image, content.get("imageWidth"), content.get("imageHeight"))
             if content.get("imageData") and not intake.finder.has_stem(file.stem):
                 intake.embed(image, base64.b64decode(content["imageData"]))

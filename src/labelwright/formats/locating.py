@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from labelwright.core.columns import only
-from labelwright.core.errors import PictureError
+from labelwright.core.errors import ImageError
 from labelwright.core.files import as_text
 from labelwright.core.pictures import read_header
 from labelwright.formats.entries import Entry, Findings
@@ -98,7 +98,7 @@ def _measure(entry: Entry, findings: Findings) -> bool:
         return True
     try:
         header = read_header(Path(entry.path))
-    except PictureError as error:
+    except ImageError as error:
         findings.count(f"Unreadable picture {as_text(entry.path)} ({error})")
         entry.path = None
         return True

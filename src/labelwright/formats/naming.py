@@ -97,9 +97,9 @@ def stems_and_suffixes(names: pl.Series) -> tuple[pl.Series, pl.Series]:
     base = names.str.replace(r"(?s)^.*[/\\]", "")
     ending = base.str.extract(r"(\.[^.]*)$")
     suffixes = ending.str.to_lowercase()
-    is_picture = suffixes.is_in(list(SUFFIXES)).fill_null(False)
-    stems = base.str.strip_suffix(ending).zip_with(is_picture, base)
-    return stems, suffixes.set(~is_picture, "")
+    is_image = suffixes.is_in(list(SUFFIXES)).fill_null(False)
+    stems = base.str.strip_suffix(ending).zip_with(is_image, base)
+    return stems, suffixes.set(~is_image, "")
 
 
 def relative_names(names: pl.Series) -> pl.Series:

@@ -74,7 +74,7 @@ def _read_tables(intake: Intake, file: Path) -> None:
 
 def write(export: Export) -> None:
     export.copy_pictures(pl.lit("images"))
-    images = export.images.with_columns(name="file") if export.with_pictures else export.images
+    images = export.images.with_columns(name="file") if export.with_images else export.images
     images = images.select(pl.int_range(pl.len(), dtype=pl.Int32).alias("image"), *IMAGES.names())
     classes = json.dumps({"names": export.classes, "ids": export.class_ids})
     images.drop("path").write_parquet(export.out / _IMAGES, metadata={_CLASSES_KEY: classes})

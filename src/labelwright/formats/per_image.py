@@ -53,7 +53,7 @@ def each_line(intake: Intake, start: str) -> Iterator[tuple[int, Path, str, str]
             yield image, file, where, line
 
 
-def named_picture(intake: Intake, file: Path, stated: str, **known: Any) -> int:
+def named_image(intake: Intake, file: Path, stated: str, **known: Any) -> int:
     """The label file's own name comes first: the one inside goes stale on renaming."""
     if stem_and_suffix(stated)[0] == file.stem:
         return intake.picture(stated, file, other_name=file.stem, **known)

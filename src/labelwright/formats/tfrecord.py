@@ -43,14 +43,12 @@ def read(intake: Intake) -> None:
             for where, data, checksum in tf_examples.records(file):
                 with intake.reading(file, where):
                     features = tf_examples.features(data, checksum)
-                    image = _read_picture(intake, file, where, features, names)
+                    image = _read_image(intake, file, where, features, names)
                     intake.entries[image].examined = classes or None
                     _read_boxes(intake, file, where, features, names, image)
 
 
-def _read_picture(
-    intake: Intake, file: Path, where: str, features: Features, names: LabelMap
-) -> int:
+def _read_image(intake: Intake, file: Path, where: str, features: Features, names: LabelMap) -> int:
     first = {key.removeprefix("image/"): values[0] for key, values in features.items() if values}
     name = (first.get("filename") or first.get("source_id") or b"").decode()
     image = intake.picture(
@@ -142,7 +140,7 @@ def _record(
         "image/class/text": examined,
         _OBJECT + "class/text": [box["class"] for box in boxes],
     }
-    if export.with_pictures and image["path"]:
+    if export.with_images and image["path"]:
         copy = export.out / image["file"]
         export.copy_picture(image["path"], copy)
         content = copy.read_bytes()

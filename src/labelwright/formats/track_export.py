@@ -43,7 +43,7 @@ def sequences(export: Export, pictures: str, stem: pl.Expr) -> Iterator[Written]
     export.images = images = images.with_columns(
         frame=pl.col("frame") + from_zero, folder=pl.col("sequence").replace(folders)
     ).with_columns(file=stem + pl.col("file").str.strip_prefix(pl.col("stem")))
-    if export.with_pictures and images["path"].is_not_null().any():
+    if export.with_images and images["path"].is_not_null().any():
         export.copy_pictures(pl.col("folder") + f"/{pictures}")
 
     track = pl.col("track")

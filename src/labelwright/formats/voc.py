@@ -24,7 +24,7 @@ from labelwright.formats.parsing import (
     read_xml,
     text_in,
 )
-from labelwright.formats.per_image import label_files, named_picture
+from labelwright.formats.per_image import label_files, named_image
 from labelwright.formats.registry import Format
 from labelwright.formats.survey import Survey
 
@@ -53,7 +53,7 @@ def read(intake: Intake) -> None:
             if annotation.tag != "annotation":
                 raise BadInput(f"expected <annotation>, found <{annotation.tag}>. Move the file.")
             stated = stem_and_suffix(text_in(annotation, "filename"))
-            image = named_picture(intake, file, "".join(stated), split=intake.split_of(file))
+            image = named_image(intake, file, "".join(stated), split=intake.split_of(file))
             for tag, *sides in (("size", "width", "height"), ("imagesize", "ncols", "nrows")):
                 if (size := annotation.find(tag)) is not None:
                     intake.entries[image].where = line_of(size)

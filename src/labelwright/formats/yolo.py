@@ -29,14 +29,14 @@ _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | getattr(os, "O_BINARY", 0)
 def write(export: Export, *, layout: str = "{kind}/{split}", polygons: bool = False) -> None:
     """`layout` places the `images` and the `labels` of each split."""
     name = _SPLIT if layout.startswith("{kind}") else ROBOFLOW_FOLDER
-    pictures, labels = (
+    images, labels = (
         pl.format(layout.format(kind=kind, split="{}"), name) for kind in ("images", "labels")
     )
-    export.copy_pictures(pictures)
-    places = export.images.select("stem", split=_SPLIT, pictures=pictures, labels=labels)
+    export.copy_pictures(images)
+    places = export.images.select("stem", split=_SPLIT, pictures=images, labels=labels)
     # Ultralytics needs both of these, and one never stands in for the other.
     splits = pl.concat([places["split"], pl.Series(["train", "val"])]).unique()
-    folders = splits.to_frame("split").with_columns(pictures=pictures, labels=labels)
+    folders = splits.to_frame("split").with_columns(pictures=images, labels=labels)
     for split in ("train", "val"):
         if split not in places["split"]:
             export.notes.append(

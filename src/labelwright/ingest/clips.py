@@ -59,12 +59,12 @@ def show(workspace: Workspace, clip: Clip, frames: Sequence[Frame], group: str |
     for number, _, item in frames:
         if before.get(number, "").startswith(NAMED):
             workspace.items.merge(workspace.items.get(before[number]), item)
-    workspace.sequences.drop_pictures(clip)
+    workspace.sequences.drop_images(clip)
     workspace.sequences.put_frames(clip, frames)
     workspace.sequences.regroup(clip, group)
 
 
-def could_be_frame_of(workspace: Workspace, picture: str, sequence: str) -> bool:
+def could_be_frame_of(workspace: Workspace, image: str, sequence: str) -> bool:
     """Frames are called `000001.jpg` everywhere, so a name is no match across sequences."""
-    own = {name for name, _ in workspace.sequences.of_item(picture)}
+    own = {name for name, _ in workspace.sequences.of_item(image)}
     return not own or sequence in own

@@ -157,7 +157,7 @@ class FileChanges:
             if file := wanted.pop(contents.item, None):
                 name = PurePosixPath(file.name).with_name(as_text(contents.path.name))
                 with self._workspace.transaction():
-                    register.record_picture(self._workspace, contents, str(name), None)
+                    register.record_image(self._workspace, contents, str(name), None)
 
     def _neighbours(self, homes: set[Path]) -> dict[str, Stamp]:
         """The unknown images in and below `homes`, and beside the project's other images."""
@@ -240,7 +240,7 @@ class FileChanges:
             if before:
                 workspace.containers.mark_replaced(file.path, contents.stamp)
                 workspace.containers.mark_gone(file.path)
-            register.record_picture(workspace, contents, name, group)
+            register.record_image(workspace, contents, name, group)
             self.scan.files += 1
             if contents.fault:
                 self.scan.failures.append(Failure(file.path, contents.fault))

@@ -12,12 +12,12 @@ from pathlib import Path
 
 from labelwright.core import parts, storage
 from labelwright.core.batching import batched
-from labelwright.core.errors import PictureError
+from labelwright.core.errors import ImageError
 from labelwright.core.files import as_path, is_url
 from labelwright.core.identity import image_ids, pixel_id, video_encoding_id, was_tagged_from
 from labelwright.core.items import content_id, file_id, part_id
 from labelwright.core.storage import Stamp
-from labelwright.ingest.register import Contents, read_file, record_picture
+from labelwright.ingest.register import Contents, read_file, record_image
 from labelwright.store.identities import Size, Unidentified
 from labelwright.store.items import KnownFile
 from labelwright.store.workspace import Workspace
@@ -42,7 +42,7 @@ def remember_pixels(workspace: Workspace, items: Sequence[str], budget: float = 
             decode = file.lacks_pixels and not is_frame and math.prod(file.size) <= budget
             if not (decode or file.lacks_encoding):
                 continue
-            with suppress(PictureError, OSError):
+            with suppress(ImageError, OSError):
                 pixels = pixel_id(file.path) if decode else None
                 content, encoding = (
                     image_ids(file.path)[1:] if number is None else (content_id(file.path), None)
@@ -86,7 +86,7 @@ class Recogniser:
         if item := self._unchanged(path, stamp):
             return item, None
         (contents,) = self.recognise([read_file(path, stamp, as_one=True)])
-        record_picture(self._workspace, contents, name, None)
+        record_image(self._workspace, contents, name, None)
         return contents.item, contents.fault
 
     def item_at(self, path: Path) -> str:
@@ -144,7 +144,7 @@ class Recogniser:
     def _gained_metadata(self, contents: Contents, before: KnownFile) -> bool:
         """For an item that is known by its bytes alone."""
         if contents.encoding and self._identities.is_unidentified(before.item):
-            with suppress(PictureError):
+            with suppress(ImageError):
                 return was_tagged_from(contents.path, before.item, before.size)
         return False
 
@@ -167,7 +167,7 @@ class Recogniser:
         worked_on = next(filter(self._identities.is_worked_on, items), None)
         was_decoded = before is not None and self._identities.has_pixels(before, size)
         if was_decoded or (not worked_on and self._is_worth_decoding(size, items, is_page)):
-            with suppress(PictureError):
+            with suppress(ImageError):
                 same = self._identities.with_pixels(pixel_id(path))
                 if is_page:
                     # Documents often share a page, such as a blank one, and stay apart.

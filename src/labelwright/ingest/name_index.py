@@ -27,7 +27,7 @@ class NameIndex:
             entries = [(one.name, one.name, one.id) for one in items.without_files(sized=True)]
         else:
             files = (file for file in items.files() if not file.missing)
-            entries = [(_as_picture(file.path), file.name, file.item) for file in files]
+            entries = [(_as_image(file.path), file.name, file.item) for file in files]
             # It may also name a document, and mean its first page.
             entries += items.first_pages()
         for path, name, item in entries:
@@ -92,7 +92,7 @@ def find_items(items: Items, named: Sequence[Named]) -> list[str | None]:
 
 def lies_at(items: Items, item: str, name: str) -> bool:
     """Whether a file of this item has that name, with every folder that the name gives."""
-    return any(_could_be_one(name, _as_picture(path)) for path in items.paths_of(item))
+    return any(_could_be_one(name, _as_image(path)) for path in items.paths_of(item))
 
 
 def namesakes(items: pl.DataFrame, others: pl.DataFrame) -> pl.Series:
@@ -118,7 +118,7 @@ def namesakes(items: pl.DataFrame, others: pl.DataFrame) -> pl.Series:
     return pl.Series(found, dtype=pl.Boolean)
 
 
-def _as_picture(path: Path) -> str:
+def _as_image(path: Path) -> str:
     """A label file knows a frame or page by the name that an export gave it."""
     file, number = split(path)
     text = as_text(file.as_posix())

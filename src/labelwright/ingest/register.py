@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labelwright.core import parts, pdf, pictures, storage, tiff_pages
-from labelwright.core.decoders import as_picture_errors
-from labelwright.core.errors import PictureError, listed
+from labelwright.core.decoders import as_image_errors
+from labelwright.core.errors import ImageError, listed
 from labelwright.core.files import as_text
 from labelwright.core.identity import image_ids, video_encoding_id
 from labelwright.core.items import Item, file_id, fingerprint, part_id
@@ -62,7 +62,7 @@ def read_file(path: Path, stamp: Stamp | None = None, *, as_one: bool = False) -
     """`as_one` takes a video or a document for its first picture."""
     suffix = "" if as_one else path.suffix.lower()
     try:
-        with as_picture_errors():
+        with as_image_errors():
             stamp = stamp or storage.stamp(parts.split(path)[0])
             if suffix in parts.VIDEO_SUFFIXES:
                 return _read_video(path, stamp)
@@ -71,13 +71,13 @@ def read_file(path: Path, stamp: Stamp | None = None, *, as_one: bool = False) -
                 return Contents(path, stamp, file_id(path), pages=pages, note=note)
             size, content, encoding = image_ids(path)
             return Contents(path, stamp, content, size, note=note, encoding=encoding)
-    except PictureError as error:
+    except ImageError as error:
         # It stays an item, so that every run lists it as failed and tries it again.
         unreadable = fingerprint("unreadable", as_text(path))
         return Contents(path, UNREADABLE, unreadable, fault=str(error))
 
 
-def record_picture(workspace: Workspace, contents: Contents, name: str, group: str | None) -> None:
+def record_image(workspace: Workspace, contents: Contents, name: str, group: str | None) -> None:
     item, content = contents.item, None if contents.item == contents.id else contents.id
     workspace.items.put([Item(item, name, contents.path, *contents.size, group)])
     workspace.items.put_file(KnownFile(contents.path, item, name, *contents.stamp, False, content))
@@ -165,7 +165,7 @@ def _read_pages(path: Path, suffix: str) -> tuple[list[Size], str | None]:
         for number in range(1, len(found.offsets) + 1):
             try:
                 sizes.append(_size(path.with_name(parts.address(path.name, number))))
-            except PictureError as error:
+            except ImageError as error:
                 if getattr(error.__cause__, "errno", None) == errno.EIO:
                     raise  # It may well be read next time.
                 sizes.append((None, None))

@@ -20,7 +20,7 @@ from labelwright.store.workspace import Workspace
 _LABELS_ON_DISK = "Labels and tables are read from disk: download them, and add them with --images."
 
 
-def require_pictures(path: Path, group_by: str | None = None, fps: float | None = None) -> None:
+def require_images(path: Path, group_by: str | None = None, fps: float | None = None) -> None:
     """Refuse what is plainly wrong before any slow work. A store is not listed twice for it."""
     group_of("", group_by)
     _check_rate(fps)
@@ -29,10 +29,10 @@ def require_pictures(path: Path, group_by: str | None = None, fps: float | None 
     if not path.exists():
         raise LabelwrightError(f"{path} does not exist. Give a folder of pictures, or one picture.")
     if not any(folder.files for folder in Listing(path).folders()):
-        raise _no_pictures(path)
+        raise _no_images(path)
 
 
-def add_pictures(
+def add_images(
     workspace: Workspace,
     path: Path,
     group_by: str | None,
@@ -51,7 +51,7 @@ def add_pictures(
     except OSError as error:
         raise LabelwrightError(f"Cannot list {as_text(listing.root)}: {error.strerror}.") from error
     if not any(folder.files for folder in folders):
-        raise _no_pictures(listing.root)
+        raise _no_images(listing.root)
     with workspace.transaction():
         workspace.items.watch(listing.root, group_by, fps, sequence)
     catch_up, waiting = FileChanges(workspace, progress), workspace.items.count_without_files()
@@ -105,7 +105,7 @@ def before_labelling(
     """Add `path`, catch up with all else, and return notes. Without a path, `fps` is for all."""
     notes = []
     if path is not None:
-        added = add_pictures(workspace, path, group_by, progress, fps=fps, sequence=sequence)
+        added = add_images(workspace, path, group_by, progress, fps=fps, sequence=sequence)
         notes = replace(added, set_aside=[]).notes()
     elif fps is not None:
         _check_rate(fps)
@@ -123,16 +123,16 @@ def match_waiting_labels(workspace: Workspace) -> int:
     waiting = items.without_files(sized=None if items.has_files() else False)
     found = find_items(items, [(item.name, item.width, item.height) for item in waiting])
     with workspace.transaction():
-        for item, picture in zip(waiting, found, strict=True):
-            if not picture or picture == item.id:
+        for item, image in zip(waiting, found, strict=True):
+            if not image or image == item.id:
                 continue
             frames = workspace.sequences.of_item(item.id)
-            if not all(clips.could_be_frame_of(workspace, picture, name) for name, _ in frames):
+            if not all(clips.could_be_frame_of(workspace, image, name) for name, _ in frames):
                 continue
             # A dataset that has this picture already most likely means another by this entry.
-            if not items.share_a_dataset(item.id, picture) or lies_at(items, picture, item.name):
-                items.merge(item, picture)
-                matched.append(picture)
+            if not items.share_a_dataset(item.id, image) or lies_at(items, image, item.name):
+                items.merge(item, image)
+                matched.append(image)
     remember_pixels(workspace, matched, DECODING_BUDGET)
     return len(matched)
 
@@ -143,7 +143,7 @@ def is_read_first(images: Path) -> bool:
     return is_url(images) or (images.is_file() and images.suffix.lower() in many)
 
 
-def picture_files(root: Path) -> Iterator[Path]:
+def image_files(root: Path) -> Iterator[Path]:
     """Those that are one picture each."""
     for folder in Listing(root).folders():
         names = (name for name in folder.files if parts.suffix_of(name) in pictures.SUFFIXES)
@@ -155,7 +155,7 @@ def _check_rate(fps: float | None) -> None:
         raise LabelwrightError(f"--fps {fps:g} is not a rate. Give one such as 2, or 0 for all.")
 
 
-def _no_pictures(path: Path) -> LabelwrightError:
+def _no_images(path: Path) -> LabelwrightError:
     labels = f" {_LABELS_ON_DISK}" * is_url(path)
     return LabelwrightError(
         f"No pictures found in {as_text(path)}. Give a folder with files such as .jpg, .png, "

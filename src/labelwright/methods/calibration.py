@@ -17,7 +17,7 @@ _CONSTANT, _SLOPE, _FEATURE, _CLASS = 0.5, 0.15, 0.15, 0.4
 # The slope turns about this log-odds, near the usual threshold.
 _CENTRE = -1.0
 # The boxes of a few pictures share those pictures' quirks. With this many, they count half.
-_WARY_PICTURES = 10
+_WARY_IMAGES = 10
 _NEWTON_STEPS = 25
 
 
@@ -49,7 +49,7 @@ def fit_calibration(
     pictures: int,
 ) -> Calibration:
     """From candidates on this many `pictures`, and whether each is `right`."""
-    trust = pictures / (pictures + _WARY_PICTURES)
+    trust = pictures / (pictures + _WARY_IMAGES)
     terms = _terms(scores, features)
     names, column = np.unique(np.array(classes), return_inverse=True)
     spreads = np.array([_CONSTANT, _SLOPE, *[_FEATURE] * len(features), *[_CLASS] * len(names)])

@@ -38,8 +38,8 @@ class HumanBoxes:
             own, overlap = classes == column, np.array([SAME_OBJECT_IOU])
             bears = (self.kinds != REFUSED) & np.isin(self.classes, (column, EVERY_CLASS))
             truth = self.boxes[bears], np.zeros(bears.sum(), int), self.kinds[bears] == REGION
-            picture = np.zeros(own.sum(), int)
-            outcome[own] = scoring.match_pictures(boxes[own], picture, *truth, overlap)[:, 0]
+            image = np.zeros(own.sum(), int)
+            outcome[own] = scoring.match_images(boxes[own], image, *truth, overlap)[:, 0]
         return outcome
 
     def judge(self, boxes: Floats, classes: Ints) -> Ints:

@@ -18,7 +18,7 @@ from labelwright.methods.probability import sigmoid
 
 # No classifier's log-odds reach further, and no log-odds that were cut off at zero do either.
 _FURTHEST_LOG_ODDS = 20
-_BOXES_A_PART, _PICTURES_A_PART = 200_000, 50_000
+_BOXES_A_PART, _IMAGES_A_PART = 200_000, 50_000
 
 
 @dataclass(frozen=True)
@@ -72,13 +72,13 @@ class Merged:
 
 def cut_into_shards(rows: Ints, counts: Ints) -> Iterator[Ints]:
     """`counts` has the boxes on every picture, of which `rows` are wanted."""
-    weights = np.maximum(counts[rows], _BOXES_A_PART // _PICTURES_A_PART)
+    weights = np.maximum(counts[rows], _BOXES_A_PART // _IMAGES_A_PART)
     part = (weights.cumsum() - weights) // _BOXES_A_PART
     edges = [*np.unique(part, return_index=True)[1], len(rows)]
     return (rows[start:stop] for start, stop in pairwise(edges))
 
 
-def merge_pictures(
+def merge_images(
     pictures: Ints, found: Detections, classes: list[str], ontology: Ontology, rival: float
 ) -> Merged:
     """By the rules for a detector's own boxes. `pictures` numbers each box's picture."""

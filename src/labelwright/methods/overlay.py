@@ -109,11 +109,11 @@ def _already_boxed(new: pl.DataFrame, earlier: pl.DataFrame) -> Bools:
         pl.col("keep") & ~pl.col("ignore") & pl.col("image").is_in(new["image"].unique().implode())
     )
     earlier = by_picture(earlier.lazy().filter(counts).select(columns).collect())
-    pictures = earlier["image"].to_numpy()
+    images = earlier["image"].to_numpy()
     new = only(new.with_row_index("row"), ~pl.col("ignore")).select("row", *columns)
     for part in by_picture(new).iter_slices(_BOXES_AT_ONCE):
         first, last = part["image"].to_numpy()[[0, -1]]
-        start, stop = np.searchsorted(pictures, first), np.searchsorted(pictures, last, "right")
+        start, stop = np.searchsorted(images, first), np.searchsorted(images, last, "right")
         others = earlier[int(start) : int(stop)]
         pairs, same_class = _close(part, others, SAME_OBJECT_IOU)
         outranked = (

@@ -61,7 +61,7 @@ def candidates(
     owners: list[Ints] = [np.zeros(0, np.int32)]
     by_role = {source.role: source for source in sources}
     detected = _claims_of(evidence, by_role["detector"].name)
-    for item, seen in pictures_seen(evidence, sources, detected):
+    for item, seen in images_seen(evidence, sources, detected):
         assessed = assess(seen, ontology, policy)
         owners.append(assessed.owners)
         for name, values in {**assessed.columns, "item": [item] * len(assessed.boxes)}.items():
@@ -138,7 +138,7 @@ class _Source:
         return self.spans.get(item, slice(0, 0))
 
 
-def pictures_seen(
+def images_seen(
     evidence: Evidence, sources: Sequence[SourceInfo], detected: pl.DataFrame | None = None
 ) -> Iterator[tuple[str, Seen]]:
     """The pictures with claims. `detected` saves sorting the detector's again."""

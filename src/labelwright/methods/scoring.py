@@ -45,11 +45,11 @@ def match(
     return outcome
 
 
-def match_pictures(
+def match_images(
     boxes: Floats,
     picture: Ints,
     truth: Floats,
-    true_picture: Ints,
+    true_image: Ints,
     ignored: Bools,
     overlaps: Floats,
     matching: Matching = "iou",
@@ -57,20 +57,20 @@ def match_pictures(
     """`match` on many pictures, whose numbers are in order. `ignored` marks `truth`'s regions."""
     outcome = np.full((len(boxes), len(overlaps)), WRONG, np.int8)
     if matching == "iou3d":
-        for image in np.intersect1d(picture, true_picture):
+        for image in np.intersect1d(picture, true_image):
             mine, theirs = (
-                slice(*np.searchsorted(own, [image, image + 1])) for own in (picture, true_picture)
+                slice(*np.searchsorted(own, [image, image + 1])) for own in (picture, true_image)
             )
             objects, regions = truth[theirs][~ignored[theirs]], truth[theirs][ignored[theirs]]
             outcome[mine] = match(boxes[mine], objects, regions, overlaps, matching)
         return outcome
     if ignored.any():
         regions = truth[ignored]
-        box, region, _ = close_pairs(boxes, regions, 0, (picture, true_picture[ignored]))
+        box, region, _ = close_pairs(boxes, regions, 0, (picture, true_image[ignored]))
         excuse = highest_by(box, paired_inside(boxes[box], regions[region]), len(boxes))
         outcome[excuse[:, None] >= overlaps] = IGNORED
     objects, least = truth[~ignored], overlaps.min() if matching == "iou" else 0
-    pairs = close_pairs(boxes, objects, least, (picture, true_picture[~ignored]))
+    pairs = close_pairs(boxes, objects, least, (picture, true_image[~ignored]))
     order = np.lexsort((-pairs.iou, pairs.first))
     box, true, fit = pairs.first[order], pairs.second[order], pairs.iou[order]
     if matching == "containment":
@@ -81,11 +81,11 @@ def match_pictures(
     return outcome
 
 
-def _claim(box: Ints, true: Ints, fit: Floats, picture: Ints, overlaps: Floats) -> Bools:
+def _claim(box: Ints, true: Ints, fit: Floats, image: Ints, overlaps: Floats) -> Bools:
     """Which boxes claim a true one at each overlap. Pairs come in the order of their claims."""
-    claims = np.zeros((len(picture), len(overlaps)), bool)
+    claims = np.zeros((len(image), len(overlaps)), bool)
     taken = np.zeros((true.max(initial=0) + 1, len(overlaps)), bool)
-    turn = _turns(box, true, picture)
+    turn = _turns(box, true, image)
     for pairs in np.split(np.argsort(turn), np.cumsum(np.bincount(turn))[:-1]):
         mine, theirs = box[pairs], true[pairs]
         takes = (fit[pairs, None] >= overlaps) & ~claims[mine] & ~taken[theirs]
@@ -94,13 +94,13 @@ def _claim(box: Ints, true: Ints, fit: Floats, picture: Ints, overlaps: Floats) 
     return claims
 
 
-def _turns(box: Ints, true: Ints, picture: Ints) -> Ints:
+def _turns(box: Ints, true: Ints, image: Ints) -> Ints:
     """A turn for each pair, after those of the earlier pairs that share one of its boxes."""
-    turns = np.arange(len(box)) - np.searchsorted(picture[box], picture[box])
+    turns = np.arange(len(box)) - np.searchsorted(image[box], image[box])
     if turns.max(initial=0) * _PAIRS_A_TURN <= len(box):
         return turns
     # On a crowded image, most pairs have nothing to do with each other and can share a turn.
-    next_of_box, next_of_true = [0] * len(picture), [0] * (int(true.max()) + 1)
+    next_of_box, next_of_true = [0] * len(image), [0] * (int(true.max()) + 1)
     for pair, (mine, theirs) in enumerate(zip(box.tolist(), true.tolist(), strict=True)):
         turns[pair] = turn = max(next_of_box[mine], next_of_true[theirs])
         next_of_box[mine] = next_of_true[theirs] = turn + 1

@@ -74,15 +74,15 @@ class Ocr:
         self._threads, self._lock = threads, threading.Lock()
         self._loaded: tuple[Any, Any, list[str]] | None = None
 
-    def page(self, picture: Image.Image, known: Sequence[Piece] = ()) -> Page:
+    def page(self, image: Image.Image, known: Sequence[Piece] = ()) -> Page:
         """All that an RGB picture says, with the `known` words in place of what they cover."""
-        picture = darkened(picture)
+        image = darkened(image)
         covered = np.array([[*p.boxes.min(0)[:2], *p.boxes.max(0)[2:]] for p in known])
-        return as_page(picture, [*known, *self.read(picture, covered.reshape(-1, 4))])
+        return as_page(image, [*known, *self.read(image, covered.reshape(-1, 4))])
 
-    def read(self, picture: Image.Image, known: Floats) -> list[Piece]:
+    def read(self, image: Image.Image, known: Floats) -> list[Piece]:
         """The lines of text, except those that the boxes of `known` words (N, 4) already cover."""
-        pixels = np.ascontiguousarray(np.asarray(picture)[:, :, ::-1])
+        pixels = np.ascontiguousarray(np.asarray(image)[:, :, ::-1])
         pieces: list[Piece] = []
         turned = 0
         # The longest lines come first, and show which way up to try the rest.
@@ -161,8 +161,8 @@ def is_installed() -> bool:
     return find_spec("rapidocr") is not None
 
 
-def as_page(picture: Image.Image, pieces: Sequence[Piece]) -> Page:
-    return replace(assemble(pieces), unread=unread_share(picture, pieces))
+def as_page(image: Image.Image, pieces: Sequence[Piece]) -> Page:
+    return replace(assemble(pieces), unread=unread_share(image, pieces))
 
 
 def unreadable(page: Page, settings: OcrSettings) -> str | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from PIL import Image
 
-from labelwright.core.errors import LabelwrightError, PictureError, one_line
+from labelwright.core.errors import ImageError, LabelwrightError, one_line
 from labelwright.core.items import Item
 from labelwright.methods.probe import Probe
 from labelwright.pipeline.devices import choose_device
@@ -93,7 +93,7 @@ def _attempt(step: ItemStep, work: WorkItem) -> None:
     name, outcome = step.info.name, work.outcome
     try:
         outcome.outputs[name] = step.run(work)
-    except PictureError as error:
+    except ImageError as error:
         outcome.faults[name] = str(error)
     except LabelwrightError:
         raise

@@ -20,7 +20,7 @@ def learning_lines(
 
 
 def certificate_line(record: Record) -> str:
-    target, sample = f"{record['target']:g}", f"{_pictures(record['pictures'])} picked at random"
+    target, sample = f"{record['target']:g}", f"{_images(record['pictures'])} picked at random"
     if record["threshold"] is None:
         more = record["more_pictures"]
         remedy = (
@@ -50,16 +50,16 @@ def _learned_line(record: Record) -> str:
     ]
     line = (
         f"Learned {' and '.join(parts) or 'nothing yet'} from human labels on "
-        f"{_pictures(record['pictures'])} (boxes: {objects:,} given, {refused:,} refused)."
+        f"{_images(record['pictures'])} (boxes: {objects:,} given, {refused:,} refused)."
     )
     if not record["probe"]:
         line += " The detector has no box embeddings, so it can only be calibrated."
     if record["by_example"]:
         line += f" Found by example boxes: {listed(record['by_example'])}."
     if record["held_out"]:
-        line += f" Held out to test the precision: {_pictures(record['held_out'])}."
+        line += f" Held out to test the precision: {_images(record['held_out'])}."
     if record["unused"]:
-        line += f" Left unused, to bound the time: {_pictures(record['unused'])}."
+        line += f" Left unused, to bound the time: {_images(record['unused'])}."
     return line
 
 
@@ -79,7 +79,7 @@ def _sensitivity_line(record: Record) -> str:
     return line
 
 
-def _pictures(count: int) -> str:
+def _images(count: int) -> str:
     return f"{count:,} picture{'s' * (count != 1)}"
 
 

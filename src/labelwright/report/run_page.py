@@ -66,7 +66,7 @@ def write_run_page(
 ) -> Path:
     """`counts` is the run's `tally`."""
     classes, thresholds = run.manifest["coverage"]["classes"], run.manifest["thresholds"]
-    boxes = _boxes(run.rows_of("labels", [picture.item for picture in shown]), classes)
+    boxes = _boxes(run.rows_of("labels", [image.item for image in shown]), classes)
     reasons = zip(REASONS, counts["reasons"].tolist(), strict=True)
     return write_page(
         "run.html",
@@ -84,8 +84,7 @@ def write_run_page(
             for name, bins in zip(classes, counts["scores"], strict=True)
         },
         pictures=[
-            {**vars(picture), **boxes.get(picture.item, {"boxes": [], "kept": 0})}
-            for picture in shown
+            {**vars(image), **boxes.get(image.item, {"boxes": [], "kept": 0})} for image in shown
         ],
         **sections,
     )
@@ -101,7 +100,7 @@ def _boxes(labels: pl.DataFrame, classes: list[str]) -> dict[str, dict[str, Any]
     )
     labels = labels.with_columns(kind=kind, kept=pl.col("keep").sum().over("item"))
     most = pl.when("keep").then(_MOST_KEPT).otherwise(_MOST_OTHERS)
-    pictures: dict[str, dict[str, Any]] = {}
+    images: dict[str, dict[str, Any]] = {}
     for row in labels.filter(pl.int_range(pl.len()).over("item", "kind") < most).to_dicts():
         is_exact = row["name"] == row["class"]
         box = {
@@ -115,5 +114,5 @@ def _boxes(labels: pl.DataFrame, classes: list[str]) -> dict[str, dict[str, Any]
             "width": max(round(row["x2"] - row["x1"]), 1),
             "height": max(round(row["y2"] - row["y1"]), 1),
         }
-        pictures.setdefault(row["item"], {"boxes": [], "kept": row["kept"]})["boxes"].append(box)
-    return pictures
+        images.setdefault(row["item"], {"boxes": [], "kept": row["kept"]})["boxes"].append(box)
+    return images

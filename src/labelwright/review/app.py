@@ -66,7 +66,7 @@ def make_app(desk: ReviewService, token: str) -> FastAPI:
     @app.get("/api/picture")
     def picture(item: str, window: Window = None) -> Response:
         with desk.opened() as workspace:
-            path = pixels.picture_file(workspace, item)
+            path = pixels.image_file(workspace, item)
         if window:
             x1, y1, x2, y2 = window
             content, media_type = pixels.crop(path, item, (x1, y1, x2, y2))

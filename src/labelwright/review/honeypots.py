@@ -16,20 +16,20 @@ from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.review.dealing import Dealing
 from labelwright.store.answers import Mark, Opinion
 
-_PICTURES_TRIED = 40
+_IMAGES_TRIED = 40
 # In pixels. Nobody can be blamed for misreading a smaller box.
 _LEAST_SIDE = 24
 _INWARDS = (1, 1, -1, -1)
 
 
-def settled_pictures(dealing: Dealing, *, unseen: bool = False) -> Iterator[tuple[str, Opinion]]:
+def settled_images(dealing: Dealing, *, unseen: bool = False) -> Iterator[tuple[str, Opinion]]:
     """Some pictures that people have labelled, at random. Gold is never shown with suggestions.
 
     `unseen` leaves out those that this reviewer answered, which they would know again.
     """
     workspace, proposals = dealing.workspace, dealing.proposals
     items = {*workspace.answers.items(), *proposals.labelled} - {*gold_items(workspace)}
-    chosen = dealing.lease.chance.sample(list(items), min(len(items), _PICTURES_TRIED))
+    chosen = dealing.lease.chance.sample(list(items), min(len(items), _IMAGES_TRIED))
     if unseen:
         seen = workspace.answers.reviewed_by(dealing.lease.reviewer)
         chosen = [item for item in chosen if item not in seen]
@@ -53,15 +53,15 @@ def truth_of(dealing: Dealing, item: str) -> Opinion:
 def wrong_box(dealing: Dealing, item: str, truth: Opinion, name: str) -> Mark | None:
     """Another class's object under this name; failing that, a place where there is nothing."""
     ontology, chance = dealing.workspace.ontology(), dealing.lease.chance
-    picture, family = dealing.workspace.items.get(item), ontology.lineage(name)
+    image, family = dealing.workspace.items.get(item), ontology.lineage(name)
     objects = [m for m in truth.boxes if m.name and not m.ignore and min(_sides(m)) >= _LEAST_SIDE]
     chance.shuffle(objects)
     boxes = [
         m.box for m in objects if m.name not in family and name not in ontology.lineage(str(m.name))
     ]
     for width, height in map(_sides, objects if name in truth.complete else ()):
-        x = chance.uniform(0, max((picture.width or 0) - width, 0))
-        y = chance.uniform(0, max((picture.height or 0) - height, 0))
+        x = chance.uniform(0, max((image.width or 0) - width, 0))
+        y = chance.uniform(0, max((image.height or 0) - height, 0))
         boxes.append((x, y, x + width, y + height))
     claimed = [
         *(mark.box for mark in truth.boxes if mark.name in (name, None)),
@@ -84,7 +84,7 @@ def wrong_box(dealing: Dealing, item: str, truth: Opinion, name: str) -> Mark | 
 def wrong_crops(dealing: Dealing, name: str) -> Iterator[tuple[str, Mark]]:
     """At most one a picture."""
     checked = dealing.leases.checked[dealing.lease.reviewer]
-    for item, truth in settled_pictures(dealing):
+    for item, truth in settled_images(dealing):
         if (item, name) not in checked and (mark := wrong_box(dealing, item, truth, name)):
             checked.add((item, name))
             yield item, mark

@@ -9,7 +9,7 @@ from labelwright.annotations.consensus import amended, consensus, each_reviewer,
 from labelwright.detection.review.proposals import Candidate
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.review.dealing import Dealing, ReviewItem
-from labelwright.review.honeypots import settled_pictures, wrong_box
+from labelwright.review.honeypots import settled_images, wrong_box
 from labelwright.review.messages import Ticket
 from labelwright.store.answers import Answer, Mark, Opinion
 from labelwright.store.queues import Task
@@ -20,7 +20,7 @@ HONEYPOT_SHARE = 0.05
 _FAINTEST_FIELD = 0.25
 
 
-def next_picture(dealing: Dealing) -> ReviewItem | None:
+def next_image(dealing: Dealing) -> ReviewItem | None:
     taken = dealing.take_task()
     if taken is None:
         return None
@@ -43,7 +43,7 @@ def next_picture(dealing: Dealing) -> ReviewItem | None:
     return _card(dealing, ticket, boxes)
 
 
-def picture_dispute(dealing: Dealing, ticket: Ticket, answers: Sequence[Answer]) -> ReviewItem:
+def image_dispute(dealing: Dealing, ticket: Ticket, answers: Sequence[Answer]) -> ReviewItem:
     proposals, settled = dealing.proposals, consensus(answers)
     agreed = proposals.in_current_names(settled.opinion)
     if not dealing.workspace.queues.is_gold(ticket.queue):
@@ -67,7 +67,7 @@ def _stance(opinion: Opinion, mark: Mark) -> str:
 def _honeypot(dealing: Dealing, task: Task) -> ReviewItem | None:
     """A picture that someone else has labelled, with one wrong box among the machine's."""
     checked, chance = dealing.leases.checked[dealing.lease.reviewer], dealing.lease.chance
-    for item, truth in settled_pictures(dealing, unseen=True):
+    for item, truth in settled_images(dealing, unseen=True):
         candidates = dealing.proposals.candidates(item)
         kept = [
             candidate for candidate in candidates if candidate.keep and not candidate.alternatives

@@ -32,7 +32,7 @@ class NotServed(LabelwrightError):
     """It is not a picture of this project, or its file has gone."""
 
 
-def picture_file(workspace: Workspace, item: str) -> Path:
+def image_file(workspace: Workspace, item: str) -> Path:
     """A file that still holds this item. The page names items, and never paths."""
     if is_table_project(workspace) and (shown := row_picture(workspace, item)) and shown.is_file():
         return shown
@@ -53,19 +53,19 @@ def whole(path: Path, item: str) -> tuple[bytes, str]:
     if header.plain:
         kind = "image/png" if header.portable_suffix == ".png" else "image/jpeg"
         return storage.read_bytes(path), kind
-    picture = _decoded(path, item).copy()
-    picture.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE))
-    return _jpeg(picture)
+    image = _decoded(path, item).copy()
+    image.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE))
+    return _jpeg(image)
 
 
 def crop(path: Path, item: str, window: Box) -> tuple[bytes, str]:
     """`window` may overhang the picture, and is black there."""
-    picture = _decoded(path, item)
+    image = _decoded(path, item)
     x1, y1, x2, y2 = map(round, window)
-    longest = max(2 * max(picture.size), _CROP_SIDE)
+    longest = max(2 * max(image.size), _CROP_SIDE)
     if not (x1 < x2 and y1 < y2 and max(map(abs, (x1, y1, x2, y2))) <= longest):
         raise LabelwrightError(f"The window {window} is empty, or far outside the picture.")
-    part = picture.crop((x1, y1, x2, y2))
+    part = image.crop((x1, y1, x2, y2))
     part.thumbnail((_CROP_SIDE, _CROP_SIDE), Image.Resampling.BILINEAR)
     return _jpeg(part)
 
@@ -79,15 +79,15 @@ class Segmenter:
         self._last: tuple[object, Any] = (None, None)
 
     def boxes(self, workspace: Workspace, click: Click) -> list[list[float]]:
-        picture = _decoded(picture_file(workspace, click.item), click.item)
-        x1, y1, x2, y2 = np.clip(np.rint(click.window), 0, picture.size * 2).astype(int).tolist()
+        image = _decoded(image_file(workspace, click.item), click.item)
+        x1, y1, x2, y2 = np.clip(np.rint(click.window), 0, image.size * 2).astype(int).tolist()
         x, y = click.point
         if not (x1 <= x < x2 and y1 <= y < y2):
             return []
         with self._lock:
             self._clicker = self._clicker or _open_clicker(workspace)
             if self._last[0] != (view := (click.item, x1, y1, x2, y2)):
-                self._last = view, self._clicker.embed(picture.crop((x1, y1, x2, y2)))
+                self._last = view, self._clicker.embed(image.crop((x1, y1, x2, y2)))
             found = self._clicker.boxes_at(
                 self._last[1], (x - x1) / (x2 - x1), (y - y1) / (y2 - y1)
             )
@@ -108,7 +108,7 @@ def _decoded(path: Path, item: str) -> Image.Image:
     return pictures.load(path)
 
 
-def _jpeg(picture: Image.Image) -> tuple[bytes, str]:
+def _jpeg(image: Image.Image) -> tuple[bytes, str]:
     buffer = io.BytesIO()
-    picture.save(buffer, "JPEG", quality=90)
+    image.save(buffer, "JPEG", quality=90)
     return buffer.getvalue(), "image/jpeg"

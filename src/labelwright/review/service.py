@@ -19,7 +19,7 @@ from labelwright.detection.tracks.clip_tracks import ClipCache, tracked_sequence
 from labelwright.detection.tracks.edits import takes_tracks
 from labelwright.review.crop_items import next_grid
 from labelwright.review.dealing import Dealing, ReviewItem
-from labelwright.review.image_items import next_picture, picture_dispute
+from labelwright.review.image_items import image_dispute, next_image
 from labelwright.review.leases import Leases
 from labelwright.review.messages import Next, Preview, Submission, Ticket, Undo
 from labelwright.review.replies import answers_in, held_as
@@ -81,7 +81,7 @@ class ReviewService:
                 return self._rows.next_row(deal)
             if wish.view in ("tracks", "clips") and not self._blind:
                 return next_queued_tracks(deal) if wish.view == "tracks" else next_open_tracks(deal)
-            return next_grid(deal) if wish.view == "grid" else next_picture(deal)
+            return next_grid(deal) if wish.view == "grid" else next_image(deal)
 
     def preview(self, wish: Preview) -> dict[str, Any]:
         self._seals.is_honeypot(wish.ticket)  # It refuses a ticket that was never dealt.
@@ -136,7 +136,7 @@ class ReviewService:
             ticket = Ticket(kind="ruling", queue=max(a.queue for a in answers), item=item)
             if self._leases.is_free(dealing.lease, held_as(ticket), 1):
                 dealing.lease.hold(held_as(ticket))
-                show = row_dispute if self._has_rows else picture_dispute
+                show = row_dispute if self._has_rows else image_dispute
                 return show(dealing, self._seals.sealed(ticket), answers)
         return None
 

@@ -28,11 +28,11 @@ class CropEmbedder:
         self.settings = {"side": _SIDE}
         self._network = Lazy(checkpoint, lambda: _load(checkpoint, runtime))
 
-    def embed(self, picture: Image.Image, boxes: Floats) -> Floats:
+    def embed(self, image: Image.Image, boxes: Floats) -> Floats:
         """Unit vectors. (N, 4) -> (N, D)."""
         vectors = []
         for x1, y1, x2, y2 in np.rint(boxes).astype(int).tolist():
-            crop = picture.crop((x1, y1, max(x2, x1 + 1), max(y2, y1 + 1))).resize((_SIDE, _SIDE))
+            crop = image.crop((x1, y1, max(x2, x1 + 1), max(y2, y1 + 1))).resize((_SIDE, _SIDE))
             vectors.append(self._network()((np.asarray(crop, np.float32) / 255 - _MEAN) / _SPREAD))
         return np.stack(vectors) / np.linalg.norm(vectors, axis=1, keepdims=True)
 

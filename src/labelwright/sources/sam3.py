@@ -63,8 +63,8 @@ def _load(
     concepts = [model.network.get_text_features(model.tokens(ids)) for ids in prompts]
 
     def search(pixels: Any) -> list[Any]:
-        picture = model.network.get_vision_features(pixels)
-        outputs = [model.network(vision_embeds=picture, text_embeds=text) for text in concepts]
+        image = model.network.get_vision_features(pixels)
+        outputs = [model.network(vision_embeds=image, text_embeds=text) for text in concepts]
         return [
             torch.cat([output.pred_boxes for output in outputs], dim=1),
             torch.stack([output.pred_logits for output in outputs], dim=2),

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from labelwright.core.arrays import Arrays, Floats
-from labelwright.core.errors import LabelwrightError, PictureError, listed
+from labelwright.core.errors import ImageError, LabelwrightError, listed
 from labelwright.core.items import fingerprint
 from labelwright.core.ontology import ObjectClass, exact_key, name_key
 from labelwright.core.region_rules import OcrSettings
@@ -80,7 +80,7 @@ class StudentDetector:
         if fields and page is None:
             page = student.read(view)
             if fault := unreadable(page, OcrSettings()):
-                raise PictureError(fault)
+                raise ImageError(fault)
         with turn_on(self._runtime):
             boxes, scores = student.candidates(view, page, fields=fields)
         return {"boxes": boxes, "scores": scores}

@@ -89,5 +89,5 @@ class Containers:
         )
 
     def _container(self, row: Any) -> Container:
-        path, name, size, modified, fps, pictures, note = row
-        return Container(self._places.text(path), name, (size, modified), fps, pictures, note)
+        path, name, size, modified, fps, images, note = row
+        return Container(self._places.text(path), name, (size, modified), fps, images, note)

@@ -135,7 +135,7 @@ class Datasets:
         others = (one for one in self.all() if one.id != stored.id)
         return [one for one in others if self._db.execute(query, (stored.id, one.id)).fetchone()]
 
-    def read_picture(
+    def read_image(
         self, stored: StoredDataset, position: int
     ) -> tuple[dict[str, Any], pl.DataFrame]:
         image = self.scan(stored, "images").slice(position, 1).collect().row(0, named=True)

@@ -193,14 +193,14 @@ class Items:
             INTERSECT SELECT dataset FROM members WHERE item = ?"""
         return self._db.execute(query, (item, other)).fetchone() is not None
 
-    def merge(self, named: Item, picture: str) -> None:
+    def merge(self, named: Item, image: str) -> None:
         """Labels that were added without their picture now belong to `picture`."""
         for table in ("members", "frames"):
-            self._db.execute(f"UPDATE {table} SET item = ? WHERE item = ?", (picture, named.id))
+            self._db.execute(f"UPDATE {table} SET item = ? WHERE item = ?", (image, named.id))
         self._db.execute("DELETE FROM items WHERE id = ?", (named.id,))
         self._db.execute(
             "UPDATE items SET group_name = coalesce(group_name, ?) WHERE id = ?",
-            (named.group, picture),
+            (named.group, image),
         )
 
     def table(self) -> pl.DataFrame:
@@ -227,14 +227,14 @@ class Items:
         return pl.concat(frames, rechunk=True)
 
     def counts(self) -> dict[str, int]:
-        pictures, files = self._db.execute(
+        images, files = self._db.execute(
             "SELECT count(DISTINCT item), count(*) FROM files WHERE NOT missing"
         ).fetchone()
         (missing,) = self._db.execute(
             f"""SELECT count(DISTINCT item) FROM files
             WHERE missing = {GONE} AND item NOT IN (SELECT item FROM files WHERE NOT missing)"""
         ).fetchone()
-        return {"pictures": pictures, "duplicates": files - pictures, "missing": missing}
+        return {"pictures": images, "duplicates": files - images, "missing": missing}
 
     def watch(
         self, folder: Path, group_by: str | None, fps: float | None = None, sequence: bool = False

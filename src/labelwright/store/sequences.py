@@ -62,7 +62,7 @@ class Sequences:
             ((clip.id, *frame) for frame in frames),
         )
 
-    def drop_pictures(self, clip: Clip) -> None:
+    def drop_images(self, clip: Clip) -> None:
         """Before its frames are listed afresh. Those that wait for a picture stay."""
         self._db.execute(
             f"DELETE FROM frames WHERE sequence = ? AND item NOT GLOB '{NAMED}*'", (clip.id,)

@@ -99,8 +99,8 @@ def _fax(page: Page, level: float, _: RandomDraws) -> Page:
 
 
 def _blur(page: Page, sigma: float, _: RandomDraws) -> Page:
-    picture = page.picture.filter(ImageFilter.GaussianBlur(sigma))
-    return replace(page, picture=picture, spread=math.hypot(page.spread, _BLUR_REACH * sigma))
+    image = page.picture.filter(ImageFilter.GaussianBlur(sigma))
+    return replace(page, picture=image, spread=math.hypot(page.spread, _BLUR_REACH * sigma))
 
 
 def _fade(page: Page, lightness: float, chance: RandomDraws) -> Page:
@@ -162,8 +162,8 @@ def _grey(page: Page) -> Floats:
 
 
 def _with(page: Page, grey: Floats, reach: float = 0) -> Page:
-    picture = Image.fromarray((grey + 0.5).clip(0, PAPER).astype(np.uint8))
-    return replace(page, picture=picture, spread=page.spread + reach)
+    image = Image.fromarray((grey + 0.5).clip(0, PAPER).astype(np.uint8))
+    return replace(page, picture=image, spread=page.spread + reach)
 
 
 DEGRADATIONS: dict[str, Callable[[Page, float, RandomDraws], Page]] = {

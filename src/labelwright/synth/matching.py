@@ -14,7 +14,7 @@ from PIL import Image
 
 from labelwright.core import pictures
 from labelwright.core.arrays import Floats
-from labelwright.core.errors import PictureError
+from labelwright.core.errors import ImageError
 from labelwright.synth.chance import RandomDraws
 from labelwright.synth.composer import Composer
 from labelwright.synth.degradations import Wear, degrade
@@ -42,14 +42,14 @@ class Matcher:
         self._strokes = np.stack(strokes)
 
     def wear_of(self, path: Path) -> Wear:
-        picture = pictures.load(path)
-        scale = self._dpi * math.sqrt(PAGE_AREA / (picture.width * picture.height))
+        image = pictures.load(path)
+        scale = self._dpi * math.sqrt(PAGE_AREA / (image.width * image.height))
         if scale < 0.8:
-            size = [max(1, round(side * scale)) for side in picture.size]
-            picture = picture.resize(size, Image.Resampling.BOX)
-        scan = Scan(picture)
-        if scan.is_blank or min(picture.size) < 32:
-            raise PictureError("it shows no dark text on lighter paper")
+            size = [max(1, round(side * scale)) for side in image.size]
+            image = image.resize(size, Image.Resampling.BOX)
+        scan = Scan(image)
+        if scan.is_blank or min(image.size) < 32:
+            raise ImageError("it shows no dark text on lighter paper")
         distances = np.square((self._strokes - scan.strokes()) / self._strokes.std(0)).sum(1)
         (skew, keystone), (grating, noise) = scan.tilt(), scan.grain()
         return replace(

@@ -32,7 +32,7 @@ def _warp(page: Page, corners: Floats) -> Page:
     corners = (corners - (low + high) / 2) * scale + size / 2
     forward = _homography(_corners(page), corners)
     backward = np.linalg.inv(forward)
-    picture = page.picture.transform(
+    image = page.picture.transform(
         page.picture.size,
         Image.Transform.PERSPECTIVE,
         (backward / backward[2, 2]).ravel()[:8].tolist(),
@@ -42,7 +42,7 @@ def _warp(page: Page, corners: Floats) -> Page:
     moved = page.outlines @ forward[:, :2].T + forward[:, 2]
     return replace(
         page,
-        picture=picture,
+        picture=image,
         outlines=(moved[..., :2] / moved[..., 2:]).astype(np.float32),
         font_sizes=page.font_sizes * np.float32(scale),
         spread=page.spread + RESAMPLING_REACH,

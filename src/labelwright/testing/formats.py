@@ -31,14 +31,14 @@ def check_format(name: str, *, tolerance: float = 0.01, datasets: int = 12) -> N
     format = formats.get(name)
     require(format.write, f"{name} has no `write`, so there is nothing to read back.")
     with tempfile.TemporaryDirectory() as scratch:
-        pictures = [Path(scratch, f"{at}.{'png' if at % 2 else 'jpg'}") for at in range(4)]
-        for path, size in zip(pictures, _SIZES, strict=True):
+        images = [Path(scratch, f"{at}.{'png' if at % 2 else 'jpg'}") for at in range(4)]
+        for path, size in zip(images, _SIZES, strict=True):
             Image.new("RGB", size, "teal").save(path)
         for seed in range(datasets):
-            dataset = _awkward(format, pictures, random.Random(seed))
+            dataset = _awkward(format, images, random.Random(seed))
             _compare(dataset, _round_trip(name, dataset), tolerance)
         if format.keeps_masks:
-            _check_mask(name, pictures[2])
+            _check_mask(name, images[2])
         if format.keeps_details:
             _check_details(name)
 

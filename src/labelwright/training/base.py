@@ -18,7 +18,7 @@ from labelwright.core.files import replacing
 from labelwright.core.progress import Progress
 from labelwright.core.tables import table
 from labelwright.training.backbone import WEIGHTS_FILE
-from labelwright.training.dataset import picture_path
+from labelwright.training.dataset import image_path
 from labelwright.training.settings import (
     CONFIG_FILE,
     TAUGHT_FILE,
@@ -83,7 +83,7 @@ class BaseStudent(nn.Module):
     ) -> pl.DataFrame:
         found = [BOXES.to_frame()]
         for row, normalised in enumerate(dataset.images["normalised"]):
-            with picture_path(dataset, row) as path:
+            with image_path(dataset, row) as path:
                 header = pictures.read_header(path)
                 boxes, labels, scores = find(path)
             scale = np.array(1 if normalised else (header.width, header.height) * 2)

@@ -36,10 +36,10 @@ def learn_adapter(views: Floats, seed: int = 0, progress: Progress = silent) -> 
         optimiser, lambda step: (1 + math.cos(math.pi * step / _STEPS)) / 2
     )
     for step in range(_STEPS):
-        pictures, one = rng.integers(count, size=_BATCH), rng.integers(each, size=_BATCH)
+        images, one = rng.integers(count, size=_BATCH), rng.integers(each, size=_BATCH)
         other = (one + rng.integers(1, each, _BATCH)) % each
-        guess = predictor(online(data[pictures, one] - centre))
-        loss = _apart(guess, target(data[pictures, other] - centre))
+        guess = predictor(online(data[images, one] - centre))
+        loss = _apart(guess, target(data[images, other] - centre))
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()

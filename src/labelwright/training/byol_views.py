@@ -17,13 +17,13 @@ def views(picture: Image.Image, rng: np.random.Generator) -> list[Image.Image]:
     return [_view(picture, rng) for _ in range(VIEWS)]
 
 
-def _view(picture: Image.Image, rng: np.random.Generator) -> Image.Image:
+def _view(image: Image.Image, rng: np.random.Generator) -> Image.Image:
     area, shape = rng.uniform(0.35, 1), math.exp(rng.uniform(-0.3, 0.3))
-    width = picture.width * min(1, math.sqrt(area * shape))
-    height = picture.height * min(1, math.sqrt(area / shape))
-    left, top = rng.uniform(0, picture.width - width), rng.uniform(0, picture.height - height)
-    box = (left, top, min(left + width, picture.width), min(top + height, picture.height))
-    view = picture.resize((SIDE, SIDE), Image.Resampling.BICUBIC, box)
+    width = image.width * min(1, math.sqrt(area * shape))
+    height = image.height * min(1, math.sqrt(area / shape))
+    left, top = rng.uniform(0, image.width - width), rng.uniform(0, image.height - height)
+    box = (left, top, min(left + width, image.width), min(top + height, image.height))
+    view = image.resize((SIDE, SIDE), Image.Resampling.BICUBIC, box)
     if rng.random() < 0.5:
         view = view.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
     for enhancer in (ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color):

@@ -11,7 +11,7 @@ from torchvision.transforms.functional import to_tensor
 
 from labelwright.core import pictures
 from labelwright.core.dataset import SPLITS, BoxDataset
-from labelwright.core.errors import LabelwrightError, PictureError, check_choice
+from labelwright.core.errors import ImageError, LabelwrightError, check_choice
 from labelwright.core.files import as_path
 from labelwright.training.targets import Target, Targets
 
@@ -48,24 +48,24 @@ class DetectionDataset(Dataset[Sample]):
 
     def __getitem__(self, row: int) -> Sample:
         row = range(len(self))[row]
-        with picture_path(self.source, row) as path:
-            picture = pictures.load(path)
-        target = self._targets.get(row, picture.size)
+        with image_path(self.source, row) as path:
+            image = pictures.load(path)
+        target = self._targets.get(row, image.size)
         for key in ("boxes", "ignore_boxes"):
             target[key] = tv_tensors.BoundingBoxes(
-                target[key], format="XYXY", canvas_size=(picture.height, picture.width)
+                target[key], format="XYXY", canvas_size=(image.height, image.width)
             )
-        sample = to_tensor(picture), target
+        sample = to_tensor(image), target
         return self._transform(*sample) if self._transform else sample
 
 
 def collate(samples: Sequence[Sample]) -> tuple[list[Tensor], list[Target]]:
     """For `DataLoader(collate_fn=...)`: pictures differ in size, so a batch is two lists."""
-    return [picture for picture, _ in samples], [target for _, target in samples]
+    return [image for image, _ in samples], [target for _, target in samples]
 
 
 @contextmanager
-def picture_path(dataset: BoxDataset, row: int) -> Iterator[Path]:
+def image_path(dataset: BoxDataset, row: int) -> Iterator[Path]:
     """Yield a picture's file; a failure to read it within the block names the picture."""
     name, path = dataset.images["name"][row], dataset.images["path"][row]
     if path is None:
@@ -75,5 +75,5 @@ def picture_path(dataset: BoxDataset, row: int) -> Iterator[Path]:
         )
     try:
         yield as_path(path)
-    except PictureError as error:
-        raise PictureError(f"{path}: {error}. Restore the picture, or leave it out.") from error
+    except ImageError as error:
+        raise ImageError(f"{path}: {error}. Restore the picture, or leave it out.") from error

@@ -7,7 +7,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 
 from labelwright.core import pictures
-from labelwright.core.errors import PictureError
+from labelwright.core.errors import ImageError
 from labelwright.core.files import replacing
 from labelwright.core.items import content_id, fingerprint
 from labelwright.training.backbone import Backbone, Features
@@ -30,7 +30,7 @@ class FeatureCache:
         try:
             content = content_id(picture)
         except OSError as error:
-            raise PictureError(error.strerror) from error
+            raise ImageError(error.strerror) from error
         key = fingerprint(_LAYOUT_VERSION, self.backbone.fingerprint, picture_size, content)
         entry = self.folder / f"{key}.safetensors"
         if not _is_whole(entry):

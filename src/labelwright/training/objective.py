@@ -35,16 +35,14 @@ class _Assignment(NamedTuple):
 def student_loss(predictions: Predictions, targets: Sequence[Target]) -> Tensor:
     logits, boxes, points = predictions
     wanted, weights, box_losses = (torch.zeros_like(logits) for _ in range(3))
-    for picture, target in enumerate(targets):
+    for image, target in enumerate(targets):
         if not len(target["boxes"]):
             continue
-        cells, objects, suitability, quality = _assign(
-            logits[picture], boxes[picture], points, target
-        )
-        where = (picture, cells, target["labels"][objects])
+        cells, objects, suitability, quality = _assign(logits[image], boxes[image], points, target)
+        where = (image, cells, target["labels"][objects])
         wanted[where] = quality
         weights[where] = target["weights"][objects]
-        misfit = generalized_box_iou_loss(boxes[picture, cells], target["boxes"][objects])
+        misfit = generalized_box_iou_loss(boxes[image, cells], target["boxes"][objects])
         box_losses[where] = suitability * misfit
     class_losses = F.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
     background = torch.stack([background_mask(target, points) for target in targets])

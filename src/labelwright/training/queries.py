@@ -32,11 +32,11 @@ def supervision(
     shape = (*places.shape[:2], classes)
     positive, background = (places.new_zeros(shape, dtype=torch.bool) for _ in range(2))
     weights = places.new_ones(shape[:2])
-    for picture, (one, (queries, objects)) in enumerate(zip(labels, matches, strict=True)):
+    for image, (one, (queries, objects)) in enumerate(zip(labels, matches, strict=True)):
         check_class_count(cast(Target, one), classes)
-        background[picture] = background_mask(cast(Target, one), places[picture])
-        positive[picture, queries, one["class_labels"][objects]] = True
-        weights[picture, queries] = one["weights"][objects]
+        background[image] = background_mask(cast(Target, one), places[image])
+        positive[image, queries, one["class_labels"][objects]] = True
+        weights[image, queries] = one["weights"][objects]
     return positive, background, weights
 
 

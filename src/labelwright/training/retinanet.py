@@ -31,10 +31,8 @@ def _resize_regions(transform: Any, inputs: Any, outputs: Any) -> None:
     resized, targets = outputs
     if targets is None:
         return
-    for picture, (height, width), target in zip(
-        inputs[0], resized.image_sizes, targets, strict=True
-    ):
-        scale = (width / picture.shape[-1], height / picture.shape[-2])
+    for image, (height, width), target in zip(inputs[0], resized.image_sizes, targets, strict=True):
+        scale = (width / image.shape[-1], height / image.shape[-2])
         target["ignore_boxes"] = moved(target, scale)["ignore_boxes"]
 
 
@@ -48,27 +46,25 @@ def _compute_loss(
     logits, offsets = outputs["cls_logits"], outputs["bbox_regression"]
     positive, background = (torch.zeros_like(logits, dtype=torch.bool) for _ in range(2))
     weights, box_losses = (torch.zeros_like(logits[..., :1], dtype=torch.float32) for _ in range(2))
-    for picture, (target, places, match) in enumerate(zip(targets, anchors, matches, strict=True)):
+    for image, (target, places, match) in enumerate(zip(targets, anchors, matches, strict=True)):
         check_class_count(target, logits.shape[2])
         decided = match != Matcher.BETWEEN_THRESHOLDS
-        background[picture] = background_mask(target, places) & decided[:, None]
+        background[image] = background_mask(target, places) & decided[:, None]
         matched = torch.where(match >= 0)[0]
-        positive[picture, matched, target["labels"][match[matched]]] = True
-        weights[picture, matched, 0] = target["weights"][match[matched]]
+        positive[image, matched, target["labels"][match[matched]]] = True
+        weights[image, matched, 0] = target["weights"][match[matched]]
         # torchvision gives only the sum, so it is taken for each weight. Without any box, the
         # empty sum keeps the regression head in the graph, as distributed training requires.
-        groups = [
-            matched[weights[picture, matched, 0] == one] for one in target["weights"].unique()
-        ]
+        groups = [matched[weights[image, matched, 0] == one] for one in target["weights"].unique()]
         for group in groups or [matched]:
             total = _box_loss(
                 regression_head._loss_type,
                 regression_head.box_coder,
                 places[group],
                 target["boxes"][match[group]],
-                offsets[picture, group],
+                offsets[image, group],
             )
-            box_losses[picture, group] = total.float() / max(1, len(group))
+            box_losses[image, group] = total.float() / max(1, len(group))
     class_losses = sigmoid_focal_loss(logits, positive.to(logits.dtype))
     return {
         "classification": partial_loss(class_losses, positive, background, weights),

@@ -12,7 +12,7 @@ from labelwright.core.dataset import BoxDataset
 from labelwright.core.progress import Progress, silent
 from labelwright.training.backbone import Features
 from labelwright.training.batches import Example, batches
-from labelwright.training.dataset import picture_path
+from labelwright.training.dataset import image_path
 from labelwright.training.features import FeatureCache
 from labelwright.training.head import Head
 from labelwright.training.objective import student_loss
@@ -22,7 +22,7 @@ from labelwright.training.settings import StudentSettings
 from labelwright.training.student import Student
 from labelwright.training.targets import Target, Targets, learnable_classes, with_classes
 
-_SAMPLED_PICTURES = 16
+_SAMPLED_IMAGES = 16
 
 
 def train_student(
@@ -44,7 +44,7 @@ def train_student(
     rows = np.flatnonzero((targets.known | targets.boxed).any(1)).tolist()
     examples = []
     for done, row in enumerate(rows, start=1):
-        with picture_path(dataset, row) as path:
+        with image_path(dataset, row) as path:
             header = pictures.read_header(path)
             entry = features.ensure(path, settings.picture_size)
         examples.append(Example(row, (header.width, header.height), entry))
@@ -79,6 +79,6 @@ def _fit(
 
 def _sample(examples: Sequence[Example], cache: FeatureCache) -> Features:
     """Cells from pictures across the dataset. Each level is (cells, channels)."""
-    chosen = examples[:: math.ceil(len(examples) / _SAMPLED_PICTURES)]
+    chosen = examples[:: math.ceil(len(examples) / _SAMPLED_IMAGES)]
     levels = zip(*(cache.read(example.entry) for example in chosen), strict=True)
     return Features(*(torch.cat([one.flatten(0, 2)[::7] for one in level]) for level in levels))

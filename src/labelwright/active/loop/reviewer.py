@@ -13,7 +13,7 @@ from labelwright.active.loop.effort import cost_of, effort_of
 from labelwright.active.picking.pick import review_classes
 from labelwright.annotations.consensus import overlaps
 from labelwright.classification.access import is_table_project, read_label_table, row_pool
-from labelwright.detection.review.answer_files import picture_opinions
+from labelwright.detection.review.answer_files import image_opinions
 from labelwright.detection.review.proposals import Proposals
 from labelwright.store.answers import SIMULATED, Answer, Mark, Opinion
 from labelwright.store.loops import Effort, Plan
@@ -31,7 +31,7 @@ class Reviewer:
             labels = read_label_table(workspace, path).iter_rows()
             self._truth = {item: Opinion(label=label) for item, label in labels}
         else:
-            self._truth = picture_opinions(workspace, path, review_classes(workspace))
+            self._truth = image_opinions(workspace, path, review_classes(workspace))
 
     def knows(self, item: str) -> bool:
         return item in self._truth

@@ -11,7 +11,7 @@ from labelwright.classification.contents import is_table_project
 from labelwright.classification.picking_units import RowUnits
 from labelwright.core.errors import LabelwrightError
 from labelwright.detection.picking.survey import Survey
-from labelwright.detection.picking.units import BoxUnits, PictureUnits
+from labelwright.detection.picking.units import BoxUnits, ImageUnits
 
 Generator = np.random.Generator
 _USUAL_WINDOW = 0.1
@@ -95,7 +95,7 @@ def _placed(pool: Pool, budget: int, generator: Generator) -> Units:
     if is_table_project(pool.workspace) or pool.options.boxes:
         return _classified(pool, budget, generator, with_features=True)
     survey = Survey(pool, budget)
-    return PictureUnits(pool, survey.shortlist, survey.seen)
+    return ImageUnits(pool, survey.shortlist, survey.seen)
 
 
 def _method(name: str) -> Any:

@@ -14,11 +14,11 @@ from labelwright.core.errors import LabelwrightError
 from labelwright.detection.picking.frames import by_hindsight, is_all_tracked
 from labelwright.detection.picking.pages import doubtful_pages
 from labelwright.detection.picking.survey import Survey
-from labelwright.detection.picking.units import PictureUnits
+from labelwright.detection.picking.units import ImageUnits
 
 COVERAGE, DOUBT = "coverage", "doubt"
 # Embedding the candidates for a larger batch would take many minutes.
-_MOST_PICTURES_TO_SPREAD = 500
+_MOST_IMAGES_TO_SPREAD = 500
 # When every row is picked, only the order is at stake, and the rest follow at random.
 _MOST_ROWS_TO_ORDER = 1000
 # Early and late. Once a table's classes are mapped out, what is left to learn is their borders.
@@ -31,7 +31,7 @@ def auto(pool: Pool, budget: int, generator: np.random.Generator) -> pl.DataFram
     if is_all_tracked(pool):
         with suppress(NothingToRankBy):
             return by_hindsight(pool, budget, generator)
-    return (_rows if is_table_project(pool.workspace) else _pictures)(pool, budget, generator)
+    return (_rows if is_table_project(pool.workspace) else _images)(pool, budget, generator)
 
 
 def _rows(pool: Pool, budget: int, generator: np.random.Generator) -> pl.DataFrame:
@@ -69,17 +69,17 @@ def _by_stage(rows: RowUnits, early_and_late: tuple[float, float]) -> float:
     return float(np.interp(a_class, _LABELS_A_CLASS, early_and_late))
 
 
-def _pictures(pool: Pool, budget: int, generator: np.random.Generator) -> pl.DataFrame:
+def _images(pool: Pool, budget: int, generator: np.random.Generator) -> pl.DataFrame:
     from labelwright.methods.selection import coverage
 
     survey = Survey(pool, budget)
-    spreads = pool.has_pixels and budget < pool.items.height and budget <= _MOST_PICTURES_TO_SPREAD
+    spreads = pool.has_pixels and budget < pool.items.height and budget <= _MOST_IMAGES_TO_SPREAD
     candidates = survey.shortlist if spreads else survey.candidates
     boxes = survey.boxes(candidates)
     merit, how = survey.merit(candidates, boxes), DOUBT if boxes.height else COVERAGE
     if spreads:
         try:
-            units = PictureUnits(pool, candidates, survey.seen)
+            units = ImageUnits(pool, candidates, survey.seen)
         except LabelwrightError as error:
             pool.notes.append(f"Near-duplicates were not skipped, for want of DINOv2. {error}")
         else:

@@ -16,11 +16,11 @@ from labelwright.classification.human_labels import with_people
 from labelwright.classification.picking_units import RowUnits
 from labelwright.core.arrays import Floats, any_along
 from labelwright.core.boxes import CORNERS
-from labelwright.core.errors import LabelwrightError, PictureError
+from labelwright.core.errors import ImageError, LabelwrightError
 from labelwright.core.files import as_text
 from labelwright.detection.labels.gold_copies import gold_items
 from labelwright.detection.picking.survey import Survey
-from labelwright.detection.picking.units import BoxUnits, Crops, PictureUnits
+from labelwright.detection.picking.units import BoxUnits, Crops, ImageUnits
 from labelwright.ingest.identity import Recogniser
 from labelwright.sources.rows.protocol import IMAGE, PICTURE
 
@@ -43,12 +43,12 @@ def like_the_examples(pool: Pool, budget: int, generator: np.random.Generator) -
         vectors, own = units.space.placed(rows), rows["id"]
     else:
         survey = Survey(pool, pool.items.height)
-        found = [_example_pictures(survey, example) for example in examples]
+        found = [_example_images(survey, example) for example in examples]
         vectors, own = np.vstack([v for v, _ in found]), pl.concat([i for _, i in found])
         if pool.options.boxes:
             units = BoxUnits(survey, with_features=True, everywhere=True)
         else:
-            units = PictureUnits(pool, survey.shortlist, survey.seen[:0])
+            units = ImageUnits(pool, survey.shortlist, survey.seen[:0])
     scores = similarity_to(units.features, vectors)
     # The user knows the examples already, so they come last.
     scores[units.items.is_in(own.implode()).to_numpy()] = -np.inf
@@ -73,7 +73,7 @@ def _example_rows(pool: Pool, rows: pl.DataFrame, examples: Sequence[str]) -> pl
     return rows.filter(pl.col("id").is_in(wanted))
 
 
-def _example_pictures(survey: Survey, example: str) -> tuple[Floats, pl.Series]:
+def _example_images(survey: Survey, example: str) -> tuple[Floats, pl.Series]:
     """(E, D) embeddings, and the project's items that they are from."""
     pool, workspace = survey.pool, survey.pool.workspace
     path = Path(example).expanduser()
@@ -120,7 +120,7 @@ def _of_file(pool: Pool, path: Path, item: str) -> Floats:
         return row_embeddings(pool.workspace, pl.DataFrame({IMAGE: as_text(path), PICTURE: item}))
     try:
         return Crops(pool).of_file(path)
-    except PictureError:
+    except ImageError:
         return np.full((1, 1), np.nan)
 
 

@@ -122,28 +122,28 @@ def _candidates(workspace: Workspace, notes: list[str]) -> tuple[pl.DataFrame, b
             "item", "id", "group", "gold", "human", "class_removed"
         ), True
     sized = workspace.items.table().drop_nulls("width")
-    pictures = sized.drop_nulls("path")
-    has_pixels, never_found = pictures.height > 0, pl.col("item").str.starts_with(NAMED)
+    images = sized.drop_nulls("path")
+    has_pixels, never_found = images.height > 0, pl.col("item").str.starts_with(NAMED)
     if not has_pixels:
-        pictures = sized.filter(never_found, _in_a_dataset(workspace))
+        images = sized.filter(never_found, _in_a_dataset(workspace))
         notes.append(
             "No picture was found, so the page cannot show these. Add their folder, or label "
             "them elsewhere and give the file to `labelwright review --answers`."
         )
     elif lacking := sized.select(never_found.sum()).item():
         notes.append(f"Pictures that were never found, and are not picked from: {lacking:,}.")
-    if not pictures.height and workspace.datasets.all():
+    if not images.height and workspace.datasets.all():
         raise LabelwrightError(
             "The project's labels have no pictures, and state no size, so nobody could check "
             "them. Add the pictures or the video with `labelwright add`."
         )
-    if not pictures.height:
+    if not images.height:
         raise LabelwrightError("There is nothing to pick from. Add pictures or a table first.")
     classes = review_classes(workspace)
     translate = translator(workspace.ontology(), classes)
     truth = merge_truth(people_batches(workspace, "human", classes, translate), classes)
     in_full = truth.items.filter((truth.coverage == FULL).all(axis=1))
-    table = pictures.select(
+    table = images.select(
         *("item", "group"),
         id=pl.coalesce("path", "name"),
         gold=pl.col("item").is_in(gold_items(workspace).implode()),

@@ -22,7 +22,7 @@ from labelwright.methods.overlay import Reviewed
 from labelwright.store.workspace import Workspace
 
 _NOTHING = -1
-_MOST_PICTURES = 2_000
+_MOST_IMAGES = 2_000
 Subject = dict[str, tuple[int, Floats | None]]
 """By person: the class that they gave or _NOTHING, and their box if they drew one."""
 
@@ -38,7 +38,7 @@ def agreement(
         batches.append(stored_batch(workspace, stored, items, classes, translate))
         names.append(f"dataset {stored.record.name}")
     every = pl.concat([items["item"].clear(), *(batch.items.alias("item") for batch in batches)])
-    shared = every.filter(every.is_duplicated()).unique().bottom_k(_MOST_PICTURES)
+    shared = every.filter(every.is_duplicated()).unique().bottom_k(_MOST_IMAGES)
     by_picture: dict[str, dict[str, HumanBoxes]] = defaultdict(dict)
     for name, batch in zip(names, batches, strict=True):
         refused = None

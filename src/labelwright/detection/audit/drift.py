@@ -12,7 +12,7 @@ from labelwright.detection.scoring.comparison import compare, narrowed
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
 
-_MOST_PICTURES = 2_000
+_MOST_IMAGES = 2_000
 _ANY = "any"
 
 
@@ -46,7 +46,7 @@ def _drift(workspace: Workspace, before: Run, after: Run) -> Drift | None:
     old, new = (_kept(run_batch(run, classes, translate)) for run in (before, after))
     is_shared = new.items.is_in(old.items.implode()).to_numpy()
     # Ids are hashes, so the lowest are a random sample.
-    sample = new.items.filter(is_shared).bottom_k(_MOST_PICTURES)
+    sample = new.items.filter(is_shared).bottom_k(_MOST_IMAGES)
     compared = narrowed(new, sample), narrowed(old, sample)
     by_class = {}
     for name, judged in compare(*compared).by_class.items():

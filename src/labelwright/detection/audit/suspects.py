@@ -39,14 +39,14 @@ def rank_suspects(workspace: Workspace, progress: Progress, run: Run | None = No
     run = run or workspace.runs.get(None)
     truth = human_truth(workspace, run.manifest["coverage"]["classes"], progress)
     said, classes = HumanLabels(truth), list(truth.classes)
-    pictures = workspace.items.table().filter(pl.col("item").is_in(said.items().implode()))
+    images = workspace.items.table().filter(pl.col("item").is_in(said.items().implode()))
     # The truth has each class under its present name, which may be an alias's.
     own_names = run.manifest["coverage"]["classes"]
     _, translate = merged_classes(workspace.ontology(), own_names, {})
     places = {name: column for column, name in enumerate(classes)}
     columns = {name: places[translate(name)[0]] for name in own_names}
     found, done = [SUSPECTS.to_frame()], 0
-    for own, labels in _with_their_labels(pictures, run):
+    for own, labels in _with_their_labels(images, run):
         likely = labels.filter(pl.col("score") >= FAINTEST_PREDICTION).select(
             "item", *CORNERS, "score", column=pl.col("class").replace_strict(columns)
         )
@@ -67,16 +67,16 @@ def rank_suspects(workspace: Workspace, progress: Progress, run: Run | None = No
                 )
                 for s in find_suspects(one.marks, *predicted)
             ]
-            progress("Checking human labels", done := done + 1, pictures.height)
+            progress("Checking human labels", done := done + 1, images.height)
         found.append(pl.DataFrame(rows, SUSPECTS, orient="row"))
     return pl.concat(found).sort("score", "item", descending=[True, False], maintain_order=True)
 
 
 def _with_their_labels(
-    pictures: pl.DataFrame, run: Run
+    images: pl.DataFrame, run: Run
 ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
     """Those that the run examined, a part of its labels at a time, and last those with none."""
-    waiting = pictures.filter(pl.col("item").is_in(run.answered().implode()))
+    waiting = images.filter(pl.col("item").is_in(run.answered().implode()))
     for labels in run.parts("labels"):
         is_here = waiting["item"].is_in(labels["item"].unique().implode())
         yield waiting.filter(is_here), labels

@@ -28,7 +28,7 @@ from labelwright.report.results import AddResult, set_aside_notes
 from labelwright.store.datasets import DatasetRecord
 from labelwright.store.workspace import Workspace
 
-PICTURES = "pictures"
+IMAGES = "pictures"
 KINDS = ("human", "machine", "gold")
 
 
@@ -57,37 +57,37 @@ def add(workspace: Workspace, path: Path, options: AddOptions, progress: Progres
         if not (is_url(place) or place.exists()):
             raise LabelwrightError(f"{place} does not exist. Check the path.")
     if options.kind:
-        check_choice("value for --as", options.kind, (*KINDS, PICTURES))
+        check_choice("value for --as", options.kind, (*KINDS, IMAGES))
     of_labels = (options.format, options.covers, options.images, options.mapping, options.splits)
     says_labels = any((options.kind, *of_labels))
-    says_pictures = is_url(path) or options.fps is not None or options.sequence
-    if options.kind == PICTURES or (says_pictures and not says_labels):
-        return _add_pictures(workspace, path, options, progress)
+    says_images = is_url(path) or options.fps is not None or options.sequence
+    if options.kind == IMAGES or (says_images and not says_labels):
+        return _add_images(workspace, path, options, progress)
     if not (says_labels or formats.detect(path)):
         if not path.is_dir():
             refuse_unread(Survey(path), "")
-            return _add_pictures(workspace, path, options, progress)
+            return _add_images(workspace, path, options, progress)
         # Sidecar files may be anything, so they stop nobody from adding the images.
         unread = unread_note(Survey(path), "Add --as pictures to take the images alone.")
-        added = _add_pictures(workspace, path, options, progress)
+        added = _add_images(workspace, path, options, progress)
         unread = [f"No labels were added, so these images are unlabelled. {n}" for n in unread]
         return replace(added, notes=[*unread, *added.notes])
     if is_url(path):
         raise LabelwrightError(
             "Labels are read from disk. Download them, and give the pictures' URL with --images."
         )
-    if says_pictures and options.images is None:
+    if says_images and options.images is None:
         raise LabelwrightError("--fps and --sequence are for pictures. Give those with --images.")
     return _add_labels(workspace, path.resolve(), options, progress)
 
 
-def _add_pictures(
+def _add_images(
     workspace: Workspace, path: Path, options: AddOptions, progress: Progress
 ) -> AddResult:
-    scanning.require_pictures(path, options.group_by, options.fps)
+    scanning.require_images(path, options.group_by, options.fps)
     workspace.save_settings()
     before = workspace.items.counts()["pictures"]
-    scan = scanning.add_pictures(
+    scan = scanning.add_images(
         workspace, path, options.group_by, progress, fps=options.fps, sequence=options.sequence
     )
     if len(scan.failures) == scan.files:
@@ -96,7 +96,7 @@ def _add_pictures(
             f"No picture could be read; the first is {first.path}: {first.reason}."
         )
     return AddResult(
-        kind=PICTURES,
+        kind=IMAGES,
         pictures=scan.files,
         new_pictures=max(workspace.items.counts()["pictures"] - before, 0),
         failed=len(scan.failures),
@@ -150,7 +150,7 @@ def _add_labels(
 
     before = workspace.items.counts()["pictures"]
     if images and added_first:
-        notes += _add_pictures(workspace, images, options, progress).notes
+        notes += _add_images(workspace, images, options, progress).notes
         dataset = frames.as_frames_of(workspace, dataset, images)
     dataset = frames.counted_as_videos(workspace, dataset, notes)
     with workspace.transaction(), ThreadPoolExecutor(1) as beside:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from labelwright.core import pictures, remote
-from labelwright.core.errors import LabelwrightError, PictureError
+from labelwright.core.errors import ImageError, LabelwrightError
 from labelwright.core.files import as_path, as_text, is_url
 from labelwright.core.parts import reading_order
 from labelwright.core.progress import Progress
@@ -16,7 +16,7 @@ from labelwright.detection.export.training_set import Compiled
 _MOST_UNANSWERED = 10
 
 
-def with_plain_pictures(compiled: Compiled, folder: Path, progress: Progress) -> Compiled:
+def with_plain_images(compiled: Compiled, folder: Path, progress: Progress) -> Compiled:
     """Every picture becomes a file that can be copied as it is, or is left out as failed.
 
     A store that often fails to answer ends the export, so that half a set replaces no whole one.
@@ -34,7 +34,7 @@ def with_plain_pictures(compiled: Compiled, folder: Path, progress: Progress) ->
                 target = folder / f"plain-{row}{header.portable_suffix}"
                 pictures.write_portable(as_path(path), target)
                 paths[row] = as_text(target)
-        except PictureError as error:
+        except ImageError as error:
             unanswered += is_url(path) and remote.is_outage(error.__cause__)
             if unanswered == min(_MOST_UNANSWERED, len(paths)):
                 raise LabelwrightError(

@@ -11,7 +11,7 @@ from labelwright.core import pictures
 from labelwright.core.arrays import Floats
 from labelwright.core.boxes import corners
 from labelwright.core.columns import only
-from labelwright.core.errors import PictureError
+from labelwright.core.errors import ImageError
 from labelwright.core.files import as_path, as_text
 from labelwright.core.progress import Progress
 from labelwright.detection.export.training_set import Compiled
@@ -43,7 +43,7 @@ def paint(
     for done, ((row,), boxes) in enumerate(groups.items(), start=1):
         try:
             if paths[row] is None:
-                raise PictureError("never found")
+                raise ImageError("never found")
             source = as_path(paths[row])
             target = folder / f"{row}{pictures.read_header(source).portable_suffix}"
             spared = corners(boxes.filter(~pl.col("ignore")))
@@ -51,7 +51,7 @@ def paint(
                 _painted(pictures.load(source), corners(boxes.filter(regions)), spared), target
             )
             paths[row] = as_text(target)
-        except PictureError:
+        except ImageError:
             unpainted[row] = True
         progress("Painting", done, len(groups))
     images = dataset.images.with_columns(
@@ -63,11 +63,11 @@ def paint(
     return replace(compiled, dataset=dataset).without(unpainted, "no_picture_to_paint")
 
 
-def _painted(picture: Image.Image, regions: Floats, spared: Floats) -> Image.Image:
+def _painted(image: Image.Image, regions: Floats, spared: Floats) -> Image.Image:
     """By box: a crowd's mask is often a scribble, which would leave its objects in view."""
-    stencil = Image.new("1", picture.size)
+    stencil = Image.new("1", image.size)
     for boxes, ink in ((regions, 1), (spared, 0)):
         for box in np.hstack([np.floor(boxes[:, :2]), np.ceil(boxes[:, 2:])]).astype(int):
             stencil.paste(ink, tuple(box.tolist()))
-    picture.paste(_GREY, mask=stencil)
-    return picture
+    image.paste(_GREY, mask=stencil)
+    return image

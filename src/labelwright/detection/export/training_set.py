@@ -121,13 +121,13 @@ def _guessless(boxes: pl.DataFrame, batches: list[Batch], items: pl.Series) -> B
 
 
 def _settle(
-    boxes: pl.DataFrame, method: str, pictures: int
+    boxes: pl.DataFrame, method: str, images: int
 ) -> tuple[pl.DataFrame, dict[str, int], Bools]:
     """The boxes to write, what became of the unresolved ones, and the pictures to withhold."""
     is_open = pl.col("state").eq_missing(UNRESOLVED) & ~pl.col("ignore")
     doubts = boxes.select("image", "keep", "contested", open=is_open).filter("open")
     fates = {"total": doubts.height}
-    withheld = np.zeros(pictures, bool)
+    withheld = np.zeros(images, bool)
     if method == "all":
         return boxes, {**fates, "kept": doubts.height}, withheld
     if method == "best-guess":

@@ -14,7 +14,7 @@ from labelwright.core.columns import by_picture, only
 from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.core.files import as_text, on_disk
 from labelwright.core.progress import Progress
-from labelwright.detection.export.convert import with_plain_pictures
+from labelwright.detection.export.convert import with_plain_images
 from labelwright.detection.export.paint import paint
 from labelwright.detection.export.splits import Splitting, with_splits
 from labelwright.detection.export.training_set import (
@@ -76,7 +76,7 @@ def export(
     with workspace.scratch_folder() as scratch, replacing_folder(out) as draft:
         compiled = _painted(compiled, unresolved, abilities, options, scratch, progress)
         if options.pictures:
-            compiled = with_plain_pictures(compiled, scratch, progress)
+            compiled = with_plain_images(compiled, scratch, progress)
         if not compiled.items.len():
             causes = listed(f"{count} {cause}" for cause, count in compiled.left_out.items())
             raise LabelwrightError(

@@ -20,7 +20,7 @@ from labelwright.methods.imported_detections import (
     ScoreScale,
     candidates_of,
     cut_into_shards,
-    merge_pictures,
+    merge_images,
 )
 from labelwright.methods.operating_point import ScoreLevels
 from labelwright.store.datasets import StoredDataset
@@ -114,8 +114,8 @@ class DatasetDetections:
             cut=np.zeros(boxes.height, bool),
             baselines=np.full(boxes.height, np.nan, np.float32),
         )
-        pictures, classes = np.repeat(np.arange(len(rows)), counts), self._supplies.classes
-        merged = merge_pictures(pictures, found, classes, self._ontology, self._policy.rival)
+        images, classes = np.repeat(np.arange(len(rows)), counts), self._supplies.classes
+        merged = merge_images(images, found, classes, self._ontology, self._policy.rival)
         return boxes, found, merged
 
     def _thresholds(self) -> dict[str, float]:

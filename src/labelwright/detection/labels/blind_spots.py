@@ -10,7 +10,7 @@ from labelwright.core.batch import FULL, UNKNOWN, Batch, positions
 from labelwright.core.errors import listed
 
 # One or two missed objects are usual for a rare class, and prove nothing.
-_FEWEST_PICTURES = 5
+_FEWEST_IMAGES = 5
 
 
 def with_blind_spots(by_run: Batch, others: Sequence[Batch]) -> tuple[Batch, list[str]]:
@@ -23,7 +23,7 @@ def with_blind_spots(by_run: Batch, others: Sequence[Batch]) -> tuple[Batch, lis
     rows, columns = positions(shown["item"], by_run.items), by_run.columns_of(shown)
     rows, columns = rows[rows >= 0], columns[rows >= 0]
     missed = np.bincount(columns[by_run.coverage[rows, columns] == FULL])
-    if not len(columns := np.flatnonzero(missed >= _FEWEST_PICTURES)):
+    if not len(columns := np.flatnonzero(missed >= _FEWEST_IMAGES)):
         return by_run, []
     coverage, blind = (
         by_run.coverage.copy(),

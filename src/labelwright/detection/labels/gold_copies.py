@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from labelwright.core import pictures
 from labelwright.core.arrays import Bools
-from labelwright.core.errors import PictureError
+from labelwright.core.errors import ImageError
 from labelwright.core.files import as_path
 from labelwright.core.parts import reading_order
 from labelwright.core.progress import Progress
@@ -60,7 +60,7 @@ def _sketches(workspace: Workspace, items: pl.DataFrame) -> NDArray[np.uint8]:
         elif path:
             try:
                 sketches[row] = sketch(pictures.load(as_path(path), at_least=8 * SKETCH_SIDE))
-            except PictureError:
+            except ImageError:
                 continue
             workspace.cache.put("sketch", item, {"sketch": sketches[row]})
     return sketches

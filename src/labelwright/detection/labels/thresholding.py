@@ -19,7 +19,7 @@ from labelwright.methods.imported_detections import (
     ScoreScale,
     candidates_of,
     cut_into_shards,
-    merge_pictures,
+    merge_images,
 )
 from labelwright.methods.operating_point import ScoreLevels
 from labelwright.store.datasets import DatasetRecord
@@ -114,7 +114,7 @@ class Thresholding:
         # Boxes of two tracks are two objects however they overlap, so they are never compared.
         scenes = boxes.select(pl.struct("image", "track").rank("dense")).to_series().to_numpy()
         classes = list(batch.classes)
-        merged = merge_pictures(scenes, found, classes, self.ontology, self.policy.rival)
+        merged = merge_images(scenes, found, classes, self.ontology, self.policy.rival)
         claims = boxes.select("score", claim=pl.int_range(pl.len(), dtype=pl.Int32))
         return candidates_of(claims, found, merged, classes)
 

@@ -15,7 +15,7 @@ from labelwright.core.arrays import Arrays, Floats, Ints
 from labelwright.core.batch import FULL, Batch, positions
 from labelwright.core.boxes import CORNER_SCHEMA, CORNERS, area, corners, iou
 from labelwright.core.dataset import BoxDataset
-from labelwright.core.errors import PictureError
+from labelwright.core.errors import ImageError
 from labelwright.core.labels import REJECTED
 from labelwright.detection.labels.batches import translator
 from labelwright.methods.merging import SAME_OBJECT_IOU
@@ -104,11 +104,11 @@ class _StudentEyes:
             features = FeatureCache(cached, student.backbone, device)
             self._predict = partial(student.predict, features=features)
 
-    def __call__(self, picture: pl.DataFrame) -> Arrays | None:
-        columns = picture["name", "path", "width", "height"].to_dict()
+    def __call__(self, image: pl.DataFrame) -> Arrays | None:
+        columns = image["name", "path", "width", "height"].to_dict()
         try:
             boxes = self._predict(BoxDataset.build((), columns, {}))
-        except PictureError:
+        except ImageError:
             return None
         boxes = boxes.filter(pl.col("score") >= _FAINTEST_OF_A_STUDENT)
         numbers = {name: boxes[name].to_numpy() for name in ("score", *CORNERS)}

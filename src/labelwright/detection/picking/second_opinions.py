@@ -10,7 +10,7 @@ from labelwright.classification.picking_units import RowUnits
 from labelwright.core import pictures
 from labelwright.core.arrays import Floats
 from labelwright.core.boxes import corners
-from labelwright.core.errors import LabelwrightError, PictureError
+from labelwright.core.errors import ImageError, LabelwrightError
 from labelwright.core.items import Item
 from labelwright.detection.picking import predictions
 from labelwright.detection.picking.survey import Survey
@@ -69,7 +69,7 @@ def unlike_the_mirror(pool: Pool, budget: int, generator: np.random.Generator) -
         try:
             plain, mirrored = (_look(pool, source, item, mirror=flag) for flag in (False, True))
             scores[row] = mirror_score(*plain, *mirrored, item.width or 0)
-        except PictureError:
+        except ImageError:
             scores[row] = -1
         pool.progress("Looking in the mirror", row + 1, len(items))
     found = np.flatnonzero(~np.isnan(scores))
@@ -106,8 +106,8 @@ def _look(pool: Pool, source: TiledDetector, item: Item, *, mirror: bool) -> Box
     cache, key = pool.workspace.cache, source.cache_key + "-mirror" * mirror
     if (observed := cache.get(key, item.id)) is None:
         assert item.path
-        picture = pictures.load(item.path)
-        observed = source.observe(ImageOps.mirror(picture) if mirror else picture)
+        image = pictures.load(item.path)
+        observed = source.observe(ImageOps.mirror(image) if mirror else image)
         cache.put(key, item.id, observed)
     found, card = source.detections(observed), source.detector.card
     found = found.take(merge_views(found) == np.arange(len(found)))

@@ -13,17 +13,17 @@ from labelwright.classification.sources import runtime_of
 from labelwright.core import pictures
 from labelwright.core.arrays import Floats
 from labelwright.core.boxes import corners
-from labelwright.core.errors import PictureError
+from labelwright.core.errors import ImageError
 from labelwright.core.items import fingerprint
 from labelwright.detection.picking.survey import Survey
 from labelwright.sources.checkpoint import locate
 from labelwright.sources.dinov2 import CropEmbedder
 from labelwright.training.settings import SEMANTIC_BACKBONE
 
-_MOST_CROPS_A_PICTURE = 8
+_MOST_CROPS_AN_IMAGE = 8
 
 
-class PictureUnits(Units):
+class ImageUnits(Units):
     """Those that can be read, by their DINOv2 embeddings."""
 
     def __init__(self, pool: Pool, candidates: pl.Series, seen: pl.Series) -> None:
@@ -51,7 +51,7 @@ class BoxUnits(Classified):
         boxes = survey.boxes(pl.concat([self.candidates, survey.seen[: None if costly else 0]]))
         if costly:
             place = (pl.col("score") - 0.5).abs().rank("ordinal").over("item")
-            boxes = boxes.filter(place <= _MOST_CROPS_A_PICTURE)
+            boxes = boxes.filter(place <= _MOST_CROPS_AN_IMAGE)
         if boxes.is_empty():
             raise NothingToRankBy("boxes from `label` or `train`")
         self._boxes, self.items = boxes, boxes["item"]
@@ -103,8 +103,8 @@ class Crops:
         return vectors
 
     def of_file(self, path: Path) -> Floats:
-        picture = pictures.load(path)
-        return self._embedder.embed(picture, np.array([[0.0, 0.0, *picture.size]]))
+        image = pictures.load(path)
+        return self._embedder.embed(image, np.array([[0.0, 0.0, *image.size]]))
 
     def _cached(self, item: str, path: Path, boxes: Floats) -> Floats | float:
         cache, wanted = self._pool.workspace.cache, list(map(tuple, np.rint(boxes).tolist()))
@@ -115,7 +115,7 @@ class Crops:
         if missing := [box for box in wanted if box not in known]:
             try:
                 fresh = self._embedder.embed(pictures.load(path), np.array(missing))
-            except PictureError:
+            except ImageError:
                 return np.nan
             known |= zip(missing, fresh.astype(np.float16), strict=True)
             arrays = {"boxes": np.array(list(known)), "vectors": np.array(list(known.values()))}

@@ -24,7 +24,7 @@ from labelwright.store.items import NAMED
 from labelwright.store.workspace import Workspace
 
 
-def picture_opinions(
+def image_opinions(
     workspace: Workspace,
     path: Path,
     classes: Sequence[str],

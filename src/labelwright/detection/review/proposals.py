@@ -20,7 +20,7 @@ from labelwright.methods.overlay import REJECTED_IOU
 from labelwright.store.answers import Mark, Opinion
 from labelwright.store.workspace import Workspace
 
-_PICTURES_KEPT = 2000
+_IMAGES_KEPT = 2000
 _LEAST_SHARE = 0.05
 
 
@@ -64,7 +64,7 @@ class Proposals:
                     self._hinted.setdefault(row["item"], set()).update(names[:1])
                 elif names:
                     found[row["item"]].append(self._candidate(row, names[0]))
-        while self._candidates and len(self._candidates) + len(found) > _PICTURES_KEPT:
+        while self._candidates and len(self._candidates) + len(found) > _IMAGES_KEPT:
             self._candidates.popitem(last=False)
         self._candidates.update(found)
 

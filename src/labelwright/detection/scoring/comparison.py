@@ -147,7 +147,7 @@ def _judge(
         boxes, true_boxes = (np.hstack([corners(t), solids(t)]) for t in (found, true))
     cell, true_cell = found["cell"].to_numpy(), true["cell"].to_numpy()
     truth = true_boxes, true_cell, ignored
-    outcome = scoring.match_pictures(boxes, cell, *truth, overlaps, matching)
+    outcome = scoring.match_images(boxes, cell, *truth, overlaps, matching)
 
     def counts(subset: Bools) -> Ints:
         """Each subset is matched afresh: a box left out of it must not use up a true box."""
@@ -155,7 +155,7 @@ def _judge(
         result = (
             outcome
             if subset.all()
-            else scoring.match_pictures(boxes[subset], own, *truth, overlaps[:1], matching)
+            else scoring.match_images(boxes[subset], own, *truth, overlaps[:1], matching)
         )
         owners = (
             own[result[:, 0] == scoring.RIGHT],

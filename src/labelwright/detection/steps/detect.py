@@ -64,12 +64,12 @@ class TiledDetector:
         most = self.tiling.max_tiles if self.detector.card.tiling == "wanted" else 0
         return plan_views(width, height, self.tiling.size, self.tiling.overlap, most)
 
-    def observe(self, picture: Image.Image) -> Arrays:
+    def observe(self, image: Image.Image) -> Arrays:
         """Every view's observation, with the view's number before each array's name."""
-        views = self.views(*picture.size)
+        views = self.views(*image.size)
         observed: Arrays = {"views": views}
         for number, view in enumerate(views):
-            part = picture.crop(tuple(view)) if number else picture
+            part = image.crop(tuple(view)) if number else image
             observed |= {f"{number}.{k}": v for k, v in self.detector.observe(part).items()}
         return observed
 

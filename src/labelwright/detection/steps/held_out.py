@@ -23,7 +23,7 @@ from labelwright.store.workspace import Workspace
 
 HELD_OUT = 0.7
 """The share of randomly picked groups that tests a target precision instead of teaching."""
-_MOST_PICTURES = 400
+_MOST_IMAGES = 400
 
 
 def gather(
@@ -57,13 +57,13 @@ def gather(
     )
 
     picks = answered_picks(workspace)
-    pictures = workspace.items.table().drop_nulls("path").sort("item")
-    pictures = pictures.with_columns(
+    images = workspace.items.table().drop_nulls("path").sort("item")
+    images = images.with_columns(
         unit=pl.coalesce("group", "item"),
         random=pl.col("item").is_in(picks.filter(how="random")["item"].implode()),
         answered=pl.col("item").is_in(pl.concat([picks["item"], given["item"]]).implode()),
     )
-    labelled = pictures.filter(pl.col("item").is_in(said.items().implode()))
+    labelled = images.filter(pl.col("item").is_in(said.items().implode()))
     fits = policy.learn or policy.sensitivity is not None
     taught = labelled if fits else labelled.clear()
     test: list[LabelledImage] = []
@@ -74,7 +74,7 @@ def gather(
         drawn = pl.Series([_is_held_out(unit) for unit in taught["unit"]], dtype=pl.Boolean)
         taught = taught.filter(~(usable.all().over("unit") & drawn))
         fitted_on = [*taught["unit"], *(frozen["units"] if frozen else [])]
-        unseen = pictures.filter("random", ~pl.col("unit").is_in(fitted_on))
+        unseen = images.filter("random", ~pl.col("unit").is_in(fitted_on))
         gold = gold_truth(workspace, classes)
         audited = unseen.filter(pl.col("item").is_in(_complete(gold).implode()))
         test = [*said.marked(unseen.filter(usable)), *HumanLabels(gold).marked(audited)]
@@ -91,17 +91,17 @@ def _is_held_out(unit: str) -> bool:
     return hashlib.sha256(f"held out:{unit}".encode()).digest()[0] < 256 * HELD_OUT
 
 
-def _most_wanted(pictures: pl.DataFrame, truth: Batch) -> pl.DataFrame:
+def _most_wanted(images: pl.DataFrame, truth: Batch) -> pl.DataFrame:
     """A bounded number: answers before imported labels, and of each some of every class first.
 
     Ids are hashes, so their order is a random one that stays the same from run to run.
     """
     boxed = truth.boxes.select("class", item=truth.items.gather(truth.boxes["image"])).unique()
-    boxed = boxed.join(pictures, on="item", how="semi")
-    quota = _MOST_PICTURES / (2 * len(truth.classes))
+    boxed = boxed.join(images, on="item", how="semi")
+    quota = _MOST_IMAGES / (2 * len(truth.classes))
     firsts = boxed.filter(pl.col("item").rank().over("class") <= max(quota, 1))["item"]
     order = [~pl.col("answered"), ~pl.col("item").is_in(firsts.implode()), pl.col("item")]
-    return pictures.sort(order).head(_MOST_PICTURES)
+    return images.sort(order).head(_MOST_IMAGES)
 
 
 def _frozen(workspace: Workspace, policy: Policy) -> dict[str, Any] | None:
@@ -117,8 +117,8 @@ def _examples(
     rows = []
     for name in classes:
         for text in ontology.get(name).examples:
-            picture, box = split_example(text)
-            item = _picture(workspace, picture)
+            image, box = split_example(text)
+            item = _image(workspace, image)
             if item is None:
                 fault = (
                     "is not on one of the project's pictures. Give a path from the project's folder"
@@ -134,7 +134,7 @@ def _examples(
     return rows
 
 
-def _picture(workspace: Workspace, text: str) -> Item | None:
+def _image(workspace: Workspace, text: str) -> Item | None:
     if file := workspace.items.file((workspace.root / text).resolve()):
         return None if file.missing else workspace.items.get(file.item)
     found = workspace.items.with_path_ending(text)

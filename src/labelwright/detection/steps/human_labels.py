@@ -37,13 +37,13 @@ class HumanLabels:
         known = self._truth.items.filter(any_along(self._truth.coverage != UNKNOWN, 1))
         return pl.concat([known, self._singles["item"]])
 
-    def marked(self, pictures: pl.DataFrame) -> list[LabelledImage]:
+    def marked(self, images: pl.DataFrame) -> list[LabelledImage]:
         truth = self._truth
-        wanted = self._boxes.filter(pl.col("item").is_in(pictures["item"].implode()))
+        wanted = self._boxes.filter(pl.col("item").is_in(images["item"].implode()))
         by_item = wanted.partition_by("item", as_dict=True)
         found = []
-        rows = positions(pictures["item"], truth.items)
-        for item, row in zip(as_items(pictures), rows, strict=True):
+        rows = positions(images["item"], truth.items)
+        for item, row in zip(as_items(images), rows, strict=True):
             own = by_item.get((item.id,), wanted.clear())
             columns, kinds = truth.columns_of(own), own["kind"].to_numpy()
             coverage = (

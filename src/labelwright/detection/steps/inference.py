@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from labelwright.core import pictures
-from labelwright.core.errors import LabelwrightError, PictureError
+from labelwright.core.errors import ImageError, LabelwrightError
 from labelwright.core.evidence import Evidence, SourceInfo
 from labelwright.core.items import Item
 from labelwright.core.ontology import Ontology
@@ -157,7 +157,7 @@ class Job:
         seconds, runtime = [], self.spec.placement.runtime
         detector = replace(self, spec=self.spec.on_driver()).detector
         for item in items:
-            with suppress(PictureError):
+            with suppress(ImageError):
                 started = time.monotonic()
                 if detector and item.path:
                     detector.observe(pictures.load(item.path))

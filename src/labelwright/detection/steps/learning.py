@@ -23,7 +23,7 @@ from labelwright.methods.calibration import Calibration, fit_calibration
 from labelwright.methods.human_boxes import OBJECT, REFUSED, HumanBoxes
 from labelwright.methods.operating_point import LOWEST_THRESHOLD
 from labelwright.methods.probe import Probe
-from labelwright.methods.resolve import pictures_seen
+from labelwright.methods.resolve import images_seen
 from labelwright.methods.verification import agreeing_scores, sensitive_threshold
 from labelwright.pipeline.executor import ProbeFor
 from labelwright.pipeline.inference import InferenceRunner
@@ -72,7 +72,7 @@ def learn(
     marked = {one.item.id: one for one in taught}
 
     def assessed() -> list[tuple[LabelledImage, Seen, Assessed]]:
-        seen = pictures_seen(evidence, sources)
+        seen = images_seen(evidence, sources)
         return [(marked[item], one, assess(one, ontology, policy)) for item, one in seen]
 
     sensitivity = None
@@ -103,12 +103,12 @@ def _digest(one: LabelledImage) -> str:
 
 
 def _fit_sensitivity(
-    pictures: Sequence[tuple[LabelledImage, Seen, Assessed]], target: float
+    images: Sequence[tuple[LabelledImage, Seen, Assessed]], target: float
 ) -> dict[str, Any]:
     """On the detector's boxes that people show to be right: those are what a verifier judges."""
     scores: list[Floats] = [np.zeros(0)]
     units = set()
-    for one, seen, found in pictures:
+    for one, seen, found in images:
         if seen.second:
             right = one.marks.judge(found.boxes, found.classes) == scoring.RIGHT
             right &= found.columns["unverified_score"] >= LOWEST_THRESHOLD
@@ -121,11 +121,11 @@ def _fit_sensitivity(
     return {"threshold": threshold, "boxes": len(given), "reached": reached, "units": sorted(units)}
 
 
-def _calibrate(pictures: Sequence[tuple[LabelledImage, Seen, Assessed]]) -> Calibration | None:
+def _calibrate(images: Sequence[tuple[LabelledImage, Seen, Assessed]]) -> Calibration | None:
     # Boxes that were only ever confirmed would say that every box is right.
-    both_ways = any(REFUSED in one.marks.kinds for one, _, _ in pictures)
+    both_ways = any(REFUSED in one.marks.kinds for one, _, _ in images)
     parts, classes, objects = [], [], 0
-    for one, seen, found in pictures:
+    for one, seen, found in images:
         outcome = one.marks.judge(found.boxes, found.classes)
         complete = one.marks.coverage == FULL
         fair = complete[found.classes] | (one.marks.has_verdicts and both_ways)
@@ -143,7 +143,7 @@ def _calibrate(pictures: Sequence[tuple[LabelledImage, Seen, Assessed]]) -> Cali
     features = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     scores, outcome, whole = map(features.pop, ("given", "outcome", "whole"))
     scores = scores.astype(float)
-    fitted = fit_calibration(scores, classes, features, outcome == scoring.RIGHT, len(pictures))
+    fitted = fit_calibration(scores, classes, features, outcome == scoring.RIGHT, len(images))
     if not objects:
         return fitted
     calibrated = fitted.apply(scores, classes, features)

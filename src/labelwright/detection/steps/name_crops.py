@@ -11,7 +11,7 @@ import polars as pl
 from labelwright.core import pictures
 from labelwright.core.arrays import Floats
 from labelwright.core.boxes import CORNERS, corners
-from labelwright.core.errors import PictureError
+from labelwright.core.errors import ImageError
 from labelwright.core.evidence import (
     ABSTAINED,
     ANSWERED,
@@ -34,7 +34,7 @@ from labelwright.sources.checkpoint import Checkpoint, locate
 from labelwright.sources.dinov2 import CropEmbedder
 from labelwright.store.cache import CacheWriter
 
-_MOST_CROPS_A_CLASS, _MOST_CROPS_A_PICTURE = 30, 5
+_MOST_CROPS_A_CLASS, _MOST_CROPS_AN_IMAGE = 30, 5
 
 
 @dataclass(frozen=True)
@@ -69,9 +69,7 @@ def _reference_boxes(
     for column, name in enumerate(classes):
         room = _MOST_CROPS_A_CLASS if ontology.get(name).parent else 0
         for one in taught:
-            if room and len(
-                own := one.marks.of(OBJECT, column)[: min(room, _MOST_CROPS_A_PICTURE)]
-            ):
+            if room and len(own := one.marks.of(OBJECT, column)[: min(room, _MOST_CROPS_AN_IMAGE)]):
                 boxes.setdefault(name, []).append((one.item, own))
                 room -= len(own)
     roots = [ontology.lineage(name)[-1] for name in boxes]
@@ -122,7 +120,7 @@ class _CropNamer:
                 verdicts = self._verdicts(items(item), boxes)
                 status = ANSWERED if verdicts else ABSTAINED
                 reason = f"named {len(verdicts)} of {boxes.height} by the nearest human crops"
-            except PictureError as error:
+            except ImageError as error:
                 verdicts, status, reason = [], FAILED, str(error)
             looks.append((item, self.info.name, known, status, False, reason, []))
             claims += verdicts
@@ -152,7 +150,7 @@ class _CropNamer:
         if name not in self._embedded:
             self._embedded[name] = []
             for item, boxes in self._references[name]:
-                with suppress(PictureError):
+                with suppress(ImageError):
                     self._embedded[name].append((item.id, self._vectors(item, boxes)))
         others = [vectors for item, vectors in self._embedded[name] if item != asking]
         return np.vstack(others) if others else None

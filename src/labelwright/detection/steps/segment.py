@@ -79,22 +79,20 @@ class Segment(ItemStep):
         verdicts = replace(wanted, boxes=known["boxes"][rows], scores=known["qualities"][rows])
         return StepOutput(verdicts, seen.views, about, masks=_masks_at(known, rows))
 
-    def _extend(
-        self, known: Arrays, picture: Image.Image, wanted: Detections, views: Ints
-    ) -> Arrays:
+    def _extend(self, known: Arrays, image: Image.Image, wanted: Detections, views: Ints) -> Arrays:
         """`known` with outlines of `wanted` added, each made in the view that found the box."""
         prompts, boxes, qualities, texts = [], [], [], []
         for number in np.unique(wanted.views):
             in_view = wanted.take(wanted.views == number)
             x, y = views[number, :2].tolist()
-            view = picture.crop(tuple(views[number])) if number else picture
+            view = image.crop(tuple(views[number])) if number else image
             prompts.append(_prompts(in_view, views))
             for outline in self.refiner.outline(view, in_view.boxes - np.array([x, y, x, y])):
                 left, top = outline.left + x, outline.top + y
                 height, width = outline.patch.shape
                 boxes.append((left, top, left + width, top + height))
                 qualities.append(outline.quality)
-                text = masks.encode(outline.patch, left, top, *picture.size) if width else ""
+                text = masks.encode(outline.patch, left, top, *image.size) if width else ""
                 texts.append(text.encode())
         new = {
             "prompts": np.vstack(prompts),

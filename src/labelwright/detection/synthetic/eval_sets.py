@@ -12,7 +12,7 @@ from labelwright.core import pictures
 from labelwright.core.arrays import Bools, Ints
 from labelwright.core.batch import FULL, Batch, positions
 from labelwright.core.dataset import BoxDataset
-from labelwright.core.errors import PictureError
+from labelwright.core.errors import ImageError
 from labelwright.core.files import as_path
 from labelwright.core.progress import Progress, silent
 from labelwright.detection.labels.batches import dataset_batch
@@ -97,6 +97,6 @@ def readable(paths: pl.Series) -> Bools:
     """By decoding, since a file that is cut short would otherwise end the training midway."""
     flags = np.zeros(len(paths), bool)
     for row, path in enumerate(paths):
-        with suppress(PictureError):
+        with suppress(ImageError):
             flags[row] = path is not None and bool(pictures.load(as_path(path), at_least=64))
     return flags

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from labelwright.annotations.classes import Names
 from labelwright.core import pictures
-from labelwright.core.errors import LabelwrightError, PictureError, check_choice, listed
+from labelwright.core.errors import ImageError, LabelwrightError, check_choice, listed
 from labelwright.core.items import fingerprint
 from labelwright.core.ontology import Ontology, class_names
 from labelwright.core.progress import Progress
@@ -92,7 +92,7 @@ def matched(
                 passed_over += 1
             else:
                 scans.append(path)
-        except PictureError as error:
+        except ImageError as error:
             notes.append(f"Not matched to {path}: {error}.")
         if len(scans) == _SCANS_TO_MATCH:
             break
@@ -105,7 +105,7 @@ def matched(
     for done, path in enumerate(scans, start=1):
         try:
             wears.append(matcher.wear_of(path))
-        except PictureError as error:
+        except ImageError as error:
             notes.append(f"Not matched to {path}: {error}.")
         progress("Measuring scans", done, len(scans))
     if not wears:

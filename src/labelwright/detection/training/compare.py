@@ -225,7 +225,7 @@ def _score(
     options: CompareOptions,
 ) -> tuple[LabelSetScore, int]:
     """The set's scores, and the number of pictures behind them."""
-    compiled = classroom.with_pictures(compiled)
+    compiled = classroom.with_images(compiled)
     ap50, recall, on_validation = [], [], []
     for seed in options.seeds:
         student = classroom.train(compiled, seed, f"Training on {name}, seed {seed}")

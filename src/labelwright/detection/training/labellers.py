@@ -28,7 +28,7 @@ from labelwright.store.workspace import Workspace
 
 Thresholds = float | Mapping[str, float]
 _MOST_TO_TUNE_ON = 100
-_PICTURES_TO_TIME = 3
+_IMAGES_TO_TIME = 3
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ def describe(
         )
     source = job.sources[0]
     timed = [
-        item for item, _ in zip(workspace.items.pictures(), range(_PICTURES_TO_TIME), strict=False)
+        item for item, _ in zip(workspace.items.pictures(), range(_IMAGES_TO_TIME), strict=False)
     ]
     pace = job.seconds_a_picture(timed)
     return Labeller(

@@ -29,7 +29,7 @@ from labelwright.detection.labels.truth import gold_truth, human_truth
 from labelwright.detection.report import write_report
 from labelwright.detection.scoring.comparison import compare, group_numbers, narrowed
 from labelwright.detection.synthetic.train import is_for_pages
-from labelwright.detection.training.student_runs import MOST_PICTURES, keep, register, student_run
+from labelwright.detection.training.student_runs import MOST_IMAGES, keep, register, student_run
 from labelwright.detection.training.trainer import RECALL_AT, Classroom, student_settings
 from labelwright.store.loops import Plan, Trained
 from labelwright.store.runs import Run
@@ -74,10 +74,10 @@ class BoxSchool:
         return self.workspace.runs.latest()
 
     def pool(self) -> pl.DataFrame:
-        pictures = self.workspace.items.table().drop_nulls("path")
-        pictures = pictures.filter(~pl.col("item").is_in(gold_items(self.workspace).implode()))
+        images = self.workspace.items.table().drop_nulls("path")
+        images = images.filter(~pl.col("item").is_in(gold_items(self.workspace).implode()))
         labelled = self._people().examined.implode()
-        return pictures.select("item", "group", human=pl.col("item").is_in(labelled))
+        return images.select("item", "group", human=pl.col("item").is_in(labelled))
 
     def is_students(self, run: Run) -> bool:
         return bool(run.sources[0].family == STUDENT_FAMILY)
@@ -85,7 +85,7 @@ class BoxSchool:
     def train(self, syllabus: TrainingPlan) -> TrainedModel:
         teacher = syllabus.teacher
         pseudo = teacher is not None and self.is_students(teacher)
-        compiled = self._classroom.with_pictures(self._compiled(syllabus, pseudo))
+        compiled = self._classroom.with_images(self._compiled(syllabus, pseudo))
         settings, noisy = self._classroom.settings, pseudo and self._plan.self_training == "noisy"
         if not (syllabus.final or self._plan.epochs):
             settings = settings.model_copy(update=_UNDER_NOISE if noisy else _BRIEFLY)
@@ -116,7 +116,7 @@ class BoxSchool:
 
     def differences(self, model: "Student", run: Run) -> pl.DataFrame:
         """A picture's difference is the count of boxes that only one of them has."""
-        current = self._batch(run, self._unlabelled().sort().head(MOST_PICTURES))
+        current = self._batch(run, self._unlabelled().sort().head(MOST_IMAGES))
         current = replace(current, boxes=current.boxes.filter("keep"))
         new = self._classroom.examine(model, current)
         if new is None:
@@ -189,7 +189,7 @@ class BoxSchool:
             Scope(self._classes, run=teacher.id) if teacher else Scope(self._classes, only="human")
         )
         selection = select(self.workspace, scope, self._progress)
-        most = MOST_PICTURES if syllabus.final else _MOST_IN_A_ROUND
+        most = MOST_IMAGES if syllabus.final else _MOST_IN_A_ROUND
         # Ids are hashes, so the lowest are a random sample.
         surplus = pool.filter(~pl.col("human"))["item"].sort().slice(most)
         left_out = pl.col("item").is_in(pl.concat([syllabus.held_out, surplus]).implode())

@@ -23,7 +23,7 @@ from labelwright.store.workspace import Workspace
 if TYPE_CHECKING:
     from labelwright.training import Student
 
-MOST_PICTURES = 2_000
+MOST_IMAGES = 2_000
 """How many pictures' features a loop keeps, beside people's. Each takes 5 MB."""
 
 
@@ -70,7 +70,7 @@ def _cache_answers(
     checkpoint, ontology = locate(model, workspace.root), workspace.ontology()
     detector = StudentDetector(checkpoint, [ontology.get(n) for n in student.classes], Runtime())
     source = TiledDetector("detector", checkpoint, detector, workspace.file.settings.tiling)
-    table = workspace.items.table().drop_nulls(["path", "width"]).sort("item").head(MOST_PICTURES)
+    table = workspace.items.table().drop_nulls(["path", "width"]).sort("item").head(MOST_IMAGES)
     table, features = table.filter(classroom.readable(table["path"].to_list())), classroom.features
     rows = table["item", "path", "width", "height"].iter_rows()
     for done, (item, path, width, height) in enumerate(rows, start=1):

@@ -77,7 +77,7 @@ def train(
         tuning = held_out or as_truth(training)
         if options.unresolved == "paint":
             training = paint(training, pl.col("ignore") & BY_MACHINE, scratch, progress)
-        training = classroom.with_pictures(training)
+        training = classroom.with_images(training)
         student = classroom.train(training, options.seed)
 
     on_gold = classroom.test(student, gold)

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from labelwright.core.arrays import Bools
 from labelwright.core.batch import FULL, Batch
 from labelwright.core.dataset import BoxDataset
-from labelwright.core.errors import LabelwrightError, PictureError
+from labelwright.core.errors import ImageError, LabelwrightError
 from labelwright.core.files import as_path
 from labelwright.core.parts import reading_order
 from labelwright.core.progress import Progress
@@ -87,7 +87,7 @@ class Classroom:
             choose_device(self._workspace.file.settings.device),
         )
 
-    def with_pictures(self, compiled: Compiled) -> Compiled:
+    def with_images(self, compiled: Compiled) -> Compiled:
         """Without the pictures that were never found or can't be read."""
         import torch
 
@@ -151,7 +151,7 @@ class Classroom:
             try:
                 self.features.ensure(as_path(path), self.settings.picture_size)
                 self._is_readable[path] = True
-            except PictureError:
+            except ImageError:
                 self._is_readable[path] = False
             self._progress("Computing features", done, len(new))
         return np.array([self._is_readable[path] for path in paths], bool)

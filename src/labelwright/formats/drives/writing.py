@@ -12,7 +12,7 @@ from labelwright.formats.naming import safe_stems
 # KITTI's values for a size, place and heading that are not known.
 _NO_SOLID = (-1, -1, -1, -1000, -1000, -1000, -10)
 _OUT_OF_VIEW = 2
-_BEYOND_ANY_PICTURE = 100_000
+_BEYOND_ANY_IMAGE = 100_000
 
 
 def values(export: Export) -> pl.DataFrame:
@@ -52,7 +52,7 @@ def write(export: Export) -> None:
     images = images.with_columns(drive=pl.col("sequence").replace(drive_stems(images["sequence"])))
     suffix = pl.col("file").str.strip_prefix(pl.col("stem"))
     export.images = images.with_columns(file=pl.col("frame").cast(pl.String).str.zfill(6) + suffix)
-    if export.with_pictures and images["path"].is_not_null().any():
+    if export.with_images and images["path"].is_not_null().any():
         export.copy_pictures(pl.lit("image_02/") + pl.col("drive"))
     export.write_lines("classes.txt", export.classes)
     lines = _lines(export).partition_by("drive", as_dict=True, include_key=False)
@@ -98,7 +98,7 @@ def _lines(export: Export) -> pl.DataFrame:
 def _unexamined(frames: pl.DataFrame, lines: pl.DataFrame) -> pl.DataFrame:
     """A frame that the export leaves out would read as empty, so all of it is marked DontCare."""
     left_out = np.setdiff1d(examined_frames(lines["frame"].to_numpy()), frames["frame"])
-    width, height = (frames[side].max() or _BEYOND_ANY_PICTURE for side in ("width", "height"))
+    width, height = (frames[side].max() or _BEYOND_ANY_IMAGE for side in ("width", "height"))
     line = (-1, DONT_CARE, -1, -1, _NO_SOLID[-1], 0, 0, width, height, *_NO_SOLID, 1)
     rest = (pl.lit(value).alias(name) for name, value in zip(lines.columns[1:], line, strict=False))
     return pl.DataFrame({"frame": left_out}).with_columns(rest).cast(lines.schema)

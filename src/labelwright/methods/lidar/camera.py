@@ -19,7 +19,7 @@ def project(boxes: Floats, projection: Floats) -> Floats:
     return np.concatenate([_project(part, projection) for part in parts])
 
 
-def in_picture(outlines: Floats, width: float, height: float) -> tuple[Floats, Floats]:
+def in_image(outlines: Floats, width: float, height: float) -> tuple[Floats, Floats]:
     """Outlines cut to the picture's last pixel as KITTI's are, and the share of each left."""
     cut = np.clip(outlines, 0, np.array([width, height, width, height]) - 1)
     whole, left = ((b[:, 2:] - b[:, :2]).prod(axis=1) for b in (outlines, cut))

@@ -124,7 +124,7 @@ def _seen_by_camera(
     """The image boxes, and whether each is in view and clear of the kept boxes before it."""
     whole, hidden = camera.project(boxes, drive.projection), np.zeros(len(boxes), bool)
     hidden[kept] = hidden_share(frames[kept], boxes[kept], whole[kept]) >= _HIDDEN
-    outlines, share = camera.in_picture(whole, *(clip.size or _size(clip, drive)))
+    outlines, share = camera.in_image(whole, *(clip.size or _size(clip, drive)))
     across = (outlines[:, 2:] - outlines[:, :2]).min(axis=1)
     outlines[share == 0] = np.nan
     return outlines, ((share >= _IN_VIEW) | (across >= _WIDE_ENOUGH)) & ~hidden

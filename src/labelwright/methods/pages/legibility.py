@@ -84,10 +84,10 @@ def _outline(piece: Piece) -> Floats:
     return np.array([[x1, y1], [x2, y1], [x2, y2], [x1, y2]])
 
 
-def _reduced(picture: Image.Image) -> Floats:
-    scale = min((_PIXELS / (picture.width * picture.height)) ** 0.5, 1)
-    size = (max(round(picture.width * scale), 1), max(round(picture.height * scale), 1))
-    return np.asarray(picture.convert("L").resize(size, Image.Resampling.BOX), np.float32)
+def _reduced(image: Image.Image) -> Floats:
+    scale = min((_PIXELS / (image.width * image.height)) ** 0.5, 1)
+    size = (max(round(image.width * scale), 1), max(round(image.height * scale), 1))
+    return np.asarray(image.convert("L").resize(size, Image.Resampling.BOX), np.float32)
 
 
 def _relief(grey: Floats) -> tuple[Floats, Floats, float]:

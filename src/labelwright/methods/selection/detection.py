@@ -22,12 +22,12 @@ def with_background(classes: Ints, scores: Floats, n_classes: int) -> Floats:
     return probabilities
 
 
-def by_picture(scores: Floats, pictures: Ints, n_pictures: int) -> Floats:
+def by_picture(scores: Floats, pictures: Ints, n_images: int) -> Floats:
     """Each picture's highest box score. (B,), (B,) -> (N,).
 
     A picture with no box gets the median, since the model may have missed everything in it.
     """
-    best = np.full(n_pictures, np.nan)
+    best = np.full(n_images, np.nan)
     np.fmax.at(best, pictures, scores)
     empty = np.isnan(best)
     return np.where(empty, 0 if empty.all() else np.median(best[~empty]), best)
@@ -84,7 +84,7 @@ def box_disagreement(
 
 
 def lesson_per_cost(
-    chances: Floats, classes: Ints, pictures: Ints, n_pictures: int, labelled: Ints
+    chances: Floats, classes: Ints, pictures: Ints, n_images: int, labelled: Ints
 ) -> Floats:
     """What checking each picture would teach, over the effort. (B,) three times -> (N,).
 
@@ -98,7 +98,7 @@ def lesson_per_cost(
     )
     news = np.bincount(pair, doubt + _BLIND_SPOTS * chances)
     gains = np.log1p(news / (labelled[pairs % len(labelled)] + _BOXES_TAKEN_AS_KNOWN))
-    lesson = np.bincount(pairs // len(labelled), gains, n_pictures)
-    effort = np.bincount(pictures, chances + (_COST_OF_DRAWING - 1) * doubt / 4, n_pictures)
-    floor = _BLIND_SPOTS * (lesson.sum() / max(n_pictures, 1) or 1)
+    lesson = np.bincount(pairs // len(labelled), gains, n_images)
+    effort = np.bincount(pictures, chances + (_COST_OF_DRAWING - 1) * doubt / 4, n_images)
+    floor = _BLIND_SPOTS * (lesson.sum() / max(n_images, 1) or 1)
     return (lesson + floor) / (_COST_OF_LOOKING + effort)

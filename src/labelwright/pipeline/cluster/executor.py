@@ -11,7 +11,7 @@ from ray.exceptions import RayError, RayTaskError
 from threadpoolctl import threadpool_limits
 
 from labelwright.core.compute import RaySettings
-from labelwright.core.errors import LabelwrightError, PictureError, one_line
+from labelwright.core.errors import ImageError, LabelwrightError, one_line
 from labelwright.core.items import Item
 from labelwright.methods.probe import Probe
 from labelwright.pipeline.cluster.remote import RemoteWorker, Task, identity, model_files
@@ -113,7 +113,7 @@ class RayExecutor:
         """The outcome, if the driver can't read it either. No model runs here."""
         try:
             return task if task.pixels else replace(task, pixels=self._worker.load(task.item))
-        except PictureError as error:
+        except ImageError as error:
             fault = error
 
         def fail(item: Item) -> NoReturn:

@@ -12,7 +12,7 @@ from PIL import Image
 from threadpoolctl import threadpool_limits
 
 from labelwright.core.arrays import Arrays
-from labelwright.core.errors import LabelwrightError, PictureError
+from labelwright.core.errors import ImageError, LabelwrightError
 from labelwright.core.items import Item
 from labelwright.methods.probe import Probe
 from labelwright.pipeline.item_steps import ItemStep, Loader, Outcome
@@ -38,7 +38,7 @@ class Task:
     def load(self, read: Loader, item: Item) -> Image.Image:
         if self.pixels is not None:
             return self.pixels
-        with suppress(PictureError, OSError):
+        with suppress(ImageError, OSError):
             return read(item)
         raise NoPixels
 

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from labelwright.core.arrays import Arrays, Floats
-from labelwright.core.decoders import as_picture_errors
+from labelwright.core.decoders import as_image_errors
 from labelwright.core.items import Item, fingerprint
 from labelwright.core.pictures import load_item
 from labelwright.core.region_rules import OcrSettings
@@ -49,11 +49,11 @@ class PageReader:
 
     def load(self, item: Item) -> Image.Image:
         """The text layer travels with the pixels, so that a node without the file reads alike."""
-        picture = load_item(item)
+        image = load_item(item)
         if item.path and self._uses_layer:
-            with as_picture_errors():
-                picture.info[_LAYER] = layer_of(item.path, picture)
-        return picture
+            with as_image_errors():
+                image.info[_LAYER] = layer_of(item.path, image)
+        return image
 
     def observe(self, view: Image.Image) -> Arrays:
         layer = view.info.get(_LAYER)

@@ -27,15 +27,15 @@ class Layer:
     is_of_scan: bool
 
 
-def layer_of(path: Path, picture: Image.Image) -> Layer | None:
+def layer_of(path: Path, image: Image.Image) -> Layer | None:
     """Without the words that leave no ink: blacked out, covered, or white on white."""
     if (words := pdf.text_layer(path)) is None:
         return None
-    grey = np.asarray(picture.convert("L"))
+    grey = np.asarray(image.convert("L"))
     shown = [row for row, box in enumerate(words.boxes) if _has_ink(grey, *box.astype(int))]
     if not shown:
         return None
-    is_of_scan = pdf.picture_share(path) >= _SCANNED
+    is_of_scan = pdf.image_share(path) >= _SCANNED
     return Layer([words.texts[row] for row in shown], words.boxes[shown], is_of_scan)
 
 
@@ -46,9 +46,9 @@ def _has_ink(grey: np.ndarray, x1: int, y1: int, x2: int, y2: int) -> bool:
     return bool(own.size and np.ptp(own) >= _LEAST_CONTRAST)
 
 
-def beyond(words: Floats, picture: Image.Image) -> Image.Image | None:
+def beyond(words: Floats, image: Image.Image) -> Image.Image | None:
     """The page without these words, if it shows more: a stamp, or what was filled into a form."""
-    rest = picture.copy()
+    rest = image.copy()
     for box in (words + np.array([-2, -2, 2, 2])).tolist():
         ImageDraw.Draw(rest).rectangle(box, fill="white")
     grey = np.asarray(rest.convert("L"))

@@ -10,7 +10,7 @@ from labelwright.store.replies import Spending
 
 _PRICED_TOKENS = 1_000_000
 # A token is at least a byte. These allow for the server's own wrapping, and for a picture.
-_WRAPPING_TOKENS, _PICTURE_TOKENS = 64, 4_000
+_WRAPPING_TOKENS, _IMAGE_TOKENS = 64, 4_000
 
 
 class Budget:
@@ -43,7 +43,7 @@ class Budget:
         """The most that it can cost, or None if that would pass a cap."""
         settings = self._settings
         tokens = len(question.text.encode()) + _WRAPPING_TOKENS
-        most = self._cost(tokens + _PICTURE_TOKENS * bool(question.picture), settings.max_tokens)
+        most = self._cost(tokens + _IMAGE_TOKENS * bool(question.picture), settings.max_tokens)
         with self._lock:
             after = self._committed + Spending(1, most)
             for name, used in (("max_requests", after.requests), ("max_spend", after.cost)):

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from labelwright.core.arrays import Floats
-from labelwright.core.errors import LabelwrightError, PictureError
+from labelwright.core.errors import ImageError, LabelwrightError
 from labelwright.core.items import fingerprint
 from labelwright.core.progress import Progress
 from labelwright.sources.checkpoint import Checkpoint
@@ -25,24 +25,24 @@ _ROWS_AT_ONCE = 16
 def embed(
     rows: pl.DataFrame,
     checkpoint: Checkpoint,
-    of_pictures: bool,
+    of_images: bool,
     cache: ArrayCache,
     runtime: Runtime,
     progress: Progress,
 ) -> Floats:
     """(N, D) unit vectors. A picture that cannot be read gets NaN, and is tried again."""
     width = checkpoint.config.get("hidden_size") or checkpoint.config.get("dim")
-    if not width or of_pictures != (checkpoint.folder / "preprocessor_config.json").exists():
+    if not width or of_images != (checkpoint.folder / "preprocessor_config.json").exists():
         raise LabelwrightError(
-            f"Model {checkpoint.name} is not an encoder of {'pictures' if of_pictures else 'text'}."
+            f"Model {checkpoint.name} is not an encoder of {'pictures' if of_images else 'text'}."
             " Choose another --backbone."
         )
     key = fingerprint("embedding", checkpoint.revision, library_versions("transformers"))
     blank = np.full(width, np.nan, np.float16)
-    stored = RowCache(cache, key, rows, [PICTURE if of_pictures else TEXT], blank)
-    network = Lazy(checkpoint, lambda: Network.load("AutoModel", checkpoint, runtime, of_pictures))
+    stored = RowCache(cache, key, rows, [PICTURE if of_images else TEXT], blank)
+    network = Lazy(checkpoint, lambda: Network.load("AutoModel", checkpoint, runtime, of_images))
     # Texts of like length share a batch, so that little of it is padding.
-    order = None if of_pictures else rows[TEXT].str.len_chars().fill_null(0).to_numpy()
+    order = None if of_images else rows[TEXT].str.len_chars().fill_null(0).to_numpy()
     done, total = 0, int((~stored.known).sum())
     with stored.saving():
         for batch in stored.missing(_ROWS_AT_ONCE, order):
@@ -76,7 +76,7 @@ def embed_views(
     with stored.saving():
         for done, batch in enumerate(stored.missing(1), 1):
             path, content = rows[batch].select(IMAGE, PICTURE).row(0)
-            with suppress(PictureError):
+            with suppress(ImageError):
                 rng = np.random.default_rng(int(fingerprint(content), 16))
                 views = byol_views.views(row_picture(path), rng)
                 pixels = network().preprocessor(

@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 import httpx
 
 from labelwright.core import pictures
-from labelwright.core.errors import LabelwrightError, PictureError, one_line
+from labelwright.core.errors import ImageError, LabelwrightError, one_line
 from labelwright.core.row_sources import SourceSettings
 from labelwright.sources.rows.budget import Budget
 from labelwright.sources.rows.networks import row_picture
@@ -33,7 +33,7 @@ _REMEDIES = {
 }
 _FIRST_WAIT, _LONGEST_WAIT = 0.5, 120.0
 _FAILURES_IN_A_ROW = 20
-_PICTURE_SIDE = 768
+_IMAGE_SIDE = 768
 
 
 class Endpoint:
@@ -106,7 +106,7 @@ class Endpoint:
     def _reply(self, client: httpx.Client, question: Question, key: str) -> Reply:
         try:
             body = self._body | {"messages": [{"role": "user", "content": _content(question)}]}
-        except PictureError as error:
+        except ImageError as error:
             return Reply(question, fault=str(error))
         fault, delay, unreachable = "", 0.0, False
         for attempt in range(self._settings.retries + 1):
@@ -178,14 +178,14 @@ def _checked_address(endpoint: str, where: str) -> httpx.URL:
 def _content(question: Question) -> object:
     if question.picture is None:
         return question.text
-    picture = row_picture(question.picture, None if question.crop else _PICTURE_SIDE)
+    image = row_picture(question.picture, None if question.crop else _IMAGE_SIDE)
     if question.crop:
         left, top, right, bottom = (round(side) for side in question.crop)
-        box = max(left, 0), max(top, 0), min(right, picture.width), min(bottom, picture.height)
+        box = max(left, 0), max(top, 0), min(right, image.width), min(bottom, image.height)
         if box[0] >= box[2] or box[1] >= box[3]:
-            raise PictureError(f"the crop {left}, {top}, {right}, {bottom} holds no pixel")
-        picture = picture.crop(box)
-    jpeg = base64.b64encode(pictures.thumbnail(picture, _PICTURE_SIDE)).decode()
+            raise ImageError(f"the crop {left}, {top}, {right}, {bottom} holds no pixel")
+        image = image.crop(box)
+    jpeg = base64.b64encode(pictures.thumbnail(image, _IMAGE_SIDE)).decode()
     return [
         {"type": "image_url", "image_url": {"url": f"data:image/jpeg;base64,{jpeg}"}},
         {"type": "text", "text": question.text},

@@ -65,7 +65,7 @@ class LanguageModel:
             from labelwright.sources.rows.endpoint import Endpoint
 
             self._backend = Endpoint(settings, replies.spending().get(settings.title, Spending()))
-        elif self._prompt.shows_picture:
+        elif self._prompt.shows_image:
             raise LabelwrightError(
                 f"{where} is shown pictures, which needs an `endpoint`. Serve the model, as with "
                 "`transformers serve`, and give its address."
@@ -126,7 +126,7 @@ class LanguageModel:
         return answers
 
     def _lack(self, row: dict[str, Any]) -> str | None:
-        needed = [*self._crop, *([IMAGE] if self._prompt.shows_picture else [])]
+        needed = [*self._crop, *([IMAGE] if self._prompt.shows_image else [])]
         if any(row[column] is None for column in needed):
             return "the row lacks its picture or a side of its crop"
         if not all(isinstance(row[column], int | float) for column in self._crop):
@@ -141,7 +141,7 @@ class LanguageModel:
 
     def _question(self, row: dict[str, Any], first: int) -> Question:
         text = self._prompt.write(row, first)
-        if not self._prompt.shows_picture:
+        if not self._prompt.shows_image:
             return Question(fingerprint(self._backend.identity, text), text)
         crop = tuple(row[column] for column in self._crop) or None
         key = fingerprint(self._backend.identity, text, row[PICTURE], crop)

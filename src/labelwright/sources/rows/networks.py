@@ -8,7 +8,7 @@ import polars as pl
 from PIL import Image
 
 from labelwright.core import pictures
-from labelwright.core.errors import PictureError
+from labelwright.core.errors import ImageError
 from labelwright.core.files import as_path
 from labelwright.formats.tables.reading import as_text_column
 from labelwright.sources.checkpoint import Checkpoint
@@ -28,7 +28,7 @@ def joined_text(rows: pl.DataFrame, columns: Sequence[str]) -> list[str]:
 
 def row_picture(path: str | None, at_least: int | None = _LEAST_SIDE) -> Image.Image:
     if path is None:
-        raise PictureError("the row names no picture")
+        raise ImageError("the row names no picture")
     return pictures.load(as_path(path), at_least=at_least)
 
 
@@ -71,7 +71,7 @@ class Network:
         for at, path in enumerate(rows[IMAGE]):
             try:
                 loaded[at] = row_picture(path)
-            except PictureError as error:
+            except ImageError as error:
                 faults[at] = str(error)
         if not loaded:
             return None, [], faults

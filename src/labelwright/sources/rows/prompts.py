@@ -66,7 +66,7 @@ class Prompt:
         self._mention = re.compile(rf"(?<![\w-])(?:{choices})(?![\w-])")
 
     @property
-    def shows_picture(self) -> bool:
+    def shows_image(self) -> bool:
         return IMAGE in self.columns.values()
 
     def write(self, row: Mapping[str, Any], first: int) -> str:

@@ -12,7 +12,7 @@ from torch import Tensor
 from labelwright.core import pictures
 from labelwright.core.arrays import Floats
 from labelwright.core.dataset import BoxDataset
-from labelwright.training.dataset import picture_path
+from labelwright.training.dataset import image_path
 from labelwright.training.pages.student import as_grey
 from labelwright.training.targets import Target, Targets, clipped, moved
 
@@ -68,8 +68,8 @@ class Crops:
     def _pages(self) -> Iterator[tuple[Image.Image, Target]]:
         while True:
             for row in self._random.permutation(self.rows).tolist():
-                with picture_path(self._dataset, row) as path:
-                    picture = pictures.load(path)
-                page = as_grey(picture, self._size)
-                scale = (page.width / picture.width, page.height / picture.height)
-                yield page, moved(self._targets.get(row, picture.size), scale)
+                with image_path(self._dataset, row) as path:
+                    image = pictures.load(path)
+                page = as_grey(image, self._size)
+                scale = (page.width / image.width, page.height / image.height)
+                yield page, moved(self._targets.get(row, image.size), scale)

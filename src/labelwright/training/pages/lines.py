@@ -14,7 +14,7 @@ from labelwright.core.arrays import Bools, Floats
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.progress import Progress
 from labelwright.methods.pages.page import Page, upright
-from labelwright.training.dataset import picture_path
+from labelwright.training.dataset import image_path
 from labelwright.training.losses import background_mask
 from labelwright.training.targets import Target, Targets
 
@@ -78,7 +78,7 @@ class LineExamples:
         self.rows = random.permutation(rows)[:_MOST_PAGES]
         self._all: list[LineExample] = []
         for done, row in enumerate(self.rows.tolist(), start=1):
-            with picture_path(dataset, row) as path:
+            with image_path(dataset, row) as path:
                 header, page = pictures.read_header(path), read(path)
             self._all += _lessons(page, targets.get(row, (header.width, header.height)))
             progress("Reading pages", done, len(self.rows))

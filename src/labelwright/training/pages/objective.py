@@ -19,10 +19,10 @@ def page_loss(cells: Cells, targets: Sequence[Target]) -> Tensor:
     logits, log_reach, points = cells
     wanted, weights, box_losses = (torch.zeros_like(logits) for _ in range(3))
     parts = [_assign(number, target, points) for number, target in enumerate(targets)]
-    pictures, places, labels, true_boxes, centrality, weight = map(
+    images, places, labels, true_boxes, centrality, weight = map(
         torch.cat, zip(*parts, strict=True)
     )
-    where = (pictures, places, labels)
+    where = (images, places, labels)
     misfit = generalized_box_iou_loss(boxes_from(log_reach[where], points[places]), true_boxes)
     wanted[where] = centrality * (1 - misfit.detach()).clamp(min=0)
     weights[where] = weight

@@ -106,10 +106,10 @@ class PageStudent(BaseStudent):
         """Scored boxes for every picture, in the BOXES schema and in the dataset's own units."""
 
         def find(path: Path) -> Found:
-            picture = pictures.load(path)
+            image = pictures.load(path)
             if not (fields and self.tagger):
-                return self._find(picture, None)
-            return self._find(picture, read(path) if read else self.read(picture))
+                return self._find(image, None)
+            return self._find(image, read(path) if read else self.read(image))
 
         return self._predict(dataset, find, progress)
 
@@ -120,14 +120,14 @@ class PageStudent(BaseStudent):
     def _ocr(self) -> Ocr:
         return Ocr(OcrSettings(), Path(), torch.get_num_threads())
 
-    def _find(self, picture: Image.Image, page: Page | None) -> Found:
+    def _find(self, image: Image.Image, page: Page | None) -> Found:
         parts = [(torch.zeros(0, 4), torch.zeros(0, dtype=torch.long), torch.zeros(0))]
         if self.network:
-            boxes, labels, scores = self._see(self.network, picture)
+            boxes, labels, scores = self._see(self.network, image)
             parts.append((boxes, torch.tensor(self._seen)[labels], scores))
         if page and self.tagger and (found := self.tagger.find(page)):
             spans, columns, chances = zip(*found, strict=True)
-            places = page.roomy_boxes(spans, OcrSettings().margin) / (picture.size * 2)
+            places = page.roomy_boxes(spans, OcrSettings().margin) / (image.size * 2)
             boxes = torch.from_numpy(places).float().clamp(0, 1)
             parts.append((boxes, torch.tensor(columns), torch.tensor(chances)))
         boxes, labels, scores = map(torch.cat, zip(*parts, strict=True))
@@ -135,8 +135,8 @@ class PageStudent(BaseStudent):
         return boxes[order], labels[order], scores[order]
 
     @torch.no_grad()
-    def _see(self, network: Network, picture: Image.Image) -> Found:
-        page = as_grey(picture, self.settings.picture_size)
+    def _see(self, network: Network, image: Image.Image) -> Found:
+        page = as_grey(image, self.settings.picture_size)
         grey = torch.from_numpy(np.array(page))[None, None].to(network.output.weight.device)
         cells = network(grey / 255)
         scores = cells.logits[0].sigmoid()
