@@ -2,7 +2,7 @@
 
     python benchmarks/added_detections.py DATA/mot
 
-Each MOT detection file is added as still pictures, so no tracker helps. F1 is at IoU 0.5.
+Each MOT detection file is added as still images, so no tracker helps. F1 is at IoU 0.5.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""A detector plug-in that costs nothing, and like OWL-ViT claims 300 boxes a picture."""
+"""A detector plug-in that costs nothing, and like OWL-ViT claims 300 boxes an image."""
 
 import json
 import os

@@ -18,7 +18,7 @@ CLASSES = {"bccd": CELLS, "coco": ["person", "car"]}
 
 
 def training_labels(data: Path, work: Path, part: str) -> tuple[Path, int]:
-    """Copy the pool's pictures beside one file of their labels. Gives it, and its box count."""
+    """Copy the pool's images beside one file of their labels. Gives it, and its box count."""
     folder, names, images, boxes = work / f"{part}-pool", CLASSES[part], [], []
     (folder / "images").mkdir(parents=True, exist_ok=True)
     for source in ["bccd"] if part == "bccd" else COCO_FOLDERS:

@@ -1,8 +1,8 @@
-"""The Ray executor beside the local one, on the same two cores and real pictures.
+"""The Ray executor beside the local one, on the same two cores and real images.
 
     python -m benchmarks.cluster DATA [--pictures N]
 
-Two nodes of one core each run on this host. The pace is timed from the tenth picture to the last,
+Two nodes of one core each run on this host. The pace is timed from the tenth image to the last,
 which leaves out start-up.
 """
 
@@ -27,7 +27,7 @@ WARM = 10
 def label(
     photos: Path, executor: str, midway: Callable[[], None] | None = None
 ) -> tuple[float, float, pl.DataFrame]:
-    """Seconds a picture, seconds in all, and the labels."""
+    """Seconds an image, seconds in all, and the labels."""
     reached = {}
 
     def progress(step: str, done: int, total: int) -> None:
@@ -61,7 +61,7 @@ def main() -> None:
         runs["local"].append(label(photos, "local"))
     local_pace, wanted = fmean(run[0] for run in runs["local"]), runs["local"][0][2]
     print_table(
-        ("Executor", "Seconds a picture", "Against local", "Seconds in all", "Same labels"),
+        ("Executor", "Seconds an image", "Against local", "Seconds in all", "Same labels"),
         (
             (
                 name,

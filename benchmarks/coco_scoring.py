@@ -42,7 +42,7 @@ def read_export(folder: Path) -> list[Found]:
 def score(
     found: Sequence[Found], truth: Path, classes: Sequence[str], renamed: Mapping[str, str]
 ) -> CocoScores:
-    """With COCO's defaults, so at most 100 boxes of a class count on a picture for AP.
+    """With COCO's defaults, so at most 100 boxes of a class count on an image for AP.
 
     Precision and recall count every box. VisDrone's ignored regions hold for every class.
     """

@@ -1,6 +1,6 @@
 """Check that exports load in other tools with the counts expected.
 
-Needs the `compatibility` dependency group. Give it any labelled dataset with its pictures:
+Needs the `compatibility` dependency group. Give it any labelled dataset with its images:
 
     python benchmarks/compatibility.py DATASET [DATASET ...]
 """
@@ -20,7 +20,7 @@ from labelwright import formats
 from labelwright.core.dataset import BoxDataset
 
 Counts = tuple[int, Counter[str]]
-"""Pictures, and objects by class. Ignore regions are not objects."""
+"""Images, and objects by class. Ignore regions are not objects."""
 
 
 def with_pycocotools(out: Path) -> Counts:
@@ -105,7 +105,7 @@ def check(path: Path, scratch: Path) -> bool:
                 pictures, objects = loaded = load(Path(out))
         same = loaded == expected(dataset, peer)
         agreed &= same
-        counts = f"{pictures} pictures, {objects.total()} objects"
+        counts = f"{pictures} images, {objects.total()} objects"
         print(f"{path}: {format} in {peer}: {counts}, {'as' if same else 'NOT AS'} expected")
     return agreed
 

@@ -35,7 +35,7 @@ def cut_out(data: Path, name: str, out: Path) -> pl.DataFrame:
             if not path.exists():
                 x, y, width, height = box["bbox"]
                 picture = pictures.load(data / name / "images" / files[box["image_id"]])
-                # Squared, since the encoder sees only the middle square of a picture.
+                # Squared, since the encoder sees only the middle square of an image.
                 picture.crop((x, y, x + width, y + height)).resize((128, 128)).save(path)
             rows.append({"id": path.stem, "image": str(path.resolve()), "label": label})
     return pl.DataFrame(rows)

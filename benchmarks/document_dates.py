@@ -65,7 +65,7 @@ def funsd_dates(file: Path, forms: list[str]) -> list[tuple[list[float], str]]:
 
 
 def found_in(scans: Path, project: Path) -> dict[str, list[tuple[list[float], str]]]:
-    """What the export holds, by the picture's stem. It lacks the pages that are unknown."""
+    """What the export holds, by the image's stem. It lacks the pages that are unknown."""
     (project / "labelwright.yaml").unlink(missing_ok=True)
     labelwright(project, "init", "--template", "document-dates")
     labelwright(project, "add", scans)

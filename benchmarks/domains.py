@@ -1,4 +1,4 @@
-"""Labelled pictures for fitting defaults, made from sets that no benchmark scores.
+"""Labelled images for fitting defaults, made from sets that no benchmark scores.
 
 The photos are also shrunk into mosaics, enlarged, and degraded, so that a fitted default meets
 tiny objects, tiled close-ups and shifted score scales.

@@ -1,4 +1,4 @@
-"""Fit the weights of the box features, on pictures that no benchmark scores.
+"""Fit the weights of the box features, on images that no benchmark scores.
 
 python benchmarks/fit_box_features.py DATA WORK [--write]
 """
@@ -95,7 +95,7 @@ def fit(table: pl.DataFrame) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("work", type=Path, help="keeps the made pictures and the model's outputs")
+    parser.add_argument("work", type=Path, help="keeps the made images and the model's outputs")
     parser.add_argument("--write", action="store_true", help="replace the weights that ship")
     options = parser.parse_args()
     scenes = fitting_scenes(options.data, options.work / "pictures")

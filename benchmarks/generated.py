@@ -1,8 +1,8 @@
-"""Seeded COCO files of any size, whose pictures don't exist.
+"""Seeded COCO files of any size, whose images don't exist.
 
     python benchmarks/generated.py big.json --images 1000000 [--machine 1]
 
-One seed is one world of pictures and objects. A file holds either those objects, as a person would
+One seed is one world of images and objects. A file holds either those objects, as a person would
 label them, or a made-up detector's view of them: moved a little, scored, some misnamed or false.
 """
 
@@ -23,7 +23,7 @@ _IMAGES_A_BLOCK = 10_000
 
 
 def write_coco(path: Path, images: int, *, first: int = 0, machine: int = 0, seed: int = 0) -> Path:
-    """Write the world's pictures from `first` on, with ten boxes a picture on average.
+    """Write the world's images from `first` on, with ten boxes an image on average.
 
     `machine` is 0 for a person's labels, or a number that names a detector. Ids start at 1 in
     every file, as they do in files made apart. Memory doesn't grow with `images`.

@@ -69,7 +69,7 @@ def coverage(photos: Photos, project: Project, draws: int) -> None:
 
 
 def outcomes(photos: Photos, project: Project, seen: set[str]) -> tuple[pl.DataFrame, np.ndarray]:
-    """The boxes that a certificate could accept on the unseen pictures, and each one's objects."""
+    """The boxes that a certificate could accept on the unseen images, and each one's objects."""
     labels = project.labels().filter("keep", class_check="passed", granularity_check="passed")
     project.add(photos.labels_file(set(photos.files) - seen), as_="gold", covers=photos.classes)
     with open_workspace(project.folder, "read") as workspace:

@@ -3,7 +3,7 @@
     python benchmarks/inputs.py scan WORK_FOLDER --files 10000 100000
     python benchmarks/inputs.py video CLIP.mp4
 
-Times are the process's CPU seconds. The scanned pictures are made up, tiny and all different.
+Times are the process's CPU seconds. The scanned images are made up, tiny and all different.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""F1 of the default export on the other pictures, before and after some are reviewed.
+"""F1 of the default export on the other images, before and after some are reviewed.
 
 python benchmarks/learning.py DATA WORK [--set bccd --reviewed 5 20]
 """
@@ -27,7 +27,7 @@ def main() -> None:
     parser.add_argument("--reviewed", type=int, nargs="+", default=[50])
     parser.add_argument("--draws", type=int, default=5)
     parser.add_argument("--preset", default="standard")
-    parser.add_argument("--part", type=int, nargs=2, help="only the pictures from and to these")
+    parser.add_argument("--part", type=int, nargs=2, help="only the images from and to these")
     options = parser.parse_args()
     part = slice(*options.part) if options.part else None
     photos = Photos.of(options.data, options.work, [options.set], part)

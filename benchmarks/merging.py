@@ -3,7 +3,7 @@
     python -m venv peers && peers/bin/pip install --group merging-peers
     python benchmarks/merging.py peers/bin/python
 
-The pictures don't exist, so no tool reads or copies one. At the pinned versions neither peer has
+The images don't exist, so no tool reads or copies one. At the pinned versions neither peer has
 any telemetry. Labelwright also checks every box, stores a project and draws splits.
 """
 
@@ -78,7 +78,7 @@ def _three_files(folder: Path, images: int) -> list[Path]:
     ]
     shapes = {}
     for file in files:
-        # Only the pictures are parsed, since a child's peak memory starts from its parent's.
+        # Only the images are parsed, since a child's peak memory starts from its parent's.
         with file.open() as text:
             head = text.read(100 * images + 1000).partition(',"annotations"')[0]
         for image in json.loads(head + "}")["images"]:

@@ -20,7 +20,7 @@ def with_datumaro(out: Path, _: Path, files: list[Path]) -> None:
 
 
 def with_supervision(out: Path, sizes: Path, files: list[Path]) -> None:
-    """`as_yolo` decodes every picture for its size. This is its loop, with the sizes given."""
+    """`as_yolo` decodes every image for its size. This is its loop, with the sizes given."""
     import supervision as sv
     from supervision.dataset.formats.yolo import detections_to_yolo_annotations, save_data_yaml
     from supervision.io.file import save_text_file

@@ -98,17 +98,17 @@ def everyday(bench: Bench) -> None:
     count = fast.output["computed"]
     piped = Measured(pipeline.output * count, pipeline.peak_gb, None)
     runs = {
-        f"transformers `pipeline`, scaled from {PIPELINE_IMAGES} pictures": piped,
+        f"transformers `pipeline`, scaled from {PIPELINE_IMAGES} images": piped,
         "transformers: processor, model, post-processing": plain,
         "`standard`": standard,
         "`fast` in float32": exact,
         "`fast`": fast,
         "`fast` again, with a new threshold": threshold,
         "`fast` again, with ten new class names": names,
-        "First use ever, on one picture: converts the model": first_use,
+        "First use ever, on one image: converts the model": first_use,
     }
     print_table(
-        [f"{count} pictures, whole process", "Seconds", "Against `fast`", "Peak GB"],
+        [f"{count} images, whole process", "Seconds", "Against `fast`", "Peak GB"],
         (
             [way, f"{run.seconds:.1f}", _ratio(run.seconds / fast.seconds), f"{run.peak_gb:.2f}"]
             for way, run in runs.items()
@@ -120,7 +120,7 @@ def everyday(bench: Bench) -> None:
     shutil.rmtree(bench.work / "fast" / ".labelwright" / "cache")
     more = bench.label("fast", "everyday", TEN, "--threshold", "auto")
     print_table(
-        ["`fast`, pictures", "Peak GB"],
+        ["`fast`, images", "Peak GB"],
         ([run.output["computed"], f"{run.peak_gb:.2f}"] for run in (fast, more)),
     )
 

@@ -35,7 +35,7 @@ def plain_call(classes: list[str], paths: list[Path]) -> list[dict]:
 
 
 def pipeline_seconds(classes: list[str], paths: list[Path]) -> float:
-    """For each picture, once the model is loaded and warm."""
+    """For each image, once the model is loaded and warm."""
     detect = pipeline("zero-shot-object-detection", model=MODEL)
     detect(str(paths[0]), candidate_labels=classes[:1])
     started = time.perf_counter()

@@ -1,7 +1,7 @@
-"""How long the review page takes to show the next item, in a project of many pictures.
+"""How long the review page takes to show the next item, in a project of many images.
 
-The pictures are drawn, and the run's labels are made up. Each figure is timed in Chromium, from
-the key that saves one item to the frame that shows the next with its pictures loaded.
+The images are drawn, and the run's labels are made up. Each figure is timed in Chromium, from
+the key that saves one item to the frame that shows the next with its images loaded.
 
     python benchmarks/review_latency.py WORK_FOLDER
 """
@@ -46,7 +46,7 @@ TIME_NEXT_CARD = """async () => {
 
 
 def build(folder: Path, count: int) -> None:
-    """Every picture has a file of its own, which ends in its number."""
+    """Every image has a file of its own, which ends in its number."""
     Project(folder).init(CLASSES)
     generator, jpeg = np.random.default_rng(0), io.BytesIO()
     noise = Image.fromarray(generator.integers(0, 255, (6, 8, 3), dtype=np.uint8))
@@ -116,7 +116,7 @@ def main() -> None:
             page.get_by_label("Your name").fill("timed")
             page.keyboard.press("Enter")
             page.wait_for_selector(".stage")
-            print("Next picture, after 0.3 s on each:", timed(page, options.cards, 0.3))
+            print("Next image, after 0.3 s on each:", timed(page, options.cards, 0.3))
             page.keyboard.press("v")
             page.wait_for_selector(".crops")
             print("Next 32 crops, after 2 s on each:", timed(page, options.cards // 5, 2))

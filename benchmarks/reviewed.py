@@ -30,7 +30,7 @@ def arguments(description: str) -> argparse.ArgumentParser:
 
 @dataclass(frozen=True)
 class Photos:
-    """One or more sets' pictures and labels, as one COCO file."""
+    """One or more sets' images and labels, as one COCO file."""
 
     work: Path
     classes: Sequence[str]
@@ -84,13 +84,13 @@ class Photos:
     def review(
         self, project: Project, budget: int, seed: int, strategy: str = "random"
     ) -> set[str]:
-        """The names of the pictures that got a simulated answer."""
+        """The names of the images that got a simulated answer."""
         picked = project.pick(budget, strategy=strategy, seed=seed)
         project.review(answers=self.labels_file())
         return {Path(path).name for path in picked.items}
 
     def scores(self, labels: pl.DataFrame, leaving_out: Collection[str]) -> CocoScores:
-        """By pycocotools, on the other pictures. With no label at all, precision is NaN."""
+        """By pycocotools, on the other images. With no label at all, precision is NaN."""
         others = set(self.files) - set(leaving_out)
         found = [
             {"file": file, "name": name, "score": level, "bbox": [x1, y1, x2 - x1, y2 - y1]}

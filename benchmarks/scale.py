@@ -2,7 +2,7 @@
 
     python benchmarks/scale.py [--images 100000 1000000] [--files 10000] [--only labels|rerun]
 
-Each picture has ten scored boxes and no file. The rerun's JPEGs have 300 claims each.
+Each image has ten scored boxes and no file. The rerun's JPEGs have 300 claims each.
 """
 
 import argparse
@@ -126,7 +126,7 @@ def rerun(scratch: Path, files: int) -> None:
     )
     loaded = measure(sys.executable, "-c", _RERUN, project, env=env).output
     print(f"\nModel libraries in a rerun: {sorted(_MODEL_LIBRARIES & set(loaded)) or 'none'}")
-    heads = ("Pictures resolved at once", "Claims", "CPU seconds for 10,000 pictures")
+    heads = ("Images resolved at once", "Claims", "CPU seconds for 10,000 images")
     print_table(heads, apart(time_resolving, project))
 
 

@@ -41,7 +41,7 @@ def timed_training(project: Path, *options: str) -> None:
         ["`train`, whole process", "AP50", "Seconds", "Peak GB"],
         [
             [
-                f"{run.output['pictures']} pictures",
+                f"{run.output['pictures']} images",
                 run.output["ap50"],
                 f"{run.seconds:.0f}",
                 f"{run.peak_gb:.2f}",

@@ -3,7 +3,7 @@
 python benchmarks/suspects.py DATA WORK
 
 Both get the same out-of-sample, calibrated predictions, learned from the corrupted labels.
-ObjectLab's own output is a score a picture; its three scores a box are ranked here too.
+ObjectLab's own output is a score an image; its three scores a box are ranked here too.
 """
 
 import copy
@@ -26,7 +26,7 @@ CORRUPTED = 0.1
 # Its defaults, 0.95 and 0.5, suit an overconfident model. Few calibrated scores reach them.
 LENIENT = {"high": 0.5, "low": 0.2}
 Flag = tuple[str, list[float], float]
-"""A picture's name, a box and how suspect it is."""
+"""An image's name, a box and how suspect it is."""
 
 
 def xyxy(box: dict) -> list[float]:
@@ -62,7 +62,7 @@ def worst_on_each(files: list[str], flags: list[Flag]) -> np.ndarray:
 
 
 def objectlab(photos: Photos, found: pl.DataFrame, lenient: bool) -> tuple[np.ndarray, list[Flag]]:
-    """How suspect each picture is, and each box."""
+    """How suspect each image is, and each box."""
     columns = {
         c["id"]: photos.classes.index(c["name"])
         for c in photos.coco["categories"]
@@ -112,7 +112,7 @@ def objectlab(photos: Photos, found: pl.DataFrame, lenient: bool) -> tuple[np.nd
 def quality(
     files: list[str], by_picture: np.ndarray, flags: list[Flag], errors: list
 ) -> list[float]:
-    """Of boxes: AP, and precision among as many as there are errors. Of pictures: AP and AUC."""
+    """Of boxes: AP, and precision among as many as there are errors. Of images: AP and AUC."""
     waiting, hits = list(errors), []
     for file, box, _ in sorted(flags, key=lambda flag: -flag[2]):
         own = (e for e in waiting if e[0] == file and iou(np.array([box]), np.array([e[2]])) >= 0.5)
@@ -152,7 +152,7 @@ def main() -> None:
         for rows, ranking in zip(scores.values(), rankings, strict=True):
             rows.append(quality(photos.files, *ranking, errors))
     print_table(
-        ("Ranking", "Box AP", "Right in the first tenth", "Picture AP", "Picture AUC"),
+        ("Ranking", "Box AP", "Right in the first tenth", "Image AP", "Image AUC"),
         ((name, *np.mean(rows, axis=0).tolist()) for name, rows in scores.items()),
     )
 

@@ -1,4 +1,4 @@
-"""A detector plug-in whose answers a test can draw, and pictures to draw them in.
+"""A detector plug-in whose answers a test can draw, and images to draw them in.
 
 It boxes each patch of colour on black. A patch's score for `red`, `green` and `blue` is that
 channel's brightness, so yellow is a box on which two classes compete.
@@ -121,7 +121,7 @@ def write_coco(path, pictures, classes, **image_fields):
 
 
 def read_coco(folder):
-    """An export by its pictures' original names, with classes by name and boxes as `xyxy`."""
+    """An export by its images' original names, with classes by name and boxes as `xyxy`."""
     coco = json.loads((folder / "annotations.json").read_text())
     names = {category["id"]: category["name"] for category in coco["categories"]}
     by_id = {}

@@ -54,7 +54,7 @@ def run(*words):
 
 
 def _scenes(folder, count, classes, first=0):
-    """Draws pictures of all three classes, and labels them for `classes`."""
+    """Draws images of all three classes, and labels them for `classes`."""
     chance, labels = np.random.default_rng(first), {}
     for number in range(first, first + count):
         corners = chance.integers(0, 20, (3, 2)) + np.array([[5, 10], [70, 80], [135, 20]])

@@ -17,10 +17,10 @@ def embed(self, observation):
 
 
 def scenes(folder, count, patches, start=0):
-    """Draw `patches`, each a (colour, true class or None), on each picture. Gives the labels."""
+    """Draw `patches`, each a (colour, true class or None), on each image. Gives the labels."""
     labels = {}
     for number in range(start, start + count):
-        # Each picture gets its own layout, so that none is taken for a copy of another.
+        # Each image gets its own layout, so that none is taken for a copy of another.
         tops = [number * step % 83 for step in (29, 47, 13, 61)]
         boxes = [(x1, y1 + t, x2, y2 + t) for (x1, y1, x2, y2), t in zip(SLOTS, tops, strict=False)]
         name, placed = f"{number:03d}.png", list(zip(patches, boxes, strict=False))
@@ -34,7 +34,7 @@ def some(labels, start, stop):
 
 
 def kept(project, name):
-    """The classes and left edges of a picture's exported boxes."""
+    """The classes and left edges of an image's exported boxes."""
     labels = project.labels().filter("keep")
     own = labels.filter(labels["path"].str.ends_with(name))
     return sorted((name, round(x)) for name, x in own["class", "x1"].rows())

@@ -30,7 +30,7 @@ def test_the_verbs_print_text_or_one_json_object(project, photos, detector, tmp_
     gold = write_coco(photos / "gold.json", {"b.png": [("red", BOX)]}, ["red"])
     steps = [
         (["init", "--template", "street"], "classes", "person, car"),
-        (["add", photos, "--as", "pictures"], "new_pictures", "2 pictures"),
+        (["add", photos, "--as", "pictures"], "new_pictures", "2 images"),
         (["add", gold, "--as", "gold", "--name", "g"], "boxes", "gold labels in coco"),
         (
             ["label", "--classes", "red,green", "--preset", "fast", "--detector", detector],
@@ -53,7 +53,7 @@ def test_the_verbs_print_text_or_one_json_object(project, photos, detector, tmp_
             "unresolved",
             "Of 1 unresolved box: 1 kept",
         ),
-        (["export", tmp_path / "out", "--dry-run"], "jobs", "Would write 1 picture"),
+        (["export", tmp_path / "out", "--dry-run"], "jobs", "Would write 1 image"),
         (["status"], "next_step", "g (gold)"),
         (["remove", "g"], "name", "Removed g"),
         (["gc", "--max-gb", "0"], "freed_bytes", "0.0 MB remain"),

@@ -53,5 +53,5 @@ def test_polygons_that_enclose_nothing(mask):
 
 def test_a_mask_of_another_size_is_refused():
     mask = masks.encode(np.ones((1, 1), bool), 0, 0, WIDTH, HEIGHT)
-    with pytest.raises(LabelwrightError, match="7x5 but its picture is 5x7"):
+    with pytest.raises(LabelwrightError, match="7x5 but its image is 5x7"):
         masks.decode(mask, HEIGHT, WIDTH)

@@ -19,7 +19,7 @@ TAGS = range(1, 9)
 
 
 def quadrants(*values, dtype=np.uint8):
-    """96 wide and 64 high, so that every turn and flip gives a different picture."""
+    """96 wide and 64 high, so that every turn and flip gives a different image."""
     grid = np.array(values, dtype).reshape(2, 2, *np.shape(values)[1:])
     return grid.repeat(32, axis=0).repeat(48, axis=1)
 
@@ -338,9 +338,9 @@ def bad_files(tmp_path):
         (tmp_path / name).write_bytes(data)
         reasons[tmp_path / name] = reason
 
-    add("empty.jpg", b"", "not a picture")
-    add("empty.nef", b"", "not a picture")
-    add("page.jpg", b"<html>Not found</html>", "not a picture")
+    add("empty.jpg", b"", "not an image")
+    add("empty.nef", b"", "not an image")
+    add("page.jpg", b"<html>Not found</html>", "not an image")
     for side in (15_000, 100_000):
         header = png_chunk(b"IHDR", struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0))
         add(f"{side}.png", b"\x89PNG\r\n\x1a\n" + header + png_chunk(b"IDAT", b"x"), "megapixels")
@@ -369,7 +369,7 @@ def test_bad_files_print_nothing(bad_files, tmp_path):
         Image.fromarray(COLOUR).save(tmp_path / f"{kind}.jpg", exif=tags)
     script = """
 import contextlib, pathlib
-from labelwright.core import errors, pictures
+from labelwright.core import errors, images
 for path in pathlib.Path().iterdir():
     with contextlib.suppress(errors.PictureError):
         print(pictures.load(path).width)

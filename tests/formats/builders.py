@@ -10,7 +10,7 @@ from labelwright.core.dataset import BoxDataset
 
 
 def lay_out(root: Path, files: dict) -> Path:
-    """A size makes a picture, text is written as it is, and anything else becomes JSON."""
+    """A size makes an image, text is written as it is, and anything else becomes JSON."""
     for name, content in files.items():
         path = root / name
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -61,7 +61,7 @@ def voc(*objects: tuple, name: str = "a.jpg") -> str:
 
 
 def one_image(images: dict | None = None, **box) -> BoxDataset:
-    """A 100 x 50 picture with one cat, but for the columns given."""
+    """A 100 x 50 image with one cat, but for the columns given."""
     image = {"name": "a.jpg", "width": 100, "height": 50} | (images or {})
     box = {"image": 0, "class": "cat", "x1": 10, "y1": 10, "x2": 30, "y2": 30} | box
     columns = ({key: [value] for key, value in row.items()} for row in (image, box))

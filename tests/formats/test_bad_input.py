@@ -45,7 +45,7 @@ FAULTS = [
     (yolo("1 .9 .5 .5 .1"), "a.txt, line 3: the box from (65, 22.5)", ["dog"]),
     (yolo("-1 .5 .5 .1 .1"), "a.txt, line 3: class -1", BOTH),
     (coco_with({"category_id": 9}), "annotation id 2 (annotations[1]): category id 9", BOTH),
-    (coco_with({"bbox": [90, 0, 20, 5]}), "outside its picture of 100 x 50", ["cat"]),
+    (coco_with({"bbox": [90, 0, 20, 5]}), "outside its image of 100 x 50", ["cat"]),
     (coco_with({"bbox": [20, 0, -5, 5]}), "negative width", ["cat"]),
     (coco_with({"bbox": [1, 2, 3]}), "annotation id 2 (annotations[1]): bbox is", ["cat"]),
     (coco_with({"bbox": [1, 2, 3, None]}), "annotation id 2 (annotations[1]): ", ["cat"]),
@@ -107,9 +107,9 @@ def test_rounding_is_clipped_and_a_box_with_no_area_is_counted(tmp_path):
 
 
 def test_an_unreadable_image_is_a_note(tmp_path):
-    imported = read(tmp_path, {"c.json": coco([{}], [{}]), "a.jpg": "not a picture"})
+    imported = read(tmp_path, {"c.json": coco([{}], [{}]), "a.jpg": "not an image"})
     assert imported.dataset.images["path"].to_list() == [None]
-    assert "Unreadable picture" in imported.notes[0]
+    assert "Unreadable image" in imported.notes[0]
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Telling a folder's format, and finding each label's own picture."""
+"""Telling a folder's format, and finding each label's own image."""
 
 from pathlib import Path
 

@@ -28,7 +28,7 @@ def winners(*rows):
 
 
 def labels(detector, policy=RAW, ontology=None, **others):
-    """Resolves one picture. Each source gives rows of (class, score, box)."""
+    """Resolves one image. Each source gives rows of (class, score, box)."""
     ontology = ontology or Ontology.from_names(["car", "bus"])
     looks, claims, sources = [], [], []
     for role, rows in {"detector": detector, **others}.items():

@@ -39,7 +39,7 @@ def labels_of(project):
 
 def test_a_killed_node_changes_no_label(cluster, tmp_path, photos, project, label):
     draw_many(photos, 40)
-    (photos / "broken.png").write_bytes(b"not a picture")
+    (photos / "broken.png").write_bytes(b"not an image")
     detector = logged_detector(tmp_path, delay=0.1)
     with ThreadPoolExecutor(1) as pool:
         job = pool.submit(label, detector=detector, executor="ray")
@@ -74,7 +74,7 @@ def test_a_node_that_cannot_see_the_images_is_sent_them(
     from labelwright.pipeline.cluster.executor import RayExecutor
 
     draw_many(photos, 3)
-    # A relative path means the pictures to the driver, and nothing to the nodes.
+    # A relative path means the images to the driver, and nothing to the nodes.
     monkeypatch.chdir(photos)
     make_task = RayExecutor._task
     monkeypatch.setattr(

@@ -61,7 +61,7 @@ def test_an_answer_that_changes(check, monkeypatch):
 @pytest.mark.parametrize(
     ("change", "breach"),
     [
-        ({"keeps_unknown": True}, "pictures' `(unknown|partial)`"),
+        ({"keeps_unknown": True}, "images' `(unknown|partial)`"),
         ({"keeps_weights": True}, "The boxes"),
         ({"keeps_masks": True}, "mask was lost"),
         ({"recognise": None}, "No format recognises"),

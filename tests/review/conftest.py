@@ -8,7 +8,7 @@ FAINT_GREEN = (0, 128, 0)
 
 @pytest.fixture
 def scene(photos, label):
-    """Two labelled pictures, each with a sure red box and an unresolved green one."""
+    """Two labelled images, each with a sure red box and an unresolved green one."""
     draw(photos / "a.png", (RED, BOX), (FAINT_GREEN, OTHER))
     draw(photos / "b.png", (RED, BOX), (FAINT_GREEN, OTHER), (BLUE, (170, 120, 190, 140)))
     label(learn=False)
@@ -16,7 +16,7 @@ def scene(photos, label):
 
 @pytest.fixture
 def truth(tmp_path, photos, label):
-    """Twelve labelled pictures, and a file of their true labels."""
+    """Twelve labelled images, and a file of their true labels."""
     pictures = {}
     for number in range(12):
         box = (10 + 2 * number, 4 * number, 45 + 4 * number, 40 + 8 * number)

@@ -83,7 +83,7 @@ def test_an_ordinary_export_is_not_taken_for_answers(project, scene, tmp_path):
 
 
 def result_of(name, box, **more):
-    """A rectangle as Label Studio writes it, on one of the tests' pictures."""
+    """A rectangle as Label Studio writes it, on one of the tests' images."""
     x1, y1, x2, y2 = (100 * value / side for value, side in zip(box, SIZE * 2, strict=True))
     value = {"x": x1, "y": y1, "width": x2 - x1, "height": y2 - y1, "rectanglelabels": [name]}
     return {"value": value, "original_width": SIZE[0], "original_height": SIZE[1], **more}

@@ -51,7 +51,7 @@ def saved(page):
 
 @pytest.fixture
 def picture(project, scene, serve, page):
-    """The name of the first picture, open in the page."""
+    """The name of the first image, open in the page."""
     project.pick(2)
     sit_down(page, serve().url)
     return title(page)

@@ -184,7 +184,7 @@ def test_real_embeddings_find_a_like_box_and_skip_a_copy(project, photos, label,
         ({"examples": "1"}, "It goes with --strategy similar"),
         ({"strategy": "similar"}, "needs --examples"),
         ({"strategy": "similar", "examples": "999"}, "neither a row's id"),
-        ({"strategy": "k-center", "boxes": True}, "--boxes is for pictures"),
+        ({"strategy": "k-center", "boxes": True}, "--boxes is for images"),
         ({"strategy": "mirror"}, "has rows"),
     ],
 )
@@ -211,7 +211,7 @@ def test_with_nothing_to_go_by_the_picks_are_random_and_say_so(project, line, cl
 def test_picks_follow_the_newest_student(
     project, photos, label, monkeypatch, colours_for_embeddings
 ):
-    """The run doubts 0.png, and each student is made to doubt the picture on its card."""
+    """The run doubts 0.png, and each student is made to doubt the image on its card."""
     from labelwright.training import Student
 
     def doubting(self, dataset, **options):

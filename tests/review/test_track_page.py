@@ -16,7 +16,7 @@ GREEN = [(f, 150 - f, 90, 180 - f, 140, 0.95, 1) for f in range(1, LENGTH + 1)]
 
 @pytest.fixture
 def clip(photos, label):
-    """Two boxes cross the picture, and the red one is hidden for a moment."""
+    """Two boxes cross the image, and the red one is hidden for a moment."""
     frames = np.zeros((LENGTH, SIZE[1], SIZE[0], 3), np.uint8)
     for number, x1, y1, x2, y2, _, colour in RED + GREEN:
         frames[number - 1, y1:y2, x1:x2, colour] = 255 * (colour == 1 or number not in HIDDEN)
@@ -101,7 +101,7 @@ def test_a_clip_without_images_is_reviewed_on_a_blank(project, serve, page, tmp_
     project.add(write_detections(tmp_path / "walk", rows), as_="machine")
     project.label()
     sit_down(page, serve().url)
-    expect(page.locator(".banner")).to_contain_text("no pictures of this clip")
+    expect(page.locator(".banner")).to_contain_text("no images of this clip")
     expect(page.locator(".stage .box")).to_have_count(2)
     press(page, "y", "n", "Enter")
     expect(page.locator(".notice")).to_contain_text("No tracks are left")

@@ -96,7 +96,7 @@ def test_whole_images_are_classified_and_gold_copies_kept_out(project, photos, w
             part = np.ascontiguousarray(pixels[number * 15 :, number * 15 :])
             Image.fromarray(part).save(photos / name / f"{number}.jpg")
     shutil.copy(photos / "cat/3.jpg", photos / "cat/copy.jpg")
-    (photos / "cat/broken.jpg").write_text("not a picture")
+    (photos / "cat/broken.jpg").write_text("not an image")
     project.add(photos, as_="rows")
     mine = [(f"{name}/{number}.jpg", name) for name in ("cat", "coffee") for number in (0, 1)]
     project.add(write("mine.csv", "id,label", [*mine, ("cat/copy.jpg", "cat")]))

@@ -189,7 +189,7 @@ def test_an_image_classifier_votes_on_whole_images(project, settings, photos):
     ViTImageProcessor(size=16).save_pretrained(project.folder / "vit")
     settings("classes: [dog, cat]\nsources: [{classifier: vit, map: {tabby: cat}}]\n")
     Image.new("RGB", (30, 20)).save(photos / "a.png")
-    (photos / "b.png").write_text("not a picture")
+    (photos / "b.png").write_text("not an image")
     result = project.label(photos)
     assert (result.computed, result.failed) == (1, 1)
     assert votes_on(project, "a.png") == {"vit": "cat"}

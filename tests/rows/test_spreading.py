@@ -91,7 +91,7 @@ def test_audit_judges_labels_by_their_neighbours_and_skips_its_own(project, rows
     ("options", "message"),
     [
         ({"propagate": "pixels"}, "Choose from: auto, tfidf"),
-        ({"adapt": True}, "Only the embedding of pictures"),
+        ({"adapt": True}, "Only the embedding of images"),
         ({"propagate": "embeddings"}, "reads the column 'text'"),
     ],
 )
@@ -106,11 +106,11 @@ def test_images_with_an_adapted_embedding(project, photos, write, monkeypatch):
         for number in range(5):
             Image.fromarray(pixels[number * 9 :, number * 9 :]).save(photos / f"{name}{number}.jpg")
     shutil.copy(photos / "cat4.jpg", photos / "copy.jpg")
-    (photos / "broken.jpg").write_text("not a picture")
+    (photos / "broken.jpg").write_text("not an image")
     project.add(photos, as_="rows")
     project.add(write("mine.csv", "id,label\ncat0.jpg,cat\ncup0.jpg,cup\ncopy.jpg,cat\n"))
     project.add(write("gold.csv", "id,label\ncat4.jpg,cat\ncup4.jpg,cup\n"), as_="gold")
-    with pytest.raises(LabelwrightError, match="needs 16 different pictures, and there are 8"):
+    with pytest.raises(LabelwrightError, match="needs 16 different images, and there are 8"):
         project.label(adapt=True)
     monkeypatch.setattr("labelwright.classification.neighbour_graph._FEWEST_TO_ADAPT", 8)
     monkeypatch.setattr("labelwright.training.byol._STEPS", 20)

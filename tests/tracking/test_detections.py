@@ -37,7 +37,7 @@ def test_a_detectors_training_set_has_unobserved_boxes_as_unknown(tracked, tmp_p
     written = json.loads((tmp_path / "out/annotations.json").read_text())["annotations"]
     assert [box["image_id"] for box in written if box["iscrowd"]] == [20, 21, 22, 23, 24]
     assert (result.images, result.boxes) == (45, 35)
-    # With no picture to paint, a frame could only show the box as background.
+    # With no image to paint, a frame could only show the box as background.
     assert tracked.export(tmp_path / "yolo", format="yolo").left_out == {"no_picture_to_paint": 5}
     assert tracked.export(tmp_path / "raw", datasets="det").boxes == len(ROWS) - 1
     assert tracked.export(tmp_path / "raw", datasets="det", all=True).boxes == len(ROWS)

@@ -85,6 +85,6 @@ def test_sequences_with_the_same_images_are_labelled_once(project, tmp_path, tog
     shutil.copytree(first, second)
     for path in [tmp_path / "mot"] if together else [first, second]:
         project.add(path, as_="machine")
-    assert any("same pictures" in note for note in project.label().notes)
+    assert any("same images" in note for note in project.label().notes)
     project.export(tmp_path / "out", format="mot")
     assert [len(read_tracks(tmp_path / "out", one.name)) for one in (first, second)] == [6, 6]

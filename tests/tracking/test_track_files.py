@@ -97,7 +97,7 @@ def test_a_video_and_its_extracted_frames_share_a_split(project, tmp_path, video
 
 def test_pick_says_why_it_needs_frames(project, tmp_path):
     project.add(write(tmp_path / "walk/det.txt", lines(0.9)), as_="machine")
-    with pytest.raises(LabelwrightError, match="labels have no pictures"):
+    with pytest.raises(LabelwrightError, match="labels have no images"):
         project.pick(1)
 
 

@@ -31,7 +31,7 @@ def unseen_scenes(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def student(scenes, features):
-    """Trained on pictures that were each labelled for one of the two classes."""
+    """Trained on images that were each labelled for one of the two classes."""
     return training.train_student(one_class_an_image(scenes), SETTINGS, features=features)
 
 

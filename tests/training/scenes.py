@@ -1,4 +1,4 @@
-"""Drawn pictures and plain targets for the training tests."""
+"""Drawn images and plain targets for the training tests."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -18,7 +18,7 @@ SETTINGS = StudentSettings(picture_size=128, channels=32, min_steps=150)
 
 
 def draw_scenes(folder: Path, *, count: int, seed: int) -> BoxDataset:
-    """A red disc and a blue square on each picture, one to a half."""
+    """A red disc and a blue square on each image, one to a half."""
     random = np.random.default_rng(seed)
     paths, boxes = [folder / f"{number}.png" for number in range(count)], []
     for path in paths:
@@ -48,7 +48,7 @@ def draw_scenes(folder: Path, *, count: int, seed: int) -> BoxDataset:
 
 
 def one_class_an_image(dataset: BoxDataset) -> BoxDataset:
-    """Discs are labelled on even pictures and squares on odd ones."""
+    """Discs are labelled on even images and squares on odd ones."""
     unknown = pl.Series([[CLASSES[1 - row % 2]] for row in range(len(dataset.images))])
     labelled = (pl.col("class") == "disc") == (pl.col("image") % 2 == 0)
     images = dataset.images.with_columns(unknown=unknown)

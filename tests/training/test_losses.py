@@ -29,7 +29,7 @@ def test_images_or_objects_weigh_the_same(equal, shares):
     positive = torch.zeros(3, 10, 1, dtype=torch.bool)
     positive[0, :1] = positive[1, :7] = True
     partial_loss(losses, positive, torch.zeros_like(positive), equal=equal).backward()
-    # Nothing is known of the third picture, so it does not dilute the other two.
+    # Nothing is known of the third image, so it does not dilute the other two.
     assert losses.grad.sum((1, 2)).tolist() == pytest.approx(shares)
 
 

@@ -15,7 +15,7 @@ PICTURE = torch.rand(3, 64, 64, generator=torch.Generator().manual_seed(0))
 
 @pytest.fixture
 def plain() -> RetinaNet:
-    """It doubles each picture, and has one anchor in each of 16 x 16 cells."""
+    """It doubles each image, and has one anchor in each of 16 x 16 cells."""
     backbone = torch.nn.Conv2d(3, 8, 8, stride=8)
     backbone.out_channels = 8
     anchors = AnchorGenerator(((32,),), ((1.0,),))

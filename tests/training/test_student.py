@@ -62,7 +62,7 @@ def test_labels_that_cannot_teach_are_refused(scenes, features):
     with pytest.raises(LabelwrightError, match="no boxes to train on"):
         train_student(replace(scenes, boxes=scenes.boxes.clear()), features=features)
     in_part = scenes.images.with_columns(partial=pl.lit(["disc"]))
-    with pytest.raises(LabelwrightError, match="No picture is labelled in full for disc"):
+    with pytest.raises(LabelwrightError, match="No image is labelled in full for disc"):
         train_student(replace(scenes, images=in_part), features=features)
 
 

@@ -1,4 +1,4 @@
-"""Scored detections on still pictures, added from a file and resolved by `label`."""
+"""Scored detections on still images, added from a file and resolved by `label`."""
 
 import numpy as np
 import pytest
@@ -81,7 +81,7 @@ def test_the_size_of_a_part_changes_nothing(project, add, monkeypatch):
 )
 def test_only_a_decided_box_is_exported_whatever_its_score(project, add, exported, extra, kept):
     add({"a.png": [("red", BOX, 0.01, extra if kept else {}), ("red", OTHER, 0.9, extra)]})
-    with pytest.raises(LabelwrightError, match="No pictures yet"):
+    with pytest.raises(LabelwrightError, match="No images yet"):
         project.label()
     assert (("red", BOX) in exported()["a.png"]["boxes"]) == kept
 
@@ -124,7 +124,7 @@ def test_absent_images_are_picked_and_their_answers_follow_them(
 ):
     add()
     project.label()
-    with pytest.raises(LabelwrightError, match="looks at the pictures"):
+    with pytest.raises(LabelwrightError, match="looks at the images"):
         project.pick(budget=1, strategy="coverage")
     picked = project.pick(budget=1)
     assert (picked.items, picked.how) == (["b.png"], ["doubt"])
@@ -136,7 +136,7 @@ def test_absent_images_are_picked_and_their_answers_follow_them(
     for n, name in enumerate(FOUND):
         draw(photos / name, (RED, (0, 0, 5, 5 + n)))
     project.add(photos)
-    with pytest.raises(LabelwrightError, match="before its pictures were found"):
+    with pytest.raises(LabelwrightError, match="before its images were found"):
         exported()
     assert project.label().computed == 0
     images = exported()
@@ -162,7 +162,7 @@ def test_a_rerun_shares_sound_files_only(project, add):
 def test_a_detector_s_unclipped_box_is_clipped_but_one_far_outside_is_refused(add, exported):
     add({"a.png": [("red", (-20, 100, 60, 170), 0.9)]})
     assert exported()["a.png"]["boxes"] == {("red", (0, 100, 60, 150))}
-    with pytest.raises(LabelwrightError, match="outside its picture"):
+    with pytest.raises(LabelwrightError, match="outside its image"):
         add({"a.png": [("red", (190, 100, 400, 300), 0.9)]}, name="scaled")
 
 

@@ -19,7 +19,7 @@ def out(tmp_path):
 
 @pytest.fixture
 def doubts(photos, label):
-    """One sure box, one likely, one faint and one rejected; and a picture with no doubts."""
+    """One sure box, one likely, one faint and one rejected; and an image with no doubts."""
     patches = [
         (RED, BOX),
         ((0, 128, 0), OTHER),
@@ -83,7 +83,7 @@ def test_a_crowd_is_painted_for_yolo_sparing_its_objects(project, photos, out):
         RED,
         (0, 0, 0),
     ]
-    with pytest.raises(LabelwrightError, match="No picture is left"):
+    with pytest.raises(LabelwrightError, match="No image is left"):
         project.export(out, format="yolo", pictures=False)
 
 

@@ -40,7 +40,7 @@ def write_frames(folder, numbers, shade=0):
 
 
 def add_frame_labels(project, sequence, numbers, size=(WIDTH, HEIGHT)):
-    """As a reader of tracks gives them, without their pictures."""
+    """As a reader of tracks gives them, without their images."""
     images = {"name": [f"{sequence}/{number:06d}" for number in numbers], "frame": numbers}
     images |= {"sequence": [sequence] * len(numbers)}
     images |= {"width": [size[0]] * len(numbers), "height": [size[1]] * len(numbers)}
@@ -233,7 +233,7 @@ def test_relocate_keeps_labels_but_gives_none_to_a_namesake(photos, project, lab
     write_frames(photos / "day", [1, 2])
     label(fps=2.5)
     moved = shutil.copytree(photos, tmp_path / "disk" / "archive", copy_function=shutil.copyfile)
-    with pytest.raises(LabelwrightError, match="No picture is missing"):
+    with pytest.raises(LabelwrightError, match="No image is missing"):
         project.relocate(moved)
     shutil.rmtree(photos)
     with pytest.raises(LabelwrightError, match="relocate"):

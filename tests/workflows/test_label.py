@@ -129,7 +129,7 @@ def test_failed_empty_and_unlabelled_images_stay_distinct(project, photos, label
     draw(photos / "crashes.png", size=(77, 50))
     whole = draw(tmp_path / "whole.png", (RED, BOX)).read_bytes()
     (photos / "cut.png").write_bytes(whole[: len(whole) // 2])
-    (photos / "text.jpg").write_text("not a picture")
+    (photos / "text.jpg").write_text("not an image")
     (photos / "gone.jpg").symlink_to(tmp_path / "nowhere.jpg")
     result = label(detector=fragile)
     assert (result.computed, result.failed, result.empty) == (1, 4, 1)
@@ -147,7 +147,7 @@ def test_failed_empty_and_unlabelled_images_stay_distinct(project, photos, label
 
 def test_a_run_in_which_everything_fails_is_an_error(project, photos, label):
     (photos / "a.jpg").write_text("no")
-    with pytest.raises(LabelwrightError, match=r"a\.jpg: not a picture"):
+    with pytest.raises(LabelwrightError, match=r"a\.jpg: not an image"):
         label()
     assert project.status().runs == 0
 
@@ -173,7 +173,7 @@ def test_names_folders_and_duplicates_as_people_have_them(project, photos, label
     assert len({path.read_text() for path in labels}) == len({p.stem.lower() for p in labels}) == 5
     assert project.label().cached == 5
     assert before.items() <= digests(photos).items()
-    with pytest.raises(LabelwrightError, match="several pictures"):
+    with pytest.raises(LabelwrightError, match="several images"):
         project.explain("IMG.PNG")
 
 
@@ -203,7 +203,7 @@ def test_an_edited_image_loses_its_old_labels(project, photos, label, tmp_path):
 def test_a_class_that_the_detector_lacks_is_unknown(project, photos, label, tmp_path):
     draw(photos / "a.png", (RED, BOX))
     assert "purple" in label(classes="red,purple").notes[0]
-    with pytest.raises(LabelwrightError, match="purple unknown on 1 pictures"):
+    with pytest.raises(LabelwrightError, match="purple unknown on 1 images"):
         project.export(tmp_path / "out")
     project.export(tmp_path / "out", gaps="partial")
     assert read_coco(tmp_path / "out")["a.png"]["absent"] == set()
@@ -297,5 +297,5 @@ def test_a_bad_request_leaves_no_project_behind(project, photos, label, options,
 
 def test_no_images_is_an_error_with_the_remedy(photos, label):
     (photos / "notes.txt").write_text("")
-    with pytest.raises(LabelwrightError, match=r"No pictures found.*\.jpg"):
+    with pytest.raises(LabelwrightError, match=r"No images found.*\.jpg"):
         label()

@@ -60,7 +60,7 @@ def test_the_probe_finds_what_the_prompt_missed_with_no_new_image_pass(
         "red": {"complete_pictures": 12, "objects": 12, "refused": 0}
     }
     looks = {look["source"]: look for look in project.explain("013.png").looks}
-    assert "12 pictures" in looks["learner"]["reason"]
+    assert "12 images" in looks["learner"]["reason"]
 
     with open_workspace(project.folder, "read") as workspace:
         run = workspace.runs.latest()

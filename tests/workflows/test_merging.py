@@ -21,7 +21,7 @@ def out(tmp_path):
 
 @pytest.fixture
 def batch(project, tmp_path):
-    """Adds pictures that each show a red and a blue object, labelled for one of the two."""
+    """Adds images that each show a red and a blue object, labelled for one of the two."""
 
     def add(name, covers, numbers, **options):
         labels = {}
@@ -64,7 +64,7 @@ def test_gaps_with_no_labeller_are_refused_up_front(project, two_batches, detect
     project.add_labeller(detector, task="reds")
     before = calls(detector)
     with pytest.raises(
-        LabelwrightError, match=r"blues \(blue unknown on 2 pictures\).*--gaps partial"
+        LabelwrightError, match=r"blues \(blue unknown on 2 images\).*--gaps partial"
     ):
         project.export(out, format=format)
     assert calls(detector) == before
@@ -172,7 +172,7 @@ def test_the_labeller_that_is_best_on_gold_fills(project, batch, detector, tmp_p
     settings.write_text("classes: [red, {name: blue, prompts: red}]\n")
     project.add_labeller(detector, task="blues", name="misled")
     settings.write_text("classes: [red, blue]\n")
-    assert (good.gold_ap50, good.tuned_on) == ({"blue": 1.0}, "1 pictures with human labels")
+    assert (good.gold_ap50, good.tuned_on) == ({"blue": 1.0}, "1 images with human labels")
     assert [one.name for one in project.labellers().tasks["blues"]] == ["good", "misled"]
     assert project.export(out, tasks="blues", dry_run=True).jobs[0].labeller == "good"
 
@@ -234,7 +234,7 @@ def test_labels_can_come_before_their_images(project, photos, tmp_path, detector
     project.add(labels)
     project.init("red,blue")
     project.add_labeller(detector, classes="blue")
-    with pytest.raises(LabelwrightError, match="needs pictures"):
+    with pytest.raises(LabelwrightError, match="needs images"):
         project.export(out)
     draw(photos / "day" / "a.png", (BLUE, OTHER))
     draw(photos / "night" / "a.png", (BLUE, THIRD))
@@ -280,7 +280,7 @@ def test_a_dataset_is_never_replaced_by_accident(project, batch, tmp_path):
 
 
 def write_yolo(folder, *stems):
-    """Labels with no pictures: one red box each, over the top left quarter."""
+    """Labels with no images: one red box each, over the top left quarter."""
     (folder / "labels").mkdir(parents=True)
     (folder / "classes.txt").write_text("red\n")
     for stem in stems:

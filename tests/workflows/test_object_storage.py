@@ -91,7 +91,7 @@ def test_label_and_export_from_a_bucket(store, project, detector, tmp_path, monk
         "clip.mp4": write_video(tmp_path / "clip.mp4", 30).read_bytes(),
         "form.pdf": write_pdf(tmp_path / "form.pdf", [[(9, 9, "x")]]).read_bytes(),
         "fax.tif": (tmp_path / "f.tif").read_bytes(),
-        "bad.jpg": b"no picture",
+        "bad.jpg": b"no image",
     }
     store.pipe({f"bucket/mixed/{name}": data for name, data in files.items()})
     store.pipe("bucket/mixed-too/other.png", png(1))
@@ -178,11 +178,11 @@ def test_an_outage_leaves_the_last_export_whole(
 
 def test_bad_urls_and_keys_are_refused_without_showing_a_secret(project, monkeypatch):
     causes = {
-        "s3://bucket/nothing": "No pictures found in s3://bucket/nothing",
+        "s3://bucket/nothing": "No images found in s3://bucket/nothing",
         "s3://no-such-bucket/photos": "not found",
         "s3://me:hidden@bucket/photos": "without a password",
         "s3://me:hidden/with/slashes@bucket/photos": "without a password",
-        "s3://bucket/12:00@gate": "No pictures found.*Labels and tables are read from disk",
+        "s3://bucket/12:00@gate": "No images found.*Labels and tables are read from disk",
         "s3://bucket/a.png?Signature=hidden": "without a password",
         "nonsense://bucket/photos": "Check the URL",
     }

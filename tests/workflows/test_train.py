@@ -35,7 +35,7 @@ def test_a_student_learns_from_partial_batches_and_then_fills_their_gaps(project
     assert result.recall > 0.7
     (registered,) = project.labellers().tasks["red"]
     assert "north" in registered.trained_on
-    assert registered.tuned_on == "12 training pictures"
+    assert registered.tuned_on == "12 training images"
     exported = project.export(tmp_path / "out")
     assert exported.machine_share == pytest.approx({"red": 0.5, "blue": 0.5}, abs=0.15)
     assert {name for name, _ in read_coco(tmp_path / "out")["north0.png"]["boxes"]} == {

@@ -1,4 +1,4 @@
-"""One embedding for each picture or row, computed once and kept in the project's cache."""
+"""One embedding for each image or row, computed once and kept in the project's cache."""
 
 import polars as pl
 
@@ -16,7 +16,7 @@ from labelwright.training.settings import SEMANTIC_BACKBONE
 def picture_embeddings(
     workspace: Workspace, items: pl.Series, progress: Progress = silent, model: str | None = None
 ) -> Floats:
-    """(N, D) unit vectors for these item ids. NaN where the picture is missing or unreadable."""
+    """(N, D) unit vectors for these item ids. NaN where the image is missing or unreadable."""
     paths = workspace.items.table().select(
         pl.col("item").alias(PICTURE), pl.col("path").alias(IMAGE)
     )
@@ -27,9 +27,9 @@ def picture_embeddings(
 def row_embeddings(
     workspace: Workspace, rows: pl.DataFrame, progress: Progress = silent, model: str | None = None
 ) -> Floats:
-    """(N, D) unit vectors of each row's picture, or else of its text.
+    """(N, D) unit vectors of each row's image, or else of its text.
 
-    Rows with pictures come from `with_image_ids`, and get NaN where the picture is unreadable.
+    Rows with images come from `with_image_ids`, and get NaN where the image is unreadable.
     """
     of_images = IMAGE in rows
     name = model or (SEMANTIC_BACKBONE if of_images else SENTENCE_ENCODER)

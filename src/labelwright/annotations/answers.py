@@ -88,14 +88,14 @@ def dispute_batches(
     boxes = batch.boxes.with_columns(
         state=pl.lit(UNRESOLVED), score=pl.lit(0.5, pl.Float32), contested=pl.Series(contested)
     )
-    note = f"Pictures whose reviewers disagree, with boxes left unresolved: {len(opinions)}."
+    note = f"Images whose reviewers disagree, with boxes left unresolved: {len(opinions)}."
     return [replace(batch, boxes=boxes, notes=[note])]
 
 
 def box_verdicts(workspace: Workspace, progress: Progress = silent) -> pl.DataFrame:
-    """Settled boxes, right or wrong, of classes not answered in full on their picture. VERDICTS.
+    """Settled boxes, right or wrong, of classes not answered in full on their image. VERDICTS.
 
-    They say nothing of the rest of the picture. Gold pictures and their copies are left out.
+    They say nothing of the rest of the image. Gold images and their copies are left out.
     """
     ontology = workspace.ontology()
     rows = [
@@ -167,7 +167,7 @@ def shared_opinions(workspace: Workspace) -> dict[str, dict[str, Opinion]]:
 def reviewer_batches(
     workspace: Workspace, classes: Sequence[str], translate: Translate
 ) -> list[Batch]:
-    """`shared_opinions` of pictures: a batch a reviewer, named after them."""
+    """`shared_opinions` of images: a batch a reviewer, named after them."""
     return [
         opinion_batch(reviewer, "human", opinions, classes, translate)
         for reviewer, opinions in shared_opinions(workspace).items()
@@ -226,7 +226,7 @@ def opinion_batch(
 
 
 def mark_columns(images: Sequence[Sequence[Mark]]) -> dict[str, object]:
-    """Each picture's marks as columns of BOXES."""
+    """Each image's marks as columns of BOXES."""
     marks = [mark for own in images for mark in own]
     return {
         "image": [row for row, own in enumerate(images) for _ in own],

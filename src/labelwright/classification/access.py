@@ -65,7 +65,7 @@ def row_pool(workspace: Workspace) -> pl.DataFrame:
 
 
 def row_fields(workspace: Workspace, item: str) -> dict[str, str]:
-    """The columns to show, as text, with `text` first. `row_picture` gives the picture."""
+    """The columns to show, as text, with `text` first. `row_picture` gives the image."""
     row = _row(workspace, item).drop("id", IMAGE, strict=False)
     fields = {column.name: as_text_column(column)[0] for column in row}
     ordered = sorted(fields.items(), key=lambda field: field[0] != TEXT)

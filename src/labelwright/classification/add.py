@@ -58,7 +58,7 @@ class TableAdded:
 def holds_rows(
     workspace: Workspace, source: Any, options: TableOptions, format: str | None
 ) -> bool:
-    """Whether this is to be added as rows, and not as pictures or labelled boxes."""
+    """Whether this is to be added as rows, and not as images or labelled boxes."""
     if not isinstance(source, Path):
         return True
     if format is not None:
@@ -194,7 +194,7 @@ def _as_held(rows: pl.DataFrame, held: pl.DataFrame) -> pl.DataFrame:
 
 
 def _image_table(folder: Path) -> Table:
-    """A row a picture. Its `folder` can serve as its label or its group."""
+    """A row an image. Its `folder` can serve as its label or its group."""
     scanning.require_images(folder, None)
     paths = [path.relative_to(folder) for path in scanning.image_files(folder)]
     cells = {
@@ -221,11 +221,11 @@ def _locate_images(
         missing = [row for row in missing if not Path(paths[row] or "").is_file()]
     if missing and len(missing) == names.count():
         raise LabelwrightError(
-            f"{table.place(missing[0])}: there is no picture {paths[missing[0]]}, nor any of the "
+            f"{table.place(missing[0])}: there is no image {paths[missing[0]]}, nor any of the "
             "others. Give their folder with --images."
         )
     if missing:
-        layout.notes.append(f"Pictures not found: {listed(names.gather(missing), 5)}.")
+        layout.notes.append(f"Images not found: {listed(names.gather(missing), 5)}.")
     # Paths inside the project are kept relative to it, so that the two can move together.
     stored = [
         path and as_text(path).removeprefix(as_text(workspace.root / "_")[:-1]) for path in paths

@@ -70,7 +70,7 @@ class RowSpace:
         try:
             return Features.fit(self._pool.workspace, self._rows, self._choice)
         except NoFeatures:
-            raise NothingToRankBy("text, pictures or columns that describe the rows") from None
+            raise NothingToRankBy("text, images or columns that describe the rows") from None
 
     @cached_property
     def _scaled(self) -> tuple[Any, Floats, Floats]:
@@ -81,7 +81,7 @@ class RowSpace:
 
         matrix, usable = self._encoder.encode(self._pool.workspace, self._rows, self._pool.progress)
         if not usable.any():
-            raise NothingToRankBy("rows whose text, picture or columns can be read")
+            raise NothingToRankBy("rows whose text, image or columns can be read")
         matrix, centre, scale = scaled(matrix)
         if not usable.all():
             places = sparse.eye_array(len(usable), dtype=np.float32, format="csc")[:, usable]

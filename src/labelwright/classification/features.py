@@ -29,7 +29,7 @@ _NEVER_FEATURES = ("id", "split", GROUP, TEXT, IMAGE, PICTURE)
 @dataclass(frozen=True)
 class FeatureChoice:
     kinds: Names | None = None
-    """None takes the picture, or else the text, or else the other columns."""
+    """None takes the image, or else the text, or else the other columns."""
     columns: Names | None = None
     backbone: str | None = None
 

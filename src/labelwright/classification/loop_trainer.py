@@ -1,4 +1,4 @@
-"""The loop's students for rows and whole pictures."""
+"""The loop's students for rows and whole images."""
 
 from copy import copy
 from pathlib import Path

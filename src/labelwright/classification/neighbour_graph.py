@@ -50,7 +50,7 @@ def feature_kinds(settings: SourceSettings, columns: list[str]) -> list[str]:
         if kind != "columns":
             find_columns([IMAGE if kind == "dinov2" else TEXT], columns, f"`propagate: {kind}`")
     if settings.adapt and "dinov2" not in kinds:
-        raise LabelwrightError("Only the embedding of pictures can be adapted. Use --no-adapt.")
+        raise LabelwrightError("Only the embedding of images can be adapted. Use --no-adapt.")
     return kinds
 
 
@@ -145,14 +145,14 @@ def _scaled_by_range(matrix: Floats, shaping: Bools) -> Floats:
 
 
 def _adapter(workspace: Workspace, model: str, rows: pl.DataFrame, progress: Progress) -> Floats:
-    # By content, so that the sample barely changes as pictures are added.
+    # By content, so that the sample barely changes as images are added.
     sample = rows.select(IMAGE, PICTURE).unique(PICTURE).sort(PICTURE).head(_MOST_TO_ADAPT)
     checkpoint = locate(model, workspace.root)
     views = embed_views(sample, checkpoint, workspace.cache, runtime_of(workspace), progress)
     views = views[np.isfinite(views[:, 0, 0])]
     if len(views) < _FEWEST_TO_ADAPT:
         raise LabelwrightError(
-            f"Adapting needs {_FEWEST_TO_ADAPT} different pictures, and there are {len(views)}. "
+            f"Adapting needs {_FEWEST_TO_ADAPT} different images, and there are {len(views)}. "
             "Add more, or use --no-adapt."
         )
     slot, key = fingerprint("adapter", _LAYOUT), _digest(views)

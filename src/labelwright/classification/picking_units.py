@@ -33,7 +33,7 @@ class RowUnits(Classified):
         free = pool.items["item"]
         if 0 < most < len(free):
             pool.notes.append(f"Examined {most:,} of {len(free):,} rows; --sample sets how many.")
-            # The same pictures each round, so that their embeddings are in the cache.
+            # The same images each round, so that their embeddings are in the cache.
             order = free.hash().arg_sort() if IMAGE in fields else generator.permutation(len(free))
             free = free.gather(order[:most])
         fields = with_image_ids(workspace, fields, pool.progress)

@@ -118,7 +118,7 @@ def _answer(
     answers.details = dict.fromkeys(unreached.tolist(), "no label reaches it")
     if "dinov2" in placed.kinds:
         for row in np.flatnonzero(~placed.usable & rows[IMAGE].is_not_null().to_numpy()).tolist():
-            answers.fail(row, "its picture cannot be read, or another of its features is missing")
+            answers.fail(row, "its image cannot be read, or another of its features is missing")
     answers.findings = {"features": placed.kinds, "seeds": int((seeds >= 0).sum())}
     answers.findings |= {"adapted": settings.adapt, "neighbour_recall": placed.graph.recall}
     if len(unreached):

@@ -32,7 +32,7 @@ def assign_roles(workspace: Workspace, rows: pl.DataFrame, people: pl.DataFrame)
 
 
 def gold_or_copy(fields: pl.DataFrame, gold: pl.Series) -> pl.Series:
-    """The gold rows, and those whose picture is a gold row's."""
+    """The gold rows, and those whose image is a gold row's."""
     if PICTURE not in fields:
         return gold
     return gold | fields[PICTURE].is_in(fields[PICTURE].filter(gold).implode()).fill_null(False)

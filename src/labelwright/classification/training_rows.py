@@ -1,4 +1,4 @@
-"""The rows that may be learnt from or exported: never gold, nor a copy of a gold picture."""
+"""The rows that may be learnt from or exported: never gold, nor a copy of a gold image."""
 
 from dataclasses import dataclass
 
@@ -37,7 +37,7 @@ def training_rows(
     check_choice("value for --unresolved", unresolved, (BEST_GUESS, MASK, WITHHOLD))
     gold = gold_or_copy(fields, labels["gold"])
     if copies := (gold & ~labels["gold"]).sum():
-        notes.append(f"Rows left out, as their picture is a gold row's: {copies:,}.")
+        notes.append(f"Rows left out, as their image is a gold row's: {copies:,}.")
     rows = TrainingRows(fields, labels).where(~gold)
     if only is not None:
         check_choice("value for --only", only, (HUMAN, "machine"))

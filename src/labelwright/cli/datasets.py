@@ -24,7 +24,7 @@ def _column(holds: str) -> Any:
 
 def add(
     path: Annotated[
-        Path, typer.Argument(help="Pictures, video, PDFs, a URL, a table, labels or a ZIP.")
+        Path, typer.Argument(help="Images, video, PDFs, a URL, a table, labels or a ZIP.")
     ],
     name: Annotated[str | None, option("The dataset's name.", "--name", metavar="NAME")] = None,
     images: shared.Images = None,
@@ -63,7 +63,7 @@ def add(
     id_column: Annotated[str | None, _column("ids. Default: id")] = None,
     text_column: Annotated[str | None, _column("text. Default: text")] = None,
     label_column: Annotated[str | None, _column("labels. Default: label")] = None,
-    image_column: Annotated[str | None, _column("picture files. Default: image")] = None,
+    image_column: Annotated[str | None, _column("image files. Default: image")] = None,
     source_column: Annotated[str | None, _column("voters. Default: source")] = None,
     group_column: Annotated[str | None, _column("groups that stay together")] = None,
     sheet: Annotated[str | None, option("A workbook's sheet.", metavar="NAME")] = None,
@@ -73,7 +73,7 @@ def add(
     project: Folder = HERE,
     json: AsJson = False,
 ) -> None:
-    """Add pictures, a table or a labelled dataset."""
+    """Add images, a table or a labelled dataset."""
     options = passed_on(locals())
     run_verb(project, json, lambda p: p.add(**options))
 
@@ -141,7 +141,7 @@ def train(
     only: shared.Only = None,
     mapping: shared.Mapping = None,
     seed: Annotated[int, option("Default: 0.", metavar="N")] = 0,
-    epochs: Annotated[int | None, option("Passes over the pictures.", metavar="N")] = None,
+    epochs: Annotated[int | None, option("Passes over the images.", metavar="N")] = None,
     picture_size: Annotated[
         int | None, option("Larger finds smaller objects.", metavar="PIXELS")
     ] = None,

@@ -27,7 +27,7 @@ def demo(
 
 
 def label(
-    path: Annotated[Path | None, typer.Argument(help="Pictures or a table to add first.")] = None,
+    path: Annotated[Path | None, typer.Argument(help="Images or a table to add first.")] = None,
     classes: shared.Classes = None,
     preset: Annotated[
         str | None,
@@ -52,7 +52,7 @@ def label(
         option("Spread human labels to rows like them: auto, features, or off.", metavar="KIND"),
     ] = None,
     adapt: Annotated[
-        bool | None, option("First adapt the pictures' embedding to them.", "--adapt/--no-adapt")
+        bool | None, option("First adapt the images' embedding to them.", "--adapt/--no-adapt")
     ] = None,
     detector: Annotated[
         str | None, option("A hub name, folder or registered labeller; or auto.", metavar="MODEL")
@@ -88,7 +88,7 @@ def label(
     project: Folder = HERE,
     json: AsJson = False,
 ) -> None:
-    """Label every picture or row, and seal a run. Options are saved for the next."""
+    """Label every image or row, and seal a run. Options are saved for the next."""
     options = passed_on(locals(), "threshold", "precision", "sensitivity")
     run_verb(
         project,
@@ -124,12 +124,12 @@ def eval(
 
 
 def explain(
-    what: Annotated[str, typer.Argument(help="A picture's path or name, a label's ID or a row's.")],
+    what: Annotated[str, typer.Argument(help="An image's path or name, a label's ID or a row's.")],
     run: shared.Run = None,
     project: Folder = HERE,
     json: AsJson = False,
 ) -> None:
-    """Show who saw what on a picture or row, and which rule decided each label."""
+    """Show who saw what on an image or row, and which rule decided each label."""
     run_verb(project, json, lambda p: p.explain(what, run=run))
 
 

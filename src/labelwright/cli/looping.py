@@ -10,7 +10,7 @@ from labelwright.cli.running import run
 def loop(
     rounds: Annotated[int | None, option("Stop after this many. Default: 5.", metavar="N")] = None,
     budget: Annotated[
-        int | None, option("Pictures or rows to answer in all, over every round.", metavar="N")
+        int | None, option("Images or rows to answer in all, over every round.", metavar="N")
     ] = None,
     answers: Annotated[
         Path | None, option("Simulate the reviewer from these labels.", metavar="FILE")
@@ -18,7 +18,7 @@ def loop(
     batch: Annotated[
         int | None,
         option(
-            "Items a round. Default: a share of the budget, or 20 pictures or 50 rows.", metavar="N"
+            "Items a round. Default: a share of the budget, or 20 images or 50 rows.", metavar="N"
         ),
     ] = None,
     max_cost: Annotated[float | None, option("Stop at this cost.", metavar="C")] = None,

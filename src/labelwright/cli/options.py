@@ -24,12 +24,12 @@ Classes = Annotated[str | None, option("Class names, in order.", metavar="a,b")]
 Tasks = Annotated[
     str | None, option("Only these tasks' classes.", "--tasks", "--task", metavar="a,b")
 ]
-Datasets = Annotated[str | None, option("Only these datasets' pictures.", metavar="a,b")]
+Datasets = Annotated[str | None, option("Only these datasets' images.", metavar="a,b")]
 Only = Annotated[str | None, option("Only human, or only machine, labels.", metavar="WHO")]
 Mapping = Annotated[
     list[str] | None, option("Rename or merge classes.", "--map", metavar="van=car")
 ]
-Images = Annotated[Path | None, option("Where a label file's pictures are.", metavar="DIR")]
+Images = Annotated[Path | None, option("Where a label file's images are.", metavar="DIR")]
 Run = Annotated[int | None, option("A run's number. Default: the latest.", metavar="N")]
 Fps = Annotated[
     float | None,
@@ -39,7 +39,7 @@ IsSequence = Annotated[bool, option("Each of its folders is the frames of a clip
 GroupBy = Annotated[
     str | None,
     option(
-        "Keep pictures together in splits: `folder`, or a regular expression whose match in the "
+        "Keep images together in splits: `folder`, or a regular expression whose match in the "
         "name is the group.",
         metavar="HOW",
     ),

@@ -41,9 +41,9 @@ def pick(
         float | None, option("The share drawn at random. Default: 0.1 for auto.", metavar="S")
     ] = None,
     sample: Annotated[int | None, option("Examine at most this many items.", metavar="N")] = None,
-    boxes: Annotated[bool, option("Compare boxes, and not whole pictures.", "--boxes")] = False,
+    boxes: Annotated[bool, option("Compare boxes, and not whole images.", "--boxes")] = False,
     examples: Annotated[
-        str, option("For similar: row ids, pictures or classes.", metavar="a,b")
+        str, option("For similar: row ids, images or classes.", metavar="a,b")
     ] = "",
     threshold: Annotated[
         float | None, option("For window: the score at its middle.", metavar="T")
@@ -77,7 +77,7 @@ def review(
         Path | None, option("Bring back that tool's export.", metavar="FILE")
     ] = None,
     finished: Annotated[
-        bool, option("For --receive: every picture in CVAT's file was checked.", "--finished")
+        bool, option("For --receive: every image in CVAT's file was checked.", "--finished")
     ] = False,
     reviewer: Annotated[
         str | None, option("For --answers and --receive: whose they are.", metavar="NAME")

@@ -38,7 +38,7 @@ def relocate(
     project: Folder = HERE,
     json: AsJson = False,
 ) -> None:
-    """Point the project at pictures that have moved. They keep their labels."""
+    """Point the project at images that have moved. They keep their labels."""
     run(project, json, lambda p: p.relocate(new, old=old))
 
 

@@ -1,4 +1,4 @@
-"""Box arithmetic. Boxes are float32 pixel `xyxy` on the upright picture, in (N, 4) arrays."""
+"""Box arithmetic. Boxes are float32 pixel `xyxy` on the upright image, in (N, 4) arrays."""
 
 import numpy as np
 import polars as pl

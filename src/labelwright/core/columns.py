@@ -68,13 +68,13 @@ def gathered(table: pl.DataFrame, rows: Ints) -> pl.DataFrame:
 
 
 def starts_of(boxes: pl.DataFrame, images: int) -> Ints:
-    """Where each picture's boxes begin, and the last's end, in order. -> (pictures + 1,)."""
+    """Where each image's boxes begin, and the last's end, in order. -> (images + 1,)."""
     counts = np.bincount(boxes["image"].to_numpy(), minlength=images)
     return np.concatenate([[0], np.cumsum(counts)])
 
 
 def in_runs(boxes: pl.DataFrame, images: int) -> Iterator[tuple[range, pl.DataFrame]]:
-    """Runs of pictures, each with its boxes, which must be `by_picture`."""
+    """Runs of images, each with its boxes, which must be `by_picture`."""
     starts = starts_of(boxes, images)
     for first in range(0, images, _IMAGES_AT_ONCE):
         rows = range(first, min(first + _IMAGES_AT_ONCE, images))

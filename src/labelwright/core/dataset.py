@@ -1,4 +1,4 @@
-"""A labelled set of pictures in memory: what formats read and write, and what students train on."""
+"""A labelled set of images in memory: what formats read and write, and what students train on."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -16,22 +16,22 @@ SPLITS = ("train", "val", "test")
 
 IMAGES = pl.Schema(
     {
-        # The picture's name in the label file, with `/` between folders.
+        # The image's name in the label file, with `/` between folders.
         "name": pl.String(),
-        # Where the picture is (see `files.as_path`); null when it was not found.
+        # Where the image is (see `files.as_path`); null when it was not found.
         "path": pl.String(),
         # Where the user's original is, when `path` is a copy.
         "source_path": pl.String(),
         "width": pl.Int32(),
         "height": pl.Int32(),
-        # The size is unknown, so this picture's boxes and masks are in fractions of it.
+        # The size is unknown, so this image's boxes and masks are in fractions of it.
         "normalised": pl.Boolean(),
         # One of SPLITS, or null.
         "split": pl.String(),
         "group": pl.String(),
-        # Classes that nobody examined here. A picture never labelled lists every class.
+        # Classes that nobody examined here. An image never labelled lists every class.
         "unknown": pl.List(pl.String()),
-        # Classes that are boxed only in part, so that the rest of the picture is not background.
+        # Classes that are boxed only in part, so that the rest of the image is not background.
         "partial": pl.List(pl.String()),
         # The clip that it is a frame of, and its number as the user's files count them.
         "sequence": pl.String(),
@@ -62,7 +62,7 @@ BOXES = pl.Schema(
 
 @dataclass(frozen=True)
 class BoxDataset:
-    """On each picture, a class that is neither `unknown` nor `partial` is boxed exhaustively."""
+    """On each image, a class that is neither `unknown` nor `partial` is boxed exhaustively."""
 
     classes: tuple[str, ...]
     images: pl.DataFrame
@@ -87,7 +87,7 @@ class BoxDataset:
         )
 
     def take(self, rows: Sequence[int] | Ints) -> "BoxDataset":
-        """Only these pictures, in this order, with their boxes."""
+        """Only these images, in this order, with their boxes."""
         chosen = np.asarray(rows, np.int64)
         starts = starts_of(self.boxes, self.images.height)
         counts = np.diff(starts)[chosen]

@@ -1,4 +1,4 @@
-"""Open a picture file with the library that reads it best, chosen by its content."""
+"""Open an image file with the library that reads it best, chosen by its content."""
 
 import io
 import logging
@@ -66,7 +66,7 @@ class PictureFile:
     size: tuple[int, int]
     """Upright width and height."""
     decode: Callable[[], Image.Image]
-    """The upright picture, in whatever mode it has."""
+    """The upright image, in whatever mode it has."""
     lossless: bool
     plain: bool = False
     """An upright, opaque 8-bit JPEG or PNG, on which all loaders agree."""
@@ -95,7 +95,7 @@ def open_image(path: Path, at_least: int | None = None) -> Iterator[PictureFile]
             image = PictureFile(size, lambda: pdf.render(file, at), lossless=True)
         else:
             stream = handles.enter_context(storage.open_file(file))
-            kind = "document" if suffix in parts.TIFF_SUFFIXES else "picture"
+            kind = "document" if suffix in parts.TIFF_SUFFIXES else "image"
             limits.check_bytes(stream.seek(0, io.SEEK_END), kind)
             stream.seek(0)
             page = stream if number is None else tiff_pages.at_page(stream, file, number)
@@ -112,7 +112,7 @@ def as_image_errors() -> Iterator[None]:
     except LabelwrightError:
         raise
     except UnidentifiedImageError as error:
-        raise ImageError("not a picture, or its header is damaged") from error
+        raise ImageError("not an image, or its header is damaged") from error
     except Image.DecompressionBombError as error:
         raise limits.too_many_pixels(MAX_PIXELS) from error
     except MemoryError as error:
@@ -273,7 +273,7 @@ def _decode_deep_tiff(page: Any) -> Image.Image:
     stored = page.asarray(squeeze=False)[:, 0]
     samples = np.moveaxis(stored[..., 0], 0, -1) if len(stored) > 1 else stored[0]
     tones = 3 if page.photometric == 2 else 1
-    # Other extra samples, such as a film scanner's infrared, are no part of the picture.
+    # Other extra samples, such as a film scanner's infrared, are no part of the image.
     kinds: dict[int, Alpha] = {1: "premultiplied", 2: "straight"}
     alpha = kinds.get(next(iter(page.extrasamples), 0), "none")
     if page.photometric == 0:
@@ -304,7 +304,7 @@ def _open_raw(file: BinaryIO, handles: ExitStack) -> PictureFile | None:
 def _orientation(image: Image.Image) -> object:
     """The EXIF rotation tag's value, or None if the metadata cannot be parsed."""
     try:
-        # The base method, because a PNG's own decodes the whole picture first.
+        # The base method, because a PNG's own decodes the whole image first.
         return Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
     except Exception:  # The pixels are still good.
         return None

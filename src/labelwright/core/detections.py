@@ -1,4 +1,4 @@
-"""One source's claims on one picture, as parallel arrays."""
+"""One source's claims on one image, as parallel arrays."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -27,9 +27,9 @@ class Detections:
     """Positions in the list of classes that were looked for."""
     scores: Floats
     views: Ints
-    """0 is the whole picture; tiles count from 1."""
+    """0 is the whole image; tiles count from 1."""
     cut: Bools
-    """The box touches an edge of its tile that is not an edge of the picture."""
+    """The box touches an edge of its tile that is not an edge of the image."""
     baselines: Floats
     """The box's score for a prompt that names no class; NaN where the detector has none."""
 

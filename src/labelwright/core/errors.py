@@ -8,7 +8,7 @@ class LabelwrightError(Exception):
 
 
 class ImageError(LabelwrightError):
-    """One picture cannot be read. A job lists it as failed and goes on."""
+    """One image cannot be read. A job lists it as failed and goes on."""
 
 
 def listed(names: Iterable[object], most: int = 12) -> str:

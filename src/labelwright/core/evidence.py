@@ -34,7 +34,7 @@ LOOKS = pl.Schema(
         "status": pl.String(),
         "exhaustive": pl.Boolean(),
         "reason": pl.String(),
-        # What was looked at, as `xyxy` after `xyxy`: the whole picture, then its tiles.
+        # What was looked at, as `xyxy` after `xyxy`: the whole image, then its tiles.
         "views": pl.List(pl.Int32()),
     }
 )
@@ -48,9 +48,9 @@ CLAIMS = pl.Schema(
         "class": pl.String(),
         "score": pl.Float32(),
         **CORNER_SCHEMA,
-        # 0 is the whole picture; tiles count from 1.
+        # 0 is the whole image; tiles count from 1.
         "view": pl.Int16(),
-        # The box touches an edge of its tile that is not an edge of the picture.
+        # The box touches an edge of its tile that is not an edge of the image.
         "cut": pl.Boolean(),
         # The box's score for a prompt that names no class; NaN where the source has none.
         "baseline": pl.Float32(),

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from labelwright.core.errors import LabelwrightError
 
-# A folder with this file in it is an export, and is never scanned for pictures to label.
+# A folder with this file in it is an export, and is never scanned for images to label.
 EXPORT_MANIFEST = "labelwright-export.json"
 
 # Python holds the bytes of a name that is not UTF-8 as lone surrogates, which SQLite, Arrow and

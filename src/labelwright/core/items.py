@@ -19,7 +19,7 @@ class Item:
     name: str
     """The path below the folder that was added, or the name that a label file gave."""
     path: Path | None
-    """None when labels were added without their picture, or the file has gone."""
+    """None when labels were added without their image, or the file has gone."""
     width: int | None
     height: int | None
     group: str | None = None

@@ -16,7 +16,7 @@ REASONS = {
     "unconfirmed": ("existence", "its score and box features do not confirm it"),
     "uncertified": ("existence", "the target precision is not certified at its score"),
     "verifier_disagrees": ("existence", "the second detector found no such object here"),
-    "verifier_failed": ("existence", "the second detector could not examine this picture"),
+    "verifier_failed": ("existence", "the second detector could not examine this image"),
     "unclear_text": ("existence", "OCR is unsure of its text"),
     "student_disagrees": ("existence", "the rules find it and the student does not"),
     "rules_silent": ("existence", "the student finds it and no rule does"),
@@ -35,7 +35,7 @@ REASONS = {
     "classes_compete": ("class", "another class scores nearly as high on this box"),
     "verifier_other_class": ("class", "the second detector gives this box another class"),
     "mask_disagrees": ("boundary", "the segmenter outlines something else, or nothing"),
-    "refiner_failed": ("boundary", "the segmenter could not examine this picture"),
+    "refiner_failed": ("boundary", "the segmenter could not examine this image"),
     "not_outlined": ("boundary", "the prompt scored it too low to be worth outlining"),
     "cut_by_tile": ("boundary", "a tile's edge cuts the box, and no view saw it whole"),
     "part_of_one": ("count", "a likelier box of its class surrounds it, or a tile cuts it"),
@@ -78,5 +78,5 @@ LABELS = pl.Schema(
 
 def label_id(item: str, label: int) -> str:
     """What a person types to name one label of a run."""
-    # The id of a picture that was never found starts with twelve zeros.
+    # The id of an image that was never found starts with twelve zeros.
     return f"{item[: 12 if item[:12].strip('0') else 24]}:{label}"

@@ -7,8 +7,8 @@ MAX_FRAME_PIXELS = 140_000_000  # Above 16K video.
 MAX_FRAMES = 6_000_000  # Above a day at 60 frames a second.
 MAX_PAGES = 50_000
 MAX_PNG_NOTES = 64 * 2**20  # Bytes of metadata, unpacked. Photoshop's history can take tens of MB.
-# The largest picture, as four uncompressed 32-bit channels, takes 3.4 GB.
-MAX_GIGABYTES = {"picture": 4, "document": 20, "video": 1000}
+# The largest image, as four uncompressed 32-bit channels, takes 3.4 GB.
+MAX_GIGABYTES = {"image": 4, "document": 20, "video": 1000}
 
 
 def check_bytes(size: int, kind: str) -> None:

@@ -11,9 +11,9 @@ from labelwright.core.errors import LabelwrightError
 
 
 def encode(patch: Bools, left: int, top: int, width: int, height: int) -> str:
-    """The mask that is `patch` at (`left`, `top`) and empty elsewhere in the picture.
+    """The mask that is `patch` at (`left`, `top`) and empty elsewhere in the image.
 
-    It costs the size of the patch, not of the picture. Any part outside the picture is cut off.
+    It costs the size of the patch, not of the image. Any part outside the image is cut off.
     """
     width, height = int(width), int(height)  # JSON refuses NumPy's integers.
     patch = patch[max(-top, 0) : max(height - top, 0), max(-left, 0) : max(width - left, 0)]
@@ -35,8 +35,8 @@ def decode(mask: str, width: int, height: int) -> Bools:
     runs = _run_lengths(mask, width, height)
     if list(runs["size"]) != [height, width]:
         raise LabelwrightError(
-            f"A mask is {runs['size'][1]}x{runs['size'][0]} but its picture is {width}x{height}. "
-            "Use the pictures that the labels were made on."
+            f"A mask is {runs['size'][1]}x{runs['size'][0]} but its image is {width}x{height}. "
+            "Use the images that the labels were made on."
         )
     return coco_mask.decode(runs).astype(bool)
 
@@ -60,7 +60,7 @@ def _run_lengths(mask: str, width: int, height: int) -> dict[str, Any]:
     if isinstance(segmentation, list):
         # Fewer than three points enclose nothing, and pycocotools would take two for a box.
         if polygons := [points for points in segmentation if len(points) >= 6]:
-            # It also walks each edge pixel by pixel, however far outside the picture that goes.
+            # It also walks each edge pixel by pixel, however far outside the image that goes.
             reach = 2 * max(width, height)
             polygons = [np.clip(np.nan_to_num(ring), -reach, reach).tolist() for ring in polygons]
             return coco_mask.merge(coco_mask.frPyObjects(polygons, height, width))

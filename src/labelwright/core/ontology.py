@@ -23,11 +23,11 @@ _EXAMPLE = re.compile(r"(.+):" + ",".join([r"\s*(\d+(?:\.\d*)?)\s*"] * 4))
 
 
 def split_example(text: str) -> tuple[str, list[float]]:
-    """`photos/a.jpg:10,20,60,80` as its picture and its box."""
+    """`photos/a.jpg:10,20,60,80` as its image and its box."""
     match = _EXAMPLE.fullmatch(text)
     box = [float(number) for number in match.groups()[1:]] if match else []
     if not match or box[0] >= box[2] or box[1] >= box[3]:
-        raise ValueError(f"write {text!r} as a picture and a box in pixels: a.jpg:x1,y1,x2,y2")
+        raise ValueError(f"write {text!r} as an image and a box in pixels: a.jpg:x1,y1,x2,y2")
     return match[1], box
 
 

@@ -15,7 +15,7 @@ VIDEO_SUFFIXES = frozenset(
 PDF_SUFFIX = ".pdf"
 TIFF_SUFFIXES = frozenset({".tif", ".tiff"})
 SUFFIXES = VIDEO_SUFFIXES | TIFF_SUFFIXES | {PDF_SUFFIX}
-"""Of the files that can hold several pictures."""
+"""Of the files that can hold several images."""
 
 _ADDRESS = re.compile(r"(.+)#(?:frame|page)=([0-9]{1,9})", re.DOTALL)
 
@@ -44,7 +44,7 @@ def address(file: str, number: int) -> str:
 
 
 def name_of(file: str, number: int) -> str:
-    """What the frame or page is called as a picture file of its own."""
+    """What the frame or page is called as an image file of its own."""
     stem = file.rpartition(".")[0]
     is_video = suffix_of(file) in VIDEO_SUFFIXES
     return f"{stem}_{number:06d}.jpg" if is_video else f"{stem}_p{number:04d}.png"

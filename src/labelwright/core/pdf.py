@@ -1,4 +1,4 @@
-"""A PDF's pages as pictures, and its text layer as words. Pages count from 1."""
+"""A PDF's pages as images, and its text layer as words. Pages count from 1."""
 
 import ctypes
 import math
@@ -67,7 +67,7 @@ def render(file: Path, number: int) -> Image.Image:
 
 
 def text_layer(path: Path) -> Words | None:
-    """The words of `scan.pdf#page=3`. None for any other picture, or without readable text."""
+    """The words of `scan.pdf#page=3`. None for any other image, or without readable text."""
     file, number = parts.split(path)
     if file.suffix.lower() != parts.PDF_SUFFIX:
         return None
@@ -85,7 +85,7 @@ def text_layer(path: Path) -> Words | None:
 
 
 def image_share(path: Path) -> float:
-    """How much of a PDF's page lies under pictures, whose words a text layer may lack. 0 to 1."""
+    """How much of a PDF's page lies under images, whose words a text layer may lack. 0 to 1."""
     import pypdfium2 as pdfium
 
     file, number = parts.split(path)
@@ -109,7 +109,7 @@ def _size(page: Any) -> tuple[int, int]:
 
 
 def _pixels_of_scan(page: Any) -> float | None:
-    """If all that shows is pictures, and one fills the page: the page's area in its pixels."""
+    """If all that shows is images, and one fills the page: the page's area in its pixels."""
     from pypdfium2 import raw
 
     finest = None
@@ -124,7 +124,7 @@ def _pixels_of_scan(page: Any) -> float | None:
 
 def _share(page: Any, image: Any) -> float:
     area = 1 / max(math.prod(page.get_size()), 1)
-    while image is not None:  # A picture fills the unit square, scaled by all that holds it.
+    while image is not None:  # An image fills the unit square, scaled by all that holds it.
         matrix = image.get_matrix()
         area *= abs(matrix.a * matrix.d - matrix.b * matrix.c)
         image = image.container

@@ -1,4 +1,4 @@
-"""The one loader. Every model, page and export sees a picture as `load` returns it."""
+"""The one loader. Every model, page and export sees an image as `load` returns it."""
 
 import io
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ SUFFIXES = RAW_SUFFIXES | {
 
 @dataclass(frozen=True, slots=True)
 class Header:
-    """What is known of a picture without decoding it. Sizes are upright."""
+    """What is known of an image without decoding it. Sizes are upright."""
 
     width: int
     height: int
@@ -38,20 +38,20 @@ def read_header(path: Path) -> Header:
 
 
 def load(path: Path, *, at_least: int | None = None) -> Image.Image:
-    """The upright 8-bit RGB picture, frame or page, with transparency over white.
+    """The upright 8-bit RGB image, frame or page, with transparency over white.
 
     `at_least` allows a faster, reduced decode whose sides are no shorter than that.
     """
     with open_image(path, at_least) as file:
         image = as_rgb(file.decode())
-    image.info = {}  # A library that found the rotation tag would turn the picture again.
+    image.info = {}  # A library that found the rotation tag would turn the image again.
     return image
 
 
 def load_item(item: Item) -> Image.Image:
     """Its pixels, if its file still holds it: answers are cached under the content's id."""
     if item.path is None:
-        raise ImageError("its labels were added without the picture")
+        raise ImageError("its labels were added without the image")
     image = load(item.path)
     with as_image_errors():
         if content_id(item.path) != (item.content or item.id):
@@ -63,13 +63,13 @@ def write_portable(source: Path, target: Path) -> None:
     """Write a JPEG or PNG, by `target`'s suffix, that shows any loader what `load` sees.
 
     It has no metadata, and is encoded again only if the source's pixels need converting. It is
-    always a copy: some trainers rewrite the pictures that they are given.
+    always a copy: some trainers rewrite the images that they are given.
     """
     if target.exists() and target.parent.resolve() / target.name in (
         source.parent.resolve() / source.name,
         source.resolve(),
     ):
-        raise LabelwrightError(f"{target} is an original picture. Write to another folder.")
+        raise LabelwrightError(f"{target} is an original image. Write to another folder.")
     content = _stripped(source, as_png=target.suffix.lower() == ".png")
     # Replaced and not written into, in case `target` is a link to the original.
     with replacing(target, durable=False) as draft:

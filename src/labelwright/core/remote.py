@@ -32,9 +32,9 @@ _NO_CREDENTIALS = ("NoCredentialsError", "PartialCredentialsError", "ProfileNotF
 
 @dataclass
 class _Outage:
-    """A store that keeps failing is left alone a while, or every picture would wait on it.
+    """A store that keeps failing is left alone a while, or every image would wait on it.
 
-    A job that was under way waits at first, as all its other pictures would fail in a moment.
+    A job that was under way waits at first, as all its other images would fail in a moment.
     """
 
     failures: int = 0
@@ -93,7 +93,7 @@ def is_outage(error: BaseException | None) -> bool:
 
 
 class RemoteFile(io.RawIOBase):
-    """Read in blocks, so that a video is never held whole and a picture is fetched once."""
+    """Read in blocks, so that a video is never held whole and an image is fetched once."""
 
     def __init__(self, file: Path) -> None:
         self._file, self._position = file, 0

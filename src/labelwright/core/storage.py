@@ -18,7 +18,7 @@ def stamp(file: Path) -> Stamp:
 
 
 def is_there(path: Path) -> bool:
-    """Whether the file of a picture, frame or page can be reached."""
+    """Whether the file of an image, frame or page can be reached."""
     try:
         stamp(parts.split(path)[0])
     except OSError:

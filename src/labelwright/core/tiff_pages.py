@@ -22,7 +22,7 @@ _THUMBNAIL_SIDE = 320
 @dataclass(frozen=True)
 class Pages:
     offsets: list[int]
-    """Where each page's directory is. Empty when the file is one picture, its first image."""
+    """Where each page's directory is. Empty when the file is one image, its first image."""
     stack: bool = False
     """It has further planes, such as channels, which are not read."""
     cut_off: bool = False

@@ -31,7 +31,7 @@ def from_deep(samples: NDArray[Any], alpha: Alpha = "none") -> Image.Image:
     """
     tones = samples if alpha == "none" else samples[..., :-1]
     low, high = _range(tones)
-    # A flat picture has no range of its own, and premultiplied tones are relative to zero.
+    # A flat image has no range of its own, and premultiplied tones are relative to zero.
     if low == high or alpha == "premultiplied":
         low = min(low, 0.0)
     scaled = _scaled(tones, low, high)
@@ -50,7 +50,7 @@ def _range(samples: NDArray[Any]) -> tuple[float, float]:
 
 def _scaled(samples: NDArray[Any], low: float, high: float) -> NDArray[np.uint8]:
     scaled = np.empty(samples.shape, np.uint8)
-    # In bands, because a float copy of the whole picture is several times its size.
+    # In bands, because a float copy of the whole image is several times its size.
     rows = max(1, _SAMPLES_A_BAND // samples[0].size)
     for top in range(0, len(samples), rows):
         band = np.fmin(np.fmax(samples[top : top + rows].astype(np.float64), low), high)

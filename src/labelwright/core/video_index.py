@@ -162,7 +162,7 @@ def _stated_seconds(stream: Stream, first: int | None) -> float | None:
         return video.frames * tick  # Its duration is guessed from the size.
     if video.duration:
         return ((video.start_time or 0) + video.duration) * tick - start
-    # The sound may well be longer than the pictures.
+    # The sound may well be longer than the images.
     if container.duration and len(container.streams) == 1:
         return container.duration / av.time_base - start
     with suppress(ValueError):

@@ -94,7 +94,7 @@ def evaluate(
     if eased := [name for name in comparison.by_class if overlaps[name] < strictest]:
         notes.append(f"As in KITTI's benchmark, {listed(eased)} match at {overlaps[eased[0]]}.")
     if unlabelled := len(truth.items) - len(comparison.items):
-        notes.append(f"Gold pictures that are not scored, as one side lacks them: {unlabelled}.")
+        notes.append(f"Gold images that are not scored, as one side lacks them: {unlabelled}.")
     if unmeasured := [name for name in wanted if name not in comparison.by_class]:
         notes.append(
             f"Not measured, as gold does not cover them (see --map): {listed(unmeasured)}."
@@ -113,7 +113,7 @@ def evaluate(
 
 
 def _members(workspace: Workspace, gold: BoxDataset) -> pl.Series:
-    """Each gold picture's item: by what it shows, else by its place in a clip, else by its name."""
+    """Each gold image's item: by what it shows, else by its place in a clip, else by its name."""
     index, frames = NameIndex(workspace.items), workspace.sequences.table()
     images = gold.images.join(frames, on=["sequence", "frame"], how="left", maintain_order="left")
 
@@ -124,7 +124,7 @@ def _members(workspace: Workspace, gold: BoxDataset) -> pl.Series:
             return (
                 frame or index.find(name, width, height) or absent.find(name, width, height) or name
             )
-        # The project may know the frame without its picture, or from a video of the same name.
+        # The project may know the frame without its image, or from a video of the same name.
         own = recogniser.item_at(as_path(path))
         return frame if frame and not workspace.items.paths_of(own) else own
 
@@ -146,7 +146,7 @@ def _nothing_shared(
 ) -> LabelwrightError:
     if (positions(truth.items, labels.items) < 0).all():
         return LabelwrightError(
-            f"Run {run.id} labelled none of the gold pictures. Run `labelwright label` after "
+            f"Run {run.id} labelled none of the gold images. Run `labelwright label` after "
             "adding them, with --images if they were not found."
         )
     return LabelwrightError(

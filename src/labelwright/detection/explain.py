@@ -1,4 +1,4 @@
-"""`explain`: which sources saw what on one picture, and which rule decided each label."""
+"""`explain`: which sources saw what on one image, and which rule decided each label."""
 
 import os
 import re
@@ -38,12 +38,12 @@ class Explanation:
     sources: list[Record]
     looks: list[Record]
     labels: list[Record]
-    """The label asked for, or all of the picture's that are not rejected."""
+    """The label asked for, or all of the image's that are not rejected."""
     rejected: int
     datasets: list[Record]
-    """What each added dataset says of the picture, then what the reviewers' answers come to."""
+    """What each added dataset says of the image, then what the reviewers' answers come to."""
     answers: list[Record]
-    """Each reviewer's own answer, with how the picture was picked."""
+    """Each reviewer's own answer, with how the image was picked."""
     text: str | None = None
     """The words that were read on a page."""
     tracks: list[Record] = field(default_factory=list)
@@ -51,7 +51,7 @@ class Explanation:
 
 
 def explain(workspace: Workspace, reference: str, run_id: int | None) -> Explanation:
-    """`reference` is a picture's path, name or id, with `:N` after it for one label."""
+    """`reference` is an image's path, name or id, with `:N` after it for one label."""
     match = None if Path(reference).is_file() else _REFERENCE.fullmatch(reference)
     item = _find(workspace, match["picture"] if match else reference)
     run = workspace.runs.get(run_id) if run_id or match else workspace.runs.latest()
@@ -109,9 +109,9 @@ def _find(workspace: Workspace, text: str) -> Item:
         return found[0]
     if found:
         paths = listed((as_text(item.path or item.name) for item in found), 4)
-        raise LabelwrightError(f"{text!r} fits several pictures: {paths}. Give more of the path.")
+        raise LabelwrightError(f"{text!r} fits several images: {paths}. Give more of the path.")
     raise LabelwrightError(
-        f"The project has no picture {text!r}. Give its path (scan.pdf#page=1 for a page), or a "
+        f"The project has no image {text!r}. Give its path (scan.pdf#page=1 for a page), or a "
         "label's ID from the report."
     )
 

@@ -1,4 +1,4 @@
-"""`label`: run the sources over the project's pictures, resolve, and seal a run."""
+"""`label`: run the sources over the project's images, resolve, and seal a run."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -53,7 +53,7 @@ def label(
     elif sequence:
         raise LabelwrightError("Say which folder is a sequence: `label FRAMES --sequence`.")
     elif not (detections or workspace.items.watched() or next(workspace.items.files(), None)):
-        raise LabelwrightError("No pictures yet. Give their folder: `labelwright label PHOTOS`.")
+        raise LabelwrightError("No images yet. Give their folder: `labelwright label PHOTOS`.")
     if classes is not None:
         look_for(workspace, classes)
     elif not workspace.file.settings.classes and (gold := workspace.datasets.all("gold")):
@@ -157,9 +157,9 @@ def _nothing_to_label(missing: int, in_clips: bool, notes: Sequence[str]) -> Lab
     if in_clips:
         return LabelwrightError("Detections without frames can only be tracked. Add --tracks.")
     if notes and not missing:
-        return LabelwrightError(f"{notes[0]} Give the pictures: `labelwright label PHOTOS`.")
+        return LabelwrightError(f"{notes[0]} Give the images: `labelwright label PHOTOS`.")
     return LabelwrightError(
-        f"None of the project's {missing} pictures is where it was. "
+        f"None of the project's {missing} images is where it was. "
         "Give their new place: `labelwright relocate PHOTOS`."
     )
 
@@ -174,6 +174,6 @@ def _by_class_name(policy: Policy, ontology: Ontology) -> Policy:
 def _notes(counts: dict[str, int]) -> list[str]:
     texts = {
         "duplicates": "Files that show the same image as another, and share its labels",
-        "missing": "Pictures whose files have gone or changed, left out of this run",
+        "missing": "Images whose files have gone or changed, left out of this run",
     }
     return [f"{text}: {counts[key]}." for key, text in texts.items() if counts[key]]

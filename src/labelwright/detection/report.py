@@ -1,4 +1,4 @@
-"""Gather what a run's report shows: a sample of its pictures, its failures and its quality."""
+"""Gather what a run's report shows: a sample of its images, its failures and its quality."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -48,7 +48,7 @@ def write_report(
         progress("Drawing the report", done, len(sample))
     judged, notes = scored[1].by_class if scored else {}, run_notes(run)
     if not all(item.path for item in sample):
-        notes.append("Where a picture was not found, its boxes are drawn on a blank.")
+        notes.append("Where an image was not found, its boxes are drawn on a blank.")
     return write_run_page(
         run,
         workspace.root / REPORT_NAME,
@@ -98,9 +98,9 @@ def run_notes(run: Run) -> list[str]:
         notes.append(f"The added detections have no likely {listed(unseen)}.")
     elif unseen:
         notes.append(
-            f"No picture has a likely {listed(unseen)}. If some should, the name means little to "
+            f"No image has a likely {listed(unseen)}. If some should, the name means little to "
             "the detector: give the class `prompts` or `examples` in labelwright.yaml, or "
-            "review a few pictures."
+            "review a few images."
         )
     return notes
 

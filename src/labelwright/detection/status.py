@@ -45,7 +45,7 @@ class DatasetStatus:
     pictures: int
     boxes: int
     classes: dict[str, str]
-    """Who labelled each class on its pictures: `human`, `machine` or `unknown`."""
+    """Who labelled each class on its images: `human`, `machine` or `unknown`."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Status:
     set_aside: list[str]
     """The changed images whose answers or imported labels are kept, and not used."""
     unlabelled: int
-    """Pictures that neither the latest run nor any dataset has."""
+    """Images that neither the latest run nor any dataset has."""
     datasets: list[DatasetStatus]
     synthetic: list[SyntheticRecord]
     tasks: dict[str, list[str]]
@@ -154,7 +154,7 @@ def _label_counts(workspace: Workspace, latest: Run | None) -> tuple[int, int]:
         return by_people, 0
     counts = latest.manifest["labels"]["by_class"].values()
     accepted, kept = (sum(row[key] for row in counts) for key in (ACCEPTED, "kept"))
-    # On an answered picture only people's boxes count, so that no object counts twice.
+    # On an answered image only people's boxes count, so that no object counts twice.
     answered = latest.scan_of("labels", list(settled)).select((pl.col("state") == ACCEPTED).sum())
     return by_people + accepted - answered.collect(engine="streaming").item(), kept
 
@@ -164,7 +164,7 @@ def _without(items: pl.Series, others: pl.Series) -> pl.Series:
 
 
 def _looks(run: Run) -> pl.LazyFrame:
-    """Those that count as labelling a picture."""
+    """Those that count as labelling an image."""
     source = pl.col("source")
     labels = source.is_in(["detector", "tracker"]) | source.str.starts_with(ADDED)
     return run.scan("looks").filter(labels, status=ANSWERED)
@@ -180,7 +180,7 @@ def _unlabelled(workspace: Workspace, images: pl.Series, latest: Run | None) -> 
 
 
 def _count_untried(unlabelled: pl.Series, latest: Run | None) -> int:
-    """Pictures that have just failed would only fail again."""
+    """Images that have just failed would only fail again."""
     if latest is None or unlabelled.is_empty():
         return len(unlabelled)
     failed = latest.scan("looks").filter(status=FAILED).select("item").collect()["item"]

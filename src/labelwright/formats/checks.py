@@ -1,4 +1,4 @@
-"""Check every box against its picture and the declared classes, and build the dataset."""
+"""Check every box against its image and the declared classes, and build the dataset."""
 
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
@@ -16,7 +16,7 @@ from labelwright.formats.entries import Entry, Findings
 from labelwright.formats.lvis import boxed_classes
 from labelwright.formats.naming import class_name, marks_ignore, roboflow_original
 
-# How far rounding may carry a box past the edge: in pixels, and for fractions of the picture.
+# How far rounding may carry a box past the edge: in pixels, and for fractions of the image.
 _SLACK_PIXELS = 2.0
 _SLACK_FRACTION = 0.01
 # Less than this is the error of printing a number, and not worth a note.
@@ -132,7 +132,7 @@ def _with_bounds(images: pl.DataFrame, boxes: pl.DataFrame) -> pl.DataFrame:
 def _sound(
     entries: list[Entry], boxes: pl.DataFrame, classes: list[str], findings: Findings
 ) -> pl.DataFrame:
-    """The boxes that pass, clipped. Each other one leaves its class partial on its picture."""
+    """The boxes that pass, clipped. Each other one leaves its class partial on its image."""
 
     def without(failing: pl.Expr, message: Callable[[dict[str, Any]], str] | str) -> pl.DataFrame:
         failed = boxes.select(failing.fill_null(False)).to_series()
@@ -172,7 +172,7 @@ def _sound(
     may_overhang = pl.col("overhangs") | unclipped
     boxes = without((pl.col("beyond") > pl.col("slack")) & ~may_overhang, _outside)
     clipped = boxes.select((pl.col("beyond") > _NOISE * pl.col("pixel")).sum()).item()
-    findings.count("Boxes clipped to their picture's edge", clipped)
+    findings.count("Boxes clipped to their image's edge", clipped)
     boxes = boxes.with_columns(
         pl.min_horizontal(pl.col(name).clip(0), side).cast(pl.Float32).alias(name)
         for name, side in _AXES.items()
@@ -180,7 +180,7 @@ def _sound(
     return without(
         # A 3D box that is out of the camera's view rightly has no image box.
         ((_X2 <= _X1) | (_Y2 <= _Y1)) & pl.col("box3d").is_null(),
-        "Boxes with no area, left out; their class is now partial on that picture",
+        "Boxes with no area, left out; their class is now partial on that image",
     )
 
 
@@ -201,7 +201,7 @@ def _describe(row: dict[str, Any]) -> str:
 def _outside(row: dict[str, Any]) -> str:
     size = f" of {row['right']:g} x {row['bottom']:g}" if row["right"] else ""
     units = "; values are fractions from 0 to 1" if row["fractions"] else ""
-    return f"{_describe(row)} reaches outside its picture{size}. Correct it{units}."
+    return f"{_describe(row)} reaches outside its image{size}. Correct it{units}."
 
 
 def _image_columns(entries: list[Entry], classes: list[str]) -> dict[str, Any]:

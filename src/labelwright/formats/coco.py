@@ -1,4 +1,4 @@
-"""COCO JSON, with LVIS's lists of the classes that each picture was examined for."""
+"""COCO JSON, with LVIS's lists of the classes that each image was examined for."""
 
 from dataclasses import replace
 

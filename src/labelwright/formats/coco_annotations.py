@@ -1,6 +1,6 @@
 """COCO annotations, turned into columns a block at a time, so that no object a box is kept.
 
-They may come before the pictures and categories that they refer to.
+They may come before the images and categories that they refer to.
 """
 
 import json

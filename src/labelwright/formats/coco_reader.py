@@ -110,12 +110,12 @@ def _members(stream: JsonStream, *, with_annotations: bool) -> Record:
 
 
 def _around_results(intake: Intake, file: Path, results: Annotations) -> Record:
-    """Results name nothing, so borrow from the one dataset beside them or their pictures."""
+    """Results name nothing, so borrow from the one dataset beside them or their images."""
     for folder in (file.parent, intake.finder.places[0].parent):
         nearby = sorted(folder.glob("*.json"))
         datasets = [one for one in nearby if re.search(_DATASET, glimpse(one))]
         if len(datasets) == 1:
-            intake.notes.append(f"Pictures and classes are named as in {datasets[0]}.")
+            intake.notes.append(f"Images and classes are named as in {datasets[0]}.")
             with open_json(datasets[0]) as stream:
                 dataset = _members(stream, with_annotations=False)
             # Its lists tell what people examined, which says nothing of the detector.
@@ -134,7 +134,7 @@ def _around_results(intake: Intake, file: Path, results: Annotations) -> Record:
             f"uses {len(ids)} category ids, but {len(names)} classes were given. "
             "Put the COCO dataset that it was made for in the same folder."
         )
-    intake.notes.append(f"{file.name} names nothing, so pictures and classes go by their ids.")
+    intake.notes.append(f"{file.name} names nothing, so images and classes go by their ids.")
     return {
         "images": [
             {"id": id, "file_name": f"{id:012d}" if isinstance(id, int) else id}
@@ -167,7 +167,7 @@ def _images(
 ) -> dict[Key, int]:
     split = intake.split_of(file, named=True)
     images: dict[Key, int] = {}
-    # Many pictures list the same classes, and share one set of them.
+    # Many images list the same classes, and share one set of them.
     sets: dict[str, frozenset[str]] = {}
 
     def classes(ids: list[Any]) -> frozenset[str]:
@@ -246,7 +246,7 @@ def _image(
     name = record.get("file_name") or "/".join(record.get("coco_url", "").split("/")[-2:])
     if stated := record.get("split"):
         split = split_in(str(stated))
-        intake.count(f"Pictures of the unknown split {stated!r}, left without one", split is None)
+        intake.count(f"Images of the unknown split {stated!r}, left without one", split is None)
     group = None
     for key in ("video_id", "sequence", "group"):
         if key in record and record[key] not in (None, ""):

@@ -1,4 +1,4 @@
-"""Apple's Create ML JSON: a list of pictures, each box given by its centre and size."""
+"""Apple's Create ML JSON: a list of images, each box given by its centre and size."""
 
 from pathlib import Path
 from typing import Any

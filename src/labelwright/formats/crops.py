@@ -35,7 +35,7 @@ def write_crops(dataset: BoxDataset, out: Path, progress: Progress = silent) -> 
     boxes = boxes.hstack(images[boxes["image"]]).drop_nulls("path")
     if boxes.is_empty():
         raise LabelwrightError(
-            "No box has both text and a picture, so there is nothing to crop. Label pages with "
+            "No box has both text and an image, so there is nothing to crop. Label pages with "
             "`regions`, such as those of `init --template document-words`, or leave out --crops."
         )
     number = pl.int_range(pl.len()).over("image")

@@ -21,7 +21,7 @@ def rows_by_image(
     *,
     fractions: bool = False,
 ) -> Iterator[tuple[int, str, dict[str, str]]]:
-    """Add each picture that the first of `columns` names, and yield (picture, where, row)."""
+    """Add each image that the first of `columns` names, and yield (image, where, row)."""
     images: dict[str, int] = {}
     split = intake.split_of(file, named=True)
     for where, row in read_rows(file, columns, optional):

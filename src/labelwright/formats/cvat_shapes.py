@@ -1,4 +1,4 @@
-"""One shape of a CVAT file, on a picture or in a track."""
+"""One shape of a CVAT file, on an image or in a track."""
 
 from pathlib import Path
 from typing import Any

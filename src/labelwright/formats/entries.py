@@ -1,4 +1,4 @@
-"""What a reader has collected before it is checked: pictures, raw boxes and faults."""
+"""What a reader has collected before it is checked: images, raw boxes and faults."""
 
 from collections import Counter
 from collections.abc import Callable, Collection
@@ -15,11 +15,11 @@ RAW_BOXES = pl.Schema(
     {
         **BOXES,
         **dict.fromkeys(CORNERS, pl.Float64()),
-        # The line or record of its picture's label file.
+        # The line or record of its image's label file.
         "where": pl.String(),
         # In place of `where`: a number that `Findings.places` spells out, should it be at fault.
         "record": pl.Int32(),
-        # The shape may rightly reach past the picture's edge, as a turned or tracked box does.
+        # The shape may rightly reach past the image's edge, as a turned or tracked box does.
         "overhangs": pl.Boolean(),
         # One of the copies, one for each class, of a region that holds for all of them.
         "all_classes": pl.Boolean(),
@@ -29,7 +29,7 @@ RAW_BOXES = pl.Schema(
 
 @dataclass(slots=True)
 class Entry:
-    """One picture, as a label file describes it."""
+    """One image, as a label file describes it."""
 
     name: str
     file: Path
@@ -49,7 +49,7 @@ class Entry:
     absent: Collection[str] | None = None
     """Classes verified absent, as LVIS lists them; any other with no box is then unknown."""
     other_name: str | None = None
-    """A name to try where no picture has the first."""
+    """A name to try where no image has the first."""
     annotator: str | None = None
     """Who submitted these labels, where the file records that; empty if it gives no name."""
     path: str | None = None

@@ -39,7 +39,7 @@ class Abilities:
     """What a format's files can say."""
 
     keeps_unknown: bool = False
-    """That a class is unknown, or boxed only in part, on a picture."""
+    """That a class is unknown, or boxed only in part, on an image."""
     keeps_ignore: bool = False
     trainers_skip_ignore: bool = False
     """Its usual trainers drop an ignore region, and so learn it as background."""
@@ -109,7 +109,7 @@ class Export:
         return self.images.with_columns(value=expression)["value"].to_list()
 
     def each_picture(self) -> Iterator[tuple[Row, list[Row]]]:
-        """Every picture with its boxes, which also have their `corners` as one short list."""
+        """Every image with its boxes, which also have their `corners` as one short list."""
         digits = pl.col(CORNERS).cast(pl.Float64).round(6)
         rows = self.boxes.with_columns(corners=pl.concat_list(digits)).iter_rows(named=True)
         counts = dict(self.boxes["image"].value_counts().iter_rows())
@@ -145,7 +145,7 @@ class Export:
         for index, (path, name, file) in enumerate(places.iter_rows()):
             if path is not None:
                 self.copy_picture(path, self.out / name / file)
-            self.advance("Copying pictures", index)
+            self.advance("Copying images", index)
 
     def copy_picture(self, path: str, target: Path) -> None:
         try:
@@ -166,7 +166,7 @@ class Export:
             name, classes = gaps.row(0)
             raise LabelwrightError(
                 f"{self.format} would show unlabelled objects as background on {gaps.height} "
-                f"pictures, such as {listed(classes)} on {name}. Fill the gaps, or export as coco."
+                f"images, such as {listed(classes)} on {name}. Fill the gaps, or export as coco."
             )
         masked = self.boxes.select((pl.col("ignore") & BY_MACHINE).sum()).item()
         if masked and not abilities.keeps_ignore:
@@ -183,8 +183,8 @@ class Export:
         sizeless = self.images.select(change & pl.col("width").is_null()).to_series().arg_true()
         if len(rows := sizeless.filter(sizeless.is_in(self.boxes["image"].unique().implode()))):
             raise LabelwrightError(
-                f"{self.format} needs the size of {self.images['name'][rows[0]]}, whose picture "
-                "was never found. Give the pictures' folder to `labelwright add`."
+                f"{self.format} needs the size of {self.images['name'][rows[0]]}, whose image "
+                "was never found. Give the images' folder to `labelwright add`."
             )
         across, down = (
             pl.when(change).then(pl.col(side) ** (-1.0 if to_fractions else 1.0)).otherwise(1.0)
@@ -220,7 +220,7 @@ class Export:
             **{column: relative_names(self.images[column]) for column in _NAMING},
         )
         if self.with_images and (missing := self.images["path"].null_count()):
-            self.notes.append(f"Labels written without their picture, never found: {missing}.")
+            self.notes.append(f"Labels written without their image, never found: {missing}.")
 
     def _set_regions_aside(self) -> None:
         """A person's crowd is not one object, and this format has no other way to hold it."""
@@ -237,7 +237,7 @@ class Export:
 
 
 def split_folder(name: str) -> pl.Expr:
-    """The folder `name` inside each picture's split, or at the top where it has none."""
+    """The folder `name` inside each image's split, or at the top where it has none."""
     return pl.concat_str("split", pl.lit(name), separator="/", ignore_nulls=True)
 
 
@@ -261,4 +261,4 @@ def _portable_suffix(path: str) -> str:
 
 
 def _unreadable(path: str, error: ImageError) -> LabelwrightError:
-    return LabelwrightError(f"{path}: {error}. Restore the picture, or export without pictures.")
+    return LabelwrightError(f"{path}: {error}. Restore the image, or export without images.")

@@ -1,4 +1,4 @@
-"""Match the names in label files to picture files, without ever confusing two of one name."""
+"""Match the names in label files to image files, without ever confusing two of one name."""
 
 import os
 from collections import defaultdict
@@ -14,7 +14,7 @@ from labelwright.formats.survey import Survey, walk
 
 _IMAGE_FOLDERS = ("images", "JPEGImages", "image_2", "img1")
 _PLAIN_FOLDERS = {"", ".", "..", *map(folded, _IMAGE_FOLDERS)}
-# Pictures of masks, and a stereo rig's second view, are not photos awaiting labels.
+# Images of masks, and a stereo rig's second view, are not photos awaiting labels.
 _OTHER_FOLDERS = {"segmentationclass", "segmentationobject", "image_3"}
 
 Words = tuple[str, ...]
@@ -28,7 +28,7 @@ class Wanted:
     """Where its label file is."""
     split: str | None
     is_stem: bool = False
-    """It is a label file's stem, so `a.png` may stand for the picture `a.png.jpg`."""
+    """It is a label file's stem, so `a.png` may stand for the image `a.png.jpg`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +36,7 @@ class Candidate:
     path: str
     suffix: str
     words: Words
-    """Its folders below the place searched, without those that only say "pictures"."""
+    """Its folders below the place searched, without those that only say "images"."""
     place: Path
 
 
@@ -54,7 +54,7 @@ def _words(folders: Iterable[str]) -> Words:
 class Finder:
     def __init__(self, survey: Survey, images: Path | None) -> None:
         if images is not None and not images.is_dir():
-            raise LabelwrightError(f"{images} is not a folder. Give --images the pictures' folder.")
+            raise LabelwrightError(f"{images} is not a folder. Give --images the images' folder.")
         self.root = root = survey.root
         self.told = images is not None
         if images is not None:
@@ -110,7 +110,7 @@ class Finder:
         return folded(stem) in self.by_stem
 
     def could_find(self, name: str, folder: Path) -> bool:
-        """False only where no picture is in sight, nor where a label file in `folder` says."""
+        """False only where no image is in sight, nor where a label file in `folder` says."""
         if self.by_stem:
             return True
         if self.told or "/" not in name:
@@ -124,11 +124,11 @@ class Finder:
     def match(
         self, wanted: Sequence[Wanted], label_folders: Iterable[Path]
     ) -> tuple[list[list[str]], int]:
-        """The paths for each name, and how many names fitted several pictures equally.
+        """The paths for each name, and how many names fitted several images equally.
 
         A name has several paths only when it has no suffix, and files differ in nothing else.
         """
-        # A picture folder with its own label folder is closed to the labels of any other.
+        # An image folder with its own label folder is closed to the labels of any other.
         served = set(map(self._location, label_folders)) - {()}
         ranked = [self._best(one, served) for one in wanted]
         claims = defaultdict(list)
@@ -148,7 +148,7 @@ class Finder:
         return found, unsure
 
     def others(self, used: set[str], within: Sequence[Path]) -> Iterator[Candidate]:
-        """The pictures that no label named: beside those that one did, or else `within`."""
+        """The images that no label named: beside those that one did, or else `within`."""
         everything = [one for group in self.by_stem.values() for one in group]
         folders = {path.rpartition(os.sep)[0] for path in used}
         if self.told or not within:
@@ -165,7 +165,7 @@ class Finder:
         return folder.relative_to(self.root).parts if inside else folder.parts[-2:]
 
     def _location(self, folder: Path) -> Words:
-        """The label file's folders, less those such as `labels` that no picture's path has."""
+        """The label file's folders, less those such as `labels` that no image's path has."""
         if folder not in self._location_words:
             self._location_words[folder] = tuple(
                 word
@@ -216,7 +216,7 @@ class Finder:
 
 
 def _fits(words: Words, location: Words, own: Words) -> bool:
-    """Whether nothing in a picture's folders contradicts its name's or its label file's."""
+    """Whether nothing in an image's folders contradicts its name's or its label file's."""
     shared = min(len(words), len(own))
     if shared and words[-shared:] != own[-shared:]:
         return False

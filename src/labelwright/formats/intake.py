@@ -1,4 +1,4 @@
-"""What every reader fills in. It finds the pictures and applies one set of checks to all."""
+"""What every reader fills in. It finds the images and applies one set of checks to all."""
 
 import csv
 import hashlib
@@ -47,7 +47,7 @@ class Imported:
 
 @dataclass(slots=True)
 class _Reading:
-    """A class, since it is entered once a picture and a generator would take thrice as long."""
+    """A class, since it is entered once an image and a generator would take thrice as long."""
 
     intake: "Intake"
     file: Path
@@ -113,7 +113,7 @@ class Intake:
         self._unlabelled_within: Sequence[Path] | None = None
 
     def label_files(self, suffix: str, pattern: str) -> list[Path]:
-        """The files of a format that keeps many pictures in one; top-level files come alone."""
+        """The files of a format that keeps many images in one; top-level files come alone."""
         files = self.survey.matching(suffix, pattern)
         self.count(PASSED_OVER, max(0, len(self.survey.files(suffix)) - len(files)))
         # A COCO export's file for one split only repeats a part of its annotations.json.
@@ -161,7 +161,7 @@ class Intake:
     def picture(self, name: str, file: Path, where: str = "", **known: Any) -> int:
         """Add an `Entry`, and return the number that its boxes refer to."""
         if not isinstance(name, str) or not name.strip():
-            raise BadInput(f"expected a picture's name, found {name!r}. Name the picture.")
+            raise BadInput(f"expected an image's name, found {name!r}. Name the image.")
         self.entries.append(Entry(name.replace("\\", "/"), file, where, **known))
         return len(self.entries) - 1
 
@@ -174,9 +174,9 @@ class Intake:
             self.entries[image].width, self.entries[image].height = across, down
 
     def embed(self, image: int, content: bytes) -> None:
-        """A picture stored inside the label file; used if no picture file is found."""
+        """An image stored inside the label file; used if no image file is found."""
         if self._unpack is None:
-            self.count("Pictures stored inside label files, which were not unpacked")
+            self.count("Images stored inside label files, which were not unpacked")
             return
         suffix = ".png" if content.startswith(b"\x89PNG") else ".jpg"
         path = self._unpack.absolute() / (hashlib.sha256(content).hexdigest()[:32] + suffix)
@@ -207,7 +207,7 @@ class Intake:
 
     def boxless(self, image: int, name: str | None, kind: str) -> None:
         """A label such as a point or a tag: its class is present, but there is no box for it."""
-        self.count(f"Labels with no box ({kind}), whose class is now partial on that picture")
+        self.count(f"Labels with no box ({kind}), whose class is now partial on that image")
         self.entries[image].partial = {*self.entries[image].partial, name or None}
 
     def unnamed(self, image: int, corners: Iterable[Any], where: str) -> None:
@@ -225,7 +225,7 @@ class Intake:
         self._frames.append(completed(boxes, RAW_BOXES, _BOX_DEFAULTS))
 
     def include_unlabelled(self, within: Sequence[Path] = ()) -> None:
-        """For formats with a file a picture: one without its file is unlabelled, not left out."""
+        """For formats with a file an image: one without its file is unlabelled, not left out."""
         if self.survey.is_folder or within:
             self._unlabelled_within = within
 
@@ -243,7 +243,7 @@ class Intake:
     def reading(
         self, file: Path, where: str = "", image: int | None = None, name: Any = None
     ) -> "_Reading":
-        """Record whatever is wrong with this file, picture or box as a fault, and go on."""
+        """Record whatever is wrong with this file, image or box as a fault, and go on."""
         self.opened.add(file)
         return _Reading(self, file, where, image, name, len(self.entries))
 

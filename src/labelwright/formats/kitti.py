@@ -1,4 +1,4 @@
-"""KITTI object labels: one text file a picture, with a 2D and a 3D box on each line."""
+"""KITTI object labels: one text file an image, with a 2D and a 3D box on each line."""
 
 import re
 from itertools import islice

@@ -1,4 +1,4 @@
-"""Label Studio's JSON and JSON-MIN exports. Coordinates are percentages of the picture."""
+"""Label Studio's JSON and JSON-MIN exports. Coordinates are percentages of the image."""
 
 import json
 from collections import Counter
@@ -87,7 +87,7 @@ def _image_name(data: Record) -> str:
         address = urlsplit(text)
         names.append(parse_qs(address.query).get("d", [unquote(address.path)])[0].lstrip("/"))
     if not names:
-        raise BadInput("the task's `data` names no picture. Export an image project.")
+        raise BadInput("the task's `data` names no image. Export an image project.")
     return next((name for name in names if stem_and_suffix(name)[1]), names[0])
 
 

@@ -1,4 +1,4 @@
-"""LabelMe JSON, one file a picture, as the `labelme` program saves it."""
+"""LabelMe JSON, one file an image, as the `labelme` program saves it."""
 
 import base64
 import io

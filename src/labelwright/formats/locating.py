@@ -1,4 +1,4 @@
-"""Give each entry its picture file and true size."""
+"""Give each entry its image file and true size."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -30,12 +30,12 @@ def locate(
             _attach(entries[-1], path)
         if paths:
             _attach(entry, paths[0])
-    findings.count("Pictures that share a label file with another of the same stem", len(twins))
+    findings.count("Images that share a label file with another of the same stem", len(twins))
     if twins:
         pairs = pl.DataFrame(twins, {"image": pl.Int32, "twin": pl.Int32}, orient="row")
         copies = boxes.join(pairs, on="image", maintain_order="left")
         boxes = pl.concat([boxes, copies.with_columns(image="twin").drop("twin")])
-    findings.count("Pictures not found", sum(entry.path is None for entry in entries))
+    findings.count("Images not found", sum(entry.path is None for entry in entries))
     for image, entry in enumerate(entries):
         if entry.path and not _measure(entry, findings):
             entry.examined, entry.partial, entry.absent = (), (), None
@@ -55,7 +55,7 @@ def add_unlabelled(
         entry = Entry(name, path, split=split_in(*other.words), examined=(), path=other.path)
         _measure(entry, findings)
         entries.append(entry)
-        findings.count("Pictures with no label file, which are unlabelled")
+        findings.count("Images with no label file, which are unlabelled")
 
 
 def _paths(entries: list[Entry], finder: Finder, findings: Findings) -> dict[int, list[str]]:
@@ -69,7 +69,7 @@ def _paths(entries: list[Entry], finder: Finder, findings: Findings) -> dict[int
     }
     matches, unsure = finder.match(list(sought.values()), folders.values())
     paths = dict(zip(sought, matches, strict=True))
-    findings.count("Names that fit several pictures, so none was chosen (use --images)", unsure)
+    findings.count("Names that fit several images, so none was chosen (use --images)", unsure)
     originals = before_upload((entries[image].name for image in paths), finder.by_stem)
     retries = {
         image: Wanted(other, folders[entry.file], entry.split)
@@ -93,13 +93,13 @@ def _attach(entry: Entry, path: str) -> None:
 
 
 def _measure(entry: Entry, findings: Findings) -> bool:
-    """Take the size from the picture. False where the label file states another."""
+    """Take the size from the image. False where the label file states another."""
     if entry.path is None:
         return True
     try:
         header = read_header(Path(entry.path))
     except ImageError as error:
-        findings.count(f"Unreadable picture {as_text(entry.path)} ({error})")
+        findings.count(f"Unreadable image {as_text(entry.path)} ({error})")
         entry.path = None
         return True
     stated, actual = (entry.width, entry.height), (header.width, header.height)
@@ -109,7 +109,7 @@ def _measure(entry: Entry, findings: Findings) -> bool:
     remedy = (
         "The labels were drawn without its rotation tag; remove the tag or redraw them."
         if stated == actual[::-1]
-        else "Use the picture that was labelled, or correct the size."
+        else "Use the image that was labelled, or correct the size."
     )
     sizes = f"{stated[0]} x {stated[1]}, but {entry.path} is {actual[0]} x {actual[1]}"
     findings.fault(entry.file, entry.where, f"the size is given as {sizes}. {remedy}")
@@ -117,7 +117,7 @@ def _measure(entry: Entry, findings: Findings) -> bool:
 
 
 def _tell_apart(entries: list[Entry], finder: Finder) -> None:
-    """Put the folder or split before a name that label files use for different pictures."""
+    """Put the folder or split before a name that label files use for different images."""
     homes: dict[str, list[Entry]] = {}
     uses = Counter(entry.name for entry in entries)
     for entry in entries:

@@ -1,4 +1,4 @@
-"""LVIS's way of saying what is known of each class on a picture; COCO and TFRecord use it."""
+"""LVIS's way of saying what is known of each class on an image; COCO and TFRecord use it."""
 
 from collections.abc import Iterator, Sequence
 
@@ -13,7 +13,7 @@ from labelwright.core.labels import REJECTED
 def boxed_classes(
     boxes: pl.DataFrame, pictures: int, classes: Sequence[str]
 ) -> Iterator[list[str]]:
-    """For each picture in turn. `boxes` are in the order of their pictures."""
+    """For each image in turn. `boxes` are in the order of their images."""
     for rows, own in in_runs(boxes, pictures):
         yield from lists_of(_boxed(own, rows, classes), classes, pl.String()).to_list()
 

@@ -82,7 +82,7 @@ def _read_sequence(
     rows = _with_visibility(intake, file, rows, bool(class_list and not stated))
     has_picture = intake.finder.has_stem
     if rows["frame"].min() == 0 and has_picture("000001") and not has_picture("000000"):
-        intake.notes.append(f"{file} counts frames from 0 and its pictures from 1, so 1 is added.")
+        intake.notes.append(f"{file} counts frames from 0 and its images from 1, so 1 is added.")
         rows = rows.with_columns(pl.col("frame") + 1)
     has_frame = pl.col("frame").is_between(0, 2**31 - 2)
     frames = _frames(rows.filter(has_frame)["frame"].cast(pl.Int64).to_numpy(), stated)

@@ -86,7 +86,7 @@ def folded(name: str) -> str:
 
 
 def stem_and_suffix(name: str) -> tuple[str, str]:
-    """Of a picture's base name. Only a picture's suffix counts: names hold other dots."""
+    """Of an image's base name. Only an image's suffix counts: names hold other dots."""
     base = name.replace("\\", "/").rpartition("/")[2]
     suffix = suffix_of(base)
     return (base[: -len(suffix)], suffix) if suffix in SUFFIXES else (base, "")

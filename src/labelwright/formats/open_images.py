@@ -62,7 +62,7 @@ def read(intake: Intake) -> None:
     # Other tools export every box this way, but Open Images itself boxed only verified classes.
     for image, classes in verified.items():
         intake.entries[image].examined = classes
-    intake.count("Open Images pictures, on which a class with no box is unknown", len(verified))
+    intake.count("Open Images images, on which a class with no box is unknown", len(verified))
     if unnamed := sum(name.startswith(_OWN_IDS) for name in boxed):
         intake.notes.append(
             f"Classes that keep their id, as no class-descriptions file names them: {unnamed}."

@@ -38,7 +38,7 @@ def ellipse(x: float, y: float, across: float, down: float) -> Ring:
 
 
 def rotated(ring: Ring, degrees: float, x: float, y: float) -> Ring:
-    """Turned clockwise, as seen on a picture, about (`x`, `y`)."""
+    """Turned clockwise, as seen on an image, about (`x`, `y`)."""
     turn = complex(math.cos(math.radians(degrees)), math.sin(math.radians(degrees)))
     points = (complex(px - x, py - y) * turn for px, py in ring)
     return [(x + point.real, y + point.imag) for point in points]

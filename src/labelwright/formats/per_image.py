@@ -1,4 +1,4 @@
-"""Formats with one file a picture: tell their label files from other files."""
+"""Formats with one file an image: tell their label files from other files."""
 
 import re
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ _OTHER_FOLDERS = {"calib", "imagesets", "planes"}
 
 
 def label_files(intake: Intake, files: list[Path], start: str) -> list[Path]:
-    """A file in a label folder, or named for a picture, is a label file however broken it is.
+    """A file in a label folder, or named for an image, is a label file however broken it is.
 
     Any other has to begin like one, which the pattern `start` says.
     """
@@ -42,7 +42,7 @@ def label_files(intake: Intake, files: list[Path], start: str) -> list[Path]:
 
 
 def each_line(intake: Intake, start: str) -> Iterator[tuple[int, Path, str, str]]:
-    """Add a picture for each label file, and yield (picture, file, where, line)."""
+    """Add an image for each label file, and yield (image, file, where, line)."""
     intake.include_unlabelled()
     for file in label_files(intake, intake.survey.files(".txt"), start):
         image = intake.picture(file.stem, file, split=intake.split_of(file))

@@ -74,7 +74,7 @@ def read(
 ) -> Imported:
     """Read a label file, or a folder or ZIP of them; all or nothing unless `skip_bad`.
 
-    `classes` names the classes of files that declare none. Pictures that are stored inside a
+    `classes` names the classes of files that declare none. Images that are stored inside a
     label file, and found nowhere else, are written into the folder `unpack`. Of a folder that
     holds both the truth and a detector's output, `detections` reads the latter. `finished`
     says that people went through every image of a CVAT task, which its file does not record.

@@ -118,7 +118,7 @@ def write(export: Export) -> None:
             streams[name].write(_record(export, image, boxes, ids, examined, by_picture))
     if withheld:
         export.notes.append(
-            "Pictures withheld because no class is fully labelled on them, which TensorFlow would "
+            "Images withheld because no class is fully labelled on them, which TensorFlow would "
             f"read as every class: {len(withheld)}."
         )
         export.images = export.images.filter(~pl.int_range(pl.len()).is_in(withheld))

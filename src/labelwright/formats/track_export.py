@@ -32,7 +32,7 @@ def sequences(export: Export, pictures: str, stem: pl.Expr) -> Iterator[Written]
     images = export.images
     if loose := images["sequence"].null_count():
         raise LabelwrightError(
-            f"{export.format} holds only frames of clips, and {loose} pictures are none. Export "
+            f"{export.format} holds only frames of clips, and {loose} images are none. Export "
             "as coco, or add a folder of frames with --sequence."
         )
     names = images["sequence"].unique().sort()

@@ -1,4 +1,4 @@
-"""Pascal VOC XML, one file a picture. ImageNet, LabelImg and Roboflow write the same.
+"""Pascal VOC XML, one file an image. ImageNet, LabelImg and Roboflow write the same.
 
 roLabelImg and LabelMe XML differ only in how they give an object's shape.
 """

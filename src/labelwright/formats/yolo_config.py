@@ -1,4 +1,4 @@
-"""What surrounds YOLO's label files: data.yaml, class lists and lists of pictures."""
+"""What surrounds YOLO's label files: data.yaml, class lists and lists of images."""
 
 import math
 import os

@@ -1,4 +1,4 @@
-"""Name sequences, and give their frames' pictures to the labels that came before them."""
+"""Name sequences, and give their frames' images to the labels that came before them."""
 
 from collections.abc import Sequence
 from itertools import chain, count
@@ -23,7 +23,7 @@ def claim(
 ) -> Clip:
     """The sequence of the video or folder `source`, whose `first` frame has that number and item.
 
-    It takes over a sequence of its name that has that frame, or that waits for pictures of its
+    It takes over a sequence of its name that has that frame, or that waits for images of its
     size. Where the name is another's, the folder around it tells the two apart. A video and a
     folder of one name and size are most likely the same footage, so they share a group.
     """
@@ -54,7 +54,7 @@ def is_video(clip: Clip | None) -> bool:
 
 
 def show(workspace: Workspace, clip: Clip, frames: Sequence[Frame], group: str | None) -> None:
-    """These are now the clip's pictures, in place of any that it had."""
+    """These are now the clip's images, in place of any that it had."""
     before = workspace.sequences.items(clip)
     for number, _, item in frames:
         if before.get(number, "").startswith(NAMED):

@@ -32,19 +32,19 @@ _NEIGHBOURS_READ = 1000
 @dataclass
 class Scan:
     files: int = 0
-    """Pictures, frames and pages, and files that cannot be read."""
+    """Images, frames and pages, and files that cannot be read."""
     other_files: int = 0
     failures: list[Failure] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
     matched: int = 0
-    """Pictures that labels, added earlier without them, were waiting for."""
+    """Images that labels, added earlier without them, were waiting for."""
     set_aside: list[str] = field(default_factory=list)
     """The names of the project's changed images whose labels are not used."""
 
     def notes(self, *, counts: bool = True) -> list[str]:
         counted = {
-            "Files passed over, as they are not pictures": counts and self.other_files,
-            "Pictures matched by name to labels that were added without them": self.matched,
+            "Files passed over, as they are not images": counts and self.other_files,
+            "Images matched by name to labels that were added without them": self.matched,
             "Further notes on files, not shown": max(0, len(self.remarks) - _REMARKS_SHOWN),
         }
         totals = [f"{text}: {count}." for text, count in counted.items() if count]
@@ -112,7 +112,7 @@ class FileChanges:
         self._left.append(root)
 
     def check_the_rest(self, within: Path | None = None) -> None:
-        """Files that no listing had: a dataset's pictures, or those that have gone."""
+        """Files that no listing had: a dataset's images, or those that have gone."""
         skipped, wanted = _starts(self._left), _starts([within]) if within else ("",)
         listed, changed, gone = _starts(self._watches), [], []
         with self._workspace.transaction():

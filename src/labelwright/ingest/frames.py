@@ -1,4 +1,4 @@
-"""A label file's frames meet their pictures, whichever of the two is added first."""
+"""A label file's frames meet their images, whichever of the two is added first."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -39,7 +39,7 @@ def counted_as_videos(workspace: Workspace, dataset: BoxDataset, notes: list[str
 
     if apart := videos(has_picture & ~pl.col("path").str.contains("#frame=")):
         notes.append(
-            f"Labels of {listed(apart)} have their own pictures, so they are not put on the video "
+            f"Labels of {listed(apart)} have their own images, so they are not put on the video "
             "of that name. For that, add each file with --images VIDEO."
         )
     shifted = videos((pl.col("frame") == 0) & ~has_picture)

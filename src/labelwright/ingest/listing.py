@@ -1,4 +1,4 @@
-"""List the files that may hold pictures, on disk or in a store, looking at each once."""
+"""List the files that may hold images, on disk or in a store, looking at each once."""
 
 import os
 import stat

@@ -1,4 +1,4 @@
-"""Match the name that a label file gives to one of the project's pictures."""
+"""Match the name that a label file gives to one of the project's images."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -13,14 +13,14 @@ from labelwright.formats.naming import before_upload, stem_and_suffix
 from labelwright.store.items import Items
 
 Named = tuple[str, int | None, int | None]
-"""A picture as a label file gives it: name, width and height."""
+"""An image as a label file gives it: name, width and height."""
 
 
 class NameIndex:
     """A match must be the only one, agree in size, and not disagree in any folder's name."""
 
     def __init__(self, items: Items, *, waiting: bool = False) -> None:
-        """`waiting` looks among the items that only a label file has named, not the pictures."""
+        """`waiting` looks among the items that only a label file has named, not the images."""
         self._items = items
         self._by_stem: dict[str, list[tuple[list[str], list[str], str]]] = defaultdict(list)
         if waiting:
@@ -35,7 +35,7 @@ class NameIndex:
             self._by_stem[_stem(parts)].append((parts, _parts(name), item))
 
     def find_each(self, named: Sequence[Named]) -> list[str | None]:
-        """Where `train/1.jpg` and `val/1.jpg` both fit a picture, its own folder must decide."""
+        """Where `train/1.jpg` and `val/1.jpg` both fit an image, its own folder must decide."""
         if not self._by_stem:
             return [None] * len(named)
         found = [self.find(*entry) for entry in named]
@@ -62,7 +62,7 @@ class NameIndex:
         whole_name = (item for path, _, item in nearby if _ends_with(path, wanted))
         # The label file may give more of the path than the folder that was added holds.
         last_part = (item for _, below, item in nearby if _ends_with(wanted, below))
-        # YOLO and KITTI name a picture without its suffix.
+        # YOLO and KITTI name an image without its suffix.
         stem_alone = (
             item for path, _, item in nearby if _ends_with([*path[:-1], _stem(path)], wanted)
         )
@@ -81,7 +81,7 @@ class NameIndex:
 
 
 def find_items(items: Items, named: Sequence[Named]) -> list[str | None]:
-    """Each one's picture; or, for one of no size, another label file's entry that gives it one."""
+    """Each one's image; or, for one of no size, another label file's entry that gives it one."""
     found = NameIndex(items).find_each(named) if named else []
     if rows := [row for row, entry in enumerate(named) if not found[row] and entry[1] is None]:
         sized = NameIndex(items, waiting=True).find_each([named[row] for row in rows])
@@ -96,7 +96,7 @@ def lies_at(items: Items, item: str, name: str) -> bool:
 
 
 def namesakes(items: pl.DataFrame, others: pl.DataFrame) -> pl.Series:
-    """Which of `items` may be one of `others`, where a picture is lacking to compare them by.
+    """Which of `items` may be one of `others`, where an image is lacking to compare them by.
 
     Both are tables of the project's items.
     """
@@ -133,7 +133,7 @@ def _could_be_one(name: str, other: str) -> bool:
 
 
 def _bare(name: str) -> list[str]:
-    """Without a picture's suffix, which some label files leave out."""
+    """Without an image's suffix, which some label files leave out."""
     *folders, base = _parts(name)
     return [*folders, stem_and_suffix(base)[0]]
 

@@ -32,7 +32,7 @@ class Contents:
     id: str
     """Of its bytes."""
     size: Size = (None, None)
-    """Of its one picture, or of each frame."""
+    """Of its one image, or of each frame."""
     fault: str | None = None
     pages: list[Size] = field(default_factory=list)
     times: NDArray[np.float64] | None = None
@@ -59,7 +59,7 @@ class Contents:
 
 
 def read_file(path: Path, stamp: Stamp | None = None, *, as_one: bool = False) -> Contents:
-    """`as_one` takes a video or a document for its first picture."""
+    """`as_one` takes a video or a document for its first image."""
     suffix = "" if as_one else path.suffix.lower()
     try:
         with as_image_errors():
@@ -154,7 +154,7 @@ def _read_video(path: Path, stamp: Stamp) -> Contents:
 
 
 def _read_pages(path: Path, suffix: str) -> tuple[list[Size], str | None]:
-    """No pages where the file is one picture. A damaged page has no size, and fails alone."""
+    """No pages where the file is one image. A damaged page has no size, and fails alone."""
     sizes: list[Size] = []
     if suffix == parts.PDF_SUFFIX:
         sizes = [size or (None, None) for size in pdf.page_sizes(path)]

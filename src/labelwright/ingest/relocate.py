@@ -1,4 +1,4 @@
-"""`relocate`: point the project at the place that its pictures have moved to."""
+"""`relocate`: point the project at the place that its images have moved to."""
 
 import os
 from collections import Counter
@@ -37,7 +37,7 @@ def relocate(workspace: Workspace, new: Path, old: Path | None, progress: Progre
     old = resolved(old)
     files = _spread([*workspace.items.stamps(), *workspace.containers.all()], old)
     if not files:
-        raise LabelwrightError(f"The project has no pictures in {as_text(old)}. Check --from.")
+        raise LabelwrightError(f"The project has no images in {as_text(old)}. Check --from.")
     if not any(holds(file.relative_to(old).parts) for file in files):
         expected = as_text(new / files[0].relative_to(old))
         raise LabelwrightError(f"{expected} does not exist. Give the folder that holds it now.")
@@ -59,7 +59,7 @@ def _holder(root: Path) -> Callable[[tuple[str, ...]], bool]:
     """Says whether `root` has a file, given as its folders and name from there."""
     if not is_url(root):
         if not root.exists():
-            raise LabelwrightError(f"{root} does not exist. Give the pictures' new place.")
+            raise LabelwrightError(f"{root} does not exist. Give the images' new place.")
         return lambda steps: os.path.isfile(root.joinpath(*steps))  # noqa: PTH113 (never raises)
     try:
         listing = remote.listing(root)
@@ -75,7 +75,7 @@ def _place_that_went(
     gone = [path for path, stamp in workspace.items.stamps().items() if stamp is None]
     gone += [path for path, file in workspace.containers.all().items() if not file.pictures]
     if not gone:
-        raise LabelwrightError("No picture is missing. For a copy, name the original with --from.")
+        raise LabelwrightError("No image is missing. For a copy, name the original with --from.")
     files, votes = _spread(gone, None), Counter[Path]()
     for file in files:
         # The outermost folder that fits, as it agrees in the most names.

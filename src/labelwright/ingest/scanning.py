@@ -27,7 +27,7 @@ def require_images(path: Path, group_by: str | None = None, fps: float | None = 
     if is_url(path := resolved(path)):
         return
     if not path.exists():
-        raise LabelwrightError(f"{path} does not exist. Give a folder of pictures, or one picture.")
+        raise LabelwrightError(f"{path} does not exist. Give a folder of images, or one image.")
     if not any(folder.files for folder in Listing(path).folders()):
         raise _no_images(path)
 
@@ -41,7 +41,7 @@ def add_images(
     fps: float | None = None,
     sequence: bool = False,
 ) -> Scan:
-    """Register the pictures at `path`, and watch it for more.
+    """Register the images at `path`, and watch it for more.
 
     `fps` samples its videos, 0 taking every frame. With `sequence`, each folder is one clip.
     """
@@ -117,9 +117,9 @@ def before_labelling(
 
 
 def match_waiting_labels(workspace: Workspace) -> int:
-    """Join labels that were added without their pictures to what has been added since."""
+    """Join labels that were added without their images to what has been added since."""
     items, matched = workspace.items, []
-    # With no pictures, only an entry of no size has anything to gain.
+    # With no images, only an entry of no size has anything to gain.
     waiting = items.without_files(sized=None if items.has_files() else False)
     found = find_items(items, [(item.name, item.width, item.height) for item in waiting])
     with workspace.transaction():
@@ -129,7 +129,7 @@ def match_waiting_labels(workspace: Workspace) -> int:
             frames = workspace.sequences.of_item(item.id)
             if not all(clips.could_be_frame_of(workspace, image, name) for name, _ in frames):
                 continue
-            # A dataset that has this picture already most likely means another by this entry.
+            # A dataset that has this image already most likely means another by this entry.
             if not items.share_a_dataset(item.id, image) or lies_at(items, image, item.name):
                 items.merge(item, image)
                 matched.append(image)
@@ -138,13 +138,13 @@ def match_waiting_labels(workspace: Workspace) -> int:
 
 
 def is_read_first(images: Path) -> bool:
-    """Whether the pictures of a label file must be in the project for its reader to find them."""
+    """Whether the images of a label file must be in the project for its reader to find them."""
     many = parts.SUFFIXES - parts.TIFF_SUFFIXES
     return is_url(images) or (images.is_file() and images.suffix.lower() in many)
 
 
 def image_files(root: Path) -> Iterator[Path]:
-    """Those that are one picture each."""
+    """Those that are one image each."""
     for folder in Listing(root).folders():
         names = (name for name in folder.files if parts.suffix_of(name) in pictures.SUFFIXES)
         yield from (as_path(folder.start + name) for name in names)
@@ -158,6 +158,6 @@ def _check_rate(fps: float | None) -> None:
 def _no_images(path: Path) -> LabelwrightError:
     labels = f" {_LABELS_ON_DISK}" * is_url(path)
     return LabelwrightError(
-        f"No pictures found in {as_text(path)}. Give a folder with files such as .jpg, .png, "
+        f"No images found in {as_text(path)}. Give a folder with files such as .jpg, .png, "
         f".heic, .tif, .pdf or .mp4; its subfolders are searched too.{labels}"
     )

@@ -1,4 +1,4 @@
-"""Turn one picture's claims into candidates, each with what speaks for and against it."""
+"""Turn one image's claims into candidates, each with what speaks for and against it."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -42,7 +42,7 @@ class SegmenterVerdicts:
 
 @dataclass(frozen=True)
 class Seen:
-    """All claims on one picture. `found` is in the order of its claim numbers."""
+    """All claims on one image. `found` is in the order of its claim numbers."""
 
     found: Detections
     views: Ints
@@ -55,7 +55,7 @@ class Seen:
 
 @dataclass(frozen=True)
 class Assessed:
-    """One picture's candidates, likeliest first."""
+    """One image's candidates, likeliest first."""
 
     columns: dict[str, Any]
     boxes: Floats

@@ -1,7 +1,7 @@
 """How likely a box is a real object, from what one detector pass already tells.
 
 A detector's score scale shifts from one domain to the next. The box's size, its nesting, its
-score against the picture's best and against a neutral prompt, and whether other views agree
+score against the image's best and against a neutral prompt, and whether other views agree
 shift far less. `benchmarks/fit_box_features.py` fits their weights.
 """
 
@@ -22,7 +22,7 @@ NESTED = 0.8
 _TYPICAL_BASELINE = 0.04
 _TYPICAL_LEVEL = 0.06
 _TYPICAL_SIZE = 0.08
-# In log-odds below the typical level. Fainter pictures are too rare to fit a weight on.
+# In log-odds below the typical level. Fainter images are too rare to fit a weight on.
 _FAINTEST = 3.0
 
 
@@ -54,7 +54,7 @@ def box_features(
     in_tile = boxes.views > 0
     holds = (views[:, :2] <= boxes.boxes[:, None, :2]) & (views[:, 2:] >= boxes.boxes[:, None, 2:])
     other_views = np.maximum(holds.all(axis=2).sum(axis=1) - 1, 0)
-    # On some pictures every score sinks, the neutral prompt's with them.
+    # On some images every score sinks, the neutral prompt's with them.
     level = np.nan_to_num(logit(found.baselines.max(initial=0)) - logit(_TYPICAL_LEVEL))
     level = np.maximum(level, -_FAINTEST)
     strength = logit(scores) - logit(pivot)

@@ -1,7 +1,7 @@
-"""Make scores into probabilities on a project's own pictures.
+"""Make scores into probabilities on a project's own images.
 
 A logistic correction to the score, with a prior that keeps it near none. Fit it on predictions
-that are out of sample: a probe is too sure of the pictures that it learned from.
+that are out of sample: a probe is too sure of the images that it learned from.
 """
 
 from collections.abc import Mapping, Sequence
@@ -16,7 +16,7 @@ from labelwright.methods.probability import logit, sigmoid
 _CONSTANT, _SLOPE, _FEATURE, _CLASS = 0.5, 0.15, 0.15, 0.4
 # The slope turns about this log-odds, near the usual threshold.
 _CENTRE = -1.0
-# The boxes of a few pictures share those pictures' quirks. With this many, they count half.
+# The boxes of a few images share those images' quirks. With this many, they count half.
 _WARY_IMAGES = 10
 _NEWTON_STEPS = 25
 
@@ -27,9 +27,9 @@ class Calibration:
     classes: dict[str, float]
     """Each class's offset. The scores of a class that nobody judged are left alone."""
     trust: float
-    """From 0 to 1, growing with the pictures behind it."""
+    """From 0 to 1, growing with the images behind it."""
     best_f1: float | None = None
-    """What the calibrated scores can reach on those pictures, where all objects are known."""
+    """What the calibrated scores can reach on those images, where all objects are known."""
 
     def apply(
         self, scores: Floats, classes: Sequence[str], features: Mapping[str, Floats]

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from labelwright.core.arrays import Floats
 from labelwright.methods.intervals import effective_sample, lower_bound
 
-# The promise is 5%. The test is approximate, and a sample can miss the rare picture that is full
+# The promise is 5%. The test is approximate, and a sample can miss the rare image that is full
 # of wrong boxes, so it keeps a margin.
 _RISK = 0.025
 # The tests start at these multiples of the fewest labels that could pass, each with its share of
@@ -45,7 +45,7 @@ def certify(
     target: float,
     sampled_units: int | None = None,
 ) -> Certificate:
-    """Each array is (labels,); `units` names the picture or group that each was sampled with.
+    """Each array is (labels,); `units` names the image or group that each was sampled with.
 
     `sampled_units` also counts the units that have no label.
     """

@@ -1,4 +1,4 @@
-"""What people said of one picture, as arrays, and what that makes of a machine's boxes."""
+"""What people said of one image, as arrays, and what that makes of a machine's boxes."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""Another program's scored boxes to candidates, on many pictures at once."""
+"""Another program's scored boxes to candidates, on many images at once."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -71,7 +71,7 @@ class Merged:
 
 
 def cut_into_shards(rows: Ints, counts: Ints) -> Iterator[Ints]:
-    """`counts` has the boxes on every picture, of which `rows` are wanted."""
+    """`counts` has the boxes on every image, of which `rows` are wanted."""
     weights = np.maximum(counts[rows], _BOXES_A_PART // _IMAGES_A_PART)
     part = (weights.cumsum() - weights) // _BOXES_A_PART
     edges = [*np.unique(part, return_index=True)[1], len(rows)]
@@ -81,8 +81,8 @@ def cut_into_shards(rows: Ints, counts: Ints) -> Iterator[Ints]:
 def merge_images(
     pictures: Ints, found: Detections, classes: list[str], ontology: Ontology, rival: float
 ) -> Merged:
-    """By the rules for a detector's own boxes. `pictures` numbers each box's picture."""
-    # Each picture is moved to a stretch of its own, so that boxes of two are never compared.
+    """By the rules for a detector's own boxes. `pictures` numbers each box's image."""
+    # Each image is moved to a stretch of its own, so that boxes of two are never compared.
     boxes = found.boxes.astype(np.float64)
     stretch = boxes.max(initial=0) - boxes.min(initial=0) + 1
     boxes[:, ::2] += (pictures * stretch)[:, None]

@@ -1,6 +1,6 @@
 """A share with its interval, where what is counted comes in units that are sampled whole.
 
-The boxes of one picture, or the rows of one customer, are not independent. So the interval is
+The boxes of one image, or the rows of one customer, are not independent. So the interval is
 Clopper and Pearson's at the effective sample size (Korn and Graubard, 1998). Unlike a bootstrap
 it keeps its width with few units and with a perfect score.
 """

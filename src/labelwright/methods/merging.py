@@ -1,4 +1,4 @@
-"""Merge the boxes that one picture's views give for one object."""
+"""Merge the boxes that one image's views give for one object."""
 
 import numpy as np
 

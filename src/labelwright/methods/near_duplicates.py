@@ -1,4 +1,4 @@
-"""Recognise a picture that was saved again: resized, recompressed or in another format."""
+"""Recognise an image that was saved again: resized, recompressed or in another format."""
 
 import numpy as np
 from numpy.typing import NDArray

@@ -2,7 +2,7 @@
 
 With true probabilities, F1 peaks at a threshold of half its own value, so a hard domain or class
 needs a lower one. The level of the scores, their mean weighted by themselves, stands in for that
-value: it doesn't depend on how many pictures there are, and faint noise barely moves it.
+value: it doesn't depend on how many images there are, and faint noise barely moves it.
 """
 
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from labelwright.methods.calibration import Calibration
 
 LOWEST_THRESHOLD = 0.08
 """No automatic threshold goes lower, or a class that is not there would be invented."""
-# On the fitting pictures F1 is flat from 0.35 to 0.6. The low end leans to recall.
+# On the fitting images F1 is flat from 0.35 to 0.6. The low end leans to recall.
 _SHARE_OF_LEVEL = 0.4
 # However easy the domain, a box with one chance in three teaches a student more than its absence.
 _HIGHEST = 1 / 3

@@ -1,4 +1,4 @@
-"""Find the boxes that overlap without comparing every pair, which a tiled picture can't afford."""
+"""Find the boxes that overlap without comparing every pair, which a tiled image can't afford."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Lay batches over one another: for each picture and class, the first full look decides."""
+"""Lay batches over one another: for each image and class, the first full look decides."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -58,7 +58,7 @@ def overlay(batches: Sequence[Batch], items: pl.Series, classes: Sequence[str]) 
         new = _on_rows(batch.boxes, rows).with_columns(batch=pl.lit(number, pl.Int32))
         image, column = new["image"].to_numpy(), batch.columns_of(new)
         stays = np.where(column < 0, any_along(is_open, 1)[image], is_open[image, column])
-        # Only a picture that has boxes already can have one twice.
+        # Only an image that has boxes already can have one twice.
         is_boxed = np.zeros(len(items), bool)
         is_boxed[boxes["image"].to_numpy()] = True
         doubted = stays & is_boxed[image]

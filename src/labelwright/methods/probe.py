@@ -27,7 +27,7 @@ _HOLD = 0.5
 # The prior's spread on a class's bias. That on the other weights is in the features' scale.
 _BIAS_SPREAD = 0.5
 _ITERATIONS = 40
-# A picture or two teach mostly their own quirks, so each leaves this share of the remaining doubt.
+# An image or two teach mostly their own quirks, so each leaves this share of the remaining doubt.
 # A prompt that gives under this strength to most of its objects has nothing to lose.
 _DOUBT, _SEEN = 0.75, -3.0
 # A box as like the examples as they are like each other gets this strength.

@@ -108,7 +108,7 @@ def calibration_of(sources: Sequence[SourceInfo]) -> Calibration | None:
 
 @dataclass(frozen=True)
 class _Source:
-    """One source's claims as arrays, so that a picture's share is a slice."""
+    """One source's claims as arrays, so that an image's share is a slice."""
 
     found: Detections
     about: Ints
@@ -141,7 +141,7 @@ class _Source:
 def images_seen(
     evidence: Evidence, sources: Sequence[SourceInfo], detected: pl.DataFrame | None = None
 ) -> Iterator[tuple[str, Seen]]:
-    """The pictures with claims. `detected` saves sorting the detector's again."""
+    """The images with claims. `detected` saves sorting the detector's again."""
     info = {source.role: source for source in sources}
     first = info["detector"]
     if detected is None:

@@ -20,7 +20,7 @@ _PAIRS_A_TURN = 50
 def match(
     boxes: Floats, truth: Floats, ignored: Floats, overlaps: Floats, matching: Matching = "iou"
 ) -> Ints:
-    """RIGHT, WRONG or IGNORED for one class on one picture. -> (boxes, overlaps).
+    """RIGHT, WRONG or IGNORED for one class on one image. -> (boxes, overlaps).
 
     `boxes` come best first, and each true box is claimed once. A box that claims none and lies in
     an `ignored` region counts neither way. Containment is the smaller box's share in the other.
@@ -54,7 +54,7 @@ def match_images(
     overlaps: Floats,
     matching: Matching = "iou",
 ) -> Ints:
-    """`match` on many pictures, whose numbers are in order. `ignored` marks `truth`'s regions."""
+    """`match` on many images, whose numbers are in order. `ignored` marks `truth`'s regions."""
     outcome = np.full((len(boxes), len(overlaps)), WRONG, np.int8)
     if matching == "iou3d":
         for image in np.intersect1d(picture, true_image):

@@ -41,7 +41,7 @@ class Suspect:
 def find_suspects(
     marks: HumanBoxes, boxes: Floats, classes: Ints, probabilities: Floats
 ) -> list[Suspect]:
-    """On one picture: each human box under its likelier fault, and each unexplained prediction.
+    """On one image: each human box under its likelier fault, and each unexplained prediction.
 
     Nothing is called missed in a class that was not labelled in full.
     """

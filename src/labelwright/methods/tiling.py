@@ -1,4 +1,4 @@
-"""Cover a large picture with overlapping tiles, so that small objects are seen at full size."""
+"""Cover a large image with overlapping tiles, so that small objects are seen at full size."""
 
 import math
 from itertools import product
@@ -7,14 +7,14 @@ import numpy as np
 
 from labelwright.core.arrays import Bools, Floats, Ints
 
-# Up to this many tile widths, the whole view already shows a picture at nearly its own size.
+# Up to this many tile widths, the whole view already shows an image at nearly its own size.
 _LARGE = 1.4
 # Detectors stop a little short of the edge that cuts an object; as a share of the tile.
 _EDGE_MARGIN = 0.01
 
 
 def plan_views(width: int, height: int, size: int, overlap: float, most: int) -> Ints:
-    """The whole picture, then its tiles, as integer `xyxy`. -> (1 + tiles, 4).
+    """The whole image, then its tiles, as integer `xyxy`. -> (1 + tiles, 4).
 
     Tiles are at most `size` pixels a side and share `overlap` of that with each neighbour. Only
     where that would take more than `most` tiles do they grow.
@@ -31,7 +31,7 @@ def plan_views(width: int, height: int, size: int, overlap: float, most: int) ->
 
 
 def touches_inner_edge(boxes: Floats, view: Ints, width: int, height: int) -> Bools:
-    """Which boxes reach an edge of their view that is not an edge of the picture. -> (N,)."""
+    """Which boxes reach an edge of their view that is not an edge of the image. -> (N,)."""
     margin = _EDGE_MARGIN * np.tile(view[2:] - view[:2], 2)
     gaps = (boxes - view) * np.array([1, 1, -1, -1])
     is_inner = view != np.array([0, 0, width, height])

@@ -1,1 +1,1 @@
-"""Reading the text in a picture. Sources and the student for pages both stand on it."""
+"""Reading the text in an image. Sources and the student for pages both stand on it."""

@@ -75,7 +75,7 @@ class Ocr:
         self._loaded: tuple[Any, Any, list[str]] | None = None
 
     def page(self, image: Image.Image, known: Sequence[Piece] = ()) -> Page:
-        """All that an RGB picture says, with the `known` words in place of what they cover."""
+        """All that an RGB image says, with the `known` words in place of what they cover."""
         image = darkened(image)
         covered = np.array([[*p.boxes.min(0)[:2], *p.boxes.max(0)[2:]] for p in known])
         return as_page(image, [*known, *self.read(image, covered.reshape(-1, 4))])

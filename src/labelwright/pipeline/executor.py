@@ -59,7 +59,7 @@ class LocalExecutor:
 def run_locally(
     work: Callable[[Task], Result], tasks: Iterable[Task], workers: int
 ) -> Iterator[Result]:
-    """Results as they finish, so that a slow picture doesn't hold finished ones in memory."""
+    """Results as they finish, so that a slow image doesn't hold finished ones in memory."""
     pool = ThreadPoolExecutor(workers)
     running: set[Future[Result]] = set()
     # NumPy's own threads would spin on the cores that the models need.

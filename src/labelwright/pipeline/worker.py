@@ -101,6 +101,6 @@ def _attempt(step: ItemStep, work: WorkItem) -> None:
         if spoils_device(error):
             raise DeviceFailed(
                 f"The GPU failed on {work.item.name} ({one_line(error)}). Run the command "
-                "again: finished pictures are kept."
+                "again: finished images are kept."
             ) from error
         outcome.faults[name] = f"the {name} failed: {type(error).__name__}: {one_line(error)}"

@@ -48,7 +48,7 @@ class Datasets(Base):
         abstain: Names | None = None,
         encoding: str | None = None,
     ) -> AddResult | verbs.TableAdded:
-        """Add pictures, a table or a data frame, or labels as `human`, `machine` or `gold`.
+        """Add images, a table or a data frame, or labels as `human`, `machine` or `gold`.
 
         A table may also be added as `votes`, or as `rows` without its labels. Any of these
         may be in a ZIP file. Text files are in `encoding`, which is UTF-8 by default.
@@ -102,7 +102,7 @@ class Datasets(Base):
             return found.reworded(verbs.add(workspace, source, options, self._progress))
 
     def remove(self, name: str) -> DatasetRecord | TableRecord | SyntheticRecord:
-        """Stop using a dataset. Its labels stay on disk, and its pictures in the project."""
+        """Stop using a dataset. Its labels stay on disk, and its images in the project."""
         with open_workspace(self.folder, "write") as workspace, workspace.transaction():
             if pages := workspace.synthetic.find(name):
                 workspace.synthetic.remove(name)

@@ -52,7 +52,7 @@ class Labelling(Base):
         steps: Names | None = None,
         sources: verbs.Given = (),
     ) -> LabelResult | verbs.RowsLabelled:
-        """Label every picture or row of the project, and seal a run. What is given here is saved.
+        """Label every image or row of the project, and seal a run. What is given here is saved.
 
         `"auto"` hands a threshold or a model back to the scores or the preset, and `"off"` ends a
         target precision or sensitivity. `sources` are functions and fitted classifiers that vote
@@ -108,7 +108,7 @@ class Labelling(Base):
             )
 
     def labels(self, run: int | None = None) -> pl.DataFrame:
-        """A run's labels, rejected ones too, each with the `path` of its picture.
+        """A run's labels, rejected ones too, each with the `path` of its image.
 
         For rows: each row's label, with people's laid over the run's, and whether it is `gold`.
         """
@@ -154,7 +154,7 @@ class Labelling(Base):
     def explain(
         self, what: PathLike, *, run: int | None = None
     ) -> verbs.Explanation | verbs.RowExplanation:
-        """The evidence on a row, or a picture by path, name or id; with `:N`, on one label."""
+        """The evidence on a row, or an image by path, name or id; with `:N`, on one label."""
         with open_workspace(self.folder, "read") as workspace:
             if verbs.is_table_project(workspace):
                 return verbs.explain_row(workspace, str(what), run)

@@ -96,14 +96,14 @@ class Reviewing(Base):
             return verbs.review_track(workspace, sequence, track, changes, reviewer)
 
     def send_queue(self, out: PathLike, *, format: str, blind: bool = False) -> verbs.SendResult:
-        """Write the waiting pictures for `cvat` or `label-studio`."""
+        """Write the waiting images for `cvat` or `label-studio`."""
         with open_workspace(self.folder, "read") as workspace:
             return verbs.send(workspace, Path(out).expanduser(), format, blind, self._progress)
 
     def receive_answers(
         self, path: PathLike, *, reviewer: str | None = None, finished: bool = False
     ) -> verbs.AnswersResult:
-        """Read that tool's export. `finished` vouches that every picture in it was checked."""
+        """Read that tool's export. `finished` vouches that every image in it was checked."""
         with open_workspace(self.folder, "read") as workspace:
             return verbs.receive(workspace, Path(path).expanduser(), reviewer, finished)
 

@@ -30,7 +30,7 @@ class Upkeep(Base):
             return verbs.status.status(workspace)
 
     def relocate(self, new: PathLike, *, old: PathLike | None = None) -> verbs.Relocated:
-        """Read from `new` what was in `old`; by default, the place whose pictures are missing."""
+        """Read from `new` what was in `old`; by default, the place whose images are missing."""
         with open_workspace(self.folder, "write") as workspace:
             return verbs.relocate(
                 workspace, Path(new).expanduser(), optional_path(old), self._progress

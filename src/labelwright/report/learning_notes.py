@@ -27,7 +27,7 @@ def certificate_line(record: Record) -> str:
             f"About {more:,} more may do: `labelwright pick --strategy audit --budget {more}`."
             if more
             else "The best boxes fall short of it, so a larger test is unlikely to help. Lower "
-            "--precision, or review more pictures to learn from."
+            "--precision, or review more images to learn from."
         )
         return (
             f"Precision {target} is not certified on {sample} and never learned from, so nothing "
@@ -68,7 +68,7 @@ def _sensitivity_line(record: Record) -> str:
     if record["threshold"] is None:
         return (
             f"Sensitivity {target} cannot be fitted on {boxes:,} true boxes, so the verifier keeps "
-            "its usual threshold. Review more pictures."
+            "its usual threshold. Review more images."
         )
     line = (
         f"The verifier confirms from score {record['threshold']:.3f}, which passed "
@@ -80,7 +80,7 @@ def _sensitivity_line(record: Record) -> str:
 
 
 def _images(count: int) -> str:
-    return f"{count:,} picture{'s' * (count != 1)}"
+    return f"{count:,} image{'s' * (count != 1)}"
 
 
 def _share(value: Record) -> str:

@@ -60,12 +60,12 @@ class LabelResult:
     models: dict[str, str]
     classes: list[str]
     computed: int
-    """Pictures on which a model ran. With `cached` and `failed`, it sums to all of them."""
+    """Images on which a model ran. With `cached` and `failed`, it sums to all of them."""
     cached: int
     failed: int
     failures: list[Failure]
     empty: int
-    """Pictures that were examined and where the best guess is that there is nothing."""
+    """Images that were examined and where the best guess is that there is nothing."""
     states: dict[str, int]
     by_class: dict[str, dict[str, int]]
     """Each state's count, and `kept`: the boxes in the default export."""
@@ -74,7 +74,7 @@ class LabelResult:
     report: str
     notes: list[str]
     learned: dict[str, Any] | None = None
-    """What was learned from how many pictures. The manifest holds it too, like the next two."""
+    """What was learned from how many images. The manifest holds it too, like the next two."""
     sensitivity: dict[str, Any] | None = None
     certificate: Certificate | None = None
     set_aside: list[str] = field(default_factory=list)
@@ -99,7 +99,7 @@ class EvalResult(Scores):
     run: int
     pictures: int
     groups: int
-    """The independent units behind the intervals: pictures, or their groups."""
+    """The independent units behind the intervals: images, or their groups."""
     matching: str
     overlap: float
     by_class: dict[str, Scores]
@@ -116,7 +116,7 @@ class FillJob:
     pictures: int
     cached: int
     expected_seconds: float | None
-    """None where the labeller was registered with no picture to time it on."""
+    """None where the labeller was registered with no image to time it on."""
     computed: int = 0
     run: int | None = None
 
@@ -136,7 +136,7 @@ class ExportResult:
     unresolved: dict[str, int]
     """What became of the unresolved boxes."""
     left_out: dict[str, int]
-    """Pictures that are not in the export, by cause."""
+    """Images that are not in the export, by cause."""
     machine_share: dict[str, float | None]
     notes: list[str]
     dry_run: bool = False

@@ -27,13 +27,13 @@ from labelwright.store.runs import Run
 
 _BINS = 20
 _OUTCOMES = (PASSED, UNSURE, FAILED, UNCHECKED)
-# For each picture: every exported box up to the first limit, and the likeliest of the others.
+# For each image: every exported box up to the first limit, and the likeliest of the others.
 _MOST_KEPT, _MOST_OTHERS = 500, 6
 
 
 @dataclass(frozen=True)
 class Shown:
-    """A picture for the gallery."""
+    """An image for the gallery."""
 
     item: str
     name: str

@@ -72,7 +72,7 @@ def make_app(desk: ReviewService, token: str) -> FastAPI:
             content, media_type = pixels.crop(path, item, (x1, y1, x2, y2))
         else:
             content, media_type = pixels.whole(path, item)
-        # The page loads pictures ahead, and shows the browser's copy.
+        # The page loads images ahead, and shows the browser's copy.
         headers = {"Cache-Control": "private, max-age=86400, immutable"}
         return Response(content, media_type=media_type, headers=headers)
 

@@ -48,7 +48,7 @@ class Dealing:
         self.lease.after = task.id - 1
 
     def known(self, task: Task) -> Opinion:
-        """What people have said of the picture, except those who were asked the same question."""
+        """What people have said of the image, except those who were asked the same question."""
         visible = [
             answer
             for answer in self.workspace.answers.standing(item=task.item)

@@ -23,7 +23,7 @@ _INWARDS = (1, 1, -1, -1)
 
 
 def settled_images(dealing: Dealing, *, unseen: bool = False) -> Iterator[tuple[str, Opinion]]:
-    """Some pictures that people have labelled, at random. Gold is never shown with suggestions.
+    """Some images that people have labelled, at random. Gold is never shown with suggestions.
 
     `unseen` leaves out those that this reviewer answered, which they would know again.
     """
@@ -82,7 +82,7 @@ def wrong_box(dealing: Dealing, item: str, truth: Opinion, name: str) -> Mark | 
 
 
 def wrong_crops(dealing: Dealing, name: str) -> Iterator[tuple[str, Mark]]:
-    """At most one a picture."""
+    """At most one an image."""
     checked = dealing.leases.checked[dealing.lease.reviewer]
     for item, truth in settled_images(dealing):
         if (item, name) not in checked and (mark := wrong_box(dealing, item, truth, name)):

@@ -1,4 +1,4 @@
-"""Whole pictures: to review, or to rule on."""
+"""Whole images: to review, or to rule on."""
 
 import json
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from labelwright.review.messages import Ticket
 from labelwright.store.answers import Answer, Mark, Opinion
 from labelwright.store.queues import Task
 
-# Lower than in the grid, since a whole picture takes so much longer than a crop.
+# Lower than in the grid, since a whole image takes so much longer than a crop.
 HONEYPOT_SHARE = 0.05
 
 _FAINTEST_FIELD = 0.25
@@ -65,7 +65,7 @@ def _stance(opinion: Opinion, mark: Mark) -> str:
 
 
 def _honeypot(dealing: Dealing, task: Task) -> ReviewItem | None:
-    """A picture that someone else has labelled, with one wrong box among the machine's."""
+    """An image that someone else has labelled, with one wrong box among the machine's."""
     checked, chance = dealing.leases.checked[dealing.lease.reviewer], dealing.lease.chance
     for item, truth in settled_images(dealing, unseen=True):
         candidates = dealing.proposals.candidates(item)

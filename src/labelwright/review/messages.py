@@ -81,4 +81,4 @@ class Click(Message):
     item: str
     point: tuple[float, float]
     window: Box
-    """The part of the picture that is in view."""
+    """The part of the image that is in view."""

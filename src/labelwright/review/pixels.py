@@ -1,4 +1,4 @@
-"""Pictures and crops for the page, as the one loader sees them, and SAM's box for a click."""
+"""Images and crops for the page, as the one loader sees them, and SAM's box for a click."""
 
 import io
 import threading
@@ -44,7 +44,7 @@ def image_file(workspace: Workspace, item: str) -> Path:
                 return path
             if Recogniser(workspace).item_at(path) == item:
                 return path
-    raise NotServed("This picture is not in the project, or its file has gone or changed.")
+    raise NotServed("This image is not in the project, or its file has gone or changed.")
 
 
 def whole(path: Path, item: str) -> tuple[bytes, str]:
@@ -59,12 +59,12 @@ def whole(path: Path, item: str) -> tuple[bytes, str]:
 
 
 def crop(path: Path, item: str, window: Box) -> tuple[bytes, str]:
-    """`window` may overhang the picture, and is black there."""
+    """`window` may overhang the image, and is black there."""
     image = _decoded(path, item)
     x1, y1, x2, y2 = map(round, window)
     longest = max(2 * max(image.size), _CROP_SIDE)
     if not (x1 < x2 and y1 < y2 and max(map(abs, (x1, y1, x2, y2))) <= longest):
-        raise LabelwrightError(f"The window {window} is empty, or far outside the picture.")
+        raise LabelwrightError(f"The window {window} is empty, or far outside the image.")
     part = image.crop((x1, y1, x2, y2))
     part.thumbnail((_CROP_SIDE, _CROP_SIDE), Image.Resampling.BILINEAR)
     return _jpeg(part)
@@ -104,7 +104,7 @@ def _open_clicker(workspace: Workspace) -> Sam2Clicker:
 
 @lru_cache(maxsize=8)
 def _decoded(path: Path, item: str) -> Image.Image:
-    """`item` is in the key because one path can come to hold another picture."""
+    """`item` is in the key because one path can come to hold another image."""
     return pictures.load(path)
 
 

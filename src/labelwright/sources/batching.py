@@ -98,7 +98,7 @@ class Batcher(Generic[Input, Output]):
         # Outside the handler, whose traceback holds the failed batch's tensors.
         torch.cuda.empty_cache()
         return _OutOfMemory(
-            f"{self._runtime.device} has too little free memory for even one picture. Stop other "
+            f"{self._runtime.device} has too little free memory for even one image. Stop other "
             "programs that use it, or choose a smaller preset or --device cpu."
         )
 

@@ -17,7 +17,7 @@ _MEAN, _SPREAD = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.flo
 
 class CropEmbedder:
     family = "dinov2"
-    trained_on = "web pictures without labels (see its model card)"
+    trained_on = "web images without labels (see its model card)"
 
     def __init__(self, checkpoint: Checkpoint, runtime: Runtime) -> None:
         if checkpoint.model_type != "dinov2":

@@ -13,7 +13,7 @@ def precision_of(runtime: Runtime) -> str:
 def infer(runtime: Runtime, compute: Callable[[], Sequence[Any]]) -> list[Any]:
     """The tensors that `compute` gives, as float32. After an overflow it runs again in float32.
 
-    Not bfloat16, whose 8 bits would place a box only to 1 part in 256 of the picture.
+    Not bfloat16, whose 8 bits would place a box only to 1 part in 256 of the image.
     """
     import torch
 

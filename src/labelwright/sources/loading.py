@@ -17,7 +17,7 @@ _ONE_AT_A_TIME = threading.RLock()
 
 
 class Lazy(Generic[Loaded]):
-    """Call it to get the model. A failure to load stops the job, not just one picture."""
+    """Call it to get the model. A failure to load stops the job, not just one image."""
 
     def __init__(self, checkpoint: Checkpoint, load: Callable[[], Loaded]) -> None:
         self._name = checkpoint.name

@@ -1,4 +1,4 @@
-"""Class phrases, for detectors whose passes over a picture depend on the text."""
+"""Class phrases, for detectors whose passes over an image depend on the text."""
 
 from collections.abc import Sequence
 

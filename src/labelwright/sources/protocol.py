@@ -43,7 +43,7 @@ class DetectorCard:
     settings: dict[str, Any] = field(default_factory=dict)
     """Prompts, precision and library versions, as JSON. Part of the fingerprint."""
     tiling: Literal["wanted", "unwanted"] = "wanted"
-    """A model trained on whole pictures of this very domain does worse on tiles."""
+    """A model trained on whole images of this very domain does worse on tiles."""
     calibrated: bool = False
     """Its scores are already probabilities in this domain, so box features are left out."""
     has_baseline: bool = False
@@ -57,7 +57,7 @@ class Detector(Protocol):
     def card(self) -> DetectorCard: ...
 
     def observe(self, view: Image.Image) -> Arrays:
-        """The costly step, on an RGB picture or tile. Cached, and called from many threads."""
+        """The costly step, on an RGB image or tile. Cached, and called from many threads."""
 
     def read(self, observation: Arrays) -> tuple[Floats, Floats]:
         """The cheap step, which needs no torch: boxes (N, 4) and their scores (N, classes).

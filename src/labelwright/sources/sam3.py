@@ -1,4 +1,4 @@
-"""SAM 3 as a detector: the picture is encoded once, then searched for one phrase a pass."""
+"""SAM 3 as a detector: the image is encoded once, then searched for one phrase a pass."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -45,7 +45,7 @@ class Sam3Detector:
         return self._observer()(view)
 
     def read(self, observation: Arrays) -> tuple[Floats, Floats]:
-        # A box's own score assumes that the concept is somewhere in the picture.
+        # A box's own score assumes that the concept is somewhere in the image.
         scores = sigmoid(observation["logits"]) * sigmoid(observation["presence"])
         return observation["boxes"], self._phrases.class_scores(scores, range(scores.shape[1]))
 
@@ -76,5 +76,5 @@ def _load(
         names = ("boxes", "logits", "presence")
         return {name: one.cpu().numpy() for name, one in zip(names, found, strict=True)}
 
-    # One picture of 1,008 pixels a side already fills a GPU.
+    # One image of 1,008 pixels a side already fills a GPU.
     return batched_observer(model, replace(runtime, batch=1), run)

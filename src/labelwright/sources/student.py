@@ -1,4 +1,4 @@
-"""A trained student as a detector, so that it can label pictures and fill gaps."""
+"""A trained student as a detector, so that it can label images and fill gaps."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, cast

@@ -41,9 +41,9 @@ class TransformersModel:
         )
 
     def prepare(self, view: Image.Image) -> tuple[Any, Floats]:
-        """The network's picture inputs, and what scales its `xyxy` to fractions of the view.
+        """The network's image inputs, and what scales its `xyxy` to fractions of the view.
 
-        A processor that pads to a fixed size also trains on fractions of the padded picture.
+        A processor that pads to a fixed size also trains on fractions of the padded image.
         """
         inputs = self.processor(view, return_tensors="pt")
         padded = unpadded = inputs["pixel_values"].shape

@@ -13,7 +13,7 @@ from labelwright.store.ontologies import Ontologies
 from labelwright.store.renamed_answers import in_present_classes
 
 Kind = Literal["item", "box", "ruling", "skip", "check", "track"]
-"""A whole picture or row; one box; an adjudication; a pass; a reply to a known-wrong item; and
+"""A whole image or row; one box; an adjudication; a pass; a reply to a known-wrong item; and
 tracks, which finish a frame's task and say nothing of the frame as a whole."""
 OPINIONS: tuple[Kind, ...] = ("item", "box", "ruling")
 PAGE, SIMULATED = "page", "simulated"
@@ -53,7 +53,7 @@ class Opinion(BaseModel, frozen=True):
     boxes: tuple[Mark, ...] = ()
     rejected: tuple[Mark, ...] = ()
     complete: tuple[str, ...] = ()
-    """The classes of which there is nothing else in the picture."""
+    """The classes of which there is nothing else in the image."""
     tracks: tuple[TrackAnswer, ...] = ()
     label: str | None = None
     """A row's class."""

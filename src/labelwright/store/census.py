@@ -6,7 +6,7 @@ import polars as pl
 
 
 def pictures(connection: sqlite3.Connection) -> pl.Series:
-    """The item of each file that is still there, so a picture repeats for each copy of it."""
+    """The item of each file that is still there, so an image repeats for each copy of it."""
     return _ids(connection, "SELECT group_concat(item) FROM files NOT INDEXED WHERE NOT missing")
 
 
@@ -19,7 +19,7 @@ def sizeless(connection: sqlite3.Connection) -> pl.Series:
 
 
 def rematched(connection: sqlite3.Connection, dataset: int) -> int:
-    """How many of a dataset's entries have gone to another item, as their pictures were found."""
+    """How many of a dataset's entries have gone to another item, as their images were found."""
     query = "SELECT rematched FROM datasets WHERE id = ?"
     return int(connection.execute(query, (dataset,)).fetchone()[0])
 

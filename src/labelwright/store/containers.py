@@ -1,4 +1,4 @@
-"""Files that hold many pictures. Each frame or page is also a row of `files`."""
+"""Files that hold many images. Each frame or page is also a row of `files`."""
 
 import sqlite3
 from collections.abc import Iterable

@@ -112,7 +112,7 @@ class Datasets:
         return by_name[name]
 
     def members(self, stored: StoredDataset) -> pl.Series:
-        """The item of each of its pictures, in order."""
+        """The item of each of its images, in order."""
         query = "SELECT item FROM members WHERE dataset = ? ORDER BY position"
         return pl.Series(
             "item", [row[0] for row in self._db.execute(query, (stored.id,))], pl.String

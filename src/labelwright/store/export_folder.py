@@ -34,7 +34,7 @@ def check_destination(workspace: Workspace | None, out: Path, overwrite: bool) -
         raise LabelwrightError(f"{out} exists and is not an export. Choose a new or empty folder.")
     files = workspace.items.files() if workspace else ()
     if any(file.path.is_relative_to(out) and not file.missing for file in files):
-        raise LabelwrightError(f"{out} holds pictures of this project. Choose another folder.")
+        raise LabelwrightError(f"{out} holds images of this project. Choose another folder.")
     if not overwrite and (example := next(_changed(out), None)):
         raise LabelwrightError(
             f"{example} has changed since it was exported. Choose another folder or --overwrite."

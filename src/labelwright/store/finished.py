@@ -40,7 +40,7 @@ class FinishedShard:
 
 
 class FinishedShards:
-    """`job` is a fingerprint of all that the tables depend on, besides the pictures."""
+    """`job` is a fingerprint of all that the tables depend on, besides the images."""
 
     def __init__(self, cache: ArrayCache, job: str) -> None:
         self._folder = cache.folder / FINISHED / job

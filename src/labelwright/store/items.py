@@ -112,7 +112,7 @@ class Items:
             yield self._file(row)
 
     def stamps(self) -> dict[str, Stamp | None]:
-        """Of the files that are one picture each, by absolute text; None for those that went."""
+        """Of the files that are one image each, by absolute text; None for those that went."""
         query = "SELECT path, size, modified_ns, missing FROM files WHERE container IS NULL"
         return {
             self._places.text(path): None if missing else (size, modified)
@@ -194,7 +194,7 @@ class Items:
         return self._db.execute(query, (item, other)).fetchone() is not None
 
     def merge(self, named: Item, image: str) -> None:
-        """Labels that were added without their picture now belong to `picture`."""
+        """Labels that were added without their image now belong to `picture`."""
         for table in ("members", "frames"):
             self._db.execute(f"UPDATE {table} SET item = ? WHERE item = ?", (image, named.id))
         self._db.execute("DELETE FROM items WHERE id = ?", (named.id,))

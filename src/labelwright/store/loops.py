@@ -50,7 +50,7 @@ class Score(BaseModel, frozen=True):
 
 class Effort(BaseModel, frozen=True):
     items: int = 0
-    """Pictures or rows answered."""
+    """Images or rows answered."""
     drawn: int = 0
     """Labels made or corrected by hand."""
     verified: int = 0

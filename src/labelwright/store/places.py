@@ -1,4 +1,4 @@
-"""How the database spells paths, and follows them when the project or its pictures move."""
+"""How the database spells paths, and follows them when the project or its images move."""
 
 import os
 import sqlite3
@@ -50,7 +50,7 @@ class Places:
             )
 
     def follow_project(self) -> None:
-        """After the project has moved, find the pictures outside it that moved along."""
+        """After the project has moved, find the images outside it that moved along."""
         here = as_text(self._root)
         (before,) = self._db.execute("SELECT max(path) FROM home").fetchone()
         if before == here:

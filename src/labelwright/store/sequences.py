@@ -63,7 +63,7 @@ class Sequences:
         )
 
     def drop_images(self, clip: Clip) -> None:
-        """Before its frames are listed afresh. Those that wait for a picture stay."""
+        """Before its frames are listed afresh. Those that wait for an image stay."""
         self._db.execute(
             f"DELETE FROM frames WHERE sequence = ? AND item NOT GLOB '{NAMED}*'", (clip.id,)
         )

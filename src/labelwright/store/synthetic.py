@@ -1,6 +1,6 @@
 """Sets of synthetic pages.
 
-They are not items and not in the database, so no step that reads the project's pictures can take
+They are not items and not in the database, so no step that reads the project's images can take
 one for a real page. Only `train` looks here.
 """
 
@@ -43,7 +43,7 @@ class SyntheticSets:
         return next((one for one in self.all() if one.name.lower() == name.lower()), None)
 
     def add(self, record: SyntheticRecord, dataset: BoxDataset, pages: Path) -> Path:
-        """Move in the folder `pages`, in which each picture lies under its name.
+        """Move in the folder `pages`, in which each image lies under its name.
 
         A set exists once its record does, so a killed command leaves the old set or none.
         """

@@ -71,7 +71,7 @@ class Wear:
 
 
 def degrade(page: Page, wear: Wear, chance: RandomDraws) -> Page:
-    """In the order in which a page meets them. No ink leaves the picture."""
+    """In the order in which a page meets them. No ink leaves the image."""
     for name, step in DEGRADATIONS.items():
         if strength := getattr(wear, name):
             page = step(page, strength, chance)
@@ -90,7 +90,7 @@ def _bleed(page: Page, pixels: float, chance: RandomDraws) -> Page:
 
 
 def _fax(page: Page, level: float, _: RandomDraws) -> Page:
-    """At twice the resolution, as a fax is finer than the picture that is kept of it."""
+    """At twice the resolution, as a fax is finer than the image that is kept of it."""
     fine = page.picture.resize([2 * side for side in page.picture.size], Image.Resampling.BILINEAR)
     black_or_white = fine.point([0 if grey < level * PAPER else PAPER for grey in range(256)])
     faxed = replace(page, picture=black_or_white.reduce(2), spread=page.spread + RESAMPLING_REACH)

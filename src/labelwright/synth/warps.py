@@ -26,7 +26,7 @@ def perspective(page: Page, share: float, chance: RandomDraws) -> Page:
 
 
 def _warp(page: Page, corners: Floats) -> Page:
-    """Take the page's corners to `corners`, centred and shrunk until they are in the picture."""
+    """Take the page's corners to `corners`, centred and shrunk until they are in the image."""
     size, (low, high) = np.array(page.picture.size), (corners.min(0), corners.max(0))
     scale = min(1, *size / (high - low))
     corners = (corners - (low + high) / 2) * scale + size / 2

@@ -34,7 +34,7 @@ print(*sorted({"torch", "transformers"} & set(sys.modules)), end="")
 def check_detector(model: Model, classes: Sequence[str], shown: Image.Image | None = None) -> None:
     """Check the installed detector that opens `model`, a folder or a hub name.
 
-    `classes` are two or more that it can look for. `shown` is a picture in which it finds
+    `classes` are two or more that it can look for. `shown` is an image in which it finds
     something; a network that always gives boxes needs none.
     """
     detector = _open(model, classes)
@@ -52,12 +52,12 @@ def check_detector(model: Model, classes: Sequence[str], shown: Image.Image | No
     for view, observation in zip(views * 2, together, strict=True):
         alone = detector.observe(view)
         same = (_close(observation.get(name), array, _ROUNDING) for name, array in alone.items())
-        require(all(same), "`observe` gave two answers on one picture.")
+        require(all(same), "`observe` gave two answers on one image.")
         _check_reading(detector, observation)
 
     boxes, scores = detector.read(together[0])
-    require(len(boxes) and scores.max() > 0, "It found nothing. Give a picture as `shown`.")
-    require(not _close(detector.read(together[1])[1], scores), "Two pictures got the same scores.")
+    require(len(boxes) and scores.max() > 0, "It found nothing. Give an image as `shown`.")
+    require(not _close(detector.read(together[1])[1], scores), "Two images got the same scores.")
     stored = _through_the_cache(together[0])
     require(_close(detector.read(stored)[1], scores, 0), "A cached observation reads differently.")
 
@@ -93,7 +93,7 @@ def _check_reading(detector: Detector, observation: Arrays) -> None:
     require_same("The scores' shape", scores.shape, (len(boxes), columns))
     require_same("The arrays' types", (boxes.dtype, scores.dtype), (np.float32, np.float32))
     require((boxes[:, 2:] >= boxes[:, :2]).all(), "A box is not x1, y1, x2, y2.")
-    # A network's boxes may overhang, above all where it pads the picture.
+    # A network's boxes may overhang, above all where it pads the image.
     require((abs(boxes) <= 4).all(), "Boxes must be in fractions of the view, not pixels.")
     require(((scores >= 0) & (scores <= 1)).all(), "A score is not between 0 and 1.")
 

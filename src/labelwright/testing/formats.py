@@ -17,7 +17,7 @@ from labelwright.testing.terms import require, require_same
 _CLASSES = ["no", "1", "traffic light", "猫", "a&b <c>", 'it\'s "x"', "null", "a: b, #c"]
 _NAMES = ["a.jpg", "A.PNG", "x/a.jpg", "a-2.jpg", "../../b.jpg", "é 1.2%.jpg", "classes.jpg"]
 _NAMES += ["a.png.jpg", "no suffix"]
-# Each size is used once, so that it identifies a picture whatever it is renamed to.
+# Each size is used once, so that it identifies an image whatever it is renamed to.
 _SIZES = [(40, 30), (33, 61), (200, 17), (64, 64)]
 _IMAGE_COLUMNS = ("name", "path", "width", "height", "split", "unknown", "partial")
 _BOX_COLUMNS = ("image", "class", *CORNERS, "ignore", "weight")
@@ -60,7 +60,7 @@ def _awkward(format: formats.Format, pictures: list[Path], rng: random.Random) -
     images: list[tuple[Any, ...]] = []
     boxes: list[tuple[Any, ...]] = []
     for image, (width, height) in enumerate(_SIZES[: rng.randint(1, len(_SIZES))]):
-        # The first class is always examined: a format may withhold a picture where none is.
+        # The first class is always examined: a format may withhold an image where none is.
         known = {name: rng.choice(states) for name in classes[1:]}
         unknown, partial = ([n for n in known if known[n] == s] for s in ("unknown", "partial"))
         name, split = rng.choice(_NAMES), rng.choice(SPLITS)
@@ -87,11 +87,11 @@ def _between(low: float, high: float, rng: random.Random) -> float:
 
 def _compare(written: BoxDataset, back: BoxDataset, tolerance: float) -> None:
     require_same("The classes", back.classes, written.classes)
-    require(not back.images["path"].null_count(), "A picture was not found once it had moved.")
+    require(not back.images["path"].null_count(), "An image was not found once it had moved.")
     before, after = (one.take(one.images["width"].arg_sort().to_list()) for one in (written, back))
     for column in _IMAGE_COLUMNS[2:]:
         found, expected = after.images[column].to_list(), before.images[column].to_list()
-        require_same(f"The pictures' `{column}`", found, expected)
+        require_same(f"The images' `{column}`", found, expected)
     for what, columns in (("boxes", ("image", "class", "weight")), ("ignore regions", ("image",))):
         old, new = (one.boxes.filter(ignore=what != "boxes") for one in (before, after))
         require_same(f"The {what}", new.select(columns).rows(), old.select(columns).rows())
@@ -126,4 +126,4 @@ def _check_details(name: str) -> None:
     about |= {"unknown": ["cat"] if formats.get(name).keeps_unknown else []}
     back = _round_trip(name, _one_box(about, **details))
     require_same("A box's details", back.boxes.select(*details).row(0, named=True), details)
-    require_same("A picture's details", back.images.select(*about).row(0, named=True), about)
+    require_same("An image's details", back.images.select(*about).row(0, named=True), about)

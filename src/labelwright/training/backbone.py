@@ -29,14 +29,14 @@ WEIGHTS_FILE = "model.safetensors"
 _RESNET_STAGES = ("conv1", "bn1", "relu", "maxpool", "layer1", "layer2", "layer3")
 _FINE_CHANNELS, _RESNET_COARSE_CHANNELS = 128, 256
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-_LONGEST_SIDE = 4  # In picture sizes. It bounds the work on a strip one pixel high.
+_LONGEST_SIDE = 4  # In image sizes. It bounds the work on a strip one pixel high.
 
 
 class Features(NamedTuple):
     fine: Tensor
-    """(pictures, 2 h, 2 w, channels)"""
+    """(images, 2 h, 2 w, channels)"""
     coarse: Tensor
-    """(pictures, h, w, channels)"""
+    """(images, h, w, channels)"""
 
 
 class Backbone(nn.Module):
@@ -92,7 +92,7 @@ class Backbone(nn.Module):
         return Features(stages[-2], torch.cat([semantic.to(pixels.dtype), stages[-1]], dim=3))
 
     def describe(self, picture: Image.Image, picture_size: int) -> Features:
-        """One picture's features, in bfloat16 whether or not they pass through a cache."""
+        """One image's features, in bfloat16 whether or not they pass through a cache."""
         with torch.no_grad(), fast_autocast(self.device):
             features = self(as_pixels(picture, picture_size).to(self.device))
         return Features(*(level.to(torch.bfloat16).contiguous() for level in features))

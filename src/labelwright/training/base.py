@@ -28,7 +28,7 @@ from labelwright.training.settings import (
 )
 
 Found = tuple[Tensor, Tensor, Tensor]
-"""Boxes (N, 4) in fractions of the picture, labels (N,) and scores (N,), best first."""
+"""Boxes (N, 4) in fractions of the image, labels (N,) and scores (N,), best first."""
 
 _VOTER_IOU = 0.6
 
@@ -36,7 +36,7 @@ _VOTER_IOU = 0.6
 class BaseStudent(nn.Module):
     """`forward` takes RGB from 0 to 1, (1, 3, 16 h, 16 w), to boxes (A, 4) and scores (A, K).
 
-    Its boxes are `xyxy` in fractions of the picture, and nothing is thresholded or suppressed.
+    Its boxes are `xyxy` in fractions of the image, and nothing is thresholded or suppressed.
     """
 
     settings: StudentSettings | PageSettings
@@ -47,10 +47,10 @@ class BaseStudent(nn.Module):
         self.trained_on = trained_on
         """Free text, saved with the student and shown wherever its labels are explained."""
         self.taught: Sequence[str] = ()
-        """The ids of the pictures whose human labels it learned. It is never scored on them."""
+        """The ids of the images whose human labels it learned. It is never scored on them."""
 
     def candidates(self, picture: Image.Image) -> tuple[Floats, Floats]:
-        """As `forward`, for an RGB picture of any size and only the likeliest boxes, best first."""
+        """As `forward`, for an RGB image of any size and only the likeliest boxes, best first."""
         raise NotImplementedError
 
     def save(self, folder: Path) -> None:
@@ -70,7 +70,7 @@ class BaseStudent(nn.Module):
             draft.write_text(config.model_dump_json(indent=2), encoding="utf-8")
 
     def export_onnx(self, path: Path) -> None:
-        """Write `forward` as one ONNX file, for pictures of any size in whole cells."""
+        """Write `forward` as one ONNX file, for images of any size in whole cells."""
         from labelwright.training.onnx_export import export_onnx
 
         export_onnx(self, path)

@@ -1,6 +1,6 @@
 """Training batches, cropped in feature space so that the backbone never reruns.
 
-They are not mirrored: mirrored features are not those of the mirrored picture, and gain nothing.
+They are not mirrored: mirrored features are not those of the mirrored image, and gain nothing.
 """
 
 from collections.abc import Iterator, Sequence
@@ -21,7 +21,7 @@ _SMALLEST_CROP = 0.7  # Of each side.
 class Example:
     row: int
     size: tuple[int, int]
-    """The picture's upright width and height."""
+    """The image's upright width and height."""
     entry: Path
     """Its file in the feature cache."""
 
@@ -36,7 +36,7 @@ def batches(
     """Epoch after epoch without end, on the cache's device. Only one batch is in memory."""
     shapes = np.log([example.size[0] / example.size[1] for example in examples])
     while True:
-        # Pictures of like shape go together, so that cropping them to one shape loses little.
+        # Images of like shape go together, so that cropping them to one shape loses little.
         order = np.argsort(shapes + random.normal(0, 0.1, len(shapes)))
         groups = np.array_split(order, -(-len(order) // batch_size))
         for group in random.permutation(len(groups)):

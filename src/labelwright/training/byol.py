@@ -1,4 +1,4 @@
-"""Adapt an embedding to unlabelled pictures, as BYOL does (Grill and others, 2020).
+"""Adapt an embedding to unlabelled images, as BYOL does (Grill and others, 2020).
 
 The encoder stays frozen. Only a small adapter on its output learns, from embeddings of random
 views that are computed once, so training takes seconds on a CPU.
@@ -20,7 +20,7 @@ _STEPS, _LEARNING_RATE, _MOMENTUM = 400, 1e-3, 0.99
 
 
 def learn_adapter(views: Floats, seed: int = 0, progress: Progress = silent) -> Floats:
-    """(D, D + 1): the affine map under which (N, V, D) views of one picture predict one another."""
+    """(D, D + 1): the affine map under which (N, V, D) views of one image predict one another."""
     count, each, width = views.shape
     data, rng = torch.from_numpy(views).float(), np.random.default_rng(seed)
     centre = data.mean(dim=(0, 1))

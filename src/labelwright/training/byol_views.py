@@ -1,4 +1,4 @@
-"""Random views of a picture, which differ in what should not matter to its class."""
+"""Random views of an image, which differ in what should not matter to its class."""
 
 import math
 
@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter
 
 VIEWS = 4
-# DINOv2 was trained on small crops too, and four of these cost as much as one whole picture.
+# DINOv2 was trained on small crops too, and four of these cost as much as one whole image.
 SIDE = 112
 RECIPE = 1
 """Goes up when the views change, since their embeddings are cached."""

@@ -19,7 +19,7 @@ Sample = tuple[Tensor, Target]
 
 
 class DetectionDataset(Dataset[Sample]):
-    """Yields an upright RGB picture, (3, H, W) from 0 to 1, and its `Target`.
+    """Yields an upright RGB image, (3, H, W) from 0 to 1, and its `Target`.
 
     Boxes and ignore regions are `tv_tensors`, so a torchvision v2 `transform` moves both.
     """
@@ -60,20 +60,20 @@ class DetectionDataset(Dataset[Sample]):
 
 
 def collate(samples: Sequence[Sample]) -> tuple[list[Tensor], list[Target]]:
-    """For `DataLoader(collate_fn=...)`: pictures differ in size, so a batch is two lists."""
+    """For `DataLoader(collate_fn=...)`: images differ in size, so a batch is two lists."""
     return [image for image, _ in samples], [target for _, target in samples]
 
 
 @contextmanager
 def image_path(dataset: BoxDataset, row: int) -> Iterator[Path]:
-    """Yield a picture's file; a failure to read it within the block names the picture."""
+    """Yield an image's file; a failure to read it within the block names the image."""
     name, path = dataset.images["name"][row], dataset.images["path"][row]
     if path is None:
         raise LabelwrightError(
-            f"Picture {name} has labels but no file, and a model needs its pixels. "
+            f"Image {name} has labels but no file, and a model needs its pixels. "
             "Give the folder that holds it."
         )
     try:
         yield as_path(path)
     except ImageError as error:
-        raise ImageError(f"{path}: {error}. Restore the picture, or leave it out.") from error
+        raise ImageError(f"{path}: {error}. Restore the image, or leave it out.") from error

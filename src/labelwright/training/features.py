@@ -1,4 +1,4 @@
-"""Backbone features on disk, so that label sets and seeds on the same pictures share the cost."""
+"""Backbone features on disk, so that label sets and seeds on the same images share the cost."""
 
 from pathlib import Path
 
@@ -16,7 +16,7 @@ _LAYOUT_VERSION = 1
 
 
 class FeatureCache:
-    """One file a picture, keyed by its bytes, the backbone's weights and the picture size.
+    """One file an image, keyed by its bytes, the backbone's weights and the image size.
 
     The folder is disposable. Students train on `device`, to which the backbone is moved.
     """
@@ -26,7 +26,7 @@ class FeatureCache:
         self.backbone = backbone.to(torch.device(device))
 
     def ensure(self, picture: Path, picture_size: int) -> Path:
-        """The file of this picture's features, computed now if it is missing or damaged."""
+        """The file of this image's features, computed now if it is missing or damaged."""
         try:
             content = content_id(picture)
         except OSError as error:

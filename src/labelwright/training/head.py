@@ -12,7 +12,7 @@ from labelwright.training.backbone import CELL, Features
 _STRIDES = (CELL // 2, CELL, CELL * 2)
 _PRIOR_SCORE = 0.01
 # Classes must start apart. From near zero, partial labels teach them all one feature: "the object
-# that was labelled on this picture".
+# that was labelled on this image".
 _CLASS_SPREAD = 0.15
 _PRIOR_REACH = 2.5  # In strides, from a cell's centre to its box's sides.
 
@@ -21,9 +21,9 @@ class Predictions(NamedTuple):
     """For the A cells of all three levels, in the pixels that the backbone saw."""
 
     logits: Tensor
-    """(pictures, A, K); each class has its own sigmoid."""
+    """(images, A, K); each class has its own sigmoid."""
     boxes: Tensor
-    """(pictures, A, 4)"""
+    """(images, A, 4)"""
     points: Tensor
     """(A, 2) the cells' centres."""
 
@@ -37,7 +37,7 @@ class Head(nn.Module):
         with torch.device("meta"):
             self.read_fine, self.read_coarse = _Reader(fine, narrow), _Reader(coarse, channels)
             self.mix = conv(channels, channels)
-            # Two halvings let a cell see both ends of an object that fills the picture.
+            # Two halvings let a cell see both ends of an object that fills the image.
             self.down = nn.ModuleList(
                 nn.Sequential(conv(channels, channels, stride=2), conv(channels, channels))
                 for _ in range(2)
@@ -116,13 +116,13 @@ def _enlarged(level: Tensor, like: Tensor) -> Tensor:
 
 
 def cell_centres(level: Tensor, stride: int) -> Tensor:
-    """(pictures, channels, h, w) -> (h w, 2) pixel `xy`, row by row."""
+    """(images, channels, h, w) -> (h w, 2) pixel `xy`, row by row."""
     down, across = (torch.arange(side, device=level.device) for side in level.shape[2:])
     return (torch.stack(torch.meshgrid(across, down, indexing="xy"), 2).view(-1, 2) + 0.5) * stride
 
 
 def _decode(output: Tensor, stride: int) -> Predictions:
-    """(pictures, 4 + K, h, w): log distances to the four sides, then the logits."""
+    """(images, 4 + K, h, w): log distances to the four sides, then the logits."""
     points = cell_centres(output, stride)
     cells = output.flatten(2).transpose(1, 2)
     reach = cells[..., :4].clamp(max=8).exp() * stride

@@ -41,11 +41,11 @@ def partial_loss(
 ) -> Tensor:
     """Reduce elementwise `losses` to a scalar, with no gradient from what is unknown.
 
-    All are (pictures, A, K). `positive` marks a place's object and `background` where absence
+    All are (images, A, K). `positive` marks a place's object and `background` where absence
     may be taught; everything else is left out. `weights` scale the positives, and may be
-    (pictures, A, 1).
+    (images, A, 1).
 
-    With `equal="pictures"`, each picture's sum is divided by its own positives, so one labelled
+    With `equal="images"`, each image's sum is divided by its own positives, so one labelled
     for a single rare class counts as much as a crowded one. With "objects", the batch's sum is
     divided by all its positives. Either way, what is unknown dilutes nothing.
     """
@@ -54,7 +54,7 @@ def partial_loss(
     if weights is not None:
         losses = losses * torch.where(positive, weights, 1)
     sums = torch.where(taught, losses, 0).sum((1, 2))
-    # By count and not by weight, which would cancel out on a picture of equally doubtful boxes.
+    # By count and not by weight, which would cancel out on an image of equally doubtful boxes.
     counts = positive.sum((1, 2))
     if equal == "objects":
         return sums.sum() / counts.sum().clamp(min=1)

@@ -22,7 +22,7 @@ _SCALES = (0.8, 1.0, 1.2)
 
 
 class NoisyFeatures(FeatureCache):
-    """Each read of a picture is rescaled, and loses a tenth of its channels and of its cells."""
+    """Each read of an image is rescaled, and loses a tenth of its channels and of its cells."""
 
     def __init__(self, clean: FeatureCache, seed: int) -> None:
         vars(self).update(vars(clean))

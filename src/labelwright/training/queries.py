@@ -12,7 +12,7 @@ from labelwright.training.targets import Target, check_class_count, moved
 
 Tensors = dict[str, Tensor]
 Matches = Sequence[tuple[Tensor, Tensor]]
-"""For each picture, the matched queries and their objects."""
+"""For each image, the matched queries and their objects."""
 
 
 def detr_labels(picture: Tensor, target: Target) -> Tensors:
@@ -27,7 +27,7 @@ def detr_labels(picture: Tensor, target: Target) -> Tensors:
 def supervision(
     outputs: Tensors, labels: list[Tensors], matches: Matches, classes: int
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Positives and background, each (pictures, queries, K), and weights (pictures, queries)."""
+    """Positives and background, each (images, queries, K), and weights (images, queries)."""
     places = _corners(outputs["pred_boxes"].detach().float())
     shape = (*places.shape[:2], classes)
     positive, background = (places.new_zeros(shape, dtype=torch.bool) for _ in range(2))
@@ -48,7 +48,7 @@ def taught_sum(losses: Tensor, positive: Tensor, background: Tensor, weights: Te
 def matched_boxes(
     outputs: Tensors, labels: list[Tensors], matches: Matches
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """For every match, picture by picture: the query's box, the object's box and its weight."""
+    """For every match, image by image: the query's box, the object's box and its weight."""
     parts = [
         (boxes[queries], one["boxes"][objects], one["weights"][objects])
         for boxes, one, (queries, objects) in zip(

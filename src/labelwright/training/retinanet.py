@@ -27,7 +27,7 @@ def partial_retinanet(model: RetinaNet) -> RetinaNet:
 
 
 def _resize_regions(transform: Any, inputs: Any, outputs: Any) -> None:
-    """The model resizes pictures and `boxes` itself, and knows nothing of ignore regions."""
+    """The model resizes images and `boxes` itself, and knows nothing of ignore regions."""
     resized, targets = outputs
     if targets is None:
         return

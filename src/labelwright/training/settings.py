@@ -21,7 +21,7 @@ class StudentSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     picture_size: int = Field(default=560, ge=64)
-    """Pictures keep their shape and are scaled to the area of a square with this side."""
+    """Images keep their shape and are scaled to the area of a square with this side."""
     channels: int = Field(default=96, ge=16, multiple_of=16)
     """The width of the head."""
     epochs: int = Field(default=8, ge=1)

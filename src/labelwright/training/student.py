@@ -49,7 +49,7 @@ class Student(BaseStudent):
         return self.candidates_in(self.backbone.describe(picture, self.settings.picture_size))
 
     def candidates_in(self, features: Features) -> tuple[Floats, Floats]:
-        """`candidates`, for a picture whose features are at hand."""
+        """`candidates`, for an image whose features are at hand."""
         boxes, scores = self._likeliest(features)
         return boxes.numpy(), scores.numpy()
 
@@ -60,7 +60,7 @@ class Student(BaseStudent):
         features: FeatureCache | None = None,
         progress: Progress = silent,
     ) -> pl.DataFrame:
-        """Scored boxes for every picture, in the BOXES schema and in the dataset's own units."""
+        """Scored boxes for every image, in the BOXES schema and in the dataset's own units."""
         if features and features.backbone.fingerprint != self.backbone.fingerprint:
             raise ValueError("The feature cache belongs to another backbone than this student's.")
         size = self.settings.picture_size

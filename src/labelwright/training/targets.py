@@ -1,4 +1,4 @@
-"""What is known about one picture, as tensors."""
+"""What is known about one image, as tensors."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -37,7 +37,7 @@ class Target(TypedDict):
 
 
 class Targets:
-    """A dataset's labels by picture, held in a few flat arrays whatever its length."""
+    """A dataset's labels by image, held in a few flat arrays whatever its length."""
 
     def __init__(self, dataset: BoxDataset) -> None:
         classes = dataset.classes
@@ -57,15 +57,15 @@ class Targets:
         self._normalised = dataset.images["normalised"].to_numpy()
         gaps = dataset.images.select(pl.concat_list("unknown", "partial")).to_series()
         self.known = np.ones((len(gaps), len(classes)), bool)
-        """(pictures, K)"""
+        """(images, K)"""
         for label, name in enumerate(classes):
             self.known[:, label] = ~gaps.list.contains(name).fill_null(True).to_numpy()
         self.boxed = np.zeros_like(self.known)
-        """(pictures, K) whether the picture has an object of the class to learn."""
+        """(images, K) whether the image has an object of the class to learn."""
         self.boxed[boxes["image"].to_numpy()[self._is_object], self._labels[self._is_object]] = True
 
     def get(self, row: int, size: tuple[int, int]) -> Target:
-        """The labels of a picture whose upright (width, height) is `size`."""
+        """The labels of an image whose upright (width, height) is `size`."""
         rows = slice(self._starts[row], self._starts[row + 1])
         boxes = torch.tensor(self._corners[rows], dtype=torch.float32)
         if self._normalised[row]:
@@ -91,17 +91,17 @@ def learnable_classes(*datasets: BoxDataset) -> tuple[str, ...]:
         boxed += compress(dataset.classes, np.asarray(targets.boxed.any(0)))
         known += compress(dataset.classes, np.asarray(targets.known.any(0)))
     if not boxed:
-        raise LabelwrightError("There are no boxes to train on. Label some pictures first.")
+        raise LabelwrightError("There are no boxes to train on. Label some images first.")
     if boundless := [name for name in boxed if name not in known]:
         raise LabelwrightError(
-            f"No picture is labelled in full for {listed(boundless)}, so a student cannot learn "
-            "where there is none. Label some pictures in full, or fill the gaps."
+            f"No image is labelled in full for {listed(boundless)}, so a student cannot learn "
+            "where there is none. Label some images in full, or fill the gaps."
         )
     return tuple(dict.fromkeys(boxed))
 
 
 def with_classes(dataset: BoxDataset, classes: Sequence[str]) -> BoxDataset:
-    """Over exactly these classes. Those that are new to it are unknown on every picture."""
+    """Over exactly these classes. Those that are new to it are unknown on every image."""
     new = pl.lit([name for name in classes if name not in dataset.classes], pl.List(pl.String))
     images = dataset.images.with_columns(pl.col("unknown").list.concat(new))
     boxes = dataset.boxes.filter(pl.col("class").is_in(classes) | pl.col("class").is_null())

@@ -33,7 +33,7 @@ def train_student(
     seed: int = 0,
     progress: Progress = silent,
 ) -> Student:
-    """Train on every picture of `dataset`, whatever its split, with the partial loss.
+    """Train on every image of `dataset`, whatever its split, with the partial loss.
 
     A class without a single box is not among the student's classes: its silence there would
     pass for "absent".
@@ -78,7 +78,7 @@ def _fit(
 
 
 def _sample(examples: Sequence[Example], cache: FeatureCache) -> Features:
-    """Cells from pictures across the dataset. Each level is (cells, channels)."""
+    """Cells from images across the dataset. Each level is (cells, channels)."""
     chosen = examples[:: math.ceil(len(examples) / _SAMPLED_IMAGES)]
     levels = zip(*(cache.read(example.entry) for example in chosen), strict=True)
     return Features(*(torch.cat([one.flatten(0, 2)[::7] for one in level]) for level in levels))

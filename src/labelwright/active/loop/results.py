@@ -13,7 +13,7 @@ from labelwright.store.loops import Course, Loop, Score, Stop, Verdict
 class RoundResult:
     round: int
     labels: int
-    """Pictures or rows answered so far. `drawn`, `verified` and `cost` are running totals too."""
+    """Images or rows answered so far. `drawn`, `verified` and `cost` are running totals too."""
     drawn: int
     verified: int
     cost: float

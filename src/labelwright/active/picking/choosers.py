@@ -1,4 +1,4 @@
-"""The named strategies: each joins an array method to rows, pictures or boxes."""
+"""The named strategies: each joins an array method to rows, images or boxes."""
 
 from typing import Any
 
@@ -79,7 +79,7 @@ def by_gradients(pool: Pool, budget: int, generator: Generator) -> pl.DataFrame:
 
 def refuse_boxes_of_rows(pool: Pool) -> None:
     if pool.options.boxes:
-        raise LabelwrightError("--boxes is for pictures, and this project has rows. Leave it out.")
+        raise LabelwrightError("--boxes is for images, and this project has rows. Leave it out.")
 
 
 def _classified(

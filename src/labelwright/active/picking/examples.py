@@ -33,7 +33,7 @@ def like_the_examples(pool: Pool, budget: int, generator: np.random.Generator) -
 
     if not (examples := pool.options.examples):
         raise LabelwrightError(
-            "`similar` needs --examples: row ids, pictures, or a class that people have labelled."
+            "`similar` needs --examples: row ids, images, or a class that people have labelled."
         )
     units: Units
     if is_table_project(pool.workspace):
@@ -93,8 +93,8 @@ def _example_images(survey: Survey, example: str) -> tuple[Floats, pl.Series]:
     found = workspace.items.with_path_ending(as_text(Path(name).as_posix()))
     if len(found) != 1:
         raise LabelwrightError(
-            f"The example {example!r} names {len(found)} of the project's pictures, and no file or "
-            "class. Give a picture's path, or its name with `:N` for one label."
+            f"The example {example!r} names {len(found)} of the project's images, and no file or "
+            "class. Give an image's path, or its name with `:N` for one label."
         )
     _refuse_gold(example, found[0].id in gold_items(workspace))
     boxes = pl.DataFrame([(0, 0, found[0].width, found[0].height)], list(CORNERS), orient="row")
@@ -126,9 +126,7 @@ def _of_file(pool: Pool, path: Path, item: str) -> Floats:
 
 def _readable(example: str, vectors: Floats) -> Floats:
     if np.isnan(vectors).all():
-        raise LabelwrightError(
-            f"The example {example!r} cannot be read as a picture. Give another."
-        )
+        raise LabelwrightError(f"The example {example!r} cannot be read as an image. Give another.")
     return vectors[~np.isnan(vectors[:, 0])]
 
 

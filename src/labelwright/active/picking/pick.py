@@ -115,7 +115,7 @@ def _answered(workspace: Workspace, candidates: pl.DataFrame) -> pl.Series:
 def _candidates(workspace: Workspace, notes: list[str]) -> tuple[pl.DataFrame, bool]:
     """Columns: item, id, group, gold, and human (whether people have labelled it in full).
 
-    Pictures that were never found stand only where no other does, which the flag tells.
+    Images that were never found stand only where no other does, which the flag tells.
     """
     if is_table_project(workspace):
         return row_pool(workspace).select(
@@ -127,18 +127,18 @@ def _candidates(workspace: Workspace, notes: list[str]) -> tuple[pl.DataFrame, b
     if not has_pixels:
         images = sized.filter(never_found, _in_a_dataset(workspace))
         notes.append(
-            "No picture was found, so the page cannot show these. Add their folder, or label "
+            "No image was found, so the page cannot show these. Add their folder, or label "
             "them elsewhere and give the file to `labelwright review --answers`."
         )
     elif lacking := sized.select(never_found.sum()).item():
-        notes.append(f"Pictures that were never found, and are not picked from: {lacking:,}.")
+        notes.append(f"Images that were never found, and are not picked from: {lacking:,}.")
     if not images.height and workspace.datasets.all():
         raise LabelwrightError(
-            "The project's labels have no pictures, and state no size, so nobody could check "
-            "them. Add the pictures or the video with `labelwright add`."
+            "The project's labels have no images, and state no size, so nobody could check "
+            "them. Add the images or the video with `labelwright add`."
         )
     if not images.height:
-        raise LabelwrightError("There is nothing to pick from. Add pictures or a table first.")
+        raise LabelwrightError("There is nothing to pick from. Add images or a table first.")
     classes = review_classes(workspace)
     translate = translator(workspace.ontology(), classes)
     truth = merge_truth(people_batches(workspace, "human", classes, translate), classes)

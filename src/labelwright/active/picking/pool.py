@@ -50,12 +50,12 @@ class Pool:
     notes: list[str]
     """For the user. A strategy may append to it."""
     has_pixels: bool = True
-    """False where labels were added without their pictures, and none has been found."""
+    """False where labels were added without their images, and none has been found."""
 
     def require_pixels(self) -> None:
         if not self.has_pixels:
             raise LabelwrightError(
-                "This strategy looks at the pictures, and none was found. Add their folder, or "
+                "This strategy looks at the images, and none was found. Add their folder, or "
                 "use one that goes by the boxes: the default, `margin`, `entropy` or `window`."
             )
 

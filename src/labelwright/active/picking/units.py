@@ -1,4 +1,4 @@
-"""Rows, pictures or boxes, as the arrays that `methods.selection` takes."""
+"""Rows, images or boxes, as the arrays that `methods.selection` takes."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable

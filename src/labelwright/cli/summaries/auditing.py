@@ -1,4 +1,4 @@
-"""What `audit` prints for pictures."""
+"""What `audit` prints for images."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ def _audit(result: AuditResult) -> None:
         sample = "the blind random sample" if result.sample == "audit" else result.sample
         say(
             f"Machine labels of the default export, against {sample}: "
-            f"{counted(result.pictures, 'picture')} in {counted(result.groups, 'group')}, "
+            f"{counted(result.pictures, 'image')} in {counted(result.groups, 'group')}, "
             "with 95% intervals.",
             "bold",
         )
@@ -36,7 +36,7 @@ def _audit(result: AuditResult) -> None:
     if result.suspects:
         say("Suspect human boxes, worst first. `pick --strategy suspects` queues them.", "bold")
         table(
-            ("picture", "kind", "class", "box", "score"),
+            ("image", "kind", "class", "box", "score"),
             (
                 (
                     PurePath(s["path"]).name,
@@ -74,10 +74,10 @@ def _names(suspect: dict[str, str]) -> str:
 
 def _agreement(found: Agreement | None) -> None:
     if found is None:
-        say("Agreement is not measured: no two people share a picture (`pick --overlap 2`).")
+        say("Agreement is not measured: no two people share an image (`pick --overlap 2`).")
         return
     kappa = "undefined" if found.fleiss_kappa is None else f"{found.fleiss_kappa:.2f}"
-    say(f"Agreement on {counted(found.pictures, 'picture')}: Fleiss' kappa {kappa}.", "bold")
+    say(f"Agreement on {counted(found.pictures, 'image')}: Fleiss' kappa {kappa}.", "bold")
     if spread := found.iou:
         say(
             f"Two people's boxes on one object overlap by {spread['median']:.2f} "
@@ -92,13 +92,13 @@ def _agreement(found: Agreement | None) -> None:
 def _drift(drift: Drift) -> None:
     say(
         f"Drift between {drift.between}, run {drift.before} to {drift.after} (changed: "
-        f"{listed(drift.changed) or 'nothing'}), on {counted(drift.pictures, 'picture')}: "
+        f"{listed(drift.changed) or 'nothing'}), on {counted(drift.pictures, 'image')}: "
         f"{drift.same:,} boxes the same, {drift.renamed:,} renamed, {drift.added:,} added, "
         f"{drift.removed:,} removed."
     )
     if drift.new_pictures:
         density = drift.boxes_a_picture
         say(
-            f"  {counted(drift.new_pictures, 'new picture')}: {density['new']} boxes a picture, "
+            f"  {counted(drift.new_pictures, 'new picture')}: {density['new']} boxes an image, "
             f"against {density['shared']} on the others."
         )

@@ -33,7 +33,7 @@ def interval(value: results.Estimate) -> str:
 
 def say_failures(failures: Sequence[results.Failure]) -> None:
     if failures:
-        say(f"{counted(len(failures), 'picture')} failed:", "red")
+        say(f"{counted(len(failures), 'image')} failed:", "red")
         say_some([f"{failure.path}: {failure.reason}" for failure in failures])
 
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 @summary
 def _add(result: results.AddResult) -> None:
-    held = f"{counted(result.pictures, 'picture')} ({result.new_pictures:,} new to the project)"
+    held = f"{counted(result.pictures, 'image')} ({result.new_pictures:,} new to the project)"
     if result.name is None:
         say(f"Added {held}.")
     else:
@@ -36,20 +36,20 @@ def _add(result: results.AddResult) -> None:
 
 @summary
 def _removed(result: DatasetRecord) -> None:
-    say(f"Removed {result.name}. Its pictures stay in the project.")
+    say(f"Removed {result.name}. Its images stay in the project.")
 
 
 @summary
 def _export(result: results.ExportResult) -> None:
     splits = ", ".join(f"{count:,} {split}" for split, count in result.splits.items())
-    pictures = f"{counted(result.images, 'picture')} ({splits})"
+    pictures = f"{counted(result.images, 'image')} ({splits})"
     if result.dry_run:
         say(f"Would write {pictures} as {result.format}, after {counted(len(result.jobs), 'job')}.")
     else:
         say(f"Wrote {counted(result.boxes, 'box')} on {pictures} as {result.format}: {result.out}")
     if result.jobs:
         table(
-            ("task", "labeller", "fills", "pictures", "cached", "expected seconds"),
+            ("task", "labeller", "fills", "images", "cached", "expected seconds"),
             (
                 (
                     j.task,
@@ -75,7 +75,7 @@ def _export(result: results.ExportResult) -> None:
         causes = (
             f"{count:,} {cause.replace('_', ' ')}" for cause, count in result.left_out.items()
         )
-        say(f"Pictures left out: {listed(causes)}.")
+        say(f"Images left out: {listed(causes)}.")
     shares = [
         f"{name} {share:.0%}" for name, share in result.machine_share.items() if share is not None
     ]
@@ -88,14 +88,14 @@ def _export(result: results.ExportResult) -> None:
 def say_trained(result: results.TrainResult) -> None:
     say(
         f"Trained {result.labeller} for {listed(result.classes)} on {counted(result.boxes, 'box')} "
-        f"in {counted(result.pictures, 'picture')}, {result.seconds:.0f} s."
+        f"in {counted(result.pictures, 'image')}, {result.seconds:.0f} s."
     )
     if result.ap50 is None or result.recall_interval is None:
         say("Not measured: there are no gold labels of its classes. Add some with `add --as gold`.")
     else:
         table(("class", "AP50"), [*result.ap50_by_class.items(), ("all", result.ap50)])
         say(
-            f"On {counted(result.scored_pictures, f'{result.scored_on} picture')}; recall at score "
+            f"On {counted(result.scored_pictures, f'{result.scored_on} image')}; recall at score "
             f"{verbs.RECALL_AT} is {interval(result.recall_interval)}."
         )
     say_notes(result.notes)
@@ -104,10 +104,10 @@ def say_trained(result: results.TrainResult) -> None:
 
 @summary
 def _compare(result: results.CompareResult) -> None:
-    scored = counted(result.scored_pictures, f"{result.scored_on} picture")
+    scored = counted(result.scored_pictures, f"{result.scored_on} image")
     say(f"Means of {counted(len(result.seeds), 'seed')}, scored on {scored}.")
     table(
-        ("label set", "pictures", "boxes", "AP50", "seed spread", "share of human", "recall"),
+        ("label set", "images", "boxes", "AP50", "seed spread", "share of human", "recall"),
         (
             (s.name, s.pictures, s.boxes, s.ap50, s.spread, s.share_of_human, s.recall)
             for s in result.sets
@@ -136,7 +136,7 @@ def _labeller(result: Labeller) -> None:
     if result.overrides:
         threshold += "; yours: " + listed(f"{n}={t:g}" for n, t in result.overrides.items())
     gold = (
-        f"AP50 {score:.3f} on {counted(result.gold_pictures, 'picture')}"
+        f"AP50 {score:.3f} on {counted(result.gold_pictures, 'image')}"
         if score is not None
         else None
     )

@@ -22,7 +22,7 @@ def _label(result: results.LabelResult) -> None:
     models = ", ".join(f"{role} {model}" for role, model in result.models.items())
     say(f"Run {result.run} ({result.preset}: {models or 'no model'}), {result.seconds:.1f} s.")
     say(
-        f"Pictures: {result.computed:,} computed, {result.cached:,} cached, {result.failed:,} "
+        f"Images: {result.computed:,} computed, {result.cached:,} cached, {result.failed:,} "
         f"failed. Nothing was found in {result.empty:,}."
     )
     table(
@@ -42,7 +42,7 @@ def _label(result: results.LabelResult) -> None:
 @summary
 def _eval(result: results.EvalResult) -> None:
     say(
-        f"Run {result.run} against gold on {counted(result.pictures, 'picture')} in "
+        f"Run {result.run} against gold on {counted(result.pictures, 'image')} in "
         f"{counted(result.groups, 'group')}, matched by {result.matching} at {result.overlap:g}."
     )
     table(

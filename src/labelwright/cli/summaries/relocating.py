@@ -13,6 +13,6 @@ if TYPE_CHECKING:
 
 @summary
 def _(result: Relocated) -> None:
-    say(f"Pictures that were in {result.old} are now read from {result.new}.", "bold")
-    say(f"The project has {counted(result.pictures, 'picture')}; {result.missing} are missing.")
+    say(f"Images that were in {result.old} are now read from {result.new}.", "bold")
+    say(f"The project has {counted(result.pictures, 'image')}; {result.missing} are missing.")
     say_notes(result.notes)

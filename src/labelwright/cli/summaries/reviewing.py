@@ -45,7 +45,7 @@ def _serving(result: ReviewServer) -> None:
 @summary
 def _sent(result: SendResult) -> None:
     say(
-        f"Wrote {counted(result.pictures, 'picture')} ({result.blind:,} blind) and "
+        f"Wrote {counted(result.pictures, 'image')} ({result.blind:,} blind) and "
         f"{counted(result.boxes, 'suggested box')} to {result.out}.",
         "bold",
     )

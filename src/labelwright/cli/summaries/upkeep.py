@@ -34,7 +34,7 @@ def _status(result: Status) -> None:
         f"Classes (ontology version {result.ontology_version}): {listed(result.classes) or 'none'}."
     )
     say(
-        f"{counted(result.pictures, 'picture')}: {result.unlabelled:,} unlabelled. "
+        f"{counted(result.pictures, 'image')}: {result.unlabelled:,} unlabelled. "
         f"{counted(result.duplicates, 'duplicate file')}, {result.missing:,} missing."
     )
     say_notes(results.set_aside_notes(result.set_aside))
@@ -82,7 +82,7 @@ def _say_coverage(result: Status) -> None:
             for d in result.datasets
         ]
         rows.append(("labeller", "", "", *(result.labellers[name] or "none" for name in classes)))
-        table(("dataset", "task", "pictures", *classes), rows, text_columns=2)
+        table(("dataset", "task", "images", *classes), rows, text_columns=2)
 
 
 @summary

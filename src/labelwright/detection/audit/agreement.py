@@ -1,4 +1,4 @@
-"""How far people agree on the pictures that several of them labelled."""
+"""How far people agree on the images that several of them labelled."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence

@@ -39,7 +39,7 @@ def _other_version(runs: list[Run], run: Run) -> Run | None:
 
 
 def _drift(workspace: Workspace, before: Run, after: Run) -> Drift | None:
-    """None for runs that share no picture or no class."""
+    """None for runs that share no image or no class."""
     classes, translate = merged_classes(
         workspace.ontology(), after.manifest["coverage"]["classes"], {}
     )

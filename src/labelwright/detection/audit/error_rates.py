@@ -71,7 +71,7 @@ def measure(
     whole = _rates(export, sample, items, exhaustive)
     if whole.sample is None:
         why = (
-            "no machine has labelled the gold pictures for gold's classes. Run `labelwright label`."
+            "no machine has labelled the gold images for gold's classes. Run `labelwright label`."
             if len(sample.items)
             else "there is no audit sample. Run `labelwright pick --strategy audit`, then "
             "`labelwright review`."
@@ -137,18 +137,18 @@ def _sample_notes(
     if not picks.height:
         return [
             "Imported gold stands in for a random sample. These figures hold for the other "
-            "pictures only if it was drawn from them at random, as `pick --strategy audit` does."
+            "images only if it was drawn from them at random, as `pick --strategy audit` does."
         ]
     notes = []
     if imported := gold - picks.height:
         notes.append(
-            f"Gold pictures that are left out, as they were not picked at random: {imported}."
+            f"Gold images that are left out, as they were not picked at random: {imported}."
         )
     if waiting := len(
         {task.item for task in workspace.queues.waiting() if task.gold} - set(picks["item"])
     ):
         notes.append(
-            f"Pictures of the sample that await an answer: {waiting}. Skipping hard ones flatters."
+            f"Images of the sample that await an answer: {waiting}. Skipping hard ones flatters."
         )
     labelled = [
         workspace.answers.items(),
@@ -159,6 +159,6 @@ def _sample_notes(
     )
     if free.height > picks["pool"].to_numpy().min():
         notes.append(
-            "Pictures were added since the sample was begun, and it does not represent them fairly."
+            "Images were added since the sample was begun, and it does not represent them fairly."
         )
     return notes

@@ -1,4 +1,4 @@
-"""What `audit` returns for pictures. `--json` prints the same fields."""
+"""What `audit` returns for images. `--json` prints the same fields."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -29,7 +29,7 @@ class PairAgreement:
 class Agreement:
     pictures: int
     subjects: int
-    """Objects that anyone boxed or refused, and classes that all found absent from a picture."""
+    """Objects that anyone boxed or refused, and classes that all found absent from an image."""
     fleiss_kappa: float | None
     pairs: list[PairAgreement]
     iou: dict[str, float] | None
@@ -38,7 +38,7 @@ class Agreement:
 
 @dataclass(frozen=True)
 class Drift:
-    """How the default export's boxes differ between two runs, on pictures that both examined."""
+    """How the default export's boxes differ between two runs, on images that both examined."""
 
     between: str
     """`runs`, or `labeller versions` where the detector's weights differ."""
@@ -54,7 +54,7 @@ class Drift:
     """Boxes `before`, `after`, and the `same` in both."""
     new_pictures: int
     boxes_a_picture: dict[str, float | None]
-    """In the later run, on the `shared` and on the `new` pictures. A gap hints at new data."""
+    """In the later run, on the `shared` and on the `new` images. A gap hints at new data."""
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ def suspect_items(workspace: Workspace, progress: Progress) -> pl.DataFrame:
 
 def _in_images(workspace: Workspace, progress: Progress) -> dict[str, list[dict[str, Any]]]:
     ranked = rank_suspects(workspace, progress)
-    # Every box has some score; a picture is queued for those that come near its worst.
+    # Every box has some score; an image is queued for those that come near its worst.
     serious = (pl.col("score") > 0) & (pl.col("score") >= pl.max("score").over("item") / 2)
     worst = ranked.filter(serious, pl.int_range(pl.len()).over("item") < _MOST_AN_IMAGE)
     found: dict[str, list[dict[str, Any]]] = {}

@@ -33,7 +33,7 @@ FAINTEST_PREDICTION = 0.02
 def rank_suspects(workspace: Workspace, progress: Progress, run: Run | None = None) -> pl.DataFrame:
     """Worst first, by the latest run unless one is given. SUSPECTS.
 
-    A run predicts each fully labelled picture without that picture's labels. Gold is left out:
+    A run predicts each fully labelled image without that image's labels. Gold is left out:
     mending it wherever the machine disagrees would flatter the machine.
     """
     run = run or workspace.runs.get(None)

@@ -1,4 +1,4 @@
-"""`add`: register pictures, or a labelled dataset with the classes that it was labelled for."""
+"""`add`: register images, or a labelled dataset with the classes that it was labelled for."""
 
 import hashlib
 from collections.abc import Sequence
@@ -74,10 +74,10 @@ def add(workspace: Workspace, path: Path, options: AddOptions, progress: Progres
         return replace(added, notes=[*unread, *added.notes])
     if is_url(path):
         raise LabelwrightError(
-            "Labels are read from disk. Download them, and give the pictures' URL with --images."
+            "Labels are read from disk. Download them, and give the images' URL with --images."
         )
     if says_images and options.images is None:
-        raise LabelwrightError("--fps and --sequence are for pictures. Give those with --images.")
+        raise LabelwrightError("--fps and --sequence are for images. Give those with --images.")
     return _add_labels(workspace, path.resolve(), options, progress)
 
 
@@ -93,7 +93,7 @@ def _add_images(
     if len(scan.failures) == scan.files:
         first = scan.failures[0]
         raise LabelwrightError(
-            f"No picture could be read; the first is {first.path}: {first.reason}."
+            f"No image could be read; the first is {first.path}: {first.reason}."
         )
     return AddResult(
         kind=IMAGES,
@@ -181,7 +181,7 @@ def _add_labels(
             notes.append(f"{record.name} was already in the project, and is unchanged.")
         workspace.file.save()
     if matched := scanning.match_waiting_labels(workspace):
-        notes.append(f"Pictures matched by name to labels that were added before: {matched}.")
+        notes.append(f"Images matched by name to labels that were added before: {matched}.")
     workspace.save_settings()
     changed = set_aside(workspace, check_files=True)
     notes += [*disagreeing_copies(workspace, record.name, len(members)), *set_aside_notes(changed)]

@@ -1,4 +1,4 @@
-"""Find the item that each picture of a labelled dataset stands for."""
+"""Find the item that each image of a labelled dataset stands for."""
 
 import json
 from hashlib import sha256
@@ -32,9 +32,9 @@ def register_members(
     notes: list[str],
     progress: Progress,
 ) -> tuple[list[str], list[Failure]]:
-    """By what it shows where the image was found, else by name among the project's pictures.
+    """By what it shows where the image was found, else by name among the project's images.
 
-    Failing that, it is an item known by name and size alone, until its picture is added.
+    Failing that, it is an item known by name and size alone, until its image is added.
     """
     images = dataset.images.with_row_index("row")
     items = pl.repeat(None, images.height, dtype=pl.String, eager=True)
@@ -47,12 +47,12 @@ def register_members(
     found = find_items(workspace.items, lacking["name", "width", "height"].rows())
     items.scatter(lacking["row"], pl.Series(found, dtype=pl.String))
     if matched := items.count():
-        notes.append(f"Labels matched by name to pictures already in the project: {matched}.")
+        notes.append(f"Labels matched by name to images already in the project: {matched}.")
         # The reader looked only on disk, and not in the project or its bucket.
         unfound = images["path"].null_count()
-        if (note := f"Pictures not found: {unfound}.") in notes:
+        if (note := f"Images not found: {unfound}.") in notes:
             notes.remove(note)
-            notes += [f"Pictures not found: {unfound - matched}."] * (unfound > matched)
+            notes += [f"Images not found: {unfound - matched}."] * (unfound > matched)
 
     located, failures, by_bytes = images.filter(pl.col("path") != ""), [], []
     identify_stored_items(workspace)
@@ -62,7 +62,7 @@ def register_members(
         if fault:
             failures.append(Failure(path, fault))
         by_bytes.append(item)
-        progress("Reading pictures", done, located.height)
+        progress("Reading images", done, located.height)
     items.scatter(located["row"], pl.Series(by_bytes, dtype=pl.String))
 
     nameless = items.is_null()
@@ -91,16 +91,16 @@ def disagreeing_copies(workspace: Workspace, name: str, entries: int) -> list[st
 
 
 def _named_items(images: pl.DataFrame, chosen: pl.Series) -> pl.Series:
-    """The ids of the chosen pictures, which are known by name and size alone."""
+    """The ids of the chosen images, which are known by name and size alone."""
     key = pl.col("name")
     if images["width"].has_nulls():
-        # Of the formats that give no size, some name a picture with its suffix and some without.
+        # Of the formats that give no size, some name an image with its suffix and some without.
         suffixes = stems_and_suffixes(images["name"])[1].str.len_chars()
         stem = key.str.head(key.str.len_chars() - pl.lit(suffixes))
         images = images.with_columns(stem=stem)
         is_alone = pl.col("name").n_unique().over("stem") == 1
         key = pl.when(pl.col("width").is_null() & is_alone).then("stem").otherwise("name")
-    # One name can stand for two pictures, as in `train/1.jpg` and `val/1.jpg`.
+    # One name can stand for two images, as in `train/1.jpg` and `val/1.jpg`.
     # With no size, boxes in pixels and boxes in fractions can't share an item.
     apart = pl.when(pl.col("name").is_duplicated()).then("split").alias("apart"), "normalised"
     rows = images.select(key.alias("key"), "width", "height", *apart).filter(chosen)

@@ -1,6 +1,6 @@
 """Merge every source's boxes on a page into its fields.
 
-The merged fields are the run's `detector` claims, so all that follows treats a page as a picture.
+The merged fields are the run's `detector` claims, so all that follows treats a page as an image.
 Each other source's claim is `about` the field that it went into.
 """
 

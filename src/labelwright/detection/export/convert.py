@@ -1,4 +1,4 @@
-"""Convert pictures before an export is written, so that a damaged one stops nothing."""
+"""Convert images before an export is written, so that a damaged one stops nothing."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +17,7 @@ _MOST_UNANSWERED = 10
 
 
 def with_plain_images(compiled: Compiled, folder: Path, progress: Progress) -> Compiled:
-    """Every picture becomes a file that can be copied as it is, or is left out as failed.
+    """Every image becomes a file that can be copied as it is, or is left out as failed.
 
     A store that often fails to answer ends the export, so that half a set replaces no whole one.
     """
@@ -42,7 +42,7 @@ def with_plain_images(compiled: Compiled, folder: Path, progress: Progress) -> C
                 ) from error
             failed[row] = True
             faults.append(f"Left out {path}: {error}.")
-        progress("Converting pictures", done, len(paths))
+        progress("Converting images", done, len(paths))
     images = compiled.dataset.images.with_columns(
         source_path=pl.coalesce("source_path", "path"), path=pl.Series(paths, dtype=pl.String)
     )

@@ -1,4 +1,4 @@
-"""Find the pictures and classes that nobody examined, and have each task's labeller fill them."""
+"""Find the images and classes that nobody examined, and have each task's labeller fill them."""
 
 from dataclasses import dataclass, replace
 
@@ -64,14 +64,14 @@ def plan_fills(workspace: Workspace, selection: Selection, merged: Batch) -> lis
     lacking = [selection.classes[column] for own in unserved.values() for column in own]
     if blind := [name for name in lacking if name in selection.blind]:
         raise LabelwrightError(
-            f"{blindness(blind)}, so on the other pictures they would pass for background. Run "
+            f"{blindness(blind)}, so on the other images they would pass for background. Run "
             "`labelwright label` or `train` to learn from people's boxes, keep the gaps unknown "
             "with --gaps partial, or leave the classes out with --classes."
         )
     if unserved:
         described = (
             f"{task} ({listed((selection.classes[c] for c in own), 4)} unknown on "
-            f"{gaps[:, own].any(axis=1).sum()} pictures)"
+            f"{gaps[:, own].any(axis=1).sum()} images)"
             for task, own in unserved.items()
         )
         raise LabelwrightError(
@@ -85,7 +85,7 @@ def plan_fills(workspace: Workspace, selection: Selection, merged: Batch) -> lis
         wanted = selection.items.filter(any_along(gaps[:, own], 1))
         if lost := wanted.filter(pl.col("path").is_null())["name"].to_list():
             raise LabelwrightError(
-                f"Filling gaps needs pictures, and {len(lost)} were never found or have gone, "
+                f"Filling gaps needs images, and {len(lost)} were never found or have gone, "
                 f"such as {lost[0]}. Add their folder, or use --gaps partial."
             )
         classes = [selection.classes[column] for column in own]

@@ -16,7 +16,7 @@ from labelwright.core.files import as_path, as_text
 from labelwright.core.progress import Progress
 from labelwright.detection.export.training_set import Compiled
 
-# The grey that YOLO trainers pad pictures with, so students already see it as nothing.
+# The grey that YOLO trainers pad images with, so students already see it as nothing.
 _GREY = (114, 114, 114)
 
 
@@ -25,8 +25,8 @@ def paint(
 ) -> Compiled:
     """Remove the boxes that `regions` picks, and paint them out except where an object is boxed.
 
-    A picture that can't be painted is left out, as its regions would pass for background. With
-    `listed`, for a format that marks ignore regions, every box and picture stays.
+    An image that can't be painted is left out, as its regions would pass for background. With
+    `listed`, for a format that marks ignore regions, every box and image stays.
     """
     dataset = compiled.dataset
     touched = only(dataset.boxes, regions)["image"].unique()

@@ -1,4 +1,4 @@
-"""Give each picture of a training set its split."""
+"""Give each image of a training set its split."""
 
 from dataclasses import dataclass, replace
 
@@ -45,7 +45,7 @@ def with_splits(compiled: Compiled, splitting: Splitting, *, explain: bool = Tru
     if splitting != Splitting() or declared.is_in(["val", "test"]).fill_null(False).all():
         declared = declared.clear(len(declared))
     if moved := (declared != images["split"]).sum():
-        notes.append(f"Pictures moved to another split, to keep their group whole: {moved}.")
+        notes.append(f"Images moved to another split, to keep their group whole: {moved}.")
     if "val" not in declared:
         # Trainers need a validation split, so one is drawn from the training images.
         declared = declared.replace("train", None)

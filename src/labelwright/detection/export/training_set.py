@@ -28,7 +28,7 @@ UNRESOLVED_METHODS = ("best-guess", "mask", "paint", "withhold")
 class Compiled:
     dataset: BoxDataset
     items: pl.Series
-    """The item of each of the dataset's pictures."""
+    """The item of each of the dataset's images."""
     batches: list[Batch]
     jobs: list[FillJob]
     unresolved: dict[str, int]
@@ -42,7 +42,7 @@ class Compiled:
         return self.items.filter(self.items.is_in(by_people)).to_list()
 
     def without(self, rows: Bools, cause: str) -> "Compiled":
-        """Leave these pictures out, and count them."""
+        """Leave these images out, and count them."""
         if not rows.any():
             return self
         kept = np.flatnonzero(~rows)
@@ -123,7 +123,7 @@ def _guessless(boxes: pl.DataFrame, batches: list[Batch], items: pl.Series) -> B
 def _settle(
     boxes: pl.DataFrame, method: str, images: int
 ) -> tuple[pl.DataFrame, dict[str, int], Bools]:
-    """The boxes to write, what became of the unresolved ones, and the pictures to withhold."""
+    """The boxes to write, what became of the unresolved ones, and the images to withhold."""
     is_open = pl.col("state").eq_missing(UNRESOLVED) & ~pl.col("ignore")
     doubts = boxes.select("image", "keep", "contested", open=is_open).filter("open")
     fates = {"total": doubts.height}
@@ -179,7 +179,7 @@ def _as_dataset(selection: Selection, merged: Batch, splits: pl.Series) -> BoxDa
 
 
 def _in_fractions(batches: list[Batch], items: pl.DataFrame) -> pl.Series:
-    """Pictures of unknown size, whose label files gave boxes as fractions of them."""
+    """Images of unknown size, whose label files gave boxes as fractions of them."""
     sizeless = items.filter(pl.col("width").is_null())["item"]
     marked = [batch.fractional for batch in batches if batch.fractional is not None]
     return sizeless.filter(

@@ -80,7 +80,7 @@ def export(
         if not compiled.items.len():
             causes = listed(f"{count} {cause}" for cause, count in compiled.left_out.items())
             raise LabelwrightError(
-                f"No picture is left to export ({causes}). Try the default options."
+                f"No image is left to export ({causes}). Try the default options."
             )
         compiled = _in_order(split(compiled))
         rates = {clip.name: clip.fps for clip in workspace.sequences.all() if clip.fps}
@@ -116,7 +116,7 @@ def _check(options: ExportOptions, scope: Scope) -> formats.Format:
     if scope.rejected and options.unresolved:
         raise LabelwrightError("--all writes every box as it is, so it takes no --unresolved.")
     if options.unresolved == "paint" and not options.pictures:
-        raise LabelwrightError("--unresolved paint changes the pictures, so it can't skip them.")
+        raise LabelwrightError("--unresolved paint changes the images, so it can't skip them.")
     if options.gaps == "soft" and not abilities.keeps_weights:
         raise LabelwrightError(
             f"{options.format} has no box weights for --gaps soft. Use --gaps hard, or coco."
@@ -170,7 +170,7 @@ def _painted(
 
 
 def _noting(compiled: Compiled, regions: pl.Expr, why: str) -> Compiled:
-    """Counts the regions that have a picture to be painted on."""
+    """Counts the regions that have an image to be painted on."""
     dataset = compiled.dataset
     if count := dataset.images["path"].gather(only(dataset.boxes, regions)["image"]).count():
         note = f"Crowd or ignore regions painted grey, {why}: {count}."

@@ -70,7 +70,7 @@ class DatasetDetections:
         self._record = supplies.each[number].stored.record
         self._boxes, self.scale = _load(workspace, supplies, number)
         self.counts = np.bincount(self._boxes["row"].to_numpy(), minlength=len(supplies.items))
-        """The boxes on each picture."""
+        """The boxes on each image."""
         self._starts = np.cumsum(self.counts) - self.counts
         self.thresholds = self._thresholds()
 

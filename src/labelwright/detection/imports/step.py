@@ -87,8 +87,8 @@ def _notes(
     draft: BoxDraft, sources: Sequence[DatasetDetections], alone: int, shared: int
 ) -> list[str]:
     counted = {
-        "Pictures labelled by added detections alone, with no model": alone,
-        "Pictures where the models give only the classes that added detections lack": shared,
+        "Images labelled by added detections alone, with no model": alone,
+        "Images where the models give only the classes that added detections lack": shared,
     }
     notes = [f"{text}: {count:,}." for text, count in counted.items() if count]
     notes += [note for source in sources for note in scale_note(source.info.family, source.scale)]

@@ -1,4 +1,4 @@
-"""Which dataset of added detections supplies each picture and class."""
+"""Which dataset of added detections supplies each image and class."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -20,12 +20,12 @@ class ImportedDataset:
     columns: dict[str, int]
     """From its spelling of a class to that class's position in `ImportedDetections.classes`."""
     rows: Ints
-    """The position of each of its pictures in `ImportedDetections.items`; -1 for a repeat."""
+    """The position of each of its images in `ImportedDetections.items`; -1 for a repeat."""
 
 
 @dataclass(frozen=True)
 class ImportedDetections:
-    """For each picture and class, the newest dataset that examined it stands."""
+    """For each image and class, the newest dataset that examined it stands."""
 
     each: list[ImportedDataset]
     items: pl.Series
@@ -39,7 +39,7 @@ class ImportedDetections:
         return bool(self.each)
 
     def in_full(self, targets: Sequence[str]) -> pl.Series:
-        """The pictures that leave the models nothing to look for."""
+        """The images that leave the models nothing to look for."""
         if not set(targets).issubset(self.classes):
             return self.items.clear()
         columns = [self.classes.index(name) for name in targets]
@@ -75,7 +75,7 @@ def find_imports(workspace: Workspace, ontology: Ontology) -> ImportedDetections
         rows = _without_repeats(workspace, stored, positions(members, items), examined)
         if gaps := np.count_nonzero(~examined[:, list(columns.values())].all(axis=1)):
             notes.append(
-                f"Pictures where {stored.record.name} has a class only in part or not at all, "
+                f"Images where {stored.record.name} has a class only in part or not at all, "
                 f"and gives no label of it: {gaps:,}."
             )
         own = rows[rows >= 0]
@@ -101,14 +101,14 @@ def _obstacle(
         len(in_fractions)
         and in_fractions.is_in(census.sizeless(workspace.connection).implode()).any()
     ):
-        return "its boxes are fractions of pictures that were not found"
+        return "its boxes are fractions of images that were not found"
     return None
 
 
 def _examined(
     workspace: Workspace, stored: StoredDataset, columns: dict[str, int], count: int
 ) -> Bools:
-    """(its pictures, classes). In full: under each of its spellings, and with no box skipped."""
+    """(its images, classes). In full: under each of its spellings, and with no box skipped."""
     images = workspace.datasets.scan(stored, "images")
     unknown = images.select(pl.concat_list("unknown", "partial")).collect()
     examined = np.zeros((unknown.height, count), bool)
@@ -124,7 +124,7 @@ def _examined(
 def _without_repeats(
     workspace: Workspace, stored: StoredDataset, rows: Ints, examined: Bools
 ) -> Ints:
-    """The same picture listed twice is one item, and its fullest entry stands."""
+    """The same image listed twice is one item, and its fullest entry stands."""
     if stored.record.pictures == len(rows) == pl.Series(rows).n_unique():
         return rows
     images = workspace.datasets.scan(stored, "boxes").select("image").collect()["image"]

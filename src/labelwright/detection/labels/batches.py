@@ -73,7 +73,7 @@ def stored_batch(
     classes: Sequence[str],
     translate: Translate,
 ) -> Batch:
-    """`items` is the project's item table, which has the sizes of pictures added since."""
+    """`items` is the project's item table, which has the sizes of images added since."""
     record, dataset = stored.record, workspace.datasets.read(stored)
     members = workspace.datasets.members(stored)
     lineage = {"dataset": record.name, **record.model_dump(exclude={"name"})}
@@ -90,7 +90,7 @@ def dataset_batch(
     translate: Translate,
     lineage: dict[str, Any],
 ) -> Batch:
-    """`members` is the item of each of the dataset's pictures."""
+    """`members` is the item of each of the dataset's images."""
     covered = {own: translate(own) for own in dataset.classes}
     own = np.full((len(members), len(dataset.classes)), FULL, np.int8)
     own_classes = pl.Series(dataset.classes, dtype=pl.String)
@@ -170,7 +170,7 @@ def run_batch(
     whole_tracks: bool = False,
     among: pl.Series | None = None,
 ) -> Batch:
-    """The pictures that the run's detector answered for; with `among`, only those of them.
+    """The images that the run's detector answered for; with `among`, only those of them.
 
     With `whole_tracks` or `rejected`, also the frames that only its tracker labelled. Without,
     a box that its frame doesn't show is an ignore region.

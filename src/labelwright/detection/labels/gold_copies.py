@@ -1,4 +1,4 @@
-"""Gold pictures, and the resized or recompressed copies that would leak them into training."""
+"""Gold images, and the resized or recompressed copies that would leak them into training."""
 
 import numpy as np
 import polars as pl
@@ -37,7 +37,7 @@ def gold_or_copy(workspace: Workspace, items: pl.Series, progress: Progress) -> 
 def copies_of_gold(
     workspace: Workspace, pool: pl.DataFrame, everything: pl.DataFrame, progress: Progress
 ) -> Bools:
-    """Which of `pool` show a gold picture. Both tables are of the project's items."""
+    """Which of `pool` show a gold image. Both tables are of the project's items."""
     gold = everything.filter(pl.col("item").is_in(gold_items(workspace).implode()))
     found = np.zeros(pool.height, bool)
     originals = _sketches(workspace, gold)
@@ -45,12 +45,12 @@ def copies_of_gold(
         for start in range(0, pool.height, _AT_ONCE):
             part = pool.slice(start, _AT_ONCE)
             found[start : start + _AT_ONCE] = copies_of(_sketches(workspace, part), originals)
-            progress("Looking for copies of gold pictures", start + part.height, pool.height)
+            progress("Looking for copies of gold images", start + part.height, pool.height)
     return found
 
 
 def _sketches(workspace: Workspace, items: pl.DataFrame) -> NDArray[np.uint8]:
-    """A picture that can't be read has a blank sketch, which matches nothing."""
+    """An image that can't be read has a blank sketch, which matches nothing."""
     sketches = np.zeros((items.height, 3 * SKETCH_SIDE**2), np.uint8)
     ids, paths = items["item"].to_list(), items["path"].to_list()
     for row in reading_order(paths):

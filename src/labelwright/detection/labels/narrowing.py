@@ -29,7 +29,7 @@ def in_splits(dataset: BoxDataset, splits: Names | None) -> BoxDataset:
     rows = dataset.images["split"].is_in(wanted).arg_true().to_list()
     if not rows:
         present = listed(dataset.images["split"].drop_nulls().unique().sort()) or "none"
-        raise LabelwrightError(f"No picture is in {listed(wanted)}. The file's splits: {present}.")
+        raise LabelwrightError(f"No image is in {listed(wanted)}. The file's splits: {present}.")
     return dataset.take(rows)
 
 
@@ -88,7 +88,7 @@ def covering(
             f"{listed(outside.unique(maintain_order=True))}. Mend the name, or add --map old=new."
         )
     if undeclared:
-        notes.append(f"The file has no {listed(undeclared)}: recorded as absent from its pictures.")
+        notes.append(f"The file has no {listed(undeclared)}: recorded as absent from its images.")
     if len(outside):
         names = listed(outside.unique(maintain_order=True), 5)
         notes.append(f"Boxes left out, as --covers does not name them ({names}): {len(outside)}.")

@@ -26,7 +26,7 @@ def resolved_in(run: Run | None, stored: Sequence[StoredDataset]) -> list[Stored
 
 
 def is_outdated(workspace: Workspace, run: Run, stored: StoredDataset) -> bool:
-    """Whether pictures of a dataset that the run resolved have since been found."""
+    """Whether images of a dataset that the run resolved have since been found."""
     then: int = run.manifest["added"]["rematched"][stored.record.name]
     return census.rematched(workspace.connection, stored.id) != then
 
@@ -39,7 +39,7 @@ def replaced_by(
     for one in resolved:
         if run and is_outdated(workspace, run, one):
             raise LabelwrightError(
-                f"Run {run.id} resolved {one.record.name} before its pictures were found. "
+                f"Run {run.id} resolved {one.record.name} before its images were found. "
                 "Run `labelwright label` again."
             )
     return resolved

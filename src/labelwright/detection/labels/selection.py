@@ -1,4 +1,4 @@
-"""Choose what a training set is made from: its classes, its batches and its pictures."""
+"""Choose what a training set is made from: its classes, its batches and its images."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -39,7 +39,7 @@ ORIGINS = ("human", "machine")
 
 
 class NothingToSelect(LabelwrightError):
-    """No picture has labels that may be trained on."""
+    """No image has labels that may be trained on."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Selection:
 
 
 def select(workspace: Workspace, scope: Scope, progress: Progress) -> Selection:
-    """No gold picture, nor any copy of one, is ever selected."""
+    """No gold image, nor any copy of one, is ever selected."""
     if scope.only:
         check_choice("value for --only", scope.only, ORIGINS)
     stored = _datasets(workspace, scope.datasets)
@@ -242,10 +242,10 @@ def _nothing_left(left_out: dict[str, int]) -> LabelwrightError:
     causes = listed(f"{count} {cause.replace('_', ' ')}" for cause, count in left_out.items())
     remedy = "Run `labelwright label`, or widen the choice of datasets."
     if "missing" in left_out:
-        remedy = "If the pictures have moved, give their new folder to `labelwright add`."
+        remedy = "If the images have moved, give their new folder to `labelwright add`."
     elif any("gold" in cause for cause in left_out):
         remedy = (
-            "Gold never enters a training set; add other pictures, or remove the gold dataset and "
+            "Gold never enters a training set; add other images, or remove the gold dataset and "
             "score with `eval --gold FILE`."
         )
-    return NothingToSelect(f"No picture is left for a training set ({causes or 'none'}). {remedy}")
+    return NothingToSelect(f"No image is left for a training set ({causes or 'none'}). {remedy}")

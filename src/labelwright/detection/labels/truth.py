@@ -28,7 +28,7 @@ def human_truth(
     progress: Progress,
     mapping: Mapping[str, str] | None = None,
 ) -> Batch:
-    """Gold pictures and their copies are unknown in it."""
+    """Gold images and their copies are unknown in it."""
     truth = _merged(workspace, "human", classes, mapping or {})
     coverage = truth.coverage.copy()
     coverage[gold_or_copy(workspace, truth.items, progress)] = UNKNOWN

@@ -73,7 +73,7 @@ def by_run(pool: Pool, run: Run | None, items: pl.Series) -> pl.DataFrame:
 
 
 def by_student(pool: Pool, student: Labeller, items: pl.Series) -> pl.DataFrame:
-    """From the features that training cached. A picture that cannot be read has no boxes."""
+    """From the features that training cached. An image that cannot be read has no boxes."""
     workspace, found = pool.workspace, [PREDICTIONS.to_frame().cast({"class": pl.String})]
     key, look = f"sightings-{student.revision}", None
     table = workspace.items.table().filter(pl.col("item").is_in(items.implode())).drop_nulls("path")

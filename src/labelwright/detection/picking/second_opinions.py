@@ -1,4 +1,4 @@
-"""Strategies that set two views side by side: two models, or a picture and its mirror image."""
+"""Strategies that set two views side by side: two models, or an image and its mirror image."""
 
 import numpy as np
 import polars as pl
@@ -40,7 +40,7 @@ def in_disagreement(pool: Pool, budget: int, generator: np.random.Generator) -> 
     taught = [run for run in workspace.runs.all("label") if not predictions.by_a_student(run)]
     if not (survey.run and taught) or (not survey.student and survey.run == taught[-1]):
         raise NothingToRankBy("both a run of `label` and a student from `train`")
-    # A picture that the run never examined is unknown to it, and not empty.
+    # An image that the run never examined is unknown to it, and not empty.
     items = survey.shortlist.filter(survey.shortlist.is_in(taught[-1].answered().implode()))
     student, labeller = survey.boxes(items), predictions.by_run(pool, taught[-1], items)
     newest, older = (run.manifest["coverage"]["classes"] for run in (survey.run, taught[-1]))

@@ -1,4 +1,4 @@
-"""What is known of the pictures: by people, and by the newest model."""
+"""What is known of the images: by people, and by the newest model."""
 
 from functools import cached_property
 
@@ -15,7 +15,7 @@ from labelwright.detection.scoring.comparison import narrowed
 
 _USUAL_SAMPLE, _CANDIDATES_A_PICK = 400, 4
 _MOST_SEEN = 400
-# The run's boxes are read for no more pictures than this, which bounds time and memory.
+# The run's boxes are read for no more images than this, which bounds time and memory.
 _MOST_RANKED = 100_000
 
 
@@ -33,22 +33,22 @@ class Survey:
 
     @cached_property
     def seen(self) -> pl.Series:
-        """The latest of the seen pictures, without copies of gold ones."""
+        """The latest of the seen images, without copies of gold ones."""
         latest = self.pool.seen.tail(_MOST_SEEN)
         return latest.filter(~gold_or_copy(self.pool.workspace, latest, self.pool.progress))
 
     @cached_property
     def ranked(self) -> pl.Series:
-        """The free pictures; or of very many, the lowest ids, which are a random sample."""
+        """The free images; or of very many, the lowest ids, which are a random sample."""
         free = self.pool.items["item"]
         most = max(_MOST_RANKED, self.pool.options.sample or 0, _CANDIDATES_A_PICK * self._budget)
         if len(free) > most:
-            self.pool.notes.append(f"Ranked a random {most:,} of {len(free):,} pictures.")
+            self.pool.notes.append(f"Ranked a random {most:,} of {len(free):,} images.")
         return free.head(most)
 
     @cached_property
     def shortlist(self) -> pl.Series:
-        """The free pictures that a model may be run on: the run's best, and a random sample.
+        """The free images that a model may be run on: the run's best, and a random sample.
 
         Ids are hashes, so the lowest are a random sample, and much the same one each round.
         """
@@ -57,7 +57,7 @@ class Survey:
         if len(free) <= most:
             return free
         self.pool.notes.append(
-            f"Examined {most:,} of {len(free):,} pictures; --sample sets how many."
+            f"Examined {most:,} of {len(free):,} images; --sample sets how many."
         )
         merit = self.merit(self.ranked, self._from_run(self.ranked))
         best = self.ranked.gather(np.argsort(-merit, kind="stable")[: most // 2])
@@ -65,7 +65,7 @@ class Survey:
 
     @property
     def candidates(self) -> pl.Series:
-        """The free pictures whose boxes are cheap to see."""
+        """The free images whose boxes are cheap to see."""
         limited = self.student or self.pool.options.sample
         return self.shortlist if limited else self.ranked
 
@@ -79,7 +79,7 @@ class Survey:
         return predictions.outcomes(self.pool, boxes, narrowed(self.truth, self.seen))
 
     def merit(self, items: pl.Series, boxes: pl.DataFrame) -> Floats:
-        """(N,) what each picture would teach for its cost."""
+        """(N,) what each image would teach for its cost."""
         from labelwright.methods.selection.detection import lesson_per_cost
 
         columns = (boxes["score"].to_numpy(), boxes["class"].to_numpy())
@@ -88,7 +88,7 @@ class Survey:
 
     def _from_run(self, items: pl.Series) -> pl.DataFrame:
         boxes = predictions.by_run(self.pool, self.run, pl.concat([items, self.seen]))
-        # A student has learnt the answered pictures, so they say nothing of its errors elsewhere.
+        # A student has learnt the answered images, so they say nothing of its errors elsewhere.
         if not (self.run and predictions.by_a_student(self.run)):
             scores = predictions.corrected(boxes, self.outcomes(boxes), len(self.pool.classes))
             boxes = boxes.with_columns(score=pl.Series(scores, dtype=pl.Float32))

@@ -1,4 +1,4 @@
-"""Whole pictures, and single boxes, as `pick` sees them."""
+"""Whole images, and single boxes, as `pick` sees them."""
 
 from functools import cached_property
 from pathlib import Path
@@ -34,7 +34,7 @@ class ImageUnits(Units):
         self.pool, self.items, self._vectors = pool, items.filter(readable), vectors[readable]
         self.candidates = candidates.filter(readable[: len(candidates)])
         if self.candidates.is_empty():
-            raise NothingToRankBy("pictures that can be read")
+            raise NothingToRankBy("images that can be read")
 
     @property
     def features(self) -> Floats:
@@ -43,7 +43,7 @@ class ImageUnits(Units):
 
 class BoxUnits(Classified):
     def __init__(self, survey: Survey, *, with_features: bool, everywhere: bool = False) -> None:
-        """Features cost a model call a box, so they are for each picture's most doubtful boxes."""
+        """Features cost a model call a box, so they are for each image's most doubtful boxes."""
         self.pool, self._survey = survey.pool, survey
         self.n_classes = len(self.pool.classes) + 1
         costly = with_features and not everywhere
@@ -83,7 +83,7 @@ class BoxUnits(Classified):
 
 
 class Crops:
-    """DINOv2 embeddings of boxes, each computed once. NaN where the picture cannot be read."""
+    """DINOv2 embeddings of boxes, each computed once. NaN where the image cannot be read."""
 
     def __init__(self, pool: Pool) -> None:
         pool.require_pixels()

@@ -33,7 +33,7 @@ def image_opinions(
 ) -> dict[str, Opinion]:
     """By item. Other classes are ignored, and a class that the file doesn't cover is unknown.
 
-    With `among`, of those items alone, whose pictures need not have been found. What is left out
+    With `among`, of those items alone, whose images need not have been found. What is left out
     or in doubt is added to `notes`.
     """
     read = formats.read(path)
@@ -104,7 +104,7 @@ def _by_people(dataset: BoxDataset, notes: list[str] | None) -> BoxDataset:
 
 
 def _never_found(workspace: Workspace, images: pl.DataFrame, among: Sequence[str]) -> pl.Series:
-    """Each picture's item, where just one that has no file agrees in name and size; else null."""
+    """Each image's item, where just one that has no file agrees in name and size; else null."""
     items = map(workspace.items.get, dict.fromkeys(among))
     rows = [(i.id, i.name, i.width, i.height) for i in items if i.id.startswith(NAMED)]
     schema = {"item": pl.String(), **images["name", "width", "height"].schema}
@@ -120,7 +120,7 @@ def _never_found(workspace: Workspace, images: pl.DataFrame, among: Sequence[str
 
 
 def _frames(workspace: Workspace, images: pl.DataFrame) -> pl.Series:
-    """Each picture's item, where it is a frame of a clip of the same name; else null."""
+    """Each image's item, where it is a frame of a clip of the same name; else null."""
     frames = workspace.sequences.table()
     return images.join(frames, on=["sequence", "frame"], how="left", maintain_order="left")["item"]
 
@@ -151,7 +151,7 @@ def read_opinions(
 
 
 def batch_opinions(batch: Batch) -> dict[str, Opinion]:
-    """Of the pictures that it examined for some class. What a frame doesn't show is ignored."""
+    """Of the images that it examined for some class. What a frame doesn't show is ignored."""
     marks: list[list[Mark]] = [[] for _ in batch.items]
     columns = batch.boxes.filter("keep").select(
         "image", "class", pl.col("ignore") | UNOBSERVED, "mask", "text", *CORNERS

@@ -1,4 +1,4 @@
-"""What a reviewer is shown on a picture: the run's candidates, and the boxes that people gave."""
+"""What a reviewer is shown on an image: the run's candidates, and the boxes that people gave."""
 
 from collections import OrderedDict
 from collections.abc import Sequence
@@ -46,7 +46,7 @@ class Proposals:
         self._hinted: dict[str, set[str]] = {}
         self.has_text = bool(workspace.file.settings.regions)
         self.labelled: dict[str, Opinion] = {}
-        """What people's datasets say of each picture."""
+        """What people's datasets say of each image."""
         if batches := dataset_batches(workspace, "human", classes, self._translate):
             self.labelled = batch_opinions(merge_truth(batches, classes))
 
@@ -54,7 +54,7 @@ class Proposals:
         return item in self._candidates
 
     def load(self, items: Sequence[str]) -> None:
-        """Reading many pictures' candidates costs little more than reading one's."""
+        """Reading many images' candidates costs little more than reading one's."""
         found: dict[str, list[Candidate]] = {item: [] for item in items if not self.has(item)}
         if found and self._run:
             labels = self._run.rows_of("labels", list(found))

@@ -76,7 +76,7 @@ def receive(
 ) -> AnswersResult:
     """Record the answers in a tool's export, each for the queue that its image was sent from.
 
-    `finished` is the user's word that people went through every picture of a CVAT file.
+    `finished` is the user's word that people went through every image of a CVAT file.
     """
     format, imported = _read_export(path)
     # Images are known by their key, so they need not lie beside the file.
@@ -112,8 +112,8 @@ def receive(
         )
     if format == CVAT and not finished:
         notes.append(
-            "CVAT's file does not show which pictures anyone opened, so only boxes that were "
-            "drawn, changed or deleted count. If every picture was checked, add --finished."
+            "CVAT's file does not show which images anyone opened, so only boxes that were "
+            "drawn, changed or deleted count. If every image was checked, add --finished."
         )
     if repeats := len(given) - len(new):
         notes.append(f"Answers that were already in the project: {repeats}.")
@@ -145,7 +145,7 @@ def _returned(
     sent = _completed(workspace, {key: sent[key] for key in keys if key in sent}, imported)
     if not sent:
         raise LabelwrightError(
-            f"{path} has no picture that `review --send` wrote. Use `labelwright add` for it."
+            f"{path} has no image that `review --send` wrote. Use `labelwright add` for it."
         )
     if strangers := sum(key not in sent for key in keys):
         notes.append(f"Images that this project did not send, left out: {strangers}.")

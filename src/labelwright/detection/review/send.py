@@ -52,7 +52,7 @@ class SendResult:
     pictures: int
     boxes: int
     blind: int
-    """Pictures sent with no suggestion on them."""
+    """Images sent with no suggestion on them."""
     steps: list[str] = field(default_factory=list)
     """What to do in the other tool, in order."""
 
@@ -63,18 +63,18 @@ def send(
     """Write the waiting images, with their suggestions, for CVAT or Label Studio."""
     check_choice("format", format, (CVAT, LABEL_STUDIO))
     if is_table_project(workspace):
-        raise LabelwrightError("Only pictures can be sent. Review rows with `labelwright review`.")
+        raise LabelwrightError("Only images can be sent. Review rows with `labelwright review`.")
     out = on_disk(out, "an export")
     check_destination(workspace, out, overwrite=False)
     tasks = {task.item: task for task in workspace.queues.waiting()}
     pictures = [item for item in map(workspace.items.get, tasks) if item.path]
     if tasks and not pictures:
         raise LabelwrightError(
-            f"Sending needs pixels, and none of the {len(tasks)} queued pictures was found. Add "
+            f"Sending needs pixels, and none of the {len(tasks)} queued images was found. Add "
             "their folder, or label them elsewhere and give the file to `review --answers`."
         )
     if not pictures:
-        raise LabelwrightError("No picture is waiting. Queue some with `labelwright pick`.")
+        raise LabelwrightError("No image is waiting. Queue some with `labelwright pick`.")
     proposals, clip_cache = Proposals(workspace, review_classes(workspace)), ClipCache()
     shown = [item.id for item in pictures if not (blind or tasks[item.id].gold)]
     proposals.load(shown)

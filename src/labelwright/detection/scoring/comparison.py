@@ -20,13 +20,13 @@ from labelwright.report.results import Scores
 
 @dataclass(frozen=True)
 class Judged:
-    """One class's boxes, on the pictures where both sides examined it in full."""
+    """One class's boxes, on the images where both sides examined it in full."""
 
     scores: Floats
     outcome: Ints
     """At the chosen overlap, then at each of COCO's. (boxes, 11)."""
     kept_counts: Ints
-    """Right, wrong and true boxes on each picture, for the best guesses. (pictures, 3)."""
+    """Right, wrong and true boxes on each image, for the best guesses. (images, 3)."""
     accepted_counts: Ints
 
     @property
@@ -48,7 +48,7 @@ class Comparison:
         }
 
     def scores(self, groups: Ints, names: Sequence[str] | None = None) -> Scores:
-        """Over these classes together. `groups` numbers the independent unit of each picture."""
+        """Over these classes together. `groups` numbers the independent unit of each image."""
         chosen = [self.by_class[name] for name in names or self.by_class]
         present = [judged for judged in chosen if judged.objects]
         levels = range(1, 1 + len(scoring.COCO_OVERLAPS))
@@ -79,7 +79,7 @@ def compare(
     overlap: float | Mapping[str, float] = 0.5,
     matching: scoring.Matching = "iou",
 ) -> Comparison:
-    """A picture or class that either side did not examine in full counts neither way.
+    """An image or class that either side did not examine in full counts neither way.
 
     `overlap` holds for every class, or is given for each.
     """
@@ -102,7 +102,7 @@ def compare(
 
 
 def group_numbers(items: pl.DataFrame, chosen: pl.Series) -> Ints:
-    """From 0; a picture with no group is a group of its own."""
+    """From 0; an image with no group is a group of its own."""
     rows = items[positions(chosen, items["item"])]
     return rows.select(pl.coalesce("group", "item").rank("dense") - 1).to_series().to_numpy()
 
@@ -180,7 +180,7 @@ def _judge(
 
 
 def estimates(counts: Ints | int, groups: Ints) -> list[Estimate]:
-    """Precision, recall and F1, from each picture's right, wrong and true boxes."""
+    """Precision, recall and F1, from each image's right, wrong and true boxes."""
     right, wrong, objects = unit_sums(counts, groups).T
     return [
         ratio(right, right + wrong),

@@ -50,10 +50,10 @@ def excusing(truth: Batch, classes: Sequence[str], notes: list[str]) -> Batch:
 
 
 def within_view_of(truth: Batch, labels: Batch, notes: list[str]) -> Batch:
-    """Gold that has no box outside the picture says nothing of what is there."""
+    """Gold that has no box outside the image says nothing of what is there."""
     outside = labels.boxes.select(_OUT_OF_VIEW & _SOLID).to_series()
     if not outside.any() or truth.boxes.select(_OUT_OF_VIEW.any()).item():
         return labels
     if kept := (outside & labels.boxes["keep"]).sum():
-        notes.append(f"Boxes outside the picture, where gold has none, are not scored: {kept}.")
+        notes.append(f"Boxes outside the image, where gold has none, are not scored: {kept}.")
     return replace(labels, boxes=labels.boxes.filter(~outside))

@@ -1,4 +1,4 @@
-"""Pictures may become gold after a student has learned people's labels of them."""
+"""Images may become gold after a student has learned people's labels of them."""
 
 from collections.abc import Iterable
 
@@ -14,13 +14,13 @@ from labelwright.training.settings import STUDENT_FAMILY, TAUGHT_FILE
 
 
 class NoUnseenGold(LabelwrightError):
-    """No gold picture is left to score on."""
+    """No gold image is left to score on."""
 
 
 def unseen_by_students(
     workspace: Workspace, gold: Batch, sources: Iterable[SourceInfo], notes: list[str]
 ) -> Batch:
-    """`gold` without the pictures whose human labels one of the sources was trained on."""
+    """`gold` without the images whose human labels one of the sources was trained on."""
     students = (as_path(one.model).expanduser() for one in sources if one.family == STUDENT_FAMILY)
     lists = (workspace.root / folder / TAUGHT_FILE for folder in students)
     taught = [item for file in lists if file.is_file() for item in file.read_text("ascii").split()]
@@ -29,10 +29,10 @@ def unseen_by_students(
         return gold
     if is_taught.all():
         raise NoUnseenGold(
-            "Not measured: the student was trained on people's labels of every gold picture. "
+            "Not measured: the student was trained on people's labels of every gold image. "
             "Train again, which leaves gold out, or add other gold."
         )
     notes.append(
-        f"Gold pictures that are not scored, as the student was trained on them: {is_taught.sum()}."
+        f"Gold images that are not scored, as the student was trained on them: {is_taught.sum()}."
     )
     return narrowed(gold, gold.items.filter(~is_taught))

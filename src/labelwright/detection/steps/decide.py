@@ -218,7 +218,7 @@ def _certificate(
 ) -> Certificate:
     """`labels` are those on `test`, decided as if every kept score were certified.
 
-    A class that no test picture has in full is not certified. Of the others, a box that matches
+    A class that no test image has in full is not certified. Of the others, a box that matches
     nothing counts as wrong even where its class is in dispute, which can only certify less.
     """
     covered = np.any([np.zeros(len(classes)), *(m.marks.coverage == FULL for m in test)], axis=0)

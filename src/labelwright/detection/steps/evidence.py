@@ -87,7 +87,7 @@ def learner_looks(
     """The learner makes no claims of its own: it changes the scores of the detector's."""
     items = [outcome.item.id for outcome in outcomes if "detector" in outcome.outputs]
     reason = f"learned from {learner.trained_on}"
-    own = f"{reason}; classes labelled in full here are predicted without this picture"
+    own = f"{reason}; classes labelled in full here are predicted without this image"
     columns = {"item": items, "reason": [own if item in taught else reason for item in items]}
     rest = {
         "source": learner.name,

@@ -121,12 +121,12 @@ def _examples(
             item = _image(workspace, image)
             if item is None:
                 fault = (
-                    "is not on one of the project's pictures. Give a path from the project's folder"
+                    "is not on one of the project's images. Give a path from the project's folder"
                 )
             elif box[0] >= (item.width or 0) or box[1] >= (item.height or 0):
-                fault = f"lies outside its picture of {item.width} x {item.height}. Give pixels"
+                fault = f"lies outside its image of {item.width} x {item.height}. Give pixels"
             elif gold_or_copy(workspace, pl.Series([item.id]), progress).any():
-                fault = "is on a gold picture, which nothing may learn from. Choose another"
+                fault = "is on a gold image, which nothing may learn from. Choose another"
             else:
                 rows.append((item.id, name, *box, True))
                 continue

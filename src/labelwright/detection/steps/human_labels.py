@@ -1,4 +1,4 @@
-"""People's labels, a picture at a time, in the arrays that learning and checking take."""
+"""People's labels, an image at a time, in the arrays that learning and checking take."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ from labelwright.methods.human_boxes import OBJECT, REFUSED, REGION, HumanBoxes
 
 
 class HumanLabels:
-    """People's word, by picture: a batch, and single boxes that are right or wrong."""
+    """People's word, by image: a batch, and single boxes that are right or wrong."""
 
     def __init__(
         self,

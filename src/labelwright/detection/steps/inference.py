@@ -199,7 +199,7 @@ class Inference:
             )
         if draft.tables.answered().is_empty():
             raise LabelwrightError(
-                f"No picture could be labelled; the first failure is {writer.first_fault}."
+                f"No image could be labelled; the first failure is {writer.first_fault}."
             )
         add_sources(draft, *fitted.sources)
         required = required_checks(policy, [source.role for source in fitted.sources])

@@ -88,7 +88,7 @@ def learn(
     if not (taught and policy.learn):
         return Fitted(sources, sensitivity=sensitivity)
 
-    # One picture leaves none to try the probe on.
+    # One image leaves none to try the probe on.
     calibration = _calibrate(assessed()) if len(taught) > 1 else None
     learned = _record(taught, supervision, classes, probes, calibration)
     if probes or calibration:
@@ -186,7 +186,7 @@ def _learner(
     ]
     settings = {"calibration": asdict(calibration) if calibration else None}
     identity = fingerprint(digest, settings, version("labelwright"))
-    pictures = f"{learned['pictures']:,} picture{'s' * (learned['pictures'] != 1)}"
+    pictures = f"{learned['pictures']:,} image{'s' * (learned['pictures'] != 1)}"
     return SourceInfo(
         name="learner",
         role="learner",

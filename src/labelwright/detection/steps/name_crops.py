@@ -146,7 +146,7 @@ class _CropNamer:
         return verdicts
 
     def _crops_of(self, name: str, asking: str) -> Floats | None:
-        """Never those of the asking picture, whose labels the machine's are to check."""
+        """Never those of the asking image, whose labels the machine's are to check."""
         if name not in self._embedded:
             self._embedded[name] = []
             for item, boxes in self._references[name]:
@@ -162,7 +162,7 @@ class _CropNamer:
         )
         wanted = [tuple(box) for box in np.rint(boxes).astype(int)]
         if missing := [box for box in wanted if box not in known]:
-            assert item.path is not None, "a job's pictures all have files"
+            assert item.path is not None, "a job's images all have files"
             vectors = self._embedder.embed(pictures.load(item.path), np.array(missing))
             known |= zip(missing, vectors, strict=True)
             arrays = {"boxes": np.array(list(known)), "vectors": np.stack(list(known.values()))}

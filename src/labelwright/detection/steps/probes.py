@@ -1,4 +1,4 @@
-"""Fit the probe on cached box embeddings: once on all the pictures, and once without each fold."""
+"""Fit the probe on cached box embeddings: once on all the images, and once without each fold."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ _FOLDS = 4
 # With 518 features a row, this many take 50 MB.
 _MOST_ROWS = 24_000
 # A name is taken to mean nothing to the detector when this many objects are boxed, and on their
-# pictures no box at all reaches this strength.
+# images no box at all reaches this strength.
 _FEWEST_EXAMPLES, _FOUND_STRENGTH = 3, -1.0
 
 
@@ -30,12 +30,12 @@ class Probes:
     prompted: Bools
     by_example: Bools
     left_out: dict[str, tuple[int, Bools]]
-    """Each taught picture's fold, and the classes that are labelled in full on it."""
+    """Each taught image's fold, and the classes that are labelled in full on it."""
 
     def for_labelling(self, item: str) -> Probe:
         """Where people labelled a class in full, the machine's labels serve only to check theirs.
 
-        So they come from the probe that never saw the picture.
+        So they come from the probe that never saw the image.
         """
         fold, complete = self.left_out.get(item, (-1, False))
         return Probe(np.where(complete, self.weights[fold], self.weights[-1]), self.prompted)
@@ -51,7 +51,7 @@ def fit_probes(
     prompted: Bools,
     digest: str,
 ) -> Probes | None:
-    """`digest` identifies `taught`. None if none of its pictures could be examined."""
+    """`digest` identifies `taught`. None if none of its images could be examined."""
     folds = _folds(taught)
     key = fingerprint(digest, prompted.tolist(), probe.VERSION)
     fitted = runner.cache.get("probe", key)
@@ -60,7 +60,7 @@ def fit_probes(
         if not parts:
             return None
         fitted = _fit(runner, taught, Rows.concat([*parts.values()]), prompted)
-        # Failures are retried, so a probe that lacks a picture is not kept.
+        # Failures are retried, so a probe that lacks an image is not kept.
         if len(parts) == len(taught):
             runner.cache.put("probe", key, fitted)
     left_out = {one.item.id: (folds[one.item.id], one.marks.coverage == FULL) for one in taught}
@@ -81,7 +81,7 @@ def _rows(
     taught: Sequence[LabelledImage],
     folds: dict[str, int],
 ) -> dict[str, Rows]:
-    """By picture, in the order of their ids, whatever order they finish in."""
+    """By image, in the order of their ids, whatever order they finish in."""
     marks, pivot = {one.item.id: one.marks for one in taught}, source.detector.card.pivot
     most = _MOST_ROWS / sum(source.count_views(one.item) for one in taught)
     parts = {}

@@ -22,7 +22,7 @@ _SAME_PROMPT_IOU = 0.8
 
 
 def _no_masks() -> Arrays:
-    """A picture's cache entry: one row for each box that was ever outlined on it."""
+    """An image's cache entry: one row for each box that was ever outlined on it."""
     return {
         "prompts": np.zeros((0, 8), np.float32),  # The box, then the view that it was seen in.
         "boxes": np.zeros((0, 4), np.float32),

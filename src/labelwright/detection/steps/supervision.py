@@ -27,4 +27,4 @@ class Supervision:
     frozen: dict[str, Any] | None = None
     """The record of an earlier run's verifier threshold."""
     counts: dict[str, int] = field(default_factory=dict)
-    """`labelled` pictures, how many are `held_out`, and the `gold` ones in the test."""
+    """`labelled` images, how many are `held_out`, and the `gold` ones in the test."""

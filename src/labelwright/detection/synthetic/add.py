@@ -60,7 +60,7 @@ def add_synthetic(
         workspace.save_settings()
         dataset = replace(dataset, images=images)
         keep(workspace, name, dataset, scratch / PAGES, as_text(folder))
-    notes.append("They are kept apart from the real pictures: only `train` uses them.")
+    notes.append("They are kept apart from the real images: only `train` uses them.")
     return AddResult(
         kind=MARK,
         pictures=len(dataset.images),

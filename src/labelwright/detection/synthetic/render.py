@@ -81,7 +81,7 @@ def into_folder(
     check_choice("format", format, formats.names(writable=True))
     check_destination(workspace, out, options.overwrite)
     if (out / EXPORT_MANIFEST).is_file() and not (synthetic_root(out) or options.overwrite):
-        raise LabelwrightError(f"{out} holds real pictures. Choose another folder or --overwrite.")
+        raise LabelwrightError(f"{out} holds real images. Choose another folder or --overwrite.")
     with replacing_folder(out) as draft:
         with TemporaryDirectory(dir=draft) as pages:
             press, printed, notes = _render(workspace, Path(pages), options, progress)

@@ -107,7 +107,7 @@ def real_pages(
     training = training.without(~readable(training.dataset.images["path"]), "no_picture")
     if not len(training.items):
         raise LabelwrightError(
-            "Training needs pictures, and none of the labelled ones was found. "
+            "Training needs images, and none of the labelled ones was found. "
             "Add their folder with `labelwright add`."
         )
     if validation:

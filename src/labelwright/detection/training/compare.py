@@ -169,7 +169,7 @@ def _usual_sets(workspace: Workspace, everything: Selection) -> list[str]:
 
 
 def _validation(workspace: Workspace, everything: Selection, progress: Progress) -> Batch:
-    """A seeded share of the pictures with human labels, which no student then trains on."""
+    """A seeded share of the images with human labels, which no student then trains on."""
     truth = human_truth(workspace, everything.classes, progress, everything.mapping)
     rows = np.flatnonzero((truth.coverage == FULL).any(axis=1))
     groups = group_numbers(workspace.items.table(), truth.items[rows]).astype(str).tolist()
@@ -224,7 +224,7 @@ def _score(
     truths: tuple[Batch | None, Batch | None],
     options: CompareOptions,
 ) -> tuple[LabelSetScore, int]:
-    """The set's scores, and the number of pictures behind them."""
+    """The set's scores, and the number of images behind them."""
     compiled = classroom.with_images(compiled)
     ap50, recall, on_validation = [], [], []
     for seed in options.seeds:
@@ -233,7 +233,7 @@ def _score(
         tested = on_gold if truths[0] else validated
         if not tested or not tested.ap50_by_class():
             raise LabelwrightError(
-                "The pictures to score on were not found, or hold no object. Add their folder."
+                "The images to score on were not found, or hold no object. Add their folder."
             )
         scores = tested.scores(group_numbers(workspace.items.table(), tested.items))
         ap50.append(scores.ap50 or 0.0)

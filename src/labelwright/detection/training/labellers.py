@@ -92,7 +92,7 @@ def add_labeller(
     task = task or "+".join(job.classes)
     name = name or f"{Path(model).name}-{task}"
     earlier = {labeller.name: labeller.overrides for labeller in workspace.labellers.ranked()}
-    tuned_on = f"{len(human.items)} pictures with human labels" if human else None
+    tuned_on = f"{len(human.items)} images with human labels" if human else None
     labeller = describe(workspace, job, name, task, human, tuned_on, gold)
     labeller = labeller.model_copy(update={"overrides": earlier.get(name, {}) | overrides})
     workspace.labellers.put(labeller)
@@ -109,7 +109,7 @@ def describe(
     gold: Comparison | None,
 ) -> Labeller:
     """Gold gives the score and nothing else. One threshold serves all classes: with the few
-    pictures at hand, one for each class fits noise."""
+    images at hand, one for each class fits noise."""
     threshold = None
     if tuning:
         judged = tuning.by_class.values()

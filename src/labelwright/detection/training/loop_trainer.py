@@ -42,11 +42,11 @@ if TYPE_CHECKING:
 _BRIEFLY = {"epochs": 2, "min_steps": 100}
 # Noise slows learning, and in 100 steps a rare class is not learnt at all.
 _UNDER_NOISE = {"epochs": 4, "min_steps": 200}
-_MOST_IN_A_ROUND = 500  # Pictures that only a machine has labelled.
+_MOST_IN_A_ROUND = 500  # Images that only a machine has labelled.
 
 
 class BoxSchool:
-    metric, noun = "AP50", "picture"
+    metric, noun = "AP50", "image"
     usual_batch, enough_to_choose, enough_to_stop = 20, 4, 20
     sources_compete = True
 
@@ -94,7 +94,7 @@ class BoxSchool:
         except LabelwrightError as error:
             raise Untrainable(str(error)) from error
         by = "people" + (f" and run {teacher.id}" if teacher else "")
-        student.trained_on = f"{len(compiled.items)} pictures labelled by {by}"
+        student.trained_on = f"{len(compiled.items)} images labelled by {by}"
         record = Trained(
             items=len(compiled.items),
             machine_labels=compiled.dataset.boxes.filter(BY_MACHINE, ~pl.col("ignore")).height,
@@ -115,7 +115,7 @@ class BoxSchool:
         return metrics.ap50(found, truth, self._units)
 
     def differences(self, model: "Student", run: Run) -> pl.DataFrame:
-        """A picture's difference is the count of boxes that only one of them has."""
+        """An image's difference is the count of boxes that only one of them has."""
         current = self._batch(run, self._unlabelled().sort().head(MOST_IMAGES))
         current = replace(current, boxes=current.boxes.filter("keep"))
         new = self._classroom.examine(model, current)
@@ -184,7 +184,7 @@ class BoxSchool:
     def _compiled(self, syllabus: TrainingPlan, pseudo: bool) -> Compiled:
         teacher, pool = syllabus.teacher, self.pool()
         if teacher is None and not pool["human"].any():
-            raise Untrainable("Nobody has labelled a picture yet.")
+            raise Untrainable("Nobody has labelled an image yet.")
         scope = (
             Scope(self._classes, run=teacher.id) if teacher else Scope(self._classes, only="human")
         )
@@ -195,7 +195,7 @@ class BoxSchool:
         left_out = pl.col("item").is_in(pl.concat([syllabus.held_out, surplus]).implode())
         selection = replace(selection, items=selection.items.filter(~left_out))
         if selection.items.is_empty():
-            raise Untrainable("Every labelled picture is held out for validation.")
+            raise Untrainable("Every labelled image is held out for validation.")
         if pseudo:
             *others, predictions = selection.batches
             selection = replace(selection, batches=[*others, self._confident(predictions)])

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from labelwright.training import Student
 
 MOST_IMAGES = 2_000
-"""How many pictures' features a loop keeps, beside people's. Each takes 5 MB."""
+"""How many images' features a loop keeps, beside people's. Each takes 5 MB."""
 
 
 def keep(workspace: Workspace, student: "Student", folder: Path) -> str:
@@ -40,7 +40,7 @@ def student_run(
     model: str,
     progress: Progress,
 ) -> Run:
-    """Over every picture. The user's thresholds were set for another model, and are not used."""
+    """Over every image. The user's thresholds were set for another model, and are not used."""
     ontology, given = workspace.ontology(), workspace.file.settings.policy
     policy = Policy(accept=given.accept, precision=given.precision)
     job = labeller_job(workspace, ontology, model, list(student.classes), policy)
@@ -56,7 +56,7 @@ def register(
     job = labeller_job(workspace, Ontology.from_names(classes), model, classes, Policy())
     tuned = classroom.test(student, people, MOST_TO_TUNE_ON)
     on_gold = classroom.test(student, gold_truth(workspace, people.classes))
-    tuned_on = f"{len(tuned.items)} training pictures" if tuned else None
+    tuned_on = f"{len(tuned.items)} training images" if tuned else None
     workspace.labellers.put(
         describe(workspace, job, name, "+".join(classes), tuned, tuned_on, on_gold)
     )

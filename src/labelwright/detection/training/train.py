@@ -83,8 +83,8 @@ def train(
     on_gold = classroom.test(student, gold)
     tuned = classroom.test(student, tuning, None if held_out else MOST_TO_TUNE_ON)
     sources = listed((batch.name for batch in training.batches), 6)
-    student.trained_on = f"{len(training.items)} pictures labelled by {sources}"
-    tuned_on = f"{'validation' if held_out else 'training'} pictures"
+    student.trained_on = f"{len(training.items)} images labelled by {sources}"
+    tuned_on = f"{'validation' if held_out else 'training'} images"
     tests = Tests(on_gold, tuned, tuned_on, held_out is not None)
     notes = [*training.notes, *left_out_notes(training)]
     return graduate(workspace, student, [training.dataset], tests, scope, options, notes, started)
@@ -123,7 +123,7 @@ def graduate(
     workspace.cache.trim(workspace.cache_limit)
 
     if unlearned := [name for one in taught for name in one.classes if name not in classes]:
-        notes.append(f"Not learned, as no picture has a box of them: {listed(unlearned)}.")
+        notes.append(f"Not learned, as no image has a box of them: {listed(unlearned)}.")
     scores = tested.scores(group_numbers(workspace.items.table(), tested.items)) if tested else None
     return TrainResult(
         labeller=name,
@@ -149,7 +149,7 @@ def graduate(
 
 def left_out_notes(compiled: Compiled) -> list[str]:
     causes = [f"{count} {cause.replace('_', ' ')}" for cause, count in compiled.left_out.items()]
-    return [f"Pictures not trained on: {listed(causes)}."] if causes else []
+    return [f"Images not trained on: {listed(causes)}."] if causes else []
 
 
 def check(workspace: Workspace, options: TrainOptions) -> None:

@@ -1,4 +1,4 @@
-"""Train students on compiled sets and test them, paying for each picture's features once."""
+"""Train students on compiled sets and test them, paying for each image's features once."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -88,7 +88,7 @@ class Classroom:
         )
 
     def with_images(self, compiled: Compiled) -> Compiled:
-        """Without the pictures that were never found or can't be read."""
+        """Without the images that were never found or can't be read."""
         import torch
 
         # A labeller that has just run gave each of its workers only a share of the cores.
@@ -96,7 +96,7 @@ class Classroom:
         usable = self.readable(compiled.dataset.images["path"].to_list())
         if not usable.any():
             raise LabelwrightError(
-                "Training needs pictures, and none of the labelled ones was found. "
+                "Training needs images, and none of the labelled ones was found. "
                 "Add their folder with `labelwright add`."
             )
         return compiled.without(~usable, "no_picture")
@@ -110,7 +110,7 @@ class Classroom:
         settings: StudentSettings | None = None,
         noisy: bool = False,
     ) -> "Student":
-        """`settings` may differ from the classroom's in anything but the picture size."""
+        """`settings` may differ from the classroom's in anything but the image size."""
         from labelwright.training import train_student
         from labelwright.training.noisy_student import NoisyFeatures
 
@@ -131,7 +131,7 @@ class Classroom:
         return compare(answers, truth) if answers else None
 
     def examine(self, student: "Student", truth: Batch, most: int | None = None) -> Batch | None:
-        """The student's boxes on the readable pictures that `truth` has in full for some class."""
+        """The student's boxes on the readable images that `truth` has in full for some class."""
         examined = truth.items.filter((truth.coverage == FULL).any(axis=1)).implode()
         table = self._workspace.items.table().filter(pl.col("item").is_in(examined))
         table = table.sort("item").slice(0, most)
@@ -145,7 +145,7 @@ class Classroom:
         return as_answers(replace(blank, boxes=found), table["item"])
 
     def readable(self, paths: Sequence[str | None]) -> Bools:
-        """Which of these pictures have features, which are computed now if need be."""
+        """Which of these images have features, which are computed now if need be."""
         new = [path for path in paths if path and path not in self._is_readable]
         for done, path in enumerate((new[row] for row in reading_order(new)), start=1):
             try:

@@ -37,7 +37,7 @@ class Plan:
     superseded: list[StoredDataset] = field(default_factory=list)
     """Datasets with detections for a sequence that newer ones supply."""
     skipped: frozenset[str] = frozenset()
-    """The pictures that no model examines: those of `supplies`, and those between key frames."""
+    """The images that no model examines: those of `supplies`, and those between key frames."""
     key_frames: int = 1
 
     def __bool__(self) -> bool:
@@ -93,7 +93,7 @@ def untracked_frames_note(path: Path | None) -> list[str]:
             followed += file.with_stem(f"{named[1]}{int(named[2]) + 1:0{len(named[2])}}").exists()
     if followed < max(0.75 * len(files), 3):
         return []
-    return ["These pictures are numbered like a clip's frames. To track them, add --sequence."]
+    return ["These images are numbered like a clip's frames. To track them, add --sequence."]
 
 
 def _supplies(

@@ -120,7 +120,7 @@ class _Tracking:
         first = imports[0][1]
         if self._labelled.issuperset(first.frames["item"]):
             self._notes.append(
-                f"{first.sequence} has the same pictures as another sequence, whose tracks "
+                f"{first.sequence} has the same images as another sequence, whose tracks "
                 "it shares. To track other detections of them, use another project."
             )
             return

@@ -22,7 +22,7 @@ def values(export: Export) -> pl.DataFrame:
         raise LabelwrightError(
             f"{export.format} writes spaces as `_`, so two classes would merge. Rename one."
         )
-    # A region outside the picture covers nothing, and DontCare can't hold its 3D box.
+    # A region outside the image covers nothing, and DontCare can't hold its 3D box.
     export.boxes = export.boxes.filter(~pl.col("ignore") | (pl.col("x2") > pl.col("x1")))
     export.merge_regions(DONT_CARE)
     solid = pl.when(~pl.col("ignore")).then("box3d")
@@ -46,7 +46,7 @@ def write(export: Export) -> None:
     images = export.images
     if loose := images["sequence"].null_count():
         raise LabelwrightError(
-            f"kitti-tracking holds only frames of sequences, and {loose} pictures are none. "
+            f"kitti-tracking holds only frames of sequences, and {loose} images are none. "
             "Export as kitti, or choose --datasets."
         )
     images = images.with_columns(drive=pl.col("sequence").replace(drive_stems(images["sequence"])))

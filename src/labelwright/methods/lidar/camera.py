@@ -1,4 +1,4 @@
-"""Project 3D boxes into the picture."""
+"""Project 3D boxes into the image."""
 
 import numpy as np
 
@@ -14,13 +14,13 @@ _BOXES_AT_ONCE = 50_000
 
 
 def project(boxes: Floats, projection: Floats) -> Floats:
-    """The `xyxy` round each box, not cut to the picture; zeros behind the camera. -> (N, 4)."""
+    """The `xyxy` round each box, not cut to the image; zeros behind the camera. -> (N, 4)."""
     parts = np.array_split(boxes, 1 + len(boxes) // _BOXES_AT_ONCE)
     return np.concatenate([_project(part, projection) for part in parts])
 
 
 def in_image(outlines: Floats, width: float, height: float) -> tuple[Floats, Floats]:
-    """Outlines cut to the picture's last pixel as KITTI's are, and the share of each left."""
+    """Outlines cut to the image's last pixel as KITTI's are, and the share of each left."""
     cut = np.clip(outlines, 0, np.array([width, height, width, height]) - 1)
     whole, left = ((b[:, 2:] - b[:, :2]).prod(axis=1) for b in (outlines, cut))
     return cut, left / np.maximum(whole, 1e-9)

@@ -24,7 +24,7 @@ _LOOSE_END = 0.45
 """The highest score of a track's faint end: perhaps the object, but no box to learn from."""
 _LEAST_WEIGHT = 0.05
 _HIDDEN = 0.95
-# A box is in view with this share of it in the picture, or this many pixels across.
+# A box is in view with this share of it in the image, or this many pixels across.
 _IN_VIEW, _WIDE_ENOUGH = 0.25, 20
 _ENOUGH_POINTS = 5
 # Seconds between examined frames.
@@ -183,6 +183,6 @@ def _size(clip: Clip, drive: Drive) -> tuple[float, float]:
     """Without frames: as far as the detections' image boxes reach, or twice the optical centre."""
     centred = 2 * drive.projection[:2, 2]
     reached = np.nan_to_num(clip.boxes[:, 2:]).max(axis=0) + 1
-    # Boxes that reach far beyond that were never cut to the picture.
+    # Boxes that reach far beyond that were never cut to the image.
     width, height = np.where(reached < 1.25 * centred, np.maximum(reached, centred), centred)
     return width, height

@@ -28,7 +28,7 @@ _LONGEST = 8.0
 _SHORTEST, _LEAST_WRITING = 2.0, 5.0
 # This share of the page at each side, and any mark that runs along it, is the sheet's edge.
 _EDGE = 0.03
-_LEAST_DESK = 0.15  # Of the picture's rim.
+_LEAST_DESK = 0.15  # Of the image's rim.
 
 
 def darkened(picture: Image.Image) -> Image.Image:
@@ -105,7 +105,7 @@ def _relief(grey: Floats) -> tuple[Floats, Floats, float]:
 
 
 def _service(is_rough: Bools) -> Bools:
-    """What a photographed sheet lies on: the dark or patterned areas along the picture's rim."""
+    """What a photographed sheet lies on: the dark or patterned areas along the image's rim."""
     from scipy import ndimage
 
     areas, count = ndimage.label(ndimage.maximum_filter(is_rough, _USUAL_LINE // 2))

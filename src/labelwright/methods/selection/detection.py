@@ -1,4 +1,4 @@
-"""Scores for pictures, from their boxes. A box's probabilities end with one for background."""
+"""Scores for images, from their boxes. A box's probabilities end with one for background."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from labelwright.methods.selection.uncertainty import entropy
 
 # Mixed into every distribution, since a detector does not report its faintest scores.
 _SMOOTHING = 0.02
-# In boxes, with a drawn one as 5: opening a picture and looking for what the model missed.
+# In boxes, with a drawn one as 5: opening an image and looking for what the model missed.
 _COST_OF_LOOKING, _COST_OF_DRAWING = 5, 5
 _BOXES_TAKEN_AS_KNOWN = 5
 _BLIND_SPOTS = 0.1
@@ -23,9 +23,9 @@ def with_background(classes: Ints, scores: Floats, n_classes: int) -> Floats:
 
 
 def by_picture(scores: Floats, pictures: Ints, n_images: int) -> Floats:
-    """Each picture's highest box score. (B,), (B,) -> (N,).
+    """Each image's highest box score. (B,), (B,) -> (N,).
 
-    A picture with no box gets the median, since the model may have missed everything in it.
+    An image with no box gets the median, since the model may have missed everything in it.
     """
     best = np.full(n_images, np.nan)
     np.fmax.at(best, pictures, scores)
@@ -55,7 +55,7 @@ def inconsistency(boxes: Floats, beliefs: Floats, others: Floats, other_beliefs:
 def mirror_score(
     boxes: Floats, beliefs: Floats, mirrored: Floats, mirrored_beliefs: Floats, width: float
 ) -> float:
-    """A picture's highest box entropy times its highest inconsistency with its mirror image.
+    """An image's highest box entropy times its highest inconsistency with its mirror image.
 
     `mirrored` are in the mirror's own pixels. NaN where neither has a box, for `by_picture`.
     """
@@ -72,7 +72,7 @@ def mirror_score(
 def box_disagreement(
     boxes: Floats, beliefs: Floats, others: Floats, other_beliefs: Floats
 ) -> float:
-    """The share of two detectors' scores on one picture that the other does not match, 0 to 1."""
+    """The share of two detectors' scores on one image that the other does not match, 0 to 1."""
     own, theirs = beliefs[:, :-1], other_beliefs[:, :-1]
     first, second = np.nonzero(iou(boxes, others) >= SAME_OBJECT_IOU)
     backed, backing = np.zeros(own.shape), np.zeros(theirs.shape)
@@ -86,11 +86,11 @@ def box_disagreement(
 def lesson_per_cost(
     chances: Floats, classes: Ints, pictures: Ints, n_images: int, labelled: Ints
 ) -> Floats:
-    """What checking each picture would teach, over the effort. (B,) three times -> (N,).
+    """What checking each image would teach, over the effort. (B,) three times -> (N,).
 
     A class gains with the logarithm of its boxes, of which people have `labelled` (K,), so a
     doubtful box of a rare class outweighs a crowd of a common one. A doubtful box also costs more,
-    as it may have to be drawn. A picture with no box keeps a small share of the mean lesson.
+    as it may have to be drawn. An image with no box keeps a small share of the mean lesson.
     """
     doubt = 4 * chances * (1 - chances)
     pairs, pair = np.unique(

@@ -33,7 +33,7 @@ _OFF_CENTRE = 5
 @dataclass(frozen=True)
 class Shared:
     pan: Floats
-    """How far the picture has moved by each examined frame, in pixels. (F, 2)."""
+    """How far the image has moved by each examined frame, in pixels. (F, 2)."""
     flows: Floats | None
     """What else each box's state gains from one of those to the next, if any does. (N, 4)."""
     stride: float

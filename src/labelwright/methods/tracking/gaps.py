@@ -8,7 +8,7 @@ from labelwright.methods.tracking.runs import pairs_in_frame, ranges
 
 # Log-odds that a gap is worth filling: at the least; for each box size that the object may have
 # strayed in it; if other objects cover it; for each factor of e in the detections on its shorter
-# side; and if the object was crossing the picture's edge.
+# side; and if the object was crossing the image's edge.
 _BASE, _STRAYED, _HIDDEN, _SIDE, _CROSSING = 0.1, -1.5, 1.4, 0.45, -1.3
 
 

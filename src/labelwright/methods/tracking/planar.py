@@ -30,7 +30,7 @@ _MOST_STIFFNESS = np.array([3, 3, 20, 20])
 _WEAKNESS = 3.0
 # The share of the detections that score too low to show how the scene moves.
 _UNLIKELY = 0.3
-# A flow errs by this share of itself, and by the second where the picture's edge cuts the box.
+# A flow errs by this share of itself, and by the second where the image's edge cuts the box.
 _FLOW_ERROR, _EDGE_ERROR = 0.1, 0.35
 # In box sizes a frame: the least flow that takes a box over the edge.
 _SWEPT = 0.02
@@ -60,7 +60,7 @@ class Scene:
     flows: Floats | None
     """The velocity that a travelling camera lends each state. (N, 4)."""
     crossing: Bools
-    """The boxes that it sweeps over the picture's edge."""
+    """The boxes that it sweeps over the image's edge."""
 
     @classmethod
     def of(cls, clip: Clip) -> "Scene":

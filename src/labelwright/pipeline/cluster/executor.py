@@ -1,4 +1,4 @@
-"""Hand pictures to Ray actors, a bounded number at a time, and outlive the loss of any."""
+"""Hand images to Ray actors, a bounded number at a time, and outlive the loss of any."""
 
 import time
 from collections import Counter, deque
@@ -20,7 +20,7 @@ from labelwright.pipeline.executor import ProbeFor
 from labelwright.pipeline.item_steps import Entries, Outcome
 from labelwright.pipeline.worker import DeviceFailed, Worker, WorkerSpec
 
-# A picture that was in hand this often when a worker died is taken to be the cause.
+# An image that was in hand this often when a worker died is taken to be the cause.
 _MOST_DEATHS = 3
 _SECONDS_BETWEEN_COUNTS = 5
 _SECONDS_TO_CLOSE = 2
@@ -30,13 +30,13 @@ _SECONDS_TO_CLOSE = 2
 class _Actor:
     handle: Any
     free: int = 0
-    """How many more pictures it may be given; none until it is ready."""
+    """How many more images it may be given; none until it is ready."""
     ready: bool = False
     reads_pictures: bool = True
 
 
 class RayExecutor:
-    """Actors start when the first picture needs a model, so a cached job starts none."""
+    """Actors start when the first image needs a model, so a cached job starts none."""
 
     def __init__(self, spec: WorkerSpec, cache: Entries, settings: RaySettings) -> None:
         self._spec, self._worker, self._settings = spec, Worker(spec, cache), settings
@@ -75,7 +75,7 @@ class RayExecutor:
         return Task(item, {key: arrays for key, arrays in entries.items() if arrays}, probe)
 
     def _work(self, total: int, *, until_idle: bool) -> Iterator[Outcome]:
-        """Until every waiting picture is handed out, or until all are answered."""
+        """Until every waiting image is handed out, or until all are answered."""
         staffed = time.monotonic()
         while True:
             yield from self._hand_out()
@@ -91,12 +91,12 @@ class RayExecutor:
                 raise LabelwrightError(
                     f"The cluster ran no worker for {self._settings.patience:g} s; each needs "
                     f"{self._needs()}. See `ray status`, or raise `ray.patience`. Finished "
-                    "pictures are kept."
+                    "images are kept."
                 )
 
     def _hand_out(self) -> Iterator[Outcome]:
         while self._again:
-            # A picture that may have killed a worker goes alone, so that it takes no other along.
+            # An image that may have killed a worker goes alone, so that it takes no other along.
             suspect = self._deaths[self._again[0].item.id] > 0
             actor = max(self._actors, key=lambda one: one.free, default=None)
             if not actor or actor.free < self._places(suspect):

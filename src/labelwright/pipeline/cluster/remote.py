@@ -27,10 +27,10 @@ ModelFiles = Mapping[int, Mapping[str, bytes]]
 class Task:
     item: Item
     entries: Mapping[str, Arrays] = field(default_factory=dict)
-    """What the project's cache already holds for the picture, by key."""
+    """What the project's cache already holds for the image, by key."""
     probe: Probe | None = None
     pixels: Image.Image | None = None
-    """For a node that can't read the picture itself."""
+    """For a node that can't read the image itself."""
 
     def get(self, source: str, item: str) -> Arrays | None:
         return self.entries.get(source)

@@ -15,7 +15,7 @@ function applyFilters() {
       visible += show && label.classList.contains("box");
     }
     figure.hidden = (Boolean(chosen) && !visible) || ++matching > room;
-    // Captions would hide the picture; they come back under the pointer.
+    // Captions would hide the image; they come back under the pointer.
     figure.classList.toggle("crowded", visible > 12);
   }
   more.hidden = matching <= room;

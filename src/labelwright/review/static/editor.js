@@ -1,4 +1,4 @@
-// The state of one picture's boxes, and every change that a reviewer can make to it.
+// The state of one image's boxes, and every change that a reviewer can make to it.
 
 import { call } from "./api.js";
 import { counted, toast } from "./dom.js";
@@ -135,7 +135,7 @@ export class Editor {
     const open = this.open().filter((entry) => !entry.faint);
     const undecided = counted(open.length, "box is", "boxes are");
     if (!this.stage.image.naturalWidth)
-      return toast("The picture has not loaded. Wait, or skip it.");
+      return toast("The image has not loaded. Wait, or skip it.");
     if (open.length && ticket.kind === "ruling") return toast(`${undecided} still in dispute.`);
     if (open.length && complete && !this.#warned) {
       this.#warned = true;

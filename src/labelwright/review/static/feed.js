@@ -1,4 +1,4 @@
-// Cards are fetched ahead, pictures and all, so that the next one shows at once.
+// Cards are fetched ahead, images and all, so that the next one shows at once.
 
 import { insist } from "./api.js";
 

@@ -83,11 +83,11 @@ async function pickMore() {
 async function whenEmpty(view) {
   const { done, total, disputes } = await showProgress();
   const go = (text, to) => [text, () => session.open(to)];
-  const toPictures = go("Go to pictures", "pictures");
+  const toPictures = go("Go to images", "pictures");
   const ofView = {
     grid: [
       "No crops are waiting",
-      "Crops can't show what the model missed. Whole pictures do.",
+      "Crops can't show what the model missed. Whole images do.",
       toPictures,
     ],
     disputes: [
@@ -99,7 +99,7 @@ async function whenEmpty(view) {
       done < total
         ? [
             "No tracks are waiting",
-            "The rest of the queue is skipped, left to others, or asks for whole pictures.",
+            "The rest of the queue is skipped, left to others, or asks for whole images.",
             toPictures,
           ]
         : [
@@ -109,7 +109,7 @@ async function whenEmpty(view) {
           ],
     clips: [
       "No tracks are left",
-      "Each is answered, skipped or with someone else. Whole pictures show what they missed.",
+      "Each is answered, skipped or with someone else. Whole images show what they missed.",
       toPictures,
     ],
   };

@@ -1,4 +1,4 @@
-// One whole picture: the stage, and beside it the boxes with their reasons.
+// One whole image: the stage, and beside it the boxes with their reasons.
 
 import { pictureUrl } from "./api.js";
 import { classButton, classKeys } from "./classes.js";
@@ -23,7 +23,7 @@ export function mount(card, session) {
   const editor = new Editor(card, session, redraw);
   const stage = (editor.stage = new Stage(card, picturesOf(card)[0], editor));
   stage.image.addEventListener("error", () =>
-    toast("This picture can't be loaded. Skip it with K.", 10),
+    toast("This image can't be loaded. Skip it with K.", 10),
   );
   const [palette, tools] = [html("div", { class: "classes" }), html("div", { class: "tools" })];
   const caption = html("h2");
@@ -142,7 +142,7 @@ export function mount(card, session) {
       ...(faint ? [toggle(counted(faint, "faint box", "faint boxes"), "M", "showsFaint")] : []),
     );
     const entries = editor.visible().map(entryOf);
-    const advice = "Drag on the picture to draw a box. When every object has one, press Enter.";
+    const advice = "Drag on the image to draw a box. When every object has one, press Enter.";
     list.replaceChildren(...(entries.length ? entries : [html("p", { class: "faint" }, advice)]));
     requestAnimationFrame(() =>
       list.querySelector(".selected")?.scrollIntoView({ block: "nearest" }),

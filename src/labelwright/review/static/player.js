@@ -17,13 +17,13 @@ export class Player {
     this.place = this.wanted = card.place;
   }
 
-  /** The picture of the frame in view, or null if there is none. */
+  /** The image of the frame in view, or null if there is none. */
   get image() {
     const image = this.#images.get(this.clip.itemAt(this.place))?.image;
     return image?.naturalWidth ? image : null;
   }
 
-  /** Boxes never run ahead of their picture, and a fast drag skips the frames that it passed. */
+  /** Boxes never run ahead of their image, and a fast drag skips the frames that it passed. */
   seek(place) {
     this.pause();
     this.wanted = Math.min(Math.max(Math.round(place), 0), this.card.length - 1);

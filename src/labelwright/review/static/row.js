@@ -1,4 +1,4 @@
-// One row of a table, or one picture to classify as a whole.
+// One row of a table, or one image to classify as a whole.
 
 import { pictureUrl } from "./api.js";
 import { classButton, classKeys } from "./classes.js";

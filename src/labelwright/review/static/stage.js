@@ -1,4 +1,4 @@
-// The picture with its boxes on it: zooming, panning, and dragging that draws, moves or resizes.
+// The image with its boxes on it: zooming, panning, and dragging that draws, moves or resizes.
 
 import { classColour, html, svg, verdictName } from "./dom.js";
 
@@ -66,7 +66,7 @@ export class Stage {
     );
   }
 
-  /** The part of the picture that is in view. */
+  /** The part of the image that is in view. */
   get window() {
     return [...this.#inPicture([0, 0]), ...this.#inPicture(this.#size)];
   }
@@ -122,7 +122,7 @@ export class Stage {
     if (!seen && this.#scale > this.#fitting) this.#centre(box, this.#scale);
   }
 
-  /** `box` with the sides that `grip` names shifted, or all of them, within the picture. */
+  /** `box` with the sides that `grip` names shifted, or all of them, within the image. */
   reshaped([x1, y1, x2, y2], grip, [dx, dy]) {
     const { width, height } = this.card;
     if (grip === "move") [dx, dy] = [within(dx, -x1, width - x2), within(dy, -y1, height - y2)];

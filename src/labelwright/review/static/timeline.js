@@ -1,4 +1,4 @@
-// The bar under the picture: play, scrub, and see where the track in hand is seen and corrected.
+// The bar under the image: play, scrub, and see where the track in hand is seen and corrected.
 
 import { button, classColour, html, svg } from "./dom.js";
 

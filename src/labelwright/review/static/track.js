@@ -116,7 +116,7 @@ export function mount(card, session) {
           : []),
     );
     const entries = editor.listed().map(entryOf);
-    const advice = "No track passes through this frame. Drag on the picture to start one.";
+    const advice = "No track passes through this frame. Drag on the image to start one.";
     list.replaceChildren(...(entries.length ? entries : [html("p", { class: "faint" }, advice)]));
     list.querySelector(".selected")?.scrollIntoView({ block: "nearest" });
     bar.drawTracks();
@@ -132,10 +132,10 @@ export function mount(card, session) {
     banner.textContent = clip.isBlind(player.place)
       ? "This frame waits for a blind audit, so its boxes are hidden."
       : !card.has_pictures
-        ? "The project has no pictures of this clip. Add its video or frames to see them."
+        ? "The project has no images of this clip. Add its video or frames to see them."
         : player.image
           ? ""
-          : "This frame's picture can't be loaded.";
+          : "This frame's image can't be loaded.";
     bar.drawPlace();
   }
 

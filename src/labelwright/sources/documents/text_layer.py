@@ -11,7 +11,7 @@ from labelwright.core.arrays import Floats
 from labelwright.methods.pages.ink import long_runs
 from labelwright.methods.pages.layout import Piece
 
-# From this share under pictures, a text layer is someone's OCR, and may lie a little off its ink.
+# From this share under images, a text layer is someone's OCR, and may lie a little off its ink.
 _SCANNED = 0.5
 # In pixels: a stroke this long is a ruled line, and fewer dark ones than this make no word.
 _RULED, _LEAST_INK = 40, 100

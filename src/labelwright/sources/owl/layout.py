@@ -67,7 +67,7 @@ class Layout:
     def square(self, view: Image.Image) -> tuple[NDArray[np.uint8], Floats]:
         """The model's input (side, side, 3), and the factors (4,) that undo it on `xyxy`.
 
-        OWL-ViT stretches a picture to a square. OWLv2 pads it at the bottom and right.
+        OWL-ViT stretches an image to a square. OWLv2 pads it at the bottom and right.
         """
         size = (self.side, self.side)
         if self.model_type == "owlvit":

@@ -1,1 +1,1 @@
-"""Sources that classify rows or whole pictures: rules, classifiers and language models."""
+"""Sources that classify rows or whole images: rules, classifiers and language models."""

@@ -9,7 +9,7 @@ from labelwright.sources.rows.prompts import Question
 from labelwright.store.replies import Spending
 
 _PRICED_TOKENS = 1_000_000
-# A token is at least a byte. These allow for the server's own wrapping, and for a picture.
+# A token is at least a byte. These allow for the server's own wrapping, and for an image.
 _WRAPPING_TOKENS, _IMAGE_TOKENS = 64, 4_000
 
 

@@ -30,11 +30,11 @@ def embed(
     runtime: Runtime,
     progress: Progress,
 ) -> Floats:
-    """(N, D) unit vectors. A picture that cannot be read gets NaN, and is tried again."""
+    """(N, D) unit vectors. An image that cannot be read gets NaN, and is tried again."""
     width = checkpoint.config.get("hidden_size") or checkpoint.config.get("dim")
     if not width or of_images != (checkpoint.folder / "preprocessor_config.json").exists():
         raise LabelwrightError(
-            f"Model {checkpoint.name} is not an encoder of {'pictures' if of_images else 'text'}."
+            f"Model {checkpoint.name} is not an encoder of {'images' if of_images else 'text'}."
             " Choose another --backbone."
         )
     key = fingerprint("embedding", checkpoint.revision, library_versions("transformers"))
@@ -61,7 +61,7 @@ def embed_views(
     runtime: Runtime,
     progress: Progress,
 ) -> Floats:
-    """(N, views, D) unit vectors of random views of each picture, or NaN if it cannot be read."""
+    """(N, views, D) unit vectors of random views of each image, or NaN if it cannot be read."""
     if not checkpoint.model_type.startswith("dinov2"):
         raise LabelwrightError(
             f"Model {checkpoint.name} is not a DINOv2 model, so it cannot be adapted. "
@@ -88,7 +88,7 @@ def embed_views(
 
 
 def _pooled(network: Network, inputs: Any) -> Floats:
-    """A picture's class token, or the mean of a text's tokens."""
+    """An image's class token, or the mean of a text's tokens."""
     tokens = network.model(**inputs).last_hidden_state
     if network.sees_pictures:
         vectors = tokens[:, 0]

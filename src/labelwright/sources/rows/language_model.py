@@ -67,7 +67,7 @@ class LanguageModel:
             self._backend = Endpoint(settings, replies.spending().get(settings.title, Spending()))
         elif self._prompt.shows_image:
             raise LabelwrightError(
-                f"{where} is shown pictures, which needs an `endpoint`. Serve the model, as with "
+                f"{where} is shown images, which needs an `endpoint`. Serve the model, as with "
                 "`transformers serve`, and give its address."
             )
         else:
@@ -128,7 +128,7 @@ class LanguageModel:
     def _lack(self, row: dict[str, Any]) -> str | None:
         needed = [*self._crop, *([IMAGE] if self._prompt.shows_image else [])]
         if any(row[column] is None for column in needed):
-            return "the row lacks its picture or a side of its crop"
+            return "the row lacks its image or a side of its crop"
         if not all(isinstance(row[column], int | float) for column in self._crop):
             return "the sides of its crop are not all numbers"
         return None

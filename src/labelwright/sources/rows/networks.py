@@ -1,4 +1,4 @@
-"""Run a transformers model over rows' text or pictures."""
+"""Run a transformers model over rows' text or images."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ def joined_text(rows: pl.DataFrame, columns: Sequence[str]) -> list[str]:
 
 def row_picture(path: str | None, at_least: int | None = _LEAST_SIDE) -> Image.Image:
     if path is None:
-        raise ImageError("the row names no picture")
+        raise ImageError("the row names no image")
     return pictures.load(as_path(path), at_least=at_least)
 
 

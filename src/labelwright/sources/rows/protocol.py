@@ -14,7 +14,7 @@ from labelwright.core.progress import Progress
 
 TEXT, IMAGE, GROUP = "text", "image", "group"
 PICTURE = "\0picture"
-"""The id of the bytes of the row's picture."""
+"""The id of the bytes of the row's image."""
 ABSTAINED, FAILED = -1, -2
 """As the label models number them."""
 

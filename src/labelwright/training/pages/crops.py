@@ -30,7 +30,7 @@ class Crops:
         self._dataset, self._size, self._random = dataset, picture_size, random
         self._targets = Targets(dataset)
         self.rows = np.flatnonzero((self._targets.known | self._targets.boxed).any(1))
-        """The pictures of which anything is known."""
+        """The images of which anything is known."""
         self._waiting = self._pages()
         self._shelf = deque(islice(self._waiting, min(len(self.rows), _PAGES_ON_THE_SHELF)))
         self._cut = 0

@@ -18,9 +18,9 @@ class Cells(NamedTuple):
     """For the A cells, row by row. A word and its field differ, so each class has its own box."""
 
     logits: Tensor
-    """(pictures, A, K)"""
+    """(images, A, K)"""
     log_reach: Tensor
-    """(pictures, A, K, 4), which `boxes_from` decodes."""
+    """(images, A, K, 4), which `boxes_from` decodes."""
     points: Tensor
     """(A, 2) the cells' centres."""
 
@@ -56,7 +56,7 @@ class Network(nn.Module):
         return self
 
     def forward(self, grey: Tensor) -> Cells:
-        """From 0 (black) to 1, (pictures, 1, 16 h, 16 w)."""
+        """From 0 (black) to 1, (images, 1, 16 h, 16 w)."""
         at_4 = self.to_4(1 - grey)
         at_4 = at_4 + self.at_4(at_4)
         at_8 = self.to_8(at_4)

@@ -34,7 +34,7 @@ def page_loss(cells: Cells, targets: Sequence[Target]) -> Tensor:
 
 
 def _assign(number: int, target: Target, points: Tensor) -> tuple[Tensor, ...]:
-    """For each pair of a cell and a class: picture, cell, class, box, centrality and weight."""
+    """For each pair of a cell and a class: image, cell, class, box, centrality and weight."""
     boxes, labels = target["boxes"], target["labels"]
     centres, sides = (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]
     reach = (sides / 2).clamp(min=0.6 * STRIDE)

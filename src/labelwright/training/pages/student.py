@@ -33,9 +33,9 @@ _MOST_CANDIDATES = 12_000
 _MOST_BOXES = 2_500
 _SAME_WORD_IOU = 0.25
 _NEAR_THE_PEAK = 0.85
-# A small picture is more likely a cutting of a page than a whole page in a few pixels.
+# A small image is more likely a cutting of a page than a whole page in a few pixels.
 _MOST_ENLARGEMENT = 1.5
-_LONGEST_SIDE = 6  # In picture sizes. It bounds the work on a long strip.
+_LONGEST_SIDE = 6  # In image sizes. It bounds the work on a long strip.
 
 
 class PageStudent(BaseStudent):
@@ -89,7 +89,7 @@ class PageStudent(BaseStudent):
     def candidates(
         self, picture: Image.Image, page: Page | None = None, *, fields: bool = True
     ) -> tuple[Floats, Floats]:
-        """`page` is what the picture says, if that has been read. Without `fields`, nothing is."""
+        """`page` is what the image says, if that has been read. Without `fields`, nothing is."""
         if fields and self.tagger and page is None:
             page = self.read(picture)
         boxes, labels, scores = self._find(picture, page if fields else None)
@@ -103,7 +103,7 @@ class PageStudent(BaseStudent):
         read: Reader | None = None,
         fields: bool = True,
     ) -> pl.DataFrame:
-        """Scored boxes for every picture, in the BOXES schema and in the dataset's own units."""
+        """Scored boxes for every image, in the BOXES schema and in the dataset's own units."""
 
         def find(path: Path) -> Found:
             image = pictures.load(path)
