@@ -1,6 +1,7 @@
 import pytest
 
-from labelwright.annotations.answers import box_verdicts, row_labels, shared_opinions
+from labelwright.annotations.answers import row_labels, shared_opinions
+from labelwright.detection.labels.answers import box_verdicts
 from labelwright.store.workspace import open_workspace
 from tests.blobs import RED, draw, write_coco
 from tests.review.reviewers import BOX, OTHER, THIRD, by_people, exported

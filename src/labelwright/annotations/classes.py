@@ -12,12 +12,20 @@ from labelwright.core.ontology import (
     exact_key,
     name_key,
 )
+from labelwright.core.requests import ClassMap, Names
 from labelwright.store.answers import OPINIONS
 from labelwright.store.row_tables import RowTables
 from labelwright.store.workspace import Workspace
 
-Names = str | Iterable[str]
-ClassMap = str | Iterable[str] | Mapping[str, str]
+
+def review_classes(workspace: Workspace) -> list[str]:
+    """The classes that people are asked about."""
+    targets = chosen_targets(workspace.ontology(), workspace.file.settings.find)
+    if not targets:
+        raise LabelwrightError(
+            "The project has no classes. Name some with `labelwright init --classes a,b`."
+        )
+    return [entry.name for entry in targets]
 
 
 def look_for(workspace: Workspace, names: Names) -> None:

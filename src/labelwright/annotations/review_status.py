@@ -1,18 +1,42 @@
 """What review has come to: the queue, each reviewer's record, and what the labels cost."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 
-from labelwright.classification.human_labels import open_disputes
+from labelwright.core.errors import listed
 from labelwright.core.rates import Rates
-from labelwright.detection.tracks.review import TrackCounts, track_counts
-from labelwright.report.results import Estimate
+from labelwright.methods.intervals import Estimate
 from labelwright.store.answers import OPINIONS, SIMULATED, Answer
 from labelwright.store.loops import Loops
 from labelwright.store.workspace import Workspace
 
 _HOUR = 3600
+
+
+@dataclass(frozen=True)
+class TrackCounts:
+    """How many tracks people have judged."""
+
+    confirmed: int
+    rejected: int
+    boxes: int
+    """Of the confirmed tracks."""
+    set_aside: dict[str, int] = field(default_factory=dict)
+    """By clip, the answers that are kept but not used, since it shows other frames."""
+
+    def notes(self) -> list[str]:
+        """A note that names the clips whose answers are set aside, if there are any."""
+        return [set_aside_note(self.set_aside)] if self.set_aside else []
+
+
+def set_aside_note(counts: Mapping[str, int]) -> str:
+    """The message for the answers that `TrackAnswers.set_aside` counts."""
+    clips = listed((f"{name} ({count})" for name, count in counts.items()), 5)
+    return (
+        f"Reviewed tracks are set aside because their clip shows other frames: {clips}. "
+        "They apply again if the original footage is added back."
+    )
 
 
 @dataclass(frozen=True)
@@ -57,16 +81,17 @@ class Cost:
     verdict: str
 
 
-def review_status(workspace: Workspace) -> ReviewStatus:
+def review_status(workspace: Workspace, disputed: int, tracks: TrackCounts) -> ReviewStatus:
+    """The state of review, with the label kind's own counts of disputes and tracks."""
     answers = workspace.answers.standing((*OPINIONS, "check", "skip", "track"))
     names = dict.fromkeys(answer.reviewer for answer in answers)
     return ReviewStatus(
         waiting=len(workspace.queues.waiting()),
         answered=len(workspace.answers.items()),
         gold=len(workspace.answers.items(only_gold=True)),
-        disputed=len(open_disputes(workspace)),
+        disputed=disputed,
         reviewers=[_record(name, [a for a in answers if a.reviewer == name]) for name in names],
-        tracks=track_counts(workspace),
+        tracks=tracks,
     )
 
 

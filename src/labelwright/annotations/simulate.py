@@ -4,7 +4,7 @@ import secrets
 from dataclasses import dataclass
 from pathlib import Path
 
-from labelwright.active.picking.pick import review_classes
+from labelwright.annotations.classes import review_classes
 from labelwright.annotations.recording import record
 from labelwright.classification.access import (
     adopt_answers_classes,

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from labelwright.annotations.classes import ClassMap
 from labelwright.classification.access import read_label_table
 from labelwright.classification.labels import machine_labels, merged_classes
 from labelwright.classification.report import overview, sources_on_gold
 from labelwright.classification.scoring import RowScores, scorable, score
 from labelwright.core.errors import LabelwrightError
+from labelwright.core.requests import ClassMap
 from labelwright.store.workspace import Workspace
 
 

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import polars as pl
 
-from labelwright.annotations.classes import ClassMap, Names
 from labelwright.classification.contents import (
     all_rows,
     row_state,
@@ -29,6 +28,7 @@ from labelwright.core.files import as_path, as_text, on_disk
 from labelwright.core.items import content_id
 from labelwright.core.ontology import class_names
 from labelwright.core.progress import Progress
+from labelwright.core.requests import ClassMap, Names
 from labelwright.detection.export.splits import Splitting
 from labelwright.formats.tables.writing import FORMATS, write_table
 from labelwright.methods.splitting import split_stratified

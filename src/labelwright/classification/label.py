@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from labelwright.annotations.classes import Names, look_for
+from labelwright.annotations.classes import look_for
 from labelwright.classification.add import add_table, changed_files
 from labelwright.classification.contents import all_rows, tables, units, with_image_ids
 from labelwright.classification.human_labels import with_people
@@ -25,6 +25,7 @@ from labelwright.core.errors import LabelwrightError
 from labelwright.core.manifest import ClassificationManifest
 from labelwright.core.policy import Policy
 from labelwright.core.progress import Progress
+from labelwright.core.requests import Names
 from labelwright.pipeline.runner import RunStep, run_steps
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace

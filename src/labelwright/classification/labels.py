@@ -5,12 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from labelwright.annotations.classes import ClassMap, read_mapping
+from labelwright.annotations.classes import read_mapping
 from labelwright.classification.contents import all_rows, run_labels, units
 from labelwright.classification.human_labels import with_people
 from labelwright.core.arrays import Floats
 from labelwright.core.class_names import ClassNames, named
 from labelwright.core.labels import ACCEPTED, UNRESOLVED
+from labelwright.core.requests import ClassMap
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
 

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from labelwright.annotations.classes import ClassMap, Names
 from labelwright.classification.labels import STATES
 from labelwright.classification.voters import may_be_truth, remark_columns
 from labelwright.core import pictures
 from labelwright.core.class_names import label_key
 from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.ontology import name_key
+from labelwright.core.requests import ClassMap, Names
 from labelwright.formats.tables.crowds import Batch, as_batch
 from labelwright.formats.tables.ids import made_up_ids, read_ids, required
 from labelwright.formats.tables.numbers import as_numbers, doubtful_cell

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from labelwright.annotations.classes import Names
 from labelwright.classification.contents import units
 from labelwright.classification.features import SENTENCE_ENCODER
 from labelwright.classification.neighbour_graph import Placed, feature_kinds, place_rows
@@ -17,6 +16,7 @@ from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.items import fingerprint
 from labelwright.core.ontology import class_names, name_key
 from labelwright.core.progress import Progress
+from labelwright.core.requests import Names
 from labelwright.core.row_sources import PROPAGATION, SourceSettings
 from labelwright.sources.checkpoint import locate
 from labelwright.sources.rows.protocol import IMAGE, Answers, RowSource, SourceCard

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from labelwright.annotations.classes import ClassMap, Names
 from labelwright.classification.contents import tables
 from labelwright.classification.former_classes import EveryClass
 from labelwright.core.class_history import is_removed
 from labelwright.core.class_names import ClassNames, in_order, label_key, tidy_label
 from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.ontology import ObjectClass
+from labelwright.core.requests import ClassMap, Names
 from labelwright.formats.tables.reading import Table
 from labelwright.store.workspace import Workspace
 

@@ -11,6 +11,12 @@ from labelwright.core.recent import RecentFiles
 ID_LENGTH = 32
 
 
+@dataclass(frozen=True)
+class Failure:
+    path: str
+    reason: str
+
+
 @dataclass(frozen=True, slots=True)
 class Item:
     """An image, frame or page. Its id is that of the bytes of the first file that showed it."""

@@ -1,32 +1,51 @@
 """`eval`: score a run against gold labels."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import cast, get_args
 
 import polars as pl
 
 from labelwright import formats
-from labelwright.annotations.classes import ClassMap, read_mapping
+from labelwright.annotations.classes import read_mapping
 from labelwright.core.batch import Batch, positions
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.core.files import as_path
 from labelwright.core.ontology import name_key
+from labelwright.core.requests import ClassMap
 from labelwright.detection.labels.batches import dataset_batch, in_pixels, merged_classes, run_batch
 from labelwright.detection.labels.narrowing import as_people
 from labelwright.detection.labels.truth import people_batches
 from labelwright.detection.scoring import kitti_rules
-from labelwright.detection.scoring.comparison import Comparison, compare, group_numbers, merge_truth
+from labelwright.detection.scoring.comparison import (
+    Comparison,
+    Scores,
+    compare,
+    group_numbers,
+    merge_truth,
+)
 from labelwright.detection.scoring.leakage import unseen_by_students
 from labelwright.ingest.identity import Recogniser
 from labelwright.ingest.name_index import NameIndex
 from labelwright.methods.scoring import Matching
-from labelwright.report.results import EvalResult
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
 
 MATCHINGS = get_args(Matching)
+
+
+@dataclass(frozen=True)
+class EvalResult(Scores):
+    run: int
+    pictures: int
+    groups: int
+    """The independent units behind the intervals: images, or their groups."""
+    matching: str
+    overlap: float
+    by_class: dict[str, Scores]
+    notes: list[str]
 
 
 def evaluate(

@@ -2,17 +2,21 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-from labelwright.annotations.classes import Names, chosen_targets, look_for
+from labelwright.annotations.classes import chosen_targets, look_for
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.files import as_text
+from labelwright.core.items import Failure
 from labelwright.core.labels import STATES
+from labelwright.core.manifest import Certificate
 from labelwright.core.ontology import Ontology
 from labelwright.core.policy import Policy
 from labelwright.core.progress import Progress
+from labelwright.core.requests import Names
 from labelwright.detection.documents.steps import document_job
 from labelwright.detection.imports.step import ImportDetections
 from labelwright.detection.imports.suppliers import find_imports, raw_detections
@@ -26,11 +30,38 @@ from labelwright.detection.video.step import Track
 from labelwright.ingest import scanning
 from labelwright.ingest.set_aside import set_aside
 from labelwright.pipeline.plugins import plugin_steps
-from labelwright.report.results import LabelResult
 from labelwright.store import census
 from labelwright.store.workspace import Workspace
 
 _UNLISTED = ("rule", "dataset")
+
+
+@dataclass(frozen=True)
+class LabelResult:
+    run: int
+    preset: str
+    models: dict[str, str]
+    classes: list[str]
+    computed: int
+    """Images on which a model ran. With `cached` and `failed`, it sums to all of them."""
+    cached: int
+    failed: int
+    failures: list[Failure]
+    empty: int
+    """Images that were examined and where the best guess is that there is nothing."""
+    states: dict[str, int]
+    by_class: dict[str, dict[str, int]]
+    """Each state's count, and `kept`: the boxes in the default export."""
+    thresholds: dict[str, float]
+    seconds: float
+    report: str
+    notes: list[str]
+    learned: dict[str, Any] | None = None
+    """What was learned from how many images. The manifest holds it too, like the next two."""
+    sensitivity: dict[str, Any] | None = None
+    certificate: Certificate | None = None
+    set_aside: list[str] = field(default_factory=list)
+    """The changed images whose answers or imported labels are kept, and not used."""
 
 
 def label(

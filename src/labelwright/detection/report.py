@@ -10,14 +10,13 @@ from labelwright.core.arrays import Arrays
 from labelwright.core.errors import ImageError, LabelwrightError, listed
 from labelwright.core.evidence import ANSWERED, FAILED
 from labelwright.core.files import as_text
-from labelwright.core.items import Item, fingerprint
+from labelwright.core.items import Failure, Item, fingerprint
 from labelwright.core.progress import Progress
-from labelwright.detection.eval import evaluate
+from labelwright.detection.eval import EvalResult, evaluate
 from labelwright.detection.scoring.comparison import Comparison, Judged
 from labelwright.methods import scoring
 from labelwright.report import charts
 from labelwright.report.learning_notes import learning_lines
-from labelwright.report.results import EvalResult, Failure
 from labelwright.report.run_page import Shown, tally, write_run_page
 from labelwright.store.code_stamp import code_stamp
 from labelwright.store.runs import Run

@@ -7,15 +7,17 @@ from typing import Any
 
 import polars as pl
 
-from labelwright.annotations.answers import consensus_by_item
+from labelwright.annotations.answers import consensus_by_item, disputed_items
 from labelwright.annotations.review_status import (
     Cost,
     ReviewStatus,
+    TrackCounts,
     cost,
     review_status,
     review_step,
 )
 from labelwright.classification.contents import is_table_project
+from labelwright.classification.human_labels import open_disputes
 from labelwright.classification.status import RowsStatus
 from labelwright.classification.status import status as rows_status
 from labelwright.core.evidence import ANSWERED, FAILED
@@ -26,6 +28,7 @@ from labelwright.detection.imports.suppliers import raw_detections
 from labelwright.detection.labels.batches import translator
 from labelwright.detection.labels.raw_imports import is_outdated, resolved_in
 from labelwright.detection.labels.tasks import best_labellers, task_classes, task_of
+from labelwright.detection.tracks.review import track_counts
 from labelwright.ingest.set_aside import set_aside
 from labelwright.store import census
 from labelwright.store.datasets import StoredDataset
@@ -87,7 +90,8 @@ def status(workspace: Workspace) -> Status | TableStatus:
 
 
 def _of_rows(workspace: Workspace) -> TableStatus:
-    rows, review = rows_status(workspace), review_status(workspace)
+    rows = rows_status(workspace)
+    review = review_status(workspace, len(open_disputes(workspace)), TrackCounts(0, 0, 0))
     labels = rows.states[ACCEPTED] + rows.states[UNRESOLVED]
     return TableStatus(
         **vars(replace(rows, next_step=review_step(workspace, review) or rows.next_step)),
@@ -113,7 +117,7 @@ def _of_images(workspace: Workspace) -> Status:
     best = best_labellers(workspace, ontology)
     labellers = {name: best[name].name if name in best else None for name in ontology.names}
     tasks, synthetic = task_classes(workspace, ontology), workspace.synthetic.all()
-    review = review_status(workspace)
+    review = review_status(workspace, len(disputed_items(workspace)), track_counts(workspace))
     machine_seconds = round(sum(run.manifest["seconds"] for run in runs), 1)
     quality = "not measured: no gold labels (see `labelwright pick --strategy audit`)"
     if review.gold:

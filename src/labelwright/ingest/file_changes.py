@@ -12,13 +12,13 @@ from labelwright.core import parts, pictures, storage
 from labelwright.core.batching import batched
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.files import as_path, as_text, is_url
-from labelwright.core.items import Item
+from labelwright.core.items import Failure, Item
 from labelwright.core.progress import Progress
 from labelwright.core.storage import Stamp
 from labelwright.ingest import frame_folders, register
 from labelwright.ingest.identity import Recogniser, identify_stored_items
 from labelwright.ingest.listing import UNREADABLE, Folder, Listing
-from labelwright.report.results import Failure, set_aside_notes
+from labelwright.ingest.set_aside import set_aside_notes
 from labelwright.store.containers import Container
 from labelwright.store.items import Watch
 from labelwright.store.workspace import Workspace

@@ -1,12 +1,24 @@
 """Name the items whose labels are set aside, because their files show something else."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from labelwright.core import parts
+from labelwright.core.errors import listed
 from labelwright.core.files import as_path, is_url
 from labelwright.ingest.identity import Recogniser, stamp_of
 from labelwright.ingest.register import read_file
 from labelwright.store.workspace import Workspace
+
+
+def set_aside_notes(names: Sequence[str]) -> list[str]:
+    """A note that names the items, if there are any."""
+    note = (
+        f"Labels set aside, because the image has changed since they were made: {listed(names)}. "
+        "They are kept, and count again if the original comes back. Otherwise review the new "
+        "image, or add its labels again with --replace."
+    )
+    return [note] if names else []
 
 
 def set_aside(workspace: Workspace, *, check_files: bool = False) -> list[str]:

@@ -6,23 +6,21 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from glob import escape
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from labelwright import formats
 from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.files import as_path, as_text
+from labelwright.core.items import Failure
 from labelwright.core.progress import Progress
 from labelwright.formats.archives import Unzipped, unzipped
 from labelwright.formats.survey import walk
 from labelwright.formats.tables.reading import is_table
 from labelwright.ingest.listing import Listing
-from labelwright.report.results import AddResult
 from labelwright.store.row_tables import StoredTable
 from labelwright.store.workspace import Workspace
 
 _HOME = "unpacked"
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -49,17 +47,13 @@ class Sources:
         ]
         return names[0] if len(names) == 1 else None
 
-    def reworded(self, result: Result) -> Result:
-        """A result that names files by their place in the ZIP."""
-        if not (self.zipped and isinstance(result, AddResult)):
-            return result
-        reword = self.zipped.reworded
-        return replace(
-            result,
-            notes=list(map(reword, result.notes)),
-            skipped=list(map(reword, result.skipped)),
-            failures=[replace(one, path=reword(one.path)) for one in result.failures],
-        )
+    def reword(self, failures: list[Failure], *messages: list[str]) -> None:
+        """Edit a result's lists in place, so that they name files by their place in the ZIP."""
+        if self.zipped:
+            reworded = self.zipped.reworded
+            failures[:] = [replace(one, path=reworded(one.path)) for one in failures]
+            for texts in messages:
+                texts[:] = map(reworded, texts)
 
 
 @contextmanager

@@ -5,18 +5,24 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from labelwright import verbs
-from labelwright.annotations.classes import ClassMap, Names
+from labelwright.core.requests import ClassMap, Names
 from labelwright.formats.encoding import decoding
 from labelwright.project.base import Base, PathLike, optional_path
 from labelwright.project.tables import Source, only_for, path_or_frame
-from labelwright.report.results import AddResult, CompareResult, ExportResult, TrainResult
 from labelwright.store.datasets import DatasetRecord
 from labelwright.store.row_tables import TableRecord
 from labelwright.store.synthetic import SyntheticRecord
 from labelwright.store.workspace import Workspace, open_workspace
 from labelwright.training.settings import PageSettings, StudentSettings
+
+if TYPE_CHECKING:
+    from labelwright.detection.datasets.add import AddResult
+    from labelwright.detection.export.write import ExportResult
+    from labelwright.detection.training.compare import CompareResult
+    from labelwright.detection.training.train import TrainResult
 
 
 class Datasets(Base):
@@ -99,7 +105,9 @@ class Datasets(Base):
                 sequence=sequence,
                 origin=given if found.zipped else None,
             )
-            return found.reworded(verbs.add(workspace, source, options, self._progress))
+            added = verbs.add(workspace, source, options, self._progress)
+            found.reword(added.failures, added.notes, added.skipped)
+            return added
 
     def remove(self, name: str) -> DatasetRecord | TableRecord | SyntheticRecord:
         """Stop using a dataset. Its labels stay on disk, and its images in the project."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from labelwright import verbs
-from labelwright.annotations.classes import Names
+from labelwright.core.requests import Names
 from labelwright.project.base import Base, PathLike
 from labelwright.store.labellers import Labeller
 from labelwright.store.workspace import open_workspace

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import polars as pl
 
 from labelwright import verbs
-from labelwright.annotations.classes import ClassMap, Names
 from labelwright.core.ontology import class_names
+from labelwright.core.requests import ClassMap, Names
 from labelwright.project.base import Base, PathLike, optional_path
 from labelwright.project.tables import Source, only_for, path_or_frame
-from labelwright.report.results import EvalResult, LabelResult
 from labelwright.store.workspace import open_workspace
+
+if TYPE_CHECKING:
+    from labelwright.detection.eval import EvalResult
+    from labelwright.detection.label import LabelResult
 
 
 class Labelling(Base):

@@ -6,9 +6,9 @@ import time
 from pathlib import Path
 
 from labelwright import verbs
-from labelwright.annotations.classes import Names
 from labelwright.core.files import as_text
 from labelwright.core.ontology import class_names
+from labelwright.core.requests import Names
 from labelwright.project.base import Base, PathLike
 from labelwright.project.tables import only_for
 from labelwright.store.workspace import open_workspace

@@ -8,9 +8,9 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from labelwright import verbs
-from labelwright.annotations.classes import Names
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.files import on_disk
+from labelwright.core.requests import Names
 from labelwright.project.base import Base, PathLike, optional_path
 from labelwright.store.workspace import SETTINGS_NAME, open_workspace
 from labelwright.synth.page import USUAL_MARGIN

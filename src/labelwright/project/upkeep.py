@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from labelwright import verbs
-from labelwright.annotations.classes import Names
+from labelwright.core.requests import Names
 from labelwright.project.base import Base, PathLike, optional_path
-from labelwright.report.results import GcResult, InitResult
 from labelwright.store.workspace import open_workspace
+
+if TYPE_CHECKING:
+    from labelwright.verbs.gc import GcResult
+    from labelwright.verbs.init import InitResult
 
 
 class Upkeep(Base):

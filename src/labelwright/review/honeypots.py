@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from labelwright.annotations.answers import gold_items
 from labelwright.annotations.consensus import amended, consensus, matched
 from labelwright.core.boxes import intersection
 from labelwright.core.storage import is_there
-from labelwright.detection.labels.gold_copies import gold_items
 from labelwright.detection.tracks.edits import Box
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.review.dealing import Dealing

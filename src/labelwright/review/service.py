@@ -6,7 +6,8 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
-from labelwright.active.picking.pick import PickOptions, pick, review_classes
+from labelwright.active.picking.pick import PickOptions, pick
+from labelwright.annotations.classes import review_classes
 from labelwright.annotations.recording import record
 from labelwright.classification.access import is_table_project
 from labelwright.classification.contents import row_state

@@ -6,11 +6,12 @@ Only the settings change. Stored work follows its class (see `core.class_history
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
 
-from labelwright.annotations.classes import Names, classes_in_use
+from labelwright.annotations.classes import classes_in_use
 from labelwright.classification.contents import is_table_project
 from labelwright.core.class_history import is_removed
 from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.ontology import ObjectClass, Ontology, distinct_names, exact_key, name_key
+from labelwright.core.requests import Names
 from labelwright.store.learned_names import update_students
 from labelwright.store.ontologies import ClassChange
 from labelwright.store.settings_names import Respell

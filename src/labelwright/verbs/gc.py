@@ -1,10 +1,18 @@
 """`gc`: trim the cache and clear up after killed commands. Runs and datasets are never touched."""
 
 import shutil
+from dataclasses import dataclass
 
 from labelwright.core.errors import LabelwrightError
-from labelwright.report.results import GcResult
 from labelwright.store.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class GcResult:
+    removed_entries: int
+    freed_bytes: int
+    kept_bytes: int
+    removed_leftovers: int
 
 
 def gc(workspace: Workspace, max_gb: float | None) -> GcResult:

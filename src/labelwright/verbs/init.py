@@ -1,15 +1,24 @@
 """`init`: start a project, or change its classes."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
-from labelwright.annotations.classes import Names, look_for, replace_ontology
+from labelwright.annotations.classes import look_for, replace_ontology
 from labelwright.core.errors import LabelwrightError, check_choice
 from labelwright.core.files import as_text
-from labelwright.report.results import InitResult
+from labelwright.core.requests import Names
 from labelwright.store.settings_file import read_classes, read_sources
 from labelwright.store.workspace import Workspace
 
 _TEMPLATES = Path(__file__).with_name("templates")
+
+
+@dataclass(frozen=True)
+class InitResult:
+    project: str
+    settings: str
+    classes: list[str]
+    ontology_version: int
 
 
 def template_names() -> list[str]:

@@ -17,7 +17,7 @@ from labelwright.active.loop.trainer import School
 from labelwright.active.loop.trials import run_trials
 from labelwright.active.picking.pick import PickOptions
 from labelwright.active.picking.plan import Plan as PickPlan
-from labelwright.annotations.classes import Names, look_for
+from labelwright.annotations.classes import look_for
 from labelwright.classification.access import (
     adopt_answers_classes,
     awaits_classes,
@@ -27,6 +27,7 @@ from labelwright.classification.loop_trainer import RowSchool
 from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.files import as_path, as_text
 from labelwright.core.progress import Progress
+from labelwright.core.requests import Names
 from labelwright.detection.training.loop_trainer import BoxSchool
 from labelwright.store.loops import Loop, Loops, Plan, Stop
 from labelwright.store.workspace import Workspace

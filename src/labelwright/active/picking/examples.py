@@ -11,6 +11,7 @@ from labelwright.active.embeddings import picture_embeddings, row_embeddings
 from labelwright.active.picking.choosers import refuse_boxes_of_rows
 from labelwright.active.picking.pool import Pool, as_picks
 from labelwright.active.picking.units import Units
+from labelwright.annotations.answers import gold_items
 from labelwright.classification.contents import is_table_project, row_key
 from labelwright.classification.human_labels import with_people
 from labelwright.classification.picking_units import RowUnits
@@ -18,7 +19,6 @@ from labelwright.core.arrays import Floats, any_along
 from labelwright.core.boxes import CORNERS
 from labelwright.core.errors import ImageError, LabelwrightError
 from labelwright.core.files import as_text
-from labelwright.detection.labels.gold_copies import gold_items
 from labelwright.detection.picking.survey import Survey
 from labelwright.detection.picking.units import BoxUnits, Crops, ImageUnits
 from labelwright.ingest.identity import Recogniser

@@ -7,13 +7,13 @@ import polars as pl
 
 from labelwright.active.picking.plan import Plan
 from labelwright.active.picking.pool import PickOptions, Pool
-from labelwright.annotations.classes import chosen_targets
+from labelwright.annotations.answers import gold_items
+from labelwright.annotations.classes import review_classes
 from labelwright.classification.access import is_table_project, row_pool
 from labelwright.core.batch import FULL, positions
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.progress import Progress
 from labelwright.detection.labels.batches import translator
-from labelwright.detection.labels.gold_copies import gold_items
 from labelwright.detection.labels.truth import people_batches
 from labelwright.detection.scoring.comparison import merge_truth
 from labelwright.ingest.identity import DECODING_BUDGET, remember_pixels
@@ -70,16 +70,6 @@ def pick(workspace: Workspace, options: PickOptions, progress: Progress) -> Pick
         *(number, plan.name, plan.gold, options.overlap, free.height, ids),
         *(picks["how"].to_list(), picks["probability"].to_list(), notes),
     )
-
-
-def review_classes(workspace: Workspace) -> list[str]:
-    """The classes that people are asked about."""
-    targets = chosen_targets(workspace.ontology(), workspace.file.settings.find)
-    if not targets:
-        raise LabelwrightError(
-            "The project has no classes. Name some with `labelwright init --classes a,b`."
-        )
-    return [entry.name for entry in targets]
 
 
 def _pool(workspace: Workspace, plan: Plan, options: PickOptions, progress: Progress) -> Pool:

@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from labelwright.cli.printing import counted, say, say_some
-from labelwright.report import results
+from labelwright.core.items import Failure
+from labelwright.methods.intervals import Estimate
 
 Result = TypeVar("Result")
 _SUMMARIES: dict[str, Callable[[Any], None]] = {}
@@ -25,13 +26,13 @@ def summarise(result: object) -> None:
     raise TypeError(f"No summary is registered for {type(result).__name__}.")
 
 
-def interval(value: results.Estimate) -> str:
+def interval(value: Estimate) -> str:
     if value.estimate is None or value.low is None or value.high is None:
         return "n/a"
     return f"{value.estimate:.2f} ({value.low:.2f}-{value.high:.2f})"
 
 
-def say_failures(failures: Sequence[results.Failure]) -> None:
+def say_failures(failures: Sequence[Failure]) -> None:
     if failures:
         say(f"{counted(len(failures), 'image')} failed:", "red")
         say_some([f"{failure.path}: {failure.reason}" for failure in failures])

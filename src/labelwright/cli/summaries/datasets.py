@@ -8,16 +8,19 @@ from labelwright import verbs
 from labelwright.cli.printing import counted, say, say_some, table
 from labelwright.cli.summaries.common import interval, say_failures, say_notes, summary
 from labelwright.core.errors import listed
-from labelwright.report import results
 from labelwright.store.datasets import DatasetRecord
 from labelwright.store.labellers import Labeller
 
 if TYPE_CHECKING:
+    from labelwright.detection.datasets.add import AddResult
+    from labelwright.detection.export.write import ExportResult
+    from labelwright.detection.training.compare import CompareResult
     from labelwright.detection.training.labellers import Registry
+    from labelwright.detection.training.train import TrainResult
 
 
 @summary
-def _add(result: results.AddResult) -> None:
+def _add(result: AddResult) -> None:
     held = f"{counted(result.pictures, 'image')} ({result.new_pictures:,} new to the project)"
     if result.name is None:
         say(f"Added {held}.")
@@ -40,7 +43,7 @@ def _removed(result: DatasetRecord) -> None:
 
 
 @summary
-def _export(result: results.ExportResult) -> None:
+def _export(result: ExportResult) -> None:
     splits = ", ".join(f"{count:,} {split}" for split, count in result.splits.items())
     pictures = f"{counted(result.images, 'image')} ({splits})"
     if result.dry_run:
@@ -85,7 +88,7 @@ def _export(result: results.ExportResult) -> None:
 
 
 @summary
-def say_trained(result: results.TrainResult) -> None:
+def say_trained(result: TrainResult) -> None:
     say(
         f"Trained {result.labeller} for {listed(result.classes)} on {counted(result.boxes, 'box')} "
         f"in {counted(result.pictures, 'image')}, {result.seconds:.0f} s."
@@ -103,7 +106,7 @@ def say_trained(result: results.TrainResult) -> None:
 
 
 @summary
-def _compare(result: results.CompareResult) -> None:
+def _compare(result: CompareResult) -> None:
     scored = counted(result.scored_pictures, f"{result.scored_on} image")
     say(f"Means of {counted(len(result.seeds), 'seed')}, scored on {scored}.")
     table(

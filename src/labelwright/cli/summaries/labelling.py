@@ -9,16 +9,17 @@ from labelwright.cli.printing import counted, say, table
 from labelwright.cli.summaries.common import interval, say_failures, say_notes, summary
 from labelwright.core.errors import listed
 from labelwright.core.labels import STATES
-from labelwright.report import results
 
 if TYPE_CHECKING:
+    from labelwright.detection.eval import EvalResult
     from labelwright.detection.explain import Explanation, Record
+    from labelwright.detection.label import LabelResult
 
 _MOST_LABELS = 40
 
 
 @summary
-def _label(result: results.LabelResult) -> None:
+def _label(result: LabelResult) -> None:
     models = ", ".join(f"{role} {model}" for role, model in result.models.items())
     say(f"Run {result.run} ({result.preset}: {models or 'no model'}), {result.seconds:.1f} s.")
     say(
@@ -40,7 +41,7 @@ def _label(result: results.LabelResult) -> None:
 
 
 @summary
-def _eval(result: results.EvalResult) -> None:
+def _eval(result: EvalResult) -> None:
     say(
         f"Run {result.run} against gold on {counted(result.pictures, 'image')} in "
         f"{counted(result.groups, 'group')}, matched by {result.matching} at {result.overlap:g}."

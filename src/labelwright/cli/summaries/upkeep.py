@@ -12,17 +12,19 @@ from labelwright.cli.summaries.reviewing import say_review
 from labelwright.cli.summaries.rows import say_rows_status
 from labelwright.core.errors import listed
 from labelwright.core.labels import STATES
-from labelwright.report import results
+from labelwright.ingest.set_aside import set_aside_notes
 
 if TYPE_CHECKING:
     from labelwright.detection.status import Status, TableStatus
+    from labelwright.verbs.gc import GcResult
+    from labelwright.verbs.init import InitResult
 
 _MOST_CLASS_COLUMNS = 6
 _MOST_CLASSES_SHOWN = 120
 
 
 @summary
-def _init(result: results.InitResult) -> None:
+def _init(result: InitResult) -> None:
     say(f"Project in {result.project}, with classes: {listed(result.classes) or 'none yet'}.")
     say(f"Its settings are in {result.settings}.")
 
@@ -37,7 +39,7 @@ def _status(result: Status) -> None:
         f"{counted(result.pictures, 'image')}: {result.unlabelled:,} unlabelled. "
         f"{counted(result.duplicates, 'duplicate file')}, {result.missing:,} missing."
     )
-    say_notes(results.set_aside_notes(result.set_aside))
+    say_notes(set_aside_notes(result.set_aside))
     _say_coverage(result)
     for one in result.synthetic:
         say(f"Synthetic set {one.name}: {counted(one.pages, 'page')} of {listed(one.classes)}.")
@@ -93,7 +95,7 @@ def _table_status(result: TableStatus) -> None:
 
 
 @summary
-def _gc(result: results.GcResult) -> None:
+def _gc(result: GcResult) -> None:
     say(
         f"Freed {result.freed_bytes / 1e6:,.1f} MB of cache; {result.kept_bytes / 1e6:,.1f} MB "
         f"remain. Cleared {counted(result.removed_leftovers, 'leftover')} of killed commands."

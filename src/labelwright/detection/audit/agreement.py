@@ -7,11 +7,11 @@ from itertools import combinations
 import numpy as np
 import polars as pl
 
-from labelwright.annotations.answers import VERDICTS, reviewer_batches
 from labelwright.core.arrays import Floats
 from labelwright.core.batch import FULL
 from labelwright.core.boxes import paired_iou
 from labelwright.detection.audit.results import Agreement, PairAgreement
+from labelwright.detection.labels.answers import VERDICTS, reviewer_batches
 from labelwright.detection.labels.batches import Translate, stored_batch
 from labelwright.detection.steps.human_labels import HumanLabels
 from labelwright.methods.agreement import answer_counts, cohen_kappa, fleiss_kappa

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from labelwright.active.picking.pick import review_classes
+from labelwright.annotations.classes import review_classes
 from labelwright.core.progress import Progress
 from labelwright.detection.audit.agreement import agreement
 from labelwright.detection.audit.drift import drifts

@@ -3,18 +3,20 @@
 import hashlib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from labelwright import formats
-from labelwright.annotations.classes import ClassMap, Names, adopt_classes, read_mapping
+from labelwright.annotations.classes import adopt_classes, read_mapping
 from labelwright.core.columns import digest_of
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.core.files import as_text, is_url, resolved
+from labelwright.core.items import Failure
 from labelwright.core.ontology import Ontology, class_names, name_key
 from labelwright.core.progress import Progress
+from labelwright.core.requests import ClassMap, Names
 from labelwright.detection.datasets import earlier, own_exports
 from labelwright.detection.datasets.members import disagreeing_copies, register_members
 from labelwright.detection.labels import narrowing
@@ -23,13 +25,32 @@ from labelwright.formats.survey import Survey
 from labelwright.formats.unread import refuse_unread, unread_note
 from labelwright.ingest import frames, scanning
 from labelwright.ingest.file_changes import group_of
-from labelwright.ingest.set_aside import set_aside
-from labelwright.report.results import AddResult, set_aside_notes
+from labelwright.ingest.set_aside import set_aside, set_aside_notes
 from labelwright.store.datasets import DatasetRecord
 from labelwright.store.workspace import Workspace
 
 IMAGES = "pictures"
 KINDS = ("human", "machine", "gold")
+
+
+@dataclass(frozen=True)
+class AddResult:
+    kind: str
+    """`pictures`, or what a labelled dataset was added as."""
+    pictures: int
+    new_pictures: int
+    failed: int
+    failures: list[Failure]
+    notes: list[str]
+    name: str | None = None
+    task: str | None = None
+    format: str | None = None
+    covers: list[str] = field(default_factory=list)
+    boxes: int = 0
+    skipped: list[str] = field(default_factory=list)
+    """Each fault that `skip_bad` let through, by file and line."""
+    set_aside: list[str] = field(default_factory=list)
+    """The changed images whose answers or imported labels are kept, and not used."""
 
 
 @dataclass(frozen=True)

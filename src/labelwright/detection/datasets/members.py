@@ -7,6 +7,7 @@ import polars as pl
 
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.files import as_path
+from labelwright.core.items import Failure
 from labelwright.core.progress import Progress
 from labelwright.formats.naming import stems_and_suffixes
 from labelwright.ingest.file_changes import group_of
@@ -18,7 +19,6 @@ from labelwright.ingest.identity import (
     remember_pixels,
 )
 from labelwright.ingest.name_index import find_items
-from labelwright.report.results import Failure
 from labelwright.store.items import NAMED
 from labelwright.store.workspace import Workspace
 

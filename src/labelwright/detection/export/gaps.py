@@ -21,9 +21,23 @@ from labelwright.detection.steps.inference import Job
 from labelwright.detection.steps.photos import photo_job
 from labelwright.detection.steps.presets import ModelConfig
 from labelwright.pipeline.placement import Placement
-from labelwright.report.results import FillJob
 from labelwright.store.labellers import Labeller
 from labelwright.store.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class FillJob:
+    """Gaps that one labeller fills."""
+
+    labeller: str
+    task: str
+    classes: list[str]
+    pictures: int
+    cached: int
+    expected_seconds: float | None
+    """None where the labeller was registered with no image to time it on."""
+    computed: int = 0
+    run: int | None = None
 
 
 @dataclass(frozen=True)

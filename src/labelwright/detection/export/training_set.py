@@ -12,12 +12,11 @@ from labelwright.core.dataset import BOXES, IMAGES, BoxDataset
 from labelwright.core.labels import UNRESOLVED
 from labelwright.core.progress import Progress
 from labelwright.core.tables import table
-from labelwright.detection.export.gaps import plan_fills, run_fill
+from labelwright.detection.export.gaps import FillJob, plan_fills, run_fill
 from labelwright.detection.labels import track_sets
 from labelwright.detection.labels.batches import joint_coverage
 from labelwright.detection.labels.selection import Selection
 from labelwright.methods.overlay import overlay
-from labelwright.report.results import FillJob
 from labelwright.store.workspace import Workspace
 
 GAP_METHODS = ("partial", "hard", "soft")

@@ -1,6 +1,6 @@
 """`export`: compile a training set and write it, whole or not at all."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
 from importlib.metadata import version
@@ -15,6 +15,7 @@ from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.core.files import as_text, on_disk
 from labelwright.core.progress import Progress
 from labelwright.detection.export.convert import with_plain_images
+from labelwright.detection.export.gaps import FillJob
 from labelwright.detection.export.paint import paint
 from labelwright.detection.export.splits import Splitting, with_splits
 from labelwright.detection.export.training_set import (
@@ -30,9 +31,31 @@ from labelwright.detection.video.lidar import copy_sensors
 from labelwright.formats.crops import write_crops
 from labelwright.ingest import scanning
 from labelwright.ingest.file_changes import Scan
-from labelwright.report.results import ExportResult
 from labelwright.store.export_folder import check_destination, replacing_folder, write_manifest
 from labelwright.store.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class ExportResult:
+    out: str
+    format: str
+    classes: list[str]
+    images: int
+    boxes: int
+    splits: dict[str, int]
+    gaps: str | None
+    jobs: list[FillJob]
+    computed: int
+    cached: int
+    unresolved: dict[str, int]
+    """What became of the unresolved boxes."""
+    left_out: dict[str, int]
+    """Images that are not in the export, by cause."""
+    machine_share: dict[str, float | None]
+    notes: list[str]
+    dry_run: bool = False
+    set_aside: list[str] = field(default_factory=list)
+    """The changed images whose answers or imported labels are kept, and not used."""
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from labelwright.annotations.answers import gold_items
 from labelwright.core import pictures
 from labelwright.core.arrays import Bools
 from labelwright.core.errors import ImageError
@@ -15,11 +16,6 @@ from labelwright.methods.near_duplicates import SKETCH_SIDE, copies_of, sketch
 from labelwright.store.workspace import Workspace
 
 _AT_ONCE = 256
-
-
-def gold_items(workspace: Workspace) -> pl.Series:
-    members = map(workspace.datasets.members, workspace.datasets.all("gold"))
-    return pl.concat([workspace.answers.items(only_gold=True), *members])
 
 
 def gold_or_copy(workspace: Workspace, items: pl.Series, progress: Progress) -> Bools:

@@ -8,13 +8,13 @@ from typing import cast
 
 import polars as pl
 
-from labelwright.annotations.classes import Names
 from labelwright.core.batch import BY_MACHINE, DISPUTED
 from labelwright.core.columns import only
 from labelwright.core.dataset import SPLITS, BoxDataset
 from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.core.labels import ACCEPTED, REJECTED
 from labelwright.core.ontology import Ontology, class_names, exact_key, name_key
+from labelwright.core.requests import Names
 from labelwright.detection.labels.raw_imports import is_raw
 from labelwright.formats.mot_reader import ONLY_CLASS
 from labelwright.store.datasets import Kind

@@ -6,8 +6,8 @@ from functools import partial
 
 import polars as pl
 
-from labelwright.annotations.answers import answer_batches, dispute_batches
-from labelwright.annotations.classes import ClassMap, Names, chosen_targets, read_mapping
+from labelwright.annotations.answers import gold_items
+from labelwright.annotations.classes import chosen_targets, read_mapping
 from labelwright.core.batch import Batch
 from labelwright.core.columns import only
 from labelwright.core.dataset import BoxDataset
@@ -15,6 +15,8 @@ from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.core.evidence import FAILED
 from labelwright.core.ontology import Ontology, class_names
 from labelwright.core.progress import Progress
+from labelwright.core.requests import ClassMap, Names
+from labelwright.detection.labels.answers import answer_batches, dispute_batches
 from labelwright.detection.labels.batches import (
     Translate,
     dataset_batch,
@@ -24,7 +26,7 @@ from labelwright.detection.labels.batches import (
 )
 from labelwright.detection.labels.blind_spots import with_blind_spots
 from labelwright.detection.labels.copies import with_copies_pooled
-from labelwright.detection.labels.gold_copies import copies_of_gold, gold_items
+from labelwright.detection.labels.gold_copies import copies_of_gold
 from labelwright.detection.labels.parent_boxes import with_parent_regions
 from labelwright.detection.labels.raw_imports import replaced_by
 from labelwright.detection.labels.tasks import task_classes

@@ -10,13 +10,14 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from labelwright.annotations.review_status import set_aside_note
 from labelwright.core.batch import BATCH_BOXES, PARTIAL, Batch, positions
 from labelwright.core.boxes import CORNERS
 from labelwright.core.labels import UNRESOLVED
 from labelwright.core.tables import conformed
 from labelwright.detection.labels.batches import Translate
 from labelwright.detection.labels.track_sets import TrackLayer, is_run, tracked_frames
-from labelwright.detection.tracks.answers import TrackAnswers, set_aside_note
+from labelwright.detection.tracks.answers import TrackAnswers
 from labelwright.detection.tracks.clip_tracks import (
     IS_OPEN,
     TRACK_BOXES,

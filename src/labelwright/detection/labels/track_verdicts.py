@@ -2,12 +2,12 @@
 
 import polars as pl
 
-from labelwright.annotations.answers import VERDICTS
 from labelwright.annotations.track_paths import HAS_AREA
 from labelwright.core.boxes import CORNERS, corners, paired_iou
 from labelwright.core.class_history import is_removed
 from labelwright.core.progress import Progress
 from labelwright.core.tables import conformed
+from labelwright.detection.labels.answers import VERDICTS
 from labelwright.detection.labels.gold_copies import gold_or_copy
 from labelwright.detection.tracks.answers import TrackAnswers
 from labelwright.methods.merging import SAME_OBJECT_IOU

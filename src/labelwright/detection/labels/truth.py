@@ -5,9 +5,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Literal
 
-from labelwright.annotations.answers import answer_batches
 from labelwright.core.batch import UNKNOWN, Batch
 from labelwright.core.progress import Progress
+from labelwright.detection.labels.answers import answer_batches
 from labelwright.detection.labels.batches import Translate, merged_classes, stored_batch
 from labelwright.detection.labels.copies import with_copies_pooled
 from labelwright.detection.labels.gold_copies import gold_or_copy

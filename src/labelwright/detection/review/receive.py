@@ -14,7 +14,7 @@ from pathlib import Path
 import polars as pl
 
 from labelwright import formats
-from labelwright.active.picking.pick import review_classes
+from labelwright.annotations.classes import review_classes
 from labelwright.annotations.consensus import by_item, matched
 from labelwright.annotations.simulate import AnswersResult, recorded
 from labelwright.core.batch import BY_MACHINE

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from labelwright import formats
-from labelwright.active.picking.pick import review_classes
-from labelwright.annotations.answers import mark_columns
+from labelwright.annotations.classes import review_classes
 from labelwright.annotations.consensus import amended, consensus
 from labelwright.classification.access import is_table_project
 from labelwright.core.dataset import BoxDataset
@@ -14,6 +13,7 @@ from labelwright.core.errors import LabelwrightError, check_choice
 from labelwright.core.files import as_text, on_disk
 from labelwright.core.items import fingerprint
 from labelwright.core.progress import Progress
+from labelwright.detection.labels.answers import mark_columns
 from labelwright.detection.review.proposals import Proposals
 from labelwright.detection.tracks.clip_tracks import ClipCache
 from labelwright.store.answers import Mark, Opinion

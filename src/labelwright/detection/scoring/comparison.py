@@ -15,7 +15,19 @@ from labelwright.methods.copies import as_truth
 from labelwright.methods.intervals import Estimate, ratio, unit_sums
 from labelwright.methods.lidar.geometry import solids
 from labelwright.methods.overlay import overlay
-from labelwright.report.results import Scores
+
+
+@dataclass(frozen=True)
+class Scores:
+    objects: int
+    ap50: float | None
+    """Over all candidates, like `ap50_95`. The other scores are of the default export."""
+    ap50_95: float | None
+    precision: Estimate
+    recall: Estimate
+    f1: Estimate
+    accepted_precision: Estimate
+    accepted_recall: Estimate
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from labelwright.annotations.answers import VERDICTS, answered_picks, box_verdicts
+from labelwright.annotations.answers import answered_picks
 from labelwright.core.arrays import any_along
 from labelwright.core.batch import FULL, Batch
 from labelwright.core.errors import LabelwrightError
@@ -14,6 +14,7 @@ from labelwright.core.items import Item
 from labelwright.core.ontology import Ontology, split_example
 from labelwright.core.policy import Policy
 from labelwright.core.progress import Progress
+from labelwright.detection.labels.answers import VERDICTS, box_verdicts
 from labelwright.detection.labels.gold_copies import gold_or_copy
 from labelwright.detection.labels.track_verdicts import track_verdicts
 from labelwright.detection.labels.truth import gold_truth, human_truth

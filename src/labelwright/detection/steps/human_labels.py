@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from labelwright.annotations.answers import VERDICTS
 from labelwright.core.arrays import any_along
 from labelwright.core.batch import PARTIAL, UNKNOWN, Batch, positions
 from labelwright.core.boxes import CORNERS, corners
 from labelwright.detection.export.gaps import as_items
+from labelwright.detection.labels.answers import VERDICTS
 from labelwright.detection.steps.supervision import LabelledImage
 from labelwright.methods.human_boxes import OBJECT, REFUSED, REGION, HumanBoxes
 

@@ -9,13 +9,14 @@ from pathlib import Path
 import polars as pl
 
 from labelwright import formats
-from labelwright.annotations.classes import ClassMap, Names, read_mapping
+from labelwright.annotations.classes import read_mapping
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.files import EXPORT_MANIFEST, as_path, as_text
 from labelwright.core.ontology import class_names
+from labelwright.core.requests import ClassMap, Names
+from labelwright.detection.datasets.add import AddResult
 from labelwright.detection.labels import narrowing
-from labelwright.report.results import AddResult
 from labelwright.store.synthetic import PAGES, SyntheticRecord, check_name
 from labelwright.store.workspace import Workspace
 

@@ -4,12 +4,12 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from labelwright.annotations.classes import Names
 from labelwright.core import pictures
 from labelwright.core.errors import ImageError, LabelwrightError, check_choice, listed
 from labelwright.core.items import fingerprint
 from labelwright.core.ontology import Ontology, class_names
 from labelwright.core.progress import Progress
+from labelwright.core.requests import Names
 from labelwright.detection.synthetic.names import rendered_as
 from labelwright.synth import DEGRADATIONS, FIELDS, LAYOUTS, WORD, Corpus, FontBook, Press
 from labelwright.synth.corpus import read_text

@@ -10,12 +10,12 @@ from tempfile import TemporaryDirectory
 import polars as pl
 
 from labelwright import formats
+from labelwright.annotations.answers import gold_items
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.core.files import EXPORT_MANIFEST, as_text
 from labelwright.core.ontology import Ontology
 from labelwright.core.progress import Progress
-from labelwright.detection.labels.gold_copies import gold_items
 from labelwright.detection.synthetic.add import MARK, check_free, keep, synthetic_root
 from labelwright.detection.synthetic.options import (
     SynthOptions,

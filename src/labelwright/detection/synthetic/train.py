@@ -22,6 +22,7 @@ from labelwright.detection.synthetic.transcripts import Transcripts, field_class
 from labelwright.detection.training.train import (
     Tests,
     TrainOptions,
+    TrainResult,
     check,
     graduate,
     left_out_notes,
@@ -31,7 +32,6 @@ from labelwright.ingest import scanning
 from labelwright.ocr.paddle import is_installed
 from labelwright.pipeline.devices import choose_device, usable_cores
 from labelwright.report.pages import write_page
-from labelwright.report.results import TrainResult
 from labelwright.store.workspace import Workspace
 from labelwright.training.settings import PageSettings
 

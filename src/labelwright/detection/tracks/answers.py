@@ -1,13 +1,12 @@
 """The answers on tracks that stand, placed on the frames that people saw."""
 
 from collections import Counter
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
 
 from labelwright.annotations.track_paths import PATH, unpacked
-from labelwright.core.errors import listed
 from labelwright.core.ontology import Ontology
 from labelwright.store.answers import TrackAnswer
 from labelwright.store.items import NAMED
@@ -138,15 +137,6 @@ def in_current_names(boxes: pl.DataFrame, ontology: Ontology, columns: list[str]
     names = {name for column in columns for name in boxes[column].drop_nulls().unique()}
     renamed = {name: entry.name for name in names if (entry := ontology.find(name))}
     return boxes.with_columns(pl.col(columns).replace(renamed)) if renamed else boxes
-
-
-def set_aside_note(counts: Mapping[str, int]) -> str:
-    """The message for the answers that `TrackAnswers.set_aside` counts."""
-    clips = listed((f"{name} ({count})" for name, count in counts.items()), 5)
-    return (
-        f"Reviewed tracks are set aside because their clip shows other frames: {clips}. "
-        "They apply again if the original footage is added back."
-    )
 
 
 def _not_replaced(given: Sequence[ReviewedTrack]) -> list[ReviewedTrack]:

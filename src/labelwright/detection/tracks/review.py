@@ -2,16 +2,17 @@
 
 import secrets
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
 
 from labelwright.annotations.recording import record
+from labelwright.annotations.review_status import TrackCounts
 from labelwright.annotations.track_paths import HAS_AREA
 from labelwright.core.boxes import CORNERS
 from labelwright.core.errors import LabelwrightError, check_choice, listed
-from labelwright.detection.tracks.answers import TrackAnswers, set_aside_note
+from labelwright.detection.tracks.answers import TrackAnswers
 from labelwright.detection.tracks.clip_tracks import (
     ClipTracks,
     answered_clips,
@@ -45,22 +46,6 @@ class TrackChanges:
     split: int | None = None
     right: bool | None = None
     name: str | None = None
-
-
-@dataclass(frozen=True)
-class TrackCounts:
-    """How many tracks people have judged."""
-
-    confirmed: int
-    rejected: int
-    boxes: int
-    """Of the confirmed tracks."""
-    set_aside: dict[str, int] = field(default_factory=dict)
-    """By clip, the answers that are kept but not used, since it shows other frames."""
-
-    def notes(self) -> list[str]:
-        """A note that names the clips whose answers are set aside, if there are any."""
-        return [set_aside_note(self.set_aside)] if self.set_aside else []
 
 
 def tracks(workspace: Workspace, sequence: str | None) -> pl.DataFrame:

@@ -9,13 +9,13 @@ from statistics import fmean
 import numpy as np
 import polars as pl
 
-from labelwright.annotations.classes import Names
 from labelwright.core.arrays import any_along
 from labelwright.core.batch import BY_MACHINE, FULL, UNKNOWN, Batch
 from labelwright.core.errors import LabelwrightError, check_choice
 from labelwright.core.files import as_text
 from labelwright.core.ontology import class_names
 from labelwright.core.progress import Progress
+from labelwright.core.requests import Names
 from labelwright.detection.export.paint import paint
 from labelwright.detection.export.splits import USUAL_VAL
 from labelwright.detection.export.training_set import Compiled, compile_set
@@ -29,10 +29,36 @@ from labelwright.ingest import scanning
 from labelwright.methods.overlay import overlay
 from labelwright.methods.splitting import split_groups
 from labelwright.report.pages import write_page
-from labelwright.report.results import CompareResult, LabelSetScore
 from labelwright.store.workspace import Workspace
 
 REPORT_NAME = "labelwright-comparison.html"
+
+
+@dataclass(frozen=True)
+class LabelSetScore:
+    name: str
+    pictures: int
+    boxes: int
+    ap50: float
+    """The mean over seeds, like `recall`."""
+    ap50_by_seed: list[float]
+    spread: float
+    """The highest seed's AP50 minus the lowest's."""
+    recall: float
+    share_of_human: float | None
+    validation_ap50: float | None
+
+
+@dataclass(frozen=True)
+class CompareResult:
+    sets: list[LabelSetScore]
+    scored_on: str
+    scored_pictures: int
+    seeds: list[int]
+    picked_threshold: float | None
+    report: str
+    seconds: float
+    notes: list[str]
 
 
 @dataclass(frozen=True)

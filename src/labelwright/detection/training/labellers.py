@@ -8,12 +8,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from labelwright.annotations.classes import Names, adopt_classes, chosen_targets
+from labelwright.annotations.classes import adopt_classes, chosen_targets
 from labelwright.core.batch import FULL, Batch
 from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.ontology import Ontology, class_names
 from labelwright.core.policy import Policy
 from labelwright.core.progress import Progress
+from labelwright.core.requests import Names
 from labelwright.detection.export.gaps import as_items, labeller_job
 from labelwright.detection.labels.batches import run_batch, translator
 from labelwright.detection.labels.tasks import task_classes

@@ -14,7 +14,8 @@ import polars as pl
 
 from labelwright.active.loop import metrics
 from labelwright.active.loop.trainer import TrainedModel, TrainingPlan, Untrainable
-from labelwright.active.picking.pick import review_classes
+from labelwright.annotations.answers import gold_items
+from labelwright.annotations.classes import review_classes
 from labelwright.core.arrays import Floats, Ints
 from labelwright.core.batch import BY_MACHINE, Batch
 from labelwright.core.errors import LabelwrightError
@@ -23,7 +24,6 @@ from labelwright.core.progress import Progress
 from labelwright.detection.export.training_set import Compiled, compile_set
 from labelwright.detection.label import label
 from labelwright.detection.labels.batches import run_batch, translator
-from labelwright.detection.labels.gold_copies import gold_items
 from labelwright.detection.labels.selection import Scope, select
 from labelwright.detection.labels.truth import gold_truth, human_truth
 from labelwright.detection.report import write_report

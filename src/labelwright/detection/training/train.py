@@ -30,13 +30,36 @@ from labelwright.detection.scoring.comparison import Comparison, group_numbers
 from labelwright.detection.training.labellers import describe
 from labelwright.detection.training.trainer import Classroom, as_truth
 from labelwright.ingest import scanning
-from labelwright.report.results import TrainResult
+from labelwright.methods.intervals import Estimate
 from labelwright.store.workspace import Workspace
 
 if TYPE_CHECKING:
     from labelwright.training.base import BaseStudent
 
 MOST_TO_TUNE_ON = 100
+
+
+@dataclass(frozen=True)
+class TrainResult:
+    labeller: str
+    """Its name in the registry."""
+    folder: str
+    onnx: str | None
+    classes: list[str]
+    pictures: int
+    boxes: int
+    scored_on: str | None
+    """`gold`, `validation`, or None where there is nothing to measure it on."""
+    scored_pictures: int
+    ap50: float | None
+    recall: float | None
+    """At score 0.4, like `recall_interval`."""
+    recall_interval: Estimate | None
+    ap50_by_class: dict[str, float]
+    threshold: float | None
+    seed: int
+    seconds: float
+    notes: list[str]
 
 
 @dataclass(frozen=True)
