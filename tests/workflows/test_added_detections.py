@@ -69,8 +69,8 @@ def test_any_scale_keeps_its_order(scores):
 def test_the_size_of_a_part_changes_nothing(project, add, monkeypatch):
     add()
     project.label(threshold=0.3)
-    monkeypatch.setattr("labelwright.methods.imported_detections._BOXES_A_PART", 2)
-    monkeypatch.setattr("labelwright.methods.imported_detections._IMAGES_A_PART", 1)
+    monkeypatch.setattr("labelwright.methods.imported_detections._BOXES_A_SHARD", 2)
+    monkeypatch.setattr("labelwright.methods.imported_detections._IMAGES_A_SHARD", 1)
     project.label(threshold={"red": 0.3, "blue": 0.3})
     assert len(list(project.folder.glob(".labelwright/runs/0002*/labels*"))) == 3
     assert project.labels(1).equals(project.labels(2))

@@ -1,4 +1,4 @@
-"""One dataset's detections, held as arrays, that give evidence and labels a part at a time."""
+"""One dataset's detections, held as arrays, that give evidence and candidates a shard at a time."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -7,22 +7,14 @@ import numpy as np
 import polars as pl
 
 from labelwright.core.arrays import Ints
-from labelwright.core.boxes import CORNERS, corners
-from labelwright.core.detections import Detections
+from labelwright.core.boxes import CORNERS
 from labelwright.core.evidence import ANSWERED, CLAIMS, LOOKS, Evidence, SourceInfo
 from labelwright.core.ontology import Ontology
 from labelwright.core.policy import Policy
 from labelwright.core.tables import conformed, table
 from labelwright.detection.imports.suppliers import ImportedDetections
 from labelwright.detection.labels.batches import in_pixels
-from labelwright.methods.imported_detections import (
-    Merged,
-    ScoreScale,
-    candidates_of,
-    cut_into_shards,
-    merge_images,
-)
-from labelwright.methods.operating_point import ScoreLevels
+from labelwright.methods.imported_detections import ScoredBoxes, ScoreScale
 from labelwright.store.datasets import StoredDataset
 from labelwright.store.runs import ADDED
 from labelwright.store.workspace import Workspace
@@ -54,7 +46,7 @@ def scale_note(dataset: str, scale: ScoreScale) -> list[str]:
 
 
 class DatasetDetections:
-    """`rows` are positions in `supplies.items`, in order."""
+    """One dataset's boxes, on the images and classes that it supplies."""
 
     def __init__(
         self,
@@ -65,69 +57,32 @@ class DatasetDetections:
         policy: Policy,
         required: Collection[str],
     ) -> None:
-        self._supplies, self._number = supplies, number
-        self._ontology, self._policy, self._required = ontology, policy, required
-        self._record = supplies.each[number].stored.record
-        self._boxes, self.scale = _load(workspace, supplies, number)
-        self.counts = np.bincount(self._boxes["row"].to_numpy(), minlength=len(supplies.items))
-        """The boxes on each image."""
-        self._starts = np.cumsum(self.counts) - self.counts
-        self.thresholds = self._thresholds()
+        self._supplies, self._number, self._required = supplies, number, required
+        self._record, classes = supplies.each[number].stored.record, supplies.classes
+        boxes, scale = _load(workspace, supplies, number)
+        self.boxes = ScoredBoxes(boxes, len(supplies.items), scale, classes, ontology, policy)
+        own = {classes[column] for column in supplies.each[number].columns.values()}
+        self.thresholds = {name: at for name, at in self.boxes.thresholds().items() if name in own}
 
     @property
     def info(self) -> SourceInfo:
         """The dataset as a source, with the rules that its boxes are decided by."""
         rules = {"thresholds": self.thresholds, "require": list(self._required)}
         source = source_of(self._supplies.each[self._number].stored)
-        return replace(source, settings={"scores": self.scale.kind, **rules})
+        return replace(source, settings={"scores": self.boxes.scale.kind, **rules})
 
     def resolve(self, rows: Ints) -> tuple[Evidence, pl.DataFrame]:
-        """The evidence on these images, and their candidates, which are not yet numbered."""
-        boxes, found, merged = self._merged(rows)
-        names = pl.Series(self._supplies.classes, dtype=pl.String)
-        counts = self.counts[rows]
-        claims = boxes.with_columns(
-            names.gather(found.classes).alias("class"),
-            item=self._supplies.items.gather(boxes["row"]),
-            source=pl.lit(ADDED + self._record.name),
-            claim=(np.arange(len(found)) - np.repeat(counts.cumsum() - counts, counts)).astype(
-                "i4"
-            ),
-            view=pl.lit(0, pl.Int16),
-            cut=False,
-        ).pipe(conformed, CLAIMS)
-        candidates = candidates_of(claims, found, merged, self._supplies.classes)
-        threshold = pl.col("class").replace_strict(self.thresholds, return_dtype=pl.Float32)
-        candidates = candidates.drop("source", "view", "cut", "baseline", "about")
-        candidates = candidates.with_columns(threshold=threshold, imported=True)
-        return Evidence(self._looks(rows), claims), candidates
-
-    def _merged(self, rows: Ints) -> tuple[pl.DataFrame, Detections, Merged]:
-        counts = self.counts[rows]
-        skipped = np.repeat(self._starts[rows] - (counts.cumsum() - counts), counts)
-        boxes = self._boxes[np.arange(counts.sum()) + skipped]
-        found = Detections(
-            corners(boxes),
-            boxes["class"].to_numpy().astype(np.intp),
-            self.scale.apply(boxes["score"].to_numpy()),
-            views=np.zeros(boxes.height, np.int16),
-            cut=np.zeros(boxes.height, bool),
-            baselines=np.full(boxes.height, np.nan, np.float32),
+        """The evidence and the unnumbered candidates on the images at these positions."""
+        claims, candidates = (
+            one.with_columns(item=self._supplies.items.gather(one["row"])).drop("row", "column")
+            for one in self.boxes.resolve(rows)
         )
-        images, classes = np.repeat(np.arange(len(rows)), counts), self._supplies.classes
-        merged = merge_images(images, found, classes, self._ontology, self._policy.rival)
-        return boxes, found, merged
-
-    def _thresholds(self) -> dict[str, float]:
-        """From the first few parts, which are a random sample, as ids are hashes."""
-        classes = self._supplies.classes
-        levels, names = ScoreLevels(classes), pl.Series(classes, dtype=pl.String)
-        for rows in list(cut_into_shards(np.flatnonzero(self.counts), self.counts))[:3]:
-            _, found, merged = self._merged(rows)
-            guess, scores = merged.guess[merged.leads], found.scores[merged.leads]
-            levels.add(pl.DataFrame({"class": names.gather(guess), "unverified_score": scores}))
-        own = {classes[column] for column in self._supplies.each[self._number].columns.values()}
-        return {name: at for name, at in levels.thresholds(self._policy).items() if name in own}
+        claims = claims.with_columns(
+            source=pl.lit(ADDED + self._record.name), view=pl.lit(0, pl.Int16), cut=False
+        )
+        threshold = pl.col("class").replace_strict(self.thresholds, return_dtype=pl.Float32)
+        candidates = candidates.with_columns(threshold=threshold, imported=True)
+        return Evidence(self._looks(rows), conformed(claims, CLAIMS)), candidates
 
     def _looks(self, rows: Ints) -> pl.DataFrame:
         """Each lists the classes that this dataset supplies there, and no others."""
@@ -156,12 +111,12 @@ def _load(
     given = stored.select(pl.col(_OPTIONAL).count()).collect(engine="streaming")
     column = pl.col("class").replace_strict(supply.columns, default=-1, return_dtype=pl.Int16)
     boxes = stored.select(
-        "image", column, "score", *CORNERS, *(name for name in _OPTIONAL if given[name].item())
+        "image", "score", *CORNERS, *(n for n in _OPTIONAL if given[n].item()), column=column
     ).collect(engine="streaming")
     scale = ScoreScale.of(boxes["score"].to_numpy())
     rows, columns = (
         supply.rows.astype(np.int32)[boxes["image"].to_numpy()],
-        boxes["class"].to_numpy(),
+        boxes["column"].to_numpy(),
     )
     wanted = np.flatnonzero(
         (rows >= 0) & (columns >= 0) & (supplies.supplier[rows, columns] == number)

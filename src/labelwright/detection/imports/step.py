@@ -64,7 +64,7 @@ class ImportDetections:
                 both = [self._left_to_models(shard, at), *_candidates(draft, sources, rows)]
                 draft.candidates.replace(number, _numbered(both))
         done = total - int(waiting.sum())
-        counts = np.sum([one.counts for one in sources], axis=0)
+        counts = np.sum([one.boxes.counts for one in sources], axis=0)
         for rows in cut_into_shards(np.flatnonzero(waiting), counts):
             draft.candidates.append(_numbered(_candidates(draft, sources, rows)))
             draft.progress("Resolving detections", done := done + len(rows), total)
@@ -91,7 +91,9 @@ def _notes(
         "Images where the models give only the classes that added detections lack": shared,
     }
     notes = [f"{text}: {count:,}." for text, count in counted.items() if count]
-    notes += [note for source in sources for note in scale_note(source.info.family, source.scale)]
+    notes += [
+        note for source in sources for note in scale_note(source.info.family, source.boxes.scale)
+    ]
     if draft.policy.precision is not None:
         notes.append("Added detections are not certified, so none of them is accepted.")
     return notes

@@ -7,24 +7,14 @@ import numpy as np
 import polars as pl
 
 from labelwright.core.batch import Batch
-from labelwright.core.boxes import corners
-from labelwright.core.columns import by_picture, only
-from labelwright.core.detections import Detections
+from labelwright.core.columns import gathered, only
 from labelwright.core.labels import PASSED, REJECTED, UNRESOLVED
 from labelwright.core.ontology import Ontology
 from labelwright.core.policy import Policy
 from labelwright.detection.labels.batches import Translate
 from labelwright.methods.checks import decide, required_checks
-from labelwright.methods.imported_detections import (
-    ScoreScale,
-    candidates_of,
-    cut_into_shards,
-    merge_images,
-)
-from labelwright.methods.operating_point import ScoreLevels
+from labelwright.methods.imported_detections import ScoredBoxes, ScoreScale
 from labelwright.store.datasets import DatasetRecord
-
-_SAMPLED_PARTS = 3
 
 Read = Callable[[Sequence[str], Translate], Batch]
 
@@ -64,27 +54,16 @@ class Thresholding:
         scored = only(batch.boxes, is_open)
         if scored.is_empty():
             return batch
-        scale, classes = ScoreScale.of(scored["score"].to_numpy()), list(batch.classes)
-        parts, levels = _parts(scored, batch.items), ScoreLevels(classes)
-        sample = [self._candidates(part, batch, scale) for part in parts[:_SAMPLED_PARTS]]
-        for found in sample:
-            levels.add(found.select("class", unverified_score="score"))
         policy = self._by_class_name()
-        thresholds = levels.thresholds(policy)
-        # Nothing outlines the boxes of a dataset.
-        required = [check for check in required_checks(policy, ()) if check != "boundary"]
-        decided = []
-        for part in parts:
-            found = sample.pop(0) if sample else self._candidates(part, batch, scale)
-            labels = decide(found, thresholds, policy, required)
-            labels = labels.sort("score", descending=True, maintain_order=True)
-            decided.append(
-                part[labels["claim"]].with_columns(
-                    *labels["class", "score", "state", "keep"],
-                    contested=labels["class_check"] != PASSED,
-                )
-            )
-        boxes = pl.concat(decided)
+        ranks = (batch.items.rank("ordinal") - 1).gather(scored["image"])
+        ordered = scored.with_columns(row=ranks, column=batch.columns_of(scored))
+        ordered = gathered(ordered, np.argsort(ranks.to_numpy(), kind="stable"))
+        scale = ScoreScale.of(scored["score"].to_numpy())
+        found = ScoredBoxes(ordered, len(batch.items), scale, batch.classes, self.ontology, policy)
+        thresholds = found.thresholds()
+        boxes = pl.concat(
+            _labelled(*found.resolve(rows), thresholds, policy) for rows in found.shards()
+        ).drop("row", "column", "claim")
         if self.frames is not None:
             clips = batch.items.replace_strict(*self.frames["item", "sequence"], default=None)
             boxes = _with_whole_tracks(boxes, clips)
@@ -101,23 +80,6 @@ class Thresholding:
         boxes = pl.concat([only(batch.boxes, ~is_open), boxes])
         return replace(batch, boxes=boxes, lineage=lineage, notes=notes)
 
-    def _candidates(self, boxes: pl.DataFrame, batch: Batch, scale: ScoreScale) -> pl.DataFrame:
-        """Each one's `claim` is its row of `boxes`."""
-        found = Detections(
-            corners(boxes),
-            batch.columns_of(boxes).astype(np.intp),
-            scale.apply(boxes["score"].to_numpy()),
-            views=np.zeros(boxes.height, np.int16),
-            cut=np.zeros(boxes.height, bool),
-            baselines=np.full(boxes.height, np.nan, np.float32),
-        )
-        # Boxes of two tracks are two objects however they overlap, so they are never compared.
-        scenes = boxes.select(pl.struct("image", "track").rank("dense")).to_series().to_numpy()
-        classes = list(batch.classes)
-        merged = merge_images(scenes, found, classes, self.ontology, self.policy.rival)
-        claims = boxes.select("score", claim=pl.int_range(pl.len(), dtype=pl.Int32))
-        return candidates_of(claims, found, merged, classes)
-
     def _by_class_name(self) -> Policy:
         if not isinstance(self.policy.threshold, dict):
             return self.policy
@@ -133,17 +95,17 @@ def _among_others(scores: pl.Series) -> pl.Expr:
     return undecided if (scores > 1).any() else undecided & (score != 1)
 
 
-def _parts(boxes: pl.DataFrame, items: pl.Series) -> list[pl.DataFrame]:
-    """In the order of the items' ids, which are hashes, so the first parts are a random sample."""
-    ranks = (items.rank("ordinal") - 1).gather(boxes["image"])
-    boxes = by_picture(boxes.with_columns(image=ranks, row="image"))
-    counts = np.bincount(ranks.to_numpy())
-    ends = counts.cumsum()
-    boxes = boxes.with_columns(image="row").drop("row")
-    return [
-        boxes[int(ends[rows[0]] - counts[rows[0]]) : int(ends[rows[-1]])]
-        for rows in cut_into_shards(np.flatnonzero(counts), counts)
-    ]
+def _labelled(
+    boxes: pl.DataFrame, candidates: pl.DataFrame, thresholds: dict[str, float], policy: Policy
+) -> pl.DataFrame:
+    """The box that stands for each candidate, with its decided class and state, best first."""
+    candidates = candidates.drop("keep", "state").with_columns(imported=True)
+    labels = decide(candidates, thresholds, policy, required_checks(policy, ()))
+    leads = np.searchsorted(boxes["row"], candidates["row"]) + candidates["claim"].to_numpy()
+    decided = boxes[leads].with_columns(
+        *labels["class", "score", "state", "keep"], contested=labels["class_check"] != PASSED
+    )
+    return decided.sort("score", descending=True, maintain_order=True)
 
 
 def _with_whole_tracks(boxes: pl.DataFrame, sequences: pl.Series) -> pl.DataFrame:
