@@ -19,8 +19,7 @@ from labelwright.detection.eval import evaluate
 from labelwright.detection.labels.truth import gold_truth
 from labelwright.detection.scoring.comparison import estimates
 from labelwright.detection.steps.decide import judged
-from labelwright.detection.steps.held_out import HELD_OUT
-from labelwright.detection.steps.human_labels import HumanLabels
+from labelwright.detection.steps.supervision import HELD_OUT, HumanLabels
 from labelwright.methods.certification import certify
 from labelwright.methods.human_boxes import OBJECT
 from labelwright.store.workspace import open_workspace

@@ -155,7 +155,7 @@ def test_a_spoilt_gpu_stops_the_job_rather_than_fail_every_image(monkeypatch, ph
 def test_no_address_starts_a_cluster(monkeypatch, photos, label):
     draw_many(photos, 1)
     monkeypatch.setitem(sys.modules, "ray", None)  # So that a failure here starts none either.
-    monkeypatch.setattr("labelwright.pipeline.cluster.connection.find_spec", lambda name: True)
+    monkeypatch.setattr("labelwright.pipeline.ray_connection.find_spec", lambda name: True)
     monkeypatch.setenv("RAY_ADDRESS", "local")
     with pytest.raises(LabelwrightError, match="would start a cluster"):
         label(executor="ray")

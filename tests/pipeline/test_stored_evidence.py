@@ -13,8 +13,8 @@ from labelwright.core.evidence import Evidence
 from labelwright.core.policy import Policy
 from labelwright.core.progress import silent
 from labelwright.core.tables import conformed
+from labelwright.detection.imports.plan import find_imports
 from labelwright.detection.imports.step import ImportDetections
-from labelwright.detection.imports.suppliers import find_imports
 from labelwright.detection.steps.decide import (
     SetThresholds,
     add_sources,

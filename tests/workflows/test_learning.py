@@ -123,7 +123,7 @@ def test_a_detector_without_embeddings_is_only_calibrated(
 
 
 def test_learning_is_bounded_and_keeps_a_rare_class(photos, label, teach, monkeypatch):
-    monkeypatch.setattr("labelwright.detection.steps.held_out._MOST_IMAGES", 4)
+    monkeypatch.setattr("labelwright.detection.steps.supervision._MOST_IMAGES", 4)
     labels = scenes(photos, 12, [(RED, "red")]) | scenes(photos, 1, [(GREEN, "green")], start=12)
     label()
     teach(labels)

@@ -18,13 +18,13 @@ from labelwright.core.policy import Policy
 from labelwright.core.progress import Progress
 from labelwright.core.requests import Names
 from labelwright.detection.documents.steps import document_job
+from labelwright.detection.imports.plan import find_imports, raw_detections
 from labelwright.detection.imports.step import ImportDetections
-from labelwright.detection.imports.suppliers import find_imports, raw_detections
+from labelwright.detection.pipelines import photo_job
 from labelwright.detection.report import failures_of, run_notes, write_report
 from labelwright.detection.steps.decide import BoxDecider, BoxStep, run_box_steps
-from labelwright.detection.steps.held_out import gather
-from labelwright.detection.steps.photos import photo_job
 from labelwright.detection.steps.presets import choose
+from labelwright.detection.steps.supervision import gather
 from labelwright.detection.video.plan import has_detections, make_plan, untracked_frames_note
 from labelwright.detection.video.step import Track
 from labelwright.ingest import scanning

@@ -24,7 +24,7 @@ from labelwright.core.evidence import ANSWERED, FAILED
 from labelwright.core.files import as_text
 from labelwright.core.labels import ACCEPTED, UNRESOLVED
 from labelwright.core.ontology import Ontology
-from labelwright.detection.imports.suppliers import raw_detections
+from labelwright.detection.imports.plan import raw_detections
 from labelwright.detection.labels.batches import translator
 from labelwright.detection.labels.raw_imports import is_outdated, resolved_in
 from labelwright.detection.labels.tasks import best_labellers, task_classes, task_of

@@ -17,6 +17,8 @@ from labelwright.sources.checkpoint import Checkpoint
 from labelwright.sources.protocol import Runtime
 
 Loader = Callable[[Item], Image.Image]
+ProbeFor = Callable[[str], Probe | None]
+"""Gives the probe, if one was fitted, with which to score an item's boxes."""
 
 
 @dataclass(frozen=True)

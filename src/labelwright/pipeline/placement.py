@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from labelwright.core.compute import RaySettings
 from labelwright.core.settings import Settings
-from labelwright.pipeline.cluster.connection import cluster_device
 from labelwright.pipeline.devices import choose_devices, usable_cores
+from labelwright.pipeline.ray_connection import cluster_device
 from labelwright.sources.protocol import Runtime
 
 # More images in flight would cost memory; further cores go to each model call instead.

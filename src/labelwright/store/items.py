@@ -9,6 +9,7 @@ from typing import Any
 
 import polars as pl
 
+from labelwright.core.files import as_path
 from labelwright.core.items import Item
 from labelwright.core.storage import Stamp
 from labelwright.store.identities import Identities
@@ -270,3 +271,9 @@ class Items:
         path, item, name, size, modified_ns, missing = row[:6]
         stamp = size, modified_ns
         return KnownFile(self._places.path(path), item, name, *stamp, bool(missing), row[8])
+
+
+def as_items(table: pl.DataFrame) -> list[Item]:
+    """The items in some rows of `Items.table()`."""
+    rows = table["item", "name", "path", "width", "height", "group", "content"].iter_rows()
+    return [Item(item, name, path and as_path(path), *rest) for item, name, path, *rest in rows]

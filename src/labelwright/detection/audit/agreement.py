@@ -13,7 +13,7 @@ from labelwright.core.boxes import paired_iou
 from labelwright.detection.audit.results import Agreement, PairAgreement
 from labelwright.detection.labels.answers import VERDICTS, reviewer_batches
 from labelwright.detection.labels.batches import Translate, stored_batch
-from labelwright.detection.steps.human_labels import HumanLabels
+from labelwright.detection.steps.supervision import HumanLabels
 from labelwright.methods.agreement import answer_counts, cohen_kappa, fleiss_kappa
 from labelwright.methods.human_boxes import OBJECT, REGION, HumanBoxes
 from labelwright.methods.merging import SAME_OBJECT_IOU

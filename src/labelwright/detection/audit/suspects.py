@@ -10,7 +10,7 @@ from labelwright.core.labels import LABELS
 from labelwright.core.progress import Progress
 from labelwright.detection.labels.batches import merged_classes
 from labelwright.detection.labels.truth import human_truth
-from labelwright.detection.steps.human_labels import HumanLabels
+from labelwright.detection.steps.supervision import HumanLabels
 from labelwright.methods.suspects import find_suspects
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace

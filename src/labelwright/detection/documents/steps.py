@@ -17,7 +17,7 @@ from labelwright.detection.steps.detect import TiledDetector
 from labelwright.detection.steps.inference import Job
 from labelwright.detection.steps.presets import ModelConfig
 from labelwright.detection.steps.supervision import LabelledImage
-from labelwright.pipeline.inference import InferenceRunner
+from labelwright.pipeline.executor import InferenceRunner
 from labelwright.pipeline.item_steps import ItemStep, Outcome
 from labelwright.pipeline.placement import Placement
 from labelwright.pipeline.worker import WorkerSpec

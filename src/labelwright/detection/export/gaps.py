@@ -7,7 +7,6 @@ import polars as pl
 from labelwright.core.arrays import any_along
 from labelwright.core.batch import FULL, Batch
 from labelwright.core.errors import LabelwrightError, listed
-from labelwright.core.files import as_path
 from labelwright.core.items import Item
 from labelwright.core.ontology import Ontology
 from labelwright.core.parts import reading_order
@@ -17,10 +16,11 @@ from labelwright.detection.labels.batches import run_batch, translator
 from labelwright.detection.labels.blind_spots import blindness
 from labelwright.detection.labels.selection import Selection
 from labelwright.detection.labels.tasks import best_labellers, task_classes, task_of
+from labelwright.detection.pipelines import photo_job
 from labelwright.detection.steps.inference import Job
-from labelwright.detection.steps.photos import photo_job
 from labelwright.detection.steps.presets import ModelConfig
 from labelwright.pipeline.placement import Placement
+from labelwright.store.items import as_items
 from labelwright.store.labellers import Labeller
 from labelwright.store.workspace import Workspace
 
@@ -53,11 +53,6 @@ def labeller_job(
     """A labeller is a detector alone, run through the same engine and cache as `label`."""
     placement, wanted = Placement.of(workspace.file.settings), list(map(ontology.get, classes))
     return photo_job(workspace, ModelConfig(model), placement, ontology, wanted, policy)
-
-
-def as_items(table: pl.DataFrame) -> list[Item]:
-    rows = table["item", "name", "path", "width", "height", "group", "content"].iter_rows()
-    return [Item(item, name, path and as_path(path), *rest) for item, name, path, *rest in rows]
 
 
 def plan_fills(workspace: Workspace, selection: Selection, merged: Batch) -> list[Fill]:

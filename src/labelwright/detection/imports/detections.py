@@ -12,7 +12,7 @@ from labelwright.core.evidence import ANSWERED, CLAIMS, LOOKS, Evidence, SourceI
 from labelwright.core.ontology import Ontology
 from labelwright.core.policy import Policy
 from labelwright.core.tables import conformed, table
-from labelwright.detection.imports.suppliers import ImportedDetections
+from labelwright.detection.imports.plan import ImportedDetections
 from labelwright.detection.labels.batches import in_pixels
 from labelwright.methods.imported_detections import ScoredBoxes, ScoreScale
 from labelwright.store.datasets import StoredDataset

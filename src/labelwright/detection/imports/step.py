@@ -11,7 +11,7 @@ from labelwright.core.evidence import Evidence
 from labelwright.core.items import fingerprint
 from labelwright.core.manifest import ImportsSection
 from labelwright.detection.imports.detections import DatasetDetections, scale_note
-from labelwright.detection.imports.suppliers import ImportedDetections
+from labelwright.detection.imports.plan import ImportedDetections
 from labelwright.detection.steps.decide import BoxDraft, add_classes, add_sources
 from labelwright.methods.imported_detections import cut_into_shards
 from labelwright.store import census

@@ -32,9 +32,8 @@ from labelwright.detection.steps.name_crops import NameCrops
 from labelwright.detection.steps.supervision import LabelledImage, Supervision
 from labelwright.methods.checks import required_checks
 from labelwright.methods.resolve import candidates
-from labelwright.pipeline.executor import ProbeFor
-from labelwright.pipeline.inference import InferenceRunner
-from labelwright.pipeline.item_steps import Outcome
+from labelwright.pipeline.executor import InferenceRunner
+from labelwright.pipeline.item_steps import Outcome, ProbeFor
 from labelwright.pipeline.shard_writer import ShardWriter
 from labelwright.pipeline.worker import WorkerSpec
 from labelwright.store.runs import Purpose, Run

@@ -15,7 +15,7 @@ from labelwright.core.ontology import Ontology, class_names
 from labelwright.core.policy import Policy
 from labelwright.core.progress import Progress
 from labelwright.core.requests import Names
-from labelwright.detection.export.gaps import as_items, labeller_job
+from labelwright.detection.export.gaps import labeller_job
 from labelwright.detection.labels.batches import run_batch, translator
 from labelwright.detection.labels.tasks import task_classes
 from labelwright.detection.labels.truth import gold_truth, human_truth
@@ -24,6 +24,7 @@ from labelwright.detection.scoring.leakage import NoUnseenGold, unseen_by_studen
 from labelwright.detection.steps.inference import Job
 from labelwright.ingest import scanning
 from labelwright.methods import scoring
+from labelwright.store.items import as_items
 from labelwright.store.labellers import Labeller
 from labelwright.store.workspace import Workspace
 

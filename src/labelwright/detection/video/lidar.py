@@ -10,6 +10,8 @@ from labelwright.core.arrays import Floats
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.files import as_path
+from labelwright.detection.video.detections import supplied
+from labelwright.detection.video.plan import ClipImport
 from labelwright.formats.drives.sensors import Sensors, read_calibration, read_oxts, read_sweep
 from labelwright.formats.drives.writing import drive_stems
 from labelwright.formats.export import split_folder
@@ -133,3 +135,31 @@ def _in_camera_frame(sensors: Sensors, files: dict[int, Path]) -> Iterator[tuple
     from_lidar = (matrices["R0_rect"] @ matrices["Tr_velo_to_cam"]).astype("float32")
     for frame, file in sorted(files.items()):
         yield frame, read_sweep(file) @ from_lidar[:3, :3].T + from_lidar[:3, 3]
+
+
+_MOST_DRIVES = 8
+
+
+class OtherDrives:
+    def __init__(self, workspace: Workspace, supplies: Sequence[ClipImport]) -> None:
+        self._workspace, self._supplies = workspace, supplies
+        self._known: dict[tuple[int, str], Experience | None] = {}
+
+    def beside(self, supply: ClipImport) -> list[Experience]:
+        """From an even sample of the drives for which the dataset gives the same classes."""
+        alike = [
+            one
+            for one in self._supplies
+            if one.stored == supply.stored and one.classes == supply.classes
+        ]
+        sample = alike[:: -(-len(alike) // _MOST_DRIVES)]
+        found = (self._of(one) for one in sample if one.sequence != supply.sequence)
+        return [one for one in found if one is not None]
+
+    def _of(self, supply: ClipImport) -> Experience | None:
+        key = supply.stored.id, supply.sequence
+        if key not in self._known:
+            clip = supplied(self._workspace, supply).by_kind()[0].clip()
+            usable = clip.box3d is not None and hindsight.can_link(clip, with_poses=False)
+            self._known[key] = hindsight.experience(clip) if usable else None
+        return self._known[key]

@@ -18,15 +18,15 @@ from labelwright.detection.imports.detections import scale_note, source_of
 from labelwright.detection.steps.decide import BoxDraft, add_classes, add_sources
 from labelwright.detection.video.candidates import (
     TRACKER,
+    ByFrame,
     dataset_evidence,
+    findings,
     tracked_candidates,
     tracker_claims,
     tracker_looks,
 )
 from labelwright.detection.video.detections import EVEN, Detected, examined, supplied
-from labelwright.detection.video.findings import ByFrame, findings
-from labelwright.detection.video.lidar import track_drive
-from labelwright.detection.video.other_drives import OtherDrives
+from labelwright.detection.video.lidar import OtherDrives, track_drive
 from labelwright.detection.video.plan import ClipImport, Plan
 from labelwright.ingest.clips import is_video
 from labelwright.methods.imported_detections import ScoreScale

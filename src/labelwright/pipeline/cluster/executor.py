@@ -16,8 +16,7 @@ from labelwright.core.items import Item
 from labelwright.methods.probe import Probe
 from labelwright.pipeline.cluster.remote import RemoteWorker, Task, identity, model_files
 from labelwright.pipeline.devices import cluster_gpus
-from labelwright.pipeline.executor import ProbeFor
-from labelwright.pipeline.item_steps import Entries, Outcome
+from labelwright.pipeline.item_steps import Entries, Outcome, ProbeFor
 from labelwright.pipeline.worker import DeviceFailed, Worker, WorkerSpec
 
 # An image that was in hand this often when a worker died is taken to be the cause.
