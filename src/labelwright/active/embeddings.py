@@ -3,9 +3,9 @@
 import polars as pl
 
 from labelwright.classification.features import SENTENCE_ENCODER
-from labelwright.classification.sources import runtime_of
 from labelwright.core.arrays import Floats
 from labelwright.core.progress import Progress, silent
+from labelwright.pipeline.devices import runtime_of
 from labelwright.sources.checkpoint import locate
 from labelwright.sources.rows.embeddings import embed
 from labelwright.sources.rows.protocol import IMAGE, PICTURE

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from labelwright.classification.sources import runtime_of
 from labelwright.core.arrays import Bools
 from labelwright.core.errors import LabelwrightError, check_choice
 from labelwright.core.ontology import class_names, name_key
 from labelwright.core.progress import Progress
 from labelwright.core.requests import Names
+from labelwright.pipeline.devices import runtime_of
 from labelwright.sources.checkpoint import locate
 from labelwright.sources.rows.embeddings import embed
 from labelwright.sources.rows.networks import joined_text

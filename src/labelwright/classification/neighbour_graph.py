@@ -8,13 +8,13 @@ import numpy as np
 import polars as pl
 
 from labelwright.classification.features import KINDS, FeatureChoice, Features
-from labelwright.classification.sources import runtime_of
 from labelwright.core.arrays import Bools, Floats
 from labelwright.core.errors import LabelwrightError, check_choice
 from labelwright.core.items import fingerprint
 from labelwright.core.ontology import name_key
 from labelwright.core.progress import Progress
 from labelwright.core.row_sources import SourceSettings
+from labelwright.pipeline.devices import runtime_of
 from labelwright.sources.checkpoint import locate
 from labelwright.sources.rows.embeddings import embed_views
 from labelwright.sources.rows.protocol import IMAGE, PICTURE, TEXT, find_columns

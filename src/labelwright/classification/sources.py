@@ -11,8 +11,7 @@ from labelwright.classification.former_classes import EveryClass
 from labelwright.core.class_names import ClassNames
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.row_sources import Rule, SourceSettings, rule
-from labelwright.pipeline.devices import choose_device, usable_cores
-from labelwright.sources.protocol import Runtime
+from labelwright.pipeline.devices import runtime_of
 from labelwright.sources.rows.classifiers import estimator_source, network_source
 from labelwright.sources.rows.functions import UserCode, function_source
 from labelwright.sources.rows.language_model import LanguageModel
@@ -23,10 +22,6 @@ from labelwright.store.workspace import Workspace
 
 Given = Iterable[Any] | Mapping[str, Any]
 """Functions and fitted classifiers, as a list or by name."""
-
-
-def runtime_of(workspace: Workspace) -> Runtime:
-    return Runtime(choose_device(workspace.file.settings.device), threads=usable_cores())
 
 
 def line_up(workspace: Workspace, columns: list[str], given: Given = ()) -> list[RowSource]:

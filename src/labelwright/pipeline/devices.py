@@ -10,6 +10,8 @@ from contextlib import suppress
 from functools import cache
 
 from labelwright.core.errors import LabelwrightError
+from labelwright.sources.protocol import Runtime
+from labelwright.store.workspace import Workspace
 
 _BUILT_FOR = re.compile(r"(sm|compute)_(\d+)(\d)([af]?)")
 _SECONDS_TO_ASK_NODES = 30
@@ -132,3 +134,8 @@ def _ask_nodes(ids: frozenset[str]) -> dict[str, str]:
             if reason := ray.get(call):
                 reasons[calls[call]] = reason
     return reasons
+
+
+def runtime_of(workspace: Workspace) -> Runtime:
+    """The device and threads for a model that runs in this process."""
+    return Runtime(choose_device(workspace.file.settings.device), threads=usable_cores())

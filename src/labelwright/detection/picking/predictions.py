@@ -10,7 +10,6 @@ import polars as pl
 from labelwright.active.picking.pool import Pool
 from labelwright.annotations.answers import consensus_by_item
 from labelwright.annotations.consensus import matched
-from labelwright.classification.sources import runtime_of
 from labelwright.core.arrays import Arrays, Floats, Ints
 from labelwright.core.batch import FULL, Batch, positions
 from labelwright.core.boxes import CORNER_SCHEMA, CORNERS, area, corners, iou
@@ -21,6 +20,7 @@ from labelwright.detection.labels.batches import translator
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.methods.overlay import REJECTED_IOU
 from labelwright.methods.probability import logit, sigmoid
+from labelwright.pipeline.devices import runtime_of
 from labelwright.store.answers import Mark
 from labelwright.store.labellers import Labeller
 from labelwright.store.runs import Run

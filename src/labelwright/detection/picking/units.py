@@ -9,13 +9,13 @@ import polars as pl
 from labelwright.active.embeddings import picture_embeddings
 from labelwright.active.picking.pool import NothingToRankBy, Pool
 from labelwright.active.picking.units import Classified, Units
-from labelwright.classification.sources import runtime_of
 from labelwright.core import pictures
 from labelwright.core.arrays import Floats
 from labelwright.core.boxes import corners
 from labelwright.core.errors import ImageError
 from labelwright.core.items import fingerprint
 from labelwright.detection.picking.survey import Survey
+from labelwright.pipeline.devices import runtime_of
 from labelwright.sources.checkpoint import locate
 from labelwright.sources.dinov2 import CropEmbedder
 from labelwright.training.settings import SEMANTIC_BACKBONE
