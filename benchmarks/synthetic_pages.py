@@ -23,7 +23,7 @@ from labelwright import Project, training
 from labelwright.core.boxes import corners
 from labelwright.core.dataset import BoxDataset
 from labelwright.detection.scoring.comparison import estimates
-from labelwright.detection.training.trainer import RECALL_AT
+from labelwright.detection.training.photos import RECALL_AT
 from labelwright.methods import scoring
 
 RUNS = ("clean", "degraded", "matched", "weak", "degraded+weak")

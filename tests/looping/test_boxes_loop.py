@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from labelwright import LabelwrightError
-from labelwright.active.loop.effort import cost_of, effort_of
+from labelwright.active.loop.budget import cost_of, effort_of
 from labelwright.active.loop.reviewer import judge_boxes
 from labelwright.active.loop.trainer import TrainingPlan
 from labelwright.core.rates import Rates

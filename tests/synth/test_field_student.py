@@ -10,9 +10,9 @@ from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.ontology import Ontology
 from labelwright.detection.labels.selection import Scope
-from labelwright.detection.synthetic.train import train_pages
 from labelwright.detection.synthetic.transcripts import field_classes
-from labelwright.detection.training.train import TrainOptions
+from labelwright.detection.training.pages import train_pages
+from labelwright.detection.training.trainer import TrainOptions
 from labelwright.methods.pages.layout import assemble
 from labelwright.store.workspace import open_workspace
 from labelwright.training.pages.lines import _lessons, lines_of

@@ -12,8 +12,8 @@ from labelwright import Project, formats, training
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError
 from labelwright.detection.labels.selection import Scope
-from labelwright.detection.synthetic.train import train_pages
-from labelwright.detection.training.train import TrainOptions
+from labelwright.detection.training.pages import train_pages
+from labelwright.detection.training.trainer import TrainOptions
 from labelwright.store.workspace import open_workspace
 from labelwright.training.pages.network import Network
 from labelwright.training.pages.objective import page_loss

@@ -30,7 +30,7 @@ from labelwright.core.files import as_text
 from labelwright.core.items import fingerprint
 from labelwright.core.progress import Progress
 from labelwright.sources.rows.protocol import GROUP
-from labelwright.store.loops import Plan, Trained
+from labelwright.store.loops import Plan, StudentRecord
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
 
@@ -114,7 +114,7 @@ class RowSchool:
             matrix = stack([noised_rows(matrix, random) for _ in range(_NOISY_COPIES)])
             targets = np.tile(targets, (_NOISY_COPIES, 1))
         classifier = fit_classifier(matrix, targets, seed=syllabus.seed, progress=self._progress)
-        record = Trained(
+        record = StudentRecord(
             items=rows.height,
             machine_labels=rows.height - given,
             teacher=teacher.id if teacher else None,

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from labelwright.detection.datasets.add import AddResult
     from labelwright.detection.export.write import ExportResult
     from labelwright.detection.training.compare import CompareResult
-    from labelwright.detection.training.train import TrainResult
+    from labelwright.detection.training.trainer import TrainResult
 
 
 class Datasets(Base):

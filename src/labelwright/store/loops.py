@@ -65,7 +65,7 @@ class Verdict(BaseModel, frozen=True):
     promoted: bool
 
 
-class Trained(BaseModel, frozen=True):
+class StudentRecord(BaseModel, frozen=True):
     items: int
     machine_labels: int
     """Boxes or rows that it learned from `teacher`."""
@@ -88,7 +88,7 @@ class Round(BaseModel):
     out_of_money: bool = False
     finished: bool = False
     effort: Effort = Effort()
-    student: Trained | None = None
+    student: StudentRecord | None = None
     rescored: Score | None = None
     """Its student on the loop's last validation set, so that rounds can be compared."""
     run: int | None = None
@@ -103,13 +103,13 @@ class Round(BaseModel):
 
 
 class Final(BaseModel, frozen=True):
-    student: Trained | None
+    student: StudentRecord | None
     """Trained on the validation labels too."""
     name: str | None = None
     promoted: bool = False
 
 
-class Course(BaseModel):
+class Experiment(BaseModel):
     """One pass through a plan: the project's own, or a trial of another seed or strategy."""
 
     plan: Plan
@@ -121,8 +121,8 @@ class Course(BaseModel):
         return [one for one in self.rounds if one.finished]
 
 
-class Loop(Course):
-    trials: list[Course] = []
+class Loop(Experiment):
+    trials: list[Experiment] = []
 
 
 class Loops:

@@ -6,8 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from labelwright.active.loop.effort import cost_of, effort_of, total
-from labelwright.active.loop.limits import batch_size, reason_to_stop
+from labelwright.active.loop.budget import batch_size, cost_of, effort_of, reason_to_stop, total
 from labelwright.active.loop.queueing import own_queues, queue_batch, waiting
 from labelwright.active.loop.reviewer import Reviewer
 from labelwright.active.loop.rounds import Learning
@@ -15,13 +14,13 @@ from labelwright.active.loop.stages import Stages
 from labelwright.active.loop.trainer import School
 from labelwright.annotations.recording import record
 from labelwright.store.answers import SIMULATED
-from labelwright.store.loops import Course, Effort, Loops, Round, Stop
+from labelwright.store.loops import Effort, Experiment, Loops, Round, Stop
 
 
 @dataclass(frozen=True)
 class Driver:
     school: School
-    course: Course
+    course: Experiment
     folder: Path
     reviewer: Reviewer | None
     """None leaves the answers to people."""

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from statistics import fmean
 
-from labelwright.active.loop.effort import cost_of, total
+from labelwright.active.loop.budget import cost_of, total
 from labelwright.active.picking.strategies import DEFAULT
 from labelwright.core.rates import Rates
-from labelwright.store.loops import Course, Loop, Score, Stop, Verdict
+from labelwright.store.loops import Experiment, Loop, Score, Stop, Verdict
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class LoopResult:
     notes: list[str]
 
 
-def round_results(course: Course, rates: Rates) -> list[RoundResult]:
+def round_results(course: Experiment, rates: Rates) -> list[RoundResult]:
     results = []
     for count, one in enumerate(course.finished, start=1):
         spent, student = total(r.effort for r in course.finished[:count]), one.student
@@ -96,7 +96,7 @@ def round_results(course: Course, rates: Rates) -> list[RoundResult]:
     return results
 
 
-def final_score(course: Course) -> Score | None:
+def final_score(course: Experiment) -> Score | None:
     return course.final.student.gold if course.final and course.final.student else None
 
 

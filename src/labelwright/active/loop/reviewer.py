@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from labelwright.active.loop.effort import cost_of, effort_of
+from labelwright.active.loop.budget import cost_of, effort_of
 from labelwright.annotations.classes import review_classes
 from labelwright.annotations.consensus import overlaps
 from labelwright.classification.access import is_table_project, read_label_table, row_pool

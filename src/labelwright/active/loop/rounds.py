@@ -11,7 +11,7 @@ from labelwright.active.loop.metrics import Metrics
 from labelwright.active.loop.queueing import SHADOW, VALIDATION
 from labelwright.active.loop.self_training import Graded, best_teacher, held_out, teach
 from labelwright.active.loop.trainer import School, TrainingPlan, Untrainable
-from labelwright.store.loops import Course, Final, Round, Score, Verdict
+from labelwright.store.loops import Experiment, Final, Round, Score, Verdict
 from labelwright.store.runs import Run
 
 BINS = 20
@@ -23,7 +23,7 @@ _MOST_DOUBT = 0.02
 @dataclass(frozen=True)
 class Learning:
     school: School
-    course: Course
+    course: Experiment
     folder: Path
 
     def learn(self, current: Round) -> None:

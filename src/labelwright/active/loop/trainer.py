@@ -8,7 +8,7 @@ import polars as pl
 
 from labelwright.active.loop.metrics import Metrics
 from labelwright.core.arrays import Floats
-from labelwright.store.loops import Trained
+from labelwright.store.loops import StudentRecord
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
 
@@ -16,7 +16,7 @@ from labelwright.store.workspace import Workspace
 @dataclass(frozen=True)
 class TrainedModel:
     model: Any
-    record: Trained
+    record: StudentRecord
     taught: pl.Series
     """The items that it learned from."""
 

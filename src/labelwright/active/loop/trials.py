@@ -14,7 +14,7 @@ from labelwright.active.loop.stages import Stages
 from labelwright.active.loop.trainer import School
 from labelwright.classification.contents import tables
 from labelwright.store.database import connect
-from labelwright.store.loops import Course, Loop, Plan
+from labelwright.store.loops import Experiment, Loop, Plan
 from labelwright.store.workspace import Workspace
 
 RANDOM = "random"
@@ -55,8 +55,8 @@ def _plans(plan: Plan, school: School) -> list[Plan]:
 
 def _trial(
     school: School, plan: Plan, snapshot: Path, reviewer: Reviewer, progress: Stages
-) -> Course:
-    workspace, course = school.workspace, Course(plan=plan)
+) -> Experiment:
+    workspace, course = school.workspace, Experiment(plan=plan)
     try:
         with workspace.scratch_folder() as folder:
             copy = Path(shutil.copyfile(snapshot, folder / snapshot.name))

@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from labelwright.active.loop.budget import cost_of, total
 from labelwright.active.loop.driver import Driver
-from labelwright.active.loop.effort import cost_of, total
 from labelwright.active.loop.queueing import own_queues, waiting
 from labelwright.active.loop.report import REPORT_NAME, write_loop_report
 from labelwright.active.loop.results import LoopResult, arms_of, final_score, round_results

@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from labelwright.active.picking.pool import Choose, Pool, as_picks
-from labelwright.active.picking.units import Classified, Units
+from labelwright.active.picking.pool import Choose, Classified, Pool, Units, as_picks
 from labelwright.classification.contents import is_table_project
-from labelwright.classification.picking_units import RowUnits
+from labelwright.classification.pool import RowUnits
 from labelwright.core.errors import LabelwrightError
 from labelwright.detection.picking.survey import Survey
 from labelwright.detection.picking.units import BoxUnits, ImageUnits

@@ -7,7 +7,7 @@ import polars as pl
 
 from labelwright.active.picking.pool import NothingToRankBy, Pool, as_picks
 from labelwright.classification.contents import is_table_project
-from labelwright.classification.picking_units import RowUnits
+from labelwright.classification.pool import RowUnits
 from labelwright.core.arrays import Floats
 from labelwright.core.batch import positions
 from labelwright.core.errors import LabelwrightError

@@ -9,12 +9,11 @@ import polars as pl
 
 from labelwright.active.embeddings import picture_embeddings, row_embeddings
 from labelwright.active.picking.choosers import refuse_boxes_of_rows
-from labelwright.active.picking.pool import Pool, as_picks
-from labelwright.active.picking.units import Units
+from labelwright.active.picking.pool import Pool, Units, as_picks
 from labelwright.annotations.answers import gold_items
 from labelwright.classification.contents import is_table_project, row_key
 from labelwright.classification.human_labels import with_people
-from labelwright.classification.picking_units import RowUnits
+from labelwright.classification.pool import RowUnits
 from labelwright.core.arrays import Floats, any_along
 from labelwright.core.boxes import CORNERS
 from labelwright.core.errors import ImageError, LabelwrightError

@@ -1,5 +1,6 @@
 """From `pick`'s options to this round's strategies, and from those to one batch."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +15,6 @@ from labelwright.active.picking.pool import (
     Strategy,
     at_random,
 )
-from labelwright.active.picking.schedule import in_round, read_schedule, written
 from labelwright.active.picking.strategies import DEFAULT, STRATEGIES
 from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.store.workspace import Workspace
@@ -97,3 +97,35 @@ def _check(names: list[str], options: PickOptions) -> None:
                 f"--{flag} has no meaning for {listed(dict.fromkeys(names))}. "
                 f"It goes with --strategy {listed(takers, 20)}."
             )
+
+
+Stage = tuple[tuple[str, ...], int]
+"""The strategies that share a round's budget, and for how many rounds."""
+
+
+def read_schedule(text: str) -> list[Stage]:
+    """Commas part the stages, `:N` repeats one, and `+` mixes strategies within one."""
+    stages = []
+    for part in text.lower().replace("_", "-").split(","):
+        mix, repeated, rounds = (piece.strip() for piece in part.partition(":"))
+        names = tuple(name.strip().replace(" ", "-") for name in mix.split("+"))
+        if not all(names) or (repeated and not re.fullmatch(r"[1-9][0-9]{0,8}", rounds)):
+            raise LabelwrightError(
+                f"Cannot read {part!r} in the strategy {text!r}. "
+                "Write one name, or a schedule such as k-center:2,margin+badge."
+            )
+        stages.append((names, int(rounds or 1)))
+    return stages
+
+
+def written(stages: list[Stage]) -> str:
+    return ",".join("+".join(names) + f":{rounds}" * (rounds > 1) for names, rounds in stages)
+
+
+def in_round(stages: list[Stage], number: int) -> tuple[str, ...]:
+    """Rounds count from 0, and the last stage goes on for ever."""
+    for names, rounds in stages:
+        if number < rounds:
+            return names
+        number -= rounds
+    return stages[-1][0]

@@ -8,9 +8,9 @@ from labelwright.active.picking.default import auto
 from labelwright.active.picking.examples import like_the_examples
 from labelwright.active.picking.pool import Choose, Pool, Strategy, at_random
 from labelwright.core.tables import table
-from labelwright.detection.audit.suspect_queue import suspect_items
 from labelwright.detection.picking.frames import by_hindsight, near_events
 from labelwright.detection.picking.second_opinions import in_disagreement, unlike_the_mirror
+from labelwright.detection.picking.suspects import suspect_items
 from labelwright.store.queues import PICKS
 
 DEFAULT = "auto"

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from labelwright.detection.export.write import ExportResult
     from labelwright.detection.training.compare import CompareResult
     from labelwright.detection.training.labellers import Registry
-    from labelwright.detection.training.train import TrainResult
+    from labelwright.detection.training.trainer import TrainResult
 
 
 @summary

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from labelwright.classification.label import RowsLabelled
     from labelwright.classification.scoring import RowScores
     from labelwright.classification.status import RowsStatus
-    from labelwright.classification.train import RowsTrained
+    from labelwright.classification.trainer import RowsTrained
     from labelwright.store.row_tables import TableRecord
 
 _MOST_SOURCES, _MOST_IN_MATRIX, _MOST_SUSPECTS, _MOST_CHARACTERS = 25, 8, 10, 500

@@ -13,7 +13,7 @@ from labelwright.store.synthetic import SyntheticRecord
 
 if TYPE_CHECKING:
     from labelwright.detection.synthetic.render import SynthResult
-    from labelwright.detection.synthetic.train import PagesTrained
+    from labelwright.detection.training.pages import PagesTrained
 
 
 @summary

@@ -6,7 +6,7 @@ from PIL import ImageOps
 
 from labelwright.active.picking.pool import NothingToRankBy, Pool, as_picks
 from labelwright.classification.contents import is_table_project
-from labelwright.classification.picking_units import RowUnits
+from labelwright.classification.pool import RowUnits
 from labelwright.core import pictures
 from labelwright.core.arrays import Floats
 from labelwright.core.boxes import corners

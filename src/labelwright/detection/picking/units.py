@@ -7,8 +7,7 @@ import numpy as np
 import polars as pl
 
 from labelwright.active.embeddings import picture_embeddings
-from labelwright.active.picking.pool import NothingToRankBy, Pool
-from labelwright.active.picking.units import Classified, Units
+from labelwright.active.picking.pool import Classified, NothingToRankBy, Pool, Units
 from labelwright.core import pictures
 from labelwright.core.arrays import Floats
 from labelwright.core.boxes import corners

@@ -28,10 +28,10 @@ from labelwright.detection.labels.selection import Scope, select
 from labelwright.detection.labels.truth import gold_truth, human_truth
 from labelwright.detection.report import write_report
 from labelwright.detection.scoring.comparison import compare, group_numbers, narrowed
-from labelwright.detection.synthetic.train import is_for_pages
+from labelwright.detection.training.pages import is_for_pages
+from labelwright.detection.training.photos import RECALL_AT, Classroom, student_settings
 from labelwright.detection.training.student_runs import MOST_IMAGES, keep, register, student_run
-from labelwright.detection.training.trainer import RECALL_AT, Classroom, student_settings
-from labelwright.store.loops import Plan, Trained
+from labelwright.store.loops import Plan, StudentRecord
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
 from labelwright.training.settings import STUDENT_FAMILY, StudentSettings
@@ -95,7 +95,7 @@ class BoxSchool:
             raise Untrainable(str(error)) from error
         by = "people" + (f" and run {teacher.id}" if teacher else "")
         student.trained_on = f"{len(compiled.items)} images labelled by {by}"
-        record = Trained(
+        record = StudentRecord(
             items=len(compiled.items),
             machine_labels=compiled.dataset.boxes.filter(BY_MACHINE, ~pl.col("ignore")).height,
             teacher=teacher.id if teacher else None,

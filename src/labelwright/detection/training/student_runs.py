@@ -12,8 +12,8 @@ from labelwright.detection.export.gaps import labeller_job
 from labelwright.detection.labels.truth import gold_truth
 from labelwright.detection.steps.detect import TiledDetector
 from labelwright.detection.training.labellers import describe
-from labelwright.detection.training.train import MOST_TO_TUNE_ON, free_name
-from labelwright.detection.training.trainer import Classroom
+from labelwright.detection.training.photos import Classroom
+from labelwright.detection.training.trainer import MOST_TO_TUNE_ON, free_name
 from labelwright.sources.checkpoint import locate
 from labelwright.sources.protocol import Runtime
 from labelwright.sources.student import StudentDetector

@@ -1,157 +1,216 @@
-"""Train students on compiled sets and test them, paying for each image's features once."""
+"""`train`: fit a student on the project's labels, score it on gold, and register it."""
 
+import secrets
+import time
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import cached_property
-from typing import TYPE_CHECKING, TypeVar
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-import numpy as np
 import polars as pl
-from pydantic import ValidationError
 
-from labelwright.core.arrays import Bools
-from labelwright.core.batch import FULL, Batch
+from labelwright.core.batch import BY_MACHINE, FULL, UNKNOWN, Batch
 from labelwright.core.dataset import BoxDataset
-from labelwright.core.errors import ImageError, LabelwrightError
-from labelwright.core.files import as_path
-from labelwright.core.parts import reading_order
+from labelwright.core.errors import LabelwrightError, check_choice, listed
+from labelwright.core.files import as_text
+from labelwright.core.ontology import Ontology, class_names
+from labelwright.core.policy import Policy
 from labelwright.core.progress import Progress
-from labelwright.detection.export.training_set import Compiled
-from labelwright.detection.labels.batches import dataset_batch
-from labelwright.detection.scoring.comparison import Comparison, compare
-from labelwright.pipeline.devices import choose_device, usable_cores
-from labelwright.sources.checkpoint import locate
-from labelwright.store.workspace import Workspace
-from labelwright.training.settings import (
-    DETAIL_BACKBONE,
-    SEMANTIC_BACKBONE,
-    PageSettings,
-    StudentSettings,
+from labelwright.detection.export.gaps import labeller_job
+from labelwright.detection.export.paint import paint
+from labelwright.detection.export.training_set import (
+    GAP_METHODS,
+    UNRESOLVED_METHODS,
+    Compiled,
+    compile_set,
 )
+from labelwright.detection.labels.selection import Scope, Selection, select
+from labelwright.detection.labels.truth import gold_truth, human_truth
+from labelwright.detection.scoring.comparison import Comparison, group_numbers
+from labelwright.detection.training.labellers import describe
+from labelwright.detection.training.photos import Classroom, as_truth
+from labelwright.ingest import scanning
+from labelwright.methods.intervals import Estimate
+from labelwright.store.workspace import Workspace
 
 if TYPE_CHECKING:
-    from labelwright.training import FeatureCache, Student
+    from labelwright.training.base import BaseStudent
 
-RECALL_AT = 0.4
-Settings = TypeVar("Settings", StudentSettings, PageSettings)
-
-
-def student_settings(kind: type[Settings], **chosen: object) -> Settings:
-    """Epochs that the user gives are taken as they are, with no floor on the steps."""
-    values = {key: value for key, value in chosen.items() if value is not None}
-    try:
-        return kind.model_validate(values | ({"min_steps": 1} if "epochs" in values else {}))
-    except ValidationError as error:
-        problem = error.errors()[0]
-        flag = str(problem["loc"][0]).replace("_", "-")
-        raise LabelwrightError(
-            f"--{flag} cannot be {problem['input']}. {problem['msg']}."
-        ) from error
+MOST_TO_TUNE_ON = 100
 
 
-def as_truth(compiled: Compiled) -> Batch:
-    classes = compiled.dataset.classes
-    return dataset_batch(
-        "truth", "human", compiled.dataset, compiled.items, classes, lambda c: [c], {}
+@dataclass(frozen=True)
+class TrainResult:
+    labeller: str
+    """Its name in the registry."""
+    folder: str
+    onnx: str | None
+    classes: list[str]
+    pictures: int
+    boxes: int
+    scored_on: str | None
+    """`gold`, `validation`, or None where there is nothing to measure it on."""
+    scored_pictures: int
+    ap50: float | None
+    recall: float | None
+    """At score 0.4, like `recall_interval`."""
+    recall_interval: Estimate | None
+    ap50_by_class: dict[str, float]
+    threshold: float | None
+    seed: int
+    seconds: float
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class TrainOptions:
+    gaps: str = "partial"
+    unresolved: str = "best-guess"
+    seed: int = 0
+    name: str | None = None
+    onnx: Path | None = None
+
+
+@dataclass(frozen=True)
+class Tests:
+    on_gold: Comparison | None
+    tuned: Comparison | None
+    """What the threshold is set on, which is never gold."""
+    tuned_on: str
+    is_validation: bool
+    """Whether `tuned` is people's labels that were held out, and so stands in for gold."""
+
+
+def train(
+    workspace: Workspace,
+    classroom: Classroom,
+    scope: Scope,
+    options: TrainOptions,
+    progress: Progress,
+) -> TrainResult:
+    started = time.monotonic()
+    check(workspace, options)
+    scanning.refresh(workspace, progress)
+    selection = select(workspace, scope, progress)
+    gold = gold_truth(workspace, selection.classes, selection.mapping)
+    compiled = compile_set(workspace, selection, options.gaps, options.unresolved, progress)
+    with workspace.scratch_folder() as scratch:
+        has_gold = gold.coverage.any().item()
+        training, held_out = hold_out(workspace, selection, compiled, progress, has_gold=has_gold)
+        tuning = held_out or as_truth(training)
+        if options.unresolved == "paint":
+            training = paint(training, pl.col("ignore") & BY_MACHINE, scratch, progress)
+        training = classroom.with_images(training)
+        student = classroom.train(training, options.seed)
+
+    on_gold = classroom.test(student, gold)
+    tuned = classroom.test(student, tuning, None if held_out else MOST_TO_TUNE_ON)
+    sources = listed((batch.name for batch in training.batches), 6)
+    student.trained_on = f"{len(training.items)} images labelled by {sources}"
+    tuned_on = f"{'validation' if held_out else 'training'} images"
+    tests = Tests(on_gold, tuned, tuned_on, held_out is not None)
+    notes = [*training.notes, *left_out_notes(training)]
+    return graduate(workspace, student, [training.dataset], tests, scope, options, notes, started)
+
+
+def graduate(
+    workspace: Workspace,
+    student: "BaseStudent",
+    taught: Sequence[BoxDataset],
+    tests: Tests,
+    scope: Scope,
+    options: TrainOptions,
+    notes: list[str],
+    started: float,
+) -> TrainResult:
+    """Save a trained student, and register it as a labeller."""
+    on_gold, tuned = tests.on_gold, tests.tuned
+    tested = on_gold or (tuned if tests.is_validation else None)
+    folder = workspace.data / "students" / secrets.token_hex(4)
+    student.save(folder)
+
+    classes = list(student.classes)
+    task = "+".join(class_names(scope.tasks) if scope.tasks else classes)
+    model = as_text(folder.relative_to(workspace.root).as_posix())
+    job = labeller_job(workspace, Ontology.from_names(classes), model, classes, Policy())
+    name = options.name or free_name(workspace)
+    tuned_on = f"{len(tuned.items)} {tests.tuned_on}" if tuned else None
+    labeller = describe(workspace, job, name, task, tuned, tuned_on, on_gold)
+    if scope.mapping:
+        # Its `car` would include vans, and would be taken for the ontology's own.
+        notes.append("Not registered as a labeller, since --map changed what its classes mean.")
+    else:
+        workspace.labellers.put(labeller)
+    if options.onnx:
+        student.export_onnx(options.onnx)
+    workspace.cache.trim(workspace.cache_limit)
+
+    if unlearned := [name for one in taught for name in one.classes if name not in classes]:
+        notes.append(f"Not learned, as no image has a box of them: {listed(unlearned)}.")
+    scores = tested.scores(group_numbers(workspace.items.table(), tested.items)) if tested else None
+    return TrainResult(
+        labeller=name,
+        folder=as_text(folder),
+        onnx=as_text(options.onnx) if options.onnx else None,
+        classes=classes,
+        pictures=sum(len(one.images) for one in taught),
+        boxes=sum(one.boxes.filter(~pl.col("ignore")).height for one in taught),
+        scored_on="gold" if on_gold else "validation" if tested else None,
+        scored_pictures=len(tested.items) if tested else 0,
+        ap50=scores.ap50 if scores else None,
+        recall=scores.recall.estimate if scores else None,
+        recall_interval=scores.recall if scores else None,
+        ap50_by_class={n: round(ap, 4) for n, ap in tested.ap50_by_class().items()}
+        if tested
+        else {},
+        threshold=labeller.tuned_threshold,
+        seed=options.seed,
+        seconds=round(time.monotonic() - started, 1),
+        notes=notes,
     )
 
 
-def as_answers(found: BoxDataset, items: pl.Series) -> Batch:
-    """A student's boxes on these items, with its best guesses from `RECALL_AT` up."""
-    answers = dataset_batch("student", "machine", found, items, found.classes, lambda c: [c], {})
-    return replace(answers, boxes=answers.boxes.with_columns(keep=pl.col("score") >= RECALL_AT))
+def left_out_notes(compiled: Compiled) -> list[str]:
+    causes = [f"{count} {cause.replace('_', ' ')}" for cause, count in compiled.left_out.items()]
+    return [f"Images not trained on: {listed(causes)}."] if causes else []
 
 
-class Classroom:
-    def __init__(
-        self,
-        workspace: Workspace,
-        settings: StudentSettings,
-        backbone: str | None,
-        progress: Progress,
-    ) -> None:
-        self._workspace, self.settings, self._progress = workspace, settings, progress
-        self._folders = [
-            locate(name, workspace.root).folder
-            for name in (backbone or SEMANTIC_BACKBONE, DETAIL_BACKBONE)
-        ]
-        self._is_readable: dict[str | None, bool] = {None: False}
-
-    @cached_property
-    def features(self) -> "FeatureCache":
-        from labelwright.training import Backbone, FeatureCache
-
-        return FeatureCache(
-            self._workspace.cache.folder / "student" / "features",
-            Backbone.from_folders(*self._folders),
-            choose_device(self._workspace.file.settings.device),
+def check(workspace: Workspace, options: TrainOptions) -> None:
+    check_choice("value for --gaps", options.gaps, GAP_METHODS)
+    check_choice("value for --unresolved", options.unresolved, UNRESOLVED_METHODS)
+    if options.seed < 0:
+        raise LabelwrightError(f"--seed must be 0 or more, not {options.seed}.")
+    if options.name in [labeller.name for labeller in workspace.labellers.ranked()]:
+        raise LabelwrightError(
+            f"There is a labeller named {options.name!r}. Choose another --name."
         )
+    if options.onnx and (options.onnx.suffix.lower() != ".onnx" or options.onnx.is_dir()):
+        raise LabelwrightError(f"--onnx takes a file name that ends in .onnx, not {options.onnx}.")
 
-    def with_images(self, compiled: Compiled) -> Compiled:
-        """Without the images that were never found or can't be read."""
-        import torch
 
-        # A labeller that has just run gave each of its workers only a share of the cores.
-        torch.set_num_threads(usable_cores())
-        usable = self.readable(compiled.dataset.images["path"].to_list())
-        if not usable.any():
-            raise LabelwrightError(
-                "Training needs images, and none of the labelled ones was found. "
-                "Add their folder with `labelwright add`."
-            )
-        return compiled.without(~usable, "no_picture")
+def hold_out(
+    workspace: Workspace,
+    selection: Selection,
+    compiled: Compiled,
+    progress: Progress,
+    *,
+    has_gold: bool,
+) -> tuple[Compiled, Batch | None]:
+    """What to train on, and the truth to validate on, which holds only people's labels.
 
-    def train(
-        self,
-        compiled: Compiled,
-        seed: int,
-        title: str = "Training",
-        *,
-        settings: StudentSettings | None = None,
-        noisy: bool = False,
-    ) -> "Student":
-        """`settings` may differ from the classroom's in anything but the image size."""
-        from labelwright.training import train_student
-        from labelwright.training.noisy_student import NoisyFeatures
+    An imported split is held out only if that leaves something to train on.
+    """
+    splits = compiled.dataset.images["split"]
+    is_test, is_val = (splits.eq_missing(name).to_numpy() for name in ("test", "val"))
+    if not has_gold and is_val.any() and not (is_test | is_val).all():
+        truth = human_truth(workspace, selection.classes, progress, selection.mapping)
+        coverage = truth.coverage.copy()
+        coverage[~truth.items.is_in(compiled.items.filter(is_val).implode()).to_numpy()] = UNKNOWN
+        if (coverage == FULL).any():
+            return compiled.without(is_test | is_val, "held_out"), replace(truth, coverage=coverage)
+    return (compiled if is_test.all() else compiled.without(is_test, "held_out")), None
 
-        def step(name: str, done: int, total: int) -> None:
-            if name == "Training":
-                self._progress(title, done, total)
 
-        features = NoisyFeatures(self.features, seed) if noisy else self.features
-        student = train_student(
-            compiled.dataset, settings or self.settings, features=features, seed=seed, progress=step
-        )
-        student.taught = compiled.labelled_by_people
-        return student
-
-    def test(self, student: "Student", truth: Batch, most: int | None = None) -> Comparison | None:
-        """A class of the truth that the student never learned counts as missed."""
-        answers = self.examine(student, truth, most)
-        return compare(answers, truth) if answers else None
-
-    def examine(self, student: "Student", truth: Batch, most: int | None = None) -> Batch | None:
-        """The student's boxes on the readable images that `truth` has in full for some class."""
-        examined = truth.items.filter((truth.coverage == FULL).any(axis=1)).implode()
-        table = self._workspace.items.table().filter(pl.col("item").is_in(examined))
-        table = table.sort("item").slice(0, most)
-        table = table.filter(self.readable(table["path"].to_list()))
-        if not table.height:
-            return None
-        blank = BoxDataset.build(
-            truth.classes, table["name", "path", "width", "height"].to_dict(), {}
-        )
-        found = student.predict(blank, features=self.features, progress=self._progress)
-        return as_answers(replace(blank, boxes=found), table["item"])
-
-    def readable(self, paths: Sequence[str | None]) -> Bools:
-        """Which of these images have features, which are computed now if need be."""
-        new = [path for path in paths if path and path not in self._is_readable]
-        for done, path in enumerate((new[row] for row in reading_order(new)), start=1):
-            try:
-                self.features.ensure(as_path(path), self.settings.picture_size)
-                self._is_readable[path] = True
-            except ImageError:
-                self._is_readable[path] = False
-            self._progress("Computing features", done, len(new))
-        return np.array([self._is_readable[path] for path in paths], bool)
+def free_name(workspace: Workspace) -> str:
+    taken = {labeller.name for labeller in workspace.labellers.ranked()}
+    return next(name for n in range(1, len(taken) + 2) if (name := f"student-{n}") not in taken)

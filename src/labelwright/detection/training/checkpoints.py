@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from labelwright.detection.scoring.comparison import Comparison
-from labelwright.detection.synthetic.eval_sets import EvalSet, PageMetrics
 from labelwright.detection.synthetic.transcripts import Transcripts
+from labelwright.detection.training.eval_sets import EvalSet, PageMetrics
 
 if TYPE_CHECKING:
     from labelwright.training.pages.trainer import Checkpoint

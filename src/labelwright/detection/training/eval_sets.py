@@ -17,7 +17,7 @@ from labelwright.core.files import as_path
 from labelwright.core.progress import Progress, silent
 from labelwright.detection.labels.batches import dataset_batch
 from labelwright.detection.scoring.comparison import Comparison, compare, group_numbers
-from labelwright.detection.training.trainer import as_answers
+from labelwright.detection.training.photos import as_answers
 from labelwright.methods.intervals import Estimate
 from labelwright.store.workspace import Workspace
 

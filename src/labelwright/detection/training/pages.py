@@ -15,11 +15,12 @@ from labelwright.detection.labels.selection import Scope
 from labelwright.detection.labels.truth import gold_truth
 from labelwright.detection.scoring.comparison import group_numbers
 from labelwright.detection.synthetic import training_set
-from labelwright.detection.synthetic.checkpoints import CheckpointScorer, CheckpointScores
-from labelwright.detection.synthetic.eval_sets import MOST_PAGES, EvalSet
 from labelwright.detection.synthetic.names import project_spellings
 from labelwright.detection.synthetic.transcripts import Transcripts, field_classes
-from labelwright.detection.training.train import (
+from labelwright.detection.training.checkpoints import CheckpointScorer, CheckpointScores
+from labelwright.detection.training.eval_sets import MOST_PAGES, EvalSet
+from labelwright.detection.training.photos import RECALL_AT
+from labelwright.detection.training.trainer import (
     Tests,
     TrainOptions,
     TrainResult,
@@ -27,7 +28,6 @@ from labelwright.detection.training.train import (
     graduate,
     left_out_notes,
 )
-from labelwright.detection.training.trainer import RECALL_AT
 from labelwright.ingest import scanning
 from labelwright.ocr.paddle import is_installed
 from labelwright.pipeline.devices import choose_device, usable_cores

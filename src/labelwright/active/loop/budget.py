@@ -1,17 +1,44 @@
-"""How large the next batch is, and when a loop stops."""
+"""What people's answers cost, in the units of `rates.drawn` and `rates.verified`."""
 
 import math
+from collections.abc import Iterable
 
-from labelwright.active.loop.effort import cost_of, total
 from labelwright.core.rates import Rates
-from labelwright.store.loops import Course, Round, Stop
+from labelwright.store.answers import Answer, Opinion
+from labelwright.store.loops import Effort, Experiment, Round, Stop
+
+
+def effort_of(answers: Iterable[Answer]) -> Effort:
+    answers = list(answers)
+    return Effort(
+        items=len({answer.item for answer in answers}),
+        drawn=sum(_drawn(answer.opinion) for answer in answers),
+        verified=sum(answer.opinion.verified for answer in answers),
+    )
+
+
+def total(efforts: Iterable[Effort]) -> Effort:
+    counts = [effort.model_dump() for effort in efforts]
+    return Effort(**{name: sum(one[name] for one in counts) for name in Effort.model_fields})
+
+
+def cost_of(effort: Effort, rates: Rates) -> float:
+    return effort.drawn * rates.drawn + effort.verified * rates.verified
+
+
+def _drawn(opinion: Opinion) -> int:
+    """An answer that judged no suggestion, as one from a file, was made wholly by hand."""
+    if opinion.verified:
+        return sum(mark.drawn for mark in opinion.boxes)
+    return len(opinion.boxes) + (opinion.label is not None)
+
 
 USUAL_ROUNDS = 5
 # So little of the money is not worth another round's training.
 _CRUMBS = 0.05
 
 
-def batch_size(course: Course, rates: Rates, usual: int, unanswered: int) -> int:
+def batch_size(course: Experiment, rates: Rates, usual: int, unanswered: int) -> int:
     """What is left of the budget, or of the money, is shared among the rounds that are left."""
     plan, done = course.plan, _reviewed(course)
     spent = total(one.effort for one in done)
@@ -30,7 +57,7 @@ def batch_size(course: Course, rates: Rates, usual: int, unanswered: int) -> int
     return max(min(math.ceil(min(sizes, default=plan.batch or usual)), unanswered), 1)
 
 
-def reason_to_stop(course: Course, rates: Rates) -> Stop | None:
+def reason_to_stop(course: Experiment, rates: Rates) -> Stop | None:
     plan, done = course.plan, _reviewed(course)
     spent = total(one.effort for one in done)
     if plan.budget and spent.items >= plan.budget:
@@ -45,7 +72,7 @@ def reason_to_stop(course: Course, rates: Rates) -> Stop | None:
     return "plateau" if plan.patience and done and done[-1].plateau else None
 
 
-def _reviewed(course: Course) -> list[Round]:
+def _reviewed(course: Experiment) -> list[Round]:
     """Round 0 only trains the first student of shadow mode."""
     return [one for one in course.finished if one.number]
 
