@@ -160,7 +160,7 @@ def test_a_node_without_the_file_still_gets_a_pdfs_own_text(project, photos, dat
     node, elsewhere = RemoteWorker(), replace(spec, steps=(replace(spec.steps[0], root=photos),))
     assert node.prepare(sent(elsewhere), {}, identity(spec.cache_keys)) is None
     assert node.examine(sent(Task(item))) is None
-    assert sent(node.examine(sent(task))).outputs["reader"].texts == ["1/2/2019"]
+    assert sent(node.examine(sent(task))).outputs["reader"].columns["text"] == ["1/2/2019"]
 
 
 def test_a_stamp_beside_a_pdfs_own_text_is_read_too(project, photos, dated):

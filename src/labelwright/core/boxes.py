@@ -7,14 +7,6 @@ from labelwright.core.arrays import Floats, Ints
 
 CORNERS = ("x1", "y1", "x2", "y2")
 CORNER_SCHEMA = dict.fromkeys(CORNERS, pl.Float32())
-TRACK_SCHEMA: dict[str, pl.DataType] = {
-    # Names one object within a sequence.
-    "track": pl.Int32(),
-    # Height, width, length, x, y, z and rotation about y, in KITTI's camera frame.
-    "box3d": pl.List(pl.Float32()),
-    # False where only other frames support the box; null on a box that no tracker made.
-    "observed": pl.Boolean(),
-}
 _TINY = np.float32(1e-9)
 
 

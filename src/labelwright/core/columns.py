@@ -11,20 +11,19 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from labelwright.core import geometry
 from labelwright.core.arrays import Bools, Ints
 
 _IMAGES_AT_ONCE = 10_000
 _ROWS_A_HASH = 100_000
-_OFTEN_EMPTY = ("score", "state", "mask", "text", "track", "box3d", "observed")
+_OFTEN_EMPTY = ("score", "state", *geometry.names())
 
 
 def collected(boxes: pl.LazyFrame) -> pl.DataFrame:
     """Read a table of boxes, with each optional column that holds nothing as a constant."""
     schema = boxes.collect_schema()
-    optional = [name for name in _OFTEN_EMPTY if name in schema]
-    counts = boxes.select(pl.col(optional).count()).collect(engine="streaming")
-    empty = [name for name in optional if not counts[name].item()]
-    found = boxes.drop(empty).collect(engine="streaming")
+    empty = set(_OFTEN_EMPTY).difference(geometry.filled(boxes, _OFTEN_EMPTY))
+    found = boxes.drop(empty, strict=False).collect(engine="streaming")
     return completed(found, schema, {})
 
 

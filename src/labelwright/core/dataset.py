@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from labelwright.core import geometry
 from labelwright.core.arrays import Ints
-from labelwright.core.boxes import CORNER_SCHEMA, TRACK_SCHEMA
+from labelwright.core.boxes import CORNER_SCHEMA
 from labelwright.core.columns import gathered, starts_of
 from labelwright.core.tables import table
 
@@ -52,10 +53,7 @@ BOXES = pl.Schema(
         "score": pl.Float32(),
         "state": pl.String(),
         "weight": pl.Float32(),
-        # The JSON text of a COCO segmentation (see `masks`).
-        "mask": pl.String(),
-        "text": pl.String(),
-        **TRACK_SCHEMA,
+        **geometry.schema(),
     }
 )
 

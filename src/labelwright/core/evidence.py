@@ -9,7 +9,8 @@ from typing import Any, Literal
 
 import polars as pl
 
-from labelwright.core.boxes import CORNER_SCHEMA, TRACK_SCHEMA
+from labelwright.core import geometry
+from labelwright.core.boxes import CORNER_SCHEMA
 
 ANSWERED, ABSTAINED, FAILED = "answered", "abstained", "failed"
 Role = Literal[
@@ -56,9 +57,7 @@ CLAIMS = pl.Schema(
         "baseline": pl.Float32(),
         # Set on a verdict: the detector's claim that it is about.
         "about": pl.Int32(),
-        "mask": pl.String(),
-        "text": pl.String(),
-        **{name: TRACK_SCHEMA[name] for name in ("track", "box3d")},
+        **geometry.schema(claimed=True),
     }
 )
 

@@ -2,7 +2,8 @@
 
 import polars as pl
 
-from labelwright.core.boxes import CORNER_SCHEMA, TRACK_SCHEMA
+from labelwright.core import geometry
+from labelwright.core.boxes import CORNER_SCHEMA
 
 ACCEPTED, UNRESOLVED, REJECTED = "accepted", "unresolved", "rejected"
 STATES = (ACCEPTED, UNRESOLVED, REJECTED)
@@ -69,9 +70,7 @@ LABELS = pl.Schema(
         "alternatives": pl.List(pl.Int32()),
         # The second detector's claim on the same object, if any.
         "verifier_claim": pl.Int32(),
-        "mask": pl.String(),
-        "text": pl.String(),
-        **TRACK_SCHEMA,
+        **geometry.schema(),
     }
 )
 

@@ -10,6 +10,7 @@ import polars as pl
 
 from labelwright.annotations.answers import answer_records
 from labelwright.annotations.consensus import Consensus, consensus, matched
+from labelwright.core import geometry
 from labelwright.core.boxes import CORNERS
 from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.files import as_text, resolved
@@ -151,7 +152,8 @@ def _label(row: Record, claims: ClaimIndex, sources: _Sources, run: Run) -> Reco
         "id": label_id(row["item"], row["label"]),
         **{
             key: row[key]
-            for key in ("name", "class", "state", "keep", "text", "track", "observed", "box3d")
+            for key in ("name", "class", "state", "keep", *geometry.names())
+            if key != "mask"
         },
         "score": round(row["score"], 4),
         "box": _box(row),

@@ -5,13 +5,13 @@ from typing import Any
 
 import polars as pl
 
+from labelwright.core import geometry
 from labelwright.core.boxes import CORNERS
 from labelwright.core.columns import by_picture, completed
 from labelwright.core.dataset import BOXES, BoxDataset
 from labelwright.core.errors import listed
 from labelwright.core.files import as_text
 from labelwright.core.ontology import distinct_names
-from labelwright.formats import outlines
 from labelwright.formats.entries import Entry, Findings
 from labelwright.formats.lvis import boxed_classes
 from labelwright.formats.naming import class_name, marks_ignore, roboflow_original
@@ -118,7 +118,7 @@ def _with_bounds(images: pl.DataFrame, boxes: pl.DataFrame) -> pl.DataFrame:
             pl.when(fractions).then(pl.col(name) * pl.col(side)).otherwise(name).alias(name)
             for name, side in _AXES.items()
         ),
-        outlines.scaled_masks(boxes, fractions, pl.col("right"), pl.col("bottom")),
+        *geometry.scaled(boxes, fractions, pl.col("right"), pl.col("bottom")),
         pixel=pl.when(fractions & (pl.col("right") == 1)).then(0.001).otherwise(1.0),
     ).with_columns(
         slack=pl.max_horizontal(

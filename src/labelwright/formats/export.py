@@ -1,7 +1,7 @@
 """What every writer starts from: a dataset that its format can hold, under safe names."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -9,6 +9,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 import polars as pl
 
+from labelwright.core import geometry
 from labelwright.core.boxes import CORNERS
 from labelwright.core.columns import by_picture, only
 from labelwright.core.dataset import SPLITS, BoxDataset
@@ -17,7 +18,6 @@ from labelwright.core.files import as_path
 from labelwright.core.labels import REJECTED
 from labelwright.core.pictures import read_header, write_portable
 from labelwright.core.progress import Progress
-from labelwright.formats import outlines
 from labelwright.formats.naming import (
     made_safe,
     relative_names,
@@ -49,7 +49,14 @@ class Abilities:
     """A box's score, state and text, and a mask that a person drew."""
     keeps_tracks: bool = False
     """Whole tracks, whose unobserved boxes are objects like the rest."""
+    keeps_columns: Collection[str] = ()
+    """The further optional columns of a box that it writes (see `core.geometry`)."""
     units: Literal["pixels", "fractions", "either"] = "pixels"
+
+    def holds(self, column: str) -> bool:
+        """Whether the format writes this optional column of a box."""
+        implied = {"mask": self.keeps_masks or self.keeps_details, "text": self.keeps_details}
+        return column in self.keeps_columns or implied.get(column, False)
 
 
 class Export:
@@ -82,10 +89,12 @@ class Export:
         if not abilities.keeps_details:
             rejected = pl.col("state") == REJECTED
             self.note(f"Rejected boxes that {format} shows as objects; do not train", rejected)
-            self.note(f"Texts left out, as {format} has none", pl.col("text").is_not_null())
-        if not (abilities.keeps_details or abilities.keeps_masks):
-            drawn = pl.col("mask").is_not_null() & ~BY_MACHINE
-            self.note(f"Masks written as their box alone, as {format} has none", drawn)
+        for column in geometry.COLUMNS:
+            if column.left_out and not abilities.holds(column.name):
+                lost = pl.col(column.name).is_not_null()
+                # A segmenter gives every box a mask, which nobody misses in a format of boxes.
+                lost = lost & ~BY_MACHINE if column.name == "mask" else lost
+                self.note(f"{column.left_out}, as {format} has none", lost)
 
     def note(self, what: str, boxes: pl.Expr) -> None:
         """Say how many boxes something applies to, if any."""
@@ -191,14 +200,12 @@ class Export:
             for side in ("width", "height")
         )
         factors = self.images.select(change=change, across=across, down=down)
+        written = list(filter(abilities.holds, geometry.names())) if to_fractions else None
         across, down, parts = pl.col("across"), pl.col("down"), []
         for part in self.boxes.iter_slices(_BOXES_AT_ONCE) if self.boxes.height else [self.boxes]:
             boxes = part.hstack(factors[part["image"]])
-            if abilities.keeps_masks or not to_fractions:
-                boxes = boxes.with_columns(
-                    outlines.scaled_masks(boxes, pl.col("change"), across, down)
-                )
             boxes = boxes.with_columns(
+                *geometry.scaled(boxes, pl.col("change"), across, down, written),
                 pl.col("x1", "x2").cast(pl.Float64) * across,
                 pl.col("y1", "y2").cast(pl.Float64) * down,
             )

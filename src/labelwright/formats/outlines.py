@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from labelwright.core import masks
 from labelwright.formats.parsing import BadInput, number
@@ -53,26 +52,6 @@ def turned_box(corners: Sequence[float], degrees: float) -> Ring:
 def as_mask(rings: Sequence[Ring]) -> str | None:
     flat = [[value for point in ring for value in point] for ring in rings if len(ring) > 2]
     return json.dumps(flat) if flat else None
-
-
-def scaled_masks(boxes: pl.DataFrame, chosen: pl.Expr, across: pl.Expr, down: pl.Expr) -> pl.Expr:
-    """The `mask` column, with the polygons of the chosen rows multiplied by these factors."""
-    if not boxes.select(pl.col("mask").count()).item():
-        return pl.col("mask")
-    # One with an infinite point is no JSON. Its box is refused later, by line.
-    is_polygon = pl.col("mask").str.starts_with("[") & ~pl.col("mask").str.contains("inf|NaN")
-    rows = boxes.with_row_index().filter(chosen & is_polygon)
-    rows = rows.select("index", "mask", across=across, down=down)
-    scaled = [
-        json.dumps(
-            [
-                (np.reshape(ring, (-1, 2)) * factors).round(6).ravel().tolist()
-                for ring in json.loads(mask)
-            ]
-        )
-        for _, mask, *factors in rows.iter_rows()
-    ]
-    return pl.lit(boxes["mask"].clone().scatter(rows["index"], pl.Series(scaled, dtype=pl.String)))
 
 
 def rings_of(mask: str) -> list[Ring]:

@@ -6,6 +6,7 @@ from pathlib import Path
 import polars as pl
 from polars.exceptions import PanicException, PolarsError
 
+from labelwright.core import geometry
 from labelwright.core.dataset import BOXES, IMAGES
 from labelwright.core.errors import one_line
 from labelwright.core.tables import conformed
@@ -90,5 +91,6 @@ PARQUET = Format(
     keeps_weights=True,
     keeps_masks=True,
     keeps_details=True,
+    keeps_columns=tuple(geometry.names()),
     units="either",
 )

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from labelwright.core import geometry
 from labelwright.core.arrays import Ints
 from labelwright.core.boxes import CORNERS, corners
 from labelwright.core.detections import Detections
@@ -78,24 +79,17 @@ def candidates(
         },
     )
     refiner = by_role.get("refiner")
-    masks = _claims_of(evidence, refiner.name if refiner else None).select(
-        "item", "mask", claim="about"
-    )
     behind = _claims_behind(detected.with_columns(label=np.concatenate(owners)))
     table = (
         table.join(behind, on=["item", "label"], maintain_order="left")
-        .join(masks, on=["item", "claim"], how="left", maintain_order="left")
-        .with_columns(
-            alternatives=pl.col("claims").list.set_difference(pl.concat_list("claim")),
-            mask=pl.when(~pl.col("mask_disagrees")).then("mask"),
-        )
+        .with_columns(alternatives=pl.col("claims").list.set_difference(pl.concat_list("claim")))
         .drop("claims")
     )
+    refined = _claims_of(evidence, refiner.name if refiner else None)
+    table = _with_columns(table, detected, refined.with_columns(claim="about"))
     if checks := [source for source in sources if source.role == "check"]:
         table = _with_checks(table, evidence, checks)
     if "reader" in by_role:
-        texts = detected.select("item", "claim", "text")
-        table = table.join(texts, on=["item", "claim"], how="left", maintain_order="left")
         table = with_page_findings(table, evidence, sources)
     namer = by_role.get("namer")
     return renamed(table, _claims_of(evidence, namer.name)) if namer else table
@@ -180,6 +174,21 @@ def images_seen(
                 calibration,
             ),
         )
+
+
+def _with_columns(
+    table: pl.DataFrame, detected: pl.DataFrame, refined: pl.DataFrame
+) -> pl.DataFrame:
+    """With each claimed optional column: the refiner's value if it agrees, else the detector's."""
+    schema, keys = geometry.schema(claimed=True), ["item", "claim"]
+    table = table.with_columns(pl.lit(None, dtype).alias(name) for name, dtype in schema.items())
+    for claims, counts in ((detected, pl.lit(True)), (refined, ~pl.col("mask_disagrees"))):
+        for name in geometry.filled(claims, schema):
+            values = claims.select(*keys, value=name)
+            table = table.join(values, on=keys, how="left", maintain_order="left")
+            chosen = pl.coalesce(pl.when(counts).then("value"), name)
+            table = table.with_columns(chosen.alias(name)).drop("value")
+    return table
 
 
 def _with_checks(

@@ -1,7 +1,7 @@
 """Item steps: the stages of a run that examine one image at a time, on workers, with a cache."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Protocol
 
@@ -32,8 +32,8 @@ class StepOutput:
     """For a verdict, which of the detector's boxes each row is about."""
     classes: Sequence[str] | None = None
     """The names that `found.classes` count, if not the run's."""
-    masks: list[str | None] | None = None
-    texts: list[str | None] | None = None
+    columns: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    """Optional columns such as `mask` and `text` (see `core.geometry`), with a value a box."""
     note: str | None = None
 
 

@@ -2,7 +2,12 @@
 
 from collections.abc import Hashable
 
+import numpy as np
+
+from labelwright.annotations.consensus import close_marks
 from labelwright.core.errors import LabelwrightError
+from labelwright.methods.merging import SAME_OBJECT_IOU
+from labelwright.methods.overlaps import greedy_partners
 from labelwright.review.dealing import Dealing
 from labelwright.review.honeypots import kept_planted_box, truth_of
 from labelwright.review.messages import DrawnBox, Reply, Submission, Ticket
@@ -43,41 +48,40 @@ def _opinion(dealing: Dealing, reply: Reply) -> Opinion:
         marks = _marks(dealing, ticket, (DrawnBox(name=ticket.name, box=ticket.box),))
         if reply.right:
             return Opinion(boxes=marks, verified=1)
-        return Opinion(rejected=_without_masks(marks), verified=1)
+        return Opinion(rejected=_without_shapes(marks), verified=1)
     if dealing.has_rows:
         label = dealing.workspace.ontology().get(reply.label or "").name
         return Opinion(label=label, verified=ticket.name is not None)
     return Opinion(
         boxes=_marks(dealing, ticket, reply.boxes),
-        rejected=_without_masks(_marks(dealing, ticket, reply.rejected)),
+        rejected=_without_shapes(_marks(dealing, ticket, reply.rejected)),
         complete=tuple(reply.complete),
         verified=reply.verified,
     )
 
 
 def _marks(dealing: Dealing, ticket: Ticket, boxes: tuple[DrawnBox, ...]) -> tuple[Mark, ...]:
-    """A box that was confirmed as it stood keeps its mask and text."""
+    """A box that was confirmed as it stood keeps its columns; an edited one follows `on_edit`."""
     shown = [candidate.mark for candidate in dealing.proposals.candidates(ticket.item)]
     earlier = {mark.box: mark for mark in (*shown, *truth_of(dealing, ticket.item).boxes)}
-    marks = []
-    for given in boxes:
-        before = earlier.get(given.box)
-        text = before.text if before and given.text is None else given.text
-        marks.append(
-            Mark(
-                name=given.name,
-                box=given.box,
-                ignore=given.ignore,
-                drawn=given.drawn,
-                mask=before.mask if before else None,
-                text=text or None,
-            )
-        )
+    marks = [Mark(name=b.name, box=b.box, ignore=b.ignore, drawn=b.drawn) for b in boxes]
+    unchanged = {mark.box for mark in marks} & earlier.keys()
+    moved = [m for m in earlier.values() if m.box not in unchanged and m.columns(on_edit="keep")]
+    pairs = close_marks(marks, moved, SAME_OBJECT_IOU)
+    is_edited = np.array([mark.box not in unchanged for mark in marks], bool)
+    origins = greedy_partners(pairs.where(is_edited[pairs.first]), len(marks))
+    for row, (given, origin) in enumerate(zip(boxes, origins, strict=True)):
+        columns = earlier[given.box].columns() if given.box in unchanged else {}
+        if origin >= 0:
+            columns = moved[origin].columns(on_edit="keep")
+        if given.text is not None:
+            columns["text"] = given.text or None
+        marks[row] = marks[row].model_copy(update=columns)
     return tuple(marks)
 
 
-def _without_masks(marks: tuple[Mark, ...]) -> tuple[Mark, ...]:
-    return tuple(mark.model_copy(update={"mask": None}) for mark in marks)
+def _without_shapes(marks: tuple[Mark, ...]) -> tuple[Mark, ...]:
+    return tuple(mark.without_shape() for mark in marks)
 
 
 def _caught(dealing: Dealing, ticket: Ticket, opinion: Opinion) -> bool:

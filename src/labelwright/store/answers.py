@@ -4,11 +4,12 @@ import sqlite3
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import polars as pl
-from pydantic import BaseModel
+from pydantic import BaseModel, create_model
 
+from labelwright.core import geometry
 from labelwright.store.ontologies import Ontologies
 from labelwright.store.renamed_answers import in_present_classes
 
@@ -21,17 +22,43 @@ NO_QUEUE = 0
 """The queue of an answer that nobody had asked for."""
 
 
-class Mark(BaseModel, frozen=True):
-    """A box that a person vouched for, or rejected."""
-
+class _Box(BaseModel, frozen=True):
     name: str | None
     """None only on an ignore region that holds for every class."""
     box: tuple[float, float, float, float]
     ignore: bool = False
     drawn: bool = False
     """Drawn or reshaped by the person, as opposed to confirmed as it was shown."""
-    mask: str | None = None
-    text: str | None = None
+
+
+MARK_COLUMNS = geometry.schema(of_track=False)
+"""The optional columns of a box that a mark stores, each as a field of its own."""
+
+if TYPE_CHECKING:
+
+    class _BoxWithColumns(_Box, frozen=True):
+        mask: str | None = None
+        text: str | None = None
+
+else:
+    _BoxWithColumns = create_model(
+        "_BoxWithColumns",
+        __base__=_Box,
+        **{name: (geometry.value_type(kind) | None, None) for name, kind in MARK_COLUMNS.items()},
+    )
+
+
+class Mark(_BoxWithColumns, frozen=True):
+    """A box that a person vouched for, or rejected."""
+
+    def columns(self, **rules: object) -> dict[str, Any]:
+        """Its optional columns that have a value, chosen by `rules` as in `geometry.names`."""
+        values = {name: getattr(self, name) for name in geometry.names(of_track=False, **rules)}
+        return {name: value for name, value in values.items() if value is not None}
+
+    def without_shape(self) -> "Mark":
+        """A copy without the columns that an edit would drop, such as its mask."""
+        return self.model_copy(update=dict.fromkeys(self.columns(on_edit="drop")))
 
 
 class TrackAnswer(BaseModel, frozen=True):

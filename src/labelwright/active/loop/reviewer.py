@@ -124,7 +124,7 @@ def judge_boxes(
             (boxes if random.random() < plan.error_rate else rejected).append(mark)
     return Opinion(
         boxes=tuple(boxes),
-        rejected=tuple(mark.model_copy(update={"mask": None}) for mark in rejected),
+        rejected=tuple(mark.without_shape() for mark in rejected),
         complete=truth.complete,
         verified=verified,
     )

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from labelwright import formats
 from labelwright.annotations.classes import adopt_classes, read_mapping
+from labelwright.core import geometry
 from labelwright.core.columns import digest_of
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError, check_choice, listed
@@ -236,7 +237,9 @@ def _default_task(workspace: Workspace, covers: Sequence[str]) -> str:
 
 
 def _digest(dataset: BoxDataset) -> str:
-    return digest_of(dataset.images.drop("path", "source_path"), dataset.boxes)[:32]
+    return digest_of(dataset.images.drop("path", "source_path"), geometry.digested(dataset.boxes))[
+        :32
+    ]
 
 
 def _is_new(workspace: Workspace, record: DatasetRecord, members: list[str], replace: bool) -> bool:

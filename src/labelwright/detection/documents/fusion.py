@@ -123,7 +123,7 @@ class FieldFusion:
         about["reader"] = _fields_of(words.found.boxes, fields, texts)
         for name, rows in about.items():
             answers[name] = replace(answers[name], about=rows)
-        answers["detector"] = StepOutput(fields, whole, texts=texts)
+        answers["detector"] = StepOutput(fields, whole, columns={"text": texts})
 
     def _is_open(self, outcome: Outcome, name: str) -> bool:
         """Whether to find none leaves the class unknown: one is expected, or all abstained."""
@@ -155,7 +155,7 @@ class FieldFusion:
             if answer := outcome.outputs.get(source):
                 own = np.flatnonzero(answer.found.classes == column)
                 rows.append((source, own))
-                texts += [(answer.texts or [])[row] for row in own]
+                texts += [answer.columns["text"][row] for row in own]
                 boxes.append(answer.found.boxes[own])
                 scores.append(answer.found.scores[own])
                 givers.append(np.full(len(own), number))
@@ -229,13 +229,15 @@ class RuleRunner:
                 count = min(len(spans), 1)
                 found = claims(words.views[:count], np.full(count, rule.trust), column)
                 answers[name] = StepOutput(
-                    found, words.views, texts=[s.text or None for s in spans[:1]]
+                    found, words.views, columns={"text": [s.text or None for s in spans[:1]]}
                 )
             else:
                 boxes = clip(page.roomy_boxes(spans, self._margin), *size)
                 read = np.array([page.confidences[s.start : s.end].mean() for s in spans])
                 found = claims(boxes, rule.trust * read, column)
-                answers[name] = StepOutput(found, words.views, texts=[s.text for s in spans])
+                answers[name] = StepOutput(
+                    found, words.views, columns={"text": [s.text for s in spans]}
+                )
         # With no rule for a class, the student alone stood between unknown and absent.
         if "student" in faults and not self._ruled.issuperset(self._classes):
             faults.setdefault("detector", faults["student"])
@@ -248,7 +250,9 @@ class RuleRunner:
         found = seen.found.take(levels >= _FAINTEST_OF_STUDENT)
         columns = np.array([self._classes.index(name) for name in card.classes])
         texts = [_text_in(page, box) for box in found.boxes]
-        return StepOutput(replace(found, classes=columns[found.classes]), seen.views, texts=texts)
+        return StepOutput(
+            replace(found, classes=columns[found.classes]), seen.views, columns={"text": texts}
+        )
 
 
 def _text_in(page: Page, box: Floats) -> str | None:

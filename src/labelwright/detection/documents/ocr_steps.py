@@ -71,7 +71,9 @@ class ReadText(ItemStep):
         fractions, confidences = self.reader.read(observed)
         found = claims(fractions * np.tile(views[0, 2:], 2), confidences[:, 0], -1)
         note = "from the PDF's own text" if observed["from_layer"] else None
-        return Words(found, views, texts=[w.text for w in page.words], note=note, page=page)
+        return Words(
+            found, views, columns={"text": [w.text for w in page.words]}, note=note, page=page
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

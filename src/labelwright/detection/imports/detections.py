@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from labelwright.core import geometry
 from labelwright.core.arrays import Ints
 from labelwright.core.boxes import CORNERS
 from labelwright.core.evidence import ANSWERED, CLAIMS, LOOKS, Evidence, SourceInfo
@@ -18,8 +19,6 @@ from labelwright.methods.imported_detections import ScoredBoxes, ScoreScale
 from labelwright.store.datasets import StoredDataset
 from labelwright.store.runs import ADDED
 from labelwright.store.workspace import Workspace
-
-_OPTIONAL = ("mask", "text", "track", "box3d")
 
 
 def source_of(stored: StoredDataset) -> SourceInfo:
@@ -108,11 +107,11 @@ def _load(
         dataset = datasets.read(supply.stored)
         members = datasets.members(supply.stored)
         stored = in_pixels(dataset, members, workspace.items.table()).boxes.lazy()
-    given = stored.select(pl.col(_OPTIONAL).count()).collect(engine="streaming")
+    given = geometry.filled(stored, geometry.names(claimed=True))
     column = pl.col("class").replace_strict(supply.columns, default=-1, return_dtype=pl.Int16)
-    boxes = stored.select(
-        "image", "score", *CORNERS, *(n for n in _OPTIONAL if given[n].item()), column=column
-    ).collect(engine="streaming")
+    boxes = stored.select("image", "score", *CORNERS, *given, column=column).collect(
+        engine="streaming"
+    )
     scale = ScoreScale.of(boxes["score"].to_numpy())
     rows, columns = (
         supply.rows.astype(np.int32)[boxes["image"].to_numpy()],

@@ -19,7 +19,7 @@ from labelwright.detection.labels.gold_copies import gold_or_copy
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.methods.naming import SAME_BOX_IOU
 from labelwright.methods.overlay import Reviewed
-from labelwright.store.answers import SIMULATED, Mark, Opinion
+from labelwright.store.answers import MARK_COLUMNS, SIMULATED, Mark, Opinion
 from labelwright.store.workspace import Workspace
 
 VERDICTS = pl.Schema(
@@ -152,6 +152,5 @@ def mark_columns(images: Sequence[Sequence[Mark]]) -> dict[str, object]:
         "class": [mark.name for mark in marks],
         **corner_columns(np.array([mark.box for mark in marks], np.float32).reshape(-1, 4)),
         "ignore": [mark.ignore for mark in marks],
-        "mask": [mark.mask for mark in marks],
-        "text": [mark.text for mark in marks],
+        **{name: [getattr(mark, name) for mark in marks] for name in MARK_COLUMNS},
     }

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from labelwright.core import geometry
 from labelwright.core.arrays import Ints
 from labelwright.core.batch import BATCH_BOXES, FULL, PARTIAL, UNKNOWN, Batch, positions
-from labelwright.core.boxes import CORNERS, TRACK_SCHEMA
+from labelwright.core.boxes import CORNERS
 from labelwright.core.columns import collected, completed, only, renaming
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import listed
@@ -16,7 +17,6 @@ from labelwright.core.evidence import ANSWERED
 from labelwright.core.labels import PASSED, REJECTED
 from labelwright.core.ontology import Ontology, name_key
 from labelwright.detection.labels.track_sets import UNOBSERVED, tracked_frames
-from labelwright.formats.outlines import scaled_masks
 from labelwright.methods.copies import pool
 from labelwright.store.datasets import StoredDataset
 from labelwright.store.runs import Run
@@ -193,10 +193,9 @@ def run_batch(
     found = collected(
         (labels if rejected else labels.filter(pl.col("state") != REJECTED))
         .select(
-            *("item", *CORNERS, "score", "state", "mask", "keep", renaming("class", renamed)),
-            text="text",
+            *("item", *CORNERS, "score", "state", "keep", renaming("class", renamed)),
+            *geometry.names(),
             ignore=UNOBSERVED & (not (whole_tracks or rejected)),
-            **{name: name for name in TRACK_SCHEMA},
             contested=pl.col("class_check") != PASSED,
         )
         .join(rows.lazy(), on="item", maintain_order="left", build_side="force_right")
@@ -267,7 +266,7 @@ def in_pixels(dataset: BoxDataset, members: pl.Series, items: pl.DataFrame) -> B
     boxes = dataset.boxes.hstack(sizes.with_columns(scale=scalable)[dataset.boxes["image"]])
     across, down = (pl.when("scale").then(side).otherwise(1) for side in ("width", "height"))
     boxes = boxes.with_columns(
-        scaled_masks(boxes, pl.col("scale"), across, down),
+        *geometry.scaled(boxes, pl.col("scale"), across, down),
         (pl.col("x1", "x2") * across).cast(pl.Float32),
         (pl.col("y1", "y2") * down).cast(pl.Float32),
     )

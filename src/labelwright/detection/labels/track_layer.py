@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from labelwright.annotations.review_status import set_aside_note
+from labelwright.core import geometry
 from labelwright.core.batch import BATCH_BOXES, PARTIAL, Batch, positions
 from labelwright.core.boxes import CORNERS
 from labelwright.core.labels import UNRESOLVED
@@ -122,11 +123,12 @@ def _people(clips: Sequence[ClipTracks], verdict: bool, translate: Translate) ->
 def _confirmed(
     clips: Sequence[ClipTracks], by_run: Batch | None, translate: Translate, *, whole: bool
 ) -> pl.DataFrame:
-    """Confirmed tracks' boxes. One that is still the run's own has its mask and text."""
+    """Confirmed tracks' boxes. One that is still the run's own keeps its optional columns."""
     boxes, implied = _people(clips, True, translate), pl.col("implied")
     if by_run and boxes.height:
-        extras = by_run.boxes.filter(pl.col("mask").is_not_null() | pl.col("text").is_not_null())
-        extras = extras.select(*CORNERS, "mask", "text", item=by_run.items.gather(extras["image"]))
+        optional = geometry.names(of_track=False)
+        extras = by_run.boxes.filter(pl.any_horizontal(pl.col(optional).is_not_null()))
+        extras = extras.select(*CORNERS, *optional, item=by_run.items.gather(extras["image"]))
         keys = ["item", *CORNERS]
         boxes = boxes.join(extras.unique(keys), on=keys, how="left", maintain_order="left")
     hidden = ~pl.col("observed") & (not whole)

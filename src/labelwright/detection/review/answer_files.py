@@ -7,6 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from labelwright import formats
+from labelwright.core import geometry
 from labelwright.core.batch import BY_MACHINE, FULL, Batch
 from labelwright.core.boxes import CORNERS
 from labelwright.core.dataset import BoxDataset
@@ -19,7 +20,7 @@ from labelwright.detection.labels.track_sets import UNOBSERVED
 from labelwright.ingest.identity import Recogniser
 from labelwright.ingest.name_index import NameIndex
 from labelwright.methods.copies import as_truth
-from labelwright.store.answers import Mark, Opinion
+from labelwright.store.answers import MARK_COLUMNS, Mark, Opinion
 from labelwright.store.items import NAMED
 from labelwright.store.workspace import Workspace
 
@@ -153,11 +154,13 @@ def read_opinions(
 def batch_opinions(batch: Batch) -> dict[str, Opinion]:
     """Of the images that it examined for some class. What a frame doesn't show is ignored."""
     marks: list[list[Mark]] = [[] for _ in batch.items]
+    optional = geometry.filled(batch.boxes, MARK_COLUMNS)
     columns = batch.boxes.filter("keep").select(
-        "image", "class", pl.col("ignore") | UNOBSERVED, "mask", "text", *CORNERS
+        "image", "class", pl.col("ignore") | UNOBSERVED, *CORNERS, *optional
     )
-    for image, name, ignore, mask, text, *box in columns.iter_rows():
-        marks[image].append(Mark(name=name, box=tuple(box), ignore=ignore, mask=mask, text=text))
+    for image, name, ignore, x1, y1, x2, y2, *values in columns.iter_rows():
+        more = dict(zip(optional, values, strict=True))
+        marks[image].append(Mark(name=name, box=(x1, y1, x2, y2), ignore=ignore, **more))
     return {
         item: Opinion(
             boxes=tuple(boxes),

@@ -17,7 +17,7 @@ from labelwright.detection.scoring.comparison import merge_truth
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.methods.naming import SAME_BOX_IOU
 from labelwright.methods.overlay import REJECTED_IOU
-from labelwright.store.answers import Mark, Opinion
+from labelwright.store.answers import MARK_COLUMNS, Mark, Opinion
 from labelwright.store.workspace import Workspace
 
 _IMAGES_KEPT = 2000
@@ -107,7 +107,7 @@ class Proposals:
         x1, y1, x2, y2 = (round(row[corner], 2) for corner in CORNERS)
         shares = zip(row["classes"], row["probabilities"], strict=True)
         return Candidate(
-            mark=Mark(name=name, box=(x1, y1, x2, y2), mask=row["mask"], text=row["text"]),
+            mark=Mark(name=name, box=(x1, y1, x2, y2), **{key: row[key] for key in MARK_COLUMNS}),
             score=round(row["score"], 3),
             state=row["state"],
             keep=row["keep"],

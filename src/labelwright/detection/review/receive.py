@@ -288,7 +288,8 @@ def _as_returned(one: _Returned, strays: Sequence[Mark]) -> tuple[Mark, ...]:
         ignore = mark.ignore or (no_checkbox and (same.ignore if same else bool(on_crowd)))
         changes = {
             "name": mark.name or (same.name if same else None),
-            "text": mark.text or (same.text if same else None),
+            **(same.columns() if same else {}),
+            **{name: value for name, value in mark.columns().items() if value != ""},
             "ignore": ignore,
             "drawn": same.ignore != ignore if same else not guessed.find(mark),
         }

@@ -88,7 +88,7 @@ def send(
         )
         known = amended(known, proposals.in_current_names(consensus(answers).opinion))
         guesses = [c.mark for c in proposals.open_candidates(item, known) if c.keep]
-        marks[item] = [mark.model_copy(update={"mask": None}) for mark in (*known.boxes, *guesses)]
+        marks[item] = [mark.without_shape() for mark in (*known.boxes, *guesses)]
     asked = {"classes": proposals.classes, "ontology": workspace.ontology().version}
     sent = {}
     for position, (item, own) in enumerate(marks.items()):

@@ -74,10 +74,12 @@ def _claims(outcomes: Sequence[Outcome], source: str, classes: Sequence[str]) ->
     }
     if about := [output.about for output in outputs if output.about is not None]:
         columns["about"] = pl.Series(np.concatenate(about), dtype=pl.Int32).replace(-1, None)
-    if masks := [mask for output in outputs for mask in output.masks or ()]:
-        columns["mask"] = masks
-    if texts := [text for output in outputs for text in output.texts or ()]:
-        columns["text"] = texts
+    for name in {name for output in outputs for name in output.columns}:
+        columns[name] = [
+            value
+            for output, count in zip(outputs, counts, strict=True)
+            for value in output.columns.get(name, [None] * count)
+        ]
     return table(CLAIMS, columns, {"source": source})
 
 

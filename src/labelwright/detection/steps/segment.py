@@ -77,7 +77,7 @@ class Segment(ItemStep):
             own, borrowed = near_twins(wanted.boxes, prompts.boxes)
             about, wanted, rows = about[own], wanted.take(own), rows[borrowed]
         verdicts = replace(wanted, boxes=known["boxes"][rows], scores=known["qualities"][rows])
-        return StepOutput(verdicts, seen.views, about, masks=_masks_at(known, rows))
+        return StepOutput(verdicts, seen.views, about, columns={"mask": _masks_at(known, rows)})
 
     def _extend(self, known: Arrays, image: Image.Image, wanted: Detections, views: Ints) -> Arrays:
         """`known` with outlines of `wanted` added, each made in the view that found the box."""

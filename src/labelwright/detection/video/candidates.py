@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 import numpy as np
 import polars as pl
 
+from labelwright.core import geometry
 from labelwright.core.arrays import Ints
 from labelwright.core.boxes import CORNERS, corner_columns
 from labelwright.core.evidence import ABSTAINED, ANSWERED, CLAIMS, LOOKS
@@ -26,7 +27,7 @@ _FLAGS = (
 _FROM_THE_FRAME = pl.Schema(
     {
         **{name: LABELS[name] for name in ("item", "claim", "alternatives", "verifier_claim")},
-        **{name: LABELS[name] for name in ("mask", "text")},
+        **geometry.schema(of_track=False),
         **dict.fromkeys(_FLAGS, pl.Boolean()),
     }
 )
@@ -53,6 +54,9 @@ def tracked_candidates(
         score=(odds / (1 + odds)).cast(pl.Float32),
         name="class",
     )
+    # An imported detection brings its own optional columns, and a model's has its frame's.
+    for name in set(geometry.names(of_track=False)).intersection(found.columns):
+        rows = rows.with_columns(pl.coalesce(name, f"{name}_right")).drop(f"{name}_right")
     given = found.filter(~pl.col("imported"))
     untouched = per_frame.join(given, on=["item", "claim"], how="anti")
     return (
@@ -65,7 +69,10 @@ def tracked_candidates(
 def tracker_claims(candidates: pl.DataFrame) -> pl.DataFrame:
     """The tracker's claim on each box of a track, `about` the detection that it started from."""
     claims = candidates.filter(pl.col("track").is_not_null()).select(
-        *("item", "class", "score", *CORNERS, "track", "box3d"), claim="label", about="claim"
+        *("item", "class", "score", *CORNERS),
+        *geometry.names(claimed=True, of_track=True),
+        claim="label",
+        about="claim",
     )
     return _whole_view_claims(claims, TRACKER)
 
@@ -139,7 +146,8 @@ def findings(
     )
     if tracks.box3d is not None:
         boxes = boxes.with_columns(box3d=solid_column(tracks.box3d))
-    detections = own.select("claim", "alone", "detector_score", named="class", shown="observed")
+    carried = ["claim", "detector_score", *geometry.filled(own, geometry.names(of_track=False))]
+    detections = own.select(*carried, "alone", named="class", shown="observed")
     detections = detections[pl.Series(behind).replace(-1, None)]
     boxes = pl.concat(
         [boxes, detections, _of_tracks(tracks, detected.classes, rival, first_id)[tracks.tracks]],
@@ -158,7 +166,7 @@ def findings(
         outvoted=pl.col("named") != pl.col("class"),
     ).drop("looked", "named", "alone")
     loose = own[strays].select(
-        *("frame", "claim", "class", "detector_score", "box3d", *CORNERS),
+        *("frame", "class", "box3d", *CORNERS, *carried),
         classes=pl.concat_list("class"),
         probabilities=pl.concat_list(pl.repeat(1, pl.len(), dtype=pl.Float32)),
         odds=alone.clip(upper_bound=_STRAY),
@@ -166,7 +174,7 @@ def findings(
         likely_alone=alone >= 0,
     )
     rows = pl.concat([boxes, loose], how="diagonal")
-    flags = pl.col(pl.Boolean).exclude("observed").fill_null(False)
+    flags = pl.col(pl.Boolean).exclude(geometry.names()).fill_null(False)
     return rows.with_columns(flags).sort("frame", maintain_order=True)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from labelwright.core import geometry
 from labelwright.core.batch import positions
 from labelwright.core.boxes import CORNERS, corners
 from labelwright.core.labels import LABELS, REJECTED
@@ -104,11 +105,12 @@ def supplied(workspace: Workspace, supply: ClipImport, *, only_in_full: bool = F
     looked = looked.filter(unknown + partial == 0) if only_in_full else looked
     looked = looked.select("image", "frame")
     is_object = ~pl.col("ignore") & pl.col("state").ne_missing(REJECTED)
+    carried = geometry.names(claimed=True, of_track=False)
     boxes = (
         workspace.datasets.scan(stored, "boxes")
         .filter(pl.col("image").is_between(looked["image"].min() or 0, looked["image"].max() or 0))
         .filter(is_object, pl.col("class").is_in(list(supply.classes)))
-        .select("image", "class", "score", *CORNERS, "box3d", "observed")
+        .select("image", "class", "score", *CORNERS, "box3d", "observed", *carried)
         .with_columns(pl.col("class").replace(supply.classes), detector_score="score")
         .join(looked.lazy(), on="image", maintain_order="left")
         .drop("image")
@@ -116,6 +118,7 @@ def supplied(workspace: Workspace, supply: ClipImport, *, only_in_full: bool = F
         .with_columns(claim=pl.int_range(pl.len(), dtype=pl.Int32).over("frame"))
         .collect()
     )
+    boxes = boxes.drop(set(carried).difference(geometry.filled(boxes, carried)))
     clip, is_among = sequences.get(supply.sequence), pl.col("frame").is_in
     timeline = sequences.table(supply.sequence).select(
         *("frame", "item"),

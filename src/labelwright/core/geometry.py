@@ -1,0 +1,116 @@
+"""Geometry: the one registry of the optional columns that travel with a box.
+
+The schemas of datasets, claims and labels, a person's marks and the formats all derive from
+`COLUMNS`. To add an angle, keypoints or attributes, append an entry. Tables that were stored
+without the column read as null.
+"""
+
+import json
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+
+
+@dataclass(frozen=True)
+class BoxColumn:
+    """One optional column of a box, with the rules by which it travels."""
+
+    name: str
+    dtype: pl.DataType
+    claimed: bool = True
+    """Whether a source may claim it, as a step or an imported file does."""
+    of_track: bool = False
+    """Whether the tracker sets it and a track's answer stores it. Any other column belongs to one
+    detection: it passes through tracking unchanged, and a person's mark stores it."""
+    scale: Callable[[Any, float, float], Any] | None = None
+    """A value after its image is stretched by these factors in x and y; None if it is unchanged."""
+    on_edit: Literal["drop", "keep", "ask"] = "drop"
+    """Its fate when a person moves or resizes the box. With `ask`, the reply gives the value."""
+    left_out: str | None = None
+    """What an export's note says when the format can't hold it; None for no note."""
+
+
+def _scaled_mask(mask: str, across: float, down: float) -> str:
+    # Run lengths are never in fractions. A polygon with an infinite point is not valid JSON, and
+    # its box is refused later, by line.
+    if not mask.startswith("[") or "inf" in mask or "NaN" in mask:
+        return mask
+    rings = (np.reshape(ring, (-1, 2)) * (across, down) for ring in json.loads(mask))
+    return json.dumps([ring.round(6).ravel().tolist() for ring in rings])
+
+
+# Names and order are stored data: append new entries, and change none.
+COLUMNS: tuple[BoxColumn, ...] = (
+    # The JSON text of a COCO segmentation (see `masks`).
+    BoxColumn("mask", pl.String(), scale=_scaled_mask, left_out="Masks written as their box alone"),
+    BoxColumn("text", pl.String(), on_edit="ask", left_out="Texts left out"),
+    # Names one object within a sequence.
+    BoxColumn("track", pl.Int32(), of_track=True, on_edit="keep"),
+    # Height, width, length, x, y, z and rotation about y, in KITTI's camera frame.
+    BoxColumn("box3d", pl.List(pl.Float32()), of_track=True, on_edit="keep"),
+    # False where only other frames support the box; null on a box that no tracker made.
+    BoxColumn("observed", pl.Boolean(), claimed=False, of_track=True, on_edit="keep"),
+)
+# Stored digests cover this many columns even where they are empty.
+_ALWAYS_DIGESTED = 5
+
+
+def schema(**rules: object) -> dict[str, pl.DataType]:
+    """The type of each column; with `rules`, such as `claimed=True`, only of those that match."""
+    return {
+        column.name: column.dtype
+        for column in COLUMNS
+        if all(getattr(column, rule) == value for rule, value in rules.items())
+    }
+
+
+def names(**rules: object) -> list[str]:
+    """The column names of `schema`."""
+    return list(schema(**rules))
+
+
+def filled(boxes: pl.DataFrame | pl.LazyFrame, among: Iterable[str]) -> list[str]:
+    """The columns of `among` that the table has, with at least one value."""
+    has = boxes.collect_schema()
+    counts = boxes.lazy().select(pl.col(name).count() for name in among if name in has)
+    return [count.name for count in counts.collect(engine="streaming") if count.item()]
+
+
+def digested(boxes: pl.DataFrame) -> pl.DataFrame:
+    """The columns that a dataset's digest covers. Registering a column changes no digest."""
+    later = names()[_ALWAYS_DIGESTED:]
+    return boxes.drop(set(later).difference(filled(boxes, later)), strict=False)
+
+
+def scaled(
+    boxes: pl.DataFrame,
+    chosen: pl.Expr,
+    across: pl.Expr,
+    down: pl.Expr,
+    among: Iterable[str] | None = None,
+) -> list[pl.Series]:
+    """The optional columns that change when the chosen rows are stretched by these factors."""
+    scales = {column.name: column.scale for column in COLUMNS if column.scale}
+    columns = []
+    for name in scales.keys() & (boxes.columns if among is None else among):
+        if boxes[name].null_count() == boxes.height:
+            continue
+        rows = boxes.with_row_index().filter(chosen & pl.col(name).is_not_null())
+        rows = rows.select("index", name, across=across, down=down)
+        values = [scales[name](*row) for row in rows.drop("index").iter_rows()]
+        # Polars scatters no lists, so the new values are appended and gathered into place.
+        places = np.arange(boxes.height)
+        places[rows["index"].to_numpy()] = boxes.height + np.arange(rows.height)
+        both = pl.concat([boxes[name], pl.Series(name, values, boxes[name].dtype)])
+        columns.append(both.gather(places))
+    return columns
+
+
+def value_type(dtype: pl.DataType | type[pl.DataType]) -> Any:
+    """The Python type of one value. Lists become tuples, so that a mark stays hashable."""
+    if isinstance(dtype, pl.List | pl.Array):
+        return tuple.__class_getitem__((value_type(dtype.inner), ...))
+    return dtype.to_python()
