@@ -10,7 +10,7 @@ from labelwright import LabelwrightError, formats
 from labelwright.core.columns import digest_of
 from labelwright.core.items import fingerprint
 from labelwright.formats import json_stream
-from labelwright.formats.coco_annotations import Annotation, Annotations
+from labelwright.formats.builtin.coco.annotations import Annotation, Annotations
 from labelwright.formats.encoding import wrong_encoding
 from labelwright.formats.naming import safe_stems, stem_and_suffix, stems_and_suffixes
 from labelwright.formats.parsing import BadInput, read_json
@@ -33,7 +33,7 @@ def in_pieces(monkeypatch):
     def shrink(block=300):
         monkeypatch.setattr(json_stream, "BLOCK", block)
         monkeypatch.setattr("labelwright.core.columns._IMAGES_AT_ONCE", 3)
-        for module in ("checks", "export", "coco_writer"):
+        for module in ("intake.checks", "export", "builtin.coco.writer"):
             monkeypatch.setattr(f"labelwright.formats.{module}._BOXES_AT_ONCE", 17)
 
     return shrink

@@ -14,7 +14,7 @@ from labelwright.core.progress import silent
 from labelwright.detection.labels.selection import Scope, select
 from labelwright.sources.closed_set import _match
 from labelwright.store.answers import Answer, Mark, Opinion
-from labelwright.store.learned_names import LearnedNames
+from labelwright.store.student_classes import LearnedNames
 from labelwright.store.workspace import open_workspace
 from tests.blobs import GREEN, RED
 

@@ -20,8 +20,8 @@ from labelwright.detection.tracks.review import FrameTracks
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.methods.overlay import REJECTED_IOU
 from labelwright.store.answers import Mark, Opinion
-from labelwright.store.finished import TABLES
 from labelwright.store.runs import Run
+from labelwright.store.shard_cache import TABLES
 from labelwright.store.workspace import Workspace
 
 Record = dict[str, Any]

@@ -17,8 +17,8 @@ from labelwright.core.policy import Policy
 from labelwright.core.progress import Progress
 from labelwright.store.cache import CacheWriter
 from labelwright.store.code_stamp import code_stamp
-from labelwright.store.drafts import Shards
 from labelwright.store.runs import Draft, Purpose, Run
+from labelwright.store.runs.drafts import Shards
 from labelwright.store.workspace import Workspace
 
 M = TypeVar("M", bound=Manifest)

@@ -13,8 +13,8 @@ from labelwright.core.items import Item, fingerprint
 from labelwright.pipeline.item_steps import Outcome
 from labelwright.pipeline.runner import RunDraft
 from labelwright.store.code_stamp import code_stamp
-from labelwright.store.finished import FinishedShard, FinishedShards
 from labelwright.store.runs import Table
+from labelwright.store.shard_cache import FinishedShard, FinishedShards
 
 Examine = Callable[[Iterable[Item], Callable[[], int]], Iterable[Outcome]]
 """Takes the items to examine, and a function that counts those passed over so far."""

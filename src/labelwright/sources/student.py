@@ -17,7 +17,7 @@ from labelwright.sources.batching import turn_on
 from labelwright.sources.checkpoint import Checkpoint
 from labelwright.sources.loading import Lazy, library_versions
 from labelwright.sources.protocol import DetectorCard, Runtime
-from labelwright.store.learned_names import LearnedNames
+from labelwright.store.student_classes import LearnedNames
 from labelwright.training.settings import StudentConfig
 
 if TYPE_CHECKING:

@@ -17,7 +17,7 @@ from labelwright.core.files import replacing
 _DAMAGE = (OSError, ValueError, EOFError, KeyError, RuntimeError, zipfile.BadZipFile, zlib.error)
 _ENOUGH_TO_ESTIMATE = 5_000
 FINISHED = "finished"
-"""The folder of `store.finished`, whose files are the last to be trimmed."""
+"""The folder of `store.shard_cache`, whose files are the last to be trimmed."""
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
 
+from filelock import FileLock, Timeout
+
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.ontology import Ontology
 from labelwright.store.answers import Answers
@@ -17,7 +19,6 @@ from labelwright.store.database import connect
 from labelwright.store.datasets import Datasets
 from labelwright.store.items import Items
 from labelwright.store.labellers import Labellers
-from labelwright.store.locks import only_writer
 from labelwright.store.ontologies import Ontologies
 from labelwright.store.places import Places
 from labelwright.store.queues import Queues
@@ -106,3 +107,16 @@ def open_workspace(root: Path, access: Access) -> Iterator[Workspace]:
             with suppress(OSError):
                 for folder in made[1:]:
                     folder.rmdir()
+
+
+@contextmanager
+def only_writer(file: Path, when_busy: str) -> Iterator[None]:
+    lock = FileLock(file)
+    try:
+        lock.acquire(timeout=0)
+    except Timeout as error:
+        raise LabelwrightError(f"{when_busy}. Wait for it to finish.") from error
+    try:
+        yield
+    finally:
+        lock.release()

@@ -12,9 +12,9 @@ from labelwright.core.class_history import is_removed
 from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.ontology import ObjectClass, Ontology, distinct_names, exact_key, name_key
 from labelwright.core.requests import Names
-from labelwright.store.learned_names import update_students
 from labelwright.store.ontologies import ClassChange
 from labelwright.store.settings_names import Respell
+from labelwright.store.student_classes import update_students
 from labelwright.store.workspace import Workspace
 from labelwright.verbs.class_counts import ClassList, class_list
 

@@ -16,7 +16,7 @@ from labelwright.core.labels import ACCEPTED, REJECTED
 from labelwright.core.ontology import Ontology, class_names, exact_key, name_key
 from labelwright.core.requests import Names
 from labelwright.detection.labels.raw_imports import is_raw
-from labelwright.formats.mot_reader import ONLY_CLASS
+from labelwright.formats.builtin.mot.reader import ONLY_CLASS
 from labelwright.store.datasets import Kind
 
 

@@ -12,7 +12,7 @@ from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.tables import table
 from labelwright.detection.labels.track_layer import judged_labels
 from labelwright.detection.labels.track_sets import tracked_frames
-from labelwright.formats.events import read_events
+from labelwright.formats.tables.events import read_events
 from labelwright.methods.tracking.clips import USUAL_RATE
 from labelwright.store.queues import PICKS
 

@@ -29,7 +29,7 @@ from labelwright.detection.review.send import CVAT, LABEL_STUDIO
 from labelwright.formats.intake import Imported
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.store.answers import NO_QUEUE, Answer, Mark, Opinion
-from labelwright.store.sent import KEY_LENGTH, SentImage, sent_images
+from labelwright.store.sent_images import KEY_LENGTH, SentImage, sent_images
 from labelwright.store.workspace import Workspace
 
 # A sent image's name starts with its key, which outlasts the tools' renaming on upload.

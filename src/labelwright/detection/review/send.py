@@ -18,7 +18,7 @@ from labelwright.detection.review.proposals import Proposals
 from labelwright.detection.tracks.clip_tracks import ClipCache
 from labelwright.store.answers import Mark, Opinion
 from labelwright.store.export_folder import check_destination, replacing_folder, write_manifest
-from labelwright.store.sent import KEY_LENGTH, SentImage, remember_sent
+from labelwright.store.sent_images import KEY_LENGTH, SentImage, remember_sent
 from labelwright.store.workspace import Workspace
 
 CVAT, LABEL_STUDIO = "cvat", "label-studio"

@@ -12,10 +12,15 @@ from labelwright.core.errors import LabelwrightError
 from labelwright.core.files import as_path
 from labelwright.detection.video.detections import supplied
 from labelwright.detection.video.plan import ClipImport
-from labelwright.formats.drives.sensors import Sensors, read_calibration, read_oxts, read_sweep
-from labelwright.formats.drives.writing import drive_stems
+from labelwright.formats.builtin.kitti.objects import frame_stems
+from labelwright.formats.builtin.kitti.sensors import (
+    Sensors,
+    read_calibration,
+    read_oxts,
+    read_sweep,
+)
+from labelwright.formats.builtin.kitti.tracking_writer import drive_stems
 from labelwright.formats.export import split_folder
-from labelwright.formats.kitti import frame_stems
 from labelwright.methods.lidar import hindsight, poses
 from labelwright.methods.lidar.trust import Experience
 from labelwright.methods.tracking.clips import Clip, Tracks

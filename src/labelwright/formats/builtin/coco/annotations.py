@@ -1,0 +1,331 @@
+"""COCO annotations, turned into columns a block at a time, so that no object a box is kept.
+
+They may come before the images and categories that they refer to.
+"""
+
+import json
+import marshal
+import struct
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import lru_cache
+from itertools import starmap
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from labelwright.core import masks
+from labelwright.core.arrays import Floats, Ints
+from labelwright.core.boxes import CORNERS
+from labelwright.core.labels import STATES
+from labelwright.formats import polygons
+from labelwright.formats.parsing import BadInput, is_set, number
+
+_ALWAYS = {"image": np.int32, "class": np.int32, **dict.fromkeys(CORNERS, np.float64)}
+_pack_four = struct.Struct("4d").pack
+_NO_BOX = [np.nan] * 4
+_NO_MASK = "Boxes read without their segmentation, which is not a polygon or run lengths"
+_NO_KEYPOINTS = "Boxes read without their keypoints"
+_FROM_MASK = "Shapes with no bbox, given the box around their segmentation"
+_FROM_KEYPOINTS = "Shapes with no bbox, given the box around their keypoints"
+_PANOPTIC = "Panoptic segments read as boxes, without their masks"
+CAPTIONS = "Captions left out"
+
+Key = int | str
+
+
+class Annotation(msgspec.Struct, gc=False):
+    """Any value is taken, so that a wrong one is that box's fault and not the whole file's."""
+
+    image_id: Any = msgspec.UNSET
+    category_id: Any = msgspec.UNSET
+    bbox: Any = msgspec.UNSET
+    id: Any = None
+    iscrowd: Any = None
+    ignore: Any = None
+    all_classes: Any = None
+    score: Any = None
+    weight: Any = None
+    state: Any = None
+    text: Any = None
+    segmentation: Any = None
+    keypoints: Any = None
+    attributes: Any = None
+    caption: Any = None
+    segments_info: Any = None
+    # Other tools' additions, which are only counted.
+    angle: Any = None
+    rotation: Any = None
+    track: Any = None
+    track_id: Any = None
+    observed: Any = None
+    metadata: Any = None
+
+
+def key_of(id: Any) -> Key:
+    """Tools write one id as 7, 7.0 or "7"."""
+    if type(id) is int:
+        return id
+    if isinstance(id, float) and id.is_integer():
+        return int(id)
+    text = str(id)
+    digits = text.removesuffix(".0")
+    is_whole = digits.removeprefix("-").isdecimal() and str(int(digits)) == digits
+    return int(digits) if is_whole else text
+
+
+class Ids(dict[Any, int]):
+    """Numbers the ids that annotations refer to, as they are met."""
+
+    def __init__(self) -> None:
+        self.given: list[Any] = []
+
+    def __missing__(self, id: Any) -> int:
+        self[id] = len(self.given)
+        self.given.append(id)
+        return self[id]
+
+    def numbered(self, ids: list[Any]) -> Ints:
+        try:
+            return np.fromiter(map(self.__getitem__, ids), np.int32, len(ids))
+        except TypeError:
+            return self.numbered([repr(id) if isinstance(id, list | dict) else id for id in ids])
+
+    def meanings(self, known: Mapping[Key, Any], dtype: type[pl.DataType]) -> pl.Series:
+        """What each number stands for; null where its id is not `known`."""
+        return pl.Series([known.get(key_of(id)) for id in self.given], dtype=dtype)
+
+
+class Annotations:
+    def __init__(self, blocks: Iterable[list[Any]]) -> None:
+        self.images, self.categories = Ids(), Ids()
+        self.counts: Counter[str] = Counter()
+        self.wrong_values: dict[int, str] = {}
+        """By position in the list."""
+        self.places = Places()
+        self._count = self._listed = 0
+        self._always = {key: bytearray() for key in _ALWAYS}
+        self._optional: dict[str, pl.Series] = {}
+        for block in blocks:
+            self._add(block)
+        always = {key: np.frombuffer(self._always[key], kind) for key, kind in _ALWAYS.items()}
+        optional = {key: self._so_far(column).rechunk() for key, column in self._optional.items()}
+        self.table = pl.DataFrame(always | optional)
+        """Columns of RAW_BOXES, with `image` and `class` as the numbers of their ids."""
+        self._optional.clear()
+
+    def _add(self, block: list[Any]) -> None:
+        if not {Annotation}.issuperset(map(type, block)):
+            raise not_a_list()
+        positions, listed = None, len(block)
+        if [one for one in block if one.caption or one.segments_info is not None]:
+            positions, block = self._objects(block)
+        if [one for one in block if not one.bbox or one.bbox == [0, 0, 0, 0]]:
+            self._box_shapes(block)
+        turned = self._apply_attributes(block)
+        left, top, width, height = _four_numbers([one.bbox for one in block]).T
+        images = self.images.numbered([one.image_id for one in block])
+        classes = self.categories.numbered([one.category_id for one in block])
+        right, bottom = left + width, top + height
+        for key, column in zip(_ALWAYS, (images, classes, left, top, right, bottom), strict=True):
+            self._always[key] += column.tobytes()
+        for at in np.flatnonzero(np.isnan(right)).tolist():
+            bbox = block[at].bbox
+            self.wrong_values[self._count + at] = (
+                missing("bbox")
+                if bbox is msgspec.UNSET
+                else f"bbox is {bbox!r:.60}. Give [x, y, width, height]."
+            )
+        for key, values in (self._used_columns(block) | turned).items():
+            self._optional[key] = self._so_far(self._optional.get(key, values[:0])).append(values)
+        self.places.add(self._count, [one.id for one in block], positions or self._listed)
+        self._count += len(block)
+        self._listed += listed
+
+    def _objects(self, block: list[Annotation]) -> tuple[list[int], list[Annotation]]:
+        """Without captions, and with a panoptic record's segments. Also where each is listed."""
+        positions, objects = [], []
+        for position, one in enumerate(block, self._listed):
+            own = [one]
+            if isinstance(one.segments_info, list):
+                own = [_segment(one, segment) for segment in one.segments_info]
+                self.counts[_PANOPTIC] += len(own)
+            elif one.caption:
+                self.counts[CAPTIONS] += 1
+                own *= bool(one.bbox or one.segmentation or one.keypoints)
+            objects += own
+            positions += [position] * len(own)
+        return positions, objects
+
+    def _box_shapes(self, block: list[Annotation]) -> None:
+        """Give a box to each shape that has none. Tools write none, null, [] or four zeros."""
+        for one in block:
+            if one.bbox and one.bbox != [0, 0, 0, 0]:
+                continue
+            with suppress(TypeError, ValueError, OverflowError):  # It is then a fault, by its box.
+                if one.segmentation and (mask := _mask(one.segmentation)):
+                    one.bbox = masks.bounds(mask)
+                    self.counts[_FROM_MASK] += 1
+                elif one.keypoints:
+                    points = np.array(one.keypoints, np.float64).reshape(-1, 3)
+                    seen = points[points[:, 2] > 0, :2]
+                    one.bbox = [*seen.min(0).tolist(), *np.ptp(seen, axis=0).tolist()]
+                    self.counts[_FROM_KEYPOINTS] += 1
+
+    def _apply_attributes(self, block: list[Annotation]) -> dict[str, pl.Series]:
+        """Turn the boxes that CVAT gives upright with a `rotation`, and count what else is said."""
+        turned = []
+        for at, one in enumerate(block):
+            tracked = one.track is not None or one.track_id is not None
+            if not (tracked or one.attributes or one.angle or one.rotation or one.metadata):
+                continue
+            said = dict(one.attributes) if isinstance(one.attributes, dict) else {}
+            # The box of a polygon or a mask is already the one around it.
+            if (degrees := said.pop("rotation", None)) and not one.segmentation:
+                try:
+                    turned += [at] * _turn(one, number(degrees))
+                except BadInput:
+                    message = f"rotation is {degrees!r:.60}. Give a number of degrees."
+                    self.wrong_values[self._count + at] = message
+            said |= {"angle": one.angle, "rotation": one.rotation, "metadata": one.metadata}
+            said |= {"track id": tracked, "observed": one.observed is False}
+            if not isinstance(one.attributes, dict):
+                said["attributes"] = one.attributes
+            self.counts.update(f"Attributes left out ({key})" for key in said if said[key])
+        if not turned:
+            return {}
+        self.counts[polygons.ORIENTED] += len(turned)
+        return {"overhangs": pl.Series(np.isin(np.arange(len(block)), turned))}
+
+    def _so_far(self, column: pl.Series) -> pl.Series:
+        """With nulls for the blocks since its last use."""
+        gap = self._count - len(column)
+        return column.append(column.clear(gap)) if gap else column
+
+    def _used_columns(self, block: list[Annotation]) -> dict[str, pl.Series]:
+        columns: dict[str, pl.Series] = {}
+        if [one for one in block if one.iscrowd or one.ignore or one.all_classes]:
+            columns |= _flags(block)
+        if [one for one in block if one.segmentation or one.keypoints]:
+            columns |= self._shapes(block)
+        if [one for one in block if one.state or one.text is not None or one.weight is not None]:
+            columns |= _texts(block) | self._numbers("weight", [one.weight for one in block])
+        return columns | self._numbers("score", [one.score for one in block])
+
+    def _numbers(self, key: str, given: list[Any]) -> dict[str, pl.Series]:
+        if given.count(None) == len(given):
+            return {}
+        numbers = pl.Series(given, dtype=pl.Float32, strict=False)
+        for at in np.flatnonzero(np.isnan(numbers.to_numpy())).tolist():
+            if given[at] is not None:
+                self.wrong_values[self._count + at] = f"{key} is {given[at]!r:.60}. Give a number."
+        return {key: numbers}
+
+    def _shapes(self, block: list[Annotation]) -> dict[str, pl.Series]:
+        found = [_mask(one.segmentation) if one.segmentation else None for one in block]
+        given = sum(bool(one.segmentation) for one in block)
+        self.counts[_NO_MASK] += given - sum(map(bool, found))
+        self.counts[_NO_KEYPOINTS] += sum(bool(one.keypoints) for one in block)
+        return {"mask": pl.Series(found, dtype=pl.String)}
+
+
+class Places:
+    """Says where an annotation is, which is spelled out only for those at fault."""
+
+    def __init__(self) -> None:
+        self._starts: list[int] = []
+        self._blocks: list[bytes] = []
+        self._ids = lru_cache(1)(marshal.loads)
+
+    def add(self, start: int, ids: list[Any], listed: list[int] | int) -> None:
+        """`listed` is where each is in the file's list, or the first where they follow in turn."""
+        self._starts.append(start)
+        # An id may be any JSON value, and `marshal` is the quickest way to pack those.
+        self._blocks.append(marshal.dumps((ids, listed)))
+
+    def __call__(self, position: int) -> str:
+        block = bisect_right(self._starts, position) - 1
+        (ids, listed), at = self._ids(self._blocks[block]), position - self._starts[block]
+        id, place = ids[at], f"annotations[{listed + at if type(listed) is int else listed[at]}]"
+        return place if id is None else f"annotation id {key_of(id)} ({place})"
+
+
+def missing(key: str) -> str:
+    return f"{key!r} is missing. Add it."
+
+
+def not_a_list() -> BadInput:
+    return BadInput("`annotations` must be a list of objects. Correct it.")
+
+
+def _segment(record: Annotation, segment: Any) -> Annotation:
+    known = segment if isinstance(segment, dict) else {}
+    fields = {key: known[key] for key in Annotation.__struct_fields__ if key in known}
+    return Annotation(**fields | {"image_id": record.image_id})
+
+
+def _turn(one: Annotation, degrees: float) -> bool:
+    """Replace the box with the one around it once turned. False where that changes nothing."""
+    left, top, width, height = _one_box(one.bbox)
+    if not (degrees % 360 and width >= 0 and height >= 0):
+        return False
+    turned = polygons.turned_box((left, top, left + width, top + height), degrees)
+    x1, y1, x2, y2 = polygons.enclosing(turned)
+    one.bbox = [x1, y1, x2 - x1, y2 - y1]
+    return True
+
+
+def _flags(block: list[Annotation]) -> dict[str, pl.Series]:
+    return {
+        key: pl.Series([is_set(flag) if flag else False for flag in map(attrgetter(key), block)])
+        for key in ("iscrowd", "ignore", "all_classes")
+    }
+
+
+def _texts(block: list[Annotation]) -> dict[str, pl.Series]:
+    states = [one.state if one.state in STATES else None for one in block]
+    columns = {
+        "state": pl.Series(states, dtype=pl.String),
+        "text": pl.Series([one.text for one in block], dtype=pl.String, strict=False),
+    }
+    return {key: column for key, column in columns.items() if column.count()}
+
+
+def _four_numbers(boxes: list[Any]) -> Floats:
+    """-> (N, 4), with NaN for each box that is anything else."""
+    try:
+        return np.frombuffer(b"".join(starmap(_pack_four, boxes))).reshape(-1, 4)
+    except (TypeError, OverflowError, struct.error):
+        return np.array([_one_box(box) for box in boxes], np.float64)
+
+
+def _one_box(box: Any) -> list[float]:
+    try:
+        return list(map(number, box)) if isinstance(box, list) and len(box) == 4 else _NO_BOX
+    except BadInput:
+        return _NO_BOX
+
+
+def _mask(segmentation: Any) -> str | None:
+    match segmentation:
+        case {"size": [int(), int()], "counts": str() | list()}:
+            return json.dumps(segmentation)
+    if isinstance(segmentation, list):
+        rings = segmentation if isinstance(segmentation[0], list) else [segmentation]
+        if sound := [ring for ring in rings if _is_polygon(ring)]:
+            return json.dumps(sound)
+    return None
+
+
+def _is_polygon(ring: Any) -> bool:
+    return (
+        isinstance(ring, list)
+        and len(ring) >= 6
+        and len(ring) % 2 == 0
+        and {int, float}.issuperset(map(type, ring))
+    )

@@ -1,0 +1,1 @@
+"""Code that several formats share. Each module builds on `Intake` or `Export`."""

@@ -1,0 +1,294 @@
+"""What every reader fills in. It finds the images and applies one set of checks to all."""
+
+import csv
+import hashlib
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from labelwright.core.columns import completed
+from labelwright.core.dataset import BoxDataset
+from labelwright.core.errors import LabelwrightError, listed, one_line
+from labelwright.core.files import replacing
+from labelwright.core.tables import table
+from labelwright.formats import polygons
+from labelwright.formats.export import SET_ASIDE
+from labelwright.formats.intake import checks, locating
+from labelwright.formats.intake.entries import RAW_BOXES, Entry, Findings
+from labelwright.formats.intake.finder import Finder
+from labelwright.formats.intake.split_lists import SplitList, assign_splits
+from labelwright.formats.naming import CLASS_LISTS, class_name, marks_ignore, split_in
+from labelwright.formats.parsing import BadInput, number, read_lines, read_rows, whole_number
+from labelwright.formats.survey import Survey, glimpse
+
+_ONE_SPLIT = '"part_of": "../annotations.json"'
+PASSED_OVER = "Files passed over because they hold no labels in this format"
+_BOX_DEFAULTS = {"ignore": False, "weight": 1.0, "overhangs": False, "all_classes": False}
+
+
+@dataclass(frozen=True)
+class Imported:
+    dataset: BoxDataset
+    format: str
+    skipped: list[str]
+    """Each fault that `skip_bad` let through, by file and line."""
+    notes: list[str]
+    rates: dict[str, float] = field(default_factory=dict)
+    """Frames a second, for the sequences whose files say."""
+    annotators: list[str | None] = field(default_factory=list)
+    """Each image's `Entry.annotator`."""
+    crowd_classes: frozenset[str] = frozenset()
+    """The classes on whose CVAT boxes people had a checkbox for crowds."""
+    assumed: frozenset[str] = frozenset()
+    """The names in `classes` that the files neither declare nor use."""
+
+
+@dataclass(slots=True)
+class _Reading:
+    """A class, since it is entered once an image and a generator would take thrice as long."""
+
+    intake: "Intake"
+    file: Path
+    where: str
+    image: int | None
+    name: Any
+    first_new: int
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> bool:
+        where = self.where
+        if error is None:
+            return False
+        if isinstance(error, BadInput):
+            where, message = error.where or where, str(error)
+        elif isinstance(error, OSError):
+            message = f"cannot be read ({error.strerror}). Check the file."
+        elif isinstance(error, KeyError):
+            message = f"{error} is missing. Add it."
+        elif isinstance(error, TypeError | ValueError | AttributeError | LookupError | csv.Error):
+            message = f"not laid out as this format is ({one_line(error)}). Correct it."
+        else:
+            return False
+        self.intake.fault(self.file, where, message, self.image, self.name)
+        for entry in self.intake.entries[self.first_new :]:
+            entry.partial = {None}
+        return True
+
+
+class Intake:
+    def __init__(
+        self,
+        survey: Survey,
+        images: Path | None,
+        classes: Sequence[str] | None,
+        unpack: Path | None,
+        detections: bool = False,
+    ) -> None:
+        self.detections = detections
+        self.rates: dict[str, float] = {}
+        self.format = ""
+        """The name that it is being read under, as several may share a reader."""
+        self.split_lists: dict[Path, SplitList] = {}
+        self.opened: set[Path] = set()
+        """Every file that a reader has been `reading`."""
+        self._stated: set[str] = set()
+        self.finished = False
+        self.crowd_classes: set[str] = set()
+        self.survey = survey
+        self.finder = Finder(survey, images)
+        self.given_classes = list(classes or ())
+        self.notes: list[str] = []
+        self.entries: list[Entry] = []
+        self.findings = Findings()
+        self.count = self.findings.count
+        self._unpack = unpack
+        self._declared: dict[str, int | None] = {}
+        self._rows: list[dict[str, Any]] = []
+        self._frames: list[pl.DataFrame] = []
+        self._splits: dict[Path, str | None] = {}
+        self._unlabelled_within: Sequence[Path] | None = None
+
+    def label_files(self, suffix: str, pattern: str) -> list[Path]:
+        """The files of a format that keeps many images in one; top-level files come alone."""
+        files = self.survey.matching(suffix, pattern)
+        self.count(PASSED_OVER, max(0, len(self.survey.files(suffix)) - len(files)))
+        # A COCO export's file for one split only repeats a part of its annotations.json.
+        wholes = {file.parent for file in files if file.name == "annotations.json"}
+        files = [f for f in files if not (f.parent.parent in wholes and _ONE_SPLIT in glimpse(f))]
+        chosen = [file for file in files if file.parent == self.survey.root] or files
+        if deeper := [file.relative_to(self.survey.root) for file in files if file not in chosen]:
+            self.notes.append(f"Label files in subfolders were not read: {listed(deeper)}.")
+        return chosen
+
+    def declare(self, names: Iterable[str], ids: Iterable[int | None] | None = None) -> None:
+        """Once any class is declared, a box of another class is a fault."""
+        ids, is_stated = iter(ids or ()), names is not self.given_classes
+        for name in names:
+            if is_stated:
+                self._stated.add(class_name(name))
+            self._declared.setdefault(name, next(ids, None))
+
+    def class_list(self, *folders: Path) -> list[str]:
+        """The names in a class list that lies in these folders or at the top."""
+        for folder in dict.fromkeys((*folders, self.survey.root)):
+            for file in filter(Path.is_file, (folder / name for name in CLASS_LISTS)):
+                with self.reading(file):
+                    return [line for _, line in read_lines(file)]
+        return []
+
+    def split_list(self, file: Path, split: str, home: Path | None = None) -> list[str]:
+        """Take a file that lists a split of the images labelled in `home`. Returns its lines."""
+        lines = []
+        with self.reading(file):
+            lines = [line for _, line in read_lines(file)]
+        self.split_lists.setdefault(file, SplitList(split, lines, home))
+        return lines
+
+    def split_of(self, file: Path, *, named: bool = False) -> str | None:
+        """From the label file's folders, or from its own name too if it is `named` for a set."""
+        folder = file.parent
+        if folder not in self._splits:
+            top = self.survey.root.name
+            # The user's own folder may be called "my test photos"; only a bare split name counts.
+            bare = top.rstrip("0123456789").isalpha()
+            self._splits[folder] = split_in(top if bare else "", *self.finder.below_root(folder))
+        return (split_in(file.stem) if named else None) or self._splits[folder]
+
+    def picture(self, name: str, file: Path, where: str = "", **known: Any) -> int:
+        """Add an `Entry`, and return the number that its boxes refer to."""
+        if not isinstance(name, str) or not name.strip():
+            raise BadInput(f"expected an image's name, found {name!r}. Name the image.")
+        self.entries.append(Entry(name.replace("\\", "/"), file, where, **known))
+        return len(self.entries) - 1
+
+    def state_size(self, image: int, width: Any, height: Any) -> None:
+        """Tools write 0 or nothing for a size that they did not know."""
+        across, down = (whole_number(width), whole_number(height)) if width and height else (0, 0)
+        if across > 0 and down > 0:
+            if across >= 2**31 or down >= 2**31:
+                raise BadInput(f"the size {width} x {height} is impossible. Correct it.")
+            self.entries[image].width, self.entries[image].height = across, down
+
+    def embed(self, image: int, content: bytes) -> None:
+        """An image stored inside the label file; used if no image file is found."""
+        if self._unpack is None:
+            self.count("Images stored inside label files, which were not unpacked")
+            return
+        suffix = ".png" if content.startswith(b"\x89PNG") else ".jpg"
+        path = self._unpack.absolute() / (hashlib.sha256(content).hexdigest()[:32] + suffix)
+        with replacing(path, durable=False) as draft:
+            draft.write_bytes(content)
+        self.entries[image].path = str(path)
+
+    def box(
+        self, image: int, name: str | None, corners: Iterable[Any], where: str, **more: Any
+    ) -> None:
+        """`more` holds other columns of RAW_BOXES."""
+        if not (isinstance(name, str) and name.strip()) and not more.get("ignore"):
+            raise BadInput(f"expected a class name, found {name!r}. Name the class.")
+        x1, y1, x2, y2 = map(number, corners)
+        row = {"image": image, "class": name, "x1": x1, "y1": y1, "x2": x2, "y2": y2}
+        self._rows.append({**_BOX_DEFAULTS, **row, "where": where, **more})
+
+    def outlined(
+        self, image: int, name: str, rings: Sequence[polygons.Ring], where: str, **more: Any
+    ) -> None:
+        """One object from its polygons."""
+        corners = polygons.enclosing([point for ring in rings for point in ring])
+        self.box(image, name, corners, where, mask=polygons.as_mask(rings), **more)
+
+    def turned(self, image: int, name: str, ring: polygons.Ring, where: str, **more: Any) -> None:
+        self.count(polygons.ORIENTED)
+        self.box(image, name, polygons.enclosing(ring), where, overhangs=True, **more)
+
+    def boxless(self, image: int, name: str | None, kind: str) -> None:
+        """A label such as a point or a tag: its class is present, but there is no box for it."""
+        self.count(f"Labels with no box ({kind}), whose class is now partial on that image")
+        self.entries[image].partial = {*self.entries[image].partial, name or None}
+
+    def unnamed(self, image: int, corners: Iterable[Any], where: str) -> None:
+        """A box that its tool saved with no class: something is there, so it is not background."""
+        self.count("Boxes with no class, read as ignore regions")
+        self.box(image, None, corners, where, ignore=True)
+
+    def box_columns(self, columns: dict[str, Any]) -> None:
+        """Many boxes at once, as columns of RAW_BOXES."""
+        self._frames.append(table(RAW_BOXES, columns, _BOX_DEFAULTS))
+
+    def box_records(self, file: Path, boxes: pl.DataFrame, place: Callable[[int], str]) -> None:
+        """Millions at once: columns of RAW_BOXES, whose `record`s `place` can put into words."""
+        self.findings.places[file] = place
+        self._frames.append(completed(boxes, RAW_BOXES, _BOX_DEFAULTS))
+
+    def include_unlabelled(self, within: Sequence[Path] = ()) -> None:
+        """For formats with a file an image: one without its file is unlabelled, not left out."""
+        if self.survey.is_folder or within:
+            self._unlabelled_within = within
+
+    def fault(
+        self, file: Path, where: str, message: str, image: int | None, name: Any = None
+    ) -> None:
+        """What was skipped may have been an object, so its class, or every class, is partial."""
+        self.findings.fault(file, where, message)
+        if image is not None:
+            known = (
+                isinstance(name, str) and name and (name in self._declared or not self._declared)
+            )
+            self.entries[image].partial = {*self.entries[image].partial, name if known else None}
+
+    def reading(
+        self, file: Path, where: str = "", image: int | None = None, name: Any = None
+    ) -> "_Reading":
+        """Record whatever is wrong with this file, image or box as a fault, and go on."""
+        self.opened.add(file)
+        return _Reading(self, file, where, image, name, len(self.entries))
+
+    def finish(self, format: str, skip_bad: bool) -> Imported:
+        self._restore_set_aside()
+        boxes = pl.concat([pl.DataFrame(self._rows, schema=RAW_BOXES), *self._frames])
+        self._rows, self._frames = [], []
+        boxes = locating.locate(self.entries, boxes, self.finder, self.findings)
+        labelled = len(self.entries)
+        if self._unlabelled_within is not None and labelled:
+            locating.add_unlabelled(
+                self.entries, self.finder, self._unlabelled_within, self.findings
+            )
+        assign_splits(self.entries, self.split_lists, self.findings)
+        declared = {name: id for name, id in self._declared.items() if not marks_ignore(name)}
+        dataset = checks.checked(self.entries, boxes, declared, self.findings)
+        faults = self.findings.faults
+        if faults and not (skip_bad and labelled):
+            more = f" This is the first of {len(faults)} faults." if len(faults) > 1 else ""
+            skip = " Nothing was imported; --skip-bad imports the rest." if labelled else ""
+            raise LabelwrightError(faults[0] + more + skip)
+        if not labelled:
+            raise LabelwrightError(
+                f"{self.survey.path}: found no {format} labels. Check the path and --format."
+            )
+        notes, people = self.notes + self.findings.notes(), [e.annotator for e in self.entries]
+        crowds, assumed = frozenset(self.crowd_classes), self._assumed(dataset)
+        return Imported(dataset, format, faults, notes, self.rates, people, crowds, assumed)
+
+    def _assumed(self, dataset: BoxDataset) -> frozenset[str]:
+        if not (names := frozenset(map(class_name, self.given_classes)) - self._stated):
+            return names
+        partial = (name for entry in self.entries for name in entry.partial)
+        return names.difference(dataset.boxes["class"].unique(), partial)
+
+    def _restore_set_aside(self) -> None:
+        """Ignore regions that an export had to list apart from its label files."""
+        file = self.survey.root / SET_ASIDE
+        if not file.is_file():
+            return
+        images = {entry.file.stem: at for at, entry in enumerate(self.entries)}
+        with self.reading(file):
+            for where, row in read_rows(file, ("picture", "class", "x1", "y1", "x2", "y2")):
+                if (image := images.get(row["picture"])) is not None:
+                    corners = (row[name] for name in ("x1", "y1", "x2", "y2"))
+                    place = f"{SET_ASIDE} {where}"
+                    self.box(image, row["class"] or None, corners, place, ignore=True)
