@@ -17,11 +17,12 @@ from labelwright import Project
 from labelwright.core.labels import ACCEPTED
 from labelwright.detection.eval import evaluate
 from labelwright.detection.labels.truth import gold_truth
-from labelwright.detection.scoring.comparison import estimates
 from labelwright.detection.steps.decide import judged
-from labelwright.detection.steps.supervision import HELD_OUT, HumanLabels
+from labelwright.detection.steps.supervision import HumanLabels
 from labelwright.methods.certification import certify
 from labelwright.methods.human_boxes import OBJECT
+from labelwright.methods.scoring import estimates
+from labelwright.methods.splitting import HELD_OUT
 from labelwright.store.workspace import open_workspace
 
 REVIEWED, TARGETS = 150, (0.8, 0.9)
@@ -43,7 +44,8 @@ def coverage(photos: Photos, project: Project, draws: int) -> None:
                 truth = right / max(right + wrong, 1), right / objects
                 for seed in range(draws):
                     sample = np.random.default_rng(seed).choice(len(counts), size, replace)
-                    found = estimates(counts[sample], np.arange(size))[:2]
+                    scores = estimates(counts[sample], np.arange(size))
+                    found = scores.precision, scores.recall
                     covers[name].append(
                         [
                             np.nan if e.low is None else e.low <= t <= e.high

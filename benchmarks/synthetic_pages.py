@@ -22,9 +22,9 @@ from measuring import labelwright, print_table
 from labelwright import Project, training
 from labelwright.core.boxes import corners
 from labelwright.core.dataset import BoxDataset
-from labelwright.detection.scoring.comparison import estimates
 from labelwright.detection.training.photos import RECALL_AT
 from labelwright.methods import scoring
+from labelwright.methods.scoring import estimates
 
 RUNS = ("clean", "degraded", "matched", "weak", "degraded+weak")
 
@@ -76,8 +76,8 @@ def quality(name: str, data: Path, runs: list[str], work: Path) -> None:
     rows = []
     for run in runs:
         every = counts(train(run, name, work, forms[1::2]), name, forms)
-        precision, recall, f1 = estimates(every[::2], np.arange(len(every[::2])))
-        overall = estimates(every, np.arange(len(every)))[2].estimate
+        precision, recall, f1 = vars(estimates(every[::2], np.arange(len(every[::2])))).values()
+        overall = estimates(every, np.arange(len(every))).f1.estimate
         bounded = f"{f1.estimate:.3f} ({f1.low:.2f}-{f1.high:.2f})"
         saw_forms = run not in ("clean", "degraded")
         rows.append(

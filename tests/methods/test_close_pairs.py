@@ -5,6 +5,8 @@ import pytest
 
 from labelwright.core.boxes import iou
 from labelwright.methods import overlaps, scoring
+from labelwright.methods.matching import OVERLAPS, greedy_partners
+from tests.methods import all_pairs
 
 
 def scattered(chance, count, side=400):
@@ -43,7 +45,7 @@ def test_the_closest_pair_is_partnered_first():
     first = np.float32([[0, 0, 10, 12], [0, 0, 10, 10], [50, 50, 60, 60]])
     second = np.float32([[0, 0, 10, 10], [0, 0, 10, 16]])
     pairs = overlaps.close_pairs(first, second, 0.5)
-    assert overlaps.greedy_partners(pairs, 3).tolist() == [1, 0, -1]
+    assert greedy_partners(pairs, 3).tolist() == [1, 0, -1]
 
 
 @pytest.mark.parametrize("matching", ["iou", "containment"])
@@ -55,8 +57,10 @@ def test_a_crowded_image_is_scored_as_by_the_full_table(matching):
         chance.random(500) < 0.02,
     )
     levels, one = scoring.COCO_OVERLAPS, np.zeros(600, int)
-    outcome = scoring.match_images(boxes, one, truth, one[:500], ignored, levels, matching)
+    outcome = scoring.match_images(
+        boxes, one, truth, one[:500], ignored, levels, OVERLAPS[matching]
+    )
     assert set(outcome.flat) == {scoring.RIGHT, scoring.WRONG, scoring.IGNORED}
     assert (
-        outcome == scoring.match(boxes, truth[~ignored], truth[ignored], levels, matching)
+        outcome == all_pairs.match(boxes, truth[~ignored], truth[ignored], levels, matching)
     ).all()

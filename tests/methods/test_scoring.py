@@ -4,7 +4,9 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from labelwright.methods import scoring
+from labelwright.methods.matching import OVERLAPS
 from labelwright.methods.splitting import split_groups
+from tests.methods import all_pairs
 
 
 def test_average_precision_equals_pycocotools():
@@ -24,7 +26,7 @@ def test_average_precision_equals_pycocotools():
             truth.append({**entry(box), "id": len(truth) + 1, "iscrowd": int(n == 0), "area": 1})
         found += [{**entry(box), "score": s} for box, s in zip(boxes, score, strict=True)]
         scores.append(score)
-        outcomes.append(scoring.match(boxes, true[1:], true[:1], scoring.COCO_OVERLAPS))
+        outcomes.append(all_pairs.match(boxes, true[1:], true[:1], scoring.COCO_OVERLAPS))
     coco = COCO()
     coco.dataset = {
         "info": {},
@@ -59,7 +61,7 @@ def test_splits_ignore_order_and_always_leave_something_to_train_on():
     assert split_groups(["big"] * 90 + list("abcdefghij"), {"val": 0.2}, 0)[0] == "train"
 
 
-@pytest.mark.parametrize("matching", ["iou", "containment"])
+@pytest.mark.parametrize("matching", OVERLAPS)
 def test_many_images_are_matched_as_each_is_alone(matching, monkeypatch):
     monkeypatch.setattr("labelwright.methods.overlaps._PAIRS_AT_ONCE", 100)
     random = np.random.default_rng(0)
@@ -67,12 +69,16 @@ def test_many_images_are_matched_as_each_is_alone(matching, monkeypatch):
     def drawn(count):  # On so coarse a grid, many boxes tie and compete.
         starts = random.integers(4, size=(count, 2))
         boxes = np.hstack([starts, starts + random.integers(4, 7, size=(count, 2))])
+        if matching == "iou3d":
+            sizes, places = 4 + random.random((count, 3)), random.random((count, 4)) * 1.5
+            solids = np.where(random.random((count, 1)) < 0.1, np.nan, np.hstack([sizes, places]))
+            boxes = np.hstack([boxes, solids])
         return boxes.astype(np.float32), np.sort(random.integers(60, size=count))
 
     (boxes, picture), (truth, true_image) = drawn(400), drawn(180)
     ignored, overlaps = random.random(len(truth)) < 0.1, scoring.COCO_OVERLAPS
     alone = [
-        scoring.match(
+        all_pairs.match(
             boxes[picture == image],
             *(truth[(true_image == image) & kind] for kind in (~ignored, ignored)),
             overlaps,
@@ -80,6 +86,8 @@ def test_many_images_are_matched_as_each_is_alone(matching, monkeypatch):
         )
         for image in range(60)
     ]
-    at_once = scoring.match_images(boxes, picture, truth, true_image, ignored, overlaps, matching)
+    at_once = scoring.match_images(
+        boxes, picture, truth, true_image, ignored, overlaps, OVERLAPS[matching]
+    )
     assert set(np.unique(at_once)) == {scoring.RIGHT, scoring.WRONG, scoring.IGNORED}
     np.testing.assert_array_equal(at_once, np.concatenate(alone))

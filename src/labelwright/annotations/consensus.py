@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from labelwright.core.arrays import Bools, Floats
+from labelwright.methods.matching import greedy_partners
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.methods.naming import SAME_BOX_IOU
-from labelwright.methods.overlaps import NO_PAIRS, Pairs, close_pairs, greedy_partners
+from labelwright.methods.overlaps import NO_PAIRS, Pairs, close_pairs
 from labelwright.methods.overlay import REJECTED_IOU
 from labelwright.store.answers import Answer, Mark, Opinion
 
@@ -72,14 +73,9 @@ def amended(earlier: Opinion, later: Opinion) -> Opinion:
     )
 
 
-def overlaps(first: Sequence[Mark], second: Sequence[Mark], *, same_class: bool = True) -> Floats:
-    """IoU of every pair; 0 for a pair whose classes are not as asked. -> (N, M)."""
-    table, pairs = (
-        np.zeros((len(first), len(second))),
-        close_marks(first, second, 0, same_class=same_class),
-    )
-    table[pairs.first, pairs.second] = pairs.iou
-    return table
+def mark_boxes(marks: Sequence[Mark]) -> Floats:
+    """The marks' boxes as an array. -> (N, 4)."""
+    return np.array([mark.box for mark in marks], np.float32).reshape(-1, 4)
 
 
 def close_marks(
@@ -88,8 +84,7 @@ def close_marks(
     """The pairs that reach an IoU of `least`, and whose classes are as asked."""
     if not (first and second):
         return NO_PAIRS
-    ours, theirs = (np.array([mark.box for mark in own], np.float32) for own in (first, second))
-    pairs = close_pairs(ours, theirs, least)
+    pairs = close_pairs(mark_boxes(first), mark_boxes(second), least)
     names = [np.array([mark.name for mark in own], object) for own in (first, second)]
     return pairs.where((names[0][pairs.first] == names[1][pairs.second]) == same_class)
 

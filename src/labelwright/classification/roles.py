@@ -1,6 +1,5 @@
 """Which of people's labels a run may learn from, and which it keeps to certify itself."""
 
-import zlib
 from dataclasses import dataclass
 
 import polars as pl
@@ -8,6 +7,7 @@ import polars as pl
 from labelwright.annotations import answers
 from labelwright.classification.human_labels import REVIEW
 from labelwright.core.arrays import Bools
+from labelwright.methods.splitting import is_held_out_row
 from labelwright.sources.rows.protocol import GROUP, PICTURE
 from labelwright.store.workspace import Workspace
 
@@ -27,7 +27,7 @@ def assign_roles(workspace: Workspace, rows: pl.DataFrame, people: pl.DataFrame)
         # With nothing to spread there would be nothing to certify, so the two share the labels.
         shared = held_out & human
         units = rows.filter(shared).select(pl.coalesce(f"^{GROUP}$", "id")).to_series()
-        held_out[shared] = [zlib.crc32(unit.encode()) % 2 == 0 for unit in units]
+        held_out[shared] = list(map(is_held_out_row, units))
     return Roles(human & ~held_out & settings.policy.learn, held_out)
 
 

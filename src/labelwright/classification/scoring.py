@@ -7,19 +7,18 @@ import numpy as np
 import polars as pl
 
 from labelwright.core.labels import ACCEPTED
-from labelwright.methods.intervals import Estimate, ratio, unit_sums
+from labelwright.methods.intervals import Estimate, proportion
+from labelwright.methods.scoring import PrecisionRecall, estimates
 
 
 @dataclass(frozen=True)
-class RowScores:
+class RowScores(PrecisionRecall):
+    """The scores of a run's labels on gold rows. A row with no label is a miss."""
+
     gold: int
     """The gold rows that were scored."""
     labelled: int
     """Those of them that have a label."""
-    precision: Estimate
-    """The share of labels that are right."""
-    recall: Estimate
-    """The share of gold rows that have the right label. A row with none is a miss."""
     accepted_precision: Estimate
     macro_f1: float | None
     by_class: dict[str, dict[str, Any]]
@@ -28,7 +27,7 @@ class RowScores:
 
 
 def score(rows: pl.DataFrame, names: list[str]) -> RowScores:
-    """`rows` has `truth`, `label`, `state` and `unit`."""
+    """The scores of `rows`, a table with `truth`, `label`, `state` and `unit`."""
     truth, label = (
         rows[c]
         .replace_strict(names, range(len(names)), default=len(names), return_dtype=pl.Int64)
@@ -40,8 +39,7 @@ def score(rows: pl.DataFrame, names: list[str]) -> RowScores:
     right, labelled = truth == label, label < len(names)
 
     def share(among: Any) -> Estimate:
-        sums = unit_sums(np.stack([right[among], np.ones(among.sum())], axis=1), units[among])
-        return ratio(sums[:, 0], sums[:, 1])
+        return proportion(right[among], units[among])
 
     confusion = np.zeros((len(names), len(names) + 1), int)
     np.add.at(confusion, (truth, label), 1)
@@ -50,8 +48,7 @@ def score(rows: pl.DataFrame, names: list[str]) -> RowScores:
     return RowScores(
         gold=rows.height,
         labelled=int(labelled.sum()),
-        precision=share(labelled),
-        recall=share(np.ones(rows.height, bool)),
+        **vars(estimates(np.column_stack([right, labelled & ~right, np.ones_like(right)]), units)),
         accepted_precision=share(accepted),
         macro_f1=round(float(f1[sizes > 0].mean()), 4) if rows.height else None,
         by_class={

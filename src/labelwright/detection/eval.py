@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import cast, get_args
 
 import polars as pl
 
@@ -29,11 +28,11 @@ from labelwright.detection.scoring.comparison import (
 from labelwright.detection.scoring.leakage import unseen_by_students
 from labelwright.ingest.identity import Recogniser
 from labelwright.ingest.name_index import NameIndex
-from labelwright.methods.scoring import Matching
+from labelwright.methods.matching import OVERLAPS
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
 
-MATCHINGS = get_args(Matching)
+MATCHINGS = tuple(OVERLAPS)
 
 
 @dataclass(frozen=True)
@@ -103,8 +102,8 @@ def evaluate(
     labels = run_batch(run, classes, translate, rejected=True, among=truth.items)
     labels = kitti_rules.within_view_of(truth, labels, notes)
     how = _matching(matching, labels, truth)
-    overlaps = {name: overlap or kitti_rules.usual_overlap(name, how) for name in classes}
-    comparison = compare(labels, truth, overlaps, how)
+    overlaps = {name: overlap or kitti_rules.usual_overlap(name, OVERLAPS[how]) for name in classes}
+    comparison = compare(labels, truth, overlaps, OVERLAPS[how])
     if not comparison.by_class:
         raise _nothing_shared(run, labels, truth, gold_names)
 
@@ -151,13 +150,13 @@ def _members(workspace: Workspace, gold: BoxDataset) -> pl.Series:
     return pl.Series([find(*row) for row in rows])
 
 
-def _matching(asked: str | None, labels: Batch, truth: Batch) -> Matching:
+def _matching(asked: str | None, labels: Batch, truth: Batch) -> str:
     flat = [
         side for side, batch in (("run", labels), ("gold", truth)) if not kitti_rules.is_3d(batch)
     ]
     if asked == "iou3d" and flat:
         raise LabelwrightError(f"The {flat[0]} lacks 3D boxes, which iou3d needs. Use --match iou.")
-    return cast(Matching, asked or ("iou" if flat else "iou3d"))
+    return asked or ("iou" if flat else "iou3d")
 
 
 def _nothing_shared(

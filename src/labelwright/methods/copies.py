@@ -11,9 +11,10 @@ from labelwright.core.batch import BY_MACHINE, DISPUTED, FULL, PARTIAL, Batch, c
 from labelwright.core.boxes import corners
 from labelwright.core.columns import starts_of
 from labelwright.core.labels import UNRESOLVED
+from labelwright.methods.matching import greedy_partners
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.methods.naming import SAME_BOX_IOU
-from labelwright.methods.overlaps import close_pairs, greedy_partners
+from labelwright.methods.overlaps import close_pairs
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from labelwright.core.arrays import Floats
+from labelwright.core.arrays import Bools, Floats
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,11 @@ def ratio(hits: ArrayLike, totals: ArrayLike, weights: ArrayLike | None = None) 
     share, size = effective_sample(hits, totals, scale, 0.025)
     low, high = lower_bound(share, size, 0.025), 1 - lower_bound(1 - share, size, 0.025)
     return Estimate(*(round(value, 4) for value in (share, low, high)))
+
+
+def proportion(flags: Bools, units: ArrayLike) -> Estimate:
+    """The share of the rows that are flagged, given each row's unit. Both are (rows,)."""
+    return ratio(*unit_sums(np.column_stack([flags, np.ones(len(flags))]), units).T)
 
 
 def effective_sample(

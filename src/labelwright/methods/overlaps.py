@@ -80,7 +80,7 @@ class Pairs(NamedTuple):
     second: Ints
     iou: Floats
 
-    def where(self, chosen: Bools) -> "Pairs":
+    def where(self, chosen: Bools | Ints) -> "Pairs":
         """Only these pairs."""
         return Pairs(self.first[chosen], self.second[chosen], self.iou[chosen])
 
@@ -105,17 +105,6 @@ def close_pairs(
     ours, theirs, fit = (np.concatenate(column) for column in zip(*found, strict=True))
     order = np.argsort(ours * len(second) + theirs, kind="stable")
     return Pairs(ours[order], theirs[order], fit[order])
-
-
-def greedy_partners(pairs: Pairs, count: int) -> Ints:
-    """For each of the `count` first boxes, a second box of its own or -1. Closest pairs first."""
-    order = np.argsort(-pairs.iou, kind="stable")
-    partners, taken = [-1] * count, set()
-    for ours, theirs in zip(pairs.first[order].tolist(), pairs.second[order].tolist(), strict=True):
-        if partners[ours] < 0 and theirs not in taken:
-            partners[ours] = theirs
-            taken.add(theirs)
-    return np.array(partners, int)
 
 
 def highest_by(rows: Ints, values: Floats, count: int) -> Floats:

@@ -7,10 +7,11 @@ import numpy as np
 
 from labelwright.core.arrays import Bools, Floats, Ints
 from labelwright.core.batch import FULL
-from labelwright.core.boxes import inside, iou
+from labelwright.core.boxes import paired_inside
 from labelwright.core.detections import Proposals
-from labelwright.methods.human_boxes import OBJECT, REFUSED, REGION, HumanBoxes
+from labelwright.methods.human_boxes import EVERY_CLASS, OBJECT, REFUSED, REGION, HumanBoxes
 from labelwright.methods.merging import SAME_OBJECT_IOU
+from labelwright.methods.overlaps import Pairs, close_pairs, highest_by
 from labelwright.methods.overlay import REJECTED_IOU
 from labelwright.methods.probability import logit
 
@@ -69,14 +70,15 @@ def training_rows(
     """About `most` of one view's boxes, sampled so that their weighted loss is unbiased."""
     strength = strengths(seen, pivot)
     targets, weights = np.zeros_like(strength), np.zeros_like(strength)
+    pairs = close_pairs(seen.boxes, marks.boxes)
     for column in range(strength.shape[1]):
         if marks.coverage[column] == FULL or column in marks.classes:
-            targets[:, column], weights[:, column] = _lesson(seen, strength, marks, column)
+            targets[:, column], weights[:, column] = _targets(seen, strength, marks, pairs, column)
     merit = np.select(
         [
             (targets == 1).any(axis=1),
             strength.max(axis=1) > _TEMPTING_STRENGTH,
-            iou(seen.boxes, marks.boxes).max(axis=1, initial=0) > _NEAR_IOU,
+            highest_by(pairs.first, pairs.iou, len(strength)) > _NEAR_IOU,
         ],
         [_MARKED, _TEMPTING, _NEAR],
         _PLAIN,
@@ -91,8 +93,8 @@ def training_rows(
     return rows.take(generator.random(len(chance)) < chance)
 
 
-def _lesson(
-    seen: Proposals, strength: Floats, marks: HumanBoxes, column: int
+def _targets(
+    seen: Proposals, strength: Floats, marks: HumanBoxes, pairs: Pairs, column: int
 ) -> tuple[Floats, Bools]:
     """One class's targets, and which of them count.
 
@@ -100,18 +102,18 @@ def _lesson(
     taught as one. Its other boxes, and the pieces that a tile cuts off, count neither way.
     """
     targets = np.full(len(seen.boxes), 0 if marks.coverage[column] == FULL else np.nan)
-    refused = iou(seen.boxes, marks.of(REFUSED, column)).max(axis=1, initial=0) >= REJECTED_IOU
-    targets[refused] = 0
-    objects = marks.of(OBJECT, column)
-    overlap = iou(seen.boxes, objects)
-    fits = overlap >= SAME_OBJECT_IOU
-    spared = fits.any(axis=1) & ~refused
-    spared |= seen.cut & (inside(seen.boxes, objects) >= SAME_OBJECT_IOU).any(axis=1)
-    spared |= (inside(seen.boxes, marks.of(REGION, column)) >= SAME_OBJECT_IOU).any(axis=1)
-    if fits.any():
-        merit = overlap + _PROMPT_IN_CHOICE * strength[:, column, None]
-        best = np.where(fits, merit, -np.inf).argmax(axis=0)[fits.any(axis=0)]
-        targets[best], spared[best] = 1, False
+    box, mark, overlap = pairs.where(np.isin(marks.classes[pairs.second], (column, EVERY_CLASS)))
+    kind, spared = marks.kinds[mark], np.zeros(len(targets), bool)
+    fits = (kind == OBJECT) & (overlap >= SAME_OBJECT_IOU)
+    refused = box[(kind == REFUSED) & (overlap >= REJECTED_IOU)]
+    spared[box[fits]] = True
+    targets[refused], spared[refused] = 0, False
+    within = paired_inside(seen.boxes[box], marks.boxes[mark]) >= SAME_OBJECT_IOU
+    spared[box[within & ((kind == REGION) | ((kind == OBJECT) & seen.cut[box]))]] = True
+    box, mark = box[fits], mark[fits]
+    order = np.argsort(-(overlap[fits] + _PROMPT_IN_CHOICE * strength[box, column]), kind="stable")
+    best = box[order][np.unique(mark[order], return_index=True)[1]]
+    targets[best], spared[best] = 1, False
     return targets, ~spared
 
 

@@ -1,16 +1,36 @@
-"""Seeded splits that keep groups whole."""
+"""Splits, held-out sets and cross-validation folds, all of which keep groups whole."""
 
 import hashlib
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
 
 from labelwright.core.arrays import Bools, Floats, Ints
 
+HELD_OUT = 0.7
+"""The share of randomly picked images that test a certificate, and so never train."""
 _TRAIN = 0
+
+
+# Both hashes are stored data: changing one would certify on items that a model has trained on.
+def is_held_out(group: str) -> bool:
+    """Whether a group of images is among the HELD_OUT. It stays on its side as more are added."""
+    return hashlib.sha256(f"held out:{group}".encode()).digest()[0] < 256 * HELD_OUT
+
+
+def is_held_out_row(group: str) -> bool:
+    """Whether a group of rows is in the held-out half. It stays on its side as more are added."""
+    return zlib.crc32(group.encode()) % 2 == 0
+
+
+def folds_in_order(groups: ArrayLike, folds: int) -> Ints:
+    """Each item's fold, when groups are dealt out in the order of their names."""
+    return np.unique(np.asarray(groups), return_inverse=True)[1] % folds
 
 
 def split_groups(groups: Sequence[str], shares: Mapping[str, float], seed: int) -> list[str]:

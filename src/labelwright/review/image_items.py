@@ -5,7 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
 
-from labelwright.annotations.consensus import amended, consensus, each_reviewer, matched, overlaps
+from labelwright.annotations.consensus import (
+    amended,
+    close_marks,
+    consensus,
+    each_reviewer,
+    matched,
+)
 from labelwright.detection.review.proposals import Candidate
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.review.dealing import Dealing, ReviewItem
@@ -90,9 +96,9 @@ def _honeypot(dealing: Dealing, task: Task) -> ReviewItem | None:
 def _raise_suspicion(boxes: list[ReviewItem], known: Opinion, suspect: Mark, why: str) -> None:
     """Reopen the person's box that is in doubt, or add the one that they may have missed."""
     doubt = {"verdict": None, "state": "suspect", "reasons": [why]}
-    overlap = overlaps([suspect], known.boxes)[0]
-    if overlap.size and overlap.max() >= SAME_OBJECT_IOU:
-        boxes[overlap.argmax()] |= doubt
+    close = close_marks([suspect], known.boxes, SAME_OBJECT_IOU)
+    if close.iou.size:
+        boxes[close.second[close.iou.argmax()]] |= doubt
     else:
         boxes.append(_by_person(suspect, verdict=None) | doubt)
 

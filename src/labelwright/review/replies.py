@@ -6,8 +6,8 @@ import numpy as np
 
 from labelwright.annotations.consensus import close_marks
 from labelwright.core.errors import LabelwrightError
+from labelwright.methods.matching import greedy_partners
 from labelwright.methods.merging import SAME_OBJECT_IOU
-from labelwright.methods.overlaps import greedy_partners
 from labelwright.review.dealing import Dealing
 from labelwright.review.honeypots import kept_planted_box, truth_of
 from labelwright.review.messages import DrawnBox, Reply, Submission, Ticket

@@ -14,7 +14,8 @@ from labelwright.core.arrays import Bools, Floats, Ints
 from labelwright.core.batch import FULL, Batch
 from labelwright.detection.scoring.comparison import compare, narrowed
 from labelwright.methods import scoring
-from labelwright.methods.intervals import ratio, unit_sums
+from labelwright.methods.intervals import proportion, unit_sums
+from labelwright.methods.splitting import folds_in_order
 from labelwright.store.loops import Score
 
 _FOLDS, _FEWEST_FOLDS = 10, 4
@@ -36,8 +37,8 @@ def accuracy(right: Bools, units: Ints) -> Metrics | None:
     if not len(right):
         return None
     counts = np.stack([right, np.ones(len(right))], axis=1)
-    share = ratio(*unit_sums(counts, units).T)
-    folds = unit_sums(counts, _folds(units))
+    share = proportion(right, units)
+    folds = unit_sums(counts, folds_in_order(units, _FOLDS))
     hits, totals = (folds.sum(axis=0) - folds).T
     score = Score(value=share.estimate or 0, low=share.low, high=share.high, items=len(right))
     return Metrics(score, hits / totals.clip(1))
@@ -50,7 +51,7 @@ def ap50(found: Batch | None, truth: Batch, units: Callable[[Batch], Ints]) -> M
     truth = narrowed(truth, truth.items.filter((truth.coverage == FULL).any(axis=1)))
     if found is None or truth.items.is_empty():
         return None
-    fold = _folds(units(truth))
+    fold = folds_in_order(units(truth), _FOLDS)
     parts = [
         compare(found, narrowed(truth, truth.items.filter(fold == n))) for n in np.unique(fold)
     ]
@@ -75,10 +76,6 @@ def ap50(found: Batch | None, truth: Batch, units: Callable[[Batch], Ints]) -> M
         low, high = round(max(value - reach, 0), 4), round(min(value + reach, 1), 4)
     items = sum(len(part.items) for part in parts)
     return Metrics(Score(value=round(value, 4), low=low, high=high, items=items), left_out)
-
-
-def _folds(units: Ints) -> Ints:
-    return np.unique(units, return_inverse=True)[1] % _FOLDS
 
 
 def _error(left_out: Floats) -> float:

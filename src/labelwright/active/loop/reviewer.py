@@ -11,10 +11,12 @@ import numpy as np
 
 from labelwright.active.loop.budget import cost_of, effort_of
 from labelwright.annotations.classes import review_classes
-from labelwright.annotations.consensus import overlaps
+from labelwright.annotations.consensus import close_marks, mark_boxes
 from labelwright.classification.access import is_table_project, read_label_table, row_pool
 from labelwright.detection.review.answer_files import image_opinions
 from labelwright.detection.review.proposals import Proposals
+from labelwright.methods.matching import greedy_partners
+from labelwright.methods.overlaps import Pairs, close_pairs
 from labelwright.store.answers import SIMULATED, Answer, Mark, Opinion
 from labelwright.store.loops import Effort, Plan
 from labelwright.store.queues import Task
@@ -101,11 +103,10 @@ def judge_boxes(
     """A slip loses an object, or confirms a wrong suggestion."""
     objects = [mark for mark in truth.boxes if not mark.ignore]
     shown = [mark for mark in suggested if mark.name in truth.complete]
-    fit = overlaps(objects, shown)
-    confirmed = _pairs(fit >= plan.verify_iou, fit)
-    fit = fit + overlaps(objects, shown, same_class=False)
-    fit[list(confirmed)], fit[:, list(confirmed.values())] = 0, 0
-    corrected = _pairs(fit >= _WORTH_CORRECTING_IOU, fit)
+    confirmed = _partners(close_marks(objects, shown, plan.verify_iou), len(objects))
+    near = close_pairs(mark_boxes(objects), mark_boxes(shown), _WORTH_CORRECTING_IOU)
+    used = np.isin(near.first, list(confirmed)) | np.isin(near.second, list(confirmed.values()))
+    corrected = _partners(near.where(~used), len(objects))
 
     boxes = [mark.model_copy(update={"drawn": True}) for mark in truth.boxes if mark.ignore]
     rejected, verified = [], len(shown)
@@ -130,12 +131,6 @@ def judge_boxes(
     )
 
 
-def _pairs(allowed: np.ndarray, fit: np.ndarray) -> dict[int, int]:
-    """Row -> column, each used once, the closest first. Both are (objects, suggestions)."""
-    pairs: dict[int, int] = {}
-    taken = set()
-    for row, column in np.argwhere(allowed)[np.argsort(-fit[allowed], kind="stable")].tolist():
-        if row not in pairs and column not in taken:
-            pairs[row] = column
-            taken.add(column)
-    return pairs
+def _partners(pairs: Pairs, count: int) -> dict[int, int]:
+    """Each matched object's suggestion."""
+    return {row: at for row, at in enumerate(greedy_partners(pairs, count).tolist()) if at >= 0}

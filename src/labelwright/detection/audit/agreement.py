@@ -16,8 +16,9 @@ from labelwright.detection.labels.batches import Translate, stored_batch
 from labelwright.detection.steps.supervision import HumanLabels
 from labelwright.methods.agreement import answer_counts, cohen_kappa, fleiss_kappa
 from labelwright.methods.human_boxes import OBJECT, REGION, HumanBoxes
+from labelwright.methods.matching import greedy_partners
 from labelwright.methods.merging import SAME_OBJECT_IOU
-from labelwright.methods.overlaps import close_pairs, greedy_partners
+from labelwright.methods.overlaps import close_pairs
 from labelwright.methods.overlay import Reviewed
 from labelwright.store.workspace import Workspace
 

@@ -16,14 +16,15 @@ from labelwright.detection.labels.batches import Translate, run_batch, stored_ba
 from labelwright.detection.labels.raw_imports import replaced_by
 from labelwright.detection.labels.track_sets import named_in
 from labelwright.detection.labels.truth import gold_truth
-from labelwright.detection.scoring.comparison import compare, estimates, group_numbers, narrowed
+from labelwright.detection.scoring.comparison import compare, group_numbers, narrowed
 from labelwright.detection.scoring.leakage import NoUnseenGold, unseen_by_students
 from labelwright.methods.intervals import NOT_MEASURED
 from labelwright.methods.overlay import overlay
+from labelwright.methods.scoring import estimates
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
 
-UNMEASURED = ErrorRates(NOT_MEASURED, NOT_MEASURED, 0, 0, precision_is_lower_bound=False)
+UNMEASURED = ErrorRates(NOT_MEASURED, NOT_MEASURED, NOT_MEASURED, 0, 0, False)
 # The boxes that each later source vouches for.
 _VOUCHED = {
     "refiner": pl.col("boundary_check") == PASSED,
@@ -107,10 +108,12 @@ def _rates(labels: Batch, sample: Batch, items: pl.DataFrame, exhaustive: bool) 
 
     def rates(names: Sequence[str], subset: str = "kept_counts") -> ErrorRates:
         counts = np.sum([getattr(comparison.by_class[name], subset) for name in names], axis=0)
-        precision, recall, _ = estimates(counts, groups)
         right, wrong, objects = counts.sum(axis=0).tolist()
         is_bound = not exhaustive or any(in_part[name] for name in names)
-        return ErrorRates(precision, recall, right + wrong, objects, is_bound)
+        scores = estimates(counts, groups)
+        return ErrorRates(
+            scores.precision, scores.recall, scores.f1, right + wrong, objects, is_bound
+        )
 
     names = list(comparison.by_class)
     return Measured(

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from labelwright.core.manifest import Certificate
-from labelwright.methods.intervals import Estimate
+from labelwright.methods.scoring import PrecisionRecall
 
 
 @dataclass(frozen=True)
-class ErrorRates:
-    precision: Estimate
-    recall: Estimate
+class ErrorRates(PrecisionRecall):
+    """The scores of the machine's labels on the audit sample, with the counts behind them."""
+
     boxes: int
     """The machine's boxes on the sample; `objects` counts people's."""
     objects: int

@@ -10,6 +10,7 @@ from labelwright.core.batch import Batch, positions
 from labelwright.core.boxes import CORNERS, corners, paired_iou
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.evidence import ANSWERED
+from labelwright.methods.matching import greedy
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.methods.overlay import Reviewed
 from labelwright.store.datasets import StoredDataset
@@ -119,9 +120,9 @@ def _in_their_tracks(
             pairs.with_columns(overlap=paired_iou(corners(pairs), corners(theirs)))
             .filter(pl.col("overlap") >= SAME_OBJECT_IOU, pl.col("track").is_not_null())
             .sort("overlap", "row", descending=True)
-            .unique("row", keep="first", maintain_order=True)
-            .unique(["image", "track"], keep="first")
         )
+        donor = heirs.select(pl.struct("image", "track").rank("dense")).to_series()
+        heirs = heirs.filter(greedy(heirs["row"].to_numpy(), donor.to_numpy()))
         heirs = heirs.select(
             *("row", "track"),
             batch=pl.lit(number, pl.Int32),

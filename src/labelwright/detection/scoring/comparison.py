@@ -8,24 +8,21 @@ import polars as pl
 
 from labelwright.core.arrays import Bools, Floats, Ints
 from labelwright.core.batch import FULL, Batch, positions
-from labelwright.core.boxes import corners
 from labelwright.core.labels import ACCEPTED
 from labelwright.methods import scoring
 from labelwright.methods.copies import as_truth
-from labelwright.methods.intervals import Estimate, ratio, unit_sums
-from labelwright.methods.lidar.geometry import solids
+from labelwright.methods.intervals import Estimate
+from labelwright.methods.matching import IOU, Overlap
 from labelwright.methods.overlay import overlay
 
 
 @dataclass(frozen=True)
-class Scores:
+class Scores(scoring.PrecisionRecall):
+    """The scores of a set of boxes: AP over all candidates, and the rest of the default export."""
+
     objects: int
     ap50: float | None
-    """Over all candidates, like `ap50_95`. The other scores are of the default export."""
     ap50_95: float | None
-    precision: Estimate
-    recall: Estimate
-    f1: Estimate
     accepted_precision: Estimate
     accepted_recall: Estimate
 
@@ -65,17 +62,15 @@ class Comparison:
         present = [judged for judged in chosen if judged.objects]
         levels = range(1, 1 + len(scoring.COCO_OVERLAPS))
         ap = np.array([[judged.average_precision(c) for c in levels] for judged in present])
-        precision, recall, f1 = estimates(sum(j.kept_counts for j in chosen), groups)
-        accepted = estimates(sum(j.accepted_counts for j in chosen), groups)
+        kept = scoring.estimates(sum(j.kept_counts for j in chosen), groups)
+        accepted = scoring.estimates(sum(j.accepted_counts for j in chosen), groups)
         return Scores(
             objects=sum(judged.objects for judged in chosen),
             ap50=round(float(ap[:, 0].mean()), 4) if present else None,
             ap50_95=round(float(ap.mean()), 4) if present else None,
-            precision=precision,
-            recall=recall,
-            f1=f1,
-            accepted_precision=accepted[0],
-            accepted_recall=accepted[1],
+            **vars(kept),
+            accepted_precision=accepted.precision,
+            accepted_recall=accepted.recall,
         )
 
 
@@ -89,11 +84,11 @@ def compare(
     labels: Batch,
     truth: Batch,
     overlap: float | Mapping[str, float] = 0.5,
-    matching: scoring.Matching = "iou",
+    matching: Overlap = IOU,
 ) -> Comparison:
     """An image or class that either side did not examine in full counts neither way.
 
-    `overlap` holds for every class, or is given for each.
+    `overlap` is the least overlap of a match, for every class or for each; `matching` measures it.
     """
     rows = positions(truth.items, labels.items)
     both = np.zeros(truth.coverage.shape, bool)
@@ -137,7 +132,7 @@ def _judge(
     true: pl.DataFrame,
     examined: Bools,
     overlaps: Floats,
-    matching: scoring.Matching,
+    matching: Overlap,
 ) -> dict[int, Judged]:
     """By class position. `examined` is (images, classes); each such cell is matched on its own."""
     columns, images = np.flatnonzero(examined.any(axis=0)), len(examined)
@@ -154,9 +149,11 @@ def _judge(
     )
     found = found.sort("cell", "score", descending=[False, True], maintain_order=True)
     true = true.sort("cell", maintain_order=True)
-    boxes, true_boxes, ignored = corners(found), corners(true), true["ignore"].to_numpy()
-    if matching == "iou3d":
-        boxes, true_boxes = (np.hstack([corners(t), solids(t)]) for t in (found, true))
+    boxes, true_boxes, ignored = (
+        matching.shapes(found),
+        matching.shapes(true),
+        true["ignore"].to_numpy(),
+    )
     cell, true_cell = found["cell"].to_numpy(), true["cell"].to_numpy()
     truth = true_boxes, true_cell, ignored
     outcome = scoring.match_images(boxes, cell, *truth, overlaps, matching)
@@ -189,13 +186,3 @@ def _judge(
         column: Judged(scores[start:end], outcome[start:end], kept[column], accepted[column])
         for column, start, end in zip(columns.tolist(), starts, ends, strict=True)
     }
-
-
-def estimates(counts: Ints | int, groups: Ints) -> list[Estimate]:
-    """Precision, recall and F1, from each image's right, wrong and true boxes."""
-    right, wrong, objects = unit_sums(counts, groups).T
-    return [
-        ratio(right, right + wrong),
-        ratio(right, objects),
-        ratio(2 * right, right + wrong + objects),
-    ]

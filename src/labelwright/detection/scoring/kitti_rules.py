@@ -7,7 +7,7 @@ import polars as pl
 
 from labelwright.core.batch import Batch
 from labelwright.core.ontology import name_key
-from labelwright.methods.scoring import Matching
+from labelwright.methods.matching import IOU_3D, Overlap
 
 _VEHICLES = ("car", "van", "truck", "bus", "tram", "trailer", "vehicle")
 # `Person` is the tracking benchmark's name for `Person_sitting`.
@@ -16,8 +16,9 @@ _SOLID = pl.col("box3d").is_not_null()
 _OUT_OF_VIEW = pl.col("x2") <= pl.col("x1")
 
 
-def usual_overlap(name: str, matching: Matching) -> float:
-    return 0.7 if matching == "iou3d" and name_key(name) in _VEHICLES else 0.5
+def usual_overlap(name: str, matching: Overlap) -> float:
+    """The overlap that a match needs by default: 0.7 for a vehicle in 3D, and otherwise 0.5."""
+    return 0.7 if matching is IOU_3D and name_key(name) in _VEHICLES else 0.5
 
 
 def is_3d(batch: Batch) -> bool:

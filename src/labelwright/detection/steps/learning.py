@@ -24,6 +24,7 @@ from labelwright.methods.operating_point import LOWEST_THRESHOLD
 from labelwright.methods.probe import Probe, fit_probe
 from labelwright.methods.probe_rows import Rows, training_rows
 from labelwright.methods.resolve import images_seen
+from labelwright.methods.splitting import folds_in_order
 from labelwright.methods.verification import agreeing_scores, sensitive_threshold
 from labelwright.pipeline.executor import InferenceRunner
 from labelwright.pipeline.item_steps import ProbeFor
@@ -253,7 +254,7 @@ def _folds(taught: Sequence[LabelledImage]) -> dict[str, int]:
     """Groups stay whole, unless there is only one."""
     grouped = len({one.unit for one in taught}) > 1
     units = [one.unit if grouped else one.item.id for one in taught]
-    numbers = np.unique(units, return_inverse=True)[1] % _FOLDS
+    numbers = folds_in_order(units, _FOLDS)
     return {one.item.id: int(fold) for one, fold in zip(taught, numbers, strict=True)}
 
 

@@ -1,6 +1,5 @@
 """People's labels, as a job takes them."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -22,6 +21,7 @@ from labelwright.detection.labels.gold_copies import gold_or_copy
 from labelwright.detection.labels.track_verdicts import track_verdicts
 from labelwright.detection.labels.truth import gold_truth, human_truth
 from labelwright.methods.human_boxes import OBJECT, REFUSED, REGION, HumanBoxes
+from labelwright.methods.splitting import is_held_out
 from labelwright.store.items import as_items
 from labelwright.store.workspace import Workspace
 
@@ -49,8 +49,6 @@ class Supervision:
     """`labelled` images, how many are `held_out`, and the `gold` ones in the test."""
 
 
-HELD_OUT = 0.7
-"""The share of randomly picked groups that tests a target precision instead of teaching."""
 _MOST_IMAGES = 400
 
 
@@ -99,7 +97,7 @@ def gather(
     if policy.precision is not None:
         usable = pl.col("random") & pl.col("item").is_in(_complete(truth).implode())
         usable &= ~pl.col("item").is_in(given["item"].implode())
-        drawn = pl.Series([_is_held_out(unit) for unit in taught["unit"]], dtype=pl.Boolean)
+        drawn = pl.Series([is_held_out(unit) for unit in taught["unit"]], dtype=pl.Boolean)
         taught = taught.filter(~(usable.all().over("unit") & drawn))
         fitted_on = [*taught["unit"], *(frozen["units"] if frozen else [])]
         unseen = images.filter("random", ~pl.col("unit").is_in(fitted_on))
@@ -112,11 +110,6 @@ def gather(
 
 def _complete(truth: Batch) -> pl.Series:
     return truth.items.filter(any_along(truth.coverage == FULL, 1))
-
-
-def _is_held_out(unit: str) -> bool:
-    """By a hash, so that a group stays on its side as more answers come."""
-    return hashlib.sha256(f"held out:{unit}".encode()).digest()[0] < 256 * HELD_OUT
 
 
 def _most_wanted(images: pl.DataFrame, truth: Batch) -> pl.DataFrame:

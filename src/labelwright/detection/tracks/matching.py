@@ -8,6 +8,7 @@ import polars as pl
 from labelwright.annotations.track_paths import ANCHORS, PATH, anchors
 from labelwright.core.arrays import Floats
 from labelwright.core.boxes import CORNERS, corners, paired_iou
+from labelwright.methods.matching import greedy
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.methods.overlay import REJECTED_IOU
 
@@ -179,11 +180,5 @@ def _right_corners(pairs: pl.DataFrame) -> Floats:
 
 
 def _one_to_one(pairs: pl.DataFrame) -> pl.DataFrame:
-    """Greedily, in the order given."""
-    taken = [pairs.clear()]
-    while pairs.height:
-        best = pairs.filter(pl.col("own", "theirs").is_first_distinct().pipe(pl.all_horizontal))
-        taken.append(best)
-        for side in ("own", "theirs"):
-            pairs = pairs.filter(~pl.col(side).is_in(best[side].implode()))
-    return pl.concat(taken)
+    """The pairs that a greedy matching takes, in the order given."""
+    return pairs.filter(greedy(pairs["own"].to_numpy(), pairs["theirs"].to_numpy()))

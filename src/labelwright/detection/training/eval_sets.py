@@ -18,7 +18,7 @@ from labelwright.core.progress import Progress, silent
 from labelwright.detection.labels.batches import dataset_batch
 from labelwright.detection.scoring.comparison import Comparison, compare, group_numbers
 from labelwright.detection.training.photos import as_answers
-from labelwright.methods.intervals import Estimate
+from labelwright.methods.scoring import PrecisionRecall
 from labelwright.store.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -30,14 +30,11 @@ MOST_PAGES = 20
 
 
 @dataclass(frozen=True)
-class PageMetrics:
+class PageMetrics(PrecisionRecall):
     """At IoU 0.5, and all but AP50 at score 0.4."""
 
     pages: int
     ap50: float | None
-    precision: Estimate
-    recall: Estimate
-    f1: Estimate
     f1_by_class: dict[str, float | None]
 
 
@@ -89,7 +86,7 @@ class EvalSet:
         scores = comparison.scores(groups, names)
         by_class = {name: comparison.scores(groups, [name]).f1.estimate for name in names}
         return PageMetrics(
-            len(groups), scores.ap50, scores.precision, scores.recall, scores.f1, by_class
+            scores.precision, scores.recall, scores.f1, len(groups), scores.ap50, by_class
         )
 
 

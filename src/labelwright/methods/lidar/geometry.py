@@ -46,6 +46,13 @@ def footprints(boxes: Floats) -> Floats:
     return turned(own, boxes[:, None, HEADING]) + boxes[:, None, GROUND]
 
 
+def ground_squares(boxes: Floats) -> Floats:
+    """A square on the ground around each box, as `xyxy`; an empty one for a NaN row. -> (N, 4)."""
+    # The margin covers rounding to float32.
+    reach = np.hypot(boxes[:, WIDTH], boxes[:, LENGTH])[:, None] / 2 + 0.01
+    return np.nan_to_num(np.hstack([boxes[:, GROUND] - reach, boxes[:, GROUND] + reach]))
+
+
 def vertices(boxes: Floats) -> Floats:
     """The four bottom corners, then the four above them. -> (N, 8, 3)."""
     ground = np.tile(footprints(boxes), (1, 2, 1))
