@@ -142,7 +142,7 @@ def test_a_folder_with_unread_labels_is_not_added_as_if_it_had_none(
 
 def test_a_folder_with_a_damaged_label_file_is_refused(tmp_path, project):
     files = {"a.jpg": (100, 50), "pets.json": "// exported\n" + json.dumps(PETS["pets.json"])}
-    with pytest.raises(LabelwrightError, match=r"pets\.json, line 1.*--as pictures"):
+    with pytest.raises(LabelwrightError, match=r"pets\.json, line 1.*--as images"):
         project.add(lay_out(tmp_path / "d", files))
 
 

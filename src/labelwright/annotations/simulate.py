@@ -1,22 +1,14 @@
 """`review --answers`: answer the queue from existing labels, as a simulated reviewer."""
 
 import secrets
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from labelwright.annotations.classes import review_classes
 from labelwright.annotations.recording import record
-from labelwright.classification.access import (
-    adopt_answers_classes,
-    awaits_classes,
-    is_table_project,
-    read_label_table,
-)
-from labelwright.classification.contents import row_state
-from labelwright.core.errors import LabelwrightError, listed
-from labelwright.detection.review.answer_files import image_opinions
+from labelwright.core.errors import LabelwrightError
 from labelwright.store.answers import SIMULATED, Answer, Opinion
-from labelwright.store.workspace import Workspace, open_workspace
+from labelwright.store.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -32,49 +24,41 @@ class AnswersResult:
     notes: list[str]
 
 
-def simulate(workspace: Workspace, path: Path, reviewer: str | None) -> AnswersResult:
-    reviewer = reviewer or SIMULATED
+def check_answerable(workspace: Workspace, path: Path) -> None:
+    """Refuse a file of answers that does not exist, and an empty queue."""
     if not path.exists():
         raise LabelwrightError(f"{path} does not exist. Check the path.")
     if not workspace.queues.count():
         raise LabelwrightError("Nothing is queued. Run `labelwright pick` first.")
-    if not awaits_classes(workspace):
-        return _answer_queue(workspace, path, reviewer)
-    # Answers need no lock, but a change to the settings does.
-    with open_workspace(workspace.root, "write") as writer:
-        new = adopt_answers_classes(writer, path)
-        result = _answer_queue(writer, path, reviewer)
-        writer.save_settings()
-    result.notes.extend([f"Classes taken from {path.name}: {listed(new)}."] if new else [])
-    return result
 
 
-def _answer_queue(workspace: Workspace, path: Path, reviewer: str) -> AnswersResult:
-    row_state(workspace)  # Rows that have changed leave the queue, and those that are back return.
-    tasks, ignored = workspace.queues.waiting(reviewer), ""
-    notes: list[str] = []
-    if is_table_project(workspace):
-        ignored = f" Only the project's classes count: {listed(workspace.ontology().names)}."
-        ignored += " A line must agree with its row in the columns that both have."
-        labels = read_label_table(workspace, path)
-        queued = labels.filter(labels["item"].is_in([task.item for task in tasks]))
-        opinions = {item: Opinion(label=label) for item, label in queued.iter_rows()}
-    else:
-        opinions = image_opinions(
-            workspace, path, review_classes(workspace), [task.item for task in tasks], notes
-        )
+def answer_queue(
+    workspace: Workspace,
+    path: Path,
+    reviewer: str | None,
+    read: Callable[[list[str], list[str]], Mapping[str, Opinion]],
+    hint: str = "",
+) -> AnswersResult:
+    """Record the labels in `path` as a simulated reviewer's answers to the waiting items.
+
+    `read` gives the file's opinions on a list of items, and may add to a list of notes. `hint`
+    explains why the file may seem to have no labels for an item.
+    """
+    reviewer, notes = reviewer or SIMULATED, list[str]()
+    tasks = workspace.queues.waiting(reviewer)
+    opinions = read([task.item for task in tasks], notes)
     found = [task for task in tasks if task.item in opinions]
     if tasks and not found:
         raise LabelwrightError(
             f"{path} has labels for none of the {len(tasks)} queued items. They are matched by "
-            f"file name or id, and frames by their clip's name and their number.{ignored}"
+            f"file name or id, and frames by their clip's name and their number.{hint}"
         )
     answers = [
         Answer(reviewer, SIMULATED, "item", task.queue, task.item, None, opinions[task.item])
         for task in found
     ]
     lacking = len(tasks) - len(found)
-    note = f"Queued items that {path.name} has no labels for: {lacking}.{ignored}"
+    note = f"Queued items that {path.name} has no labels for: {lacking}.{hint}"
     notes += [note] if lacking else []
     return recorded(workspace, secrets.token_hex(16), reviewer, SIMULATED, answers, notes)
 

@@ -7,12 +7,10 @@ from typing import Any
 
 import polars as pl
 
-from labelwright import formats
 from labelwright.classification import keys
 from labelwright.classification.contents import (
     all_rows,
     hidden_columns,
-    is_table_project,
     row_state,
     tables,
     with_ids,
@@ -27,7 +25,7 @@ from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.core.files import as_path, as_text, is_url
 from labelwright.core.ontology import name_key
 from labelwright.core.progress import Progress, silent
-from labelwright.formats.tables.reading import Table, as_text_column, is_table
+from labelwright.formats.tables.reading import Table, as_text_column
 from labelwright.formats.tables.writing import unguarded
 from labelwright.ingest import scanning
 from labelwright.sources.rows.protocol import IMAGE
@@ -36,7 +34,6 @@ from labelwright.store.row_tables import StoredTable, TableRecord
 from labelwright.store.workspace import Workspace
 
 KINDS = ("human", "machine", "gold", "votes", "rows")
-TABLE_FORMATS = ("table", "csv", "tsv", "jsonl", "xlsx")
 
 
 @dataclass(frozen=True)
@@ -53,19 +50,6 @@ class TableAdded:
     set_aside: list[str]
     """The last ids of the rows that people labelled, and that have since changed or gone."""
     notes: list[str]
-
-
-def holds_rows(
-    workspace: Workspace, source: Any, options: TableOptions, format: str | None
-) -> bool:
-    """Whether this is to be added as rows, and not as images or labelled boxes."""
-    if not isinstance(source, Path):
-        return True
-    if format is not None:
-        return is_table_project(workspace) or format.lower() in TABLE_FORMATS
-    if options.kind in ("votes", "rows") or options.named_columns or is_table_project(workspace):
-        return True
-    return is_table(source) and not formats.detect(source)
 
 
 def add_table(

@@ -3,7 +3,7 @@
 import polars as pl
 
 from labelwright.annotations import answers
-from labelwright.classification.contents import is_table_project, keyed, row_state, tables
+from labelwright.classification.contents import keyed, row_state, tables
 from labelwright.classification.former_classes import stored_numbers
 from labelwright.core.class_names import ClassNames, named
 from labelwright.core.errors import listed
@@ -41,9 +41,7 @@ def with_people(workspace: Workspace, rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def open_disputes(workspace: Workspace) -> list[str]:
-    """The items that wait for a ruling. Reviewers may disagree on a row or on its copies."""
-    if not is_table_project(workspace):
-        return answers.disputed_items(workspace)
+    """The rows that wait for a ruling. Reviewers may disagree on a row or on its copies."""
     known = row_state(workspace, check_images=False).scan("known")
     keys = pl.col("key").is_in(workspace.answers.items().implode())
     answered = known.filter(keys).select("key", "twin", "here").collect()
@@ -77,9 +75,7 @@ def disputed_copies_notes(workspace: Workspace) -> list[str]:
 
 
 def answers_on(workspace: Workspace, key: str) -> list[Answer]:
-    """The standing answers on an item, and on the copies of a row."""
-    if not is_table_project(workspace):
-        return workspace.answers.standing(item=key)
+    """The standing answers on a row and on its copies."""
     known = row_state(workspace, check_images=False).scan("known")
     twin = known.filter(key=key).select(pl.coalesce("twin", "key")).collect().item()
     copies = {key, twin, *known.filter(twin=twin).select("key").collect()["key"]}

@@ -5,11 +5,21 @@ from typing import Any
 
 import polars as pl
 
+from labelwright.annotations.review_status import (
+    Cost,
+    ReviewStatus,
+    TrackCounts,
+    cost,
+    review_status,
+    review_step,
+)
 from labelwright.classification.contents import tables
+from labelwright.classification.human_labels import open_disputes
 from labelwright.classification.labels import HUMAN, machine_labels, overlaid, state_counts
 from labelwright.classification.scoring import RowScores, scorable, score
 from labelwright.classification.set_aside import set_aside
 from labelwright.core.files import as_text
+from labelwright.core.labels import ACCEPTED, UNRESOLVED
 from labelwright.store.replies import Replies
 from labelwright.store.workspace import Workspace
 
@@ -36,6 +46,8 @@ class RowsStatus:
     set_aside: list[str]
     """The last ids of the rows that people labelled, and that have since changed or gone."""
     notes: list[str]
+    review: ReviewStatus
+    cost: Cost
 
 
 def status(workspace: Workspace) -> RowsStatus:
@@ -64,6 +76,8 @@ def status(workspace: Workspace) -> RowsStatus:
     else:
         step = "labelwright export labels.csv"
     aside = set_aside(workspace)
+    review = review_status(workspace, len(open_disputes(workspace)), TrackCounts(0, 0, 0))
+    seconds = round(sum(each.row_manifest["seconds"] for each in runs), 2)
     return RowsStatus(
         project=as_text(workspace.root),
         classes=names,
@@ -76,14 +90,16 @@ def status(workspace: Workspace) -> RowsStatus:
         latest_run=run.id if run else None,
         student=usable.row_manifest["student"] if usable else None,
         scores=score(gold, names) if gold.height else None,
-        machine_seconds=round(sum(each.row_manifest["seconds"] for each in runs), 2),
+        machine_seconds=seconds,
         spending={
             name: asdict(spent)
             for name, spent in Replies(workspace.connection).spending().items()
             if spent.requests
         },
         cache_bytes=workspace.cache.size(),
-        next_step=step,
+        next_step=review_step(workspace, review) or step,
         set_aside=aside.names,
         notes=aside.notes,
+        review=review,
+        cost=cost(workspace, seconds, states[ACCEPTED], states[ACCEPTED] + states[UNRESOLVED]),
     )

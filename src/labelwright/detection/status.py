@@ -1,7 +1,7 @@
 """`status`: what the project holds, what it has cost, and what to do next."""
 
 import shlex
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import compress
 from typing import Any
 
@@ -11,18 +11,13 @@ from labelwright.annotations.answers import consensus_by_item, disputed_items
 from labelwright.annotations.review_status import (
     Cost,
     ReviewStatus,
-    TrackCounts,
     cost,
     review_status,
     review_step,
 )
-from labelwright.classification.contents import is_table_project
-from labelwright.classification.human_labels import open_disputes
-from labelwright.classification.status import RowsStatus
-from labelwright.classification.status import status as rows_status
 from labelwright.core.evidence import ANSWERED, FAILED
 from labelwright.core.files import as_text
-from labelwright.core.labels import ACCEPTED, UNRESOLVED
+from labelwright.core.labels import ACCEPTED
 from labelwright.core.ontology import Ontology
 from labelwright.detection.imports.plan import raw_detections
 from labelwright.detection.labels.batches import translator
@@ -79,28 +74,8 @@ class Status:
     next_step: str
 
 
-@dataclass(frozen=True)
-class TableStatus(RowsStatus):
-    review: ReviewStatus
-    cost: Cost
-
-
-def status(workspace: Workspace) -> Status | TableStatus:
-    return _of_rows(workspace) if is_table_project(workspace) else _of_images(workspace)
-
-
-def _of_rows(workspace: Workspace) -> TableStatus:
-    rows = rows_status(workspace)
-    review = review_status(workspace, len(open_disputes(workspace)), TrackCounts(0, 0, 0))
-    labels = rows.states[ACCEPTED] + rows.states[UNRESOLVED]
-    return TableStatus(
-        **vars(replace(rows, next_step=review_step(workspace, review) or rows.next_step)),
-        review=review,
-        cost=cost(workspace, rows.machine_seconds, rows.states[ACCEPTED], labels),
-    )
-
-
-def _of_images(workspace: Workspace) -> Status:
+def status(workspace: Workspace) -> Status:
+    """What a project of boxes holds, what it has cost, and the next step."""
     ontology, runs, latest = workspace.ontology(), workspace.runs.all(), workspace.runs.latest()
     stored = workspace.datasets.all()
     datasets = [_dataset_status(workspace, one, ontology, _filling(runs, latest)) for one in stored]

@@ -6,15 +6,13 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
-from labelwright.active.picking.pick import PickOptions, pick
+from labelwright.active.picking.pick import PickOptions
 from labelwright.annotations.classes import review_classes
 from labelwright.annotations.recording import record
 from labelwright.classification.access import is_table_project
 from labelwright.classification.contents import row_state
-from labelwright.classification.human_labels import answers_on, open_disputes
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.files import as_text
-from labelwright.core.progress import silent
 from labelwright.detection.review.proposals import Proposals
 from labelwright.detection.tracks.clip_tracks import ClipCache, tracked_sequences
 from labelwright.detection.tracks.edits import takes_tracks
@@ -33,6 +31,7 @@ from labelwright.review.track_items import (
     tracked_clip,
 )
 from labelwright.store.workspace import Workspace, open_workspace
+from labelwright.verbs.kinds import kind_of
 
 
 class ReviewService:
@@ -69,7 +68,7 @@ class ReviewService:
     def progress(self) -> dict[str, int]:
         with self.opened() as workspace:
             done, total = workspace.queues.progress()
-            return {"done": done, "total": total, "disputes": len(open_disputes(workspace))}
+            return {"done": done, "total": total, "disputes": len(kind_of(workspace).disputes())}
 
     def next_card(self, wish: Next) -> ReviewItem | None:
         with (
@@ -108,7 +107,7 @@ class ReviewService:
 
     def pick_more(self) -> int:
         with self.opened() as workspace:
-            return len(pick(workspace, PickOptions(), silent).items)
+            return len(kind_of(workspace).pick(PickOptions()).items)
 
     @contextmanager
     def _dealing(
@@ -132,8 +131,9 @@ class ReviewService:
         self._read_at = state
 
     def _next_dispute(self, dealing: Dealing) -> ReviewItem | None:
-        for item in open_disputes(dealing.workspace):
-            answers = answers_on(dealing.workspace, item)
+        kind = kind_of(dealing.workspace)
+        for item in kind.disputes():
+            answers = kind.answers_on(item)
             ticket = Ticket(kind="ruling", queue=max(a.queue for a in answers), item=item)
             if self._leases.is_free(dealing.lease, held_as(ticket), 1):
                 dealing.lease.hold(held_as(ticket))

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
 
 from labelwright.annotations.classes import classes_in_use
-from labelwright.classification.contents import is_table_project
 from labelwright.core.class_history import is_removed
 from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.ontology import ObjectClass, Ontology, distinct_names, exact_key, name_key
@@ -17,13 +16,14 @@ from labelwright.store.settings_names import Respell
 from labelwright.store.student_classes import update_students
 from labelwright.store.workspace import Workspace
 from labelwright.verbs.class_counts import ClassList, class_list
+from labelwright.verbs.kinds import LabelKind
 
 _FIELDS = ("name", "parent", "aliases", "prompts", "examples")
 
 
-def rename_class(workspace: Workspace, old: str, new: str) -> ClassList:
+def rename_class(kind: LabelKind, old: str, new: str) -> ClassList:
     """Give a class another name. It keeps its id and prompts, and the old name as an alias."""
-    ontology, new = workspace.ontology(), _checked(new)
+    ontology, new = kind.workspace.ontology(), _checked(new)
     entry = ontology.find(old)
     name = entry.name if entry else _undeclared_parent(ontology, old)
     if new == name:
@@ -37,14 +37,15 @@ def rename_class(workspace: Workspace, old: str, new: str) -> ClassList:
     notes: list[str] = []
     classes = _reparented(ontology, _freeing(new, ontology, entry, notes), {name: new})
     if entry:
-        asked = _asked(workspace, ontology, [entry], new, notes)
+        asked = kind.kept_prompts([entry], new, notes)
         changes = {"name": new, "aliases": _aliases([entry], new), "prompts": asked}
         classes = [c.model_copy(update=changes) if c.id == entry.id else c for c in classes]
-    return _apply(workspace, f"Renamed {name} to {new}.", classes, {name: new}, notes)
+    return _apply(kind, f"Renamed {name} to {new}.", classes, {name: new}, notes)
 
 
-def merge_classes(workspace: Workspace, names: Names, into: str) -> ClassList:
+def merge_classes(kind: LabelKind, names: Names, into: str) -> ClassList:
     """Make several classes one: `into`, which is one of the classes or a new name."""
+    workspace = kind.workspace
     ontology, into = workspace.ontology(), _checked(into)
     target = ontology.find(into)
     sources = [entry for entry in _named(ontology, names) if entry is not target]
@@ -70,7 +71,7 @@ def merge_classes(workspace: Workspace, names: Names, into: str) -> ClassList:
     merged = target.model_copy(
         update={
             "aliases": _aliases(members, name),
-            "prompts": _asked(workspace, ontology, members, name, notes),
+            "prompts": kind.kept_prompts(members, name, notes),
             "examples": tuple(dict.fromkeys(text for m in members for text in m.examples)),
         }
     )
@@ -81,16 +82,14 @@ def merge_classes(workspace: Workspace, names: Names, into: str) -> ClassList:
             f"{name!r} is the parent of other classes too. Merge all of them into it, or choose "
             "another name."
         )
-    if not is_table_project(workspace):
-        former = listed(entry.name for entry in members if entry in ontology.targets)
-        notes.append(f"{name} is fully labelled only on images labelled for all of: {former}.")
+    notes += kind.merge_notes(members, name)
     summary = f"Merged {listed(entry.name for entry in sources)} into {name}."
-    return _apply(workspace, summary, classes, {entry.name: name for entry in sources}, notes)
+    return _apply(kind, summary, classes, {entry.name: name for entry in sources}, notes)
 
 
-def remove_class(workspace: Workspace, name: str) -> ClassList:
+def remove_class(kind: LabelKind, name: str) -> ClassList:
     """Take a class out of the project. Its labels are kept, and return on undo."""
-    ontology = workspace.ontology()
+    ontology = kind.workspace.ontology()
     entry = ontology.get(name)
     if len(ontology.classes) == 1:
         raise LabelwrightError(
@@ -99,11 +98,12 @@ def remove_class(workspace: Workspace, name: str) -> ClassList:
     others = [other for other in ontology.classes if other is not entry]
     classes = _reparented(ontology, others, {entry.name: entry.parent})
     notes = [f"The labels of {entry.name} are kept, and left out of exports and training."]
-    return _apply(workspace, f"Removed {entry.name}.", classes, {entry.name: None}, notes)
+    return _apply(kind, f"Removed {entry.name}.", classes, {entry.name: None}, notes)
 
 
-def undo_classes(workspace: Workspace) -> ClassList:
+def undo_classes(kind: LabelKind) -> ClassList:
     """Take back the last change that still stands. Work done since is kept."""
+    workspace = kind.workspace
     store, present = workspace.ontologies, workspace.ontology()
     if not (changes := store.changes()):
         raise LabelwrightError("There is no rename, merge or removal of a class to undo.")
@@ -134,17 +134,18 @@ def undo_classes(workspace: Workspace) -> ClassList:
         store.drop_last_change()
         workspace.file.save()
     update_students(workspace.data, store, present.version)
-    return class_list(workspace, f"Undone: {change.summary}", notes)
+    return class_list(kind, f"Undone: {change.summary}", notes)
 
 
 def _apply(
-    workspace: Workspace,
+    kind: LabelKind,
     summary: str,
     classes: Sequence[ObjectClass],
     renames: Mapping[str, str | None],
     notes: list[str],
 ) -> ClassList:
     """`classes` have their ids. In `renames`, None stands for a removal."""
+    workspace = kind.workspace
     store, file, before = workspace.ontologies, workspace.file, workspace.ontology()
     after, text = Ontology(classes, before.version + 1), file.text()
     has_code = any(rule.python for rule in file.settings.regions) or any(
@@ -168,7 +169,7 @@ def _apply(
         store.add_change(change)
         file.save()
     update_students(workspace.data, store, before.version)
-    return class_list(workspace, summary, notes)
+    return class_list(kind, summary, notes)
 
 
 def _respelling(ontology: Ontology, renames: Mapping[str, str | None]) -> Respell:
@@ -208,28 +209,6 @@ def _undeclared_parent(ontology: Ontology, spelling: str) -> str:
 def _aliases(entries: Iterable[ObjectClass], name: str) -> tuple[str, ...]:
     spellings = dict.fromkeys(s for entry in entries for s in (*entry.aliases, entry.name))
     return tuple(s for s in spellings if exact_key(s) != exact_key(name))
-
-
-def _asked(
-    workspace: Workspace,
-    ontology: Ontology,
-    entries: Sequence[ObjectClass],
-    name: str,
-    notes: list[str],
-) -> tuple[str, ...]:
-    """The prompts with which a detector is asked just what it was asked for these classes."""
-    if is_table_project(workspace):
-        return tuple(dict.fromkeys(prompt for entry in entries for prompt in entry.prompts))
-    targets = [entry for entry in entries if entry in ontology.targets]
-    phrases = tuple(dict.fromkeys(phrase for entry in targets for phrase in entry.phrases))
-    if phrases == ObjectClass(name=name).phrases and not ontology.is_parent(entries[0].name):
-        return ()
-    if phrases:
-        notes.append(
-            f"Detectors are still asked for {listed(map(repr, phrases))}. To change that, edit "
-            f"the `prompts` of {name} in labelwright.yaml."
-        )
-    return phrases
 
 
 def _freeing(

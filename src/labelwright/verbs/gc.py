@@ -3,6 +3,7 @@
 import shutil
 from dataclasses import dataclass
 
+from labelwright.classification.contents import tables
 from labelwright.core.errors import LabelwrightError
 from labelwright.store.workspace import Workspace
 
@@ -20,6 +21,7 @@ def gc(workspace: Workspace, max_gb: float | None) -> GcResult:
         raise LabelwrightError(f"--max-gb must be 0 or more, not {max_gb}.")
     leftovers = workspace.runs.remove_unsealed() + workspace.datasets.remove_unregistered()
     leftovers += workspace.cache.remove_drafts() + sum(1 for _ in workspace.scratch.glob("*"))
+    leftovers += tables(workspace).remove_unregistered()
     shutil.rmtree(workspace.scratch, ignore_errors=True)
     trimmed = workspace.cache.trim(workspace.cache_limit if max_gb is None else int(max_gb * 10**9))
     return GcResult(**vars(trimmed), removed_leftovers=leftovers)

@@ -5,10 +5,10 @@ from __future__ import annotations
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
-from labelwright import verbs
 from labelwright.cli.printing import counted, say, table
 from labelwright.cli.summaries.common import interval, say_notes, summary
 from labelwright.core.errors import listed
+from labelwright.report.learning_notes import certificate_line
 
 if TYPE_CHECKING:
     from labelwright.detection.audit.results import Agreement, AuditResult, Drift, ErrorRates
@@ -29,7 +29,7 @@ def _audit(result: AuditResult) -> None:
             _rates("backed by", list(result.by_source.items()))
     say_notes(result.notes)
     if result.certificate:
-        say(verbs.certificate_line(result.certificate))
+        say(certificate_line(result.certificate))
     _agreement(result.agreement)
     for drift in result.drift:
         _drift(drift)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from labelwright import verbs
 from labelwright.cli.printing import counted, say, say_some, table
 from labelwright.cli.summaries.common import interval, say_failures, say_notes, summary
 from labelwright.core.errors import listed
@@ -89,6 +88,8 @@ def _export(result: ExportResult) -> None:
 
 @summary
 def say_trained(result: TrainResult) -> None:
+    from labelwright.detection.training.trainer import RECALL_AT
+
     say(
         f"Trained {result.labeller} for {listed(result.classes)} on {counted(result.boxes, 'box')} "
         f"in {counted(result.pictures, 'image')}, {result.seconds:.0f} s."
@@ -99,7 +100,7 @@ def say_trained(result: TrainResult) -> None:
         table(("class", "AP50"), [*result.ap50_by_class.items(), ("all", result.ap50)])
         say(
             f"On {counted(result.scored_pictures, f'{result.scored_on} image')}; recall at score "
-            f"{verbs.RECALL_AT} is {interval(result.recall_interval)}."
+            f"{RECALL_AT} is {interval(result.recall_interval)}."
         )
     say_notes(result.notes)
     say(f"Weights: {result.folder}" + (f", and {result.onnx}" if result.onnx else ""))

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from labelwright import verbs
 from labelwright.cli.printing import counted, say, table
 from labelwright.cli.summaries.common import interval, say_failures, say_notes, summary
 from labelwright.core.errors import listed
 from labelwright.core.labels import STATES
+from labelwright.report.learning_notes import learning_lines
 
 if TYPE_CHECKING:
     from labelwright.detection.eval import EvalResult
@@ -33,7 +33,7 @@ def _label(result: LabelResult) -> None:
             for name, row in result.by_class.items()
         ),
     )
-    for line in verbs.learning_lines(result.learned, result.sensitivity, result.certificate):
+    for line in learning_lines(result.learned, result.sensitivity, result.certificate):
         say(line)
     say_failures(result.failures)
     say_notes(result.notes)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from labelwright import verbs
 from labelwright.cli.printing import counted, say, table
 from labelwright.cli.summaries.common import say_notes, summary
 
@@ -15,6 +14,8 @@ if TYPE_CHECKING:
 
 @summary
 def _(result: LoopResult) -> None:
+    from labelwright.active.loop.results import ending
+
     if result.rounds:
         table(
             ["Round", "Answered", "Cost", "Pseudo-labels", "Validation", "Gold", "Promoted"],
@@ -36,7 +37,7 @@ def _(result: LoopResult) -> None:
             ),
         )
     say_notes(result.notes)
-    say(verbs.ending(result), "bold")
+    say(ending(result), "bold")
     say(f"Report: {result.report}")
 
 

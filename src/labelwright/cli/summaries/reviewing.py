@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from labelwright import verbs
 from labelwright.cli.printing import counted, say, say_some, table
 from labelwright.cli.summaries.common import interval, say_notes, summary
 from labelwright.core.errors import listed
@@ -44,12 +43,14 @@ def _serving(result: ReviewServer) -> None:
 
 @summary
 def _sent(result: SendResult) -> None:
+    from labelwright.detection.review.send import CVAT
+
     say(
         f"Wrote {counted(result.pictures, 'image')} ({result.blind:,} blind) and "
         f"{counted(result.boxes, 'suggested box')} to {result.out}.",
         "bold",
     )
-    say(f"In {'CVAT' if result.format == verbs.CVAT else 'Label Studio'} (also in README.txt):")
+    say(f"In {'CVAT' if result.format == CVAT else 'Label Studio'} (also in README.txt):")
     for number, step in enumerate(result.steps, 1):
         say(f"{number}. {step}")
     say("Then: labelwright review --receive EXPORTED_FILE", "bold")

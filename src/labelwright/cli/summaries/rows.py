@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from labelwright.cli.printing import counted, say, say_some, table
 from labelwright.cli.summaries.common import interval, say_notes, summary
+from labelwright.cli.summaries.reviewing import say_review
 from labelwright.core.errors import listed
 from labelwright.methods.intervals import Estimate
 
@@ -150,7 +151,7 @@ def _exported(result: RowsExported) -> None:
 
 
 @summary
-def say_rows_status(result: RowsStatus) -> None:
+def _status(result: RowsStatus) -> None:
     say(f"Project {result.project}", "bold")
     say(f"Classes: {listed(result.classes) or 'none'}.")
     heads = ("name", "kind", "rows", "labels")
@@ -163,6 +164,8 @@ def say_rows_status(result: RowsStatus) -> None:
         say(f"  {name}: {counted(int(spent['requests']), 'request')}, costing {spent['cost']:.4f}")
     say_notes(result.notes)
     say(f"Next: {result.next_step}", "bold")
+    say("")
+    say_review(result.review, result.cost)
 
 
 @summary

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from labelwright import verbs
 from labelwright.cli.printing import counted, say, table
 from labelwright.cli.summaries.common import say_notes, summary
 from labelwright.cli.summaries.datasets import say_trained
@@ -38,6 +37,8 @@ def _removed(result: SyntheticRecord) -> None:
 
 @summary
 def _trained(result: PagesTrained) -> None:
+    from labelwright.detection.training.trainer import RECALL_AT
+
     say_trained(result)
     table(
         ("step", "synthetic share", "synthetic", "real", "gold", "gap"),
@@ -51,7 +52,7 @@ def _trained(result: PagesTrained) -> None:
         ),
     )
     say(
-        f"F1 of {listed(result.compared_classes)} at score {verbs.RECALL_AT}. "
+        f"F1 of {listed(result.compared_classes)} at score {RECALL_AT}. "
         "The student is the last checkpoint, whatever the scores."
     )
     say(f"Report: {result.report}", "bold")

@@ -9,13 +9,12 @@ from typing import TYPE_CHECKING
 from labelwright.cli.printing import counted, say, table
 from labelwright.cli.summaries.common import say_notes, summary
 from labelwright.cli.summaries.reviewing import say_review
-from labelwright.cli.summaries.rows import say_rows_status
 from labelwright.core.errors import listed
 from labelwright.core.labels import STATES
 from labelwright.ingest.set_aside import set_aside_notes
 
 if TYPE_CHECKING:
-    from labelwright.detection.status import Status, TableStatus
+    from labelwright.detection.status import Status
     from labelwright.verbs.gc import GcResult
     from labelwright.verbs.init import InitResult
 
@@ -85,13 +84,6 @@ def _say_coverage(result: Status) -> None:
         ]
         rows.append(("labeller", "", "", *(result.labellers[name] or "none" for name in classes)))
         table(("dataset", "task", "images", *classes), rows, text_columns=2)
-
-
-@summary
-def _table_status(result: TableStatus) -> None:
-    say_rows_status(result)
-    say("")
-    say_review(result.review, result.cost)
 
 
 @summary

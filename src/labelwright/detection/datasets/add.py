@@ -17,7 +17,7 @@ from labelwright.core.files import as_text, is_url, resolved
 from labelwright.core.items import Failure
 from labelwright.core.ontology import Ontology, class_names, name_key
 from labelwright.core.progress import Progress
-from labelwright.core.requests import ClassMap, Names
+from labelwright.core.requests import AddRequest
 from labelwright.detection.datasets import earlier, own_exports
 from labelwright.detection.datasets.members import disagreeing_copies, register_members
 from labelwright.detection.labels import narrowing
@@ -27,6 +27,7 @@ from labelwright.formats.unread import refuse_unread, unread_note
 from labelwright.ingest import frames, scanning
 from labelwright.ingest.file_changes import group_of
 from labelwright.ingest.set_aside import set_aside, set_aside_notes
+from labelwright.ingest.unzip import Sources
 from labelwright.store.datasets import DatasetRecord
 from labelwright.store.workspace import Workspace
 
@@ -54,43 +55,27 @@ class AddResult:
     """The changed images whose answers or imported labels are kept, and not used."""
 
 
-@dataclass(frozen=True)
-class AddOptions:
-    name: str | None = None
-    images: Path | None = None
-    format: str | None = None
-    kind: str | None = None
-    covers: Names | None = None
-    task: str | None = None
-    mapping: ClassMap | None = None
-    splits: Names | None = None
-    group_by: str | None = None
-    skip_bad: bool = False
-    replace: bool = False
-    fps: float | None = None
-    finished: bool = False
-    sequence: bool = False
-    origin: Path | None = None
-    """The ZIP that the labels were unpacked from, as the user named it."""
-
-
-def add(workspace: Workspace, path: Path, options: AddOptions, progress: Progress) -> AddResult:
+def add(workspace: Workspace, found: Sources, request: AddRequest, progress: Progress) -> AddResult:
+    """Register the images or the labelled dataset that was `found` at the request's path."""
+    path: Path = found.source
+    as_ = IMAGES if request.as_ == "images" else request.as_
+    options = replace(request, images=found.images, as_=as_)
     for place in filter(None, (path, options.images)):
         if not (is_url(place) or place.exists()):
             raise LabelwrightError(f"{place} does not exist. Check the path.")
-    if options.kind:
-        check_choice("value for --as", options.kind, (*KINDS, IMAGES))
+    if options.as_:
+        check_choice("value for --as", options.as_, (*KINDS, "images", IMAGES))
     of_labels = (options.format, options.covers, options.images, options.mapping, options.splits)
-    says_labels = any((options.kind, *of_labels))
+    says_labels = any((options.as_, *of_labels))
     says_images = is_url(path) or options.fps is not None or options.sequence
-    if options.kind == IMAGES or (says_images and not says_labels):
+    if options.as_ == IMAGES or (says_images and not says_labels):
         return _add_images(workspace, path, options, progress)
     if not (says_labels or formats.detect(path)):
         if not path.is_dir():
             refuse_unread(Survey(path), "")
             return _add_images(workspace, path, options, progress)
         # Sidecar files may be anything, so they stop nobody from adding the images.
-        unread = unread_note(Survey(path), "Add --as pictures to take the images alone.")
+        unread = unread_note(Survey(path), "Add --as images to take the images alone.")
         added = _add_images(workspace, path, options, progress)
         unread = [f"No labels were added, so these images are unlabelled. {n}" for n in unread]
         return replace(added, notes=[*unread, *added.notes])
@@ -104,7 +89,7 @@ def add(workspace: Workspace, path: Path, options: AddOptions, progress: Progres
 
 
 def _add_images(
-    workspace: Workspace, path: Path, options: AddOptions, progress: Progress
+    workspace: Workspace, path: Path, options: AddRequest, progress: Progress
 ) -> AddResult:
     scanning.require_images(path, options.group_by, options.fps)
     workspace.save_settings()
@@ -129,10 +114,10 @@ def _add_images(
 
 
 def _add_labels(
-    workspace: Workspace, path: Path, options: AddOptions, progress: Progress
+    workspace: Workspace, path: Path, options: AddRequest, progress: Progress
 ) -> AddResult:
     group_of("", options.group_by)
-    origin = options.origin.resolve() if options.origin else path
+    origin = options.path.resolve()  # For a ZIP file, `path` is where it was unpacked.
     asked = None if options.covers is None else class_names(options.covers)
     images = options.images and resolved(options.images)
     added_first = images and (options.sequence or scanning.is_read_first(images))
@@ -143,7 +128,7 @@ def _add_labels(
         finished=options.finished,
         skip_bad=options.skip_bad,
         classes=asked,
-        detections=options.kind == "machine",
+        detections=options.as_ == "machine",
         unpack=workspace.data / "unpacked" / hashlib.sha256(bytes(path)).hexdigest()[:12],
     )
     notes = list(imported.notes)
@@ -159,8 +144,8 @@ def _add_labels(
         raise LabelwrightError(
             f"{path} names no class. Say what it was labelled for with --covers."
         )
-    raw = options.kind in (None, "machine") and is_raw(dataset)
-    stated = options.kind if raw else own_exports.kind_of(path, imported, options.kind, notes)
+    raw = options.as_ in (None, "machine") and is_raw(dataset)
+    stated = options.as_ if raw else own_exports.kind_of(path, imported, options.as_, notes)
     kind, dataset = narrowing.with_provenance(dataset, stated, notes)
     if raw:
         notes.append(

@@ -7,7 +7,6 @@ from pathlib import Path
 from labelwright import formats
 from labelwright.annotations.classes import review_classes
 from labelwright.annotations.consensus import amended, consensus
-from labelwright.classification.access import is_table_project
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError, check_choice
 from labelwright.core.files import as_text, on_disk
@@ -62,8 +61,6 @@ def send(
 ) -> SendResult:
     """Write the waiting images, with their suggestions, for CVAT or Label Studio."""
     check_choice("format", format, (CVAT, LABEL_STUDIO))
-    if is_table_project(workspace):
-        raise LabelwrightError("Only images can be sent. Review rows with `labelwright review`.")
     out = on_disk(out, "an export")
     check_destination(workspace, out, overwrite=False)
     tasks = {task.item: task for task in workspace.queues.waiting()}

@@ -1,0 +1,701 @@
+"""The Python API: one thin method for each verb."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, overload
+
+import polars as pl
+
+from labelwright.core import requests
+from labelwright.core.errors import LabelwrightError
+from labelwright.core.files import as_text, on_disk
+from labelwright.core.ontology import class_names
+from labelwright.core.progress import Progress, silent
+from labelwright.core.requests import ClassMap, Names, Source
+from labelwright.formats.encoding import decoding
+from labelwright.review.server import ReviewServer, serve
+from labelwright.store.workspace import SETTINGS_NAME, open_workspace
+from labelwright.synth.page import USUAL_MARGIN
+from labelwright.verbs.kinds import LabelKind, kind_for_adding, kind_of
+
+if TYPE_CHECKING:
+    from labelwright.active.loop.results import LoopResult
+    from labelwright.active.picking.pick import PickResult
+    from labelwright.annotations.simulate import AnswersResult
+    from labelwright.classification.add import TableAdded
+    from labelwright.classification.audit import RowsAudited
+    from labelwright.classification.eval import RowsScored
+    from labelwright.classification.explain import RowExplanation
+    from labelwright.classification.export import RowsExported
+    from labelwright.classification.label import RowsLabelled
+    from labelwright.classification.sources import Given
+    from labelwright.classification.status import RowsStatus
+    from labelwright.classification.train import RowsTrained
+    from labelwright.detection.audit.results import AuditResult
+    from labelwright.detection.datasets.add import AddResult
+    from labelwright.detection.eval import EvalResult
+    from labelwright.detection.explain import Explanation
+    from labelwright.detection.export.write import ExportResult
+    from labelwright.detection.label import LabelResult
+    from labelwright.detection.review.send import SendResult
+    from labelwright.detection.status import Status
+    from labelwright.detection.synthetic.render import SynthResult
+    from labelwright.detection.training.compare import CompareResult
+    from labelwright.detection.training.labellers import Registry, Thresholds
+    from labelwright.detection.training.train import TrainResult
+    from labelwright.ingest.relocate import Relocated
+    from labelwright.store.datasets import DatasetRecord
+    from labelwright.store.labellers import Labeller
+    from labelwright.store.row_tables import TableRecord
+    from labelwright.store.synthetic import SyntheticRecord
+    from labelwright.verbs.class_counts import ClassList
+    from labelwright.verbs.gc import GcResult
+    from labelwright.verbs.init import InitResult
+
+PathLike = str | os.PathLike[str]
+Places = PathLike | Sequence[PathLike]
+
+_SECONDS_BETWEEN_LOOKS = 1
+
+
+class Project:
+    """A project folder. It is made by the first `init`, `add` or `label` with a path.
+
+    Names are given as `"person,car"` or as a list. A fault that the user can mend raises
+    `LabelwrightError`. `progress` is called with a step's name, how much is done, and the total.
+    """
+
+    def __init__(self, folder: PathLike = ".", *, progress: Progress = silent) -> None:
+        self.folder = on_disk(Path(folder).expanduser(), "a project")
+        self._progress = progress
+
+    # Starting a project, and looking after it
+
+    def init(
+        self,
+        classes: Names | None = None,
+        *,
+        ontology: PathLike | None = None,
+        template: str | None = None,
+    ) -> InitResult:
+        """Start a project, or change its classes."""
+        from labelwright.verbs.init import init
+
+        with open_workspace(self.folder, "create") as workspace:
+            return init(workspace, classes, _path(ontology), template)
+
+    def demo(self, *, preset: str = "standard") -> LabelResult | RowsLabelled:
+        """Label the photos that scikit-image ships, in this folder."""
+        from labelwright.verbs.demo import CLASSES, copy_photos
+
+        return self.label(copy_photos(self.folder), classes=CLASSES, preset=preset)
+
+    def status(self) -> Status | RowsStatus:
+        """What the project holds, what it has cost, and the next step."""
+        with self._open("read") as kind:
+            return kind.status()
+
+    def relocate(self, new: PathLike, *, old: PathLike | None = None) -> Relocated:
+        """Read from `new` what was in `old`; by default, the place whose images are missing."""
+        from labelwright.ingest.relocate import relocate
+
+        with open_workspace(self.folder, "write") as workspace:
+            return relocate(workspace, Path(new).expanduser(), _path(old), self._progress)
+
+    def gc(self, max_gb: float | None = None) -> GcResult:
+        """Trim the cache to `max_gb`, or to its limit, and clear up after killed commands."""
+        from labelwright.verbs.gc import gc
+
+        with open_workspace(self.folder, "write") as workspace:
+            return gc(workspace, max_gb)
+
+    # Classes. No change to them rewrites a stored label.
+
+    def classes(self) -> ClassList:
+        """The classes with their ids, aliases, parents and counts."""
+        from labelwright.verbs.class_counts import class_list
+
+        with self._open("read") as kind:
+            return class_list(kind)
+
+    def rename_class(self, old: str, new: str) -> ClassList:
+        """Rename a class. It keeps its labels, its id and what detectors are asked."""
+        from labelwright.verbs.class_changes import rename_class
+
+        with self._open("write") as kind:
+            return rename_class(kind, old, new)
+
+    def merge_classes(self, names: Names, into: str) -> ClassList:
+        """Merge classes into one of the project's, or into a new one."""
+        from labelwright.verbs.class_changes import merge_classes
+
+        with self._open("write") as kind:
+            return merge_classes(kind, names, into)
+
+    def remove_class(self, name: str) -> ClassList:
+        """Take a class out of the project. Its labels are kept, and return on undo."""
+        from labelwright.verbs.class_changes import remove_class
+
+        with self._open("write") as kind:
+            return remove_class(kind, name)
+
+    def undo_classes(self) -> ClassList:
+        """Take back the last rename, merge or removal. Answers given since are kept."""
+        from labelwright.verbs.class_changes import undo_classes
+
+        with self._open("write") as kind:
+            return undo_classes(kind)
+
+    # Data and labels
+
+    def add(
+        self,
+        path: Source,
+        *,
+        name: str | None = None,
+        images: PathLike | None = None,
+        format: str | None = None,
+        as_: str | None = None,
+        covers: Names | None = None,
+        task: str | None = None,
+        mapping: ClassMap | None = None,
+        splits: Names | None = None,
+        group_by: str | None = None,
+        fps: float | None = None,
+        sequence: bool = False,
+        finished: bool = False,
+        skip_bad: bool = False,
+        replace: bool = False,
+        id_column: str | None = None,
+        text_column: str | None = None,
+        label_column: str | None = None,
+        image_column: str | None = None,
+        source_column: str | None = None,
+        group_column: str | None = None,
+        sheet: str | None = None,
+        abstain: Names | None = None,
+        encoding: str | None = None,
+    ) -> AddResult | TableAdded:
+        """Add images, a table or a data frame, or labels as `human`, `machine` or `gold`.
+
+        A table may also be added as `votes`, or as `rows` without its labels. Any of these
+        may be in a ZIP file. Text files are in `encoding`, which is UTF-8 by default.
+        """
+        request = requests.AddRequest.of(locals(), path=_source(path), images=_path(images))
+        with (
+            decoding(encoding),
+            open_workspace(self.folder, "create") as workspace,
+            kind_for_adding(workspace, request, self._progress) as (kind, found),
+        ):
+            request.check(kind.name)
+            return kind.add(request, found)
+
+    def remove(self, name: str) -> DatasetRecord | TableRecord | SyntheticRecord:
+        """Stop using a dataset. Its labels stay on disk, and its images in the project."""
+        with self._open("write") as kind, kind.workspace.transaction():
+            return kind.remove(name)
+
+    def label(
+        self,
+        path: Source = None,
+        *,
+        classes: Names | None = None,
+        preset: str | None = None,
+        threshold: float | Mapping[str, float] | str | None = None,
+        accept: float | None = None,
+        precision: float | str | None = None,
+        sensitivity: float | str | None = None,
+        learn: bool | None = None,
+        propagate: Names | None = None,
+        adapt: bool | None = None,
+        detector: PathLike | None = None,
+        refiner: PathLike | None = None,
+        verifier: PathLike | None = None,
+        arithmetic: str | None = None,
+        device: str | None = None,
+        executor: str | None = None,
+        group_by: str | None = None,
+        calib: PathLike | None = None,
+        oxts: PathLike | None = None,
+        velodyne: PathLike | None = None,
+        fps: float | None = None,
+        sequence: bool = False,
+        tracks: bool | None = None,
+        key_frames: int | None = None,
+        steps: Names | None = None,
+        sources: Given = (),
+    ) -> LabelResult | RowsLabelled:
+        """Label every image or row of the project, and seal a run. What is given here is saved.
+
+        `"auto"` hands a threshold or a model back to the scores or the preset, and `"off"` ends a
+        target precision or sensitivity. `sources` are functions and fitted classifiers that vote
+        on rows beside those of the settings, in this run alone; `executor` isn't saved either.
+        """
+        request = requests.LabelRequest.of(
+            locals(),
+            path=_source(path),
+            detector=self._model(detector),
+            refiner=self._model(refiner),
+            verifier=self._model(verifier),
+            calib=self._place(calib),
+            oxts=self._place(oxts),
+            velodyne=self._place(velodyne),
+            sources=sources or (),
+        )
+        adding = requests.AddRequest(request.path)
+        with open_workspace(self.folder, "write" if path is None else "create") as workspace:
+            workspace.file.override(executor=executor)
+            if steps is not None:
+                workspace.file.set_steps([] if steps in ("none", []) else class_names(steps))
+            with kind_for_adding(workspace, adding, self._progress) as (kind, found):
+                request.check(kind.name)
+                return kind.label(request, found)
+
+    def labels(self, run: int | None = None) -> pl.DataFrame:
+        """A run's labels, rejected ones too, each with the `path` of its image.
+
+        For rows: each row's label, with people's laid over the run's, and whether it is `gold`.
+        """
+        with self._open("read") as kind:
+            return kind.labels(run)
+
+    def eval(
+        self,
+        *,
+        gold: PathLike | None = None,
+        images: PathLike | None = None,
+        mapping: ClassMap | None = None,
+        match: str | None = None,
+        overlap: float | None = None,
+        run: int | None = None,
+    ) -> EvalResult | RowsScored:
+        """Score a run against the project's gold, or a file, and put the scores in the report."""
+        request = requests.EvalRequest.of(locals(), gold=_path(gold), images=_path(images))
+        with self._open("read", request) as kind:
+            return kind.eval(request)
+
+    def explain(self, what: PathLike, *, run: int | None = None) -> Explanation | RowExplanation:
+        """The evidence on a row, or an image by path, name or id; with `:N`, on one label."""
+        with self._open("read") as kind:
+            return kind.explain(str(what), run)
+
+    def audit(
+        self,
+        *,
+        run: int | None = None,
+        against: int | None = None,
+        suspects: int | None = None,
+        exhaustive: bool = True,
+        judge: str | None = None,
+    ) -> AuditResult | RowsAudited:
+        """Error rates from the blind sample, agreement, drift and suspect human labels.
+
+        `against` is the run to measure drift from. `exhaustive=False` says that gold leaves
+        objects unboxed, which makes precision a lower bound. `judge` finds the suspects among
+        rows: `classifier` or `propagation`.
+        """
+        request = requests.AuditRequest.of(locals())
+        with self._open("read", request) as kind:
+            return kind.audit(request)
+
+    def export(
+        self,
+        out: PathLike,
+        *,
+        format: str | None = None,
+        gaps: str | None = None,
+        unresolved: str | None = None,
+        all: bool = False,
+        classes: Names | None = None,
+        tasks: Names | None = None,
+        datasets: Names | None = None,
+        only: str | None = None,
+        mapping: ClassMap | None = None,
+        run: int | None = None,
+        val: float | None = None,
+        test: float | None = None,
+        seed: int | None = None,
+        pictures: bool = True,
+        crops: bool = False,
+        dry_run: bool = False,
+        overwrite: bool = False,
+        columns: Names | None = None,
+        executor: str | None = None,
+    ) -> ExportResult | RowsExported:
+        """Compile a training set. By default gaps are filled or refused, and doubts guessed.
+
+        Boxes go to a folder, as `coco` by default. Rows go to one file, as its suffix says.
+        """
+        into_folder = os.fspath(out).endswith(("/", os.sep))
+        request = requests.ExportRequest.of(locals(), out=_path(out), into_folder=into_folder)
+        with self._open("write", request) as kind:
+            return kind.export(request)
+
+    # Training, and the registry of labellers
+
+    def train(
+        self,
+        *,
+        gaps: str = "partial",
+        unresolved: str = "best-guess",
+        classes: Names | None = None,
+        tasks: Names | None = None,
+        datasets: Names | None = None,
+        only: str | None = None,
+        mapping: ClassMap | None = None,
+        seed: int = 0,
+        epochs: int | None = None,
+        picture_size: int | None = None,
+        backbone: PathLike | None = None,
+        name: str | None = None,
+        onnx: PathLike | None = None,
+        features: Names | None = None,
+        columns: Names | None = None,
+        loss: str | None = None,
+        drop_flagged: bool = False,
+        model: str | None = None,
+        synthetic_share: Sequence[float] | None = None,
+    ) -> TrainResult | RowsTrained:
+        """Train a student with the partial loss, score it on gold, and register it.
+
+        A student for rows then labels those that have no vote.
+        """
+        request = requests.TrainRequest.of(
+            locals(), backbone=self._model(backbone), onnx=_path(onnx)
+        )
+        with self._open("write", request) as kind:
+            return kind.train(request)
+
+    def compare(
+        self,
+        sets: Names | None = None,
+        *,
+        thresholds: Sequence[float] = (),
+        pick_threshold: bool = False,
+        seeds: int = 3,
+        seed: int = 0,
+        classes: Names | None = None,
+        tasks: Names | None = None,
+        datasets: Names | None = None,
+        mapping: ClassMap | None = None,
+        epochs: int | None = None,
+        picture_size: int | None = None,
+        backbone: PathLike | None = None,
+    ) -> CompareResult:
+        """`train --compare`: train on several label sets, each with `seeds` seeds from `seed`."""
+        request = requests.CompareRequest.of(locals(), backbone=self._model(backbone))
+        with self._open("write", request) as kind:
+            return kind.compare(request)
+
+    def synth(
+        self,
+        out: PathLike | None = None,
+        *,
+        pages: int = 200,
+        seed: int = 0,
+        classes: Names | None = None,
+        corpus: Places = (),
+        fonts: Places = (),
+        values: Mapping[str, PathLike] | None = None,
+        layouts: Names | None = None,
+        degradations: Names | None = None,
+        like: PathLike | None = None,
+        dpi: int | None = None,
+        margin: float = USUAL_MARGIN,
+        name: str | None = None,
+        format: str | None = None,
+        overwrite: bool = False,
+    ) -> SynthResult:
+        """Render labelled pages for `train`, or into the folder `out`, which needs no project.
+
+        `values` gives fields of your own: for each class, a file with one text a line.
+        """
+        from labelwright.detection.synthetic.options import SynthOptions
+        from labelwright.detection.synthetic.render import into_folder
+
+        options = SynthOptions(
+            pages,
+            seed,
+            classes,
+            [Path(place).expanduser() for place in _several(corpus)],
+            _several(fonts),
+            {field: Path(file).expanduser() for field, file in (values or {}).items()},
+            layouts,
+            degradations,
+            _path(like),
+            dpi,
+            margin,
+            name,
+            format,
+            overwrite,
+        )
+        if out is None:
+            with self._open("create") as kind:
+                return kind.synth(options)
+        has_project = (self.folder / SETTINGS_NAME).is_file()
+        with open_workspace(self.folder, "read") if has_project else nullcontext() as project:
+            return into_folder(
+                project, on_disk(Path(out).expanduser(), "a set"), options, self._progress
+            )
+
+    def labellers(self) -> Registry:
+        """Each task's labellers, best first."""
+        from labelwright.detection.training.labellers import registry
+
+        with open_workspace(self.folder, "read") as workspace:
+            return registry(workspace)
+
+    def add_labeller(
+        self,
+        model: PathLike,
+        *,
+        task: str | None = None,
+        classes: Names | None = None,
+        name: str | None = None,
+        threshold: Thresholds | None = None,
+    ) -> Labeller:
+        """Register a detector, tune its threshold on human labels, and score it on gold."""
+        from labelwright.detection.training.labellers import add_labeller
+
+        with open_workspace(self.folder, "write") as workspace:
+            return add_labeller(
+                workspace, str(self._model(model)), task, classes, name, threshold, self._progress
+            )
+
+    def set_labeller(self, name: str, *, threshold: Thresholds | None) -> Labeller:
+        """Override a labeller's tuned threshold, or go back to it with None."""
+        from labelwright.detection.training.labellers import set_threshold
+
+        with open_workspace(self.folder, "write") as workspace:
+            return set_threshold(workspace, name, threshold)
+
+    def remove_labeller(self, name: str) -> Registry:
+        """Take a labeller out of the registry. Its weights stay where they are."""
+        from labelwright.detection.training.labellers import registry
+
+        with open_workspace(self.folder, "write") as workspace:
+            workspace.labellers.remove(name)
+            return registry(workspace)
+
+    # Review. These take no lock, so people can work while a model runs.
+
+    def pick(
+        self,
+        budget: int = 50,
+        *,
+        strategy: str | None = None,
+        seed: int = 0,
+        overlap: int = 1,
+        replace: bool = False,
+        random_share: float | None = None,
+        sample: int | None = None,
+        boxes: bool = False,
+        examples: PathLike | Iterable[PathLike | int] = (),
+        threshold: float | None = None,
+        window: float | None = None,
+        events: PathLike | None = None,
+    ) -> PickResult:
+        """Queue items for people. `replace` withdraws what is still waiting.
+
+        `strategy` is one name, or a schedule such as `k-center:2,margin+badge`.
+        """
+        from labelwright.active.picking.pool import PickOptions
+
+        given = examples if isinstance(examples, Iterable) else [examples]
+        options = PickOptions(
+            *(budget, strategy, seed, overlap, replace, random_share, sample, boxes),
+            examples=_listed(examples) if isinstance(examples, str) else tuple(map(str, given)),
+            threshold=threshold,
+            window=window,
+            events=None if events is None else Path(events).expanduser(),
+        )
+        with self._open("read") as kind:
+            return kind.pick(options)
+
+    @overload
+    def review(self, *, port: int | None = None, blind: bool = False) -> ReviewServer: ...
+
+    @overload
+    def review(self, *, answers: PathLike, reviewer: str | None = None) -> AnswersResult: ...
+
+    def review(
+        self,
+        *,
+        answers: PathLike | None = None,
+        reviewer: str | None = None,
+        port: int | None = None,
+        blind: bool = False,
+    ) -> ReviewServer | AnswersResult:
+        """Serve the page in the background, or simulate the queue's `answers` from labels."""
+        with self._open("read") as kind:
+            if answers is not None:
+                return kind.simulate(Path(answers).expanduser(), reviewer)
+            waiting = len(kind.workspace.queues.waiting())
+        return serve(self.folder, waiting, port, blind)
+
+    def tracks(self, sequence: str | None = None) -> pl.DataFrame:
+        """A row for each track of the last run, as reviewers have left it."""
+        from labelwright.detection.tracks.review import tracks
+
+        with open_workspace(self.folder, "read") as workspace:
+            return tracks(workspace, sequence)
+
+    def review_track(
+        self,
+        track: int,
+        *,
+        sequence: str | None = None,
+        right: bool | None = None,
+        name: str | None = None,
+        split: int | None = None,
+        join: int | None = None,
+        boxes: Mapping[int, Sequence[float]] | None = None,
+        reviewer: str = "python",
+    ) -> pl.DataFrame:
+        """Answer one of `tracks`, and give its clip's tracks as they then stand.
+
+        `split` is the first frame of a second part, `join` another track, and `boxes` key frames.
+        """
+        from labelwright.detection.tracks.review import TrackChanges, review_track
+
+        changes = TrackChanges(join, boxes or None, split, right, name)
+        with open_workspace(self.folder, "read") as workspace:
+            return review_track(workspace, sequence, track, changes, reviewer)
+
+    def send_queue(self, out: PathLike, *, format: str, blind: bool = False) -> SendResult:
+        """Write the waiting images for `cvat` or `label-studio`."""
+        with self._open("read") as kind:
+            return kind.send_queue(Path(out).expanduser(), format, blind)
+
+    def receive_answers(
+        self, path: PathLike, *, reviewer: str | None = None, finished: bool = False
+    ) -> AnswersResult:
+        """Read that tool's export. `finished` vouches that every image in it was checked."""
+        from labelwright.detection.review.receive import receive
+
+        with open_workspace(self.folder, "read") as workspace:
+            return receive(workspace, Path(path).expanduser(), reviewer, finished)
+
+    # Active learning
+
+    def loop(
+        self,
+        *,
+        rounds: int | None = None,
+        budget: int | None = None,
+        answers: PathLike | None = None,
+        batch: int | None = None,
+        max_cost: float | None = None,
+        patience: int | None = None,
+        strategy: str | None = None,
+        random_share: float | None = None,
+        seed: int | None = None,
+        self_training: str | None = None,
+        confidence: float | None = None,
+        shadow: bool | None = None,
+        error_rate: float | None = None,
+        verify_iou: float | None = None,
+        seeds: int | None = None,
+        draw_cost: float | None = None,
+        verify_cost: float | None = None,
+        classes: Names | None = None,
+        preset: str | None = None,
+        epochs: int | None = None,
+        picture_size: int | None = None,
+        backbone: PathLike | None = None,
+        features: Names | None = None,
+        new: bool = False,
+        go_on: bool = False,
+        wait: bool = False,
+    ) -> LoopResult:
+        """Label, pick, review and train, round after round. `budget` counts items over all rounds.
+
+        It goes on with the project's last loop, whose options stand where none is given, unless
+        `new`. Without `answers` it returns when people have items to answer, or with `wait`
+        watches the queue, leaving the project free meanwhile.
+        """
+        shared = {
+            "rounds": rounds,
+            "budget": budget,
+            "batch": batch,
+            "max_cost": max_cost,
+            "patience": patience,
+            "strategy": strategy,
+            "random_share": random_share,
+            "seed": seed,
+            "self_training": self_training,
+            "confidence": confidence,
+            "shadow": shadow,
+            "error_rate": error_rate,
+            "seeds": seeds,
+            "answers": None if answers is None else as_text(Path(answers).expanduser().resolve()),
+            "backbone": self._model(backbone),
+        }
+        names = None if features is None else class_names(features)
+        request = requests.LoopRequest.of(locals(), shared=shared, features=names)
+        while True:
+            with self._open("write", request) as kind:
+                result = kind.loop(request)
+            if result.stopped or not wait:
+                return result
+            self._await_answers(result.waiting)
+            request = replace(request, new=False, go_on=False)
+
+    def _await_answers(self, total: int) -> None:
+        from labelwright.active.loop.verb import awaited
+
+        with open_workspace(self.folder, "read") as workspace:
+            while left := awaited(workspace):
+                self._progress("Waiting for `labelwright review`", total - left, total)
+                time.sleep(_SECONDS_BETWEEN_LOOKS)
+
+    @contextmanager
+    def _open(
+        self, mode: Literal["read", "write", "create"], request: requests.Request | None = None
+    ) -> Iterator[LabelKind]:
+        """Open the project as its label kind, which must take every option of the request."""
+        with open_workspace(self.folder, mode) as workspace:
+            kind = kind_of(workspace, self._progress)
+            if request:
+                request.check(kind.name)
+            yield kind
+
+    def _model(self, model: PathLike | None) -> str | None:
+        """A model as the settings hold it: a folder is found from any working directory."""
+        if model is None:
+            return None
+        folder = Path(model).expanduser().resolve()
+        return self._place(folder) if (folder / "config.json").is_file() else os.fspath(model)
+
+    def _place(self, path: PathLike | None) -> str | None:
+        """A path as the settings hold it: relative if it lies within the project, else in full."""
+        if path is None or os.fspath(path) == "auto":
+            return None if path is None else "auto"
+        place = Path(path).expanduser().resolve()
+        if not place.exists():
+            raise LabelwrightError(f"{path} does not exist. Check the path.")
+        return str(place.relative_to(self.folder) if place.is_relative_to(self.folder) else place)
+
+
+def _path(path: PathLike | None) -> Path | None:
+    return None if path is None else Path(path).expanduser()
+
+
+def _source(source: Source) -> Source:
+    return Path(source).expanduser() if isinstance(source, str | os.PathLike) else source
+
+
+def _several(places: Places) -> list[str]:
+    return [os.fspath(p) for p in ([places] if isinstance(places, str | os.PathLike) else places)]
+
+
+def _listed(text: str) -> tuple[str, ...]:
+    """The text split at commas, unless it is one file's name."""
+    parts = [text] if os.path.isfile(text) else text.split(",")  # noqa: PTH113 (never raises)
+    return tuple(part.strip() for part in parts if part.strip())
