@@ -18,13 +18,13 @@ from labelwright.detection.steps.presets import PRESETS
 from tests import blobs, clips
 from tests.lidar.drives import write_drive
 
-DOCS = Path(__file__).parents[1] / "docs"
+GUIDES = Path(__file__).parents[1] / "docs/guides"
 COLOURS = {"person": blobs.RED, "car": blobs.GREEN, "truck": blobs.BLUE}
 BRIEFLY = ["--epochs", "1", "--picture-size", "64"]
 
 
 def commands(guide):
-    blocks = re.findall(r"^```sh\n(.*?)^```", (DOCS / f"{guide}.md").read_text(), re.M | re.S)
+    blocks = re.findall(r"^```sh\n(.*?)^```", (GUIDES / f"{guide}.md").read_text(), re.M | re.S)
     lines = (shlex.split(line, comments=True) for block in blocks for line in block.splitlines())
     return [words[1:] for words in lines if words[:1] == ["labelwright"]]
 
@@ -83,6 +83,10 @@ def _merging(folder):
     _scenes(folder / "checked", 3, list(COLOURS), first=20)
 
 
+def _three_classes(folder):
+    run("add", _scenes(folder / "streets", 3, list(COLOURS)))
+
+
 def _comments(folder):
     spam = ("please subscribe to my channel", "check out http://example.com for free money")
     ham = ("I love this song", "what a great video")
@@ -130,17 +134,19 @@ def _scans(folder):
 
 SCENES = {
     "photos": _photos,
-    "clusters": _photos,
-    "merging": _merging,
-    "learning": _labelled_photos,
-    "audit": _labelled_photos,
+    "own-classes": _labelled_photos,
     "review": _labelled_photos,
+    "cvat-and-label-studio": _labelled_photos,
+    "import-and-merge": _merging,
+    "classes": _three_classes,
+    "export": _labelled_photos,
+    "active-learning": _comments_with_rules,
+    "audit": _labelled_photos,
+    "train": _merging,
     "tables": _comments,
-    "propagation": _comments,
-    "picking": _comments_with_rules,
-    "loop": _comments_with_rules,
     "video": _video,
     "lidar": _drives,
     "documents": _scans,
     "synthetic-pages": lambda folder: None,
+    "gpus-and-clusters": _photos,
 }

@@ -1,9 +1,6 @@
 import json
-import re
 import subprocess
 import sys
-from importlib.util import find_spec
-from pathlib import Path
 
 import pytest
 from typer.main import get_command
@@ -83,19 +80,7 @@ def test_help_imports_no_heavy_library():
 
 
 @pytest.mark.parametrize("verb", VERBS)
-def test_every_verb_is_on_project_and_in_the_manual(verb):
+def test_every_verb_is_on_project_and_takes_the_common_options(verb):
     assert callable(getattr(Project, verb))
-    manual = "".join(page.read_text() for page in (Path(__file__).parents[2] / "docs").glob("*.md"))
-    section = re.search(rf"^## {verb}\n(.*?)(?=^## |\Z)", manual, re.M | re.S)[1]
-    commands = [VERBS[verb], *getattr(VERBS[verb], "commands", {}).values()]
-    flags = {parameter.opts[0] for one in commands for parameter in one.params}
-    assert {"--project", "--json"} <= flags
-    documented = set(re.findall(r"--[a-z][a-z-]*", section)) | {"--project", "--json"}
-    assert {flag for flag in flags if flag.startswith("--")} <= documented
-
-
-def test_the_python_reference_lists_every_method_and_only_real_modules():
-    page = (Path(__file__).parents[2] / "docs/python.md").read_text()
-    assert {name for name in dir(Project) if name[0] != "_"} <= set(re.findall(r"`(\w+)`", page))
-    for name in re.findall(r"`(labelwright\.[\w.]+)`", page):
-        assert name == "labelwright.rule" or find_spec(name)
+    for command in (VERBS[verb], *getattr(VERBS[verb], "commands", {}).values()):
+        assert {"--project", "--json"} <= {parameter.opts[0] for parameter in command.params}

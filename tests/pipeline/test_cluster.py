@@ -110,7 +110,7 @@ def test_export_fills_gaps_on_the_cluster(cluster, tmp_path, photos, project, cl
 
 
 def test_the_guide(cluster, tmp_path, monkeypatch):
-    follow("clusters", tmp_path, monkeypatch)
+    follow("gpus-and-clusters", tmp_path, monkeypatch)
 
 
 def test_a_cluster_without_room_is_named(cluster, photos, project, label):
