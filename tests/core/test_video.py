@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from labelwright.core import items, limits, parts, pictures, storage, video, video_index
+from labelwright.core import items, limits, parts, pictures, storage, video
 from labelwright.core.errors import ImageError
 from tests.clips import HEIGHT, WIDTH, number_on, numbered, write_video
 
@@ -62,8 +62,8 @@ def test_threads_in_order_decode_and_hash_a_clip_once(tmp_path, monkeypatch):
     file = write_video(tmp_path / "clip.mp4", 120, g="250", sc_threshold="0")
     video.index_of(file)
     passes, hashed = [], []
-    frames, digest = video_index.Stream.frames, items.hashlib.file_digest
-    monkeypatch.setattr(video_index.Stream, "frames", lambda *a: passes.append(1) or frames(*a))
+    frames, digest = video.Stream.frames, items.hashlib.file_digest
+    monkeypatch.setattr(video.Stream, "frames", lambda *a: passes.append(1) or frames(*a))
     monkeypatch.setattr(items.hashlib, "file_digest", lambda *a: hashed.append(1) or digest(*a))
 
     def look(number):

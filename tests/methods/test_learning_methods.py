@@ -9,7 +9,7 @@ from labelwright.methods.calibration import fit_calibration
 from labelwright.methods.human_boxes import OBJECT, REFUSED, REGION, HumanBoxes
 from labelwright.methods.nearest_crops import nearest_class
 from labelwright.methods.probability import logit, sigmoid
-from labelwright.methods.probe_rows import training_rows
+from labelwright.methods.probe import training_rows
 from labelwright.methods.suspects import find_suspects
 from labelwright.methods.verification import sensitive_threshold
 

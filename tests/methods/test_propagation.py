@@ -6,10 +6,9 @@ from sklearn.datasets import load_digits, make_moons
 from sklearn.semi_supervised import LabelSpreading
 
 from labelwright.core.errors import LabelwrightError
-from labelwright.methods import cell_search, neighbours
-from labelwright.methods.cell_search import approximate_nearest
+from labelwright.methods import neighbours
 from labelwright.methods.graphs import neighbour_graph, row_hashes
-from labelwright.methods.neighbours import nearest
+from labelwright.methods.neighbours import approximate_nearest, nearest
 from labelwright.methods.propagation import label_errors, propagate
 
 
@@ -59,7 +58,7 @@ def test_rows_with_no_clusters_are_searched_exactly():
 
 
 def test_many_rows_with_no_clusters_get_a_bounded_search_that_states_its_recall(monkeypatch):
-    monkeypatch.setattr(cell_search, "_MOST_CANDIDATES", 200)
+    monkeypatch.setattr(neighbours, "_MOST_CANDIDATES", 200)
     points = np.random.default_rng(0).normal(size=(900, 64))
     found, exact = approximate_nearest(points, 5, exact_up_to=0), nearest(points, 5).indices
     recall = (found.indices[:, :, None] == exact[:, None]).any(axis=2).mean()

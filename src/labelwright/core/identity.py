@@ -32,10 +32,10 @@ def image_ids(path: Path) -> tuple[tuple[int, int], str, str | None]:
 
 def video_encoding_id(file: Path) -> str:
     """The id of a video's compressed frames, which outlasts an edit of its tags or sound."""
-    from labelwright.core import video, video_index
+    from labelwright.core import video
 
     with as_image_errors():
-        index, stream = video.index_of(file), video_index.Stream(file)
+        index, stream = video.index_of(file), video.Stream(file)
         digest = hashlib.sha256(f"video {index.size} {index.turn and index.turn.name}".encode())
         digest.update(stream.video.codec_context.extradata or b"")
         for packet in stream.packets():

@@ -18,16 +18,10 @@ from labelwright.detection.labels.batches import dataset_batch, in_pixels, merge
 from labelwright.detection.labels.narrowing import as_people
 from labelwright.detection.labels.truth import people_batches
 from labelwright.detection.scoring import kitti_rules
-from labelwright.detection.scoring.comparison import (
-    Comparison,
-    Scores,
-    compare,
-    group_numbers,
-    merge_truth,
-)
 from labelwright.detection.scoring.leakage import unseen_by_students
 from labelwright.ingest.identity import Recogniser
 from labelwright.ingest.name_index import NameIndex
+from labelwright.methods.comparison import Comparison, Scores, compare, group_numbers, merge_truth
 from labelwright.methods.matching import OVERLAPS
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace

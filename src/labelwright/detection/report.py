@@ -13,8 +13,8 @@ from labelwright.core.files import as_text
 from labelwright.core.items import Failure, Item, fingerprint
 from labelwright.core.progress import Progress
 from labelwright.detection.eval import EvalResult, evaluate
-from labelwright.detection.scoring.comparison import Comparison, Judged
 from labelwright.methods import scoring
+from labelwright.methods.comparison import Comparison, Judged
 from labelwright.report import charts
 from labelwright.report.learning_notes import learning_lines
 from labelwright.report.run_page import Shown, tally, write_run_page

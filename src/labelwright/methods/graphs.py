@@ -9,9 +9,8 @@ from scipy import sparse
 from labelwright.core.arrays import Arrays, Bools, Floats, Ints
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.progress import Progress, silent
-from labelwright.methods.cell_search import approximate_nearest
 from labelwright.methods.class_arrays import Features, checked_features
-from labelwright.methods.neighbours import Metric, Neighbours, nearest
+from labelwright.methods.neighbours import Metric, Neighbours, approximate_nearest, nearest
 
 NEIGHBOURS = 12
 # Times the usual drop in similarity from a row to its neighbours, at the two ends of an edge.

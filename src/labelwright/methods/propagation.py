@@ -12,9 +12,9 @@ from labelwright.core.arrays import Floats, Ints
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.progress import Progress, silent
 from labelwright.methods.class_arrays import NO_LABEL, Features, checked_labels
-from labelwright.methods.folds import deal_folds
 from labelwright.methods.graphs import Graph, neighbour_graph
 from labelwright.methods.label_errors import LabelErrors, find_label_errors
+from labelwright.methods.splitting import deal_folds
 
 # What is left of a label after each edge. Under 1, so that far labels count for less.
 _CARRIED = 0.99

@@ -12,8 +12,8 @@ from labelwright.methods.class_arrays import (
     checked_labels,
     checked_probabilities,
 )
-from labelwright.methods.folds import deal_folds
 from labelwright.methods.label_errors import find_label_errors, transition_matrix
+from labelwright.methods.splitting import deal_folds
 from labelwright.training.classifier import Classifier
 
 __all__ = ["LOSSES", "Classifier", "fit_classifier", "out_of_fold"]

@@ -12,8 +12,8 @@ import numpy as np
 
 from labelwright.core.arrays import Bools, Floats, Ints
 from labelwright.core.batch import FULL, Batch
-from labelwright.detection.scoring.comparison import compare, narrowed
 from labelwright.methods import scoring
+from labelwright.methods.comparison import compare, narrowed
 from labelwright.methods.intervals import proportion, unit_sums
 from labelwright.methods.splitting import folds_in_order
 from labelwright.store.loops import Score

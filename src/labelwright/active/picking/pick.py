@@ -15,8 +15,8 @@ from labelwright.core.errors import LabelwrightError
 from labelwright.core.progress import Progress
 from labelwright.detection.labels.batches import translator
 from labelwright.detection.labels.truth import people_batches
-from labelwright.detection.scoring.comparison import merge_truth
 from labelwright.ingest.identity import DECODING_BUDGET, remember_pixels
+from labelwright.methods.comparison import merge_truth
 from labelwright.store import census
 from labelwright.store.items import NAMED
 from labelwright.store.queues import Queue

@@ -8,7 +8,7 @@ import polars as pl
 from labelwright.core.batch import FULL, Batch
 from labelwright.detection.audit.results import Drift
 from labelwright.detection.labels.batches import merged_classes, run_batch
-from labelwright.detection.scoring.comparison import compare, narrowed
+from labelwright.methods.comparison import compare, narrowed
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
 

@@ -16,8 +16,8 @@ from labelwright.detection.labels.batches import Translate, run_batch, stored_ba
 from labelwright.detection.labels.raw_imports import replaced_by
 from labelwright.detection.labels.track_sets import named_in
 from labelwright.detection.labels.truth import gold_truth
-from labelwright.detection.scoring.comparison import compare, group_numbers, narrowed
 from labelwright.detection.scoring.leakage import NoUnseenGold, unseen_by_students
+from labelwright.methods.comparison import compare, group_numbers, narrowed
 from labelwright.methods.intervals import NOT_MEASURED
 from labelwright.methods.overlay import overlay
 from labelwright.methods.scoring import estimates

@@ -12,7 +12,7 @@ from labelwright.detection.labels.batches import Translate, merged_classes, stor
 from labelwright.detection.labels.copies import with_copies_pooled
 from labelwright.detection.labels.gold_copies import gold_or_copy
 from labelwright.detection.labels.parent_boxes import with_parent_regions
-from labelwright.detection.scoring.comparison import merge_truth
+from labelwright.methods.comparison import merge_truth
 from labelwright.store.workspace import Workspace
 
 

@@ -11,7 +11,7 @@ from labelwright.core.batch import Batch, positions
 from labelwright.detection.labels.gold_copies import gold_or_copy
 from labelwright.detection.labels.truth import human_truth
 from labelwright.detection.picking import predictions
-from labelwright.detection.scoring.comparison import narrowed
+from labelwright.methods.comparison import narrowed
 
 _USUAL_SAMPLE, _CANDIDATES_A_PICK = 400, 4
 _MOST_SEEN = 400

@@ -13,7 +13,7 @@ from labelwright.core.labels import REASONS, REJECTED
 from labelwright.detection.labels.batches import translator
 from labelwright.detection.labels.truth import dataset_batches
 from labelwright.detection.review.answer_files import batch_opinions
-from labelwright.detection.scoring.comparison import merge_truth
+from labelwright.methods.comparison import merge_truth
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.methods.naming import SAME_BOX_IOU
 from labelwright.methods.overlay import REJECTED_IOU

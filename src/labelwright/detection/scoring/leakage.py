@@ -8,7 +8,7 @@ from labelwright.core.batch import Batch
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.evidence import SourceInfo
 from labelwright.core.files import as_path
-from labelwright.detection.scoring.comparison import narrowed
+from labelwright.methods.comparison import narrowed
 from labelwright.store.workspace import Workspace
 from labelwright.training.settings import STUDENT_FAMILY, TAUGHT_FILE
 

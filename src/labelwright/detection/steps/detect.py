@@ -16,8 +16,7 @@ from labelwright.core.items import Item, fingerprint
 from labelwright.core.ontology import ObjectClass
 from labelwright.core.settings import Tiling
 from labelwright.methods.probability import logit, sigmoid
-from labelwright.methods.probe import Probe
-from labelwright.methods.probe_rows import features, strengths
+from labelwright.methods.probe import Probe, features, strengths
 from labelwright.methods.tiling import plan_views, touches_inner_edge
 from labelwright.pipeline.item_steps import ItemStep, StepOutput, WorkItem
 from labelwright.sources.checkpoint import Checkpoint

@@ -21,8 +21,7 @@ from labelwright.methods.assessment import Assessed, Seen, assess
 from labelwright.methods.calibration import Calibration, fit_calibration
 from labelwright.methods.human_boxes import OBJECT, REFUSED, HumanBoxes
 from labelwright.methods.operating_point import LOWEST_THRESHOLD
-from labelwright.methods.probe import Probe, fit_probe
-from labelwright.methods.probe_rows import Rows, training_rows
+from labelwright.methods.probe import Probe, Rows, fit_probe, training_rows
 from labelwright.methods.resolve import images_seen
 from labelwright.methods.splitting import folds_in_order
 from labelwright.methods.verification import agreeing_scores, sensitive_threshold

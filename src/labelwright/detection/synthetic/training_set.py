@@ -22,11 +22,11 @@ from labelwright.detection.labels.selection import (
     select,
 )
 from labelwright.detection.labels.tasks import task_classes
-from labelwright.detection.scoring.comparison import group_numbers
 from labelwright.detection.synthetic.names import project_spellings, rendered_as
 from labelwright.detection.training.eval_sets import MOST_PAGES, readable
 from labelwright.detection.training.photos import as_truth
 from labelwright.detection.training.trainer import TrainOptions, hold_out
+from labelwright.methods.comparison import group_numbers
 from labelwright.methods.splitting import split_groups
 from labelwright.store.synthetic import SyntheticRecord
 from labelwright.store.workspace import Workspace

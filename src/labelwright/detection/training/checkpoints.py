@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from labelwright.detection.scoring.comparison import Comparison
 from labelwright.detection.synthetic.transcripts import Transcripts
 from labelwright.detection.training.eval_sets import EvalSet, PageMetrics
+from labelwright.methods.comparison import Comparison
 
 if TYPE_CHECKING:
     from labelwright.training.pages.trainer import Checkpoint

@@ -22,10 +22,10 @@ from labelwright.detection.export.training_set import Compiled, compile_set
 from labelwright.detection.labels.selection import Scope, Selection, select
 from labelwright.detection.labels.tasks import best_labellers
 from labelwright.detection.labels.truth import gold_truth, human_truth
-from labelwright.detection.scoring.comparison import group_numbers
 from labelwright.detection.training.pages import is_for_pages
 from labelwright.detection.training.photos import RECALL_AT, Classroom
 from labelwright.ingest import scanning
+from labelwright.methods.comparison import group_numbers
 from labelwright.methods.overlay import overlay
 from labelwright.methods.splitting import split_groups
 from labelwright.report.pages import write_page

@@ -16,8 +16,8 @@ from labelwright.core.errors import ImageError
 from labelwright.core.files import as_path
 from labelwright.core.progress import Progress, silent
 from labelwright.detection.labels.batches import dataset_batch
-from labelwright.detection.scoring.comparison import Comparison, compare, group_numbers
 from labelwright.detection.training.photos import as_answers
+from labelwright.methods.comparison import Comparison, compare, group_numbers
 from labelwright.methods.scoring import PrecisionRecall
 from labelwright.store.workspace import Workspace
 

@@ -19,11 +19,11 @@ from labelwright.detection.export.gaps import labeller_job
 from labelwright.detection.labels.batches import run_batch, translator
 from labelwright.detection.labels.tasks import task_classes
 from labelwright.detection.labels.truth import gold_truth, human_truth
-from labelwright.detection.scoring.comparison import Comparison, compare
 from labelwright.detection.scoring.leakage import NoUnseenGold, unseen_by_students
 from labelwright.detection.steps.inference import Job
 from labelwright.ingest import scanning
 from labelwright.methods import scoring
+from labelwright.methods.comparison import Comparison, compare
 from labelwright.store.items import as_items
 from labelwright.store.labellers import Labeller
 from labelwright.store.workspace import Workspace

@@ -27,10 +27,10 @@ from labelwright.detection.labels.batches import run_batch, translator
 from labelwright.detection.labels.selection import Scope, select
 from labelwright.detection.labels.truth import gold_truth, human_truth
 from labelwright.detection.report import write_report
-from labelwright.detection.scoring.comparison import compare, group_numbers, narrowed
 from labelwright.detection.training.pages import is_for_pages
 from labelwright.detection.training.photos import RECALL_AT, Classroom, student_settings
 from labelwright.detection.training.student_runs import MOST_IMAGES, keep, register, student_run
+from labelwright.methods.comparison import compare, group_numbers, narrowed
 from labelwright.store.loops import Plan, StudentRecord
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace

@@ -13,7 +13,6 @@ from labelwright.core.progress import Progress
 from labelwright.detection.export.paint import paint
 from labelwright.detection.labels.selection import Scope
 from labelwright.detection.labels.truth import gold_truth
-from labelwright.detection.scoring.comparison import group_numbers
 from labelwright.detection.synthetic import training_set
 from labelwright.detection.synthetic.names import project_spellings
 from labelwright.detection.synthetic.transcripts import Transcripts, field_classes
@@ -29,6 +28,7 @@ from labelwright.detection.training.trainer import (
     left_out_notes,
 )
 from labelwright.ingest import scanning
+from labelwright.methods.comparison import group_numbers
 from labelwright.ocr.paddle import is_installed
 from labelwright.pipeline.devices import choose_device, usable_cores
 from labelwright.report.pages import write_page

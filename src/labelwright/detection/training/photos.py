@@ -18,7 +18,7 @@ from labelwright.core.parts import reading_order
 from labelwright.core.progress import Progress
 from labelwright.detection.export.training_set import Compiled
 from labelwright.detection.labels.batches import dataset_batch
-from labelwright.detection.scoring.comparison import Comparison, compare
+from labelwright.methods.comparison import Comparison, compare
 from labelwright.pipeline.devices import choose_device, usable_cores
 from labelwright.sources.checkpoint import locate
 from labelwright.store.workspace import Workspace

@@ -26,10 +26,10 @@ from labelwright.detection.export.training_set import (
 )
 from labelwright.detection.labels.selection import Scope, Selection, select
 from labelwright.detection.labels.truth import gold_truth, human_truth
-from labelwright.detection.scoring.comparison import Comparison, group_numbers
 from labelwright.detection.training.labellers import describe
 from labelwright.detection.training.photos import Classroom, as_truth
 from labelwright.ingest import scanning
+from labelwright.methods.comparison import Comparison, group_numbers
 from labelwright.methods.intervals import Estimate
 from labelwright.store.workspace import Workspace
 

@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import expit, gammaln, logit
 
-from labelwright.core.arrays import Floats
+from labelwright.core.arrays import Bools, Floats, Ints
 from labelwright.core.errors import LabelwrightError
 from labelwright.methods.class_arrays import Features, normalised
 from labelwright.methods.label_models.ballots import Ballots
@@ -14,7 +15,10 @@ from labelwright.methods.label_models.estimation import estimate
 from labelwright.methods.label_models.evidence import Evidence, centred, softmax
 from labelwright.methods.label_models.regressions import FeatureEvidence, corrected_by_people
 from labelwright.methods.label_models.sample import Sample
-from labelwright.methods.label_models.source_kinds import find_judges
+
+# Dirichlet concentrations of a source's labels: nearly all on one class, or near everybody's.
+_DETECTOR_IN_ALL, _JUDGE_A_CLASS = 0.1, 2.0
+_STEPS = 20
 
 
 class LabelModel(VoteModel):
@@ -54,3 +58,27 @@ class LabelModel(VoteModel):
         if evidence is None:
             raise LabelwrightError("The model was fitted without features. Give them to `fit` too.")
         return evidence
+
+
+def find_judges(given: Ints) -> Bools:
+    """(S,) from (S, K) counts of labels, by a mixture of the two kinds.
+
+    Three votes for one class could come from either. The share of each kind is estimated too, so
+    such a source is taken for a worker in a crowd and for a rule among rules.
+    """
+    n_classes = given.shape[1]
+    usual = normalised(given.sum(axis=0) + 1.0) * n_classes * _JUDGE_A_CLASS
+    narrow = np.full(n_classes, _DETECTOR_IN_ALL / n_classes)
+    for_judge = _log_likelihood(given, usual) - _log_likelihood(given, narrow)
+    share = 0.5
+    for _ in range(_STEPS):
+        judge = expit(for_judge + logit(share))
+        share = (judge[given.any(axis=1)].sum() + 1) / (given.any(axis=1).sum() + 2)
+    return judge > 0.5
+
+
+def _log_likelihood(counts: Ints, concentration: Floats) -> Floats:
+    """Of each row under a Dirichlet-multinomial, without the terms that the kinds share."""
+    by_class = (gammaln(counts + concentration) - gammaln(concentration)).sum(axis=1)
+    total = concentration.sum()
+    return by_class + gammaln(total) - gammaln(total + counts.sum(axis=1))

@@ -6,15 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from labelwright.core.arrays import Bools, Floats, Ints
-from labelwright.methods.lidar import association, camera, points, rigid
+from labelwright.methods.lidar import camera, refinement
+from labelwright.methods.lidar.camera import hidden_share
+from labelwright.methods.lidar.geometry import LENGTH, X, Y, Z, paired_iou3d
 from labelwright.methods.lidar.poses import moved
 from labelwright.methods.lidar.trust import DETECTIONS_A_BIN, Experience, steadiness, trust_by_score
-from labelwright.methods.lidar.visibility import hidden_share
 from labelwright.methods.tracking.clips import Clip, Tracks, Verdicts
-from labelwright.methods.tracking.judging import chances, vote
+from labelwright.methods.tracking.linking import link
+from labelwright.methods.tracking.motion import Motion
 from labelwright.methods.tracking.paths import lay_out
-from labelwright.methods.tracking.runs import bounds
-from labelwright.methods.tracking.scores import strengths
+from labelwright.methods.tracking.runs import bounds, pairs_in_frame
+from labelwright.methods.tracking.scores import chances, strengths, vote
 
 # In trust, where 1 is the detector at its best. An object reaches _SURE for _BRIEFEST seconds.
 _SURE, _FAINT, _BRIEFEST = 0.87, 0.5, 0.3
@@ -29,6 +31,14 @@ _IN_VIEW, _WIDE_ENOUGH = 0.25, 20
 _ENOUGH_POINTS = 5
 # Seconds between examined frames.
 _SPARSEST, _SPARSEST_WITH_POSES = 0.25, 0.5
+_SAME_OBJECT_IOU = 0.2
+_LONGEST_GAP = 0.6
+"""Seconds."""
+# For x, z, y and the log of the length; in metres and seconds.
+_NOISE = np.array([0.15, 0.15, 0.1, 0.15])
+_DRIFT = np.array([3.0, 3.0, 1.0, 0.03])
+_SPEED = np.array([8.0, 12.0, 1.0, 0.01])
+_WEAKEST_PAYS = 3.0
 
 
 @dataclass(frozen=True)
@@ -39,7 +49,7 @@ class Drive:
     """From the rectified camera frame to pixels: KITTI's P2. (3, 4)."""
     poses: Floats | None = None
     """By frame number. (F, 4, 4)."""
-    sweeps: points.Sweeps = ()
+    sweeps: refinement.Sweeps = ()
     others: Sequence[Experience] = ()
     """Of the same detector on other drives. Where a class is absent, its best clutter would
     otherwise pass for the detector at its best."""
@@ -53,11 +63,9 @@ def can_link(clip: Clip, *, with_poses: bool) -> bool:
 def experience(clip: Clip) -> Experience:
     """What a drive whose frames can be linked shows of its detector's scores."""
     boxes = np.asarray(clip.box3d, np.float64)
-    own = association.strongest_of_each(clip.frames, boxes, clip.scores) == np.arange(len(boxes))
+    own = strongest_of_each(clip.frames, boxes, clip.scores) == np.arange(len(boxes))
     linked = np.full(len(boxes), -1)
-    linked[own] = association.associate(
-        clip.frames[own], boxes[own], clip.scores[own], clip.rate, clip.step
-    )
+    linked[own] = associate(clip.frames[own], boxes[own], clip.scores[own], clip.rate, clip.step)
     return _experience(clip, linked, boxes)
 
 
@@ -67,10 +75,10 @@ def track(clip: Clip, drive: Drive) -> Tracks:
         raise ValueError("Tracking in 3D needs detections that have 3D boxes.")
     local = clip.box3d.astype(np.float64)
     world = local if drive.poses is None else moved(local, drive.poses[clip.frames])
-    winners = association.strongest_of_each(clip.frames, local, clip.scores)
+    winners = strongest_of_each(clip.frames, local, clip.scores)
     chosen, linked = winners == np.arange(len(local)), np.full(len(local), -1)
     if can_link(clip, with_poses=drive.poses is not None):
-        linked[chosen] = association.associate(
+        linked[chosen] = associate(
             clip.frames[chosen], world[chosen], clip.scores[chosen], clip.rate, clip.step
         )
         trust = _trust(clip, linked, [_experience(clip, linked, world), *drive.others])
@@ -87,14 +95,16 @@ def track(clip: Clip, drive: Drive) -> Tracks:
     found = detections >= 0
     weights = np.where(found, np.maximum(trust[detections] ** 2, _LEAST_WEIGHT), 0)
     eyes = None if drive.poses is None else drive.poses[frames, ::2, 3]
-    boxes = rigid.refine(tracks, frames, world[detections], weights, clip.rate, eyes)
+    boxes = refinement.refine(tracks, frames, world[detections], weights, clip.rate, eyes)
     if drive.poses is not None:
         boxes = moved(boxes, np.linalg.inv(drive.poses)[frames])
 
     firm = found & ((trust >= _FAINT) | (odds >= 0))[detections]
     kept = (scores >= 0.5)[tracks] & _between(tracks, firm)
     counts = np.full(len(boxes), -1)
-    boxes[kept], counts[kept] = points.fit(tracks[kept], frames[kept], boxes[kept], drive.sweeps)
+    boxes[kept], counts[kept] = refinement.fit(
+        tracks[kept], frames[kept], boxes[kept], drive.sweeps
+    )
     outlines, visible = _seen_by_camera(clip, drive, frames, boxes, kept)
     observed = visible & np.where(found, counts != 0, counts >= _ENOUGH_POINTS)
 
@@ -186,3 +196,33 @@ def _size(clip: Clip, drive: Drive) -> tuple[float, float]:
     # Boxes that reach far beyond that were never cut to the image.
     width, height = np.where(reached < 1.25 * centred, np.maximum(reached, centred), centred)
     return width, height
+
+
+def strongest_of_each(frames: Ints, boxes: Floats, scores: Floats) -> Ints:
+    """For each detection, the one that stands for its object on that frame: often itself.
+
+    Detectors that run a class at a time box a cyclist as a pedestrian too.
+    """
+    found = []
+    for a, b in pairs_in_frame(frames, frames):
+        near = (a < b) & (np.abs(boxes[a, Z] - boxes[b, Z]) < boxes[a, LENGTH] + boxes[b, LENGTH])
+        pairs = np.column_stack([a, b])[near]
+        found.append(pairs[paired_iou3d(*boxes[pairs.T]) >= _SAME_OBJECT_IOU])
+    pairs = np.concatenate(found)
+    pairs = np.where((scores[pairs[:, 0]] >= scores[pairs[:, 1]])[:, None], pairs, pairs[:, ::-1])
+    winners = np.arange(len(frames))
+    for better, worse in pairs[np.lexsort((pairs[:, 0], -scores[pairs[:, 0]]))].tolist():
+        if winners[better] == better and winners[worse] == worse:
+            winners[worse] = better
+    return winners
+
+
+def associate(frames: Ints, boxes: Floats, scores: Floats, rate: float, step: int) -> Ints:
+    """Each detection's track. `step` is the distance between examined frames."""
+    from scipy.stats import rankdata
+
+    states = np.column_stack([boxes[:, [X, Z, Y]], np.log(boxes[:, LENGTH])])
+    motion = Motion(_NOISE, _DRIFT / rate**1.5, _SPEED / rate)
+    penalties = _WEAKEST_PAYS * (1 - rankdata(scores, "max") / max(len(scores), 1))
+    gap = max(round(_LONGEST_GAP * rate), step)
+    return link(frames, states, np.ones_like(states), motion, gap, step=step, penalties=penalties)

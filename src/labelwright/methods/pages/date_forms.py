@@ -7,9 +7,10 @@ say so.
 
 import re
 from collections.abc import Callable, Iterable
-from functools import cache
 
-from labelwright.methods.pages.month_names import DOUBTFUL, MONTHS, ORDINALS, is_nearly_a_month
+# ruff: noqa: RUF001  (Greek and Cyrillic letters are meant)
+from difflib import get_close_matches
+from functools import cache
 
 FULL, LIKELY, PARTIAL, POSSIBLE = FORMS = ("full", "likely", "partial", "possible")
 _DAYS = (31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
@@ -28,7 +29,6 @@ _UNIT_AFTER = re.compile(
 )
 _TIME_BEFORE, _TIME_AFTER = re.compile(r"\d:\d\d ?[-/.,]?$"), re.compile(r",? ?\d\d?:\d\d")
 _DATE_WORD_BEFORE = re.compile(r"(?:dat[eauo]\w?|fecha|dt|on|le|am|vom|due|exp)\W?$", re.IGNORECASE)
-
 _DAY, _MONTH = r"(?:3[01]|[12]\d|0?[1-9])", r"(?:1[0-2]|0?[1-9])"
 YEAR, _ORDINAL = r"(?:1[89]|20)\d\d", r"(?: ?(?:st|nd|rd|th|er|o|°)|e)?"
 # A time may stand before or after, with its space lost.
@@ -40,8 +40,56 @@ _GAP = r"(?:\. -| ?[-/.,]{0,2} ?)"
 _HAN = "[\\d\u3007零一二三四五六七八九十元]"
 _HAN_YEAR = f"(?:令和|平成|昭和|民國|民国)?{_HAN}{{1,4}} ?年"
 _HAN_MONTH, _HAN_DAY = f"{_HAN}{{1,2}} ?月", f"{_HAN}{{1,3}} ?[日号]"
-
 Judge = Callable[[re.Match[str]], str | None]
+_BY_MONTH = (
+    "january jan januar janner janvier janv enero ene gennaio gen janeiro januari gener ianuarie "
+    "ocak stycznia sty ledna tammikuuta января ιανουαριου",
+    "february feb febr februar fevrier fevr fev febrero febbraio fevereiro februari febrer "
+    "februarie subat lutego lut unora helmikuuta февраля φεβρουαριου",
+    "march mar marz maerz mrz mars marzo marco maart mrt marc marts martie marcius mart maret "
+    "marca brezna maaliskuuta марта μαρτιου",
+    "april apr avril avr abril abr aprile aprilie aprilis nisan kwietnia kwi dubna huhtikuuta "
+    "апреля απριλιου",
+    "may mai mayo maggio mag maio mei maig maj majus mayis maja kvetna toukokuuta мая μαιου",
+    "june jun juni juin junio giugno giu junho juny iunie junius haziran czerwca cze cervna "
+    "kesakuuta июня ιουνιου",
+    "july jul juli juillet juil juill julio luglio lug julho juliol iulie julius temmuz lipca lip "
+    "cervence heinakuuta июля ιουλιου",
+    "august aug aout aou agosto ago augustus agost augusti augusztus agustos agustus sierpnia sie "
+    "srpna elokuuta августа αυγουστου",
+    "september sep sept septembre septiembre setiembre settembre set setembro setembre septembrie "
+    "szeptember eylul wrzesnia wrz zari syyskuuta сентября σεπτεμβριου",
+    "october oct oktober okt octobre octubre ottobre ott outubro out octombrie ekim pazdziernika "
+    "paz rijna lokakuuta октября οκτωβριου",
+    "november nov novembre noviembre novembro noiembrie kasim listopada lis listopadu marraskuuta "
+    "ноября νοεμβριου",
+    "december dec dezember dez decembre diciembre dic dicembre dezembro desembre desember des "
+    "decembrie aralik grudnia gru prosince joulukuuta декабря δεκεμβριου",
+)
+# Malay, Indonesian, Turkish and Russian short forms.
+_RARER = (
+    *("oca янв", "sub peb фев февр", "mac мар", "nis апр", "маи", "haz июн", "julai tem июл"),
+    *("ogos ogo agu agt ags авг", "eyl сен сент", "eki окт", "nop kas ноя нояб"),
+    "disember dis ara дек",
+)
+MONTHS = {
+    name: month
+    for table in (_BY_MONTH, _RARER)
+    for month, names in enumerate(table, 1)
+    for name in names.split()
+}
+# These are also everyday words or names, so they count only between a day and a year.
+DOUBTFUL = frozenset(
+    {"ene", "ago", "set", "out", "gen", "mag", "giu", "lug", "ott", "des", "sty", "lut", "kwi"}
+    | {"cze", "lip", "sie", "wrz", "paz", "lis", "gru", "marc", "marco", "marca", "maja", "mart"}
+    | {"maj", "julius", "augustus", "ocak", *" ".join(_RARER).split()}
+)
+# Days, as deeds and contracts spell them out.
+ORDINALS = (
+    *("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth"),
+    *("tenth", "eleventh", "twelfth", "thirteenth", "fourteenth", "fifteenth", "sixteenth"),
+    *("seventeenth", "eighteenth", "nineteenth", "twentieth", "thirtieth"),
+)
 
 
 def _any_of(names: Iterable[str]) -> str:
@@ -211,3 +259,9 @@ def _pair(match: re.Match[str]) -> str | None:
     first, second = match.groups()
     fits = _is_day(first, second) or (_is_day("1", first) and (len(second) == 2 or int(second)))
     return _unless_code(match, POSSIBLE) if fits else None
+
+
+def is_nearly_a_month(word: str) -> bool:
+    """An English name with a letter or two misread, as "angust". Many a word is nearly "may"."""
+    names = [name for names in _BY_MONTH if (name := names.split()[0]) != "may"]
+    return bool(get_close_matches(word, names, n=1, cutoff=0.75))

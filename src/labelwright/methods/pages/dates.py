@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
-from labelwright.methods.pages.date_forms import FORMS, YEAR, patterns
-from labelwright.methods.pages.month_names import MONTHS
+from labelwright.methods.pages.date_forms import FORMS, MONTHS, YEAR, patterns
 
 _SIGNS = str.maketrans(
     "\u2010\u2011\u2012\u2013\u2014\u2212\u2018\u2019`\u2044\u2215\u0131\u00b7_", "------'''//i. "

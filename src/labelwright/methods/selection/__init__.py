@@ -4,12 +4,6 @@ A score is (N,), and higher where a label is worth more; `highest` turns one int
 returns distinct rows, best first: `budget` of them, or all that are not `seen`.
 """
 
-from labelwright.methods.selection.badge import badge
-from labelwright.methods.selection.committee import (
-    probability_variance,
-    vote_entropy,
-    vote_margin,
-)
 from labelwright.methods.selection.coverage import coverage, doubtful_coverage
 from labelwright.methods.selection.detection import (
     box_disagreement,
@@ -17,7 +11,7 @@ from labelwright.methods.selection.detection import (
     inconsistency,
     mirror_score,
 )
-from labelwright.methods.selection.diversity import k_center, similarity_to, sparsity
+from labelwright.methods.selection.diversity import badge, k_center, similarity_to, sparsity
 from labelwright.methods.selection.ranking import highest
 from labelwright.methods.selection.uncertainty import (
     disagreement,
@@ -26,6 +20,9 @@ from labelwright.methods.selection.uncertainty import (
     least_confidence,
     margin,
     plane_nearness,
+    probability_variance,
+    vote_entropy,
+    vote_margin,
 )
 
 __all__ = [

@@ -9,6 +9,9 @@ from labelwright.core.errors import LabelwrightError
 from labelwright.methods.class_arrays import Features, checked_features, checked_probabilities
 from labelwright.methods.selection.ranking import Seed, free_rows, highest
 
+# A few members give few distinct tallies. Their mean probabilities order the rows within one.
+_TIE_BREAK = 1e-3
+
 
 def least_confidence(probabilities: ArrayLike) -> Floats:
     """The chance that the likeliest class is wrong. (N, K) -> (N,)."""
@@ -65,3 +68,34 @@ def in_window(
     size = max(budget, int((distance[free] <= width).sum()))
     window = highest(-distance, size, seen, generator)
     return generator.permutation(window)[:budget], budget / max(size, 1)
+
+
+def vote_entropy(opinions: ArrayLike) -> Floats:
+    """The entropy of the members' votes. -> (N,)."""
+    members = _checked(opinions)
+    return entropy(_tally(members)) + _TIE_BREAK * margin(members.mean(axis=0))
+
+
+def vote_margin(opinions: ArrayLike) -> Floats:
+    """How close the two classes with most votes are, from 0 (unanimous) to 1 (tied). -> (N,)."""
+    members = _checked(opinions)
+    return margin(_tally(members)) + _TIE_BREAK * margin(members.mean(axis=0))
+
+
+def probability_variance(opinions: ArrayLike) -> Floats:
+    """The variance of each class's probability over the members, summed. -> (N,)."""
+    return _checked(opinions).var(axis=0).sum(axis=1)
+
+
+def _tally(members: Floats) -> Floats:
+    return np.eye(members.shape[2])[members.argmax(axis=2)].mean(axis=0)
+
+
+def _checked(opinions: ArrayLike) -> Floats:
+    members = np.asarray(opinions)
+    if members.ndim != 3 or len(members) < 2:
+        raise LabelwrightError(
+            f"The opinions have shape {members.shape}. "
+            "Give (members, rows, classes) probabilities from at least two members."
+        )
+    return np.stack([checked_probabilities(member) for member in members])

@@ -6,12 +6,10 @@ import numpy as np
 
 from labelwright.core.arrays import Bools, Floats, Ints
 from labelwright.methods.tracking import linking, paths
-from labelwright.methods.tracking.camera import shake
+from labelwright.methods.tracking.camera import shake, shared_motion
 from labelwright.methods.tracking.clips import Clip
-from labelwright.methods.tracking.flow import shared_motion
-from labelwright.methods.tracking.judging import chances
 from labelwright.methods.tracking.motion import Motion, carried, measure
-from labelwright.methods.tracking.scores import less_clutter, strengths
+from labelwright.methods.tracking.scores import chances, less_clutter, strengths
 
 # For x, y, log width and log height, by the second: people and traffic, before the clip is seen.
 _USUAL = Motion(

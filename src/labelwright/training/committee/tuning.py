@@ -11,8 +11,8 @@ from labelwright.core.errors import LabelwrightError, check_choice
 from labelwright.core.progress import Progress, silent
 from labelwright.methods.class_arrays import Features, checked_features, checked_probabilities
 from labelwright.methods.feature_scaling import scaled
-from labelwright.methods.folds import deal_folds
 from labelwright.methods.selection.members import MEMBERS, SETTINGS, beliefs, fit_member
+from labelwright.methods.splitting import deal_folds
 from labelwright.training.committee.frozen import frozen
 from labelwright.training.committee.stack import Stack, fit_weights, pooled
 
