@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, NoReturn
 
 import polars as pl
 
-from labelwright.classification.contents import all_rows, is_table_project, tables, with_ids
 from labelwright.core import requests
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.progress import Progress
+from labelwright.store.row_tables import RowTables
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -47,11 +47,14 @@ class Classification:
     @staticmethod
     def holds(workspace: Workspace) -> bool:
         """Whether the project has sources that vote on rows, or has ever had a table."""
-        return is_table_project(workspace)
+
+        stored = RowTables(workspace.connection, workspace.data, workspace.ontologies)
+        return bool(workspace.file.settings.sources or stored.all(removed_too=True))
 
     def add(self, request: requests.AddRequest, found: Sources) -> TableAdded:
         """Store a table or a data frame: its rows, and the labels or votes on them."""
         from labelwright.classification.add import add_table
+        from labelwright.classification.contents import tables
         from labelwright.classification.layout import TableOptions
 
         name = request.name
@@ -71,6 +74,8 @@ class Classification:
 
     def remove(self, name: str) -> TableRecord:
         """Stop using a table."""
+        from labelwright.classification.contents import tables
+
         store = tables(self.workspace)
         record = store.get(name).record
         store.remove(name)
@@ -98,6 +103,7 @@ class Classification:
 
     def labels(self, run: int | None) -> pl.DataFrame:
         """Each row's label, with people's laid over the run's, and whether it is `gold`."""
+        from labelwright.classification.contents import all_rows, with_ids
         from labelwright.classification.labels import current_labels
 
         workspace = self.workspace
@@ -215,6 +221,7 @@ class Classification:
 
     def label_counts(self) -> dict[str, Counter[str]]:
         """How many rows people, gold and the latest run give to each spelling of a class."""
+        from labelwright.classification.contents import all_rows
         from labelwright.classification.human_labels import with_people
 
         people = with_people(self.workspace, all_rows(self.workspace))
