@@ -9,7 +9,7 @@ from labelwright import Project, training
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.ontology import Ontology
-from labelwright.detection.labels.selection import Scope
+from labelwright.detection.labels.current import Scope
 from labelwright.detection.synthetic.transcripts import field_classes
 from labelwright.detection.training.pages import train_pages
 from labelwright.detection.training.trainer import TrainOptions

@@ -11,7 +11,7 @@ from PIL import Image
 from labelwright import Project, formats, training
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError
-from labelwright.detection.labels.selection import Scope
+from labelwright.detection.labels.current import Scope
 from labelwright.detection.training.pages import train_pages
 from labelwright.detection.training.trainer import TrainOptions
 from labelwright.store.workspace import open_workspace

@@ -11,7 +11,8 @@ from labelwright.annotations.answers import consensus_by_item
 from labelwright.cli.summaries import summarise
 from labelwright.core.batch import FULL, PARTIAL, UNKNOWN
 from labelwright.core.progress import silent
-from labelwright.detection.labels.selection import Scope, select
+from labelwright.detection.labels.current import Scope
+from labelwright.detection.labels.selection import select
 from labelwright.sources.closed_set import _match
 from labelwright.store.answers import Answer, Mark, Opinion
 from labelwright.store.student_classes import LearnedNames

@@ -1,6 +1,8 @@
 """A run's labels for rows, and what they come to once people's labels are laid over them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -12,6 +14,7 @@ from labelwright.core.arrays import Floats
 from labelwright.core.class_names import ClassNames, named
 from labelwright.core.labels import ACCEPTED, UNRESOLVED
 from labelwright.core.requests import ClassMap
+from labelwright.store.moments import Moment, now
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
 
@@ -44,6 +47,36 @@ def as_labels(shares: Floats, names: Sequence[str]) -> pl.DataFrame:
     best = np.where(np.isnan(shares[:, 0]), -1, shares.argmax(axis=1))
     frame = pl.DataFrame(shares, probability_columns(names), orient="row")
     return frame.with_columns(label=named(best, names), score=shares.max(axis=1)).fill_nan(None)
+
+
+class CurrentLabels:
+    """The rows' labels as they stand: people's over the latest run's, read when first asked for.
+
+    `rows` are of `contents.all_rows`, and by default all of them. For an earlier moment, give it
+    the workspace from `store.moments.as_of`.
+    """
+
+    def __init__(
+        self, workspace: Workspace, run: Run | None = None, rows: pl.DataFrame | None = None
+    ) -> None:
+        self.workspace, self.run = workspace, run or workspace.runs.latest()
+        self.rows = all_rows(workspace) if rows is None else rows
+        self.classes = workspace.ontology().names
+
+    @cached_property
+    def moment(self) -> Moment:
+        """The moment that it shows, which `store.moments.as_of` can return to."""
+        return replace(now(self.workspace), run=self.run.id if self.run else None)
+
+    @cached_property
+    def machine(self) -> pl.DataFrame:
+        """`machine_labels`: the run's label for each row, beside what people gave it."""
+        return machine_labels(self.workspace, self.run, self.rows)
+
+    @cached_property
+    def table(self) -> pl.DataFrame:
+        """Each row's label as it stands, in the columns of `machine`. Gold keeps the run's."""
+        return overlaid(self.machine, self.classes)
 
 
 def machine_labels(

@@ -1,18 +1,21 @@
 """Model outputs: disposable, size-bounded, and keyed by item content and source fingerprint."""
 
+import json
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar, cast
 
 import numpy as np
 
 from labelwright.core.arrays import Arrays
 from labelwright.core.files import replacing
 
+Value = TypeVar("Value")
 # What a cut-off or garbled archive can raise.
 _DAMAGE = (OSError, ValueError, EOFError, KeyError, RuntimeError, zipfile.BadZipFile, zlib.error)
 _ENOUGH_TO_ESTIMATE = 5_000
@@ -52,6 +55,15 @@ class ArrayCache:
         # Not flushed to disk: after a power cut the checksum fails and the entry is a miss.
         with replacing(self._path(source, item), durable=False) as draft:
             np.savez(draft, allow_pickle=False, **arrays)
+
+    def remembered(self, source: str, key: str, work_out: Callable[[], Value]) -> Value:
+        """A value that JSON can spell: the one stored under this key, or else worked out now."""
+        if stored := self.get(source, key):
+            return cast(Value, json.loads(stored["json"].tobytes()))
+        value = work_out()
+        with suppress(OSError):  # A project that is only read may be on a read-only disk.
+            self.put(source, key, {"json": np.frombuffer(json.dumps(value).encode(), np.uint8)})
+        return value
 
     def size(self) -> int:
         return sum(status.st_size for _, status in self._entries())

@@ -4,7 +4,7 @@ import json
 import secrets
 import shutil
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -121,6 +121,40 @@ class Datasets:
     def read(self, stored: StoredDataset) -> BoxDataset:
         images, boxes = self.scan(stored, "images").collect(), collected(self.scan(stored, "boxes"))
         return BoxDataset(stored.record.covers, images, boxes)
+
+    def read_part(
+        self, stored: StoredDataset, among: pl.Series | None, where: pl.Expr | None = None
+    ) -> tuple[BoxDataset, pl.Series]:
+        """Its images of these items, or all, with the boxes `where` selects; and their items."""
+        images, boxes = self.scan(stored, "images"), self.scan(stored, "boxes")
+        boxes = boxes if where is None else boxes.filter(where)
+        if among is None:
+            whole = BoxDataset(stored.record.covers, images.collect(), collected(boxes))
+            return whole, self.members(stored)
+        query = """SELECT position, item FROM json_each(?) CROSS JOIN members
+            INDEXED BY members_by_item ON item = value WHERE dataset = ? ORDER BY position"""
+        rows = self._db.execute(query, (json.dumps(among.to_list()), stored.id)).fetchall()
+        found = pl.DataFrame(rows, {"position": pl.Int32, "item": pl.String}, orient="row")
+        first, last = (rows[0][0], rows[-1][0]) if rows else (0, -1)
+        image, places = pl.col("image"), found["position"]
+        boxes = boxes.filter(image.is_between(first, last), image.is_in(places.implode()))
+        part = BoxDataset(
+            stored.record.covers,
+            images.slice(first, last - first + 1).collect()[places - first],
+            collected(boxes).with_columns(
+                pl.lit(places).search_sorted(image).cast(pl.Int32).alias("image")
+            ),
+        )
+        return part, found["item"]
+
+    def superseded_by(self, name: str, digest: str, among: Iterable[int]) -> list[int]:
+        """Of the datasets with these ids, the older ones that share an item with a removed one."""
+        query = """SELECT 1 FROM datasets JOIN members AS own ON own.dataset = datasets.id
+            JOIN members AS other ON other.item = own.item AND other.dataset = :other
+            WHERE name = :name AND json_extract(record, '$.digest') = :digest
+            AND id > :other LIMIT 1"""
+        removed: dict[str, object] = {"name": name, "digest": digest}
+        return [n for n in among if self._db.execute(query, removed | {"other": n}).fetchone()]
 
     def holding(self, item: str) -> list[tuple[StoredDataset, int]]:
         """The datasets that have this item, each with its position there."""

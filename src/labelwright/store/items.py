@@ -1,5 +1,6 @@
 """The project's items, the files that hold them, and the folders that are watched for more."""
 
+import json
 import sqlite3
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -204,14 +205,17 @@ class Items:
             (named.group, image),
         )
 
-    def table(self) -> pl.DataFrame:
-        """In the order of their ids. Polars joins the files sooner than SQLite looks each up."""
-        query = "SELECT id, name, width, height, group_name FROM items ORDER BY id"
-        items = self._frame(
-            query, {k: v for k, v in ITEM_TABLE.items() if k not in ("path", "content")}
-        )
-        query = "SELECT item, name, path, content FROM files WHERE NOT missing ORDER BY rowid"
-        files = self._frame(query, dict.fromkeys(("item", "file", "path", "content"), pl.String()))
+    def table(self, among: pl.Series | None = None) -> pl.DataFrame:
+        """Every item, or these, as ITEM_TABLE in the order of their ids."""
+        ids = () if among is None else (json.dumps(among.to_list()),)
+        wanted = "IN (SELECT value FROM json_each(?))" if ids else "NOT NULL"
+        # Polars joins the files sooner than SQLite looks each up.
+        query = f"SELECT id, name, width, height, group_name FROM items WHERE id {wanted}"
+        schema = {k: v for k, v in ITEM_TABLE.items() if k not in ("path", "content")}
+        items = self._frame(f"{query} ORDER BY id", ids, schema)
+        query = f"SELECT item, name, path, content FROM files WHERE NOT missing AND item {wanted}"
+        schema = dict.fromkeys(("item", "file", "path", "content"), pl.String())
+        files = self._frame(f"{query} ORDER BY rowid", ids, schema)
         files = files.filter(pl.col("item").is_first_distinct())
         files = files.with_columns(
             path=pl.Series(map(self._places.text, files["path"]), dtype=pl.String)
@@ -219,8 +223,8 @@ class Items:
         found = items.join(files, on="item", how="left", maintain_order="left")
         return found.with_columns(name=pl.coalesce("file", "name")).select(ITEM_TABLE.names())
 
-    def _frame(self, query: str, schema: dict[str, Any]) -> pl.DataFrame:
-        cursor, frames = self._db.execute(query), [pl.DataFrame(schema=schema)]
+    def _frame(self, query: str, values: tuple[str, ...], schema: dict[str, Any]) -> pl.DataFrame:
+        cursor, frames = self._db.execute(query, values), [pl.DataFrame(schema=schema)]
         while rows := cursor.fetchmany(_PAGE):
             frames.append(
                 pl.DataFrame(dict(zip(schema, zip(*rows, strict=True), strict=True)), schema)

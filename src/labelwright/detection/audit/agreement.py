@@ -36,7 +36,7 @@ def agreement(
     batches = reviewer_batches(workspace, classes, translate)
     names = [batch.name for batch in batches]
     for stored in workspace.datasets.all("human"):
-        batches.append(stored_batch(workspace, stored, items, classes, translate))
+        batches.append(stored_batch(workspace, stored, classes, translate))
         names.append(f"dataset {stored.record.name}")
     every = pl.concat([items["item"].clear(), *(batch.items.alias("item") for batch in batches)])
     shared = every.filter(every.is_duplicated()).unique().bottom_k(_MOST_IMAGES)

@@ -65,7 +65,7 @@ def measure(
     stored = workspace.datasets.all("machine")[::-1]
     replaced = [*replaced_by(workspace, run, stored), *named_in(run, "replaces", stored)]
     stored = [entry for entry in stored if entry not in replaced]
-    batches = [stored_batch(workspace, entry, items, classes, translate) for entry in stored]
+    batches = [stored_batch(workspace, entry, classes, translate) for entry in stored]
     batches += [run_batch(run, classes, translate)] if run else []
     batches = [narrowed(batch, sample.items) for batch in batches]
     export = overlay(batches, sample.items, classes).merged

@@ -73,7 +73,7 @@ def compile_set(
         )
         batches += filled
         layers = overlay(batches, items, classes)
-    notes = [note for batch in batches for note in batch.notes]
+    notes = [*selection.notes, *(note for batch in batches for note in batch.notes)]
     for batch, count in zip(selection.batches, layers.overruled, strict=False):
         if count:
             notes.append(f"Boxes of {batch.name} that gave way to more trusted labels: {count}.")

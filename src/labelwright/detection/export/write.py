@@ -25,7 +25,8 @@ from labelwright.detection.export.training_set import (
     compile_set,
     machine_share,
 )
-from labelwright.detection.labels.selection import Scope, Selection, select
+from labelwright.detection.labels.current import Scope
+from labelwright.detection.labels.selection import Selection, select
 from labelwright.detection.labels.track_sets import UNOBSERVED
 from labelwright.detection.video.lidar import copy_sensors
 from labelwright.formats.crops import write_crops

@@ -19,7 +19,7 @@ from labelwright.detection.labels.gold_copies import gold_or_copy
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.methods.naming import SAME_BOX_IOU
 from labelwright.methods.overlay import Reviewed
-from labelwright.store.answers import MARK_COLUMNS, SIMULATED, Mark, Opinion
+from labelwright.store.answers import MARK_COLUMNS, SIMULATED, Answer, Mark, Opinion
 from labelwright.store.workspace import Workspace
 
 VERDICTS = pl.Schema(
@@ -32,9 +32,10 @@ def answer_batches(
     kind: Literal["human", "gold"],
     classes: Sequence[str],
     translate: Translate,
+    among: pl.Series | None = None,
 ) -> list[Batch]:
-    """The settled answers: gold, or the rest. One batch, or none if there are no such answers."""
-    answers, gold = workspace.answers.standing(), set(workspace.answers.items(only_gold=True))
+    """The reviewers' consensus as a batch: on gold, or on the rest. None without such answers."""
+    answers, gold = _standing(workspace, among), set(workspace.answers.items(only_gold=True))
     answers = [answer for answer in answers if (answer.item in gold) == (kind == "gold")]
     if not answers:
         return []
@@ -51,13 +52,17 @@ def answer_batches(
 
 
 def dispute_batches(
-    workspace: Workspace, classes: Sequence[str], translate: Translate
+    workspace: Workspace,
+    classes: Sequence[str],
+    translate: Translate,
+    among: pl.Series | None = None,
 ) -> list[Batch]:
     """The boxes that people disagree on, as unresolved ones. One batch, or none."""
     opinions: dict[str, Opinion] = {}
     contested: list[bool] = []
-    for item, settled in consensus_by_item(workspace).items():
-        if marks := [mark for mark in settled.disputed if mark.name and translate(mark.name)]:
+    for item, answers in by_item(_standing(workspace, among)).items():
+        disputed = consensus(answers).disputed
+        if marks := [mark for mark in disputed if mark.name and translate(mark.name)]:
             # One object that was given two names is one box, of unsure class.
             rivals, others, _ = close_marks(marks, marks, SAME_BOX_IOU, same_class=False)
             firsts = np.setdiff1d(np.arange(len(marks)), rivals[others < rivals])
@@ -71,6 +76,14 @@ def dispute_batches(
     )
     note = f"Images whose reviewers disagree, with boxes left unresolved: {len(opinions)}."
     return [replace(batch, boxes=boxes, notes=[note])]
+
+
+def _standing(workspace: Workspace, among: pl.Series | None) -> list[Answer]:
+    if among is None:
+        return workspace.answers.standing()
+    answered = workspace.answers.items()
+    items = answered.filter(answered.is_in(among.implode()))
+    return [answer for item in items for answer in workspace.answers.standing(item=item)]
 
 
 def box_verdicts(workspace: Workspace, progress: Progress = silent) -> pl.DataFrame:

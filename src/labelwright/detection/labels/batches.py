@@ -69,15 +69,15 @@ def merged_classes(
 def stored_batch(
     workspace: Workspace,
     stored: StoredDataset,
-    items: pl.DataFrame,
     classes: Sequence[str],
     translate: Translate,
+    among: pl.Series | None = None,
 ) -> Batch:
-    """`items` is the project's item table, which has the sizes of images added since."""
-    record, dataset = stored.record, workspace.datasets.read(stored)
-    members = workspace.datasets.members(stored)
+    """An added dataset as a batch, in pixels; with `among`, of those items alone."""
+    record, (dataset, members) = stored.record, workspace.datasets.read_part(stored, among)
     lineage = {"dataset": record.name, **record.model_dump(exclude={"name"})}
-    dataset = in_pixels(dataset, members, items)
+    if dataset.images["normalised"].any():
+        dataset = in_pixels(dataset, members, workspace.items.table(among))
     return dataset_batch(record.name, record.kind, dataset, members, classes, translate, lineage)
 
 

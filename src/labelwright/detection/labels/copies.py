@@ -44,10 +44,9 @@ def with_copies_pooled(
 
 def disagreements(workspace: Workspace, stored: Sequence[StoredDataset]) -> list[str]:
     """Notes that name the copies which disagree in the first dataset, or among all of them."""
-    items = workspace.items.table()
     covers = [own for one in stored for own in one.record.covers]
     classes, translate = merged_classes(workspace.ontology(), covers, {})
-    batches = [stored_batch(workspace, one, items, classes, translate) for one in stored]
+    batches = [stored_batch(workspace, one, classes, translate) for one in stored]
     return with_copies_pooled(workspace, stored, batches)[0].notes
 
 

@@ -9,13 +9,17 @@ from labelwright.core import pictures
 from labelwright.core.arrays import Bools
 from labelwright.core.errors import ImageError
 from labelwright.core.files import as_path
+from labelwright.core.items import fingerprint
 from labelwright.core.parts import reading_order
 from labelwright.core.progress import Progress
 from labelwright.ingest.name_index import namesakes
 from labelwright.methods.near_duplicates import SKETCH_SIDE, copies_of, sketch
+from labelwright.store import census
+from labelwright.store.code_stamp import code_stamp
 from labelwright.store.workspace import Workspace
 
 _AT_ONCE = 256
+_SKETCH, _COMPARED = "sketch", "gold-copies"
 
 
 def gold_or_copy(workspace: Workspace, items: pl.Series, progress: Progress) -> Bools:
@@ -23,26 +27,57 @@ def gold_or_copy(workspace: Workspace, items: pl.Series, progress: Progress) -> 
     gold = gold_items(workspace)
     if not (len(gold) and len(items)):
         return np.zeros(len(items), bool)
-    table = workspace.items.table()
+    originals, table = workspace.items.table(gold), workspace.items.table(items)
     pool = items.to_frame("item").join(table, on="item", how="left", maintain_order="left")
-    named_alike = namesakes(pool, table.filter(pl.col("item").is_in(gold.implode())))
-    known = (items.is_in(gold.implode()) | named_alike).to_numpy()
-    return known | copies_of_gold(workspace, pool, table, progress)
+    known = (items.is_in(gold.implode()) | namesakes(pool, originals)).to_numpy()
+    return known | copies_of_gold(workspace, pool, originals, progress)
 
 
 def copies_of_gold(
-    workspace: Workspace, pool: pl.DataFrame, everything: pl.DataFrame, progress: Progress
+    workspace: Workspace, pool: pl.DataFrame, gold: pl.DataFrame, progress: Progress
 ) -> Bools:
-    """Which of `pool` show a gold image. Both tables are of the project's items."""
-    gold = everything.filter(pl.col("item").is_in(gold_items(workspace).implode()))
-    found = np.zeros(pool.height, bool)
-    originals = _sketches(workspace, gold)
-    if originals.any():
-        for start in range(0, pool.height, _AT_ONCE):
-            part = pool.slice(start, _AT_ONCE)
-            found[start : start + _AT_ONCE] = copies_of(_sketches(workspace, part), originals)
-            progress("Looking for copies of gold images", start + part.height, pool.height)
-    return found
+    """Which of `pool` show one of the `gold` images. Both are rows of the project's item table."""
+    if not gold["path"].count() and not any(workspace.cache.has(_SKETCH, i) for i in gold["item"]):
+        return np.zeros(pool.height, bool)
+    compared = _compared(workspace, gold)
+    waiting = pool.join(compared, on="item", how="anti", maintain_order="left")
+    if waiting.height and (originals := _sketches(workspace, gold)).any():
+        parts = [compared]
+        for start in range(0, waiting.height, _AT_ONCE):
+            part = waiting.slice(start, _AT_ONCE)
+            sketches = _sketches(workspace, part)
+            verdicts = part.select("item", copy=copies_of(sketches, originals))
+            parts.append(verdicts.filter(sketches.any(axis=1)))
+            progress("Looking for copies of gold images", start + part.height, waiting.height)
+        earlier, compared = compared, pl.concat(parts)
+        all_read = originals.any(axis=1)[gold["path"].is_not_null().to_numpy()].all()
+        if all_read and compared.height > earlier.height:
+            items = np.array(compared["item"].to_list(), "S")
+            arrays = {"item": items, "copy": compared["copy"].to_numpy()}
+            workspace.cache.put(_COMPARED, _key(gold), arrays)
+    return pool["item"].is_in(compared.filter("copy")["item"].implode()).to_numpy()
+
+
+def count_uncompared(workspace: Workspace) -> int:
+    """How many images would have to be read to find the copies of gold."""
+    gold = workspace.items.table(gold_items(workspace))
+    if not gold["path"].count():
+        return 0
+    images = census.pictures(workspace.connection).unique()
+    others = pl.concat([_compared(workspace, gold)["item"], gold["item"]])
+    waiting = len(images.filter(~images.is_in(others.implode())))
+    return waiting and waiting + gold.height
+
+
+def _key(gold: pl.DataFrame) -> str:
+    return fingerprint(gold["item"].to_list(), gold["path"].is_null().to_list(), code_stamp())
+
+
+def _compared(workspace: Workspace, gold: pl.DataFrame) -> pl.DataFrame:
+    """Each `item` that has been compared with these gold images, and whether it is a `copy`."""
+    stored = workspace.cache.get(_COMPARED, _key(gold))
+    columns = {"item": stored["item"].astype(str), "copy": stored["copy"]} if stored else None
+    return pl.DataFrame(columns, {"item": pl.String, "copy": pl.Boolean})
 
 
 def _sketches(workspace: Workspace, items: pl.DataFrame) -> NDArray[np.uint8]:
@@ -51,12 +86,12 @@ def _sketches(workspace: Workspace, items: pl.DataFrame) -> NDArray[np.uint8]:
     ids, paths = items["item"].to_list(), items["path"].to_list()
     for row in reading_order(paths):
         item, path = ids[row], paths[row]
-        if cached := workspace.cache.get("sketch", item):
+        if cached := workspace.cache.get(_SKETCH, item):
             sketches[row] = cached["sketch"]
         elif path:
             try:
                 sketches[row] = sketch(pictures.load(as_path(path), at_least=8 * SKETCH_SIDE))
             except ImageError:
                 continue
-            workspace.cache.put("sketch", item, {"sketch": sketches[row]})
+            workspace.cache.put(_SKETCH, item, {"sketch": sketches[row]})
     return sketches

@@ -6,6 +6,7 @@ boxes. Each machine's batch gives up only the boxes that `matching` finds in it.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import polars as pl
@@ -38,17 +39,24 @@ def with_reviewed_tracks(
     batches: Sequence[Batch],
     classes: Sequence[str],
     translate: Translate,
-    *,
     whole: bool,
+    among: pl.Series | None,
 ) -> list[Batch]:
     """`batches`, with people's tracks below people's other labels and above the machines'.
 
-    `whole` is for a track format, in which unobserved boxes are objects.
+    `whole` is for a track format, in which unobserved boxes are objects. With `among`, only the
+    clips that show one of those items are read.
     """
     stored = TrackAnswers(workspace)
     if not stored.standing:
         return list(batches)
-    clips = answered_clips(workspace, run)
+    names = stored.sequences()
+    if among is not None:
+        frames = (workspace.sequences.table(name) for name in names)
+        has_one = (one["item"].is_in(among.implode()).any() for one in frames)
+        if not (names := list(compress(names, has_one))):
+            return list(batches)
+    clips = answered_clips(workspace, run, names)
     machines = [batch for batch in batches if batch.kind == "machine"]
     by_run = next(filter(is_run, machines), None)
     boxes = _confirmed(clips, by_run, translate, whole=whole)

@@ -11,7 +11,7 @@ from labelwright.annotations.consensus import matched
 from labelwright.core.boxes import CORNERS
 from labelwright.core.labels import REASONS, REJECTED
 from labelwright.detection.labels.batches import translator
-from labelwright.detection.labels.truth import dataset_batches
+from labelwright.detection.labels.dataset_layers import dataset_layers
 from labelwright.detection.review.answer_files import batch_opinions
 from labelwright.methods.comparison import merge_truth
 from labelwright.methods.merging import SAME_OBJECT_IOU
@@ -47,7 +47,9 @@ class Proposals:
         self.has_text = bool(workspace.file.settings.regions)
         self.labelled: dict[str, Opinion] = {}
         """What people's datasets say of each image."""
-        if batches := dataset_batches(workspace, "human", classes, self._translate):
+        if batches := dataset_layers(
+            workspace, workspace.datasets.all("human"), classes, self._translate
+        ):
             self.labelled = batch_opinions(merge_truth(batches, classes))
 
     def has(self, item: str) -> bool:

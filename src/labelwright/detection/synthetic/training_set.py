@@ -14,13 +14,8 @@ from labelwright.core.ontology import class_names
 from labelwright.core.progress import Progress
 from labelwright.detection.export.training_set import Compiled, compile_set
 from labelwright.detection.labels import narrowing
-from labelwright.detection.labels.selection import (
-    ORIGINS,
-    NothingToSelect,
-    Scope,
-    Selection,
-    select,
-)
+from labelwright.detection.labels.current import Scope
+from labelwright.detection.labels.selection import ORIGINS, NothingToSelect, Selection, select
 from labelwright.detection.labels.tasks import task_classes
 from labelwright.detection.synthetic.names import project_spellings, rendered_as
 from labelwright.detection.training.eval_sets import MOST_PAGES, readable

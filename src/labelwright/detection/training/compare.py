@@ -19,7 +19,8 @@ from labelwright.core.requests import Names
 from labelwright.detection.export.paint import paint
 from labelwright.detection.export.splits import USUAL_VAL
 from labelwright.detection.export.training_set import Compiled, compile_set
-from labelwright.detection.labels.selection import Scope, Selection, select
+from labelwright.detection.labels.current import Scope
+from labelwright.detection.labels.selection import Selection, select
 from labelwright.detection.labels.tasks import best_labellers
 from labelwright.detection.labels.truth import gold_truth, human_truth
 from labelwright.detection.training.pages import is_for_pages

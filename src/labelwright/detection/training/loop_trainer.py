@@ -24,7 +24,8 @@ from labelwright.core.progress import Progress
 from labelwright.detection.export.training_set import Compiled, compile_set
 from labelwright.detection.label import label
 from labelwright.detection.labels.batches import run_batch, translator
-from labelwright.detection.labels.selection import Scope, select
+from labelwright.detection.labels.current import Scope
+from labelwright.detection.labels.selection import select
 from labelwright.detection.labels.truth import gold_truth, human_truth
 from labelwright.detection.report import write_report
 from labelwright.detection.training.pages import is_for_pages

@@ -11,7 +11,7 @@ from labelwright.core.errors import check_choice, listed
 from labelwright.core.files import as_path, as_text
 from labelwright.core.progress import Progress
 from labelwright.detection.export.paint import paint
-from labelwright.detection.labels.selection import Scope
+from labelwright.detection.labels.current import Scope
 from labelwright.detection.labels.truth import gold_truth
 from labelwright.detection.synthetic import training_set
 from labelwright.detection.synthetic.names import project_spellings

@@ -24,7 +24,8 @@ from labelwright.detection.export.training_set import (
     Compiled,
     compile_set,
 )
-from labelwright.detection.labels.selection import Scope, Selection, select
+from labelwright.detection.labels.current import Scope
+from labelwright.detection.labels.selection import Selection, select
 from labelwright.detection.labels.truth import gold_truth, human_truth
 from labelwright.detection.training.labellers import describe
 from labelwright.detection.training.photos import Classroom, as_truth
