@@ -7,6 +7,8 @@ from labelwright.core.arrays import Floats, Ints
 
 CORNERS = ("x1", "y1", "x2", "y2")
 CORNER_SCHEMA = dict.fromkeys(CORNERS, pl.Float32())
+WIDTH, HEIGHT = pl.col("x2") - pl.col("x1"), pl.col("y2") - pl.col("y1")
+"""The sides of each box of a table."""
 _TINY = np.float32(1e-9)
 
 
@@ -19,8 +21,19 @@ def corner_columns(boxes: Floats) -> dict[str, Floats]:
     return {name: boxes[:, axis].astype(np.float32) for axis, name in enumerate(CORNERS)}
 
 
+def box_sizes(boxes: Floats | Ints) -> Floats:
+    """The width and height of each box. (..., 4) -> (..., 2)."""
+    return np.subtract(boxes[..., 2:], boxes[..., :2])
+
+
+def box_centres(boxes: Floats | Ints) -> Floats:
+    """The x and y of each box's centre. (..., 4) -> (..., 2)."""
+    return np.add(boxes[..., :2], boxes[..., 2:]) / 2
+
+
 def area(boxes: Floats | Ints) -> Floats:
-    sides = np.maximum(boxes[:, 2:] - boxes[:, :2], 0).astype(np.float32)
+    """The area of each box; 0 for an inverted one. (N, 4) -> (N,)."""
+    sides = np.maximum(box_sizes(boxes), 0).astype(np.float32)
     return sides[:, 0] * sides[:, 1]
 
 

@@ -12,6 +12,7 @@ from importlib.resources import files
 import numpy as np
 
 from labelwright.core.arrays import Floats, Ints
+from labelwright.core.boxes import box_sizes
 from labelwright.core.detections import Detections
 from labelwright.methods.overlaps import Overlaps
 from labelwright.methods.probability import logit, sigmoid
@@ -48,8 +49,8 @@ def box_features(
     best = class_best[boxes.classes]
     kin = pairs.where(boxes.classes[pairs.box] == boxes.classes[pairs.other])
 
-    sides = boxes.boxes[:, 2:] - boxes.boxes[:, :2]
-    view_sides = (views[:, 2:] - views[:, :2])[boxes.views]
+    sides = box_sizes(boxes.boxes)
+    view_sides = box_sizes(views)[boxes.views]
     size = np.log(np.sqrt((sides / view_sides).prod(axis=1)) / _TYPICAL_SIZE)
     in_tile = boxes.views > 0
     holds = (views[:, :2] <= boxes.boxes[:, None, :2]) & (views[:, 2:] >= boxes.boxes[:, None, 2:])

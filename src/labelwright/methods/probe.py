@@ -12,7 +12,7 @@ import numpy as np
 
 from labelwright.core.arrays import Bools, Floats, Ints
 from labelwright.core.batch import FULL
-from labelwright.core.boxes import paired_inside
+from labelwright.core.boxes import box_sizes, paired_inside
 from labelwright.core.detections import Proposals
 from labelwright.methods.human_boxes import EVERY_CLASS, OBJECT, REFUSED, REGION, HumanBoxes
 from labelwright.methods.merging import SAME_OBJECT_IOU
@@ -75,7 +75,7 @@ class Rows:
 
 def features(seen: Proposals, embeddings: Floats) -> Floats:
     """Each box's unit embedding, then its shape in its view. (N, E) -> (N, E + 6)."""
-    sides = (seen.boxes[:, 2:] - seen.boxes[:, :2]) / (seen.view[2:] - seen.view[:2])
+    sides = box_sizes(seen.boxes) / box_sizes(seen.view)
     size = np.log(np.maximum(sides, 1e-3) / 0.1)
     neutral = np.nan_to_num(logit(seen.baselines) + 5) / 2
     shape = np.column_stack([size, size**2 / 2, np.abs(size[:, 0] - size[:, 1]), neutral])

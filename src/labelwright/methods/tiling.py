@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 
 from labelwright.core.arrays import Bools, Floats, Ints
+from labelwright.core.boxes import box_sizes
 
 # Up to this many tile widths, the whole view already shows an image at nearly its own size.
 _LARGE = 1.4
@@ -32,7 +33,7 @@ def plan_views(width: int, height: int, size: int, overlap: float, most: int) ->
 
 def touches_inner_edge(boxes: Floats, view: Ints, width: int, height: int) -> Bools:
     """Which boxes reach an edge of their view that is not an edge of the image. -> (N,)."""
-    margin = _EDGE_MARGIN * np.tile(view[2:] - view[:2], 2)
+    margin = _EDGE_MARGIN * np.tile(box_sizes(view), 2)
     gaps = (boxes - view) * np.array([1, 1, -1, -1])
     is_inner = view != np.array([0, 0, width, height])
     return np.asarray(((gaps <= margin) & is_inner).any(axis=1))

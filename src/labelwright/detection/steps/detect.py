@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from labelwright.core.arrays import Arrays, Floats, Ints
-from labelwright.core.boxes import area, clip
+from labelwright.core.boxes import area, box_sizes, clip
 from labelwright.core.detections import Detections, Proposals
 from labelwright.core.evidence import Role, SourceInfo
 from labelwright.core.items import Item, fingerprint
@@ -114,7 +114,7 @@ class TiledDetector:
             own = {k.removeprefix(prefix): v for k, v in observed.items() if k.startswith(prefix)}
             fractions, scores = self.detector.read(own)
             baselines = scores[:, -1] if card.has_baseline else np.full(len(scores), np.nan)
-            corner, size = np.tile(view[:2], 2), np.tile(view[2:] - view[:2], 2)
+            corner, size = np.tile(view[:2], 2), np.tile(box_sizes(view), 2)
             boxes = (clip(fractions, 1, 1) * size + corner).astype(np.float32)
             cut = touches_inner_edge(boxes, view, *views[0, 2:])
             scores = scores[:, : len(card.classes)]

@@ -5,6 +5,7 @@ from itertools import product
 import numpy as np
 
 from labelwright.core.arrays import Bools, Floats, Ints
+from labelwright.core.boxes import box_sizes
 from labelwright.methods.lidar.geometry import (
     GROUND,
     HEADING,
@@ -37,7 +38,7 @@ def project(boxes: Floats, projection: Floats) -> Floats:
 def in_image(outlines: Floats, width: float, height: float) -> tuple[Floats, Floats]:
     """Outlines cut to the image's last pixel as KITTI's are, and the share of each left."""
     cut = np.clip(outlines, 0, np.array([width, height, width, height]) - 1)
-    whole, left = ((b[:, 2:] - b[:, :2]).prod(axis=1) for b in (outlines, cut))
+    whole, left = (box_sizes(b).prod(axis=1) for b in (outlines, cut))
     return cut, left / np.maximum(whole, 1e-9)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from labelwright.core.arrays import Bools, Floats, Ints
+from labelwright.core.boxes import box_sizes
 from labelwright.methods.lidar import camera, refinement
 from labelwright.methods.lidar.camera import hidden_share
 from labelwright.methods.lidar.geometry import LENGTH, X, Y, Z, paired_iou3d
@@ -135,7 +136,7 @@ def _seen_by_camera(
     whole, hidden = camera.project(boxes, drive.projection), np.zeros(len(boxes), bool)
     hidden[kept] = hidden_share(frames[kept], boxes[kept], whole[kept]) >= _HIDDEN
     outlines, share = camera.in_image(whole, *(clip.size or _size(clip, drive)))
-    across = (outlines[:, 2:] - outlines[:, :2]).min(axis=1)
+    across = box_sizes(outlines).min(axis=1)
     outlines[share == 0] = np.nan
     return outlines, ((share >= _IN_VIEW) | (across >= _WIDE_ENOUGH)) & ~hidden
 

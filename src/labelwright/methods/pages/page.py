@@ -10,6 +10,7 @@ import numpy as np
 import regex
 
 from labelwright.core.arrays import Arrays, Floats
+from labelwright.core.boxes import box_centres, box_sizes
 from labelwright.core.errors import check_choice
 
 Box = tuple[float, float, float, float]
@@ -106,7 +107,7 @@ class Page:
 
     def within(self, box: Box | Floats) -> list[Span]:
         """The runs of characters whose centres lie in a box, one a line."""
-        centres = (self.boxes[:, :2] + self.boxes[:, 2:]) / 2
+        centres = box_centres(self.boxes)
         rows = np.flatnonzero(((centres >= box[:2]) & (centres <= box[2:])).all(axis=1))
         runs = np.split(rows, np.flatnonzero(np.diff(self._line_of[rows])) + 1)
         return [self.span(int(run[0]), int(run[-1]) + 1) for run in runs if len(run)]
@@ -176,8 +177,8 @@ class Page:
 def upright(boxes: Floats, angle: float) -> Floats:
     """Small boxes where they would be if the page were turned to read level. (N, 4) -> (N, 4)."""
     cos, sin = np.cos(angle), np.sin(angle)
-    centres = (boxes[:, :2] + boxes[:, 2:]) / 2 @ np.array([[cos, -sin], [sin, cos]])
-    half = (boxes[:, 2:] - boxes[:, :2])[:, :: 1 if abs(cos) >= abs(sin) else -1] / 2
+    centres = box_centres(boxes) @ np.array([[cos, -sin], [sin, cos]])
+    half = box_sizes(boxes)[:, :: 1 if abs(cos) >= abs(sin) else -1] / 2
     return np.hstack([centres - half, centres + half])
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from labelwright.core import boxes as geometry
 from labelwright.core.arrays import Bools, Floats, Ints
+from labelwright.core.boxes import box_sizes
 from labelwright.methods.tracking.clips import Clip, Tracks
 from labelwright.methods.tracking.planar import Scene
 from labelwright.methods.tracking.runs import pairs_in_frame, ranges, renumbered
@@ -152,5 +153,5 @@ def _hidden(scene: Scene, before: Ints, after: Ints) -> Floats:
         pair = boxes[own], clip.boxes[firm[other]]
         shared = np.minimum(*pair)[:, 2:] - np.maximum(*pair)[:, :2]
         np.maximum.at(covered, own, shared.clip(0).prod(axis=1))
-    covered /= (boxes[:, 2:] - boxes[:, :2]).prod(axis=1).clip(1)
+    covered /= box_sizes(boxes).prod(axis=1).clip(1)
     return np.asarray(np.bincount(gaps, covered, len(start)) / (stop - start - 1))

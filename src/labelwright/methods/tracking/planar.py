@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from labelwright.core.arrays import Bools, Floats, Ints
+from labelwright.core.boxes import box_centres, box_sizes
 from labelwright.methods.tracking import linking, paths
 from labelwright.methods.tracking.camera import shake, shared_motion
 from labelwright.methods.tracking.clips import Clip
@@ -63,7 +64,7 @@ class Scene:
     @classmethod
     def of(cls, clip: Clip) -> "Scene":
         """Link neighbouring frames once, and learn from that how this clip moves and scores."""
-        sides = np.maximum(clip.boxes[:, 2:] - clip.boxes[:, :2], 1)
+        sides = np.maximum(box_sizes(clip.boxes), 1)
         states = np.hstack([clip.boxes[:, :2] + sides / 2, np.log(sides)]).astype(np.float32)
         units = np.ones_like(states)
         units[:, :2] = np.sqrt(sides.prod(axis=1, keepdims=True))
@@ -127,7 +128,7 @@ class Scene:
         path = self.path(np.where(trusted, tracks, -1))
         boxes, rows = path.boxes[path.detections >= 0], path.detections[path.detections >= 0]
         apart = clip.boxes[rows] - boxes
-        offsets = (apart[:, :2] + apart[:, 2:]) / 2
+        offsets = box_centres(apart)
         places = np.searchsorted(clip.timeline, clip.frames)
         spreads = self.units[rows, :2] * self.motion.noise[:2]
         shifts = shake(places[rows], offsets, spreads, len(clip.timeline))

@@ -8,6 +8,7 @@ from PIL import Image, ImageDraw
 
 from labelwright.core import pdf
 from labelwright.core.arrays import Floats
+from labelwright.core.boxes import box_centres, box_sizes
 from labelwright.methods.pages.ink import long_runs
 from labelwright.methods.pages.layout import Piece
 
@@ -63,10 +64,10 @@ def beyond(words: Floats, image: Image.Image) -> Image.Image | None:
 
 def as_pieces(texts: list[str], boxes: Floats) -> list[Piece]:
     """Each word's box is shared out among its characters, the way that the page's text runs."""
-    steps = np.diff((boxes[:, :2] + boxes[:, 2:]) / 2, axis=0)
+    steps = np.diff(box_centres(boxes), axis=0)
     ways = np.round(np.arctan2(steps[:, 1], steps[:, 0]) / (np.pi / 2)).astype(int) % 4
     # Only a word of some length is longer than it is high.
-    sides = (boxes[:, 2:] - boxes[:, :2])[[len(text) > 2 for text in texts]].sum(axis=0)
+    sides = box_sizes(boxes)[[len(text) > 2 for text in texts]].sum(axis=0)
     counts = np.bincount(ways, minlength=4)
     way = (
         (2 if counts[2] > 2 * counts[0] + 4 else 0)

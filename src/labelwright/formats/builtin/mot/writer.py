@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from labelwright.core.boxes import HEIGHT, WIDTH
 from labelwright.formats.builtin.mot.reader import UNLABELLED
 from labelwright.formats.common.tracks import Written, sequences
 from labelwright.formats.export import Export
@@ -22,8 +23,8 @@ def _lines(boxes: pl.DataFrame, classes: tuple[str, ...]) -> pl.DataFrame:
     number = pl.col("class").cast(pl.Enum(classes)).to_physical().cast(pl.Int32) + 1
     lines = boxes.select(
         *("frame", "track", "x1", "y1"),
-        width=pl.col("x2") - pl.col("x1"),
-        height=pl.col("y2") - pl.col("y1"),
+        width=WIDTH,
+        height=HEIGHT,
         counts=(~pl.col("ignore")).cast(pl.Int8),
         number=number,
         visibility=pl.col("observed").fill_null(True).cast(pl.Int8),
