@@ -22,7 +22,7 @@ from measuring import labelwright, print_table
 from labelwright import Project, training
 from labelwright.core.boxes import corners
 from labelwright.core.dataset import BoxDataset
-from labelwright.detection.training.photos import RECALL_AT
+from labelwright.detection.training.eval_sets import RECALL_AT
 from labelwright.methods import scoring
 from labelwright.methods.scoring import estimates
 

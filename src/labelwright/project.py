@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from labelwright.classification.label import RowsLabelled
     from labelwright.classification.sources import Given
     from labelwright.classification.status import RowsStatus
-    from labelwright.classification.train import RowsTrained
+    from labelwright.classification.trainer import RowsTrained
     from labelwright.detection.audit.results import AuditResult
     from labelwright.detection.datasets.add import AddResult
     from labelwright.detection.eval import EvalResult
@@ -48,7 +48,7 @@ if TYPE_CHECKING:
     from labelwright.detection.synthetic.render import SynthResult
     from labelwright.detection.training.compare import CompareResult
     from labelwright.detection.training.labellers import Registry, Thresholds
-    from labelwright.detection.training.train import TrainResult
+    from labelwright.detection.training.options import TrainResult
     from labelwright.ingest.relocate import Relocated
     from labelwright.store.datasets import DatasetRecord
     from labelwright.store.labellers import Labeller

@@ -3,10 +3,10 @@ import pytest
 
 from labelwright import LabelwrightError
 from labelwright.active.loop.budget import cost_of, effort_of
-from labelwright.active.loop.reviewer import judge_boxes
 from labelwright.active.loop.trainer import TrainingPlan
 from labelwright.core.rates import Rates
-from labelwright.detection.training.loop_trainer import BoxSchool
+from labelwright.detection.loop import judge_boxes
+from labelwright.detection.training.trainer import BoxTrainer
 from labelwright.store.answers import Answer, Mark, Opinion
 from labelwright.store.loops import Plan
 from labelwright.store.workspace import open_workspace
@@ -60,13 +60,15 @@ def test_a_better_student_becomes_the_source_and_teaches_the_next(project, label
     with open_workspace(project.folder, "write") as workspace:
         run = workspace.runs.latest()
         assert run.manifest["coverage"]["computed"] == 0, "the backbone ran again"
-        plan = Plan(epochs=1, picture_size=96, self_training="noisy")
-        school = BoxSchool(workspace, plan, lambda *_: None)
-        pupil = school.train(TrainingPlan(school.pool()["item"].clear(), run, 0))
-        assert (pupil.record.items, pupil.record.pseudo_labels) == (20, True)
-        assert 10 <= pupil.record.machine_labels <= 25
-        student = school.load(workspace.data / "loops" / "1" / "round-1.safetensors")
-        differing = school.differences(student, workspace.runs.get(1))
+        plan = Plan(epochs=1, picture_size=96)
+        trainer = BoxTrainer.for_loop(workspace, plan, lambda *_: None)
+        trained = trainer.fit_round(
+            TrainingPlan(trainer.items()["item"].clear(), run, 0, 0.4, noisy=True)
+        )
+        assert (trained.record.items, trained.record.pseudo_labels) == (20, True)
+        assert 10 <= trained.record.machine_labels <= 25
+        student = trainer.load(workspace.data / "loops" / "1" / "round-1.safetensors")
+        differing = trainer.differences(student, workspace.runs.get(1))
         assert (differing.height, differing["difference"].min() >= 2) == (10, True)
 
 

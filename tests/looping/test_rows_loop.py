@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from labelwright import LabelwrightError, Project
-from labelwright.classification.loop_trainer import RowSchool
+from labelwright.classification.trainer import RowTrainer
 from labelwright.cli import app
 from labelwright.store.workspace import open_workspace
 from labelwright.training import classifier_loop
@@ -101,7 +101,9 @@ def test_a_killed_loop_resumes_at_its_round(make, truth, monkeypatch, step):
     options = {"rounds": 2, "batch": 15, "answers": truth, **ALONE}
     whole, killed = make("whole"), make("killed")
     expected = whole.loop(**options)
-    module, name, fatal = {"queue": (queueing, "pick", 3), "learn": (learning, "teach", 2)}[step]
+    module, name, fatal = {"queue": (queueing, "pick", 3), "learn": (learning, "train_round", 2)}[
+        step
+    ]
     real, calls = getattr(module, name), []
 
     def dying(*arguments):
@@ -133,14 +135,14 @@ def test_a_plateau_stops_it_and_gold_steers_nothing(make, truth):
 
 
 def test_self_training_stops_and_says_so_when_validation_falls(make, truth, monkeypatch):
-    real = RowSchool._learnable
+    real = RowTrainer._learnable
 
-    def misleading(self, run, syllabus):
+    def misleading(self, run, plan):
         guessed = pl.col("origin") == "student"
         label = pl.when(guessed).then(pl.lit("a")).otherwise("label")
-        return real(self, run, syllabus).with_columns(label=label)
+        return real(self, run, plan).with_columns(label=label)
 
-    monkeypatch.setattr(RowSchool, "_learnable", misleading)
+    monkeypatch.setattr(RowTrainer, "_learnable", misleading)
     options = {"rounds": 3, "batch": 30, "random_share": 0.5, "confidence": 0.5, **ALONE}
     result = make().loop(answers=truth, self_training="noisy", **options)
     assert (result.self_training, result.accuracy > 0.85) == ("stopped", True)
@@ -155,14 +157,14 @@ def test_validation_rows_and_their_groups_are_not_trained_on(tmp_path, truth, mo
     rows = rows.with_columns(group=(pl.int_range(300) // 3).cast(pl.String))
     project.init(classes="a,b,c")
     project.add(rows.drop("label"), name="pool")
-    real, taught = RowSchool.train, []
+    real, taught = RowTrainer.fit_round, []
 
-    def watched(self, syllabus):
-        pupil = real(self, syllabus)
-        taught.append(set(pupil.taught))
-        return pupil
+    def watched(self, plan):
+        trained = real(self, plan)
+        taught.append(set(trained.items))
+        return trained
 
-    monkeypatch.setattr(RowSchool, "train", watched)
+    monkeypatch.setattr(RowTrainer, "fit_round", watched)
     result = project.loop(rounds=1, batch=100, answers=truth, **ALONE)
     with open_workspace(project.folder, "read") as workspace:
         validation = workspace.queues.table().filter(queue=1)["item"]

@@ -7,15 +7,15 @@ import polars as pl
 import pytest
 
 from labelwright import LabelwrightError
-from labelwright.active.picking.strategies import STRATEGIES
 from labelwright.core.boxes import CORNERS
 from labelwright.detection.picking import units
+from labelwright.detection.picking.pool import ImagePool
 from labelwright.store.workspace import open_workspace
 from tests import blobs
 from tests.blobs import GREEN, RED, draw
 from tests.review.reviewers import BOX, OTHER
 
-RANKING = [name for name, strategy in STRATEGIES.items() if strategy.fills]
+RANKING = [name for name, strategy in ImagePool.strategies.items() if strategy.fills]
 
 
 @pytest.fixture
@@ -52,8 +52,8 @@ def colours_for_embeddings(monkeypatch):
     def of_images(workspace, items, progress):
         return np.array([[int(digit, 16) for digit in item[:8]] for item in items], "f4") / 16
 
-    monkeypatch.setattr(units, "picture_embeddings", of_images)
-    monkeypatch.setattr("labelwright.active.picking.examples.picture_embeddings", of_images)
+    monkeypatch.setattr(units, "image_embeddings", of_images)
+    monkeypatch.setattr("labelwright.detection.picking.examples.image_embeddings", of_images)
     monkeypatch.setattr(
         units.CropEmbedder,
         "embed",

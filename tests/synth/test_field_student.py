@@ -9,16 +9,15 @@ from labelwright import Project, training
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.ontology import Ontology
-from labelwright.detection.labels.current import Scope
 from labelwright.detection.synthetic.transcripts import field_classes
-from labelwright.detection.training.pages import train_pages
-from labelwright.detection.training.trainer import TrainOptions
+from labelwright.detection.training.options import TrainOptions
 from labelwright.methods.pages.layout import assemble
 from labelwright.store.workspace import open_workspace
 from labelwright.training.pages.lines import _lessons, lines_of
 from labelwright.training.targets import Targets
 from tests.documents.conftest import typed  # noqa: F401
 from tests.documents.pages import piece, texts
+from tests.synth.small_students import train_pages
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +29,7 @@ def folder(tmp_path_factory):
     project.synth(pages=4, classes="code", values={"code": root / "codes.txt"}, **plain)
     with open_workspace(project.folder, "write") as workspace:
         settings = training.PageSettings(min_steps=60, checkpoints=1)
-        return train_pages(workspace, settings, Scope(), TrainOptions(), lambda *_: None).folder
+        return train_pages(workspace, settings, TrainOptions()).folder
 
 
 def test_a_field_of_ones_own_is_found_beside_the_rules(folder, project, photos, typed):  # noqa: F811

@@ -11,13 +11,12 @@ from PIL import Image
 from labelwright import Project, formats, training
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError
-from labelwright.detection.labels.current import Scope
-from labelwright.detection.training.pages import train_pages
-from labelwright.detection.training.trainer import TrainOptions
+from labelwright.detection.training.options import TrainOptions
 from labelwright.store.workspace import open_workspace
 from labelwright.training.pages.network import Network
 from labelwright.training.pages.objective import page_loss
 from labelwright.training.targets import Targets, with_classes
+from tests.synth.small_students import train_pages
 
 QUICK = {"dpi": 50, "fonts": "bundled", "layouts": "receipt", "degradations": "none"}
 
@@ -39,7 +38,7 @@ def trained(tmp_path_factory):
     settings = training.PageSettings(picture_size=380, channels=16, batch_size=4, min_steps=120)
     with open_workspace(project.folder, "write") as workspace:
         options = TrainOptions(onnx=root / "student.onnx")
-        return project, train_pages(workspace, settings, Scope(), options, lambda *_: None)
+        return project, train_pages(workspace, settings, options)
 
 
 def test_it_learns_words_while_the_synthetic_share_falls(trained):

@@ -8,7 +8,7 @@ from labelwright.core.progress import silent
 from labelwright.detection.export.training_set import compile_set
 from labelwright.detection.labels.current import Scope
 from labelwright.detection.labels.selection import select
-from labelwright.detection.training.trainer import hold_out
+from labelwright.detection.training.student_model import hold_out
 from labelwright.store.workspace import open_workspace
 from tests.blobs import BLUE, RED, calls, draw, read_coco, save_detector, write_coco
 

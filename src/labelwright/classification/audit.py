@@ -64,7 +64,7 @@ def audit_rows(
         raise LabelwrightError("There is nothing to audit yet. Add labels, or run `label`.")
     fields = with_image_ids(workspace, all_rows(workspace), progress)
     labels = machine_labels(workspace, chosen, fields)
-    rows = training_rows(fields, overlaid(labels, names), notes).taught_by_others()
+    rows = training_rows(fields, overlaid(labels, names), notes).without_student_labels()
     if chosen and judge == PROPAGATION:
         # Its own guesses would only vouch for the labels that they came from.
         rows = rows.where(

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from labelwright.classification.export import RowsExported
     from labelwright.classification.label import RowsLabelled
     from labelwright.classification.status import RowsStatus
-    from labelwright.classification.train import RowsTrained
+    from labelwright.classification.trainer import RowsTrained
     from labelwright.core.ontology import ObjectClass
     from labelwright.ingest.unzip import Sources
     from labelwright.store.answers import Answer
@@ -144,7 +144,7 @@ class Classification:
     def train(self, request: requests.TrainRequest) -> RowsTrained:
         """Train a classifier, which then labels the rows that have no vote."""
         from labelwright.classification.features import FeatureChoice
-        from labelwright.classification.train import RowTrainOptions, train_rows
+        from labelwright.classification.trainer import RowTrainer, RowTrainOptions
 
         options = RowTrainOptions(
             features=FeatureChoice(request.features, request.columns, request.backbone),
@@ -155,7 +155,7 @@ class Classification:
             seed=request.seed,
             model=request.model,
         )
-        return train_rows(self.workspace, options, self.progress)
+        return RowTrainer(self.workspace, options, self.progress).train()
 
     def compare(self, request: requests.CompareRequest) -> NoReturn:
         """Refuse: only detectors are compared."""
@@ -187,15 +187,17 @@ class Classification:
     def pick(self, options: PickOptions) -> PickResult:
         """Queue rows for review."""
         from labelwright.active.picking.pick import pick
+        from labelwright.classification.pool import RowPool
 
-        return pick(self.workspace, options, self.progress)
+        return pick(self.workspace, RowPool, options, self.progress)
 
     def loop(self, request: requests.LoopRequest) -> LoopResult:
         """Run rounds of active learning with a classifier as the student."""
         from labelwright.active.loop.verb import run_loop
+        from labelwright.classification.loop import ROW_LOOP
 
         asked = request.options(), request.classes, request.settings(), self.progress
-        return run_loop(self.workspace, *asked, new=request.new, go_on=request.go_on)
+        return run_loop(self.workspace, ROW_LOOP, *asked, new=request.new, go_on=request.go_on)
 
     def simulate(self, path: Path, reviewer: str | None) -> AnswersResult:
         """Answer the queued rows from a table of labels."""

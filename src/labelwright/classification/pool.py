@@ -1,25 +1,55 @@
 """Where rows lie: the features that `train` would use, scaled."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from hashlib import sha256
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from labelwright.active.picking.pool import Classified, NothingToRankBy, Pool
-from labelwright.classification.contents import all_rows, with_image_ids
+from labelwright.active.picking.pool import (
+    DEFAULT,
+    Candidates,
+    Choose,
+    Classified,
+    NothingToRankBy,
+    Pool,
+    Strategy,
+    as_picks,
+)
+from labelwright.active.picking.strategies import (
+    COVERAGE,
+    DOUBT,
+    MOST_EXAMPLES_A_CLASS,
+    RANDOM_SHARE,
+    SHARED,
+    ranking,
+    refuse_gold_example,
+    suspect_picks,
+)
+from labelwright.classification.access import row_pool
+from labelwright.classification.contents import all_rows, row_key, with_image_ids
 from labelwright.classification.features import FeatureChoice, Features
-from labelwright.classification.labels import VOTES, machine_labels, probability_columns
+from labelwright.classification.human_labels import with_people
+from labelwright.classification.labels import (
+    HUMAN,
+    VOTES,
+    current_labels,
+    machine_labels,
+    probability_columns,
+)
 from labelwright.classification.student import RowStudent
+from labelwright.classification.suspects import find_suspects
 from labelwright.classification.training_rows import training_rows
 from labelwright.core.arrays import Floats
 from labelwright.core.batch import positions
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.items import fingerprint
 from labelwright.sources.rows.protocol import IMAGE, TEXT
+from labelwright.store.workspace import Workspace
 from labelwright.training.row_encoders import NoFeatures
 
 _SOURCE, _LAYOUT_VERSION = "picked-terms", 1
@@ -62,7 +92,7 @@ class RowSpace:
             cache.put(_SOURCE, "latest", arrays | {"key": np.array(key)})
         return matrix
 
-    def placed(self, rows: pl.DataFrame) -> Any:
+    def encode(self, rows: pl.DataFrame) -> Any:
         """Other rows, in the same space."""
         from labelwright.methods.selection.members import rescaled
 
@@ -98,6 +128,10 @@ class RowSpace:
 
 _USUAL_SAMPLE, _USUAL_SAMPLE_OF_IMAGES = 50_000, 2_000
 _CANDIDATES_A_PICK = 4
+# When every row is picked, only the order is at stake, and the rest follow at random.
+_MOST_ROWS_TO_ORDER = 1000
+# Early and late. Once a table's classes are mapped out, what is left to learn is their borders.
+_LABELS_A_CLASS, _BREADTH, _WEIGHT_OF_TREES = (15, 25), (10.0, 2.0), (0.5, 0.2)
 
 
 class RowUnits(Classified):
@@ -191,3 +225,146 @@ class RowUnits(Classified):
     def _by_student(self) -> Floats:
         assert self._student
         return self._student.predict(self.pool.workspace, self._rows.fields, self.pool.progress)
+
+
+def by_default(pool: Pool, budget: int, generator: np.random.Generator) -> pl.DataFrame:
+    from labelwright.methods.feature_scaling import looks_like_a_table
+    from labelwright.methods.selection import coverage, doubtful_coverage, margin
+
+    rows = RowUnits(pool, budget, generator)
+    if budget >= pool.items.height:
+        budget = min(budget, _MOST_ROWS_TO_ORDER)
+    try:
+        doubt = margin(rows.blended(lambda: _refit(rows)))
+    except NothingToRankBy:
+        return as_picks(rows.items[coverage(rows.features, budget, rows.seen, generator)], COVERAGE)
+    try:
+        features = rows.features
+    except NothingToRankBy:
+        return as_picks(rows.ranked(doubt, budget, generator), DOUBT)
+    breadth = _by_stage(rows, _BREADTH) if looks_like_a_table(features) else _BREADTH[0]
+    chosen = doubtful_coverage(features, doubt, budget, rows.seen, generator, breadth=breadth)
+    return as_picks(rows.items[chosen], DOUBT)
+
+
+def _refit(rows: RowUnits) -> Floats:
+    """Trees see what a plane cannot in a table's columns. On words they only blur its doubt."""
+    from labelwright.methods.feature_scaling import looks_like_a_table
+
+    if not looks_like_a_table(rows.training_data()[0]):
+        return rows.refitted("linear", balanced=True)
+    trees = _by_stage(rows, _WEIGHT_OF_TREES)
+    return (1 - trees) * rows.refitted("linear") + trees * rows.refitted("extra-trees")
+
+
+def _by_stage(rows: RowUnits, early_and_late: tuple[float, float]) -> float:
+    a_class = np.count_nonzero(rows.labels >= 0) / rows.n_classes
+    return float(np.interp(a_class, _LABELS_A_CLASS, early_and_late))
+
+
+def in_disagreement(pool: Pool, budget: int, generator: np.random.Generator) -> pl.DataFrame:
+    """The rows on which the model differs most from the label model's votes."""
+    from labelwright.methods.selection import disagreement
+
+    rows = RowUnits(pool, budget, generator)
+    voted = ~np.isnan(rows.votes[:, 0])
+    if not voted.any():
+        raise NothingToRankBy("votes from `label` to set a model against")
+    scores = np.zeros(len(voted))
+    scores[voted] = disagreement(rows.model_alone()[voted], rows.votes[voted])
+    return as_picks(rows.ranked(scores, budget, generator), "disagreement")
+
+
+def suspect_rows(pool: Pool, budget: int, generator: np.random.Generator) -> pl.DataFrame:
+    """The rows whose human label is likeliest to be wrong."""
+    workspace, progress = pool.workspace, pool.progress
+    fields = with_image_ids(workspace, all_rows(workspace), progress)
+    rows = training_rows(
+        fields, current_labels(workspace, workspace.runs.latest(), fields), [], HUMAN
+    )
+    if not rows.labels.height:
+        raise LabelwrightError("No row has a person's label to check. Review or add some first.")
+    flagged = find_suspects(workspace, rows, FeatureChoice(), 0, progress).flagged
+    suspects = {
+        item: [{"class": label, "why": "labelled earlier, and in doubt"}]
+        for item, label in flagged["id", "label"].iter_rows()
+    }
+    return suspect_picks(pool, suspects, budget)
+
+
+def _raising(kind: type[Exception], message: str) -> Choose:
+    def choose(pool: Pool, budget: int, generator: np.random.Generator) -> pl.DataFrame:
+        raise kind(message)
+
+    return choose
+
+
+_NO_BOXES = _raising(
+    LabelwrightError, "`mirror` compares boxes, and this project has rows. Use `entropy`."
+)
+_NO_EVENTS = _raising(
+    LabelwrightError, "`events` picks frames, and this project has rows. Use `entropy`."
+)
+
+
+class RowPool(Pool):
+    """The pool of a classification project: its rows."""
+
+    strategies = MappingProxyType(
+        {
+            DEFAULT: ranking(by_default, random_share=RANDOM_SHARE),
+            **SHARED,
+            "suspects": Strategy(suspect_rows, rechecks=True),
+            "disagreement": ranking(in_disagreement),
+            # These are for images. They are listed so that the user is told why they fail.
+            "mirror": ranking(_NO_BOXES),
+            "hindsight": Strategy(_raising(NothingToRankBy, "a tracked clip"), fills=True),
+            "events": Strategy(_NO_EVENTS, takes=("events",)),
+        }
+    )
+
+    @classmethod
+    def candidates(cls, workspace: Workspace, notes: list[str]) -> Candidates:
+        """Every row. One whose answer has lost its class may be picked again."""
+        answered = pl.col("item").is_in(workspace.answers.items().implode())
+        rows = row_pool(workspace).select(
+            "item", "id", "group", "gold", "human", answered=answered & ~pl.col("class_removed")
+        )
+        return Candidates(rows, workspace.ontology().names)
+
+    def classified(
+        self, budget: int, generator: np.random.Generator, *, with_features: bool
+    ) -> RowUnits:
+        """The rows, with the probabilities of the votes, the student and a refitted model."""
+        return self.embedded(budget, generator)
+
+    def embedded(self, budget: int, generator: np.random.Generator) -> RowUnits:
+        """The rows, with the features that `train` would use."""
+        if self.options.boxes:
+            raise LabelwrightError(
+                "--boxes is for images, and this project has rows. Leave it out."
+            )
+        return RowUnits(self, budget, generator)
+
+    def examples(self, generator: np.random.Generator) -> tuple[RowUnits, Any, pl.Series]:
+        """Every row, the example rows' features, and the example rows' keys."""
+        units = self.embedded(0, generator)
+        rows = _example_rows(self, units.every_row, self.options.examples)
+        return units, units.space.encode(rows), rows["id"]
+
+
+def _example_rows(pool: Pool, rows: pl.DataFrame, examples: Sequence[str]) -> pl.DataFrame:
+    people, wanted = with_people(pool.workspace, rows), []
+    for example in examples:
+        own = people.filter(pl.col("id") == pl.lit(row_key(pool.workspace, example), pl.String))
+        if entry := pool.workspace.ontology().find(example):
+            labelled = people.filter(human=entry.name).head(MOST_EXAMPLES_A_CLASS)
+            own = own if own.height else labelled
+        if own.is_empty():
+            raise LabelwrightError(
+                f"The example {example!r} is neither a row's id nor a class that people have "
+                "given a row. Give ids from the table."
+            )
+        refuse_gold_example(example, own["gold"].any())
+        wanted += own["id"].to_list()
+    return rows.filter(pl.col("id").is_in(wanted))

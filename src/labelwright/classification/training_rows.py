@@ -22,7 +22,7 @@ class TrainingRows:
         chosen = self.labels.select(condition).to_series().fill_null(False)
         return TrainingRows(self.fields.filter(chosen), self.labels.filter(chosen))
 
-    def taught_by_others(self) -> "TrainingRows":
+    def without_student_labels(self) -> "TrainingRows":
         """A student must not learn from, or be checked against, its own guesses."""
         return self.where(pl.col("origin").is_not_null() & (pl.col("origin") != STUDENT))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -32,8 +32,7 @@ if TYPE_CHECKING:
     from labelwright.detection.synthetic.options import SynthOptions
     from labelwright.detection.synthetic.render import SynthResult
     from labelwright.detection.training.compare import CompareResult
-    from labelwright.detection.training.train import TrainResult
-    from labelwright.detection.training.trainer import Classroom
+    from labelwright.detection.training.options import TrainResult
     from labelwright.ingest.unzip import Sources
     from labelwright.store.answers import Answer
     from labelwright.store.datasets import DatasetRecord
@@ -115,7 +114,7 @@ class Detection:
         """Write the current boxes and their images to a folder."""
         from labelwright.detection.export.splits import Splitting
         from labelwright.detection.export.write import ExportOptions, export
-        from labelwright.detection.labels.selection import Scope
+        from labelwright.detection.labels.current import Scope
 
         self.workspace.file.override(executor=request.executor)
         scope = Scope(
@@ -132,40 +131,28 @@ class Detection:
 
     def train(self, request: requests.TrainRequest) -> TrainResult:
         """Train a detector, score it on gold, and register it as a labeller."""
-        from labelwright.detection.labels.selection import Scope
-        from labelwright.detection.synthetic.train import is_for_pages, train_pages
-        from labelwright.detection.training.train import TrainOptions, train
-        from labelwright.detection.training.trainer import student_settings
-        from labelwright.training.settings import PageSettings
+        from labelwright.detection.labels.current import Scope
+        from labelwright.detection.training.options import TrainOptions
+        from labelwright.detection.training.trainer import train
 
         r = request
         scope = Scope(r.classes, r.tasks, r.datasets, r.only, r.mapping)
-        options = TrainOptions(r.gaps, r.unresolved, r.seed, r.name, r.onnx)
-        if is_for_pages(self.workspace, scope, r.model):
-            requests.only_for("--model photos", backbone=r.backbone)
-            sizes = {"epochs": r.epochs, "picture_size": r.picture_size}
-            settings = student_settings(PageSettings, **sizes, synthetic_share=r.synthetic_share)
-            return train_pages(self.workspace, settings, scope, options, self.progress)
-        requests.only_for("synthetic pages", synthetic_share=r.synthetic_share)
-        return train(self.workspace, self._classroom(r), scope, options, self.progress)
+        options = TrainOptions(**{one.name: getattr(r, one.name) for one in fields(TrainOptions)})
+        return train(self.workspace, scope, options, self.progress)
 
     def compare(self, request: requests.CompareRequest) -> CompareResult:
         """Train a detector on each of several label sets, and score them side by side."""
-        from labelwright.detection.labels.selection import Scope
+        from labelwright.detection.labels.current import Scope
         from labelwright.detection.training.compare import CompareOptions, compare_sets
+        from labelwright.detection.training.options import TrainOptions
 
         scope = Scope(request.classes, request.tasks, request.datasets, mapping=request.mapping)
         seeds = range(request.seed, request.seed + request.seeds)
         options = CompareOptions(request.sets, request.thresholds, seeds, request.pick_threshold)
-        return compare_sets(self.workspace, self._classroom(request), scope, options, self.progress)
-
-    def _classroom(self, request: requests.TrainRequest | requests.CompareRequest) -> Classroom:
-        from labelwright.detection.training.trainer import Classroom, student_settings
-        from labelwright.training.settings import StudentSettings
-
-        sizes = {"epochs": request.epochs, "picture_size": request.picture_size}
-        settings = student_settings(StudentSettings, **sizes)
-        return Classroom(self.workspace, settings, request.backbone, self.progress)
+        training = TrainOptions(
+            epochs=request.epochs, picture_size=request.picture_size, backbone=request.backbone
+        )
+        return compare_sets(self.workspace, scope, training, options, self.progress)
 
     def synth(self, options: SynthOptions) -> SynthResult:
         """Render labelled pages into the project."""
@@ -190,15 +177,17 @@ class Detection:
     def pick(self, options: PickOptions) -> PickResult:
         """Queue images or boxes for review."""
         from labelwright.active.picking.pick import pick
+        from labelwright.detection.picking.pool import ImagePool
 
-        return pick(self.workspace, options, self.progress)
+        return pick(self.workspace, ImagePool, options, self.progress)
 
     def loop(self, request: requests.LoopRequest) -> LoopResult:
         """Run rounds of active learning with a detector as the student."""
         from labelwright.active.loop.verb import run_loop
+        from labelwright.detection.loop import BOX_LOOP
 
         asked = request.options(), request.classes, request.settings(), self.progress
-        return run_loop(self.workspace, *asked, new=request.new, go_on=request.go_on)
+        return run_loop(self.workspace, BOX_LOOP, *asked, new=request.new, go_on=request.go_on)
 
     def simulate(self, path: Path, reviewer: str | None) -> AnswersResult:
         """Answer the queued images from a labelled dataset."""

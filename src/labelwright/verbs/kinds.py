@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from labelwright.classification.export import RowsExported
     from labelwright.classification.label import RowsLabelled
     from labelwright.classification.status import RowsStatus
-    from labelwright.classification.train import RowsTrained
+    from labelwright.classification.trainer import RowsTrained
     from labelwright.core import requests
     from labelwright.core.ontology import ObjectClass
     from labelwright.detection.audit.results import AuditResult
@@ -44,7 +44,7 @@ if TYPE_CHECKING:
     from labelwright.detection.synthetic.options import SynthOptions
     from labelwright.detection.synthetic.render import SynthResult
     from labelwright.detection.training.compare import CompareResult
-    from labelwright.detection.training.train import TrainResult
+    from labelwright.detection.training.options import TrainResult
     from labelwright.ingest.unzip import Sources
     from labelwright.store.answers import Answer
     from labelwright.store.datasets import DatasetRecord

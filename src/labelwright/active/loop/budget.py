@@ -38,9 +38,9 @@ USUAL_ROUNDS = 5
 _CRUMBS = 0.05
 
 
-def batch_size(course: Experiment, rates: Rates, usual: int, unanswered: int) -> int:
+def batch_size(experiment: Experiment, rates: Rates, usual: int, unanswered: int) -> int:
     """What is left of the budget, or of the money, is shared among the rounds that are left."""
-    plan, done = course.plan, _reviewed(course)
+    plan, done = experiment.plan, _reviewed(experiment)
     spent = total(one.effort for one in done)
     rounds_left = max((plan.rounds or USUAL_ROUNDS) - len(done), 1)
     sizes: list[float] = []
@@ -57,8 +57,8 @@ def batch_size(course: Experiment, rates: Rates, usual: int, unanswered: int) ->
     return max(min(math.ceil(min(sizes, default=plan.batch or usual)), unanswered), 1)
 
 
-def reason_to_stop(course: Experiment, rates: Rates) -> Stop | None:
-    plan, done = course.plan, _reviewed(course)
+def reason_to_stop(experiment: Experiment, rates: Rates) -> Stop | None:
+    plan, done = experiment.plan, _reviewed(experiment)
     spent = total(one.effort for one in done)
     if plan.budget and spent.items >= plan.budget:
         return "budget"
@@ -72,9 +72,9 @@ def reason_to_stop(course: Experiment, rates: Rates) -> Stop | None:
     return "plateau" if plan.patience and done and done[-1].plateau else None
 
 
-def _reviewed(course: Experiment) -> list[Round]:
+def _reviewed(experiment: Experiment) -> list[Round]:
     """Round 0 only trains the first student of shadow mode."""
-    return [one for one in course.finished if one.number]
+    return [one for one in experiment.finished if one.number]
 
 
 def _pace(done: list[Round], rates: Rates) -> float:

@@ -8,80 +8,96 @@ from pathlib import Path
 
 from labelwright.active.loop.budget import batch_size, cost_of, effort_of, reason_to_stop, total
 from labelwright.active.loop.queueing import own_queues, queue_batch, waiting
-from labelwright.active.loop.reviewer import Reviewer
-from labelwright.active.loop.rounds import Learning
-from labelwright.active.loop.stages import Stages
-from labelwright.active.loop.trainer import School
+from labelwright.active.loop.reviewer import SimulatedReviewer
+from labelwright.active.loop.rounds import RoundLearner
+from labelwright.active.loop.stages import StagedProgress
+from labelwright.active.loop.trainer import LoopSetup, Trainer
 from labelwright.annotations.recording import record
 from labelwright.store.answers import SIMULATED
 from labelwright.store.loops import Effort, Experiment, Loops, Round, Stop
+from labelwright.store.runs import Run
 
 
 @dataclass(frozen=True)
 class Driver:
-    school: School
-    course: Experiment
+    setup: LoopSetup
+    trainer: Trainer
+    experiment: Experiment
     folder: Path
-    reviewer: Reviewer | None
+    reviewer: SimulatedReviewer | None
     """None leaves the answers to people."""
     save: Callable[[], None]
-    progress: Stages
+    progress: StagedProgress
 
     def drive(self, *, go_on: bool = False, keep: bool = True) -> Stop | None:
         """Why it stopped, or None while people have items to answer.
 
         `go_on` gives up on those. Without `keep`, the last student is scored and forgotten.
         """
-        course, learning = self.course, Learning(self.school, self.course, self.folder)
+        experiment = self.experiment
+        learner = RoundLearner(self.trainer, experiment, self.folder, self._relabel)
         learned, stop = False, None
         while not (stop := self._open_round()):
-            current = course.rounds[-1]
+            current = experiment.rounds[-1]
             self.progress.stage = f"round {current.number}"
             if not current.queued:
-                challenger = learning.challenger()
-                queue_batch(self.school, course.plan, current, challenger, self.save, self.progress)
+                challenger = learner.challenger()
+                queue_batch(
+                    self.setup.pool,
+                    self.trainer,
+                    experiment.plan,
+                    current,
+                    challenger,
+                    self.save,
+                    self.progress,
+                )
                 if current.size and not own_queues(current):
-                    course.rounds.pop()
+                    experiment.rounds.pop()
                     stop = "pool"
                     break
-                current.queued, course.final, go_on = True, None, False
+                current.queued, experiment.final, go_on = True, None, False
                 self.save()
             if not self._collect(current, go_on):
                 break
             if current.effort.items or not current.number:
-                learning.learn(current)
+                learner.learn(current)
                 learned = True
             elif current.out_of_money:
-                course.rounds.pop()
+                experiment.rounds.pop()
                 stop = "cost"
                 break
             current.finished = True
             self.save()
         self.progress.stage = "finishing"
-        if learned or (stop and not course.final):
-            learning.rescore()
-        if stop and not course.final:
-            course.final = learning.finish(keep=keep)
+        if learned or (stop and not experiment.final):
+            learner.rescore()
+        if stop and not experiment.final:
+            experiment.final = learner.finish(keep=keep)
         self.save()
         return stop
 
+    def _relabel(self) -> Run | None:
+        return self.setup.relabel(self.trainer.workspace, self.progress)
+
     def _open_round(self) -> Stop | None:
         """Unless one is open already, or the course is at its end."""
-        school, course = self.school, self.course
-        workspace, rounds = school.workspace, course.rounds
+        trainer, experiment = self.trainer, self.experiment
+        workspace, rounds = trainer.workspace, experiment.rounds
         if rounds and not rounds[-1].finished:
             return None
         rates = workspace.file.settings.rates
-        if stop := reason_to_stop(course, rates):
+        if stop := reason_to_stop(experiment, rates):
             return stop
         number = rounds[-1].number + 1 if rounds else 1
-        by_people = school.pool()["human"]
-        size = batch_size(course, rates, school.usual_batch, int((~by_people).sum()))
+        by_people = trainer.items()["human"]
+        size = batch_size(experiment, rates, trainer.usual_batch, int((~by_people).sum()))
         if not rounds:
             # Shadow mode leaves the current source in its place. Else it learns what there is.
-            if not (workspace.runs.latest() and (course.plan.shadow or not school.sources_compete)):
-                school.relabel()
-            if course.plan.shadow and by_people.any():
+            if not (
+                workspace.runs.latest() and (experiment.plan.shadow or not trainer.sources_compete)
+            ):
+                self._relabel()
+            if experiment.plan.shadow and by_people.any():
                 number = size = 0
         rounds.append(Round(number=number, size=size, queues_before=workspace.queues.count()))
         self.save()
@@ -89,7 +105,7 @@ class Driver:
 
     def _collect(self, current: Round, go_on: bool) -> bool:
         """Whether the round has the answers that it will get."""
-        workspace = self.school.workspace
+        workspace = self.trainer.workspace
         if self.reviewer:
             self._simulate(self.reviewer, current)
         current.effort = self._effort(current)
@@ -101,11 +117,11 @@ class Driver:
             )
         return True
 
-    def _simulate(self, reviewer: Reviewer, current: Round) -> None:
-        workspace, plan = self.school.workspace, self.course.plan
+    def _simulate(self, reviewer: SimulatedReviewer, current: Round) -> None:
+        workspace, plan = self.trainer.workspace, self.experiment.plan
         tasks, given = waiting(workspace, current, SIMULATED), self._effort(current)
         known = [task for task in tasks if reviewer.knows(task.item)]
-        spent = total([given, *(one.effort for one in self.course.finished)])
+        spent = total([given, *(one.effort for one in self.experiment.finished)])
         money = (plan.max_cost or math.inf) - cost_of(spent, workspace.file.settings.rates)
         answers = reviewer.answer(workspace, known, plan, money)
         record(workspace, secrets.token_hex(16), answers)
@@ -118,4 +134,4 @@ class Driver:
 
     def _effort(self, current: Round) -> Effort:
         queues = own_queues(current)
-        return effort_of(a for a in self.school.workspace.answers.standing() if a.queue in queues)
+        return effort_of(a for a in self.trainer.workspace.answers.standing() if a.queue in queues)

@@ -5,8 +5,9 @@ from typing import Any
 
 import polars as pl
 
-from labelwright.active.loop.trainer import School
+from labelwright.active.loop.trainer import Trainer
 from labelwright.active.picking.pick import PickOptions, pick
+from labelwright.active.picking.pool import Pool
 from labelwright.core.progress import Progress
 from labelwright.core.tables import table
 from labelwright.store.loops import Plan, Round
@@ -17,7 +18,8 @@ VALIDATION, SHADOW, PICKED = "validation", "shadow", "picked"
 
 
 def queue_batch(
-    school: School,
+    pool_type: type[Pool],
+    trainer: Trainer,
     plan: Plan,
     current: Round,
     challenger: Any,
@@ -25,16 +27,18 @@ def queue_batch(
     progress: Progress,
 ) -> None:
     """Fills `current.queues`. The parts that were queued before a kill are not queued again."""
-    workspace = school.workspace
+    workspace = trainer.workspace
 
     def picked(count: int, strategy: str | None) -> int | None:
         options = PickOptions(budget=count, strategy=strategy, seed=plan.seed, random_share=0)
-        return pick(workspace, options, progress).queue
+        return pick(workspace, pool_type, options, progress).queue
 
     share = max(round(current.size * plan.random_share), 1) if plan.random_share else 0
     parts: dict[str, Callable[[int], int | None]] = {
         VALIDATION: lambda _: picked(share, "random") if 0 < share < current.size else None,
-        SHADOW: lambda left: challenger and _queue_differences(school, challenger, left, plan.seed),
+        SHADOW: lambda left: (
+            challenger and _queue_differences(trainer, challenger, left, plan.seed)
+        ),
         PICKED: lambda left: picked(left, plan.strategy),
     }
     for part, queue in parts.items():
@@ -63,12 +67,12 @@ def waiting(workspace: Workspace, current: Round, reviewer: str | None = None) -
     return [task for _, task in sorted(placed, key=lambda pair: pair[0])]
 
 
-def _queue_differences(school: School, challenger: Any, count: int, seed: int) -> int | None:
-    workspace, run = school.workspace, school.workspace.runs.latest()
+def _queue_differences(trainer: Trainer, challenger: Any, count: int, seed: int) -> int | None:
+    workspace, run = trainer.workspace, trainer.workspace.runs.latest()
     if run is None:
         return None
     taken = [*workspace.answers.items(), *(task.item for task in workspace.queues.waiting())]
-    differing = school.differences(challenger, run)
+    differing = trainer.differences(challenger, run)
     differing = differing.filter(pl.col("difference") > 0, ~pl.col("item").is_in(taken))
     if differing.is_empty():
         return None

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from labelwright.active.loop.budget import cost_of, total
-from labelwright.active.picking.strategies import DEFAULT
+from labelwright.active.picking.pool import DEFAULT
 from labelwright.core.rates import Rates
 from labelwright.store.loops import Experiment, Loop, Score, Stop, Verdict
 
@@ -78,10 +78,10 @@ class LoopResult:
     notes: list[str]
 
 
-def round_results(course: Experiment, rates: Rates) -> list[RoundResult]:
+def round_results(experiment: Experiment, rates: Rates) -> list[RoundResult]:
     results = []
-    for count, one in enumerate(course.finished, start=1):
-        spent, student = total(r.effort for r in course.finished[:count]), one.student
+    for count, one in enumerate(experiment.finished, start=1):
+        spent, student = total(r.effort for r in experiment.finished[:count]), one.student
         results.append(
             RoundResult(
                 *(one.number, spent.items, spent.drawn, spent.verified, cost_of(spent, rates)),
@@ -96,16 +96,16 @@ def round_results(course: Experiment, rates: Rates) -> list[RoundResult]:
     return results
 
 
-def final_score(course: Experiment) -> Score | None:
-    return course.final.student.gold if course.final and course.final.student else None
+def final_score(experiment: Experiment) -> Score | None:
+    return experiment.final.student.gold if experiment.final and experiment.final.student else None
 
 
 def arms_of(loop: Loop, rates: Rates) -> list[Arm]:
     curves: dict[str, list[Curve]] = {}
-    for course in (loop, *loop.trials):
-        plan = course.plan
-        if course.finished:
-            curve = Curve(plan.seed, round_results(course, rates), final_score(course))
+    for experiment in (loop, *loop.trials):
+        plan = experiment.plan
+        if experiment.finished:
+            curve = Curve(plan.seed, round_results(experiment, rates), final_score(experiment))
             name = "shadow" if plan.shadow else plan.strategy or DEFAULT
             curves.setdefault(name, []).append(curve)
     return [_arm(name, own) for name, own in curves.items()]

@@ -9,26 +9,26 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from labelwright.active.loop.metrics import Metrics
-from labelwright.active.loop.trainer import School, TrainedModel, TrainingPlan, Untrainable
+from labelwright.active.loop.trainer import TrainedModel, Trainer, TrainingPlan, Untrainable
 from labelwright.store.runs import Run
 
 
 @dataclass(frozen=True)
-class Graded:
-    pupil: TrainedModel
-    grades: Metrics | None
+class ScoredModel:
+    trained: TrainedModel
+    metrics: Metrics | None
 
 
 @dataclass(frozen=True)
-class Taught:
-    best: Graded | None
+class RoundOutcome:
+    best: ScoredModel | None
     self_training_fell: bool
     notes: list[str]
 
 
-def held_out(school: School, validation: pl.Series, notes: list[str]) -> pl.Series:
+def held_out(trainer: Trainer, validation: pl.Series, notes: list[str]) -> pl.Series:
     """The validation items and the rest of their groups, unless that takes most of the labels."""
-    pool = school.pool()
+    pool = trainer.items()
     own = pl.col("item").is_in(validation.implode())
     groups = pool.filter(own)["group"].drop_nulls().implode()
     mates = pool.filter(pl.col("group").is_in(groups), ~own)
@@ -41,40 +41,40 @@ def held_out(school: School, validation: pl.Series, notes: list[str]) -> pl.Seri
     return validation
 
 
-def best_teacher(school: School, runs: Sequence[Run], validation: pl.Series) -> Run | None:
+def best_teacher(trainer: Trainer, runs: Sequence[Run], validation: pl.Series) -> Run | None:
     """The first of `runs`, unless a later one is better on validation."""
     if len(runs) < 2:
         return next(iter(runs), None)
-    graded = [school.grade(run, validation) for run in runs]
-    scores = [grades.score.value if grades else 0 for grades in graded]
+    measured = [trainer.evaluate(run, validation) for run in runs]
+    scores = [metrics.score.value if metrics else 0 for metrics in measured]
     return runs[scores.index(max(scores))]
 
 
-def teach(school: School, syllabus: TrainingPlan, validation: pl.Series) -> Taught:
+def train_round(trainer: Trainer, training: TrainingPlan, validation: pl.Series) -> RoundOutcome:
     """Pseudo-labels are tried only when they can be checked; a detector's labels always are."""
-    teacher, notes = syllabus.teacher, []
-    pseudo = teacher is not None and school.is_students(teacher)
-    can_choose = len(validation) >= school.enough_to_choose
+    teacher, notes = training.teacher, []
+    pseudo = teacher is not None and trainer.is_student_run(teacher)
+    can_choose = len(validation) >= trainer.enough_to_choose
 
-    def attempt(run: Run | None) -> Graded | None:
+    def attempt(run: Run | None) -> ScoredModel | None:
         try:
-            pupil = school.train(replace(syllabus, teacher=run))
+            trained = trainer.fit_round(replace(training, teacher=run))
         except Untrainable as reason:
             notes.append(str(reason))
             return None
-        return Graded(pupil, school.grade(pupil.model, validation))
+        return ScoredModel(trained, trainer.evaluate(trained.model, validation))
 
     helped = attempt(teacher) if teacher and (can_choose or not pseudo) else None
     alone = attempt(None) if can_choose or not helped else None
     if not (helped and alone):
         best = helped or alone
-        return Taught(best, False, [] if best else [f"No student was trained. {notes[-1]}"])
-    if not (helped.grades and alone.grades) or helped.grades.gain_over(alone.grades)[0] >= 0:
-        return Taught(helped, False, [])
+        return RoundOutcome(best, False, [] if best else [f"No student was trained. {notes[-1]}"])
+    if not (helped.metrics and alone.metrics) or helped.metrics.gain_over(alone.metrics)[0] >= 0:
+        return RoundOutcome(helped, False, [])
     if pseudo:
-        before, after = alone.grades.score, helped.grades.score
+        before, after = alone.metrics.score, helped.metrics.score
         notes.append(
-            f"Self-training stopped: with pseudo-labels, validation {school.metric} fell from "
-            f"{before.value:.3f} to {after.value:.3f} on {after.items:,} {school.noun}s."
+            f"Self-training stopped: with pseudo-labels, validation {trainer.metric} fell from "
+            f"{before.value:.3f} to {after.value:.3f} on {after.items:,} {trainer.noun}s."
         )
-    return Taught(alone, pseudo, notes)
+    return RoundOutcome(alone, pseudo, notes)

@@ -6,7 +6,7 @@ from labelwright.core.progress import Progress
 
 
 @dataclass
-class Stages:
+class StagedProgress:
     """Is itself a `Progress`, as in "Trial 2 of 5, round 3: Training"."""
 
     progress: Progress

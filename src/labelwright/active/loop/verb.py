@@ -11,24 +11,17 @@ from labelwright.active.loop.driver import Driver
 from labelwright.active.loop.queueing import own_queues, waiting
 from labelwright.active.loop.report import REPORT_NAME, write_loop_report
 from labelwright.active.loop.results import LoopResult, arms_of, final_score, round_results
-from labelwright.active.loop.reviewer import Reviewer
-from labelwright.active.loop.stages import Stages
-from labelwright.active.loop.trainer import School
+from labelwright.active.loop.reviewer import SimulatedReviewer
+from labelwright.active.loop.stages import StagedProgress
+from labelwright.active.loop.trainer import ACCURACY, AP50, LoopSetup, Trainer
 from labelwright.active.loop.trials import run_trials
 from labelwright.active.picking.pick import PickOptions
-from labelwright.active.picking.plan import Plan as PickPlan
+from labelwright.active.picking.plan import PickPlan
 from labelwright.annotations.classes import look_for
-from labelwright.classification.access import (
-    adopt_answers_classes,
-    awaits_classes,
-    is_table_project,
-)
-from labelwright.classification.loop_trainer import RowSchool
 from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.files import as_path, as_text
 from labelwright.core.progress import Progress
 from labelwright.core.requests import Names
-from labelwright.detection.training.loop_trainer import BoxSchool
 from labelwright.store.loops import Loop, Loops, Plan, Stop
 from labelwright.store.workspace import Workspace
 
@@ -38,6 +31,7 @@ _FIXED = ("picture_size", "backbone", "features", "seed")
 
 def run_loop(
     workspace: Workspace,
+    setup: LoopSetup,
     options: Mapping[str, Any],
     classes: Names | None,
     changes: Mapping[str, object],
@@ -50,16 +44,14 @@ def run_loop(
     started, store = time.monotonic(), Loops(workspace.connection, workspace.data)
     earlier = store.latest()
     number, loop = earlier if earlier and not new else (0, Loop(plan=Plan()))
-    loop.plan = _amended(workspace, loop, options)
-    _adopt(workspace, classes, changes, loop.plan.answers)
-    plan, progress = loop.plan, Stages(progress)
-    reviewer = Reviewer(workspace, as_path(plan.answers)) if plan.answers else None
-    school: School = (RowSchool if is_table_project(workspace) else BoxSchool)(
-        workspace, plan, progress
-    )
-    if reviewer and not reviewer.by_hand(school.pool()["item"].to_list()).items:
+    loop.plan = _amended(workspace, setup, loop, options)
+    _adopt(workspace, setup, classes, changes, loop.plan.answers)
+    plan, progress = loop.plan, StagedProgress(progress)
+    reviewer = setup.reviewer(workspace, as_path(plan.answers)) if plan.answers else None
+    trainer = setup.trainer(workspace, plan, progress)
+    if reviewer and not reviewer.by_hand(trainer.items()["item"].to_list()).items:
         raise LabelwrightError(
-            f"{reviewer.path} has labels for none of the project's {school.noun}s outside gold. "
+            f"{reviewer.path} has labels for none of the project's {trainer.noun}s outside gold. "
             "They are matched by file name or id."
         )
     workspace.save_settings()
@@ -71,14 +63,16 @@ def run_loop(
         store.save(number, loop)
 
     runs = len(workspace.runs.all())
-    stop = Driver(school, loop, store.folder(number), reviewer, save, progress).drive(go_on=go_on)
+    driver = Driver(setup, trainer, loop, store.folder(number), reviewer, save, progress)
+    stop = driver.drive(go_on=go_on)
     if len(workspace.runs.all()) > runs:
-        school.write_report()
+        setup.write_report(workspace, workspace.runs.get(None), progress)
     if stop and reviewer and store.snapshot(number).exists():
-        run_trials(school, loop, store.snapshot(number), reviewer, save, progress)
+        run_trials(driver, loop, store.snapshot(number))
     workspace.cache.trim(workspace.cache_limit)
-    result = _result(school, loop, stop, reviewer, time.monotonic() - started)
-    write_loop_report(workspace.root / REPORT_NAME, loop, result, school.confidence)
+    result = _result(trainer, loop, stop, reviewer, time.monotonic() - started)
+    confidence = plan.confidence or trainer.usual_confidence
+    write_loop_report(workspace.root / REPORT_NAME, loop, result, confidence)
     return result
 
 
@@ -88,7 +82,9 @@ def awaited(workspace: Workspace) -> int:
     return len(waiting(workspace, found[1].rounds[-1])) if found and found[1].rounds else 0
 
 
-def _amended(workspace: Workspace, loop: Loop, options: Mapping[str, Any]) -> Plan:
+def _amended(
+    workspace: Workspace, setup: LoopSetup, loop: Loop, options: Mapping[str, Any]
+) -> Plan:
     try:
         plan = Plan.model_validate(loop.plan.model_dump() | dict(options))
     except ValidationError as error:
@@ -96,8 +92,8 @@ def _amended(workspace: Workspace, loop: Loop, options: Mapping[str, Any]) -> Pl
         raise LabelwrightError(
             f"{_flag(problem['loc'][0])} cannot be {problem['input']}. {problem['msg']}."
         ) from error
-    picking = PickPlan.of(workspace, PickOptions(strategy=plan.strategy))
-    if picking.gold or picking.second_look:
+    picking = PickPlan.of(workspace, setup.pool, PickOptions(strategy=plan.strategy))
+    if picking.gold or picking.rechecks:
         raise LabelwrightError(
             f"`{plan.strategy}` picks nothing new to learn from. Run it with `labelwright pick`."
         )
@@ -115,12 +111,16 @@ def _amended(workspace: Workspace, loop: Loop, options: Mapping[str, Any]) -> Pl
 
 
 def _adopt(
-    workspace: Workspace, classes: Names | None, changes: Mapping[str, object], answers: str | None
+    workspace: Workspace,
+    setup: LoopSetup,
+    classes: Names | None,
+    changes: Mapping[str, object],
+    answers: str | None,
 ) -> None:
     if answers and not as_path(answers).exists():
         raise LabelwrightError(f"{answers} does not exist. Give --answers a file of labels.")
-    if answers and classes is None and awaits_classes(workspace):
-        adopt_answers_classes(workspace, as_path(answers))
+    if answers and classes is None and setup.adopt_classes:
+        setup.adopt_classes(workspace, as_path(answers))
     if classes is None and not workspace.file.settings.classes:
         gold = workspace.datasets.all("gold")
         classes = [name for stored in gold for name in stored.record.covers] or None
@@ -132,23 +132,27 @@ def _adopt(
 
 
 def _result(
-    school: School, loop: Loop, stop: Stop | None, reviewer: Reviewer | None, seconds: float
+    trainer: Trainer,
+    loop: Loop,
+    stop: Stop | None,
+    reviewer: SimulatedReviewer | None,
+    seconds: float,
 ) -> LoopResult:
-    workspace, gold, final = school.workspace, final_score(loop), loop.final
+    workspace, gold, final = trainer.workspace, final_score(loop), loop.final
     rates, spent = workspace.file.settings.rates, total(one.effort for one in loop.rounds)
-    by_hand = reviewer and reviewer.by_hand(school.pool()["item"].to_list())
+    by_hand = reviewer and reviewer.by_hand(trainer.items()["item"].to_list())
     fell = any(one.self_training_fell for one in loop.rounds)
     return LoopResult(
         stopped=stop,
         waiting=0 if stop else awaited(workspace),
-        metric=school.metric,
-        noun=school.noun,
+        metric=trainer.metric,
+        noun=trainer.noun,
         rounds=round_results(loop, rates),
         labels=spent.items,
         cost=cost_of(spent, rates),
         cost_by_hand=cost_of(by_hand, rates) if by_hand else None,
-        ap50=gold.value if gold and school.metric == BoxSchool.metric else None,
-        accuracy=gold.value if gold and school.metric == RowSchool.metric else None,
+        ap50=gold.value if gold and trainer.metric == AP50 else None,
+        accuracy=gold.value if gold and trainer.metric == ACCURACY else None,
         gold=gold,
         student=final.name if final else None,
         student_is_source=bool(final and final.promoted),
@@ -156,17 +160,17 @@ def _result(
         arms=arms_of(loop, rates),
         report=as_text(workspace.root / REPORT_NAME),
         seconds=round(seconds, 1),
-        notes=_notes(school, loop, stop),
+        notes=_notes(trainer, loop, stop),
     )
 
 
-def _notes(school: School, loop: Loop, stop: Stop | None) -> list[str]:
-    first_said = {note: one.number for one in reversed(loop.rounds) for note in one.notes}
-    notes = [f"Round {n}: {note}" for note, n in sorted(first_said.items(), key=lambda p: p[1])]
-    others = int(school.pool()["human"].sum()) - sum(one.effort.items for one in loop.rounds)
+def _notes(trainer: Trainer, loop: Loop, stop: Stop | None) -> list[str]:
+    first_round = {note: one.number for one in reversed(loop.rounds) for note in one.notes}
+    notes = [f"Round {n}: {note}" for note, n in sorted(first_round.items(), key=lambda p: p[1])]
+    others = int(trainer.items()["human"].sum()) - sum(one.effort.items for one in loop.rounds)
     if others > 0:
         notes.append(
-            f"{school.noun.capitalize()}s labelled outside this loop, which its students learn "
+            f"{trainer.noun.capitalize()}s labelled outside this loop, which its students learn "
             f"from and its costs leave out: {others:,}."
         )
     tried = any(
@@ -175,7 +179,7 @@ def _notes(school: School, loop: Loop, stop: Stop | None) -> list[str]:
     if stop and loop.plan.self_training != "off" and not tried:
         notes.append(
             "Self-training never began: it needs a student as the best source, and "
-            f"{school.enough_to_choose} {school.noun}s of validation."
+            f"{trainer.enough_to_choose} {trainer.noun}s of validation."
         )
     return notes
 

@@ -1,12 +1,14 @@
 """From `pick`'s options to this round's strategies, and from those to one batch."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from labelwright.active.picking.pool import (
+    DEFAULT,
     OWN_OPTIONS,
     RANDOM,
     NothingToRankBy,
@@ -15,13 +17,12 @@ from labelwright.active.picking.pool import (
     Strategy,
     at_random,
 )
-from labelwright.active.picking.strategies import DEFAULT, STRATEGIES
 from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.store.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class Plan:
+class PickPlan:
     name: str
     """The strategy or the whole schedule, as queues record it."""
     parts: dict[str, Strategy]
@@ -29,16 +30,16 @@ class Plan:
     random_share: float
 
     @classmethod
-    def of(cls, workspace: Workspace, options: PickOptions) -> "Plan":
+    def of(cls, workspace: Workspace, pool_type: type[Pool], options: PickOptions) -> "PickPlan":
         stages = read_schedule(options.strategy or ("events" if options.events else DEFAULT))
         name, names = written(stages), [one for mix, _ in stages for one in mix]
-        _check(names, options)
+        _check(pool_type.strategies, names, options)
         # A round is over once it has an answer, so picking again before then repeats it.
         rounds = 0
         if len(stages) > 1:
             own = workspace.queues.table().filter(strategy=name)["queue"]
             rounds = len({answer.queue for answer in workspace.answers.standing()} & set(own))
-        parts = {one: STRATEGIES[one] for one in in_round(stages, rounds)}
+        parts = {one: pool_type.strategies[one] for one in in_round(stages, rounds)}
         usual = max(part.random_share for part in parts.values())
         return cls(name, parts, usual if options.random_share is None else options.random_share)
 
@@ -47,8 +48,8 @@ class Plan:
         return any(part.gold for part in self.parts.values())
 
     @property
-    def second_look(self) -> bool:
-        return any(part.second_look for part in self.parts.values())
+    def rechecks(self) -> bool:
+        return any(part.rechecks for part in self.parts.values())
 
     def choose(self, pool: Pool, generator: np.random.Generator) -> pl.DataFrame:
         """PICKS. The random share is drawn first, so it is a simple random sample of the pool."""
@@ -78,10 +79,10 @@ class Plan:
         return pl.concat(placed).sort("at", maintain_order=True).drop("at")
 
 
-def _check(names: list[str], options: PickOptions) -> None:
+def _check(strategies: Mapping[str, Strategy], names: list[str], options: PickOptions) -> None:
     for name in names:
-        check_choice("strategy", name, STRATEGIES)
-        alone = STRATEGIES[name].gold or STRATEGIES[name].second_look
+        check_choice("strategy", name, strategies)
+        alone = strategies[name].gold or strategies[name].rechecks
         if alone and (len(names) > 1 or options.random_share):
             raise LabelwrightError(f"`{name}` cannot be mixed with other picks. Run it by itself.")
     for flag, least in (("budget", 1), ("overlap", 1), ("seed", 0), ("sample", 1)):
@@ -91,7 +92,7 @@ def _check(names: list[str], options: PickOptions) -> None:
         if (value := getattr(options, flag)) is not None and not 0 <= value <= 1:
             raise LabelwrightError(f"--{flag.replace('_', '-')} must be from 0 to 1, not {value}.")
     for flag in OWN_OPTIONS:
-        takers = [name for name, strategy in STRATEGIES.items() if flag in strategy.takes]
+        takers = [name for name, strategy in strategies.items() if flag in strategy.takes]
         if getattr(options, flag) != getattr(PickOptions, flag) and not set(takers) & set(names):
             raise LabelwrightError(
                 f"--{flag} has no meaning for {listed(dict.fromkeys(names))}. "

@@ -1,14 +1,15 @@
 """What a strategy is given, and what it gives back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
+from numpy.random import Generator
 
 from labelwright.core.arrays import Bools, Floats, Ints
 from labelwright.core.batch import positions
@@ -18,7 +19,7 @@ from labelwright.core.tables import table
 from labelwright.store.queues import PICKS
 from labelwright.store.workspace import Workspace
 
-RANDOM = "random"
+RANDOM, DEFAULT = "random", "auto"
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,27 @@ OWN_OPTIONS = ("sample", "boxes", "examples", "threshold", "window", "events")
 
 
 @dataclass(frozen=True)
-class Pool:
+class Candidates:
+    """Every item that a person could be shown, before gold and answered ones are taken out."""
+
+    items: pl.DataFrame
+    """Columns: item, id (what the user calls it), group, gold, `human` (people have labelled it in
+    full) and `answered` (it has an answer that still stands)."""
+    classes: list[str]
+    has_pixels: bool = True
+
+
+@dataclass(frozen=True)
+class Pool(ABC):
+    """The items that one `pick` may choose from.
+
+    Each label kind has a subclass, which lists the kind's items, names its strategies, and turns
+    items into the arrays that the shared strategies rank.
+    """
+
+    strategies: ClassVar[Mapping[str, "Strategy"]]
+    """By name: the shared strategies, and the kind's own with its default."""
+
     workspace: Workspace
     items: pl.DataFrame
     """What may be picked. Columns: item, id (what the user calls it) and group."""
@@ -57,27 +78,46 @@ class Pool:
     has_pixels: bool = True
     """False where labels were added without their images, and none has been found."""
 
+    @classmethod
+    @abstractmethod
+    def candidates(cls, workspace: Workspace, notes: list[str]) -> Candidates:
+        """The project's items of this kind. Appends to `notes` what it had to leave out."""
+
+    @abstractmethod
+    def classified(self, budget: int, generator: Generator, *, with_features: bool) -> "Classified":
+        """The units that a model gives class probabilities: rows or boxes."""
+
+    @abstractmethod
+    def embedded(self, budget: int, generator: Generator) -> "Units":
+        """The units that diversity strategies spread their picks over."""
+
+    @abstractmethod
+    def examples(self, generator: Generator) -> tuple["Units", Any, pl.Series]:
+        """The units to search, the features of `--examples`, and the examples' own items."""
+
     def require_pixels(self) -> None:
+        """Refuse a strategy that reads the images in a project that has none."""
         if not self.has_pixels:
             raise LabelwrightError(
                 "This strategy looks at the images, and none was found. Add their folder, or "
                 "use one that goes by the boxes: the default, `margin`, `entropy` or `window`."
             )
 
-    def without(self, picked: pl.Series) -> "Pool":
+    def without(self, picked: pl.Series) -> Self:
+        """The pool that is left once these items are picked."""
         left = self.items.filter(~pl.col("item").is_in(picked.implode()))
         return replace(self, items=left, seen=pl.concat([self.seen, picked]))
 
 
-Choose = Callable[[Pool, int, np.random.Generator], pl.DataFrame]
-"""At most that many distinct items of the pool, as PICKS, best first."""
+Choose = Callable[[Pool, int, Generator], pl.DataFrame]
+"""A strategy's function: at most that many distinct items of the pool, as PICKS, best first."""
 
 
 @dataclass(frozen=True)
 class Strategy:
     choose: Choose
     gold: bool = False
-    second_look: bool = False
+    rechecks: bool = False
     """It picks items that people have labelled, each at most once."""
     takes: tuple[str, ...] = ()
     """Those of OWN_OPTIONS that it reads from `pool.options`."""
@@ -94,9 +134,7 @@ def as_picks(items: pl.Series, how: str, probability: float = 1.0) -> pl.DataFra
     return table(PICKS, {"item": items}, {"how": how, "probability": probability})
 
 
-def at_random(
-    pool: Pool, budget: int, generator: np.random.Generator, how: str = RANDOM
-) -> pl.DataFrame:
+def at_random(pool: Pool, budget: int, generator: Generator, how: str = RANDOM) -> pl.DataFrame:
     items = pool.items["item"]
     chosen = items.gather(generator.permutation(len(items))[:budget])
     return as_picks(chosen, how, len(chosen) / max(len(items), 1))
@@ -128,7 +166,7 @@ class Units(ABC):
     def features(self) -> Any:
         """(U, D), finite, and scaled to rows of length about 1."""
 
-    def ranked(self, scores: Floats, budget: int, generator: np.random.Generator) -> pl.Series:
+    def ranked(self, scores: Floats, budget: int, generator: Generator) -> pl.Series:
         """The items whose best unit scores highest."""
         from labelwright.methods.selection import by_picture, highest
 
@@ -163,7 +201,7 @@ class Classified(Units):
     def gaps(self, threshold: float | None) -> Floats:
         """(U,) each one's score less the threshold that decides it, or less the given one."""
 
-    def lessons(self) -> tuple[Any, Ints]:
+    def training_data(self) -> tuple[Any, Ints]:
         """The features and classes of those that people labelled."""
         rows = np.flatnonzero(self.labels >= 0)
         rows = np.sort(np.random.default_rng(0).permutation(rows)[:_MOST_TO_FIT])
@@ -175,7 +213,7 @@ class Classified(Units):
         """(U, K), by a model of the answers so far. `balanced` gives each class the same weight."""
         from labelwright.methods.selection.members import beliefs, fit_member
 
-        features, labels = self.lessons()
+        features, labels = self.training_data()
         rarity = 1 / np.bincount(labels)[labels]
         weights = rarity / rarity.mean() if balanced else None
         model = fit_member(member, features, labels, weights=weights)

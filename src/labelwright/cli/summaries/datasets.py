@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from labelwright.detection.export.write import ExportResult
     from labelwright.detection.training.compare import CompareResult
     from labelwright.detection.training.labellers import Registry
-    from labelwright.detection.training.trainer import TrainResult
+    from labelwright.detection.training.options import TrainResult
 
 
 @summary
@@ -88,7 +88,7 @@ def _export(result: ExportResult) -> None:
 
 @summary
 def say_trained(result: TrainResult) -> None:
-    from labelwright.detection.training.trainer import RECALL_AT
+    from labelwright.detection.training.eval_sets import RECALL_AT
 
     say(
         f"Trained {result.labeller} for {listed(result.classes)} on {counted(result.boxes, 'box')} "

@@ -37,7 +37,7 @@ def _removed(result: SyntheticRecord) -> None:
 
 @summary
 def _trained(result: PagesTrained) -> None:
-    from labelwright.detection.training.trainer import RECALL_AT
+    from labelwright.detection.training.eval_sets import RECALL_AT
 
     say_trained(result)
     table(

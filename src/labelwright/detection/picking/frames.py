@@ -28,7 +28,7 @@ def is_all_tracked(pool: Pool) -> bool:
     return bool(len(tracked)) and pool.items["item"].is_in(tracked.implode()).all()
 
 
-def by_hindsight(pool: Pool, budget: int, generator: np.random.Generator) -> pl.DataFrame:
+def by_offline_tracking(pool: Pool, budget: int, generator: np.random.Generator) -> pl.DataFrame:
     frames = _frames(pool)
     if not frames["doubt"].sum():
         raise NothingToRankBy("a clip on which `label` has left some doubt")

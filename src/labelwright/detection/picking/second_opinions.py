@@ -5,12 +5,10 @@ import polars as pl
 from PIL import ImageOps
 
 from labelwright.active.picking.pool import NothingToRankBy, Pool, as_picks
-from labelwright.classification.contents import is_table_project
-from labelwright.classification.pool import RowUnits
 from labelwright.core import pictures
 from labelwright.core.arrays import Floats
 from labelwright.core.boxes import corners
-from labelwright.core.errors import ImageError, LabelwrightError
+from labelwright.core.errors import ImageError
 from labelwright.core.items import Item
 from labelwright.detection.picking import predictions
 from labelwright.detection.picking.survey import Survey
@@ -26,31 +24,23 @@ Boxes = tuple[Floats, Floats]
 
 
 def in_disagreement(pool: Pool, budget: int, generator: np.random.Generator) -> pl.DataFrame:
-    from labelwright.methods.selection import box_disagreement, disagreement, highest
+    from labelwright.methods.selection import box_disagreement, highest
 
-    if is_table_project(pool.workspace):
-        rows = RowUnits(pool, budget, generator)
-        voted = ~np.isnan(rows.votes[:, 0])
-        if not voted.any():
-            raise NothingToRankBy("votes from `label` to set a model against")
-        scores = np.zeros(len(voted))
-        scores[voted] = disagreement(rows.model_alone()[voted], rows.votes[voted])
-        return as_picks(rows.ranked(scores, budget, generator), "disagreement")
     survey, workspace = Survey(pool, budget), pool.workspace
-    taught = [run for run in workspace.runs.all("label") if not predictions.by_a_student(run)]
-    if not (survey.run and taught) or (not survey.student and survey.run == taught[-1]):
+    by_sources = [run for run in workspace.runs.all("label") if not predictions.by_a_student(run)]
+    if not (survey.run and by_sources) or (not survey.student and survey.run == by_sources[-1]):
         raise NothingToRankBy("both a run of `label` and a student from `train`")
     # An image that the run never examined is unknown to it, and not empty.
-    items = survey.shortlist.filter(survey.shortlist.is_in(taught[-1].answered().implode()))
-    student, labeller = survey.boxes(items), predictions.by_run(pool, taught[-1], items)
-    newest, older = (run.manifest["coverage"]["classes"] for run in (survey.run, taught[-1]))
+    items = survey.shortlist.filter(survey.shortlist.is_in(by_sources[-1].answered().implode()))
+    student, labeller = survey.boxes(items), predictions.by_run(pool, by_sources[-1], items)
+    newest, older = (run.manifest["coverage"]["classes"] for run in (survey.run, by_sources[-1]))
     known = (survey.student.classes if survey.student else newest, older)
     first, second = (set(predictions.class_numbers(pool, names).values()) for names in known)
     shared = pl.col("class").is_in(list(first & second))
-    views = [_by_item(pool, boxes.filter(shared)) for boxes in (student, labeller)]
+    sides = [_by_item(pool, boxes.filter(shared)) for boxes in (student, labeller)]
     none = (np.zeros((0, 4)), np.zeros((0, len(pool.classes) + 1)))
     apart = [
-        box_disagreement(*views[0].get(item, none), *views[1].get(item, none)) for item in items
+        box_disagreement(*sides[0].get(item, none), *sides[1].get(item, none)) for item in items
     ]
     return as_picks(items.gather(highest(apart, budget, seed=generator)), "disagreement")
 
@@ -58,8 +48,6 @@ def in_disagreement(pool: Pool, budget: int, generator: np.random.Generator) -> 
 def unlike_the_mirror(pool: Pool, budget: int, generator: np.random.Generator) -> pl.DataFrame:
     from labelwright.methods.selection import by_picture, highest, mirror_score
 
-    if is_table_project(pool.workspace):
-        raise LabelwrightError("`mirror` compares boxes, and this project has rows. Use `entropy`.")
     pool.require_pixels()
     survey = Survey(pool, budget)
     source, items = _newest_detector(survey), survey.shortlist
@@ -67,11 +55,11 @@ def unlike_the_mirror(pool: Pool, budget: int, generator: np.random.Generator) -
     for row, name in enumerate(items):
         item = pool.workspace.items.get(name)
         try:
-            plain, mirrored = (_look(pool, source, item, mirror=flag) for flag in (False, True))
+            plain, mirrored = (_detect(pool, source, item, mirror=flag) for flag in (False, True))
             scores[row] = mirror_score(*plain, *mirrored, item.width or 0)
         except ImageError:
             scores[row] = -1
-        pool.progress("Looking in the mirror", row + 1, len(items))
+        pool.progress("Detecting in mirrored images", row + 1, len(items))
     found = np.flatnonzero(~np.isnan(scores))
     best = highest(by_picture(scores[found], found, len(items)), budget, seed=generator)
     return as_picks(items.gather(best), "mirror")
@@ -100,7 +88,7 @@ def _newest_detector(survey: Survey) -> TiledDetector:
     return TiledDetector("detector", checkpoint, detector, workspace.file.settings.tiling)
 
 
-def _look(pool: Pool, source: TiledDetector, item: Item, *, mirror: bool) -> Boxes:
+def _detect(pool: Pool, source: TiledDetector, item: Item, *, mirror: bool) -> Boxes:
     from labelwright.methods.selection.detection import with_background
 
     cache, key = pool.workspace.cache, source.cache_key + "-mirror" * mirror

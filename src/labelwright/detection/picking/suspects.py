@@ -1,33 +1,34 @@
-"""The human labels that most deserve a second look, with what to tell the reviewer of each."""
+"""The `suspects` strategy for boxes: images whose human labels a model disagrees with."""
 
-import json
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
+from numpy.random import Generator
 
-from labelwright.classification.contents import all_rows, is_table_project, with_image_ids
-from labelwright.classification.features import FeatureChoice
-from labelwright.classification.labels import HUMAN, current_labels
-from labelwright.classification.suspects import find_suspects
-from labelwright.classification.training_rows import training_rows
+from labelwright.active.picking.pool import Pool
+from labelwright.active.picking.strategies import suspect_picks
 from labelwright.core.errors import LabelwrightError
-from labelwright.core.progress import Progress
+from labelwright.core.policy import Policy
 from labelwright.detection.audit.suspects import rank_suspects
-from labelwright.store.workspace import Workspace
+from labelwright.detection.documents.steps import document_job
+from labelwright.detection.imports.plan import find_imports
+from labelwright.detection.imports.step import ImportDetections
+from labelwright.detection.labels.truth import human_truth
+from labelwright.detection.pipelines import photo_job
+from labelwright.detection.steps.decide import run_box_steps
+from labelwright.detection.steps.presets import choose
+from labelwright.store.current_run import current_run
+from labelwright.store.items import as_items
+from labelwright.store.runs import Run
 
-_FOCUSED = pl.Schema({"item": pl.String(), "focus": pl.String()})
 _MOST_AN_IMAGE = 5
 
 
-def suspect_items(workspace: Workspace, progress: Progress) -> pl.DataFrame:
-    """Worst first. `focus` is a JSON list of each suspect's `class`, `why` and any `box`."""
-    find = _in_rows if is_table_project(workspace) else _in_images
-    rows = [(item, json.dumps(focus)) for item, focus in find(workspace, progress).items()]
-    return pl.DataFrame(rows, _FOCUSED, orient="row")
-
-
-def _in_images(workspace: Workspace, progress: Progress) -> dict[str, list[dict[str, Any]]]:
-    ranked = rank_suspects(workspace, progress)
+def suspect_images(pool: Pool, budget: int, generator: Generator) -> pl.DataFrame:
+    """The images whose human boxes are likeliest to be missed, misplaced or misnamed."""
+    ranked = pl.concat(rank_suspects(pool.workspace, pool.progress, run) for run in _runs(pool))
+    ranked = ranked.sort("score", "item", descending=[True, False], maintain_order=True)
     # Every box has some score; an image is queued for those that come near its worst.
     serious = (pl.col("score") > 0) & (pl.col("score") >= pl.max("score").over("item") / 2)
     worst = ranked.filter(serious, pl.int_range(pl.len()).over("item") < _MOST_AN_IMAGE)
@@ -39,18 +40,52 @@ def _in_images(workspace: Workspace, progress: Progress) -> dict[str, list[dict[
         found.setdefault(row["item"], []).append(
             {"class": row["class"], "box": row["box"], "why": why}
         )
-    return found
+    return suspect_picks(pool, found, budget)
 
 
-def _in_rows(workspace: Workspace, progress: Progress) -> dict[str, list[dict[str, Any]]]:
-    fields = with_image_ids(workspace, all_rows(workspace), progress)
-    rows = training_rows(
-        fields, current_labels(workspace, workspace.runs.latest(), fields), [], HUMAN
-    )
-    if not rows.labels.height:
-        raise LabelwrightError("No row has a person's label to doubt. Review or add some first.")
-    flagged = find_suspects(workspace, rows, FeatureChoice(), 0, progress).flagged
-    return {
-        item: [{"class": label, "why": "labelled earlier, and in doubt"}]
-        for item, label in flagged["id", "label"].iter_rows()
-    }
+def _runs(pool: Pool) -> list[Run]:
+    """Predictions on the labelled images. None of the new runs changes the project's labels.
+
+    The latest run comes first, then imported detections, then the project's own detector.
+    """
+    workspace, latest = pool.workspace, current_run(pool.workspace)
+    labelled = human_truth(workspace, pool.classes, pool.progress).examined
+    if labelled.is_empty():
+        raise LabelwrightError("No image has a person's labels to check. Review or add some first.")
+    runs: list[Run] = [latest] if latest else []
+
+    def unpredicted() -> pl.Series:
+        predicted = pl.concat([labelled.clear(), *(run.answered() for run in runs)])
+        return labelled.filter(~labelled.is_in(predicted.implode()))
+
+    ontology, policy = workspace.ontology(), workspace.file.settings.policy
+    if not latest and (imports := find_imports(workspace, ontology)):
+        steps = [ImportDetections(imports)]
+        runs.append(run_box_steps(workspace, ontology, policy, steps, "score", pool.progress, {}))
+    images = workspace.items.table(unpredicted()).drop_nulls(["path", "width"]).sort("item")
+    # A project that labels with imports or tracks alone may have no model that knows its classes.
+    uses_detector = all(any(one.role == "detector" for one in run.sources) for run in runs)
+    if images.height and uses_detector:
+        runs.append(_predict(pool, images))
+    if not runs:
+        raise LabelwrightError(
+            "`suspects` checks labels against a model, and the labelled images were not found. "
+            "Add their folder, or a model's detections, with `labelwright add`."
+        )
+    if lacking := len(unpredicted()):
+        pool.notes.append(f"Labelled images not checked, as no model examined them: {lacking:,}.")
+    return runs
+
+
+def _predict(pool: Pool, images: pl.DataFrame) -> Run:
+    """A run of the project's own models, which `label` finds cached. It changes no label."""
+    workspace = pool.workspace
+    settings, ontology = workspace.file.settings, workspace.ontology()
+    _, models, placement = choose(settings)
+    registered = {labeller.name: labeller.model for labeller in workspace.labellers.ranked()}
+    detector = registered.get(models.detector, models.detector)
+    models = replace(models, detector=detector, verifier=None)
+    make_job = document_job if settings.regions else photo_job
+    classes = [ontology.get(name) for name in pool.classes]
+    job = make_job(workspace, models, placement, ontology, classes, Policy())
+    return job.run(as_items(images), images.height, "score", pool.progress, {})

@@ -6,20 +6,39 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from labelwright.active.embeddings import picture_embeddings
 from labelwright.active.picking.pool import Classified, NothingToRankBy, Pool, Units
 from labelwright.core import pictures
 from labelwright.core.arrays import Floats
 from labelwright.core.boxes import corners
 from labelwright.core.errors import ImageError
 from labelwright.core.items import fingerprint
+from labelwright.core.progress import Progress, silent
 from labelwright.detection.picking.survey import Survey
 from labelwright.pipeline.devices import runtime_of
 from labelwright.sources.checkpoint import locate
 from labelwright.sources.dinov2 import CropEmbedder
+from labelwright.sources.rows.embeddings import embed
+from labelwright.sources.rows.protocol import IMAGE, PICTURE
+from labelwright.store.workspace import Workspace
 from labelwright.training.settings import SEMANTIC_BACKBONE
 
 _MOST_CROPS_AN_IMAGE = 8
+
+
+def image_embeddings(workspace: Workspace, items: pl.Series, progress: Progress) -> Floats:
+    """The DINOv2 embeddings of these items: (N, D) unit vectors, NaN where unreadable."""
+    paths = workspace.items.table().select("item", "path")
+    files = items.alias("item").to_frame().join(paths, "item", "left", maintain_order="left")
+    return file_embeddings(workspace, files, progress)
+
+
+def file_embeddings(
+    workspace: Workspace, files: pl.DataFrame, progress: Progress = silent
+) -> Floats:
+    """The same for a table of `item` and `path`. Each is computed once, and cached by item."""
+    rows = files.rename({"item": PICTURE, "path": IMAGE})
+    checkpoint = locate(SEMANTIC_BACKBONE, workspace.root)
+    return embed(rows, checkpoint, True, workspace.cache, runtime_of(workspace), progress)
 
 
 class ImageUnits(Units):
@@ -28,7 +47,7 @@ class ImageUnits(Units):
     def __init__(self, pool: Pool, candidates: pl.Series, seen: pl.Series) -> None:
         pool.require_pixels()
         items = pl.concat([candidates, seen])
-        vectors = picture_embeddings(pool.workspace, items, pool.progress)
+        vectors = image_embeddings(pool.workspace, items, pool.progress)
         readable = np.isfinite(vectors[:, 0])
         self.pool, self.items, self._vectors = pool, items.filter(readable), vectors[readable]
         self.candidates = candidates.filter(readable[: len(candidates)])

@@ -2,33 +2,25 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
 import polars as pl
 
 from labelwright.annotations.classes import targets_under
-from labelwright.core.batch import BY_MACHINE, Batch
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.core.items import fingerprint
 from labelwright.core.ontology import class_names
-from labelwright.core.progress import Progress
-from labelwright.detection.export.training_set import Compiled, compile_set
 from labelwright.detection.labels import narrowing
-from labelwright.detection.labels.current import Scope
-from labelwright.detection.labels.selection import ORIGINS, NothingToSelect, Selection, select
+from labelwright.detection.labels.current import ORIGINS, Scope
 from labelwright.detection.labels.tasks import task_classes
 from labelwright.detection.synthetic.names import project_spellings, rendered_as
-from labelwright.detection.training.eval_sets import MOST_PAGES, readable
-from labelwright.detection.training.photos import as_truth
-from labelwright.detection.training.trainer import TrainOptions, hold_out
-from labelwright.methods.comparison import group_numbers
-from labelwright.methods.splitting import split_groups
 from labelwright.store.synthetic import SyntheticRecord
 from labelwright.store.workspace import Workspace
 
 SYNTHETIC = "synthetic"
-_HELD_OUT = 0.15
-_FEWEST_GROUPS_TO_SPLIT = 5
+HELD_OUT = 0.15
+"""The share of pages that is held out for scoring."""
+MOST_PAGES = 20
+"""The most pages of each kind that one checkpoint is scored on."""
 
 
 @dataclass(frozen=True)
@@ -36,16 +28,6 @@ class Synthetic:
     names: list[str]
     training: BoxDataset
     held_out: BoxDataset
-
-
-@dataclass(frozen=True)
-class Real:
-    selection: Selection
-    training: Compiled
-    truth: Batch
-    """What to score on: people's validation split, else a share of the same weak labels."""
-    is_held_out: bool
-    is_validation: bool
 
 
 def chosen_sets(workspace: Workspace, scope: Scope) -> list[SyntheticRecord]:
@@ -79,47 +61,12 @@ def synthetic_pages(workspace: Workspace, scope: Scope) -> Synthetic | None:
     pages = BoxDataset(tuple(classes), pl.concat(images), pl.concat(boxes))
     # A name holds the seed and number, so the same page under other wear falls on the same side.
     names = sorted(pages.images["name"].unique(), key=fingerprint)
-    is_held = pages.images["name"].is_in(names[: min(MOST_PAGES, round(_HELD_OUT * len(names)))])
+    is_held = pages.images["name"].is_in(names[: min(MOST_PAGES, round(HELD_OUT * len(names)))])
     sides = (pages.take(flags.arg_true().to_list()) for flags in (~is_held, is_held))
     return Synthetic([record.name for record in records], *sides)
 
 
-def real_pages(
-    workspace: Workspace, scope: Scope, options: TrainOptions, optional: bool, progress: Progress
-) -> Real | None:
-    """None where they are `optional` and the scope leaves none."""
-    own = _real_scope(workspace, scope) if optional else scope
-    if own is None:
-        return None
-    try:
-        selection = select(workspace, own, progress)
-    except NothingToSelect:
-        if optional:
-            return None
-        raise
-    compiled = compile_set(workspace, selection, options.gaps, options.unresolved, progress)
-    training, validation = hold_out(workspace, selection, compiled, progress, has_gold=False)
-    training = training.without(~readable(training.dataset.images["path"]), "no_picture")
-    if not len(training.items):
-        raise LabelwrightError(
-            "Training needs images, and none of the labelled ones was found. "
-            "Add their folder with `labelwright add`."
-        )
-    if validation:
-        return Real(selection, training, validation, is_held_out=True, is_validation=True)
-    groups = group_numbers(workspace.items.table(), training.items)
-    if groups.max() + 1 < _FEWEST_GROUPS_TO_SPLIT:
-        return Real(selection, training, as_truth(training), is_held_out=False, is_validation=False)
-    share = min(_HELD_OUT, MOST_PAGES / len(groups))
-    is_held = np.array(split_groups(groups.astype(str).tolist(), {"val": share}, seed=0)) == "val"
-    held = training.without(~is_held, "training")
-    by_people = not held.dataset.boxes.select(BY_MACHINE.any()).item() and all(
-        batch.kind == "human" for batch in held.batches
-    )
-    return Real(selection, training.without(is_held, "held_out"), as_truth(held), True, by_people)
-
-
-def _real_scope(workspace: Workspace, scope: Scope) -> Scope | None:
+def real_scope(workspace: Workspace, scope: Scope) -> Scope | None:
     """Without the datasets and classes that only synthetic pages have."""
     ontology, records = workspace.ontology(), workspace.synthetic.all()
     datasets, classes = scope.datasets, scope.classes

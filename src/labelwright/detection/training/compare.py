@@ -10,21 +10,22 @@ import numpy as np
 import polars as pl
 
 from labelwright.core.arrays import any_along
-from labelwright.core.batch import BY_MACHINE, FULL, UNKNOWN, Batch
+from labelwright.core.batch import FULL, UNKNOWN, Batch
 from labelwright.core.errors import LabelwrightError, check_choice
 from labelwright.core.files import as_text
 from labelwright.core.ontology import class_names
 from labelwright.core.progress import Progress
 from labelwright.core.requests import Names
-from labelwright.detection.export.paint import paint
 from labelwright.detection.export.splits import USUAL_VAL
-from labelwright.detection.export.training_set import Compiled, compile_set
+from labelwright.detection.export.training_set import Compiled
 from labelwright.detection.labels.current import Scope
 from labelwright.detection.labels.selection import Selection, select
 from labelwright.detection.labels.tasks import best_labellers
 from labelwright.detection.labels.truth import gold_truth, human_truth
-from labelwright.detection.training.pages import is_for_pages
-from labelwright.detection.training.photos import RECALL_AT, Classroom
+from labelwright.detection.training.eval_sets import RECALL_AT
+from labelwright.detection.training.options import TrainOptions
+from labelwright.detection.training.student_model import FitOptions, TrainingData
+from labelwright.detection.training.trainer import BoxTrainer
 from labelwright.ingest import scanning
 from labelwright.methods.comparison import group_numbers
 from labelwright.methods.overlay import overlay
@@ -71,7 +72,7 @@ class _LabelSet:
     gaps_as_background: bool = False
 
 
-# `concatenated` and `drop` teach unknowns as background. They exist only to show what that costs.
+# `concatenated` and `drop` take unknowns as background. They exist only to show what that costs.
 LABEL_SETS = {
     "human": _LabelSet("human"),
     "partial": _LabelSet("human"),
@@ -97,18 +98,15 @@ class CompareOptions:
 
 def compare_sets(
     workspace: Workspace,
-    classroom: Classroom,
     scope: Scope,
+    training: TrainOptions,
     options: CompareOptions,
     progress: Progress,
 ) -> CompareResult:
     started = time.monotonic()
     _check(options)
-    if is_for_pages(workspace, Scope(), None):
-        raise LabelwrightError(
-            "--compare trains the student for photos, and this project's is the one for pages. "
-            "Run `train` with --only or --datasets for each set of labels."
-        )
+    remedy = "Run `train` with --only or --datasets for each set of labels."
+    trainer = BoxTrainer.for_photos(workspace, training, progress, "--compare", remedy)
     scanning.refresh(workspace, progress)
     everything = select(workspace, replace(scope, only=None), progress)
     scope = replace(scope, classes=everything.classes, tasks=None)
@@ -122,32 +120,37 @@ def compare_sets(
     )
     for name in names:
         check_choice("label set", name, LABEL_SETS)
-    recipes = {name: LABEL_SETS[name] for name in names}
-    recipes |= {f"threshold {t:g}": _LabelSet("machine", threshold=t) for t in options.thresholds}
+    label_sets = {name: LABEL_SETS[name] for name in names}
+    label_sets |= {
+        f"threshold {t:g}": _LabelSet("machine", threshold=t) for t in options.thresholds
+    }
 
-    with workspace.scratch_folder() as scratch:
-        # All are compiled first, so that a set that can't be made is refused before any training.
-        compiled = {
-            recipe: _compile(workspace, scope, recipe, validation, scratch, progress)
-            for recipe in dict.fromkeys(recipes.values())
-        }
-        truths = (gold if has_gold else None, validation)
-        scored: dict[_LabelSet, tuple[LabelSetScore, int]] = {}
-        for name, recipe in recipes.items():
-            if recipe not in scored:
-                scored[recipe] = _score(
-                    workspace, classroom, name, compiled[recipe], truths, options
-                )
+    # All are compiled first, so that a set that can't be made is refused before any training.
+    compiled = {
+        label_set: _compile(trainer, scope, label_set, validation, progress)
+        for label_set in dict.fromkeys(label_sets.values())
+    }
+    truths = (gold if has_gold else None, validation)
+    scored: dict[_LabelSet, tuple[LabelSetScore, int]] = {}
+    for name, label_set in label_sets.items():
+        if label_set not in scored:
+            with workspace.scratch_folder() as scratch:
+                ready = trainer.prepare(compiled[label_set], label_set.unresolved, scratch)
+                scored[label_set] = _score(trainer, name, ready, truths, options.seeds, scratch)
     human = scored.get(LABEL_SETS["human"])
     sets = [
         replace(score, name=name, share_of_human=_share(score, human and human[0]))
-        for name, (score, _) in ((name, scored[recipe]) for name, recipe in recipes.items())
+        for name, (score, _) in (
+            (name, scored[label_set]) for name, label_set in label_sets.items()
+        )
     ]
 
     picked, notes = None, []
     if options.pick_threshold:
-        tried = [recipe for recipe in scored if recipe.threshold is not None]
-        picked = max(tried, key=lambda recipe: scored[recipe][0].validation_ap50 or 0).threshold
+        tried = [label_set for label_set in scored if label_set.threshold is not None]
+        picked = max(
+            tried, key=lambda label_set: scored[label_set][0].validation_ap50 or 0
+        ).threshold
         workspace.file.change({"policy.threshold": picked})
         workspace.save_settings()
         notes.append(f"Saved threshold {picked:g}. Run `labelwright label` to apply it.")
@@ -212,31 +215,25 @@ def _validation(workspace: Workspace, everything: Selection, progress: Progress)
 
 
 def _compile(
-    workspace: Workspace,
+    trainer: BoxTrainer,
     scope: Scope,
-    recipe: _LabelSet,
+    label_set: _LabelSet,
     validation: Batch | None,
-    scratch: Path,
     progress: Progress,
 ) -> Compiled:
-    cut = recipe.threshold
+    cut = label_set.threshold
     selection = select(
-        workspace, replace(scope, only=recipe.only, rejected=cut is not None), progress
+        trainer.workspace, replace(scope, only=label_set.only, rejected=cut is not None), progress
     )
     if cut is not None:
         keep = (pl.col("score") >= cut).fill_null(True)
         batches = [replace(b, boxes=b.boxes.with_columns(keep=keep)) for b in selection.batches]
         selection = replace(selection, batches=batches)
-    compiled = compile_set(workspace, selection, recipe.gaps, recipe.unresolved, progress)
-    is_test = compiled.dataset.images["split"].eq_missing("test").to_numpy()
-    if not is_test.all():
-        compiled = compiled.without(is_test, "held_out")
+    compiled = trainer.compile(selection, label_set.gaps, label_set.unresolved)
     if validation:
         held = validation.items.filter(any_along(validation.coverage, 1)).implode()
         compiled = compiled.without(compiled.items.is_in(held).to_numpy(), "held_out")
-    if recipe.unresolved == "paint":
-        compiled = paint(compiled, pl.col("ignore") & BY_MACHINE, scratch, progress)
-    if recipe.gaps_as_background:
+    if label_set.gaps_as_background:
         nothing = pl.lit([], pl.List(pl.String))
         images = compiled.dataset.images.with_columns(unknown=nothing, partial=nothing)
         compiled = replace(compiled, dataset=replace(compiled.dataset, images=images))
@@ -244,25 +241,27 @@ def _compile(
 
 
 def _score(
-    workspace: Workspace,
-    classroom: Classroom,
+    trainer: BoxTrainer,
     name: str,
     compiled: Compiled,
     truths: tuple[Batch | None, Batch | None],
-    options: CompareOptions,
+    seeds: Sequence[int],
+    scratch: Path,
 ) -> tuple[LabelSetScore, int]:
     """The set's scores, and the number of images behind them."""
-    compiled = classroom.with_images(compiled)
+    model, items = trainer.model, trainer.workspace.items.table()
+    eval_sets = [model.eval_set(truth) for truth in truths]
     ap50, recall, on_validation = [], [], []
-    for seed in options.seeds:
-        student = classroom.train(compiled, seed, f"Training on {name}, seed {seed}")
-        on_gold, validated = (truth and classroom.test(student, truth) for truth in truths)
+    for seed in seeds:
+        options = FitOptions(seed, f"Training on {name}, seed {seed}")
+        student = model.fit(TrainingData(compiled), options, scratch)
+        on_gold, validated = (model.score(student, eval_set) for eval_set in eval_sets)
         tested = on_gold if truths[0] else validated
         if not tested or not tested.ap50_by_class():
             raise LabelwrightError(
                 "The images to score on were not found, or hold no object. Add their folder."
             )
-        scores = tested.scores(group_numbers(workspace.items.table(), tested.items))
+        scores = tested.scores(group_numbers(items, tested.items))
         ap50.append(scores.ap50 or 0.0)
         recall.append(scores.recall.estimate or 0.0)
         if validated and (by_class := validated.ap50_by_class()):

@@ -1,99 +1,106 @@
-"""Fixed sets of pages on which every checkpoint is scored."""
+"""The labelled images that a student is scored on, and its AP50 on them."""
 
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
-from typing import TYPE_CHECKING
+from statistics import fmean
 
 import numpy as np
 import polars as pl
 
-from labelwright.core import pictures
+from labelwright.active.loop.metrics import FOLDS, Metrics, standard_error
 from labelwright.core.arrays import Bools, Ints
-from labelwright.core.batch import FULL, Batch, positions
+from labelwright.core.batch import FULL, Batch
 from labelwright.core.dataset import BoxDataset
-from labelwright.core.errors import ImageError
-from labelwright.core.files import as_path
-from labelwright.core.progress import Progress, silent
 from labelwright.detection.labels.batches import dataset_batch
-from labelwright.detection.training.photos import as_answers
-from labelwright.methods.comparison import Comparison, compare, group_numbers
-from labelwright.methods.scoring import PrecisionRecall
+from labelwright.methods import scoring
+from labelwright.methods.comparison import compare, group_numbers, narrowed
+from labelwright.methods.splitting import folds_in_order
+from labelwright.store.loops import Score
 from labelwright.store.workspace import Workspace
 
-if TYPE_CHECKING:
-    from labelwright.training import PageStudent
-    from labelwright.training.pages.lines import Reader
-
-MOST_PAGES = 20
-"""Of each kind, for one checkpoint."""
-
-
-@dataclass(frozen=True)
-class PageMetrics(PrecisionRecall):
-    """At IoU 0.5, and all but AP50 at score 0.4."""
-
-    pages: int
-    ap50: float | None
-    f1_by_class: dict[str, float | None]
+RECALL_AT = 0.4
+"""The score from which a student's box counts as found."""
+Readable = Callable[[Sequence[str | None]], Bools]
+"""Tells which of these image files a model can read."""
 
 
 @dataclass(frozen=True)
 class EvalSet:
-    pages: BoxDataset
+    """A fixed set of images with the truth on them."""
+
+    images: BoxDataset
     items: pl.Series
     groups: Ints
     truth: Batch
 
     @classmethod
-    def of_project(cls, workspace: Workspace, truth: Batch, most: int | None) -> "EvalSet | None":
-        """On the readable pages that `truth` has in full for some class."""
+    def of_project(
+        cls, workspace: Workspace, truth: Batch, readable: Readable, most: int | None = None
+    ) -> "EvalSet | None":
+        """At most `most` of the readable images that `truth` has in full for some class."""
         examined = truth.items.filter((truth.coverage == FULL).any(axis=1)).implode()
         items = workspace.items.table()
         # Ids are hashes, so the lowest are a random sample.
         table = items.filter(pl.col("item").is_in(examined)).sort("item").slice(0, most)
-        table = table.filter(readable(table["path"]))
+        table = table.filter(readable(table["path"].to_list()))
         if not table.height:
             return None
-        pages = BoxDataset.build(
+        images = BoxDataset.build(
             truth.classes, table["name", "path", "width", "height"].to_dict(), {}
         )
-        return cls(pages, table["item"], group_numbers(items, table["item"]), truth)
+        return cls(images, table["item"], group_numbers(items, table["item"]), truth)
 
     @classmethod
     def of_synthetic(cls, pages: BoxDataset) -> "EvalSet | None":
+        """Synthetic pages, which carry their own truth. None if there are none."""
         if not pages.images.height:
             return None
         items = pages.images["path"].alias("item")
-        truth = dataset_batch("synthetic", "human", pages, items, pages.classes, lambda c: [c], {})
-        return cls(pages, items, np.arange(len(items)), truth)
+        return cls(pages, items, np.arange(len(items)), as_truth(pages, items))
 
-    def sit(
-        self, student: "PageStudent", read: "Reader", progress: Progress = silent
-    ) -> Comparison:
-        known = compress(self.truth.classes, (self.truth.coverage == FULL).any(axis=0))
-        fields = not set(known).isdisjoint(student.fields)
-        boxes = student.predict(self.pages, progress=progress, read=read, fields=fields)
-        found = replace(self.pages, boxes=boxes)
-        return compare(as_answers(found, self.items), self.truth)
-
-    def grade(self, comparison: Comparison, classes: list[str] | None = None) -> PageMetrics | None:
-        """Over those of `classes` that these pages are labelled for."""
-        names = [name for name in comparison.by_class if classes is None or name in classes]
-        if not names:
-            return None
-        groups = self.groups[positions(comparison.items, self.items)]
-        scores = comparison.scores(groups, names)
-        by_class = {name: comparison.scores(groups, [name]).f1.estimate for name in names}
-        return PageMetrics(
-            scores.precision, scores.recall, scores.f1, len(groups), scores.ap50, by_class
+    def as_predictions(self, boxes: pl.DataFrame) -> Batch:
+        """A student's boxes on these images, with those from `RECALL_AT` up as its best guesses."""
+        found = replace(self.images, boxes=boxes)
+        batch = dataset_batch(
+            "student", "machine", found, self.items, found.classes, lambda c: [c], {}
         )
+        return replace(batch, boxes=batch.boxes.with_columns(keep=pl.col("score") >= RECALL_AT))
 
 
-def readable(paths: pl.Series) -> Bools:
-    """By decoding, since a file that is cut short would otherwise end the training midway."""
-    flags = np.zeros(len(paths), bool)
-    for row, path in enumerate(paths):
-        with suppress(ImageError):
-            flags[row] = path is not None and bool(pictures.load(as_path(path), at_least=64))
-    return flags
+def as_truth(dataset: BoxDataset, items: pl.Series) -> Batch:
+    """A dataset's labels as the truth on its `items`, whoever made them."""
+    return dataset_batch("truth", "human", dataset, items, dataset.classes, lambda c: [c], {})
+
+
+def ap50(found: Batch | None, truth: Batch, units: Callable[[Batch], Ints]) -> Metrics | None:
+    """The mean over the classes that have an object. `units` numbers a batch's groups."""
+    from scipy.special import stdtrit
+
+    truth = narrowed(truth, truth.items.filter((truth.coverage == FULL).any(axis=1)))
+    if found is None or truth.items.is_empty():
+        return None
+    fold = folds_in_order(units(truth), FOLDS)
+    parts = [
+        compare(found, narrowed(truth, truth.items.filter(fold == n))) for n in np.unique(fold)
+    ]
+
+    def without(skipped: int | None) -> float | None:
+        by_class = []
+        for name in truth.classes:
+            own = [p.by_class.get(name) for n, p in enumerate(parts) if n != skipped]
+            judged = [one for one in own if one]
+            if objects := sum(one.objects for one in judged):
+                scores = np.concatenate([one.scores for one in judged])
+                outcome = np.concatenate([one.outcome[:, 0] for one in judged])
+                by_class.append(scoring.average_precision(scores, outcome, objects))
+        return fmean(by_class) if by_class else None
+
+    if (value := without(None)) is None:
+        return None
+    left_out = np.array([value if v is None else v for v in map(without, range(len(parts)))])
+    low = high = None
+    if 0 < (error := standard_error(left_out)) < np.inf:
+        reach = float(stdtrit(len(parts) - 1, 0.975)) * error
+        low, high = round(max(value - reach, 0), 4), round(min(value + reach, 1), 4)
+    items = sum(len(part.items) for part in parts)
+    return Metrics(Score(value=round(value, 4), low=low, high=high, items=items), left_out)

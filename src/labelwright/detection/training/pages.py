@@ -1,43 +1,57 @@
-"""`train` for pages: mix synthetic and real ones, and score every checkpoint on both."""
+"""The student model for pages: it mixes synthetic and real ones, and scores each checkpoint."""
 
-import time
 from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import compress
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-import polars as pl
+import numpy as np
 
-from labelwright.core.batch import BY_MACHINE, FULL
+from labelwright.core import pictures
+from labelwright.core.batch import BY_MACHINE, FULL, Batch
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import check_choice, listed
 from labelwright.core.files import as_path, as_text
-from labelwright.core.progress import Progress
-from labelwright.detection.export.paint import paint
+from labelwright.core.progress import Progress, silent
+from labelwright.detection.export.training_set import Compiled
 from labelwright.detection.labels.current import Scope
-from labelwright.detection.labels.truth import gold_truth
-from labelwright.detection.synthetic import training_set
+from labelwright.detection.labels.selection import Selection
 from labelwright.detection.synthetic.names import project_spellings
-from labelwright.detection.synthetic.transcripts import Transcripts, field_classes
-from labelwright.detection.training.checkpoints import CheckpointScorer, CheckpointScores
-from labelwright.detection.training.eval_sets import MOST_PAGES, EvalSet
-from labelwright.detection.training.photos import RECALL_AT
-from labelwright.detection.training.trainer import (
-    Tests,
-    TrainOptions,
-    TrainResult,
-    check,
-    graduate,
-    left_out_notes,
+from labelwright.detection.synthetic.training_set import (
+    HELD_OUT,
+    MOST_PAGES,
+    Synthetic,
+    chosen_sets,
+    synthetic_pages,
 )
-from labelwright.ingest import scanning
-from labelwright.methods.comparison import group_numbers
+from labelwright.detection.synthetic.transcripts import Transcripts, field_classes
+from labelwright.detection.training.checkpoints import CheckpointScores, checkpoint_scores
+from labelwright.detection.training.eval_sets import RECALL_AT, EvalSet, as_truth
+from labelwright.detection.training.options import TrainOptions, TrainResult, student_settings
+from labelwright.detection.training.student_model import (
+    FitOptions,
+    StudentModel,
+    TrainingData,
+    Tuning,
+    hold_out,
+)
+from labelwright.methods.comparison import compare, group_numbers
+from labelwright.methods.splitting import split_groups
 from labelwright.ocr.paddle import is_installed
 from labelwright.pipeline.devices import choose_device, usable_cores
 from labelwright.report.pages import write_page
 from labelwright.store.workspace import Workspace
 from labelwright.training.settings import PageSettings
 
+if TYPE_CHECKING:
+    from labelwright.training import PageStudent
+    from labelwright.training.pages.trainer import Checkpoint
+
 REPORT_NAME = "labelwright-training.html"
 MODELS = ("photos", "pages")
 _MOST_THREADS = 6
+_FEWEST_GROUPS_TO_SPLIT = 5
 
 
 @dataclass(frozen=True)
@@ -58,7 +72,7 @@ def is_for_pages(workspace: Workspace, scope: Scope, model: str | None) -> bool:
     if model:
         check_choice("--model for boxes", model, MODELS)
         return model == "pages"
-    records, ontology = training_set.chosen_sets(workspace, scope), workspace.ontology()
+    records, ontology = chosen_sets(workspace, scope), workspace.ontology()
     if workspace.file.settings.regions or (
         records and any((scope.classes, scope.datasets, scope.only))
     ):
@@ -68,115 +82,155 @@ def is_for_pages(workspace: Workspace, scope: Scope, model: str | None) -> bool:
     return any(not has_labels or ontology.find(name) for name in names.values())
 
 
-def train_pages(
-    workspace: Workspace,
-    settings: PageSettings,
-    scope: Scope,
-    options: TrainOptions,
-    progress: Progress,
-) -> PagesTrained:
-    started = time.monotonic()
-    check(workspace, options)
-    scanning.refresh(workspace, progress)
-    fake = training_set.synthetic_pages(workspace, scope)
-    real = training_set.real_pages(workspace, scope, options, fake is not None, progress)
-    taught = [one for one in (fake and fake.training, real and real.training.dataset) if one]
-    classes = list(dict.fromkeys(name for dataset in taught for name in dataset.classes))
-    if real and real.selection.mapping:
-        gold = gold_truth(workspace, real.selection.classes, real.selection.mapping)
-    else:
-        gold = gold_truth(workspace, classes)
-    read, (fields, field_notes) = Transcripts(workspace), _fields(workspace, taught, options)
-    exams = {
-        "synthetic": fake and EvalSet.of_synthetic(fake.held_out),
-        "real": real and EvalSet.of_project(workspace, real.truth, MOST_PAGES),
-        "gold": EvalSet.of_project(workspace, gold, MOST_PAGES),
-    }
-    with workspace.scratch_folder() as scratch:
-        eval_sets = {kind: exam for kind, exam in exams.items() if exam}
-        examiner = CheckpointScorer(
-            eval_sets, scratch / "checkpoints", _trained_on(fake, real), read
-        )
-        pages = real and real.training
-        if pages and options.unresolved == "paint":
-            pages = paint(pages, pl.col("ignore") & BY_MACHINE, scratch, progress)
+class PageModel(StudentModel):
+    """The student model for pages. It finds fields in the text, and other classes in the pixels."""
 
+    noun, _reading = "page", "Reading pages"
+
+    def __init__(self, workspace: Workspace, options: TrainOptions, progress: Progress) -> None:
+        super().__init__(workspace, progress)
+        self.settings = student_settings(
+            PageSettings,
+            epochs=options.epochs,
+            picture_size=options.picture_size,
+            synthetic_share=options.synthetic_share,
+        )
+        self._for_onnx = options.onnx is not None
+        self._checkpoints: list[CheckpointScores] = []
+        self._compared_classes: list[str] = []
+        self._checkpoint_folder = Path()
+        # The student is its last checkpoint, so that checkpoint's predictions are its own.
+        self._last_predictions: dict[tuple[str, ...], Batch] = {}
+
+    def synthetic(self, scope: Scope) -> Synthetic | None:
+        """The synthetic pages within `scope`, split for training and scoring."""
+        return synthetic_pages(self.workspace, scope)
+
+    def split(
+        self, selection: Selection, compiled: Compiled, *, has_gold: bool
+    ) -> tuple[Compiled, Tuning | None]:
+        """An imported validation split is held out, or else a share of the groups of pages.
+
+        That holds with gold too, as the checkpoints are compared on these pages.
+        """
+        workspace = self.workspace
+        training, validation = hold_out(
+            workspace, selection, compiled, self.progress, has_gold=False
+        )
+        training = self.with_images(training)
+        if validation:
+            return training, self._tuning(validation, "validation pages", is_validation=True)
+        groups = group_numbers(workspace.items.table(), training.items)
+        if groups.max() + 1 < _FEWEST_GROUPS_TO_SPLIT:
+            return training, self._tuning(
+                as_truth(training.dataset, training.items), "training pages"
+            )
+        share = min(HELD_OUT, MOST_PAGES / len(groups))
+        is_held = (
+            np.array(split_groups(groups.astype(str).tolist(), {"val": share}, seed=0)) == "val"
+        )
+        held = training.without(~is_held, "training")
+        by_people = not held.dataset.boxes.select(BY_MACHINE.any()).item() and all(
+            batch.kind == "human" for batch in held.batches
+        )
+        name = "validation pages" if by_people else "held-out pages with weak labels"
+        tuning = self._tuning(as_truth(held.dataset, held.items), name, is_validation=by_people)
+        return training.without(is_held, "held_out"), tuning
+
+    def fit(self, data: TrainingData, options: FitOptions, scratch: Path) -> "PageStudent":
+        """A new student. Each of its checkpoints is saved in `scratch`, and scored."""
         import torch
 
         from labelwright.training import train_page_student
 
+        eval_sets = {
+            "synthetic": EvalSet.of_synthetic(data.synthetic.held_out) if data.synthetic else None,
+            "real": data.tuning.eval_set if data.tuning else None,
+            "gold": self.eval_set(data.gold, MOST_PAGES),
+        }
+        self._checkpoint_folder = scratch / "checkpoints"
         # Its operations are so short that threads crawl once anything else wants one of the cores.
         torch.set_num_threads(max(1, min(usable_cores() - 1, _MOST_THREADS)))
         student = train_page_student(
-            fake.training if fake else None,
-            pages.dataset if pages else None,
-            settings,
-            fields=fields,
-            read=read,
+            data.synthetic.training if data.synthetic else None,
+            data.real.dataset if data.real else None,
+            self.settings,
+            fields=self._fields(data.datasets),
+            read=self._transcripts,
             seed=options.seed,
-            device=choose_device(workspace.file.settings.device),
-            on_checkpoint=examiner,
-            progress=progress,
+            device=choose_device(self.workspace.file.settings.device),
+            on_checkpoint=partial(self._on_checkpoint, data, eval_sets),
+            progress=self.progress,
         )
-        on_gold = examiner.last.get("gold")
-        has_more = (gold.coverage == FULL).any(axis=1).sum() > MOST_PAGES
-        if has_more and (whole := EvalSet.of_project(workspace, gold, None)):
-            on_gold = whole.sit(student, read, progress)
-        real_scored_on = _real_scored_on(real) if "real" in examiner.last else None
-        tuned = examiner.last.get("real") or examiner.last.get("synthetic")
-        tests = Tests(
-            on_gold,
-            tuned,
-            real_scored_on or "held-out synthetic pages",
-            bool(real and real.is_validation),
+        data.record_on(student, self.noun)
+        return student
+
+    def predict(self, student: "PageStudent", eval_set: EvalSet) -> Batch:
+        """The student's boxes on these pages."""
+        known = self._last_predictions.get(tuple(eval_set.items))
+        return known or self._predict(student, eval_set, self.progress)
+
+    def finish(self, result: TrainResult, data: TrainingData, f1: float | None) -> PagesTrained:
+        """Keep the checkpoints beside the student, and write the report on them."""
+        self._checkpoint_folder.rename(as_path(result.folder) / "checkpoints")
+        report = self.workspace.root / REPORT_NAME
+        trained = PagesTrained(
+            **vars(result),
+            f1=f1,
+            synthetic_pages=len(data.synthetic.training.images) if data.synthetic else 0,
+            real_pages=len(data.real.items) if data.real else 0,
+            real_scored_on=data.tuning.name if data.tuning else None,
+            compared_classes=self._compared_classes,
+            checkpoints=self._checkpoints,
+            report=as_text(report),
         )
-        notes = [*real.training.notes, *left_out_notes(real.training)] if real else []
-        notes += field_notes
-        student.taught = real.training.labelled_by_people if real else ()
-        result = graduate(workspace, student, taught, tests, scope, options, notes, started)
-        examiner.folder.rename(as_path(result.folder) / "checkpoints")
+        write_page("training.html", report, result=trained, score=RECALL_AT)
+        return trained
 
-    tested = on_gold or (tuned if tests.is_validation else None)
-    items = workspace.items.table()
-    trained = PagesTrained(
-        **vars(result),
-        f1=tested.scores(group_numbers(items, tested.items)).f1.estimate if tested else None,
-        synthetic_pages=len(fake.training.images) if fake else 0,
-        real_pages=len(real.training.items) if real else 0,
-        real_scored_on=real_scored_on,
-        compared_classes=examiner.classes,
-        checkpoints=examiner.scores,
-        report=as_text(workspace.root / REPORT_NAME),
-    )
-    write_page("training.html", workspace.root / REPORT_NAME, result=trained, score=RECALL_AT)
-    return trained
+    @cached_property
+    def _transcripts(self) -> Transcripts:
+        return Transcripts(self.workspace)
 
+    def _read(self, path: Path) -> None:
+        pictures.load(path, at_least=64)
 
-def _fields(
-    workspace: Workspace, taught: list[BoxDataset], options: TrainOptions
-) -> tuple[list[str], list[str]]:
-    """The classes to learn from text, and a note if some that should be cannot."""
-    fields = field_classes(taught, workspace.ontology())
-    if not fields or (is_installed() and not options.onnx):
-        return fields, []
-    remedy = "Train without --onnx" if options.onnx else "Install `labelwright[ocr]`"
-    return [], [
-        f"It learned {listed(fields)} from pixels alone, which finds few real ones. "
-        f"{remedy} for a student that reads them."
-    ]
+    def _tuning(self, truth: Batch, name: str, *, is_validation: bool = False) -> Tuning | None:
+        pages = self.eval_set(truth, MOST_PAGES)
+        return Tuning(pages, name, is_validation) if pages else None
 
+    def _predict(self, student: "PageStudent", eval_set: EvalSet, progress: Progress) -> Batch:
+        truth = eval_set.truth
+        labelled = compress(truth.classes, (truth.coverage == FULL).any(axis=0))
+        fields = not set(labelled).isdisjoint(student.fields)
+        boxes = student.predict(
+            eval_set.images, progress=progress, read=self._transcripts, fields=fields
+        )
+        return eval_set.as_predictions(boxes)
 
-def _trained_on(fake: training_set.Synthetic | None, real: training_set.Real | None) -> str:
-    parts = []
-    if fake:
-        parts.append(f"{len(fake.training.images)} synthetic pages ({listed(fake.names, 6)})")
-    if real:
-        sources = listed((batch.name for batch in real.training.batches), 6)
-        parts.append(f"{len(real.training.items)} pages labelled by {sources}")
-    return " and ".join(parts)
+    def _on_checkpoint(
+        self, data: TrainingData, eval_sets: dict[str, EvalSet | None], checkpoint: "Checkpoint"
+    ) -> None:
+        student, step, scored = checkpoint.student, checkpoint.step, {}
+        data.record_on(student, self.noun)
+        student.save(self._checkpoint_folder / f"step-{step}")
+        for kind, pages in eval_sets.items():
+            if pages:
+                found = self._predict(student, pages, silent)
+                self._last_predictions[tuple(pages.items)] = found
+                scored[kind] = pages, compare(found, pages.truth)
+        scores, self._compared_classes = checkpoint_scores(
+            step, checkpoint.synthetic_share, student.classes, scored
+        )
+        self._checkpoints.append(scores)
 
-
-def _real_scored_on(real: training_set.Real | None) -> str | None:
-    if real and real.is_validation:
-        return "validation pages"
-    return "held-out pages with weak labels" if real and real.is_held_out else "training pages"
+    def _fields(self, datasets: list[BoxDataset]) -> list[str]:
+        """The classes to learn from text. A note says so if some that should be cannot."""
+        fields = field_classes(datasets, self.workspace.ontology())
+        if not fields or (is_installed() and not self._for_onnx):
+            return fields
+        remedy = "Train without --onnx" if self._for_onnx else "Install `labelwright[ocr]`"
+        self.notes.append(
+            f"The student learned {listed(fields)} from pixels alone, which finds few real ones. "
+            f"{remedy} for a student that reads them."
+        )
+        return []

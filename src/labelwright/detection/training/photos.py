@@ -1,157 +1,138 @@
-"""Train students on compiled sets and test them, paying for each image's features once."""
+"""The student model for photos: a small head on frozen features, computed once an image."""
 
+import json
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, TypeVar
-
-import numpy as np
-import polars as pl
-from pydantic import ValidationError
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from labelwright.core.arrays import Bools
-from labelwright.core.batch import FULL, Batch
-from labelwright.core.dataset import BoxDataset
-from labelwright.core.errors import ImageError, LabelwrightError
-from labelwright.core.files import as_path
-from labelwright.core.parts import reading_order
+from labelwright.core.batch import Batch
+from labelwright.core.files import replacing
 from labelwright.core.progress import Progress
 from labelwright.detection.export.training_set import Compiled
-from labelwright.detection.labels.batches import dataset_batch
-from labelwright.methods.comparison import Comparison, compare
+from labelwright.detection.labels.selection import Selection
+from labelwright.detection.training.eval_sets import EvalSet, as_truth
+from labelwright.detection.training.options import TrainOptions, student_settings
+from labelwright.detection.training.student_model import (
+    FitOptions,
+    StudentModel,
+    TrainingData,
+    Tuning,
+    hold_out,
+)
 from labelwright.pipeline.devices import choose_device, usable_cores
 from labelwright.sources.checkpoint import locate
 from labelwright.store.workspace import Workspace
-from labelwright.training.settings import (
-    DETAIL_BACKBONE,
-    SEMANTIC_BACKBONE,
-    PageSettings,
-    StudentSettings,
-)
+from labelwright.training.settings import DETAIL_BACKBONE, SEMANTIC_BACKBONE, StudentSettings
 
 if TYPE_CHECKING:
     from labelwright.training import FeatureCache, Student
 
-RECALL_AT = 0.4
-Settings = TypeVar("Settings", StudentSettings, PageSettings)
+MOST_TO_TUNE_ON = 100
 
 
-def student_settings(kind: type[Settings], **chosen: object) -> Settings:
-    """Epochs that the user gives are taken as they are, with no floor on the steps."""
-    values = {key: value for key, value in chosen.items() if value is not None}
-    try:
-        return kind.model_validate(values | ({"min_steps": 1} if "epochs" in values else {}))
-    except ValidationError as error:
-        problem = error.errors()[0]
-        flag = str(problem["loc"][0]).replace("_", "-")
-        raise LabelwrightError(
-            f"--{flag} cannot be {problem['input']}. {problem['msg']}."
-        ) from error
+class PhotoModel(StudentModel):
+    """The student model for photos. All its students share one cache of backbone features."""
 
+    noun, _reading = "image", "Computing features"
 
-def as_truth(compiled: Compiled) -> Batch:
-    classes = compiled.dataset.classes
-    return dataset_batch(
-        "truth", "human", compiled.dataset, compiled.items, classes, lambda c: [c], {}
-    )
-
-
-def as_answers(found: BoxDataset, items: pl.Series) -> Batch:
-    """A student's boxes on these items, with its best guesses from `RECALL_AT` up."""
-    answers = dataset_batch("student", "machine", found, items, found.classes, lambda c: [c], {})
-    return replace(answers, boxes=answers.boxes.with_columns(keep=pl.col("score") >= RECALL_AT))
-
-
-class Classroom:
-    def __init__(
-        self,
-        workspace: Workspace,
-        settings: StudentSettings,
-        backbone: str | None,
-        progress: Progress,
-    ) -> None:
-        self._workspace, self.settings, self._progress = workspace, settings, progress
+    def __init__(self, workspace: Workspace, options: TrainOptions, progress: Progress) -> None:
+        super().__init__(workspace, progress)
+        self.settings = student_settings(
+            StudentSettings, epochs=options.epochs, picture_size=options.picture_size
+        )
         self._folders = [
             locate(name, workspace.root).folder
-            for name in (backbone or SEMANTIC_BACKBONE, DETAIL_BACKBONE)
+            for name in (options.backbone or SEMANTIC_BACKBONE, DETAIL_BACKBONE)
         ]
-        self._is_readable: dict[str | None, bool] = {None: False}
 
     @cached_property
     def features(self) -> "FeatureCache":
         from labelwright.training import Backbone, FeatureCache
 
         return FeatureCache(
-            self._workspace.cache.folder / "student" / "features",
+            self.workspace.cache.folder / "student" / "features",
             Backbone.from_folders(*self._folders),
-            choose_device(self._workspace.file.settings.device),
+            choose_device(self.workspace.file.settings.device),
         )
 
-    def with_images(self, compiled: Compiled) -> Compiled:
-        """Without the images that were never found or can't be read."""
+    def split(
+        self, selection: Selection, compiled: Compiled, *, has_gold: bool
+    ) -> tuple[Compiled, Tuning | None]:
+        """The threshold is set on an imported validation split, or else on training images."""
+        training, validation = hold_out(
+            self.workspace, selection, compiled, self.progress, has_gold=has_gold
+        )
+        if validation:
+            held = self.eval_set(validation)
+            return training, Tuning(held, "validation images", is_validation=True) if held else None
+        return training, self.tuning_on(as_truth(training.dataset, training.items))
+
+    def tuning_on(self, truth: Batch) -> Tuning | None:
+        """A sample of the training images, to set the threshold on where none is held out."""
+        sample = self.eval_set(truth, MOST_TO_TUNE_ON)
+        return Tuning(sample, "training images") if sample else None
+
+    def readable(self, paths: Sequence[str | None]) -> Bools:
+        """Which of these images have features, which are computed if they are not cached."""
         import torch
 
         # A labeller that has just run gave each of its workers only a share of the cores.
         torch.set_num_threads(usable_cores())
-        usable = self.readable(compiled.dataset.images["path"].to_list())
-        if not usable.any():
-            raise LabelwrightError(
-                "Training needs images, and none of the labelled ones was found. "
-                "Add their folder with `labelwright add`."
-            )
-        return compiled.without(~usable, "no_picture")
+        return super().readable(paths)
 
-    def train(
-        self,
-        compiled: Compiled,
-        seed: int,
-        title: str = "Training",
-        *,
-        settings: StudentSettings | None = None,
-        noisy: bool = False,
-    ) -> "Student":
-        """`settings` may differ from the classroom's in anything but the image size."""
+    def fit(self, data: TrainingData, options: FitOptions, scratch: Path) -> "Student":
+        """A new head, trained on the cached features of the real images."""
         from labelwright.training import train_student
         from labelwright.training.noisy_student import NoisyFeatures
 
         def step(name: str, done: int, total: int) -> None:
             if name == "Training":
-                self._progress(title, done, total)
+                self.progress(options.title, done, total)
 
-        features = NoisyFeatures(self.features, seed) if noisy else self.features
-        student = train_student(
-            compiled.dataset, settings or self.settings, features=features, seed=seed, progress=step
-        )
-        student.taught = compiled.labelled_by_people
+        (dataset,), seed = data.datasets, options.seed
+        settings = self.settings.model_copy(update=options.settings)
+        features = NoisyFeatures(self.features, seed) if options.noisy else self.features
+        student = train_student(dataset, settings, features=features, seed=seed, progress=step)
+        data.record_on(student, self.noun)
         return student
 
-    def test(self, student: "Student", truth: Batch, most: int | None = None) -> Comparison | None:
-        """A class of the truth that the student never learned counts as missed."""
-        answers = self.examine(student, truth, most)
-        return compare(answers, truth) if answers else None
+    def predict(self, student: "Student", eval_set: EvalSet) -> Batch:
+        """The student's boxes on these images, from their cached features."""
+        boxes = student.predict(eval_set.images, features=self.features, progress=self.progress)
+        return eval_set.as_predictions(boxes)
 
-    def examine(self, student: "Student", truth: Batch, most: int | None = None) -> Batch | None:
-        """The student's boxes on the readable images that `truth` has in full for some class."""
-        examined = truth.items.filter((truth.coverage == FULL).any(axis=1)).implode()
-        table = self._workspace.items.table().filter(pl.col("item").is_in(examined))
-        table = table.sort("item").slice(0, most)
-        table = table.filter(self.readable(table["path"].to_list()))
-        if not table.height:
+    def save_head(self, student: "Student", path: Path) -> None:
+        """Only the head, which is a thirtieth of a student."""
+        from safetensors.torch import save_file
+
+        weights = {name: one.contiguous() for name, one in student.head.state_dict().items()}
+        about = {"classes": json.dumps(student.classes), "trained_on": student.trained_on}
+        about["taught"] = " ".join(student.taught)
+        with replacing(path) as draft:
+            save_file(weights, draft, about)
+
+    def load_head(self, path: Path) -> "Student | None":
+        from safetensors import safe_open
+        from safetensors.torch import load_file
+
+        from labelwright.training import Student
+        from labelwright.training.head import Head
+
+        if not path.is_file():
             return None
-        blank = BoxDataset.build(
-            truth.classes, table["name", "path", "width", "height"].to_dict(), {}
+        with safe_open(path, "pt") as file:
+            about = file.metadata()
+        classes, settings = json.loads(about["classes"]), self.settings
+        backbone = self.features.backbone
+        head = Head(backbone.channels, settings.channels, len(classes))
+        head.load_state_dict(load_file(path), assign=True)
+        student = Student(
+            classes, settings, backbone, head.to(backbone.device), about["trained_on"]
         )
-        found = student.predict(blank, features=self.features, progress=self._progress)
-        return as_answers(replace(blank, boxes=found), table["item"])
+        student.taught = about["taught"].split()
+        return student
 
-    def readable(self, paths: Sequence[str | None]) -> Bools:
-        """Which of these images have features, which are computed now if need be."""
-        new = [path for path in paths if path and path not in self._is_readable]
-        for done, path in enumerate((new[row] for row in reading_order(new)), start=1):
-            try:
-                self.features.ensure(as_path(path), self.settings.picture_size)
-                self._is_readable[path] = True
-            except ImageError:
-                self._is_readable[path] = False
-            self._progress("Computing features", done, len(new))
-        return np.array([self._is_readable[path] for path in paths], bool)
+    def _read(self, path: Path) -> None:
+        self.features.ensure(path, self.settings.picture_size)
