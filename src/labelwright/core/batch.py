@@ -21,6 +21,8 @@ BATCH_BOXES = pl.Schema({**BOXES, "keep": pl.Boolean(), "contested": pl.Boolean(
 
 @dataclass(frozen=True)
 class Batch:
+    """One source's boxes on some items, and how fully it examined each class on each item."""
+
     name: str
     kind: str
     classes: Sequence[str]

@@ -8,6 +8,7 @@ Element = TypeVar("Element")
 
 
 def batched(elements: Iterable[Element], size: int) -> Iterator[list[Element]]:
+    """Lists of `size` elements, in order. The last may be shorter."""
     remaining = iter(elements)
     while batch := list(islice(remaining, size)):
         yield batch

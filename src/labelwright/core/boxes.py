@@ -18,6 +18,7 @@ def corners(table: pl.DataFrame) -> Floats:
 
 
 def corner_columns(boxes: Floats) -> dict[str, Floats]:
+    """The four corner columns of a table, from an (N, 4) array."""
     return {name: boxes[:, axis].astype(np.float32) for axis, name in enumerate(CORNERS)}
 
 
@@ -72,10 +73,11 @@ def inside(first: Floats, second: Floats) -> Floats:
 
 
 def clip(boxes: Floats, width: float, height: float) -> Floats:
+    """The boxes, cut to an image of this size."""
     return np.clip(boxes, 0, np.array([width, height, width, height], np.float32))
 
 
 def from_centres(boxes: Floats) -> Floats:
-    """(centre x, centre y, width, height) -> xyxy."""
+    """Boxes as `xyxy`, from centre x, centre y, width and height."""
     centres, half = boxes[..., :2], boxes[..., 2:] / 2
     return np.concatenate([centres - half, centres + half], axis=-1)

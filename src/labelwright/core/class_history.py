@@ -80,7 +80,7 @@ class ClassHistory:
         return [next(v.by_id[i].name for v in self.versions[::-1] if i in v.by_id) for i in ids]
 
     def meaning(self, name: str, position: int) -> _Meaning | None:
-        """In the version at this position, or else in the nearest one that has the name."""
+        """What a name meant in the version at this position, or in the nearest that has it."""
         for at in (*range(position, len(self.versions)), *range(position - 1, -1, -1)):
             if (entry := self.versions[at].find(name)) and entry.id:
                 merges, class_id = self._merges[at], entry.id
@@ -92,7 +92,7 @@ class ClassHistory:
         return None
 
     def class_of(self, meaning: _Meaning) -> ObjectClass | None:
-        """The present class that has it."""
+        """The present class that a meaning belongs to, if any."""
         return self.present.by_id.get(self._merges[-1].home(meaning.id))
 
     def parts_of(self, entry: ObjectClass) -> frozenset[int]:
@@ -185,7 +185,7 @@ def _with_lasting_ids(versions: Sequence[Ontology], commanded: Collection[int]) 
 
 
 class Renaming:
-    """Translates the class names of whatever was stored under one version of the ontology."""
+    """A translation to the present class names, for data stored under one ontology version."""
 
     def __init__(self, history: ClassHistory | None = None, position: int = 0) -> None:
         self._history, self._position = history, position

@@ -15,13 +15,13 @@ _WHOLE_NUMBER = re.compile(r"(-?\d+)(?:[.,]0+)?(?:[eE]\+0+)?")
 
 
 def tidy_label(label: str) -> str:
-    """A spreadsheet may save the class 1 as 1.0."""
+    """A label with single spaces, and with 1.0 written as 1, as a spreadsheet may change it."""
     text = " ".join(label.split())
     return match[1] if (match := _WHOLE_NUMBER.fullmatch(text)) else text
 
 
 def label_key(label: str) -> str:
-    """As `name_key`, but 1.0 is 1, and a closing full stop doesn't count."""
+    """The key by which labels are matched: `name_key`, ignoring a final `.0` or full stop."""
     return _exact_key(label).casefold()
 
 
@@ -30,7 +30,7 @@ def _exact_key(label: str) -> str:
 
 
 class ClassNames:
-    """The classes in order. A class's number is its place."""
+    """A look-up from any spelling of a label to its class's number, which is its position."""
 
     def __init__(self, ontology: Ontology) -> None:
         self.names = ontology.names
@@ -50,14 +50,16 @@ class ClassNames:
 
     @property
     def spellings(self) -> list[tuple[str, int]]:
-        """All that decides what a label means, for fingerprints."""
+        """Each spelling's key with its class number, for fingerprints."""
         return sorted(self._numbers.items())
 
     def find(self, label: str) -> int | None:
+        """The number of the label's class, or None."""
         key = label_key(label)
         return self._numbers.get(_exact_key(label) if key in self._cased else key)
 
     def number(self, label: str, where: str) -> int:
+        """The number of the label's class. An unknown label is an error that names `where`."""
         if (number := self.find(label)) is None:
             raise LabelwrightError(
                 f"{where}: {label!r} is not one of the classes ({listed(self.names)}). "
@@ -67,7 +69,7 @@ class ClassNames:
         return number
 
     def numbers(self, labels: pl.Series, where: str) -> Ints:
-        """(N,) with `NO_CLASS` for a null."""
+        """The class number of each label, and `NO_CLASS` for a null. -> (N,)."""
         known = {label: self.number(label, where) for label in labels.unique().drop_nulls()}
         found = labels.replace_strict(known, default=NO_CLASS, return_dtype=pl.Int32)
         return np.array(found.fill_null(NO_CLASS))
@@ -81,7 +83,7 @@ def named(numbers: Ints, names: Sequence[str]) -> pl.Series:
 
 
 def in_order(labels: Iterable[str]) -> list[str]:
-    """Numbers by size, then words, so that the order of a file's rows does not matter."""
+    """The labels sorted, numbers by size and then words, whatever the order of a file's rows."""
     return sorted(
         labels, key=lambda s: (0, int(s), "") if re.fullmatch(r"-?\d+", s) else (1, 0, s.casefold())
     )

@@ -28,7 +28,7 @@ def collected(boxes: pl.LazyFrame) -> pl.DataFrame:
 
 
 def completed(table: pl.DataFrame, schema: pl.Schema, defaults: Mapping[str, Any]) -> pl.DataFrame:
-    """With exactly the columns of `schema`; those that it lacks are their default, or null."""
+    """The table with exactly the columns of `schema`. A missing one is its default, or null."""
     return table.with_columns(
         (
             pl.col(name).cast(dtype)
@@ -40,7 +40,7 @@ def completed(table: pl.DataFrame, schema: pl.Schema, defaults: Mapping[str, Any
 
 
 def only(table: pl.DataFrame, rows: pl.Expr | Bools) -> pl.DataFrame:
-    """`table.filter`, with no copy where every row stays, or none."""
+    """The table's chosen rows, with no copy where every row stays or none does."""
     stays = table.with_columns(_=rows)["_"] if isinstance(rows, pl.Expr) else pl.Series(rows)
     if (count := stays.sum()) == table.height:
         return table
@@ -48,20 +48,20 @@ def only(table: pl.DataFrame, rows: pl.Expr | Bools) -> pl.DataFrame:
 
 
 def renaming(column: str, names: Mapping[str, str]) -> pl.Expr:
-    """`replace`, with no copy where no name changes."""
+    """An expression that renames a column's values, with no copy where no name changes."""
     changed = {old: new for old, new in names.items() if old != new}
     return pl.col(column).replace(changed) if changed else pl.col(column)
 
 
 def by_picture(boxes: pl.DataFrame) -> pl.DataFrame:
-    """In the order of `image`, and otherwise as they were."""
+    """The boxes in order of `image`, and otherwise in the order that they had."""
     if boxes["image"].is_sorted():
         return boxes
     return gathered(boxes, np.argsort(boxes["image"].to_numpy(), kind="stable"))
 
 
 def gathered(table: pl.DataFrame, rows: Ints) -> pl.DataFrame:
-    """`table[rows]` a column at a time, since Polars first copies its source into one piece."""
+    """The table's rows, taken a column at a time to spare Polars a copy of the whole."""
     indices = pl.Series(rows, dtype=pl.UInt32)
     return pl.concat([table.select(name)[indices] for name in table.columns], how="horizontal")
 
@@ -73,7 +73,7 @@ def starts_of(boxes: pl.DataFrame, images: int) -> Ints:
 
 
 def in_runs(boxes: pl.DataFrame, images: int) -> Iterator[tuple[range, pl.DataFrame]]:
-    """Runs of images, each with its boxes, which must be `by_picture`."""
+    """Consecutive ranges of images, each with its boxes, which must be in order of image."""
     starts = starts_of(boxes, images)
     for first in range(0, images, _IMAGES_AT_ONCE):
         rows = range(first, min(first + _IMAGES_AT_ONCE, images))

@@ -11,6 +11,8 @@ Executor = Annotated[Literal["local", "ray"], AnyCase]
 
 
 class RaySettings(Section):
+    """The `ray` section of the settings: the cluster, and what each worker reserves."""
+
     address: str = "auto"
     """`auto` is the cluster in RAY_ADDRESS, or else the one that this machine is a node of."""
     cpus: int = Field(default=1, ge=1)

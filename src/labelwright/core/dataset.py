@@ -60,7 +60,10 @@ BOXES = pl.Schema(
 
 @dataclass(frozen=True)
 class BoxDataset:
-    """On each image, a class that is neither `unknown` nor `partial` is boxed exhaustively."""
+    """A table of images (IMAGES) and a table of their boxes (BOXES).
+
+    On each image, a class that is neither `unknown` nor `partial` is boxed exhaustively.
+    """
 
     classes: tuple[str, ...]
     images: pl.DataFrame
@@ -76,7 +79,7 @@ class BoxDataset:
         boxes: Mapping[str, Any],
         class_ids: Sequence[int] | None = None,
     ) -> "BoxDataset":
-        """From whichever columns are at hand; the rest say "fully labelled by a person"."""
+        """A dataset from the given columns. The rest default to "fully labelled by a person"."""
         return cls(
             tuple(classes),
             table(IMAGES, images, {"normalised": False, "unknown": [], "partial": []}),
@@ -85,7 +88,7 @@ class BoxDataset:
         )
 
     def take(self, rows: Sequence[int] | Ints) -> "BoxDataset":
-        """Only these images, in this order, with their boxes."""
+        """The dataset with only these images, in this order, and their boxes."""
         chosen = np.asarray(rows, np.int64)
         starts = starts_of(self.boxes, self.images.height)
         counts = np.diff(starts)[chosen]

@@ -61,7 +61,7 @@ for _library in ("PIL", "tifffile", "imagecodecs"):
 
 @dataclass(frozen=True)
 class PictureFile:
-    """An open file whose header has been read."""
+    """An open image file whose header has been read."""
 
     size: tuple[int, int]
     """Upright width and height."""
@@ -78,7 +78,7 @@ class PictureFile:
 
 @contextmanager
 def open_image(path: Path, at_least: int | None = None) -> Iterator[PictureFile]:
-    """A video or document without a number stands for its first frame or page.
+    """Open an image, frame or page. A video or document with no number gives its first.
 
     Any failure, decoding within the block included, becomes a `ImageError`.
     """
@@ -107,6 +107,7 @@ def open_image(path: Path, at_least: int | None = None) -> Iterator[PictureFile]
 
 @contextmanager
 def as_image_errors() -> Iterator[None]:
+    """Turn whatever a decoder raises in the block into an `ImageError`."""
     try:
         yield
     except LabelwrightError:

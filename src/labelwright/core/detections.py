@@ -10,7 +10,7 @@ from labelwright.core.arrays import Bools, Floats, Ints
 
 @dataclass(frozen=True)
 class Proposals:
-    """Every box that a detector gave in one view, before any is dropped."""
+    """Every box that a detector gave on a whole image or on one tile, before any is dropped."""
 
     view: Ints
     boxes: Floats
@@ -22,6 +22,8 @@ class Proposals:
 
 @dataclass(frozen=True)
 class Detections:
+    """One source's scored boxes on one image, with one entry a box in each array."""
+
     boxes: Floats
     classes: Ints
     """Positions in the list of classes that were looked for."""
@@ -37,8 +39,10 @@ class Detections:
         return len(self.scores)
 
     def take(self, rows: Ints | Bools | slice) -> "Detections":
+        """The detections in these rows."""
         return Detections(*(column[rows] for column in vars(self).values()))
 
     @classmethod
     def concat(cls, parts: Sequence["Detections"]) -> "Detections":
+        """The detections of all the parts, in order."""
         return cls(*(np.concatenate([getattr(p, c.name) for p in parts]) for c in fields(cls)))

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 
 class LabelwrightError(Exception):
-    """The command cannot go on; the message says why and what to do."""
+    """An error that stops the command. Its message says why, and what to do."""
 
 
 class ImageError(LabelwrightError):
-    """One image cannot be read. A job lists it as failed and goes on."""
+    """An error in reading one image. A job lists the image as failed and goes on."""
 
 
 def listed(names: Iterable[object], most: int = 12) -> str:
@@ -24,6 +24,7 @@ def one_line(error: BaseException) -> str:
 
 
 def check_choice(what: str, value: str, choices: Iterable[str]) -> None:
+    """Refuse a value that is not among the choices, and list those."""
     valid = list(choices)
     if value not in valid:
         raise LabelwrightError(f"Unknown {what} {value!r}. Choose from: {listed(valid, 30)}.")

@@ -82,11 +82,14 @@ class SourceInfo:
 
 @dataclass(frozen=True)
 class Evidence:
+    """What sources examined (a LOOKS table) and what they found (a CLAIMS table)."""
+
     looks: pl.DataFrame
     claims: pl.DataFrame
 
     @classmethod
     def concat(cls, parts: Iterable["Evidence"]) -> "Evidence":
+        """The evidence of all the parts, in order."""
         parts = list(parts)
         return cls(
             pl.concat([LOOKS.to_frame(), *(part.looks for part in parts)], rechunk=True),

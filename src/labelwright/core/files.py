@@ -28,11 +28,12 @@ _FOLDERS = re.compile(
 
 
 def is_url(path: Path | str) -> bool:
+    """Whether a path starts with a scheme, such as `s3://`."""
     return _SCHEME.match(str(path)) is not None
 
 
 def resolved(path: Path) -> Path:
-    """Absolute and without links. A URL stays as it is, unless it names a local file."""
+    """The absolute path, without links. A URL stays as it is, unless it names a local file."""
     if not (scheme := _SCHEME.match(str(path))):
         return path.resolve()
     protocol, rest = scheme[1].lower(), path.parts[1:]
@@ -47,7 +48,7 @@ def resolved(path: Path) -> Path:
 
 
 def on_disk(path: Path, what: str) -> Path:
-    """`resolved`, for what is written. A URL would pass for a folder named `s3:`."""
+    """The absolute path of something to write. A URL is refused."""
     if is_url(path := resolved(path)):
         raise LabelwrightError(
             f"{as_text(path)} is a URL, and {what} is written to disk. Give a local path, and "
@@ -57,6 +58,7 @@ def on_disk(path: Path, what: str) -> Path:
 
 
 def as_text(path: Path | str) -> str:
+    """A path as text that SQLite, Arrow and JSON accept, even if its name is not UTF-8."""
     text = str(path)
     if isinstance(path, Path) and is_url(text):
         text = path.as_posix().replace(":/", "://", 1)
@@ -64,6 +66,7 @@ def as_text(path: Path | str) -> str:
 
 
 def as_path(text: str) -> Path:
+    """The path that `as_text` gave this text for."""
     return Path(text.translate(_TO_PATH))
 
 
@@ -73,6 +76,7 @@ def without_folders(text: str) -> str:
 
 
 def flush_to_disk(path: Path) -> None:
+    """Wait until a file's bytes are on the disk."""
     with path.open("rb+") as file:
         os.fsync(file.fileno())
 

@@ -13,6 +13,8 @@ ID_LENGTH = 32
 
 @dataclass(frozen=True)
 class Failure:
+    """A file that could not be read, and why."""
+
     path: str
     reason: str
 
@@ -35,12 +37,13 @@ class Item:
 
 
 def content_id(path: Path) -> str:
-    """Of a file's bytes; or of a frame or page, whose file is hashed once while unchanged."""
+    """The id of a file's bytes, or of a frame or page of it."""
     file, number = parts.split(path)
     return _hash(file) if number is None else part_id(file, file_id(file), number)
 
 
 def part_id(file: Path, whole: str, number: int) -> str:
+    """The id of a frame or page, given the id of the `whole` file."""
     # A label file that names a TIFF means its first page, so the two are one item.
     if number == 1 and file.suffix.lower() in parts.TIFF_SUFFIXES:
         return whole
@@ -48,7 +51,7 @@ def part_id(file: Path, whole: str, number: int) -> str:
 
 
 def file_id(file: Path) -> str:
-    """Of a video or document, remembered for its frames or pages."""
+    """The id of a video's or document's bytes. It is hashed once while it is unchanged."""
     return _recent_hashes.get(file)
 
 

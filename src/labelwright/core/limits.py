@@ -12,14 +12,17 @@ MAX_GIGABYTES = {"image": 4, "document": 20, "video": 1000}
 
 
 def check_bytes(size: int, kind: str) -> None:
+    """Refuse an image, document or video file that is larger than its limit."""
     if size > (most := MAX_GIGABYTES[kind]) * 10**9:
         raise ImageError(f"larger than the limit of {most:,} GB for a {kind}; split it")
 
 
 def check_count(count: int, most: int, what: str) -> None:
+    """Refuse a file that has more than `most` frames or pages."""
     if count > most:
         raise ImageError(f"longer than the limit of {most:,} {what}; split it")
 
 
 def too_many_pixels(most: int) -> ImageError:
+    """The error for an image or frame that has more than `most` pixels."""
     return ImageError(f"larger than the limit of {most // 10**6} megapixels; cut it up")

@@ -31,7 +31,7 @@ def encode(patch: Bools, left: int, top: int, width: int, height: int) -> str:
 
 
 def decode(mask: str, width: int, height: int) -> Bools:
-    """-> (height, width)."""
+    """The mask's pixels. -> (height, width)."""
     runs = _run_lengths(mask, width, height)
     if list(runs["size"]) != [height, width]:
         raise LabelwrightError(
@@ -52,6 +52,7 @@ def bounds(mask: str) -> list[float]:
 
 
 def pixel_count(mask: str, width: int, height: int) -> float:
+    """The mask's area in pixels."""
     return float(coco_mask.area(_run_lengths(mask, width, height)))
 
 

@@ -23,7 +23,7 @@ _EXAMPLE = re.compile(r"(.+):" + ",".join([r"\s*(\d+(?:\.\d*)?)\s*"] * 4))
 
 
 def split_example(text: str) -> tuple[str, list[float]]:
-    """`photos/a.jpg:10,20,60,80` as its image and its box."""
+    """The image and the box of an example that is written `photos/a.jpg:10,20,60,80`."""
     match = _EXAMPLE.fullmatch(text)
     box = [float(number) for number in match.groups()[1:]] if match else []
     if not match or box[0] >= box[2] or box[1] >= box[3]:
@@ -33,13 +33,13 @@ def split_example(text: str) -> tuple[str, list[float]]:
 
 @lru_cache(maxsize=1 << 16)
 def exact_key(name: str) -> str:
-    """As `name_key`, but letter case counts."""
+    """The key of a name in which letter case counts; otherwise like `name_key`."""
     normal = unicodedata.normalize("NFKC", name)
     return " ".join(_HYPHEN.sub(" ", normal).replace("_", " ").split()) or normal
 
 
 def name_key(name: str) -> str:
-    """Spellings of a name that differ only in case, spacing, `_` or a hyphen share a key.
+    """The key that spellings of a name share if they differ only in case, spacing, `_` or `-`.
 
     A minus sign is no hyphen: `-1` is not `1`, nor `B-` `B`.
     """
@@ -56,7 +56,7 @@ def distinct_names(spellings: Iterable[str]) -> dict[str, str]:
 
 
 def class_names(names: str | Iterable[str]) -> list[str]:
-    """Names as typed, `"person, car"` or a list, without blanks or repeats and in order."""
+    """The class names in `"person, car"` or in a list, in order, without blanks or repeats."""
     parts = names.split(",") if isinstance(names, str) else names
     if not (unique := distinct_names(filter(None, (part.strip() for part in parts)))):
         raise LabelwrightError("No class names were given. Write them as: person,car")
@@ -64,6 +64,8 @@ def class_names(names: str | Iterable[str]) -> list[str]:
 
 
 class ObjectClass(BaseModel):
+    """One class of the ontology, as `labelwright.yaml` declares it."""
+
     model_config = ConfigDict(
         frozen=True, extra="forbid", coerce_numbers_to_str=True, str_strip_whitespace=True
     )
@@ -98,17 +100,18 @@ class ObjectClass(BaseModel):
         return texts
 
     def without_alias(self, name: str) -> "ObjectClass":
-        """The class, with this name set free for another."""
+        """A copy of the class that lacks this alias."""
         aliases = tuple(alias for alias in self.aliases if name_key(alias) != name_key(name))
         return self.model_copy(update={"aliases": aliases})
 
     @property
     def phrases(self) -> tuple[str, ...]:
+        """What a detector is prompted with: the prompts, or else the name."""
         return self.prompts or (" ".join(self.name.replace("_", " ").split()) or self.name,)
 
 
 class Ontology:
-    """Classes in the user's order. A parent need not be declared: naming it is enough."""
+    """The project's classes in the user's order, as a tree. A parent need not be declared."""
 
     def __init__(self, classes: Sequence[ObjectClass], version: int = 0) -> None:
         self.classes = tuple(classes)
@@ -132,6 +135,7 @@ class Ontology:
 
     @classmethod
     def from_names(cls, names: Iterable[str]) -> "Ontology":
+        """A flat ontology of these names."""
         return cls([ObjectClass(name=name) for name in names])
 
     @cached_property
@@ -146,6 +150,7 @@ class Ontology:
 
     @property
     def names(self) -> list[str]:
+        """The names of the classes that get labels."""
         return [entry.name for entry in self.targets]
 
     def find(self, spelling: str) -> ObjectClass | None:
@@ -159,6 +164,7 @@ class Ontology:
         return list(self._below.get(name, ()))
 
     def get(self, spelling: str) -> ObjectClass:
+        """The class with this name or alias. An unknown name is an error."""
         entry = self.find(spelling)
         if entry is None:
             known = listed(c.name for c in self.classes) or "none"
@@ -170,9 +176,11 @@ class Ontology:
         return self._lineages.get(name, (name,))
 
     def is_parent(self, name: str) -> bool:
+        """Whether any class lies below this one."""
         return name in self._parents
 
     def shared_parent(self, names: Iterable[str]) -> str:
+        """The lowest class that all of these are at or below, or ROOT."""
         first, *others = (self.lineage(name) for name in names)
         return next((name for name in first if all(name in other for other in others)), ROOT)
 

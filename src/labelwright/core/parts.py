@@ -21,7 +21,7 @@ _ADDRESS = re.compile(r"(.+)#(?:frame|page)=([0-9]{1,9})", re.DOTALL)
 
 
 def suffix_of(name: str) -> str:
-    """In lower case. Much faster than `Path.suffix`, which counts at a million files."""
+    """A name's suffix in lower case. At a million files, `Path.suffix` is too slow."""
     dot = name.rfind(".")
     return name[dot:].lower() if dot > 0 else ""
 
@@ -40,6 +40,7 @@ def split(path: Path) -> tuple[Path, int | None]:
 
 
 def address(file: str, number: int) -> str:
+    """The path of a frame or page within its file, such as `clip.mp4#frame=12`."""
     return f"{file}#{'frame' if suffix_of(file) in VIDEO_SUFFIXES else 'page'}={number}"
 
 

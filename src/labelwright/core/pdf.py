@@ -31,6 +31,8 @@ _USES_AN_OPENING = 64
 
 @dataclass(frozen=True)
 class Words:
+    """The words of a page's text layer, and their boxes."""
+
     texts: list[str]
     boxes: NDArray[np.float32]
     """(N, 4) `xyxy`, in the pixels of the rendered page."""
@@ -52,12 +54,13 @@ def page_sizes(file: Path) -> list[tuple[int, int] | None]:
 
 
 def page_size(file: Path, number: int) -> tuple[int, int]:
+    """The width and height of one page in pixels."""
     with open_page(file, number) as page:
         return _size(page)
 
 
 def render(file: Path, number: int) -> Image.Image:
-    """Upright and over white, with what was filled into its form fields."""
+    """A page as an upright image over white, with the contents of its form fields."""
     import pypdfium2 as pdfium
 
     with open_page(file, number) as page:
@@ -184,6 +187,8 @@ class _Watched(io.BufferedReader):
 
 
 class _LastDocument:
+    """The one way into PDFium, which is not thread-safe, even between documents."""
+
     def __init__(self) -> None:
         self._lock, self._handles = threading.Lock(), ExitStack()
         self._key: object = None
@@ -240,6 +245,7 @@ open_document = _LastDocument().use
 
 @contextmanager
 def open_page(file: Path, number: int) -> Iterator[Any]:
+    """Open one page, and hold PDFium's lock until the block ends."""
     with open_document(file) as document:
         if not 1 <= number <= len(document):
             raise ImageError(f"the document has no page {number}")

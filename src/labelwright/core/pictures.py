@@ -33,6 +33,7 @@ class Header:
 
 
 def read_header(path: Path) -> Header:
+    """An image's size and portability, read without decoding it."""
     with open_image(path) as file:
         return Header(*file.size, file.plain, ".png" if file.lossless else ".jpg")
 
@@ -49,7 +50,7 @@ def load(path: Path, *, at_least: int | None = None) -> Image.Image:
 
 
 def load_item(item: Item) -> Image.Image:
-    """Its pixels, if its file still holds it: answers are cached under the content's id."""
+    """An item's image. It is refused if the file has changed, as results are cached by its id."""
     if item.path is None:
         raise ImageError("its labels were added without the image")
     image = load(item.path)
@@ -89,6 +90,7 @@ def _stripped(source: Path, *, as_png: bool) -> bytes | None:
 
 
 def save(image: Image.Image, target: Path) -> None:
+    """Write an image as a high-quality JPEG or PNG, by `target`'s suffix."""
     # Without a rotation tag or colour profile, which would no longer be true.
     image.save(target, quality=95, subsampling=0, compress_level=3, exif=b"", icc_profile=None)
 

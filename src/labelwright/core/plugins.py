@@ -7,6 +7,7 @@ from labelwright.core.errors import LabelwrightError, one_line
 
 
 def load_plugin(entry: EntryPoint) -> Any:
+    """The object that an entry point names. A failure to import it names the package."""
     try:
         return entry.load()
     except Exception as error:  # Importing another's package can raise anything.

@@ -6,6 +6,8 @@ from labelwright.core.sections import Section
 
 
 class Rates(Section):
+    """The `rates` section of the settings: prices of people's and machines' time."""
+
     human_per_hour: float | None = Field(default=None, ge=0)
     machine_per_hour: float = Field(default=0, ge=0)
     setup_hours: float = Field(default=0, ge=0)

@@ -21,7 +21,10 @@ class _Slot(Generic[Value]):
 
 
 class RecentFiles(Generic[Value]):
-    """Thread-safe. Threads that ask for one file wait for one call of `make`."""
+    """A thread-safe cache of `make(file)` for the `most` recently used files.
+
+    Threads that ask for one file wait for one call of `make`.
+    """
 
     def __init__(self, make: Callable[[Path], Value], most: int) -> None:
         self._make, self._most = make, most
@@ -32,6 +35,7 @@ class RecentFiles(Generic[Value]):
             os.register_at_fork(after_in_child=self._start_afresh)
 
     def get(self, file: Path) -> Value:
+        """The file's value, made again if the file has changed."""
         stamp = storage.stamp(file)
         with self._lock:
             slot = self._slots.get(file)

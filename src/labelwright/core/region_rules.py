@@ -34,6 +34,8 @@ Pattern = Annotated[str, AfterValidator(_compiles)]
 
 
 class OcrSettings(Section):
+    """The `ocr` section of the settings: how pages are read."""
+
     text_layer: bool = True
     """Take a PDF's own text where it is usable, and OCR only the rest of the page."""
     detector: str | None = None
@@ -48,6 +50,8 @@ class OcrSettings(Section):
 
 
 class RegionRule(Section):
+    """One entry of `regions` in the settings: a rule that boxes a field on a page."""
+
     name: str | None = None
     label: str
     score: float | None = Field(default=None, gt=0, lt=1)
@@ -74,10 +78,12 @@ class RegionRule(Section):
 
     @property
     def kind(self) -> str:
+        """How it finds a field: `known`, `pattern`, `dates`, `python`, `anchor` or `hint`."""
         return "hint" if self.hint else next(k for k in _USUAL_SCORES if getattr(self, k))
 
     @property
     def trust(self) -> float:
+        """How often it is taken to be right: its `score`, or what is usual for its kind."""
         return self.score or _USUAL_SCORES.get(self.kind, 0.9)
 
     @model_validator(mode="after")

@@ -59,6 +59,7 @@ _outage = _Outage()
 
 
 def stamp(file: Path) -> tuple[int, int]:
+    """A remote file's size, and a number that changes with its bytes."""
     store, key = _store(file)
     info = _patiently(lambda: store.info(key))
     if info["type"] == "directory":
@@ -93,19 +94,22 @@ def is_outage(error: BaseException | None) -> bool:
 
 
 class RemoteFile(io.RawIOBase):
-    """Read in blocks, so that a video is never held whole and an image is fetched once."""
+    """A remote file, read in blocks: a video is never held whole, and an image is fetched once."""
 
     def __init__(self, file: Path) -> None:
         self._file, self._position = file, 0
         self._size, self._version = stamp(file)
 
     def readable(self) -> bool:
+        """True: the file is open for reading."""
         return True
 
     def seekable(self) -> bool:
+        """True: any block can be fetched."""
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        """Move to a position, which fetches nothing."""
         position = offset + (0, self._position, self._size)[whence]
         if position < 0:
             raise OSError(errno.EINVAL, "the file is too short")
@@ -113,6 +117,7 @@ class RemoteFile(io.RawIOBase):
         return position
 
     def readinto(self, buffer: Any) -> int:
+        """Fill the buffer from the current block, and return the number of bytes."""
         if self._position >= self._size:
             return 0
         skip = self._position % _BLOCK_BYTES

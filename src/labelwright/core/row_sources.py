@@ -34,6 +34,8 @@ def _yes_is_auto(value: object) -> object:
 
 
 class SourceSettings(Section):
+    """One entry of `sources` in the settings: a rule or model that classifies rows."""
+
     name: str | None = None
     family: str | None = None
     """Sources of one family are counted as one."""
@@ -80,10 +82,12 @@ class SourceSettings(Section):
 
     @property
     def kind(self) -> str:
+        """The setting that makes it what it is, such as `keywords` or `classifier`."""
         return next(kind for kind in _KINDS if kind in self.model_fields_set)
 
     @property
     def title(self) -> str:
+        """The name that its votes are stored and shown under."""
         return self.name or (PROPAGATION if self.propagate else str(getattr(self, self.kind)))
 
     @model_validator(mode="after")

@@ -20,19 +20,23 @@ Preset = Annotated[Literal["fast", "standard", "accurate"], AnyCase]
 
 
 class Tiling(Section):
+    """The `tiling` section of the settings: how large images are cut into tiles."""
+
     size: int = Field(default=640, ge=64)
     overlap: float = Field(default=0.2, ge=0, le=0.5)
     max_tiles: int = Field(default=48, ge=0, le=4096)
 
 
 class Tracking(Section):
+    """The `tracking` section of the settings: how video is labelled."""
+
     enabled: bool = True
     key_frames: int = Field(default=1, ge=1)
     """The models examine one frame in this many, and tracks fill in the rest."""
 
 
 class Lidar(Section):
-    """Where drives' other files are, if not beside their detections."""
+    """The `lidar` section of the settings: where drives' sensor files are kept."""
 
     calib: str | None = None
     oxts: str | None = None
@@ -52,7 +56,7 @@ class StepSettings(Section):
 
 
 class Settings(Section):
-    """A model setting that is left out takes its value from the preset."""
+    """The whole of `labelwright.yaml`. A model that is left out is the preset's."""
 
     classes: Annotated[tuple[ObjectClass, ...], Listed] = ()
     find: Annotated[tuple[str, ...], Listed] | None = None

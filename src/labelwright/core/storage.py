@@ -11,6 +11,7 @@ Stamp = tuple[int, int]
 
 
 def stamp(file: Path) -> Stamp:
+    """A file's `Stamp`, which changes when the file does."""
     if is_url(file):
         return remote.stamp(file)
     status = file.stat()
@@ -27,9 +28,11 @@ def is_there(path: Path) -> bool:
 
 
 def open_file(file: Path) -> io.BufferedReader:
+    """Open a local or remote file for reading bytes."""
     return io.BufferedReader(remote.RemoteFile(file)) if is_url(file) else file.open("rb")
 
 
 def read_bytes(file: Path) -> bytes:
+    """The content of a local or remote file."""
     with open_file(file) as stream:
         return stream.read()

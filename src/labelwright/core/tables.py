@@ -11,7 +11,7 @@ Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 def table(
     schema: pl.Schema, columns: Mapping[str, Any], defaults: Mapping[str, Any] | None = None
 ) -> pl.DataFrame:
-    """`columns` holds lists, arrays or series; the rest take their default value, or null."""
+    """A table of this schema from lists, arrays or series. Other columns are default or null."""
     frame = pl.DataFrame(dict(columns), schema={name: schema[name] for name in columns})
     fill = defaults or {}
     return frame.with_columns(

@@ -18,21 +18,24 @@ MAX_ZIP_ENTRIES, MAX_ZIP_BYTES = 1_000_000, 200 * 10**9
 
 
 class PastLimit(ValueError):
-    """Says which limit and what to do. The reader adds the file's name."""
+    """An input that is past a limit. The reader adds the file's name to the message."""
 
 
 def check_size(size: int, kind: str) -> None:
+    """Refuse a label file, table or YAML file that is larger than its limit."""
     if size > (most := MAX_BYTES[kind]):
         limit = f"{most // 10**9} GB" if most >= 10**9 else f"{most // 10**6} MB"
         raise PastLimit(f"larger than the limit of {limit} for a {kind}. Split it.")
 
 
 def check_depth(depth: int) -> None:
+    """Refuse nesting that is deeper than MAX_DEPTH."""
     if depth > MAX_DEPTH:
         raise PastLimit(TOO_DEEP)
 
 
 def check_expansion(packed: int, unpacked: int) -> None:
+    """Refuse a compressed table that unpacks to too many bytes."""
     check_size(unpacked, "table")
     if unpacked > max(FREE_EXPANSION, MAX_EXPANSION * packed):
         raise PastLimit(
@@ -55,14 +58,14 @@ def check_archive(packed: int, sizes: Sequence[int]) -> None:
 
 
 def yaml_within_limits(file: Path) -> bytes:
-    """Its content, once it is known to be within the limits."""
+    """A YAML file's content, once it is known to be within the limits."""
     check_size(file.stat().st_size, "YAML file")
     check_yaml(content := file.read_bytes())
     return content
 
 
 def check_yaml(content: str | bytes) -> None:
-    """A pass that builds nothing, and counts what the aliases stand for."""
+    """Refuse YAML that is too deep, or too large once its aliases are expanded."""
     count = 0.0
     sizes: dict[str | None, float] = {}
     opened: list[tuple[str | None, float]] = []

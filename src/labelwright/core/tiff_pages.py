@@ -21,6 +21,8 @@ _THUMBNAIL_SIDE = 320
 
 @dataclass(frozen=True)
 class Pages:
+    """The pages that a TIFF file holds."""
+
     offsets: list[int]
     """Where each page's directory is. Empty when the file is one image, its first image."""
     stack: bool = False
@@ -30,6 +32,7 @@ class Pages:
 
 
 def pages_of(file: Path) -> Pages:
+    """A TIFF's pages, found once while the file is unchanged."""
     return _recent.get(file)
 
 

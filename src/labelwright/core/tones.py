@@ -13,7 +13,7 @@ _SAMPLES_A_BAND = 2**21
 
 
 def as_rgb(image: Image.Image) -> Image.Image:
-    """Transparency goes over white."""
+    """The image as 8-bit RGB, with transparency over white."""
     if image.mode in _DEEP_GREY_MODES:
         image = from_deep(np.asarray(image)[..., None])
     if not image.has_transparency_data:

@@ -73,12 +73,12 @@ class Stream:
                 handle.close()
 
     def packets(self) -> Iterator["av.Packet[av.VideoStream]"]:
-        """Up to the end, or to where the file stops making sense."""
+        """The compressed packets, up to the end or to where the file is damaged."""
         with suppress(av.InvalidDataError, av.EOFError):
             yield from (packet for packet in self.container.demux(self.video) if packet.size)
 
     def frames(self, from_keyframe: bool = False) -> Iterator[av.VideoFrame]:
-        """A damaged packet costs its own frame, not the rest of the clip."""
+        """The decoded frames. A damaged packet costs its own frame, not the rest of the clip."""
         for packet in self.packets():
             if from_keyframe and not packet.is_keyframe:
                 continue
@@ -91,6 +91,8 @@ class Stream:
 
 @dataclass(frozen=True)
 class VideoIndex:
+    """What it takes to find a video's frames by number: their time stamps and keyframes."""
+
     stored_size: tuple[int, int]
     turn: Image.Transpose | None
     stamps: NDArray[np.int64] | None
@@ -110,6 +112,7 @@ class VideoIndex:
 
 
 def index_video(file: Path) -> VideoIndex:
+    """Build a video's index, mostly without decoding it."""
     limits.check_bytes(storage.stamp(file)[0], "video")
     opening, stream = Stream(file), Stream(file)
     video = stream.video
@@ -182,6 +185,8 @@ def _stated_seconds(stream: Stream, first: int | None) -> float | None:
 
 @dataclass(frozen=True)
 class Timeline:
+    """When each of a video's frames is shown."""
+
     times: NDArray[np.float64]
     """Seconds from the first frame, for each frame that decodes. Frame N is at N - 1."""
     fps: float | None
@@ -191,6 +196,7 @@ class Timeline:
 
 
 def index_of(file: Path) -> VideoIndex:
+    """A video's index, built once while the file is unchanged."""
     return _indexes.get(file)
 
 
@@ -200,6 +206,7 @@ def frame(file: Path, number: int) -> Image.Image:
 
 
 def timeline(file: Path) -> Timeline:
+    """The times of a video's frames, up to the last that can be decoded."""
     index = index_of(file)
     if index.stamps is None:
         count = 0
