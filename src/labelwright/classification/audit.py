@@ -31,6 +31,8 @@ _CLASSIFIER = "classifier"
 
 @dataclass(frozen=True)
 class RowsAudited(RowScores):
+    """The result of `audit` for rows: error rates, suspect labels, agreement and drift."""
+
     run: int | None
     sample: str | None
     """`audit`, `imported gold` where that stands in for it, or None: not measured."""
@@ -57,6 +59,7 @@ def audit_rows(
     against: int | None = None,
     judge: str | None = None,
 ) -> RowsAudited:
+    """Measure the machine's labels and people's agreement, and list drift and suspect labels."""
     check_choice("judge", judge or _CLASSIFIER, (_CLASSIFIER, PROPAGATION))
     chosen = workspace.runs.latest() if run is None else workspace.runs.get(run)
     names, notes = workspace.ontology().names, list[str]()

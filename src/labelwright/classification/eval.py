@@ -15,6 +15,8 @@ from labelwright.store.workspace import Workspace
 
 @dataclass(frozen=True)
 class RowsScored(RowScores):
+    """The result of `eval` for rows: the run's scores, and each source's."""
+
     accuracy: float | None
     """Over all the gold rows: the estimate of `recall`."""
     run: int
@@ -25,6 +27,7 @@ class RowsScored(RowScores):
 def evaluate_rows(
     workspace: Workspace, gold: Path | None, mapping: ClassMap | None, run_id: int | None
 ) -> RowsScored:
+    """Score a run against the project's gold rows, or against the table `gold`."""
     run, notes = workspace.runs.get(run_id), list[str]()
     labels = machine_labels(workspace, run)
     if gold is not None:

@@ -14,6 +14,8 @@ from labelwright.store.workspace import Workspace
 
 @dataclass(frozen=True)
 class Roles:
+    """Which rows' human labels train a run, and which are held out to certify it."""
+
     teaching: Bools
     """(N,) never gold."""
     held_out: Bools
@@ -21,6 +23,7 @@ class Roles:
 
 
 def assign_roles(workspace: Workspace, rows: pl.DataFrame, people: pl.DataFrame) -> Roles:
+    """Divide people's labels between training and the held-out test."""
     settings, human = workspace.file.settings, people["human"].is_not_null().to_numpy()
     held_out = _picked_at_random(workspace, people) & (settings.policy.precision is not None)
     if settings.policy.learn and any(source.propagate for source in settings.sources):

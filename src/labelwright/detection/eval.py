@@ -31,6 +31,8 @@ MATCHINGS = tuple(OVERLAPS)
 
 @dataclass(frozen=True)
 class EvalResult(Scores):
+    """The result of `eval` for boxes: the scores overall and by class."""
+
     run: int
     pictures: int
     groups: int
@@ -50,7 +52,7 @@ def evaluate(
     matching: str | None = None,
     overlap: float | None = None,
 ) -> tuple[EvalResult, Comparison]:
-    """Against the project's gold labels, or against the file `gold` without adding it.
+    """Score a run against the project's gold, or against the file `gold` without adding it.
 
     By default boxes match by IoU at 0.5, and by KITTI's rules where both sides are 3D.
     """

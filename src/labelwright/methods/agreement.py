@@ -7,7 +7,7 @@ from labelwright.core.arrays import Ints
 
 
 def cohen_kappa(first: ArrayLike, second: ArrayLike) -> float | None:
-    """Two people's answers on the same subjects, (N,) each. None if all answers are the same."""
+    """Cohen's kappa of two people's answers, (N,) each. None if all answers are the same."""
     names, codes = np.unique(np.stack([np.asarray(first), np.asarray(second)]), return_inverse=True)
     if len(names) < 2:
         return None
@@ -17,7 +17,7 @@ def cohen_kappa(first: ArrayLike, second: ArrayLike) -> float | None:
 
 
 def fleiss_kappa(counts: ArrayLike) -> float | None:
-    """From how many people gave each answer, (subjects, answers). None if all are the same.
+    """Fleiss' kappa from (subjects, answers) counts. None if all answers are the same.
 
     Subjects may have different numbers of people; those with fewer than two are left out.
     """

@@ -42,7 +42,7 @@ class SegmenterVerdicts:
 
 @dataclass(frozen=True)
 class Seen:
-    """All claims on one image. `found` is in the order of its claim numbers."""
+    """All sources' claims on one image. `found` is in the order of its claim numbers."""
 
     found: Detections
     views: Ints
@@ -73,6 +73,7 @@ def worth_refining(found: Detections, views: Ints, pivot: float) -> Ints:
 
 
 def assess(seen: Seen, ontology: Ontology, policy: Policy) -> Assessed:
+    """Merge, name and score one image's claims into candidates."""
     winner, kept, pairs, features = _merged(seen.found, seen.views, seen.pivot)
     likely = likelihood(features)
     boxes = seen.found.take(kept)
@@ -133,7 +134,7 @@ def _merged(
 def _refined(
     boxes: Floats, claims: Ints, outlines: SegmenterVerdicts | None
 ) -> tuple[Floats, Bools, Bools, Floats]:
-    """The tightened boxes, which were outlined, which masks agree, and the log-odds they add."""
+    """The tightened boxes, which were segmented, which masks agree, and the log-odds added."""
     mask_boxes, nudge = boxes.copy(), np.zeros(len(boxes))
     outlined = np.zeros(len(boxes), bool)
     if not (outlines and len(outlines.about)):

@@ -84,6 +84,7 @@ def box_features(
 
 
 def likelihood(features: dict[str, Floats]) -> Floats:
+    """The probability that each box is an object, from its `box_features`."""
     weights = _weights()
     return sigmoid(
         weights["constant"] + np.sum([weights[name] * v for name, v in features.items()], axis=0)

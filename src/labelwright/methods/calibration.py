@@ -23,6 +23,8 @@ _NEWTON_STEPS = 25
 
 @dataclass(frozen=True)
 class Calibration:
+    """A fitted logistic correction that turns a detector's scores into probabilities."""
+
     weights: dict[str, float]
     classes: dict[str, float]
     """Each class's offset. The scores of a class that nobody judged are left alone."""
@@ -34,7 +36,7 @@ class Calibration:
     def apply(
         self, scores: Floats, classes: Sequence[str], features: Mapping[str, Floats]
     ) -> Floats:
-        """`classes` and each feature are (N,), like `scores` and the result."""
+        """The calibrated scores. `classes` and each feature are (N,), like `scores`."""
         offsets = np.array([self.classes.get(name, np.nan) for name in classes])
         terms = _terms(scores, features)
         change = np.sum([weight * terms[name] for name, weight in self.weights.items()], axis=0)
@@ -48,7 +50,7 @@ def fit_calibration(
     right: Bools,
     pictures: int,
 ) -> Calibration:
-    """From candidates on this many `pictures`, and whether each is `right`."""
+    """Fit a calibration to candidates on this many images, given which are `right`."""
     trust = pictures / (pictures + _WARY_IMAGES)
     terms = _terms(scores, features)
     names, column = np.unique(np.array(classes), return_inverse=True)

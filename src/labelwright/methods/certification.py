@@ -26,6 +26,8 @@ _GROWTH = (1.25, 1.5, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 
 @dataclass(frozen=True)
 class Certificate:
+    """The outcome of testing a target precision on a random sample."""
+
     target: float
     threshold: float | None
     """From this score on, precision reaches `target` at 95% confidence. None certifies nothing."""
@@ -45,7 +47,9 @@ def certify(
     target: float,
     sampled_units: int | None = None,
 ) -> Certificate:
-    """Each array is (labels,); `units` names the image or group that each was sampled with.
+    """Find the lowest score from which precision reaches `target` at 95% confidence.
+
+    Each array is (labels,); `units` names the image or group that each was sampled with.
 
     `sampled_units` also counts the units that have no label.
     """

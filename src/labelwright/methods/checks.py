@@ -47,7 +47,9 @@ def decide(
     required: Collection[str],
     certified: Mapping[str, float] | None = None,
 ) -> pl.DataFrame:
-    """LABELS. An accepted box is always kept and a rejected one never, whatever the thresholds.
+    """Give each candidate its checks, reasons and state, as a LABELS table.
+
+    An accepted box is always kept and a rejected one never, whatever the thresholds.
 
     A candidate has a column for each of the REASONS that some step found, and may have its own
     `threshold`, a step's best guess in `keep`, and `imported` if it is another program's box.

@@ -29,7 +29,7 @@ class Scores(scoring.PrecisionRecall):
 
 @dataclass(frozen=True)
 class Judged:
-    """One class's boxes, on the images where both sides examined it in full."""
+    """The outcome of one class's boxes, on the images where both sides examined it in full."""
 
     scores: Floats
     outcome: Ints
@@ -40,24 +40,29 @@ class Judged:
 
     @property
     def objects(self) -> int:
+        """The number of true boxes."""
         return int(self.kept_counts[:, 2].sum())
 
     def average_precision(self, column: int = 1) -> float:
+        """The AP at one column of `outcome`; by default at IoU 0.5."""
         return scoring.average_precision(self.scores, self.outcome[:, column], self.objects)
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """The outcome of matching one batch's boxes with the true ones, by class."""
+
     items: pl.Series
     by_class: dict[str, Judged]
 
     def ap50_by_class(self) -> dict[str, float]:
+        """The AP at IoU 0.5 of each class that has a true box."""
         return {
             n: judged.average_precision() for n, judged in self.by_class.items() if judged.objects
         }
 
     def scores(self, groups: Ints, names: Sequence[str] | None = None) -> Scores:
-        """Over these classes together. `groups` numbers the independent unit of each image."""
+        """The scores of these classes together. `groups` numbers each image's group."""
         chosen = [self.by_class[name] for name in names or self.by_class]
         present = [judged for judged in chosen if judged.objects]
         levels = range(1, 1 + len(scoring.COCO_OVERLAPS))
@@ -75,7 +80,7 @@ class Comparison:
 
 
 def merge_truth(batches: Sequence[Batch], classes: Sequence[str]) -> Batch:
-    """Where two overlap, the one added last stands."""
+    """Several batches as one truth. Where two cover an image's class, the last one stands."""
     items = pl.concat([pl.Series("item", [], pl.String), *(b.items.alias("item") for b in batches)])
     return as_truth(overlay(batches[::-1], items.unique(maintain_order=True), classes).merged)
 
@@ -86,7 +91,9 @@ def compare(
     overlap: float | Mapping[str, float] = 0.5,
     matching: Overlap = IOU,
 ) -> Comparison:
-    """An image or class that either side did not examine in full counts neither way.
+    """Match a batch's boxes with the true ones, class by class.
+
+    An image or class that either side did not examine in full counts neither way.
 
     `overlap` is the least overlap of a match, for every class or for each; `matching` measures it.
     """
@@ -109,7 +116,7 @@ def compare(
 
 
 def group_numbers(items: pl.DataFrame, chosen: pl.Series) -> Ints:
-    """From 0; an image with no group is a group of its own."""
+    """Each chosen image's group, numbered from 0. An image with no group is its own."""
     rows = items[positions(chosen, items["item"])]
     return rows.select(pl.coalesce("group", "item").rank("dense") - 1).to_series().to_numpy()
 

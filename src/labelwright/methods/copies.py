@@ -30,7 +30,9 @@ class Pooled:
 
 
 def pool(firsts: Ints, coverage: Ints, boxes: pl.DataFrame, classes: Sequence[str]) -> Pooled:
-    """Pool entries. `firsts` gives each the entry that stands for its image, and whose boxes lead.
+    """Merge the labels of entries that show the same image.
+
+    `firsts` gives each entry the one that stands for its image, and whose boxes lead.
 
     `boxes` are BATCH_BOXES. A person's box that a fully labelled copy lacks is kept as unresolved.
     """

@@ -12,7 +12,7 @@ _MOST_TABLE_COLUMNS = 256
 
 
 def looks_like_a_table(features: Features) -> bool:
-    """Wide or sparse features are taken for words or embeddings, whose columns share a unit."""
+    """Whether the features are few and dense, unlike words and embeddings."""
     return not sparse.issparse(features) and features.shape[1] <= _MOST_TABLE_COLUMNS
 
 

@@ -22,7 +22,7 @@ _ROWS_AT_ONCE = 8192
 
 @dataclass(frozen=True)
 class Graph:
-    """Equal rows share a node, or their copies would take the place of their neighbours."""
+    """A nearest-neighbour graph. Equal rows share a node, so that copies crowd out no neighbour."""
 
     edges: Any
     """(M, M) sparse: D^-1/2 W D^-1/2, for weights W and their row sums D."""
@@ -33,6 +33,7 @@ class Graph:
     recall: float = 1.0
 
     def arrays(self) -> Arrays:
+        """The graph as named arrays, for a cache."""
         parts = {
             f"{name} {part}": np.asarray(getattr(getattr(self, name), part))
             for name in ("edges", "nodes")
@@ -42,6 +43,7 @@ class Graph:
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> "Graph":
+        """The graph that `arrays` gave these for."""
         edges, nodes = (
             sparse.csr_array(
                 tuple(arrays[f"{name} {part}"] for part in ("data", "indices", "indptr")),

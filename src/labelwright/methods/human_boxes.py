@@ -1,4 +1,4 @@
-"""What people said of one image, as arrays, and what that makes of a machine's boxes."""
+"""People's boxes on one image, as arrays, and the outcome that they give a machine's boxes."""
 
 from dataclasses import dataclass
 
@@ -17,6 +17,8 @@ EVERY_CLASS = -1
 
 @dataclass(frozen=True)
 class HumanBoxes:
+    """The objects, rejected boxes and ignore regions that people gave one image."""
+
     coverage: Ints
     """UNKNOWN, PARTIAL or FULL. (classes,). Only under FULL does silence mean absent."""
     boxes: Floats
@@ -32,7 +34,10 @@ class HumanBoxes:
         return self.boxes[(self.kinds == kind) & np.isin(self.classes, (column, EVERY_CLASS))]
 
     def matches(self, boxes: Floats, classes: Ints) -> Ints:
-        """RIGHT where a box claims an object, IGNORED in a region, else WRONG. Best boxes first."""
+        """Each box's outcome: RIGHT on an object, IGNORED in a region, and else WRONG.
+
+        The boxes come best first.
+        """
         outcome = np.full(len(boxes), scoring.WRONG, np.int8)
         for column in np.unique(classes):
             own, overlap = classes == column, np.array([SAME_OBJECT_IOU])
@@ -43,7 +48,7 @@ class HumanBoxes:
         return outcome
 
     def judge(self, boxes: Floats, classes: Ints) -> Ints:
-        """As `matches`, but a box is WRONG only where people's word says so."""
+        """Each box's outcome as in `matches`, but WRONG only where people have ruled it out."""
         outcome = self.matches(boxes, classes)
         refused = self.kinds == REFUSED
         close = close_pairs(

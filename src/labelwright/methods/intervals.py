@@ -15,7 +15,7 @@ from labelwright.core.arrays import Bools, Floats
 
 @dataclass(frozen=True)
 class Estimate:
-    """With its 95% interval. None where there is nothing to divide by."""
+    """A share with its 95% interval. All are None where there is nothing to divide by."""
 
     estimate: float | None
     low: float | None
@@ -69,7 +69,7 @@ def effective_sample(
 
 
 def lower_bound(share: float, size: float, risk: float) -> float:
-    """The true share is under this with probability at most `risk`, given `size` trials."""
+    """The value that the true share is under with probability at most `risk`."""
     from scipy.special import betaincinv
 
     return float(betaincinv(share * size, (1 - share) * size + 1, risk)) if share > 0 else 0.0

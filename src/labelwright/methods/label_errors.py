@@ -22,6 +22,8 @@ _SLACK = 1e-6
 
 @dataclass(frozen=True)
 class LabelErrors:
+    """Which labels are probably wrong, how likely each is to be, and what is suggested."""
+
     flagged: Bools
     """(N,) the likeliest errors, as many as there are estimated to be."""
     score: Floats
@@ -36,7 +38,10 @@ class LabelErrors:
 
 
 def find_label_errors(labels: ArrayLike, probabilities: ArrayLike) -> LabelErrors:
-    """Judge (N,) `labels`, -1 where none, by (N, K) out-of-fold `probabilities`."""
+    """Find the wrong ones among (N,) `labels`, by (N, K) out-of-fold `probabilities`.
+
+    An item with no label has -1.
+    """
     beliefs = checked_probabilities(probabilities)
     given = checked_labels(labels, *beliefs.shape)
     joint = _confident_joint(given, beliefs)

@@ -1,4 +1,4 @@
-"""Merge the boxes that one image's views give for one object."""
+"""Merge the boxes that a whole image and its tiles give for one object."""
 
 import numpy as np
 

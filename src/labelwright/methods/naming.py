@@ -17,7 +17,7 @@ SAME_BOX_IOU = 0.8
 
 @dataclass(frozen=True)
 class Naming:
-    """One entry for each box, read only where the box leads."""
+    """The class and name of each object. It has one entry a box, read only where the box leads."""
 
     leader: Ints
     """The box that stands for the same object; itself if it leads."""
@@ -35,7 +35,9 @@ def name_boxes(
     ontology: Ontology,
     rival: float,
 ) -> Naming:
-    """Where a second class scores `rival` of the first, the name is their shared parent.
+    """Merge boxes of different classes that coincide, and name each object.
+
+    Where a second class scores `rival` of the first, the name is their shared parent.
 
     A class does not compete with its own parent: it is the more exact name, if it scores as well.
     """

@@ -14,7 +14,7 @@ _ROWS_AT_ONCE = 1024
 
 
 def sketch(picture: Image.Image) -> NDArray[np.uint8]:
-    """The mean colour of each cell of a coarse grid, flattened."""
+    """An image's sketch: the mean colour of each cell of a coarse grid, flattened."""
     return np.array(picture.resize((SKETCH_SIDE,) * 2, Image.Resampling.BILINEAR)).ravel()
 
 

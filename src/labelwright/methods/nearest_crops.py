@@ -13,7 +13,9 @@ _MARGIN = 0.03
 
 
 def nearest_class(crop: Floats, references: Mapping[str, Floats]) -> tuple[str, float] | None:
-    """The class and its likeness; None if the call is close. Unit vectors: (D,), each (N, D).
+    """The class whose references a crop is most similar to, and that similarity.
+
+    None if it is a close call. All are unit vectors: `crop` is (D,), and each reference (N, D).
 
     Every class has a reference, and is judged by as many neighbours as the rarest has.
     """

@@ -1,4 +1,4 @@
-"""Each row's nearest other rows, found a tile at a time so that memory stays at N x k."""
+"""Each row's nearest other rows, exactly or by k-means cells. Memory stays at N x k."""
 
 import math
 from dataclasses import dataclass, replace
@@ -25,6 +25,8 @@ _MOST_CANDIDATES = 25_000
 
 @dataclass(frozen=True)
 class Neighbours:
+    """The k nearest rows to each of N rows."""
+
     indices: Ints
     """(N, k) rows, nearest first."""
     similarity: Floats
@@ -66,7 +68,7 @@ def nearest(
 
 @dataclass(frozen=True)
 class Space:
-    """Rows, such that a pair's similarity is their product less both their offsets."""
+    """Rows prepared so that a pair's similarity is their product less both their offsets."""
 
     rows: Features
     offsets: Floats | None
@@ -74,6 +76,7 @@ class Space:
 
     @classmethod
     def of(cls, features: Features, metric: Metric, like: "Space | None" = None) -> "Space":
+        """The features prepared for a metric; with `like`, in the same way as that space."""
         check_choice("metric", metric, ("cosine", "euclidean"))
         rows = checked_features(features)
         if like is not None and rows.shape[1] != like.rows.shape[1]:
@@ -98,9 +101,11 @@ class Space:
         return int(self.rows.shape[0])
 
     def part(self, chosen: Ints) -> "Space":
+        """The space of these rows."""
         return Space(self.rows[chosen], None if self.offsets is None else self.offsets[chosen])
 
     def similarity(self, other: "Space") -> Floats:
+        """The similarity of each row to each of the other's. -> (N, M)."""
         tile = self.rows @ other.rows.T
         tile = tile.toarray() if sparse.issparse(tile) else np.ascontiguousarray(tile)
         if self.offsets is not None and other.offsets is not None:
@@ -119,7 +124,7 @@ class Best:
         self._floor = np.full(rows, -np.inf, np.float32)
 
     def offer(self, rows: Ints, candidates: Ints, tile: Floats) -> None:
-        """`tile` is (rows, candidates). Soon few pass a row's floor, and only those are read."""
+        """Keep the best of these candidates, whose similarities are `tile`: (rows, candidates)."""
         if not self.k:
             return
         passing = tile > self._floor[rows, None]
@@ -141,6 +146,7 @@ class Best:
         self._merge(rows[touched], indices, similarity)
 
     def sorted(self, metric: Metric) -> Neighbours:
+        """The neighbours found so far, nearest first."""
         order = np.lexsort((self.indices, -self.similarity), axis=1)
         indices = np.take_along_axis(self.indices, order, axis=1)
         return Neighbours(indices, np.take_along_axis(self.similarity, order, axis=1), metric)
@@ -169,6 +175,7 @@ def search_within(space: Space, rows: Ints, best: Best, progress: Progress = sil
 
 
 def search_between(asking: Space, rows: Ints, space: Space, candidates: Ints, best: Best) -> None:
+    """Offer the `candidates` of `space` to the `rows` of `asking`."""
     for offered in _blocks(candidates):
         part = space.part(offered)
         for block in _blocks(rows):
@@ -191,7 +198,7 @@ def approximate_nearest(
     exact_up_to: int = 20_000,
     progress: Progress = silent,
 ) -> Neighbours:
-    """As `nearest`, but it may miss about 2% of the neighbours, as the result's `recall` says.
+    """The nearest rows, of which about 2% may be missed; `recall` gives the share.
 
     A trial on some rows tells how many cells that takes. The search is exact where that would be
     as quick: for few rows, and sparse ones. Above 50,000 rows that form no clusters, it stops at

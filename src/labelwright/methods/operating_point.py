@@ -25,12 +25,13 @@ _USUAL_LEVEL, _PRIOR_OBJECTS = 0.45, 2.0
 
 
 class ScoreLevels:
-    """Takes candidates a part at a time, in constant memory."""
+    """Running sums of each class's scores, from which its threshold is set."""
 
     def __init__(self, classes: Sequence[str]) -> None:
         self._sums = {name: np.zeros(2) for name in classes}
 
     def add(self, candidates: pl.DataFrame) -> None:
+        """Count one shard of candidates."""
         # A verifier's support is left out: it would raise the threshold over unconfirmed boxes.
         score = pl.col("unverified_score").cast(pl.Float64)
         totals = candidates.filter(score > _NOISE).group_by("class")

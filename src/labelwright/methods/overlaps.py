@@ -27,6 +27,7 @@ class Overlaps:
     """The share of `other` that lies within `box`."""
 
     def where(self, rows: Bools | Ints) -> "Overlaps":
+        """Only these pairs."""
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows
         return Overlaps(
             self.box[rows], self.other[rows], self.iou[rows], self.inside[rows], self.covers[rows]

@@ -21,7 +21,7 @@ REJECTED_IOU = 0.7
 
 @dataclass(frozen=True)
 class Reviewed(Batch):
-    """A batch that also turns boxes down."""
+    """A batch that also holds the boxes that people rejected."""
 
     rejected: pl.DataFrame = field(default_factory=BATCH_BOXES.to_frame)
     """No less trusted batch may give these."""
@@ -31,6 +31,8 @@ class Reviewed(Batch):
 
 @dataclass(frozen=True)
 class Overlay:
+    """Several batches merged into one, with which batch decided what."""
+
     merged: Batch
     """Its boxes have one more column, `batch`: the position of the batch that gave each."""
     provider: Ints
@@ -40,7 +42,7 @@ class Overlay:
 
 
 def overlay(batches: Sequence[Batch], items: pl.Series, classes: Sequence[str]) -> Overlay:
-    """`batches` share `classes` and come most trusted first.
+    """Merge batches that share `classes`, and come most trusted first.
 
     Where a batch boxed a class only in part, its boxes stay and a later batch adds the rest.
     """

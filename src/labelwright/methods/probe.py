@@ -54,6 +54,8 @@ _TEMPTING_STRENGTH, _NEAR_IOU = -2.5, 0.3
 
 @dataclass(frozen=True)
 class Rows:
+    """The probe's training set: one row for each sampled box."""
+
     features: Floats
     """(N, D)."""
     strengths: Floats
@@ -66,15 +68,17 @@ class Rows:
     folds: Ints
 
     def take(self, rows: Bools) -> "Rows":
+        """Only these rows."""
         return Rows(*(getattr(self, column.name)[rows] for column in fields(self)))
 
     @classmethod
     def concat(cls, parts: Sequence["Rows"]) -> "Rows":
+        """The rows of all the parts, in order."""
         return cls(*(np.concatenate([getattr(p, c.name) for p in parts]) for c in fields(cls)))
 
 
 def features(seen: Proposals, embeddings: Floats) -> Floats:
-    """Each box's unit embedding, then its shape in its view. (N, E) -> (N, E + 6)."""
+    """The probe's inputs: each box's unit embedding, then its shape. (N, E) -> (N, E + 6)."""
     sides = box_sizes(seen.boxes) / box_sizes(seen.view)
     size = np.log(np.maximum(sides, 1e-3) / 0.1)
     neutral = np.nan_to_num(logit(seen.baselines) + 5) / 2
@@ -83,6 +87,7 @@ def features(seen: Proposals, embeddings: Floats) -> Floats:
 
 
 def strengths(seen: Proposals, pivot: float) -> Floats:
+    """The prompts' log-odds above the detector's pivot. -> (N, K)."""
     return (logit(seen.scores) - logit(pivot)).astype(np.float32)
 
 
@@ -95,7 +100,7 @@ def training_rows(
     most: float,
     generator: np.random.Generator,
 ) -> Rows:
-    """About `most` of one view's boxes, sampled so that their weighted loss is unbiased."""
+    """About `most` of one tile's boxes, sampled so that their weighted loss is unbiased."""
     strength = strengths(seen, pivot)
     targets, weights = np.zeros_like(strength), np.zeros_like(strength)
     pairs = close_pairs(seen.boxes, marks.boxes)
@@ -155,6 +160,8 @@ def _chances(merit: Floats, most: float) -> Floats:
 
 @dataclass(frozen=True)
 class Probe:
+    """A fitted linear correction to the detector's log-odds for each class."""
+
     weights: Floats
     """The last row is the bias. (D + 1, K)."""
     prompted: Bools
@@ -169,7 +176,10 @@ class Probe:
 def fit_probe(
     rows: Rows, prompted: Bools, by_example: Bools, complete: Floats, pictures: int
 ) -> Probe:
-    """`complete` counts each class's fully labelled `pictures`. The three arrays are (K,).
+    """Fit a probe to rows from this many images.
+
+    `prompted`, `by_example` and `complete` are (K,); the last counts each class's fully labelled
+    images.
 
     A class `by_example` starts from its examples' likeness, which needs no negative.
     """

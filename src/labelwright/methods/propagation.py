@@ -25,6 +25,8 @@ _POWERS, _PULL_TO_ONE, _MOST_TO_CALIBRATE = np.geomspace(0.25, 16, 49), 0.5, 5_0
 
 @dataclass(frozen=True)
 class Propagated:
+    """The class probabilities that propagation gives every row."""
+
     probabilities: Floats
     """(N, K), clamped on the labelled rows. NaN where no label reaches."""
     unaided: Floats
@@ -86,6 +88,7 @@ def label_errors(found: Propagated, labels: ArrayLike) -> LabelErrors:
 
 
 def likeliest(shares: Floats) -> Ints:
+    """(N,): each row's likeliest class, or -1 for a NaN row."""
     return np.where(np.isnan(shares[:, 0]), NO_LABEL, shares.argmax(axis=1))
 
 

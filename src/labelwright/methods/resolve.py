@@ -44,7 +44,10 @@ def resolve(
     sources: Sequence[SourceInfo],
     certified: Mapping[str, float] | None = None,
 ) -> pl.DataFrame:
-    """Labels, each accepted, unresolved or rejected. A run takes these steps a part at a time."""
+    """Decide evidence into labels, each accepted, unresolved or rejected.
+
+    A run takes the same steps, one shard at a time.
+    """
     found = candidates(evidence, ontology, policy, sources)
     levels = ScoreLevels(ontology.names)
     levels.add(found)
@@ -57,7 +60,7 @@ def resolve(
 def candidates(
     evidence: Evidence, ontology: Ontology, policy: Policy, sources: Sequence[SourceInfo]
 ) -> pl.DataFrame:
-    """One row an object, with all that is known of it short of the thresholds."""
+    """The candidates: one row an object, with all that is known of it short of thresholds."""
     columns: dict[str, list[Any]] = {name: [] for name in _ASSESSED}
     owners: list[Ints] = [np.zeros(0, np.int32)]
     by_role = {source.role: source for source in sources}
@@ -96,6 +99,7 @@ def candidates(
 
 
 def calibration_of(sources: Sequence[SourceInfo]) -> Calibration | None:
+    """The calibration that a run's learner fitted, if any."""
     fitted = next((s.settings["calibration"] for s in sources if s.role == "learner"), None)
     return Calibration(**fitted) if fitted else None
 
@@ -135,7 +139,7 @@ class _Source:
 def images_seen(
     evidence: Evidence, sources: Sequence[SourceInfo], detected: pl.DataFrame | None = None
 ) -> Iterator[tuple[str, Seen]]:
-    """The images with claims. `detected` saves sorting the detector's again."""
+    """Each image that has claims, with them. `detected` saves sorting the detector's again."""
     info = {source.role: source for source in sources}
     first = info["detector"]
     if detected is None:

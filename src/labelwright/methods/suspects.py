@@ -29,6 +29,8 @@ _TOUCHING = 0.1
 
 @dataclass(frozen=True)
 class Suspect:
+    """A box that a person may have missed, misplaced or misnamed."""
+
     kind: str
     box: Floats
     """The person's box; the machine's, for one that was missed. `column` is its class."""
@@ -41,7 +43,7 @@ class Suspect:
 def find_suspects(
     marks: HumanBoxes, boxes: Floats, classes: Ints, probabilities: Floats
 ) -> list[Suspect]:
-    """On one image: each human box under its likelier fault, and each unexplained prediction.
+    """One image's suspects: each human box's likelier fault, and unexplained predictions.
 
     Nothing is called missed in a class that was not labelled in full.
     """

@@ -18,6 +18,8 @@ _MOST_SUPPORT = 2.5
 
 @dataclass(frozen=True)
 class SecondOpinion:
+    """A verifier's detections on one image, and how to weigh them."""
+
     found: Detections
     classes: list[str]
     """What it looked for. Of other classes it says nothing."""
@@ -30,6 +32,8 @@ class SecondOpinion:
 
 @dataclass(frozen=True)
 class Verdict:
+    """What the verifier says of each of the detector's boxes."""
+
     claim: Ints
     """The verifier's claim on the same object, or -1."""
     support: Floats
@@ -41,6 +45,7 @@ class Verdict:
 def verify(
     boxes: Floats, guessed: Ints, classes: list[str], second: SecondOpinion | None
 ) -> Verdict:
+    """Match the detector's boxes with the verifier's, and weigh its support for each."""
     count = len(boxes)
     if second is None:
         return Verdict(np.full(count, -1), np.zeros(count), *np.zeros((2, count), bool))

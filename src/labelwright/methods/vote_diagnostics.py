@@ -14,7 +14,9 @@ from labelwright.methods.label_models.votes import AnyVotes
 
 @dataclass(frozen=True)
 class VoteSummary:
-    """Arrays are (S,) unless stated. Shares are of the items that the source examined, so that a
+    """Each source's coverage, overlap and conflict, and the totals over items.
+
+    Arrays are (S,) unless stated. Shares are of the items that the source examined, so that a
     failure doesn't look like an abstention; they are NaN for a source that examined none.
     """
 
@@ -36,6 +38,8 @@ class VoteSummary:
 
 @dataclass(frozen=True)
 class Agreement:
+    """How often each two sources give the same label."""
+
     sources: Ints
     """(M,) the sources that the rows and columns stand for."""
     shared: Ints
@@ -46,7 +50,10 @@ class Agreement:
 
 @dataclass(frozen=True)
 class GoldAccuracy:
-    """(S,) each. `n` counts a source's votes on gold items; where it is 0 the rest are NaN."""
+    """Each source's accuracy on gold, with its interval. Every array is (S,).
+
+    `n` counts a source's votes on gold items; where it is 0, the rest are NaN.
+    """
 
     n: Ints
     estimate: Floats
@@ -55,6 +62,7 @@ class GoldAccuracy:
 
 
 def summarise(votes: AnyVotes, n_classes: int | None = None) -> VoteSummary:
+    """Count each source's votes, failures, overlaps and conflicts."""
     ballots = Ballots.read(votes, n_classes)
     by_item, by_source, voted = ballots.by_item(), ballots.by_source(), ballots.voted()
     overlapping = by_item.sum(axis=1) > 1

@@ -31,7 +31,10 @@ Subject = dict[str, tuple[int, Floats | None]]
 def agreement(
     workspace: Workspace, classes: Sequence[str], translate: Translate
 ) -> Agreement | None:
-    """An added human dataset counts as one person. None where no two answered the same thing."""
+    """The agreement between people, or None where no two answered the same thing.
+
+    An added human dataset counts as one person.
+    """
     items = workspace.items.table()
     batches = reviewer_batches(workspace, classes, translate)
     names = [batch.name for batch in batches]

@@ -17,7 +17,7 @@ _ANY = "any"
 
 
 def drifts(workspace: Workspace, run: Run | None, against: Run | None) -> list[Drift]:
-    """The run against `against`, or the one before. Then each labeller against its last version."""
+    """The drift of the run from `against` or the run before, and of each labeller's versions."""
     pairs: list[tuple[Run | None, Run]] = []
     if run:
         earlier = [one for one in workspace.runs.all("label") if one.id < run.id]

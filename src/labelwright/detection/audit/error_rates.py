@@ -35,6 +35,8 @@ _VOUCHED = {
 
 @dataclass(frozen=True)
 class Measured:
+    """The error rates on the audit sample: overall, by class and by source."""
+
     sample: str | None = None
     pictures: int = 0
     groups: int = 0
@@ -53,7 +55,7 @@ def measure(
     *,
     exhaustive: bool,
 ) -> Measured:
-    """Of the default export's machine labels: imported ones first, then the run's."""
+    """The error rates of the machine labels that a default export would write."""
     gold, items = gold_truth(workspace, classes), workspace.items.table()
     picks = answered_picks(workspace).filter("gold", how="random")
     sample = narrowed(gold, picks["item"]) if picks.height else gold

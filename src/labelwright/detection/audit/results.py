@@ -19,6 +19,8 @@ class ErrorRates(PrecisionRecall):
 
 @dataclass(frozen=True)
 class PairAgreement:
+    """How often two reviewers gave the same answer, and Cohen's kappa."""
+
     reviewers: list[str]
     subjects: int
     same: float
@@ -27,6 +29,8 @@ class PairAgreement:
 
 @dataclass(frozen=True)
 class Agreement:
+    """How far all reviewers agree on the images that several of them answered."""
+
     pictures: int
     subjects: int
     """Objects that anyone boxed or refused, and classes that all found absent from an image."""
@@ -59,6 +63,8 @@ class Drift:
 
 @dataclass(frozen=True)
 class AuditResult(ErrorRates):
+    """The result of `audit` for boxes: error rates, agreement, drift and suspect labels."""
+
     run: int | None
     sample: str | None
     """`audit`, `imported gold` where that stands in for it, or None: not measured."""

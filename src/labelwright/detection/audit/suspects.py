@@ -31,7 +31,7 @@ FAINTEST_PREDICTION = 0.02
 
 
 def rank_suspects(workspace: Workspace, progress: Progress, run: Run | None = None) -> pl.DataFrame:
-    """Worst first, by the latest run unless one is given. SUSPECTS.
+    """A SUSPECTS table of people's boxes, worst first, by this run or else the latest.
 
     A run predicts each fully labelled image without that image's labels. Gold is left out:
     mending it wherever the machine disagrees would flatter the machine.

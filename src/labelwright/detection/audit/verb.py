@@ -19,6 +19,8 @@ from labelwright.store.workspace import Workspace
 
 @dataclass(frozen=True)
 class AuditOptions:
+    """The options of `audit` for boxes."""
+
     run: int | None = None
     against: int | None = None
     suspects: int = 20
@@ -26,6 +28,7 @@ class AuditOptions:
 
 
 def audit(workspace: Workspace, options: AuditOptions, progress: Progress) -> AuditResult:
+    """Measure the machine's labels and people's agreement, and list drift and suspect labels."""
     runs = workspace.runs
     run = runs.latest() if options.run is None else runs.get(options.run)
     against = None if options.against is None else runs.get(options.against)

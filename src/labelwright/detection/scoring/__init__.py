@@ -1,1 +1,1 @@
-"""Score one set of boxes against another."""
+"""The rules of scoring that depend on a project or a benchmark. See `methods.comparison`."""

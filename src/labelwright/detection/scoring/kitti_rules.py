@@ -33,7 +33,7 @@ def look_alikes(classes: Sequence[str]) -> list[str]:
 
 
 def excusing(truth: Batch, classes: Sequence[str], notes: list[str]) -> Batch:
-    """A van with a 3D box is also an ignore region for cars; a sitting person, for pedestrians."""
+    """The truth with each look-alike 3D box, such as a van's, also an ignore region for cars."""
     regions = []
     for name in classes:
         if not (keys := set(map(name_key, look_alikes([name])))):
@@ -51,7 +51,7 @@ def excusing(truth: Batch, classes: Sequence[str], notes: list[str]) -> Batch:
 
 
 def within_view_of(truth: Batch, labels: Batch, notes: list[str]) -> Batch:
-    """Gold that has no box outside the image says nothing of what is there."""
+    """The labels without their boxes outside the image, unless gold has such boxes too."""
     outside = labels.boxes.select(_OUT_OF_VIEW & _SOLID).to_series()
     if not outside.any() or truth.boxes.select(_OUT_OF_VIEW.any()).item():
         return labels

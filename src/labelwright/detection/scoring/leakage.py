@@ -1,4 +1,4 @@
-"""Images may become gold after a student has learned people's labels of them."""
+"""Keep out of a score the gold images that a student was trained on before they became gold."""
 
 from collections.abc import Iterable
 
@@ -14,7 +14,7 @@ from labelwright.training.settings import STUDENT_FAMILY, TAUGHT_FILE
 
 
 class NoUnseenGold(LabelwrightError):
-    """No gold image is left to score on."""
+    """The error raised when no gold image is left to score on."""
 
 
 def unseen_by_students(

@@ -13,6 +13,8 @@ from labelwright.methods.label_models.votes import FAILED, AnyVotes, Votes
 
 @dataclass(frozen=True)
 class Ballots:
+    """The votes of S sources on N items among K classes, as sparse indicator matrices."""
+
     cast: sparse.csr_array
     """(N, S * K): column `source * K + label` is set where that source gave that label."""
     failed: sparse.csr_array
@@ -23,7 +25,10 @@ class Ballots:
 
     @classmethod
     def read(cls, votes: AnyVotes, n_classes: int | None, at_least: int = 2) -> "Ballots":
-        """Without `n_classes`, the highest vote decides, but there are `at_least` that many."""
+        """Check votes in either form, and convert them.
+
+        Without `n_classes`, the highest vote decides, but there are `at_least` that many.
+        """
         labels = votes.label if isinstance(votes, Votes) else whole_numbers(votes, "votes", 2)
         lowest, highest = int(labels.min(initial=0)), int(labels.max(initial=0))
         if n_classes is None:
@@ -48,17 +53,21 @@ class Ballots:
 
     @property
     def n_items(self) -> int:
+        """N, the number of items."""
         return self.failed.shape[0]
 
     @property
     def n_sources(self) -> int:
+        """S, the number of sources."""
         return self.failed.shape[1]
 
     @property
     def has_vote(self) -> Bools:
+        """(N,): whether any source voted on each item."""
         return np.diff(self.cast.indptr) > 0
 
     def take(self, items: Ints) -> "Ballots":
+        """The votes on these items."""
         cast = self.cast[items]
         voice = cast if self.voice is self.cast else self.voice[items]
         return Ballots(cast, self.failed[items], self.n_classes, voice)

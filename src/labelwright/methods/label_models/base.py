@@ -38,7 +38,7 @@ class Extras:
 
 
 class VoteModel(BaseEstimator, ABC):
-    """Fitted attributes, for S sources and K classes:
+    """The base class of the label models. Its fitted attributes, for S sources and K classes:
 
     - `classes_` (K,) and `class_prior_` (K,);
     - `accuracy_` (S,): the estimated share of a source's votes that are right, NaN without votes;
@@ -78,7 +78,10 @@ class VoteModel(BaseEstimator, ABC):
         return self
 
     def predict_proba(self, votes: AnyVotes, *, features: Features | None = None) -> Floats:
-        """(N, K). An item with no vote gets a uniform row: `has_vote` tells it from a tie."""
+        """(N, K) class probabilities. An item with no vote gets a uniform row.
+
+        `has_vote` tells such an item from a tie.
+        """
         return self._probabilities(self._read(votes), features)
 
     def predict(self, votes: AnyVotes, *, features: Features | None = None) -> Ints:

@@ -18,7 +18,7 @@ _SMOOTHING = 0.05
 
 
 class MajorityVote(VoteModel):
-    """A class's probability is its share of the item's votes."""
+    """The majority vote: a class's probability is its share of the item's votes."""
 
     def _learn(self, sample: Sample, extras: Extras) -> Evidence:
         n_classes = sample.ballots.n_classes
@@ -54,7 +54,7 @@ class _ConfusionModel(VoteModel):
 
 
 class OneCoin(_ConfusionModel):
-    """One accuracy a source. Its mistakes are spread evenly over the other classes."""
+    """The one-coin model: one accuracy a source, with its mistakes spread evenly over classes."""
 
     def _balance(self, sizes: Floats) -> Floats:
         """Even. Were it free, a source that keeps to one class would be found always right."""
@@ -68,7 +68,10 @@ class OneCoin(_ConfusionModel):
 
 
 class DawidSkene(_ConfusionModel):
-    """A full confusion matrix a source. It collapses on rules that only ever vote one class."""
+    """Dawid and Skene's model: a full confusion matrix for each source.
+
+    It collapses on rules that only ever vote for one class.
+    """
 
     def _confusion(self, counts: Floats) -> Floats:
         return normalised(counts + _SMOOTHING)

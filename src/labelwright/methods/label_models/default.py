@@ -22,7 +22,9 @@ _STEPS = 20
 
 
 class LabelModel(VoteModel):
-    """Learns what each vote and silence is worth, and counts copies and families once.
+    """The default label model, which learns what each vote and each silence is worth.
+
+    Sources that copy one another, or share a family, count once.
 
     Human labels correct and calibrate it. Features, given to both `fit` and `predict_proba`, let
     similar items settle a dispute; they never label an item that has no vote.
@@ -61,7 +63,9 @@ class LabelModel(VoteModel):
 
 
 def find_judges(given: Ints) -> Bools:
-    """(S,) from (S, K) counts of labels, by a mixture of the two kinds.
+    """(S,) which sources choose among the classes, unlike a rule that detects one.
+
+    It fits a mixture of the two kinds to (S, K) counts of labels.
 
     Three votes for one class could come from either. The share of each kind is estimated too, so
     such a source is taken for a worker in a crowd and for a rule among rules.

@@ -37,7 +37,7 @@ _EVEN_VOTES = 50
 
 
 def estimate(sample: Sample, judges: Bools, group: Ints) -> Evidence:
-    """`sample.ballots` already has one voice a group."""
+    """Fit the default model by EM. `sample.ballots` already has one voice a group."""
     ballots, detectors = sample.ballots, np.flatnonzero(~judges)
     hold, balance_hold = _holds(sample, judges)
     examined = np.diff(ballots.failed.indptr) < ballots.n_sources

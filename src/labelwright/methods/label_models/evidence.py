@@ -19,11 +19,14 @@ def softmax(scores: Floats) -> Floats:
 
 
 def centred(scores: Floats) -> Floats:
+    """The scores, shifted so that each row's mean is 0."""
     return scores - scores.mean(axis=-1, keepdims=True)
 
 
 @dataclass(frozen=True)
 class Evidence:
+    """The log-odds that each source's vote or silence adds to each class."""
+
     prior: Floats
     """(K,)."""
     of_vote: Floats
@@ -39,12 +42,12 @@ class Evidence:
 
     @classmethod
     def of_votes_alone(cls, prior: Floats, of_vote: Floats) -> "Evidence":
-        """Independent sources whose silence says nothing."""
+        """The evidence of independent sources whose silence says nothing."""
         alone = np.arange(len(of_vote))
         return cls(prior, of_vote, np.zeros(of_vote.shape[:2]), alone, np.ones(len(alone), bool))
 
     def scores(self, ballots: Ballots) -> Floats:
-        """(N, K) log-odds."""
+        """(N, K): each item's log-odds for each class."""
         silence = self.of_silence * self.shares()[:, None]
         scores = ballots.total(self.of_vote.transpose(0, 2, 1), silence)
         scores += self.prior.astype(np.float32)
@@ -52,7 +55,7 @@ class Evidence:
         return scores
 
     def parts(self, ballots: Ballots) -> Floats:
-        """(N, S, K), which sums over sources to `scores` without the prior."""
+        """(N, S, K): each source's part of `scores`, without the prior."""
         parts = np.tile(self.of_silence * self.shares()[:, None], (ballots.n_items, 1, 1))
         parts[ballots.failed.nonzero()] = 0
         item, source, label = ballots.listed()
@@ -69,6 +72,7 @@ class Evidence:
         return 1 / (1 + (ballots.voices(self.judges) - 1).clip(0) * self.correlation)
 
     def shares(self) -> Floats:
+        """(S,): each source's share of its group's one voice."""
         return 1 / np.bincount(self.group)[self.group]
 
     def weights(self, given: Floats) -> Floats:
@@ -78,5 +82,6 @@ class Evidence:
         return ((named - rest) * normalised(given)).sum(axis=1) * self.shares() * given.any(axis=1)
 
     def groups(self) -> list[list[int]]:
+        """The lists of sources that are counted as one."""
         shared = np.flatnonzero(np.bincount(self.group) > 1)
         return sorted(np.flatnonzero(self.group == number).tolist() for number in shared)

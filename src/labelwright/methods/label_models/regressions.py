@@ -62,6 +62,7 @@ class FeatureEvidence:
 
     @classmethod
     def fit(cls, features: Features, beliefs: Floats) -> "FeatureEvidence":
+        """Fit the weights to (N, K) `beliefs` about the items' classes."""
         inputs, centre, scale = scaled(features)
         # The class balance is an offset, because the votes' scores already hold it.
         balance = np.log(normalised(beliefs.sum(axis=0) + 1))
@@ -73,6 +74,7 @@ class FeatureEvidence:
         return cls(weights, fitted[-1] - centre @ weights)
 
     def scores(self, features: Features, n_items: int | None = None) -> Floats:
+        """(N, K): the log-odds that the features add."""
         matrix = checked_features(features, n_items)
         if matrix.shape[1] != len(self.weights):
             raise LabelwrightError(

@@ -16,6 +16,8 @@ _SEED = 0x1ABE15A3B1E
 
 @dataclass(frozen=True)
 class Sample:
+    """The items that a model is fitted on, with their votes and sampling weights."""
+
     rows: Ints
     ballots: Ballots
     known: Ints
@@ -25,7 +27,7 @@ class Sample:
 
     @classmethod
     def draw(cls, ballots: Ballots, known: Ints) -> "Sample":
-        """Thin out the votes of busy sources. Rare sources and human labels are kept whole."""
+        """A sample that thins out busy sources, and keeps rare ones and human labels whole."""
         if ballots.n_items <= _ALWAYS_ALL:
             return cls(np.arange(len(known)), ballots, known, np.ones(len(known), np.float32))
         needed = _VOTES_A_SOURCE / ballots.by_source().sum(axis=1).clip(_VOTES_A_SOURCE)

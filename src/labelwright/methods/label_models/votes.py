@@ -22,7 +22,9 @@ def _no_pairs() -> Ints:
 
 @dataclass(frozen=True, eq=False)
 class Votes:
-    """Source `source[n]` gave item `item[n]` the class `label[n]`. `shape` is (items, sources).
+    """Votes as parallel arrays: source `source[n]` gave item `item[n]` the class `label[n]`.
+
+    `shape` is (items, sources).
 
     `failed_item` and `failed_source` list the pairs that failed or were never examined, as does a
     `label` of `FAILED`. Every other pair abstained. Where a pair repeats, its first vote counts,

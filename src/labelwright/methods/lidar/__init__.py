@@ -1,1 +1,1 @@
-"""3D boxes from lidar, labelled with hindsight. Arrays in and out; see `geometry` for the frame."""
+"""Offline tracking of 3D boxes from lidar. Arrays in and out; see `geometry` for the frame."""

@@ -1,4 +1,4 @@
-"""Project 3D boxes into the image."""
+"""Project 3D boxes into the image, and tell which of them the camera can see past the others."""
 
 from itertools import product
 
@@ -36,7 +36,7 @@ def project(boxes: Floats, projection: Floats) -> Floats:
 
 
 def in_image(outlines: Floats, width: float, height: float) -> tuple[Floats, Floats]:
-    """Outlines cut to the image's last pixel as KITTI's are, and the share of each left."""
+    """The 2D boxes cut to the image's last pixel, as KITTI's are, and the share left of each."""
     cut = np.clip(outlines, 0, np.array([width, height, width, height]) - 1)
     whole, left = (box_sizes(b).prod(axis=1) for b in (outlines, cut))
     return cut, left / np.maximum(whole, 1e-9)

@@ -23,18 +23,18 @@ def solids(table: pl.DataFrame) -> Floats:
 
 
 def solid_column(boxes: Floats) -> pl.Series:
-    """The reverse of `solids`."""
+    """A `box3d` column from an (N, 7) array, with null for a NaN row."""
     column = pl.Series("box3d", boxes.astype(np.float32), pl.Array(pl.Float32, 7)).arr.to_list()
     return pl.select(pl.when(column.list.first().is_not_nan()).then(column)).to_series()
 
 
 def wrapped(angles: Floats, period: float = 2 * np.pi) -> Floats:
-    """Each angle's equal that is nearest to 0."""
+    """Each angle, shifted by whole periods to be as near to 0 as it can."""
     return (angles + period / 2) % period - period / 2
 
 
 def turned(points: Floats, angles: Floats) -> Floats:
-    """(along, across) on boxes of these headings -> (x, z). (..., 2), (...) -> (..., 2)."""
+    """Points on boxes of these headings, from (along, across) to (x, z). -> (..., 2)."""
     cos, sin = np.cos(angles), np.sin(angles)
     along, across = points[..., 0], points[..., 1]
     return np.stack([cos * along + sin * across, cos * across - sin * along], axis=-1)
@@ -89,7 +89,7 @@ def iou3d(first: Floats, second: Floats) -> Floats:
 
 
 def _shared_ground(first: Floats, second: Floats) -> Floats:
-    """The first outline, pressed into the second rectangle, encloses just what they share.
+    """The shared area: the first footprint, pressed into the second, encloses just that.
 
     Unlike clipping, that needs no case for edges that touch or coincide.
     """

@@ -1,4 +1,4 @@
-"""Turn one drive's 3D detections into tracks."""
+"""Offline tracking in 3D: turn one drive's detections into tracks."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -57,7 +57,10 @@ class Drive:
 
 
 def can_link(clip: Clip, *, with_poses: bool) -> bool:
-    """Between frames further apart, a parked car moves to where its neighbour was."""
+    """Whether the examined frames are close enough in time to link detections across them.
+
+    Between frames further apart, a parked car moves to where its neighbour was.
+    """
     return clip.step / clip.rate <= (_SPARSEST_WITH_POSES if with_poses else _SPARSEST)
 
 
@@ -71,7 +74,10 @@ def experience(clip: Clip) -> Experience:
 
 
 def track(clip: Clip, drive: Drive) -> Tracks:
-    """`clip` has `box3d`. Image boxes are projections, and NaN for a box wholly out of view."""
+    """Link a drive's detections into tracks, and refine those. `clip` must have `box3d`.
+
+    Image boxes are projections, and NaN for a box wholly out of view.
+    """
     if clip.box3d is None or not len(clip.frames):
         raise ValueError("Tracking in 3D needs detections that have 3D boxes.")
     local = clip.box3d.astype(np.float64)

@@ -9,7 +9,7 @@ _EARTH_RADIUS = 6_378_137.0
 
 
 def from_oxts(records: Floats, from_imu: Floats) -> Floats:
-    """Rows of latitude, longitude, altitude, roll, pitch and yaw. (F, 6) -> (F, 4, 4).
+    """Poses from rows of latitude, longitude, altitude, roll, pitch and yaw. -> (F, 4, 4).
 
     The world is the first frame's camera frame, so its axes mean what a box's do.
     """

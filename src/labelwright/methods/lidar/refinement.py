@@ -1,4 +1,4 @@
-"""Refine each track as one rigid object: one size, one front, and a smooth path."""
+"""Refine each track as one rigid object with a smooth path, then fit it to its lidar points."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -47,7 +47,9 @@ _EVEN_AT = 100
 def refine(
     tracks: Ints, frames: Ints, boxes: Floats, weights: Floats, rate: float, eyes: Floats | None
 ) -> Floats:
-    """Rows are sorted by track and frame, and one of weight 0 is filled in. (M, 7) -> (M, 7).
+    """Each track's boxes with one size, one front and a smooth path. (M, 7) -> (M, 7).
+
+    Rows are sorted by track and frame, and one of weight 0 is filled in.
 
     `eyes` is where the sensor stood on the ground, (M, 2), when the boxes are in a world frame.
     """
@@ -62,7 +64,7 @@ def refine(
 
 
 def resized(boxes: Floats, sizes: Floats, eyes: Floats | None = None) -> Floats:
-    """The faces that the sensor sees stay put: it measured those, and guessed the others."""
+    """The boxes at new sizes. The faces that the sensor saw stay put, as it measured those."""
     sides = [LENGTH, WIDTH]
     to_eye = turned((0 if eyes is None else eyes) - boxes[:, GROUND], -boxes[:, HEADING])
     facing = np.clip(to_eye / boxes[:, sides], -1, 1)

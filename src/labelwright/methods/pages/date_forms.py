@@ -99,6 +99,7 @@ def _any_of(names: Iterable[str]) -> str:
 
 @cache
 def patterns() -> list[tuple[re.Pattern[str], Judge]]:
+    """Each pattern of a date, with the function that gives a match its form or refuses it."""
     month, sure = _any_of(MONTHS), _any_of(MONTHS.keys() - DOUBTFUL)
     days = rf"{_DAY}{_ORDINAL}(?: ?(?:-|&|and|to) ?{_DAY}{_ORDINAL})?"
     spelled = f"(?<![a-z])(?:(?:twenty|thirty)[- ]?)?(?:{'|'.join(ORDINALS)})"
@@ -262,6 +263,6 @@ def _pair(match: re.Match[str]) -> str | None:
 
 
 def is_nearly_a_month(word: str) -> bool:
-    """An English name with a letter or two misread, as "angust". Many a word is nearly "may"."""
+    """Whether a word is an English month with a letter or two misread, as "angust"."""
     names = [name for names in _BY_MONTH if (name := names.split()[0]) != "may"]
     return bool(get_close_matches(word, names, n=1, cutoff=0.75))

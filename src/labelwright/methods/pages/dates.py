@@ -20,6 +20,8 @@ _MISREAD = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class Date:
+    """A date in a line of text: where it is, how it reads, and its form (see `date_forms`)."""
+
     start: int
     end: int
     text: str
@@ -29,7 +31,7 @@ class Date:
 
 @lru_cache(maxsize=4096)
 def find_dates(line: str) -> tuple[Date, ...]:
-    """They do not overlap. A weekday before a date, and a time after it, are not part of it."""
+    """The dates in a line, which do not overlap. A weekday or a time is not part of one."""
     if not re.search(r"[\d月]", line):
         return ()
     plain = "".join(map(_plain, line))

@@ -15,7 +15,7 @@ PAGE_REASONS = (
 def with_page_findings(
     candidates: pl.DataFrame, evidence: Evidence, sources: Sequence[SourceInfo]
 ) -> pl.DataFrame:
-    """Adds a column for each of PAGE_REASONS."""
+    """The candidates with a Boolean column for each of PAGE_REASONS."""
 
     def of(role: str, **settings: object) -> pl.Expr:
         own = (s for s in sources if s.role == role and settings.items() <= s.settings.items())

@@ -28,7 +28,7 @@ class Piece:
 
 
 def assemble(pieces: Sequence[Piece]) -> Page:
-    """Lines run from the top of the page, however it was turned in the scanner."""
+    """The page that these pieces make. Lines run from its top, however it was scanned."""
     if not pieces:
         return Page("", np.zeros((0, 4), np.float32), np.zeros(0, np.float32))
     angles = np.array([piece.angle for piece in pieces])

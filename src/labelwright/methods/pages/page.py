@@ -33,6 +33,8 @@ class Span:
 
 @dataclass(frozen=True, eq=False)
 class Page:
+    """A page's text, with the box and the OCR confidence of every character."""
+
     text: str
     """Words are parted by a space, and lines or distant columns by a newline."""
     boxes: Floats
@@ -47,18 +49,20 @@ class Page:
     """The share of the page's writing that is missing from `text`, or garbled there."""
 
     def as_arrays(self) -> Arrays:
+        """The page as named arrays, for a cache."""
         codes = np.array([ord(character) for character in self.text], np.int32)
         numbers = {"angle": np.array(self.angle), "unread": np.array(self.unread)}
         return {"codes": codes, "boxes": self.boxes, "sure": self.confidences, **numbers}
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, name: str = "") -> "Page":
+        """The page that `as_arrays` gave these for."""
         text = "".join(map(chr, arrays["codes"].tolist()))
         angle, unread = float(arrays["angle"]), float(arrays["unread"])
         return cls(text, arrays["boxes"], arrays["sure"], angle, name, unread)
 
     def find(self, pattern: str | re.Pattern[str]) -> list[Span]:
-        """Matches within a line, in any letter case. A group named `box` limits what is boxed.
+        """The matches within each line, in any case. A group named `box` limits what is boxed.
 
         Raises TimeoutError for a pattern that would never finish.
         """
@@ -77,31 +81,36 @@ class Page:
         return ((match.start(), match[0]) for match in re.finditer(r".+", self.text))
 
     def span(self, start: int, end: int) -> Span:
-        """Without white space at its ends."""
+        """The characters from `start` to `end`, without white space at either end."""
         text = self.text[start:end]
         start += len(text) - len(text.lstrip())
         return Span(start, start + len(text.strip()), text.strip())
 
     @cached_property
     def words(self) -> list[Span]:
+        """Every run of characters that are not white space."""
         return self.find(r"\S+")
 
     def box(self, span: Span) -> Box:
+        """The box around a span's characters."""
         return _around(self.boxes[span.start : span.end])
 
     def roomy_boxes(self, spans: Iterable[Span], margin: float) -> Floats:
-        """(N, 4), with `margin` text heights on each side: at least a pixel, unless it is 0."""
+        """The spans' boxes, with `margin` text heights on each side. -> (N, 4).
+
+        A margin above 0 is at least a pixel.
+        """
         sides = np.array([-1, -1, 1, 1])
         boxes = [self.box(s) + sides * max(margin * self.height(s), bool(margin)) for s in spans]
         return np.array(boxes).reshape(-1, 4)
 
     def height(self, span: Span) -> float:
-        """Of its tallest character, which skew does not inflate."""
+        """The height of a span's tallest character, which skew does not inflate."""
         own = self._upright[span.start : span.end]
         return float(np.nanmax(own[:, 3] - own[:, 1]))
 
     def confidence(self, span: Span) -> float:
-        """That of its least sure character."""
+        """The confidence of a span's least sure character."""
         own = slice(span.start, span.end)
         return float(self.confidences[own][~np.isnan(self.boxes[own, 0])].min())
 

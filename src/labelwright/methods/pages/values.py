@@ -19,6 +19,7 @@ _TIME_OF_DATE = re.compile(r"(?<=\d)(?:,? |T)\d\d?:\d\d\S*(?: [AP]M| UTC)?$", re
 
 
 def date_spans(page: Page, forms: tuple[str, ...]) -> list[Span]:
+    """The page's dates that have one of these forms."""
     return [
         Span(start + one.start, start + one.end, one.text)
         for start, line in page.lines()
@@ -28,7 +29,7 @@ def date_spans(page: Page, forms: tuple[str, ...]) -> list[Span]:
 
 
 def find_value(page: Page, value: str) -> list[Span]:
-    """A date in any printed form, an amount with any separators, or else the same characters."""
+    """Where a value is printed: as a date or an amount in any form, or character by character."""
     value = _TIME_OF_DATE.sub("", value.strip())
     if (priced := _PRICED.fullmatch(value)) and _AMOUNT.fullmatch(priced[1]):
         value = priced[1]

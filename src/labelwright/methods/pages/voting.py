@@ -32,7 +32,7 @@ _MISSED = 0.1
 
 @dataclass(frozen=True)
 class Voters:
-    """One entry a source."""
+    """The sources that vote on fields. Each array has one entry a source."""
 
     families: Sequence[str]
     against: Bools
@@ -58,7 +58,10 @@ class Fields:
 
 
 def gather(boxes: Floats, scores: Floats, sources: Ints, voters: Voters, looked: Bools) -> Fields:
-    """`boxes`, `scores` and `sources` have a row a claim; `looked` has one a source."""
+    """Group one class's claims into fields, with each source's vote on each.
+
+    `boxes`, `scores` and `sources` have a row a claim; `looked` has one a source.
+    """
     against, by_model = voters.against[sources], voters.is_model[sources]
     pairs = find_overlaps(boxes, _SAME_FIELD)
     nested = np.maximum(pairs.inside, pairs.covers) >= _NESTED
@@ -88,7 +91,9 @@ def gather(boxes: Floats, scores: Floats, sources: Ints, voters: Voters, looked:
 
 
 def fit(votes: Ints, truth: Ints, voters: Voters) -> "LabelModel | None":
-    """`truth` is 1, 0 or -1 for a field that people confirmed, ruled out or never saw.
+    """The label model for these votes, or None with only one family or no vote.
+
+    `truth` is 1, 0 or -1 for a field that people confirmed, ruled out or never saw.
 
     None where there is nothing to weigh: one family, or no vote.
     """
@@ -101,7 +106,7 @@ def fit(votes: Ints, truth: Ints, voters: Voters) -> "LabelModel | None":
 
 
 def scored(fields: Fields, model: "LabelModel | None") -> Floats:
-    """(F,) how likely each is."""
+    """(F,): how likely each field is to be right."""
     if model is None or not len(fields.leaders):
         return fields.levels
     parts = model.contributions(fields.votes)

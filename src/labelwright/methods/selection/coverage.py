@@ -32,7 +32,7 @@ def coverage(
     merit: ArrayLike | None = None,
     reach: float | None = None,
 ) -> Ints:
-    """Greedily cover the most `doubt`. (N, D) -> (budget,).
+    """The picks that greedily cover the most `doubt`. (N, D) -> (budget,).
 
     A seen or picked row covers another by a Gaussian of their distance, whose width is `reach`
     times the usual distance between rows. A near-duplicate of one adds nothing, and so comes last.
@@ -68,7 +68,9 @@ def doubtful_coverage(
     *,
     breadth: float = 10,
 ) -> Ints:
-    """The default: `coverage` of about `breadth` budgets' worth of the rows with most (N,) `doubt`.
+    """The default picks: `coverage` of the rows with most (N,) `doubt`.
+
+    It takes in about `breadth` budgets' worth of rows.
 
     Only the order of `doubt` matters, so the model behind it need not be calibrated.
     """

@@ -1,4 +1,4 @@
-"""Picks by where rows lie. Distances are Euclidean, so scale the features first."""
+"""Picks by where rows or their gradients lie. Distances are Euclidean, so scale features first."""
 
 from dataclasses import dataclass
 
@@ -25,7 +25,7 @@ _ROUNDING = 1e-5
 def k_center(
     features: Features, budget: int, seen: ArrayLike | None = None, seed: Seed = 0
 ) -> Ints:
-    """Each pick is the row farthest from all that are seen or picked. (N, D) -> (budget,).
+    """k-center picks: each is the row farthest from all that are seen or picked. -> (budget,).
 
     With nothing seen, the first is random. Distances only fall, so picks are made among the
     farthest few rows, and the others are measured again only when one of them might be ahead.
@@ -124,7 +124,7 @@ def badge(
     seen: ArrayLike | None = None,
     seed: Seed = 0,
 ) -> Ints:
-    """Rows that are both unsure and unlike each other. (N, D), (N, K) -> (budget,).
+    """BADGE picks: rows that are both unsure and unlike each other. (N, D), (N, K) -> (budget,).
 
     The first has the longest gradient. Each other is drawn in proportion to its squared distance
     from the nearest pick, exactly: a row drawn by an outdated distance is kept with the chance

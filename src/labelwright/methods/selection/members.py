@@ -33,14 +33,16 @@ class KernelModel:
 
     @property
     def classes_(self) -> Ints:
+        """The classes that it was fitted on."""
         return self.linear.classes_
 
     def predict_proba(self, features: Features) -> Floats:
+        """(N, K) class probabilities."""
         return self.linear.predict_proba(similarities(features, self.landmarks))
 
 
 def similarities(features: Features, landmarks: Features) -> Floats:
-    """(N, D), (L, D) -> (N, L)."""
+    """The Gaussian similarity of each row to each landmark. (N, D), (L, D) -> (N, L)."""
     from sklearn.metrics.pairwise import rbf_kernel
 
     return rbf_kernel(features, landmarks, gamma=1.0)
@@ -90,7 +92,7 @@ def rescaled(features: Features, centre: Floats, scale: Floats) -> Features:
 
 
 def beliefs(model: Any, features: Features, n_classes: int) -> Floats:
-    """(N, K), with 0 for a class that the model was never shown."""
+    """A model's (N, K) class probabilities, with 0 for a class that it was never shown."""
     shares = np.zeros((features.shape[0], n_classes))
     for start in range(0, len(shares), _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)

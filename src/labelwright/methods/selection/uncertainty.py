@@ -1,4 +1,7 @@
-"""How unsure one model is of each row."""
+"""How unsure one model, or a committee of them, is of each row.
+
+A committee's `opinions` are (M, N, K) probabilities: members, rows and classes.
+"""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,7 +28,7 @@ def margin(probabilities: ArrayLike) -> Floats:
 
 
 def entropy(probabilities: ArrayLike) -> Floats:
-    """In nats. (N, K) -> (N,)."""
+    """The entropy of each row's probabilities, in nats. (N, K) -> (N,)."""
     return entr(checked_probabilities(probabilities)).sum(axis=1)
 
 

@@ -1,1 +1,1 @@
-"""Tracking with hindsight: link a whole clip's detections, then refine each track as one object."""
+"""Offline tracking: link a whole clip's detections, then refine each track as one object."""

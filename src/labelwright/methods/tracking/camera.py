@@ -1,4 +1,4 @@
-"""The camera's shake, read from how all of a frame's boxes leave their paths together."""
+"""The camera's motion and shake, read from how all of a frame's boxes move together."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -27,6 +27,8 @@ _OFF_CENTRE = 5
 
 @dataclass(frozen=True)
 class Shared:
+    """The motion that a clip's boxes share."""
+
     pan: Floats
     """How far the image has moved by each examined frame, in pixels. (F, 2)."""
     flows: Floats | None
@@ -71,7 +73,9 @@ class _Pairs:
 def shared_motion(
     places: Ints, states: Floats, units: Floats, likely: Bools, count: int, pace: float
 ) -> Shared:
-    """`places` ascend, and say which of `count` examined frames, `pace` a second, a box is on.
+    """Estimate the motion that the boxes share.
+
+    `places` ascend, and say which of `count` examined frames, `pace` a second, a box is on.
 
     `states` and `units` are a `Scene`'s. Only the `likely` boxes are measured.
     """

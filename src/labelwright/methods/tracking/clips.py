@@ -37,6 +37,7 @@ class Clip:
 
     @property
     def looked(self) -> Ints:
+        """The numbers of the examined frames."""
         return self.timeline[self.examined]
 
     @property
@@ -48,7 +49,7 @@ class Clip:
 
 @dataclass(frozen=True)
 class Verdicts:
-    """What each of T tracks comes to."""
+    """The tracker's verdict on each of T tracks."""
 
     scores: Floats
     """How likely it is an object, from 0 to 1; it is kept from 0.5. (T,)."""
@@ -57,6 +58,7 @@ class Verdicts:
 
     @property
     def keep(self) -> Bools:
+        """Which tracks are kept. (T,)."""
         return self.scores >= 0.5
 
 

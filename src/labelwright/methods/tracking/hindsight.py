@@ -1,4 +1,4 @@
-"""The tracker for image boxes: the clear detections make the tracks, and the rest bear them out."""
+"""Offline tracking of image boxes: clear detections make the tracks, and the rest support them."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -27,7 +27,10 @@ _BASE, _STRAYED, _HIDDEN, _SIDE, _CROSSING = 0.1, -1.5, 1.4, 0.45, -1.3
 
 
 def track(clip: Clip) -> Tracks:
-    """Kept tracks are smoothed and have no gaps; the others are their detections as they came."""
+    """Link a clip's detections into tracks.
+
+    Kept tracks are smoothed and have no gaps; the others are their detections as they came.
+    """
     scene = _without_echoes(Scene.of(clip))
     clip, clear = scene.clip, scene.strengths > _STRONG
     if scene.is_dense:  # Key frames are too few to set any aside.
@@ -119,7 +122,10 @@ def _trimmed(scene: Scene, tracks: Ints) -> Ints:
 
 
 def parted(scene: Scene, tracks: Ints) -> Ints:
-    """Each detection's track, or -1 as before. Frames that nobody examined are no gap."""
+    """Each detection's track, after cutting tracks at the gaps that are not worth filling.
+
+    Frames that nobody examined are no gap, and -1 stays.
+    """
     rows = np.argsort(tracks, kind="stable")
     rows = rows[tracks[rows] >= 0]
     owners, frames = tracks[rows], scene.clip.frames[rows]

@@ -15,7 +15,7 @@ _PRIOR_COUNT = 10
 
 @dataclass(frozen=True)
 class Motion:
-    """Standard deviations for each of D coordinates, in a detection's own units. Each (D,)."""
+    """A motion model: standard deviations of D coordinates, in a detection's units. Each (D,)."""
 
     noise: Floats
     """Of a measurement."""
@@ -37,10 +37,11 @@ class Ends:
     """`pp`, `pv` and `vv` are in squared units; the means are not scaled."""
 
     def take(self, rows: Ints) -> "Ends":
+        """The ends of these tracklets."""
         return Ends(*(values.take(rows, axis=0) for values in vars(self).values()))
 
     def after(self, frames: Floats, motion: Motion) -> "Ends":
-        """Carried on at constant velocity. `frames` is (T, 1)."""
+        """The ends, carried on at constant velocity. `frames` is (T, 1)."""
         walk = motion.drift**2 * frames
         return Ends(
             self.position + self.velocity * frames,
@@ -93,7 +94,10 @@ def ends_of(
 def measure(
     tracks: Ints, frames: Ints, states: Floats, units: Floats, usual: Motion, lag: int
 ) -> Motion:
-    """From tracks sorted by track and frame. Over one step, a bend is noise; over `lag`, drift."""
+    """A clip's motion model, from tracks sorted by track and frame.
+
+    Over one step, a bend is noise; over `lag` steps, it is drift.
+    """
 
     def bends(step: int) -> tuple[Floats, Floats, Floats]:
         middle = np.flatnonzero(tracks[2 * step :] == tracks[: -2 * step or None]) + step

@@ -47,6 +47,8 @@ class Path:
 
 @dataclass(frozen=True)
 class Scene:
+    """A clip's detections as moving points, with the motion model that they follow."""
+
     clip: Clip
     states: Floats
     """With the camera's pan and shake taken out. (N, 4)."""
@@ -63,7 +65,7 @@ class Scene:
 
     @classmethod
     def of(cls, clip: Clip) -> "Scene":
-        """Link neighbouring frames once, and learn from that how this clip moves and scores."""
+        """The scene of a clip, learned from one linking of neighbouring frames."""
         sides = np.maximum(box_sizes(clip.boxes), 1)
         states = np.hstack([clip.boxes[:, :2] + sides / 2, np.log(sides)]).astype(np.float32)
         units = np.ones_like(states)
@@ -97,6 +99,7 @@ class Scene:
 
     @property
     def is_dense(self) -> bool:
+        """Whether the examined frames are so close in time that their errors are related."""
         return self.clip.step / self.clip.rate < _DENSE
 
     def link(self, among: Bools, seconds: float, tracks: Ints | None = None) -> Ints:
@@ -114,6 +117,7 @@ class Scene:
         return linked
 
     def path(self, tracks: Ints) -> Path:
+        """Each track's smooth box on every frame from its first to its last."""
         owners, frames, rows = paths.lay_out(tracks, self.clip.frames, self.clip.timeline)
         weights = np.where(rows >= 0, chances(self.strengths[rows]) ** 2, 0)
         noise = self.units[rows] * self.motion.noise.astype(np.float32)

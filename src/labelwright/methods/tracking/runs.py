@@ -16,7 +16,7 @@ def bounds(tracks: Ints) -> tuple[Ints, Ints]:
 
 
 def ranges(starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
-    """Every number from each start up to, but without, its end; and first, which range it is of."""
+    """The numbers from each start up to its end: which range each is from, and the numbers."""
     counts = ends - starts
     owners = np.repeat(np.arange(len(counts)), counts)
     return owners, np.arange(len(owners)) + (starts - np.cumsum(counts) + counts)[owners]
@@ -32,7 +32,7 @@ def pairs_in_frame(first: Ints, second: Ints) -> Iterator[tuple[Ints, Ints]]:
 
 
 def renumbered(tracks: Ints) -> Ints:
-    """From 0 with no gaps, in the same order; -1 stays."""
+    """The tracks numbered from 0 with no gaps, in the same order; -1 stays."""
     used = np.bincount(tracks + 1, minlength=1) > 0
     used[0] = False
     return np.asarray(np.cumsum(used) - 1)[tracks + 1]

@@ -1,4 +1,4 @@
-"""Put a detector's scores on one scale, whatever theirs, with no human labels."""
+"""Put a detector's scores on one scale with no human labels, and judge whole tracks by them."""
 
 import numpy as np
 
@@ -44,7 +44,7 @@ def strengths(
 
 
 def less_clutter(odds: Floats, lasts: Bools) -> Floats:
-    """Where objects are rare, scores are high for their clip and still seldom last: lower them.
+    """The log-odds, lowered where high scores seldom last, as when objects are rare.
 
     Takes each detection's `strengths`, and whether it is in a lasting track.
     """
@@ -82,11 +82,14 @@ def _logit(shares: Floats) -> Floats:
 
 
 def chances(log_odds: Floats) -> Floats:
+    """The probabilities for these log-odds."""
     return np.asarray(1 / (1 + np.exp(-log_odds)))
 
 
 def judge(tracks: Ints, frames: Ints, strengths: Floats, clip: Clip) -> Verdicts:
-    """From each detection's track (counted from 0 with no gaps, or -1), frame and log-odds.
+    """The verdict on each track, from its detections' frames and log-odds.
+
+    Tracks count from 0 with no gaps, and -1 is none.
 
     Only examined frames count against a track, and a clip too short to tell has no flickers.
     """
