@@ -44,7 +44,7 @@ def test_calibration_recovers_true_probabilities_and_spares_unjudged_classes():
     generator = np.random.default_rng(0)
     truth = generator.uniform(0.02, 0.98, 8000)
     scores, names = sigmoid(logit(truth) / 1.4 - 1), ["car"] * 8000
-    fitted = fit_calibration(scores, names, {}, generator.random(8000) < truth, pictures=500)
+    fitted = fit_calibration(scores, names, {}, generator.random(8000) < truth, images=500)
     assert np.abs(fitted.apply(scores, names, {}) - truth).max() < 0.04
     assert fitted.apply(np.array([0.3]), ["bus"], {}) == 0.3
 

@@ -93,7 +93,7 @@ def make_run(
     rows = with_image_ids(workspace, all_rows(workspace), progress)
     sources, people = line_up(workspace, rows.columns, given), with_people(workspace, rows)
     roles = assign_roles(workspace, rows, people)
-    sources += propagation_sources(workspace, rows, people, roles.teaching)
+    sources += propagation_sources(workspace, rows, people, roles.training)
     workspace.save_settings()
     notes = [*notes, *_edited_files(workspace)]
     steps: list[RunStep[ClassificationManifest]] = [WeakSupervision(rows, people, roles, sources)]

@@ -16,7 +16,7 @@ from labelwright.store.workspace import Workspace
 class Roles:
     """Which rows' human labels train a run, and which are held out to certify it."""
 
-    teaching: Bools
+    training: Bools
     """(N,) never gold."""
     held_out: Bools
     """(N,) a certificate needs labels that were picked at random, and that no model has seen."""

@@ -69,7 +69,7 @@ def scorable(labels: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
     gold = labels.filter(pl.col("truth").is_not_null())
     unseen = pl.col("reason") == "not_in_run"
     for left_out, why in (
-        (pl.col("taught"), "their labels taught the run or its student. Label and train again"),
+        (pl.col("taught"), "the run or its student was trained on them. Label and train again"),
         (unseen, "they were added after the run. Run `labelwright label`"),
     ):
         if count := gold.filter(left_out).height:

@@ -82,7 +82,7 @@ class WeakSupervision:
         rows, notes, classes = self.rows, draft.manifest["notes"], ClassNames(draft.ontology)
         voted, gold = poll.rows_in(poll.claims), self.people["gold"].to_numpy()
         human = classes.numbers(self.people["human"], "A human label")
-        taught = self.roles.teaching & (voted | bool(poll.shares))
+        taught = self.roles.training & (voted | bool(poll.shares))
         shares = np.full((rows.height, len(classes.names)), np.nan)
         model, likeness = None, None
         if voted.any():

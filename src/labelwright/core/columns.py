@@ -53,7 +53,7 @@ def renaming(column: str, names: Mapping[str, str]) -> pl.Expr:
     return pl.col(column).replace(changed) if changed else pl.col(column)
 
 
-def by_picture(boxes: pl.DataFrame) -> pl.DataFrame:
+def by_image(boxes: pl.DataFrame) -> pl.DataFrame:
     """The boxes in order of `image`, and otherwise in the order that they had."""
     if boxes["image"].is_sorted():
         return boxes

@@ -60,7 +60,7 @@ for _library in ("PIL", "tifffile", "imagecodecs"):
 
 
 @dataclass(frozen=True)
-class PictureFile:
+class OpenImage:
     """An open image file whose header has been read."""
 
     size: tuple[int, int]
@@ -77,10 +77,10 @@ class PictureFile:
 
 
 @contextmanager
-def open_image(path: Path, at_least: int | None = None) -> Iterator[PictureFile]:
+def open_image(path: Path, at_least: int | None = None) -> Iterator[OpenImage]:
     """Open an image, frame or page. A video or document with no number gives its first.
 
-    Any failure, decoding within the block included, becomes a `ImageError`.
+    Any failure, decoding within the block included, becomes an `ImageError`.
     """
     file, number = parts.split(path)
     suffix, at = file.suffix.lower(), 1 if number is None else number
@@ -89,10 +89,10 @@ def open_image(path: Path, at_least: int | None = None) -> Iterator[PictureFile]
             from labelwright.core import video
 
             size = video.index_of(file).size
-            image = PictureFile(size, lambda: video.frame(file, at), lossless=False)
+            image = OpenImage(size, lambda: video.frame(file, at), lossless=False)
         elif suffix == parts.PDF_SUFFIX:
             size = pdf.page_size(file, at)
-            image = PictureFile(size, lambda: pdf.render(file, at), lossless=True)
+            image = OpenImage(size, lambda: pdf.render(file, at), lossless=True)
         else:
             stream = handles.enter_context(storage.open_file(file))
             kind = "document" if suffix in parts.TIFF_SUFFIXES else "image"
@@ -131,7 +131,7 @@ def read_turn(content: bytes) -> Image.Transpose | None:
         return _open(Path(), io.BytesIO(content), handles, None).turn
 
 
-def _open(path: Path, file: BinaryIO, handles: ExitStack, at_least: int | None) -> PictureFile:
+def _open(path: Path, file: BinaryIO, handles: ExitStack, at_least: int | None) -> OpenImage:
     is_tiff = file.read(4) in tiff_pages.SIGNATURES
     file.seek(0)
     named_raw = path.suffix.lower() in RAW_SUFFIXES
@@ -146,7 +146,7 @@ def _open(path: Path, file: BinaryIO, handles: ExitStack, at_least: int | None) 
     return _from_pillow(image, file, at_least)
 
 
-def _from_pillow(image: ImageFile.ImageFile, file: BinaryIO, at_least: int | None) -> PictureFile:
+def _from_pillow(image: ImageFile.ImageFile, file: BinaryIO, at_least: int | None) -> OpenImage:
     if image.width * image.height > MAX_PIXELS:
         raise Image.DecompressionBombError  # Now, as finding a PNG's rotation may decode it.
     # Before the rotation, because decoding clears the `tile` that this looks at.
@@ -184,7 +184,7 @@ def _from_pillow(image: ImageFile.ImageFile, file: BinaryIO, at_least: int | Non
     )
     size = _turned_size(image.width, image.height, orientation)
     turn = next((turn for tag, turn in _TURNS.items() if tag == orientation), None)
-    return PictureFile(size, decode, image.format in _LOSSLESS_FORMATS, plain, strippable, turn)
+    return OpenImage(size, decode, image.format in _LOSSLESS_FORMATS, plain, strippable, turn)
 
 
 def _last_two_bytes(file: BinaryIO) -> bytes:
@@ -232,7 +232,7 @@ def _deep_colour_decoder(
     return decode_png if ";16" in str(layout) else None
 
 
-def _open_tiff(file: BinaryIO, handles: ExitStack, named_raw: bool) -> PictureFile:
+def _open_tiff(file: BinaryIO, handles: ExitStack, named_raw: bool) -> OpenImage:
     import tifffile
 
     tiff = handles.enter_context(tifffile.TiffFile(file))
@@ -252,7 +252,7 @@ def _open_tiff(file: BinaryIO, handles: ExitStack, named_raw: bool) -> PictureFi
     deep = page.dtype is not None and page.dtype.itemsize > 1
     if deep and page.photometric in (0, 1, 2):  # White is zero, black is zero, RGB.
         orientation = page.tags.valueof(ExifTags.Base.Orientation)
-        return PictureFile(
+        return OpenImage(
             _turned_size(page.imagewidth, page.imagelength, orientation),
             lambda: _turned(_decode_deep_tiff(page), orientation),
             lossless=True,
@@ -266,7 +266,7 @@ def _open_tiff(file: BinaryIO, handles: ExitStack, named_raw: bool) -> PictureFi
         return image
 
     size = _turned_size(page.imagewidth, page.imagelength, _orientation(image))
-    return PictureFile(size, decode, lossless=True)
+    return OpenImage(size, decode, lossless=True)
 
 
 def _decode_deep_tiff(page: Any) -> Image.Image:
@@ -282,7 +282,7 @@ def _decode_deep_tiff(page: Any) -> Image.Image:
     return from_deep(samples[..., : tones + (alpha != "none")], alpha)
 
 
-def _open_raw(file: BinaryIO, handles: ExitStack) -> PictureFile | None:
+def _open_raw(file: BinaryIO, handles: ExitStack) -> OpenImage | None:
     import rawpy
 
     file.seek(0)
@@ -299,7 +299,7 @@ def _open_raw(file: BinaryIO, handles: ExitStack) -> PictureFile | None:
         # Developing resamples the few sensors whose pixels are not square.
         return image if image.size == size else image.resize(size)
 
-    return PictureFile(size, decode, lossless=False)
+    return OpenImage(size, decode, lossless=False)
 
 
 def _orientation(image: Image.Image) -> object:

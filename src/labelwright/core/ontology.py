@@ -78,7 +78,7 @@ class ObjectClass(BaseModel):
     prompts: tuple[str, ...] = ()
     """Phrases that a detector looks for in place of the name."""
     examples: tuple[str, ...] = ()
-    """Boxes, each as `picture:x1,y1,x2,y2`, whose look stands in for a name."""
+    """Boxes, each as `image:x1,y1,x2,y2`, whose look stands in for a name."""
 
     @model_validator(mode="before")
     @classmethod

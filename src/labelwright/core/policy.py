@@ -29,4 +29,4 @@ class Policy(Section):
     namer: str | None = None
     """The DINOv2 model that names boxes left at a parent class, or `none`. None is the preset's."""
     outline_learned: bool = False
-    """Have the refiner also outline the boxes that only the probe likes, which reads images."""
+    """Also segment the boxes that only the probe finds, which means reading their images again."""

@@ -124,6 +124,7 @@ class Rule:
     version: str | None = None
 
     def __call__(self, row: Any) -> object:
+        """The rule's vote on a row."""
         return self.function(row)
 
 

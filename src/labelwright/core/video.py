@@ -202,7 +202,7 @@ def index_of(file: Path) -> VideoIndex:
 
 def frame(file: Path, number: int) -> Image.Image:
     """The upright frame, counted from 1."""
-    return _readers.get(file).picture(number - 1)
+    return _readers.get(file).image(number - 1)
 
 
 def timeline(file: Path) -> Timeline:
@@ -256,7 +256,7 @@ class _Reader:
         self._turns = threading.Condition()
         self._colours = VideoReformatter()
 
-    def picture(self, position: int) -> Image.Image:
+    def image(self, position: int) -> Image.Image:
         self._wanted.append(position)
         with self._turns:
             try:

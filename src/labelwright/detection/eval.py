@@ -108,7 +108,9 @@ def evaluate(
     if eased := [name for name in comparison.by_class if overlaps[name] < strictest]:
         notes.append(f"As in KITTI's benchmark, {listed(eased)} match at {overlaps[eased[0]]}.")
     if unlabelled := len(truth.items) - len(comparison.items):
-        notes.append(f"Gold images that are not scored, as one side lacks them: {unlabelled}.")
+        notes.append(
+            f"Gold images that are not scored, as the run or gold skipped them: {unlabelled}."
+        )
     if unmeasured := [name for name in wanted if name not in comparison.by_class]:
         notes.append(
             f"Not measured, as gold does not cover them (see --map): {listed(unmeasured)}."
@@ -151,7 +153,9 @@ def _matching(asked: str | None, labels: Batch, truth: Batch) -> str:
         side for side, batch in (("run", labels), ("gold", truth)) if not kitti_rules.is_3d(batch)
     ]
     if asked == "iou3d" and flat:
-        raise LabelwrightError(f"The {flat[0]} lacks 3D boxes, which iou3d needs. Use --match iou.")
+        raise LabelwrightError(
+            f"Some of the {flat[0]}'s objects have no 3D box, which iou3d needs. Use --match iou."
+        )
     return asked or ("iou" if flat else "iou3d")
 
 

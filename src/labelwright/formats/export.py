@@ -11,7 +11,7 @@ import polars as pl
 
 from labelwright.core import geometry
 from labelwright.core.boxes import CORNERS
-from labelwright.core.columns import by_picture, only
+from labelwright.core.columns import by_image, only
 from labelwright.core.dataset import SPLITS, BoxDataset
 from labelwright.core.errors import ImageError, LabelwrightError, check_choice, listed
 from labelwright.core.files import as_path
@@ -75,7 +75,7 @@ class Export:
         self.rates = rates
         self.classes, self.class_ids = dataset.classes, dataset.class_ids
         self.images = dataset.images
-        self.boxes = by_picture(dataset.boxes)
+        self.boxes = by_image(dataset.boxes)
         self.out, self.format, self.with_images = out, format, pictures
         self.notes: list[str] = []
         self._progress = progress

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from labelwright.core.arrays import Bools
-from labelwright.core.columns import by_picture, in_runs, lists_of
+from labelwright.core.columns import by_image, in_runs, lists_of
 from labelwright.core.labels import REJECTED
 
 
@@ -45,7 +45,7 @@ def for_each_class(boxes: pl.DataFrame, classes: Sequence[str]) -> pl.DataFrame:
         return boxes
     names = pl.DataFrame({"class": classes}, {"class": pl.String})
     repeated = boxes.filter(every).drop("class").join(names, how="cross").select(boxes.columns)
-    return by_picture(pl.concat([boxes.filter(~every), repeated]))
+    return by_image(pl.concat([boxes.filter(~every), repeated]))
 
 
 def _boxed(boxes: pl.DataFrame, rows: range, classes: Sequence[str]) -> Bools:

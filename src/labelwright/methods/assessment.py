@@ -19,7 +19,7 @@ from labelwright.methods.overlaps import Overlaps, find_overlaps
 from labelwright.methods.probability import logit, sigmoid
 from labelwright.methods.verification import SecondOpinion, verify
 
-# A mask's box that overlaps the detector's less than this outlines something else.
+# A mask's box that overlaps the detector's less than this is of something else.
 _MASK_AGREES = 0.6
 # How far a box moves towards its mask's. Their mean is tighter than either.
 _TOWARDS_MASK = 0.6
@@ -48,7 +48,7 @@ class Seen:
     views: Ints
     classes: list[str]
     pivot: float
-    outlines: SegmenterVerdicts | None = None
+    segments: SegmenterVerdicts | None = None
     second: SecondOpinion | None = None
     calibration: Calibration | None = None
 
@@ -77,7 +77,7 @@ def assess(seen: Seen, ontology: Ontology, policy: Policy) -> Assessed:
     winner, kept, pairs, features = _merged(seen.found, seen.views, seen.pivot)
     likely = likelihood(features)
     boxes = seen.found.take(kept)
-    tight, outlined, agrees, nudge = _refined(boxes.boxes, kept, seen.outlines)
+    tight, segmented, agrees, nudge = _refined(boxes.boxes, kept, seen.segments)
     prior = sigmoid(logit(likely) + nudge) if policy.box_features else boxes.scores.astype(float)
     naming = name_boxes(boxes, prior, pairs, seen.classes, ontology, policy.rival)
     leads = np.flatnonzero(naming.leader == np.arange(len(kept)))
@@ -108,11 +108,11 @@ def assess(seen: Seen, ontology: Ontology, policy: Policy) -> Assessed:
         "claim": kept[rows].astype(np.int32),
         "detector_score": boxes.scores[rows],
         "verifier_claim": verdict.claim[order].astype(np.int32),
-        "outlined": outlined[rows],
+        "outlined": segmented[rows],
         "verifier_disagrees": verdict.disagrees[order],
         "verifier_other_class": verdict.other_class[order],
         "classes_compete": naming.contested[rows],
-        "mask_disagrees": (outlined & ~agrees)[rows],
+        "mask_disagrees": (segmented & ~agrees)[rows],
         "cut_by_tile": boxes.cut[rows],
         "part_of_one": part[rows],
         "several": several[rows],
@@ -132,19 +132,19 @@ def _merged(
 
 
 def _refined(
-    boxes: Floats, claims: Ints, outlines: SegmenterVerdicts | None
+    boxes: Floats, claims: Ints, segments: SegmenterVerdicts | None
 ) -> tuple[Floats, Bools, Bools, Floats]:
     """The tightened boxes, which were segmented, which masks agree, and the log-odds added."""
     mask_boxes, nudge = boxes.copy(), np.zeros(len(boxes))
-    outlined = np.zeros(len(boxes), bool)
-    if not (outlines and len(outlines.about)):
-        return boxes, outlined, outlined, nudge
-    _, rows, verdicts = np.intersect1d(claims, outlines.about, return_indices=True)
-    outlined[rows], mask_boxes[rows] = True, outlines.boxes[verdicts]
-    nudge[rows] = _QUALITY_WEIGHT * (outlines.qualities[verdicts] - _USUAL_QUALITY)
-    agrees = outlined & (paired_iou(boxes, mask_boxes) >= _MASK_AGREES)
+    segmented = np.zeros(len(boxes), bool)
+    if not (segments and len(segments.about)):
+        return boxes, segmented, segmented, nudge
+    _, rows, verdicts = np.intersect1d(claims, segments.about, return_indices=True)
+    segmented[rows], mask_boxes[rows] = True, segments.boxes[verdicts]
+    nudge[rows] = _QUALITY_WEIGHT * (segments.qualities[verdicts] - _USUAL_QUALITY)
+    agrees = segmented & (paired_iou(boxes, mask_boxes) >= _MASK_AGREES)
     tight = boxes + _TOWARDS_MASK * agrees[:, None] * (mask_boxes - boxes)
-    return tight, outlined, agrees, nudge.clip(-_QUALITY_REACH, _QUALITY_REACH)
+    return tight, segmented, agrees, nudge.clip(-_QUALITY_REACH, _QUALITY_REACH)
 
 
 def count_doubts(boxes: Detections, pairs: Overlaps) -> tuple[Bools, Bools]:

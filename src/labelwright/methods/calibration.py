@@ -48,10 +48,10 @@ def fit_calibration(
     classes: Sequence[str],
     features: Mapping[str, Floats],
     right: Bools,
-    pictures: int,
+    images: int,
 ) -> Calibration:
     """Fit a calibration to candidates on this many images, given which are `right`."""
-    trust = pictures / (pictures + _WARY_IMAGES)
+    trust = images / (images + _WARY_IMAGES)
     terms = _terms(scores, features)
     names, column = np.unique(np.array(classes), return_inverse=True)
     spreads = np.array([_CONSTANT, _SLOPE, *[_FEATURE] * len(features), *[_CLASS] * len(names)])

@@ -110,13 +110,13 @@ def _of_class(values: Mapping[str, float]) -> pl.Expr:
 
 def _outcome(check: str) -> pl.Expr:
     doubts = [reason for reason, (owner, _) in REASONS.items() if owner == check]
-    settled = pl.when(pl.col("outlined") if check == "boundary" else True)
+    checked = pl.when(pl.col("outlined") if check == "boundary" else True)
     return (
         pl.when(pl.col("rejected") & (check == "existence"))
         .then(pl.lit(FAILED))
         .when(pl.any_horizontal(doubts))
         .then(pl.lit(UNSURE))
-        .otherwise(settled.then(pl.lit(PASSED)).otherwise(pl.lit(UNCHECKED)))
+        .otherwise(checked.then(pl.lit(PASSED)).otherwise(pl.lit(UNCHECKED)))
     )
 
 

@@ -13,9 +13,9 @@ _MOST_DIFFERENCE = 10
 _ROWS_AT_ONCE = 1024
 
 
-def sketch(picture: Image.Image) -> NDArray[np.uint8]:
+def sketch(image: Image.Image) -> NDArray[np.uint8]:
     """An image's sketch: the mean colour of each cell of a coarse grid, flattened."""
-    return np.array(picture.resize((SKETCH_SIDE,) * 2, Image.Resampling.BILINEAR)).ravel()
+    return np.array(image.resize((SKETCH_SIDE,) * 2, Image.Resampling.BILINEAR)).ravel()
 
 
 def copies_of(sketches: NDArray[np.uint8], originals: NDArray[np.uint8]) -> Bools:

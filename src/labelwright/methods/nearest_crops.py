@@ -20,11 +20,11 @@ def nearest_class(crop: Floats, references: Mapping[str, Floats]) -> tuple[str, 
     Every class has a reference, and is judged by as many neighbours as the rarest has.
     """
     count = min(_NEIGHBOURS, *map(len, references.values()))
-    likeness = {
+    similarity = {
         name: float(np.sort(vectors @ crop)[-count:].mean()) for name, vectors in references.items()
     }
-    first, second, *_ = sorted(likeness, key=likeness.__getitem__, reverse=True)
-    return (first, likeness[first]) if likeness[first] - likeness[second] >= _MARGIN else None
+    first, second, *_ = sorted(similarity, key=similarity.__getitem__, reverse=True)
+    return (first, similarity[first]) if similarity[first] - similarity[second] >= _MARGIN else None
 
 
 def renamed(candidates: pl.DataFrame, verdicts: pl.DataFrame) -> pl.DataFrame:

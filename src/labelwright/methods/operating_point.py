@@ -17,7 +17,7 @@ LOWEST_THRESHOLD = 0.08
 """No automatic threshold goes lower, or a class that is not there would be invented."""
 # On the fitting images F1 is flat from 0.35 to 0.6. The low end leans to recall.
 _SHARE_OF_LEVEL = 0.4
-# However easy the domain, a box with one chance in three teaches a student more than its absence.
+# However easy the domain, a student does better with a box that has one chance in three.
 _HIGHEST = 1 / 3
 _NOISE = 0.003
 # A few boxes say little, so a level starts as if from two objects at the wider level.

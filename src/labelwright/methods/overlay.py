@@ -9,7 +9,7 @@ import polars as pl
 from labelwright.core.arrays import Bools, Ints, any_along
 from labelwright.core.batch import BATCH_BOXES, BY_MACHINE, FULL, UNKNOWN, Batch, positions
 from labelwright.core.boxes import CORNERS, corners
-from labelwright.core.columns import by_picture, only
+from labelwright.core.columns import by_image, only
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.methods.naming import SAME_BOX_IOU
 from labelwright.methods.overlaps import Pairs, close_pairs
@@ -110,10 +110,10 @@ def _already_boxed(new: pl.DataFrame, earlier: pl.DataFrame) -> Bools:
     counts = (
         pl.col("keep") & ~pl.col("ignore") & pl.col("image").is_in(new["image"].unique().implode())
     )
-    earlier = by_picture(earlier.lazy().filter(counts).select(columns).collect())
+    earlier = by_image(earlier.lazy().filter(counts).select(columns).collect())
     images = earlier["image"].to_numpy()
     new = only(new.with_row_index("row"), ~pl.col("ignore")).select("row", *columns)
-    for part in by_picture(new).iter_slices(_BOXES_AT_ONCE):
+    for part in by_image(new).iter_slices(_BOXES_AT_ONCE):
         first, last = part["image"].to_numpy()[[0, -1]]
         start, stop = np.searchsorted(images, first), np.searchsorted(images, last, "right")
         others = earlier[int(start) : int(stop)]

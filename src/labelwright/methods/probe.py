@@ -34,20 +34,20 @@ _HOLD = 0.5
 # The prior's spread on a class's bias. That on the other weights is in the features' scale.
 _BIAS_SPREAD = 0.5
 _ITERATIONS = 40
-# An image or two teach mostly their own quirks, so each leaves this share of the remaining doubt.
+# With few labelled images the probe stays close to the prompt: each leaves this share of the way.
 # A prompt that gives under this strength to most of its objects has nothing to lose.
 _DOUBT, _SEEN = 0.75, -3.0
 # A box as like the examples as they are like each other gets this strength.
 _EXAMPLE_STRENGTH = 0.2
 # With one example, another object of its class is taken to be this like it.
-_USUAL_LIKENESS = 0.6
+_USUAL_SIMILARITY = 0.6
 # Directions in which all boxes vary by more than this many times the mean are damped.
 _WHITENING = 10.0
 # How far each kind of feature may move a score: the prior's spread on its weights.
 _EMBEDDING_SPREAD, _SHAPE_SPREAD = 3.5, 0.25
 # Among the boxes on one object, the prompt's log-odds count this much beside the overlap.
 _PROMPT_IN_CHOICE = 0.15
-# Relative chances of being sampled. Nearly all boxes are plain background, which teaches little.
+# Relative chances of being sampled. Nearly all boxes are plain background, which adds little.
 _MARKED, _TEMPTING, _NEAR, _PLAIN = 100.0, 16.0, 4.0, 1.0
 _TEMPTING_STRENGTH, _NEAR_IOU = -2.5, 0.3
 
@@ -61,7 +61,7 @@ class Rows:
     strengths: Floats
     """The prompts' log-odds above the detector's pivot. (N, K), like the next two."""
     targets: Floats
-    """1 for an object, 0 for none, and NaN where nobody said."""
+    """1 for an object, 0 for none, and NaN where nobody labelled it."""
     weights: Floats
     stands_for: Floats
     """How many boxes each sampled row represents. (N,), like the next."""
@@ -132,7 +132,7 @@ def _targets(
     """One class's targets, and which of them count.
 
     The detector was trained to give each object one box, so only the best box on an object is
-    taught as one. Its other boxes, and the pieces that a tile cuts off, count neither way.
+    a positive. Its other boxes, and the pieces that a tile cuts off, count neither way.
     """
     targets = np.full(len(seen.boxes), 0 if marks.coverage[column] == FULL else np.nan)
     box, mark, overlap = pairs.where(np.isin(marks.classes[pairs.second], (column, EVERY_CLASS)))
@@ -174,14 +174,14 @@ class Probe:
 
 
 def fit_probe(
-    rows: Rows, prompted: Bools, by_example: Bools, complete: Floats, pictures: int
+    rows: Rows, prompted: Bools, by_example: Bools, complete: Floats, images: int
 ) -> Probe:
     """Fit a probe to rows from this many images.
 
     `prompted`, `by_example` and `complete` are (K,); the last counts each class's fully labelled
     images.
 
-    A class `by_example` starts from its examples' likeness, which needs no negative.
+    A class `by_example` starts from its examples' similarity, which needs no negative.
     """
     from scipy.optimize import minimize
 
@@ -195,9 +195,9 @@ def fit_probe(
         weights[:, by_example] = np.vstack([queries, -centre @ queries])
 
     start = _SLOPE * Probe(weights, prompted).strengths(rows.features, rows.strengths) + _AT_PIVOT
-    unsaid = np.isnan(rows.targets)
-    targets = np.where(unsaid, sigmoid(start), rows.targets)
-    hold = np.where(unsaid, _HOLD / (1 + complete), 1)
+    unlabelled = np.isnan(rows.targets)
+    targets = np.where(unlabelled, sigmoid(start), rows.targets)
+    hold = np.where(unlabelled, _HOLD / (1 + complete), 1)
     counts = (rows.weights * rows.stands_for[:, None] * hold).astype(np.float32)
 
     def loss(flat: Floats) -> tuple[float, Floats]:
@@ -213,7 +213,7 @@ def fit_probe(
     change = fitted.x.reshape(weights.shape) / _SLOPE
     found = ((rows.targets == 1) & (rows.strengths > _SEEN)).sum(axis=0)
     is_blind = ~prompted | (2 * found < (rows.targets == 1).sum(axis=0))
-    change *= np.where(is_blind, 1, 1 - _DOUBT**pictures)
+    change *= np.where(is_blind, 1, 1 - _DOUBT**images)
     change[-1] = _BIAS_SPREAD * change[-1] - centre @ change[:-1]
     return Probe(weights + change.astype(np.float32), prompted)
 
@@ -228,6 +228,8 @@ def _example_queries(centred: Floats, stands_for: Floats, is_example: Bools) -> 
         damped, count = np.linalg.solve(damping, examples.T), len(examples)
         own = np.einsum("nd,dn->", examples, damped)
         mutual = examples.sum(axis=0) @ damped.sum(axis=1) - own
-        likeness = (max(mutual, 0) + 2 * _USUAL_LIKENESS * own / count) / (count * (count - 1) + 2)
-        queries[:, column] = damped.mean(axis=1) / max(likeness, 1e-9)
+        similarity = (max(mutual, 0) + 2 * _USUAL_SIMILARITY * own / count) / (
+            count * (count - 1) + 2
+        )
+        queries[:, column] = damped.mean(axis=1) / max(similarity, 1e-9)
     return queries * (_EXAMPLE_STRENGTH - _FAINTEST)

@@ -72,7 +72,7 @@ def propagate(
             # A class's only label cannot be tested: without it, the class is not on the graph.
             hidden = hidden[np.isin(given[hidden], given[shown])]
             shares[hidden] = _spread(graph, shown, given[shown], n_classes)[hidden]
-            progress("Spreading labels", number + 1, fold.max() + 1)
+            progress("Propagating labels", number + 1, fold.max() + 1)
     unaided = _calibrated(shares, given)
     clamped = unaided.copy()
     clamped[seeds] = given[seeds, None] == np.arange(n_classes)

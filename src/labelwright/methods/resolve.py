@@ -151,10 +151,8 @@ def images_seen(
         for name in (info[r].name if r in info else None for r in ("refiner", "verifier"))
     )
     for item, span in detector.spans.items():
-        outlined = refiner.found.take(refiner.on(item))
-        outlines = SegmenterVerdicts(
-            refiner.about[refiner.on(item)], outlined.boxes, outlined.scores
-        )
+        refined = refiner.found.take(refiner.on(item))
+        segments = SegmenterVerdicts(refiner.about[refiner.on(item)], refined.boxes, refined.scores)
         second = None
         if item in verifier.looks:
             found, other = verifier.found.take(verifier.on(item)), info["verifier"]
@@ -173,7 +171,7 @@ def images_seen(
                 views,
                 detector.classes,
                 first.pivot,
-                outlines,
+                segments,
                 second,
                 calibration,
             ),

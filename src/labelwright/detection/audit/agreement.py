@@ -43,7 +43,7 @@ def agreement(
         names.append(f"dataset {stored.record.name}")
     every = pl.concat([items["item"].clear(), *(batch.items.alias("item") for batch in batches)])
     shared = every.filter(every.is_duplicated()).unique().bottom_k(_MOST_IMAGES)
-    by_picture: dict[str, dict[str, HumanBoxes]] = defaultdict(dict)
+    by_image: dict[str, dict[str, HumanBoxes]] = defaultdict(dict)
     for name, batch in zip(names, batches, strict=True):
         refused = None
         if isinstance(batch, Reviewed):
@@ -53,8 +53,8 @@ def agreement(
             pl.col("item").is_in(shared.implode()), pl.col("item").is_in(batch.items.implode())
         )
         for one in HumanLabels(batch, refused).marked(own):
-            by_picture[one.item.id][name] = one.marks
-    found = [[s for s in _subjects(people) if len(s) > 1] for people in by_picture.values()]
+            by_image[one.item.id][name] = one.marks
+    found = [[s for s in _subjects(people) if len(s) > 1] for people in by_image.values()]
     subjects = [subject for own in found for subject in own]
     if not subjects:
         return None

@@ -153,7 +153,8 @@ def _sample_notes(
         {task.item for task in workspace.queues.waiting() if task.gold} - set(picks["item"])
     ):
         notes.append(
-            f"Images of the sample that await an answer: {waiting}. Skipping hard ones flatters."
+            f"Images of the sample that await an answer: {waiting}. Answer them all, as leaving "
+            "out the hard ones makes the scores look better than they are."
         )
     labelled = [
         workspace.answers.items(),
@@ -164,6 +165,7 @@ def _sample_notes(
     )
     if free.height > picks["pool"].to_numpy().min():
         notes.append(
-            "Images were added since the sample was begun, and it does not represent them fairly."
+            "Images were added since the sample was begun, and it does not represent them. Run "
+            "`labelwright pick --strategy audit` again."
         )
     return notes

@@ -38,8 +38,8 @@ def rank_suspects(workspace: Workspace, progress: Progress, run: Run | None = No
     """
     run = run or workspace.runs.get(None)
     truth = human_truth(workspace, run.manifest["coverage"]["classes"], progress)
-    said, classes = HumanLabels(truth), list(truth.classes)
-    images = workspace.items.table().filter(pl.col("item").is_in(said.items().implode()))
+    people, classes = HumanLabels(truth), list(truth.classes)
+    images = workspace.items.table().filter(pl.col("item").is_in(people.items().implode()))
     # The truth has each class under its present name, which may be an alias's.
     own_names = run.manifest["coverage"]["classes"]
     _, translate = merged_classes(workspace.ontology(), own_names, {})
@@ -52,7 +52,7 @@ def rank_suspects(workspace: Workspace, progress: Progress, run: Run | None = No
         )
         by_item = likely.join(own, on="item", how="semi").partition_by("item", as_dict=True)
         rows = []
-        for one in said.marked(own):
+        for one in people.marked(own):
             seen = by_item.get((one.item.id,), likely.clear())
             predicted = (
                 corners(seen),
@@ -75,7 +75,7 @@ def rank_suspects(workspace: Workspace, progress: Progress, run: Run | None = No
 def _with_their_labels(
     images: pl.DataFrame, run: Run
 ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
-    """Those that the run examined, a part of its labels at a time, and last those with none."""
+    """Those that the run examined, one shard of its labels at a time, and last those with none."""
     waiting = images.filter(pl.col("item").is_in(run.answered().implode()))
     for labels in run.parts("labels"):
         is_here = waiting["item"].is_in(labels["item"].unique().implode())

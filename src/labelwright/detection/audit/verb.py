@@ -40,7 +40,8 @@ def audit(workspace: Workspace, options: AuditOptions, progress: Progress) -> Au
     if certificate and certificate["gold_pictures"]:
         notes.append(
             "Gold helped to certify which boxes are accepted, so their precision here is not an "
-            "independent check. The default export's is: its boxes do not depend on gold."
+            "independent check. The default export's precision is independent, as its boxes do "
+            "not depend on gold."
         )
     if not run:
         notes.append("Suspects and drift need a run. Run `labelwright label`.")

@@ -10,7 +10,7 @@ import polars as pl
 
 from labelwright import formats
 from labelwright.core.batch import BY_MACHINE
-from labelwright.core.columns import by_picture, only
+from labelwright.core.columns import by_image, only
 from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.core.files import as_text, on_disk
 from labelwright.core.progress import Progress
@@ -204,7 +204,7 @@ def _noting(compiled: Compiled, regions: pl.Expr, why: str) -> Compiled:
 
 def _in_order(compiled: Compiled) -> Compiled:
     """Writers need this order. Sorting here lets the unsorted boxes go before they start."""
-    boxes = by_picture(compiled.dataset.boxes)
+    boxes = by_image(compiled.dataset.boxes)
     return replace(compiled, dataset=replace(compiled.dataset, boxes=boxes))
 
 

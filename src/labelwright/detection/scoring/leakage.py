@@ -23,16 +23,18 @@ def unseen_by_students(
     """`gold` without the images whose human labels one of the sources was trained on."""
     students = (as_path(one.model).expanduser() for one in sources if one.family == STUDENT_FAMILY)
     lists = (workspace.root / folder / TAUGHT_FILE for folder in students)
-    taught = [item for file in lists if file.is_file() for item in file.read_text("ascii").split()]
-    is_taught = gold.items.is_in(pl.Series(taught, dtype=pl.String).implode())
-    if not is_taught.any():
+    trained_on = [
+        item for file in lists if file.is_file() for item in file.read_text("ascii").split()
+    ]
+    is_seen = gold.items.is_in(pl.Series(trained_on, dtype=pl.String).implode())
+    if not is_seen.any():
         return gold
-    if is_taught.all():
+    if is_seen.all():
         raise NoUnseenGold(
             "Not measured: the student was trained on people's labels of every gold image. "
             "Train again, which leaves gold out, or add other gold."
         )
     notes.append(
-        f"Gold images that are not scored, as the student was trained on them: {is_taught.sum()}."
+        f"Gold images that are not scored, as the student was trained on them: {is_seen.sum()}."
     )
-    return narrowed(gold, gold.items.filter(~is_taught))
+    return narrowed(gold, gold.items.filter(~is_seen))

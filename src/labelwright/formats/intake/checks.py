@@ -7,7 +7,7 @@ import polars as pl
 
 from labelwright.core import geometry
 from labelwright.core.boxes import CORNERS
-from labelwright.core.columns import by_picture, completed
+from labelwright.core.columns import by_image, completed
 from labelwright.core.dataset import BOXES, BoxDataset
 from labelwright.core.errors import listed
 from labelwright.core.files import as_text
@@ -56,7 +56,7 @@ def checked(
     ).cast({"right": pl.Float64, "bottom": pl.Float64})
     parts = (_with_bounds(images, part) for part in boxes.iter_slices(_BOXES_AT_ONCE))
     sound = [completed(_sound(entries, part, classes, findings), BOXES, {}) for part in parts]
-    boxes = by_picture(pl.concat([BOXES.to_frame(), *sound]))
+    boxes = by_image(pl.concat([BOXES.to_frame(), *sound]))
     _apply_absences(entries, boxes, classes)
     ids = [id for id in declared.values() if id is not None]
     return BoxDataset(

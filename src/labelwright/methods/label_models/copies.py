@@ -18,7 +18,7 @@ _FEWEST_SAME = 3
 # Judges that never differ in this many votes are copies, whatever the others say.
 _IDENTICAL_VOTES = 30
 # A witness is at most this share as like either of the pair as they are like each other.
-_WITNESS_LIKENESS = 0.85
+_WITNESS_SIMILARITY = 0.85
 # For how many votes all judges' habits count towards those of one.
 _HABIT_VOTES = 10
 # Against independent judges of their skill, copies are seen to differ a third as often, or are
@@ -38,14 +38,14 @@ def group_sources(
         if family is not None:
             group[source] = founders.setdefault(family, source)
 
-    first, second, same, kappa = _likeness(ballots)
+    first, second, same, kappa = _similarity(ballots)
     given = ballots.by_source().sum(axis=1)
     voters = ballots.voted().tocsc()
     # Two workers who agree on the few items that they share say nothing of each other's other work.
     mostly = same >= np.maximum(np.minimum(given[first], given[second]) / 2, _FEWEST_SAME)
     suspects = np.flatnonzero((kappa >= _SUSPECT) & mostly)
     # The original is the source most like the rest. Only it takes in copies, because chains of
-    # likeness would swallow a whole school of good workers.
+    # similarity would swallow a whole school of good workers.
     central = np.bincount(first[suspects], kappa[suspects], len(group)).argsort().argsort()
     suspects = suspects[central[first[suspects]] > central[second[suspects]]]
     is_copy = np.zeros(len(group), bool)
@@ -60,7 +60,7 @@ def group_sources(
         elif same[pair] * np.log(ballots.n_classes) < -np.log(_SIGNIFICANCE):
             copies = False  # Even guessers could agree this often.
         else:
-            near = np.isin(first, (one, other)) & (kappa > _WITNESS_LIKENESS * kappa[pair])
+            near = np.isin(first, (one, other)) & (kappa > _WITNESS_SIMILARITY * kappa[pair])
             witnesses = group == np.arange(len(group))
             witnesses[group[second[near]]] = False
             shared = np.flatnonzero(voters[:, [one, other]].sum(axis=1) == 2)
@@ -72,7 +72,7 @@ def group_sources(
     return group
 
 
-def _likeness(ballots: Ballots) -> tuple[Ints, Ints, Floats, Floats]:
+def _similarity(ballots: Ballots) -> tuple[Ints, Ints, Floats, Floats]:
     """Every ordered pair that ever agreed, how often, and its kappa on the items both examined."""
     voted, failed = ballots.voted(), ballots.failed
     by_label = [ballots.cast[:, label :: ballots.n_classes] for label in range(ballots.n_classes)]

@@ -35,10 +35,10 @@ def project(boxes: Floats, projection: Floats) -> Floats:
     return np.concatenate([_project(part, projection) for part in parts])
 
 
-def in_image(outlines: Floats, width: float, height: float) -> tuple[Floats, Floats]:
+def in_image(boxes2d: Floats, width: float, height: float) -> tuple[Floats, Floats]:
     """The 2D boxes cut to the image's last pixel, as KITTI's are, and the share left of each."""
-    cut = np.clip(outlines, 0, np.array([width, height, width, height]) - 1)
-    whole, left = (box_sizes(b).prod(axis=1) for b in (outlines, cut))
+    cut = np.clip(boxes2d, 0, np.array([width, height, width, height]) - 1)
+    whole, left = (box_sizes(b).prod(axis=1) for b in (boxes2d, cut))
     return cut, left / np.maximum(whole, 1e-9)
 
 
@@ -55,12 +55,12 @@ def _project(boxes: Floats, projection: Floats) -> Floats:
     return np.nan_to_num(np.hstack([low, high]), posinf=0, neginf=0)
 
 
-def hidden_share(frames: Ints, boxes: Floats, outlines: Floats) -> Floats:
-    """How much of each box lies behind another on its frame. `outlines` are their `xyxy`."""
+def hidden_share(frames: Ints, boxes: Floats, boxes2d: Floats) -> Floats:
+    """How much of each box lies behind another on its frame. `boxes2d` are their `xyxy`."""
     blocked = np.zeros((len(boxes), len(_SPOTS)), bool)
     distances = np.hypot(*boxes[:, GROUND].T)
     for a, b in pairs_in_frame(frames, frames):
-        cross = (outlines[a, 0] < outlines[b, 2]) & (outlines[b, 0] < outlines[a, 2])
+        cross = (boxes2d[a, 0] < boxes2d[b, 2]) & (boxes2d[b, 0] < boxes2d[a, 2])
         behind = cross & (distances[a] > distances[b])
         far, near = a[behind], b[behind]
         pair, spot = np.nonzero(_blocks(boxes[near], boxes[far]))

@@ -112,7 +112,7 @@ def track(clip: Clip, drive: Drive) -> Tracks:
     boxes[kept], counts[kept] = refinement.fit(
         tracks[kept], frames[kept], boxes[kept], drive.sweeps
     )
-    outlines, visible = _seen_by_camera(clip, drive, frames, boxes, kept)
+    boxes2d, visible = _seen_by_camera(clip, drive, frames, boxes, kept)
     observed = visible & np.where(found, counts != 0, counts >= _ENOUGH_POINTS)
 
     # A kept track's faint ends become tracks of their own, and only kept tracks are filled.
@@ -123,7 +123,7 @@ def track(clip: Clip, drive: Drive) -> Tracks:
     return Tracks(
         tracks=pieces,
         frames=frames[rows],
-        boxes=outlines[rows].astype(np.float32),
+        boxes=boxes2d[rows].astype(np.float32),
         detections=detections[rows],
         observed=observed[rows],
         shares=vote(linked[winners], clip.classes, odds)[whole],
@@ -141,10 +141,10 @@ def _seen_by_camera(
     """The image boxes, and whether each is in view and clear of the kept boxes before it."""
     whole, hidden = camera.project(boxes, drive.projection), np.zeros(len(boxes), bool)
     hidden[kept] = hidden_share(frames[kept], boxes[kept], whole[kept]) >= _HIDDEN
-    outlines, share = camera.in_image(whole, *(clip.size or _size(clip, drive)))
-    across = box_sizes(outlines).min(axis=1)
-    outlines[share == 0] = np.nan
-    return outlines, ((share >= _IN_VIEW) | (across >= _WIDE_ENOUGH)) & ~hidden
+    boxes2d, share = camera.in_image(whole, *(clip.size or _size(clip, drive)))
+    across = box_sizes(boxes2d).min(axis=1)
+    boxes2d[share == 0] = np.nan
+    return boxes2d, ((share >= _IN_VIEW) | (across >= _WIDE_ENOUGH)) & ~hidden
 
 
 def _experience(clip: Clip, linked: Ints, boxes: Floats) -> Experience:

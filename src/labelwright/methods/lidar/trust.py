@@ -65,8 +65,8 @@ def trust_by_score(asked: Floats, scores: Floats, steady: Floats) -> Floats | No
     usual = np.interp(
         np.searchsorted(ordered, asked), np.bincount(bins, ranks[told]) / counts, curve
     )
-    budget = _CUT_ALLOWANCE * _cleanness(scores[told], steady[told])
-    return np.minimum(usual / max(curve[-1], _LEAST_BEST) + budget, 1)
+    allowance = _CUT_ALLOWANCE * _cleanness(scores[told], steady[told])
+    return np.minimum(usual / max(curve[-1], _LEAST_BEST) + allowance, 1)
 
 
 def _cleanness(scores: Floats, steady: Floats) -> float:

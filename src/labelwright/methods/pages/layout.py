@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from labelwright.core.arrays import Floats
+from labelwright.methods.matching import greedy
 from labelwright.methods.pages.page import Page, upright
 
 # Pieces further apart than this many text heights are in different columns.
@@ -70,9 +71,7 @@ def _followers(boxes: Floats, is_level: np.ndarray, is_sign: np.ndarray) -> np.n
         fits = is_level & (x1 > x1[at]) & (gap > -taller) & (gap < _WIDEST_GAP * taller)
         fits &= shared >= _SHARED_HEIGHT * np.minimum(heights, heights[at])
         pairs += [(gap[other] - shared[other], at, other) for other in np.flatnonzero(fits)]
-    follower, taken = np.full(len(boxes), -1), set()
-    for _, at, other in sorted(pairs):
-        if follower[at] < 0 and other not in taken:
-            follower[at] = other
-            taken.add(other)
+    ours, theirs = np.array([pair[1:] for pair in sorted(pairs)], int).reshape(-1, 2).T
+    follower, taken = np.full(len(boxes), -1), greedy(ours, theirs)
+    follower[ours[taken]] = theirs[taken]
     return follower

@@ -31,28 +31,26 @@ _EDGE = 0.03
 _LEAST_DESK = 0.15  # Of the image's rim.
 
 
-def darkened(picture: Image.Image) -> Image.Image:
+def darkened(image: Image.Image) -> Image.Image:
     """A very faint page as dark ink on white paper, and any other as it is."""
-    paper, darkness, floor = _relief(_reduced(picture))
+    paper, darkness, floor = _relief(_reduced(image))
     marks = darkness > floor
     if not marks.any() or (level := np.percentile(darkness[marks], 80)) >= _FAINT:
-        return picture
+        return image
     if _writing(marks & ~_ruled(darkness, floor), _USUAL_LINE) < _LEAST_WRITING:
-        return picture
-    lit = Image.fromarray(paper).resize(picture.size, Image.Resampling.BILINEAR)
-    depth = np.asarray(lit) - np.asarray(picture.convert("L"))
+        return image
+    lit = Image.fromarray(paper).resize(image.size, Image.Resampling.BILINEAR)
+    depth = np.asarray(lit) - np.asarray(image.convert("L"))
     grey = (255 - depth * _DARK / level).clip(0, 255).astype(np.uint8)
     return Image.fromarray(grey).convert("RGB")
 
 
-def unread_share(picture: Image.Image, pieces: Sequence[Piece]) -> float:
+def unread_share(image: Image.Image, pieces: Sequence[Piece]) -> float:
     """How much of the page's writing these pieces lack or garble: 0 to 1, and 0 if it has none."""
     from scipy import ndimage
 
-    grey = _reduced(picture)
-    lines = (
-        np.reshape([_outline(piece) for piece in pieces], (-1, 4, 2)) * len(grey) / picture.height
-    )
+    grey = _reduced(image)
+    lines = np.reshape([_outline(piece) for piece in pieces], (-1, 4, 2)) * len(grey) / image.height
     thick, long = np.sort(np.linalg.norm(lines[:, [1, 3]] - lines[:, :1], axis=2).clip(1)).T
     amounts = np.minimum(long / thick, _LONGEST) * (long >= _SHORTEST * thick)
     doubts = np.interp([piece.confidences.mean() for piece in pieces], (_GARBLED, _SURE), (1, 0))
@@ -69,7 +67,7 @@ def unread_share(picture: Image.Image, pieces: Sequence[Piece]) -> float:
         floor = max(floor, _SHARE_OF_INK * float(np.percentile(darkness[is_read], 90)))
     marks = (darkness > floor) & ~is_read
     if is_typical:
-        marks &= ~_service(marks | (paper < 0.75 * np.median(paper[is_read])))
+        marks &= ~_desk(marks | (paper < 0.75 * np.median(paper[is_read])))
     marks &= ~_ruled(darkness, floor)
     height = float(np.median(thick)) if is_typical else _USUAL_LINE
     unseen = _writing(marks, height, thinnest=0.4 * is_typical)
@@ -104,7 +102,7 @@ def _relief(grey: Floats) -> tuple[Floats, Floats, float]:
     return smooth + darkness, darkness, max(_FAINTEST, _OVER_GRAIN * float(usual - low))
 
 
-def _service(is_rough: Bools) -> Bools:
+def _desk(is_rough: Bools) -> Bools:
     """What a photographed sheet lies on: the dark or patterned areas along the image's rim."""
     from scipy import ndimage
 

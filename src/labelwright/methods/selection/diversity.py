@@ -17,7 +17,7 @@ _CENTRES_AT_ONCE, _ROWS_AT_ONCE = 512, 4096
 _CLOSE_CALL, _MOST_CLOSE_CALLS = 1e-5, 8
 _MOST_REFERENCES = 10_000
 _DRAWS_AT_ONCE = 256
-_ROWS_AT_ONCE = 8192
+_GRADIENTS_AT_ONCE = 8192
 # Below this share of two gradients' squared lengths, their distance is only rounding.
 _ROUNDING = 1e-5
 
@@ -141,8 +141,8 @@ def badge(
     picks = unmeasured = np.array([np.where(free, gradients.squares, -1).argmax()])
     distance = np.where(free, np.inf, 0)
     while len(picks) < budget:
-        for start in range(0, len(distance), _ROWS_AT_ONCE):
-            part = slice(start, start + _ROWS_AT_ONCE)
+        for start in range(0, len(distance), _GRADIENTS_AT_ONCE):
+            part = slice(start, start + _GRADIENTS_AT_ONCE)
             fresh = gradients.distances(part, unmeasured).min(axis=1)
             distance[part] = np.minimum(distance[part], fresh)
         distance[picks] = 0

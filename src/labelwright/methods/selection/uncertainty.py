@@ -22,7 +22,7 @@ def least_confidence(probabilities: ArrayLike) -> Floats:
 
 
 def margin(probabilities: ArrayLike) -> Floats:
-    """How close the top two classes are, from 0 (settled) to 1 (tied). (N, K) -> (N,)."""
+    """How close the top two classes are, from 0 (certain) to 1 (tied). (N, K) -> (N,)."""
     second, first = np.partition(checked_probabilities(probabilities), -2, axis=1)[:, -2:].T
     return 1 - (first - second)
 

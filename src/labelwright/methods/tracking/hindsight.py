@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from labelwright.core import boxes as geometry
 from labelwright.core.arrays import Bools, Floats, Ints
-from labelwright.core.boxes import box_sizes
+from labelwright.core.boxes import box_sizes, paired_iou
+from labelwright.core.boxes import clip as clip_boxes
 from labelwright.methods.tracking.clips import Clip, Tracks
 from labelwright.methods.tracking.planar import Scene
 from labelwright.methods.tracking.runs import pairs_in_frame, ranges, renumbered
@@ -45,7 +45,7 @@ def track(clip: Clip) -> Tracks:
     path, loose = scene.path(np.where(kept, tracks, -1)), np.flatnonzero(~kept & (tracks >= 0))
     owners, rows = np.append(path.tracks, tracks[loose]), np.append(path.detections, loose)
     width, height = clip.size or (np.inf, np.inf)
-    boxes = np.vstack([geometry.clip(path.boxes, width, height), clip.boxes[loose]])
+    boxes = np.vstack([clip_boxes(path.boxes, width, height), clip.boxes[loose]])
     order = np.argsort(owners, kind="stable")
     return Tracks(
         tracks=owners[order],
@@ -66,7 +66,7 @@ def _overlapping(
     for own, other in pairs_in_frame(frames, other_frames):
         across = (edges[0][own] < other_edges[1][other]) & (other_edges[0][other] < edges[1][own])
         own, other = own[across], other[across]
-        overlap = geometry.paired_iou(boxes[own], others[other])
+        overlap = paired_iou(boxes[own], others[other])
         yield own[overlap > least], other[overlap > least], overlap[overlap > least]
 
 
