@@ -72,11 +72,11 @@ def team(serve):
 
 @pytest.fixture(autouse=True)
 def known_wrong_share(monkeypatch):
-    """Sets the share of known-wrong items, which is none unless a test asks."""
+    """Sets the share of honeypots, which is none unless a test asks."""
 
     def set_to(share):
-        for module in ("grid_cards", "picture_cards", "row_cards"):
-            monkeypatch.setattr(f"labelwright.review.{module}.KNOWN_WRONG_SHARE", share)
+        for module in ("crop_items", "image_items", "row_dealer"):
+            monkeypatch.setattr(f"labelwright.review.{module}.HONEYPOT_SHARE", share)
 
     set_to(0)
     return set_to

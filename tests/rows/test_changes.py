@@ -104,22 +104,22 @@ def test_a_file_of_answers_goes_by_its_own_text(project, save, write, by_text):
     assert by_text() == {"see you at lunch": "ham", "free money": "spam", "at noon": ""}
 
 
-def answer(desk, card, label):
+def answer(service, card, label):
     reply = {"ticket": card["ticket"], "label": label}
     request = card["ticket"].seal
-    desk.record(Submission(request=request, reviewer="a", seconds=1, replies=[reply]))
+    service.record(Submission(request=request, reviewer="a", seconds=1, replies=[reply]))
 
 
 def test_an_open_card_answers_what_it_showed(project, save, by_text):
     project.init("ham,spam")
     save(TEXTS)
     project.pick(4, strategy="random")
-    desk = ReviewService(project.folder)
-    card = desk.next_card(Next(reviewer="a", view="rows"))
+    service = ReviewService(project.folder)
+    card = service.next_item(Next(reviewer="a", view="rows"))
     save(TEXTS[::-1])
-    answer(desk, card, "spam")
+    answer(service, card, "spam")
     assert [text for text, label in by_text().items() if label] == [dict(card["fields"])["text"]]
-    card = desk.next_card(Next(reviewer="a", view="rows"))
+    card = service.next_item(Next(reviewer="a", view="rows"))
     assert card["title"] == f"Row {4 - TEXTS.index(dict(card['fields'])['text'])}"
 
 
@@ -131,10 +131,10 @@ def test_copies_that_disagree_wait_for_a_ruling(project, save, write, exported):
     assert [row["state"] for row in exported().values()] == ["unresolved"] * 2 + ["accepted"]
     save(["other", "same"])
     assert (exported()["2"]["label"], project.status().review.disputed) == ("", 1)
-    desk = ReviewService(project.folder)
-    card = desk.next_card(Next(reviewer="a", view="disputes"))
+    service = ReviewService(project.folder)
+    card = service.next_item(Next(reviewer="a", view="disputes"))
     assert sorted(label for _, label in card["votes"]) == ["ham", "spam"]
-    answer(desk, card, "spam")
+    answer(service, card, "spam")
     assert (exported()["2"]["label"], project.status().review.disputed) == ("spam", 0)
 
 

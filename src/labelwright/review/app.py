@@ -21,7 +21,8 @@ STATIC = Path(__file__).with_name("static")
 Window = Annotated[list[FiniteFloat] | None, Query(min_length=4, max_length=4)]
 
 
-def make_app(desk: ReviewService, token: str) -> FastAPI:
+def make_app(service: ReviewService, token: str) -> FastAPI:
+    """The web app: the page, and the routes that it calls with `token`."""
     app = FastAPI(openapi_url=None)
     app.add_middleware(Guard, token=token)
     app.mount("/static", StaticFiles(directory=STATIC))
@@ -35,38 +36,37 @@ def make_app(desk: ReviewService, token: str) -> FastAPI:
 
     @app.get("/api/project")
     def project() -> dict[str, Any]:
-        return desk.describe()
+        return service.describe()
 
     @app.get("/api/progress")
     def progress() -> dict[str, int]:
-        return desk.progress()
+        return service.progress()
 
     @app.post("/api/next")
-    def next_card(wish: Next) -> Response:
-        return Response(to_json({"card": desk.next_card(wish)}), media_type="application/json")
+    def next_item(asked: Next) -> Response:
+        return Response(to_json({"card": service.next_item(asked)}), media_type="application/json")
 
     @app.post("/api/tracks")
-    def tracks(wish: Preview) -> Response:
-        return Response(to_json(desk.preview(wish)), media_type="application/json")
+    def tracks(asked: Preview) -> Response:
+        return Response(to_json(service.preview(asked)), media_type="application/json")
 
     @app.post("/api/answers")
     def answer(submission: Submission) -> dict[str, bool]:
-        desk.record(submission)
+        service.record(submission)
         return {"saved": True}
 
     @app.post("/api/undo")
-    def undo(wish: Undo) -> dict[str, bool]:
-        desk.undo(wish)
+    def undo(asked: Undo) -> dict[str, bool]:
+        service.undo(asked)
         return {"saved": True}
 
     @app.post("/api/pick")
     def pick_more() -> dict[str, int]:
-        return {"queued": desk.pick_more()}
+        return {"queued": service.pick_more()}
 
     @app.get("/api/picture")
-    def picture(item: str, window: Window = None) -> Response:
-        with desk.opened() as workspace:
-            path = pixels.image_file(workspace, item)
+    def image(item: str, window: Window = None) -> Response:
+        path = service.image_file(item)
         if window:
             x1, y1, x2, y2 = window
             content, media_type = pixels.crop(path, item, (x1, y1, x2, y2))
@@ -78,7 +78,7 @@ def make_app(desk: ReviewService, token: str) -> FastAPI:
 
     @app.post("/api/segment")
     def segment(click: Click) -> dict[str, list[list[float]]]:
-        with desk.opened() as workspace:
+        with service.opened() as workspace:
             return {"boxes": segmenter.boxes(workspace, click)}
 
     return app

@@ -4,7 +4,8 @@ from collections import defaultdict
 from itertools import islice
 
 from labelwright.detection.review.proposals import Candidate
-from labelwright.review.dealing import Dealing, ReviewItem
+from labelwright.review.box_dealing import BoxDealing
+from labelwright.review.dealing import ReviewItem
 from labelwright.review.honeypots import wrong_crops
 from labelwright.review.messages import Ticket
 from labelwright.store.queues import Task
@@ -13,7 +14,7 @@ CROPS_A_PAGE = 32
 HONEYPOT_SHARE = 0.08
 
 
-def next_grid(dealing: Dealing) -> ReviewItem | None:
+def next_grid(dealing: BoxDealing) -> ReviewItem | None:
     by_class = _open_crops(dealing)
     if not by_class:
         return None
@@ -25,7 +26,7 @@ def next_grid(dealing: Dealing) -> ReviewItem | None:
     tickets = [
         dealing.seals.sealed(
             Ticket(kind="box", queue=real[0][0].queue, item=item, name=name, box=mark.box),
-            known_wrong=True,
+            honeypot=True,
         )
         for item, mark in islice(wrong_crops(dealing, name), wanted)
     ]
@@ -38,7 +39,7 @@ def next_grid(dealing: Dealing) -> ReviewItem | None:
     return {"type": "grid", "name": name, "crops": [{"ticket": ticket} for ticket in tickets]}
 
 
-def _open_crops(dealing: Dealing) -> dict[str, list[tuple[Task, Candidate]]]:
+def _open_crops(dealing: BoxDealing) -> dict[str, list[tuple[Task, Candidate]]]:
     """Of the first few tasks that have any."""
     lease, by_class = dealing.lease, defaultdict(list)
     for tasks in lease.tasks(dealing.workspace):

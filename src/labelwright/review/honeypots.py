@@ -13,7 +13,7 @@ from labelwright.core.boxes import intersection
 from labelwright.core.storage import is_there
 from labelwright.detection.tracks.edits import Box
 from labelwright.methods.merging import SAME_OBJECT_IOU
-from labelwright.review.dealing import Dealing
+from labelwright.review.box_dealing import BoxDealing
 from labelwright.store.answers import Mark, Opinion
 
 _IMAGES_TRIED = 40
@@ -22,7 +22,7 @@ _LEAST_SIDE = 24
 _INWARDS = (1, 1, -1, -1)
 
 
-def settled_images(dealing: Dealing, *, unseen: bool = False) -> Iterator[tuple[str, Opinion]]:
+def labelled_images(dealing: BoxDealing, *, unseen: bool = False) -> Iterator[tuple[str, Opinion]]:
     """Some images that people have labelled, at random. Gold is never shown with suggestions.
 
     `unseen` leaves out those that this reviewer answered, which they would know again.
@@ -44,13 +44,13 @@ def settled_images(dealing: Dealing, *, unseen: bool = False) -> Iterator[tuple[
             yield item, truth_of(dealing, item)
 
 
-def truth_of(dealing: Dealing, item: str) -> Opinion:
+def truth_of(dealing: BoxDealing, item: str) -> Opinion:
     answered = consensus(dealing.workspace.answers.standing(item=item)).opinion
     labelled = dealing.proposals.labelled.get(item, Opinion())
     return amended(labelled, dealing.proposals.in_current_names(answered))
 
 
-def wrong_box(dealing: Dealing, item: str, truth: Opinion, name: str) -> Mark | None:
+def wrong_box(dealing: BoxDealing, item: str, truth: Opinion, name: str) -> Mark | None:
     """Another class's object under this name; failing that, a place where there is nothing."""
     ontology, chance = dealing.workspace.ontology(), dealing.lease.chance
     image, family = dealing.workspace.items.get(item), ontology.lineage(name)
@@ -81,16 +81,16 @@ def wrong_box(dealing: Dealing, item: str, truth: Opinion, name: str) -> Mark | 
     return None
 
 
-def wrong_crops(dealing: Dealing, name: str) -> Iterator[tuple[str, Mark]]:
+def wrong_crops(dealing: BoxDealing, name: str) -> Iterator[tuple[str, Mark]]:
     """At most one an image."""
     checked = dealing.leases.checked[dealing.lease.reviewer]
-    for item, truth in settled_images(dealing):
+    for item, truth in labelled_images(dealing):
         if (item, name) not in checked and (mark := wrong_box(dealing, item, truth, name)):
             checked.add((item, name))
             yield item, mark
 
 
-def kept_planted_box(dealing: Dealing, item: str, opinion: Opinion) -> bool:
+def kept_planted_box(dealing: BoxDealing, item: str, opinion: Opinion) -> bool:
     """Whether the reviewer confirmed a box that is neither the machine's nor true."""
     real = [candidate.mark.box for candidate in dealing.proposals.candidates(item)]
     others = [m for m in opinion.boxes if not (m.drawn or m.ignore or m.box in real)]

@@ -14,8 +14,9 @@ from labelwright.annotations.consensus import (
 )
 from labelwright.detection.review.proposals import Candidate
 from labelwright.methods.merging import SAME_OBJECT_IOU
-from labelwright.review.dealing import Dealing, ReviewItem
-from labelwright.review.honeypots import settled_images, wrong_box
+from labelwright.review.box_dealing import BoxDealing
+from labelwright.review.dealing import ReviewItem
+from labelwright.review.honeypots import labelled_images, wrong_box
 from labelwright.review.messages import Ticket
 from labelwright.store.answers import Answer, Mark, Opinion
 from labelwright.store.queues import Task
@@ -26,17 +27,17 @@ HONEYPOT_SHARE = 0.05
 _FAINTEST_FIELD = 0.25
 
 
-def next_image(dealing: Dealing) -> ReviewItem | None:
+def next_image(dealing: BoxDealing) -> ReviewItem | None:
     taken = dealing.take_task()
     if taken is None:
         return None
     task, coming = taken
     ticket = dealing.seals.sealed(Ticket(kind="item", queue=task.queue, item=task.item))
     if dealing.hides_machine(task):
-        return _card(dealing, ticket, [], blind=True)
-    if dealing.lease.chance.random() < HONEYPOT_SHARE and (card := _honeypot(dealing, task)):
+        return _item(dealing, ticket, [], blind=True)
+    if dealing.lease.chance.random() < HONEYPOT_SHARE and (dealt := _honeypot(dealing, task)):
         dealing.give_back(task)
-        return card
+        return dealt
     if not dealing.proposals.has(task.item):
         dealing.proposals.load([later.item for later in coming])
     known = dealing.known(task)
@@ -46,21 +47,21 @@ def next_image(dealing: Dealing) -> ReviewItem | None:
         _raise_suspicion(
             boxes, known, Mark(name=suspect["class"], box=suspect["box"]), suspect["why"]
         )
-    return _card(dealing, ticket, boxes)
+    return _item(dealing, ticket, boxes)
 
 
-def image_dispute(dealing: Dealing, ticket: Ticket, answers: Sequence[Answer]) -> ReviewItem:
-    proposals, settled = dealing.proposals, consensus(answers)
-    agreed = proposals.in_current_names(settled.opinion)
+def image_dispute(dealing: BoxDealing, ticket: Ticket, answers: Sequence[Answer]) -> ReviewItem:
+    proposals, merged = dealing.proposals, consensus(answers)
+    agreed = proposals.in_current_names(merged.opinion)
     if not dealing.workspace.queues.is_gold(ticket.queue):
         agreed = amended(proposals.labelled.get(ticket.item, Opinion()), agreed)
     opinions = each_reviewer(answer for answer in answers if answer.queue == ticket.queue)
     opinions = {reviewer: proposals.in_current_names(own) for reviewer, own in opinions.items()}
     boxes = [_by_person(mark, verdict=True) for mark in agreed.boxes]
-    for mark in proposals.in_current_names(Opinion(boxes=settled.disputed)).boxes:
+    for mark in proposals.in_current_names(Opinion(boxes=merged.disputed)).boxes:
         reasons = [f"{reviewer}: {_stance(own, mark)}" for reviewer, own in opinions.items()]
         boxes.append(_by_person(mark, verdict=None) | {"state": "disputed", "reasons": reasons})
-    return _card(dealing, ticket, boxes)
+    return _item(dealing, ticket, boxes)
 
 
 def _stance(opinion: Opinion, mark: Mark) -> str:
@@ -70,10 +71,10 @@ def _stance(opinion: Opinion, mark: Mark) -> str:
     return f"reads it as {same[0].text}" if same[0].text else "has this box"
 
 
-def _honeypot(dealing: Dealing, task: Task) -> ReviewItem | None:
+def _honeypot(dealing: BoxDealing, task: Task) -> ReviewItem | None:
     """An image that someone else has labelled, with one wrong box among the machine's."""
     checked, chance = dealing.leases.checked[dealing.lease.reviewer], dealing.lease.chance
-    for item, truth in settled_images(dealing, unseen=True):
+    for item, truth in labelled_images(dealing, unseen=True):
         candidates = dealing.proposals.candidates(item)
         kept = [
             candidate for candidate in candidates if candidate.keep and not candidate.alternatives
@@ -88,8 +89,8 @@ def _honeypot(dealing: Dealing, task: Task) -> ReviewItem | None:
             )
             shown = sorted([*candidates, planted], key=lambda candidate: -candidate.score)
             ticket = Ticket(kind="item", queue=task.queue, item=item)
-            sealed = dealing.seals.sealed(ticket, known_wrong=True)
-            return _card(dealing, sealed, [*map(_by_machine, shown)])
+            sealed = dealing.seals.sealed(ticket, honeypot=True)
+            return _item(dealing, sealed, [*map(_by_machine, shown)])
     return None
 
 
@@ -103,8 +104,8 @@ def _raise_suspicion(boxes: list[ReviewItem], known: Opinion, suspect: Mark, why
         boxes.append(_by_person(suspect, verdict=None) | doubt)
 
 
-def _card(
-    dealing: Dealing, ticket: Ticket, boxes: list[ReviewItem], *, blind: bool = False
+def _item(
+    dealing: BoxDealing, ticket: Ticket, boxes: list[ReviewItem], *, blind: bool = False
 ) -> ReviewItem:
     item = dealing.workspace.items.get(ticket.item)
     return {

@@ -6,12 +6,19 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
+from labelwright.review.messages import Ticket
 from labelwright.store.queues import Task
 from labelwright.store.workspace import Workspace
 
 TASKS_AT_ONCE = 200
 # After this long, what someone was dealt and never answered goes to others.
 _HELD_SECONDS = 600
+
+
+def held_as(ticket: Ticket) -> Hashable:
+    """What a seat holds while the question is open."""
+    key = (ticket.kind, ticket.queue, ticket.item)
+    return (*key, ticket.name, ticket.box) if ticket.box else key
 
 
 @dataclass

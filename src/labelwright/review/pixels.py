@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from labelwright.classification.access import is_table_project, row_picture
 from labelwright.core import parts, pictures, storage
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.settings import NO_MODEL
@@ -34,8 +33,6 @@ class NotServed(LabelwrightError):
 
 def image_file(workspace: Workspace, item: str) -> Path:
     """A file that still holds this item. The page names items, and never paths."""
-    if is_table_project(workspace) and (shown := row_picture(workspace, item)) and shown.is_file():
-        return shown
     for path in workspace.items.paths_of(item):
         known = workspace.items.file(path)
         with suppress(OSError):

@@ -1,4 +1,4 @@
-"""Deal cards to reviewers, and record their answers."""
+"""Deal review items to reviewers, and record their answers."""
 
 import threading
 from collections.abc import Iterator
@@ -7,35 +7,28 @@ from pathlib import Path
 from typing import Any
 
 from labelwright.active.picking.pick import PickOptions
-from labelwright.annotations.classes import review_classes
 from labelwright.annotations.recording import record
-from labelwright.classification.access import is_table_project
 from labelwright.classification.contents import row_state
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.files import as_text
-from labelwright.detection.review.proposals import Proposals
-from labelwright.detection.tracks.clip_tracks import ClipCache, tracked_sequences
-from labelwright.detection.tracks.edits import takes_tracks
-from labelwright.review.crop_items import next_grid
-from labelwright.review.dealing import Dealing, ReviewItem
-from labelwright.review.image_items import image_dispute, next_image
-from labelwright.review.leases import Leases
+from labelwright.core.requests import BOXES, TABLES
+from labelwright.review.box_dealer import BoxDealer
+from labelwright.review.dealing import Dealer, Dealing, ReviewItem
+from labelwright.review.leases import Leases, held_as
 from labelwright.review.messages import Next, Preview, Submission, Ticket, Undo
-from labelwright.review.replies import answers_in, held_as
-from labelwright.review.row_items import Rows, row_dispute
+from labelwright.review.row_dealer import RowDealer
 from labelwright.review.tickets import Seals
-from labelwright.review.track_items import (
-    next_open_tracks,
-    next_queued_tracks,
-    stretch,
-    tracked_clip,
-)
 from labelwright.store.workspace import Workspace, open_workspace
 from labelwright.verbs.kinds import kind_of
 
+_DEALERS: dict[str, type[Dealer]] = {BOXES: BoxDealer, TABLES: RowDealer}
+
 
 class ReviewService:
-    """It never takes the project's lock, and holds no answer that is not in the database."""
+    """What the review page's routes call: it deals review items, and records the answers.
+
+    It never takes the project's lock, and holds no answer that is not in the database.
+    """
 
     def __init__(self, root: Path, *, blind: bool = False) -> None:
         self._root, self._blind = root, blind
@@ -44,68 +37,78 @@ class ReviewService:
         self._recording = threading.Lock()
         with self.opened() as workspace:
             self._seals = Seals(workspace.data / "review.key")
-            self._has_rows = is_table_project(workspace)
-            self._read(workspace)
+            self._read_at = _state_of(workspace)
+            self._dealer = _DEALERS[kind_of(workspace).name](workspace)
 
     def opened(self) -> AbstractContextManager[Workspace]:
-        """Each request has a connection of its own, so a write that waits holds up no read."""
+        """The project, on a connection of its own, so that a waiting write holds up no read."""
         return open_workspace(self._root, "read")
 
     def describe(self) -> dict[str, Any]:
-        views = ["pictures"] if self._blind else ["pictures", "grid"]
+        """What the page needs at its start: the project's name, and the views to offer."""
         with self.opened() as workspace:
-            tracked = [] if self._blind else tracked_sequences(workspace.runs.latest())
-            first = _first_view(workspace, tracked)
-        views = ["rows"] if self._has_rows else [*(["tracks", "clips"] if tracked else []), *views]
+            views, first = self._dealer.views(workspace, self._blind)
         return {
             "id": self._seals.sign("project"),
             "name": as_text(self._root.name),
             "views": [*views, "disputes"],
-            "first": "rows" if self._has_rows else first,
+            "first": first,
             "budget": PickOptions.budget,
         }
 
     def progress(self) -> dict[str, int]:
+        """How many queued items are done, of how many, and how many are in dispute."""
         with self.opened() as workspace:
             done, total = workspace.queues.progress()
             return {"done": done, "total": total, "disputes": len(kind_of(workspace).disputes())}
 
-    def next_card(self, wish: Next) -> ReviewItem | None:
+    def next_item(self, asked: Next) -> ReviewItem | None:
+        """A reviewer's next item in a view, or None if there is nothing left."""
         with (
             self.opened() as workspace,
-            self._dealing(workspace, wish.reviewer, wish.fresh) as deal,
+            self._dealing(workspace, asked.reviewer, asked.fresh) as dealing,
         ):
-            if wish.view == "disputes":
-                return self._next_dispute(deal)
-            if self._rows:
-                return self._rows.next_row(deal)
-            if wish.view in ("tracks", "clips") and not self._blind:
-                return next_queued_tracks(deal) if wish.view == "tracks" else next_open_tracks(deal)
-            return next_grid(deal) if wish.view == "grid" else next_image(deal)
+            if asked.view == "disputes":
+                return self._next_dispute(dealing)
+            return self._dealer.next_item(dealing, asked.view)
 
-    def preview(self, wish: Preview) -> dict[str, Any]:
-        self._seals.is_honeypot(wish.ticket)  # It refuses a ticket that was never dealt.
+    def image_file(self, item: str) -> Path:
+        """The image that is shown for an item."""
+        with self.opened() as workspace:
+            return self._dealer.image_file(workspace, item)
+
+    def preview(self, asked: Preview) -> dict[str, Any]:
+        """A stretch of a clip, with its tracks as the page's edits would leave them."""
+        self._seals.is_honeypot(asked.ticket)  # It refuses a ticket that was never dealt.
         if self._blind:
             raise LabelwrightError("Tracks are the machine's suggestions, which --blind hides.")
         with self.opened() as workspace:
-            return stretch(workspace, self._clip_cache, wish.ticket, wish.edits, wish.place)
+            return self._dealer.preview(workspace, asked)
 
     def record(self, submission: Submission) -> None:
+        """Store a submission's answers. One that is sent again counts once."""
+        seconds = submission.seconds / len(submission.replies)
         with self._recording, self.opened() as workspace:
             if workspace.answers.has(submission.request):
                 return
             with self._dealing(workspace, submission.reviewer) as dealing:
-                answers = answers_in(dealing, submission)
+                answers = [
+                    answer
+                    for reply in submission.replies
+                    for answer in self._dealer.answers(dealing, reply, seconds)
+                ]
             record(workspace, submission.request, answers)
         with self._lock:
             for reply in submission.replies:
                 dealing.lease.held.pop(held_as(reply.ticket), None)
 
-    def undo(self, wish: Undo) -> None:
+    def undo(self, asked: Undo) -> None:
+        """Take back an earlier submission."""
         with self.opened() as workspace:
-            workspace.answers.undo(wish.request, wish.reviewer, wish.undoes)
+            workspace.answers.undo(asked.request, asked.reviewer, asked.undoes)
 
     def pick_more(self) -> int:
+        """Queue more items with the default strategy, and return how many."""
         with self.opened() as workspace:
             return len(kind_of(workspace).pick(PickOptions()).items)
 
@@ -114,21 +117,11 @@ class ReviewService:
         self, workspace: Workspace, reviewer: str, fresh: bool = False
     ) -> Iterator[Dealing]:
         with self._lock:
-            # A relabel or a new class shows on the next card, with no restart.
-            if _state_of(workspace) != self._read_at:
-                self._read(workspace)
+            # A new run or class shows on the next item, with no restart.
+            if (state := _state_of(workspace)) != self._read_at:
+                self._dealer, self._read_at = type(self._dealer)(workspace), state
             lease = self._leases.of(reviewer, fresh=fresh)
-            yield Dealing(
-                *(workspace, self._proposals, self._seals, self._leases, lease),
-                *(self._blind, self._has_rows, self._clip_cache),
-            )
-
-    def _read(self, workspace: Workspace) -> None:
-        state = _state_of(workspace)
-        self._proposals = Proposals(workspace, review_classes(workspace))
-        self._rows = Rows(workspace) if self._has_rows else None
-        self._clip_cache = ClipCache()
-        self._read_at = state
+            yield Dealing(workspace, self._seals, self._leases, lease, self._blind)
 
     def _next_dispute(self, dealing: Dealing) -> ReviewItem | None:
         kind = kind_of(dealing.workspace)
@@ -137,25 +130,8 @@ class ReviewService:
             ticket = Ticket(kind="ruling", queue=max(a.queue for a in answers), item=item)
             if self._leases.is_free(dealing.lease, held_as(ticket), 1):
                 dealing.lease.hold(held_as(ticket))
-                show = row_dispute if self._has_rows else image_dispute
-                return show(dealing, self._seals.sealed(ticket), answers)
+                return self._dealer.dispute(dealing, self._seals.sealed(ticket), answers)
         return None
-
-
-def _first_view(workspace: Workspace, tracked: list[str]) -> str:
-    """An audit comes before tracks, which show the machine's boxes on the frames beside it."""
-    if not tracked:
-        return "pictures"
-    tasks = workspace.queues.waiting()
-    if not tasks:
-        return "clips"
-    if any(task.gold for task in tasks):
-        return "pictures"
-    return (
-        "tracks"
-        if takes_tracks(tasks[0]) and tracked_clip(workspace, tasks[0], tracked)
-        else "pictures"
-    )
 
 
 def _state_of(workspace: Workspace) -> object:

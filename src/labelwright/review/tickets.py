@@ -1,6 +1,6 @@
-"""Seal each question, so that the server knows a known-wrong one again and the page cannot.
+"""Sign each ticket, so that the server can recognise a honeypot and the page cannot.
 
-The key lives in the project, so an answer that waited out a restart is still understood.
+The key is stored in the project, so an answer sent after a restart is still accepted.
 """
 
 import hmac
@@ -13,27 +13,32 @@ from labelwright.review.messages import Ticket
 
 
 class Seals:
+    """The signer of a project's tickets."""
+
     def __init__(self, path: Path) -> None:
         if not path.exists():
             with replacing(path) as draft:
                 draft.write_bytes(secrets.token_bytes(32))
         self._key = path.read_bytes()
 
-    def sealed(self, ticket: Ticket, *, known_wrong: bool = False) -> Ticket:
-        return ticket.model_copy(update={"seal": self.sign(_text(ticket, known_wrong))})
+    def sealed(self, ticket: Ticket, *, honeypot: bool = False) -> Ticket:
+        """The ticket with its signature, which also covers whether it is a honeypot."""
+        return ticket.model_copy(update={"seal": self.sign(_text(ticket, honeypot))})
 
     def is_honeypot(self, ticket: Ticket) -> bool:
-        for known_wrong in (False, True):
+        """Whether a ticket was signed as a honeypot. One that was never signed is refused."""
+        for honeypot in (False, True):
             if hmac.compare_digest(
-                ticket.seal.encode(), self.sign(_text(ticket, known_wrong)).encode()
+                ticket.seal.encode(), self.sign(_text(ticket, honeypot)).encode()
             ):
-                return known_wrong
+                return honeypot
         raise LabelwrightError("This project never asked that question. Reload the page.")
 
     def sign(self, text: str) -> str:
+        """The signature of a text, under the project's key."""
         return hmac.new(self._key, text.encode(), "sha256").hexdigest()[:32]
 
 
-def _text(ticket: Ticket, known_wrong: bool) -> str:
+def _text(ticket: Ticket, honeypot: bool) -> str:
     unsigned = {"seal"} if ticket.run else {"seal", "run"}
-    return f"{known_wrong}{ticket.model_dump_json(exclude=unsigned)}"
+    return f"{honeypot}{ticket.model_dump_json(exclude=unsigned)}"

@@ -17,7 +17,8 @@ from labelwright.detection.tracks.clip_tracks import (
     tracked_sequences,
 )
 from labelwright.detection.tracks.edits import Edit, as_answers, edited, takes_tracks
-from labelwright.review.dealing import Dealing, ReviewItem
+from labelwright.review.box_dealing import BoxDealing
+from labelwright.review.dealing import ReviewItem
 from labelwright.review.messages import Reply, Ticket
 from labelwright.store.answers import NO_QUEUE, PAGE, Answer
 from labelwright.store.queues import Task
@@ -32,7 +33,7 @@ def tracked_clip(workspace: Workspace, task: Task, tracked: Sequence[str]) -> st
     return next((s for s, _ in workspace.sequences.of_item(task.item) if s in tracked), None)
 
 
-def next_queued_tracks(dealing: Dealing) -> ReviewItem | None:
+def next_queued_tracks(dealing: BoxDealing) -> ReviewItem | None:
     """The card for the reviewer's next queued frame of a tracked clip, if one is free."""
     workspace, run = dealing.workspace, dealing.workspace.runs.latest()
     tracked = tracked_sequences(run)
@@ -45,11 +46,11 @@ def next_queued_tracks(dealing: Dealing) -> ReviewItem | None:
                 clip = dealing.clip_cache.get(workspace, run.id, sequence)
                 if task.item in clip.frames["item"]:
                     dealing.lease.hold(key)
-                    return _card(dealing, clip, run.id, task.queue, task.item)
+                    return _item(dealing, clip, run.id, task.queue, task.item)
     return None
 
 
-def next_open_tracks(dealing: Dealing) -> ReviewItem | None:
+def next_open_tracks(dealing: BoxDealing) -> ReviewItem | None:
     """The middle frame of the first kept track that is neither judged nor on someone's page."""
     workspace, run = dealing.workspace, dealing.workspace.runs.get(None)
     blind = _blind_items(workspace)
@@ -65,7 +66,7 @@ def next_open_tracks(dealing: Dealing) -> ReviewItem | None:
             if dealing.leases.is_free(dealing.lease, (run.id, sequence, track), 1):
                 for passing in boxes.filter(item=item)["track"]:
                     dealing.lease.hold((run.id, sequence, passing))
-                return _card(dealing, clip, run.id, NO_QUEUE, item)
+                return _item(dealing, clip, run.id, NO_QUEUE, item)
     return None
 
 
@@ -103,7 +104,7 @@ def stretch(
     }
 
 
-def track_reply(dealing: Dealing, reply: Reply, reviewer: str, seconds: float) -> list[Answer]:
+def track_reply(dealing: BoxDealing, reply: Reply, reviewer: str, seconds: float) -> list[Answer]:
     """The answers that store a reviewer's edits on one card."""
     ticket = reply.ticket
     clip = _edited(dealing.workspace, dealing.clip_cache, ticket, reply.edits)
@@ -123,7 +124,7 @@ def _blind_items(workspace: Workspace) -> list[str]:
     return [task.item for task in workspace.queues.waiting() if task.gold]
 
 
-def _card(dealing: Dealing, clip: ClipTracks, run: int, queue: int, item: str) -> ReviewItem:
+def _item(dealing: BoxDealing, clip: ClipTracks, run: int, queue: int, item: str) -> ReviewItem:
     ticket = Ticket(kind="track", queue=queue, item=item, name=clip.sequence, run=run)
     extent = clip.boxes.select(pl.col("x2", "y2").max().fill_null(1)).row(0)
     width, height = clip.size or np.ceil(extent).clip(1).tolist()

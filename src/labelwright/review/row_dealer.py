@@ -1,7 +1,8 @@
-"""Rows of a table: to review, or to rule on."""
+"""The review page for rows of a table."""
 
 import json
 from collections.abc import Sequence
+from pathlib import Path
 
 import polars as pl
 
@@ -9,41 +10,73 @@ from labelwright.annotations.consensus import by_item, each_reviewer
 from labelwright.classification.access import row_fields, row_picture, row_pool, row_votes
 from labelwright.classification.contents import row_id
 from labelwright.classification.human_labels import with_people
-from labelwright.review.dealing import Dealing, ReviewItem
-from labelwright.review.messages import Ticket
-from labelwright.store.answers import Answer
+from labelwright.review.dealing import Dealer, Dealing, ReviewItem
+from labelwright.review.messages import Reply, Ticket, View
+from labelwright.review.pixels import NotServed
+from labelwright.store.answers import Answer, Opinion
 from labelwright.store.workspace import Workspace
 
 HONEYPOT_SHARE = 0.08
-# With fewer labelled rows than this, a reviewer would know each of them again.
+# With fewer labelled rows than this, a reviewer would recognise the honeypots.
 _LEAST_TO_CHECK_WITH = 20
 
 
-class Rows:
-    """The latest run's guesses as they stood when this was made."""
+class RowDealer(Dealer):
+    """The dealer of rows, which suggests the latest run's guesses."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._names = workspace.ontology().names
         self._guesses = row_pool(workspace).drop_nulls("label").sort("item")
 
-    def next_row(self, dealing: Dealing) -> ReviewItem | None:
+    @staticmethod
+    def views(workspace: Workspace, blind: bool) -> tuple[list[View], View]:
+        """The one view of rows."""
+        return ["rows"], "rows"
+
+    @staticmethod
+    def image_file(workspace: Workspace, item: str) -> Path:
+        """The file that the row's image column names."""
+        if (path := row_picture(workspace, item)) and path.is_file():
+            return path
+        raise NotServed("This row has no image, or its file has gone.")
+
+    def dispute(self, dealing: Dealing, ticket: Ticket, answers: Sequence[Answer]) -> ReviewItem:
+        """The row, with the label that each reviewer gave to it or to a copy."""
+        votes = [
+            (reviewer, own.label)
+            for on_copy in by_item(answers).values()
+            for reviewer, own in each_reviewer(on_copy).items()
+        ]
+        return _item(dealing, ticket) | {"votes": votes}
+
+    def opinion(self, dealing: Dealing, reply: Reply) -> Opinion:
+        """The label that was chosen. It counts as verified if one was suggested."""
+        label = dealing.workspace.ontology().get(reply.label or "").name
+        return Opinion(label=label, verified=reply.ticket.name is not None)
+
+    def caught(self, dealing: Dealing, ticket: Ticket, opinion: Opinion) -> bool:
+        """Whether another label was chosen than the wrong one that was suggested."""
+        return opinion.label != ticket.name
+
+    def next_item(self, dealing: Dealing, view: View) -> ReviewItem | None:
+        """The next queued row, or now and then a honeypot."""
         taken = dealing.take_task()
         if taken is None:
             return None
         task, _ = taken
         ticket = Ticket(kind="item", queue=task.queue, item=task.item)
         if dealing.hides_machine(task):
-            return _card(dealing, dealing.seals.sealed(ticket)) | {"blind": True}
+            return _item(dealing, dealing.seals.sealed(ticket)) | {"blind": True}
         is_due = dealing.lease.chance.random() < HONEYPOT_SHARE
-        if is_due and (card := self._honeypot(dealing, ticket)):
+        if is_due and (dealt := self._honeypot(dealing, ticket)):
             dealing.give_back(task)
-            return card
-        card = self._suggesting(dealing, ticket, {})
-        card["votes"] += [(one["why"], one["class"]) for one in json.loads(task.focus or "[]")]
-        return card
+            return dealt
+        dealt = self._suggesting(dealing, ticket, {})
+        dealt["votes"] += [(one["why"], one["class"]) for one in json.loads(task.focus or "[]")]
+        return dealt
 
     def _honeypot(self, dealing: Dealing, ticket: Ticket) -> ReviewItem | None:
-        """A row that a person has labelled, with the machine's view of it bent to another class."""
+        """A row that a person has labelled, shown with a wrong class as the suggestion."""
         checked, chance = dealing.leases.checked[dealing.lease.reviewer], dealing.lease.chance
         people = with_people(dealing.workspace, self._guesses.select(id="item"))["human"]
         rows = self._guesses.with_columns(truth=people).drop_nulls("truth")
@@ -57,7 +90,7 @@ class Rows:
         return self._suggesting(dealing, moved, {guess: wrong, wrong: guess})
 
     def _suggesting(self, dealing: Dealing, ticket: Ticket, swapped: dict[str, str]) -> ReviewItem:
-        """Classes are `swapped` on a known-wrong row, in its probabilities and its votes alike."""
+        """The row with its suggestion. In a honeypot, classes are `swapped` throughout."""
         shares: list[tuple[str, float]] = []
         at = self._guesses["item"].search_sorted(ticket.item)
         if at < self._guesses.height and self._guesses["item"][at] == ticket.item:
@@ -70,21 +103,11 @@ class Rows:
             for vote in row_votes(dealing.workspace, ticket.item)
             if vote["label"] is not None
         ]
-        sealed = dealing.seals.sealed(ticket, known_wrong=bool(swapped))
-        return _card(dealing, sealed) | {"probabilities": shares, "votes": votes}
+        sealed = dealing.seals.sealed(ticket, honeypot=bool(swapped))
+        return _item(dealing, sealed) | {"probabilities": shares, "votes": votes}
 
 
-def row_dispute(dealing: Dealing, ticket: Ticket, answers: Sequence[Answer]) -> ReviewItem:
-    """The card for a ruling, with what each reviewer said of the row or of a copy."""
-    votes = [
-        (reviewer, own.label)
-        for on_copy in by_item(answers).values()
-        for reviewer, own in each_reviewer(on_copy).items()
-    ]
-    return _card(dealing, ticket) | {"votes": votes}
-
-
-def _card(dealing: Dealing, ticket: Ticket) -> ReviewItem:
+def _item(dealing: Dealing, ticket: Ticket) -> ReviewItem:
     return {
         "type": "row",
         "ticket": ticket,
