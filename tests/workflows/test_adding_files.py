@@ -66,6 +66,19 @@ def test_images_and_labels_may_come_in_two_zips(tmp_path, project):
     assert project.add(labels, images=photos).new_pictures == 0
 
 
+def test_gc_clears_only_the_unpacked_zips_that_nothing_uses(tmp_path, project):
+    photos = zipped(tmp_path / "photos.zip", {"a.jpg": (100, 50)})
+    project.add(zipped(tmp_path / "labels.zip", {"pets.json": PETS["pets.json"]}), images=photos)
+    assert project.gc().removed_leftovers == 1
+    assert [path.name for path in project.folder.glob(".labelwright/unpacked/*/*")] == ["photos"]
+    project.export(tmp_path / "out")
+    assert boxes(formats.read(tmp_path / "out").dataset) == [CAT]
+
+    rows = Project(tmp_path / "rows")
+    rows.add(zipped(tmp_path / "mail.zip", {"mail.csv": "id,text\n1,hello\n"}))
+    assert rows.gc().removed_leftovers == 0
+
+
 def test_a_zip_of_tables(tmp_path, project):
     table = "id,text,label\n1,hello,ham\n2,buy,spam\n"
     assert project.add(zipped(tmp_path / "one.zip", {"mail.csv": table, "README": "x"})).rows == 2

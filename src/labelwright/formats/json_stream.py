@@ -4,7 +4,7 @@ import codecs
 import gc
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import GenericAlias
@@ -22,6 +22,7 @@ _SPACE = re.compile(r"[ \t\n\r]*")
 _FIRST_KEY = re.compile(r'\{\s*("\w+")')
 # An error this near the end of what has been read may be only a token cut short.
 _LONGEST_TOKEN = 16
+_MOST_FIELDS = 100
 _next_value = json.JSONDecoder().raw_decode
 
 
@@ -96,9 +97,10 @@ class JsonStream:
         """The list that comes next, in runs. Objects become `record`s; anything else stays.
 
         A run is cut where one record seems to end and another to begin. It parses only if that
-        is so, and otherwise the same stretch is read a record at a time.
+        is so, and otherwise the same stretch is read a record at a time. That also happens
+        when a struct forbids a key that it meets: a subclass with the new keys then takes over.
         """
-        decode = msgspec.json.Decoder(GenericAlias(list, (record,))).decode
+        decode = _decoder(record)
         more = self._enter("]")
         while more:
             self.peek()
@@ -119,8 +121,11 @@ class JsonStream:
                     continue
             block, text, stop = [], self._text, self._at + BLOCK
             while more and self._text is text and self._at < stop:
-                block.append(_as_record(self.value(), record))
+                block.append(self.value())
                 more = self._has_more("]")
+            if record is not dict:
+                record = _widened(record, block)
+                block, decode = [_as_record(value, record) for value in block], _decoder(record)
             yield block
 
     def skip(self) -> None:
@@ -173,7 +178,35 @@ class JsonStream:
         return self._line + self._text.count("\n", 0, at), at - newline - 1
 
 
+def _decoder(record: type[Any]) -> Callable[[str], list[Any]]:
+    return msgspec.json.Decoder(GenericAlias(list, (record,))).decode
+
+
+def _widened(record: type[Any], values: list[Any]) -> type[Any]:
+    """The struct, or a subclass of it with a field for each new key of these objects."""
+    known = record.__struct_encode_fields__
+    keys = dict.fromkeys(key for value in values if isinstance(value, dict) for key in value)
+    new = [key for key in keys if key not in known]
+    if not (new and record.__struct_config__.forbid_unknown_fields):
+        return record
+    # msgspec cannot name a field with a quote, a backslash or a control character.
+    usable = [key for key in new if key.isprintable() and not {'"', "\\"} & set(key)]
+    fields = dict(
+        zip(map("extra_{}".format, range(len(known), _MOST_FIELDS)), usable, strict=False)
+    )
+    if not fields:
+        return record
+    return msgspec.defstruct(
+        record.__name__,
+        [(field, Any, None) for field in fields],
+        bases=(record,),
+        rename=fields,
+        forbid_unknown_fields=len(known) + len(fields) < _MOST_FIELDS,
+    )
+
+
 def _as_record(value: Any, record: type[Any]) -> Any:
-    if record is dict or not isinstance(value, dict):
+    if not isinstance(value, dict):
         return value
-    return record(**{key: value[key] for key in record.__struct_fields__ if key in value})
+    names = zip(record.__struct_fields__, record.__struct_encode_fields__, strict=True)
+    return record(**{field: value[key] for field, key in names if key in value})

@@ -8,6 +8,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, ParseError, TreeBuilder
@@ -34,6 +35,10 @@ class BadInput(LabelwrightError):
     def __init__(self, message: str, where: str = "") -> None:
         super().__init__(message)
         self.where = where
+
+    def in_file(self, file: Path) -> str:
+        """The message, after the file's name and the place in it."""
+        return f"{file}, {self.where}: {self}" if self.where else f"{file}: {self}"
 
 
 @contextmanager
@@ -145,18 +150,42 @@ def read_rows(
     start, title = next(
         ((at, line) for at, line in lines if required[0].lower() in line.lower()), (0, "")
     )
-    rows = csv.reader(io.StringIO(text), delimiter=max(",;\t|", key=title.count))
     header: list[str] = []
-    for row in rows:
-        cells = [cell.strip() for cell in row]
-        if rows.line_num <= start or not any(cells):
-            continue
-        if header:
-            yield f"line {rows.line_num}", dict(zip(header, cells, strict=False))
-            continue
-        header = [spelling.get(cell.lower(), cell) for cell in cells]
-        if missing := [name for name in required if name not in header]:
-            raise BadInput(f"has no column {listed(missing)}. Add it.", f"line {rows.line_num}")
+    for where, cells in _cells(text, start, max(",;\t|", key=title.count)):
+        if not header:
+            first, header = cells, [spelling.get(cell.lower(), cell) for cell in cells]
+            if missing := [name for name in required if name not in header]:
+                raise BadInput(f"has no column {listed(missing)}. Add it.", where)
+        elif any(cells[len(header) :]):
+            raise BadInput(
+                f"has {len(cells)} values under a header of {len(header)}, so reading stopped "
+                "here. Put quotes around each value that holds the separator.",
+                where,
+            )
+        elif cells != first:  # Joined files repeat their header.
+            yield where, dict(zip(header, cells, strict=False))
+
+
+def _cells(text: str, start: int, delimiter: str) -> Iterator[tuple[str, list[str]]]:
+    """The place and trimmed cells of each row that is not blank, after the first `start` lines."""
+    lines = islice(io.StringIO(text), start, None)
+    rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    where = f"line {start + 1}"
+    try:
+        for row in rows:
+            if any(cells := [cell.strip() for cell in row]):
+                yield where, cells
+            where = f"line {start + rows.line_num + 1}"
+    except csv.Error as error:
+        raise BadInput(misplaced_quote(error), where) from error
+
+
+def misplaced_quote(error: csv.Error) -> str:
+    """The message for a row that `csv` cannot split, to follow its file and line."""
+    return (
+        f"a quotation mark is misplaced or never closed ({error}). "
+        'Put the cell in quotes, and write each " inside it as "".'
+    )
 
 
 def cells_of(line: str) -> list[str]:

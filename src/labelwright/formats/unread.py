@@ -68,8 +68,7 @@ def unread_note(survey: Survey, way_on: str) -> list[str]:
     try:
         _parse(first)
     except BadInput as error:
-        place = f"{first}, {error.where}" if error.where else first
-        message = f"{place}: {error} It looks like labels.{more} {way_on}"
+        message = f"{error.in_file(first)} It looks like labels.{more} {way_on}"
         raise LabelwrightError(message.rstrip()) from error
     remedy = "Name its format with --format, or convert it to COCO."
     if re.search(r'"caption"\s*:', glimpse(first)):

@@ -1,7 +1,7 @@
 """Unpack the ZIP files given to `add` into the project, where their images then live."""
 
-import shutil
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from glob import escape
@@ -17,10 +17,12 @@ from labelwright.formats.archives import Unzipped, unzipped
 from labelwright.formats.survey import walk
 from labelwright.formats.tables.reading import is_table
 from labelwright.ingest.listing import Listing
-from labelwright.store.row_tables import StoredTable
-from labelwright.store.workspace import Workspace
+from labelwright.store.folders import remove_others
+from labelwright.store.row_tables import RowTables, StoredTable
+from labelwright.store.workspace import DATA_FOLDER, Workspace
 
 _HOME = "unpacked"
+_INSIDE = re.compile(rf"{re.escape(DATA_FOLDER)}[/\\]{_HOME}[/\\]([^/\\]+)")
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ def unzipping(
 ) -> Iterator[Sources]:
     """A block in which the ZIPs are unpacked. A refusal leaves none of their files behind."""
     home = workspace.data / _HOME
-    before = set(home.glob("*"))
+    before = {folder.name for folder in home.glob("*")}
     try:
         images = images and unzipped(images, home, progress).path
         found = unzipped(source, home, progress) if isinstance(source, Path) else None
@@ -72,11 +74,27 @@ def unzipping(
         else:
             yield Sources(source, images)
     except LabelwrightError:
-        for folder in set(home.glob("*")) - before:
-            used = (*workspace.items.stamps(), *workspace.containers.all())
-            if not any(file.startswith(as_text(folder)) for file in used):
-                shutil.rmtree(folder, ignore_errors=True)
+        remove_unused(workspace, apart_from=before)
         raise
+
+
+def remove_unused(workspace: Workspace, apart_from: Collection[str] = ()) -> int:
+    """Delete the unpacked folders that hold none of the project's images or tables.
+
+    A dataset keeps its own copy of its labels, so a ZIP of labels alone is not needed again.
+    Returns how many were deleted.
+    """
+    home = workspace.data / _HOME
+    if not home.is_dir():
+        return 0
+    paths = [*workspace.items.stamps(), *workspace.containers.all()]
+    paths += map(as_text, workspace.items.watched())
+    tables = RowTables(workspace.connection, workspace.data, workspace.ontologies)
+    for table in tables.all(removed_too=True):
+        paths += filter(None, (table.record.origin, table.record.options.get("images")))
+    # By the folder's name alone, since a path may have been stored through a link to the project.
+    used = {found[1] for found in map(_INSIDE.search, paths) if found}
+    return remove_others(home, used.union(apart_from))
 
 
 def _table_in(folder: Path, as_rows: bool) -> Path | None:

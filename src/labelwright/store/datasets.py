@@ -1,8 +1,6 @@
 """Labelled datasets that were added to the project, kept as they were read."""
 
 import json
-import secrets
-import shutil
 import sqlite3
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,8 +15,8 @@ from labelwright.core.class_history import UNCHANGED, Renaming
 from labelwright.core.columns import collected
 from labelwright.core.dataset import BOXES, IMAGES, BoxDataset
 from labelwright.core.errors import LabelwrightError, listed
-from labelwright.core.files import flush_to_disk
 from labelwright.core.tables import conformed
+from labelwright.store.folders import new_folder, remove_others, write_tables
 from labelwright.store.ontologies import Ontologies
 
 Kind = Literal["human", "machine", "gold"]
@@ -65,10 +63,11 @@ class Datasets:
 
         A dataset of the same name is set aside, not deleted.
         """
-        folder = self._folder / secrets.token_hex(6)
-        folder.mkdir(parents=True)
+        folder = new_folder(self._folder)
         with ThreadPoolExecutor(1) as disk:
-            writing = disk.submit(_write, dataset, folder)
+            writing = disk.submit(
+                write_tables, folder, (("images", dataset.images), ("boxes", dataset.boxes))
+            )
             self._register(record, folder, items)
             writing.result()
 
@@ -178,10 +177,7 @@ class Datasets:
     def remove_unregistered(self) -> int:
         """Delete what killed commands left behind. The caller holds the project's lock."""
         known = {name for (name,) in self._db.execute("SELECT folder FROM datasets")}
-        leftovers = [path for path in self._folder.glob("*") if path.name not in known]
-        for path in leftovers:
-            shutil.rmtree(path, ignore_errors=True)
-        return len(leftovers)
+        return remove_others(self._folder, known)
 
     def scan(self, stored: StoredDataset, table: str) -> pl.LazyFrame:
         stored_table = pl.scan_parquet(stored.folder / f"{table}.parquet", glob=False)
@@ -214,10 +210,3 @@ def _present_coverage(images: pl.LazyFrame, stored: StoredDataset) -> pl.LazyFra
         examined = pl.concat_list(partial, pl.lit(list(stored.in_part)))
         images = images.with_columns(partial=examined.list.set_difference(unknown))
     return images
-
-
-def _write(dataset: BoxDataset, folder: Path) -> None:
-    for name, table in (("images", dataset.images), ("boxes", dataset.boxes)):
-        # A slice at a time, since writing gives constant columns their full width.
-        table.lazy().sink_parquet(folder / f"{name}.parquet")
-        flush_to_disk(folder / f"{name}.parquet")

@@ -13,7 +13,7 @@ from typing import Any
 
 import polars as pl
 
-from labelwright.core.files import flush_to_disk
+from labelwright.store.folders import write_tables
 
 
 def _texts(*names: str) -> dict[str, Any]:
@@ -104,8 +104,7 @@ class RowStates:
         for name, part in state.parts.items():
             path = part if isinstance(part, Path) else folder / f"{name}.parquet"
             if isinstance(part, pl.DataFrame):
-                part.write_parquet(path)
-                flush_to_disk(path)
+                write_tables(folder, [(name, part)])
             paths[name] = path.relative_to(self._folder).as_posix()
         record = {"number": state.number, "tables": state.tables, "parts": paths}
         self._db.execute(

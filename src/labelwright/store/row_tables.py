@@ -1,8 +1,6 @@
 """Tables that were added to the project: their rows, labels and votes, kept as they were read."""
 
 import os
-import secrets
-import shutil
 import sqlite3
 from collections.abc import Mapping
 from contextlib import suppress
@@ -17,7 +15,8 @@ from pydantic import BaseModel
 
 from labelwright.core.class_history import UNCHANGED, Renaming
 from labelwright.core.errors import check_choice
-from labelwright.core.files import as_path, as_text, flush_to_disk
+from labelwright.core.files import as_path, as_text
+from labelwright.store.folders import new_folder, remove_others, write_tables
 from labelwright.store.ontologies import Ontologies
 from labelwright.store.row_states import RowStates
 
@@ -101,9 +100,7 @@ class RowTables:
     def add(self, record: TableRecord, parts: Mapping[Part, pl.DataFrame]) -> StoredTable:
         """Register in the caller's transaction. A table of the same name is set aside."""
         folder = self.new_folder()
-        for part, table in parts.items():
-            table.write_parquet(folder / f"{part}.parquet")
-            flush_to_disk(folder / f"{part}.parquet")
+        write_tables(folder, parts.items())
         self.remove(record.name)
         self._db.execute(
             "INSERT INTO row_tables (name, folder, record) VALUES (?, ?, ?)",
@@ -168,9 +165,7 @@ class RowTables:
         return by_name[name]
 
     def new_folder(self) -> Path:
-        folder = self._folder / secrets.token_hex(6)
-        folder.mkdir(parents=True)
-        return folder
+        return new_folder(self._folder)
 
     def add_student(self, folder: Path) -> None:
         with self._db:
@@ -198,7 +193,4 @@ class RowTables:
         query = """SELECT folder FROM row_tables UNION SELECT folder FROM row_students
             UNION SELECT folder FROM row_states"""
         known = {name for (name,) in self._db.execute(query)}
-        strays = [path for path in self._folder.glob("*") if path.name not in known]
-        for stray in strays:
-            shutil.rmtree(stray, ignore_errors=True)
-        return len(strays)
+        return remove_others(self._folder, known)

@@ -5,7 +5,6 @@ one for a real page. Only `train` looks here.
 """
 
 import re
-import secrets
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,8 +14,9 @@ from pydantic import BaseModel
 
 from labelwright.core.dataset import BOXES, IMAGES, BoxDataset
 from labelwright.core.errors import LabelwrightError
-from labelwright.core.files import as_text, flush_to_disk, replacing
+from labelwright.core.files import as_text, replacing
 from labelwright.core.tables import conformed
+from labelwright.store.folders import new_folder, write_tables
 
 PAGES = "images"
 _RECORD = "record.json"
@@ -47,13 +47,10 @@ class SyntheticSets:
 
         A set exists once its record does, so a killed command leaves the old set or none.
         """
-        draft = pages.with_name(secrets.token_hex(6))
-        draft.mkdir()
+        draft = new_folder(pages.parent)
         pages.rename(draft / PAGES)
         images = dataset.images.drop("path", "source_path")
-        for name, table in (("images", images), ("boxes", dataset.boxes)):
-            table.write_parquet(draft / f"{name}.parquet")
-            flush_to_disk(draft / f"{name}.parquet")
+        write_tables(draft, (("images", images), ("boxes", dataset.boxes)))
         with replacing(draft / _RECORD) as file:
             file.write_text(record.model_dump_json(indent=2), "utf-8")
         self.remove(record.name)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from labelwright.classification.contents import tables
 from labelwright.core.errors import LabelwrightError
+from labelwright.ingest import unzip
 from labelwright.store.workspace import Workspace
 
 
@@ -22,6 +23,7 @@ def gc(workspace: Workspace, max_gb: float | None) -> GcResult:
     leftovers = workspace.runs.remove_unsealed() + workspace.datasets.remove_unregistered()
     leftovers += workspace.cache.remove_drafts() + sum(1 for _ in workspace.scratch.glob("*"))
     leftovers += tables(workspace).remove_unregistered()
+    leftovers += unzip.remove_unused(workspace)
     shutil.rmtree(workspace.scratch, ignore_errors=True)
     trimmed = workspace.cache.trim(workspace.cache_limit if max_gb is None else int(max_gb * 10**9))
     return GcResult(**vars(trimmed), removed_leftovers=leftovers)

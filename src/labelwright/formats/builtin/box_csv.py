@@ -11,8 +11,9 @@ from urllib.parse import unquote
 from labelwright.core.errors import listed
 from labelwright.formats.builtin.open_images import BOX_HEADER
 from labelwright.formats.common import attributes
-from labelwright.formats.common.csv_tables import header
+from labelwright.formats.common.csv_tables import header, sample_tables, table_files
 from labelwright.formats.intake import Intake
+from labelwright.formats.naming import split_in
 from labelwright.formats.parsing import (
     CELL,
     NUMBER,
@@ -53,6 +54,8 @@ _MAKESENSE_COLUMNS = (
 )
 _MAKESENSE_POINT_COLUMNS = ("label_name", "point_x", "point_y", *_MAKESENSE_COLUMNS[5:])
 _RETINANET_COLUMNS = ("path", "x1", "y1", "x2", "y2", "class")
+# What R, pandas and databases write in the row of an image with no objects.
+_BLANK = ("", "na", "n/a", "nan", "null", "none")
 _MARKS = ",;\t|"
 
 
@@ -70,6 +73,7 @@ _HEADER = (
     + "(?:{})".format("|".join("".join(map(_has_column, names)) for _, names in _LAYOUTS))
     + "(.*)"
 )
+_WHOLE_FLOAT = re.compile(r"^(\d+)\.0$")
 _FILE = r'"?[^\n]{1,400}\.(?i:jpe?g|png|bmp|tiff?|webp|gif|jfif|heic|avif)"?'
 _NEXT = rf"(?:[,;\t] *{CELL})"
 _START, _END = r"\A(?:sep=.\n)?\s*", r"[,;\t ]*$"
@@ -78,8 +82,10 @@ _MAKESENSE_ROW = rf"[^\n]{{0,200}}?(?:{_NEXT}{{2}}){{1,2}}[,;\t] *{_FILE}{_NEXT}
 _RETINANET_ROW = rf"{_FILE}(?:{_NEXT}{{4}}[,;\t][^\n,;\t]+|[,;\t]{{5}}){_END}"
 _ANY = rf"{_HEADER}|{_START}(?:{_MAKESENSE_ROW}|{_RETINANET_ROW})"
 _TENSORFLOW = header(("filename", "class", "xmin", "ymin", "xmax", "ymax"))
-VOTT_HEADER = r'(?im)^"?image"?' + "".join(
-    rf'[{_MARKS}] *"?{name}"?' for name in ("xmin", "ymin", "xmax", "ymax", "label")
+VOTT_HEADER = (
+    r'(?im)^"?image"?'
+    + "".join(rf'[{_MARKS}] *"?{name}"?' for name in ("xmin", "ymin", "xmax", "ymax", "label"))
+    + rf"[{_MARKS} ]*$"
 )
 _MAKESENSE = (
     header(("label_name", "image_name", "(?:bbox|point)_x")) + rf"|{_START}{_MAKESENSE_ROW}"
@@ -95,47 +101,64 @@ class _Columns:
     layout: str
     box: list[str]
     size: list[str]
+    split: str
+    frame: str
+    angle: str
+    """Each of these three is empty where the table has no such column."""
 
 
 def read(intake: Intake, pattern: str = _ANY) -> None:
     """Read the tables of boxes that show `pattern`."""
     intake.declare(intake.class_list() or intake.given_classes)
     intake.include_unlabelled()
-    suffix = next((file.suffix.lower() for file in _sample(intake.survey, pattern)), ".csv")
-    for file in intake.label_files(suffix, pattern):
+    for file in table_files(intake, pattern):
         with intake.reading(file):
             _read_table(intake, file)
 
 
 def _read_table(intake: Intake, file: Path) -> None:
     images: dict[str, int] = {}
-    split, columns, largest = intake.split_of(file, named=True), None, 0.0
+    frames: dict[str, str] = {}
+    split, columns = intake.split_of(file, named=True), None
     for where, row in _rows(file):
         columns = columns or _columns(row, len(intake.given_classes) == 1)
+        row.pop("", None)
         name = row.get(columns.name, "") if columns.name else intake.given_classes[0]
-        if (stated := row.get(columns.image, "")) not in images:
+        name = _WHOLE_FLOAT.sub(r"\1", name)
+        stated, frame = row.get(columns.image, ""), row.get(columns.frame, "")
+        if frames.setdefault(stated, frame) != frame:
+            raise BadInput(
+                f"gives several frames of {stated}, whose boxes would land on one image. Name "
+                "each frame's own image, or convert the table to the mot format.",
+                where,
+            )
+        if own_split := split_in(row.get(columns.split, "")):
+            del row[columns.split]
+        if stated not in images:
             with intake.reading(file, where):
                 # VoTT writes names as they are in a URL.
                 plain = unquote(stated) if "%" in stated else None
-                images[stated] = intake.picture(stated, file, where, split=split, other_name=plain)
+                images[stated] = intake.picture(
+                    stated, file, where, split=own_split or split, other_name=plain
+                )
         if stated in images:
             with intake.reading(file, where, images[stated], name):
-                largest = max(largest, _read_row(intake, images[stated], name, row, columns, where))
-    if 0 < largest <= 1:
-        intake.notes.append(f"{file}: no value is above 1, so they were read as fractions.")
-        for image in images.values():
-            intake.entries[image].fractions = True
+                _read_row(intake, images[stated], name, row, columns, where)
 
 
 def _rows(file: Path) -> Iterator[tuple[str, Row]]:
-    if found := re.search(_HEADER, glimpse(file)):
+    start = glimpse(file)
+    is_makesense = start.startswith(",".join(_MAKESENSE_COLUMNS) + "\n") and '"' not in start
+    if not is_makesense and (found := re.search(_HEADER, start)):
         names = next(csv.reader([found[1]], delimiter=max(_MARKS, key=found[1].count)))
         names = [name.strip() for name in names if name.strip()]
         yield from read_rows(file, [max(names, key=len), *names])
         return
     lines = [(where, line) for where, line in read_lines(file) if not line.startswith("sep=")]
+    if is_makesense:
+        lines = [(where, line) for where, line in lines if line != lines[0][1]]
     is_retinanet = bool(lines and re.match(_RETINANET_ROW, lines[0][1]))
-    if lines and not (is_retinanet or re.match(_MAKESENSE_ROW, lines[0][1])):
+    if lines and not (is_makesense or is_retinanet or re.match(_MAKESENSE_ROW, lines[0][1])):
         raise BadInput(
             "has no header that names an image and a box. Name the columns filename, class, "
             "xmin, ymin, xmax and ymax.",
@@ -179,52 +202,71 @@ def _columns(row: Row, has_one_class: bool) -> _Columns:
     if not (names or has_one_class):
         raise BadInput("has no column class. Add it, or name the one class with --covers.")
     # A detector's table often has both a class's number and its name.
-    name = min(names, key=lambda column: row[column].isdigit(), default=None)
+    name = min(names, key=lambda column: bool(re.fullmatch(NUMBER, row[column])), default=None)
     size = find("(?:image|img) (?:w|width)", "(?:image|img) (?:h|height)")
     size = size or find("width", "height")
     image = find("file name", "image", "(?:image|img|file) (?:name|path)", _IMAGE)[0]
-    return _Columns(image, name, layout, box, [column for column in size if column not in box])
+    split, frame, angle = (
+        next(iter(find(usual)), "")
+        for usual in ("split|set|subset", "frame(?: (?:id|number|index))?", "angle|theta|rotation")
+    )
+    size = [column for column in size if column not in box]
+    return _Columns(image, name, layout, box, size, split, frame, angle)
 
 
 def _read_row(
     intake: Intake, image: int, name: str, row: Row, columns: _Columns, where: str
-) -> float:
-    """Returns the row's largest coordinate."""
-    if len(columns.size) == 2:
-        intake.state_size(image, *map(row.get, columns.size))
-    cells = [row[column] for column in columns.box]
-    if not (any(cells) or row.get(columns.name or "")):
-        return 0  # An image with no objects.
-    used = (columns.image, columns.name or "", *columns.box, *columns.size, "")
+) -> None:
+    cells, size = [row[column] for column in columns.box], [row.get(c) for c in columns.size]
+    is_empty = all(cell.lower() in _BLANK for cell in (*cells, row.get(columns.name or "", "")))
+    corners = [] if is_empty or columns.layout == "point" else _corners(cells, columns.layout)
+    if len(size) == 2 and not _is_size_of(corners, size):
+        intake.state_size(image, *size)
+    if is_empty:
+        return
+    if attributes.has_value(angle := row.get(columns.angle)) and number(angle) % 360:
+        raise BadInput(
+            f"{columns.angle} is {angle}, which may be degrees or radians. Give turned boxes in "
+            "the dota format, or remove the column if these are the upright boxes around them."
+        )
+    used = (columns.image, columns.name or "", *columns.box, *columns.size)
     more = attributes.from_fields(intake, row, used)
-    if columns.layout == "point":
+    if not corners:
         intake.boxless(image, name, "point")
-        return 0
-    x, y, third, fourth = values = list(map(number, cells))
-    if columns.layout == "centre":
-        x, y = x - third / 2, y - fourth / 2
-    corners = values if columns.layout == "corners" else [x, y, x + third, y + fourth]
-    if name or columns.name != "label_name":  # makesense exports boxes with no class too.
+    elif name or columns.name != "label_name":  # makesense exports boxes with no class too.
         intake.box(image, name, corners, where, **more)
     else:
         intake.unnamed(image, corners, where)
-    return max(values)
 
 
-def _sample(survey: Survey, pattern: str) -> list[Path]:
-    return survey.sample(".csv", pattern) or survey.sample(".tsv", pattern)
+def _corners(cells: list[str], layout: str) -> list[float]:
+    x, y, third, fourth = values = list(map(number, cells))
+    if layout == "centre":
+        x, y = x - third / 2, y - fourth / 2
+    return values if layout == "corners" else [x, y, x + third, y + fourth]
+
+
+def _is_size_of(corners: list[float], size: list[str | None]) -> bool:
+    """Whether the columns `width` and `height` hold the box's size, and not the image's."""
+    if not (corners and all(size) and any(corners[:2])):
+        return False
+    x1, y1, x2, y2 = corners
+    # A box that nearly fills its image is not mistaken: its far corner is within that size.
+    width, height = map(number, size)
+    fits = abs(width - (x2 - x1)) <= 1 and abs(height - (y2 - y1)) <= 1
+    return fits and (x2 > width or y2 > height)
 
 
 def _recognise_others(survey: Survey) -> list[Path]:
     if any(survey.sample(".csv", own) for own in (BOX_HEADER, VOTT_HEADER)):
         return []
-    is_named = _sample(survey, _TENSORFLOW) or _sample(survey, _MAKESENSE)
-    return [] if is_named else _sample(survey, _ANY)
+    is_named = sample_tables(survey, _TENSORFLOW) or sample_tables(survey, _MAKESENSE)
+    return [] if is_named else sample_tables(survey, _ANY)
 
 
 def _format(pattern: str) -> Format:
     return Format(
-        recognise=partial(_sample, pattern=pattern),
+        recognise=partial(sample_tables, pattern=pattern),
         read=partial(read, pattern=pattern),
         secondary=True,
     )

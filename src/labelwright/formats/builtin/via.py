@@ -129,12 +129,19 @@ def _load_csv(intake: Intake, file: Path, project: ViaProject) -> None:
         image = images.setdefault(name, ViaImage(name, file, where))
         was_damaged, image.is_damaged = image.is_damaged, True
         with intake.reading(file, where):
-            image.attributes = json.loads(row.get("file_attributes") or "{}")
-            if shape := json.loads(row["region_shape_attributes"] or "{}"):
-                said = json.loads(row["region_attributes"] or "{}")
+            image.attributes = _json_cell(row.get("file_attributes"))
+            if shape := _json_cell(row["region_shape_attributes"]):
+                said = _json_cell(row["region_attributes"])
                 image.regions.append(Region(where, shape, dict(said)))
             image.is_damaged = was_damaged
     project.images += images.values()
+
+
+def _json_cell(cell: str | None) -> Any:
+    try:
+        return json.loads(cell or "{}")
+    except json.JSONDecodeError as error:
+        raise BadInput(f"expected JSON in a cell, found {cell!r:.60}. Export it again.") from error
 
 
 def _load_json_3(intake: Intake, file: Path, content: Record, project: ViaProject) -> None:

@@ -15,7 +15,7 @@ _START = (
     r'(?s)\A\s*\{(?:(?=.*"asset"\s*:\s*\{)(?=.*"regions"\s*:\s*\[)'
     r'|(?=.*"frames"\s*:)(?=.*"(?:inputTags|visitedFrames)"\s*:))'
 )
-_NOT_VISITED, _VIDEO = 0, 2
+_NOT_VISITED, _VIDEO = (0, "0"), (2, "2")
 
 Record = dict[str, Any]
 
@@ -85,9 +85,9 @@ def _from_version_1(name: str, regions: list[Record]) -> Record:
 def _read_asset(intake: Intake, file: Path, record: Record, where: str) -> list[str]:
     """Returns the tags that it uses."""
     asset, regions = record["asset"], record["regions"]
-    if asset.get("type") == _VIDEO and not regions:
+    if asset.get("type") in _VIDEO and not regions:
         return []  # Each of its labelled frames is an asset too.
-    is_unseen = not regions and asset.get("state") == _NOT_VISITED
+    is_unseen = not regions and asset.get("state") in _NOT_VISITED
     intake.count("Images that nobody opened in VoTT, which are unlabelled", is_unseen)
     intake.count("Images opened in VoTT and left empty, read as empty", not (regions or is_unseen))
     image = intake.picture(

@@ -44,14 +44,20 @@ class Written:
         return int(self.frames["frame"][-1])
 
 
+def require_sequences(export: Export) -> None:
+    """Refuse an export in which some images are not frames of a sequence."""
+    if len(loose := export.images.filter(pl.col("sequence").is_null())["name"]):
+        raise LabelwrightError(
+            f"{export.format} holds only frames of clips, and {len(loose)} images are not frames, "
+            f"such as {loose[0]}. Export as coco or kitti, choose --datasets, or add a folder of "
+            "frames with --sequence."
+        )
+
+
 def sequences(export: Export, pictures: str, stem: pl.Expr) -> Iterator[Written]:
     """Each sequence of an export. Its frames are copied to the folder `pictures`, as `stem`."""
     images = export.images
-    if loose := images["sequence"].null_count():
-        raise LabelwrightError(
-            f"{export.format} holds only frames of clips, and {loose} images are none. Export "
-            "as coco, or add a folder of frames with --sequence."
-        )
+    require_sequences(export)
     names = images["sequence"].unique().sort()
     folders = dict(zip(names, safe_stems(name.replace("/", "-") for name in names), strict=True))
     from_zero = pl.col("frame").min().over("sequence") == 0

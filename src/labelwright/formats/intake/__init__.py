@@ -22,9 +22,8 @@ from labelwright.formats.intake.finder import Finder
 from labelwright.formats.intake.split_lists import SplitList, assign_splits
 from labelwright.formats.naming import CLASS_LISTS, class_name, marks_ignore, split_in
 from labelwright.formats.parsing import BadInput, number, read_lines, read_rows, whole_number
-from labelwright.formats.survey import Survey, glimpse
+from labelwright.formats.survey import Survey
 
-_ONE_SPLIT = '"part_of": "../annotations.json"'
 PASSED_OVER = "Files passed over because they hold no labels in this format"
 _BOX_DEFAULTS = {"ignore": False, "weight": 1.0, "overhangs": False, "all_classes": False}
 
@@ -113,13 +112,13 @@ class Intake:
         self._splits: dict[Path, str | None] = {}
         self._unlabelled_within: Sequence[Path] | None = None
 
-    def label_files(self, suffix: str, pattern: str) -> list[Path]:
+    def label_files(
+        self, suffix: str, pattern: str, is_copy: Callable[[Path], bool] | None = None
+    ) -> list[Path]:
         """The files of a format that keeps many images in one; top-level files come alone."""
         files = self.survey.matching(suffix, pattern)
         self.count(PASSED_OVER, max(0, len(self.survey.files(suffix)) - len(files)))
-        # A COCO export's file for one split only repeats a part of its annotations.json.
-        wholes = {file.parent for file in files if file.name == "annotations.json"}
-        files = [f for f in files if not (f.parent.parent in wholes and _ONE_SPLIT in glimpse(f))]
+        files = [file for file in files if not (is_copy and is_copy(file))]
         chosen = [file for file in files if file.parent == self.survey.root] or files
         if deeper := [file.relative_to(self.survey.root) for file in files if file not in chosen]:
             self.notes.append(f"Label files in subfolders were not read: {listed(deeper)}.")

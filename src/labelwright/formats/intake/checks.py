@@ -21,6 +21,8 @@ _SLACK_PIXELS = 2.0
 _SLACK_FRACTION = 0.01
 # Less than this is the error of printing a number, and not worth a note.
 _NOISE = 0.01
+# A detector's fractions may reach a little past 1.
+_MOST_FRACTION = 1.5
 _BOXES_AT_ONCE = 100_000
 
 _X1, _Y1, _X2, _Y2 = (pl.col(name) for name in CORNERS)
@@ -33,6 +35,7 @@ def checked(
     declared: Mapping[str, int | None],
     findings: Findings,
 ) -> BoxDataset:
+    _mark_fractions(entries, boxes, findings)
     boxes, declared = _respelled(entries, boxes, declared, findings)
     regions = [name for name in _classes_of(boxes) if marks_ignore(name)]
     is_region = pl.col("class").is_in(regions).fill_null(False) | pl.col("all_classes")
@@ -67,6 +70,27 @@ def checked(
     )
 
 
+def _mark_fractions(entries: list[Entry], boxes: pl.DataFrame, findings: Findings) -> None:
+    """Mark the images of each file that gives fractions of the image where pixels are usual."""
+    is_tiny = pl.max_horizontal(CORNERS) < _MOST_FRACTION
+    if all(entry.fractions for entry in entries) or not boxes.select(is_tiny.any()).item():
+        return
+    numbers = {file: at for at, file in enumerate(dict.fromkeys(e.file for e in entries))}
+    files = pl.Series("file", [None if e.fractions else numbers[e.file] for e in entries], pl.Int32)
+    by_file = (
+        boxes.select(files.gather(boxes["image"]), *CORNERS)
+        .drop_nulls("file")
+        .group_by("file")
+        .agg(is_tiny.all().alias("tiny"), pl.len(), split=((_X2 % 1 != 0) | (_Y2 % 1 != 0)).any())
+    )
+    # Among files in pixels, a single tiny box is more likely a stray click.
+    tiny = pl.col("tiny")
+    chosen = set(by_file.filter(tiny, "split", (pl.col("len") > 1) | tiny.all())["file"])
+    findings.count("Label files with no value much above 1, read as fractions", len(chosen))
+    for entry in entries:
+        entry.fractions |= numbers[entry.file] in chosen
+
+
 def _classes_of(boxes: pl.DataFrame) -> list[str]:
     return boxes.lazy().select("class").unique().drop_nulls().collect()["class"].to_list()
 
@@ -86,7 +110,11 @@ def _respelled(
     if not declared and len(set(distinct_names(tidy.values()).values())) < len(set(tidy.values())):
         # With no class list, people typed each name, and `Car` is a slip for the usual `car`.
         uses = dict(boxes["class"].value_counts().iter_rows())
-        usual = distinct_names(tidy[n] for n in sorted(tidy, key=lambda n: (-uses.get(n, 0), n)))
+
+        def by_use(name: str) -> tuple[int, str]:
+            return -uses.get(name, 0), name.swapcase()  # Lower case wins a tie.
+
+        usual = distinct_names(tidy[n] for n in sorted(tidy, key=by_use))
         for slip, name in usual.items():
             findings.count(f"Spellings read as {name} ({slip})", slip != name)
         tidy = {name: usual[spelling] for name, spelling in tidy.items()}

@@ -51,7 +51,7 @@ class _Index:
     """Images by stem. Listed paths are often another machine's, so folders only break ties."""
 
     def __init__(self, entries: list[Entry], home: Path | None) -> None:
-        self._entries = entries
+        self._entries, self._lists_stems = entries, home is not None
         self._by_tail: dict[tuple[str, ...], list[int]] = defaultdict(list)
         for image, entry in enumerate(entries):
             if home is None or entry.file.is_relative_to(home):
@@ -63,6 +63,9 @@ class _Index:
         # Some lists put a label file or a flag after each name.
         for name in (line.strip('"'), line.split()[0]):
             steps = _steps(name)[-_FOLDERS - 1 :]
+            # VOC lists stems, so `a.png` stands for `a.png.jpg` where there is such an image.
+            if self._lists_stems and (folded(name),) in self._by_tail:
+                steps = (folded(name),)
             for start in range(len(steps)):
                 if images := self._by_tail.get(steps[start:]):
                     return self._chosen(images, split, in_its_folder=start < max(len(steps) - 1, 1))

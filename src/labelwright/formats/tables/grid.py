@@ -16,6 +16,7 @@ from labelwright.core.errors import LabelwrightError, listed, one_line
 from labelwright.core.ontology import name_key
 from labelwright.core.text_limits import FREE_EXPANSION, MAX_LINE, PastLimit, check_expansion
 from labelwright.formats.encoding import text_encoding, wrong_encoding
+from labelwright.formats.parsing import misplaced_quote
 from labelwright.formats.tables.sizes import check_workbook
 
 LINE = "\0line"
@@ -71,10 +72,7 @@ def read_delimited(
                 yield line, cells
                 line = reader.line_num + 1
         except csv.Error as error:
-            raise LabelwrightError(
-                f"{path}, line {line}: a quotation mark is misplaced or never closed ({error}). "
-                'Put the cell in quotes, and write each " inside it as "".'
-            ) from error
+            raise LabelwrightError(f"{path}, line {line}: {misplaced_quote(error)}") from error
 
     return _below_header(path, numbered(), expected, notes), delimiter
 

@@ -12,6 +12,7 @@ from typing import Literal
 from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.files import replacing
 from labelwright.core.manifest import Manifest
+from labelwright.store.folders import remove_others
 from labelwright.store.ontologies import Ontologies
 from labelwright.store.runs.drafts import Draft
 from labelwright.store.runs.tables import ADDED, Run, Table
@@ -79,8 +80,4 @@ class Runs:
 
     def remove_unsealed(self) -> int:
         """Delete what killed commands left behind. The caller holds the project's lock."""
-        sealed = {run.folder for run in self.all()}
-        leftovers = [path for path in self._folder.glob("*") if path not in sealed]
-        for path in leftovers:
-            shutil.rmtree(path, ignore_errors=True)
-        return len(leftovers)
+        return remove_others(self._folder, {run.folder.name for run in self.all()})

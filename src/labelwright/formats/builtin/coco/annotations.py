@@ -24,10 +24,13 @@ from labelwright.core.arrays import Floats, Ints
 from labelwright.core.boxes import CORNERS
 from labelwright.core.labels import STATES
 from labelwright.formats import polygons
+from labelwright.formats.common import attributes
 from labelwright.formats.parsing import BadInput, is_set, number
 
 _ALWAYS = {"image": np.int32, "class": np.int32, **dict.fromkeys(CORNERS, np.float64)}
 _pack_four = struct.Struct("4d").pack
+# Detectron2's `BoxMode.XYXY_ABS`.
+_BY_CORNERS = (0, "XYXY_ABS", "BoxMode.XYXY_ABS")
 _NO_BOX = [np.nan] * 4
 _NO_MASK = "Boxes read without their segmentation, which is not a polygon or run lengths"
 _NO_KEYPOINTS = "Boxes read without their keypoints"
@@ -37,9 +40,10 @@ _PANOPTIC = "Panoptic segments read as boxes, without their masks"
 CAPTIONS = "Captions left out"
 
 Key = int | str
+Record = dict[str, Any]
 
 
-class Annotation(msgspec.Struct, gc=False):
+class Annotation(msgspec.Struct, gc=False, forbid_unknown_fields=True):
     """Any value is taken, so that a wrong one is that box's fault and not the whole file's."""
 
     image_id: Any = msgspec.UNSET
@@ -58,13 +62,14 @@ class Annotation(msgspec.Struct, gc=False):
     attributes: Any = None
     caption: Any = None
     segments_info: Any = None
-    # Other tools' additions, which are only counted.
-    angle: Any = None
-    rotation: Any = None
+    bbox_mode: Any = None
+    # These follow from the shape.
+    area: Any = None
+    num_keypoints: Any = None
+    # These are only counted, even where they are 0 or false.
     track: Any = None
     track_id: Any = None
     observed: Any = None
-    metadata: Any = None
 
 
 def key_of(id: Any) -> Key:
@@ -120,8 +125,9 @@ class Annotations:
         self._optional.clear()
 
     def _add(self, block: list[Any]) -> None:
-        if not {Annotation}.issuperset(map(type, block)):
+        if not all(issubclass(kind, Annotation) for kind in set(map(type, block))):
             raise not_a_list()
+        self._apply_other_keys(block)
         positions, listed = None, len(block)
         if [one for one in block if one.caption or one.segments_info is not None]:
             positions, block = self._objects(block)
@@ -129,6 +135,9 @@ class Annotations:
             self._box_shapes(block)
         turned = self._apply_attributes(block)
         left, top, width, height = _four_numbers([one.bbox for one in block]).T
+        if [one for one in block if one.bbox_mode is not None]:
+            by_corners = np.array([one.bbox_mode in _BY_CORNERS for one in block])
+            width, height = width - left * by_corners, height - top * by_corners
         images = self.images.numbered([one.image_id for one in block])
         classes = self.categories.numbered([one.category_id for one in block])
         right, bottom = left + width, top + height
@@ -146,6 +155,19 @@ class Annotations:
         self.places.add(self._count, [one.id for one in block], positions or self._listed)
         self._count += len(block)
         self._listed += listed
+
+    def _apply_other_keys(self, block: list[Annotation]) -> None:
+        """Read a score or a crowd under another name, and count the keys that COCO lacks."""
+        kind, own = type(block[0]), len(Annotation.__struct_fields__)
+        for field, key in zip(
+            kind.__struct_fields__[own:], kind.__struct_encode_fields__[own:], strict=True
+        ):
+            values = list(map(attrgetter(field), block))
+            if attributes.column_for(key):
+                pairs = zip(block, values, strict=True)
+                values = [_take(one, {key: value}, by_user=False).get(key) for one, value in pairs]
+            left_out = sum(map(attributes.has_value, filter(None, values)))
+            self.counts[f"Attributes left out ({key})"] += left_out
 
     def _objects(self, block: list[Annotation]) -> tuple[list[int], list[Annotation]]:
         """Without captions, and with a panoptic record's segments. Also where each is listed."""
@@ -169,12 +191,13 @@ class Annotations:
                 continue
             with suppress(TypeError, ValueError, OverflowError):  # It is then a fault, by its box.
                 if one.segmentation and (mask := _mask(one.segmentation)):
-                    one.bbox = masks.bounds(mask)
+                    one.bbox, one.bbox_mode = masks.bounds(mask), None
                     self.counts[_FROM_MASK] += 1
                 elif one.keypoints:
                     points = np.array(one.keypoints, np.float64).reshape(-1, 3)
                     seen = points[points[:, 2] > 0, :2]
                     one.bbox = [*seen.min(0).tolist(), *np.ptp(seen, axis=0).tolist()]
+                    one.bbox_mode = None
                     self.counts[_FROM_KEYPOINTS] += 1
 
     def _apply_attributes(self, block: list[Annotation]) -> dict[str, pl.Series]:
@@ -182,9 +205,11 @@ class Annotations:
         turned = []
         for at, one in enumerate(block):
             tracked = one.track is not None or one.track_id is not None
-            if not (tracked or one.attributes or one.angle or one.rotation or one.metadata):
+            if not (tracked or one.attributes):
                 continue
-            said = dict(one.attributes) if isinstance(one.attributes, dict) else {}
+            said = (
+                _take(one, one.attributes, by_user=True) if isinstance(one.attributes, dict) else {}
+            )
             # The box of a polygon or a mask is already the one around it.
             if (degrees := said.pop("rotation", None)) and not one.segmentation:
                 try:
@@ -192,7 +217,6 @@ class Annotations:
                 except BadInput:
                     message = f"rotation is {degrees!r:.60}. Give a number of degrees."
                     self.wrong_values[self._count + at] = message
-            said |= {"angle": one.angle, "rotation": one.rotation, "metadata": one.metadata}
             said |= {"track id": tracked, "observed": one.observed is False}
             if not isinstance(one.attributes, dict):
                 said["attributes"] = one.attributes
@@ -261,6 +285,15 @@ def missing(key: str) -> str:
 
 def not_a_list() -> BadInput:
     return BadInput("`annotations` must be a list of objects. Correct it.")
+
+
+def _take(one: Annotation, values: Record, *, by_user: bool) -> Record:
+    """Set the annotation's score and crowd flag from `values`. Returns the other values."""
+    columns, others = attributes.box_columns(values, by_user=by_user)
+    if one.score is None:
+        one.score = columns.get("score")
+    one.iscrowd = columns.get("ignore", one.iscrowd)
+    return others
 
 
 def _segment(record: Annotation, segment: Any) -> Annotation:

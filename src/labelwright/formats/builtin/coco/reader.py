@@ -15,6 +15,7 @@ from labelwright.formats.builtin.coco.annotations import (
     Annotation,
     Annotations,
     Key,
+    Record,
     key_of,
     missing,
     not_a_list,
@@ -34,6 +35,7 @@ _DATASET = (
 # COCO and Datumaro name a file for its task and subset. Each subset is read from the first here.
 _TASKS = ("instances", "person_keypoints", "panoptic", "stuff", "labels", "image_info")
 _TASK = re.compile(rf"({'|'.join(_TASKS)})_(.+)")
+_ONE_SPLIT = '"part_of": "../annotations.json"'
 _SHAPE = r'"(?:bbox|segmentation|keypoints)"'
 _CAPTIONS = rf'(?s)\A(?!.*{_SHAPE}).*"caption"\s*:'
 # Grounding datasets give each image a caption, beside its boxes.
@@ -41,15 +43,13 @@ _IN_IMAGE = r'\{(?=[^{}]*"file_name")[^{}]*"caption"'
 _RESULTS = rf'(?s)\A\s*\[(?=.*"image_id")(?=.*"category_id")(?=.*{_SHAPE})'
 _EITHER = f"{_DATASET}|{_RESULTS.removeprefix('(?s)')}"
 
-Record = dict[str, Any]
-
 
 def recognise(survey: Survey) -> list[Path]:
     return [file for file in survey.sample(".json", _EITHER) if not _holds_captions(file)]
 
 
 def read(intake: Intake) -> None:
-    files = intake.label_files(".json", _EITHER)
+    files = intake.label_files(".json", _EITHER, lambda file: _repeats_a_split(intake.survey, file))
     chosen = [file for file in files if not re.search(_RESULTS, glimpse(file))] or files
     chosen = _one_task_each([file for file in chosen if not _holds_captions(file)])
     if files and not chosen:
@@ -62,6 +62,12 @@ def read(intake: Intake) -> None:
     for file in chosen:
         with intake.reading(file):
             _read_dataset(intake, file, _content(intake, file))
+
+
+def _repeats_a_split(survey: Survey, file: Path) -> bool:
+    """Whether this is an export's file for one split, below an annotations.json that has all."""
+    whole = file.parent.parent / "annotations.json"
+    return whole.is_relative_to(survey.root) and whole.is_file() and _ONE_SPLIT in glimpse(file)
 
 
 def _holds_captions(file: Path) -> bool:

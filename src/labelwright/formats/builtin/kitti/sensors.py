@@ -104,7 +104,6 @@ def _naming(file: Path) -> Iterator[None]:
     try:
         yield
     except BadInput as error:
-        place = f"{file}, {error.where}" if error.where else file
-        raise LabelwrightError(f"{place}: {error}") from error
+        raise LabelwrightError(error.in_file(file)) from error
     except OSError as error:
         raise LabelwrightError(f"{file} cannot be read ({error.strerror}). Check it.") from error

@@ -11,7 +11,7 @@ from labelwright.formats.builtin.kitti.lines import (
     UNOBSERVED,
     word,
 )
-from labelwright.formats.common.tracks import examined_frames
+from labelwright.formats.common.tracks import examined_frames, require_sequences
 from labelwright.formats.export import Export
 from labelwright.formats.naming import safe_stems
 
@@ -50,11 +50,7 @@ def drive_stems(sequences: pl.Series) -> dict[str, str]:
 
 def write(export: Export) -> None:
     images = export.images
-    if loose := images["sequence"].null_count():
-        raise LabelwrightError(
-            f"kitti-tracking holds only frames of sequences, and {loose} images are none. "
-            "Export as kitti, or choose --datasets."
-        )
+    require_sequences(export)
     images = images.with_columns(drive=pl.col("sequence").replace(drive_stems(images["sequence"])))
     suffix = pl.col("file").str.strip_prefix(pl.col("stem"))
     export.images = images.with_columns(file=pl.col("frame").cast(pl.String).str.zfill(6) + suffix)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from labelwright.formats.builtin.label_studio import reader
+from labelwright.formats.common.csv_tables import sample_tables, table_files
 from labelwright.formats.intake import Intake
 from labelwright.formats.parsing import BadInput, read_rows, within_limits
 from labelwright.formats.survey import Survey
@@ -19,13 +20,12 @@ _START = (
 
 def recognise(survey: Survey) -> list[Path]:
     """Some exports, in CSV or else in TSV."""
-    return survey.sample(".csv", _START) or survey.sample(".tsv", _START)
+    return sample_tables(survey, _START)
 
 
 def read(intake: Intake) -> None:
     """Read each export that the intake's path holds."""
-    suffix = next((file.suffix.lower() for file in recognise(intake.survey)), ".csv")
-    for file in intake.label_files(suffix, _START):
+    for file in table_files(intake, _START):
         with intake.reading(file):
             rows = [
                 {column: _value(cell, where) for column, cell in row.items() if cell}

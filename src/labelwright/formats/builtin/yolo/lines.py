@@ -47,6 +47,21 @@ class Layout:
     tracked: bool = False
 
 
+def has_score_first(lines: pl.DataFrame) -> bool:
+    """Whether the lines are `class score x y width height`, as some evaluation tools have them."""
+    six = lines.filter(COUNT == 6, VALUES.list.drop_nulls().list.len() == 6)["values"]
+    if len(six) < max(2, _MOST * lines.height):
+        return False
+    rows = np.array(six.gather_every(len(six) // _SAMPLE + 1).to_list())
+    return bool(_boxes_fit(rows[:, 1:]).mean() < _MOST and _boxes_fit(rows[:, 2:]).mean() >= 0.95)
+
+
+def with_score_last(lines: pl.DataFrame) -> pl.DataFrame:
+    """The lines, with the second of six values moved to the end."""
+    moved = pl.concat_list(VALUES.list.head(1), VALUES.list.slice(2), VALUES.list.slice(1, 1))
+    return lines.with_columns(values=pl.when(COUNT == 6).then(moved).otherwise(VALUES))
+
+
 def parts(lines: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     """The lines, with `score`, `has_id`, `is_polygon`, `has_keypoints` and `shaped`.
 

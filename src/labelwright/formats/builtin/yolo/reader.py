@@ -63,6 +63,9 @@ def read(intake: Intake) -> None:
         intake.declare(classes.names.values())
         for start in range(0, len(own), _CHUNK):
             lines = _lines(intake, config, own[start : start + _CHUNK])
+            if yolo_lines.has_score_first(lines):
+                lines = yolo_lines.with_score_last(lines)
+                intake.count("Lines read as `class score x y width height`", lines.height)
             layout = layout or _layout(intake, config, lines)
             lines = _sound_lines(intake, classes, yolo_lines.parts(lines, layout or Layout()))
             _add_boxes(intake, lines)
