@@ -1,6 +1,6 @@
 """What the tracker adds to a run: candidates in place of the per-frame ones, looks and claims."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 import polars as pl
@@ -11,7 +11,7 @@ from labelwright.core.boxes import CORNERS, corner_columns
 from labelwright.core.evidence import ABSTAINED, ANSWERED, CLAIMS, LOOKS
 from labelwright.core.labels import LABELS
 from labelwright.core.tables import conformed, table
-from labelwright.detection.video.detections import Detected
+from labelwright.detection.video.detections import Detected, timeline
 from labelwright.methods.checks import NOT_SEGMENTED
 from labelwright.methods.lidar.geometry import solid_column
 from labelwright.methods.tracking.clips import Clip, Tracks
@@ -19,6 +19,12 @@ from labelwright.methods.tracking.runs import bounds, ranges
 from labelwright.methods.tracking.scores import strengths
 
 TRACKER = "tracker"
+# A detection in no track has at most these log-odds.
+_STRAY = -1.0
+# A box that its own frame doesn't show has this share of its track's log-odds.
+_UNOBSERVED = 0.5
+_LEAST_SHARE = 0.01
+_ROWS_AT_ONCE = 100_000
 # What a frame says of its own box, which no other frame can overrule.
 _FLAGS = (
     *("outlined", "mask_disagrees", "refiner_failed", "cut_by_tile", "part_of_one", "several"),
@@ -60,7 +66,7 @@ def tracked_candidates(
     given = found.filter(~pl.col("imported"))
     untouched = per_frame.join(given, on=["item", "claim"], how="anti")
     return (
-        pl.concat([rows.drop("odds", "place", "frame"), untouched], how="diagonal")
+        pl.concat([rows.drop("odds", "alone", "place", "frame"), untouched], how="diagonal")
         .sort("item", "score", "track", "claim", descending=[False, True, False, False])
         .with_columns(label=pl.int_range(pl.len(), dtype=pl.Int32).over("item"))
     )
@@ -77,13 +83,27 @@ def tracker_claims(candidates: pl.DataFrame) -> pl.DataFrame:
     return _whole_view_claims(claims, TRACKER)
 
 
-def tracker_looks(detected: Detected) -> pl.DataFrame:
-    """A look at each frame. Never exhaustive: it finds only what some frame's detections show."""
+def tracker_looks(models: Detected | None, imports: Sequence[Detected]) -> pl.DataFrame:
+    """The tracker's look at each frame of a sequence.
+
+    It is never exhaustive, as the tracker finds only what some frame's detections show.
+    """
+    sources = [*imports, models] if models else imports
+    imported = [name for one in imports for name in one.classes]
+    classes = _list_of([*(models.classes if models else ()), *imported])
+    if models and imports:
+        # A frame that has no image lies beyond what the models' tracks can reach.
+        has_image = pl.col("frame").is_in(models.frames["frame"].implode())
+        classes = pl.when(has_image).then(classes).otherwise(_list_of(imported))
     unseen = pl.when("examined").then(pl.lit("")).otherwise(pl.lit(", which no model examined"))
-    reason = pl.concat_str(pl.format("frame {} of ", "frame"), pl.lit(detected.sequence), unseen)
-    rest = {"source": TRACKER, "classes": detected.classes, "status": ANSWERED, "views": []}
-    columns = detected.frames.select("item", reason=reason).to_dict()
-    return table(LOOKS, columns, {**rest, "exhaustive": False})
+    reason = pl.concat_str(pl.format("frame {} of ", "frame"), pl.lit(sources[0].sequence), unseen)
+    columns = timeline(sources).select("item", reason=reason, classes=classes).to_dict()
+    rest = {"source": TRACKER, "status": ANSWERED, "views": [], "exhaustive": False}
+    return table(LOOKS, columns, rest)
+
+
+def _list_of(classes: Sequence[str]) -> pl.Expr:
+    return pl.lit(list(dict.fromkeys(classes)), LOOKS["classes"])
 
 
 def dataset_evidence(
@@ -112,21 +132,12 @@ def _whole_view_claims(claims: pl.DataFrame, source: str) -> pl.DataFrame:
     return conformed(claims.with_columns(**rest), CLAIMS)
 
 
-# A detection in no track has at most these log-odds.
-_STRAY = -1.0
-# A box that its own frame doesn't show has this share of its track's log-odds.
-_UNOBSERVED = 0.5
-_LEAST_SHARE = 0.01
-_ROWS_AT_ONCE = 100_000
-
-
-def findings(
-    detected: Detected, clip: Clip, tracks: Tracks, rival: float, first_id: int = 1
-) -> pl.DataFrame:
+def findings(detected: Detected, clip: Clip, tracks: Tracks, rival: float) -> pl.DataFrame:
     """A row for each box of a track and each detection in none, in order of frame.
 
-    `claim` is the detection behind it, `odds` are log-odds, and `keep` is the best guess. Each
-    other Boolean but `observed` is a reason. Tracks count from `first_id`, the kept ones first.
+    `claim` is the detection behind it, `alone` that detection's log-odds, `odds` the row's, and
+    `keep` the best guess. Each other Boolean but `observed` and `imported` is a reason.
+    Tracks count from 1, the kept ones first.
     """
     behind, verdicts = tracks.detections, tracks.verdicts
     in_track = np.full(len(clip.frames), -1)
@@ -146,11 +157,12 @@ def findings(
     )
     if tracks.box3d is not None:
         boxes = boxes.with_columns(box3d=solid_column(tracks.box3d))
-    carried = ["claim", "detector_score", *geometry.filled(own, geometry.names(of_track=False))]
-    detections = own.select(*carried, "alone", named="class", shown="observed")
+    carried = ["claim", "detector_score", "alone", "imported"]
+    carried += geometry.filled(own, geometry.names(of_track=False))
+    detections = own.select(*carried, named="class", shown="observed")
     detections = detections[pl.Series(behind).replace(-1, None)]
     boxes = pl.concat(
-        [boxes, detections, _of_tracks(tracks, detected.classes, rival, first_id)[tracks.tracks]],
+        [boxes, detections, _of_tracks(tracks, detected.classes, rival)[tracks.tracks]],
         how="horizontal",
     )
     # An added box may itself say that its frame doesn't show it.
@@ -163,8 +175,9 @@ def findings(
         between_key_frames=~pl.col("looked"),
         weak_alone=keep & observed & (alone < 0),
         likely_alone=~keep & (alone >= 0),
+        imported=pl.col("imported").fill_null(pl.col("imported").any().over("track")),
         outvoted=pl.col("named") != pl.col("class"),
-    ).drop("looked", "named", "alone")
+    ).drop("looked", "named")
     loose = own[strays].select(
         *("frame", "class", "box3d", *CORNERS, *carried),
         classes=pl.concat_list("class"),
@@ -178,10 +191,10 @@ def findings(
     return rows.with_columns(flags).sort("frame", maintain_order=True)
 
 
-def _of_tracks(tracks: Tracks, classes: list[str], rival: float, first_id: int) -> pl.DataFrame:
+def _of_tracks(tracks: Tracks, classes: list[str], rival: float) -> pl.DataFrame:
     verdicts, shares = tracks.verdicts, tracks.shares.astype(np.float32)
     ids = np.empty(len(shares), np.int32)
-    ids[np.argsort(~verdicts.keep, kind="stable")] = first_id + np.arange(len(shares))
+    ids[np.argsort(~verdicts.keep, kind="stable")] = 1 + np.arange(len(shares))
     scores = verdicts.scores.clip(1e-6, 1 - 1e-6)
     voter, voted = np.nonzero(
         shares >= np.minimum(_LEAST_SHARE, shares.max(axis=1, initial=0))[:, None]

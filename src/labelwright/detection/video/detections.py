@@ -1,6 +1,6 @@
-"""One sequence's detections, from a dataset or from a run's per-frame labels, ready to track."""
+"""One sequence's detections, from a dataset or from the models' candidates, ready to track."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -46,7 +46,8 @@ class Detected:
     frames: pl.DataFrame
     """`frame`, `item` and `examined`, in order. A dataset's have `in_full` too."""
     boxes: pl.DataFrame
-    """By `frame`: `claim`, `class`, `score`, `detector_score`, the corners, `box3d`, `observed`."""
+    """By `frame`: `claim`, `class`, `score`, `detector_score`, the corners, `box3d`, `observed`
+    and `imported`."""
     classes: list[str]
     rate: float | None
     size: tuple[int, int] | None
@@ -70,10 +71,42 @@ class Detected:
         rest = replace(self, boxes=self.boxes.filter(~has_one))
         return [replace(self, boxes=own, threshold=EVEN), *[rest] * bool(rest.boxes.height)]
 
-    def on_timeline(self, frames: pl.DataFrame) -> "Detected":
-        """With all of these frames, of which the further ones are not examined."""
-        seen = pl.col("frame").is_in(self.frames.filter("examined")["frame"].implode())
-        return replace(self, frames=frames.select("frame", "item", examined=seen))
+    @property
+    def is_examined(self) -> pl.Expr:
+        """Whether a row's `frame` is one that this source examined."""
+        return pl.col("frame").is_in(self.frames.filter("examined")["frame"].implode())
+
+    def of_classes(self, names: Collection[str]) -> "Detected":
+        """The detections of these classes alone."""
+        classes = [name for name in self.classes if name in names]
+        return replace(
+            self, boxes=self.boxes.filter(pl.col("class").is_in(classes)), classes=classes
+        )
+
+    def covered(self, places: pl.Series) -> pl.DataFrame:
+        """Each `item` and `class` that the source examined, among the frames at these places."""
+        items = self.frames[places].filter("examined").select("item")
+        return items.join(pl.DataFrame({"class": self.classes}), how="cross")
+
+    def standing_in_for(self, imported: "Detected") -> "Detected | None":
+        """The models' detections of a dataset's classes on the frames that it lacks, if any."""
+        shared, lacking = self.of_classes(imported.classes), ~imported.is_examined
+        frames = self.frames.with_columns(pl.col("examined") & lacking)
+        if not (shared.classes and frames["examined"].any()):
+            return None
+        return replace(shared, frames=frames, boxes=shared.boxes.filter(lacking))
+
+    def joined(self, models: "Detected", found: pl.DataFrame) -> "Detected":
+        """A dataset's image boxes and the models' as one source, on the models' scale of scores.
+
+        `found` has the dataset's own findings, which give each of its boxes the log-odds `alone`.
+        """
+        keys = ["frame", "claim"]
+        own = self.boxes.join(found[*keys, "alone"].unique(keys), keys, maintain_order="left")
+        own = own.with_columns(score=1 / (1 + (-pl.col("alone")).exp()), box3d=None).drop("alone")
+        boxes = pl.concat([own, models.boxes], how="diagonal_relaxed")
+        boxes = boxes.sort("frame", maintain_order=True)
+        return replace(self, frames=timeline([self, models]), boxes=boxes, threshold=EVEN)
 
     def clip(self) -> Clip:
         """The arrays that a tracker takes."""
@@ -91,6 +124,12 @@ class Detected:
             threshold=self.threshold,
             box3d=solids(boxes) if is_solid else None,
         )
+
+
+def timeline(sources: Sequence[Detected]) -> pl.DataFrame:
+    """The first source's `frame` and `item` columns, and whether any source `examined` each."""
+    by_any = pl.any_horizontal(one.is_examined for one in sources)
+    return sources[0].frames.select("frame", "item", examined=by_any)
 
 
 def supplied(workspace: Workspace, supply: ClipImport, *, only_in_full: bool = False) -> Detected:
@@ -111,7 +150,9 @@ def supplied(workspace: Workspace, supply: ClipImport, *, only_in_full: bool = F
         .filter(pl.col("image").is_between(looked["image"].min() or 0, looked["image"].max() or 0))
         .filter(is_object, pl.col("class").is_in(list(supply.classes)))
         .select("image", "class", "score", *CORNERS, "box3d", "observed", *carried)
-        .with_columns(pl.col("class").replace(supply.classes), detector_score="score")
+        .with_columns(
+            pl.col("class").replace(supply.classes), detector_score="score", imported=True
+        )
         .join(looked.lazy(), on="image", maintain_order="left")
         .drop("image")
         .sort("frame", maintain_order=True)
@@ -120,14 +161,14 @@ def supplied(workspace: Workspace, supply: ClipImport, *, only_in_full: bool = F
     )
     boxes = boxes.drop(set(carried).difference(geometry.filled(boxes, carried)))
     clip, is_among = sequences.get(supply.sequence), pl.col("frame").is_in
-    timeline = sequences.table(supply.sequence).select(
+    frames = sequences.table(supply.sequence).select(
         *("frame", "item"),
         examined=is_among(looked["frame"].implode()),
         in_full=is_among(in_full.implode()),
     )
     return Detected(
         supply.sequence,
-        timeline,
+        frames,
         boxes,
         list(dict.fromkeys(supply.classes.values())),
         rate=clip.fps if clip else None,
@@ -145,7 +186,7 @@ def examined(
     is_given = ~is_rejected(thresholds, draft.policy) & pl.col("item").is_in(items.implode())
     shards = (conformed(shard.filter(is_given), _GIVEN) for shard in draft.candidates.scans())
     labels = pl.concat([_GIVEN.to_frame(), *(shard.collect() for shard in shards)])
-    labels = labels.with_columns(score=_even_at(thresholds))
+    labels = labels.with_columns(score=_even_at(thresholds), imported=False)
     labels = labels.with_columns(item=positions(labels["item"], items))
     places = frames.select("sequence", "frame", item=positions(frames["item"], items))
     found = labels.join(places, on="item").drop("item").sort("frame", "claim")

@@ -1,4 +1,4 @@
-"""Who supplies each sequence's detections: a dataset that was added, or the project's models."""
+"""Choose the source of each sequence's detections: an imported dataset, the models, or both."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -31,8 +31,10 @@ class ClipImport:
 
 @dataclass(frozen=True)
 class Plan:
+    """Where each sequence's detections come from. It is false if there is nothing to track."""
+
     frames: pl.DataFrame
-    """Of the sequences that the models examine: FRAMES, with `width`, `height` and `key`."""
+    """Of the sequences that the models examine: FRAMES, with `width` and `height`."""
     supplies: list[ClipImport] = field(default_factory=list)
     superseded: list[StoredDataset] = field(default_factory=list)
     """Datasets with detections for a sequence that newer ones supply."""
@@ -45,6 +47,7 @@ class Plan:
 
 
 def has_detections(workspace: Workspace) -> bool:
+    """Whether any imported dataset has a machine's boxes on the frames of a clip."""
     return any(
         _states_frames(workspace, stored) and workspace.sequences.of_dataset(stored.id)
         for stored in workspace.datasets.all("machine")
@@ -52,9 +55,9 @@ def has_detections(workspace: Workspace) -> bool:
 
 
 def make_plan(workspace: Workspace, ontology: Ontology, targets: Sequence[str]) -> Plan:
-    """Imported detections stand wherever they have a class, as on still images.
+    """Plan the tracking. Imported detections stand wherever they have a class, as on still images.
 
-    The models examine a sequence if those lack a class, or lack frames and a detector is named.
+    The models examine a sequence if those lack a class, or lack key frames and a detector is named.
     """
     settings = workspace.file.settings
     if not settings.tracking.enabled or settings.regions or not workspace.sequences.all():
@@ -62,20 +65,21 @@ def make_plan(workspace: Workspace, ontology: Ontology, targets: Sequence[str]) 
     items = workspace.items.table().filter(pl.col("path").is_not_null())
     timeline = workspace.sequences.table()
     frames = timeline.join(items["item", "width", "height"], on="item", maintain_order="left")
-    supplies, superseded, alone, in_full = [], [], [], set[str]()
-    for sequence, own in _supplies(workspace, timeline, ontology, targets).items():
-        supplies += [supply for supply in own if supply.classes]
-        superseded += [supply.stored for supply in own if not supply.classes]
-        if {name for supply in own for name in supply.classes.values()}.issuperset(targets):
-            clip = frames.filter(sequence=sequence) if settings.detector else frames.clear()
-            done = pl.all_horizontal(pl.col("frame").is_in(_in_full(s)) for s in own if s.classes)
-            in_full.update(clip.filter(done)["item"])
-            alone += [sequence] * clip.filter(~done).is_empty()
     every, place = settings.tracking.key_frames, pl.int_range(pl.len())
     # The last frame is examined too, so that every other one lies between two that were.
     is_key = ((place % every == 0) | (place == pl.len() - 1)).over("sequence")
-    examined = frames.filter(~pl.col("sequence").is_in(alone)).with_columns(key=is_key)
-    skipped = frozenset(frames["item"]).difference(examined.filter("key")["item"]) | in_full
+    needed = frames.filter(is_key).partition_by("sequence", as_dict=True)
+    supplies, superseded = [], []
+    for sequence, own in _supplies(workspace, timeline, ontology, targets).items():
+        supplies += [supply for supply in own if supply.classes]
+        superseded += [supply.stored for supply in own if not supply.classes]
+        covered = {name for supply in own for name in supply.classes.values()}
+        if covered.issuperset(targets) and (keys := needed.get((sequence,))) is not None:
+            done = pl.all_horizontal(pl.col("frame").is_in(_in_full(s)) for s in own if s.classes)
+            needed[sequence,] = keys.filter(~done) if settings.detector else keys.clear()
+    to_examine = pl.concat([frames.clear(), *needed.values()])
+    examined = frames.filter(pl.col("sequence").is_in(to_examine["sequence"].unique().implode()))
+    skipped = frozenset(frames["item"]).difference(to_examine["item"])
     return Plan(examined, supplies, superseded, skipped, every)
 
 
@@ -85,7 +89,10 @@ def _in_full(supply: ClipImport) -> list[int]:
 
 
 def untracked_frames_note(path: Path | None) -> list[str]:
-    """Only a hint: a fixed camera's photos are numbered too, and tracking would drop objects."""
+    """A note that suggests --sequence, if a folder's images are numbered like frames.
+
+    It is only a hint: a fixed camera's photos are numbered too, and tracking would drop objects.
+    """
     files = list(islice(path.iterdir(), _SAMPLED)) if path and path.is_dir() else []
     followed = 0
     for file in files:

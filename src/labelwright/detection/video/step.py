@@ -1,7 +1,7 @@
 """The tracking step: link each clip's detections offline, and put the tracks in their place."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from itertools import groupby
 
@@ -25,7 +25,7 @@ from labelwright.detection.video.candidates import (
     tracker_claims,
     tracker_looks,
 )
-from labelwright.detection.video.detections import EVEN, Detected, examined, supplied
+from labelwright.detection.video.detections import EVEN, Detected, examined, supplied, timeline
 from labelwright.detection.video.lidar import OtherDrives, track_drive
 from labelwright.detection.video.plan import ClipImport, Plan
 from labelwright.ingest.clips import is_video
@@ -34,21 +34,24 @@ from labelwright.methods.tracking import hindsight
 from labelwright.methods.tracking.clips import USUAL_RATE
 from labelwright.store.runs import ADDED
 
+_Import = tuple[ClipImport, Detected]
 _NO_CANDIDATES = pl.DataFrame(schema={"item": pl.String, "claim": pl.Int32})
 
 
+@dataclass(frozen=True)
 class Track:
     """The run step that tracks objects through clips, from the models' boxes and imported ones."""
 
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
+    plan: Plan
 
     def run(self, draft: BoxDraft) -> None:
         """Add the tracker's evidence and candidates, and the manifest's `tracking`."""
-        _Tracking(self._plan, draft).run()
+        _Tracking(self.plan, draft).run()
 
 
 class _Tracking:
+    """One run of `Track`, with its notes and counts so far."""
+
     def __init__(self, plan: Plan, draft: BoxDraft) -> None:
         self._plan, self._draft, self._workspace = plan, draft, draft.workspace
         self._other_drives = OtherDrives(draft.workspace, plan.supplies)
@@ -58,7 +61,7 @@ class _Tracking:
         self._tracked: dict[str, Record] = {}
         self._unobserved = 0
         # Sequences can share images, and an image is labelled once.
-        self._labelled = set(plan.frames["item"]) if plan.supplies else set()
+        self._labelled = set[str]()
 
     def run(self) -> None:
         plan, draft = self._plan, self._draft
@@ -80,91 +83,70 @@ class _Tracking:
         }
 
     def _with_models(self, thresholds: dict[str, float]) -> None:
-        """The sequences that the models examined, with any classes that imports supply there."""
-        draft, plan = self._draft, self._plan
-        mixed = {
-            name: list(self._imports(self._supplies.pop(name), only_in_full=True))
-            for name in plan.frames["sequence"].unique(maintain_order=True)
-            if name in self._supplies
-        }
-        if mixed:
-            self._give_way([detected for own in mixed.values() for _, detected in own])
-        looks, found = [], []
-        for detected in examined(self._workspace, plan, draft, thresholds):
-            imports = mixed.get(detected.sequence, [])
+        """Track the sequences that the models examined, with what imports supply there."""
+        draft = self._draft
+        looks, found, imported, offset = [], [], [], 0
+        for models in examined(self._workspace, self._plan, draft, thresholds):
+            imports = self._imports(self._supplies.pop(models.sequence, []), only_in_full=True)
+            own = self._take_frames(tracker_looks(models, [one for _, one in imports]))
             if imports:
-                detected = detected.on_timeline(imports[0][1].frames)
-                self._store_imports(imports, detected.frames["item"].is_first_distinct().arg_true())
-            found.append(self._tracks([(None, detected), *imports]))
-            looks.append(self._looks([detected, *(one for _, one in imports)]))
-        frames = pl.concat(looks).with_row_index("place")
-        frames = frames.filter(pl.col("item").is_first_distinct())
-        offsets = np.cumsum([0, *map(len, looks)])
-        placed = (
-            one.with_columns(pl.col("place") + int(offset))
-            for one, offset in zip(found, offsets, strict=False)
-        )
-        rows = ByFrame(pl.concat(placed, how="diagonal"))
+                self._store_imports(imports, own["place"])
+                imported += [one.covered(own["place"]) for _, one in imports]
+            shifted = pl.col("place") + offset
+            found.append(self._tracks(models, imports).with_columns(shifted))
+            looks.append(own.with_columns(shifted))
+            offset += (imports[0][1] if imports else models).frames.height
+        frames, rows = pl.concat(looks), ByFrame(pl.concat(found, how="diagonal"))
+        taken = pl.concat(imported) if imported else None
         waiting = np.ones(frames.height, bool)
         for number, shard in enumerate(draft.candidates):
             at = positions(shard["item"].unique(), frames["item"])
             if len(at := at[at >= 0]):
                 waiting[at] = False
-                draft.candidates.replace(number, self._candidates(rows, frames[at], shard))
+                left = shard
+                if taken is not None:
+                    left = shard.join(taken, ["item", "class"], "anti", maintain_order="left")
+                draft.candidates.replace(number, self._candidates(rows, frames[at], left))
         for some in rows.in_shards(frames.filter(waiting)):
             draft.candidates.append(self._candidates(rows, some, _NO_CANDIDATES))
 
     def _without_models(self, supplies: Sequence[ClipImport]) -> None:
-        """One sequence, all of whose detections are imported."""
-        imports = list(self._imports(supplies))
-        first = imports[0][1]
-        if self._labelled.issuperset(first.frames["item"]):
+        """Track one sequence, all of whose detections are imported."""
+        imports = self._imports(supplies)
+        frames = self._take_frames(tracker_looks(None, [one for _, one in imports]))
+        if frames.is_empty():
             self._notes.append(
-                f"{first.sequence} has the same images as another sequence, whose tracks "
+                f"{supplies[0].sequence} has the same images as another sequence, whose tracks "
                 "it shares. To track other detections of them, use another project."
             )
             return
-        rows = ByFrame(self._tracks(imports))
-        frames = self._looks([one for _, one in imports]).with_row_index("place")
-        is_new = pl.Series([item not in self._labelled for item in frames["item"]])
-        frames = frames.filter(is_new, pl.col("item").is_first_distinct())
-        self._labelled.update(frames["item"])
+        rows = ByFrame(self._tracks(None, imports))
         for some in rows.in_shards(frames):
             self._store_imports(imports, some["place"])
             self._draft.candidates.append(self._candidates(rows, some, _NO_CANDIDATES))
 
     def _imports(
         self, supplies: Sequence[ClipImport], *, only_in_full: bool = False
-    ) -> Iterator[tuple[ClipImport, Detected]]:
+    ) -> list[_Import]:
+        imports = []
         for number, supply in enumerate(supplies):
             detected = supplied(self._workspace, supply, only_in_full=only_in_full)
             # A label names its claim by number alone, so numbers differ between datasets.
             boxes = detected.boxes.with_columns(pl.col("claim") * len(supplies) + number)
-            yield supply, replace(detected, boxes=boxes)
+            imports.append((supply, replace(detected, boxes=boxes)))
+        return imports
 
-    def _give_way(self, imports: Sequence[Detected]) -> None:
-        """Drop the models' candidates of each class on the frames where imports supply it."""
-        taken = pl.concat(
-            one.frames.filter("examined").select("item", pl.lit(name).alias("class"))
-            for one in imports
-            for name in one.classes
-        )
-        for number, shard in enumerate(self._draft.candidates):
-            left = shard.join(taken, on=["item", "class"], how="anti", maintain_order="left")
-            if left.height < shard.height:
-                self._draft.candidates.replace(number, left)
+    def _take_frames(self, looks: pl.DataFrame) -> pl.DataFrame:
+        """The frames whose images no earlier frame has labelled, each with its `place`."""
+        is_new = pl.Series([item not in self._labelled for item in looks["item"]], dtype=pl.Boolean)
+        frames = looks.with_row_index("place").filter(is_new, pl.col("item").is_first_distinct())
+        self._labelled.update(frames["item"])
+        return frames
 
-    def _store_imports(
-        self, imports: Sequence[tuple[ClipImport, Detected]], places: pl.Series
-    ) -> None:
+    def _store_imports(self, imports: Sequence[_Import], places: pl.Series) -> None:
         own = [dataset_evidence(ADDED + s.stored.record.name, one, places) for s, one in imports]
         self._draft.tables.append("looks", pl.concat(looks for looks, _ in own))
         self._draft.tables.append("claims", pl.concat(claims for _, claims in own))
-
-    @staticmethod
-    def _looks(sources: Sequence[Detected]) -> pl.DataFrame:
-        classes = dict.fromkeys(name for one in sources for name in one.classes)
-        return tracker_looks(replace(sources[0], classes=list(classes)))
 
     def _candidates(
         self, rows: ByFrame, frames: pl.DataFrame, per_frame: pl.DataFrame
@@ -178,19 +160,46 @@ class _Tracking:
         self._unobserved += candidates.select((pl.col("keep") & ~pl.col("observed")).sum()).item()
         return candidates
 
-    def _tracks(self, sources: Sequence[tuple[ClipImport | None, Detected]]) -> pl.DataFrame:
-        """One sequence's `findings`. Sources have their own score scales, so each goes alone."""
-        found: list[pl.DataFrame] = []
-        for supply, detected in sources:
-            if supply:
-                self._note_doubts(detected)
-            for scaled in self._with_thresholds(supply, detected) if supply else [detected]:
-                for part in scaled.by_kind():
-                    last_id = max((one["track"].max() or 0 for one in found), default=0)
-                    found.append(self._track(part, supply, int(str(last_id)) + 1))
-        if len(found) == 1:
-            return found[0]
-        return pl.concat(found, how="diagonal").sort("place", maintain_order=True)
+    def _tracks(self, models: Detected | None, imports: Sequence[_Import]) -> pl.DataFrame:
+        """One sequence's `findings`, each with the `place` of its frame in the sequence."""
+        self._draft.progress("Tracking", len(self._tracked), self._total)
+        sources, parts = [one for _, one in imports], []
+        if models:
+            imported = {name for one in sources for name in one.classes}
+            if (rest := models.of_classes(set(models.classes) - imported)).classes:
+                parts.append(self._track(rest))
+            sources.append(models)
+        for supply, detected in imports:
+            parts += self._track_import(supply, detected, models)
+        for number in range(1, len(parts)):
+            last = pl.concat(one["track"] for one in parts[:number]).max() or 0
+            parts[number] = parts[number].with_columns(pl.col("track") + last)
+        found = pl.concat(parts, how="diagonal").sort("frame", maintain_order=True)
+        frames = timeline(sources)
+        self._tracked[sources[0].sequence] = {
+            "frames": frames.height,
+            "examined": int(frames["examined"].sum()),
+            "rate": sources[0].rate,
+            "tracks": found["track"].filter(found["keep"]).n_unique(),
+        }
+        return found.with_columns(place=np.searchsorted(frames["frame"], found["frame"]))
+
+    def _track_import(
+        self, supply: ClipImport, detected: Detected, models: Detected | None
+    ) -> list[pl.DataFrame]:
+        """A dataset's `findings`, with the models' boxes of its classes on the frames it lacks."""
+        self._note_doubts(detected)
+        # Each source has its own scale of scores, so the dataset is first tracked by itself.
+        scaled = self._with_thresholds(supply, detected)
+        alone = [self._track(part, supply) for one in scaled for part in one.by_kind()]
+        if not (models and (stand_in := models.standing_in_for(detected))):
+            return alone
+        together = self._track(detected.joined(stand_in, pl.concat(alone, how="diagonal")))
+        if not detected.boxes["box3d"].count():
+            return [together]
+        # The models give no 3D boxes, so theirs can join no 3D track.
+        is_theirs = pl.col("class").is_in(stand_in.classes) & stand_in.is_examined
+        return [*(one.filter(~is_theirs) for one in alone), together.filter(is_theirs)]
 
     def _with_thresholds(self, supply: ClipImport, detected: Detected) -> list[Detected]:
         """As on still images, the user's thresholds are on the file's scale from 0 to 1."""
@@ -205,32 +214,21 @@ class _Tracking:
         self._notes += scale_note(supply.stored.record.name, scale)
         return detected.under(given, scale)
 
-    def _track(self, detected: Detected, supply: ClipImport | None, first_id: int) -> pl.DataFrame:
-        """Its `findings`, each with the `place` of its frame in the sequence."""
+    def _track(self, detected: Detected, supply: ClipImport | None = None) -> pl.DataFrame:
         clip, name = detected.clip(), detected.sequence
-        self._draft.progress("Tracking", len(self._tracked), self._total)
         if supply and clip.box3d is not None:
             others = self._other_drives.beside(supply)
             tracks = track_drive(self._workspace, supply.stored, name, clip, others, self._notes)
         else:
             tracks = hindsight.track(clip)
-        earlier = self._tracked.get(name, {})
-        self._tracked[name] = {
-            "frames": len(clip.timeline),
-            "examined": max(int(clip.examined.sum()), earlier.get("examined", 0)),
-            "rate": detected.rate,
-            "tracks": earlier.get("tracks", 0) + int(tracks.verdicts.keep.sum()),
-        }
-        found = findings(detected, clip, tracks, self._draft.policy.rival, first_id)
-        places = np.searchsorted(clip.timeline, found["frame"].to_numpy())
-        return found.with_columns(place=places, imported=supply is not None)
+        return findings(detected, clip, tracks, self._draft.policy.rival)
 
     def _note_doubts(self, detected: Detected) -> None:
         name, seen = detected.sequence, detected.frames.filter("examined")
         if in_part := (~seen["in_full"]).sum():
             self._notes.append(
-                f"Frames of {name} whose detections are incomplete, so that their silence teaches "
-                f"no detector: {in_part:,}."
+                f"Frames of {name} whose detections are incomplete, so that the rest of the frame "
+                f"is unknown and not background: {in_part:,}."
             )
         if 0 in seen["frame"] and is_video(self._workspace.sequences.get(name)):
             self._notes.append(
