@@ -6,6 +6,8 @@ from PIL import Image
 
 from labelwright import formats
 from labelwright.core.errors import LabelwrightError
+from labelwright.formats.builtin.kitti.sensors import read_oxts
+from labelwright.methods.lidar import poses
 from labelwright.methods.lidar.geometry import solids
 from tests.lidar import drives
 from tests.lidar.drives import car, detection_lines, label_lines, true_boxes, write
@@ -162,3 +164,28 @@ def test_poses_and_sweeps_beside_the_detections_are_used(project, root):
     write(oxts, ["0 0 0 0 0 0"])
     with pytest.raises(LabelwrightError, match=r"0001\.txt has 1 poses"):
         project.label()
+
+
+@pytest.mark.parametrize(("further", "written"), [(24, 30), (2, 6)])
+def test_an_export_has_the_vehicles_motion_and_not_its_place(
+    project, root, tmp_path, further, written
+):
+    steps = np.arange(drives.FRAMES)[:, None]
+    route = [49.01, 8.43, 112.8, 0.02, -0.01, 3.1] + steps * [2e-6, -3e-6, 0.01, 1e-3, 1e-3, 0.01]
+    (root / "oxts").mkdir()
+    np.savetxt(root / "oxts/0001.txt", np.hstack([route, np.full((len(route), further), 4.0)]))
+    project.add(root / "det/Car", as_="machine")
+    project.label()
+    project.export(tmp_path / "out", format="kitti-tracking")
+    values = np.loadtxt(tmp_path / "out/oxts/0001.txt")
+    assert values.shape[1] == written and (values[:, 8:] == 4).all()
+    assert not values[0, [0, 1, 2, 5]].any() and abs(values[:, :2]).max() < 1e-3
+    before, after = (
+        poses.from_oxts(read_oxts(folder / "oxts/0001.txt"), np.eye(4))
+        for folder in (root, tmp_path / "out")
+    )
+    np.testing.assert_allclose(after, before, atol=1e-6)
+
+    write(root / "oxts/0001.txt", ["49.01 8.43 and no more"])
+    notes = project.export(tmp_path / "again", format="kitti-tracking").notes
+    assert "no ego poses of 0001" in " ".join(notes) and not (tmp_path / "again/oxts").exists()

@@ -17,6 +17,7 @@ from labelwright.core.progress import Progress
 from labelwright.detection.export.convert import with_plain_images
 from labelwright.detection.export.gaps import FillJob
 from labelwright.detection.export.paint import paint
+from labelwright.detection.export.sensors import copy_sensors
 from labelwright.detection.export.splits import Splitting, with_splits
 from labelwright.detection.export.training_set import (
     GAP_METHODS,
@@ -28,7 +29,6 @@ from labelwright.detection.export.training_set import (
 from labelwright.detection.labels.current import Scope
 from labelwright.detection.labels.selection import Selection, select
 from labelwright.detection.labels.track_sets import UNOBSERVED
-from labelwright.detection.video.lidar import copy_sensors
 from labelwright.formats.crops import write_crops
 from labelwright.ingest import scanning
 from labelwright.ingest.file_changes import Scan

@@ -1,33 +1,24 @@
-"""Give a drive's calibration, poses and sweeps to the 3D tracker, and to a KITTI export."""
+"""Give the 3D tracker a drive's calibration, poses and sweeps, and what other drives show."""
 
-import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import polars as pl
-
 from labelwright.core.arrays import Floats
-from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.files import as_path
 from labelwright.detection.video.detections import supplied
 from labelwright.detection.video.plan import ClipImport
-from labelwright.formats.builtin.kitti.objects import frame_stems
 from labelwright.formats.builtin.kitti.sensors import (
     Sensors,
     read_calibration,
     read_oxts,
     read_sweep,
 )
-from labelwright.formats.builtin.kitti.tracking_writer import drive_stems
-from labelwright.formats.export import split_folder
 from labelwright.methods.lidar import hindsight, poses
 from labelwright.methods.lidar.trust import Experience
 from labelwright.methods.tracking.clips import Clip, Tracks
 from labelwright.store.datasets import StoredDataset
 from labelwright.store.workspace import Workspace
-
-_FORMATS = ("kitti", "kitti-tracking")
 
 
 def track_drive(
@@ -39,7 +30,7 @@ def track_drive(
     notes: list[str],
 ) -> Tracks:
     """Only the calibration has to be there. `notes` gains what else was used."""
-    sensors = _sensors(workspace, stored, sequence)
+    sensors = find_sensors(workspace, stored, sequence)
     if not sensors.calib.is_file():
         raise LabelwrightError(
             f"The calibration file {sensors.calib} is missing, and the 3D boxes of {sequence} "
@@ -69,50 +60,8 @@ def track_drive(
     return hindsight.track(clip, drive)
 
 
-def copy_sensors(
-    workspace: Workspace, dataset: BoxDataset, out: Path, format: str, with_sweeps: bool
-) -> list[str]:
-    """Put beside a KITTI export what its 3D boxes are of no use without. Gives notes."""
-    if format not in _FORMATS or not dataset.boxes["box3d"].is_not_null().any():
-        return []
-    sources = [
-        (stored, set(workspace.sequences.of_dataset(stored.id)))
-        for stored in reversed(workspace.datasets.all())
-        if stored.record.format in _FORMATS
-    ]
-    images = dataset.images.with_columns(
-        stem=frame_stems(dataset.images),
-        calib=split_folder("calib"),
-        lidar=split_folder("velodyne"),
-    )
-    notes = []
-    for sequence, drive in drive_stems(images["sequence"]).items():
-        found = [
-            _sensors(workspace, stored, sequence) for stored, has in sources if sequence in has
-        ]
-        sensors = next((one for one in found if one.calib.is_file()), None)
-        if sensors is None:
-            missing = found[0].calib if found else f"The calibration of {sequence}"
-            notes.append(f"{missing} is missing, so the export has no copy of it.")
-            continue
-        frames = images.filter(pl.col("sequence") == sequence)["frame", "stem", "calib", "lidar"]
-        sweeps = sensors.sweeps() if with_sweeps else {}
-        copies: dict[str, Path | None] = {}
-        for frame, stem, calib, lidar in frames.iter_rows():
-            if format == "kitti":
-                copies |= {f"{calib}/{stem}.txt": sensors.calib}
-                copies |= {f"{lidar}/{stem}.bin": sweeps.get(frame)}
-            else:
-                copies |= {f"calib/{drive}.txt": sensors.calib, f"oxts/{drive}.txt": sensors.oxts}
-                copies |= {f"velodyne/{drive}/{frame:06d}.bin": sweeps.get(frame)}
-        for name, source in copies.items():
-            if source and source.is_file():
-                (out / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(source, out / name)
-    return notes
-
-
-def _sensors(workspace: Workspace, stored: StoredDataset, sequence: str) -> Sensors:
+def find_sensors(workspace: Workspace, stored: StoredDataset, sequence: str) -> Sensors:
+    """Where a drive's calibration, poses and sweeps should be."""
     given = workspace.file.settings.lidar.model_dump(exclude_none=True)
     named = {kind: workspace.root / as_path(place).expanduser() for kind, place in given.items()}
     # The project puts a folder's name before that of a drive whose own was taken.
