@@ -35,7 +35,7 @@ def installed(tmp_path_factory):
 
 def test_it_passes_its_contract_tests(installed):
     quiet = installed | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    assert "2 passed" in python("pytest", "-p", "no:cacheprovider", EXAMPLE, **quiet)
+    assert "3 passed" in python("pytest", "-p", "no:cacheprovider", EXAMPLE, **quiet)
 
 
 def test_the_command_line_labels_exports_and_adds_with_it(installed, cli, photos, tmp_path):

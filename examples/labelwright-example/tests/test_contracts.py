@@ -1,10 +1,11 @@
 """Run these with the plug-in installed, as the checks find it through its entry points."""
 
 import numpy as np
+from labelwright_example.sharpness import Sharpness
 from labelwright_example.templates import make_model
 from PIL import Image
 
-from labelwright.testing import check_cached_run, check_detector, check_format
+from labelwright.testing import check_cached_run, check_detector, check_format, check_step
 
 
 def test_the_detector(tmp_path):
@@ -20,3 +21,7 @@ def test_the_detector(tmp_path):
 
 def test_the_format():
     check_format("boxlines")
+
+
+def test_the_step():
+    check_step(Sharpness(least=0.2))

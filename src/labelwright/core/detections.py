@@ -35,6 +35,21 @@ class Detections:
     baselines: Floats
     """The box's score for a prompt that names no class; NaN where the detector has none."""
 
+    @classmethod
+    def on_whole_image(
+        cls, boxes: Floats | Ints, scores: Floats, classes: Ints | int
+    ) -> "Detections":
+        """Boxes found without tiles. The class -1 is none, as for a word that was read."""
+        count = len(scores)
+        return cls(
+            boxes=np.asarray(boxes, np.float32).reshape(-1, 4),
+            classes=np.broadcast_to(classes, count).astype(np.intp),
+            scores=np.asarray(scores, np.float32),
+            views=np.zeros(count, np.int16),
+            cut=np.zeros(count, bool),
+            baselines=np.full(count, np.nan, np.float32),
+        )
+
     def __len__(self) -> int:
         return len(self.scores)
 

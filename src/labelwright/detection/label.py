@@ -2,8 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,20 +16,12 @@ from labelwright.core.ontology import Ontology
 from labelwright.core.policy import Policy
 from labelwright.core.progress import Progress
 from labelwright.core.requests import Names
-from labelwright.detection.documents.steps import document_job
 from labelwright.detection.imports.plan import find_imports, raw_detections
-from labelwright.detection.imports.step import ImportDetections
-from labelwright.detection.pipelines import photo_job
+from labelwright.detection.pipelines import Pipeline
 from labelwright.detection.report import failures_of, run_notes, write_report
-from labelwright.detection.steps.decide import BoxDecider, BoxStep, run_box_steps
-from labelwright.detection.steps.presets import choose
-from labelwright.detection.steps.supervision import gather
 from labelwright.detection.video.plan import has_detections, make_plan, untracked_frames_note
-from labelwright.detection.video.step import Track
 from labelwright.ingest import scanning
 from labelwright.ingest.set_aside import set_aside
-from labelwright.pipeline.plugins import plugin_steps
-from labelwright.store import census
 from labelwright.store.workspace import Workspace
 
 _UNLISTED = ("rule", "dataset")
@@ -93,24 +84,11 @@ def label(
     settings, ontology = workspace.file.settings, workspace.ontology()
     if not ontology.classes:
         raise LabelwrightError("Say what to look for, such as --classes person,car.")
-    preset, models, placement = choose(settings)
-    registered = {labeller.name: labeller.model for labeller in workspace.labellers.ranked()}
-    models = replace(
-        models,
-        detector=registered.get(models.detector, models.detector),
-        verifier=models.verifier and registered.get(models.verifier, models.verifier),
-    )
     targets = chosen_targets(ontology, settings.find)
-    policy = _by_class_name(settings.policy, ontology)
-    more_item_steps, more_run_steps = plugin_steps(settings.steps)
-    preset, make_job = ("regions", document_job) if settings.regions else (preset, photo_job)
-    new_job = partial(
-        make_job, workspace, models, placement, ontology, targets, policy, more_item_steps
-    )
+    pipeline = Pipeline(workspace, ontology, targets, _by_class_name(settings.policy, ontology))
     # Imported detections may leave the models nothing to examine, and then none is fetched.
-    job = None if detections else new_job()
-    if job:
-        workspace.save_settings()
+    if not detections:
+        pipeline.fetch_models()
 
     file_notes = scanning.before_labelling(workspace, path, group_by, progress, fps, sequence)
     counts = workspace.items.counts()
@@ -118,35 +96,11 @@ def label(
     plan, supplies = make_plan(workspace, ontology, wanted), find_imports(workspace, ontology)
     if not (counts["pictures"] or plan or supplies):
         raise _nothing_to_label(counts["missing"], in_clips, supplies.notes)
-    skipped = plan.skipped
-    if supplies:
-        found = census.pictures(workspace.connection)
-        skipped |= set(found.filter(found.is_in(supplies.in_full(wanted).implode())))
-
-    steps: list[BoxStep] = []
-    decider = BoxDecider()
-    if total := counts["pictures"] - len(skipped):
-        job = job or new_job()
-        workspace.save_settings()
-        supervision = gather(workspace, ontology, job.classes, policy, progress)
-        images = (item for item in workspace.items.pictures() if item.id not in skipped)
-        steps, decider = (
-            job.steps(images, total, supervision),
-            BoxDecider(job.classes, supervision),
-        )
-    else:
-        preset = "tracking" if plan else "detections"
-        if more_item_steps:
-            file_notes.append("Plug-ins' item steps did not run, as no model examined an image.")
-    steps += [Track(plan)] if plan else []
-    steps += [ImportDetections(supplies)] if supplies else []
-    steps += more_run_steps
-    details = {"preset": preset}
-    run = run_box_steps(workspace, ontology, policy, steps, "label", progress, details, decider)
+    run = pipeline.run(plan, supplies, progress)
     workspace.save_settings()
 
     coverage, labels = run.manifest["coverage"], run.manifest["labels"]
-    notes = [*file_notes, *_notes(counts), *supplies.notes, *run_notes(run)]
+    notes = [*file_notes, *pipeline.notes, *_notes(counts), *supplies.notes, *run_notes(run)]
     notes += run.manifest["tracking"]["notes"] if plan else []
     if (
         (tested := run.manifest["certificate"])

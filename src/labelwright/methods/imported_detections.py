@@ -134,14 +134,8 @@ class ScoredBoxes:
         return self._boxes[np.repeat(self._starts[rows], counts) + _within(counts)]
 
     def _merge(self, boxes: pl.DataFrame) -> tuple[Detections, _Merged]:
-        found = Detections(
-            corners(boxes),
-            boxes["column"].to_numpy().astype(np.intp),
-            self.scale.apply(boxes["score"].to_numpy()),
-            views=np.zeros(boxes.height, np.int16),
-            cut=np.zeros(boxes.height, bool),
-            baselines=np.full(boxes.height, np.nan, np.float32),
-        )
+        scores = self.scale.apply(boxes["score"].to_numpy())
+        found = Detections.on_whole_image(corners(boxes), scores, boxes["column"].to_numpy())
         scenes = pl.col("row").rle_id()
         if "track" in boxes.columns and boxes["track"].count():
             # Boxes of two tracks are two objects however they overlap, so they are never compared.

@@ -26,9 +26,15 @@ def _made(settings: StepSettings) -> Any:
             f"{listed(sorted(plugins.names)) or 'none'}. Install it, or use --steps none."
         )
     try:
-        return load_plugin(plugins[settings.name])(**settings.options)
+        step = load_plugin(plugins[settings.name])(**settings.options)
     except (TypeError, ValueError) as error:
         raise LabelwrightError(
             f"The step {settings.name} does not take its options ({one_line(error)}). Correct "
             "them under `steps` in labelwright.yaml."
         ) from error
+    if not callable(getattr(step, "run", None)):
+        raise LabelwrightError(
+            f"The plug-in {settings.name} gave a {type(step).__name__}, which is not a step: it "
+            "has no `run`. Update the plug-in, or use --steps none."
+        )
+    return step

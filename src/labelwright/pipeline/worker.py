@@ -2,6 +2,7 @@
 
 import copy
 import threading
+from collections.abc import Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
@@ -33,6 +34,13 @@ class WorkerSpec:
 
     steps: tuple[ItemStep, ...]
     placement: Placement
+
+    @classmethod
+    def of(cls, steps: Iterable[ItemStep], placement: Placement) -> "WorkerSpec":
+        """The spec of these steps, each with the placement's runtime."""
+        runtime = placement.runtime
+        placed = (s if s.runtime == runtime else replace(s, runtime=runtime) for s in steps)
+        return cls(tuple(placed), placement)
 
     @property
     def cache_keys(self) -> list[str]:

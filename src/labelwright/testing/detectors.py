@@ -45,7 +45,7 @@ def check_detector(model: Model, classes: Sequence[str], shown: Image.Image | No
     require_same("The card's settings, through JSON", stored_card["settings"], card.settings)
     require_same("The card, when opened again", _open(model, classes).card, card)
 
-    views = [(shown or _blocks(120, 70)).convert("RGB"), _blocks(50, 90), _blocks(9, 7)]
+    views = [(shown or blocks(120, 70)).convert("RGB"), blocks(50, 90), blocks(9, 7)]
     # From several threads, the first load included, it must answer as it does from one.
     with ThreadPoolExecutor(len(views)) as pool:
         together = list(pool.map(detector.observe, views * 2))
@@ -58,7 +58,7 @@ def check_detector(model: Model, classes: Sequence[str], shown: Image.Image | No
     boxes, scores = detector.read(together[0])
     require(len(boxes) and scores.max() > 0, "It found nothing. Give an image as `shown`.")
     require(not _close(detector.read(together[1])[1], scores), "Two images got the same scores.")
-    stored = _through_the_cache(together[0])
+    stored = through_the_cache(together[0], "observe")
     require(_close(detector.read(stored)[1], scores, 0), "A cached observation reads differently.")
 
     # The cache hands an observation to any detector with the same key.
@@ -73,7 +73,7 @@ def check_detector(model: Model, classes: Sequence[str], shown: Image.Image | No
 
 def check_cached_run(model: Model, classes: Sequence[str]) -> None:
     """Check, in a new process, that reading a cached answer imports no model library."""
-    observation = _open(model, classes).observe(_blocks(60, 40))
+    observation = _open(model, classes).observe(blocks(60, 40))
     with tempfile.TemporaryDirectory() as folder:
         np.savez(stored := Path(folder, "stored.npz"), allow_pickle=False, **observation)
         command = [sys.executable, "-c", _CACHED_RUN, str(stored), os.fspath(model), *classes]
@@ -98,12 +98,13 @@ def _check_reading(detector: Detector, observation: Arrays) -> None:
     require(((scores >= 0) & (scores <= 1)).all(), "A score is not between 0 and 1.")
 
 
-def _through_the_cache(observation: Arrays) -> Arrays:
+def through_the_cache(observation: Arrays, method: str) -> Arrays:
+    """The arrays that `method` gave, as the cache would give them back."""
     file = io.BytesIO()
     try:
         np.savez(file, allow_pickle=False, **observation)
     except ValueError as error:
-        raise AssertionError("`observe` must give plain arrays, with no objects.") from error
+        raise AssertionError(f"`{method}` must give plain arrays, with no objects.") from error
     file.seek(0)
     return dict(np.load(file))
 
@@ -114,6 +115,7 @@ def _close(one: Floats | None, other: Floats, by: float = 1e-6) -> bool:
     return bool(np.array_equal(one, other) or np.allclose(one, other, rtol=0, atol=by))
 
 
-def _blocks(width: int, height: int) -> Image.Image:
+def blocks(width: int, height: int) -> Image.Image:
+    """An image of soft, random blocks of colour."""
     colours = np.random.default_rng(width).integers(0, 256, (5, 7, 3), np.uint8)
     return Image.fromarray(colours).resize((width, height))

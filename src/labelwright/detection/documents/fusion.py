@@ -1,4 +1,4 @@
-"""Merge every source's boxes on a page into its fields.
+"""Run the region rules on a page, and merge every source's boxes into its fields.
 
 The merged fields are the run's `detector` claims, so all that follows treats a page as an image.
 Each other source's claim is `about` the field that it went into.
@@ -6,7 +6,8 @@ Each other source's claim is `about` the field that it went into.
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
+from importlib.metadata import version
+from itertools import compress, islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,15 +16,21 @@ from labelwright.core.arrays import Floats, Ints
 from labelwright.core.boxes import clip, inside
 from labelwright.core.detections import Detections
 from labelwright.core.errors import LabelwrightError
-from labelwright.detection.documents.ocr_steps import Words, claims
+from labelwright.core.evidence import SourceInfo
+from labelwright.core.items import fingerprint
+from labelwright.core.policy import Policy
+from labelwright.detection.documents.steps import Words
 from labelwright.detection.steps.detect import TiledDetector
+from labelwright.detection.steps.supervision import LabelledImage
 from labelwright.methods import scoring
 from labelwright.methods.human_boxes import HumanBoxes
 from labelwright.methods.pages import voting
 from labelwright.methods.pages.page import Page
 from labelwright.methods.probability import logit, sigmoid
+from labelwright.pipeline.executor import InferenceRunner
 from labelwright.pipeline.item_steps import Outcome, StepOutput
 from labelwright.sources.documents.rules import RegionSource, RuleFailed
+from labelwright.store.workspace import Workspace
 
 if TYPE_CHECKING:
     from labelwright.methods.label_models import LabelModel
@@ -32,6 +39,10 @@ LIKELY = 0.5
 """A field's score is a probability, so from here it is the best guess."""
 # The score of the whole-page box that keeps a class unknown where nobody could place it.
 _UNFOUND = 0.25
+# The label model is fitted on this many pages, besides those that people labelled.
+_PAGES_TO_FIT = 300
+_FAINTEST_OF_STUDENT = 0.1
+_NEARLY_AS_FAR_IN = 0.85
 
 
 @dataclass(frozen=True)
@@ -45,29 +56,83 @@ class _Poll:
     fields: voting.Fields
 
 
+def boxed_classes(rules: Iterable[RegionSource]) -> set[str]:
+    """The classes that some rule gives boxes of, and not just hints or objections."""
+    return {source.rule.label for source in rules if not (source.rule.hint or source.rule.against)}
+
+
+def page_policy(policy: Policy, classes: Sequence[str]) -> Policy:
+    """The policy for fields, whose scores are probabilities: a threshold is LIKELY unless given."""
+    if policy.sensitivity is not None:
+        raise LabelwrightError("Region rules have no verifier to fit. Use --sensitivity off.")
+    threshold = policy.threshold
+    if not isinstance(threshold, float):
+        threshold = dict.fromkeys(classes, LIKELY) | (threshold or {})
+    return policy.model_copy(update={"threshold": threshold, "box_features": False})
+
+
 class FieldFusion:
+    """The region rules, and the label model that fuses their boxes and a model's into fields."""
+
     def __init__(
         self,
+        workspace: Workspace,
         rules: Sequence[RegionSource],
         student: TiledDetector | None,
         classes: Sequence[str],
-        margin: float,
     ) -> None:
-        self._rules, self._classes, self._student = rules, list(classes), student
-        self._consult = RuleRunner(rules, student, classes, margin)
+        self._workspace, self._classes, self._student = workspace, list(classes), student
+        self._rules = [source for source in rules if source.rule.label in classes]
+        margin = workspace.file.settings.ocr.margin
+        self._apply_rules = _RuleRunner(self._rules, student, classes, margin)
         self._models: dict[str, LabelModel | None] = dict.fromkeys(classes)
         self._voters = {name: self._voters_of(name) for name in classes}
+        self._fitted: dict[str, Any] = {}
 
     @property
-    def has_rivals(self) -> bool:
-        """Whether any class has several families for the label model to weigh."""
-        return any(len(set(voters.families)) > 1 for _, voters in self._voters.values())
+    def looks_for(self) -> Mapping[str, Sequence[str]]:
+        """Each rule's one class."""
+        return {source.info.name: [source.rule.label] for source in self._rules}
 
-    def fit(self, outcomes: Iterable[Outcome], marks: Mapping[str, HumanBoxes]) -> dict[str, Any]:
-        """Fit a label model a class, and give each source's weight in it."""
+    def sources(self, of_steps: Sequence[SourceInfo]) -> list[SourceInfo]:
+        """The fused fields, which are stored as the detector's; the reader; the rules; the rest."""
+        reader, *others = of_steps
+        fused = [reader, *(source.info for source in self._rules), *others]
+        identity = fingerprint([source.fingerprint for source in fused], version("labelwright"))
+        own = SourceInfo(
+            name="detector",
+            role="detector",
+            model="region rules and label model",
+            revision=identity,
+            fingerprint=identity,
+            family=reader.family,
+            trained_on="the other sources' votes",
+            settings=self._fitted,
+        )
+        return [own, *fused]
+
+    def identity(self) -> object:
+        """The pages' names, if a table or a Python rule goes by them. They are in no item's id."""
+        names = 0
+        if any(rule.known or rule.python for rule in self._workspace.file.settings.regions):
+            for item in self._workspace.items.pictures():
+                names ^= int(fingerprint(item.id, item.name, str(item.path), item.group), 16)
+        return names
+
+    def fit(self, runner: InferenceRunner, labelled: Sequence[LabelledImage]) -> None:
+        """Fit the label models, if any class has several families of sources to weigh."""
+        if any(len(set(voters.families)) > 1 for _, voters in self._voters.values()):
+            first = islice(self._workspace.items.pictures(), _PAGES_TO_FIT)
+            pages = {item.id: item for item in (*first, *(one.item for one in labelled))}
+            outcomes = runner.over(pages.values(), len(pages), "Weighing the sources")
+            weights = self._fit(outcomes, {one.item.id: one.marks for one in labelled})
+            self._fitted = {"weights": weights}
+
+    def _fit(self, outcomes: Iterable[Outcome], marks: Mapping[str, HumanBoxes]) -> dict[str, Any]:
+        """Fit a label model for each class, and give each source's weight in it."""
         votes: dict[str, list[Ints]] = {name: [] for name in self._classes}
         truths: dict[str, list[Ints]] = {name: [] for name in self._classes}
-        for outcome in filter(self._consult, outcomes):
+        for outcome in filter(self._apply_rules, outcomes):
             for column, name in enumerate(self._classes):
                 poll = self._poll(outcome, name)
                 boxes = poll.boxes[poll.fields.leaders]
@@ -90,7 +155,7 @@ class FieldFusion:
 
     def complete(self, outcome: Outcome) -> None:
         """Give a worker's outcome an answer for each rule, and the fields as the detector's."""
-        if not self._consult(outcome):
+        if not self._apply_rules(outcome):
             return
         answers = outcome.outputs
         words, whole = answers["reader"], answers["reader"].views[:1]
@@ -111,13 +176,13 @@ class FieldFusion:
             ]
             if hints:
                 scores = voting.given_present(scores, max(hint.rule.trust for hint in hints))
-            parts.append(claims(poll.boxes[poll.fields.leaders], scores, column))
+            parts.append(Detections.on_whole_image(poll.boxes[poll.fields.leaders], scores, column))
             texts += [poll.texts[leader] for leader in poll.fields.leaders]
             is_unfound = (hints or self._is_open(outcome, name)) and not (scores >= LIKELY).any()
             if is_unfound or "reader" in outcome.faults:
                 for hint in hints:
                     about[hint.info.name][:] = len(texts)
-                parts.append(claims(whole, np.array([_UNFOUND]), column))
+                parts.append(Detections.on_whole_image(whole, np.array([_UNFOUND]), column))
                 texts.append(None)
         fields = Detections.concat(parts)
         about["reader"] = _fields_of(words.found.boxes, fields, texts)
@@ -179,11 +244,9 @@ def _fields_of(words: Floats, fields: Detections, texts: Sequence[str | None]) -
     return np.where(merit.any(axis=1), merit.argmax(axis=1), -1)
 
 
-_FAINTEST_OF_STUDENT = 0.1
-_NEARLY_AS_FAR_IN = 0.85
+class _RuleRunner:
+    """Adds to a page's outcome what each rule finds, and the text in the model's boxes."""
 
-
-class RuleRunner:
     def __init__(
         self,
         rules: Sequence[RegionSource],
@@ -193,7 +256,7 @@ class RuleRunner:
     ) -> None:
         self._rules, self._classes, self._margin = rules, list(classes), margin
         self._student = student
-        self._ruled = {s.rule.label for s in rules if not (s.rule.hint or s.rule.against)}
+        self._ruled = boxed_classes(rules)
 
     def __call__(self, outcome: Outcome) -> bool:
         """Put each source's answer under its own name. False if the page's fields are unknown."""
@@ -227,14 +290,16 @@ class RuleRunner:
                 outcome.abstentions[name] = "it has nothing to go by on this page"
             elif rule.hint:
                 count = min(len(spans), 1)
-                found = claims(words.views[:count], np.full(count, rule.trust), column)
+                found = Detections.on_whole_image(
+                    words.views[:count], np.full(count, rule.trust), column
+                )
                 answers[name] = StepOutput(
                     found, words.views, columns={"text": [s.text or None for s in spans[:1]]}
                 )
             else:
                 boxes = clip(page.roomy_boxes(spans, self._margin), *size)
                 read = np.array([page.confidences[s.start : s.end].mean() for s in spans])
-                found = claims(boxes, rule.trust * read, column)
+                found = Detections.on_whole_image(boxes, rule.trust * read, column)
                 answers[name] = StepOutput(
                     found, words.views, columns={"text": [s.text for s in spans]}
                 )

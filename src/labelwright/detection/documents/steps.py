@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from labelwright.core.arrays import Floats, Ints
 from labelwright.core.detections import Detections
 from labelwright.core.evidence import Role, SourceInfo
 from labelwright.core.items import Item, fingerprint
@@ -69,7 +68,9 @@ class ReadText(ItemStep):
         if fault := unreadable(page, self.ocr):
             work.outcome.faults["reader"] = fault
         fractions, confidences = self.reader.read(observed)
-        found = claims(fractions * np.tile(views[0, 2:], 2), confidences[:, 0], -1)
+        found = Detections.on_whole_image(
+            fractions * np.tile(views[0, 2:], 2), confidences[:, 0], -1
+        )
         note = "from the PDF's own text" if observed["from_layer"] else None
         return Words(
             found, views, columns={"text": [w.text for w in page.words]}, note=note, page=page
@@ -104,16 +105,3 @@ class DetectFields(Detect):
             arrays = {f"0.{k}": v for k, v in model.observe(work.pixels, words.page).items()}
             seen = work.store(self.cache_key, {"views": words.views, **arrays})
         return StepOutput(self.source.detections(seen), words.views, classes=self.looks_for)
-
-
-def claims(boxes: Floats | Ints, scores: Floats, classes: Ints | int) -> Detections:
-    """On the whole page. The class -1 is none, as for a word that was only read."""
-    count = len(scores)
-    return Detections(
-        boxes=np.asarray(boxes, np.float32).reshape(-1, 4),
-        classes=np.broadcast_to(classes, count).astype(np.intp),
-        scores=np.asarray(scores, np.float32),
-        views=np.zeros(count, np.intp),
-        cut=np.zeros(count, bool),
-        baselines=np.full(count, np.nan, np.float32),
-    )

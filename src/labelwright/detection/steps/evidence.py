@@ -84,13 +84,16 @@ def _claims(outcomes: Sequence[Outcome], source: str, classes: Sequence[str]) ->
 
 
 def learner_looks(
-    outcomes: Sequence[Outcome], learner: SourceInfo, classes: Sequence[str], taught: Container[str]
+    outcomes: Sequence[Outcome],
+    learner: SourceInfo,
+    classes: Sequence[str],
+    training: Container[str],
 ) -> pl.DataFrame:
     """The learner makes no claims of its own: it changes the scores of the detector's."""
     items = [outcome.item.id for outcome in outcomes if "detector" in outcome.outputs]
     reason = f"learned from {learner.trained_on}"
     own = f"{reason}; classes labelled in full here are predicted without this image"
-    columns = {"item": items, "reason": [own if item in taught else reason for item in items]}
+    columns = {"item": items, "reason": [own if item in training else reason for item in items]}
     rest = {
         "source": learner.name,
         "classes": list(classes),

@@ -28,7 +28,6 @@ from labelwright.detection.steps.decide import (
 from labelwright.detection.steps.detect import Detect, TiledDetector
 from labelwright.detection.steps.evidence import as_evidence, learner_looks
 from labelwright.detection.steps.learning import Fitted, learn
-from labelwright.detection.steps.name_crops import NameCrops
 from labelwright.detection.steps.supervision import LabelledImage, Supervision
 from labelwright.methods.checks import required_checks
 from labelwright.methods.resolve import candidates
@@ -42,7 +41,7 @@ from labelwright.store.workspace import Workspace
 # These act on candidates, so a change to them resolves nothing again.
 _DECIDING = {"threshold", "accept", "reject", "require", "precision"}
 # Learning takes this much and no more, whatever the size of the project.
-_MOST_VIEWS = 1_200
+_MOST_TILES = 1_200
 
 
 class Fusion(Protocol):
@@ -80,7 +79,6 @@ class Job:
     classes: list[str]
     """Those of `asked` that the models can look for."""
     fusion: Fusion | None = None
-    namer: str | None = None
 
     def __post_init__(self) -> None:
         roles = [source.role for source in self.sources]
@@ -122,17 +120,12 @@ class Job:
         first = self.spec.steps[0]
         return first.source if isinstance(first, Detect) else None
 
-    def steps(self, items: Iterable[Item], total: int, supervision: Supervision) -> list[BoxStep]:
-        """The run steps that take `items` as far as candidates with thresholds."""
+    def within_limit(self, supervision: Supervision) -> Supervision:
+        """`supervision`, with no more training images than the limit on tiles allows."""
         count = self.detector.count_views if self.detector else lambda item: 1
-        views = np.cumsum([count(one.item) for one in supervision.taught])
-        within = replace(
-            supervision, taught=supervision.taught[: np.searchsorted(views, _MOST_VIEWS) + 1]
-        )
-        steps: list[BoxStep] = [Inference(self, items, total, within)]
-        if self.namer and self.policy.learn:
-            steps.append(NameCrops(self.namer, self.spec, within.taught))
-        return [*steps, SetThresholds()]
+        tiles = np.cumsum([count(one.item) for one in supervision.training])
+        kept = supervision.training[: np.searchsorted(tiles, _MOST_TILES) + 1]
+        return replace(supervision, training=kept)
 
     def run(
         self,
@@ -143,7 +136,8 @@ class Job:
         details: Mapping[str, Any],
     ) -> Run:
         """A run of the models alone, which learns from no human label."""
-        given = self.workspace, self.ontology, self.policy, self.steps(items, total, Supervision())
+        steps: list[BoxStep] = [Inference(self, items, total, Supervision()), SetThresholds()]
+        given = self.workspace, self.ontology, self.policy, steps
         return run_box_steps(*given, purpose, progress, details)
 
     def count_cached(self, items: Iterable[Item]) -> int:
@@ -180,7 +174,7 @@ class Inference:
         policy = draft.policy = job.policy
         with closing(InferenceRunner(job.spec, draft.cache, draft.progress)) as runner:
             if job.fusion:
-                job.fusion.fit(runner, self.supervision.taught if policy.learn else [])
+                job.fusion.fit(runner, self.supervision.training if policy.learn else [])
 
             def calibrate(items: Sequence[Item], probe_for: ProbeFor) -> Evidence:
                 outcomes = self._completed(runner.over(items, len(items), "Calibrating", probe_for))
@@ -224,6 +218,8 @@ class Inference:
             job.asked,
             job.policy.model_dump(exclude=_DECIDING),
             job.fusion and job.fusion.identity(),
+            # A plug-in's options may change its outputs without showing in its source.
+            [step.model_dump() for step in job.workspace.file.settings.steps],
         )
 
     def _evidence(self, outcomes: Sequence[Outcome], asked: Sequence[str]) -> Evidence:

@@ -65,7 +65,7 @@ class Fitted:
 
     sources: list[SourceInfo]
     """The worker's, with what was fitted in their settings, and the learner itself."""
-    taught: list[LabelledImage] = field(default_factory=list)
+    training: list[LabelledImage] = field(default_factory=list)
     probes: Probes | None = None
     learned: dict[str, Any] | None = None
     sensitivity: dict[str, Any] | None = None
@@ -86,17 +86,17 @@ def learn(
     policy: Policy,
 ) -> Fitted:
     """Fit what the labels allow. `examine` gives the evidence on some images under a probe."""
-    taught, sources, probes = supervision.taught, list(sources), None
-    digest = fingerprint(sources[0].fingerprint, sorted(map(_digest, taught)))
-    if taught and policy.learn and detector and detector.has_embeddings:
+    training, sources, probes = supervision.training, list(sources), None
+    digest = fingerprint(sources[0].fingerprint, sorted(map(_digest, training)))
+    if training and policy.learn and detector and detector.has_embeddings:
         prompted = np.array([not ontology.get(name).examples for name in classes])
-        probes = fit_probes(runner, detector, taught, prompted, digest)
+        probes = fit_probes(runner, detector, training, prompted, digest)
     evidence = Evidence.concat([])
-    if taught:
+    if training:
         evidence = examine(
-            [one.item for one in taught], probes.unseen if probes else lambda _: None
+            [one.item for one in training], probes.unseen if probes else lambda _: None
         )
-    marked = {one.item.id: one for one in taught}
+    marked = {one.item.id: one for one in training}
 
     def assessed() -> list[tuple[LabelledImage, Seen, Assessed]]:
         seen = images_seen(evidence, sources)
@@ -112,15 +112,15 @@ def learn(
             sensitivity |= _fit_sensitivity(assessed(), policy.sensitivity)
         settings = {**verifier.settings, "confirms_from": sensitivity["threshold"]}
         sources[sources.index(verifier)] = replace(verifier, settings=settings)
-    if not (taught and policy.learn):
+    if not (training and policy.learn):
         return Fitted(sources, sensitivity=sensitivity)
 
     # One image leaves none to try the probe on.
-    calibration = _calibrate(assessed()) if len(taught) > 1 else None
-    learned = _record(taught, supervision, classes, probes, calibration)
+    calibration = _calibrate(assessed()) if len(training) > 1 else None
+    learned = _record(training, supervision, classes, probes, calibration)
     if probes or calibration:
         sources.append(_learner(sources[0], learned, calibration, digest))
-    return Fitted(sources, taught, probes, learned, sensitivity)
+    return Fitted(sources, training, probes, learned, sensitivity)
 
 
 def _digest(one: LabelledImage) -> str:
@@ -179,13 +179,13 @@ def _calibrate(images: Sequence[tuple[LabelledImage, Seen, Assessed]]) -> Calibr
 
 
 def _record(
-    taught: Sequence[LabelledImage],
+    training: Sequence[LabelledImage],
     supervision: Supervision,
     classes: Sequence[str],
     probes: Probes | None,
     calibration: Calibration | None,
 ) -> dict[str, Any]:
-    marks: list[HumanBoxes] = [one.marks for one in taught]
+    marks: list[HumanBoxes] = [one.marks for one in training]
     by_class = {
         name: {
             "complete_pictures": sum(bool(m.coverage[column] == FULL) for m in marks),
@@ -195,9 +195,9 @@ def _record(
         for column, name in enumerate(classes)
     }
     return {
-        "pictures": len(taught),
+        "pictures": len(training),
         "held_out": supervision.counts["held_out"],
-        "unused": supervision.counts["labelled"] - supervision.counts["held_out"] - len(taught),
+        "unused": supervision.counts["labelled"] - supervision.counts["held_out"] - len(training),
         "probe": probes is not None,
         "calibrated": calibration is not None,
         "by_example": list(compress(classes, probes.by_example)) if probes else [],
@@ -229,45 +229,45 @@ def _learner(
 def fit_probes(
     runner: InferenceRunner,
     source: TiledDetector,
-    taught: Sequence[LabelledImage],
+    training: Sequence[LabelledImage],
     prompted: Bools,
     digest: str,
 ) -> Probes | None:
-    """`digest` identifies `taught`. None if none of its images could be examined."""
-    folds = _folds(taught)
+    """`digest` identifies `training`. None if none of its images could be examined."""
+    folds = _folds(training)
     key = fingerprint(digest, prompted.tolist(), probe.VERSION)
     fitted = runner.cache.get("probe", key)
     if fitted is None:
-        parts = _rows(runner, source, taught, folds)
+        parts = _rows(runner, source, training, folds)
         if not parts:
             return None
-        fitted = _fit(runner, taught, Rows.concat([*parts.values()]), prompted)
+        fitted = _fit(runner, training, Rows.concat([*parts.values()]), prompted)
         # Failures are retried, so a probe that lacks an image is not kept.
-        if len(parts) == len(taught):
+        if len(parts) == len(training):
             runner.cache.put("probe", key, fitted)
-    left_out = {one.item.id: (folds[one.item.id], one.marks.coverage == FULL) for one in taught}
+    left_out = {one.item.id: (folds[one.item.id], one.marks.coverage == FULL) for one in training}
     return Probes(fitted["weights"], prompted, fitted["by_example"], left_out)
 
 
-def _folds(taught: Sequence[LabelledImage]) -> dict[str, int]:
+def _folds(training: Sequence[LabelledImage]) -> dict[str, int]:
     """Groups stay whole, unless there is only one."""
-    grouped = len({one.unit for one in taught}) > 1
-    units = [one.unit if grouped else one.item.id for one in taught]
+    grouped = len({one.unit for one in training}) > 1
+    units = [one.unit if grouped else one.item.id for one in training]
     numbers = folds_in_order(units, _FOLDS)
-    return {one.item.id: int(fold) for one, fold in zip(taught, numbers, strict=True)}
+    return {one.item.id: int(fold) for one, fold in zip(training, numbers, strict=True)}
 
 
 def _rows(
     runner: InferenceRunner,
     source: TiledDetector,
-    taught: Sequence[LabelledImage],
+    training: Sequence[LabelledImage],
     folds: dict[str, int],
 ) -> dict[str, Rows]:
     """By image, in the order of their ids, whatever order they finish in."""
-    marks, pivot = {one.item.id: one.marks for one in taught}, source.detector.card.pivot
-    most = _MOST_ROWS / sum(source.count_views(one.item) for one in taught)
+    marks, pivot = {one.item.id: one.marks for one in training}, source.detector.card.pivot
+    most = _MOST_ROWS / sum(source.count_views(one.item) for one in training)
     parts = {}
-    for outcome in runner.over((one.item for one in taught), len(taught), "Reading answers"):
+    for outcome in runner.over((one.item for one in training), len(training), "Reading answers"):
         item = outcome.item.id
         if observed := runner.cache.get(source.cache_key, item):
             generator = np.random.default_rng(list(item.encode()))
@@ -281,9 +281,9 @@ def _rows(
 
 
 def _fit(
-    runner: InferenceRunner, taught: Sequence[LabelledImage], rows: Rows, prompted: Bools
+    runner: InferenceRunner, training: Sequence[LabelledImage], rows: Rows, prompted: Bools
 ) -> Arrays:
-    complete = np.sum([one.marks.coverage == FULL for one in taught], axis=0)
+    complete = np.sum([one.marks.coverage == FULL for one in training], axis=0)
     has_examples = (rows.targets == 1).sum(axis=0) >= _FEWEST_EXAMPLES
     finds_nothing = rows.strengths.max(axis=0, initial=-np.inf) < _FOUND_STRENGTH
     by_example = ~prompted | (has_examples & finds_nothing & (complete == 0))
@@ -291,5 +291,5 @@ def _fit(
     for fold in range(_FOLDS + 1):
         runner.progress("Learning", fold, _FOLDS + 1)
         others = rows.take(rows.folds != fold)
-        weights.append(fit_probe(others, prompted, by_example, complete, len(taught)).weights)
+        weights.append(fit_probe(others, prompted, by_example, complete, len(training)).weights)
     return {"weights": np.stack(weights), "by_example": by_example}

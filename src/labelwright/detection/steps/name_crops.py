@@ -62,13 +62,13 @@ class NameCrops:
 
 
 def _reference_boxes(
-    taught: Sequence[LabelledImage], classes: Sequence[str], ontology: Ontology
+    training: Sequence[LabelledImage], classes: Sequence[str], ontology: Ontology
 ) -> dict[str, list[tuple[Item, Floats]]]:
     """People's boxes of each class that shares a parent with another that they boxed."""
     boxes: dict[str, list[tuple[Item, Floats]]] = {}
     for column, name in enumerate(classes):
         room = _MOST_CROPS_A_CLASS if ontology.get(name).parent else 0
-        for one in taught:
+        for one in training:
             if room and len(own := one.marks.of(OBJECT, column)[: min(room, _MOST_CROPS_AN_IMAGE)]):
                 boxes.setdefault(name, []).append((one.item, own))
                 room -= len(own)

@@ -1,5 +1,6 @@
 """Presets, and which models the settings come to on this machine."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from labelwright.core.settings import NO_MODEL, Settings
@@ -36,16 +37,23 @@ PRESETS = {
 }
 
 
-def choose(settings: Settings) -> tuple[str, ModelConfig, Placement]:
-    """The preset's name, its models with the user's overrides, and where they run."""
+def choose(
+    settings: Settings, aliases: Mapping[str, str] | None = None
+) -> tuple[str, ModelConfig, Placement]:
+    """The preset's name, its models with the user's overrides, and where they run.
+
+    `aliases` has the model behind each registered labeller's name.
+    """
     place = Placement.of(settings)
     name = settings.preset or ("accurate" if place.device.startswith("cuda") else "standard")
-    preset = PRESETS[name]
+    preset, aliases = PRESETS[name], aliases or {}
+    detector = settings.detector or preset.detector
+    verifier = _optional(settings.verifier, preset.verifier)
     models = ModelConfig(
-        detector=settings.detector or preset.detector,
+        detector=aliases.get(detector, detector),
         refiner=_optional(settings.refiner, preset.refiner),
         refiner_size=settings.refiner_size or preset.refiner_size,
-        verifier=_optional(settings.verifier, preset.verifier),
+        verifier=verifier and aliases.get(verifier, verifier),
         namer=_optional(settings.policy.namer, preset.namer),
         int8=settings.arithmetic == "int8" if settings.arithmetic else preset.int8,
     )

@@ -39,7 +39,7 @@ class LabelledImage:
 
 @dataclass(frozen=True)
 class Supervision:
-    taught: list[LabelledImage] = field(default_factory=list)
+    training: list[LabelledImage] = field(default_factory=list)
     """To learn from, the most wanted first. Never gold."""
     test: list[LabelledImage] = field(default_factory=list)
     """To certify on: picked at random, and from no group that anything was fitted on."""
@@ -91,21 +91,21 @@ def gather(
     )
     labelled = images.filter(pl.col("item").is_in(said.items().implode()))
     fits = policy.learn or policy.sensitivity is not None
-    taught = labelled if fits else labelled.clear()
+    training = labelled if fits else labelled.clear()
     test: list[LabelledImage] = []
     counts = {"labelled": labelled.height, "held_out": 0}
     if policy.precision is not None:
         usable = pl.col("random") & pl.col("item").is_in(_complete(truth).implode())
         usable &= ~pl.col("item").is_in(given["item"].implode())
-        drawn = pl.Series([is_held_out(unit) for unit in taught["unit"]], dtype=pl.Boolean)
-        taught = taught.filter(~(usable.all().over("unit") & drawn))
-        fitted_on = [*taught["unit"], *(frozen["units"] if frozen else [])]
+        drawn = pl.Series([is_held_out(unit) for unit in training["unit"]], dtype=pl.Boolean)
+        training = training.filter(~(usable.all().over("unit") & drawn))
+        fitted_on = [*training["unit"], *(frozen["units"] if frozen else [])]
         unseen = images.filter("random", ~pl.col("unit").is_in(fitted_on))
         gold = gold_truth(workspace, classes)
         audited = unseen.filter(pl.col("item").is_in(_complete(gold).implode()))
         test = [*said.marked(unseen.filter(usable)), *HumanLabels(gold).marked(audited)]
-        counts |= {"held_out": labelled.height - taught.height, "gold": audited.height}
-    return Supervision(said.marked(_most_wanted(taught, truth)), test, frozen, counts)
+        counts |= {"held_out": labelled.height - training.height, "gold": audited.height}
+    return Supervision(said.marked(_most_wanted(training, truth)), test, frozen, counts)
 
 
 def _complete(truth: Batch) -> pl.Series:
