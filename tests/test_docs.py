@@ -114,3 +114,11 @@ def test_the_options_exist(page):
             options = (option for command in commands for option in command.params)
             flags = {flag for option in options for flag in (*option.opts, *option.secondary_opts)}
             assert set(re.findall(r"--[a-z][a-z-]*", rest)) - {"--help"} <= flags, f"{verb} {rest}"
+
+
+def test_the_examples_of_the_label_models_page_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    blocks = re.findall(r"^```python\n(.*?)^```", read(REFERENCE / "label-models.md"), re.M | re.S)
+    names = {}
+    exec("".join(blocks), names)
+    assert names["model"].groups_ == [[3, 4]]
