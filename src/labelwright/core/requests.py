@@ -46,8 +46,7 @@ class Request:
         refused: dict[str, dict[str, bool]] = {}
         for option in fields(self):
             rule, value = option.metadata, getattr(self, option.name)
-            is_set = value is not None and (option.default is None or value != option.default)
-            if rule and rule["kind"] != kind and is_set:
+            if rule and rule["kind"] != kind and value is not None and value != option.default:
                 flags = refused.setdefault(rule["kind"] + rule["hint"], {})
                 flags[rule["flag"] or option.name] = True
         for other, flags in refused.items():
