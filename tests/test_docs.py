@@ -122,3 +122,10 @@ def test_the_examples_of_the_label_models_page_run(tmp_path, monkeypatch):
     names = {}
     exec("".join(blocks), names)
     assert names["model"].groups_ == [[3, 4]]
+
+
+@each_page
+def test_the_source_files_that_it_names_exist(page):
+    files = re.findall(r"`(\w+(?:/\w+)+\.py)`", prose(page))
+    roots = ROOT, ROOT / "src/labelwright", page.parent
+    assert [file for file in files if not any((root / file).exists() for root in roots)] == []
