@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 from labelwright import LabelwrightError
 from labelwright.methods import selection
 from labelwright.methods.selection import diversity
-from labelwright.methods.selection.detection import lesson_per_cost, with_background
+from labelwright.methods.selection.detection import gain_per_cost, with_background
 
 
 def ranked(score):
@@ -155,5 +155,5 @@ def test_a_mirror_that_sees_the_same_scores_nothing_and_an_empty_image_is_not_la
 
 def test_one_doubtful_box_of_a_rare_class_outweighs_a_crowd_of_a_common_one():
     pictures, classes = np.array([0] * 20 + [1]), np.array([0] * 20 + [1])
-    crowd, rare, empty = lesson_per_cost(np.full(21, 0.5), classes, pictures, 3, np.array([90, 2]))
+    crowd, rare, empty = gain_per_cost(np.full(21, 0.5), classes, pictures, 3, np.array([90, 2]))
     assert rare > crowd > empty > 0

@@ -37,8 +37,7 @@ from labelwright.classification.human_labels import with_people
 from labelwright.classification.labels import (
     HUMAN,
     VOTES,
-    current_labels,
-    machine_labels,
+    CurrentLabels,
     probability_columns,
 )
 from labelwright.classification.student import RowStudent
@@ -147,7 +146,7 @@ class RowUnits(Classified):
             order = free.hash().arg_sort() if IMAGE in fields else generator.permutation(len(free))
             free = free.gather(order[:most])
         fields = with_image_ids(workspace, fields, pool.progress)
-        rows = training_rows(fields, machine_labels(workspace, workspace.runs.latest(), fields), [])
+        rows = training_rows(fields, CurrentLabels(workspace, rows=fields).machine, [])
         self.every_row = fields
         self._rows = rows.where(pl.col("id").is_in(pl.concat([free, pool.seen]).implode()))
         self.pool, self.items, self.n_classes = pool, self._rows.labels["id"], len(pool.classes)
@@ -279,9 +278,7 @@ def suspect_rows(pool: Pool, budget: int, generator: np.random.Generator) -> pl.
     """The rows whose human label is likeliest to be wrong."""
     workspace, progress = pool.workspace, pool.progress
     fields = with_image_ids(workspace, all_rows(workspace), progress)
-    rows = training_rows(
-        fields, current_labels(workspace, workspace.runs.latest(), fields), [], HUMAN
-    )
+    rows = training_rows(fields, CurrentLabels(workspace, rows=fields).table, [], HUMAN)
     if not rows.labels.height:
         raise LabelwrightError("No row has a person's label to check. Review or add some first.")
     flagged = find_suspects(workspace, rows, FeatureChoice(), 0, progress).flagged

@@ -21,10 +21,9 @@ from labelwright.classification.labels import (
     HUMAN,
     STUDENT,
     VOTES,
+    CurrentLabels,
     as_labels,
-    current_labels,
     machine_labels,
-    overlaid,
     probability_columns,
 )
 from labelwright.classification.report import overview
@@ -132,7 +131,7 @@ class RowTrainer:
         """Train one student on the current labels, score it, and let it label unvoted rows."""
         started, workspace, progress = time.monotonic(), self.workspace, self._progress
         options, run, notes = self._options, run_to_learn_from(workspace, progress), list[str]()
-        labels = current_labels(workspace, run, self._rows)
+        labels = CurrentLabels(workspace, run, self._rows).table
         rows = self._training_rows(run, labels, notes)
         before = rows.labels.height
         if options.drop_flagged:
@@ -196,7 +195,7 @@ class RowTrainer:
         from labelwright.training.noisy_student import noised_rows
 
         random, teacher = np.random.default_rng(plan.seed), plan.teacher
-        rows = self._learnable(self.workspace.runs.latest(), plan)
+        rows = self._learnable(None, plan)
         rows = rows.filter(pl.col("origin").is_in([HUMAN, VOTES]))
         if rows["label"].n_unique() < 2:
             raise Untrainable("The labels that can be learnt from hold fewer than two classes.")
@@ -339,12 +338,13 @@ class RowTrainer:
 
     def _labels(self, run: Run | None) -> pl.DataFrame:
         """Every row, with its `place` in the matrix, or -1 if it has no feature."""
-        return machine_labels(self.workspace, run, self._rows).with_columns(
-            place=self._encoded.place
-        )
+        labels = machine_labels(self.workspace, run, self._rows)
+        return labels.with_columns(place=self._encoded.place)
 
     def _learnable(self, run: Run | None, plan: TrainingPlan) -> pl.DataFrame:
-        rows = training_rows(self._rows, overlaid(self._labels(run), self._classes), []).labels
+        """The current labels over this run, or the latest, of the rows that may be trained on."""
+        labels = CurrentLabels(self.workspace, run, self._rows).table
+        rows = training_rows(self._rows, labels.with_columns(place=self._encoded.place), []).labels
         return rows.filter(pl.col("place") >= 0, ~pl.col("id").is_in(plan.held_out.implode()))
 
     def _unlabelled(self, run: Run) -> pl.DataFrame:

@@ -14,17 +14,18 @@ from labelwright.detection.labels.track_layer import judged_labels
 from labelwright.detection.labels.track_sets import tracked_frames
 from labelwright.formats.tables.events import read_events
 from labelwright.methods.tracking.clips import USUAL_RATE
+from labelwright.store.current_run import current_run
 from labelwright.store.queues import PICKS
 
 _DISAGREEMENTS = ["weak_alone", "likely_alone", "unobserved", "outvoted"]
 _LOW_CONFIDENCE = ["unconfirmed", "faint_track", "classes_compete"]
-# Frames this close say much the same, and an event reaches this far either side. In seconds.
+# Frames this close are near-duplicates, and an event reaches this far either side. In seconds.
 _ALIKE, _AROUND = 1.0, 2.0
 _MOST_LISTED = 5
 
 
 def is_all_tracked(pool: Pool) -> bool:
-    tracked = tracked_frames(pool.workspace.runs.latest())
+    tracked = tracked_frames(current_run(pool.workspace))
     return bool(len(tracked)) and pool.items["item"].is_in(tracked.implode()).all()
 
 
@@ -78,7 +79,7 @@ def near_events(pool: Pool, budget: int, generator: np.random.Generator) -> pl.D
 def _frames(pool: Pool) -> pl.DataFrame:
     """Each frame of a clip, in order, with its `doubt` and whether it is `free` or `seen`."""
     frames = pool.workspace.sequences.table().unique("item", keep="first", maintain_order=True)
-    run = pool.workspace.runs.latest()
+    run = current_run(pool.workspace)
     doubts = pl.DataFrame(schema={"item": pl.String, "doubt": pl.Float64, "disagrees": pl.Boolean})
     if run and "tracking" in run.manifest:
 

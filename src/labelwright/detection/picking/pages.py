@@ -5,6 +5,7 @@ import polars as pl
 
 from labelwright.active.picking.pool import NothingToRankBy, Pool, as_picks
 from labelwright.core.labels import REJECTED
+from labelwright.store.current_run import current_run
 
 # What one field with each reason counts for. Its score's own variance adds at most 0.25.
 _WORTH = {
@@ -19,7 +20,7 @@ _WORTH = {
 
 
 def doubtful_pages(pool: Pool, budget: int, generator: np.random.Generator) -> pl.DataFrame:
-    run = pool.workspace.runs.latest()
+    run = current_run(pool.workspace)
     if run is None or not any(source.role == "reader" for source in run.sources):
         raise NothingToRankBy("a run of `label` with region rules")
     score, reasons = pl.col("score"), pl.col("reasons").list

@@ -22,8 +22,7 @@ from labelwright.annotations.classes import review_classes
 from labelwright.core.arrays import Floats
 from labelwright.core.batch import FULL, positions
 from labelwright.core.errors import LabelwrightError
-from labelwright.detection.labels.batches import translator
-from labelwright.detection.labels.truth import people_batches
+from labelwright.detection.labels.current import CurrentLabels, Scope
 from labelwright.detection.picking.examples import embed_example
 from labelwright.detection.picking.frames import by_offline_tracking, is_all_tracked, near_events
 from labelwright.detection.picking.pages import doubtful_pages
@@ -31,7 +30,6 @@ from labelwright.detection.picking.second_opinions import in_disagreement, unlik
 from labelwright.detection.picking.survey import Survey
 from labelwright.detection.picking.suspects import suspect_images
 from labelwright.detection.picking.units import BoxUnits, ImageUnits
-from labelwright.methods.comparison import merge_truth
 from labelwright.store import census
 from labelwright.store.items import NAMED
 from labelwright.store.workspace import Workspace
@@ -87,9 +85,8 @@ class ImagePool(Pool):
         if not images.height:
             raise LabelwrightError("There is nothing to pick from. Add images or a table first.")
         classes = review_classes(workspace)
-        translate = translator(workspace.ontology(), classes)
-        truth = merge_truth(people_batches(workspace, "human", classes, translate), classes)
-        in_full = truth.items.filter((truth.coverage == FULL).all(axis=1))
+        people = CurrentLabels(workspace, Scope(classes, only="human")).merged.merged
+        in_full = people.items.filter((people.coverage == FULL).all(axis=1))
         table = images.select(
             *("item", "group"),
             id=pl.coalesce("path", "name"),
@@ -143,7 +140,7 @@ def _doubtful_images(pool: Pool, budget: int, generator: Generator) -> pl.DataFr
         raise NothingToRankBy("boxes from `label` or `train`")
     ranked = pool.items[positions(candidates, pool.items["item"])].with_columns(merit=merit)
     ranked = ranked[generator.permutation(ranked.height)]
-    # Frames of one video say much the same, so each counts for less than the one before.
+    # Frames of one video are alike, so each counts for less than the one before.
     place = pl.col("merit").rank("ordinal", descending=True).over(pl.coalesce("group", "item"))
     ranked = ranked.sort(pl.col("merit") / place, descending=True, maintain_order=True)
     return as_picks(ranked["item"].head(budget), how)

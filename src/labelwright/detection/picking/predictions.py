@@ -12,12 +12,14 @@ from labelwright.annotations.answers import consensus_by_item
 from labelwright.annotations.consensus import matched
 from labelwright.core.arrays import Arrays, Floats, Ints
 from labelwright.core.batch import FULL, Batch, positions
-from labelwright.core.boxes import CORNER_SCHEMA, CORNERS, area, corners, iou
+from labelwright.core.boxes import CORNER_SCHEMA, CORNERS, area, corners
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import ImageError
 from labelwright.core.labels import REJECTED
 from labelwright.detection.labels.batches import translator
+from labelwright.detection.labels.current import CurrentLabels, Scope
 from labelwright.methods.merging import SAME_OBJECT_IOU
+from labelwright.methods.overlaps import close_pairs
 from labelwright.methods.overlay import REJECTED_IOU
 from labelwright.methods.probability import logit, sigmoid
 from labelwright.pipeline.devices import runtime_of
@@ -65,9 +67,16 @@ def is_newer(pool: Pool, student: Labeller, run: Run | None) -> bool:
     return detector.revision != student.revision and not is_older
 
 
-def by_run(pool: Pool, run: Run | None, items: pl.Series) -> pl.DataFrame:
-    if run is None:
+def by_machines(pool: Pool, items: pl.Series) -> pl.DataFrame:
+    """PREDICTIONS from the current labels: scored imports over the latest run, without people's."""
+    labels = CurrentLabels(pool.workspace, Scope(pool.classes, only="machine", items=items))
+    if not labels.layers:
         return PREDICTIONS.to_frame()
+    return _numbered(pool, labels.boxes().drop_nulls("score").select(PREDICTIONS.names()))
+
+
+def by_run(pool: Pool, run: Run, items: pl.Series) -> pl.DataFrame:
+    """PREDICTIONS of one run alone."""
     boxes = run.scan_of("labels", items).filter(pl.col("state") != REJECTED)
     return _numbered(pool, boxes.select(PREDICTIONS.names()).collect(engine="streaming"))
 
@@ -75,21 +84,21 @@ def by_run(pool: Pool, run: Run | None, items: pl.Series) -> pl.DataFrame:
 def by_student(pool: Pool, student: Labeller, items: pl.Series) -> pl.DataFrame:
     """From the features that training cached. An image that cannot be read has no boxes."""
     workspace, found = pool.workspace, [PREDICTIONS.to_frame().cast({"class": pl.String})]
-    key, look = f"sightings-{student.revision}", None
+    key, predict = f"sightings-{student.revision}", None
     table = workspace.items.table().filter(pl.col("item").is_in(items.implode())).drop_nulls("path")
     for row, item in enumerate(table["item"]):
         stored = workspace.cache.get(key, item)
         if stored is None:
-            look = look or _StudentEyes(pool, workspace.root / student.model)
-            if (stored := look(table[row])) is None:
+            predict = predict or _StudentPredictor(pool, workspace.root / student.model)
+            if (stored := predict(table[row])) is None:
                 continue
             workspace.cache.put(key, item, stored)
-            pool.progress("Asking the student", row + 1, table.height)
+            pool.progress("Predicting", row + 1, table.height)
         found.append(pl.DataFrame(stored).select(pl.lit(item).alias("item"), pl.all()))
     return _numbered(pool, pl.concat(found, how="vertical_relaxed"))
 
 
-class _StudentEyes:
+class _StudentPredictor:
     def __init__(self, pool: Pool, folder: Path) -> None:
         from labelwright.training import FeatureCache, PageStudent, Student
 
@@ -130,21 +139,22 @@ def _numbered(pool: Pool, boxes: pl.DataFrame) -> pl.DataFrame:
 def outcomes(pool: Pool, boxes: pl.DataFrame, truth: Batch) -> Floats:
     """(B,) 1 for a box that people vouch for, 0 for one that they rule out, and else NaN."""
     outcome = np.full(boxes.height, np.nan)
-    settled = consensus_by_item(pool.workspace)
-    objects = truth.boxes.filter(~pl.col("ignore")).sort("image")
-    true_boxes, true_classes = corners(objects), truth.columns_of(objects)
-    starts = np.searchsorted(objects["image"].to_numpy(), np.arange(len(truth.items) + 1))
     placed = boxes.with_row_index().with_columns(image=positions(boxes["item"], truth.items))
-    for (item, image), own in placed.filter(pl.col("image") >= 0).group_by("item", "image"):
-        classes, theirs = own["class"].to_numpy(), slice(*starts[image : image + 2])
-        alike = classes[:, None] == true_classes[theirs]
-        right = (alike & (iou(corners(own), true_boxes[theirs]) >= SAME_OBJECT_IOU)).any(axis=1)
-        wrong = truth.coverage[image, classes] == FULL
-        if item in settled and (rejected := settled[item].opinion.rejected):
-            rows = own.select("class", *CORNERS).rows()
-            marks = [Mark(name=pool.classes[row[0]], box=row[1:]) for row in rows]
-            wrong |= matched(marks, rejected, REJECTED_IOU)
-        outcome[own["index"]] = np.where(right, 1, np.where(wrong, 0, np.nan))
+    placed = placed.filter(pl.col("image") >= 0)
+    rows, images, classes = (placed[name].to_numpy() for name in ("index", "image", "class"))
+    outcome[rows[truth.coverage[images, classes] == FULL]] = 0
+
+    consensus = consensus_by_item(pool.workspace)
+    for (item,), own in placed.group_by("item"):
+        if item in consensus and (rejected := consensus[item].opinion.rejected):
+            shown = own.select("class", *CORNERS).rows()
+            marks = [Mark(name=pool.classes[row[0]], box=row[1:]) for row in shown]
+            outcome[own["index"].filter(matched(marks, rejected, REJECTED_IOU))] = 0
+
+    objects = truth.boxes.filter(~pl.col("ignore"))
+    groups = images, objects["image"].to_numpy()
+    pairs = close_pairs(corners(placed), corners(objects), SAME_OBJECT_IOU, groups)
+    outcome[rows[pairs.first[classes[pairs.first] == truth.columns_of(objects)[pairs.second]]]] = 1
     return outcome
 
 

@@ -18,6 +18,7 @@ from labelwright.methods.merging import merge_views
 from labelwright.methods.probability import logit, sigmoid
 from labelwright.sources.checkpoint import locate
 from labelwright.sources.registry import open_detector
+from labelwright.store.current_run import current_run
 
 Boxes = tuple[Floats, Floats]
 """(B, 4) corners, and (B, K + 1) probabilities that end with background."""
@@ -28,12 +29,13 @@ def in_disagreement(pool: Pool, budget: int, generator: np.random.Generator) -> 
 
     survey, workspace = Survey(pool, budget), pool.workspace
     by_sources = [run for run in workspace.runs.all("label") if not predictions.by_a_student(run)]
-    if not (survey.run and by_sources) or (not survey.student and survey.run == by_sources[-1]):
+    other = current_run(workspace, by_sources[-1].id) if by_sources else None
+    if not (survey.run and other) or (not survey.student and survey.run.id == other.id):
         raise NothingToRankBy("both a run of `label` and a student from `train`")
     # An image that the run never examined is unknown to it, and not empty.
-    items = survey.shortlist.filter(survey.shortlist.is_in(by_sources[-1].answered().implode()))
-    student, labeller = survey.boxes(items), predictions.by_run(pool, by_sources[-1], items)
-    newest, older = (run.manifest["coverage"]["classes"] for run in (survey.run, by_sources[-1]))
+    items = survey.shortlist.filter(survey.shortlist.is_in(other.answered().implode()))
+    student, labeller = survey.boxes(items), predictions.by_run(pool, other, items)
+    newest, older = (run.manifest["coverage"]["classes"] for run in (survey.run, other))
     known = (survey.student.classes if survey.student else newest, older)
     first, second = (set(predictions.class_numbers(pool, names).values()) for names in known)
     shared = pl.col("class").is_in(list(first & second))

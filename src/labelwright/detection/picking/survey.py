@@ -12,6 +12,7 @@ from labelwright.detection.labels.gold_copies import gold_or_copy
 from labelwright.detection.labels.truth import human_truth
 from labelwright.detection.picking import predictions
 from labelwright.methods.comparison import narrowed
+from labelwright.store.current_run import current_run
 
 _USUAL_SAMPLE, _CANDIDATES_A_PICK = 400, 4
 _MOST_SEEN = 400
@@ -22,10 +23,10 @@ _MOST_RANKED = 100_000
 class Survey:
     def __init__(self, pool: Pool, budget: int) -> None:
         self.pool, self._budget = pool, budget
-        self.run, student = pool.workspace.runs.latest(), predictions.newest_student(pool)
+        self.run, student = current_run(pool.workspace), predictions.newest_student(pool)
         can_run = student and pool.has_pixels and predictions.is_newer(pool, student, self.run)
         self.student = student if can_run else None
-        """One that has to be run, since it is newer than the run's detector."""
+        """The student to predict with, if it is newer than the run's detector."""
 
     @cached_property
     def truth(self) -> Batch:
@@ -59,7 +60,7 @@ class Survey:
         self.pool.notes.append(
             f"Examined {most:,} of {len(free):,} images; --sample sets how many."
         )
-        merit = self.merit(self.ranked, self._from_run(self.ranked))
+        merit = self.merit(self.ranked, self._from_labels(self.ranked))
         best = self.ranked.gather(np.argsort(-merit, kind="stable")[: most // 2])
         return pl.concat([best, free.head(most)]).unique(maintain_order=True).head(most)
 
@@ -73,22 +74,22 @@ class Survey:
         """SIGHTINGS by the newest student, or else by the run as the answers correct it."""
         if self.student:
             return predictions.by_student(self.pool, self.student, items)
-        return self._from_run(items)
+        return self._from_labels(items)
 
     def outcomes(self, boxes: pl.DataFrame) -> Floats:
         return predictions.outcomes(self.pool, boxes, narrowed(self.truth, self.seen))
 
     def merit(self, items: pl.Series, boxes: pl.DataFrame) -> Floats:
         """(N,) what each image would teach for its cost."""
-        from labelwright.methods.selection.detection import lesson_per_cost
+        from labelwright.methods.selection.detection import gain_per_cost
 
         columns = (boxes["score"].to_numpy(), boxes["class"].to_numpy())
         counts = predictions.class_counts(self.truth)
-        return lesson_per_cost(*columns, positions(boxes["item"], items), len(items), counts)
+        return gain_per_cost(*columns, positions(boxes["item"], items), len(items), counts)
 
-    def _from_run(self, items: pl.Series) -> pl.DataFrame:
-        boxes = predictions.by_run(self.pool, self.run, pl.concat([items, self.seen]))
-        # A student has learnt the answered images, so they say nothing of its errors elsewhere.
+    def _from_labels(self, items: pl.Series) -> pl.DataFrame:
+        boxes = predictions.by_machines(self.pool, pl.concat([items, self.seen]))
+        # A student has learnt the answered images, so they show nothing of its errors elsewhere.
         if not (self.run and predictions.by_a_student(self.run)):
             scores = predictions.corrected(boxes, self.outcomes(boxes), len(self.pool.classes))
             boxes = boxes.with_columns(score=pl.Series(scores, dtype=pl.Float32))

@@ -3,8 +3,8 @@
 import numpy as np
 
 from labelwright.core.arrays import Floats, Ints
-from labelwright.core.boxes import iou
 from labelwright.methods.merging import SAME_OBJECT_IOU
+from labelwright.methods.overlaps import close_pairs
 from labelwright.methods.selection.uncertainty import entropy
 
 # Mixed into every distribution, since a detector does not report its faintest scores.
@@ -43,13 +43,13 @@ def inconsistency(boxes: Floats, beliefs: Floats, others: Floats, other_beliefs:
         (1 - _SMOOTHING) * each + _SMOOTHING / width
         for each in (beliefs, np.vstack([other_beliefs, np.eye(width)[-1]]))
     )
-    crossed = own @ np.log(theirs).T + np.log(own) @ theirs.T
-    divergence = (
-        np.vecdot(own, np.log(own))[:, None] + np.vecdot(theirs, np.log(theirs))
-    ) - crossed
-    matched = iou(boxes, others) >= SAME_OBJECT_IOU
-    allowed = np.column_stack([matched, ~matched.any(axis=1)])
-    return np.where(allowed, divergence, np.inf).min(axis=1).clip(0) / 2
+    first, second, _ = close_pairs(boxes, others, SAME_OBJECT_IOU)
+    alone = np.setdiff1d(np.arange(len(boxes)), first)
+    first, second = np.append(first, alone), np.append(second, np.full(len(alone), len(others)))
+    ours, theirs = own[first], theirs[second]
+    closest = np.full(len(boxes), np.inf)
+    np.minimum.at(closest, first, np.vecdot(ours - theirs, np.log(ours / theirs)))
+    return closest / 2
 
 
 def mirror_score(
@@ -74,7 +74,7 @@ def box_disagreement(
 ) -> float:
     """The share of two detectors' scores on one image that the other does not match, 0 to 1."""
     own, theirs = beliefs[:, :-1], other_beliefs[:, :-1]
-    first, second = np.nonzero(iou(boxes, others) >= SAME_OBJECT_IOU)
+    first, second, _ = close_pairs(boxes, others, SAME_OBJECT_IOU)
     backed, backing = np.zeros(own.shape), np.zeros(theirs.shape)
     np.maximum.at(backed, first, theirs[second])
     np.maximum.at(backing, second, own[first])
@@ -83,14 +83,14 @@ def box_disagreement(
     return float(unmatched / (1 + own.sum() + theirs.sum()))
 
 
-def lesson_per_cost(
+def gain_per_cost(
     chances: Floats, classes: Ints, pictures: Ints, n_images: int, labelled: Ints
 ) -> Floats:
-    """What checking each image would teach, over the effort. (B,) three times -> (N,).
+    """The gain from checking each image, over the effort. (B,) three times -> (N,).
 
     A class gains with the logarithm of its boxes, of which people have `labelled` (K,), so a
     doubtful box of a rare class outweighs a crowd of a common one. A doubtful box also costs more,
-    as it may have to be drawn. An image with no box keeps a small share of the mean lesson.
+    as it may have to be drawn. An image with no box keeps a small share of the mean gain.
     """
     doubt = 4 * chances * (1 - chances)
     pairs, pair = np.unique(
@@ -98,7 +98,7 @@ def lesson_per_cost(
     )
     news = np.bincount(pair, doubt + _BLIND_SPOTS * chances)
     gains = np.log1p(news / (labelled[pairs % len(labelled)] + _BOXES_TAKEN_AS_KNOWN))
-    lesson = np.bincount(pairs // len(labelled), gains, n_images)
+    gain = np.bincount(pairs // len(labelled), gains, n_images)
     effort = np.bincount(pictures, chances + (_COST_OF_DRAWING - 1) * doubt / 4, n_images)
-    floor = _BLIND_SPOTS * (lesson.sum() / max(n_images, 1) or 1)
-    return (lesson + floor) / (_COST_OF_LOOKING + effort)
+    floor = _BLIND_SPOTS * (gain.sum() / max(n_images, 1) or 1)
+    return (gain + floor) / (_COST_OF_LOOKING + effort)
