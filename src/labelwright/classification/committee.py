@@ -18,6 +18,8 @@ MODELS = (NETWORK, COMMITTEE, "linear", "forest", "extra-trees", "kernel")
 
 @dataclass(frozen=True)
 class Member:
+    """One tuned model of the committee, or the stack of them all."""
+
     name: str
     setting: float | None
     """As tuning chose it. None for the stack, as is `weight`."""
@@ -29,6 +31,7 @@ class Member:
 def fit_committee(
     model: str, features: Any, targets: Floats, groups: Ints, seed: int, progress: Progress
 ) -> tuple["Stack", list[Member]]:
+    """A stack of the models that `model` names, tuned by cross-validation, and their scores."""
     from labelwright.methods.selection.members import MEMBERS
     from labelwright.training.committee import fit_stack
 

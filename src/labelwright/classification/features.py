@@ -28,6 +28,8 @@ _NEVER_FEATURES = ("id", "split", GROUP, TEXT, IMAGE, PICTURE)
 
 @dataclass(frozen=True)
 class FeatureChoice:
+    """The features that the user asked for: `--features`, `--columns` and `--backbone`."""
+
     kinds: Names | None = None
     """None takes the image, or else the text, or else the other columns."""
     columns: Names | None = None
@@ -36,11 +38,14 @@ class FeatureChoice:
 
 @dataclass(frozen=True)
 class Features:
+    """A fitted encoder of rows, with one part for each kind of feature."""
+
     learnt: dict[str, dict[str, Any]]
     """By kind, as JSON: all that it needs to encode a row."""
 
     @classmethod
     def fit(cls, workspace: Workspace, rows: pl.DataFrame, choice: FeatureChoice) -> "Features":
+        """An encoder for the chosen features, fitted to these rows."""
         usual = "dinov2" if IMAGE in rows else "tfidf" if TEXT in rows else "columns"
         asked = choice.kinds or ("columns" if choice.columns else usual)
         learnt: dict[str, dict[str, Any]] = {}
@@ -66,7 +71,7 @@ class Features:
 
     @property
     def choice(self) -> FeatureChoice:
-        """What fits the same kinds of feature to other rows."""
+        """The choice that fits the same kinds of feature to other rows."""
         table = self.learnt.get("columns", {})
         columns = [*table.get("numbers", ()), *table.get("categories", ())]
         backbone = self.models[0] if len(self.models) == 1 else None
@@ -74,11 +79,12 @@ class Features:
 
     @property
     def models(self) -> list[str]:
+        """The names of the embedding models that it runs."""
         return [learnt["model"] for learnt in self.learnt.values() if "model" in learnt]
 
     @property
     def columns(self) -> list[str]:
-        """Those that it reads."""
+        """The columns that it reads."""
         table = self.learnt.get("columns", {})
         own = (IMAGE if kind == "dinov2" else TEXT for kind in self.learnt if kind != "columns")
         return list(dict.fromkeys([*own, *table.get("numbers", ()), *table.get("categories", ())]))

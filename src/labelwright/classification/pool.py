@@ -1,4 +1,7 @@
-"""Where rows lie: the features that `train` would use, scaled."""
+"""Classification's pool for `pick`: its rows, their features, its strategies and its default.
+
+Gold is never among them.
+"""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -66,6 +69,8 @@ def _prose_column(rows: pl.DataFrame) -> str | None:
 
 
 class RowSpace:
+    """The rows' feature space: the features that `train` would use, scaled."""
+
     def __init__(self, pool: Pool, rows: pl.DataFrame, choice: FeatureChoice) -> None:
         self._pool, self._rows, self._choice = pool, rows, choice
         if not {TEXT, IMAGE} & set(rows.columns) and (prose := _prose_column(rows)):
@@ -76,7 +81,7 @@ class RowSpace:
 
     @cached_property
     def matrix(self) -> Any:
-        """(N, D). Counting terms is most of a pick's time, so the next round finds them cached."""
+        """(N, D) the rows' features. Term counts are cached, as they take most of a pick's time."""
         from scipy import sparse
 
         cache, hashes = self._pool.workspace.cache, self._rows.hash_rows().to_numpy()
@@ -92,7 +97,7 @@ class RowSpace:
         return matrix
 
     def encode(self, rows: pl.DataFrame) -> Any:
-        """Other rows, in the same space."""
+        """The features of other rows, in the same space."""
         from labelwright.methods.selection.members import rescaled
 
         matrix, usable = self._encoder.encode(self._pool.workspace, rows, self._pool.progress)
@@ -134,6 +139,8 @@ _LABELS_A_CLASS, _BREADTH, _WEIGHT_OF_TREES = (15, 25), (10.0, 2.0), (0.5, 0.2)
 
 
 class RowUnits(Classified):
+    """The rows of a pool, as units with features and class probabilities."""
+
     def __init__(self, pool: Pool, budget: int, generator: np.random.Generator) -> None:
         """`budget` sizes the sample of a large pool; 0 examines every row."""
         workspace, fields = pool.workspace, all_rows(pool.workspace)
@@ -156,16 +163,19 @@ class RowUnits(Classified):
 
     @property
     def features(self) -> Any:
+        """(U, D) each row's scaled features."""
         return self.space.matrix
 
     @cached_property
     def probabilities(self) -> Floats:
+        """(U, K) class probabilities, blending the votes, the student and a linear model."""
         return self.blended(lambda: self.refitted("linear"))
 
     def blended(self, refit: Callable[[], Floats]) -> Floats:
-        """(U, K) the mean of a refitted model, the votes and the student, where each speaks.
+        """(U, K) the mean probabilities of a refitted model, the votes and the student.
 
-        The student counts by the share of today's answers that it learnt from.
+        Each counts only where it has an opinion. The student counts by the share of today's answers
+        that it was trained on.
         """
         opinions = [(self.votes, 1.0)]
         with suppress(NothingToRankBy):
@@ -183,7 +193,7 @@ class RowUnits(Classified):
 
     @cached_property
     def votes(self) -> Floats:
-        """(U, K) by the label model, or NaN where no source voted."""
+        """(U, K) the label model's probabilities, or NaN where no source voted."""
         labels = self._rows.labels
         if self.n_classes < 2:
             return np.full((labels.height, 1), np.nan)
@@ -191,7 +201,7 @@ class RowUnits(Classified):
         return np.where(labels["origin"].eq_missing(VOTES).to_numpy()[:, None], shares, np.nan)
 
     def model_alone(self) -> Floats:
-        """(U, K) by the student, or else by a model fitted to people's labels and the votes."""
+        """(U, K) the student's probabilities, or those of a model fitted to labels and votes."""
         from labelwright.methods.class_arrays import normalised
         from labelwright.methods.selection.members import beliefs, fit_member
 
@@ -206,12 +216,13 @@ class RowUnits(Classified):
         return beliefs(model, self.features, self.n_classes)
 
     def gaps(self, threshold: float | None) -> Floats:
+        """(U,) each row's lead over its second class, or its score less the given threshold."""
         second, first = np.partition(self.probabilities, -2, axis=1)[:, -2:].T
         return first / (first + second) - 0.5 if threshold is None else first - threshold
 
     @cached_property
     def space(self) -> RowSpace:
-        """Of the student's kinds of feature, since the user chose those."""
+        """The feature space, with the student's kinds of feature since the user chose those."""
         choice = self._student.features.choice if self._student else FeatureChoice()
         return RowSpace(self.pool, self._rows.fields, choice)
 
@@ -227,6 +238,7 @@ class RowUnits(Classified):
 
 
 def by_default(pool: Pool, budget: int, generator: np.random.Generator) -> pl.DataFrame:
+    """The `auto` strategy: cover the rows in doubt, or all rows while there is no model."""
     from labelwright.methods.feature_scaling import looks_like_a_table
     from labelwright.methods.selection import coverage, doubtful_coverage, margin
 
@@ -247,7 +259,7 @@ def by_default(pool: Pool, budget: int, generator: np.random.Generator) -> pl.Da
 
 
 def _refit(rows: RowUnits) -> Floats:
-    """Trees see what a plane cannot in a table's columns. On words they only blur its doubt."""
+    """Probabilities from the answers so far. Trees join the linear model only for columns."""
     from labelwright.methods.feature_scaling import looks_like_a_table
 
     if not looks_like_a_table(rows.training_data()[0]):

@@ -27,6 +27,8 @@ _ROWS_AT_ONCE = 50_000
 
 @dataclass(frozen=True)
 class RowStudent:
+    """A saved student for rows: its folder, classes and features."""
+
     folder: Path
     classes: list[str]
     features: Features
@@ -37,6 +39,7 @@ class RowStudent:
 
     @classmethod
     def latest(cls, workspace: Workspace) -> "RowStudent | None":
+        """The project's newest student, under the present class names, or None."""
         if (folder := tables(workspace).latest_student()) is None:
             return None
         record = json.loads((folder / _RECORD).read_bytes())
@@ -45,6 +48,7 @@ class RowStudent:
         return cls(folder, **record | {"features": Features(record["features"])})
 
     def save(self, workspace: Workspace, classifier: "Classifier | Stack") -> None:
+        """Write the student, and make it the project's newest."""
         record = {"classes": self.classes, "taught": self.taught, "card": self.card}
         classifier.save(self.folder / _WEIGHTS)
         with replacing(self.folder / _RECORD) as draft:
@@ -52,10 +56,11 @@ class RowStudent:
         tables(workspace).add_student(self.folder)
 
     def fits(self, classes: list[str], rows: pl.DataFrame) -> bool:
+        """Whether it has these classes, and these rows have the columns that it reads."""
         return self.classes == classes and set(self.features.columns) <= set(rows.columns)
 
     def predict(self, workspace: Workspace, rows: pl.DataFrame, progress: Progress) -> Floats:
-        """(N, K), with NaN for a row that has none of its features."""
+        """(N, K) class probabilities, with NaN for a row that has none of its features."""
         from labelwright.training.classifier import Classifier
         from labelwright.training.committee import Stack
 

@@ -21,6 +21,8 @@ from labelwright.store.workspace import Workspace
 
 @dataclass(frozen=True)
 class Suspects:
+    """The labels that confident learning flags, and the noise that it estimates."""
+
     checked: int
     flagged: pl.DataFrame
     """`id`, `label`, `origin`, `suggested` and `score`; likeliest error first."""
@@ -33,7 +35,10 @@ class Suspects:
 def find_suspects(
     workspace: Workspace, rows: TrainingRows, choice: FeatureChoice, seed: int, progress: Progress
 ) -> Suspects:
-    """Predictions that came with their human labels save the folds."""
+    """The suspect labels among these rows, judged by out-of-fold predictions.
+
+    Predictions that were added with the human labels are used if there are any.
+    """
     from labelwright.training.end_model import out_of_fold
 
     classes = ClassNames(workspace.ontology())
@@ -61,7 +66,7 @@ def find_suspects(
 def find_suspects_by_propagation(
     workspace: Workspace, everything: TrainingRows, checked: TrainingRows, progress: Progress
 ) -> Suspects:
-    """Each `checked` label is judged by those near it, on the graph of `everything`."""
+    """The suspects among `checked`, each judged by its neighbours in `everything`."""
     from labelwright.methods.propagation import propagate
 
     classes = ClassNames(workspace.ontology())

@@ -55,6 +55,8 @@ _NOISY_COPIES = 3
 
 @dataclass(frozen=True)
 class RowTrainOptions:
+    """The options of `train` for rows, under the names of its flags."""
+
     features: FeatureChoice
     loss: str | None = None
     drop_flagged: bool = False
@@ -66,6 +68,8 @@ class RowTrainOptions:
 
 @dataclass(frozen=True)
 class RowsTrained:
+    """The result of `train` for rows: the student, its score on gold, and the run that it made."""
+
     accuracy: float | None
     """The student's, on gold. None without gold. `scores.recall` gives its interval."""
     scores: RowScores | None
@@ -182,14 +186,17 @@ class RowTrainer:
         return other
 
     def items(self) -> pl.DataFrame:
+        """Every row but gold. Columns: item, group, and human."""
         group = self._rows.get_column(GROUP, default=pl.lit(None, pl.String))
         labels = self._labels(None).with_columns(group=group).filter(~pl.col("gold"))
         return labels.select(item="id", group="group", human=pl.col("human").is_not_null())
 
     def is_student_run(self, run: Run) -> bool:
+        """Whether a student filled the run's gaps."""
         return bool(run.row_manifest.get("student"))
 
     def fit_round(self, plan: TrainingPlan) -> TrainedModel:
+        """Train one student of the loop, on labels and votes and the teacher's pseudo-labels."""
         from scipy import sparse
 
         from labelwright.training.noisy_student import noised_rows
@@ -226,6 +233,7 @@ class RowTrainer:
         return TrainedModel(classifier, record, rows.filter(origin=HUMAN)["id"])
 
     def evaluate(self, model: "Classifier | Run", items: pl.Series | None) -> Metrics | None:
+        """The accuracy of a student or a run against people's labels on `items`, or on gold."""
         rows = self._labels(model if isinstance(model, Run) else None)
         if items is not None:
             rows = rows.filter(pl.col("id").is_in(items.implode())).with_columns(truth="human")
@@ -234,7 +242,7 @@ class RowTrainer:
         return _accuracy(guesses.eq_missing(rows["truth"]).to_numpy(), rows["unit"].to_numpy())
 
     def differences(self, model: "Classifier", run: Run) -> pl.DataFrame:
-        """The surer both are of their different classes, the greater."""
+        """The unlabelled rows on which student and run differ, weighted by both confidences."""
         rows = self._unlabelled(run).filter(pl.col("place") >= 0)
         guesses, scores = self._predict(model, rows)
         differing = rows.with_columns(difference=pl.col("score") * scores)
@@ -243,13 +251,15 @@ class RowTrainer:
         )
 
     def scores(self, run: Run) -> Floats:
+        """The run's scores on rows that nobody has labelled."""
         return self._unlabelled(run)["score"].to_numpy()
 
     def save(self, model: "Classifier", path: Path) -> None:
-        """With its features' digest, as rows that are added later change what the columns mean."""
+        """Write a round's student under its features' digest, which added rows would change."""
         model.save(path.with_stem(f"{path.stem}-{self._encoded.digest}"))
 
     def load(self, path: Path) -> "Classifier | None":
+        """A round's student, or None if it is gone or was trained on other features."""
         from labelwright.training.classifier import Classifier
 
         path = path.with_stem(f"{path.stem}-{self._encoded.digest}")
@@ -262,7 +272,7 @@ class RowTrainer:
         return fill_gaps(self.workspace, run, self._rows, student, self._progress)
 
     def register_final(self, trained: TrainedModel, *, promote: bool) -> str | None:
-        """A student for rows is kept only as the one that fills gaps."""
+        """Promote the loop's last student, and give its folder. Only a promoted one is kept."""
         if not promote:
             return None
         self.promote(trained.model, trained.items, Path())
@@ -368,7 +378,10 @@ def has_run_sources(run: Run | None) -> bool:
 
 
 def run_to_learn_from(workspace: Workspace, progress: Progress) -> Run:
-    """Added votes and human labels are resolved afresh. Rules and models run only in `label`."""
+    """The run whose labels `train` uses.
+
+    Added votes and human labels are resolved afresh. Rules and models run only in `label`.
+    """
     if workspace.file.settings.sources or has_run_sources(workspace.runs.latest()):
         run = workspace.runs.get(None)
         if run.row_manifest["classes"] != workspace.ontology().names:
@@ -414,7 +427,7 @@ def _score_on_gold(
 
 
 def _accuracy(right: Bools, units: Ints) -> Metrics | None:
-    """Both are (rows,)."""
+    """Accuracy, from whether each row is right and the unit that it belongs to."""
     if not len(right):
         return None
     counts = np.stack([right, np.ones(len(right))], axis=1)

@@ -14,16 +14,19 @@ BEST_GUESS, MASK, WITHHOLD = "best-guess", "mask", "withhold"
 
 @dataclass(frozen=True)
 class TrainingRows:
+    """Some rows' fields, with their labels."""
+
     fields: pl.DataFrame
     labels: pl.DataFrame
     """For the same rows, in the same order."""
 
     def where(self, condition: pl.Expr | pl.Series) -> "TrainingRows":
+        """The rows whose labels meet the condition."""
         chosen = self.labels.select(condition).to_series().fill_null(False)
         return TrainingRows(self.fields.filter(chosen), self.labels.filter(chosen))
 
     def without_student_labels(self) -> "TrainingRows":
-        """A student must not learn from, or be checked against, its own guesses."""
+        """The labelled rows, without a student's: it must not train or be checked on those."""
         return self.where(pl.col("origin").is_not_null() & (pl.col("origin") != STUDENT))
 
 
@@ -34,6 +37,7 @@ def training_rows(
     only: str | None = None,
     unresolved: str = BEST_GUESS,
 ) -> TrainingRows:
+    """The rows without gold and its copies, narrowed by `--only` and `--unresolved`."""
     check_choice("value for --unresolved", unresolved, (BEST_GUESS, MASK, WITHHOLD))
     gold = gold_or_copy(fields, labels["gold"])
     if copies := (gold & ~labels["gold"]).sum():

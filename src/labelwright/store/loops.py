@@ -40,7 +40,7 @@ class Plan(BaseModel):
 
 
 class Score(BaseModel, frozen=True):
-    """AP50 or accuracy, with its 95% interval and the pictures or rows behind it."""
+    """AP50 or accuracy, with its 95% interval and the number of images or rows behind it."""
 
     value: float
     low: float | None
@@ -49,6 +49,8 @@ class Score(BaseModel, frozen=True):
 
 
 class Effort(BaseModel, frozen=True):
+    """The work in some answers, counted by what each kind of work costs."""
+
     items: int = 0
     """Images or rows answered."""
     drawn: int = 0
@@ -58,7 +60,7 @@ class Effort(BaseModel, frozen=True):
 
 
 class Verdict(BaseModel, frozen=True):
-    """A student in shadow against the current source, on the items where they differed."""
+    """The scores of a shadow student and the current source, on the items where they differ."""
 
     new: Score
     current: Score
@@ -66,6 +68,8 @@ class Verdict(BaseModel, frozen=True):
 
 
 class StudentRecord(BaseModel, frozen=True):
+    """What one student of a loop was trained on, and its scores."""
+
     items: int
     machine_labels: int
     """Boxes or rows that it learned from `teacher`."""
@@ -78,6 +82,8 @@ class StudentRecord(BaseModel, frozen=True):
 
 
 class Round(BaseModel):
+    """One round of a loop, saved as it goes so that a killed round can resume."""
+
     number: int
     size: int
     queues_before: int
@@ -103,6 +109,8 @@ class Round(BaseModel):
 
 
 class Final(BaseModel, frozen=True):
+    """The loop's last student, trained when it stops."""
+
     student: StudentRecord | None
     """Trained on the validation labels too."""
     name: str | None = None
@@ -118,28 +126,38 @@ class Experiment(BaseModel):
 
     @property
     def finished(self) -> list[Round]:
+        """The rounds that have ended."""
         return [one for one in self.rounds if one.finished]
 
 
 class Loop(Experiment):
+    """The project's own experiment, with the trials that it is compared with."""
+
     trials: list[Experiment] = []
 
 
 class Loops:
+    """The store of a project's loops."""
+
     def __init__(self, connection: sqlite3.Connection, data: Path) -> None:
         self._db = connection
         self._folder = data / "loops"
 
     def latest(self) -> tuple[int, Loop] | None:
+        """The newest loop and its number, or None."""
         row = self._db.execute("SELECT id, record FROM loops ORDER BY id DESC").fetchone()
         return (row[0], Loop.model_validate_json(row[1])) if row else None
 
     def is_under_way(self) -> bool:
+        """Whether the newest loop has yet to stop."""
         found = self.latest()
         return found is not None and found[1].final is None
 
     def start(self, loop: Loop) -> int:
-        """A simulated loop keeps a copy of the database, from which its trials start."""
+        """Store a new loop, and give its number.
+
+        A simulated loop keeps a copy of the database, from which its trials start.
+        """
         (number,) = self._db.execute("SELECT coalesce(max(id), 0) + 1 FROM loops").fetchone()
         shutil.rmtree(self.folder(number), ignore_errors=True)
         if loop.plan.answers:
@@ -149,6 +167,7 @@ class Loops:
         return int(number)
 
     def save(self, number: int, loop: Loop) -> None:
+        """Write the loop's present state."""
         with self._db:
             self._db.execute(
                 "INSERT INTO loops (id, record) VALUES (?, ?) "
@@ -164,8 +183,9 @@ class Loops:
             )
 
     def folder(self, number: int) -> Path:
-        """Holds each round's student."""
+        """The folder of a loop's students."""
         return self._folder / str(number)
 
     def snapshot(self, number: int) -> Path:
+        """The copy of the database from a simulated loop's start."""
         return self.folder(number) / "start.db"

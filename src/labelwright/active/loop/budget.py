@@ -1,4 +1,4 @@
-"""What people's answers cost, in the units of `rates.drawn` and `rates.verified`."""
+"""The loop's budget: what answers cost, how large the next batch is, and when to stop."""
 
 import math
 from collections.abc import Iterable
@@ -9,6 +9,7 @@ from labelwright.store.loops import Effort, Experiment, Round, Stop
 
 
 def effort_of(answers: Iterable[Answer]) -> Effort:
+    """The items, drawn labels and verified suggestions in these answers."""
     answers = list(answers)
     return Effort(
         items=len({answer.item for answer in answers}),
@@ -18,11 +19,13 @@ def effort_of(answers: Iterable[Answer]) -> Effort:
 
 
 def total(efforts: Iterable[Effort]) -> Effort:
+    """The sum of these efforts."""
     counts = [effort.model_dump() for effort in efforts]
     return Effort(**{name: sum(one[name] for one in counts) for name in Effort.model_fields})
 
 
 def cost_of(effort: Effort, rates: Rates) -> float:
+    """The cost of an effort, in the units of `rates.drawn` and `rates.verified`."""
     return effort.drawn * rates.drawn + effort.verified * rates.verified
 
 
@@ -39,7 +42,7 @@ _CRUMBS = 0.05
 
 
 def batch_size(experiment: Experiment, rates: Rates, usual: int, unanswered: int) -> int:
-    """What is left of the budget, or of the money, is shared among the rounds that are left."""
+    """The next round's size: what is left of the budget or money, over the rounds left."""
     plan, done = experiment.plan, _reviewed(experiment)
     spent = total(one.effort for one in done)
     rounds_left = max((plan.rounds or USUAL_ROUNDS) - len(done), 1)
@@ -58,6 +61,7 @@ def batch_size(experiment: Experiment, rates: Rates, usual: int, unanswered: int
 
 
 def reason_to_stop(experiment: Experiment, rates: Rates) -> Stop | None:
+    """The limit that the loop has reached, or None if it may go on."""
     plan, done = experiment.plan, _reviewed(experiment)
     spent = total(one.effort for one in done)
     if plan.budget and spent.items >= plan.budget:

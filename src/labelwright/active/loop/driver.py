@@ -1,4 +1,4 @@
-"""Take a course from wherever it stands to its next pause, or to its end."""
+"""Run a loop from wherever it stands to its next pause, or to its end."""
 
 import math
 import secrets
@@ -20,6 +20,8 @@ from labelwright.store.runs import Run
 
 @dataclass(frozen=True)
 class Driver:
+    """The state machine of one experiment: queue a batch, collect answers, learn, and repeat."""
+
     setup: LoopSetup
     trainer: Trainer
     experiment: Experiment
@@ -30,9 +32,9 @@ class Driver:
     progress: StagedProgress
 
     def drive(self, *, go_on: bool = False, keep: bool = True) -> Stop | None:
-        """Why it stopped, or None while people have items to answer.
+        """Run rounds, and return why they stopped, or None while people have items to answer.
 
-        `go_on` gives up on those. Without `keep`, the last student is scored and forgotten.
+        `go_on` gives up on those items. Without `keep`, the last student is scored and not saved.
         """
         experiment = self.experiment
         learner = RoundLearner(self.trainer, experiment, self.folder, self._relabel)
@@ -80,7 +82,7 @@ class Driver:
         return self.setup.relabel(self.trainer.workspace, self.progress)
 
     def _open_round(self) -> Stop | None:
-        """Unless one is open already, or the course is at its end."""
+        """Start a round unless one is open. Returns the reason to stop, if there is one."""
         trainer, experiment = self.trainer, self.experiment
         workspace, rounds = trainer.workspace, experiment.rounds
         if rounds and not rounds[-1].finished:

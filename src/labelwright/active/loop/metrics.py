@@ -16,6 +16,8 @@ FOLDS, _FEWEST_FOLDS = 10, 4
 
 @dataclass(frozen=True)
 class Metrics:
+    """A model's score, with the jackknife values that let it be compared with another's."""
+
     score: Score
     left_out: Floats
     """The score without each fold. (folds,)."""
@@ -26,6 +28,7 @@ class Metrics:
 
 
 def standard_error(left_out: Floats) -> float:
+    """The jackknife's standard error, or infinity with too few folds to tell."""
     if len(left_out) < _FEWEST_FOLDS:
         return np.inf
     return float(left_out.std() * np.sqrt(len(left_out) - 1))

@@ -26,7 +26,10 @@ def queue_batch(
     save: Callable[[], None],
     progress: Progress,
 ) -> None:
-    """Fills `current.queues`. The parts that were queued before a kill are not queued again."""
+    """Queue a round's batch, and note its queues in `current`.
+
+    The parts that were queued before a kill are not queued again.
+    """
     workspace = trainer.workspace
 
     def picked(count: int, strategy: str | None) -> int | None:
@@ -55,6 +58,7 @@ def queue_batch(
 
 
 def own_queues(current: Round) -> list[int]:
+    """The numbers of the queues that a round made."""
     return [number for number in current.queues.values() if number]
 
 

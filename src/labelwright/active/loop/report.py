@@ -15,6 +15,7 @@ REPORT_NAME = "labelwright-loop.html"
 
 
 def write_loop_report(path: Path, loop: Loop, result: LoopResult, confidence: float) -> None:
+    """Write the loop's HTML report to `path`."""
     on_gold = any(one.gold for one in result.rounds)
     axes: dict[str, Callable[[RoundResult], float]] = {
         f"{result.noun}s answered": lambda one: one.labels,

@@ -11,6 +11,8 @@ from labelwright.store.loops import Experiment, Loop, Score, Stop, Verdict
 
 @dataclass(frozen=True)
 class RoundResult:
+    """One finished round: the effort so far, and its student's scores."""
+
     round: int
     labels: int
     """Images or rows answered so far. `drawn`, `verified` and `cost` are running totals too."""
@@ -30,6 +32,8 @@ class RoundResult:
 
 @dataclass(frozen=True)
 class Curve:
+    """The learning curve of one strategy with one seed."""
+
     seed: int
     rounds: list[RoundResult]
     final: Score | None
@@ -52,6 +56,8 @@ class Arm:
 
 @dataclass(frozen=True)
 class LoopResult:
+    """The result of `loop`: where it stands, its rounds, its cost and its last student."""
+
     stopped: Stop | None
     """None while it waits for people."""
     waiting: int
@@ -79,6 +85,7 @@ class LoopResult:
 
 
 def round_results(experiment: Experiment, rates: Rates) -> list[RoundResult]:
+    """The finished rounds of an experiment, with running totals of their effort."""
     results = []
     for count, one in enumerate(experiment.finished, start=1):
         spent, student = total(r.effort for r in experiment.finished[:count]), one.student
@@ -97,10 +104,12 @@ def round_results(experiment: Experiment, rates: Rates) -> list[RoundResult]:
 
 
 def final_score(experiment: Experiment) -> Score | None:
+    """The last student's score on gold, if there is one."""
     return experiment.final.student.gold if experiment.final and experiment.final.student else None
 
 
 def arms_of(loop: Loop, rates: Rates) -> list[Arm]:
+    """The loop and its trials, grouped by strategy."""
     curves: dict[str, list[Curve]] = {}
     for experiment in (loop, *loop.trials):
         plan = experiment.plan

@@ -23,13 +23,15 @@ _MOST_DOUBT = 0.02
 
 @dataclass(frozen=True)
 class RoundLearner:
+    """The learning half of each round, which follows the review."""
+
     trainer: Trainer
     experiment: Experiment
     folder: Path
     relabel: Callable[[], Run | None]
 
     def learn(self, current: Round) -> None:
-        """Fills in `current`. After a kill it can be run again from the start."""
+        """Relabel, train and promote, and record it in `current`. It can be rerun after a kill."""
         trainer, plan, runs = self.trainer, self.experiment.plan, self.trainer.workspace.runs
         validation = self._answered(VALIDATION, self.experiment.rounds)
         if plan.shadow:
@@ -75,17 +77,18 @@ class RoundLearner:
         return Final(student=record, name=name, promoted=promote)
 
     def rescore(self) -> None:
-        """Validation grows, so each round's own score is on other items than the next's."""
+        """Score every round's student on the latest validation set, which grows each round."""
         validation = self._answered(VALIDATION, self.experiment.finished)
         for one in self.experiment.finished:
             model = self.student_of(one)
             one.rescored = _score(model and self.trainer.evaluate(model, validation))
 
     def student_of(self, one: Round) -> Any:
+        """A round's saved student, or None."""
         return self.trainer.load(self._path(one)) if one.student else None
 
     def challenger(self) -> Any:
-        """In shadow mode, the last round's student, unless it is the source already."""
+        """The student that shadow mode tests: the last round's, unless it is the source already."""
         done = self.experiment.finished
         if self.experiment.plan.shadow and done and not done[-1].promoted:
             return self.student_of(done[-1])
@@ -127,7 +130,7 @@ class RoundLearner:
         return gain > error
 
     def _judge_shadow(self, current: Round) -> Verdict | None:
-        """Neither side has learned from the answers on their differences."""
+        """Compare challenger and source on their differences, which neither has trained on."""
         trainer, challenger, run = (
             self.trainer,
             self.challenger(),

@@ -15,12 +15,16 @@ from labelwright.store.runs import Run
 
 @dataclass(frozen=True)
 class ScoredModel:
+    """A trained student with its validation score."""
+
     trained: TrainedModel
     metrics: Metrics | None
 
 
 @dataclass(frozen=True)
 class RoundOutcome:
+    """The student that validation chose, and whether pseudo-labels lowered the score."""
+
     best: ScoredModel | None
     self_training_fell: bool
     notes: list[str]
@@ -51,7 +55,11 @@ def best_teacher(trainer: Trainer, runs: Sequence[Run], validation: pl.Series) -
 
 
 def train_round(trainer: Trainer, training: TrainingPlan, validation: pl.Series) -> RoundOutcome:
-    """Pseudo-labels are tried only when they can be checked; a detector's labels always are."""
+    """Train with the teacher's labels and without, and keep the better student.
+
+    Pseudo-labels are tried only when there is enough validation to check them. A detector's labels
+    are always tried.
+    """
     teacher, notes = training.teacher, []
     pseudo = teacher is not None and trainer.is_student_run(teacher)
     can_choose = len(validation) >= trainer.enough_to_choose

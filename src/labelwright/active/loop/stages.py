@@ -7,12 +7,13 @@ from labelwright.core.progress import Progress
 
 @dataclass
 class StagedProgress:
-    """Is itself a `Progress`, as in "Trial 2 of 5, round 3: Training"."""
+    """A `Progress` that prefixes each step, as in "Trial 2 of 5, round 3: Training"."""
 
     progress: Progress
     trial: str = ""
     stage: str = ""
 
     def __call__(self, step: str, done: int, total: int) -> None:
+        """Report one step."""
         place = ", ".join(filter(None, (self.trial, self.stage))).capitalize()
         self.progress(f"{place}: {step}" if place else step, done, total)

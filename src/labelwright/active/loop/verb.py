@@ -40,7 +40,10 @@ def run_loop(
     new: bool = False,
     go_on: bool = False,
 ) -> LoopResult:
-    """`options` are fields of Plan, and amend the loop's so far. `changes` are settings."""
+    """Start or resume the loop, run it until it stops or waits, and write its report.
+
+    `options` are fields of Plan, and amend the loop's so far. `changes` are settings.
+    """
     started, store = time.monotonic(), Loops(workspace.connection, workspace.data)
     earlier = store.latest()
     number, loop = earlier if earlier and not new else (0, Loop(plan=Plan()))

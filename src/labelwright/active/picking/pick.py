@@ -19,6 +19,8 @@ __all__ = ["PickOptions", "PickResult", "pick", "review_classes"]
 
 @dataclass(frozen=True)
 class PickResult:
+    """The result of `pick`: the queue that it made, and how each item was chosen."""
+
     queue: int | None
     """None when there was nothing left to pick."""
     strategy: str
@@ -35,6 +37,7 @@ class PickResult:
 def pick(
     workspace: Workspace, pool_type: type[Pool], options: PickOptions, progress: Progress
 ) -> PickResult:
+    """Choose items from a kind's pool, and queue them for review."""
     plan = PickPlan.of(workspace, pool_type, options)
     pool = _pool(workspace, pool_type, plan, options, progress)
     # The count of queues is in the seed, so that one seed gives each round a fresh draw.

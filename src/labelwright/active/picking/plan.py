@@ -1,4 +1,7 @@
-"""From `pick`'s options to this round's strategies, and from those to one batch."""
+"""From `pick`'s options to this round's strategies, and from those to one batch.
+
+A schedule such as `k-center:2,margin+badge` says which strategies choose in each round.
+"""
 
 import re
 from collections.abc import Mapping
@@ -23,6 +26,8 @@ from labelwright.store.workspace import Workspace
 
 @dataclass(frozen=True)
 class PickPlan:
+    """The strategies that choose this round's batch, and its share of random picks."""
+
     name: str
     """The strategy or the whole schedule, as queues record it."""
     parts: dict[str, Strategy]
@@ -31,6 +36,7 @@ class PickPlan:
 
     @classmethod
     def of(cls, workspace: Workspace, pool_type: type[Pool], options: PickOptions) -> "PickPlan":
+        """The plan for these options, at the round that their schedule has reached."""
         stages = read_schedule(options.strategy or ("events" if options.events else DEFAULT))
         name, names = written(stages), [one for mix, _ in stages for one in mix]
         _check(pool_type.strategies, names, options)
@@ -45,14 +51,16 @@ class PickPlan:
 
     @property
     def gold(self) -> bool:
+        """Whether the answers to these picks become gold."""
         return any(part.gold for part in self.parts.values())
 
     @property
     def rechecks(self) -> bool:
+        """Whether it picks items that people have labelled already."""
         return any(part.rechecks for part in self.parts.values())
 
     def choose(self, pool: Pool, generator: np.random.Generator) -> pl.DataFrame:
-        """PICKS. The random share is drawn first, so it is a simple random sample of the pool."""
+        """The batch, as PICKS. Its random share is drawn first, so that it is a fair sample."""
         budget = min(pool.options.budget, pool.items.height)
         active = {name: part for name, part in self.parts.items() if part.choose is not at_random}
         share = max(self.random_share, 1 - len(active) / len(self.parts))
@@ -105,7 +113,7 @@ Stage = tuple[tuple[str, ...], int]
 
 
 def read_schedule(text: str) -> list[Stage]:
-    """Commas part the stages, `:N` repeats one, and `+` mixes strategies within one."""
+    """The stages of a schedule. Commas separate them, `:N` repeats one, and `+` mixes."""
     stages = []
     for part in text.lower().replace("_", "-").split(","):
         mix, repeated, rounds = (piece.strip() for piece in part.partition(":"))
@@ -120,11 +128,12 @@ def read_schedule(text: str) -> list[Stage]:
 
 
 def written(stages: list[Stage]) -> str:
+    """A schedule in its standard spelling."""
     return ",".join("+".join(names) + f":{rounds}" * (rounds > 1) for names, rounds in stages)
 
 
 def in_round(stages: list[Stage], number: int) -> tuple[str, ...]:
-    """Rounds count from 0, and the last stage goes on for ever."""
+    """The strategies for a round. Rounds count from 0, and the last stage never ends."""
     for names, rounds in stages:
         if number < rounds:
             return names

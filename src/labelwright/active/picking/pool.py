@@ -1,4 +1,4 @@
-"""What a strategy is given, and what it gives back."""
+"""The `Pool` that each label kind supplies for picking, and what strategies take and give."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -24,6 +24,8 @@ RANDOM, DEFAULT = "random", "auto"
 
 @dataclass(frozen=True)
 class PickOptions:
+    """The options of `pick`, under the names of its flags."""
+
     budget: int = 50
     strategy: str | None = None
     seed: int = 0
@@ -40,7 +42,7 @@ class PickOptions:
 
 
 OWN_OPTIONS = ("sample", "boxes", "examples", "threshold", "window", "events")
-"""Those that only some strategies read. Giving one to any other is an error."""
+"""The options that only some strategies read. Giving one to any other is an error."""
 
 
 @dataclass(frozen=True)
@@ -115,26 +117,33 @@ Choose = Callable[[Pool, int, Generator], pl.DataFrame]
 
 @dataclass(frozen=True)
 class Strategy:
+    """A query strategy: its function, and how `pick` may use it."""
+
     choose: Choose
     gold: bool = False
     rechecks: bool = False
-    """It picks items that people have labelled, each at most once."""
+    """Whether it picks items that people have labelled, each at most once."""
     takes: tuple[str, ...] = ()
     """Those of OWN_OPTIONS that it reads from `pool.options`."""
     random_share: float = 0.0
     fills: bool = False
-    """What it leaves of the budget is drawn at random."""
+    """Whether what it leaves of the budget is drawn at random."""
 
 
 class NothingToRankBy(Exception):
-    """A strategy lacks what it ranks by, so far. The message says what, and the draw is random."""
+    """Raised by a strategy that lacks what it ranks by. Its picks are then drawn at random.
+
+    The message names what is lacking.
+    """
 
 
 def as_picks(items: pl.Series, how: str, probability: float = 1.0) -> pl.DataFrame:
+    """A table of PICKS, with how each item was chosen and its chance of being so."""
     return table(PICKS, {"item": items}, {"how": how, "probability": probability})
 
 
 def at_random(pool: Pool, budget: int, generator: Generator, how: str = RANDOM) -> pl.DataFrame:
+    """A simple random sample of the pool."""
     items = pool.items["item"]
     chosen = items.gather(generator.permutation(len(items))[:budget])
     return as_picks(chosen, how, len(chosen) / max(len(items), 1))
@@ -144,7 +153,10 @@ _MOST_TO_FIT = 20_000
 
 
 class Units(ABC):
-    """Each belongs to an item that is free or seen. Costly parts are computed when first read."""
+    """The things that a strategy ranks, as arrays: rows, whole images or single boxes.
+
+    Each belongs to an item that is free or seen. Costly arrays are computed when first read.
+    """
 
     pool: Pool
     items: pl.Series
@@ -159,12 +171,13 @@ class Units(ABC):
 
     @cached_property
     def seen(self) -> Bools:
+        """(U,) whether each unit's item has or awaits an answer."""
         return self.owners < 0
 
     @property
     @abstractmethod
     def features(self) -> Any:
-        """(U, D), finite, and scaled to rows of length about 1."""
+        """(U, D) feature vectors: finite, and scaled to a length of about 1."""
 
     def ranked(self, scores: Floats, budget: int, generator: Generator) -> pl.Series:
         """The items whose best unit scores highest."""
@@ -195,7 +208,7 @@ class Classified(Units):
     @property
     @abstractmethod
     def probabilities(self) -> Floats:
-        """(U, K), by the newest model."""
+        """(U, K) class probabilities, by the newest model."""
 
     @abstractmethod
     def gaps(self, threshold: float | None) -> Floats:
@@ -210,7 +223,10 @@ class Classified(Units):
         return self.features[rows], self.labels[rows]
 
     def refitted(self, member: str, *, balanced: bool = False) -> Floats:
-        """(U, K), by a model of the answers so far. `balanced` gives each class the same weight."""
+        """(U, K) class probabilities, by a model fitted to the answers so far.
+
+        `balanced` gives each class the same weight.
+        """
         from labelwright.methods.selection.members import beliefs, fit_member
 
         features, labels = self.training_data()

@@ -65,6 +65,8 @@ def like_the_examples(pool: Pool, budget: int, generator: Generator) -> pl.DataF
 
 
 def uncertain(name: str, method: str) -> Choose:
+    """Uncertainty sampling, by the score in `methods.selection` that `method` names."""
+
     def choose(pool: Pool, budget: int, generator: Generator) -> pl.DataFrame:
         units = pool.classified(budget, generator, with_features=False)
         scores = _method(method)(units.probabilities)
@@ -74,6 +76,8 @@ def uncertain(name: str, method: str) -> Choose:
 
 
 def by_committee(name: str, method: str) -> Choose:
+    """Query by committee, by the measure of disagreement that `method` names."""
+
     def choose(pool: Pool, budget: int, generator: Generator) -> pl.DataFrame:
         from labelwright.methods.selection.members import MEMBERS
 
@@ -85,6 +89,8 @@ def by_committee(name: str, method: str) -> Choose:
 
 
 def spread_out(name: str, method: str) -> Choose:
+    """Diversity sampling, by the chooser in `methods.selection` that `method` names."""
+
     def choose(pool: Pool, budget: int, generator: Generator) -> pl.DataFrame:
         units, pick = pool.embedded(budget, generator), _method(method)
         chosen = units.in_order(lambda n: pick(units.features, n, units.seen, generator), budget)
@@ -94,12 +100,14 @@ def spread_out(name: str, method: str) -> Choose:
 
 
 def in_sparse_places(pool: Pool, budget: int, generator: Generator) -> pl.DataFrame:
+    """The items farthest from their neighbours in feature space."""
     units = pool.embedded(budget, generator)
     scores = _method("sparsity")(units.features, seed=generator)
     return as_picks(units.ranked(scores, budget, generator), "sparsity")
 
 
 def near_the_plane(pool: Pool, budget: int, generator: Generator) -> pl.DataFrame:
+    """The items nearest the boundary of a linear SVM fitted to the answers."""
     from sklearn.svm import LinearSVC
 
     units = pool.classified(budget, generator, with_features=True)
@@ -109,6 +117,7 @@ def near_the_plane(pool: Pool, budget: int, generator: Generator) -> pl.DataFram
 
 
 def from_the_window(pool: Pool, budget: int, generator: Generator) -> pl.DataFrame:
+    """A random sample of the items whose scores lie near the threshold."""
     units, options = pool.classified(budget, generator, with_features=False), pool.options
     gaps = np.full(len(units.candidates), np.inf)
     np.minimum.at(gaps, units.owners[~units.seen], abs(units.gaps(options.threshold))[~units.seen])
@@ -118,6 +127,7 @@ def from_the_window(pool: Pool, budget: int, generator: Generator) -> pl.DataFra
 
 
 def by_gradients(pool: Pool, budget: int, generator: Generator) -> pl.DataFrame:
+    """BADGE: items whose loss gradients are both large and varied."""
     units, badge = pool.classified(budget, generator, with_features=True), _method("badge")
     arrays = {"probabilities": units.probabilities, "features": units.features, "seen": units.seen}
     chosen = units.in_order(lambda count: badge(budget=count, seed=generator, **arrays), budget)
@@ -125,7 +135,7 @@ def by_gradients(pool: Pool, budget: int, generator: Generator) -> pl.DataFrame:
 
 
 def _method(name: str) -> Any:
-    """Looked up late, since the methods import SciPy, which listing the strategies must not."""
+    """A function of `methods.selection`, imported late because SciPy is slow to load."""
     from labelwright.methods import selection
 
     return getattr(selection, name)

@@ -1,4 +1,4 @@
-"""More like these: the nearest neighbours of examples, to mine a rare or unseen class."""
+"""The examples of `--strategy similar` for images: a file, a name, one box or a class."""
 
 import re
 from pathlib import Path
@@ -25,7 +25,7 @@ _ONE_BOX = re.compile(r"(?P<image>.+):(?P<label>\d{1,9})")
 
 
 def embed_example(survey: Survey, example: str) -> tuple[Floats, pl.Series]:
-    """(E, D) embeddings, and the project's items that they are from."""
+    """One example's (E, D) embeddings, and the project's items that they are from."""
     pool, workspace = survey.pool, survey.pool.workspace
     path = Path(example).expanduser()
     if (entry := workspace.ontology().find(example)) and not path.is_file():

@@ -1,4 +1,4 @@
-"""Pick the frames where hindsight and the frame itself disagree, or those around given events."""
+"""Pick the frames where offline tracking and the detector disagree, or those around events."""
 
 from collections import defaultdict
 from pathlib import PurePosixPath
@@ -25,11 +25,13 @@ _MOST_LISTED = 5
 
 
 def is_all_tracked(pool: Pool) -> bool:
+    """Whether every item of the pool is a frame that the latest run tracked."""
     tracked = tracked_frames(current_run(pool.workspace))
     return bool(len(tracked)) and pool.items["item"].is_in(tracked.implode()).all()
 
 
 def by_offline_tracking(pool: Pool, budget: int, generator: np.random.Generator) -> pl.DataFrame:
+    """The `hindsight` strategy: frames where the tracks and the frame's own boxes disagree."""
     frames = _frames(pool)
     if not frames["doubt"].sum():
         raise NothingToRankBy("a clip on which `label` has left some doubt")
@@ -40,7 +42,7 @@ def by_offline_tracking(pool: Pool, budget: int, generator: np.random.Generator)
 
 
 def near_events(pool: Pool, budget: int, generator: np.random.Generator) -> pl.DataFrame:
-    """Each event's own frame first, and then the most doubtful frames around the events."""
+    """The `events` strategy: each event's own frame, then the most doubtful frames around it."""
     if pool.options.events is None:
         raise LabelwrightError("`events` needs a table of moments: --events FILE.")
     frames, events = _frames(pool), read_events(pool.options.events)
@@ -144,7 +146,7 @@ def _stretches(picked: pl.DataFrame) -> str:
 
 
 def _named(clip: str | None, names: list[str], place: str) -> str:
-    """By the sequence's name or its video's, in any case; a spreadsheet makes 1 of 0001."""
+    """The clip with this name, or this video's, in any case. A spreadsheet may make 1 of 0001."""
     if clip in names or (clip is None and len(names) == 1):
         return clip or names[0]
     by_key = defaultdict(list)

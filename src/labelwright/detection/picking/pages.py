@@ -1,4 +1,4 @@
-"""For pages: those that are badly read, or where the student and the rules disagree."""
+"""The default strategy for documents."""
 
 import numpy as np
 import polars as pl
@@ -20,6 +20,7 @@ _WORTH = {
 
 
 def doubtful_pages(pool: Pool, budget: int, generator: np.random.Generator) -> pl.DataFrame:
+    """The pages that were badly read, or where the student and the rules disagree."""
     run = current_run(pool.workspace)
     if run is None or not any(source.role == "reader" for source in run.sources):
         raise NothingToRankBy("a run of `label` with region rules")

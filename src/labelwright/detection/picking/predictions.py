@@ -1,4 +1,4 @@
-"""The boxes that the latest run and the newest student see, and what people said of them."""
+"""The boxes that machines predict, for picking, and what people's labels say of them."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -39,7 +39,7 @@ _STEPS = 25
 
 
 def newest_student(pool: Pool) -> Labeller | None:
-    """Of those that `train` made in this project and that know one of its classes."""
+    """The newest student that `train` made in this project and that knows one of its classes."""
     workspace = pool.workspace
     translate = translator(workspace.ontology(), pool.classes)
     # No labeller has a score for a class without a name, so they are ranked newest first.
@@ -54,11 +54,15 @@ def newest_student(pool: Pool) -> Labeller | None:
 
 
 def by_a_student(run: Run) -> bool:
+    """Whether a student was the run's detector."""
     return run.sources[0].family == StudentConfig.model_fields["model_type"].default
 
 
 def is_newer(pool: Pool, student: Labeller, run: Run | None) -> bool:
-    """Than the run's detector, which may be this student or one that a loop has yet to register."""
+    """Whether a student is newer than the run's detector.
+
+    That detector may be this student, or one that a loop has yet to register.
+    """
     if run is None or not by_a_student(run):
         return True
     detector = run.sources[0]
@@ -82,7 +86,7 @@ def by_run(pool: Pool, run: Run, items: pl.Series) -> pl.DataFrame:
 
 
 def by_student(pool: Pool, student: Labeller, items: pl.Series) -> pl.DataFrame:
-    """From the features that training cached. An image that cannot be read has no boxes."""
+    """PREDICTIONS of a student, from cached features. An unreadable image has no boxes."""
     workspace, found = pool.workspace, [PREDICTIONS.to_frame().cast({"class": pl.String})]
     key, predict = f"sightings-{student.revision}", None
     table = workspace.items.table().filter(pl.col("item").is_in(items.implode())).drop_nulls("path")
@@ -125,7 +129,7 @@ class _StudentPredictor:
 
 
 def class_numbers(pool: Pool, names: Iterable[str]) -> dict[str, int]:
-    """For those of a source's class names that are asked for."""
+    """The position in the pool's classes of each of a source's class names that is among them."""
     translate = translator(pool.workspace.ontology(), pool.classes)
     return {name: pool.classes.index(own[0]) for name in names if (own := translate(name))}
 
@@ -159,7 +163,7 @@ def outcomes(pool: Pool, boxes: pl.DataFrame, truth: Batch) -> Floats:
 
 
 def corrected(boxes: pl.DataFrame, outcome: Floats, n_classes: int) -> Floats:
-    """(B,) the scores, as the judged boxes say that they should be by class, level and size."""
+    """(B,) the scores, recalibrated by class, level and size on the boxes that people judged."""
     judged, classes = ~np.isnan(outcome), boxes["class"].to_numpy()
     prior, size = logit(boxes["score"].to_numpy()), np.log1p(area(corners(boxes)))
     shared = np.column_stack([np.ones(len(prior)), prior, size - size.sum() / max(len(size), 1)])

@@ -1,4 +1,4 @@
-"""Strategies that set two views side by side: two models, or an image and its mirror image."""
+"""Strategies that compare two predictions: two models', or an image's and its mirror image's."""
 
 import numpy as np
 import polars as pl
@@ -25,6 +25,7 @@ Boxes = tuple[Floats, Floats]
 
 
 def in_disagreement(pool: Pool, budget: int, generator: np.random.Generator) -> pl.DataFrame:
+    """The images on which the newest student and the sources' last run differ most."""
     from labelwright.methods.selection import box_disagreement, highest
 
     survey, workspace = Survey(pool, budget), pool.workspace
@@ -48,6 +49,7 @@ def in_disagreement(pool: Pool, budget: int, generator: np.random.Generator) -> 
 
 
 def unlike_the_mirror(pool: Pool, budget: int, generator: np.random.Generator) -> pl.DataFrame:
+    """The images whose detections change most when the image is mirrored."""
     from labelwright.methods.selection import by_picture, highest, mirror_score
 
     pool.require_pixels()

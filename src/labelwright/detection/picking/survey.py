@@ -21,6 +21,8 @@ _MOST_RANKED = 100_000
 
 
 class Survey:
+    """What one pick knows of the images: people's labels, and the newest predictions."""
+
     def __init__(self, pool: Pool, budget: int) -> None:
         self.pool, self._budget = pool, budget
         self.run, student = current_run(pool.workspace), predictions.newest_student(pool)
@@ -30,6 +32,7 @@ class Survey:
 
     @cached_property
     def truth(self) -> Batch:
+        """People's labels, without gold."""
         return human_truth(self.pool.workspace, self.pool.classes, self.pool.progress)
 
     @cached_property
@@ -71,16 +74,17 @@ class Survey:
         return self.shortlist if limited else self.ranked
 
     def boxes(self, items: pl.Series) -> pl.DataFrame:
-        """SIGHTINGS by the newest student, or else by the run as the answers correct it."""
+        """PREDICTIONS by the newest student, or else the current ones, recalibrated by answers."""
         if self.student:
             return predictions.by_student(self.pool, self.student, items)
         return self._from_labels(items)
 
     def outcomes(self, boxes: pl.DataFrame) -> Floats:
+        """(B,) people's verdict on each box: 1, 0, or NaN for none."""
         return predictions.outcomes(self.pool, boxes, narrowed(self.truth, self.seen))
 
     def merit(self, items: pl.Series, boxes: pl.DataFrame) -> Floats:
-        """(N,) what each image would teach for its cost."""
+        """(N,) each image's expected gain over the cost of reviewing it."""
         from labelwright.methods.selection.detection import gain_per_cost
 
         columns = (boxes["score"].to_numpy(), boxes["class"].to_numpy())

@@ -42,7 +42,7 @@ def file_embeddings(
 
 
 class ImageUnits(Units):
-    """Those that can be read, by their DINOv2 embeddings."""
+    """The readable images, as units with their DINOv2 embeddings."""
 
     def __init__(self, pool: Pool, candidates: pl.Series, seen: pl.Series) -> None:
         pool.require_pixels()
@@ -56,12 +56,15 @@ class ImageUnits(Units):
 
     @property
     def features(self) -> Floats:
+        """(U, D) each image's embedding."""
         return self._vectors
 
 
 class BoxUnits(Classified):
+    """The newest model's boxes, as units with class probabilities."""
+
     def __init__(self, survey: Survey, *, with_features: bool, everywhere: bool = False) -> None:
-        """Features cost a model call a box, so they are for each image's most doubtful boxes."""
+        """Features cost a model call a box, so only each image's most doubtful boxes get them."""
         self.pool, self._survey = survey.pool, survey
         self.n_classes = len(self.pool.classes) + 1
         costly = with_features and not everywhere
@@ -79,12 +82,14 @@ class BoxUnits(Classified):
 
     @cached_property
     def probabilities(self) -> Floats:
+        """(U, K + 1) each box's score for its class, and the rest for background."""
         from labelwright.methods.selection.detection import with_background
 
         classes, scores = (self._boxes[name].to_numpy() for name in ("class", "score"))
         return with_background(classes, scores, self.n_classes - 1)
 
     def gaps(self, threshold: float | None) -> Floats:
+        """(U,) each box's score less its class's threshold, or less the given one."""
         survey = self._survey
         if survey.student:
             own = survey.student.thresholds
@@ -97,6 +102,7 @@ class BoxUnits(Classified):
 
     @cached_property
     def features(self) -> Floats:
+        """(U, D) the embedding of each box's crop."""
         return np.nan_to_num(Crops(self.pool).of_boxes(self._boxes))
 
 
@@ -111,7 +117,7 @@ class Crops:
         self._width = checkpoint.config["hidden_size"]
 
     def of_boxes(self, boxes: pl.DataFrame) -> Floats:
-        """`boxes` has `item` and the corners. -> (B, D)."""
+        """(B, D) embeddings of boxes, given as `item` and the corners."""
         vectors = np.full((boxes.height, self._width), np.nan, np.float32)
         groups = boxes.with_row_index().partition_by("item", as_dict=True)
         for done, ((item,), own) in enumerate(groups.items(), 1):
@@ -121,6 +127,7 @@ class Crops:
         return vectors
 
     def of_file(self, path: Path) -> Floats:
+        """(1, D) the embedding of a whole image file, taken as one crop."""
         image = pictures.load(path)
         return self._embedder.embed(image, np.array([[0.0, 0.0, *image.size]]))
 

@@ -42,6 +42,7 @@ def add_synthetic(
     mapping: ClassMap | None,
     replacing: bool,
 ) -> AddResult:
+    """Copy a folder of synthetic pages into the project, apart from its real images."""
     name = name or re.sub(r"\W+", "-", folder.name).strip("-")[:80] or MARK
     check_name(name)
     check_free(workspace, name, as_text(folder), replacing, "--replace")
@@ -80,7 +81,10 @@ def add_synthetic(
 def check_free(
     workspace: Workspace, name: str, origin: str | None, replacing: bool, flag: str
 ) -> None:
-    """A set gives way unasked only to one from the same place, which can make it again."""
+    """Refuse a name that is taken.
+
+    A set from the same place is replaced without asking, as that place can make it again.
+    """
     if name in [stored.record.name for stored in workspace.datasets.all()]:
         raise LabelwrightError(f"The project has a dataset named {name!r}. Choose another --name.")
     earlier = workspace.synthetic.find(name)
@@ -94,6 +98,7 @@ def check_free(
 def keep(
     workspace: Workspace, name: str, dataset: BoxDataset, pages: Path, origin: str | None
 ) -> Path:
+    """Store a set of synthetic pages in the project, and give its folder."""
     record = SyntheticRecord(
         name=name,
         classes=dataset.classes,

@@ -1,4 +1,4 @@
-"""Turn the options of `synth` into a press, refusing bad ones before any page is rendered."""
+"""Turn the options of `synth` into a page renderer, refusing bad ones before any page is made."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -20,6 +20,8 @@ _DPI_RANGE = (50, 400)
 
 @dataclass(frozen=True)
 class SynthOptions:
+    """The options of `synth`, under the names of its flags."""
+
     pages: int
     seed: int
     classes: Names | None
@@ -37,6 +39,7 @@ class SynthOptions:
 
 
 def make_press(options: SynthOptions) -> Press:
+    """The page renderer that these options describe."""
     _check(options)
     layouts = _chosen("layout", options.layouts, LAYOUTS)
     degradations = _chosen("degradation", options.degradations, [*DEGRADATIONS, "none"])
@@ -58,7 +61,7 @@ def make_press(options: SynthOptions) -> Press:
 
 
 def chosen_classes(options: SynthOptions, ontology: Ontology) -> list[str]:
-    """Those named; else the project's that can be rendered; else, with no classes there, all."""
+    """The classes to label: those named, else the project's that can be rendered, else all."""
     renderable = list(dict.fromkeys([WORD, *FIELDS, *options.values]))
     if options.classes is None and not ontology.classes:
         return renderable
@@ -81,7 +84,7 @@ def matched(
     notes: list[str],
     progress: Progress,
 ) -> Press:
-    """With the wear of a sample of the scans at `options.like`. Gold is never among them."""
+    """The renderer, set to the wear of a sample of the scans at `options.like`, never gold."""
     from labelwright.synth.matching import Matcher, scanned_dpi
 
     scans, passed_over = [], 0
@@ -115,6 +118,7 @@ def matched(
 
 
 def described(characters: Sequence[str]) -> str:
+    """Characters as a message lists them, each with its code point."""
     return listed((f"{c} (U+{ord(c):04X})" if len(c) == 1 else repr(c) for c in characters), 6)
 
 

@@ -35,6 +35,8 @@ from labelwright.synth.printing import Printed, print_pages
 
 @dataclass(frozen=True)
 class SynthResult:
+    """The result of `synth`: where the pages are, and how they were rendered."""
+
     name: str | None
     """The set's name in the project; None where it was written to a folder."""
     out: str
@@ -57,6 +59,7 @@ class SynthResult:
 
 
 def into_project(workspace: Workspace, options: SynthOptions, progress: Progress) -> SynthResult:
+    """Render pages into the project, as a named synthetic set."""
     started, name = time.monotonic(), options.name or f"synthetic-{options.seed}"
     if options.format:
         raise LabelwrightError("--format is for pages that go to a folder. Give one as OUT.")
@@ -74,7 +77,10 @@ def into_project(workspace: Workspace, options: SynthOptions, progress: Progress
 def into_folder(
     workspace: Workspace | None, out: Path, options: SynthOptions, progress: Progress
 ) -> SynthResult:
-    """A project, if there is one, gives its classes and keeps its gold from being matched."""
+    """Render pages into a folder of their own, in an export format.
+
+    A project, if there is one, gives its classes and keeps its gold from being matched.
+    """
     started, format = time.monotonic(), (options.format or "coco").lower()
     if options.name:
         raise LabelwrightError("--name is for pages that go into the project. Leave out OUT.")

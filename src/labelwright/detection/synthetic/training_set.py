@@ -1,4 +1,4 @@
-"""What a student for pages learns from, and what is held back to score it on."""
+"""The synthetic pages that a student trains on, and those held out to score it."""
 
 from dataclasses import dataclass, replace
 
@@ -25,12 +25,15 @@ MOST_PAGES = 20
 
 @dataclass(frozen=True)
 class Synthetic:
+    """Some sets of synthetic pages, split for training and scoring."""
+
     names: list[str]
     training: BoxDataset
     held_out: BoxDataset
 
 
 def chosen_sets(workspace: Workspace, scope: Scope) -> list[SyntheticRecord]:
+    """The project's synthetic sets that lie within `scope`."""
     if scope.only:
         check_choice("value for --only", scope.only, (*ORIGINS, SYNTHETIC))
     records = workspace.synthetic.all() if scope.only in (None, SYNTHETIC) else []
@@ -44,6 +47,7 @@ def chosen_sets(workspace: Workspace, scope: Scope) -> list[SyntheticRecord]:
 
 
 def synthetic_pages(workspace: Workspace, scope: Scope) -> Synthetic | None:
+    """The synthetic pages within `scope`, under the project's class names, or None."""
     from labelwright.training.targets import with_classes
 
     if not (records := chosen_sets(workspace, scope)):
@@ -67,7 +71,7 @@ def synthetic_pages(workspace: Workspace, scope: Scope) -> Synthetic | None:
 
 
 def real_scope(workspace: Workspace, scope: Scope) -> Scope | None:
-    """Without the datasets and classes that only synthetic pages have."""
+    """The scope without the datasets and classes that only synthetic pages have, or None."""
     ontology, records = workspace.ontology(), workspace.synthetic.all()
     datasets, classes = scope.datasets, scope.classes
     if datasets is not None:

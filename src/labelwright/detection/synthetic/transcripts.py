@@ -1,4 +1,4 @@
-"""Which classes a student for pages reads and does not see, and the text that it reads them in."""
+"""The classes that a student for pages learns from text, and the text of each page."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -27,7 +27,7 @@ _MOST_A_PAGE = 50
 
 
 def field_classes(datasets: Sequence[BoxDataset], ontology: Ontology) -> list[str]:
-    """Those whose boxes mostly carry text, words apart. A logo or a signature has none."""
+    """The classes whose boxes mostly carry text, other than words. A logo has none."""
     has_text = pl.col("text").is_not_null().mean() >= 0.5
     is_sparse = pl.len() <= _MOST_A_PAGE * pl.col("image").n_unique()
     names: set[str] = set()
@@ -38,13 +38,17 @@ def field_classes(datasets: Sequence[BoxDataset], ontology: Ontology) -> list[st
 
 
 class Transcripts:
-    """A synthetic page says what was printed on it. OCR reads any other once, as for `label`."""
+    """A reader of each page's text.
+
+    A synthetic page records what was printed on it. OCR reads any other once, as for `label`.
+    """
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._items = dict(workspace.items.table().select("path", "item").iter_rows())
 
     def __call__(self, path: Path) -> Page:
+        """The text of the page in this file."""
         if (item := self._items.get(as_text(path))) is None:
             if words := printed_words(path):
                 return assemble(as_pieces(*words))

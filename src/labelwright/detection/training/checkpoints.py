@@ -11,7 +11,7 @@ from labelwright.methods.scoring import PrecisionRecall
 
 @dataclass(frozen=True)
 class PageMetrics(PrecisionRecall):
-    """At IoU 0.5, and all but AP50 at score 0.4."""
+    """A student's scores on some pages: at IoU 0.5, and all but AP50 at score 0.4."""
 
     pages: int
     ap50: float | None
@@ -20,6 +20,8 @@ class PageMetrics(PrecisionRecall):
 
 @dataclass(frozen=True)
 class CheckpointScores:
+    """One checkpoint's scores on synthetic, real and gold pages."""
+
     step: int
     synthetic_share: float
     """Of the crops since the checkpoint before."""

@@ -38,6 +38,8 @@ REPORT_NAME = "labelwright-comparison.html"
 
 @dataclass(frozen=True)
 class LabelSetScore:
+    """The scores of the students trained on one label set."""
+
     name: str
     pictures: int
     boxes: int
@@ -53,6 +55,8 @@ class LabelSetScore:
 
 @dataclass(frozen=True)
 class CompareResult:
+    """The result of `train --compare`."""
+
     sets: list[LabelSetScore]
     scored_on: str
     scored_pictures: int
@@ -90,6 +94,8 @@ LABEL_SETS = {
 
 @dataclass(frozen=True)
 class CompareOptions:
+    """The label sets and thresholds to compare, and the seeds to train each with."""
+
     sets: Names | None = None
     thresholds: Sequence[float] = ()
     seeds: Sequence[int] = (0, 1, 2)
@@ -103,6 +109,7 @@ def compare_sets(
     options: CompareOptions,
     progress: Progress,
 ) -> CompareResult:
+    """Train students on each label set, score them on gold or validation, and write a report."""
     started = time.monotonic()
     _check(options)
     remedy = "Run `train` with --only or --datasets for each set of labels."

@@ -73,7 +73,7 @@ def as_truth(dataset: BoxDataset, items: pl.Series) -> Batch:
 
 
 def ap50(found: Batch | None, truth: Batch, units: Callable[[Batch], Ints]) -> Metrics | None:
-    """The mean over the classes that have an object. `units` numbers a batch's groups."""
+    """The mean AP50 over the classes that have an object. `units` numbers a batch's groups."""
     from scipy.special import stdtrit
 
     truth = narrowed(truth, truth.items.filter((truth.coverage == FULL).any(axis=1)))

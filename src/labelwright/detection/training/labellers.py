@@ -35,11 +35,14 @@ _IMAGES_TO_TIME = 3
 
 @dataclass(frozen=True)
 class Registry:
+    """The project's labellers, by task."""
+
     tasks: dict[str, list[Labeller]]
     """For each task, the labellers that know any of its classes, best first."""
 
 
 def registry(workspace: Workspace) -> Registry:
+    """The labellers that can serve each task, ranked by their AP50 on gold."""
     ontology, ranked = workspace.ontology(), workspace.labellers.ranked()
 
     def score(labeller: Labeller, classes: list[str]) -> float:
@@ -65,7 +68,10 @@ def add_labeller(
     threshold: Thresholds | None,
     progress: Progress,
 ) -> Labeller:
-    """Registering a name again measures it afresh, and keeps the user's thresholds."""
+    """Register a model, with its threshold tuned on human labels and its score on gold.
+
+    Registering a name again measures it afresh, and keeps the user's thresholds.
+    """
     if classes is not None:
         adopt_classes(workspace, class_names(classes), None)
     ontology = workspace.ontology()
@@ -110,8 +116,11 @@ def describe(
     tuned_on: str | None,
     gold: Comparison | None,
 ) -> Labeller:
-    """Gold gives the score and nothing else. One threshold serves all classes: with the few
-    images at hand, one for each class fits noise."""
+    """A model's entry for the registry: its tuned threshold, its speed and its score on gold.
+
+    Gold gives the score and nothing else. One threshold serves all classes, as with so few images
+    one for each class would fit noise.
+    """
     threshold = None
     if tuning:
         judged = tuning.by_class.values()
@@ -141,7 +150,7 @@ def describe(
 
 
 def set_threshold(workspace: Workspace, name: str, threshold: Thresholds | None) -> Labeller:
-    """None goes back to the tuned threshold."""
+    """Set a labeller's thresholds by hand. None goes back to the tuned one."""
     labeller = workspace.labellers.get(name)
     given = _by_class(threshold, list(labeller.classes), workspace.ontology())
     labeller = labeller.model_copy(

@@ -35,6 +35,8 @@ class TrainOptions:
 
 @dataclass(frozen=True)
 class TrainResult:
+    """The result of `train` for boxes: the student, what it was trained on, and its scores."""
+
     labeller: str
     """Its name in the registry."""
     folder: str
@@ -57,6 +59,7 @@ class TrainResult:
 
 
 def check_options(workspace: Workspace, options: TrainOptions) -> None:
+    """Refuse bad options before any work is done."""
     check_choice("value for --gaps", options.gaps, GAP_METHODS)
     check_choice("value for --unresolved", options.unresolved, UNRESOLVED_METHODS)
     if options.seed < 0:
@@ -70,7 +73,10 @@ def check_options(workspace: Workspace, options: TrainOptions) -> None:
 
 
 def student_settings(kind: type[Settings], **chosen: object) -> Settings:
-    """Epochs that the user gives are taken as they are, with no floor on the steps."""
+    """A student model's settings, with the options that the user gave.
+
+    Epochs that the user gives are taken as they are, with no floor on the steps.
+    """
     values = {key: value for key, value in chosen.items() if value is not None}
     try:
         return kind.model_validate(values | ({"min_steps": 1} if "epochs" in values else {}))

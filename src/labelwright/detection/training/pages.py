@@ -56,6 +56,8 @@ _FEWEST_GROUPS_TO_SPLIT = 5
 
 @dataclass(frozen=True)
 class PagesTrained(TrainResult):
+    """The result of `train` for pages, with each checkpoint's scores."""
+
     f1: float | None
     """At score 0.4, on the same pages as `ap50`."""
     synthetic_pages: int
@@ -68,7 +70,11 @@ class PagesTrained(TrainResult):
 
 
 def is_for_pages(workspace: Workspace, scope: Scope, model: str | None) -> bool:
-    """Unless told: in a project with region rules, or where synthetic pages have its classes."""
+    """Whether to train the student for pages, and not the one for photos.
+
+    Unless `model` says which, it is so in a project with region rules, or where synthetic pages
+    have the project's classes.
+    """
     if model:
         check_choice("--model for boxes", model, MODELS)
         return model == "pages"

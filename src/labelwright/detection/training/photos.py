@@ -49,6 +49,7 @@ class PhotoModel(StudentModel):
 
     @cached_property
     def features(self) -> "FeatureCache":
+        """The cache of each image's backbone features."""
         from labelwright.training import Backbone, FeatureCache
 
         return FeatureCache(
@@ -104,7 +105,7 @@ class PhotoModel(StudentModel):
         return eval_set.as_predictions(boxes)
 
     def save_head(self, student: "Student", path: Path) -> None:
-        """Only the head, which is a thirtieth of a student."""
+        """Write only a student's head, which is a thirtieth of its size."""
         from safetensors.torch import save_file
 
         weights = {name: one.contiguous() for name, one in student.head.state_dict().items()}
@@ -114,6 +115,7 @@ class PhotoModel(StudentModel):
             save_file(weights, draft, about)
 
     def load_head(self, path: Path) -> "Student | None":
+        """The student whose head `save_head` wrote, or None if the file is gone."""
         from safetensors import safe_open
         from safetensors.torch import load_file
 

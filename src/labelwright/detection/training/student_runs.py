@@ -24,7 +24,7 @@ MOST_IMAGES = 2_000
 
 
 def save_student(workspace: Workspace, student: "BaseStudent", folder: Path) -> str:
-    """Save it inside the project, and give the name by which it is opened as a detector."""
+    """Save a student inside the project, and give the name by which it opens as a detector."""
     student.save(folder)
     return as_text(folder.relative_to(workspace.root).as_posix())
 
@@ -36,7 +36,10 @@ def student_run(
     model: str,
     progress: Progress,
 ) -> Run:
-    """Over every image. The user's thresholds were set for another model, and are not used."""
+    """A run of the student over every image.
+
+    The user's thresholds were set for another model, and are not used.
+    """
     ontology, given = workspace.ontology(), workspace.file.settings.policy
     policy = Policy(accept=given.accept, precision=given.precision)
     job = labeller_job(workspace, ontology, model, list(student.classes), policy)
@@ -48,7 +51,7 @@ def student_run(
 def _cache_predictions(
     workspace: Workspace, photos: PhotoModel, student: "Student", model: str, progress: Progress
 ) -> None:
-    """From the cached features, so that each new student runs only its head, and no backbone."""
+    """Fill the detector's cache from the cached features, so that no backbone runs again."""
     checkpoint, ontology = locate(model, workspace.root), workspace.ontology()
     detector = StudentDetector(checkpoint, [ontology.get(n) for n in student.classes], Runtime())
     source = TiledDetector("detector", checkpoint, detector, workspace.file.settings.tiling)

@@ -178,12 +178,14 @@ class BoxTrainer:
         return other
 
     def items(self) -> pl.DataFrame:
+        """Every found image but gold. Columns: item, group, and human."""
         images = self.workspace.items.table().drop_nulls("path")
         images = images.filter(~pl.col("item").is_in(gold_items(self.workspace).implode()))
         labelled = self._people().examined.implode()
         return images.select("item", "group", human=pl.col("item").is_in(labelled))
 
     def is_student_run(self, run: Run) -> bool:
+        """Whether a student was the run's detector."""
         return bool(run.sources[0].family == STUDENT_FAMILY)
 
     def fit_round(self, plan: TrainingPlan) -> TrainedModel:
@@ -223,7 +225,7 @@ class BoxTrainer:
         return ap50(self._predict(model, truth), truth, self._groups)
 
     def differences(self, model: "Student", run: Run) -> pl.DataFrame:
-        """An image's difference is the count of boxes that only one of them has."""
+        """For each unlabelled image, the number of boxes that only the student or the run has."""
         current = self._batch(run, self._unlabelled().sort().head(MOST_IMAGES))
         current = replace(current, boxes=current.boxes.filter("keep"))
         new = self._predict(model, current)
@@ -234,6 +236,7 @@ class BoxTrainer:
         return pl.DataFrame({"item": both.items, "difference": extra + theirs - shared})
 
     def scores(self, run: Run) -> Floats:
+        """The scores of the run's boxes on images that nobody has labelled."""
         return self._batch(run, self._unlabelled()).boxes["score"].to_numpy()
 
     def save(self, model: "Student", path: Path) -> None:
@@ -245,6 +248,7 @@ class BoxTrainer:
         return self._photos.load_head(path)
 
     def promote(self, model: "Student", items: pl.Series, folder: Path) -> Run | None:
+        """Seal the student's boxes as the latest run, unless that would lose tracks or a class."""
         latest = self.workspace.runs.latest()
         # A student's run would lose the tracks that the sources' has.
         is_tracked = latest and latest.manifest.get("tracking")
