@@ -148,7 +148,7 @@ def test_a_mirror_that_sees_the_same_scores_nothing_and_an_empty_image_is_not_la
     assert scores[0] == pytest.approx(0, abs=1e-9)
     assert scores[1] == pytest.approx(np.log(2) * 0.4 * np.log(9) / 2, rel=0.06)
     assert scores[2] > scores[1]
-    assert selection.by_picture(np.array(scores), np.arange(3), 4)[3] == scores[1]
+    assert selection.by_image(np.array(scores), np.arange(3), 4)[3] == scores[1]
     assert selection.box_disagreement(box, sure, box, sure) == 0
     assert selection.box_disagreement(box, sure, mirrored, sure) == pytest.approx(1.8 / 2.8)
 

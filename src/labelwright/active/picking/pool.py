@@ -181,10 +181,10 @@ class Units(ABC):
 
     def ranked(self, scores: Floats, budget: int, generator: Generator) -> pl.Series:
         """The items whose best unit scores highest."""
-        from labelwright.methods.selection import by_picture, highest
+        from labelwright.methods.selection import by_image, highest
 
         free = ~self.seen
-        best = by_picture(scores[free], self.owners[free], len(self.candidates))
+        best = by_image(scores[free], self.owners[free], len(self.candidates))
         return self.candidates.gather(highest(best, budget, seed=generator))
 
     def in_order(self, choose: Callable[[int], Ints], budget: int) -> pl.Series:

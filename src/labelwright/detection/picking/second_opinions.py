@@ -50,7 +50,7 @@ def in_disagreement(pool: Pool, budget: int, generator: np.random.Generator) -> 
 
 def unlike_the_mirror(pool: Pool, budget: int, generator: np.random.Generator) -> pl.DataFrame:
     """The images whose detections change most when the image is mirrored."""
-    from labelwright.methods.selection import by_picture, highest, mirror_score
+    from labelwright.methods.selection import by_image, highest, mirror_score
 
     pool.require_pixels()
     survey = Survey(pool, budget)
@@ -65,7 +65,7 @@ def unlike_the_mirror(pool: Pool, budget: int, generator: np.random.Generator) -
             scores[row] = -1
         pool.progress("Detecting in mirrored images", row + 1, len(items))
     found = np.flatnonzero(~np.isnan(scores))
-    best = highest(by_picture(scores[found], found, len(items)), budget, seed=generator)
+    best = highest(by_image(scores[found], found, len(items)), budget, seed=generator)
     return as_picks(items.gather(best), "mirror")
 
 

@@ -1,6 +1,5 @@
 """The `suspects` strategy for boxes: images whose human labels a model disagrees with."""
 
-from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -11,11 +10,10 @@ from labelwright.active.picking.strategies import suspect_picks
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.policy import Policy
 from labelwright.detection.audit.suspects import rank_suspects
-from labelwright.detection.documents.steps import document_job
 from labelwright.detection.imports.plan import find_imports
 from labelwright.detection.imports.step import ImportDetections
 from labelwright.detection.labels.truth import human_truth
-from labelwright.detection.pipelines import photo_job
+from labelwright.detection.pipelines import document_job, photo_job
 from labelwright.detection.steps.decide import run_box_steps
 from labelwright.detection.steps.presets import choose
 from labelwright.store.current_run import current_run
@@ -81,10 +79,8 @@ def _predict(pool: Pool, images: pl.DataFrame) -> Run:
     """A run of the project's own models, which `label` finds cached. It changes no label."""
     workspace = pool.workspace
     settings, ontology = workspace.file.settings, workspace.ontology()
-    _, models, placement = choose(settings)
     registered = {labeller.name: labeller.model for labeller in workspace.labellers.ranked()}
-    detector = registered.get(models.detector, models.detector)
-    models = replace(models, detector=detector, verifier=None)
+    _, models, placement = choose(settings, registered)
     make_job = document_job if settings.regions else photo_job
     classes = [ontology.get(name) for name in pool.classes]
     job = make_job(workspace, models, placement, ontology, classes, Policy())

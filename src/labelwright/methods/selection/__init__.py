@@ -7,7 +7,7 @@ returns distinct rows, best first: `budget` of them, or all that are not `seen`.
 from labelwright.methods.selection.coverage import coverage, doubtful_coverage
 from labelwright.methods.selection.detection import (
     box_disagreement,
-    by_picture,
+    by_image,
     inconsistency,
     mirror_score,
 )
@@ -28,7 +28,7 @@ from labelwright.methods.selection.uncertainty import (
 __all__ = [
     "badge",
     "box_disagreement",
-    "by_picture",
+    "by_image",
     "coverage",
     "disagreement",
     "doubtful_coverage",

@@ -22,13 +22,13 @@ def with_background(classes: Ints, scores: Floats, n_classes: int) -> Floats:
     return probabilities
 
 
-def by_picture(scores: Floats, pictures: Ints, n_images: int) -> Floats:
+def by_image(scores: Floats, images: Ints, n_images: int) -> Floats:
     """Each image's highest box score. (B,), (B,) -> (N,).
 
     An image with no box gets the median, since the model may have missed everything in it.
     """
     best = np.full(n_images, np.nan)
-    np.fmax.at(best, pictures, scores)
+    np.fmax.at(best, images, scores)
     empty = np.isnan(best)
     return np.where(empty, 0 if empty.all() else np.median(best[~empty]), best)
 
@@ -57,7 +57,7 @@ def mirror_score(
 ) -> float:
     """An image's highest box entropy times its highest inconsistency with its mirror image.
 
-    `mirrored` are in the mirror's own pixels. NaN where neither has a box, for `by_picture`.
+    `mirrored` are in the mirror's own pixels. NaN where neither has a box, for `by_image`.
     """
     if not len(boxes) + len(mirrored):
         return float("nan")
@@ -84,7 +84,7 @@ def box_disagreement(
 
 
 def gain_per_cost(
-    chances: Floats, classes: Ints, pictures: Ints, n_images: int, labelled: Ints
+    chances: Floats, classes: Ints, images: Ints, n_images: int, labelled: Ints
 ) -> Floats:
     """The gain from checking each image, over the effort. (B,) three times -> (N,).
 
@@ -93,12 +93,10 @@ def gain_per_cost(
     as it may have to be drawn. An image with no box keeps a small share of the mean gain.
     """
     doubt = 4 * chances * (1 - chances)
-    pairs, pair = np.unique(
-        pictures.astype(np.int64) * len(labelled) + classes, return_inverse=True
-    )
+    pairs, pair = np.unique(images.astype(np.int64) * len(labelled) + classes, return_inverse=True)
     news = np.bincount(pair, doubt + _BLIND_SPOTS * chances)
     gains = np.log1p(news / (labelled[pairs % len(labelled)] + _BOXES_TAKEN_AS_KNOWN))
     gain = np.bincount(pairs // len(labelled), gains, n_images)
-    effort = np.bincount(pictures, chances + (_COST_OF_DRAWING - 1) * doubt / 4, n_images)
+    effort = np.bincount(images, chances + (_COST_OF_DRAWING - 1) * doubt / 4, n_images)
     floor = _BLIND_SPOTS * (gain.sum() / max(n_images, 1) or 1)
     return (gain + floor) / (_COST_OF_LOOKING + effort)
