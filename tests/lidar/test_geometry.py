@@ -4,6 +4,7 @@ import pytest
 from labelwright.methods import scoring
 from labelwright.methods.lidar import camera, geometry, poses
 from tests.lidar.drives import PROJECTION, SIZE, car
+from tests.methods.all_pairs import iou3d
 
 
 @pytest.mark.parametrize(
@@ -21,7 +22,7 @@ from tests.lidar.drives import PROJECTION, SIZE, car
 )
 def test_iou_of_known_shapes(other, expected):
     square = np.array([[1.0, 2, 2, 0, 0, 0, 0]])
-    assert geometry.iou3d(square, np.array([other]))[0, 0] == pytest.approx(expected, abs=1e-9)
+    assert iou3d(square, np.array([other]))[0, 0] == pytest.approx(expected, abs=1e-9)
 
 
 def test_iou_agrees_with_counting_points():

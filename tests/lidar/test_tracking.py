@@ -3,10 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from labelwright.methods.lidar.geometry import iou3d, paired_iou3d, wrapped
+from labelwright.methods.lidar.geometry import paired_iou3d, wrapped
 from labelwright.methods.lidar.hindsight import Drive, track
 from tests.lidar import drives
 from tests.lidar.drives import PROJECTION, car, clip, detected, true_boxes
+from tests.methods.all_pairs import iou3d
 
 
 def kept(tracks):

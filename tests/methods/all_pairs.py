@@ -3,8 +3,14 @@
 import numpy as np
 
 from labelwright.core.boxes import inside, iou
-from labelwright.methods.lidar.geometry import iou3d
+from labelwright.methods.lidar.geometry import paired_iou3d
 from labelwright.methods.scoring import IGNORED, RIGHT, WRONG
+
+
+def iou3d(first, second):
+    """Of every pair. (N, 7), (M, 7) -> (N, M)."""
+    pairs = np.repeat(first, len(second), axis=0), np.tile(second, (len(first), 1))
+    return paired_iou3d(*pairs).reshape(len(first), len(second))
 
 
 def match(boxes, truth, ignored, overlaps, matching="iou"):

@@ -5,7 +5,7 @@ import pytest
 
 from labelwright.core.boxes import iou
 from labelwright.methods import overlaps, scoring
-from labelwright.methods.matching import OVERLAPS, greedy_partners
+from labelwright.methods.matching import OVERLAPS, greedy, greedy_partners
 from tests.methods import all_pairs
 
 
@@ -64,3 +64,13 @@ def test_a_crowded_image_is_scored_as_by_the_full_table(matching):
     assert (
         outcome == all_pairs.match(boxes, truth[~ignored], truth[ignored], levels, matching)
     ).all()
+
+
+def test_greedy_takes_each_pair_whose_rows_are_still_free():
+    first, second = np.random.default_rng(0).integers(40, size=(2, 300))
+    expected, used = [], set()
+    for ours, theirs in zip(first, second, strict=True):
+        expected.append(used.isdisjoint(rows := {("first", ours), ("second", theirs)}))
+        used |= rows if expected[-1] else set()
+    assert greedy(first, second).tolist() == expected
+    assert not len(greedy(first[:0], second[:0]))

@@ -4,7 +4,12 @@ import numpy as np
 import polars as pl
 import pytest
 
-from labelwright.methods.splitting import split_groups, split_stratified
+from labelwright.methods.splitting import (
+    is_held_out,
+    is_held_out_row,
+    split_groups,
+    split_stratified,
+)
 
 SHARES = {"val": 0.2, "test": 0.1}
 
@@ -68,3 +73,9 @@ def test_declared_splits_stand_and_count_towards_a_class():
 def test_no_split_is_emptied_for_the_sake_of_a_class(count):
     splits = split([[f"class {n}"] for n in range(count)])
     assert set(splits) == set(["train", "val", "test"][:count])
+
+
+def test_held_out_groups_keep_their_stored_sides():
+    groups = "abcdefghij"
+    assert "".join(filter(is_held_out, groups)) == "abcefghij"
+    assert "".join(filter(is_held_out_row, groups)) == "defg"

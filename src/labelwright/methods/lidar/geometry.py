@@ -82,12 +82,6 @@ def paired_iou3d(first: Floats, second: Floats) -> Floats:
     return overlap
 
 
-def iou3d(first: Floats, second: Floats) -> Floats:
-    """Intersection over union of every pair. (N, 7), (M, 7) -> (N, M)."""
-    pairs = np.repeat(first, len(second), axis=0), np.tile(second, (len(first), 1))
-    return paired_iou3d(*pairs).reshape(len(first), len(second))
-
-
 def _shared_ground(first: Floats, second: Floats) -> Floats:
     """The shared area: the first footprint, pressed into the second, encloses just that.
 
