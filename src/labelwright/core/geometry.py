@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 import numpy as np
 import polars as pl
+from polars.datatypes import DataTypeClass
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ def scaled(
     return columns
 
 
-def value_type(dtype: pl.DataType | type[pl.DataType]) -> Any:
+def value_type(dtype: pl.DataType | DataTypeClass) -> Any:
     """The Python type of one value. Lists become tuples, so that a mark stays hashable."""
     if isinstance(dtype, pl.List | pl.Array):
         return tuple.__class_getitem__((value_type(dtype.inner), ...))

@@ -105,9 +105,9 @@ def _in_kitti_regions(boxes: Floats, regions: Floats, groups: Groups) -> Pairs:
     """A region with a 3D box excuses by volume; one without, any box that lies mostly in it."""
     flat = _share_inside(boxes[:, :4], regions[:, :4], groups)
     flat = flat.where(np.isnan(regions[flat.second, 4]) & (flat.iou > _IN_DONT_CARE))
-    flat = flat._replace(iou=np.ones(len(flat.first)))
     solid = _iou3d_pairs(boxes, regions, 0, groups)
-    return Pairs(*map(np.concatenate, zip(flat, solid, strict=True)))
+    excuse = np.append(np.ones(len(flat.first)), solid.iou)
+    return Pairs(np.append(flat.first, solid.first), np.append(flat.second, solid.second), excuse)
 
 
 IOU = Overlap(corners, _iou_pairs, _share_inside)

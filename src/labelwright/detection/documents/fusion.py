@@ -220,7 +220,7 @@ class FieldFusion:
             if answer := outcome.outputs.get(source):
                 own = np.flatnonzero(answer.found.classes == column)
                 rows.append((source, own))
-                texts += [answer.columns["text"][row] for row in own]
+                texts += [answer.columns["text"][int(row)] for row in own]
                 boxes.append(answer.found.boxes[own])
                 scores.append(answer.found.scores[own])
                 givers.append(np.full(len(own), number))
