@@ -12,7 +12,7 @@ from labelwright import LabelwrightError
 from labelwright.core.ontology import ObjectClass
 from labelwright.pipeline.devices import choose_devices
 from labelwright.sources.batching import Batcher, turn_on
-from labelwright.sources.half_precision import infer
+from labelwright.sources.loading import infer
 from labelwright.sources.protocol import Runtime
 from labelwright.sources.registry import open_detector
 from tests.sources.tiny_detectors import BUILDERS, CLOSED_SET, picture

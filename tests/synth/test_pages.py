@@ -9,8 +9,7 @@ from labelwright.core.errors import LabelwrightError
 from labelwright.synth import Corpus, FontBook, Press, Wear, degrade
 from labelwright.synth import fonts as font_files
 from labelwright.synth.chance import RandomDraws
-from labelwright.synth.matching import Matcher
-from labelwright.synth.measuring import jpeg_quality
+from labelwright.synth.matching import Matcher, jpeg_quality
 
 
 @pytest.fixture(scope="module")

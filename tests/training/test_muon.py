@@ -1,6 +1,6 @@
 import torch
 
-from labelwright.training.muon import orthogonalised
+from labelwright.training.optimiser import orthogonalised
 
 
 def test_singular_values_are_evened_out_and_directions_kept():

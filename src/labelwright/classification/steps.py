@@ -9,6 +9,7 @@ import polars as pl
 
 from labelwright.classification import diagnostics
 from labelwright.classification.contents import run_labels, tables, with_ids
+from labelwright.classification.features import FeatureChoice, Features
 from labelwright.classification.labels import (
     CLASS_REMOVED,
     FAILED,
@@ -19,18 +20,19 @@ from labelwright.classification.labels import (
     without_label,
 )
 from labelwright.classification.roles import Roles
-from labelwright.classification.similarity import similarity_of
 from labelwright.classification.student import RowStudent
 from labelwright.classification.voting import Poll, take_poll
-from labelwright.core.arrays import Floats
+from labelwright.core.arrays import Bools, Floats
 from labelwright.core.class_names import NO_CLASS, ClassNames
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.labels import ACCEPTED, UNRESOLVED
 from labelwright.core.manifest import ClassificationManifest
+from labelwright.core.progress import Progress
 from labelwright.methods.certification import certify
 from labelwright.pipeline.runner import RunDraft
 from labelwright.sources.rows.protocol import RowSource
 from labelwright.store.runs import Run
+from labelwright.store.workspace import Workspace
 
 RowDraft = RunDraft[ClassificationManifest]
 _MOST_FAILURES_LISTED = 1_000
@@ -241,3 +243,40 @@ def _failures(poll: Poll, rows: pl.DataFrame) -> list[dict[str, str]]:
         {"id": rows["id"][row], "source": poll.cards[source].name, "reason": reason}
         for row, source, _, reason in poll.failures.sort("row").head(_MOST_FAILURES_LISTED).rows()
     ]
+
+
+@dataclass(frozen=True)
+class Similarity:
+    kinds: list[str]
+    matrix: Any
+    """(N, D), with zeros outside `described`."""
+    described: Bools
+    """(N,) the rows with a vote and something to read."""
+
+
+def similarity_of(
+    workspace: Workspace, rows: pl.DataFrame, voted: Bools, fitted: Bools, progress: Progress
+) -> Similarity | None:
+    """None unless the settings ask for it. Only the `fitted` rows shape the encoding."""
+    from scipy import sparse
+
+    asked = [source for source in workspace.file.settings.sources if source.features]
+    if not asked:
+        return None
+    if len(asked) > 1:
+        raise LabelwrightError("`sources` has `features` twice. List every kind in one entry.")
+    choice = FeatureChoice(asked[0].features, asked[0].column)
+    try:
+        features = Features.fit(workspace, rows.filter(voted & fitted), choice)
+    except LabelwrightError as error:
+        raise LabelwrightError(f"`features` in {workspace.file.path}: {error}") from error
+    matrix, usable = features.encode(workspace, rows.filter(voted), progress)
+    if not usable.any():
+        raise LabelwrightError(
+            "No row with a vote has anything for `features` to read. Add the table that "
+            "describes the rows, or take `features` out of `sources`."
+        )
+    described = voted.copy()
+    described[voted] = usable
+    spread = sparse.eye_array(rows.height, dtype=np.float32, format="csc")[:, described]
+    return Similarity(list(features.learnt), spread.tocsr() @ matrix, described)

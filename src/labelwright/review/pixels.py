@@ -20,7 +20,7 @@ from labelwright.pipeline.devices import choose_device, usable_cores
 from labelwright.review.messages import Click
 from labelwright.sources.checkpoint import locate
 from labelwright.sources.protocol import Runtime
-from labelwright.sources.sam2_clicks import Sam2Clicker
+from labelwright.sources.sam2 import Sam2Clicker
 from labelwright.store.workspace import Workspace
 
 _CROP_SIDE = 320

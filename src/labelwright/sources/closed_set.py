@@ -15,8 +15,7 @@ from labelwright.core.items import fingerprint
 from labelwright.core.ontology import ObjectClass, name_key
 from labelwright.methods.probability import sigmoid
 from labelwright.sources.checkpoint import Checkpoint
-from labelwright.sources.half_precision import infer
-from labelwright.sources.loading import Lazy
+from labelwright.sources.loading import Lazy, infer
 from labelwright.sources.protocol import DetectorCard, Runtime
 from labelwright.sources.transformers_model import (
     TransformersModel,

@@ -14,8 +14,7 @@ from labelwright.core.items import fingerprint
 from labelwright.core.ontology import ObjectClass
 from labelwright.methods.probability import sigmoid
 from labelwright.sources.checkpoint import Checkpoint
-from labelwright.sources.half_precision import infer
-from labelwright.sources.loading import Lazy
+from labelwright.sources.loading import Lazy, infer
 from labelwright.sources.phrases import Phrases, tokenize
 from labelwright.sources.protocol import DetectorCard, Runtime
 from labelwright.sources.transformers_model import (

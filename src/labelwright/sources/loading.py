@@ -1,7 +1,7 @@
-"""Load a model once, on first use, so that a fully cached run loads none."""
+"""Load a model once, on first use, so that a cached run loads none; and run it in float16."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from typing import Any, Generic, TypeVar
 
@@ -71,3 +71,24 @@ def load_pretrained(
 def library_versions(*names: str) -> dict[str, str]:
     """For fingerprints: preprocessing has changed between library versions."""
     return {name: version(name) for name in names}
+
+
+def precision_of(runtime: Runtime) -> str:
+    return "float16" if runtime.half else "float32"
+
+
+def infer(runtime: Runtime, compute: Callable[[], Sequence[Any]]) -> list[Any]:
+    """The tensors that `compute` gives, as float32. After an overflow it runs again in float32.
+
+    Not bfloat16, whose 8 bits would place a box only to 1 part in 256 of the image.
+    """
+    import torch
+
+    with torch.inference_mode():
+        if runtime.half:
+            with torch.autocast(torch.device(runtime.device).type, torch.float16):
+                outputs = [output.float() for output in compute()]
+            # Minus infinity is how some models mask a score.
+            if all(bool((output < torch.inf).all()) for output in outputs):
+                return outputs
+        return list(compute())

@@ -11,8 +11,7 @@ from labelwright.core.arrays import Arrays, Floats
 from labelwright.core.errors import LabelwrightError
 from labelwright.sources.batching import Batcher
 from labelwright.sources.checkpoint import Checkpoint
-from labelwright.sources.half_precision import precision_of
-from labelwright.sources.loading import library_versions, load_pretrained
+from labelwright.sources.loading import library_versions, load_pretrained, precision_of
 from labelwright.sources.protocol import Runtime
 
 

@@ -1,10 +1,13 @@
 """What the students for photos and for pages share: how they predict, and how they are saved."""
 
+import json
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+import torch
 from PIL import Image
 from safetensors.torch import save_file
 from torch import Tensor, nn
@@ -17,7 +20,7 @@ from labelwright.core.dataset import BOXES, BoxDataset
 from labelwright.core.files import replacing
 from labelwright.core.progress import Progress
 from labelwright.core.tables import table
-from labelwright.training.backbone import WEIGHTS_FILE
+from labelwright.training.backbone import CELL, WEIGHTS_FILE
 from labelwright.training.dataset import image_path
 from labelwright.training.settings import (
     CONFIG_FILE,
@@ -71,9 +74,7 @@ class BaseStudent(nn.Module):
 
     def export_onnx(self, path: Path) -> None:
         """Write `forward` as one ONNX file, for images of any size in whole cells."""
-        from labelwright.training.onnx_export import export_onnx
-
-        export_onnx(self, path)
+        _export_onnx(self, path)
 
     def _backbone_shape(self) -> dict[str, int]:
         return {}
@@ -97,15 +98,6 @@ class BaseStudent(nn.Module):
         return pl.concat(found, rechunk=True)
 
 
-def load_student(folder: Path, device: str = "cpu") -> BaseStudent:
-    """Of whichever kind the folder holds."""
-    from labelwright.training.pages.student import PageStudent
-    from labelwright.training.student import Student
-
-    kind = PageStudent if StudentConfig.read(folder).for_pages else Student
-    return kind.load(folder, device)
-
-
 def suppress(boxes: Tensor, labels: Tensor, scores: Tensor, same_iou: float, most: int) -> Found:
     """One box an object and class."""
     kept = batched_nms(boxes, scores, labels, same_iou)[:most]
@@ -113,3 +105,36 @@ def suppress(boxes: Tensor, labels: Tensor, scores: Tensor, same_iou: float, mos
     agree = (box_iou(boxes[kept], boxes) >= _VOTER_IOU) & (labels[kept, None] == labels)
     votes = agree * scores**2
     return votes @ boxes / votes.sum(1, keepdim=True), labels[kept], scores[kept]
+
+
+def _export_onnx(student: BaseStudent, path: Path) -> None:
+    """Input `pixels`; outputs `boxes` and `scores`; the class names are in the metadata."""
+    import onnx
+
+    example = torch.zeros(1, 3, 5 * CELL, 7 * CELL, device=next(student.parameters()).device)
+    with replacing(path) as draft, warnings.catch_warnings(), torch.no_grad():
+        # The tracing exporter is deprecated, but it is far quicker and needs no further package.
+        warnings.simplefilter("ignore")
+        torch.onnx.export(
+            student,
+            (example,),
+            draft,
+            input_names=["pixels"],
+            output_names=["boxes", "scores"],
+            dynamic_axes={
+                "pixels": {2: "height", 3: "width"},
+                "boxes": {0: "cells"},
+                "scores": {0: "cells"},
+            },
+            opset_version=18,
+            dynamo=False,
+        )
+        model = onnx.load(draft)
+        onnx.helper.set_model_props(
+            model,
+            {
+                "classes": json.dumps(student.classes),
+                "picture_size": str(student.settings.picture_size),
+            },
+        )
+        onnx.save(model, draft)

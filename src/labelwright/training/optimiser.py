@@ -1,10 +1,54 @@
-"""How a student's weights follow its loss."""
+"""The students' optimiser: Muon for the hidden weights, and AdamW for the rest.
+
+Muon (Jordan et al.) is momentum with its singular values evened out. In a few hundred steps it
+takes the head much further than AdamW does. `torch.optim.Muon` refuses convolution weights, and
+multiplies in bfloat16 even on CPUs that only emulate it.
+"""
+
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor, nn
 from torch.optim.lr_scheduler import LambdaLR
 
-from labelwright.training.muon import Muon
+_MOMENTUM = 0.9
+_NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
+_ITERATIONS = 5
+
+
+class Muon(torch.optim.Optimizer):
+    """For weights whose first axis is their outputs."""
+
+    def __init__(self, weights: Iterable[Tensor], lr: float, weight_decay: float) -> None:
+        super().__init__(weights, {"lr": lr, "weight_decay": weight_decay})
+
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            for weight in group["params"]:
+                state = self.state[weight]
+                if not state:
+                    state["momentum"] = torch.zeros_like(weight)
+                state["momentum"].lerp_(weight.grad, 1 - _MOMENTUM)
+                # Channels last, as the weights lie in memory.
+                ahead = weight.grad.lerp(state["momentum"], _MOMENTUM).movedim(1, -1)
+                update = orthogonalised(ahead.flatten(1)).view(ahead.shape).movedim(-1, 1)
+                weight.mul_(1 - group["lr"] * group["weight_decay"])
+                weight.sub_(update, alpha=group["lr"])
+
+
+def orthogonalised(matrix: Tensor) -> Tensor:
+    """The same singular vectors, with singular values near 1. Fastest on a wide matrix."""
+    first, third, fifth = _NEWTON_SCHULZ
+    matrix = matrix / (matrix.norm() + 1e-12)
+    # Iterating on the small Gram matrix touches the wide one only twice.
+    gram = matrix @ matrix.T
+    product = identity = torch.eye(len(gram), device=gram.device)
+    for _ in range(_ITERATIONS):
+        factor = torch.addmm(gram, gram, gram, beta=third, alpha=fifth).add_(identity, alpha=first)
+        gram, product = factor @ gram @ factor, factor @ product
+    return product @ matrix
+
 
 _WARM_UP = 0.05  # Of the steps.
 _WEIGHT_DECAY = 0.05

@@ -11,11 +11,9 @@ from labelwright.core.items import fingerprint
 from labelwright.core.ontology import ObjectClass
 from labelwright.methods.probability import sigmoid
 from labelwright.sources.checkpoint import Checkpoint
-from labelwright.sources.half_precision import precision_of
-from labelwright.sources.loading import Lazy, library_versions
-from labelwright.sources.owl.converted import GRAPH_VERSION, Converted
+from labelwright.sources.loading import Lazy, library_versions, precision_of
+from labelwright.sources.owl.converted import GRAPH_VERSION, Converted, as_prompt, embed
 from labelwright.sources.owl.layout import Layout
-from labelwright.sources.owl.prompts import as_prompt, embed
 from labelwright.sources.owl.towers import ImageTower, onnx_tower, torch_tower
 from labelwright.sources.protocol import DetectorCard, Runtime
 

@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 from labelwright.core.arrays import Floats
 from labelwright.sources.batching import Batcher
 from labelwright.sources.checkpoint import Checkpoint
-from labelwright.sources.half_precision import infer
-from labelwright.sources.loading import load_pretrained
+from labelwright.sources.loading import infer, load_pretrained
 from labelwright.sources.owl.converted import Converted
 from labelwright.sources.owl.layout import Layout
 from labelwright.sources.protocol import Runtime
