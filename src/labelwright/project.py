@@ -27,7 +27,7 @@ from labelwright.verbs.kinds import LabelKind, kind_for_adding, kind_of
 if TYPE_CHECKING:
     from labelwright.active.loop.results import LoopResult
     from labelwright.active.picking.pick import PickResult
-    from labelwright.annotations.simulate import AnswersResult
+    from labelwright.annotations.recording import AnswersResult
     from labelwright.classification.add import TableAdded
     from labelwright.classification.audit import RowsAudited
     from labelwright.classification.eval import RowsScored
@@ -54,7 +54,7 @@ if TYPE_CHECKING:
     from labelwright.store.labellers import Labeller
     from labelwright.store.row_tables import TableRecord
     from labelwright.store.synthetic import SyntheticRecord
-    from labelwright.verbs.class_counts import ClassList
+    from labelwright.verbs.classes import ClassList
     from labelwright.verbs.gc import GcResult
     from labelwright.verbs.init import InitResult
 
@@ -119,35 +119,35 @@ class Project:
 
     def classes(self) -> ClassList:
         """The classes with their ids, aliases, parents and counts."""
-        from labelwright.verbs.class_counts import class_list
+        from labelwright.verbs.classes import class_list
 
         with self._open("read") as kind:
             return class_list(kind)
 
     def rename_class(self, old: str, new: str) -> ClassList:
         """Rename a class. It keeps its labels, its id and what detectors are asked."""
-        from labelwright.verbs.class_changes import rename_class
+        from labelwright.verbs.classes import rename_class
 
         with self._open("write") as kind:
             return rename_class(kind, old, new)
 
     def merge_classes(self, names: Names, into: str) -> ClassList:
         """Merge classes into one of the project's, or into a new one."""
-        from labelwright.verbs.class_changes import merge_classes
+        from labelwright.verbs.classes import merge_classes
 
         with self._open("write") as kind:
             return merge_classes(kind, names, into)
 
     def remove_class(self, name: str) -> ClassList:
         """Take a class out of the project. Its labels are kept, and return on undo."""
-        from labelwright.verbs.class_changes import remove_class
+        from labelwright.verbs.classes import remove_class
 
         with self._open("write") as kind:
             return remove_class(kind, name)
 
     def undo_classes(self) -> ClassList:
         """Take back the last rename, merge or removal. Answers given since are kept."""
-        from labelwright.verbs.class_changes import undo_classes
+        from labelwright.verbs.classes import undo_classes
 
         with self._open("write") as kind:
             return undo_classes(kind)

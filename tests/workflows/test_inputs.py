@@ -14,7 +14,7 @@ from labelwright.core.pictures import load_item
 from labelwright.core.progress import silent
 from labelwright.detection.datasets.members import register_members
 from labelwright.ingest import register, scanning
-from labelwright.ingest.frame_folders import frame_numbers
+from labelwright.ingest.clips import frame_numbers
 from labelwright.review import pixels
 from labelwright.store import database
 from labelwright.store.datasets import DatasetRecord

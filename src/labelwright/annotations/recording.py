@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from labelwright.annotations.track_paths import unpacked
 from labelwright.core.errors import LabelwrightError
@@ -11,6 +11,41 @@ from labelwright.core.ontology import Ontology
 from labelwright.ingest.identity import DECODING_BUDGET, remember_pixels
 from labelwright.store.answers import Answer, Mark
 from labelwright.store.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class AnswersResult:
+    reviewer: str
+    origin: str
+    answered: int
+    boxes: int
+    gold: int
+    """How many of the answered items are gold."""
+    waiting: int
+    """Queued items that still need an answer from someone."""
+    notes: list[str]
+
+
+def recorded(
+    workspace: Workspace,
+    request: str,
+    reviewer: str,
+    origin: str,
+    answers: list[Answer],
+    notes: list[str],
+) -> AnswersResult:
+    if workspace.answers.has(request):
+        answers, notes = [], ["These answers were already in the project, and are unchanged."]
+    record(workspace, request, answers)
+    return AnswersResult(
+        reviewer=reviewer,
+        origin=origin,
+        answered=len(answers),
+        boxes=sum(len(answer.opinion.boxes) for answer in answers),
+        gold=sum(workspace.queues.is_gold(answer.queue) for answer in answers),
+        waiting=len(workspace.queues.waiting()),
+        notes=notes,
+    )
 
 
 def record(workspace: Workspace, request: str, answers: Sequence[Answer]) -> None:

@@ -2,26 +2,12 @@
 
 import secrets
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
-from labelwright.annotations.recording import record
+from labelwright.annotations.recording import AnswersResult, recorded
 from labelwright.core.errors import LabelwrightError
 from labelwright.store.answers import SIMULATED, Answer, Opinion
 from labelwright.store.workspace import Workspace
-
-
-@dataclass(frozen=True)
-class AnswersResult:
-    reviewer: str
-    origin: str
-    answered: int
-    boxes: int
-    gold: int
-    """How many of the answered items are gold."""
-    waiting: int
-    """Queued items that still need an answer from someone."""
-    notes: list[str]
 
 
 def check_answerable(workspace: Workspace, path: Path) -> None:
@@ -61,25 +47,3 @@ def answer_queue(
     note = f"Queued items that {path.name} has no labels for: {lacking}.{hint}"
     notes += [note] if lacking else []
     return recorded(workspace, secrets.token_hex(16), reviewer, SIMULATED, answers, notes)
-
-
-def recorded(
-    workspace: Workspace,
-    request: str,
-    reviewer: str,
-    origin: str,
-    answers: list[Answer],
-    notes: list[str],
-) -> AnswersResult:
-    if workspace.answers.has(request):
-        answers, notes = [], ["These answers were already in the project, and are unchanged."]
-    record(workspace, request, answers)
-    return AnswersResult(
-        reviewer=reviewer,
-        origin=origin,
-        answered=len(answers),
-        boxes=sum(len(answer.opinion.boxes) for answer in answers),
-        gold=sum(workspace.queues.is_gold(answer.queue) for answer in answers),
-        waiting=len(workspace.queues.waiting()),
-        notes=notes,
-    )

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from labelwright.annotations.simulate import AnswersResult, answer_queue, check_answerable
+from labelwright.annotations.recording import AnswersResult
+from labelwright.annotations.simulate import answer_queue, check_answerable
 from labelwright.classification.access import (
     adopt_answers_classes,
     awaits_classes,

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from labelwright.active.loop.results import LoopResult
     from labelwright.active.picking.pick import PickResult
     from labelwright.active.picking.pool import PickOptions
-    from labelwright.annotations.simulate import AnswersResult
+    from labelwright.annotations.recording import AnswersResult
     from labelwright.core.ontology import ObjectClass
     from labelwright.detection.audit.results import AuditResult
     from labelwright.detection.datasets.add import AddResult

@@ -15,7 +15,7 @@ from labelwright.core.files import as_path, as_text, is_url
 from labelwright.core.items import Failure, Item
 from labelwright.core.progress import Progress
 from labelwright.core.storage import Stamp
-from labelwright.ingest import frame_folders, register
+from labelwright.ingest import clips, register
 from labelwright.ingest.identity import Recogniser, identify_stored_items
 from labelwright.ingest.listing import UNREADABLE, Folder, Listing
 from labelwright.ingest.set_aside import set_aside_notes
@@ -262,11 +262,11 @@ class FileChanges:
             above = not folder.below and (folder.start in touched or not is_url(place))
             near = above or not with_info.isdisjoint((folder.below, parent))
             names = [name for name in folder.files if folder.start + name not in self._containers]
-            layout = names and frame_folders.layout_of(place, near)
+            layout = names and clips.layout_of(place, near)
             if names and (layout or folder.start.startswith(called_sequences)):
-                layout = layout or frame_folders.Layout(as_text(place.name))
+                layout = layout or clips.Layout(as_text(place.name))
                 group = group_of(folder.below + names[0], watch.group_by)
-                frame_folders.record_folder(self._workspace, folder.start, names, layout, group)
+                clips.record_folder(self._workspace, folder.start, names, layout, group)
 
 
 def _stamp_now(path: str) -> Stamp | None:

@@ -11,7 +11,7 @@ from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.files import as_path, as_text
 from labelwright.core.items import Item, fingerprint
 from labelwright.ingest import clips, register
-from labelwright.ingest.frame_folders import layout_of
+from labelwright.ingest.clips import layout_of
 from labelwright.ingest.identity import Recogniser
 from labelwright.store.items import NAMED
 from labelwright.store.sequences import Clip

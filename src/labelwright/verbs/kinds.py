@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from labelwright.active.loop.results import LoopResult
     from labelwright.active.picking.pick import PickResult
     from labelwright.active.picking.pool import PickOptions
-    from labelwright.annotations.simulate import AnswersResult
+    from labelwright.annotations.recording import AnswersResult
     from labelwright.classification.add import TableAdded
     from labelwright.classification.audit import RowsAudited
     from labelwright.classification.eval import RowsScored

@@ -8,7 +8,7 @@ from labelwright.cli.printing import say, table
 from labelwright.cli.summaries.common import say_notes, summary
 
 if TYPE_CHECKING:
-    from labelwright.verbs.class_counts import ClassList
+    from labelwright.verbs.classes import ClassList
 
 _MOST_AFTER_A_CHANGE = 30
 

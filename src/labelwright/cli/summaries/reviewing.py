@@ -12,8 +12,8 @@ from labelwright.store.answers import SIMULATED
 
 if TYPE_CHECKING:
     from labelwright.active.picking.pick import PickResult
+    from labelwright.annotations.recording import AnswersResult
     from labelwright.annotations.review_status import Cost, ReviewStatus
-    from labelwright.annotations.simulate import AnswersResult
     from labelwright.detection.review.send import SendResult
     from labelwright.review.server import ReviewServer
 

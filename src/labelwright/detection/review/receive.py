@@ -16,7 +16,7 @@ import polars as pl
 from labelwright import formats
 from labelwright.annotations.classes import review_classes
 from labelwright.annotations.consensus import by_item, matched
-from labelwright.annotations.simulate import AnswersResult, recorded
+from labelwright.annotations.recording import AnswersResult, recorded
 from labelwright.core.batch import BY_MACHINE
 from labelwright.core.class_history import Renaming
 from labelwright.core.dataset import BoxDataset
