@@ -18,7 +18,7 @@ _MOST_IN_MATRIX = 20
 
 
 def diagnose(poll: Poll, model: "LabelModel | None", names: list[str]) -> dict[str, Any]:
-    """For the manifest: `sources`, `votes`, `agreement` and `counted_as_one`."""
+    """The manifest's `sources`, `votes`, `agreement` and `counted_as_one`."""
     if not poll.cards:
         return {"sources": [], "votes": None, "agreement": None, "counted_as_one": []}
     from labelwright.methods.vote_diagnostics import agreement, summarise
@@ -59,6 +59,7 @@ def diagnose(poll: Poll, model: "LabelModel | None", names: list[str]) -> dict[s
 
 
 def source_notes(found: dict[str, Any]) -> list[str]:
+    """Notes on classes without votes, sources that never voted, and correlated sources."""
     notes = []
     if found["votes"] and (unvoted := found["votes"]["unvoted_classes"]):
         notes.append(f"No source votes for {listed(unvoted)}. Add a rule or human labels for it.")
@@ -69,7 +70,10 @@ def source_notes(found: dict[str, Any]) -> list[str]:
 
 
 def kinship_notes(sources: list[dict[str, Any]], student_models: list[str]) -> list[str]:
-    """A model tends to repeat, and to approve, the mistakes of its own family."""
+    """Notes on sources that share a family with the student.
+
+    A model tends to repeat, and to approve, the mistakes of its own family.
+    """
     return [
         f"{source['name']} and the student's {model} are of one family, so the student may "
         "repeat its mistakes, and their agreement proves little. Trust only the score on gold."
@@ -87,6 +91,7 @@ def _family(model: str) -> str:
 
 
 def class_counts(labels: pl.DataFrame, names: list[str]) -> dict[str, dict[str, int]]:
+    """For each class, how many of its labels are accepted and how many unresolved."""
     counts = {
         (label, state): n for label, state, n in labels.group_by("label", "state").len().rows()
     }

@@ -33,6 +33,8 @@ from labelwright.store.workspace import Workspace
 
 @dataclass(frozen=True)
 class RowsLabelled(Overview):
+    """The result of `label` on rows."""
+
     computed: int
     """Rows on which a source did new work. With `cached` and `failed`, it sums to all of them."""
     cached: int
@@ -54,7 +56,10 @@ def label_rows(
     propagate: Names | None = None,
     adapt: bool | None = None,
 ) -> RowsLabelled:
-    """`table` is added first, unless it is None. `changes` are settings, and are saved."""
+    """Label the project's rows.
+
+    `table` is added first, unless it is None. `changes` are settings, and are saved.
+    """
     started = time.monotonic()
     if classes is not None:
         look_for(workspace, classes)

@@ -30,6 +30,8 @@ _LAYOUT = 1
 
 @dataclass(frozen=True)
 class Placed:
+    """A project's rows on a neighbour graph."""
+
     graph: "Graph"
     """Of the usable rows."""
     usable: Bools
@@ -40,6 +42,7 @@ class Placed:
 
 
 def feature_kinds(settings: SourceSettings, columns: list[str]) -> list[str]:
+    """The kinds of features that a `propagate` entry means, with `auto` resolved."""
     asked = [name_key(kind).replace(" ", "") for kind in settings.propagate or ()]
     for kind in asked:
         check_choice("value for `propagate`", kind, ("auto", *KINDS))
@@ -61,7 +64,10 @@ def place_rows(
     apart: Bools,
     progress: Progress,
 ) -> Placed:
-    """The rows that are kept `apart` shape neither the features nor the graph."""
+    """The rows' neighbour graph, from the cache if it can be.
+
+    The rows that are kept `apart` shape neither the features nor the graph.
+    """
     from labelwright.methods.graphs import NEIGHBOURS, Graph, neighbour_graph, row_hashes
 
     kinds = feature_kinds(settings, rows.columns)

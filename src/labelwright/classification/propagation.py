@@ -1,4 +1,4 @@
-"""Propagation as a source: it votes by the labels that people gave to similar rows."""
+"""Label propagation as a source: it votes by the labels that people gave to similar rows."""
 
 from functools import partial
 from typing import Any
@@ -55,6 +55,7 @@ def ask_for_propagation(workspace: Workspace, kinds: Names | None, adapt: bool |
 def propagation_sources(
     workspace: Workspace, rows: pl.DataFrame, people: pl.DataFrame, teaching: Bools
 ) -> list[RowSource]:
+    """A source for each `propagate` entry of the settings, seeded with people's training labels."""
     asked = [source for source in workspace.file.settings.sources if source.propagate]
     if not asked:
         return []

@@ -25,6 +25,7 @@ Given = Iterable[Any] | Mapping[str, Any]
 
 
 def line_up(workspace: Workspace, columns: list[str], given: Given = ()) -> list[RowSource]:
+    """The sources of votes that the settings name, then those that the caller gave."""
     ontology, root = workspace.ontology(), workspace.root
     classes, code = EveryClass(workspace), UserCode(root)
     runtime = cache(lambda: runtime_of(workspace))
@@ -53,6 +54,7 @@ def line_up(workspace: Workspace, columns: list[str], given: Given = ()) -> list
 
 
 def check_names(names: Iterable[str]) -> None:
+    """Raise an error if two sources have one name."""
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise LabelwrightError(f"Two sources are named {repeated[0]!r}. Give one another `name`.")
 

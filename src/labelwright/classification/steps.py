@@ -193,7 +193,7 @@ class RowDecider:
         return draft.manifest["policy"], draft.manifest["certificate"]
 
     def decide(self, draft: RowDraft, candidates: pl.DataFrame) -> pl.DataFrame:
-        """Each row's `state` and `reason`."""
+        """The candidates with each row's `state` and `reason`."""
         passes, reasons = pl.col("score") >= draft.policy.accept, ("likely", "unsure")
         if certificate := draft.manifest["certificate"]:
             least = np.inf if certificate["threshold"] is None else certificate["threshold"]
@@ -213,10 +213,11 @@ class RowDecider:
         return labels.drop("failed", "class_removed")
 
     def count(self, draft: RowDraft) -> None:
-        """Nothing: rows are counted as they now stand, with people's labels over the run's."""
+        """Record nothing: rows are counted when read, with people's labels over the run's."""
 
 
 def certificate_note(certificate: dict[str, Any]) -> str:
+    """A note that says whether the target precision is certified, and what to do if not."""
     target, threshold = certificate["target"], certificate["threshold"]
     if threshold is not None:
         return (
@@ -247,6 +248,8 @@ def _failures(poll: Poll, rows: pl.DataFrame) -> list[dict[str, str]]:
 
 @dataclass(frozen=True)
 class Similarity:
+    """The rows' features for the label model, with which similar rows can decide a dispute."""
+
     kinds: list[str]
     matrix: Any
     """(N, D), with zeros outside `described`."""
@@ -257,7 +260,7 @@ class Similarity:
 def similarity_of(
     workspace: Workspace, rows: pl.DataFrame, voted: Bools, fitted: Bools, progress: Progress
 ) -> Similarity | None:
-    """None unless the settings ask for it. Only the `fitted` rows shape the encoding."""
+    """The features that `sources` asks for, if any. Only the `fitted` rows shape the encoding."""
     from scipy import sparse
 
     asked = [source for source in workspace.file.settings.sources if source.features]

@@ -1,4 +1,4 @@
-"""Gather every vote on every row: those that were added, and those of the sources."""
+"""Gather every vote on every row: the imported ones, and those of the sources."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -38,6 +38,8 @@ LOOKS = pl.Schema(
 
 @dataclass
 class Poll:
+    """Every source's votes on a run's N rows."""
+
     computed: Bools
     """(N,) the rows on which some source did new work."""
     cards: list[SourceCard] = field(default_factory=list)
@@ -51,7 +53,7 @@ class Poll:
     """The rows on which no class has more votes than those that were removed."""
 
     def votes(self, among: Bools | None = None) -> "Votes":
-        """For the label models; of the chosen rows alone, numbered afresh."""
+        """The votes as the label models take them; with `among`, of those rows, numbered afresh."""
         from labelwright.methods.label_models import Votes
 
         chosen = np.ones(len(self.computed), bool) if among is None else among
@@ -68,15 +70,17 @@ class Poll:
         )
 
     def rows_in(self, part: pl.DataFrame) -> Bools:
+        """(N,) whether each row occurs in some claims or looks."""
         return np.bincount(part["row"].to_numpy(), minlength=len(self.computed)) > 0
 
     def lone_votes(self, source: int) -> Ints:
-        """The rows on which it voted and no other source did."""
+        """The rows on which this source voted and no other did."""
         alone = self.claims.filter(pl.col("row").is_unique(), source=source)
         return alone["row"].to_numpy()
 
     @property
     def failures(self) -> pl.DataFrame:
+        """The looks in which a source failed."""
         return self.looks.filter(status=FAULTY)
 
 
@@ -87,7 +91,10 @@ def take_poll(
     counted: set[str],
     progress: Progress,
 ) -> Poll:
-    """`counted` holds the digests of the tables that the last run has already read."""
+    """Gather the votes of the imported tables and the sources.
+
+    `counted` holds the digests of the tables that the last run has already read.
+    """
     poll = Poll(np.zeros(rows.height, bool))
     _add_tables(workspace, poll, rows, counted)
     check_names(card.name for card in (*poll.cards, *(source.card for source in sources)))

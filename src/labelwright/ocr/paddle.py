@@ -50,7 +50,10 @@ class _Reading:
 
 
 class Ocr:
-    """Making one only finds the models; they load on first use."""
+    """An OCR engine: a text detector and a recogniser.
+
+    Making one only finds the models; they load on first use.
+    """
 
     def __init__(self, settings: OcrSettings, root: Path, threads: int) -> None:
         package = find_spec("rapidocr")
@@ -75,7 +78,7 @@ class Ocr:
         self._loaded: tuple[Any, Any, list[str]] | None = None
 
     def page(self, image: Image.Image, known: Sequence[Piece] = ()) -> Page:
-        """All that an RGB image says, with the `known` words in place of what they cover."""
+        """An RGB image's text, with the `known` words in place of what they cover."""
         image = darkened(image)
         covered = np.array([[*p.boxes.min(0)[:2], *p.boxes.max(0)[2:]] for p in known])
         return as_page(image, [*known, *self.read(image, covered.reshape(-1, 4))])
@@ -158,15 +161,17 @@ class Ocr:
 
 
 def is_installed() -> bool:
+    """Whether the `ocr` extra is installed."""
     return find_spec("rapidocr") is not None
 
 
 def as_page(image: Image.Image, pieces: Sequence[Piece]) -> Page:
+    """The page that these pieces of text make, with the share of its writing that went unread."""
     return replace(assemble(pieces), unread=unread_share(image, pieces))
 
 
 def unreadable(page: Page, settings: OcrSettings) -> str | None:
-    """Why the page's silence is no absence, if too much of it went unread."""
+    """Why the page counts as failed and not as empty, if too much of it went unread."""
     if page.unread <= settings.unreadable:
         return None
     return (

@@ -18,11 +18,15 @@ _SECONDS_TO_ASK_NODES = 30
 
 
 def usable_cores() -> int:
+    """How many cores this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def choose_devices(wanted: str) -> list[str]:
-    """`auto` and `cuda` take every GPU that PyTorch can use; `cuda:0,cuda:2` takes those two."""
+    """The devices that a `--device` value names.
+
+    `auto` and `cuda` take every GPU that PyTorch can use; `cuda:0,cuda:2` takes those two.
+    """
     # Importing torch takes seconds, so it is asked only where a GPU driver is installed.
     if wanted == "cpu" or (wanted == "auto" and not shutil.which("nvidia-smi")):
         return ["cpu"]
@@ -46,7 +50,7 @@ def choose_devices(wanted: str) -> list[str]:
 
 
 def choose_device(wanted: str) -> str:
-    """For work that runs on one device."""
+    """The first of `choose_devices`, for work that runs on one device."""
     return choose_devices(wanted)[0]
 
 

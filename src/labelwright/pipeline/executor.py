@@ -1,4 +1,4 @@
-"""Carry items to workers, a bounded number at a time. Only the driver writes what comes back."""
+"""Carry images to workers, a bounded number at a time, and cache what the workers compute."""
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, as_completed, wait
@@ -29,7 +29,7 @@ class Executor(Protocol):
 
 
 class LocalExecutor:
-    """Threads on this machine. An image goes to whichever device has a place free."""
+    """The executor that runs workers in threads. An image goes to whichever device is free."""
 
     def __init__(self, spec: WorkerSpec, cache: Entries) -> None:
         place = spec.placement
@@ -58,7 +58,10 @@ class LocalExecutor:
 def run_locally(
     work: Callable[[Task], Result], tasks: Iterable[Task], workers: int
 ) -> Iterator[Result]:
-    """Results as they finish, so that a slow image doesn't hold finished ones in memory."""
+    """The results of `work` on each task, from a pool of threads, as they finish.
+
+    So a slow image doesn't hold finished ones in memory.
+    """
     pool = ThreadPoolExecutor(workers)
     running: set[Future[Result]] = set()
     # NumPy's own threads would spin on the cores that the models need.
@@ -75,8 +78,10 @@ def run_locally(
 
 
 class InferenceRunner:
-    """The driver's side of the item steps. Outputs reach the cache as they come, so a killed
-    run repeats none of them."""
+    """The driver's side of the item steps, and the only writer of the cache.
+
+    Outputs reach the cache as they come, so a killed run repeats none of them.
+    """
 
     def __init__(self, spec: WorkerSpec, cache: CacheWriter, progress: Progress) -> None:
         self.cache, self.progress = cache.cache, progress

@@ -10,8 +10,11 @@ from labelwright.pipeline.devices import cluster_gpus, pass_over
 
 
 def connect(settings: RaySettings) -> None:
-    """None is ever started: a Ray head asks cloud metadata services where it runs, even with usage
-    reporting off, and opens ports that only its owner should decide on."""
+    """Join the cluster that the settings name.
+
+    No cluster is ever started: a Ray head asks cloud metadata services where it runs, even with
+    usage reporting off, and opens ports that only its owner should decide on.
+    """
     if not find_spec("ray"):
         raise LabelwrightError(
             'The executor `ray` needs Ray. Install the extra: pip install ".[ray]".'
@@ -37,7 +40,10 @@ def connect(settings: RaySettings) -> None:
 
 
 def cluster_device(settings: RaySettings, wanted: str) -> str:
-    """Ray shows each worker only its own GPU, so a device's number has no meaning there."""
+    """The kind of device that the cluster's workers use: `cuda` or `cpu`.
+
+    Ray shows each worker only its own GPU, so a device's number has no meaning there.
+    """
     connect(settings)
     if wanted != "auto" and not wanted.startswith("cuda"):
         return "cpu"

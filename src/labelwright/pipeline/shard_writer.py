@@ -25,7 +25,7 @@ _EVIDENCE: tuple[Table, ...] = ("looks", "claims")
 
 
 class ShardWriter:
-    """Writes outcomes to a draft a shard at a time, and keeps each shard for later runs."""
+    """The writer of outcomes to a draft, a shard at a time. Later runs reuse each shard."""
 
     def __init__(self, draft: RunDraft[Any], identity: object) -> None:
         """`identity` is all that evidence and candidates depend on besides the image, as JSON."""
@@ -35,7 +35,7 @@ class ShardWriter:
         self.item_digest = 0
 
     def write(self, items: Iterable[Item], examine: Examine, resolve: Resolver) -> None:
-        """Only the items that no finished shard holds are examined."""
+        """Add the items' evidence and candidates, examining those that no cached shard holds."""
         earlier = [(shard, shard.items()) for shard in self._finished.all()]
         done = {item for _, held in earlier for item in held}
         reused: set[str] = set()

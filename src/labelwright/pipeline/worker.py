@@ -21,11 +21,11 @@ _HUGE_PIXELS = 40_000_000
 
 
 class NoPixels(LabelwrightError):
-    """Raised by a loader to give an image up, so that it can be examined elsewhere."""
+    """A loader's refusal of an image, which is then examined elsewhere."""
 
 
 class DeviceFailed(LabelwrightError):
-    """This process can no longer use its GPU, and would fail every further image."""
+    """A GPU failure after which this process would fail every further image."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,10 @@ class WorkerSpec:
         return WorkerSpec(steps, placement)
 
     def on_driver(self) -> "WorkerSpec":
-        """For the little that runs beside the driver, which may lack the cluster's GPUs."""
+        """The same steps, placed on this machine.
+
+        For the little that runs beside the driver, which may lack the cluster's GPUs.
+        """
         place = self.placement
         if place.ray:
             device = choose_device("cpu" if place.device == "cpu" else "auto")

@@ -18,7 +18,10 @@ _TURNS: dict[str, threading.RLock] = {}
 
 @contextmanager
 def turn_on(runtime: Runtime) -> Iterator[None]:
-    """A GPU runs one call at a time, so that its memory doesn't grow with the threads."""
+    """Hold the device for one call.
+
+    A GPU runs one call at a time, so that its memory doesn't grow with the threads.
+    """
     if runtime.device == "cpu":
         yield
     else:
@@ -27,14 +30,18 @@ def turn_on(runtime: Runtime) -> Iterator[None]:
 
 
 def spoils_device(error: Exception) -> bool:
-    """After most of CUDA's errors, every later call of the same process fails too."""
+    """Whether an error leaves the GPU unusable.
+
+    After most of CUDA's errors, every later call of the same process fails too.
+    """
     return "CUDA error" in str(error) and not lacks_memory(error)
 
 
 class Batcher(Generic[Input, Output]):
-    """Call it with one input. Whichever caller gets the device runs all the inputs that wait.
+    """A function of one input that runs many threads' inputs as batches.
 
-    Only inputs of one `shape` share a batch: padding would make an answer depend on its company.
+    Whichever caller gets the device runs all the inputs that wait. Only inputs of one `shape` share
+    a batch: with padding, an answer would depend on the other inputs.
     """
 
     def __init__(

@@ -28,6 +28,8 @@ _HUB_NAME = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>[\w./-]+))?
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A model's files on this machine."""
+
     name: str
     """As the user gave it."""
     folder: Path
@@ -37,21 +39,27 @@ class Checkpoint:
 
     @property
     def model_type(self) -> str:
+        """The `model_type` in its config.json, which chooses the plug-in that opens it."""
         return str(self.config.get("model_type", ""))
 
     @property
     def from_hub(self) -> bool:
-        """The hub's cache names each snapshot's folder after its commit."""
+        """Whether it is a hub model.
+
+        The hub's cache names each snapshot's folder after its commit.
+        """
         return self.folder.name == self.revision
 
     def read_json(self, file_name: str) -> dict[str, Any]:
+        """The content of one of its JSON files."""
         return _read_json(self.folder / file_name)
 
 
 def locate(model: str, base: Path = Path()) -> Checkpoint:
-    """A folder (relative ones start at `base`), or a hub name with an optional `@revision`.
+    """The checkpoint of a folder, or of a hub name with an optional `@revision`.
 
-    A hub model that is already on this machine is used without asking the hub.
+    A relative folder starts at `base`. A hub model that is already on this machine is used without
+    asking the hub.
     """
     folder = base / os.path.expanduser(model)  # noqa: PTH111 (Path's raises for an unknown user)
     if folder.is_dir():
@@ -69,6 +77,7 @@ def locate(model: str, base: Path = Path()) -> Checkpoint:
 
 
 def model_files_in(folder: Path) -> list[Path]:
+    """The files in a folder that are part of a model: its settings and weights."""
     patterns = (*_FILE_PATTERNS, _OTHER_WEIGHTS)
     return sorted(file for pattern in patterns for file in folder.glob(pattern))
 

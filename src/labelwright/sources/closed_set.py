@@ -31,7 +31,10 @@ _UNSUPPORTED_TYPES = ("omdet-turbo", "pp_ocr", "pp_doclayout_v4")
 
 
 class ClosedSetDetector:
-    """An observation holds every class of the model, so asking for others needs no new pass."""
+    """A detector with a fixed list of classes.
+
+    An observation holds every class of the model, so asking for others needs no new pass.
+    """
 
     def __init__(
         self, checkpoint: Checkpoint, classes: Sequence[ObjectClass], runtime: Runtime
@@ -62,9 +65,11 @@ class ClosedSetDetector:
         )
 
     def observe(self, view: Image.Image) -> Arrays:
+        """The boxes in an image or tile, with their logits for all of the model's classes."""
         return self._observer()(view)
 
     def read(self, observation: Arrays) -> tuple[Floats, Floats]:
+        """The boxes, and their scores for the classes that were asked for."""
         logits = observation["logits"].astype(np.float32)
         scores: Floats
         if logits.shape[1] > self._label_count:  # A softmax, with a last column for "no object".

@@ -16,6 +16,8 @@ _MEAN, _SPREAD = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.flo
 
 
 class CropEmbedder:
+    """A DINOv2 model that embeds the crops of boxes."""
+
     family = "dinov2"
     trained_on = "web images without labels (see its model card)"
 
@@ -29,7 +31,7 @@ class CropEmbedder:
         self._network = Lazy(checkpoint, lambda: _load(checkpoint, runtime))
 
     def embed(self, image: Image.Image, boxes: Floats) -> Floats:
-        """Unit vectors. (N, 4) -> (N, D)."""
+        """A unit vector for each box's crop. (N, 4) -> (N, D)."""
         vectors = []
         for x1, y1, x2, y2 in np.rint(boxes).astype(int).tolist():
             crop = image.crop((x1, y1, max(x2, x1 + 1), max(y2, y1 + 1))).resize((_SIDE, _SIDE))

@@ -35,6 +35,8 @@ class _Prompt:
 
 
 class GroundingDinoDetector:
+    """An open-vocabulary detector that searches for many phrases in one pass."""
+
     def __init__(
         self, checkpoint: Checkpoint, classes: Sequence[ObjectClass], runtime: Runtime
     ) -> None:
@@ -56,9 +58,11 @@ class GroundingDinoDetector:
         )
 
     def observe(self, view: Image.Image) -> Arrays:
+        """The boxes in an image or tile, with their logits for each phrase."""
         return self._observer()(view)
 
     def read(self, observation: Arrays) -> tuple[Floats, Floats]:
+        """The boxes, and each class's best score among its phrases."""
         scores = sigmoid(observation["logits"].astype(np.float32))
         return observation["boxes"], self._phrases.class_scores(scores, self._passes)
 

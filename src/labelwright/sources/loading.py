@@ -17,7 +17,7 @@ _ONE_AT_A_TIME = threading.RLock()
 
 
 class Lazy(Generic[Loaded]):
-    """Call it to get the model. A failure to load stops the job, not just one image."""
+    """A model that loads when it is first called for. A failure to load stops the whole job."""
 
     def __init__(self, checkpoint: Checkpoint, load: Callable[[], Loaded]) -> None:
         self._name = checkpoint.name
@@ -69,11 +69,12 @@ def load_pretrained(
 
 
 def library_versions(*names: str) -> dict[str, str]:
-    """For fingerprints: preprocessing has changed between library versions."""
+    """The libraries' versions, for fingerprints: preprocessing has changed between versions."""
     return {name: version(name) for name in names}
 
 
 def precision_of(runtime: Runtime) -> str:
+    """The name of the number format that a runtime computes in."""
     return "float16" if runtime.half else "float32"
 
 

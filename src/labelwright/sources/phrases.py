@@ -11,7 +11,10 @@ from labelwright.sources.checkpoint import Checkpoint
 
 
 class Phrases:
-    """Each phrase once and sorted, so that renaming or reordering classes changes no pass."""
+    """The phrases of a list of classes.
+
+    Each phrase once and sorted, so that renaming or reordering classes changes no pass.
+    """
 
     def __init__(self, classes: Sequence[ObjectClass]) -> None:
         self.by_class = {c.name: [phrase.lower() for phrase in c.phrases] for c in classes}

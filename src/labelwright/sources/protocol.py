@@ -30,7 +30,7 @@ class Runtime:
 
 @dataclass(frozen=True)
 class DetectorCard:
-    """What the engine needs to know of a detector, available without loading it."""
+    """What a run needs to know of a detector, available without loading it."""
 
     classes: tuple[str, ...]
     """The classes asked for that it can look for. On the others it abstains."""
@@ -51,23 +51,31 @@ class DetectorCard:
 
 
 class Detector(Protocol):
-    """Making one is quick and checks the prompts; the model loads on first use."""
+    """A model that finds boxes.
+
+    Making one is quick and checks the prompts; the model loads on first use.
+    """
 
     @property
-    def card(self) -> DetectorCard: ...
+    def card(self) -> DetectorCard:
+        """What it looks for, and what its answers depend on."""
 
     def observe(self, view: Image.Image) -> Arrays:
-        """The costly step, on an RGB image or tile. Cached, and called from many threads."""
+        """The model's raw output on an RGB image or tile.
+
+        This is the costly step. It is cached, and called from many threads.
+        """
 
     def read(self, observation: Arrays) -> tuple[Floats, Floats]:
-        """The cheap step, which needs no torch: boxes (N, 4) and their scores (N, classes).
+        """The boxes (N, 4) and their scores (N, classes) in an observation.
 
-        Boxes are `xyxy` in fractions of the view. Nothing is thresholded or suppressed.
+        This is the cheap step, which needs no torch. Boxes are `xyxy` in fractions of the image or
+        tile. Nothing is thresholded or suppressed.
         """
 
 
 class Embedding(Protocol):
-    """A detector that offers this too can be taught by a probe. Others are only calibrated."""
+    """A detector with box embeddings, on which a probe can train. Others are only calibrated."""
 
     def embed(self, observation: Arrays) -> Floats:
         """A unit vector for each of the boxes that `read` gives. -> (N, D)."""

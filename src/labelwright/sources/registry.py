@@ -14,7 +14,10 @@ _ANY_OTHER_TYPE = "closed-set"
 def open_detector(
     checkpoint: Checkpoint, classes: Sequence[ObjectClass], runtime: Runtime
 ) -> Detector:
-    """Entry points are named after the `model_type` in a checkpoint's config.json."""
+    """The detector for a checkpoint.
+
+    Entry points are named after the `model_type` in a checkpoint's config.json.
+    """
     plugins = entry_points(group="labelwright.detectors")
     name = checkpoint.model_type if checkpoint.model_type in plugins.names else _ANY_OTHER_TYPE
     factory: DetectorFactory = load_plugin(plugins[name])

@@ -25,7 +25,7 @@ _REACH = 0.2
 
 @dataclass(frozen=True)
 class SegmentMask:
-    """A mask that is `patch` at (`left`, `top`), cropped tight. An empty mask has no pixels."""
+    """A mask, as a tightly cropped `patch` at (`left`, `top`). An empty mask has no pixels."""
 
     patch: Bools
     left: int
@@ -35,6 +35,8 @@ class SegmentMask:
 
 
 class Sam2Refiner:
+    """A SAM 2 model that segments boxes."""
+
     family = "sam"
     trained_on = "SA-1B and SA-V masks, which have no class names"
 
@@ -50,12 +52,12 @@ class Sam2Refiner:
         self._model = Lazy(checkpoint, lambda: _load(checkpoint, side, runtime))
 
     def embed(self, view: Image.Image) -> Any:
-        """The slow part, which serves every prompt on `view`."""
+        """The features of an image or tile. This is the slow part, which serves every prompt."""
         square = np.asarray(view.resize((self._side,) * 2, Image.Resampling.BILINEAR), np.float32)
         return self._embedder((square / 255 - _MEAN) / _STD)
 
     def outline(self, view: Image.Image, boxes: Floats) -> list[SegmentMask]:
-        """`boxes` are (N, 4) pixel `xyxy` on `view`."""
+        """A mask for each of the (N, 4) pixel `xyxy` boxes on an image or tile."""
         model, features = self._model(), self.embed(view)
         import torch
 
@@ -125,8 +127,10 @@ _ENLARGED = 4
 
 
 class Sam2Clicker(Sam2Refiner):
+    """A SAM 2 model that also boxes the object under a click."""
+
     def boxes_at(self, embedded: Any, x: float, y: float) -> Floats:
-        """What the click might mean, likeliest first. All in fractions of the view. -> (N, 4)."""
+        """The boxes that a click might mean, likeliest first, in fractions of the image. (N, 4)."""
         import torch
         from scipy import ndimage
 

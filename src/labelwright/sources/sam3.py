@@ -24,6 +24,8 @@ _MAX_TOKENS = 32
 
 
 class Sam3Detector:
+    """SAM 3 as an open-vocabulary detector."""
+
     def __init__(
         self, checkpoint: Checkpoint, classes: Sequence[ObjectClass], runtime: Runtime
     ) -> None:
@@ -41,9 +43,11 @@ class Sam3Detector:
         )
 
     def observe(self, view: Image.Image) -> Arrays:
+        """Each phrase's boxes in an image or tile, with their logits and the phrase's presence."""
         return self._observer()(view)
 
     def read(self, observation: Arrays) -> tuple[Floats, Floats]:
+        """The boxes, and each class's best score among its phrases."""
         # A box's own score assumes that the concept is somewhere in the image.
         scores = sigmoid(observation["logits"]) * sigmoid(observation["presence"])
         return observation["boxes"], self._phrases.class_scores(scores, range(scores.shape[1]))

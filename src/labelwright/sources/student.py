@@ -28,7 +28,10 @@ _PIVOT = 0.4
 
 
 class StudentDetector:
-    """It looks for the classes that it learned, by name or alias, and abstains on the rest."""
+    """A trained student as a detector.
+
+    It looks for the classes that it learned, by name or alias, and abstains on the rest.
+    """
 
     def __init__(
         self, checkpoint: Checkpoint, classes: Sequence[ObjectClass], runtime: Runtime
@@ -69,7 +72,7 @@ class StudentDetector:
         self._student = Lazy(checkpoint, lambda: _load(checkpoint, runtime))
 
     def observe(self, view: Image.Image, page: Page | None = None) -> Arrays:
-        """`page` is what the view says, if it has been read."""
+        """The student's boxes and scores. `page` is the image's text, if that has been read."""
         if not self._asked:
             plain = self._student()
             with turn_on(self._runtime):
@@ -86,6 +89,7 @@ class StudentDetector:
         return {"boxes": boxes, "scores": scores}
 
     def read(self, observation: Arrays) -> tuple[Floats, Floats]:
+        """The boxes, and their scores for the classes that were asked for."""
         scores = [observation["scores"][:, columns].max(1) for columns in self._columns.values()]
         return observation["boxes"], np.stack(scores, axis=1)
 

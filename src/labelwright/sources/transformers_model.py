@@ -22,7 +22,10 @@ def engine_settings(runtime: Runtime) -> dict[str, str]:
 
 @dataclass(frozen=True)
 class TransformersModel:
-    """Neither part keeps state between calls, so threads can share one."""
+    """A detection network with its image processor.
+
+    Neither part keeps state between calls, so threads can share one.
+    """
 
     network: Any
     processor: Any
@@ -31,6 +34,7 @@ class TransformersModel:
     def load(
         cls, model_class: Any, checkpoint: Checkpoint, runtime: Runtime
     ) -> "TransformersModel":
+        """Load a checkpoint as `model_class`."""
         from transformers import AutoImageProcessor
 
         config = _config(checkpoint)
@@ -51,7 +55,7 @@ class TransformersModel:
         return inputs, np.array([padded[axis] / unpadded[axis] for axis in (3, 2, 3, 2)], "f4")
 
     def on_device(self, prepared: Sequence[Any]) -> dict[str, Any]:
-        """The inputs of several views of one shape, as one batch."""
+        """The inputs of several images of one shape, as one batch."""
         import torch
 
         return {
@@ -60,19 +64,24 @@ class TransformersModel:
         }
 
     def tokens(self, ids: list[int]) -> Any:
+        """Token ids as a batch of one, on the network's device."""
         import torch
 
         return torch.tensor([ids], device=self.network.device)
 
 
 def boxes_and_logits(output: Any) -> tuple[Any, Any]:
+    """The two tensors of a detection model's output that are kept."""
     return output.pred_boxes, output.logits
 
 
 def batched_observer(
     model: TransformersModel, runtime: Runtime, run: Callable[[dict[str, Any]], Arrays]
 ) -> Callable[[Image.Image], Arrays]:
-    """`run` gives arrays with a row for each view of a batch, `boxes` as `xyxy` among them."""
+    """A detector's `observe`, which batches the calls of many threads.
+
+    `run` gives arrays with a row for each image of a batch, `boxes` as `xyxy` among them.
+    """
 
     def run_batch(prepared: Sequence[Any]) -> list[Arrays]:
         arrays = run(model.on_device(prepared))

@@ -12,6 +12,7 @@ from labelwright.synth.sheet import PAPER, Run, Style
 
 
 def heading(page: Composer) -> None:
+    """Set a heading."""
     style, chance = page.any_style(1.0, 2.0), page.chance
     if chance.happens(0.12):
         style = replace(style, ink=PAPER)
@@ -24,6 +25,7 @@ def heading(page: Composer) -> None:
 
 
 def paragraph(page: Composer, style: Style | None = None) -> None:
+    """Set a paragraph of running text."""
     style, chance = style or page.body, page.chance
     runs = page.prose(chance.whole(8, 70))
     if chance.happens(0.12):
@@ -38,11 +40,13 @@ def paragraph(page: Composer, style: Style | None = None) -> None:
 
 
 def small_print(page: Composer) -> None:
+    """Set a paragraph in small type."""
     size = page.chance.between(5.5, 7.5) * page.dpi / 72
     paragraph(page, replace(page.body, size=size))
 
 
 def address(page: Composer) -> None:
+    """Set the lines of an address."""
     chance, style = page.chance, page.chance.pick((page.body, page.any_style(0.7, 1)))
     left, align = chance.pick(((page.left, 0), (page.left, 0.5), (page.width * 0.6, 0)))
     lines = [page.phrase(4), [page.number(), *page.phrase(3)], [*page.phrase(2), page.number()]]
@@ -55,7 +59,7 @@ def address(page: Composer) -> None:
 
 
 def entries(page: Composer) -> None:
-    """Captions with their values, on rules, in frames or bare."""
+    """Set captions with their values, on rules, in frames or bare."""
     chance = page.chance
     caption_style = chance.pick((page.body, page.strong))
     cases: tuple[Callable[[str], str], ...] = (str, str.upper)
@@ -79,7 +83,7 @@ def entries(page: Composer) -> None:
 
 
 def choices(page: Composer) -> None:
-    """Rows of tick boxes."""
+    """Set rows of tick boxes."""
     chance, size = page.chance, page.body.size
     edges = np.linspace(page.left, page.right, chance.whole(3, 6)).tolist()
     for _ in range(chance.whole(1, 3)):
@@ -93,6 +97,7 @@ def choices(page: Composer) -> None:
 
 
 def table(page: Composer) -> None:
+    """Set a table."""
     chance, size = page.chance, page.body.size
     shares = np.cumsum([0, *chance.generator.uniform(1, 2.5, chance.whole(3, 6))])
     edges = (page.left + shares / shares[-1] * (page.right - page.left)).tolist()
@@ -122,6 +127,7 @@ def table(page: Composer) -> None:
 
 
 def signature(page: Composer) -> None:
+    """Set a place to sign."""
     size = page.body.size
     left = page.chance.pick((page.left, page.width * 0.55))
     scribble(page, (left, page.y, left + size * page.chance.between(6, 14), page.y + 3 * size))

@@ -14,7 +14,10 @@ _POINTS = (7.5, 12.5)
 
 
 class Composer:
-    """Lengths are in pixels. `y` is the top of the paper that is still empty."""
+    """A page that is being filled from the top down.
+
+    Lengths are in pixels. `y` is the top of the paper that is still empty.
+    """
 
     def __init__(
         self,
@@ -45,10 +48,11 @@ class Composer:
 
     @property
     def is_full(self) -> bool:
+        """Whether the page has no room for another block."""
         return self.y > self.bottom
 
     def any_style(self, low: float, high: float) -> Style:
-        """In another font, from `low` to `high` times the body's size."""
+        """A style in another font, from `low` to `high` times the body's size."""
         size = self.body.size * self.chance.between(low, high)
         return Style(self._font(0.5, 0.15), size, self.chance.between(0.9, 1.6))
 
@@ -68,10 +72,12 @@ class Composer:
         return [self._plain(case(word.strip(".,;") or word)) for word in words]
 
     def value(self, name: str | None = None) -> Run:
+        """A made-up value of the field `name`, or of any field."""
         name = name or self.chance.pick(list(self.fields))
         return Run(self.fields[name].value(self.chance), name)
 
     def number(self) -> Run:
+        """A number that is no field."""
         return Run(other_number(self.chance))
 
     def entry(self) -> tuple[str, list[Run]]:
@@ -104,10 +110,11 @@ class Composer:
         return len(ready), start + width
 
     def feed(self, style: Style, lines: float = 1) -> None:
+        """Move down by this many lines."""
         self.y += style.size * self.leading * lines
 
     def rule(self, x1: float, y1: float, x2: float, y2: float, weight: float = 1) -> None:
-        """A line, or the frame of a rectangle. `weight` is in hundredths of an inch."""
+        """Draw a line, or the frame of a rectangle. `weight` is in hundredths of an inch."""
         corners = (round(x1), round(y1), round(max(x1, x2)), round(max(y1, y2)))
         thickness = max(1, round(weight * self.dpi / 100))
         if x1 == x2 or y1 == y2:

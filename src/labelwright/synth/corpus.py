@@ -17,18 +17,21 @@ _LONGEST_WORD = 28
 
 @dataclass(frozen=True)
 class Corpus:
+    """The words that pages are filled with."""
+
     words: tuple[str, ...]
     may_hold_fields: bool = True
     """Whether a date or another field can stand unmarked among the words."""
 
     @classmethod
     def built_in(cls) -> "Corpus":
+        """The corpus that comes with the package."""
         text = Path(__file__).with_name("corpus.txt").read_text("utf-8")
         return cls(tuple(text.split()), may_hold_fields=False)
 
     @classmethod
     def read(cls, places: Sequence[Path]) -> "Corpus":
-        """From text files and folders of them: an equal share of each, up to 8 MB in all."""
+        """The corpus in text files and folders of them: an equal share of each, up to 8 MB."""
         files = [file for place in places for file in _files(place)]
         most = max(_MOST_BYTES // len(files), 1000)
         words = [word for file in files for word in read_text(file, most).split()]
@@ -38,7 +41,7 @@ class Corpus:
 
     @property
     def characters(self) -> set[str]:
-        """With the capitals, in which headings are set."""
+        """The characters of its words, with the capitals that headings are set in."""
         own = "".join(set("".join(self.words)))
         return set(own + own.upper() + own.title())
 
@@ -49,7 +52,10 @@ class Corpus:
 
 
 def read_text(path: Path, most: int = _MOST_BYTES) -> str:
-    """UTF-8, UTF-16 with its mark, or else Windows' Western code page; without control codes."""
+    """A file's text.
+
+    UTF-8, UTF-16 with its mark, or else Windows' Western code page; without control codes.
+    """
     if not path.is_file():
         raise LabelwrightError(f"{path} is not a file. Check the path.")
     with path.open("rb") as file:

@@ -18,11 +18,13 @@ RESAMPLING_REACH = 0.5
 
 
 def skew(page: Page, degrees: float, _: RandomDraws) -> Page:
+    """The page, turned clockwise."""
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
     return _warp(page, _corners(page) @ np.array([[cos, sin], [-sin, cos]]))
 
 
 def perspective(page: Page, share: float, chance: RandomDraws) -> Page:
+    """The page as if seen at an angle, with each corner moved by up to `share` of it."""
     shifts = chance.generator.uniform(-share, share, (4, 2)) * page.picture.size
     return _warp(page, _corners(page) + shifts)
 
@@ -95,7 +97,7 @@ class Wear:
 
     @classmethod
     def draw(cls, chance: RandomDraws, dpi: float = 100) -> "Wear":
-        """Anything from a clean print to a poor fax or a phone's photo."""
+        """Random wear: anything from a clean print to a poor fax or a phone's photo."""
 
         def sometimes(probability: float, low: float, high: float) -> float:
             return chance.between(low, high) if chance.happens(probability) else 0
@@ -115,11 +117,12 @@ class Wear:
         )
 
     def only(self, names: Collection[str]) -> "Wear":
+        """The same wear, with only the named degradations."""
         return Wear(**{name: getattr(self, name) for name in names})
 
 
 def degrade(page: Page, wear: Wear, chance: RandomDraws) -> Page:
-    """In the order in which a page meets them. No ink leaves the image."""
+    """The page under this wear, applied in the order that paper meets it. No ink leaves the image."""
     for name, step in DEGRADATIONS.items():
         if strength := getattr(wear, name):
             page = step(page, strength, chance)

@@ -30,6 +30,8 @@ _FIELD_LIKE = re.compile(rf"[\d@$€£¥]|^\W*({'|'.join(m[:3] for m in _MONTHS)
 
 @dataclass(frozen=True)
 class Field:
+    """A kind of field: how its values are made up, and the captions that stand beside it."""
+
     captions: tuple[str, ...]
     value: Callable[[RandomDraws], str]
 
@@ -79,4 +81,5 @@ def other_number(chance: RandomDraws) -> str:
 
 
 def could_be_field(word: str) -> bool:
+    """Whether a word of a corpus might be part of a date, an amount or another field."""
     return bool(_FIELD_LIKE.search(word))

@@ -32,6 +32,8 @@ _NUMBERED_GLYPH = re.compile(r"(uni|u|cid|glyph|gid|g)[0-9A-F]", re.ASCII)
 
 @dataclass(frozen=True)
 class Font:
+    """A font, with the characters that it can draw."""
+
     name: str
     path: Path | None
     """None for the font inside Pillow."""
@@ -41,15 +43,21 @@ class Font:
     italic: bool
 
     def draws(self, text: str) -> bool:
+        """Whether it has every character of the text."""
         return self.characters.issuperset(text)
 
     def face(self, size: float, *, shaped: bool = False) -> ImageFont.FreeTypeFont:
-        """`shaped` joins and reorders letters as their script requires, which is slower."""
+        """The font at a size.
+
+        `shaped` joins and reorders letters as their script requires, which is slower.
+        """
         return _face(self.path, max(4.0, round(size * 2) / 2), shaped)
 
 
 @dataclass(frozen=True)
 class FontBook:
+    """The fonts that pages are set in, and those that stand in for missing characters."""
+
     fonts: tuple[Font, ...]
     """What pages are set in."""
     spares: tuple[Font, ...] = ()
@@ -59,7 +67,9 @@ class FontBook:
 
     @classmethod
     def find(cls, places: Sequence[str | Path] = (), characters: Iterable[str] = ()) -> "FontBook":
-        """A place is a font file, a folder, `bundled` or `system`; by default, those two.
+        """The fonts in these places.
+
+        A place is a font file, a folder, `bundled` or `system`; by default, those two.
 
         `characters` are the ones to be drawn besides ASCII.
         """

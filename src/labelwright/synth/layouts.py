@@ -16,6 +16,8 @@ PAGE_AREA = _LETTER[0] * _LETTER[1]
 
 @dataclass(frozen=True)
 class Layout:
+    """A kind of page: its sizes of paper, and how it is filled."""
+
     compose: Block
     papers: tuple[tuple[float, float], ...] = (_LETTER, _A4)
     """Widths and heights in inches."""

@@ -7,7 +7,7 @@ from labelwright.synth.sheet import Box, Run
 
 
 def scribble(page: Composer, box: Box) -> None:
-    """A pen's loops, which spell nothing and so are no word."""
+    """Draw a pen's loops, which spell nothing and so are no word."""
     random, along = page.chance.generator, np.linspace(0, 1, 160)
     turns, phases = random.uniform(2, 11, (2, 3, 1)), random.uniform(0, 1, (2, 3, 1))
     across, down = np.sin(2 * np.pi * (turns * along + phases)).mean(1)
@@ -17,7 +17,7 @@ def scribble(page: Composer, box: Box) -> None:
 
 
 def add_marks(page: Composer) -> None:
-    """Only on paper that has no words, so that none is hidden."""
+    """Add random office marks, only on paper that has no words, so that none is hidden."""
     for mark, probability in ((_fax_line, 0.3), (_stamp, 0.4), (_holes, 0.2), (_edge, 0.25)):
         if page.chance.happens(probability):
             mark(page)

@@ -33,6 +33,8 @@ _USUAL_QUANTISATION = 57.6  # The mean of the JPEG standard's luminance table, a
 
 
 class Scan:
+    """A scanned page's ink and paper, ready to be measured."""
+
     def __init__(self, picture: Image.Image) -> None:
         self.grey = np.asarray(picture.convert("L"), np.float32)
         self.paper = float(np.median(self.grey))
@@ -87,14 +89,14 @@ class Scan:
         return amplitude, math.sqrt(max(spread**2 - amplitude**2, 0))
 
     def specks(self) -> float:
-        """Tiny marks that stand alone, in a million pixels."""
+        """How many tiny marks stand alone, in a million pixels."""
         groups, count = ndimage.label(ndimage.maximum_filter(self._is_ink, 7))
         sizes = np.bincount(groups[self._is_ink], minlength=count + 1)[1:]
         return float((sizes <= 4).sum() / self.grey.size * 1e6)
 
 
 def jpeg_quality(path: Path) -> float:
-    """What the file's own table comes to on libjpeg's scale; 0 for any other kind of file."""
+    """A JPEG file's quality on libjpeg's scale, by its own table; 0 for any other kind of file."""
     try:
         with Image.open(path, formats=["JPEG"]) as file:
             percent = 100 * float(np.mean(file.quantization[0])) / _USUAL_QUANTISATION  # type: ignore[attr-defined]
@@ -132,6 +134,8 @@ def scanned_dpi(scans: Sequence[Path], lowest: int, highest: int) -> int:
 
 
 class Matcher:
+    """A set of trial prints, from which the wear of real scans is estimated."""
+
     def __init__(self, press: Press) -> None:
         self._dpi = press.dpi
         trials = filter(None, (_trial(press, number) for number in range(_TRIALS)))
@@ -139,6 +143,7 @@ class Matcher:
         self._strokes = np.stack(strokes)
 
     def wear_of(self, path: Path) -> Wear:
+        """The wear that makes a rendered page look like this scan."""
         image = pictures.load(path)
         scale = self._dpi * math.sqrt(PAGE_AREA / (image.width * image.height))
         if scale < 0.8:

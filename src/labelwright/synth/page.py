@@ -16,7 +16,10 @@ USUAL_MARGIN = 0.15
 
 @dataclass(frozen=True)
 class Page:
-    """N labels: a word, a field of one or more words, or a region that is unknown for a class."""
+    """A rendered page with its labels.
+
+    N labels: a word, a field of one or more words, or a region that is unknown for a class.
+    """
 
     picture: Image.Image
     """8-bit grey."""
@@ -36,7 +39,7 @@ class Page:
     """For each font, the words that another drew because it lacks one of their glyphs."""
 
     def boxes(self, margin: float = USUAL_MARGIN) -> Floats:
-        """Pixel `xyxy` around the ink, `margin` font sizes wider and never short of its spread."""
+        """Each label's pixel `xyxy`: `margin` font sizes around the ink, and at least its spread."""
         room = np.maximum(margin * self.font_sizes, self.spread)[:, None]
         corners = np.hstack([self.outlines.min(1) - room, self.outlines.max(1) + room])
         return clip(corners.astype(np.float32), *self.picture.size)

@@ -16,6 +16,8 @@ USUAL_DPI = 100
 
 @dataclass(frozen=True)
 class Press:
+    """A generator of synthetic pages, with all that they depend on."""
+
     fonts: FontBook = field(default_factory=FontBook.find)
     corpus: Corpus = field(default_factory=Corpus.built_in)
     values: Mapping[str, Sequence[str]] = field(default_factory=dict)
@@ -28,6 +30,7 @@ class Press:
     seed: int = 0
 
     def clean(self, number: int) -> Page:
+        """The page of this number, without any degradation."""
         chance = RandomDraws(self.seed, number, 0)
         layout = LAYOUTS[self.layouts[number % len(self.layouts)]]
         paper, dpi = chance.pick(layout.papers), self.dpi * layout.magnified
@@ -36,7 +39,10 @@ class Press:
         return composer.sheet.page()
 
     def page(self, number: int) -> Page:
-        """The same words in the same places, whichever degradations are chosen."""
+        """The page of this number, degraded.
+
+        The same words in the same places, whichever degradations are chosen.
+        """
         chance = RandomDraws(self.seed, number, 1)
         wear = chance.pick(self.wears) if self.wears else Wear.draw(chance, self.dpi)
         return degrade(self.clean(number), wear.only(self.degradations), chance)

@@ -28,6 +28,8 @@ _WORDS = "labelwright words"
 
 @dataclass(frozen=True)
 class Printed:
+    """The pages that `print_pages` wrote, with their labels."""
+
     dataset: BoxDataset
     left_out: Counter[str]
     borrowed: Counter[str]
@@ -53,7 +55,7 @@ def print_pages(
     workers: int = 1,
     progress: Progress = silent,
 ) -> Printed:
-    """Pages 0 to `pages` - 1 as PNG files, with their labels of `classes`."""
+    """Write pages 0 to `pages` - 1 as PNG files, and give their labels of `classes`."""
     from joblib import Parallel, delayed
 
     folder.mkdir(parents=True, exist_ok=True)

@@ -17,6 +17,8 @@ PAPER = 255
 
 @dataclass(frozen=True)
 class Style:
+    """A font, size and ink to set words in."""
+
     font: Font
     size: float
     """In pixels."""
@@ -64,6 +66,8 @@ class SetRun(NamedTuple):
 
 
 class Sheet:
+    """A sheet of paper that records where each word's ink falls."""
+
     def __init__(self, width: int, height: int, fonts: FontBook) -> None:
         self.picture = Image.new("L", (width, height), PAPER)
         self.pen = ImageDraw.Draw(self.picture)
@@ -74,7 +78,10 @@ class Sheet:
         self._borrowed: Counter[str] = Counter()
 
     def set(self, run: Run, style: Style) -> SetRun:
-        """A run with a word that can't be drawn comes out empty, so that no field is cut short."""
+        """Shape a run's words in a style.
+
+        A run with a word that can't be drawn comes out empty, so that no field is cut short.
+        """
         space = max(style.font.face(style.size).getlength("i"), 0.27 * style.size) * style.spacing
         words, pen = [], 0.0
         for text in run.text.split():
@@ -86,7 +93,9 @@ class Sheet:
         return SetRun(run, style, words, words[-1].left + words[-1].mask.width if words else 0, pen)
 
     def print(self, ready: SetRun, x: float, baseline: float, *, turn: int = 0) -> None:
-        """`turn` is 0, or 90 or -90 degrees anticlockwise about the start of the baseline.
+        """Print a run that `set` gave.
+
+        `turn` is 0, or 90 or -90 degrees anticlockwise about the start of the baseline.
 
         A run that would cross the sheet's edge or another word is not printed.
         """
@@ -111,6 +120,7 @@ class Sheet:
         return not any(d > y1 and b < y2 and c > x1 and a < x2 for a, b, c, d in taken)
 
     def page(self) -> Page:
+        """The sheet as a page, with its labels."""
         labels = self._labels
         boxes = np.array([label.box for label in labels], np.float32).reshape(-1, 4)
         return Page(

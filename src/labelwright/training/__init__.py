@@ -1,4 +1,4 @@
-"""Datasets, losses and a small detector that never teach an unknown as background.
+"""Datasets, losses and a small detector that never train on an unknown as background.
 
 The names in `__init__.pyi` load on first use, so that `settings` does not import torch.
 """

@@ -33,6 +33,8 @@ _LONGEST_SIDE = 4  # In image sizes. It bounds the work on a strip one pixel hig
 
 
 class Features(NamedTuple):
+    """The backbone's feature maps, at strides of 8 and 16 pixels."""
+
     fine: Tensor
     """(images, 2 h, 2 w, channels)"""
     coarse: Tensor
@@ -40,6 +42,8 @@ class Features(NamedTuple):
 
 
 class Backbone(nn.Module):
+    """The frozen feature extractor of a student for photos: a DINOv2 and a ResNet-18."""
+
     def __init__(self, width: int, depth: int, positions: int) -> None:
         """The layers of a DINOv2 of this shape and of a ResNet-18, waiting for their weights."""
         super().__init__()
@@ -53,7 +57,7 @@ class Backbone(nn.Module):
 
     @classmethod
     def from_folders(cls, semantic: Path, detail: Path) -> "Backbone":
-        """From the downloaded files of a DINOv2 (small, base or large) and of a ResNet-18."""
+        """The backbone in the downloaded files of a DINOv2 (small, base or large) and a ResNet-18."""
         with reading_weights(semantic, f"a DINOv2 such as {SEMANTIC_BACKBONE}"):
             dinov2 = Dinov2.from_published(load_file(semantic / WEIGHTS_FILE))
         _, positions, width = dinov2.positions.shape
@@ -67,17 +71,19 @@ class Backbone(nn.Module):
 
     @property
     def device(self) -> torch.device:
+        """The device that its weights are on."""
         return self.semantic.positions.device
 
     @cached_property
     def fingerprint(self) -> str:
+        """A hash of its weights."""
         digest = hashlib.sha256()
         for weight in self.state_dict().values():
             digest.update(weight.cpu().contiguous().numpy())
         return digest.hexdigest()
 
     def forward(self, pixels: Tensor) -> Features:
-        """RGB from 0 to 1, (1, 3, 16 h, 16 w)."""
+        """The features of an RGB image from 0 to 1, (1, 3, 16 h, 16 w)."""
         mean, deviation = (
             pixels.new_tensor(values).view(3, 1, 1) for values in (_MEAN, _DEVIATION)
         )
@@ -111,6 +117,7 @@ def as_pixels(picture: Image.Image, picture_size: int) -> Tensor:
 
 @contextmanager
 def reading_weights(folder: Path, expected: str) -> Iterator[None]:
+    """A block in which a failure to load weights names the folder and what was `expected` there."""
     try:
         yield
     except (OSError, SafetensorError, LookupError, RuntimeError, TypeError, ValueError) as error:

@@ -37,9 +37,10 @@ _VOTER_IOU = 0.6
 
 
 class BaseStudent(nn.Module):
-    """`forward` takes RGB from 0 to 1, (1, 3, 16 h, 16 w), to boxes (A, 4) and scores (A, K).
+    """A trained detector, for photos or for pages.
 
-    Its boxes are `xyxy` in fractions of the image, and nothing is thresholded or suppressed.
+    `forward` takes RGB from 0 to 1, (1, 3, 16 h, 16 w), to boxes (A, 4) and scores (A, K). Its
+    boxes are `xyxy` in fractions of the image, and nothing is thresholded or suppressed.
     """
 
     settings: StudentSettings | PageSettings
@@ -53,7 +54,7 @@ class BaseStudent(nn.Module):
         """The ids of the images whose human labels it learned. It is never scored on them."""
 
     def candidates(self, picture: Image.Image) -> tuple[Floats, Floats]:
-        """As `forward`, for an RGB image of any size and only the likeliest boxes, best first."""
+        """The likeliest boxes and their scores in an RGB image of any size, best first."""
         raise NotImplementedError
 
     def save(self, folder: Path) -> None:
@@ -99,7 +100,7 @@ class BaseStudent(nn.Module):
 
 
 def suppress(boxes: Tensor, labels: Tensor, scores: Tensor, same_iou: float, most: int) -> Found:
-    """One box an object and class."""
+    """Non-maximum suppression with box voting: one box for each object and class."""
     kept = batched_nms(boxes, scores, labels, same_iou)[:most]
     # Neighbouring cells err independently, so their mean fits better than the best-scored one.
     agree = (box_iou(boxes[kept], boxes) >= _VOTER_IOU) & (labels[kept, None] == labels)

@@ -13,7 +13,10 @@ RECIPE = 1
 
 
 def views(picture: Image.Image, rng: np.random.Generator) -> list[Image.Image]:
-    """Cropped, mirrored, relit and blurred. Hue is kept: it often is what tells the class."""
+    """Random augmentations of an image.
+
+    Cropped, mirrored, relit and blurred. Hue is kept: it often is what tells the class.
+    """
     return [_view(picture, rng) for _ in range(VIEWS)]
 
 

@@ -32,7 +32,7 @@ class Classifier:
     """(H, K)."""
 
     def predict_proba(self, features: Features) -> Floats:
-        """(N, D) dense or sparse -> (N, K)."""
+        """Each class's probability. (N, D) dense or sparse -> (N, K)."""
         matrix = checked_features(features, trained_on=len(self.linear))
         logits = np.empty((matrix.shape[0], len(self.bias)))
         for start in range(0, len(logits), _ROWS_AT_ONCE):
@@ -42,6 +42,7 @@ class Classifier:
         return softmax(logits + self.bias, axis=1)
 
     def predict(self, features: Features) -> Ints:
+        """Each row's likeliest class. (N, D) -> (N,)."""
         return self.predict_proba(features).argmax(axis=1)
 
     def save(self, path: Path | str) -> None:
@@ -51,6 +52,7 @@ class Classifier:
 
     @classmethod
     def load(cls, path: Path | str) -> "Classifier":
+        """Read a file that `save` wrote."""
         try:
             return cls(**load_file(path))
         except (OSError, SafetensorError, TypeError) as error:

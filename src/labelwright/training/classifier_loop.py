@@ -73,7 +73,10 @@ def train_network(
     seed: int,
     progress: Progress,
 ) -> Classifier:
-    """`transition` is the noise that `forward` undoes and whose rate `co-teaching` drops."""
+    """Train a classifier under one of the losses for noisy labels.
+
+    `transition` is the noise that `forward` undoes and whose rate `co-teaching` drops.
+    """
     n_items, n_columns = features.shape
     inputs, centre, scale = scaled(features)
     units = _HIDDEN_UNITS if looks_like_a_table(features) else 0

@@ -19,7 +19,7 @@ Sample = tuple[Tensor, Target]
 
 
 class DetectionDataset(Dataset[Sample]):
-    """Yields an upright RGB image, (3, H, W) from 0 to 1, and its `Target`.
+    """A PyTorch dataset of upright RGB images, (3, H, W) from 0 to 1, each with its `Target`.
 
     Boxes and ignore regions are `tv_tensors`, so a torchvision v2 `transform` moves both.
     """
@@ -60,7 +60,7 @@ class DetectionDataset(Dataset[Sample]):
 
 
 def collate(samples: Sequence[Sample]) -> tuple[list[Tensor], list[Target]]:
-    """For `DataLoader(collate_fn=...)`: images differ in size, so a batch is two lists."""
+    """A batch as two lists, since images differ in size. It is for `DataLoader(collate_fn=...)`."""
     return [image for image, _ in samples], [target for _, target in samples]
 
 

@@ -132,7 +132,10 @@ def rt_detr_loss(
     denoising_meta_values: dict[str, Any] | None = None,
     **unused: Any,
 ) -> tuple[Tensor, Tensors, list[Tensors] | None]:
-    """Called by the model, with the arguments and results of the library's own loss."""
+    """The partial loss for RT-DETR, which adds encoder and denoising outputs and learns IoU.
+
+    Called by the model, with the arguments and results of the library's own loss.
+    """
     # Denoising queries come first.
     first = denoising_meta_values["dn_num_split"][0] if denoising_meta_values else 0
     outputs: dict[str, Any] = {"logits": logits[:, first:], "pred_boxes": pred_boxes[:, first:]}

@@ -32,6 +32,8 @@ _PUBLISHED_LAYERS = {
 
 
 class Dinov2(nn.Module):
+    """A DINOv2 vision transformer that gives the features of three of its blocks."""
+
     def __init__(self, width: int, depth: int, positions: int) -> None:
         super().__init__()
         self.class_token = nn.Parameter(torch.empty(1, 1, width))
@@ -44,6 +46,7 @@ class Dinov2(nn.Module):
 
     @classmethod
     def from_published(cls, weights: Mapping[str, Tensor]) -> "Dinov2":
+        """The model that a published safetensors file's weights make."""
         _, positions, width = weights[_PUBLISHED_NAMES["positions"]].shape
         depth = sum(name.endswith("norm1.weight") for name in weights)
         names = dict(_PUBLISHED_NAMES)

@@ -16,9 +16,10 @@ _LAYOUT_VERSION = 1
 
 
 class FeatureCache:
-    """One file an image, keyed by its bytes, the backbone's weights and the image size.
+    """A folder of backbone features, with one file for each image.
 
-    The folder is disposable. Students train on `device`, to which the backbone is moved.
+    A file is keyed by the image's bytes, the backbone's weights and the image size. The folder is
+    disposable. Students train on `device`, to which the backbone is moved.
     """
 
     def __init__(self, folder: Path, backbone: Backbone, device: str = "cpu") -> None:
@@ -40,6 +41,7 @@ class FeatureCache:
         return entry
 
     def read(self, entry: Path) -> Features:
+        """The features in a file that `ensure` gave."""
         return Features(**load_file(entry, device=str(self.backbone.device)))
 
 

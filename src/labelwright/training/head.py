@@ -18,7 +18,7 @@ _PRIOR_REACH = 2.5  # In strides, from a cell's centre to its box's sides.
 
 
 class Predictions(NamedTuple):
-    """For the A cells of all three levels, in the pixels that the backbone saw."""
+    """The head's outputs for the A cells of all three levels, in the pixels that the backbone saw."""
 
     logits: Tensor
     """(images, A, K); each class has its own sigmoid."""
@@ -29,6 +29,8 @@ class Predictions(NamedTuple):
 
 
 class Head(nn.Module):
+    """The feature pyramid that scores and boxes each cell of the backbone's features."""
+
     def __init__(self, feature_channels: tuple[int, int], channels: int, classes: int) -> None:
         """The layers, waiting for `initialise` or for saved weights."""
         super().__init__()
@@ -51,7 +53,7 @@ class Head(nn.Module):
             )
 
     def initialise(self, sample: Features, generator: torch.Generator) -> "Head":
-        """Random weights on the CPU, for features like `sample`'s, whose last axis is channels."""
+        """Draw weights on the CPU, for features like `sample`'s, whose last axis is channels."""
         self.to_empty(device="cpu")
         for layer in self.modules():
             if isinstance(layer, nn.BatchNorm2d):
@@ -69,6 +71,7 @@ class Head(nn.Module):
         return self
 
     def forward(self, features: Features) -> Predictions:
+        """The logits and the box of every cell."""
         coarse = self.read_coarse(features.coarse)
         at_16 = coarse + self.mix(coarse)
         at_32 = self.down[0](at_16)
@@ -103,6 +106,7 @@ class _Reader(nn.Module):
 def conv(
     inputs: int, outputs: int, *, side: int | tuple[int, int] = 3, stride: int = 1
 ) -> nn.Module:
+    """A convolution with batch normalisation and ReLU."""
     high, wide = (side, side) if isinstance(side, int) else side
     return nn.Sequential(
         nn.Conv2d(inputs, outputs, (high, wide), stride, (high // 2, wide // 2), bias=False),
@@ -116,7 +120,7 @@ def _enlarged(level: Tensor, like: Tensor) -> Tensor:
 
 
 def cell_centres(level: Tensor, stride: int) -> Tensor:
-    """(images, channels, h, w) -> (h w, 2) pixel `xy`, row by row."""
+    """The centre of each cell, row by row. (images, channels, h, w) -> (h w, 2) pixel `xy`."""
     down, across = (torch.arange(side, device=level.device) for side in level.shape[2:])
     return (torch.stack(torch.meshgrid(across, down, indexing="xy"), 2).view(-1, 2) + 0.5) * stride
 

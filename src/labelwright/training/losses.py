@@ -21,7 +21,7 @@ SMALLEST_SIDE = 8.0
 
 
 def background_mask(target: Target, places: Tensor) -> Tensor:
-    """Where a class may be taught as absent: it is known, and no ignore region hides the place.
+    """Where each class may be trained as absent: it is known, and no ignore region hides it.
 
     `places` are points (A, 2) or `xyxy` boxes (A, 4), in the target's units. -> (A, K) bool.
     """
@@ -69,7 +69,7 @@ def pseudo_label_loss(
 
 
 def holds_points(boxes: Tensor, points: Tensor) -> Tensor:
-    """(N, 4), (A, 2) -> (N, A) bool."""
+    """Whether each box holds each point. (N, 4), (A, 2) -> (N, A) bool."""
     centres = (boxes[:, :2] + boxes[:, 2:]) / 2
     reach = (boxes[:, 2:] - boxes[:, :2]).clamp(min=SMALLEST_SIDE) / 2
     across, down = (

@@ -12,6 +12,7 @@ from torch import Tensor
 
 
 def soft_cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
+    """Cross-entropy against class numbers or probabilities."""
     return -(_distribution(targets, logits) * logits.log_softmax(1)).sum(1)
 
 
@@ -36,7 +37,7 @@ def mean_absolute_error(logits: Tensor, targets: Tensor) -> Tensor:
 
 
 def generalised_cross_entropy(logits: Tensor, targets: Tensor, q: float = 0.7) -> Tensor:
-    """Between cross-entropy, as `q` nears 0, and half the absolute error, at 1."""
+    """A loss between cross-entropy, as `q` nears 0, and half the absolute error, at 1."""
     powered = (q * logits.log_softmax(1)).exp()
     return (_distribution(targets, logits) * (1 - powered)).sum(1) / q
 

@@ -22,13 +22,17 @@ _SCALES = (0.8, 1.0, 1.2)
 
 
 class NoisyFeatures(FeatureCache):
-    """Each read of an image is rescaled, and loses a tenth of its channels and of its cells."""
+    """A feature cache that adds noise.
+
+    Each read of an image is rescaled, and loses a tenth of its channels and of its cells.
+    """
 
     def __init__(self, clean: FeatureCache, seed: int) -> None:
         vars(self).update(vars(clean))
         self._random = np.random.default_rng(seed)
 
     def read(self, entry: Path) -> Features:
+        """An image's features, with new noise each time."""
         clean, scale = super().read(entry), self._random.choice(_SCALES)
         rows, columns = (max(round(side * scale), 2) for side in clean.coarse.shape[1:3])
         return Features(

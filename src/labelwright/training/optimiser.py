@@ -17,13 +17,14 @@ _ITERATIONS = 5
 
 
 class Muon(torch.optim.Optimizer):
-    """For weights whose first axis is their outputs."""
+    """The Muon optimiser, for weights whose first axis is their outputs."""
 
     def __init__(self, weights: Iterable[Tensor], lr: float, weight_decay: float) -> None:
         super().__init__(weights, {"lr": lr, "weight_decay": weight_decay})
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
+        """Update the weights from their gradients."""
         for group in self.param_groups:
             for weight in group["params"]:
                 state = self.state[weight]
@@ -38,7 +39,7 @@ class Muon(torch.optim.Optimizer):
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:
-    """The same singular vectors, with singular values near 1. Fastest on a wide matrix."""
+    """The matrix with its singular values brought near 1. It is fastest on a wide one."""
     first, third, fifth = _NEWTON_SCHULZ
     matrix = matrix / (matrix.norm() + 1e-12)
     # Iterating on the small Gram matrix touches the wide one only twice.
@@ -75,6 +76,7 @@ class Optimiser:
         ]
 
     def step(self, loss: Tensor) -> None:
+        """Backpropagate a loss, clip the gradients and update the weights."""
         loss.backward()
         torch.nn.utils.clip_grad_norm_(self._network.parameters(), 1.0)
         for schedule in self._schedules:

@@ -4,7 +4,7 @@ import torch
 
 
 def fast_dtype(device: torch.device) -> torch.dtype:
-    """bfloat16 where the hardware has it. Emulated, it is far slower than float32."""
+    """The fastest number format: bfloat16 where the hardware has it, and else float32."""
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
@@ -13,4 +13,5 @@ def fast_dtype(device: torch.device) -> torch.dtype:
 
 
 def fast_autocast(device: torch.device) -> torch.autocast:
+    """A block that computes in `fast_dtype`."""
     return torch.autocast(device.type, torch.bfloat16, fast_dtype(device) == torch.bfloat16)

@@ -1,4 +1,4 @@
-"""What a target teaches each query of a DETR, once queries and objects are matched."""
+"""What each query of a DETR is trained towards, once queries and objects are matched."""
 
 from collections.abc import Sequence
 from typing import cast
@@ -41,7 +41,7 @@ def supervision(
 
 
 def taught_sum(losses: Tensor, positive: Tensor, background: Tensor, weights: Tensor) -> Tensor:
-    """Of elementwise losses, under `supervision`."""
+    """The weighted sum of elementwise losses over what `supervision` says is known."""
     return (losses * torch.where(positive, weights[..., None], background.float())).sum()
 
 
@@ -60,11 +60,12 @@ def matched_boxes(
 
 
 class WeightedBoxes:
-    """Mixed into a transformers criterion, in place of its unweighted box losses."""
+    """A mixin for a transformers criterion, which replaces its unweighted box losses."""
 
     def loss_boxes(
         self, outputs: Tensors, labels: list[Tensors], matches: Matches, num_boxes: float
     ) -> Tensors:
+        """The L1 and GIoU losses of the matched boxes, each box counting by its weight."""
         found, wanted, weights = matched_boxes(outputs, labels, matches)
         misfit = generalized_box_iou_loss(_corners(found), _corners(wanted), eps=1e-12)
         return {

@@ -20,12 +20,15 @@ _MOST_CATEGORIES = 100
 
 
 class NoFeatures(LabelwrightError):
-    """Nothing describes the rows."""
+    """The error for rows that have nothing to learn from."""
 
 
 @dataclass(frozen=True)
 class TfIdf:
-    """Words and word pairs, beside runs of characters, which also serve scripts without spaces."""
+    """A TF-IDF encoder of text.
+
+    Words and word pairs, beside runs of characters, which also serve scripts without spaces.
+    """
 
     terms: list[list[int]]
     """For each of the two kinds, the hash buckets that are kept."""
@@ -33,6 +36,7 @@ class TfIdf:
 
     @classmethod
     def fit(cls, texts: Sequence[str]) -> "TfIdf":
+        """Choose the terms and their weights from these texts."""
         sample = texts[:: len(texts) // _MOST_TEXTS_FOR_TERMS + 1]
         holding = np.zeros((2, _BUCKETS), int)
         for batch in batched(sample, _TEXTS_AT_ONCE):
@@ -49,7 +53,7 @@ class TfIdf:
         return cls([kept.tolist() for kept in terms], [each.round(5).tolist() for each in weights])
 
     def encode(self, texts: Sequence[str]) -> Any:
-        """A sparse (N, terms) matrix."""
+        """The texts as a sparse (N, terms) matrix."""
         from scipy import sparse
         from sklearn.preprocessing import normalize
 
@@ -78,7 +82,10 @@ def _counts(texts: Sequence[str]) -> list[Any]:
 
 @dataclass(frozen=True)
 class Columns:
-    """A number gets a flag for where it is missing, and a category a column of its own."""
+    """An encoder of a table's columns.
+
+    A number gets a flag for where it is missing, and a category a column of its own.
+    """
 
     numbers: dict[str, list[float]]
     """Each column's mean and spread."""
@@ -86,6 +93,7 @@ class Columns:
 
     @classmethod
     def fit(cls, rows: pl.DataFrame) -> "Columns":
+        """Find each number's mean and spread, and each other column's common values."""
         numbers, categories = {}, {}
         for column in rows:
             if column.dtype.is_numeric():
@@ -105,6 +113,7 @@ class Columns:
         return cls(numbers, categories)
 
     def encode(self, rows: pl.DataFrame) -> Any:
+        """The rows as a dense (N, D) matrix."""
         parts = []
         for name, (mean, spread) in self.numbers.items():
             values = _numbers(rows[name])

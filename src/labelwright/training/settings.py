@@ -18,6 +18,8 @@ DETAIL_BACKBONE = "timm/resnet18.a1_in1k"
 
 
 class StudentSettings(BaseModel):
+    """The size and training schedule of a student for photos."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     picture_size: int = Field(default=560, ge=64)
@@ -32,6 +34,8 @@ class StudentSettings(BaseModel):
 
 
 class PageSettings(BaseModel):
+    """The size and training schedule of a student for pages."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     picture_size: int = Field(default=960, ge=64)
@@ -63,10 +67,12 @@ class StudentConfig(BaseModel):
 
     @property
     def for_pages(self) -> bool:
+        """Whether it describes a student for pages."""
         return isinstance(self.settings, PageSettings)
 
     @classmethod
     def read(cls, folder: Path) -> "StudentConfig":
+        """The config of the student in a folder."""
         path = folder / CONFIG_FILE
         try:
             return cls.model_validate_json(path.read_bytes())

@@ -26,6 +26,8 @@ _SAME_OBJECT_IOU = 0.45
 
 
 class Student(BaseStudent):
+    """A trained detector for photos: a frozen backbone and a small head."""
+
     settings: StudentSettings
 
     def __init__(
@@ -43,9 +45,11 @@ class Student(BaseStudent):
         self.eval()
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        """The boxes (A, 4) and scores (A, K) of every cell."""
         return self._score_cells(self.backbone(pixels))
 
     def candidates(self, picture: Image.Image) -> tuple[Floats, Floats]:
+        """The likeliest boxes and their scores in an RGB image, best first."""
         return self.candidates_in(self.backbone.describe(picture, self.settings.picture_size))
 
     def candidates_in(self, features: Features) -> tuple[Floats, Floats]:
@@ -81,6 +85,7 @@ class Student(BaseStudent):
 
     @classmethod
     def load(cls, folder: Path, device: str = "cpu") -> "Student":
+        """Read a folder that `save` wrote."""
         config = StudentConfig.read(folder)
         with reading_weights(folder, "a student as `Student.save` writes it"):
             if not isinstance(config.settings, StudentSettings):

@@ -20,7 +20,7 @@ _LEAST_VISIBLE = 0.4  # Of a box's area. A smaller remnant is ignored.
 
 
 class Target(TypedDict):
-    """N objects, M ignore regions and K classes. Boxes are pixel `xyxy`."""
+    """One image's labels: N objects, M ignore regions and K classes. Boxes are pixel `xyxy`."""
 
     boxes: Tensor
     """(N, 4), each with some area."""
@@ -83,7 +83,7 @@ class Targets:
 
 
 def learnable_classes(*datasets: BoxDataset) -> tuple[str, ...]:
-    """Those with a box. A student's silence about any other would pass for "absent"."""
+    """The classes that have a box. A student's silence about any other would pass for "absent"."""
     boxed: list[str] = []
     known: list[str] = []
     for dataset in datasets:
@@ -101,7 +101,7 @@ def learnable_classes(*datasets: BoxDataset) -> tuple[str, ...]:
 
 
 def with_classes(dataset: BoxDataset, classes: Sequence[str]) -> BoxDataset:
-    """Over exactly these classes. Those that are new to it are unknown on every image."""
+    """The dataset over exactly these classes. Those that are new to it are unknown on every image."""
     new = pl.lit([name for name in classes if name not in dataset.classes], pl.List(pl.String))
     images = dataset.images.with_columns(pl.col("unknown").list.concat(new))
     boxes = dataset.boxes.filter(pl.col("class").is_in(classes) | pl.col("class").is_null())
@@ -111,7 +111,7 @@ def with_classes(dataset: BoxDataset, classes: Sequence[str]) -> BoxDataset:
 def moved(
     target: Target, scale: tuple[float, float], shift: tuple[float, float] = (0, 0)
 ) -> Target:
-    """Boxes and regions with (x, y) scaled and then shifted."""
+    """The target with its boxes and regions scaled by (x, y) and then shifted."""
 
     def move(boxes: Tensor) -> Tensor:
         return boxes * boxes.new_tensor(scale * 2) + boxes.new_tensor(shift * 2)
@@ -136,10 +136,12 @@ def clipped(target: Target, height: int, width: int) -> Target:
 
 
 def on_device(target: Target, device: torch.device | str) -> Target:
+    """The target with all of its tensors on a device."""
     return cast(Target, {name: cast(Tensor, value).to(device) for name, value in target.items()})
 
 
 def check_class_count(target: Target, model_classes: int) -> None:
+    """Raise an error unless the model has an output for each of the target's classes."""
     if len(target["known"]) != model_classes:
         raise LabelwrightError(
             f"The model scores {model_classes} classes, but the target has "

@@ -40,6 +40,8 @@ _SMALLEST_CROP = 0.7  # Of each side.
 
 @dataclass(frozen=True, slots=True)
 class Example:
+    """A training image whose features are cached."""
+
     row: int
     size: tuple[int, int]
     """The image's upright width and height."""
@@ -54,7 +56,10 @@ def batches(
     batch_size: int,
     random: np.random.Generator,
 ) -> Iterator[tuple[Features, list[Target]]]:
-    """Epoch after epoch without end, on the cache's device. Only one batch is in memory."""
+    """An endless stream of training batches.
+
+    Epoch after epoch without end, on the cache's device. Only one batch is in memory.
+    """
     shapes = np.log([example.size[0] / example.size[1] for example in examples])
     while True:
         # Images of like shape go together, so that cropping them to one shape loses little.

@@ -95,7 +95,7 @@ class FieldFusion:
         return {source.info.name: [source.rule.label] for source in self._rules}
 
     def sources(self, of_steps: Sequence[SourceInfo]) -> list[SourceInfo]:
-        """The fused fields, which are stored as the detector's; the reader; the rules; the rest."""
+        """The run's sources: the fused fields as `detector`, the reader, the rules and the rest."""
         reader, *others = of_steps
         fused = [reader, *(source.info for source in self._rules), *others]
         identity = fingerprint([source.fingerprint for source in fused], version("labelwright"))
@@ -112,7 +112,7 @@ class FieldFusion:
         return [own, *fused]
 
     def identity(self) -> object:
-        """The pages' names, if a table or a Python rule goes by them. They are in no item's id."""
+        """A hash of the pages' names, if a table or a Python rule reads them. No item id has them."""
         names = 0
         if any(rule.known or rule.python for rule in self._workspace.file.settings.regions):
             for item in self._workspace.items.pictures():

@@ -53,7 +53,7 @@ class ReadText(ItemStep):
 
     @property
     def cache_key(self) -> str:
-        """One that no rule or class is part of."""
+        """The key of its readings, which no rule or class is part of."""
         return self._source.cache_key
 
     def load(self, item: Item) -> Image.Image:

@@ -1,4 +1,4 @@
-"""Which dataset of added detections supplies each image and class."""
+"""Choose which imported dataset of detections labels each still image and class."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -16,6 +16,8 @@ from labelwright.store.workspace import Workspace
 
 @dataclass(frozen=True)
 class ImportedDataset:
+    """One dataset of detections, matched to the run's images and classes."""
+
     stored: StoredDataset
     columns: dict[str, int]
     """From its spelling of a class to that class's position in `ImportedDetections.classes`."""
@@ -25,7 +27,10 @@ class ImportedDataset:
 
 @dataclass(frozen=True)
 class ImportedDetections:
-    """For each image and class, the newest dataset that examined it stands."""
+    """The imported detections that a run uses. It is false if there are none.
+
+    For each image and class, the newest dataset that examined it is the one used.
+    """
 
     each: list[ImportedDataset]
     items: pl.Series
@@ -47,7 +52,10 @@ class ImportedDetections:
 
 
 def raw_detections(workspace: Workspace) -> list[StoredDataset]:
-    """Newest first. Those on frames of clips are the tracker's, and pages have their own rules."""
+    """The datasets of undecided detections on still images, newest first.
+
+    Those on frames of clips are the tracker's, and pages have their own rules.
+    """
     if workspace.file.settings.regions:
         return []
     raw = [stored for stored in workspace.datasets.all("machine") if stored.record.raw]
@@ -57,6 +65,7 @@ def raw_detections(workspace: Workspace) -> list[StoredDataset]:
 
 
 def find_imports(workspace: Workspace, ontology: Ontology) -> ImportedDetections:
+    """The project's imported detections on still images, with notes on any that are not used."""
     usable, notes = [], []
     for stored in raw_detections(workspace):
         names = {own: c.name for own in stored.record.covers if (c := ontology.find(own))}

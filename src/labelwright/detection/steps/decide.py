@@ -122,11 +122,11 @@ class BoxDecider:
         return manifest["thresholds"], manifest["policy"], certified_scores(manifest["certificate"])
 
     def decide(self, draft: BoxDraft, candidates: pl.DataFrame) -> pl.DataFrame:
-        """LABELS."""
+        """One shard's labels, as a LABELS table."""
         return _decided(draft, candidates, certified_scores(draft.manifest["certificate"]))
 
     def count(self, draft: BoxDraft) -> None:
-        """Images by how they fared, and labels by class and state."""
+        """Record how many images were answered, and the labels by class and state."""
         tables, coverage = draft.tables, draft.manifest["coverage"]
         answered = tables.answered()
         failed = tables.scan("looks").filter(status=FAILED).select("item").unique().collect()
@@ -182,7 +182,7 @@ def certified_scores(record: Certificate | None) -> dict[str, float]:
 def judged(
     labels: pl.DataFrame, test: Sequence[LabelledImage], classes: Sequence[str]
 ) -> pl.DataFrame:
-    """Item, unit, score and whether it is right, for each label that counts. Best come first."""
+    """The labels that `test` can judge, as item, unit, score and `right`. `labels` are best first."""
     by_item, rows = labels.partition_by("item", as_dict=True), []
     for one in test:
         if (own := by_item.get((one.item.id,))) is not None:

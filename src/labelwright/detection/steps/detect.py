@@ -41,6 +41,7 @@ class TiledDetector:
 
     @cached_property
     def info(self) -> SourceInfo:
+        """The source, whose fingerprint covers the model, the classes and the tiling."""
         card = self.detector.card
         settings = {**card.settings, "tiling": self.tiling.model_dump(), "floor": self._floor}
         return SourceInfo(
@@ -57,14 +58,16 @@ class TiledDetector:
 
     @cached_property
     def cache_key(self) -> str:
+        """The key of its observations."""
         return fingerprint(self.detector.card.observation_key, self.tiling.model_dump())
 
     def views(self, width: int, height: int) -> Ints:
+        """The regions to examine, as `xyxy`: the whole image, then any tiles."""
         most = self.tiling.max_tiles if self.detector.card.tiling == "wanted" else 0
         return plan_views(width, height, self.tiling.size, self.tiling.overlap, most)
 
     def observe(self, image: Image.Image) -> Arrays:
-        """Every view's observation, with the view's number before each array's name."""
+        """The observations of the image and its tiles. Each array's name starts with its region."""
         views = self.views(*image.size)
         observed: Arrays = {"views": views}
         for number, view in enumerate(views):
@@ -73,14 +76,16 @@ class TiledDetector:
         return observed
 
     def count_views(self, item: Item) -> int:
+        """How many regions of the image it examines."""
         return len(self.views(item.width or 1, item.height or 1))
 
     @property
     def has_embeddings(self) -> bool:
+        """Whether the model gives box embeddings, on which a probe can be trained."""
         return hasattr(self.detector, "embed")
 
     def embedded(self, observed: Arrays) -> Iterator[tuple[Proposals, Floats]]:
-        """Each view's boxes with their embeddings, one view at a time to bound memory."""
+        """Each region's boxes with their embeddings, one region at a time to bound memory."""
         for observation, seen in self._proposals(observed):
             yield seen, cast(Embedding, self.detector).embed(observation)
 
@@ -162,7 +167,7 @@ class Detect(ItemStep):
 
     @property
     def cache_key(self) -> str:
-        """One that no class name is part of, where the model allows."""
+        """The key of its observations. Where the model allows, no class name is part of it."""
         return self.source.cache_key
 
     @property

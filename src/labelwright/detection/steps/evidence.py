@@ -89,7 +89,10 @@ def learner_looks(
     classes: Sequence[str],
     training: Container[str],
 ) -> pl.DataFrame:
-    """The learner makes no claims of its own: it changes the scores of the detector's."""
+    """The learner's look at each image.
+
+    The learner makes no claims of its own: it changes the scores of the detector's.
+    """
     items = [outcome.item.id for outcome in outcomes if "detector" in outcome.outputs]
     reason = f"learned from {learner.trained_on}"
     own = f"{reason}; classes labelled in full here are predicted without this image"

@@ -55,7 +55,7 @@ class Fusion(Protocol):
         """The classes of each source that it adds."""
 
     def sources(self, of_steps: Sequence[SourceInfo]) -> list[SourceInfo]:
-        """All of the run's, its own `detector` first."""
+        """All of the run's sources, with its own `detector` first."""
 
     def identity(self) -> object:
         """What its outputs depend on besides the sources and the pixels, as JSON."""
@@ -110,7 +110,7 @@ class Job:
 
     @property
     def sources(self) -> list[SourceInfo]:
-        """The detector first."""
+        """The job's sources, the detector first."""
         of_steps = [step.info for step in self.spec.steps]
         return self.fusion.sources(of_steps) if self.fusion else of_steps
 

@@ -1,4 +1,4 @@
-"""Learn from people's labels before a run: the probe, the verifier's threshold, the calibration."""
+"""Learn from human labels before a run: the probe, the verifier's threshold, the calibration."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -40,6 +40,8 @@ _FEWEST_EXAMPLES, _FOUND_STRENGTH = 3, -1.0
 
 @dataclass(frozen=True)
 class Probes:
+    """The linear probes on a detector's box embeddings, cross-validated over the training images."""
+
     weights: Floats
     """Without each fold, then with all. (folds + 1, D + 1, K)."""
     prompted: Bools
@@ -48,14 +50,16 @@ class Probes:
     """Each taught image's fold, and the classes that are labelled in full on it."""
 
     def for_labelling(self, item: str) -> Probe:
-        """Where people labelled a class in full, the machine's labels serve only to check theirs.
+        """The probe with which to label an image.
 
-        So they come from the probe that never saw the image.
+        Where people labelled a class in full, the machine's labels serve only to check theirs. So
+        those come from the probe that never saw the image.
         """
         fold, complete = self.left_out.get(item, (-1, False))
         return Probe(np.where(complete, self.weights[fold], self.weights[-1]), self.prompted)
 
     def unseen(self, item: str) -> Probe:
+        """The probe that was fitted without this training image's fold."""
         return Probe(self.weights[self.left_out[item][0]], self.prompted)
 
 
@@ -233,7 +237,10 @@ def fit_probes(
     prompted: Bools,
     digest: str,
 ) -> Probes | None:
-    """`digest` identifies `training`. None if none of its images could be examined."""
+    """Fit the probes, or take them from the cache.
+
+    `digest` identifies `training`. None if none of its images could be examined.
+    """
     folds = _folds(training)
     key = fingerprint(digest, prompted.tolist(), probe.VERSION)
     fitted = runner.cache.get("probe", key)

@@ -1,4 +1,4 @@
-"""People's labels, as a job takes them."""
+"""Gather people's labels for a run, and split them into training images and held-out ones."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -28,17 +28,21 @@ from labelwright.store.workspace import Workspace
 
 @dataclass(frozen=True)
 class LabelledImage:
+    """An image with the boxes that people gave it."""
+
     item: Item
     marks: HumanBoxes
 
     @property
     def unit(self) -> str:
-        """What it is sampled with, and held out with."""
+        """The group that it is sampled and held out with: its own, or the image alone."""
         return self.item.group or self.item.id
 
 
 @dataclass(frozen=True)
 class Supervision:
+    """The human labels that a run trains on and is tested on."""
+
     training: list[LabelledImage] = field(default_factory=list)
     """To learn from, the most wanted first. Never gold."""
     test: list[LabelledImage] = field(default_factory=list)
@@ -59,7 +63,10 @@ def gather(
     policy: Policy,
     progress: Progress,
 ) -> Supervision:
-    """What is taught never depends on gold, so gold can't change the default export's boxes."""
+    """The project's human labels, split for training and testing.
+
+    The training images never depend on gold, so gold can't change the default export's boxes.
+    """
     frozen = _frozen(workspace, policy)
     examples = _examples(workspace, ontology, classes, progress) if policy.learn else []
     tracks = track_verdicts(workspace, progress) if policy.learn else VERDICTS.to_frame()
@@ -163,7 +170,7 @@ def _image(workspace: Workspace, text: str) -> Item | None:
 
 
 class HumanLabels:
-    """People's word, by image: a batch, and single boxes that are right or wrong."""
+    """People's labels by image: a batch, and single boxes that are right or wrong."""
 
     def __init__(
         self,
@@ -182,10 +189,12 @@ class HumanLabels:
         self._boxes = pl.concat([boxes.select(columns), extra.select(columns)])
 
     def items(self) -> pl.Series:
+        """The ids of the images of which anything is known. Some may repeat."""
         known = self._truth.items.filter(any_along(self._truth.coverage != UNKNOWN, 1))
         return pl.concat([known, self._singles["item"]])
 
     def marked(self, images: pl.DataFrame) -> list[LabelledImage]:
+        """These rows of the items' table, each with its human labels."""
         truth = self._truth
         wanted = self._boxes.filter(pl.col("item").is_in(images["item"].implode()))
         by_item = wanted.partition_by("item", as_dict=True)

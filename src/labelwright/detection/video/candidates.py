@@ -1,4 +1,4 @@
-"""What the tracker adds to a run: candidates in place of the per-frame ones, looks and claims."""
+"""What the tracker adds to a run: its findings, and the candidates and evidence made of them."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
@@ -224,10 +224,12 @@ class ByFrame:
         self._found, self._places = found, found["place"].to_numpy()
 
     def on(self, frames: pl.DataFrame) -> pl.DataFrame:
+        """The findings on these frames, each with its `item`."""
         owners, rows = ranges(*self._spans(frames))
         return self._found[rows].with_columns(frames["item"].gather(owners))
 
     def in_shards(self, frames: pl.DataFrame) -> Iterator[pl.DataFrame]:
+        """These frames, in shards that hold a bounded number of findings."""
         starts, ends = self._spans(frames)
         for first, last in zip(*bounds(np.cumsum(ends - starts) // _ROWS_AT_ONCE), strict=True):
             yield frames[first : last + 1]

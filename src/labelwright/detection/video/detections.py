@@ -61,7 +61,7 @@ class Detected:
         return [replace(self, boxes=self.boxes.filter(kind)) for kind in (~is_flat, is_flat)]
 
     def under(self, given: float | Mapping[str, float], scale: ScoreScale) -> list["Detected"]:
-        """With the user's thresholds. Classes that have none are tracked apart, by their scores."""
+        """The detections under the user's thresholds. Classes that have none are split off."""
         score = self.boxes["score"].fill_null(strategy="max").fill_null(1)
         boxes = self.boxes.with_columns(score=scale.apply(score.to_numpy()))
         if not isinstance(given, Mapping):

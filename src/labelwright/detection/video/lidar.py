@@ -29,7 +29,7 @@ def track_drive(
     others: Sequence[Experience],
     notes: list[str],
 ) -> Tracks:
-    """Only the calibration has to be there. `notes` gains what else was used."""
+    """The tracks of a drive's 3D boxes. It needs the calibration, and notes what else it used."""
     sensors = find_sensors(workspace, stored, sequence)
     if not sensors.calib.is_file():
         raise LabelwrightError(
@@ -95,12 +95,14 @@ _MOST_DRIVES = 8
 
 
 class OtherDrives:
+    """What a dataset's other drives show of its detector's scores, computed once for each."""
+
     def __init__(self, workspace: Workspace, supplies: Sequence[ClipImport]) -> None:
         self._workspace, self._supplies = workspace, supplies
         self._known: dict[tuple[int, str], Experience | None] = {}
 
     def beside(self, supply: ClipImport) -> list[Experience]:
-        """From an even sample of the drives for which the dataset gives the same classes."""
+        """The experience from an even sample of the other drives that have the same classes."""
         alike = [
             one
             for one in self._supplies

@@ -35,7 +35,10 @@ class _Actor:
 
 
 class RayExecutor:
-    """Actors start when the first image needs a model, so a cached job starts none."""
+    """The executor that runs workers as Ray actors.
+
+    Actors start when the first image needs a model, so a cached job starts none.
+    """
 
     def __init__(self, spec: WorkerSpec, cache: Entries, settings: RaySettings) -> None:
         self._spec, self._worker, self._settings = spec, Worker(spec, cache), settings
@@ -63,6 +66,7 @@ class RayExecutor:
             yield from self._work(total, until_idle=True)
 
     def close(self) -> None:
+        """Stop the actors."""
         if closing := [actor.handle.close.remote() for actor in self._actors if actor.ready]:
             ray.wait(closing, num_returns=len(closing), timeout=_SECONDS_TO_CLOSE)
         for actor in self._actors:

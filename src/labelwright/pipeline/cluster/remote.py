@@ -25,6 +25,8 @@ ModelFiles = Mapping[int, Mapping[str, bytes]]
 
 @dataclass(frozen=True)
 class Task:
+    """One image for a worker on a node, with all that the worker needs from the project."""
+
     item: Item
     entries: Mapping[str, Arrays] = field(default_factory=dict)
     """What the project's cache already holds for the image, by key."""
@@ -33,9 +35,11 @@ class Task:
     """For a node that can't read the image itself."""
 
     def get(self, source: str, item: str) -> Arrays | None:
+        """The image's cache entry under the key `source`."""
         return self.entries.get(source)
 
     def load(self, read: Loader, item: Item) -> Image.Image:
+        """The pixels that were sent, or else those that the node can `read` for itself."""
         if self.pixels is not None:
             return self.pixels
         with suppress(ImageError, OSError):
@@ -44,7 +48,10 @@ class Task:
 
 
 class RemoteWorker:
-    """Its methods return a `LabelwrightError`, since Ray would wrap a raised one."""
+    """The actor that holds a worker on a node.
+
+    Its methods return a `LabelwrightError`, since Ray would wrap a raised one.
+    """
 
     def __init__(self) -> None:
         self._folder = TemporaryDirectory(prefix="labelwright-")
@@ -52,7 +59,10 @@ class RemoteWorker:
     def prepare(
         self, spec: WorkerSpec, files: ModelFiles, expected: list[str]
     ) -> LabelwrightError | None:
-        """`expected` is the driver's `identity`: a node that differs would give other labels."""
+        """Fetch the models and make the worker.
+
+        `expected` is the driver's `identity`: a node that differs would give other labels.
+        """
         threadpool_limits(1, user_api="blas")
         try:
             steps = (self._local(step, at, files.get(at)) for at, step in enumerate(spec.steps))
@@ -68,7 +78,7 @@ class RemoteWorker:
         return None
 
     def examine(self, task: Task) -> Outcome | LabelwrightError | None:
-        """None asks for the task again, with its `pixels`."""
+        """The image's outcome. None asks for the task again, with its `pixels`."""
         worker = self._worker.using(task, partial(task.load, self._worker.load))
         try:
             return worker.examine(task.item, task.probe)
@@ -80,7 +90,7 @@ class RemoteWorker:
             return LabelwrightError(f"On a node of the cluster: {error}")
 
     def close(self) -> None:
-        """An actor is killed outright, which would leave its copies of models on the node."""
+        """Delete the node's copies of local models, before the actor is killed."""
         self._folder.cleanup()
 
     def _local(self, step: ItemStep, at: int, files: Mapping[str, bytes] | None) -> ItemStep:
@@ -98,7 +108,7 @@ class RemoteWorker:
 
 
 def model_files(spec: WorkerSpec) -> ModelFiles:
-    """Models in local folders, such as students. Each node fetches hub models for itself."""
+    """The files of models in local folders, such as students. Nodes fetch hub models themselves."""
     return {
         at: {file.name: file.read_bytes() for file in model_files_in(step.checkpoint.folder)}
         for at, step in enumerate(spec.steps)
@@ -107,4 +117,5 @@ def model_files(spec: WorkerSpec) -> ModelFiles:
 
 
 def identity(cache_keys: list[str]) -> list[str]:
+    """What a node must share with the driver to give the same labels."""
     return [version("labelwright"), *cache_keys]

@@ -16,7 +16,10 @@ _BLANK = {"n/a", "#n/a", "na", "nan", "null", "?"}
 
 
 class KnownValues:
-    """A row names a page, its file or its document, with or without the folder and the suffix."""
+    """A table of the values that each document is known to hold.
+
+    A row names a page, its file or its document, with or without the folder and the suffix.
+    """
 
     def __init__(
         self, path: Path, key: str | None, column: str | None, label: str, items: Iterable[Item]
@@ -56,11 +59,11 @@ class KnownValues:
             )
 
     def of(self, item: Item) -> list[str]:
-        """Empty where no row, or more than one file's rows, could be about the item."""
+        """The page's values. There are none if no row, or several files' rows, could be its own."""
         return self._values.get(self._row(item), [])
 
     def is_about_page(self, item: Item) -> bool:
-        """False where the row is a longer document's, whose values may stand on another page."""
+        """Whether the row is this page's, and not that of a longer document that it is in."""
         is_part = parts.split(item.path or Path())[0] in self._long
         return not is_part or self._row(item) in _page_names(item)
 

@@ -48,7 +48,10 @@ class PageReader:
         )
 
     def load(self, item: Item) -> Image.Image:
-        """The text layer travels with the pixels, so that a node without the file reads alike."""
+        """The page's pixels.
+
+        The text layer travels with the pixels, so that a node without the file reads alike.
+        """
         image = load_item(item)
         if item.path and self._uses_layer:
             with as_image_errors():
@@ -56,6 +59,7 @@ class PageReader:
         return image
 
     def observe(self, view: Image.Image) -> Arrays:
+        """The page's text, with a box and a confidence for each character."""
         layer = view.info.get(_LAYER)
         pieces = as_pieces(layer.texts, layer.boxes) if layer else []
         from_layer = sum(len(piece.text) for piece in pieces)

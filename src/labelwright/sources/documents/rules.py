@@ -25,11 +25,13 @@ _WHOLE_PAGE = Span(0, 0, "")
 
 
 class RuleFailed(Exception):
-    """A user's function raised on one page."""
+    """The failure of a user's function on one page."""
 
 
 @dataclass(frozen=True)
 class RegionSource:
+    """A region rule that is ready to search pages."""
+
     info: SourceInfo
     rule: RegionRule
     """Its `label` is the class's own name."""
@@ -41,7 +43,10 @@ class RegionSource:
 def region_sources(
     rules: Sequence[RegionRule], ontology: Ontology, root: Path, items: Callable[[], Iterable[Item]]
 ) -> list[RegionSource]:
-    """This reads the tables and runs the Python files, so that a fault shows before any OCR."""
+    """The sources for the rules under `regions`.
+
+    This reads the tables and runs the Python files, so that a fault shows before any OCR.
+    """
     code, sources = UserCode(root), []
     for given in rules:
         if (entry := ontology.find(given.label)) is None:

@@ -23,13 +23,18 @@ _LEAST_CONTRAST = 16
 
 @dataclass(frozen=True)
 class Layer:
+    """The words of a PDF page's text layer, with their boxes in pixels."""
+
     texts: list[str]
     boxes: Floats
     is_of_scan: bool
 
 
 def layer_of(path: Path, image: Image.Image) -> Layer | None:
-    """Without the words that leave no ink: blacked out, covered, or white on white."""
+    """A PDF page's text layer, if it has one.
+
+    Without the words that leave no ink: blacked out, covered, or white on white.
+    """
     if (words := pdf.text_layer(path)) is None:
         return None
     grey = np.asarray(image.convert("L"))
@@ -63,7 +68,10 @@ def beyond(words: Floats, image: Image.Image) -> Image.Image | None:
 
 
 def as_pieces(texts: list[str], boxes: Floats) -> list[Piece]:
-    """Each word's box is shared out among its characters, the way that the page's text runs."""
+    """The words as pieces of text.
+
+    Each word's box is shared out among its characters, the way that the page's text runs.
+    """
     steps = np.diff(box_centres(boxes), axis=0)
     ways = np.round(np.arctan2(steps[:, 1], steps[:, 0]) / (np.pi / 2)).astype(int) % 4
     # Only a word of some length is longer than it is high.

@@ -23,6 +23,8 @@ GRAPH_VERSION = 1
 
 
 class Converted:
+    """The ONNX files and tokenizer of an OWL checkpoint, in the user's cache folder."""
+
     def __init__(self, checkpoint: Checkpoint, layout: Layout) -> None:
         self._checkpoint = checkpoint
         self._layout = layout
@@ -30,6 +32,7 @@ class Converted:
         self.folder = user_cache_path("labelwright") / f"{layout.model_type}-{key}"
 
     def tokenizer(self) -> Any:
+        """The tokenizer, without padding or truncation."""
         from tokenizers import Tokenizer
 
         def write(draft: Path) -> None:
@@ -43,7 +46,10 @@ class Converted:
         return Tokenizer.from_file(str(self._file("tokenizer.json", write)))
 
     def text_tower(self) -> Any:
-        """It runs once, on a few prompts, so it is mapped from disk and not tuned on loading."""
+        """An ONNX session of the text encoder.
+
+        It runs once, on a few prompts, so it is mapped from disk and not tuned on loading.
+        """
 
         def write(draft: Path) -> None:
             import onnx
@@ -58,6 +64,8 @@ class Converted:
         return _session(self._file("text-mapped.onnx", write), threads=1, tuned=False)
 
     def image_tower(self, *, int8: bool, threads: int) -> Any:
+        """An ONNX session of the image encoder and its heads."""
+
         def write(draft: Path) -> None:
             from labelwright.sources.owl import graph
 
@@ -105,12 +113,15 @@ _ARTICLES = ("a ", "an ", "the ")
 
 
 def as_prompt(phrase: str) -> str:
-    """A phrase that starts with an article is taken to be a whole prompt."""
+    """The prompt for a class's phrase.
+
+    A phrase that starts with an article is taken to be a whole prompt.
+    """
     return phrase if phrase.lower().startswith(_ARTICLES) else _TEMPLATE.format(phrase)
 
 
 def embed(prompts: Sequence[str], converted: Converted, layout: Layout) -> Floats:
-    """Unit vectors. -> (N, D)."""
+    """A unit vector for each prompt, computed at most once per user. -> (N, D)."""
     cache = ArrayCache(converted.folder)
     known = {prompt: cache.get("prompts", fingerprint(prompt)) for prompt in prompts}
     vectors = {prompt: entry["vector"] for prompt, entry in known.items() if entry}

@@ -30,6 +30,8 @@ _TRAINED_ON = {
 
 
 class OwlDetector:
+    """The open-vocabulary detectors OWL-ViT and OWLv2."""
+
     def __init__(
         self, checkpoint: Checkpoint, classes: Sequence[ObjectClass], runtime: Runtime
     ) -> None:
@@ -64,6 +66,7 @@ class OwlDetector:
         )
 
     def observe(self, view: Image.Image) -> Arrays:
+        """The boxes in an image or tile, with their embeddings. No prompt affects them."""
         pixels, to_view = self._layout.square(view)
         outputs = self._tower()(pixels)
         if self._layout.has_objectness:
@@ -82,11 +85,13 @@ class OwlDetector:
         }
 
     def read(self, observation: Arrays) -> tuple[Floats, Floats]:
+        """The boxes, and each class's best score among its prompts."""
         similarity = observation["embeddings"].astype(np.float32) @ self._queries.T
         logits = similarity * observation["line"][:, :1] + observation["line"][:, 1:]
         best = np.maximum.reduceat(logits, self._first_prompts, axis=1)
         return observation["boxes"], sigmoid(best)
 
     def embed(self, observation: Arrays) -> Floats:
+        """A unit vector for each box. -> (N, D)."""
         vectors = observation["embeddings"].astype(np.float32)
         return vectors / np.sqrt(np.einsum("nd,nd->n", vectors, vectors) + 1e-6)[:, None]

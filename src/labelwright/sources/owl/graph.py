@@ -110,7 +110,10 @@ class _Builder:
 
 
 def image_tower(weights: Weights, layout: Layout, *, int8: bool) -> onnx.ModelProto:
-    """uint8 `patches` (1, P, patch * patch * 3) -> the outputs that `towers` lists."""
+    """The image encoder's graph.
+
+    uint8 `patches` (1, P, patch * patch * 3) -> the outputs that `towers` lists.
+    """
     graph = _Builder(weights, layout.vision, int8=int8)
     prefix = f"{layout.model_type}.vision_model"
     # Pixel normalisation is folded into the patch embedding, so the input stays as bytes.
@@ -148,7 +151,10 @@ def image_tower(weights: Weights, layout: Layout, *, int8: bool) -> onnx.ModelPr
 
 
 def text_tower(weights: Weights, layout: Layout) -> onnx.ModelProto:
-    """`tokens` (N, max tokens) -> `embeddings` (N, max tokens, D), in float32."""
+    """The text encoder's graph.
+
+    `tokens` (N, max tokens) -> `embeddings` (N, max tokens, D), in float32.
+    """
     graph = _Builder(weights, layout.text, int8=False)
     prefix = f"{layout.model_type}.text_model"
     x = graph.op("Gather", weights(f"{prefix}.embeddings.token_embedding.weight"), "tokens")

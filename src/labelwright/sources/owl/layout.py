@@ -17,6 +17,8 @@ _CLIP_STD = (0.26862954, 0.26130258, 0.27577711)
 
 @dataclass(frozen=True)
 class Tower:
+    """The shape of the image encoder or the text encoder."""
+
     layers: int
     heads: int
     epsilon: float
@@ -25,7 +27,10 @@ class Tower:
 
 @dataclass(frozen=True)
 class Layout:
-    """Published configs leave out values that equal transformers' defaults, so those are here."""
+    """The shape of an OWL model and of its inputs.
+
+    Published configs leave out values that equal transformers' defaults, so those are here.
+    """
 
     model_type: str
     vision: Tower
@@ -38,6 +43,7 @@ class Layout:
 
     @classmethod
     def of(cls, checkpoint: Checkpoint) -> "Layout":
+        """The layout that a checkpoint's config files give."""
         vision = checkpoint.config.get("vision_config", {})
         text = checkpoint.config.get("text_config", {})
         if (checkpoint.folder / "preprocessor_config.json").is_file():
@@ -57,6 +63,7 @@ class Layout:
 
     @property
     def grid(self) -> int:
+        """How many patches lie along each side of the input."""
         return self.side // self.patch
 
     @property

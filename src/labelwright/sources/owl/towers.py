@@ -21,6 +21,7 @@ ImageTower = Callable[[NDArray[np.uint8]], list[Floats]]
 
 
 def onnx_tower(converted: Converted, layout: Layout, runtime: Runtime) -> ImageTower:
+    """The image encoder on ONNX Runtime, for a CPU."""
     # Each calling thread works too, beside a pool that they all share.
     threads = runtime.workers * (runtime.threads - 1) + 1
     session = converted.image_tower(int8=runtime.int8, threads=threads)
@@ -35,6 +36,7 @@ def onnx_tower(converted: Converted, layout: Layout, runtime: Runtime) -> ImageT
 
 
 def torch_tower(checkpoint: Checkpoint, layout: Layout, runtime: Runtime) -> ImageTower:
+    """The image encoder on PyTorch, with batching, for a GPU."""
     import torch
     from transformers import AutoModelForZeroShotObjectDetection
 

@@ -11,6 +11,8 @@ from labelwright.methods.intervals import Estimate, ratio
 
 @dataclass(frozen=True)
 class Bias:
+    """How a language model's answers depend on the options' order and on length."""
+
     replies: int
     unparsed: int
     first_option: Estimate
@@ -30,7 +32,10 @@ class Bias:
 def measure_bias(
     picks: Ints, firsts: Ints, lengths: Ints, names: Sequence[str], options: Sequence[str]
 ) -> Bias:
-    """`picks` and `firsts` are (rows, orders); a pick is -1 if unparsed and -2 if never given."""
+    """Measure the bias of a model's replies.
+
+    `picks` and `firsts` are (rows, orders); a pick is -1 if unparsed and -2 if never given.
+    """
     answered = picks >= 0
     answers = answered.sum(axis=1)
     compared = answers > 1
@@ -60,6 +65,7 @@ def measure_bias(
 
 
 def bias_notes(source: str, bias: Bias) -> list[str]:
+    """Warnings about unreadable replies, position bias, and a model that gives only one class."""
     notes = []
     if bias.unparsed:
         notes.append(

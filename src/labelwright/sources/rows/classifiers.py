@@ -37,7 +37,10 @@ _ESTIMATOR_ROWS, _NETWORK_ROWS = 10_000, 16
 def estimator_source(
     given: Any, settings: SourceSettings, classes: ClassNames, columns: list[str], folder: Path
 ) -> RowSource:
-    """`given` is a fitted classifier, or a function that returns one when a row needs it."""
+    """A source that votes with a scikit-learn classifier.
+
+    `given` is a fitted classifier, or a function that returns one when a row needs it.
+    """
     where = f"The classifier {settings.title}"
     fields = [column for column in columns if column not in ("id", GROUP, IMAGE, PICTURE)]
     read = find_columns(settings.column or fields, columns, where)
@@ -84,7 +87,7 @@ def estimator_source(
 def network_source(
     settings: SourceSettings, classes: ClassNames, columns: list[str], root: Path, runtime: Runtime
 ) -> RowSource:
-    """A model for sequence or image classification, by hub name or in a folder."""
+    """A source that votes with a transformers classifier of text or images."""
     if Path(str(settings.classifier)).suffix in (".pkl", ".pickle", ".joblib", ".pt", ".bin"):
         raise LabelwrightError(
             f"{settings.classifier} is a pickle, which can run any code and is never loaded. "

@@ -22,9 +22,10 @@ _FILE_NAME = re.compile(r"[^\0\n]{1,240}\.\w{1,12}")
 
 
 def code_fingerprint(thing: object, folder: Path) -> str:
-    """Covers its code, and the functions, values and files (from `folder` or here) that it names.
+    """A fingerprint of a function's code, and of the functions, values and files that it names.
 
-    What cannot be read counts as new each time: a rerun costs less than a stale vote.
+    Files are looked for in `folder` and here. What cannot be read counts as new each time: a rerun
+    costs less than a stale vote.
     """
     return fingerprint(sys.version_info[:2], _Describer(folder).describe(thing))
 

@@ -27,7 +27,10 @@ _WRAPPING_TOKENS, _IMAGE_TOKENS = 64, 4_000
 
 
 class Budget:
-    """Each request's highest cost is set aside before it is sent, so the cap is never passed."""
+    """The rate limit and spending cap of one language model, shared by its threads.
+
+    Each request's highest cost is set aside before it is sent, so the cap is never passed.
+    """
 
     def __init__(self, settings: SourceSettings, spent: Spending) -> None:
         self._settings = settings
@@ -48,12 +51,12 @@ class Budget:
             return start - now
 
     def pause(self, seconds: float) -> None:
-        """The server has asked for a rest, which holds for every thread."""
+        """Make every thread wait, as the server has asked."""
         with self._lock:
             self._next_turn = max(self._next_turn, time.monotonic() + seconds)
 
     def reserve(self, question: Question) -> float | None:
-        """The most that it can cost, or None if that would pass a cap."""
+        """Set aside the most that a question can cost, and give that; None if it would pass a cap."""
         settings = self._settings
         tokens = len(question.text.encode()) + _WRAPPING_TOKENS
         most = self._cost(tokens + _IMAGE_TOKENS * bool(question.picture), settings.max_tokens)
@@ -67,7 +70,10 @@ class Budget:
         return most
 
     def settle(self, most: float, *, charged: bool, usage: Any = None) -> None:
-        """Where the server does not count the tokens, the highest cost stands."""
+        """Replace a reservation by the real cost.
+
+        Where the server does not count the tokens, the highest cost stands.
+        """
         counts = usage if isinstance(usage, dict) else {}
         asked, answered = counts.get("prompt_tokens"), counts.get("completion_tokens")
         cost = most if charged else 0
@@ -78,6 +84,7 @@ class Budget:
             self._unsaved += Spending(int(charged), cost)
 
     def take_unsaved(self) -> Spending:
+        """What was spent since the last call."""
         with self._lock:
             unsaved, self._unsaved = self._unsaved, Spending()
         return unsaved
@@ -102,6 +109,8 @@ _IMAGE_SIDE = 768
 
 
 class Endpoint:
+    """A language model behind an OpenAI-compatible server."""
+
     def __init__(self, settings: SourceSettings, spent: Spending) -> None:
         self._settings = settings
         self._where = f"The language model {settings.title}"
@@ -128,11 +137,14 @@ class Endpoint:
 
     @property
     def identity(self) -> object:
-        """A local server's port is left out, as it often differs from one start to the next."""
+        """What its replies depend on besides the question.
+
+        A local server's port is left out, as it often differs from one start to the next.
+        """
         return ["loopback" if self._is_local else str(self._address), self._body]
 
     def ask(self, questions: Iterable[Question]) -> Generator[Reply, None, None]:
-        """In any order. Once `stopped` is set, the remaining questions get no reply."""
+        """The replies, in any order. Once `stopped` is set, the remaining questions get none."""
         key = self._key()
         client = httpx.Client(
             headers={"Authorization": f"Bearer {key}"} if key else None,
@@ -154,6 +166,7 @@ class Endpoint:
                 self._stopping.set()
 
     def take_unsaved(self) -> Spending:
+        """What was spent since the last call."""
         return self._budget.take_unsaved()
 
     def _key(self) -> str:

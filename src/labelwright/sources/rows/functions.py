@@ -63,6 +63,8 @@ class Row(Mapping[str, Any]):
 def function_source(
     rule: Rule, classes: ClassNames, columns: list[str], folder: Path, family: str | None = None
 ) -> RowSource:
+    """A source that votes by calling a Python rule on each row."""
+
     def answer(rows: pl.DataFrame, progress: Progress) -> Answers:
         answers = Answers.abstaining(rows.height)
         rows = rows.drop(PICTURE, strict=False).with_columns(pl.col(f"^{TEXT}$").fill_null(""))
@@ -83,7 +85,10 @@ def function_source(
 
 
 def class_number(label: object, classes: ClassNames) -> int:
-    """As is the custom for such rules, the number -1 abstains, unless it is a class."""
+    """The number of the class that a rule gave.
+
+    As is the custom for such rules, the number -1 abstains, unless it is a class.
+    """
     number = classes.find(str(label))
     if number is None and isinstance(label, int | np.integer) and label == ABSTAINED:
         return ABSTAINED
@@ -124,6 +129,7 @@ class UserCode:
         return rules, path.parent
 
     def named(self, reference: str) -> tuple[Any, Path]:
+        """The object that `file.py:name` refers to, and the file's folder."""
         path, name = self._root / reference.rpartition(":")[0], _name_in(reference)
         if path.suffix != ".py":
             raise LabelwrightError(

@@ -36,15 +36,24 @@ _SECONDS_BETWEEN_SAVES = 1
 
 
 class Backend(Protocol):
+    """Where a language model runs: behind a server, or in this process."""
+
     stopped: str
 
     @property
-    def identity(self) -> object: ...
-    def ask(self, questions: Iterable[Question]) -> Generator[Reply, None, None]: ...
-    def take_unsaved(self) -> Spending: ...
+    def identity(self) -> object:
+        """What its replies depend on besides the question, as JSON."""
+
+    def ask(self, questions: Iterable[Question]) -> Generator[Reply, None, None]:
+        """The replies, in any order."""
+
+    def take_unsaved(self) -> Spending:
+        """What was spent since the last call."""
 
 
 class LanguageModel:
+    """A language model that classifies rows, with its prompt and its stored replies."""
+
     def __init__(
         self,
         settings: SourceSettings,
@@ -74,6 +83,7 @@ class LanguageModel:
             self._backend = LocalModel(settings, root, runtime)
 
     def source(self) -> RowSource:
+        """The model as a source of votes."""
         settings, prompt = self._settings, self._prompt
         key = fingerprint(
             self._backend.identity, prompt.template, prompt.options, self._orders, self._crop

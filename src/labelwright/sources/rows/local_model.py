@@ -19,6 +19,8 @@ _MOST_TOKENS = 8_192
 
 
 class LocalModel:
+    """A transformers language model that runs in this process."""
+
     stopped = ""
 
     def __init__(self, settings: SourceSettings, root: Path, runtime: Runtime) -> None:
@@ -30,9 +32,11 @@ class LocalModel:
         self.identity: object = [self._checkpoint.revision, settings.max_tokens]
 
     def take_unsaved(self) -> Spending:
+        """Nothing, as a local model costs nothing."""
         return Spending()
 
     def ask(self, questions: Iterable[Question]) -> Generator[Reply, None, None]:
+        """The replies, generated greedily and in batches."""
         for batch in batched(questions, _QUESTIONS_AT_ONCE):
             fitting = []
             for question in batch:

@@ -21,12 +21,14 @@ _LEAST_SIDE = 512
 
 
 def joined_text(rows: pl.DataFrame, columns: Sequence[str]) -> list[str]:
+    """Each row's text in these columns, a line for each."""
     parts = pl.DataFrame(as_text_column(rows[column]) for column in columns)
     joined = parts.select(pl.concat_str(pl.all(), separator="\n", ignore_nulls=True))
     return joined.to_series().fill_null("").to_list()
 
 
 def row_picture(path: str | None, at_least: int | None = _LEAST_SIDE) -> Image.Image:
+    """A row's image, decoded with sides of `at_least` pixels where it has them."""
     if path is None:
         raise ImageError("the row names no image")
     return pictures.load(as_path(path), at_least=at_least)
@@ -34,6 +36,8 @@ def row_picture(path: str | None, at_least: int | None = _LEAST_SIDE) -> Image.I
 
 @dataclass(frozen=True)
 class Network:
+    """A transformers model with its tokenizer or image processor."""
+
     model: Any
     preprocessor: Any
     """A tokenizer, or an image processor."""
@@ -43,6 +47,7 @@ class Network:
     def load(
         cls, auto_class: str, checkpoint: Checkpoint, runtime: Runtime, sees_pictures: bool
     ) -> "Network":
+        """Load a checkpoint with the transformers class named `auto_class`."""
         import transformers
 
         reader = transformers.AutoImageProcessor if sees_pictures else transformers.AutoTokenizer

@@ -32,7 +32,10 @@ _SPACED_LETTER = r"[^\W\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]"
 def pattern_source(
     settings: SourceSettings, classes: ClassNames, columns: list[str], root: Path
 ) -> RowSource:
-    """With several columns, the first that matches gives the vote."""
+    """A source that votes by keywords, a regular expression or a lookup table.
+
+    With several columns, the first that matches gives the vote.
+    """
     where = f"The rule {settings.title}"
     read = find_columns(settings.column or (TEXT,), columns, where)
     definition: object

@@ -19,6 +19,8 @@ _CLOSING = "\n\nOptions:\n{options}\n\nAnswer with exactly one of the options, a
 
 @dataclass(frozen=True)
 class Question:
+    """One prompt for a language model, with the image or crop that it shows."""
+
     key: str
     """Changes with anything that changes the reply."""
     text: str
@@ -28,6 +30,8 @@ class Question:
 
 @dataclass(frozen=True)
 class Reply:
+    """A language model's reply to a question, or why there is none."""
+
     question: Question
     text: str | None = None
     """None if it failed, and then `fault` says why."""
@@ -35,7 +39,10 @@ class Reply:
 
 
 class Prompt:
-    """`{column}` stands for a row's value, `{image}` its image, and `{options}` the classes."""
+    """A template that makes questions of rows, and a reader of the replies.
+
+    `{column}` stands for a row's value, `{image}` its image, and `{options}` the classes.
+    """
 
     def __init__(
         self, template: str | None, classes: Sequence[ObjectClass], columns: list[str], source: str
@@ -67,12 +74,13 @@ class Prompt:
 
     @property
     def shows_image(self) -> bool:
+        """Whether the template includes the row's image."""
         return IMAGE in self.columns.values()
 
     def write(self, row: Mapping[str, Any], first: int) -> str:
-        """With the options in a rotation that starts at `first`.
+        """A row's prompt, with the options in a rotation that starts at `first`.
 
-        One pass over the template, so that braces in a row's text are never filled in.
+        It makes one pass over the template, so that braces in a row's text are never filled in.
         """
 
         def filled(place: re.Match[str]) -> str:

@@ -21,6 +21,8 @@ ABSTAINED, FAILED = -1, -2
 
 @dataclass(frozen=True)
 class SourceCard:
+    """What a run records of a source of votes."""
+
     name: str
     kind: str
     fingerprint: str
@@ -46,15 +48,20 @@ class Answers:
 
     @classmethod
     def abstaining(cls, rows: int) -> "Answers":
+        """Answers that abstain on each of this many rows."""
         return cls(np.full(rows, ABSTAINED, np.int32))
 
     def fail(self, row: int, reason: str) -> None:
+        """Record that the source failed on a row."""
         self.votes[row], self.details[row] = FAILED, reason
 
 
 @dataclass(frozen=True)
 class RowSource:
-    """Making one is quick and checks its settings; a model loads on first use."""
+    """A source of votes on rows.
+
+    Making one is quick and checks its settings; a model loads on first use.
+    """
 
     card: SourceCard
     answer: Callable[[pl.DataFrame, Progress], Answers]

@@ -14,7 +14,7 @@ _LEAF = -1
 
 
 def frozen(name: str, model: Any) -> Arrays:
-    """`model` is from `fit_member`."""
+    """The arrays of a member that `fit_member` gave."""
     if name == "linear":
         arrays = _linear(model)
     elif name == "kernel":
@@ -26,7 +26,7 @@ def frozen(name: str, model: Any) -> Arrays:
 
 
 def predicted(arrays: Arrays, features: Features, n_classes: int) -> Floats:
-    """(N, K), as the member itself would give."""
+    """The (N, K) probabilities that the member itself would give."""
     shares = np.zeros((features.shape[0], n_classes))
     if "roots" in arrays:
         shares[:, arrays["classes"]] = _from_trees(arrays, features)

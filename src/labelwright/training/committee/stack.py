@@ -24,6 +24,8 @@ _PULL_TO_EQUAL = 2.0
 
 @dataclass(frozen=True, eq=False)
 class Stack:
+    """A trained committee: its members as arrays, their weights, and the features' scaling."""
+
     members: dict[str, Arrays]
     weights: dict[str, float]
     centre: Floats
@@ -31,7 +33,7 @@ class Stack:
     n_classes: int
 
     def predict_proba(self, features: Features) -> Floats:
-        """(N, D) dense or sparse, unscaled -> (N, K)."""
+        """Each class's probability. (N, D) dense or sparse, unscaled -> (N, K)."""
         matrix = checked_features(features, trained_on=len(self.scale))
         shares = np.empty((matrix.shape[0], self.n_classes))
         weights = np.array([self.weights[name] for name in self.members])
@@ -52,6 +54,7 @@ class Stack:
 
     @classmethod
     def load(cls, path: Path | str) -> "Stack":
+        """Read a file that `save` wrote."""
         try:
             arrays = load_file(path)
             members: dict[str, Arrays] = {}
@@ -68,14 +71,14 @@ class Stack:
 
 
 def pooled(opinions: Floats, weights: Floats) -> Floats:
-    """(M, N, K), (M,) -> (N, K)."""
+    """The members' probabilities, pooled by weight. (M, N, K), (M,) -> (N, K)."""
     return softmax(np.tensordot(weights, _logarithms(opinions), 1), axis=1)
 
 
 def fit_weights(opinions: Floats, targets: Floats) -> tuple[Floats, float]:
     """The (M,) weights that best explain (N, K) `targets`, and the loss that is left.
 
-    `opinions` (M, N, K) must be out of fold, or the member that memorises would get all the say.
+    `opinions` (M, N, K) must be out of fold, or the member that memorises would get all the weight.
     """
     logs, equal = _logarithms(opinions), np.full(len(opinions), 1 / len(opinions))
 

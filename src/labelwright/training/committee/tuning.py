@@ -22,6 +22,8 @@ _FEWEST_GROUPS, _MOST_TO_TUNE_ON = 6, 2000
 
 @dataclass(frozen=True)
 class Tuned:
+    """A tuned committee, with each member's setting and the results of cross-validation."""
+
     stack: Stack
     settings: dict[str, float]
     rows: Ints

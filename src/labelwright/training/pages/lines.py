@@ -34,6 +34,8 @@ _CONFUSED = dict(zip("0O1lI5S8Bec,.", "O0l11S5B8ce.,", strict=True))
 
 @dataclass(frozen=True)
 class Line:
+    """A line of a page's text, with its captions and its place."""
+
     start: int
     """In the page's text."""
     text: str
@@ -45,6 +47,8 @@ class Line:
 
 @dataclass(frozen=True)
 class LineExample:
+    """A line whose characters are labelled, to train the tagger on."""
+
     line: Line
     inside: Bools
     """(characters, K) in a field of the class."""
@@ -53,6 +57,7 @@ class LineExample:
 
 
 def lines_of(page: Page) -> list[Line]:
+    """A page's lines, as the tagger takes them."""
     spans = [page.span(start, start + len(text)) for start, text in page.lines()]
     if not spans:
         return []
@@ -68,7 +73,10 @@ def lines_of(page: Page) -> list[Line]:
 
 
 class LineExamples:
-    """Half of the lines that it gives hold a field, and each is misread anew."""
+    """An endless supply of labelled lines.
+
+    Half of the lines that it gives hold a field, and each is misread anew.
+    """
 
     def __init__(
         self, dataset: BoxDataset, read: Reader, random: np.random.Generator, progress: Progress
@@ -88,6 +96,7 @@ class LineExamples:
         return len(self._all)
 
     def draw(self) -> LineExample:
+        """A random line, with OCR's usual mistakes added."""
         lessons = self._with_field if self._random.random() < 0.5 else self._all
         return _misread(lessons[self._random.integers(len(lessons))], self._random)
 

@@ -15,7 +15,10 @@ _PRIOR_REACH = (16.0, 6.0, 16.0, 6.0)  # In pixels, from a cell's centre to a wo
 
 
 class Cells(NamedTuple):
-    """For the A cells, row by row. A word and its field differ, so each class has its own box."""
+    """The network's outputs.
+
+    For the A cells, row by row. A word and its field differ, so each class has its own box.
+    """
 
     logits: Tensor
     """(images, A, K)"""
@@ -26,6 +29,8 @@ class Cells(NamedTuple):
 
 
 class Network(nn.Module):
+    """The fully convolutional network of a student for pages."""
+
     def __init__(self, channels: int, classes: int) -> None:
         """The layers, waiting for `initialise` or for saved weights."""
         super().__init__()
@@ -44,6 +49,7 @@ class Network(nn.Module):
             self.output = nn.Conv2d(fine, 5 * classes, 1)
 
     def initialise(self, generator: torch.Generator) -> "Network":
+        """Draw random weights."""
         self.to_empty(device="cpu")
         for layer in self.modules():
             if isinstance(layer, nn.BatchNorm2d):
@@ -56,7 +62,7 @@ class Network(nn.Module):
         return self
 
     def forward(self, grey: Tensor) -> Cells:
-        """From 0 (black) to 1, (images, 1, 16 h, 16 w)."""
+        """The cells of grey pages, from 0 (black) to 1, (images, 1, 16 h, 16 w)."""
         at_4 = self.to_4(1 - grey)
         at_4 = at_4 + self.at_4(at_4)
         at_8 = self.to_8(at_4)
@@ -73,6 +79,6 @@ class Network(nn.Module):
 
 
 def boxes_from(log_reach: Tensor, points: Tensor) -> Tensor:
-    """(..., 4), (..., 2) -> (..., 4) pixel `xyxy`."""
+    """The boxes that cells' log distances give. (..., 4), (..., 2) -> (..., 4) pixel `xyxy`."""
     reach = log_reach.clamp(max=8).exp()
     return torch.cat([points - reach[..., :2], points + reach[..., 2:]], -1)

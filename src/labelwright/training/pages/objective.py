@@ -15,7 +15,10 @@ _BOX_GAIN = 3.0
 
 
 def page_loss(cells: Cells, targets: Sequence[Target]) -> Tensor:
-    """A cell's score learns how well its box fits, less the further it is from the middle."""
+    """The partial loss of a batch of crops.
+
+    A cell's score learns how well its box fits, less the further it is from the middle.
+    """
     logits, log_reach, points = cells
     wanted, weights, box_losses = (torch.zeros_like(logits) for _ in range(3))
     parts = [_assign(number, target, points) for number, target in enumerate(targets)]

@@ -39,6 +39,8 @@ _LONGEST_SIDE = 6  # In image sizes. It bounds the work on a long strip.
 
 
 class PageStudent(BaseStudent):
+    """A trained detector for pages: a network that sees words, and a tagger that reads fields."""
+
     settings: PageSettings
 
     def __init__(
@@ -59,6 +61,7 @@ class PageStudent(BaseStudent):
 
     @classmethod
     def load(cls, folder: Path, device: str = "cpu") -> "PageStudent":
+        """Read a folder that `save` wrote."""
         config = StudentConfig.read(folder)
         with reading_weights(folder, "a student for pages as `train` writes it"):
             if not isinstance(config.settings, PageSettings):
@@ -73,7 +76,10 @@ class PageStudent(BaseStudent):
         return student.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        """Each cell has a row for each class, in which the other classes score 0."""
+        """The boxes and scores of every cell.
+
+        Each cell has a row for each class, in which the other classes score 0.
+        """
         if self.tagger or not self.network:
             raise LabelwrightError(
                 f"This student finds {listed(self.fields)} in OCR's text, so it is no function of "
@@ -89,7 +95,10 @@ class PageStudent(BaseStudent):
     def candidates(
         self, picture: Image.Image, page: Page | None = None, *, fields: bool = True
     ) -> tuple[Floats, Floats]:
-        """`page` is what the image says, if that has been read. Without `fields`, nothing is."""
+        """The likeliest boxes and their scores, best first.
+
+        `page` is the image's text, if that has been read. Without `fields`, no OCR runs.
+        """
         if fields and self.tagger and page is None:
             page = self.read(picture)
         boxes, labels, scores = self._find(picture, page if fields else None)
@@ -114,6 +123,7 @@ class PageStudent(BaseStudent):
         return self._predict(dataset, find, progress)
 
     def read(self, picture: Image.Image) -> Page:
+        """A page's text, by OCR."""
         return self._ocr.page(picture)
 
     @cached_property

@@ -31,6 +31,8 @@ _TOKEN = re.compile(r"\d+|[^\W\d]+|.")
 
 
 class Tagger(nn.Module):
+    """A network that gives each character of a line a score for each field."""
+
     columns: Tensor
     """(K,) the places of its classes among the student's."""
 
@@ -46,6 +48,7 @@ class Tagger(nn.Module):
         self.register_buffer("columns", torch.tensor(columns))
 
     def initialise(self, generator: torch.Generator) -> "Tagger":
+        """Draw random weights."""
         columns = self.columns
         self.to_empty(device="cpu").columns = columns
         for layer in self.modules():
@@ -82,6 +85,7 @@ class Tagger(nn.Module):
         ]
 
     def loss(self, lessons: Sequence[LineExample]) -> Tensor:
+        """The loss on these lines, from the characters whose label is known."""
         logits = torch.cat(self([lesson.line for lesson in lessons]))[None]
         inside, outside = (
             torch.from_numpy(np.concatenate(flags))[None].to(logits.device)

@@ -55,7 +55,7 @@ class Crops:
         self._cut = 0
 
     def cut(self) -> tuple[Tensor, Target]:
-        """Grey bytes (1, CROP_HEIGHT, CROP_WIDTH), and their labels."""
+        """A random crop as grey bytes (1, CROP_HEIGHT, CROP_WIDTH), and its labels."""
         self._cut += 1
         if len(self.rows) > len(self._shelf) and self._cut % _CROPS_BETWEEN_SWAPS == 0:
             self._shelf.popleft()
@@ -99,6 +99,8 @@ ClipImport = TypeVar("Supply", Crops, LineExamples)
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A student partway through its training."""
+
     student: PageStudent
     """It goes on training once the callback returns."""
     step: int
@@ -118,10 +120,11 @@ def train_page_student(
     on_checkpoint: Callable[[Checkpoint], None] | None = None,
     progress: Progress = silent,
 ) -> PageStudent:
-    """With the partial loss. A class that one dataset lacks is unknown on its pages.
+    """Train a student for pages with the partial loss.
 
-    `fields` are learned from the text that `read` gives for each page, and the rest from pixels.
-    The student is the last checkpoint: nothing that `on_checkpoint` sees can change it.
+    A class that one dataset lacks is unknown on its pages. `fields` are learned from the text that
+    `read` gives for each page, and the rest from pixels. The student is the last checkpoint:
+    nothing that `on_checkpoint` sees can change it.
     """
     settings, random = settings or PageSettings(), np.random.default_rng(seed)
     datasets = [dataset for dataset in (synthetic, real) if dataset]
