@@ -1,1 +1,1 @@
-"""The models and rules that give evidence: detectors, segmenters, OCR rules and sources of votes."""
+"""The models and rules that give evidence: detectors, segmenters and sources of votes."""

@@ -122,7 +122,7 @@ class Wear:
 
 
 def degrade(page: Page, wear: Wear, chance: RandomDraws) -> Page:
-    """The page under this wear, applied in the order that paper meets it. No ink leaves the image."""
+    """The page under this wear, in the order that paper meets it. No ink leaves the image."""
     for name, step in DEGRADATIONS.items():
         if strength := getattr(wear, name):
             page = step(page, strength, chance)

@@ -39,7 +39,7 @@ class Page:
     """For each font, the words that another drew because it lacks one of their glyphs."""
 
     def boxes(self, margin: float = USUAL_MARGIN) -> Floats:
-        """Each label's pixel `xyxy`: `margin` font sizes around the ink, and at least its spread."""
+        """Each label's pixel `xyxy`: `margin` font sizes around the ink, or its spread."""
         room = np.maximum(margin * self.font_sizes, self.spread)[:, None]
         corners = np.hstack([self.outlines.min(1) - room, self.outlines.max(1) + room])
         return clip(corners.astype(np.float32), *self.picture.size)

@@ -57,7 +57,7 @@ class Backbone(nn.Module):
 
     @classmethod
     def from_folders(cls, semantic: Path, detail: Path) -> "Backbone":
-        """The backbone in the downloaded files of a DINOv2 (small, base or large) and a ResNet-18."""
+        """The backbone in the files of a DINOv2 (small, base or large) and a ResNet-18."""
         with reading_weights(semantic, f"a DINOv2 such as {SEMANTIC_BACKBONE}"):
             dinov2 = Dinov2.from_published(load_file(semantic / WEIGHTS_FILE))
         _, positions, width = dinov2.positions.shape

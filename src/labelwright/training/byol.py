@@ -20,7 +20,7 @@ _STEPS, _LEARNING_RATE, _MOMENTUM = 400, 1e-3, 0.99
 
 
 def learn_adapter(views: Floats, seed: int = 0, progress: Progress = silent) -> Floats:
-    """Train the (D, D + 1) affine map under which (N, V, D) views of an image predict each other."""
+    """The (D, D + 1) affine map under which (N, V, D) views of an image predict each other."""
     count, each, width = views.shape
     data, rng = torch.from_numpy(views).float(), np.random.default_rng(seed)
     centre = data.mean(dim=(0, 1))

@@ -18,7 +18,7 @@ _PRIOR_REACH = 2.5  # In strides, from a cell's centre to its box's sides.
 
 
 class Predictions(NamedTuple):
-    """The head's outputs for the A cells of all three levels, in the pixels that the backbone saw."""
+    """The head's outputs for the A cells of all three levels, in the backbone's pixels."""
 
     logits: Tensor
     """(images, A, K); each class has its own sigmoid."""

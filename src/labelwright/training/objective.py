@@ -33,7 +33,7 @@ class _Assignment(NamedTuple):
 
 
 def student_loss(predictions: Predictions, targets: Sequence[Target]) -> Tensor:
-    """The partial loss of a batch: classification and box regression, by task-aligned assignment."""
+    """The partial loss of a batch, for both scores and boxes."""
     logits, boxes, points = predictions
     wanted, weights, box_losses = (torch.zeros_like(logits) for _ in range(3))
     for image, target in enumerate(targets):

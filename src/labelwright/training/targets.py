@@ -101,7 +101,7 @@ def learnable_classes(*datasets: BoxDataset) -> tuple[str, ...]:
 
 
 def with_classes(dataset: BoxDataset, classes: Sequence[str]) -> BoxDataset:
-    """The dataset over exactly these classes. Those that are new to it are unknown on every image."""
+    """The dataset over exactly these classes. Any new one is unknown on every image."""
     new = pl.lit([name for name in classes if name not in dataset.classes], pl.List(pl.String))
     images = dataset.images.with_columns(pl.col("unknown").list.concat(new))
     boxes = dataset.boxes.filter(pl.col("class").is_in(classes) | pl.col("class").is_null())

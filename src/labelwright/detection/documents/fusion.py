@@ -112,7 +112,7 @@ class FieldFusion:
         return [own, *fused]
 
     def identity(self) -> object:
-        """A hash of the pages' names, if a table or a Python rule reads them. No item id has them."""
+        """A hash of the pages' names, if a table or a Python rule reads them."""
         names = 0
         if any(rule.known or rule.python for rule in self._workspace.file.settings.regions):
             for item in self._workspace.items.pictures():

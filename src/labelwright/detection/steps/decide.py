@@ -182,7 +182,7 @@ def certified_scores(record: Certificate | None) -> dict[str, float]:
 def judged(
     labels: pl.DataFrame, test: Sequence[LabelledImage], classes: Sequence[str]
 ) -> pl.DataFrame:
-    """The labels that `test` can judge, as item, unit, score and `right`. `labels` are best first."""
+    """Item, unit, score and `right` of each label that `test` can judge. Give the best first."""
     by_item, rows = labels.partition_by("item", as_dict=True), []
     for one in test:
         if (own := by_item.get((one.item.id,))) is not None:

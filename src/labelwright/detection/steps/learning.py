@@ -40,7 +40,7 @@ _FEWEST_EXAMPLES, _FOUND_STRENGTH = 3, -1.0
 
 @dataclass(frozen=True)
 class Probes:
-    """The linear probes on a detector's box embeddings, cross-validated over the training images."""
+    """The linear probes on a detector's box embeddings: one without each fold, one with all."""
 
     weights: Floats
     """Without each fold, then with all. (folds + 1, D + 1, K)."""

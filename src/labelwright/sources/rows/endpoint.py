@@ -56,7 +56,7 @@ class Budget:
             self._next_turn = max(self._next_turn, time.monotonic() + seconds)
 
     def reserve(self, question: Question) -> float | None:
-        """Set aside the most that a question can cost, and give that; None if it would pass a cap."""
+        """Set aside and give the most that a question can cost; None if that passes a cap."""
         settings = self._settings
         tokens = len(question.text.encode()) + _WRAPPING_TOKENS
         most = self._cost(tokens + _IMAGE_TOKENS * bool(question.picture), settings.max_tokens)
