@@ -71,7 +71,7 @@ def decode(clip: Path) -> list[object]:
 
     with open_workspace(clip.with_suffix(".project"), "create") as workspace:
         added = seconds(lambda: scanning.add_images(workspace, clip, None, silent))
-        items = list(workspace.items.pictures())
+        items = list(workspace.items.images())
     theirs, ours = seconds(plain), seconds(in_order)
     some = random.Random(0).choices(items, k=RANDOM_FRAMES)
     one = seconds(lambda: [pictures.load_item(item).size for item in some]) / RANDOM_FRAMES

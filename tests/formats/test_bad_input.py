@@ -58,7 +58,7 @@ FAULTS = [
     (cvat('<box label="cow" xtl="1" ytl="1" xbr="3" ybr="3"/>'), "line 3: class 'cow'", BOTH),
     (cvat('<box label="dog" xtl="1"/>'), "c.xml, line 3: 'ytl' is missing", ["dog"]),
     (labelme([[1, 1], [900, 9]]), "a.json, shapes[1]: the box", ["dog"]),
-    (labelme(7), "a.json, shapes[1]: not laid out", ["dog"]),
+    (labelme(7), "a.json, shapes[1]: does not have the layout", ["dog"]),
     (
         {"label_2/a.txt": KITTI_LINE.format("cat", 10) + KITTI_LINE.format("dog", "")},
         "a.txt, line 2: expected 15 or 16 values, found 14",

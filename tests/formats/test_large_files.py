@@ -184,7 +184,9 @@ def test_labels_whose_images_were_never_found_export_with_no_flag(project, tmp_p
     for format in ("coco", "yolo"):
         result = project.export(tmp_path / format, format=format)
         assert (result.images, result.boxes) == (20, 90)
-        assert "Labels written without their image, never found: 20." in result.notes
+        assert (
+            "Images that were never found, so only their labels were written: 20." in result.notes
+        )
 
 
 @pytest.mark.parametrize("x", [3, 10.25, 1 / 3, -0.0, 2e-5, 1e-7, 1e15, 1e16, 10**30, float("inf")])

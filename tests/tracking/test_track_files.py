@@ -50,7 +50,7 @@ def test_sequences_of_one_name_stay_apart_and_an_empty_one_is_named(tmp_path):
     imported = formats.read(tmp_path)
     assert set(imported.dataset.images["sequence"]) == {"north-walk", "south-walk"}
     assert str(empty) in imported.notes[0]
-    with pytest.raises(LabelwrightError, match=r"no line, and no seqinfo\.ini"):
+    with pytest.raises(LabelwrightError, match=r"is empty.*give it a seqinfo\.ini"):
         formats.read(empty)
 
 

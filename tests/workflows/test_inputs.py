@@ -30,7 +30,7 @@ def frames(project):
 
 def images_of(project):
     with open_workspace(project.folder, "read") as workspace:
-        return list(workspace.items.pictures())
+        return list(workspace.items.images())
 
 
 def write_frames(folder, numbers, shade=0):

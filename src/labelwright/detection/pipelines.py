@@ -79,7 +79,7 @@ class Pipeline:
         if total := workspace.items.counts()["pictures"] - len(skipped):
             job = self.fetch_models()
             people = job.within_limit(gather(workspace, ontology, job.classes, policy, progress))
-            images = (item for item in workspace.items.pictures() if item.id not in skipped)
+            images = (item for item in workspace.items.images() if item.id not in skipped)
             steps.append(Inference(job, images, total, people))
             if self._models.namer and policy.learn and not job.fusion:
                 steps.append(NameCrops(self._models.namer, job.spec, people.training))
@@ -102,7 +102,7 @@ class Pipeline:
         if not imports:
             return set()
         covered = imports.in_full([entry.name for entry in self._targets])
-        found = census.pictures(self._workspace.connection)
+        found = census.images(self._workspace.connection)
         return set(found.filter(found.is_in(covered.implode())))
 
 
@@ -155,7 +155,7 @@ def document_job(
 ) -> Job:
     """The item steps for pages, and their fusion with the region rules. A named model votes too."""
     settings, asked = workspace.file.settings, [entry.name for entry in classes]
-    rules = region_sources(settings.regions, ontology, workspace.root, workspace.items.pictures)
+    rules = region_sources(settings.regions, ontology, workspace.root, workspace.items.images)
     covered = boxed_classes(rules) & set(asked)
     model = models.detector if settings.detector else settings.verifier and models.verifier
     if not (covered or model):

@@ -79,7 +79,7 @@ def status(workspace: Workspace) -> Status:
     ontology, runs, latest = workspace.ontology(), workspace.runs.all(), workspace.runs.latest()
     stored = workspace.datasets.all()
     datasets = [_dataset_status(workspace, one, ontology, _filling(runs, latest)) for one in stored]
-    files = census.pictures(workspace.connection)
+    files = census.images(workspace.connection)
     images = files.unique()
     gone = census.gone(workspace.connection, GONE).unique()
     counts = {

@@ -30,7 +30,7 @@ Members = dict[tuple[str, ...], zipfile.ZipInfo]
 
 @dataclass(frozen=True)
 class Unzipped:
-    """Where to read a path that a user gave, which may be a ZIP or lead into one."""
+    """The place to read for a path that a user gave, which may be a ZIP or lead into one."""
 
     path: Path
     archive: Path | None = None
@@ -43,7 +43,7 @@ class Unzipped:
 
     @contextmanager
     def rewording(self) -> Iterator[None]:
-        """A block whose errors are `reworded`."""
+        """A block whose errors name files by their place in the archive."""
         try:
             yield
         except LabelwrightError as error:

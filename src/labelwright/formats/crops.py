@@ -17,9 +17,9 @@ FOLDER = "crops"
 
 
 def write_crops(dataset: BoxDataset, out: Path, progress: Progress = silent) -> int:
-    """Write `out/crops/`, and give the count.
+    """Write `out/crops/`, and return how many crops it has.
 
-    `<split>.txt` has a path, a tab and the text on each line, as PaddleOCR and EasyOCR read them.
+    Each line of `<split>.txt` has a path, a tab and the text, as PaddleOCR and EasyOCR read them.
     `crops.jsonl` adds each crop's class, box, score, state and source.
     """
     images = dataset.images.select(

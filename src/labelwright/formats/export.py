@@ -1,4 +1,4 @@
-"""What every writer starts from: a dataset that its format can hold, under safe names."""
+"""`Export`, which is what a format's writer is handed."""
 
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -36,7 +36,7 @@ Row = dict[str, Any]
 
 @dataclass(frozen=True, kw_only=True)
 class Abilities:
-    """What a format's files can say."""
+    """What a format's files can hold, and the units of their boxes."""
 
     keeps_unknown: bool = False
     """That a class is unknown, or boxed only in part, on an image."""
@@ -60,7 +60,11 @@ class Abilities:
 
 
 class Export:
-    """`images` gains `stem` and `file`, its safe names; `boxes` are in the format's units."""
+    """A dataset that is ready to write, with helpers for writing its files.
+
+    What the format cannot hold has been refused, or left out with a note. `images` gains `stem` and
+    `file`, which are safe file names. `boxes` are in the format's units.
+    """
 
     def __init__(
         self,
@@ -68,7 +72,7 @@ class Export:
         out: Path,
         format: str,
         abilities: Abilities,
-        pictures: bool,
+        with_images: bool,
         progress: Progress,
         rates: Mapping[str, float],
     ) -> None:
@@ -76,7 +80,7 @@ class Export:
         self.classes, self.class_ids = dataset.classes, dataset.class_ids
         self.images = dataset.images
         self.boxes = by_image(dataset.boxes)
-        self.out, self.format, self.with_images = out, format, pictures
+        self.out, self.format, self.with_images = out, format, with_images
         self.notes: list[str] = []
         self._progress = progress
         self._refuse_what_would_mislead(abilities)
@@ -97,28 +101,29 @@ class Export:
                 self.note(f"{column.left_out}, as {format} has none", lost)
 
     def note(self, what: str, boxes: pl.Expr) -> None:
-        """Say how many boxes something applies to, if any."""
+        """Add a note with the number of boxes that meet a condition, if any do."""
         if times := self.boxes.select(boxes.sum()).item():
             self.notes.append(f"{what}: {times}.")
 
     def merge_regions(self, name: str) -> None:
-        """For a format that marks every ignore region with one class `name`."""
+        """Give every ignore region the class `name`, for a format with only one such class."""
         regions = pl.col("ignore") & pl.col("class").is_not_null()
         self.note(f"Regions of one class written as {name}, which holds for every class", regions)
         merged = pl.when("ignore").then(pl.lit(name)).otherwise("class")
         self.boxes = self.boxes.with_columns(merged.alias("class"))
 
     def ids(self, lowest: int) -> list[int]:
-        """The classes' own ids where the format allows them, else 1, 2, 3 and so on."""
+        """An id for each class: its own if none is below `lowest`, or else 1, 2, 3 and so on."""
         if self.class_ids and min(self.class_ids) >= lowest:
             return list(self.class_ids)
         return list(range(1, len(self.classes) + 1))
 
     def column(self, expression: pl.Expr) -> list[Any]:
+        """The value of an expression for each image."""
         return self.images.with_columns(value=expression)["value"].to_list()
 
     def each_picture(self) -> Iterator[tuple[Row, list[Row]]]:
-        """Every image with its boxes, which also have their `corners` as one short list."""
+        """Each image with its boxes, as rows. A box also has its `corners` as one list."""
         digits = pl.col(CORNERS).cast(pl.Float64).round(6)
         rows = self.boxes.with_columns(corners=pl.concat_list(digits)).iter_rows(named=True)
         counts = dict(self.boxes["image"].value_counts().iter_rows())
@@ -127,25 +132,34 @@ class Export:
             self.advance("Writing labels", index)
 
     def advance(self, step: str, index: int, every: int = 64) -> None:
+        """Report progress at image `index`, once in `every` images."""
         if index % every == 0 or index + 1 == self.images.height:
             self._progress(step, index + 1, self.images.height)
 
     def write_text(self, name: str, text: str) -> None:
+        """Write a UTF-8 file at this path below the export's folder."""
         path = self.out / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(text.encode())
 
     def write_lines(self, name: str, lines: Sequence[str]) -> None:
+        """Write a text file, with a newline after each line."""
         self.write_text(name, "".join(f"{line}\n" for line in lines))
 
     def write_json(self, name: str, content: Any) -> None:
+        """Write an indented JSON file."""
         self.write_text(name, json.dumps(content, indent=1) + "\n")
 
     def write_xml(self, name: str, root: Element) -> None:
+        """Write an indented XML file."""
         indent(root)
         self.write_text(name, tostring(root, encoding="unicode") + "\n")
 
     def copy_pictures(self, folder: pl.Expr) -> None:
+        """Copy each image into the folder that the expression gives it.
+
+        The folders are made even in an export without images.
+        """
         places = self.images.with_columns(folder=folder)["path", "folder", "file"]
         for name in places["folder"].unique():
             (self.out / name).mkdir(parents=True, exist_ok=True)
@@ -153,10 +167,11 @@ class Export:
             return
         for index, (path, name, file) in enumerate(places.iter_rows()):
             if path is not None:
-                self.copy_picture(path, self.out / name / file)
+                self.copy_image(path, self.out / name / file)
             self.advance("Copying images", index)
 
-    def copy_picture(self, path: str, target: Path) -> None:
+    def copy_image(self, path: str, target: Path) -> None:
+        """Copy one image, in a file format that trainers read and without its metadata."""
         try:
             write_portable(as_path(path), target)
         except ImageError as error:
@@ -227,7 +242,9 @@ class Export:
             **{column: relative_names(self.images[column]) for column in _NAMING},
         )
         if self.with_images and (missing := self.images["path"].null_count()):
-            self.notes.append(f"Labels written without their image, never found: {missing}.")
+            self.notes.append(
+                f"Images that were never found, so only their labels were written: {missing}."
+            )
 
     def _set_regions_aside(self) -> None:
         """A person's crowd is not one object, and this format has no other way to hold it."""
@@ -249,13 +266,14 @@ def split_folder(name: str) -> pl.Expr:
 
 
 def whole_pixels(corners: Sequence[float]) -> tuple[int, int, int, int]:
-    """For formats whose readers take only integers. A box keeps at least one pixel."""
+    """A box's corners as integers. The box stays at least one pixel wide and high."""
     x1, y1, x2, y2 = (round(value) for value in corners)
     x2, y2 = max(x2, 1), max(y2, 1)
     return min(x1, x2 - 1), min(y1, y2 - 1), x2, y2
 
 
 def add_children(parent: Element, **texts: object) -> None:
+    """Add an XML element with text for each keyword."""
     for tag, text in texts.items():
         SubElement(parent, tag).text = str(text)
 

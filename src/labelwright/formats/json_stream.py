@@ -28,7 +28,10 @@ _next_value = json.JSONDecoder().raw_decode
 
 @contextmanager
 def open_json(file: Path) -> Iterator["JsonStream"]:
-    """The block must take the file's one value. It accepts just what Python's `json` does."""
+    """A stream over a JSON file. It accepts exactly what Python's `json` does.
+
+    The block must consume the file's one value.
+    """
     with within_limits(), _without_collection():
         check_size(file.stat().st_size, "label file")
         with file.open("rb") as binary:
@@ -51,6 +54,8 @@ def _without_collection() -> Iterator[None]:
 
 
 class JsonStream:
+    """A cursor in a JSON file, which holds only the text near it in memory."""
+
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self._decode = codecs.getincrementaldecoder(text_encoding())().decode
@@ -83,7 +88,7 @@ class JsonStream:
                     return value
 
     def keys(self) -> Iterator[str]:
-        """Of the object that comes next. The caller takes each key's value before going on."""
+        """The keys of the next object. The caller consumes each key's value before going on."""
         more = self._enter("}")
         while more:
             if self.peek() != '"':
@@ -140,6 +145,7 @@ class JsonStream:
             self.value()
 
     def error(self, cause: str, at: int | None = None) -> BadInput:
+        """The fault for invalid JSON at the cursor, or at the offset `at`."""
         line, column = self._place(self._at if at is None else at)
         return not_json(cause, line, column + 1)
 

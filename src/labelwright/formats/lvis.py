@@ -1,4 +1,4 @@
-"""LVIS's way of saying what is known of each class on an image; COCO and TFRecord use it."""
+"""LVIS's lists of the classes that are absent or partial on an image, for COCO and TFRecord."""
 
 from collections.abc import Iterator, Sequence
 
@@ -11,10 +11,10 @@ from labelwright.core.labels import REJECTED
 
 
 def boxed_classes(
-    boxes: pl.DataFrame, pictures: int, classes: Sequence[str]
+    boxes: pl.DataFrame, image_count: int, classes: Sequence[str]
 ) -> Iterator[list[str]]:
-    """For each image in turn. `boxes` are in the order of their images."""
-    for rows, own in in_runs(boxes, pictures):
+    """The classes that have a box on each image. `boxes` are in the order of their images."""
+    for rows, own in in_runs(boxes, image_count):
         yield from lists_of(_boxed(own, rows, classes), classes, pl.String()).to_list()
 
 

@@ -30,7 +30,7 @@ _PLAIN = rf"^[0-9A-Za-z_-](?:[0-9A-Za-z_. -]{{0,{_STEM_BYTES - 2}}}[0-9A-Za-z_-]
 
 @lru_cache(maxsize=4096)
 def split_in(*names: str) -> str | None:
-    """The split that the last telling name gives, as `valid` or `instances_train2017` do."""
+    """The split in the last name that has one, such as `valid` or `instances_train2017`."""
     for name in reversed(names):
         if len(found := set(_SPLIT.findall(name.lower()))) == 1:
             return found.pop()
@@ -38,7 +38,7 @@ def split_in(*names: str) -> str | None:
 
 
 def roboflow_original(name: str) -> str | None:
-    """Roboflow names each augmented copy after its original, then `.rf.` and a hash."""
+    """The image that Roboflow made an augmented copy from: the name before `.rf.`."""
     match = _ROBOFLOW_COPY.search(name) if ".rf." in name else None
     return match[1] if match else None
 
@@ -76,7 +76,7 @@ def marks_ignore(name: str) -> bool:
 
 
 def class_name(name: str) -> str:
-    """Names that look the same are the same, however their accents and spaces are encoded."""
+    """A class name with its accents and spaces normalised, so that look-alikes are equal."""
     return " ".join(unicodedata.normalize("NFC", name).split())
 
 
@@ -86,7 +86,7 @@ def folded(name: str) -> str:
 
 
 def stem_and_suffix(name: str) -> tuple[str, str]:
-    """Of an image's base name. Only an image's suffix counts: names hold other dots."""
+    """An image's base name, split. Only an image suffix counts, as names hold other dots."""
     base = name.replace("\\", "/").rpartition("/")[2]
     suffix = suffix_of(base)
     return (base[: -len(suffix)], suffix) if suffix in SUFFIXES else (base, "")
@@ -140,7 +140,7 @@ def safe_stems(names: Iterable[str]) -> list[str]:
 
 
 def made_safe(stems: pl.Series) -> pl.Series:
-    """The common stem, of plain characters and unlike any other, needs no closer look."""
+    """The stems, changed where needed to be valid on every system and distinct in any case."""
     odd = ~stems.str.contains(_PLAIN) | stems.str.contains(f"(?i)^(?:{_RESERVED.pattern})")
     rows = odd.arg_true()
     mended = pl.Series([_valid(stem) for stem in stems.gather(rows)], dtype=pl.String)

@@ -43,6 +43,7 @@ class BadInput(LabelwrightError):
 
 @contextmanager
 def within_limits() -> Iterator[None]:
+    """A block in which input that is too large or too deep raises `BadInput`."""
     try:
         yield
     except PastLimit as error:
@@ -53,6 +54,7 @@ def within_limits() -> Iterator[None]:
 
 @within_limits()
 def read_text(file: Path) -> str:
+    """A label file's text, in the chosen encoding and without a byte-order mark."""
     check_size(file.stat().st_size, "label file")
     try:
         return file.read_text(encoding=text_encoding()).removeprefix("\ufeff")
@@ -68,18 +70,22 @@ def undecodable(error: UnicodeError, first_line: int = 1) -> BadInput:
 
 
 def read_lines(file: Path) -> list[tuple[str, str]]:
-    """Where each line that holds anything is, and its text."""
+    """Each line that is not blank, as its place (`line 3`) and its trimmed text."""
     lines = enumerate(read_text(file).split("\n"), 1)
     return [(f"line {index}", line.strip()) for index, line in lines if line.strip()]
 
 
 def with_whole_characters(json_text: str) -> str:
-    """Text that was cut in the middle of an emoji ends in an escape that UTF-8 cannot hold."""
+    """JSON text with each lone surrogate escape replaced, as UTF-8 cannot hold one.
+
+    Text that was cut in the middle of an emoji ends in such an escape.
+    """
     return _HALF_A_CHARACTER.sub(r"\\ufffd", json_text)
 
 
 @within_limits()
 def read_json(file: Path) -> Any:
+    """The value in a JSON file."""
     try:
         return json.loads(with_whole_characters(read_text(file)))
     except json.JSONDecodeError as error:
@@ -87,12 +93,13 @@ def read_json(file: Path) -> Any:
 
 
 def not_json(cause: str, line: int, column: int) -> BadInput:
+    """The fault for invalid JSON at a line and column."""
     return BadInput(f"not valid JSON ({cause}, column {column}). Correct it.", f"line {line}")
 
 
 @within_limits()
 def read_xml(file: Path) -> Element:
-    """The root, with namespaces dropped from tags; `line_of` tells where an element began."""
+    """An XML file's root element, without namespaces. `line_of` gives an element's line."""
     check_size(file.stat().st_size, "label file")
 
     def element(tag: Any, attributes: dict[str, str]) -> Element:
@@ -132,17 +139,22 @@ def _xml_text(file: Path) -> str:
 
 
 def line_of(element: Element) -> str:
+    """The place (`line 3`) where an element from `read_xml` began."""
     return f"line {element.get(_LINE)}"
 
 
 def text_in(element: Element, path: str) -> str:
+    """The trimmed text of the child at `path`; empty if there is none."""
     return (element.findtext(path) or "").strip()
 
 
 def read_rows(
     file: Path, required: Sequence[str], optional: Sequence[str] = ()
 ) -> Iterator[tuple[str, dict[str, str]]]:
-    """Where each CSV row is, and its cells by column. Named columns match in any case."""
+    """Each row of a CSV file, as its place and its cells by column.
+
+    The `required` and `optional` columns match in any letter case.
+    """
     csv.field_size_limit(2**31 - 1)  # One cell may hold all of an image's polygons.
     text = read_text(file)
     spelling = {name.lower(): name for name in (*required, *optional)}
@@ -196,7 +208,7 @@ def cells_of(line: str) -> list[str]:
 
 
 def number(value: Any) -> float:
-    """A comma within one value is a decimal mark, as some locales write it."""
+    """A value as a finite number. A comma in it is a decimal mark, as some locales write."""
     if isinstance(value, str) and "," in value and _THOUSANDS.fullmatch(value):
         raise BadInput(f"{value!r} may be thousands or a decimal. Write it without the comma.")
     try:
@@ -209,6 +221,7 @@ def number(value: Any) -> float:
 
 
 def whole_number(value: Any) -> int:
+    """A value as an integer. `3.0` is one, and `3.5` is a fault."""
     if type(value) is int:
         return value
     result = number(value)
@@ -218,5 +231,5 @@ def whole_number(value: Any) -> int:
 
 
 def is_set(flag: Any) -> bool:
-    """Tools spell a flag as a number, a boolean or the text of either."""
+    """Whether a flag is on, be it a number, a boolean or the text of either."""
     return bool(flag) and str(flag).strip().lower() in ("1", "1.0", "true", "yes")

@@ -16,10 +16,12 @@ Ring = Sequence[tuple[float, float]]
 
 
 def ring_of(points: Iterable[Sequence[Any]]) -> Ring:
+    """A polygon from pairs of numbers, which may be written as text."""
     return [(number(x), number(y)) for x, y in points]
 
 
 def enclosing(ring: Ring) -> tuple[float, float, float, float]:
+    """The upright box around a polygon: x1, y1, x2, y2."""
     if not ring:
         raise BadInput("the shape has no points. Remove it.")
     xs, ys = zip(*ring, strict=True)
@@ -27,17 +29,18 @@ def enclosing(ring: Ring) -> tuple[float, float, float, float]:
 
 
 def rectangle(x1: float, y1: float, x2: float, y2: float) -> Ring:
+    """An upright box as a polygon, clockwise from its top left."""
     return [(x1, y1), (x2, y1), (x2, y2), (x1, y2)]
 
 
 def ellipse(x: float, y: float, across: float, down: float) -> Ring:
-    """From its centre and radii."""
+    """An ellipse as a polygon, from its centre and radii."""
     angles = [step * math.tau / 64 for step in range(64)]
     return [(x + across * math.cos(angle), y + down * math.sin(angle)) for angle in angles]
 
 
 def rotated(ring: Ring, degrees: float, x: float, y: float) -> Ring:
-    """Turned clockwise, as seen on an image, about (`x`, `y`)."""
+    """A polygon turned clockwise, as seen on an image, about (`x`, `y`)."""
     turn = complex(math.cos(math.radians(degrees)), math.sin(math.radians(degrees)))
     points = (complex(px - x, py - y) * turn for px, py in ring)
     return [(x + point.real, y + point.imag) for point in points]
@@ -50,6 +53,7 @@ def turned_box(corners: Sequence[float], degrees: float) -> Ring:
 
 
 def as_mask(rings: Sequence[Ring]) -> str | None:
+    """Polygons as a COCO segmentation in JSON. None if none has three points."""
     flat = [[value for point in ring for value in point] for ring in rings if len(ring) > 2]
     return json.dumps(flat) if flat else None
 

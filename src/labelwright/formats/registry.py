@@ -20,7 +20,10 @@ from labelwright.formats.unread import refuse_unread, unread_labels
 
 @dataclass(frozen=True, kw_only=True)
 class Format(Abilities):
-    """What an entry point names."""
+    """A file format: its reader, its writer and what its files can hold.
+
+    An entry point in the group `labelwright.formats` names one.
+    """
 
     read: Callable[[Intake], None]
     write: Callable[[Export], None] | None = None
@@ -32,6 +35,8 @@ class Format(Abilities):
 
 @dataclass(frozen=True)
 class Written:
+    """What an export wrote: its notes, and how many images and boxes."""
+
     notes: list[str]
     pictures: int
     boxes: int
@@ -43,10 +48,12 @@ def _plugins() -> dict[str, EntryPoint]:
 
 
 def names(*, writable: bool = False) -> list[str]:
+    """The names of the installed formats, or of those that can be written."""
     return sorted(name for name in _plugins() if not writable or get(name).write)
 
 
 def get(name: str) -> Format:
+    """The installed format of this name."""
     check_choice("format", name, sorted(_plugins()))
     found: Format = load_plugin(_plugins()[name])
     return found

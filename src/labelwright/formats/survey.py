@@ -33,6 +33,7 @@ def walk(root: Path) -> Iterator[tuple[str, list[str]]]:
 
 
 def suffix_of(name: str) -> str:
+    """A file name's last suffix, in lower case."""
     return name[name.rfind(".") :].lower() if "." in name else ""
 
 
@@ -53,7 +54,7 @@ def _spread(values: list[T], most: int) -> list[T]:
 
 
 class Survey:
-    """The files at `path`: that file alone, or all below that folder."""
+    """A listing of the files at `path`: that file alone, or all below that folder."""
 
     def __init__(self, path: Path) -> None:
         if not path.exists():
@@ -75,7 +76,7 @@ class Survey:
         return listing
 
     def files(self, *suffixes: str, most: int | None = None) -> list[Path]:
-        """`most` takes an even sample of each folder, starting with its first file."""
+        """The files with these suffixes. `most` takes an even sample of each folder's."""
         return [
             Path(folder, name)
             for suffix in suffixes
@@ -84,7 +85,7 @@ class Survey:
         ]
 
     def sample(self, suffix: str, pattern: str) -> list[Path]:
-        """Those of a sample of files that show `pattern`; quick among many sidecars."""
+        """The files that show `pattern`, among a sample of those with this suffix."""
         if suffix not in self._samples:
             files = self.files(suffix, most=_SAMPLE)
             self._samples[suffix] = {
@@ -93,7 +94,7 @@ class Survey:
         return [file for file, text in self._samples[suffix].items() if re.search(pattern, text)]
 
     def matching(self, suffix: str, pattern: str) -> list[Path]:
-        """Every file that shows `pattern`. A file named by the user is taken at their word."""
+        """Every file with this suffix that shows `pattern`, or the one that the user named."""
         if not self.is_folder:
             return [self.path]
         return [file for file in self.files(suffix) if re.search(pattern, glimpse(file))]

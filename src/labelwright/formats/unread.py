@@ -42,7 +42,7 @@ _WORD = re.compile(r"""[^\s"'<>,;:/\\]+""")
 
 
 def unread_labels(survey: Survey, apart_from: Collection[str] = ()) -> list[Path]:
-    """Of a sample of the files, those that look like labels. `apart_from` are suffixes to skip.
+    """The files, among a sample, that look like labels. `apart_from` are suffixes to skip.
 
     A file needs two signs: it belongs to the images, and it holds shapes or classes.
     """
@@ -64,7 +64,7 @@ def unread_note(survey: Survey, way_on: str) -> list[str]:
         return []
     first, more = files[0], ""
     if len(files) > 1:
-        more = f" So do others, such as {listed((file.name for file in files[1:4]), 3)}."
+        more = f" So do other files, such as {listed((file.name for file in files[1:4]), 3)}."
     try:
         _parse(first)
     except BadInput as error:

@@ -49,7 +49,7 @@ def tally(run: Run) -> Arrays:
     checks, reasons = np.zeros((len(CHECKS), len(_OUTCOMES)), int), np.zeros((len(REASONS), 2), int)
     number = (pl.col("score") * _BINS).cast(pl.Int32).clip(0, _BINS - 1)
     columns = [f"{check}_check" for check in CHECKS]
-    for part in run.parts("labels", ("class", "state", "score", "keep", "reasons", *columns)):
+    for part in run.shards("labels", ("class", "state", "score", "keep", "reasons", *columns)):
         for name, state, index, count in part.group_by("class", "state", number).len().rows():
             scores[classes.index(name), STATES.index(state), index] += count
         for row, column in enumerate(columns):

@@ -20,7 +20,7 @@ from labelwright.methods.overlaps import close_pairs
 from labelwright.store.ontologies import Ontologies
 
 Kind = Literal["item", "box", "ruling", "skip", "check", "track"]
-"""A whole image or row; one box; an adjudication; a pass; a reply to a known-wrong item; and
+"""A whole image or row; one box; an adjudication; a pass; a reply to a honeypot; and
 tracks, which finish a frame's task and say nothing of the frame as a whole."""
 OPINIONS: tuple[Kind, ...] = ("item", "box", "ruling")
 PAGE, SIMULATED = "page", "simulated"
@@ -55,7 +55,7 @@ else:
 
 
 class Mark(_BoxWithColumns, frozen=True):
-    """A box that a person vouched for, or rejected."""
+    """A box that a person confirmed, drew or rejected."""
 
     def columns(self, **rules: object) -> dict[str, Any]:
         """Its optional columns that have a value, chosen by `rules` as in `geometry.names`."""
@@ -73,7 +73,7 @@ class TrackAnswer(BaseModel, frozen=True):
     id: str
     sequence: str
     path: str
-    """Its boxes, as `track_review.paths.packed` writes them."""
+    """Its boxes, as `annotations.track_paths.packed` writes them."""
     replaces: tuple[str, ...] = ()
     """Every earlier answer that it was made from, however long ago."""
     track: int | None = None
@@ -83,6 +83,8 @@ class TrackAnswer(BaseModel, frozen=True):
 
 
 class Opinion(BaseModel, frozen=True):
+    """The content of an answer: its boxes, tracks or label, and the classes that it completes."""
+
     boxes: tuple[Mark, ...] = ()
     rejected: tuple[Mark, ...] = ()
     complete: tuple[str, ...] = ()
@@ -91,13 +93,15 @@ class Opinion(BaseModel, frozen=True):
     label: str | None = None
     """A row's class."""
     caught: bool | None = None
-    """Whether a known-wrong item was turned down."""
+    """Whether a honeypot was turned down."""
     verified: int = 0
     """How many of the machine's suggestions the person judged to give this answer."""
 
 
 @dataclass(frozen=True, slots=True)
 class Answer:
+    """One reviewer's reply about one item."""
+
     reviewer: str
     origin: str
     """`page`, `simulated`, or the format of the file that brought it back."""
@@ -110,12 +114,17 @@ class Answer:
 
 
 class Answers:
+    """The log of people's answers, read in the project's present classes."""
+
     def __init__(self, connection: sqlite3.Connection, ontologies: Ontologies) -> None:
         self._db = connection
         self._ontologies = ontologies
 
     def append(self, request: str, answers: Sequence[Answer]) -> None:
-        """All or none, and on disk when it returns. A repeated request counts once."""
+        """Store a request's answers, all or none. A request that is repeated counts once.
+
+        They are on disk when it returns.
+        """
         with self._db:
             self._db.execute("BEGIN IMMEDIATE")
             if self.has(request):
@@ -145,11 +154,12 @@ class Answers:
             )
 
     def has(self, request: str) -> bool:
+        """Whether this request was already stored."""
         query = "SELECT 1 FROM answers WHERE request = ?"
         return self._db.execute(query, (request,)).fetchone() is not None
 
     def standing(self, kinds: Iterable[Kind] = OPINIONS, item: str | None = None) -> list[Answer]:
-        """Those that were not undone, oldest first."""
+        """The answers of these kinds that were not undone, oldest first."""
         kinds = list(kinds)
         where = f"kind IN ({', '.join('?' * len(kinds))}){' AND item = ?' if item else ''}"
         return self._read(where, [*kinds, *([item] if item else [])])
@@ -160,7 +170,7 @@ class Answers:
         return self._read(f"kind IN (?, ?, ?) AND item IN ({shared})", OPINIONS)
 
     def items(self, *, only_gold: bool = False) -> pl.Series:
-        """The items on which some opinion stands."""
+        """The items that have an opinion which was not undone."""
         rows = self._db.execute(
             """SELECT DISTINCT item FROM standing JOIN queues ON queues.id = queue
             WHERE kind IN (?, ?, ?) AND gold >= ?""",
@@ -169,11 +179,12 @@ class Answers:
         return pl.Series("item", [item for (item,) in rows], pl.String)
 
     def reviewed_by(self, reviewer: str) -> set[str]:
-        """Every item that they were ever asked about and replied to."""
+        """Every item that this reviewer has ever replied to."""
         rows = self._db.execute("SELECT item FROM answers WHERE reviewer = ?", (reviewer,))
         return {item for (item,) in rows}
 
     def newest_to_learn_from(self) -> datetime | None:
+        """The time of the newest answer that may be trained on, which gold may not."""
         (created,) = self._db.execute(
             """SELECT max(standing.created) FROM standing JOIN queues ON queues.id = queue
             WHERE kind IN (?, ?, ?) AND NOT gold""",
@@ -182,7 +193,7 @@ class Answers:
         return datetime.fromisoformat(f"{created}Z") if created else None
 
     def version(self) -> int:
-        """Grows with every answer and every undo."""
+        """A number that grows with every answer and every undo."""
         return int(self._db.execute("SELECT coalesce(max(id), 0) FROM answers").fetchone()[0])
 
     def _read(self, where: str, values: Sequence[str]) -> list[Answer]:

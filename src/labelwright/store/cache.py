@@ -25,19 +25,24 @@ FINISHED = "finished"
 
 @dataclass(frozen=True)
 class Trimmed:
+    """What trimming the cache removed, and what it kept."""
+
     removed_entries: int
     freed_bytes: int
     kept_bytes: int
 
 
 class ArrayCache:
-    """One file an entry, so that a killed job loses at most the entry it was writing."""
+    """A cache of arrays, by source and item.
+
+    Each entry is one file, so a killed job loses at most the entry that it was writing.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
     def get(self, source: str, item: str) -> Arrays | None:
-        """The stored arrays. A damaged entry is a miss."""
+        """An entry's arrays, or None if it is missing or damaged."""
         path = self._path(source, item)
         try:
             with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
@@ -49,9 +54,11 @@ class ArrayCache:
         return arrays
 
     def has(self, source: str, item: str) -> bool:
+        """Whether there is an entry, which may yet be damaged."""
         return self._path(source, item).is_file()
 
     def put(self, source: str, item: str, arrays: Arrays) -> None:
+        """Store an entry, in place of any earlier one."""
         # Not flushed to disk: after a power cut the checksum fails and the entry is a miss.
         with replacing(self._path(source, item), durable=False) as draft:
             np.savez(draft, allow_pickle=False, **arrays)
@@ -66,10 +73,11 @@ class ArrayCache:
         return value
 
     def size(self) -> int:
+        """The bytes that all entries take."""
         return sum(status.st_size for _, status in self._entries())
 
     def rough_size(self) -> int:
-        """Exact, but for a source with many thousands of entries, where a sample stands for all."""
+        """An estimate of `size`, which samples any source with many thousands of entries."""
         total = 0.0
         for source in self.folder.glob("*"):
             shards, read = list(source.glob("*")), 0
@@ -122,7 +130,7 @@ def _files(folder: Path) -> Iterator[tuple[str, os.stat_result]]:
 
 
 class CacheWriter:
-    """Writes one run's model outputs, and keeps the cache within its limit meanwhile."""
+    """A writer of one run's model outputs, which keeps the cache within its limit."""
 
     def __init__(self, cache: ArrayCache, limit: int) -> None:
         self.cache, self._limit, self._bytes_since_trim = cache, limit, 0

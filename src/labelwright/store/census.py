@@ -1,20 +1,22 @@
-"""Questions about all of a project's items, answered without an object an item."""
+"""Queries over all of a project's items that make no Python object for each."""
 
 import sqlite3
 
 import polars as pl
 
 
-def pictures(connection: sqlite3.Connection) -> pl.Series:
-    """The item of each file that is still there, so an image repeats for each copy of it."""
+def images(connection: sqlite3.Connection) -> pl.Series:
+    """The item of each file that is still there. An image repeats for each copy of it."""
     return _ids(connection, "SELECT group_concat(item) FROM files NOT INDEXED WHERE NOT missing")
 
 
 def gone(connection: sqlite3.Connection, why: int) -> pl.Series:
+    """The item of each file that is missing for this reason: GONE or NOT_SAMPLED."""
     return _ids(connection, f"SELECT group_concat(item) FROM files WHERE missing = {why:d}")
 
 
 def sizeless(connection: sqlite3.Connection) -> pl.Series:
+    """The items whose size is unknown."""
     return _ids(connection, "SELECT group_concat(id) FROM items WHERE width IS NULL")
 
 
@@ -25,6 +27,7 @@ def rematched(connection: sqlite3.Connection, dataset: int) -> int:
 
 
 def any_dataset_removed(connection: sqlite3.Connection) -> bool:
+    """Whether a dataset was ever removed or replaced."""
     return connection.execute("SELECT 1 FROM datasets WHERE removed").fetchone() is not None
 
 

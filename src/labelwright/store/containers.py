@@ -1,4 +1,4 @@
-"""Files that hold many images. Each frame or page is also a row of `files`."""
+"""Videos and documents: files that hold many images. Each frame or page is a row of `files`."""
 
 import sqlite3
 from collections.abc import Iterable
@@ -14,6 +14,8 @@ from labelwright.store.places import Places
 
 @dataclass(frozen=True, slots=True)
 class Container:
+    """A video or a document, as it was when last read."""
+
     path: str
     name: str
     stamp: Stamp
@@ -25,20 +27,27 @@ class Container:
 
 
 class Containers:
+    """The project's videos and documents."""
+
     def __init__(self, connection: sqlite3.Connection, places: Places) -> None:
         self._db, self._places = connection, places
 
     def all(self) -> dict[str, Container]:
+        """Every container, by its absolute path."""
         found = map(self._container, self._db.execute("SELECT * FROM containers"))
         return {container.path: container for container in found}
 
     def get(self, path: str) -> Container | None:
+        """The container at this path, if there is one."""
         query = "SELECT * FROM containers WHERE path = ?"
         row = self._db.execute(query, (self._places.stored(path),)).fetchone()
         return self._container(row) if row else None
 
     def put(self, container: Container, items: Iterable[tuple[int, str, str]]) -> None:
-        """Record its frames or pages in place of those it had: each a number, item and own id."""
+        """Record a container and its frames or pages, in place of those that it had.
+
+        Each of `items` is a frame's or page's number, its item and its own content id.
+        """
         path, name, stamp = self._places.stored(container.path), container.name, container.stamp
         self.mark_replaced(container.path, stamp)
         self._db.execute(
@@ -71,6 +80,7 @@ class Containers:
         Identities(self._db, self._places).mark_replaced(condition, stored, *stamp)
 
     def regroup(self, path: str, group: str) -> None:
+        """Put all of a container's frames or pages in one group."""
         self._db.execute(
             """UPDATE items SET group_name = ?
             WHERE id IN (SELECT item FROM files WHERE container = ?)""",
@@ -78,7 +88,7 @@ class Containers:
         )
 
     def mark_gone(self, path: str) -> None:
-        """Its frames stay on record, as their labels do."""
+        """Record that a container's file is gone. Its frames and their labels stay on record."""
         stored = self._places.stored(path)
         self._db.execute(
             f"UPDATE files SET missing = {GONE} WHERE container = ? AND NOT missing", (stored,)

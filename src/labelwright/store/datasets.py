@@ -24,6 +24,8 @@ _MEMBERS_AT_ONCE = 100_000
 
 
 class DatasetRecord(BaseModel, frozen=True):
+    """What the database records of an added dataset."""
+
     name: str
     kind: Kind
     task: str
@@ -41,6 +43,8 @@ class DatasetRecord(BaseModel, frozen=True):
 
 @dataclass(frozen=True)
 class StoredDataset:
+    """An added dataset: its record, and the folder of its tables."""
+
     id: int
     folder: Path
     record: DatasetRecord
@@ -51,6 +55,8 @@ class StoredDataset:
 
 
 class Datasets:
+    """The project's added datasets, read in its present classes."""
+
     def __init__(
         self, connection: sqlite3.Connection, folder: Path, ontologies: Ontologies
     ) -> None:
@@ -84,10 +90,11 @@ class Datasets:
             )
 
     def remove(self, name: str) -> None:
+        """Set aside the dataset of this name. Its files stay."""
         self._db.execute("UPDATE datasets SET removed = 1 WHERE name = ?", (name,))
 
     def all(self, *kinds: Kind) -> list[StoredDataset]:
-        """In the order added; of every kind unless some are named."""
+        """The datasets in the order added, of every kind unless some are named."""
         rows = self._db.execute(
             "SELECT id, folder, record FROM datasets WHERE NOT removed ORDER BY id"
         )
@@ -103,6 +110,7 @@ class Datasets:
         return [entry for entry in stored if not kinds or entry.record.kind in kinds]
 
     def get(self, name: str) -> StoredDataset:
+        """The dataset of this name."""
         by_name = {entry.record.name: entry for entry in self.all()}
         if name not in by_name:
             raise LabelwrightError(
@@ -118,6 +126,7 @@ class Datasets:
         )
 
     def read(self, stored: StoredDataset) -> BoxDataset:
+        """All of a dataset's images and boxes."""
         images, boxes = self.scan(stored, "images").collect(), collected(self.scan(stored, "boxes"))
         return BoxDataset(stored.record.covers, images, boxes)
 
@@ -171,6 +180,7 @@ class Datasets:
     def read_image(
         self, stored: StoredDataset, position: int
     ) -> tuple[dict[str, Any], pl.DataFrame]:
+        """The row and the boxes of the image at this position in a dataset."""
         image = self.scan(stored, "images").slice(position, 1).collect().row(0, named=True)
         return image, self.scan(stored, "boxes").filter(image=position).collect()
 
@@ -180,6 +190,7 @@ class Datasets:
         return remove_others(self._folder, known)
 
     def scan(self, stored: StoredDataset, table: str) -> pl.LazyFrame:
+        """A dataset's `images` or `boxes` table, lazily."""
         stored_table = pl.scan_parquet(stored.folder / f"{table}.parquet", glob=False)
         if table == "images":
             return _present_coverage(conformed(stored_table, IMAGES), stored)

@@ -1,4 +1,4 @@
-"""The folder that an export goes to: nothing of the user's in it is ever lost."""
+"""The folder that an export goes to. Nothing that the user put in it is ever lost."""
 
 import json
 import os
@@ -23,7 +23,10 @@ _CONTENTS = "contents"
 
 
 def check_destination(workspace: Workspace | None, out: Path, overwrite: bool) -> None:
-    """Only an export that nobody has added to or edited is replaced without being told."""
+    """Refuse a folder unless it is new, empty or an earlier export.
+
+    An export that was added to or edited since is replaced only with `overwrite`.
+    """
     if workspace and out.is_relative_to(workspace.data):
         raise LabelwrightError(f"{out} is inside the project's own storage. Choose another folder.")
     if not out.exists() or _is_empty(out):

@@ -54,7 +54,7 @@ class Identities:
         self._db.execute(query, values)
 
     def put_alias(self, alias: str, item: str) -> None:
-        """`item` may also be the id of a whole video, from which its frames' ids are made."""
+        """Record another id for an item, or for a whole video whose frames' ids derive from it."""
         self._db.execute("INSERT OR IGNORE INTO aliases VALUES (?, ?)", (alias, item))
 
     def put(self, file: Unidentified, pixels: str | None) -> None:

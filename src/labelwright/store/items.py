@@ -50,6 +50,8 @@ ITEM_TABLE = pl.Schema(
 
 @dataclass(frozen=True, slots=True)
 class KnownFile:
+    """A file as it was last seen, and the item that it holds."""
+
     path: Path
     item: str
     name: str
@@ -71,6 +73,8 @@ class Watch:
 
 
 class Items:
+    """The project's items, their files and the watched folders."""
+
     def __init__(self, connection: sqlite3.Connection, places: Places) -> None:
         self._db, self._places = connection, places
         self.identities = Identities(connection, places)
@@ -105,16 +109,18 @@ class Items:
         )
 
     def file(self, path: Path) -> KnownFile | None:
+        """The record of the file at this path, if there is one."""
         query = "SELECT * FROM files WHERE path = ?"
         row = self._db.execute(query, (self._places.stored(path),)).fetchone()
         return self._file(row) if row else None
 
     def files(self) -> Iterator[KnownFile]:
+        """Every known file, missing ones included, in order of path."""
         for row in self._pages("SELECT * FROM files WHERE path > ? ORDER BY path"):
             yield self._file(row)
 
     def stamps(self) -> dict[str, Stamp | None]:
-        """Of the files that are one image each, by absolute text; None for those that went."""
+        """The size and date of each single-image file, by absolute path. None if it is gone."""
         query = "SELECT path, size, modified_ns, missing FROM files WHERE container IS NULL"
         return {
             self._places.text(path): None if missing else (size, modified)
@@ -122,6 +128,7 @@ class Items:
         }
 
     def mark_gone(self, path: str) -> None:
+        """Record that the file at this path is gone."""
         query = f"UPDATE files SET missing = {GONE} WHERE path = ? AND NOT missing"
         self._db.execute(query, (self._places.stored(path),))
 
@@ -130,6 +137,7 @@ class Items:
         return [item for (item,) in self._db.execute("SELECT item FROM files WHERE missing")]
 
     def group_of(self, item: str) -> str | None:
+        """An item's group, if it has one."""
         query = "SELECT max(group_name) FROM items WHERE id = ?"
         return self._db.execute(query, (item,)).fetchone()[0]
 
@@ -141,24 +149,28 @@ class Items:
         return [(self._places.text(row[0]), row[1], row[2]) for row in self._db.execute(query)]
 
     def paths_of(self, item: str) -> list[Path]:
+        """The files that hold an item, in the order found."""
         query = "SELECT path FROM files WHERE item = ? AND NOT missing ORDER BY rowid"
         return [self._places.path(path) for (path,) in self._db.execute(query, (item,))]
 
     def get(self, item: str) -> Item:
+        """The item with this id, which must exist."""
         return self._item(self._db.execute(f"{_ITEMS} WHERE items.id = ?", (item,)).fetchone())
 
     def with_id_prefix(self, prefix: str) -> list[Item]:
+        """Up to 20 items whose id starts this way."""
         query = f"{_ITEMS} WHERE items.id >= ? AND items.id < ? LIMIT 20"
         return [self._item(row) for row in self._db.execute(query, (prefix, f"{prefix}~"))]
 
     def with_path_ending(self, ending: str) -> list[Item]:
+        """Up to 20 items that have this name, or a path that ends with it."""
         query = f"""{_ITEMS} WHERE items.name = :name OR items.id IN (
             SELECT item FROM files WHERE NOT missing
             AND substr('/' || replace(path, '\\', '/'), -length(:name) - 1) = '/' || :name
         ) LIMIT 20"""
         return [self._item(row) for row in self._db.execute(query, {"name": ending})]
 
-    def pictures(self) -> Iterator[Item]:
+    def images(self) -> Iterator[Item]:
         """The items that have a file: by id, then each video's or document's in its own order."""
         whole = "files.path IS NOT NULL AND container IS NULL"
         query = f"{_ITEMS} WHERE {whole} AND items.id > ? ORDER BY items.id"
@@ -175,7 +187,7 @@ class Items:
             last = rows[-1][7:]
 
     def without_files(self, *, sized: bool | None = None) -> list[Item]:
-        """The items that only a label file has named; not those whose file was since edited.
+        """The items that a label file named and whose image was never found.
 
         `sized` keeps only those whose size is known, or only those whose size is not.
         """
@@ -184,19 +196,22 @@ class Items:
         return [self._item(row) for row in self._db.execute(query, {"sized": sized})]
 
     def has_files(self) -> bool:
+        """Whether any item has a file."""
         return bool(self._db.execute("SELECT 1 FROM files WHERE NOT missing LIMIT 1").fetchone())
 
     def count_without_files(self) -> int:
+        """How many items a label file named whose image was never found."""
         query = f"SELECT count(*) FROM items WHERE id GLOB '{NAMED}*'"
         return self._db.execute(query).fetchone()[0]
 
     def share_a_dataset(self, item: str, other: str) -> bool:
+        """Whether some dataset has both items."""
         query = """SELECT dataset FROM members WHERE item = ?
             INTERSECT SELECT dataset FROM members WHERE item = ?"""
         return self._db.execute(query, (item, other)).fetchone() is not None
 
     def merge(self, named: Item, image: str) -> None:
-        """Labels that were added without their image now belong to `picture`."""
+        """Move the labels of an item that had no file to the item `image`."""
         for table in ("members", "frames"):
             self._db.execute(f"UPDATE {table} SET item = ? WHERE item = ?", (image, named.id))
         self._db.execute("DELETE FROM items WHERE id = ?", (named.id,))
@@ -232,6 +247,7 @@ class Items:
         return pl.concat(frames, rechunk=True)
 
     def counts(self) -> dict[str, int]:
+        """How many distinct images, duplicate files and missing images the project has."""
         images, files = self._db.execute(
             "SELECT count(DISTINCT item), count(*) FROM files WHERE NOT missing"
         ).fetchone()
@@ -244,7 +260,10 @@ class Items:
     def watch(
         self, folder: Path, group_by: str | None, fps: float | None = None, sequence: bool = False
     ) -> None:
-        """What is not given stays as it was. A rate replaces those given inside the folder."""
+        """Record a folder to scan for images. Options that are not given stay as they were.
+
+        A rate replaces any that was given for a path inside the folder.
+        """
         if fps is not None:
             inside = [path for path in self.watched() if path.is_relative_to(folder)]
             query = "UPDATE folders SET fps = NULL WHERE path = ?"
@@ -257,6 +276,7 @@ class Items:
         )
 
     def watched(self) -> dict[Path, Watch]:
+        """The watched folders, files and URLs, in the order added."""
         rows = self._db.execute("SELECT * FROM folders ORDER BY rowid")
         watches = (Watch(self._places.path(row[0]), row[1], row[2], bool(row[3])) for row in rows)
         return {watch.path: watch for watch in watches}

@@ -11,6 +11,8 @@ from labelwright.store.ontologies import Ontologies
 
 
 class Labeller(BaseModel, frozen=True):
+    """A registered model that can label a task's classes, with its thresholds and scores."""
+
     name: str
     task: str
     classes: tuple[str, ...]
@@ -32,6 +34,7 @@ class Labeller(BaseModel, frozen=True):
 
     @property
     def thresholds(self) -> dict[str, float]:
+        """The score threshold of each class that has one: the user's, or else the tuned one."""
         tuned = (
             {}
             if self.tuned_threshold is None
@@ -47,11 +50,14 @@ class Labeller(BaseModel, frozen=True):
 
 
 class Labellers:
+    """The project's registered labellers."""
+
     def __init__(self, connection: sqlite3.Connection, ontologies: Ontologies) -> None:
         self._db = connection
         self._ontologies = ontologies
 
     def put(self, labeller: Labeller) -> None:
+        """Register a labeller, in place of any of the same name."""
         record = labeller.model_dump() | {"ontology_version": self._ontologies.current().version}
         with self._db:
             self._db.execute(
@@ -61,11 +67,12 @@ class Labellers:
             )
 
     def remove(self, name: str) -> None:
+        """Remove the labeller of this name."""
         with self._db:
             self._db.execute("DELETE FROM labellers WHERE name = ?", (self.get(name).name,))
 
     def all(self) -> list[Labeller]:
-        """Newest first."""
+        """Every labeller, newest first."""
         rows = self._db.execute("SELECT record FROM labellers ORDER BY rowid DESC")
         stored = (Labeller.model_validate_json(record) for (record,) in rows)
         return [
@@ -73,10 +80,11 @@ class Labellers:
         ]
 
     def ranked(self, class_name: str | None = None) -> list[Labeller]:
-        """Best on gold first, then those never scored, newest first."""
+        """Every labeller: the best on gold first, then the unscored ones, newest first."""
         return best_first(self.all(), class_name)
 
     def get(self, name: str) -> Labeller:
+        """The labeller of this name."""
         by_name = {labeller.name: labeller for labeller in self.ranked()}
         if name not in by_name:
             raise LabelwrightError(
@@ -86,7 +94,7 @@ class Labellers:
 
 
 def best_first(labellers: list[Labeller], class_name: str | None) -> list[Labeller]:
-    """By their score on gold, for this class or on average. Those never scored come last."""
+    """The labellers by their score on gold, for one class or on average. Unscored are last."""
 
     def rank(labeller: Labeller) -> float:
         score = labeller.gold_score(class_name)

@@ -74,12 +74,12 @@ class Ontologies:
         return self._history
 
     def renaming(self, table: Work, entry_id: int) -> Renaming:
-        """For the class names in this entry of the table."""
+        """The map from the class names in one entry of a table to the present ones."""
         began = [*self._began, self._opened][: self.current().version]
         return self.renaming_since(sum(ids.get(table, 0) < entry_id for ids in began[1:]) + 1)
 
     def renaming_since(self, version: int) -> Renaming:
-        """For class names as this version had them."""
+        """The map from a version's class names to the present ones."""
         history = self.history()
         if len(history.versions) == 1:
             return UNCHANGED
@@ -120,7 +120,7 @@ class Ontologies:
         return Ontology(identified, len(self._versions) + 1)
 
     def highest_id(self) -> int:
-        """Of every class that there has ever been."""
+        """The highest id that any class has ever had."""
         return max((i for version in self._versions for i in version.by_id), default=0)
 
     def record(self, ontology: Ontology | None = None) -> None:
@@ -137,18 +137,18 @@ class Ontologies:
         self._read_new()
 
     def changes(self) -> list[ClassChange]:
-        """Those that were not undone, oldest first."""
+        """The class changes that were not undone, oldest first."""
         rows = self._db.execute("SELECT record FROM class_changes WHERE NOT undone ORDER BY id")
         return [ClassChange.model_validate_json(record) for (record,) in rows]
 
     def add_change(self, change: ClassChange) -> None:
-        """Log it, in the caller's transaction."""
+        """Log a class change, in the caller's transaction."""
         query = "INSERT INTO class_changes (record) VALUES (?)"
         self._db.execute(query, (change.model_dump_json(),))
         self._history = None
 
     def drop_last_change(self) -> None:
-        """Mark it as undone by the latest version, in the caller's transaction."""
+        """Mark the last change as undone by the latest version, in the caller's transaction."""
         self._db.execute(
             """UPDATE class_changes SET undone = (SELECT max(version) FROM ontologies)
             WHERE id = (SELECT max(id) FROM class_changes WHERE NOT undone)"""

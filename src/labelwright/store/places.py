@@ -17,13 +17,17 @@ _PATH_COLUMNS = (
 
 
 class Places:
-    """Paths inside the project are stored relative to it, so that the two can move together."""
+    """A converter between paths and their spelling in the database.
+
+    Paths inside the project are stored relative to it, so that the two can move together.
+    """
 
     def __init__(self, connection: sqlite3.Connection, root: Path) -> None:
         self._db, self._root = connection, root
         self._inside = as_text(root).rstrip(os.sep) + os.sep
 
     def stored(self, path: Path | str) -> str:
+        """A path as the database spells it."""
         text = as_text(path)
         if text + os.sep == self._inside:
             return "."
@@ -31,15 +35,17 @@ class Places:
         return text[len(self._inside) :].replace(os.sep, "/") if inside else text
 
     def text(self, stored: str) -> str:
+        """A stored path as absolute text."""
         if os.path.isabs(stored) or is_url(stored):  # noqa: PTH117 (a Path a row is slow)
             return stored
         return as_text(self._root) if stored == "." else self._inside + stored.replace("/", os.sep)
 
     def path(self, stored: str) -> Path:
+        """A stored path as an absolute `Path`."""
         return as_path(self.text(stored))
 
     def rewrite(self, moved: Callable[[str], str]) -> None:
-        """Give every path, as absolute text, its new place."""
+        """Change every stored path by `moved`, which takes and returns absolute text."""
         self._db.create_function(
             "moved", 1, lambda stored: stored and self.stored(moved(self.text(stored)))
         )

@@ -41,6 +41,8 @@ _TASKS = f"""
 
 @dataclass(frozen=True)
 class Queue:
+    """The settings of one batch of items that were picked for review."""
+
     strategy: str
     gold: bool
     """Its items are shown blind, and their answers are gold."""
@@ -66,11 +68,16 @@ class Task:
 
 
 class Queues:
+    """The project's review queues."""
+
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._db = connection
 
     def add(self, queue: Queue, picks: pl.DataFrame, *, replace: bool = False) -> int:
-        """`picks` are PICKS, in the order to show them. `replace` withdraws earlier queues."""
+        """Store a queue, and return its number.
+
+        `picks` are PICKS, in the order to show them. `replace` withdraws earlier queues.
+        """
         with self._db:
             if replace:
                 self._db.execute("UPDATE queues SET withdrawn = 1")
@@ -86,6 +93,7 @@ class Queues:
         return int(number)
 
     def count(self) -> int:
+        """How many queues there have been, withdrawn ones included."""
         return int(self._db.execute("SELECT count(*) FROM queues").fetchone()[0])
 
     def table(self) -> pl.DataFrame:
@@ -97,7 +105,7 @@ class Queues:
         return pl.DataFrame(rows, _QUEUED, orient="row", strict=False)
 
     def waiting(self, reviewer: str | None = None, after: int = 0, most: int = -1) -> list[Task]:
-        """The tasks that need another answer; given a reviewer, those that can have theirs."""
+        """The tasks that need another answer. Given a reviewer, only those that they may answer."""
         rows = self._db.execute(
             f"""{_TASKS} AND picks.id > ? AND wanted > 0
             AND NOT EXISTS (SELECT 1 {_OWN} AND reviewer = ? AND kind IN ('item', 'skip'))
@@ -118,6 +126,7 @@ class Queues:
         return int(given), int(needed)
 
     def is_gold(self, queue: int) -> bool:
+        """Whether a queue's answers are gold."""
         return bool(
             self._db.execute("SELECT gold FROM queues WHERE id = ?", (queue,)).fetchone()[0]
         )

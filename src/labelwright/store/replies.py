@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Spending:
+    """A number of requests to a language model, and their cost."""
+
     requests: int = 0
     cost: float = 0
 
@@ -14,16 +16,19 @@ class Spending:
 
 
 class Replies:
+    """The stored replies of language models, and what each source has spent."""
+
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._db = connection
 
     def get(self, question: str) -> str | None:
+        """The stored reply to a question, if there is one."""
         query = "SELECT reply FROM replies WHERE question = ?"
         row = self._db.execute(query, (question,)).fetchone()
         return row[0] if row else None
 
     def put(self, source: str, replies: dict[str, str], spent: Spending) -> None:
-        """Replies by question, and what was spent on them and on any failures."""
+        """Store replies by question, and add what they and any failures cost."""
         with self._db:
             self._db.executemany("INSERT OR IGNORE INTO replies VALUES (?, ?)", replies.items())
             self._db.execute(
@@ -33,6 +38,6 @@ class Replies:
             )
 
     def spending(self) -> dict[str, Spending]:
-        """By source, over all runs."""
+        """What each source has spent, over all runs."""
         rows = self._db.execute("SELECT source, requests, cost FROM spending ORDER BY source")
         return {source: Spending(requests, cost) for source, requests, cost in rows}

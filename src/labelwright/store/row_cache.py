@@ -18,7 +18,10 @@ _SECONDS_BETWEEN_SAVES = 30
 
 
 class RowCache:
-    """`values` has an entry a row: what was stored, or what the caller has `put`."""
+    """One source's cached outputs for the rows of a table.
+
+    `values` has an entry for each row: what was stored, or what the caller has `put`.
+    """
 
     def __init__(
         self,
@@ -50,13 +53,14 @@ class RowCache:
         return (rows[start : start + at_once] for start in range(0, len(rows), at_once))
 
     def put(self, rows: Ints, values: NDArray[Any]) -> None:
+        """Set the outputs of these rows. They are saved now and then."""
         self.values[rows], self._new[rows] = values, True
         if time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES:
             self._save()
 
     @contextmanager
     def saving(self) -> Iterator[None]:
-        """Finished work is kept, even if the job is stopped."""
+        """A block at whose end the new outputs are saved, even if the job is stopped."""
         try:
             yield
         finally:

@@ -47,12 +47,14 @@ class RowState:
     parts: Mapping[str, Path | pl.DataFrame] = field(default_factory=dict)
 
     def scan(self, part: str) -> pl.LazyFrame:
+        """One of `PARTS`, lazily."""
         held = self.parts.get(part)
         if isinstance(held, Path):
             return pl.scan_parquet(held, glob=False)
         return pl.LazyFrame(schema=PARTS[part]) if held is None else held.lazy()
 
     def read(self, part: str) -> pl.DataFrame:
+        """One of `PARTS`."""
         return self.scan(part).collect()
 
     def changed(self, **parts: pl.DataFrame) -> "RowState":
@@ -61,9 +63,11 @@ class RowState:
         return replace(self, parts={**self.parts, **new})
 
     def keys_of(self, ids: pl.Series) -> pl.Series:
+        """The key of each present id."""
         return _replaced(ids, self.scan("renamed").select("id", "key"))
 
     def ids_of(self, keys: pl.Series) -> pl.Series:
+        """The present id of each key."""
         return _replaced(keys, self.scan("renamed").select("key", "id"))
 
     def placed(self, table: str, own: pl.Series) -> pl.Series:
@@ -91,6 +95,7 @@ class RowStates:
         self._db, self._folder = connection, folder
 
     def latest(self) -> RowState | None:
+        """The newest state, if there is one."""
         row = self._db.execute("SELECT record FROM row_states ORDER BY id DESC").fetchone()
         if row is None:
             return None
@@ -99,7 +104,7 @@ class RowStates:
         return RowState(record["number"], tuple(record["tables"]), parts)
 
     def add(self, state: RowState, folder: Path) -> None:
-        """Save it in an empty folder, and take the rows that it lacks out of the queues."""
+        """Save a state in an empty folder, and take the rows that it lacks out of the queues."""
         paths = {}
         for name, part in state.parts.items():
             path = part if isinstance(part, Path) else folder / f"{name}.parquet"

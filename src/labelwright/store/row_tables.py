@@ -26,6 +26,8 @@ Part = Literal["rows", "labels", "probabilities"]
 
 
 class TableRecord(BaseModel, frozen=True):
+    """What the database records of an added table."""
+
     name: str
     kind: str
     """`rows`, `human`, `machine`, `gold` or `votes`."""
@@ -52,6 +54,8 @@ class TableRecord(BaseModel, frozen=True):
 
 @dataclass(frozen=True)
 class StoredTable:
+    """An added table: its record, and the folder of its parts."""
+
     folder: Path
     record: TableRecord
     names: Renaming = field(default=UNCHANGED, compare=False, repr=False)
@@ -72,9 +76,11 @@ class StoredTable:
         return self.scan("rows").select("id").collect()["id"]
 
     def has(self, part: Part) -> bool:
+        """Whether it has this part."""
         return (self.folder / f"{part}.parquet").exists()
 
     def scan(self, part: Part) -> pl.LazyFrame:
+        """One of its parts, lazily."""
         table = pl.scan_parquet(self.folder / f"{part}.parquet", glob=False)
         if part == "rows" or self.names is UNCHANGED:
             return table
@@ -90,6 +96,8 @@ class StoredTable:
 
 
 class RowTables:
+    """The tables of a classification project, and the students and exports made from them."""
+
     def __init__(self, connection: sqlite3.Connection, data: Path, ontologies: Ontologies) -> None:
         self._db = connection
         self._ontologies = ontologies
@@ -98,7 +106,7 @@ class RowTables:
         self.states = RowStates(connection, self._folder)
 
     def add(self, record: TableRecord, parts: Mapping[Part, pl.DataFrame]) -> StoredTable:
-        """Register in the caller's transaction. A table of the same name is set aside."""
+        """Store a table, in the caller's transaction. One of the same name is set aside."""
         folder = self.new_folder()
         write_tables(folder, parts.items())
         self.remove(record.name)
@@ -114,10 +122,11 @@ class RowTables:
         return StoredTable(folder, record)
 
     def remove(self, name: str) -> None:
+        """Set aside the table of this name. Its files stay."""
         self._db.execute("UPDATE row_tables SET removed = 1 WHERE name = ?", (name,))
 
     def all(self, *kinds: str, removed_too: bool = False) -> list[StoredTable]:
-        """In the order added; of every kind unless some are named."""
+        """The tables in the order added, of every kind unless some are named."""
         rows = self._db.execute(
             "SELECT id, folder, record FROM row_tables WHERE ? OR NOT removed ORDER BY id",
             (removed_too,),
@@ -160,31 +169,37 @@ class RowTables:
         return text
 
     def get(self, name: str) -> StoredTable:
+        """The table of this name."""
         by_name = {table.record.name: table for table in self.all()}
         check_choice("table", name, by_name)
         return by_name[name]
 
     def new_folder(self) -> Path:
+        """Make a folder for a table, a student or a state. `gc` clears it until registered."""
         return new_folder(self._folder)
 
     def add_student(self, folder: Path) -> None:
+        """Register the student that was saved in this folder."""
         with self._db:
             self._db.execute("INSERT INTO row_students (folder) VALUES (?)", (folder.name,))
 
     def latest_student(self) -> Path | None:
+        """The folder of the newest student, if there is one."""
         row = self._db.execute("SELECT folder FROM row_students ORDER BY id DESC").fetchone()
         return self._folder / row[0] if row else None
 
     def student_names(self) -> Renaming:
-        """For the latest student's classes."""
+        """The map from the newest student's class names to the present ones."""
         (number,) = self._db.execute("SELECT max(id) FROM row_students").fetchone()
         return self._ontologies.renaming("row_students", number)
 
     def add_export(self, digest: str) -> None:
+        """Record the digest of an exported file, so that it is recognised if it is added."""
         with self._db:
             self._db.execute("INSERT OR IGNORE INTO row_exports VALUES (?)", (digest,))
 
     def is_export(self, digest: str) -> bool:
+        """Whether this project exported a file with this digest."""
         query = "SELECT 1 FROM row_exports WHERE digest = ?"
         return self._db.execute(query, (digest,)).fetchone() is not None
 

@@ -18,6 +18,8 @@ _CLIPS = "SELECT id, name, fps, source FROM sequences"
 
 @dataclass(frozen=True, slots=True)
 class Clip:
+    """A sequence of frames: a video, a folder of frames, or one that a label file names."""
+
     id: int
     name: str
     fps: float | None
@@ -27,18 +29,24 @@ class Clip:
 
 
 class Sequences:
-    """An item may be several frames, as identical files are one item."""
+    """The project's clips and their frames.
+
+    An item may be several frames, as identical files are one item.
+    """
 
     def __init__(self, connection: sqlite3.Connection, places: Places) -> None:
         self._db, self._places = connection, places
 
     def all(self) -> list[Clip]:
+        """Every clip, in order of name."""
         return [self._clip(row) for row in self._db.execute(f"{_CLIPS} ORDER BY name")]
 
     def get(self, name: str) -> Clip | None:
+        """The clip of this name, if there is one."""
         return self._one("name", name)
 
     def at(self, source: str) -> Clip | None:
+        """The clip of this video or folder, if there is one."""
         return self._one("source", self._places.stored(source))
 
     def put(self, name: str, fps: float | None = None, source: str | None = None) -> Clip:
@@ -51,11 +59,11 @@ class Sequences:
         return self._clip(self._db.execute(f"{_CLIPS} WHERE name = ?", (name,)).fetchone())
 
     def set_fps(self, name: str, fps: float) -> None:
-        """State a rate that was not known."""
+        """Give a clip its frame rate, unless it has one."""
         self._db.execute("UPDATE sequences SET fps = coalesce(fps, ?) WHERE name = ?", (fps, name))
 
     def put_frames(self, clip: Clip, frames: Iterable[tuple[int, float | None, str]]) -> None:
-        """Each is a number, its own time in seconds if it has one, and its item."""
+        """Record frames, each as its number, its time in seconds or None, and its item."""
         self._db.executemany(
             """INSERT INTO frames VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE
             SET time = coalesce(excluded.time, time), item = excluded.item""",
@@ -63,7 +71,7 @@ class Sequences:
         )
 
     def drop_images(self, clip: Clip) -> None:
-        """Before its frames are listed afresh. Those that wait for an image stay."""
+        """Forget a clip's frames before they are listed again. Those with no image yet stay."""
         self._db.execute(
             f"DELETE FROM frames WHERE sequence = ? AND item NOT GLOB '{NAMED}*'", (clip.id,)
         )
@@ -81,7 +89,7 @@ class Sequences:
         )
 
     def items(self, clip: Clip) -> dict[int, str]:
-        """By frame number."""
+        """The item of each of a clip's frames, by frame number."""
         query = "SELECT frame, item FROM frames WHERE sequence = ?"
         return dict(self._db.execute(query, (clip.id,)))
 
@@ -111,7 +119,10 @@ class Sequences:
         return [name for (name,) in self._db.execute(query, (dataset,))]
 
     def table(self, name: str | None = None) -> pl.DataFrame:
-        """`FRAMES`, in order. Without a time of its own, a frame's follows from the rate."""
+        """The frames of one clip or of all, as FRAMES in order.
+
+        A frame with no time of its own gets one from the clip's rate.
+        """
         tables = [FRAMES.to_frame()]
         for clip in self.all() if name is None else filter(None, [self.get(name)]):
             cursor = self._db.execute(

@@ -21,7 +21,10 @@ from labelwright.store.settings_names import NamesAsTyped, Respell, key_of, resp
 
 
 class SettingsFile:
-    """Changes stay in memory until `save`, so that a command that fails changes nothing."""
+    """A project's `labelwright.yaml`, open for editing.
+
+    Changes stay in memory until `save`, so that a command that fails changes nothing.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -49,13 +52,14 @@ class SettingsFile:
         self.settings = _validate(self._document, "Option").model_copy(update=self._passing)
 
     def override(self, **values: object) -> None:
-        """Top-level settings that hold for this command alone, and are never saved."""
+        """Set top-level settings for this command alone. They are never saved."""
         given = {name: value for name, value in values.items() if value is not None}
         checked = _validate(given, "Option")
         self._passing |= {name: getattr(checked, name) for name in given}
         self.settings = self.settings.model_copy(update=self._passing)
 
     def set_classes(self, classes: Sequence[ObjectClass]) -> None:
+        """Replace the list of classes. Its comments and unchanged entries stay as typed."""
         if tuple(classes) == self.settings.classes:
             return
         written = self._document.get(key_of(self._document, "classes"))
@@ -121,6 +125,7 @@ class SettingsFile:
         self.change({"steps": steps or None})
 
     def save(self) -> None:
+        """Write the file, if anything changed."""
         if self._changed:
             with replacing(self.path) as draft:
                 draft.write_text(self.text(), "utf-8")
@@ -164,7 +169,7 @@ def _read_yaml(path: Path) -> Any:
         mark = getattr(error, "problem_mark", None)
         place = f"{path}, line {mark.line + 1}" if mark else path
         problem = getattr(error, "problem", None) or one_line(error)
-        raise LabelwrightError(f"{place}: {problem}. Mend the YAML, saved as UTF-8.") from error
+        raise LabelwrightError(f"{place}: {problem}. Correct it, and save it as UTF-8.") from error
 
 
 def _spelled(entry: ObjectClass) -> object:

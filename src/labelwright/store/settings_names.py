@@ -15,9 +15,10 @@ _RULE_TEXTS = ("name", "label", "map", "lookup", "keywords")
 
 
 class NamesAsTyped(RoundTripConstructor):
-    """Reads class names as text, where YAML would read `1.10` as 1.1 and `true` as a boolean."""
+    """A YAML constructor that keeps class names such as `1.10` and `true` as text."""
 
     def construct_document(self, node: Any) -> Any:
+        """The document, after marking every class name in it as text."""
         if isinstance(node, SequenceNode):  # An ontology file may be a bare list of classes.
             _as_text(node)
         for names in _children(node, "classes", "find"):

@@ -1,4 +1,4 @@
-"""A note beside a student's weights on what became of the classes that it learned."""
+"""A note beside a student's weights on what became of the classes that it was trained on."""
 
 import json
 from pathlib import Path

@@ -23,6 +23,8 @@ _RECORD = "record.json"
 
 
 class SyntheticRecord(BaseModel, frozen=True):
+    """The summary of one set of synthetic pages."""
+
     name: str
     classes: tuple[str, ...]
     pages: int
@@ -33,13 +35,17 @@ class SyntheticRecord(BaseModel, frozen=True):
 
 @dataclass(frozen=True)
 class SyntheticSets:
+    """The project's sets of synthetic pages, each in a folder of its own."""
+
     folder: Path
 
     def all(self) -> list[SyntheticRecord]:
+        """Every set, in order of name."""
         files = sorted(self.folder.glob(f"*/{_RECORD}"))
         return [SyntheticRecord.model_validate_json(file.read_bytes()) for file in files]
 
     def find(self, name: str) -> SyntheticRecord | None:
+        """The set of this name, in any letter case, if there is one."""
         return next((one for one in self.all() if one.name.lower() == name.lower()), None)
 
     def add(self, record: SyntheticRecord, dataset: BoxDataset, pages: Path) -> Path:
@@ -58,6 +64,7 @@ class SyntheticSets:
         return draft.rename(self._place(record.name))
 
     def read(self, record: SyntheticRecord) -> BoxDataset:
+        """A set's pages and boxes."""
         place = self._place(record.name)
         images, boxes = (
             conformed(pl.read_parquet(place / f"{name}.parquet", glob=False), schema)
@@ -67,6 +74,7 @@ class SyntheticSets:
         return BoxDataset(record.classes, images, boxes)
 
     def remove(self, name: str) -> None:
+        """Delete the set of this name, if there is one."""
         place = self._place(name)
         if place.exists():
             (place / _RECORD).unlink(missing_ok=True)
@@ -78,6 +86,7 @@ class SyntheticSets:
 
 
 def check_name(name: str) -> None:
+    """Refuse a name that a set's folder could not have."""
     if not re.fullmatch(r"\w[\w.-]{0,79}", name):
         raise LabelwrightError(
             f"{name!r} cannot name a synthetic set. Give --name letters, digits, dots and hyphens."

@@ -33,6 +33,8 @@ Access = Literal["read", "write", "create"]
 
 
 class Workspace:
+    """An open project, with an attribute for each kind of thing that it stores."""
+
     def __init__(self, root: Path, connection: sqlite3.Connection) -> None:
         self.root = root
         self.data = root / DATA_FOLDER
@@ -54,14 +56,16 @@ class Workspace:
 
     @property
     def cache_limit(self) -> int:
+        """The most bytes that the cache may take."""
         return int(self.file.settings.cache_gb * 10**9)
 
     def transaction(self) -> AbstractContextManager[object]:
+        """A block whose changes to the database are committed together, or not at all."""
         return self.connection
 
     @contextmanager
     def scratch_folder(self) -> Iterator[Path]:
-        """Inside the project, so that `gc` can clear it after a kill."""
+        """A temporary folder inside the project, so that `gc` can clear it after a kill."""
         self.scratch.mkdir(exist_ok=True)
         with TemporaryDirectory(dir=self.scratch) as folder:
             yield Path(folder)
@@ -71,6 +75,7 @@ class Workspace:
         return self.ontologies.current()
 
     def save_settings(self) -> None:
+        """Write `labelwright.yaml`, and record the ontology if it changed."""
         ontology = self.ontology()
         self.file.save()
         with self.connection:
@@ -79,7 +84,10 @@ class Workspace:
 
 @contextmanager
 def open_workspace(root: Path, access: Access) -> Iterator[Workspace]:
-    """One command at a time may write. A `create` that fails early leaves nothing behind."""
+    """Open the project in `root`.
+
+    Only one command at a time may write. A `create` that fails early leaves nothing behind.
+    """
     data = root / DATA_FOLDER
     if access != "create" and not (root / SETTINGS_NAME).is_file():
         raise LabelwrightError(
@@ -111,6 +119,10 @@ def open_workspace(root: Path, access: Access) -> Iterator[Workspace]:
 
 @contextmanager
 def only_writer(file: Path, when_busy: str) -> Iterator[None]:
+    """A block that holds a file lock, or an error that starts with `when_busy`.
+
+    The operating system releases the lock if its holder dies.
+    """
     lock = FileLock(file)
     try:
         lock.acquire(timeout=0)

@@ -1,4 +1,4 @@
-"""Whatever a format says that it keeps must come back from its own files."""
+"""The contract of a format: whatever it says that it keeps comes back from its own files."""
 
 import random
 import tempfile
@@ -54,7 +54,7 @@ def _round_trip(name: str, dataset: BoxDataset) -> BoxDataset:
         return formats.read(out, unpack=Path(scratch, "unpacked")).dataset
 
 
-def _awkward(format: formats.Format, pictures: list[Path], rng: random.Random) -> BoxDataset:
+def _awkward(format: formats.Format, paths: list[Path], rng: random.Random) -> BoxDataset:
     classes = rng.sample(_CLASSES, rng.randint(1, 4))
     states = ["full", "unknown", "partial"] if format.keeps_unknown else ["full"]
     images: list[tuple[Any, ...]] = []
@@ -64,7 +64,7 @@ def _awkward(format: formats.Format, pictures: list[Path], rng: random.Random) -
         known = {name: rng.choice(states) for name in classes[1:]}
         unknown, partial = ([n for n in known if known[n] == s] for s in ("unknown", "partial"))
         name, split = rng.choice(_NAMES), rng.choice(SPLITS)
-        images.append((name, str(pictures[image]), width, height, split, unknown, partial))
+        images.append((name, str(paths[image]), width, height, split, unknown, partial))
         for _ in range(rng.randint(0, 3)):
             x, y = (_between(0, side - 2, rng) for side in (width, height))
             far = _between(x + 1.5, width, rng), _between(y + 1.5, height, rng)
@@ -106,12 +106,12 @@ def _one_box(image: dict[str, Any], **more: Any) -> BoxDataset:
     return BoxDataset.build(["cat", "dog"], images, boxes)
 
 
-def _check_mask(name: str, picture: Path) -> None:
+def _check_mask(name: str, path: Path) -> None:
     width, height = _SIZES[2]
     pixels = np.zeros((height, width), bool)
     pixels[2:16, 10:24] = pixels[6:16, 28:44] = True
     mask = masks.encode(pixels, 0, 0, width, height)
-    image = {"path": str(picture), "width": width, "height": height}
+    image = {"path": str(path), "width": width, "height": height}
     dataset = _one_box(image, y1=2, x2=44, y2=16, mask=mask, score=0.5, state="accepted")
     found = _round_trip(name, dataset).boxes["mask"][0]
     require(found, "The mask was lost, though the format has `keeps_masks`.")

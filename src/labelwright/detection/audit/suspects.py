@@ -77,7 +77,7 @@ def _with_their_labels(
 ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
     """Those that the run examined, one shard of its labels at a time, and last those with none."""
     waiting = images.filter(pl.col("item").is_in(run.answered().implode()))
-    for labels in run.parts("labels"):
+    for labels in run.shards("labels"):
         is_here = waiting["item"].is_in(labels["item"].unique().implode())
         yield waiting.filter(is_here), labels
         waiting = waiting.filter(~is_here)

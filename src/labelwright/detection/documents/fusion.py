@@ -115,14 +115,14 @@ class FieldFusion:
         """A hash of the pages' names, if a table or a Python rule reads them."""
         names = 0
         if any(rule.known or rule.python for rule in self._workspace.file.settings.regions):
-            for item in self._workspace.items.pictures():
+            for item in self._workspace.items.images():
                 names ^= int(fingerprint(item.id, item.name, str(item.path), item.group), 16)
         return names
 
     def fit(self, runner: InferenceRunner, labelled: Sequence[LabelledImage]) -> None:
         """Fit the label models, if any class has several families of sources to weigh."""
         if any(len(set(voters.families)) > 1 for _, voters in self._voters.values()):
-            first = islice(self._workspace.items.pictures(), _PAGES_TO_FIT)
+            first = islice(self._workspace.items.images(), _PAGES_TO_FIT)
             pages = {item.id: item for item in (*first, *(one.item for one in labelled))}
             outcomes = runner.over(pages.values(), len(pages), "Weighing the sources")
             weights = self._fit(outcomes, {one.item.id: one.marks for one in labelled})

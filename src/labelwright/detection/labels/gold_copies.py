@@ -63,7 +63,7 @@ def count_uncompared(workspace: Workspace) -> int:
     gold = workspace.items.table(gold_items(workspace))
     if not gold["path"].count():
         return 0
-    images = census.pictures(workspace.connection).unique()
+    images = census.images(workspace.connection).unique()
     others = pl.concat([_compared(workspace, gold)["item"], gold["item"]])
     waiting = len(images.filter(~images.is_in(others.implode())))
     return waiting and waiting + gold.height

@@ -142,7 +142,7 @@ class BoxDecider:
         columns = pl.col("item", "class", "state"), shown, (pl.col("keep") | unplaced).alias("held")
         by_class = {name: dict.fromkeys((*STATES, "kept"), 0) for name in coverage["classes"]}
         holding = [answered.clear()]
-        for labels in tables.parts("labels", columns):
+        for labels in tables.shards("labels", columns):
             holding.append(labels["item"].filter(labels["held"]).unique())
             groups = labels.group_by("class", "state").agg(pl.len(), pl.col("keep").sum())
             for name, state, count, kept in groups.rows():

@@ -131,7 +131,7 @@ def describe(
         )
     source = job.sources[0]
     timed = [
-        item for item, _ in zip(workspace.items.pictures(), range(_IMAGES_TO_TIME), strict=False)
+        item for item, _ in zip(workspace.items.images(), range(_IMAGES_TO_TIME), strict=False)
     ]
     pace = job.seconds_a_picture(timed)
     return Labeller(

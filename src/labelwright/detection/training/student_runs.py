@@ -45,7 +45,7 @@ def student_run(
     job = labeller_job(workspace, ontology, model, list(student.classes), policy)
     _cache_predictions(workspace, photos, student, model, progress)
     count = workspace.items.counts()["pictures"]
-    return job.run(workspace.items.pictures(), count, "label", progress, {"preset": "student"})
+    return job.run(workspace.items.images(), count, "label", progress, {"preset": "student"})
 
 
 def _cache_predictions(

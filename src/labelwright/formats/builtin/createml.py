@@ -14,6 +14,7 @@ Box = tuple[int, str, str, dict[str, Any], list[float]]
 
 
 def read(intake: Intake) -> None:
+    """Read each Create ML file at the intake's path."""
     intake.declare(intake.class_list() or intake.given_classes)
     for file in intake.label_files(".json", _START):
         with intake.reading(file):

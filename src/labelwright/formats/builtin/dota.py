@@ -16,6 +16,7 @@ _SCORE = re.compile(r"0?\.\d*[1-9]\d*|1\.0+|\d(?:\.\d+)?[eE]-\d+")
 
 
 def read(intake: Intake) -> None:
+    """Read each oriented box as the upright box around it."""
     config, root = yolo_config.load(intake), intake.survey.root
     intake.declare(yolo_config.class_lists(intake, config, [root])[root].names.values())
     for image, file, where, line in each_line(intake, _START):

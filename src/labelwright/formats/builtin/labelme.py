@@ -32,6 +32,7 @@ Shape = dict[str, Any]
 
 
 def read(intake: Intake) -> None:
+    """Read the JSON file of each image. An image without one is unlabelled."""
     classes = intake.class_list() or intake.given_classes
     intake.declare(name for name in classes if name != "_background_")
     intake.include_unlabelled()
@@ -67,7 +68,7 @@ def _read_shapes(intake: Intake, file: Path, image: int, shapes: list[Shape]) ->
                 _read_shape(intake, image, shape, kind, ring, where, **more)
     for key, (where, more) in firsts.items():
         with intake.reading(file, where, image, key[0]):
-            intake.outlined(image, key[0], objects[key], where, **more)
+            intake.segment(image, key[0], objects[key], where, **more)
 
 
 def _columns(intake: Intake, shape: Shape) -> dict[str, Any]:
@@ -96,12 +97,12 @@ def _read_shape(
     elif kind == "circle":
         (x, y), (rim_x, rim_y) = ring
         radius = abs(complex(rim_x - x, rim_y - y))
-        intake.outlined(
+        intake.segment(
             image, name, [polygons.ellipse(x, y, radius, radius)], where, overhangs=True, **more
         )
     elif kind == "mask" and entry.width and entry.height:
-        with Image.open(io.BytesIO(base64.b64decode(shape["mask"])), formats=["PNG"]) as picture:
-            patch = np.asarray(picture.convert("L")) > 0
+        with Image.open(io.BytesIO(base64.b64decode(shape["mask"])), formats=["PNG"]) as png:
+            patch = np.asarray(png.convert("L")) > 0
         left, top = (max(0, int(value)) for value in polygons.enclosing(ring)[:2])
         patch = patch[: entry.height - top, : entry.width - left]
         mask = masks.encode(patch, left, top, entry.width, entry.height)
@@ -111,6 +112,7 @@ def _read_shape(
 
 
 def write(export: Export) -> None:
+    """Write a JSON file beside each image, and `labels.txt`."""
     export.copy_pictures(split_folder("images"))
     export.write_lines("labels.txt", [IGNORE, *export.classes])
     export.merge_regions(IGNORE)

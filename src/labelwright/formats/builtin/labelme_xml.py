@@ -36,7 +36,7 @@ def read_object(intake: Intake, file: Path, image: int, name: str, element: Elem
     else:
         # The web tool lets a click land beside the image.
         more = attributes.from_attributes(intake, stated)
-        intake.outlined(image, name, [ring], where, overhangs=True, **more)
+        intake.segment(image, name, [ring], where, overhangs=True, **more)
 
 
 def _attributes(element: Element) -> dict[str, str]:

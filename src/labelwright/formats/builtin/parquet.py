@@ -23,12 +23,14 @@ _CLASSES_KEY = "labelwright.classes"
 
 
 def recognise(survey: Survey) -> list[Path]:
+    """Each `images.parquet` that has a `boxes.parquet` beside it."""
     folders = {file.parent for file in survey.files(".parquet") if file.name in (_IMAGES, _BOXES)}
     pairs = ((folder / _IMAGES, folder / _BOXES) for folder in sorted(folders))
     return [images for images, boxes in pairs if images.is_file() and boxes.is_file()]
 
 
 def read(intake: Intake) -> None:
+    """Read each pair of tables at the intake's path."""
     for file in recognise(intake.survey):
         with intake.reading(file):
             try:
@@ -74,6 +76,7 @@ def _read_tables(intake: Intake, file: Path) -> None:
 
 
 def write(export: Export) -> None:
+    """Write both tables and `images/`. The classes go in the metadata of `images.parquet`."""
     export.copy_pictures(pl.lit("images"))
     images = export.images.with_columns(name="file") if export.with_images else export.images
     images = images.select(pl.int_range(pl.len(), dtype=pl.Int32).alias("image"), *IMAGES.names())

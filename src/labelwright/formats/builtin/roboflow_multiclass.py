@@ -13,6 +13,7 @@ def _multiclass_files(files: list[Path]) -> list[Path]:
 
 
 def read(intake: Intake) -> None:
+    """Read each 1 as a class that is present with no box, and each blank as unknown."""
     files = intake.survey.files(".csv")
     for file in _multiclass_files(files) if intake.survey.is_folder else files:
         with intake.reading(file):
@@ -25,7 +26,7 @@ def read(intake: Intake) -> None:
                         if cell and number(cell) not in (0, 1):
                             raise BadInput(f"{name} is {cell!r}. Give 1, 0, or nothing if unknown.")
                         if cell and number(cell):
-                            intake.boxless(image, name, "whole-picture label")
+                            intake.boxless(image, name, "whole-image label")
 
 
 MULTICLASS = Format(recognise=lambda survey: _multiclass_files(survey.files(".csv")), read=read)

@@ -52,10 +52,12 @@ _MESSAGES = {
 
 
 def recognise(survey: Survey) -> list[Path]:
+    """The files with a TFRecord suffix."""
     return survey.files(".tfrecord", ".tfrecords", ".record", ".tfrec")
 
 
 def read(intake: Intake) -> None:
+    """Read each record as an image, with class names from the nearest label map."""
     survey = intake.survey
     for file in recognise(survey) if survey.is_folder else [survey.path]:
         names: LabelMap = {}
@@ -125,6 +127,7 @@ def _read_boxes(
 
 
 def write(export: Export) -> None:
+    """Write a TFRecord file for each split, and `label_map.pbtxt`."""
     ids = dict(zip(export.classes, export.ids(lowest=1), strict=True))
     export.write_text("label_map.pbtxt", _label_map(export.classes, list(ids.values())))
     lists = class_lists(export.images, export.boxes, range(export.images.height), ids)
@@ -141,8 +144,8 @@ def write(export: Export) -> None:
             name = f"{image['split'] or 'data'}.tfrecord"
             if name not in streams:
                 streams[name] = stack.enter_context((export.out / name).open("wb"))
-            by_picture = dict(zip((_ABSENT, _IN_PART), lists.row(row), strict=True))
-            streams[name].write(_record(export, image, boxes, ids, examined, by_picture))
+            class_ids = dict(zip((_ABSENT, _IN_PART), lists.row(row), strict=True))
+            streams[name].write(_record(export, image, boxes, ids, examined, class_ids))
     if withheld:
         export.notes.append(
             "Images withheld because no class is fully labelled on them, which TensorFlow would "
@@ -158,7 +161,7 @@ def _record(
     boxes: list[Row],
     ids: dict[str, int],
     examined: list[str],
-    by_picture: dict[str, list[int]],
+    class_ids: dict[str, list[int]],
 ) -> bytes:
     texts: dict[str, list[str] | list[bytes]] = {
         "image/filename": [image["file"]],
@@ -169,7 +172,7 @@ def _record(
     }
     if export.with_images and image["path"]:
         copy = export.out / image["file"]
-        export.copy_picture(image["path"], copy)
+        export.copy_image(image["path"], copy)
         content = copy.read_bytes()
         copy.unlink()
         texts["image/encoded"] = [content]
@@ -182,7 +185,7 @@ def _record(
     }
     ints = {
         **{f"image/{side}": [image[side] or 0] for side in ("width", "height")},
-        **by_picture,
+        **class_ids,
         "image/class/label": [ids[name] for name in examined],
         _OBJECT + "class/label": [ids[box["class"]] for box in boxes],
         _OBJECT + "is_crowd": [int(box["ignore"]) for box in boxes],

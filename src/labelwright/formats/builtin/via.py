@@ -52,7 +52,7 @@ _VERSION_3_SHAPES = {
 
 @dataclass
 class Region:
-    """One shape, with the keys of VIA 2's `shape_attributes`, and what the user said of it."""
+    """One shape, with the keys of VIA 2's `shape_attributes`, and its attributes."""
 
     where: str
     shape: Record
@@ -105,9 +105,9 @@ def _load_json(intake: Intake, file: Path, content: Any, project: ViaProject) ->
             image = ViaImage(record["filename"], file, where, record.get("file_attributes") or {})
             for index, region in _items(record["regions"]):
                 values = (region.get("region_attributes") or {}).items()
-                said = {key: _named(value, names.get(key, {})) for key, value in values}
+                stated = {key: _named(value, names.get(key, {})) for key, value in values}
                 place = f"{where}.regions[{index}]"
-                image.regions.append(Region(place, region["shape_attributes"], said))
+                image.regions.append(Region(place, region["shape_attributes"], stated))
             project.images.append(image)
 
 
@@ -131,8 +131,8 @@ def _load_csv(intake: Intake, file: Path, project: ViaProject) -> None:
         with intake.reading(file, where):
             image.attributes = _json_cell(row.get("file_attributes"))
             if shape := _json_cell(row["region_shape_attributes"]):
-                said = _json_cell(row["region_attributes"])
-                image.regions.append(Region(where, shape, dict(said)))
+                stated = _json_cell(row["region_attributes"])
+                image.regions.append(Region(where, shape, dict(stated)))
             image.is_damaged = was_damaged
     project.images += images.values()
 
@@ -189,19 +189,19 @@ def _add_options_3(attributes: Record, project: ViaProject) -> None:
 def _add_region_3(
     image: ViaImage, where: str, xy: list[Any], values: Record, attributes: Record
 ) -> None:
-    said = {}
+    stated = {}
     for id, value in values.items():
         attribute = attributes.get(id, {"aname": id})
         if attribute.get("type") == _VERSION_3_CHECKBOX:
             value = dict.fromkeys(filter(None, value.split(",")), True)
-        said[attribute["aname"]] = _named(value, attribute.get("options") or {})
+        stated[attribute["aname"]] = _named(value, attribute.get("options") or {})
     if not xy:
-        image.attributes |= said
+        image.attributes |= stated
         return
     kind, keys = _VERSION_3_SHAPES.get(xy[0], (f"shape {xy[0]}", ()))
     points = list(map(number, xy[1:]))
     shape = {"name": kind, "all_points_x": points[::2], "all_points_y": points[1::2]}
-    image.regions.append(Region(where, shape | dict(zip(keys, points, strict=False)), said))
+    image.regions.append(Region(where, shape | dict(zip(keys, points, strict=False)), stated))
 
 
 def recognise(survey: Survey) -> list[Path]:
@@ -237,8 +237,10 @@ def read(intake: Intake) -> None:
         with intake.reading(one.file, one.where):
             image = _add_image(intake, one)
             for region in one.regions:
-                said = [(key, name) for key in keys for name in _texts(region.attributes.get(key))]
-                names = [key if key in flags else name for key, name in said] or only
+                stated = [
+                    (key, name) for key in keys for name in _texts(region.attributes.get(key))
+                ]
+                names = [key if key in flags else name for key, name in stated] or only
                 more = attributes.from_attributes(intake, region.attributes, keys)
                 for name in names or [""]:
                     with intake.reading(one.file, region.where, image, name):
@@ -351,7 +353,7 @@ def _read_shape(
     elif "rect" in kind:
         intake.box(image, name, corners, region.where, **more)
     else:
-        intake.outlined(image, name, [ring], region.where, overhangs=is_round, **more)
+        intake.segment(image, name, [ring], region.where, overhangs=is_round, **more)
 
 
 def _circle_through(points: polygons.Ring) -> polygons.Ring:

@@ -29,6 +29,7 @@ def _categories(classes: Sequence[str]) -> dict[int, str]:
 
 
 def recognise(survey: Survey) -> list[Path]:
+    """Some VisDrone label files, found by their lines or by the layout of an export."""
     found = survey.sample(".txt", _START)
     return found or (survey.in_folder("annotations", ".txt") if _lists_classes(survey) else [])
 
@@ -39,6 +40,7 @@ def _lists_classes(survey: Survey) -> bool:
 
 
 def read(intake: Intake) -> None:
+    """Read the text file of each image. Category 0 and score 0 mark ignore regions."""
     categories = _categories(intake.class_list() or _CLASSES)
     intake.declare(categories.values(), categories)
     for image, file, where, line in each_line(intake, _START):
@@ -62,6 +64,7 @@ def read(intake: Intake) -> None:
 
 
 def write(export: Export) -> None:
+    """Write `annotations/` and `images/` for each split, and `classes.txt`."""
     export.copy_pictures(split_folder("images"))
     export.write_lines("classes.txt", export.classes)
     numbers = {name: category for category, name in _categories(export.classes).items()}

@@ -42,6 +42,7 @@ def _is_labelme(survey: Survey) -> bool:
 
 
 def read(intake: Intake) -> None:
+    """Read the XML file of each image, and the split lists in `ImageSets/`."""
     root = intake.survey.root
     homes = [root, root.parent] if root.name.lower() == "annotations" else [root]
     intake.declare(intake.class_list(*homes) or intake.given_classes)
@@ -123,7 +124,7 @@ def _read_object(intake: Intake, image: int, name: str, element: Element) -> Non
         intake.turned(image, name, _turned_ring(turned), where, **more)
     elif polygon is not None and element.find("bndbox") is None:
         more |= attributes.from_attributes(intake, stated)
-        intake.outlined(image, name, [_ring(polygon)], where, **more)
+        intake.segment(image, name, [_ring(polygon)], where, **more)
     else:
         if missing := [tag for tag in _CORNERS if not text_in(element, f"bndbox/{tag}")]:
             raise BadInput(f"<bndbox> has no <{missing[0]}>. Add it.")
@@ -164,6 +165,7 @@ def _ring(shape: Element) -> polygons.Ring:
 
 
 def write(export: Export) -> None:
+    """Write `Annotations/`, `JPEGImages/`, `ImageSets/Main/` and `classes.txt`."""
     export.copy_pictures(pl.lit("JPEGImages"))
     export.write_lines("classes.txt", export.classes)
     for (split,), images in export.images.drop_nulls("split").group_by("split"):
@@ -173,6 +175,7 @@ def write(export: Export) -> None:
 
 
 def write_roboflow(export: Export) -> None:
+    """Write a folder for each split, with an XML file beside each image."""
     export.copy_pictures(ROBOFLOW_FOLDER)
     export.write_lines("classes.txt", export.classes)
     folders = export.column(ROBOFLOW_FOLDER)

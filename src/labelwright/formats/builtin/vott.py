@@ -120,7 +120,7 @@ def _read_region(intake: Intake, image: int, name: str | None, region: Record, w
     elif not name:
         intake.unnamed(image, polygons.enclosing(ring), where)
     elif kind == "polygon":
-        intake.outlined(image, name, [ring], where)
+        intake.segment(image, name, [ring], where)
     else:
         intake.box(image, name, polygons.enclosing(ring), where)
 

@@ -1,4 +1,4 @@
-"""What a label file says of a shape besides its class and points. What is not read is counted."""
+"""The fields and attributes beside a shape. Scores and crowds are read, and the rest counted."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -27,7 +27,7 @@ def has_value(value: Any) -> bool:
 
 
 def count_left_out(intake: Intake, values: Mapping[str, Any], used: Collection[str] = ()) -> None:
-    """Count each value that says something, apart from those whose names are in `used`."""
+    """Count each value that is set, apart from those whose names are in `used`."""
     for name, value in values.items():
         if name not in used and has_value(value):
             intake.count(f"Attributes left out ({name})")

@@ -1,4 +1,4 @@
-"""Formats with one file an image: tell their label files from other files."""
+"""What the formats with one label file for each image share."""
 
 import re
 from collections.abc import Iterator
@@ -11,14 +11,15 @@ from labelwright.formats.parsing import read_lines
 from labelwright.formats.survey import glimpse
 
 _LABEL_FOLDERS = {"labels", "label_2", "annotations", "labeltxt"}
-# KITTI keeps other per-picture text in these.
+# KITTI keeps other per-image text in these.
 _OTHER_FOLDERS = {"calib", "imagesets", "planes"}
 
 
 def label_files(intake: Intake, files: list[Path], start: str) -> list[Path]:
-    """A file in a label folder, or named for an image, is a label file however broken it is.
+    """Those of `files` that are label files.
 
-    Any other has to begin like one, which the pattern `start` says.
+    A file in a label folder, or named after an image, is one however broken it is. Any other must
+    begin with the pattern `start`.
     """
     if not intake.survey.is_folder and files == [intake.survey.path]:
         return files
@@ -54,7 +55,10 @@ def each_line(intake: Intake, start: str) -> Iterator[tuple[int, Path, str, str]
 
 
 def named_image(intake: Intake, file: Path, stated: str, **known: Any) -> int:
-    """The label file's own name comes first: the one inside goes stale on renaming."""
+    """Add the image of a label file, and return its number.
+
+    The label file's own name is tried first, as the `stated` one goes stale when files are renamed.
+    """
     if stem_and_suffix(stated)[0] == file.stem:
         return intake.picture(stated, file, other_name=file.stem, **known)
     return intake.picture(file.stem, file, other_name=stated.replace("\\", "/"), **known)

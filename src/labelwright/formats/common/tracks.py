@@ -17,7 +17,7 @@ _FEWEST_TO_SHOW_A_STRIDE = 10
 
 
 def examined_frames(boxed: Ints) -> Ints:
-    """From the first frame with a box to the last, at the same stride."""
+    """The frames that a file covers: from its first box to its last, at the same stride."""
     boxed = np.unique(boxed)
     steps = np.diff(boxed)
     stride = np.gcd.reduce(steps) if len(boxed) >= _FEWEST_TO_SHOW_A_STRIDE else 1
@@ -28,7 +28,7 @@ def examined_frames(boxed: Ints) -> Ints:
 
 
 @dataclass(frozen=True)
-class Written:
+class SequenceToWrite:
     """One sequence, ready for a writer of tracks."""
 
     folder: str
@@ -54,8 +54,8 @@ def require_sequences(export: Export) -> None:
         )
 
 
-def sequences(export: Export, pictures: str, stem: pl.Expr) -> Iterator[Written]:
-    """Each sequence of an export. Its frames are copied to the folder `pictures`, as `stem`."""
+def sequences(export: Export, folder_name: str, stem: pl.Expr) -> Iterator[SequenceToWrite]:
+    """Each sequence of an export. Its frames are copied to the folder `folder_name`, as `stem`."""
     images = export.images
     require_sequences(export)
     names = images["sequence"].unique().sort()
@@ -67,7 +67,7 @@ def sequences(export: Export, pictures: str, stem: pl.Expr) -> Iterator[Written]
         frame=pl.col("frame") + from_zero, folder=pl.col("sequence").replace(folders)
     ).with_columns(file=stem + pl.col("file").str.strip_prefix(pl.col("stem")))
     if export.with_images and images["path"].is_not_null().any():
-        export.copy_pictures(pl.col("folder") + f"/{pictures}")
+        export.copy_pictures(pl.col("folder") + f"/{folder_name}")
 
     track = pl.col("track")
     export.note("Boxes in no track, each written as a track of its own", track.is_null())
@@ -78,4 +78,4 @@ def sequences(export: Export, pictures: str, stem: pl.Expr) -> Iterator[Written]
     for (name,), frames in images.sort("frame").group_by("sequence"):
         own = by_sequence.get((name,), boxes.clear() if len(names) > 1 else boxes)
         own = own.with_columns(track=track).sort("frame", "track")
-        yield Written(folders[name], frames, own, export.rates.get(str(name)))
+        yield SequenceToWrite(folders[name], frames, own, export.rates.get(str(name)))

@@ -1,4 +1,7 @@
-"""What every reader fills in. It finds the images and applies one set of checks to all."""
+"""`Intake`, which is what a format's reader fills in.
+
+The modules beside this one then find the images and check the boxes, in one way for every format.
+"""
 
 import csv
 import hashlib
@@ -30,6 +33,8 @@ _BOX_DEFAULTS = {"ignore": False, "weight": 1.0, "overhangs": False, "all_classe
 
 @dataclass(frozen=True)
 class Imported:
+    """A dataset that was read, with its format, notes and skipped faults."""
+
     dataset: BoxDataset
     format: str
     skipped: list[str]
@@ -70,7 +75,7 @@ class _Reading:
         elif isinstance(error, KeyError):
             message = f"{error} is missing. Add it."
         elif isinstance(error, TypeError | ValueError | AttributeError | LookupError | csv.Error):
-            message = f"not laid out as this format is ({one_line(error)}). Correct it."
+            message = f"does not have the layout of this format ({one_line(error)}). Correct it."
         else:
             return False
         self.intake.fault(self.file, where, message, self.image, self.name)
@@ -80,6 +85,12 @@ class _Reading:
 
 
 class Intake:
+    """The images and boxes that a reader has collected, and the faults that it met.
+
+    A reader calls `declare`, `picture` and `box` inside `with intake.reading(file)`. An image is
+    referred to by the number that `picture` returned.
+    """
+
     def __init__(
         self,
         survey: Survey,
@@ -115,7 +126,11 @@ class Intake:
     def label_files(
         self, suffix: str, pattern: str, is_copy: Callable[[Path], bool] | None = None
     ) -> list[Path]:
-        """The files of a format that keeps many images in one; top-level files come alone."""
+        """The files that show `pattern`, for a format with many images in one file.
+
+        If any is at the top of the folder, those in subfolders are passed over with a note. Files
+        that `is_copy` picks out are passed over silently.
+        """
         files = self.survey.matching(suffix, pattern)
         self.count(PASSED_OVER, max(0, len(self.survey.files(suffix)) - len(files)))
         files = [file for file in files if not (is_copy and is_copy(file))]
@@ -125,7 +140,7 @@ class Intake:
         return chosen
 
     def declare(self, names: Iterable[str], ids: Iterable[int | None] | None = None) -> None:
-        """Once any class is declared, a box of another class is a fault."""
+        """Add to the dataset's classes. Once any is declared, a box of another is a fault."""
         ids, is_stated = iter(ids or ()), names is not self.given_classes
         for name in names:
             if is_stated:
@@ -141,7 +156,7 @@ class Intake:
         return []
 
     def split_list(self, file: Path, split: str, home: Path | None = None) -> list[str]:
-        """Take a file that lists a split of the images labelled in `home`. Returns its lines."""
+        """Read a file that lists one split of the images labelled in `home`. Returns its lines."""
         lines = []
         with self.reading(file):
             lines = [line for _, line in read_lines(file)]
@@ -149,7 +164,7 @@ class Intake:
         return lines
 
     def split_of(self, file: Path, *, named: bool = False) -> str | None:
-        """From the label file's folders, or from its own name too if it is `named` for a set."""
+        """The split that a label file's folders give. If `named`, its own name comes first."""
         folder = file.parent
         if folder not in self._splits:
             top = self.survey.root.name
@@ -159,14 +174,14 @@ class Intake:
         return (split_in(file.stem) if named else None) or self._splits[folder]
 
     def picture(self, name: str, file: Path, where: str = "", **known: Any) -> int:
-        """Add an `Entry`, and return the number that its boxes refer to."""
+        """Add an image, and return its number. `known` holds other fields of `Entry`."""
         if not isinstance(name, str) or not name.strip():
             raise BadInput(f"expected an image's name, found {name!r}. Name the image.")
         self.entries.append(Entry(name.replace("\\", "/"), file, where, **known))
         return len(self.entries) - 1
 
     def state_size(self, image: int, width: Any, height: Any) -> None:
-        """Tools write 0 or nothing for a size that they did not know."""
+        """Record an image's size as its label file gives it. 0 or a blank means unknown."""
         across, down = (whole_number(width), whole_number(height)) if width and height else (0, 0)
         if across > 0 and down > 0:
             if across >= 2**31 or down >= 2**31:
@@ -174,7 +189,7 @@ class Intake:
             self.entries[image].width, self.entries[image].height = across, down
 
     def embed(self, image: int, content: bytes) -> None:
-        """An image stored inside the label file; used if no image file is found."""
+        """Unpack an image that is stored inside its label file. An image file outranks it."""
         if self._unpack is None:
             self.count("Images stored inside label files, which were not unpacked")
             return
@@ -187,52 +202,57 @@ class Intake:
     def box(
         self, image: int, name: str | None, corners: Iterable[Any], where: str, **more: Any
     ) -> None:
-        """`more` holds other columns of RAW_BOXES."""
+        """Add a box by its corners: x1, y1, x2, y2. `more` holds other columns of RAW_BOXES."""
         if not (isinstance(name, str) and name.strip()) and not more.get("ignore"):
             raise BadInput(f"expected a class name, found {name!r}. Name the class.")
         x1, y1, x2, y2 = map(number, corners)
         row = {"image": image, "class": name, "x1": x1, "y1": y1, "x2": x2, "y2": y2}
         self._rows.append({**_BOX_DEFAULTS, **row, "where": where, **more})
 
-    def outlined(
+    def segment(
         self, image: int, name: str, rings: Sequence[polygons.Ring], where: str, **more: Any
     ) -> None:
-        """One object from its polygons."""
+        """Add an object by its polygons, with the box around them."""
         corners = polygons.enclosing([point for ring in rings for point in ring])
         self.box(image, name, corners, where, mask=polygons.as_mask(rings), **more)
 
     def turned(self, image: int, name: str, ring: polygons.Ring, where: str, **more: Any) -> None:
+        """Add an oriented box by its corners, as the upright box around them."""
         self.count(polygons.ORIENTED)
         self.box(image, name, polygons.enclosing(ring), where, overhangs=True, **more)
 
     def boxless(self, image: int, name: str | None, kind: str) -> None:
-        """A label such as a point or a tag: its class is present, but there is no box for it."""
-        self.count(f"Labels with no box ({kind}), whose class is now partial on that image")
+        """Record a label with no box, such as a point. Its class becomes partial on the image."""
+        self.count(f"Labels with no box ({kind}), which make their class partial on that image")
         self.entries[image].partial = {*self.entries[image].partial, name or None}
 
     def unnamed(self, image: int, corners: Iterable[Any], where: str) -> None:
-        """A box that its tool saved with no class: something is there, so it is not background."""
+        """Add a box that has no class as an ignore region, since it is not background."""
         self.count("Boxes with no class, read as ignore regions")
         self.box(image, None, corners, where, ignore=True)
 
     def box_columns(self, columns: dict[str, Any]) -> None:
-        """Many boxes at once, as columns of RAW_BOXES."""
+        """Add many boxes at once, as columns of RAW_BOXES."""
         self._frames.append(table(RAW_BOXES, columns, _BOX_DEFAULTS))
 
     def box_records(self, file: Path, boxes: pl.DataFrame, place: Callable[[int], str]) -> None:
-        """Millions at once: columns of RAW_BOXES, whose `record`s `place` can put into words."""
+        """Add a table of RAW_BOXES. `place` turns a box's `record` into words for a fault."""
         self.findings.places[file] = place
         self._frames.append(completed(boxes, RAW_BOXES, _BOX_DEFAULTS))
 
     def include_unlabelled(self, within: Sequence[Path] = ()) -> None:
-        """For formats with a file an image: one without its file is unlabelled, not left out."""
+        """Also add the images that no label file names, as unlabelled."""
         if self.survey.is_folder or within:
             self._unlabelled_within = within
 
     def fault(
         self, file: Path, where: str, message: str, image: int | None, name: Any = None
     ) -> None:
-        """What was skipped may have been an object, so its class, or every class, is partial."""
+        """Record a fault.
+
+        What was skipped may have been an object, so its class becomes partial on the image. If the
+        class is not known, every class does.
+        """
         self.findings.fault(file, where, message)
         if image is not None:
             known = (
@@ -243,11 +263,15 @@ class Intake:
     def reading(
         self, file: Path, where: str = "", image: int | None = None, name: Any = None
     ) -> "_Reading":
-        """Record whatever is wrong with this file, image or box as a fault, and go on."""
+        """A block in which an error becomes a fault of this file, image or box."""
         self.opened.add(file)
         return _Reading(self, file, where, image, name, len(self.entries))
 
     def finish(self, format: str, skip_bad: bool) -> Imported:
+        """Find the images, check the boxes and build the dataset.
+
+        The first fault is raised, unless `skip_bad`.
+        """
         self._restore_set_aside()
         boxes = pl.concat([pl.DataFrame(self._rows, schema=RAW_BOXES), *self._frames])
         self._rows, self._frames = [], []

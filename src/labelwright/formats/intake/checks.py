@@ -35,6 +35,7 @@ def checked(
     declared: Mapping[str, int | None],
     findings: Findings,
 ) -> BoxDataset:
+    """The dataset of the boxes that pass every check. The others are recorded in `findings`."""
     _mark_fractions(entries, boxes, findings)
     boxes, declared = _respelled(entries, boxes, declared, findings)
     regions = [name for name in _classes_of(boxes) if marks_ignore(name)]
@@ -208,7 +209,7 @@ def _sound(
     return without(
         # A 3D box that is out of the camera's view rightly has no image box.
         ((_X2 <= _X1) | (_Y2 <= _Y1)) & pl.col("box3d").is_null(),
-        "Boxes with no area, left out; their class is now partial on that image",
+        "Boxes with no area, left out, which makes their class partial on that image",
     )
 
 

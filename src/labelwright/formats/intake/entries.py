@@ -41,7 +41,7 @@ class Entry:
     sequence: str | None = None
     frame: int | None = None
     fractions: bool = False
-    """Its boxes and outlines are given in fractions of its size."""
+    """Its boxes and polygons are given in fractions of its size."""
     examined: Collection[str] | None = None
     """The classes looked for here; None for all of them, and empty where never labelled."""
     partial: Collection[str | None] = ()
@@ -58,20 +58,26 @@ class Entry:
 
 @dataclass
 class Findings:
-    """Faults stop an import unless the user asks to skip them; counts become notes."""
+    """The faults and counts of one import.
+
+    Faults stop it, unless the user asks to skip them. Counts become notes.
+    """
 
     faults: list[str] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
     places: dict[Path, Callable[[int], str]] = field(default_factory=dict)
 
     def fault(self, file: Path, where: str, message: str) -> None:
+        """Record what is wrong at a place in a file."""
         self.faults.append(
             as_text(f"{file}, {where}: {message}" if where else f"{file}: {message}")
         )
 
     def count(self, what: str, times: int = 1) -> None:
+        """Add to the count of something that the user should be told."""
         if times:
             self.counts[what] += times
 
     def notes(self) -> list[str]:
+        """A sentence for each count."""
         return [f"{what}: {times}." for what, times in self.counts.items()]

@@ -22,6 +22,8 @@ Words = tuple[str, ...]
 
 @dataclass(frozen=True, slots=True)
 class Wanted:
+    """An image's name as a label file gives it, to be matched to a file."""
+
     name: str
     """With or without folders and a suffix."""
     folder: Path
@@ -33,6 +35,8 @@ class Wanted:
 
 @dataclass(frozen=True, slots=True)
 class Candidate:
+    """An image file that a name may refer to."""
+
     path: str
     suffix: str
     words: Words
@@ -52,6 +56,8 @@ def _words(folders: Iterable[str]) -> Words:
 
 
 class Finder:
+    """An index of the images near the label files, or in the folder that the user gave."""
+
     def __init__(self, survey: Survey, images: Path | None) -> None:
         if images is not None and not images.is_dir():
             raise LabelwrightError(f"{images} is not a folder. Give --images the images' folder.")
@@ -79,6 +85,7 @@ class Finder:
 
     @cached_property
     def by_stem(self) -> dict[str, list[Candidate]]:
+        """The image files by case-folded stem."""
         index = defaultdict(list)
         seen = set(self._masks)
         for place in dict.fromkeys(self.places):
@@ -107,10 +114,11 @@ class Finder:
         return {word for words, _ in self._by_key for word in words}
 
     def has_stem(self, stem: str) -> bool:
+        """Whether any image file has this stem, in any letter case."""
         return folded(stem) in self.by_stem
 
     def could_find(self, name: str, folder: Path) -> bool:
-        """False only where no image is in sight, nor where a label file in `folder` says."""
+        """Whether a search is worth making: some image is near, or the name's folder exists."""
         if self.by_stem:
             return True
         if self.told or "/" not in name:
@@ -161,6 +169,7 @@ class Finder:
                 yield one
 
     def below_root(self, folder: Path) -> tuple[str, ...]:
+        """A folder's path below the dataset's root, or its last two names if it is outside."""
         inside = folder.is_relative_to(self.root)
         return folder.relative_to(self.root).parts if inside else folder.parts[-2:]
 

@@ -19,7 +19,7 @@ from labelwright.formats.naming import before_upload, folded, split_in, stem_and
 def locate(
     entries: list[Entry], boxes: pl.DataFrame, finder: Finder, findings: Findings
 ) -> pl.DataFrame:
-    """Update `entries`, and return the boxes that still stand."""
+    """Give each entry its image file and size. Returns the boxes of images whose size is right."""
     twins, wrong_size = [], []
     for image, paths in _paths(entries, finder, findings).items():
         entry = entries[image]
@@ -47,6 +47,7 @@ def locate(
 def add_unlabelled(
     entries: list[Entry], finder: Finder, within: Sequence[Path], findings: Findings
 ) -> None:
+    """Add an entry, with no class examined, for each image that no label file names."""
     names = {entry.name for entry in entries}
     for other in finder.others({entry.path for entry in entries if entry.path}, within):
         path = Path(other.path)

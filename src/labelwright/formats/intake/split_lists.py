@@ -34,7 +34,7 @@ def assign_splits(entries: list[Entry], lists: Mapping[Path, SplitList], found: 
                 in_several.add(image)
         if listing.lines and not any(matches):
             unmatched[file] = listing.lines[0]
-        found.count(f"Lines of {file.name} that name no one image here", matches.count([]))
+        found.count(f"Lines of {file.name} that match no image, or several", matches.count([]))
     for image, split in splits.items():
         entries[image].split = split
     found.count("Images listed for several splits, kept in the first", len(in_several))

@@ -29,7 +29,7 @@ _SECONDS = re.compile(r"(\d+(?:[.,]\d+)?) ?s?")
 
 
 def read_events(path: Path) -> pl.DataFrame:
-    """EVENTS, from a `time` or a `frame` column, and optionally `end` and `clip`."""
+    """A file's events as EVENTS, from a `time` or `frame` column and any `end` and `clip`."""
     table = read_table(path, (*_CLIP, *_TIME, *_FRAME))
     time, frame = table.find(*_TIME), table.find(*_FRAME)
     start = time or frame

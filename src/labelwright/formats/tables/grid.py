@@ -31,6 +31,7 @@ Numbered = tuple[int, list[str]]
 
 
 def text_lines(path: Path) -> Iterator[str]:
+    """The lines of a text file, which may be gzipped, within the limits on size."""
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         file: TextIO

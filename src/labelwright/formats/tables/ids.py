@@ -13,6 +13,7 @@ _TOTALS = ("total", "totals", "sum", "grand total")
 
 
 def required(table: Table, column: str, what: str) -> pl.Series:
+    """A column's text. An empty cell is an error, which calls the value `what`."""
     values = table.text(column)
     if values.has_nulls():
         raise LabelwrightError(
@@ -23,6 +24,7 @@ def required(table: Table, column: str, what: str) -> pl.Series:
 
 
 def read_ids(table: Table, column: str) -> pl.Series:
+    """A table's ids as text. Ids that a spreadsheet rounded, and a row of totals, are refused."""
     ids = required(table, column, "id").alias("id")
     if (rounded := ids.str.contains(r"^\d([.,]\d+)?E\+\d+$")).any():
         row = rounded.arg_true()[0]
@@ -39,7 +41,7 @@ def read_ids(table: Table, column: str) -> pl.Series:
 
 
 def made_up_ids(table: Table, content: pl.DataFrame) -> pl.Series:
-    """From the content, so that sorting the file never moves a label to another row."""
+    """Ids made from each row's content, so that sorting the file never moves a label."""
     if not content.width:
         raise LabelwrightError(f"{table.origin} has only labels. Add a column `id` or `text`.")
     digests = [hashlib.sha256(repr(row).encode()).hexdigest() for row in content.iter_rows()]

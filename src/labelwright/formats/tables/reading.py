@@ -34,6 +34,8 @@ _INDEX_NAME = re.compile(r"(?i)unnamed:? \d+|__index_level_\d+__")
 
 @dataclass(frozen=True)
 class Table:
+    """A table that was read: its cells, and where each row was in its file."""
+
     origin: str
     cells: pl.DataFrame
     lines: pl.Series
@@ -45,6 +47,7 @@ class Table:
     """What was left out of it."""
 
     def place(self, row: int) -> str:
+        """A row's file and line, for a message."""
         return f"{self.origin}, {self.unit} {self.lines[row]}"
 
     def find(self, *names: str) -> str | None:
@@ -62,19 +65,22 @@ class Table:
         return found
 
     def text(self, column: str) -> pl.Series:
+        """A column as text."""
         return as_text_column(self.cells[column])
 
 
 def suffix_of(path: Path) -> str:
+    """A file's suffix in lower case, before any `.gz`."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def is_table(path: Path) -> bool:
+    """Whether this is a file with a table's suffix."""
     return path.is_file() and suffix_of(path) in (*_DELIMITED, *_JSON_LINES, *_SHEETS, ".parquet")
 
 
 def read_table(source: Any, named: Iterable[str | None] = (), sheet: str | None = None) -> Table:
-    """A file, or a pandas or Polars frame. The `named` columns help to find the header."""
+    """Read a file, or a pandas or Polars frame. The `named` columns help to find the header."""
     if not isinstance(source, Path):
         return _tidied(FRAME, _from_frame(source), "row")
     if not source.is_file():
@@ -115,7 +121,7 @@ def _read_file(
 
 
 def as_text_column(column: pl.Series) -> pl.Series:
-    """Whole numbers lose the `.0` that a column with gaps gives them."""
+    """A column as text. Whole numbers lose the `.0` that a column with gaps gives them."""
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object, pl.Duration):
         return pl.Series(column.name, map(_cell_text, column.to_list()), pl.String)
     text = column.cast(pl.String)

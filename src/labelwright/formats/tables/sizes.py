@@ -11,7 +11,10 @@ _BLOCK = 4 * 2**20
 
 
 def check_workbook(path: Path) -> None:
-    """A sheet is read as a whole rectangle, so a stray cell far away costs as a full sheet."""
+    """Refuse a workbook that is too large once unpacked.
+
+    A sheet is read as a whole rectangle, so one stray cell far away costs as much as a full sheet.
+    """
     if not zipfile.is_zipfile(path):
         return
     with zipfile.ZipFile(path) as book:
@@ -35,7 +38,10 @@ def check_workbook(path: Path) -> None:
 
 
 def check_parquet(path: Path) -> None:
-    """A repeated value takes no room in the file, so each cell counts as 8 bytes at least."""
+    """Refuse a Parquet file that is too large once unpacked.
+
+    A repeated value takes no room in the file, so each cell counts as at least 8 bytes.
+    """
     from pyarrow import ArrowException, parquet
 
     try:

@@ -14,6 +14,7 @@ _FORMULA = r"'*\s*[=+\-@\u{ff1d}\u{ff0b}\u{ff0d}\u{ff20}]"
 
 
 def write_table(table: pl.DataFrame, path: Path, format: str) -> None:
+    """Write a table in one of FORMATS. In CSV and TSV, a formula gets an apostrophe first."""
     with replacing(path) as draft:
         if format == "parquet":
             table.write_parquet(draft)
@@ -26,7 +27,7 @@ def write_table(table: pl.DataFrame, path: Path, format: str) -> None:
 
 
 def unguarded(column: pl.Series) -> pl.Series:
-    """Undo the guard, so that an export can be added again."""
+    """A column without the apostrophes that `write_table` put before formulas."""
     return column.str.replace(rf"^'({_FORMULA})", "${1}")
 
 

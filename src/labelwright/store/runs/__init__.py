@@ -1,4 +1,7 @@
-"""Runs: Parquet tables and a manifest, written, flushed, renamed and only then registered."""
+"""Runs, each a folder of Parquet tables and a manifest.
+
+A run is written as a draft, flushed and renamed, and only then registered.
+"""
 
 import json
 import secrets
@@ -25,6 +28,8 @@ _RUNS_TO_SHARE_WITH = 3
 
 
 class Runs:
+    """The project's sealed runs."""
+
     def __init__(
         self, connection: sqlite3.Connection, folder: Path, ontologies: Ontologies
     ) -> None:
@@ -34,6 +39,7 @@ class Runs:
 
     @contextmanager
     def draft(self) -> Iterator[Draft]:
+        """A block in which to write a run. The draft is deleted unless it was sealed."""
         folder = self._folder / f"{_DRAFT}{secrets.token_hex(4)}"
         folder.mkdir(parents=True)
         try:
@@ -43,6 +49,7 @@ class Runs:
             shutil.rmtree(folder, ignore_errors=True)
 
     def seal(self, draft: Draft, purpose: Purpose, manifest: Manifest) -> Run:
+        """Turn a draft into the next run, which never changes again."""
         (run_id,) = self._db.execute("SELECT coalesce(max(id), 0) + 1 FROM runs").fetchone()
         record = {**manifest, "run": run_id, "purpose": purpose, **draft.flush()}
         with replacing(draft.folder / "manifest.json") as path:
@@ -55,6 +62,7 @@ class Runs:
         return Run(run_id, folder)
 
     def all(self, purpose: Purpose | None = None) -> list[Run]:
+        """The runs, oldest first, of every purpose unless one is named."""
         rows = self._db.execute(
             "SELECT id, folder FROM runs WHERE purpose = coalesce(?, purpose) ORDER BY id",
             (purpose,),
@@ -69,7 +77,7 @@ class Runs:
         return next(reversed(self.all("label")), None)
 
     def get(self, run_id: int | None) -> Run:
-        """That run, or the latest."""
+        """The run with this id, or the latest if it is None."""
         runs = {run.id: run for run in self.all()}
         run = self.latest() if run_id is None else runs.get(run_id)
         if run:

@@ -18,7 +18,7 @@ from labelwright.store.runs.tables import ANY_ID, SCHEMAS, Run, Table, Tables
 class Draft(Tables):
     """A run being written. Nothing reads it until it is sealed.
 
-    Where a recent run has a part already, the two share one file, as neither ever changes it.
+    Where a recent run has a shard already, the two share one file, as neither ever changes it.
     """
 
     def __init__(self, folder: Path, recent: Sequence[Run] = ()) -> None:
@@ -37,21 +37,21 @@ class Draft(Tables):
                 self._derived_before |= run.manifest["derived"]
                 self._ranges |= {files[n]: ids for n, ids in run.manifest["item_ranges"].items()}
 
-    def append(self, table: Table, part: pl.DataFrame) -> Path:
+    def append(self, table: Table, shard: pl.DataFrame) -> Path:
         """Write a table's next shard."""
-        return _write(self._file(table, self._next(table)), part)
+        return _write(self._file(table, self._next(table)), shard)
 
     def append_evidence(self, evidence: Evidence) -> None:
         """Write the next shard of looks, and that of claims."""
         self.append("looks", evidence.looks)
         self.append("claims", evidence.claims)
 
-    def append_file(self, table: Table, part: Path, digest: str) -> None:
-        """`digest` is the `content_id` of this Parquet file."""
+    def append_file(self, table: Table, shard: Path, digest: str) -> None:
+        """Add a Parquet file as a table's next shard. `digest` is its `content_id`."""
         file = self._file(table, self._next(table))
         if not self._share(file, digest):
             with replacing(file, durable=False) as path:
-                shutil.copyfile(part, path)
+                shutil.copyfile(shard, path)
             self._digests[file] = digest
 
     def append_derived(
@@ -170,8 +170,8 @@ def _write(file: Path, shard: pl.DataFrame) -> Path:
     return file
 
 
-def _item_range(part: Path) -> Sequence[str]:
-    rows = pl.scan_parquet(part, glob=False)
+def _item_range(shard: Path) -> Sequence[str]:
+    rows = pl.scan_parquet(shard, glob=False)
     if "item" not in rows.collect_schema():
         return ANY_ID
     ends = rows.select(low=pl.min("item"), high=pl.max("item")).cast(pl.String).fill_null("")

@@ -11,10 +11,10 @@ from labelwright.core.tables import Frame
 
 
 class RenamedRun:
-    """Translates a run's manifest and tables as they are read.
+    """A translator of a run's manifest and tables into the present classes.
 
-    A run over images loses its removed classes, and its merged ones become one; those that it
-    looked for only in part are listed in `coverage.in_part`. A run over rows keeps a name and a
+    A run over images loses its removed classes, and its merged ones become one. A merged class that
+    it looked for only in part is listed in `coverage.in_part`. A run over rows keeps a name and a
     column of probabilities for each of its classes, since its tables count them by position.
     """
 
@@ -66,7 +66,7 @@ class RenamedRun:
         return self._with_thresholds(manifest)
 
     def table(self, name: str, frame: Frame) -> Frame:
-        """One of the run's tables, or a part of one."""
+        """One of the run's tables, or a shard of one, in the present classes."""
         changes = self._changes
         if not changes or (self._of_rows and name != "labels"):
             return frame

@@ -26,21 +26,27 @@ ANY_ID = ("", "~")
 
 
 class Tables:
-    """Each table is cut into numbered parts. An item's labels are all in one."""
+    """The looks, claims and labels of a run or a draft.
+
+    Each table is cut into numbered shards. An item's labels are all in one shard.
+    """
 
     folder: Path
 
     def scan(self, table: Table) -> pl.LazyFrame:
-        return self._scan(table, self._parts(table))
+        """A whole table, lazily."""
+        return self._scan(table, self._shards(table))
 
-    def parts(
+    def shards(
         self, table: Table, columns: Sequence[str | pl.Expr] = ("*",)
     ) -> Iterator[pl.DataFrame]:
-        for part in self._parts(table):
-            yield self._whole(table, pl.scan_parquet(part, glob=False)).select(columns).collect()
+        """These columns of a table, a shard at a time."""
+        for shard in self._shards(table):
+            yield self._whole(table, pl.scan_parquet(shard, glob=False)).select(columns).collect()
 
     def evidence(self) -> Iterator[Evidence]:
-        return map(Evidence, self.parts("looks"), self.parts("claims"))
+        """The looks and claims, a shard at a time."""
+        return map(Evidence, self.shards("looks"), self.shards("claims"))
 
     def answered(self) -> pl.Series:
         """The items that the detector examined."""
@@ -48,20 +54,22 @@ class Tables:
         looks = self.scan("looks").filter(is_detector, status=ANSWERED)
         return looks.select("item").unique(maintain_order=True).collect()["item"]
 
-    def _scan(self, table: Table, parts: list[Path]) -> pl.LazyFrame:
-        if not parts:
+    def _scan(self, table: Table, shards: list[Path]) -> pl.LazyFrame:
+        if not shards:
             return SCHEMAS[table].to_frame(eager=False)
-        return self._whole(table, pl.scan_parquet(parts, glob=False))
+        return self._whole(table, pl.scan_parquet(shards, glob=False))
 
     def _whole(self, table: Table, frame: Frame) -> Frame:
         return frame
 
-    def _parts(self, table: Table) -> list[Path]:
+    def _shards(self, table: Table) -> list[Path]:
         return sorted(self.folder.glob(f"{table}-*.parquet"))
 
 
 @dataclass(frozen=True)
 class Run(Tables):
+    """A sealed run: its tables, and the manifest that says what made them."""
+
     id: int
     folder: Path
     names: Renaming = field(default=UNCHANGED, compare=False, repr=False)
@@ -88,25 +96,28 @@ class Run(Tables):
         return frame if self.names is UNCHANGED else self._renamed.table(table, frame)
 
     def rows_of(self, table: Table, items: Sequence[str] | pl.Series) -> pl.DataFrame:
+        """A table's rows for these items."""
         return self.scan_of(table, items).collect(engine="streaming")
 
     def scan_of(self, table: Table, items: Sequence[str] | pl.Series) -> pl.LazyFrame:
-        """Of these items alone. Only the parts whose range of ids holds one are opened."""
+        """A table's rows for these items, lazily. Only shards that may hold one are opened."""
         wanted = pl.Series(items, dtype=pl.String).sort()
-        ranges, parts = self.manifest.get("item_ranges", {}), self._parts(table)
+        ranges, shards = self.manifest.get("item_ranges", {}), self._shards(table)
         lowest, highest = (
-            pl.Series([ranges.get(part.name, ANY_ID)[end] for part in parts], dtype=pl.String)
+            pl.Series([ranges.get(shard.name, ANY_ID)[end] for shard in shards], dtype=pl.String)
             for end in (0, 1)
         )
         holds = wanted.search_sorted(lowest) < wanted.search_sorted(highest, "right")
-        rows = self._scan(table, list(compress(parts, holds)))
+        rows = self._scan(table, list(compress(shards, holds)))
         return rows.filter(pl.col("item").is_in(wanted.implode()))
 
     @property
     def sources(self) -> list[SourceInfo]:
+        """The sources that it ran."""
         return [SourceInfo(**source) for source in self.manifest["sources"]]
 
     @property
     def ontology(self) -> Ontology:
+        """The ontology that it ran with."""
         record = self.manifest["ontology"]
         return Ontology([ObjectClass(**entry) for entry in record["classes"]], record["version"])

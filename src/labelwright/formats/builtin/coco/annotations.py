@@ -44,7 +44,10 @@ Record = dict[str, Any]
 
 
 class Annotation(msgspec.Struct, gc=False, forbid_unknown_fields=True):
-    """Any value is taken, so that a wrong one is that box's fault and not the whole file's."""
+    """One record of a COCO file's `annotations`.
+
+    Any value is accepted, so that a wrong one is a fault of that box and not of the whole file.
+    """
 
     image_id: Any = msgspec.UNSET
     category_id: Any = msgspec.UNSET
@@ -73,7 +76,7 @@ class Annotation(msgspec.Struct, gc=False, forbid_unknown_fields=True):
 
 
 def key_of(id: Any) -> Key:
-    """Tools write one id as 7, 7.0 or "7"."""
+    """An id in one spelling, since tools write the same id as 7, 7.0 or "7"."""
     if type(id) is int:
         return id
     if isinstance(id, float) and id.is_integer():
@@ -85,7 +88,7 @@ def key_of(id: Any) -> Key:
 
 
 class Ids(dict[Any, int]):
-    """Numbers the ids that annotations refer to, as they are met."""
+    """A number for each id that annotations refer to, given in the order that they are met."""
 
     def __init__(self) -> None:
         self.given: list[Any] = []
@@ -96,6 +99,7 @@ class Ids(dict[Any, int]):
         return self[id]
 
     def numbered(self, ids: list[Any]) -> Ints:
+        """The number of each id. An id that is new gets the next number."""
         try:
             return np.fromiter(map(self.__getitem__, ids), np.int32, len(ids))
         except TypeError:
@@ -107,6 +111,8 @@ class Ids(dict[Any, int]):
 
 
 class Annotations:
+    """A COCO file's annotations as one table, with what is wrong with them or was left out."""
+
     def __init__(self, blocks: Iterable[list[Any]]) -> None:
         self.images, self.categories = Ids(), Ids()
         self.counts: Counter[str] = Counter()
@@ -129,13 +135,15 @@ class Annotations:
             raise not_a_list()
         self._apply_other_keys(block)
         positions, listed = None, len(block)
-        if [one for one in block if one.caption or one.segments_info is not None]:
+        # Most blocks use none of these keys, and one pass over a block then shows it.
+        has_rare_keys = bool(_with_rare_keys(block))
+        if has_rare_keys and [one for one in block if one.caption or one.segments_info is not None]:
             positions, block = self._objects(block)
         if [one for one in block if not one.bbox or one.bbox == [0, 0, 0, 0]]:
             self._box_shapes(block)
-        turned = self._apply_attributes(block)
+        turned = self._apply_attributes(block) if has_rare_keys else {}
         left, top, width, height = _four_numbers([one.bbox for one in block]).T
-        if [one for one in block if one.bbox_mode is not None]:
+        if has_rare_keys:
             by_corners = np.array([one.bbox_mode in _BY_CORNERS for one in block])
             width, height = width - left * by_corners, height - top * by_corners
         images = self.images.numbered([one.image_id for one in block])
@@ -150,7 +158,7 @@ class Annotations:
                 if bbox is msgspec.UNSET
                 else f"bbox is {bbox!r:.60}. Give [x, y, width, height]."
             )
-        for key, values in (self._used_columns(block) | turned).items():
+        for key, values in (self._used_columns(block, has_rare_keys) | turned).items():
             self._optional[key] = self._so_far(self._optional.get(key, values[:0])).append(values)
         self.places.add(self._count, [one.id for one in block], positions or self._listed)
         self._count += len(block)
@@ -201,26 +209,26 @@ class Annotations:
                     self.counts[_FROM_KEYPOINTS] += 1
 
     def _apply_attributes(self, block: list[Annotation]) -> dict[str, pl.Series]:
-        """Turn the boxes that CVAT gives upright with a `rotation`, and count what else is said."""
+        """Turn the boxes that CVAT gives upright with a `rotation`, and count other attributes."""
         turned = []
         for at, one in enumerate(block):
             tracked = one.track is not None or one.track_id is not None
             if not (tracked or one.attributes):
                 continue
-            said = (
+            others = (
                 _take(one, one.attributes, by_user=True) if isinstance(one.attributes, dict) else {}
             )
             # The box of a polygon or a mask is already the one around it.
-            if (degrees := said.pop("rotation", None)) and not one.segmentation:
+            if (degrees := others.pop("rotation", None)) and not one.segmentation:
                 try:
                     turned += [at] * _turn(one, number(degrees))
                 except BadInput:
                     message = f"rotation is {degrees!r:.60}. Give a number of degrees."
                     self.wrong_values[self._count + at] = message
-            said |= {"track id": tracked, "observed": one.observed is False}
+            others |= {"track id": tracked, "observed": one.observed is False}
             if not isinstance(one.attributes, dict):
-                said["attributes"] = one.attributes
-            self.counts.update(f"Attributes left out ({key})" for key in said if said[key])
+                others["attributes"] = one.attributes
+            self.counts.update(f"Attributes left out ({key})" for key in others if others[key])
         if not turned:
             return {}
         self.counts[polygons.ORIENTED] += len(turned)
@@ -231,13 +239,13 @@ class Annotations:
         gap = self._count - len(column)
         return column.append(column.clear(gap)) if gap else column
 
-    def _used_columns(self, block: list[Annotation]) -> dict[str, pl.Series]:
+    def _used_columns(self, block: list[Annotation], has_rare_keys: bool) -> dict[str, pl.Series]:
         columns: dict[str, pl.Series] = {}
         if [one for one in block if one.iscrowd or one.ignore or one.all_classes]:
             columns |= _flags(block)
         if [one for one in block if one.segmentation or one.keypoints]:
             columns |= self._shapes(block)
-        if [one for one in block if one.state or one.text is not None or one.weight is not None]:
+        if has_rare_keys:
             columns |= _texts(block) | self._numbers("weight", [one.weight for one in block])
         return columns | self._numbers("score", [one.score for one in block])
 
@@ -259,7 +267,7 @@ class Annotations:
 
 
 class Places:
-    """Says where an annotation is, which is spelled out only for those at fault."""
+    """Where each annotation is in its file. It is put into words only for those with a fault."""
 
     def __init__(self) -> None:
         self._starts: list[int] = []
@@ -267,12 +275,17 @@ class Places:
         self._ids = lru_cache(1)(marshal.loads)
 
     def add(self, start: int, ids: list[Any], listed: list[int] | int) -> None:
-        """`listed` is where each is in the file's list, or the first where they follow in turn."""
+        """Record the ids of a block of annotations, the first of which is at position `start`.
+
+        `listed` is each one's index in the file's list, or just the first index if they are
+        consecutive.
+        """
         self._starts.append(start)
         # An id may be any JSON value, and `marshal` is the quickest way to pack those.
         self._blocks.append(marshal.dumps((ids, listed)))
 
     def __call__(self, position: int) -> str:
+        """The id and the index of the annotation at this position, for a message."""
         block = bisect_right(self._starts, position) - 1
         (ids, listed), at = self._ids(self._blocks[block]), position - self._starts[block]
         id, place = ids[at], f"annotations[{listed + at if type(listed) is int else listed[at]}]"
@@ -280,11 +293,25 @@ class Places:
 
 
 def missing(key: str) -> str:
+    """The message for an annotation that lacks `key`."""
     return f"{key!r} is missing. Add it."
 
 
 def not_a_list() -> BadInput:
+    """The fault for a file whose `annotations` is not a list of objects."""
     return BadInput("`annotations` must be a list of objects. Correct it.")
+
+
+def _with_rare_keys(block: list[Annotation]) -> list[Annotation]:
+    return [
+        one
+        for one in block
+        if one.attributes
+        or one.caption
+        or one.state
+        or not (one.segments_info is one.bbox_mode is one.track is one.track_id is None)
+        or not (one.text is one.weight is None)
+    ]
 
 
 def _take(one: Annotation, values: Record, *, by_user: bool) -> Record:

@@ -45,10 +45,12 @@ _EITHER = f"{_DATASET}|{_RESULTS.removeprefix('(?s)')}"
 
 
 def recognise(survey: Survey) -> list[Path]:
+    """Some COCO datasets or results files. Files of captions don't count."""
     return [file for file in survey.sample(".json", _EITHER) if not _holds_captions(file)]
 
 
 def read(intake: Intake) -> None:
+    """Read each subset from the file that says most about its objects."""
     files = intake.label_files(".json", _EITHER, lambda file: _repeats_a_split(intake.survey, file))
     chosen = [file for file in files if not re.search(_RESULTS, glimpse(file))] or files
     chosen = _one_task_each([file for file in chosen if not _holds_captions(file)])
@@ -140,7 +142,7 @@ def _around_results(intake: Intake, file: Path, results: Annotations) -> Record:
             f"uses {len(ids)} category ids, but {len(names)} classes were given. "
             "Put the COCO dataset that it was made for in the same folder."
         )
-    intake.notes.append(f"{file.name} names nothing, so images and classes go by their ids.")
+    intake.notes.append(f"{file.name} has no image or class names, so ids are used as names.")
     return {
         "images": [
             {"id": id, "file_name": f"{id:012d}" if isinstance(id, int) else id}

@@ -33,11 +33,13 @@ class _File:
 
 
 def write_boxes(export: Export) -> None:
+    """Write COCO with boxes, and only those masks that people drew."""
     _drop_machine_masks(export)
     write_masks(export)
 
 
 def write_masks(export: Export) -> None:
+    """Write `annotations.json`, a file for each split and `images/`, with every mask."""
     export.copy_pictures(pl.lit("images"))
     splits = export.images["split"]
     whole = _File(_WHOLE, pl.repeat(True, len(splits), eager=True))
@@ -54,6 +56,7 @@ def write_masks(export: Export) -> None:
 
 
 def write_roboflow(export: Export) -> None:
+    """Write a folder for each split, with its images and `_annotations.coco.json`."""
     _drop_machine_masks(export)
     export.copy_pictures(ROBOFLOW_FOLDER)
     folders = export.images.select(ROBOFLOW_FOLDER).to_series()
@@ -137,7 +140,7 @@ def _annotations(export: Export, ids: dict[str, int]) -> Iterator[Chunk]:
         export.advance("Writing labels", part["image"][-1], every=1)
 
 
-def _as_records(table: pl.DataFrame, optional: list[str], outlines: pl.Series) -> pl.Series:
+def _as_records(table: pl.DataFrame, optional: list[str], segmentations: pl.Series) -> pl.Series:
     """Each row as a JSON object, without the `optional` members that are null in it."""
     lacking = [key for key in optional if table[key].has_nulls()]
     common = table.drop(lacking).to_struct().struct.json_encode()
@@ -146,8 +149,8 @@ def _as_records(table: pl.DataFrame, optional: list[str], outlines: pl.Series) -
         for key in lacking
         if table[key].count()
     ]
-    if outlines.count():
-        extras.append('"segmentation":' + pl.lit(outlines))
+    if segmentations.count():
+        extras.append('"segmentation":' + pl.lit(segmentations))
     if not extras:
         return common
     members = pl.concat_str(_members(pl.lit(common)), *extras, separator=",", ignore_nulls=True)

@@ -11,7 +11,7 @@ import polars as pl
 from labelwright.core.boxes import CORNERS
 from labelwright.formats.builtin.cvat.shapes import AUTO, CORNER_NAMES, CROWD, UNOBSERVED
 from labelwright.formats.builtin.cvat.tracks import COMPLETED, LABELLED, SOURCE_FRAMES
-from labelwright.formats.common.tracks import Written, sequences
+from labelwright.formats.common.tracks import SequenceToWrite, sequences
 from labelwright.formats.export import BY_MACHINE, Export, add_children
 from labelwright.formats.naming import IGNORE
 
@@ -94,7 +94,7 @@ def write_video(export: Export) -> None:
             out.write("</annotations>\n")
 
 
-def _renumbered(task: Element, sequence: Written, position: pl.Expr) -> Written:
+def _renumbered(task: Element, sequence: SequenceToWrite, position: pl.Expr) -> SequenceToWrite:
     """The sequence with `position` as its frame numbers. `task` keeps the video's own."""
     frames = sequence.frames.with_columns(source="frame", frame=position).sort("frame")
     if (frames["frame"] == frames["source"]).all():
@@ -105,7 +105,7 @@ def _renumbered(task: Element, sequence: Written, position: pl.Expr) -> Written:
     return replace(sequence, frames=frames, boxes=boxes)
 
 
-def _describe(task: Element, sequence: Written) -> None:
+def _describe(task: Element, sequence: SequenceToWrite) -> None:
     frames, first = sequence.frames["frame"], sequence.frames.row(0, named=True)
     steps = frames.diff().drop_nulls().unique()
     add_children(task, name=sequence.folder, size=len(frames), mode="interpolation")
@@ -123,7 +123,7 @@ def _describe(task: Element, sequence: Written) -> None:
         )
 
 
-def _tracks(sequence: Written) -> Iterator[str]:
+def _tracks(sequence: SequenceToWrite) -> Iterator[str]:
     following = dict(pairwise(sequence.frames["frame"]))
     shown = sequence.boxes.filter(pl.col("x2") > pl.col("x1"), pl.col("y2") > pl.col("y1"))
     for (number, name), boxes in shown.group_by("track", "class", maintain_order=True):

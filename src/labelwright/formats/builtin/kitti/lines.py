@@ -1,4 +1,4 @@
-"""The lines of a drive's file, in either layout, and the frames that they speak for."""
+"""The lines of a drive's file, in the layout of KITTI's labels or of detections."""
 
 import re
 from pathlib import Path
@@ -22,11 +22,12 @@ _MOST_FRAMES = 2**31 - 1
 
 
 def word(name: str) -> str:
+    """A class name as one word, since spaces separate KITTI's values."""
     return "_".join(name.split())
 
 
 def parse(file: Path) -> pl.DataFrame:
-    """A row a line, with `line`, the columns of a label line, and `fault` where it is unsound.
+    """A drive's file as a table: `line`, the columns of a label line, and any `fault`.
 
     `type` is a name in label files and a number in detection files. What is absent is null.
     """

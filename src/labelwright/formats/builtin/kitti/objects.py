@@ -22,10 +22,12 @@ _NAMED = r"(?!\s*[\d.]+\s)"  # A YOLO polygon of seven points is as long.
 
 
 def recognise(survey: Survey) -> list[Path]:
+    """Some KITTI object label files, found by their lines or by the folder `label_2`."""
     return survey.sample(".txt", _NAMED + _START) or survey.in_folder("label_2", ".txt")
 
 
 def read(intake: Intake) -> None:
+    """Read KITTI object labels, or the tracking labels of a folder that has only those."""
     if not recognise(intake.survey) and tracking_reader.recognise(intake.survey):
         tracking_reader.read(intake)
         return
@@ -68,13 +70,17 @@ def _read_class_masks(intake: Intake) -> None:
 
 
 def frame_stems(images: pl.DataFrame) -> pl.Series:
-    """Every drive has a frame 000000, so a frame is named for its drive too: `0001_000000`."""
+    """A file stem for each image.
+
+    Every drive has a frame 000000, so a frame's stem includes its drive: `0001_000000`.
+    """
     drive = pl.col("sequence").replace(drive_stems(images["sequence"]))
     name = pl.coalesce(drive + "_" + pl.col("frame").cast(pl.String).str.zfill(6), "name")
     return pl.Series(safe_stems(images.select(name).to_series()), dtype=pl.String)
 
 
 def write(export: Export) -> None:
+    """Write `label_2/` and `image_2/` for each split, and `classes.txt`."""
     if export.boxes["track"].is_not_null().any():
         export.notes.append("kitti has a file a frame and no tracks; kitti-tracking keeps them.")
     stems, suffix = frame_stems(export.images), pl.col("file").str.strip_prefix(pl.col("stem"))

@@ -21,7 +21,7 @@ _COLUMNS = {"P2": 4, "R0_rect": 3, "Tr_velo_to_cam": 4, "Tr_imu_to_velo": 4}
 
 @dataclass(frozen=True)
 class Sensors:
-    """Where one drive's files should be; any of them may be missing."""
+    """The paths of one drive's calibration, poses and sweeps. Any of them may be missing."""
 
     calib: Path
     oxts: Path
@@ -29,7 +29,7 @@ class Sensors:
 
     @classmethod
     def of(cls, labels: Path, drive: str, named: Mapping[str, Path]) -> "Sensors":
-        """Beside the file or folder `labels`, but for the folders or files that are `named`."""
+        """A drive's paths: beside the file or folder `labels`, unless `named` gives another."""
 
         def place(kind: str, entry: str) -> Path:
             given = named.get(kind)
@@ -41,7 +41,7 @@ class Sensors:
         return cls(place("calib", file), place("oxts", file), place("velodyne", drive))
 
     def sweeps(self) -> dict[int, Path]:
-        """Each frame's file."""
+        """The lidar sweep of each frame, by frame number."""
         return {int(f.stem): f for f in self.velodyne.glob("*.bin") if f.stem.isdecimal()}
 
 

@@ -27,6 +27,7 @@ _TYPES = ("Pedestrian", "Car", "Cyclist")
 
 
 def recognise(survey: Survey) -> list[Path]:
+    """Some drives' label files or detection files."""
     return (
         survey.sample(".txt", LABELS)
         or survey.sample(".txt", DETECTIONS)
@@ -35,6 +36,7 @@ def recognise(survey: Survey) -> list[Path]:
 
 
 def read(intake: Intake) -> None:
+    """Read each drive as a sequence. Its classes may be spread over several files."""
     survey = intake.survey
     if not intake.finder.told and (frames := folder_beside(survey.root, "image_02")).is_dir():
         intake.finder.places = [frames]
@@ -68,7 +70,9 @@ def _files(intake: Intake) -> list[Path]:
         return [file for file in survey.files(".txt") if file.stem.isdecimal()]
     chosen = found.pop(-1 if intake.detections else 0)
     if found and (others := sorted(found[0] - chosen)):
-        intake.notes.append(f"Not read; add them by their own path: {listed(others, 4)}.")
+        intake.notes.append(
+            f"These folders were not read: {listed(others, 4)}. Add each by its own path."
+        )
     # A drive's file is one however empty or broken it is, so long as it lies among the others.
     sound = {file for files in kinds for file in files}
     stems = {file.stem for file in sound}
@@ -92,7 +96,7 @@ def _named(rows: pl.DataFrame, spellings: list[str], numbered: list[str]) -> pl.
     )
     choices = listed(f"{code} ({name})" for code, name in names.items())
     unknown = pl.format(
-        "the type {} is not {}, as a classes.txt could name it", kind, pl.lit(choices)
+        "the type {} is not one of {}, and no classes.txt names it", kind, pl.lit(choices)
     )
     fault = pl.coalesce("fault", pl.when(name.is_null()).then(unknown))
     return rows.with_columns(name.alias("class"), fault=fault)

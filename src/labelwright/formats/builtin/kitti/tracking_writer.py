@@ -22,7 +22,7 @@ _BEYOND_ANY_IMAGE = 100_000
 
 
 def values(export: Export) -> pl.DataFrame:
-    """For each box: `type`, `alpha`, its corners and its 3D box, in the order of a line."""
+    """The values of each box's line, in order: `type`, `alpha`, its corners and its 3D box."""
     words = {name: word(name) for name in export.classes}
     if len(set(words.values())) < len(words):
         raise LabelwrightError(
@@ -49,6 +49,7 @@ def drive_stems(sequences: pl.Series) -> dict[str, str]:
 
 
 def write(export: Export) -> None:
+    """Write a file for each drive in `label_02/`, its frames in `image_02/`, and seqmaps."""
     images = export.images
     require_sequences(export)
     images = images.with_columns(drive=pl.col("sequence").replace(drive_stems(images["sequence"])))

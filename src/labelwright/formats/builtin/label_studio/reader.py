@@ -245,14 +245,14 @@ def _read_region(
     def fractions(*keys: str) -> list[float]:
         return [number(region[key]) / 100 for key in keys]
 
-    degrees, outlined = number(region.get("rotation") or 0) % 360, True
+    degrees, has_mask = number(region.get("rotation") or 0) % 360, True
     if "points" in region:
         ring: polygons.Ring = [(x / 100, y / 100) for x, y in polygons.ring_of(region["points"])]
     elif "radiusX" in region:
         ring = polygons.ellipse(*fractions("x", "y", "radiusX", "radiusY"))
     elif "height" in region or "rectanglelabels" in region:
         x, y, width, height = fractions("x", "y", "width", "height")
-        ring, outlined = polygons.rectangle(x, y, x + width, y + height), False
+        ring, has_mask = polygons.rectangle(x, y, x + width, y + height), False
         intake.count(polygons.ORIENTED, bool(degrees))
     elif name:
         return intake.boxless(image, name, "brush or keypoint")
@@ -267,11 +267,11 @@ def _read_region(
     intake.count("Boxes that a model predicted and nobody changed", bool(author))
     lines = region.get("text") or ()
     more = {
-        "mask": polygons.as_mask([ring]) if outlined else None,
+        "mask": polygons.as_mask([ring]) if has_mask else None,
         "text": lines if isinstance(lines, str) else "\n".join(map(str, lines)) or None,
         "overhangs": bool(degrees) or "radiusX" in region,
     }
-    corners = polygons.enclosing(ring) if outlined or degrees else (*ring[0], *ring[2])
+    corners = polygons.enclosing(ring) if has_mask or degrees else (*ring[0], *ring[2])
     return intake.box(image, name, corners, where, **more, **author)
 
 

@@ -11,6 +11,7 @@ from labelwright.formats.naming import IGNORE
 
 
 def write(export: Export) -> None:
+    """Write `tasks.json`, `label_config.xml` and `images/`."""
     export.copy_pictures(pl.lit("images"))
     view = Element("View")
     SubElement(view, "Image", name="image", value="$image")

@@ -21,6 +21,7 @@ _FOLDERS = ("gt", "det")
 
 
 def recognise(survey: Survey) -> list[Path]:
+    """Some MOTChallenge files, found by their lines or by their folder."""
     results = survey.sample(".txt", _UNMISTAKABLE)
     results += [] if survey.is_folder else survey.sample(".txt", _TEN_VALUES)
     found = survey.sample(".txt", _START)
@@ -31,7 +32,7 @@ def recognise(survey: Survey) -> list[Path]:
 
 
 def kind_of(file: Path) -> str | None:
-    """`gt` or `det`, where its name or folder says."""
+    """A file's kind, `gt` or `det`, if its name or folder gives one."""
     if file.name == "gt.txt":
         return "gt"
     is_named = file.stem == "det" or file.stem.startswith(("det_", "det-"))
@@ -39,14 +40,17 @@ def kind_of(file: Path) -> str | None:
 
 
 def home_of(file: Path) -> Path:
-    """The sequence's folder; for results, which are named after their sequence, as if it were."""
+    """The folder of a file's sequence. A tracker's results file stands in for its own folder."""
     if file.parent.name in _FOLDERS:
         return file.parent.parent
     return file.parent if kind_of(file) or (file.parent / "seqinfo.ini").is_file() else file
 
 
 def sequences(intake: Intake) -> dict[Path, tuple[str, ...]]:
-    """Each file to read, with its sequence's name, after the folders that tell namesakes apart."""
+    """Each file to read, with its sequence's name.
+
+    Where two sequences share a name, the folders that tell them apart come before it.
+    """
     names = {f: f.stem if home_of(f) == f else home_of(f).name for f in _files(intake)}
     counts, above = Counter(names.values()), intake.finder.below_root
     return {
@@ -72,5 +76,7 @@ def _files(intake: Intake) -> list[Path]:
         chosen += own[:1]
         others += [file.relative_to(survey.root) for file in (own[1:] if own else files)]
     if others:
-        intake.notes.append(f"Not read; add them by their own path: {listed(others, 4)}.")
+        intake.notes.append(
+            f"These files were not read: {listed(others, 4)}. Add each by its own path."
+        )
     return chosen or survey.matching(".txt", _START)

@@ -18,12 +18,12 @@ _MOST_TITLE_LINES = 5
 
 
 def parse(file: Path) -> pl.DataFrame:
-    """A row a line that holds anything: `line`, `count`, COLUMNS, and `fault` if it is unsound."""
+    """A file's non-blank lines as a table: `line`, `count`, COLUMNS and any `fault`."""
     return pl.concat(map(_parsed, _lines(read_text(file))))
 
 
 def class_number() -> pl.Expr:
-    """Null where a line has none. Ten values usually end in a 3D position instead."""
+    """Each line's class number, or null. A line of ten values usually has none."""
     number, count = pl.col("class"), pl.col("count")
     has_place = count.is_in([8, 9]) | ((count == 10) & (pl.col("visibility") == -1))
     is_whole = (number == number.floor()) & number.is_between(0, 2**31)

@@ -26,6 +26,7 @@ _MOST_FRAMES = 20_000_000
 
 
 def read(intake: Intake) -> None:
+    """Read one file of each sequence, with its `seqinfo.ini` and class list."""
     sequences, tables = files.sequences(intake), {}
     for file in sequences:
         with intake.reading(file):
@@ -39,8 +40,8 @@ def read(intake: Intake) -> None:
             silent += [file] * (len(intake.entries) == before and rows.is_empty())
     if silent:
         message = (
-            f"{listed(silent, 4)}: no line, and no seqinfo.ini with a seqLength, so there is no "
-            "frame to read. To say that a clip has no objects, give it one."
+            f"{listed(silent, 4)}: the file is empty, so its frames are unknown. To say that the "
+            "clip has no objects, give it a seqinfo.ini with a seqLength."
         )
         if len(silent) == len(sequences):
             raise LabelwrightError(message)
@@ -80,8 +81,8 @@ def _read_sequence(
 
     rows = _with_classes(rows, numbered, bool(class_list))
     rows = _with_visibility(intake, file, rows, bool(class_list and not stated))
-    has_picture = intake.finder.has_stem
-    if rows["frame"].min() == 0 and has_picture("000001") and not has_picture("000000"):
+    has_image = intake.finder.has_stem
+    if rows["frame"].min() == 0 and has_image("000001") and not has_image("000000"):
         intake.notes.append(f"{file} counts frames from 0 and its images from 1, so 1 is added.")
         rows = rows.with_columns(pl.col("frame") + 1)
     has_frame = pl.col("frame").is_between(0, 2**31 - 2)

@@ -5,12 +5,13 @@ import polars as pl
 
 from labelwright.core.boxes import HEIGHT, WIDTH
 from labelwright.formats.builtin.mot.reader import UNLABELLED
-from labelwright.formats.common.tracks import Written, sequences
+from labelwright.formats.common.tracks import SequenceToWrite, sequences
 from labelwright.formats.export import Export
 from labelwright.formats.naming import stem_and_suffix
 
 
 def write(export: Export) -> None:
+    """Write a folder for each sequence, with `gt/`, `seqinfo.ini` and `img1/`."""
     for sequence in sequences(export, "img1", pl.col("frame").cast(pl.String).str.zfill(6)):
         export.write_lines(f"{sequence.folder}/gt/labels.txt", export.classes)
         export.write_lines(f"{sequence.folder}/seqinfo.ini", _info(sequence))
@@ -38,7 +39,7 @@ def _lines(boxes: pl.DataFrame, classes: tuple[str, ...]) -> pl.DataFrame:
     return lines.filter(pl.col("width") > 0, pl.col("height") > 0)
 
 
-def _info(sequence: Written) -> list[str]:
+def _info(sequence: SequenceToWrite) -> list[str]:
     first, frames = sequence.frames.row(0, named=True), sequence.frames["frame"].to_numpy()
     before = np.append(0, frames[:-1])
     gaps = np.flatnonzero(frames - before > 1)

@@ -43,6 +43,7 @@ class ClassList:
 
     @property
     def names(self) -> dict[int, str]:
+        """The class names by number."""
         return dict(self.numbered)
 
     def __hash__(self) -> int:
@@ -52,21 +53,23 @@ class ClassList:
 
 @dataclass
 class Config:
-    """What a data.yaml says."""
+    """The settings in a data.yaml."""
 
     names: dict[int, str] = field(default_factory=dict)
     source: str = "the class list"
     keypoint_values: int | None = None
     """How many numbers each box has for its keypoints."""
-    picture_folders: list[Path] = field(default_factory=list)
+    image_folders: list[Path] = field(default_factory=list)
     splits: dict[Path, str] = field(default_factory=dict)
     """By label folder."""
 
     def split_of(self, file: Path) -> str | None:
+        """The split whose label folder holds this file, if any."""
         return next(filter(None, map(self.splits.get, file.parents)), None)
 
 
 def config_files(survey: Survey) -> list[Path]:
+    """The YAML files that list classes as a data.yaml does."""
     return survey.sample(".yaml", _CONFIG) + survey.sample(".yml", _CONFIG)
 
 
@@ -193,7 +196,7 @@ def _read_yaml(intake: Intake, config: Config, file: Path) -> None:
             if place and place.is_file():
                 _add_listed(intake, config, place, split)
             elif place:
-                config.picture_folders.append(place)
+                config.image_folders.append(place)
                 # One folder may stand in for a missing split; its own name is then the truth.
                 labels = beside_labels(place, "images", "labels")
                 if labels not in config.splits or split_in(*place.parts[-2:]) == split:
@@ -222,4 +225,4 @@ def _add_listed(intake: Intake, config: Config, listing: Path, split: str) -> No
         _resolve(listing.parent, "", folder) if folder else listing.parent
         for folder in dict.fromkeys(folders)
     )
-    config.picture_folders.extend(filter(None, homes))
+    config.image_folders.extend(filter(None, homes))

@@ -21,12 +21,12 @@ _ENDS_WHOLE = (_LAST % 1 == 0) & ((_LAST.abs() > 1) | pl.col("text").str.contain
 # The share of lines that must agree. The rest are then faults, each named by its line.
 _MOST = 0.8
 _SAMPLE = 200
-# Whole-body poses have 133. Anything much longer is a traced outline.
+# Whole-body poses have 133. Anything much longer is a traced polygon.
 _MOST_KEYPOINTS = 300
 
 
 class PoseOrPolygon(ValueError):
-    """The lines make as much sense as polygons as they do as boxes with keypoints."""
+    """The error for lines that could equally be polygons, or boxes with keypoints."""
 
     def __init__(self, keypoints: int, values_each: int) -> None:
         super().__init__(
@@ -99,7 +99,10 @@ def parts(lines: pl.DataFrame, layout: Layout) -> pl.DataFrame:
 def layout_of(
     lines: pl.DataFrame, keypoint_values: int | None, *, polygons_expected: bool
 ) -> Layout | None:
-    """None where no line is long. `keypoint_values` is what a data.yaml says, if anything."""
+    """The layout of the lines that have more than six numbers, or None if none has.
+
+    `keypoint_values` is what a data.yaml says, if anything.
+    """
     long = lines.filter(COUNT > 6, VALUES.list.drop_nulls().list.len() == COUNT)
     if long.is_empty():
         return None

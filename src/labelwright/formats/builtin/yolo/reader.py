@@ -25,6 +25,7 @@ _CHUNK = 20_000
 
 
 def recognise(survey: Survey) -> list[Path]:
+    """A data.yaml, or else some YOLO label files."""
     if survey.in_folder("labelTxt", ".txt"):
         return []
     configs = yolo_config.config_files(survey)
@@ -39,17 +40,18 @@ def recognise(survey: Survey) -> list[Path]:
 
 
 def read(intake: Intake) -> None:
+    """Read each label file with its nearest class list. An image without one is unlabelled."""
     survey = intake.survey
     is_config = survey.path.suffix.lower() in (".yaml", ".yml", ".data", ".names")
     config = yolo_config.load(intake)
     files = Survey(survey.root).files(".txt") if is_config else survey.files(".txt")
     if is_config or config.source in {file.name for file in yolo_config.config_files(survey)}:
-        for folder in config.picture_folders:
+        for folder in config.image_folders:
             labels = beside_labels(folder, "images", "labels")
             if not folder.is_relative_to(survey.root) and labels.is_dir():
                 intake.finder.look_in(folder)
                 files += Survey(labels).files(".txt")
-        intake.include_unlabelled(config.picture_folders)
+        intake.include_unlabelled(config.image_folders)
     else:
         intake.include_unlabelled()
     files = [file for file in dict.fromkeys(files) if file not in intake.split_lists]
@@ -72,7 +74,10 @@ def read(intake: Intake) -> None:
             used.update(lines["number"].unique())
     if not any(classes.names for classes in by_list):
         intake.declare(map(str, sorted(used)))
-        intake.notes.append("No file names the classes, so they go by number. Give their names.")
+        intake.notes.append(
+            f"{survey.path} has no class list, so classes are named by their numbers. "
+            "Add a classes.txt, or name them with --covers."
+        )
 
 
 def _lines(intake: Intake, config: Config, files: list[Path]) -> pl.DataFrame:
@@ -160,7 +165,7 @@ def _with_polygons(intake: Intake, boxes: pl.DataFrame) -> pl.DataFrame:
         "mask": "[[" + points.cast(pl.List(pl.String)).list.join(",") + "]]",
     }
     intake.count(
-        "Oriented boxes or four-point polygons, read as their enclosing box and an outline",
+        "Oriented boxes or four-point polygons, read as their enclosing box and a polygon",
         boxes.filter(has_four).height,
     )
     return boxes.with_columns(

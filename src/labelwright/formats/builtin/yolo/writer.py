@@ -24,29 +24,33 @@ _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | getattr(os, "O_BINARY", 0)
 
 
 def write(export: Export, *, layout: str = "{kind}/{split}", segments: bool = False) -> None:
-    """`layout` places the `images` and the `labels` of each split."""
+    """Write a label file for each image, the images and `data.yaml`.
+
+    `layout` places the `images` and `labels` folders of each split. With `segments`, each line is a
+    polygon.
+    """
     name = _SPLIT if layout.startswith("{kind}") else ROBOFLOW_FOLDER
     images, labels = (
         pl.format(layout.format(kind=kind, split="{}"), name) for kind in ("images", "labels")
     )
     export.copy_pictures(images)
-    places = export.images.select("stem", split=_SPLIT, pictures=images, labels=labels)
+    places = export.images.select("stem", split=_SPLIT, images=images, labels=labels)
     # Ultralytics needs both of these, and one never stands in for the other.
     splits = pl.concat([places["split"], pl.Series(["train", "val"])]).unique()
-    folders = splits.to_frame("split").with_columns(pictures=images, labels=labels)
+    folders = splits.to_frame("split").with_columns(images=images, labels=labels)
     for split in ("train", "val"):
         if split not in places["split"]:
             export.notes.append(
                 f"The {split} folder in data.yaml is empty, and Ultralytics won't train until it "
                 "has images."
             )
-    _write_config(export, dict(folders["split", "pictures"].iter_rows()))
-    for folder in (*folders["pictures"], *folders["labels"]):
+    _write_config(export, dict(folders["split", "images"].iter_rows()))
+    for folder in (*folders["images"], *folders["labels"]):
         (export.out / folder).mkdir(parents=True, exist_ok=True)
     files = places.select(pl.format("{}/{}.txt", "labels", "stem")).to_series()
-    boxes = export.boxes.with_columns(outline=_polygons(export)) if segments else export.boxes
+    boxes = export.boxes.with_columns(polygon=_polygons(export)) if segments else export.boxes
     number = pl.col("class").cast(pl.Enum(export.classes)).to_physical()
-    fields = [number, pl.col("outline")] if segments else [number, *_centres()]
+    fields = [number, pl.col("polygon")] if segments else [number, *_centres()]
     # Making a file takes the system several times as long as its lines take to spell.
     with ThreadPoolExecutor(_WRITERS) as writers:
         writing: deque[Future[None]] = deque()
