@@ -1,6 +1,6 @@
-"""People's answers in the shapes that other verbs use: batches, verdicts and rows' labels.
+"""People's stored answers, by item: their consensus, their disputes and how they were picked.
 
-Replies to known-wrong items are never read here, so they reach no export and no learner.
+Replies to honeypots are never read here, so they reach no export and no learner.
 """
 
 from typing import Any
@@ -20,21 +20,24 @@ _ROW_LABELS = pl.Schema({"item": pl.String(), "label": pl.String()})
 
 
 def gold_items(workspace: Workspace) -> pl.Series:
+    """The items that are gold: in a gold dataset, or answered in a blind sample."""
     members = map(workspace.datasets.members, workspace.datasets.all("gold"))
     return pl.concat([workspace.answers.items(only_gold=True), *members])
 
 
 def consensus_by_item(workspace: Workspace) -> dict[str, Consensus]:
+    """The consensus of the standing answers on each answered item."""
     return {item: consensus(own) for item, own in by_item(workspace.answers.standing()).items()}
 
 
 def disputed_items(workspace: Workspace) -> list[str]:
+    """The items on which reviewers disagree, and which have no ruling yet."""
     shared = by_item(workspace.answers.on_shared_items())
     return [item for item, answers in shared.items() if consensus(answers).in_dispute]
 
 
 def answered_picks(workspace: Workspace) -> pl.DataFrame:
-    """How each answered item was first picked.
+    """A table of how each answered item was first picked.
 
     Columns: item, queue, strategy, how, probability, pool, overlap, run and gold.
     """
@@ -68,7 +71,7 @@ def answer_records(workspace: Workspace, item: str) -> list[dict[str, Any]]:
 
 
 def shared_opinions(workspace: Workspace) -> dict[str, dict[str, Opinion]]:
-    """By reviewer, then item: their own answers on the items that several answered."""
+    """Each reviewer's own opinions on the items that several answered, by reviewer and item."""
     shared: dict[str, dict[str, Opinion]] = {}
     for item, answers in by_item(workspace.answers.on_shared_items()).items():
         if len(opinions := each_reviewer(answers)) > 1:
@@ -78,7 +81,7 @@ def shared_opinions(workspace: Workspace) -> dict[str, dict[str, Opinion]]:
 
 
 def reviewer_labels(workspace: Workspace) -> pl.DataFrame:
-    """`shared_opinions` of rows. Columns: item, label, reviewer."""
+    """A table of each reviewer's label on the shared rows. Columns: item, label, reviewer."""
     rows = [
         (item, opinion.label, reviewer)
         for reviewer, opinions in shared_opinions(workspace).items()

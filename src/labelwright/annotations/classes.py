@@ -40,7 +40,7 @@ def look_for(workspace: Workspace, names: Names) -> None:
     wanted: dict[str, ObjectClass] = {}
     for name in typed:
         is_new = name in twins and not _spells_exactly(current, name)
-        below = [] if is_new else targets_under(current, name)
+        below = [] if is_new else current.targets_under(name)
         for entry in below or [(not is_new and current.find(name)) or ObjectClass(name=name)]:
             wanted.setdefault(entry.name, entry)
     leaving = any(entry.name not in wanted for entry in current.classes)
@@ -61,13 +61,13 @@ def look_for(workspace: Workspace, names: Names) -> None:
 
 
 def replace_ontology(workspace: Workspace, classes: Sequence[ObjectClass]) -> None:
-    """Classes that have labels stay, unless the new ontology has their names."""
+    """Replace the project's classes. One that has labels stays, if the new ones lack its name."""
     new, old = Ontology(classes), Ontology(workspace.file.settings.classes)
     labelled = classes_in_use(workspace)
     staying = [
         ObjectClass(name=entry.name, aliases=tuple(a for a in entry.aliases if not new.find(a)))
         for entry in old.classes
-        if entry.name in labelled and not targets_under(new, entry.name)
+        if entry.name in labelled and not new.targets_under(entry.name)
     ]
     workspace.file.set_classes([*classes, *staying])
     workspace.file.change({"find": new.names if staying else None})
@@ -83,7 +83,7 @@ def adopt_classes(
     new = [
         name
         for name in {exact_key(name): name.strip() for name in reversed(names)}.values()
-        if not (current.find(name) or targets_under(current, name))
+        if not (current.find(name) or current.targets_under(name))
         or (name in twins and not _spells_exactly(current, name))
     ][::-1]
     if not new:
@@ -148,21 +148,16 @@ def _spells_exactly(ontology: Ontology, name: str) -> bool:
     return bool(entry and exact_key(name) in map(exact_key, (entry.name, *entry.aliases)))
 
 
-def targets_under(ontology: Ontology, spelling: str) -> list[ObjectClass]:
-    """The classes that get labels at or below this one."""
-    return ontology.targets_under(spelling)
-
-
 def chosen_targets(ontology: Ontology, names: Names | None) -> list[ObjectClass]:
-    """In the order named, where a parent stands for its classes; all of them for None."""
+    """The classes named, in order, or all for None. A parent stands for the classes under it."""
     if names is None:
         return list(ontology.targets)
-    below = (targets_under(ontology, name) or [ontology.get(name)] for name in class_names(names))
+    below = (ontology.targets_under(name) or [ontology.get(name)] for name in class_names(names))
     return list({entry.name: entry for entries in below for entry in entries}.values())
 
 
 def read_mapping(pairs: ClassMap | None, known: Sequence[str]) -> dict[str, str]:
-    """`van=car,truck=car`, a list of such, or a dict; keyed by the spellings in `known`."""
+    """Class renames, keyed by the spellings in `known`, from `van=car` pairs or a dict."""
     if pairs is None:
         return {}
     if isinstance(pairs, Mapping):

@@ -1,4 +1,4 @@
-"""What several answers on one item come to. Where people disagree, nobody wins until a ruling."""
+"""The consensus of several answers on one item. A disagreement stays open until a ruling."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -17,6 +17,8 @@ from labelwright.store.answers import Answer, Mark, Opinion
 
 @dataclass(frozen=True)
 class Consensus:
+    """What the answers on one item agree on, and the boxes that they dispute."""
+
     opinion: Opinion
     """What nobody contradicts."""
     disputed: tuple[Mark, ...] = ()
@@ -24,6 +26,7 @@ class Consensus:
 
 
 def by_item(answers: Iterable[Answer]) -> dict[str, list[Answer]]:
+    """The answers grouped by item, in their order."""
     grouped = defaultdict(list)
     for answer in answers:
         grouped[answer.item].append(answer)
@@ -31,13 +34,13 @@ def by_item(answers: Iterable[Answer]) -> dict[str, list[Answer]]:
 
 
 def consensus(answers: Sequence[Answer]) -> Consensus:
-    """One item's opinions, oldest first. A later queue's answers correct an earlier one's."""
-    settled = Consensus(Opinion())
+    """The consensus of one item's answers, oldest first. A later queue corrects an earlier one."""
+    agreed = Consensus(Opinion())
     for queue in sorted({answer.queue for answer in answers}):
         own = [answer for answer in answers if answer.queue == queue]
         rulings = [answer.opinion for answer in own if answer.kind == "ruling"]
         latest = _reconcile(rulings[-1:] or list(each_reviewer(own).values()))
-        earlier = settled.opinion
+        earlier = agreed.opinion
         if latest.in_dispute:
             open_classes = {mark.name for mark in latest.disputed}
             earlier = Opinion(
@@ -45,12 +48,12 @@ def consensus(answers: Sequence[Answer]) -> Consensus:
                 rejected=earlier.rejected,
                 complete=tuple(name for name in earlier.complete if name not in open_classes),
             )
-        settled = Consensus(amended(earlier, latest.opinion), latest.disputed, latest.in_dispute)
-    return settled
+        agreed = Consensus(amended(earlier, latest.opinion), latest.disputed, latest.in_dispute)
+    return agreed
 
 
 def each_reviewer(answers: Iterable[Answer]) -> dict[str, Opinion]:
-    """Each reviewer's own word on one item. Rulings are left out, as they saw the others'."""
+    """Each reviewer's own opinion on one item. Rulings, which saw the others', are left out."""
     opinions: dict[str, Opinion] = {}
     for answer in answers:
         if answer.kind != "ruling":
@@ -60,6 +63,7 @@ def each_reviewer(answers: Iterable[Answer]) -> dict[str, Opinion]:
 
 
 def amended(earlier: Opinion, later: Opinion) -> Opinion:
+    """An earlier opinion with a later one laid over it. Where they differ, the later one wins."""
     if not (earlier.boxes or earlier.rejected or earlier.complete or earlier.label):
         return later
     complete = set(later.complete)

@@ -15,6 +15,8 @@ from labelwright.store.workspace import Workspace
 
 @dataclass(frozen=True)
 class AnswersResult:
+    """What `review --answers` or `review --receive` recorded."""
+
     reviewer: str
     origin: str
     answered: int
@@ -34,6 +36,7 @@ def recorded(
     answers: list[Answer],
     notes: list[str],
 ) -> AnswersResult:
+    """Record a file's answers, unless this request was recorded before, and count them."""
     if workspace.answers.has(request):
         answers, notes = [], ["These answers were already in the project, and are unchanged."]
     record(workspace, request, answers)

@@ -1,4 +1,4 @@
-"""What review has come to: the queue, each reviewer's record, and what the labels cost."""
+"""The state of review: the queue, each reviewer's record, and what the labels cost."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -31,7 +31,7 @@ class TrackCounts:
 
 
 def set_aside_note(counts: Mapping[str, int]) -> str:
-    """The message for the answers that `TrackAnswers.set_aside` counts."""
+    """The note that names the clips whose reviewed tracks are set aside, with their counts."""
     clips = listed((f"{name} ({count})" for name, count in counts.items()), 5)
     return (
         f"Reviewed tracks are set aside because their clip shows other frames: {clips}. "
@@ -41,6 +41,8 @@ def set_aside_note(counts: Mapping[str, int]) -> str:
 
 @dataclass(frozen=True)
 class ReviewerRecord:
+    """One reviewer's work, and how many honeypots (`known_wrong`) they caught."""
+
     name: str
     simulated: bool
     items: int
@@ -52,6 +54,8 @@ class ReviewerRecord:
 
 @dataclass(frozen=True)
 class ReviewStatus:
+    """The counts of waiting, answered and disputed items, and each reviewer's record."""
+
     waiting: int
     answered: int
     gold: int
@@ -62,7 +66,9 @@ class ReviewStatus:
 
 @dataclass(frozen=True)
 class Cost:
-    """None is not measured. Only time on the page counts, so simulated answers cost nothing."""
+    """What the labels have cost in time and money. None means not measured.
+
+    Only time on the review page counts, so simulated answers cost nothing."""
 
     verified: int
     seconds_per_verified: float | None
@@ -73,7 +79,7 @@ class Cost:
     machine_seconds: float
     accepted: int
     total: float | None
-    """At the user's rates, as are the next."""
+    """The total cost, at the rates in the settings."""
     per_accepted: float | None
     share_verified: float | None
     break_even: int | None
@@ -108,7 +114,10 @@ def review_step(workspace: Workspace, review: ReviewStatus) -> str | None:
 
 
 def cost(workspace: Workspace, machine_seconds: float, accepted: int, labels: int) -> Cost:
-    """`labels` counts the machine's in the default export; `accepted` includes people's."""
+    """What the labels have cost so far.
+
+    `labels` counts the machine's in the default export; `accepted` includes people's.
+    """
     rates = workspace.file.settings.rates
     answers = workspace.answers.standing((*OPINIONS, "check", "skip", "track"))
     timed = [answer for answer in answers if answer.seconds]

@@ -55,7 +55,7 @@ def anchors(path: pl.DataFrame) -> Floats:
 
 
 def following_keys(path: pl.DataFrame, rate: float) -> pl.DataFrame:
-    """One track in order of frame, with each box that is no key moved to suit those that are.
+    """One track in order of frame, with its other boxes moved to follow the key frames.
 
     The machine's boxes keep their own motion, and take a share of the corrections near them. A
     box that the machine never had lies on the line between its neighbours.

@@ -7,7 +7,6 @@ import polars as pl
 
 from labelwright.classification.contents import (
     all_rows,
-    is_table_project,
     row_state,
     run_keys,
     tables,
@@ -31,7 +30,6 @@ from labelwright.store.workspace import Workspace
 __all__ = [
     "adopt_answers_classes",
     "awaits_classes",
-    "is_table_project",
     "read_label_table",
     "row_fields",
     "row_picture",
@@ -145,7 +143,7 @@ def _keys_of(workspace: Workspace, rows: pl.DataFrame) -> pl.Series:
 
 def awaits_classes(workspace: Workspace) -> bool:
     """Its rows have shown fewer than two classes, and the user has named none."""
-    too_few = is_table_project(workspace) and len(workspace.ontology().names) < 2
+    too_few = len(workspace.ontology().names) < 2
     return too_few and not has_declared_classes(workspace)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import polars as pl
 
-from labelwright.classification import keys, spellings
+from labelwright.classification import keys
 from labelwright.classification.contents import (
     all_rows,
     hidden_columns,
@@ -22,7 +22,7 @@ from labelwright.classification.human_labels import disputed_copies_notes
 from labelwright.classification.layout import Layout, TableOptions, lay_out
 from labelwright.classification.remembered_options import as_last_time, read_as_usual, remembered
 from labelwright.classification.set_aside import set_aside
-from labelwright.classification.spellings import known_keys
+from labelwright.classification.spellings import adopt, known_keys, spell
 from labelwright.core.class_names import named
 from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.core.files import as_path, as_text, is_url
@@ -41,6 +41,8 @@ KINDS = ("human", "machine", "gold", "votes", "rows")
 
 @dataclass(frozen=True)
 class TableAdded:
+    """What `add` stored of a table."""
+
     kind: str
     name: str
     rows: int
@@ -69,7 +71,9 @@ def add_table(
             "Give it a project of its own with --project."
         )
     if isinstance(source, Path) and is_url(source):
-        raise LabelwrightError("Rows are read from disk, not from a URL. Download them first.")
+        raise LabelwrightError(
+            f"Rows are read from disk, not from a URL. Download {as_text(source)} first."
+        )
     path = source.resolve() if isinstance(source, Path) else None
     origin = as_text(path) + (f" [{options.sheet}]" if options.sheet else "") if path else None
     store = tables(workspace)
@@ -84,9 +88,9 @@ def add_table(
     if IMAGE in layout.rows:
         folder = options.images or (path and (path if path.is_dir() else path.parent)) or Path()
         _locate_images(workspace, table, layout, folder.resolve(), with_ids(workspace, before))
-    parts, adopted = parts_of(workspace, table, layout, options)
+    parts, adopted = _parts_of(workspace, table, layout, options)
 
-    digest = digest_of(parts)
+    digest = _digest_of(parts)
     earlier = _earlier(store.all(), origin, digest, layout, options)
     name = options.name or (earlier.record.name if earlier else _free_name(store.all(), path))
     others = [stored for stored in store.all() if stored != earlier]
@@ -132,16 +136,16 @@ def add_table(
     new = parts["rows"].filter(~state.keys_of(ids).is_in(before["id"].implode()))
     if new.height and new.width == 1 and before.width > 1:
         layout.notes.append(
-            f"{new.height:,} of its ids, such as {new['id'][0]!r}, are in no other table, so "
-            "nothing describes their rows yet."
+            f"The ids of {name} that are in no other table: {new.height:,}, such as "
+            f"{new['id'][0]!r}. Nothing describes their rows yet."
         )
     if earlier:
         same = (earlier.record.digest, earlier.record.kind) == (digest, record.kind)
         layout.notes.append(f"{name} {'is unchanged' if same else 'replaces its earlier version'}.")
     if repeated and not afresh and not parts["rows"]["id"].equals(ids):
         layout.notes.append(
-            "It stays with the rows that it was first added for, whose ids have changed since. "
-            "If it has their new ids, add it again with --replace."
+            f"{name} stays with the rows that it was first added for, whose ids have changed "
+            "since. If it has their new ids, add it again with --replace."
         )
     aside = set_aside(workspace)
     return TableAdded(
@@ -159,7 +163,7 @@ def add_table(
 
 
 def changed_files(stored: list[StoredTable]) -> tuple[tuple[str, int], ...]:
-    """The tables whose files have changed since they were added, each with the time of that."""
+    """The name and modification time of each table whose file has changed since it was added."""
     changed = []
     for record in (table.record for table in stored):
         if record.origin:
@@ -181,7 +185,7 @@ def _as_held(rows: pl.DataFrame, held: pl.DataFrame) -> pl.DataFrame:
 
 
 def _image_table(folder: Path) -> Table:
-    """A row an image. Its `folder` can serve as its label or its group."""
+    """A table with one row for each image. Its `folder` column can be a label or a group."""
     scanning.require_images(folder, None)
     paths = [path.relative_to(folder) for path in scanning.image_files(folder)]
     cells = {
@@ -189,7 +193,7 @@ def _image_table(folder: Path) -> Table:
         "folder": [as_text(path.parent.name) or None for path in paths],
     }
     frame = pl.DataFrame(cells, dict.fromkeys(cells, pl.String))
-    return Table(str(folder), frame, frame[IMAGE], "picture")
+    return Table(str(folder), frame, frame[IMAGE], "image")
 
 
 def _locate_images(
@@ -302,10 +306,10 @@ def _check_same_rows(
                 )
 
 
-def parts_of(
+def _parts_of(
     workspace: Workspace, table: Table, layout: Layout, options: TableOptions
 ) -> tuple[dict[Part, pl.DataFrame], list[str]]:
-    """What to store, and the classes that were new."""
+    """The parts of a table to store, and the classes that are new to the project."""
     labels, shares, ids = layout.labels, layout.probabilities, layout.rows["id"]
     if shares is not None and labels.is_empty():
         best = named(shares.to_numpy().argmax(axis=1), shares.columns)
@@ -316,10 +320,10 @@ def parts_of(
         heads = pl.DataFrame({"row": 0, "label": shares.columns}, mentioned.schema)
         mentioned = pl.concat([mentioned, heads])
     full_grid = not layout.long and 0 < len(layout.sources) * len(ids) == labels.height
-    spelled = spellings.spell(
+    spelled = spell(
         workspace, table, mentioned, options.mapping, options.abstain, full_grid=full_grid
     )
-    spellings.adopt(workspace, spelled.new)
+    adopt(workspace, spelled.new)
     layout.notes += spelled.notes
     labels = labels.with_columns(
         id=ids.gather(labels["row"]),
@@ -363,7 +367,8 @@ def _check_repeats(table: Table, layout: Layout, labels: pl.DataFrame) -> None:
     layout.notes.append(f"Rows that repeat another, left out: {len(ids) - ids.n_unique():,}.")
 
 
-def digest_of(parts: Mapping[Part, pl.DataFrame]) -> str:
+def _digest_of(parts: Mapping[Part, pl.DataFrame]) -> str:
+    """A hash of a table's stored parts, which is the same for the same content."""
     digest = hashlib.sha256()
     for piece in (piece for part in parts.values() for piece in part.iter_slices(100_000)):
         text = io.BytesIO()

@@ -1,4 +1,4 @@
-"""What a project's tables come to: one frame of rows, and people's labels on them."""
+"""The project's tables merged into one frame of rows, each under a lasting key."""
 
 from weakref import WeakKeyDictionary
 
@@ -22,11 +22,8 @@ _IMAGES_CHECKED: WeakKeyDictionary[Workspace, int] = WeakKeyDictionary()
 
 
 def tables(workspace: Workspace) -> RowTables:
+    """The project's store of tables."""
     return RowTables(workspace.connection, workspace.data, workspace.ontologies)
-
-
-def is_table_project(workspace: Workspace) -> bool:
-    return bool(workspace.file.settings.sources or tables(workspace).all(removed_too=True))
 
 
 def hidden_columns(store: RowTables) -> set[str]:
@@ -126,6 +123,7 @@ def run_keys(workspace: Workspace, run: Run) -> pl.Series:
 
 
 def stale_votes_notes(workspace: Workspace, run: Run) -> list[str]:
+    """A note, if votes were added after this run."""
     voters = {table.record.digest for table in tables(workspace).all("votes", "machine")}
     if voters - set(run.row_manifest["tables"].values()):
         return [f"Votes were added after run {run.id}. Run `labelwright label` to count them."]
@@ -133,7 +131,7 @@ def stale_votes_notes(workspace: Workspace, run: Run) -> list[str]:
 
 
 def units(rows: pl.DataFrame) -> Ints:
-    """(N,) a number that the rows of one group share, and that any other row has to itself."""
+    """Each row's unit of sampling: a number that only the rows of its group share. -> (N,)."""
     own = np.arange(rows.height)
     if GROUP not in rows:
         return own

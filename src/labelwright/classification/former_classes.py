@@ -27,15 +27,19 @@ class EveryClass(ClassNames):
 
     @property
     def spellings(self) -> list[tuple[str, int]]:
+        """Each spelling of a class, present or former, with its number."""
         return sorted([*super().spellings, *self._former.items()])
 
     def find(self, label: str) -> int | None:
+        """The number of the class that a label names or once named, if any."""
         number = super().find(label)
         return self._former.get(label_key(label)) if number is None else number
 
 
 def stored_numbers(classes: ClassNames, labels: pl.Series) -> Ints:
-    """(N,) with `NO_CLASS` for a null, and the number after the last for a class that has gone."""
+    """The class number of each stored label. -> (N,).
+
+    A null is `NO_CLASS`, and a removed class is the number after the last."""
     found = {label: classes.find(label) for label in labels.unique().drop_nulls()}
     known = {label: len(classes.names) if one is None else one for label, one in found.items()}
     numbers = labels.replace_strict(known, default=NO_CLASS, return_dtype=pl.Int32)

@@ -50,7 +50,7 @@ def shown_parts(
 
 
 def merged(parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
-    """One row an id. A later table's value takes the place of an earlier one's."""
+    """The parts merged into one row for each id. A later table's value replaces an earlier one."""
     rows = pl.concat([pl.DataFrame(schema={"id": pl.String}), *parts], how="diagonal_relaxed")
     if len(parts) > 1:
         rows = rows.group_by("id", maintain_order=True).agg(pl.all().last(ignore_nulls=True))
@@ -60,7 +60,7 @@ def merged(parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
 def with_images(
     state: RowState, root: Path, images: pl.Series, progress: Progress = silent
 ) -> RowState:
-    """The state, knowing the pixels of these files. Only new and changed files are decoded."""
+    """The state with the pixel ids of these files. Only new and changed files are decoded."""
     names = images.drop_nulls().unique(maintain_order=True)
     stamps = pl.Series("stamp", [_stamp(root / as_path(name)) for name in names], pl.String)
     held = state.read("images")
@@ -212,7 +212,7 @@ def renumbered(
 
 
 def linked(state: RowState, part: str, owner: str, own: pl.Series, to: pl.Series) -> RowState:
-    """The state, in whose `part` each `own` id of a table or a run stands for one of `to`."""
+    """The state with a link, in `part`, from each `own` id of a table or run to a key of `to`."""
     held = state.read(part)
     first, second, third = held.columns
     pairs = pl.DataFrame({second: own, third: to}).filter(own.ne_missing(to))

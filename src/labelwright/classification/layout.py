@@ -37,6 +37,8 @@ _REMARK_NAMES = ("note", "remark", "comment", "reason", "explanation")
 
 @dataclass(frozen=True)
 class TableOptions:
+    """How to read a table: the options of `add`, which are also remembered with it."""
+
     name: str | None = None
     kind: str | None = None
     id_column: str | None = None
@@ -53,11 +55,14 @@ class TableOptions:
 
     @property
     def named_columns(self) -> list[str]:
+        """The columns that these options name."""
         return [value for key, value in vars(self).items() if key.endswith("_column") and value]
 
 
 @dataclass
 class Layout:
+    """A table split by the roles of its columns: fields, labels or votes, and probabilities."""
+
     kind: str
     rows: pl.DataFrame
     """`id` and the fields, for each row of the table."""
@@ -66,7 +71,7 @@ class Layout:
     label_columns: list[str] = field(default_factory=list)
     sources: list[str] = field(default_factory=list)
     probabilities: pl.DataFrame | None = None
-    """A column a class, for each row of the table."""
+    """One column for each class, for each row of the table."""
     long: bool = False
     made_up_ids: bool = False
     notes: list[str] = field(default_factory=list)
@@ -204,9 +209,9 @@ def _votes(
         table.find("split"),
     ]
     others = [c for c in table.cells.columns if c not in (id_column, *described)]
-    truths = [column for column in others if column == label or may_be_truth(column)]
+    truths = [column for column in others if column == label or _may_be_truth(column)]
     others = [column for column in others if column not in truths]
-    remarks = remark_columns(table, others, known)
+    remarks = _remark_columns(table, others, known)
     voters = [column for column in others if column not in remarks]
     if not voters:
         raise LabelwrightError(
@@ -347,12 +352,14 @@ def _probabilities(table: Table, columns: list[str], label: str | None) -> pl.Da
     return pl.DataFrame(values, names, orient="row").fill_nan(None)
 
 
-def may_be_truth(column: str) -> bool:
+def _may_be_truth(column: str) -> bool:
     return name_key(column) in _TRUTH_NAMES
 
 
-def remark_columns(table: Table, columns: list[str], known: Collection[str]) -> list[str]:
-    """Those that mostly hold values which are not `known` label keys, nor in another column.
+def _remark_columns(table: Table, columns: list[str], known: Collection[str]) -> list[str]:
+    """The columns of a wide table of votes that hold remarks, and are not sources.
+
+    They mostly hold values that are not `known` label keys, nor in another column.
 
     A rule may be alone in giving its one class, so one such value is not enough, unless the
     column's name says so too. Where every column is like that, nothing tells them apart.

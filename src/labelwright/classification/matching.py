@@ -23,7 +23,7 @@ _FEWEST_TO_COUNT = 2
 def content_of(
     rows: pl.DataFrame, pixels: pl.Series | None, given: Mapping[str, pl.Series] | None = None
 ) -> pl.DataFrame:
-    """`id` and the content. `given` flags the rows that have a column, where not all do."""
+    """The rows' `id` and content. `given` flags the rows that have a column, if not all do."""
     columns = [rows["id"]]
     for column in rows:
         key = name_key(column.name)
@@ -42,12 +42,12 @@ def content_of(
 
 
 def content_columns(frame: pl.DataFrame) -> list[str]:
-    """The names of its columns of content."""
+    """The names of the columns that hold content."""
     return [name for name in frame.columns if name.startswith(_MARK)]
 
 
 def comparable(new: pl.DataFrame, known: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Both, with a renamed column under its new name, and one type for each shared column."""
+    """Two frames of rows made comparable: the same name and type for each shared column."""
     gained = [name for name in content_columns(new) if name not in known]
     lost = [name for name in content_columns(known) if name not in new]
     for name in gained:
@@ -62,7 +62,7 @@ def comparable(new: pl.DataFrame, known: pl.DataFrame) -> tuple[pl.DataFrame, pl
 
 
 def match(new: pl.DataFrame, known: pl.DataFrame) -> pl.DataFrame:
-    """For each new row, in order: its `key` or null, and whether its content alone makes it `sure`.
+    """The known row that each new row is: its `key` or null, and whether the match is `sure`.
 
     `known` has `key`, `id` and `here`. Each key is given once: first to the row with its content
     and id, then to one with its content, and last to one with its id that does not contradict it.

@@ -14,6 +14,7 @@ _SHARED_COLUMNS = ("id_column", "text_column", "image_column", "group_column")
 
 
 def remembered(options: TableOptions) -> dict[str, Any]:
+    """The options that were given, as they are stored with a table."""
     absolute = replace(options, images=options.images and options.images.resolve(), replace=False)
     # In Python, `abstain=0` is given, and `replace=False` is not.
     given = ((k, v) for k, v in vars(absolute).items() if v is not None and v is not False)
@@ -23,7 +24,9 @@ def remembered(options: TableOptions) -> dict[str, Any]:
 def as_last_time(
     stored: list[StoredTable], origin: str | None, options: TableOptions
 ) -> TableOptions:
-    """A file that is added again is read as before, so that gold never turns into training data."""
+    """The options, completed with those that the same file was added with before.
+
+    So gold that is added again never turns into training data."""
     same = [
         record
         for record in (table.record for table in stored)

@@ -22,7 +22,7 @@ class SetAside:
 
 
 def set_aside(workspace: Workspace) -> SetAside:
-    """Find those rows. One that was edited, and has been labelled again, is not among them."""
+    """The rows that are set aside, except those that were edited and then labelled again."""
     known = row_state(workspace).scan("known")
     gone = known.filter(~pl.col("here"), pl.col("twin").is_null()).collect()
     if gone.is_empty():

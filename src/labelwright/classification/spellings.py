@@ -21,12 +21,14 @@ MAYBE_SILENT = {label_key(word) for word in ("-1", "na", "-", "?")}
 _MOST_NEW_CLASSES = 1000
 _COMMON = 10
 _INITIALS = set("yntfm")
-"""Of yes, no, true, false, male and female, which people type in either case."""
+"""The initials of yes, no, true, false, male and female, which people type in either case."""
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
 
 
 @dataclass
 class Spelled:
+    """A file's labels as classes, with the classes that are new and any notes."""
+
     classes: dict[str, str] = field(default_factory=dict)
     """Each label as written, with its class. An abstention is left out."""
     new: list[str] = field(default_factory=list)
@@ -42,7 +44,10 @@ def spell(
     *,
     full_grid: bool = False,
 ) -> Spelled:
-    """`labels` has `row` and `label`. In a `full_grid` of votes, no cell is blank."""
+    """Decide which class, if any, each label as written stands for.
+
+    `labels` has `row` and `label`. In a `full_grid` of votes, no cell is blank.
+    """
     known, declared = ClassNames(workspace.ontology()), has_declared_classes(workspace)
     counts = labels.group_by("label").agg(pl.len(), pl.col("row").min())
     written = counts.sort("len", "label", descending=[True, False]).rows()
@@ -105,7 +110,7 @@ def spell(
 
 
 def has_declared_classes(workspace: Workspace) -> bool:
-    """Named by the user, and not merely met in a table's labels."""
+    """Whether the user has named any class, rather than all coming from tables' labels."""
     adopted = {name for t in tables(workspace).all(removed_too=True) for name in t.record.adopted}
     return bool(set(workspace.ontology().names) - adopted)
 
@@ -116,6 +121,7 @@ def known_keys(workspace: Workspace, mapping: ClassMap | None) -> set[str]:
 
 
 def adopt(workspace: Workspace, names: list[str]) -> None:
+    """Add classes to the unsaved settings."""
     classes = workspace.file.settings.classes
     workspace.file.set_classes([*classes, *(ObjectClass(name=name) for name in names)])
 
@@ -131,7 +137,7 @@ def _parts(values: Names) -> list[str]:
 
 
 def renamed(mapping: ClassMap | None) -> dict[str, str]:
-    """New names, by the key of the old."""
+    """A mapping's new names, by the key of the old ones."""
     if isinstance(mapping, Mapping):
         return {label_key(str(old)): str(new).strip() for old, new in mapping.items()}
     renames = {}

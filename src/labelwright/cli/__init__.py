@@ -39,6 +39,7 @@ app.add_typer(labellers.app, name="labellers")
 
 
 def main() -> None:
+    """The entry point of the `labelwright` command."""
     # By default Python looks for cycles every 700 new objects, and several times more as it exits.
     gc.set_threshold(100_000)
     gc.disable()  # Until `run` has imported the rest.

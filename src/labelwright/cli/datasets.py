@@ -14,7 +14,11 @@ if TYPE_CHECKING:
     from labelwright.project import Project
 
 Unresolved = Annotated[
-    str | None, option("best-guess (default), mask, paint or withhold.", metavar="HOW")
+    str | None,
+    option(
+        "What to do with unresolved labels: best-guess (default), mask, paint or withhold.",
+        metavar="HOW",
+    ),
 ]
 
 
@@ -34,7 +38,8 @@ def add(
     as_: Annotated[
         str | None,
         option(
-            "human (default), machine, gold or votes; pictures or rows ignores any labels.",
+            "Whose labels these are: human, machine, gold or votes. Default: machine for scored "
+            "boxes, else human. images (or pictures) and rows ignore any labels.",
             "--as",
             metavar="KIND",
         ),
@@ -54,17 +59,23 @@ def add(
     finished: Annotated[
         bool, option("People went through every image of this CVAT task.", "--finished")
     ] = False,
-    skip_bad: Annotated[bool, option("Import around faults, as unknowns.", "--skip-bad")] = False,
-    replace: Annotated[bool, option("Replace a dataset of the same name.", "--replace")] = False,
+    skip_bad: Annotated[
+        bool, option("Skip faulty labels, and leave what they touch unknown.", "--skip-bad")
+    ] = False,
+    replace: Annotated[
+        bool, option("Replace the dataset of the same name, or from the same file.", "--replace")
+    ] = False,
     encoding: Annotated[
         str | None,
-        option("Of its text files, such as cp1252 or gbk. Default: utf-8.", metavar="NAME"),
+        option(
+            "The encoding of its text files, such as cp1252 or gbk. Default: utf-8.", metavar="NAME"
+        ),
     ] = None,
     id_column: Annotated[str | None, _column("ids. Default: id")] = None,
     text_column: Annotated[str | None, _column("text. Default: text")] = None,
     label_column: Annotated[str | None, _column("labels. Default: label")] = None,
     image_column: Annotated[str | None, _column("image files. Default: image")] = None,
-    source_column: Annotated[str | None, _column("voters. Default: source")] = None,
+    source_column: Annotated[str | None, _column("who gave each vote. Default: source")] = None,
     group_column: Annotated[str | None, _column("groups that stay together")] = None,
     sheet: Annotated[str | None, option("A workbook's sheet.", metavar="NAME")] = None,
     abstain: Annotated[
@@ -104,8 +115,10 @@ def export(
         option("For classes that nobody examined: hard (default), soft or partial.", metavar="HOW"),
     ] = None,
     unresolved: Unresolved = None,
-    all: Annotated[bool, option("Every candidate, rejected too, for scoring.", "--all")] = False,
-    classes: shared.Classes = None,
+    all: Annotated[
+        bool, option("Write every candidate, even rejected ones, for scoring.", "--all")
+    ] = False,
+    classes: shared.OnlyClasses = None,
     tasks: shared.Tasks = None,
     datasets: shared.Datasets = None,
     only: shared.Only = None,
@@ -114,7 +127,9 @@ def export(
     val: Annotated[float | None, option("The validation share. Default: 0.2.", metavar="X")] = None,
     test: Annotated[float | None, option("The test share. Default: 0.", metavar="X")] = None,
     seed: Annotated[int | None, option("The splits' seed. Default: 0.", metavar="N")] = None,
-    no_pictures: Annotated[bool, option("Write the labels alone.", "--no-pictures")] = False,
+    no_pictures: Annotated[
+        bool, option("Write the labels without their images.", "--no-pictures")
+    ] = False,
     crops: Annotated[bool, option("Also crop each box that has text.", "--crops")] = False,
     dry_run: Annotated[
         bool, option("Show the jobs and their time; run none.", "--dry-run")
@@ -133,17 +148,24 @@ def export(
 
 
 def train(
-    gaps: Annotated[str | None, option("partial (default), hard or soft.", metavar="HOW")] = None,
+    gaps: Annotated[
+        str | None,
+        option("For classes that nobody examined: partial (default), hard or soft.", metavar="HOW"),
+    ] = None,
     unresolved: Unresolved = None,
-    classes: shared.Classes = None,
+    classes: shared.OnlyClasses = None,
     tasks: shared.Tasks = None,
     datasets: shared.Datasets = None,
     only: shared.Only = None,
     mapping: shared.Mapping = None,
-    seed: Annotated[int, option("Default: 0.", metavar="N")] = 0,
+    seed: Annotated[int, option("The random seed. Default: 0.", metavar="N")] = 0,
     epochs: Annotated[int | None, option("Passes over the images.", metavar="N")] = None,
     picture_size: Annotated[
-        int | None, option("Larger finds smaller objects.", metavar="PIXELS")
+        int | None,
+        option(
+            "Scale images to the area of a square with this side. Larger finds smaller objects.",
+            metavar="PIXELS",
+        ),
     ] = None,
     backbone: Annotated[
         str | None, option("A larger DINOv2, or a sentence encoder.", metavar="MODEL")
@@ -174,7 +196,11 @@ def train(
         ),
     ] = None,
     synthetic_share: Annotated[
-        str | None, option("Pages: at the first step and at the last.", metavar="0.9,0.3")
+        str | None,
+        option(
+            "Pages: the share of synthetic examples at the first step and at the last.",
+            metavar="0.9,0.3",
+        ),
     ] = None,
     drop_flagged: Annotated[
         bool, option("Rows: leave out the labels that audit suspects.", "--drop-flagged")
@@ -185,15 +211,20 @@ def train(
     sets: Annotated[
         str | None,
         option(
-            "To compare: human, concatenated, partial, hard, soft, automatic, drop, mask, paint, "
-            "withhold, all. Default: the main ones that the project allows.",
+            "For --compare: human, concatenated, partial, hard, soft, automatic, drop, mask, "
+            "paint, withhold, all. Default: the main ones that the project allows.",
             metavar="a,b",
         ),
     ] = None,
     thresholds: Annotated[
-        str | None, option("Thresholds to compare too.", metavar="0.1,0.3")
+        str | None,
+        option(
+            "For --compare: also try the machine labels cut at these scores.", metavar="0.1,0.3"
+        ),
     ] = None,
-    seeds: Annotated[int | None, option("Seeds for each set. Default: 3.", metavar="N")] = None,
+    seeds: Annotated[
+        int | None, option("For --compare: seeds for each set. Default: 3.", metavar="N")
+    ] = None,
     pick_threshold: Annotated[
         bool, option("Save the threshold that is best on a validation split.", "--pick-threshold")
     ] = False,

@@ -26,7 +26,9 @@ def show(context: typer.Context, project: Folder = HERE, json: AsJson = False) -
 def add(
     model: Annotated[str, typer.Argument(help="A detector's hub name or folder.")],
     task: Annotated[str | None, option("The task whose gaps it fills.", metavar="NAME")] = None,
-    classes: shared.Classes = None,
+    classes: Annotated[
+        str | None, option("The classes whose gaps it fills.", metavar="a,b")
+    ] = None,
     name: Annotated[
         str | None, option("Its name in the registry.", "--name", metavar="NAME")
     ] = None,

@@ -27,7 +27,9 @@ def demo(
 
 
 def label(
-    path: Annotated[Path | None, typer.Argument(help="Images or a table to add first.")] = None,
+    path: Annotated[
+        Path | None, typer.Argument(help="Images, a table or a ZIP to add first.")
+    ] = None,
     classes: shared.Classes = None,
     preset: Annotated[
         str | None,
@@ -35,7 +37,7 @@ def label(
     ] = None,
     threshold: shared.Threshold = None,
     accept: Annotated[
-        float | None, option("The score from which a label can be accepted.", metavar="T")
+        float | None, option("The lowest score at which a label can be accepted.", metavar="T")
     ] = None,
     precision: Annotated[
         str | None, option("Accept only what is certified at this precision; or off.", metavar="P")
@@ -49,15 +51,26 @@ def label(
     ] = None,
     propagate: Annotated[
         str | None,
-        option("Spread human labels to rows like them: auto, features, or off.", metavar="KIND"),
+        option(
+            "Rows: propagate human labels to similar rows. auto, a kind of features, or off.",
+            metavar="KIND",
+        ),
     ] = None,
     adapt: Annotated[
-        bool | None, option("First adapt the images' embedding to them.", "--adapt/--no-adapt")
+        bool | None,
+        option("For --propagate: first adapt the embedding to the images.", "--adapt/--no-adapt"),
     ] = None,
     detector: Annotated[
-        str | None, option("A hub name, folder or registered labeller; or auto.", metavar="MODEL")
+        str | None,
+        option(
+            "A hub name, folder or registered labeller; auto returns to the preset's.",
+            metavar="MODEL",
+        ),
     ] = None,
-    refiner: Annotated[str | None, option("A SAM 2 model, none or auto.", metavar="MODEL")] = None,
+    refiner: Annotated[
+        str | None,
+        option("The SAM 2 model that segments each box; or none, or auto.", metavar="MODEL"),
+    ] = None,
     verifier: Annotated[
         str | None, option("A second detector, none or auto.", metavar="MODEL")
     ] = None,
@@ -72,8 +85,12 @@ def label(
     calib: Annotated[
         Path | None, option("KITTI calibration, if not beside the detections.", metavar="DIR")
     ] = None,
-    oxts: Annotated[Path | None, option("KITTI ego poses, likewise.", metavar="DIR")] = None,
-    velodyne: Annotated[Path | None, option("KITTI lidar sweeps, likewise.", metavar="DIR")] = None,
+    oxts: Annotated[
+        Path | None, option("KITTI ego poses, if not beside the detections.", metavar="DIR")
+    ] = None,
+    velodyne: Annotated[
+        Path | None, option("KITTI lidar sweeps, if not beside the detections.", metavar="DIR")
+    ] = None,
     fps: shared.Fps = None,
     sequence: shared.IsSequence = False,
     tracks: Annotated[

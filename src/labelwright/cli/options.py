@@ -13,6 +13,7 @@ HERE = Path()
 
 
 def option(help: str, *names: str, metavar: str | None = None) -> Any:
+    """A command-line option, whose help text states its own default."""
     return typer.Option(*names, help=help, metavar=metavar, show_default=False)
 
 
@@ -20,7 +21,8 @@ Folder = Annotated[
     Path, option("The project's folder. Default: here.", "--project", "-p", metavar="DIR")
 ]
 AsJson = Annotated[bool, option("Print one JSON object.", "--json")]
-Classes = Annotated[str | None, option("Class names, in order.", metavar="a,b")]
+Classes = Annotated[str | None, option("The classes to label, in order.", metavar="a,b")]
+OnlyClasses = Annotated[str | None, option("Only these classes.", metavar="a,b")]
 Tasks = Annotated[
     str | None, option("Only these tasks' classes.", "--tasks", "--task", metavar="a,b")
 ]
@@ -33,9 +35,9 @@ Images = Annotated[Path | None, option("Where a label file's images are.", metav
 Run = Annotated[int | None, option("A run's number. Default: the latest.", metavar="N")]
 Fps = Annotated[
     float | None,
-    option("Frames a second to take from its videos. Default, or 0: all.", "--fps", metavar="N"),
+    option("Frames per second to take from videos. Default, or 0: all.", "--fps", metavar="N"),
 ]
-IsSequence = Annotated[bool, option("Each of its folders is the frames of a clip.", "--sequence")]
+IsSequence = Annotated[bool, option("Treat each folder as the frames of one clip.", "--sequence")]
 GroupBy = Annotated[
     str | None,
     option(
@@ -49,12 +51,12 @@ Executor = Annotated[
 ]
 Threshold = Annotated[
     str | None,
-    option("The score from which a box is kept: 0.3, car=0.3,person=0.2 or auto.", metavar="T"),
+    option("The lowest score of an exported box: 0.3, car=0.3,person=0.2 or auto.", metavar="T"),
 ]
 
 
 def passed_on(arguments: dict[str, Any], *apart: str) -> dict[str, Any]:
-    """Of a command's `locals()`, those that its method of `Project` takes by the same name."""
+    """The entries of a command's `locals()` that its `Project` method takes by the same name."""
     return {k: v for k, v in arguments.items() if k not in ("project", "json", *apart)}
 
 
@@ -71,16 +73,16 @@ def version_option(
         bool, typer.Option("--version", help="Print the version.", callback=_print_version)
     ] = False,
 ) -> None:
-    """Typer takes the options that come before a verb from this signature."""
+    """The options that come before a verb, which Typer takes from this signature."""
 
 
 def has_desktop() -> bool:
-    """With none, Python would start a text browser in this terminal."""
+    """Whether there is a desktop. Without one, Python would start a text browser here."""
     return sys.platform != "linux" or bool({"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys())
 
 
 def thresholds(text: str | None) -> float | dict[str, float] | None:
-    """One for all classes, or one each; None for `auto` or nothing."""
+    """The thresholds that a text gives: one for all classes, one each, or None for `auto`."""
     if text is None or text.strip().lower() == "auto":
         return None
     if "=" not in text:
@@ -90,6 +92,7 @@ def thresholds(text: str | None) -> float | dict[str, float] | None:
 
 
 def number(text: str) -> float:
+    """The number that an option's text gives."""
     try:
         return float(text)
     except ValueError as error:

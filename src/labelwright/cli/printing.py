@@ -15,16 +15,19 @@ _MOST_RICH_ROWS = 200
 
 
 def printable(text: object) -> str:
+    """The text with control codes, and what the terminal cannot encode, written as escapes."""
     shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
     encoding = sys.stdout.encoding or "utf-8"
     return shown.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def say(text: str, style: str = "") -> None:
+    """Print one line."""
     Console().print(Text(printable(text), style), soft_wrap=True)
 
 
 def say_some(lines: Sequence[str], style: str = "") -> None:
+    """Print the first few lines, indented, and count the rest."""
     for line in lines[:_MOST_LINES]:
         say(f"  {line}", style)
     if len(lines) > _MOST_LINES:
@@ -32,6 +35,7 @@ def say_some(lines: Sequence[str], style: str = "") -> None:
 
 
 def table(heads: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> None:
+    """Print a table. The first `text_columns` are aligned left, and the others right."""
     cells = [[printable(_cell(value)) for value in row] for row in rows]
     if len(cells) > _MOST_RICH_ROWS:
         sys.stdout.write(_padded([list(map(printable, heads)), *cells], text_columns))
@@ -61,6 +65,7 @@ def _padded(rows: list[list[str]], text_columns: int) -> str:
 
 
 def counted(number: int, noun: str) -> str:
+    """A number with its noun, such as `1 box` or `1,200 boxes`."""
     plural = "es" if noun.endswith(("x", "s")) else "s"
     return f"{number:,} {noun}{'' if number == 1 else plural}"
 

@@ -23,7 +23,7 @@ _GOES_WITH = {
 
 
 def pick(
-    budget: Annotated[int, option("How many pictures or rows. Default: 50.", metavar="N")] = 50,
+    budget: Annotated[int, option("How many images or rows. Default: 50.", metavar="N")] = 50,
     strategy: Annotated[
         str | None,
         option(
@@ -34,8 +34,10 @@ def pick(
             metavar="NAME",
         ),
     ] = None,
-    seed: Annotated[int, option("Seeds the random draws. Default: 0.", metavar="N")] = 0,
-    overlap: Annotated[int, option("Reviewers an item. Default: 1.", metavar="N")] = 1,
+    seed: Annotated[int, option("The random seed. Default: 0.", metavar="N")] = 0,
+    overlap: Annotated[
+        int, option("How many reviewers answer each item. Default: 1.", metavar="N")
+    ] = 1,
     replace: Annotated[bool, option("Withdraw what is still waiting.", "--replace")] = False,
     random_share: Annotated[
         float | None, option("The share drawn at random. Default: 0.1 for auto.", metavar="S")
@@ -64,7 +66,9 @@ def pick(
 
 def review(
     blind: Annotated[bool, option("Hide the machine's suggestions.", "--blind")] = False,
-    port: Annotated[int | None, option("Default: 8765, or any free one.", metavar="N")] = None,
+    port: Annotated[
+        int | None, option("The port to serve on. Default: 8765, or any free one.", metavar="N")
+    ] = None,
     no_browser: Annotated[bool, option("Only print the address.", "--no-browser")] = False,
     answers: Annotated[
         Path | None, option("Simulate: answer the queue from these labels.", metavar="FILE")

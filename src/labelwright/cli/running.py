@@ -26,6 +26,7 @@ _DISK_FULL = "The disk is full. Free some space and run this again; finished wor
 
 
 def run(folder: Path, as_json: bool, call: Callable[["Project"], Result]) -> Result:
+    """Call one verb on the project, and print its result. An error ends the program."""
     from pydantic_core import to_jsonable_python
 
     from labelwright.project import Project

@@ -14,11 +14,15 @@ def synth(
     out: Annotated[
         Path | None, typer.Argument(help="A new or empty folder. Default: into the project.")
     ] = None,
-    pages: Annotated[int, option("How many. Default: 200.", "--pages", "-n", metavar="N")] = 200,
-    seed: Annotated[int, option("Default: 0.", metavar="N")] = 0,
+    pages: Annotated[
+        int, option("How many pages. Default: 200.", "--pages", "-n", metavar="N")
+    ] = 200,
+    seed: Annotated[int, option("The random seed. Default: 0.", metavar="N")] = 0,
     classes: Annotated[
         str | None,
-        option("Of word, date, amount, phone and email. Default: the project's.", metavar="a,b"),
+        option(
+            "Any of word, date, amount, phone and email. Default: the project's.", metavar="a,b"
+        ),
     ] = None,
     corpus: Annotated[
         list[Path] | None, option("Your own text: a file or a folder.", metavar="PATH")
@@ -31,22 +35,28 @@ def synth(
         list[str] | None, option("A field of your own, one text a line.", metavar="NAME=FILE")
     ] = None,
     layouts: Annotated[
-        str | None, option("Of form, letter, table and receipt. Default: all.", metavar="a,b")
+        str | None, option("Any of form, letter, table and receipt. Default: all.", metavar="a,b")
     ] = None,
     degradations: Annotated[
         str | None,
         option(
-            "none, or of bleed, skew, perspective, fax, blur, fade, shade, moire, noise, specks "
-            "and jpeg. Default: all.",
+            "none, or any of bleed, skew, perspective, fax, blur, fade, shade, moire, noise, "
+            "specks and jpeg. Default: all.",
             metavar="a,b",
         ),
     ] = None,
     like: Annotated[
         Path | None, option("Match the degradations to these scans.", metavar="PATH")
     ] = None,
-    dpi: Annotated[int | None, option("Default: 100, or the scans'.", metavar="N")] = None,
+    dpi: Annotated[
+        int | None,
+        option(
+            "The resolution, from 50 to 400. Default: 100, or that of the --like scans.",
+            metavar="N",
+        ),
+    ] = None,
     margin: Annotated[
-        float, option("Around the ink, in font sizes. Default: 0.15.", metavar="X")
+        float, option("Room around each box's ink, in font sizes. Default: 0.15.", metavar="X")
     ] = 0.15,
     name: Annotated[
         str | None, option("The set's name. Default: synthetic-SEED.", "--name", metavar="NAME")

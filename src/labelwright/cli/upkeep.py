@@ -16,7 +16,11 @@ def init(
         Path | None, option("A YAML file of classes, parents, aliases and prompts.", metavar="FILE")
     ] = None,
     template: Annotated[
-        str | None, option("A ready start: street or comment-spam.", metavar="NAME")
+        str | None,
+        option(
+            "A ready-made start: street, comment-spam, document-dates or document-words.",
+            metavar="NAME",
+        ),
     ] = None,
     project: Folder = HERE,
     json: AsJson = False,

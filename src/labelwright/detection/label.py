@@ -29,6 +29,8 @@ _UNLISTED = ("rule", "dataset")
 
 @dataclass(frozen=True)
 class LabelResult:
+    """What `label` made of a project's images: one sealed run, and its counts."""
+
     run: int
     preset: str
     models: dict[str, str]
@@ -67,7 +69,10 @@ def label(
     fps: float | None = None,
     sequence: bool = False,
 ) -> LabelResult:
-    """`changes` are settings. They are saved once the models and prompts have proved usable."""
+    """Add the images at `path`, if any, then label all of the project's and seal a run.
+
+    `changes` are settings. They are saved once the models and prompts have proved usable.
+    """
     started, in_clips = time.monotonic(), has_detections(workspace)
     detections = in_clips or bool(raw_detections(workspace))
     if path is not None:
@@ -93,14 +98,14 @@ def label(
     file_notes = scanning.before_labelling(workspace, path, group_by, progress, fps, sequence)
     counts = workspace.items.counts()
     wanted = [entry.name for entry in targets]
-    plan, supplies = make_plan(workspace, ontology, wanted), find_imports(workspace, ontology)
-    if not (counts["pictures"] or plan or supplies):
-        raise _nothing_to_label(counts["missing"], in_clips, supplies.notes)
-    run = pipeline.run(plan, supplies, progress)
+    plan, imports = make_plan(workspace, ontology, wanted), find_imports(workspace, ontology)
+    if not (counts["pictures"] or plan or imports):
+        raise _nothing_to_label(counts["missing"], in_clips, imports.notes)
+    run = pipeline.run(plan, imports, progress)
     workspace.save_settings()
 
     coverage, labels = run.manifest["coverage"], run.manifest["labels"]
-    notes = [*file_notes, *pipeline.notes, *_notes(counts), *supplies.notes, *run_notes(run)]
+    notes = [*file_notes, *pipeline.notes, *_notes(counts), *imports.notes, *run_notes(run)]
     notes += run.manifest["tracking"]["notes"] if plan else []
     if (
         (tested := run.manifest["certificate"])

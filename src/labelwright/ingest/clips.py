@@ -1,4 +1,7 @@
-"""Name sequences, and give their frames' images to the labels that came before them."""
+"""Sequences: recognise folders of frames, name each clip, and join its frames to labels.
+
+Numbered photos look just like frames, so only a known layout or the user makes a folder a clip.
+"""
 
 import configparser
 import math
@@ -61,11 +64,12 @@ def claim(
 
 
 def is_video(clip: Clip | None) -> bool:
+    """Whether a clip was read from a video file."""
     return bool(clip and clip.source and parts.suffix_of(clip.source) in parts.VIDEO_SUFFIXES)
 
 
 def show(workspace: Workspace, clip: Clip, frames: Sequence[Frame], group: str | None) -> None:
-    """These are now the clip's images, in place of any that it had."""
+    """Make these frames the clip's images, in place of any that it had."""
     before = workspace.sequences.items(clip)
     for number, _, item in frames:
         if before.get(number, "").startswith(NAMED):
@@ -76,19 +80,26 @@ def show(workspace: Workspace, clip: Clip, frames: Sequence[Frame], group: str |
 
 
 def could_be_frame_of(workspace: Workspace, image: str, sequence: str) -> bool:
-    """Frames are called `000001.jpg` everywhere, so a name is no match across sequences."""
+    """Whether an image is in this sequence, or in none.
+
+    Frames are called `000001.jpg` everywhere, so a name is no match across sequences."""
     own = {name for name, _ in workspace.sequences.of_item(image)}
     return not own or sequence in own
 
 
 @dataclass(frozen=True)
 class Layout:
+    """The name and frame rate that a known folder layout gives a clip."""
+
     name: str
     fps: float | None = None
 
 
 def layout_of(folder: Path, info_may_exist: bool = True) -> Layout | None:
-    """MOT's `NAME/img1` beside `seqinfo.ini`; KITTI's `image_02/0001` and `NAME/image_02/data`."""
+    """The known layout of frames that a folder is in, if any.
+
+    MOT's `NAME/img1` beside `seqinfo.ini`; KITTI's `image_02/0001` and `NAME/image_02/data`.
+    """
     if _KITTI_CAMERA.fullmatch(folder.parent.name):
         if re.fullmatch(r"[0-9]{4}", folder.name):
             return Layout(folder.name, _KITTI_FPS)
@@ -104,7 +115,7 @@ def layout_of(folder: Path, info_may_exist: bool = True) -> Layout | None:
 def record_folder(
     workspace: Workspace, folder: str, names: list[str], layout: Layout, group: str | None
 ) -> None:
-    """`folder` ends in a separator, and its files `names` are registered."""
+    """Record a folder's registered files, `names`, as a clip. `folder` ends in a separator."""
     files = (
         (number, workspace.items.file(as_path(folder + name)))
         for name, number in frame_numbers(names).items()
@@ -120,7 +131,7 @@ def record_folder(
 
 
 def frame_numbers(names: list[str]) -> dict[str, int]:
-    """In order: the numbers in the names where only those differ, else 1, 2, 3 and so on."""
+    """Each file's frame number: the number in its name if only that differs, else 1, 2, 3 ..."""
     stems = {name: _DIGITS.split(name[: -len(parts.suffix_of(name))]) for name in names}
     keys = {
         name: [int(piece) if at % 2 else piece for at, piece in enumerate(pieces)]

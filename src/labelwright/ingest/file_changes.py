@@ -31,6 +31,8 @@ _NEIGHBOURS_READ = 1000
 
 @dataclass
 class Scan:
+    """What a pass over the project's files found."""
+
     files: int = 0
     """Images, frames and pages, and files that cannot be read."""
     other_files: int = 0
@@ -42,6 +44,7 @@ class Scan:
     """The names of the project's changed images whose labels are not used."""
 
     def notes(self, *, counts: bool = True) -> list[str]:
+        """The notes to show. `counts` includes the count of files that are not images."""
         counted = {
             "Files passed over, as they are not images": counts and self.other_files,
             "Images matched by name to labels that were added without them": self.matched,
@@ -59,7 +62,10 @@ class _Changed:
 
 
 def group_of(name: str, group_by: str | None) -> str | None:
-    """`folder` groups by subfolder; anything else is a pattern whose match names the group."""
+    """The group that `--group-by` gives a file, if any.
+
+    `folder` groups by subfolder; anything else is a pattern whose match names the group.
+    """
     if group_by is None:
         return None
     if group_by == "folder":
@@ -75,7 +81,7 @@ def group_of(name: str, group_by: str | None) -> str | None:
 
 
 class FileChanges:
-    """One pass over the project's files. Paths are absolute text, as a `Path` a file is slow."""
+    """One pass over the project's files. Paths are absolute text, since `Path` is slow."""
 
     def __init__(self, workspace: Workspace, progress: Progress) -> None:
         self._workspace, self._progress = workspace, progress
@@ -88,6 +94,7 @@ class FileChanges:
         self.scan, self.has_read = Scan(), False
 
     def read(self, listing: Listing, folders: list[Folder], *, regroup: bool = False) -> None:
+        """Record a listing's new and changed files. `regroup` also groups the others again."""
         watch, changed, touched = self._watches[listing.root], [], set()
         for folder in folders:
             for name, stamp in folder.files.items():
@@ -108,11 +115,11 @@ class FileChanges:
         self.scan.remarks += [f"Cannot read the folder {text}." for text in listing.closed_folders]
 
     def leave(self, root: Path) -> None:
-        """What is on record below `root` stands."""
+        """Take the files below `root` to be unchanged."""
         self._left.append(root)
 
     def check_the_rest(self, within: Path | None = None) -> None:
-        """Files that no listing had: a dataset's images, or those that have gone."""
+        """Check the files that no listing had: a dataset's images, or those that have gone."""
         skipped, wanted = _starts(self._left), _starts([within]) if within else ("",)
         listed, changed, gone = _starts(self._watches), [], []
         with self._workspace.transaction():
@@ -175,7 +182,7 @@ class FileChanges:
         }
 
     def _is_current(self, path: str, stamp: Stamp) -> bool:
-        """If so, it is counted."""
+        """Whether a file is unchanged. If it is, it is counted."""
         if stamp == UNREADABLE:
             return False
         if container := self._containers.get(path):

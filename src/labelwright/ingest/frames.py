@@ -1,4 +1,4 @@
-"""A label file's frames meet their images, whichever of the two is added first."""
+"""Join a label file's frames to their images, whichever of the two is added first."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -19,7 +19,7 @@ from labelwright.store.workspace import Workspace
 
 
 def as_frames_of(workspace: Workspace, dataset: BoxDataset, video: Path) -> BoxDataset:
-    """Labels of one sequence are for the video that they were given with, whatever its name."""
+    """The dataset, with its one sequence put on the video that it was given with."""
     clip = workspace.sequences.at(as_text(video))
     if clip is None or dataset.images["sequence"].drop_nulls().n_unique() != 1:
         return dataset
@@ -30,19 +30,19 @@ def as_frames_of(workspace: Workspace, dataset: BoxDataset, video: Path) -> BoxD
 
 
 def counted_as_videos(workspace: Workspace, dataset: BoxDataset, notes: list[str]) -> BoxDataset:
-    """A video's frames count from 1, so labels that have a frame 0 of one are a frame behind."""
-    images, has_picture = dataset.images, pl.col("path").is_not_null()
+    """The dataset, with its frames counted from 1 where it counts a video's from 0."""
+    images, has_image = dataset.images, pl.col("path").is_not_null()
 
     def videos(among: pl.Expr) -> list[str]:
         names = images.filter(among)["sequence"].drop_nulls().unique().sort()
         return [name for name in names if clips.is_video(workspace.sequences.get(name))]
 
-    if apart := videos(has_picture & ~pl.col("path").str.contains("#frame=")):
+    if apart := videos(has_image & ~pl.col("path").str.contains("#frame=")):
         notes.append(
             f"Labels of {listed(apart)} have their own images, so they are not put on the video "
             "of that name. For that, add each file with --images VIDEO."
         )
-    shifted = videos((pl.col("frame") == 0) & ~has_picture)
+    shifted = videos((pl.col("frame") == 0) & ~has_image)
     if not shifted:
         return dataset
     notes.append(f"Labels of {listed(shifted)} count from 0 and videos from 1, so 1 is added.")

@@ -72,7 +72,7 @@ def identify_stored_items(workspace: Workspace) -> None:
 
 
 class Recogniser:
-    """Finds the items that files show, during one command."""
+    """A finder of the items that files show, for the length of one command."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._identities = workspace, workspace.items.identities

@@ -20,6 +20,8 @@ _SYSTEM_FOLDERS = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "#recycle"})
 
 @dataclass
 class Folder:
+    """One folder of a listing, with the files in it that may hold images."""
+
     start: str
     """Its absolute text, ending in a separator."""
     below: str
@@ -31,13 +33,15 @@ class Folder:
 
 @dataclass
 class Listing:
+    """The files at or below `root`, with counts of what was passed over."""
+
     root: Path
     other_files: int = 0
     closed_folders: list[str] = field(default_factory=list)
     is_one_file: bool = False
 
     def folders(self) -> Iterator[Folder]:
-        """A folder comes before those inside it. A store that fails raises `OSError`."""
+        """The folders, each before those inside it. A store that fails raises `OSError`."""
         return self._in_store() if is_url(self.root) else self._on_disk()
 
     def _on_disk(self) -> Iterator[Folder]:

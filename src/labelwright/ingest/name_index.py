@@ -17,7 +17,10 @@ Named = tuple[str, int | None, int | None]
 
 
 class NameIndex:
-    """A match must be the only one, agree in size, and not disagree in any folder's name."""
+    """An index of the project's images by name.
+
+    A match must be the only one, agree in size, and not disagree in any folder's name.
+    """
 
     def __init__(self, items: Items, *, waiting: bool = False) -> None:
         """`waiting` looks among the items that only a label file has named, not the images."""
@@ -35,7 +38,10 @@ class NameIndex:
             self._by_stem[_stem(parts)].append((parts, _parts(name), item))
 
     def find_each(self, named: Sequence[Named]) -> list[str | None]:
-        """Where `train/1.jpg` and `val/1.jpg` both fit an image, its own folder must decide."""
+        """The item for each name, or None.
+
+        Where `train/1.jpg` and `val/1.jpg` both fit an image, its own folder must decide.
+        """
         if not self._by_stem:
             return [None] * len(named)
         found = [self.find(*entry) for entry in named]
@@ -57,6 +63,7 @@ class NameIndex:
         return found
 
     def find(self, name: str, width: int | None, height: int | None) -> str | None:
+        """The one item that has this name and size, if there is exactly one."""
         wanted = _parts(name)
         nearby = self._by_stem.get(_stem(wanted), [])
         whole_name = (item for path, _, item in nearby if _ends_with(path, wanted))
@@ -81,7 +88,7 @@ class NameIndex:
 
 
 def find_items(items: Items, named: Sequence[Named]) -> list[str | None]:
-    """Each one's image; or, for one of no size, another label file's entry that gives it one."""
+    """The item for each name: an image, or for a name with no size, another file's entry."""
     found = NameIndex(items).find_each(named) if named else []
     if rows := [row for row, entry in enumerate(named) if not found[row] and entry[1] is None]:
         sized = NameIndex(items, waiting=True).find_each([named[row] for row in rows])

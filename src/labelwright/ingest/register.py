@@ -30,13 +30,13 @@ class Contents:
     path: Path
     stamp: Stamp
     id: str
-    """Of its bytes."""
+    """The id of its bytes."""
     size: Size = (None, None)
-    """Of its one image, or of each frame."""
+    """The size of its one image, or of each frame."""
     fault: str | None = None
     pages: list[Size] = field(default_factory=list)
     times: NDArray[np.float64] | None = None
-    """Of each frame, if it is a video."""
+    """The time of each frame, if it is a video."""
     fps: float | None = None
     note: str | None = None
     encoding: str | None = None
@@ -59,7 +59,7 @@ class Contents:
 
 
 def read_file(path: Path, stamp: Stamp | None = None, *, as_one: bool = False) -> Contents:
-    """`as_one` takes a video or a document for its first image."""
+    """Read a file's sizes and ids. `as_one` reads a video or a document as its first image."""
     suffix = "" if as_one else path.suffix.lower()
     try:
         with as_image_errors():
@@ -78,6 +78,7 @@ def read_file(path: Path, stamp: Stamp | None = None, *, as_one: bool = False) -
 
 
 def record_image(workspace: Workspace, contents: Contents, name: str, group: str | None) -> None:
+    """Record a file that is one image."""
     item, content = contents.item, None if contents.item == contents.id else contents.id
     workspace.items.put([Item(item, name, contents.path, *contents.size, group)])
     workspace.items.put_file(KnownFile(contents.path, item, name, *contents.stamp, False, content))
@@ -97,6 +98,7 @@ def _with_own_ids(contents: Contents, items: dict[int, str]) -> list[tuple[int, 
 def record_pages(
     workspace: Workspace, contents: Contents, name: str, group: str | None
 ) -> Container:
+    """Record a document, and an item for each of its pages."""
     path, numbers = as_text(contents.path), range(1, len(contents.pages) + 1)
     items = {number: contents.item_of(number) for number in numbers}
     group = group or workspace.items.group_of(items[1]) or name
@@ -120,7 +122,7 @@ def record_video(
     fps: float | None,
     also: Collection[int] = (),
 ) -> Container:
-    """The frames that `fps` samples, those numbered in `also`, and all that have labels."""
+    """Record a video, with an item for each frame that is sampled, in `also`, or labelled."""
     from labelwright.core.video import sample
 
     path, times = as_text(contents.path), contents.times

@@ -18,17 +18,21 @@ _FILES_TRIED = 200
 
 @dataclass(frozen=True)
 class Relocated:
+    """What `relocate` changed, and how many images are found since."""
+
     old: str
     new: str
     pictures: int
-    """In the project, and where it expects them."""
+    """The images that are where the project expects them."""
     missing: int
-    """Not found, or with other bytes than before. Their labels are kept."""
+    """The images that were not found, or have changed. Their labels are kept."""
     notes: list[str]
 
 
 def relocate(workspace: Workspace, new: Path, old: Path | None, progress: Progress) -> Relocated:
-    """Files are then known by their bytes again, so labels never pass to a namesake."""
+    """Read from `new` the files that were in `old`.
+
+    Each is recognised by its content again, so labels never pass to another file of its name."""
     new = resolved(new)
     holds = _holder(new)
     if old is None:

@@ -1,4 +1,4 @@
-"""Keep the project's record of its files true. Files are only ever read, and only if changed."""
+"""Keep the project's record of its files up to date. Only changed files are read."""
 
 import math
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ _LABELS_ON_DISK = "Labels and tables are read from disk: download them, and add 
 
 
 def require_images(path: Path, group_by: str | None = None, fps: float | None = None) -> None:
-    """Refuse what is plainly wrong before any slow work. A store is not listed twice for it."""
+    """Refuse a path with no images, or a bad option, before any slow work. URLs are not listed."""
     group_of("", group_by)
     _check_rate(fps)
     if is_url(path := resolved(path)):
@@ -144,7 +144,7 @@ def is_read_first(images: Path) -> bool:
 
 
 def image_files(root: Path) -> Iterator[Path]:
-    """Those that are one image each."""
+    """The files below `root` that hold one image each."""
     for folder in Listing(root).folders():
         names = (name for name in folder.files if parts.suffix_of(name) in pictures.SUFFIXES)
         yield from (as_path(folder.start + name) for name in names)

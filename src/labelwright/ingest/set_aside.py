@@ -12,7 +12,7 @@ from labelwright.store.workspace import Workspace
 
 
 def set_aside_notes(names: Sequence[str]) -> list[str]:
-    """A note that names the items, if there are any."""
+    """A note that names the items whose labels are set aside, if there are any."""
     note = (
         f"Labels set aside, because the image has changed since they were made: {listed(names)}. "
         "They are kept, and count again if the original comes back. Otherwise review the new "

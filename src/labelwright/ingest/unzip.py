@@ -1,4 +1,4 @@
-"""Unpack the ZIP files given to `add` into the project, where their images then live."""
+"""Unpack the ZIP files given to `add` or `label` into the project, which keeps their images."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator
@@ -27,7 +27,7 @@ _INSIDE = re.compile(rf"{re.escape(DATA_FOLDER)}[/\\]{_HOME}[/\\]([^/\\]+)")
 
 @dataclass(frozen=True)
 class Sources:
-    """What `add` reads, with each ZIP replaced by what it holds."""
+    """What `add` or `label` reads, with each ZIP file replaced by what it holds."""
 
     source: Any
     """A path, or a data frame."""

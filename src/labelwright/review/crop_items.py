@@ -1,4 +1,4 @@
-"""Pages of crops, all of one class."""
+"""Review items that are a grid of crops, all of one class."""
 
 from collections import defaultdict
 from itertools import islice
@@ -15,6 +15,7 @@ HONEYPOT_SHARE = 0.08
 
 
 def next_grid(dealing: BoxDealing) -> ReviewItem | None:
+    """The reviewer's next grid of crops, with a few honeypots among them."""
     by_class = _open_crops(dealing)
     if not by_class:
         return None

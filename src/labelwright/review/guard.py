@@ -20,11 +20,15 @@ _HEADERS = {
 
 
 class Guard:
+    """Middleware that admits only the server's own page, on loopback, with its token."""
+
     def __init__(self, app: ASGIApp, token: str) -> None:
         self._app = app
         self._token = token
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Refuse a request or pass it on, and add the security headers to the response."""
+
         async def with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)

@@ -1,6 +1,6 @@
-"""Boxes that are wrong for certain: people's labels rule them out, and so does the machine.
+"""Honeypots: boxes that are certainly wrong, shown to check that a reviewer pays attention.
 
-A box that the machine found and a person didn't is not certain, since people miss things.
+Both people's labels and the machine's must rule a box out, since people miss things.
 """
 
 from collections.abc import Iterator, Sequence
@@ -45,13 +45,14 @@ def labelled_images(dealing: BoxDealing, *, unseen: bool = False) -> Iterator[tu
 
 
 def truth_of(dealing: BoxDealing, item: str) -> Opinion:
+    """People's labels on an image, from datasets and answers."""
     answered = consensus(dealing.workspace.answers.standing(item=item)).opinion
     labelled = dealing.proposals.labelled.get(item, Opinion())
     return amended(labelled, dealing.proposals.in_current_names(answered))
 
 
 def wrong_box(dealing: BoxDealing, item: str, truth: Opinion, name: str) -> Mark | None:
-    """Another class's object under this name; failing that, a place where there is nothing."""
+    """A box that is certainly not a `name`: another class's object, or else an empty place."""
     ontology, chance = dealing.workspace.ontology(), dealing.lease.chance
     image, family = dealing.workspace.items.get(item), ontology.lineage(name)
     objects = [m for m in truth.boxes if m.name and not m.ignore and min(_sides(m)) >= _LEAST_SIDE]
@@ -82,7 +83,7 @@ def wrong_box(dealing: BoxDealing, item: str, truth: Opinion, name: str) -> Mark
 
 
 def wrong_crops(dealing: BoxDealing, name: str) -> Iterator[tuple[str, Mark]]:
-    """At most one an image."""
+    """Honeypots for a grid of one class, at most one from each image."""
     checked = dealing.leases.checked[dealing.lease.reviewer]
     for item, truth in labelled_images(dealing):
         if (item, name) not in checked and (mark := wrong_box(dealing, item, truth, name)):

@@ -1,4 +1,4 @@
-"""Whole images: to review, or to rule on."""
+"""Review items that are a whole image: to label, or to rule on."""
 
 import json
 from collections.abc import Sequence
@@ -28,6 +28,7 @@ _FAINTEST_FIELD = 0.25
 
 
 def next_image(dealing: BoxDealing) -> ReviewItem | None:
+    """The reviewer's next queued image, or now and then a honeypot."""
     taken = dealing.take_task()
     if taken is None:
         return None
@@ -51,6 +52,7 @@ def next_image(dealing: BoxDealing) -> ReviewItem | None:
 
 
 def image_dispute(dealing: BoxDealing, ticket: Ticket, answers: Sequence[Answer]) -> ReviewItem:
+    """An image for a ruling, with each reviewer's stance on each disputed box."""
     proposals, merged = dealing.proposals, consensus(answers)
     agreed = proposals.in_current_names(merged.opinion)
     if not dealing.workspace.queues.is_gold(ticket.queue):

@@ -16,14 +16,14 @@ _HELD_SECONDS = 600
 
 
 def held_as(ticket: Ticket) -> Hashable:
-    """What a seat holds while the question is open."""
+    """The key under which a lease holds a ticket's question."""
     key = (ticket.kind, ticket.queue, ticket.item)
     return (*key, ticket.name, ticket.box) if ticket.box else key
 
 
 @dataclass
 class Lease:
-    """One reviewer's open page."""
+    """What one reviewer's open page has been dealt, and still holds."""
 
     reviewer: str
     after: int = 0
@@ -33,6 +33,7 @@ class Lease:
     chance: random.Random = field(default_factory=random.Random)
 
     def hold(self, key: Hashable) -> None:
+        """Mark a question as dealt, and keep it from others for a while."""
         self.dealt.add(key)
         self.held[key] = time.monotonic() + _HELD_SECONDS
 
@@ -45,17 +46,21 @@ class Lease:
 
 
 class Leases:
+    """Every reviewer's lease."""
+
     def __init__(self) -> None:
         self._leases: dict[str, Lease] = {}
         self.checked: dict[str, set[Hashable]] = defaultdict(set)
-        """The known-wrong items that each reviewer was dealt. A second sight would tell."""
+        """The honeypots that each reviewer was dealt, which they would recognise again."""
 
     def of(self, reviewer: str, *, fresh: bool = False) -> Lease:
+        """A reviewer's lease. `fresh` starts a new one, which releases what they held."""
         if fresh or reviewer not in self._leases:
             self._leases[reviewer] = Lease(reviewer)
         return self._leases[reviewer]
 
     def is_free(self, lease: Lease, key: Hashable, wanted: int) -> bool:
+        """Whether this reviewer may be dealt a question that `wanted` people should answer."""
         now = time.monotonic()
         holders = sum(other.held.get(key, 0) > now for other in self._leases.values())
         return key not in lease.dealt and holders < wanted

@@ -1,4 +1,4 @@
-"""What the page sends."""
+"""The messages that the review page sends."""
 
 from typing import Annotated, Literal
 
@@ -12,11 +12,13 @@ RequestId = Annotated[str, StringConstraints(min_length=8, max_length=80)]
 
 
 class Message(BaseModel):
+    """The base of all messages: frozen, and with finite numbers only."""
+
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
 
 class Ticket(Message):
-    """Names what was asked. The page hands it back with the reply."""
+    """The signed name of a question, which the page hands back with its reply."""
 
     kind: Literal["item", "box", "ruling", "track"]
     queue: int
@@ -30,6 +32,8 @@ class Ticket(Message):
 
 
 class DrawnBox(Message):
+    """A box as the page has it."""
+
     name: str | None
     box: Box
     ignore: bool = False
@@ -39,6 +43,8 @@ class DrawnBox(Message):
 
 
 class Reply(Message):
+    """A reviewer's reply to one question."""
+
     ticket: Ticket
     skip: bool = False
     right: bool | None = None
@@ -51,6 +57,8 @@ class Reply(Message):
 
 
 class Submission(Message):
+    """The replies to one review item, with the time that they took."""
+
     request: RequestId
     reviewer: Reviewer
     seconds: float = Field(ge=0, le=86_400)
@@ -58,19 +66,25 @@ class Submission(Message):
 
 
 class Undo(Message):
+    """A request to take back an earlier submission."""
+
     request: RequestId
     reviewer: Reviewer
     undoes: RequestId
 
 
 class Next(Message):
+    """A request for a reviewer's next item in a view."""
+
     reviewer: Reviewer
     view: View
     fresh: bool = False
-    """The page holds no cards, so those that it was dealt before may be dealt again."""
+    """The page holds no items, so those that it was dealt before may be dealt again."""
 
 
 class Preview(Message):
+    """A request for a stretch of a clip, with edits that are not yet saved."""
+
     ticket: Ticket
     edits: tuple[Edit, ...] = ()
     place: int = Field(ge=0)
@@ -78,6 +92,8 @@ class Preview(Message):
 
 
 class Click(Message):
+    """A point at which to segment an object."""
+
     item: str
     point: tuple[float, float]
     window: Box

@@ -28,7 +28,7 @@ _LARGEST_SIDE = 8192
 
 
 class NotServed(LabelwrightError):
-    """It is not a picture of this project, or its file has gone."""
+    """The error for an image that is not in this project, or whose file has gone."""
 
 
 def image_file(workspace: Workspace, item: str) -> Path:
@@ -45,7 +45,7 @@ def image_file(workspace: Workspace, item: str) -> Path:
 
 
 def whole(path: Path, item: str) -> tuple[bytes, str]:
-    """The bytes and their media type."""
+    """An image in a format that browsers show: its bytes and their media type."""
     header = pictures.read_header(path)
     if header.plain:
         kind = "image/png" if header.portable_suffix == ".png" else "image/jpeg"
@@ -56,7 +56,7 @@ def whole(path: Path, item: str) -> tuple[bytes, str]:
 
 
 def crop(path: Path, item: str, window: Box) -> tuple[bytes, str]:
-    """`window` may overhang the image, and is black there."""
+    """A window of an image, as `whole` returns it. What overhangs the image is black."""
     image = _decoded(path, item)
     x1, y1, x2, y2 = map(round, window)
     longest = max(2 * max(image.size), _CROP_SIDE)
@@ -68,7 +68,7 @@ def crop(path: Path, item: str, window: Box) -> tuple[bytes, str]:
 
 
 class Segmenter:
-    """SAM is loaded on the first click, and keeps what it computed for the last view."""
+    """The segmenter of clicks. It loads SAM on first use, and keeps the last window's embedding."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -76,6 +76,7 @@ class Segmenter:
         self._last: tuple[object, Any] = (None, None)
 
     def boxes(self, workspace: Workspace, click: Click) -> list[list[float]]:
+        """The boxes of the objects that a click may mean."""
         image = _decoded(image_file(workspace, click.item), click.item)
         x1, y1, x2, y2 = np.clip(np.rint(click.window), 0, image.size * 2).astype(int).tolist()
         x, y = click.point

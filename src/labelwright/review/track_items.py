@@ -1,4 +1,4 @@
-"""Tracks: those that pass through a queued frame, or any that nobody has judged."""
+"""Review items that are tracks: those through a queued frame, or any that nobody has judged."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -34,7 +34,7 @@ def tracked_clip(workspace: Workspace, task: Task, tracked: Sequence[str]) -> st
 
 
 def next_queued_tracks(dealing: BoxDealing) -> ReviewItem | None:
-    """The card for the reviewer's next queued frame of a tracked clip, if one is free."""
+    """The review item for the reviewer's next queued frame of a tracked clip, if one is free."""
     workspace, run = dealing.workspace, dealing.workspace.runs.latest()
     tracked = tracked_sequences(run)
     for tasks in dealing.lease.tasks(workspace):
@@ -105,7 +105,7 @@ def stretch(
 
 
 def track_reply(dealing: BoxDealing, reply: Reply, reviewer: str, seconds: float) -> list[Answer]:
-    """The answers that store a reviewer's edits on one card."""
+    """The answers that store a reviewer's edits on one review item."""
     ticket = reply.ticket
     clip = _edited(dealing.workspace, dealing.clip_cache, ticket, reply.edits)
     return as_answers(dealing.workspace, clip, reviewer, PAGE, (ticket.queue, ticket.item), seconds)

@@ -15,6 +15,7 @@ _PHOTOS = (
 
 
 def copy_photos(project: Path) -> Path:
+    """Copy the demo's photos into the project's folder, and return where they are."""
     folder = project / "demo-photos"
     if (project / SETTINGS_NAME).exists() and not folder.exists():
         raise LabelwrightError(

@@ -11,6 +11,8 @@ from labelwright.store.workspace import Workspace
 
 @dataclass(frozen=True)
 class GcResult:
+    """What `gc` removed, and what the cache still holds."""
+
     removed_entries: int
     freed_bytes: int
     kept_bytes: int
@@ -18,6 +20,7 @@ class GcResult:
 
 
 def gc(workspace: Workspace, max_gb: float | None) -> GcResult:
+    """Trim the cache to `max_gb` or to its limit, and remove what killed commands left."""
     if max_gb is not None and not 0 <= max_gb < float("inf"):
         raise LabelwrightError(f"--max-gb must be 0 or more, not {max_gb}.")
     leftovers = workspace.runs.remove_unsealed() + workspace.datasets.remove_unregistered()

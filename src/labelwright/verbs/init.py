@@ -15,6 +15,8 @@ _TEMPLATES = Path(__file__).with_name("templates")
 
 @dataclass(frozen=True)
 class InitResult:
+    """The project that `init` started or changed, and its classes."""
+
     project: str
     settings: str
     classes: list[str]
@@ -22,12 +24,14 @@ class InitResult:
 
 
 def template_names() -> list[str]:
+    """The names of the bundled templates."""
     return sorted(path.stem for path in _TEMPLATES.glob("*.yaml"))
 
 
 def init(
     workspace: Workspace, classes: Names | None, ontology: Path | None, template: str | None
 ) -> InitResult:
+    """Set the project's classes from a list, an ontology file or a template, and save them."""
     if ontology and template:
         raise LabelwrightError("Give --ontology or --template, not both.")
     if template:

@@ -99,6 +99,6 @@ def _drift(drift: Drift) -> None:
     if drift.new_pictures:
         density = drift.boxes_a_picture
         say(
-            f"  {counted(drift.new_pictures, 'new picture')}: {density['new']} boxes an image, "
+            f"  {counted(drift.new_pictures, 'new image')}: {density['new']} boxes per image, "
             f"against {density['shared']} on the others."
         )

@@ -12,7 +12,9 @@ _SUMMARIES: dict[str, Callable[[Any], None]] = {}
 
 
 def summary(show: Callable[[Result], None]) -> Callable[[Result], None]:
-    """Register it for the class of its `result`: by name, so that no other verb is imported."""
+    """Register a function as the summary of the class of its `result`.
+
+    The class is known by its name, so that no other verb is imported."""
     name = show.__annotations__["result"].rpartition(".")[2]
     if _SUMMARIES.setdefault(name, show) is not show:
         raise TypeError(f"Two summaries are registered for {name}.")
@@ -20,6 +22,7 @@ def summary(show: Callable[[Result], None]) -> Callable[[Result], None]:
 
 
 def summarise(result: object) -> None:
+    """Print the summary that is registered for a result's class."""
     for kind in type(result).__mro__:
         if kind.__name__ in _SUMMARIES:
             return _SUMMARIES[kind.__name__](result)
@@ -27,17 +30,20 @@ def summarise(result: object) -> None:
 
 
 def interval(value: Estimate) -> str:
+    """An estimate with its interval, as text."""
     if value.estimate is None or value.low is None or value.high is None:
         return "n/a"
     return f"{value.estimate:.2f} ({value.low:.2f}-{value.high:.2f})"
 
 
 def say_failures(failures: Sequence[Failure]) -> None:
+    """Print the images that failed, each with its reason."""
     if failures:
         say(f"{counted(len(failures), 'image')} failed:", "red")
         say_some([f"{failure.path}: {failure.reason}" for failure in failures])
 
 
 def say_notes(notes: Sequence[str]) -> None:
+    """Print each note."""
     for note in notes:
         say(note, "yellow")

@@ -44,11 +44,11 @@ def _removed(result: DatasetRecord) -> None:
 @summary
 def _export(result: ExportResult) -> None:
     splits = ", ".join(f"{count:,} {split}" for split, count in result.splits.items())
-    pictures = f"{counted(result.images, 'image')} ({splits})"
+    images = f"{counted(result.images, 'image')} ({splits})"
     if result.dry_run:
-        say(f"Would write {pictures} as {result.format}, after {counted(len(result.jobs), 'job')}.")
+        say(f"Would write {images} as {result.format}, after {counted(len(result.jobs), 'job')}.")
     else:
-        say(f"Wrote {counted(result.boxes, 'box')} on {pictures} as {result.format}: {result.out}")
+        say(f"Wrote {counted(result.boxes, 'box')} on {images} as {result.format}: {result.out}")
     if result.jobs:
         table(
             ("task", "labeller", "fills", "images", "cached", "expected seconds"),
@@ -88,6 +88,7 @@ def _export(result: ExportResult) -> None:
 
 @summary
 def say_trained(result: TrainResult) -> None:
+    """Print what a detector was trained on, and its scores."""
     from labelwright.detection.training.eval_sets import RECALL_AT
 
     say(

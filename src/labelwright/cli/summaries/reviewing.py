@@ -67,7 +67,7 @@ def _answers(result: AnswersResult) -> None:
 
 
 def say_review(review: ReviewStatus, cost: Cost) -> None:
-    """The part of `status` that is about people."""
+    """Print the part of `status` that is about reviewers and their cost."""
     if review.waiting or review.reviewers:
         say(
             f"Review: {review.answered:,} answered ({review.gold:,} gold), {review.waiting:,} "
@@ -88,16 +88,16 @@ def say_review(review: ReviewStatus, cost: Cost) -> None:
             )
             for one in review.reviewers
         )
-        table(("reviewer", "items", "minutes", "known-wrong caught", "catch rate"), rows)
+        table(("reviewer", "items", "minutes", "honeypots caught", "catch rate"), rows)
     if not cost.human_seconds and cost.total is None:
-        say("Cost a label: not measured, as nobody has used the review page yet.")
+        say("Cost per label: not measured, as nobody has used the review page yet.")
         return
     say(
-        f"A person's time: {_pace(cost.seconds_per_verified, cost.verified)} a verified label, "
-        f"{_pace(cost.seconds_per_drawn, cost.drawn)} a label by hand."
+        f"Time to verify a label: {_pace(cost.seconds_per_verified, cost.verified)}. "
+        f"Time to make one by hand: {_pace(cost.seconds_per_drawn, cost.drawn)}."
     )
     if cost.total is None:
-        say("Cost a label: give `rates.human_per_hour` in labelwright.yaml to see it.")
+        say("Cost per label: give `rates.human_per_hour` in labelwright.yaml to see it.")
     else:
         labels = counted(cost.accepted, "accepted label")
         each = "" if cost.per_accepted is None else f", or {cost.per_accepted:.4f} each"
@@ -106,4 +106,4 @@ def say_review(review: ReviewStatus, cost: Cost) -> None:
 
 
 def _pace(seconds: float | None, labels: int) -> str:
-    return "not measured for" if seconds is None else f"{seconds:.1f} s (over {labels:,}) for"
+    return "not measured" if seconds is None else f"{seconds:.1f} s (mean of {labels:,})"

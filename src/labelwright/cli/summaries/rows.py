@@ -63,14 +63,7 @@ def _labelled(result: RowsLabelled) -> None:
             f"several, {votes['in_conflict']:,} in conflict."
         )
     for source in (source for source in result.sources if "bias" in source):
-        first, changed, longest = (
-            interval(Estimate(**source["bias"][key]))
-            for key in ("first_option", "changed_with_order", "longest_option")
-        )
-        say(
-            f"{source['name']}: first option {first}, by chance {source['bias']['by_chance']:.2f}; "
-            f"longest option {longest}; changed with the order {changed}."
-        )
+        _say_bias(source)
     _say_states(result.states, result.gold)
     _say_quality(result.scores)
     if result.failures:
@@ -171,7 +164,7 @@ def _status(result: RowsStatus) -> None:
 @summary
 def _explained(result: RowExplanation) -> None:
     say(f"Row {result.id}{' (gold)' if result.gold else ''}", "bold")
-    fields = {"picture": result.picture} | result.fields if result.picture else result.fields
+    fields = {"image": result.picture} | result.fields if result.picture else result.fields
     say_some([f"{name}: {str(value)[:_MOST_CHARACTERS]}" for name, value in fields.items()])
     if result.votes:
         rows = (
@@ -207,6 +200,22 @@ def _say_sources(sources: Sequence[Mapping[str, Any]]) -> None:
     table(("source", "votes", *columns[:-1], "est. accuracy", *more), rows)
     if len(sources) > _MOST_SOURCES:
         say(f"And {counted(len(sources) - _MOST_SOURCES, 'more source')}, which --json lists.")
+
+
+def _say_bias(source: Mapping[str, Any]) -> None:
+    name, bias = source["name"], source["bias"]
+    answers = {*bias["short_prompts"], *bias["long_prompts"]}
+    if len(answers) == 1 and source["votes"] > 1:
+        say(f'{name} answered "{answers.pop()}" for all {source["votes"]:,} rows that it voted on.')
+        return
+    first, changed, longest = (
+        interval(Estimate(**bias[key]))
+        for key in ("first_option", "changed_with_order", "longest_option")
+    )
+    say(f"Checks for bias in {name}, as shares with 95% intervals:")
+    say(f"  It chose the first option: {first}, against {bias['by_chance']:.2f} by chance.")
+    say(f"  It chose the longest option ({bias['longest_class']}): {longest}.")
+    say(f"  Its answer changed when the options were reordered: {changed}.")
 
 
 def _say_states(states: Mapping[str, int], gold: int) -> None:

@@ -24,7 +24,9 @@ def _synth(result: SynthResult) -> None:
     say(f"Boxes: {listed(f'{count:,} {name}' for name, count in result.boxes.items())}.")
     if result.matched_scans:
         wear = listed(f"{name} {value:.2g}" for name, value in result.matched_wear.items() if value)
-        say(f"Matched to {counted(result.matched_scans, 'scan')}; medians: {wear or 'no wear'}.")
+        say(
+            f"Matched to {counted(result.matched_scans, 'scan')}; medians: {wear or 'no degradation'}."
+        )
     say_notes(result.notes)
     if result.name:
         say(f"They are in the project as {result.name}. Next: labelwright train", "bold")
@@ -45,7 +47,7 @@ def _trained(result: PagesTrained) -> None:
         (
             (
                 *(one.step, one.synthetic_share),
-                *(grade and grade.f1.estimate for grade in (one.synthetic, one.real, one.gold)),
+                *(own and own.f1.estimate for own in (one.synthetic, one.real, one.gold)),
                 one.gap,
             )
             for one in result.checkpoints

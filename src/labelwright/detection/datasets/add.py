@@ -37,6 +37,8 @@ KINDS = ("human", "machine", "gold")
 
 @dataclass(frozen=True)
 class AddResult:
+    """What `add` registered: images, or a labelled dataset with its images."""
+
     kind: str
     """`pictures`, or what a labelled dataset was added as."""
     pictures: int
@@ -149,8 +151,9 @@ def _add_labels(
     kind, dataset = narrowing.with_provenance(dataset, stated, notes)
     if raw:
         notes.append(
-            "Its boxes are thresholded by score when they are exported or trained on. "
-            "`labelwright label` makes them a run, which `pick` and `explain` can use."
+            f"The boxes of {as_text(origin.name)} are thresholded by score when they are exported "
+            "or trained on. `labelwright label` makes them a run, which `pick` and `explain` "
+            "can use."
         )
     if kind != "gold" and (new := adopt_classes(workspace, dataset.classes, dataset.class_ids)):
         notes.append(f"Classes added to the ontology: {listed(new)}.")
@@ -166,11 +169,11 @@ def _add_labels(
         for sequence, rate in imported.rates.items():
             workspace.sequences.set_fps(sequence, rate)
         splits = () if options.splits is None else class_names(options.splits)
-        arrival = earlier.Arrival(
+        new_file = earlier.NewFile(
             origin, kind, dataset.classes, members, splits, asked is not None, options.replace
         )
         record = DatasetRecord(
-            name=options.name or earlier.dataset_name(workspace, arrival, notes),
+            name=options.name or earlier.dataset_name(workspace, new_file, notes),
             kind=kind,
             task=options.task or _default_task(workspace, dataset.classes),
             covers=dataset.classes,

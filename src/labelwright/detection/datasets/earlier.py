@@ -19,7 +19,7 @@ _COMMON_NAMES = {"annotations", "annotation", "labels", "data", "instances_defau
 
 
 @dataclass(frozen=True)
-class Arrival:
+class NewFile:
     """A label file that is being added with no name of its own."""
 
     path: Path
@@ -32,13 +32,13 @@ class Arrival:
     replace: bool
 
 
-def dataset_name(workspace: Workspace, new: Arrival, notes: list[str]) -> str:
+def dataset_name(workspace: Workspace, new: NewFile, notes: list[str]) -> str:
     """The name that this file has in the project, or else the next one that is free."""
     stem = new.path.stem if new.path.is_file() else new.path.name
     is_common = stem.lower().strip("_").removesuffix(".coco") in _COMMON_NAMES
     base = "-".join([as_text(new.path.parent.name if is_common else stem), *new.splits])
     stored = workspace.datasets.all()
-    ranks = {one.record.name: _likeness(workspace, one, new, base) for one in stored}
+    ranks = {one.record.name: _match_rank(workspace, one, new, base) for one in stored}
     best = max(filter(None, ranks.values()), default=None)
     same = [name for name, rank in ranks.items() if rank and rank == best]
     if len(same) > 1 and new.replace:
@@ -56,8 +56,8 @@ def dataset_name(workspace: Workspace, new: Arrival, notes: list[str]) -> str:
     return next(name for name in names if name not in ranks)
 
 
-def _likeness(
-    workspace: Workspace, stored: StoredDataset, new: Arrival, base: str
+def _match_rank(
+    workspace: Workspace, stored: StoredDataset, new: NewFile, base: str
 ) -> tuple[int, ...] | None:
     """How well a stored dataset passes for an earlier version of the new one. None if not."""
     record, origin = stored.record, as_path(stored.record.origin)

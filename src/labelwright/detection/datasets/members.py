@@ -32,9 +32,10 @@ def register_members(
     notes: list[str],
     progress: Progress,
 ) -> tuple[list[str], list[Failure]]:
-    """By what it shows where the image was found, else by name among the project's images.
+    """Register a dataset's images. Returns the item of each, and those that cannot be read.
 
-    Failing that, it is an item known by name and size alone, until its image is added.
+    An image is known by its content if its file was found, else by its name among the project's
+    images. Failing that, it is an item with only a name and a size, until its image is added.
     """
     images = dataset.images.with_row_index("row")
     items = pl.repeat(None, images.height, dtype=pl.String, eager=True)
@@ -79,7 +80,7 @@ def register_members(
 
 
 def disagreeing_copies(workspace: Workspace, name: str, entries: int) -> list[str]:
-    """Notes on the copies that disagree in a dataset of so many entries, or with its peers."""
+    """Notes on repeated images whose labels differ, within a dataset or from others of its kind."""
     added = workspace.datasets.get(name)
     sharing = [] if added.record.kind == "machine" else workspace.datasets.sharing_items(added)
     peers = [one for one in sharing if one.record.kind == added.record.kind]

@@ -7,7 +7,7 @@ from pathlib import Path
 from labelwright import formats
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError, listed
-from labelwright.core.files import EXPORT_MANIFEST
+from labelwright.core.files import EXPORT_MANIFEST, as_text
 from labelwright.formats.survey import Survey
 
 # As deep as `labels/train/a.txt` lies in an export.
@@ -18,7 +18,7 @@ _SLACK_SECONDS = 2
 
 
 def kind_of(path: Path, read: formats.Imported, asked: str | None, notes: list[str]) -> str | None:
-    """`asked`, or else `machine` for an export that is known to hold a model's boxes."""
+    """The kind of a dataset: as `asked`, or else `machine` for an export with a model's boxes."""
     files = (folder / EXPORT_MANIFEST for folder in (path, *path.parents[:_DEPTH]))
     manifest = next(filter(Path.is_file, files), None)
     if manifest is None or asked == "machine" or formats.get(read.format).keeps_details:
@@ -29,7 +29,7 @@ def kind_of(path: Path, read: formats.Imported, asked: str | None, notes: list[s
     by_model = listed((f"{name} {share:.0%}" for name, share in shares.items() if share), 5)
     fact = f"was exported with a model's boxes ({by_model})"
     if asked is not None:
-        notes.append(f"It {fact}, which count as {asked} labels from here on.")
+        notes.append(f"{as_text(path.name)} {fact}, which count as {asked} labels from here on.")
         return asked
     if edited := _first_newer(Survey(path).files(*_LABEL_SUFFIXES), manifest):
         raise LabelwrightError(
@@ -37,8 +37,8 @@ def kind_of(path: Path, read: formats.Imported, asked: str | None, notes: list[s
             "image, add it with --as human; if not, with --as machine."
         )
     notes.append(
-        f"It {fact}, which {read.format} does not mark, so it was added as machine labels. "
-        "If people have checked every image, add it with --as human --replace."
+        f"{as_text(path.name)} {fact}, which {read.format} does not mark, so it was added as "
+        "machine labels. If people have checked every image, add it with --as human --replace."
     )
     return "machine"
 

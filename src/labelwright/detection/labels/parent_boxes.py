@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import polars as pl
 
-from labelwright.annotations.classes import targets_under
 from labelwright.core.batch import UNKNOWN, Batch, positions
 from labelwright.core.ontology import Ontology
 from labelwright.detection.labels.batches import Translate
@@ -25,7 +24,7 @@ def with_parent_regions(
         own: names
         for own in covers
         if not translate(own)
-        and (names := [c.name for c in targets_under(ontology, own) if c.name in wanted])
+        and (names := [c.name for c in ontology.targets_under(own) if c.name in wanted])
     }
     if not below:
         return batch

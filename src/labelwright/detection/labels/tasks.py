@@ -1,6 +1,5 @@
 """A task is a named set of classes, such as `vehicles`, that batches and labellers serve."""
 
-from labelwright.annotations.classes import targets_under
 from labelwright.core.ontology import Ontology
 from labelwright.store.labellers import Labeller, best_first
 from labelwright.store.workspace import Workspace
@@ -14,7 +13,7 @@ def task_classes(workspace: Workspace, ontology: Ontology) -> dict[str, list[str
     for labeller in workspace.labellers.ranked():
         spelled.setdefault(labeller.task, list(labeller.classes))
     return {
-        task: list(dict.fromkeys(c.name for name in names for c in targets_under(ontology, name)))
+        task: list(dict.fromkeys(c.name for name in names for c in ontology.targets_under(name)))
         for task, names in spelled.items()
     }
 

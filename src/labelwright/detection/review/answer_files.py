@@ -32,7 +32,7 @@ def image_opinions(
     among: Sequence[str] | None = None,
     notes: list[str] | None = None,
 ) -> dict[str, Opinion]:
-    """By item. Other classes are ignored, and a class that the file doesn't cover is unknown.
+    """A label file's opinions, by item. A class that the file does not cover is unknown.
 
     With `among`, of those items alone, whose images need not have been found. What is left out
     or in doubt is added to `notes`.
@@ -152,7 +152,7 @@ def read_opinions(
 
 
 def batch_opinions(batch: Batch) -> dict[str, Opinion]:
-    """Of the images that it examined for some class. What a frame doesn't show is ignored."""
+    """A batch as opinions, for the images that it examined. Unobserved boxes are ignored."""
     marks: list[list[Mark]] = [[] for _ in batch.items]
     optional = geometry.filled(batch.boxes, MARK_COLUMNS)
     columns = batch.boxes.filter("keep").select(

@@ -64,18 +64,18 @@ def send(
     out = on_disk(out, "an export")
     check_destination(workspace, out, overwrite=False)
     tasks = {task.item: task for task in workspace.queues.waiting()}
-    pictures = [item for item in map(workspace.items.get, tasks) if item.path]
-    if tasks and not pictures:
+    queued = [item for item in map(workspace.items.get, tasks) if item.path]
+    if tasks and not queued:
         raise LabelwrightError(
             f"Sending needs pixels, and none of the {len(tasks)} queued images was found. Add "
             "their folder, or label them elsewhere and give the file to `review --answers`."
         )
-    if not pictures:
+    if not queued:
         raise LabelwrightError("No image is waiting. Queue some with `labelwright pick`.")
     proposals, clip_cache = Proposals(workspace, review_classes(workspace)), ClipCache()
-    shown = [item.id for item in pictures if not (blind or tasks[item.id].gold)]
+    shown = [item.id for item in queued if not (blind or tasks[item.id].gold)]
     proposals.load(shown)
-    marks: dict[str, list[Mark]] = {item.id: [] for item in pictures}
+    marks: dict[str, list[Mark]] = {item.id: [] for item in queued}
     for item in shown:
         # Reviewers who share an item must not see each other's answers.
         answers = workspace.answers.standing(item=item) if tasks[item].overlap == 1 else []
@@ -93,17 +93,17 @@ def send(
             {"item": item, "queue": tasks[item].queue, "boxes": own, **asked}
         )
         sent[_key(position, record)] = record
-    images = {
-        "name": [f"lw{k}-{Path(one.name).name}" for k, one in zip(sent, pictures, strict=True)],
-        "path": [as_text(item.path or "") for item in pictures],
-        "width": [item.width for item in pictures],
-        "height": [item.height for item in pictures],
+    columns = {
+        "name": [f"lw{k}-{Path(one.name).name}" for k, one in zip(sent, queued, strict=True)],
+        "path": [as_text(item.path or "") for item in queued],
+        "width": [item.width for item in queued],
+        "height": [item.height for item in queued],
     }
-    dataset = BoxDataset.build(proposals.classes, images, mark_columns(list(marks.values())))
+    dataset = BoxDataset.build(proposals.classes, columns, mark_columns(list(marks.values())))
     counts = {
-        "pictures": len(pictures),
+        "pictures": len(queued),
         "boxes": dataset.boxes.height,
-        "blind": len(pictures) - len(shown),
+        "blind": len(queued) - len(shown),
     }
     with replacing_folder(out) as draft:
         formats.write(dataset, draft, format, progress=progress)

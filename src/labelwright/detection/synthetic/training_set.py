@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from labelwright.annotations.classes import targets_under
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.core.items import fingerprint
@@ -80,7 +79,7 @@ def real_scope(workspace: Workspace, scope: Scope) -> Scope | None:
     if classes is not None:
         rendered = [name for record in records for name in record.classes]
         named = class_names(classes)
-        classes = [name for name in named if targets_under(ontology, name)]
+        classes = [name for name in named if ontology.targets_under(name)]
         if unknown := [
             n for n in named if n not in classes and not rendered_as(n, rendered, ontology)
         ]:
@@ -102,6 +101,6 @@ def _spellings(workspace: Workspace, scope: Scope, rendered: tuple[str, ...]) ->
     named = [] if scope.classes is None else class_names(scope.classes)
     if scope.tasks is not None:
         named += [name for task in class_names(scope.tasks) for name in tasks.get(task, ())]
-    named += [entry.name for name in named for entry in targets_under(ontology, name)]
+    named += [entry.name for name in named for entry in ontology.targets_under(name)]
     wanted = {rendered_as(name, rendered, ontology) for name in named}
     return {own: name for own, name in spellings.items() if own in wanted}

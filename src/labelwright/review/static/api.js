@@ -35,7 +35,7 @@ export async function insist(path, body) {
   }
 }
 
-export function pictureUrl(item, window = []) {
+export function imageUrl(item, window = []) {
   const query = new URLSearchParams([
     ["token", token],
     ["item", item],

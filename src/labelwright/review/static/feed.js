@@ -9,8 +9,8 @@ export class Feed {
   #closed = false;
 
   /** `draft` is a card that the page still has from before, with the work done on it. */
-  constructor(reviewer, view, outbox, picturesOf, draft) {
-    Object.assign(this, { reviewer, view, outbox, picturesOf, draft });
+  constructor(reviewer, view, outbox, imagesOf, draft) {
+    Object.assign(this, { reviewer, view, outbox, imagesOf, draft });
     // Fewer pages of crops, as those fetched early can't learn from the page in hand.
     // No tracks, as one answer may finish the frames that would come next.
     this.ahead = { grid: 1, tracks: 0, clips: 0 }[view] ?? 3;
@@ -45,7 +45,7 @@ export class Feed {
         this.#fresh = false;
         if (!card) return;
         if (!this.#isDraft(card)) {
-          const images = this.picturesOf(card).map((src) => Object.assign(new Image(), { src }));
+          const images = this.imagesOf(card).map((src) => Object.assign(new Image(), { src }));
           for (const image of images) image.decode().catch(() => {});
           this.#ready.push({ card, images });
         }

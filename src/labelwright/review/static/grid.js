@@ -1,6 +1,6 @@
 // A page of crops of one class, each to confirm or reject.
 
-import { pictureUrl } from "./api.js";
+import { imageUrl } from "./api.js";
 import { VERDICT_SIGNS, button, counted, html, svg, toast, verdictName } from "./dom.js";
 import { ARROWS } from "./keys.js";
 
@@ -13,9 +13,9 @@ function windowOf([x1, y1, x2, y2]) {
   return [x - half, y - half, x + half, y + half].map(Math.round);
 }
 
-const cropUrl = ({ ticket }) => pictureUrl(ticket.item, windowOf(ticket.box));
+const cropUrl = ({ ticket }) => imageUrl(ticket.item, windowOf(ticket.box));
 
-export const picturesOf = (card) => card.crops.map(cropUrl);
+export const imagesOf = (card) => card.crops.map(cropUrl);
 
 export function mount(card, session) {
   const { crops } = card;

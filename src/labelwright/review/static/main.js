@@ -8,7 +8,7 @@ import { Session } from "./session.js";
 const VIEW_NAMES = {
   tracks: "Tracks",
   clips: "All tracks",
-  pictures: "Pictures",
+  pictures: "Images",
   grid: "Crops",
   rows: "Rows",
   disputes: "Disputes",
@@ -83,12 +83,12 @@ async function pickMore() {
 async function whenEmpty(view) {
   const { done, total, disputes } = await showProgress();
   const go = (text, to) => [text, () => session.open(to)];
-  const toPictures = go("Go to images", "pictures");
+  const toImages = go("Go to images", "pictures");
   const ofView = {
     grid: [
       "No crops are waiting",
       "Crops can't show what the model missed. Whole images do.",
-      toPictures,
+      toImages,
     ],
     disputes: [
       "No disputes are waiting",
@@ -100,7 +100,7 @@ async function whenEmpty(view) {
         ? [
             "No tracks are waiting",
             "The rest of the queue is skipped, left to others, or asks for whole images.",
-            toPictures,
+            toImages,
           ]
         : [
             total ? "Your queue is done" : "Nothing is queued",
@@ -110,7 +110,7 @@ async function whenEmpty(view) {
     clips: [
       "No tracks are left",
       "Each is answered, skipped or with someone else. Whole images show what they missed.",
-      toPictures,
+      toImages,
     ],
   };
   const ofQueue = disputes

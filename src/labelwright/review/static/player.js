@@ -1,6 +1,6 @@
 // Where in a clip the reviewer is: stepping, playing, and loading the frames that come next.
 
-import { pictureUrl } from "./api.js";
+import { imageUrl } from "./api.js";
 
 const FRAMES_AHEAD = 8;
 const FRAMES_KEPT = 48;
@@ -47,7 +47,7 @@ export class Player {
       const next = this.place + 1;
       await Promise.all([this.#load(next), due]);
       if (stopped()) return;
-      for (let ahead = 1; ahead <= FRAMES_AHEAD; ahead++) this.#picture(next + ahead);
+      for (let ahead = 1; ahead <= FRAMES_AHEAD; ahead++) this.#imageAt(next + ahead);
       this.place = this.wanted = next;
       this.show();
     }
@@ -66,15 +66,15 @@ export class Player {
 
   async #load(place) {
     await this.clip.reach(place);
-    await this.#picture(place);
+    await this.#imageAt(place);
   }
 
-  #picture(place) {
+  #imageAt(place) {
     const item = this.clip.itemAt(place);
     if (!item || !this.card.has_pictures) return;
     let entry = this.#images.get(item);
     if (!entry) {
-      const image = Object.assign(new Image(), { src: pictureUrl(item) });
+      const image = Object.assign(new Image(), { src: imageUrl(item) });
       // One that failed is asked for again the next time.
       entry = { image, loaded: image.decode().catch(() => this.#images.delete(item)) };
     }

@@ -1,12 +1,12 @@
 // One row of a table, or one image to classify as a whole.
 
-import { pictureUrl } from "./api.js";
+import { imageUrl } from "./api.js";
 import { classButton, classKeys } from "./classes.js";
 import { button, html, percent } from "./dom.js";
 
 const LONG_TEXT = 40;
 
-export const picturesOf = (card) => (card.has_picture ? [pictureUrl(card.ticket.item)] : []);
+export const imagesOf = (card) => (card.has_picture ? [imageUrl(card.ticket.item)] : []);
 
 const pairs = (entries, look) =>
   html(
@@ -28,7 +28,7 @@ export function mount(card, session) {
   const content = html(
     "article",
     {},
-    picturesOf(card).map((src) => html("img", { src, alt: "" })),
+    imagesOf(card).map((src) => html("img", { src, alt: "" })),
     pairs(card.fields.filter(isProse), "prose"),
     pairs(
       card.fields.filter((field) => !isProse(field)),

@@ -5,11 +5,11 @@ import { byId, toast } from "./dom.js";
 import { Feed } from "./feed.js";
 import * as grid from "./grid.js";
 import { bindKeys } from "./keys.js";
-import * as picture from "./picture.js";
+import * as image from "./image.js";
 import * as row from "./row.js";
 import * as track from "./track.js";
 
-const TYPES = { grid, picture, row, track };
+const TYPES = { grid, picture: image, row, track };
 const MOST_UNDOS = 20;
 
 export class Session {
@@ -32,8 +32,8 @@ export class Session {
     this.frame.viewChanged(view);
     this.#keep("view", view);
     const closing = this.#feed?.close();
-    const picturesOf = (one) => TYPES[one.type].picturesOf(one);
-    this.#feed = new Feed(this.reviewer, view, this.outbox, picturesOf, card);
+    const imagesOf = (one) => TYPES[one.type].imagesOf(one);
+    this.#feed = new Feed(this.reviewer, view, this.outbox, imagesOf, card);
     if (card) return this.#show(card);
     byId("view").replaceChildren();
     await closing;

@@ -30,9 +30,9 @@ export class Stage {
   #origin = [0, 0];
   #preview = null;
   #zoomed = false;
-  #picture = null;
+  #shown = null;
 
-  /** `editor` has the boxes, and is told of each gesture. With no `url`, see `showPicture`. */
+  /** `editor` has the boxes, and is told of each gesture. With no `url`, see `showImage`. */
   constructor(card, url, editor) {
     Object.assign(this, { card, editor });
     this.image = url ? html("img", { src: url, alt: "", draggable: "false" }) : html("canvas");
@@ -68,16 +68,16 @@ export class Stage {
 
   /** The part of the image that is in view. */
   get window() {
-    return [...this.#inPicture([0, 0]), ...this.#inPicture(this.#size)];
+    return [...this.#inImage([0, 0]), ...this.#inImage(this.#size)];
   }
 
   /** A clip's frame, or null for a blank. A canvas doesn't blink between frames. */
-  showPicture(image) {
-    if (image !== this.#picture) {
+  showImage(image) {
+    if (image !== this.#shown) {
       Object.assign(this.image, { width: image?.width ?? 1, height: image?.height ?? 1 });
       if (image) this.image.getContext("2d").drawImage(image, 0, 0);
     }
-    this.#picture = image;
+    this.#shown = image;
     this.draw();
   }
 
@@ -104,7 +104,7 @@ export class Stage {
 
   zoom(factor, around = this.#size.map((side) => side / 2)) {
     this.#zoomed = true;
-    const fixed = this.#inPicture(around);
+    const fixed = this.#inImage(around);
     this.#scale = within(this.#scale * factor, this.#fitting / 2, Math.max(40, this.#fitting));
     this.#origin = around.map((value, axis) => value - fixed[axis] * this.#scale);
     this.draw();
@@ -207,14 +207,14 @@ export class Stage {
     return [event.clientX - left, event.clientY - top];
   }
 
-  #inPicture(point) {
+  #inImage(point) {
     return point.map((value, axis) => (value - this.#origin[axis]) / this.#scale);
   }
 
   #press(press) {
     const { editor, element } = this;
     const [start, origin] = [this.#onScreen(press), this.#origin];
-    const point = this.#inPicture(start);
+    const point = this.#inImage(start);
     const pans = press.button !== 0 || spaceHeld;
     // Only a box that was clicked moves by its inside, so that one can draw within another.
     const inside = editor.grabbed && editor.selected && holds(editor.selected.box, point);

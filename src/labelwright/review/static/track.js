@@ -1,6 +1,6 @@
 // A clip: the stage and its timeline, and beside them the tracks, each to settle whole.
 
-import { pictureUrl } from "./api.js";
+import { imageUrl } from "./api.js";
 import { classButton, classKeys } from "./classes.js";
 import { VERDICT_SIGNS, button, classColour, counted, html, verdictName } from "./dom.js";
 import { ARROWS } from "./keys.js";
@@ -10,7 +10,7 @@ import { TrackEditor } from "./track_editor.js";
 
 const GLIMPSES = 5;
 
-export const picturesOf = (card) => (card.has_pictures ? [pictureUrl(card.ticket.item)] : []);
+export const imagesOf = (card) => (card.has_pictures ? [imageUrl(card.ticket.item)] : []);
 
 export function mount(card, session) {
   const editor = new TrackEditor(card, session, redraw);
@@ -41,7 +41,7 @@ export function mount(card, session) {
     const places = new Set(spread.map((share) => seen[Math.round(share * (seen.length - 1))]));
     const crops = (seen.length ? [...places] : []).map((place) =>
       html("img", {
-        src: pictureUrl(clip.itemAt(place), clip.boxOf(track, place)),
+        src: imageUrl(clip.itemAt(place), clip.boxOf(track, place)),
         alt: "",
         title: `Frame ${clip.frameAt(place)}`,
         onclick: () => player.seek(place),
@@ -128,7 +128,7 @@ export function mount(card, session) {
     state.push(editor.showsFaint);
     if (state.some((part, at) => part !== drawn?.[at])) drawPanel();
     drawn = state;
-    stage.showPicture(player.image);
+    stage.showImage(player.image);
     banner.textContent = clip.isBlind(player.place)
       ? "This frame waits for a blind audit, so its boxes are hidden."
       : !card.has_pictures

@@ -1,6 +1,6 @@
 // One whole image: the stage, and beside it the boxes with their reasons.
 
-import { pictureUrl } from "./api.js";
+import { imageUrl } from "./api.js";
 import { classButton, classKeys } from "./classes.js";
 import {
   VERDICT_SIGNS,
@@ -17,11 +17,11 @@ import { Editor } from "./editor.js";
 import { ARROWS } from "./keys.js";
 import { Stage } from "./stage.js";
 
-export const picturesOf = (card) => [pictureUrl(card.ticket.item)];
+export const imagesOf = (card) => [imageUrl(card.ticket.item)];
 
 export function mount(card, session) {
   const editor = new Editor(card, session, redraw);
-  const stage = (editor.stage = new Stage(card, picturesOf(card)[0], editor));
+  const stage = (editor.stage = new Stage(card, imagesOf(card)[0], editor));
   stage.image.addEventListener("error", () =>
     toast("This image can't be loaded. Skip it with K.", 10),
   );
