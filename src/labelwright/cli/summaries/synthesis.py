@@ -24,9 +24,7 @@ def _synth(result: SynthResult) -> None:
     say(f"Boxes: {listed(f'{count:,} {name}' for name, count in result.boxes.items())}.")
     if result.matched_scans:
         wear = listed(f"{name} {value:.2g}" for name, value in result.matched_wear.items() if value)
-        say(
-            f"Matched to {counted(result.matched_scans, 'scan')}; medians: {wear or 'no degradation'}."
-        )
+        say(f"Matched to {counted(result.matched_scans, 'scan')}; medians: {wear or 'all 0'}.")
     say_notes(result.notes)
     if result.name:
         say(f"They are in the project as {result.name}. Next: labelwright train", "bold")
