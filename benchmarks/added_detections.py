@@ -32,7 +32,7 @@ def f1(found: np.ndarray, truth: np.ndarray) -> float:
     right = 0
     for frame in np.intersect1d(found[:, 0], truth[:, 0]):
         boxes, objects = (rows[rows[:, 0] == frame, 1:5] for rows in (found, truth))
-        outcome = scoring.match(boxes, objects, objects[:0], np.array([0.5]), "iou")
+        outcome = scoring.match(boxes, objects, objects[:0], np.array([0.5]))
         right += (outcome == scoring.RIGHT).sum()
     return float(2 * right / (len(found) + len(truth)))
 

@@ -18,6 +18,7 @@ from labelwright import formats
 from labelwright.core.boxes import corners
 from labelwright.methods import scoring
 from labelwright.methods.lidar.geometry import solids
+from labelwright.methods.matching import IOU_3D
 
 DESIGNED_ON, HELD_OUT = ("0001", "0013"), ("0006", "0012")
 GROUPS = {
@@ -61,7 +62,7 @@ def judged(found: pl.DataFrame, truth: pl.DataFrame, name: str, excusing: str) -
         at = on_frame.get((sequence, frame), np.zeros(0, int))
         objects, regions = true_boxes[at[is_object[at]]], true_boxes[at[is_region[at]]]
         overlap = np.array(RULES[name][:1])
-        outcome[own] = scoring.match(boxes[own], objects, regions, overlap, "iou3d")[:, 0]
+        outcome[own] = scoring.match(boxes[own], objects, regions, overlap, IOU_3D)[:, 0]
     return found.select("sequence", "score", outcome=outcome)
 
 

@@ -369,9 +369,9 @@ def test_bad_files_print_nothing(bad_files, tmp_path):
         Image.fromarray(COLOUR).save(tmp_path / f"{kind}.jpg", exif=tags)
     script = """
 import contextlib, pathlib
-from labelwright.core import errors, images
+from labelwright.core import errors, pictures
 for path in pathlib.Path().iterdir():
-    with contextlib.suppress(errors.PictureError):
+    with contextlib.suppress(errors.ImageError):
         print(pictures.load(path).width)
 """
     run = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)

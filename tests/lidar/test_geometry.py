@@ -3,6 +3,7 @@ import pytest
 
 from labelwright.methods import scoring
 from labelwright.methods.lidar import camera, geometry, poses
+from labelwright.methods.matching import IOU_3D
 from tests.lidar.drives import PROJECTION, SIZE, car
 from tests.methods.all_pairs import iou3d
 
@@ -61,5 +62,5 @@ def test_dont_care_and_vans_excuse_a_box_in_3d():
     regions = np.array([row(100, [np.nan] * 7), row(200, car(9, 10))])
     boxes = [row(0, car(0, 12)), row(0, car(0, 10.2)), row(104, car(5, 50)), row(106, car(5, 50))]
     boxes += [row(200, car(9, 10)), row(200, car(9, 30))]
-    outcome = scoring.match(np.array(boxes), truth, regions, np.array([0.7]), "iou3d")
+    outcome = scoring.match(np.array(boxes), truth, regions, np.array([0.7]), IOU_3D)
     assert outcome[:, 0].tolist() == [0, 1, -1, 0, -1, 0]

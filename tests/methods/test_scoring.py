@@ -26,7 +26,7 @@ def test_average_precision_equals_pycocotools():
             truth.append({**entry(box), "id": len(truth) + 1, "iscrowd": int(n == 0), "area": 1})
         found += [{**entry(box), "score": s} for box, s in zip(boxes, score, strict=True)]
         scores.append(score)
-        outcomes.append(all_pairs.match(boxes, true[1:], true[:1], scoring.COCO_OVERLAPS))
+        outcomes.append(scoring.match(boxes, true[1:], true[:1], scoring.COCO_OVERLAPS))
     coco = COCO()
     coco.dataset = {
         "info": {},

@@ -60,7 +60,7 @@ def picture(project, scene, serve, page):
 def test_boxes_are_moved_resized_renamed_and_drawn_at_any_zoom(project, page, picture):
     expect(page.locator(".boxes .yes")).to_have_count(0)
     page.mouse.click(*on_screen(page, 120, 60))
-    expect(page.locator(".boxes .selected")).to_contain_text("do not confirm it")
+    expect(page.locator(".boxes .selected")).to_contain_text("Low confidence.")
     drag(page, (120, 60, 130, 65))
     drag(page, (160, 125, 165, 115))
     press(page, "3", "Shift+ArrowLeft", "Escape", "2")

@@ -68,7 +68,7 @@ def test_the_report_works_offline_in_a_browser(project, photos, gold, page):
     assert page.locator("#gallery .box:visible").count() == 6
     page.get_by_label("Class", exact=True).select_option(label="green")
     page.locator("#gallery figure:visible").click()
-    assert "do not confirm it" in page.locator("dialog").inner_text()
+    assert "Low confidence." in page.locator("dialog").inner_text()
     assert "broken.jpg" in page.locator("#failed").inner_text()
     assert page.locator("#histograms svg").count() == 3
     assert page.locator("#curves polyline").count() == 1

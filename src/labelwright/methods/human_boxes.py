@@ -41,10 +41,8 @@ class HumanBoxes:
         outcome = np.full(len(boxes), scoring.WRONG, np.int8)
         for column in np.unique(classes):
             own, overlap = classes == column, np.array([SAME_OBJECT_IOU])
-            bears = (self.kinds != REFUSED) & np.isin(self.classes, (column, EVERY_CLASS))
-            truth = self.boxes[bears], np.zeros(bears.sum(), int), self.kinds[bears] == REGION
-            image = np.zeros(own.sum(), int)
-            outcome[own] = scoring.match_images(boxes[own], image, *truth, overlap)[:, 0]
+            truth = self.of(OBJECT, column), self.of(REGION, column)
+            outcome[own] = scoring.match(boxes[own], *truth, overlap)[:, 0]
         return outcome
 
     def judge(self, boxes: Floats, classes: Ints) -> Ints:

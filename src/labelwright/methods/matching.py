@@ -103,11 +103,13 @@ def _iou3d_pairs(first: Floats, second: Floats, least: float, groups: Groups) ->
 
 def _in_kitti_regions(boxes: Floats, regions: Floats, groups: Groups) -> Pairs:
     """A region with a 3D box excuses by volume; one without, any box that lies mostly in it."""
-    flat = _share_inside(boxes[:, :4], regions[:, :4], groups)
-    flat = flat.where(np.isnan(regions[flat.second, 4]) & (flat.iou > _IN_DONT_CARE))
+    rows = np.flatnonzero(np.isnan(regions[:, 4]))
+    flat = _share_inside(boxes[:, :4], regions[rows, :4], (groups[0], groups[1][rows]))
+    flat = flat.where(flat.iou > _IN_DONT_CARE)
     solid = _iou3d_pairs(boxes, regions, 0, groups)
     excuse = np.append(np.ones(len(flat.first)), solid.iou)
-    return Pairs(np.append(flat.first, solid.first), np.append(flat.second, solid.second), excuse)
+    region = np.append(rows[flat.second], solid.second)
+    return Pairs(np.append(flat.first, solid.first), region, excuse)
 
 
 IOU = Overlap(corners, _iou_pairs, _share_inside)

@@ -34,6 +34,16 @@ def estimates(counts: Ints | int, groups: Ints) -> PrecisionRecall:
     )
 
 
+def match(
+    boxes: Floats, objects: Floats, regions: Floats, levels: Floats, overlap: Overlap = IOU
+) -> Ints:
+    """The outcome of each box on a single image, as `match_images` gives it."""
+    truth = np.concatenate([objects, regions])
+    ignored = np.arange(len(truth)) >= len(objects)
+    image, true_image = np.zeros(len(boxes), int), np.zeros(len(truth), int)
+    return match_images(boxes, image, truth, true_image, ignored, levels, overlap)
+
+
 def match_images(
     boxes: Floats,
     image: Ints,
