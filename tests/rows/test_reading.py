@@ -116,7 +116,7 @@ def test_doubtful_numbers_and_unmatched_ids_are_named(project, write):
     assert "line 2: cost '$2' is not a plain number" in notes[0]
     assert "line 2: count '1.200' is read as 1.2" in notes[1]
     votes = project.add(write("v.csv", "item,source,label\n1.0,a,x\n9.0,a,y\n"))
-    assert "The ids of votes that are in no other table: 1, such as '9'" in votes.notes[0]
+    assert "The ids of v that are in no other table: 1, such as '9'" in votes.notes[0]
 
 
 def test_minus_one_is_asked_about_unless_the_classes_settle_it(project, write):
