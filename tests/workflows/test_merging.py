@@ -377,8 +377,9 @@ def test_a_new_image_under_an_old_name_does_not_take_its_labels(project, photos,
     project.add(photos)
     project.add(write_coco(photos / "a.json", {"a.png": [("red", BOX)]}, ["red"]))
     draw(photos / "a.png", (RED, OTHER), (RED, THIRD))
-    assert project.export(out).left_out == {"unlabelled": 1}
-    assert read_coco(out)["a.png"]["source_path"] is None
+    with pytest.raises(LabelwrightError, match="1 changed, 1 unlabelled"):
+        project.export(out)
+    assert [name[-5:] for name in project.status().set_aside] == ["a.png"]
 
 
 @pytest.mark.parametrize(
