@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, overload
+from typing import TYPE_CHECKING, Concatenate, Literal, ParamSpec, TypeVar, overload
 
 import polars as pl
 
@@ -23,6 +24,7 @@ from labelwright.review.server import ReviewServer, serve
 from labelwright.store.workspace import SETTINGS_NAME, open_workspace
 from labelwright.synth.page import USUAL_MARGIN
 from labelwright.verbs.kinds import LabelKind, kind_for_adding, kind_of
+from labelwright.verbs.report import refresh_report
 
 if TYPE_CHECKING:
     from labelwright.active.loop.results import LoopResult
@@ -37,6 +39,7 @@ if TYPE_CHECKING:
     from labelwright.classification.sources import Given
     from labelwright.classification.status import RowsStatus
     from labelwright.classification.trainer import RowsTrained
+    from labelwright.core.dataset import BoxDataset
     from labelwright.detection.audit.results import AuditResult
     from labelwright.detection.datasets.add import AddResult
     from labelwright.detection.eval import EvalResult
@@ -61,7 +64,24 @@ if TYPE_CHECKING:
 PathLike = str | os.PathLike[str]
 Places = PathLike | Sequence[PathLike]
 
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
 _SECONDS_BETWEEN_LOOKS = 1
+
+
+def _changes_labels(
+    verb: Callable[Concatenate[Project, Arguments], Result],
+) -> Callable[Concatenate[Project, Arguments], Result]:
+    """Have the report follow a verb that may change the current labels."""
+
+    @wraps(verb)
+    def followed(project: Project, /, *args: Arguments.args, **options: Arguments.kwargs) -> Result:
+        result = verb(project, *args, **options)
+        refresh_report(project.folder, project._progress)
+        return result
+
+    return followed
 
 
 class Project:
@@ -77,6 +97,7 @@ class Project:
 
     # Starting a project, and looking after it
 
+    @_changes_labels
     def init(
         self,
         classes: Names | None = None,
@@ -124,6 +145,7 @@ class Project:
         with self._open("read") as kind:
             return class_list(kind)
 
+    @_changes_labels
     def rename_class(self, old: str, new: str) -> ClassList:
         """Rename a class. It keeps its labels, its id and what detectors are asked."""
         from labelwright.verbs.classes import rename_class
@@ -131,6 +153,7 @@ class Project:
         with self._open("write") as kind:
             return rename_class(kind, old, new)
 
+    @_changes_labels
     def merge_classes(self, names: Names, into: str) -> ClassList:
         """Merge classes into one of the project's, or into a new one."""
         from labelwright.verbs.classes import merge_classes
@@ -138,6 +161,7 @@ class Project:
         with self._open("write") as kind:
             return merge_classes(kind, names, into)
 
+    @_changes_labels
     def remove_class(self, name: str) -> ClassList:
         """Take a class out of the project. Its labels are kept, and return on undo."""
         from labelwright.verbs.classes import remove_class
@@ -145,6 +169,7 @@ class Project:
         with self._open("write") as kind:
             return remove_class(kind, name)
 
+    @_changes_labels
     def undo_classes(self) -> ClassList:
         """Take back the last rename, merge or removal. Answers given since are kept."""
         from labelwright.verbs.classes import undo_classes
@@ -154,6 +179,7 @@ class Project:
 
     # Data and labels
 
+    @_changes_labels
     def add(
         self,
         path: Source,
@@ -196,6 +222,7 @@ class Project:
             request.check(kind.name)
             return kind.add(request, found)
 
+    @_changes_labels
     def remove(self, name: str) -> DatasetRecord | TableRecord | SyntheticRecord:
         """Stop using a dataset. Its labels stay on disk, and its images in the project."""
         with self._open("write") as kind, kind.workspace.transaction():
@@ -304,6 +331,7 @@ class Project:
         with self._open("read", request) as kind:
             return kind.audit(request)
 
+    @_changes_labels
     def export(
         self,
         out: PathLike,
@@ -336,6 +364,31 @@ class Project:
         request = requests.ExportRequest.of(locals(), out=_path(out), into_folder=into_folder)
         with self._open("write", request) as kind:
             return kind.export(request)
+
+    def dataset(
+        self,
+        *,
+        gaps: str | None = None,
+        unresolved: str | None = None,
+        all: bool = False,
+        classes: Names | None = None,
+        tasks: Names | None = None,
+        datasets: Names | None = None,
+        only: str | None = None,
+        mapping: ClassMap | None = None,
+        run: int | None = None,
+        val: float | None = None,
+        test: float | None = None,
+        seed: int | None = None,
+        columns: Names | None = None,
+    ) -> BoxDataset | pl.DataFrame:
+        """The current labels, as `export` would write them with these options, in memory.
+
+        Boxes come as a `BoxDataset`, whose `path` is each original image. Rows come as a frame.
+        """
+        request = requests.DatasetRequest.of(locals())
+        with self._open("write", request) as kind:
+            return kind.dataset(request)
 
     # Training, and the registry of labellers
 
@@ -533,11 +586,16 @@ class Project:
         blind: bool = False,
     ) -> ReviewServer | AnswersResult:
         """Serve the page in the background, or simulate the queue's `answers` from labels."""
+        if answers is not None:
+            return self._simulate(Path(answers).expanduser(), reviewer)
         with self._open("read") as kind:
-            if answers is not None:
-                return kind.simulate(Path(answers).expanduser(), reviewer)
             waiting = len(kind.workspace.queues.waiting())
         return serve(self.folder, waiting, port, blind)
+
+    @_changes_labels
+    def _simulate(self, answers: Path, reviewer: str | None) -> AnswersResult:
+        with self._open("read") as kind:
+            return kind.simulate(answers, reviewer)
 
     def tracks(self, sequence: str | None = None) -> pl.DataFrame:
         """A row for each track of the last run, as reviewers have left it."""
@@ -546,6 +604,7 @@ class Project:
         with open_workspace(self.folder, "read") as workspace:
             return tracks(workspace, sequence)
 
+    @_changes_labels
     def review_track(
         self,
         track: int,
@@ -573,6 +632,7 @@ class Project:
         with self._open("read") as kind:
             return kind.send_queue(Path(out).expanduser(), format, blind)
 
+    @_changes_labels
     def receive_answers(
         self, path: PathLike, *, reviewer: str | None = None, finished: bool = False
     ) -> AnswersResult:

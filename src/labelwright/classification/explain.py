@@ -1,11 +1,11 @@
-"""`explain` for rows: who said what of one row, and what decided its label."""
+"""`explain` for rows: the votes on one row, and what decided its label."""
 
 from dataclasses import dataclass
 from typing import Any
 
 from labelwright.classification.access import row_fields, row_picture, row_votes
 from labelwright.classification.contents import all_rows, row_key
-from labelwright.classification.labels import REASONS, STUDENT, VOTES, current_labels
+from labelwright.classification.labels import REASONS, STUDENT, VOTES, CurrentLabels
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.files import as_text
 from labelwright.store.workspace import Workspace
@@ -13,6 +13,8 @@ from labelwright.store.workspace import Workspace
 
 @dataclass(frozen=True)
 class RowExplanation:
+    """The votes on one row, and the label that it has now."""
+
     id: str
     fields: dict[str, str]
     picture: str | None
@@ -39,7 +41,7 @@ def explain_row(workspace: Workspace, id: str, run_id: int | None) -> RowExplana
         raise LabelwrightError(f"There is no row {id!r}. Give an id from one of the tables.")
     fields, image = row_fields(workspace, item), row_picture(workspace, item)
     run = workspace.runs.latest() if run_id is None else workspace.runs.get(run_id)
-    row = current_labels(workspace, run, all_rows(workspace, only=item)).row(0, named=True)
+    row = CurrentLabels(workspace, run, all_rows(workspace, only=item)).table.row(0, named=True)
     shares = {name: row[f"p_{name}"] for name in workspace.ontology().names}
     return RowExplanation(
         id=id,

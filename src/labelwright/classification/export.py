@@ -9,14 +9,13 @@ import polars as pl
 from labelwright.classification.contents import (
     all_rows,
     row_state,
-    stale_votes_notes,
     tables,
     with_ids,
     with_image_ids,
 )
 from labelwright.classification.human_labels import disputed_copies_notes
 from labelwright.classification.labels import (
-    current_labels,
+    CurrentLabels,
     merged_classes,
     probability_columns,
     state_counts,
@@ -28,10 +27,9 @@ from labelwright.core.files import as_path, as_text, on_disk
 from labelwright.core.items import content_id
 from labelwright.core.ontology import class_names
 from labelwright.core.progress import Progress
-from labelwright.core.requests import ClassMap, Names
-from labelwright.detection.export.splits import Splitting
+from labelwright.core.requests import DatasetRequest, ExportRequest
 from labelwright.formats.tables.writing import FORMATS, write_table
-from labelwright.methods.splitting import split_stratified
+from labelwright.methods.splitting import Splitting, split_stratified
 from labelwright.sources.rows.protocol import GROUP, IMAGE, PICTURE, find_columns
 from labelwright.store.workspace import Workspace
 
@@ -41,21 +39,21 @@ _NOT_WRITTEN = ("xlsx", "xlsm", "xls", "ods", "gz", "zst", "zstd", "zip", "bz2",
 
 
 @dataclass(frozen=True)
-class TableExport:
-    format: str | None
-    columns: Names | None
-    unresolved: str | None
-    only: str | None
-    mapping: ClassMap | None
+class TrainingTable:
+    """The table that an export writes, and what there is to say of it."""
+
+    table: pl.DataFrame
     run: int | None
-    splitting: Splitting
-    overwrite: bool
-    into_folder: bool = False
-    """The destination is a folder, whether or not it exists yet."""
+    gold: int
+    states: dict[str, int]
+    set_aside: list[str]
+    notes: list[str]
 
 
 @dataclass(frozen=True)
 class RowsExported:
+    """What `export` wrote for a project of rows."""
+
     path: str
     format: str
     run: int | None
@@ -68,10 +66,9 @@ class RowsExported:
     notes: list[str]
 
 
-def export_rows(
-    workspace: Workspace, out: Path, options: TableExport, progress: Progress
-) -> RowsExported:
+def export_rows(workspace: Workspace, options: ExportRequest, progress: Progress) -> RowsExported:
     """Write the rows' labels to a file, or to `labels.csv` or the like in a folder."""
+    out = options.out
     if options.into_folder or out.is_dir():
         if out.is_file():
             raise LabelwrightError(f"{out} is a file, not a folder. Choose another name.")
@@ -83,54 +80,59 @@ def export_rows(
         )
     format = (options.format or (suffix if suffix in FORMATS else "csv")).lower()
     check_choice("format for rows", format, FORMATS)
-    store = tables(workspace)
     _check_destination(workspace, on_disk(out, "an export"), options.overwrite)
+    made = training_table(workspace, options, progress, out.resolve().parent)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    write_table(made.table, out, format)
+    tables(workspace).add_export(content_id(out))
+    counts = made.table.height, made.gold, made.states
+    return RowsExported(
+        as_text(out.resolve()), format, made.run, *counts, made.set_aside, made.notes
+    )
+
+
+def training_table(
+    workspace: Workspace, options: DatasetRequest, progress: Progress, folder: Path | None = None
+) -> TrainingTable:
+    """The rows that may be trained on, with their labels. Images' paths start from any `folder`."""
+    store, splitting = tables(workspace), Splitting(options.val, options.test, options.seed)
     has_machines = workspace.file.settings.sources or store.all("votes", "machine")
     run = (
         workspace.runs.get(options.run) if has_machines or options.run else workspace.runs.latest()
     )
     fields, notes = with_image_ids(workspace, all_rows(workspace), progress), list[str]()
-    labels = current_labels(workspace, run, fields)
-    labels, names = merged_classes(labels, workspace.ontology().names, options.mapping)
+    current = CurrentLabels(workspace, run, fields)
+    labels, names = merged_classes(current.table, current.classes, options.mapping)
     rows = training_rows(fields, labels, notes, options.only, options.unresolved or BEST_GUESS)
     aside = set_aside(workspace)
     if not rows.labels["label"].count():
         raise LabelwrightError(
             f"There is no label to export; {labels['gold'].sum():,} of the {labels.height:,} rows "
             "are gold, which is never exported. Run `labelwright label` on rows that are not."
-            + "".join(f" {note}" for note in aside.notes)
+            + "".join(f" {note}" for note in (*current.notes, *aside.notes))
         )
     if late := rows.labels.filter(reason="not_in_run").height if run else 0:
         notes.append(f"Rows added or changed since the run, which no source has seen: {late:,}.")
-
-    if run:
-        notes += stale_votes_notes(workspace, run)
+    notes += current.notes
 
     shares = (pl.col(column).round(_DECIMALS) for column in probability_columns(names))
     table = with_ids(workspace, rows.labels).select("id", "label", "state", *shares)
-    if options.splitting != Splitting():
-        table = table.with_columns(split=_splits(workspace, rows, options.splitting, notes))
+    if splitting != Splitting():
+        table = table.with_columns(split=_splits(workspace, rows, splitting, notes))
     # Made-up ids tell the user nothing, so the rows themselves go with them.
     asked = options.columns or ("all" if any(t.record.made_up_ids for t in store.all()) else None)
     if asked:
         own = [column for column in fields.columns if column != PICTURE]
         wanted = own if asked == "all" else find_columns(class_names(asked), own, "--columns")
         shown = rows.fields
-        if IMAGE in wanted:
-            shown = shown.with_columns(
-                _relative(shown[IMAGE], out.resolve().parent, workspace.root)
-            )
+        if folder and IMAGE in wanted:
+            shown = shown.with_columns(_relative(shown[IMAGE], folder, workspace.root))
         table = table.hstack(
             [shown[c].alias(f"{c} column" if c in table else c) for c in wanted if c != "id"]
         )
-    out.parent.mkdir(parents=True, exist_ok=True)
-    write_table(table, out, format)
-    store.add_export(content_id(out))
-    return RowsExported(
-        path=as_text(out.resolve()),
-        format=format,
+    return TrainingTable(
+        table=table,
         run=run.id if run else None,
-        rows=table.height,
         gold=int(labels["gold"].sum()),
         states=state_counts(rows.labels),
         set_aside=aside.names,

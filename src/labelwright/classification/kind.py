@@ -103,12 +103,11 @@ class Classification:
 
     def labels(self, run: int | None) -> pl.DataFrame:
         """Each row's label, with people's laid over the run's, and whether it is `gold`."""
-        from labelwright.classification.contents import all_rows, with_ids
-        from labelwright.classification.labels import current_labels
+        from labelwright.classification.contents import with_ids
+        from labelwright.classification.labels import CurrentLabels, overlaid
 
-        workspace = self.workspace
-        labels = current_labels(workspace, workspace.runs.get(run), all_rows(workspace))
-        labels = with_ids(workspace, labels)
+        view = CurrentLabels(self.workspace, self.workspace.runs.get(run))
+        labels = with_ids(self.workspace, overlaid(view.machine, view.classes))
         return labels.select("id", "label", "state", "origin", "reason", "gold", "^p_.*$")
 
     def eval(self, request: requests.EvalRequest) -> RowsScored:
@@ -125,21 +124,21 @@ class Classification:
 
     def export(self, request: requests.ExportRequest) -> RowsExported:
         """Write the rows and their current labels to one file."""
-        from labelwright.classification.export import TableExport, export_rows
-        from labelwright.detection.export.splits import Splitting
+        from labelwright.classification.export import export_rows
 
-        options = TableExport(
-            format=request.format,
-            columns=request.columns,
-            unresolved=request.unresolved,
-            only=request.only,
-            mapping=request.mapping,
-            run=request.run,
-            splitting=Splitting(request.val, request.test, request.seed),
-            overwrite=request.overwrite,
-            into_folder=request.into_folder,
-        )
-        return export_rows(self.workspace, request.out, options, self.progress)
+        return export_rows(self.workspace, request, self.progress)
+
+    def dataset(self, request: requests.DatasetRequest) -> pl.DataFrame:
+        """The table that `export` would write."""
+        from labelwright.classification.export import training_table
+
+        return training_table(self.workspace, request, self.progress).table
+
+    def refresh_report(self) -> bool:
+        """Write the report again if its labels have changed. False if that would be slow."""
+        from labelwright.classification.report import refresh_report
+
+        return refresh_report(self.workspace)
 
     def train(self, request: requests.TrainRequest) -> RowsTrained:
         """Train a classifier, which then labels the rows that have no vote."""

@@ -1,17 +1,27 @@
 """A run's labels for rows, and what they come to once people's labels are laid over them."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from labelwright.annotations.classes import read_mapping
-from labelwright.classification.contents import all_rows, run_labels, units
+from labelwright.classification.contents import (
+    all_rows,
+    row_state,
+    run_keys,
+    run_labels,
+    stale_votes_notes,
+    tables,
+    units,
+)
 from labelwright.classification.human_labels import with_people
 from labelwright.core.arrays import Floats
 from labelwright.core.class_names import ClassNames, named
+from labelwright.core.errors import listed
+from labelwright.core.items import fingerprint
 from labelwright.core.labels import ACCEPTED, UNRESOLVED
 from labelwright.core.requests import ClassMap
 from labelwright.store.moments import Moment, now
@@ -23,7 +33,8 @@ STATES = (ACCEPTED, UNRESOLVED, UNLABELLED, FAILED)
 VOTES, STUDENT, HUMAN = "votes", "student", "human"
 """Where a label came from."""
 
-CLASS_REMOVED = "class_removed"
+_VOTING_TABLES = ("votes", "machine")
+CLASS_REMOVED, VOTES_REMOVED = "class_removed", "votes_removed"
 REASONS = {
     "likely": "its likeliest class reaches `policy.accept`",
     "certified": "its probability reaches the threshold certified for the target precision",
@@ -35,6 +46,7 @@ REASONS = {
     "human": "a person gave it",
     "disputed": "people disagree",
     CLASS_REMOVED: "its class was removed",
+    VOTES_REMOVED: "its only votes were in a table that was removed",
 }
 
 
@@ -60,12 +72,17 @@ class CurrentLabels:
         self, workspace: Workspace, run: Run | None = None, rows: pl.DataFrame | None = None
     ) -> None:
         self.workspace, self.run = workspace, run or workspace.runs.latest()
-        self.rows = all_rows(workspace) if rows is None else rows
-        self.classes = workspace.ontology().names
+        self._rows, self.classes = rows, workspace.ontology().names
+
+    @cached_property
+    def rows(self) -> pl.DataFrame:
+        """The rows' fields, with each one's key as `id`."""
+        return all_rows(self.workspace) if self._rows is None else self._rows
 
     @cached_property
     def moment(self) -> Moment:
         """The moment that it shows, which `store.moments.as_of` can return to."""
+        row_state(self.workspace)  # It records any change to the tables or their images.
         return replace(now(self.workspace), run=self.run.id if self.run else None)
 
     @cached_property
@@ -76,7 +93,60 @@ class CurrentLabels:
     @cached_property
     def table(self) -> pl.DataFrame:
         """Each row's label as it stands, in the columns of `machine`. Gold keeps the run's."""
-        return overlaid(self.machine, self.classes)
+        labels, classes = self.machine, self.classes
+        if self.run and self.removed_sources:
+            orphans = _voted_only_by(self.workspace, self.run, self.removed_sources)
+            is_orphan = pl.col("id").is_in(orphans.implode()) & pl.col("origin").eq_missing(VOTES)
+            labels = without_label(labels, is_orphan, classes, VOTES_REMOVED)
+        return overlaid(labels, classes)
+
+    @cached_property
+    def exported(self) -> pl.DataFrame:
+        """The rows of `table` that are not gold."""
+        return self.table.filter(~pl.col("gold"))
+
+    @cached_property
+    def removed_sources(self) -> list[str]:
+        """The sources whose added votes the run counted, and whose tables have been removed."""
+        stored = tables(self.workspace)
+        ever, live = (
+            {
+                name
+                for one in stored.all(*_VOTING_TABLES, removed_too=too)
+                for name in one.record.sources
+            }
+            for too in (True, False)
+        )
+        sources = self.run.row_manifest["sources"] if self.run else []
+        return [
+            s["name"] for s in sources if s["name"] in ever - live and s["kind"] in _VOTING_TABLES
+        ]
+
+    @property
+    def notes(self) -> list[str]:
+        """What the run has missed since it was made."""
+        if self.run is None:
+            return []
+        notes = stale_votes_notes(self.workspace, self.run)
+        if self.removed_sources:
+            notes.append(
+                f"Run {self.run.id} counted the votes of {listed(self.removed_sources, 5)}, which "
+                "were removed. Rows with no other vote are unlabelled. Run `labelwright label` to "
+                "decide the rest without them."
+            )
+        return notes
+
+    @cached_property
+    def key(self) -> str:
+        """A fingerprint of all that its labels depend on."""
+        return fingerprint(asdict(self.moment), self.classes, self.workspace.ontology().version)
+
+
+def _voted_only_by(workspace: Workspace, run: Run, names: Sequence[str]) -> pl.Series:
+    """The keys of the rows on which these sources voted, and no other."""
+    numbers = [n for n, source in enumerate(run.row_manifest["sources"]) if source["name"] in names]
+    theirs = run.scan("claims").group_by("row").agg(only=pl.col("source").is_in(numbers).all())
+    return run_keys(workspace, run).gather(theirs.filter("only").collect()["row"])
 
 
 def machine_labels(
@@ -105,7 +175,7 @@ def machine_labels(
 
 
 def current_labels(workspace: Workspace, run: Run | None, rows: pl.DataFrame) -> pl.DataFrame:
-    return overlaid(machine_labels(workspace, run, rows), workspace.ontology().names)
+    return CurrentLabels(workspace, run, rows).table
 
 
 def overlaid(labels: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
@@ -130,13 +200,15 @@ def overlaid(labels: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
     )
 
 
-def without_label(labels: pl.DataFrame, removed: pl.Expr, names: Sequence[str]) -> pl.DataFrame:
-    """The labels, in which the rows of a `removed` class are unlabelled."""
+def without_label(
+    labels: pl.DataFrame, removed: pl.Expr, names: Sequence[str], reason: str = CLASS_REMOVED
+) -> pl.DataFrame:
+    """The labels, in which the `removed` rows are unlabelled for this reason."""
     columns = ("label", "score", "origin", *probability_columns(names))
     return labels.with_columns(
         pl.when(~removed).then(pl.selectors.by_name(columns)).name.keep(),
         state=pl.when(removed).then(pl.lit(UNLABELLED)).otherwise("state"),
-        reason=pl.when(removed).then(pl.lit(CLASS_REMOVED)).otherwise("reason"),
+        reason=pl.when(removed).then(pl.lit(reason)).otherwise("reason"),
     )
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from labelwright.classification.contents import all_rows, run_keys, with_ids
+from labelwright.classification.contents import run_keys, tables, with_ids
 from labelwright.classification.diagnostics import class_counts
 from labelwright.classification.labels import (
     HUMAN,
@@ -13,8 +13,7 @@ from labelwright.classification.labels import (
     STATES,
     STUDENT,
     VOTES,
-    machine_labels,
-    overlaid,
+    CurrentLabels,
     run_classes,
     state_counts,
 )
@@ -22,20 +21,22 @@ from labelwright.classification.scoring import RowScores, scorable, score
 from labelwright.core import pictures
 from labelwright.core.errors import ImageError
 from labelwright.core.files import as_text
-from labelwright.detection.report import REPORT_NAME
 from labelwright.formats.tables.reading import as_text_column
 from labelwright.methods.intervals import NOT_MEASURED, ratio
-from labelwright.report.pages import write_page
+from labelwright.report.pages import REPORT_NAME, shows, write_page
 from labelwright.sources.rows.networks import row_picture
 from labelwright.sources.rows.protocol import IMAGE, TEXT
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
 
 _EXAMPLES_A_STATE, _EXAMPLE_CHARACTERS, _THUMBNAIL_SIDE = 12, 300, 128
+_QUICK_ROWS = 200_000
 
 
 @dataclass(frozen=True)
 class Overview:
+    """The counts, sources and scores of a run on rows, with people's labels laid over it."""
+
     run: int
     rows: int
     gold: int
@@ -56,11 +57,11 @@ class Overview:
 
 
 def overview(workspace: Workspace, run: Run) -> Overview:
-    """Writes the report too."""
-    manifest, names = run.row_manifest, workspace.ontology().names
-    rows = all_rows(workspace)
-    machine, notes = machine_labels(workspace, run, rows), list(manifest["notes"])
-    labels = overlaid(machine, names).filter(~pl.col("gold"))
+    """The current labels over this run, summarised. It writes the report too."""
+    current = CurrentLabels(workspace, run)
+    manifest, names, rows = run.row_manifest, current.classes, current.rows
+    machine, labels = current.machine, current.exported
+    notes = [*manifest["notes"], *current.notes]
     gold = scorable(machine, notes)
     result = Overview(
         run=run.id,
@@ -81,9 +82,25 @@ def overview(workspace: Workspace, run: Run) -> Overview:
     )
     examples = _examples(workspace, run, labels, rows)
     write_page(
-        "rows.html", workspace.root / REPORT_NAME, run=result, manifest=manifest, examples=examples
+        "rows.html",
+        workspace.root / REPORT_NAME,
+        run=result,
+        manifest=manifest,
+        examples=examples,
+        labels_key=current.key,
     )
     return result
+
+
+def refresh_report(workspace: Workspace) -> bool:
+    """Write the report again if the labels have changed. False if that would be slow."""
+    current = CurrentLabels(workspace)
+    if shows(workspace.root / REPORT_NAME, current.key):
+        return True
+    if not current.run or sum(one.record.rows for one in tables(workspace).all()) > _QUICK_ROWS:
+        return False
+    overview(workspace, current.run)
+    return True
 
 
 def sources_on_gold(workspace: Workspace, run: Run, gold: pl.DataFrame) -> list[dict[str, Any]]:

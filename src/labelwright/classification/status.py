@@ -3,8 +3,6 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-import polars as pl
-
 from labelwright.annotations.review_status import (
     Cost,
     ReviewStatus,
@@ -15,7 +13,11 @@ from labelwright.annotations.review_status import (
 )
 from labelwright.classification.contents import tables
 from labelwright.classification.human_labels import open_disputes
-from labelwright.classification.labels import HUMAN, machine_labels, overlaid, state_counts
+from labelwright.classification.labels import (
+    HUMAN,
+    CurrentLabels,
+    state_counts,
+)
 from labelwright.classification.scoring import RowScores, scorable, score
 from labelwright.classification.set_aside import set_aside
 from labelwright.core.files import as_text
@@ -26,6 +28,8 @@ from labelwright.store.workspace import Workspace
 
 @dataclass(frozen=True)
 class RowsStatus:
+    """What a project of rows holds, what it has cost, and the next step."""
+
     project: str
     classes: list[str]
     rows: int
@@ -51,11 +55,11 @@ class RowsStatus:
 
 
 def status(workspace: Workspace) -> RowsStatus:
+    """The status of a project of rows."""
     names, stored, runs = workspace.ontology().names, tables(workspace).all(), workspace.runs.all()
-    run = workspace.runs.latest()
+    current = CurrentLabels(workspace)
+    run, machine, labels = current.run, current.machine, current.exported
     usable = run if run and run.row_manifest["classes"] == names else None
-    machine = machine_labels(workspace, run)
-    labels = overlaid(machine, names).filter(~pl.col("gold"))
     gold, states = scorable(machine, []), state_counts(labels)
     human = int((labels["origin"] == HUMAN).sum())
     has_sources = workspace.file.settings.sources or tables(workspace).all("votes", "machine")
@@ -99,7 +103,7 @@ def status(workspace: Workspace) -> RowsStatus:
         cache_bytes=workspace.cache.size(),
         next_step=review_step(workspace, review) or step,
         set_aside=aside.names,
-        notes=aside.notes,
+        notes=[*current.notes, *aside.notes],
         review=review,
         cost=cost(workspace, seconds, states[ACCEPTED], states[ACCEPTED] + states[UNRESOLVED]),
     )

@@ -158,13 +158,9 @@ class EvalRequest(Request):
 
 
 @dataclass(frozen=True)
-class ExportRequest(Request):
-    """The arguments of `export`."""
+class DatasetRequest(Request):
+    """The arguments of `dataset`: those of `export` that choose the labels."""
 
-    out: Path
-    into_folder: bool
-    """Whether `out` was written with a final slash, which `Path` drops."""
-    format: str | None
     unresolved: str | None
     all: bool
     only: str | None
@@ -173,16 +169,26 @@ class ExportRequest(Request):
     val: float | None
     test: float | None
     seed: int | None
-    pictures: bool
-    overwrite: bool
     gaps: str | None = _only(BOXES)
     classes: Names | None = _only(BOXES)
     tasks: Names | None = _only(BOXES)
     datasets: Names | None = _only(BOXES)
+    columns: Names | None = _only(TABLES)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportRequest(DatasetRequest):
+    """The arguments of `export`."""
+
+    out: Path
+    into_folder: bool
+    """Whether `out` was written with a final slash, which `Path` drops."""
+    format: str | None
+    pictures: bool
+    overwrite: bool
     dry_run: bool = _only(BOXES, False)
     crops: bool = _only(BOXES, False)
     executor: str | None = _only(BOXES)
-    columns: Names | None = _only(TABLES)
 
 
 @dataclass(frozen=True)

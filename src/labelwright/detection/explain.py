@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,17 +10,20 @@ from typing import Any
 import polars as pl
 
 from labelwright.annotations.answers import answer_records
-from labelwright.annotations.consensus import Consensus, consensus, matched
+from labelwright.annotations.consensus import consensus
 from labelwright.core import geometry
-from labelwright.core.boxes import CORNERS
+from labelwright.core.batch import BY_MACHINE
+from labelwright.core.boxes import CORNERS, corners
 from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.files import as_text, resolved
 from labelwright.core.items import Item
 from labelwright.core.labels import ACCEPTED, CHECKS, PASSED, REASONS, REJECTED, label_id
+from labelwright.detection.labels.current import CurrentLabels, Scope
+from labelwright.detection.labels.track_sets import is_run
 from labelwright.detection.tracks.review import FrameTracks
 from labelwright.methods.merging import SAME_OBJECT_IOU
-from labelwright.methods.overlay import REJECTED_IOU
-from labelwright.store.answers import Mark, Opinion
+from labelwright.methods.overlaps import close_pairs
+from labelwright.store.answers import Opinion
 from labelwright.store.runs import Run
 from labelwright.store.shard_cache import TABLES
 from labelwright.store.workspace import Workspace
@@ -32,6 +36,8 @@ _REFERENCE = re.compile(r"(?P<picture>.+):(?P<label>\d{1,9})")
 
 @dataclass(frozen=True)
 class Explanation:
+    """The evidence on one image, its labels in a run, and what has become of them since."""
+
     item: str
     name: str
     paths: list[str]
@@ -49,16 +55,19 @@ class Explanation:
     """The words that were read on a page."""
     tracks: list[Record] = field(default_factory=list)
     """The boxes here of the tracks that reviewers have answered."""
+    current: list[Record] = field(default_factory=list)
+    """The image's objects as they stand, each with the `layer` that gave it."""
 
 
 def explain(workspace: Workspace, reference: str, run_id: int | None) -> Explanation:
-    """`reference` is an image's path, name or id, with `:N` after it for one label."""
+    """Explain an image's labels. `reference` is its path, name or id, with `:N` for one."""
     match = None if Path(reference).is_file() else _REFERENCE.fullmatch(reference)
     item = _find(workspace, match["picture"] if match else reference)
     run = workspace.runs.get(run_id) if run_id or match else workspace.runs.latest()
     answers = answer_records(workspace, item.id)
     settled = consensus(workspace.answers.standing(item=item.id))
-    tracks = FrameTracks(workspace, run, item.id)
+    view = CurrentLabels(workspace, Scope(run=run_id, items=[item.id], gold=True))
+    tracks, outcomes = FrameTracks(workspace, view.run, item.id), _Outcomes(view)
     looks, labels, rejected, text = [], [], 0, None
     if run:
         looks_table, claims, every = (run.rows_of(table, [item.id]) for table in TABLES)
@@ -80,9 +89,11 @@ def explain(workspace: Workspace, reference: str, run_id: int | None) -> Explana
             )
         by_number, sources = _by_number(claims), _Sources(looks, run)
         labels = [
-            tracks.applied_to(_label(row, by_number, sources, run)) for row in chosen.to_dicts()
+            outcomes.applied_to(
+                tracks.applied_to(_label(row, by_number, sources, run)), row["label"]
+            )
+            for row in chosen.to_dicts()
         ]
-        labels = _reviewed(labels, settled)
     return Explanation(
         item=item.id,
         name=item.name,
@@ -96,6 +107,7 @@ def explain(workspace: Workspace, reference: str, run_id: int | None) -> Explana
         answers=answers,
         text=text,
         tracks=tracks.answered,
+        current=outcomes.current,
     )
 
 
@@ -195,26 +207,70 @@ def _rule(row: Record, checks: dict[str, str], run: Run, own: Record) -> str:
     return f"Unresolved ({open_checks or 'existence'}), and {guess} the threshold of {threshold:g}."
 
 
-def _reviewed(labels: list[Record], settled: Consensus) -> list[Record]:
-    """People's answers outrank the run's rule."""
-    marks, opinion = [Mark(name=one["class"], box=one["box"]) for one in labels], settled.opinion
-    objects, complete = [box for box in opinion.boxes if not box.ignore], set(opinion.complete)
-    confirmed = matched(marks, objects, SAME_OBJECT_IOU)
-    disputed = matched(marks, settled.disputed, SAME_OBJECT_IOU)
-    rejected = matched(marks, opinion.rejected, REJECTED_IOU)
+class _Outcomes:
+    """What the current labels have made of the run's labels on one image."""
 
-    def reviewed(row: int, label: Record) -> Record:
-        if confirmed[row]:
-            verdict, outcome = "confirmed", "a reviewer's box of this object stands in its place"
-        elif disputed[row]:
-            verdict, outcome = "disputed", "reviewers disagree, so it is unresolved until a ruling"
-        elif label["class"] in complete or rejected[row]:
-            verdict, outcome = "rejected", "a reviewer ruled it out, so it is not exported"
-        else:
-            return {"review": None} | label
-        return label | {"review": verdict, "rule": f"{label['rule']} Since then, {outcome}."}
+    def __init__(self, view: CurrentLabels) -> None:
+        self.current: list[Record] = []
+        self._view, self._rows, self._rivals = view, dict[int, Record](), dict[int, int]()
+        # Labels that `export` can't read yet still have their evidence.
+        with suppress(LabelwrightError):
+            boxes, labels = view.boxes().filter("keep", ~pl.col("ignore")), view.run_labels()
+            self.current = [
+                {"class": row["class"], "box": _box(row), "layer": row["layer"]}
+                | {"by": "machine" if row["by_machine"] else "human"}
+                for row in boxes.with_columns(by_machine=BY_MACHINE).iter_rows(named=True)
+            ]
+            fates = labels.select("label", "state", "present_class", "stands", "exported")
+            self._rows = fates.rows_by_key("label", named=True, unique=True)
+            above = [number for number, layer in enumerate(view.layers) if not is_run(layer)]
+            boxes = boxes.filter(pl.col("batch").is_in(above))
+            pairs = close_pairs(corners(labels), corners(boxes), SAME_OBJECT_IOU)
+            same = labels["present_class"].gather(pairs.first) == boxes["class"].gather(
+                pairs.second
+            )
+            pairs = pairs.where(same.fill_null(False).to_numpy())
+            layers = boxes["batch"].gather(pairs.second)
+            rivals = zip(labels["label"].gather(pairs.first), layers, strict=True)
+            self._rivals = dict(sorted(rivals, reverse=True))
+            self._columns = {name: column for column, name in enumerate(view.classes)}
 
-    return [reviewed(row, label) for row, label in enumerate(labels)]
+    def applied_to(self, label: Record, number: int) -> Record:
+        """A label, with a reviewer's verdict as `review` and whether it is in `current`."""
+        row = self._rows.get(number, {})
+        label = {"review": None, **label, "current": bool(row.get("exported"))}
+        verdict, outcome = self._outcome(number, row, judged=label["review"] is not None)
+        if not outcome:
+            return label
+        rule = f"{label['rule']} Since then, {outcome}."
+        return label | {"review": verdict or label["review"], "rule": rule}
+
+    def _outcome(self, number: int, row: Record, judged: bool) -> tuple[str | None, str]:
+        """A reviewer's verdict, and in words what overruled the label."""
+        run = self._view.run
+        if not row and run and run.removed:
+            return None, f"{listed(run.removed)} was removed or replaced, so it is not exported"
+        if not row.get("present_class") or row["stands"]:
+            return None, ""
+        rival = self._rivals.get(number)
+        provider = int(self._view.merged.provider[0, self._columns[row["present_class"]]])
+        place = provider if rival is None else rival
+        layer = self._view.layers[place] if place >= 0 else None
+        if layer and "dataset" in layer.lineage:
+            name = layer.lineage["dataset"]
+            if rival is None:
+                return None, f"{name} has labelled this image without it, so it is not exported"
+            return None, f"a box of {name} stands in its place"
+        if layer and layer.kind == "disputed":
+            return "disputed", "reviewers disagree, so it is unresolved until a ruling"
+        is_answer = layer is not None and "answers" in layer.lineage
+        if is_answer and rival is not None:
+            return "confirmed", "a reviewer's box of this object stands in its place"
+        # A verdict on a single box leaves the run to provide the rest of its class.
+        was_shown = row["state"] != REJECTED and place >= 0 and rival is None and not judged
+        if is_answer or was_shown:
+            return "rejected", "a reviewer ruled it out, so it is not exported"
+        return None, ""
 
 
 def _in_datasets(workspace: Workspace, item: Item) -> list[Record]:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from labelwright.active.picking.pick import PickResult
     from labelwright.active.picking.pool import PickOptions
     from labelwright.annotations.recording import AnswersResult
+    from labelwright.core.dataset import BoxDataset
     from labelwright.core.ontology import ObjectClass
     from labelwright.detection.audit.results import AuditResult
     from labelwright.detection.datasets.add import AddResult
@@ -112,22 +113,22 @@ class Detection:
 
     def export(self, request: requests.ExportRequest) -> ExportResult:
         """Write the current boxes and their images to a folder."""
-        from labelwright.detection.export.splits import Splitting
-        from labelwright.detection.export.write import ExportOptions, export
-        from labelwright.detection.labels.current import Scope
+        from labelwright.detection.export.write import export
 
         self.workspace.file.override(executor=request.executor)
-        scope = Scope(
-            *(request.classes, request.tasks, request.datasets),
-            *(request.only, request.mapping, request.run),
-            rejected=request.all,
-        )
-        options = ExportOptions(
-            *((request.format or "coco").lower(), request.gaps, request.unresolved),
-            *(request.pictures, request.dry_run, request.overwrite, request.crops),
-        )
-        splitting = Splitting(request.val, request.test, request.seed)
-        return export(self.workspace, request.out, scope, splitting, options, self.progress)
+        return export(self.workspace, request, self.progress)
+
+    def dataset(self, request: requests.DatasetRequest) -> BoxDataset:
+        """The images and boxes that `export` would write."""
+        from labelwright.detection.export.write import dataset
+
+        return dataset(self.workspace, request, self.progress)
+
+    def refresh_report(self) -> bool:
+        """Write the report again if its labels have changed. False if that would be slow."""
+        from labelwright.detection.report import refresh_report
+
+        return refresh_report(self.workspace, self.progress)
 
     def train(self, request: requests.TrainRequest) -> TrainResult:
         """Train a detector, score it on gold, and register it as a labeller."""

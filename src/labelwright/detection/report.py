@@ -1,72 +1,138 @@
-"""Gather what a run's report shows: a sample of its images, its failures and its quality."""
+"""Gather what the report shows: the current labels, and the run's failures and quality."""
 
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import polars as pl
 
 from labelwright.core import pictures
 from labelwright.core.arrays import Arrays
+from labelwright.core.batch import BY_MACHINE
 from labelwright.core.errors import ImageError, LabelwrightError, listed
 from labelwright.core.evidence import ANSWERED, FAILED
 from labelwright.core.files import as_text
 from labelwright.core.items import Failure, Item, fingerprint
 from labelwright.core.progress import Progress
 from labelwright.detection.eval import EvalResult, evaluate
+from labelwright.detection.export.counts import export_counts, export_key
+from labelwright.detection.export.training_set import exported_boxes
+from labelwright.detection.labels.current import SAME_BOX, CurrentLabels
+from labelwright.detection.labels.selection import removal_notes, trainable
 from labelwright.methods import scoring
 from labelwright.methods.comparison import Comparison, Judged
 from labelwright.report import charts
 from labelwright.report.learning_notes import learning_lines
+from labelwright.report.pages import REPORT_NAME, shows
 from labelwright.report.run_page import Shown, tally, write_run_page
+from labelwright.store import census
 from labelwright.store.code_stamp import code_stamp
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
 
-REPORT_NAME = "labelwright-report.html"
 _MOST_IMAGES, _MOST_FAILURES = 120, 500
 _THUMBNAIL_SIDE = 720
 
+Scored = tuple[EvalResult, Comparison]
+
 
 def write_report(
-    workspace: Workspace,
-    run: Run,
-    progress: Progress,
-    scored: tuple[EvalResult, Comparison] | None = None,
+    workspace: Workspace, run: Run, progress: Progress, scored: Scored | None = None
 ) -> Path:
-    unmeasured = ""
-    try:
-        scored = scored or evaluate(workspace, run)
-    except LabelwrightError as error:
-        unmeasured = str(error).removeprefix("Not measured: ")
-    # Ids are hashes, so the lowest are a random sample that stays the same from run to run.
-    sample = [workspace.items.get(i) for i in run.answered().bottom_k(_MOST_IMAGES)]
+    """Write the report of the current labels over this run. By default it is scored on gold."""
+    labels = CurrentLabels(workspace)
+    labels = labels if labels.run and labels.run.id == run.id else labels.where(run=run.id)
+    exported = export_counts(labels, progress)
+    sample, notes = _sample(labels, run), [*removal_notes(labels.run), *run_notes(run)]
+    drawn, in_export = _drawn(labels.where(items=sample[:_MOST_IMAGES]))
+    items = sorted(map(workspace.items.get, sample[:_MOST_IMAGES]), key=lambda item: item.name)
     shown = []
-    for done, item in enumerate(sorted(sample, key=lambda item: item.name), start=1):
-        size = (item.width or 1, item.height or 1)
-        shown.append(Shown(item.id, item.name, *size, _thumbnail(workspace, item)))
-        progress("Drawing the report", done, len(sample))
-    judged, notes = scored[1].by_class if scored else {}, run_notes(run)
-    if not all(item.path for item in sample):
+    for done, item in enumerate(items, start=1):
+        size, jpeg = (item.width or 1, item.height or 1), _thumbnail(workspace, item)
+        shown.append(Shown(item.id, item.name, *size, jpeg, item.id in in_export))
+        progress("Drawing the report", done, len(items))
+    if not all(item.path for item in items):
         notes.append("Where an image was not found, its boxes are drawn on a blank.")
     return write_run_page(
-        run,
-        workspace.root / REPORT_NAME,
-        shown,
-        _tally(workspace, run),
+        *(run, workspace.root / REPORT_NAME, shown, drawn, _tally(workspace, run)),
+        labels_key=export_key(labels),
+        exported=exported,
+        is_sample=len(sample) > _MOST_IMAGES,
+        datasets=[stored.record.name for stored in workspace.datasets.all()],
+        reviewed=len(workspace.answers.items()),
         notes=notes,
-        lessons=learning_lines(
+        learning=learning_lines(
             run.manifest.get("learned"),
             run.manifest.get("sensitivity"),
             run.manifest.get("certificate"),
         ),
         failures=failures_of(workspace, run)[:_MOST_FAILURES],
-        quality=scored and scored[0],
-        unmeasured=unmeasured[:1].upper() + unmeasured[1:],
-        curves={name: _curve(one) for name, one in judged.items() if one.objects},
+        **_quality(workspace, run, scored),
     )
 
 
+def refresh_report(workspace: Workspace, progress: Progress) -> bool:
+    """Write the report again if the labels have changed. False if that would be slow."""
+    labels = CurrentLabels(workspace)
+    if shows(workspace.root / REPORT_NAME, export_key(labels)):
+        return True
+    if not (labels.run and export_counts(labels, quick=True)):
+        return False
+    write_report(workspace, workspace.runs.get(None), progress)
+    return True
+
+
+def _sample(labels: CurrentLabels, run: Run) -> pl.Series:
+    """The labelled items with the lowest ids: one more than the gallery holds, if there are more.
+
+    Ids are hashes, so these are a random sample that stays the same from run to run.
+    """
+    workspace, most = labels.workspace, _MOST_IMAGES + 1
+    others = [one for one in labels.datasets if one not in labels.resolved]
+    parts = [run.answered(), workspace.answers.items(), *map(workspace.datasets.members, others)]
+    return pl.concat([part.bottom_k(most) for part in parts]).unique().sort().head(most)
+
+
+def _drawn(labels: CurrentLabels) -> tuple[pl.DataFrame, set[str]]:
+    """The exported boxes and the run's others, for `write_run_page`; and the exported items."""
+    boxes, items = exported_boxes(trainable(labels))
+    by_run = labels.run_labels().with_columns(
+        pl.coalesce("present_class", "class").alias("class"),
+        exported=pl.col("exported") & pl.col("item").is_in(items.implode()),
+    )
+    keys, details = [*SAME_BOX, "class"], ["label", "name", "reasons"]
+    own = by_run.filter("exported").select(*keys, *details).unique(keys, keep="first")
+    boxes = boxes.select(*keys, "state", "keep", "layer", human=~BY_MACHINE)
+    boxes = boxes.join(own, keys, "left", maintain_order="left")
+    others = by_run.filter(~pl.col("exported")).select(*keys, *details, "state", "keep")
+    return pl.concat([boxes, others], how="diagonal"), set(items)
+
+
+def _quality(workspace: Workspace, run: Run, scored: Scored | None) -> dict[str, Any]:
+    """The page's scores and curves. They are kept until the run, the gold or the classes change."""
+
+    def sections() -> dict[str, Any]:
+        try:
+            result, comparison = scored or evaluate(workspace, run)
+        except LabelwrightError as error:
+            why = str(error).removeprefix("Not measured: ")
+            return {"quality": None, "curves": {}, "unmeasured": why[:1].upper() + why[1:]}
+        curves = {name: _curve(one) for name, one in comparison.by_class.items() if one.objects}
+        return {"quality": asdict(result), "curves": curves, "unmeasured": ""}
+
+    gold = [
+        (one.id, census.rematched(workspace.connection, one.id))
+        for one in workspace.datasets.all("gold")
+    ]
+    audited = len(workspace.answers.items(only_gold=True)) and workspace.answers.version()
+    key = fingerprint(run.folder.name, gold, audited, workspace.ontology().version, code_stamp())
+    return workspace.cache.remembered("quality", key, sections, afresh=scored is not None)
+
+
 def failures_of(workspace: Workspace, run: Run) -> list[Failure]:
+    """The images that a run could not examine, each with the reason, in order of path."""
     failed = run.scan("looks").filter(status=FAILED).unique("item", keep="first")
     items = (
         (workspace.items.get(i), why) for i, why in failed.select("item", "reason").collect().rows()
@@ -76,7 +142,7 @@ def failures_of(workspace: Workspace, run: Run) -> list[Failure]:
 
 
 def run_notes(run: Run) -> list[str]:
-    """Where a run's silence on a class should not be trusted."""
+    """Notes on the classes of which a run found nothing, though they may be there."""
     coverage, notes = run.manifest["coverage"], list(run.manifest.get("added", {}).get("notes", ()))
     if beyond := [name for name in coverage["asked"] if name not in coverage["classes"]]:
         notes.append(f"The detector cannot look for {listed(beyond)}, which stay unknown.")
@@ -105,7 +171,7 @@ def run_notes(run: Run) -> list[str]:
 
 
 def _tally(workspace: Workspace, run: Run) -> Arrays:
-    """It reads every label, so it is kept for the next run that has the same ones."""
+    """The run's `tally`. It reads every label, so it is kept for a later run with the same ones."""
     files = run.manifest["sha256_prefixes"]
     parts = sorted(digest for name, digest in files.items() if name.startswith("labels"))
     key = fingerprint(parts, run.manifest["coverage"]["classes"], code_stamp())

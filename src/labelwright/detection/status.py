@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from labelwright.annotations.answers import consensus_by_item, disputed_items
+from labelwright.annotations.answers import disputed_items
 from labelwright.annotations.review_status import (
     Cost,
     ReviewStatus,
@@ -19,13 +19,17 @@ from labelwright.core.evidence import ANSWERED, FAILED
 from labelwright.core.files import as_text
 from labelwright.core.labels import ACCEPTED
 from labelwright.core.ontology import Ontology
+from labelwright.detection.export.counts import ExportCounts, export_counts
 from labelwright.detection.imports.plan import raw_detections
 from labelwright.detection.labels.batches import translator
+from labelwright.detection.labels.current import CurrentLabels
 from labelwright.detection.labels.raw_imports import is_outdated, resolved_in
+from labelwright.detection.labels.selection import removal_notes
 from labelwright.detection.labels.tasks import best_labellers, task_classes, task_of
 from labelwright.detection.tracks.review import track_counts
 from labelwright.ingest.set_aside import set_aside
 from labelwright.store import census
+from labelwright.store.current_run import CurrentRun
 from labelwright.store.datasets import StoredDataset
 from labelwright.store.items import GONE
 from labelwright.store.runs import ADDED, Run
@@ -37,6 +41,8 @@ UNKNOWN = "unknown"
 
 @dataclass(frozen=True)
 class DatasetStatus:
+    """One added dataset, and who has labelled each class on its images."""
+
     name: str
     kind: str
     task: str
@@ -48,6 +54,8 @@ class DatasetStatus:
 
 @dataclass(frozen=True)
 class Status:
+    """What a project of boxes holds, what it has cost, and the next step."""
+
     project: str
     classes: list[str]
     ontology_version: int
@@ -58,6 +66,8 @@ class Status:
     """The changed images whose answers or imported labels are kept, and not used."""
     unlabelled: int
     """Images that neither the latest run nor any dataset has."""
+    labels: ExportCounts | None
+    """What a default export would write. None without labels, or if counting would be slow."""
     datasets: list[DatasetStatus]
     synthetic: list[SyntheticRecord]
     tasks: dict[str, list[str]]
@@ -72,11 +82,14 @@ class Status:
     cache_bytes: int
     """Estimated, where the cache has many thousands of entries."""
     next_step: str
+    notes: list[str]
 
 
 def status(workspace: Workspace) -> Status:
     """What a project of boxes holds, what it has cost, and the next step."""
-    ontology, runs, latest = workspace.ontology(), workspace.runs.all(), workspace.runs.latest()
+    current = CurrentLabels(workspace)
+    ontology, runs, latest = workspace.ontology(), workspace.runs.all(), current.run
+    labels = export_counts(current, quick=True)
     stored = workspace.datasets.all()
     datasets = [_dataset_status(workspace, one, ontology, _filling(runs, latest)) for one in stored]
     files = census.images(workspace.connection)
@@ -106,6 +119,7 @@ def status(workspace: Workspace) -> Status:
         **counts,
         set_aside=set_aside(workspace, check_files=True),
         unlabelled=len(unlabelled),
+        labels=labels,
         datasets=datasets,
         synthetic=synthetic,
         tasks=tasks,
@@ -114,28 +128,22 @@ def status(workspace: Workspace) -> Status:
         latest_run=_run_summary(latest) if latest else None,
         quality=quality,
         review=review,
-        cost=cost(workspace, machine_seconds, *_label_counts(workspace, latest)),
+        cost=cost(workspace, machine_seconds, *_cost_counts(labels, latest)),
         machine_seconds=machine_seconds,
         cache_bytes=workspace.cache.rough_size(),
         next_step=review_step(workspace, review)
         or ("labelwright train" if synthetic and not workspace.labellers.ranked() else None)
         or ("labelwright label" if _awaits_resolving(workspace, latest) else None)
         or _next_step(ontology, counts["pictures"], untried, latest, datasets, labellers, tasks),
+        notes=removal_notes(latest),
     )
 
 
-def _label_counts(workspace: Workspace, latest: Run | None) -> tuple[int, int]:
-    """Accepted labels, the run's and reviewers'; and the run's in the default export."""
-    settled, gold = consensus_by_item(workspace), set(workspace.answers.items(only_gold=True))
-    opinions = [one.opinion for item, one in settled.items() if item not in gold]
-    by_people = sum(not mark.ignore for opinion in opinions for mark in opinion.boxes)
-    if latest is None:
-        return by_people, 0
-    counts = latest.manifest["labels"]["by_class"].values()
-    accepted, kept = (sum(row[key] for row in counts) for key in (ACCEPTED, "kept"))
-    # On an answered image only people's boxes count, so that no object counts twice.
-    answered = latest.scan_of("labels", list(settled)).select((pl.col("state") == ACCEPTED).sum())
-    return by_people + accepted - answered.collect(engine="streaming").item(), kept
+def _cost_counts(labels: ExportCounts | None, latest: Run | None) -> tuple[int, int]:
+    """The accepted labels that the project paid for, and the run's that reviewers could verify."""
+    sealed = latest.manifest["labels"]["by_class"].values() if latest else []
+    accepted, kept = (sum(row[key] for row in sealed) for key in (ACCEPTED, "kept"))
+    return labels.accepted if labels else accepted, kept
 
 
 def _without(items: pl.Series, others: pl.Series) -> pl.Series:
@@ -166,10 +174,10 @@ def _count_untried(unlabelled: pl.Series, latest: Run | None) -> int:
     return len(_without(unlabelled, failed))
 
 
-def _awaits_resolving(workspace: Workspace, latest: Run | None) -> bool:
+def _awaits_resolving(workspace: Workspace, latest: CurrentRun | None) -> bool:
     raw = raw_detections(workspace)
-    if latest is None:
-        return bool(raw)
+    if latest is None or latest.removed:
+        return bool(raw or (latest and latest.withdrawn != latest.removed))
     resolved = resolved_in(latest, raw)
     newer = (one for one in raw if one.record.added >= latest.manifest["sealed"])
     return any(one not in resolved for one in newer) or any(

@@ -4,6 +4,7 @@ import hashlib
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -15,7 +16,29 @@ from labelwright.core.errors import LabelwrightError
 
 HELD_OUT = 0.7
 """The share of randomly picked images that test a certificate, and so never train."""
+USUAL_VAL = 0.2
 _TRAIN = 0
+
+
+@dataclass(frozen=True)
+class Splitting:
+    """The options for an export's splits. Giving any draws new ones, in place of imported ones."""
+
+    val: float | None = None
+    test: float | None = None
+    seed: int | None = None
+
+    def __post_init__(self) -> None:
+        if not (min(self.shares.values()) >= 0 and sum(self.shares.values()) < 1):
+            raise LabelwrightError(
+                f"--val {self.shares['val']} and --test {self.shares['test']} must be shares "
+                "from 0 that sum to less than 1, such as --val 0.2."
+            )
+
+    @property
+    def shares(self) -> dict[str, float]:
+        """The share of the items that each held-out split is to get."""
+        return {"val": USUAL_VAL if self.val is None else self.val, "test": self.test or 0.0}
 
 
 # Both hashes are stored data: changing one would certify on items that a model has trained on.

@@ -18,6 +18,7 @@ from labelwright.core.labels import (
     REJECTED,
     STATES,
     UNCHECKED,
+    UNRESOLVED,
     UNSURE,
     label_id,
 )
@@ -40,6 +41,8 @@ class Shown:
     width: int
     height: int
     jpeg: bytes | None
+    exported: bool
+    """Whether the default export has the image at all."""
 
 
 def tally(run: Run) -> Arrays:
@@ -62,17 +65,29 @@ def tally(run: Run) -> Arrays:
 
 
 def write_run_page(
-    run: Run, path: Path, shown: Sequence[Shown], counts: Arrays, **sections: Any
+    run: Run,
+    path: Path,
+    shown: Sequence[Shown],
+    drawn: pl.DataFrame,
+    counts: Arrays,
+    **sections: Any,
 ) -> Path:
-    """`counts` is the run's `tally`."""
+    """Write a run's report. `counts` is its `tally`, and `drawn` the boxes of the `shown` images.
+
+    A box has `item`, the corners, `class` and `score`. An exported one has its `layer`, and
+    whether a `human` gave it. One of the run's has `label`, `name`, `state`, `keep` and `reasons`.
+    """
     classes, thresholds = run.manifest["coverage"]["classes"], run.manifest["thresholds"]
-    boxes = _boxes(run.rows_of("labels", [image.item for image in shown]), classes)
+    exported = sections["exported"].by_class if sections["exported"] else {}
+    names = list(dict.fromkeys([*classes, *exported, *drawn["class"].unique().sort()]))
+    boxes = _boxes(drawn, {name: position for position, name in enumerate(names)})
     reasons = zip(REASONS, counts["reasons"].tolist(), strict=True)
     return write_page(
         "run.html",
         path,
         manifest={"learned": None, "certificate": None, **run.manifest},
         states=STATES,
+        class_names=names,
         meanings=REASONS,
         checks={
             check: dict(zip(_OUTCOMES, row, strict=True))
@@ -90,29 +105,40 @@ def write_run_page(
     )
 
 
-def _boxes(labels: pl.DataFrame, classes: list[str]) -> dict[str, dict[str, Any]]:
+def _boxes(drawn: pl.DataFrame, positions: dict[str, int]) -> dict[str, dict[str, Any]]:
+    """By item, the `boxes` to draw and how many are `kept` in the export."""
+    state, is_exported = pl.col("state"), pl.col("layer").is_not_null()
     kind = (
-        pl.when(pl.col("state").is_in([ACCEPTED, REJECTED]))
-        .then("state")
+        pl.when("human")
+        .then(pl.lit("human"))
+        .when(is_exported)
+        .then(pl.when(state == UNRESOLVED).then(pl.lit("kept")).otherwise(pl.lit(ACCEPTED)))
+        .when(state == REJECTED)
+        .then(state)
         .when("keep")
-        .then(pl.lit("kept"))
+        .then(pl.lit("overruled"))
         .otherwise(pl.lit("dropped"))
     )
-    labels = labels.with_columns(kind=kind, kept=pl.col("keep").sum().over("item"))
-    most = pl.when("keep").then(_MOST_KEPT).otherwise(_MOST_OTHERS)
+    drawn = drawn.with_columns(kind=kind, kept=is_exported.sum().over("item"))
+    most = pl.when(is_exported | pl.col("keep")).then(_MOST_KEPT).otherwise(_MOST_OTHERS)
     images: dict[str, dict[str, Any]] = {}
-    for row in labels.filter(pl.int_range(pl.len()).over("item", "kind") < most).to_dicts():
-        is_exact = row["name"] == row["class"]
-        box = {
-            **{key: row[key] for key in ("label", "score", "state", "kind")},
-            "id": label_id(row["item"], row["label"]),
-            "position": classes.index(row["class"]),
-            "caption": row["name"] if is_exact else f"{row['name']} ({row['class']}?)",
-            "why": "; ".join(REASONS[reason][1] for reason in row["reasons"]),
-            "x": round(row["x1"]),
-            "y": round(row["y1"]),
-            "width": max(round(row["x2"] - row["x1"]), 1),
-            "height": max(round(row["y2"] - row["y1"]), 1),
-        }
-        images.setdefault(row["item"], {"boxes": [], "kept": row["kept"]})["boxes"].append(box)
+    for row in drawn.filter(pl.int_range(pl.len()).over("item", "kind") < most).to_dicts():
+        boxes = images.setdefault(row["item"], {"boxes": [], "kept": row["kept"]})["boxes"]
+        name, is_runs = row["name"] or row["class"], row["label"] is not None
+        why = [REASONS[reason][1] for reason in row["reasons"] or ()]
+        boxes.append(
+            {
+                **{key: row[key] for key in ("score", "kind")},
+                "label": len(boxes),
+                "state": "human" if row["human"] else row["state"] or ACCEPTED,
+                "id": label_id(row["item"], row["label"]) if is_runs else "",
+                "position": positions[row["class"]],
+                "caption": name if name == row["class"] else f"{name} ({row['class']}?)",
+                "why": "; ".join(why) if is_runs else f"from {row['layer']}",
+                "x": round(row["x1"]),
+                "y": round(row["y1"]),
+                "width": max(round(row["x2"] - row["x1"]), 1),
+                "height": max(round(row["y2"] - row["y1"]), 1),
+            }
+        )
     return images

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from labelwright.core.errors import LabelwrightError
+from labelwright.verbs.report import refresh_report
 
 # The same port each time lets the browser find the answers that it kept through a restart.
 USUAL_PORT = 8765
@@ -34,7 +35,7 @@ class ReviewServer:
             ws="none",
             proxy_headers=False,
         )
-        self._server = uvicorn.Server(config)
+        self._root, self._server = root, uvicorn.Server(config)
         self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
         self._thread.start()
 
@@ -46,6 +47,7 @@ class ReviewServer:
     def stop(self) -> None:
         self._server.should_exit = True
         self.wait()
+        refresh_report(self._root)
 
     def __enter__(self) -> Self:
         return self

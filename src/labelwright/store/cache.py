@@ -63,9 +63,11 @@ class ArrayCache:
         with replacing(self._path(source, item), durable=False) as draft:
             np.savez(draft, allow_pickle=False, **arrays)
 
-    def remembered(self, source: str, key: str, work_out: Callable[[], Value]) -> Value:
+    def remembered(
+        self, source: str, key: str, work_out: Callable[[], Value], *, afresh: bool = False
+    ) -> Value:
         """A value that JSON can spell: the one stored under this key, or else worked out now."""
-        if stored := self.get(source, key):
+        if not afresh and (stored := self.get(source, key)):
             return cast(Value, json.loads(stored["json"].tobytes()))
         value = work_out()
         with suppress(OSError):  # A project that is only read may be on a read-only disk.

@@ -20,6 +20,13 @@ def sizeless(connection: sqlite3.Connection) -> pl.Series:
     return _ids(connection, "SELECT group_concat(id) FROM items WHERE width IS NULL")
 
 
+def stamp(connection: sqlite3.Connection) -> list[int]:
+    """Numbers that change when a file or a frame is added, goes or comes back."""
+    query = """SELECT (SELECT max(rowid) FROM files), (SELECT count(*) FROM frames),
+        count(*), total(rowid) FROM files WHERE missing"""
+    return list(connection.execute(query).fetchone())
+
+
 def rematched(connection: sqlite3.Connection, dataset: int) -> int:
     """How many of a dataset's entries have gone to another item, as their images were found."""
     query = "SELECT rematched FROM datasets WHERE id = ?"

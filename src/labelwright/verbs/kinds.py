@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from labelwright.classification.status import RowsStatus
     from labelwright.classification.trainer import RowsTrained
     from labelwright.core import requests
+    from labelwright.core.dataset import BoxDataset
     from labelwright.core.ontology import ObjectClass
     from labelwright.detection.audit.results import AuditResult
     from labelwright.detection.datasets.add import AddResult
@@ -85,6 +86,12 @@ class LabelKind(Protocol):
 
     def export(self, request: requests.ExportRequest) -> ExportResult | RowsExported:
         """Write the current labels as a training set."""
+
+    def dataset(self, request: requests.DatasetRequest) -> BoxDataset | pl.DataFrame:
+        """The training set that `export` would write, in memory."""
+
+    def refresh_report(self) -> bool:
+        """Write the report again if its labels have changed. False if that would be slow."""
 
     def train(self, request: requests.TrainRequest) -> TrainResult | RowsTrained:
         """Train a student on the current labels."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import TYPE_CHECKING
 
 from labelwright.cli.printing import counted, say, table
@@ -74,6 +75,9 @@ def _explain(result: Explanation) -> None:
             unseen = "" if box["observed"] else " It is unobserved, so unknown in a training set."
             what = f"Track {box['track']} ({box['class']})"
             say(f"{what} {how} by {box['reviewer']}: {_box(box)}.{unseen}")
+    if layers := Counter(box["layer"] for box in result.current):
+        shares = listed(f"{count:,} from {layer}" for layer, count in layers.items())
+        say(f"It now has {counted(len(result.current), 'box')}: {shares}.")
     if not result.looks:
         say(f"Run {result.run} did not examine it." if result.run else "No run has examined it.")
     sources = {source["name"]: source for source in result.sources}

@@ -45,6 +45,14 @@ def _status(result: Status) -> None:
     if run := result.latest_run:
         totals = (f"{sum(row[s] for row in run['by_class'].values()):,} {s}" for s in STATES)
         say(f"Run {run['run']} ({run['preset']}): {listed(totals)}; {run['failed']:,} failed.")
+    if labels := result.labels:
+        say(
+            f"Current labels: {counted(labels.boxes, 'box')} on {counted(labels.images, 'image')}, "
+            f"{labels.human:,} of them from people."
+        )
+    elif result.latest_run or result.datasets:
+        say("Current labels: not counted. `labelwright export OUT --dry-run` counts them.")
+    say_notes(result.notes)
     say(f"Quality: {result.quality}.")
     say(
         f"Cost: {result.machine_seconds:,.0f} s of machine time in {counted(result.runs, 'run')}; "

@@ -16,9 +16,10 @@ from labelwright.detection.export.training_set import Compiled
 _MOST_UNANSWERED = 10
 
 
-def with_plain_images(compiled: Compiled, folder: Path, progress: Progress) -> Compiled:
-    """Every image becomes a file that can be copied as it is, or is left out as failed.
+def with_plain_images(compiled: Compiled, folder: Path | None, progress: Progress) -> Compiled:
+    """The set with each image as a file that can be copied as it is, or left out as failed.
 
+    Without a `folder` for the converted files, the images are only checked.
     A store that often fails to answer ends the export, so that half a set replaces no whole one.
     """
     if not compiled.dataset.images["path"].count():
@@ -30,7 +31,7 @@ def with_plain_images(compiled: Compiled, folder: Path, progress: Progress) -> C
         try:
             header = path and pictures.read_header(as_path(path))
             # One in a store is fetched here, once.
-            if header and (is_url(path) or not header.plain):
+            if folder and header and (is_url(path) or not header.plain):
                 target = folder / f"plain-{row}{header.portable_suffix}"
                 pictures.write_portable(as_path(path), target)
                 paths[row] = as_text(target)

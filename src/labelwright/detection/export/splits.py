@@ -1,36 +1,14 @@
 """Give each image of a training set its split."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import polars as pl
 
 from labelwright.core.dataset import BoxDataset
-from labelwright.core.errors import LabelwrightError, listed
+from labelwright.core.errors import listed
 from labelwright.core.labels import REJECTED
 from labelwright.detection.export.training_set import Compiled
-from labelwright.methods.splitting import split_stratified
-
-USUAL_VAL = 0.2
-
-
-@dataclass(frozen=True)
-class Splitting:
-    """Giving any of these draws new splits. Otherwise those of imported datasets stay."""
-
-    val: float | None = None
-    test: float | None = None
-    seed: int | None = None
-
-    def __post_init__(self) -> None:
-        if not (min(self.shares.values()) >= 0 and sum(self.shares.values()) < 1):
-            raise LabelwrightError(
-                f"--val {self.shares['val']} and --test {self.shares['test']} must be shares "
-                "from 0 that sum to less than 1, such as --val 0.2."
-            )
-
-    @property
-    def shares(self) -> dict[str, float]:
-        return {"val": USUAL_VAL if self.val is None else self.val, "test": self.test or 0.0}
+from labelwright.methods.splitting import Splitting, split_stratified
 
 
 def with_splits(compiled: Compiled, splitting: Splitting, *, explain: bool = True) -> Compiled:

@@ -85,10 +85,7 @@ def compile_set(
     boxes = track_sets.with_track_ids(
         boxes, batches, selection.items, selection.whole_tracks, notes
     )
-    if not selection.whole_tracks and unresolved != "all":
-        boxes = track_sets.as_unknown(boxes, notes)
-    guessless = _guessless(boxes, batches, items) & (unresolved in ("best-guess", "drop"))
-    boxes, fates, withheld = _settle(boxes, unresolved, len(items))
+    boxes, fates, withheld, guessless = _decided(boxes, selection, batches, unresolved, notes)
     merged = replace(layers.merged, boxes=boxes)
     dataset = _as_dataset(selection, merged, _declared_splits(batches, items))
     compiled = Compiled(dataset, items, batches, jobs, fates, selection.left_out, notes)
@@ -102,11 +99,38 @@ def compile_set(
     return compiled
 
 
+def exported_boxes(selection: Selection) -> tuple[pl.DataFrame, pl.Series]:
+    """The objects of a default export before its gaps are filled, and the items that it has.
+
+    Each box has its `item`, the name of its `layer`, and whether that is `imported` or
+    `by_reviewer`.
+    """
+    batches, items = selection.batches, selection.items["item"]
+    boxes = overlay(batches, items, selection.classes).merged.boxes
+    boxes, _, _, guessless = _decided(boxes, selection, batches, "best-guess", [])
+    boxes = only(boxes, ~boxes["ignore"].to_numpy() & ~guessless[boxes["image"].to_numpy()])
+    schema = {"layer": pl.String, "imported": pl.Boolean, "by_reviewer": pl.Boolean}
+    rows = [(one.name, "dataset" in one.lineage, "reviewers" in one.lineage) for one in batches]
+    layers = pl.DataFrame(rows, schema, orient="row")[boxes["batch"]]
+    return boxes.with_columns(*layers, item=items.gather(boxes["image"])), items.filter(~guessless)
+
+
 def machine_share(dataset: BoxDataset) -> dict[str, float | None]:
     """For each class, the share of its boxes that a machine made; None where it has none."""
     objects = dataset.boxes.lazy().filter(~pl.col("ignore")).group_by("class")
     shares = objects.agg(BY_MACHINE.mean()).collect(engine="streaming")
     return {**dict.fromkeys(dataset.classes), **{n: round(share, 4) for n, share in shares.rows()}}
+
+
+def _decided(
+    boxes: pl.DataFrame, selection: Selection, batches: list[Batch], method: str, notes: list[str]
+) -> tuple[pl.DataFrame, dict[str, int], Bools, Bools]:
+    """`_settle`, with unobserved boxes made unknown first; and then the `_guessless` pages."""
+    items = selection.items["item"]
+    if not selection.whole_tracks and method != "all":
+        boxes = track_sets.as_unknown(boxes, notes)
+    guessless = _guessless(boxes, batches, items) & (method in ("best-guess", "drop"))
+    return *_settle(boxes, method, len(items)), guessless
 
 
 def _guessless(boxes: pl.DataFrame, batches: list[Batch], items: pl.Series) -> Bools:

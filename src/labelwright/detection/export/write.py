@@ -1,4 +1,4 @@
-"""`export`: compile a training set and write it, whole or not at all."""
+"""`export` and `dataset`: compile a training set, and write it whole or not at all."""
 
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
@@ -11,14 +11,16 @@ import polars as pl
 from labelwright import formats
 from labelwright.core.batch import BY_MACHINE
 from labelwright.core.columns import by_image, only
+from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.core.files import as_text, on_disk
 from labelwright.core.progress import Progress
+from labelwright.core.requests import DatasetRequest, ExportRequest
 from labelwright.detection.export.convert import with_plain_images
 from labelwright.detection.export.gaps import FillJob
 from labelwright.detection.export.paint import paint
 from labelwright.detection.export.sensors import copy_sensors
-from labelwright.detection.export.splits import Splitting, with_splits
+from labelwright.detection.export.splits import with_splits
 from labelwright.detection.export.training_set import (
     GAP_METHODS,
     UNRESOLVED_METHODS,
@@ -32,12 +34,15 @@ from labelwright.detection.labels.track_sets import UNOBSERVED
 from labelwright.formats.crops import write_crops
 from labelwright.ingest import scanning
 from labelwright.ingest.file_changes import Scan
+from labelwright.methods.splitting import Splitting
 from labelwright.store.export_folder import check_destination, replacing_folder, write_manifest
 from labelwright.store.workspace import Workspace
 
 
 @dataclass(frozen=True)
 class ExportResult:
+    """What `export` wrote, or with `dry_run` would write."""
+
     out: str
     format: str
     classes: list[str]
@@ -59,38 +64,16 @@ class ExportResult:
     """The changed images whose answers or imported labels are kept, and not used."""
 
 
-@dataclass(frozen=True)
-class ExportOptions:
-    format: str = "coco"
-    gaps: str | None = None
-    unresolved: str | None = None
-    pictures: bool = True
-    dry_run: bool = False
-    overwrite: bool = False
-    crops: bool = False
-
-
-def export(
-    workspace: Workspace,
-    out: Path,
-    scope: Scope,
-    splitting: Splitting,
-    options: ExportOptions,
-    progress: Progress,
-) -> ExportResult:
-    abilities = _check(options, scope)
-    out = on_disk(out, "an export")
+def export(workspace: Workspace, options: ExportRequest, progress: Progress) -> ExportResult:
+    """Write the current labels as a training set, with a manifest of where they came from."""
+    splitting, abilities = _splitting(options), _check(options)
+    out = on_disk(options.out, "an export")
     check_destination(workspace, out, options.overwrite)
     scan = scanning.refresh(workspace, progress)
-    selection = select(workspace, replace(scope, whole_tracks=abilities.keeps_tracks), progress)
-    unresolved = "all" if scope.rejected else options.unresolved or "best-guess"
-    gaps = options.gaps or "hard"
-    compiled = compile_set(
-        workspace, selection, gaps, unresolved, progress, dry_run=options.dry_run
+    selection, compiled = _compiled(
+        workspace, options, progress, whole_tracks=abilities.keeps_tracks, dry_run=options.dry_run
     )
-    # From here on only their lineage is needed, and their boxes may take gigabytes.
-    spent = [replace(batch, boxes=batch.boxes.clear()) for batch in compiled.batches]
-    selection, compiled = replace(selection, batches=[]), replace(compiled, batches=spent)
+    unresolved, format = _unresolved(options), _format(options)
     _refuse_unknowns(compiled, options, abilities)
     # A track format's clips are scored as they are, so it needs no validation split.
     split = partial(with_splits, splitting=splitting, explain=not abilities.keeps_tracks)
@@ -101,23 +84,18 @@ def export(
         compiled = _painted(compiled, unresolved, abilities, options, scratch, progress)
         if options.pictures:
             compiled = with_plain_images(compiled, scratch, progress)
-        if not compiled.items.len():
-            causes = listed(f"{count} {cause}" for cause, count in compiled.left_out.items())
-            raise LabelwrightError(
-                f"No image is left to export ({causes}). Try the default options."
-            )
-        compiled = _in_order(split(compiled))
+        compiled = _in_order(split(_with_some_image(compiled)))
         rates = {clip.name: clip.fps for clip in workspace.sequences.all() if clip.fps}
         written = formats.write(
             compiled.dataset,
             draft,
-            options.format,
+            format,
             pictures=options.pictures,
             progress=progress,
             rates=rates,
         )
         written.notes.extend(
-            copy_sensors(workspace, compiled.dataset, draft, options.format, options.pictures)
+            copy_sensors(workspace, compiled.dataset, draft, format, options.pictures)
         )
         if options.crops:
             count = write_crops(compiled.dataset, draft, progress)
@@ -128,36 +106,91 @@ def export(
     return result
 
 
-def _check(options: ExportOptions, scope: Scope) -> formats.Format:
-    check_choice("format", options.format, formats.names(writable=True))
-    abilities = formats.get(options.format)
+def dataset(workspace: Workspace, options: DatasetRequest, progress: Progress) -> BoxDataset:
+    """The images and boxes that `export` would write as COCO. No image is copied or painted."""
+    splitting = _splitting(options)
+    _check_methods(options)
+    if options.unresolved == "paint":
+        raise LabelwrightError(
+            '`dataset` writes no images, so it can\'t paint them. Use unresolved="mask", or export.'
+        )
+    scanning.refresh(workspace, progress)
+    compiled = with_plain_images(_compiled(workspace, options, progress)[1], None, progress)
+    return _in_order(with_splits(_with_some_image(compiled), splitting, explain=False)).dataset
+
+
+def _compiled(
+    workspace: Workspace,
+    options: DatasetRequest,
+    progress: Progress,
+    *,
+    whole_tracks: bool = False,
+    dry_run: bool = False,
+) -> tuple[Selection, Compiled]:
+    filters = options.classes, options.tasks, options.datasets, options.only, options.mapping
+    scope = Scope(*filters, options.run, rejected=options.all, whole_tracks=whole_tracks)
+    selection = select(workspace, scope, progress)
+    methods = options.gaps or "hard", _unresolved(options)
+    compiled = compile_set(workspace, selection, *methods, progress, dry_run=dry_run)
+    # From here on only their lineage is needed, and their boxes may take gigabytes.
+    spent = [replace(batch, boxes=batch.boxes.clear()) for batch in compiled.batches]
+    return replace(selection, batches=[]), replace(compiled, batches=spent)
+
+
+def _splitting(options: DatasetRequest) -> Splitting:
+    return Splitting(options.val, options.test, options.seed)
+
+
+def _unresolved(options: DatasetRequest) -> str:
+    return "all" if options.all else options.unresolved or "best-guess"
+
+
+def _format(options: ExportRequest) -> str:
+    return (options.format or "coco").lower()
+
+
+def _with_some_image(compiled: Compiled) -> Compiled:
+    if not compiled.items.len():
+        causes = listed(f"{count} {cause}" for cause, count in compiled.left_out.items())
+        raise LabelwrightError(f"No image is left to export ({causes}). Try the default options.")
+    return compiled
+
+
+def _check_methods(options: DatasetRequest) -> None:
     for flag, value, choices in (
         ("--gaps", options.gaps, GAP_METHODS),
         ("--unresolved", options.unresolved, UNRESOLVED_METHODS),
     ):
         if value is not None:
             check_choice(f"value for {flag}", value, choices)
-    if scope.rejected and options.unresolved:
+    if options.all and options.unresolved:
         raise LabelwrightError("--all writes every box as it is, so it takes no --unresolved.")
+
+
+def _check(options: ExportRequest) -> formats.Format:
+    """The format to write, once the options have proved to suit it."""
+    check_choice("format", _format(options), formats.names(writable=True))
+    abilities = formats.get(_format(options))
+    _check_methods(options)
     if options.unresolved == "paint" and not options.pictures:
         raise LabelwrightError("--unresolved paint changes the images, so it can't skip them.")
     if options.gaps == "soft" and not abilities.keeps_weights:
         raise LabelwrightError(
-            f"{options.format} has no box weights for --gaps soft. Use --gaps hard, or coco."
+            f"{_format(options)} has no box weights for --gaps soft. Use --gaps hard, or coco."
         )
     if options.unresolved == "mask" and not abilities.keeps_ignore:
         raise LabelwrightError(
-            f"{options.format} would show a masked box as background. "
+            f"{_format(options)} would show a masked box as background. "
             "Use --unresolved best-guess, paint or withhold, or export as coco."
         )
     return abilities
 
 
-def _refuse_unknowns(compiled: Compiled, options: ExportOptions, abilities: formats.Format) -> None:
+def _refuse_unknowns(compiled: Compiled, options: ExportRequest, abilities: formats.Format) -> None:
     gaps = compiled.dataset.images.select(pl.concat_list("unknown", "partial")).to_series()
     if options.gaps == "partial" and not abilities.keeps_unknown and gaps.list.len().sum():
         raise LabelwrightError(
-            f"{options.format} cannot say that a class is unknown, so it would show "
+            f"{_format(options)} cannot say that a class is unknown, so it would show "
             f"{listed(gaps.explode().drop_nulls().unique(maintain_order=True), 4)} as background. "
             "Use --gaps hard to fill the gaps, or export as coco, parquet or tfrecord."
         )
@@ -167,7 +200,7 @@ def _painted(
     compiled: Compiled,
     unresolved: str,
     abilities: formats.Format,
-    options: ExportOptions,
+    options: ExportRequest,
     scratch: Path,
     progress: Progress,
 ) -> Compiled:
@@ -178,7 +211,7 @@ def _painted(
             touched = only(compiled.dataset.boxes, regions)["image"].implode()
             rows = pl.int_range(len(compiled.items), eager=True).is_in(touched).to_numpy()
             return compiled.without(rows, "no_picture_to_paint")
-        compiled = _noting(compiled, by_people, f"as {options.format} can't hold them")
+        compiled = _noting(compiled, by_people, f"as {_format(options)} can't hold them")
         return paint(compiled, regions, scratch, progress)
     if unresolved == "paint":
         compiled = paint(compiled, regions & BY_MACHINE, scratch, progress)
@@ -209,7 +242,7 @@ def _in_order(compiled: Compiled) -> Compiled:
 
 
 def _summary(
-    compiled: Compiled, out: Path, options: ExportOptions, scan: Scan, notes: list[str]
+    compiled: Compiled, out: Path, options: ExportRequest, scan: Scan, notes: list[str]
 ) -> ExportResult:
     dataset, shares = compiled.dataset, machine_share(compiled.dataset)
     splits = dict(dataset.images["split"].value_counts().sort("count", descending=True).rows())
@@ -217,7 +250,7 @@ def _summary(
         notes = [*notes, f"No box of {listed(empty)} is in this export."]
     return ExportResult(
         out=as_text(out),
-        format=options.format,
+        format=_format(options),
         classes=list(dataset.classes),
         images=dataset.images.height,
         boxes=dataset.boxes.height - int(dataset.boxes["ignore"].sum()),

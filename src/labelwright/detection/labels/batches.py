@@ -215,12 +215,13 @@ def run_batch(
         items=items,
         coverage=coverage,
         boxes=completed(found, BATCH_BOXES, {"weight": 1.0}),
-        unlocated=_unlocated(run, labels),
+        unlocated=unlocated_pages(run, labels),
         lineage=lineage,
     )
 
 
-def _unlocated(run: Run, labels: pl.LazyFrame) -> pl.Series | None:
+def unlocated_pages(run: Run, labels: pl.LazyFrame) -> pl.Series | None:
+    """The pages on which these labels mark a field that nobody could place; None for photos."""
     if not any(source.role == "reader" for source in run.sources):
         return None
     marks = labels.filter(pl.col("reasons").list.contains("unlocated"))

@@ -10,10 +10,12 @@ import polars as pl
 
 from labelwright.annotations.classes import chosen_targets, read_mapping
 from labelwright.core.batch import BY_MACHINE, PARTIAL, Batch
+from labelwright.core.boxes import CORNERS
 from labelwright.core.columns import only
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.core.items import fingerprint
+from labelwright.core.labels import LABELS
 from labelwright.core.ontology import Ontology, class_names
 from labelwright.core.requests import ClassMap, Names
 from labelwright.detection.labels.answers import answer_batches, dispute_batches
@@ -24,7 +26,7 @@ from labelwright.detection.labels.raw_imports import replaced_by
 from labelwright.detection.labels.tasks import task_classes
 from labelwright.detection.labels.thresholding import Thresholding
 from labelwright.detection.labels.track_layer import with_reviewed_tracks
-from labelwright.detection.labels.track_sets import named_in
+from labelwright.detection.labels.track_sets import is_run, named_in
 from labelwright.methods.overlay import Overlay, overlay
 from labelwright.store import census
 from labelwright.store.code_stamp import code_stamp
@@ -34,6 +36,8 @@ from labelwright.store.moments import Moment, now
 from labelwright.store.workspace import Workspace
 
 ORIGINS = ("human", "machine")
+SAME_BOX = ("item", "score", *CORNERS)
+"""The columns that, with its class, tell which of a run's labels a box is."""
 _HAND_DRAWN = ~BY_MACHINE & ~pl.col("ignore")
 
 
@@ -224,6 +228,29 @@ class CurrentLabels:
         return merged.boxes.with_columns(
             item=merged.items.gather(merged.boxes["image"]),
             layer=names.gather(merged.boxes["batch"]),
+        )
+
+    def run_labels(self) -> pl.DataFrame:
+        """The run's rows of LABELS, rejected ones too, with what has become of each.
+
+        `stands` is whether it is among `boxes`, and `exported` whether it is an object there.
+        `present_class` is its class among `classes`, or null.
+        """
+        run = self.run if self.scope.only != "human" else None
+        labels = run.among(self.items).scan("labels").collect() if run else LABELS.to_frame()
+        names = {own: to[0] for own in labels["class"].unique() if (to := self.translate(own))}
+        present = pl.col("class").replace_strict(names, default=None, return_dtype=pl.String)
+        numbers = [number for number, layer in enumerate(self.layers) if is_run(layer)]
+        standing = (
+            self.boxes()
+            .filter(pl.col("batch").is_in(numbers))
+            .group_by(*SAME_BOX, present_class="class")
+            .agg(stands=True, exported=(pl.col("keep") & ~pl.col("ignore")).any())
+        )
+        return (
+            labels.with_columns(present_class=present)
+            .join(standing, [*SAME_BOX, "present_class"], "left", maintain_order="left")
+            .with_columns(pl.col("stands", "exported").fill_null(False))
         )
 
     @cached_property

@@ -1,4 +1,4 @@
-"""What a reviewer is shown on an image: the run's candidates, and the boxes that people gave."""
+"""What a reviewer is shown on an image: machines' candidates, and the boxes that people gave."""
 
 from collections import OrderedDict
 from collections.abc import Sequence
@@ -9,8 +9,9 @@ import polars as pl
 
 from labelwright.annotations.consensus import matched
 from labelwright.core.boxes import CORNERS
-from labelwright.core.labels import REASONS, REJECTED
+from labelwright.core.labels import ACCEPTED, REASONS, REJECTED
 from labelwright.detection.labels.batches import translator
+from labelwright.detection.labels.current import SAME_BOX, CurrentLabels, Scope
 from labelwright.detection.labels.dataset_layers import dataset_layers
 from labelwright.detection.review.answer_files import batch_opinions
 from labelwright.methods.comparison import merge_truth
@@ -26,6 +27,8 @@ _LEAST_SHARE = 0.05
 
 @dataclass(frozen=True, slots=True)
 class Candidate:
+    """A machine's box, as a reviewer is asked to judge it."""
+
     mark: Mark
     score: float
     state: str
@@ -36,41 +39,39 @@ class Candidate:
 
 
 class Proposals:
-    """The latest run and the added datasets as they stood when this was made."""
+    """The machines' current labels, read a few images at a time, and people's datasets."""
 
     def __init__(self, workspace: Workspace, classes: Sequence[str]) -> None:
-        self.classes = list(classes)
-        self._run = workspace.runs.latest()
+        self.workspace, self.classes = workspace, list(classes)
+        """A caller that keeps this between connections gives it the open `workspace`."""
         self._translate = translator(workspace.ontology(), classes)
         self._candidates: OrderedDict[str, list[Candidate]] = OrderedDict()
         self._hinted: dict[str, set[str]] = {}
         self.has_text = bool(workspace.file.settings.regions)
         self.labelled: dict[str, Opinion] = {}
         """What people's datasets say of each image."""
-        if batches := dataset_layers(
-            workspace, workspace.datasets.all("human"), classes, self._translate
-        ):
-            self.labelled = batch_opinions(merge_truth(batches, classes))
+        stored = workspace.datasets.all("human")
+        if layers := dataset_layers(workspace, stored, classes, self._translate):
+            self.labelled = batch_opinions(merge_truth(layers, classes))
 
     def has(self, item: str) -> bool:
+        """Whether an image's candidates are loaded."""
         return item in self._candidates
 
     def load(self, items: Sequence[str]) -> None:
-        """Reading many images' candidates costs little more than reading one's."""
+        """Read these images' candidates, which costs little more than reading one's."""
         found: dict[str, list[Candidate]] = {item: [] for item in items if not self.has(item)}
-        if found and self._run:
-            labels = self._run.rows_of("labels", list(found))
-            for row in labels.filter(pl.col("state") != REJECTED).iter_rows(named=True):
-                names = self._translate(row["class"])
-                if "unlocated" in row["reasons"]:
-                    self._hinted.setdefault(row["item"], set()).update(names[:1])
-                elif names:
-                    found[row["item"]].append(self._candidate(row, names[0]))
+        for row in self._machine_boxes(list(found)).iter_rows(named=True) if found else ():
+            if "unlocated" in (row["reasons"] or ()):
+                self._hinted.setdefault(row["item"], set()).add(row["class"])
+            else:
+                found[row["item"]].append(self._candidate(row, row["class"]))
         while self._candidates and len(self._candidates) + len(found) > _IMAGES_KEPT:
             self._candidates.popitem(last=False)
         self._candidates.update(found)
 
     def candidates(self, item: str) -> list[Candidate]:
+        """The boxes that machines offer on an image."""
         self.load([item])
         return self._candidates[item]
 
@@ -79,7 +80,7 @@ class Proposals:
         return sorted(self._hinted.get(item, ()))
 
     def open_candidates(self, item: str, known: Opinion) -> list[Candidate]:
-        """Those on which `known` has not spoken."""
+        """The candidates that `known` neither confirms nor rules out."""
         candidates = [c for c in self.candidates(item) if c.mark.name not in known.complete]
         if not (known.boxes or known.rejected):
             return candidates
@@ -90,7 +91,7 @@ class Proposals:
         return [candidate for candidate, done in zip(candidates, spoken, strict=True) if not done]
 
     def in_current_names(self, opinion: Opinion) -> Opinion:
-        """Under the names that the classes have now, and without classes that are not asked for."""
+        """The opinion under the classes' present names, without those that are not asked for."""
 
         def renamed(marks: Sequence[Mark]) -> tuple[Mark, ...]:
             return tuple(
@@ -105,15 +106,36 @@ class Proposals:
             complete=tuple(name for own in opinion.complete for name in self._translate(own)),
         )
 
+    def _machine_boxes(self, items: list[str]) -> pl.DataFrame:
+        """Every box that machines offer. Those of the run have its reasons and shares."""
+        scope = Scope(self.classes, only="machine", rejected=True, items=items)
+        view = CurrentLabels(self.workspace, scope)
+        boxes = view.boxes().filter(~pl.col("ignore"), pl.col("state").ne_missing(REJECTED))
+        details = (
+            view.run_labels()
+            .filter("stands")
+            .select(
+                *(
+                    *SAME_BOX,
+                    "reasons",
+                    "classes",
+                    "probabilities",
+                    pl.col("present_class").alias("class"),
+                )
+            )
+        )
+        keys = [*SAME_BOX, "class"]
+        return boxes.join(details.unique(keys), keys, "left", maintain_order="left")
+
     def _candidate(self, row: dict[str, Any], name: str) -> Candidate:
         x1, y1, x2, y2 = (round(row[corner], 2) for corner in CORNERS)
-        shares = zip(row["classes"], row["probabilities"], strict=True)
+        shares = zip(row["classes"] or (), row["probabilities"] or (), strict=True)
         return Candidate(
             mark=Mark(name=name, box=(x1, y1, x2, y2), **{key: row[key] for key in MARK_COLUMNS}),
-            score=round(row["score"], 3),
-            state=row["state"],
+            score=1.0 if row["score"] is None else round(row["score"], 3),
+            state=row["state"] or ACCEPTED,
             keep=row["keep"],
-            reasons=[REASONS[reason][1] for reason in row["reasons"]],
+            reasons=[REASONS[reason][1] for reason in row["reasons"] or ()],
             alternatives=[
                 (other, round(share, 3))
                 for other, share in shares

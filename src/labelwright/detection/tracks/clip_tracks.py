@@ -24,6 +24,7 @@ from labelwright.detection.tracks.matching import main_tracks, matched
 from labelwright.methods.tracking.clips import USUAL_RATE
 from labelwright.store import census
 from labelwright.store.answers import Mark, Opinion
+from labelwright.store.current_run import current_run
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
 
@@ -212,7 +213,7 @@ class ClipCache:
         """A clip as that run labelled it and people have left it. None stands for no run."""
         with self._lock:
             if (run, sequence) not in self._kept:
-                shown = workspace.runs.get(run) if run else None
+                shown = current_run(workspace, run) if run else None
                 self._kept[run, sequence] = machine_tracks(workspace, shown, sequence), []
             clip, applied = self._kept.pop((run, sequence))
             stored = self._answers(workspace)

@@ -30,6 +30,7 @@ from labelwright.detection.tracks.edits import (
     as_answers,
     edited,
 )
+from labelwright.store.current_run import current_run
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
 
@@ -50,7 +51,7 @@ class TrackChanges:
 
 def tracks(workspace: Workspace, sequence: str | None) -> pl.DataFrame:
     """A table with a row for each track of one clip, or of all, as people have left it."""
-    stored, run = TrackAnswers(workspace), workspace.runs.latest()
+    stored, run = TrackAnswers(workspace), current_run(workspace)
     names = _sequences(workspace, stored, sequence)
     return pl.concat(_listed(current_tracks(workspace, run, name, stored)) for name in names)
 
@@ -65,7 +66,7 @@ def review_track(
         raise LabelwrightError(f"Say which clip the track is in: `sequence` is {listed(names, 5)}.")
     if changes == TrackChanges():
         raise LabelwrightError("Say what to do: give `right`, `name`, `split`, `join` or `boxes`.")
-    clip = current_tracks(workspace, workspace.runs.latest(), names[0], stored)
+    clip = current_tracks(workspace, current_run(workspace), names[0], stored)
 
     def make(edit: Edit) -> ClipTracks:
         return edited(clip, [edit], workspace.ontology())

@@ -16,7 +16,6 @@ from labelwright.core.files import as_text
 from labelwright.core.ontology import class_names
 from labelwright.core.progress import Progress
 from labelwright.core.requests import Names
-from labelwright.detection.export.splits import USUAL_VAL
 from labelwright.detection.export.training_set import Compiled
 from labelwright.detection.labels.current import Scope
 from labelwright.detection.labels.selection import Selection, select
@@ -29,7 +28,7 @@ from labelwright.detection.training.trainer import BoxTrainer
 from labelwright.ingest import scanning
 from labelwright.methods.comparison import group_numbers
 from labelwright.methods.overlay import overlay
-from labelwright.methods.splitting import split_groups
+from labelwright.methods.splitting import USUAL_VAL, split_groups
 from labelwright.report.pages import write_page
 from labelwright.store.workspace import Workspace
 
