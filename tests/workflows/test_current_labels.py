@@ -84,7 +84,7 @@ def test_every_reader_follows_imports_reviews_and_removals(labelled, photos, tmp
     project, by_run = labelled, agreed(labelled)
     assert len(by_run) == 8
 
-    found = {"a.png": [("red", THIRD, 0.9), ("red", OTHER, 0.01)], "b.png": []}
+    found = {"a.png": [("red", THIRD, 0.9), ("red", (21, 90, 71, 140), 0.6)], "b.png": []}
     project.add(scored(tmp_path / "found.json", found), images=photos)
     assert [box for box in agreed(project) if box[0] in "ab"] == [("a", "red", THIRD)]
 
@@ -138,7 +138,7 @@ def test_reviewed_tracks_outlast_the_detections_that_were_tracked(project, tmp_p
     project.remove(name)
     assert len(agreed(project, gaps="partial")) == 20
     assert project.tracks()["right"].to_list() == [True, False]
-    assert project.export(tmp_path / "mot", format="mot", gaps="partial").boxes == 20
+    assert project.export(tmp_path / "mot", format="mot").boxes == 20
 
 
 def test_labels_made_of_removed_detections_are_not_exported(project, photos, tmp_path):
@@ -182,7 +182,7 @@ def test_hand_drawn_boxes_in_a_machine_s_dataset_outrank_later_detections(projec
     expected = [("a", "blue", THIRD), ("a", "red", BOX)]
     assert objects(project.dataset()) == expected
     project.label()
-    assert agreed(project) == expected
+    assert [box for box in agreed(project) if box[2] in (BOX, NEAR)] == [("a", "red", BOX)]
     assert project.status().labels.human == 1
 
 

@@ -174,10 +174,6 @@ def machine_labels(
     )
 
 
-def current_labels(workspace: Workspace, run: Run | None, rows: pl.DataFrame) -> pl.DataFrame:
-    return CurrentLabels(workspace, run, rows).table
-
-
 def overlaid(labels: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
     """`machine_labels`, where a person's label takes the run's place. Gold never does."""
     human = pl.col("human")

@@ -86,6 +86,7 @@ class BoxDealer(Dealer):
         return not kept_planted_box(self._with_boxes(dealing), ticket.item, opinion)
 
     def _with_boxes(self, dealing: Dealing) -> BoxDealing:
+        self._proposals.workspace = dealing.workspace
         return BoxDealing(**vars(dealing), proposals=self._proposals, clip_cache=self._clip_cache)
 
 

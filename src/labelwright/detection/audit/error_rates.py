@@ -12,14 +12,13 @@ from labelwright.core.boxes import CORNERS
 from labelwright.core.errors import listed
 from labelwright.core.labels import PASSED
 from labelwright.detection.audit.results import ErrorRates
-from labelwright.detection.labels.batches import Translate, run_batch, stored_batch
-from labelwright.detection.labels.raw_imports import replaced_by
-from labelwright.detection.labels.track_sets import named_in
+from labelwright.detection.labels.batches import Translate
+from labelwright.detection.labels.current import CurrentLabels, Scope
+from labelwright.detection.labels.track_sets import is_run
 from labelwright.detection.labels.truth import gold_truth
 from labelwright.detection.scoring.leakage import NoUnseenGold, unseen_by_students
 from labelwright.methods.comparison import compare, group_numbers, narrowed
 from labelwright.methods.intervals import NOT_MEASURED
-from labelwright.methods.overlay import overlay
 from labelwright.methods.scoring import estimates
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
@@ -64,13 +63,11 @@ def measure(
         sample = unseen_by_students(workspace, sample, run.sources if run else [], notes)
     except NoUnseenGold as error:
         return Measured(notes=[str(error)])
-    stored = workspace.datasets.all("machine")[::-1]
-    replaced = [*replaced_by(workspace, run, stored), *named_in(run, "replaces", stored)]
-    stored = [entry for entry in stored if entry not in replaced]
-    batches = [stored_batch(workspace, entry, classes, translate) for entry in stored]
-    batches += [run_batch(run, classes, translate)] if run else []
-    batches = [narrowed(batch, sample.items) for batch in batches]
-    export = overlay(batches, sample.items, classes).merged
+    scope = Scope(only="machine", run=run.id if run else None, items=sample.items)
+    labels = CurrentLabels(workspace, scope)
+    # Gold is read in these classes, in this order.
+    labels.classes, labels.translate = list(classes), translate
+    export = labels.merged.merged
     whole = _rates(export, sample, items, exhaustive)
     if whole.sample is None:
         why = (
@@ -81,8 +78,13 @@ def measure(
         )
         return Measured(notes=[f"Precision and recall are not measured: {why}"])
 
-    sources = {f"dataset {batch.name}": batch for batch in batches[: len(stored)]}
-    sources |= _by_role(run, batches[-1]) if run else {}
+    resolved = {entry.record.name for entry in labels.resolved}
+    sources: dict[str, Batch] = {}
+    for layer in labels.layers:
+        if run and is_run(layer):
+            sources |= _by_role(run, layer)
+        elif layer.kind == "machine" and layer.name not in resolved:
+            sources[f"dataset {layer.name}"] = layer
     by_source = {
         name: _rates(one, sample, items, exhaustive).overall for name, one in sources.items()
     }

@@ -26,7 +26,7 @@ from labelwright.detection.labels.raw_imports import replaced_by
 from labelwright.detection.labels.tasks import task_classes
 from labelwright.detection.labels.thresholding import Thresholding
 from labelwright.detection.labels.track_layer import with_reviewed_tracks
-from labelwright.detection.labels.track_sets import is_run, named_in
+from labelwright.detection.labels.track_sets import TrackLayer, is_run, named_in
 from labelwright.methods.overlay import Overlay, overlay
 from labelwright.store import census
 from labelwright.store.code_stamp import code_stamp
@@ -203,6 +203,10 @@ class CurrentLabels:
         if scope.only != "machine":
             whole = scope.whole_tracks or scope.rejected
             layers = with_reviewed_tracks(workspace, run, layers, *asked, whole, self.items)
+        if scope.whole_tracks and run and run.unknown is not None:
+            gone = run.unknown["withdrawn"].explode().unique()
+            classes = [name for own in gone for name in self.translate(own)]
+            layers += [one.alone(classes) for one in layers if isinstance(one, TrackLayer)]
         if scope.gold:
             added = dataset_layers(workspace, workspace.datasets.all("gold"), *asked, self.items)
             layers = [*answer_batches(workspace, "gold", *asked, self.items), *added[::-1], *layers]

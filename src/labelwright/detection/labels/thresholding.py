@@ -22,8 +22,6 @@ from labelwright.store.code_stamp import code_stamp
 from labelwright.store.datasets import StoredDataset
 from labelwright.store.workspace import Workspace
 
-_UNDECIDED = pl.col("score").is_not_null() & pl.col("state").is_null() & ~pl.col("ignore")
-
 
 class _Calibration(TypedDict):
     """What deciding any of a dataset's boxes needs to know of them all."""
@@ -74,8 +72,8 @@ class Thresholding:
         translate: Translate,
     ) -> Batch:
         read = partial(stored_batch, self.workspace, stored, classes, translate)
-        batch = read(among)
-        if not batch.boxes.select(_UNDECIDED.any()).item():
+        batch, raw = read(among), stored.record.raw
+        if not batch.boxes.select(_undecided(raw, ones_are_scores=True).any()).item():
             return batch
         known = None
         if among is not None:
@@ -86,9 +84,9 @@ class Thresholding:
                 *(self._policy.model_dump(mode="json"), code_stamp()),
             )
             known = self.workspace.cache.remembered(
-                "calibration", key, lambda: self._scored(read(None), stored.record.raw, None)[1]
+                "calibration", key, lambda: self._scored(read(None), raw, None)[1]
             )
-        found, known = self._scored(batch, stored.record.raw, known)
+        found, known = self._scored(batch, raw, known)
         if not (count := int(found.counts.sum())):
             return batch
         thresholds = known["thresholds"]
@@ -102,7 +100,7 @@ class Thresholding:
             f"Scored boxes of {batch.name} left out, as duplicates or below their class's "
             f"threshold: {count - int(boxes['keep'].sum())} of {count}."
         )
-        notes, is_open = batch.notes, _undecided(known["ones_are_scores"])
+        notes, is_open = batch.notes, _undecided(raw, known["ones_are_scores"])
         if not self.rejected:
             boxes = only(boxes, pl.col("state") != REJECTED)
             notes = [*notes, note] if boxes["keep"].sum() < count else notes
@@ -117,8 +115,8 @@ class Thresholding:
     ) -> tuple[ScoredBoxes, _Calibration]:
         """The batch's undecided boxes, with the calibration that is `known` or that they give."""
         # Some annotation tools give every drawn box a score of 1.
-        ones = known["ones_are_scores"] if known else raw or bool((batch.boxes["score"] > 1).any())
-        scored = only(batch.boxes, _undecided(ones))
+        ones = known["ones_are_scores"] if known else bool((batch.boxes["score"] > 1).any())
+        scored = only(batch.boxes, _undecided(raw, ones))
         ranks = (batch.items.rank("ordinal") - 1).gather(scored["image"])
         ordered = scored.with_columns(row=ranks, column=batch.columns_of(scored))
         ordered = gathered(ordered, np.argsort(ranks.to_numpy(), kind="stable"))
@@ -139,8 +137,12 @@ class Thresholding:
         return policy.model_copy(update={"threshold": {c.name: at for c, at in given if c}})
 
 
-def _undecided(ones_are_scores: bool) -> pl.Expr:
-    return _UNDECIDED if ones_are_scores else _UNDECIDED & (pl.col("score") != 1)
+def _undecided(raw: bool, ones_are_scores: bool) -> pl.Expr:
+    """Every box of a raw dataset; in any other, those that have a score and no state."""
+    if raw:
+        return pl.col("score").is_not_null()
+    undecided = pl.col("score").is_not_null() & pl.col("state").is_null() & ~pl.col("ignore")
+    return undecided if ones_are_scores else undecided & (pl.col("score") != 1)
 
 
 def _labelled(

@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+import numpy as np
 import polars as pl
 
-from labelwright.core.batch import Batch, positions
+from labelwright.core.batch import FULL, UNKNOWN, Batch, positions
 from labelwright.core.boxes import CORNERS, corners, paired_iou
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.evidence import ANSWERED
@@ -32,6 +33,17 @@ class TrackLayer(Reviewed):
     def imageless(self) -> pl.Series:
         """Its labelled frames that are known only by number, and so have no file to keep them."""
         return self.examined.filter(self.examined.str.starts_with(NAMED))
+
+    def alone(self, classes: Sequence[str]) -> Batch:
+        """A bottom layer that lets a track format have these tracks with nothing beneath them.
+
+        Such a file lists tracks, and a reviewer's must outlast the detections that it came from.
+        """
+        items, levels = self.examined, np.where(np.isin(self.classes, classes), FULL, UNKNOWN)
+        coverage = np.tile(levels.astype(np.int8), (len(items), 1))
+        notes = ["Where detections were removed, only the reviewed tracks are written."]
+        covered = self.classes, items, coverage
+        return Batch("removed detections", "machine", *covered, self.boxes.clear(), notes=notes)
 
 
 def is_run(batch: Batch) -> bool:
