@@ -144,3 +144,55 @@ def test_rows_near_the_boundary_that_the_answers_drew_come_first(project, tmp_pa
     assert len(doubtful) == 9
     assert sum(75 < n < 125 for n in doubtful) >= 6
     assert project.status().review.waiting == 10
+
+
+@pytest.fixture
+def slipped(project, photos, tmp_path):
+    """Adds three images, and people's boxes that call the red one of `1.png` blue."""
+
+    def add():
+        drawn = {}
+        for number in range(3):
+            box = (10 + 5 * number, 10, 60, 60)
+            draw(photos / f"{number}.png", (RED, box))
+            drawn[f"{number}.png"] = [("blue" if number == 1 else "red", box)]
+        project.add(photos)
+        project.add(write_coco(tmp_path / "drawn.json", drawn, ["red", "blue"]), as_="human")
+        return drawn
+
+    return add
+
+
+def test_suspects_need_no_run_and_make_none(project, detector, slipped):
+    project.init("red,blue")
+    with (project.folder / "labelwright.yaml").open("a") as settings:
+        settings.write(f"preset: fast\ndetector: {json.dumps(str(detector))}\n")
+    slipped()
+    assert names(project.pick(1, strategy="suspects")) == ["1.png"]
+    with open_workspace(project.folder, "read") as workspace:
+        assert workspace.runs.latest() is None
+    assert project.label(learn=False).computed == 0
+
+
+def test_suspects_cover_images_that_were_added_after_the_run(project, photos, label, slipped):
+    draw(photos / "first.png", (BLUE, OTHER))
+    label(classes="red,blue", learn=False)
+    slipped()
+    assert names(project.pick(1, strategy="suspects")) == ["1.png"]
+
+
+def test_suspects_use_imported_detections_without_a_run(project, tmp_path, slipped):
+    found = {name: [("red", own[0][1], {"score": 0.9})] for name, own in slipped().items()}
+    project.add(write_coco(tmp_path / "found.json", found, ["red", "blue"]), as_="machine")
+    assert names(project.pick(1, strategy="suspects")) == ["1.png"]
+
+
+def test_imported_scores_steer_picks_without_a_run(project, photos, tmp_path):
+    found = {}
+    for number in range(8):
+        draw(photos / f"{number}.png", (RED, BOX), (BLUE, (100 + number, 100, 150, 140)))
+        found[f"{number}.png"] = [("red", BOX, {"score": 0.6 if number == 5 else 0.98})]
+    project.add(photos)
+    project.add(write_coco(tmp_path / "found.json", found, ["red"]), as_="machine")
+    picked = project.pick(1, strategy="margin")
+    assert (names(picked), picked.how) == (["5.png"], ["margin"])
