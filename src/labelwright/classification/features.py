@@ -40,7 +40,7 @@ class FeatureChoice:
 class Features:
     """A fitted encoder of rows, with one part for each kind of feature."""
 
-    learnt: dict[str, dict[str, Any]]
+    fitted: dict[str, dict[str, Any]]
     """By kind, as JSON: all that it needs to encode a row."""
 
     @classmethod
@@ -48,45 +48,45 @@ class Features:
         """An encoder for the chosen features, fitted to these rows."""
         usual = "dinov2" if IMAGE in rows else "tfidf" if TEXT in rows else "columns"
         asked = choice.kinds or ("columns" if choice.columns else usual)
-        learnt: dict[str, dict[str, Any]] = {}
+        fitted: dict[str, dict[str, Any]] = {}
         for kind in (name_key(name).replace(" ", "") for name in class_names(asked)):
             check_choice("value for --features", kind, KINDS)
             if kind == "columns":
-                learnt[kind] = asdict(Columns.fit(rows.select(_columns(rows, choice))))
+                fitted[kind] = asdict(Columns.fit(rows.select(_columns(rows, choice))))
                 continue
             find_columns([IMAGE if kind == "dinov2" else TEXT], rows.columns, f"--features {kind}")
             if kind == "tfidf":
-                learnt[kind] = asdict(TfIdf.fit(joined_text(rows, [TEXT])))
+                fitted[kind] = asdict(TfIdf.fit(joined_text(rows, [TEXT])))
             else:
                 model = choice.backbone or (
                     SEMANTIC_BACKBONE if kind == "dinov2" else SENTENCE_ENCODER
                 )
-                learnt[kind] = {"model": model, "revision": locate(model, workspace.root).revision}
-        features = cls(learnt)
+                fitted[kind] = {"model": model, "revision": locate(model, workspace.root).revision}
+        features = cls(fitted)
         if choice.backbone and len(features.models) != 1:
             raise LabelwrightError("--backbone needs --features embeddings, or --features dinov2.")
-        if choice.columns and "columns" not in learnt:
+        if choice.columns and "columns" not in fitted:
             raise LabelwrightError("--columns needs `columns` among the --features.")
         return features
 
     @property
     def choice(self) -> FeatureChoice:
         """The choice that fits the same kinds of feature to other rows."""
-        table = self.learnt.get("columns", {})
+        table = self.fitted.get("columns", {})
         columns = [*table.get("numbers", ()), *table.get("categories", ())]
         backbone = self.models[0] if len(self.models) == 1 else None
-        return FeatureChoice(list(self.learnt), columns or None, backbone)
+        return FeatureChoice(list(self.fitted), columns or None, backbone)
 
     @property
     def models(self) -> list[str]:
         """The names of the embedding models that it runs."""
-        return [learnt["model"] for learnt in self.learnt.values() if "model" in learnt]
+        return [fitted["model"] for fitted in self.fitted.values() if "model" in fitted]
 
     @property
     def columns(self) -> list[str]:
         """The columns that it reads."""
-        table = self.learnt.get("columns", {})
-        own = (IMAGE if kind == "dinov2" else TEXT for kind in self.learnt if kind != "columns")
+        table = self.fitted.get("columns", {})
+        own = (IMAGE if kind == "dinov2" else TEXT for kind in self.fitted if kind != "columns")
         return list(dict.fromkeys([*own, *table.get("numbers", ()), *table.get("categories", ())]))
 
     def encode(
@@ -100,7 +100,7 @@ class Features:
         if not usable.any():
             return None, usable
         parts = [
-            self._encode(kind, workspace, rows.filter(usable), progress) for kind in self.learnt
+            self._encode(kind, workspace, rows.filter(usable), progress) for kind in self.fitted
         ]
         readable = np.all([np.isfinite(np.ravel(part.sum(axis=1))) for part in parts], axis=0)
         usable[usable] = readable
@@ -111,15 +111,15 @@ class Features:
     def _encode(
         self, kind: str, workspace: Workspace, rows: pl.DataFrame, progress: Progress
     ) -> Any:
-        learnt = self.learnt[kind]
+        fitted = self.fitted[kind]
         if kind == "tfidf":
-            return TfIdf(**learnt).encode(joined_text(rows, [TEXT]))
+            return TfIdf(**fitted).encode(joined_text(rows, [TEXT]))
         if kind == "columns":
-            return Columns(**learnt).encode(rows)
-        checkpoint = locate(learnt["model"], workspace.root)
-        if checkpoint.revision != learnt["revision"]:
+            return Columns(**fitted).encode(rows)
+        checkpoint = locate(fitted["model"], workspace.root)
+        if checkpoint.revision != fitted["revision"]:
             raise LabelwrightError(
-                f"Model {checkpoint.name} has changed since the student learnt from it. "
+                f"Model {checkpoint.name} has changed since the student was trained on it. "
                 "Run `labelwright train` again."
             )
         runtime = runtime_of(workspace)

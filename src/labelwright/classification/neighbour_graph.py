@@ -111,8 +111,8 @@ def _encoded(
     from scipy import sparse
 
     parts = []
-    for kind, learnt in features.learnt.items():
-        matrix, has = Features({kind: learnt}).encode(workspace, rows, progress)
+    for kind, fitted in features.fitted.items():
+        matrix, has = Features({kind: fitted}).encode(workspace, rows, progress)
         if not (has & ~apart).any():
             raise LabelwrightError(
                 f"No row outside gold has anything readable for `propagate: {kind}`. Check the "
@@ -121,7 +121,7 @@ def _encoded(
         if kind == "columns":
             matrix = _scaled_by_range(matrix, ~apart[has])
         elif kind == "dinov2" and adapt:
-            adapter = _adapter(workspace, learnt["model"], rows.filter(has & ~apart), progress)
+            adapter = _adapter(workspace, fitted["model"], rows.filter(has & ~apart), progress)
             matrix = matrix @ adapter[:, :-1].T + adapter[:, -1]
             matrix /= np.linalg.norm(matrix, axis=1, keepdims=True).clip(1e-12)
         parts.append((matrix, has))

@@ -182,8 +182,8 @@ class RowUnits(Classified):
             opinions.append((refit(), 1.0))
         if self._student:
             answered = self.items.filter(self.labels >= 0)
-            learnt = int(answered.is_in(self._student.taught).sum()) / max(len(answered), 1)
-            opinions.append((self._by_student, learnt**2 if len(answered) else 1.0))
+            share = int(answered.is_in(self._student.taught).sum()) / max(len(answered), 1)
+            opinions.append((self._by_student, share**2 if len(answered) else 1.0))
         total = sum(weight * np.nan_to_num(shares) for shares, weight in opinions)
         if self.n_classes < 2 or not np.any(total):
             raise NothingToRankBy("votes, or people's labels of two classes")

@@ -282,4 +282,4 @@ def similarity_of(
     described = voted.copy()
     described[voted] = usable
     spread = sparse.eye_array(rows.height, dtype=np.float32, format="csc")[:, described]
-    return Similarity(list(features.learnt), spread.tocsr() @ matrix, described)
+    return Similarity(list(features.fitted), spread.tocsr() @ matrix, described)

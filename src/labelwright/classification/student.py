@@ -33,9 +33,9 @@ class RowStudent:
     classes: list[str]
     features: Features
     taught: list[str]
-    """The rows whose human labels it learnt from."""
+    """The rows whose human labels it was trained on."""
     card: dict[str, Any]
-    """What runs record of it."""
+    """Its description in the manifests of runs."""
 
     @classmethod
     def latest(cls, workspace: Workspace) -> "RowStudent | None":
@@ -52,7 +52,7 @@ class RowStudent:
         record = {"classes": self.classes, "taught": self.taught, "card": self.card}
         classifier.save(self.folder / _WEIGHTS)
         with replacing(self.folder / _RECORD) as draft:
-            draft.write_text(json.dumps(record | {"features": self.features.learnt}), "utf-8")
+            draft.write_text(json.dumps(record | {"features": self.features.fitted}), "utf-8")
         tables(workspace).add_student(self.folder)
 
     def fits(self, classes: list[str], rows: pl.DataFrame) -> bool:

@@ -51,7 +51,7 @@ def find_suspects(
     else:
         features = Features.fit(workspace, rows.fields, choice)
         matrix, usable = features.encode(workspace, rows.fields, progress)
-        labels, origin = rows.labels.filter(usable), f"five folds of {'+'.join(features.learnt)}"
+        labels, origin = rows.labels.filter(usable), f"five folds of {'+'.join(features.fitted)}"
         beliefs = out_of_fold(
             matrix,
             classes.numbers(labels["label"], "A label"),

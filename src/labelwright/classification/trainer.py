@@ -74,7 +74,7 @@ class RowsTrained:
     """The student's, on gold. None without gold. `scores.recall` gives its interval."""
     scores: RowScores | None
     rows: int
-    """Those that it learnt from."""
+    """How many rows it was trained on."""
     human: int
     dropped: int
     features: list[str]
@@ -83,7 +83,7 @@ class RowsTrained:
     members: list[Member]
     """What `--model` tuned. Empty for the network."""
     filled: int
-    """Rows with no vote that it has now labelled."""
+    """How many rows with no vote it labelled."""
     run: int
     model: str
     report: str
@@ -167,7 +167,7 @@ class RowTrainer:
             rows=rows.labels.height,
             human=len(by_people),
             dropped=dropped,
-            features=list(features.learnt),
+            features=list(features.fitted),
             columns=features.columns,
             loss=student.card["loss"],
             members=members,
@@ -205,7 +205,7 @@ class RowTrainer:
         rows = self._learnable(None, plan)
         rows = rows.filter(pl.col("origin").is_in([HUMAN, VOTES]))
         if rows["label"].n_unique() < 2:
-            raise Untrainable("The labels that can be learnt from hold fewer than two classes.")
+            raise Untrainable("The labels to train on hold fewer than two classes.")
         given = rows.height
         targets = self._targets(rows)
         if teacher:
@@ -294,7 +294,7 @@ class RowTrainer:
         features = Features.fit(workspace, free, self._options.features)
         matrix, usable = features.encode(workspace, rows, self._progress)
         place = np.where(usable, usable.cumsum() - 1, -1)
-        return _Encoded(features, matrix, place, fingerprint(features.learnt, self._classes))
+        return _Encoded(features, matrix, place, fingerprint(features.fitted, self._classes))
 
     def _training_rows(self, run: Run, labels: pl.DataFrame, notes: list[str]) -> TrainingRows:
         if labels.filter("gold", "taught", origin=VOTES).height:
@@ -336,7 +336,7 @@ class RowTrainer:
         is_network = self._model == NETWORK
         card = {
             "run": run.id,
-            "features": list(features.learnt),
+            "features": list(features.fitted),
             "loss": self._loss if is_network else self._model,
             "seed": self._options.seed,
         }
@@ -396,7 +396,7 @@ def _check_classes(rows: TrainingRows, names: list[str], notes: list[str]) -> No
     present = set(rows.labels["label"].unique())
     if len(present) < 2:
         raise LabelwrightError(
-            f"The {rows.labels.height:,} rows that can be learnt from have "
+            f"The {rows.labels.height:,} rows to train on have "
             f"{f'only the class {min(present)!r}' if present else 'no label'}; gold is never "
             "among them. Add rules, votes or human labels for at least two classes."
         )
@@ -408,16 +408,16 @@ def _score_on_gold(
     workspace: Workspace,
     student: RowStudent,
     gold: TrainingRows,
-    learnt: TrainingRows,
+    training: TrainingRows,
     notes: list[str],
     progress: Progress,
 ) -> RowScores | None:
     if gold.labels.is_empty():
         return None
     if TEXT in gold.fields:
-        repeats = gold.fields[TEXT].is_in(learnt.fields[TEXT].implode()).sum()
+        repeats = gold.fields[TEXT].is_in(training.fields[TEXT].implode()).sum()
         if repeats:
-            notes.append(f"Gold rows with the very text of a training row: {repeats:,}.")
+            notes.append(f"Gold rows with the same text as a training row: {repeats:,}.")
     guesses = as_labels(student.predict(workspace, gold.fields, progress), student.classes)
     sure = pl.col("score") >= workspace.file.settings.policy.accept
     guesses = guesses.select(

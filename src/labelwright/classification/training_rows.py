@@ -1,4 +1,4 @@
-"""The rows that may be learnt from or exported: never gold, nor a copy of a gold image."""
+"""The rows that may be trained on or exported: never gold, nor a copy of a gold image."""
 
 from dataclasses import dataclass
 

@@ -93,7 +93,7 @@ class Survey:
 
     def _from_labels(self, items: pl.Series) -> pl.DataFrame:
         boxes = predictions.by_machines(self.pool, pl.concat([items, self.seen]))
-        # A student has learnt the answered images, so they show nothing of its errors elsewhere.
+        # A student has trained on the answered images, so they do not show its errors elsewhere.
         if not (self.run and predictions.by_a_student(self.run)):
             scores = predictions.corrected(boxes, self.outcomes(boxes), len(self.pool.classes))
             boxes = boxes.with_columns(score=pl.Series(scores, dtype=pl.Float32))

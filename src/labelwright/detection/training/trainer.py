@@ -62,6 +62,7 @@ if TYPE_CHECKING:
     from labelwright.training import Student
     from labelwright.training.base import BaseStudent
 
+_CAUSES = {"no_picture": "missing or unreadable"}
 _BRIEFLY = {"epochs": 2, "min_steps": 100}
 # Noise slows learning, and in 100 steps a rare class is not learnt at all.
 _UNDER_NOISE = {"epochs": 4, "min_steps": 200}
@@ -342,7 +343,10 @@ class BoxTrainer:
     def _notes(self, data: TrainingData, student: "BaseStudent", scope: Scope) -> list[str]:
         notes = list(data.real.notes) if data.real else []
         if data.real and (left_out := data.real.left_out):
-            causes = (f"{count} {cause.replace('_', ' ')}" for cause, count in left_out.items())
+            causes = (
+                f"{count} {_CAUSES.get(cause, cause.replace('_', ' '))}"
+                for cause, count in left_out.items()
+            )
             notes.append(f"Images not trained on: {listed(causes)}.")
         notes += self.model.notes
         if scope.mapping:
