@@ -301,10 +301,11 @@ class Project:
         match: str | None = None,
         overlap: float | None = None,
         run: int | None = None,
+        encoding: str | None = None,
     ) -> EvalResult | RowsScored:
         """Score a run against the project's gold, or a file, and put the scores in the report."""
         request = requests.EvalRequest.of(locals(), gold=_path(gold), images=_path(images))
-        with self._open("read", request) as kind:
+        with decoding(encoding), self._open("read", request) as kind:
             return kind.eval(request)
 
     def explain(self, what: PathLike, *, run: int | None = None) -> Explanation | RowExplanation:
@@ -575,7 +576,9 @@ class Project:
     def review(self, *, port: int | None = None, blind: bool = False) -> ReviewServer: ...
 
     @overload
-    def review(self, *, answers: PathLike, reviewer: str | None = None) -> AnswersResult: ...
+    def review(
+        self, *, answers: PathLike, reviewer: str | None = None, encoding: str | None = None
+    ) -> AnswersResult: ...
 
     def review(
         self,
@@ -584,10 +587,12 @@ class Project:
         reviewer: str | None = None,
         port: int | None = None,
         blind: bool = False,
+        encoding: str | None = None,
     ) -> ReviewServer | AnswersResult:
         """Serve the page in the background, or simulate the queue's `answers` from labels."""
         if answers is not None:
-            return self._simulate(Path(answers).expanduser(), reviewer)
+            with decoding(encoding):
+                return self._simulate(Path(answers).expanduser(), reviewer)
         with self._open("read") as kind:
             waiting = len(kind.workspace.queues.waiting())
         return serve(self.folder, waiting, port, blind)
@@ -634,12 +639,17 @@ class Project:
 
     @_changes_labels
     def receive_answers(
-        self, path: PathLike, *, reviewer: str | None = None, finished: bool = False
+        self,
+        path: PathLike,
+        *,
+        reviewer: str | None = None,
+        finished: bool = False,
+        encoding: str | None = None,
     ) -> AnswersResult:
         """Read that tool's export. `finished` vouches that every image in it was checked."""
         from labelwright.detection.review.receive import receive
 
-        with open_workspace(self.folder, "read") as workspace:
+        with decoding(encoding), open_workspace(self.folder, "read") as workspace:
             return receive(workspace, Path(path).expanduser(), reviewer, finished)
 
     # Active learning

@@ -273,3 +273,23 @@ def test_an_answer_reaches_an_image_that_was_only_saved_again(project, sent, pho
     project.label(learn=False)
     project.receive_answers(file)
     assert by_people(exported(project)["a.png"]) == {"blue"}
+
+
+def test_answers_and_gold_may_be_in_another_encoding(project, sent, tmp_path):
+    text = (sent("cvat") / "annotations.xml").read_text("utf-8")
+    (back := tmp_path / "back.xml").write_text(f"<!-- é -->{text}", "cp1252")
+    with pytest.raises(LabelwrightError, match="--encoding"):
+        project.receive_answers(back, finished=True)
+    assert project.receive_answers(back, finished=True, encoding="cp1252").answered == 2
+
+    header = "filename,xmin,ymin,xmax,ymax,class,note"
+    rows = [",".join(map(str, (name, *BOX, "red", "é"))) for name in ("a.png", "b.png", "c.png")]
+    (gold := tmp_path / "gold.csv").write_text("\n".join([header, *rows]), "cp1252")
+    project.pick(1)
+    for read in (
+        lambda **options: project.eval(gold=gold, **options),
+        lambda **options: project.review(answers=gold, **options),
+    ):
+        with pytest.raises(LabelwrightError, match=r"gold\.csv.*--encoding"):
+            read()
+        read(encoding="cp1252")

@@ -65,12 +65,7 @@ def add(
     replace: Annotated[
         bool, option("Replace the dataset of the same name, or from the same file.", "--replace")
     ] = False,
-    encoding: Annotated[
-        str | None,
-        option(
-            "The encoding of its text files, such as cp1252 or gbk. Default: utf-8.", metavar="NAME"
-        ),
-    ] = None,
+    encoding: shared.Encoding = None,
     id_column: Annotated[str | None, _column("ids. Default: id")] = None,
     text_column: Annotated[str | None, _column("text. Default: text")] = None,
     label_column: Annotated[str | None, _column("labels. Default: label")] = None,

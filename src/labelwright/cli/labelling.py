@@ -125,6 +125,7 @@ def eval(
     ] = None,
     images: shared.Images = None,
     mapping: shared.Mapping = None,
+    encoding: shared.Encoding = None,
     match: Annotated[
         str | None, option("iou (default), containment or iou3d (default in 3D).", metavar="HOW")
     ] = None,

@@ -32,6 +32,10 @@ Mapping = Annotated[
     list[str] | None, option("Rename or merge classes.", "--map", metavar="van=car")
 ]
 Images = Annotated[Path | None, option("Where a label file's images are.", metavar="DIR")]
+Encoding = Annotated[
+    str | None,
+    option("The encoding of the files read, such as cp1252. Default: utf-8.", metavar="NAME"),
+]
 Run = Annotated[int | None, option("A run's number. Default: the latest.", metavar="N")]
 Fps = Annotated[
     float | None,

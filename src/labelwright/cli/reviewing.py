@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
-from labelwright.cli.options import HERE, AsJson, Folder, has_desktop, option, passed_on
+from labelwright.cli.options import HERE, AsJson, Encoding, Folder, has_desktop, option, passed_on
 from labelwright.cli.running import run
 from labelwright.core.errors import LabelwrightError
 
@@ -16,9 +16,9 @@ if TYPE_CHECKING:
     from labelwright.review.server import ReviewServer
 
 _GOES_WITH = {
-    "answers": ("reviewer",),
+    "answers": ("reviewer", "encoding"),
     "send": ("format", "blind"),
-    "receive": ("reviewer", "finished"),
+    "receive": ("reviewer", "finished", "encoding"),
 }
 
 
@@ -86,21 +86,24 @@ def review(
     reviewer: Annotated[
         str | None, option("For --answers and --receive: whose they are.", metavar="NAME")
     ] = None,
+    encoding: Encoding = None,
     project: Folder = HERE,
     json: AsJson = False,
 ) -> None:
     """Serve the review page, or answer the queue through a file."""
     options = {"answers": answers, "send": send, "receive": receive, "format": format, "port": port}
-    flags = {"blind": blind, "finished": finished, "reviewer": reviewer}
+    flags = {"blind": blind, "finished": finished, "reviewer": reviewer, "encoding": encoding}
 
     def call(p: "Project") -> object:
         _check_together([name for name, value in (options | flags).items() if value])
         if answers:
-            return p.review(answers=answers, reviewer=reviewer)
+            return p.review(answers=answers, reviewer=reviewer, encoding=encoding)
         if send:
             return p.send_queue(send, format=format or "", blind=blind)
         if receive:
-            return p.receive_answers(receive, reviewer=reviewer, finished=finished)
+            return p.receive_answers(
+                receive, reviewer=reviewer, finished=finished, encoding=encoding
+            )
         return p.review(port=port, blind=blind)
 
     result = run(project, json, call)

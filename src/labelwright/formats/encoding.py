@@ -36,7 +36,7 @@ def wrong_encoding() -> str:
     """The message for a file that does not decode, to follow its name."""
     if is_utf8():
         return (
-            "not UTF-8 text. Save it as UTF-8, or add it with --encoding, "
+            "not UTF-8 text. Save it as UTF-8, or name its encoding with --encoding, "
             "such as cp1252, gbk or utf-16."
         )
     return f"not {text_encoding()} text. Give --encoding the one that it was saved in."

@@ -57,7 +57,7 @@ class CurrentRun(Run):
             rows = rows.with_columns(classes=pl.coalesce(left, "classes"))
             rows = rows.filter(gone.is_null() | (pl.col("classes").list.len() > 0))
         rows = rows.drop("withdrawn")
-        return cast(Frame, rows if isinstance(frame, pl.LazyFrame) else rows.collect())
+        return rows if isinstance(frame, pl.LazyFrame) else rows.collect()
 
 
 def current_run(workspace: Workspace, run_id: int | None = None) -> CurrentRun | None:

@@ -1,4 +1,4 @@
-"""What the engine relies on, of every detector."""
+"""The contract of a detector: what the pipeline relies on."""
 
 import io
 import json
@@ -45,12 +45,12 @@ def check_detector(model: Model, classes: Sequence[str], shown: Image.Image | No
     require_same("The card's settings, through JSON", stored_card["settings"], card.settings)
     require_same("The card, when opened again", _open(model, classes).card, card)
 
-    views = [(shown or blocks(120, 70)).convert("RGB"), blocks(50, 90), blocks(9, 7)]
+    tiles = [(shown or blocks(120, 70)).convert("RGB"), blocks(50, 90), blocks(9, 7)]
     # From several threads, the first load included, it must answer as it does from one.
-    with ThreadPoolExecutor(len(views)) as pool:
-        together = list(pool.map(detector.observe, views * 2))
-    for view, observation in zip(views * 2, together, strict=True):
-        alone = detector.observe(view)
+    with ThreadPoolExecutor(len(tiles)) as pool:
+        together = list(pool.map(detector.observe, tiles * 2))
+    for tile, observation in zip(tiles * 2, together, strict=True):
+        alone = detector.observe(tile)
         same = (_close(observation.get(name), array, _ROUNDING) for name, array in alone.items())
         require(all(same), "`observe` gave two answers on one image.")
         _check_reading(detector, observation)
@@ -94,7 +94,7 @@ def _check_reading(detector: Detector, observation: Arrays) -> None:
     require_same("The arrays' types", (boxes.dtype, scores.dtype), (np.float32, np.float32))
     require((boxes[:, 2:] >= boxes[:, :2]).all(), "A box is not x1, y1, x2, y2.")
     # A network's boxes may overhang, above all where it pads the image.
-    require((abs(boxes) <= 4).all(), "Boxes must be in fractions of the view, not pixels.")
+    require((abs(boxes) <= 4).all(), "Boxes must be in fractions of the tile, not pixels.")
     require(((scores >= 0) & (scores <= 1)).all(), "A score is not between 0 and 1.")
 
 
