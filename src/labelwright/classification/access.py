@@ -13,7 +13,7 @@ from labelwright.classification.contents import (
     with_ids,
 )
 from labelwright.classification.former_classes import EveryClass
-from labelwright.classification.labels import machine_labels, probability_columns, run_classes
+from labelwright.classification.labels import CurrentLabels, probability_columns, run_classes
 from labelwright.classification.layout import TableOptions, lay_out
 from labelwright.classification.matching import comparable, content_columns, content_of, match
 from labelwright.classification.remembered_options import read_as_usual
@@ -27,16 +27,6 @@ from labelwright.sources.rows.protocol import GROUP, IMAGE, TEXT
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
 
-__all__ = [
-    "adopt_answers_classes",
-    "awaits_classes",
-    "read_label_table",
-    "row_fields",
-    "row_picture",
-    "row_pool",
-    "row_votes",
-]
-
 
 def row_pool(workspace: Workspace) -> pl.DataFrame:
     """Every row, in order, with the latest run's view of it.
@@ -46,9 +36,10 @@ def row_pool(workspace: Workspace) -> pl.DataFrame:
     person has labelled it) and `class_removed` (whether their label has lost its class).
     The guess, score and probabilities are null without evidence.
     """
-    rows = all_rows(workspace)
-    shares = pl.concat_list(probability_columns(workspace.ontology().names or [""]))
-    return machine_labels(workspace, workspace.runs.latest(), rows).select(
+    current = CurrentLabels(workspace)
+    rows = current.rows
+    shares = pl.concat_list(probability_columns(current.classes or [""]))
+    return current.standing.select(
         item="id",
         id=with_ids(workspace, rows)["id"],
         group=rows[GROUP] if GROUP in rows else pl.lit(None, pl.String),
@@ -63,14 +54,15 @@ def row_pool(workspace: Workspace) -> pl.DataFrame:
 
 
 def row_fields(workspace: Workspace, item: str) -> dict[str, str]:
-    """The columns to show, as text, with `text` first. `row_picture` gives the image."""
+    """A row's columns as text, with `text` first. `row_image` gives the image."""
     row = _row(workspace, item).drop("id", IMAGE, strict=False)
     fields = {column.name: as_text_column(column)[0] for column in row}
     ordered = sorted(fields.items(), key=lambda field: field[0] != TEXT)
     return {name: value for name, value in ordered if value is not None}
 
 
-def row_picture(workspace: Workspace, item: str) -> Path | None:
+def row_image(workspace: Workspace, item: str) -> Path | None:
+    """The path of a row's image, if it has one."""
     path = _row(workspace, item).row(0, named=True).get(IMAGE)
     return as_path(path) if path else None
 
@@ -142,7 +134,7 @@ def _keys_of(workspace: Workspace, rows: pl.DataFrame) -> pl.Series:
 
 
 def awaits_classes(workspace: Workspace) -> bool:
-    """Its rows have shown fewer than two classes, and the user has named none."""
+    """Whether the rows have shown fewer than two classes, and the user has named none."""
     too_few = len(workspace.ontology().names) < 2
     return too_few and not has_declared_classes(workspace)
 

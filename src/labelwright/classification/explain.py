@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from labelwright.classification.access import row_fields, row_picture, row_votes
+from labelwright.classification.access import row_fields, row_image, row_votes
 from labelwright.classification.contents import all_rows, row_key
 from labelwright.classification.labels import REASONS, STUDENT, VOTES, CurrentLabels
 from labelwright.core.errors import LabelwrightError
@@ -39,7 +39,7 @@ def explain_row(workspace: Workspace, id: str, run_id: int | None) -> RowExplana
     """Explain the label of the row that has this id now."""
     if (item := row_key(workspace, id)) is None:
         raise LabelwrightError(f"There is no row {id!r}. Give an id from one of the tables.")
-    fields, image = row_fields(workspace, item), row_picture(workspace, item)
+    fields, image = row_fields(workspace, item), row_image(workspace, item)
     run = workspace.runs.latest() if run_id is None else workspace.runs.get(run_id)
     row = CurrentLabels(workspace, run, all_rows(workspace, only=item)).table.row(0, named=True)
     shares = {name: row[f"p_{name}"] for name in workspace.ontology().names}

@@ -1,4 +1,4 @@
-"""What people have said of rows, in added tables and on the review page."""
+"""People's labels on rows, from added tables and from the review page."""
 
 import polars as pl
 
@@ -16,7 +16,7 @@ _IN_TABLE, _ANSWERED, _RULED = 0, 1, 2
 
 
 def with_people(workspace: Workspace, rows: pl.DataFrame) -> pl.DataFrame:
-    """`rows["id"]`, in order, with these columns:
+    """People's labels for `rows`: each `id`, in order, with these columns:
 
     - `gold`, and `truth`: its gold class, null while reviewers dispute it;
     - `human`: a person's class for a row that is not gold, and `by`: their table, or `review`;
@@ -107,29 +107,31 @@ def _latest(workspace: Workspace, kind: str, answered: pl.DataFrame) -> pl.DataF
         )
         for table in tables(workspace).all(kind)
     ]
-    said = pl.concat([*parts, answered.drop("gold")]).unique("id", keep="last", maintain_order=True)
-    labels = named(stored_numbers(classes, said["label"]), classes.names)
-    return said.with_columns(
-        label=labels, class_removed=said["label"].is_not_null() & labels.is_null()
+    given = pl.concat([*parts, answered.drop("gold")]).unique(
+        "id", keep="last", maintain_order=True
+    )
+    labels = named(stored_numbers(classes, given["label"]), classes.names)
+    return given.with_columns(
+        label=labels, class_removed=given["label"].is_not_null() & labels.is_null()
     )
 
 
-def _among_copies(said: pl.DataFrame, twins: pl.DataFrame) -> pl.DataFrame:
+def _among_copies(given: pl.DataFrame, twins: pl.DataFrame) -> pl.DataFrame:
     """The weightiest opinions on a set of copies hold for each that has one, if they agree.
 
     An opinion on a copy that has gone passes to one that is left.
     """
     if twins.is_empty():
-        return said
-    said = said.join(twins, "id", "left", maintain_order="left").with_columns(
+        return given
+    given = given.join(twins, "id", "left", maintain_order="left").with_columns(
         twin=pl.coalesce("twin", "id"), here=pl.col("here").fill_null(True)
     )
     top = pl.col("rank") == pl.col("rank").max()
     labels = pl.col("label").filter(top)
-    settled = said.group_by("twin").agg(
+    agreed = given.group_by("twin").agg(
         pl.col("by", "rank").filter(top).last(),
         label=pl.when(labels.n_unique() == 1).then(labels.first()),
         class_removed=pl.col("class_removed").filter(top).all(),
     )
-    holders = said.select("twin", id=pl.when("here").then("id").otherwise("twin")).unique("id")
-    return holders.join(settled, "twin").select("id", "label", "by", "rank", "class_removed")
+    holders = given.select("twin", id=pl.when("here").then("id").otherwise("twin")).unique("id")
+    return holders.join(agreed, "twin").select("id", "label", "by", "rank", "class_removed")

@@ -51,11 +51,12 @@ REASONS = {
 
 
 def probability_columns(names: Sequence[str]) -> list[str]:
+    """The name of the column that holds each class's probability."""
     return [f"p_{name}" for name in names]
 
 
 def as_labels(shares: Floats, names: Sequence[str]) -> pl.DataFrame:
-    """`label`, `score` and a probability a class. A row of NaN has no evidence, and gets nulls."""
+    """Probabilities as a table of `label`, `score` and a column a class. NaN rows get nulls."""
     best = np.where(np.isnan(shares[:, 0]), -1, shares.argmax(axis=1))
     frame = pl.DataFrame(shares, probability_columns(names), orient="row")
     return frame.with_columns(label=named(best, names), score=shares.max(axis=1)).fill_nan(None)
@@ -91,14 +92,18 @@ class CurrentLabels:
         return machine_labels(self.workspace, self.run, self.rows)
 
     @cached_property
+    def standing(self) -> pl.DataFrame:
+        """`machine`, in which a row is unlabelled if all its votes were in removed tables."""
+        if not (self.run and self.removed_sources):
+            return self.machine
+        orphans = _voted_only_by(self.workspace, self.run, self.removed_sources)
+        is_orphan = pl.col("id").is_in(orphans.implode()) & pl.col("origin").eq_missing(VOTES)
+        return without_label(self.machine, is_orphan, self.classes, VOTES_REMOVED)
+
+    @cached_property
     def table(self) -> pl.DataFrame:
         """Each row's label as it stands, in the columns of `machine`. Gold keeps the run's."""
-        labels, classes = self.machine, self.classes
-        if self.run and self.removed_sources:
-            orphans = _voted_only_by(self.workspace, self.run, self.removed_sources)
-            is_orphan = pl.col("id").is_in(orphans.implode()) & pl.col("origin").eq_missing(VOTES)
-            labels = without_label(labels, is_orphan, classes, VOTES_REMOVED)
-        return overlaid(labels, classes)
+        return overlaid(self.standing, self.classes)
 
     @cached_property
     def exported(self) -> pl.DataFrame:
@@ -253,4 +258,5 @@ def _regrouped(
 
 
 def state_counts(labels: pl.DataFrame) -> dict[str, int]:
+    """How many rows are in each state."""
     return {state: int((labels["state"] == state).sum()) for state in STATES}

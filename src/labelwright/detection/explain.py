@@ -31,7 +31,7 @@ from labelwright.store.workspace import Workspace
 Record = dict[str, Any]
 ClaimIndex = dict[tuple[str, str, int], list[tuple[int, Record]]]
 """Claims with their places, by source and by their number under `claim` or `about`."""
-_REFERENCE = re.compile(r"(?P<picture>.+):(?P<label>\d{1,9})")
+_REFERENCE = re.compile(r"(?P<image>.+):(?P<label>\d{1,9})")
 
 
 @dataclass(frozen=True)
@@ -62,10 +62,10 @@ class Explanation:
 def explain(workspace: Workspace, reference: str, run_id: int | None) -> Explanation:
     """Explain an image's labels. `reference` is its path, name or id, with `:N` for one."""
     match = None if Path(reference).is_file() else _REFERENCE.fullmatch(reference)
-    item = _find(workspace, match["picture"] if match else reference)
+    item = _find(workspace, match["image"] if match else reference)
     run = workspace.runs.get(run_id) if run_id or match else workspace.runs.latest()
     answers = answer_records(workspace, item.id)
-    settled = consensus(workspace.answers.standing(item=item.id))
+    agreed = consensus(workspace.answers.standing(item=item.id))
     view = CurrentLabels(workspace, Scope(run=run_id, items=[item.id], gold=True))
     tracks, outcomes = FrameTracks(workspace, view.run, item.id), _Outcomes(view)
     looks, labels, rejected, text = [], [], 0, None
@@ -103,7 +103,7 @@ def explain(workspace: Workspace, reference: str, run_id: int | None) -> Explana
         looks=looks,
         labels=labels,
         rejected=rejected,
-        datasets=[*_in_datasets(workspace, item), *_in_review(answers, settled.opinion)],
+        datasets=[*_in_datasets(workspace, item), *_in_review(answers, agreed.opinion)],
         answers=answers,
         text=text,
         tracks=tracks.answered,

@@ -13,6 +13,8 @@ WIDTH, HEIGHT = 300, 130
 
 @dataclass(frozen=True)
 class Bar:
+    """One bar of a histogram, in SVG units, with its tooltip as `title`."""
+
     x: float
     y: float
     width: float
@@ -23,6 +25,8 @@ class Bar:
 
 @dataclass(frozen=True)
 class Histogram:
+    """A histogram's bars, the height and text of each tick, and its threshold's place across."""
+
     bars: list[Bar]
     ticks: list[tuple[float, str]]
     threshold: float
@@ -50,11 +54,12 @@ def histogram(counts: Mapping[str, Ints], threshold: float) -> Histogram:
 
 
 def point(x: float, y: float) -> tuple[float, float]:
-    """From the unit square, with y upwards."""
+    """The place in the plotting area of a point of the unit square, whose y runs upwards."""
     return round(x * WIDTH, 1), round((1 - y) * HEIGHT, 1)
 
 
 def polyline(xs: Floats | Sequence[float], ys: Floats | Sequence[float]) -> str:
+    """The `points` of an SVG polyline through these points of the unit square."""
     return " ".join("{},{}".format(*point(x, y)) for x, y in zip(xs, ys, strict=True))
 
 

@@ -23,6 +23,8 @@ class Trace:
 
 @dataclass(frozen=True)
 class Series:
+    """One method's curve in SVG units: its mean `line`, its `band`, and each seed's points."""
+
     name: str
     seeds: int
     line: str
@@ -33,6 +35,8 @@ class Series:
 
 @dataclass(frozen=True)
 class Plot:
+    """A chart of learning curves, with the place and text of each tick `across` and `up`."""
+
     series: list[Series]
     across: list[tuple[float, str]]
     up: list[tuple[float, str]]
@@ -40,7 +44,7 @@ class Plot:
 
 
 def curves(traces: Mapping[str, Sequence[Trace]]) -> Plot | None:
-    """Scores are from 0 to 1, and the axis shows the part that they use. None if there are none."""
+    """A plot of scores from 0 to 1, whose axis spans only those used. None without points."""
     drawn = {name: [t for t in own if t.points] for name, own in traces.items()}
     every = [p for own in drawn.values() for t in own for p in (*t.points, t.end) if p]
     if not every:

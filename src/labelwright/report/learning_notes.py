@@ -11,6 +11,7 @@ Record = Mapping[str, Any]
 def learning_lines(
     learned: Record | None, sensitivity: Record | None, certificate: Record | None
 ) -> list[str]:
+    """A sentence or two for each of these sections of a run's manifest that it has."""
     parts = (
         (learned, _learned_line),
         (sensitivity, _sensitivity_line),
@@ -20,6 +21,7 @@ def learning_lines(
 
 
 def certificate_line(record: Record) -> str:
+    """Whether the target precision is certified and on what sample, or what to do if not."""
     target, sample = f"{record['target']:g}", f"{_images(record['pictures'])} picked at random"
     if record["threshold"] is None:
         more = record["more_pictures"]

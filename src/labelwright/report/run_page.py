@@ -46,19 +46,19 @@ class Shown:
 
 
 def tally(run: Run) -> Arrays:
-    """Counts by (class, state, bin of score), kept by (check, outcome), and by (reason, kept)."""
+    """A run's labels counted: by class, state and score; by check and outcome; and by reason."""
     classes = run.manifest["coverage"]["classes"]
     scores = np.zeros((len(classes), len(STATES), _BINS), int)
     checks, reasons = np.zeros((len(CHECKS), len(_OUTCOMES)), int), np.zeros((len(REASONS), 2), int)
     number = (pl.col("score") * _BINS).cast(pl.Int32).clip(0, _BINS - 1)
     columns = [f"{check}_check" for check in CHECKS]
-    for part in run.shards("labels", ("class", "state", "score", "keep", "reasons", *columns)):
-        for name, state, index, count in part.group_by("class", "state", number).len().rows():
+    for shard in run.shards("labels", ("class", "state", "score", "keep", "reasons", *columns)):
+        for name, state, index, count in shard.group_by("class", "state", number).len().rows():
             scores[classes.index(name), STATES.index(state), index] += count
         for row, column in enumerate(columns):
-            for outcome, count in part[column].filter(part["keep"]).value_counts().rows():
+            for outcome, count in shard[column].filter(shard["keep"]).value_counts().rows():
                 checks[row, _OUTCOMES.index(outcome)] += count
-        given = part.select("reasons", "keep").explode("reasons").drop_nulls()
+        given = shard.select("reasons", "keep").explode("reasons").drop_nulls()
         for reason, keep, count in given.group_by("reasons", "keep").len().rows():
             reasons[list(REASONS).index(reason), int(keep)] += count
     return {"scores": scores, "checks": checks, "reasons": reasons}
@@ -80,7 +80,8 @@ def write_run_page(
     classes, thresholds = run.manifest["coverage"]["classes"], run.manifest["thresholds"]
     exported = sections["exported"].by_class if sections["exported"] else {}
     names = list(dict.fromkeys([*classes, *exported, *drawn["class"].unique().sort()]))
-    boxes = _boxes(drawn, {name: position for position, name in enumerate(names)})
+    left_out = [image.item for image in shown if not image.exported]
+    boxes = _boxes(drawn, {name: position for position, name in enumerate(names)}, left_out)
     reasons = zip(REASONS, counts["reasons"].tolist(), strict=True)
     return write_page(
         "run.html",
@@ -98,16 +99,19 @@ def write_run_page(
             name: charts.histogram(dict(zip(STATES, bins, strict=True)), thresholds[name])
             for name, bins in zip(classes, counts["scores"], strict=True)
         },
-        pictures=[
+        images=[
             {**vars(image), **boxes.get(image.item, {"boxes": [], "kept": 0})} for image in shown
         ],
         **sections,
     )
 
 
-def _boxes(drawn: pl.DataFrame, positions: dict[str, int]) -> dict[str, dict[str, Any]]:
+def _boxes(
+    drawn: pl.DataFrame, positions: dict[str, int], left_out: list[str]
+) -> dict[str, dict[str, Any]]:
     """By item, the `boxes` to draw and how many are `kept` in the export."""
     state, is_exported = pl.col("state"), pl.col("layer").is_not_null()
+    is_left_out = pl.col("item").is_in(left_out)
     kind = (
         pl.when("human")
         .then(pl.lit("human"))
@@ -116,7 +120,7 @@ def _boxes(drawn: pl.DataFrame, positions: dict[str, int]) -> dict[str, dict[str
         .when(state == REJECTED)
         .then(state)
         .when("keep")
-        .then(pl.lit("overruled"))
+        .then(pl.when(is_left_out).then(pl.lit("left-out")).otherwise(pl.lit("overruled")))
         .otherwise(pl.lit("dropped"))
     )
     drawn = drawn.with_columns(kind=kind, kept=is_exported.sum().over("item"))
@@ -134,7 +138,7 @@ def _boxes(drawn: pl.DataFrame, positions: dict[str, int]) -> dict[str, dict[str
                 "id": label_id(row["item"], row["label"]) if is_runs else "",
                 "position": positions[row["class"]],
                 "caption": name if name == row["class"] else f"{name} ({row['class']}?)",
-                "why": "; ".join(why) if is_runs else f"from {row['layer']}",
+                "why": " ".join(why) if is_runs else f"From {row['layer']}.",
                 "x": round(row["x1"]),
                 "y": round(row["y1"]),
                 "width": max(round(row["x2"] - row["x1"]), 1),

@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from labelwright.annotations.consensus import by_item, each_reviewer
-from labelwright.classification.access import row_fields, row_picture, row_pool, row_votes
+from labelwright.classification.access import row_fields, row_image, row_pool, row_votes
 from labelwright.classification.contents import row_id
 from labelwright.classification.human_labels import with_people
 from labelwright.review.dealing import Dealer, Dealing, ReviewItem
@@ -36,7 +36,7 @@ class RowDealer(Dealer):
     @staticmethod
     def image_file(workspace: Workspace, item: str) -> Path:
         """The file that the row's image column names."""
-        if (path := row_picture(workspace, item)) and path.is_file():
+        if (path := row_image(workspace, item)) and path.is_file():
             return path
         raise NotServed("This row has no image, or its file has gone.")
 
@@ -113,7 +113,7 @@ def _item(dealing: Dealing, ticket: Ticket) -> ReviewItem:
         "ticket": ticket,
         "title": f"Row {row_id(dealing.workspace, ticket.item)}",
         "fields": list(row_fields(dealing.workspace, ticket.item).items()),
-        "has_picture": row_picture(dealing.workspace, ticket.item) is not None,
+        "has_picture": row_image(dealing.workspace, ticket.item) is not None,
         "blind": False,
         "classes": dealing.workspace.ontology().names,
         "probabilities": [],

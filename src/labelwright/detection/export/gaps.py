@@ -27,7 +27,7 @@ from labelwright.store.workspace import Workspace
 
 @dataclass(frozen=True)
 class FillJob:
-    """Gaps that one labeller fills."""
+    """A summary of the gaps that one labeller fills."""
 
     labeller: str
     task: str
@@ -42,6 +42,8 @@ class FillJob:
 
 @dataclass(frozen=True)
 class Fill:
+    """One labeller's job, with the images whose gaps it fills."""
+
     job: Job
     items: list[Item]
     summary: FillJob
@@ -50,13 +52,13 @@ class Fill:
 def labeller_job(
     workspace: Workspace, ontology: Ontology, model: str, classes: list[str], policy: Policy
 ) -> Job:
-    """A labeller is a detector alone, run through the same engine and cache as `label`."""
+    """The job of running a labeller: a detector alone, with the same cache as `label`."""
     placement, wanted = Placement.of(workspace.file.settings), list(map(ontology.get, classes))
     return photo_job(workspace, ModelConfig(model), placement, ontology, wanted, policy)
 
 
 def plan_fills(workspace: Workspace, selection: Selection, merged: Batch) -> list[Fill]:
-    """One job a labeller. Anything that would stop a job is refused here, before any runs."""
+    """The jobs that fill the gaps, one a labeller. What would stop a job is refused here."""
     gaps, ontology = merged.coverage < FULL, selection.ontology
     if not gaps.any():
         return []
@@ -103,6 +105,7 @@ def plan_fills(workspace: Workspace, selection: Selection, merged: Batch) -> lis
 
 
 def run_fill(fill: Fill, selection: Selection, progress: Progress) -> tuple[Batch, FillJob]:
+    """Run a labeller on its gaps, and return its labels with the finished summary."""
     summary = fill.summary
 
     def step(_: str, done: int, total: int) -> None:

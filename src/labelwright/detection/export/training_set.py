@@ -1,4 +1,4 @@
-"""Turn a selection into one training set: fill its gaps and settle its doubts."""
+"""Turn a selection into one training set: fill its gaps and decide its unresolved boxes."""
 
 from dataclasses import dataclass, field, replace
 
@@ -25,6 +25,8 @@ UNRESOLVED_METHODS = ("best-guess", "mask", "paint", "withhold")
 
 @dataclass(frozen=True)
 class Compiled:
+    """A training set in memory, with where it came from and what was left out."""
+
     dataset: BoxDataset
     items: pl.Series
     """The item of each of the dataset's images."""
@@ -36,12 +38,13 @@ class Compiled:
 
     @property
     def labelled_by_people(self) -> list[str]:
+        """The items that a person examined for some class."""
         examined = [batch.examined for batch in self.batches if batch.kind == "human"]
         by_people = pl.concat([self.items.clear(), *examined]).implode()
         return self.items.filter(self.items.is_in(by_people)).to_list()
 
     def without(self, rows: Bools, cause: str) -> "Compiled":
-        """Leave these images out, and count them."""
+        """The set without these images, which are counted under `cause`."""
         if not rows.any():
             return self
         kept = np.flatnonzero(~rows)
@@ -59,9 +62,10 @@ def compile_set(
     *,
     dry_run: bool = False,
 ) -> Compiled:
-    """Besides the public methods, `unresolved` takes `all` and `drop`, which serve scoring.
+    """The training set of a selection, with `gaps` and `unresolved` boxes treated as asked.
 
-    `paint` leaves its boxes as ignore regions, for `painting` to fill in.
+    Besides the public methods, `unresolved` takes `all` and `drop`, which serve scoring. `paint`
+    leaves its boxes as ignore regions, for `paint.paint` to fill in.
     """
     batches, items, classes = list(selection.batches), selection.items["item"], selection.classes
     layers = overlay(batches, items, classes)
@@ -125,12 +129,12 @@ def machine_share(dataset: BoxDataset) -> dict[str, float | None]:
 def _decided(
     boxes: pl.DataFrame, selection: Selection, batches: list[Batch], method: str, notes: list[str]
 ) -> tuple[pl.DataFrame, dict[str, int], Bools, Bools]:
-    """`_settle`, with unobserved boxes made unknown first; and then the `_guessless` pages."""
+    """What `_treat_unresolved` and `_guessless` give, once unobserved boxes are made unknown."""
     items = selection.items["item"]
     if not selection.whole_tracks and method != "all":
         boxes = track_sets.as_unknown(boxes, notes)
     guessless = _guessless(boxes, batches, items) & (method in ("best-guess", "drop"))
-    return *_settle(boxes, method, len(items)), guessless
+    return *_treat_unresolved(boxes, method, len(items)), guessless
 
 
 def _guessless(boxes: pl.DataFrame, batches: list[Batch], items: pl.Series) -> Bools:
@@ -143,7 +147,7 @@ def _guessless(boxes: pl.DataFrame, batches: list[Batch], items: pl.Series) -> B
     return rows
 
 
-def _settle(
+def _treat_unresolved(
     boxes: pl.DataFrame, method: str, images: int
 ) -> tuple[pl.DataFrame, dict[str, int], Bools]:
     """The boxes to write, what became of the unresolved ones, and the images to withhold."""

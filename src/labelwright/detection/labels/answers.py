@@ -87,17 +87,17 @@ def _standing(workspace: Workspace, among: pl.Series | None) -> list[Answer]:
 
 
 def box_verdicts(workspace: Workspace, progress: Progress = silent) -> pl.DataFrame:
-    """Settled boxes, right or wrong, of classes not answered in full on their image. VERDICTS.
+    """The reviewers' verdicts on single boxes (VERDICTS), of classes not answered in full.
 
     They say nothing of the rest of the image. Gold images and their copies are left out.
     """
     ontology = workspace.ontology()
     rows = [
         (item, entry.name, *mark.box, right)
-        for item, settled in consensus_by_item(workspace).items()
-        for right, marks in ((True, settled.opinion.boxes), (False, _wrong(settled.opinion)))
+        for item, agreed in consensus_by_item(workspace).items()
+        for right, marks in ((True, agreed.opinion.boxes), (False, _wrong(agreed.opinion)))
         for mark in marks
-        if mark.name and not mark.ignore and mark.name not in settled.opinion.complete
+        if mark.name and not mark.ignore and mark.name not in agreed.opinion.complete
         if (entry := ontology.find(mark.name))
     ]
     verdicts = pl.DataFrame(rows, VERDICTS, orient="row")
@@ -117,7 +117,7 @@ def _wrong(opinion: Opinion) -> list[Mark]:
 def reviewer_batches(
     workspace: Workspace, classes: Sequence[str], translate: Translate
 ) -> list[Batch]:
-    """`shared_opinions` of images: a batch a reviewer, named after them."""
+    """A batch for each reviewer, named after them, of the images that several answered."""
     return [
         opinion_batch(reviewer, "human", opinions, classes, translate)
         for reviewer, opinions in shared_opinions(workspace).items()
@@ -131,7 +131,7 @@ def opinion_batch(
     classes: Sequence[str],
     translate: Translate,
 ) -> Reviewed:
-    """A class is full where it is `complete`, partial where it has a box, and else unknown."""
+    """Opinions as a batch. A class is full where `complete`, partial where boxed, else unknown."""
     boxed = [{mark.name for mark in o.boxes if mark.name} for o in opinions.values()]
     complete = [set(opinion.complete) for opinion in opinions.values()]
     named = sorted(set[str]().union(*boxed, *complete))

@@ -29,7 +29,7 @@ Translate = Callable[[str], list[str]]
 def translator(
     ontology: Ontology, classes: Sequence[str], mapping: Mapping[str, str] | None = None
 ) -> Translate:
-    """By name or alias. A parent covers those of its classes that are mapped up to it."""
+    """A `Translate` that goes by name or alias. A parent covers the classes mapped up to it."""
     mapping, wanted = mapping or {}, set(classes)
     mapped_to: dict[str, list[str]] = {}
     for name in filter(mapping.__contains__, classes):
@@ -90,7 +90,7 @@ def dataset_batch(
     translate: Translate,
     lineage: dict[str, Any],
 ) -> Batch:
-    """`members` is the item of each of the dataset's images."""
+    """A dataset as a batch over `classes`. `members` is the item of each of its images."""
     covered = {own: translate(own) for own in dataset.classes}
     own = np.full((len(members), len(dataset.classes)), FULL, np.int8)
     own_classes = pl.Series(dataset.classes, dtype=pl.String)
@@ -170,7 +170,7 @@ def run_batch(
     whole_tracks: bool = False,
     among: pl.Series | None = None,
 ) -> Batch:
-    """The images that the run's detector answered for; with `among`, only those of them.
+    """A run as a batch of the images that its detector examined, or of those `among` them.
 
     With `whole_tracks` or `rejected`, also the frames that only its tracker labelled. Without,
     a box that its frame doesn't show is an ignore region.
@@ -251,7 +251,7 @@ def _coverage_by_look(
 
 
 def joint_coverage(members: Ints) -> Ints:
-    """Classes that become one are boxed in full only where all of them are. (N, K) -> (N,)."""
+    """The coverage of classes that become one: full only where all are. (N, K) -> (N,)."""
     return np.where(members.min(axis=1) == FULL, FULL, np.minimum(members.max(axis=1), PARTIAL))
 
 

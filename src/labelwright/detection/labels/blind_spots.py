@@ -1,4 +1,4 @@
-"""A model that has never found a class which people often box can't vouch for its absence."""
+"""The classes that a run never finds though people box them, so that its silence means nothing."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -23,7 +23,7 @@ _SKETCH, _COMPARED = "sketch", "gold-copies"
 
 
 def gold_or_copy(workspace: Workspace, items: pl.Series, progress: Progress) -> Bools:
-    """Which of these items nothing may learn from."""
+    """Which of these items are gold or a copy of gold, so that nothing may train on them."""
     gold = gold_items(workspace)
     if not (len(gold) and len(items)):
         return np.zeros(len(items), bool)

@@ -21,6 +21,7 @@ from labelwright.store.datasets import Kind
 
 
 def in_splits(dataset: BoxDataset, splits: Names | None) -> BoxDataset:
+    """The dataset's images in these splits, or all of them."""
     if splits is None:
         return dataset
     wanted = [name.lower() for name in class_names(splits)]
@@ -34,7 +35,7 @@ def in_splits(dataset: BoxDataset, splits: Names | None) -> BoxDataset:
 
 
 def renamed(dataset: BoxDataset, mapping: dict[str, str]) -> BoxDataset:
-    """Classes that take one name are boxed in full only where all of them were."""
+    """The dataset with classes renamed. Merged ones are boxed in full only where all were."""
     if not mapping:
         return dataset
     classes = tuple(dict.fromkeys(mapping.get(name, name) for name in dataset.classes))
@@ -52,7 +53,7 @@ def renamed(dataset: BoxDataset, mapping: dict[str, str]) -> BoxDataset:
 
 
 def as_people(format: str, covers: Sequence[str], wanted: Sequence[str]) -> dict[str, str]:
-    """A MOT file seldom names its class, so its pedestrians are a project's `person`."""
+    """A mapping from MOT's `pedestrian` to the project's `person`, as MOT seldom names a class."""
     spellings = {name_key(name): name for name in wanted}
     if format != "mot" or list(covers) != [ONLY_CLASS] or ONLY_CLASS in spellings:
         return {}
@@ -127,7 +128,7 @@ def _refuse_strangers(asked: list[str], in_file: list[str], ontology: Ontology) 
 def with_provenance(
     dataset: BoxDataset, kind: str | None, notes: list[str]
 ) -> tuple[Kind, BoxDataset]:
-    """Unless told otherwise, a box with a score stays a machine's."""
+    """Who made a dataset, with its boxes marked to match. Scores suggest a machine."""
     boxes = dataset.boxes
     by_machine = boxes.select(BY_MACHINE.sum()).item()
     # Some annotation tools give every drawn box a score of 1.

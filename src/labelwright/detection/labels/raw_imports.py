@@ -13,7 +13,7 @@ from labelwright.store.workspace import Workspace
 
 
 def is_raw(dataset: BoxDataset) -> bool:
-    """Every box has a score, and nobody has decided or masked any."""
+    """Whether a dataset is a detector's raw output: all scored, and none decided or masked."""
     score = pl.col("score")
     undecided = score.is_not_null() & pl.col("state").is_null() & ~pl.col("ignore")
     # Some annotation tools give every drawn box a score of 1.
@@ -21,6 +21,7 @@ def is_raw(dataset: BoxDataset) -> bool:
 
 
 def resolved_in(run: Run | None, stored: Sequence[StoredDataset]) -> list[StoredDataset]:
+    """Those of the datasets whose detections on still images the run made its labels of."""
     digests = run.manifest.get("added", {}).get("replaces", {}) if run else {}
     return [one for one in stored if digests.get(one.record.name) == one.record.digest]
 
@@ -34,7 +35,7 @@ def is_outdated(workspace: Workspace, run: Run, stored: StoredDataset) -> bool:
 def replaced_by(
     workspace: Workspace, run: Run | None, stored: Sequence[StoredDataset]
 ) -> list[StoredDataset]:
-    """Those whose boxes give way to the run's labels."""
+    """The datasets whose boxes give way to the run's labels. An outdated run is an error."""
     resolved = resolved_in(run, stored)
     for one in resolved:
         if run and is_outdated(workspace, run, one):

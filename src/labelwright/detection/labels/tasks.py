@@ -1,4 +1,4 @@
-"""A task is a named set of classes, such as `vehicles`, that batches and labellers serve."""
+"""Tasks: named sets of classes, such as `vehicles`, that datasets and labellers serve."""
 
 from labelwright.core.ontology import Ontology
 from labelwright.store.labellers import Labeller, best_first

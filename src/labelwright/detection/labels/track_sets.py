@@ -1,4 +1,4 @@
-"""What tracks mean to an export: whole objects to a track format, and to a detector, less."""
+"""Tracks in an export: their ids, and their unobserved boxes, which only track formats keep."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -70,7 +70,8 @@ def tracked_frames(run: Run | None) -> pl.Series:
 def as_unknown(boxes: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
     """The boxes, with the unobserved ones as ignore regions.
 
-    A box that its frame doesn't show teaches a detector to invent, and its absence to miss.
+    A detector trained on a box that its frame doesn't show learns to invent objects. Trained on
+    its absence, it learns to miss them.
     """
     if not (count := boxes.select(UNOBSERVED.sum()).item()):
         return boxes

@@ -40,7 +40,7 @@ def people_batches(
     classes: Sequence[str],
     translate: Translate,
 ) -> list[Batch]:
-    """Added datasets, then answers: the least trusted first, as `merge_truth` takes them."""
+    """People's datasets and then their answers: the least trusted first, for `merge_truth`."""
     added = dataset_layers(workspace, workspace.datasets.all(kind), classes, translate)
     return [*added, *answer_batches(workspace, kind, classes, translate)]
 

@@ -120,7 +120,7 @@ def with_answers(workspace: Workspace, clip: ClipTracks, stored: TrackAnswers) -
         return ClipTracks(
             clip.sequence, clip.rate, clip.size, clip.frames, clip.machine, clip.machine
         )
-    ids, used = _settled_ids(workspace, clip, stored, given, answers)
+    ids, used = _answered_ids(workspace, clip, stored, given, answers)
     answered = _with_added_frames(answers.boxes, clip.frames)
     pairs = matched(answered, clip.machine, clip.rate)
     theirs = clip.machine[pairs["theirs"]].with_columns(pairs["own", "answer"].get_columns())
@@ -322,7 +322,7 @@ def _open_ids(tracks: pl.Series, used: set[int], last: int) -> list[int]:
     return [next(one for one in series[track] if one not in used) for track in tracks]
 
 
-def _settled_ids(
+def _answered_ids(
     workspace: Workspace,
     clip: ClipTracks,
     stored: TrackAnswers,

@@ -140,7 +140,7 @@ def as_answers(
     asked: tuple[int, str] | None = None,
     seconds: float | None = None,
 ) -> list[Answer]:
-    """The answers that store an edited clip, and that finish the queued frames which it settles.
+    """The answers that store an edited clip, and that finish the queued frames which it answers.
 
     `asked` is the queue and item that the person was shown.
     """

@@ -139,7 +139,7 @@ def _neighbours(answered: pl.DataFrame, machine: pl.DataFrame) -> pl.DataFrame:
         "answer",
         **{name: pl.col("neighbours").arr.get(at) for at, name in enumerate(CORNERS)},
     ).with_row_index("own", answered.height)
-    # A later answer at that place either settled the object, or lists it again.
+    # A later answer at that place either judged the object, or lists it again.
     is_later = pl.col("answer_right") > pl.col("answer")
     stale = _close(boxes, answered.select("frame", "answer", *CORNERS)).filter(is_later)
     boxes = boxes.join(stale, on="own", how="anti").sort("own")
