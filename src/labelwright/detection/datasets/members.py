@@ -86,7 +86,7 @@ def disagreeing_copies(workspace: Workspace, name: str, entries: int) -> list[st
     peers = [one for one in sharing if one.record.kind == added.record.kind]
     if not peers and added.record.pictures == entries:
         return []
-    from labelwright.detection.labels.copies import disagreements
+    from labelwright.detection.labels.dataset_layers import disagreements
 
     return disagreements(workspace, [added, *peers])
 

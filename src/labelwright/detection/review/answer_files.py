@@ -14,8 +14,8 @@ from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.files import as_path
 from labelwright.detection.labels.batches import Translate, dataset_batch, in_pixels, translator
+from labelwright.detection.labels.dataset_layers import with_parent_regions
 from labelwright.detection.labels.narrowing import as_people, with_provenance
-from labelwright.detection.labels.parent_boxes import with_parent_regions
 from labelwright.detection.labels.track_sets import UNOBSERVED
 from labelwright.ingest.identity import Recogniser
 from labelwright.ingest.name_index import NameIndex
