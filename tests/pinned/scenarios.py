@@ -62,7 +62,7 @@ def segmented_and_verified(project, folder):
     _photos(folder)
     second = blobs.save_detector(folder / "second", family="other", classes=["red", "green"])
     segmenter = blobs.save_detector(folder / "segmenter", model_type="sam2")
-    with mock.patch("labelwright.sources.sam2.Sam2Refiner.outline", outline):
+    with mock.patch("labelwright.sources.sam2.Sam2Refiner.segment", outline):
         more = {"verifier": second, "refiner": segmenter, **_models(folder)}
         return project.label(folder / "photos", classes="blue,red,green", **more)
 

@@ -1,9 +1,14 @@
-"""A run step from a plug-in. The example package has an item step."""
+"""Steps from plug-ins."""
 
+from dataclasses import dataclass, replace
+
+import numpy as np
 import polars as pl
 import pytest
 
 from labelwright import LabelwrightError
+from labelwright.core.evidence import SourceInfo
+from labelwright.pipeline.item_steps import ItemStep, StepOutput
 from tests import blobs
 
 
@@ -22,11 +27,29 @@ class KeepRight:
         draft.manifest["steps"] = {"right": {"dropped": count}}
 
 
+@dataclass(frozen=True, kw_only=True)
+class Rate(ItemStep):
+    """Gives every box one score, which its source does not mention."""
+
+    score: float = 1
+    needs: str = "detector"
+
+    @property
+    def info(self):
+        return SourceInfo("rate", "check", "rate", "1", "1", "rate", "nothing", pivot=0.5)
+
+    def run(self, work):
+        seen = work.outcome.outputs["detector"]
+        found = replace(seen.found, scores=np.full(len(seen.found), self.score, np.float32))
+        return StepOutput(found, seen.views, about=np.arange(len(found)))
+
+
 @pytest.fixture(autouse=True)
 def _installed(tmp_path, monkeypatch, photos):
     (package := tmp_path / "site/right-1.dist-info").mkdir(parents=True)
     (package / "METADATA").write_text("Metadata-Version: 2.1\nName: right\nVersion: 1\n")
-    (package / "entry_points.txt").write_text(f"[labelwright.steps]\nright = {__name__}:KeepRight")
+    steps = f"right = {__name__}:KeepRight\nrate = {__name__}:Rate\nvoid = builtins:dict"
+    (package / "entry_points.txt").write_text(f"[labelwright.steps]\n{steps}")
     monkeypatch.syspath_prepend(package.parent)
     blobs.draw(photos / "a.png", (blobs.RED, (10, 10, 40, 40)), (blobs.RED, (90, 10, 120, 40)))
 
@@ -50,10 +73,23 @@ def test_a_step_is_saved_with_its_options_until_it_is_turned_off(project, label)
 
 def test_an_unknown_step_or_option_is_refused_and_not_saved(project, label):
     label()
-    with pytest.raises(LabelwrightError, match=r"has the step 'left'.*: right"):
+    with pytest.raises(LabelwrightError, match=r"has the step 'left'.*right"):
         label(steps="left")
     assert label().cached == 1
     with (project.folder / "labelwright.yaml").open("a") as file:
         file.write("steps: [{name: right, options: {y: 1}}]\n")
     with pytest.raises(LabelwrightError, match="does not take its options"):
         label()
+
+
+def test_new_options_of_an_item_step_reach_images_that_were_labelled(project, label):
+    assert label(steps="rate").states["accepted"] == 2
+    settings = project.folder / "labelwright.yaml"
+    options = "- {name: rate, options: {score: 0.1}}"
+    settings.write_text(settings.read_text().replace("- rate", options))
+    assert label().states["accepted"] == 0
+
+
+def test_a_plug_in_that_gives_no_step_is_named(label):
+    with pytest.raises(LabelwrightError, match="void gave a dict, which is not a step"):
+        label(steps="void")

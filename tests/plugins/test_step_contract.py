@@ -66,7 +66,7 @@ def test_the_built_in_steps_keep_the_contract(detector, tmp_path, monkeypatch):
     def outline(self, tile, boxes):
         return [SegmentMask(np.ones((9, 9), bool), 5, 5, 0.9) for _ in boxes]
 
-    monkeypatch.setattr("labelwright.sources.sam2.Sam2Refiner.outline", outline)
+    monkeypatch.setattr("labelwright.sources.sam2.Sam2Refiner.segment", outline)
     monkeypatch.setattr("labelwright.ocr.paddle.Ocr.read", lambda *_: [piece("Total", 10, 10)])
     shown = Image.open(blobs.draw(tmp_path / "a.png", (blobs.RED, (10, 10, 60, 60))))
     segmenter = locate(str(blobs.save_detector(tmp_path / "segmenter", model_type="sam2")))

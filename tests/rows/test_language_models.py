@@ -93,6 +93,11 @@ def test_a_model_that_takes_the_first_option_abstains_and_is_reported(judge, ser
     assert "swayed by position: 100%" in " ".join(result.notes)
 
 
+def test_a_model_that_gives_one_class_is_reported(judge, server):
+    server.reply = lambda prompt: completion("spam")
+    assert 'answered "spam" for all 20 rows.' in " ".join(judge().notes)
+
+
 def test_an_unparsed_or_empty_reply_abstains_and_is_not_asked_again(judge, server):
     server.script = [completion("No idea"), completion(None)]
     result = judge(orders=1)

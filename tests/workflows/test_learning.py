@@ -164,7 +164,7 @@ def test_boxes_that_only_the_probe_likes_are_outlined_only_on_request(
             for x1, y1, x2, y2 in corners
         ]
 
-    monkeypatch.setattr("labelwright.sources.sam2.Sam2Refiner.outline", outline)
+    monkeypatch.setattr("labelwright.sources.sam2.Sam2Refiner.segment", outline)
     refiner = blobs.save_detector(tmp_path / "sam", model_type="sam2")
     labels = scenes(photos, 20, [(TEAL, "red"), (RED, "red")])
     label(classes="red", refiner=refiner)

@@ -18,7 +18,7 @@ from labelwright.classification.propagation import ask_for_propagation, propagat
 from labelwright.classification.report import Overview, overview
 from labelwright.classification.roles import assign_roles
 from labelwright.classification.set_aside import set_aside
-from labelwright.classification.sources import Given, line_up
+from labelwright.classification.sources import Given, row_sources
 from labelwright.classification.steps import FillGaps, ReuseVotes, RowDecider, WeakSupervision
 from labelwright.classification.student import RowStudent
 from labelwright.core.errors import LabelwrightError
@@ -96,7 +96,7 @@ def make_run(
     if len(names) < 2:
         raise LabelwrightError("Name at least two classes, such as --classes ham,spam.")
     rows = with_image_ids(workspace, all_rows(workspace), progress)
-    sources, people = line_up(workspace, rows.columns, given), with_people(workspace, rows)
+    sources, people = row_sources(workspace, rows.columns, given), with_people(workspace, rows)
     roles = assign_roles(workspace, rows, people)
     sources += propagation_sources(workspace, rows, people, roles.training)
     workspace.save_settings()

@@ -53,7 +53,7 @@ def ask_for_propagation(workspace: Workspace, kinds: Names | None, adapt: bool |
 
 
 def propagation_sources(
-    workspace: Workspace, rows: pl.DataFrame, people: pl.DataFrame, teaching: Bools
+    workspace: Workspace, rows: pl.DataFrame, people: pl.DataFrame, training: Bools
 ) -> list[RowSource]:
     """A source for each `propagate` entry of the settings, seeded with people's training labels."""
     asked = [source for source in workspace.file.settings.sources if source.propagate]
@@ -61,7 +61,7 @@ def propagation_sources(
         return []
     apart = gold_or_copy(rows, people["gold"]).to_numpy()
     human = ClassNames(workspace.ontology()).numbers(people["human"], "A human label")
-    seeds = np.where(teaching & ~apart, human, NO_CLASS)
+    seeds = np.where(training & ~apart, human, NO_CLASS)
     given = people.filter(seeds >= 0).select("id", "human").rows()
     sources = []
     for settings in asked:

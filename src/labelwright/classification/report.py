@@ -24,7 +24,7 @@ from labelwright.core.files import as_text
 from labelwright.formats.tables.reading import as_text_column
 from labelwright.methods.intervals import NOT_MEASURED, ratio
 from labelwright.report.pages import REPORT_NAME, shows, write_page
-from labelwright.sources.rows.networks import row_picture
+from labelwright.sources.rows.networks import row_image
 from labelwright.sources.rows.protocol import IMAGE, TEXT
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
@@ -174,6 +174,6 @@ def _examples(
 
 def _thumbnail(path: str) -> bytes | None:
     try:
-        return pictures.thumbnail(row_picture(path, _THUMBNAIL_SIDE), _THUMBNAIL_SIDE)
+        return pictures.thumbnail(row_image(path, _THUMBNAIL_SIDE), _THUMBNAIL_SIDE)
     except ImageError:
         return None

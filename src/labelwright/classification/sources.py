@@ -24,7 +24,7 @@ Given = Iterable[Any] | Mapping[str, Any]
 """Functions and fitted classifiers, as a list or by name."""
 
 
-def line_up(workspace: Workspace, columns: list[str], given: Given = ()) -> list[RowSource]:
+def row_sources(workspace: Workspace, columns: list[str], given: Given = ()) -> list[RowSource]:
     """The sources of votes that the settings name, then those that the caller gave."""
     ontology, root = workspace.ontology(), workspace.root
     classes, code = EveryClass(workspace), UserCode(root)

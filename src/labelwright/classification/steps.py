@@ -86,7 +86,7 @@ class WeakSupervision:
         human = classes.numbers(self.people["human"], "A human label")
         taught = self.roles.training & (voted | bool(poll.shares))
         shares = np.full((rows.height, len(classes.names)), np.nan)
-        model, likeness = None, None
+        model, similarity = None, None
         if voted.any():
             from labelwright.methods.label_models import LabelModel
 
@@ -97,18 +97,18 @@ class WeakSupervision:
                     "Most rows with a vote are gold, so the label model saw their votes too. "
                     "It never sees their labels."
                 )
-            likeness = similarity_of(draft.workspace, rows, voted, fitted, draft.progress)
+            similarity = similarity_of(draft.workspace, rows, voted, fitted, draft.progress)
             model = LabelModel(len(classes.names)).fit(
                 poll.votes(fitted),
                 np.where(taught & voted, human, NO_CLASS)[fitted],
-                features=likeness.matrix[fitted] if likeness else None,
+                features=similarity.matrix[fitted] if similarity else None,
                 families=[card.family for card in poll.cards],
             )
             shares[voted] = model.predict_proba(poll.votes(voted))
-            if likeness:
-                alike, matrix = likeness.described, likeness.matrix
+            if similarity:
+                alike, matrix = similarity.described, similarity.matrix
                 shares[alike] = model.predict_proba(poll.votes(alike), features=matrix[alike])
-                notes.append(f"Similar rows were weighed too, by {' and '.join(likeness.kinds)}.")
+                notes.append(f"Similar rows were weighed too, by {' and '.join(similarity.kinds)}.")
         # A vote has lost how sure its source was. With no other to weigh, that is all there is.
         for source, own in poll.shares.items():
             alone = poll.lone_votes(source)
@@ -122,7 +122,7 @@ class WeakSupervision:
         draft.candidates.append(candidates)
         found = diagnostics.diagnose(poll, model, classes.names)
         draft.manifest.update(found)  # type: ignore[typeddict-item]
-        draft.manifest["features"] = likeness.kinds if likeness else []
+        draft.manifest["features"] = similarity.kinds if similarity else []
         notes += diagnostics.source_notes(found)
 
 

@@ -21,7 +21,7 @@ _FILE_PATTERNS = ["*.json", "*.txt", "*.jinja", "*.safetensors"]
 # For a plug-in's local folder. Hub models often have them only as a second copy.
 _OTHER_WEIGHTS = "*.onnx"
 # A file's hash is remembered if it is this large, and too old to change again within one tick.
-_SLOW_TO_HASH, _SETTLED_SECONDS = 20 * 10**6, 3
+_SLOW_TO_HASH, _STABLE_SECONDS = 20 * 10**6, 3
 _HUB_TIMEOUT_SECONDS = 15.0
 _HUB_NAME = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>[\w./-]+))?")
 
@@ -85,7 +85,7 @@ def model_files_in(folder: Path) -> list[Path]:
 def _hash_of(file: Path) -> str:
     """Its `content_id`. The time of a file's last change is one that no copy can set back."""
     status = file.stat()
-    if status.st_size < _SLOW_TO_HASH or time.time() - status.st_ctime < _SETTLED_SECONDS:
+    if status.st_size < _SLOW_TO_HASH or time.time() - status.st_ctime < _STABLE_SECONDS:
         return content_id(file)
     from platformdirs import user_cache_path
 

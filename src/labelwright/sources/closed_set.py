@@ -26,7 +26,7 @@ from labelwright.sources.transformers_model import (
 
 # Their softmax scores run far higher than the others' sigmoids.
 _SOFTMAX_TYPES = ("detr", "table-transformer", "yolos")
-# Named like the others, but they need text, or give outlines in place of boxes.
+# Named like the others, but they need text, or give polygons in place of boxes.
 _UNSUPPORTED_TYPES = ("omdet-turbo", "pp_ocr", "pp_doclayout_v4")
 
 

@@ -25,7 +25,7 @@ class Runtime:
     half: bool = False
     """Compute in float16. Only on a GPU."""
     batch: int = 1
-    """The most views that a GPU is given at once; see `sources.batching.Batcher`."""
+    """The most images or tiles that a GPU is given at once; see `sources.batching.Batcher`."""
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,7 @@ class Sam2Refiner:
         square = np.asarray(view.resize((self._side,) * 2, Image.Resampling.BILINEAR), np.float32)
         return self._embedder((square / 255 - _MEAN) / _STD)
 
-    def outline(self, view: Image.Image, boxes: Floats) -> list[SegmentMask]:
+    def segment(self, view: Image.Image, boxes: Floats) -> list[SegmentMask]:
         """A mask for each of the (N, 4) pixel `xyxy` boxes on an image or tile."""
         model, features = self._model(), self.embed(view)
         import torch
@@ -64,7 +64,7 @@ class Sam2Refiner:
         from labelwright.training.precision import fast_autocast
 
         prompts = torch.tensor(boxes * self._side / np.tile(view.size, 2), dtype=torch.float32)
-        outlines = []
+        masks = []
         for start in range(0, len(boxes), _BOXES_A_PASS):
             batch = slice(start, start + _BOXES_A_PASS)
             with turn_on(self._runtime), fast_autocast(model.device):
@@ -75,11 +75,11 @@ class Sam2Refiner:
                 )
             logits = answer.pred_masks[0, :, 0].float().cpu().numpy()
             qualities = answer.iou_scores[0, :, 0].tolist()
-            outlines += [
+            masks += [
                 _near_box(mask, box, view.size, quality)
                 for mask, box, quality in zip(logits, boxes[batch], qualities, strict=True)
             ]
-        return outlines
+        return masks
 
     def _embed_all(self, squares: Sequence[Floats]) -> list[list[Any]]:
         model = self._model()

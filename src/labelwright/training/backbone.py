@@ -97,21 +97,21 @@ class Backbone(nn.Module):
             stages.append(pixels.permute(0, 2, 3, 1))
         return Features(stages[-2], torch.cat([semantic.to(pixels.dtype), stages[-1]], dim=3))
 
-    def describe(self, picture: Image.Image, picture_size: int) -> Features:
+    def describe(self, image: Image.Image, picture_size: int) -> Features:
         """One image's features, in bfloat16 whether or not they pass through a cache."""
         with torch.no_grad(), fast_autocast(self.device):
-            features = self(as_pixels(picture, picture_size).to(self.device))
+            features = self(as_pixels(image, picture_size).to(self.device))
         return Features(*(level.to(torch.bfloat16).contiguous() for level in features))
 
 
-def as_pixels(picture: Image.Image, picture_size: int) -> Tensor:
+def as_pixels(image: Image.Image, picture_size: int) -> Tensor:
     """What a student sees: whole cells, in about the area of a `picture_size` square."""
-    scale = picture_size / (picture.width * picture.height) ** 0.5
+    scale = picture_size / (image.width * image.height) ** 0.5
     width, height = (
         CELL * max(1, round(min(side * scale, _LONGEST_SIDE * picture_size) / CELL))
-        for side in picture.size
+        for side in image.size
     )
-    resized = picture.resize((width, height), Image.Resampling.BICUBIC, reducing_gap=3)
+    resized = image.resize((width, height), Image.Resampling.BICUBIC, reducing_gap=3)
     return torch.from_numpy(np.array(resized))[None].permute(0, 3, 1, 2) / 255
 
 

@@ -51,9 +51,9 @@ class BaseStudent(nn.Module):
         self.trained_on = trained_on
         """Free text, saved with the student and shown wherever its labels are explained."""
         self.taught: Sequence[str] = ()
-        """The ids of the images whose human labels it learned. It is never scored on them."""
+        """The ids of the images whose human labels it trained on. It is never scored on them."""
 
-    def candidates(self, picture: Image.Image) -> tuple[Floats, Floats]:
+    def candidates(self, image: Image.Image) -> tuple[Floats, Floats]:
         """The likeliest boxes and their scores in an RGB image of any size, best first."""
         raise NotImplementedError
 

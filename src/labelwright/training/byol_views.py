@@ -12,12 +12,12 @@ RECIPE = 1
 """Goes up when the views change, since their embeddings are cached."""
 
 
-def views(picture: Image.Image, rng: np.random.Generator) -> list[Image.Image]:
+def views(image: Image.Image, rng: np.random.Generator) -> list[Image.Image]:
     """Random augmentations of an image.
 
     Cropped, mirrored, relit and blurred. Hue is kept: it often is what tells the class.
     """
-    return [_view(picture, rng) for _ in range(VIEWS)]
+    return [_view(image, rng) for _ in range(VIEWS)]
 
 
 def _view(image: Image.Image, rng: np.random.Generator) -> Image.Image:

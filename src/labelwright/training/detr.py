@@ -27,8 +27,8 @@ from labelwright.training.queries import (
     WeightedBoxes,
     by_layer,
     matched_boxes,
+    supervised_sum,
     supervision,
-    taught_sum,
 )
 
 _TERMS = ["labels", "boxes", "cardinality"]
@@ -98,15 +98,15 @@ class _SoftmaxLoss(WeightedBoxes, ImageLoss):
         So the loss is on their summed probability, and the unknown logits are held constant.
         """
         positive, background, weights = supervision(outputs, labels, matches, self.num_classes)
-        taught, matched = positive | background, positive.any(2)
+        supervised, matched = positive | background, positive.any(2)
         logits = outputs["logits"].float()
-        logits = torch.where(F.pad(taught, (0, 1), value=True), logits, logits.detach())
+        logits = torch.where(F.pad(supervised, (0, 1), value=True), logits, logits.detach())
         allowed = torch.where(
-            matched[..., None], F.pad(positive, (0, 1)), F.pad(~taught, (0, 1), value=True)
+            matched[..., None], F.pad(positive, (0, 1)), F.pad(~supervised, (0, 1), value=True)
         )
         losses = logits.logsumexp(2) - logits.masked_fill(~allowed, -torch.inf).logsumexp(2)
         shares = torch.where(matched, 1, self.eos_coef)
-        return {"loss_ce": (losses * shares * weights * taught.any(2)).sum() / shares.sum()}
+        return {"loss_ce": (losses * shares * weights * supervised.any(2)).sum() / shares.sum()}
 
 
 class _SigmoidLoss(WeightedBoxes, DeformableDetrImageLoss):
@@ -115,7 +115,7 @@ class _SigmoidLoss(WeightedBoxes, DeformableDetrImageLoss):
     ) -> Tensors:
         positive, background, weights = supervision(outputs, labels, matches, self.num_classes)
         losses = sigmoid_focal_loss(outputs["logits"].float(), positive.float(), self.focal_alpha)
-        return {"loss_ce": taught_sum(losses, positive, background, weights) / num_boxes}
+        return {"loss_ce": supervised_sum(losses, positive, background, weights) / num_boxes}
 
 
 def rt_detr_loss(
@@ -164,4 +164,4 @@ class _VarifocalLoss(WeightedBoxes, RTDetrLoss):
         logits, scores = outputs["logits"].float(), quality[..., None] * positive
         focus = torch.where(positive, scores, self.alpha * logits.detach().sigmoid() ** self.gamma)
         losses = F.binary_cross_entropy_with_logits(logits, scores, focus, reduction="none")
-        return {"loss_vfl": taught_sum(losses, positive, background, weights) / num_boxes}
+        return {"loss_vfl": supervised_sum(losses, positive, background, weights) / num_boxes}

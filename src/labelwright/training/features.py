@@ -26,16 +26,16 @@ class FeatureCache:
         self.folder = folder
         self.backbone = backbone.to(torch.device(device))
 
-    def ensure(self, picture: Path, picture_size: int) -> Path:
+    def ensure(self, image: Path, picture_size: int) -> Path:
         """The file of this image's features, computed now if it is missing or damaged."""
         try:
-            content = content_id(picture)
+            content = content_id(image)
         except OSError as error:
             raise ImageError(error.strerror) from error
         key = fingerprint(_LAYOUT_VERSION, self.backbone.fingerprint, picture_size, content)
         entry = self.folder / f"{key}.safetensors"
         if not _is_whole(entry):
-            features = self.backbone.describe(pictures.load(picture), picture_size)
+            features = self.backbone.describe(pictures.load(image), picture_size)
             with replacing(entry, durable=False) as draft:
                 save_file(features._asdict(), draft)
         return entry

@@ -11,7 +11,7 @@ from labelwright.training.backbone import CELL, Features
 
 _STRIDES = (CELL // 2, CELL, CELL * 2)
 _PRIOR_SCORE = 0.01
-# Classes must start apart. From near zero, partial labels teach them all one feature: "the object
+# Classes must start apart. From near zero, partial labels give them all one feature: "the object
 # that was labelled on this image".
 _CLASS_SPREAD = 0.15
 _PRIOR_REACH = 2.5  # In strides, from a cell's centre to its box's sides.

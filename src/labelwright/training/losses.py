@@ -42,23 +42,23 @@ def partial_loss(
     """Reduce elementwise `losses` to a scalar, with no gradient from what is unknown.
 
     All are (images, A, K). `positive` marks a place's object and `background` where absence
-    may be taught; everything else is left out. `weights` scale the positives, and may be
+    may be trained; everything else is left out. `weights` scale the positives, and may be
     (images, A, 1).
 
-    With `equal="images"`, each image's sum is divided by its own positives, so one labelled
+    With `equal="pictures"`, each image's sum is divided by its own positives, so one labelled
     for a single rare class counts as much as a crowded one. With "objects", the batch's sum is
     divided by all its positives. Either way, what is unknown dilutes nothing.
     """
     check_choice("value of `equal`", equal, get_args(Equal))
-    taught = positive | background
+    supervised = positive | background
     if weights is not None:
         losses = losses * torch.where(positive, weights, 1)
-    sums = torch.where(taught, losses, 0).sum((1, 2))
+    sums = torch.where(supervised, losses, 0).sum((1, 2))
     # By count and not by weight, which would cancel out on an image of equally doubtful boxes.
     counts = positive.sum((1, 2))
     if equal == "objects":
         return sums.sum() / counts.sum().clamp(min=1)
-    return (sums / counts.clamp(min=1)).sum() / taught.flatten(1).any(1).sum().clamp(min=1)
+    return (sums / counts.clamp(min=1)).sum() / supervised.flatten(1).any(1).sum().clamp(min=1)
 
 
 def pseudo_label_loss(

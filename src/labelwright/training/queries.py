@@ -15,9 +15,9 @@ Matches = Sequence[tuple[Tensor, Tensor]]
 """For each image, the matched queries and their objects."""
 
 
-def detr_labels(picture: Tensor, target: Target) -> Tensors:
+def detr_labels(image: Tensor, target: Target) -> Tensors:
     """One entry of the model's `labels`, in fractions so that it survives resizing and padding."""
-    height, width = picture.shape[-2:]
+    height, width = image.shape[-2:]
     labels = cast(Tensors, moved(target, (1 / width, 1 / height)))
     labels["class_labels"] = labels.pop("labels")
     labels["boxes"] = box_convert(labels["boxes"], "xyxy", "cxcywh")
@@ -40,7 +40,7 @@ def supervision(
     return positive, background, weights
 
 
-def taught_sum(losses: Tensor, positive: Tensor, background: Tensor, weights: Tensor) -> Tensor:
+def supervised_sum(losses: Tensor, positive: Tensor, background: Tensor, weights: Tensor) -> Tensor:
     """The weighted sum of elementwise losses over what `supervision` says is known."""
     return (losses * torch.where(positive, weights[..., None], background.float())).sum()
 

@@ -48,9 +48,9 @@ class Student(BaseStudent):
         """The boxes (A, 4) and scores (A, K) of every cell."""
         return self._score_cells(self.backbone(pixels))
 
-    def candidates(self, picture: Image.Image) -> tuple[Floats, Floats]:
+    def candidates(self, image: Image.Image) -> tuple[Floats, Floats]:
         """The likeliest boxes and their scores in an RGB image, best first."""
-        return self.candidates_in(self.backbone.describe(picture, self.settings.picture_size))
+        return self.candidates_in(self.backbone.describe(image, self.settings.picture_size))
 
     def candidates_in(self, features: Features) -> tuple[Floats, Floats]:
         """`candidates`, for an image whose features are at hand."""

@@ -204,10 +204,8 @@ def _say_sources(sources: Sequence[Mapping[str, Any]]) -> None:
 
 def _say_bias(source: Mapping[str, Any]) -> None:
     name, bias = source["name"], source["bias"]
-    answers = {*bias["short_prompts"], *bias["long_prompts"]}
-    if len(answers) == 1 and source["votes"] > 1:
-        say(f'{name} answered "{answers.pop()}" for all {source["votes"]:,} rows that it voted on.')
-        return
+    if len({*bias["short_prompts"], *bias["long_prompts"]}) == 1:
+        return  # A note says that it gave only one class.
     first, changed, longest = (
         interval(Estimate(**bias[key]))
         for key in ("first_option", "changed_with_order", "longest_option")

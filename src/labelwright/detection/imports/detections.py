@@ -45,35 +45,35 @@ def scale_note(dataset: str, scale: ScoreScale) -> list[str]:
 
 
 class DatasetDetections:
-    """One dataset's boxes, on the images and classes that it supplies."""
+    """One dataset's boxes, on the images and classes that the run takes from it."""
 
     def __init__(
         self,
         workspace: Workspace,
-        supplies: ImportedDetections,
+        imports: ImportedDetections,
         number: int,
         ontology: Ontology,
         policy: Policy,
         required: Collection[str],
     ) -> None:
-        self._supplies, self._number, self._required = supplies, number, required
-        self._record, classes = supplies.each[number].stored.record, supplies.classes
-        boxes, scale = _load(workspace, supplies, number)
-        self.boxes = ScoredBoxes(boxes, len(supplies.items), scale, classes, ontology, policy)
-        own = {classes[column] for column in supplies.each[number].columns.values()}
+        self._imports, self._number, self._required = imports, number, required
+        self._record, classes = imports.datasets[number].stored.record, imports.classes
+        boxes, scale = _load(workspace, imports, number)
+        self.boxes = ScoredBoxes(boxes, len(imports.items), scale, classes, ontology, policy)
+        own = {classes[column] for column in imports.datasets[number].columns.values()}
         self.thresholds = {name: at for name, at in self.boxes.thresholds().items() if name in own}
 
     @property
     def info(self) -> SourceInfo:
         """The dataset as a source, with the rules that its boxes are decided by."""
         rules = {"thresholds": self.thresholds, "require": list(self._required)}
-        source = source_of(self._supplies.each[self._number].stored)
+        source = source_of(self._imports.datasets[self._number].stored)
         return replace(source, settings={"scores": self.boxes.scale.kind, **rules})
 
     def resolve(self, rows: Ints) -> tuple[Evidence, pl.DataFrame]:
         """The evidence and the unnumbered candidates on the images at these positions."""
         claims, candidates = (
-            one.with_columns(item=self._supplies.items.gather(one["row"])).drop("row", "column")
+            one.with_columns(item=self._imports.items.gather(one["row"])).drop("row", "column")
             for one in self.boxes.resolve(rows)
         )
         claims = claims.with_columns(
@@ -84,41 +84,40 @@ class DatasetDetections:
         return Evidence(self._looks(rows), conformed(claims, CLAIMS)), candidates
 
     def _looks(self, rows: Ints) -> pl.DataFrame:
-        """Each lists the classes that this dataset supplies there, and no others."""
-        supplied = self._supplies.supplier[rows] == self._number
-        rows, supplied = rows[supplied.any(axis=1)], supplied[supplied.any(axis=1)]
-        packed = np.packbits(supplied, axis=1)
+        """A look at each image, with only the classes that the run takes from this dataset."""
+        is_chosen = self._imports.chosen[rows] == self._number
+        rows, is_chosen = rows[is_chosen.any(axis=1)], is_chosen[is_chosen.any(axis=1)]
+        packed = np.packbits(is_chosen, axis=1)
         keys = packed.view(f"V{packed.shape[1]}").ravel()
         _, first, kind = np.unique(keys, return_index=True, return_inverse=True)
-        names = np.array(self._supplies.classes, object)
-        lists = pl.Series([names[own].tolist() for own in supplied[first]], dtype=LOOKS["classes"])
-        columns = {"item": self._supplies.items.gather(rows), "classes": lists.gather(kind)}
+        names = np.array(self._imports.classes, object)
+        lists = pl.Series([names[own].tolist() for own in is_chosen[first]], dtype=LOOKS["classes"])
+        columns = {"item": self._imports.items.gather(rows), "classes": lists.gather(kind)}
         rest = {"source": ADDED + self._record.name, "status": ANSWERED, "exhaustive": True}
         return table(LOOKS, columns, {**rest, "reason": "added", "views": []})
 
 
 def _load(
-    workspace: Workspace, supplies: ImportedDetections, number: int
+    workspace: Workspace, imports: ImportedDetections, number: int
 ) -> tuple[pl.DataFrame, ScoreScale]:
-    """The boxes that it supplies, by `row`: 26 bytes each, since a file may be in any order."""
-    supply, datasets = supplies.each[number], workspace.datasets
-    stored = datasets.scan(supply.stored, "boxes")
-    if datasets.scan(supply.stored, "images").select(pl.col("normalised").any()).collect().item():
-        dataset = datasets.read(supply.stored)
-        members = datasets.members(supply.stored)
-        stored = in_pixels(dataset, members, workspace.items.table()).boxes.lazy()
+    """The boxes that the run takes, by `row`: 26 bytes each, since a file may be in any order."""
+    dataset, datasets = imports.datasets[number], workspace.datasets
+    stored = datasets.scan(dataset.stored, "boxes")
+    if datasets.scan(dataset.stored, "images").select(pl.col("normalised").any()).collect().item():
+        whole, members = datasets.read(dataset.stored), datasets.members(dataset.stored)
+        stored = in_pixels(whole, members, workspace.items.table()).boxes.lazy()
     given = geometry.filled(stored, geometry.names(claimed=True))
-    column = pl.col("class").replace_strict(supply.columns, default=-1, return_dtype=pl.Int16)
+    column = pl.col("class").replace_strict(dataset.columns, default=-1, return_dtype=pl.Int16)
     boxes = stored.select("image", "score", *CORNERS, *given, column=column).collect(
         engine="streaming"
     )
     scale = ScoreScale.of(boxes["score"].to_numpy())
     rows, columns = (
-        supply.rows.astype(np.int32)[boxes["image"].to_numpy()],
+        dataset.rows.astype(np.int32)[boxes["image"].to_numpy()],
         boxes["column"].to_numpy(),
     )
     wanted = np.flatnonzero(
-        (rows >= 0) & (columns >= 0) & (supplies.supplier[rows, columns] == number)
+        (rows >= 0) & (columns >= 0) & (imports.chosen[rows, columns] == number)
     )
     order = pl.Series(wanted[np.argsort(rows[wanted], kind="stable")], dtype=pl.UInt32)
     boxes = boxes.drop("image").with_columns(row=rows)

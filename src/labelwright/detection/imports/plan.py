@@ -32,23 +32,23 @@ class ImportedDetections:
     For each image and class, the newest dataset that examined it is the one used.
     """
 
-    each: list[ImportedDataset]
+    datasets: list[ImportedDataset]
     items: pl.Series
-    """In order, so that a search for one reads a single part of the run."""
+    """In order, so that a search for one reads a single shard of the run."""
     classes: list[str]
-    supplier: Ints
-    """A position in `each`, or -1. (items, classes)."""
+    chosen: Ints
+    """For each item and class, the position in `datasets` of the one that labels it, or -1."""
     notes: list[str] = field(default_factory=list)
 
     def __bool__(self) -> bool:
-        return bool(self.each)
+        return bool(self.datasets)
 
     def in_full(self, targets: Sequence[str]) -> pl.Series:
         """The images that leave the models nothing to look for."""
         if not set(targets).issubset(self.classes):
             return self.items.clear()
         columns = [self.classes.index(name) for name in targets]
-        return self.items.filter(np.asarray((self.supplier[:, columns] >= 0).all(axis=1)))
+        return self.items.filter(np.asarray((self.chosen[:, columns] >= 0).all(axis=1)))
 
 
 def raw_detections(workspace: Workspace) -> list[StoredDataset]:
@@ -71,28 +71,31 @@ def find_imports(workspace: Workspace, ontology: Ontology) -> ImportedDetections
         names = {own: c.name for own in stored.record.covers if (c := ontology.find(own))}
         members = workspace.datasets.members(stored)
         if obstacle := _obstacle(workspace, stored, members, ontology, list(names.values())):
-            notes.append(f"{stored.record.name} is thresholded only on export, as {obstacle}.")
+            notes.append(
+                f"This run leaves out {stored.record.name}, because {obstacle}. Exports still "
+                "use its boxes."
+            )
         elif names:
             usable.append((stored, names, members))
     covered = {name for _, names, _ in usable for name in names.values()}
     classes = [name for name in ontology.names if name in covered]
     items = pl.concat([pl.Series("item", [], pl.String), *(m for *_, m in usable)]).unique().sort()
-    supplier, each = np.full((len(items), len(classes)), -1, np.int16), []
+    chosen, datasets = np.full((len(items), len(classes)), -1, np.int16), []
     for number, (stored, names, members) in enumerate(usable):
         columns = {own: classes.index(name) for own, name in names.items()}
         examined = _examined(workspace, stored, columns, len(classes))
         rows = _without_repeats(workspace, stored, positions(members, items), examined)
         if gaps := np.count_nonzero(~examined[:, list(columns.values())].all(axis=1)):
             notes.append(
-                f"Images where {stored.record.name} has a class only in part or not at all, "
-                f"and gives no label of it: {gaps:,}."
+                f"Images on which {stored.record.name} covers some class only in part or not at "
+                f"all: {gaps:,}. Its boxes of that class are not used there."
             )
         own = rows[rows >= 0]
-        supplier[own] = np.where(examined[rows >= 0] & (supplier[own] < 0), number, supplier[own])
-        each.append(ImportedDataset(stored, columns, rows))
-    if outdated := [one.stored for n, one in enumerate(each) if not (supplier == n).any()]:
-        notes += [f"Newer detections stand in place of {one.record.name}." for one in outdated]
-    return ImportedDetections(each, items, classes, supplier, notes)
+        chosen[own] = np.where(examined[rows >= 0] & (chosen[own] < 0), number, chosen[own])
+        datasets.append(ImportedDataset(stored, columns, rows))
+    if outdated := [one.stored for n, one in enumerate(datasets) if not (chosen == n).any()]:
+        notes += [f"{one.record.name} is not used: newer detections cover it." for one in outdated]
+    return ImportedDetections(datasets, items, classes, chosen, notes)
 
 
 def _obstacle(
@@ -103,14 +106,14 @@ def _obstacle(
     classes: Sequence[str],
 ) -> str | None:
     if parents := [name for name in classes if ontology.is_parent(name)]:
-        return f"its class {parents[0]!r} is a parent, which leaves those under it unknown"
+        return f"its class {parents[0]!r} is a parent, so the classes under it are unknown"
     fractions = workspace.datasets.scan(stored, "images").select("normalised").collect()
     in_fractions = members.filter(fractions["normalised"])
     if (
         len(in_fractions)
         and in_fractions.is_in(census.sizeless(workspace.connection).implode()).any()
     ):
-        return "its boxes are fractions of images that were not found"
+        return "its boxes are given as fractions of images that were not found"
     return None
 
 

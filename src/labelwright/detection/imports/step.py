@@ -21,13 +21,13 @@ from labelwright.store.code_stamp import code_stamp
 class ImportDetections:
     """The run step for other programs' scored boxes. The models keep the classes that are left."""
 
-    def __init__(self, supplies: ImportedDetections) -> None:
-        self._supplies = supplies
+    def __init__(self, imports: ImportedDetections) -> None:
+        self._imports = imports
 
     def run(self, draft: BoxDraft) -> None:
         """Add each dataset's evidence and candidates, and the manifest's `added`."""
         workspace, manifest = draft.workspace, draft.manifest
-        datasets = [supply.stored for supply in self._supplies.each]
+        datasets = [dataset.stored for dataset in self._imports.datasets]
         section: ImportsSection = {
             "replaces": {one.record.name: one.record.digest for one in datasets},
             "rematched": {
@@ -47,18 +47,18 @@ class ImportDetections:
         manifest["added"] = section
 
     def _resolve(self, draft: BoxDraft, digests: dict[str, str]) -> list[str]:
-        supplies = self._supplies
+        imports = self._imports
         # Nothing segments the boxes of a dataset.
         required = [check for check in draft.manifest["policy"]["require"] if check != "boundary"]
         sources = [
-            DatasetDetections(draft.workspace, supplies, n, draft.ontology, draft.policy, required)
-            for n in range(len(supplies.each))
+            DatasetDetections(draft.workspace, imports, n, draft.ontology, draft.policy, required)
+            for n in range(len(imports.datasets))
         ]
-        waiting = np.asarray((supplies.supplier >= 0).any(axis=1))
-        by_models = supplies.items.is_in(draft.tables.answered().implode()).to_numpy()
+        waiting = np.asarray((imports.chosen >= 0).any(axis=1))
+        by_models = imports.items.is_in(draft.tables.answered().implode()).to_numpy()
         shared, total = int((by_models & waiting).sum()), int(waiting.sum())
         for number, shard in enumerate(draft.candidates if shared else ()):
-            at = positions(shard["item"], supplies.items)
+            at = positions(shard["item"], imports.items)
             if len(rows := np.unique(at[(at >= 0) & waiting[at]])):
                 waiting[rows] = False
                 both = [self._left_to_models(shard, at), *_candidates(draft, sources, rows)]
@@ -77,10 +77,10 @@ class ImportDetections:
         return _notes(draft, sources, total - shared, shared)
 
     def _left_to_models(self, candidates: pl.DataFrame, rows: Ints) -> pl.DataFrame:
-        classes = pl.Series(self._supplies.classes, dtype=pl.String)
+        classes = pl.Series(self._imports.classes, dtype=pl.String)
         columns = positions(candidates["class"], classes)
-        supplied = (rows >= 0) & (columns >= 0) & (self._supplies.supplier[rows, columns] >= 0)
-        return candidates.filter(~supplied)
+        is_chosen = (rows >= 0) & (columns >= 0) & (self._imports.chosen[rows, columns] >= 0)
+        return candidates.filter(~is_chosen)
 
 
 def _notes(

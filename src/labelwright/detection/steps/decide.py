@@ -152,7 +152,7 @@ class BoxDecider:
         draft.manifest["labels"] = {"by_class": by_class, "pictures_with_objects": with_objects}
 
     def _test_images(self, draft: BoxDraft) -> list[LabelledImage]:
-        """Those that the detector examined, less the classes that imports supply there."""
+        """Those that the detector examined, less the classes that imports label there."""
         wanted = pl.col("item").is_in([one.item.id for one in self.supervision.test])
         looks = draft.tables.scan("looks").filter(wanted, status=ANSWERED).collect()
         examined = set(looks.filter(source="detector")["item"])

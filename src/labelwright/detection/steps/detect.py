@@ -93,7 +93,7 @@ class TiledDetector:
         """One row for each box and class that scores above the floor, best first."""
         views = (seen for _, seen in self._proposals(observed))
         if probe:
-            views = (self._taught(*view, probe) for view in self.embedded(observed))
+            views = (self._rescored(*view, probe) for view in self.embedded(observed))
         found = []
         for number, seen in enumerate(views):
             best = seen.scores.max(axis=1, keepdims=True)
@@ -125,7 +125,7 @@ class TiledDetector:
             scores = scores[:, : len(card.classes)]
             yield own, Proposals(view, boxes, scores, cut, baselines.astype(np.float32))
 
-    def _taught(self, seen: Proposals, embeddings: Floats, probe: Probe) -> Proposals:
+    def _rescored(self, seen: Proposals, embeddings: Floats, probe: Probe) -> Proposals:
         pivot = self.detector.card.pivot
         strength = probe.strengths(features(seen, embeddings), strengths(seen, pivot))
         return replace(seen, scores=sigmoid(strength + logit(pivot)))

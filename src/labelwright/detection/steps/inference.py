@@ -192,7 +192,7 @@ class Inference:
             )
         if draft.tables.answered().is_empty():
             raise LabelwrightError(
-                f"No image could be labelled; the first failure is {writer.first_fault}."
+                f"No image could be labelled. The first failure was {writer.first_fault}."
             )
         add_sources(draft, *fitted.sources)
         required = required_checks(policy, [source.role for source in fitted.sources])

@@ -47,7 +47,7 @@ class Probes:
     prompted: Bools
     by_example: Bools
     left_out: dict[str, tuple[int, Bools]]
-    """Each taught image's fold, and the classes that are labelled in full on it."""
+    """Each training image's fold, and the classes that are labelled in full on it."""
 
     def for_labelling(self, item: str) -> Probe:
         """The probe with which to label an image.
@@ -217,7 +217,7 @@ def _learner(
     ]
     settings = {"calibration": asdict(calibration) if calibration else None}
     identity = fingerprint(digest, settings, version("labelwright"))
-    pictures = f"{learned['pictures']:,} image{'s' * (learned['pictures'] != 1)}"
+    images = f"{learned['pictures']:,} image{'s' * (learned['pictures'] != 1)}"
     return SourceInfo(
         name="learner",
         role="learner",
@@ -225,7 +225,7 @@ def _learner(
         revision=identity,
         fingerprint=identity,
         family=detector.family,
-        trained_on=f"the project's human labels on {pictures}",
+        trained_on=f"the project's human labels on {images}",
         settings=settings,
     )
 

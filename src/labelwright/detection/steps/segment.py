@@ -22,7 +22,7 @@ _SAME_PROMPT_IOU = 0.8
 
 
 def _no_masks() -> Arrays:
-    """An image's cache entry: one row for each box that was ever outlined on it."""
+    """An image's cache entry: one row for each box that was ever segmented on it."""
     return {
         "prompts": np.zeros((0, 8), np.float32),  # The box, then the view that it was seen in.
         "boxes": np.zeros((0, 4), np.float32),
@@ -80,19 +80,19 @@ class Segment(ItemStep):
         return StepOutput(verdicts, seen.views, about, columns={"mask": _masks_at(known, rows)})
 
     def _extend(self, known: Arrays, image: Image.Image, wanted: Detections, views: Ints) -> Arrays:
-        """`known` with outlines of `wanted` added, each made in the view that found the box."""
+        """`known` with masks of `wanted` added, each made in the tile that found the box."""
         prompts, boxes, qualities, texts = [], [], [], []
         for number in np.unique(wanted.views):
             in_view = wanted.take(wanted.views == number)
             x, y = views[number, :2].tolist()
             view = image.crop(tuple(views[number])) if number else image
             prompts.append(_prompts(in_view, views))
-            for outline in self.refiner.outline(view, in_view.boxes - np.array([x, y, x, y])):
-                left, top = outline.left + x, outline.top + y
-                height, width = outline.patch.shape
+            for mask in self.refiner.segment(view, in_view.boxes - np.array([x, y, x, y])):
+                left, top = mask.left + x, mask.top + y
+                height, width = mask.patch.shape
                 boxes.append((left, top, left + width, top + height))
-                qualities.append(outline.quality)
-                text = masks.encode(outline.patch, left, top, *image.size) if width else ""
+                qualities.append(mask.quality)
+                text = masks.encode(mask.patch, left, top, *image.size) if width else ""
                 texts.append(text.encode())
         new = {
             "prompts": np.vstack(prompts),
@@ -105,14 +105,14 @@ class Segment(ItemStep):
 
 
 def _rows_of(known: Arrays, wanted: Detections, views: Ints) -> Ints:
-    """Where each wanted box's outline is in `known`, or -1."""
+    """Where each wanted box's mask is in `known`, or -1."""
     rows = {prompt.tobytes(): row for row, prompt in enumerate(known["prompts"])}
     return np.array([rows.get(p.tobytes(), -1) for p in _prompts(wanted, views)], np.intp)
 
 
-def near_twins(boxes: Floats, outlined: Floats) -> tuple[Ints, Ints]:
-    """The boxes that are close enough to an outlined one to share its outline, and to which."""
-    overlap = iou(boxes, outlined)
+def near_twins(boxes: Floats, segmented: Floats) -> tuple[Ints, Ints]:
+    """The boxes that are close enough to a segmented one to share its mask, and to which."""
+    overlap = iou(boxes, segmented)
     own = np.flatnonzero(overlap.max(axis=1, initial=0) >= _SAME_PROMPT_IOU)
     return own, overlap[own].argmax(axis=1) if len(own) else own
 

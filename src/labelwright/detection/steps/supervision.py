@@ -81,11 +81,11 @@ def gather(
     truth = human_truth(workspace, classes, progress)
     verdicts = box_verdicts(workspace, progress).filter(pl.col("class").is_in(classes))
     given = pl.DataFrame(examples, VERDICTS, orient="row")
-    # An answer on a frame outranks a track there. Tracks teach the probe and not the calibration:
+    # An answer on a frame outranks a track there. Tracks train the probe and not the calibration:
     # they were chosen for lasting, so even their lowest scores are right.
     tracks = tracks.filter(~pl.col("item").is_in(HumanLabels(truth, verdicts).items().implode()))
     given = pl.concat([given, tracks])
-    said = HumanLabels(
+    people = HumanLabels(
         truth, pl.concat([verdicts.filter(~pl.col("right")), given]), verdicts["item"]
     )
 
@@ -96,7 +96,7 @@ def gather(
         random=pl.col("item").is_in(picks.filter(how="random")["item"].implode()),
         answered=pl.col("item").is_in(pl.concat([picks["item"], given["item"]]).implode()),
     )
-    labelled = images.filter(pl.col("item").is_in(said.items().implode()))
+    labelled = images.filter(pl.col("item").is_in(people.items().implode()))
     fits = policy.learn or policy.sensitivity is not None
     training = labelled if fits else labelled.clear()
     test: list[LabelledImage] = []
@@ -110,9 +110,9 @@ def gather(
         unseen = images.filter("random", ~pl.col("unit").is_in(fitted_on))
         gold = gold_truth(workspace, classes)
         audited = unseen.filter(pl.col("item").is_in(_complete(gold).implode()))
-        test = [*said.marked(unseen.filter(usable)), *HumanLabels(gold).marked(audited)]
+        test = [*people.marked(unseen.filter(usable)), *HumanLabels(gold).marked(audited)]
         counts |= {"held_out": labelled.height - training.height, "gold": audited.height}
-    return Supervision(said.marked(_most_wanted(training, truth)), test, frozen, counts)
+    return Supervision(people.marked(_most_wanted(training, truth)), test, frozen, counts)
 
 
 def _complete(truth: Batch) -> pl.Series:

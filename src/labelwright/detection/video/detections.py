@@ -132,14 +132,16 @@ def timeline(sources: Sequence[Detected]) -> pl.DataFrame:
     return sources[0].frames.select("frame", "item", examined=by_any)
 
 
-def supplied(workspace: Workspace, supply: ClipImport, *, only_in_full: bool = False) -> Detected:
+def read_import(
+    workspace: Workspace, imported: ClipImport, *, only_in_full: bool = False
+) -> Detected:
     """A dataset's detections. Its `claim`s count from 0 on each frame."""
-    stored, sequences = supply.stored, workspace.sequences
+    stored, sequences = imported.stored, workspace.sequences
     unknown, partial = (
-        pl.col(gap).list.set_intersection(list(supply.classes)).list.len()
+        pl.col(gap).list.set_intersection(list(imported.classes)).list.len()
         for gap in ("unknown", "partial")
     )
-    looked = supply.images.filter(unknown < len(supply.classes))
+    looked = imported.images.filter(unknown < len(imported.classes))
     in_full = looked.filter(unknown + partial == 0)["frame"]
     looked = looked.filter(unknown + partial == 0) if only_in_full else looked
     looked = looked.select("image", "frame")
@@ -148,10 +150,10 @@ def supplied(workspace: Workspace, supply: ClipImport, *, only_in_full: bool = F
     boxes = (
         workspace.datasets.scan(stored, "boxes")
         .filter(pl.col("image").is_between(looked["image"].min() or 0, looked["image"].max() or 0))
-        .filter(is_object, pl.col("class").is_in(list(supply.classes)))
+        .filter(is_object, pl.col("class").is_in(list(imported.classes)))
         .select("image", "class", "score", *CORNERS, "box3d", "observed", *carried)
         .with_columns(
-            pl.col("class").replace(supply.classes), detector_score="score", imported=True
+            pl.col("class").replace(imported.classes), detector_score="score", imported=True
         )
         .join(looked.lazy(), on="image", maintain_order="left")
         .drop("image")
@@ -160,17 +162,17 @@ def supplied(workspace: Workspace, supply: ClipImport, *, only_in_full: bool = F
         .collect()
     )
     boxes = boxes.drop(set(carried).difference(geometry.filled(boxes, carried)))
-    clip, is_among = sequences.get(supply.sequence), pl.col("frame").is_in
-    frames = sequences.table(supply.sequence).select(
+    clip, is_among = sequences.get(imported.sequence), pl.col("frame").is_in
+    frames = sequences.table(imported.sequence).select(
         *("frame", "item"),
         examined=is_among(looked["frame"].implode()),
         in_full=is_among(in_full.implode()),
     )
     return Detected(
-        supply.sequence,
+        imported.sequence,
         frames,
         boxes,
-        list(dict.fromkeys(supply.classes.values())),
+        list(dict.fromkeys(imported.classes.values())),
         rate=clip.fps if clip else None,
         size=sequences.size(clip) if clip else None,
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 from labelwright.core.arrays import Floats
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.files import as_path
-from labelwright.detection.video.detections import supplied
+from labelwright.detection.video.detections import read_import
 from labelwright.detection.video.plan import ClipImport
 from labelwright.formats.builtin.kitti.sensors import (
     Sensors,
@@ -97,25 +97,25 @@ _MOST_DRIVES = 8
 class OtherDrives:
     """What a dataset's other drives show of its detector's scores, computed once for each."""
 
-    def __init__(self, workspace: Workspace, supplies: Sequence[ClipImport]) -> None:
-        self._workspace, self._supplies = workspace, supplies
+    def __init__(self, workspace: Workspace, imports: Sequence[ClipImport]) -> None:
+        self._workspace, self._imports = workspace, imports
         self._known: dict[tuple[int, str], Experience | None] = {}
 
-    def beside(self, supply: ClipImport) -> list[Experience]:
+    def beside(self, imported: ClipImport) -> list[Experience]:
         """The experience from an even sample of the other drives that have the same classes."""
         alike = [
             one
-            for one in self._supplies
-            if one.stored == supply.stored and one.classes == supply.classes
+            for one in self._imports
+            if one.stored == imported.stored and one.classes == imported.classes
         ]
         sample = alike[:: -(-len(alike) // _MOST_DRIVES)]
-        found = (self._of(one) for one in sample if one.sequence != supply.sequence)
+        found = (self._of(one) for one in sample if one.sequence != imported.sequence)
         return [one for one in found if one is not None]
 
-    def _of(self, supply: ClipImport) -> Experience | None:
-        key = supply.stored.id, supply.sequence
+    def _of(self, imported: ClipImport) -> Experience | None:
+        key = imported.stored.id, imported.sequence
         if key not in self._known:
-            clip = supplied(self._workspace, supply).by_kind()[0].clip()
+            clip = read_import(self._workspace, imported).by_kind()[0].clip()
             usable = clip.box3d is not None and hindsight.can_link(clip, with_poses=False)
             self._known[key] = hindsight.experience(clip) if usable else None
         return self._known[key]

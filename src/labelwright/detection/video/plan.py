@@ -35,15 +35,15 @@ class Plan:
 
     frames: pl.DataFrame
     """Of the sequences that the models examine: FRAMES, with `width` and `height`."""
-    supplies: list[ClipImport] = field(default_factory=list)
+    imports: list[ClipImport] = field(default_factory=list)
     superseded: list[StoredDataset] = field(default_factory=list)
-    """Datasets with detections for a sequence that newer ones supply."""
+    """Datasets with detections for a sequence that newer ones cover."""
     skipped: frozenset[str] = frozenset()
-    """The images that no model examines: those of `supplies`, and those between key frames."""
+    """The images that no model examines: those of `imports`, and those between key frames."""
     key_frames: int = 1
 
     def __bool__(self) -> bool:
-        return bool(self.supplies or self.frames.height)
+        return bool(self.imports or self.frames.height)
 
 
 def has_detections(workspace: Workspace) -> bool:
@@ -69,23 +69,23 @@ def make_plan(workspace: Workspace, ontology: Ontology, targets: Sequence[str]) 
     # The last frame is examined too, so that every other one lies between two that were.
     is_key = ((place % every == 0) | (place == pl.len() - 1)).over("sequence")
     needed = frames.filter(is_key).partition_by("sequence", as_dict=True)
-    supplies, superseded = [], []
-    for sequence, own in _supplies(workspace, timeline, ontology, targets).items():
-        supplies += [supply for supply in own if supply.classes]
-        superseded += [supply.stored for supply in own if not supply.classes]
-        covered = {name for supply in own for name in supply.classes.values()}
+    imports, superseded = [], []
+    for sequence, own in _clip_imports(workspace, timeline, ontology, targets).items():
+        imports += [clip for clip in own if clip.classes]
+        superseded += [clip.stored for clip in own if not clip.classes]
+        covered = {name for clip in own for name in clip.classes.values()}
         if covered.issuperset(targets) and (keys := needed.get((sequence,))) is not None:
             done = pl.all_horizontal(pl.col("frame").is_in(_in_full(s)) for s in own if s.classes)
             needed[sequence,] = keys.filter(~done) if settings.detector else keys.clear()
     to_examine = pl.concat([frames.clear(), *needed.values()])
     examined = frames.filter(pl.col("sequence").is_in(to_examine["sequence"].unique().implode()))
     skipped = frozenset(frames["item"]).difference(to_examine["item"])
-    return Plan(examined, supplies, superseded, skipped, every)
+    return Plan(examined, imports, superseded, skipped, every)
 
 
-def _in_full(supply: ClipImport) -> list[int]:
-    gaps = pl.concat_list("unknown", "partial").list.set_intersection(list(supply.classes))
-    return supply.images.filter(gaps.list.len() == 0)["frame"].to_list()
+def _in_full(clip: ClipImport) -> list[int]:
+    gaps = pl.concat_list("unknown", "partial").list.set_intersection(list(clip.classes))
+    return clip.images.filter(gaps.list.len() == 0)["frame"].to_list()
 
 
 def untracked_frames_note(path: Path | None) -> list[str]:
@@ -103,7 +103,7 @@ def untracked_frames_note(path: Path | None) -> list[str]:
     return ["These images are numbered like a clip's frames. To track them, add --sequence."]
 
 
-def _supplies(
+def _clip_imports(
     workspace: Workspace, timeline: pl.DataFrame, ontology: Ontology, targets: Sequence[str]
 ) -> dict[str, list[ClipImport]]:
     found: dict[str, list[ClipImport]] = {}
@@ -113,7 +113,7 @@ def _supplies(
         names = {own: ontology.find(meant.get(own, own)) for own in record.covers}
         for sequence, images in _by_sequence(workspace, stored, timeline):
             newer = found.setdefault(sequence, [])
-            taken = {name for supply in newer for name in supply.classes.values()}
+            taken = {name for clip in newer for name in clip.classes.values()}
             classes = {
                 own: entry.name
                 for own, entry in names.items()

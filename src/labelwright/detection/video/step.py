@@ -25,7 +25,7 @@ from labelwright.detection.video.candidates import (
     tracker_claims,
     tracker_looks,
 )
-from labelwright.detection.video.detections import EVEN, Detected, examined, supplied, timeline
+from labelwright.detection.video.detections import EVEN, Detected, examined, read_import, timeline
 from labelwright.detection.video.lidar import OtherDrives, track_drive
 from labelwright.detection.video.plan import ClipImport, Plan
 from labelwright.ingest.clips import is_video
@@ -54,9 +54,9 @@ class _Tracking:
 
     def __init__(self, plan: Plan, draft: BoxDraft) -> None:
         self._plan, self._draft, self._workspace = plan, draft, draft.workspace
-        self._other_drives = OtherDrives(draft.workspace, plan.supplies)
-        self._supplies = {n: list(own) for n, own in groupby(plan.supplies, lambda s: s.sequence)}
-        self._total = len({*plan.frames["sequence"].unique(), *self._supplies})
+        self._other_drives = OtherDrives(draft.workspace, plan.imports)
+        self._waiting = {n: list(own) for n, own in groupby(plan.imports, lambda s: s.sequence)}
+        self._total = len({*plan.frames["sequence"].unique(), *self._waiting})
         self._notes: list[str] = []
         self._tracked: dict[str, Record] = {}
         self._unobserved = 0
@@ -66,15 +66,15 @@ class _Tracking:
     def run(self) -> None:
         plan, draft = self._plan, self._draft
         of_models = dict(draft.manifest["thresholds"])
-        datasets = list({supply.stored.id: supply.stored for supply in plan.supplies}.values())
+        datasets = list({dataset.stored.id: dataset.stored for dataset in plan.imports}.values())
         used = {one.record.name: one.record.digest for one in (*datasets, *plan.superseded)}
-        imported = (name for supply in plan.supplies for name in supply.classes.values())
+        imported = (name for dataset in plan.imports for name in dataset.classes.values())
         add_classes(draft, dict.fromkeys(imported, EVEN), used)
         add_sources(draft, *map(source_of, datasets), _tracker(plan.key_frames))
         if plan.frames.height:
             self._with_models(of_models)
-        for supplies in self._supplies.values():
-            self._without_models(supplies)
+        for clips in self._waiting.values():
+            self._without_models(clips)
         draft.manifest["tracking"] = {
             "sequences": self._tracked,
             "replaces": used,
@@ -83,11 +83,11 @@ class _Tracking:
         }
 
     def _with_models(self, thresholds: dict[str, float]) -> None:
-        """Track the sequences that the models examined, with what imports supply there."""
+        """Track the sequences that the models examined, with what imports give there."""
         draft = self._draft
         looks, found, imported, offset = [], [], [], 0
         for models in examined(self._workspace, self._plan, draft, thresholds):
-            imports = self._imports(self._supplies.pop(models.sequence, []), only_in_full=True)
+            imports = self._imports(self._waiting.pop(models.sequence, []), only_in_full=True)
             own = self._take_frames(tracker_looks(models, [one for _, one in imports]))
             if imports:
                 self._store_imports(imports, own["place"])
@@ -110,13 +110,13 @@ class _Tracking:
         for some in rows.in_shards(frames.filter(waiting)):
             draft.candidates.append(self._candidates(rows, some, _NO_CANDIDATES))
 
-    def _without_models(self, supplies: Sequence[ClipImport]) -> None:
+    def _without_models(self, clips: Sequence[ClipImport]) -> None:
         """Track one sequence, all of whose detections are imported."""
-        imports = self._imports(supplies)
+        imports = self._imports(clips)
         frames = self._take_frames(tracker_looks(None, [one for _, one in imports]))
         if frames.is_empty():
             self._notes.append(
-                f"{supplies[0].sequence} has the same images as another sequence, whose tracks "
+                f"{clips[0].sequence} has the same images as another sequence, whose tracks "
                 "it shares. To track other detections of them, use another project."
             )
             return
@@ -125,15 +125,13 @@ class _Tracking:
             self._store_imports(imports, some["place"])
             self._draft.candidates.append(self._candidates(rows, some, _NO_CANDIDATES))
 
-    def _imports(
-        self, supplies: Sequence[ClipImport], *, only_in_full: bool = False
-    ) -> list[_Import]:
+    def _imports(self, clips: Sequence[ClipImport], *, only_in_full: bool = False) -> list[_Import]:
         imports = []
-        for number, supply in enumerate(supplies):
-            detected = supplied(self._workspace, supply, only_in_full=only_in_full)
+        for number, dataset in enumerate(clips):
+            detected = read_import(self._workspace, dataset, only_in_full=only_in_full)
             # A label names its claim by number alone, so numbers differ between datasets.
-            boxes = detected.boxes.with_columns(pl.col("claim") * len(supplies) + number)
-            imports.append((supply, replace(detected, boxes=boxes)))
+            boxes = detected.boxes.with_columns(pl.col("claim") * len(clips) + number)
+            imports.append((dataset, replace(detected, boxes=boxes)))
         return imports
 
     def _take_frames(self, looks: pl.DataFrame) -> pl.DataFrame:
@@ -169,8 +167,8 @@ class _Tracking:
             if (rest := models.of_classes(set(models.classes) - imported)).classes:
                 parts.append(self._track(rest))
             sources.append(models)
-        for supply, detected in imports:
-            parts += self._track_import(supply, detected, models)
+        for dataset, detected in imports:
+            parts += self._track_import(dataset, detected, models)
         for number in range(1, len(parts)):
             last = pl.concat(one["track"] for one in parts[:number]).max() or 0
             parts[number] = parts[number].with_columns(pl.col("track") + last)
@@ -185,13 +183,13 @@ class _Tracking:
         return found.with_columns(place=np.searchsorted(frames["frame"], found["frame"]))
 
     def _track_import(
-        self, supply: ClipImport, detected: Detected, models: Detected | None
+        self, dataset: ClipImport, detected: Detected, models: Detected | None
     ) -> list[pl.DataFrame]:
         """A dataset's `findings`, with the models' boxes of its classes on the frames it lacks."""
         self._note_doubts(detected)
         # Each source has its own scale of scores, so the dataset is first tracked by itself.
-        scaled = self._with_thresholds(supply, detected)
-        alone = [self._track(part, supply) for one in scaled for part in one.by_kind()]
+        scaled = self._with_thresholds(dataset, detected)
+        alone = [self._track(part, dataset) for one in scaled for part in one.by_kind()]
         if not (models and (stand_in := models.standing_in_for(detected))):
             return alone
         together = self._track(detected.joined(stand_in, pl.concat(alone, how="diagonal")))
@@ -201,24 +199,24 @@ class _Tracking:
         is_theirs = pl.col("class").is_in(stand_in.classes) & stand_in.is_examined
         return [*(one.filter(~is_theirs) for one in alone), together.filter(is_theirs)]
 
-    def _with_thresholds(self, supply: ClipImport, detected: Detected) -> list[Detected]:
+    def _with_thresholds(self, dataset: ClipImport, detected: Detected) -> list[Detected]:
         """As on still images, the user's thresholds are on the file's scale from 0 to 1."""
         given = self._draft.policy.threshold
         if isinstance(given, dict):
             given = {name: at for name, at in given.items() if name in detected.classes} or None
         if given is None:
             return [detected]
-        scores = self._workspace.datasets.scan(supply.stored, "boxes").select("score")
+        scores = self._workspace.datasets.scan(dataset.stored, "boxes").select("score")
         ends = scores.select(low=pl.min("score"), high=pl.max("score")).collect()
         scale = ScoreScale.of(ends.to_numpy().ravel())
-        self._notes += scale_note(supply.stored.record.name, scale)
+        self._notes += scale_note(dataset.stored.record.name, scale)
         return detected.under(given, scale)
 
-    def _track(self, detected: Detected, supply: ClipImport | None = None) -> pl.DataFrame:
+    def _track(self, detected: Detected, dataset: ClipImport | None = None) -> pl.DataFrame:
         clip, name = detected.clip(), detected.sequence
-        if supply and clip.box3d is not None:
-            others = self._other_drives.beside(supply)
-            tracks = track_drive(self._workspace, supply.stored, name, clip, others, self._notes)
+        if dataset and clip.box3d is not None:
+            others = self._other_drives.beside(dataset)
+            tracks = track_drive(self._workspace, dataset.stored, name, clip, others, self._notes)
         else:
             tracks = hindsight.track(clip)
         return findings(detected, clip, tracks, self._draft.policy.rival)
@@ -248,14 +246,14 @@ class _Tracking:
             )
         if unknown := sum(sequence["rate"] is None for sequence in sequences):
             notes.append(f"Sequences of no stated rate, taken as {USUAL_RATE:g} fps: {unknown:,}.")
-        if self._draft.policy.precision is not None and plan.supplies:
+        if self._draft.policy.precision is not None and plan.imports:
             notes.append(
                 "Tracks of added detections are not certified, so none of them is accepted."
             )
         if older := sorted({stored.record.name for stored in plan.superseded}):
             notes.append(f"Newer detections of the same frames were used, not {listed(older)}.")
-        if plan.supplies and self._workspace.file.settings.detector:
-            names = sorted({supply.stored.record.name for supply in plan.supplies})
+        if plan.imports and self._workspace.file.settings.detector:
+            names = sorted({dataset.stored.record.name for dataset in plan.imports})
             notes.append(
                 f"The detector gives only what {listed(names)} lacks. To use it for everything, "
                 f"run `labelwright remove {names[0]}`."

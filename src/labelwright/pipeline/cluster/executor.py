@@ -31,7 +31,7 @@ class _Actor:
     free: int = 0
     """How many more images it may be given; none until it is ready."""
     ready: bool = False
-    reads_pictures: bool = True
+    reads_images: bool = True
 
 
 class RayExecutor:
@@ -105,7 +105,7 @@ class RayExecutor:
             if not actor or actor.free < self._places(suspect):
                 return
             task = self._again.popleft()
-            sendable = task if actor.reads_pictures else self._with_pixels(task)
+            sendable = task if actor.reads_images else self._with_pixels(task)
             if isinstance(sendable, Outcome):
                 yield sendable
             else:
@@ -155,7 +155,7 @@ class RayExecutor:
             yield sendable
         else:
             self._again.appendleft(sendable)
-            actor.reads_pictures = False
+            actor.reads_images = False
 
     def _bury(self, actor: _Actor, task: Task | None, error: Exception) -> Iterator[Outcome]:
         if actor in self._actors:

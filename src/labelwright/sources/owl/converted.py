@@ -84,7 +84,7 @@ class Converted:
         return path
 
     def _weight(self, name: str) -> NDArray[np.float32]:
-        import ml_dtypes  # noqa: F401  (teaches NumPy the bfloat16 that some checkpoints use)
+        import ml_dtypes  # noqa: F401  (gives NumPy the bfloat16 that some checkpoints use)
         from safetensors import safe_open
 
         for shard in sorted(self._checkpoint.folder.glob("*.safetensors")):

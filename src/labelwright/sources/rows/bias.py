@@ -8,6 +8,9 @@ import numpy as np
 from labelwright.core.arrays import Ints
 from labelwright.methods.intervals import Estimate, ratio
 
+# Fewer rows than this may well all be of one class.
+_FEWEST_ALIKE = 10
+
 
 @dataclass(frozen=True)
 class Bias:
@@ -64,13 +67,20 @@ def measure_bias(
     )
 
 
-def bias_notes(source: str, bias: Bias) -> list[str]:
+def bias_notes(source: str, bias: Bias, picks: Ints) -> list[str]:
     """Warnings about unreadable replies, position bias, and a model that gives only one class."""
     notes = []
     if bias.unparsed:
         notes.append(
             f"{source}: {bias.unparsed:,} of {bias.replies:,} replies name no single class, and "
             "count as abstentions. `labelwright explain ID` shows a row's replies."
+        )
+    rows, classes = int((picks >= 0).any(axis=1).sum()), bias.short_prompts | bias.long_prompts
+    if len(classes) == 1 and rows >= _FEWEST_ALIKE:
+        which = "rows" if rows == len(picks) else "rows on which it named a class"
+        notes.append(
+            f'{source} answered "{min(classes)}" for all {rows:,} {which}. Check its prompt and '
+            "the classes' descriptions, or try a larger model."
         )
     first = bias.first_option
     if (

@@ -94,13 +94,13 @@ def network_source(
             "Name a function that returns the classifier, as in `classifier: models.py:load`."
         )
     checkpoint = locate(str(settings.classifier), root)
-    sees_pictures = (checkpoint.folder / "preprocessor_config.json").exists()
-    wanted = (IMAGE,) if sees_pictures else settings.column or (TEXT,)
+    sees_images = (checkpoint.folder / "preprocessor_config.json").exists()
+    wanted = (IMAGE,) if sees_images else settings.column or (TEXT,)
     read = find_columns(wanted, columns, f"The classifier {settings.title}")
     own = checkpoint.config.get("id2label") or {"0": "LABEL_0", "1": "LABEL_1"}
     numbers = _translation([own[key] for key in sorted(own, key=int)], settings, classes)
-    auto_class = f"AutoModelFor{'Image' if sees_pictures else 'Sequence'}Classification"
-    network = Lazy(checkpoint, lambda: Network.load(auto_class, checkpoint, runtime, sees_pictures))
+    auto_class = f"AutoModelFor{'Image' if sees_images else 'Sequence'}Classification"
+    network = Lazy(checkpoint, lambda: Network.load(auto_class, checkpoint, runtime, sees_images))
 
     def answer(rows: pl.DataFrame, progress: Progress) -> Answers:
         answers = Answers.abstaining(rows.height)
@@ -116,7 +116,7 @@ def network_source(
     key = fingerprint(checkpoint.revision, numbers, settings.min_score, read, versions)
     family = settings.family or checkpoint.name
     card = SourceCard(settings.title, "classifier", key, family, checkpoint.name)
-    return RowSource(card, answer, (PICTURE,) if sees_pictures else read, _NETWORK_ROWS)
+    return RowSource(card, answer, (PICTURE,) if sees_images else read, _NETWORK_ROWS)
 
 
 def _translation(own: Sequence[str], settings: SourceSettings, classes: ClassNames) -> list[int]:

@@ -13,7 +13,7 @@ from labelwright.core.progress import Progress
 from labelwright.sources.checkpoint import Checkpoint
 from labelwright.sources.loading import Lazy, library_versions
 from labelwright.sources.protocol import Runtime
-from labelwright.sources.rows.networks import Network, row_picture
+from labelwright.sources.rows.networks import Network, row_image
 from labelwright.sources.rows.protocol import IMAGE, PICTURE, TEXT
 from labelwright.store.cache import ArrayCache
 from labelwright.store.row_cache import RowCache
@@ -78,7 +78,7 @@ def embed_views(
             path, content = rows[batch].select(IMAGE, PICTURE).row(0)
             with suppress(ImageError):
                 rng = np.random.default_rng(int(fingerprint(content), 16))
-                views = byol_views.views(row_picture(path), rng)
+                views = byol_views.views(row_image(path), rng)
                 pixels = network().preprocessor(
                     views, do_resize=False, do_center_crop=False, return_tensors="pt"
                 )
@@ -90,7 +90,7 @@ def embed_views(
 def _pooled(network: Network, inputs: Any) -> Floats:
     """An image's class token, or the mean of a text's tokens."""
     tokens = network.model(**inputs).last_hidden_state
-    if network.sees_pictures:
+    if network.sees_images:
         vectors = tokens[:, 0]
     else:
         vectors = (tokens * inputs["attention_mask"][..., None]).sum(dim=1)

@@ -17,7 +17,7 @@ import httpx
 from labelwright.core import pictures
 from labelwright.core.errors import ImageError, LabelwrightError, one_line
 from labelwright.core.row_sources import SourceSettings
-from labelwright.sources.rows.networks import row_picture
+from labelwright.sources.rows.networks import row_image
 from labelwright.sources.rows.prompts import Question, Reply
 from labelwright.store.replies import Spending
 
@@ -59,7 +59,7 @@ class Budget:
         """Set aside and give the most that a question can cost; None if that passes a cap."""
         settings = self._settings
         tokens = len(question.text.encode()) + _WRAPPING_TOKENS
-        most = self._cost(tokens + _IMAGE_TOKENS * bool(question.picture), settings.max_tokens)
+        most = self._cost(tokens + _IMAGE_TOKENS * bool(question.image), settings.max_tokens)
         with self._lock:
             after = self._committed + Spending(1, most)
             for name, used in (("max_requests", after.requests), ("max_spend", after.cost)):
@@ -254,9 +254,9 @@ def _checked_address(endpoint: str, where: str) -> httpx.URL:
 
 
 def _content(question: Question) -> object:
-    if question.picture is None:
+    if question.image is None:
         return question.text
-    image = row_picture(question.picture, None if question.crop else _IMAGE_SIDE)
+    image = row_image(question.image, None if question.crop else _IMAGE_SIDE)
     if question.crop:
         left, top, right, bottom = (round(side) for side in question.crop)
         box = max(left, 0), max(top, 0), min(right, image.width), min(bottom, image.height)

@@ -132,7 +132,7 @@ class LanguageModel:
             picks, np.array(firsts), np.array(lengths), self._names, self._prompt.options
         )
         answers.findings = {"prompt": self._prompt.template, "bias": asdict(bias)}
-        answers.notes = bias_notes(self._settings.title, bias)
+        answers.notes = bias_notes(self._settings.title, bias, picks)
         return answers
 
     def _lack(self, row: dict[str, Any]) -> str | None:

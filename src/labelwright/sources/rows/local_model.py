@@ -54,7 +54,7 @@ class LocalModel:
 
     def _load(self) -> Network:
         auto_class = "AutoModelForCausalLM" if self._is_chat else "AutoModelForSeq2SeqLM"
-        network = Network.load(auto_class, self._checkpoint, self._runtime, sees_pictures=False)
+        network = Network.load(auto_class, self._checkpoint, self._runtime, sees_images=False)
         tokenizer = network.preprocessor
         if self._is_chat and not tokenizer.chat_template:
             raise LabelwrightError(

@@ -27,7 +27,7 @@ def joined_text(rows: pl.DataFrame, columns: Sequence[str]) -> list[str]:
     return joined.to_series().fill_null("").to_list()
 
 
-def row_picture(path: str | None, at_least: int | None = _LEAST_SIDE) -> Image.Image:
+def row_image(path: str | None, at_least: int | None = _LEAST_SIDE) -> Image.Image:
     """A row's image, decoded with sides of `at_least` pixels where it has them."""
     if path is None:
         raise ImageError("the row names no image")
@@ -41,28 +41,28 @@ class Network:
     model: Any
     preprocessor: Any
     """A tokenizer, or an image processor."""
-    sees_pictures: bool
+    sees_images: bool
 
     @classmethod
     def load(
-        cls, auto_class: str, checkpoint: Checkpoint, runtime: Runtime, sees_pictures: bool
+        cls, auto_class: str, checkpoint: Checkpoint, runtime: Runtime, sees_images: bool
     ) -> "Network":
         """Load a checkpoint with the transformers class named `auto_class`."""
         import transformers
 
-        reader = transformers.AutoImageProcessor if sees_pictures else transformers.AutoTokenizer
+        reader = transformers.AutoImageProcessor if sees_images else transformers.AutoTokenizer
         model_class = getattr(transformers, auto_class)
         return cls(
             load_pretrained(model_class, checkpoint, runtime, trust_remote_code=False),
             reader.from_pretrained(checkpoint.folder, trust_remote_code=False),
-            sees_pictures,
+            sees_images,
         )
 
     def inputs(
         self, rows: pl.DataFrame, columns: Sequence[str]
     ) -> tuple[Any, list[int], dict[int, str]]:
         """The model's inputs, the rows that they are of, and why each other row has none."""
-        if not self.sees_pictures:
+        if not self.sees_images:
             limit = min(self.preprocessor.model_max_length, _MOST_TOKENS)
             tokens = self.preprocessor(
                 joined_text(rows, columns),
@@ -75,7 +75,7 @@ class Network:
         loaded, faults = {}, {}
         for at, path in enumerate(rows[IMAGE]):
             try:
-                loaded[at] = row_picture(path)
+                loaded[at] = row_image(path)
             except ImageError as error:
                 faults[at] = str(error)
         if not loaded:

@@ -24,7 +24,7 @@ class Question:
     key: str
     """Changes with anything that changes the reply."""
     text: str
-    picture: str | None = None
+    image: str | None = None
     crop: tuple[float, ...] | None = None
 
 
@@ -93,10 +93,10 @@ class Prompt:
 
     def read(self, reply: str) -> int | None:
         """The one class that the reply names. Naming two, or denying one, is no answer."""
-        said = _THINKING.sub("", reply).strip()
-        if (cased := self._exact.get(said.strip(" .*\"'`"))) is not None:
+        answer = _THINKING.sub("", reply).strip()
+        if (cased := self._exact.get(answer.strip(" .*\"'`"))) is not None:
             return cased
-        text = said.casefold()
+        text = answer.casefold()
         first_line = text.partition("\n")[0].removeprefix("- ").strip(" .*\"'`")
         if (exact := self._spellings.get(label_key(first_line))) is not None:
             return exact

@@ -19,7 +19,7 @@ from labelwright.training.losses import background_mask
 from labelwright.training.targets import Target, Targets
 
 Reader = Callable[[Path], Page]
-_LONGEST_CAPTION, _LONGEST_TAUGHT = 20, 200
+_LONGEST_CAPTION, _LONGEST_EXAMPLE = 20, 200
 _REACH = 30  # To a caption, in text heights.
 # A page that nobody has read yet takes seconds, and this many show every way a field is printed.
 _MOST_PAGES = 500
@@ -88,20 +88,20 @@ class LineExamples:
         for done, row in enumerate(self.rows.tolist(), start=1):
             with image_path(dataset, row) as path:
                 header, page = pictures.read_header(path), read(path)
-            self._all += _lessons(page, targets.get(row, (header.width, header.height)))
+            self._all += _examples(page, targets.get(row, (header.width, header.height)))
             progress("Reading pages", done, len(self.rows))
-        self._with_field = [lesson for lesson in self._all if lesson.inside.any()] or self._all
+        self._with_field = [example for example in self._all if example.inside.any()] or self._all
 
     def __len__(self) -> int:
         return len(self._all)
 
     def draw(self) -> LineExample:
         """A random line, with OCR's usual mistakes added."""
-        lessons = self._with_field if self._random.random() < 0.5 else self._all
-        return _misread(lessons[self._random.integers(len(lessons))], self._random)
+        examples = self._with_field if self._random.random() < 0.5 else self._all
+        return _misread(examples[self._random.integers(len(examples))], self._random)
 
 
-def _lessons(page: Page, target: Target) -> list[LineExample]:
+def _examples(page: Page, target: Target) -> list[LineExample]:
     centres: Floats = (page.boxes[:, :2] + page.boxes[:, 2:]) / 2
     # A space goes with the character before it.
     centres = np.where(np.isnan(centres), np.roll(centres, 1, axis=0), centres)
@@ -110,20 +110,20 @@ def _lessons(page: Page, target: Target) -> list[LineExample]:
         for span in page.within(box):
             inside[span.start : span.end, label] = True
     outside = background_mask(target, torch.from_numpy(centres)).numpy() & ~inside
-    lessons = []
+    examples = []
     for line in lines_of(page):
-        text = line.text[:_LONGEST_TAUGHT]
+        text = line.text[:_LONGEST_EXAMPLE]
         own = slice(line.start, line.start + len(text))
         if (inside[own] | outside[own]).any():
-            lessons.append(LineExample(replace(line, text=text), inside[own], outside[own]))
-    return lessons
+            examples.append(LineExample(replace(line, text=text), inside[own], outside[own]))
+    return examples
 
 
-def _misread(lesson: LineExample, random: np.random.Generator) -> LineExample:
+def _misread(example: LineExample, random: np.random.Generator) -> LineExample:
     """With OCR's usual slips, and with strange words around the fields: a corpus has few."""
-    text, captions = lesson.line.text, lesson.line.captions
+    text, captions = example.line.text, example.line.captions
     strange, crowded, capitals, bare = random.random(4) < (0.6, 0.25, 0.15, 0.2)
-    is_free = np.asarray(lesson.outside.all(1))
+    is_free = np.asarray(example.outside.all(1))
     pieces: list[str] = []
     origins: list[int] = []
     for word in re.finditer(r"\S+|\s", text):
@@ -141,8 +141,8 @@ def _misread(lesson: LineExample, random: np.random.Generator) -> LineExample:
     text = "".join(pieces)
     if capitals and len(text.upper()) == len(text):
         text = text.upper()
-    line = replace(lesson.line, text=text, captions="\n\t" if bare else captions)
-    return LineExample(line, lesson.inside[origins], lesson.outside[origins])
+    line = replace(example.line, text=text, captions="\n\t" if bare else captions)
+    return LineExample(line, example.inside[origins], example.outside[origins])
 
 
 def _strange_word(random: np.random.Generator) -> str:

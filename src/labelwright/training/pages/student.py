@@ -93,15 +93,15 @@ class PageStudent(BaseStudent):
         return torch.stack([across, down], 2).flatten(1).clamp(0, 1), scores
 
     def candidates(
-        self, picture: Image.Image, page: Page | None = None, *, fields: bool = True
+        self, image: Image.Image, page: Page | None = None, *, fields: bool = True
     ) -> tuple[Floats, Floats]:
         """The likeliest boxes and their scores, best first.
 
         `page` is the image's text, if that has been read. Without `fields`, no OCR runs.
         """
         if fields and self.tagger and page is None:
-            page = self.read(picture)
-        boxes, labels, scores = self._find(picture, page if fields else None)
+            page = self.read(image)
+        boxes, labels, scores = self._find(image, page if fields else None)
         return boxes.numpy(), (F.one_hot(labels, len(self.classes)) * scores[:, None]).numpy()
 
     def predict(
@@ -122,9 +122,9 @@ class PageStudent(BaseStudent):
 
         return self._predict(dataset, find, progress)
 
-    def read(self, picture: Image.Image) -> Page:
+    def read(self, image: Image.Image) -> Page:
         """A page's text, by OCR."""
-        return self._ocr.page(picture)
+        return self._ocr.page(image)
 
     @cached_property
     def _ocr(self) -> Ocr:
@@ -162,12 +162,12 @@ class PageStudent(BaseStudent):
         return found[0].cpu(), found[1].cpu(), found[2].cpu()
 
 
-def as_grey(picture: Image.Image, picture_size: int) -> Image.Image:
+def as_grey(image: Image.Image, picture_size: int) -> Image.Image:
     """What the student sees: whole cells, in about the area of a `picture_size` square."""
     scale = min(
-        picture_size / (picture.width * picture.height) ** 0.5,
-        _LONGEST_SIDE * picture_size / max(picture.size),
+        picture_size / (image.width * image.height) ** 0.5,
+        _LONGEST_SIDE * picture_size / max(image.size),
         _MOST_ENLARGEMENT,
     )
-    width, height = (CELL * max(1, round(side * scale / CELL)) for side in picture.size)
-    return picture.convert("L").resize((width, height), Image.Resampling.BICUBIC, reducing_gap=3)
+    width, height = (CELL * max(1, round(side * scale / CELL)) for side in image.size)
+    return image.convert("L").resize((width, height), Image.Resampling.BICUBIC, reducing_gap=3)

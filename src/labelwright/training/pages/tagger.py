@@ -84,12 +84,12 @@ class Tagger(nn.Module):
             for own, line, row in zip(logits, lines, rows, strict=True)
         ]
 
-    def loss(self, lessons: Sequence[LineExample]) -> Tensor:
+    def loss(self, examples: Sequence[LineExample]) -> Tensor:
         """The loss on these lines, from the characters whose label is known."""
-        logits = torch.cat(self([lesson.line for lesson in lessons]))[None]
+        logits = torch.cat(self([example.line for example in examples]))[None]
         inside, outside = (
             torch.from_numpy(np.concatenate(flags))[None].to(logits.device)
-            for flags in zip(*((one.inside, one.outside) for one in lessons), strict=True)
+            for flags in zip(*((one.inside, one.outside) for one in examples), strict=True)
         )
         losses = F.binary_cross_entropy_with_logits(logits, inside.float(), reduction="none")
         return partial_loss(losses, inside, outside, equal="objects")

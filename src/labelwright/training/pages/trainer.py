@@ -134,20 +134,20 @@ def train_page_student(
     if tagged and read is None:
         raise LabelwrightError("`fields` are learned from the pages' text. Give `read` too.")
     crops = [Crops(with_classes(d, seen), settings.picture_size, random) for d in datasets if seen]
-    lessons = [
+    examples = [
         LineExamples(with_classes(dataset, tagged), read, random, progress)
         for dataset in datasets
         if tagged and read
     ]
     is_fake = [dataset is synthetic for dataset in datasets]
     to_see = [(one, fake) for one, fake in zip(crops, is_fake, strict=False) if len(one.rows)]
-    to_tag = [(one, fake) for one, fake in zip(lessons, is_fake, strict=False) if len(one)]
+    to_tag = [(one, fake) for one, fake in zip(examples, is_fake, strict=False) if len(one)]
     if tagged and not to_tag:
         raise LabelwrightError(f"OCR read no text on the pages labelled for {listed(tagged)}.")
     crops_a_page = settings.picture_size**2 / (CROP_WIDTH * CROP_HEIGHT)
     steps_an_epoch = max(
         sum(len(one.rows) for one in crops) * crops_a_page / settings.batch_size,
-        sum(map(len, lessons)) / LINES_A_STEP,
+        sum(map(len, examples)) / LINES_A_STEP,
     )
     steps = max(settings.min_steps, round(settings.epochs * steps_an_epoch))
     stops = np.ceil(np.linspace(0, steps, settings.checkpoints + 1)[1:])
