@@ -83,7 +83,7 @@ def test_detections_as_people_save_them(tmp_path, text):
     [
         (DETECTION[:20], "expected 15 values, found 7"),
         (DETECTION.replace("7.5", "nan"), "expected a number for score, found 'nan'"),
-        (DETECTION.replace("0,2", "0,9", 1), r"the type 9 is not 1 \(Pedestrian\)"),
+        (DETECTION.replace("0,2", "0,9", 1), r"the type 9 is not one of 1 \(Pedestrian\)"),
         (DETECTION.replace("30", "3"), "the box has a negative width"),
     ],
 )

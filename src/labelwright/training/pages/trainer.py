@@ -94,7 +94,7 @@ class Crops:
                 yield page, moved(self._targets.get(row, image.size), scale)
 
 
-ClipImport = TypeVar("Supply", Crops, LineExamples)
+Stream = TypeVar("Supply", Crops, LineExamples)
 
 
 @dataclass(frozen=True)
@@ -162,8 +162,8 @@ def train_page_student(
     drawn: list[bool] = []
 
     def mixed(
-        supplies: list[tuple[ClipImport, bool]], share: float, count: int
-    ) -> list[ClipImport]:
+        supplies: list[tuple[Stream, bool]], share: float, count: int
+    ) -> list[Stream]:
         chosen = [supplies[0 if x < share else -1] for x in random.random(count)]
         drawn.extend(fake for _, fake in chosen)
         return [supply for supply, _ in chosen]
