@@ -193,8 +193,12 @@ class CurrentLabels:
         asked = self.classes, self.translate
         layers = [layer for layer in self._above_the_run if scope.only in (None, layer.kind)]
         if run and scope.only != "human":
-            which = {"rejected": scope.rejected, "whole_tracks": scope.whole_tracks}
-            by_run = run_batch(run.among(self.items), *asked, among=None, **which)
+            by_run = run_batch(
+                run.among(self.items),
+                *asked,
+                rejected=scope.rejected,
+                whole_tracks=scope.whole_tracks,
+            )
             layers.append(with_blind_spots(by_run, self.blind))
             outranked = named_in(self._resolving_run, "outranks", self.datasets)
             last = {entry.record.name for entry in outranked}

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from labelwright.annotations.answers import gold_items
 from labelwright.core import pictures
-from labelwright.core.arrays import Bools
+from labelwright.core.arrays import Bools, any_along
 from labelwright.core.errors import ImageError
 from labelwright.core.files import as_path
 from labelwright.core.items import fingerprint
@@ -47,10 +47,10 @@ def copies_of_gold(
             part = waiting.slice(start, _AT_ONCE)
             sketches = _sketches(workspace, part)
             verdicts = part.select("item", copy=copies_of(sketches, originals))
-            parts.append(verdicts.filter(sketches.any(axis=1)))
+            parts.append(verdicts.filter(any_along(sketches > 0, 1)))
             progress("Looking for copies of gold images", start + part.height, waiting.height)
         earlier, compared = compared, pl.concat(parts)
-        all_read = originals.any(axis=1)[gold["path"].is_not_null().to_numpy()].all()
+        all_read = any_along(originals > 0, 1)[gold["path"].is_not_null().to_numpy()].all()
         if all_read and compared.height > earlier.height:
             items = np.array(compared["item"].to_list(), "S")
             arrays = {"item": items, "copy": compared["copy"].to_numpy()}
