@@ -123,7 +123,7 @@ class Project:
             return kind.status()
 
     def relocate(self, new: PathLike, *, old: PathLike | None = None) -> Relocated:
-        """Read from `new` what was in `old`; by default, the place whose images are missing."""
+        """Point the project at `new`, where the files of `old` are, or else the missing ones."""
         from labelwright.ingest.relocate import relocate
 
         with open_workspace(self.folder, "write") as workspace:
@@ -258,11 +258,12 @@ class Project:
         steps: Names | None = None,
         sources: Given = (),
     ) -> LabelResult | RowsLabelled:
-        """Label every image or row of the project, and seal a run. What is given here is saved.
+        """Label every image or row of the project, and seal a run.
 
-        `"auto"` hands a threshold or a model back to the scores or the preset, and `"off"` ends a
-        target precision or sensitivity. `sources` are functions and fitted classifiers that vote
-        on rows beside those of the settings, in this run alone; `executor` isn't saved either.
+        `path` is added first, and may be a ZIP file. The options are saved for the next run,
+        except `executor` and `sources`, which are more functions and fitted classifiers to vote
+        on rows. `"auto"` restores the default threshold or model, and `"off"` removes a target
+        precision or sensitivity.
         """
         request = requests.LabelRequest.of(
             locals(),
@@ -357,9 +358,10 @@ class Project:
         columns: Names | None = None,
         executor: str | None = None,
     ) -> ExportResult | RowsExported:
-        """Compile a training set. By default gaps are filled or refused, and doubts guessed.
+        """Write the current labels as a training set.
 
-        Boxes go to a folder, as `coco` by default. Rows go to one file, as its suffix says.
+        Boxes go to a folder, as `coco` by default. Rows go to one file, as its suffix says. By
+        default, a labeller fills each gap, and an unresolved label takes its best guess.
         """
         into_folder = os.fspath(out).endswith(("/", os.sep))
         request = requests.ExportRequest.of(locals(), out=_path(out), into_folder=into_folder)
@@ -468,7 +470,7 @@ class Project:
     ) -> SynthResult:
         """Render labelled pages for `train`, or into the folder `out`, which needs no project.
 
-        `values` gives fields of your own: for each class, a file with one text a line.
+        `values` gives fields of your own: for each class, a file with one text per line.
         """
         from labelwright.detection.synthetic.options import SynthOptions
         from labelwright.detection.synthetic.render import into_folder
@@ -646,7 +648,7 @@ class Project:
         finished: bool = False,
         encoding: str | None = None,
     ) -> AnswersResult:
-        """Read that tool's export. `finished` vouches that every image in it was checked."""
+        """Record a CVAT or Label Studio export. `finished` says that every image was checked."""
         from labelwright.detection.review.receive import receive
 
         with decoding(encoding), open_workspace(self.folder, "read") as workspace:

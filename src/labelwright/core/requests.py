@@ -15,6 +15,8 @@ ClassMap = str | Iterable[str] | Mapping[str, str]
 """Class renames, as `"old=new"` pairs or as a mapping."""
 Source = Any
 """A path, or a pandas or Polars data frame."""
+Column = str | None
+"""The name of a table's column, if one was given."""
 
 # What messages call the projects of each label kind.
 BOXES, TABLES = "boxes", "tables"
@@ -82,11 +84,15 @@ class AddRequest(Request):
     abstain: Names | None = _only(TABLES)
 
     @property
-    def columns(self) -> tuple[str | None, ...]:
+    def columns(self) -> tuple[Column, Column, Column, Column, Column, Column]:
         """The columns named for a table: id, text, label, image, source and group."""
         return (
-            *(self.id_column, self.text_column, self.label_column),
-            *(self.image_column, self.source_column, self.group_column),
+            self.id_column,
+            self.text_column,
+            self.label_column,
+            self.image_column,
+            self.source_column,
+            self.group_column,
         )
 
 

@@ -17,12 +17,13 @@ USUAL_PORT = 8765
 
 @dataclass
 class ReviewServer:
-    """It serves until `stop`, or the end of a `with` block or of the program."""
+    """A review server, which runs until `stop`, or the end of a `with` block or the program."""
 
     url: str
     waiting: int
 
     def start(self, root: Path, listener: socket.socket, token: str, blind: bool) -> None:
+        """Start serving the project in a background thread."""
         import uvicorn
 
         from labelwright.review.app import make_app
@@ -40,11 +41,13 @@ class ReviewServer:
         self._thread.start()
 
     def wait(self) -> None:
+        """Block until the server has stopped."""
         # Polars' signal handler restarts a wait that has no time limit, so Ctrl+C would go unheard.
         while self._thread.is_alive():
             self._thread.join(0.2)
 
     def stop(self) -> None:
+        """Stop serving, and wait until the open requests have finished."""
         self._server.should_exit = True
         self.wait()
         refresh_report(self._root)
@@ -57,6 +60,7 @@ class ReviewServer:
 
 
 def serve(root: Path, waiting: int, port: int | None, blind: bool) -> ReviewServer:
+    """Start a review server on loopback, with a new token in its address."""
     listener, token = _listen(port), secrets.token_urlsafe(24)
     server = ReviewServer(f"http://127.0.0.1:{listener.getsockname()[1]}/?token={token}", waiting)
     try:

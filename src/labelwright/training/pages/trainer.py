@@ -161,9 +161,7 @@ def train_page_student(
     optimisers = {m: Optimiser(m, settings.learning_rate, steps) for m in (network, tagger) if m}
     drawn: list[bool] = []
 
-    def mixed(
-        supplies: list[tuple[Stream, bool]], share: float, count: int
-    ) -> list[Stream]:
+    def mixed(supplies: list[tuple[Stream, bool]], share: float, count: int) -> list[Stream]:
         chosen = [supplies[0 if x < share else -1] for x in random.random(count)]
         drawn.extend(fake for _, fake in chosen)
         return [supply for supply, _ in chosen]
