@@ -6,10 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from labelwright.core.files import replacing
-from labelwright.report import charts
 
 REPORT_NAME = "labelwright-report.html"
 _KEY = re.compile(rb'<meta name="labels" content="(\w*)">')
@@ -18,6 +15,11 @@ _OUT_OF_DATE = b'id="out-of-date"'
 
 def write_page(template: str, path: Path, **values: Any) -> Path:
     """Write a page from a template, whole or not at all."""
+    # Imported here, as commands that write no page also use this module.
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    from labelwright.report import charts
+
     environment = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,

@@ -94,7 +94,7 @@ class Crops:
                 yield page, moved(self._targets.get(row, image.size), scale)
 
 
-Stream = TypeVar("Supply", Crops, LineExamples)
+Stream = TypeVar("Stream", Crops, LineExamples)
 
 
 @dataclass(frozen=True)
