@@ -1,6 +1,9 @@
 """Find the images and classes that nobody examined, and have each task's labeller fill them."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -16,13 +19,12 @@ from labelwright.detection.labels.batches import run_batch, translator
 from labelwright.detection.labels.blind_spots import blindness
 from labelwright.detection.labels.selection import Selection
 from labelwright.detection.labels.tasks import best_labellers, task_classes, task_of
-from labelwright.detection.pipelines import photo_job
-from labelwright.detection.steps.inference import Job
-from labelwright.detection.steps.presets import ModelConfig
-from labelwright.pipeline.placement import Placement
 from labelwright.store.items import as_items
 from labelwright.store.labellers import Labeller
 from labelwright.store.workspace import Workspace
+
+if TYPE_CHECKING:
+    from labelwright.detection.steps.inference import Job
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,11 @@ def labeller_job(
     workspace: Workspace, ontology: Ontology, model: str, classes: list[str], policy: Policy
 ) -> Job:
     """The job of running a labeller: a detector alone, with the same cache as `label`."""
+    # Imported here, since most exports have no gaps and `status` never fills any.
+    from labelwright.detection.pipelines import photo_job
+    from labelwright.detection.steps.presets import ModelConfig
+    from labelwright.pipeline.placement import Placement
+
     placement, wanted = Placement.of(workspace.file.settings), list(map(ontology.get, classes))
     return photo_job(workspace, ModelConfig(model), placement, ontology, wanted, policy)
 
