@@ -161,22 +161,22 @@ def train_page_student(
     optimisers = {m: Optimiser(m, settings.learning_rate, steps) for m in (network, tagger) if m}
     drawn: list[bool] = []
 
-    def mixed(supplies: list[tuple[Stream, bool]], share: float, count: int) -> list[Stream]:
-        chosen = [supplies[0 if x < share else -1] for x in random.random(count)]
+    def mixed(streams: list[tuple[Stream, bool]], share: float, count: int) -> list[Stream]:
+        chosen = [streams[0 if x < share else -1] for x in random.random(count)]
         drawn.extend(fake for _, fake in chosen)
-        return [supply for supply, _ in chosen]
+        return [stream for stream, _ in chosen]
 
     for step, share in enumerate(np.linspace(*settings.synthetic_share, steps), start=1):
         student.train()
         if network:
-            cut = (supply.cut() for supply in mixed(to_see, share, settings.batch_size))
+            cut = (stream.cut() for stream in mixed(to_see, share, settings.batch_size))
             greys, targets = zip(*cut, strict=True)
             grey = torch.stack(greys).to(device) / 255
             with fast_autocast(grey.device):
                 cells = network(grey)
             optimisers[network].step(page_loss(cells, [on_device(t, device) for t in targets]))
         if tagger:
-            batch = [supply.draw() for supply in mixed(to_tag, share, LINES_A_STEP)]
+            batch = [stream.draw() for stream in mixed(to_tag, share, LINES_A_STEP)]
             optimisers[tagger].step(tagger.loss(batch))
         progress("Training", step, steps)
         if on_checkpoint and step in stops:
