@@ -1,6 +1,7 @@
 """Classification's trainer, which serves `train` and `loop`: fit, score on gold, and fill gaps."""
 
 import time
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
@@ -110,16 +111,15 @@ class RowTrainer:
     usual_confidence, sources_compete = 0.9, False
 
     def __init__(self, workspace: Workspace, options: RowTrainOptions, progress: Progress) -> None:
-        from labelwright.training.end_model import LOSSES
-
         self.workspace, self._options, self._progress = workspace, options, progress
-        self._model, self._loss = options.model or NETWORK, options.loss or LOSSES[0]
-        check_choice("loss", self._loss, LOSSES)
+        self._model = options.model or NETWORK
         check_choice("model", self._model, MODELS)
         if options.loss and self._model != NETWORK:
             raise LabelwrightError(
                 f"--loss is for the network, not for --model {self._model}. Leave it out."
             )
+        if options.loss:
+            check_choice("loss", options.loss, _losses())
 
     @classmethod
     def for_loop(cls, workspace: Workspace, plan: Plan, progress: Progress) -> Self:
@@ -278,6 +278,10 @@ class RowTrainer:
         self.promote(trained.model, trained.items, Path())
         return as_text(tables(self.workspace).latest_student() or "")
 
+    @property
+    def _loss(self) -> str:
+        return self._options.loss or _losses()[0]
+
     @cached_property
     def _classes(self) -> list[str]:
         return self.workspace.ontology().names
@@ -390,6 +394,13 @@ def run_to_learn_from(workspace: Workspace, progress: Progress) -> Run:
             )
         return run
     return make_run(workspace, (), progress, [], with_last_student=False)
+
+
+def _losses() -> Sequence[str]:
+    """The network's losses, the default first. They import torch, which a paused loop must not."""
+    from labelwright.training.end_model import LOSSES
+
+    return LOSSES
 
 
 def _check_classes(rows: TrainingRows, names: list[str], notes: list[str]) -> None:
