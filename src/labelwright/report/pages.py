@@ -16,9 +16,9 @@ _OUT_OF_DATE = b'id="out-of-date"'
 def write_page(template: str, path: Path, **values: Any) -> Path:
     """Write a page from a template, whole or not at all."""
     # Imported here, as commands that write no page also use this module.
-        from labelwright.report import charts
+    from jinja2 import Environment, PackageLoader, StrictUndefined
 
-    from jinja2 import Environment, PackageLoader, StrictUndefined  # Most verbs write no page.
+    from labelwright.report import charts
 
     environment = Environment(
         loader=PackageLoader(__package__),
