@@ -53,7 +53,7 @@ def test_gold_is_labelled_but_teaches_nothing(project, rows, tmp_path):
     assert project.label(propagate="auto").scores.recall.estimate == pytest.approx(13 / 40)
     assert project.labels()[:200].equals(plain.labels())
     project.add(rows[:1].select("id", "label"), as_="gold", name="late")
-    assert any("taught the run" in note for note in project.eval().notes)
+    assert any("was trained on them" in note for note in project.eval().notes)
 
 
 def test_it_abstains_without_two_classes_to_spread(project, rows):
