@@ -65,7 +65,7 @@ def _formats() -> Iterator[str]:
         "Whole tracks": "keeps_tracks",
     }
     alike: dict[tuple[str, ...], list[str]] = {}
-    read_only = []
+    read_only: list[str] = []
     built_in = distribution("labelwright").entry_points.select(group="labelwright.formats")
     for name in sorted(built_in.names):
         format = formats.get(name)
