@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -6,7 +8,12 @@ from scipy.spatial.distance import cdist
 from labelwright import LabelwrightError
 from labelwright.methods import selection
 from labelwright.methods.selection import diversity
-from labelwright.methods.selection.detection import gain_per_cost, with_background
+from labelwright.methods.selection.detection import (
+    box_disagreement,
+    gain_per_cost,
+    inconsistency,
+    with_background,
+)
 
 
 def ranked(score):
@@ -157,3 +164,17 @@ def test_one_doubtful_box_of_a_rare_class_outweighs_a_crowd_of_a_common_one():
     pictures, classes = np.array([0] * 20 + [1]), np.array([0] * 20 + [1])
     crowd, rare, empty = gain_per_cost(np.full(21, 0.5), classes, pictures, 3, np.array([90, 2]))
     assert rare > crowd > empty > 0
+
+
+def test_a_crowd_of_boxes_is_compared_without_a_table_of_all_pairs():
+    corner = 20.0 * np.indices((80, 80)).reshape(2, -1).T
+    boxes = np.hstack([corner, corner + 10])
+    beliefs = with_background(np.zeros(len(boxes), int), np.full(len(boxes), 0.9), 1)
+    tracemalloc.start()
+    apart = inconsistency(boxes, beliefs, boxes[1:], beliefs[1:])
+    share = box_disagreement(boxes, beliefs, boxes[1:], beliefs[1:])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert np.flatnonzero(apart).tolist() == [0]
+    assert share == pytest.approx(0.9 / (1 + 0.9 * (2 * len(boxes) - 1)))
+    assert peak < len(boxes) ** 2

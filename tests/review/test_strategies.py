@@ -114,7 +114,7 @@ def test_answers_of_a_class_that_the_user_left_out_are_ignored_with_a_note(proje
     answers = table({"x": range(4)}, ["a", "b"] * 2, "a")
     project.pick(4)
     result = project.review(answers=answers)
-    assert (result.answered, result.notes[0].endswith("classes count: a.")) == (2, True)
+    assert (result.answered, "classes count: a." in result.notes[0]) == (2, True)
 
 
 def test_text_in_a_column_of_another_name_is_pointed_out(project, table):

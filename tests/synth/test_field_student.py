@@ -13,7 +13,7 @@ from labelwright.detection.synthetic.transcripts import field_classes
 from labelwright.detection.training.options import TrainOptions
 from labelwright.methods.pages.layout import assemble
 from labelwright.store.workspace import open_workspace
-from labelwright.training.pages.lines import _lessons, lines_of
+from labelwright.training.pages.lines import _examples, lines_of
 from labelwright.training.targets import Targets
 from tests.documents.conftest import typed  # noqa: F401
 from tests.documents.pages import piece, texts
@@ -54,9 +54,9 @@ def test_text_in_an_unknown_region_is_taught_neither_way():
     boxes = {"image": [0, 0], "class": ["code"] * 2, "ignore": [False, True]}
     boxes |= {"x1": [0, 60], "y1": [0, 0], "x2": [20, 80], "y2": [20, 20]}
     target = Targets(BoxDataset.build(["code"], {"name": ["a"]}, boxes)).get(0, (99, 20))
-    (lesson,) = _lessons(assemble([piece("ab cd ef", 0, 0)]), target)
-    assert lesson.inside[:, 0].tolist() == [True] * 2 + [False] * 6
-    assert lesson.outside[:, 0].tolist() == [False] * 2 + [True] * 4 + [False] * 2
+    (example,) = _examples(assemble([piece("ab cd ef", 0, 0)]), target)
+    assert example.inside[:, 0].tolist() == [True] * 2 + [False] * 6
+    assert example.outside[:, 0].tolist() == [False] * 2 + [True] * 4 + [False] * 2
 
 
 def test_words_and_boxes_without_text_are_no_fields():
