@@ -154,5 +154,6 @@ def test_status_prices_the_measured_seconds(project, scene, team):
     first.send({"ticket": first.next()["ticket"], "boxes": drawn, "verified": 1}, seconds=14)
     cost = project.status().cost
     assert (cost.seconds_per_verified, cost.seconds_per_drawn) == (2, 12)
-    assert (cost.total, cost.accepted, cost.share_verified) == (36.18, 3, 0.6)
+    # Two confirmed boxes, one drawn, and an accepted one of the run that nobody overruled.
+    assert (cost.total, cost.accepted, cost.share_verified) == (36.18, 4, 0.6)
     assert cost.break_even == 334  # 3600 / (12 - 0.6 * 2), rounded up.
