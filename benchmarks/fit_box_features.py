@@ -23,6 +23,7 @@ from labelwright.detection.steps.presets import PRESETS
 from labelwright.methods import box_features, scoring
 from labelwright.methods.merging import merge_views
 from labelwright.methods.overlaps import find_overlaps
+from labelwright.pipeline.placement import Placement
 from labelwright.sources.checkpoint import locate
 from labelwright.sources.registry import open_detector
 from labelwright.store.cache import ArrayCache
@@ -43,8 +44,8 @@ def class_lists(scenes: list[Scene]) -> list[list[str]]:
 
 def candidates(scenes: list[Scene], names: list[str], cache: ArrayCache) -> pl.DataFrame:
     fast = PRESETS["fast"]
-    checkpoint = locate(fast.detector)
-    detector = open_detector(checkpoint, Ontology.from_names(names).classes, fast.runtime)
+    checkpoint, runtime = locate(fast.detector), Placement(int8=fast.int8).runtime
+    detector = open_detector(checkpoint, Ontology.from_names(names).classes, runtime)
     source = TiledDetector("detector", checkpoint, detector, Tiling())
     tables = []
     for number, scene in enumerate(scenes):

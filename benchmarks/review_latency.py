@@ -14,6 +14,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -22,6 +23,7 @@ from playwright.sync_api import Page, sync_playwright
 
 from labelwright import Project
 from labelwright.core.boxes import corner_columns
+from labelwright.core.evidence import ANSWERED, LOOKS
 from labelwright.core.items import Item, content_id
 from labelwright.core.labels import LABELS, REJECTED, UNRESOLVED
 from labelwright.core.tables import table
@@ -31,9 +33,18 @@ from labelwright.store.workspace import open_workspace
 CLASSES = ["person", "car", "bicycle"]
 WIDTH, HEIGHT = 640, 480
 CANDIDATES, SHOWN = 40, 7
-IMAGES_A_PART = 2000
+IMAGES_A_SHARD = 2000
+LOOK = {"source": "detector", "classes": CLASSES, "status": ANSWERED, "exhaustive": True}
+# Only the entries that picking and the page read.
+MANIFEST: Any = {
+    "sealed": "2000-01-01T00:00:00+00:00",
+    "sources": [],
+    "thresholds": dict.fromkeys(CLASSES, 0.3),
+    "coverage": {"classes": CLASSES},
+    "labels": {"by_class": {}},
+}
 
-TIME_NEXT_CARD = """async () => {
+TIME_NEXT_ITEM = """async () => {
   const view = document.getElementById("view");
   const [old, started] = [view.firstChild, performance.now()];
   const frame = () => new Promise(requestAnimationFrame);
@@ -63,9 +74,10 @@ def build(folder: Path, count: int) -> None:
                 known = KnownFile(path, item, path.name, size, path.stat().st_mtime_ns)
                 workspace.items.put_file(known)
         with workspace.runs.draft() as draft:
-            for part in pl.DataFrame({"item": sorted(ids)}).iter_slices(IMAGES_A_PART):
-                draft.append("labels", made_up_labels(part["item"], generator))
-            workspace.runs.seal(draft, "label", {})
+            for shard in pl.DataFrame({"item": sorted(ids)}).iter_slices(IMAGES_A_SHARD):
+                draft.append("looks", table(LOOKS, {"item": shard["item"]}, LOOK))
+                draft.append("labels", made_up_labels(shard["item"], generator))
+            workspace.runs.seal(draft, "label", MANIFEST)
 
 
 def made_up_labels(items: pl.Series, generator: np.random.Generator) -> pl.DataFrame:
@@ -88,7 +100,7 @@ def timed(page: Page, cards: int, pause: float) -> str:
     for _ in range(cards):
         page.wait_for_timeout(1000 * pause)
         page.keyboard.press("a")
-        milliseconds.append(page.evaluate(TIME_NEXT_CARD))
+        milliseconds.append(page.evaluate(TIME_NEXT_ITEM))
     median, high = np.percentile(milliseconds, [50, 95])
     return f"median {median:.0f} ms, 95th percentile {high:.0f} ms, over {cards}"
 
