@@ -21,7 +21,7 @@ from labelwright.core.settings import Tiling
 from labelwright.detection.steps.detect import TiledDetector
 from labelwright.detection.steps.presets import PRESETS
 from labelwright.methods import box_features, scoring
-from labelwright.methods.merging import merge_views
+from labelwright.methods.merging import merge_tiles
 from labelwright.methods.overlaps import find_overlaps
 from labelwright.pipeline.placement import Placement
 from labelwright.sources.checkpoint import locate
@@ -55,7 +55,7 @@ def candidates(scenes: list[Scene], names: list[str], cache: ArrayCache) -> pl.D
             observed = source.observe(pictures.load(scene.path))
             cache.put(source.cache_key, item, observed)
         found = source.detections(observed)
-        winner = merge_views(found)
+        winner = merge_tiles(found)
         kept = found.take(np.unique(winner))
         pairs = find_overlaps(kept.boxes, 0.5)
         features = box_features.box_features(

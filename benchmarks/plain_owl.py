@@ -1,6 +1,6 @@
 """The baselines: OWL-ViT through transformers, as its documentation shows. Prints the boxes.
 
-python benchmarks/plain_owl.py call|pipeline CLASSES PICTURE...
+python benchmarks/plain_owl.py call|pipeline CLASSES IMAGE...
 """
 
 import json

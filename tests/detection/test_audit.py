@@ -3,9 +3,9 @@ import json
 import pytest
 
 from labelwright import LabelwrightError
-from tests import blobs, taught
+from tests import blobs, patch_scenes
 from tests.blobs import GREEN, RED
-from tests.taught import TEAL, scenes, some
+from tests.patch_scenes import TEAL, scenes, some
 
 CLASSES = ["red", "green"]
 # The machine gets two right, adds a red and a green that are wrong, and misses the last.
@@ -107,7 +107,7 @@ def test_drift_between_runs_and_between_labeller_versions(project, photos, label
 
 
 def test_the_worst_suspects_are_the_corrupted_boxes(project, photos, label, coco, monkeypatch):
-    monkeypatch.setattr(blobs.BlobDetector, "embed", taught.embed, raising=False)
+    monkeypatch.setattr(blobs.BlobDetector, "embed", patch_scenes.embed, raising=False)
     labels = scenes(photos, 16, [(RED, "red"), (GREEN, "green")])
     labels["000.png"].pop()
     labels["001.png"][0] = ("green", labels["001.png"][0][1])

@@ -10,9 +10,9 @@ from labelwright.core.policy import Policy
 from labelwright.methods.resolve import resolve
 from labelwright.sources.sam2 import SegmentMask
 from labelwright.store.workspace import open_workspace
-from tests import blobs, taught
+from tests import blobs, patch_scenes
 from tests.blobs import GREEN, RED
-from tests.taught import TEAL, kept, scenes, some
+from tests.patch_scenes import TEAL, kept, scenes, some
 
 DIM_RED = (110, 0, 0)
 CLASSES = ["red", "green"]
@@ -20,7 +20,7 @@ CLASSES = ["red", "green"]
 
 @pytest.fixture(autouse=True)
 def _embeddings(monkeypatch):
-    monkeypatch.setattr(blobs.BlobDetector, "embed", taught.embed, raising=False)
+    monkeypatch.setattr(blobs.BlobDetector, "embed", patch_scenes.embed, raising=False)
 
 
 @pytest.fixture

@@ -10,11 +10,11 @@ from labelwright.core.evidence import CLAIMS, LOOKS, Evidence, SourceInfo
 from labelwright.core.ontology import ObjectClass, Ontology
 from labelwright.core.policy import Policy
 from labelwright.core.tables import table
-from labelwright.methods.merging import merge_views
+from labelwright.methods.merging import merge_tiles
 from labelwright.methods.operating_point import LOWEST_THRESHOLD, ScoreLevels
 from labelwright.methods.overlaps import find_overlaps
 from labelwright.methods.resolve import resolve
-from labelwright.methods.tiling import plan_views, touches_inner_edge
+from labelwright.methods.tiling import plan_tiles, touches_inner_edge
 
 BOX = [100, 100, 200, 200]
 RAW = Policy(box_features=False, threshold=0.3)
@@ -24,7 +24,7 @@ def winners(*rows):
     """Rows of (box, score, view, cut), all of one class."""
     boxes, scores, views, cut = map(np.array, zip(*rows, strict=True))
     classes = np.zeros(len(rows), int)
-    return merge_views(Detections(boxes.astype("f4"), classes, scores, views, cut, scores)).tolist()
+    return merge_tiles(Detections(boxes.astype("f4"), classes, scores, views, cut, scores)).tolist()
 
 
 def labels(detector, policy=RAW, ontology=None, **others):
@@ -51,7 +51,7 @@ def labels(detector, policy=RAW, ontology=None, **others):
 @settings(max_examples=60)
 @given(st.integers(1, 9000), st.integers(1, 9000))
 def test_tiles_cover_the_image_with_overlap(width, height):
-    whole, *tiles = plan_views(width, height, 640, 0.2, 48).tolist()
+    whole, *tiles = plan_tiles(width, height, 640, 0.2, 48).tolist()
     assert whole == [0, 0, width, height]
     assert len(tiles) <= 48
     assert bool(tiles) == (max(width, height) > 896)
@@ -62,7 +62,7 @@ def test_tiles_cover_the_image_with_overlap(width, height):
 
 
 def test_the_grid_follows_the_aspect_ratio_at_source_resolution():
-    tiles = plan_views(4000, 600, 640, 0.2, 48)[1:]
+    tiles = plan_tiles(4000, 600, 640, 0.2, 48)[1:]
     assert (len(set(tiles[:, 0])), len(set(tiles[:, 1]))) == (8, 1)
     assert (tiles[:, 2:] - tiles[:, :2]).max() <= 640
 

@@ -10,7 +10,7 @@ from labelwright.training import partial_retinanet
 from tests.training.scenes import target
 
 BOXES, LABELS = [[4, 4, 20, 22], [8, 36, 26, 52]], [0, 1]
-PICTURE = torch.rand(3, 64, 64, generator=torch.Generator().manual_seed(0))
+IMAGE = torch.rand(3, 64, 64, generator=torch.Generator().manual_seed(0))
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def logit_gradients(model, known):
     """-> (rows, columns, classes)"""
     seen = []
     model.head.classification_head.register_forward_hook(lambda _, __, out: seen.append(out))
-    loss = sum(model([PICTURE], [known]).values())
+    loss = sum(model([IMAGE], [known]).values())
     return torch.autograd.grad(loss, seen)[0].view(16, 16, 3)
 
 
@@ -34,7 +34,7 @@ def logit_gradients(model, known):
 def test_it_equals_torchvision_when_everything_is_known(plain, box_loss):
     plain.head.regression_head._loss_type = box_loss
     ours = partial_retinanet(deepcopy(plain))
-    batch = [PICTURE] * 3, [target(BOXES, LABELS), target(), target(BOXES[:1], [2])]
+    batch = [IMAGE] * 3, [target(BOXES, LABELS), target(), target(BOXES[:1], [2])]
     expected, actual = plain(*batch), ours(*batch)
     torch.testing.assert_close(actual, expected)
     for losses in (expected, actual):
@@ -62,7 +62,7 @@ def test_a_region_gets_no_gradient_after_the_model_resizes_it(plain):
 def test_weights_scale_the_box_loss(plain):
     model = partial_retinanet(plain)
     losses = [
-        model([PICTURE], [target(BOXES, LABELS, weights=weights)])["bbox_regression"].item()
+        model([IMAGE], [target(BOXES, LABELS, weights=weights)])["bbox_regression"].item()
         for weights in ([1.0, 1.0], [1.0, 0.5], [0.5, 1.0])
     ]
     assert losses[1] + losses[2] == pytest.approx(1.5 * losses[0])
@@ -70,9 +70,9 @@ def test_weights_scale_the_box_loss(plain):
 
 def test_inference_is_unchanged(plain):
     plain.eval().score_thresh = 0
-    torch.testing.assert_close(partial_retinanet(deepcopy(plain))([PICTURE]), plain([PICTURE]))
+    torch.testing.assert_close(partial_retinanet(deepcopy(plain))([IMAGE]), plain([IMAGE]))
 
 
 def test_a_spare_background_class_is_refused(plain):
     with pytest.raises(LabelwrightError, match="scores 3 classes, but the target has 2"):
-        partial_retinanet(plain)([PICTURE], [target(known=[True, True])])
+        partial_retinanet(plain)([IMAGE], [target(known=[True, True])])

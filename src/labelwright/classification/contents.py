@@ -11,7 +11,7 @@ from labelwright.core.files import as_path, as_text
 from labelwright.core.ontology import name_key
 from labelwright.core.progress import Progress
 from labelwright.ingest.identity import Recogniser, identify_stored_items
-from labelwright.sources.rows.protocol import GROUP, IMAGE, PICTURE
+from labelwright.sources.rows.protocol import GROUP, IMAGE, IMAGE_ID
 from labelwright.store.row_states import RowState
 from labelwright.store.row_tables import Part, RowTables, StoredTable
 from labelwright.store.runs import Run
@@ -150,4 +150,4 @@ def with_image_ids(workspace: Workspace, rows: pl.DataFrame, progress: Progress)
             path = as_path(text or "")
             ids.append(text and recogniser.register(path, as_text(path.name))[0])
             progress("Reading files", done, rows.height)
-    return rows.with_columns(pl.Series(PICTURE, ids, pl.String))
+    return rows.with_columns(pl.Series(IMAGE_ID, ids, pl.String))

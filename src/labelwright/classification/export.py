@@ -30,7 +30,7 @@ from labelwright.core.progress import Progress
 from labelwright.core.requests import DatasetRequest, ExportRequest
 from labelwright.formats.tables.writing import FORMATS, write_table
 from labelwright.methods.splitting import Splitting, split_stratified
-from labelwright.sources.rows.protocol import GROUP, IMAGE, PICTURE, find_columns
+from labelwright.sources.rows.protocol import GROUP, IMAGE, IMAGE_ID, find_columns
 from labelwright.store.workspace import Workspace
 
 _DECIMALS = 6
@@ -122,7 +122,7 @@ def training_table(
     # Made-up ids tell the user nothing, so the rows themselves go with them.
     asked = options.columns or ("all" if any(t.record.made_up_ids for t in store.all()) else None)
     if asked:
-        own = [column for column in fields.columns if column != PICTURE]
+        own = [column for column in fields.columns if column != IMAGE_ID]
         wanted = own if asked == "all" else find_columns(class_names(asked), own, "--columns")
         shown = rows.fields
         if folder and IMAGE in wanted:

@@ -15,7 +15,7 @@ from labelwright.pipeline.devices import runtime_of
 from labelwright.sources.checkpoint import locate
 from labelwright.sources.rows.embeddings import embed
 from labelwright.sources.rows.networks import joined_text
-from labelwright.sources.rows.protocol import GROUP, IMAGE, PICTURE, TEXT, find_columns
+from labelwright.sources.rows.protocol import GROUP, IMAGE, IMAGE_ID, TEXT, find_columns
 from labelwright.store.workspace import Workspace
 from labelwright.training.row_encoders import Columns, TfIdf
 from labelwright.training.settings import SEMANTIC_BACKBONE
@@ -23,7 +23,7 @@ from labelwright.training.settings import SEMANTIC_BACKBONE
 KINDS = ("tfidf", "embeddings", "columns", "dinov2")
 SENTENCE_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 # These describe a row's place in the project, not the row.
-_NEVER_FEATURES = ("id", "split", GROUP, TEXT, IMAGE, PICTURE)
+_NEVER_FEATURES = ("id", "split", GROUP, TEXT, IMAGE, IMAGE_ID)
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from labelwright.core.row_sources import SourceSettings
 from labelwright.pipeline.devices import runtime_of
 from labelwright.sources.checkpoint import locate
 from labelwright.sources.rows.embeddings import embed_views
-from labelwright.sources.rows.protocol import IMAGE, PICTURE, TEXT, find_columns
+from labelwright.sources.rows.protocol import IMAGE, IMAGE_ID, TEXT, find_columns
 from labelwright.store.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -152,7 +152,7 @@ def _scaled_by_range(matrix: Floats, shaping: Bools) -> Floats:
 
 def _adapter(workspace: Workspace, model: str, rows: pl.DataFrame, progress: Progress) -> Floats:
     # By content, so that the sample barely changes as images are added.
-    sample = rows.select(IMAGE, PICTURE).unique(PICTURE).sort(PICTURE).head(_MOST_TO_ADAPT)
+    sample = rows.select(IMAGE, IMAGE_ID).unique(IMAGE_ID).sort(IMAGE_ID).head(_MOST_TO_ADAPT)
     checkpoint = locate(model, workspace.root)
     views = embed_views(sample, checkpoint, workspace.cache, runtime_of(workspace), progress)
     views = views[np.isfinite(views[:, 0, 0])]

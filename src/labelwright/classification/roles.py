@@ -8,7 +8,7 @@ from labelwright.annotations import answers
 from labelwright.classification.human_labels import REVIEW
 from labelwright.core.arrays import Bools
 from labelwright.methods.splitting import is_held_out_row
-from labelwright.sources.rows.protocol import GROUP, PICTURE
+from labelwright.sources.rows.protocol import GROUP, IMAGE_ID
 from labelwright.store.workspace import Workspace
 
 
@@ -36,9 +36,9 @@ def assign_roles(workspace: Workspace, rows: pl.DataFrame, people: pl.DataFrame)
 
 def gold_or_copy(fields: pl.DataFrame, gold: pl.Series) -> pl.Series:
     """The gold rows, and those whose image is a gold row's."""
-    if PICTURE not in fields:
+    if IMAGE_ID not in fields:
         return gold
-    return gold | fields[PICTURE].is_in(fields[PICTURE].filter(gold).implode()).fill_null(False)
+    return gold | fields[IMAGE_ID].is_in(fields[IMAGE_ID].filter(gold).implode()).fill_null(False)
 
 
 def _picked_at_random(workspace: Workspace, people: pl.DataFrame) -> Bools:

@@ -13,7 +13,7 @@ from labelwright.classification.features import Features
 from labelwright.core.arrays import Floats
 from labelwright.core.files import replacing
 from labelwright.core.progress import Progress
-from labelwright.sources.rows.protocol import IMAGE, PICTURE
+from labelwright.sources.rows.protocol import IMAGE, IMAGE_ID
 from labelwright.store.row_cache import RowCache
 from labelwright.store.workspace import Workspace
 
@@ -65,7 +65,7 @@ class RowStudent:
         from labelwright.training.committee import Stack
 
         kind = Stack if "members" in self.card else Classifier
-        read = [PICTURE if column == IMAGE else column for column in self.features.columns]
+        read = [IMAGE_ID if column == IMAGE else column for column in self.features.columns]
         blank = np.full(len(self.classes), np.nan, np.float32)
         cache = RowCache(workspace.cache, f"student {self.folder.name}", rows, read, blank)
         with cache.saving():

@@ -12,7 +12,7 @@ from labelwright.core.ontology import Ontology
 from labelwright.core.policy import Policy
 from labelwright.methods.box_features import NESTED, box_features, likelihood
 from labelwright.methods.calibration import Calibration
-from labelwright.methods.merging import SAME_OBJECT_IOU, merge_views
+from labelwright.methods.merging import SAME_OBJECT_IOU, merge_tiles
 from labelwright.methods.naming import name_boxes
 from labelwright.methods.operating_point import LOWEST_THRESHOLD
 from labelwright.methods.overlaps import Overlaps, find_overlaps
@@ -125,7 +125,7 @@ def assess(seen: Seen, ontology: Ontology, policy: Policy) -> Assessed:
 def _merged(
     found: Detections, views: Ints, pivot: float
 ) -> tuple[Ints, Ints, Overlaps, dict[str, Floats]]:
-    winner = merge_views(found)
+    winner = merge_tiles(found)
     kept = np.flatnonzero(winner == np.arange(len(winner)))
     pairs = find_overlaps(found.boxes[kept], SAME_OBJECT_IOU)
     return winner, kept, pairs, box_features(found, winner, pairs, views, pivot)

@@ -13,7 +13,7 @@ _PIECE = 0.7
 _WEAKEST_HOST = 0.2
 
 
-def merge_views(found: Detections) -> Ints:
+def merge_tiles(found: Detections) -> Ints:
     """For each box, the box of its class that stands for the same object; itself if it wins.
 
     Whole boxes are compared by IoU alone, so a small object in front of a large one survives.

@@ -14,7 +14,7 @@ _LARGE = 1.4
 _EDGE_MARGIN = 0.01
 
 
-def plan_views(width: int, height: int, size: int, overlap: float, most: int) -> Ints:
+def plan_tiles(width: int, height: int, size: int, overlap: float, most: int) -> Ints:
     """The whole image, then its tiles, as integer `xyxy`. -> (1 + tiles, 4).
 
     Tiles are at most `size` pixels a side and share `overlap` of that with each neighbour. Only

@@ -24,7 +24,7 @@ from labelwright.training.backbone import CELL, WEIGHTS_FILE
 from labelwright.training.dataset import image_path
 from labelwright.training.settings import (
     CONFIG_FILE,
-    TAUGHT_FILE,
+    TRAINED_IDS_FILE,
     PageSettings,
     StudentConfig,
     StudentSettings,
@@ -50,7 +50,7 @@ class BaseStudent(nn.Module):
         self.classes = tuple(classes)
         self.trained_on = trained_on
         """Free text, saved with the student and shown wherever its labels are explained."""
-        self.taught: Sequence[str] = ()
+        self.trained_ids: Sequence[str] = ()
         """The ids of the images whose human labels it trained on. It is never scored on them."""
 
     def candidates(self, image: Image.Image) -> tuple[Floats, Floats]:
@@ -67,9 +67,9 @@ class BaseStudent(nn.Module):
         )
         with replacing(folder / WEIGHTS_FILE) as draft:
             save_file({name: one.contiguous() for name, one in self.state_dict().items()}, draft)
-        if self.taught:
-            with replacing(folder / TAUGHT_FILE) as draft:
-                draft.write_text("\n".join(self.taught), encoding="ascii")
+        if self.trained_ids:
+            with replacing(folder / TRAINED_IDS_FILE) as draft:
+                draft.write_text("\n".join(self.trained_ids), encoding="ascii")
         with replacing(folder / CONFIG_FILE) as draft:
             draft.write_text(config.model_dump_json(indent=2), encoding="utf-8")
 

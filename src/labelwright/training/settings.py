@@ -9,7 +9,7 @@ from labelwright.core.errors import LabelwrightError
 from labelwright.core.sections import Share
 
 CONFIG_FILE = "config.json"
-TAUGHT_FILE = "taught.txt"
+TRAINED_IDS_FILE = "taught.txt"
 STUDENT_FAMILY: Final = "labelwright-student"
 
 # Neither was pretrained on box labels: DINOv2 saw no labels, and the ResNet saw ImageNet's classes.

@@ -123,12 +123,12 @@ def _one_label(label: Record, *, in_full: bool) -> None:
         claims += [("alternative", c) for c in label["alternatives"]]
         table(
             ("claim", "text" if label["text"] else "class", "view", "score", "box"),
-            ((role, c["text"] or c["class"], _view(c), c["score"], _box(c)) for role, c in claims),
+            ((role, c["text"] or c["class"], _tile(c), c["score"], _box(c)) for role, c in claims),
             text_columns=3,
         )
 
 
-def _view(claim: Record) -> str:
+def _tile(claim: Record) -> str:
     return f"tile {claim['view']}{', cut' if claim['cut'] else ''}" if claim["view"] else "whole"
 
 

@@ -14,7 +14,7 @@ from labelwright.detection.picking import predictions
 from labelwright.detection.picking.survey import Survey
 from labelwright.detection.steps.detect import TiledDetector
 from labelwright.detection.steps.presets import choose
-from labelwright.methods.merging import merge_views
+from labelwright.methods.merging import merge_tiles
 from labelwright.methods.probability import logit, sigmoid
 from labelwright.sources.checkpoint import locate
 from labelwright.sources.registry import open_detector
@@ -102,6 +102,6 @@ def _detect(pool: Pool, source: TiledDetector, item: Item, *, mirror: bool) -> B
         observed = source.observe(ImageOps.mirror(image) if mirror else image)
         cache.put(key, item.id, observed)
     found, card = source.detections(observed), source.detector.card
-    found = found.take(merge_views(found) == np.arange(len(found)))
+    found = found.take(merge_tiles(found) == np.arange(len(found)))
     chances = sigmoid(logit(found.scores) - logit(card.pivot))
     return found.boxes, with_background(found.classes, chances, len(card.classes))

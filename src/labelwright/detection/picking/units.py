@@ -18,7 +18,7 @@ from labelwright.pipeline.devices import runtime_of
 from labelwright.sources.checkpoint import locate
 from labelwright.sources.dinov2 import CropEmbedder
 from labelwright.sources.rows.embeddings import embed
-from labelwright.sources.rows.protocol import IMAGE, PICTURE
+from labelwright.sources.rows.protocol import IMAGE, IMAGE_ID
 from labelwright.store.workspace import Workspace
 from labelwright.training.settings import SEMANTIC_BACKBONE
 
@@ -36,7 +36,7 @@ def file_embeddings(
     workspace: Workspace, files: pl.DataFrame, progress: Progress = silent
 ) -> Floats:
     """The same for a table of `item` and `path`. Each is computed once, and cached by item."""
-    rows = files.rename({"item": PICTURE, "path": IMAGE})
+    rows = files.rename({"item": IMAGE_ID, "path": IMAGE})
     checkpoint = locate(SEMANTIC_BACKBONE, workspace.root)
     return embed(rows, checkpoint, True, workspace.cache, runtime_of(workspace), progress)
 

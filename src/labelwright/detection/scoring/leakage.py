@@ -10,7 +10,7 @@ from labelwright.core.evidence import SourceInfo
 from labelwright.core.files import as_path
 from labelwright.methods.comparison import narrowed
 from labelwright.store.workspace import Workspace
-from labelwright.training.settings import STUDENT_FAMILY, TAUGHT_FILE
+from labelwright.training.settings import STUDENT_FAMILY, TRAINED_IDS_FILE
 
 
 class NoUnseenGold(LabelwrightError):
@@ -22,7 +22,7 @@ def unseen_by_students(
 ) -> Batch:
     """`gold` without the images whose human labels one of the sources was trained on."""
     students = (as_path(one.model).expanduser() for one in sources if one.family == STUDENT_FAMILY)
-    lists = (workspace.root / folder / TAUGHT_FILE for folder in students)
+    lists = (workspace.root / folder / TRAINED_IDS_FILE for folder in students)
     trained_on = [
         item for file in lists if file.is_file() for item in file.read_text("ascii").split()
     ]

@@ -17,7 +17,7 @@ from labelwright.core.ontology import ObjectClass
 from labelwright.core.settings import Tiling
 from labelwright.methods.probability import logit, sigmoid
 from labelwright.methods.probe import Probe, features, strengths
-from labelwright.methods.tiling import plan_views, touches_inner_edge
+from labelwright.methods.tiling import plan_tiles, touches_inner_edge
 from labelwright.pipeline.item_steps import ItemStep, StepOutput, WorkItem
 from labelwright.sources.checkpoint import Checkpoint
 from labelwright.sources.protocol import Detector, Embedding
@@ -64,7 +64,7 @@ class TiledDetector:
     def views(self, width: int, height: int) -> Ints:
         """The regions to examine, as `xyxy`: the whole image, then any tiles."""
         most = self.tiling.max_tiles if self.detector.card.tiling == "wanted" else 0
-        return plan_views(width, height, self.tiling.size, self.tiling.overlap, most)
+        return plan_tiles(width, height, self.tiling.size, self.tiling.overlap, most)
 
     def observe(self, image: Image.Image) -> Arrays:
         """The observations of the image and its tiles. Each array's name starts with its region."""
@@ -75,7 +75,7 @@ class TiledDetector:
             observed |= {f"{number}.{k}": v for k, v in self.detector.observe(part).items()}
         return observed
 
-    def count_views(self, item: Item) -> int:
+    def count_tiles(self, item: Item) -> int:
         """How many regions of the image it examines."""
         return len(self.views(item.width or 1, item.height or 1))
 

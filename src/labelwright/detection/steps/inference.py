@@ -122,7 +122,7 @@ class Job:
 
     def within_limit(self, supervision: Supervision) -> Supervision:
         """`supervision`, with no more training images than the limit on tiles allows."""
-        count = self.detector.count_views if self.detector else lambda item: 1
+        count = self.detector.count_tiles if self.detector else lambda item: 1
         tiles = np.cumsum([count(one.item) for one in supervision.training])
         kept = supervision.training[: np.searchsorted(tiles, _MOST_TILES) + 1]
         return replace(supervision, training=kept)
@@ -145,7 +145,7 @@ class Job:
         key = self.spec.steps[0].cache_key
         return sum(self.workspace.cache.has(key, item.id) for item in items)
 
-    def seconds_a_picture(self, items: Sequence[Item]) -> float | None:
+    def seconds_per_image(self, items: Sequence[Item]) -> float | None:
         """The detector's time on these, after one untimed image that loads it."""
         seconds, runtime = [], self.spec.placement.runtime
         detector = replace(self, spec=self.spec.on_driver()).detector

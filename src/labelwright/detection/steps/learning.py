@@ -272,7 +272,7 @@ def _rows(
 ) -> dict[str, Rows]:
     """By image, in the order of their ids, whatever order they finish in."""
     marks, pivot = {one.item.id: one.marks for one in training}, source.detector.card.pivot
-    most = _MOST_ROWS / sum(source.count_views(one.item) for one in training)
+    most = _MOST_ROWS / sum(source.count_tiles(one.item) for one in training)
     parts = {}
     for outcome in runner.over((one.item for one in training), len(training), "Reading answers"):
         item = outcome.item.id

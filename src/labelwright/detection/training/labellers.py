@@ -133,7 +133,7 @@ def describe(
     timed = [
         item for item, _ in zip(workspace.items.images(), range(_IMAGES_TO_TIME), strict=False)
     ]
-    pace = job.seconds_a_picture(timed)
+    pace = job.seconds_per_image(timed)
     return Labeller(
         name=name,
         task=task,

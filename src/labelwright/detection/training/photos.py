@@ -110,7 +110,7 @@ class PhotoModel(StudentModel):
 
         weights = {name: one.contiguous() for name, one in student.head.state_dict().items()}
         about = {"classes": json.dumps(student.classes), "trained_on": student.trained_on}
-        about["taught"] = " ".join(student.taught)
+        about["taught"] = " ".join(student.trained_ids)
         with replacing(path) as draft:
             save_file(weights, draft, about)
 
@@ -133,7 +133,7 @@ class PhotoModel(StudentModel):
         student = Student(
             classes, settings, backbone, head.to(backbone.device), about["trained_on"]
         )
-        student.taught = about["taught"].split()
+        student.trained_ids = about["taught"].split()
         return student
 
     def _read(self, path: Path) -> None:

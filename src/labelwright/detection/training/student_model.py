@@ -67,7 +67,7 @@ class TrainingData:
             sources = listed((batch.name for batch in real.batches), 6)
             parts.append(f"{len(real.items)} {noun}s labelled by {sources}")
         student.trained_on = " and ".join(parts)
-        student.taught = real.labelled_by_people if real else ()
+        student.trained_ids = real.labelled_by_people if real else ()
 
 
 @dataclass(frozen=True)

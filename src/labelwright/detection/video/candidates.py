@@ -80,7 +80,7 @@ def tracker_claims(candidates: pl.DataFrame) -> pl.DataFrame:
         claim="label",
         about="claim",
     )
-    return _whole_view_claims(claims, TRACKER)
+    return _whole_image_claims(claims, TRACKER)
 
 
 def tracker_looks(models: Detected | None, imports: Sequence[Detected]) -> pl.DataFrame:
@@ -124,10 +124,10 @@ def dataset_evidence(
         pl.col("frame").is_between(frames["frame"].min() or 0, frames["frame"].max() or 0)
     )
     claims = near.join(frames, on="frame").with_columns(score="detector_score")
-    return looks, _whole_view_claims(claims, source)
+    return looks, _whole_image_claims(claims, source)
 
 
-def _whole_view_claims(claims: pl.DataFrame, source: str) -> pl.DataFrame:
+def _whole_image_claims(claims: pl.DataFrame, source: str) -> pl.DataFrame:
     rest = {"source": pl.lit(source), "view": pl.lit(0, pl.Int16), "cut": pl.lit(False)}
     return conformed(claims.with_columns(**rest), CLAIMS)
 

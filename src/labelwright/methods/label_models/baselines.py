@@ -12,7 +12,7 @@ from labelwright.methods.label_models.evidence import Evidence, softmax
 from labelwright.methods.label_models.sample import Sample
 
 _MOST_STEPS = 100
-_SETTLED = 1e-5
+_CONVERGED = 1e-5
 # Pseudo-counts that keep a label which a source has not yet given from being impossible.
 _SMOOTHING = 0.05
 
@@ -48,7 +48,7 @@ class _ConfusionModel(VoteModel):
                 np.log(self._confusion(sample.ballots.tally(truth))),
             )
             before, beliefs = beliefs, softmax(evidence.scores(sample.ballots))
-            if abs(beliefs - before).sum() <= _SETTLED * len(beliefs):
+            if abs(beliefs - before).sum() <= _CONVERGED * len(beliefs):
                 break
         return evidence
 

@@ -22,7 +22,7 @@ _BALANCE_ITEMS = 50
 # Rules for one class tend to split it between them, so their silences are not independent. Where
 # no judge checks them, a silence counts for this much.
 _UNCHECKED_SILENCE = 0.5
-_MOST_STEPS, _SETTLED = 40, 2e-4
+_MOST_STEPS, _CONVERGED = 40, 2e-4
 # What a judge is presumed to get right, and for how many votes a class that presumption counts.
 _USUAL_ACCURACY, _USUAL_VOTES = 0.75, 10
 # For how many votes the crowd's accuracy counts towards one judge's.
@@ -66,7 +66,7 @@ def estimate(sample: Sample, judges: Bools, group: Ints) -> Evidence:
         evidence = Evidence(np.log(prior), of_vote, of_silence, group, judges)
         evidence = replace(evidence, correlation=_correlation(sample, evidence, confusion))
         before, beliefs = beliefs, softmax(evidence.scores(ballots))
-        if abs(beliefs - before).sum() <= _SETTLED * len(beliefs):
+        if abs(beliefs - before).sum() <= _CONVERGED * len(beliefs):
             break
         truth = sample.truth(beliefs, among=examined)
     return evidence

@@ -23,7 +23,7 @@ from labelwright.sources.rows.protocol import (
     ABSTAINED,
     GROUP,
     IMAGE,
-    PICTURE,
+    IMAGE_ID,
     TEXT,
     Answers,
     RowSource,
@@ -42,7 +42,7 @@ def estimator_source(
     `given` is a fitted classifier, or a function that returns one when a row needs it.
     """
     where = f"The classifier {settings.title}"
-    fields = [column for column in columns if column not in ("id", GROUP, IMAGE, PICTURE)]
+    fields = [column for column in columns if column not in ("id", GROUP, IMAGE, IMAGE_ID)]
     read = find_columns(settings.column or fields, columns, where)
 
     @cache
@@ -116,7 +116,7 @@ def network_source(
     key = fingerprint(checkpoint.revision, numbers, settings.min_score, read, versions)
     family = settings.family or checkpoint.name
     card = SourceCard(settings.title, "classifier", key, family, checkpoint.name)
-    return RowSource(card, answer, (PICTURE,) if sees_images else read, _NETWORK_ROWS)
+    return RowSource(card, answer, (IMAGE_ID,) if sees_images else read, _NETWORK_ROWS)
 
 
 def _translation(own: Sequence[str], settings: SourceSettings, classes: ClassNames) -> list[int]:

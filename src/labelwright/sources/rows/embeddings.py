@@ -14,7 +14,7 @@ from labelwright.sources.checkpoint import Checkpoint
 from labelwright.sources.loading import Lazy, library_versions
 from labelwright.sources.protocol import Runtime
 from labelwright.sources.rows.networks import Network, row_image
-from labelwright.sources.rows.protocol import IMAGE, PICTURE, TEXT
+from labelwright.sources.rows.protocol import IMAGE, IMAGE_ID, TEXT
 from labelwright.store.cache import ArrayCache
 from labelwright.store.row_cache import RowCache
 from labelwright.training import byol_views
@@ -39,7 +39,7 @@ def embed(
         )
     key = fingerprint("embedding", checkpoint.revision, library_versions("transformers"))
     blank = np.full(width, np.nan, np.float16)
-    stored = RowCache(cache, key, rows, [PICTURE if of_images else TEXT], blank)
+    stored = RowCache(cache, key, rows, [IMAGE_ID if of_images else TEXT], blank)
     network = Lazy(checkpoint, lambda: Network.load("AutoModel", checkpoint, runtime, of_images))
     # Texts of like length share a batch, so that little of it is padding.
     order = None if of_images else rows[TEXT].str.len_chars().fill_null(0).to_numpy()
@@ -70,12 +70,12 @@ def embed_views(
     versions = library_versions("transformers")
     key = fingerprint("views", byol_views.RECIPE, checkpoint.revision, versions)
     blank = np.full((byol_views.VIEWS, checkpoint.config["hidden_size"]), np.nan, np.float16)
-    stored = RowCache(cache, key, rows, [PICTURE], blank)
+    stored = RowCache(cache, key, rows, [IMAGE_ID], blank)
     network = Lazy(checkpoint, lambda: Network.load("AutoModel", checkpoint, runtime, True))
     total = int((~stored.known).sum())
     with stored.saving():
         for done, batch in enumerate(stored.missing(1), 1):
-            path, content = rows[batch].select(IMAGE, PICTURE).row(0)
+            path, content = rows[batch].select(IMAGE, IMAGE_ID).row(0)
             with suppress(ImageError):
                 rng = np.random.default_rng(int(fingerprint(content), 16))
                 views = byol_views.views(row_image(path), rng)

@@ -19,7 +19,7 @@ from labelwright.core.row_sources import Rule
 from labelwright.sources.rows.code_fingerprint import code_fingerprint
 from labelwright.sources.rows.protocol import (
     ABSTAINED,
-    PICTURE,
+    IMAGE_ID,
     TEXT,
     Answers,
     RowSource,
@@ -67,7 +67,7 @@ def function_source(
 
     def answer(rows: pl.DataFrame, progress: Progress) -> Answers:
         answers = Answers.abstaining(rows.height)
-        rows = rows.drop(PICTURE, strict=False).with_columns(pl.col(f"^{TEXT}$").fill_null(""))
+        rows = rows.drop(IMAGE_ID, strict=False).with_columns(pl.col(f"^{TEXT}$").fill_null(""))
         numbers: dict[str, int] = {}
         for at, cells in enumerate(rows.iter_rows(named=True)):
             try:

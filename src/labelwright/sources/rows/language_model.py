@@ -24,7 +24,7 @@ from labelwright.sources.rows.protocol import (
     ABSTAINED,
     FAILED,
     IMAGE,
-    PICTURE,
+    IMAGE_ID,
     Answers,
     RowSource,
     SourceCard,
@@ -154,7 +154,7 @@ class LanguageModel:
         if not self._prompt.shows_image:
             return Question(fingerprint(self._backend.identity, text), text)
         crop = tuple(row[column] for column in self._crop) or None
-        key = fingerprint(self._backend.identity, text, row[PICTURE], crop)
+        key = fingerprint(self._backend.identity, text, row[IMAGE_ID], crop)
         return Question(key, text, row[IMAGE], crop)
 
     def _ask(

@@ -13,7 +13,7 @@ from labelwright.core.ontology import name_key
 from labelwright.core.progress import Progress
 
 TEXT, IMAGE, GROUP = "text", "image", "group"
-PICTURE = "\0picture"
+IMAGE_ID = "\0picture"
 """The id of the bytes of the row's image."""
 ABSTAINED, FAILED = -1, -2
 """As the label models number them."""
@@ -73,7 +73,7 @@ class RowSource:
 
 def find_columns(wanted: Iterable[str], columns: Iterable[str], source: str) -> tuple[str, ...]:
     """The table's own spelling of each wanted column."""
-    by_key = {name_key(column): column for column in columns if column != PICTURE}
+    by_key = {name_key(column): column for column in columns if column != IMAGE_ID}
     for name in wanted:
         if name_key(name) not in by_key:
             raise LabelwrightError(
