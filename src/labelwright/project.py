@@ -444,7 +444,7 @@ class Project:
         picture_size: int | None = None,
         backbone: PathLike | None = None,
     ) -> CompareResult:
-        """`train --compare`: train on several label sets, each with `seeds` seeds from `seed`."""
+        """Train on several label sets, each with `seeds` seeds from `seed`: `train --compare`."""
         request = requests.CompareRequest.of(locals(), backbone=self._model(backbone))
         with self._open("write", request) as kind:
             return kind.compare(request)

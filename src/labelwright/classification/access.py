@@ -96,7 +96,7 @@ def row_votes(workspace: Workspace, item: str, run: Run | None = None) -> list[d
 
 
 def read_label_table(workspace: Workspace, path: Path, *, strict: bool = False) -> pl.DataFrame:
-    """`item` and `label`, for the rows that the file gives one of the project's classes.
+    """A table of `item` and `label`, for the rows that the file gives a class of the project.
 
     It is read as `add` would read it. A line is for the row with its content, where it gives any,
     and else for the row with its id. Lines that disagree on a row give it no label.

@@ -82,7 +82,7 @@ def with_images(
 
 
 def content(state: RowState, parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
-    """`id` and the content of the rows that these parts describe. The state knows their images."""
+    """A table of `id` and content, for the rows of these parts. The state knows their images."""
     rows, pixels = merged(parts), None
     given: dict[str, pl.Series] = {}
     holders = {c: tuple(at for at, part in enumerate(parts) if c in part) for c in rows.columns}
@@ -169,7 +169,7 @@ def present_ids(state: RowState, table: StoredTable | None) -> pl.Series:
 def recognised(
     state: RowState, rows: pl.DataFrame, before: pl.Series, others: Sequence[StoredTable]
 ) -> pl.DataFrame:
-    """Those of a table's rows that are known: `key`, `here`, the id that it `was`, and its `id`.
+    """A table's known rows, each with its `key`, `here`, the id that it `was`, and its `id`.
 
     `before` holds its earlier version's ids. A row that is like another table's is only a copy.
     """

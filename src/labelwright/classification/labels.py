@@ -88,12 +88,12 @@ class CurrentLabels:
 
     @cached_property
     def machine(self) -> pl.DataFrame:
-        """`machine_labels`: the run's label for each row, beside what people gave it."""
+        """A table of the run's label for each row, beside what people gave it."""
         return machine_labels(self.workspace, self.run, self.rows)
 
     @cached_property
     def standing(self) -> pl.DataFrame:
-        """`machine`, in which a row is unlabelled if all its votes were in removed tables."""
+        """The `machine` table, with no label for a row whose votes were all in removed tables."""
         if not (self.run and self.removed_sources):
             return self.machine
         orphans = _voted_only_by(self.workspace, self.run, self.removed_sources)
@@ -180,7 +180,7 @@ def machine_labels(
 
 
 def overlaid(labels: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
-    """`machine_labels`, where a person's label takes the run's place. Gold never does."""
+    """The run's labels, with a person's label in the place of any. Gold never replaces one."""
     human = pl.col("human")
 
     def unless_human(column: str, theirs: pl.Expr) -> pl.Expr:

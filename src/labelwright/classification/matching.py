@@ -86,7 +86,7 @@ def match(new: pl.DataFrame, known: pl.DataFrame) -> pl.DataFrame:
 
 
 def twins(present: pl.DataFrame, gone: pl.DataFrame) -> pl.DataFrame:
-    """`key` and `twin`, for each text or image that is a copy of a present one, or has a copy.
+    """A table of `key` and `twin`, for each text or image that has a copy among those present.
 
     Rows of measurements alone have no twins, as two things can well measure the same.
     """

@@ -12,5 +12,5 @@ Arrays = dict[str, NDArray[Any]]
 
 
 def any_along(flags: NDArray[Any], axis: int) -> Bools:
-    """`flags.any(axis)`, which NumPy's own types allow to be a scalar."""
+    """Whether any flag is set along an axis. NumPy's own types allow that to be a scalar."""
     return np.asarray(flags.any(axis=axis))

@@ -101,11 +101,11 @@ class RemoteFile(io.RawIOBase):
         self._size, self._version = stamp(file)
 
     def readable(self) -> bool:
-        """True: the file is open for reading."""
+        """Whether the file is open for reading, which it always is."""
         return True
 
     def seekable(self) -> bool:
-        """True: any block can be fetched."""
+        """Whether any block can be fetched, which it always can."""
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:

@@ -22,7 +22,7 @@ def table(
 
 
 def conformed(frame: Frame, schema: pl.Schema) -> Frame:
-    """`frame` with exactly the columns of `schema`; those that it lacks are null."""
+    """The table with exactly the columns of `schema`; those that it lacks are null."""
     has = frame.collect_schema()
     return frame.select(
         name if name in has else pl.repeat(None, pl.len(), dtype=dtype).alias(name)

@@ -185,7 +185,7 @@ def _stated_seconds(stream: Stream, first: int | None) -> float | None:
 
 @dataclass(frozen=True)
 class Timeline:
-    """When each of a video's frames is shown."""
+    """The times at which a video's frames are shown."""
 
     times: NDArray[np.float64]
     """Seconds from the first frame, for each frame that decodes. Frame N is at N - 1."""

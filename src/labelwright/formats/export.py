@@ -60,7 +60,7 @@ class Abilities:
 
 
 class Export:
-    """A dataset that is ready to write, with helpers for writing its files.
+    """A dataset that is ready to write, with methods for writing its files.
 
     What the format cannot hold has been refused, or left out with a note. `images` gains `stem` and
     `file`, which are safe file names. `boxes` are in the format's units.

@@ -93,7 +93,7 @@ def stem_and_suffix(name: str) -> tuple[str, str]:
 
 
 def stems_and_suffixes(names: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """`stem_and_suffix` of each name."""
+    """The stem and the suffix of each name, as `stem_and_suffix` gives them."""
     base = names.str.replace(r"(?s)^.*[/\\]", "")
     ending = base.str.extract(r"(\.[^.]*)$")
     suffixes = ending.str.to_lowercase()

@@ -20,7 +20,7 @@ _MOST_ROUNDING_A_ROW = 0.1
 
 
 def whole_numbers(values: ArrayLike, what: str, dimensions: int) -> Ints:
-    """`values` as signed integers. Floats pass only when they are whole."""
+    """The values as signed integers. Floats pass only when they are whole."""
     array = np.asarray(values)
     if array.ndim != dimensions:
         raise LabelwrightError(
@@ -120,5 +120,5 @@ def normalised(counts: Floats) -> Floats:
 
 
 def ratio(part: Floats | Ints, whole: Floats | Ints) -> Floats:
-    """`part / whole`, and NaN for "not measured" where `whole` is 0."""
+    """The ratio `part / whole`, which is NaN for "not measured" where `whole` is 0."""
     return np.divide(part, whole, out=np.full(np.shape(part), np.nan), where=whole > 0)

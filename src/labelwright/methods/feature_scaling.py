@@ -17,7 +17,7 @@ def looks_like_a_table(features: Features) -> bool:
 
 
 def scaled(features: Features) -> tuple[Features, Floats, Floats]:
-    """`(features - centre) / scale`, whose rows have a mean square length of 1, and those two.
+    """The features, centred and scaled to a mean square length of 1; the centre; the scale.
 
     A table's columns are standardised. Others keep their relative sizes up to 1, as those hold the
     IDF or the importance of a direction, and sparse ones keep their zeros.

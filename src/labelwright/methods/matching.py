@@ -24,7 +24,7 @@ def greedy(first: Ints, second: Ints) -> Bools:
 
 
 def greedy_levels(first: Ints, second: Ints, eligible: Bools, groups: Ints | None = None) -> Bools:
-    """`greedy` at several levels at once, each among its eligible pairs. -> (pairs, levels).
+    """Greedy matches at several levels, each among its eligible pairs. -> (pairs, levels).
 
     Pairs of different `groups` share no row. Giving those, in order, saves planning the turns.
     """

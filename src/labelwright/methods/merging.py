@@ -14,7 +14,7 @@ _WEAKEST_HOST = 0.2
 
 
 def merge_tiles(found: Detections) -> Ints:
-    """For each box, the box of its class that stands for the same object; itself if it wins.
+    """The index of the box that stands for each box's object and class: its own if it wins.
 
     Whole boxes are compared by IoU alone, so a small object in front of a large one survives.
     Only a box that a tile's edge cuts can lose by lying inside another.

@@ -14,7 +14,7 @@ _MOST_WORKERS = 4
 
 @dataclass(frozen=True)
 class Placement:
-    """Where and how a run's models compute."""
+    """The devices, arithmetic and batch size with which a run's models compute."""
 
     device: str = "cpu"
     more_devices: tuple[str, ...] = ()

@@ -57,6 +57,7 @@ class Batcher(Generic[Input, Output]):
         self._guard = threading.Lock()
 
     def __call__(self, given: Input) -> Output:
+        """The model's output for one input. On a GPU, it is computed in a batch with others."""
         if self._runtime.device == "cpu":
             return self._run([given])[0]
         answer: Future[Output] = Future()

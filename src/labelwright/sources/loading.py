@@ -25,6 +25,7 @@ class Lazy(Generic[Loaded]):
         self._loaded: Loaded | None = None
 
     def __call__(self) -> Loaded:
+        """The model, which the first call loads."""
         if self._loaded is not None:
             return self._loaded
         with _ONE_AT_A_TIME:

@@ -13,7 +13,7 @@ from labelwright.sources.checkpoint import Checkpoint
 
 @dataclass(frozen=True)
 class Runtime:
-    """Where and how a model runs."""
+    """The device, arithmetic and threads with which a model runs."""
 
     device: str = "cpu"
     int8: bool = True

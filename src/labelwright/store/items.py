@@ -84,7 +84,7 @@ class Items:
         self._put((item.id, item.name, item.width, item.height, item.group) for item in items)
 
     def put_table(self, items: pl.DataFrame) -> None:
-        """`put` for columns of ITEM_TABLE. In the order of their ids, each page is visited once."""
+        """Store a table of items, in the order of their ids so that each page is visited once."""
         rows = items["item", "name", "width", "height", "group"].sort("item", maintain_order=True)
         self._put(rows.iter_rows(buffer_size=8 * _PAGE))
 

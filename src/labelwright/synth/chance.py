@@ -27,7 +27,7 @@ class RandomDraws:
         return low + (high - low) * self.generator.random()
 
     def happens(self, probability: float) -> bool:
-        """True with this probability."""
+        """A random draw that is true with this probability."""
         return self.generator.random() < probability
 
     def fill(self, pattern: str) -> str:

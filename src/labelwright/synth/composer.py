@@ -77,7 +77,7 @@ class Composer:
         return Run(self.fields[name].value(self.chance), name)
 
     def number(self) -> Run:
-        """A number that is no field."""
+        """A printed number that is not a field."""
         return Run(other_number(self.chance))
 
     def entry(self) -> tuple[str, list[Run]]:

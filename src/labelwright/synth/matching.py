@@ -70,7 +70,7 @@ class Scan:
         return _angle(points), abs(_angle(top) - _angle(bottom))
 
     def grain(self) -> tuple[float, float]:
-        """On bare paper, in grey levels: the strongest grating's amplitude, and the noise."""
+        """The strongest grating's amplitude and the noise on bare paper, in grey levels."""
         top, left = (max(0, (side - _WINDOW) // 2) for side in self.grey.shape)
         window = np.s_[top : top + _WINDOW, left : left + _WINDOW]
         bare = ~ndimage.maximum_filter(self._is_ink[window], 9)

@@ -64,7 +64,7 @@ def partial_loss(
 def pseudo_label_loss(
     losses: Tensor, positive: Tensor, weights: Tensor | None = None, *, equal: Equal = "pictures"
 ) -> Tensor:
-    """`partial_loss` where only confident boxes are known, so that nothing is background."""
+    """The partial loss where only confident boxes are known, so that nothing is background."""
     return partial_loss(losses, positive, torch.zeros_like(positive), weights, equal=equal)
 
 

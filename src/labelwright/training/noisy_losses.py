@@ -45,7 +45,7 @@ def generalised_cross_entropy(logits: Tensor, targets: Tensor, q: float = 0.7) -
 def symmetric_cross_entropy(
     logits: Tensor, targets: Tensor, alpha: float = 0.1, beta: float = 1.0
 ) -> Tensor:
-    """`alpha` of cross-entropy and `beta` of its reverse, in which log 0 is taken as -4.
+    """The sum of `alpha` times cross-entropy and `beta` times its reverse, with log 0 as -4.
 
     Against one label, that reverse is twice the absolute error.
     """
@@ -54,7 +54,7 @@ def symmetric_cross_entropy(
 
 
 def co_teaching_selection(first: Tensor, second: Tensor, keep: float) -> tuple[Tensor, Tensor]:
-    """From two networks' (N,) losses, the rows that the first and the second should learn from.
+    """The rows that each of two networks should learn from, given their (N,) losses.
 
     Each gets the share `keep` that the other finds easiest, so neither confirms its own mistakes.
     Leave unlabelled items out of the batch: their loss of 0 would make them the easiest.

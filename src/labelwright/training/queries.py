@@ -48,7 +48,7 @@ def supervised_sum(losses: Tensor, positive: Tensor, background: Tensor, weights
 def matched_boxes(
     outputs: Tensors, labels: list[Tensors], matches: Matches
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """For every match, image by image: the query's box, the object's box and its weight."""
+    """The query's box, the object's box and the weight of every match, image by image."""
     parts = [
         (boxes[queries], one["boxes"][objects], one["weights"][objects])
         for boxes, one, (queries, objects) in zip(

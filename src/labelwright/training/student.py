@@ -53,7 +53,7 @@ class Student(BaseStudent):
         return self.candidates_in(self.backbone.describe(image, self.settings.picture_size))
 
     def candidates_in(self, features: Features) -> tuple[Floats, Floats]:
-        """`candidates`, for an image whose features are at hand."""
+        """The candidate boxes of an image whose features are already computed."""
         boxes, scores = self._likeliest(features)
         return boxes.numpy(), scores.numpy()
 

@@ -1,4 +1,4 @@
-"""Label kinds: what each supplies, and the one place where a project's kind is chosen."""
+"""Label kinds: what each implements, and the one place where a project's kind is chosen."""
 
 from __future__ import annotations
 

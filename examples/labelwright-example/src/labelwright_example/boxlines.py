@@ -1,4 +1,4 @@
-"""A format with a line of JSON for the classes, and then one for each picture:
+"""A format with a line of JSON for the classes, and then one for each image:
 
 {"classes": ["cat", "dog"]}
 {"file": "a.jpg", "unknown": ["dog"], "boxes": [{"class": "cat", "xyxy": [1, 2, 30, 40]}]}
@@ -19,6 +19,7 @@ _SUFFIX, _START = ".boxlines", r'\A\s*\{\s*"classes"'
 
 
 def read(intake: Intake) -> None:
+    """Read each file of box lines at the intake's path."""
     for file in intake.label_files(_SUFFIX, _START):
         classes: list[str] = []
         # `reading` turns whatever goes wrong inside it into a fault with its file and line.
@@ -29,10 +30,10 @@ def read(intake: Intake) -> None:
                     if "classes" in record:
                         intake.declare(classes := record["classes"])
                     else:
-                        _read_picture(intake, file, where, record, classes)
+                        _read_image(intake, file, where, record, classes)
 
 
-def _read_picture(
+def _read_image(
     intake: Intake, file: Path, where: str, record: dict[str, Any], classes: list[str]
 ) -> None:
     image = intake.picture(
@@ -44,12 +45,13 @@ def _read_picture(
         partial=set(record.get("partial", ())),
     )
     for box in record["boxes"]:
-        # Given the picture and class, a box that is skipped leaves that class partial there.
+        # Given the image and class, a box that is skipped leaves that class partial there.
         with intake.reading(file, where, image, box.get("class")):
             intake.box(image, box["class"], box["xyxy"], where, ignore=box.get("ignore", False))
 
 
 def write(export: Export) -> None:
+    """Write one file of box lines, beside a folder of the images."""
     export.copy_pictures(pl.lit("images"))
     records: list[dict[str, Any]] = [{"classes": export.classes}]
     for image, boxes in export.each_picture():

@@ -1,6 +1,6 @@
 """A detector for things that always look the same, such as icons on screenshots.
 
-`python -m labelwright_example.templates ICONS MODEL` makes its model from one picture a class.
+`python -m labelwright_example.templates ICONS MODEL` makes its model from one image per class.
 """
 
 import json
@@ -27,6 +27,8 @@ _MOST_MATCHES, _LEAST_CORRELATION = 300, 0.8
 
 
 class TemplateDetector:
+    """A detector that matches one template for each class by normalised cross-correlation."""
+
     def __init__(
         self, checkpoint: Checkpoint, classes: Sequence[ObjectClass], runtime: Runtime
     ) -> None:
@@ -45,7 +47,7 @@ class TemplateDetector:
         self.card = DetectorCard(
             classes=tuple(wanted),
             family="templates",
-            trained_on="one picture of each class",
+            trained_on="one image of each class",
             pivot=0.6,
             # Every template is matched, so asking for other classes reruns nothing.
             observation_key=fingerprint(checkpoint.revision, version("labelwright-example")),
@@ -54,6 +56,7 @@ class TemplateDetector:
         )
 
     def observe(self, view: Image.Image) -> Arrays:
+        """Every template's matches on an image or a tile. Labelwright caches them."""
         from skimage.feature import match_template, peak_local_max
 
         grey, matches = _grey(view), []
@@ -76,6 +79,7 @@ class TemplateDetector:
         return {"boxes": boxes, "templates": found[:, 4].astype(int), "correlations": found[:, 5]}
 
     def read(self, observation: Arrays) -> tuple[Floats, Floats]:
+        """An observation's boxes, and each one's score for each class on the card."""
         # Unrelated shapes correlate well too, so only a near match gets a high score.
         scores = observation["correlations"].clip(0, 1) ** 4
         matched = observation["templates"][:, None] == self._columns
@@ -93,8 +97,8 @@ def make_model(icons: Path, model: Path) -> None:
     (model / "config.json").write_text(json.dumps(config))
 
 
-def _grey(picture: Image.Image) -> Floats:
-    return np.asarray(picture.convert("L"), np.float64)
+def _grey(image: Image.Image) -> Floats:
+    return np.asarray(image.convert("L"), np.float64)
 
 
 if __name__ == "__main__":

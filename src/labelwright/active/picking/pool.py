@@ -1,4 +1,4 @@
-"""The `Pool` that each label kind supplies for picking, and what strategies take and give."""
+"""The `Pool` that each label kind provides for picking, and what strategies take and give."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence

@@ -18,7 +18,7 @@ _FEWEST_IMAGES = 5
 def blind_classes(
     run: CurrentRun, people: Sequence[Batch], missed: Sequence[str], translate: Translate
 ) -> list[str]:
-    """Those of the `missed` classes, which the run never found, that people saw where it looked."""
+    """The `missed` classes that people boxed on images where the run found none of them."""
     if not people or (shown := pl.concat(_showing(one, missed) for one in people)).is_empty():
         return []
     shown, classes = shown.unique(), people[0].classes

@@ -21,7 +21,7 @@ def is_raw(dataset: BoxDataset) -> bool:
 
 
 def resolved_in(run: Run | None, stored: Sequence[StoredDataset]) -> list[StoredDataset]:
-    """Those of the datasets whose detections on still images the run made its labels of."""
+    """The datasets whose detections on still images the run turned into its labels."""
     digests = run.manifest.get("added", {}).get("replaces", {}) if run else {}
     return [one for one in stored if digests.get(one.record.name) == one.record.digest]
 

@@ -21,7 +21,7 @@ from labelwright.store.workspace import Workspace
 
 
 class NothingToSelect(LabelwrightError):
-    """No image has labels that may be trained on."""
+    """The error raised when no image has labels that may be trained on."""
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ def with_reviewed_tracks(
     whole: bool,
     among: pl.Series | None,
 ) -> list[Batch]:
-    """`batches`, with people's tracks below people's other labels and above the machines'.
+    """The batches, with people's tracks below people's other labels and above the machines'.
 
     `whole` is for a track format, in which unobserved boxes are objects. With `among`, only the
     clips that show one of those items are read.

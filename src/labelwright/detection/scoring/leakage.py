@@ -20,7 +20,7 @@ class NoUnseenGold(LabelwrightError):
 def unseen_by_students(
     workspace: Workspace, gold: Batch, sources: Iterable[SourceInfo], notes: list[str]
 ) -> Batch:
-    """`gold` without the images whose human labels one of the sources was trained on."""
+    """The gold batch, without the images whose human labels a source was trained on."""
     students = (as_path(one.model).expanduser() for one in sources if one.family == STUDENT_FAMILY)
     lists = (workspace.root / folder / TRAINED_IDS_FILE for folder in students)
     trained_on = [

@@ -121,7 +121,7 @@ class Job:
         return first.source if isinstance(first, Detect) else None
 
     def within_limit(self, supervision: Supervision) -> Supervision:
-        """`supervision`, with no more training images than the limit on tiles allows."""
+        """The supervision, with no more training images than the limit on tiles allows."""
         count = self.detector.count_tiles if self.detector else lambda item: 1
         tiles = np.cumsum([count(one.item) for one in supervision.training])
         kept = supervision.training[: np.searchsorted(tiles, _MOST_TILES) + 1]

@@ -39,14 +39,14 @@ _MOST_CROPS_A_CLASS, _MOST_CROPS_AN_IMAGE = 30, 5
 
 @dataclass(frozen=True)
 class NameCrops:
-    """The run step that settles a box's class by the human-labelled crops most like it."""
+    """The run step that sets a box's class from the human-labelled crops most like it."""
 
     model: str
     spec: WorkerSpec
     labelled: Sequence[LabelledImage]
 
     def run(self, draft: BoxDraft) -> None:
-        """The model is fetched only when people have boxed two classes of one parent."""
+        """Name the crops. The model is fetched only if people boxed two classes of one parent."""
         classes, workspace = draft.manifest["coverage"]["classes"], draft.workspace
         if not (references := _reference_boxes(self.labelled, classes, draft.ontology)):
             return

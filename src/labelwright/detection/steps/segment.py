@@ -24,7 +24,7 @@ _SAME_PROMPT_IOU = 0.8
 def _no_masks() -> Arrays:
     """An image's cache entry: one row for each box that was ever segmented on it."""
     return {
-        "prompts": np.zeros((0, 8), np.float32),  # The box, then the view that it was seen in.
+        "prompts": np.zeros((0, 8), np.float32),  # The box, then the tile that it was seen in.
         "boxes": np.zeros((0, 4), np.float32),
         "qualities": np.zeros(0, np.float32),
         "mask_ends": np.zeros(0, np.int64),
@@ -83,11 +83,11 @@ class Segment(ItemStep):
         """`known` with masks of `wanted` added, each made in the tile that found the box."""
         prompts, boxes, qualities, texts = [], [], [], []
         for number in np.unique(wanted.views):
-            in_view = wanted.take(wanted.views == number)
+            in_tile = wanted.take(wanted.views == number)
             x, y = views[number, :2].tolist()
-            view = image.crop(tuple(views[number])) if number else image
-            prompts.append(_prompts(in_view, views))
-            for mask in self.refiner.segment(view, in_view.boxes - np.array([x, y, x, y])):
+            tile = image.crop(tuple(views[number])) if number else image
+            prompts.append(_prompts(in_tile, views))
+            for mask in self.refiner.segment(tile, in_tile.boxes - np.array([x, y, x, y])):
                 left, top = mask.left + x, mask.top + y
                 height, width = mask.patch.shape
                 boxes.append((left, top, left + width, top + height))

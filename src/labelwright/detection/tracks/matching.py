@@ -165,7 +165,7 @@ def _between(taken: pl.DataFrame, answered: pl.DataFrame, machine: pl.DataFrame)
 
 
 def _on_same_frames(own: pl.DataFrame, theirs: pl.DataFrame) -> Iterator[pl.DataFrame]:
-    """Every pair of boxes on one frame, with their `overlap`, a part at a time."""
+    """Every pair of boxes on one frame, with their `overlap`, a shard at a time."""
     for start in range(0, max(own.height, 1), _BOXES_AT_ONCE):
         pairs = own.slice(start, _BOXES_AT_ONCE).join(theirs, on="frame")
         yield pairs.with_columns(overlap=paired_iou(corners(pairs), _right_corners(pairs)))

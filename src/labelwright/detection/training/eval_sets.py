@@ -37,7 +37,7 @@ class EvalSet:
     def of_project(
         cls, workspace: Workspace, truth: Batch, readable: Readable, most: int | None = None
     ) -> "EvalSet | None":
-        """At most `most` of the readable images that `truth` has in full for some class."""
+        """An evaluation set of up to `most` readable images that `truth` covers for some class."""
         examined = truth.items.filter((truth.coverage == FULL).any(axis=1)).implode()
         items = workspace.items.table()
         # Ids are hashes, so the lowest are a random sample.

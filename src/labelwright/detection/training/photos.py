@@ -61,7 +61,7 @@ class PhotoModel(StudentModel):
     def split(
         self, selection: Selection, compiled: Compiled, *, has_gold: bool
     ) -> tuple[Compiled, Tuning | None]:
-        """The threshold is set on an imported validation split, or else on training images."""
+        """The training set, and what sets the threshold: a validation split, or training images."""
         training, validation = hold_out(
             self.workspace, selection, compiled, self.progress, has_gold=has_gold
         )

@@ -122,7 +122,7 @@ class StudentModel(ABC):
         return compare(self.predict(student, eval_set), eval_set.truth) if eval_set else None
 
     def eval_set(self, truth: Batch | None, most: int | None = None) -> EvalSet | None:
-        """At most `most` of the images in `truth` that this model can read."""
+        """An evaluation set of up to `most` of the images in `truth` that this model can read."""
         return EvalSet.of_project(self.workspace, truth, self.readable, most) if truth else None
 
     def with_images(self, compiled: Compiled) -> Compiled:

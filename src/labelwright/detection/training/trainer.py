@@ -72,7 +72,7 @@ _MOST_IN_A_ROUND = 500  # Images that only a machine has labelled.
 def train(
     workspace: Workspace, scope: Scope, options: TrainOptions, progress: Progress
 ) -> TrainResult:
-    """`train` for boxes, with the student model that suits the project and the scope."""
+    """Train a student for boxes, of the model that suits the project and the scope."""
     model: StudentModel
     if is_for_pages(workspace, scope, options.model):
         only_for("--model photos", backbone=options.backbone)

@@ -31,7 +31,7 @@ class ClipImport:
 
 @dataclass(frozen=True)
 class Plan:
-    """Where each sequence's detections come from. It is false if there is nothing to track."""
+    """The source of each sequence's detections. It is false if there is nothing to track."""
 
     frames: pl.DataFrame
     """Of the sequences that the models examine: FRAMES, with `width` and `height`."""

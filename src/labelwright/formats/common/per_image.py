@@ -16,7 +16,7 @@ _OTHER_FOLDERS = {"calib", "imagesets", "planes"}
 
 
 def label_files(intake: Intake, files: list[Path], start: str) -> list[Path]:
-    """Those of `files` that are label files.
+    """The label files among `files`.
 
     A file in a label folder, or named after an image, is one however broken it is. Any other must
     begin with the pattern `start`.

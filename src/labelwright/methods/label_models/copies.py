@@ -45,7 +45,7 @@ def group_sources(
     mostly = same >= np.maximum(np.minimum(given[first], given[second]) / 2, _FEWEST_SAME)
     suspects = np.flatnonzero((kappa >= _SUSPECT) & mostly)
     # The original is the source most like the rest. Only it takes in copies, because chains of
-    # similarity would swallow a whole school of good workers.
+    # similarity would swallow a whole group of good workers.
     central = np.bincount(first[suspects], kappa[suspects], len(group)).argsort().argsort()
     suspects = suspects[central[first[suspects]] > central[second[suspects]]]
     is_copy = np.zeros(len(group), bool)

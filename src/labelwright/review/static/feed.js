@@ -17,7 +17,7 @@ export class Feed {
   }
 
   async take() {
-    // A fresh seat is dealt again whatever is still unsaved, and an empty queue may refill once
+    // A new lease is dealt again whatever is still unsaved, and an empty queue may refill once
     // the answers are in. Otherwise there is no need to wait for them.
     if (!this.#ready.length && !this.#fresh && this.ahead) await this.#fill(1, false);
     if (!this.#ready.length) await this.#fill(1, true);

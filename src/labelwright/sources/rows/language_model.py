@@ -36,7 +36,7 @@ _SECONDS_BETWEEN_SAVES = 1
 
 
 class Backend(Protocol):
-    """Where a language model runs: behind a server, or in this process."""
+    """A way to run a language model: behind a server, or in this process."""
 
     stopped: str
 

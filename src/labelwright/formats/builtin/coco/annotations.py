@@ -267,7 +267,7 @@ class Annotations:
 
 
 class Places:
-    """Where each annotation is in its file. It is put into words only for those with a fault."""
+    """The annotations' places in their file, put into words only for those with a fault."""
 
     def __init__(self) -> None:
         self._starts: list[int] = []
