@@ -139,6 +139,13 @@ class ClassHistory:
             if target not in before.parts_of(target)
             or not (target in labelled or target in before.into or target in before.parts)
         }
+        # So is one that an undo left, once its members are merged into it again.
+        made |= {
+            target
+            for earlier in self._merges
+            for target, own in earlier.parts.items()
+            if target not in own and {merges.home(part) for part in own} == {target}
+        }
         parts = {target: set() if target in made else {target} for target in targets}
         for old in merges.into.keys() - made - self._successors.keys():
             target = old
