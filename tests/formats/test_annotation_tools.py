@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from labelwright import Project, formats
+from labelwright import LabelwrightError, Project, formats
 from labelwright.core.dataset import BoxDataset
 from tests.blobs import RED, draw, read_coco
 from tests.formats.builders import boxes, by_name, coco, lay_out, one_image, read, voc
@@ -211,3 +211,17 @@ def test_cvat_video_numbers_copied_frames_by_position(tmp_path, pictures, number
     assert back.images["frame"].to_list() == frames
     assert back.images["path"].count() == 3 * pictures
     assert back.boxes["image", "x1"].rows() == [(0, 10), (1, 11)]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "ImageID,LabelName,XMin,XMax,YMin,YMax\na,cat,0.1,0.3,0.2,0.6\nTotal,,0.1,0.3,0.2,0.6\n",
+        "filename,file_size,file_attributes,region_count,region_id,region_shape_attributes,"
+        "region_attributes\na.jpg,9,{},0,0,{},{}\nSUM:,9,,0,0,,\n",
+    ],
+)
+def test_a_row_of_totals_is_not_an_image(tmp_path, table):
+    (tmp_path / "labels.csv").write_text(table)
+    with pytest.raises(LabelwrightError, match="line 3: this row is a total"):
+        formats.read(tmp_path / "labels.csv")

@@ -25,6 +25,7 @@ CELL = rf'"?{NUMBER}"?'
 NEXT_CELL = rf"(?:, *{CELL}|[;\t] *{CELL}(?:,\d+)?)"
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 _HALF_A_CHARACTER = re.compile(r"(?<!\\)\\u[dD][89abAB][0-9a-fA-F]{2}(?!\\u[dD][c-fC-F])")
+_TOTALS = ("total", "totals", "sum", "grand total")
 _LINE = "{labelwright}line"
 _DECLARED = re.compile(rb"""<\?xml[^>]*\sencoding\s*=\s*["']([\w.-]+)""")
 
@@ -174,8 +175,21 @@ def read_rows(
                 "here. Put quotes around each value that holds the separator.",
                 where,
             )
+        elif _is_totals_row(cells):
+            raise BadInput("this row is a total, and not an image's labels. Delete it.", where)
         elif cells != first:  # Joined files repeat their header.
             yield where, dict(zip(header, cells, strict=False))
+
+
+def is_total(cell: str) -> bool:
+    """Whether a cell is the title that a spreadsheet gives its row of totals."""
+    return cell.lower().rstrip(":") in _TOTALS
+
+
+def _is_totals_row(cells: Sequence[str]) -> bool:
+    """A title, sums, and an empty cell where a column holds text."""
+    title, *sums = filter(None, cells)
+    return is_total(title) and "" in cells and all(re.fullmatch(r"[-+\d.,eE ]+", s) for s in sums)
 
 
 def _cells(text: str, start: int, delimiter: str) -> Iterator[tuple[str, list[str]]]:

@@ -5,11 +5,11 @@ import hashlib
 import polars as pl
 
 from labelwright.core.errors import LabelwrightError
+from labelwright.formats.parsing import is_total
 from labelwright.formats.tables.reading import Table
 from labelwright.formats.tables.writing import unguarded
 
 _MADE_UP_ID_LENGTH = 16
-_TOTALS = ("total", "totals", "sum", "grand total")
 
 
 def required(table: Table, column: str, what: str) -> pl.Series:
@@ -32,7 +32,7 @@ def read_ids(table: Table, column: str) -> pl.Series:
             f"{table.place(row)}: the id {ids[row]} was rounded by a spreadsheet. "
             "Export the table again, with that column formatted as text."
         )
-    if ids[-1].lower().rstrip(":") in _TOTALS and ids.cast(pl.Float64, strict=False).count():
+    if is_total(ids[-1]) and ids.cast(pl.Float64, strict=False).count():
         raise LabelwrightError(f"{table.place(len(ids) - 1)}: {ids[-1]!r} is a total. Delete it.")
     # Whole numbers that passed through a column of floats must still meet their rows.
     if ids.str.contains(r"^\d+\.0$").all():
