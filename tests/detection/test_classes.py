@@ -431,3 +431,24 @@ def test_adding_the_same_file_after_a_change_changes_nothing(project, coco, chan
     before = batches(project)
     project.add(cars)
     assert batches(project) == before
+
+
+def test_adding_the_same_file_after_a_swap_keeps_the_swap(project, coco):
+    file = coco("pets", ["cat", "dog"], a=[("cat", 10)], b=[("dog", 50)])
+    project.add(file)
+    for old, new in (("cat", "spare"), ("dog", "cat"), ("spare", "dog")):
+        project.rename_class(old, new)
+    assert "pets was already in the project, and is unchanged." in project.add(file).notes
+    assert project.dataset().boxes["class", "x1"].rows() == [("dog", 10), ("cat", 50)]
+
+
+def test_merging_again_after_an_undo_gives_what_the_first_merge_gave(project, coco):
+    project.add(coco("both", ["cat", "dog"], a=[("cat", 10)]))
+    project.add(coco("cats", ["cat"], b=[("cat", 10)]))
+    project.merge_classes(["cat", "dog"], "pet")
+    project.add(coco("pets", ["pet"], c=[("pet", 10)], d=[]))
+    first = project.dataset(gaps="partial").images["name", "unknown", "partial"].rows()
+    assert [partial for *_, partial in first] == [[], ["pet"], [], []]
+    project.undo_classes()
+    project.merge_classes(["cat", "dog"], "pet")
+    assert project.dataset(gaps="partial").images["name", "unknown", "partial"].rows() == first

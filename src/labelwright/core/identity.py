@@ -13,6 +13,11 @@ _ENCODED_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png")
 _MOST_BLOCKS_ADDED, _MOST_BLOCKS = 4, 24
 
 
+def has_encoding_id(path: Path) -> bool:
+    """Whether an image is recognised after a metadata edit without being decoded."""
+    return parts.suffix_of(path.name) in _ENCODED_SUFFIXES
+
+
 def image_ids(path: Path) -> tuple[tuple[int, int], str, str | None]:
     """An image's upright size, the id of its bytes, and the id of its encoded data.
 
@@ -20,7 +25,7 @@ def image_ids(path: Path) -> tuple[tuple[int, int], str, str | None]:
     is None unless the file is a JPEG or PNG. An unreadable file raises `ImageError`.
     """
     with open_image(path) as image:
-        if parts.suffix_of(path.name) not in _ENCODED_SUFFIXES:
+        if not has_encoding_id(path):
             return image.size, content_id(path), None
         content = storage.read_bytes(path)
     pieces = metadata.pixel_data(content)

@@ -5,7 +5,7 @@ re-saved copy of an image that people have worked on.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,8 +14,15 @@ from labelwright.core import parts, storage
 from labelwright.core.batching import batched
 from labelwright.core.errors import ImageError
 from labelwright.core.files import as_path, is_url
-from labelwright.core.identity import image_ids, pixel_id, video_encoding_id, was_tagged_from
+from labelwright.core.identity import (
+    has_encoding_id,
+    image_ids,
+    pixel_id,
+    video_encoding_id,
+    was_tagged_from,
+)
 from labelwright.core.items import content_id, file_id, part_id
+from labelwright.core.progress import Progress, silent
 from labelwright.core.storage import Stamp
 from labelwright.ingest.register import Contents, read_file, record_image
 from labelwright.store.identities import Size, Unidentified
@@ -27,21 +34,32 @@ DECODING_BUDGET = 64_000_000
 _FILES_A_COMMIT = 500
 
 
-def remember_pixels(workspace: Workspace, items: Sequence[str], budget: float = math.inf) -> None:
+def remember_pixels(
+    workspace: Workspace,
+    items: Sequence[str],
+    budget: float = math.inf,
+    progress: Progress = silent,
+) -> None:
     """Record the ids by which these items are recognised after a lossless re-save.
 
-    At most `budget` pixels are decoded. A file that has changed or gone is passed over.
+    At most `budget` pixels are decoded, besides those of people's images that a metadata edit
+    would otherwise part from their labels. A file that has changed or gone is passed over.
     """
     identities, videos = workspace.items.identities, set[Path]()
+    done = 0
     for files in batched(identities.lacking(items), _FILES_A_COMMIT):
         read: list[tuple[Unidentified, str | None]] = []
         aliases: list[tuple[str | None, str]] = []
         for file in files:
             whole, number = parts.split(file.path)
             is_frame = parts.is_video(whole)
-            decode = file.lacks_pixels and not is_frame and math.prod(file.size) <= budget
+            is_needed = file.has_human_labels and not has_encoding_id(file.path)
+            is_affordable = is_needed or math.prod(file.size) <= budget
+            decode, done = file.lacks_pixels and not is_frame and is_affordable, done + 1
             if not (decode or file.lacks_encoding):
                 continue
+            if is_needed:
+                progress("Fingerprinting images", done, len(items))
             with suppress(ImageError, OSError):
                 pixels = pixel_id(file.path) if decode else None
                 content, encoding = (
@@ -62,6 +80,15 @@ def remember_pixels(workspace: Workspace, items: Sequence[str], budget: float = 
                 for alias, item in aliases:
                     if alias:
                         identities.put_alias(alias, item)
+
+
+def remember_copies(workspace: Workspace, copies: Mapping[str, Path]) -> None:
+    """Record each item's converted copy, so that it is that item if it is ever added."""
+    identities = workspace.items.identities
+    with identities.saving():
+        for item, copy in copies.items():
+            _, content, encoding = image_ids(copy)
+            identities.put_alias(encoding or content, item)
 
 
 def identify_stored_items(workspace: Workspace) -> None:

@@ -53,6 +53,11 @@ class StoredDataset:
     in_part: tuple[str, ...] = ()
     """The classes that were merged with one that it was not labelled for."""
 
+    def declared(self, classes: Iterable[str]) -> bool:
+        """Whether its file had these classes, whatever they have been renamed to since."""
+        renamed = dict.fromkeys(self.respelled.get(name, name) for name in classes)
+        return tuple(renamed) == self.record.covers
+
 
 class Datasets:
     """The project's added datasets, read in its present classes."""

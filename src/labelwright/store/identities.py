@@ -34,6 +34,8 @@ class Unidentified:
     size: tuple[int, int]
     lacks_encoding: bool
     lacks_pixels: bool
+    has_human_labels: bool
+    """It is in a dataset that people labelled."""
 
 
 class Identities:
@@ -107,15 +109,18 @@ class Identities:
             rows = self._db.execute(
                 """SELECT items.id, files.path, coalesce(content, items.id), width, height,
                     items.id IN (SELECT item FROM unidentified) AS lacks_encoding,
-                    items.id NOT IN (SELECT item FROM pixels) AS lacks_pixels
+                    items.id NOT IN (SELECT item FROM pixels) AS lacks_pixels,
+                    EXISTS (SELECT 1 FROM members JOIN datasets ON datasets.id = dataset
+                        WHERE members.item = items.id AND NOT removed
+                        AND json_extract(record, '$.kind') != 'machine')
                 FROM json_each(?) JOIN items ON items.id = value JOIN files ON files.rowid = (
                     SELECT min(rowid) FROM files WHERE item = items.id AND NOT missing
                 ) WHERE width NOT NULL AND (lacks_encoding OR lacks_pixels)
                 ORDER BY container, part, key""",
                 (json.dumps(some),),
             ).fetchall()
-            for item, path, content, width, height, *lacks in rows:
-                yield Unidentified(item, self._places.path(path), content, (width, height), *lacks)
+            for item, path, content, width, height, *flags in rows:
+                yield Unidentified(item, self._places.path(path), content, (width, height), *flags)
 
     def unidentified(self, size: Size) -> list[str]:
         """The items of this size that were stored with no id but their bytes'."""

@@ -26,6 +26,7 @@ from labelwright.formats.survey import Survey
 from labelwright.formats.unread import refuse_unread, unread_note
 from labelwright.ingest import frames, scanning
 from labelwright.ingest.file_changes import group_of
+from labelwright.ingest.identity import DECODING_BUDGET, remember_pixels
 from labelwright.ingest.set_aside import set_aside, set_aside_notes
 from labelwright.ingest.unzip import Sources
 from labelwright.store.datasets import DatasetRecord
@@ -190,6 +191,8 @@ def _add_labels(
         else:
             notes.append(f"{record.name} was already in the project, and is unchanged.")
         workspace.file.save()
+    if dataset.images["path"].count() or workspace.items.has_files():
+        remember_pixels(workspace, list(dict.fromkeys(members)), DECODING_BUDGET, progress)
     if matched := scanning.match_waiting_labels(workspace):
         notes.append(f"Images matched by name to labels that were added before: {matched}.")
     workspace.save_settings()
@@ -234,6 +237,8 @@ def _is_new(workspace: Workspace, record: DatasetRecord, members: list[str], rep
     for stored in workspace.datasets.all():
         if stored.record.name == record.name and not replace:
             apart = {"added", "origin", "digest", "raw"}
+            if stored.respelled and stored.declared(record.covers):
+                apart |= {"covers", "task"}
             if (
                 stored.record.model_dump(exclude=apart) == record.model_dump(exclude=apart)
                 and workspace.datasets.members(stored).to_list() == members

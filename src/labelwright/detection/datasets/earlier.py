@@ -61,21 +61,22 @@ def _match_rank(
 ) -> tuple[int, ...] | None:
     """How well a stored dataset passes for an earlier version of the new one. None if not."""
     record, origin = stored.record, as_path(stored.record.origin)
-    same_classes = tuple(record.covers) == tuple(new.covers)
+    same_classes = record.covers == tuple(new.covers) or stored.declared(new.covers)
     has_its_name = bool(re.fullmatch(rf"{re.escape(base)}(-\d+)?", record.name))
     shares_classes = not set(record.covers).isdisjoint(new.covers)
     if not same_classes and not (new.replace and (shares_classes or not new.narrowed)):
         return None
     if not (origin == new.path and has_its_name):
         places = _places_of(origin, workspace.root)
-        has_moved = not places and origin.name == new.path.name and record.kind == new.kind
+        may_be_it = origin.name == new.path.name or (new.replace and shares_classes)
+        has_moved = not places and may_be_it and record.kind == new.kind
         if not (new.path in places or has_moved):
             return None
         members = set(workspace.datasets.members(stored))
         if not new.replace and (origin == new.path or members != set(new.members)):
             return None
-        # A file that has moved is known by its images. One that moved with the project may have
-        # been given new ones.
+        # A file that was moved or renamed is known by its images. One that moved with the project
+        # may have been given new ones.
         if members.isdisjoint(new.members) and not (has_its_name and places == {new.path}):
             return None
     shared = sum(takewhile(bool, map(eq, reversed(origin.parts), reversed(new.path.parts))))

@@ -12,12 +12,7 @@ from labelwright.core.progress import Progress
 from labelwright.formats.naming import stems_and_suffixes
 from labelwright.ingest.file_changes import group_of
 from labelwright.ingest.frames import put_members
-from labelwright.ingest.identity import (
-    DECODING_BUDGET,
-    Recogniser,
-    identify_stored_items,
-    remember_pixels,
-)
+from labelwright.ingest.identity import Recogniser, identify_stored_items
 from labelwright.ingest.name_index import find_items
 from labelwright.store.items import NAMED
 from labelwright.store.workspace import Workspace
@@ -72,11 +67,7 @@ def register_members(
     if group_by is not None:
         groups = [group_of(name, group_by) or None for name in images["name"]]
         table = table.with_columns(group=pl.coalesce(pl.Series(groups, dtype=pl.String), "group"))
-    members = put_members(workspace, dataset.images, table)
-    remember_pixels(
-        workspace, items.filter(~nameless).unique(maintain_order=True).to_list(), DECODING_BUDGET
-    )
-    return members, failures
+    return put_members(workspace, dataset.images, table), failures
 
 
 def disagreeing_copies(workspace: Workspace, name: str, entries: int) -> list[str]:
