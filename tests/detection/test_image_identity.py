@@ -11,6 +11,7 @@ from PIL import ExifTags, Image
 from labelwright import Project
 from labelwright.core import pictures
 from labelwright.core.errors import LabelwrightError
+from labelwright.detection.datasets import add
 from labelwright.ingest import identity
 from tests.blobs import BLUE, RED, draw, read_coco, write_coco
 from tests.clips import HEIGHT, WIDTH, numbered, write_pdf, write_video
@@ -347,3 +348,45 @@ def test_a_models_boxes_in_an_answers_file_are_neither_claims_nor_background(pro
     answer(project, {"a.png": [guess, ("red", DRAWN)]}, ["red", "green"])
     (image,) = export(project)[1].values()
     assert image["boxes"] == {("red", DRAWN)} and not image["absent"]
+
+
+@pytest.mark.parametrize("suffix", [".webp", ".tif", ".heic"])
+def test_peoples_imported_labels_follow_a_tag_with_no_budget(project, photos, monkeypatch, suffix):
+    monkeypatch.setattr(add, "DECODING_BUDGET", 0)
+    path = draw(photos / f"a{suffix}", (RED, SEEN))
+    project.add(write_coco(photos / "labels.json", {path.name: [("red", DRAWN)]}, ["red"]))
+    image, exif = pictures.load(draw(photos.parent / "same.png", (RED, SEEN))), Image.Exif()
+    exif[ExifTags.Base.Artist] = "someone"
+    image.save(path, exif=exif.tobytes())
+    assert drawn_on(project) == [path.name]
+
+
+def test_replace_finds_the_dataset_of_a_renamed_label_file(project, photos):
+    draw(photos / "a.png", (RED, SEEN))
+    project.add(old := write_coco(photos / "first.json", {"a.png": [("red", SEEN)]}, ["red"]))
+    old.unlink()
+    project.add(write_coco(photos / "blue.json", {"a.png": []}, ["blue"]), replace=True)
+    project.add(
+        write_coco(photos / "final.json", {"a.png": [("red", DRAWN)]}, ["red"]), replace=True
+    )
+    assert [one.name for one in project.status().datasets] == ["blue", "first"]
+    assert drawn_on(project) == ["a.png"]
+
+
+def test_a_lossless_webp_is_exported_without_loss(project, photos):
+    image = pictures.load(draw(photos.parent / "same.png", (RED, SEEN)))
+    image.save(photos / "a.webp", lossless=True, icc_profile=b"odd")
+    project.add(write_coco(photos / "labels.json", {"a.webp": [("red", SEEN)]}, ["red"]))
+    export(project)
+    assert pictures.load(photos.parent / "out/images/a.png").tobytes() == image.tobytes()
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".webp", ".heic"])
+def test_an_export_of_converted_images_adds_back_as_the_originals(project, photos, suffix):
+    path = draw(photos / f"a{suffix}", (RED, SEEN))
+    if suffix == ".jpg":
+        set_tag(path, ExifTags.Base.Orientation, 3)
+    project.add(write_coco(photos / "labels.json", {path.name: [("red", DRAWN)]}, ["red"]))
+    project.export(photos.parent / "sent", format="yolo")
+    assert project.add(photos.parent / "sent").new_pictures == 0
+    assert drawn_on(project) == [path.name]

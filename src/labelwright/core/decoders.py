@@ -184,7 +184,19 @@ def _from_pillow(image: ImageFile.ImageFile, file: BinaryIO, at_least: int | Non
     )
     size = _turned_size(image.width, image.height, orientation)
     turn = next((turn for tag, turn in _TURNS.items() if tag == orientation), None)
-    return OpenImage(size, decode, image.format in _LOSSLESS_FORMATS, plain, strippable, turn)
+    lossless = image.format in _LOSSLESS_FORMATS or (
+        image.format == "WEBP" and _is_lossless_webp(file)
+    )
+    return OpenImage(size, decode, lossless, plain, strippable, turn)
+
+
+def _is_lossless_webp(file: BinaryIO) -> bool:
+    """Its pixels are in a `VP8L` chunk, which Pillow does not tell."""
+    file.seek(12)
+    while (header := file.read(8))[:4] in (b"VP8X", b"ICCP"):
+        length = int.from_bytes(header[4:], "little")
+        file.seek(length + length % 2, io.SEEK_CUR)
+    return header.startswith(b"VP8L")
 
 
 def _last_two_bytes(file: BinaryIO) -> bytes:

@@ -83,7 +83,7 @@ def export(workspace: Workspace, options: ExportRequest, progress: Progress) -> 
     with workspace.scratch_folder() as scratch, replacing_folder(out) as draft:
         compiled = _painted(compiled, unresolved, abilities, options, scratch, progress)
         if options.pictures:
-            compiled = with_plain_images(compiled, scratch, progress)
+            compiled = with_plain_images(workspace, compiled, scratch, progress)
         compiled = _in_order(split(_with_some_image(compiled)))
         rates = {clip.name: clip.fps for clip in workspace.sequences.all() if clip.fps}
         written = formats.write(
@@ -115,7 +115,8 @@ def dataset(workspace: Workspace, options: DatasetRequest, progress: Progress) -
             '`dataset` writes no images, so it can\'t paint them. Use unresolved="mask", or export.'
         )
     scanning.refresh(workspace, progress)
-    compiled = with_plain_images(_compiled(workspace, options, progress)[1], None, progress)
+    compiled = _compiled(workspace, options, progress)[1]
+    compiled = with_plain_images(workspace, compiled, None, progress)
     return _in_order(with_splits(_with_some_image(compiled), splitting, explain=False)).dataset
 
 
