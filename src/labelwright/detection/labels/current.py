@@ -19,9 +19,15 @@ from labelwright.core.labels import LABELS
 from labelwright.core.ontology import Ontology, class_names
 from labelwright.core.requests import ClassMap, Names
 from labelwright.detection.labels.answers import answer_batches, dispute_batches
-from labelwright.detection.labels.batches import Translate, dataset_batch, run_batch, translator
+from labelwright.detection.labels.batches import (
+    Translate,
+    dataset_batch,
+    run_batch,
+    stored_batch,
+    translator,
+)
 from labelwright.detection.labels.blind_spots import blind_classes, with_blind_spots
-from labelwright.detection.labels.dataset_layers import dataset_layers
+from labelwright.detection.labels.dataset_layers import dataset_layers, without_superseded
 from labelwright.detection.labels.raw_imports import replaced_by
 from labelwright.detection.labels.tasks import task_classes
 from labelwright.detection.labels.thresholding import Thresholding
@@ -180,6 +186,13 @@ class CurrentLabels:
         )
         read = partial(dataset_layers, workspace, classes=self.classes, translate=self.translate)
         layers = read(self._unresolved, among=self.items, thresholding=thresholding)
+        # The run lies below every dataset, so older ones must make room for what it resolved.
+        for at, entry in enumerate(self._unresolved):
+            newer = [one for one in self.resolved if one.id > entry.id]
+            if newer and entry.record.kind == "machine":
+                asked = self.classes, self.translate, layers[at].items
+                covering = [stored_batch(workspace, one, *asked) for one in newer]
+                layers[at] = without_superseded(layers[at], covering)
         return [*layers, *map(self._what_remains, self.resolved)]
 
     @cached_property

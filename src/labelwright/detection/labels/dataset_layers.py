@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from labelwright.core.batch import UNKNOWN, Batch, positions
+from labelwright.core.arrays import any_along
+from labelwright.core.batch import BY_MACHINE, FULL, UNKNOWN, Batch, positions
 from labelwright.core.columns import only
 from labelwright.core.ontology import Ontology
 from labelwright.detection.labels.batches import (
@@ -39,6 +40,22 @@ def dataset_layers(
         covers = entry.record.covers
         layers.append(with_parent_regions(decided, covers, ontology, classes, translate))
     return with_copies_pooled(workspace, stored, layers)
+
+
+def without_superseded(batch: Batch, newer: Sequence[Batch]) -> Batch:
+    """A machine's dataset, less the images and classes that `newer` ones examined in full.
+
+    Its hand-drawn boxes stay.
+    """
+    is_open = np.ones(batch.coverage.shape, bool)
+    for other in newer:
+        rows = positions(other.items, batch.items)
+        is_open[rows[rows >= 0]] &= other.coverage[rows >= 0] != FULL
+    image, column = batch.boxes["image"].to_numpy(), batch.columns_of(batch.boxes)
+    stays = np.where(column < 0, any_along(is_open, 1)[image], is_open[image, column])
+    stays |= batch.boxes.select(~BY_MACHINE & ~pl.col("ignore")).to_series().to_numpy()
+    coverage = np.where(is_open, batch.coverage, np.int8(UNKNOWN))
+    return replace(batch, coverage=coverage, boxes=only(batch.boxes, stays))
 
 
 def with_copies_pooled(
