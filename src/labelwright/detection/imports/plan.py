@@ -54,12 +54,13 @@ class ImportedDetections:
 def raw_detections(workspace: Workspace) -> list[StoredDataset]:
     """The datasets of undecided detections on still images, newest first.
 
-    Those on frames of clips are the tracker's, and pages have their own rules.
+    Those on frames of clips are the tracker's unless tracking is off. Pages have their own rules.
     """
-    if workspace.file.settings.regions:
+    settings = workspace.file.settings
+    if settings.regions:
         return []
     raw = [stored for stored in workspace.datasets.all("machine") if stored.record.raw]
-    if workspace.sequences.all():
+    if settings.tracking.enabled and workspace.sequences.all():
         raw = [stored for stored in raw if not workspace.sequences.of_dataset(stored.id)]
     return raw[::-1]
 
