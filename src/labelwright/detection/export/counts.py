@@ -17,7 +17,7 @@ from labelwright.core.progress import Progress, silent
 from labelwright.detection.export.training_set import exported_boxes
 from labelwright.detection.labels.batches import unlocated_pages
 from labelwright.detection.labels.current import CurrentLabels
-from labelwright.detection.labels.gold_copies import count_uncompared, gold_or_copy
+from labelwright.detection.labels.gold_copies import gold_or_copy, is_quick_to_compare
 from labelwright.detection.labels.selection import trainable
 from labelwright.detection.labels.track_sets import UNOBSERVED
 from labelwright.detection.tracks.answers import TrackAnswers
@@ -26,7 +26,7 @@ from labelwright.store.current_run import CurrentRun
 from labelwright.store.datasets import StoredDataset
 
 # What can be counted in about a second.
-_QUICK_IMAGES, _QUICK_BOXES, _QUICK_COMPARISONS = 50_000, 500_000, 300
+_QUICK_IMAGES, _QUICK_BOXES = 50_000, 500_000
 _COUNTS = pl.Schema(
     {"class": pl.String(), "human": pl.Int64(), "machine": pl.Int64(), "accepted": pl.Int64()}
 )
@@ -81,7 +81,7 @@ def _is_slow(labels: CurrentLabels) -> bool:
     return (
         images > _QUICK_IMAGES
         or sum(record.boxes for record in records) > _QUICK_BOXES
-        or bool(has_gold and count_uncompared(workspace) > _QUICK_COMPARISONS)
+        or bool(has_gold and not is_quick_to_compare(workspace))
     )
 
 

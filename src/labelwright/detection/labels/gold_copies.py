@@ -19,6 +19,8 @@ from labelwright.store.code_stamp import code_stamp
 from labelwright.store.workspace import Workspace
 
 _AT_ONCE = 256
+# An image is decoded once. When gold changes, its cached sketch is compared again.
+_QUICK_IMAGES, _QUICK_SKETCHES = 300, 10_000
 _SKETCH, _COMPARED = "sketch", "gold-copies"
 
 
@@ -58,15 +60,20 @@ def copies_of_gold(
     return pool["item"].is_in(compared.filter("copy")["item"].implode()).to_numpy()
 
 
-def count_uncompared(workspace: Workspace) -> int:
-    """How many images would have to be read to find the copies of gold."""
+def is_quick_to_compare(workspace: Workspace) -> bool:
+    """Whether the copies of gold can be found within a few seconds."""
     gold = workspace.items.table(gold_items(workspace))
     if not gold["path"].count():
-        return 0
+        return True
     images = census.images(workspace.connection).unique()
     others = pl.concat([_compared(workspace, gold)["item"], gold["item"]])
-    waiting = len(images.filter(~images.is_in(others.implode())))
-    return waiting and waiting + gold.height
+    waiting = images.filter(~images.is_in(others.implode()))
+    if waiting.is_empty():
+        return True
+    if len(waiting) + gold.height > _QUICK_SKETCHES:
+        return False
+    unread = sum(not workspace.cache.has(_SKETCH, item) for item in (*waiting, *gold["item"]))
+    return unread <= _QUICK_IMAGES
 
 
 def _key(gold: pl.DataFrame) -> str:
