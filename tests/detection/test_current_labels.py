@@ -6,10 +6,12 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+from PIL import Image
 
 from labelwright import LabelwrightError, formats
 from labelwright.classification.labels import CurrentLabels as CurrentRows
 from labelwright.detection.export import counts
+from labelwright.detection.labels import gold_copies
 from labelwright.detection.labels.current import CurrentLabels, Scope
 from labelwright.detection.review.proposals import Proposals
 from labelwright.store.moments import as_of
@@ -184,6 +186,69 @@ def test_hand_drawn_boxes_in_a_machine_s_dataset_outrank_later_detections(projec
     project.label()
     assert [box for box in agreed(project) if box[2] in (BOX, NEAR)] == [("a", "red", BOX)]
     assert project.status().labels.human == 1
+
+
+def test_newer_detections_outrank_an_older_machine_dataset_after_label_too(project, tmp_path):
+    older = {
+        "a.png": [("red", BOX, None), ("red", OTHER, 0.9), ("blue", OTHER, 0.9)],
+        "b.png": [("red", OTHER, 0.9)],
+    }
+    project.add(scored(tmp_path / "older.json", older))
+    project.add(scored(tmp_path / "newer.json", {"a.png": [("red", THIRD, 0.9)]}, ["red"]))
+    before = objects(project.dataset())
+    assert [box[2] for box in before if box[:2] == ("a", "red")] == [BOX, THIRD]
+    assert ("b", "red", OTHER) in before
+    project.label()
+    assert agreed(project) == before
+
+
+@pytest.mark.parametrize("with_frames", [True, False])
+def test_without_tracking_imported_detections_still_need_no_model(project, tmp_path, with_frames):
+    frames = range(1, 11)
+    rows = walker(frames, score=9.0) + walker(frames, y=200, score=8.0)
+    stated = {"frameRate": 10, "seqLength": 10, "imWidth": 640, "imHeight": 480}
+    found = write_detections(tmp_path / "walk", rows, **stated)
+    for frame in frames if with_frames else ():
+        image = tmp_path / "walk" / "img1" / f"{frame:06}.png"
+        image.parent.mkdir(exist_ok=True)
+        Image.new("RGB", (640, 480), (20 * frame, 0, 0)).save(image)
+    project.add(found, as_="machine")
+    project.label(detector="no/such-model")
+    project.review_track(2, right=False)
+    tracked = agreed(project)
+    assert project.label(tracks=False).models == {}
+    assert len(agreed(project)) == len(tracked) == 10
+    assert project.export(tmp_path / "mot", format="mot").boxes == 10
+    assert project.status().next_step == "labelwright export OUT"
+    project.label(tracks=True)
+    assert agreed(project) == tracked
+
+
+def test_undoing_a_merge_of_answered_classes_leaves_no_trace(labelled, tmp_path):
+    truth = {f"{name}.png": [("red", NEAR)] for name in "abcd"}
+    labelled.pick(2, strategy="random")
+    labelled.review(answers=write_coco(tmp_path / "truth.json", truth, CLASSES))
+    labelled.add(write_coco(tmp_path / "people.json", {"a.png": [("blue", OTHER)]}, CLASSES))
+    before = agreed(labelled)
+    labelled.merge_classes(CLASSES, "thing")
+    labelled.undo_classes()
+    assert labelled.status().classes == CLASSES
+    assert agreed(labelled) == before
+
+
+def test_more_gold_is_counted_at_once_if_the_images_were_read_before(
+    labelled, photos, tmp_path, monkeypatch
+):
+    def add_gold(name):
+        gold = write_coco(tmp_path / f"{name}.json", {f"{name}.png": []}, CLASSES)
+        labelled.add(gold, images=photos, as_="gold")
+
+    monkeypatch.setattr(gold_copies, "_QUICK_IMAGES", 0)
+    add_gold("a")
+    assert labelled.status().labels is None
+    labelled.label()
+    add_gold("b")
+    assert {name for name, *_ in agreed(labelled)} == {"c", "d"}
 
 
 def test_a_few_items_read_as_they_do_among_all(project, tmp_path):

@@ -107,20 +107,26 @@ def _labelled_classes(workspace: Workspace, ontology: Ontology) -> set[str]:
     return {entry.name for entry in map(ontology.find, covers) if entry}
 
 
-def classes_in_use(workspace: Workspace) -> set[str]:
-    """The classes that an answer, or a dataset or table other than gold, says something of."""
+def classes_in_use(workspace: Workspace, since: int = 1) -> set[str]:
+    """The classes that an answer, or a dataset or table other than gold, has labels for.
+
+    Work that was stored before version `since` of the ontology is not counted.
+    """
     ontology, spellings = workspace.ontology(), set[str | None]()
-    for answer in workspace.answers.standing((*OPINIONS, "track")):
+    for stored in workspace.datasets.all("human", "machine"):
+        if workspace.ontologies.renaming("datasets", stored.id).version >= since:
+            spellings.update(stored.record.covers)
+    for answer in workspace.answers.since_ontology(since, (*OPINIONS, "track")):
         opinion = answer.opinion
         spellings.update(opinion.complete, [opinion.label])
         spellings.update(mark.name for mark in (*opinion.boxes, *opinion.rejected))
         for track in opinion.tracks:
             spellings.update(unpacked(track.path)["class"].unique())
     for table in RowTables(workspace.connection, workspace.data, workspace.ontologies).all():
-        if table.has("labels"):
+        if table.has("labels") and table.names.version >= since:
             spellings.update(table.scan("labels").select("label").unique().collect()["label"])
     entries = map(ontology.find, filter(None, spellings))
-    return _labelled_classes(workspace, ontology) | {entry.name for entry in entries if entry}
+    return {entry.name for entry in entries if entry}
 
 
 def _freeing_former_names(workspace: Workspace, typed: Sequence[str]) -> list[ObjectClass]:

@@ -198,6 +198,11 @@ class Renaming:
         self._history, self._position = history, position
         self._known: dict[str, tuple[_Meaning | None, ObjectClass | None]] = {}
 
+    @property
+    def version(self) -> int:
+        """The ontology version under which the data was stored."""
+        return self._position + 1
+
     def present(self, name: str) -> str:
         """The class's present name. A removed class gets one that `is_removed` knows."""
         meaning, entry = self._follow(name)

@@ -3,6 +3,7 @@
 import base64
 import io
 import sqlite3
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -163,6 +164,14 @@ class Answers:
         kinds = list(kinds)
         where = f"kind IN ({', '.join('?' * len(kinds))}){' AND item = ?' if item else ''}"
         return self._read(where, [*kinds, *([item] if item else [])])
+
+    def since_ontology(self, version: int, kinds: Iterable[Kind]) -> list[Answer]:
+        """Those of `standing` that were given under this version of the ontology or a later one."""
+        kinds, renaming = list(kinds), self._ontologies.renaming
+        first = bisect_left(
+            range(self.version() + 1), version, key=lambda n: renaming("answers", n).version
+        )
+        return self._read(f"kind IN ({', '.join('?' * len(kinds))}) AND id >= {first}", kinds)
 
     def on_shared_items(self) -> list[Answer]:
         """The standing opinions on items that more than one reviewer answered."""

@@ -164,7 +164,7 @@ def undo_classes(kind: LabelKind) -> ClassList:
     change, notes = changes[-1], list[str]()
     before, after = map(store.version, change.versions)
     made = [present.by_id[i] for i in after.by_id.keys() - before.by_id if i in present.by_id]
-    in_use = classes_in_use(workspace) if made else set()
+    in_use = classes_in_use(workspace, since=after.version) if made else set()
     classes = []
     for entry in present.classes:
         if entry not in made:
