@@ -224,7 +224,7 @@ def test_a_person_overrules_the_run(project, photos, label, out):
     draw(photos / "a.png", (RED, BOX), (BLUE, OTHER), (BLUE, THIRD))
     project.add(write_coco(photos / "a.json", {"a.png": [("red", OTHER)]}, ["red"]))
     label(classes="red,blue")
-    assert "gave way to more trusted labels: 2" in project.export(out).notes[0]
+    assert "more trusted labels replace them: 2" in project.export(out).notes[0]
     assert read_coco(out)["a.png"]["boxes"] == {("red", OTHER), ("blue", THIRD)}
 
 

@@ -193,7 +193,7 @@ def _rule(row: Record, checks: dict[str, str], run: Run, own: Record) -> str:
     policy = run.manifest["policy"] | own
     threshold = own.get("thresholds", run.manifest["thresholds"])[row["class"]]
     if "flicker" in row["reasons"] or "in_no_track" in row["reasons"]:
-        return "Rejected: the frames around it do not bear it out."
+        return "Rejected: the neighbouring frames do not confirm it."
     if row["keep"] and row["observed"] is False:
         return "Unresolved: it stays in its track, and is unknown in a detector's training set."
     if row["state"] == ACCEPTED:
@@ -260,16 +260,16 @@ class _Outcomes:
             name = layer.lineage["dataset"]
             if rival is None:
                 return None, f"{name} has labelled this image without it, so it is not exported"
-            return None, f"a box of {name} stands in its place"
+            return None, f"a box of {name} has replaced it"
         if layer and layer.kind == "disputed":
             return "disputed", "reviewers disagree, so it is unresolved until a ruling"
         is_answer = layer is not None and "answers" in layer.lineage
         if is_answer and rival is not None:
-            return "confirmed", "a reviewer's box of this object stands in its place"
+            return "confirmed", "a reviewer's box of this object has replaced it"
         # A verdict on a single box leaves the run to provide the rest of its class.
         was_shown = row["state"] != REJECTED and place >= 0 and rival is None and not judged
         if is_answer or was_shown:
-            return "rejected", "a reviewer ruled it out, so it is not exported"
+            return "rejected", "a reviewer's answer has rejected it, so it is not exported"
         return None, ""
 
 

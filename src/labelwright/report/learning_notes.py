@@ -52,7 +52,7 @@ def _learned_line(record: Record) -> str:
     ]
     line = (
         f"Learned {' and '.join(parts) or 'nothing yet'} from human labels on "
-        f"{_images(record['pictures'])} (boxes: {objects:,} given, {refused:,} refused)."
+        f"{_images(record['pictures'])} (boxes: {objects:,} given, {refused:,} rejected)."
     )
     if not record["probe"]:
         line += " The detector has no box embeddings, so it can only be calibrated."

@@ -23,12 +23,13 @@ _MOST_LABELS = 40
 def _label(result: LabelResult) -> None:
     models = ", ".join(f"{role} {model}" for role, model in result.models.items())
     say(f"Run {result.run} ({result.preset}: {models or 'no model'}), {result.seconds:.1f} s.")
+    empty = f" Nothing was found in {result.empty:,}." if result.empty else ""
     say(
         f"Images: {result.computed:,} computed, {result.cached:,} cached, {result.failed:,} "
-        f"failed. Nothing was found in {result.empty:,}."
+        f"failed.{empty}"
     )
     table(
-        ("class", *STATES, "threshold", "to export"),
+        ("class", *STATES, "threshold", "kept"),
         (
             (name, *(row[state] for state in STATES), result.thresholds[name], row["kept"])
             for name, row in result.by_class.items()
@@ -54,7 +55,7 @@ def _eval(result: EvalResult) -> None:
             for name, s in [*result.by_class.items(), ("all", result)]
         ),
     )
-    say("AP is over all candidates; the rest is the default export, with 95% intervals.")
+    say("AP is over all candidates; the rest is over the run's kept boxes, with 95% intervals.")
     say(
         f"Accepted boxes alone: precision {interval(result.accepted_precision)}, "
         f"recall {interval(result.accepted_recall)}."
@@ -77,13 +78,15 @@ def _explain(result: Explanation) -> None:
             say(f"{what} {how} by {box['reviewer']}: {_box(box)}.{unseen}")
     if layers := Counter(box["layer"] for box in result.current):
         shares = listed(f"{count:,} from {layer}" for layer, count in layers.items())
-        say(f"It now has {counted(len(result.current), 'box')}: {shares}.")
+        say(f"Current labels: {counted(len(result.current), 'box')} ({shares}).")
+    else:
+        say("Current labels: no boxes.")
     if not result.looks:
         say(f"Run {result.run} did not examine it." if result.run else "No run has examined it.")
     sources = {source["name"]: source for source in result.sources}
     for look in result.looks:
         source = sources[look["source"]]
-        detail = look["reason"] or counted(look["views"], "view")
+        detail = look["reason"] or _tiles(look["views"])
         say(
             f"Run {result.run}, {look['source']} {source['model']} ({source['revision'][:12]}): "
             f"{look['status']} for {listed(look['classes'])} ({detail})."
@@ -122,7 +125,7 @@ def _one_label(label: Record, *, in_full: bool) -> None:
         claims = [(c["source"], c) for c in label["claims"]]
         claims += [("alternative", c) for c in label["alternatives"]]
         table(
-            ("claim", "text" if label["text"] else "class", "view", "score", "box"),
+            ("claim", "text" if label["text"] else "class", "tile", "score", "box"),
             ((role, c["text"] or c["class"], _tile(c), c["score"], _box(c)) for role, c in claims),
             text_columns=3,
         )
@@ -130,6 +133,11 @@ def _one_label(label: Record, *, in_full: bool) -> None:
 
 def _tile(claim: Record) -> str:
     return f"tile {claim['view']}{', cut' if claim['cut'] else ''}" if claim["view"] else "whole"
+
+
+def _tiles(count: int) -> str:
+    """What a source examined. The first of `count` is the whole image."""
+    return f"whole image and {counted(count - 1, 'tile')}" if count > 1 else "whole image"
 
 
 def _box(record: Record) -> str:

@@ -59,9 +59,10 @@ def _sent(result: SendResult) -> None:
 @summary
 def _answers(result: AnswersResult) -> None:
     boxes = f" with {counted(result.boxes, 'box')}" if result.boxes else ""
+    gold = f" Gold answers: {result.gold:,}." if result.gold else ""
     say(
-        f"Recorded {counted(result.answered, 'answer')} ({result.origin}){boxes}, "
-        f"{result.gold:,} of them gold. {counted(result.waiting, 'item')} still waiting."
+        f"Recorded {counted(result.answered, 'answer')} ({result.origin}){boxes}.{gold} "
+        f"{counted(result.waiting, 'item')} still waiting."
     )
     say_notes(result.notes)
 

@@ -153,8 +153,8 @@ def _add_labels(
     if raw:
         notes.append(
             f"The boxes of {as_text(origin.name)} are thresholded by score when they are exported "
-            "or trained on. `labelwright label` makes them a run, which `pick` and `explain` "
-            "can use."
+            "or trained on. Run `labelwright label` to record the reasons for each, and to track "
+            "those on clips."
         )
     if kind != "gold" and (new := adopt_classes(workspace, dataset.classes, dataset.class_ids)):
         notes.append(f"Classes added to the ontology: {listed(new)}.")

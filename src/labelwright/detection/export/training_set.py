@@ -80,7 +80,9 @@ def compile_set(
     notes = [*selection.notes, *(note for batch in batches for note in batch.notes)]
     for batch, count in zip(selection.batches, layers.overruled, strict=False):
         if count:
-            notes.append(f"Boxes of {batch.name} that gave way to more trusted labels: {count}.")
+            notes.append(
+                f"Boxes of {batch.name} left out, as more trusted labels replace them: {count}."
+            )
 
     boxes = layers.merged.boxes
     if gaps == "soft":

@@ -134,7 +134,7 @@ def with_provenance(
     # Some annotation tools give every drawn box a score of 1.
     is_guess = (pl.col("state").is_not_null() & ~DISPUTED) | (pl.col("score") != 1)
     if kind is None and boxes.select(is_guess.any()).item():
-        notes.append("It has scored boxes, so it was added as machine labels; --as says otherwise.")
+        notes.append("Its boxes have scores, so they count as machine labels. --as changes that.")
         if by_machine < boxes.select((~pl.col("ignore") | BY_MACHINE).sum()).item():
             return "machine", dataset  # Its unscored boxes stay a person's in exports.
         kind = "machine"

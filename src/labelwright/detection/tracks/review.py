@@ -160,7 +160,9 @@ def _listed(clip: ClipTracks) -> pl.DataFrame:
 def _spot(clip: ClipTracks, track: int) -> Spot:
     own = clip.boxes.filter(HAS_AREA, track=track).sort("frame")
     if own.is_empty():
-        raise LabelwrightError(f"{clip.sequence} has no track {track} in view. See `tracks`.")
+        raise LabelwrightError(
+            f"{clip.sequence} has no track {track}. `Project.tracks()` lists them."
+        )
     return Spot(frame=own["frame"][0], box=own[CORNERS].row(0), track=track)
 
 

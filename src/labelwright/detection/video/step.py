@@ -251,7 +251,7 @@ class _Tracking:
                 "Tracks of added detections are not certified, so none of them is accepted."
             )
         if older := sorted({stored.record.name for stored in plan.superseded}):
-            notes.append(f"Newer detections of the same frames were used, not {listed(older)}.")
+            notes.append(f"Not used, as newer detections cover the same frames: {listed(older)}.")
         if plan.imports and self._workspace.file.settings.detector:
             names = sorted({dataset.stored.record.name for dataset in plan.imports})
             notes.append(

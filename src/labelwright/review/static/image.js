@@ -139,7 +139,7 @@ export function mount(card, session) {
     );
     tools.replaceChildren(
       toggle("Click to box", "S", "segmenting"),
-      ...(faint ? [toggle(counted(faint, "faint box", "faint boxes"), "M", "showsFaint")] : []),
+      ...(faint ? [toggle(counted(faint, "low score", "low scores"), "M", "showsFaint")] : []),
     );
     const entries = editor.visible().map(entryOf);
     const advice = "Drag on the image to draw a box. When every object has one, press Enter.";

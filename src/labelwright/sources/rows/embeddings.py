@@ -83,7 +83,7 @@ def embed_views(
                     views, do_resize=False, do_center_crop=False, return_tensors="pt"
                 )
                 stored.put(batch, _pooled(network(), pixels.to(network().model.device))[None])
-            progress("Computing features of views", done, total)
+            progress("Computing features of augmented images", done, total)
     return stored.values.astype(np.float32)
 
 
