@@ -101,7 +101,7 @@ def test_the_python_names_import(page):
         names += [f"{module}.{name.split()[0]}" for name in imported.split(",")]
     # Names of the settings file and of entry point groups look like modules.
     for name in set(names) - {"labelwright.yaml", "labelwright.steps", "labelwright.detectors"}:
-        pkgutil.resolve_name(name)
+        assert pkgutil.resolve_name(name) is not None, name
 
 
 @each_page
