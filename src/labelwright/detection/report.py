@@ -154,7 +154,7 @@ def run_notes(run: Run) -> list[str]:
                 "`key` column holds the files' names."
             )
     unseen = [name for name, n in run.manifest["labels"]["by_class"].items() if not n["kept"]]
-    if unseen and any(source.role == "rule" for source in run.sources):
+    if unseen and run.has_role("rule"):
         notes.append(
             f"No page has a likely {listed(unseen)}. If some should, `labelwright explain PAGE` "
             "shows the text that the rules were given."

@@ -85,15 +85,15 @@ def current_run(workspace: Workspace, run_id: int | None = None) -> CurrentRun |
         for number in workspace.datasets.superseded_by(name, used[name], present.values())
     }
     withdrawn = (*removed, *(name for name, number in present.items() if number in older))
-    unknown = _supplied(workspace, run, withdrawn)
+    unknown = _imported_classes(workspace, run, withdrawn)
     return CurrentRun(run.id, run.folder, run.names, tuple(removed), withdrawn, unknown)
 
 
-def _supplied(workspace: Workspace, run: Run, datasets: tuple[str, ...]) -> pl.DataFrame:
+def _imported_classes(workspace: Workspace, run: Run, datasets: tuple[str, ...]) -> pl.DataFrame:
     """Each `item` with the classes that these datasets gave the run there, as `withdrawn`."""
     is_theirs = pl.col("source").is_in([ADDED + name for name in datasets])
     looks = run.scan("looks").filter(is_theirs).select("item", "classes").collect()
-    if tracked := list(run.manifest.get("tracking", {}).get("sequences", ())):
+    if tracked := run.tracked_sequences:
         # Tracks carry a dataset's boxes to the frames of its clip that it doesn't list.
         frames = workspace.sequences.table().filter(pl.col("sequence").is_in(tracked))
         clips = looks.join(frames, on="item").select("sequence", "classes").unique()

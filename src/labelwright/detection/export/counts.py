@@ -133,7 +133,7 @@ def _shared_items(labels: CurrentLabels, run: CurrentRun, progress: Progress) ->
 
 def _by_run_alone(run: CurrentRun, shared: pl.Series) -> tuple[pl.DataFrame, int]:
     """The run's boxes (_COUNTS), and how many images it has, outside of `shared`."""
-    if run.withdrawn or "tracking" in run.manifest:
+    if run.withdrawn or run.is_tracked:
         answered = run.answered()
         items = answered.filter(~answered.is_in(shared.implode()))
         return _kept(run.scan("labels").join(items.to_frame().lazy(), "item", "semi")), len(items)

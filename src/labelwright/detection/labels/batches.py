@@ -202,7 +202,7 @@ def run_batch(
         .drop("item")
     )
     coverage: Ints = np.tile(np.where(looked, FULL, UNKNOWN).astype(np.int8), (len(items), 1))
-    if any(source.role == "dataset" for source in run.sources):
+    if run.has_role("dataset"):
         coverage = _coverage_by_look(run, items, classes, covered, whole_tracks or rejected)
     if in_part := run.manifest["coverage"].get("in_part"):
         merged = np.isin(classes, [name for own in in_part for name in covered[own]])
@@ -222,7 +222,7 @@ def run_batch(
 
 def unlocated_pages(run: Run, labels: pl.LazyFrame) -> pl.Series | None:
     """The pages on which these labels mark a field that nobody could place; None for photos."""
-    if not any(source.role == "reader" for source in run.sources):
+    if not run.has_role("reader"):
         return None
     marks = labels.filter(pl.col("reasons").list.contains("unlocated"))
     return marks.select("item").collect()["item"]

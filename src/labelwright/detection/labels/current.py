@@ -111,7 +111,7 @@ class CurrentLabels:
 
     @cached_property
     def resolved(self) -> list[StoredDataset]:
-        """Those of `datasets` whose detections the run made its labels or tracks of."""
+        """The datasets whose detections the run turned into its labels or tracks."""
         run = self._resolving_run
         tracked = named_in(run, "replaces", self.datasets)
         return [*tracked, *replaced_by(self.workspace, run, self.datasets)]
@@ -159,7 +159,7 @@ class CurrentLabels:
 
     @cached_property
     def translate(self) -> Translate:
-        """From any source's name for a class to those of `classes` that it covers."""
+        """A function from any source's name for a class to the `classes` that it covers."""
         return translator(self.ontology, self.classes, self.mapping)
 
     @cached_property

@@ -55,13 +55,13 @@ def named_in(
     run: Run | None, relation: Literal["replaces", "outranks"], stored: list[StoredDataset]
 ) -> list[StoredDataset]:
     """The datasets of raw detections that the run's tracks `replaces` or `outranks`."""
-    digests = run.manifest["tracking"][relation] if run and "tracking" in run.manifest else {}
+    digests = run.manifest["tracking"][relation] if run and run.is_tracked else {}
     return [entry for entry in stored if digests.get(entry.record.name) == entry.record.digest]
 
 
 def tracked_frames(run: Run | None) -> pl.Series:
     """The items that the tracker labelled, whether or not a detector examined them."""
-    if not (run and "tracking" in run.manifest):
+    if not (run and run.is_tracked):
         return pl.Series("item", [], pl.String)
     looks = run.scan("looks").filter(source="tracker", status=ANSWERED)
     return looks.select("item").collect()["item"]

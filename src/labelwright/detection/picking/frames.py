@@ -83,7 +83,7 @@ def _frames(pool: Pool) -> pl.DataFrame:
     frames = pool.workspace.sequences.table().unique("item", keep="first", maintain_order=True)
     run = current_run(pool.workspace)
     doubts = pl.DataFrame(schema={"item": pl.String, "doubt": pl.Float64, "disagrees": pl.Boolean})
-    if run and "tracking" in run.manifest:
+    if run and run.is_tracked:
 
         def has(reasons: list[str]) -> pl.Expr:
             return pl.any_horizontal(map(pl.col("reasons").list.contains, reasons))

@@ -22,7 +22,7 @@ _WORTH = {
 def doubtful_pages(pool: Pool, budget: int, generator: np.random.Generator) -> pl.DataFrame:
     """The pages that were badly read, or where the student and the rules disagree."""
     run = current_run(pool.workspace)
-    if run is None or not any(source.role == "reader" for source in run.sources):
+    if run is None or not run.has_role("reader"):
         raise NothingToRankBy("a run of `label` with region rules")
     score, reasons = pl.col("score"), pl.col("reasons").list
     worth = pl.sum_horizontal(reasons.contains(name) * value for name, value in _WORTH.items())

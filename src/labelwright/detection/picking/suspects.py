@@ -62,7 +62,7 @@ def _runs(pool: Pool) -> list[Run]:
         runs.append(run_box_steps(workspace, ontology, policy, steps, "score", pool.progress, {}))
     images = workspace.items.table(unpredicted()).drop_nulls(["path", "width"]).sort("item")
     # A project that labels with imports or tracks alone may have no model that knows its classes.
-    uses_detector = all(any(one.role == "detector" for one in run.sources) for run in runs)
+    uses_detector = all(run.has_role("detector") for run in runs)
     if images.height and uses_detector:
         runs.append(_predict(pool, images))
     if not runs:

@@ -80,7 +80,7 @@ class ClipTracks:
 
 def tracked_sequences(run: Run | None) -> list[str]:
     """The names of the clips that a run tracked."""
-    return list(run.manifest.get("tracking", {}).get("sequences", ())) if run else []
+    return run.tracked_sequences if run else []
 
 
 def machine_tracks(workspace: Workspace, run: Run | None, sequence: str) -> ClipTracks:

@@ -252,8 +252,7 @@ class BoxTrainer:
         """Seal the student's boxes as the latest run, unless that would lose tracks or a class."""
         latest = self.workspace.runs.latest()
         # A student's run would lose the tracks that the sources' has.
-        is_tracked = latest and latest.manifest.get("tracking")
-        if is_tracked or set(model.classes) < set(self._classes):
+        if (latest and latest.is_tracked) or set(model.classes) < set(self._classes):
             return None
         earlier = list(folder.glob("source-*"))
         kept = save_student(self.workspace, model, folder / f"source-{secrets.token_hex(4)}")

@@ -116,6 +116,20 @@ class Run(Tables):
         """The sources that it ran."""
         return [SourceInfo(**source) for source in self.manifest["sources"]]
 
+    def has_role(self, role: str) -> bool:
+        """Whether one of its sources has this role."""
+        return any(source.role == role for source in self.sources)
+
+    @property
+    def is_tracked(self) -> bool:
+        """Whether the tracking step was among its steps."""
+        return "tracking" in self.manifest
+
+    @property
+    def tracked_sequences(self) -> list[str]:
+        """The names of the clips that it tracked."""
+        return list(self.manifest["tracking"]["sequences"]) if self.is_tracked else []
+
     @property
     def ontology(self) -> Ontology:
         """The ontology that it ran with."""
