@@ -390,3 +390,10 @@ def test_an_export_of_converted_images_adds_back_as_the_originals(project, photo
     project.export(photos.parent / "sent", format="yolo")
     assert project.add(photos.parent / "sent").new_pictures == 0
     assert drawn_on(project) == [path.name]
+
+
+def test_only_frames_that_the_video_lacks_count_as_not_found(project, photos):
+    video, lines = write_video(photos / "clip.mp4", 3), photos / "det.txt"
+    lines.write_text("".join(f"{frame},-1,5,5,20,20,0.9,-1,-1,-1\n" for frame in (1, 2, 3, 4)))
+    notes = project.add(lines, images=video, as_="machine", covers="red").notes
+    assert [note for note in notes if "not found" in note] == ["Images not found: 1."]

@@ -44,11 +44,6 @@ def register_members(
     items.scatter(lacking["row"], pl.Series(found, dtype=pl.String))
     if matched := items.count():
         notes.append(f"Labels matched by name to images already in the project: {matched}.")
-        # The reader looked only on disk, and not in the project or its bucket.
-        unfound = images["path"].null_count()
-        if (note := f"Images not found: {unfound}.") in notes:
-            notes.remove(note)
-            notes += [f"Images not found: {unfound - matched}."] * (unfound > matched)
 
     located, failures, by_bytes = images.filter(pl.col("path") != ""), [], []
     identify_stored_items(workspace)
@@ -67,7 +62,13 @@ def register_members(
     if group_by is not None:
         groups = [group_of(name, group_by) or None for name in images["name"]]
         table = table.with_columns(group=pl.coalesce(pl.Series(groups, dtype=pl.String), "group"))
-    return put_members(workspace, dataset.images, table), failures
+    members = put_members(workspace, dataset.images, table)
+    # The reader looked only on disk, and not in the project, its videos or its bucket.
+    if (note := f"Images not found: {images['path'].null_count()}.") in notes:
+        unfound = (nameless & pl.Series(members, dtype=pl.String).str.starts_with(NAMED)).sum()
+        at = notes.index(note)
+        notes[at : at + 1] = [f"Images not found: {unfound}."] if unfound else []
+    return members, failures
 
 
 def disagreeing_copies(workspace: Workspace, name: str, entries: int) -> list[str]:
