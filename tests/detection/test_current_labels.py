@@ -224,6 +224,13 @@ def test_without_tracking_imported_detections_still_need_no_model(project, tmp_p
     assert agreed(project) == tracked
 
 
+def test_only_detections_that_are_used_get_a_note_on_their_scale(project, tmp_path):
+    project.add(scored(tmp_path / "old.json", {"a.png": [("red", OTHER, 90), ("red", BOX, -3)]}))
+    assert "scores of old" in str(project.label().notes)
+    project.add(scored(tmp_path / "new.json", {"a.png": [("red", BOX, 0.9)]}))
+    assert "scores of old" not in str(project.label().notes)
+
+
 def test_undoing_a_merge_of_answered_classes_leaves_no_trace(labelled, tmp_path):
     truth = {f"{name}.png": [("red", NEAR)] for name in "abcd"}
     labelled.pick(2, strategy="random")

@@ -156,9 +156,8 @@ def _status(result: RowsStatus) -> None:
     for name, spent in result.spending.items():
         say(f"  {name}: {counted(int(spent['requests']), 'request')}, costing {spent['cost']:.4f}")
     say_notes(result.notes)
-    say(f"Next: {result.next_step}", "bold")
-    say("")
     say_review(result.review, result.cost)
+    say(f"Next: {result.next_step}", "bold")
 
 
 @summary

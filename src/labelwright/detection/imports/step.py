@@ -74,7 +74,8 @@ class ImportDetections:
         for source in sources:
             thresholds |= {c: at for c, at in source.thresholds.items() if c not in thresholds}
         add_classes(draft, thresholds, digests)
-        return _notes(draft, sources, total - shared, shared)
+        used = [one for number, one in enumerate(sources) if (imports.chosen == number).any()]
+        return _notes(draft, used, total - shared, shared)
 
     def _left_to_models(self, candidates: pl.DataFrame, rows: Ints) -> pl.DataFrame:
         classes = pl.Series(self._imports.classes, dtype=pl.String)

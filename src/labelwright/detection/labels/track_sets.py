@@ -41,7 +41,7 @@ class TrackLayer(Reviewed):
         """
         items, levels = self.examined, np.where(np.isin(self.classes, classes), FULL, UNKNOWN)
         coverage = np.tile(levels.astype(np.int8), (len(items), 1))
-        notes = ["Where detections were removed, only the reviewed tracks are written."]
+        notes = ["Where no detections are left, only the reviewed tracks are written."]
         covered = self.classes, items, coverage
         return Batch("removed detections", "machine", *covered, self.boxes.clear(), notes=notes)
 

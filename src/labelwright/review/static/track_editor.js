@@ -189,7 +189,7 @@ export class TrackEditor {
       this.#warned = true;
       const undecided = counted(open, "track is", "tracks are");
       return toast(
-        `${undecided} undecided. Confirm with Y or A, or press Enter to leave it so.`,
+        `${undecided} undecided. Confirm with Y or A, or press Enter again to save anyway.`,
         8,
       );
     }
