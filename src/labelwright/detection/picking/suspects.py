@@ -49,7 +49,10 @@ def _runs(pool: Pool) -> list[Run]:
     workspace, latest = pool.workspace, current_run(pool.workspace)
     labelled = human_truth(workspace, pool.classes, pool.progress).examined
     if labelled.is_empty():
-        raise LabelwrightError("No image has a person's labels to check. Review or add some first.")
+        raise LabelwrightError(
+            "No image has a person's labels to check, and reviewed tracks don't count. "
+            "Review some images, or add a labelled dataset."
+        )
     runs: list[Run] = [latest] if latest else []
 
     def unpredicted() -> pl.Series:
