@@ -165,9 +165,8 @@ class Export:
             (self.out / name).mkdir(parents=True, exist_ok=True)
         if not self.with_images:
             return
-        for index, (path, name, file) in enumerate(places.iter_rows()):
-            if path is not None:
-                self.copy_image(path, self.out / name / file)
+        for index, path, name, file in places.with_row_index().drop_nulls("path").iter_rows():
+            self.copy_image(path, self.out / name / file)
             self.advance("Copying images", index)
 
     def copy_image(self, path: str, target: Path) -> None:

@@ -64,7 +64,7 @@ def split_groups(groups: Sequence[str], shares: Mapping[str, float], seed: int) 
     adding some moves few others. Each split gets a group if there are enough to go round.
     """
     sizes = Counter(groups)
-    order = _shuffled(sizes, seed)
+    order = _shuffled(pl.Series(list(sizes), dtype=pl.String), seed).to_list()
     drawn = _draw(np.array([sizes[group] for group in order], np.int64), shares.values())
     chosen = dict(zip(order, np.array(["train", *shares])[drawn].tolist(), strict=True))
     return [chosen[group] for group in groups]
@@ -88,7 +88,7 @@ def split_stratified(
     items = groups.to_frame("group").with_columns(split=pl.lit(declared, pl.String))
     if not items["split"].has_nulls():
         return items["split"]
-    order = pl.Series(_shuffled(groups.unique().to_list(), seed)).to_frame("group")
+    order = _shuffled(groups.unique(), seed).to_frame("group")
     numbers = items.join(order.with_row_index(), on="group", maintain_order="left")["index"]
     group_of = numbers.to_numpy()
     sizes = np.bincount(group_of)
@@ -107,8 +107,10 @@ def split_stratified(
     return items["split"].fill_null(drawn)
 
 
-def _shuffled(groups: Iterable[str], seed: int) -> list[str]:
-    return sorted(groups, key=lambda group: hashlib.sha256(f"{seed}:{group}".encode()).digest())
+def _shuffled(groups: pl.Series, seed: int) -> pl.Series:
+    texts = (f"{seed}:" + groups).cast(pl.Binary).to_list()
+    digests = pl.Series([hashlib.sha256(text).digest() for text in texts], dtype=pl.Binary)
+    return groups.gather(digests.arg_sort())
 
 
 def _draw(sizes: Ints, shares: Iterable[float]) -> Ints:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -173,27 +173,10 @@ class CurrentLabels:
         """Their rows of the project's item table."""
         return self.workspace.items.table(self.items)
 
-    @cached_property
+    @property
     def dataset_layers(self) -> list[Batch]:
         """A layer for each of `datasets`, of either origin. Of a resolved one, what remains."""
-        workspace, scope = self.workspace, self.scope
-        frames = workspace.sequences.table() if scope.whole_tracks else None
-        thresholding = Thresholding(
-            workspace,
-            self.ontology,
-            scope.rejected,
-            None if frames is None else frames.unique("item", keep="first"),
-        )
-        read = partial(dataset_layers, workspace, classes=self.classes, translate=self.translate)
-        layers = read(self._unresolved, among=self.items, thresholding=thresholding)
-        # The run lies below every dataset, so older ones must make room for what it resolved.
-        for at, entry in enumerate(self._unresolved):
-            newer = [one for one in self.resolved if one.id > entry.id]
-            if newer and entry.record.kind == "machine":
-                asked = self.classes, self.translate, layers[at].items
-                covering = [stored_batch(workspace, one, *asked) for one in newer]
-                layers[at] = without_superseded(layers[at], covering)
-        return [*layers, *map(self._what_remains, self.resolved)]
+        return [*self._human_datasets, *self._machine_datasets]
 
     @cached_property
     def layers(self) -> list[Batch]:
@@ -204,7 +187,9 @@ class CurrentLabels:
         """
         workspace, scope, run = self.workspace, self.scope, self.run
         asked = self.classes, self.translate
-        layers = [layer for layer in self._above_the_run if scope.only in (None, layer.kind)]
+        by_people = [] if scope.only == "machine" else self._by_people
+        layers = [layer for layer in by_people if scope.only in (None, layer.kind)]
+        layers += [] if scope.only == "human" else self._machine_datasets
         if run and scope.only != "human":
             by_run = run_batch(
                 run.among(self.items),
@@ -292,7 +277,7 @@ class CurrentLabels:
             if self.items is not None:
                 whole = self.where(items=None)
                 whole.classes, whole.datasets = self.classes, by_people
-            people = [layer for layer in whole._above_the_run if layer.kind == "human"]
+            people = [layer for layer in whole._by_people if layer.kind == "human"]
             return blind_classes(run, people, missed, self.translate)
 
         return self.workspace.cache.remembered("blind", self.key, judged_on_all_items)
@@ -320,12 +305,42 @@ class CurrentLabels:
         return [entry for entry in self.datasets if entry not in self.resolved]
 
     @cached_property
-    def _above_the_run(self) -> list[Batch]:
-        if self.scope.only == "machine":
-            return self.dataset_layers
+    def _by_people(self) -> list[Batch]:
         workspace, asked = self.workspace, (self.classes, self.translate, self.items)
         answered = answer_batches(workspace, "human", *asked)
-        return [*answered, *dispute_batches(workspace, *asked), *self.dataset_layers]
+        return [*answered, *dispute_batches(workspace, *asked), *self._human_datasets]
+
+    @cached_property
+    def _human_datasets(self) -> list[Batch]:
+        return self._unresolved_layers("human")
+
+    @cached_property
+    def _machine_datasets(self) -> list[Batch]:
+        layers = self._unresolved_layers("machine")
+        # The run lies below every dataset, so older ones must make room for what it resolved.
+        for at, entry in enumerate(self._unresolved_of("machine")):
+            if newer := [one for one in self.resolved if one.id > entry.id]:
+                asked = self.classes, self.translate, layers[at].items
+                covering = [stored_batch(self.workspace, one, *asked) for one in newer]
+                layers[at] = without_superseded(layers[at], covering)
+        return [*layers, *map(self._what_remains, self.resolved)]
+
+    def _unresolved_of(self, kind: str) -> list[StoredDataset]:
+        return [entry for entry in self._unresolved if entry.record.kind == kind]
+
+    def _unresolved_layers(self, kind: str) -> list[Batch]:
+        workspace, scope = self.workspace, self.scope
+        frames = workspace.sequences.table() if scope.whole_tracks else None
+        thresholding = Thresholding(
+            workspace,
+            self.ontology,
+            scope.rejected,
+            None if frames is None else frames.unique("item", keep="first"),
+        )
+        asked = self.classes, self.translate, self.items
+        return dataset_layers(
+            workspace, self._unresolved_of(kind), *asked, thresholding=thresholding
+        )
 
     def _named_classes(self) -> list[str]:
         scope, named = self.scope, list[str]()

@@ -74,6 +74,10 @@ def is_newer(pool: Pool, student: Labeller, run: Run | None) -> bool:
 def by_machines(pool: Pool, items: pl.Series) -> pl.DataFrame:
     """PREDICTIONS from the current labels: scored imports over the latest run, without people's."""
     labels = CurrentLabels(pool.workspace, Scope(pool.classes, only="machine", items=items))
+    imports = [entry for entry in labels.datasets if entry.record.kind == "machine"]
+    if labels.run and all(entry in labels.resolved for entry in imports):
+        # There is nothing to lay over the run, so only a few of its columns need be read.
+        return by_run(pool, labels.run, items)
     if not labels.layers:
         return PREDICTIONS.to_frame()
     return _numbered(pool, labels.boxes().drop_nulls("score").select(PREDICTIONS.names()))

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from typing import TextIO
+from typing import BinaryIO
 
 import polars as pl
 
@@ -15,7 +15,7 @@ from labelwright.formats.export import BY_MACHINE, ROBOFLOW_FOLDER, Export
 from labelwright.formats.lvis import class_lists, for_each_class
 
 _BOXES_AT_ONCE = 50_000
-_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
+_NOT_ASCII = re.compile(rb"[^\x00-\x7f]+")
 _WHOLE = "annotations.json"
 # Some importers need the list, and take its first entry.
 _LICENSE = {"id": 0, "name": "", "url": ""}
@@ -74,33 +74,40 @@ def _write_files(export: Export, files: Sequence[_File]) -> None:
     ids = dict(zip(export.classes, export.ids(lowest=0), strict=True))
     categories = [{"id": id, "name": name} for name, id in ids.items()]
     with ExitStack() as stack:
-        streams: list[TextIO] = []
+        streams: list[BinaryIO] = []
         for file in files:
             path = export.out / file.name
             path.parent.mkdir(exist_ok=True)
-            streams.append(stack.enter_context(path.open("w", encoding="utf-8", newline="\n")))
+            streams.append(stack.enter_context(path.open("wb")))
             info = {"description": "Exported by Labelwright", **file.info}
             head = {"info": info, "licenses": [_LICENSE], "categories": categories}
-            streams[-1].write(json.dumps(head)[:-1])
+            streams[-1].write(json.dumps(head)[:-1].encode())
         for key, chunks in (("images", _images), ("annotations", _annotations)):
             for stream in streams:
-                stream.write(f',\n"{key}": [')
+                stream.write(f',\n"{key}": ['.encode())
             _write_records(streams, files, chunks(export, ids))
             for stream in streams:
-                stream.write("\n]")
+                stream.write(b"\n]")
         for stream in streams:
-            stream.write("}\n")
+            stream.write(b"}\n")
 
 
-def _write_records(streams: list[TextIO], files: Sequence[_File], chunks: Iterable[Chunk]) -> None:
-    separators = ["\n"] * len(files)
+def _write_records(
+    streams: list[BinaryIO], files: Sequence[_File], chunks: Iterable[Chunk]
+) -> None:
+    separators = [b"\n"] * len(files)
     for images, records in chunks:
         for index, file in enumerate(files):
-            if text := records.filter(file.images.gather(images)).str.join(",\n").item():
+            own = records if file.images.all() else records.filter(file.images.gather(images))
+            if text := own.str.join(",\n").cast(pl.Binary).item():
                 if not text.isascii():  # Since pycocotools opens the file in the system's encoding.
-                    text = _NOT_ASCII.sub(lambda found: json.dumps(found[0])[1:-1], text)
+                    text = _NOT_ASCII.sub(_escaped, text)
                 streams[index].writelines([separators[index], text])
-                separators[index] = ",\n"
+                separators[index] = b",\n"
+
+
+def _escaped(found: re.Match[bytes]) -> bytes:
+    return json.dumps(found[0].decode())[1:-1].encode()
 
 
 def _images(export: Export, ids: dict[str, int]) -> Iterator[Chunk]:
