@@ -135,11 +135,17 @@ def _draw(sizes: Ints, shares: Iterable[float]) -> Ints:
 
 def _classes_by_group(labels: pl.DataFrame, numbers: pl.Series) -> pl.DataFrame:
     """Each `group` and `class` once, in order. Classes are numbered from the rarest."""
-    pairs = labels.select("class", group=numbers.gather(labels["row"])).drop_nulls().unique()
-    ranks = pairs.group_by("class").len().sort("len", pl.col("class").cast(pl.String))
-    ranks = ranks.with_row_index("rank")
-    ranked = pairs.join(ranks, on="class").select("group", pl.col("rank").alias("class"))
-    return ranked.cast(pl.Int64).sort("group", "class")
+    labels = labels.drop_nulls()
+    names = labels["class"].unique().cast(pl.String).sort()
+    classes = labels["class"].cast(pl.Enum(names)).to_physical().cast(pl.Int64)
+    # One number for each pair, which sorts several times faster than two columns.
+    base, groups = max(len(names), 1), numbers.gather(labels["row"]).cast(pl.Int64)
+    group, number = np.divmod(
+        (groups * base + classes).sort().unique(maintain_order=True).to_numpy(), base
+    )
+    ranks = np.bincount(number, minlength=base).argsort(kind="stable").argsort()
+    group, rank = np.divmod(np.sort(group * base + ranks[number]), base)
+    return pl.DataFrame({"group": group, "class": rank})
 
 
 def _interleaved(sizes: Ints, pairs: pl.DataFrame, free: Bools) -> Ints:

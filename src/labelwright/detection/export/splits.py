@@ -48,7 +48,7 @@ def _objects(dataset: BoxDataset) -> pl.DataFrame:
     """Each image's `row` with each `class` that it has an object of."""
     boxes = dataset.boxes.lazy().filter(~pl.col("ignore"), pl.col("state").ne_missing(REJECTED))
     number = pl.col("class").cast(pl.Categorical)
-    return boxes.select(number, row="image").unique().collect(engine="streaming")
+    return boxes.select(number, row="image").collect(engine="streaming")
 
 
 def _lacking(splits: pl.Series, labels: pl.DataFrame, splitting: Splitting) -> list[str]:
@@ -58,7 +58,7 @@ def _lacking(splits: pl.Series, labels: pl.DataFrame, splitting: Splitting) -> l
             "There is no validation split, as the training images are all one clip, group or "
             "image, which is never cut. Add another to validate on."
         ]
-    found = labels.select(pl.col("class").cast(pl.String), split=splits.gather(labels["row"]))
+    found = labels.select("class", split=splits.cast(pl.Enum(used)).gather(labels["row"]))
     pairs = set(found.unique().rows())
     classes = sorted({name for name, _ in pairs})
     return [

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import BinaryIO
@@ -96,7 +97,8 @@ def _write_records(
     streams: list[BinaryIO], files: Sequence[_File], chunks: Iterable[Chunk]
 ) -> None:
     separators = [b"\n"] * len(files)
-    for images, records in chunks:
+
+    def write(images: pl.Series, records: pl.Series) -> None:
         for index, file in enumerate(files):
             own = records if file.images.all() else records.filter(file.images.gather(images))
             if text := own.str.join(",\n").cast(pl.Binary).item():
@@ -104,6 +106,14 @@ def _write_records(
                     text = _NOT_ASCII.sub(_escaped, text)
                 streams[index].writelines([separators[index], text])
                 separators[index] = b",\n"
+
+    # One chunk is written while the next is spelled.
+    with ThreadPoolExecutor(1) as disk:
+        writing = disk.submit(lambda: None)
+        for chunk in chunks:
+            writing.result()
+            writing = disk.submit(write, *chunk)
+        writing.result()
 
 
 def _escaped(found: re.Match[bytes]) -> bytes:
