@@ -66,3 +66,10 @@ def test_documented_names_can_be_imported(module):
     import_module(name)
     found = __import__(name, fromlist=wanted)
     assert [one for one in wanted if not hasattr(found, one)] == []
+
+
+def test_cache_keys_are_as_released(project, tmp_path):
+    """Under any other key, the model outputs that users have stored would be computed again."""
+    scenarios.imported_beside_a_detector(project, tmp_path)
+    entries = (project.folder / ".labelwright/cache/9fd72e779d505e384358fcfc7b9dd60f").glob("*/*")
+    assert len(list(entries)) == 4

@@ -112,7 +112,7 @@ def test_large_files_are_hashed_once_while_they_stay_the_same(folder, tmp_path, 
     revision, hashed, content_id = locate(str(folder)).revision, [], checkpoint.content_id
     monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path / name)
     monkeypatch.setattr(checkpoint, "_SLOW_TO_HASH", 0)
-    monkeypatch.setattr(checkpoint, "_SETTLED_SECONDS", -60)
+    monkeypatch.setattr(checkpoint, "_STABLE_SECONDS", -60)
     monkeypatch.setattr(checkpoint, "content_id", lambda f: hashed.append(f) or content_id(f))
     assert locate(str(folder)).revision == locate(str(folder)).revision == revision
     assert len(hashed) == len(WANTED)

@@ -23,4 +23,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 class Section(BaseModel):
     """The base class of the settings' sections: frozen, and refusing unknown keys."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+    # Validators are built on first use, since most commands need few of them.
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", coerce_numbers_to_str=True, defer_build=True
+    )

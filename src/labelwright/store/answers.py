@@ -29,7 +29,7 @@ NO_QUEUE = 0
 """The queue of an answer that nobody had asked for."""
 
 
-class _Box(BaseModel, frozen=True):
+class _Box(BaseModel, frozen=True, defer_build=True):
     name: str | None
     """None only on an ignore region that holds for every class."""
     box: tuple[float, float, float, float]
@@ -68,7 +68,7 @@ class Mark(_BoxWithColumns, frozen=True):
         return self.model_copy(update=dict.fromkeys(self.columns(on_edit="drop")))
 
 
-class TrackAnswer(BaseModel, frozen=True):
+class TrackAnswer(BaseModel, frozen=True, defer_build=True):
     """One track as a person left it. It holds every box, so no later run can change it."""
 
     id: str
@@ -83,7 +83,7 @@ class TrackAnswer(BaseModel, frozen=True):
     """The clip's ids that joins have used up, so that no other object gets one."""
 
 
-class Opinion(BaseModel, frozen=True):
+class Opinion(BaseModel, frozen=True, defer_build=True):
     """The content of an answer: its boxes, tracks or label, and the classes that it completes."""
 
     boxes: tuple[Mark, ...] = ()

@@ -23,7 +23,7 @@ Kind = Literal["human", "machine", "gold"]
 _MEMBERS_AT_ONCE = 100_000
 
 
-class DatasetRecord(BaseModel, frozen=True):
+class DatasetRecord(BaseModel, frozen=True, defer_build=True):
     """What the database records of an added dataset."""
 
     name: str

@@ -10,7 +10,7 @@ from labelwright.core.errors import LabelwrightError, listed
 from labelwright.store.ontologies import Ontologies
 
 
-class Labeller(BaseModel, frozen=True):
+class Labeller(BaseModel, frozen=True, defer_build=True):
     """A registered model that can label a task's classes, with its thresholds and scores."""
 
     name: str

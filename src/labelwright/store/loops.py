@@ -13,7 +13,7 @@ from labelwright.core.files import replacing
 Stop = Literal["rounds", "budget", "cost", "plateau", "pool"]
 
 
-class Plan(BaseModel):
+class Plan(BaseModel, defer_build=True):
     """The options of `loop`, under the names of its flags. Limits count from the loop's start."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
@@ -39,7 +39,7 @@ class Plan(BaseModel):
     features: list[str] | None = None
 
 
-class Score(BaseModel, frozen=True):
+class Score(BaseModel, frozen=True, defer_build=True):
     """AP50 or accuracy, with its 95% interval and the number of images or rows behind it."""
 
     value: float
@@ -48,7 +48,7 @@ class Score(BaseModel, frozen=True):
     items: int
 
 
-class Effort(BaseModel, frozen=True):
+class Effort(BaseModel, frozen=True, defer_build=True):
     """The work in some answers, counted by what each kind of work costs."""
 
     items: int = 0
@@ -59,7 +59,7 @@ class Effort(BaseModel, frozen=True):
     """Suggestions confirmed or rejected."""
 
 
-class Verdict(BaseModel, frozen=True):
+class Verdict(BaseModel, frozen=True, defer_build=True):
     """The scores of a shadow student and the current source, on the items where they differ."""
 
     new: Score
@@ -67,7 +67,7 @@ class Verdict(BaseModel, frozen=True):
     promoted: bool
 
 
-class StudentRecord(BaseModel, frozen=True):
+class StudentRecord(BaseModel, frozen=True, defer_build=True):
     """What one student of a loop was trained on, and its scores."""
 
     items: int
@@ -81,7 +81,7 @@ class StudentRecord(BaseModel, frozen=True):
     gold: Score | None = None
 
 
-class Round(BaseModel):
+class Round(BaseModel, defer_build=True):
     """One round of a loop, saved as it goes so that a killed round can resume."""
 
     number: int
@@ -108,7 +108,7 @@ class Round(BaseModel):
     notes: list[str] = []
 
 
-class Final(BaseModel, frozen=True):
+class Final(BaseModel, frozen=True, defer_build=True):
     """The loop's last student, trained when it stops."""
 
     student: StudentRecord | None
@@ -117,7 +117,7 @@ class Final(BaseModel, frozen=True):
     promoted: bool = False
 
 
-class Experiment(BaseModel):
+class Experiment(BaseModel, defer_build=True):
     """One pass through a plan: the project's own, or a trial of another seed or strategy."""
 
     plan: Plan

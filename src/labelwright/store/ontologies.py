@@ -15,7 +15,7 @@ Work = Literal["answers", "datasets", "runs", "row_tables", "row_students"]
 """The tables whose entries hold class names."""
 
 
-class ClassChange(BaseModel, frozen=True):
+class ClassChange(BaseModel, frozen=True, defer_build=True):
     """A rename, merge or removal, with what it takes to undo it."""
 
     summary: str

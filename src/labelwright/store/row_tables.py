@@ -25,7 +25,7 @@ Part = Literal["rows", "labels", "probabilities"]
 `id` and a column a class. Labels are stored apart, so that nothing can read one as a field."""
 
 
-class TableRecord(BaseModel, frozen=True):
+class TableRecord(BaseModel, frozen=True, defer_build=True):
     """What the database records of an added table."""
 
     name: str

@@ -12,7 +12,7 @@ KEY_LENGTH = 16
 """How many hexadecimal digits in a sent image's name say which `SentImage` it is."""
 
 
-class SentImage(BaseModel, frozen=True):
+class SentImage(BaseModel, frozen=True, defer_build=True):
     """One image of one batch, as people were shown it."""
 
     item: str

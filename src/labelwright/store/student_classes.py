@@ -12,7 +12,7 @@ from labelwright.store.ontologies import Ontologies
 _FILE = "classes.changes"
 
 
-class LearnedNames(BaseModel, frozen=True):
+class LearnedNames(BaseModel, frozen=True, defer_build=True):
     """How a student's class names are to be read in the project's present ontology."""
 
     version: int = 0

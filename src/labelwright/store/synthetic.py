@@ -22,7 +22,7 @@ PAGES = "images"
 _RECORD = "record.json"
 
 
-class SyntheticRecord(BaseModel, frozen=True):
+class SyntheticRecord(BaseModel, frozen=True, defer_build=True):
     """The summary of one set of synthetic pages."""
 
     name: str

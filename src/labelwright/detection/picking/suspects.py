@@ -13,9 +13,6 @@ from labelwright.detection.audit.suspects import rank_suspects
 from labelwright.detection.imports.plan import find_imports
 from labelwright.detection.imports.step import ImportDetections
 from labelwright.detection.labels.truth import human_truth
-from labelwright.detection.pipelines import document_job, photo_job
-from labelwright.detection.steps.decide import run_box_steps
-from labelwright.detection.steps.presets import choose
 from labelwright.store.current_run import current_run
 from labelwright.store.items import as_items
 from labelwright.store.runs import Run
@@ -61,6 +58,8 @@ def _runs(pool: Pool) -> list[Run]:
 
     ontology, policy = workspace.ontology(), workspace.file.settings.policy
     if not latest and (imports := find_imports(workspace, ontology)):
+        from labelwright.detection.steps.decide import run_box_steps
+
         steps = [ImportDetections(imports)]
         runs.append(run_box_steps(workspace, ontology, policy, steps, "score", pool.progress, {}))
     images = workspace.items.table(unpredicted()).drop_nulls(["path", "width"]).sort("item")
@@ -80,6 +79,10 @@ def _runs(pool: Pool) -> list[Run]:
 
 def _predict(pool: Pool, images: pl.DataFrame) -> Run:
     """A run of the project's own models, which `label` finds cached. It changes no label."""
+    # Every pick loads this module, and few need the models.
+    from labelwright.detection.pipelines import document_job, photo_job
+    from labelwright.detection.steps.presets import choose
+
     workspace = pool.workspace
     settings, ontology = workspace.file.settings, workspace.ontology()
     registered = {labeller.name: labeller.model for labeller in workspace.labellers.ranked()}

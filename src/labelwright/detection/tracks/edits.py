@@ -29,7 +29,7 @@ Box = tuple[float, float, float, float]
 _ONE_OBJECT_IOU = 0.2
 
 
-class Spot(BaseModel, frozen=True, allow_inf_nan=False):
+class Spot(BaseModel, frozen=True, allow_inf_nan=False, defer_build=True):
     """A box on one frame, which names the track that has it."""
 
     frame: int = Field(ge=0, lt=2**31)
@@ -38,7 +38,7 @@ class Spot(BaseModel, frozen=True, allow_inf_nan=False):
     """Only tells apart tracks whose boxes are the same here."""
 
 
-class Judge(BaseModel, frozen=True):
+class Judge(BaseModel, frozen=True, defer_build=True):
     """An edit that confirms or rejects a track, and may give it another class."""
 
     do: Literal["judge"] = "judge"
@@ -47,7 +47,7 @@ class Judge(BaseModel, frozen=True):
     name: str | None = None
 
 
-class Split(BaseModel, frozen=True):
+class Split(BaseModel, frozen=True, defer_build=True):
     """An edit that cuts a track in two. The first part keeps its id."""
 
     do: Literal["split"] = "split"
@@ -56,7 +56,7 @@ class Split(BaseModel, frozen=True):
     """The first frame of the second part."""
 
 
-class Join(BaseModel, frozen=True):
+class Join(BaseModel, frozen=True, defer_build=True):
     """An edit that makes two tracks one, and confirms it."""
 
     do: Literal["join"] = "join"
@@ -64,7 +64,7 @@ class Join(BaseModel, frozen=True):
     other: Spot
 
 
-class Place(BaseModel, frozen=True):
+class Place(BaseModel, frozen=True, defer_build=True):
     """An edit that sets a key frame. It can extend a track, or with none start one."""
 
     do: Literal["place"] = "place"
