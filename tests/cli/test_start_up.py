@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from labelwright import Project, synth
+from labelwright import Project, formats, synth
 from labelwright.cli import datasets, labelling, looping, reviewing, synthesis
 
 _IMPORTED = """
@@ -31,7 +31,7 @@ def test_adding_labels_imports_no_other_verb(tmp_path):
     assert not unwanted & set(done.stderr.split())
 
 
-@pytest.mark.parametrize("package", [synth])
+@pytest.mark.parametrize("package", [formats, synth])
 def test_every_name_that_loads_on_first_use_exists(package):
     assert all(getattr(package, name) is not None for name in dir(package))
 

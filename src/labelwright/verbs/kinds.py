@@ -11,7 +11,6 @@ from labelwright import formats
 from labelwright.classification.kind import Classification
 from labelwright.core.progress import Progress, silent
 from labelwright.detection.kind import Detection
-from labelwright.formats.tables.reading import is_table
 
 if TYPE_CHECKING:
     from collections import Counter
@@ -163,6 +162,8 @@ def kind_for_adding(
 
 
 def _is_rows(source: object, format: str) -> bool:
+    from labelwright.formats.tables.reading import is_table
+
     if not isinstance(source, Path):
         return source is not None
     return not format and is_table(source) and not formats.detect(source)

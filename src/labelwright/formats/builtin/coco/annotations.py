@@ -139,10 +139,13 @@ class Annotations:
         has_rare_keys = bool(_with_rare_keys(block))
         if has_rare_keys and [one for one in block if one.caption or one.segments_info is not None]:
             positions, block = self._objects(block)
-        if [one for one in block if not one.bbox or one.bbox == [0, 0, 0, 0]]:
+        numbers = _four_numbers([one.bbox for one in block])
+        if lacks_boxes := not (numbers[:, 2] > 0).all():
             self._box_shapes(block)
         turned = self._apply_attributes(block) if has_rare_keys else {}
-        left, top, width, height = _four_numbers([one.bbox for one in block]).T
+        if lacks_boxes or has_rare_keys:
+            numbers = _four_numbers([one.bbox for one in block])
+        left, top, width, height = numbers.T
         if has_rare_keys:
             by_corners = np.array([one.bbox_mode in _BY_CORNERS for one in block])
             width, height = width - left * by_corners, height - top * by_corners

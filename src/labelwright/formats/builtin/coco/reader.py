@@ -259,7 +259,8 @@ def _image(
     for key in ("video_id", "sequence", "group"):
         if key in record and record[key] not in (None, ""):
             group = str(record[key])
-    intake.count(CAPTIONS, bool(record.get("caption")))
+    if record.get("caption"):
+        intake.count(CAPTIONS)
     source = record.get("source_path")
     return intake.picture(
         name,
