@@ -14,20 +14,22 @@ RequestId = Annotated[str, StringConstraints(min_length=8, max_length=80)]
 class Message(BaseModel):
     """The base of all messages: frozen, and with finite numbers only."""
 
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
 
 
 class Ticket(Message):
     """The signed name of a question, which the page hands back with its reply."""
 
-    kind: Literal["item", "box", "ruling", "track"]
+    kind: Literal["item", "box", "ruling", "track", "correction"]
     queue: int
     item: str
+    version: int = 0
+    """How far the log of answers had got when it was dealt. A later change is a conflict."""
     name: str | None = None
     """The class that was suggested for a crop or a row; for tracks, their clip."""
     box: Box | None = None
     run: int | None = None
-    """The run whose tracks were shown."""
+    """The run whose labels were shown."""
     seal: str = ""
 
 
