@@ -29,7 +29,7 @@ from labelwright.core.ontology import class_names
 from labelwright.core.progress import Progress
 from labelwright.core.requests import DatasetRequest, ExportRequest
 from labelwright.formats.tables.writing import FORMATS, write_table
-from labelwright.methods.splitting import Splitting, split_stratified
+from labelwright.methods.splitting import Splitting, split_stratified, with_chosen
 from labelwright.sources.rows.protocol import GROUP, IMAGE, IMAGE_ID, find_columns
 from labelwright.store.workspace import Workspace
 
@@ -109,7 +109,7 @@ def training_table(
         raise LabelwrightError(
             f"There is no label to export; {labels['gold'].sum():,} of the {labels.height:,} rows "
             "are gold, which is never exported. Run `labelwright label` on rows that are not."
-            + "".join(f" {note}" for note in (*current.notes, *aside.notes))
+            + "".join(f" {note}" for note in (*notes, *current.notes, *aside.notes))
         )
     if late := rows.labels.filter(reason="not_in_run").height if run else 0:
         notes.append(f"Rows added or changed since the run, which no source has seen: {late:,}.")
@@ -117,8 +117,10 @@ def training_table(
 
     shares = (pl.col(column).round(_DECIMALS) for column in probability_columns(names))
     table = with_ids(workspace, rows.labels).select("id", "label", "state", *shares)
-    if splitting != Splitting():
-        table = table.with_columns(split=_splits(workspace, rows, splitting, notes))
+    moved = workspace.actions.splits().rename({"item": "id"})
+    chosen = rows.labels.select("id").join(moved, "id", "left", maintain_order="left")["split"]
+    if splitting != Splitting() or chosen.count():
+        table = table.with_columns(split=_splits(workspace, rows, splitting, chosen, notes))
     # Made-up ids tell the user nothing, so the rows themselves go with them.
     asked = options.columns or ("all" if any(t.record.made_up_ids for t in store.all()) else None)
     if asked:
@@ -141,16 +143,25 @@ def training_table(
 
 
 def _splits(
-    workspace: Workspace, rows: TrainingRows, splitting: Splitting, notes: list[str]
+    workspace: Workspace,
+    rows: TrainingRows,
+    splitting: Splitting,
+    chosen: pl.Series,
+    notes: list[str],
 ) -> pl.Series:
-    """Each row's split. A group stays whole, and so do the copies of a text or an image."""
+    """Each row's `chosen` split, or a drawn one.
+
+    A group stays whole, and so do the copies of a text or an image.
+    """
     twins = row_state(workspace).scan("known").select("twin", id="key").drop_nulls().collect()
     units = rows.fields.join(twins.rename({"twin": "\0twin"}), "id", "left", maintain_order="left")
     content = pl.coalesce("\0twin", "id")
     group = pl.col(GROUP).min().over(content) if GROUP in units else content
     groups = units.select(pl.coalesce(f"^{GROUP}$", group, content)).to_series()
     classes = rows.labels.select(pl.col("label").alias("class")).with_row_index("row")
-    splits = split_stratified(groups, classes, splitting.shares, splitting.seed or 0)
+    declared = with_chosen(chosen.clear(len(chosen)), chosen, groups)
+    drawn = split_stratified(groups, classes, splitting.shares, splitting.seed or 0, declared)
+    splits = chosen.fill_null(drawn)
     for name in (name for name, share in splitting.shares.items() if share and name not in splits):
         notes.append(f"There is no {name} split, as the rows are of too few groups to spare one.")
     return splits

@@ -21,7 +21,8 @@ def with_people(workspace: Workspace, rows: pl.DataFrame) -> pl.DataFrame:
     - `gold`, and `truth`: its gold class, null while reviewers dispute it;
     - `human`: a person's class for a row that is not gold, and `by`: their table, or `review`;
     - `disputed`: people disagree, on this row or on its copies;
-    - `class_removed`: the class that they gave it is not one of the project's.
+    - `class_removed`: the class that they gave it is not one of the project's;
+    - `excluded`: a person took the row out of the dataset.
 
     An answer on the page outranks a table, and a later table an earlier one.
     """
@@ -35,7 +36,8 @@ def with_people(workspace: Workspace, rows: pl.DataFrame) -> pl.DataFrame:
         .with_columns(
             disputed=pl.col("by").is_not_null()
             & pl.col("human").is_null()
-            & ~pl.col("class_removed")
+            & ~pl.col("class_removed"),
+            excluded=pl.col("id").is_in(workspace.actions.excluded().implode()),
         )
     )
 

@@ -107,8 +107,8 @@ class CurrentLabels:
 
     @cached_property
     def exported(self) -> pl.DataFrame:
-        """The rows of `table` that are not gold."""
-        return self.table.filter(~pl.col("gold"))
+        """The rows of `table` that are neither gold nor excluded."""
+        return self.table.filter(~pl.col("gold"), ~pl.col("excluded"))
 
     @cached_property
     def removed_sources(self) -> list[str]:

@@ -59,7 +59,7 @@ def propagation_sources(
     asked = [source for source in workspace.file.settings.sources if source.propagate]
     if not asked:
         return []
-    apart = gold_or_copy(rows, people["gold"]).to_numpy()
+    apart = (gold_or_copy(rows, people["gold"]) | people["excluded"]).to_numpy()
     human = ClassNames(workspace.ontology()).numbers(people["human"], "A human label")
     seeds = np.where(training & ~apart, human, NO_CLASS)
     given = people.filter(seeds >= 0).select("id", "human").rows()

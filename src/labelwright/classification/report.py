@@ -66,7 +66,7 @@ def overview(workspace: Workspace, run: Run) -> Overview:
     result = Overview(
         run=run.id,
         rows=machine.height,
-        gold=machine.height - labels.height,
+        gold=int(machine["gold"].sum()),
         classes=names,
         states=state_counts(labels),
         origins={who: int((labels["origin"] == who).sum()) for who in (VOTES, STUDENT, HUMAN)},

@@ -24,8 +24,10 @@ class Roles:
 
 def assign_roles(workspace: Workspace, rows: pl.DataFrame, people: pl.DataFrame) -> Roles:
     """Divide people's labels between training and the held-out test."""
-    settings, human = workspace.file.settings, people["human"].is_not_null().to_numpy()
-    held_out = _picked_at_random(workspace, people) & (settings.policy.precision is not None)
+    settings, included = workspace.file.settings, ~people["excluded"].to_numpy()
+    human = people["human"].is_not_null().to_numpy() & included
+    held_out = _picked_at_random(workspace, people) & included
+    held_out &= settings.policy.precision is not None
     if settings.policy.learn and any(source.propagate for source in settings.sources):
         # With nothing to spread there would be nothing to certify, so the two share the labels.
         shared = held_out & human

@@ -66,7 +66,7 @@ def score(rows: pl.DataFrame, names: list[str]) -> RowScores:
 
 def scorable(labels: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
     """The gold rows on which a run can be scored fairly. `notes` is told of the others."""
-    gold = labels.filter(pl.col("truth").is_not_null())
+    gold = labels.filter(pl.col("truth").is_not_null(), ~pl.col("excluded"))
     unseen = pl.col("reason") == "not_in_run"
     for left_out, why in (
         (pl.col("taught"), "the run or its student was trained on them. Label and train again"),

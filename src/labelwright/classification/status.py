@@ -34,9 +34,10 @@ class RowsStatus:
     classes: list[str]
     rows: int
     gold: int
+    excluded: int
     human: int
     states: dict[str, int]
-    """Of the rows that are not gold."""
+    """Of the rows that are neither gold nor excluded."""
     tables: list[dict[str, Any]]
     runs: int
     latest_run: int | None
@@ -86,7 +87,8 @@ def status(workspace: Workspace) -> RowsStatus:
         project=as_text(workspace.root),
         classes=names,
         rows=machine.height,
-        gold=machine.height - labels.height,
+        gold=int(machine["gold"].sum()),
+        excluded=int(machine["excluded"].sum()),
         human=human,
         states=states,
         tables=[t.record.model_dump(include={"name", "kind", "rows", "labels"}) for t in stored],

@@ -90,9 +90,12 @@ class WeakSupervision:
         if voted.any():
             from labelwright.methods.label_models import LabelModel
 
-            fitted = ~gold
-            if (voted & gold).sum() > (voted & ~gold).sum():
-                fitted = np.ones(rows.height, bool)
+            included = ~self.people["excluded"].to_numpy()
+            if not (voted & included).any():
+                included[:] = True
+            fitted = included & ~gold
+            if (voted & included & gold).sum() > (voted & fitted).sum():
+                fitted = included
                 notes.append(
                     "Most rows with a vote are gold, so the label model saw their votes too. "
                     "It never sees their labels."

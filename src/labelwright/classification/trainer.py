@@ -157,7 +157,8 @@ class RowTrainer:
         by_people = rows.labels.filter(origin=HUMAN)["id"]
         student = self._save(classifier, members, features, by_people, run)
 
-        gold = TrainingRows(self._rows, labels).where(pl.col("truth").is_not_null())
+        is_scored = pl.col("truth").is_not_null() & ~pl.col("excluded")
+        gold = TrainingRows(self._rows, labels).where(is_scored)
         scores = _score_on_gold(workspace, student, gold, rows, notes, progress)
         notes += diagnostics.kinship_notes(run.row_manifest["sources"], features.models)
         result = overview(workspace, fill_gaps(workspace, run, self._rows, student, progress))
@@ -186,9 +187,9 @@ class RowTrainer:
         return other
 
     def items(self) -> pl.DataFrame:
-        """Every row but gold. Columns: item, group, and human."""
+        """Every row but gold and excluded ones. Columns: item, group, and human."""
         group = self._rows.get_column(GROUP, default=pl.lit(None, pl.String))
-        labels = self._labels(None).with_columns(group=group).filter(~pl.col("gold"))
+        labels = self._labels(None).with_columns(group=group).filter(gold=False, excluded=False)
         return labels.select(item="id", group="group", human=pl.col("human").is_not_null())
 
     def is_student_run(self, run: Run) -> bool:
@@ -362,9 +363,8 @@ class RowTrainer:
         return rows.filter(pl.col("place") >= 0, ~pl.col("id").is_in(plan.held_out.implode()))
 
     def _unlabelled(self, run: Run) -> pl.DataFrame:
-        return (
-            self._labels(run).filter(~pl.col("gold"), pl.col("human").is_null()).drop_nulls("label")
-        )
+        labels = self._labels(run).filter(gold=False, excluded=False)
+        return labels.filter(pl.col("human").is_null()).drop_nulls("label")
 
     def _predict(self, model: "Classifier", rows: pl.DataFrame) -> tuple[pl.Series, Floats]:
         """Each row's class and its probability. A row with no feature has no class."""

@@ -37,12 +37,14 @@ def training_rows(
     only: str | None = None,
     unresolved: str = BEST_GUESS,
 ) -> TrainingRows:
-    """The rows without gold and its copies, narrowed by `--only` and `--unresolved`."""
+    """The rows less excluded ones, gold and its copies, narrowed by `--only` and `--unresolved`."""
     check_choice("value for --unresolved", unresolved, (BEST_GUESS, MASK, WITHHOLD))
     gold = gold_or_copy(fields, labels["gold"])
     if copies := (gold & ~labels["gold"]).sum():
         notes.append(f"Rows left out, as their image is a gold row's: {copies:,}.")
-    rows = TrainingRows(fields, labels).where(~gold)
+    if excluded := (labels["excluded"] & ~gold).sum():
+        notes.append(f"Rows left out, as they are excluded: {excluded:,}.")
+    rows = TrainingRows(fields, labels).where(~gold & ~labels["excluded"])
     if only is not None:
         check_choice("value for --only", only, (HUMAN, "machine"))
         rows = rows.where(pl.col("origin").eq_missing(HUMAN) == (only == HUMAN))

@@ -62,6 +62,8 @@ class Status:
     pictures: int
     duplicates: int
     missing: int
+    excluded: int
+    """Images that a person took out of the dataset. They are among `pictures`."""
     set_aside: list[str]
     """The changed images whose answers or imported labels are kept, and not used."""
     unlabelled: int
@@ -99,8 +101,9 @@ def status(workspace: Workspace) -> Status:
         "pictures": len(images),
         "duplicates": len(files) - len(images),
         "missing": len(_without(gone, images)),
+        "excluded": len(excluded := workspace.actions.excluded()),
     }
-    unlabelled = _unlabelled(workspace, images, latest)
+    unlabelled = _unlabelled(workspace, _without(images, excluded), latest)
     untried = _count_untried(unlabelled, latest)
     best = best_labellers(workspace, ontology)
     labellers = {name: best[name].name if name in best else None for name in ontology.names}

@@ -70,6 +70,22 @@ def split_groups(groups: Sequence[str], shares: Mapping[str, float], seed: int) 
     return [chosen[group] for group in groups]
 
 
+def with_chosen(declared: pl.Series, chosen: pl.Series, groups: pl.Series) -> pl.Series:
+    """The splits that stand, once each group follows the split that people chose for most of it.
+
+    All three have a row an item, and the splits are null where there is none.
+    """
+    return by_group(chosen, groups).fill_null(declared) if chosen.count() else declared
+
+
+def by_group(splits: pl.Series, groups: pl.Series) -> pl.Series:
+    """For each item, the commonest split of its group."""
+    items = pl.DataFrame({"group": groups, "split": splits})
+    votes = items.drop_nulls("split").group_by("group", "split").len()
+    commonest = votes.sort(-pl.col("len").cast(pl.Int64), "split").unique("group", keep="first")
+    return items.select("group").join(commonest, "group", "left", maintain_order="left")["split"]
+
+
 def split_stratified(
     groups: pl.Series,
     labels: pl.DataFrame,

@@ -20,6 +20,8 @@ class Moment:
     """The id of the last answer or undo; 0 before the first."""
     row_state: int = 0
     """In a project of rows, the id of the record of which row is which."""
+    action: int = 0
+    """The id of the last bulk action, such as an exclusion, or of its undo."""
 
 
 def now(workspace: Workspace) -> Moment:
@@ -31,12 +33,13 @@ def now(workspace: Workspace) -> Moment:
     )
     datasets = tuple(number for (number,) in in_use)
     (row_state,) = execute("SELECT coalesce(max(id), 0) FROM row_states").fetchone()
-    return Moment(run.id if run else None, datasets, workspace.answers.version(), row_state)
+    answer, action = workspace.answers.version(), workspace.actions.version()
+    return Moment(run.id if run else None, datasets, answer, row_state, action)
 
 
 @contextmanager
 def as_of(workspace: Workspace, moment: Moment) -> Iterator[Workspace]:
-    """The project with the runs, datasets and answers that it had then, to be read only.
+    """The project with the runs, datasets, answers and actions that it had then, to be read only.
 
     Its images, classes and settings are the present ones.
     """
@@ -48,6 +51,7 @@ def as_of(workspace: Workspace, moment: Moment) -> Iterator[Workspace]:
         CREATE TEMP VIEW answers AS SELECT * FROM main.answers WHERE id <= {moment.answer:d};
         CREATE TEMP VIEW standing AS SELECT * FROM answers WHERE undoes IS NULL
             AND NOT EXISTS (SELECT 1 FROM answers AS later WHERE later.undoes = answers.request);
+        CREATE TEMP VIEW actions AS SELECT * FROM main.actions WHERE id <= {moment.action:d};
         CREATE TEMP TABLE row_states (id INTEGER PRIMARY KEY, folder TEXT, record TEXT);
         INSERT INTO row_states SELECT * FROM main.row_states WHERE id <= {moment.row_state:d};
     """

@@ -5,6 +5,7 @@ from dataclasses import astuple, dataclass
 
 import polars as pl
 
+from labelwright.store.actions import is_excluded
 from labelwright.store.identities import REPLACED
 
 PICKS = pl.Schema(
@@ -27,8 +28,8 @@ _QUEUED = pl.Schema(
     }
 )
 _OWN = "FROM standing WHERE standing.item = picks.item AND standing.queue = picks.queue"
-# A pick whose image has changed waits until the image comes back.
-_OPEN = f"NOT withdrawn AND item NOT IN ({REPLACED})"
+# A pick whose item has changed, or is excluded, waits until the item comes back.
+_OPEN = f"NOT withdrawn AND item NOT IN ({REPLACED}) AND NOT {is_excluded('picks.item')}"
 # Only an answer on the whole item or on its tracks finishes a task; a ruling, for everyone.
 _TASKS = f"""
     SELECT picks.id, queue, item, gold, focus, overlap, (

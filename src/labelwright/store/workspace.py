@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.ontology import Ontology
+from labelwright.store.actions import Actions
 from labelwright.store.answers import Answers
 from labelwright.store.cache import ArrayCache
 from labelwright.store.containers import Containers
@@ -50,6 +51,7 @@ class Workspace:
         self.labellers = Labellers(connection, self.ontologies)
         self.queues = Queues(connection)
         self.answers = Answers(connection, self.ontologies)
+        self.actions = Actions(connection)
         self.cache = ArrayCache(self.data / "cache")
         self.scratch = self.data / "scratch"
         self.connection = connection

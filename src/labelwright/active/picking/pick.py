@@ -80,7 +80,8 @@ def _pool(
     candidates = pool_type.candidates(workspace, notes)
     tasks = [] if options.replace else workspace.queues.waiting()
     awaits_gold = pl.col("item").is_in([task.item for task in tasks if task.gold])
-    usable = candidates.items.filter(~pl.col("gold"), ~awaits_gold)
+    excluded = pl.col("item").is_in(workspace.actions.excluded().implode())
+    usable = candidates.items.filter(~pl.col("gold"), ~awaits_gold, ~excluded)
     taken = pl.col("item").is_in([task.item for task in tasks])
     if plan.rechecks:
         own = set(workspace.queues.table().filter(strategy=plan.name)["queue"])

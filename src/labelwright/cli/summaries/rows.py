@@ -149,7 +149,8 @@ def _status(result: RowsStatus) -> None:
     say(f"Classes: {listed(result.classes) or 'none'}.")
     heads = ("name", "kind", "rows", "labels")
     table(("table", *heads[1:]), ([t[head] for head in heads] for t in result.tables), 2)
-    say(f"{counted(result.rows, 'row')}, {result.human:,} labelled by people.")
+    excluded = f", {result.excluded:,} excluded" if result.excluded else ""
+    say(f"{counted(result.rows, 'row')}, {result.human:,} labelled by people{excluded}.")
     _say_states(result.states, result.gold)
     _say_quality(result.scores)
     say(f"Cost: {result.machine_seconds:,.0f} s of labelling in {counted(result.runs, 'run')}.")

@@ -34,8 +34,9 @@ def _status(result: Status) -> None:
     say(
         f"Classes (ontology version {result.ontology_version}): {listed(result.classes) or 'none'}."
     )
+    excluded = f", {result.excluded:,} excluded" if result.excluded else ""
     say(
-        f"{counted(result.pictures, 'image')}: {result.unlabelled:,} unlabelled. "
+        f"{counted(result.pictures, 'image')}: {result.unlabelled:,} unlabelled{excluded}. "
         f"{counted(result.duplicates, 'duplicate file')}, {result.missing:,} missing."
     )
     say_notes(set_aside_notes(result.set_aside))

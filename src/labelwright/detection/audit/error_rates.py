@@ -57,6 +57,8 @@ def measure(
     """The error rates of the machine labels that a default export would write."""
     gold, items = gold_truth(workspace, classes), workspace.items.table()
     picks = answered_picks(workspace).filter("gold", how="random")
+    is_excluded = pl.col("item").is_in(workspace.actions.excluded().implode())
+    picks, excluded = picks.filter(~is_excluded), picks.filter(is_excluded).height
     sample = narrowed(gold, picks["item"]) if picks.height else gold
     notes: list[str] = []
     try:
@@ -89,6 +91,8 @@ def measure(
         name: _rates(one, sample, items, exhaustive).overall for name, one in sources.items()
     }
     notes += _sample_notes(workspace, picks, len(gold.items), items)
+    if excluded:
+        notes.append(f"Images of the sample that are excluded, and are not scored: {excluded}.")
     if whole.overall.precision_is_lower_bound:
         notes.append(
             "Gold does not box every object, so precision is a lower bound, and recall is of the "

@@ -120,6 +120,7 @@ def _shared_items(labels: CurrentLabels, run: CurrentRun, progress: Progress) ->
     workspace = labels.workspace
     parts = [
         workspace.answers.items(),
+        workspace.actions.excluded(),
         pl.Series(workspace.items.identities.replaced(), dtype=pl.String),
         unlocated_pages(run, run.scan("labels")),
         *map(workspace.datasets.members, _with_own_boxes(labels)),

@@ -7,41 +7,37 @@ import polars as pl
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import listed
 from labelwright.core.labels import REJECTED
-from labelwright.detection.export.training_set import Compiled
-from labelwright.methods.splitting import Splitting, split_stratified
+from labelwright.detection.export.training_set import Compiled, chosen_splits
+from labelwright.methods.splitting import Splitting, by_group, split_stratified, with_chosen
 
 
 def with_splits(compiled: Compiled, splitting: Splitting, *, explain: bool = True) -> Compiled:
     """The training set with a split for each image. With `explain`, notes say what splits lack.
 
-    A group is never cut: one that imported splits do cut goes where most of it was.
+    A group is never cut: one that imported splits do cut goes where most of it was. A split that
+    a person chose wins over all that, and the rest of the image's group follows it.
     """
     images, notes = compiled.dataset.images, list(compiled.notes)
     groups = images["group"].fill_null(compiled.items)
-    declared = _by_group(images["split"], groups)
+    chosen = chosen_splits(compiled.moved, compiled.items)
+    imported = images.select(pl.when(chosen.is_null()).then("split")).to_series()
+    declared = by_group(imported, groups)
     # Splits with no training images, such as a lone validation file's, are drawn afresh too.
     if splitting != Splitting() or declared.is_in(["val", "test"]).fill_null(False).all():
         declared = declared.clear(len(declared))
-    if moved := (declared != images["split"]).sum():
+    if moved := (declared != imported).sum():
         notes.append(f"Images moved to another split, to keep their group whole: {moved}.")
     if "val" not in declared:
         # Trainers need a validation split, so one is drawn from the training images.
         declared = declared.replace("train", None)
     labels = _objects(compiled.dataset)
+    declared = with_chosen(declared, chosen, groups)
     splits = split_stratified(groups, labels, splitting.shares, splitting.seed or 0, declared)
+    splits = chosen.fill_null(splits)
     if explain:
         notes += _lacking(splits, labels, splitting)
     dataset = replace(compiled.dataset, images=images.with_columns(split=splits))
     return replace(compiled, dataset=dataset, notes=notes)
-
-
-def _by_group(splits: pl.Series, groups: pl.Series) -> pl.Series:
-    """For each image, the commonest split of its group."""
-    images = pl.DataFrame({"group": groups, "split": splits})
-    votes = images.drop_nulls("split").group_by("group", "split").len()
-    commonest = votes.sort(-pl.col("len").cast(pl.Int64), "split").unique("group", keep="first")
-    joined = images.select("group").join(commonest, on="group", how="left", maintain_order="left")
-    return joined["split"]
 
 
 def _objects(dataset: BoxDataset) -> pl.DataFrame:

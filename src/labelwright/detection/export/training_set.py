@@ -35,6 +35,8 @@ class Compiled:
     unresolved: dict[str, int]
     left_out: dict[str, int]
     notes: list[str] = field(default_factory=list)
+    moved: pl.DataFrame | None = None
+    """Each `item` that a person moved to a `split`."""
 
     @property
     def labelled_by_people(self) -> list[str]:
@@ -93,8 +95,10 @@ def compile_set(
     )
     boxes, fates, withheld, guessless = _decided(boxes, selection, batches, unresolved, notes)
     merged = replace(layers.merged, boxes=boxes)
-    dataset = _as_dataset(selection, merged, _declared_splits(batches, items))
-    compiled = Compiled(dataset, items, batches, jobs, fates, selection.left_out, notes)
+    chosen = workspace.actions.splits()
+    splits = chosen_splits(chosen, items).fill_null(_declared_splits(batches, items))
+    dataset = _as_dataset(selection, merged, splits)
+    compiled = Compiled(dataset, items, batches, jobs, fates, selection.left_out, notes, chosen)
     unfilled = any_along(merged.coverage < FULL, 1) & (gaps != "partial" and not dry_run)
     compiled = compiled.without(unfilled, "failed").without(withheld[~unfilled], "withheld")
     compiled = compiled.without(guessless[~unfilled & ~withheld], "with_an_unlocated_field")
@@ -176,6 +180,13 @@ def _treat_unresolved(
         ignore=pl.col("ignore") | is_open,
     )
     return masked, {**fates, "masked" if method == "mask" else "painted": doubts.height}, withheld
+
+
+def chosen_splits(chosen: pl.DataFrame | None, items: pl.Series) -> pl.Series:
+    """The split that a person moved each item to, or null. `chosen` is `Actions.splits`."""
+    if chosen is None or chosen.is_empty():
+        return pl.repeat(None, len(items), dtype=pl.String, eager=True)
+    return items.to_frame("item").join(chosen, "item", "left", maintain_order="left")["split"]
 
 
 def _declared_splits(batches: list[Batch], items: pl.Series) -> pl.Series:

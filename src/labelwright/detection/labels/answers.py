@@ -15,7 +15,7 @@ from labelwright.core.dataset import BoxDataset
 from labelwright.core.labels import UNRESOLVED
 from labelwright.core.progress import Progress, silent
 from labelwright.detection.labels.batches import Translate, dataset_batch
-from labelwright.detection.labels.gold_copies import gold_or_copy
+from labelwright.detection.labels.gold_copies import may_train
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.methods.naming import SAME_BOX_IOU
 from labelwright.methods.overlay import Reviewed
@@ -104,7 +104,7 @@ def box_verdicts(workspace: Workspace, progress: Progress = silent) -> pl.DataFr
     if not rows:
         return verdicts
     items = verdicts["item"].unique()
-    allowed = items.filter(~gold_or_copy(workspace, items, progress))
+    allowed = items.filter(may_train(workspace, items, progress))
     return verdicts.filter(pl.col("item").is_in(allowed.implode()))
 
 

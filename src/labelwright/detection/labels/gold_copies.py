@@ -35,6 +35,12 @@ def gold_or_copy(workspace: Workspace, items: pl.Series, progress: Progress) -> 
     return known | copies_of_gold(workspace, pool, originals, progress)
 
 
+def may_train(workspace: Workspace, items: pl.Series, progress: Progress) -> Bools:
+    """Which of these items may be learned from: those that are not excluded, gold or its copy."""
+    excluded = items.is_in(workspace.actions.excluded().implode()).to_numpy()
+    return ~(excluded | gold_or_copy(workspace, items, progress))
+
+
 def copies_of_gold(
     workspace: Workspace, pool: pl.DataFrame, gold: pl.DataFrame, progress: Progress
 ) -> Bools:

@@ -58,7 +58,7 @@ def select(workspace: Workspace, scope: Scope, progress: Progress) -> Selection:
 
 
 def trainable(labels: CurrentLabels, progress: Progress = silent) -> Selection:
-    """The view's images that may be trained on, if any: never gold, nor a copy of gold."""
+    """The view's images that may be trained on, if any: never excluded, gold or a copy of it."""
     workspace, scope, layers = labels.workspace, labels.scope, labels.layers
     run = labels.run and labels.run.among(labels.items)
     members = [layer.items for layer in labels.dataset_layers]
@@ -83,6 +83,7 @@ def trainable(labels: CurrentLabels, progress: Progress = silent) -> Selection:
     left_out: dict[str, int] = {}
     for cause, applies in {
         "gold": pl.col("item").is_in(gold.implode()),
+        "excluded": pl.col("item").is_in(workspace.actions.excluded().implode()),
         "changed": pl.col("item").is_in(workspace.items.identities.replaced()),
         "missing": ~has_file & ~in_dataset,
         "failed": ~has_labels & pl.col("item").is_in(_union(failed)),
@@ -130,6 +131,8 @@ def _nothing_left(selection: Selection) -> LabelwrightError:
     remedy = "Run `labelwright label`, or widen the choice of datasets."
     if "missing" in left_out:
         remedy = "If the images have moved, give their new folder to `labelwright add`."
+    elif "excluded" in left_out:
+        remedy = "Bring some back with `labelwright find --where excluded --include`."
     elif any("gold" in cause for cause in left_out):
         remedy = (
             "Gold never enters a training set; add other images, or remove the gold dataset and "

@@ -8,7 +8,7 @@ from labelwright.core.class_history import is_removed
 from labelwright.core.progress import Progress
 from labelwright.core.tables import conformed
 from labelwright.detection.labels.answers import VERDICTS
-from labelwright.detection.labels.gold_copies import gold_or_copy
+from labelwright.detection.labels.gold_copies import may_train
 from labelwright.detection.tracks.answers import TrackAnswers
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.store.workspace import Workspace
@@ -28,7 +28,7 @@ def track_verdicts(workspace: Workspace, progress: Progress) -> pl.DataFrame:
     removed = list(filter(is_removed, verdicts["class"].unique()))
     verdicts = verdicts.filter(~pl.col("class").is_in(removed)).unique().sort(pl.all())
     items = verdicts["item"].unique()
-    allowed = items.filter(~gold_or_copy(workspace, items, progress))
+    allowed = items.filter(may_train(workspace, items, progress))
     return verdicts.filter(pl.col("item").is_in(allowed.implode()))
 
 

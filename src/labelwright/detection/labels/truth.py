@@ -9,16 +9,22 @@ from labelwright.core.progress import Progress
 from labelwright.detection.labels.answers import answer_batches
 from labelwright.detection.labels.batches import Translate, merged_classes
 from labelwright.detection.labels.dataset_layers import dataset_layers
-from labelwright.detection.labels.gold_copies import gold_or_copy
-from labelwright.methods.comparison import merge_truth
+from labelwright.detection.labels.gold_copies import may_train
+from labelwright.methods.comparison import merge_truth, narrowed
 from labelwright.store.workspace import Workspace
 
 
 def gold_truth(
     workspace: Workspace, classes: Sequence[str], mapping: Mapping[str, str] | None = None
 ) -> Batch:
-    """The gold datasets and gold answers as one batch, for scoring."""
-    return _merged(workspace, "gold", classes, mapping or {})
+    """The gold datasets and gold answers as one batch, for scoring, less excluded images."""
+    gold, excluded = (
+        _merged(workspace, "gold", classes, mapping or {}),
+        workspace.actions.excluded(),
+    )
+    if excluded.is_empty():
+        return gold
+    return narrowed(gold, gold.items.filter(~gold.items.is_in(excluded.implode())))
 
 
 def human_truth(
@@ -27,10 +33,10 @@ def human_truth(
     progress: Progress,
     mapping: Mapping[str, str] | None = None,
 ) -> Batch:
-    """People's other labels as one batch, for tuning. Gold images and copies are unknown in it."""
+    """People's other labels as one batch, for tuning. What may not train is unknown in it."""
     truth = _merged(workspace, "human", classes, mapping or {})
     coverage = truth.coverage.copy()
-    coverage[gold_or_copy(workspace, truth.items, progress)] = UNKNOWN
+    coverage[~may_train(workspace, truth.items, progress)] = UNKNOWN
     return replace(truth, coverage=coverage)
 
 

@@ -179,9 +179,10 @@ class BoxTrainer:
         return other
 
     def items(self) -> pl.DataFrame:
-        """Every found image but gold. Columns: item, group, and human."""
+        """Every found image but gold and excluded ones. Columns: item, group, and human."""
         images = self.workspace.items.table().drop_nulls("path")
-        images = images.filter(~pl.col("item").is_in(gold_items(self.workspace).implode()))
+        barred = pl.concat([gold_items(self.workspace), self.workspace.actions.excluded()])
+        images = images.filter(~pl.col("item").is_in(barred.implode()))
         labelled = self._people().examined.implode()
         return images.select("item", "group", human=pl.col("item").is_in(labelled))
 
