@@ -1,0 +1,1 @@
+"""Browsing a dataset: the filter language, the index, search, thumbnails and `find`."""
