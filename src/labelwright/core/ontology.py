@@ -74,6 +74,8 @@ class ObjectClass(BaseModel):
     id: int | None = Field(default=None, ge=1)
     """Given by the store when left out, and never reused for another class."""
     parent: str | None = None
+    description: str | None = None
+    """What counts as one, in a sentence. Reviewers see it, and the crop classifier reads it."""
     aliases: tuple[str, ...] = ()
     prompts: tuple[str, ...] = ()
     """Phrases that a detector looks for in place of the name."""
