@@ -213,7 +213,7 @@ def approximate_nearest(
 
 def _by_cells(space: Space, k: int, metric: Metric, progress: Progress) -> Neighbours | None:
     rng, everyone = np.random.default_rng(0), np.arange(len(space))
-    centres = _centres(space.rows, math.isqrt(len(space)), rng)
+    centres = cell_centres(space.rows, math.isqrt(len(space)), rng)
     home = _nearest_cells(space.rows, centres, 1)[:, 0]
     trial = rng.permutation(len(space))[:_TRIAL_ROWS]
     truth = Best(len(trial), k + 1)
@@ -229,11 +229,11 @@ def _by_cells(space: Space, k: int, metric: Metric, progress: Progress) -> Neigh
         return None
     probes = min(probes, max(int((candidates <= _MOST_CANDIDATES).sum()), 1))
 
-    best, members = Best(len(space), k), _by_cell(home[:, None], len(centres))
+    best, members = Best(len(space), k), rows_by_cell(home[:, None], len(centres))
     for own in members:
         search_within(space, own, best)
     probed = _nearest_cells(space.rows, centres, probes)
-    for cell, visitors in enumerate(_by_cell(probed, len(centres))):
+    for cell, visitors in enumerate(rows_by_cell(probed, len(centres))):
         search_between(space, visitors[home[visitors] != cell], space, members[cell], best)
         progress(STEP, cell + 1, len(centres))
     # A row whose cells hold fewer than k others is searched for in full.
@@ -246,11 +246,12 @@ def _by_cells(space: Space, k: int, metric: Metric, progress: Progress) -> Neigh
     return replace(best.sorted(metric), recall=round(float((ranks < probes).mean()), 3))
 
 
-def _centres(rows: Floats, cells: int, rng: np.random.Generator) -> Floats:
+def cell_centres(rows: Floats, cells: int, rng: np.random.Generator) -> Floats:
+    """The centres of at most this many k-means cells, fitted on a sample of the rows."""
     sample = rows[rng.permutation(len(rows))[: cells * _ROWS_TO_FIT_A_CELL]]
     centres = sample[:cells]
     for _ in range(_FITTING_STEPS):
-        members = _by_cell(_nearest_cells(sample, centres, 1), len(centres))
+        members = rows_by_cell(_nearest_cells(sample, centres, 1), len(centres))
         centres = np.stack([sample[own].mean(axis=0) for own in members if len(own)])
     return centres
 
@@ -260,7 +261,7 @@ def _nearest_cells(rows: Floats, centres: Floats, count: int) -> Ints:
     return np.vstack([nearest(centres, count, part, metric="euclidean").indices for part in parts])
 
 
-def _by_cell(cells: Ints, count: int) -> list[Ints]:
+def rows_by_cell(cells: Ints, count: int) -> list[Ints]:
     """For each cell, the rows of (N, P) `cells` that name it."""
     rows = np.argsort(cells.ravel(), kind="stable") // cells.shape[1]
     return np.split(rows, np.cumsum(np.bincount(cells.ravel(), minlength=count))[:-1])
