@@ -56,15 +56,17 @@ def answered_picks(workspace: Workspace) -> pl.DataFrame:
 
 def answer_records(workspace: Workspace, item: str) -> list[dict[str, Any]]:
     """Every standing answer on one item, with how the item was picked."""
-    picks = workspace.queues.table().filter(item=item)
+    picks = workspace.queues.table(item)
     columns = ("queue", "strategy", "how", "probability", "gold")
     by_queue = {row["queue"]: row for row in picks.select(columns).to_dicts()}
+    unasked = dict.fromkeys(columns) | {"gold": False}
     no_masks = {"__all__": {"mask"}}
+    shown = {"boxes", "rejected", "complete", "label", "verified"}
     return [
         {"reviewer": answer.reviewer, "origin": answer.origin, "kind": answer.kind}
-        | by_queue[answer.queue]
+        | by_queue.get(answer.queue, unasked)
         | answer.opinion.model_dump(
-            exclude={"boxes": no_masks, "rejected": no_masks, "caught": True, "tracks": True}
+            include=shown, exclude={"boxes": no_masks, "rejected": no_masks}
         )
         for answer in workspace.answers.standing(item=item)
     ]

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -34,8 +34,47 @@ def by_item(answers: Iterable[Answer]) -> dict[str, list[Answer]]:
 
 
 def consensus(answers: Sequence[Answer]) -> Consensus:
-    """The consensus of one item's answers, oldest first. A later queue corrects an earlier one."""
-    agreed = Consensus(Opinion())
+    """The consensus of one item's answers, oldest first.
+
+    A later queue corrects an earlier one, and a correction all that came before it.
+    """
+    agreed, since = Consensus(Opinion()), list[Answer]()
+    peers: dict[tuple[int, str], Answer] = {}
+    for answer in counted(answers):
+        if answer.kind != "correction":
+            since.append(answer)
+            continue
+        agreed = _corrected(_by_queue(agreed, _with_peers(since, peers, agreed)), answer.opinion)
+        peers |= {(one.queue, one.reviewer): one for one in since if one.kind == "item"}
+        since = []
+    return _by_queue(agreed, _with_peers(since, peers, agreed))
+
+
+def counted(answers: Sequence[Answer]) -> Sequence[Answer]:
+    """Those of one item's answers that count. Once it is gold, that is the blind ones alone."""
+    return [answer for answer in answers if answer.gold] or answers
+
+
+def _with_peers(
+    answers: list[Answer], peers: dict[tuple[int, str], Answer], corrected: Consensus
+) -> list[Answer]:
+    """A second opinion that follows a correction is compared with the first as it was corrected."""
+    queues = {answer.queue for answer in answers if answer.kind == "item"}
+    firsts = (one for one in peers.values() if one.queue in queues)
+    return [*(replace(one, opinion=corrected.opinion) for one in firsts), *answers]
+
+
+def _corrected(earlier: Consensus, correction: Opinion) -> Consensus:
+    """A correction also ends the disputes that it speaks of."""
+    if correction.afresh:
+        return Consensus(correction)
+    disputed = [mark for mark in earlier.disputed if mark.name not in correction.complete]
+    left = _without(disputed, correction.boxes + correction.rejected, SAME_OBJECT_IOU)
+    is_open = bool(left) if earlier.disputed else earlier.in_dispute and not correction.label
+    return Consensus(amended(earlier.opinion, correction), left, is_open)
+
+
+def _by_queue(agreed: Consensus, answers: Sequence[Answer]) -> Consensus:
     for queue in sorted({answer.queue for answer in answers}):
         own = [answer for answer in answers if answer.queue == queue]
         rulings = [answer.opinion for answer in own if answer.kind == "ruling"]
@@ -53,10 +92,10 @@ def consensus(answers: Sequence[Answer]) -> Consensus:
 
 
 def each_reviewer(answers: Iterable[Answer]) -> dict[str, Opinion]:
-    """Each reviewer's own opinion on one item. Rulings, which saw the others', are left out."""
+    """Each reviewer's own opinion on one item, without those given with the others' in view."""
     opinions: dict[str, Opinion] = {}
     for answer in answers:
-        if answer.kind != "ruling":
+        if answer.kind not in ("ruling", "correction"):
             earlier = opinions.get(answer.reviewer, Opinion())
             opinions[answer.reviewer] = amended(earlier, answer.opinion)
     return opinions

@@ -12,7 +12,7 @@ from labelwright.store.workspace import Workspace
 
 REVIEW = "review"
 _IN_TABLE, _ANSWERED, _RULED = 0, 1, 2
-"""How much an opinion counts against those on its row's copies."""
+"""How much an opinion counts against those on its row's copies. Of rulings, the last wins."""
 
 
 def with_people(workspace: Workspace, rows: pl.DataFrame) -> pl.DataFrame:
@@ -89,10 +89,12 @@ def _opinions(workspace: Workspace) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Gold, and the rest: `id`, `label`, `by`, `rank` and `class_removed`."""
     state = row_state(workspace, check_images=False)
     twins = state.scan("known").select("twin", "here", id="key").drop_nulls("twin").collect()
-    ruled = pl.col("id").is_in([one.item for one in workspace.answers.standing(("ruling",))])
+    rulings = workspace.answers.standing(("ruling", "correction"))
+    ranks = {one.item: _RULED + place for place, one in enumerate(rulings)}
     answered = answers.row_labels(workspace).rename({"item": "id"})
     answered = answered.with_columns(
-        by=pl.lit(REVIEW), rank=pl.when(ruled).then(_RULED).otherwise(_ANSWERED)
+        by=pl.lit(REVIEW),
+        rank=pl.col("id").replace_strict(ranks, default=_ANSWERED, return_dtype=pl.Int32),
     )
     gold, human = (
         _among_copies(_latest(workspace, kind, answered.filter(gold=kind == "gold")), twins)

@@ -63,7 +63,15 @@ def explain(workspace: Workspace, reference: str, run_id: int | None) -> Explana
     """Explain an image's labels. `reference` is its path, name or id, with `:N` for one."""
     match = None if Path(reference).is_file() else _REFERENCE.fullmatch(reference)
     item = _find(workspace, match["image"] if match else reference)
-    run = workspace.runs.get(run_id) if run_id or match else workspace.runs.latest()
+    return explain_item(workspace, item, run_id, int(match["label"]) if match else None)
+
+
+def explain_item(
+    workspace: Workspace, item: Item, run_id: int | None = None, label: int | None = None
+) -> Explanation:
+    """Explain all of an image's labels, or the one with this number."""
+    is_chosen = label is not None
+    run = workspace.runs.get(run_id) if run_id or is_chosen else workspace.runs.latest()
     answers = answer_records(workspace, item.id)
     agreed = consensus(workspace.answers.standing(item=item.id))
     view = CurrentLabels(workspace, Scope(run=run_id, items=[item.id], gold=True))
@@ -77,15 +85,13 @@ def explain(workspace: Workspace, reference: str, run_id: int | None) -> Explana
         ]
         text = " ".join(claims.filter(source="reader")["text"]) or None
         rejected = every.filter(state=REJECTED).height
-        chosen = (
-            every.filter(label=int(match["label"]))
-            if match
-            else every.filter(pl.col("state") != REJECTED)
+        chosen = every.filter(
+            pl.col("label") == label if is_chosen else pl.col("state") != REJECTED
         )
-        if match and not chosen.height:
+        if is_chosen and not chosen.height:
             raise LabelwrightError(
                 f"{item.name} has {every.height} labels in run {run.id}, counted from 0, and no "
-                f"label {match['label']}."
+                f"label {label}."
             )
         by_number, sources = _by_number(claims), _Sources(looks, run)
         labels = [

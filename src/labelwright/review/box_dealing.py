@@ -26,7 +26,7 @@ class BoxDealing(Dealing):
             or task.overlap == 1
             or answer.reviewer == self.lease.reviewer
         ]
-        labelled = self.proposals.labelled.get(task.item, Opinion())
+        labelled = self.proposals.labelled(task.item)
         if task.overlap == 1:
             by_track = self.clip_cache.opinion_on(self.workspace, task.item)
             labelled = amended(self.proposals.in_current_names(by_track), labelled)

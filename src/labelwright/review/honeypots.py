@@ -28,7 +28,8 @@ def labelled_images(dealing: BoxDealing, *, unseen: bool = False) -> Iterator[tu
     `unseen` leaves out those that this reviewer answered, which they would know again.
     """
     workspace, proposals = dealing.workspace, dealing.proposals
-    items = {*workspace.answers.items(), *proposals.labelled} - {*gold_items(workspace)}
+    members = map(workspace.datasets.members, workspace.datasets.all("human"))
+    items = set(workspace.answers.items()).union(*members) - {*gold_items(workspace)}
     chosen = dealing.lease.chance.sample(list(items), min(len(items), _IMAGES_TRIED))
     if unseen:
         seen = workspace.answers.reviewed_by(dealing.lease.reviewer)
@@ -47,7 +48,7 @@ def labelled_images(dealing: BoxDealing, *, unseen: bool = False) -> Iterator[tu
 def truth_of(dealing: BoxDealing, item: str) -> Opinion:
     """People's labels on an image, from datasets and answers."""
     answered = consensus(dealing.workspace.answers.standing(item=item)).opinion
-    labelled = dealing.proposals.labelled.get(item, Opinion())
+    labelled = dealing.proposals.labelled(item)
     return amended(labelled, dealing.proposals.in_current_names(answered))
 
 

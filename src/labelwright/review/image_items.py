@@ -56,7 +56,7 @@ def image_dispute(dealing: BoxDealing, ticket: Ticket, answers: Sequence[Answer]
     proposals, merged = dealing.proposals, consensus(answers)
     agreed = proposals.in_current_names(merged.opinion)
     if not dealing.workspace.queues.is_gold(ticket.queue):
-        agreed = amended(proposals.labelled.get(ticket.item, Opinion()), agreed)
+        agreed = amended(proposals.labelled(ticket.item), agreed)
     opinions = each_reviewer(answer for answer in answers if answer.queue == ticket.queue)
     opinions = {reviewer: proposals.in_current_names(own) for reviewer, own in opinions.items()}
     boxes = [_by_person(mark, verdict=True) for mark in agreed.boxes]

@@ -6,7 +6,7 @@ import sqlite3
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -19,11 +19,15 @@ from labelwright.core.class_history import UNCHANGED, Renaming, is_removed
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.methods.overlaps import close_pairs
 from labelwright.store.ontologies import Ontologies
+from labelwright.store.reviewers import register, stored_name
 
-Kind = Literal["item", "box", "ruling", "skip", "check", "track"]
-"""A whole image or row; one box; an adjudication; a pass; a reply to a honeypot; and
-tracks, which finish a frame's task and say nothing of the frame as a whole."""
-OPINIONS: tuple[Kind, ...] = ("item", "box", "ruling")
+Kind = Literal["item", "box", "ruling", "correction", "skip", "check", "track", "held", "dismissed"]
+"""A whole image or row; one box; an adjudication; a change made with the earlier answers in view;
+a pass; a reply to a honeypot; tracks, which finish a frame's task and say nothing of the frame as
+a whole; an answer that waits in a conflict; and the choice to leave such an answer unused."""
+OPINIONS: tuple[Kind, ...] = ("item", "box", "ruling", "correction")
+_IS_OPINION = f"kind IN {OPINIONS}"
+_IS_GOLD = "coalesce((SELECT gold FROM queues WHERE queues.id = queue), 0)"
 PAGE, SIMULATED = "page", "simulated"
 NO_QUEUE = 0
 """The queue of an answer that nobody had asked for."""
@@ -83,6 +87,14 @@ class TrackAnswer(BaseModel, frozen=True, defer_build=True):
     """The clip's ids that joins have used up, so that no other object gets one."""
 
 
+class Held(BaseModel, frozen=True, defer_build=True):
+    """What an answer that waits in a conflict was given as."""
+
+    kind: Kind
+    version: int
+    """The version of the log that its reviewer had seen."""
+
+
 class Opinion(BaseModel, frozen=True, defer_build=True):
     """The content of an answer: its boxes, tracks or label, and the classes that it completes."""
 
@@ -97,6 +109,11 @@ class Opinion(BaseModel, frozen=True, defer_build=True):
     """Whether a honeypot was turned down."""
     verified: int = 0
     """How many of the machine's suggestions the person judged to give this answer."""
+    afresh: bool = False
+    """On a correction: it stands in place of all earlier answers, and not on top of them."""
+    held: Held | None = None
+    resolves: int | None = None
+    """The id of the held answer whose conflict this one ends."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,6 +129,12 @@ class Answer:
     seconds: float | None
     """Measured on the page alone."""
     opinion: Opinion
+    gold: bool = field(default=False, compare=False)
+    """It was given blind, in an audit's queue. The store sets this and the rest as it reads."""
+    id: int = field(default=0, compare=False)
+    request: str = field(default="", compare=False)
+    created: str = field(default="", compare=False)
+    """In UTC, as SQLite writes it."""
 
 
 class Answers:
@@ -131,14 +154,16 @@ class Answers:
             if self.has(request):
                 return
             self._ontologies.record()  # The settings may have been edited by hand.
+            given = dict.fromkeys(answer.reviewer for answer in answers)
+            names = {name: register(self._db, name) for name in given}
             self._db.executemany(
                 """INSERT INTO answers
                 (request, part, reviewer, origin, kind, queue, item, seconds, body)
                 VALUES (?, ?, ?, ?, ?, nullif(?, 0), ?, ?, ?)""",
                 (
                     (
-                        *(request, part, a.reviewer, a.origin, a.kind, a.queue, a.item, a.seconds),
-                        a.opinion.model_dump_json(exclude_defaults=True),
+                        *(request, part, names[a.reviewer], a.origin, a.kind, a.queue, a.item),
+                        *(a.seconds, a.opinion.model_dump_json(exclude_defaults=True)),
                     )
                     for part, a in enumerate(answers)
                 ),
@@ -151,7 +176,7 @@ class Answers:
                 """INSERT OR IGNORE INTO answers (request, part, reviewer, origin, kind, undoes)
                 SELECT ?, 0, reviewer, origin, 'undo', request FROM standing
                 WHERE request = ? AND reviewer = ? LIMIT 1""",
-                (request, undone, reviewer),
+                (request, undone, stored_name(self._db, reviewer)),
             )
 
     def has(self, request: str) -> bool:
@@ -176,28 +201,79 @@ class Answers:
     def on_shared_items(self) -> list[Answer]:
         """The standing opinions on items that more than one reviewer answered."""
         shared = "SELECT item FROM answers GROUP BY item HAVING count(DISTINCT reviewer) > 1"
-        return self._read(f"kind IN (?, ?, ?) AND item IN ({shared})", OPINIONS)
+        return self._read(f"{_IS_OPINION} AND item IN ({shared})", ())
+
+    def history(self, item: str) -> list[tuple[Answer, bool]]:
+        """Every answer that was ever given on an item, oldest first, and whether it stands."""
+        rows = self._db.execute("SELECT id FROM standing WHERE item = ?", (item,))
+        standing = {number for (number,) in rows}
+        answers = self._read("item = ?", (item,), "answers")
+        return [(answer, answer.id in standing) for answer in answers]
+
+    def held(self, reviewer: str) -> list[Answer]:
+        """A reviewer's answers that wait in a conflict, oldest first."""
+        where = """kind = 'held' AND reviewer = ? AND NOT EXISTS (SELECT 1 FROM standing AS later
+            WHERE later.item = own.item AND json_extract(later.body, '$.resolves') = own.id)"""
+        return self._read(where, (stored_name(self._db, reviewer),))
+
+    def resolutions(self, request: str) -> list[str]:
+        """The standing requests that ended the conflicts of this one."""
+        rows = self._db.execute(
+            """SELECT later.request FROM answers AS own JOIN standing AS later USING (item)
+            WHERE own.request = ? AND own.kind = 'held'
+            AND json_extract(later.body, '$.resolves') = own.id""",
+            (request,),
+        )
+        return [later for (later,) in rows]
+
+    def changed_since(self, version: int, kinds: Iterable[Kind] = (*OPINIONS, "track")) -> set[str]:
+        """The items on which an answer of these kinds was given or undone after a `version`."""
+        rows = self._db.execute(
+            """SELECT item, kind FROM answers WHERE id > ?1
+            UNION SELECT undone.item, undone.kind FROM answers AS undo
+            JOIN answers AS undone ON undone.request = undo.undoes WHERE undo.id > ?1""",
+            (version,),
+        )
+        wanted = set(kinds)
+        return {item for item, kind in rows if kind in wanted}
+
+    def count(self, kind: Kind) -> int:
+        """How many answers of a kind stand, in the queues that are not withdrawn."""
+        query = """SELECT count(*) FROM standing JOIN queues ON queues.id = queue
+            WHERE kind = ? AND NOT withdrawn"""
+        return int(self._db.execute(query, (kind,)).fetchone()[0])
+
+    def partial(self, reviewer: str) -> list[str]:
+        """The images that a reviewer saved as partial, and that nobody has finished since."""
+        rows = self._db.execute(
+            f"""SELECT item FROM standing AS own WHERE reviewer = ? AND kind = 'item'
+            AND origin = '{PAGE}' AND json_extract(body, '$.label') IS NULL
+            AND NOT EXISTS (SELECT 1 FROM standing AS later
+                WHERE later.item = own.item AND later.id >= own.id AND later.{_IS_OPINION}
+                AND json_extract(later.body, '$.complete') IS NOT NULL)
+            GROUP BY item ORDER BY min(id)""",
+            (stored_name(self._db, reviewer),),
+        )
+        return [item for (item,) in rows]
 
     def items(self, *, only_gold: bool = False) -> pl.Series:
         """The items that have an opinion which was not undone."""
         rows = self._db.execute(
-            """SELECT DISTINCT item FROM standing JOIN queues ON queues.id = queue
-            WHERE kind IN (?, ?, ?) AND gold >= ?""",
-            (*OPINIONS, only_gold),
+            f"SELECT DISTINCT item FROM standing WHERE {_IS_OPINION} AND {_IS_GOLD} >= ?",
+            (only_gold,),
         )
         return pl.Series("item", [item for (item,) in rows], pl.String)
 
     def reviewed_by(self, reviewer: str) -> set[str]:
         """Every item that this reviewer has ever replied to."""
-        rows = self._db.execute("SELECT item FROM answers WHERE reviewer = ?", (reviewer,))
+        query = "SELECT item FROM answers WHERE reviewer = ?"
+        rows = self._db.execute(query, (stored_name(self._db, reviewer),))
         return {item for (item,) in rows}
 
     def newest_to_learn_from(self) -> datetime | None:
         """The time of the newest answer that may be trained on, which gold may not."""
         (created,) = self._db.execute(
-            """SELECT max(standing.created) FROM standing JOIN queues ON queues.id = queue
-            WHERE kind IN (?, ?, ?) AND NOT gold""",
-            OPINIONS,
+            f"SELECT max(created) FROM standing WHERE {_IS_OPINION} AND NOT {_IS_GOLD}"
         ).fetchone()
         return datetime.fromisoformat(f"{created}Z") if created else None
 
@@ -205,18 +281,21 @@ class Answers:
         """A number that grows with every answer and every undo."""
         return int(self._db.execute("SELECT coalesce(max(id), 0) FROM answers").fetchone()[0])
 
-    def _read(self, where: str, values: Sequence[str]) -> list[Answer]:
+    def _read(self, where: str, values: Sequence[str], table: str = "standing") -> list[Answer]:
         rows = self._db.execute(
-            f"""SELECT reviewer, origin, kind, coalesce(queue, 0), item, seconds, body, id
-            FROM standing WHERE {where} ORDER BY id""",
+            f"""SELECT reviewer, origin, kind, coalesce(queue, 0), item, seconds, body,
+            {_IS_GOLD}, id, request, created FROM {table} AS own WHERE {where} ORDER BY id""",
             values,
         ).fetchall()
-        answers = [
-            Answer(reviewer, origin, kind, queue, item, seconds, Opinion.model_validate_json(body))
-            for reviewer, origin, kind, queue, item, seconds, body, _ in rows
-        ]
-        renamings = [self._ontologies.renaming("answers", row[-1]) for row in rows]
+        answers = [_answer(*row) for row in rows]
+        renamings = [self._ontologies.renaming("answers", answer.id) for answer in answers]
         return _in_present_classes(answers, renamings)
+
+
+def _answer(*row: Any) -> Answer:
+    reviewer, origin, kind, queue, item, seconds, body, gold, *logged = row
+    opinion = Opinion.model_validate_json(body)
+    return Answer(reviewer, origin, kind, queue, item, seconds, opinion, bool(gold), *logged)
 
 
 def _in_present_classes(answers: list[Answer], renamings: Sequence[Renaming]) -> list[Answer]:
@@ -270,11 +349,14 @@ def _overrule(
         marks = opinions[other_place].boxes
         covered = [m for m in marks if m.name and (own := names.parts(m.name)) and own <= parts]
         is_peer = other.queue == answer.queue and other.reviewer != answer.reviewer
+        is_earlier = (other.queue, other_place) < (answer.queue, place)
+        if "correction" in (answer.kind, other.kind):
+            is_peer, is_earlier = False, other_place < place
         if is_peer and answer.kind != "ruling":
             denied = _unmatched([mark for mark in covered if not mark.ignore], answer.opinion.boxes)
             rejected = (*opinions[place].rejected, *denied)
             opinions[place] = opinions[place].model_copy(update={"rejected": rejected})
-        elif (other.queue, other_place) < (answer.queue, place):
+        elif is_earlier:
             replaced = set(covered)
             kept = tuple(mark for mark in marks if mark not in replaced)
             opinions[other_place] = opinions[other_place].model_copy(update={"boxes": kept})

@@ -4,6 +4,7 @@ import sqlite3
 from pathlib import Path
 
 from labelwright.core.errors import LabelwrightError, one_line
+from labelwright.store.reviewers import reviewer_key
 
 # Append only: a project at version N has had the first N applied.
 MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
@@ -37,6 +38,7 @@ def _version(connection: sqlite3.Connection) -> int:
 
 
 def _migrate(connection: sqlite3.Connection) -> None:
+    connection.create_function("reviewer_key", 1, reviewer_key)
     with connection:
         connection.execute("BEGIN IMMEDIATE")
         for script in MIGRATIONS[_version(connection) :]:

@@ -7,6 +7,7 @@ import polars as pl
 
 from labelwright.store.actions import is_excluded
 from labelwright.store.identities import REPLACED
+from labelwright.store.reviewers import stored_name
 
 PICKS = pl.Schema(
     {
@@ -34,7 +35,7 @@ _OPEN = f"NOT withdrawn AND item NOT IN ({REPLACED}) AND NOT {is_excluded('picks
 _TASKS = f"""
     SELECT picks.id, queue, item, gold, focus, overlap, (
         SELECT iif(count(iif(kind = 'ruling', 1, NULL)), 0, overlap - count(DISTINCT reviewer))
-        {_OWN} AND kind IN ('item', 'ruling', 'track')
+        {_OWN} AND kind IN ('item', 'ruling', 'track', 'correction')
     ) AS wanted
     FROM picks JOIN queues ON queues.id = queue WHERE {_OPEN}
 """
@@ -97,23 +98,40 @@ class Queues:
         """How many queues there have been, withdrawn ones included."""
         return int(self._db.execute("SELECT count(*) FROM queues").fetchone()[0])
 
-    def table(self) -> pl.DataFrame:
-        """Every pick, oldest first, with its queue's settings."""
+    def table(self, item: str | None = None) -> pl.DataFrame:
+        """Every pick, or those of one item, oldest first, with its queue's settings."""
         rows = self._db.execute(
             f"""SELECT {", ".join(_QUEUED)} FROM picks JOIN queues ON queues.id = queue
-            ORDER BY picks.id"""
+            {"WHERE item = ?" if item else ""} ORDER BY picks.id""",
+            (item,) if item else (),
         ).fetchall()
         return pl.DataFrame(rows, _QUEUED, orient="row", strict=False)
 
     def waiting(self, reviewer: str | None = None, after: int = 0, most: int = -1) -> list[Task]:
         """The tasks that need another answer. Given a reviewer, only those that they may answer."""
-        rows = self._db.execute(
-            f"""{_TASKS} AND picks.id > ? AND wanted > 0
-            AND NOT EXISTS (SELECT 1 {_OWN} AND reviewer = ? AND kind IN ('item', 'skip'))
-            ORDER BY picks.id LIMIT ?""",
-            (after, reviewer, most),
+        return self._waiting(
+            f"""picks.id > ? AND NOT EXISTS (SELECT 1 {_OWN} AND reviewer = ?
+            AND kind IN ('item', 'skip', 'correction')) ORDER BY picks.id LIMIT ?""",
+            (after, reviewer and stored_name(self._db, reviewer), most),
         )
-        return [Task(n, queue, item, bool(gold), *rest) for n, queue, item, gold, *rest in rows]
+
+    def waiting_on(self, item: str) -> Task | None:
+        """The task of an item that needs another answer, if it has one. An audit's comes first."""
+        return next(iter(self._waiting("item = ? ORDER BY gold DESC, picks.id", (item,))), None)
+
+    def skipped(self, reviewer: str) -> list[Task]:
+        """The tasks that a reviewer skipped, and that still need an answer from them."""
+        return self._waiting(
+            f"""(item, queue) IN (SELECT item, queue FROM standing
+                WHERE reviewer = ?1 AND kind = 'skip')
+            AND NOT EXISTS (SELECT 1 {_OWN} AND reviewer = ?1 AND kind IN ('item', 'correction'))
+            ORDER BY picks.id""",
+            (stored_name(self._db, reviewer),),
+        )
+
+    def blind_items(self) -> set[str]:
+        """The items that wait for a blind audit. Nothing that a machine says of them is shown."""
+        return {task.item for task in self._waiting("gold", ())}
 
     def progress(self) -> tuple[int, int]:
         """The answers that the open queues have, and how many they need in all."""
@@ -128,6 +146,14 @@ class Queues:
 
     def is_gold(self, queue: int) -> bool:
         """Whether a queue's answers are gold."""
-        return bool(
-            self._db.execute("SELECT gold FROM queues WHERE id = ?", (queue,)).fetchone()[0]
-        )
+        query = "SELECT 1 FROM queues WHERE id = ? AND gold"
+        return self._db.execute(query, (queue,)).fetchone() is not None
+
+    def is_independent(self, queue: int) -> bool:
+        """Whether several people answer each of a queue's items, unseen by one another."""
+        query = "SELECT 1 FROM queues WHERE id = ? AND overlap > 1"
+        return self._db.execute(query, (queue,)).fetchone() is not None
+
+    def _waiting(self, where: str, values: tuple[object, ...]) -> list[Task]:
+        rows = self._db.execute(f"{_TASKS} AND wanted > 0 AND {where}", values)
+        return [Task(n, queue, item, bool(gold), *rest) for n, queue, item, gold, *rest in rows]

@@ -22,6 +22,8 @@ from labelwright.methods.overlay import Reviewed
 from labelwright.store.answers import MARK_COLUMNS, SIMULATED, Answer, Mark, Opinion
 from labelwright.store.workspace import Workspace
 
+# Up to this many items are looked up one by one, without listing all that have answers.
+_FEW_ITEMS = 500
 VERDICTS = pl.Schema(
     {"item": pl.String(), "class": pl.String(), **CORNER_SCHEMA, "right": pl.Boolean()}
 )
@@ -35,7 +37,8 @@ def answer_batches(
     among: pl.Series | None = None,
 ) -> list[Batch]:
     """The reviewers' consensus as a batch: on gold, or on the rest. None without such answers."""
-    answers, gold = _standing(workspace, among), set(workspace.answers.items(only_gold=True))
+    answers = _standing(workspace, among)
+    gold = {answer.item for answer in answers if answer.gold}
     answers = [answer for answer in answers if (answer.item in gold) == (kind == "gold")]
     if not answers:
         return []
@@ -81,8 +84,10 @@ def dispute_batches(
 def _standing(workspace: Workspace, among: pl.Series | None) -> list[Answer]:
     if among is None:
         return workspace.answers.standing()
-    answered = workspace.answers.items()
-    items = answered.filter(answered.is_in(among.implode()))
+    items = among
+    if len(among) > _FEW_ITEMS:
+        answered = workspace.answers.items()
+        items = answered.filter(answered.is_in(among.implode()))
     return [answer for item in items for answer in workspace.answers.standing(item=item)]
 
 

@@ -48,18 +48,16 @@ class Proposals:
         self._candidates: OrderedDict[str, list[Candidate]] = OrderedDict()
         self._hinted: dict[str, set[str]] = {}
         self.has_text = bool(workspace.file.settings.regions)
-        self.labelled: dict[str, Opinion] = {}
-        """What people's datasets say of each image."""
-        stored = workspace.datasets.all("human")
-        if layers := dataset_layers(workspace, stored, classes, self._translate):
-            self.labelled = batch_opinions(merge_truth(layers, classes))
+        self._labelled: dict[str, Opinion] = {}
 
     def has(self, item: str) -> bool:
         """Whether an image's candidates are loaded."""
         return item in self._candidates
 
     def load(self, items: Sequence[str]) -> None:
-        """Read these images' candidates, which costs little more than reading one's."""
+        """Read these images' boxes, which costs little more than reading one's."""
+        for item in filter(self.has, items):
+            self._candidates.move_to_end(item)
         found: dict[str, list[Candidate]] = {item: [] for item in items if not self.has(item)}
         for row in self._machine_boxes(list(found)).iter_rows(named=True) if found else ():
             if "unlocated" in (row["reasons"] or ()):
@@ -67,8 +65,17 @@ class Proposals:
             else:
                 found[row["item"]].append(self._candidate(row, row["class"]))
         while self._candidates and len(self._candidates) + len(found) > _IMAGES_KEPT:
-            self._candidates.popitem(last=False)
+            self._labelled.pop(self._candidates.popitem(last=False)[0], None)
         self._candidates.update(found)
+        if found and (stored := self.workspace.datasets.all("human")):
+            among = pl.Series("item", list(found), pl.String).sort()
+            layers = dataset_layers(self.workspace, stored, self.classes, self._translate, among)
+            self._labelled |= batch_opinions(merge_truth(layers, self.classes))
+
+    def labelled(self, item: str) -> Opinion:
+        """What people's datasets say of an image."""
+        self.load([item])
+        return self._labelled.get(item, Opinion())
 
     def candidates(self, item: str) -> list[Candidate]:
         """The boxes that machines offer on an image."""

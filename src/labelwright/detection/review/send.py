@@ -80,9 +80,7 @@ def send(
         # Reviewers who share an item must not see each other's answers.
         answers = workspace.answers.standing(item=item) if tasks[item].overlap == 1 else []
         by_track = clip_cache.opinion_on(workspace, item) if tasks[item].overlap == 1 else Opinion()
-        known = amended(
-            proposals.in_current_names(by_track), proposals.labelled.get(item, Opinion())
-        )
+        known = amended(proposals.in_current_names(by_track), proposals.labelled(item))
         known = amended(known, proposals.in_current_names(consensus(answers).opinion))
         guesses = [c.mark for c in proposals.open_candidates(item, known) if c.keep]
         marks[item] = [mark.without_shape() for mark in (*known.boxes, *guesses)]
