@@ -5,8 +5,9 @@ INSERT OR IGNORE INTO reviewers
 DROP TRIGGER answers_never_change;
 UPDATE answers SET reviewer = (SELECT name FROM reviewers WHERE key = reviewer_key(reviewer))
     WHERE reviewer NOT IN (SELECT name FROM reviewers);
-CREATE TRIGGER answers_never_change BEFORE UPDATE ON answers
-    BEGIN SELECT RAISE(ABORT, 'answers are append-only'); END;
+CREATE TRIGGER answers_never_change
+    BEFORE UPDATE OF id, request, part, reviewer, origin, kind, queue, seconds, body, undoes, created
+    ON answers BEGIN SELECT RAISE(ABORT, 'answers are append-only'); END;
 CREATE INDEX answers_held ON answers (reviewer) WHERE kind = 'held';
 CREATE TABLE drafts (
     reviewer TEXT NOT NULL,
