@@ -24,7 +24,7 @@ CLASSES = ["cup", "spoon"]
 @pytest.fixture(params=["OwlViT", "Owlv2"])
 def tiny(request, tmp_path, monkeypatch):
     tokenizer = hf.AutoTokenizer.from_pretrained(locate(REAL).folder)
-    monkeypatch.setattr("labelwright.sources.owl.converted.user_cache_path", lambda _: tmp_path)
+    monkeypatch.setattr("labelwright.sources.conversion.user_cache_path", lambda _: tmp_path)
     layer = {
         "hidden_size": 32,
         "intermediate_size": 48,

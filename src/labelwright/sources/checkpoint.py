@@ -54,6 +54,14 @@ class Checkpoint:
         """The content of one of its JSON files."""
         return _read_json(self.folder / file_name)
 
+    def image_settings(self) -> dict[str, Any]:
+        """The settings of its image processor."""
+        if (self.folder / "processor_config.json").is_file() and (
+            nested := self.read_json("processor_config.json").get("image_processor")
+        ):
+            return dict(nested)
+        return self.read_json("preprocessor_config.json")
+
 
 def locate(model: str, base: Path = Path()) -> Checkpoint:
     """The checkpoint of a folder, or of a hub name with an optional `@revision`.

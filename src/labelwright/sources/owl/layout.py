@@ -1,28 +1,17 @@
 """The shape of an OWL checkpoint, read without importing transformers."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
 from labelwright.core.arrays import Floats
-from labelwright.core.errors import check_choice
 from labelwright.sources.checkpoint import Checkpoint
+from labelwright.sources.tower import Tower
 
 _CLIP_MEAN = (0.48145466, 0.4578275, 0.40821073)
 _CLIP_STD = (0.26862954, 0.26130258, 0.27577711)
-
-
-@dataclass(frozen=True)
-class Tower:
-    """The shape of the image encoder or the text encoder."""
-
-    layers: int
-    heads: int
-    epsilon: float
-    activation: str
 
 
 @dataclass(frozen=True)
@@ -46,14 +35,11 @@ class Layout:
         """The layout that a checkpoint's config files give."""
         vision = checkpoint.config.get("vision_config", {})
         text = checkpoint.config.get("text_config", {})
-        if (checkpoint.folder / "preprocessor_config.json").is_file():
-            pixels = checkpoint.read_json("preprocessor_config.json")
-        else:
-            pixels = checkpoint.read_json("processor_config.json")["image_processor"]
+        pixels = checkpoint.image_settings()
         return cls(
             model_type=checkpoint.model_type,
-            vision=_tower(vision, heads=12),
-            text=_tower(text, heads=8),
+            vision=Tower(12, 12, 1e-5, "quick_gelu").updated(vision),
+            text=Tower(12, 8, 1e-5, "quick_gelu").updated(text),
             side=vision.get("image_size", 768),
             patch=vision.get("patch_size", 32 if checkpoint.model_type == "owlvit" else 16),
             max_tokens=text.get("max_position_embeddings", 16),
@@ -83,14 +69,3 @@ class Layout:
         padded = Image.new("RGB", size)
         padded.paste(view.resize((width, height), Image.Resampling.BILINEAR))
         return np.array(padded), self.side / np.array([width, height] * 2, np.float32)
-
-
-def _tower(config: dict[str, Any], heads: int) -> Tower:
-    activation = config.get("hidden_act", "quick_gelu")
-    check_choice("`hidden_act` in an OWL config", activation, ("quick_gelu", "gelu"))
-    return Tower(
-        layers=config.get("num_hidden_layers", 12),
-        heads=config.get("num_attention_heads", heads),
-        epsilon=config.get("layer_norm_eps", 1e-5),
-        activation=activation,
-    )

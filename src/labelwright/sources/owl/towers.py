@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from labelwright.core.arrays import Floats
 from labelwright.sources.batching import Batcher
 from labelwright.sources.checkpoint import Checkpoint
+from labelwright.sources.conversion import as_patches
 from labelwright.sources.loading import infer, load_pretrained
 from labelwright.sources.owl.converted import Converted
 from labelwright.sources.owl.layout import Layout
@@ -22,14 +23,10 @@ ImageTower = Callable[[NDArray[np.uint8]], list[Floats]]
 
 def onnx_tower(converted: Converted, layout: Layout, runtime: Runtime) -> ImageTower:
     """The image encoder on ONNX Runtime, for a CPU."""
-    # Each calling thread works too, beside a pool that they all share.
-    threads = runtime.workers * (runtime.threads - 1) + 1
-    session = converted.image_tower(int8=runtime.int8, threads=threads)
-    grid, patch = layout.grid, layout.patch
+    session = converted.image_tower(runtime)
 
     def run(pixels: NDArray[np.uint8]) -> list[Floats]:
-        cells = pixels[: grid * patch, : grid * patch].reshape(grid, patch, grid, patch, 3)
-        patches = cells.transpose(0, 2, 1, 3, 4).reshape(1, grid * grid, -1)
+        patches = as_patches(pixels[None], layout.patch)
         return [output[0] for output in session.run(None, {"patches": patches})]
 
     return run
