@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from labelwright import Project
-from tests import blobs
+from tests import blobs, web
 
 # The same examples every time, however busy the machine.
 settings.register_profile(
@@ -83,7 +83,13 @@ def cli(command, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def browser():
+def bundle():
+    """The web app, built again if its source has changed."""
+    web.build_if_stale()
+
+
+@pytest.fixture(scope="session")
+def browser(bundle):
     from playwright.sync_api import sync_playwright
 
     names = ("chromium", "chromium-browser", "google-chrome", "chrome")
@@ -96,9 +102,10 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    """A browser tab. A script error in it fails the test."""
-    tab, errors = browser.new_page(viewport={"width": 1360, "height": 900}), []
+    """A browser tab. A script error or a breach of the content policy fails the test."""
+    tab, errors = browser.new_page(viewport={"width": 1366, "height": 900}), []
     tab.on("pageerror", lambda error: errors.append(error))
+    tab.on("console", lambda line: "Content Security" in line.text and errors.append(line.text))
     yield tab
     tab.close()
     assert not errors

@@ -191,7 +191,7 @@ def test_text_fixed_in_the_page_reaches_the_export_and_its_crops(project, typed,
     project.pick(1)
     server = project.review(port=0)
     try:
-        page.goto(server.url)
+        page.goto(server.url.replace("/?", "/static/index.html?"))
         page.get_by_label("Your name").fill("first")
         page.keyboard.press("Enter")
         expect(page.get_by_label("Text in the box")).to_have_value("12.58", timeout=20_000)

@@ -11,7 +11,7 @@ expect.set_options(timeout=20_000)
 
 
 def sit_down(page, url, name="first"):
-    page.goto(url)
+    page.goto(url.replace("/?", "/static/index.html?"))
     page.get_by_label("Your name").fill(name)
     page.keyboard.press("Enter")
 

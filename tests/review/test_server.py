@@ -62,7 +62,7 @@ def test_answers_cannot_be_changed_or_deleted(project, first):
                 database.execute(statement)
 
 
-def test_the_token_host_and_origin_are_checked(first):
+def test_the_token_host_and_origin_are_checked(first, bundle):
     assert first.http.base_url.host == "127.0.0.1"
     picture = f"/api/picture?item={first.next()['ticket']['item']}"
     for path in ("/", "/api/progress", picture):

@@ -1,1 +1,1 @@
-"""The review page and its server."""
+"""The web app's server."""

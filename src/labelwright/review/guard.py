@@ -11,12 +11,19 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 # Any port, so that a tunnel to the server works.
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?")
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; base-uri 'none'; "
-    "form-action 'none'; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
+
+
+def content_policy(nonce: str | None = None) -> str:
+    """The content security policy. Only style elements with `nonce` may be inline."""
+    styles = f"style-src 'self' 'nonce-{nonce}'; " if nonce else ""
+    return (
+        f"default-src 'self'; {styles}img-src 'self' data: blob:; base-uri 'none'; "
+        "form-action 'none'; frame-ancestors 'none'"
+    )
 
 
 class Guard:
@@ -33,6 +40,7 @@ class Guard:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
                 headers.update(_HEADERS)
+                headers.setdefault("Content-Security-Policy", content_policy())
                 headers.setdefault("Cache-Control", "no-store")
             await send(message)
 
@@ -46,8 +54,10 @@ class Guard:
             return "This server answers only to 127.0.0.1 and localhost."
         if request.headers.get("origin") not in (None, f"http://{host}"):
             return "This server answers only to its own page."
-        # The page's code is the same in every project, and a module's import can't carry a token.
-        if request.scope["path"].startswith("/static/"):
+        # The page's code is the same in every project, and a reload can't carry a token. An address
+        # that names one is checked all the same, so that the page never keeps a wrong one.
+        path = request.scope["path"]
+        if path != "/" and not path.startswith("/api/") and "token" not in request.query_params:
             return None
         given = request.headers.get("x-token") or request.query_params.get("token", "")
         if not hmac.compare_digest(given.encode(), self._token.encode()):

@@ -27,10 +27,11 @@ class ReviewServer:
         import uvicorn
 
         from labelwright.review.app import make_app
-        from labelwright.review.service import ReviewService
+        from labelwright.review.context import AppContext
 
+        self._context = AppContext(root, blind)
         config = uvicorn.Config(
-            make_app(ReviewService(root, blind=blind), token),
+            make_app(self._context, token),
             log_level="warning",
             lifespan="off",
             ws="none",
@@ -49,6 +50,7 @@ class ReviewServer:
     def stop(self) -> None:
         """Stop serving, and wait until the open requests have finished."""
         self._server.should_exit = True
+        self._context.jobs.close()
         self.wait()
         refresh_report(self._root)
 

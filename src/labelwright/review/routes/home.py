@@ -1,0 +1,56 @@
+"""Routes that say what the project is, and where it stands."""
+
+import hashlib
+import os
+from typing import Literal
+
+from fastapi import APIRouter
+from pydantic import BaseModel
+
+from labelwright.core.files import as_text
+from labelwright.core.requests import TABLES
+from labelwright.review.context import Context
+from labelwright.verbs.kinds import kind_of
+
+router = APIRouter(prefix="/api")
+
+
+class AppClass(BaseModel):
+    """A class, as every page knows it."""
+
+    id: int
+    name: str
+    parent: str | None
+
+
+class AppInfo(BaseModel):
+    """What every page needs to know. `id` tells this project from others on the machine."""
+
+    id: str
+    name: str
+    kind: Literal["empty", "boxes", "rows"]
+    blind: bool
+    classes: list[AppClass]
+
+
+@router.get("/app")
+def app_info(context: Context) -> AppInfo:
+    """The project's name, kind and classes."""
+    info = AppInfo(
+        id=hashlib.sha256(os.fsencode(context.root)).hexdigest()[:16],
+        name=as_text(context.root.name),
+        kind="empty",
+        blind=context.blind,
+        classes=[],
+    )
+    if context.has_project:
+        with context.opened() as workspace:
+            if kind_of(workspace).name == TABLES:
+                info.kind = "rows"
+            elif workspace.connection.execute("SELECT 1 FROM items LIMIT 1").fetchone():
+                info.kind = "boxes"
+            info.classes = [
+                AppClass(id=entry.id or 0, name=entry.name, parent=entry.parent)
+                for entry in workspace.ontology().classes
+            ]
+    return info
