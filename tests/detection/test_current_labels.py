@@ -24,7 +24,7 @@ BOX, NEAR, OTHER, THIRD = (10, 10, 60, 60), (12, 10, 62, 60), (100, 20, 150, 70)
 CLASSES = ["red", "blue"]
 CORNERS = ("x1", "y1", "x2", "y2")
 DRAWN = re.compile(
-    r'data-kind="(?:human|accepted|kept)"[^>]*><rect x="(-?\d+)" y="(-?\d+)"[^>]*><text[^>]*>'
+    r'data-kind="(?:human|accepted|kept)"[^>]*><rect x="(-?\d+)" y="(-?\d+)"[^>]*><title>'
 )
 
 

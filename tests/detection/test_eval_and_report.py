@@ -1,3 +1,5 @@
+from itertools import combinations
+
 import pytest
 
 from labelwright import LabelwrightError
@@ -68,11 +70,29 @@ def test_the_report_works_offline_in_a_browser(project, photos, gold, page):
     assert page.locator("#gallery .box:visible").count() == 6
     page.get_by_label("Class", exact=True).select_option(label="green")
     page.locator("#gallery figure:visible").click()
-    assert "Low confidence." in page.locator("dialog").inner_text()
+    assert "), below the threshold of" in page.locator("dialog").inner_text()
     assert "broken.jpg" in page.locator("#failed").inner_text()
     assert page.locator("#histograms svg").count() == 3
     assert page.locator("#curves polyline").count() == 1
     assert "unconfirmed" in page.locator("#reasons").inner_text()
+
+
+def test_the_report_puts_doubt_first_and_keeps_captions_apart(project, photos, label, page):
+    draw(photos / "a.png", (RED, BOX))
+    crowd = [((0, 110, 0), (x, y, x + 14, y + 14)) for x in range(4, 140, 20) for y in (8, 28, 48)]
+    draw(photos / "z.png", *crowd, (RED, (10, 90, 60, 130)))
+    page.goto(f"file://{label().report}")
+    first = page.locator("#gallery figure").first
+    assert "z.png" in first.inner_text() and "21 unresolved" in first.inner_text()
+    assert page.locator("#legend button").all_inner_texts() == ["green 21", "red 2"]
+    strokes = "boxes => boxes.map(box => getComputedStyle(box).stroke)"
+    assert len(set(page.locator(".box rect").evaluate_all(strokes))) == 2
+    captions = [one.bounding_box() for one in first.locator(".captions rect").all()]
+    assert 1 < len(captions) < 22
+    for one, other in combinations(captions, 2):
+        left, right = sorted((one, other), key=lambda box: box["x"])
+        apart = right["x"] - left["x"] - left["width"], abs(one["y"] - other["y"]) - one["height"]
+        assert max(apart) > -0.01
 
 
 def test_users_text_stays_text_in_the_report(project, photos, label, page, tmp_path):

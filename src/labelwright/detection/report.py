@@ -32,7 +32,7 @@ from labelwright.store.code_stamp import code_stamp
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
 
-_MOST_IMAGES, _MOST_FAILURES = 120, 500
+_MOST_IMAGES, _MOST_DOUBTFUL, _MOST_FAILURES = 120, 80, 500
 _THUMBNAIL_SIDE = 720
 
 Scored = tuple[EvalResult, Comparison]
@@ -45,7 +45,8 @@ def write_report(
     labels = CurrentLabels(workspace)
     labels = labels if labels.run and labels.run.id == run.id else labels.where(run=run.id)
     exported = export_counts(labels, progress)
-    sample, notes = _sample(labels, run), [*removal_notes(labels.run), *run_notes(run)]
+    counts = _tally(workspace, run)
+    sample, notes = _sample(labels, counts, run), [*removal_notes(labels.run), *run_notes(run)]
     drawn, in_export = _drawn(labels.where(items=sample[:_MOST_IMAGES]))
     items = sorted(map(workspace.items.get, sample[:_MOST_IMAGES]), key=lambda item: item.name)
     shown = []
@@ -56,7 +57,7 @@ def write_report(
     if not all(item.path for item in items):
         notes.append("Where an image was not found, its boxes are drawn on a blank.")
     return write_run_page(
-        *(run, workspace.root / REPORT_NAME, shown, drawn, _tally(workspace, run)),
+        *(run, workspace.root / REPORT_NAME, shown, drawn, counts),
         labels_key=export_key(labels),
         exported=exported,
         is_sample=len(sample) > _MOST_IMAGES,
@@ -84,15 +85,23 @@ def refresh_report(workspace: Workspace, progress: Progress) -> bool:
     return True
 
 
-def _sample(labels: CurrentLabels, run: Run) -> pl.Series:
-    """The labelled items with the lowest ids: one more than the gallery holds, if there are more.
+def _sample(labels: CurrentLabels, counts: Arrays, run: Run) -> pl.Series:
+    """The most doubtful items, then random ones: up to one more than the gallery holds.
 
-    Ids are hashes, so these are a random sample that stays the same from run to run.
+    Ids are hashes, so the lowest are a random sample that stays the same from run to run.
     """
     workspace, most = labels.workspace, _MOST_IMAGES + 1
+    blind = [task.item for task in workspace.queues.waiting() if task.gold]
+    hidden = pl.concat([workspace.actions.excluded(), pl.Series("item", blind, pl.String)])
     others = [one for one in labels.datasets if one not in labels.resolved]
-    parts = [run.answered(), workspace.answers.items(), *map(workspace.datasets.members, others)]
-    return pl.concat([part.bottom_k(most) for part in parts]).unique().sort().head(most)
+    covered = [workspace.answers.items(), *map(workspace.datasets.members, others)]
+    doubtful = pl.Series("item", counts["doubtful"].astype(str), pl.String)
+    for items in (hidden, *covered):
+        doubtful = doubtful.filter(~doubtful.is_in(items.implode()))
+    parts = (part.bottom_k(most + len(hidden)) for part in (run.answered(), *covered))
+    lowest = pl.concat(parts).sort()
+    lowest = lowest.filter(~lowest.is_in(hidden.implode()))
+    return pl.concat([doubtful.head(_MOST_DOUBTFUL), lowest]).unique(maintain_order=True).head(most)
 
 
 def _drawn(labels: CurrentLabels) -> tuple[pl.DataFrame, set[str]]:
@@ -102,11 +111,11 @@ def _drawn(labels: CurrentLabels) -> tuple[pl.DataFrame, set[str]]:
         pl.coalesce("present_class", "class").alias("class"),
         exported=pl.col("exported") & pl.col("item").is_in(items.implode()),
     )
-    keys, details = [*SAME_BOX, "class"], ["label", "name", "reasons"]
+    keys, details = [*SAME_BOX, "class"], ["label", "name", "reasons", "classes", "probabilities"]
     own = by_run.filter("exported").select(*keys, *details).unique(keys, keep="first")
     boxes = boxes.select(*keys, "state", "keep", "layer", human=~BY_MACHINE)
     boxes = boxes.join(own, keys, "left", maintain_order="left")
-    others = by_run.filter(~pl.col("exported")).select(*keys, *details, "state", "keep")
+    others = by_run.filter(~pl.col("exported")).select(*keys, *details, "state", "keep", "stands")
     return pl.concat([boxes, others], how="diagonal"), set(items)
 
 
@@ -127,7 +136,8 @@ def _quality(workspace: Workspace, run: Run, scored: Scored | None) -> dict[str,
         for one in workspace.datasets.all("gold")
     ]
     audited = len(workspace.answers.items(only_gold=True)) and workspace.answers.version()
-    key = fingerprint(run.folder.name, gold, audited, workspace.ontology().version, code_stamp())
+    versions = workspace.actions.version(), workspace.ontology().version
+    key = fingerprint(run.folder.name, gold, audited, *versions, code_stamp())
     return workspace.cache.remembered("quality", key, sections, afresh=scored is not None)
 
 

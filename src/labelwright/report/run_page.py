@@ -1,6 +1,6 @@
 """The report of one run. Its size doesn't grow with the run: the gallery is a sample."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -30,6 +30,16 @@ _BINS = 20
 _OUTCOMES = (PASSED, UNSURE, FAILED, UNCHECKED)
 # For each image: every exported box up to the first limit, and the likeliest of the others.
 _MOST_KEPT, _MOST_OTHERS = 500, 6
+# More than are shown, since people may have answered some of them since the run.
+_MOST_RANKED = 5000
+_IN_DOUBT = pl.col("state").eq_missing(UNRESOLVED)
+# An image's doubt is how many of its unresolved boxes are expected to be guessed wrongly.
+_DOUBT = (
+    pl.when("keep").then(1 - pl.col("score")).otherwise("score").filter(_IN_DOUBT).sum()
+).alias("doubt")
+_SCORE_REASONS = ("unlikely", "unconfirmed")
+_RIVAL_SHARE, _TINY_SIDE = 0.15, 16
+_WITHOUT_BOXES = {"boxes": (), "kept": 0, "unresolved": 0, "doubt": 0.0}
 
 
 @dataclass(frozen=True)
@@ -46,13 +56,20 @@ class Shown:
 
 
 def tally(run: Run) -> Arrays:
-    """A run's labels counted: by class, state and score; by check and outcome; and by reason."""
+    """A run's labels counted: by class, state and score; by check and outcome; and by reason.
+
+    `doubtful` has its most doubtful items, worst first.
+    """
     classes = run.manifest["coverage"]["classes"]
     scores = np.zeros((len(classes), len(STATES), _BINS), int)
     checks, reasons = np.zeros((len(CHECKS), len(_OUTCOMES)), int), np.zeros((len(REASONS), 2), int)
     number = (pl.col("score") * _BINS).cast(pl.Int32).clip(0, _BINS - 1)
     columns = [f"{check}_check" for check in CHECKS]
-    for shard in run.shards("labels", ("class", "state", "score", "keep", "reasons", *columns)):
+    worst = pl.DataFrame(schema={"item": pl.String, "doubt": pl.Float32})
+    read = ("item", "class", "state", "score", "keep", "reasons", *columns)
+    for shard in run.shards("labels", read):
+        doubts = shard.filter(_IN_DOUBT).group_by("item").agg(_DOUBT).cast(worst.schema)
+        worst = pl.concat([worst, doubts]).sort(-pl.col("doubt"), "item").head(_MOST_RANKED)
         for name, state, index, count in shard.group_by("class", "state", number).len().rows():
             scores[classes.index(name), STATES.index(state), index] += count
         for row, column in enumerate(columns):
@@ -61,7 +78,8 @@ def tally(run: Run) -> Arrays:
         given = shard.select("reasons", "keep").explode("reasons").drop_nulls()
         for reason, keep, count in given.group_by("reasons", "keep").len().rows():
             reasons[list(REASONS).index(reason), int(keep)] += count
-    return {"scores": scores, "checks": checks, "reasons": reasons}
+    doubtful = np.array(worst["item"].to_list(), "S")
+    return {"scores": scores, "checks": checks, "reasons": reasons, "doubtful": doubtful}
 
 
 def write_run_page(
@@ -75,13 +93,15 @@ def write_run_page(
     """Write a run's report. `counts` is its `tally`, and `drawn` the boxes of the `shown` images.
 
     A box has `item`, the corners, `class` and `score`. An exported one has its `layer`, and
-    whether a `human` gave it. One of the run's has `label`, `name`, `state`, `keep` and `reasons`.
+    whether a `human` gave it. One of the run's has the other columns of LABELS that explain it.
     """
     classes, thresholds = run.manifest["coverage"]["classes"], run.manifest["thresholds"]
     exported = sections["exported"].by_class if sections["exported"] else {}
     names = list(dict.fromkeys([*classes, *exported, *drawn["class"].unique().sort()]))
     left_out = [image.item for image in shown if not image.exported]
-    boxes = _boxes(drawn, {name: position for position, name in enumerate(names)}, left_out)
+    positions = {name: position for position, name in enumerate(names)}
+    boxes = _boxes(drawn, positions, left_out, thresholds)
+    images = [{**vars(one), **boxes.get(one.item, _WITHOUT_BOXES)} for one in shown]
     reasons = zip(REASONS, counts["reasons"].tolist(), strict=True)
     return write_page(
         "run.html",
@@ -99,17 +119,23 @@ def write_run_page(
             name: charts.histogram(dict(zip(STATES, bins, strict=True)), thresholds[name])
             for name, bins in zip(classes, counts["scores"], strict=True)
         },
-        images=[
-            {**vars(image), **boxes.get(image.item, {"boxes": [], "kept": 0})} for image in shown
-        ],
+        images=sorted(images, key=lambda image: -image["doubt"]),
+        legend=drawn.filter(pl.col("layer").is_not_null() | pl.col("keep"))
+        .group_by("class")
+        .agg(pl.len(), position=pl.first("class").replace_strict(positions, default=0))
+        .sort(-pl.col("len").cast(pl.Int64), "class")
+        .rows(),
         **sections,
     )
 
 
 def _boxes(
-    drawn: pl.DataFrame, positions: dict[str, int], left_out: list[str]
+    drawn: pl.DataFrame,
+    positions: dict[str, int],
+    left_out: list[str],
+    thresholds: Mapping[str, float],
 ) -> dict[str, dict[str, Any]]:
-    """By item, the `boxes` to draw and how many are `kept` in the export."""
+    """By item, the `boxes` to draw, how many are `kept` or `unresolved`, and its `doubt`."""
     state, is_exported = pl.col("state"), pl.col("layer").is_not_null()
     is_left_out = pl.col("item").is_in(left_out)
     kind = (
@@ -123,13 +149,17 @@ def _boxes(
         .then(pl.when(is_left_out).then(pl.lit("left-out")).otherwise(pl.lit("overruled")))
         .otherwise(pl.lit("dropped"))
     )
-    drawn = drawn.with_columns(kind=kind, kept=is_exported.sum().over("item"))
+    drawn = drawn.with_columns(kind=kind)
+    # The run's boxes stay unresolved in its tables after a person has dealt with their image.
+    is_open = pl.col("kind").is_in(["kept", "dropped"]) & pl.col("stands").fill_null(True)
+    totals = drawn.group_by("item").agg(kept=is_exported.sum(), unresolved=is_open.sum())
+    doubts = drawn.filter(is_open, ~is_left_out).group_by("item").agg(_DOUBT)
+    totals = totals.join(doubts, "item", "left").fill_null(0)
     most = pl.when(is_exported | pl.col("keep")).then(_MOST_KEPT).otherwise(_MOST_OTHERS)
-    images: dict[str, dict[str, Any]] = {}
+    images = {row.pop("item"): {**row, "boxes": []} for row in totals.to_dicts()}
     for row in drawn.filter(pl.int_range(pl.len()).over("item", "kind") < most).to_dicts():
-        boxes = images.setdefault(row["item"], {"boxes": [], "kept": row["kept"]})["boxes"]
+        boxes = images[row["item"]]["boxes"]
         name, is_runs = row["name"] or row["class"], row["label"] is not None
-        why = [REASONS[reason][1] for reason in row["reasons"] or ()]
         boxes.append(
             {
                 **{key: row[key] for key in ("score", "kind")},
@@ -138,7 +168,9 @@ def _boxes(
                 "id": label_id(row["item"], row["label"]) if is_runs else "",
                 "position": positions[row["class"]],
                 "caption": name if name == row["class"] else f"{name} ({row['class']}?)",
-                "why": " ".join(why) if is_runs else f"From {row['layer']}.",
+                "why": _why(row, thresholds.get(row["class"]))
+                if is_runs
+                else f"From {row['layer']}.",
                 "x": round(row["x1"]),
                 "y": round(row["y1"]),
                 "width": max(round(row["x2"] - row["x1"]), 1),
@@ -146,3 +178,23 @@ def _boxes(
             }
         )
     return images
+
+
+def _why(box: dict[str, Any], threshold: float | None) -> str:
+    """What there is to doubt about one of the run's boxes, the most particular first."""
+    if box["state"] == ACCEPTED and not box["reasons"]:
+        return "It passed every required check."
+    said = [REASONS[code][1] for code in box["reasons"] if code not in _SCORE_REASONS]
+    shares = zip(box["classes"] or (), box["probabilities"] or (), strict=False)
+    rival, share = next(((n, share) for n, share in shares if n != box["class"]), ("", 0))
+    if share >= _RIVAL_SHARE:
+        said.append(f'It may be "{rival}" instead ({share:.0%}).')
+    for code in set(box["reasons"]).intersection(_SCORE_REASONS):
+        low = f"{REASONS[code][1].removesuffix('.')} ({box['score']:.2f})"
+        if threshold is not None and box["keep"] == (box["score"] >= threshold):
+            low += f", {'but above' if box['keep'] else 'below'} the threshold of {threshold:.2f}"
+        said.append(f"{low}.")
+    width, height = box["x2"] - box["x1"], box["y2"] - box["y1"]
+    if 0 < min(width, height) < _TINY_SIDE:
+        said.append(f"It is only {width:.0f} by {height:.0f} pixels.")
+    return " ".join(said)
