@@ -83,7 +83,7 @@ def test_the_report_puts_doubt_first_and_keeps_captions_apart(project, photos, l
     draw(photos / "z.png", *crowd, (RED, (10, 90, 60, 130)))
     page.goto(f"file://{label().report}")
     first = page.locator("#gallery figure").first
-    assert "z.png" in first.inner_text() and "21 unresolved" in first.inner_text()
+    assert "z.png" in first.inner_text() and "21 in doubt" in first.inner_text()
     assert page.locator("#legend button").all_inner_texts() == ["green 21", "red 2"]
     strokes = "boxes => boxes.map(box => getComputedStyle(box).stroke)"
     assert len(set(page.locator(".box rect").evaluate_all(strokes))) == 2

@@ -91,7 +91,7 @@ def _sample(labels: CurrentLabels, counts: Arrays, run: Run) -> pl.Series:
     Ids are hashes, so the lowest are a random sample that stays the same from run to run.
     """
     workspace, most = labels.workspace, _MOST_IMAGES + 1
-    blind = [task.item for task in workspace.queues.waiting() if task.gold]
+    blind = list(workspace.queues.blind_items())
     hidden = pl.concat([workspace.actions.excluded(), pl.Series("item", blind, pl.String)])
     others = [one for one in labels.datasets if one not in labels.resolved]
     covered = [workspace.answers.items(), *map(workspace.datasets.members, others)]

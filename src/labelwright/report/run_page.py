@@ -1,5 +1,6 @@
 """The report of one run. Its size doesn't grow with the run: the gallery is a sample."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -102,6 +103,8 @@ def write_run_page(
     positions = {name: position for position, name in enumerate(names)}
     boxes = _boxes(drawn, positions, left_out, thresholds)
     images = [{**vars(one), **boxes.get(one.item, _WITHOUT_BOXES)} for one in shown]
+    kept = Counter(drawn.filter(pl.col("layer").is_not_null() | pl.col("keep"))["class"])
+    commonest = sorted(names, key=lambda name: -kept[name])
     reasons = zip(REASONS, counts["reasons"].tolist(), strict=True)
     return write_page(
         "run.html",
@@ -120,11 +123,9 @@ def write_run_page(
             for name, bins in zip(classes, counts["scores"], strict=True)
         },
         images=sorted(images, key=lambda image: -image["doubt"]),
-        legend=drawn.filter(pl.col("layer").is_not_null() | pl.col("keep"))
-        .group_by("class")
-        .agg(pl.len(), position=pl.first("class").replace_strict(positions, default=0))
-        .sort(-pl.col("len").cast(pl.Int64), "class")
-        .rows(),
+        legend=[(name, kept[name], positions[name]) for name in commonest if kept[name]],
+        # The first hues are the furthest apart, so the commonest classes get them.
+        hues={positions[name]: rank for rank, name in enumerate(commonest)},
         **sections,
     )
 
