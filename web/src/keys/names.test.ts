@@ -6,6 +6,7 @@ const NONE = { ctrlKey: false, metaKey: false, altKey: false, shiftKey: false };
 test.each([
   ["Russian", { key: "ф", code: "KeyA" }, "a"],
   ["Russian, on a sign's key", { key: "х", code: "BracketLeft" }, "["],
+  ["Russian slash", { key: ".", code: "Slash" }, "/"],
   ["French letter", { key: "a", code: "KeyQ" }, "a"],
   ["French digit", { key: "&", code: "Digit1" }, "1"],
   ["French digit with Shift", { key: "1", code: "Digit1", shiftKey: true }, "1"],

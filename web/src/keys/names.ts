@@ -30,8 +30,8 @@ export function namesOf(press: Press): string[] {
   const typed = /^[!-~]$/.test(key) ? [held + key] : [];
   const digit = /^Digit(\d)$/.exec(code)?.[1];
   if (digit) return [shifted(digit), ...typed];
+  if (code === "Slash") return [...typed, `${held}${press.shiftKey ? "?" : "/"}`];
   if (typed.length) return typed;
-  if (code === "Slash" && press.shiftKey) return [`${held}?`];
   const placed = /^Key([A-Z])$/.exec(code)?.[1]?.toLowerCase() ?? SIGNS[code];
   return placed ? [shifted(placed)] : [];
 }

@@ -21,6 +21,8 @@ class AppClass(BaseModel):
     id: int
     name: str
     parent: str | None
+    description: str | None
+    examples: list[str]
 
 
 class AppInfo(BaseModel):
@@ -50,7 +52,7 @@ def app_info(context: Context) -> AppInfo:
             elif workspace.connection.execute("SELECT 1 FROM items LIMIT 1").fetchone():
                 info.kind = "boxes"
             info.classes = [
-                AppClass(id=entry.id or 0, name=entry.name, parent=entry.parent)
+                AppClass.model_validate(entry, from_attributes=True)
                 for entry in workspace.ontology().classes
             ]
     return info
