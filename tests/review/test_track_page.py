@@ -38,12 +38,12 @@ def on_frame(page, number):
 
 
 def stretch(reviewer, card):
-    return reviewer.post("tracks", ticket=card["ticket"], place=0).raise_for_status().json()
+    return reviewer.post("tracks/preview", ticket=card["ticket"], place=0).raise_for_status().json()
 
 
 def judge(reviewer, card, name, right):
     shown = stretch(reviewer, card)
-    (track,) = (track for track in shown["tracks"] if track["class"] == name)
+    (track,) = (track for track in shown["tracks"] if track["name"] == name)
     spot = {"frame": shown["frame"][track["places"][0]], "box": track["corners"][0]}
     edit = {"do": "judge", "track": spot, "right": right}
     return reviewer.send({"ticket": card["ticket"], "edits": [edit]})

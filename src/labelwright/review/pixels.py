@@ -23,8 +23,11 @@ from labelwright.sources.protocol import Runtime
 from labelwright.sources.sam2 import Sam2Clicker
 from labelwright.store.workspace import Workspace
 
-_CROP_SIDE = 320
-_LARGEST_SIDE = 8192
+CROP_SIDE = 320
+# A larger image is scaled down to this, and the editor asks for crops where it needs detail.
+LARGEST_SIDE = 4096
+# The crops of one image are asked for together, and each would decode it.
+_decoding = [threading.Lock() for _ in range(16)]
 
 
 class NotServed(LabelwrightError):
@@ -47,24 +50,20 @@ def image_file(workspace: Workspace, item: str) -> Path:
 def whole(path: Path, item: str) -> tuple[bytes, str]:
     """An image in a format that browsers show: its bytes and their media type."""
     header = pictures.read_header(path)
-    if header.plain:
+    if header.plain and max(header.width, header.height) <= LARGEST_SIDE:
         kind = "image/png" if header.portable_suffix == ".png" else "image/jpeg"
         return storage.read_bytes(path), kind
-    image = _decoded(path, item).copy()
-    image.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE))
-    return _jpeg(image)
+    return _jpeg(_decoded(path, item), LARGEST_SIDE)
 
 
-def crop(path: Path, item: str, window: Box) -> tuple[bytes, str]:
-    """A window of an image, as `whole` returns it. What overhangs the image is black."""
+def crop(path: Path, item: str, window: Box, side: int = CROP_SIDE) -> tuple[bytes, str]:
+    """A window of an image, at most `side` wide and high. What overhangs the image is black."""
     image = _decoded(path, item)
     x1, y1, x2, y2 = map(round, window)
-    longest = max(2 * max(image.size), _CROP_SIDE)
+    longest = max(2 * max(image.size), CROP_SIDE)
     if not (x1 < x2 and y1 < y2 and max(map(abs, (x1, y1, x2, y2))) <= longest):
         raise LabelwrightError(f"The window {window} is empty, or far outside the image.")
-    part = image.crop((x1, y1, x2, y2))
-    part.thumbnail((_CROP_SIDE, _CROP_SIDE), Image.Resampling.BILINEAR)
-    return _jpeg(part)
+    return _jpeg(image.crop((x1, y1, x2, y2)), side)
 
 
 class Segmenter:
@@ -75,7 +74,7 @@ class Segmenter:
         self._clicker: Sam2Clicker | None = None
         self._last: tuple[object, Any] = (None, None)
 
-    def boxes(self, workspace: Workspace, click: Click) -> list[list[float]]:
+    def boxes(self, workspace: Workspace, click: Click) -> list[Box]:
         """The boxes of the objects that a click may mean."""
         image = _decoded(image_file(workspace, click.item), click.item)
         x1, y1, x2, y2 = np.clip(np.rint(click.window), 0, image.size * 2).astype(int).tolist()
@@ -100,13 +99,21 @@ def _open_clicker(workspace: Workspace) -> Sam2Clicker:
     return Sam2Clicker(checkpoint, settings.refiner_size or usual.refiner_size, runtime)
 
 
-@lru_cache(maxsize=8)
 def _decoded(path: Path, item: str) -> Image.Image:
+    with _decoding[hash(item) % len(_decoding)]:
+        return _kept(path, item)
+
+
+@lru_cache(maxsize=8)
+def _kept(path: Path, item: str) -> Image.Image:
     """`item` is in the key because one path can come to hold another image."""
     return pictures.load(path)
 
 
-def _jpeg(image: Image.Image) -> tuple[bytes, str]:
+def _jpeg(image: Image.Image, side: int) -> tuple[bytes, str]:
+    if (scale := side / max(image.size)) < 1:
+        size = max(round(scale * image.width), 1), max(round(scale * image.height), 1)
+        image = image.resize(size, Image.Resampling.BILINEAR, reducing_gap=2)
     buffer = io.BytesIO()
     image.save(buffer, "JPEG", quality=90)
     return buffer.getvalue(), "image/jpeg"

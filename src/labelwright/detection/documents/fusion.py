@@ -7,7 +7,7 @@ Each other source's claim is `about` the field that it went into.
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib.metadata import version
-from itertools import compress, islice
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from labelwright.core.evidence import SourceInfo
 from labelwright.core.items import fingerprint
 from labelwright.core.policy import Policy
 from labelwright.detection.documents.steps import Words
+from labelwright.detection.documents.text import text_in
 from labelwright.detection.steps.detect import TiledDetector
 from labelwright.detection.steps.supervision import LabelledImage
 from labelwright.methods import scoring
@@ -42,7 +43,6 @@ _UNFOUND = 0.25
 # The label model is fitted on this many pages, besides those that people labelled.
 _PAGES_TO_FIT = 300
 _FAINTEST_OF_STUDENT = 0.1
-_NEARLY_AS_FAR_IN = 0.85
 
 
 @dataclass(frozen=True)
@@ -314,15 +314,7 @@ class _RuleRunner:
         levels = sigmoid(logit(seen.found.scores) - logit(card.pivot))
         found = seen.found.take(levels >= _FAINTEST_OF_STUDENT)
         columns = np.array([self._classes.index(name) for name in card.classes])
-        texts = [_text_in(page, box) for box in found.boxes]
+        texts = [text_in(page, box) for box in found.boxes]
         return StepOutput(
             replace(found, classes=columns[found.classes]), seen.views, columns={"text": texts}
         )
-
-
-def _text_in(page: Page, box: Floats) -> str | None:
-    """Without a neighbouring line that only reaches into the box."""
-    spans = page.within(box)
-    shares = inside(page.roomy_boxes(spans, 0), box[None])[:, 0]
-    own = compress(spans, shares >= _NEARLY_AS_FAR_IN * shares.max(initial=0))
-    return " ".join(span.text for span in own) or None

@@ -208,6 +208,9 @@ class ClipCache:
         self._kept: OrderedDict[tuple[int | None, str], tuple[ClipTracks, list[ReviewedTrack]]]
         self._kept = OrderedDict()
         self._stored: tuple[int, TrackAnswers] | None = None
+        self._counted_run: int | None = None
+        # By clip: the answers that were counted, the judged tracks, and those with the open ones.
+        self._counts: dict[str, tuple[list[ReviewedTrack], int, int]] = {}
 
     def get(self, workspace: Workspace, run: int | None, sequence: str) -> ClipTracks:
         """A clip as that run labelled it and people have left it. None stands for no run."""
@@ -223,6 +226,22 @@ class ClipCache:
             if len(self._kept) > _CLIPS_KEPT:
                 self._kept.popitem(last=False)
             return clip
+
+    def progress(self, workspace: Workspace, run: Run) -> tuple[int, int]:
+        """How many of a run's tracks are judged, and how many those and the open kept ones are."""
+        with self._lock:
+            if self._counted_run != run.id:
+                kept = _kept_tracks(workspace, run)
+                self._counts = {name: ([], 0, kept.get(name, 0)) for name in tracked_sequences(run)}
+                self._counted_run = run.id
+            stored = self._answers(workspace)
+            for name, (counted, _, _) in self._counts.items():
+                if counted != (given := stored.about(name)):
+                    boxes = self.get(workspace, run.id, name).boxes.filter(HAS_AREA)
+                    tracks = track_table(boxes).filter(~IS_OPEN | pl.col("keep"))
+                    self._counts[name] = given, tracks["right"].count(), tracks.height
+            counts = self._counts.values()
+            return sum(judged for _, judged, _ in counts), sum(every for _, _, every in counts)
 
     def opinion_on(self, workspace: Workspace, item: str) -> Opinion:
         """What answers on whole tracks say of one frame. The machine's boxes have given way."""
@@ -250,6 +269,14 @@ class ClipCache:
             if self._stored is None or self._stored[0] != version:
                 self._stored = version, TrackAnswers(workspace)
             return self._stored[1]
+
+
+def _kept_tracks(workspace: Workspace, run: Run) -> dict[str, int]:
+    """How many tracks a run kept in each clip."""
+    frames = workspace.sequences.table().lazy()
+    labels = current_run(workspace, run.id).scan("labels").filter("keep", HAS_AREA)
+    tracks = labels.select("item", "track").drop_nulls().join(frames, on="item")
+    return dict(tracks.group_by("sequence").agg(pl.col("track").n_unique()).collect().rows())
 
 
 def _with_added_frames(answered: pl.DataFrame, frames: pl.DataFrame) -> pl.DataFrame:

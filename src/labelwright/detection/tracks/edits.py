@@ -1,11 +1,11 @@
 """What a person can do to a clip's tracks, and the answers that store it.
 
-Each edit names its track by one of its boxes.
+Each edit names its track by one of its boxes, and by the version of it that the person saw.
 """
 
 import secrets
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
 import numpy as np
@@ -14,7 +14,7 @@ from pydantic import BaseModel, Field
 
 from labelwright.annotations.track_paths import following_keys, packed, without_gaps
 from labelwright.core.boxes import CORNERS, corners, iou, paired_iou
-from labelwright.core.errors import LabelwrightError
+from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.ontology import Ontology
 from labelwright.core.tables import conformed, table
 from labelwright.detection.tracks.clip_tracks import IS_OPEN, TRACK_BOXES, ClipTracks
@@ -27,6 +27,12 @@ from labelwright.store.workspace import Workspace
 Box = tuple[float, float, float, float]
 # Two tracks that overlap less than this on the frames that they share are two objects.
 _ONE_OBJECT_IOU = 0.2
+# A box that the page was shown differs from the stored one only by rounding.
+_SHOWN_BOX_IOU = 0.9
+
+
+class TrackChanged(LabelwrightError):
+    """The error for an edit of a track that was answered after the person saw it."""
 
 
 class Spot(BaseModel, frozen=True, allow_inf_nan=False, defer_build=True):
@@ -36,6 +42,8 @@ class Spot(BaseModel, frozen=True, allow_inf_nan=False, defer_build=True):
     box: Box
     track: int | None = None
     """Only tells apart tracks whose boxes are the same here."""
+    version: str | None = None
+    """The track's `version_of` when it was shown. None takes the track as it is."""
 
 
 class Judge(BaseModel, frozen=True, defer_build=True):
@@ -78,9 +86,47 @@ class Place(BaseModel, frozen=True, defer_build=True):
 Edit = Annotated[Judge | Split | Join | Place, Field(discriminator="do")]
 
 
+@dataclass(frozen=True)
+class Clash:
+    """An edit that would overturn an answer which its maker had not seen."""
+
+    edit: int
+    """Its position among the edits."""
+    message: str
+    redone: Edit | None
+    """The same edit over that answer; None if its track has gone."""
+
+
+def version_of(clip: ClipTracks, answers: Iterable[int | None]) -> str:
+    """The version of a track whose boxes have these values of `answer`. The machine's is empty."""
+    return ",".join(sorted(clip.answers[at].track.id for at in set(answers) if at is not None))
+
+
+def reviewers_of(clip: ClipTracks, answers: Iterable[int | None]) -> list[str]:
+    """Who gave the answers on a track whose boxes have these values of `answer`."""
+    return sorted({clip.answers[at].reviewer for at in answers if at is not None})
+
+
+def previewed(
+    clip: ClipTracks, edits: Iterable[Edit], ontology: Ontology
+) -> tuple[ClipTracks, list[Clash]]:
+    """The clip as `edits` leave it, without those that clash with other answers; and those."""
+    clashes = []
+    for position, edit in enumerate(edits):
+        try:
+            clip = edited(clip, [edit], ontology)
+        except TrackChanged as error:
+            clashes.append(Clash(position, str(error), _redone(clip, edit)))
+    return clip, clashes
+
+
 def edited(clip: ClipTracks, edits: Iterable[Edit], ontology: Ontology) -> ClipTracks:
-    """The clip as `edits` leave it, with each changed track marked `edited`."""
+    """The clip as `edits` leave it, with each changed track marked `edited`.
+
+    Raises TrackChanged if an edit would overturn an answer that its maker had not seen.
+    """
     for edit in edits:
+        _check_versions(clip, edit)
         own = _path(clip, edit.track) if edit.track else clip.boxes.clear()
         gone = own["track"]
         if isinstance(edit, Judge):
@@ -155,15 +201,57 @@ def as_answers(
     ]
 
 
+def _spots(edit: Edit) -> dict[str, Spot]:
+    """The spots by which an edit names tracks, by field."""
+    named = {"track": edit.track, "other": edit.other if isinstance(edit, Join) else None}
+    return {name: spot for name, spot in named.items() if spot}
+
+
+def _check_versions(clip: ClipTracks, edit: Edit) -> None:
+    for spot in _spots(edit).values():
+        if spot.version is None:
+            continue
+        path = _path(clip, spot)
+        answers, right, name = path["answer"].unique(), path["right"][0], path["class"][0]
+        if version_of(clip, answers) == spot.version:
+            # The track may have been moved away from a neighbour, which has the same version.
+            box = np.array([spot.box], np.float32)
+            if iou(box, corners(path.filter(frame=spot.frame))).max() < _SHOWN_BOX_IOU:
+                raise _gone(clip, spot)
+        elif not (isinstance(edit, Judge) and edit.right == right and edit.name in (None, name)):
+            who = listed(reviewers_of(clip, answers)) or "Someone"
+            did = {True: "confirmed", False: "rejected"}.get(right, "changed")
+            raise TrackChanged(
+                f"{who} {did} track {path['track'][0]} ({name}) while you were editing it."
+            )
+
+
+def _redone(clip: ClipTracks, edit: Edit) -> Edit | None:
+    """The edit, naming its tracks as they are now; None if one of them has gone."""
+    try:
+        versions = {
+            name: spot.model_copy(update={"version": version_of(clip, _path(clip, spot)["answer"])})
+            for name, spot in _spots(edit).items()
+        }
+    except TrackChanged:
+        return None
+    redone = edit.model_copy(update=versions)
+    return None if redone == edit else redone
+
+
+def _gone(clip: ClipTracks, spot: Spot) -> TrackChanged:
+    return TrackChanged(
+        f"No track of {clip.sequence} has the box {spot.box} on frame {spot.frame} any more. "
+        "Someone may have changed it; leave this edit out, and look again."
+    )
+
+
 def _path(clip: ClipTracks, spot: Spot) -> pl.DataFrame:
     here = clip.boxes.filter(pl.col("track").is_not_null(), frame=spot.frame)
     overlap = iou(np.array([spot.box], np.float32), corners(here))[0]
     named = here["track"].eq_missing(spot.track).to_numpy()
     if not (overlap >= SAME_OBJECT_IOU).any():
-        raise LabelwrightError(
-            f"No track of {clip.sequence} has the box {spot.box} on frame {spot.frame} any more. "
-            "Someone may have changed it; undo this edit, and look again."
-        )
+        raise _gone(clip, spot)
     return clip.boxes.filter(track=here["track"][int((overlap + 0.02 * named).argmax())]).sort(
         "frame"
     )
