@@ -1,8 +1,12 @@
 """Queries over all of a project's items that make no Python object for each."""
 
+import json
 import sqlite3
+import zlib
 
 import polars as pl
+
+_FILES_AT_ONCE = 50_000
 
 
 def images(connection: sqlite3.Connection) -> pl.Series:
@@ -25,6 +29,27 @@ def stamp(connection: sqlite3.Connection) -> list[int]:
     query = """SELECT (SELECT max(rowid) FROM files), (SELECT count(*) FROM frames),
         count(*), total(rowid) FROM files WHERE missing"""
     return list(connection.execute(query).fetchone())
+
+
+def checksum(connection: sqlite3.Connection) -> list[int]:
+    """Numbers that also change when a file moves, or comes to hold another image."""
+    # A page at a time, so that no read lock is held for long.
+    query = """SELECT CAST(group_concat(path || item || name || missing) AS BLOB) FROM files
+        WHERE rowid BETWEEN ? AND ?"""
+    numbers, total = stamp(connection), 0
+    for first in range(0, (numbers[0] or 0) + 1, _FILES_AT_ONCE):
+        (text,) = connection.execute(query, (first, first + _FILES_AT_ONCE - 1)).fetchone()
+        total = zlib.crc32(text or b"", total)
+    return [*numbers, total]
+
+
+def reviewers(connection: sqlite3.Connection, among: pl.Series | None) -> pl.DataFrame:
+    """Each `item`, of all or of these, with each `reviewer` whose answer on it stands."""
+    query = "SELECT DISTINCT item, reviewer FROM standing WHERE kind NOT IN ('skip', 'check')"
+    ids = () if among is None else (json.dumps(among.to_list()),)
+    query += " AND item IN (SELECT value FROM json_each(?))" if ids else ""
+    rows = connection.execute(query, ids).fetchall()
+    return pl.DataFrame(rows, dict.fromkeys(("item", "reviewer"), pl.String), orient="row")
 
 
 def rematched(connection: sqlite3.Connection, dataset: int) -> int:

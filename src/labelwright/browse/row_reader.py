@@ -1,0 +1,85 @@
+"""The current labels of a project of rows, read for the index."""
+
+import polars as pl
+
+from labelwright.browse.tables import BOXES, OWN, LabelReader, as_choice
+from labelwright.classification.contents import all_rows, row_state, with_ids
+from labelwright.classification.labels import HUMAN, UNLABELLED, CurrentLabels
+from labelwright.core.items import fingerprint
+from labelwright.core.labels import ACCEPTED, UNRESOLVED
+from labelwright.formats.tables.reading import as_text_column
+from labelwright.sources.rows.protocol import IMAGE
+
+
+class RowReader(LabelReader):
+    """The reader of a table's rows, with gold on top of their other labels."""
+
+    def items_key(self) -> str:
+        """A fingerprint of the tables and of which row is which."""
+        state = row_state(self.workspace, check_images=False)
+        return fingerprint(str(self.workspace.root), state.number, state.tables)
+
+    def items(self) -> pl.DataFrame:
+        """The rows, by key. `name` is a row's id, and its other cells are under OWN."""
+        rows = all_rows(self.workspace)
+        cells = rows.drop("id", IMAGE, strict=False)
+        splits = as_text_column(rows["split"]) if "split" in rows else pl.Series([None] * len(rows))
+        return (
+            rows.select(
+                item="id",
+                name=with_ids(self.workspace, rows.select("id"))["id"],
+                path=rows[IMAGE] if IMAGE in rows else pl.lit(None, pl.String),
+                width=pl.lit(None, pl.Int32),
+                height=pl.lit(None, pl.Int32),
+                split=as_choice(splits.cast(pl.String)),
+                rank=pl.int_range(pl.len(), dtype=pl.UInt32),
+            )
+            .hstack([_comparable(one).alias(OWN + one.name) for one in cells if one.name != "split"])
+            .sort("item")
+        )
+
+    def labels(self, items: pl.Series, *, whole: bool) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """The labels, in the columns that a box has: `class`, `confidence`, `state` and so on."""
+        table = CurrentLabels(self.workspace, rows=items.to_frame("id")).table
+        is_gold, label = pl.col("gold"), pl.when("gold").then("truth").otherwise("label")
+        disputed = pl.col("disputed") | (is_gold & pl.col("truth").is_null())
+        by_people = is_gold | pl.col("origin").eq_missing(HUMAN)
+        state = pl.when(disputed).then(pl.lit(UNRESOLVED)).when(is_gold).then(pl.lit(ACCEPTED))
+        doubt = ((pl.col("state") == UNRESOLVED) + 1 - pl.col("score")) / 2
+        labels = table.select(
+            label.alias("class"),
+            "gold",
+            status=pl.when(by_people & ~disputed)
+            .then(pl.lit("reviewed"))
+            .when(label.is_not_null() | disputed)
+            .then(pl.lit("labelled"))
+            .otherwise(pl.lit(UNLABELLED)),
+            confidence=pl.when(~by_people).then("score").cast(pl.Float32),
+            doubt=pl.when(disputed).then(1).when(by_people).then(0).otherwise(doubt).cast(pl.Float32),
+            state=state.otherwise("state"),
+            origin=pl.when(is_gold)
+            .then(pl.lit("gold"))
+            .when(by_people)
+            .then(pl.lit(HUMAN))
+            .when(label.is_not_null())
+            .then(pl.lit("machine")),
+            source=pl.when(is_gold).then(pl.lit("gold")).when(by_people).then("by").otherwise("origin"),
+        )
+        choices = [as_choice(column) for column in labels if column.dtype == pl.String]
+        return labels.with_columns(*choices, self.reviewers(items, whole)), BOXES.to_frame()
+
+    def changed_since(self, version: int) -> set[str]:
+        """The answered rows, and their copies."""
+        answered = self.workspace.answers.changed_since(version)
+        known = row_state(self.workspace, check_images=False).scan("known")
+        twins = known.select("key", "twin").drop_nulls().collect()
+        touched = twins.filter(pl.col("key").is_in(list(answered)))["twin"]
+        return answered.union(twins.filter(pl.col("twin").is_in(touched.implode()))["key"])
+
+
+def _comparable(column: pl.Series) -> pl.Series:
+    """A column as numbers, flags or text. Dates become text that sorts as they do."""
+    if column.dtype.is_decimal():
+        return column.cast(pl.Float64)
+    is_plain = column.dtype.is_numeric() or column.dtype == pl.Boolean
+    return column if is_plain else as_text_column(column)
