@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from labelwright.browse.tables import BOXES, LabelReader, as_choice, has_choice, joined
+from labelwright.browse.tables import BOXES, STATUS, LabelReader, as_choice, has_choice, joined
 from labelwright.core import geometry
 from labelwright.core.arrays import Bools, Ints, any_along
 from labelwright.core.batch import FULL, UNKNOWN, Batch
@@ -79,7 +79,7 @@ class BoxReader(LabelReader):
         status = np.where(people & ~machines, 0, np.where(examined, 1, 2))
         labels = pl.DataFrame(
             {
-                "status": as_choice(pl.Series(["reviewed", "labelled", "unlabelled"]))[status],
+                "status": pl.Series(["reviewed", "labelled", "unlabelled"], dtype=STATUS)[status],
                 "gold": gold,
                 "complete": complete,
                 "reviewer": self.reviewers(items, whole),

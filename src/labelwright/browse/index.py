@@ -87,7 +87,9 @@ class Index:
             else:
                 self._is_checked = False
             self._is_behind = tables.record.labels_key != _labels_key(workspace)
-            return Visible(_updated(reader, tables), Marks.of(workspace, last and last.marks), self._blind, last)
+            tables, marks = _updated(reader, tables), Marks.of(workspace, last.marks if last else None)
+        is_same = last and last.tables is tables and last.marks == marks
+        return last if last and is_same else Visible(tables, marks, self._blind)
 
     def _stored(self, reader: LabelReader) -> Tables | None:
         if not (stored := self._files.read()):

@@ -2,13 +2,15 @@
 
 import polars as pl
 
-from labelwright.browse.tables import BOXES, OWN, LabelReader, as_choice
+from labelwright.browse.tables import BOXES, OWN, STATUS, LabelReader, as_choice
 from labelwright.classification.contents import all_rows, row_state, with_ids
 from labelwright.classification.labels import HUMAN, UNLABELLED, CurrentLabels
 from labelwright.core.items import fingerprint
 from labelwright.core.labels import ACCEPTED, UNRESOLVED
 from labelwright.formats.tables.reading import as_text_column
-from labelwright.sources.rows.protocol import IMAGE
+from labelwright.sources.rows.protocol import IMAGE, TEXT
+
+_MOST_CHOICES = 50
 
 
 class RowReader(LabelReader):
@@ -53,7 +55,8 @@ class RowReader(LabelReader):
             .then(pl.lit("reviewed"))
             .when(label.is_not_null() | disputed)
             .then(pl.lit("labelled"))
-            .otherwise(pl.lit(UNLABELLED)),
+            .otherwise(pl.lit(UNLABELLED))
+            .cast(STATUS),
             confidence=pl.when(~by_people).then("score").cast(pl.Float32),
             doubt=pl.when(disputed).then(1).when(by_people).then(0).otherwise(doubt).cast(pl.Float32),
             state=state.otherwise("state"),
@@ -78,8 +81,12 @@ class RowReader(LabelReader):
 
 
 def _comparable(column: pl.Series) -> pl.Series:
-    """A column as numbers, flags or text. Dates become text that sorts as they do."""
+    """A column as numbers, flags, choices or text. Dates become text that sorts as they do."""
     if column.dtype.is_decimal():
         return column.cast(pl.Float64)
     is_plain = column.dtype.is_numeric() or column.dtype == pl.Boolean
-    return column if is_plain else as_text_column(column)
+    if is_plain:
+        return column
+    text = as_text_column(column)
+    is_choice = column.name != TEXT and text.n_unique() <= min(_MOST_CHOICES, len(text) / 2)
+    return as_choice(text) if is_choice else text

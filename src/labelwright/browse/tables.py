@@ -19,13 +19,16 @@ SEPARATOR = "\x1f"
 OWN = "own:"
 """Starts the name under which a table's own column is held."""
 _CHOICE = pl.Enum([])
+ORIGIN = pl.Enum(["gold", "human", "machine"])
+STATUS = pl.Enum(["blind", "labelled", "reviewed", "unlabelled"])
 BOXES = pl.Schema(
     {
         # The row of `items`.
         "image": pl.Int32(),
         **CORNER_SCHEMA,
         **dict.fromkeys(("confidence", "doubt"), pl.Float32()),
-        **dict.fromkeys(("class", "state", "origin", "source"), _CHOICE),
+        **dict.fromkeys(("class", "state", "source"), _CHOICE),
+        "origin": ORIGIN,
     }
 )
 """`text` and `track` are there too, if any box has one."""
@@ -91,8 +94,11 @@ class Tables:
     labels: pl.DataFrame
     built: pl.DataFrame
     """The boxes that it was built with, in order of `image`."""
+    item_ids: pl.Series
+    by_rank: Ints
+    """The items' rows in order of `rank`."""
     starts: Ints
-    """Where each item's begin among them."""
+    """Where each item's boxes begin in `built`."""
     live: Bools
     added: pl.DataFrame = field(default_factory=BOXES.to_frame)
 
@@ -102,7 +108,9 @@ class Tables:
     ) -> "Tables":
         """Tables that no update has changed."""
         starts = starts_of(boxes, items.height)
-        return cls(record, items, labels, boxes, starts, np.ones(boxes.height, bool))
+        by_rank = items["rank"].arg_sort().to_numpy()
+        live = np.ones(boxes.height, bool)
+        return cls(record, items, labels, boxes, items["item"], by_rank, starts, live)
 
     @cached_property
     def boxes(self) -> pl.DataFrame:
@@ -111,7 +119,7 @@ class Tables:
 
     def rows_of(self, ids: Sequence[str] | pl.Series) -> Ints:
         """The row of each item, or -1."""
-        wanted, known = pl.Series(ids, dtype=pl.String), self.items["item"]
+        wanted, known = pl.Series(ids, dtype=pl.String), self.item_ids
         if known.is_empty():
             return np.full(len(wanted), -1)
         rows = known.search_sorted(wanted).clip(upper_bound=len(known) - 1)
@@ -147,7 +155,9 @@ def as_choice(column: pl.Series) -> pl.Series:
 
 def joined(items: pl.Series, pairs: pl.DataFrame) -> pl.Series:
     """For each item, its values in a table of `item` and one more column, as one choice."""
-    name = pairs.columns[1]
+    (name,) = pairs.drop("item").columns
+    if pairs.is_empty():
+        return pl.repeat(None, len(items), dtype=_CHOICE, eager=True).alias(name)
     if pairs["item"].n_unique() < pairs.height:
         pairs = pairs.unique().sort(name).group_by("item").agg(pl.col(name).str.join(SEPARATOR))
     found = items.to_frame("item").join(pairs, "item", "left", maintain_order="left")
@@ -189,7 +199,10 @@ def choices_of(column: pl.Series) -> list[str]:
 
 def codes_of(column: pl.Series) -> Ints:
     """Each value's position in `choices_of`. A missing one comes after the last."""
-    return column.to_physical().cast(pl.Int32).fill_null(len(choices_of(column))).to_numpy()
+    codes = column.to_physical()
+    if codes.has_nulls():
+        codes = codes.cast(pl.UInt32).fill_null(len(choices_of(column)))
+    return codes.to_numpy()
 
 
 def has_choice(column: pl.Series, value: str) -> Bools:

@@ -1,35 +1,42 @@
 """The index as people may see it at one moment. This is where blind items lose their labels."""
 
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from labelwright.browse.tables import Tables, as_choice, has_choice, with_rows
+from labelwright.browse.tables import STATUS, Tables, as_choice, has_choice, joined, with_rows
 from labelwright.core.arrays import Bools, Ints
+from labelwright.core.boxes import CORNERS
+from labelwright.store.findings import Findings
 from labelwright.store.workspace import Workspace
 
 
 @dataclass(frozen=True)
 class Marks:
-    """What queues and bulk actions say of items, which no label depends on."""
+    """What queues, bulk actions, settings and the last check say, apart from the labels."""
 
     queued: frozenset[str]
     blind: frozenset[str]
-    actions: int
-    excluded: pl.Series
-    splits: pl.DataFrame
+    search_model: str | None
+    versions: tuple[int, int]
+    """Of the bulk actions, and of the last check."""
+    excluded: pl.Series = field(compare=False)
+    splits: pl.DataFrame = field(compare=False)
+    findings: pl.DataFrame = field(compare=False)
 
     @classmethod
     def of(cls, workspace: Workspace, last: "Marks | None") -> "Marks":
         """The project's marks, with those of `last` that cannot have changed."""
-        queues, actions, version = workspace.queues, workspace.actions, workspace.actions.version()
+        queues, actions, findings = workspace.queues, workspace.actions, Findings(workspace)
         queued = frozenset(task.item for task in queues.waiting())
-        if last and last.actions == version:
-            return cls(queued, frozenset(queues.blind_items()), version, last.excluded, last.splits)
-        return cls(queued, frozenset(queues.blind_items()), version, actions.excluded(), actions.splits())
+        blind, versions = frozenset(queues.blind_items()), (actions.version(), findings.stamp())
+        model = workspace.file.settings.search_model
+        if last and last.versions == versions:
+            return replace(last, queued=queued, blind=blind, search_model=model)
+        return cls(queued, blind, model, versions, actions.excluded(), actions.splits(), findings.flagged())
 
 
 class Visible:
@@ -38,14 +45,12 @@ class Visible:
     With `blind`, every item that people have not reviewed is treated as waiting for a blind answer.
     """
 
-    def __init__(self, tables: Tables, marks: Marks, blind: bool, last: "Visible | None") -> None:
+    def __init__(self, tables: Tables, marks: Marks, blind: bool) -> None:
         self.tables, self.marks, self.record, self.boxes = tables, marks, tables.record, tables.boxes
         self.hidden = self._flags(list(marks.blind))
         if blind:
             self.hidden |= ~has_choice(tables.labels["status"], "reviewed")
         self.version = secrets.token_hex(6)
-        if last and last.tables is tables and _same(last.marks, marks):
-            self.version = last.version
 
     @cached_property
     def image(self) -> Ints:
@@ -65,7 +70,7 @@ class Visible:
         items, labels, marks = self.tables.items, self.tables.labels, self.marks
         if len(hidden := np.flatnonzero(self.hidden)):
             blank = labels.clear(1).with_columns(
-                pl.selectors.boolean().fill_null(False), status=as_choice(pl.Series(["blind"]))
+                pl.selectors.boolean().fill_null(False), status=pl.lit("blind", STATUS)
             )
             labels = with_rows(labels, hidden, blank[np.zeros_like(hidden)])
             if not self.record.of_rows:  # A folder is often named after a class.
@@ -74,9 +79,21 @@ class Visible:
         if (is_known := (rows := self.tables.rows_of(marks.splits["item"])) >= 0).any():
             chosen = as_choice(marks.splits["split"].filter(is_known)).to_frame()
             items = items.with_columns(with_rows(items.select("split"), rows[is_known], chosen))
+        found = self.findings.select(pl.col("finding").cast(pl.String), item="image")
         return items.hstack(labels).with_columns(
-            excluded=self._flags(marks.excluded), queued=self._flags(list(marks.queued))
+            joined(pl.int_range(items.height, dtype=pl.Int32, eager=True), found),
+            excluded=self._flags(marks.excluded),
+            queued=self._flags(list(marks.queued)),
         )
+
+    @cached_property
+    def findings(self) -> pl.DataFrame:
+        """What the last check found: `image`, `finding`, and a box's corners or nulls."""
+        found = self.marks.findings
+        rows = self.tables.rows_of(found["item"])
+        image = pl.Series("image", rows, pl.Int32)
+        shown = np.append(~self.hidden, False)[rows]
+        return found.select(image, as_choice(found["finding"]), *CORNERS).filter(shown)
 
     def boxes_on(self, items: Ints) -> Ints:
         """The rows of these items' boxes."""
@@ -87,7 +104,3 @@ class Visible:
         flags, rows = np.zeros(self.tables.items.height, bool), self.tables.rows_of(ids)
         flags[rows[rows >= 0]] = True
         return flags
-
-
-def _same(one: Marks, other: Marks) -> bool:
-    return (one.queued, one.blind, one.actions) == (other.queued, other.blind, other.actions)

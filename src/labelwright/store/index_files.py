@@ -55,7 +55,7 @@ class IndexFiles:
 
 
 class Changes:
-    """A watch on a project's database and settings. One thread may use it at a time."""
+    """A watch on a project's database, settings and findings. One thread may use it at a time."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
@@ -63,12 +63,14 @@ class Changes:
 
     def mark(self) -> object:
         """A value that differs after any change, by this process or another."""
+        data = self._root / DATA_FOLDER
         try:
             settings = (self._root / SETTINGS_NAME).read_bytes()
             if self._db is None:
-                address = f"{(self._root / DATA_FOLDER / 'project.db').as_uri()}?mode=rw"
+                address = f"{(data / 'project.db').as_uri()}?mode=rw"
                 self._db = sqlite3.connect(address, 60, check_same_thread=False, uri=True)
-            return settings, self._db.execute("PRAGMA data_version").fetchone()
+            checked = [file.stat().st_mtime_ns for file in data.glob("check.*")]
+            return settings, checked, self._db.execute("PRAGMA data_version").fetchone()
         except (OSError, sqlite3.Error):
             return object()  # Opening the project will say what is wrong.
 
