@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from labelwright.active.loop.results import LoopResult
     from labelwright.active.picking.pick import PickResult
     from labelwright.annotations.recording import AnswersResult
+    from labelwright.browse.find import FindResult
     from labelwright.classification.add import TableAdded
     from labelwright.classification.audit import RowsAudited
     from labelwright.classification.eval import RowsScored
@@ -313,6 +314,27 @@ class Project:
         """The evidence on a row, or an image by path, name or id; with `:N`, on one label."""
         with self._open("read") as kind:
             return kind.explain(str(what), run)
+
+    def find(
+        self,
+        text: str | None = None,
+        *,
+        like: PathLike | int | None = None,
+        where: str | None = None,
+        sort: str | None = None,
+        view: str | None = None,
+        limit: int | None = None,
+        queue: bool = False,
+    ) -> FindResult:
+        """The items that match a search and a filter, best first. `queue` queues them for review.
+
+        `text` is a phrase, a file name or words in a row. `like` is an image or a row's id.
+        """
+        from labelwright.browse.find import FindOptions, find
+
+        example = "" if like is None else str(like)
+        options = FindOptions(text or "", example, where or "", sort or "", view, limit, queue)
+        return find(self.folder, options, self._progress)
 
     def audit(
         self,

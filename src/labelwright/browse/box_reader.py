@@ -66,7 +66,10 @@ class BoxReader(LabelReader):
             current = self._current if whole else self._current.where(items=items)
             merged = overlay(current.layers, items, current.classes)
             boxes, kinds = _boxes(merged, current.layers), [one.kind for one in current.layers]
-            people, gold = _decided_by(merged, kinds, _BY_PEOPLE), _decided_by(merged, kinds, ("gold",))
+            people, gold = (
+                _decided_by(merged, kinds, _BY_PEOPLE),
+                _decided_by(merged, kinds, ("gold",)),
+            )
             machines = _decided_by(merged, kinds, ("machine",))
             examined = any_along(merged.merged.coverage != UNKNOWN, 1)
             complete = ~any_along(merged.merged.coverage != FULL, 1)

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from labelwright.browse.counts import facets_of
+from labelwright.browse.embeddings import ImageEmbeddings
 from labelwright.browse.entries import entries_of
 from labelwright.browse.fields import Fields
 from labelwright.browse.index import Index
@@ -196,7 +197,9 @@ class Browser:
         where = visible.items.select("item", pl.selectors.by_name("sequence", require_all=False))
         boxes = boxes.hstack(where[boxes["image"]]).drop("image")
         optional = {"text": pl.String(), "track": pl.Int32()}
-        boxes = boxes.with_columns(pl.lit(None, t).alias(n) for n, t in optional.items() if n not in boxes)
+        boxes = boxes.with_columns(
+            pl.lit(None, t).alias(n) for n, t in optional.items() if n not in boxes
+        )
         tracks = pl.DataFrame(schema={"sequence": pl.String, "track": pl.Int32, "item": pl.String})
         if isinstance(listing, Tracks):
             tracks = listing.table.select("sequence", "track")[numbers]
@@ -215,6 +218,15 @@ class Browser:
         """
         results, _ = self._results(query.model_copy(update={"text": "", "like": ""}))
         return self.search.make(results.listing, results.order, self._progress).tolist()
+
+    def lacks_embeddings(self) -> bool:
+        """Whether the search model is on this machine, and has images left to embed."""
+        listing = _listing(self._current(), Query())[1]
+        embeddings = self.search.embeddings(listing.visible)
+        if not (isinstance(embeddings, ImageEmbeddings) and embeddings.is_ready):
+            return False
+        keys = embeddings.keys(listing)[embeddings.can_embed(listing)]
+        return bool((embeddings.store(listing).places(keys) < 0).any())
 
     def needs_model(self, query: Query, example: Path | None = None) -> bool:
         """Whether a query compares embeddings."""

@@ -45,7 +45,9 @@ def facets_of(results: Results) -> Facets:
     return Facets(facets=facets, histograms=histograms)
 
 
-def _values(results: Results, field: Field, items: Ints, rows: Ints, owners: Ints) -> list[FacetValue]:
+def _values(
+    results: Results, field: Field, items: Ints, rows: Ints, owners: Ints
+) -> list[FacetValue]:
     column = results.fields.column(field)
     if field.type == "flag":
         choices, codes = ["false", "true"], column.cast(pl.UInt8).fill_null(2).to_numpy()

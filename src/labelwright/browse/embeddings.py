@@ -62,7 +62,8 @@ class Embeddings(ABC):
     def store(self, listing: Listing) -> Vectors:
         """The vectors of whole items, or of crops."""
         if listing.of_boxes not in self._stores:
-            name = f"{'crops' if listing.of_boxes else 'items'}-{fingerprint(self.checkpoint.revision)}"
+            kind = "crops" if listing.of_boxes else "items"
+            name = f"{kind}-{fingerprint(self.checkpoint.revision)}"
             file = index_folder(self.root) / "embeddings" / f"{name}.vectors"
             self._stores[listing.of_boxes] = Vectors(file, self._width())
         return self._stores[listing.of_boxes]
@@ -147,7 +148,7 @@ class ImageEmbeddings(Embeddings):
         return self.of_file(as_path(path), box)
 
     def _width(self) -> int:
-        return int(self.checkpoint.config.get("vision_config", {}).get("hidden_size", 768))
+        return self.siglip.dimensions
 
     def _pixels(self, path: Path, box: Corners | None) -> Image.Image:
         if box is None:

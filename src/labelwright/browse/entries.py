@@ -32,7 +32,9 @@ def entries_of(results: Results, numbers: Ints) -> list[Entry]:
         boxes[number].append(box)
     cells = _cells(items)
     entries = []
-    for at, (number, item) in enumerate(zip(numbers.tolist(), items.drop(cells.columns).to_dicts(), strict=True)):
+    for at, (number, item) in enumerate(
+        zip(numbers.tolist(), items.drop(cells.columns).to_dicts(), strict=True)
+    ):
         entry = Entry(
             id=item["item"],
             has_image=item["path"] is not None or not visible.record.of_rows,
@@ -88,7 +90,9 @@ def _shown(results: Results, rows: Ints) -> list[ShownBox]:
     def shown(box: dict[str, Any]) -> ShownBox:
         corners, name = tuple(box[edge] for edge in CORNERS), box["class"]
         optional = {"text": None, "track": None}
-        return ShownBox(id=box_id(box["item"], corners, name), name=name, box=corners, **optional | box)
+        return ShownBox(
+            id=box_id(box["item"], corners, name), name=name, box=corners, **optional | box
+        )
 
     return list(map(shown, boxes.to_dicts()))
 

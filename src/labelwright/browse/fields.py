@@ -20,8 +20,14 @@ from labelwright.store.findings import FINDINGS
 _WIDTH, _HEIGHT = pl.col("x2") - pl.col("x1"), pl.col("y2") - pl.col("y1")
 _ORIGINS, _STATUSES = ("human", "machine", "gold"), ("reviewed", "labelled", "unlabelled", "blind")
 _OTHER_NAMES = {
-    **{"label": "class", "score": "confidence", "conf": "confidence", "item": "id"},
-    **{"file": "name", "file name": "name", "filename": "name", "clip": "sequence"},
+    "label": "class",
+    "score": "confidence",
+    "conf": "confidence",
+    "item": "id",
+    "file": "name",
+    "file name": "name",
+    "filename": "name",
+    "clip": "sequence",
 }
 _MOST_VALUES_SHOWN = 200
 
@@ -47,14 +53,22 @@ class Fields:
     def __init__(self, visible: Visible, view: View) -> None:
         self._visible = visible
         of_rows = visible.record.of_rows
-        common = [*_of_labels(visible), *(() if of_rows else _of_images(visible)), *_of_items(of_rows)]
+        common = [
+            *_of_labels(visible),
+            *(() if of_rows else _of_images(visible)),
+            *_of_items(of_rows),
+        ]
         self._built_in = {field.name: field for field in common}
         if view in ("crops", "tracks"):
             by_people = pl.col("origin") != "machine"
             for name, expression in (("doubt", pl.col("doubt")), ("reviewed", by_people)):
                 field = self._built_in[name]
                 self._built_in[name] = replace(field, expression=expression, of_boxes=True)
-        own = (_own(name, dtype) for name, dtype in visible.items.schema.items() if name.startswith(OWN))
+        own = (
+            _own(name, dtype)
+            for name, dtype in visible.items.schema.items()
+            if name.startswith(OWN)
+        )
         self._own = {field.name: field for field in own}
 
     def all(self) -> dict[str, Field]:
@@ -74,7 +88,9 @@ class Fields:
         if found := found or self._built_in.get(_OTHER_NAMES.get(key, "")):
             return found
         if word.text in self._visible.record.classes:
-            raise FilterError(f"`{word.text}` is a class. Write `class = {spelled(word.text)}`.", word)
+            raise FilterError(
+                f"`{word.text}` is a class. Write `class = {spelled(word.text)}`.", word
+            )
         names = [*self._built_in, *self._own]
         close = nearest(word.text, names)
         advice = "" if close else f" The fields are: {listed(names, 40)}."
@@ -137,10 +153,16 @@ def _of_images(visible: Visible) -> list[Field]:
         return pl.col(name) if name in visible.boxes else pl.repeat(None, pl.len(), dtype=dtype)
 
     of_boxes = [
-        _number("size", "The square root of the box's area, in pixels.", (_WIDTH * _HEIGHT).abs().sqrt()),
+        _number(
+            "size", "The square root of the box's area, in pixels.", (_WIDTH * _HEIGHT).abs().sqrt()
+        ),
         _number("box_width", "The box's width in pixels.", _WIDTH),
         _number("box_height", "The box's height in pixels.", _HEIGHT),
-        _number("aspect", "The box's width divided by its height.", pl.when(_HEIGHT > 0).then(_WIDTH / _HEIGHT)),
+        _number(
+            "aspect",
+            "The box's width divided by its height.",
+            pl.when(_HEIGHT > 0).then(_WIDTH / _HEIGHT),
+        ),
         Field("text", "text", "The text in the box.", optional("text", pl.String)),
         _number("track", "The id of the box's track.", optional("track", pl.Int32)),
     ]
@@ -164,7 +186,9 @@ def _of_items(of_rows: bool) -> list[Field]:
     return [
         _number("doubt", "From 0 to 1, and above 0.5 where a label is unresolved."),
         _choice("status", "Who has labelled the item.", _STATUSES),
-        Field("reviewed", "flag", "Whether people gave its labels.", pl.col("status") == "reviewed"),
+        Field(
+            "reviewed", "flag", "Whether people gave its labels.", pl.col("status") == "reviewed"
+        ),
         _choice("reviewer", "Who has answered the item."),
         _choice("split", "The split that it was moved to, or came with.", SPLITS),
         _choice("finding", "What the last check found.", FINDINGS),
@@ -176,7 +200,9 @@ def _of_items(of_rows: bool) -> list[Field]:
 
 
 def _own(column: str, dtype: pl.DataType) -> Field:
-    field = Field(column.removeprefix(OWN), "text", "A column of the table.", pl.col(column), is_own=True)
+    field = Field(
+        column.removeprefix(OWN), "text", "A column of the table.", pl.col(column), is_own=True
+    )
     if dtype.is_numeric():
         return replace(field, type="number")
     if isinstance(dtype, pl.Enum):

@@ -136,7 +136,9 @@ class Filters:
         """A finding on one box holds for that box alone, so that a bulk action spares the rest."""
         visible, findings = self._visible, self._visible.findings
         kinds = findings["finding"]
-        findings = findings.filter(self._on_choices(field, condition, choices_of(kinds))[codes_of(kinds)])
+        findings = findings.filter(
+            self._on_choices(field, condition, choices_of(kinds))[codes_of(kinds)]
+        )
         of_boxes, whole = findings.drop_nulls("x1"), items.copy()
         whole[of_boxes["image"].to_numpy()] = False
         whole[findings.filter(pl.col("x1").is_null())["image"].to_numpy()] = True
@@ -184,7 +186,7 @@ def _number_test(field: Field, condition: Condition) -> pl.Expr:
         return _ORDERS[condition.operator](_VALUE, numbers[0])
     if not numbers:
         return _VALUE.is_null()
-    return _or_missing(pl.any_horizontal(_VALUE == number for number in numbers), condition)
+    return _or_missing(pl.any_horizontal(number == _VALUE for number in numbers), condition)
 
 
 def _flag_test(field: Field, condition: Condition) -> pl.Expr:

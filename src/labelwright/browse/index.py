@@ -10,8 +10,8 @@ import polars as pl
 
 from labelwright.browse.box_reader import BoxReader
 from labelwright.browse.row_reader import RowReader
-from labelwright.browse.visible import Marks, Visible
 from labelwright.browse.tables import LabelReader, Record, Tables, stacked
+from labelwright.browse.visible import Marks, Visible
 from labelwright.classification.kind import Classification
 from labelwright.core.items import fingerprint
 from labelwright.core.ontology import name_key
@@ -78,7 +78,13 @@ class Index:
         wait = wait or isinstance(built, Exception)
         with open_workspace(self._root, "read") as workspace:
             reader = _reader_of(workspace)
-            tables = built if isinstance(built, Tables) else last.tables if last else self._stored(reader)
+            tables = (
+                built
+                if isinstance(built, Tables)
+                else last.tables
+                if last
+                else self._stored(reader)
+            )
             is_usable = tables and tables.record.of_rows == isinstance(reader, RowReader)
             if tables is None or not is_usable:
                 tables, self._is_checked = self._fresh(reader, None), True
@@ -87,7 +93,10 @@ class Index:
             else:
                 self._is_checked = False
             self._is_behind = tables.record.labels_key != _labels_key(workspace)
-            tables, marks = _updated(reader, tables), Marks.of(workspace, last.marks if last else None)
+            tables, marks = (
+                _updated(reader, tables),
+                Marks.of(workspace, last.marks if last else None),
+            )
         is_same = last and last.tables is tables and last.marks == marks
         return last if last and is_same else Visible(tables, marks, self._blind)
 
@@ -146,7 +155,9 @@ def _reader_of(workspace: Workspace) -> LabelReader:
 def _labels_key(workspace: Workspace) -> str:
     """A fingerprint of what the labels depend on, other than the items and the answers."""
     moment, ontology = now(workspace), workspace.ontology()
-    settings = workspace.file.settings.model_dump(mode="json", include={"policy", "find", "classes"})
+    settings = workspace.file.settings.model_dump(
+        mode="json", include={"policy", "find", "classes"}
+    )
     return fingerprint(moment.run, moment.datasets, moment.row_state, ontology.version, settings)
 
 

@@ -3,6 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +16,7 @@ from labelwright.browse.visible import Visible
 from labelwright.core.arrays import Bools, Ints
 from labelwright.core.batch import positions
 from labelwright.core.boxes import CORNERS
+from labelwright.core.errors import LabelwrightError
 
 _EDGE = r"(-?\d{1,9}\.\d)"
 _BOX_ID = re.compile(rf"([0-9a-f]+):{_EDGE},{_EDGE},{_EDGE},{_EDGE}:.*", re.DOTALL)
@@ -31,6 +33,15 @@ def box_of(id: str) -> tuple[str, Corners] | None:
         return None
     x1, y1, x2, y2 = map(float, match.groups()[1:])
     return match[1], (x1, y1, x2, y2)
+
+
+def corners_of(text: str) -> Corners:
+    """The corners that an address spells as `x1,y1,x2,y2`."""
+    with suppress(ValueError):
+        x1, y1, x2, y2 = corners = tuple(map(float, text.split(",")))
+        if all(abs(edge) < 10**9 for edge in corners):
+            return x1, y1, x2, y2
+    raise LabelwrightError("A box is four numbers: x1,y1,x2,y2.")
 
 
 class Listing(ABC):
@@ -254,4 +265,9 @@ def listings_of(visible: Visible) -> dict[View, Listing]:
     if visible.record.of_rows:
         return {"rows": Items(visible)}
     pages = Items(visible, only_pages=True)
-    return {"images": Items(visible), "pages": pages, "crops": Crops(visible), "tracks": Tracks(visible)}
+    return {
+        "images": Items(visible),
+        "pages": pages,
+        "crops": Crops(visible),
+        "tracks": Tracks(visible),
+    }

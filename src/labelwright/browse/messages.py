@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, FiniteFloat
 
+MOST_TEXT = 1000
 View = Literal["images", "pages", "crops", "tracks", "rows"]
 Corners = tuple[float, float, float, float]
 Status = Literal["reviewed", "labelled", "unlabelled", "blind"]
@@ -27,11 +28,11 @@ class Query(BaseModel, frozen=True):
     """For each field, its least and greatest value."""
     ids: list[str] | None = None
     """Only these items, boxes or tracks. Unless `sort` is given, they keep this order."""
-    text: Annotated[str, Field(max_length=1000)] = ""
+    text: Annotated[str, Field(max_length=MOST_TEXT)] = ""
     """A phrase or a file name to search for."""
     like: str = ""
     """The id of an item or a box. The entries that are most like it come first."""
-    sort: Annotated[str, Field(max_length=500)] = ""
+    sort: Annotated[str, Field(max_length=MOST_TEXT)] = ""
     """Fields, such as `class,-doubt`; a minus means descending. By default the best matches of a
     search come first, or else the most doubtful."""
 

@@ -36,7 +36,9 @@ class RowReader(LabelReader):
                 split=as_choice(splits.cast(pl.String)),
                 rank=pl.int_range(pl.len(), dtype=pl.UInt32),
             )
-            .hstack([_comparable(one).alias(OWN + one.name) for one in cells if one.name != "split"])
+            .hstack(
+                [_comparable(one).alias(OWN + one.name) for one in cells if one.name != "split"]
+            )
             .sort("item")
         )
 
@@ -58,7 +60,12 @@ class RowReader(LabelReader):
             .otherwise(pl.lit(UNLABELLED))
             .cast(STATUS),
             confidence=pl.when(~by_people).then("score").cast(pl.Float32),
-            doubt=pl.when(disputed).then(1).when(by_people).then(0).otherwise(doubt).cast(pl.Float32),
+            doubt=pl.when(disputed)
+            .then(1)
+            .when(by_people)
+            .then(0)
+            .otherwise(doubt)
+            .cast(pl.Float32),
             state=state.otherwise("state"),
             origin=pl.when(is_gold)
             .then(pl.lit("gold"))
@@ -66,7 +73,11 @@ class RowReader(LabelReader):
             .then(pl.lit(HUMAN))
             .when(label.is_not_null())
             .then(pl.lit("machine")),
-            source=pl.when(is_gold).then(pl.lit("gold")).when(by_people).then("by").otherwise("origin"),
+            source=pl.when(is_gold)
+            .then(pl.lit("gold"))
+            .when(by_people)
+            .then("by")
+            .otherwise("origin"),
         )
         choices = [as_choice(column) for column in labels if column.dtype == pl.String]
         return labels.with_columns(*choices, self.reviewers(items, whole)), BOXES.to_frame()

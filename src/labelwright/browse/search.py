@@ -101,7 +101,9 @@ class Search:
             if len(self.unreadable):
                 possible = possible & ~np.isin(self._keys(embeddings, listing), self.unreadable)
         scores = np.nansum([by_words, cosines], axis=0)
-        scores[np.isnan(by_words) & np.isnan(cosines) if is_phrase else np.isnan(by_words + cosines)] = np.nan
+        scores[
+            np.isnan(by_words) & np.isnan(cosines) if is_phrase else np.isnan(by_words + cosines)
+        ] = np.nan
         return Found(scores, possible | embedded, embedded, is_loading)
 
     def _is_phrase(self, listing: Listing, text: str) -> bool:
@@ -117,12 +119,16 @@ class Search:
         (number,) = listing.numbers([like])
         if number >= 0 and listing.of_boxes:
             row = listing.item[number]
-            box = visible.boxes.select("x1", "y1", "x2", "y2").row(listing.shown_by(np.array([number]))[0])
+            box = visible.boxes.select("x1", "y1", "x2", "y2").row(
+                listing.shown_by(np.array([number]))[0]
+            )
         else:
             item, box = (None if visible.record.of_rows else box_of(like)) or (like, None)
             (row,) = Items(visible).numbers([item])
         if row < 0:
-            raise LabelwrightError(f"The example {like[:80]} is not in the project. Choose another.")
+            raise LabelwrightError(
+                f"The example {like[:80]} is not in the project. Choose another."
+            )
 
         def vector() -> Floats:
             store = embeddings.store(listing)
@@ -203,7 +209,9 @@ def _in_rows(visible: Visible, text: str) -> Floats:
     share = (len(text) / cell.str.len_chars()).clip(upper_bound=1)
     score = pl.when(words).then(1 + (cell.str.contains(containing(text)) + share) / 2)
     joined = items.select("name", cell=pl.concat_str(cells, separator="\n", ignore_nulls=True))
-    scores = joined.select(pl.when(pl.col("name") == text).then(2).otherwise(score).cast(pl.Float32))
+    scores = joined.select(
+        pl.when(pl.col("name") == text).then(2).otherwise(score).cast(pl.Float32)
+    )
     found = scores.to_series().to_numpy(writable=True)
     if _FILE_NAME.fullmatch(text) and items["path"].null_count() < items.height:
         found[_in_names(visible, containing(text)) & np.isnan(found)] = 1

@@ -132,7 +132,9 @@ class Tables:
         added = np.flatnonzero(np.isin(self.added["image"].to_numpy(), items))
         return np.concatenate([built, self.built.height + added])
 
-    def updated(self, answers: int, rows: Ints, labels: pl.DataFrame, boxes: pl.DataFrame) -> "Tables":
+    def updated(
+        self, answers: int, rows: Ints, labels: pl.DataFrame, boxes: pl.DataFrame
+    ) -> "Tables":
         """A copy with new labels for the items in these rows."""
         live = np.concatenate([self.live, np.ones(boxes.height, bool)])
         live[self.boxes_on(rows)] = False

@@ -36,7 +36,9 @@ class Marks:
         model = workspace.file.settings.search_model
         if last and last.versions == versions:
             return replace(last, queued=queued, blind=blind, search_model=model)
-        return cls(queued, blind, model, versions, actions.excluded(), actions.splits(), findings.flagged())
+        return cls(
+            queued, blind, model, versions, actions.excluded(), actions.splits(), findings.flagged()
+        )
 
 
 class Visible:
@@ -46,7 +48,12 @@ class Visible:
     """
 
     def __init__(self, tables: Tables, marks: Marks, blind: bool) -> None:
-        self.tables, self.marks, self.record, self.boxes = tables, marks, tables.record, tables.boxes
+        self.tables, self.marks, self.record, self.boxes = (
+            tables,
+            marks,
+            tables.record,
+            tables.boxes,
+        )
         self.hidden = self._flags(list(marks.blind))
         if blind:
             self.hidden |= ~has_choice(tables.labels["status"], "reviewed")

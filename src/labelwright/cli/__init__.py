@@ -9,6 +9,7 @@ from labelwright.cli import (
     auditing,
     classes,
     datasets,
+    finding,
     labellers,
     labelling,
     looping,
@@ -31,6 +32,7 @@ for command in (
     *(labelling.demo, upkeep.init, datasets.add, labelling.label, labelling.eval, datasets.export),
     *(reviewing.pick, reviewing.review, auditing.audit, looping.loop, synthesis.synth),
     *(datasets.train, upkeep.status, labelling.explain, datasets.remove, upkeep.gc),
+    finding.find,
     upkeep.relocate,
 ):
     app.command()(command)

@@ -13,7 +13,7 @@ from labelwright.core.row_sources import SourceSettings
 from labelwright.core.sections import AnyCase, Listed, Section
 
 NO_MODEL = "none"
-"""Turns off a refiner or verifier that the preset would use."""
+"""Turns off a model that would be used by default."""
 
 
 Preset = Annotated[Literal["fast", "standard", "accurate"], AnyCase]
@@ -66,6 +66,8 @@ class Settings(Section):
     refiner: str | None = None
     refiner_size: int | None = Field(default=None, ge=256, le=1024, multiple_of=128)
     verifier: str | None = None
+    search_model: str | None = None
+    """The SigLIP model that searches images by meaning."""
     device: Device = "auto"
     arithmetic: Annotated[Literal["int8", "float16", "float32"], AnyCase] | None = None
     batch_size: int = Field(default=8, ge=1, le=256)

@@ -1,0 +1,144 @@
+"""`find`: search and filter a project's items without a browser."""
+
+from collections import defaultdict
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast, get_args
+
+import polars as pl
+
+from labelwright.browse.browser import Browser, Selected
+from labelwright.browse.messages import MOST_TEXT, Query, View
+from labelwright.browse.tables import OWN
+from labelwright.browse.visible import Visible
+from labelwright.core import storage
+from labelwright.core.boxes import CORNERS
+from labelwright.core.errors import LabelwrightError, check_choice, listed
+from labelwright.core.files import as_text, resolved
+from labelwright.core.progress import Progress
+from labelwright.sources.rows.protocol import TEXT
+from labelwright.store.queues import Queue
+from labelwright.store.workspace import open_workspace
+
+SEARCH_LIMIT = 50
+"""A search by meaning ranks every item, so by default it gives only this many."""
+_SHORTEST_ID = 8
+
+
+@dataclass(frozen=True)
+class FindOptions:
+    """What `find` was asked for."""
+
+    text: str = ""
+    like: str = ""
+    where: str = ""
+    sort: str = ""
+    view: str | None = None
+    limit: int | None = None
+    queue: bool = False
+
+
+@dataclass(frozen=True)
+class FindResult:
+    """The items that `find` found."""
+
+    items: list[dict[str, Any]]
+    """Best first. Each has `id`, `name`, `source_path`, `score`, `doubt`, `status` and `split`;
+    and its matching `boxes`, or a row's `class`, `confidence`, `state` and `text`."""
+    view: View
+    total: int
+    """How many of the view's entries match, whatever the limit."""
+    queued: int
+    notes: list[str]
+
+
+def find(root: Path, options: FindOptions, progress: Progress) -> FindResult:
+    """Run one query, after making the embeddings that it needs."""
+    if options.limit is not None and options.limit < 1:
+        raise LabelwrightError(f"--limit must be 1 or more, not {options.limit}.")
+    if max(len(options.text), len(options.sort)) > MOST_TEXT:
+        raise LabelwrightError(f"A search or a sort can have at most {MOST_TEXT:,} characters.")
+    check_choice("view", options.view or "images", get_args(View))
+    with closing(Browser(root, progress=progress)) as browser:
+        visible, notes, limit = browser.current(), [], options.limit
+        like, example = _example(visible, options.like) if options.like else ("", None)
+        view = cast(View, options.view or ("rows" if visible.record.of_rows else "images"))
+        query = Query(
+            view=view, where=options.where, text=options.text, like=like, sort=options.sort
+        )
+        if browser.needs_model(query, example):
+            limit = limit or SEARCH_LIMIT
+            if unreadable := browser.embed(query):
+                notes.append(
+                    f"Images that could not be read, and were not searched: {len(unreadable)}."
+                )
+        selected = browser.select(query, limit, example=example)
+    if count := len(visible.marks.blind):
+        notes.append(f"Items that wait for a blind audit, and show no labels: {count}.")
+    queued = _queue(root, selected.items, notes) if options.queue else 0
+    return FindResult(_records(selected), view, selected.total, queued, notes)
+
+
+def _example(visible: Visible, like: str) -> tuple[str, Path | None]:
+    """The item that `--like` names, or else an image file outside the project."""
+    items, path = visible.items, resolved(Path(like).expanduser())
+    if (same := items.filter(pl.col("path") == as_text(path))).height:
+        return same["item"][0], None
+    if visible.record.of_rows and (same := items.filter(name=like)).height:
+        return same["item"][0], None
+    if storage.is_there(path):
+        return "", path
+    is_named = ("/" + pl.col("path")).str.ends_with(f"/{like}") | (pl.col("name") == like)
+    is_named |= pl.col("item").str.starts_with(like) & (len(like) >= _SHORTEST_ID)
+    if (same := items.filter(is_named)).height > 1:
+        raise LabelwrightError(
+            f"{like} could be any of {listed(same['name'], 5)}. Give more of its path."
+        )
+    if same.is_empty():
+        raise LabelwrightError(f"{like} is neither an image file nor an item of the project.")
+    return same.item(0, "item"), None
+
+
+def _records(selected: Selected) -> list[dict[str, Any]]:
+    items, rounded = selected.items, pl.selectors.float().cast(pl.Float64).round(4)
+    of_rows = "class" in items
+    common = ["name", pl.col("path").alias("source_path"), "score", "doubt", "status", "split"]
+    if of_rows:
+        text = pl.col(OWN + TEXT) if OWN + TEXT in items else pl.lit(None, pl.String)
+        own = ["class", "confidence", "state", text.alias(TEXT)]
+        return (
+            items.select(pl.col("name").alias("id"), *common, *own).with_columns(rounded).to_dicts()
+        )
+    boxes = defaultdict(list)
+    for box in (
+        selected.boxes.with_columns(rounded)
+        .select(
+            "item",
+            "class",
+            pl.concat_list(CORNERS).alias("box"),
+            "confidence",
+            "state",
+            "origin",
+            "text",
+            "track",
+        )
+        .iter_rows(named=True)
+    ):
+        boxes[box.pop("item")].append(box)
+    records = items.select(pl.col("item").alias("id"), *common).with_columns(rounded).to_dicts()
+    return [record | {"boxes": boxes[record["id"]]} for record in records]
+
+
+def _queue(root: Path, items: pl.DataFrame, notes: list[str]) -> int:
+    free = items.filter(~pl.any_horizontal("gold", "queued", "excluded"))
+    if free.height < items.height:
+        notes.append(
+            f"Not queued, as they are gold, excluded or waiting: {items.height - free.height}."
+        )
+    if free.height:
+        picks = free.select("item", how=pl.lit("find"), probability=1.0, focus=None)
+        with open_workspace(root, "read") as workspace:
+            run = workspace.runs.latest()
+            workspace.queues.add(Queue("find", False, 1, 0, free.height, run and run.id), picks)
+    return free.height

@@ -1,0 +1,37 @@
+"""The verb that searches and filters."""
+
+from typing import Annotated
+
+import typer
+
+from labelwright.cli.options import HERE, AsJson, Folder, option, passed_on
+from labelwright.cli.running import run
+
+
+def find(
+    text: Annotated[
+        str | None,
+        typer.Argument(help="A phrase, a file name, or words in a row.", show_default=False),
+    ] = None,
+    like: Annotated[
+        str | None, option("An image, in the project or not, or a row's id.", metavar="PATH")
+    ] = None,
+    where: Annotated[
+        str | None, option("A filter: 'class = car and confidence < 0.5'.", metavar="EXPRESSION")
+    ] = None,
+    sort: Annotated[
+        str | None, option("Fields; a minus means descending. Default: -doubt.", metavar="a,-b")
+    ] = None,
+    view: Annotated[
+        str | None, option("What to search: images, pages, crops or tracks.", metavar="NAME")
+    ] = None,
+    limit: Annotated[
+        int | None, option("At most this many. Default: all, or 50 by meaning.", metavar="N")
+    ] = None,
+    queue: Annotated[bool, option("Queue what is found for review.", "--queue")] = False,
+    project: Folder = HERE,
+    json: AsJson = False,
+) -> None:
+    """Search and filter the project's items."""
+    options = passed_on(locals())
+    run(project, json, lambda p: p.find(**options))
