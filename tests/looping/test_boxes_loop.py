@@ -59,7 +59,6 @@ def test_a_better_student_becomes_the_source_and_teaches_the_next(project, label
 
     with open_workspace(project.folder, "write") as workspace:
         run = workspace.runs.latest()
-        assert run.manifest["coverage"]["computed"] == 0, "the backbone ran again"
         plan = Plan(epochs=1, picture_size=96)
         trainer = BoxTrainer.for_loop(workspace, plan, lambda *_: None)
         trained = trainer.fit_round(

@@ -14,9 +14,8 @@ def backbone_folders() -> tuple[Path, Path]:
 
 
 @pytest.fixture(scope="session")
-def features(backbone_folders, tmp_path_factory):
-    backbone = training.Backbone.from_folders(*backbone_folders)
-    return training.FeatureCache(tmp_path_factory.mktemp("features"), backbone)
+def backbone(backbone_folders):
+    return training.Backbone.from_folders(backbone_folders[1])
 
 
 @pytest.fixture(scope="session")
@@ -30,9 +29,9 @@ def unseen_scenes(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def student(scenes, features):
+def student(scenes, backbone):
     """Trained on images that were each labelled for one of the two classes."""
-    return training.train_student(one_class_an_image(scenes), SETTINGS, features=features)
+    return training.train_student(one_class_an_image(scenes), SETTINGS, backbone=backbone)
 
 
 @pytest.fixture(scope="session")

@@ -14,7 +14,7 @@ from labelwright.training import StudentSettings, Target
 
 CLASSES = ("disc", "square")
 WIDTH, HEIGHT = 200, 150
-SETTINGS = StudentSettings(picture_size=128, channels=32, min_steps=150)
+SETTINGS = StudentSettings(picture_size=80, channels=32, min_steps=100)
 
 
 def draw_scenes(folder: Path, *, count: int, seed: int) -> BoxDataset:

@@ -50,11 +50,13 @@ POINTS = torch.cartesian_prod(torch.arange(4.0, 96, 8), torch.arange(4.0, 32, 8)
 OBJECT = [2, 2, 30, 28]
 
 
-def student_gradients(known):
-    logits = torch.full((1, len(POINTS), 3), -1.0, requires_grad=True)
+def student_gradients(known, refused=()):
+    """Of the logits of objectness and three classes, and of the boxes."""
+    logits = torch.full((1, len(POINTS), 4), -1.0, requires_grad=True)
     boxes = torch.cat([POINTS - 10, POINTS + 10], 1)[None].requires_grad_()
-    student_loss(Predictions(logits, boxes, POINTS), [known]).backward()
-    return logits.grad[0], boxes.grad[0]
+    loss = student_loss(Predictions(logits, boxes, POINTS), [known], refused)
+    found = torch.autograd.grad(loss, [logits, boxes], materialize_grads=True)
+    return found[0][0], found[1][0]
 
 
 def test_the_student_learns_nothing_of_an_unknown_class_or_region():
@@ -62,18 +64,25 @@ def test_the_student_learns_nothing_of_an_unknown_class_or_region():
         target([OBJECT], [0], known=[True, True, False], regions=[[64, 0, 96, 32]])
     )
     hidden = POINTS[:, 0] > 64
-    assert not logits[:, 2].any()
+    assert not logits[POINTS[:, 0] > 30, 3].any()
     assert not logits[hidden].any()
     assert not boxes[hidden].any()
-    assert logits[~hidden, :2].all()
+    assert logits[~hidden, :3].all()
 
 
 def test_the_student_learns_only_the_boxes_of_a_partly_boxed_class():
     logits, boxes = student_gradients(target([OBJECT], [0], known=[False, True, True]))
     on_object = POINTS[:, 0] < 30
-    assert logits[on_object, 0].any()
+    assert logits[on_object, 1].any()
     assert boxes[on_object].any()
-    assert not logits[~on_object, 0].any()
+    assert not logits[~on_object, 1].any()
+
+
+def test_a_rejected_box_teaches_only_the_cell_that_predicts_it():
+    rejected = torch.cat([POINTS[-1:] - 10, POINTS[-1:] + 10], 1), torch.tensor([1])
+    logits, _ = student_gradients(target(known=[False] * 3), [rejected])
+    assert (logits[-1] > 0).tolist() == [True, False, True, False]
+    assert not logits[:-1].any()
 
 
 def test_the_student_learns_a_doubtful_box_less():

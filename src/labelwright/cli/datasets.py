@@ -163,7 +163,7 @@ def train(
         ),
     ] = None,
     backbone: Annotated[
-        str | None, option("A larger DINOv2, or a sentence encoder.", metavar="MODEL")
+        str | None, option("A larger ResNet, a DINOv2, or a sentence encoder.", metavar="MODEL")
     ] = None,
     name: Annotated[
         str | None, option("Its name in the registry.", "--name", metavar="NAME")

@@ -3,7 +3,7 @@
 import hashlib
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -55,6 +55,35 @@ def is_held_out_row(group: str) -> bool:
 def folds_in_order(groups: ArrayLike, folds: int) -> Ints:
     """Each item's fold, when groups are dealt out in the order of their names."""
     return np.unique(np.asarray(groups), return_inverse=True)[1] % folds
+
+
+def extend_folds(
+    classes: Mapping[str, Collection[int]], earlier: Mapping[str, int], folds: int
+) -> dict[str, int]:
+    """Each group's fold, given the `classes` that each group holds.
+
+    A group keeps its `earlier` fold, so a model that is trained further never sees its own fold.
+    New groups, those with rare classes first, go where their classes are scarcest.
+    """
+    holders = Counter(label for own in classes.values() for label in set(own))
+    found = {group: earlier[group] for group in classes if earlier.get(group, folds) < folds}
+    sizes = Counter(found.values())
+    held = Counter((fold, label) for group, fold in found.items() for label in set(classes[group]))
+
+    def rarity(group: str) -> tuple[float, str]:
+        return min((holders[label] for label in classes[group]), default=np.inf), group
+
+    for group in sorted(classes.keys() - found.keys(), key=rarity):
+        own = sorted(set(classes[group]))
+        crowding = [
+            (sum(held[fold, label] / holders[label] for label in own), fold)
+            for fold in range(folds)
+            if sizes[fold] == min(sizes[other] for other in range(folds))
+        ]
+        found[group] = fold = min(crowding)[1]
+        sizes[fold] += 1
+        held.update((fold, label) for label in own)
+    return found
 
 
 def split_groups(groups: Sequence[str], shares: Mapping[str, float], seed: int) -> list[str]:

@@ -2,7 +2,6 @@ from .backbone import Backbone as Backbone
 from .dataset import DetectionDataset as DetectionDataset
 from .dataset import collate as collate
 from .detr import partial_detr as partial_detr
-from .features import FeatureCache as FeatureCache
 from .loading import load_student as load_student
 from .losses import background_mask as background_mask
 from .losses import partial_loss as partial_loss

@@ -1,35 +1,36 @@
-"""The frozen part of a student: DINOv2 for what things are, and a ResNet for where they end."""
+"""A student's pretrained part: the first three stages of a ResNet, and optionally a DINOv2."""
 
-import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from PIL import Image
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional as F
-from torchvision.models import resnet18
+from torchvision.models import get_model
 
 from labelwright.core.errors import LabelwrightError, one_line
 from labelwright.core.memory import too_large_to_load
 from labelwright.training.dinov2 import PATCH, Dinov2
-from labelwright.training.precision import fast_autocast
-from labelwright.training.settings import DETAIL_BACKBONE, SEMANTIC_BACKBONE
+from labelwright.training.settings import DETAIL_BACKBONE, SEMANTIC_BACKBONE, StudentSettings
 
 CELL = 16
 """The pixels a side of one cell of the coarse features. Fine cells are half that."""
 
 WEIGHTS_FILE = "model.safetensors"
 _RESNET_STAGES = ("conv1", "bn1", "relu", "maxpool", "layer1", "layer2", "layer3")
-_FINE_CHANNELS, _RESNET_COARSE_CHANNELS = 128, 256
+# Edges and textures suit any domain, and these stages are the slowest to train.
+_FROZEN_STAGES = _RESNET_STAGES[:5]
+# By whether the blocks are bottlenecks, and how many the third stage has.
+_RESNETS = {(False, 2): 18, (False, 6): 34, (True, 6): 50, (True, 23): 101}
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _LONGEST_SIDE = 4  # In image sizes. It bounds the work on a strip one pixel high.
+_LARGEST_PICTURE_SIZE = 8192
 
 
 class Features(NamedTuple):
@@ -42,77 +43,104 @@ class Features(NamedTuple):
 
 
 class Backbone(nn.Module):
-    """The frozen feature extractor of a student for photos: a DINOv2 and a ResNet-18."""
+    """The feature extractor of a student for photos.
 
-    def __init__(self, width: int, depth: int, positions: int) -> None:
-        """The layers of a DINOv2 of this shape and of a ResNet-18, waiting for their weights."""
+    The ResNet's second and third stages are fine-tuned. A DINOv2, if there is one, stays frozen.
+    """
+
+    def __init__(
+        self, width: int = 0, depth: int = 0, positions: int = 0, resnet: int = 18
+    ) -> None:
+        """The layers of a ResNet and of a DINOv2 of this shape, waiting for their weights."""
         super().__init__()
-        self.shape = {"width": width, "depth": depth, "positions": positions}
+        self.shape = {"width": width, "depth": depth, "positions": positions, "resnet": resnet}
         with torch.device("meta"):
-            self.semantic = Dinov2(width, depth, positions)
-            resnet = resnet18()
-        self.detail = nn.ModuleDict({name: getattr(resnet, name) for name in _RESNET_STAGES})
-        self.channels = (_FINE_CHANNELS, len(self.semantic.taps) * width + _RESNET_COARSE_CHANNELS)
+            self.semantic = Dinov2(width, depth, positions) if width else None
+            whole = get_model(f"resnet{resnet}")
+        self.detail = nn.ModuleDict({name: getattr(whole, name) for name in _RESNET_STAGES})
+        coarse = whole.fc.in_features // 2
+        self.channels = (
+            coarse // 2,
+            coarse + (len(self.semantic.taps) * width if self.semantic else 0),
+        )
         self.eval()
 
     @classmethod
-    def from_folders(cls, semantic: Path, detail: Path) -> "Backbone":
-        """The backbone in the files of a DINOv2 (small, base or large) and a ResNet-18."""
-        with reading_weights(semantic, f"a DINOv2 such as {SEMANTIC_BACKBONE}"):
-            dinov2 = Dinov2.from_published(load_file(semantic / WEIGHTS_FILE))
-        _, positions, width = dinov2.positions.shape
-        backbone = cls(width, len(dinov2.blocks), positions)
-        backbone.semantic = dinov2
-        with reading_weights(detail, f"a ResNet-18 such as {DETAIL_BACKBONE}"):
-            weights = load_file(detail / WEIGHTS_FILE)
+    def from_folders(cls, *folders: Path) -> "Backbone":
+        """The backbone in the files of a ResNet, with any DINOv2 among the folders beside it.
+
+        Of several ResNets, the first is taken.
+        """
+        resnets, dinov2, shape = [], None, (0, 0, 0)
+        expected = f"a ResNet such as {DETAIL_BACKBONE}, or a DINOv2 such as {SEMANTIC_BACKBONE}"
+        for folder in folders:
+            with reading_weights(folder, expected):
+                with safe_open(folder / WEIGHTS_FILE, "pt") as file:
+                    is_resnet = "conv1.weight" in set(file.keys())
+                if is_resnet:
+                    resnets.append(folder)
+                else:
+                    dinov2 = Dinov2.from_published(load_file(folder / WEIGHTS_FILE))
+                    _, positions, width = dinov2.positions.shape
+                    shape = (width, len(dinov2.blocks), positions)
+        with reading_weights([*resnets, *folders][0], f"a ResNet such as {DETAIL_BACKBONE}"):
+            weights = load_file(resnets[0] / WEIGHTS_FILE)
+            blocks = {name.split(".")[1] for name in weights if name.startswith("layer3.")}
+            backbone = cls(*shape, _RESNETS["layer1.0.conv3.weight" in weights, len(blocks)])
             used = {name: weights[name] for name in backbone.detail.state_dict()}
             backbone.detail.load_state_dict(used, assign=True)
+        backbone.semantic = dinov2
         return backbone.float().eval()
 
     @property
     def device(self) -> torch.device:
         """The device that its weights are on."""
-        return self.semantic.positions.device
+        return next(self.parameters()).device
 
-    @cached_property
-    def fingerprint(self) -> str:
-        """A hash of its weights."""
-        digest = hashlib.sha256()
-        for weight in self.state_dict().values():
-            digest.update(weight.cpu().contiguous().numpy())
-        return digest.hexdigest()
+    def unfreeze(self) -> None:
+        """Put the stages that are fine-tuned in training mode, and freeze all others."""
+        self.eval().requires_grad_(False)
+        for name, stage in self.detail.items():
+            if name not in _FROZEN_STAGES:
+                stage.train().requires_grad_()
 
     def forward(self, pixels: Tensor) -> Features:
-        """The features of an RGB image from 0 to 1, (1, 3, 16 h, 16 w)."""
+        """The features of RGB images from 0 to 1, (images, 3, 16 h, 16 w)."""
         mean, deviation = (
             pixels.new_tensor(values).view(3, 1, 1) for values in (_MEAN, _DEVIATION)
         )
         pixels = (pixels - mean) / deviation
-        # Shrunk so that one of DINOv2's patches covers one cell.
-        size = [side // CELL * PATCH for side in pixels.shape[2:]]
-        semantic = self.semantic(F.interpolate(pixels, size=size, mode="bilinear"))
-        stages = []
+        stages = [pixels]
         for stage in self.detail.values():
-            pixels = stage(pixels)
-            stages.append(pixels.permute(0, 2, 3, 1))
-        return Features(stages[-2], torch.cat([semantic.to(pixels.dtype), stages[-1]], dim=3))
+            stages = [stages[-1], stage(stages[-1])]
+        fine, coarse = (level.permute(0, 2, 3, 1) for level in stages)
+        if self.semantic:
+            # Shrunk so that one of DINOv2's patches covers one cell.
+            size = [side // CELL * PATCH for side in pixels.shape[2:]]
+            semantic = self.semantic(F.interpolate(pixels, size=size, mode="bilinear"))
+            coarse = torch.cat([semantic.to(coarse.dtype), coarse], dim=3)
+        return Features(fine, coarse)
 
-    def describe(self, image: Image.Image, picture_size: int) -> Features:
-        """One image's features, in bfloat16 whether or not they pass through a cache."""
-        with torch.no_grad(), fast_autocast(self.device):
-            features = self(as_pixels(image, picture_size).to(self.device))
-        return Features(*(level.to(torch.bfloat16).contiguous() for level in features))
 
-
-def as_pixels(image: Image.Image, picture_size: int) -> Tensor:
-    """What a student sees: whole cells, in about the area of a `picture_size` square."""
-    scale = picture_size / (image.width * image.height) ** 0.5
+def input_size(size: tuple[int, int], settings: StudentSettings) -> tuple[int, int]:
+    """The width and height, in whole cells, at which a student sees an image of this size."""
+    side = (size[0] * size[1]) ** 0.5
+    wanted = settings.zoom * side if settings.zoom else settings.picture_size or side
+    wanted = min(wanted, _LARGEST_PICTURE_SIZE)
     width, height = (
-        CELL * max(1, round(min(side * scale, _LONGEST_SIDE * picture_size) / CELL))
-        for side in image.size
+        CELL * max(1, round(wanted * min(length / side, _LONGEST_SIDE) / CELL)) for length in size
     )
-    resized = image.resize((width, height), Image.Resampling.BICUBIC, reducing_gap=3)
-    return torch.from_numpy(np.array(resized))[None].permute(0, 3, 1, 2) / 255
+    return width, height
+
+
+def resized(image: Image.Image, size: tuple[int, int]) -> Image.Image:
+    """The image at another size, resampled as it is both in training and in prediction."""
+    return image.resize(size, Image.Resampling.BICUBIC, reducing_gap=3)
+
+
+def as_pixels(image: Image.Image) -> Tensor:
+    """An RGB image as a student's input: (1, 3, height, width) from 0 to 1."""
+    return torch.from_numpy(np.array(image))[None].permute(0, 3, 1, 2) / 255
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import json
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -33,7 +34,7 @@ from labelwright.training.settings import (
 Found = tuple[Tensor, Tensor, Tensor]
 """Boxes (N, 4) in fractions of the image, labels (N,) and scores (N,), best first."""
 
-_VOTER_IOU = 0.6
+VOTER_IOU = 0.6
 
 
 class BaseStudent(nn.Module):
@@ -44,6 +45,7 @@ class BaseStudent(nn.Module):
     """
 
     settings: StudentSettings | PageSettings
+    layout: Literal[1, 2] = 1
 
     def __init__(self, classes: Sequence[str], trained_on: str) -> None:
         super().__init__()
@@ -57,21 +59,26 @@ class BaseStudent(nn.Module):
         """The likeliest boxes and their scores in an RGB image of any size, best first."""
         raise NotImplementedError
 
-    def save(self, folder: Path) -> None:
-        """Write every weight, so that the folder needs nothing else."""
-        config = StudentConfig(
+    @property
+    def config(self) -> StudentConfig:
+        """All but the weights that it takes to make this student again."""
+        return StudentConfig(
+            layout=self.layout,
             classes=self.classes,
             trained_on=self.trained_on,
             settings=self.settings,
             backbone=self._backbone_shape(),
         )
+
+    def save(self, folder: Path) -> None:
+        """Write every weight, so that the folder needs nothing else."""
         with replacing(folder / WEIGHTS_FILE) as draft:
             save_file({name: one.contiguous() for name, one in self.state_dict().items()}, draft)
         if self.trained_ids:
             with replacing(folder / TRAINED_IDS_FILE) as draft:
                 draft.write_text("\n".join(self.trained_ids), encoding="ascii")
         with replacing(folder / CONFIG_FILE) as draft:
-            draft.write_text(config.model_dump_json(indent=2), encoding="utf-8")
+            draft.write_text(self.config.model_dump_json(indent=2), encoding="utf-8")
 
     def export_onnx(self, path: Path) -> None:
         """Write `forward` as one ONNX file, for images of any size in whole cells."""
@@ -103,7 +110,7 @@ def suppress(boxes: Tensor, labels: Tensor, scores: Tensor, same_iou: float, mos
     """Non-maximum suppression with box voting: one box for each object and class."""
     kept = batched_nms(boxes, scores, labels, same_iou)[:most]
     # Neighbouring cells err independently, so their mean fits better than the best-scored one.
-    agree = (box_iou(boxes[kept], boxes) >= _VOTER_IOU) & (labels[kept, None] == labels)
+    agree = (box_iou(boxes[kept], boxes) >= VOTER_IOU) & (labels[kept, None] == labels)
     votes = agree * scores**2
     return votes @ boxes / votes.sum(1, keepdim=True), labels[kept], scores[kept]
 
@@ -131,11 +138,7 @@ def _export_onnx(student: BaseStudent, path: Path) -> None:
             dynamo=False,
         )
         model = onnx.load(draft)
-        onnx.helper.set_model_props(
-            model,
-            {
-                "classes": json.dumps(student.classes),
-                "picture_size": str(student.settings.picture_size),
-            },
-        )
+        scale = student.settings.model_dump(include={"picture_size", "zoom"}, exclude_none=True)
+        about = {"classes": student.classes, **scale}
+        onnx.helper.set_model_props(model, {key: json.dumps(one) for key, one in about.items()})
         onnx.save(model, draft)

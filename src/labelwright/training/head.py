@@ -1,4 +1,4 @@
-"""The trained part of a student: a small feature pyramid that scores and boxes each cell."""
+"""A student's head: a small feature pyramid that scores and boxes each cell."""
 
 import math
 from typing import NamedTuple
@@ -11,9 +11,6 @@ from labelwright.training.backbone import CELL, Features
 
 _STRIDES = (CELL // 2, CELL, CELL * 2)
 _PRIOR_SCORE = 0.01
-# Classes must start apart. From near zero, partial labels give them all one feature: "the object
-# that was labelled on this image".
-_CLASS_SPREAD = 0.15
 _PRIOR_REACH = 2.5  # In strides, from a cell's centre to its box's sides.
 
 
@@ -21,17 +18,22 @@ class Predictions(NamedTuple):
     """The head's outputs for the A cells of all three levels, in the backbone's pixels."""
 
     logits: Tensor
-    """(images, A, K); each class has its own sigmoid."""
+    """(images, A, 1 + K): objectness, and then the classes, which share a softmax."""
     boxes: Tensor
     """(images, A, 4)"""
     points: Tensor
     """(A, 2) the cells' centres."""
 
 
+def class_scores(logits: Tensor) -> Tensor:
+    """Each class's score, (..., K), from the head's logits, (..., 1 + K)."""
+    return logits[..., :1].sigmoid() * logits[..., 1:].softmax(-1)
+
+
 class Head(nn.Module):
     """The feature pyramid that scores and boxes each cell of the backbone's features."""
 
-    def __init__(self, feature_channels: tuple[int, int], channels: int, classes: int) -> None:
+    def __init__(self, feature_channels: tuple[int, int], channels: int, logits: int) -> None:
         """The layers, waiting for `initialise` or for saved weights."""
         super().__init__()
         fine, coarse = feature_channels
@@ -48,7 +50,7 @@ class Head(nn.Module):
             self.narrow = conv(channels, narrow, side=1)
             self.refine = conv(narrow, narrow)
             self.outputs = nn.ModuleList(
-                nn.Sequential(conv(width, width), nn.Conv2d(width, 4 + classes, 1))
+                nn.Sequential(conv(width, width), nn.Conv2d(width, 4 + logits, 1))
                 for width in (narrow, channels, channels)
             )
 
@@ -61,10 +63,10 @@ class Head(nn.Module):
             elif isinstance(layer, nn.Conv2d | nn.Linear):
                 nn.init.kaiming_uniform_(layer.weight, a=math.sqrt(5), generator=generator)
             if isinstance(layer, nn.Conv2d) and layer.bias is not None:
-                nn.init.normal_(layer.weight[:4], std=0.01, generator=generator)
-                nn.init.normal_(layer.weight[4:], std=_CLASS_SPREAD, generator=generator)
+                nn.init.normal_(layer.weight, std=0.01, generator=generator)
+                nn.init.zeros_(layer.bias)
                 nn.init.constant_(layer.bias[:4], math.log(_PRIOR_REACH))
-                nn.init.constant_(layer.bias[4:], math.log(_PRIOR_SCORE / (1 - _PRIOR_SCORE)))
+                nn.init.constant_(layer.bias[4], math.log(_PRIOR_SCORE / (1 - _PRIOR_SCORE)))
         for reader, level in zip((self.read_fine, self.read_coarse), sample, strict=True):
             spread = level.flatten(0, -2).float().std(0, correction=0)
             reader.scale.copy_(1 / (spread + 0.1 * spread.mean() + 1e-6))
@@ -88,7 +90,7 @@ class Head(nn.Module):
 
 
 class _Reader(nn.Module):
-    """Projects frozen features, evening out channels whose spreads differ a hundredfold."""
+    """Projects the backbone's features, evening out channels whose spreads differ a hundredfold."""
 
     scale: Tensor
 
@@ -126,7 +128,7 @@ def cell_centres(level: Tensor, stride: int) -> Tensor:
 
 
 def _decode(output: Tensor, stride: int) -> Predictions:
-    """(images, 4 + K, h, w): log distances to the four sides, then the logits."""
+    """(images, 5 + K, h, w): log distances to the four sides, then the logits."""
     points = cell_centres(output, stride)
     cells = output.flatten(2).transpose(1, 2)
     reach = cells[..., :4].clamp(max=8).exp() * stride

@@ -2,13 +2,12 @@
 
 from pathlib import Path
 
-from labelwright.training.base import BaseStudent
 from labelwright.training.pages.student import PageStudent
 from labelwright.training.settings import StudentConfig
 from labelwright.training.student import Student
 
 
-def load_student(folder: Path, device: str = "cpu") -> BaseStudent:
+def load_student(folder: Path, device: str = "cpu") -> Student | PageStudent:
     """The student that a folder holds, for photos or for pages."""
     kind = PageStudent if StudentConfig.read(folder).for_pages else Student
     return kind.load(folder, device)

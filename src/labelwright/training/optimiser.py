@@ -6,6 +6,7 @@ multiplies in bfloat16 even on CPUs that only emulate it.
 """
 
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -53,21 +54,34 @@ def orthogonalised(matrix: Tensor) -> Tensor:
 
 _WARM_UP = 0.05  # Of the steps.
 _WEIGHT_DECAY = 0.05
+_PRETRAINED_RATE = 0.05
 
 
 class Optimiser:
     """Muon for the weights that feed a normalisation, and so have no bias; AdamW for the rest.
 
-    The rate warms up, and then falls to zero at the last of `steps`.
+    The rate warms up, and then falls to zero at the last of `steps`. Weights that are
+    `pretrained` take far smaller steps.
     """
 
-    def __init__(self, network: nn.Module, learning_rate: float, steps: int) -> None:
+    def __init__(
+        self,
+        network: nn.Module,
+        learning_rate: float,
+        steps: int,
+        pretrained: Iterable[Tensor] = (),
+    ) -> None:
         layers = (one for one in network.modules() if isinstance(one, nn.Conv2d | nn.Linear))
-        hidden = [layer.weight for layer in layers if layer.bias is None]
-        others = [one for one in network.parameters() if all(one is not own for own in hidden)]
+        tuned = [one for one in pretrained if one.requires_grad]
+        new = [one for one in network.parameters() if one.requires_grad and not _among(one, tuned)]
+        hidden = [one.weight for one in layers if one.bias is None and _among(one.weight, new)]
+        groups: list[dict[str, Any]] = [
+            {"params": [one for one in new if not _among(one, hidden)]},
+            {"params": tuned, "lr": learning_rate * _PRETRAINED_RATE},
+        ]
         optimisers = (
             Muon(hidden, learning_rate, _WEIGHT_DECAY),
-            torch.optim.AdamW(others, learning_rate / 2, (0.9, 0.99), weight_decay=0, fused=True),
+            torch.optim.AdamW(groups, learning_rate / 2, (0.9, 0.99), weight_decay=0, fused=True),
         )
         self._network = network
         self._schedules = [
@@ -83,3 +97,7 @@ class Optimiser:
             schedule.optimizer.step()
             schedule.step()
         self._network.zero_grad()
+
+
+def _among(weight: Tensor, others: Iterable[Tensor]) -> bool:
+    return any(weight is other for other in others)

@@ -1,9 +1,11 @@
 """What can be chosen about a student. Importing this loads no model library."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Final, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from safetensors import SafetensorError, deserialize
 
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.sections import Share
@@ -22,15 +24,24 @@ class StudentSettings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    picture_size: int = Field(default=560, ge=64)
-    """Images keep their shape and are scaled to the area of a square with this side."""
+    picture_size: int | None = Field(default=None, ge=64)
+    """Images keep their shape and are scaled to the area of a square with this side.
+
+    None chooses it from the size of the objects.
+    """
+    zoom: float | None = Field(default=None, gt=0)
+    """A factor by which every image is scaled instead, where a larger image shows more objects."""
     channels: int = Field(default=96, ge=16, multiple_of=16)
     """The width of the head."""
-    epochs: int = Field(default=8, ge=1)
+    epochs: int = Field(default=4, ge=1)
+    """An epoch is as many crops as would cover the images, and at most eight for each."""
     min_steps: int = Field(default=300, ge=1)
     """A small dataset gets more epochs, until there are this many steps."""
-    batch_size: int = Field(default=4, ge=1)
+    batch_size: int = Field(default=8, ge=1)
+    """Crops a step."""
     learning_rate: float = Field(default=0.02, gt=0)
+    augmentation: float = Field(default=1, ge=0, le=2)
+    """How strongly the colours and the size of crops are varied."""
 
 
 class PageSettings(BaseModel):
@@ -57,18 +68,25 @@ class StudentConfig(BaseModel):
     """The config.json of a saved student."""
 
     model_type: Literal["labelwright-student"] = STUDENT_FAMILY
-    layout: Literal[1] = 1
-    """Goes up when older weights no longer fit the network."""
+    layout: Literal[1, 2] = 1
+    """In layout 2, a student for photos scores objectness apart from the classes."""
     classes: tuple[str, ...] = Field(min_length=1)
     trained_on: str
     settings: StudentSettings | PageSettings
     backbone: dict[str, int]
-    """The shape of its DINOv2. A student for pages has none."""
+    """The shape of its ResNet and of any DINOv2. A student for pages has none."""
 
     @property
     def for_pages(self) -> bool:
         """Whether it describes a student for pages."""
         return isinstance(self.settings, PageSettings)
+
+    @classmethod
+    def within(cls, content: bytes) -> "StudentConfig | None":
+        """The config in what `Student.to_bytes` gave, or None if that is damaged."""
+        with suppress(SafetensorError, KeyError, ValidationError):
+            return cls.model_validate_json(dict(deserialize(content))[CONFIG_FILE]["data"])
+        return None
 
     @classmethod
     def read(cls, folder: Path) -> "StudentConfig":

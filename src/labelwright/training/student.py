@@ -1,85 +1,88 @@
 """A trained detector for photos."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
 from pathlib import Path
+from typing import Literal
 
 import polars as pl
 import torch
 from PIL import Image
-from safetensors.torch import load_file
+from safetensors.torch import load, load_file, save
 from torch import Tensor
+from torchvision.ops import batched_nms, box_iou, nms
 
 from labelwright.core import pictures
 from labelwright.core.arrays import Floats
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.progress import Progress, silent
-from labelwright.training.backbone import CELL, WEIGHTS_FILE, Backbone, Features, reading_weights
-from labelwright.training.base import BaseStudent, Found, suppress
-from labelwright.training.features import FeatureCache
-from labelwright.training.head import Head
-from labelwright.training.settings import StudentConfig, StudentSettings
+from labelwright.training.backbone import (
+    WEIGHTS_FILE,
+    Backbone,
+    as_pixels,
+    input_size,
+    reading_weights,
+    resized,
+)
+from labelwright.training.base import VOTER_IOU, BaseStudent, Found, suppress
+from labelwright.training.head import Head, class_scores
+from labelwright.training.precision import fast_autocast
+from labelwright.training.settings import (
+    CONFIG_FILE,
+    TRAINED_IDS_FILE,
+    StudentConfig,
+    StudentSettings,
+)
 
 _LEAST_SCORE = 0.02
-_MOST_CANDIDATES = 1000
-_MOST_BOXES = 300
+_MOST_CELLS, _MOST_BOXES = 6000, 600  # In a tile.
 _SAME_OBJECT_IOU = 0.45
+_SAME_OBJECT_OF_ANY_CLASS_IOU = 0.6
+# A large image is run in tiles, each with a margin for the objects that reach out of it.
+_TILE, _MARGIN = 1024, 128
 
 
 class Student(BaseStudent):
-    """A trained detector for photos: a frozen backbone and a small head."""
+    """A trained detector for photos: a fine-tuned backbone and a small head."""
 
     settings: StudentSettings
+    layout: Literal[1, 2] = 2
 
     def __init__(
         self,
         classes: Sequence[str],
         settings: StudentSettings,
         backbone: Backbone,
-        head: Head,
         trained_on: str = "",
     ) -> None:
+        """Its head waits for `Head.initialise` or for saved weights."""
         super().__init__(classes, trained_on)
         self.settings = settings
         self.backbone = backbone
-        self.head = head
+        self.head = Head(backbone.channels, settings.channels, len(classes) + (self.layout > 1))
         self.eval()
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         """The boxes (A, 4) and scores (A, K) of every cell."""
-        return self._score_cells(self.backbone(pixels))
+        logits, boxes, _ = self.head(self.backbone(pixels))
+        height, width = pixels.shape[2:]
+        across, down = boxes[0, :, 0::2] / width, boxes[0, :, 1::2] / height
+        return torch.stack([across, down], 2).flatten(1).clamp(0, 1), self._scores(logits[0])
 
     def candidates(self, image: Image.Image) -> tuple[Floats, Floats]:
-        """The likeliest boxes and their scores in an RGB image, best first."""
-        return self.candidates_in(self.backbone.describe(image, self.settings.picture_size))
+        """One box for each likely object in an RGB image, and its scores, best first."""
+        image = resized(image, input_size(image.size, self.settings))
+        boxes, scores = map(torch.cat, zip(*self._by_tile(image), strict=True))
+        kept = _distinct(boxes, scores)
+        return (boxes[kept] / torch.tensor(image.size * 2)).numpy(), scores[kept].numpy()
 
-    def candidates_in(self, features: Features) -> tuple[Floats, Floats]:
-        """The candidate boxes of an image whose features are already computed."""
-        boxes, scores = self._likeliest(features)
-        return boxes.numpy(), scores.numpy()
-
-    def predict(
-        self,
-        dataset: BoxDataset,
-        *,
-        features: FeatureCache | None = None,
-        progress: Progress = silent,
-    ) -> pl.DataFrame:
+    def predict(self, dataset: BoxDataset, *, progress: Progress = silent) -> pl.DataFrame:
         """Scored boxes for every image, in the BOXES schema and in the dataset's own units."""
-        if features and features.backbone.fingerprint != self.backbone.fingerprint:
-            raise ValueError("The feature cache belongs to another backbone than this student's.")
-        size = self.settings.picture_size
 
         def find(path: Path) -> Found:
-            described = (
-                features.read(features.ensure(path, size))
-                if features
-                else self.backbone.describe(pictures.load(path), size)
-            )
-            boxes, scores = self._likeliest(described)
-            cells, labels = torch.where(scores >= _LEAST_SCORE)
-            return suppress(
-                boxes[cells], labels, scores[cells, labels], _SAME_OBJECT_IOU, _MOST_BOXES
-            )
+            boxes, scores = map(torch.from_numpy, self.candidates(pictures.load(path)))
+            rows, labels = torch.where(scores >= _LEAST_SCORE)
+            return suppress(boxes[rows], labels, scores[rows, labels], _SAME_OBJECT_IOU, len(rows))
 
         return self._predict(dataset, find, progress)
 
@@ -88,27 +91,113 @@ class Student(BaseStudent):
         """Read a folder that `save` wrote."""
         config = StudentConfig.read(folder)
         with reading_weights(folder, "a student as `Student.save` writes it"):
-            if not isinstance(config.settings, StudentSettings):
-                raise TypeError("it is a student for pages, which `load_student` reads")
-            backbone = Backbone(**config.backbone)
-            head = Head(backbone.channels, config.settings.channels, len(config.classes))
-            student = cls(config.classes, config.settings, backbone, head, config.trained_on)
-            student.load_state_dict(load_file(folder / WEIGHTS_FILE), assign=True)
-        return student.to(device)
+            return cls._from_weights(config, load_file(folder / WEIGHTS_FILE), device)
+
+    def to_bytes(self) -> bytes:
+        """The student as one safetensors file, in which its config and ids are tensors too."""
+        texts = {
+            CONFIG_FILE: self.config.model_dump_json(),
+            TRAINED_IDS_FILE: " ".join(self.trained_ids),
+        }
+        tensors = {
+            name: torch.tensor(list(t.encode()), dtype=torch.uint8) for name, t in texts.items()
+        }
+        return save(tensors | {name: one.contiguous() for name, one in self.state_dict().items()})
+
+    @classmethod
+    def from_bytes(cls, content: bytes, device: str = "cpu") -> "Student":
+        """The student that `to_bytes` gave this for."""
+        weights = load(content)
+        config, ids = (
+            weights.pop(name).numpy().tobytes() for name in (CONFIG_FILE, TRAINED_IDS_FILE)
+        )
+        student = cls._from_weights(StudentConfig.model_validate_json(config), weights, device)
+        student.trained_ids = ids.decode().split()
+        return student
+
+    @staticmethod
+    def _from_weights(
+        config: StudentConfig, weights: Mapping[str, Tensor], device: str
+    ) -> "Student":
+        if not isinstance(config.settings, StudentSettings):
+            raise TypeError("it is a student for pages, which `load_student` reads")
+        kind = Student if config.layout == Student.layout else _Layout1Student
+        student = kind(
+            config.classes, config.settings, Backbone(**config.backbone), config.trained_on
+        )
+        student.load_state_dict(weights, assign=True)
+        return student.on(device)
+
+    def on(self, device: str | torch.device) -> "Student":
+        """Move it to a device, in the memory layout in which convolutions are fastest."""
+        self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return self
 
     def _backbone_shape(self) -> dict[str, int]:
         return self.backbone.shape
 
-    def _score_cells(self, features: Features) -> tuple[Tensor, Tensor]:
-        logits, boxes, _ = self.head(features)
-        rows, columns = features.coarse.shape[1:3]
-        across, down = boxes[0, :, 0::2] / (CELL * columns), boxes[0, :, 1::2] / (CELL * rows)
-        return torch.stack([across, down], 2).flatten(1).clamp(0, 1), logits[0].sigmoid()
+    def _scores(self, logits: Tensor) -> Tensor:
+        return class_scores(logits)
 
-    @torch.no_grad()
-    def _likeliest(self, features: Features) -> tuple[Tensor, Tensor]:
-        floats = Features(*(level.to(self.backbone.device, torch.float32) for level in features))
-        boxes, scores = self._score_cells(floats)
-        best, cells = scores.amax(1).topk(min(_MOST_CANDIDATES, len(scores)))
-        cells = cells[(best >= _LEAST_SCORE) & (boxes[cells, 2:] > boxes[cells, :2]).all(1)]
-        return boxes[cells].cpu(), scores[cells].cpu()
+    def _by_tile(self, image: Image.Image) -> Iterator[tuple[Tensor, Tensor]]:
+        """The objects whose centres lie in each tile, in the image's pixels."""
+        for (left, right), (top, bottom) in product(*map(_tiles, image.size)):
+            start = (max(left - _MARGIN, 0), max(top - _MARGIN, 0))
+            end = (min(right + _MARGIN, image.width), min(bottom + _MARGIN, image.height))
+            tile = image.crop((*start, *end))
+            boxes, scores = self._objects(*self._cells(tile))
+            boxes = boxes + torch.tensor(start * 2)
+            centres = (boxes[:, :2] + boxes[:, 2:]) / 2
+            # Two tiles place an object a little differently, so both keep one near their border.
+            core, slack = torch.tensor([[left, top], [right, bottom]]), _MARGIN / 8
+            own = ((centres >= core[0] - slack) & (centres <= core[1] + slack)).all(1)
+            yield boxes[own], scores[own]
+
+    def _cells(self, tile: Image.Image) -> tuple[Tensor, Tensor]:
+        device = self.backbone.device
+        with torch.no_grad(), fast_autocast(device):
+            boxes, scores = self(as_pixels(tile).to(device))
+        return boxes.cpu() * torch.tensor(tile.size * 2), scores.cpu()
+
+    def _objects(self, boxes: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
+        """Each object's box and class shares are the mean of the cells that agree on it."""
+        cells = _likeliest(boxes, scores, _MOST_CELLS)
+        boxes, scores = boxes[cells], scores[cells]
+        kept, totals = _distinct(boxes, scores)[:_MOST_BOXES], scores.sum(1)
+        votes = (box_iou(boxes[kept], boxes) >= VOTER_IOU) * totals**2
+        votes /= votes.sum(1, keepdim=True)
+        return votes @ boxes, votes @ (scores / totals[:, None]) * totals[kept, None]
+
+
+class _Layout1Student(Student):
+    """A stored student whose head has one sigmoid for each class, and no objectness."""
+
+    layout = 1
+
+    def _scores(self, logits: Tensor) -> Tensor:
+        return logits.sigmoid()
+
+    def candidates(self, image: Image.Image) -> tuple[Floats, Floats]:
+        """The likeliest cells' boxes and scores. Its DINOv2 must see the image whole."""
+        image = resized(image, input_size(image.size, self.settings))
+        boxes, scores = self._cells(image)
+        cells = _likeliest(boxes, scores, 1000)
+        return (boxes[cells] / torch.tensor(image.size * 2)).numpy(), scores[cells].numpy()
+
+
+def _tiles(length: int) -> list[tuple[int, int]]:
+    if length <= _TILE + 2 * _MARGIN:
+        return [(0, length)]
+    return [(start, min(start + _TILE, length)) for start in range(0, length, _TILE)]
+
+
+def _likeliest(boxes: Tensor, scores: Tensor, most: int) -> Tensor:
+    best, cells = scores.amax(1).topk(min(most, len(scores)))
+    return cells[(best >= _LEAST_SCORE) & (boxes[cells, 2:] > boxes[cells, :2]).all(1)]
+
+
+def _distinct(boxes: Tensor, scores: Tensor) -> Tensor:
+    """The rows that non-maximum suppression keeps, best first."""
+    totals = scores.sum(1)
+    kept = batched_nms(boxes, totals, scores.argmax(1), _SAME_OBJECT_IOU)
+    return kept[nms(boxes[kept], totals[kept], _SAME_OBJECT_OF_ANY_CLASS_IOU)]

@@ -12,9 +12,12 @@ from torch import Tensor
 from torch.nn import functional as F
 from torchvision.ops import box_area, clip_boxes_to_image
 
+from labelwright.core.arrays import Floats
+from labelwright.core.batch import FULL, PARTIAL, UNKNOWN
 from labelwright.core.boxes import corners
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError, listed
+from labelwright.methods.human_boxes import OBJECT, REGION, HumanBoxes
 
 _LEAST_VISIBLE = 0.4  # Of a box's area. A smaller remnant is ignored.
 
@@ -80,6 +83,14 @@ class Targets:
             ignore_boxes=boxes[~is_object],
             ignore_classes=(hidden == torch.arange(self.known.shape[1])) | (hidden < 0),
         )
+
+    def marks(self, row: int, size: tuple[int, int]) -> tuple[HumanBoxes, Floats]:
+        """The same labels as arrays, and each box's weight."""
+        rows = slice(self._starts[row], self._starts[row + 1])
+        boxes = self._corners[rows] * (size * 2 if self._normalised[row] else 1)
+        coverage = np.where(self.known[row], FULL, np.where(self.boxed[row], PARTIAL, UNKNOWN))
+        kinds = np.where(self._is_object[rows], OBJECT, REGION)
+        return HumanBoxes(coverage, boxes, self._labels[rows], kinds), self._weights[rows]
 
 
 def learnable_classes(*datasets: BoxDataset) -> tuple[str, ...]:

@@ -40,7 +40,7 @@ class TrainingPlan:
     confidence: float
     """The score from which a student's prediction is a pseudo-label."""
     noisy: bool = False
-    """Whether to add noise to the features when the teacher is a student."""
+    """Whether to add noise to the inputs when the teacher is a student."""
     final: bool = False
     """False for a round's student, which only steers the loop and may be trained briefly."""
 

@@ -1,7 +1,6 @@
 """The boxes that machines predict, for picking, and what people's labels say of them."""
 
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -90,7 +89,7 @@ def by_run(pool: Pool, run: Run, items: pl.Series) -> pl.DataFrame:
 
 
 def by_student(pool: Pool, student: Labeller, items: pl.Series) -> pl.DataFrame:
-    """PREDICTIONS of a student, from cached features. An unreadable image has no boxes."""
+    """PREDICTIONS of a student. An unreadable image has no boxes."""
     workspace, found = pool.workspace, [PREDICTIONS.to_frame().cast({"class": pl.String})]
     key, predict = f"sightings-{student.revision}", None
     table = workspace.items.table().filter(pl.col("item").is_in(items.implode())).drop_nulls("path")
@@ -108,18 +107,9 @@ def by_student(pool: Pool, student: Labeller, items: pl.Series) -> pl.DataFrame:
 
 class _StudentPredictor:
     def __init__(self, pool: Pool, folder: Path) -> None:
-        from labelwright.training import FeatureCache, PageStudent, Student
+        from labelwright.training import load_student
 
-        workspace = pool.workspace
-        device = runtime_of(workspace).device
-        self._predict: Callable[[BoxDataset], pl.DataFrame]
-        if StudentConfig.read(folder).for_pages:
-            self._predict = PageStudent.load(folder, device).predict
-        else:
-            student = Student.load(folder, device)
-            cached = workspace.cache.folder / "student" / "features"
-            features = FeatureCache(cached, student.backbone, device)
-            self._predict = partial(student.predict, features=features)
+        self._predict = load_student(folder, runtime_of(pool.workspace).device).predict
 
     def __call__(self, image: pl.DataFrame) -> Arrays | None:
         columns = image["name", "path", "width", "height"].to_dict()

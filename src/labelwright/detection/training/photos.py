@@ -1,12 +1,10 @@
-"""The student model for photos: a small head on frozen features, computed once an image."""
+"""The student model for photos: a detector that is fine-tuned end to end."""
 
-import json
-from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from labelwright.core.arrays import Bools
+from labelwright.core import pictures
 from labelwright.core.batch import Batch
 from labelwright.core.files import replacing
 from labelwright.core.progress import Progress
@@ -24,18 +22,18 @@ from labelwright.detection.training.student_model import (
 from labelwright.pipeline.devices import choose_device, usable_cores
 from labelwright.sources.checkpoint import locate
 from labelwright.store.workspace import Workspace
-from labelwright.training.settings import DETAIL_BACKBONE, SEMANTIC_BACKBONE, StudentSettings
+from labelwright.training.settings import DETAIL_BACKBONE, StudentConfig, StudentSettings
 
 if TYPE_CHECKING:
-    from labelwright.training import FeatureCache, Student
+    from labelwright.training import Backbone, Student
 
 MOST_TO_TUNE_ON = 100
 
 
 class PhotoModel(StudentModel):
-    """The student model for photos. All its students share one cache of backbone features."""
+    """The student model for photos."""
 
-    noun, _reading = "image", "Computing features"
+    noun, _reading = "image", "Reading images"
 
     def __init__(self, workspace: Workspace, options: TrainOptions, progress: Progress) -> None:
         super().__init__(workspace, progress)
@@ -44,19 +42,15 @@ class PhotoModel(StudentModel):
         )
         self._folders = [
             locate(name, workspace.root).folder
-            for name in (options.backbone or SEMANTIC_BACKBONE, DETAIL_BACKBONE)
+            for name in dict.fromkeys([options.backbone or DETAIL_BACKBONE, DETAIL_BACKBONE])
         ]
 
     @cached_property
-    def features(self) -> "FeatureCache":
-        """The cache of each image's backbone features."""
-        from labelwright.training import Backbone, FeatureCache
+    def _backbone(self) -> "Backbone":
+        from labelwright.training import Backbone
 
-        return FeatureCache(
-            self.workspace.cache.folder / "student" / "features",
-            Backbone.from_folders(*self._folders),
-            choose_device(self.workspace.file.settings.device),
-        )
+        device = choose_device(self.workspace.file.settings.device)
+        return Backbone.from_folders(*self._folders).to(device)
 
     def split(
         self, selection: Selection, compiled: Compiled, *, has_gold: bool
@@ -75,66 +69,43 @@ class PhotoModel(StudentModel):
         sample = self.eval_set(truth, MOST_TO_TUNE_ON)
         return Tuning(sample, "training images") if sample else None
 
-    def readable(self, paths: Sequence[str | None]) -> Bools:
-        """Which of these images have features, which are computed if they are not cached."""
+    def fit(self, data: TrainingData, options: FitOptions, scratch: Path) -> "Student":
+        """A new student, fine-tuned on the real images."""
         import torch
+
+        from labelwright.training import train_student
 
         # A labeller that has just run gave each of its workers only a share of the cores.
         torch.set_num_threads(usable_cores())
-        return super().readable(paths)
-
-    def fit(self, data: TrainingData, options: FitOptions, scratch: Path) -> "Student":
-        """A new head, trained on the cached features of the real images."""
-        from labelwright.training import train_student
-        from labelwright.training.noisy_student import NoisyFeatures
-
-        def step(name: str, done: int, total: int) -> None:
-            if name == "Training":
-                self.progress(options.title, done, total)
-
-        (dataset,), seed = data.datasets, options.seed
-        settings = self.settings.model_copy(update=options.settings)
-        features = NoisyFeatures(self.features, seed) if options.noisy else self.features
-        student = train_student(dataset, settings, features=features, seed=seed, progress=step)
+        (dataset,) = data.datasets
+        student = train_student(
+            dataset,
+            self.settings.model_copy(update=options.settings),
+            backbone=self._backbone,
+            seed=options.seed,
+            scratch=scratch,
+            progress=lambda _, done, total: self.progress(options.title, done, total),
+        )
         data.record_on(student, self.noun)
         return student
 
     def predict(self, student: "Student", eval_set: EvalSet) -> Batch:
-        """The student's boxes on these images, from their cached features."""
-        boxes = student.predict(eval_set.images, features=self.features, progress=self.progress)
-        return eval_set.as_predictions(boxes)
+        """The student's boxes on these images."""
+        return eval_set.as_predictions(student.predict(eval_set.images, progress=self.progress))
 
-    def save_head(self, student: "Student", path: Path) -> None:
-        """Write only a student's head, which is a thirtieth of its size."""
-        from safetensors.torch import save_file
-
-        weights = {name: one.contiguous() for name, one in student.head.state_dict().items()}
-        about = {"classes": json.dumps(student.classes), "trained_on": student.trained_on}
-        about["taught"] = " ".join(student.trained_ids)
+    def save_round(self, student: "Student", path: Path) -> None:
+        """Write a student of the loop as one file."""
         with replacing(path) as draft:
-            save_file(weights, draft, about)
+            draft.write_bytes(student.to_bytes())
 
-    def load_head(self, path: Path) -> "Student | None":
-        """The student whose head `save_head` wrote, or None if the file is gone."""
-        from safetensors import safe_open
-        from safetensors.torch import load_file
-
+    def load_round(self, path: Path) -> "Student | None":
+        """The student that `save_round` wrote, or None if the file is gone or holds only a head."""
         from labelwright.training import Student
-        from labelwright.training.head import Head
 
-        if not path.is_file():
+        content = path.read_bytes() if path.is_file() else b""
+        if StudentConfig.within(content) is None:
             return None
-        with safe_open(path, "pt") as file:
-            about = file.metadata()
-        classes, settings = json.loads(about["classes"]), self.settings
-        backbone = self.features.backbone
-        head = Head(backbone.channels, settings.channels, len(classes))
-        head.load_state_dict(load_file(path), assign=True)
-        student = Student(
-            classes, settings, backbone, head.to(backbone.device), about["trained_on"]
-        )
-        student.trained_ids = about["taught"].split()
-        return student
+        return Student.from_bytes(content, str(self._backbone.device))
 
     def _read(self, path: Path) -> None:
-        self.features.ensure(path, self.settings.picture_size)
+        pictures.load(path, at_least=1)

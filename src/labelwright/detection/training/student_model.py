@@ -77,9 +77,8 @@ class FitOptions:
     seed: int
     title: str = "Training"
     """What the progress bar calls it."""
-    settings: Mapping[str, int] = field(default_factory=dict)
+    settings: Mapping[str, float] = field(default_factory=dict)
     """Changes to the model's settings, such as fewer epochs."""
-    noisy: bool = False
 
 
 class StudentModel(ABC):

@@ -49,7 +49,7 @@ from labelwright.detection.training.student_model import (
     Tuning,
     without_test_split,
 )
-from labelwright.detection.training.student_runs import MOST_IMAGES, save_student, student_run
+from labelwright.detection.training.student_runs import save_student, student_run
 from labelwright.ingest import scanning
 from labelwright.methods.comparison import Comparison, compare, group_numbers, narrowed
 from labelwright.store.labellers import Labeller
@@ -63,9 +63,11 @@ if TYPE_CHECKING:
     from labelwright.training.base import BaseStudent
 
 _CAUSES = {"no_picture": "missing or unreadable"}
-_BRIEFLY = {"epochs": 2, "min_steps": 100}
+_BRIEFLY = {"epochs": 1, "min_steps": 100}
 # Noise slows learning, and in 100 steps a rare class is not learnt at all.
-_UNDER_NOISE = {"epochs": 4, "min_steps": 200}
+_UNDER_NOISE = {"epochs": 2, "min_steps": 200}
+_NOISE = 1.5
+MOST_IMAGES = 2_000  # That a loop compares or trains on at last, beside people's.
 _MOST_IN_A_ROUND = 500  # Images that only a machine has labelled.
 
 
@@ -173,7 +175,7 @@ class BoxTrainer:
         return self.model.with_images(compiled)
 
     def on(self, workspace: Workspace) -> Self:
-        """The same trainer on a trial's copy of the project, sharing its features."""
+        """The same trainer on a trial's copy of the project, sharing its model."""
         other = copy(self)
         other.workspace = workspace
         return other
@@ -194,14 +196,14 @@ class BoxTrainer:
         """Train one student of the loop, on people's labels and the teacher's."""
         teacher = plan.teacher
         pseudo = teacher is not None and self.is_student_run(teacher)
-        noisy, changes = pseudo and plan.noisy, {}
+        changes: dict[str, float] = {"augmentation": _NOISE} if pseudo and plan.noisy else {}
         if not (plan.final or self._options.epochs):
-            changes = _UNDER_NOISE if noisy else _BRIEFLY
+            changes |= _UNDER_NOISE if changes else _BRIEFLY
         gaps, unresolved = self._options.gaps, self._options.unresolved
         compiled = self.compile(self._round_selection(plan, pseudo), gaps, unresolved)
         with self.workspace.scratch_folder() as scratch:
             compiled = self.prepare(compiled, unresolved, scratch)
-            options = FitOptions(plan.seed, settings=changes, noisy=noisy)
+            options = FitOptions(plan.seed, settings=changes)
             try:
                 student = self.model.fit(TrainingData(compiled), options, scratch)
             except LabelwrightError as error:
@@ -243,11 +245,11 @@ class BoxTrainer:
 
     def save(self, model: "Student", path: Path) -> None:
         """Write a round's student."""
-        self._photos.save_head(model, path)
+        self._photos.save_round(model, path)
 
     def load(self, path: Path) -> "Student | None":
         """A round's student, or None if its file is gone."""
-        return self._photos.load_head(path)
+        return self._photos.load_round(path)
 
     def promote(self, model: "Student", items: pl.Series, folder: Path) -> Run | None:
         """Seal the student's boxes as the latest run, unless that would lose tracks or a class."""
@@ -257,7 +259,7 @@ class BoxTrainer:
             return None
         earlier = list(folder.glob("source-*"))
         kept = save_student(self.workspace, model, folder / f"source-{secrets.token_hex(4)}")
-        run = student_run(self.workspace, self._photos, model, kept, self._progress)
+        run = student_run(self.workspace, model, kept, self._progress)
         for superseded in earlier:
             with suppress(OSError):
                 shutil.rmtree(superseded)
@@ -268,7 +270,7 @@ class BoxTrainer:
         workspace, student, people = self.workspace, trained.model, self._people()
         saved = self._save(student)
         if promote:
-            student_run(workspace, self._photos, student, saved, self._progress)
+            student_run(workspace, student, saved, self._progress)
         tuning, gold = self._photos.tuning_on(people), gold_truth(workspace, people.classes)
         labeller, _, _ = self._measure(student, saved, tuning, gold, Scope())
         workspace.labellers.put(labeller)
