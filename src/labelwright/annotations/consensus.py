@@ -14,6 +14,9 @@ from labelwright.methods.overlaps import NO_PAIRS, Pairs, close_pairs
 from labelwright.methods.overlay import REJECTED_IOU
 from labelwright.store.answers import Answer, Mark, Opinion
 
+# Corners are rounded on their way through the app.
+_UNMOVED_IOU = 0.995
+
 
 @dataclass(frozen=True)
 class Consensus:
@@ -114,6 +117,38 @@ def amended(earlier: Opinion, later: Opinion) -> Opinion:
         complete=tuple(dict.fromkeys(earlier.complete + later.complete)),
         label=later.label or earlier.label,
     )
+
+
+def overturns(opinion: Opinion, seen: Opinion, present: Opinion) -> bool:
+    """Whether an opinion, made when the labels were `seen`, goes against what changed since."""
+    if present.label != seen.label and present.label not in (None, opinion.label):
+        return True
+    added = _chosen(present.boxes, ~unchanged(present.boxes, seen.boxes))
+    removed = _chosen(seen.boxes, ~unchanged(seen.boxes, present.boxes))
+    removed += _chosen(present.rejected, ~unchanged(present.rejected, seen.rejected))
+    own = _chosen(opinion.boxes, ~unchanged(opinion.boxes, present.boxes))
+    closed = set(present.complete) - set(seen.complete)
+    return bool(
+        not unchanged(added, amended(present, opinion).boxes).all()
+        or overlapping(own, _chosen(added, ~unchanged(added, opinion.boxes))).any()
+        or matched(own, removed, SAME_OBJECT_IOU).any()
+        or any(mark.name in closed for mark in own)
+    )
+
+
+def unchanged(marks: Sequence[Mark], others: Sequence[Mark]) -> Bools:
+    """Which of `marks` are among `others`, with the same class, corners, text and crowd flag."""
+    found = np.zeros(len(marks), bool)
+    for ours, theirs, _ in zip(*close_marks(marks, others, _UNMOVED_IOU), strict=True):
+        mark, other = marks[ours], others[theirs]
+        found[ours] |= (mark.ignore, mark.text) == (other.ignore, other.text)
+    return found
+
+
+def overlapping(marks: Sequence[Mark], others: Sequence[Mark]) -> Bools:
+    """Which of `marks` are on the same object as one of `others`, whatever their classes."""
+    renamed = matched(marks, others, SAME_BOX_IOU, same_class=False)
+    return renamed | matched(marks, others, SAME_OBJECT_IOU)
 
 
 def mark_boxes(marks: Sequence[Mark]) -> Floats:

@@ -1,6 +1,8 @@
 """The review page for boxes: which view deals next, and what its replies mean."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,20 +17,25 @@ from labelwright.detection.tracks.edits import takes_tracks
 from labelwright.methods.matching import greedy_partners
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.review.box_dealing import BoxDealing
-from labelwright.review.crop_items import next_grid
-from labelwright.review.dealing import Dealer, Dealing, ReviewItem
-from labelwright.review.honeypots import kept_planted_box, truth_of
-from labelwright.review.image_items import image_dispute, next_image
+from labelwright.review.crop_items import crop_progress, next_grid
+from labelwright.review.dealing import Dealer, Dealing
+from labelwright.review.evidence import image_evidence
+from labelwright.review.honeypots import kept_planted_box, objection_to, truth_of
+from labelwright.review.image_items import gold_image, image_dispute, image_item, image_subject, next_image
+from labelwright.review.items import Evidence, ReviewItem, Subject
 from labelwright.review.messages import DrawnBox, Preview, Reply, Ticket, View
 from labelwright.review.pixels import image_file
 from labelwright.review.track_items import (
+    chosen_tracks,
     next_open_tracks,
     next_queued_tracks,
     stretch,
+    track_progress,
     track_reply,
     tracked_clip,
 )
 from labelwright.store.answers import Answer, Mark, Opinion
+from labelwright.store.moments import as_of, now
 from labelwright.store.workspace import Workspace
 
 
@@ -38,15 +45,16 @@ class BoxDealer(Dealer):
     def __init__(self, workspace: Workspace) -> None:
         self._proposals = Proposals(workspace, review_classes(workspace))
         self._clip_cache = ClipCache()
+        self._earlier: tuple[int | None, Proposals] | None = None
 
     @staticmethod
     def views(workspace: Workspace, blind: bool) -> tuple[list[View], View]:
         """Whole images; unless blind, also crops, and tracks where there are any."""
         if blind:
-            return ["pictures"], "pictures"
+            return ["images"], "images"
         tracked = tracked_sequences(workspace.runs.latest())
         of_tracks: list[View] = ["tracks", "clips"] if tracked else []
-        return [*of_tracks, "pictures", "grid"], _first_view(workspace, tracked)
+        return [*of_tracks, "images", "crops"], _first_view(workspace, tracked)
 
     @staticmethod
     def image_file(workspace: Workspace, item: str) -> Path:
@@ -58,7 +66,44 @@ class BoxDealer(Dealer):
         dealing = self._with_boxes(dealing)
         if view in ("tracks", "clips") and not dealing.blind:
             return next_queued_tracks(dealing) if view == "tracks" else next_open_tracks(dealing)
-        return next_grid(dealing) if view == "grid" else next_image(dealing)
+        return next_grid(dealing) if view == "crops" else next_image(dealing)
+
+    def progress(self, dealing: Dealing, view: View) -> tuple[int, int, bool] | None:
+        """Crops and tracks are counted one by one."""
+        if view == "crops" and not dealing.blind:
+            return crop_progress(self._with_boxes(dealing))
+        if view == "clips" and not dealing.blind:
+            return *track_progress(self._with_boxes(dealing)), False
+        return None
+
+    def subject(self, dealing: Dealing, ticket: Ticket) -> Subject:
+        """The image's name and size."""
+        return image_subject(self._with_boxes(dealing), ticket)
+
+    def item(self, dealing: Dealing, ticket: Ticket) -> ReviewItem:
+        """The image with its boxes."""
+        return image_item(self._with_boxes(dealing), ticket)
+
+    def known(self, dealing: Dealing, ticket: Ticket) -> Opinion:
+        """The boxes of people's answers, datasets and tracks."""
+        return self._with_boxes(dealing).known(ticket)
+
+    def imported_gold(self, dealing: Dealing, item: str) -> ReviewItem | None:
+        """The image with its gold boxes."""
+        return gold_image(self._with_boxes(dealing), item)
+
+    def evidence(self, workspace: Workspace, item: str) -> Evidence:
+        """Each source's look at the image, and its part in each box."""
+        return image_evidence(workspace, item)
+
+    def has_tracks(self, dealing: Dealing, item: str) -> bool:
+        """Whether the latest run tracked a clip that has this frame."""
+        clips = {name for name, _ in dealing.workspace.sequences.of_item(item)}
+        return bool(clips and clips.intersection(tracked_sequences(dealing.workspace.runs.latest())))
+
+    def tracks(self, dealing: Dealing, item: str, track: int | None) -> ReviewItem:
+        """The clip's tracks, opened on this frame."""
+        return chosen_tracks(self._with_boxes(dealing), item, track)
 
     def dispute(self, dealing: Dealing, ticket: Ticket, answers: Sequence[Answer]) -> ReviewItem:
         """The image, with the boxes that reviewers disagree on left open."""
@@ -77,13 +122,35 @@ class BoxDealer(Dealer):
 
     def opinion(self, dealing: Dealing, reply: Reply) -> Opinion:
         """The boxes that a reply confirms, draws and rejects."""
-        return _opinion(self._with_boxes(dealing), reply)
+        with self._as_shown(dealing, reply.ticket) as shown:
+            return _opinion(shown, reply)
 
     def caught(self, dealing: Dealing, ticket: Ticket, opinion: Opinion) -> bool:
         """Whether the planted crop or box was rejected."""
         if ticket.box:
             return not opinion.boxes
-        return not kept_planted_box(self._with_boxes(dealing), ticket.item, opinion)
+        with self._as_shown(dealing, ticket) as shown:
+            return not kept_planted_box(shown, ticket.item, opinion)
+
+    def objection(self, dealing: Dealing, ticket: Ticket, opinion: Opinion) -> Opinion | None:
+        """The real boxes that the reviewer added or rejected. A planted crop has none."""
+        if ticket.box:
+            return None
+        with self._as_shown(dealing, ticket) as shown:
+            return objection_to(shown, ticket.item, opinion)
+
+    @contextmanager
+    def _as_shown(self, dealing: Dealing, ticket: Ticket) -> Iterator[BoxDealing]:
+        """With the run that the reviewer was shown, though another may have been sealed since."""
+        present = self._with_boxes(dealing)
+        if ticket.run == dealing.run:
+            yield present
+            return
+        with as_of(dealing.workspace, replace(now(dealing.workspace), run=ticket.run)) as earlier:
+            if self._earlier is None or self._earlier[0] != ticket.run:
+                self._earlier = ticket.run, Proposals(earlier, self._proposals.classes)
+            self._earlier[1].workspace = earlier
+            yield replace(present, proposals=self._earlier[1])
 
     def _with_boxes(self, dealing: Dealing) -> BoxDealing:
         self._proposals.workspace = dealing.workspace
@@ -93,16 +160,16 @@ class BoxDealer(Dealer):
 def _first_view(workspace: Workspace, tracked: list[str]) -> View:
     """An audit comes before tracks, which show the machine's boxes on the frames beside it."""
     if not tracked:
-        return "pictures"
+        return "images"
     tasks = workspace.queues.waiting()
     if not tasks:
         return "clips"
     if any(task.gold for task in tasks):
-        return "pictures"
+        return "images"
     return (
         "tracks"
         if takes_tracks(tasks[0]) and tracked_clip(workspace, tasks[0], tracked)
-        else "pictures"
+        else "images"
     )
 
 
@@ -125,7 +192,8 @@ def _opinion(dealing: BoxDealing, reply: Reply) -> Opinion:
 
 def _marks(dealing: BoxDealing, ticket: Ticket, boxes: tuple[DrawnBox, ...]) -> tuple[Mark, ...]:
     """A box that was confirmed as it stood keeps its columns; an edited one follows `on_edit`."""
-    shown = [candidate.mark for candidate in dealing.proposals.candidates(ticket.item)]
+    candidates = dealing.proposals.candidates(ticket.item)
+    shown = [] if dealing.hides_machine(ticket.queue) else [one.mark for one in candidates]
     earlier = {mark.box: mark for mark in (*shown, *truth_of(dealing, ticket.item).boxes)}
     marks = [Mark(name=b.name, box=b.box, ignore=b.ignore, drawn=b.drawn) for b in boxes]
     unchanged = {mark.box for mark in marks} & earlier.keys()
@@ -135,7 +203,9 @@ def _marks(dealing: BoxDealing, ticket: Ticket, boxes: tuple[DrawnBox, ...]) -> 
     origins = greedy_partners(pairs.where(is_edited[pairs.first]), len(marks))
     for row, (given, origin) in enumerate(zip(boxes, origins, strict=True)):
         columns = earlier[given.box].columns() if given.box in unchanged else {}
-        if origin >= 0:
+        if given.box not in unchanged and given.shown in earlier:
+            columns = earlier[given.shown].columns(on_edit="keep")
+        elif origin >= 0:
             columns = moved[origin].columns(on_edit="keep")
         if given.text is not None:
             columns["text"] = given.text or None

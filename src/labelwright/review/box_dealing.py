@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from labelwright.annotations.consensus import amended, consensus
+from labelwright.annotations.consensus import amended
 from labelwright.detection.review.proposals import Proposals
 from labelwright.detection.tracks.clip_tracks import ClipCache
 from labelwright.review.dealing import Dealing
+from labelwright.review.messages import Ticket
 from labelwright.store.answers import Opinion
-from labelwright.store.queues import Task
 
 
 @dataclass(frozen=True)
@@ -17,19 +17,13 @@ class BoxDealing(Dealing):
     proposals: Proposals
     clip_cache: ClipCache
 
-    def known(self, task: Task) -> Opinion:
-        """People's labels on the image, except from others who were asked the same question."""
-        visible = [
-            answer
-            for answer in self.workspace.answers.standing(item=task.item)
-            if answer.queue != task.queue
-            or task.overlap == 1
-            or answer.reviewer == self.lease.reviewer
-        ]
-        labelled = self.proposals.labelled(task.item)
-        if task.overlap == 1:
-            by_track = self.clip_cache.opinion_on(self.workspace, task.item)
+    def known(self, ticket: Ticket) -> Opinion:
+        """People's labels on the image, as far as they may be shown with this question."""
+        answered = self.proposals.in_current_names(self.answered(ticket))
+        if self.workspace.queues.is_gold(ticket.queue):
+            return answered
+        labelled = self.proposals.labelled(ticket.item)
+        if not self.is_independent(ticket):
+            by_track = self.clip_cache.opinion_on(self.workspace, ticket.item)
             labelled = amended(self.proposals.in_current_names(by_track), labelled)
-        if not visible:
-            return labelled
-        return amended(labelled, self.proposals.in_current_names(consensus(visible).opinion))
+        return amended(labelled, answered)

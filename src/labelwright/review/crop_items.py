@@ -1,20 +1,22 @@
 """Review items that are a grid of crops, all of one class."""
 
+import secrets
 from collections import defaultdict
 from itertools import islice
 
 from labelwright.detection.review.proposals import Candidate
 from labelwright.review.box_dealing import BoxDealing
-from labelwright.review.dealing import ReviewItem
 from labelwright.review.honeypots import wrong_crops
-from labelwright.review.messages import Ticket
+from labelwright.review.items import CropsItem
 from labelwright.store.queues import Task
 
 CROPS_A_PAGE = 32
 HONEYPOT_SHARE = 0.08
+# The crops of a longer queue are estimated from this many of its images.
+_IMAGES_COUNTED = 200
 
 
-def next_grid(dealing: BoxDealing) -> ReviewItem | None:
+def next_grid(dealing: BoxDealing) -> CropsItem | None:
     """The reviewer's next grid of crops, with a few honeypots among them."""
     by_class = _open_crops(dealing)
     if not by_class:
@@ -26,28 +28,43 @@ def next_grid(dealing: BoxDealing) -> ReviewItem | None:
     wanted = sum(chance.random() < HONEYPOT_SHARE for _ in real)
     tickets = [
         dealing.seals.sealed(
-            Ticket(kind="box", queue=real[0][0].queue, item=item, name=name, box=mark.box),
-            honeypot=True,
+            dealing.ticket("box", real[0][0].queue, item, name=name, box=mark.box), honeypot=True,
         )
         for item, mark in islice(wrong_crops(dealing, name), wanted)
     ]
     for task, candidate in real[: CROPS_A_PAGE - len(tickets)]:
         box = candidate.mark.box
         dealing.lease.hold(("box", task.queue, task.item, name, box))
-        ticket = Ticket(kind="box", queue=task.queue, item=task.item, name=name, box=box)
+        ticket = dealing.ticket("box", task.queue, task.item, name=name, box=box)
         tickets.append(dealing.seals.sealed(ticket))
     chance.shuffle(tickets)
-    return {"type": "grid", "name": name, "crops": [{"ticket": ticket} for ticket in tickets]}
+    key = f"crops:{secrets.token_hex(8)}"
+    return CropsItem(key=key, title=name, classes=[name], name=name, crops=tickets)
+
+
+def crop_progress(dealing: BoxDealing) -> tuple[int, int, bool]:
+    """How many crops have a verdict, of how many in all, and whether that is an estimate."""
+    tasks = [t for t in dealing.workspace.queues.waiting(dealing.lease.reviewer) if not t.gold]
+    counted = tasks[:_IMAGES_COUNTED]
+    dealing.proposals.load([task.item for task in counted])
+    left = sum(len(_undecided(dealing, task)) for task in counted)
+    done = dealing.workspace.answers.count("box")
+    return done, done + round(left * len(tasks) / max(len(counted), 1)), len(tasks) > len(counted)
+
+
+def _undecided(dealing: BoxDealing, task: Task) -> list[Candidate]:
+    known = dealing.known(dealing.ticket("box", task.queue, task.item))
+    return dealing.proposals.open_candidates(task.item, known)
 
 
 def _open_crops(dealing: BoxDealing) -> dict[str, list[tuple[Task, Candidate]]]:
     """Of the first few tasks that have any."""
     lease, by_class = dealing.lease, defaultdict(list)
     for tasks in lease.tasks(dealing.workspace):
-        shown = [task for task in tasks if not dealing.hides_machine(task)]
+        shown = [task for task in tasks if not (dealing.blind or task.gold)]
         dealing.proposals.load([task.item for task in shown])
         for task in shown:
-            for candidate in dealing.proposals.open_candidates(task.item, dealing.known(task)):
+            for candidate in _undecided(dealing, task):
                 key = ("box", task.queue, task.item, candidate.mark.name, candidate.mark.box)
                 if dealing.leases.is_free(lease, key, task.wanted):
                     by_class[str(candidate.mark.name)].append((task, candidate))

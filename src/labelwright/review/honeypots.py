@@ -4,8 +4,10 @@ Both people's labels and the machine's must rule a box out, since people miss th
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import compress
 
 import numpy as np
+import polars as pl
 
 from labelwright.annotations.answers import gold_items
 from labelwright.annotations.consensus import amended, consensus, matched
@@ -13,6 +15,7 @@ from labelwright.core.boxes import intersection
 from labelwright.core.storage import is_there
 from labelwright.detection.tracks.edits import Box
 from labelwright.methods.merging import SAME_OBJECT_IOU
+from labelwright.methods.overlay import REJECTED_IOU
 from labelwright.review.box_dealing import BoxDealing
 from labelwright.store.answers import Mark, Opinion
 
@@ -22,18 +25,18 @@ _LEAST_SIDE = 24
 _INWARDS = (1, 1, -1, -1)
 
 
-def labelled_images(dealing: BoxDealing, *, unseen: bool = False) -> Iterator[tuple[str, Opinion]]:
-    """Some images that people have labelled, at random. Gold is never shown with suggestions.
+def labelled_images(dealing: BoxDealing) -> Iterator[tuple[str, Opinion]]:
+    """Some images that other people have labelled, at random.
 
-    `unseen` leaves out those that this reviewer answered, which they would know again.
+    Gold is never shown with suggestions, and an image that is queued is still to be asked about.
     """
     workspace, proposals = dealing.workspace, dealing.proposals
     members = map(workspace.datasets.members, workspace.datasets.all("human"))
-    items = set(workspace.answers.items()).union(*members) - {*gold_items(workspace)}
-    chosen = dealing.lease.chance.sample(list(items), min(len(items), _IMAGES_TRIED))
-    if unseen:
-        seen = workspace.answers.reviewed_by(dealing.lease.reviewer)
-        chosen = [item for item in chosen if item not in seen]
+    items = pl.concat([workspace.answers.items(), *members])
+    left_out = {*gold_items(workspace), *workspace.answers.reviewed_by(dealing.lease.reviewer)}
+    items = items.filter(~items.is_in(list(left_out))).unique().sort()
+    rows = dealing.lease.chance.sample(range(len(items)), min(len(items), _IMAGES_TRIED))
+    chosen = [item for item in items.gather(rows) if not workspace.queues.waiting_on(item)]
     proposals.load(chosen)
     for item in chosen:
         path = workspace.items.get(item).path
@@ -97,6 +100,18 @@ def kept_planted_box(dealing: BoxDealing, item: str, opinion: Opinion) -> bool:
     real = [candidate.mark.box for candidate in dealing.proposals.candidates(item)]
     others = [m for m in opinion.boxes if not (m.drawn or m.ignore or m.box in real)]
     return not matched(others, truth_of(dealing, item).boxes, SAME_OBJECT_IOU).all()
+
+
+def objection_to(dealing: BoxDealing, item: str, opinion: Opinion) -> Opinion | None:
+    """The boxes that a reply to a honeypot adds to people's labels, and those that it rejects."""
+    truth = truth_of(dealing, item)
+    real = {candidate.mark.box for candidate in dealing.proposals.candidates(item)}
+    given = [mark for mark in opinion.boxes if mark.drawn or mark.box in real]
+    added = tuple(compress(given, ~matched(given, truth.boxes, SAME_OBJECT_IOU)))
+    denied = matched(truth.boxes, opinion.rejected, REJECTED_IOU)
+    denied &= ~matched(truth.boxes, given, SAME_OBJECT_IOU)
+    rejected = tuple(mark.without_shape() for mark in compress(truth.boxes, denied))
+    return Opinion(boxes=added, rejected=rejected) if added or rejected else None
 
 
 def _sides(mark: Mark) -> tuple[float, float]:

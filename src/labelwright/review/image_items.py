@@ -1,24 +1,32 @@
-"""Review items that are a whole image: to label, or to rule on."""
+"""Review items that are a whole image: to label, to correct, or to rule on."""
 
 import json
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
 
+import polars as pl
+
 from labelwright.annotations.consensus import (
     amended,
     close_marks,
     consensus,
+    counted,
     each_reviewer,
     matched,
 )
+from labelwright.detection.labels.batches import translator
+from labelwright.detection.labels.dataset_layers import dataset_layers
+from labelwright.detection.review.answer_files import batch_opinions
 from labelwright.detection.review.proposals import Candidate
+from labelwright.methods.comparison import merge_truth
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.review.box_dealing import BoxDealing
-from labelwright.review.dealing import ReviewItem
 from labelwright.review.honeypots import labelled_images, wrong_box
+from labelwright.review.items import ImageItem, ShownBox, Subject
 from labelwright.review.messages import Ticket
-from labelwright.store.answers import Answer, Mark, Opinion
+from labelwright.review.pixels import NotServed
+from labelwright.store.answers import NO_QUEUE, Answer, Mark, Opinion
 from labelwright.store.queues import Task
 
 # Lower than in the grid, since a whole image takes so much longer than a crop.
@@ -27,42 +35,83 @@ HONEYPOT_SHARE = 0.05
 _FAINTEST_FIELD = 0.25
 
 
-def next_image(dealing: BoxDealing) -> ReviewItem | None:
+def next_image(dealing: BoxDealing) -> ImageItem | None:
     """The reviewer's next queued image, or now and then a honeypot."""
     taken = dealing.take_task()
     if taken is None:
         return None
     task, coming = taken
-    ticket = dealing.seals.sealed(Ticket(kind="item", queue=task.queue, item=task.item))
-    if dealing.hides_machine(task):
-        return _item(dealing, ticket, [], blind=True)
-    if dealing.lease.chance.random() < HONEYPOT_SHARE and (dealt := _honeypot(dealing, task)):
-        dealing.give_back(task)
-        return dealt
-    if not dealing.proposals.has(task.item):
-        dealing.proposals.load([later.item for later in coming])
-    known = dealing.known(task)
-    boxes = [_by_person(mark, verdict=True) for mark in known.boxes]
-    boxes += map(_by_machine, dealing.proposals.open_candidates(task.item, known))
-    for suspect in json.loads(task.focus or "[]"):
+    if not dealing.hides_machine(task.queue):
+        if dealing.lease.chance.random() < HONEYPOT_SHARE and (dealt := _honeypot(dealing, task)):
+            dealing.give_back(task)
+            return dealt
+        if not dealing.proposals.has(task.item):
+            dealing.proposals.load([later.item for later in coming])
+    return image_item(dealing, dealing.ticket("item", task.queue, task.item))
+
+
+def image_item(dealing: BoxDealing, ticket: Ticket) -> ImageItem:
+    """An image with people's boxes and, unless it is blind, the suggestions that they left open."""
+    if dealing.hides_machine(ticket.queue):
+        if ticket.kind == "item":
+            answers = dealing.workspace.answers.standing(item=ticket.item)
+            own = each_reviewer(answer for answer in answers if answer.queue == ticket.queue)
+            known = dealing.proposals.in_current_names(own.get(dealing.lease.reviewer, Opinion()))
+        else:
+            known = dealing.known(ticket)
+        return _item(dealing, ticket, [*map(by_person, known.boxes)], known.complete)
+    known = dealing.known(ticket)
+    boxes = [*map(by_person, known.boxes)]
+    boxes += map(_by_machine, dealing.proposals.open_candidates(ticket.item, known))
+    task = dealing.workspace.queues.waiting_on(ticket.item)
+    for suspect in json.loads((task and task.focus) or "[]"):
         _raise_suspicion(
             boxes, known, Mark(name=suspect["class"], box=suspect["box"]), suspect["why"]
         )
-    return _item(dealing, ticket, boxes)
+    return _item(dealing, ticket, boxes, known.complete)
 
 
-def image_dispute(dealing: BoxDealing, ticket: Ticket, answers: Sequence[Answer]) -> ReviewItem:
+def gold_image(dealing: BoxDealing, item: str) -> ImageItem | None:
+    """An image with the boxes that gold datasets give it, if any has it."""
+    workspace, classes = dealing.workspace, dealing.proposals.classes
+    gold = [one for one, _ in workspace.datasets.holding(item) if one.record.kind == "gold"]
+    if not gold:
+        return None
+    asked = classes, translator(workspace.ontology(), classes), pl.Series("item", [item])
+    truth = merge_truth(dataset_layers(workspace, gold, *asked), classes)
+    known = batch_opinions(truth).get(item, Opinion())
+    ticket = dealing.ticket("correction", NO_QUEUE, item)
+    return _item(dealing, ticket, [*map(by_person, known.boxes)], known.complete)
+
+
+def image_subject(dealing: BoxDealing, ticket: Ticket) -> Subject:
+    """An image's name and size. A blind one has its id for a name, which can't give its class."""
+    if not dealing.workspace.items.has(ticket.item):
+        raise NotServed("This image is not in the project.")
+    item = dealing.workspace.items.get(ticket.item)
+    is_blind = dealing.hides_machine(ticket.queue)
+    title = f"Image {dealing.seals.sign(item.id)[:6]}" if is_blind else item.name
+    return Subject(item=item.id, title=title, width=item.width, height=item.height)
+
+
+def by_person(mark: Mark) -> ShownBox:
+    """A box that people have given."""
+    shown = mark.model_dump(include={"name", "box", "ignore", "text", "mask"})
+    return ShownBox(**shown, verdict=True)
+
+
+def image_dispute(dealing: BoxDealing, ticket: Ticket, answers: Sequence[Answer]) -> ImageItem:
     """An image for a ruling, with each reviewer's stance on each disputed box."""
     proposals, merged = dealing.proposals, consensus(answers)
     agreed = proposals.in_current_names(merged.opinion)
     if not dealing.workspace.queues.is_gold(ticket.queue):
         agreed = amended(proposals.labelled(ticket.item), agreed)
-    opinions = each_reviewer(answer for answer in answers if answer.queue == ticket.queue)
+    opinions = each_reviewer(one for one in counted(answers) if one.queue == ticket.queue)
     opinions = {reviewer: proposals.in_current_names(own) for reviewer, own in opinions.items()}
-    boxes = [_by_person(mark, verdict=True) for mark in agreed.boxes]
+    boxes = [*map(by_person, agreed.boxes)]
     for mark in proposals.in_current_names(Opinion(boxes=merged.disputed)).boxes:
         reasons = [f"{reviewer}: {_stance(own, mark)}" for reviewer, own in opinions.items()]
-        boxes.append(_by_person(mark, verdict=None) | {"state": "disputed", "reasons": reasons})
+        boxes.append(_reopened(by_person(mark), "disputed", reasons))
     return _item(dealing, ticket, boxes)
 
 
@@ -73,10 +122,10 @@ def _stance(opinion: Opinion, mark: Mark) -> str:
     return f"reads it as {same[0].text}" if same[0].text else "has this box"
 
 
-def _honeypot(dealing: BoxDealing, task: Task) -> ReviewItem | None:
+def _honeypot(dealing: BoxDealing, task: Task) -> ImageItem | None:
     """An image that someone else has labelled, with one wrong box among the machine's."""
     checked, chance = dealing.leases.checked[dealing.lease.reviewer], dealing.lease.chance
-    for item, truth in labelled_images(dealing, unseen=True):
+    for item, truth in labelled_images(dealing):
         candidates = dealing.proposals.candidates(item)
         kept = [
             candidate for candidate in candidates if candidate.keep and not candidate.alternatives
@@ -90,57 +139,61 @@ def _honeypot(dealing: BoxDealing, task: Task) -> ReviewItem | None:
                 model, mark=wrong.model_copy(update={"text": model.mark.text}), score=score
             )
             shown = sorted([*candidates, planted], key=lambda candidate: -candidate.score)
-            ticket = Ticket(kind="item", queue=task.queue, item=item)
-            sealed = dealing.seals.sealed(ticket, honeypot=True)
-            return _item(dealing, sealed, [*map(_by_machine, shown)])
+            ticket = dealing.ticket("item", task.queue, item)
+            return _item(dealing, ticket, [*map(_by_machine, shown)], honeypot=True)
     return None
 
 
-def _raise_suspicion(boxes: list[ReviewItem], known: Opinion, suspect: Mark, why: str) -> None:
+def _raise_suspicion(boxes: list[ShownBox], known: Opinion, suspect: Mark, why: str) -> None:
     """Reopen the person's box that is in doubt, or add the one that they may have missed."""
-    doubt = {"verdict": None, "state": "suspect", "reasons": [why]}
     close = close_marks([suspect], known.boxes, SAME_OBJECT_IOU)
     if close.iou.size:
-        boxes[close.second[close.iou.argmax()]] |= doubt
+        at = close.second[close.iou.argmax()]
+        boxes[at] = _reopened(boxes[at], "suspect", [why])
     else:
-        boxes.append(_by_person(suspect, verdict=None) | doubt)
+        boxes.append(_reopened(by_person(suspect), "suspect", [why]))
+
+
+def _reopened(box: ShownBox, state: str, reasons: list[str]) -> ShownBox:
+    return box.model_copy(
+        update={"verdict": None, "origin": state, "state": state, "reasons": reasons}
+    )
 
 
 def _item(
-    dealing: BoxDealing, ticket: Ticket, boxes: list[ReviewItem], *, blind: bool = False
-) -> ReviewItem:
-    item = dealing.workspace.items.get(ticket.item)
-    return {
-        "type": "picture",
-        "ticket": ticket,
-        "title": item.name,
-        "width": item.width,
-        "height": item.height,
-        "blind": blind,
-        "classes": dealing.proposals.classes,
-        "boxes": boxes,
-        "has_text": dealing.proposals.has_text or any(box["text"] for box in boxes),
-        "hinted": [] if blind else dealing.proposals.hinted(item.id),
-    }
+    dealing: BoxDealing,
+    ticket: Ticket,
+    boxes: list[ShownBox],
+    complete: Sequence[str] = (),
+    *,
+    honeypot: bool = False,
+) -> ImageItem:
+    subject, blind = image_subject(dealing, ticket), dealing.hides_machine(ticket.queue)
+    return ImageItem(
+        key=dealing.draft_key("image", ticket),
+        ticket=dealing.seals.sealed(ticket, honeypot=honeypot),
+        title=subject.title,
+        width=subject.width,
+        height=subject.height,
+        blind=blind,
+        classes=dealing.proposals.classes,
+        boxes=boxes,
+        complete=list(complete),
+        has_text=dealing.proposals.has_text or any(box.text for box in boxes),
+        hinted=[] if blind else dealing.proposals.hinted(ticket.item),
+    )
 
 
-def _by_person(mark: Mark, verdict: bool | None) -> ReviewItem:
-    return {
-        **mark.model_dump(include={"name", "box", "ignore", "text"}),
-        "verdict": verdict,
-        "state": "labelled earlier",
-        "reasons": [],
-        "alternatives": [],
-    }
-
-
-def _by_machine(candidate: Candidate) -> ReviewItem:
+def _by_machine(candidate: Candidate) -> ShownBox:
     # A page is often queued for just these, and its rules give few of them.
     is_doubted_field = candidate.mark.text and candidate.score >= _FAINTEST_FIELD
-    return _by_person(candidate.mark, verdict=None) | {
+    suggestion = {
+        "verdict": None,
+        "origin": "model",
         "score": candidate.score,
         "state": f"{candidate.state} by the model",
         "faint": not (candidate.keep or is_doubted_field),
         "reasons": candidate.reasons,
         "alternatives": candidate.alternatives,
     }
+    return by_person(candidate.mark).model_copy(update=suggestion)

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field, JsonValue
 
 from labelwright.detection.tracks.edits import Box
-from labelwright.review.messages import Message, Ticket
+from labelwright.review.messages import Message, Reviewer, Ticket, View
 
 
 class ShownBox(Message):
@@ -17,6 +17,8 @@ class ShownBox(Message):
     box: Box
     ignore: bool = False
     text: str | None = None
+    mask: str | None = None
+    """The JSON text of a COCO segmentation."""
     verdict: bool | None = None
     """True on a box that people have given; None on one that waits to be judged."""
     origin: Literal["person", "model", "disputed", "suspect"] = "person"
@@ -105,55 +107,142 @@ class Dealt(Message):
     """The editor's own state, which the server keeps and never reads."""
 
 
-class Labels(Message):
-    """What an answer says, or what all answers on an item come to."""
+class Draft(Dealt):
+    """A reviewer's unfinished work, with the item as they were shown it. None discards it."""
 
-    boxes: list[ShownBox] = Field(default_factory=list)
-    rejected: list[ShownBox] = Field(default_factory=list)
-    complete: list[str] = Field(default_factory=list)
-    label: str | None = None
+    reviewer: Reviewer
+    view: View
+    """Where it is offered again."""
+
+
+class Opened(Dealt):
+    """An item that was asked for by its id."""
+
+    excluded: bool
+    has_tracks: bool
+    """It is a frame of a clip whose tracks can be opened."""
+    locked: str | None = None
+    """Why it can't be answered here, if it can't."""
+
+
+class Overview(Message):
+    """The views that the queue offers, and the one to start in."""
+
+    views: list[View]
+    first: View
+    budget: int
+    """How many items a pick adds."""
+
+
+class Progress(Message):
+    """How far a view has got, and what waits in the others."""
+
+    done: int
+    total: int
+    is_estimate: bool = False
+    waiting: int
+    """Answers that the queue of whole items still needs, from anyone."""
+    disputes: int
+    later: int
+
+
+class Labels(Message):
+    """What people's answers on an item come to."""
+
+    boxes: list[ShownBox]
+    complete: list[str]
+    label: str | None
 
 
 class Change(Message):
     """One entry in an item's history."""
 
+    id: int
     request: str
     reviewer: str
     when: datetime
     origin: str
-    kind: str
     state: Literal["standing", "withdrawn", "in conflict", "not used"]
+    gold: bool = False
     summary: list[str]
     """What it changed, in words."""
-    labels: Labels
-    """The item's labels as it left them."""
-    can_restore: bool
-    can_undo: bool
+    labels: Labels | None = None
+    """The item's labels as it left them, if they can be restored."""
+    can_undo: bool = False
 
 
-class Conflict(Message):
-    """An answer that is stored but not applied, because its item had changed meanwhile."""
+class History(Message):
+    """What people have done to an item, newest first."""
 
-    request: str
+    version: int
+    changes: list[Change]
+    hidden: int
+    """Entries that are kept from this reviewer, so that their own answer stays independent."""
+
+
+class Subject(Message):
+    """Enough of an item to know it by."""
+
     item: str
     title: str
-    type: Literal["image", "row", "track"]
     width: int | None = None
     height: int | None = None
     text: str | None = None
-    """The start of a row's text."""
+    """The start of a row's fields. An image has none."""
+
+
+class Conflict(Message):
+    """An answer that is stored but not applied, because it would overturn one given meanwhile."""
+
+    id: int
+    subject: Subject
     version: int
     """The version that `theirs` shows, which a resolution names."""
     mine: Labels
-    my_summary: list[str]
     theirs: Labels
+    differences: list[str]
+    """What using `mine` would change, in words."""
     changes: list[Change]
-    """What was answered meanwhile."""
+    """What was answered meanwhile. None, if the item was a honeypot."""
     can_merge: bool
 
 
 class Receipt(Message):
-    """The reply to a submission, once all of it is on disk."""
+    """The reply to a request, once all of it is on disk."""
 
-    conflicts: int
-    """How many of its replies are held as conflicts."""
+    conflicts: int = 0
+    """How many of the reviewer's answers wait in a conflict."""
+
+
+class Part(Message):
+    """What one source said."""
+
+    source: str
+    said: str
+    score: float | None = None
+
+
+class Reasoning(Message):
+    """One of a machine's labels, with what decided it."""
+
+    name: str | None
+    box: Box | None = None
+    score: float | None
+    state: str
+    rule: str
+    reasons: list[str]
+    parts: list[Part]
+
+
+class Evidence(Message):
+    """What `explain` says of an item."""
+
+    withheld: str | None = None
+    """Why nothing is shown, if nothing is."""
+    run: int | None = None
+    paths: list[str] = Field(default_factory=list)
+    sources: list[Part] = Field(default_factory=list)
+    """What each source and dataset did with the item as a whole."""
+    labels: list[Reasoning] = Field(default_factory=list)
+    text: str | None = None
+    """The words that were read on a page."""

@@ -13,6 +13,9 @@ from labelwright.store.workspace import Workspace
 TASKS_AT_ONCE = 200
 # After this long, what someone was dealt and never answered goes to others.
 _HELD_SECONDS = 600
+# An open page is heard from at least once a minute, even in a tab that the browser slows down.
+_SILENT_SECONDS = 90
+_FORGOTTEN_SECONDS = 86_400
 
 
 def held_as(ticket: Ticket) -> Hashable:
@@ -23,13 +26,17 @@ def held_as(ticket: Ticket) -> Hashable:
 
 @dataclass
 class Lease:
-    """What one reviewer's open page has been dealt, and still holds."""
+    """What one pass of a reviewer through a view has been dealt, and still holds."""
 
     reviewer: str
     after: int = 0
     """The search for their next task starts after this one."""
     dealt: set[Hashable] = field(default_factory=set)
     held: dict[Hashable, float] = field(default_factory=dict)
+    counted: set[str] = field(default_factory=set)
+    """The items that its progress has counted, in a view that keeps no record of what is done."""
+    heard: float = 0
+    is_released: bool = False
     chance: random.Random = field(default_factory=random.Random)
 
     def hold(self, key: Hashable) -> None:
@@ -46,21 +53,43 @@ class Lease:
 
 
 class Leases:
-    """Every reviewer's lease."""
+    """Every open page's lease."""
 
     def __init__(self) -> None:
         self._leases: dict[str, Lease] = {}
         self.checked: dict[str, set[Hashable]] = defaultdict(set)
         """The honeypots that each reviewer was dealt, which they would recognise again."""
 
-    def of(self, reviewer: str, *, fresh: bool = False) -> Lease:
-        """A reviewer's lease. `fresh` starts a new one, which releases what they held."""
-        if fresh or reviewer not in self._leases:
-            self._leases[reviewer] = Lease(reviewer)
-        return self._leases[reviewer]
+    def of(self, id: str, reviewer: str) -> Lease:
+        """The lease with this id, which has just been heard from. A new id starts one."""
+        now = time.monotonic()
+        if id not in self._leases:
+            recent = now - _FORGOTTEN_SECONDS
+            self._leases = {k: one for k, one in self._leases.items() if one.heard > recent}
+        lease = self._leases.setdefault(id, Lease(reviewer))
+        lease.heard = now
+        return lease
+
+    def release(self, id: str) -> None:
+        """Free what a lease holds, with whatever a request that is still on its way is dealt."""
+        self.of(id, "").is_released = True
+
+    def answered(self, reviewer: str, ticket: Ticket) -> None:
+        """Stop holding a question that a reviewer has replied to."""
+        for lease in self._leases.values():
+            if lease.reviewer == reviewer:
+                lease.held.pop(held_as(ticket), None)
 
     def is_free(self, lease: Lease, key: Hashable, wanted: int) -> bool:
-        """Whether this reviewer may be dealt a question that `wanted` people should answer."""
+        """Whether this lease may be dealt a question that `wanted` people should answer."""
+        if key in lease.dealt:
+            return False
         now = time.monotonic()
-        holders = sum(other.held.get(key, 0) > now for other in self._leases.values())
-        return key not in lease.dealt and holders < wanted
+        holders = {
+            other.reviewer
+            for other in self._leases.values()
+            if other.held.get(key, 0) > now
+            and not other.is_released
+            and other.heard > now - _SILENT_SECONDS
+        }
+        return len(holders) < wanted and lease.reviewer not in holders

@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 from labelwright.detection.tracks.edits import Box, Edit
 
-View = Literal["tracks", "clips", "grid", "pictures", "rows", "disputes"]
+View = Literal["tracks", "clips", "crops", "images", "rows", "disputes", "later"]
 Reviewer = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=80)]
 RequestId = Annotated[str, StringConstraints(min_length=8, max_length=80)]
 
@@ -40,6 +40,8 @@ class DrawnBox(Message):
     box: Box
     ignore: bool = False
     drawn: bool = False
+    shown: Box | None = None
+    """The corners that it was dealt with, if it has been moved since."""
     text: Annotated[str, StringConstraints(strip_whitespace=True, max_length=2000)] | None = None
     """None leaves the text that the box was shown with; empty says that it has none."""
 
@@ -65,6 +67,8 @@ class Submission(Message):
     reviewer: Reviewer
     seconds: float = Field(ge=0, le=86_400)
     replies: tuple[Reply, ...] = Field(min_length=1)
+    key: str | None = None
+    """The review item's key. Its draft is done with, unless the item is skipped."""
 
 
 class Undo(Message):
@@ -75,13 +79,40 @@ class Undo(Message):
     undoes: RequestId
 
 
+class Restore(Message):
+    """A request to give an item the labels that an earlier answer left it with."""
+
+    request: RequestId
+    reviewer: Reviewer
+    item: str
+    change: int
+    """The id of an entry in the item's history."""
+    version: int
+
+
+class Resolution(Message):
+    """A reviewer's choice in a conflict."""
+
+    request: RequestId
+    reviewer: Reviewer
+    conflict: int
+    keep: Literal["mine", "theirs", "both"]
+    version: int
+
+
 class Next(Message):
-    """A request for a reviewer's next item in a view."""
+    """A request about a reviewer's pass through a view."""
 
     reviewer: Reviewer
     view: View
-    fresh: bool = False
-    """The page holds no items, so those that it was dealt before may be dealt again."""
+    lease: RequestId
+    """The pass's own id. It is dealt nothing twice, and keeps what it is dealt from others."""
+
+
+class Release(Message):
+    """The end of a pass through a view, which frees what it was dealt."""
+
+    lease: RequestId
 
 
 class Preview(Message):

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -10,15 +11,20 @@ from labelwright.annotations.consensus import by_item, each_reviewer
 from labelwright.classification.access import row_fields, row_image, row_pool, row_votes
 from labelwright.classification.contents import row_id
 from labelwright.classification.human_labels import with_people
-from labelwright.review.dealing import Dealer, Dealing, ReviewItem
+from labelwright.core.errors import LabelwrightError
+from labelwright.review.dealing import Dealer, Dealing
+from labelwright.review.evidence import row_evidence
+from labelwright.review.items import Evidence, RowItem, Subject
 from labelwright.review.messages import Reply, Ticket, View
 from labelwright.review.pixels import NotServed
-from labelwright.store.answers import Answer, Opinion
+from labelwright.sources.rows.protocol import GROUP
+from labelwright.store.answers import NO_QUEUE, Answer, Opinion
 from labelwright.store.workspace import Workspace
 
 HONEYPOT_SHARE = 0.08
 # With fewer labelled rows than this, a reviewer would recognise the honeypots.
 _LEAST_TO_CHECK_WITH = 20
+_SUBJECT_CHARACTERS = 600
 
 
 class RowDealer(Dealer):
@@ -40,14 +46,49 @@ class RowDealer(Dealer):
             return path
         raise NotServed("This row has no image, or its file has gone.")
 
-    def dispute(self, dealing: Dealing, ticket: Ticket, answers: Sequence[Answer]) -> ReviewItem:
+    def dispute(self, dealing: Dealing, ticket: Ticket, answers: Sequence[Answer]) -> RowItem:
         """The row, with the label that each reviewer gave to it or to a copy."""
         votes = [
             (reviewer, own.label)
             for on_copy in by_item(answers).values()
             for reviewer, own in each_reviewer(on_copy).items()
         ]
-        return _item(dealing, ticket) | {"votes": votes}
+        return _item(dealing, ticket, votes=votes)
+
+    def subject(self, dealing: Dealing, ticket: Ticket) -> Subject:
+        """The row's id, and the start of its fields."""
+        try:
+            row = _item(dealing, ticket)
+        except LabelwrightError as error:
+            raise NotServed("This row has changed, or is not in the project.") from error
+        text = " · ".join(value[:_SUBJECT_CHARACTERS] for _, value in row.fields)
+        return Subject(item=ticket.item, title=row.title, text=text[:_SUBJECT_CHARACTERS])
+
+    def item(self, dealing: Dealing, ticket: Ticket) -> RowItem:
+        """The row with people's label and, unless it is blind, the machine's suggestion."""
+        if dealing.hides_machine(ticket.queue):
+            label = self.known(dealing, ticket).label if ticket.kind == "correction" else None
+            return _item(dealing, ticket, label=label)
+        row, task = self._suggesting(dealing, ticket, {}), dealing.workspace.queues.waiting_on(ticket.item)
+        doubts = [(one["why"], one["class"]) for one in json.loads((task and task.focus) or "[]")]
+        label = self.known(dealing, ticket).label
+        return row.model_copy(update={"votes": [*row.votes, *doubts], "label": label})
+
+    def known(self, dealing: Dealing, ticket: Ticket) -> Opinion:
+        """The label of the reviewers' answers. A correction also shows a table's, or a copy's."""
+        if ticket.kind != "correction" or ticket.queue != NO_QUEUE:
+            return dealing.answered(ticket)
+        return Opinion(label=_people(dealing, ticket.item)["human"].item())
+
+    def imported_gold(self, dealing: Dealing, item: str) -> RowItem | None:
+        """The row alone. As in `explain`, a table's gold label is not shown."""
+        if not _people(dealing, item)["gold"].item():
+            return None
+        return _item(dealing, dealing.ticket("correction", NO_QUEUE, item))
+
+    def evidence(self, workspace: Workspace, item: str) -> Evidence:
+        """Each source's vote on the row, and what they came to."""
+        return row_evidence(workspace, item)
 
     def opinion(self, dealing: Dealing, reply: Reply) -> Opinion:
         """The label that was chosen. It counts as verified if one was suggested."""
@@ -58,29 +99,32 @@ class RowDealer(Dealer):
         """Whether another label was chosen than the wrong one that was suggested."""
         return opinion.label != ticket.name
 
-    def next_item(self, dealing: Dealing, view: View) -> ReviewItem | None:
+    def objection(self, dealing: Dealing, ticket: Ticket, opinion: Opinion) -> Opinion | None:
+        """A label that is neither the planted one nor the one that people gave."""
+        truth = _people(dealing, ticket.item)["human"].item()
+        return None if opinion.label in (ticket.name, truth) else Opinion(label=opinion.label)
+
+    def next_item(self, dealing: Dealing, view: View) -> RowItem | None:
         """The next queued row, or now and then a honeypot."""
         taken = dealing.take_task()
         if taken is None:
             return None
         task, _ = taken
-        ticket = Ticket(kind="item", queue=task.queue, item=task.item)
-        if dealing.hides_machine(task):
-            return _item(dealing, dealing.seals.sealed(ticket)) | {"blind": True}
+        ticket = dealing.ticket("item", task.queue, task.item)
         is_due = dealing.lease.chance.random() < HONEYPOT_SHARE
-        if is_due and (dealt := self._honeypot(dealing, ticket)):
+        if is_due and not dealing.hides_machine(task.queue) and (row := self._honeypot(dealing, ticket)):
             dealing.give_back(task)
-            return dealt
-        dealt = self._suggesting(dealing, ticket, {})
-        dealt["votes"] += [(one["why"], one["class"]) for one in json.loads(task.focus or "[]")]
-        return dealt
+            return row
+        return self.item(dealing, ticket)
 
-    def _honeypot(self, dealing: Dealing, ticket: Ticket) -> ReviewItem | None:
-        """A row that a person has labelled, shown with a wrong class as the suggestion."""
+    def _honeypot(self, dealing: Dealing, ticket: Ticket) -> RowItem | None:
+        """A row that someone else has labelled, shown with a wrong class as the suggestion."""
         checked, chance = dealing.leases.checked[dealing.lease.reviewer], dealing.lease.chance
         people = with_people(dealing.workspace, self._guesses.select(id="item"))["human"]
         rows = self._guesses.with_columns(truth=people).drop_nulls("truth")
-        rows = rows.filter(~pl.col("item").is_in(list(checked)))
+        own = dealing.workspace.answers.reviewed_by(dealing.lease.reviewer)
+        queued = (task.item for task in dealing.workspace.queues.waiting())
+        rows = rows.filter(~pl.col("item").is_in([*checked, *own, *queued]))
         if rows.height < _LEAST_TO_CHECK_WITH or len(self._names) < 2:
             return None
         item, guess, truth = rows["item", "label", "truth"].row(chance.randrange(rows.height))
@@ -89,7 +133,7 @@ class RowDealer(Dealer):
         moved = ticket.model_copy(update={"item": item})
         return self._suggesting(dealing, moved, {guess: wrong, wrong: guess})
 
-    def _suggesting(self, dealing: Dealing, ticket: Ticket, swapped: dict[str, str]) -> ReviewItem:
+    def _suggesting(self, dealing: Dealing, ticket: Ticket, swapped: dict[str, str]) -> RowItem:
         """The row with its suggestion. In a honeypot, classes are `swapped` throughout."""
         shares: list[tuple[str, float]] = []
         at = self._guesses["item"].search_sorted(ticket.item)
@@ -103,19 +147,27 @@ class RowDealer(Dealer):
             for vote in row_votes(dealing.workspace, ticket.item)
             if vote["label"] is not None
         ]
-        sealed = dealing.seals.sealed(ticket, honeypot=bool(swapped))
-        return _item(dealing, sealed) | {"probabilities": shares, "votes": votes}
+        return _item(dealing, ticket, bool(swapped), probabilities=shares, votes=votes)
 
 
-def _item(dealing: Dealing, ticket: Ticket) -> ReviewItem:
-    return {
-        "type": "row",
-        "ticket": ticket,
-        "title": f"Row {row_id(dealing.workspace, ticket.item)}",
-        "fields": list(row_fields(dealing.workspace, ticket.item).items()),
-        "has_picture": row_image(dealing.workspace, ticket.item) is not None,
-        "blind": False,
-        "classes": dealing.workspace.ontology().names,
-        "probabilities": [],
-        "votes": [],
-    }
+def _people(dealing: Dealing, item: str) -> pl.DataFrame:
+    return with_people(dealing.workspace, pl.DataFrame({"id": [item]}))
+
+
+def _item(dealing: Dealing, ticket: Ticket, honeypot: bool = False, **shown: Any) -> RowItem:
+    workspace, blind = dealing.workspace, dealing.hides_machine(ticket.queue)
+    fields, has_image = row_fields(workspace, ticket.item), row_image(workspace, ticket.item)
+    # An id is often a path, and an image's group its folder, which may be named after its class.
+    if blind and has_image:
+        fields.pop(GROUP, None)
+    name = dealing.seals.sign(ticket.item)[:6] if blind else row_id(workspace, ticket.item)
+    return RowItem(
+        key=dealing.draft_key("row", ticket),
+        ticket=dealing.seals.sealed(ticket, honeypot=honeypot),
+        title=f"Row {name}",
+        fields=list(fields.items()),
+        has_image=has_image is not None,
+        blind=blind,
+        classes=workspace.ontology().names,
+        **shown,
+    )

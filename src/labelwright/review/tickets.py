@@ -40,5 +40,4 @@ class Seals:
 
 
 def _text(ticket: Ticket, honeypot: bool) -> str:
-    unsigned = {"seal"} if ticket.run else {"seal", "run"}
-    return f"{honeypot}{ticket.model_dump_json(exclude=unsigned)}"
+    return f"{honeypot}{ticket.model_dump_json(exclude={'seal'})}"

@@ -136,6 +136,11 @@ class Answer:
     created: str = field(default="", compare=False)
     """In UTC, as SQLite writes it."""
 
+    def held_at(self, version: int) -> "Answer":
+        """The answer as it waits in a conflict, having been made on this version of the log."""
+        held = Held(kind=self.kind, version=version)
+        return replace(self, kind="held", opinion=self.opinion.model_copy(update={"held": held}))
+
 
 class Answers:
     """The log of people's answers, read in the project's present classes."""
@@ -183,6 +188,12 @@ class Answers:
         """Whether this request was already stored."""
         query = "SELECT 1 FROM answers WHERE request = ?"
         return self._db.execute(query, (request,)).fetchone() is not None
+
+    def is_on_one_item(self, request: str) -> bool:
+        """Whether all of a request's answers are on the same item."""
+        query = """SELECT count(*) FROM
+            (SELECT DISTINCT item FROM answers WHERE request = ? LIMIT 2)"""
+        return bool(self._db.execute(query, (request,)).fetchone()[0] == 1)
 
     def standing(self, kinds: Iterable[Kind] = OPINIONS, item: str | None = None) -> list[Answer]:
         """The answers of these kinds that were not undone, oldest first."""

@@ -153,6 +153,10 @@ class Items:
         query = "SELECT path FROM files WHERE item = ? AND NOT missing ORDER BY rowid"
         return [self._places.path(path) for (path,) in self._db.execute(query, (item,))]
 
+    def has(self, item: str) -> bool:
+        """Whether an item has this id."""
+        return self._db.execute("SELECT 1 FROM items WHERE id = ?", (item,)).fetchone() is not None
+
     def get(self, item: str) -> Item:
         """The item with this id, which must exist."""
         return self._item(self._db.execute(f"{_ITEMS} WHERE items.id = ?", (item,)).fetchone())

@@ -1,0 +1,76 @@
+"""What `explain` says of an item, in the one shape that the app shows for images and rows."""
+
+from typing import Any
+
+from labelwright.classification.contents import row_id
+from labelwright.classification.explain import explain_row
+from labelwright.core.errors import listed
+from labelwright.core.evidence import ANSWERED
+from labelwright.detection.explain import explain_item
+from labelwright.review.items import Evidence, Part, Reasoning
+from labelwright.store.workspace import Workspace
+
+
+def image_evidence(workspace: Workspace, item: str) -> Evidence:
+    """Each source's look at an image, each dataset that has it, and each label's claims."""
+    told = explain_item(workspace, workspace.items.get(item))
+    models = {source["name"]: source["model"] for source in told.sources}
+    sources = [_look(look, models.get(look["source"])) for look in told.looks]
+    sources += [
+        Part(
+            source=one["dataset"],
+            said=f"Boxes: {len(one['boxes'])}. Covers {listed(one['covers'], 8) or 'no class'}.",
+        )
+        for one in told.datasets
+    ]
+    labels = [
+        Reasoning(
+            name=label["class"],
+            box=label["box"],
+            score=label["score"],
+            state=label["review"] or label["state"],
+            rule=label["rule"],
+            reasons=list(label["reasons"].values()),
+            parts=[
+                *(_claim(claim, "") for claim in label["claims"]),
+                *(_claim(claim, "or ") for claim in label["alternatives"]),
+                *(Part(source=f"{name} check", said=how) for name, how in label["checks"].items() if how),
+            ],
+        )
+        for label in told.labels
+    ]
+    return Evidence(run=told.run, paths=told.paths, sources=sources, labels=labels, text=told.text)
+
+
+def row_evidence(workspace: Workspace, item: str) -> Evidence:
+    """A row's label, with each vote on it and its source's estimated accuracy."""
+    told = explain_row(workspace, row_id(workspace, item), None)
+    votes = [
+        Part(
+            source=vote["source"],
+            said=": ".join(filter(None, (vote["label"] or vote["status"], vote["detail"]))),
+            score=vote["accuracy"],
+        )
+        for vote in told.votes
+    ]
+    label = Reasoning(
+        name=told.label,
+        score=told.probabilities.get(told.label or ""),
+        state=told.state,
+        rule=told.reason,
+        reasons=["The figure beside a vote is its source's estimated accuracy."] if votes else [],
+        parts=votes,
+    )
+    return Evidence(run=told.run, paths=[told.picture] if told.picture else [], labels=[label])
+
+
+def _look(look: dict[str, Any], model: str | None) -> Part:
+    said = f"Looked for {listed(look['classes'] or (), 8) or 'nothing'}."
+    if look["status"] != ANSWERED:
+        said = f"{look['status'].capitalize()}: {look['reason'] or 'no reason was given'}"
+    return Part(source=f"{look['source']} ({model})" if model else look["source"], said=said)
+
+
+def _claim(claim: dict[str, Any], prefix: str) -> Part:
+    said = " ".join(filter(None, (claim["class"], claim["text"] and f"“{claim['text']}”")))
+    return Part(source=claim["source"], said=prefix + (said or "its outline"), score=claim["score"])
