@@ -14,6 +14,7 @@ class Reviewer:
     def __init__(self, url, name):
         address = urlsplit(url)
         self.name, self.token = name, parse_qs(address.query)["token"][0]
+        self.lease = secrets.token_hex(8)
         self.http = httpx.Client(
             base_url=f"http://{address.netloc}",
             headers={"X-Token": self.token},
@@ -25,13 +26,35 @@ class Reviewer:
     def post(self, path, **body):
         return self.http.post(f"/api/{path}", json={"reviewer": self.name, **body})
 
-    def next(self, view="pictures", **options):
-        return self.post("next", view=view, **options).raise_for_status().json()["card"]
+    def get(self, path, **query):
+        response = self.http.get(f"/api/review/{path}", params={"reviewer": self.name, **query})
+        return response.raise_for_status().json()
 
-    def send(self, *replies, request=None, seconds=1):
+    def dealt(self, view="images", fresh=False):
+        """The next item with its draft. `fresh` starts over, as a reload does."""
+        if fresh:
+            self.post("review/release", lease=self.lease)
+            self.lease = secrets.token_hex(8)
+        return self.post("review/next", view=view, lease=self.lease).raise_for_status().json()
+
+    def next(self, view="images", **options):
+        dealt = self.dealt(view, **options)
+        return dealt and dealt["item"]
+
+    def open(self, item, **options):
+        return self.get("item", id=item, **options)["item"]
+
+    def progress(self, view="images"):
+        return self.post("review/progress", view=view, lease=self.lease).raise_for_status().json()
+
+    def ask(self, path, request=None, **body):
+        """Make a request that has an id, and return the id."""
         request = request or secrets.token_hex(8)
-        self.post("answers", request=request, seconds=seconds, replies=replies).raise_for_status()
+        self.post(f"review/{path}", request=request, **body).raise_for_status()
         return request
+
+    def send(self, *replies, seconds=1, **options):
+        return self.ask("answers", seconds=seconds, replies=replies, **options)
 
     def finish(self, card, *boxes, **options):
         """Give these (class, box) pairs, and say that there is nothing else."""

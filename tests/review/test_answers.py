@@ -8,7 +8,7 @@ from tests.review.reviewers import BOX, OTHER, THIRD, by_people, exported
 
 
 def pages(reviewer):
-    return {card["name"]: card for card in iter(lambda: reviewer.next("grid"), None)}
+    return {card["name"]: card for card in iter(lambda: reviewer.next("crops"), None)}
 
 
 def test_single_verdicts_label_an_image_only_in_part(project, scene, team, label):
@@ -44,9 +44,9 @@ def test_nothing_else_here_is_exhaustive_and_can_be_undone(project, scene, team)
     request = first.finish(card, ("blue", THIRD))
     image = exported(project)[card["title"]]
     assert (image["boxes"], image["absent"]) == ({("blue", THIRD)}, {"red", "green"})
-    second.post("undo", request="not-theirs", undoes=request)
+    second.post("review/undo", request="not-theirs", undoes=request)
     assert project.status().review.answered == 1
-    first.post("undo", request="their-own", undoes=request)
+    first.post("review/undo", request="their-own", undoes=request)
     assert ("red", BOX) in exported(project)[card["title"]]["boxes"]
     assert project.status().review.waiting == 2
 
@@ -87,7 +87,7 @@ def test_a_disagreement_is_unresolved_until_a_ruling(project, photos, label, tea
 def test_blind_cards_hold_no_machine_output(project, scene, team, strategy, blind):
     project.pick(2, strategy=strategy)
     first, _ = team(blind=blind)
-    assert first.next("grid") is None
+    assert first.next("crops") is None
     assert first.next()["boxes"] == []
 
 
@@ -110,7 +110,7 @@ def test_known_wrong_boxes_are_scored_and_reach_nothing(project, truth, team, kn
     queued = project.pick(4).items
     known_wrong_share(1)
     first, second = team()
-    careless, careful = first.next("grid"), second.next("grid")
+    careless, careful = first.next("crops"), second.next("crops")
     assert len(careless["crops"]) == len(careful["crops"]) == 8
     assert len({(*crop["ticket"], len(crop["ticket"]["seal"])) for crop in careless["crops"]}) == 1
     first.judge(careless, True)

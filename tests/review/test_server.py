@@ -65,7 +65,7 @@ def test_answers_cannot_be_changed_or_deleted(project, first):
 def test_the_token_host_and_origin_are_checked(first, bundle):
     assert first.http.base_url.host == "127.0.0.1"
     picture = f"/api/picture?item={first.next()['ticket']['item']}"
-    for path in ("/", "/api/progress", picture):
+    for path in ("/", "/api/review", picture):
         assert first.http.get(path).status_code == 200
         for headers in (
             {"X-Token": ""},
@@ -94,7 +94,7 @@ def test_only_the_projects_own_unchanged_images_are_served(first, photos, tmp_pa
 )
 def test_a_faulty_answer_is_refused_whole(project, first, change, message):
     sound, faulty = {"ticket": first.next()["ticket"]}, {"ticket": first.next()["ticket"], **change}
-    response = first.post("answers", request="a-request", seconds=1, replies=[sound, faulty])
+    response = first.post("review/answers", request="a-request", seconds=1, replies=[sound, faulty])
     assert response.is_client_error
     assert message in response.json()["error"]
     assert project.status().review.answered == 0

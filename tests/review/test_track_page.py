@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from playwright.sync_api import expect
+from tests.review.test_page import press, saved, sit_down
 
 from tests.blobs import SIZE
 from tests.clips import write_video
-from tests.review.test_page import press, saved, sit_down
 from tests.tracking.scenes import read_tracks, walker, write_detections
 
 LENGTH, HIDDEN = 30, (14, 15)

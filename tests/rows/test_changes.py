@@ -105,8 +105,8 @@ def test_a_file_of_answers_goes_by_its_own_text(project, save, write, by_text):
 
 
 def answer(service, card, label):
-    reply = {"ticket": card["ticket"], "label": label}
-    request = card["ticket"].seal
+    reply = {"ticket": card.ticket, "label": label}
+    request = card.ticket.seal
     service.record(Submission(request=request, reviewer="a", seconds=1, replies=[reply]))
 
 
@@ -115,12 +115,12 @@ def test_an_open_card_answers_what_it_showed(project, save, by_text):
     save(TEXTS)
     project.pick(4, strategy="random")
     service = ReviewService(project.folder)
-    card = service.next_item(Next(reviewer="a", view="rows"))
+    card = service.next_item(Next(reviewer="a", view="rows", lease="a-lease-id")).item
     save(TEXTS[::-1])
     answer(service, card, "spam")
-    assert [text for text, label in by_text().items() if label] == [dict(card["fields"])["text"]]
-    card = service.next_item(Next(reviewer="a", view="rows"))
-    assert card["title"] == f"Row {4 - TEXTS.index(dict(card['fields'])['text'])}"
+    assert [text for text, label in by_text().items() if label] == [dict(card.fields)["text"]]
+    card = service.next_item(Next(reviewer="a", view="rows", lease="a-lease-id")).item
+    assert card.title == f"Row {4 - TEXTS.index(dict(card['fields'])['text'])}"
 
 
 def test_copies_that_disagree_wait_for_a_ruling(project, save, write, exported):
@@ -132,8 +132,8 @@ def test_copies_that_disagree_wait_for_a_ruling(project, save, write, exported):
     save(["other", "same"])
     assert (exported()["2"]["label"], project.status().review.disputed) == ("", 1)
     service = ReviewService(project.folder)
-    card = service.next_item(Next(reviewer="a", view="disputes"))
-    assert sorted(label for _, label in card["votes"]) == ["ham", "spam"]
+    card = service.next_item(Next(reviewer="a", view="disputes", lease="a-lease-id")).item
+    assert sorted(label for _, label in card.votes) == ["ham", "spam"]
     answer(service, card, "spam")
     assert (exported()["2"]["label"], project.status().review.disputed) == ("spam", 0)
 

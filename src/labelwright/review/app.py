@@ -31,7 +31,6 @@ def make_app(context: AppContext, token: str) -> FastAPI:
     app.add_middleware(Guard, token=token)
     for fault in (LabelwrightError, RequestValidationError, sqlite3.OperationalError):
         app.add_exception_handler(fault, _explain)
-    app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     app.mount("/assets", StaticFiles(directory=BUNDLE / "assets", check_dir=False))
     app.add_route("/{address:path}", _page)
     return app

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -21,10 +20,17 @@ from labelwright.review.crop_items import crop_progress, next_grid
 from labelwright.review.dealing import Dealer, Dealing
 from labelwright.review.evidence import image_evidence
 from labelwright.review.honeypots import kept_planted_box, objection_to, truth_of
-from labelwright.review.image_items import gold_image, image_dispute, image_item, image_subject, next_image
+from labelwright.review.image_items import (
+    gold_image,
+    image_dispute,
+    image_item,
+    image_subject,
+    next_image,
+)
 from labelwright.review.items import Evidence, ReviewItem, Subject
 from labelwright.review.messages import DrawnBox, Preview, Reply, Ticket, View
 from labelwright.review.pixels import image_file
+from labelwright.review.stretch import Stretch
 from labelwright.review.track_items import (
     chosen_tracks,
     next_open_tracks,
@@ -99,7 +105,9 @@ class BoxDealer(Dealer):
     def has_tracks(self, dealing: Dealing, item: str) -> bool:
         """Whether the latest run tracked a clip that has this frame."""
         clips = {name for name, _ in dealing.workspace.sequences.of_item(item)}
-        return bool(clips and clips.intersection(tracked_sequences(dealing.workspace.runs.latest())))
+        return bool(
+            clips and clips.intersection(tracked_sequences(dealing.workspace.runs.latest()))
+        )
 
     def tracks(self, dealing: Dealing, item: str, track: int | None) -> ReviewItem:
         """The clip's tracks, opened on this frame."""
@@ -109,7 +117,7 @@ class BoxDealer(Dealer):
         """The image, with the boxes that reviewers disagree on left open."""
         return image_dispute(self._with_boxes(dealing), ticket, answers)
 
-    def preview(self, workspace: Workspace, asked: Preview) -> dict[str, Any]:
+    def preview(self, workspace: Workspace, asked: Preview) -> Stretch:
         """A stretch of a clip, with its tracks as the page's edits would leave them."""
         return stretch(workspace, self._clip_cache, asked.ticket, asked.edits, asked.place)
 

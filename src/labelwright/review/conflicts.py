@@ -27,7 +27,10 @@ def applied_or_held(dealer: Dealer, dealing: Dealing, ticket: Ticket, answer: An
         is_frame and store.changed_since(ticket.version, ["track"])
     ):
         return answer
-    seen, present = _known_at(dealer, dealing, ticket, ticket.version), dealer.known(dealing, ticket)
+    seen, present = (
+        _known_at(dealer, dealing, ticket, ticket.version),
+        dealer.known(dealing, ticket),
+    )
     return answer.held_at(ticket.version) if overturns(answer.opinion, seen, present) else answer
 
 
@@ -69,7 +72,9 @@ def resolving(dealer: Dealer, dealing: Dealing, asked: Resolution) -> Answer:
     if held.kind == "ruling" or dealing.is_independent(ticket):
         return replace(answer, kind=held.kind)
     # It is given with the other answer in view, so it corrects that one and doesn't dispute it.
-    return replace(answer, kind="correction", queue=NO_QUEUE if held.kind == "box" else answer.queue)
+    return replace(
+        answer, kind="correction", queue=NO_QUEUE if held.kind == "box" else answer.queue
+    )
 
 
 def _can_count(dealing: Dealing, ticket: Ticket) -> bool:

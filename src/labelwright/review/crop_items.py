@@ -28,7 +28,8 @@ def next_grid(dealing: BoxDealing) -> CropsItem | None:
     wanted = sum(chance.random() < HONEYPOT_SHARE for _ in real)
     tickets = [
         dealing.seals.sealed(
-            dealing.ticket("box", real[0][0].queue, item, name=name, box=mark.box), honeypot=True,
+            dealing.ticket("box", real[0][0].queue, item, name=name, box=mark.box),
+            honeypot=True,
         )
         for item, mark in islice(wrong_crops(dealing, name), wanted)
     ]

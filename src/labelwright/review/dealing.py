@@ -4,13 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from labelwright.annotations.consensus import consensus, counted
 from labelwright.core.errors import LabelwrightError
 from labelwright.review.items import Evidence, ReviewItem, Subject
 from labelwright.review.leases import Lease, Leases
 from labelwright.review.messages import Preview, Reply, Ticket, View
+from labelwright.review.stretch import Stretch
 from labelwright.review.tickets import Seals
 from labelwright.store.answers import NO_QUEUE, PAGE, Answer, Kind, Opinion
 from labelwright.store.queues import Task
@@ -167,7 +167,7 @@ class Dealer(ABC):
         """The tracks of a frame's clip, in a kind that has tracks."""
         raise LabelwrightError("This project has no tracks. Reload the page.")
 
-    def preview(self, workspace: Workspace, asked: Preview) -> dict[str, Any]:
+    def preview(self, workspace: Workspace, asked: Preview) -> Stretch:
         """A stretch of a clip with the page's edits, in a kind that has tracks."""
         raise LabelwrightError("This project has no tracks. Reload the page.")
 

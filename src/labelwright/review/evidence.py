@@ -34,7 +34,11 @@ def image_evidence(workspace: Workspace, item: str) -> Evidence:
             parts=[
                 *(_claim(claim, "") for claim in label["claims"]),
                 *(_claim(claim, "or ") for claim in label["alternatives"]),
-                *(Part(source=f"{name} check", said=how) for name, how in label["checks"].items() if how),
+                *(
+                    Part(source=f"{name} check", said=how)
+                    for name, how in label["checks"].items()
+                    if how
+                ),
             ],
         )
         for label in told.labels

@@ -47,7 +47,9 @@ def restoring(dealing: Dealing, asked: Restore) -> Answer:
     ticket = dealing.ticket_for(asked.item)
     for change, answer, state in _entries(dealing, ticket)[0]:
         if change.id == asked.change and change.labels:
-            own = Answer(dealing.lease.reviewer, PAGE, "item", ticket.queue, asked.item, None, state)
+            own = Answer(
+                dealing.lease.reviewer, PAGE, "item", ticket.queue, asked.item, None, state
+            )
             if dealing.is_independent(ticket):
                 return own
             # Verdicts on single boxes leave the image's task waiting.
@@ -85,7 +87,9 @@ def differences(before: Opinion, after: Opinion) -> list[str]:
         "Rejected": [*compress(refused, ~is_replaced)],
     }
     words = [f"{verb} {_by_class(marks)}" for verb, marks in groups.items() if marks]
-    return words + ["Said that there is nothing else"] * bool({*after.complete} - {*before.complete})
+    return words + ["Said that there is nothing else"] * bool(
+        {*after.complete} - {*before.complete}
+    )
 
 
 def _by_class(marks: Sequence[Mark]) -> str:
@@ -117,7 +121,9 @@ def _entries(dealing: Dealing, ticket: Ticket) -> tuple[list[tuple[Change, Answe
         after = said if given.afresh else amended(before, said)
         has_labels = answer.kind in (*OPINIONS, "held")
         if answer.kind == "track":
-            summary = [f"Edited tracks ({len(given.tracks)})" if given.tracks else "Judged its tracks"]
+            summary = [
+                f"Edited tracks ({len(given.tracks)})" if given.tracks else "Judged its tracks"
+            ]
         elif has_labels:
             summary = ["Restored an earlier answer"] * given.afresh + differences(before, after)
         else:
@@ -135,7 +141,9 @@ def _entries(dealing: Dealing, ticket: Ticket) -> tuple[list[tuple[Change, Answe
             gold=answer.gold,
             summary=summary or ["Changed nothing"],
             labels=labels_of(after) if has_labels and counts else None,
-            can_undo=stands and answer.reviewer == reviewer and store.is_on_one_item(answer.request),
+            can_undo=stands
+            and answer.reviewer == reviewer
+            and store.is_on_one_item(answer.request),
         )
         entries.append((change, answer, after))
         if stands and counts and answer.kind in OPINIONS:

@@ -125,7 +125,7 @@ class Opened(Dealt):
     """Why it can't be answered here, if it can't."""
 
 
-class Overview(Message):
+class QueueViews(Message):
     """The views that the queue offers, and the one to start in."""
 
     views: list[View]
@@ -134,7 +134,7 @@ class Overview(Message):
     """How many items a pick adds."""
 
 
-class Progress(Message):
+class QueueProgress(Message):
     """How far a view has got, and what waits in the others."""
 
     done: int

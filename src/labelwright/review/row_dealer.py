@@ -69,7 +69,10 @@ class RowDealer(Dealer):
         if dealing.hides_machine(ticket.queue):
             label = self.known(dealing, ticket).label if ticket.kind == "correction" else None
             return _item(dealing, ticket, label=label)
-        row, task = self._suggesting(dealing, ticket, {}), dealing.workspace.queues.waiting_on(ticket.item)
+        row, task = (
+            self._suggesting(dealing, ticket, {}),
+            dealing.workspace.queues.waiting_on(ticket.item),
+        )
         doubts = [(one["why"], one["class"]) for one in json.loads((task and task.focus) or "[]")]
         label = self.known(dealing, ticket).label
         return row.model_copy(update={"votes": [*row.votes, *doubts], "label": label})
@@ -112,7 +115,11 @@ class RowDealer(Dealer):
         task, _ = taken
         ticket = dealing.ticket("item", task.queue, task.item)
         is_due = dealing.lease.chance.random() < HONEYPOT_SHARE
-        if is_due and not dealing.hides_machine(task.queue) and (row := self._honeypot(dealing, ticket)):
+        if (
+            is_due
+            and not dealing.hides_machine(task.queue)
+            and (row := self._honeypot(dealing, ticket))
+        ):
             dealing.give_back(task)
             return row
         return self.item(dealing, ticket)

@@ -4,7 +4,6 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from labelwright.active.picking.pick import PickOptions
 from labelwright.annotations.consensus import counted
@@ -22,8 +21,8 @@ from labelwright.review.items import (
     Evidence,
     History,
     Opened,
-    Overview,
-    Progress,
+    QueueProgress,
+    QueueViews,
     Receipt,
     ReviewItem,
 )
@@ -31,6 +30,7 @@ from labelwright.review.leases import Lease, Leases, held_as
 from labelwright.review.messages import Next, Preview, Resolution, Restore, Submission, Ticket, Undo
 from labelwright.review.pixels import NotServed
 from labelwright.review.row_dealer import RowDealer
+from labelwright.review.stretch import Stretch
 from labelwright.review.tickets import Seals
 from labelwright.store.answers import NO_QUEUE, Answer
 from labelwright.store.reviewers import stored_name
@@ -38,7 +38,9 @@ from labelwright.store.workspace import Workspace, open_workspace
 from labelwright.verbs.kinds import kind_of
 
 _DEALERS: dict[str, type[Dealer]] = {BOXES: BoxDealer, TABLES: RowDealer}
-_IMPORTED_GOLD = "A gold dataset labels this item. To change it, correct that file and add it again."
+_IMPORTED_GOLD = (
+    "A gold dataset labels this item. To change it, correct that file and add it again."
+)
 
 
 class ReviewService:
@@ -62,13 +64,15 @@ class ReviewService:
         """The project, on a connection of its own, so that a waiting write holds up no read."""
         return open_workspace(self._root, "read")
 
-    def overview(self) -> Overview:
+    def overview(self) -> QueueViews:
         """The views to offer, and the one to start in."""
         with self.opened() as workspace:
             views, first = _dealer_type(workspace).views(workspace, self._blind)
-        return Overview(views=[*views, "disputes", "later"], first=first, budget=PickOptions.budget)
+        return QueueViews(
+            views=[*views, "disputes", "later"], first=first, budget=PickOptions.budget
+        )
 
-    def progress(self, asked: Next) -> Progress:
+    def progress(self, asked: Next) -> QueueProgress:
         """How far a view has got. Asking also shows that the lease's page is still open."""
         with self._dealing(asked.reviewer, asked.lease) as (dealer, dealing):
             workspace, is_estimate = dealing.workspace, False
@@ -83,7 +87,7 @@ class ReviewService:
             else:
                 own = dealer.progress(dealing, asked.view)
                 done, total, is_estimate = own or (given, needed, False)
-        return Progress(
+        return QueueProgress(
             done=done,
             total=total,
             is_estimate=is_estimate,
@@ -166,7 +170,7 @@ class ReviewService:
         with self.opened() as workspace:
             return _dealer_type(workspace).image_file(workspace, item)
 
-    def preview(self, asked: Preview) -> dict[str, Any]:
+    def preview(self, asked: Preview) -> Stretch:
         """A stretch of a clip, with its tracks as the page's edits would leave them."""
         self._seals.is_honeypot(asked.ticket)  # It refuses a ticket that was never dealt.
         if self._blind:

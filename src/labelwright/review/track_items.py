@@ -164,18 +164,18 @@ def _clip(workspace: Workspace, clip_cache: ClipCache, ticket: Ticket) -> ClipTr
 
 
 def _blind_items(workspace: Workspace) -> list[str]:
-    return [task.item for task in workspace.queues.waiting() if task.gold]
+    return list(workspace.queues.blind_items())
 
 
 def _item(
     dealing: BoxDealing, clip: ClipTracks, run: int, queue: int, item: str, track: int | None = None
 ) -> TrackItem:
-    ticket = Ticket(kind="track", queue=queue, item=item, name=clip.sequence, run=run)
+    ticket = dealing.ticket("track", queue, item, name=clip.sequence, run=run)
     extent = clip.boxes.select(pl.col("x2", "y2").max().fill_null(1)).row(0)
     width, height = clip.size or np.ceil(extent).clip(1).tolist()
     frames = clip.frames["frame"]
     return TrackItem(
-        key=f"track:{item}:{queue}",
+        key=dealing.draft_key("track", ticket),
         ticket=dealing.seals.sealed(ticket),
         title=clip.sequence,
         width=width,

@@ -58,4 +58,4 @@ def page_text(edited: EditedBox, context: Context) -> TextBox:
 @router.post("/tracks/preview")
 def preview_tracks(asked: Preview, service: Service) -> Stretch:
     """A stretch of a clip, with its tracks as the page's edits would leave them."""
-    return Stretch.model_validate(service.preview(asked))
+    return service.preview(asked)

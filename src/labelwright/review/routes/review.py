@@ -1,15 +1,33 @@
-"""Routes that deal review items and record the answers."""
+"""Routes that deal review items, open any item, and record the answers."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
-from fastapi import APIRouter, Depends, Response
-from pydantic_core import to_json
+from fastapi import APIRouter, Depends
 
 from labelwright.review.context import AppContext, Context
-from labelwright.review.messages import Next, Preview, Submission, Undo
+from labelwright.review.items import (
+    Conflict,
+    Dealt,
+    Draft,
+    Evidence,
+    History,
+    Opened,
+    QueueProgress,
+    QueueViews,
+    Receipt,
+)
+from labelwright.review.messages import (
+    Next,
+    Release,
+    Resolution,
+    Restore,
+    Reviewer,
+    Submission,
+    Undo,
+)
 from labelwright.review.service import ReviewService
 
-router = APIRouter(prefix="/api")
+router = APIRouter(prefix="/api/review")
 
 
 def _new_service(context: AppContext) -> ReviewService:
@@ -24,45 +42,87 @@ def service_of(context: Context) -> ReviewService:
 Service = Annotated[ReviewService, Depends(service_of)]
 
 
-@router.get("/project")
-def project(service: Service) -> dict[str, Any]:
-    """The project's name, and the views to offer."""
-    return service.describe()
-
-
-@router.get("/progress")
-def progress(service: Service) -> dict[str, int]:
-    """How many queued items are done, of how many, and how many are in dispute."""
-    return service.progress()
+@router.get("")
+def review_overview(service: Service) -> QueueViews:
+    """The views that the queue offers."""
+    return service.overview()
 
 
 @router.post("/next")
-def next_item(asked: Next, service: Service) -> Response:
-    """A reviewer's next item in a view."""
-    return Response(to_json({"card": service.next_item(asked)}), media_type="application/json")
+def next_item(asked: Next, service: Service) -> Dealt | None:
+    """A reviewer's next item in a view, or null if there is none."""
+    return service.next_item(asked)
 
 
-@router.post("/tracks")
-def tracks(asked: Preview, service: Service) -> Response:
-    """A stretch of a clip, with its tracks as the page's edits would leave them."""
-    return Response(to_json(service.preview(asked)), media_type="application/json")
+@router.post("/progress")
+def progress(asked: Next, service: Service) -> QueueProgress:
+    """How far a view has got. It also keeps the lease alive."""
+    return service.progress(asked)
 
 
-@router.post("/answers")
-def answer(submission: Submission, service: Service) -> dict[str, bool]:
-    """Store a submission's answers."""
-    service.record(submission)
-    return {"saved": True}
-
-
-@router.post("/undo")
-def undo(asked: Undo, service: Service) -> dict[str, bool]:
-    """Take back an earlier submission."""
-    service.undo(asked)
-    return {"saved": True}
+@router.post("/release")
+def release(asked: Release, service: Service) -> None:
+    """Free the items that a page was dealt."""
+    service.release(asked.lease)
 
 
 @router.post("/pick")
-def pick_more(service: Service) -> dict[str, int]:
-    """Queue more items."""
-    return {"queued": service.pick_more()}
+def pick_more(service: Service) -> int:
+    """Queue more items, and say how many."""
+    return service.pick_more()
+
+
+@router.get("/item")
+def open_item(
+    id: str, reviewer: Reviewer, service: Service, tracks: bool = False, track: int | None = None
+) -> Opened:
+    """Any item by its id or, with `tracks`, the tracks through a frame."""
+    return service.open(id, reviewer, tracks, track)
+
+
+@router.get("/evidence")
+def evidence(id: str, service: Service) -> Evidence:
+    """What each source said of an item."""
+    return service.evidence(id)
+
+
+@router.get("/history")
+def history(id: str, reviewer: Reviewer, service: Service) -> History:
+    """What people have done to an item."""
+    return service.history(id, reviewer)
+
+
+@router.post("/answers")
+def answer(submission: Submission, service: Service) -> Receipt:
+    """Store a submission's answers."""
+    return service.record(submission)
+
+
+@router.post("/undo")
+def undo(asked: Undo, service: Service) -> None:
+    """Take back one earlier submission."""
+    service.undo(asked)
+
+
+@router.post("/restore")
+def restore(asked: Restore, service: Service) -> None:
+    """Give an item the labels that an earlier answer left it with."""
+    service.restore(asked)
+
+
+@router.post("/draft")
+def keep_draft(draft: Draft, service: Service) -> None:
+    """Store or discard a reviewer's unfinished work on an item."""
+    service.keep_draft(draft)
+
+
+@router.get("/conflicts")
+def conflicts(reviewer: Reviewer, service: Service) -> list[Conflict]:
+    """A reviewer's answers that wait in a conflict."""
+    return service.conflicts(reviewer)
+
+
+@router.post("/resolve")
+def resolve(asked: Resolution, service: Service) -> None:
+    """End a conflict."""
+    service.resolve(asked)
