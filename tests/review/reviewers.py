@@ -64,7 +64,7 @@ class Reviewer:
 
     def judge(self, card, right, **options):
         crops = card["crops"]
-        return self.send(*({"ticket": crop["ticket"], "right": right} for crop in crops), **options)
+        return self.send(*({"ticket": crop, "right": right} for crop in crops), **options)
 
 
 def exported(project, **options):

@@ -112,7 +112,7 @@ def test_known_wrong_boxes_are_scored_and_reach_nothing(project, truth, team, kn
     first, second = team()
     careless, careful = first.next("crops"), second.next("crops")
     assert len(careless["crops"]) == len(careful["crops"]) == 8
-    assert len({(*crop["ticket"], len(crop["ticket"]["seal"])) for crop in careless["crops"]}) == 1
+    assert len({(*crop, len(crop["seal"])) for crop in careless["crops"]}) == 1
     first.judge(careless, True)
     second.judge(careful, False)
     card = next(c for c in iter(first.next, None) if c["title"] in before)

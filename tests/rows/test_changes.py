@@ -120,7 +120,7 @@ def test_an_open_card_answers_what_it_showed(project, save, by_text):
     answer(service, card, "spam")
     assert [text for text, label in by_text().items() if label] == [dict(card.fields)["text"]]
     card = service.next_item(Next(reviewer="a", view="rows", lease="a-lease-id")).item
-    assert card.title == f"Row {4 - TEXTS.index(dict(card['fields'])['text'])}"
+    assert card.title == f"Row {4 - TEXTS.index(dict(card.fields)['text'])}"
 
 
 def test_copies_that_disagree_wait_for_a_ruling(project, save, write, exported):

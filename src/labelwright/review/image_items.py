@@ -23,7 +23,7 @@ from labelwright.methods.comparison import merge_truth
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.review.box_dealing import BoxDealing
 from labelwright.review.honeypots import labelled_images, wrong_box
-from labelwright.review.items import ImageItem, ShownBox, Subject
+from labelwright.review.items import ImageItem, ItemBox, Subject
 from labelwright.review.messages import Ticket
 from labelwright.review.pixels import NotServed
 from labelwright.store.answers import NO_QUEUE, Answer, Mark, Opinion
@@ -94,10 +94,10 @@ def image_subject(dealing: BoxDealing, ticket: Ticket) -> Subject:
     return Subject(item=item.id, title=title, width=item.width, height=item.height)
 
 
-def by_person(mark: Mark) -> ShownBox:
+def by_person(mark: Mark) -> ItemBox:
     """A box that people have given."""
     shown = mark.model_dump(include={"name", "box", "ignore", "text", "mask"})
-    return ShownBox(**shown, verdict=True)
+    return ItemBox(**shown, verdict=True)
 
 
 def image_dispute(dealing: BoxDealing, ticket: Ticket, answers: Sequence[Answer]) -> ImageItem:
@@ -144,7 +144,7 @@ def _honeypot(dealing: BoxDealing, task: Task) -> ImageItem | None:
     return None
 
 
-def _raise_suspicion(boxes: list[ShownBox], known: Opinion, suspect: Mark, why: str) -> None:
+def _raise_suspicion(boxes: list[ItemBox], known: Opinion, suspect: Mark, why: str) -> None:
     """Reopen the person's box that is in doubt, or add the one that they may have missed."""
     close = close_marks([suspect], known.boxes, SAME_OBJECT_IOU)
     if close.iou.size:
@@ -154,7 +154,7 @@ def _raise_suspicion(boxes: list[ShownBox], known: Opinion, suspect: Mark, why: 
         boxes.append(_reopened(by_person(suspect), "suspect", [why]))
 
 
-def _reopened(box: ShownBox, state: str, reasons: list[str]) -> ShownBox:
+def _reopened(box: ItemBox, state: str, reasons: list[str]) -> ItemBox:
     return box.model_copy(
         update={"verdict": None, "origin": state, "state": state, "reasons": reasons}
     )
@@ -163,7 +163,7 @@ def _reopened(box: ShownBox, state: str, reasons: list[str]) -> ShownBox:
 def _item(
     dealing: BoxDealing,
     ticket: Ticket,
-    boxes: list[ShownBox],
+    boxes: list[ItemBox],
     complete: Sequence[str] = (),
     *,
     honeypot: bool = False,
@@ -184,7 +184,7 @@ def _item(
     )
 
 
-def _by_machine(candidate: Candidate) -> ShownBox:
+def _by_machine(candidate: Candidate) -> ItemBox:
     # A page is often queued for just these, and its rules give few of them.
     is_doubted_field = candidate.mark.text and candidate.score >= _FAINTEST_FIELD
     suggestion = {

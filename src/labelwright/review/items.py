@@ -9,7 +9,7 @@ from labelwright.detection.tracks.edits import Box
 from labelwright.review.messages import Message, Reviewer, Ticket, View
 
 
-class ShownBox(Message):
+class ItemBox(Message):
     """A box on an image, as it is put to a reviewer."""
 
     name: str | None
@@ -48,7 +48,7 @@ class ImageItem(_Question):
     ticket: Ticket
     width: int | None
     height: int | None
-    boxes: list[ShownBox]
+    boxes: list[ItemBox]
     complete: list[str] = Field(default_factory=list)
     """The classes of which people have already said that there is nothing else."""
     has_text: bool = False
@@ -149,7 +149,7 @@ class QueueProgress(Message):
 class Labels(Message):
     """What people's answers on an item come to."""
 
-    boxes: list[ShownBox]
+    boxes: list[ItemBox]
     complete: list[str]
     label: str | None
 
