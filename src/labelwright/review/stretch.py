@@ -4,7 +4,7 @@ from labelwright.detection.tracks.edits import Box, Clash
 from labelwright.review.messages import Message
 
 
-class ShownTrack(Message):
+class StretchTrack(Message):
     """One track, with its boxes on the frames of a `Stretch`."""
 
     track: int
@@ -39,6 +39,6 @@ class Stretch(Message):
     frame: list[int]
     item: list[str]
     blind: list[bool]
-    tracks: list[ShownTrack]
+    tracks: list[StretchTrack]
     clashes: list[Clash]
     """The edits that are left out, since their tracks were answered meanwhile."""

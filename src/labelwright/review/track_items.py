@@ -27,7 +27,7 @@ from labelwright.detection.tracks.edits import (
 from labelwright.review.box_dealing import BoxDealing
 from labelwright.review.items import TrackItem
 from labelwright.review.messages import Reply, Ticket
-from labelwright.review.stretch import ShownTrack, Stretch
+from labelwright.review.stretch import Stretch, StretchTrack
 from labelwright.store.answers import NO_QUEUE, PAGE, Answer
 from labelwright.store.queues import Task
 from labelwright.store.workspace import Workspace
@@ -134,7 +134,7 @@ def stretch(
         start=start,
         **frames["frame", "item", "blind"].to_dict(as_series=False),
         tracks=[
-            ShownTrack(
+            StretchTrack(
                 **row,
                 version=version_of(clip, answers[row["track"]]),
                 reviewers=reviewers_of(clip, answers[row["track"]]),

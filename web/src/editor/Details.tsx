@@ -1,0 +1,191 @@
+import { ActionIcon, Group, Text, TextInput, Tooltip, UnstyledButton } from "@mantine/core";
+import { Pencil, ScanText } from "lucide-react";
+import { type Ref, useEffect, useRef } from "react";
+import { ClassDot, useClassColour } from "../ui/classes";
+import { percent } from "../ui/format";
+import css from "./editor.module.css";
+import type { Box, Size } from "./geometry";
+import { centreOf, heightOf, widthOf } from "./geometry";
+import { cropUrl, useImage } from "./images";
+import { alternativesOf, type Shape } from "./model";
+import { Action } from "./panel";
+import type { Verdict } from "./types";
+
+interface Props {
+  shape: Shape;
+  item: string;
+  image: HTMLImageElement;
+  size: Size;
+  shortName: (name: string) => string;
+  /** Given on a page, whose boxes have text. */
+  textField?: Ref<HTMLInputElement>;
+  readsText: boolean;
+  decide: (verdict: Verdict) => void;
+  rename: (name: string) => void;
+  askName: () => void;
+  toggleCrowd: () => void;
+  type: (text: string) => void;
+  readAgain: () => void;
+}
+
+const LOUPE_SIDE = 108;
+
+/** The selected box up close: why it is in doubt, what else it may be, and its text. */
+export function Details({ shape, textField, ...props }: Props) {
+  const { shown, name, verdict } = shape;
+  const standing = shown?.state ?? "drawn by you";
+  return (
+    <>
+      <Group gap={10} wrap="nowrap" align="stretch" h={LOUPE_SIDE}>
+        <Loupe {...props} box={shape.box} name={name} />
+        <div className={css.evidence}>
+          <Group gap={6} wrap="nowrap" align="center">
+            <ClassDot name={name ?? ""} />
+            <UnstyledButton fz="sm" fw={600} lh={1.25} title="Rename (L)" onClick={props.askName}>
+              {name ?? "No class"} <Pencil size={11} color="var(--mantine-color-dimmed)" />
+            </UnstyledButton>
+            <Text size="xs" c="dimmed" ml="auto" flex="none">
+              {shown?.score?.toFixed(2)}
+            </Text>
+          </Group>
+          <Group gap={4} my={3}>
+            {alternativesOf(shape)
+              .slice(0, 3)
+              .map(([other, share], at) => (
+                <Action
+                  key={other}
+                  size="compact-xs"
+                  maw="100%"
+                  shortcut={at ? undefined : "X"}
+                  title={`Rename to ${other}`}
+                  run={() => props.rename(other)}
+                >
+                  or {props.shortName(other)} {percent(share)}
+                </Action>
+              ))}
+          </Group>
+          {(shown?.reasons?.length
+            ? shown.reasons
+            : [`${standing.charAt(0).toUpperCase()}${standing.slice(1)}.`]
+          ).map((reason) => (
+            <Text key={reason} size="xs" c="dimmed" lh={1.35}>
+              {reason}
+            </Text>
+          ))}
+        </div>
+      </Group>
+      {textField && (
+        <TextInput
+          ref={textField}
+          size="xs"
+          aria-label="Text in the box"
+          aria-busy={shape.textIs === "due"}
+          placeholder={shape.textIs === "due" ? "Reading the page…" : "Its text (T)"}
+          spellCheck={false}
+          autoComplete="off"
+          maxLength={2000}
+          value={shape.text ?? ""}
+          onChange={(event) => props.type(event.target.value)}
+          onKeyDown={(event) => {
+            if (event.nativeEvent.isComposing || event.keyCode === 229) return;
+            if (event.key !== "Enter" && event.key !== "Escape") return;
+            event.preventDefault();
+            event.currentTarget.blur();
+            if (event.key === "Enter") props.decide("confirmed");
+          }}
+          rightSection={
+            props.readsText &&
+            shape.textIs === "typed" && (
+              <Tooltip label="Take the text from the page">
+                <ActionIcon
+                  size="sm"
+                  variant="subtle"
+                  color="gray"
+                  aria-label="Take the text from the page"
+                  onClick={props.readAgain}
+                >
+                  <ScanText size={14} />
+                </ActionIcon>
+              </Tooltip>
+            )
+          }
+        />
+      )}
+      <Group gap={4} wrap="nowrap" mt="auto">
+        <Action
+          flex="auto"
+          px={4}
+          shortcut="Y"
+          color="teal"
+          pressed={verdict === "confirmed"}
+          run={() => props.decide("confirmed")}
+        >
+          Confirm
+        </Action>
+        <Action
+          flex="auto"
+          px={4}
+          shortcut="N"
+          color="red"
+          pressed={verdict === "rejected"}
+          run={() => props.decide("rejected")}
+        >
+          {shown ? "Reject" : "Delete"}
+        </Action>
+        <Action
+          flex="auto"
+          px={4}
+          shortcut="Q"
+          color="yellow"
+          title="Neither an object nor background"
+          pressed={verdict === "unsure"}
+          run={() => props.decide("unsure")}
+        >
+          Unsure
+        </Action>
+        <Action
+          flex="auto"
+          px={4}
+          shortcut="C"
+          title="Many objects in one box"
+          pressed={shape.crowd}
+          disabled={!name}
+          run={props.toggleCrowd}
+        >
+          Crowd
+        </Action>
+      </Group>
+    </>
+  );
+}
+
+type LoupeProps = Pick<Props, "item" | "image" | "size"> & { box: Box; name: string | null };
+
+/** A box enlarged, so that a small one can be judged without zooming. */
+function Loupe({ item, image, size, box, name }: LoupeProps) {
+  const canvas = useRef<HTMLCanvasElement>(null);
+  const colour = useClassColour()(name);
+  const side = Math.round(1.3 * Math.max(widthOf(box), heightOf(box), 16));
+  const [left, top] = centreOf(box).map((at) => Math.round(at - side / 2)) as [number, number];
+  const pixels = Math.round(LOUPE_SIDE * devicePixelRatio);
+  // Of a very large image, the browser has only a reduced copy.
+  const isBlurred =
+    image.naturalWidth < size.width && (side * image.naturalWidth) / size.width < pixels;
+  const [crop] = useImage(
+    isBlurred ? cropUrl(item, [left, top, left + side, top + side]) : image.src,
+  );
+  useEffect(() => {
+    const context = canvas.current?.getContext("2d");
+    if (!context) return;
+    const scale = pixels / side;
+    context.reset();
+    context.setTransform(scale, 0, 0, scale, -left * scale, -top * scale);
+    context.imageSmoothingQuality = "medium";
+    if (isBlurred && crop) context.drawImage(crop, left, top, side, side);
+    else context.drawImage(image, 0, 0, size.width, size.height);
+    context.strokeStyle = colour;
+    context.lineWidth = (1.5 * devicePixelRatio) / scale;
+    context.strokeRect(box[0], box[1], widthOf(box), heightOf(box));
+  });
+  return <canvas ref={canvas} className={css.loupe} width={pixels} height={pixels} />;
+}
