@@ -11,7 +11,7 @@ from labelwright.store.workspace import open_workspace
 from tests import blobs
 from tests.review.reviewers import Reviewer
 
-BOX, OTHER, MOVED = (10, 20, 60, 70), (100, 40, 150, 120), (102, 40, 154, 120)
+BOX, OTHER, MOVED = (10, 20, 60, 70), (100, 40, 150, 120), (120, 40, 174, 120)
 NEW = ("angle", "keypoints", "occluded")
 
 
@@ -59,12 +59,13 @@ def photos(folder):
     server = project.review(port=0)
     try:
         reviewer = Reviewer(server.url, "first")
-        reviewer.finish(reviewer.next(), ("red", BOX), ("red", MOVED))
+        boxes = [{"name": "red", "box": BOX}, {"name": "red", "box": MOVED, "shown": OTHER}]
+        reviewer.send({"ticket": reviewer.next()["ticket"], "boxes": boxes, "complete": ["red"]})
     finally:
         server.stop()
     answered = exported(project, folder / "answered").sort("x1")
     assert answered["score"].null_count() == 2
-    # The box that was moved loses what described its shape.
+    # The box that was moved far loses what described its shape.
     assert answered.select(NEW).rows() == [expected[0], (None, None, True)]
 
 

@@ -29,7 +29,8 @@ class BoxColumn:
     scale: Callable[[Any, float, float], Any] | None = None
     """A value after its image is stretched by these factors in x and y; None if it is unchanged."""
     on_edit: Literal["drop", "keep", "ask"] = "drop"
-    """Its fate when a person moves or resizes the box. With `ask`, the reply gives the value."""
+    """Its fate when a person moves or resizes the box by more than a little. With `ask`, the reply
+    gives the value."""
     left_out: str | None = None
     """What an export's note says when the format can't hold it; None for no note."""
 

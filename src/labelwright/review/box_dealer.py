@@ -5,21 +5,16 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from labelwright.annotations.classes import review_classes
-from labelwright.annotations.consensus import close_marks
 from labelwright.core.errors import LabelwrightError
 from labelwright.detection.review.proposals import Proposals
 from labelwright.detection.tracks.clip_tracks import ClipCache, tracked_sequences
 from labelwright.detection.tracks.edits import takes_tracks
-from labelwright.methods.matching import greedy_partners
-from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.review.box_dealing import BoxDealing
 from labelwright.review.crop_items import crop_progress, next_grid
 from labelwright.review.dealing import Dealer, Dealing
 from labelwright.review.evidence import image_evidence
-from labelwright.review.honeypots import kept_planted_box, objection_to, truth_of
+from labelwright.review.honeypots import kept_planted_box, objection_to
 from labelwright.review.image_items import (
     gold_image,
     image_dispute,
@@ -28,6 +23,7 @@ from labelwright.review.image_items import (
     next_image,
 )
 from labelwright.review.items import Evidence, ReviewItem, Subject
+from labelwright.review.marks import marks_of
 from labelwright.review.messages import DrawnBox, Preview, Reply, Ticket, View
 from labelwright.review.pixels import image_file
 from labelwright.review.stretch import Stretch
@@ -186,39 +182,16 @@ def _opinion(dealing: BoxDealing, reply: Reply) -> Opinion:
     if ticket.box:
         if reply.right is None:
             raise LabelwrightError("A crop's reply must say whether it is right.")
-        marks = _marks(dealing, ticket, (DrawnBox(name=ticket.name, box=ticket.box),))
+        marks = marks_of(dealing, ticket, (DrawnBox(name=ticket.name, box=ticket.box),))
         if reply.right:
             return Opinion(boxes=marks, verified=1)
         return Opinion(rejected=_without_shapes(marks), verified=1)
     return Opinion(
-        boxes=_marks(dealing, ticket, reply.boxes),
-        rejected=_without_shapes(_marks(dealing, ticket, reply.rejected)),
+        boxes=marks_of(dealing, ticket, reply.boxes),
+        rejected=_without_shapes(marks_of(dealing, ticket, reply.rejected)),
         complete=tuple(reply.complete),
         verified=reply.verified,
     )
-
-
-def _marks(dealing: BoxDealing, ticket: Ticket, boxes: tuple[DrawnBox, ...]) -> tuple[Mark, ...]:
-    """A box that was confirmed as it stood keeps its columns; an edited one follows `on_edit`."""
-    candidates = dealing.proposals.candidates(ticket.item)
-    shown = [] if dealing.hides_machine(ticket.queue) else [one.mark for one in candidates]
-    earlier = {mark.box: mark for mark in (*shown, *truth_of(dealing, ticket.item).boxes)}
-    marks = [Mark(name=b.name, box=b.box, ignore=b.ignore, drawn=b.drawn) for b in boxes]
-    unchanged = {mark.box for mark in marks} & earlier.keys()
-    moved = [m for m in earlier.values() if m.box not in unchanged and m.columns(on_edit="keep")]
-    pairs = close_marks(marks, moved, SAME_OBJECT_IOU)
-    is_edited = np.array([mark.box not in unchanged for mark in marks], bool)
-    origins = greedy_partners(pairs.where(is_edited[pairs.first]), len(marks))
-    for row, (given, origin) in enumerate(zip(boxes, origins, strict=True)):
-        columns = earlier[given.box].columns() if given.box in unchanged else {}
-        if given.box not in unchanged and given.shown in earlier:
-            columns = earlier[given.shown].columns(on_edit="keep")
-        elif origin >= 0:
-            columns = moved[origin].columns(on_edit="keep")
-        if given.text is not None:
-            columns["text"] = given.text or None
-        marks[row] = marks[row].model_copy(update=columns)
-    return tuple(marks)
 
 
 def _without_shapes(marks: tuple[Mark, ...]) -> tuple[Mark, ...]:

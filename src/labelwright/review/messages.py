@@ -43,7 +43,7 @@ class DrawnBox(Message):
     shown: Box | None = None
     """The corners that it was dealt with, if it has been moved since."""
     text: Annotated[str, StringConstraints(strip_whitespace=True, max_length=2000)] | None = None
-    """None leaves the text that the box was shown with; empty says that it has none."""
+    """Empty says that it has none. None leaves it as shown, or has a drawn box read on its page."""
 
 
 class Reply(Message):

@@ -29,6 +29,7 @@ import {
   draftOf,
   faintOf,
   type ImageDraft,
+  maskOf,
   opened,
   reduce,
   replyOf,
@@ -87,7 +88,7 @@ export function ImageEditor({ item, draft, ...host }: EditorProps<ImageItem, Ima
       colour: colourOf(shape.verdict === "unsure" ? null : shape.name),
       shaded: shape.crowd || shape.verdict === "unsure",
       caption: nameOf(shape, shortName) + (shape.verdict === "open" ? "?" : ""),
-      mask: shape.shown?.mask,
+      mask: maskOf(shape),
     });
     return image ? visible.map(figureOf) : [];
   }, [image, visible, colourOf, shortName]);

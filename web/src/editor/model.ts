@@ -2,7 +2,7 @@
 
 import type { Reply } from "../review/contract";
 import type { Box } from "./geometry";
-import { centreOf, distance, heightOf, sameBox } from "./geometry";
+import { centreOf, distance, heightOf, iou, sameBox } from "./geometry";
 import type { History } from "./history";
 import { changed, redone, started, undone } from "./history";
 import type { ImageItem, ItemBox, Verdict } from "./types";
@@ -67,6 +67,7 @@ export type Action =
   | { do: "undo" }
   | { do: "redo" };
 
+const ADJUSTED_IOU = 0.7;
 const EVERYWHERE: Box = [-Infinity, -Infinity, Infinity, Infinity];
 
 export const selectedOf = ({ present }: EditorState) =>
@@ -76,6 +77,10 @@ const isFaint = (shape: Shape) => Boolean(shape.shown?.faint) && shape.verdict =
 export const faintOf = (shapes: readonly Shape[]) => shapes.filter(isFaint);
 export const visibleOf = (shapes: readonly Shape[], showsFaint: boolean) =>
   showsFaint ? shapes : shapes.filter((shape) => !isFaint(shape));
+
+/** A box's mask, unless the box has changed so much that the server will drop it. */
+export const maskOf = ({ shown, box }: Shape) =>
+  shown?.mask && iou(box, shown.box) >= ADJUSTED_IOU ? shown.mask : null;
 
 /** The other classes that were claimed for a box, likeliest first. */
 export const alternativesOf = ({ shown, name }: Shape) =>
