@@ -80,7 +80,7 @@ class Embedder:
         self._context, self._lock = context, threading.Lock()
         self._tried: set[str] = set()
         self._among = Query()
-        timer = threading.Timer(SECONDS_BEFORE_EMBEDDING, self._start_unasked)
+        timer = threading.Timer(SECONDS_BEFORE_EMBEDDING, self.start_unasked)
         timer.daemon = True
         timer.start()
 
@@ -105,7 +105,8 @@ class Embedder:
         work = partial(_embed, context.root, context.blind, among)
         context.jobs.submit(Job("embed", "Indexing for search", work, Priority.IDLE, self._ended))
 
-    def _start_unasked(self) -> None:
+    def start_unasked(self) -> None:
+        """Embed the images if the model is on this machine, and no search has asked yet."""
         context = self._context
         if context.jobs.latest("embed") or not context.has_project:
             return
