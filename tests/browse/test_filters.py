@@ -102,6 +102,8 @@ def test_sorts_put_doubt_first_and_missing_values_last(scene):
     assert [(e.boxes[0].name, e.boxes[0].box) for e in crops[1:]] == [
         *(("green", BIG), ("green", SMALL), ("red", BIG), ("red", SMALL))
     ]
+    groups = scene.page(view="crops", sort="-class").groups
+    assert [(one.value, one.count) for one in groups] == [("red", 2), ("green", 2), ("blue", 1)]
     ids = [crops[3].id, crops[0].id]
     assert [entry.id for entry in scene.page(view="crops", ids=ids).entries] == ids
     assert scene.names(ids=[scene.id("new"), "x", scene.id("sure")]) == ["new", "sure"]

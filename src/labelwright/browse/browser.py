@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from labelwright.browse.counts import facets_of
+from labelwright.browse.counts import facets_of, groups_of
 from labelwright.browse.embeddings import ImageEmbeddings
 from labelwright.browse.entries import entries_of
 from labelwright.browse.fields import Fields
@@ -136,6 +136,7 @@ class Browser:
             boxes=int(np.count_nonzero(results.boxes)),
             offset=offset,
             entries=entries_of(results, numbers[offset : offset + limit]),
+            groups=groups_of(results, numbers),
             order=ordered.token,
             version=visible.version,
             answers=visible.record.answers,

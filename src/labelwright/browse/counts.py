@@ -45,6 +45,15 @@ def facets_of(results: Results) -> Facets:
     return Facets(facets=facets, histograms=histograms)
 
 
+def groups_of(results: Results, order: Ints) -> list[FacetValue]:
+    """The runs of one class in an order of crops, if that is what it is sorted by first."""
+    first = results.query.sort.partition(",")[0].strip().removeprefix("-")
+    if results.view != "crops" or first.lower() != "class" or not len(order):
+        return []
+    runs = results.visible.boxes["class"].gather(order).rle().struct.unnest()
+    return [FacetValue(value=name, count=n, boxes=n) for n, name in runs["len", "value"].rows()]
+
+
 def _values(
     results: Results, field: Field, items: Ints, rows: Ints, owners: Ints
 ) -> list[FacetValue]:

@@ -118,6 +118,15 @@ class SearchState(BaseModel):
     """Why the model could not run."""
 
 
+class FacetValue(BaseModel):
+    """One value of a field, and how many entries have it."""
+
+    value: str | None
+    count: int
+    boxes: int | None
+    """For a field of boxes, how many boxes have it."""
+
+
 class Page(BaseModel):
     """A stretch of a query's results."""
 
@@ -129,6 +138,8 @@ class Page(BaseModel):
     """How many boxes match."""
     offset: int
     entries: list[Entry]
+    groups: list[FacetValue]
+    """In crops that are sorted by class first, each class in turn with its number of crops."""
     order: str
     """Send it back to keep these results in this order while labels change."""
     version: str
@@ -151,15 +162,6 @@ class Neighbours(BaseModel):
     previous: Entry | None
     next: Entry | None
     order: str
-
-
-class FacetValue(BaseModel):
-    """One value of a field, and how many entries have it."""
-
-    value: str | None
-    count: int
-    boxes: int | None
-    """For a field of boxes, how many boxes have it."""
 
 
 class Facet(BaseModel):
