@@ -85,7 +85,7 @@ def scene(project, photos, label, browse):
 
 
 class ColourModel:
-    """Stands in for SigLIP: an image's vector is its mean colour, and a phrase's the one it names."""
+    """In place of SigLIP: an image is its mean colour, and a phrase the colour that it names."""
 
     side, dimensions, seen = 32, 4, 0
 

@@ -50,7 +50,9 @@ def test_crops_are_found_by_a_phrase_and_by_a_crop(colours, scene, project):
 
 def test_a_search_says_how_much_is_indexed(colours, scene, photos, project):
     assert scene.page(text="fire").search.model_dump(exclude={"problem"}) == {
-        **{"embedded": 0, "total": 5, "pending": True}
+        "embedded": 0,
+        "total": 5,
+        "pending": True,
     }
     scene.browser.embed(Query(where="class = green"))
     page = scene.page(text="fire")
