@@ -2,7 +2,7 @@ import { ActionIcon, Loader, Text, Tooltip } from "@mantine/core";
 import { useMergedRef, useWindowEvent } from "@mantine/hooks";
 import { Eye, EyeOff, Focus, type LucideIcon, Maximize, ZoomIn, ZoomOut } from "lucide-react";
 import type { PointerEvent, ReactNode, Ref } from "react";
-import { memo, useEffect, useEffectEvent, useImperativeHandle, useState } from "react";
+import { memo, useEffect, useEffectEvent, useImperativeHandle, useRef, useState } from "react";
 import { Layer, Image as Picture, Shape, Stage } from "react-konva";
 import { useShortcuts } from "../keys/shortcuts";
 import css from "./editor.module.css";
@@ -91,7 +91,17 @@ export function Canvas({ ref, size, figures, selected, pen, tool = "box", ...pro
   const window = windowOf(view, canvas);
   useImperativeHandle(ref, () => ({ window, scale: view.scale }));
 
-  const reveal = useEffectEvent(() => selected && !press && viewer.reveal(selected.box));
+  // The view holds still under the pointer: what was clicked or dragged is in sight already.
+  const byPointer = useRef(false);
+  const noteInput = ({ type, target }: Event) => {
+    byPointer.current =
+      type === "pointerdown" && Boolean(element.current?.contains(target as Node));
+  };
+  useWindowEvent("pointerdown", noteInput, { capture: true });
+  useWindowEvent("keydown", noteInput, { capture: true });
+  const reveal = useEffectEvent(
+    () => selected && !press && !byPointer.current && viewer.reveal(selected.box),
+  );
   // biome-ignore lint/correctness/useExhaustiveDependencies: it follows the selection alone.
   useEffect(() => void reveal(), [selected?.id, selected?.box]);
   useShortcuts("View", [

@@ -1,11 +1,11 @@
-import { ActionIcon, Group, Text, TextInput, Tooltip, UnstyledButton } from "@mantine/core";
+import { ActionIcon, Flex, Group, Text, TextInput, Tooltip, UnstyledButton } from "@mantine/core";
 import { Pencil, ScanText } from "lucide-react";
 import { type Ref, useEffect, useRef } from "react";
 import { ClassDot, useClassColour } from "../ui/classes";
 import { percent } from "../ui/format";
 import css from "./editor.module.css";
 import type { Box, Size } from "./geometry";
-import { centreOf, heightOf, widthOf } from "./geometry";
+import { centreOf, heightOf, spanned, widthOf } from "./geometry";
 import { cropUrl, useImage } from "./images";
 import { alternativesOf, type Shape } from "./model";
 import { Action } from "./panel";
@@ -28,7 +28,8 @@ interface Props {
   readAgain: () => void;
 }
 
-const LOUPE_SIDE = 108;
+const SQUARE = { width: 108, height: 108 };
+const LINE = { width: 295, height: 46 };
 
 /** The selected box up close: why it is in doubt, what else it may be, and its text. */
 export function Details({ shape, textField, ...props }: Props) {
@@ -36,8 +37,8 @@ export function Details({ shape, textField, ...props }: Props) {
   const standing = shown?.state ?? "drawn by you";
   return (
     <>
-      <Group gap={10} wrap="nowrap" align="stretch" h={LOUPE_SIDE}>
-        <Loupe {...props} box={shape.box} name={name} />
+      <Flex gap={textField ? 4 : 10} direction={textField ? "column" : "row"} h={SQUARE.height}>
+        <Loupe {...props} box={shape.box} name={name} frame={textField ? LINE : SQUARE} />
         <div className={css.evidence}>
           <Group gap={6} wrap="nowrap" align="center">
             <ClassDot name={name ?? ""} />
@@ -73,7 +74,7 @@ export function Details({ shape, textField, ...props }: Props) {
             </Text>
           ))}
         </div>
-      </Group>
+      </Flex>
       {textField && (
         <TextInput
           ref={textField}
@@ -159,33 +160,42 @@ export function Details({ shape, textField, ...props }: Props) {
   );
 }
 
-type LoupeProps = Pick<Props, "item" | "image" | "size"> & { box: Box; name: string | null };
+type LoupeProps = Pick<Props, "item" | "image" | "size"> & {
+  box: Box;
+  name: string | null;
+  frame: Size;
+};
 
 /** A box enlarged, so that a small one can be judged without zooming. */
-function Loupe({ item, image, size, box, name }: LoupeProps) {
+function Loupe({ item, image, size, box, name, frame }: LoupeProps) {
   const canvas = useRef<HTMLCanvasElement>(null);
   const colour = useClassColour()(name);
-  const side = Math.round(1.3 * Math.max(widthOf(box), heightOf(box), 16));
-  const [left, top] = centreOf(box).map((at) => Math.round(at - side / 2)) as [number, number];
-  const pixels = Math.round(LOUPE_SIDE * devicePixelRatio);
+  const zoom = Math.min(frame.width / widthOf(box), frame.height / heightOf(box), 8) / 1.25;
+  const [scale, [x, y]] = [zoom * devicePixelRatio, centreOf(box)];
+  const [left, top] = [x - frame.width / zoom / 2, y - frame.height / zoom / 2];
   // Of a very large image, the browser has only a reduced copy.
-  const isBlurred =
-    image.naturalWidth < size.width && (side * image.naturalWidth) / size.width < pixels;
-  const [crop] = useImage(
-    isBlurred ? cropUrl(item, [left, top, left + side, top + side]) : image.src,
-  );
+  const isBlurred = image.naturalWidth < size.width * Math.min(scale, 1);
+  const part = spanned([left, top], [2 * x - left, 2 * y - top], size).map(Math.round) as Box;
+  const [crop] = useImage(isBlurred ? cropUrl(item, part) : image.src);
   useEffect(() => {
     const context = canvas.current?.getContext("2d");
     if (!context) return;
-    const scale = pixels / side;
     context.reset();
     context.setTransform(scale, 0, 0, scale, -left * scale, -top * scale);
     context.imageSmoothingQuality = "medium";
-    if (isBlurred && crop) context.drawImage(crop, left, top, side, side);
+    if (isBlurred && crop) context.drawImage(crop, part[0], part[1], widthOf(part), heightOf(part));
     else context.drawImage(image, 0, 0, size.width, size.height);
     context.strokeStyle = colour;
-    context.lineWidth = (1.5 * devicePixelRatio) / scale;
+    context.lineWidth = 1.5 / zoom;
     context.strokeRect(box[0], box[1], widthOf(box), heightOf(box));
   });
-  return <canvas ref={canvas} className={css.loupe} width={pixels} height={pixels} />;
+  return (
+    <canvas
+      ref={canvas}
+      className={css.loupe}
+      style={frame}
+      width={frame.width * devicePixelRatio}
+      height={frame.height * devicePixelRatio}
+    />
+  );
 }

@@ -88,10 +88,12 @@ export function ImageEditor({ item, draft, ...host }: EditorProps<ImageItem, Ima
       colour: colourOf(shape.verdict === "unsure" ? null : shape.name),
       shaded: shape.crowd || shape.verdict === "unsure",
       caption: nameOf(shape, shortName) + (shape.verdict === "open" ? "?" : ""),
+      // On a page it would hide the line above.
+      quiet: item.has_text,
       mask: maskOf(shape),
     });
     return image ? visible.map(figureOf) : [];
-  }, [image, visible, colourOf, shortName]);
+  }, [image, visible, colourOf, shortName, item.has_text]);
 
   const inView = (): Box => canvas.current?.window ?? [0, 0, width, height];
   const decide = (verdict: Verdict) => dispatch({ do: "decide", verdict, window: inView() });
@@ -324,7 +326,7 @@ export function ImageEditor({ item, draft, ...host }: EditorProps<ImageItem, Ima
         >
           {(shape) => (
             <>
-              <ClassDot name={shape.name ?? ""} />
+              <ClassDot name={shape.verdict === "unsure" ? "" : (shape.name ?? "")} />
               <span title={shape.name ?? undefined}>{nameOf(shape, shortName)}</span>
               <small>{shape.text || (shape.verdict === "open" && shape.shown?.reasons?.[0])}</small>
               <data value={shape.shown?.score ?? ""}>

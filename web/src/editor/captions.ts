@@ -4,8 +4,6 @@ import type { Box, Size } from "./geometry";
 import { clamp, contains, heightOf, touches, widthOf } from "./geometry";
 
 export const CAPTION_HEIGHT = 16;
-// With more boxes than this in view, captions would be noise. Zooming in brings them back.
-const MOST_BOXES = 160;
 
 /** A caption's place just above its box, or below or inside it at the canvas's edge. */
 export function placesFor(box: Box, width: number, canvas: Size): Box[] {
@@ -23,8 +21,7 @@ export function placeCaptions(
   canvas: Size,
   reserved: readonly Box[] = [],
 ): (Box | null)[] {
-  if (boxes.length > MOST_BOXES) return boxes.map(() => null);
-  const small = boxes.map(({ box }) => box).filter((box) => heightOf(box) < 4 * CAPTION_HEIGHT);
+  const small = boxes.map(({ box }) => box).filter((box) => heightOf(box) < 5 * CAPTION_HEIGHT);
   const taken = [...reserved];
   return boxes.map(({ box, width }) => {
     // A caption much wider than its box would seem to belong to the neighbours.

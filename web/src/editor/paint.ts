@@ -5,7 +5,7 @@ import { textOn } from "../ui/colours";
 import { theme } from "../ui/theme";
 import { CAPTION_HEIGHT, placeCaptions, placesFor } from "./captions";
 import type { Box, Size } from "./geometry";
-import { HANDLES, heightOf, touches, widthOf } from "./geometry";
+import { grown, HANDLES, heightOf, touches, widthOf } from "./geometry";
 import { outlineOf } from "./masks";
 import type { Verdict } from "./types";
 import type { View } from "./view";
@@ -20,6 +20,8 @@ export interface Figure {
   /** A region that is not one visible object: a crowd, or a track where it is unseen. */
   shaded?: boolean;
   caption: string;
+  /** Whether its caption shows only while it is selected or pointed at. */
+  quiet?: boolean;
   mask?: string | null;
 }
 
@@ -34,6 +36,8 @@ const HALO = "rgb(0 0 0 / 0.5)";
 const WHITE = "#ffffff";
 const FONT = `600 11px ${theme.fontFamily}`;
 const PADDING = 4;
+// With more boxes than this in view, captions would be noise. Zooming in brings them back.
+const MOST_CAPTIONED = 80;
 const OUTLINES_KEPT = 4000;
 
 const outlines = new Map<string, Path2D>();
@@ -50,19 +54,22 @@ export function paintFigures(
     .filter(({ id }) => id !== selected?.id)
     .map((figure) => ({ ...figure, box: toCanvas(view, figure.box) }))
     .filter(({ box }) => touches(box, [0, 0, canvas.width, canvas.height]));
-  const isDense = shown.length > 300;
   for (const { mask, colour, box, verdict } of shown) {
-    const shows = mask && verdict !== "rejected" && widthOf(box) + heightOf(box) > 40;
-    if (shows) paintMask(context, mask, colour, view);
+    if (mask && verdict !== "rejected" && !isSmall(box)) paintMask(context, mask, colour, view);
   }
-  const looks = Map.groupBy(shown, (one) => `${one.colour} ${one.verdict} ${one.shaded}`);
+  const looks = Map.groupBy(shown, ({ colour, verdict, shaded, box }) =>
+    [colour, verdict, shaded, isSmall(box)].join(),
+  );
   for (const alike of looks.values()) {
     const boxes = alike.map(({ box }) => box);
-    if (alike[0]) paintBoxes(context, boxes, alike[0], isDense ? 1 : 2);
+    if (alike[0]) paintBoxes(context, boxes, alike[0]);
   }
 
   context.font = FONT;
-  const named = isDense ? [] : shown.filter(({ verdict }) => verdict !== "rejected");
+  const named =
+    shown.length > MOST_CAPTIONED
+      ? []
+      : shown.filter(({ verdict, quiet }) => verdict !== "rejected" && !quiet);
   const widths = named.map(({ box, caption }) => ({ box, width: captionWidth(context, caption) }));
   const reserved = selected ? selectedPlace(context, selected, view, canvas) : [];
   placeCaptions(widths, canvas, reserved).forEach((place, at) => {
@@ -81,10 +88,12 @@ export function paintSelected(
   const box = toCanvas(view, figure.box);
   if (figure.mask) paintMask(context, figure.mask, figure.colour, view);
   context.setLineDash([]);
-  stroke(context, pathOf([box]), HALO, 6);
-  stroke(context, pathOf([box]), WHITE, 4);
+  // The rim of a small box stands off it, which leaves the object clear and is easier to find.
+  const rim = pathOf([isSmall(box) ? grown(box, 4) : box]);
+  stroke(context, rim, HALO, isSmall(box) ? 5 : 6);
+  stroke(context, rim, WHITE, isSmall(box) ? 2.5 : 4);
   context.setLineDash(DASHES[figure.verdict]);
-  stroke(context, pathOf([box]), figure.colour, 2.5);
+  stroke(context, pathOf([box]), figure.colour, isSmall(box) ? 1.5 : 2.5);
   context.setLineDash([]);
   if (figure.shaded) shade(context, pathOf([box]), figure.colour);
   context.font = FONT;
@@ -95,7 +104,8 @@ export function paintSelected(
   const side = Math.min(widthOf(box), heightOf(box));
   const handles = new Path2D();
   for (const [name, [across, down]] of Object.entries(HANDLES)) {
-    const shows = name === "move" ? hasGrip && side > 36 : side > (name.length === 2 ? 14 : 48);
+    const shows =
+      name === "move" ? hasGrip && side > 36 : name.length === 2 ? !isSmall(box) : side > 48;
     if (!shows) continue;
     const [x, y] = [box[0] + across * widthOf(box), box[1] + down * heightOf(box)];
     handles.roundRect(x - 4, y - 4, 8, 8, name === "move" ? 4 : 2);
@@ -107,25 +117,29 @@ export function paintSelected(
 
 /** The figure under the pointer, or the one that is being drawn. */
 export function paintHighlight(context: Konva.Context, figure: Figure, view: View, canvas: Size) {
-  paintBoxes(context, [toCanvas(view, figure.box)], { ...figure, shaded: true }, 2);
+  paintBoxes(context, [toCanvas(view, figure.box)], { ...figure, shaded: true });
   context.font = FONT;
   const [place] = selectedPlace(context, figure, view, canvas);
   if (place && figure.caption) paintCaption(context, figure, place);
 }
 
-function paintBoxes(context: Konva.Context, boxes: Box[], look: Figure, width: number) {
+/** Whether a box on the canvas is so small that a thick line would hide what is in it. */
+const isSmall = (box: Box) => Math.min(widthOf(box), heightOf(box)) < 28;
+
+function paintBoxes(context: Konva.Context, boxes: Box[], look: Figure) {
   const path = pathOf(boxes);
+  const isThin = boxes.every(isSmall);
   if (look.shaded) shade(context, path, look.colour);
   context.save();
+  context.setLineDash(DASHES[look.verdict].map((length) => (isThin ? length / 2 : length)));
   if (look.verdict === "rejected") {
     context.globalAlpha = 0.55;
     for (const [x1, y1, x2, y2] of boxes) {
       path.moveTo(x1, y2);
       path.lineTo(x2, y1);
     }
-  } else if (width > 1) stroke(context, path, HALO, width + 1.5);
-  context.setLineDash(DASHES[look.verdict]);
-  stroke(context, path, look.colour, width);
+  } else if (!isThin) stroke(context, path, HALO, 3.5);
+  stroke(context, path, look.colour, isThin ? 1.5 : 2);
   context.restore();
 }
 
@@ -162,7 +176,7 @@ function selectedPlace(context: Konva.Context, figure: Figure, view: View, canva
   // It stands clear of the handles.
   const [x1, y1, x2, y2] = toCanvas(view, figure.box);
   const width = captionWidth(context, figure.caption);
-  return placesFor([x1 - 1, y1 - 5, x2, y2 + 5], width, canvas).slice(0, 1);
+  return placesFor([x1 - 1, y1 - 6, x2, y2 + 6], width, canvas).slice(0, 1);
 }
 
 const captionWidth = (context: Konva.Context, caption: string) =>

@@ -2,7 +2,7 @@
 
 import { Button, type ButtonProps, Group, Progress, Text, UnstyledButton } from "@mantine/core";
 import { useVirtualizer } from "@tanstack/react-virtual";
-import { Check, CheckCheck, CircleDashed, CircleHelp, X } from "lucide-react";
+import { Check, CircleDashed, CircleHelp, X } from "lucide-react";
 import { type ReactNode, useEffect, useRef, useState } from "react";
 import { count } from "../ui/format";
 import { Message } from "../ui/states";
@@ -57,36 +57,24 @@ export function Tally({ verdicts, none, decideRest, disabled }: TallyProps) {
   const [left, all] = [having("open"), count(verdicts.length)];
   return (
     <div className={css.section}>
-      <Group gap={4} wrap="nowrap" mb={8}>
-        <Text size="sm" fw={600} mr="auto" truncate data-testid="left">
+      <Group gap={10} wrap="nowrap" mb={6}>
+        <Text size="sm" fw={600} flex="none" data-testid="left">
           {left ? `${count(left)} of ${all} left` : verdicts.length ? `All ${all} decided` : none}
         </Text>
-        <Action
-          flex="none"
-          shortcut="A"
-          title="Confirm the rest"
-          aria-label="Confirm the rest"
-          disabled={disabled || !left}
-          run={() => decideRest(true)}
-        >
-          <CheckCheck size={14} /> <span className={css.word}>Rest</span>
+        <Progress.Root size={4} flex={1} aria-hidden>
+          <Progress.Section value={share("confirmed")} color="teal" withAria={false} />
+          <Progress.Section value={share("unsure")} color="yellow" withAria={false} />
+          <Progress.Section value={share("rejected")} color="red" withAria={false} />
+        </Progress.Root>
+      </Group>
+      <Group gap={4} grow>
+        <Action shortcut="A" disabled={disabled || !left} run={() => decideRest(true)}>
+          Confirm the rest
         </Action>
-        <Action
-          flex="none"
-          shortcut="R"
-          title="Reject the rest"
-          aria-label="Reject the rest"
-          disabled={disabled || !left}
-          run={() => decideRest(false)}
-        >
-          <X size={14} /> <span className={css.word}>Rest</span>
+        <Action shortcut="R" disabled={disabled || !left} run={() => decideRest(false)}>
+          Reject the rest
         </Action>
       </Group>
-      <Progress.Root size={4} aria-hidden>
-        <Progress.Section value={share("confirmed")} color="teal" withAria={false} />
-        <Progress.Section value={share("unsure")} color="yellow" withAria={false} />
-        <Progress.Section value={share("rejected")} color="red" withAria={false} />
-      </Progress.Root>
     </div>
   );
 }

@@ -36,7 +36,7 @@ export const windowOf = (view: View, canvas: Size): Box => [
 export function fitted(image: Size, canvas: Size): View {
   const across = (canvas.width - 2 * MARGIN) / image.width;
   const scale = Math.max(Math.min(across, (canvas.height - 2 * MARGIN) / image.height), 1e-4);
-  return centred([0, 0, image.width, image.height], scale, canvas);
+  return centred([0, 0, image.width, image.height], scale, image, canvas);
 }
 
 /** The view scaled by `factor`, with the image point under `around` staying where it is. */
@@ -59,7 +59,12 @@ export function panned({ scale, x, y }: View, [dx, dy]: Point, image: Size, canv
 /** The view in which a box fills half of the canvas. */
 export function zoomedTo(box: Box, image: Size, canvas: Size): View {
   const filling = Math.min(canvas.width / widthOf(box), canvas.height / heightOf(box));
-  return centred(box, Math.max(Math.min(filling / 2, 12), fitted(image, canvas).scale), canvas);
+  return centred(
+    box,
+    Math.max(Math.min(filling / 2, 12), fitted(image, canvas).scale),
+    image,
+    canvas,
+  );
 }
 
 /** Whether a box can be judged in a window: it is all there, or is too large and centred there. */
@@ -73,18 +78,19 @@ export function revealing(view: View, box: Box, image: Size, canvas: Size): View
   const whole: Box = [0, 0, image.width, image.height];
   const window = windowOf(view, canvas);
   if (isInView(box, window) || contains(window, whole)) return view;
-  const { scale, x, y } = centred(box, view.scale, canvas);
-  // At the image's edge, the canvas is filled with more of the image and not with blank.
-  const filled = (at: number, side: number, room: number) =>
-    side + 2 * MARGIN <= room ? (room - side) / 2 : clamp(at, room - side - MARGIN, MARGIN);
-  return {
-    scale,
-    x: filled(x, image.width * scale, canvas.width),
-    y: filled(y, image.height * scale, canvas.height),
-  };
+  return centred(box, view.scale, image, canvas);
 }
 
-function centred(box: Box, scale: number, canvas: Size): View {
+/** At the image's edge the box is off the centre, so that the canvas shows image and not blank. */
+function centred(box: Box, scale: number, image: Size, canvas: Size): View {
   const [x, y] = centreOf(box);
-  return { scale, x: canvas.width / 2 - x * scale, y: canvas.height / 2 - y * scale };
+  const along = (at: number, side: number, room: number) =>
+    side * scale + 2 * MARGIN <= room
+      ? (room - side * scale) / 2
+      : clamp(room / 2 - at * scale, room - side * scale - MARGIN, MARGIN);
+  return {
+    scale,
+    x: along(x, image.width, canvas.width),
+    y: along(y, image.height, canvas.height),
+  };
 }
