@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from functools import wraps
 from pathlib import Path
@@ -57,10 +57,14 @@ if TYPE_CHECKING:
     from labelwright.store.datasets import DatasetRecord
     from labelwright.store.labellers import Labeller
     from labelwright.store.row_tables import TableRecord
+    from labelwright.store.snapshots import Snapshot
     from labelwright.store.synthetic import SyntheticRecord
+    from labelwright.verbs.check import CheckResult
     from labelwright.verbs.classes import ClassList
+    from labelwright.verbs.diff import DiffResult
     from labelwright.verbs.gc import GcResult
     from labelwright.verbs.init import InitResult
+    from labelwright.verbs.snapshots import SnapshotList
 
 PathLike = str | os.PathLike[str]
 Places = PathLike | Sequence[PathLike]
@@ -379,15 +383,16 @@ class Project:
         overwrite: bool = False,
         columns: Names | None = None,
         executor: str | None = None,
+        snapshot: str | None = None,
     ) -> ExportResult | RowsExported:
-        """Write the current labels as a training set.
+        """Write the current labels, or a `snapshot`, as a training set.
 
         Boxes go to a folder, as `coco` by default. Rows go to one file, as its suffix says. By
         default, a labeller fills each gap, and an unresolved label takes its best guess.
         """
         into_folder = os.fspath(out).endswith(("/", os.sep))
         request = requests.ExportRequest.of(locals(), out=_path(out), into_folder=into_folder)
-        with self._open("write", request) as kind:
+        with self._open("write", request, snapshot) as kind:
             return kind.export(request)
 
     def dataset(
@@ -406,14 +411,46 @@ class Project:
         test: float | None = None,
         seed: int | None = None,
         columns: Names | None = None,
+        snapshot: str | None = None,
     ) -> BoxDataset | pl.DataFrame:
         """The current labels, as `export` would write them with these options, in memory.
 
         Boxes come as a `BoxDataset`, whose `path` is each original image. Rows come as a frame.
         """
         request = requests.DatasetRequest.of(locals())
-        with self._open("write", request) as kind:
+        with self._open("write", request, snapshot) as kind:
             return kind.dataset(request)
+
+    # The dataset's health and history
+
+    def check(self) -> CheckResult:
+        """Class balance, near-duplicates, leaks between splits, odd boxes, gaps and suspects."""
+        from labelwright.verbs.check import check
+
+        with self._open("read") as kind:
+            return check(kind)
+
+    @overload
+    def snapshot(self, name: str) -> Snapshot: ...
+
+    @overload
+    def snapshot(self, name: None = None) -> SnapshotList: ...
+
+    def snapshot(self, name: str | None = None) -> Snapshot | SnapshotList:
+        """Name the dataset as it is, to export or compare it later. With no name, list them."""
+        from labelwright.verbs.snapshots import list_snapshots, take_snapshot
+
+        with open_workspace(self.folder, "read") as workspace:
+            if name is None:
+                return list_snapshots(workspace)
+            return take_snapshot(workspace, name, self._progress)
+
+    def diff(self, before: str, after: str | None = None) -> DiffResult:
+        """What changed from one snapshot to another, or to now, and who changed it."""
+        from labelwright.verbs.diff import diff
+
+        with open_workspace(self.folder, "read") as workspace:
+            return diff(workspace, before, after, self._progress)
 
     # Training, and the registry of labellers
 
@@ -751,10 +788,18 @@ class Project:
 
     @contextmanager
     def _open(
-        self, mode: Literal["read", "write", "create"], request: requests.Request | None = None
+        self,
+        mode: Literal["read", "write", "create"],
+        request: requests.Request | None = None,
+        snapshot: str | None = None,
     ) -> Iterator[LabelKind]:
         """Open the project as its label kind, which must take every option of the request."""
-        with open_workspace(self.folder, mode) as workspace:
+        with ExitStack() as stack:
+            workspace = stack.enter_context(open_workspace(self.folder, mode))
+            if snapshot is not None:
+                from labelwright.store.snapshots import Snapshots
+
+                workspace = stack.enter_context(Snapshots(workspace).opened(snapshot))
             kind = kind_of(workspace, self._progress)
             if request:
                 request.check(kind.name)

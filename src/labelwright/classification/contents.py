@@ -17,6 +17,8 @@ from labelwright.store.row_tables import Part, RowTables, StoredTable
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
 
+IMAGE_IDS = "image_ids"
+"""The name under which a snapshot keeps what identified each row's image."""
 _IMAGES_CHECKED: WeakKeyDictionary[Workspace, int] = WeakKeyDictionary()
 """The state whose image files a command has compared with the disk, which once is enough."""
 
@@ -37,6 +39,8 @@ def row_state(workspace: Workspace, *, check_images: bool = True) -> RowState:
     live, saved = store.all(), store.states.latest()
     if saved is None and not store.all(removed_too=True):
         return RowState()
+    if saved and workspace.frozen:
+        return saved
     state = saved
     if state and check_images and _IMAGES_CHECKED.get(workspace) != state.number:
         state = keys.with_images(state, workspace.root, image_names(live))
@@ -143,6 +147,8 @@ def with_image_ids(workspace: Workspace, rows: pl.DataFrame, progress: Progress)
     """Add what identifies each image, so that an edited image is a changed row."""
     if IMAGE not in rows:
         return rows
+    if workspace.frozen:
+        return rows.join(workspace.frozen.table(IMAGE_IDS), "id", "left", maintain_order="left")
     identify_stored_items(workspace)
     ids, recogniser = [], Recogniser(workspace)
     with workspace.transaction():

@@ -13,7 +13,9 @@ from labelwright.classification.contents import (
     with_ids,
     with_image_ids,
 )
+from labelwright.classification.copies import row_copies
 from labelwright.classification.human_labels import disputed_copies_notes
+from labelwright.classification.keys import with_images
 from labelwright.classification.labels import (
     CurrentLabels,
     merged_classes,
@@ -29,7 +31,8 @@ from labelwright.core.ontology import class_names
 from labelwright.core.progress import Progress
 from labelwright.core.requests import DatasetRequest, ExportRequest
 from labelwright.formats.tables.writing import FORMATS, write_table
-from labelwright.methods.splitting import Splitting, split_stratified, with_chosen
+from labelwright.methods.leaks import draw_splits, joined_groups, leak_notes
+from labelwright.methods.splitting import Splitting
 from labelwright.sources.rows.protocol import GROUP, IMAGE, IMAGE_ID, find_columns
 from labelwright.store.workspace import Workspace
 
@@ -113,14 +116,16 @@ def training_table(
         )
     if late := rows.labels.filter(reason="not_in_run").height if run else 0:
         notes.append(f"Rows added or changed since the run, which no source has seen: {late:,}.")
-    notes += current.notes
+    notes += current.notes + _changed_images_notes(workspace, fields)
 
     shares = (pl.col(column).round(_DECIMALS) for column in probability_columns(names))
     table = with_ids(workspace, rows.labels).select("id", "label", "state", *shares)
     moved = workspace.actions.splits().rename({"item": "id"})
     chosen = rows.labels.select("id").join(moved, "id", "left", maintain_order="left")["split"]
     if splitting != Splitting() or chosen.count():
-        table = table.with_columns(split=_splits(workspace, rows, splitting, chosen, notes))
+        table = table.with_columns(
+            split=_splits(workspace, rows, splitting, chosen, notes, progress)
+        )
     # Made-up ids tell the user nothing, so the rows themselves go with them.
     asked = options.columns or ("all" if any(t.record.made_up_ids for t in store.all()) else None)
     if asked:
@@ -148,20 +153,18 @@ def _splits(
     splitting: Splitting,
     chosen: pl.Series,
     notes: list[str],
+    progress: Progress,
 ) -> pl.Series:
     """Each row's `chosen` split, or a drawn one.
 
     A group stays whole, and so do the copies of a text or an image.
     """
-    twins = row_state(workspace).scan("known").select("twin", id="key").drop_nulls().collect()
-    units = rows.fields.join(twins.rename({"twin": "\0twin"}), "id", "left", maintain_order="left")
-    content = pl.coalesce("\0twin", "id")
-    group = pl.col(GROUP).min().over(content) if GROUP in units else content
-    groups = units.select(pl.coalesce(f"^{GROUP}$", group, content)).to_series()
+    copies, keys = row_copies(workspace, rows.fields, progress), rows.fields["id"]
+    groups = rows.fields.select(pl.coalesce(f"^{GROUP}$", "id")).to_series()
+    joined = joined_groups(groups, copies, pl.int_range(len(keys), eager=True))
     classes = rows.labels.select(pl.col("label").alias("class")).with_row_index("row")
-    declared = with_chosen(chosen.clear(len(chosen)), chosen, groups)
-    drawn = split_stratified(groups, classes, splitting.shares, splitting.seed or 0, declared)
-    splits = chosen.fill_null(drawn)
+    splits = draw_splits(groups, joined, classes, splitting, chosen.clear(len(chosen)), chosen)
+    notes += leak_notes(row_state(workspace).ids_of(keys), copies, splits)
     for name in (name for name, share in splitting.shares.items() if share and name not in splits):
         notes.append(f"There is no {name} split, as the rows are of too few groups to spare one.")
     return splits
@@ -192,3 +195,19 @@ def _check_destination(workspace: Workspace, out: Path, overwrite: bool) -> None
         raise LabelwrightError(
             f"{out} exists, and is not an unchanged export. Choose another name or --overwrite."
         )
+
+
+def _changed_images_notes(workspace: Workspace, rows: pl.DataFrame) -> list[str]:
+    """A note that names the images of a snapshot's rows which have changed or gone since."""
+    if not workspace.frozen or IMAGE not in rows:
+        return []
+    then = row_state(workspace)
+    held = then.read("images")
+    present = with_images(then, workspace.root, held["image"]).read("images")
+    lost = held.drop_nulls("pixels").join(present, ["image", "pixels"], "anti")["image"]
+    if lost.is_empty():
+        return []
+    return [
+        f"Images that have changed or gone since snapshot {workspace.frozen.name!r}: "
+        f"{listed(lost, 5)}. Their labels are for the originals, so put those back."
+    ]

@@ -32,7 +32,9 @@ if TYPE_CHECKING:
     from labelwright.core.ontology import ObjectClass
     from labelwright.ingest.unzip import Sources
     from labelwright.store.answers import Answer
+    from labelwright.store.findings import Inspection
     from labelwright.store.row_tables import TableRecord
+    from labelwright.store.snapshots import Contents
     from labelwright.store.workspace import Workspace
 
 
@@ -43,6 +45,7 @@ class Classification:
     workspace: Workspace
     progress: Progress
     name = requests.TABLES
+    unit = "row"
 
     @staticmethod
     def holds(workspace: Workspace) -> bool:
@@ -133,6 +136,18 @@ class Classification:
         from labelwright.classification.export import training_table
 
         return training_table(self.workspace, request, self.progress).table
+
+    def inspect(self) -> Inspection:
+        """The copies, and the labels that are odd, suspect or missing, for `check`."""
+        from labelwright.classification.check import inspect
+
+        return inspect(self.workspace, self.progress)
+
+    def contents(self) -> Contents:
+        """The dataset as a snapshot keeps it, and as `diff` compares it."""
+        from labelwright.classification.snapshot import contents
+
+        return contents(self.workspace, self.progress)
 
     def refresh_report(self) -> bool:
         """Write the report again if its labels have changed. False if that would be slow."""

@@ -10,6 +10,7 @@ from labelwright.cli import (
     classes,
     datasets,
     finding,
+    health,
     labellers,
     labelling,
     looping,
@@ -33,7 +34,7 @@ for command in (
     *(reviewing.pick, reviewing.review, auditing.audit, looping.loop, synthesis.synth),
     *(datasets.train, upkeep.status, labelling.explain, datasets.remove, upkeep.gc),
     finding.find,
-    upkeep.relocate,
+    *(health.check, health.snapshot, health.diff, upkeep.relocate),
 ):
     app.command()(command)
 app.add_typer(classes.app, name="classes")

@@ -119,6 +119,9 @@ def export(
     only: shared.Only = None,
     mapping: shared.Mapping = None,
     run: shared.Run = None,
+    snapshot: Annotated[
+        str | None, option("Export this snapshot, not the current labels.", metavar="NAME")
+    ] = None,
     val: Annotated[float | None, option("The validation share. Default: 0.2.", metavar="X")] = None,
     test: Annotated[float | None, option("The test share. Default: 0.", metavar="X")] = None,
     seed: Annotated[int | None, option("The splits' seed. Default: 0.", metavar="N")] = None,

@@ -37,6 +37,8 @@ if TYPE_CHECKING:
     from labelwright.ingest.unzip import Sources
     from labelwright.store.answers import Answer
     from labelwright.store.datasets import DatasetRecord
+    from labelwright.store.findings import Inspection
+    from labelwright.store.snapshots import Contents
     from labelwright.store.synthetic import SyntheticRecord
     from labelwright.store.workspace import Workspace
 
@@ -48,6 +50,7 @@ class Detection:
     workspace: Workspace
     progress: Progress
     name = requests.BOXES
+    unit = "image"
 
     def add(self, request: requests.AddRequest, found: Sources) -> AddResult:
         """Register images, a labelled dataset or a set of synthetic pages."""
@@ -123,6 +126,18 @@ class Detection:
         from labelwright.detection.export.write import dataset
 
         return dataset(self.workspace, request, self.progress)
+
+    def inspect(self) -> Inspection:
+        """The copies, and the labels that are odd, suspect or missing, for `check`."""
+        from labelwright.detection.check import inspect
+
+        return inspect(self.workspace, self.progress)
+
+    def contents(self) -> Contents:
+        """The dataset as a snapshot keeps it, and as `diff` compares it."""
+        from labelwright.detection.contents import contents
+
+        return contents(self.workspace, self.progress)
 
     def refresh_report(self) -> bool:
         """Write the report again if its labels have changed. False if that would be slow."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from labelwright.ingest.identity import DECODING_BUDGET, remember_pixels
 from labelwright.ingest.listing import Listing
 from labelwright.ingest.name_index import find_items, lies_at
 from labelwright.ingest.set_aside import set_aside
-from labelwright.store.workspace import Workspace
+from labelwright.store.workspace import Workspace, only_writer
 
 _LABELS_ON_DISK = "Labels and tables are read from disk: download them, and add them with --images."
 
@@ -92,6 +93,16 @@ def refresh(workspace: Workspace, progress: Progress, already_scanned: Path | No
         catch_up.scan.matched = match_waiting_labels(workspace)
     catch_up.scan.set_aside = set_aside(workspace)
     return catch_up.scan
+
+
+def refresh_unless_busy(workspace: Workspace, progress: Progress) -> list[str]:
+    """`refresh`, for a command that holds no lock. If another does, a note says so instead."""
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(only_writer(workspace.data / "lock", "Busy"))
+        except LabelwrightError:
+            return ["Another command is running, so new and changed files were not looked for."]
+        return refresh(workspace, progress).remarks
 
 
 def before_labelling(

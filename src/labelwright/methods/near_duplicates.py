@@ -1,38 +1,311 @@
-"""Recognise an image that was saved again: resized, recompressed or in another format."""
+"""Find the images that are copies: resized, recompressed, mirrored, cropped or brightened.
+
+1. Each image has a sketch, a grey thumbnail of 32 x 32.
+2. The low frequencies of 16 crops of each sketch are looked up in an index of whole sketches and
+   their mirror images. The index has k-means cells, so an image meets few others.
+3. The best few candidates are aligned, first as sketches.
+4. Those that fit are read again, larger and in colour. They are copies if no part of them differs.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+from scipy import sparse
+from scipy.ndimage import uniform_filter
+from scipy.sparse.csgraph import connected_components
 
-from labelwright.core.arrays import Bools, Floats
+from labelwright.core.arrays import Bools, Floats, Ints
+from labelwright.core.progress import Progress, silent
+from labelwright.methods.alignment import aligned, centres, resampled, sampler, whole
+from labelwright.methods.neighbours import cell_centres, rows_by_cell
 
-SKETCH_SIDE = 16
-_LEAST_CORRELATION = 0.98
-# Out of 255, in any cell. Saving again moves a cell's mean colour by two or three.
-_MOST_DIFFERENCE = 10
-_ROWS_AT_ONCE = 1024
+Sketches = NDArray[np.uint8]
+"""(N, SKETCH_SIDE, SKETCH_SIDE)."""
+SKETCH_SIDE = 32
+DETAIL_SIDE = 128
+"""The most pixels a side at which two images are compared."""
+
+# The shares cut from the two ends of an axis. Any crop of up to 18% a side is near one of these.
+_CUTS = ((0, 0), (0.11, 0), (0, 0.11), (0.11, 0.11))
+_FREQUENCIES = 7
+_SMALLEST_CELL, _LARGEST_CELL, _PROBES = 96, 4096, 3
+_CANDIDATES, _LEAST_SIMILARITY = 3, 0.7
+_MOST_LEFT_OVER = 0.03
+# The share of each axis that the two images must have in common.
+_LEAST_OVERLAP = 0.62
+_MOST_BRIGHTENING, _MOST_TINT = 1.7, 22
+# The least correlation of fine texture, each with the most that any window may then differ.
+_TOLERANCES = ((0.8, 1.4), (0.99, 2.5))
+# Copies of copies are one group up to this size. In a larger one, each must match its first.
+_LONGEST_CHAIN = 12
+# Of the frames of two clips, only this many pairs are read again, since seeking is slow.
+_MOST_TRIES = 16
+_IMAGES_AT_ONCE, _PAIRS_AT_ONCE = 8192, 128
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
-def sketch(image: Image.Image) -> NDArray[np.uint8]:
-    """An image's sketch: the mean colour of each cell of a coarse grid, flattened."""
-    return np.array(image.resize((SKETCH_SIDE,) * 2, Image.Resampling.BILINEAR)).ravel()
+def sketch(image: Image.Image) -> Sketches:
+    """An image's sketch."""
+    return np.asarray(image.convert("L").resize((SKETCH_SIDE,) * 2, Image.Resampling.BILINEAR))
 
 
-def copies_of(sketches: NDArray[np.uint8], originals: NDArray[np.uint8]) -> Bools:
-    """Which sketches show one of `originals`. (N, D), (M, D) -> (N,)."""
-    found = np.zeros(len(sketches), bool)
-    reference = _standardised(originals)
-    for start in range(0, len(sketches), _ROWS_AT_ONCE):
-        alike = _standardised(sketches[start : start + _ROWS_AT_ONCE]) @ reference.T
-        for row in np.flatnonzero((alike >= _LEAST_CORRELATION).any(axis=1)):
-            shortlist = originals[alike[row] >= _LEAST_CORRELATION].astype(np.int16)
-            difference = np.abs(shortlist - sketches[start + row]).max(axis=1)
-            found[start + row] = difference.min() <= _MOST_DIFFERENCE
-    return found
+@dataclass(frozen=True)
+class Images:
+    """The images to search."""
+
+    sketches: Sketches
+    read: Callable[[int], Image.Image | None]
+    """Gives an image in RGB, with sides of DETAIL_SIDE or more if it has them; None if it can't."""
+    sources: Ints
+    """Images with the same number, such as a clip's frames, are not compared with one another."""
 
 
-def _standardised(sketches: NDArray[np.uint8]) -> Floats:
-    # Centred colour by colour, so that a shared tint is not mistaken for a shared scene.
-    cells = sketches.reshape(len(sketches), SKETCH_SIDE**2, 3).astype(np.float32)
-    centred = (cells - cells.mean(axis=1, keepdims=True)).reshape(sketches.shape)
-    return centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-6)
+def group_copies(images: Images, leaders: Ints | None = None, progress: Progress = silent) -> Ints:
+    """For each image, the one that stands for its group of copies; itself if it has none.
+
+    `leaders` is the answer for the first images, which are not compared with one another again.
+    """
+    everyone, known = np.arange(len(images.sketches)), 0 if leaders is None else len(leaders)
+    leaders = everyone.copy() if leaders is None else np.r_[leaders, everyone[known:]]
+    search = _Search(images, progress)
+    links = search.links(everyone[known:], everyone, everyone[:known])
+    while len(links := links[leaders[links[:, 0]] != leaders[links[:, 1]]]):
+        leaders = _joined(leaders, links)
+        # An image with many copies has met only a few, so each group looks again as one image.
+        changed, heads = np.unique(leaders[links]), np.unique(leaders)
+        links = search.links(changed, heads, changed[:0])
+    return leaders
+
+
+def _joined(leaders: Ints, links: Ints) -> Ints:
+    """The leaders once linked groups are joined, without making one group of a slow pan."""
+    count, ends = len(leaders), leaders[links]
+    graph = sparse.coo_array((np.ones(len(ends), bool), tuple(ends.T)), (count, count))
+    chains = connected_components(graph, directed=False)[1]
+    is_short = np.bincount(chains[leaders], minlength=count)[chains] <= _LONGEST_CHAIN
+    weight = np.bincount(leaders, minlength=count) + np.bincount(ends.ravel(), minlength=count)
+    neighbours: dict[int, list[int]] = {}
+    for one, other in ends[(ends == links).all(axis=1)].tolist():
+        neighbours.setdefault(one, []).append(other)
+        neighbours.setdefault(other, []).append(one)
+    moved, heads, taken = np.arange(count), dict[int, int](), set[int]()
+    for leader in sorted(np.unique(ends).tolist(), key=lambda row: -weight[row]):
+        if is_short[leader]:
+            moved[leader] = heads.setdefault(chains[leader], leader)
+        elif leader not in taken:
+            free = [leader, *(row for row in neighbours.get(leader, ()) if row not in taken)]
+            moved[free] = leader
+            taken.update(free)
+    return moved[leaders]
+
+
+@cache
+def _crops() -> tuple[Floats, Floats, Floats]:
+    """Each cut's projection on the low frequencies, each crop's placement, and their weights."""
+    at, orders = centres(SKETCH_SIDE), np.arange(_FREQUENCIES)
+    cosines = np.cos(np.pi * orders[:, None] * (at + 1) / 2)
+    spans = np.array([(1 - start - end, start - end) for start, end in _CUTS], np.float32)
+    readers = sampler(spans[:, :1] * at + spans[:, 1:], SKETCH_SIDE, 1.2 / SKETCH_SIDE)
+    placements = np.stack(np.broadcast_arrays(spans[:, None], spans[None]), 2).reshape(-1, 2, 2)
+    # Photos have most of their energy in the lowest frequencies, which tell them apart least.
+    radius = np.hypot(orders[:, None], orders)
+    weights = radius * np.exp(-((radius / 6) ** 2))
+    return (cosines @ readers).astype(np.float32), placements, weights.astype(np.float32)
+
+
+def _descriptors(sketches: Sketches, cuts: int) -> Floats:
+    """Unit vectors for the crops by the first `cuts` of each axis. -> (N, cuts², D)."""
+    projections, _, weights = _crops()
+    basis = projections[:cuts].reshape(-1, SKETCH_SIDE)
+    spectra = basis @ sketches.astype(np.float32) @ basis.T
+    spectra = spectra.reshape(-1, cuts, _FREQUENCIES, cuts, _FREQUENCIES).swapaxes(2, 3) * weights
+    flat = spectra.reshape(len(sketches), cuts * cuts, _FREQUENCIES**2)
+    # A blank image keeps a short vector, and so matches nothing.
+    return flat / np.sqrt(np.einsum("ijk,ijk->ij", flat, flat)).clip(100)[..., None]
+
+
+class _Index:
+    """Whole sketches and their mirror images, in cells of similar ones."""
+
+    def __init__(self, images: Images, rows: Ints) -> None:
+        parts = np.array_split(rows, len(rows) // _IMAGES_AT_ONCE + 1)
+        plain = np.vstack([_descriptors(images.sketches[part], 1)[:, 0] for part in parts])
+        signs = np.resize(np.float32([1, -1]), _FREQUENCIES)
+        vectors = np.vstack([plain, plain * np.tile(signs, _FREQUENCIES)])
+        count = min(math.isqrt(len(vectors)), len(vectors) // _SMALLEST_CELL + 1)
+        shuffled = np.random.default_rng(0)
+        self._centres = cell_centres(vectors, count, shuffled)
+        self._centres /= np.linalg.norm(self._centres, axis=1, keepdims=True).clip(1e-6)
+        cells = rows_by_cell(self._nearest_cells(vectors, 1), len(self._centres))
+        # A cell this full holds one scene many times, and any of its members will do.
+        self._cells = [shuffled.permutation(cell)[:_LARGEST_CELL] for cell in cells]
+        self._vectors, self._rows, self._images = vectors, rows, images
+
+    def candidates(self, rows: Ints) -> tuple[Ints, Bools, Floats]:
+        """Pairs of one of `rows` and a likely copy, whether that is mirrored, and its placement."""
+        crops = len(_CUTS) ** 2
+        queries = _descriptors(self._images.sketches[rows], len(_CUTS)).reshape(
+            len(rows) * crops, -1
+        )
+        sources = self._images.sources
+        asking = np.repeat(sources[rows], crops)
+        probed = rows_by_cell(self._nearest_cells(queries, _PROBES), len(self._centres))
+        found = [(np.zeros(0, int), np.zeros(0, int), np.zeros(0, np.float32))]
+        for members, visitors in zip(self._cells, probed, strict=True):
+            vectors, owners = (
+                self._vectors[members].T,
+                sources[self._rows[members % len(self._rows)]],
+            )
+            for start in range(0, len(visitors) if len(members) else 0, 1024):
+                own = visitors[start : start + 1024]
+                tile = queries[own] @ vectors
+                np.putmask(tile, asking[own, None] == owners, -1)
+                best = tile.argmax(axis=1)
+                similarity = tile[np.arange(len(own)), best]
+                near = similarity >= _LEAST_SIMILARITY
+                found.append((own[near], members[best[near]], similarity[near]))
+        query, vector, similarity = map(np.concatenate, zip(*found, strict=True))
+        order = np.lexsort((-similarity, query // crops))
+        # Each candidate once, by its best crop, and then only the best few for each image.
+        keys = (query[order] // crops) * len(self._vectors) + vector[order]
+        order = order[np.sort(np.unique(keys, return_index=True)[1])]
+        asker = query[order] // crops
+        order = order[np.arange(len(order)) - np.searchsorted(asker, asker) < _CANDIDATES]
+        order = order[np.argsort(-similarity[order], kind="stable")]
+        mirrored, other = np.divmod(vector[order], len(self._rows))
+        pairs = np.stack([rows[query[order] // crops], self._rows[other]], 1)
+        return pairs, mirrored > 0, _crops()[1][query[order] % crops]
+
+    def _nearest_cells(self, vectors: Floats, count: int) -> Ints:
+        cells = np.empty((len(vectors), min(count, len(self._centres))), np.int32)
+        for start in range(0, len(vectors), 1024):
+            tile = vectors[start : start + 1024] @ self._centres.T
+            for column in range(cells.shape[1]):
+                cells[start : start + 1024, column] = best = tile.argmax(axis=1)
+                tile[np.arange(len(tile)), best] = -2
+        return cells
+
+
+class _Search:
+    """Finds pairs of copies, and compares no pair in detail twice."""
+
+    def __init__(self, images: Images, progress: Progress) -> None:
+        self._images, self._progress = images, progress
+        self._compared: set[frozenset[int]] = set()
+        self._tries = Counter[frozenset[int]]()
+        self._detail = lru_cache(maxsize=1024)(self._read)
+
+    def links(self, rows: Ints, among: Ints, earlier: Ints) -> Ints:
+        """The crops of `rows` that are `among` these, and those of `earlier` in `rows`. (N, 2)."""
+        found, done = list[list[int]](), 0
+        for asking, offered in ((rows, among), (earlier, rows)):
+            if not (len(asking) and len(offered)):
+                continue
+            index = _Index(self._images, offered)
+            for start in range(0, len(asking), _IMAGES_AT_ONCE):
+                part = asking[start : start + _IMAGES_AT_ONCE]
+                pairs, mirrored, placements = index.candidates(part)
+                for at in range(0, len(pairs), _PAIRS_AT_ONCE):
+                    some = slice(at, at + _PAIRS_AT_ONCE)
+                    found += self._verified(pairs[some], mirrored[some], placements[some])
+                    share = len(part) * min(some.stop, len(pairs)) // len(pairs)
+                    self._progress("Comparing images", done + share, len(rows) + len(earlier))
+                done += len(part)
+        return np.array(found, int).reshape(-1, 2)
+
+    def _verified(self, pairs: Ints, mirrored: Bools, placements: Floats) -> list[list[int]]:
+        first, second = self._images.sketches[pairs.T].astype(np.float32)
+        second[mirrored] = second[mirrored, :, ::-1]
+        rows, copies = np.arange(len(pairs)), []
+        # Most candidates are hopeless after two steps on a coarser grid.
+        for side, steps, most in ((12, 2, 4 * _MOST_LEFT_OVER), (24, 4, _MOST_LEFT_OVER)):
+            if len(rows):
+                placements, left = aligned(first[rows], second[rows], placements, side, 0.8, steps)
+                rows, placements = rows[left <= most], placements[left <= most]
+        for row, placement in zip(rows, placements, strict=True):
+            pair = pairs[row].tolist()
+            if (key := frozenset((*pair, -1 - int(mirrored[row])))) in self._compared:
+                continue
+            self._compared.add(key)
+            self._tries[sources := frozenset(self._images.sources[pair].tolist())] += 1
+            if self._tries[sources] > _MOST_TRIES:
+                continue
+            one, other = map(self._detail, pair)
+            if one is None or other is None:
+                continue
+            if _same(one, other[..., ::-1] if mirrored[row] else other, placement):
+                copies.append(pair)
+        return copies
+
+    def _read(self, row: int) -> NDArray[np.uint8] | None:
+        """The image as (3, H, W), with no side longer than DETAIL_SIDE."""
+        if (image := self._images.read(row)) is None:
+            return None
+        size = min(image.width, DETAIL_SIDE), min(image.height, DETAIL_SIDE)
+        return np.asarray(image.resize(size, Image.Resampling.BILINEAR)).transpose(2, 0, 1)
+
+
+def _same(one: NDArray[np.uint8], other: NDArray[np.uint8], placement: Floats) -> bool:
+    """Whether two colour images show the same in every part that they share."""
+    first, second = one.astype(np.float32), other.astype(np.float32)
+    side = max(min(*one.shape[1:], *other.shape[1:]) // 16 * 8, 16)
+    placed = aligned(_grey(first)[None], _grey(second)[None], placement[None], side, 0.7, 3)[0]
+    scale, shift = placed[0].T
+    shared = np.minimum(shift + scale, 1) - np.maximum(shift - scale, -1)
+    if (shared / (2 * np.maximum(scale, 1))).min() < _LEAST_OVERLAP:
+        return False
+    ours, inside = resampled(first, placed, side, 0.7)
+    theirs = resampled(second, whole(1), side, 0.7)[0]
+    rows, columns = inside[0].any(axis=1), inside[0].any(axis=0)
+    # The brighter image may be clipped, so it is the one to predict.
+    darker, brighter = sorted(
+        (image[:, rows][:, :, columns] for image in (ours, theirs)), key=lambda image: image.mean()
+    )
+    if brighter.mean() > _MOST_BRIGHTENING * darker.mean():
+        return False
+    if np.abs(placed - whole(1)).max() > 0.01 and _is_plain(_grey(darker)):
+        return False
+    return _alike(_toned(darker, brighter), brighter)
+
+
+def _alike(expected: Floats, seen: Floats) -> bool:
+    """Whether two aligned images agree in colour, in their fine texture, and in every window."""
+    greys = np.stack([_grey(expected), _grey(seen)])
+    error = greys[0] - greys[1]
+    if np.abs(_local_mean(expected - seen - error)).max() > _MOST_TINT:
+        return False
+    ours, theirs = (greys - _local_mean(greys)).reshape(2, -1)
+    texture = ours @ theirs / np.sqrt((ours @ ours) * (theirs @ theirs) + 1e-6)
+    # Resampling errs most along edges, so an edge that both images have is allowed more.
+    edges = np.hypot(*np.gradient(greys, axis=(1, 2))).min(axis=0)
+    worst = np.sqrt((_local_mean(error**2) / (9 + _local_mean(edges**2) / 4)).max())
+    return any(texture >= least and worst <= most for least, most in _TOLERANCES)
+
+
+def _is_plain(grey: Floats) -> bool:
+    """Whether it is only a gradient or a rectangle, which can be stretched onto any other."""
+    energy = np.linalg.svdvals(grey - grey.mean()) ** 2
+    return bool(energy[2:].sum() < 1e-3 * energy.sum())
+
+
+def _grey(image: Floats) -> Floats:
+    return np.tensordot(_LUMA, image, 1)
+
+
+def _local_mean(images: Floats) -> Floats:
+    return uniform_filter(images, 5, axes=(-2, -1))
+
+
+def _toned(darker: Floats, brighter: Floats) -> Floats:
+    """`darker` under the one curve, for all three colours, that brings it nearest `brighter`."""
+    knots = np.linspace(0, 255, 9, dtype=np.float32)
+    hats = (1 - np.abs(darker[:, ::2, ::2].reshape(-1, 1) - knots) / knots[1]).clip(0)
+    wanted = (brighter - darker)[:, ::2, ::2].ravel()
+    lift = np.linalg.solve(hats.T @ hats + 1e-2 * np.eye(len(knots)), hats.T @ wanted)
+    return darker + np.interp(darker, knots, lift).astype(np.float32)

@@ -57,6 +57,10 @@ class ArrayCache:
         """Whether there is an entry, which may yet be damaged."""
         return self._path(source, item).is_file()
 
+    def keys(self, source: str) -> list[str]:
+        """The keys of a source's entries."""
+        return sorted(path.stem for path in (self.folder / source).glob("*/[!.]*.npz"))
+
     def put(self, source: str, item: str, arrays: Arrays) -> None:
         """Store an entry, in place of any earlier one."""
         # Not flushed to disk: after a power cut the checksum fails and the entry is a miss.

@@ -1,5 +1,6 @@
 """What the last `check` found, kept so that the app can show it and filter by it."""
 
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import polars as pl
@@ -23,10 +24,29 @@ FLAGGED = pl.Schema(
         "split": pl.String(),
         "class": pl.String(),
         **CORNER_SCHEMA,
+        "width": pl.Int32(),
+        "height": pl.Int32(),
         # A few words on what is wrong, such as "3 x 2 px".
         "detail": pl.String(),
     }
 )
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """What a label kind finds in its project, for `check` to count and report."""
+
+    items: int
+    unlabelled: int
+    gaps: dict[str, int]
+    """For each class, the items that were not fully examined for it."""
+    labels: pl.DataFrame
+    """Each label's `item`, `class`, `split` and, for a box of known size, `size` in pixels."""
+    copies: pl.DataFrame
+    """FLAGGED, with any `group` names: a row for each copy of anything, the best copy first."""
+    flagged: pl.DataFrame
+    """FLAGGED, of all other findings."""
+    notes: list[str] = field(default_factory=list)
 
 
 class Findings:

@@ -157,6 +157,17 @@ class Items:
         """Whether an item has this id."""
         return self._db.execute("SELECT 1 FROM items WHERE id = ?", (item,)).fetchone() is not None
 
+    def files_of_copies(self, items: pl.Series) -> pl.DataFrame:
+        """The `item`, `path` and `bytes` of the files of these items, and of identical files."""
+        query = """SELECT item, path, size FROM files WHERE NOT missing AND item IN (
+            SELECT value FROM json_each(?)
+            UNION SELECT item FROM files WHERE NOT missing GROUP BY item HAVING count(*) > 1
+        )"""
+        schema = {"item": pl.String(), "path": pl.String(), "bytes": pl.Int64()}
+        files = self._frame(query, (json.dumps(items.to_list()),), schema)
+        paths = pl.Series(map(self._places.text, files["path"]), dtype=pl.String)
+        return files.with_columns(path=paths)
+
     def get(self, item: str) -> Item:
         """The item with this id, which must exist."""
         return self._item(self._db.execute(f"{_ITEMS} WHERE items.id = ?", (item,)).fetchone())

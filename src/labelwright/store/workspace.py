@@ -4,10 +4,12 @@ import shutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
 
+import polars as pl
 from filelock import FileLock, Timeout
 
 from labelwright.core.errors import LabelwrightError
@@ -33,13 +35,30 @@ DATA_FOLDER = ".labelwright"
 Access = Literal["read", "write", "create"]
 
 
+@dataclass(frozen=True)
+class Frozen:
+    """The snapshot that a workspace shows. See `store.snapshots`."""
+
+    name: str
+    folder: Path
+    live: "Workspace"
+    """The project as it is."""
+
+    def table(self, name: str) -> pl.DataFrame:
+        """One of the tables that were stored with the snapshot."""
+        return pl.read_parquet(self.folder / f"{name}.parquet", glob=False)
+
+
 class Workspace:
     """An open project, with an attribute for each kind of thing that it stores."""
 
-    def __init__(self, root: Path, connection: sqlite3.Connection) -> None:
+    def __init__(
+        self, root: Path, connection: sqlite3.Connection, file: SettingsFile | None = None
+    ) -> None:
         self.root = root
         self.data = root / DATA_FOLDER
-        self.file = SettingsFile(root / SETTINGS_NAME)
+        self.file = file or SettingsFile(root / SETTINGS_NAME)
+        self.frozen: Frozen | None = None
         self.ontologies = Ontologies(connection, lambda: self.file.settings.classes)
         self.places = Places(connection, root)
         self.items = Items(connection, self.places)

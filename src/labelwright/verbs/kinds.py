@@ -48,7 +48,9 @@ if TYPE_CHECKING:
     from labelwright.ingest.unzip import Sources
     from labelwright.store.answers import Answer
     from labelwright.store.datasets import DatasetRecord
+    from labelwright.store.findings import Inspection
     from labelwright.store.row_tables import TableRecord
+    from labelwright.store.snapshots import Contents
     from labelwright.store.synthetic import SyntheticRecord
     from labelwright.store.workspace import Workspace
 
@@ -63,6 +65,8 @@ class LabelKind(Protocol):
 
     name: str
     """What messages call its projects, and how a request marks the options that only it takes."""
+    unit: str
+    """What it calls an item."""
     workspace: Workspace
 
     def add(self, request: requests.AddRequest, found: Sources) -> AddResult | TableAdded:
@@ -88,6 +92,12 @@ class LabelKind(Protocol):
 
     def dataset(self, request: requests.DatasetRequest) -> BoxDataset | pl.DataFrame:
         """The training set that `export` would write, in memory."""
+
+    def inspect(self) -> Inspection:
+        """The copies, and the labels that are odd, suspect or missing, for `check`."""
+
+    def contents(self) -> Contents:
+        """The dataset as a snapshot keeps it, and as `diff` compares it."""
 
     def refresh_report(self) -> bool:
         """Write the report again if its labels have changed. False if that would be slow."""

@@ -7,15 +7,27 @@ import polars as pl
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import listed
 from labelwright.core.labels import REJECTED
+from labelwright.core.progress import Progress
 from labelwright.detection.export.training_set import Compiled, chosen_splits
-from labelwright.methods.splitting import Splitting, by_group, split_stratified, with_chosen
+from labelwright.ingest.near_duplicates import arrivals, copy_of_each
+from labelwright.methods.leaks import draw_splits, joined_groups, leak_notes
+from labelwright.methods.splitting import Splitting, by_group
+from labelwright.store.workspace import Workspace
 
 
-def with_splits(compiled: Compiled, splitting: Splitting, *, explain: bool = True) -> Compiled:
+def with_splits(
+    workspace: Workspace,
+    compiled: Compiled,
+    splitting: Splitting,
+    progress: Progress,
+    *,
+    explain: bool = True,
+) -> Compiled:
     """The training set with a split for each image. With `explain`, notes say what splits lack.
 
     A group is never cut: one that imported splits do cut goes where most of it was. A split that
-    a person chose wins over all that, and the rest of the image's group follows it.
+    a person chose wins over all that, and the rest of the image's group follows it. Near-duplicates
+    are drawn together, but stay in the splits that they were imported in.
     """
     images, notes = compiled.dataset.images, list(compiled.notes)
     groups = images["group"].fill_null(compiled.items)
@@ -27,13 +39,19 @@ def with_splits(compiled: Compiled, splitting: Splitting, *, explain: bool = Tru
         declared = declared.clear(len(declared))
     if moved := (declared != imported).sum():
         notes.append(f"Images moved to another split, to keep their group whole: {moved}.")
+    copies, joined = images["split"].clear(images.height), groups
+    if groups.n_unique() > 1:
+        copies = copy_of_each(workspace, images.select("path", item=compiled.items), progress)
+    if copies.count():
+        joined = joined_groups(groups, copies, arrivals(workspace, compiled.items))
+        declared = declared.fill_null(by_group(declared, joined))
     if "val" not in declared:
         # Trainers need a validation split, so one is drawn from the training images.
         declared = declared.replace("train", None)
     labels = _objects(compiled.dataset)
-    declared = with_chosen(declared, chosen, groups)
-    splits = split_stratified(groups, labels, splitting.shares, splitting.seed or 0, declared)
-    splits = chosen.fill_null(splits)
+    splits = draw_splits(groups, joined, labels, splitting, declared, chosen)
+    files = images.select(pl.coalesce("path", "name")).to_series()
+    notes += leak_notes(files, copies, splits)
     if explain:
         notes += _lacking(splits, labels, splitting)
     dataset = replace(compiled.dataset, images=images.with_columns(split=splits))

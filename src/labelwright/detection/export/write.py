@@ -1,8 +1,8 @@
 """`export` and `dataset`: compile a training set, and write it whole or not at all."""
 
+import warnings
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
-from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from labelwright.detection.export.convert import with_plain_images
 from labelwright.detection.export.gaps import FillJob
 from labelwright.detection.export.paint import paint
 from labelwright.detection.export.sensors import copy_sensors
+from labelwright.detection.export.snapshot_files import scanned, with_present_files
 from labelwright.detection.export.splits import with_splits
 from labelwright.detection.export.training_set import (
     GAP_METHODS,
@@ -32,7 +33,6 @@ from labelwright.detection.labels.current import Scope
 from labelwright.detection.labels.selection import Selection, select
 from labelwright.detection.labels.track_sets import UNOBSERVED
 from labelwright.formats.crops import write_crops
-from labelwright.ingest import scanning
 from labelwright.ingest.file_changes import Scan
 from labelwright.methods.splitting import Splitting
 from labelwright.store.export_folder import check_destination, replacing_folder, write_manifest
@@ -69,22 +69,25 @@ def export(workspace: Workspace, options: ExportRequest, progress: Progress) -> 
     splitting, abilities = _splitting(options), _check(options)
     out = on_disk(options.out, "an export")
     check_destination(workspace, out, options.overwrite)
-    scan = scanning.refresh(workspace, progress)
+    scan = scanned(workspace, progress)
     selection, compiled = _compiled(
         workspace, options, progress, whole_tracks=abilities.keeps_tracks, dry_run=options.dry_run
     )
     unresolved, format = _unresolved(options), _format(options)
     _refuse_unknowns(compiled, options, abilities)
     # A track format's clips are scored as they are, so it needs no validation split.
-    split = partial(with_splits, splitting=splitting, explain=not abilities.keeps_tracks)
+    explain = not abilities.keeps_tracks
+    # Before any image is found to be damaged or gone, so that a snapshot keeps its splits.
+    compiled = with_splits(workspace, compiled, splitting, progress, explain=explain)
+    compiled = with_present_files(workspace, compiled)
     if options.dry_run:
-        return _summary(split(compiled), out, options, scan, [])
+        return _summary(compiled, out, options, scan, [])
 
     with workspace.scratch_folder() as scratch, replacing_folder(out) as draft:
         compiled = _painted(compiled, unresolved, abilities, options, scratch, progress)
         if options.pictures:
             compiled = with_plain_images(workspace, compiled, scratch, progress)
-        compiled = _in_order(split(_with_some_image(compiled)))
+        compiled = _in_order(_with_some_image(compiled))
         rates = {clip.name: clip.fps for clip in workspace.sequences.all() if clip.fps}
         written = formats.write(
             compiled.dataset,
@@ -102,7 +105,7 @@ def export(workspace: Workspace, options: ExportRequest, progress: Progress) -> 
             written.notes.append(f"Crops with their text, in crops/: {count}.")
         result = _summary(compiled, out, options, scan, written.notes)
         result = replace(result, images=written.pictures)
-        _write_manifest(draft, result, compiled, selection, splitting, unresolved)
+        _write_manifest(workspace, draft, result, compiled, selection, splitting, unresolved)
     return result
 
 
@@ -114,10 +117,15 @@ def dataset(workspace: Workspace, options: DatasetRequest, progress: Progress) -
         raise LabelwrightError(
             '`dataset` writes no images, so it can\'t paint them. Use unresolved="mask", or export.'
         )
-    scanning.refresh(workspace, progress)
+    scanned(workspace, progress)
     compiled = _compiled(workspace, options, progress)[1]
-    compiled = with_plain_images(workspace, compiled, None, progress)
-    return _in_order(with_splits(_with_some_image(compiled), splitting, explain=False)).dataset
+    compiled = with_splits(workspace, compiled, splitting, progress, explain=False)
+    present = with_present_files(workspace, compiled)
+    for note in present.notes[len(compiled.notes) :]:
+        warnings.warn(note, stacklevel=4)  # A dataset has no notes to say it in.
+    return _in_order(
+        _with_some_image(with_plain_images(workspace, present, None, progress))
+    ).dataset
 
 
 def _compiled(
@@ -270,6 +278,7 @@ def _summary(
 
 
 def _write_manifest(
+    workspace: Workspace,
     folder: Path,
     result: ExportResult,
     compiled: Compiled,
@@ -284,6 +293,7 @@ def _write_manifest(
         "unresolved_method": unresolved,
         "splitting": asdict(splitting),
         "ontology_version": selection.ontology.version,
+        **({"snapshot": workspace.frozen.name} if workspace.frozen else {}),
         "mapping": selection.mapping,
         "lineage": [{"kind": batch.kind, **batch.lineage} for batch in compiled.batches],
     }

@@ -1,4 +1,4 @@
-"""Gold images, and the resized or recompressed copies that would leak them into training."""
+"""Gold images, and the copies that would leak them into training."""
 
 import numpy as np
 import polars as pl
@@ -13,7 +13,8 @@ from labelwright.core.items import fingerprint
 from labelwright.core.parts import reading_order
 from labelwright.core.progress import Progress
 from labelwright.ingest.name_index import namesakes
-from labelwright.methods.near_duplicates import SKETCH_SIDE, copies_of, sketch
+from labelwright.ingest.near_duplicates import count_uncompared, near_duplicates
+from labelwright.methods.colour_sketches import SKETCH_SIDE, copies_of, sketch
 from labelwright.store import census
 from labelwright.store.code_stamp import code_stamp
 from labelwright.store.workspace import Workspace
@@ -21,6 +22,8 @@ from labelwright.store.workspace import Workspace
 _AT_ONCE = 256
 # An image is decoded once. When gold changes, its cached sketch is compared again.
 _QUICK_IMAGES, _QUICK_SKETCHES = 300, 10_000
+COPIES_OF_GOLD = "copies_of_gold"
+"""The name under which a snapshot keeps them."""
 _SKETCH, _COMPARED = "sketch", "gold-copies"
 
 
@@ -45,6 +48,22 @@ def copies_of_gold(
     workspace: Workspace, pool: pl.DataFrame, gold: pl.DataFrame, progress: Progress
 ) -> Bools:
     """Which of `pool` show one of the `gold` images. Both are rows of the project's item table."""
+    if workspace.frozen:
+        copies = workspace.frozen.table(COPIES_OF_GOLD)["item"]
+        return pool["item"].is_in(copies.implode()).to_numpy()
+    found = _alike_in_colour(workspace, pool, gold, progress)
+    if not gold["path"].count():
+        return found
+    both = pl.concat(one.select("item", "path") for one in (gold, pool))
+    groups = near_duplicates(workspace, both, progress)
+    copies = groups.filter(pl.col("item").is_in(gold["item"].implode()).any().over("copy"))
+    return found | pool["item"].is_in(copies["item"].implode()).to_numpy()
+
+
+def _alike_in_colour(
+    workspace: Workspace, pool: pl.DataFrame, gold: pl.DataFrame, progress: Progress
+) -> Bools:
+    """A coarser test than for near-duplicates, which also takes the frames next to a gold one."""
     if not gold["path"].count() and not any(workspace.cache.has(_SKETCH, i) for i in gold["item"]):
         return np.zeros(pool.height, bool)
     compared = _compared(workspace, gold)
@@ -72,6 +91,8 @@ def is_quick_to_compare(workspace: Workspace) -> bool:
     if not gold["path"].count():
         return True
     images = census.images(workspace.connection).unique()
+    if count_uncompared(workspace, images) > _QUICK_IMAGES:
+        return False
     others = pl.concat([_compared(workspace, gold)["item"], gold["item"]])
     waiting = images.filter(~images.is_in(others.implode()))
     if waiting.is_empty():
