@@ -13,7 +13,7 @@ from labelwright.core.batch import FULL, PARTIAL, UNKNOWN
 from labelwright.core.progress import silent
 from labelwright.detection.labels.current import Scope
 from labelwright.detection.labels.selection import select
-from labelwright.sources.closed_set import _match
+from labelwright.sources.label_names import match_labels
 from labelwright.store.answers import Answer, Mark, Opinion
 from labelwright.store.student_classes import LearnedNames
 from labelwright.store.workspace import open_workspace
@@ -359,7 +359,7 @@ def test_a_closed_set_detector_is_asked_the_same_after_a_rename(street):
     for old, new in (("car", "spare"), ("van", "car"), ("spare", "van")):
         street.rename_class(old, new)
     with open_workspace(street.folder, "read") as workspace:
-        columns = _match(
+        columns = match_labels(
             workspace.ontology().classes, dict(enumerate(["car", "van", "bus", "truck"]))
         )
     assert columns == {"van": [0], "car": [1], "truck": [2]}

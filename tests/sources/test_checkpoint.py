@@ -8,7 +8,7 @@ from huggingface_hub import constants, hf_hub_download
 
 from labelwright.core.errors import LabelwrightError
 from labelwright.sources import checkpoint
-from labelwright.sources.checkpoint import locate
+from labelwright.sources.checkpoint import is_downloaded, locate, read_config
 
 COMMIT = "c0ffee" + "0" * 34
 WANTED = {
@@ -192,3 +192,15 @@ def test_a_hub_that_never_answers(hub, monkeypatch):
     monkeypatch.setattr(checkpoint, "_HUB_TIMEOUT_SECONDS", 0.2)
     hub.silent = True
     assert_refused("owner/model", r"Cannot fetch model owner/model \(timed out\)")
+
+
+def test_a_config_is_read_without_the_weights(hub, folder):
+    assert read_config("owner/model") == read_config(str(folder)) == {"model_type": "detr"}
+    assert not any("safetensors" in path for path in hub.requests)
+    hub.requests.clear()
+    assert read_config("owner/model") and not is_downloaded("owner/model")
+    assert not hub.requests
+    assert contents(locate("owner/model")) == WANTED
+    assert is_downloaded("owner/model") and is_downloaded(str(folder))
+    with pytest.raises(LabelwrightError, match="neither a folder nor on the hub"):
+        read_config("owner/other")

@@ -1,5 +1,6 @@
 import json
-import shutil
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +12,10 @@ from transformers import AutoImageProcessor, AutoModelForObjectDetection
 
 from labelwright.core.boxes import iou
 from labelwright.core.errors import LabelwrightError
+from labelwright.core.ontology import Ontology
 from labelwright.sources.checkpoint import locate
+from labelwright.sources.closed_set import ClosedSetDetector, known_classes
+from labelwright.sources.protocol import Runtime
 from tests.sources.tiny_detectors import CLOSED_SET, LABELS, picture
 
 DETR = "facebook/detr-resnet-50"
@@ -90,21 +94,57 @@ def real_detr():
     return locate(DETR)
 
 
-@pytest.mark.parametrize("options", [None, {"out_indices": [1, 2, 3, 4]}], ids=["published", "v4"])
-def test_real_detr_finds_the_cup(options, real_detr, detector_for, no_network, tmp_path):
-    """Also as transformers 4 saves it, with backbone options that prompt a call to the hub."""
-    (tmp_path / "config.json").write_text(
-        json.dumps(real_detr.config | {"backbone_kwargs": options})
-    )
-    shutil.copy(real_detr.folder / "model.safetensors", tmp_path)
-    processing = real_detr.read_json("preprocessor_config.json")
-    processing["size"]["shortest_edge"] = 400  # A quarter of the work.
-    (tmp_path / "preprocessor_config.json").write_text(json.dumps(processing))
+@pytest.mark.parametrize(
+    ("names", "known"),
+    [
+        ("Cars, buses, knives, ski, diningtable, TV_monitor, sofas, motorbike, people", 9),
+        ("pedestrian, cell-phones, forklift", 2),
+        ("person, pedestrian", 1),
+        ("pedestrian, people", 0),
+        ("hat, shoe, plate, door, window, N/A, cares, table", 0),
+    ],
+)
+def test_the_config_says_which_classes_a_model_knows(names, known, real_detr):
+    names = names.split(", ")
+    classes = Ontology.from_names(names).classes
+    assert known_classes(real_detr.config, classes) == tuple(names[:known])
 
-    detector = detector_for(locate(str(tmp_path)), "person", "saucer", "cup", "spoon")
-    assert detector.card.classes == ("person", "cup", "spoon")
-    boxes, scores = detector.read(detector.observe(Image.fromarray(data.coffee())))
-    assert (scores.max(axis=0) > detector.card.pivot).tolist() == [False, True, True]
-    found = boxes[scores.argmax(axis=0)[1:]] * (600, 400, 600, 400)
+
+def test_real_detr_finds_the_cup_on_every_runtime(real_detr, no_network, tmp_path):
+    for name in ("config.json", "model.safetensors"):
+        (tmp_path / name).symlink_to(real_detr.folder / name)
+    processing = real_detr.image_settings()
+    processing["size"]["shortest_edge"] = 300  # A seventh of the work.
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps(processing))
+    # As transformers 4 saves it, with backbone options that prompt a call to the hub.
+    config = real_detr.config | {"backbone_kwargs": {"out_indices": [1, 2, 3, 4]}}
+    checkpoint = replace(real_detr, folder=tmp_path, config=config)
+    classes = Ontology.from_names(["person", "saucer", "cup", "spoon"]).classes
     cup_and_spoon = np.array([[170, 18, 410, 305], [325, 65, 425, 325]], np.float32)
-    assert iou(found, cup_and_spoon).diagonal().min() > 0.7
+
+    keys, results = set(), []
+    for runtime in (Runtime(), Runtime(int8=False), Runtime("cpu:0")):
+        detector = ClosedSetDetector(checkpoint, classes, runtime)
+        assert detector.card.classes == ("person", "cup", "spoon")
+        boxes, scores = detector.read(detector.observe(Image.fromarray(data.coffee())))
+        assert (scores.max(axis=0) > detector.card.pivot).tolist() == [False, True, True]
+        found = boxes[scores.argmax(axis=0)[1:]] * (600, 400, 600, 400)
+        assert iou(found, cup_and_spoon).diagonal().min() > 0.7
+        keys.add(detector.card.observation_key)
+        results.append(np.hstack([boxes, scores]))
+    assert len(keys) == 3
+    np.testing.assert_allclose(results[1], results[2], atol=0.02)
+
+
+def test_real_detr_needs_no_torch_on_a_cpu():
+    program = f"""
+import sys
+from PIL import Image
+from labelwright.core.ontology import ObjectClass
+from labelwright.sources import checkpoint, protocol, registry
+classes = [ObjectClass(name="cup")]
+detector = registry.open_detector(checkpoint.locate({DETR!r}), classes, protocol.Runtime())
+print(detector.observe(Image.new("RGB", (900, 1)))["logits"].shape)
+print(*{{"torch", "transformers"}} & set(sys.modules))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "(100, 92)\n\n"

@@ -1,8 +1,35 @@
-"""Made-up images with the statistics of photos, on which a model's activations are measured."""
+"""Measure a model's activations on made-up images, so that it can be quantised well."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFilter
+
+from labelwright.core.arrays import Floats
+
+
+class Statistics(NamedTuple):
+    """The mean, standard deviation and range of each channel of an activation."""
+
+    mean: Floats
+    spread: Floats
+    low: Floats
+    high: Floats
+
+    @classmethod
+    def of(cls, values: Floats) -> "Statistics":
+        """Those of one sample (..., C)."""
+        rows = values.reshape(-1, values.shape[-1])
+        return cls(rows.mean(axis=0), rows.std(axis=0), rows.min(axis=0), rows.max(axis=0))
+
+    @classmethod
+    def pooled(cls, samples: Sequence["Statistics"]) -> "Statistics":
+        """Those of several samples of one size."""
+        means, spreads, lows, highs = np.array(samples).swapaxes(0, 1)
+        spread = np.sqrt(means.var(axis=0) + np.square(spreads).mean(axis=0))
+        return cls(means.mean(axis=0), spread, lows.min(axis=0), highs.max(axis=0))
 
 
 def calibration_images(count: int, side: int) -> NDArray[np.uint8]:

@@ -5,7 +5,8 @@ import logging
 import os
 import re
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -69,19 +70,57 @@ def locate(model: str, base: Path = Path()) -> Checkpoint:
     A relative folder starts at `base`. A hub model that is already on this machine is used without
     asking the hub.
     """
+    place = _place(model, base)
+    folder = place if isinstance(place, Path) else _snapshot(*place)
+    _require_weights(model, folder)
+    if isinstance(place, Path):
+        revision = fingerprint([(file.name, _hash_of(file)) for file in model_files_in(folder)])
+    else:
+        revision = folder.name
+    return Checkpoint(model, folder, revision, _read_json(folder / "config.json"))
+
+
+def read_config(model: str, base: Path = Path()) -> dict[str, Any]:
+    """A model's config.json. Of a hub model, no other file is downloaded."""
+    place = _place(model, base)
+    if isinstance(place, Path):
+        return _read_json(place / "config.json")
+    from huggingface_hub import hf_hub_download
+
+    repo, revision = place
+    if (file := _cached_config(repo, revision)) is None:
+        with _asking_hub(repo, revision):
+            file = Path(hf_hub_download(repo, "config.json", revision=revision))
+    return _read_json(file)
+
+
+def is_downloaded(model: str, base: Path = Path()) -> bool:
+    """Whether a model's weights are on this machine. The hub is not asked."""
+    place = _place(model, base)
+    config = place / "config.json" if isinstance(place, Path) else _cached_config(*place)
+    return config is not None and _has_weights(config.parent)
+
+
+def _place(model: str, base: Path) -> Path | tuple[str, str | None]:
+    """A model's folder, or its repository and revision on the hub."""
     folder = base / os.path.expanduser(model)  # noqa: PTH111 (Path's raises for an unknown user)
     if folder.is_dir():
-        _require_weights(model, folder)
-        revision = fingerprint([(file.name, _hash_of(file)) for file in model_files_in(folder)])
-    elif match := _HUB_NAME.fullmatch(model):
-        folder = _snapshot(match["repo"], match["revision"])
-        _require_weights(model, folder)
-        revision = folder.name
-    else:
-        raise LabelwrightError(
-            f"Model {model!r} is neither a folder nor a hub name such as owner/model."
-        )
-    return Checkpoint(model, folder, revision, _read_json(folder / "config.json"))
+        return folder
+    if match := _HUB_NAME.fullmatch(model):
+        return match["repo"], match["revision"]
+    raise LabelwrightError(
+        f"Model {model!r} is neither a folder nor a hub name such as owner/model."
+    )
+
+
+def _cached_config(repo: str, revision: str | None) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+    from huggingface_hub.errors import HFValidationError
+
+    with suppress(HFValidationError):
+        if isinstance(file := try_to_load_from_cache(repo, "config.json", revision=revision), str):
+            return Path(file)
+    return None
 
 
 def is_on_disk(model: str, base: Path = Path()) -> bool:
@@ -120,7 +159,7 @@ def _hash_of(file: Path) -> str:
 
 
 def _snapshot(repo: str, revision: str | None) -> Path:
-    from huggingface_hub import HfApi, get_cached_repo_tree, snapshot_download
+    from huggingface_hub import get_cached_repo_tree, snapshot_download
     from huggingface_hub.errors import CachedRepoTreeNotFoundError, HFValidationError
 
     def download(*, offline: bool) -> Path:
@@ -141,14 +180,26 @@ def _snapshot(repo: str, revision: str | None) -> Path:
         # another program may have fetched the weights and not the tokenizer.
         get_cached_repo_tree(repo, revision=revision)
         return cached
-    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     try:
-        # The download's own first request has no time limit.
-        HfApi().model_info(repo, revision=revision, timeout=_HUB_TIMEOUT_SECONDS)
-        return download(offline=False)
-    except Exception as error:  # The hub, its HTTP client and the disk each have their own.
+        with _asking_hub(repo, revision):
+            return download(offline=False)
+    except LabelwrightError:
         if cached and _has_weights(cached):
             return cached
+        raise
+
+
+@contextmanager
+def _asking_hub(repo: str, revision: str | None) -> Iterator[None]:
+    """A block that downloads, in which any failure becomes an error that says what to do."""
+    from huggingface_hub import HfApi
+
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    try:
+        # A download's own first request has no time limit.
+        HfApi().model_info(repo, revision=revision, timeout=_HUB_TIMEOUT_SECONDS)
+        yield
+    except Exception as error:  # The hub, its HTTP client and the disk each have their own.
         raise LabelwrightError(_why_not_fetched(repo, revision, error)) from error
 
 

@@ -12,9 +12,11 @@ from labelwright.core.arrays import Arrays, Floats
 from labelwright.core.boxes import from_centres
 from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.items import fingerprint
-from labelwright.core.ontology import ObjectClass, name_key
+from labelwright.core.ontology import ObjectClass
 from labelwright.methods.probability import sigmoid
 from labelwright.sources.checkpoint import Checkpoint
+from labelwright.sources.detr.model import OnnxDetr
+from labelwright.sources.label_names import match_labels, trained_labels
 from labelwright.sources.loading import Lazy, infer
 from labelwright.sources.protocol import DetectorCard, Runtime
 from labelwright.sources.transformers_model import (
@@ -42,18 +44,22 @@ class ClosedSetDetector:
         _require_detector(checkpoint)
         # These are any architecture, and RT-DETR in float16 can give finite nonsense.
         runtime = replace(runtime, half=False)
-        labels = {int(i): str(name) for i, name in checkpoint.config.get("id2label", {}).items()}
-        self._label_count = len(labels)
-        self._columns = _match(classes, labels)
+        labels = trained_labels(checkpoint.config)
+        self._label_count = len(checkpoint.config.get("id2label", {}))
+        self._columns = match_labels(classes, labels)
         if not self._columns:
-            own = listed(name for _, name in sorted(labels.items()) if name != "N/A")
+            own = listed(labels.values())
             raise LabelwrightError(
                 f"Model {checkpoint.name} knows none of {listed(c.name for c in classes)}. "
                 f"Its classes are: {own or 'unnamed'}. Give yours `aliases` from `id2label` in "
                 "its config.json, or choose an open-vocabulary model."
             )
-        self._observer = Lazy(checkpoint, lambda: _load(checkpoint, runtime))
-        engine = engine_settings(runtime)
+        engine: dict[str, Any]
+        if detr := OnnxDetr.of(checkpoint, runtime):
+            self._observer, engine = Lazy(checkpoint, detr.load), detr.settings
+        else:
+            self._observer = Lazy(checkpoint, lambda: _load(checkpoint, runtime))
+            engine = engine_settings(runtime)
         matches = {name: [labels[i] for i in columns] for name, columns in self._columns.items()}
         self.card = DetectorCard(
             classes=tuple(self._columns),
@@ -81,6 +87,14 @@ class ClosedSetDetector:
         return observation["boxes"], np.stack(best, axis=1)
 
 
+def known_classes(config: dict[str, Any], classes: Sequence[ObjectClass]) -> tuple[str, ...]:
+    """The classes that a closed-set detector can look for, from its config alone.
+
+    With `checkpoint.read_config`, this tells whether its weights are worth downloading.
+    """
+    return tuple(match_labels(classes, trained_labels(config)))
+
+
 def _require_detector(checkpoint: Checkpoint) -> None:
     architectures = checkpoint.config.get("architectures") or []
     detects = any(name.endswith("ForObjectDetection") for name in architectures)
@@ -91,29 +105,6 @@ def _require_detector(checkpoint: Checkpoint) -> None:
             "OWLv2, Grounding DINO, SAM 3, or one like DETR or RT-DETR, or install a plug-in "
             f"for the model type {checkpoint.model_type!r}."
         )
-
-
-def _match(classes: Sequence[ObjectClass], labels: dict[int, str]) -> dict[str, list[int]]:
-    """The model's columns for each class that it knows."""
-    columns: dict[str, list[int]] = {}
-    for column, label in labels.items():
-        columns.setdefault(_joined_key(label), []).append(column)
-    matches = {}
-    prompted = {_joined_key(prompt) for entry in classes for prompt in entry.prompts}
-    for entry in classes:
-        asked, aliases = (set(map(_joined_key, own)) for own in (entry.prompts, entry.aliases))
-        keys, name = asked | aliases, _joined_key(entry.name)
-        # A renamed class is asked for by its former name, and its new one may be another label.
-        is_renamed = asked & columns.keys() and (name in prompted or asked & aliases)
-        keys |= set() if is_renamed else {name}
-        if found := sorted(column for key in keys for column in columns.get(key, [])):
-            matches[entry.name] = found
-    return matches
-
-
-def _joined_key(name: str) -> str:
-    """Checkpoints disagree on spellings such as `dining table` and `diningtable`."""
-    return name_key(name).replace(" ", "")
 
 
 def _load(checkpoint: Checkpoint, runtime: Runtime) -> Callable[[Image.Image], Arrays]:

@@ -14,43 +14,18 @@ from platformdirs import user_cache_path
 from labelwright.core.arrays import Arrays, Floats
 from labelwright.core.files import replacing
 from labelwright.core.items import fingerprint
+from labelwright.sources.calibration import Statistics
 from labelwright.sources.checkpoint import Checkpoint
 from labelwright.sources.protocol import Runtime
+from labelwright.sources.weights import Weights
 from labelwright.store.cache import ArrayCache
 
 if TYPE_CHECKING:
     import onnx
 
-    from labelwright.sources.onnx_graph import Graph, Statistics
+    from labelwright.sources.onnx_graph import Graph
 
 Build = Callable[["Graph"], "onnx.ModelProto"]
-
-
-class Weights:
-    """A checkpoint's tensors, read one at a time as float32."""
-
-    def __init__(self, checkpoint: Checkpoint) -> None:
-        self._folder = checkpoint.folder
-
-    def __call__(self, name: str) -> NDArray[np.float32]:
-        """A whole tensor."""
-        return self._read(name, lambda file: file.get_tensor(name))
-
-    def rows(self, name: str, rows: Sequence[int]) -> NDArray[np.float32]:
-        """Some rows of a table, which is not read whole."""
-        return self._read(
-            name, lambda file: np.vstack([file.get_slice(name)[row : row + 1] for row in rows])
-        )
-
-    def _read(self, name: str, take: Callable[[Any], NDArray[Any]]) -> NDArray[np.float32]:
-        import ml_dtypes  # noqa: F401  (gives NumPy the bfloat16 that some checkpoints use)
-        from safetensors import safe_open
-
-        for shard in sorted(self._folder.glob("*.safetensors")):
-            with safe_open(shard, "numpy") as file:
-                if name in file.keys():  # noqa: SIM118  (not a mapping)
-                    return take(file).astype(np.float32, copy=False)
-        raise LookupError(f"it has no weight named {name}")
 
 
 class Conversion:
@@ -97,7 +72,7 @@ class Conversion:
 
         return _open_session(self.file(name, write), runtime)
 
-    def _measure(self, build: Build, samples: Iterable[Arrays]) -> list["Statistics"]:
+    def _measure(self, build: Build, samples: Iterable[Arrays]) -> list[Statistics]:
         """Run the graph in float32, and measure what enters each layer that will be int8."""
         from labelwright.sources.onnx_graph import Graph
 
@@ -108,10 +83,9 @@ class Conversion:
                 graph.taps = []
                 path.write_bytes(build(graph).SerializeToString())
             session = _open_session(path, None)
-            moments = [[_moments(x) for x in session.run(None, one)] for one in samples]
+            measured = [[Statistics.of(x) for x in session.run(None, one)] for one in samples]
             del session
-        averaged = (np.mean(layer, axis=0) for layer in zip(*moments, strict=True))
-        return [(mean, np.sqrt((square - mean**2).clip(0))) for mean, square in averaged]
+        return [Statistics.pooled(layer) for layer in zip(*measured, strict=True)]
 
     def text_vectors(self, texts: Sequence[str], embed: Callable[[list[str]], Floats]) -> Floats:
         """A vector for each text. `embed` sees only those that are new to this user. -> (N, D)."""
@@ -130,12 +104,6 @@ def as_patches(squares: NDArray[np.uint8], patch: int) -> NDArray[np.uint8]:
     count, grid = len(squares), squares.shape[1] // patch
     cells = squares[:, : grid * patch, : grid * patch].reshape(count, grid, patch, grid, patch, 3)
     return cells.transpose(0, 1, 3, 2, 4, 5).reshape(count, grid * grid, -1)
-
-
-def _moments(x: Floats) -> Floats:
-    """Each channel's mean and mean square. (..., C) -> (2, C)."""
-    rows = x.reshape(-1, x.shape[-1])
-    return np.stack([rows.mean(axis=0), np.square(rows).mean(axis=0)])
 
 
 def _open_session(path: Path, runtime: Runtime | None) -> Any:

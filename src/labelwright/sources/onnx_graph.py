@@ -5,7 +5,7 @@ outlying channels and tokens, so here each layer norm's gain is folded into the 
 each token is scaled by its own peak.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from math import gcd
 from typing import Any, BinaryIO
 
@@ -14,7 +14,9 @@ import onnx
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
+from labelwright.sources.calibration import Statistics
 from labelwright.sources.tower import Tower
+from labelwright.sources.weights import Weights
 
 RUNTIME_OPERATORS = "com.microsoft"
 # Seven bits: on CPUs without VNNI, products of full bytes overflow ONNX Runtime's 16-bit sums.
@@ -25,16 +27,12 @@ _INLINE_BYTES, _ALIGNMENT = 16384, 4096
 
 Input = tuple[type[np.generic], Sequence[int | str]]
 """A graph input's type and shape. A name stands for a size that varies."""
-Statistics = tuple[NDArray[np.float32], NDArray[np.float32]]
-"""The mean and the standard deviation of each channel of a layer's input."""
 
 
 class Graph:
     """An ONNX graph that is being written. Large constants go to disk at once, to spare memory."""
 
-    def __init__(
-        self, weights: Callable[[str], NDArray[np.float32]], stream: BinaryIO, location: str
-    ) -> None:
+    def __init__(self, weights: Weights, stream: BinaryIO, location: str) -> None:
         self.weights = weights
         self.int8 = False
         """Whether the linear layers that are added next are quantised."""
@@ -162,7 +160,7 @@ class Graph:
     def _calibrated(self, x: str, matrix: NDArray[np.float32], bias: NDArray[np.float32]) -> str:
         """x @ matrix + bias in int8, with channels evened out first (SmoothQuant)."""
         assert self.statistics is not None
-        mean, spread = next(self.statistics)
+        mean, spread, _, _ = next(self.statistics)
         bias = bias + mean @ matrix
         x = self.op("Sub", x, mean)
         spread = np.hypot(spread, np.median(spread) / 3) + 1e-6

@@ -1,0 +1,1 @@
+"""DETR on ONNX Runtime, which `closed_set` uses on a CPU."""
