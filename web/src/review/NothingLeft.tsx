@@ -1,0 +1,109 @@
+import { Button } from "@mantine/core";
+import { notifications } from "@mantine/notifications";
+import { useMutation } from "@tanstack/react-query";
+import { CheckCheck, ListPlus } from "lucide-react";
+import { Link } from "react-router";
+import { api, type Schemas, unwrap } from "../api/client";
+import { Action } from "../editor/panel";
+import { useShortcuts } from "../keys/shortcuts";
+import { counted } from "../ui/format";
+import { Empty, notifyError } from "../ui/states";
+import type { View } from "./contract";
+
+export const VIEW_NAMES: Record<View, string> = {
+  tracks: "Tracks",
+  clips: "All tracks",
+  images: "Images",
+  crops: "Crops",
+  rows: "Rows",
+  disputes: "Disputes",
+  later: "Later",
+};
+
+type Props = {
+  view: View;
+  views: Schemas["QueueViews"];
+  progress: Schemas["QueueProgress"];
+  go: (view: View) => void;
+};
+type Step = { label: string; run: () => void };
+
+/** What a view shows when it has nothing to deal: why not, and the best things to do next. */
+export function NothingLeft({ view, views, progress, go }: Props) {
+  const { done, total, waiting, disputes, later } = progress;
+  const pick = useMutation({
+    mutationFn: async () => {
+      const queued = await unwrap(api.POST("/api/review/pick"));
+      return { queued, first: (await unwrap(api.GET("/api/review"))).first };
+    },
+    onSuccess: ({ queued, first }) => {
+      if (queued) go(first);
+      else notifications.show({ color: "gray", message: "Every item is answered, queued or gold." });
+    },
+    onError: notifyError,
+  });
+
+  const whole: View = views.views.includes("rows") ? "rows" : "images";
+  const to = (label: string, other: View): Step => ({ label, run: () => go(other) });
+  const isQueue = view === whole || view === "tracks";
+  const more = { label: `Queue ${views.budget} more`, run: () => pick.isPending || pick.mutate() };
+  const steps = [
+    view !== whole && waiting > 0 && to(`Go to ${VIEW_NAMES[whole].toLowerCase()}`, whole),
+    view !== "disputes" && disputes > 0 && to(`Rule on ${counted(disputes, "dispute")}`, "disputes"),
+    later > 0 && to(`Finish ${counted(later, "item")} left for later`, "later"),
+    view === "tracks" && to("Go through all tracks", "clips"),
+    more,
+  ].filter((step): step is Step => Boolean(step));
+  // Not on Enter, which a reviewer may still be pressing as the last item goes.
+  useShortcuts("Queue", [{ keys: "g", label: steps[0]?.label, run: () => steps[0]?.run() }]);
+
+  const left = total - done;
+  const withOthers = left > 0 ? `${counted(left, "is", "are")} skipped, or open on another page. ` : "";
+  const ofQueue = [
+    total ? "Your queue is done" : "Nothing is queued yet",
+    total
+      ? `${withOthers}Your answers are in the labels already.`
+      : "Queue the items that most need a person: the doubtful ones, and a few at random.",
+  ];
+  const [title, text] = {
+    images: ofQueue,
+    rows: ofQueue,
+    tracks: waiting ? ["No tracks are waiting", "The rest of the queue is skipped, with others, or asks for whole images."] : ofQueue,
+    clips: ["No tracks are left", `${withOthers}Whole images show what the tracks missed.`],
+    crops: ["No crops are waiting", "Crops can't show what the model missed. Whole images do."],
+    disputes: disputes
+      ? ["No dispute is free", withOthers]
+      : ["No disputes are waiting", "Items come here when reviewers disagree."],
+    later: later
+      ? ["That was all for this round", `${counted(later, "item is", "items are")} still unfinished.`]
+      : ["Nothing is left for later", "Items come here when you skip them, save them as partial, or leave a draft."],
+  }[view];
+
+  const actions = (
+    <>
+      {steps.map((step, at) => (
+        <Action
+          key={step.label}
+          size="sm"
+          fz="sm"
+          px="md"
+          variant={at ? "default" : "filled"}
+          shortcut={at ? undefined : "G"}
+          loading={step === more && pick.isPending}
+          run={step.run}
+        >
+          {step.label}
+        </Action>
+      ))}
+      <Button variant="subtle" component={Link} to="/browse">
+        Browse the dataset
+      </Button>
+    </>
+  );
+  const isNew = isQueue && !total;
+  return (
+    <Empty title={title as string} icon={isNew ? ListPlus : CheckCheck} colour={isNew ? "indigo" : "teal"} actions={actions}>
+      {text}
+    </Empty>
+  );
+}
