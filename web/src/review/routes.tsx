@@ -1,7 +1,8 @@
 import type { RouteObject } from "react-router";
-import { Page } from "../ui/Page";
+import { ItemPage } from "./ItemPage";
+import { QueuePage } from "./QueuePage";
 
 export const reviewRoutes: RouteObject[] = [
-  { path: "review", element: <Page title="Review" /> },
-  { path: "item/:id", element: <Page title="Item" /> },
+  { path: "review", element: <QueuePage /> },
+  { path: "item/:id", element: <ItemPage /> },
 ];
