@@ -32,7 +32,7 @@ export const useResolutions = () => useSyncExternalStore(subscribe, () => resolu
 export function Conflicts({ reviewer }: { reviewer: string }) {
   const { data: conflicts = [] } = useQuery({
     queryKey: [CONFLICTS, reviewer],
-    queryFn: () => unwrap(api.GET("/api/review/conflicts", { params: { query: { reviewer } } })),
+    queryFn: () => unwrap(api.GET("/api/review/conflicts", { params: { query: { reviewer } } })) as Promise<Conflict[]>,
   });
   const [putOff, setPutOff] = useState<readonly number[]>([]);
   const conflict = conflicts.find(({ id }) => !putOff.includes(id));
@@ -40,25 +40,56 @@ export function Conflicts({ reviewer }: { reviewer: string }) {
   const later = () => setPutOff(conflicts.map(({ id }) => id));
   return (
     <>
-      <Button size="compact-sm" variant="light" color="yellow" leftSection={<GitCompareArrows size={15} />} onClick={() => setPutOff([])}>
+      <Button
+        size="compact-sm"
+        variant="light"
+        color="yellow"
+        leftSection={<GitCompareArrows size={15} />}
+        onClick={() => setPutOff([])}
+      >
         {counted(conflicts.length, "conflict")}
       </Button>
       {conflict && (
-        <Modal opened onClose={later} closeOnClickOutside={false} size={conflict.subject.text == null ? 980 : "lg"} title={`Two answers on ${conflict.subject.title}`}>
-          <Sides key={`${conflict.id} ${conflict.version}`} conflict={conflict} reviewer={reviewer} later={later} />
+        <Modal
+          opened
+          onClose={later}
+          closeOnClickOutside={false}
+          size={conflict.subject.text == null ? 980 : "lg"}
+          title={`Two answers on ${conflict.subject.title}`}
+        >
+          <Sides
+            key={`${conflict.id} ${conflict.version}`}
+            conflict={conflict}
+            reviewer={reviewer}
+            later={later}
+          />
         </Modal>
       )}
     </>
   );
 }
 
-function Sides({ conflict, reviewer, later }: { conflict: Conflict; reviewer: string; later: () => void }) {
+function Sides({
+  conflict,
+  reviewer,
+  later,
+}: {
+  conflict: Conflict;
+  reviewer: string;
+  later: () => void;
+}) {
   const { subject, mine, theirs, changes, differences } = conflict;
   const [isRead, setRead] = useState(false);
   useTimeout(() => setRead(true), READING_MS, { autoInvoke: true });
   const resolve = useMutation({
     mutationFn: (keep: Schemas["Resolution"]["keep"]) => {
-      const body = { request: crypto.randomUUID(), reviewer, conflict: conflict.id, version: conflict.version, keep };
+      const body = {
+        request: crypto.randomUUID(),
+        reviewer,
+        conflict: conflict.id,
+        version: conflict.version,
+        keep,
+      };
       return unwrap(api.POST("/api/review/resolve", { body }));
     },
     onError: notifyError,
@@ -96,15 +127,33 @@ function Sides({ conflict, reviewer, later }: { conflict: Conflict; reviewer: st
     // The focus starts here and not on a button, so that a stray Enter chooses nothing.
     <Stack gap="md" tabIndex={-1} data-autofocus style={{ outline: 0 }}>
       <Text size="sm">
-        {changes.length ? "It was changed while you had it open." : "People's labels on it differ from your answer."} Your answer is stored, and counts only if you choose it. Both stay in the item's history.
+        {changes.length
+          ? "It was changed while you had it open."
+          : "People's labels on it differ from your answer."}{" "}
+        Your answer is stored, and counts only if you choose it. Both stay in the item's history.
       </Text>
       {subject.text != null && (
-        <Text size="sm" lineClamp={5} dir="auto" p="sm" bg="var(--app-ground)" bdrs="md" style={{ overflowWrap: "anywhere" }}>
+        <Text
+          size="sm"
+          lineClamp={5}
+          dir="auto"
+          p="sm"
+          bg="var(--app-ground)"
+          bdrs="md"
+          style={{ overflowWrap: "anywhere" }}
+        >
           {subject.text}
         </Text>
       )}
       <SimpleGrid cols={2} spacing="sm">
-        {side("As it is now", theirs, mine, changes.slice(-3).map((one) => `${one.reviewer}, ${timeOf(one)}: ${one.summary.join(". ")}.`))}
+        {side(
+          "As it is now",
+          theirs,
+          mine,
+          changes
+            .slice(-3)
+            .map((one) => `${one.reviewer}, ${timeOf(one)}: ${one.summary.join(". ")}.`),
+        )}
         {side("With your answer", mine, theirs, [`${differences.join(". ") || "No change"}.`])}
       </SimpleGrid>
       <Group gap="xs">
@@ -117,7 +166,9 @@ function Sides({ conflict, reviewer, later }: { conflict: Conflict; reviewer: st
         <Button variant={conflict.can_merge ? "default" : "filled"} {...choice("mine")}>
           Use my answer
         </Button>
-        {conflict.can_merge && <Button {...choice("both")}>Use mine, and keep their new boxes</Button>}
+        {conflict.can_merge && (
+          <Button {...choice("both")}>Use mine, and keep their new boxes</Button>
+        )}
       </Group>
     </Stack>
   );
@@ -129,10 +180,17 @@ type ImageProps = { subject: Schemas["Subject"]; boxes: readonly Box[]; shared?:
 export function LabelledImage({ subject, boxes, shared = [] }: ImageProps) {
   const colourOf = useClassColour();
   const [width, height] = [subject.width ?? 1000, subject.height ?? 1000];
-  const keyOf = ({ name, box, ignore, text }: Box) => JSON.stringify([name, box.map(Math.round), ignore, text]);
+  const keyOf = ({ name, box, ignore, text }: Box) =>
+    JSON.stringify([name, box.map(Math.round), ignore, text]);
   const common = new Set(shared.map(keyOf));
   return (
-    <svg className={css.labelled} viewBox={`0 0 ${width} ${height}`} fontSize={Math.max(width, height) / 38} role="img" aria-label={counted(boxes.length, "box", "boxes")}>
+    <svg
+      className={css.labelled}
+      viewBox={`0 0 ${width} ${height}`}
+      fontSize={Math.max(width, height) / 38}
+      role="img"
+      aria-label={counted(boxes.length, "box", "boxes")}
+    >
       <image href={imageUrl(subject.item)} width={width} height={height} />
       {boxes.map((one, at) => {
         const [x1 = 0, y1 = 0, x2 = 0, y2 = 0] = one.box;

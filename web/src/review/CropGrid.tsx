@@ -15,7 +15,12 @@ type Verdicts = Record<string, boolean>;
 
 const CONTEXT = 1.3;
 const LEAST_WINDOW = 48;
-const STEPS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] } as const;
+const STEPS = {
+  ArrowLeft: [-1, 0],
+  ArrowRight: [1, 0],
+  ArrowUp: [0, -1],
+  ArrowDown: [0, 1],
+} as const;
 
 const cornersOf = ({ box }: Ticket) => (box ?? [0, 0, 0, 0]) as [number, number, number, number];
 const sealOf = ({ seal }: Ticket) => seal ?? "";
@@ -37,7 +42,12 @@ export function CropGrid({ item, draft, ...host }: EditorProps<Schemas["CropsIte
   const { crops, name } = item;
   const [verdicts, setVerdicts] = useState(draft ?? {});
   const [past, setPast] = useState<[Verdicts, number][]>(draft ? [[{}, 0]] : []);
-  const [at, setAt] = useState(Math.max(crops.findIndex((crop) => !(sealOf(crop) in verdicts)), 0));
+  const [at, setAt] = useState(
+    Math.max(
+      crops.findIndex((crop) => !(sealOf(crop) in verdicts)),
+      0,
+    ),
+  );
   const [loaded, setLoaded] = useState<Record<string, boolean>>({});
   const colour = useClassColour()(name);
   const columns = Math.max(Math.ceil(Math.sqrt(2 * crops.length)), 4);
@@ -87,7 +97,12 @@ export function CropGrid({ item, draft, ...host }: EditorProps<Schemas["CropsIte
     { keys: "a", label: "Yes to the rest", run: decideRest(true) },
     { keys: "r", label: "No to the rest", run: decideRest(false) },
     { keys: "Enter", label: "Save, and leave the undecided unanswered", run: save },
-    { keys: ["u", "Ctrl+z"], label: "Undo the last edit, and then the last answer", shown: "u", run: undo },
+    {
+      keys: ["u", "Ctrl+z"],
+      label: "Undo the last edit, and then the last answer",
+      shown: "u",
+      run: undo,
+    },
   ]);
 
   return (
@@ -122,7 +137,8 @@ export function CropGrid({ item, draft, ...host }: EditorProps<Schemas["CropsIte
             const verdict = verdicts[seal];
             const [x1, y1, x2, y2] = cornersOf(crop);
             const [left, top, side] = windowOf(crop);
-            const settle = (isShown: boolean) => () => setLoaded((all) => ({ ...all, [seal]: isShown }));
+            const settle = (isShown: boolean) => () =>
+              setLoaded((all) => ({ ...all, [seal]: isShown }));
             const click = (to: boolean | undefined) => (event: MouseEvent) => {
               event.preventDefault();
               decide([crop], to, index);
@@ -147,7 +163,13 @@ export function CropGrid({ item, draft, ...host }: EditorProps<Schemas["CropsIte
                   </span>
                 ) : (
                   <>
-                    <img src={cropImage(crop)} alt="" draggable={false} onLoad={settle(true)} onError={settle(false)} />
+                    <img
+                      src={cropImage(crop)}
+                      alt=""
+                      draggable={false}
+                      onLoad={settle(true)}
+                      onError={settle(false)}
+                    />
                     <svg viewBox={`${left} ${top} ${side} ${side}`} aria-hidden>
                       <rect x={x1} y={y1} width={x2 - x1} height={y2 - y1} stroke={colour} />
                     </svg>
@@ -160,7 +182,8 @@ export function CropGrid({ item, draft, ...host }: EditorProps<Schemas["CropsIte
         </div>
       </div>
       <Text size="xs" c="dimmed" ta="center" pb={8} bg="var(--app-stage)">
-        Y or N judges a crop, and Space passes it. A click steps through yes, no and undecided; a right click says no.
+        Y or N judges a crop, and Space passes it. A click steps through yes, no and undecided; a
+        right click says no.
       </Text>
     </div>
   );

@@ -1,8 +1,28 @@
-import { ActionIcon, Alert, Badge, Button, Group, SegmentedControl, Tabs, Text, Tooltip } from "@mantine/core";
+import {
+  ActionIcon,
+  Alert,
+  Badge,
+  Button,
+  Group,
+  SegmentedControl,
+  Tabs,
+  Text,
+  Tooltip,
+} from "@mantine/core";
 import { useLocalStorage } from "@mantine/hooks";
 import { notifications } from "@mantine/notifications";
 import { useQuery } from "@tanstack/react-query";
-import { ArrowLeft, ChevronLeft, ChevronRight, Eye, EyeOff, Lock, type LucideIcon, PanelRight, ScanSearch } from "lucide-react";
+import {
+  ArrowLeft,
+  ChevronLeft,
+  ChevronRight,
+  Eye,
+  EyeOff,
+  Lock,
+  type LucideIcon,
+  PanelRight,
+  ScanSearch,
+} from "lucide-react";
 import { useEffect, useMemo, useState } from "react";
 import { Link, useNavigate, useParams, useSearchParams } from "react-router";
 import { api, type Schemas, unwrap } from "../api/client";
@@ -30,7 +50,11 @@ export function ItemPage() {
   const { id = "" } = useParams();
   const [search] = useSearchParams();
   const mode = [search.get("track"), search.get("view"), search.get("as")].join();
-  return <WithReviewer>{(reviewer) => <Item key={`${id} ${mode} ${reviewer}`} id={id} reviewer={reviewer} />}</WithReviewer>;
+  return (
+    <WithReviewer>
+      {(reviewer) => <Item key={`${id} ${mode} ${reviewer}`} id={id} reviewer={reviewer} />}
+    </WithReviewer>
+  );
 }
 
 function Item({ id, reviewer }: { id: string; reviewer: string }) {
@@ -39,7 +63,9 @@ function Item({ id, reviewer }: { id: string; reviewer: string }) {
   const outbox = useOutbox();
   const answering = useMemo(() => new Answering(outbox, reviewer, "later"), [outbox, reviewer]);
   const track = Number(search.get("track")) || undefined;
-  const tracks = search.has("as") ? search.get("as") === "tracks" : Boolean(track) || search.get("view") === "tracks";
+  const tracks = search.has("as")
+    ? search.get("as") === "tracks"
+    : Boolean(track) || search.get("view") === "tracks";
 
   // It is read again only when this reviewer changes it, so nothing moves under their hands.
   const [turn, setTurn] = useState(0);
@@ -49,7 +75,9 @@ function Item({ id, reviewer }: { id: string; reviewer: string }) {
     queryKey: ["open item", id, reviewer, tracks, track, turn, resolutions],
     queryFn: async ({ signal }) => {
       await outbox.drained();
-      return unwrap(api.GET("/api/review/item", { params: { query: { id, reviewer, tracks, track } }, signal }));
+      return unwrap(
+        api.GET("/api/review/item", { params: { query: { id, reviewer, tracks, track } }, signal }),
+      ) as Promise<Schemas["Opened"]>;
     },
     staleTime: "static",
     gcTime: 0,
@@ -64,26 +92,36 @@ function Item({ id, reviewer }: { id: string; reviewer: string }) {
   usePageTitle(data?.item.title ?? "Item");
 
   const undoAnswer = () => {
-    const given = answering.recent().find(({ dealt: { item } }) => item.type !== "crops" && item.ticket.item === id);
+    const given = answering
+      .recent()
+      .find(({ dealt: { item } }) => item.type !== "crops" && item.ticket.item === id);
     if (given) {
       answering.withdraw(given);
       reload();
     }
-    const message = given ? "Your answer was taken back." : "No edit is left to undo. Earlier answers are in the item's history.";
+    const message = given
+      ? "Your answer was taken back."
+      : "No edit is left to undo. Earlier answers are in the item's history.";
     notifications.show({ color: "gray", message });
   };
 
   const query = queryOf(search);
   const neighbours = useNeighbours(id, search).data;
-  const goTo = (entry: Schemas["Entry"] | null | undefined) => entry && navigate(itemUrl(entry, query));
+  const goTo = (entry: Schemas["Entry"] | null | undefined) =>
+    entry && navigate(itemUrl(entry, query));
   const next = neighbours?.next;
   useEffect(() => void (next?.has_image && loadImage(imageUrl(next.item))), [next]);
 
   const { run, dialog } = useBulkAction();
   const toggleExcluded = async () => {
-    if (await run({ kind: data?.excluded ? "include" : "exclude", targets: [{ item: id }] })) reload();
+    if (await run({ kind: data?.excluded ? "include" : "exclude", targets: [{ item: id }] }))
+      reload();
   };
-  const [panel, setPanel] = useLocalStorage({ key: "labelwright.item-panel", defaultValue: "evidence", getInitialValueInEffect: false });
+  const [panel, setPanel] = useLocalStorage({
+    key: "labelwright.item-panel",
+    defaultValue: "evidence",
+    getInitialValueInEffect: false,
+  });
   const toggle = (name: string) => () => setPanel(panel === name ? "" : name);
   const hasInstructions = useInstructedClasses().length > 0;
   useShortcuts("Item", [
@@ -95,16 +133,37 @@ function Item({ id, reviewer }: { id: string; reviewer: string }) {
     { keys: "i", label: "Instructions", disabled: !hasInstructions, run: toggle("instructions") },
   ]);
 
-  const showAs = (as: string) => setSearch({ ...Object.fromEntries(search), id: search.getAll("id"), as });
+  const showAs = (as: string) =>
+    setSearch({ ...Object.fromEntries(search), id: search.getAll("id"), as });
   return (
     <div className={css.page}>
       <div className={css.bar}>
-        <Button size="compact-sm" variant="subtle" color="gray" flex="none" component={Link} to={browseUrl(query)} leftSection={<ArrowLeft size={15} />}>
+        <Button
+          size="compact-sm"
+          variant="subtle"
+          color="gray"
+          flex="none"
+          component={Link}
+          to={browseUrl(query)}
+          leftSection={<ArrowLeft size={15} />}
+        >
           Gallery
         </Button>
         <Group gap={6} wrap="nowrap" flex="none">
-          <Tool icon={ChevronLeft} label="Previous" shortcut="[" disabled={!neighbours?.previous} run={() => goTo(neighbours?.previous)} />
-          <Tool icon={ChevronRight} label="Next" shortcut="]" disabled={!next} run={() => goTo(next)} />
+          <Tool
+            icon={ChevronLeft}
+            label="Previous"
+            shortcut="["
+            disabled={!neighbours?.previous}
+            run={() => goTo(neighbours?.previous)}
+          />
+          <Tool
+            icon={ChevronRight}
+            label="Next"
+            shortcut="]"
+            disabled={!next}
+            run={() => goTo(next)}
+          />
           {neighbours?.position != null && (
             <Text component="output" size="sm" c="dimmed" mx={4} data-testid="position">
               {count(neighbours.position + 1)} of {count(neighbours.total)}
@@ -127,19 +186,44 @@ function Item({ id, reviewer }: { id: string; reviewer: string }) {
         )}
         <Group gap={6} wrap="nowrap" ml="auto" flex="none">
           {data?.has_tracks && (
-            <SegmentedControl size="xs" value={tracks ? "tracks" : "image"} onChange={showAs} data={[{ value: "image", label: "Frame" }, { value: "tracks", label: "Tracks" }]} />
+            <SegmentedControl
+              size="xs"
+              value={tracks ? "tracks" : "image"}
+              onChange={showAs}
+              data={[
+                { value: "image", label: "Frame" },
+                { value: "tracks", label: "Tracks" },
+              ]}
+            />
           )}
           {data && !data.item.blind && (data.item.type !== "row" || data.item.has_image) && (
-            <Button size="compact-sm" variant="default" component={Link} to={browseUrl({ like: id })} leftSection={<ScanSearch size={15} />}>
+            <Button
+              size="compact-sm"
+              variant="default"
+              component={Link}
+              to={browseUrl({ like: id })}
+              leftSection={<ScanSearch size={15} />}
+            >
               More like this
             </Button>
           )}
           {data && !data.item.blind && (
-            <Button size="compact-sm" variant="default" onClick={toggleExcluded} leftSection={data.excluded ? <Eye size={15} /> : <EyeOff size={15} />}>
+            <Button
+              size="compact-sm"
+              variant="default"
+              onClick={toggleExcluded}
+              leftSection={data.excluded ? <Eye size={15} /> : <EyeOff size={15} />}
+            >
               {data.excluded ? "Bring back" : "Exclude"}
             </Button>
           )}
-          <Tool icon={PanelRight} label="Evidence and history" shortcut="E" on={Boolean(panel)} run={() => setPanel(panel ? "" : "evidence")} />
+          <Tool
+            icon={PanelRight}
+            label="Evidence and history"
+            shortcut="E"
+            on={Boolean(panel)}
+            run={() => setPanel(panel ? "" : "evidence")}
+          />
         </Group>
       </div>
       <div className={css.body}>
@@ -164,7 +248,13 @@ function Item({ id, reviewer }: { id: string; reviewer: string }) {
           </Loaded>
         </div>
         {panel && !opened.error && (
-          <Tabs value={panel} onChange={(name) => setPanel(name ?? "")} keepMounted={false} className={css.side} activateTabWithKeyboard={false}>
+          <Tabs
+            value={panel}
+            onChange={(name) => setPanel(name ?? "")}
+            keepMounted={false}
+            className={css.side}
+            activateTabWithKeyboard={false}
+          >
             <Tabs.List onMouseDown={(event) => event.preventDefault()}>
               <Tabs.Tab value="evidence">Evidence</Tabs.Tab>
               <Tabs.Tab value="history">History</Tabs.Tab>
@@ -174,7 +264,12 @@ function Item({ id, reviewer }: { id: string; reviewer: string }) {
               <EvidencePanel id={id} />
             </Tabs.Panel>
             <Tabs.Panel value="history">
-              <HistoryPanel id={id} answering={answering} hasDraft={dealt?.draft != null} onChanged={reload} />
+              <HistoryPanel
+                id={id}
+                answering={answering}
+                hasDraft={dealt?.draft != null}
+                onChanged={reload}
+              />
             </Tabs.Panel>
             <Tabs.Panel value="instructions" p="sm">
               <ClassInstructions />
@@ -193,18 +288,34 @@ function Locked({ opened: { item, locked } }: { opened: Schemas["Opened"] }) {
       <Alert color="gray" icon={<Lock size={16} />} py="xs" flex="none">
         {locked}
       </Alert>
-      {item.type === "image" && <LabelledImage subject={{ ...item, item: item.ticket.item }} boxes={item.boxes} />}
+      {item.type === "image" && (
+        <LabelledImage subject={{ ...item, item: item.ticket.item }} boxes={item.boxes} />
+      )}
       {item.type === "row" && <RowFields item={item} onSeen={() => {}} />}
     </div>
   );
 }
 
-type ToolProps = { icon: LucideIcon; label: string; shortcut: string; disabled?: boolean; on?: boolean; run: () => void };
+type ToolProps = {
+  icon: LucideIcon;
+  label: string;
+  shortcut: string;
+  disabled?: boolean;
+  on?: boolean;
+  run: () => void;
+};
 
 function Tool({ icon: Icon, label, shortcut, disabled, on, run }: ToolProps) {
   return (
     <Tooltip label={`${label} (${shortcut})`}>
-      <ActionIcon size={26} variant={on ? "light" : "default"} aria-label={label} aria-pressed={on} disabled={disabled} onClick={run}>
+      <ActionIcon
+        size={26}
+        variant={on ? "light" : "default"}
+        aria-label={label}
+        aria-pressed={on}
+        disabled={disabled}
+        onClick={run}
+      >
         <Icon size={16} />
       </ActionIcon>
     </Tooltip>

@@ -38,7 +38,8 @@ export function NothingLeft({ view, views, progress, go }: Props) {
     },
     onSuccess: ({ queued, first }) => {
       if (queued) go(first);
-      else notifications.show({ color: "gray", message: "Every item is answered, queued or gold." });
+      else
+        notifications.show({ color: "gray", message: "Every item is answered, queued or gold." });
     },
     onError: notifyError,
   });
@@ -49,7 +50,9 @@ export function NothingLeft({ view, views, progress, go }: Props) {
   const more = { label: `Queue ${views.budget} more`, run: () => pick.isPending || pick.mutate() };
   const steps = [
     view !== whole && waiting > 0 && to(`Go to ${VIEW_NAMES[whole].toLowerCase()}`, whole),
-    view !== "disputes" && disputes > 0 && to(`Rule on ${counted(disputes, "dispute")}`, "disputes"),
+    view !== "disputes" &&
+      disputes > 0 &&
+      to(`Rule on ${counted(disputes, "dispute")}`, "disputes"),
     later > 0 && to(`Finish ${counted(later, "item")} left for later`, "later"),
     view === "tracks" && to("Go through all tracks", "clips"),
     more,
@@ -58,7 +61,8 @@ export function NothingLeft({ view, views, progress, go }: Props) {
   useShortcuts("Queue", [{ keys: "g", label: steps[0]?.label, run: () => steps[0]?.run() }]);
 
   const left = total - done;
-  const withOthers = left > 0 ? `${counted(left, "is", "are")} skipped, or open on another page. ` : "";
+  const withOthers =
+    left > 0 ? `${counted(left, "is", "are")} skipped, or open on another page. ` : "";
   const ofQueue = [
     total ? "Your queue is done" : "Nothing is queued yet",
     total
@@ -68,15 +72,26 @@ export function NothingLeft({ view, views, progress, go }: Props) {
   const [title, text] = {
     images: ofQueue,
     rows: ofQueue,
-    tracks: waiting ? ["No tracks are waiting", "The rest of the queue is skipped, with others, or asks for whole images."] : ofQueue,
+    tracks: waiting
+      ? [
+          "No tracks are waiting",
+          "The rest of the queue is skipped, with others, or asks for whole images.",
+        ]
+      : ofQueue,
     clips: ["No tracks are left", `${withOthers}Whole images show what the tracks missed.`],
     crops: ["No crops are waiting", "Crops can't show what the model missed. Whole images do."],
     disputes: disputes
       ? ["No dispute is free", withOthers]
       : ["No disputes are waiting", "Items come here when reviewers disagree."],
     later: later
-      ? ["That was all for this round", `${counted(later, "item is", "items are")} still unfinished.`]
-      : ["Nothing is left for later", "Items come here when you skip them, save them as partial, or leave a draft."],
+      ? [
+          "That was all for this round",
+          `${counted(later, "item is", "items are")} still unfinished.`,
+        ]
+      : [
+          "Nothing is left for later",
+          "Items come here when you skip them, save them as partial, or leave a draft.",
+        ],
   }[view];
 
   const actions = (
@@ -102,7 +117,12 @@ export function NothingLeft({ view, views, progress, go }: Props) {
   );
   const isNew = isQueue && !total;
   return (
-    <Empty title={title as string} icon={isNew ? ListPlus : CheckCheck} colour={isNew ? "indigo" : "teal"} actions={actions}>
+    <Empty
+      title={title as string}
+      icon={isNew ? ListPlus : CheckCheck}
+      colour={isNew ? "indigo" : "teal"}
+      actions={actions}
+    >
       {text}
     </Empty>
   );

@@ -80,7 +80,12 @@ export function Heading({ dealt, onDiscard }: { dealt: Dealt; onDiscard: () => v
       {dealt.draft != null && (
         <Menu position="bottom-start" width={260}>
           <Menu.Target>
-            <Button size="compact-xs" variant="light" flex="none" leftSection={<PencilLine size={12} />}>
+            <Button
+              size="compact-xs"
+              variant="light"
+              flex="none"
+              leftSection={<PencilLine size={12} />}
+            >
               Draft
             </Button>
           </Menu.Target>

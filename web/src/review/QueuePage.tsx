@@ -1,4 +1,14 @@
-import { ActionIcon, Badge, Button, Group, Menu, Progress, Tabs, Text, Tooltip } from "@mantine/core";
+import {
+  ActionIcon,
+  Badge,
+  Button,
+  Group,
+  Menu,
+  Progress,
+  Tabs,
+  Text,
+  Tooltip,
+} from "@mantine/core";
 import { notifications } from "@mantine/notifications";
 import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import { BookOpen, ChevronDown, Undo2 } from "lucide-react";
@@ -40,7 +50,9 @@ export function QueuePage() {
             const view = views.views.find((name) => name === search.get("view"));
             if (!view) return <Navigate to={`?view=${views.first}`} replace />;
             const restart = () => setRound(round + 1);
-            return <Queue key={`${round} ${view} ${reviewer}`} {...{ reviewer, view, views, restart }} />;
+            return (
+              <Queue key={`${round} ${view} ${reviewer}`} {...{ reviewer, view, views, restart }} />
+            );
           }}
         </Loaded>
       )}
@@ -48,7 +60,12 @@ export function QueuePage() {
   );
 }
 
-type QueueProps = { reviewer: string; view: View; views: Schemas["QueueViews"]; restart: () => void };
+type QueueProps = {
+  reviewer: string;
+  view: View;
+  views: Schemas["QueueViews"];
+  restart: () => void;
+};
 
 function Queue({ reviewer, view, views, restart }: QueueProps) {
   const outbox = useOutbox();
@@ -102,18 +119,34 @@ function Queue({ reviewer, view, views, restart }: QueueProps) {
     { keys: ["u", "Ctrl+z"], disabled: Boolean(dealt), run: () => withdraw(recent[0]) },
   ]);
 
-  const counts: Partial<Record<View, number>> = { disputes: progress?.disputes, later: progress?.later };
+  const counts: Partial<Record<View, number>> = {
+    disputes: progress?.disputes,
+    later: progress?.later,
+  };
   return (
     <div className={css.page}>
       <ReopenRefused session={session} />
       <div className={css.bar}>
-        <Tabs value={view} onChange={(to) => to !== view && go(to as View)} variant="pills" color="gray" flex="none" activateTabWithKeyboard={false}>
+        <Tabs
+          value={view}
+          onChange={(to) => to !== view && go(to as View)}
+          variant="pills"
+          color="gray"
+          flex="none"
+          activateTabWithKeyboard={false}
+        >
           <Tabs.List className={css.tabs} aria-label="Views">
             {views.views.map((name) => (
               <Tabs.Tab
                 key={name}
                 value={name}
-                rightSection={counts[name] ? <Badge size="sm" color={name === "disputes" ? "yellow" : "gray"}>{count(counts[name])}</Badge> : null}
+                rightSection={
+                  counts[name] ? (
+                    <Badge size="sm" color={name === "disputes" ? "yellow" : "gray"}>
+                      {count(counts[name])}
+                    </Badge>
+                  ) : null
+                }
                 // With the focus, it would take the editor's arrow keys.
                 onMouseDown={(event) => event.preventDefault()}
               >
@@ -126,7 +159,12 @@ function Queue({ reviewer, view, views, restart }: QueueProps) {
         <Group gap="sm" wrap="nowrap" ml="auto" flex="none">
           {progress && progress.total > 0 && (
             <>
-              <Progress value={(100 * progress.done) / progress.total} w={110} size="sm" aria-label="Progress" />
+              <Progress
+                value={(100 * progress.done) / progress.total}
+                w={110}
+                size="sm"
+                aria-label="Progress"
+              />
               <Text component="output" size="sm" c="dimmed" data-testid="progress">
                 {count(progress.done)} of {progress.is_estimate && "about "}
                 {count(progress.total)}
@@ -136,7 +174,12 @@ function Queue({ reviewer, view, views, restart }: QueueProps) {
           <Recent recent={recent} withdraw={withdraw} />
           {instructed.length > 0 && (
             <Tooltip label="Instructions (I)">
-              <ActionIcon variant={isInstructing ? "light" : "default"} aria-label="Instructions" aria-pressed={isInstructing} onClick={toggleInstructions}>
+              <ActionIcon
+                variant={isInstructing ? "light" : "default"}
+                aria-label="Instructions"
+                aria-pressed={isInstructing}
+                onClick={toggleInstructions}
+              >
                 <BookOpen size={16} />
               </ActionIcon>
             </Tooltip>
@@ -177,7 +220,10 @@ function Queue({ reviewer, view, views, restart }: QueueProps) {
 /** Brings back the item of an answer that the server has just turned down, with its edits. */
 function ReopenRefused({ session }: { session: Session }) {
   const request = useOutboxState().refused.map(requestOf).findLast(Boolean);
-  const known = useMemo(() => new Set(session.answering.outbox.state.refused.map(requestOf)), [session]);
+  const known = useMemo(
+    () => new Set(session.answering.outbox.state.refused.map(requestOf)),
+    [session],
+  );
   const reopen = useEffectEvent((refused: string) => {
     const given = session.answering.recent().find((one) => one.request === refused);
     if (given && !known.has(refused)) session.reopen(given.dealt);
@@ -192,7 +238,12 @@ function Recent({ recent, withdraw }: { recent: Given[]; withdraw: (given: Given
   return (
     <Menu position="bottom-end" width={320} returnFocus={false}>
       <Menu.Target>
-        <Button size="compact-sm" variant="default" disabled={!recent.length} rightSection={<ChevronDown size={14} />}>
+        <Button
+          size="compact-sm"
+          variant="default"
+          disabled={!recent.length}
+          rightSection={<ChevronDown size={14} />}
+        >
           Recent
         </Button>
       </Menu.Target>
@@ -212,11 +263,20 @@ function Recent({ recent, withdraw }: { recent: Given[]; withdraw: (given: Given
               {item.type === "crops" ? (
                 <Menu.Item disabled>{name}</Menu.Item>
               ) : (
-                <Menu.Item component={Link} to={`/item/${encodeURIComponent(item.ticket.item)}${tracks}`}>
+                <Menu.Item
+                  component={Link}
+                  to={`/item/${encodeURIComponent(item.ticket.item)}${tracks}`}
+                >
                   {name}
                 </Menu.Item>
               )}
-              <Menu.Item w={36} flex="none" aria-label={`Take back ${item.title}`} title="Take it back" onClick={() => withdraw(given)}>
+              <Menu.Item
+                w={36}
+                flex="none"
+                aria-label={`Take back ${item.title}`}
+                title="Take it back"
+                onClick={() => withdraw(given)}
+              >
                 <Undo2 size={15} display="block" />
               </Menu.Item>
             </Group>

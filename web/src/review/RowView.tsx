@@ -58,7 +58,14 @@ export function RowView({ item, ...host }: EditorProps<Schemas["RowItem"], never
           </section>
         )}
         <section>
-          <ClassPicker classes={item.classes} title="Choose its class" value={label} suggested={suggested} shares={probabilities} onChoose={choose} />
+          <ClassPicker
+            classes={item.classes}
+            title="Choose its class"
+            value={label}
+            suggested={suggested}
+            shares={probabilities}
+            onChoose={choose}
+          />
         </section>
         <section className={css.votes}>
           {votes.length > 0 && <h2>{ticket.kind === "ruling" ? "Answers" : "Votes"}</h2>}
@@ -93,32 +100,36 @@ export function RowFields({ item, onSeen }: { item: Schemas["RowItem"]; onSeen: 
   const [shownCells, setShownCells] = useState(FIRST_CELLS);
   return (
     // biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls, so the keyboard must reach it.
-      <article className={css.reading} tabIndex={0}>
-        <Paper withBorder p="xl" maw={820} mx="auto">
-          <Stack gap="lg">
-            {item.has_image && <RowImage id={item.ticket.item} isAll={!fields.length} onSeen={onSeen} />}
-            {fields.filter(isProse).map((field) => (
-              <Prose key={field[0]} field={field} />
-            ))}
-            {cells.length > 0 && (
-              <dl className={css.cells}>
-                {cells.slice(0, shownCells).map(([name, value]) => (
-                  <div key={name}>
-                    <dt title={name}>{name}</dt>
-                    <dd dir="auto">{value}</dd>
-                  </div>
-                ))}
-              </dl>
-            )}
-            {cells.length > shownCells && (
-              <Button variant="default" onClick={() => setShownCells(cells.length)}>
-                Show {counted(cells.length - shownCells, "more column")}
-              </Button>
-            )}
-            {!fields.length && !item.has_image && <Text c="dimmed">This row has no columns to show.</Text>}
-          </Stack>
-        </Paper>
-      </article>
+    <article className={css.reading} tabIndex={0}>
+      <Paper withBorder p="xl" maw={820} mx="auto">
+        <Stack gap="lg">
+          {item.has_image && (
+            <RowImage id={item.ticket.item} isAll={!fields.length} onSeen={onSeen} />
+          )}
+          {fields.filter(isProse).map((field) => (
+            <Prose key={field[0]} field={field} />
+          ))}
+          {cells.length > 0 && (
+            <dl className={css.cells}>
+              {cells.slice(0, shownCells).map(([name, value]) => (
+                <div key={name}>
+                  <dt title={name}>{name}</dt>
+                  <dd dir="auto">{value}</dd>
+                </div>
+              ))}
+            </dl>
+          )}
+          {cells.length > shownCells && (
+            <Button variant="default" onClick={() => setShownCells(cells.length)}>
+              Show {counted(cells.length - shownCells, "more column")}
+            </Button>
+          )}
+          {!fields.length && !item.has_image && (
+            <Text c="dimmed">This row has no columns to show.</Text>
+          )}
+        </Stack>
+      </Paper>
+    </article>
   );
 }
 

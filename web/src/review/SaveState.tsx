@@ -27,11 +27,20 @@ export function SaveState() {
   const isSaving = answers + drafts > 0 || !isOpen;
   if (!reviewer && !answers && !drafts && !hasFailed) return null;
   const label = hasFailed ? "Not saved" : isSaving ? "Saving…" : "Saved";
-  const work = [answers && counted(answers, "answer"), drafts && "your edits"].filter(Boolean).join(" and ");
+  const work = [answers && counted(answers, "answer"), drafts && "your edits"]
+    .filter(Boolean)
+    .join(" and ");
   return (
     <>
       {reviewer && kind !== "empty" && <Conflicts reviewer={reviewer} />}
-      <Popover opened={Boolean(problem) && dismissed !== problem} withRoles={false} position="bottom-end" width={360} shadow="md" withArrow>
+      <Popover
+        opened={Boolean(problem) && dismissed !== problem}
+        withRoles={false}
+        position="bottom-end"
+        width={360}
+        shadow="md"
+        withArrow
+      >
         <Popover.Target>
           {problem ? (
             <Button
@@ -45,7 +54,15 @@ export function SaveState() {
               {label}
             </Button>
           ) : (
-            <Group gap={6} c="dimmed" fz="sm" w={78} wrap="nowrap" role="status" data-testid="save-state">
+            <Group
+              gap={6}
+              c="dimmed"
+              fz="sm"
+              w={78}
+              wrap="nowrap"
+              role="status"
+              data-testid="save-state"
+            >
               {isSaving ? <Loader size={13} color="gray" /> : <Check size={15} />}
               {label}
             </Group>
@@ -55,18 +72,27 @@ export function SaveState() {
           <Stack gap="sm" fz="sm" role="alert">
             {trouble && (
               <Text inherit>
-                <Message text={trouble} /> {shelfFailure ? "Only this tab holds" : "This browser keeps"} {work} until the server is back. After a restart, open the new address that it prints.
+                <Message text={trouble} />{" "}
+                {shelfFailure ? "Only this tab holds" : "This browser keeps"} {work} until the
+                server is back. After a restart, open the new address that it prints.
               </Text>
             )}
             {shelfFailure && (
               <Text inherit>
-                This browser can't store your work ({shelfFailure}). It still goes to the server: close the tab only when this says Saved.
+                This browser can't store your work ({shelfFailure}). It still goes to the server:
+                close the tab only when this says Saved.
               </Text>
             )}
             {refused.map((entry) => (
               <Refused key={entry.id} entry={entry} />
             ))}
-            <Button size="compact-xs" variant="subtle" color="gray" ml="auto" onClick={() => setDismissed(problem)}>
+            <Button
+              size="compact-xs"
+              variant="subtle"
+              color="gray"
+              ml="auto"
+              onClick={() => setDismissed(problem)}
+            >
               Hide
             </Button>
           </Stack>
@@ -88,7 +114,11 @@ function Refused({ entry }: { entry: Entry }) {
       </Text>
       <Group gap={6} mt={6}>
         {ticket && ticket.kind !== "box" && (
-          <Button {...look} component={Link} to={`/item/${encodeURIComponent(ticket.item)}${tracks}`}>
+          <Button
+            {...look}
+            component={Link}
+            to={`/item/${encodeURIComponent(ticket.item)}${tracks}`}
+          >
             Open it
           </Button>
         )}

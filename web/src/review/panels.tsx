@@ -35,25 +35,42 @@ export function EvidencePanel({ id }: { id: string }) {
   const [most, setMost] = useState(FIRST_LABELS);
   const evidence = useQuery({
     queryKey: [LABELS, "evidence", id],
-    queryFn: ({ signal }) => unwrap(api.GET("/api/review/evidence", { params: { query: { id } }, signal })),
+    queryFn: ({ signal }) =>
+      unwrap(api.GET("/api/review/evidence", { params: { query: { id } }, signal })),
     gcTime: 0,
   });
   return (
     <Loaded query={evidence}>
       {({ withheld, run, labels = [], sources = [], paths = [], text }) => {
-        if (withheld) return <Empty title="Hidden" icon={EyeOff}>{withheld}</Empty>;
+        if (withheld)
+          return (
+            <Empty title="Hidden" icon={EyeOff}>
+              {withheld}
+            </Empty>
+          );
         if (!labels.length && !sources.length) {
-          return <Empty title="No evidence yet" icon={SearchX}>No model or dataset has examined this item.</Empty>;
+          return (
+            <Empty title="No evidence yet" icon={SearchX}>
+              No model or dataset has examined this item.
+            </Empty>
+          );
         }
         return (
           <div className={css.evidence}>
             {labels.length > 0 && <h2>{run ? `Labels of run ${run}` : "Label"}</h2>}
-            <Accordion defaultValue="0" chevronSize={14} transitionDuration={0} classNames={{ label: css.summary }}>
+            <Accordion
+              defaultValue="0"
+              chevronSize={14}
+              transitionDuration={0}
+              classNames={{ label: css.summary }}
+            >
               {labels.slice(0, most).map((label, at) => (
                 // biome-ignore lint/suspicious/noArrayIndexKey: labels have no id, and never move.
                 <Accordion.Item key={at} value={String(at)}>
                   <Accordion.Control px="sm" onMouseDown={(event) => event.preventDefault()}>
-                    {label.box && <img src={cropUrl(id, squareOf(label.box), 64)} alt="" loading="lazy" />}
+                    {label.box && (
+                      <img src={cropUrl(id, squareOf(label.box), 64)} alt="" loading="lazy" />
+                    )}
                     <ClassName name={label.name ?? "No label"} />
                     <Text component="output" size="xs" c="dimmed" ml="auto">
                       {label.score?.toFixed(2)}
@@ -118,7 +135,7 @@ function Parts({ parts }: { parts: Schemas["Part"][] }) {
 }
 
 /** The time of a change, in the reader's own zone. */
-export const timeOf = ({ when }: Schemas["Change"]) =>
+export const timeOf = ({ when }: { when: string }) =>
   new Date(when).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
 
 type HistoryProps = { id: string; answering: Answering; hasDraft: boolean; onChanged: () => void };
@@ -128,7 +145,8 @@ export function HistoryPanel({ id, answering, hasDraft, onChanged }: HistoryProp
   const { reviewer } = answering;
   const history = useQuery({
     queryKey: [LABELS, "history", id, reviewer],
-    queryFn: ({ signal }) => unwrap(api.GET("/api/review/history", { params: { query: { id, reviewer } }, signal })),
+    queryFn: ({ signal }) =>
+      unwrap(api.GET("/api/review/history", { params: { query: { id, reviewer } }, signal })),
     gcTime: 0,
   });
   const restore = useMutation({
@@ -153,7 +171,9 @@ export function HistoryPanel({ id, answering, hasDraft, onChanged }: HistoryProp
         if (!changes.length) {
           return (
             <Empty title={hidden ? "Hidden" : "No answers yet"} icon={hidden ? EyeOff : History}>
-              {hidden ? kept : "Every answer on this item will be listed here, and can be restored."}
+              {hidden
+                ? kept
+                : "Every answer on this item will be listed here, and can be restored."}
             </Empty>
           );
         }
@@ -162,7 +182,11 @@ export function HistoryPanel({ id, answering, hasDraft, onChanged }: HistoryProp
           <Stack p="sm" gap="md">
             <Timeline bulletSize={10} lineWidth={2} aria-label="History">
               {changes.map((change) => (
-                <Timeline.Item key={`${change.request} ${change.id}`} mt={change === changes[0] ? 0 : "md"} data-change={change.state}>
+                <Timeline.Item
+                  key={`${change.request} ${change.id}`}
+                  mt={change === changes[0] ? 0 : "md"}
+                  data-change={change.state}
+                >
                   <Group gap={6} wrap="nowrap" mt={-5}>
                     <Text size="sm" fw={600} truncate>
                       {change.reviewer}
@@ -174,12 +198,19 @@ export function HistoryPanel({ id, answering, hasDraft, onChanged }: HistoryProp
                     {timeOf(change)}
                     {change.origin !== "page" && ` · ${change.origin}`}
                   </Text>
-                  <Text size="sm" c={change.state === "standing" ? undefined : "dimmed"} style={{ overflowWrap: "anywhere" }}>
+                  <Text
+                    size="sm"
+                    c={change.state === "standing" ? undefined : "dimmed"}
+                    style={{ overflowWrap: "anywhere" }}
+                  >
                     {change.summary.join(". ")}.
                   </Text>
                   <Group gap={6} mt={4}>
                     {change.labels && change !== present && change.state !== "in conflict" && (
-                      <Button {...look} onClick={() => restore.mutate({ change: change.id, version })}>
+                      <Button
+                        {...look}
+                        onClick={() => restore.mutate({ change: change.id, version })}
+                      >
                         Restore
                       </Button>
                     )}
