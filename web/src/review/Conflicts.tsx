@@ -32,7 +32,10 @@ export const useResolutions = () => useSyncExternalStore(subscribe, () => resolu
 export function Conflicts({ reviewer }: { reviewer: string }) {
   const { data: conflicts = [] } = useQuery({
     queryKey: [CONFLICTS, reviewer],
-    queryFn: () => unwrap(api.GET("/api/review/conflicts", { params: { query: { reviewer } } })) as Promise<Conflict[]>,
+    queryFn: () =>
+      unwrap(api.GET("/api/review/conflicts", { params: { query: { reviewer } } })) as Promise<
+        Conflict[]
+      >,
   });
   const [putOff, setPutOff] = useState<readonly number[]>([]);
   const conflict = conflicts.find(({ id }) => !putOff.includes(id));

@@ -113,7 +113,9 @@ export class Session {
   #fill(count: number): Promise<void> {
     const filling = this.#fetching.then(async () => {
       while (!this.#isClosed && this.#ready.length < count) {
-        const dealt = (await unwrap(api.POST("/api/review/next", { body: this.pass }))) as Dealt | null;
+        const dealt = (await unwrap(
+          api.POST("/api/review/next", { body: this.pass }),
+        )) as Dealt | null;
         if (!dealt) return;
         if (this.#isUnasked(dealt.item)) this.#ready.push({ dealt, images: preload(dealt.item) });
       }
