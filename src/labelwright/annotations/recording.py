@@ -51,15 +51,19 @@ def recorded(
     )
 
 
-def record(workspace: Workspace, request: str, answers: Sequence[Answer]) -> None:
+def record(
+    workspace: Workspace, request: str, answers: Sequence[Answer], budget: float = math.inf
+) -> None:
     """Check the answers and store all of them, or none. A repeated request counts once.
 
     Each class gets the project's name for it, and each box is cut to its image. The pixels that
-    were answered are remembered, so that the answers follow them into another file.
+    were answered are remembered, so that the answers follow them into another file; up to
+    `budget` of them are decoded for that.
     """
     ontology = workspace.ontology()
     workspace.answers.append(request, [_checked(workspace, ontology, one) for one in answers])
-    remember_pixels(workspace, list({answer.item for answer in answers if answer.kind != "skip"}))
+    answered = list({answer.item for answer in answers if answer.kind != "skip"})
+    remember_pixels(workspace, answered, budget)
     tracks = (track for answer in answers for track in answer.opinion.tracks)
     frames = {item for track in tracks for item in unpacked(track.path)["item"].drop_nulls()}
     remember_pixels(workspace, sorted(frames), DECODING_BUDGET)

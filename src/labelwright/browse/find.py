@@ -18,11 +18,15 @@ from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.core.files import as_text, resolved
 from labelwright.core.progress import Progress
 from labelwright.sources.rows.protocol import TEXT
-from labelwright.store.queues import Queue
+from labelwright.store.actions import ActionKind
+from labelwright.detection.tracks.review import PYTHON
+from labelwright.browse.actions import ActionResult, Order, act, has_rows, targets_of, undo
 from labelwright.store.workspace import open_workspace
 
 SEARCH_LIMIT = 50
 """A search by meaning ranks every item, so by default it gives only this many."""
+MOST_UNASKED = 50
+"""An action on more items than the command lists needs `--yes`."""
 _SHORTEST_ID = 8
 
 
@@ -37,6 +41,25 @@ class FindOptions:
     view: str | None = None
     limit: int | None = None
     queue: bool = False
+    confirm: bool = False
+    reject: bool = False
+    rename: str | None = None
+    exclude: bool = False
+    include: bool = False
+    split: str | None = None
+    undo: bool = False
+    yes: bool = False
+    reviewer: str = PYTHON
+
+    @property
+    def asked(self) -> list[tuple[ActionKind, str | None]]:
+        """The bulk actions that were asked for, each with its class or split."""
+        given = {kind: getattr(self, kind) for kind in get_args(ActionKind)}
+        return [
+            (kind, None if value is True or (kind, value) == ("split", "auto") else value)
+            for kind, value in given.items()
+            if value not in (None, False)
+        ]
 
 
 @dataclass(frozen=True)
@@ -51,10 +74,16 @@ class FindResult:
     """How many of the view's entries match, whatever the limit."""
     queued: int
     notes: list[str]
+    action: ActionResult | None = None
+    """What was done to them, or undone."""
 
 
 def find(root: Path, options: FindOptions, progress: Progress) -> FindResult:
-    """Run one query, after making the embeddings that it needs."""
+    """Run one query, after making the embeddings that it needs, and act on its results."""
+    if len(asked := [kind for kind, _ in options.asked] + ["undo"] * options.undo) > 1:
+        raise LabelwrightError(f"Give only one of {listed(f'--{kind}' for kind in asked)}.")
+    if options.undo:
+        return _undo(root, options)
     if options.limit is not None and options.limit < 1:
         raise LabelwrightError(f"--limit must be 1 or more, not {options.limit}.")
     if max(len(options.text), len(options.sort)) > MOST_TEXT:
@@ -67,6 +96,8 @@ def find(root: Path, options: FindOptions, progress: Progress) -> FindResult:
         query = Query(
             view=view, where=options.where, text=options.text, like=like, sort=options.sort
         )
+        if options.include:
+            query = query.model_copy(update={"facets": {"excluded": ["true"]}})
         if browser.needs_model(query, example):
             limit = limit or SEARCH_LIMIT
             if unreadable := browser.embed(query):
@@ -76,8 +107,17 @@ def find(root: Path, options: FindOptions, progress: Progress) -> FindResult:
         selected = browser.select(query, limit, example=example)
     if count := len(visible.marks.blind):
         notes.append(f"Items that wait for a blind audit, and show no labels: {count}.")
-    queued = _queue(root, selected.items, notes) if options.queue else 0
-    return FindResult(_records(selected), view, selected.total, queued, notes)
+    action = _act(root, options, selected) if options.asked else None
+    queued, notes = action.items if action and options.queue else 0, [*notes, *(action.notes if action else ())]
+    return FindResult(_records(selected), view, selected.total, queued, notes, action)
+
+
+def _undo(root: Path, options: FindOptions) -> FindResult:
+    if options != FindOptions(undo=True, yes=options.yes, reviewer=options.reviewer):
+        raise LabelwrightError("--undo takes back the last action as a whole, so give no search.")
+    with open_workspace(root, "read") as workspace:
+        view: View = "rows" if has_rows(workspace) else "images"
+        return FindResult([], view, 0, 0, [], undo(workspace, options.reviewer))
 
 
 def _example(visible: Visible, like: str) -> tuple[str, Path | None]:
@@ -130,15 +170,16 @@ def _records(selected: Selected) -> list[dict[str, Any]]:
     return [record | {"boxes": boxes[record["id"]]} for record in records]
 
 
-def _queue(root: Path, items: pl.DataFrame, notes: list[str]) -> int:
-    free = items.filter(~pl.any_horizontal("gold", "queued", "excluded"))
-    if free.height < items.height:
-        notes.append(
-            f"Not queued, as they are gold, excluded or waiting: {items.height - free.height}."
-        )
-    if free.height:
-        picks = free.select("item", how=pl.lit("find"), probability=1.0, focus=None)
-        with open_workspace(root, "read") as workspace:
-            run = workspace.runs.latest()
-            workspace.queues.add(Queue("find", False, 1, 0, free.height, run and run.id), picks)
-    return free.height
+def _act(root: Path, options: FindOptions, selected: Selected) -> ActionResult:
+    ((kind, value),) = options.asked
+    order = Order(kind, options.reviewer, PYTHON, selected.answers, value)
+    targets = targets_of(selected)
+    with open_workspace(root, "read") as workspace:
+        if len(targets) > MOST_UNASKED and kind != "queue" and not options.yes:
+            planned = act(workspace, order, targets, dry_run=True)
+            if max(planned.items, planned.tracks) > MOST_UNASKED:
+                raise LabelwrightError(
+                    f"--{kind} would change {planned.what}, so nothing was done. Add --yes to go "
+                    "ahead; `labelwright find --undo` takes it back."
+                )
+        return act(workspace, order, targets)

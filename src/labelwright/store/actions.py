@@ -10,12 +10,14 @@ from typing import Literal
 
 import polars as pl
 
+from labelwright.store.reviewers import reviewer_key
+
 ActionKind = Literal["confirm", "reject", "rename", "exclude", "include", "split", "queue"]
 
 _UNDONE = "EXISTS (SELECT 1 FROM actions AS later WHERE later.undoes = actions.request)"
 _STANDING = f"action_items JOIN actions ON actions.id = action WHERE NOT {_UNDONE}"
 _IN_OR_OUT = "kind IN ('exclude', 'include')"
-_COLUMNS = "request, reviewer, kind, value, items, boxes, queue"
+_COLUMNS = "request, reviewer, kind, value, items, boxes, tracks, queue"
 
 
 def is_excluded(column: str) -> str:
@@ -36,8 +38,13 @@ class Action:
     """The class of `rename`, or the split of `split`, where None takes an earlier choice away."""
     items: int = 0
     boxes: int = 0
+    tracks: int = 0
     queue: int | None = None
     """The queue that `queue` made."""
+
+    def is_by(self, reviewer: str) -> bool:
+        """Whether this reviewer did it, however their name is spelled."""
+        return reviewer_key(reviewer) == reviewer_key(self.reviewer)
 
 
 @dataclass(frozen=True)
@@ -63,7 +70,7 @@ class Actions:
         """
         with self._db:
             added = self._db.execute(
-                f"INSERT OR IGNORE INTO actions ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)",
+                f"INSERT OR IGNORE INTO actions ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
                 astuple(action),
             )
             if added.rowcount:
@@ -84,9 +91,9 @@ class Actions:
         """The action with this id, if there is one."""
         return next(iter(self._read("request = ?", [request])), None)
 
-    def latest(self, most: int, reviewer: str | None = None) -> list[LoggedAction]:
-        """The newest actions, or this reviewer's, newest first."""
-        return self._read("coalesce(reviewer = ? COLLATE NOCASE, 1)", [reviewer], most)
+    def latest(self, most: int = -1) -> list[LoggedAction]:
+        """The newest actions, newest first."""
+        return self._read("1", [], most)
 
     def on(self, item: str) -> list[LoggedAction]:
         """The actions that excluded, included or moved one item, newest first."""
@@ -119,7 +126,7 @@ class Actions:
         schema = dict.fromkeys(("item", "value", "reviewer"), pl.String)
         return pl.DataFrame(rows, schema, orient="row")
 
-    def _read(self, where: str, values: Sequence[str | None], most: int = -1) -> list[LoggedAction]:
+    def _read(self, where: str, values: Sequence[str], most: int = -1) -> list[LoggedAction]:
         rows = self._db.execute(
             f"""SELECT {_COLUMNS}, created, {_UNDONE} FROM actions
             WHERE undoes IS NULL AND {where} ORDER BY id DESC LIMIT ?""",

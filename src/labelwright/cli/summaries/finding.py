@@ -17,6 +17,16 @@ _MOST_LINES, _MOST_CHARACTERS = 50, 80
 
 @summary
 def _(result: FindResult) -> None:
+    if not result.action or not result.action.undone:
+        _say_found(result)
+    if result.queued:
+        say(f"Queued {result.queued:,}. Run `labelwright review` to answer them.")
+    elif action := result.action:
+        say(action.summary + " `labelwright find --undo` takes it back." * bool(action.request))
+    say_notes(result.notes)
+
+
+def _say_found(result: FindResult) -> None:
     items, found = result.items, counted(result.total, result.view.removesuffix("s"))
     of_rows = result.view == "rows"
     if items:
@@ -35,9 +45,6 @@ def _(result: FindResult) -> None:
         )
     if len(items) > shown:
         say(f"--json lists all {len(items):,}.")
-    if result.queued:
-        say(f"Queued {result.queued:,}. Run `labelwright review` to answer them.")
-    say_notes(result.notes)
 
 
 def _image(item: dict[str, Any]) -> tuple[str, str]:
