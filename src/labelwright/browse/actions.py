@@ -19,8 +19,9 @@ from labelwright.browse.corrections import (
     correct_tracks,
 )
 from labelwright.browse.listings import box_id
-from labelwright.classification.contents import row_state, tables
+from labelwright.classification.contents import row_state
 from labelwright.classification.human_labels import with_people
+from labelwright.classification.kind import Classification
 from labelwright.core.boxes import CORNERS
 from labelwright.core.dataset import SPLITS
 from labelwright.core.errors import LabelwrightError, check_choice, listed
@@ -136,7 +137,9 @@ def act(
         _store(workspace, action, items, corrections)
     notes = left.notes()
     if corrections.repeats:
-        notes.append(f"A machine's other boxes on the same objects give way: {corrections.repeats}.")
+        notes.append(
+            f"A machine's other boxes on the same objects give way: {corrections.repeats}."
+        )
     result = described(workspace, action)
     return replace(
         result, request=order.request if is_stored else None, left_alone=left.counts, notes=notes
@@ -160,7 +163,7 @@ def undo(workspace: Workspace, reviewer: str, request: str | None = None) -> Act
 
 def described(workspace: Workspace, action: Action) -> ActionResult:
     """A stored action, in words."""
-    noun = "row" if has_rows(workspace) else "image"
+    noun = "row" if Classification.holds(workspace) else "image"
     what = f"{action.items:,} {noun}{'s' * (action.items != 1)}"
     if action.tracks:
         what = f"{action.tracks:,} track{'s' * (action.tracks != 1)}"
@@ -194,7 +197,7 @@ class _Remaining:
         workspace, kind = self._workspace, order.kind
         ids = pl.Series("id", [one.item for one in self.targets], pl.String)
         gold, excluded = gold_items(workspace), set(workspace.actions.excluded())
-        if has_rows(workspace):
+        if Classification.holds(workspace):
             known = row_state(workspace).scan("known").filter("here").select("key").collect()["key"]
             gold = with_people(workspace, ids.to_frame()).filter("gold")["id"]
         else:
@@ -206,7 +209,10 @@ class _Remaining:
         if kind not in ("exclude", "include"):
             barred["gold"] = set(gold)
         if kind == "queue":
-            barred |= {"excluded": excluded, "unchanged": {t.item for t in workspace.queues.waiting()}}
+            barred |= {
+                "excluded": excluded,
+                "unchanged": {t.item for t in workspace.queues.waiting()},
+            }
         elif kind == "split":
             chosen = dict(workspace.actions.splits()["item", "split"].rows())
             barred["unchanged"] = {item for item in ids if chosen.get(item) == order.value}
@@ -220,17 +226,12 @@ class _Remaining:
         """What was left alone, with the names of the first images that changed."""
         causes = (f"{count:,} {_LEFT_ALONE[cause]}" for cause, count in self.counts.items())
         notes = [f"Left alone: {listed(causes)}."] if self.counts else []
-        if self._changed and not has_rows(self._workspace):
+        if self._changed and not Classification.holds(self._workspace):
             first = pl.Series("item", self._changed[: _MOST_NAMED + 1]).unique().sort()
             if names := self._workspace.items.table(first)["name"].sort().to_list():
                 more = " and others" * (len(names) > _MOST_NAMED)
                 notes.append(f"Look again at {', '.join(names[:_MOST_NAMED])}{more}.")
         return notes
-
-
-def has_rows(workspace: Workspace) -> bool:
-    """Whether the project's items are rows."""
-    return bool(tables(workspace).all())
 
 
 def _checked(workspace: Workspace, order: Order, targets: Sequence[Target]) -> Order:
@@ -240,11 +241,13 @@ def _checked(workspace: Workspace, order: Order, targets: Sequence[Target]) -> O
         value = workspace.ontology().get(order.value or "").name
     elif kind == "split" and (value := order.value) is not None:
         check_choice("split", value, SPLITS)
-    elif kind == "reject" and has_rows(workspace):
+    elif kind == "reject" and Classification.holds(workspace):
         raise LabelwrightError("A row always has a class. Give it another one, or exclude it.")
     tracks = sum(one.track is not None for one in targets)
     if tracks and kind in ("exclude", "include", "split"):
-        raise LabelwrightError("Only images are excluded or moved. Reject a track, or use its frames.")
+        raise LabelwrightError(
+            "Only images are excluded or moved. Reject a track, or use its frames."
+        )
     for noun, count, most in (
         ("tracks", tracks, MOST_ANSWERED_TRACKS),
         ("boxes", sum(len(one.boxes) for one in targets), MOST_ANSWERED_BOXES),
@@ -269,13 +272,15 @@ def _merged(targets: Sequence[Target], *, by_track: bool) -> list[Target]:
 
 def _corrections(workspace: Workspace, order: Order, left: _Remaining) -> Corrections:
     keep_repeats = order.keep_repeats and order.kind == "reject"
-    verdict = Verdict(order.reviewer, order.origin, order.kind != "reject", order.value, keep_repeats)
+    verdict = Verdict(
+        order.reviewer, order.origin, order.kind != "reject", order.value, keep_repeats
+    )
     if not left.targets:
         return Corrections()
     if tracks := [one for one in left.targets if one.track]:
         corrections = correct_tracks(workspace, tracks, verdict, order.version)
     else:
-        correct = correct_rows if has_rows(workspace) else correct_boxes
+        correct = correct_rows if Classification.holds(workspace) else correct_boxes
         corrections = correct(workspace, left.targets, verdict)
     changed, done = (set(map(id, own)) for own in (corrections.changed, corrections.done))
     left.drop("changed", lambda one: id(one) in changed)

@@ -115,7 +115,7 @@ def correct_rows(workspace: Workspace, targets: Sequence[Target], verdict: Verdi
 def correct_tracks(
     workspace: Workspace, targets: Sequence[Target], verdict: Verdict, version: int
 ) -> Corrections:
-    """The answers on whole tracks. A clip whose tracks were answered after `version` has changed."""
+    """The answers on whole tracks. A clip that was answered after `version` has changed."""
     result, stored, run = Corrections(), TrackAnswers(workspace), current_run(workspace)
     answered, by_clip = workspace.answers.changed_since(version, ["track"]), defaultdict(list)
     for target in targets:
@@ -168,7 +168,9 @@ def _alters(verdict: Verdict, box: _Standing) -> bool:
     return not (verdict.right and box.by_reviewer)
 
 
-def _opinion(boxes: list[_Standing], is_chosen: Bools, verdict: Verdict) -> tuple[Opinion, int, int]:
+def _opinion(
+    boxes: list[_Standing], is_chosen: Bools, verdict: Verdict
+) -> tuple[Opinion, int, int]:
     """The opinion on one image, how many boxes it judges, and how many of a machine's give way.
 
     An answer displaces the boxes of its class that overlap it, so people's are given again.

@@ -8,19 +8,20 @@ from typing import Any, cast, get_args
 
 import polars as pl
 
+from labelwright.browse.actions import ActionResult, Order, act, targets_of, undo
 from labelwright.browse.browser import Browser, Selected
 from labelwright.browse.messages import MOST_TEXT, Query, View
 from labelwright.browse.tables import OWN
 from labelwright.browse.visible import Visible
+from labelwright.classification.kind import Classification
 from labelwright.core import storage
 from labelwright.core.boxes import CORNERS
 from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.core.files import as_text, resolved
 from labelwright.core.progress import Progress
+from labelwright.detection.tracks.review import PYTHON
 from labelwright.sources.rows.protocol import TEXT
 from labelwright.store.actions import ActionKind
-from labelwright.detection.tracks.review import PYTHON
-from labelwright.browse.actions import ActionResult, Order, act, has_rows, targets_of, undo
 from labelwright.store.workspace import open_workspace
 
 SEARCH_LIMIT = 50
@@ -108,7 +109,10 @@ def find(root: Path, options: FindOptions, progress: Progress) -> FindResult:
     if count := len(visible.marks.blind):
         notes.append(f"Items that wait for a blind audit, and show no labels: {count}.")
     action = _act(root, options, selected) if options.asked else None
-    queued, notes = action.items if action and options.queue else 0, [*notes, *(action.notes if action else ())]
+    queued, notes = (
+        action.items if action and options.queue else 0,
+        [*notes, *(action.notes if action else ())],
+    )
     return FindResult(_records(selected), view, selected.total, queued, notes, action)
 
 
@@ -116,7 +120,7 @@ def _undo(root: Path, options: FindOptions) -> FindResult:
     if options != FindOptions(undo=True, yes=options.yes, reviewer=options.reviewer):
         raise LabelwrightError("--undo takes back the last action as a whole, so give no search.")
     with open_workspace(root, "read") as workspace:
-        view: View = "rows" if has_rows(workspace) else "images"
+        view: View = "rows" if Classification.holds(workspace) else "images"
         return FindResult([], view, 0, 0, [], undo(workspace, options.reviewer))
 
 

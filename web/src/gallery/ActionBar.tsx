@@ -1,19 +1,17 @@
-import { Button, CloseButton, Combobox, Divider, Menu, Paper, Text, Tooltip, useCombobox } from "@mantine/core";
+import { Button, CloseButton, Divider, Menu, Paper, Text, Tooltip } from "@mantine/core";
 import { useDisclosure } from "@mantine/hooks";
 import { ArchiveRestore, Ban, Check, ListPlus, type LucideIcon, Split, Tag, X } from "lucide-react";
-import { type ComponentProps, useEffect, useState } from "react";
+import type { ComponentProps } from "react";
 import { useApp } from "../api/app";
 import type { Schemas } from "../api/client";
+import { ClassDialog } from "../editor/ClassPicker";
 import { useShortcuts } from "../keys/shortcuts";
-import { ClassDot } from "../ui/classes";
 import { count } from "../ui/format";
 import type { ActionKind, useBulkAction } from "./actions";
 import { type Query, withDefaults } from "./address";
-import { matching, valuesOf } from "./filter";
+import { valuesOf } from "./filter";
 import styles from "./Gallery.module.css";
 import { EVERYTHING, NOTHING, type Selection, sizeOf, targetOf } from "./selection";
-
-const MOST_CLASSES_LISTED = 200;
 
 type Props = {
   query: Query;
@@ -29,7 +27,8 @@ export function ActionBar({ query, page, selection, bulk, wasSeen, onSelect }: P
   const { view, total } = page;
   const shown = [...selection.entries.values()];
   const [splitting, splits] = useDisclosure();
-  const classes = useCombobox();
+  const [renaming, classes] = useDisclosure();
+  const names = useApp().classes.map(({ name }) => name);
 
   async function act(kind: ActionKind, value?: string | null) {
     const chosen = shown.filter(({ entry }) => !entry.gone);
@@ -44,25 +43,83 @@ export function ActionBar({ query, page, selection, bulk, wasSeen, onSelect }: P
         }
       : {
           version: Math.min(page.answers, ...chosen.map(({ version }) => version)),
-          warning: unseen ? `You have not seen ${count(unseen)} of the ${count(chosen.length)} selected.` : undefined,
+          warning: unseen
+            ? `You have not seen ${count(unseen)} of the ${count(chosen.length)} selected.`
+            : undefined,
         };
     if (await bulk.run({ kind, value, targets, ...about })) onSelect(NOTHING);
   }
 
-  const what = { images: "the boxes shown", pages: "the boxes shown", crops: "the boxes", tracks: "the tracks", rows: "the labels" }[view];
+  const what = {
+    images: "the boxes shown",
+    pages: "the boxes shown",
+    crops: "the boxes",
+    tracks: "the tracks",
+    rows: "the labels",
+  }[view];
   const items = view === "crops" ? "their images" : "them";
-  const isOut = selection.all ? valuesOf(query.where ?? "", "excluded").join() === "true" : shown.every(({ entry }) => entry.excluded);
+  const isOut = selection.all
+    ? valuesOf(query.where ?? "", "excluded").join() === "true"
+    : shown.every(({ entry }) => entry.excluded);
   const actions = [
     { key: "a", name: "Confirm", icon: Check, label: `Confirm ${what}`, run: () => act("confirm") },
-    { key: "r", name: "Reject", icon: X, label: `Reject ${what}`, run: () => act("reject"), not: "rows" },
-    { key: "c", name: "Rename", icon: Tag, label: `Give ${what} another class`, run: () => classes.toggleDropdown() },
-    { key: "q", name: "Queue", icon: ListPlus, label: `Queue ${items} for review`, run: () => act("queue") },
-    { key: "s", name: "Split", icon: Split, label: `Move ${items} to a split`, run: splits.toggle, not: "tracks" },
+    {
+      key: "r",
+      name: "Reject",
+      icon: X,
+      label: `Reject ${what}`,
+      run: () => act("reject"),
+      not: "rows",
+    },
+    {
+      key: "c",
+      name: "Rename",
+      icon: Tag,
+      label: `Give ${what} another class`,
+      run: classes.open,
+    },
+    {
+      key: "q",
+      name: "Queue",
+      icon: ListPlus,
+      label: `Queue ${items} for review`,
+      run: () => act("queue"),
+    },
+    {
+      key: "s",
+      name: "Split",
+      icon: Split,
+      label: `Move ${items} to a split`,
+      run: splits.toggle,
+      not: "tracks",
+    },
     isOut
-      ? { key: "e", name: "Include", icon: ArchiveRestore, label: `Bring ${items} back`, run: () => act("include"), not: "tracks" }
-      : { key: "e", name: "Exclude", icon: Ban, label: `Leave ${items} out of the dataset`, run: () => act("exclude"), not: "tracks" },
+      ? {
+          key: "e",
+          name: "Include",
+          icon: ArchiveRestore,
+          label: `Bring ${items} back`,
+          run: () => act("include"),
+          not: "tracks",
+        }
+      : {
+          key: "e",
+          name: "Exclude",
+          icon: Ban,
+          label: `Leave ${items} out of the dataset`,
+          run: () => act("exclude"),
+          not: "tracks",
+        },
   ].filter(({ not }) => not !== view);
-  useShortcuts("Selection", actions.map(({ key, label, run }) => ({ keys: key, label, run: () => run(), disabled: bulk.busy })));
+  useShortcuts(
+    "Selection",
+    actions.map(({ key, label, run }) => ({
+      keys: key,
+      label,
+      run: () => run(),
+      disabled: bulk.busy,
+    })),
+  );
 
   return (
     <Paper className={styles.bar} withBorder shadow="lg" role="toolbar" aria-label="Actions">
@@ -77,11 +134,22 @@ export function ActionBar({ query, page, selection, bulk, wasSeen, onSelect }: P
       )}
       <Divider orientation="vertical" mx={4} />
       {actions.map(({ key, name, icon, label, run }) => {
-        const button = { icon, hint: `${label} (${key.toUpperCase()})`, disabled: bulk.busy, children: name };
-        if (name === "Rename") return <ClassPicker key={key} store={classes} button={button} onPick={(to) => act("rename", to)} />;
+        const button = {
+          icon,
+          hint: `${label} (${key.toUpperCase()})`,
+          disabled: bulk.busy,
+          children: name,
+        };
         if (name !== "Split") return <BarButton key={key} {...button} onClick={() => run()} />;
         return (
-          <Menu key={key} opened={splitting} onChange={(open) => (open ? splits.open() : splits.close())} position="top" shadow="md" returnFocus={false}>
+          <Menu
+            key={key}
+            opened={splitting}
+            onChange={(open) => (open ? splits.open() : splits.close())}
+            position="top"
+            shadow="md"
+            returnFocus={false}
+          >
             <Menu.Target>
               <BarButton {...button} />
             </Menu.Target>
@@ -97,6 +165,14 @@ export function ActionBar({ query, page, selection, bulk, wasSeen, onSelect }: P
           </Menu>
         );
       })}
+      {renaming && (
+        <ClassDialog
+          title={`New class for ${what}`}
+          classes={names}
+          onChoose={(name) => act("rename", name)}
+          onClose={classes.close}
+        />
+      )}
     </Paper>
   );
 }
@@ -106,48 +182,16 @@ type BarButtonProps = { icon: LucideIcon; hint: string } & ComponentProps<"butto
 function BarButton({ icon: Icon, hint, ...rest }: BarButtonProps) {
   return (
     <Tooltip label={hint} disabled={Boolean(rest["aria-expanded"])}>
-      <Button variant="subtle" color="gray" c="inherit" size="xs" fz="sm" px={8} leftSection={<Icon size={15} />} {...rest} />
+      <Button
+        variant="subtle"
+        color="gray"
+        c="inherit"
+        size="xs"
+        fz="sm"
+        px={8}
+        leftSection={<Icon size={15} />}
+        {...rest}
+      />
     </Tooltip>
-  );
-}
-
-type PickerProps = { store: ReturnType<typeof useCombobox>; button: BarButtonProps; onPick: (name: string) => void };
-
-function ClassPicker({ store, button, onPick }: PickerProps) {
-  const [typed, setTyped] = useState("");
-  const names = matching(useApp().classes.map(({ name }) => name), typed).slice(0, MOST_CLASSES_LISTED);
-  const { dropdownOpened, selectFirstOption } = store;
-  useEffect(() => {
-    if (dropdownOpened && typed) selectFirstOption();
-  }, [dropdownOpened, typed, selectFirstOption]);
-  return (
-    <Combobox
-      store={store}
-      position="top"
-      width={280}
-      shadow="md"
-      keepMounted={false}
-      onClose={() => setTyped("")}
-      onOptionSubmit={(name) => {
-        store.closeDropdown();
-        onPick(name);
-      }}
-    >
-      <Combobox.Target withAriaAttributes={false} withKeyboardNavigation={false}>
-        <BarButton {...button} aria-expanded={dropdownOpened} onClick={() => store.toggleDropdown()} />
-      </Combobox.Target>
-      <Combobox.Dropdown>
-        <Combobox.Search value={typed} onChange={(event) => setTyped(event.currentTarget.value)} placeholder="Find a class" aria-label="New class" autoFocus />
-        <Combobox.Options mah={280} style={{ overflowY: "auto" }}>
-          {names.map((name) => (
-            <Combobox.Option key={name} value={name} className={styles.option}>
-              <ClassDot name={name} />
-              {name}
-            </Combobox.Option>
-          ))}
-          {!names.length && <Combobox.Empty>No such class. Add it on the Classes page.</Combobox.Empty>}
-        </Combobox.Options>
-      </Combobox.Dropdown>
-    </Combobox>
   );
 }

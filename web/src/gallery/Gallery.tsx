@@ -1,6 +1,22 @@
-import { ActionIcon, Button, Loader, SegmentedControl, Select, Slider, Text, Tooltip } from "@mantine/core";
+import {
+  ActionIcon,
+  Button,
+  Loader,
+  SegmentedControl,
+  Select,
+  Slider,
+  Text,
+  Tooltip,
+} from "@mantine/core";
 import { useLocalStorage } from "@mantine/hooks";
-import { ArrowDownWideNarrow, Grid2x2, PanelLeft, RefreshCw, SearchX, SquareDashed } from "lucide-react";
+import {
+  ArrowDownWideNarrow,
+  Grid2x2,
+  PanelLeft,
+  RefreshCw,
+  SearchX,
+  SquareDashed,
+} from "lucide-react";
 import { useEffect, useMemo, useRef, useState } from "react";
 import { useNavigate, useNavigationType, useSearchParams } from "react-router";
 import { ApiError, type Schemas } from "../api/client";
@@ -9,7 +25,15 @@ import { count, counted } from "../ui/format";
 import { usePageTitle } from "../ui/Page";
 import { Empty, Failed, Loaded, Loading, Message } from "../ui/states";
 import { useBulkAction, useUndoKey } from "./actions";
-import { BY_CLASS, browseUrl, isSearch, type Query, queryOf, type View, withDefaults } from "./address";
+import {
+  BY_CLASS,
+  browseUrl,
+  isSearch,
+  type Query,
+  queryOf,
+  type View,
+  withDefaults,
+} from "./address";
 import styles from "./Gallery.module.css";
 import type { Anchor } from "./Grid";
 import { History } from "./History";
@@ -18,8 +42,20 @@ import { forgetOrder, keyOf, useFacets, useFirstPage, useOverview } from "./resu
 import { SearchBar } from "./SearchBar";
 import { Sidebar } from "./Sidebar";
 
-const NAMES: Record<View, string> = { images: "Images", pages: "Pages", crops: "Crops", tracks: "Tracks", rows: "Rows" };
-const USUAL_SIZES: Record<View, number> = { images: 220, pages: 220, crops: 120, tracks: 160, rows: 0 };
+const NAMES: Record<View, string> = {
+  images: "Images",
+  pages: "Pages",
+  crops: "Crops",
+  tracks: "Tracks",
+  rows: "Rows",
+};
+const USUAL_SIZES: Record<View, number> = {
+  images: 220,
+  pages: 220,
+  crops: 120,
+  tracks: 160,
+  rows: 0,
+};
 const [SMALLEST, LARGEST, SIZE_STEP] = [80, 480, 20];
 const TOP: Anchor = { index: 0, offset: 0 };
 
@@ -72,68 +108,142 @@ function Browser({ overview: { views, fields } }: { overview: Schemas["Overview"
   // A search improves as more is indexed, but never moves what someone is working on.
   const wasIndexing = useRef(false);
   useEffect(() => {
-    if (isOutdated && wasIndexing.current && !isSelecting && !place.anchor.index && !first.isFetching) refresh();
+    if (
+      isOutdated &&
+      wasIndexing.current &&
+      !isSelecting &&
+      !place.anchor.index &&
+      !first.isFetching
+    )
+      refresh();
     wasIndexing.current = Boolean(page?.search?.pending);
   });
 
   const change = (changes: Query) => navigate(browseUrl({ ...query, ...changes }));
-  const resize = (size: number) => setSizes({ ...sizes, [view]: Math.max(SMALLEST, Math.min(size, LARGEST)) });
+  const resize = (size: number) =>
+    setSizes({ ...sizes, [view]: Math.max(SMALLEST, Math.min(size, LARGEST)) });
   const isTable = view === "rows";
   useUndoKey(bulk.undoLast);
   useShortcuts("View", [
-    { keys: ["+", "="], label: "Larger tiles", repeats: true, disabled: isTable, run: () => resize(sizes[view] + 2 * SIZE_STEP) },
-    { keys: "-", label: "Smaller tiles", repeats: true, disabled: isTable, run: () => resize(sizes[view] - 2 * SIZE_STEP) },
-    { keys: "b", label: "Show or hide the boxes", disabled: isTable, run: () => setHasBoxes(!hasBoxes) },
+    {
+      keys: ["+", "="],
+      label: "Larger tiles",
+      repeats: true,
+      disabled: isTable,
+      run: () => resize(sizes[view] + 2 * SIZE_STEP),
+    },
+    {
+      keys: "-",
+      label: "Smaller tiles",
+      repeats: true,
+      disabled: isTable,
+      run: () => resize(sizes[view] - 2 * SIZE_STEP),
+    },
+    {
+      keys: "b",
+      label: "Show or hide the boxes",
+      disabled: isTable,
+      run: () => setHasBoxes(!hasBoxes),
+    },
     { keys: "f", label: "Show or hide the filters", run: () => setHasSidebar(!hasSidebar) },
   ]);
 
   // The last results stay until the next ones come, so that the page doesn't flash.
   const shown = useRef({ query, place });
   if (isCurrent) shown.current = { query, place };
-  const clear = <Button variant="default" onClick={() => navigate(browseUrl({ view: offered.includes(view) ? query.view : undefined }))}>Clear the search and filters</Button>;
+  const clear = (
+    <Button
+      variant="default"
+      onClick={() => navigate(browseUrl({ view: offered.includes(view) ? query.view : undefined }))}
+    >
+      Clear the search and filters
+    </Button>
+  );
 
   function content() {
     if (first.error && !isCurrent) {
-      if (!(first.error instanceof ApiError && first.error.refused)) return <Failed error={first.error} retry={first.refetch} />;
+      if (!(first.error instanceof ApiError && first.error.refused))
+        return <Failed error={first.error} retry={first.refetch} />;
       return (
         <Empty title="This search can't be run" icon={SearchX} colour="red" actions={clear}>
-          <span role="alert"><Message text={first.error.message} /></span>
+          <span role="alert">
+            <Message text={first.error.message} />
+          </span>
         </Empty>
       );
     }
     if (!page) return <Loading />;
     if (!page.total) {
-      if (page.search?.pending) return <Empty title="Getting ready to search" icon={SearchX}>The first results come as soon as some images are indexed.</Empty>;
+      if (page.search?.pending)
+        return (
+          <Empty title="Getting ready to search" icon={SearchX}>
+            The first results come as soon as some images are indexed.
+          </Empty>
+        );
       return key.replace(/^view=\w+$/, "") ? (
-        <Empty title="Nothing matches" icon={SearchX} actions={clear}>No {view} meet all of these conditions.</Empty>
+        <Empty title="Nothing matches" icon={SearchX} actions={clear}>
+          No {view} meet all of these conditions.
+        </Empty>
       ) : (
-        <Empty title={`No ${view} yet`}>They appear here once the project is labelled. Excluded items are under “Only”, in the filters.</Empty>
+        <Empty title={`No ${view} yet`}>
+          They appear here once the project is labelled. Excluded items are under “Only”, in the
+          filters.
+        </Empty>
       );
     }
     const { query: own, place: at } = shown.current;
     return (
-      <Results key={page.key} query={own} page={page} fields={fields} size={sizes[page.view]} bulk={bulk} start={at.anchor}
-        onSort={(sort) => change({ sort })} onScroll={(anchor) => { at.anchor = anchor; }} onSelecting={setSelecting} />
+      <Results
+        key={page.key}
+        query={own}
+        page={page}
+        fields={fields}
+        size={sizes[page.view]}
+        bulk={bulk}
+        start={at.anchor}
+        onSort={(sort) => change({ sort })}
+        onScroll={(anchor) => {
+          at.anchor = anchor;
+        }}
+        onSelecting={setSelecting}
+      />
     );
   }
 
   return (
     <div className={styles.gallery}>
-      {hasSidebar && <Sidebar facets={facets.data} fields={fields} where={query.where ?? ""} onChange={(where) => change({ where })} />}
+      {hasSidebar && (
+        <Sidebar
+          facets={facets.data}
+          fields={fields}
+          where={query.where ?? ""}
+          onChange={(where) => change({ where })}
+        />
+      )}
       <div className={styles.main}>
         <div className={styles.toolbar}>
           <Toggle label="Filters" icon={PanelLeft} on={hasSidebar} onChange={setHasSidebar} />
           <SearchBar query={query} view={view} fields={fields} onChange={change} />
           {offered.length > 1 && (
-            <SegmentedControl aria-label="View" value={view} data={offered.map((value) => ({ value, label: NAMES[value] }))}
-              onChange={(next) => change({ view: next as View, sort: "", like: "" })} />
+            <SegmentedControl
+              aria-label="View"
+              value={view}
+              data={offered.map((value) => ({ value, label: NAMES[value] }))}
+              onChange={(next) => change({ view: next as View, sort: "", like: "" })}
+            />
           )}
         </div>
         <div className={styles.status}>
           {page && !first.error && <Summary page={page} />}
           {!isCurrent && first.isFetching && <Loader size={12} color="gray" />}
           {isOutdated && (
-            <Button variant="subtle" size="compact-xs" leftSection={<RefreshCw size={12} />} title="The results keep their places until you refresh them" onClick={refresh}>
+            <Button
+              variant="subtle"
+              size="compact-xs"
+              leftSection={<RefreshCw size={12} />}
+              title="The results keep their places until you refresh them"
+              onClick={refresh}
+            >
               Refresh
             </Button>
           )}
@@ -142,13 +252,28 @@ function Browser({ overview: { views, fields } }: { overview: Schemas["Overview"
           {!isTable && (
             <>
               <Grid2x2 size={14} />
-              <Slider w={90} size="xs" label={null} thumbLabel="Tile size" min={SMALLEST} max={LARGEST} step={SIZE_STEP} value={sizes[view]} onChange={resize} />
+              <Slider
+                w={90}
+                size="xs"
+                label={null}
+                thumbLabel="Tile size"
+                min={SMALLEST}
+                max={LARGEST}
+                step={SIZE_STEP}
+                value={sizes[view]}
+                onChange={resize}
+              />
               <Toggle label="Boxes" icon={SquareDashed} on={hasBoxes} onChange={setHasBoxes} />
             </>
           )}
           <History />
         </div>
-        <div className={styles.content} data-hide-boxes={!hasBoxes || undefined} aria-busy={!isCurrent && first.isFetching} inert={!isCurrent && !first.error}>
+        <div
+          className={styles.content}
+          data-hide-boxes={!hasBoxes || undefined}
+          aria-busy={!isCurrent && first.isFetching}
+          inert={!isCurrent && !first.error}
+        >
           {content()}
         </div>
       </div>
@@ -160,40 +285,88 @@ function Browser({ overview: { views, fields } }: { overview: Schemas["Overview"
 const useStored = <Value,>(name: string, defaultValue: Value) =>
   useLocalStorage({ key: `labelwright.${name}`, defaultValue, getInitialValueInEffect: false });
 
-type ToggleProps = { label: string; icon: typeof PanelLeft; on: boolean; onChange: (on: boolean) => void };
+type ToggleProps = {
+  label: string;
+  icon: typeof PanelLeft;
+  on: boolean;
+  onChange: (on: boolean) => void;
+};
 
 function Toggle({ label, icon: Icon, on, onChange }: ToggleProps) {
   return (
     <Tooltip label={`${on ? "Hide" : "Show"} the ${label.toLowerCase()}`}>
-      <ActionIcon variant="subtle" color={on ? "gray" : undefined} aria-label={label} aria-pressed={on} onClick={() => onChange(!on)}>
+      <ActionIcon
+        variant="subtle"
+        color={on ? "gray" : undefined}
+        aria-label={label}
+        aria-pressed={on}
+        onClick={() => onChange(!on)}
+      >
         <Icon size={16} />
       </ActionIcon>
     </Tooltip>
   );
 }
 
-function Summary({ page: { view, total, items, boxes, search, updating } }: { page: Schemas["Page"] }) {
-  const more = { images: counted(boxes, "box", "boxes"), pages: counted(boxes, "box", "boxes"), crops: `on ${counted(items, "image")}`, tracks: "", rows: "" }[view];
-  const indexing = search?.pending && (search.embedded < search.total ? `Indexing for search: ${count(search.embedded)} of ${count(search.total)}` : "Loading the search model");
+function Summary({
+  page: { view, total, items, boxes, search, updating },
+}: {
+  page: Schemas["Page"];
+}) {
+  const more = {
+    images: counted(boxes, "box", "boxes"),
+    pages: counted(boxes, "box", "boxes"),
+    crops: `on ${counted(items, "image")}`,
+    tracks: "",
+    rows: "",
+  }[view];
+  const indexing =
+    search?.pending &&
+    (search.embedded < search.total
+      ? `Indexing for search: ${count(search.embedded)} of ${count(search.total)}`
+      : "Loading the search model");
   return (
     <>
       <Text size="sm" role="status" flex="none">
-        <Text span inherit fw={600} c="var(--mantine-color-text)">{counted(total, view.slice(0, -1))}</Text> {more}
+        <Text span inherit fw={600} c="var(--mantine-color-text)">
+          {counted(total, view.slice(0, -1))}
+        </Text>{" "}
+        {more}
       </Text>
       {(indexing || updating) && (
         <>
           <Loader size={12} color="gray" />
-          <Text size="xs" truncate>{indexing || "Reading the new labels"}</Text>
+          <Text size="xs" truncate>
+            {indexing || "Reading the new labels"}
+          </Text>
         </>
       )}
-      {search?.problem && <Text size="xs" c="red" truncate role="alert" title={search.problem}>{search.problem}</Text>}
+      {search?.problem && (
+        <Text size="xs" c="red" truncate role="alert" title={search.problem}>
+          {search.problem}
+        </Text>
+      )}
     </>
   );
 }
 
-function Sort({ query, view, onChange }: { query: Query; view: View; onChange: (sort: string) => void }) {
+function Sort({
+  query,
+  view,
+  onChange,
+}: {
+  query: Query;
+  view: View;
+  onChange: (sort: string) => void;
+}) {
   const ofImages = view === "images" || view === "pages";
-  const usual = isSearch(query) ? "Best match" : query.ids ? "As chosen" : view === "crops" ? "By class" : "Most doubtful";
+  const usual = isSearch(query)
+    ? "Best match"
+    : query.ids
+      ? "As chosen"
+      : view === "crops"
+        ? "By class"
+        : "Most doubtful";
   const orders: [string, string, boolean?][] = [
     ["-doubt", "Most doubtful"],
     ["doubt", "Least doubtful"],
@@ -206,14 +379,29 @@ function Sort({ query, view, onChange }: { query: Query; view: View; onChange: (
     ["-boxes", "Most boxes", ofImages],
     ["boxes", "Fewest boxes", ofImages],
     ["-megapixels", "Largest image", ofImages],
-    ...["state", "source", "split", "reviewer"].map((name): [string, string] => [name, `By ${name}`]),
+    ...["state", "source", "split", "reviewer"].map((name): [string, string] => [
+      name,
+      `By ${name}`,
+    ]),
     ["dataset", "By dataset", view !== "rows"],
   ];
-  const data = orders.filter(([, label, shown = true]) => shown && label !== usual).map(([value, label]) => ({ value, label }));
+  const data = orders
+    .filter(([, label, shown = true]) => shown && label !== usual)
+    .map(([value, label]) => ({ value, label }));
   const sort = query.sort === withDefaults({ ...query, sort: "" }).sort ? "" : (query.sort ?? "");
   if (sort && !data.some(({ value }) => value === sort)) data.push({ value: sort, label: sort });
   return (
-    <Select aria-label="Sort" size="xs" w={170} variant="unstyled" leftSection={<ArrowDownWideNarrow size={14} />} maxDropdownHeight={460} allowDeselect={false}
-      data={[{ value: "", label: usual }, ...data]} value={sort} onChange={(next) => onChange(next ?? "")} />
+    <Select
+      aria-label="Sort"
+      size="xs"
+      w={170}
+      variant="unstyled"
+      leftSection={<ArrowDownWideNarrow size={14} />}
+      maxDropdownHeight={460}
+      allowDeselect={false}
+      data={[{ value: "", label: usual }, ...data]}
+      value={sort}
+      onChange={(next) => onChange(next ?? "")}
+    />
   );
 }

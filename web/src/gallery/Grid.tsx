@@ -1,5 +1,12 @@
 import { useDebouncedCallback } from "@mantine/hooks";
-import { type ReactNode, type Ref, useImperativeHandle, useLayoutEffect, useRef, useState } from "react";
+import {
+  type ReactNode,
+  type Ref,
+  useImperativeHandle,
+  useLayoutEffect,
+  useRef,
+  useState,
+} from "react";
 import { flushSync } from "react-dom";
 import styles from "./Gallery.module.css";
 import { indexAt, type Layout, placeOf, type Scroll, scrolled, scrollTo, TALLEST } from "./layout";
@@ -11,7 +18,14 @@ export type GridHandle = {
 };
 
 /** The entries from `first` to `last` are to be drawn, and those from `from` to `to` are in view. */
-export type Window = { first: number; last: number; from: number; to: number; top: number; shift: number };
+export type Window = {
+  first: number;
+  last: number;
+  from: number;
+  to: number;
+  top: number;
+  shift: number;
+};
 
 /** A place in the grid that outlasts a change of layout: an entry, and how far its row is above. */
 export type Anchor = { index: number; offset: number };
@@ -32,7 +46,8 @@ export function Grid({ ref, layout, viewport, start, onScroll, label, activeId, 
   const { height, columns, rowHeight, heading, total } = layout;
   const element = useRef<HTMLDivElement>(null);
   const anchor = useRef(start);
-  const topOf = ({ index, offset }: Anchor) => (index || offset ? placeOf(layout, index).top + offset : 0);
+  const topOf = ({ index, offset }: Anchor) =>
+    index || offset ? placeOf(layout, index).top + offset : 0;
   const [scroll, setScroll] = useState(() => scrollTo(topOf(start), height, viewport));
   const latest = useRef(scroll);
 

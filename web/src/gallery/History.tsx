@@ -36,21 +36,35 @@ function Actions() {
         <Stack gap="xs">
           {!actions.length && (
             <Text size="sm" c="dimmed">
-              Select some results to confirm, rename or exclude them. Each action is listed here, to be undone.
+              Select some results to confirm, rename or exclude them. Each action is listed here, to
+              be undone.
             </Text>
           )}
           {actions.map(({ request, summary, created, undone, is_own, reviewer: by }) => (
             <Group key={request} justify="space-between" wrap="nowrap">
               <div>
-                <Text size="sm" td={undone ? "line-through" : undefined} c={undone ? "dimmed" : undefined}>
+                <Text
+                  size="sm"
+                  td={undone ? "line-through" : undefined}
+                  c={undone ? "dimmed" : undefined}
+                >
                   {summary}
                 </Text>
                 <Text size="xs" c="dimmed">
-                  {by} · {new Date(created).toLocaleString([], { dateStyle: "medium", timeStyle: "short" })}
+                  {by} ·{" "}
+                  {new Date(created).toLocaleString([], {
+                    dateStyle: "medium",
+                    timeStyle: "short",
+                  })}
                 </Text>
               </div>
               {is_own && !undone && (
-                <Button size="compact-xs" variant="default" flex="none" onClick={() => undoAction(reviewer, request)}>
+                <Button
+                  size="compact-xs"
+                  variant="default"
+                  flex="none"
+                  onClick={() => undoAction(reviewer, request)}
+                >
                   Undo
                 </Button>
               )}

@@ -1,7 +1,17 @@
 import { ActionIcon, CheckboxIndicator } from "@mantine/core";
 import { useElementSize } from "@mantine/hooks";
 import { ScanSearch } from "lucide-react";
-import { type CSSProperties, type MouseEvent, memo, useCallback, useEffect, useLayoutEffect, useMemo, useRef, useState } from "react";
+import {
+  type CSSProperties,
+  type MouseEvent,
+  memo,
+  useCallback,
+  useEffect,
+  useLayoutEffect,
+  useMemo,
+  useRef,
+  useState,
+} from "react";
 import { Link, useNavigate } from "react-router";
 import type { Schemas } from "../api/client";
 import { useShortcuts } from "../keys/shortcuts";
@@ -39,7 +49,17 @@ type Props = {
 };
 
 /** One query's results as a grid or a table, with their selection and its actions. */
-export function Results({ query, page, fields, size, bulk, start, onSort, onScroll, onSelecting }: Props) {
+export function Results({
+  query,
+  page,
+  fields,
+  size,
+  bulk,
+  start,
+  onSort,
+  onScroll,
+  onSelecting,
+}: Props) {
   const { view, total } = page;
   const navigate = useNavigate();
   const { ref: frame, width, height } = useElementSize();
@@ -54,9 +74,13 @@ export function Results({ query, page, fields, size, bulk, start, onSort, onScro
   const inner = width - 2 * PADDING - SCROLL_BAR;
   const across = view === "rows" ? 1 : Math.max(1, Math.floor((inner + GAP) / (size + GAP)));
   const tile = view === "rows" ? 0 : Math.floor((inner + GAP) / across) - GAP;
-  const rowHeight = view === "rows" ? ROW_HEIGHT : Math.round(tile * SHAPES[view]) + captionHeight(view, tile) + GAP;
+  const rowHeight =
+    view === "rows"
+      ? ROW_HEIGHT
+      : Math.round(tile * SHAPES[view]) + captionHeight(view, tile) + GAP;
   const layout = useMemo(() => {
-    const groups = view === "rows" ? [] : page.groups?.map(({ value, count }) => ({ name: value, count }));
+    const groups =
+      view === "rows" ? [] : page.groups?.map(({ value, count }) => ({ name: value, count }));
     const laid = layoutOf(total, across, rowHeight, groups);
     return { ...laid, height: laid.height + BAR };
   }, [view, total, across, rowHeight, page.groups]);
@@ -68,7 +92,9 @@ export function Results({ query, page, fields, size, bulk, start, onSort, onScro
   async function setRange(from: number, to: number, selects: boolean) {
     const [first, last] = [Math.min(from, to), Math.max(from, to)];
     if (last - first >= MOST_IN_A_RANGE) {
-      return notifyError(`A range can have up to ${count(MOST_IN_A_RANGE)} entries. Narrow the filter, and select all.`);
+      return notifyError(
+        `A range can have up to ${count(MOST_IN_A_RANGE)} entries. Narrow the filter, and select all.`,
+      );
     }
     const shown = await entriesBetween(query, first, last).catch(notifyError);
     if (shown) setSelection((now) => withEntries(now, shown, selects));
@@ -98,7 +124,9 @@ export function Results({ query, page, fields, size, bulk, start, onSort, onScro
       End: () => total - 1,
     };
     const isFirst = cursor === undefined && key.startsWith("Arrow");
-    const to = isFirst ? from : Math.max(0, Math.min(moves[key.replace("Shift+", "")]?.() ?? from, total - 1));
+    const to = isFirst
+      ? from
+      : Math.max(0, Math.min(moves[key.replace("Shift+", "")]?.() ?? from, total - 1));
     if (key.startsWith("Shift+")) setRange(from, to, true);
     setCursor(to);
     grid.current?.reveal(to);
@@ -112,13 +140,35 @@ export function Results({ query, page, fields, size, bulk, start, onSort, onScro
   const arrows = ["ArrowLeft", "ArrowRight", "ArrowUp", "ArrowDown"];
   const noCursor = cursor === undefined;
   useShortcuts("Gallery", [
-    { keys: [...arrows, "PageUp", "PageDown", "Home", "End"], shown: "Arrows", label: "Move", repeats: true, run: step },
-    { keys: arrows.map((key) => `Shift+${key}`), shown: "Shift+Arrows", label: "Select while moving", repeats: true, run: step },
+    {
+      keys: [...arrows, "PageUp", "PageDown", "Home", "End"],
+      shown: "Arrows",
+      label: "Move",
+      repeats: true,
+      run: step,
+    },
+    {
+      keys: arrows.map((key) => `Shift+${key}`),
+      shown: "Shift+Arrows",
+      label: "Select while moving",
+      repeats: true,
+      run: step,
+    },
     { keys: "Space", label: "Select or unselect", run: () => toggle(cursor ?? inView.current) },
     { keys: "Ctrl+a", label: "Select all results", run: () => setSelection(EVERYTHING) },
     { keys: "Escape", label: "Clear the selection", run: () => setSelection(NOTHING) },
-    { keys: "Enter", label: "Open", disabled: noCursor, run: goTo((entry) => itemUrl(entry, query)) },
-    { keys: "l", label: "More like this", disabled: noCursor, run: goTo((entry) => likeUrl(entry, query)) },
+    {
+      keys: "Enter",
+      label: "Open",
+      disabled: noCursor,
+      run: goTo((entry) => itemUrl(entry, query)),
+    },
+    {
+      keys: "l",
+      label: "More like this",
+      disabled: noCursor,
+      run: goTo((entry) => likeUrl(entry, query)),
+    },
   ]);
 
   // One lasting function, so that scrolling doesn't draw the tiles again.
@@ -132,7 +182,10 @@ export function Results({ query, page, fields, size, bulk, start, onSort, onScro
       toggle(index, event.shiftKey);
     };
   });
-  const press = useCallback((index: number, event: MouseEvent) => onPress.current(index, event), []);
+  const press = useCallback(
+    (index: number, event: MouseEvent) => onPress.current(index, event),
+    [],
+  );
 
   function onSeen(from: number, ids: string[]) {
     inView.current = from;
@@ -142,11 +195,27 @@ export function Results({ query, page, fields, size, bulk, start, onSort, onScro
   const shared = { query, view, layout, tile, columns, selection, cursor, press, onSeen };
   return (
     <div className={styles.results} data-view={view} data-selecting={selected > 0 || undefined}>
-      {view === "rows" && <RowsHeader columns={columns} fields={fields} sort={query.sort ?? ""} onSort={onSort} />}
+      {view === "rows" && (
+        <RowsHeader columns={columns} fields={fields} sort={query.sort ?? ""} onSort={onSort} />
+      )}
       <div ref={frame} className={styles.frame}>
         {width > 0 && (
-          <Grid ref={grid} layout={layout} viewport={height} start={start} onScroll={onScroll} label="Results" activeId={noCursor ? undefined : `entry-${cursor}`}>
-            {(window) => <Entries {...shared} window={window} selectGroup={(first, size) => setRange(first, first + size - 1, true)} />}
+          <Grid
+            ref={grid}
+            layout={layout}
+            viewport={height}
+            start={start}
+            onScroll={onScroll}
+            label="Results"
+            activeId={noCursor ? undefined : `entry-${cursor}`}
+          >
+            {(window) => (
+              <Entries
+                {...shared}
+                window={window}
+                selectGroup={(first, size) => setRange(first, first + size - 1, true)}
+              />
+            )}
           </Grid>
         )}
       </div>
@@ -164,9 +233,15 @@ export function Results({ query, page, fields, size, bulk, start, onSort, onScro
   );
 }
 
-const likeUrl = (entry: Entry, { view, where }: Query) => browseUrl({ view, where, like: entry.id });
+const likeUrl = (entry: Entry, { view, where }: Query) =>
+  browseUrl({ view, where, like: entry.id });
 
-type Shared = { query: Query; view: View; columns: Columns; press: (index: number, event: MouseEvent) => void };
+type Shared = {
+  query: Query;
+  view: View;
+  columns: Columns;
+  press: (index: number, event: MouseEvent) => void;
+};
 type EntriesProps = Shared & {
   layout: Layout;
   tile: number;
@@ -177,21 +252,44 @@ type EntriesProps = Shared & {
   selectGroup: (first: number, size: number) => void;
 };
 
-function Entries({ layout, tile, window, selection, cursor, onSeen, selectGroup, ...shared }: EntriesProps) {
+function Entries({
+  layout,
+  tile,
+  window,
+  selection,
+  cursor,
+  onSeen,
+  selectGroup,
+  ...shared
+}: EntriesProps) {
   const { first, last, from, to, top, shift } = window;
   const { at, failed } = useEntries(shared.query, first, last);
   const indices = Array.from({ length: last - first + 1 }, (_, offset) => first + offset);
-  useEffect(() => onSeen(from, indices.flatMap((index) => (from <= index && index <= to && at(index)?.entry.id) || [])));
-  const sections = layout.heading ? layout.sections.filter((one) => one.first <= last && one.first + one.count > first) : [];
+  useEffect(() =>
+    onSeen(
+      from,
+      indices.flatMap((index) => (from <= index && index <= to && at(index)?.entry.id) || []),
+    ),
+  );
+  const sections = layout.heading
+    ? layout.sections.filter((one) => one.first <= last && one.first + one.count > first)
+    : [];
   return (
     <>
       {sections.map((section) => {
         // A section can be taller than an element may be, so only its part near the view is drawn.
-        const [y1, y2] = [Math.max(section.top, top - 5000), Math.min(section.bottom, top + 10_000)];
+        const [y1, y2] = [
+          Math.max(section.top, top - 5000),
+          Math.min(section.bottom, top + 10_000),
+        ];
         return (
-          <div key={section.first} className={styles.section} style={{ top: y1 - shift, height: y2 - y1 }}>
+          <div
+            key={section.first}
+            className={styles.section}
+            style={{ top: y1 - shift, height: y2 - y1 }}
+          >
             <h2 style={{ height: layout.heading }}>
-              <ClassLabel name={section.name} after={count(section.count)} />
+              <ClassLabel name={section.name} after={count(section.count)} whole />
               <button type="button" onClick={() => selectGroup(section.first, section.count)}>
                 Select all
               </button>
@@ -226,9 +324,25 @@ function Entries({ layout, tile, window, selection, cursor, onSeen, selectGroup,
   );
 }
 
-type CellProps = Shared & { index: number; entry?: Entry; isChosen: boolean; isActive: boolean } & Record<"left" | "top" | "width" | "height", number>;
+type CellProps = Shared & {
+  index: number;
+  entry?: Entry;
+  isChosen: boolean;
+  isActive: boolean;
+} & Record<"left" | "top" | "width" | "height", number>;
 
-const Cell = memo(function Cell({ query, view, columns, press, index, entry, isChosen, isActive, width, ...place }: CellProps) {
+const Cell = memo(function Cell({
+  query,
+  view,
+  columns,
+  press,
+  index,
+  entry,
+  isChosen,
+  isActive,
+  width,
+  ...place
+}: CellProps) {
   const style: CSSProperties = { ...place, width: width || "100%" };
   if (!entry) return <div className={styles.entry} style={style} data-loading />;
   return (
@@ -238,18 +352,38 @@ const Cell = memo(function Cell({ query, view, columns, press, index, entry, isC
       style={style}
       role="option"
       tabIndex={-1}
-      aria-label={[entry.name, entry.id === entry.item ? null : entry.boxes[0]?.name].filter(Boolean).join(": ")}
+      aria-label={[entry.name, entry.id === entry.item ? null : entry.boxes[0]?.name]
+        .filter(Boolean)
+        .join(": ")}
       aria-selected={isChosen}
       data-active={isActive || undefined}
       data-out={(entry.excluded && !query.where?.includes("excluded")) || entry.gone || undefined}
     >
-      <Link to={itemUrl(entry, query)} tabIndex={-1} draggable={false} onClick={(event) => press(index, event)}>
-        {view === "rows" ? <RowContent entry={entry} columns={columns} /> : <TileContent entry={entry} view={view} width={width} />}
+      <Link
+        to={itemUrl(entry, query)}
+        tabIndex={-1}
+        draggable={false}
+        onClick={(event) => press(index, event)}
+      >
+        {view === "rows" ? (
+          <RowContent entry={entry} columns={columns} />
+        ) : (
+          <TileContent entry={entry} view={view} width={width} />
+        )}
         <span className={styles.check} data-check>
           <CheckboxIndicator checked={isChosen} size="xs" radius="sm" />
         </span>
       </Link>
-      <ActionIcon component={Link} to={likeUrl(entry, query)} className={styles.like} variant="default" size={24} tabIndex={-1} title="More like this" aria-label="More like this">
+      <ActionIcon
+        component={Link}
+        to={likeUrl(entry, query)}
+        className={styles.like}
+        variant="default"
+        size={24}
+        tabIndex={-1}
+        title="More like this"
+        aria-label="More like this"
+      >
         <ScanSearch size={14} />
       </ActionIcon>
     </div>

@@ -29,14 +29,23 @@ export function columnsOf(entries: Entry[], width: number): Columns {
   return { names, hasImages, template: `90px ${hasImages ? "52px " : ""}${own} 150px 80px 76px` };
 }
 
-type HeaderProps = { columns: Columns; fields: Field[]; sort: string; onSort: (sort: string) => void };
+type HeaderProps = {
+  columns: Columns;
+  fields: Field[];
+  sort: string;
+  onSort: (sort: string) => void;
+};
 
 /** The table's headings, each of which sorts by its column. */
 export function RowsHeader({ columns, fields, sort, onSort }: HeaderProps) {
   function heading(label: string, field?: string) {
     const Arrow = sort === field ? ArrowUp : sort === `-${field}` ? ArrowDown : null;
     return (
-      <UnstyledButton key={`${label} ${field}`} disabled={!field} onClick={() => onSort(sort === field ? `-${field}` : (field ?? ""))}>
+      <UnstyledButton
+        key={`${label} ${field}`}
+        disabled={!field}
+        onClick={() => onSort(sort === field ? `-${field}` : (field ?? ""))}
+      >
         <Clipped text={label} />
         {Arrow && <Arrow size={12} />}
       </UnstyledButton>
@@ -44,7 +53,9 @@ export function RowsHeader({ columns, fields, sort, onSort }: HeaderProps) {
   }
   // A column that is named like a built-in field is spelled in quotes.
   const fieldOf = (name: string) =>
-    [`"${name.replaceAll('"', '""')}"`, name].find((one) => fields.some((field) => field.name === one));
+    [`"${name.replaceAll('"', '""')}"`, name].find((one) =>
+      fields.some((field) => field.name === one),
+    );
   return (
     <div className={styles.rowsHeader} style={{ gridTemplateColumns: columns.template }}>
       {heading("Row", "id")}
@@ -75,7 +86,11 @@ export function RowContent({ entry, columns }: { entry: Entry; columns: Columns 
           {cells.get(name)}
         </span>
       ))}
-      {row?.label ? <ClassLabel name={row.label} /> : <span data-dimmed>{entry.status === "blind" ? "Hidden" : "No label"}</span>}
+      {row?.label ? (
+        <ClassLabel name={row.label} />
+      ) : (
+        <span data-dimmed>{entry.status === "blind" ? "Hidden" : "No label"}</span>
+      )}
       <span className={styles.line}>{row?.label && <Confidence {...row} />}</span>
       <Marks entry={entry} />
     </div>

@@ -44,7 +44,9 @@ export function SearchBar({ query, view, fields, onChange }: Props) {
   const isChecked = asFilter && (refused === typed || (paused === typed && !completions.length));
   const check = useQuery({ ...checkOptions(view, typed), enabled: isChecked });
   const problem = isChecked ? check.data : null;
-  useShortcuts("Search", [{ keys: "/", label: "Search or filter", run: () => input.current?.focus() }]);
+  useShortcuts("Search", [
+    { keys: "/", label: "Search or filter", run: () => input.current?.focus() },
+  ]);
 
   function type(text: string) {
     setTyped(text);
@@ -64,15 +66,37 @@ export function SearchBar({ query, view, fields, onChange }: Props) {
     input.current?.blur();
   }
 
-  const pills: { key: string; label: ReactNode; without: Query; text?: string }[] = clauses.map((clause, at) => ({
-    key: clause,
-    label: clause,
-    without: { where: allOf(clauses.toSpliced(at, 1)) },
-    text: clause,
-  }));
-  if (query.ids) pills.unshift({ key: "the chosen entries", label: `${count(query.ids.length)} chosen`, without: { ids: undefined } });
-  if (query.like) pills.push({ key: "the example", label: <><ScanSearch size={12} /> like an example</>, without: { like: "" } });
-  if (query.text) pills.push({ key: `“${query.text}”`, label: `“${query.text}”`, without: { text: "" }, text: query.text });
+  const pills: { key: string; label: ReactNode; without: Query; text?: string }[] = clauses.map(
+    (clause, at) => ({
+      key: clause,
+      label: clause,
+      without: { where: allOf(clauses.toSpliced(at, 1)) },
+      text: clause,
+    }),
+  );
+  if (query.ids)
+    pills.unshift({
+      key: "the chosen entries",
+      label: `${count(query.ids.length)} chosen`,
+      without: { ids: undefined },
+    });
+  if (query.like)
+    pills.push({
+      key: "the example",
+      label: (
+        <>
+          <ScanSearch size={12} /> like an example
+        </>
+      ),
+      without: { like: "" },
+    });
+  if (query.text)
+    pills.push({
+      key: `“${query.text}”`,
+      label: `“${query.text}”`,
+      without: { text: "" },
+      text: query.text,
+    });
 
   function edit({ without, text = "" }: (typeof pills)[number]) {
     onChange(without);
@@ -80,7 +104,8 @@ export function SearchBar({ query, view, fields, onChange }: Props) {
   }
 
   const letters = [...typed];
-  const mended = (one: Problem) => [...letters.slice(0, one.start), one.suggestion, ...letters.slice(one.end)].join("");
+  const mended = (one: Problem) =>
+    [...letters.slice(0, one.start), one.suggestion, ...letters.slice(one.end)].join("");
   return (
     <Combobox
       store={combobox}
@@ -98,12 +123,34 @@ export function SearchBar({ query, view, fields, onChange }: Props) {
           miw={0}
           error={Boolean(problem)}
           leftSection={asFilter ? <ListFilter size={16} /> : <Search size={16} />}
-          rightSection={pills.length > 0 && <CloseButton size="sm" aria-label="Clear the search and filters" onClick={(event) => { event.stopPropagation(); onChange({ where: "", text: "", like: "", ids: undefined }); }} />}
+          rightSection={
+            pills.length > 0 && (
+              <CloseButton
+                size="sm"
+                aria-label="Clear the search and filters"
+                onClick={(event) => {
+                  event.stopPropagation();
+                  onChange({ where: "", text: "", like: "", ids: undefined });
+                }}
+              />
+            )
+          }
         >
           <Pill.Group gap={4}>
             {pills.map((pill) => (
-              <Pill key={pill.key} className={styles.pill} withRemoveButton onRemove={() => onChange(pill.without)} removeButtonProps={{ "aria-label": `Remove ${pill.key}`, "aria-hidden": false }}>
-                <button type="button" title={pill.text} disabled={!pill.text} onClick={() => edit(pill)}>
+              <Pill
+                key={pill.key}
+                className={styles.pill}
+                withRemoveButton
+                onRemove={() => onChange(pill.without)}
+                removeButtonProps={{ "aria-label": `Remove ${pill.key}`, "aria-hidden": false }}
+              >
+                <button
+                  type="button"
+                  title={pill.text}
+                  disabled={!pill.text}
+                  onClick={() => edit(pill)}
+                >
                   {pill.label}
                 </button>
               </Pill>
@@ -112,7 +159,13 @@ export function SearchBar({ query, view, fields, onChange }: Props) {
               <PillsInput.Field
                 ref={input}
                 aria-label="Search or filter"
-                placeholder={pills.length ? "Add a search or a filter" : view === "rows" ? "Search for words, or filter: confidence < 0.6" : "Search for a phrase or a file, or filter: confidence < 0.5"}
+                placeholder={
+                  pills.length
+                    ? "Add a search or a filter"
+                    : view === "rows"
+                      ? "Search for words, or filter: confidence < 0.6"
+                      : "Search for a phrase or a file, or filter: confidence < 0.5"
+                }
                 value={typed}
                 spellCheck={false}
                 autoComplete="off"
@@ -124,7 +177,13 @@ export function SearchBar({ query, view, fields, onChange }: Props) {
                   if (event.nativeEvent.isComposing) return;
                   if (event.key === "Enter" && chosen < 0) submit(typed).catch(notifyError);
                   else if (event.key === "Escape") event.currentTarget.blur();
-                  else if (event.key === "Tab" && typed && !event.shiftKey && completions[0] && completions[0].text !== typed) {
+                  else if (
+                    event.key === "Tab" &&
+                    typed &&
+                    !event.shiftKey &&
+                    completions[0] &&
+                    completions[0].text !== typed
+                  ) {
                     event.preventDefault();
                     type(completions[0].text);
                   } else if (event.key === "Backspace" && !typed && last && !event.repeat) {
@@ -148,7 +207,12 @@ export function SearchBar({ query, view, fields, onChange }: Props) {
             <Text size="sm">
               <Message text={problem.message} />{" "}
               {problem.suggestion && (
-                <Anchor component="button" type="button" size="sm" onClick={() => type(mended(problem))}>
+                <Anchor
+                  component="button"
+                  type="button"
+                  size="sm"
+                  onClick={() => type(mended(problem))}
+                >
                   Use {problem.suggestion}
                 </Anchor>
               )}
@@ -162,7 +226,11 @@ export function SearchBar({ query, view, fields, onChange }: Props) {
               <small>Enter</small>
             </Combobox.Option>
           )}
-          {!typed && <Combobox.Header className={styles.hint}>Type a phrase to search, or filter by a field</Combobox.Header>}
+          {!typed && (
+            <Combobox.Header className={styles.hint}>
+              Type a phrase to search, or filter by a field
+            </Combobox.Header>
+          )}
           {completions.map(({ text, label, help }) => (
             <Combobox.Option key={text} value={`:${text}`} className={styles.option}>
               <code>{label}</code>

@@ -5,7 +5,9 @@ import { useClassColour } from "../ui/classes";
 import styles from "./Thumbnail.module.css";
 
 type Corners = readonly [number, number, number, number];
-type Drawn = Pick<Schemas["ShownBox"], "name"> & { box: Corners } & Partial<Pick<Schemas["ShownBox"], "state" | "matches">>;
+type Drawn = Pick<Schemas["ShownBox"], "name"> & { box: Corners } & Partial<
+    Pick<Schemas["ShownBox"], "state" | "matches">
+  >;
 type Picture = {
   item: string;
   width: number | null | undefined;
@@ -21,11 +23,18 @@ const SIDES = [128, 256, 384, 512, 768, 1024];
 /** An image with its boxes, which fills its parent. Unresolved boxes are dashed. */
 export function Thumbnail({ boxes = [], ...picture }: Picture & { boxes?: readonly Drawn[] }) {
   const { width, height } = picture;
-  return <Framed {...picture} frame={width && height ? [0, 0, width, height] : null} boxes={boxes} />;
+  return (
+    <Framed {...picture} frame={width && height ? [0, 0, width, height] : null} boxes={boxes} />
+  );
 }
 
 /** One box with a little of its surroundings, which fills its parent. */
-export function Crop({ box, name = null, state, ...picture }: Picture & Partial<Drawn> & { box: Corners }) {
+export function Crop({
+  box,
+  name = null,
+  state,
+  ...picture
+}: Picture & Partial<Drawn> & { box: Corners }) {
   const [x1, y1, x2, y2] = box;
   const margin = MARGIN * Math.max(x2 - x1, y2 - y1, 1);
   const frame: Corners = [
@@ -48,7 +57,9 @@ function Framed({ item, size = 256, frame, cut, boxes }: FramedProps) {
 
   async function explain() {
     setFailure({ source });
-    const reply = await fetch(source).then((one) => one.json()).catch(() => null);
+    const reply = await fetch(source)
+      .then((one) => one.json())
+      .catch(() => null);
     setFailure({ source, why: reply?.error });
   }
 
@@ -56,10 +67,20 @@ function Framed({ item, size = 256, frame, cut, boxes }: FramedProps) {
   return (
     <div className={styles.thumbnail} data-ready={isMissing || loaded === item || undefined}>
       {!isMissing && (
-        <img src={source} alt="" draggable={false} decoding="async" onLoad={() => setLoaded(item)} onError={explain} />
+        <img
+          src={source}
+          alt=""
+          draggable={false}
+          decoding="async"
+          onLoad={() => setLoaded(item)}
+          onError={explain}
+        />
       )}
       {frame && (
-        <svg viewBox={`${frame[0]} ${frame[1]} ${frame[2] - frame[0]} ${frame[3] - frame[1]}`} aria-hidden>
+        <svg
+          viewBox={`${frame[0]} ${frame[1]} ${frame[2] - frame[0]} ${frame[3] - frame[1]}`}
+          aria-hidden
+        >
           {boxes.map(({ box: [x1, y1, x2, y2], name, state, matches }, at) => (
             <rect
               // biome-ignore lint/suspicious/noArrayIndexKey: two boxes can be identical.

@@ -1,4 +1,6 @@
-import { Ban, BadgeCheck, Clock, EyeOff, type LucideIcon, Medal } from "lucide-react";
+import { BadgeCheck, Ban, Clock, EyeOff, type LucideIcon, Medal } from "lucide-react";
+import { useApp } from "../api/app";
+import { shortNames } from "../editor/classNames";
 import { useClassColour } from "../ui/classes";
 import { count, counted } from "../ui/format";
 import type { Entry, View } from "./address";
@@ -17,7 +19,11 @@ export function TileContent({ entry, view, width }: { entry: Entry; view: View; 
   return (
     <>
       <div className={styles.picture}>
-        {box ? <Crop {...picture} box={box.box} name={box.name} state={box.state} /> : <Thumbnail {...picture} boxes={entry.boxes} />}
+        {box ? (
+          <Crop {...picture} box={box.box} name={box.name} state={box.state} />
+        ) : (
+          <Thumbnail {...picture} boxes={entry.boxes} />
+        )}
         <Marks entry={entry} />
       </div>
       {height > 0 && (
@@ -48,12 +54,19 @@ function ImageCaption({ entry, width }: { entry: Entry; width: number }) {
       <div className={styles.line}>
         <Clipped text={entry.name} />
         {unresolved > 0 && (
-          <span className={styles.doubt} title={counted(unresolved, "unresolved box", "unresolved boxes")}>
+          <span
+            className={styles.doubt}
+            title={counted(unresolved, "unresolved box", "unresolved boxes")}
+          >
             {count(unresolved)}
           </span>
         )}
       </div>
-      <div className={styles.line} data-dimmed title={classes.map(([name, n]) => `${name} ${n}`).join(", ")}>
+      <div
+        className={styles.line}
+        data-dimmed
+        title={classes.map(([name, n]) => `${name} ${n}`).join(", ")}
+      >
         {shown.map(([name, boxes]) => (
           <ClassLabel key={name} name={name} after={boxes > 1 ? count(boxes) : undefined} />
         ))}
@@ -70,7 +83,14 @@ function whyEmpty({ status, box_count }: Entry): string {
   return box_count ? counted(box_count, "other box", "other boxes") : "No boxes";
 }
 
-function BoxCaption({ entry: { boxes: [box], track } }: { entry: Entry }) {
+function BoxCaption({
+  entry: {
+    boxes: [box],
+    track,
+  },
+}: {
+  entry: Entry;
+}) {
   if (!box) return null;
   return (
     <>
@@ -79,7 +99,11 @@ function BoxCaption({ entry: { boxes: [box], track } }: { entry: Entry }) {
         <Confidence {...box} />
       </div>
       {track && (
-        <div className={styles.line} data-dimmed title={`${track.sequence}, frames ${track.first_frame} to ${track.last_frame}`}>
+        <div
+          className={styles.line}
+          data-dimmed
+          title={`${track.sequence}, frames ${track.first_frame} to ${track.last_frame}`}
+        >
           <span>#{track.track}</span>
           <Clipped text={track.sequence} />
           <span className={styles.end}>{counted(track.frames, "frame")}</span>
@@ -104,23 +128,51 @@ export function Confidence({ confidence, state, origin }: Judged) {
   );
 }
 
+const SHORT = 18;
+const shortened = new WeakMap<object, Map<string, string>>();
+
+function useShortName(name: string | null) {
+  const { classes } = useApp();
+  if (!shortened.has(classes))
+    shortened.set(
+      classes,
+      shortNames(
+        classes.map((one) => one.name),
+        SHORT,
+      ),
+    );
+  return shortened.get(classes)?.get(name ?? "") ?? name;
+}
+
 /** A class's name, or the `text` that was read, after a dot in the class's colour. */
-export function ClassLabel({ name, text, after }: { name: string | null; text?: string | null; after?: string }) {
+export function ClassLabel({
+  name,
+  text,
+  after,
+  whole,
+}: {
+  name: string | null;
+  text?: string | null;
+  after?: string;
+  /** Whether there is room for a long name. */
+  whole?: boolean;
+}) {
+  const short = useShortName(name);
   return (
-    <span className={styles.classLabel}>
+    <span className={styles.classLabel} title={name ?? undefined}>
       <i style={{ background: useClassColour()(name) }} />
-      <Clipped text={text || name || "any class"} />
+      <Clipped text={text || (whole ? name : short) || "any class"} title={text || name} />
       {after && <b>{after}</b>}
     </span>
   );
 }
 
 /** Text that loses its middle if it is too long, since long names mostly differ at one end. */
-export function Clipped({ text }: { text: string }) {
+export function Clipped({ text, title = text }: { text: string; title?: string | null }) {
   const letters = [...text];
   const cut = letters.length - (letters.length > 14 ? 7 : 0);
   return (
-    <span className={styles.clipped} title={text} dir="auto">
+    <span className={styles.clipped} title={title ?? undefined} dir="auto">
       <span>{letters.slice(0, cut).join("")}</span>
       <span>{letters.slice(cut).join("")}</span>
     </span>
@@ -130,7 +182,9 @@ export function Clipped({ text }: { text: string }) {
 /** What is special about an entry: its split, and whether it is excluded, gold, queued or reviewed. */
 export function Marks({ entry }: { entry: Entry }) {
   const isWhole = entry.id === entry.item;
-  const by = entry.reviewers.length ? `Reviewed by ${entry.reviewers.join(", ")}` : "Labelled by people";
+  const by = entry.reviewers.length
+    ? `Reviewed by ${entry.reviewers.join(", ")}`
+    : "Labelled by people";
   const marks: [boolean, LucideIcon, string][] = [
     [entry.status === "blind", EyeOff, "Waits for a blind answer"],
     [entry.gold, Medal, "Gold"],
@@ -145,12 +199,13 @@ export function Marks({ entry }: { entry: Entry }) {
         </span>
       )}
       {isWhole && entry.split && <span>{entry.split}</span>}
-      {marks.map(([shown, Icon, title]) =>
-        shown && (
-          <span key={title} title={title} role="img" aria-label={title}>
-            <Icon size={12} />
-          </span>
-        ),
+      {marks.map(
+        ([shown, Icon, title]) =>
+          shown && (
+            <span key={title} title={title} role="img" aria-label={title}>
+              <Icon size={12} />
+            </span>
+          ),
       )}
     </span>
   );

@@ -17,7 +17,10 @@ export type BulkAction = Omit<Schemas["ActionRequest"], "request" | "reviewer" |
 };
 
 const ASKS: Record<ActionKind, [verb: string, effect: string]> = {
-  confirm: ["Confirm", "They become your own labels. This says nothing of whatever else may be there."],
+  confirm: [
+    "Confirm",
+    "They become your own labels. This says nothing of whatever else may be there.",
+  ],
   reject: ["Reject", "They leave the labels. Everything else stays as it is."],
   rename: ["Rename", "They get this class, and become your own labels."],
   exclude: ["Exclude", "They leave exports, training and review. Their labels and files are kept."],
@@ -29,13 +32,16 @@ const ASKS: Record<ActionKind, [verb: string, effect: string]> = {
 // The tab's own actions, the latest last. They outlast a reload, so Ctrl+Z does too.
 const STACK = "labelwright.actions";
 const stack = (): string[] => JSON.parse(sessionStorage.getItem(STACK) ?? "[]");
-const setStack = (requests: string[]) => sessionStorage.setItem(STACK, JSON.stringify(requests.slice(-100)));
+const setStack = (requests: string[]) =>
+  sessionStorage.setItem(STACK, JSON.stringify(requests.slice(-100)));
 
 /** Takes back one of the reviewer's actions, and says so. */
 export async function undoAction(reviewer: string, request: string) {
   const forget = () => setStack(stack().filter((one) => one !== request));
   try {
-    const { summary } = await unwrap(api.POST("/api/actions/undo", { body: { reviewer, request } }));
+    const { summary } = await unwrap(
+      api.POST("/api/actions/undo", { body: { reviewer, request } }),
+    );
     forget();
     notifications.hide(request);
     notifications.show({ color: "gray", message: summary });
@@ -62,7 +68,12 @@ function announce({ request, summary, notes = [], left_alone = {} }: Result, rev
           {notes.length > 0 && <Text size="xs">{notes.join(" ")}</Text>}
         </div>
         {request && (
-          <Button size="compact-sm" variant="light" flex="none" onClick={() => undoAction(reviewer, request)}>
+          <Button
+            size="compact-sm"
+            variant="light"
+            flex="none"
+            onClick={() => undoAction(reviewer, request)}
+          >
             Undo
           </Button>
         )}
@@ -101,13 +112,19 @@ export function useBulkAction() {
     }
   }
 
-  async function carryOut(action: BulkAction, reviewer: string, isAgain = false): Promise<Result | null> {
+  async function carryOut(
+    action: BulkAction,
+    reviewer: string,
+    isAgain = false,
+  ): Promise<Result | null> {
     const { warning, ...asked } = action;
     const body: Schemas["ActionRequest"] = { ...asked, reviewer, request: crypto.randomUUID() };
     if (warning || action.query) {
       const preview = await unwrap(api.POST("/api/actions/preview", { body }));
       if (!preview.result.items) return preview.result;
-      const yes = await new Promise<boolean>((reply) => setAsking({ action, preview, isAgain, reply }));
+      const yes = await new Promise<boolean>((reply) =>
+        setAsking({ action, preview, isAgain, reply }),
+      );
       setAsking(undefined);
       if (!yes) return null;
       body.expect = preview.digest;
@@ -115,7 +132,8 @@ export function useBulkAction() {
     try {
       return await unwrap(api.POST("/api/actions", { body }));
     } catch (error) {
-      if (error instanceof ApiError && error.status === 409) return carryOut(action, reviewer, true);
+      if (error instanceof ApiError && error.status === 409)
+        return carryOut(action, reviewer, true);
       throw error;
     }
   }
@@ -134,7 +152,12 @@ export function useBulkAction() {
 
   const dialog = (
     <>
-      <Modal opened={Boolean(naming)} onClose={() => naming?.reply(null)} title="Who is making this change?" size="sm">
+      <Modal
+        opened={Boolean(naming)}
+        onClose={() => naming?.reply(null)}
+        title="Who is making this change?"
+        size="sm"
+      >
         <ReviewerForm onDone={naming?.reply} />
       </Modal>
       {asking && <Confirmation {...asking} />}
@@ -154,14 +177,28 @@ export function useBulkAction() {
 export const useUndoKey = (undoLast: () => void) =>
   useShortcuts("Bulk actions", [{ keys: "Ctrl+z", label: "Undo the last action", run: undoLast }]);
 
-function Confirmation({ action, preview, isAgain, reply }: Question & { reply: (yes: boolean) => void }) {
+function Confirmation({
+  action,
+  preview,
+  isAgain,
+  reply,
+}: Question & { reply: (yes: boolean) => void }) {
   const { kind, what, value, notes = [] } = preview.result;
   const [verb, effect] = ASKS[kind];
-  const to = kind === "rename" ? ` to “${value}”` : kind === "split" ? ` to ${value ?? "the automatic split"}` : "";
+  const to =
+    kind === "rename"
+      ? ` to “${value}”`
+      : kind === "split"
+        ? ` to ${value ?? "the automatic split"}`
+        : "";
   return (
     <Modal opened onClose={() => reply(false)} title={`${verb} ${what}${to}?`}>
       <Stack gap="sm">
-        {isAgain && <Alert color="yellow">The results changed while you were asked. These are the new counts.</Alert>}
+        {isAgain && (
+          <Alert color="yellow">
+            The results changed while you were asked. These are the new counts.
+          </Alert>
+        )}
         <Text size="sm">
           {action.warning} {effect} You can undo it.
         </Text>
@@ -174,7 +211,10 @@ function Confirmation({ action, preview, isAgain, reply }: Question & { reply: (
           <Button variant="default" onClick={() => reply(false)} data-autofocus>
             Cancel
           </Button>
-          <Button color={kind === "reject" || kind === "exclude" ? "red" : undefined} onClick={() => reply(true)}>
+          <Button
+            color={kind === "reject" || kind === "exclude" ? "red" : undefined}
+            onClick={() => reply(true)}
+          >
             {verb} {what}
           </Button>
         </Group>

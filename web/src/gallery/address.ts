@@ -36,7 +36,8 @@ export function withDefaults(query: Query): Query {
   return query.view === "crops" && !hasOrder ? { ...query, sort: BY_CLASS } : query;
 }
 
-const joined = (path: string, search: URLSearchParams) => (search.size ? `${path}?${search}` : path);
+const joined = (path: string, search: URLSearchParams) =>
+  search.size ? `${path}?${search}` : path;
 
 /** The gallery's address for a query. */
 export const browseUrl = (query: Query) => joined("/browse", searchOf(query));

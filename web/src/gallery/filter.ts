@@ -2,6 +2,7 @@
 // search bar share one expression. The server alone decides what a filter means.
 
 import type { Schemas } from "../api/client";
+import { classSearch } from "../editor/classNames";
 
 export type Field = Schemas["FieldInfo"];
 /** Values as the server's counts spell them: null is a missing one, and a flag is "true" or "false". */
@@ -11,7 +12,8 @@ type Token = { text: string; start: number; end: number; type: "word" | "quoted"
 type Condition = { field: string } & ({ values: Values } | { range: Range; strict: boolean });
 
 const WORD = /^[^\s()[\],=<>!"'“”]+$/;
-const TOKENS = /("(?:[^"]|"")*"?|'(?:[^']|'')*'?|“[^”]*”?)|(<=|>=|!=|<>|==|[()[\],=<>!”])|[^\s()[\],=<>!"'“”]+/g;
+const TOKENS =
+  /("(?:[^"]|"")*"?|'(?:[^']|'')*'?|“[^”]*”?)|(<=|>=|!=|<>|==|[()[\],=<>!”])|[^\s()[\],=<>!"'“”]+/g;
 const KEYWORDS = ["and", "or", "not", "in", "contains", "has", "none"];
 const OPERATORS = ["=", "==", "!=", "<>", "<", "<=", ">", ">="];
 const MOST_COMPLETIONS = 8;
@@ -70,13 +72,13 @@ function conditionOf(clause: string): Condition | null {
   const field = first.text;
   if (!second) return { field, values: ["true"] };
   if (is(first, "not")) return rest.length ? null : { field: second.text, values: ["false"] };
-  const valueOf = (token: Token) => (is(token, "none") ? null : textOf(token));
+  const meant = (token: Token) => (is(token, "none") ? null : textOf(token));
   if (is(second, "in") && is(rest.at(-1), ")", "]")) {
-    return { field, values: rest.filter((token) => token.type !== "sign").map(valueOf) };
+    return { field, values: rest.filter((token) => token.type !== "sign").map(meant) };
   }
   const [value] = rest;
   if (!value || rest.length > 1) return null;
-  if (is(second, "=", "==")) return { field, values: [valueOf(value)] };
+  if (is(second, "=", "==")) return { field, values: [meant(value)] };
   const bound = Number(value.text);
   if (!is(second, "<", "<=", ">", ">=") || !Number.isFinite(bound)) return null;
   const range: Range = second.text.startsWith(">") ? [bound, null] : [null, bound];
@@ -119,8 +121,10 @@ export function withValues(filter: string, field: Field, values: Values): string
   const { name, type } = field;
   const [first] = values;
   if (first === undefined) return replaced(filter, name, []);
-  if (values.length > 1) return replaced(filter, name, [`${name} in (${values.map(spelled).join(", ")})`]);
-  if (type === "flag" && first) return replaced(filter, name, [first === "true" ? name : `not ${name}`]);
+  if (values.length > 1)
+    return replaced(filter, name, [`${name} in (${values.map(spelled).join(", ")})`]);
+  if (type === "flag" && first)
+    return replaced(filter, name, [first === "true" ? name : `not ${name}`]);
   return replaced(filter, name, [`${name} = ${spelled(first)}`]);
 }
 
@@ -182,15 +186,7 @@ const COMPARISONS: Record<Field["type"], string[]> = {
   flag: ["and", "or"],
 };
 
-const folded = (text: string) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
-
-/** Those of the names that hold the typed text, whatever its case and accents; the best first. */
-export function matching(names: readonly string[], typed: string): string[] {
-  const wanted = folded(typed.trim());
-  const rank = (name: string) => Number(folded(name) !== wanted) + Number(!folded(name).startsWith(wanted));
-  const found = names.filter((name) => folded(name).includes(wanted));
-  return wanted ? found.sort((one, other) => rank(one) - rank(other)) : found;
-}
+const matching = (names: readonly string[], typed: string) => classSearch(names)(typed);
 
 /** What may come at the end of typed text: a field, a comparison, a value, or `and`. */
 export function completionsOf(text: string, fields: Field[]): Completion[] {
@@ -211,7 +207,8 @@ export function completionsOf(text: string, fields: Field[]): Completion[] {
   if (inList || is(previous, ...OPERATORS)) {
     const field = named(before.slice(0, inList ? list : -1).findLast((token) => !is(token, "not")));
     const isOpen = !inList || is(previous, "(", "[", ",");
-    const isWhole = before.filter((t) => is(t, "(")).length === before.filter((t) => is(t, ")")).length;
+    const isWhole =
+      before.filter((t) => is(t, "(")).length === before.filter((t) => is(t, ")")).length;
     found = matching(isOpen ? (field?.values ?? []) : [], typed).map((value) =>
       offer(spelled(value), !inList && isWhole),
     );

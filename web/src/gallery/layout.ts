@@ -17,7 +17,12 @@ export type Layout = {
 export const HEADING = 40;
 
 /** The layout of `total` entries, with a heading and a new row for each of `groups`. */
-export function layoutOf(total: number, columns: number, rowHeight: number, groups: Group[] = []): Layout {
+export function layoutOf(
+  total: number,
+  columns: number,
+  rowHeight: number,
+  groups: Group[] = [],
+): Layout {
   const heading = groups.length ? HEADING : 0;
   let [first, top] = [0, 0];
   const sections = (groups.length ? groups : [{ name: null, count: total }]).map((group) => {
@@ -36,13 +41,17 @@ const sectionOf = ({ sections }: Layout, index: number) =>
 export function placeOf(layout: Layout, index: number): { column: number; top: number } {
   const { first, top } = sectionOf(layout, index);
   const row = Math.floor((index - first) / layout.columns);
-  return { column: (index - first) % layout.columns, top: top + layout.heading + row * layout.rowHeight };
+  return {
+    column: (index - first) % layout.columns,
+    top: top + layout.heading + row * layout.rowHeight,
+  };
 }
 
 /** The entry at a height, in a column or the nearest to it that has one. */
 export function indexAt(layout: Layout, y: number, column = 0): number {
   const { sections, columns, heading, rowHeight } = layout;
-  const { first, count, top } = sections.find(({ bottom }) => bottom > y) ?? (sections.at(-1) as Section);
+  const { first, count, top } =
+    sections.find(({ bottom }) => bottom > y) ?? (sections.at(-1) as Section);
   const rows = Math.ceil(count / columns);
   const row = Math.max(0, Math.min(Math.floor((y - top - heading) / rowHeight), rows - 1));
   return Math.max(0, first + Math.min(row * columns + column, count - 1));
@@ -53,7 +62,11 @@ export function rowsAway(layout: Layout, index: number, rows: number): number {
   const { column, top } = placeOf(layout, index);
   const step = rows < 0 ? top - layout.heading - 1 : top + layout.rowHeight;
   if (step < 0 || step >= layout.height) return index;
-  const next = indexAt(layout, rows < 0 && index - column > sectionOf(layout, index).first ? top - 1 : step, column);
+  const next = indexAt(
+    layout,
+    rows < 0 && index - column > sectionOf(layout, index).first ? top - 1 : step,
+    column,
+  );
   return Math.abs(rows) > 1 ? rowsAway(layout, next, rows - Math.sign(rows)) : next;
 }
 

@@ -1,5 +1,5 @@
-import { keepPreviousData, useQueries, useQuery } from "@tanstack/react-query";
 import { useDebouncedValue } from "@mantine/hooks";
+import { keepPreviousData, useQueries, useQuery } from "@tanstack/react-query";
 import { api, LABELS, queryClient, type Schemas, unwrap } from "../api/client";
 import { type Query, queryOf, searchOf, withDefaults } from "./address";
 import { type Field, forCounts } from "./filter";
@@ -25,8 +25,15 @@ function pageOptions(query: Query, number: number) {
     queryKey: [LABELS, "browse", keyOf(query), number],
     gcTime: 60_000,
     queryFn: async ({ signal }: { signal: AbortSignal }) => {
-      const body = { query: withDefaults(query), offset: number * PAGE, limit: PAGE, order: orderOf(query) };
-      const page = await unwrap(api.POST("/api/browse/page", { body, signal }));
+      const body = {
+        query: withDefaults(query),
+        offset: number * PAGE,
+        limit: PAGE,
+        order: orderOf(query),
+      };
+      const page = (await unwrap(
+        api.POST("/api/browse/page", { body, signal }),
+      )) as Schemas["Page"];
       if (page.order !== orderOf(query) || !orders.get(keyOf(query))?.version) {
         const { order: token, version, search } = page;
         orders.set(keyOf(query), { token, version, embedded: search?.embedded });
@@ -37,7 +44,10 @@ function pageOptions(query: Query, number: number) {
 }
 
 const pagesOf = (first: number, last: number) =>
-  Array.from({ length: Math.floor(last / PAGE) - Math.floor(first / PAGE) + 1 }, (_, at) => Math.floor(first / PAGE) + at);
+  Array.from(
+    { length: Math.floor(last / PAGE) - Math.floor(first / PAGE) + 1 },
+    (_, at) => Math.floor(first / PAGE) + at,
+  );
 
 const shownOf = (page: Schemas["Page"]): Shown[] =>
   page.entries.map((entry) => ({ entry, version: page.answers }));
@@ -55,7 +65,9 @@ export function useFirstPage(query: Query) {
   return {
     first,
     /** Whether running the query again could give other results, or another order. */
-    isOutdated: Boolean(isKnown && (order.version !== page.version || order.embedded !== page.search?.embedded)),
+    isOutdated: Boolean(
+      isKnown && (order.version !== page.version || order.embedded !== page.search?.embedded),
+    ),
     refresh() {
       forgetOrder(query);
       return queryClient.invalidateQueries({ queryKey: [LABELS, "browse", keyOf(query)] });
@@ -69,7 +81,10 @@ export function useEntries(query: Query, first: number, last: number) {
   const numbers = pagesOf(first, last);
   const [settled] = useDebouncedValue(numbers.join(), 60);
   const pages = useQueries({
-    queries: numbers.map((number) => ({ ...pageOptions(query, number), enabled: settled === numbers.join() })),
+    queries: numbers.map((number) => ({
+      ...pageOptions(query, number),
+      enabled: settled === numbers.join(),
+    })),
   });
   return {
     failed: pages.find((page) => page.error && !page.data),
@@ -84,7 +99,9 @@ export function useEntries(query: Query, first: number, last: number) {
 /** The entries from `first` to `last`, fetched if they have to be. */
 export async function entriesBetween(query: Query, first: number, last: number): Promise<Shown[]> {
   const numbers = pagesOf(first, last);
-  const pages = await Promise.all(numbers.map((number) => queryClient.ensureQueryData(pageOptions(query, number))));
+  const pages = await Promise.all(
+    numbers.map((number) => queryClient.ensureQueryData(pageOptions(query, number))),
+  );
   return pages.flatMap(shownOf).slice(first % PAGE, (first % PAGE) + last - first + 1);
 }
 
@@ -96,7 +113,11 @@ export const useOverview = () =>
   });
 
 /** The sidebar's counts. `version` is that of the results, which they follow. */
-export function useFacets({ view, ids, text, where = "" }: Query, fields: Field[], version?: string) {
+export function useFacets(
+  { view, ids, text, where = "" }: Query,
+  fields: Field[],
+  version?: string,
+) {
   const query = { view, ids, text, ...forCounts(where, fields) };
   return useQuery({
     queryKey: ["facets", query, version],

@@ -1,4 +1,4 @@
 import type { RouteObject } from "react-router";
-import { Page } from "../ui/Page";
+import { Gallery } from "./Gallery";
 
-export const galleryRoutes: RouteObject[] = [{ path: "browse", element: <Page title="Browse" /> }];
+export const galleryRoutes: RouteObject[] = [{ path: "browse", element: <Gallery /> }];

@@ -29,7 +29,9 @@ export function withEntries(selection: Selection, shown: Shown[], selected: bool
 export function targetOf({ item, boxes, row, track }: Entry): Schemas["Target"] {
   return {
     item,
-    boxes: boxes.filter((box) => (box.matches || track) && box.state !== "ignored").map((box) => box.id),
+    boxes: boxes
+      .filter((box) => (box.matches || track) && box.state !== "ignored")
+      .map((box) => box.id),
     label: row?.label,
     track: track ? [track.sequence, track.track] : null,
   };
