@@ -119,7 +119,9 @@ function Browser({ overview: { views, fields } }: { overview: Schemas["Overview"
     wasIndexing.current = Boolean(page?.search?.pending);
   });
 
-  const change = (changes: Query) => navigate(browseUrl({ ...query, ...changes }));
+  // The address is ahead of the page while the last change is being drawn.
+  const change = (changes: Query) =>
+    navigate(browseUrl({ ...queryOf(new URLSearchParams(location.search)), ...changes }));
   const resize = (size: number) =>
     setSizes({ ...sizes, [view]: Math.max(SMALLEST, Math.min(size, LARGEST)) });
   const isTable = view === "rows";

@@ -194,7 +194,16 @@ export function Results({
 
   const shared = { query, view, layout, tile, columns, selection, cursor, press, onSeen };
   return (
-    <div className={styles.results} data-view={view} data-selecting={selected > 0 || undefined}>
+    <div
+      className={styles.results}
+      data-view={view}
+      data-selecting={selected > 0 || undefined}
+      data-one-split={
+        (page.entries.length > 1 &&
+          page.entries.every(({ split }) => split === page.entries[0]?.split)) ||
+        undefined
+      }
+    >
       {view === "rows" && (
         <RowsHeader columns={columns} fields={fields} sort={query.sort ?? ""} onSort={onSort} />
       )}

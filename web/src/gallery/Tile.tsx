@@ -48,7 +48,9 @@ function ImageCaption({ entry, width }: { entry: Entry; width: number }) {
     room -= 6.4 * name.length + 36;
     return at === 0 || room > 0;
   });
-  const unresolved = objects.filter(({ state }) => state === "unresolved").length;
+  const unresolved = objects.filter(
+    ({ state, matches }) => matches && state === "unresolved",
+  ).length;
   return (
     <>
       <div className={styles.line}>
@@ -198,7 +200,7 @@ export function Marks({ entry }: { entry: Entry }) {
           <Ban size={12} /> {entry.gone ? "Removed" : "Excluded"}
         </span>
       )}
-      {isWhole && entry.split && <span>{entry.split}</span>}
+      {isWhole && entry.split && <span data-split>{entry.split}</span>}
       {marks.map(
         ([shown, Icon, title]) =>
           shown && (

@@ -29,6 +29,9 @@ const ASKS: Record<ActionKind, [verb: string, effect: string]> = {
   queue: ["Queue", "They wait on the Review page, in this order."],
 };
 
+// The other corner would cover the bar of actions.
+const CORNER = "bottom-left";
+
 // The tab's own actions, the latest last. They outlast a reload, so Ctrl+Z does too.
 const STACK = "labelwright.actions";
 const stack = (): string[] => JSON.parse(sessionStorage.getItem(STACK) ?? "[]");
@@ -44,7 +47,7 @@ export async function undoAction(reviewer: string, request: string) {
     );
     forget();
     notifications.hide(request);
-    notifications.show({ color: "gray", message: summary });
+    notifications.show({ position: CORNER, color: "gray", message: summary });
     await labelsChanged();
   } catch (error) {
     if (error instanceof ApiError && error.refused) forget();
@@ -56,6 +59,7 @@ function announce({ request, summary, notes = [], left_alone = {} }: Result, rev
   if (request) setStack([...stack(), request]);
   const needsLook = !request || "changed" in left_alone;
   notifications.show({
+    position: CORNER,
     id: request ?? undefined,
     color: needsLook ? "yellow" : "teal",
     autoClose: needsLook ? 15_000 : 6000,
@@ -167,7 +171,12 @@ export function useBulkAction() {
   async function undoLast() {
     const request = stack().at(-1);
     if (known && request) await alone(() => undoAction(known, request));
-    else notifications.show({ color: "gray", message: "Nothing is left to undo in this tab." });
+    else
+      notifications.show({
+        position: CORNER,
+        color: "gray",
+        message: "Nothing is left to undo in this tab.",
+      });
   }
 
   return { run, undoLast, dialog, busy };

@@ -19,7 +19,7 @@ type Scope = { title: string; shortcuts: readonly Shortcut[] };
 const scopes: { current: Scope }[] = [];
 const FIELDS =
   "input:not([type=checkbox], [type=radio], [type=button]), textarea, select, [contenteditable]";
-const OVERLAYS = "[role=dialog], [role=menu], [role=listbox]";
+const OVERLAYS = "[role=dialog], [role=menu], [role=listbox]:not([aria-multiselectable])";
 const CONTROLS = "button, a[href], summary, input";
 
 /** The shortcuts that are on, under their titles. */
