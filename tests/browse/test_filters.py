@@ -38,6 +38,8 @@ def test_a_filter_selects_what_it_says(scene):
         "name contains '.*'": set(),
         f"id in ({scene.id('new')}, x)": {"new"},
         "reviewer = nobody or text contains a or track = 1 or split != none": set(),
+        "boxes in (0, 1.5, 1e30) or confidence in (none, 0.1) or width = 300.0": {"empty", "new"},
+        f"name contains {'é' * 19_000}": set(),
         "boxes < 99999999999999999999999 and queued = false": EVERY - {"new"},
     }.items():
         assert scene.set(where) == wanted, where

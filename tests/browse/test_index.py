@@ -3,6 +3,7 @@
 import random
 import threading
 
+import polars as pl
 import pytest
 
 from labelwright.browse.box_reader import BoxReader
@@ -131,3 +132,11 @@ def test_a_blind_server_shows_only_peoples_labels(scene, browse):
     scene.answer("sure", ("blue", BIG))
     scene.answer("unsure", ("blue", CORNER), complete=())
     assert browse(blind=True).names(view="crops") == ["sure"]
+
+
+def test_the_copies_of_a_blind_row_are_blind(project, browse):
+    project.init("ham,spam")
+    project.add(pl.DataFrame({"id": ["a", "b", "c"], "text": ["win", "win", "lunch"]}))
+    browsing = browse()
+    browsing.audit("b")
+    assert browsing.set("status = blind") == {"a", "b"}

@@ -5,6 +5,7 @@ import threading
 from collections import OrderedDict
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import polars as pl
@@ -87,6 +88,7 @@ class Browser:
         self._progress, self.search = progress, Search(root, patient=not live)
         self._lock = threading.Lock()
         self._version: _Version | None = None
+        self._facets: WeakKeyDictionary[Results, Facets] = WeakKeyDictionary()
         self._orders: OrderedDict[str, _Order] = OrderedDict()
 
     def close(self) -> None:
@@ -147,7 +149,13 @@ class Browser:
 
     def facets(self, query: Query) -> Facets:
         """A query's counts and histograms."""
-        return facets_of(self._results(query)[0])
+        results, found = self._results(query)
+        if found and not np.isnan(found.scores).any():
+            # A search that only ranks has the counts of its filter, which are likely known.
+            results, _ = self._results(query.model_copy(update={"text": "", "like": ""}))
+        if results not in self._facets:
+            self._facets[results] = facets_of(results)
+        return self._facets[results]
 
     def neighbours(self, query: Query, id: str, order: str | None = None) -> Neighbours:
         """The entries before and after one. For an item among boxes, those of other items."""
@@ -243,7 +251,9 @@ class Browser:
     def _results(self, query: Query, example: Path | None = None) -> tuple[Results, Found | None]:
         version, key = self._current(), f"{query.model_dump_json()} {example}"
         view, listing = _listing(version, query)
-        known = version.results.get(key)
+        with self._lock:
+            if known := version.results.get(key):
+                version.results.move_to_end(key)
         if known and not (known[1] and _is_partial(known[1])):
             return known
         is_search = query.text.strip() or query.like or example

@@ -4,7 +4,7 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +27,7 @@ from labelwright.core.progress import Progress, silent
 from labelwright.core.settings import NO_MODEL
 from labelwright.pipeline.devices import runtime_of
 from labelwright.sources.checkpoint import Checkpoint, is_on_disk, locate
+from labelwright.sources.protocol import Runtime
 from labelwright.sources.rows.embeddings import embed
 from labelwright.sources.rows.protocol import TEXT
 from labelwright.sources.siglip import DEFAULT_SIGLIP, Siglip
@@ -109,7 +110,7 @@ class ImageEmbeddings(Embeddings):
     def siglip(self) -> Siglip:
         """The model, whose towers load on first use."""
         with open_workspace(self.root, "read") as workspace:
-            return Siglip(self.checkpoint, runtime_of(workspace))
+            return _opened(self.root, self.model, self.checkpoint.revision, runtime_of(workspace))
 
     def can_embed(self, listing: Listing) -> Bools:
         """Whether each entry's image has a file."""
@@ -232,6 +233,12 @@ def model_for(visible: Visible) -> tuple[type[Embeddings], str] | None:
         return (TextEmbeddings, SENTENCE_ENCODER) if OWN + TEXT in visible.items else None
     model = visible.marks.search_model or DEFAULT_SIGLIP
     return None if model.lower() == NO_MODEL else (ImageEmbeddings, model)
+
+
+@lru_cache(maxsize=1)
+def _opened(root: Path, model: str, revision: str, runtime: Runtime) -> Siglip:
+    """Kept between calls of `find`, as the text tower takes seconds to load."""
+    return Siglip(locate(model, root), runtime)
 
 
 def _hashed(texts: pl.Series) -> Keys:

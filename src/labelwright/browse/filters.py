@@ -93,8 +93,11 @@ class Filters:
         column = self._fields.column(field)
         if field.type == "choice":
             holds = self._on_choices(field, condition, choices_of(column))[codes_of(column)]
+        elif field.type == "number":
+            holds = _holds(column, _number_test(field, condition, column.dtype))
         else:
-            holds = _holds(column, _TESTS[field.type](field, condition))
+            test = _flag_test if field.type == "flag" else _text_test
+            holds = _holds(column, test(field, condition))
         holds = holds != condition.negated
         if field.of_boxes:
             return Truth(np.zeros(self._visible.items.height, bool), holds)
@@ -108,7 +111,9 @@ class Filters:
         parts = parts.with_row_index().explode("value", keep_nulls=True)
         test = _text_test(field, condition)
         if condition.operator == "in" and not field.is_own:
-            known = self._fields.values(field)
+            known: dict[str, list[str]] = {}
+            for name in self._fields.values(field):
+                known.setdefault(name_key(name), []).append(name)
             named = (one for one in condition.values if not one.is_none)
             wanted = [name for one in named for name in self._meant(field, one, known)]
             test = _or_missing(_VALUE.is_in(wanted), condition)
@@ -116,13 +121,15 @@ class Filters:
         holds[parts["index"].to_numpy()[_holds(parts["value"], test)]] = True
         return holds
 
-    def _meant(self, field: Field, word: Word, known: list[str]) -> list[str]:
+    def _meant(self, field: Field, word: Word, by_key: dict[str, list[str]]) -> list[str]:
         """The choices that a word names. A class's alias or parent names it too."""
-        key = name_key(word.text)
-        alike = [word.text] if word.text in known else [n for n in known if name_key(n) == key]
-        if field.name == "class" and len([n for n in known if name_key(n) == key]) < 2:
-            alike += self._visible.record.spellings.get(key, [])
-        close = None if alike else nearest(word.text, known)
+        alike = by_key.get(key := name_key(word.text), [])
+        if len(alike) > 1 and word.text in alike:
+            return [word.text]
+        if field.name == "class":
+            alike = [*alike, *self._visible.record.spellings.get(key, [])]
+        known = [] if alike else [name for names in by_key.values() for name in names]
+        close = nearest(word.text, known)
         if alike or (field.allowed is None and not close):
             return alike
         problem = f"There is no {field.name} `{word.text[:60]}`."
@@ -174,19 +181,20 @@ def _as_number(word: Word) -> float | None:
     return None
 
 
-def _number_test(field: Field, condition: Condition) -> pl.Expr:
+def _number_test(field: Field, condition: Condition, dtype: pl.DataType) -> pl.Expr:
     if condition.operator == "contains":
         raise FilterError(f"`{field.name}` is a number. Use `=`, `<` or `>`.", condition.field)
     words = [one for one in condition.values if not (one.is_none and condition.operator == "in")]
-    numbers = list(map(_as_number, words))
-    if None in numbers:
-        word = words[numbers.index(None)]
-        raise FilterError(f"`{field.name}` is a number, and `{word.text[:60]}` is not.", word)
+    numbers = []
+    for word in words:
+        if (number := _as_number(word)) is None:
+            raise FilterError(f"`{field.name}` is a number, and `{word.text[:60]}` is not.", word)
+        numbers.append(number)
     if condition.operator in _ORDERS:
         return _ORDERS[condition.operator](_VALUE, numbers[0])
-    if not numbers:
-        return _VALUE.is_null()
-    return _or_missing(pl.any_horizontal(number == _VALUE for number in numbers), condition)
+    exact = [n if dtype.is_float() else int(n) for n in numbers if dtype.is_float() or n == int(n)]
+    wanted = pl.Series(exact, dtype=dtype, strict=False).drop_nulls()
+    return _or_missing(_VALUE.is_in(wanted.implode()), condition)
 
 
 def _flag_test(field: Field, condition: Condition) -> pl.Expr:
@@ -223,6 +231,3 @@ def _text_test(field: Field, condition: Condition) -> pl.Expr:
     if field.name == "name" and not field.is_own:
         test |= _VALUE.str.split("/").list.last().str.to_lowercase().is_in(lowered)
     return _or_missing(test, condition)
-
-
-_TESTS = {"number": _number_test, "flag": _flag_test, "text": _text_test}

@@ -95,7 +95,7 @@ class Index:
             self._is_behind = tables.record.labels_key != _labels_key(workspace)
             tables, marks = (
                 _updated(reader, tables),
-                Marks.of(workspace, last.marks if last else None),
+                Marks.of(reader, last.marks if last else None),
             )
         is_same = last and last.tables is tables and last.marks == marks
         return last if last and is_same else Visible(tables, marks, self._blind)

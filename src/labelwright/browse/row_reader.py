@@ -84,11 +84,16 @@ class RowReader(LabelReader):
 
     def changed_since(self, version: int) -> set[str]:
         """The answered rows, and their copies."""
-        answered = self.workspace.answers.changed_since(version)
+        return self.with_copies(self.workspace.answers.changed_since(version))
+
+    def with_copies(self, items: set[str]) -> set[str]:
+        """These rows, and the others that have the same cells."""
+        if not items:
+            return items
         known = row_state(self.workspace, check_images=False).scan("known")
         twins = known.select("key", "twin").drop_nulls().collect()
-        touched = twins.filter(pl.col("key").is_in(list(answered)))["twin"]
-        return answered.union(twins.filter(pl.col("twin").is_in(touched.implode()))["key"])
+        touched = twins.filter(pl.col("key").is_in(list(items)))["twin"]
+        return items.union(twins.filter(pl.col("twin").is_in(touched.implode()))["key"])
 
 
 def _comparable(column: pl.Series) -> pl.Series:

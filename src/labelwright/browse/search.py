@@ -24,7 +24,7 @@ from labelwright.sources.rows.protocol import TEXT
 from labelwright.store.vectors import Keys, Vectors
 
 _SECONDS_FOR_THE_MODEL = 1.0
-_MOST_WORDS = 20
+_MOST_WORDS, _MOST_VECTORS = 20, 100
 _FILE_NAME = re.compile(r"\S*[\d_./\\]\S*|.*\.[a-zA-Z][a-zA-Z0-9]{1,3}")
 
 
@@ -148,6 +148,8 @@ class Search:
                 future.set_exception(error)
 
         if not (future := self._vectors.get(key)):
+            for old in list(self._vectors)[:-_MOST_VECTORS]:
+                self._vectors.pop(old, None)
             future = self._vectors[key] = Future()
             if self._patience is None:
                 work(future)

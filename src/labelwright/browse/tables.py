@@ -64,6 +64,10 @@ class LabelReader(ABC):
     def changed_since(self, version: int) -> set[str]:
         """The items whose labels the answers after this version may have changed."""
 
+    def with_copies(self, items: set[str]) -> set[str]:
+        """These items, and the others that have the same content."""
+        return items
+
     def reviewers(self, items: pl.Series, whole: bool) -> pl.Series:
         """Who answered each item."""
         return joined(items, census.reviewers(self.workspace.connection, None if whole else items))

@@ -42,7 +42,7 @@ class Thumbnails:
                 os.utime(stored)
                 return content
         path = file()
-        image = crop(path, box, side) if box else pictures.load(path, at_least=side // 2)
+        image = crop(path, box, side) if box else pictures.load(path, at_least=side)
         content = pictures.thumbnail(image, side)
         with suppress(OSError), replacing(stored, durable=False) as draft:
             draft.write_bytes(content)

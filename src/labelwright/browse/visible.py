@@ -7,11 +7,18 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from labelwright.browse.tables import STATUS, Tables, as_choice, has_choice, joined, with_rows
+from labelwright.browse.tables import (
+    STATUS,
+    LabelReader,
+    Tables,
+    as_choice,
+    has_choice,
+    joined,
+    with_rows,
+)
 from labelwright.core.arrays import Bools, Ints
 from labelwright.core.boxes import CORNERS
 from labelwright.store.findings import Findings
-from labelwright.store.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -28,11 +35,13 @@ class Marks:
     findings: pl.DataFrame = field(compare=False)
 
     @classmethod
-    def of(cls, workspace: Workspace, last: "Marks | None") -> "Marks":
+    def of(cls, reader: LabelReader, last: "Marks | None") -> "Marks":
         """The project's marks, with those of `last` that cannot have changed."""
+        workspace = reader.workspace
         queues, actions, findings = workspace.queues, workspace.actions, Findings(workspace)
         queued = frozenset(task.item for task in queues.waiting())
-        blind, versions = frozenset(queues.blind_items()), (actions.version(), findings.stamp())
+        blind = frozenset(reader.with_copies(queues.blind_items()))
+        versions = actions.version(), findings.stamp()
         model = workspace.file.settings.search_model
         if last and last.versions == versions:
             return replace(last, queued=queued, blind=blind, search_model=model)
