@@ -1,13 +1,19 @@
 """The view of tracks, in a browser and through its requests."""
 
+import io
+
 import numpy as np
 import pytest
+from PIL import Image
 from playwright.sync_api import expect
-from tests.review.test_page import press, saved, sit_down
 
 from tests.blobs import SIZE
 from tests.clips import write_video
+from tests.review.browsing import saved
+from tests.review.editing import drag, finish, on_screen, press, rows, selected
+from tests.review.reviewers import Reviewer
 from tests.tracking.scenes import read_tracks, walker, write_detections
+from tests.web import visit
 
 LENGTH, HIDDEN = 30, (14, 15)
 RED = [(f, 2 * f, 20, 2 * f + 40, 70, 0.95, 0) for f in range(1, LENGTH + 1)]
@@ -34,86 +40,146 @@ def mot(project, tmp_path):
 
 
 def on_frame(page, number):
-    expect(page.locator(".timeline > span")).to_contain_text(f"Frame {number} ")
+    expect(page.get_by_test_id("clock")).to_contain_text(f"Frame {number} ")
+    expect(page.get_by_test_id("track-editor")).to_have_attribute("aria-busy", "false")
 
 
-def stretch(reviewer, card):
-    return reviewer.post("tracks/preview", ticket=card["ticket"], place=0).raise_for_status().json()
+def stretch(reviewer, card, edits=()):
+    reply = reviewer.post("tracks/preview", ticket=card["ticket"], edits=edits, place=0)
+    return reply.raise_for_status().json()
 
 
-def judge(reviewer, card, name, right):
+def verdict(reviewer, card, name, right):
+    """The edit that judges the track of this class, as the reviewer sees it now."""
     shown = stretch(reviewer, card)
     (track,) = (track for track in shown["tracks"] if track["name"] == name)
     spot = {"frame": shown["frame"][track["places"][0]], "box": track["corners"][0]}
-    edit = {"do": "judge", "track": spot, "right": right}
-    return reviewer.send({"ticket": card["ticket"], "edits": [edit]})
+    return {"do": "judge", "track": spot | {"version": track["version"]}, "right": right}
+
+
+def judge(reviewer, card, name, right):
+    return reviewer.send(
+        {"ticket": card["ticket"], "edits": [verdict(reviewer, card, name, right)]}
+    )
 
 
 def test_a_clip_is_played_and_its_tracks_split_joined_and_corrected(
     project, clip, serve, page, mot
 ):
     project.pick(3, strategy="random")
-    sit_down(page, serve().url)
-    expect(page.locator('#tabs [aria-current="true"]')).to_have_text("Tracks")
-    page.locator(".boxes li", has_text="red").locator("span").click()
+    visit(page, serve().url, "/review")
+    rows(page).filter(has_text="red").click()
     press(page, "Home")
     on_frame(page, 1)
-    press(page, " ")
+    press(page, "Space")
     on_frame(page, LENGTH)
-    shown = "c => [...c.getContext('2d').getImageData(95, 40, 1, 1).data]"
-    assert page.locator(".stage canvas").evaluate(shown)[0] > 200
+    x, y = on_screen(page, 95, 40)
+    pixel = page.screenshot(clip={"x": x, "y": y, "width": 1, "height": 1})
+    assert Image.open(io.BytesIO(pixel)).getpixel((0, 0))[0] > 200
 
-    bar = page.locator(".scrub").bounding_box()
+    bar = page.get_by_role("slider", name="Frame", exact=True).bounding_box()
     page.mouse.click(bar["x"] + bar["width"] * 8.5 / LENGTH, bar["y"] + 9)
     press(page, "ArrowRight", "s")
     on_frame(page, 10)
-    expect(page.locator(".boxes .selected")).to_contain_text("Frames 10 to 30")
+    expect(selected(page)).to_contain_text("Frames 10 to 30")
     press(page, "j", "j")
-    expect(page.locator(".boxes .selected")).to_contain_text("Frames 1 to 30")
+    expect(selected(page)).to_contain_text("Frames 1 to 30")
     press(page, "u")
-    expect(page.locator(".boxes .selected")).to_contain_text("Frames 10 to 30")
+    expect(selected(page)).to_contain_text("Frames 10 to 30")
     press(page, "j", "j", "End")
     on_frame(page, LENGTH)
 
-    canvas, grip = (page.locator(s).bounding_box() for s in (".stage canvas", '[data-grip="move"]'))
-    page.mouse.move(grip["x"] + 4, grip["y"] + 4)
-    page.mouse.down()
-    page.mouse.move(grip["x"] + 4, grip["y"] + 4 + 10 * canvas["height"] / SIZE[1], steps=2)
-    page.mouse.up()
-    expect(page.locator(".box.selected")).to_contain_text("◆")
-    page.reload()
-    expect(page.locator(".boxes .selected")).to_contain_text("green")
-    press(page, "n", "Enter")
-    expect(page.locator(".notice")).to_contain_text("Your queue is done")
+    # A track that was chosen in the list moves by its inside.
+    press(page, "Escape")
+    rows(page).filter(has_text="red").click()
+    on_frame(page, LENGTH)
+    drag(page, (70, 30, 70, 40))
+    expect(page.get_by_test_id("key-frame")).to_have_count(2)
     saved(page)
-    rows = mot()
-    assert (rows[:, 0].tolist(), len(set(rows[:, 1]))) == (list(range(1, LENGTH + 1)), 1)
-    np.testing.assert_allclose(rows[[4, 19, 29], 3] - rows[0, 3], [0, 6, 10], atol=1)
+    page.reload()
+    expect(selected(page)).to_contain_text("green")
+    press(page, "n")
+    finish(page)
+    boxes = mot()
+    assert (boxes[:, 0].tolist(), len(set(boxes[:, 1]))) == (list(range(1, LENGTH + 1)), 1)
+    np.testing.assert_allclose(boxes[[4, 19, 29], 3] - boxes[0, 3], [0, 6, 10], atol=1)
 
+    saved(page)
     press(page, "u")
-    expect(page.locator(".boxes .no")).to_contain_text("green")
+    expect(rows(page, "rejected")).to_contain_text("green")
     saved(page)
     assert (len(mot()), project.status().review.waiting) == (2 * LENGTH, 3)
 
 
+def test_a_drawn_box_starts_a_track_unless_one_is_extended(project, clip, serve, page):
+    ids = dict(project.tracks()["class", "track"].rows())
+    project.review_track(ids["green"], right=False)
+    project.review_track(ids["red"], split=20, right=True)
+    project.review_track(max(project.tracks()["track"]), right=False)
+    project.pick(1, strategy="random")
+    url = serve().url
+    frame = Reviewer(url, "second").next()["ticket"]["item"]
+    visit(page, url, f"/item/{frame}?view=tracks&track={ids['red']}")
+    expect(selected(page)).to_contain_text("Frames 1 to 19")
+    press(page, "End", "ArrowRight", "ArrowRight")
+    on_frame(page, 21)
+    drag(page, (150, 10, 190, 60))
+    expect(selected(page)).to_contain_text("Frames 21 to 21")
+    press(page, "2", "ArrowDown", "End", "ArrowRight", "x")
+    on_frame(page, 20)
+    expect(selected(page)).to_contain_text(f"red {ids['red']}")
+    drag(page, (40, 20, 80, 70))
+    finish(page)
+    confirmed = project.tracks().filter("right")["class", "first", "last"]
+    assert confirmed.rows() == [("red", 1, 20), ("red", 21, 21)]
+
+
 def test_a_clip_without_images_is_reviewed_on_a_blank(project, serve, page, tmp_path, mot):
-    rows = walker(range(1, 21)) + walker(range(1, 21), y=200)
-    project.add(write_detections(tmp_path / "walk", rows), as_="machine")
+    boxes = walker(range(1, 21)) + walker(range(1, 21), y=200)
+    project.add(write_detections(tmp_path / "walk", boxes), as_="machine")
     project.label()
-    sit_down(page, serve().url)
-    expect(page.locator(".banner")).to_contain_text("no images of this clip")
-    expect(page.locator(".stage .box")).to_have_count(2)
-    press(page, "y", "n", "Enter")
-    expect(page.locator(".notice")).to_contain_text("No tracks are left")
-    saved(page)
+    url = serve().url
+    second = Reviewer(url, "second")
+    visit(page, url, "/review")
+    expect(page.get_by_text("no images of this clip")).to_be_visible()
+    press(page, "y", "n")
+    expect(page.get_by_test_id("left")).to_have_text("All 2 decided")
+
+    # Someone else rejects the first track meanwhile.
+    project.review_track(1, right=False, reviewer="Ann")
+    assert [second.progress("clips")[key] for key in ("done", "total")] == [1, 2]
+    press(page, "Enter")
+    expect(page.get_by_role("alert")).to_contain_text("Ann rejected track 1")
+    page.get_by_role("button", name="Use mine").click()
+    expect(rows(page, "confirmed")).to_have_count(1)
+    finish(page)
     assert mot("walk")[:, 3].round().tolist() == [50] * 20
+    assert second.progress("clips")["done"] == 2
+
+
+def test_an_answer_on_a_track_overturns_none_that_it_has_not_seen(project, clip, team):
+    project.pick(1, strategy="random")
+    first, second = team()
+    assert [first.progress("clips")[key] for key in ("done", "total")] == [0, 2]
+    card = first.next("tracks")
+    agreeing, differing = (verdict(second, card, name, False) for name in ("red", "green"))
+    judge(first, card, "red", False)
+    judge(first, card, "green", True)
+    reply = {"ticket": card["ticket"], "edits": [agreeing, differing]}
+    refused = second.post("review/answers", request="too late", seconds=1, replies=[reply])
+    assert "first confirmed track" in refused.json()["error"]
+    assert project.tracks().filter("right")["class"].to_list() == ["green"]
+    (clash,) = stretch(second, card, reply["edits"])["clashes"]
+    assert clash["edit"] == 1
+    second.send(reply | {"edits": [agreeing, clash["redone"]]})
+    assert project.tracks()["right"].to_list() == [False, False]
 
 
 def test_audit_frames_stay_blind_and_wait_for_their_own_answer(project, clip, team):
     audited = project.pick(2, strategy="audit").items
     project.pick(2, strategy="random")
     first, _ = team()
-    assert first.http.get("/api/project").json()["first"] == "pictures"
+    assert first.http.get("/api/review").json()["first"] == "images"
     card = first.next("tracks")
     shown = stretch(first, card)
     blind = [place for place, hidden in enumerate(shown["blind"]) if hidden]
@@ -123,8 +189,8 @@ def test_audit_frames_stay_blind_and_wait_for_their_own_answer(project, clip, te
     judge(first, card, "green", True)
     assert first.next("tracks", fresh=True) is None
     assert project.status().review.waiting == 2
-    assert first.next("pictures")["boxes"] == []
-    assert "tracks" not in team(blind=True)[0].http.get("/api/project").json()["views"]
+    assert first.next("images")["boxes"] == []
+    assert "tracks" not in team(blind=True)[0].http.get("/api/review").json()["views"]
 
 
 def test_other_views_and_picks_follow_the_answers_on_tracks(project, clip, team, mot, tmp_path):
@@ -139,7 +205,7 @@ def test_other_views_and_picks_follow_the_answers_on_tracks(project, clip, team,
     assert "hindsight" not in project.pick(1).how
     assert [(box["name"], box["verdict"]) for box in first.next()["boxes"]] == [("red", True)]
     assert project.send_queue(tmp_path / "batch", format="cvat").boxes == 1
-    second.post("undo", request="taken back", undoes=later).raise_for_status()
+    second.post("review/undo", request="taken back", undoes=later).raise_for_status()
     assert project.tracks()["right"].to_list() == [True, True]
 
 

@@ -184,7 +184,7 @@ export function Canvas({ ref, size, figures, selected, pen, tool = "box", ...pro
     <div className={css.screen}>
       <div className={css.toolbar} role="toolbar" aria-label="Canvas">
         {props.tools}
-        <Text size="xs" c="dimmed" ml="auto" mr={6}>
+        <Text size="xs" c="dimmed" flex={1} miw={0} mr={6} ta="end" truncate>
           {dragged ? `${Math.round(widthOf(dragged))} × ${Math.round(heightOf(dragged))} px` : ""}
         </Text>
         <Tool

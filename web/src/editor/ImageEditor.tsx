@@ -10,6 +10,7 @@ import {
   useRef,
   useState,
 } from "react";
+import { useSearchParams } from "react-router";
 import { useShortcuts } from "../keys/shortcuts";
 import type { EditorProps } from "../review/contract";
 import { ClassDot, useClassColour } from "../ui/classes";
@@ -63,6 +64,12 @@ export function ImageEditor({ item, draft, ...host }: EditorProps<ImageItem, Ima
   const [isWarned, setWarned] = useState(false);
   const [waiting, click] = useClickToBox(id, state, dispatch, say);
   usePageText(id, state, dispatch);
+
+  // The gallery opens a crop with its id, which is the item's id, the box's corners and its class.
+  const corners = useSearchParams()[0].get("box")?.split(":")[1];
+  useEffect(() => {
+    if (corners) dispatch({ do: "select closest", box: corners.split(",").map(Number) as Box });
+  }, [corners]);
 
   const seen = useEffectEvent(host.onSeen);
   useEffect(() => void (image && seen()), [image]);

@@ -78,6 +78,12 @@ describe("the next box", () => {
     expect(selectedOf(doing(opened(item), confirm, confirm))).toBeUndefined();
   });
 
+  test("a crop opens on its own box, even a faint one", () => {
+    const state = opened(itemOf([cat(at(0)), cat(at(20), { faint: true })]));
+    const found = doing(state, { do: "select closest", box: at(20.4) });
+    expect([selectedOf(found)?.box, found.showsFaint]).toEqual([at(20), true]);
+  });
+
   test("one in view is taken before one that would move the view", () => {
     const state = opened(itemOf([cat(at(0)), cat(at(900)), cat(at(0, 50)), cat(at(200, 50))]));
     const zoomed: Action = { ...confirm, window: [0, 0, 100, 100] };

@@ -50,6 +50,7 @@ export interface ImageDraft {
 /** `window` is the part of the image in view, in which the next undecided box is sought first. */
 export type Action =
   | { do: "select"; id: string | null; reached: Reached }
+  | { do: "select closest"; box: Box }
   | { do: "step"; by: number }
   | { do: "next undecided"; window: Box }
   | { do: "decide"; verdict: Verdict; window: Box }
@@ -141,6 +142,16 @@ export function reduce(state: EditorState, action: Action): EditorState {
   switch (action.do) {
     case "select":
       return selecting(state, action.id, action.reached);
+    case "select closest": {
+      const [closest] = present.shapes.toSorted(
+        (a, b) => iou(b.box, action.box) - iou(a.box, action.box),
+      );
+      if (!closest || !iou(closest.box, action.box)) return state;
+      return {
+        ...selecting(state, closest.id, "by click"),
+        showsFaint: state.showsFaint || isFaint(closest),
+      };
+    }
     case "step": {
       const at = shape ? visible.indexOf(shape) : -1;
       const to = at < 0 ? Math.min(action.by, 0) : (at + action.by) % visible.length;

@@ -21,6 +21,7 @@ import { Action, Notice, ObjectList, Tally, useNotice } from "../editor/panel";
 import { arrowStep, arrowsWith } from "../editor/useView";
 import { useShortcuts } from "../keys/shortcuts";
 import type { EditorProps } from "../review/contract";
+import { useOutbox } from "../review/storage";
 import { useClassColour } from "../ui/classes";
 import { counted } from "../ui/format";
 import { Failed, Loading } from "../ui/states";
@@ -35,6 +36,7 @@ const NUDGE = 2;
 
 /** The editor of a clip's tracks: the player, and beside it the tracks, each to settle whole. */
 export function TrackEditor({ item, draft, ...props }: EditorProps<TrackItem, TrackDraft>) {
+  const outbox = useOutbox();
   const [notice, say] = useNotice();
   // Null once the editor has closed, so that a key that was still waiting answers nothing.
   const host = useRef<typeof props | null>(props);
@@ -60,9 +62,10 @@ export function TrackEditor({ item, draft, ...props }: EditorProps<TrackItem, Tr
   const { player, track, partner, mode, stretch } = editing;
   const act = (action: () => unknown) => () => void editing.act(action);
   useEffect(() => {
-    void editing.act(() => editing.open());
+    // The answer before this one, or its undo, may still be on its way, and may be about these tracks.
+    void editing.act(() => outbox.drained().then(() => editing.open()));
     return () => editing.player.pause();
-  }, [editing]);
+  }, [editing, outbox]);
   const isShown = Boolean(item.has_images ? player.image : stretch);
   const seen = useEffectEvent(props.onSeen);
   useEffect(() => void (isShown && seen()), [isShown]);
@@ -275,7 +278,7 @@ export function TrackEditor({ item, draft, ...props }: EditorProps<TrackItem, Tr
                   disabled={!editing.here || isJoining}
                   run={act(() => editing.split())}
                 >
-                  Split here
+                  Split
                 </Action>
                 <Action
                   shortcut="J"
@@ -299,16 +302,16 @@ export function TrackEditor({ item, draft, ...props }: EditorProps<TrackItem, Tr
                   disabled={!editing.here || isJoining}
                   run={act(() => editing.toggleSeen())}
                 >
-                  Unseen here
+                  Unseen
                 </Action>
                 {faint.length > 0 && (
                   <Action
                     shortcut="M"
-                    title="Show the tracks that the model dropped"
+                    title="Show the tracks that the model dropped. The count is of this frame"
                     pressed={editing.showsFaint}
                     run={toggleFaint}
                   >
-                    {faint.filter((one) => boxAt(one, player.place)).length} dropped here
+                    {faint.filter((one) => boxAt(one, player.place)).length} dropped
                   </Action>
                 )}
               </Group>
