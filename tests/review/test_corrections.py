@@ -17,7 +17,7 @@ def id_of(project, name):
 
 
 def boxes(project, name):
-    return exported(project)[name]["boxes"]
+    return {(one["class"], tuple(one["box"])) for one in project.explain(name).current}
 
 
 def resolve(reviewer, keep):
@@ -34,7 +34,7 @@ def test_any_image_is_corrected_alone_and_an_earlier_answer_is_restored(project,
     renaming = second.finish(second.open(item), ("blue", BOX))
     first.finish(first.open(item), ("blue", BOX), ("green", THIRD))
     assert boxes(project, "a.png") == {("blue", BOX), ("green", THIRD)}
-    assert boxes(project, "b.png") == {("red", BOX)}
+    assert exported(project)["b.png"]["boxes"] == {("red", BOX)}
     assert project.status().review.disputed == 0
 
     history = first.get("history", id=item)
@@ -113,7 +113,7 @@ def test_an_answer_keeps_the_outline_of_the_run_that_it_was_shown(project, photo
 
 
 def test_a_second_opinion_stays_independent_wherever_it_is_opened(project, scene, team):
-    (item,) = project.pick(1, overlap=2).items
+    item = id_of(project, *project.pick(1, overlap=2).items)
     first, second = team()
     early = second.open(item)
     first.finish(first.next(), ("blue", THIRD))
@@ -131,7 +131,8 @@ def test_a_second_opinion_stays_independent_wherever_it_is_opened(project, scene
     dispute = second.open(item)
     assert dispute["ticket"]["kind"] == "ruling"
     second.finish(dispute, ("red", BOX))
-    assert second.progress("disputes") | {"done": 1, "total": 1} == second.progress("disputes")
+    counts = second.progress("disputes")
+    assert (counts["done"], counts["total"]) == (1, 1)
 
 
 def test_an_audit_stays_blind_and_an_answer_with_suggestions_is_never_gold(project, scene, team):
@@ -217,7 +218,8 @@ def test_stored_spellings_of_a_name_are_joined(tmp_path, monkeypatch):
         patch.setattr(database, "MIGRATIONS", database.MIGRATIONS[:before])
         with closing(database.connect(tmp_path / "project.db")) as old, old:
             old.executemany(
-                "INSERT INTO answers (request, part, reviewer, origin, kind) VALUES (?, 0, ?, '', '')",
+                """INSERT INTO answers (request, part, reviewer, origin, kind)
+                VALUES (?, 0, ?, 0, 0)""",
                 enumerate(["Éa", "éa", "other", "ÉA"]),
             )
     with closing(database.connect(tmp_path / "project.db")) as new:

@@ -47,7 +47,7 @@ class BoxDealer(Dealer):
     def __init__(self, workspace: Workspace) -> None:
         self._proposals = Proposals(workspace, review_classes(workspace))
         self._clip_cache = ClipCache()
-        self._earlier: tuple[int | None, Proposals] | None = None
+        self._earlier: tuple[object, Proposals] | None = None
 
     @staticmethod
     def views(workspace: Workspace, blind: bool) -> tuple[list[View], View]:
@@ -145,14 +145,18 @@ class BoxDealer(Dealer):
 
     @contextmanager
     def _as_shown(self, dealing: Dealing, ticket: Ticket) -> Iterator[BoxDealing]:
-        """With the run that the reviewer was shown, though another may have been sealed since."""
-        present = self._with_boxes(dealing)
-        if ticket.run == dealing.run:
+        """With the run and datasets that the reviewer was shown, whatever has come since."""
+        present, shown = self._with_boxes(dealing), (ticket.run, ticket.dataset)
+        if shown == (dealing.run, dealing.dataset):
             yield present
             return
-        with as_of(dealing.workspace, replace(now(dealing.workspace), run=ticket.run)) as earlier:
-            if self._earlier is None or self._earlier[0] != ticket.run:
-                self._earlier = ticket.run, Proposals(earlier, self._proposals.classes)
+        moment = now(dealing.workspace)
+        datasets = tuple(number for number in moment.datasets if number <= ticket.dataset)
+        with as_of(
+            dealing.workspace, replace(moment, run=ticket.run, datasets=datasets)
+        ) as earlier:
+            if self._earlier is None or self._earlier[0] != shown:
+                self._earlier = shown, Proposals(earlier, self._proposals.classes)
             self._earlier[1].workspace = earlier
             yield replace(present, proposals=self._earlier[1])
 

@@ -29,6 +29,8 @@ class Dealing:
     version: int
     """How far the log of answers had got before any label was read."""
     run: int | None
+    dataset: int
+    """The id of the newest dataset, or 0."""
 
     def hides_machine(self, queue: int) -> bool:
         """Whether a queue's items are shown with no suggestions."""
@@ -37,7 +39,8 @@ class Dealing:
     def ticket(self, kind: str, queue: int, item: str, **more: object) -> Ticket:
         """The unsigned name of a question about an item as it stands."""
         named = {"kind": kind, "queue": queue, "item": item}
-        return Ticket.model_validate(named | {"version": self.version, "run": self.run} | more)
+        shown = {"version": self.version, "run": self.run, "dataset": self.dataset}
+        return Ticket.model_validate(named | shown | more)
 
     def ticket_for(self, item: str) -> Ticket:
         """The question that an item is when it is opened by its id.

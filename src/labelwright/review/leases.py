@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from labelwright.review.messages import Ticket
 from labelwright.store.queues import Task
+from labelwright.store.reviewers import reviewer_key
 from labelwright.store.workspace import Workspace
 
 TASKS_AT_ONCE = 200
@@ -77,7 +78,7 @@ class Leases:
     def answered(self, reviewer: str, ticket: Ticket) -> None:
         """Stop holding a question that a reviewer has replied to."""
         for lease in self._leases.values():
-            if lease.reviewer == reviewer:
+            if reviewer_key(lease.reviewer) == reviewer_key(reviewer):
                 lease.held.pop(held_as(ticket), None)
 
     def is_free(self, lease: Lease, key: Hashable, wanted: int) -> bool:
@@ -86,10 +87,10 @@ class Leases:
             return False
         now = time.monotonic()
         holders = {
-            other.reviewer
+            reviewer_key(other.reviewer)
             for other in self._leases.values()
             if other.held.get(key, 0) > now
             and not other.is_released
             and other.heard > now - _SILENT_SECONDS
         }
-        return len(holders) < wanted and lease.reviewer not in holders
+        return len(holders) < wanted and reviewer_key(lease.reviewer) not in holders

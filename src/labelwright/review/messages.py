@@ -30,6 +30,8 @@ class Ticket(Message):
     box: Box | None = None
     run: int | None = None
     """The run whose labels were shown."""
+    dataset: int = 0
+    """The newest dataset that there was."""
     seal: str = ""
 
 

@@ -55,8 +55,6 @@ class ReviewService:
         self._dealer: tuple[object, Dealer] | None = None
         self.recording = threading.Lock()
         """Held from checking an answer against the log until it is in the log."""
-        self.on_answer: list[Callable[[], None]] = []
-        """Each is called after the log has changed."""
         with self.opened() as workspace:
             self._seals = Seals(workspace.data / "review.key")
 
@@ -194,11 +192,10 @@ class ReviewService:
         self._store(submission.request, submission.reviewer, answers)
         with self.opened() as workspace:
             drafts.finish_draft(workspace, submission)
-            reviewer = stored_name(workspace.connection, submission.reviewer)
-            held = len(workspace.answers.held(reviewer))
+            held = len(workspace.answers.held(submission.reviewer))
         with self._lock:
             for reply in submission.replies:
-                self._leases.answered(reviewer, reply.ticket)
+                self._leases.answered(submission.reviewer, reply.ticket)
         return Receipt(conflicts=held)
 
     def restore(self, asked: Restore) -> None:
@@ -215,17 +212,11 @@ class ReviewService:
             for request in workspace.answers.resolutions(asked.undoes):
                 workspace.answers.undo(f"{asked.request}/{request}", asked.reviewer, request)
             workspace.answers.undo(asked.request, asked.reviewer, asked.undoes)
-        self.answered()
 
     def keep_draft(self, draft: Draft) -> None:
         """Store a reviewer's unfinished work on an item."""
         with self.opened() as workspace:
             drafts.keep_draft(workspace, draft)
-
-    def answered(self) -> None:
-        """Tell the listeners that the log of answers has changed."""
-        for listener in self.on_answer:
-            listener()
 
     def pick_more(self) -> int:
         """Queue more items with the default strategy, and return how many."""
@@ -242,7 +233,6 @@ class ReviewService:
             with self._dealing(reviewer) as (dealer, dealing):
                 answers = make(dealer, dealing)
             record(workspace, request, answers)
-        self.answered()
 
     @contextmanager
     def _dealing(self, reviewer: str, lease: str | None = None) -> Iterator[tuple[Dealer, Dealing]]:
@@ -250,12 +240,10 @@ class ReviewService:
             version, run = workspace.answers.version(), workspace.runs.latest()
             reviewer = stored_name(workspace.connection, reviewer)
             own = self._leases.of(lease, reviewer) if lease else Lease(reviewer)
-            yield (
-                self._dealer_for(workspace),
-                Dealing(
-                    workspace, self._seals, self._leases, own, self._blind, version, run and run.id
-                ),
-            )
+            dataset = max((stored.id for stored in workspace.datasets.all()), default=0)
+            shown = version, run.id if run else None, dataset
+            dealing = Dealing(workspace, self._seals, self._leases, own, self._blind, *shown)
+            yield self._dealer_for(workspace), dealing
 
     def _dealer_for(self, workspace: Workspace) -> Dealer:
         """A new run, dataset or class shows on the next item, with no restart."""

@@ -115,7 +115,9 @@ export function CropGrid({ item, draft, ...host }: EditorProps<Schemas["CropsIte
           <Text component="div" inherit fw={600} miw={0} ml={2}>
             <ClassName name={name} />
           </Text>
-          ?
+          <Text span inherit ml={-5}>
+            ?
+          </Text>
         </Group>
         <Text component="output" size="sm" c="dimmed" ml="auto" flex="none">
           {having(true).length} yes, {having(false).length} no, {having(undefined).length} undecided

@@ -1,14 +1,39 @@
-import { ActionIcon, Alert, Badge, Group, SegmentedControl, Tabs, Tooltip } from "@mantine/core";
+import {
+  ActionIcon,
+  Alert,
+  Badge,
+  Button,
+  Group,
+  SegmentedControl,
+  Tabs,
+  Text,
+  Tooltip,
+} from "@mantine/core";
 import { useLocalStorage } from "@mantine/hooks";
 import { notifications } from "@mantine/notifications";
 import { useQuery } from "@tanstack/react-query";
-import { Lock, type LucideIcon, PanelRight } from "lucide-react";
-import { useMemo, useState } from "react";
-import { useParams, useSearchParams } from "react-router";
+import {
+  ArrowLeft,
+  ChevronLeft,
+  ChevronRight,
+  Eye,
+  EyeOff,
+  Lock,
+  type LucideIcon,
+  PanelRight,
+  ScanSearch,
+} from "lucide-react";
+import { useEffect, useMemo, useState } from "react";
+import { Link, useNavigate, useParams, useSearchParams } from "react-router";
 import { api, type Schemas, unwrap } from "../api/client";
+import { imageUrl, loadImage } from "../editor/images";
+import { useBulkAction } from "../gallery/actions";
+import { browseUrl, itemUrl, queryOf } from "../gallery/address";
+import { useNeighbours } from "../gallery/results";
 import { useShortcuts } from "../keys/shortcuts";
 import { WithReviewer } from "../shell/reviewer";
 import { ClassInstructions, useInstructedClasses } from "../ui/ClassInstructions";
+import { count } from "../ui/format";
 import { usePageTitle } from "../ui/Page";
 import { Loaded } from "../ui/states";
 import { Answering } from "./answering";
@@ -24,7 +49,12 @@ import { useOutbox } from "./storage";
 export function ItemPage() {
   const { id = "" } = useParams();
   const [search] = useSearchParams();
-  const mode = [search.get("track"), search.get("view"), search.get("as")].join();
+  const mode = [
+    search.get("track"),
+    search.get("view"),
+    search.get("as"),
+    search.get("box"),
+  ].join();
   return (
     <WithReviewer>
       {(reviewer) => <Item key={`${id} ${mode} ${reviewer}`} id={id} reviewer={reviewer} />}
@@ -34,6 +64,7 @@ export function ItemPage() {
 
 function Item({ id, reviewer }: { id: string; reviewer: string }) {
   const [search, setSearch] = useSearchParams();
+  const navigate = useNavigate();
   const outbox = useOutbox();
   const answering = useMemo(() => new Answering(outbox, reviewer, "later"), [outbox, reviewer]);
   const track = Number(search.get("track")) || undefined;
@@ -79,6 +110,24 @@ function Item({ id, reviewer }: { id: string; reviewer: string }) {
     notifications.show({ color: "gray", message });
   };
 
+  const focus = search
+    .get("box")
+    ?.slice(id.length + 1)
+    .split(":")[0]
+    ?.split(",")
+    .map(Number);
+  const query = queryOf(search);
+  const neighbours = useNeighbours(id, search).data;
+  const goTo = (entry: Parameters<typeof itemUrl>[0] | null | undefined) =>
+    entry && navigate(itemUrl(entry, query));
+  const next = neighbours?.next;
+  useEffect(() => void (next?.has_image && loadImage(imageUrl(next.item))), [next]);
+
+  const { run, dialog } = useBulkAction();
+  const toggleExcluded = async () => {
+    if (await run({ kind: data?.excluded ? "include" : "exclude", targets: [{ item: id }] }))
+      reload();
+  };
   const [panel, setPanel] = useLocalStorage({
     key: "labelwright.item-panel",
     defaultValue: "evidence",
@@ -87,6 +136,9 @@ function Item({ id, reviewer }: { id: string; reviewer: string }) {
   const toggle = (name: string) => () => setPanel(panel === name ? "" : name);
   const hasInstructions = useInstructedClasses().length > 0;
   useShortcuts("Item", [
+    { keys: "[", label: "Previous item", run: () => goTo(neighbours?.previous) },
+    { keys: "]", label: "Next item", run: () => goTo(next) },
+    { keys: "g", label: "Back to the gallery", run: () => navigate(browseUrl(query)) },
     { keys: "e", label: "Evidence", run: toggle("evidence") },
     { keys: "Shift+e", label: "History", run: toggle("history") },
     { keys: "i", label: "Instructions", disabled: !hasInstructions, run: toggle("instructions") },
@@ -97,6 +149,38 @@ function Item({ id, reviewer }: { id: string; reviewer: string }) {
   return (
     <div className={css.page}>
       <div className={css.bar}>
+        <Button
+          size="compact-sm"
+          variant="subtle"
+          color="gray"
+          flex="none"
+          component={Link}
+          to={browseUrl(query)}
+          leftSection={<ArrowLeft size={15} />}
+        >
+          Gallery
+        </Button>
+        <Group gap={6} wrap="nowrap" flex="none">
+          <Tool
+            icon={ChevronLeft}
+            label="Previous"
+            shortcut="["
+            disabled={!neighbours?.previous}
+            run={() => goTo(neighbours?.previous)}
+          />
+          <Tool
+            icon={ChevronRight}
+            label="Next"
+            shortcut="]"
+            disabled={!next}
+            run={() => goTo(next)}
+          />
+          {neighbours?.position != null && (
+            <Text component="output" size="sm" c="dimmed" mx={4} data-testid="position">
+              {count(neighbours.position + 1)} of {count(neighbours.total)}
+            </Text>
+          )}
+        </Group>
         {dealt && (
           <Heading
             dealt={dealt}
@@ -123,6 +207,27 @@ function Item({ id, reviewer }: { id: string; reviewer: string }) {
               ]}
             />
           )}
+          {data && !data.item.blind && (data.item.type !== "row" || data.item.has_image) && (
+            <Button
+              size="compact-sm"
+              variant="default"
+              component={Link}
+              to={browseUrl({ like: id })}
+              leftSection={<ScanSearch size={15} />}
+            >
+              More like this
+            </Button>
+          )}
+          {data && !data.item.blind && (
+            <Button
+              size="compact-sm"
+              variant="default"
+              onClick={toggleExcluded}
+              leftSection={data.excluded ? <Eye size={15} /> : <EyeOff size={15} />}
+            >
+              {data.excluded ? "Bring back" : "Exclude"}
+            </Button>
+          )}
           <Tool
             icon={PanelRight}
             label="Evidence and history"
@@ -142,6 +247,7 @@ function Item({ id, reviewer }: { id: string; reviewer: string }) {
                 <Question
                   key={opened.dataUpdatedAt}
                   dealt={item}
+                  focus={focus}
                   onDraft={edit}
                   onSubmit={(replies) => {
                     if (dealt) answering.submit(dealt, replies);
@@ -183,6 +289,7 @@ function Item({ id, reviewer }: { id: string; reviewer: string }) {
           </Tabs>
         )}
       </div>
+      {dialog}
     </div>
   );
 }

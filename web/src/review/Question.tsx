@@ -43,6 +43,7 @@ export function Question({ dealt, ...host }: Host & { dealt: Dealt }) {
     <div className={css.question} data-item={dealt.item.title} data-ready={isReady || undefined}>
       <Editor
         item={dealt.item}
+        focus={host.focus}
         draft={start.draft}
         onDraft={(draft) => isDone.current || host.onDraft(draft)}
         onSeen={() => setSeenAt((at) => at ?? performance.now())}
@@ -57,9 +58,19 @@ export function Question({ dealt, ...host }: Host & { dealt: Dealt }) {
   );
 }
 
+/** How far people have labelled an item. */
+function standingOf(item: ReviewItem): string | undefined {
+  if (item.type === "row") return item.label ? "Labelled" : undefined;
+  if (item.type !== "image" || item.ticket.kind === "ruling") return undefined;
+  if (item.classes.every((name) => item.complete?.includes(name))) return "Labelled";
+  const hasAny = item.complete?.length || item.boxes.some(({ verdict }) => verdict);
+  return hasAny ? "Partly labelled" : undefined;
+}
+
 /** An item's name, with what is special about the question, and its draft if there is one. */
 export function Heading({ dealt, onDiscard }: { dealt: Dealt; onDiscard: () => void }) {
   const { item } = dealt;
+  const standing = standingOf(item);
   return (
     <Group gap={8} wrap="nowrap" miw={0}>
       {item.type !== "crops" && (
@@ -75,6 +86,11 @@ export function Heading({ dealt, onDiscard }: { dealt: Dealt; onDiscard: () => v
       {item.type !== "crops" && item.ticket.kind === "ruling" && (
         <Badge color="yellow" flex="none">
           Disputed
+        </Badge>
+      )}
+      {standing && (
+        <Badge color="teal" flex="none">
+          {standing}
         </Badge>
       )}
       {dealt.draft != null && (

@@ -32,7 +32,8 @@ afterEach(() => void vi.useRealTimers());
 
 test("what a closed page could not send is sent by the next, in order", async () => {
   const offline = setUp(() => 0);
-  for (const message of [answer("a"), draft("b", 1), draft("b", 2), answer("b")]) offline.outbox.post(message, "");
+  for (const message of [answer("a"), draft("b", 1), draft("b", 2), answer("b")])
+    offline.outbox.post(message, "");
   await vi.advanceTimersByTimeAsync(5000);
   expect(offline.outbox.state).toMatchObject({ answers: 2, drafts: 1, trouble: "It failed." });
 
@@ -45,11 +46,16 @@ test("what a closed page could not send is sent by the next, in order", async ()
 
 test.each([400, 500])("an answer that gets a %i is kept, and holds up no other", async (status) => {
   let isBroken = true;
-  const { outbox, shelved, received } = setUp((message) => (isBroken && requestOf(message) === "a" ? status : undefined));
+  const { outbox, shelved, received } = setUp((message) =>
+    isBroken && requestOf(message) === "a" ? status : undefined,
+  );
   outbox.post(answer("a"), "");
   outbox.post(answer("b"), "");
   await vi.advanceTimersByTimeAsync(5000);
-  expect([received, [...shelved.values()].map(({ refusal }) => refusal)]).toEqual([["b"], ["It failed."]]);
+  expect([received, [...shelved.values()].map(({ refusal }) => refusal)]).toEqual([
+    ["b"],
+    ["It failed."],
+  ]);
 
   isBroken = false;
   outbox.retry(outbox.state.refused[0] as Entry);

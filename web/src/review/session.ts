@@ -72,8 +72,16 @@ export class Session {
 
   /** Withdraws one answer, and shows its item again. The item in hand comes next, edits and all. */
   withdraw(given: Given) {
-    this.answering.withdraw(given);
-    this.reopen(given.dealt);
+    const inHand = this.showing.is === "item" ? this.showing.dealt : undefined;
+    const { item } = given.dealt;
+    // Newer edits of the same item stay its draft.
+    if (inHand?.item.key === item.key && inHand.draft != null) {
+      this.answering.undo(given.request, item.title);
+      this.#show({ ...this.showing });
+    } else {
+      this.answering.withdraw(given);
+      this.reopen(given.dealt);
+    }
   }
 
   reopen(dealt: Dealt) {

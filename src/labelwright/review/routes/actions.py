@@ -94,18 +94,14 @@ def do_action(
         is_new = workspace.actions.get(asked.request) is None
         if is_new and asked.expect and asked.expect != actions.digest(targets, asked.kind):
             raise ResultsChanged("The results have changed since they were counted. Try again.")
-        result = actions.act(workspace, _order(asked, workspace), targets)
-    service.answered()
-    return result
+        return actions.act(workspace, _order(asked, workspace), targets)
 
 
 @router.post("/undo")
 def undo_action(asked: UndoRequest, context: Context, service: Service) -> ActionResult:
     """Take an action back as a whole."""
     with service.recording, context.opened() as workspace:
-        result = actions.undo(workspace, asked.reviewer, asked.request)
-    service.answered()
-    return result
+        return actions.undo(workspace, asked.reviewer, asked.request)
 
 
 @router.get("")
