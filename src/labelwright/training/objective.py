@@ -22,7 +22,7 @@ from labelwright.training.targets import Target
 
 _CELLS_AN_OBJECT = 20
 _IOU_POWER = 2
-_BOX_GAIN, _CLASS_GAIN = 3.0, 1.0
+_BOX_GAIN, _CLASS_GAIN = 3.0, 2.0
 _LABEL_SMOOTHING = 0.1
 
 

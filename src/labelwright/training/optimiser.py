@@ -54,7 +54,7 @@ def orthogonalised(matrix: Tensor) -> Tensor:
 
 _WARM_UP = 0.05  # Of the steps.
 _WEIGHT_DECAY = 0.05
-_PRETRAINED_RATE = 0.05
+_PRETRAINED_RATE = 0.1
 
 
 class Optimiser:
