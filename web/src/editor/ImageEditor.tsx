@@ -1,5 +1,13 @@
 import { Button, Divider, Group, Text } from "@mantine/core";
-import { ImageOff, ListChecks, Redo2, SquareDashed, Undo2, WandSparkles } from "lucide-react";
+import {
+  ImageOff,
+  ListChecks,
+  Redo2,
+  SquareDashed,
+  TriangleAlert,
+  Undo2,
+  WandSparkles,
+} from "lucide-react";
 import {
   useCallback,
   useEffect,
@@ -137,7 +145,8 @@ export function ImageEditor({ item, draft, ...host }: EditorProps<ImageItem, Ima
     const saysSomething = [reply.boxes, reply.rejected, reply.complete].some(
       (part) => part?.length,
     );
-    host.onSubmit(saysSomething ? [reply] : []);
+    const repeatsOthers = item.ticket.kind === "correction" && !complete && !draftOf(shapes, null);
+    host.onSubmit(saysSomething && !repeatsOthers ? [reply] : []);
   };
 
   const runnerUp = selected && alternativesOf(selected)[0];
@@ -353,8 +362,9 @@ export function ImageEditor({ item, draft, ...host }: EditorProps<ImageItem, Ima
         </div>
         <div className={css.section}>
           {item.hinted?.map((name) => (
-            <Text key={name} size="xs" c="var(--mantine-color-yellow-text)" mb={6}>
-              This page may have a {name} that was not found.
+            <Text key={name} size="xs" mb={6}>
+              <TriangleAlert size={12} color="var(--mantine-color-yellow-text)" /> This page may
+              have a {name} that was not found.
             </Text>
           ))}
           <Button.Group mb={6}>

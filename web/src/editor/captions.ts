@@ -25,7 +25,7 @@ export function placeCaptions(
   const taken = [...reserved];
   return boxes.map(({ box, width }) => {
     // A caption much wider than its box would seem to belong to the neighbours.
-    if (!width || width > 2.5 * widthOf(box)) return null;
+    if (!width || width > widthOf(box) + 24) return null;
     const place = placesFor(box, width, canvas).find(
       (one) =>
         !taken.some((other) => touches(one, other)) &&

@@ -255,8 +255,8 @@ export function TrackEditor({ item, draft, ...props }: EditorProps<TrackItem, Tr
           pen={frame && !frame.blind && !isJoining ? pen : null}
           onPress={() => player.pause()}
           onSelect={(id) => void editing.act(() => editing.select(id === null ? null : Number(id)))}
-          onDraw={(box) => void editing.act(() => editing.draw(box))}
-          onReshape={(box) => void editing.act(() => editing.reshape(box))}
+          onDraw={(box) => void editing.actOnShown(() => editing.draw(box))}
+          onReshape={(box) => void editing.actOnShown(() => editing.reshape(box))}
           tools={
             <>
               <Tool
@@ -369,7 +369,7 @@ export function TrackEditor({ item, draft, ...props }: EditorProps<TrackItem, Tr
 
       <aside className={css.panel} aria-label="Objects">
         <Tally
-          verdicts={editing.listed.map(verdictOf)}
+          verdicts={editing.dealt.map(verdictOf)}
           none="No tracks"
           disabled={isJoining}
           decideRest={(right) => void editing.act(() => editing.decideRest(right))}

@@ -111,6 +111,13 @@ test("keys that come faster than replies are done in order", async () => {
   ]);
 });
 
+test("a drag is not made on a track that a waiting key has moved on to", async () => {
+  const { editing, log } = await open();
+  void editing.act(() => editing.decide(true));
+  await editing.actOnShown(() => editing.reshape(BOX));
+  expect([editing.edits.length, log.said.length]).toEqual([1, 1]);
+});
+
 test("a refused edit, and one on a blind frame, leave nothing", async () => {
   const { editing, log } = await open(undefined, (edits) => edits.length > 0);
   await editing.act(() => editing.split());

@@ -89,6 +89,16 @@ export class Editing {
     return this.#work;
   }
 
+  /** Does what a drag asks, unless keys that were still waiting have changed what it was aimed at. */
+  actOnShown(action: () => unknown): Promise<unknown> {
+    const [place, chosen] = [this.player.place, this.chosen];
+    return this.act(() =>
+      place === this.player.place && chosen === this.chosen
+        ? action()
+        : this.around.say("The frame or the track changed under that drag. Make it again."),
+    );
+  }
+
   get isBusy() {
     return this.#waiting > 0;
   }
@@ -124,17 +134,21 @@ export class Editing {
   isAsked = ({ start, end }: Track) => start <= this.item.place && this.item.place <= end;
 
   /** The tracks that the item asks about, and any other that the reviewer has taken up. */
-  get listed(): Track[] {
-    if (this.mode.is === "joining")
-      return this.mode.partners.flatMap(({ track }) => this.#find(track) ?? []);
+  get dealt(): Track[] {
     const isTaken = (track: Track) => track.edited || track === this.track;
     return this.tracks.filter(
       (track) => this.isShown(track) && (this.isAsked(track) || isTaken(track)),
     );
   }
 
+  /** The tracks to list: while joining, the possible partners. */
+  get listed(): Track[] {
+    if (this.mode.is !== "joining") return this.dealt;
+    return this.mode.partners.flatMap(({ track }) => this.#find(track) ?? []);
+  }
+
   get undecided(): Track[] {
-    return this.listed.filter(({ right }) => right === null);
+    return this.dealt.filter(({ right }) => right === null);
   }
 
   async open() {

@@ -1,7 +1,7 @@
 /** A stretch of a clip with its tracks, and what can be worked out from it. */
 
 import type { Schemas } from "../api/client";
-import { type Box, centreOf, distance, heightOf, widthOf } from "../editor/geometry";
+import { type Box, centreOf, distance, heightOf, touches, widthOf } from "../editor/geometry";
 import type { Verdict } from "../editor/types";
 
 export type TrackItem = Schemas["TrackItem"];
@@ -65,12 +65,17 @@ export function partnersOf(own: Track, tracks: readonly Track[], pace: number): 
     .map((other) => {
       const place = nearestPlace(other, other.start > own.start ? own.end : own.start);
       const ours = boxAt(own, nearestPlace(own, place))?.box as Box;
-      const apart = distance(centreOf(ours), centreOf(boxAt(other, place)?.box as Box));
+      const theirs = boxAt(other, place)?.box as Box;
+      const apart = distance(centreOf(ours), centreOf(theirs));
       // Time that they share counts against them as a gap does.
       const gap = Math.max(own.start, other.start) - Math.min(own.end, other.end);
       const unlike = (other.name === own.name ? 0 : 1) + (other.keep ? 0 : 3);
+      // Two that are seen in different places at once are two objects.
+      const isBeside =
+        gap <= 0 && boxAt(own, place)?.seen && boxAt(other, place)?.seen && !touches(ours, theirs);
       const size = Math.hypot(widthOf(ours), heightOf(ours));
-      const cost = apart / size + ((gap < 0 ? 2 : 0.5) * Math.abs(gap)) / pace + unlike;
+      const cost =
+        apart / size + ((gap < 0 ? 2 : 0.5) * Math.abs(gap)) / pace + unlike + (isBeside ? 10 : 0);
       return { track: other.track, place, cost };
     });
   return rated.sort((a, b) => a.cost - b.cost).slice(0, MOST_PARTNERS);
