@@ -43,6 +43,8 @@ class BlobDetector:
         # On a cluster's node, the folder is a copy.
         with Path(self.config.get("log", self.folder / "calls.log")).open("a") as log:
             log.write("x")
+        while (self.folder / "stall").exists():
+            time.sleep(0.05)
         if view.width == self.config.get("exit_at_width"):
             os._exit(1)
         time.sleep(self.config.get("delay", 0))

@@ -51,7 +51,7 @@ def serve(project):
     servers = []
 
     def start(**options):
-        servers.append(project.review(port=0, **options))
+        servers.append(project.review(port=0, **({"learn": False} | options)))
         return servers[-1]
 
     yield start

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from labelwright.annotations.track_paths import unpacked
 from labelwright.core.errors import LabelwrightError
+from labelwright.core.items import Item
 from labelwright.core.ontology import (
     ObjectClass,
     Ontology,
@@ -189,3 +190,11 @@ def _pair(text: str) -> tuple[str, str]:
     if not (equals and old.strip() and new.strip()):
         raise LabelwrightError(f"Cannot read the mapping {text!r}. Write it as van=car.")
     return old.strip(), new.strip()
+
+
+def example_image(workspace: Workspace, text: str) -> Item | None:
+    """The image that a class's example names, by its path or the end of it."""
+    if file := workspace.items.file((workspace.root / text).resolve()):
+        return None if file.missing else workspace.items.get(file.item)
+    found = workspace.items.with_path_ending(text)
+    return found[0] if len(found) == 1 and found[0].path else None

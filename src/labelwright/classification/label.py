@@ -124,6 +124,8 @@ def make_run(
         "student": None,
         "notes": notes,
     }
+    if given:
+        manifest["given_sources"] = True
     truth = pl.when("gold").then("truth").otherwise("human")
     held_out = people.select("id", truth=truth, unit=units(rows)).filter(roles.held_out)
     given_to_run = workspace, workspace.ontology(), policy, steps, RowDecider(held_out), manifest

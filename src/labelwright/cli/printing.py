@@ -8,6 +8,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
+from labelwright.core.errors import counted as counted
 
 _MOST_LINES = 10
 # Rich takes half a millisecond a row, so a longer table is padded as plain lines.
@@ -62,12 +63,6 @@ def _padded(rows: list[list[str]], text_columns: int) -> str:
 
     lines = ("   ".join(pad(*cell) for cell in enumerate(row)) for row in rows)
     return "\n".join(["", *lines, "\n"])
-
-
-def counted(number: int, noun: str) -> str:
-    """A number with its noun, such as `1 box` or `1,200 boxes`."""
-    plural = "es" if noun.endswith(("x", "s")) else "s"
-    return f"{number:,} {noun}{'' if number == 1 else plural}"
 
 
 def _cell(value: object) -> object:

@@ -69,6 +69,11 @@ def review(
     port: Annotated[
         int | None, option("The port to serve on. Default: 8765, or any free one.", metavar="N")
     ] = None,
+    folder: Annotated[
+        list[Path] | None,
+        option("Let the app add from and export to this folder. Repeatable.", metavar="DIR"),
+    ] = None,
+    no_learn: Annotated[bool, option("Don't relabel as answers come in.", "--no-learn")] = False,
     no_browser: Annotated[bool, option("Only print the address.", "--no-browser")] = False,
     answers: Annotated[
         Path | None, option("Simulate: answer the queue from these labels.", metavar="FILE")
@@ -90,12 +95,13 @@ def review(
     project: Folder = HERE,
     json: AsJson = False,
 ) -> None:
-    """Serve the review page, or answer the queue through a file."""
+    """Open the web app, or answer the queue through a file."""
     options = {"answers": answers, "send": send, "receive": receive, "format": format, "port": port}
     flags = {"blind": blind, "finished": finished, "reviewer": reviewer, "encoding": encoding}
+    serving = {"folder": folder, "no-learn": no_learn}
 
     def call(p: "Project") -> object:
-        _check_together([name for name, value in (options | flags).items() if value])
+        _check_together([name for name, value in (options | flags | serving).items() if value])
         if answers:
             return p.review(answers=answers, reviewer=reviewer, encoding=encoding)
         if send:
@@ -104,7 +110,7 @@ def review(
             return p.receive_answers(
                 receive, reviewer=reviewer, finished=finished, encoding=encoding
             )
-        return p.review(port=port, blind=blind)
+        return p.review(port=port, blind=blind, folders=folder or (), learn=not no_learn)
 
     result = run(project, json, call)
     if not (answers or send or receive):
@@ -117,7 +123,7 @@ def review(
 
 def _check_together(given: list[str]) -> None:
     way = next((name for name in given if name in _GOES_WITH), None)
-    allowed = (way, *_GOES_WITH[way]) if way else ("blind", "port")
+    allowed = (way, *_GOES_WITH[way]) if way else ("blind", "port", "folder", "no-learn")
     if stray := next((name for name in given if name not in allowed), None):
         place = f"with --{way}" if way else "when serving the page"
         raise LabelwrightError(f"--{stray} has no meaning {place}. Leave it out.")

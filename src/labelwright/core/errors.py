@@ -28,3 +28,9 @@ def check_choice(what: str, value: str, choices: Iterable[str]) -> None:
     valid = list(choices)
     if value not in valid:
         raise LabelwrightError(f"Unknown {what} {value!r}. Choose from: {listed(valid, 30)}.")
+
+
+def counted(number: int, noun: str) -> str:
+    """A number with its noun, such as `1 box` or `1,200 boxes`."""
+    plural = "es" if noun.endswith(("x", "s")) else "s"
+    return f"{number:,} {noun}{'' if number == 1 else plural}"

@@ -142,4 +142,6 @@ class ClassificationManifest(Manifest):
     """The kinds that the label model used."""
     certificate: Record | None
     student: Record | None
+    given_sources: NotRequired[bool]
+    """Some sources came from a Python caller, so the settings alone can't repeat the run."""
     notes: list[str]

@@ -3,13 +3,15 @@
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import InitVar, dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from fastapi import Depends, Request
 
+from labelwright.review.folders import Folders
 from labelwright.review.jobs import Jobs
+from labelwright.review.learning import Learner
 from labelwright.store.workspace import SETTINGS_NAME, Workspace, open_workspace
 
 Shared = TypeVar("Shared")
@@ -20,10 +22,17 @@ class AppContext:
     """The project that a server shows, how it was started, and its long-lived objects."""
 
     root: Path
+    project_type: Callable[..., Any]
+    """`Project`, whose verbs the app calls. It is handed in, as it lies in the layer above."""
+    folders: Folders
     blind: bool = False
+    learn: InitVar[bool] = True
     jobs: Jobs = field(default_factory=Jobs)
     _shared: dict[object, Any] = field(default_factory=dict)
     _locks: dict[object, threading.Lock] = field(default_factory=dict)
+
+    def __post_init__(self, learn: bool) -> None:
+        self.learner = Learner(self.root, self.jobs, self.project_type, learn)
 
     @property
     def has_project(self) -> bool:

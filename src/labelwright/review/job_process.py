@@ -42,10 +42,12 @@ def main() -> None:
     from pydantic_core import to_jsonable_python
 
     from labelwright.core.errors import LabelwrightError, one_line
+    from labelwright.review.jobs import Outcome
 
     try:
         result = pickle.loads(pickled)(progress)
-        send(outcome="done", result=to_jsonable_python(result, inf_nan_mode="null", fallback=str))
+        fields = result if isinstance(result, Outcome) else {"result": result}
+        send(outcome="done", **to_jsonable_python(fields, inf_nan_mode="null", fallback=str))
     except BrokenPipeError:
         pass  # The server is gone.
     except (LabelwrightError, OSError) as error:

@@ -54,6 +54,15 @@ class Job:
     """Called in the server, once the job is done, has failed or was cancelled."""
 
 
+@dataclass(frozen=True)
+class Outcome:
+    """What a job may return to tell the user what it did. `result` is for the routes."""
+
+    summary: str
+    notes: list[str]
+    result: object = None
+
+
 class JobStatus(BaseModel):
     """Where a job stands, and what came of it."""
 
@@ -66,6 +75,8 @@ class JobStatus(BaseModel):
     done: int
     total: int
     error: str | None = None
+    summary: str | None = None
+    notes: list[str] = []
     result: Any = None
 
     @property

@@ -5,11 +5,13 @@ import secrets
 import socket
 import threading
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from labelwright.core.errors import LabelwrightError
 from labelwright.verbs.report import refresh_report
+
+if TYPE_CHECKING:
+    from labelwright.review.context import AppContext
 
 # The same port each time lets the browser find the answers that it kept through a restart.
 USUAL_PORT = 8765
@@ -22,24 +24,23 @@ class ReviewServer:
     url: str
     waiting: int
 
-    def start(self, root: Path, listener: socket.socket, token: str, blind: bool) -> None:
+    def start(self, context: "AppContext", listener: socket.socket, token: str) -> None:
         """Start serving the project in a background thread."""
         import uvicorn
 
         from labelwright.review.app import make_app
-        from labelwright.review.context import AppContext
 
-        self._context = AppContext(root, blind)
         config = uvicorn.Config(
-            make_app(self._context, token),
+            make_app(context, token),
             log_level="warning",
             lifespan="off",
             ws="none",
             proxy_headers=False,
         )
-        self._root, self._server = root, uvicorn.Server(config)
+        self._context, self._server = context, uvicorn.Server(config)
         self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
         self._thread.start()
+        context.learner.start()
 
     def wait(self) -> None:
         """Block until the server has stopped."""
@@ -50,9 +51,10 @@ class ReviewServer:
     def stop(self) -> None:
         """Stop serving, and wait until the open requests have finished."""
         self._server.should_exit = True
+        self._context.learner.stop()
         self._context.jobs.close()
         self.wait()
-        refresh_report(self._root)
+        refresh_report(self._context.root)
 
     def __enter__(self) -> Self:
         return self
@@ -61,12 +63,16 @@ class ReviewServer:
         self.stop()
 
 
-def serve(root: Path, waiting: int, port: int | None, blind: bool) -> ReviewServer:
+def serve(context: "AppContext", port: int | None) -> ReviewServer:
     """Start a review server on loopback, with a new token in its address."""
+    waiting = 0
+    if context.has_project:
+        with context.opened() as workspace:
+            waiting = len(workspace.queues.waiting())
     listener, token = _listen(port), secrets.token_urlsafe(24)
     server = ReviewServer(f"http://127.0.0.1:{listener.getsockname()[1]}/?token={token}", waiting)
     try:
-        server.start(root, listener, token, blind)
+        server.start(context, listener, token)
     except BaseException:
         listener.close()
         raise

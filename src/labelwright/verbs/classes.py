@@ -1,4 +1,4 @@
-"""`classes`: list the project's classes, rename, merge or remove them, or undo that.
+"""`classes`: list, add, edit, rename, merge or remove the project's classes, or undo that.
 
 Only the settings change. Stored work follows its class (see `core.class_history`).
 """
@@ -8,10 +8,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 
+from pydantic import ValidationError
+
 from labelwright.annotations.classes import classes_in_use
 from labelwright.core.class_history import is_removed
 from labelwright.core.errors import LabelwrightError, listed
-from labelwright.core.ontology import ObjectClass, Ontology, distinct_names, exact_key, name_key
+from labelwright.core.ontology import ObjectClass, Ontology, class_names, distinct_names, exact_key, name_key
 from labelwright.core.requests import Names
 from labelwright.store.ontologies import ClassChange
 from labelwright.store.settings_names import Respell
@@ -73,6 +75,44 @@ def class_list(kind: LabelKind, done: str | None = None, notes: Sequence[str] = 
     ]
     changes = [change.summary for change in workspace.ontologies.changes()]
     return ClassList(classes, ontology.version if classes else 0, changes, done, list(notes))
+
+
+def add_classes(kind: LabelKind, names: Sequence[str]) -> ClassList:
+    """Add classes after the present ones, and have `label` look for them."""
+    workspace = kind.workspace
+    ontology, settings = workspace.ontology(), workspace.file.settings
+    new = [n for n in map(_checked, class_names(names)) if not ontology.find(n)]
+    if not new:
+        raise LabelwrightError(f"The project already has {listed(names)}, as a name or an alias.")
+    workspace.file.set_classes([*settings.classes, *(ObjectClass(name=name) for name in new)])
+    if settings.find is not None:
+        workspace.file.change({"find": [*settings.find, *new]})
+    workspace.save_settings()
+    return class_list(kind, f"Added {listed(new)}.")
+
+
+def edit_class(kind: LabelKind, name: str, fields: Mapping[str, object]) -> ClassList:
+    """Set some of a class's parent, description, aliases, prompts and examples."""
+    workspace = kind.workspace
+    before = workspace.ontology()
+    entry = before.get(name)
+    try:
+        edited = ObjectClass.model_validate({**entry.model_dump(), **fields})
+    except ValidationError as error:
+        raise LabelwrightError(f"{entry.name}: {error.errors()[0]['msg']}.") from error
+    classes = [edited if other is entry else other for other in before.classes]
+    # A parent gets no labels of its own, so they would drop out of every export.
+    losing = set(before.names) - set(Ontology(classes).names)
+    if labelled := losing and losing & classes_in_use(workspace):
+        raise LabelwrightError(
+            f"{listed(labelled)} has labels, and as a parent it would get none. Choose another "
+            "parent, or give it a prompt of its own."
+        )
+    with workspace.transaction():
+        workspace.ontologies.record()
+    workspace.file.set_classes(_as_declared(workspace, classes))
+    workspace.save_settings()
+    return class_list(kind, f"Saved {entry.name}.")
 
 
 def rename_class(kind: LabelKind, old: str, new: str) -> ClassList:

@@ -28,6 +28,7 @@ import { Link, NavLink, Outlet } from "react-router";
 import { appQuery, useApp } from "../api/app";
 import { queryClient } from "../api/client";
 import { followRestarts } from "../api/token";
+import { JobsButton } from "../jobs/JobsButton";
 import { Help } from "../keys/Help";
 import { SaveState } from "../review/SaveState";
 import { Loaded, Loading } from "../ui/states";
@@ -58,6 +59,7 @@ function Frame() {
         </Text>
         {blind && <Badge color="gray">Blind</Badge>}
         <Box flex={1} />
+        <JobsButton />
         <SaveState />
         <ReviewerButton />
         <Help />

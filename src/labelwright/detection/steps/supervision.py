@@ -11,6 +11,7 @@ from labelwright.annotations.answers import answered_picks
 from labelwright.core.arrays import any_along
 from labelwright.core.batch import FULL, PARTIAL, UNKNOWN, Batch, positions
 from labelwright.core.boxes import CORNERS, corners
+from labelwright.annotations.classes import example_image
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.items import Item
 from labelwright.core.ontology import Ontology, split_example
@@ -146,7 +147,7 @@ def _examples(
     for name in classes:
         for text in ontology.get(name).examples:
             image, box = split_example(text)
-            item = _image(workspace, image)
+            item = example_image(workspace, image)
             if item is None:
                 fault = (
                     "is not on one of the project's images. Give a path from the project's folder"
@@ -160,13 +161,6 @@ def _examples(
                 continue
             raise LabelwrightError(f"The example {text!r} of class {name!r} {fault}.")
     return rows
-
-
-def _image(workspace: Workspace, text: str) -> Item | None:
-    if file := workspace.items.file((workspace.root / text).resolve()):
-        return None if file.missing else workspace.items.get(file.item)
-    found = workspace.items.with_path_ending(text)
-    return found[0] if len(found) == 1 and found[0].path else None
 
 
 class HumanLabels:

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from labelwright.core.files import as_text
 from labelwright.core.requests import TABLES
 from labelwright.review.context import Context
+from labelwright.review.standing import Standing, standing
 from labelwright.verbs.kinds import kind_of
 
 router = APIRouter(prefix="/api")
@@ -49,10 +50,19 @@ def app_info(context: Context) -> AppInfo:
         with context.opened() as workspace:
             if kind_of(workspace).name == TABLES:
                 info.kind = "rows"
-            elif workspace.connection.execute("SELECT 1 FROM items LIMIT 1").fetchone():
+            elif workspace.items.has_files() or workspace.datasets.all():
                 info.kind = "boxes"
             info.classes = [
                 AppClass.model_validate(entry, from_attributes=True)
                 for entry in workspace.ontology().classes
             ]
     return info
+
+
+@router.get("/standing")
+def project_standing(context: Context) -> Standing:
+    """Where the project stands, and the next step."""
+    if not context.has_project:
+        return Standing()
+    with context.opened() as workspace:
+        return standing(workspace)

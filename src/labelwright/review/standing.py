@@ -1,0 +1,131 @@
+"""Where a project stands, in the same terms for boxes and rows, and what to do next."""
+
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import BaseModel
+
+from labelwright.classification.labels import HUMAN, CurrentLabels
+from labelwright.classification.status import RowsStatus
+from labelwright.core.files import as_text
+from labelwright.store.workspace import Workspace
+from labelwright.verbs.kinds import kind_of
+
+if TYPE_CHECKING:
+    from labelwright.detection.status import Status
+
+Step = Literal["add", "classes", "seed", "label", "review", "audit", "export"]
+"""`seed` is labelling the first rows by hand, for a project with nothing else to go on."""
+_SEEDS_A_CLASS = 5
+
+
+class ClassCount(BaseModel):
+    """A class's labels in a default export."""
+
+    name: str
+    human: int
+    machine: int
+
+
+class AddedData(BaseModel):
+    """A watched folder, a dataset or a table."""
+
+    name: str
+    kind: str
+    items: int | None = None
+    labels: int | None = None
+
+
+class Standing(BaseModel, json_schema_serialization_defaults_required=True):
+    """The counts that the home page shows, and the one next step."""
+
+    items: int = 0
+    unlabelled: int = 0
+    excluded: int = 0
+    missing: int = 0
+    by_class: list[ClassCount] | None = []
+    """None where counting would be slow."""
+    data: list[AddedData] = []
+    run: int | None = None
+    answered: int = 0
+    waiting: int = 0
+    waiting_blind: int = 0
+    disputed: int = 0
+    has_gold: bool = False
+    reviewers: list[str] = []
+    next_step: Step = "add"
+    notes: list[str] = []
+
+
+def standing(workspace: Workspace) -> Standing:
+    """Where a project stands."""
+    status = kind_of(workspace).status()
+    found = _of_rows(workspace, status) if isinstance(status, RowsStatus) else _of_boxes(workspace, status)
+    review, run = status.review, workspace.runs.latest()
+    found.excluded, found.notes, found.run = status.excluded, status.notes, run.id if run else None
+    found.answered, found.waiting, found.disputed = review.answered, review.waiting, review.disputed
+    found.waiting_blind = len(workspace.queues.blind_items())
+    found.has_gold = bool(review.gold) or any(one.kind == "gold" for one in found.data)
+    found.reviewers = [reviewer.name for reviewer in review.reviewers]
+    found.next_step = _next_step(workspace, found, status)
+    return found
+
+
+def _of_boxes(workspace: Workspace, status: "Status") -> Standing:
+    counts = status.labels.by_class if status.labels else {}
+    by_class = [
+        ClassCount(name=name, **counts.get(name, {"human": 0, "machine": 0}))
+        for name in status.classes
+    ]
+    folders = [AddedData(name=as_text(path), kind="images") for path in workspace.items.watched()]
+    datasets = [
+        AddedData(name=one.name, kind=one.kind, items=one.pictures, labels=one.boxes)
+        for one in status.datasets
+    ]
+    is_slow = status.labels is None and bool(status.runs or datasets)
+    return Standing(
+        items=status.pictures,
+        unlabelled=status.unlabelled,
+        missing=status.missing,
+        by_class=None if is_slow else by_class,
+        data=[*folders, *datasets],
+    )
+
+
+def _of_rows(workspace: Workspace, status: RowsStatus) -> Standing:
+    labels = CurrentLabels(workspace).exported
+    groups = labels.group_by("label", labels["origin"].eq_missing(HUMAN)).len()
+    counts = {(name, by_human): count for name, by_human, count in groups.rows()}
+    return Standing(
+        items=status.rows,
+        unlabelled=status.states["unlabelled"] + status.states["failed"],
+        by_class=[
+            ClassCount(name=name, human=counts.get((name, True), 0), machine=counts.get((name, False), 0))
+            for name in status.classes
+        ],
+        data=[
+            AddedData(name=one["name"], kind=one["kind"], items=one["rows"], labels=one["labels"])
+            for one in status.tables
+        ],
+    )
+
+
+def _next_step(workspace: Workspace, found: Standing, status: "Status | RowsStatus") -> Step:
+    has_rows = isinstance(status, RowsStatus)
+    if not (found.items or found.data):
+        return "add"
+    if len(status.classes) < 1 + has_rows:
+        return "classes"
+    if found.run is None and found.unlabelled:
+        voters = any(one.kind in ("votes", "machine") for one in found.data)
+        by_hand = sum(one.human for one in found.by_class or ())
+        is_seeded = voters or workspace.file.settings.sources or by_hand >= _SEEDS_A_CLASS * len(status.classes)
+        return "seed" if has_rows and not is_seeded else "label"
+    if found.waiting or found.disputed:
+        return "review"
+    if status.next_step == "labelwright label":
+        return "label"
+    if found.run is None:
+        return "export"
+    if not found.answered:
+        return "review"
+    return "export" if found.has_gold else "audit"
