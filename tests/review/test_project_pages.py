@@ -58,7 +58,9 @@ def test_from_no_project_to_a_yolo_export(project, photos, detector, serve, page
     click(page, "Export")
     shows(page, "Wrote 3 images and 6 boxes")
     files = list((project.folder / "dataset-yolo" / "labels").glob("*/*.txt"))
-    assert [sorted(line[0] for line in f.read_text().splitlines()) for f in files] == [["0", "1"]] * 3
+    assert [sorted(line[0] for line in f.read_text().splitlines()) for f in files] == [
+        ["0", "1"]
+    ] * 3
 
 
 def test_a_table_is_added_and_its_first_rows_are_asked_for(project, serve, page):
@@ -86,13 +88,18 @@ def test_classes_are_described_renamed_merged_and_restored(project, truth, serve
     page.get_by_label("Use as an example").first.click()
     click(page, "Save")
     expect(page.get_by_role("row", name="brick")).to_contain_text("Whole bricks only.")
-    page.wait_for_function("() => document.querySelector('[alt=\"Example of brick\"]')?.naturalWidth")
+    page.wait_for_function(
+        "() => document.querySelector('[alt=\"Example of brick\"]')?.naturalWidth"
+    )
     page.get_by_label("Choose green").check()
     page.get_by_label("Choose blue").check()
     click(page, "Merge")
     page.get_by_role("dialog").get_by_role("button", name="Merge").click()
     shows(page, "Merged blue into green.")
-    assert [(one.name, one.human) for one in project.classes().classes] == [("brick", 12), ("green", 12)]
+    assert [(one.name, one.human) for one in project.classes().classes] == [
+        ("brick", 12),
+        ("green", 12),
+    ]
     click(page, "Undo")
     click(page, "Edit blue")
     click(page, "Remove class")

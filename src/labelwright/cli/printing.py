@@ -8,6 +8,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
+
 from labelwright.core.errors import counted as counted
 
 _MOST_LINES = 10

@@ -59,7 +59,11 @@ class Standing(BaseModel, json_schema_serialization_defaults_required=True):
 def standing(workspace: Workspace) -> Standing:
     """Where a project stands."""
     status = kind_of(workspace).status()
-    found = _of_rows(workspace, status) if isinstance(status, RowsStatus) else _of_boxes(workspace, status)
+    found = (
+        _of_rows(workspace, status)
+        if isinstance(status, RowsStatus)
+        else _of_boxes(workspace, status)
+    )
     review, run = status.review, workspace.runs.latest()
     found.excluded, found.notes, found.run = status.excluded, status.notes, run.id if run else None
     found.answered, found.waiting, found.disputed = review.answered, review.waiting, review.disputed
@@ -99,7 +103,9 @@ def _of_rows(workspace: Workspace, status: RowsStatus) -> Standing:
         items=status.rows,
         unlabelled=status.states["unlabelled"] + status.states["failed"],
         by_class=[
-            ClassCount(name=name, human=counts.get((name, True), 0), machine=counts.get((name, False), 0))
+            ClassCount(
+                name=name, human=counts.get((name, True), 0), machine=counts.get((name, False), 0)
+            )
             for name in status.classes
         ],
         data=[
@@ -118,7 +124,11 @@ def _next_step(workspace: Workspace, found: Standing, status: "Status | RowsStat
     if found.run is None and found.unlabelled:
         voters = any(one.kind in ("votes", "machine") for one in found.data)
         by_hand = sum(one.human for one in found.by_class or ())
-        is_seeded = voters or workspace.file.settings.sources or by_hand >= _SEEDS_A_CLASS * len(status.classes)
+        is_seeded = (
+            voters
+            or workspace.file.settings.sources
+            or by_hand >= _SEEDS_A_CLASS * len(status.classes)
+        )
         return "seed" if has_rows and not is_seeded else "label"
     if found.waiting or found.disputed:
         return "review"

@@ -107,7 +107,9 @@ def export(project: Any, out: Path, **options: Any) -> Outcome:
     return Outcome(f"Wrote {what} ({splits}) to `{done.out}`.", [*left_out, *done.notes])
 
 
-def run(verb: Any, project_type: Any, root: Path, options: dict[str, Any], progress: Progress) -> Outcome:
+def run(
+    verb: Any, project_type: Any, root: Path, options: dict[str, Any], progress: Progress
+) -> Outcome:
     """Call one of this module's verbs on a project."""
     return verb(project_type(root, progress=progress), **options)
 

@@ -13,7 +13,14 @@ from pydantic import ValidationError
 from labelwright.annotations.classes import classes_in_use
 from labelwright.core.class_history import is_removed
 from labelwright.core.errors import LabelwrightError, listed
-from labelwright.core.ontology import ObjectClass, Ontology, class_names, distinct_names, exact_key, name_key
+from labelwright.core.ontology import (
+    ObjectClass,
+    Ontology,
+    class_names,
+    distinct_names,
+    exact_key,
+    name_key,
+)
 from labelwright.core.requests import Names
 from labelwright.store.ontologies import ClassChange
 from labelwright.store.settings_names import Respell

@@ -25,17 +25,30 @@ export function Audit() {
     queryFn: () => unwrap(api.GET("/api/audit")),
     placeholderData: (last) => last,
   });
-  const isDue = standing?.has_gold && state.data?.is_current === false && !state.isFetching && !busy && !refusal;
+  const isDue =
+    standing?.has_gold &&
+    state.data?.is_current === false &&
+    !state.isFetching &&
+    !busy &&
+    !refusal;
   useEffect(() => {
     if (isDue) start();
   }, [isDue, start]);
   return (
-    <Page title="Audit" width={980} description="Label a random sample without seeing the machine's suggestions. That measures its labels on the whole dataset.">
+    <Page
+      title="Audit"
+      width={980}
+      description="Label a random sample without seeing the machine's suggestions. That measures its labels on the whole dataset."
+    >
       <Loaded query={state}>
         {(data) => (
           <>
             {job?.state !== "done" && <JobCard {...measuring} />}
-            {(refusal || (job && !busy && job.state !== "done")) && <Button variant="default" mr="auto" onClick={() => start()}>Measure again</Button>}
+            {(refusal || (job && !busy && job.state !== "done")) && (
+              <Button variant="default" mr="auto" onClick={() => start()}>
+                Measure again
+              </Button>
+            )}
             {data.figures?.sample && <Figures figures={data.figures} notes={data.notes} />}
             <Sample state={data} items={standing?.items} />
           </>
@@ -50,27 +63,54 @@ function Sample({ state: { waiting, answered }, items = 0 }: { state: State; ite
   const [typed, setSize] = useState<number | string>();
   // Gold is never exported, so a small dataset gives up only a fifth of itself.
   const size = typed ?? Math.min(100, Math.ceil(items / 5));
-  const drawing = useJob("draw_audit_sample", () => unwrap(api.POST("/api/audit/sample", { body: { size: Number(size) } })));
+  const drawing = useJob("draw_audit_sample", () =>
+    unwrap(api.POST("/api/audit/sample", { body: { size: Number(size) } })),
+  );
   if (waiting) {
-    const go = <Button component={Link} to="/review">Label the sample</Button>;
+    const go = (
+      <Button component={Link} to="/review">
+        Label the sample
+      </Button>
+    );
     return (
-      <Section title="The blind sample" description={`${count(answered)} of ${counted(answered + waiting, noun)} labelled. The rest stay hidden everywhere until you have labelled them.`} actions={go}>
+      <Section
+        title="The blind sample"
+        description={`${count(answered)} of ${counted(answered + waiting, noun)} labelled. The rest stay hidden everywhere until you have labelled them.`}
+        actions={go}
+      >
         <Progress value={(100 * answered) / (answered + waiting)} aria-label="Labelled" />
       </Section>
     );
   }
   return (
-    <Section title={answered ? "Narrow the intervals" : "Start a blind audit"} description={`The sampled ${noun}s become gold: they score the machine, and are never trained on or exported. Four times as many halve an interval's width.`}>
+    <Section
+      title={answered ? "Narrow the intervals" : "Start a blind audit"}
+      description={`The sampled ${noun}s become gold: they score the machine, and are never trained on or exported. Four times as many halve an interval's width.`}
+    >
       <Group align="flex-end" gap="xs">
-        <NumberInput label={`Number of ${noun}s`} w={160} min={1} allowDecimal={false} value={size} onChange={setSize} />
-        <Button variant={answered ? "default" : "filled"} disabled={drawing.busy || !size} onClick={() => drawing.start()}>Draw a sample</Button>
+        <NumberInput
+          label={`Number of ${noun}s`}
+          w={160}
+          min={1}
+          allowDecimal={false}
+          value={size}
+          onChange={setSize}
+        />
+        <Button
+          variant={answered ? "default" : "filled"}
+          disabled={drawing.busy || !size}
+          onClick={() => drawing.start()}
+        >
+          Draw a sample
+        </Button>
       </Group>
       {(drawing.busy || drawing.started || drawing.refusal) && <JobCard {...drawing} />}
     </Section>
   );
 }
 
-const range = ({ low, high }: Estimate) => (low == null ? "Not measured" : `${percent(low)} to ${percent(high)}`);
+const range = ({ low, high }: Estimate) =>
+  low == null ? "Not measured" : `${percent(low)} to ${percent(high)}`;
 
 function Figures({ figures, notes }: { figures: Schemas["AuditFigures"]; notes: string[] }) {
   const noun = useNoun();
@@ -86,16 +126,22 @@ function Figures({ figures, notes }: { figures: Schemas["AuditFigures"]; notes: 
       <SimpleGrid cols={3}>
         {Object.entries(rates).map(([label, rate]) => (
           <Stat key={label} label={label} value={percent(rate.estimate)}>
-            {rate.low != null && "95% interval: "}{range(rate)}
+            {rate.low != null && "95% interval: "}
+            {range(rate)}
           </Stat>
         ))}
       </SimpleGrid>
-      <Section title="By class" description={`On ${counted(figures.items, noun)} ${source}. Precision is the share of the machine's labels that are right. Recall is the share of the true labels that it found.`}>
+      <Section
+        title="By class"
+        description={`On ${counted(figures.items, noun)} ${source}. Precision is the share of the machine's labels that are right. Recall is the share of the true labels that it found.`}
+      >
         <Table fz="sm" layout="fixed" borderColor="var(--app-border)">
           <Table.Thead>
             <Table.Tr>
               <Table.Th w="20%">Class</Table.Th>
-              <Table.Th w={110} ta="right" pr="xl">In sample</Table.Th>
+              <Table.Th w={110} ta="right" pr="xl">
+                In sample
+              </Table.Th>
               <Table.Th>Precision</Table.Th>
               <Table.Th>Recall</Table.Th>
             </Table.Tr>
@@ -103,15 +149,27 @@ function Figures({ figures, notes }: { figures: Schemas["AuditFigures"]; notes: 
           <Table.Tbody>
             {figures.by_class.map((own) => (
               <Table.Tr key={own.name}>
-                <Table.Td><ClassName name={own.name} /></Table.Td>
-                <Table.Td ta="right" pr="xl">{count(own.objects)}</Table.Td>
-                <Table.Td><Interval rate={own.precision} /></Table.Td>
-                <Table.Td><Interval rate={own.recall} /></Table.Td>
+                <Table.Td>
+                  <ClassName name={own.name} />
+                </Table.Td>
+                <Table.Td ta="right" pr="xl">
+                  {count(own.objects)}
+                </Table.Td>
+                <Table.Td>
+                  <Interval rate={own.precision} />
+                </Table.Td>
+                <Table.Td>
+                  <Interval rate={own.recall} />
+                </Table.Td>
               </Table.Tr>
             ))}
           </Table.Tbody>
         </Table>
-        {figures.kappa != null && <Text size="sm">Agreement between reviewers (Fleiss' kappa): {figures.kappa.toFixed(2)}.</Text>}
+        {figures.kappa != null && (
+          <Text size="sm">
+            Agreement between reviewers (Fleiss' kappa): {figures.kappa.toFixed(2)}.
+          </Text>
+        )}
         <Notes notes={notes} />
       </Section>
     </>
@@ -121,15 +179,40 @@ function Figures({ figures, notes }: { figures: Schemas["AuditFigures"]; notes: 
 /** An estimate, with its interval drawn on a scale from 0 to 100%. */
 function Interval({ rate }: { rate: Estimate }) {
   const { estimate, low, high } = rate;
-  if (estimate == null || low == null || high == null) return <Text inherit c="dimmed">Not measured</Text>;
+  if (estimate == null || low == null || high == null)
+    return (
+      <Text inherit c="dimmed">
+        Not measured
+      </Text>
+    );
   return (
     <Group gap="xs" wrap="nowrap">
-      <Text inherit w={38} fw={500}>{percent(estimate)}</Text>
+      <Text inherit w={38} fw={500}>
+        {percent(estimate)}
+      </Text>
       <Box flex={1} h={6} pos="relative" bdrs="xl" bg="var(--app-stage)" aria-hidden>
-        <Box pos="absolute" h="100%" bdrs="xl" bg="indigo.3" left={percent(low)} w={percent(high - low)} />
-        <Box pos="absolute" w={3} h={12} top={-3} ml={-1} bdrs="xl" bg="indigo.7" left={percent(estimate)} />
+        <Box
+          pos="absolute"
+          h="100%"
+          bdrs="xl"
+          bg="indigo.3"
+          left={percent(low)}
+          w={percent(high - low)}
+        />
+        <Box
+          pos="absolute"
+          w={3}
+          h={12}
+          top={-3}
+          ml={-1}
+          bdrs="xl"
+          bg="indigo.7"
+          left={percent(estimate)}
+        />
       </Box>
-      <Text size="xs" c="dimmed" w={96}>{range(rate)}</Text>
+      <Text size="xs" c="dimmed" w={96}>
+        {range(rate)}
+      </Text>
     </Group>
   );
 }

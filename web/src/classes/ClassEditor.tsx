@@ -1,4 +1,20 @@
-import { Autocomplete, Box, Button, CloseButton, Group, Image, Input, Modal, SimpleGrid, Stack, TagsInput, Text, Textarea, TextInput, UnstyledButton } from "@mantine/core";
+import {
+  Autocomplete,
+  Box,
+  Button,
+  CloseButton,
+  Group,
+  Image,
+  Input,
+  Modal,
+  SimpleGrid,
+  Stack,
+  TagsInput,
+  Text,
+  Textarea,
+  TextInput,
+  UnstyledButton,
+} from "@mantine/core";
 import { useSetState } from "@mantine/hooks";
 import { useQuery } from "@tanstack/react-query";
 import { useState } from "react";
@@ -10,7 +26,11 @@ import { Loaded } from "../ui/states";
 import { useClassChange } from "./changes";
 
 type Example = Schemas["NewExample"];
-type EditorProps = { info: Schemas["ClassInfo"]; details: Schemas["AppClass"]; onClose: () => void };
+type EditorProps = {
+  info: Schemas["ClassInfo"];
+  details: Schemas["AppClass"];
+  onClose: () => void;
+};
 
 /** The dialog in which one class is renamed, described or removed. */
 export function ClassEditor({ info, details, onClose }: EditorProps) {
@@ -25,44 +45,119 @@ export function ClassEditor({ info, details, onClose }: EditorProps) {
     new_examples: [],
   });
   const saving = useClassChange(async () => {
-    const saved = await unwrap(api.POST("/api/classes/edit", { body: { ...edit, name: info.name } }));
+    const saved = await unwrap(
+      api.POST("/api/classes/edit", { body: { ...edit, name: info.name } }),
+    );
     if (name.trim() === info.name) return saved;
     return unwrap(api.POST("/api/classes/rename", { body: { name: info.name, new: name } }));
   }, onClose);
-  const removing = useClassChange(() => unwrap(api.POST("/api/classes/remove", { body: { name: info.name } })), onClose);
+  const removing = useClassChange(
+    () => unwrap(api.POST("/api/classes/remove", { body: { name: info.name } })),
+    onClose,
+  );
   const parents = new Set(classes.flatMap((one) => [one.parent ?? one.name, one.name]));
   parents.delete(info.name);
   const error = saving.error ?? removing.error;
   return (
-    <Modal opened onClose={onClose} title={`Edit “${info.name}”`} size={680} closeOnClickOutside={false}>
+    <Modal
+      opened
+      onClose={onClose}
+      title={`Edit “${info.name}”`}
+      size={680}
+      closeOnClickOutside={false}
+    >
       <Stack gap="sm">
         <SimpleGrid cols={2} spacing="sm">
-          <TextInput label="Name" data-autofocus value={name} onChange={(event) => setName(event.currentTarget.value)} />
-          <Autocomplete label="Parent" placeholder="None" data={[...parents]} limit={20} value={edit.parent ?? ""} onChange={(parent) => set({ parent: parent || null })} />
+          <TextInput
+            label="Name"
+            data-autofocus
+            value={name}
+            onChange={(event) => setName(event.currentTarget.value)}
+          />
+          <Autocomplete
+            label="Parent"
+            placeholder="None"
+            data={[...parents]}
+            limit={20}
+            value={edit.parent ?? ""}
+            onChange={(parent) => set({ parent: parent || null })}
+          />
         </SimpleGrid>
-        <Textarea label="Description" description="Reviewers see it as their instructions. Say what counts, and what doesn't." autosize minRows={2} maxRows={6} value={edit.description ?? ""} onChange={(event) => set({ description: event.currentTarget.value || null })} />
+        <Textarea
+          label="Description"
+          description="Reviewers see it as their instructions. Say what counts, and what doesn't."
+          autosize
+          minRows={2}
+          maxRows={6}
+          value={edit.description ?? ""}
+          onChange={(event) => set({ description: event.currentTarget.value || null })}
+        />
         <SimpleGrid cols={2} spacing="sm">
-          <TagsInput label="Aliases" description="Its other names in the files that you add." value={edit.aliases} onChange={(aliases) => set({ aliases })} />
-          <TagsInput label="Prompts" description="What a model is asked, in place of the name." splitChars={[]} value={edit.prompts} onChange={(prompts) => set({ prompts })} />
+          <TagsInput
+            label="Aliases"
+            description="Its other names in the files that you add."
+            value={edit.aliases}
+            onChange={(aliases) => set({ aliases })}
+          />
+          <TagsInput
+            label="Prompts"
+            description="What a model is asked, in place of the name."
+            splitChars={[]}
+            value={edit.prompts}
+            onChange={(prompts) => set({ prompts })}
+          />
         </SimpleGrid>
         {kind === "boxes" && (
-          <Input.Wrapper label="Examples" description="Reviewers see them, and the machine learns from them. Click boxes that people gave to add them.">
+          <Input.Wrapper
+            label="Examples"
+            description="Reviewers see them, and the machine learns from them. Click boxes that people gave to add them."
+          >
             <Group gap={6} mt={6}>
               {edit.examples.map((example) => (
                 <Box key={example} pos="relative">
                   <ExampleCrop name={info.name} example={example} />
-                  <CloseButton size="xs" pos="absolute" top={2} right={2} bg="var(--mantine-color-body)" aria-label="Remove this example" onClick={() => set({ examples: edit.examples.filter((other) => other !== example) })} />
+                  <CloseButton
+                    size="xs"
+                    pos="absolute"
+                    top={2}
+                    right={2}
+                    bg="var(--mantine-color-body)"
+                    aria-label="Remove this example"
+                    onClick={() =>
+                      set({ examples: edit.examples.filter((other) => other !== example) })
+                    }
+                  />
                 </Box>
               ))}
             </Group>
-            <Candidates name={info.name} chosen={edit.new_examples} onChange={(chosen) => set({ new_examples: chosen })} />
+            <Candidates
+              name={info.name}
+              chosen={edit.new_examples}
+              onChange={(chosen) => set({ new_examples: chosen })}
+            />
           </Input.Wrapper>
         )}
         {error && <Problem message={error.message} />}
         <Group gap="xs" mt={4}>
-          <Button variant="subtle" color="red" mr="auto" loading={removing.isPending} onClick={() => removing.mutate()}>Remove class</Button>
-          <Button variant="default" onClick={onClose}>Cancel</Button>
-          <Button disabled={!name.trim()} loading={saving.isPending} onClick={() => saving.mutate()}>Save</Button>
+          <Button
+            variant="subtle"
+            color="red"
+            mr="auto"
+            loading={removing.isPending}
+            onClick={() => removing.mutate()}
+          >
+            Remove class
+          </Button>
+          <Button variant="default" onClick={onClose}>
+            Cancel
+          </Button>
+          <Button
+            disabled={!name.trim()}
+            loading={saving.isPending}
+            onClick={() => saving.mutate()}
+          >
+            Save
+          </Button>
         </Group>
       </Stack>
     </Modal>
@@ -75,9 +170,17 @@ function Candidates({ name, chosen, onChange }: CandidatesProps) {
   const boxes = useQuery({
     queryKey: ["example-candidates", name],
     async queryFn() {
-      const query = { view: "crops" as const, facets: { class: [name], origin: ["human"] }, sort: "-size" };
-      const { entries } = await unwrap(api.POST("/api/browse/page", { body: { query, limit: 20 } }));
-      return entries.flatMap(({ item, boxes, has_image }) => (has_image ? boxes.map(({ box }) => ({ item, box })) : []));
+      const query = {
+        view: "crops" as const,
+        facets: { class: [name], origin: ["human"] },
+        sort: "-size",
+      };
+      const { entries } = await unwrap(
+        api.POST("/api/browse/page", { body: { query, limit: 20 } }),
+      );
+      return entries.flatMap(({ item, boxes, has_image }) =>
+        has_image ? boxes.map(({ box }) => ({ item, box })) : [],
+      );
     },
   });
   return (
@@ -87,12 +190,40 @@ function Candidates({ name, chosen, onChange }: CandidatesProps) {
           {found.map((example) => {
             const isChosen = chosen.includes(example);
             return (
-              <UnstyledButton key={`${example.item}:${example.box}`} aria-label="Use as an example" aria-pressed={isChosen} bdrs="sm" opacity={isChosen ? 1 : 0.7} style={isChosen ? { boxShadow: "0 0 0 3px var(--mantine-primary-color-filled)" } : undefined} onClick={() => onChange(isChosen ? chosen.filter((other) => other !== example) : [...chosen, example])}>
-                <Image src={mediaUrl("/api/picture", { item: example.item, window: example.box })} alt="" w={56} h={56} fit="contain" radius="sm" bg="var(--app-stage)" />
+              <UnstyledButton
+                key={`${example.item}:${example.box}`}
+                aria-label="Use as an example"
+                aria-pressed={isChosen}
+                bdrs="sm"
+                opacity={isChosen ? 1 : 0.7}
+                style={
+                  isChosen
+                    ? { boxShadow: "0 0 0 3px var(--mantine-primary-color-filled)" }
+                    : undefined
+                }
+                onClick={() =>
+                  onChange(
+                    isChosen ? chosen.filter((other) => other !== example) : [...chosen, example],
+                  )
+                }
+              >
+                <Image
+                  src={mediaUrl("/api/picture", { item: example.item, window: example.box })}
+                  alt=""
+                  w={56}
+                  h={56}
+                  fit="contain"
+                  radius="sm"
+                  bg="var(--app-stage)"
+                />
               </UnstyledButton>
             );
           })}
-          {!found.length && <Text size="sm" c="dimmed">Nobody has confirmed a box of this class yet.</Text>}
+          {!found.length && (
+            <Text size="sm" c="dimmed">
+              Nobody has confirmed a box of this class yet.
+            </Text>
+          )}
         </Group>
       )}
     </Loaded>

@@ -1,4 +1,15 @@
-import { Autocomplete, Button, Checkbox, Group, Modal, Paper, Stack, Table, Text, Textarea } from "@mantine/core";
+import {
+  Autocomplete,
+  Button,
+  Checkbox,
+  Group,
+  Modal,
+  Paper,
+  Stack,
+  Table,
+  Text,
+  Textarea,
+} from "@mantine/core";
 import { useQuery } from "@tanstack/react-query";
 import { Merge, Tags, Undo2 } from "lucide-react";
 import { useState } from "react";
@@ -21,7 +32,11 @@ export function Classes() {
   const list = useQuery({ queryKey: CLASSES_KEY, queryFn: () => unwrap(api.GET("/api/classes")) });
   const isSettingUp = useStanding().data?.run === null;
   return (
-    <Page title="Classes" description="Renaming, merging or removing a class never loses a label, and can be undone." actions={isSettingUp && <NextButton />}>
+    <Page
+      title="Classes"
+      description="Renaming, merging or removing a class never loses a label, and can be undone."
+      actions={isSettingUp && <NextButton />}
+    >
       <AddClasses />
       <Loaded query={list}>{(data) => <ClassTable list={data} />}</Loaded>
     </Page>
@@ -32,18 +47,35 @@ function AddClasses() {
   const { kind, classes } = useApp();
   const [text, setText] = useState("");
   const names = namesIn(text);
-  const adding = useClassChange(() => unwrap(api.POST("/api/classes/add", { body: { names } })), () => setText(""));
+  const adding = useClassChange(
+    () => unwrap(api.POST("/api/classes/add", { body: { names } })),
+    () => setText(""),
+  );
   const add = () => names.length && !adding.isPending && adding.mutate();
   return (
     <Group align="flex-start" gap="xs">
-      <Textarea flex={1} autosize maxRows={6} autoFocus={!classes.length} aria-label="New classes" placeholder={`New classes, with commas between them: ${kind === "rows" ? "spam, not spam" : "person, car, traffic light"}`} value={text} error={adding.error?.message} onChange={(event) => { setText(event.currentTarget.value); if (adding.error) adding.reset(); }}
+      <Textarea
+        flex={1}
+        autosize
+        maxRows={6}
+        autoFocus={!classes.length}
+        aria-label="New classes"
+        placeholder={`New classes, with commas between them: ${kind === "rows" ? "spam, not spam" : "person, car, traffic light"}`}
+        value={text}
+        error={adding.error?.message}
+        onChange={(event) => {
+          setText(event.currentTarget.value);
+          if (adding.error) adding.reset();
+        }}
         onKeyDown={(event) => {
           if (event.key !== "Enter" || event.shiftKey || event.nativeEvent.isComposing) return;
           event.preventDefault();
           add();
         }}
       />
-      <Button disabled={!names.length} loading={adding.isPending} onClick={add}>Add</Button>
+      <Button disabled={!names.length} loading={adding.isPending} onClick={add}>
+        Add
+      </Button>
     </Group>
   );
 }
@@ -59,17 +91,50 @@ function ClassTable({ list }: { list: ClassList }) {
   const details = edited && described.get(edited.id);
   const last = list.changes.at(-1);
   if (!list.classes.length) {
-    return <Empty title="There are no classes yet" icon={Tags}>Use the words that anyone would use for each thing. You can rename a class later.</Empty>;
+    return (
+      <Empty title="There are no classes yet" icon={Tags}>
+        Use the words that anyone would use for each thing. You can rename a class later.
+      </Empty>
+    );
   }
   return (
     <Paper withBorder>
       <Group px="sm" py={8} gap="xs" wrap="nowrap">
-        <Button variant="default" size="xs" flex="none" leftSection={<Merge size={14} />} disabled={chosen.length < 2} onClick={() => setMerging(true)}>Merge</Button>
-        <Text size="sm" c="dimmed" flex={1} ta="right" truncate role="status">{last}</Text>
-        {last && <Button variant="default" size="xs" flex="none" leftSection={<Undo2 size={14} />} loading={undoing.isPending} onClick={() => undoing.mutate()}>Undo</Button>}
+        <Button
+          variant="default"
+          size="xs"
+          flex="none"
+          leftSection={<Merge size={14} />}
+          disabled={chosen.length < 2}
+          onClick={() => setMerging(true)}
+        >
+          Merge
+        </Button>
+        <Text size="sm" c="dimmed" flex={1} ta="right" truncate role="status">
+          {last}
+        </Text>
+        {last && (
+          <Button
+            variant="default"
+            size="xs"
+            flex="none"
+            leftSection={<Undo2 size={14} />}
+            loading={undoing.isPending}
+            onClick={() => undoing.mutate()}
+          >
+            Undo
+          </Button>
+        )}
       </Group>
       {undoing.error && <Problem message={undoing.error.message} />}
-      <Table fz="sm" layout="fixed" highlightOnHover verticalSpacing={5} horizontalSpacing="sm" borderColor="var(--app-border)">
+      <Table
+        fz="sm"
+        layout="fixed"
+        highlightOnHover
+        verticalSpacing={5}
+        horizontalSpacing="sm"
+        borderColor="var(--app-border)"
+      >
         <Table.Thead>
           <Table.Tr>
             <Table.Th w={40} aria-label="Chosen" />
@@ -77,8 +142,12 @@ function ClassTable({ list }: { list: ClassList }) {
             <Table.Th w="12%">Parent</Table.Th>
             <Table.Th>Instructions</Table.Th>
             <Table.Th w="14%">Aliases</Table.Th>
-            <Table.Th w={84} ta="right">People</Table.Th>
-            <Table.Th w={90} ta="right">Machine</Table.Th>
+            <Table.Th w={84} ta="right">
+              People
+            </Table.Th>
+            <Table.Th w={90} ta="right">
+              Machine
+            </Table.Th>
             <Table.Th w={72} aria-label="Actions" />
           </Table.Tr>
         </Table.Thead>
@@ -86,29 +155,81 @@ function ClassTable({ list }: { list: ClassList }) {
           {list.classes.map(({ id, name, parent, aliases, human, gold, machine }) => (
             <Table.Tr key={id}>
               <Table.Td>
-                <Checkbox size="xs" aria-label={`Choose ${name}`} checked={ticked.includes(id)} onChange={() => setTicked(ticked.includes(id) ? ticked.filter((other) => other !== id) : [...ticked, id])} />
+                <Checkbox
+                  size="xs"
+                  aria-label={`Choose ${name}`}
+                  checked={ticked.includes(id)}
+                  onChange={() =>
+                    setTicked(
+                      ticked.includes(id)
+                        ? ticked.filter((other) => other !== id)
+                        : [...ticked, id],
+                    )
+                  }
+                />
               </Table.Td>
-              <Table.Td fw={500}><ClassName name={name} /></Table.Td>
-              <Table.Td><Text inherit truncate c="dimmed">{parent}</Text></Table.Td>
+              <Table.Td fw={500}>
+                <ClassName name={name} />
+              </Table.Td>
+              <Table.Td>
+                <Text inherit truncate c="dimmed">
+                  {parent}
+                </Text>
+              </Table.Td>
               <Table.Td>
                 <Group gap={4} wrap="nowrap">
-                  {described.get(id)?.examples.slice(0, 3).map((example) => <ExampleCrop key={example} name={name} example={example} size={26} />)}
-                  <Text inherit truncate c="dimmed">{described.get(id)?.description}</Text>
+                  {described
+                    .get(id)
+                    ?.examples.slice(0, 3)
+                    .map((example) => (
+                      <ExampleCrop key={example} name={name} example={example} size={26} />
+                    ))}
+                  <Text inherit truncate c="dimmed">
+                    {described.get(id)?.description}
+                  </Text>
                 </Group>
               </Table.Td>
-              <Table.Td><Text inherit truncate c="dimmed">{aliases.join(", ")}</Text></Table.Td>
+              <Table.Td>
+                <Text inherit truncate c="dimmed">
+                  {aliases.join(", ")}
+                </Text>
+              </Table.Td>
               <Table.Td ta="right">{count(human + gold)}</Table.Td>
               <Table.Td ta="right">{count(machine)}</Table.Td>
               <Table.Td ta="right">
-                <Button variant="subtle" size="compact-xs" aria-label={`Edit ${name}`} onClick={() => setAddress({ edit: String(id) })}>Edit</Button>
+                <Button
+                  variant="subtle"
+                  size="compact-xs"
+                  aria-label={`Edit ${name}`}
+                  onClick={() => setAddress({ edit: String(id) })}
+                >
+                  Edit
+                </Button>
               </Table.Td>
             </Table.Tr>
           ))}
         </Table.Tbody>
       </Table>
-      {edited && details && <ClassEditor key={edited.id} info={edited} details={details} onClose={() => setAddress({}, { replace: true })} />}
-      <Modal opened={merging} onClose={() => setMerging(false)} title={`Merge ${chosen.length} classes`}>
-        <MergeForm names={chosen} onDone={() => { setMerging(false); setTicked([]); }} />
+      {edited && details && (
+        <ClassEditor
+          key={edited.id}
+          info={edited}
+          details={details}
+          onClose={() => setAddress({}, { replace: true })}
+        />
+      )}
+      <Modal
+        opened={merging}
+        onClose={() => setMerging(false)}
+        title={`Merge ${chosen.length} classes`}
+      >
+        <MergeForm
+          names={chosen}
+          onDone={() => {
+            setMerging(false);
+            setTicked([]);
+          }}
+        />
       </Modal>
     </Paper>
   );
@@ -116,12 +237,29 @@ function ClassTable({ list }: { list: ClassList }) {
 
 function MergeForm({ names, onDone }: { names: string[]; onDone: () => void }) {
   const [into, setInto] = useState(names[0] ?? "");
-  const merging = useClassChange(() => unwrap(api.POST("/api/classes/merge", { body: { names, into } })), onDone);
+  const merging = useClassChange(
+    () => unwrap(api.POST("/api/classes/merge", { body: { names, into } })),
+    onDone,
+  );
   return (
     <Stack gap="sm">
-      <Autocomplete label="Into" description="One of them, or a new name. The other names become its aliases." data={names} filter={({ options }) => options} value={into} onChange={setInto} />
+      <Autocomplete
+        label="Into"
+        description="One of them, or a new name. The other names become its aliases."
+        data={names}
+        filter={({ options }) => options}
+        value={into}
+        onChange={setInto}
+      />
       {merging.error && <Problem message={merging.error.message} />}
-      <Button ml="auto" disabled={!into.trim()} loading={merging.isPending} onClick={() => merging.mutate()}>Merge</Button>
+      <Button
+        ml="auto"
+        disabled={!into.trim()}
+        loading={merging.isPending}
+        onClick={() => merging.mutate()}
+      >
+        Merge
+      </Button>
     </Stack>
   );
 }

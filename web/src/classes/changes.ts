@@ -6,7 +6,10 @@ export type ClassList = Schemas["ClassList"];
 export const CLASSES_KEY = [LABELS, "classes"];
 
 /** A change to the classes, which every page then follows. */
-export function useClassChange<Given = void>(change: (given: Given) => Promise<ClassList>, onDone?: () => void) {
+export function useClassChange<Given = void>(
+  change: (given: Given) => Promise<ClassList>,
+  onDone?: () => void,
+) {
   return useMutation({
     mutationFn: change,
     onSuccess(list) {
@@ -22,4 +25,8 @@ export function useClassChange<Given = void>(change: (given: Given) => Promise<C
 }
 
 /** The names in a text, which commas or line breaks part. */
-export const namesIn = (text: string) => text.split(/[,，\n]/).map((name) => name.trim()).filter(Boolean);
+export const namesIn = (text: string) =>
+  text
+    .split(/[,，\n]/)
+    .map((name) => name.trim())
+    .filter(Boolean);

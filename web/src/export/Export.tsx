@@ -1,4 +1,14 @@
-import { Button, MultiSelect, NumberInput, Paper, Select, SimpleGrid, Stack, Switch, TextInput } from "@mantine/core";
+import {
+  Button,
+  MultiSelect,
+  NumberInput,
+  Paper,
+  Select,
+  SimpleGrid,
+  Stack,
+  Switch,
+  TextInput,
+} from "@mantine/core";
 import { useSetState } from "@mantine/hooks";
 import { useQuery } from "@tanstack/react-query";
 import { useSearchParams } from "react-router";
@@ -30,7 +40,11 @@ const WHOSE = [
 export function Export() {
   const setup = useQuery({ queryKey: ["export"], queryFn: () => unwrap(api.GET("/api/export")) });
   return (
-    <Page title="Export" width={820} description="Write a training set. Gold and excluded items are left out, and what nobody examined is never written as background.">
+    <Page
+      title="Export"
+      width={820}
+      description="Write a training set. Gold and excluded items are left out, and what nobody examined is never written as background."
+    >
       <Loaded query={setup}>{(data) => <Form setup={data} />}</Loaded>
     </Page>
   );
@@ -41,40 +55,117 @@ function Form({ setup }: { setup: Schemas["ExportSetup"] }) {
   const hasRows = kind === "rows";
   const [address, setAddress] = useSearchParams();
   const snapshot = address.get("snapshot");
-  const common = [...COMMON, ...(hasRows ? [PARQUET] : [])].filter(({ value }) => setup.formats.includes(value));
+  const common = [...COMMON, ...(hasRows ? [PARQUET] : [])].filter(({ value }) =>
+    setup.formats.includes(value),
+  );
   const others = setup.formats.filter((name) => !common.some(({ value }) => value === name));
-  const [options, set] = useSetState<Options>({ format: common[0]?.value ?? "", folder: setup.folder, name: "" });
+  const [options, set] = useSetState<Options>({
+    format: common[0]?.value ?? "",
+    folder: setup.folder,
+    name: "",
+  });
   const usualName = hasRows ? `labels.${options.format}` : `dataset-${options.format}`;
   const exporting = useJob("export", (body: Options) => unwrap(api.POST("/api/export", { body })));
   const share = (split: "val" | "test", label: string) => (
-    <NumberInput label={label} placeholder="Automatic" suffix="%" min={0} max={99} allowDecimal={false} onChange={(given) => set({ [split]: given === "" ? null : Number(given) / 100 })} />
+    <NumberInput
+      label={label}
+      placeholder="Automatic"
+      suffix="%"
+      min={0}
+      max={99}
+      allowDecimal={false}
+      onChange={(given) => set({ [split]: given === "" ? null : Number(given) / 100 })}
+    />
   );
   return (
     <>
       <Paper withBorder p="md">
         <Stack gap="sm">
-          <Choices label="Format" choices={common} value={options.format} onChange={(format) => set({ format })} />
+          <Choices
+            label="Format"
+            choices={common}
+            value={options.format}
+            onChange={(format) => set({ format })}
+          />
           <SimpleGrid cols={3} spacing="xs" verticalSpacing="sm">
-            <Select label="Other formats" placeholder="Choose one" searchable data={others} value={others.includes(options.format) ? options.format : null} onChange={(format) => format && set({ format })} />
-            <Select label="Version" placeholder="As it is now" clearable data={setup.snapshots} nothingFoundMessage="There are no snapshots yet." value={snapshot} onChange={(name) => setAddress(name ? { snapshot: name } : {}, { replace: true })} />
-            <Select label="Labels" placeholder="People's and the machine's" clearable data={WHOSE} onChange={(only) => set({ only: only as Options["only"] })} />
-            <Select label="Labels in doubt" placeholder="Take the best guess" clearable data={[
+            <Select
+              label="Other formats"
+              placeholder="Choose one"
+              searchable
+              data={others}
+              value={others.includes(options.format) ? options.format : null}
+              onChange={(format) => format && set({ format })}
+            />
+            <Select
+              label="Version"
+              placeholder="As it is now"
+              clearable
+              data={setup.snapshots}
+              nothingFoundMessage="There are no snapshots yet."
+              value={snapshot}
+              onChange={(name) => setAddress(name ? { snapshot: name } : {}, { replace: true })}
+            />
+            <Select
+              label="Labels"
+              placeholder="People's and the machine's"
+              clearable
+              data={WHOSE}
+              onChange={(only) => set({ only: only as Options["only"] })}
+            />
+            <Select
+              label="Labels in doubt"
+              placeholder="Take the best guess"
+              clearable
+              data={[
                 { value: "withhold", label: hasRows ? "Leave the row out" : "Leave the image out" },
-                { value: "mask", label: hasRows ? "Leave the label empty" : "Mark as ignore regions" },
+                {
+                  value: "mask",
+                  label: hasRows ? "Leave the label empty" : "Mark as ignore regions",
+                },
                 ...(hasRows ? [] : [{ value: "paint", label: "Paint them grey" }]),
-              ]} onChange={(unresolved) => set({ unresolved })} />
+              ]}
+              onChange={(unresolved) => set({ unresolved })}
+            />
             {share("val", "Validation share")}
             {share("test", "Test share")}
           </SimpleGrid>
           {!hasRows && (
-            <MultiSelect label="Classes" placeholder={options.classes ? undefined : "All"} searchable hidePickedOptions data={classes.map(({ name }) => name)} onChange={(names) => set({ classes: names.length ? names : null })} />
+            <MultiSelect
+              label="Classes"
+              placeholder={options.classes ? undefined : "All"}
+              searchable
+              hidePickedOptions
+              data={classes.map(({ name }) => name)}
+              onChange={(names) => set({ classes: names.length ? names : null })}
+            />
           )}
           <SimpleGrid cols={2} spacing="xs">
-            <FolderField label="Into the folder" value={options.folder} onChange={(folder) => folder && set({ folder })} />
-            <TextInput label="Name" placeholder={usualName} value={options.name} onChange={(event) => set({ name: event.currentTarget.value })} />
+            <FolderField
+              label="Into the folder"
+              value={options.folder}
+              onChange={(folder) => folder && set({ folder })}
+            />
+            <TextInput
+              label="Name"
+              placeholder={usualName}
+              value={options.name}
+              onChange={(event) => set({ name: event.currentTarget.value })}
+            />
           </SimpleGrid>
-          {!hasRows && <Switch label="Copy the images too" defaultChecked onChange={(event) => set({ pictures: event.currentTarget.checked })} />}
-          <Button ml="auto" disabled={exporting.busy} onClick={() => exporting.start({ ...options, snapshot, name: options.name.trim() || usualName })}>
+          {!hasRows && (
+            <Switch
+              label="Copy the images too"
+              defaultChecked
+              onChange={(event) => set({ pictures: event.currentTarget.checked })}
+            />
+          )}
+          <Button
+            ml="auto"
+            disabled={exporting.busy}
+            onClick={() =>
+              exporting.start({ ...options, snapshot, name: options.name.trim() || usualName })
+            }
+          >
             Export
           </Button>
         </Stack>

@@ -10,7 +10,13 @@ export function NextButton() {
   const step = data && nextStep(data, noun);
   if (!step || step.to === here) return null;
   return (
-    <Button component={Link} to={step.to} size="xs" loading={isFetching} rightSection={<ArrowRight size={14} />}>
+    <Button
+      component={Link}
+      to={step.to}
+      size="xs"
+      loading={isFetching}
+      rightSection={<ArrowRight size={14} />}
+    >
       Next: {step.title}
     </Button>
   );

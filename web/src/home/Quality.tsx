@@ -19,8 +19,18 @@ export function Quality({ standing }: { standing: Standing }) {
 
 function LearningSwitch() {
   const learning = useActivity()?.learning;
-  const set = (on: boolean) => unwrap(api.PUT("/api/learning", { body: { on } })).then(refreshActivity, notifyError);
-  return <Switch size="xs" mt={3} labelPosition="left" label="Learn as I review" checked={learning?.on ?? false} onChange={(event) => set(event.currentTarget.checked)} />;
+  const set = (on: boolean) =>
+    unwrap(api.PUT("/api/learning", { body: { on } })).then(refreshActivity, notifyError);
+  return (
+    <Switch
+      size="xs"
+      mt={3}
+      labelPosition="left"
+      label="Learn as I review"
+      checked={learning?.on ?? false}
+      onChange={(event) => set(event.currentTarget.checked)}
+    />
+  );
 }
 
 function LearningNote() {
@@ -34,5 +44,11 @@ function LearningNote() {
     : isOpen(job)
       ? "Learning from the latest answers…"
       : pending > 0 && `${counted(pending, "new answer")} to learn from, in a moment.`;
-  return text && <Text size="xs" c="dimmed" role="status"><Message text={text} /></Text>;
+  return (
+    text && (
+      <Text size="xs" c="dimmed" role="status">
+        <Message text={text} />
+      </Text>
+    )
+  );
 }

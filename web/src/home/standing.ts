@@ -36,23 +36,84 @@ export function nextStep(standing: Standing, noun: string): NextStep {
   const { waiting, waiting_blind: blind, disputed, unlabelled } = standing;
   switch (standing.next_step) {
     case "add":
-      return { title: "Add your data", why: "Choose a folder of images, videos or documents, or a table. Files stay where they are.", action: "Add data", to: "/add" };
+      return {
+        title: "Add your data",
+        why: "Choose a folder of images, videos or documents, or a table. Files stay where they are.",
+        action: "Add data",
+        to: "/add",
+      };
     case "classes":
-      return { title: "Name your classes", why: noun === "row" ? "Name the two or more classes that a row can have." : "Say what to look for, in plain words such as “person” or “car”.", action: "Name classes", to: "/classes" };
+      return {
+        title: "Name your classes",
+        why:
+          noun === "row"
+            ? "Name the two or more classes that a row can have."
+            : "Say what to look for, in plain words such as “person” or “car”.",
+        action: "Name classes",
+        to: "/classes",
+      };
     case "seed":
-      return { title: "Label a few rows by hand", why: "About five rows of each class are enough to start. Their labels then spread to similar rows.", action: "Start reviewing", to: "/review" };
+      return {
+        title: "Label a few rows by hand",
+        why: "About five rows of each class are enough to start. Their labels then spread to similar rows.",
+        action: "Start reviewing",
+        to: "/review",
+      };
     case "label":
       return unlabelled
-        ? { title: `Label ${counted(unlabelled, noun)}`, why: "The machine proposes labels, and marks those that it doubts.", action: "Go to labelling", to: "/label" }
-        : { title: "Label again", why: "There are answers or changes that the last run hasn't seen. Only new work is done.", action: "Go to labelling", to: "/label" };
+        ? {
+            title: `Label ${counted(unlabelled, noun)}`,
+            why: "The machine proposes labels, and marks those that it doubts.",
+            action: "Go to labelling",
+            to: "/label",
+          }
+        : {
+            title: "Label again",
+            why: "There are answers or changes that the last run hasn't seen. Only new work is done.",
+            action: "Go to labelling",
+            to: "/label",
+          };
     case "review":
-      if (blind) return { title: `Finish the audit: ${count(blind)} to go`, why: `These ${noun}s are shown without suggestions, and your answers measure the machine.`, action: "Continue reviewing", to: "/review" };
-      if (waiting) return { title: `Review ${counted(waiting, `queued ${noun}`)}`, why: "Your answers replace the machine's at once, and it learns from them as you go.", action: "Continue reviewing", to: "/review" };
-      if (disputed) return { title: `Settle ${counted(disputed, "dispute")}`, why: "Reviewers disagree on these, so they stay in doubt until someone rules.", action: "Continue reviewing", to: "/review" };
-      return { title: "Review the doubtful labels", why: "A few answers teach the machine your classes, and it relabels as you go.", action: "Start reviewing", to: "/review" };
+      if (blind)
+        return {
+          title: `Finish the audit: ${count(blind)} to go`,
+          why: `These ${noun}s are shown without suggestions, and your answers measure the machine.`,
+          action: "Continue reviewing",
+          to: "/review",
+        };
+      if (waiting)
+        return {
+          title: `Review ${counted(waiting, `queued ${noun}`)}`,
+          why: "Your answers replace the machine's at once, and it learns from them as you go.",
+          action: "Continue reviewing",
+          to: "/review",
+        };
+      if (disputed)
+        return {
+          title: `Settle ${counted(disputed, "dispute")}`,
+          why: "Reviewers disagree on these, so they stay in doubt until someone rules.",
+          action: "Continue reviewing",
+          to: "/review",
+        };
+      return {
+        title: "Review the doubtful labels",
+        why: "A few answers teach the machine your classes, and it relabels as you go.",
+        action: "Start reviewing",
+        to: "/review",
+      };
     case "audit":
-      return { title: "Measure the error rate", why: `Label a small random sample of ${noun}s blind, to know how good the rest is.`, action: "Go to the audit", to: "/audit" };
+      return {
+        title: "Measure the error rate",
+        why: `Label a small random sample of ${noun}s blind, to know how good the rest is.`,
+        action: "Go to the audit",
+        to: "/audit",
+      };
     case "export":
-      return { title: "Export the training set", why: "Nothing is waiting. Write the labels in the format that your trainer reads.", action: "Go to export", to: "/export" };
+      return {
+        title: "Export the training set",
+        why: "Nothing is waiting. Write the labels in the format that your trainer reads.",
+        action: "Go to export",
+        to: "/export",
+      };
   }
 }

@@ -18,11 +18,22 @@ export function JobProgress({ job }: { job: Job }) {
         <Text fw={600} truncate>
           {job.title}
         </Text>
-        <Button variant="default" size="compact-xs" flex="none" disabled={job.state === "cancelling"} onClick={() => cancelJob(job.id).catch(notifyError)}>
+        <Button
+          variant="default"
+          size="compact-xs"
+          flex="none"
+          disabled={job.state === "cancelling"}
+          onClick={() => cancelJob(job.id).catch(notifyError)}
+        >
           Cancel
         </Button>
       </Group>
-      <Progress value={measured ? (100 * job.done) / job.total : 100} animated={!measured} color={measured ? undefined : "gray"} aria-label="Progress" />
+      <Progress
+        value={measured ? (100 * job.done) / job.total : 100}
+        animated={!measured}
+        color={measured ? undefined : "gray"}
+        aria-label="Progress"
+      />
       <Group justify="space-between" wrap="nowrap" c="dimmed" fz="xs">
         <Text inherit truncate>
           {step ?? (job.step || "Starting")}
@@ -44,10 +55,16 @@ export function JobCard({ job, refusal, next }: CardProps) {
   if (refusal) return <Problem message={refusal.message} />;
   if (!job) return null;
   if (isOpen(job)) return <JobProgress job={job} />;
-  if (job.state === "failed") return <Problem title={`${job.title} failed`} message={job.error ?? ""} />;
+  if (job.state === "failed")
+    return <Problem title={`${job.title} failed`} message={job.error ?? ""} />;
   if (job.state === "cancelled") {
     return (
-      <Alert color="gray" role="status" icon={<CircleSlash size={18} />} title={`${job.title} was cancelled`}>
+      <Alert
+        color="gray"
+        role="status"
+        icon={<CircleSlash size={18} />}
+        title={`${job.title} was cancelled`}
+      >
         Nothing is lost. Start it again to go on.
       </Alert>
     );
@@ -68,7 +85,12 @@ export function JobCard({ job, refusal, next }: CardProps) {
 /** An error that stays in view, beside what caused it. */
 export function Problem({ title, message }: { title?: string; message: string }) {
   return (
-    <Alert color="red" icon={<CircleAlert size={18} />} title={title} style={{ overflowWrap: "anywhere" }}>
+    <Alert
+      color="red"
+      icon={<CircleAlert size={18} />}
+      title={title}
+      style={{ overflowWrap: "anywhere" }}
+    >
       <Message text={message} />
     </Alert>
   );

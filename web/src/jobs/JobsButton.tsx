@@ -32,7 +32,15 @@ export function JobsButton() {
   return (
     <Popover position="bottom-end" width={340} shadow="md">
       <Popover.Target>
-        <Button variant="subtle" color="gray" size="xs" fz="sm" px={8} maw={300} leftSection={<Loader size={14} />}>
+        <Button
+          variant="subtle"
+          color="gray"
+          size="xs"
+          fz="sm"
+          px={8}
+          maw={300}
+          leftSection={<Loader size={14} />}
+        >
           {shown.title}
           {shown.total > 0 && ` · ${percent(shown.done / shown.total)}`}
         </Button>

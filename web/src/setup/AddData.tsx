@@ -1,4 +1,19 @@
-import { ActionIcon, Badge, Box, Button, Grid, Group, Modal, NumberInput, Select, SimpleGrid, Stack, Text, TextInput, Tooltip } from "@mantine/core";
+import {
+  ActionIcon,
+  Badge,
+  Box,
+  Button,
+  Grid,
+  Group,
+  Modal,
+  NumberInput,
+  Select,
+  SimpleGrid,
+  Stack,
+  Text,
+  TextInput,
+  Tooltip,
+} from "@mantine/core";
 import { useSetState } from "@mantine/hooks";
 import { useMutation } from "@tanstack/react-query";
 import { X } from "lucide-react";
@@ -25,7 +40,10 @@ const HOLDS = {
   rows: "Rows to classify",
   votes: "Votes on rows",
 };
-const UNSUITED = { empty: [], boxes: ["rows", "votes"], rows: ["images"] } as Record<string, string[]>;
+const UNSUITED = { empty: [], boxes: ["rows", "votes"], rows: ["images"] } as Record<
+  string,
+  string[]
+>;
 const TABLE = /\.(csv|tsv|jsonl|ndjson|xlsx|xls|parquet)(\.gz)?$/i;
 const lastPart = (path: string) => path.split(/[\\/]/).at(-1) ?? path;
 
@@ -38,10 +56,13 @@ export function AddData() {
   const listing = useListing(folder).data;
   // Back may lead out of the chosen file's folder.
   const here = folder ?? listing?.trail.at(-1)?.path;
-  const file = chosen && here && chosen.slice(0, -lastPart(chosen).length - 1) === here ? chosen : null;
+  const file =
+    chosen && here && chosen.slice(0, -lastPart(chosen).length - 1) === here ? chosen : null;
   const path = file ?? here;
   const [options, set] = useSetState<Options>({});
-  const adding = useJob("add", (body: Schemas["AddOptions"]) => unwrap(api.POST("/api/add", { body })));
+  const adding = useJob("add", (body: Schemas["AddOptions"]) =>
+    unwrap(api.POST("/api/add", { body })),
+  );
   const isTable = kind !== "boxes" && TABLE.test(file ?? "");
   const hasLabels = Boolean(file) || ["human", "machine", "gold"].includes(options.holds ?? "");
   const add = () => {
@@ -50,21 +71,63 @@ export function AddData() {
     if (path) adding.start({ path, holds, ...own });
   };
   return (
-    <Page title="Data" description="Add images, videos, documents or a table, with or without labels. Files stay where they are.">
+    <Page
+      title="Data"
+      description="Add images, videos, documents or a table, with or without labels. Files stay where they are."
+    >
       <Grid>
         <Grid.Col span={7}>
-          <Section title="Choose a folder or a file" description="A folder is added with all that is in it.">
-            <FolderPicker folder={folder} onFolder={(to) => setAddress(to ? { folder: to } : {})} file={file} onFile={setFile} />
+          <Section
+            title="Choose a folder or a file"
+            description="A folder is added with all that is in it."
+          >
+            <FolderPicker
+              folder={folder}
+              onFolder={(to) => setAddress(to ? { folder: to } : {})}
+              file={file}
+              onFile={setFile}
+            />
             <SimpleGrid cols={2} spacing="sm">
-              <Select label="It holds" placeholder="Find out from the files" clearable data={Object.entries(HOLDS).filter(([value]) => !UNSUITED[kind]?.includes(value)).map(([value, label]) => ({ value, label }))} value={options.holds ?? null} onChange={(holds) => set({ holds: holds as Options["holds"] })} />
+              <Select
+                label="It holds"
+                placeholder="Find out from the files"
+                clearable
+                data={Object.entries(HOLDS)
+                  .filter(([value]) => !UNSUITED[kind]?.includes(value))
+                  .map(([value, label]) => ({ value, label }))}
+                value={options.holds ?? null}
+                onChange={(holds) => set({ holds: holds as Options["holds"] })}
+              />
               {isTable ? (
                 (["id", "text", "label"] as const).map((column) => (
-                  <TextInput key={column} label={`Column of ${column}s`} placeholder={column} value={options[`${column}_column`] ?? ""} onChange={(event) => set({ [`${column}_column`]: event.currentTarget.value || null })} />
+                  <TextInput
+                    key={column}
+                    label={`Column of ${column}s`}
+                    placeholder={column}
+                    value={options[`${column}_column`] ?? ""}
+                    onChange={(event) =>
+                      set({ [`${column}_column`]: event.currentTarget.value || null })
+                    }
+                  />
                 ))
               ) : hasLabels ? (
-                <FolderField label="Its images" placeholder="Beside the labels" clearable value={options.images ?? null} onChange={(images) => set({ images })} />
+                <FolderField
+                  label="Its images"
+                  placeholder="Beside the labels"
+                  clearable
+                  value={options.images ?? null}
+                  onChange={(images) => set({ images })}
+                />
               ) : (
-                kind !== "rows" && <NumberInput label="Frames a second, for videos" placeholder="Automatic" min={0} value={options.fps ?? ""} onChange={(fps) => set({ fps: fps === "" ? null : Number(fps) })} />
+                kind !== "rows" && (
+                  <NumberInput
+                    label="Frames a second, for videos"
+                    placeholder="Automatic"
+                    min={0}
+                    value={options.fps ?? ""}
+                    onChange={(fps) => set({ fps: fps === "" ? null : Number(fps) })}
+                  />
+                )
               )}
             </SimpleGrid>
             <Button ml="auto" maw="100%" disabled={!path || adding.busy} onClick={add}>
@@ -94,13 +157,20 @@ function Added({ data }: { data: Schemas["AddedData"][] }) {
     onError: notifyError,
     onSettled: () => setLeaving(null),
   });
-  if (!data.length) return <Text c="dimmed" size="sm">Nothing has been added yet.</Text>;
+  if (!data.length)
+    return (
+      <Text c="dimmed" size="sm">
+        Nothing has been added yet.
+      </Text>
+    );
   return (
     <Stack gap="sm">
       {data.map(({ name, kind, items, labels }) => (
         <Group key={`${kind}/${name}`} wrap="nowrap" gap="xs">
           <Box flex={1} miw={0}>
-            <Text size="sm" fw={500} truncate>{items == null ? lastPart(name) : name}</Text>
+            <Text size="sm" fw={500} truncate>
+              {items == null ? lastPart(name) : name}
+            </Text>
             <Text size="xs" c="dimmed" truncate title={name}>
               {items == null ? name : `${counted(items, noun)}, ${counted(labels ?? 0, "label")}`}
             </Text>
@@ -108,18 +178,39 @@ function Added({ data }: { data: Schemas["AddedData"][] }) {
           <Badge color={{ human: "teal", gold: "yellow" }[kind] ?? "gray"}>{kind}</Badge>
           {items != null && (
             <Tooltip label="Stop using it">
-              <ActionIcon variant="subtle" color="gray" size="sm" aria-label={`Stop using ${name}`} onClick={() => setLeaving(name)}>
+              <ActionIcon
+                variant="subtle"
+                color="gray"
+                size="sm"
+                aria-label={`Stop using ${name}`}
+                onClick={() => setLeaving(name)}
+              >
                 <X size={14} />
               </ActionIcon>
             </Tooltip>
           )}
         </Group>
       ))}
-      <Modal opened={leaving !== null} onClose={() => setLeaving(null)} title={`Stop using “${leaving}”?`}>
-        <Text size="sm">Its labels leave the dataset until you add it again. Its files, and the answers given in review, are kept.</Text>
+      <Modal
+        opened={leaving !== null}
+        onClose={() => setLeaving(null)}
+        title={`Stop using “${leaving}”?`}
+      >
+        <Text size="sm">
+          Its labels leave the dataset until you add it again. Its files, and the answers given in
+          review, are kept.
+        </Text>
         <Group justify="flex-end" mt="md" gap="xs">
-          <Button variant="default" onClick={() => setLeaving(null)}>Keep it</Button>
-          <Button color="red" loading={removal.isPending} onClick={() => leaving && removal.mutate(leaving)}>Stop using it</Button>
+          <Button variant="default" onClick={() => setLeaving(null)}>
+            Keep it
+          </Button>
+          <Button
+            color="red"
+            loading={removal.isPending}
+            onClick={() => leaving && removal.mutate(leaving)}
+          >
+            Stop using it
+          </Button>
         </Group>
       </Modal>
     </Stack>

@@ -1,4 +1,19 @@
-import { Anchor, Box, Breadcrumbs, Button, Code, Group, Input, Modal, Paper, Select, Stack, Text, TextInput, UnstyledButton } from "@mantine/core";
+import {
+  Anchor,
+  Box,
+  Breadcrumbs,
+  Button,
+  Code,
+  Group,
+  Input,
+  Modal,
+  Paper,
+  Select,
+  Stack,
+  Text,
+  TextInput,
+  UnstyledButton,
+} from "@mantine/core";
 import { useDebouncedValue, useDisclosure } from "@mantine/hooks";
 import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import { ChevronRight, File, Folder, Search } from "lucide-react";
@@ -41,21 +56,39 @@ export function FolderPicker({ folder, onFolder, file, onFile }: PickerProps) {
     <Paper withBorder radius="md">
       <Group px="sm" py={8} wrap="nowrap">
         <Trail listing={data} open={open} />
-        <TextInput size="xs" w={150} flex="none" aria-label="Find by name" placeholder="Find by name" leftSection={<Search size={14} />} value={typed} onChange={(event) => setTyped(event.currentTarget.value)} />
+        <TextInput
+          size="xs"
+          w={150}
+          flex="none"
+          aria-label="Find by name"
+          placeholder="Find by name"
+          leftSection={<Search size={14} />}
+          value={typed}
+          onChange={(event) => setTyped(event.currentTarget.value)}
+        />
       </Group>
       <Box h={264} className={styles.list}>
         {data.folders.map(({ name, path }) => (
           <UnstyledButton key={path} className={styles.entry} onClick={() => open(path)}>
             <Folder size={16} color="var(--mantine-primary-color-filled)" />
-            <Text inherit truncate flex={1}>{name}</Text>
+            <Text inherit truncate flex={1}>
+              {name}
+            </Text>
             <ChevronRight size={14} color="var(--mantine-color-dimmed)" />
           </UnstyledButton>
         ))}
         {onFile &&
           data.files.map(({ name, path }) => (
-            <UnstyledButton key={path} className={styles.entry} aria-pressed={path === file} onClick={() => onFile(path === file ? null : path)}>
+            <UnstyledButton
+              key={path}
+              className={styles.entry}
+              aria-pressed={path === file}
+              onClick={() => onFile(path === file ? null : path)}
+            >
               <File size={16} />
-              <Text inherit truncate>{name}</Text>
+              <Text inherit truncate>
+                {name}
+              </Text>
             </UnstyledButton>
           ))}
         <Text c="dimmed" size="sm" px="sm" py={6}>
@@ -63,7 +96,8 @@ export function FolderPicker({ folder, onFolder, file, onFile }: PickerProps) {
         </Text>
       </Box>
       <Text c="dimmed" size="xs" px="sm" py={8}>
-        To reach another folder, start the app with <Code fz="xs">labelwright review --folder PATH</Code>.
+        To reach another folder, start the app with{" "}
+        <Code fz="xs">labelwright review --folder PATH</Code>.
       </Text>
     </Paper>
   );
@@ -83,11 +117,29 @@ function Trail({ listing, open }: { listing: Listing; open: (path: string | null
   return (
     <Group gap="xs" flex={1} miw={0} wrap="nowrap">
       {roots.length > 1 && (
-        <Select size="xs" w={150} flex="none" aria-label="Start from" allowDeselect={false} data={roots.map(({ name, path }) => ({ value: path, label: name }))} value={trail[0]?.path} onChange={open} />
+        <Select
+          size="xs"
+          w={150}
+          flex="none"
+          aria-label="Start from"
+          allowDeselect={false}
+          data={roots.map(({ name, path }) => ({ value: path, label: name }))}
+          value={trail[0]?.path}
+          onChange={open}
+        />
       )}
       <Breadcrumbs separatorMargin={6} style={{ flexWrap: "wrap" }}>
         {trail.map(({ name, path }, at) => (
-          <Anchor key={path} component="button" type="button" size="sm" title={path} c={at === trail.length - 1 ? "var(--mantine-color-text)" : undefined} fw={500} onClick={() => open(path)}>
+          <Anchor
+            key={path}
+            component="button"
+            type="button"
+            size="sm"
+            title={path}
+            c={at === trail.length - 1 ? "var(--mantine-color-text)" : undefined}
+            fw={500}
+            onClick={() => open(path)}
+          >
             {name}
           </Anchor>
         ))}
@@ -110,16 +162,37 @@ export function FolderField({ value, onChange, placeholder, clearable, ...wrappe
   const [opened, { open, close }] = useDisclosure();
   const [folder, setFolder] = useState<string | null>(null);
   const here = useListing(folder).data?.trail.at(-1)?.path;
-  const clear = clearable && value && <Input.ClearButton aria-label="Clear" onClick={() => onChange(null)} />;
+  const clear = clearable && value && (
+    <Input.ClearButton aria-label="Clear" onClick={() => onChange(null)} />
+  );
   return (
     <Input.Wrapper {...wrapper}>
-      <Input component="button" type="button" pointer aria-label={wrapper.label} title={value ?? undefined} leftSection={<Folder size={16} />} rightSection={clear} rightSectionPointerEvents="all" onClick={open}>
-        <Text inherit truncate c={value ? undefined : "dimmed"}>{value ?? placeholder}</Text>
+      <Input
+        component="button"
+        type="button"
+        pointer
+        aria-label={wrapper.label}
+        title={value ?? undefined}
+        leftSection={<Folder size={16} />}
+        rightSection={clear}
+        rightSectionPointerEvents="all"
+        onClick={open}
+      >
+        <Text inherit truncate c={value ? undefined : "dimmed"}>
+          {value ?? placeholder}
+        </Text>
       </Input>
       <Modal opened={opened} onClose={close} title={wrapper.label} size="lg">
         <Stack>
           <FolderPicker folder={folder} onFolder={setFolder} />
-          <Button ml="auto" disabled={!here} onClick={() => { onChange(folder ?? here ?? null); close(); }}>
+          <Button
+            ml="auto"
+            disabled={!here}
+            onClick={() => {
+              onChange(folder ?? here ?? null);
+              close();
+            }}
+          >
             Choose this folder
           </Button>
         </Stack>

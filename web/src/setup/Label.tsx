@@ -26,13 +26,28 @@ const PRESETS: Record<string, { title: string; text: string }> = {
 /** The page that has the machine label the project. */
 export function Label() {
   const { classes } = useApp();
-  const setup = useQuery({ queryKey: [LABELS, "label"], queryFn: () => unwrap(api.GET("/api/label")) });
+  const setup = useQuery({
+    queryKey: [LABELS, "label"],
+    queryFn: () => unwrap(api.GET("/api/label")),
+  });
   if (!classes.length) {
-    const name = <Button component={Link} to="/classes">Name classes</Button>;
-    return <Empty title="There are no classes yet" icon={Tags} actions={name}>The machine needs to know what to look for.</Empty>;
+    const name = (
+      <Button component={Link} to="/classes">
+        Name classes
+      </Button>
+    );
+    return (
+      <Empty title="There are no classes yet" icon={Tags} actions={name}>
+        The machine needs to know what to look for.
+      </Empty>
+    );
   }
   return (
-    <Page title="Label" width={820} description="The machine proposes labels. It never changes a person's, and never does the same work twice.">
+    <Page
+      title="Label"
+      width={820}
+      description="The machine proposes labels. It never changes a person's, and never does the same work twice."
+    >
       <Loaded query={setup}>{(data) => <Form setup={data} />}</Loaded>
     </Page>
   );
@@ -45,11 +60,16 @@ function Form({ setup }: { setup: Schemas["LabelSetup"] }) {
   // Only what is changed here is sent, so that the project's other settings stand.
   const [changes, set] = useSetState<Options>({});
   const labelling = useJob("label", (body: Options) => unwrap(api.POST("/api/label", { body })));
-  const voters = setup.sources + (standing?.data.filter((one) => ["votes", "machine"].includes(one.kind)).length ?? 0);
+  const voters =
+    setup.sources +
+    (standing?.data.filter((one) => ["votes", "machine"].includes(one.kind)).length ?? 0);
   const propagate = changes.propagate ?? (setup.propagate || !voters);
   const wanted = changes.classes ?? setup.classes;
   const detector = changes.detector ?? setup.detector;
-  const start = () => labelling.start(kind === "rows" ? { propagate: propagate === setup.propagate ? null : propagate } : changes);
+  const start = () =>
+    labelling.start(
+      kind === "rows" ? { propagate: propagate === setup.propagate ? null : propagate } : changes,
+    );
   return (
     <>
       <Paper withBorder p="md">
@@ -57,20 +77,57 @@ function Form({ setup }: { setup: Schemas["LabelSetup"] }) {
           {kind === "rows" ? (
             <>
               <Text size="sm">
-                {voters ? `${counted(voters, "source")} of votes will be combined with people's labels.` : "No rules or votes have been added, so the machine goes by the rows that people have labelled."}
+                {voters
+                  ? `${counted(voters, "source")} of votes will be combined with people's labels.`
+                  : "No rules or votes have been added, so the machine goes by the rows that people have labelled."}
               </Text>
-              <Switch label="Spread people's labels to similar rows" description="It needs a few labelled rows of each class." checked={propagate} onChange={(event) => set({ propagate: event.currentTarget.checked })} />
+              <Switch
+                label="Spread people's labels to similar rows"
+                description="It needs a few labelled rows of each class."
+                checked={propagate}
+                onChange={(event) => set({ propagate: event.currentTarget.checked })}
+              />
             </>
           ) : (
             <>
-              <Choices label="Models" value={changes.preset ?? setup.preset} onChange={(preset) => set({ preset })} choices={setup.presets.map((value) => ({ value, ...(PRESETS[value] ?? { title: value, text: "" }) }))} />
-              <MultiSelect label="Look for" searchable hidePickedOptions data={[...new Set([...classes.map(({ name }) => name), ...wanted])]} value={wanted} onChange={(names) => set({ classes: names })} />
-              <FolderField label="Your own detector" description="A folder with config.json and weights, in place of the preset's detector." placeholder="None" clearable value={detector === "auto" ? null : detector} onChange={(folder) => set({ detector: folder ?? "auto" })} />
-              <Text size="xs" c="dimmed">Models are downloaded on first use. Your files never leave this computer.</Text>
+              <Choices
+                label="Models"
+                value={changes.preset ?? setup.preset}
+                onChange={(preset) => set({ preset })}
+                choices={setup.presets.map((value) => ({
+                  value,
+                  ...(PRESETS[value] ?? { title: value, text: "" }),
+                }))}
+              />
+              <MultiSelect
+                label="Look for"
+                searchable
+                hidePickedOptions
+                data={[...new Set([...classes.map(({ name }) => name), ...wanted])]}
+                value={wanted}
+                onChange={(names) => set({ classes: names })}
+              />
+              <FolderField
+                label="Your own detector"
+                description="A folder with config.json and weights, in place of the preset's detector."
+                placeholder="None"
+                clearable
+                value={detector === "auto" ? null : detector}
+                onChange={(folder) => set({ detector: folder ?? "auto" })}
+              />
+              <Text size="xs" c="dimmed">
+                Models are downloaded on first use. Your files never leave this computer.
+              </Text>
             </>
           )}
-          <Button ml="auto" disabled={labelling.busy || !standing || !wanted.length} onClick={start}>
-            {standing?.run ? "Label again" : `Label ${standing ? counted(standing.items, noun) : ""}`}
+          <Button
+            ml="auto"
+            disabled={labelling.busy || !standing || !wanted.length}
+            onClick={start}
+          >
+            {standing?.run
+              ? "Label again"
+              : `Label ${standing ? counted(standing.items, noun) : ""}`}
           </Button>
         </Stack>
       </Paper>

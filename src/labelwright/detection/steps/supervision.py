@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from labelwright.annotations.answers import answered_picks
+from labelwright.annotations.classes import example_image
 from labelwright.core.arrays import any_along
 from labelwright.core.batch import FULL, PARTIAL, UNKNOWN, Batch, positions
 from labelwright.core.boxes import CORNERS, corners
-from labelwright.annotations.classes import example_image
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.items import Item
 from labelwright.core.ontology import Ontology, split_example

@@ -88,7 +88,9 @@ def add_classes(new: NewClasses, context: Context) -> ClassList:
 def edit_class(edit: ClassEdit, context: Context) -> ClassList:
     """Set a class's parent, description, aliases, prompts and examples."""
     with open_workspace(context.root, "write") as workspace:
-        kept = [text for text in workspace.ontology().get(edit.name).examples if text in edit.examples]
+        kept = [
+            text for text in workspace.ontology().get(edit.name).examples if text in edit.examples
+        ]
         examples = [*kept, *(_spelled(workspace, example) for example in edit.new_examples)]
         fields = edit.model_dump(exclude={"name", "new_examples"})
         fields["examples"] = list(dict.fromkeys(examples))
@@ -131,13 +133,17 @@ def example_crop(name: str, example: str, context: Context) -> Response:
             raise pixels.NotServed(f"{image} is not in the project, or waits for a blind audit.")
         path = pixels.image_file(workspace, item.id)
     content, media_type = pixels.crop(path, item.id, (x1, y1, x2, y2))
-    return Response(content, media_type=media_type, headers={"Cache-Control": "private, max-age=600"})
+    return Response(
+        content, media_type=media_type, headers={"Cache-Control": "private, max-age=600"}
+    )
 
 
 def _spelled(workspace: Workspace, example: NewExample) -> str:
     """An example as the settings hold it."""
     path = pixels.image_file(workspace, example.item)
     if gold_or_copy(workspace, pl.Series([example.item]), silent).any():
-        raise LabelwrightError(f"{path.name} is gold, which nothing may learn from. Choose another.")
+        raise LabelwrightError(
+            f"{path.name} is gold, which nothing may learn from. Choose another."
+        )
     place = path.relative_to(workspace.root) if path.is_relative_to(workspace.root) else path
     return f"{as_text(place)}:{','.join(str(max(round(side), 0)) for side in example.box)}"

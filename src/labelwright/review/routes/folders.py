@@ -44,7 +44,10 @@ def list_folder(context: Context, path: str | None = None, starting: str = "") -
     for entry in _entries(folder, is_root=folder in allowed.roots):
         if entry.name.startswith(".") or (entry.is_symlink() and not allowed.allows(Path(entry))):
             continue
-        suffix, wanted = parts.suffix_of(entry.name), entry.name.lower().startswith(starting.lower())
+        suffix, wanted = (
+            parts.suffix_of(entry.name),
+            entry.name.lower().startswith(starting.lower()),
+        )
         if os.path.isdir(entry):  # noqa: PTH112 (a looped link is no error here)
             folders += [entry.name] * wanted
         elif suffix in pictures.SUFFIXES:

@@ -196,7 +196,7 @@ def export_setup(context: Context) -> ExportSetup:
     """The formats that the project can be written in, its snapshots, and its own folder."""
     names = list(FORMATS) if _has_rows(context) else formats.names(writable=True)
     with context.opened() as workspace:
-        snapshots = [snapshot.name for snapshot in workspace.snapshots.all()][::-1]
+        snapshots = [snapshot.name for snapshot in Snapshots(workspace).all()][::-1]
     return ExportSetup(formats=names, snapshots=snapshots, folder=as_text(context.root))
 
 
