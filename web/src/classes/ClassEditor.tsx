@@ -179,7 +179,7 @@ function Candidates({ name, chosen, onChange }: CandidatesProps) {
         api.POST("/api/browse/page", { body: { query, limit: 20 } }),
       );
       return entries.flatMap(({ item, boxes, has_image }) =>
-        has_image ? boxes.map(({ box }) => ({ item, box })) : [],
+        has_image ? boxes.map(({ box }) => ({ item, box }) as Example) : [],
       );
     },
   });

@@ -18,6 +18,7 @@ from labelwright.review import verb_jobs
 from labelwright.review.context import AppContext, Context
 from labelwright.review.jobs import Job, JobStatus, Outcome
 from labelwright.store.moments import now
+from labelwright.store.snapshots import Snapshots
 from labelwright.verbs.kinds import kind_of
 
 router = APIRouter(prefix="/api")
