@@ -634,7 +634,14 @@ class Project:
             return kind.pick(options)
 
     @overload
-    def review(self, *, port: int | None = None, blind: bool = False) -> ReviewServer: ...
+    def review(
+        self,
+        *,
+        port: int | None = None,
+        blind: bool = False,
+        folders: Places = (),
+        learn: bool = True,
+    ) -> ReviewServer: ...
 
     @overload
     def review(
@@ -648,15 +655,23 @@ class Project:
         reviewer: str | None = None,
         port: int | None = None,
         blind: bool = False,
+        folders: Places = (),
+        learn: bool = True,
         encoding: str | None = None,
     ) -> ReviewServer | AnswersResult:
-        """Serve the page in the background, or simulate the queue's `answers` from labels."""
+        """Serve the web app in the background, or simulate the queue's `answers` from labels.
+
+        The app may add from and export to the project's folder and `folders`. With `learn`, it
+        labels again as answers come in.
+        """
         if answers is not None:
             with decoding(encoding):
                 return self._simulate(Path(answers).expanduser(), reviewer)
-        with self._open("read") as kind:
-            waiting = len(kind.workspace.queues.waiting())
-        return serve(self.folder, waiting, port, blind)
+        from labelwright.review.context import AppContext
+        from labelwright.review.folders import Folders
+
+        allowed = Folders(self.folder, (Path(place).expanduser() for place in _several(folders)))
+        return serve(AppContext(self.folder, Project, allowed, blind, learn), port)
 
     @_changes_labels
     def _simulate(self, answers: Path, reviewer: str | None) -> AnswersResult:

@@ -12,7 +12,8 @@ from typing import Any
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.files import EXPORT_MANIFEST, without_folders
 from labelwright.core.items import fingerprint
-from labelwright.store.workspace import Workspace, only_writer
+from labelwright.store.locks import only_writer
+from labelwright.store.workspace import Workspace
 
 _WORK = ".labelwright-draft"
 # What file managers leave in a folder that was only looked at.

@@ -3,7 +3,7 @@
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -36,22 +36,16 @@ def only_writer(file: Path, when_busy: str) -> Iterator[None]:
 @contextmanager
 def project_writer(data: Path, when_busy: str) -> Iterator[None]:
     """A block that holds a project's lock, which background work is first asked to give up."""
-    lock = FileLock(data / "lock")
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
+    with ExitStack() as held:
         try:
-            with (
-                FileLock(data / _WANTED, timeout=_SECONDS_TO_GIVE_WAY),
-                FileLock(data / _BACKGROUND, timeout=_SECONDS_TO_GIVE_WAY),
-            ):
-                lock.acquire(timeout=0)
-        except Timeout as error:
-            raise LabelwrightError(f"{when_busy}. Wait for it to finish.") from error
-    try:
+            held.enter_context(only_writer(data / "lock", when_busy))
+        except LabelwrightError:
+            with ExitStack() as asking:
+                with suppress(Timeout):
+                    for name in (_WANTED, _BACKGROUND):
+                        asking.enter_context(FileLock(data / name, timeout=_SECONDS_TO_GIVE_WAY))
+                held.enter_context(only_writer(data / "lock", when_busy))
         yield
-    finally:
-        lock.release()
 
 
 @contextmanager

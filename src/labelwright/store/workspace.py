@@ -10,7 +10,6 @@ from tempfile import TemporaryDirectory
 from typing import Literal
 
 import polars as pl
-from filelock import FileLock, Timeout
 
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.ontology import Ontology
@@ -22,6 +21,7 @@ from labelwright.store.database import connect
 from labelwright.store.datasets import Datasets
 from labelwright.store.items import Items
 from labelwright.store.labellers import Labellers
+from labelwright.store.locks import project_writer
 from labelwright.store.ontologies import Ontologies
 from labelwright.store.places import Places
 from labelwright.store.queues import Queues
@@ -126,7 +126,7 @@ def open_workspace(root: Path, access: Access) -> Iterator[Workspace]:
         with ExitStack() as stack:
             if access != "read":
                 busy = f"Another command is changing the project in {root}"
-                stack.enter_context(only_writer(data / "lock", busy))
+                stack.enter_context(project_writer(data, busy))
             workspace = Workspace(root, stack.enter_context(closing(connect(data / "project.db"))))
             workspace.places.follow_project()
             yield workspace
@@ -136,20 +136,3 @@ def open_workspace(root: Path, access: Access) -> Iterator[Workspace]:
             with suppress(OSError):
                 for folder in made[1:]:
                     folder.rmdir()
-
-
-@contextmanager
-def only_writer(file: Path, when_busy: str) -> Iterator[None]:
-    """A block that holds a file lock, or an error that starts with `when_busy`.
-
-    The operating system releases the lock if its holder dies.
-    """
-    lock = FileLock(file)
-    try:
-        lock.acquire(timeout=0)
-    except Timeout as error:
-        raise LabelwrightError(f"{when_busy}. Wait for it to finish.") from error
-    try:
-        yield
-    finally:
-        lock.release()
