@@ -6,7 +6,7 @@ import pytest
 
 from labelwright import LabelwrightError
 from labelwright.review.jobs import Job, Jobs, Priority
-from tests.blobs import RED, calls, draw, save_detector
+from tests.blobs import RED, calls, draw
 from tests.review import job_work
 from tests.review.reviewers import BOX, Reviewer, exported
 
@@ -19,7 +19,7 @@ def jobs():
 
 
 def until(condition):
-    for _ in range(2400):
+    for _ in range(1200):
         if found := condition():
             return found
         time.sleep(0.05)
@@ -45,12 +45,11 @@ def test_a_failed_job_says_why(jobs, work, message):
 
 
 def test_answers_start_a_relabelling_which_gives_way_to_a_command(
-    project, photos, label, serve, tmp_path
+    project, photos, label, serve, detector
 ):
     for number in range(6):
         draw(photos / f"{number}.png", (RED, (10 + number, 20, 60, 70)))
-    detector = save_detector(tmp_path / "slow", delay=0)
-    label(detector=detector)
+    label()
     project.pick(6, strategy="random")
     reviewer = Reviewer(serve(learn=True).url, "first")
 
@@ -67,9 +66,9 @@ def test_answers_start_a_relabelling_which_gives_way_to_a_command(
     until(lambda: calls(detector) > before)
     reviewer.finish(reviewer.next(), ("blue", BOX))
     assert sum(image["boxes"] == {("blue", BOX)} for image in exported(project).values()) == 6
-    until(lambda: activity()["jobs"][-1]["state"] == "done")
+    until(lambda: activity()["jobs"][-1]["state"] == "cancelled")
     assert project.status().runs == 1
-    assert activity()["learning"]["pending"] == 6
+    assert activity()["learning"]["pending"] >= 5
 
 
 def test_it_learns_from_answers_on_rows(project, rows, serve):

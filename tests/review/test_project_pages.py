@@ -6,11 +6,11 @@ from tests.blobs import GREEN, RED, calls, draw
 from tests.review.reviewers import OTHER
 from tests.web import visit
 
-expect.set_options(timeout=120_000)
+expect.set_options(timeout=90_000)
 
 
 def click(page, name, role="button"):
-    page.get_by_role(role, name=name, exact=isinstance(name, str)).click(timeout=120_000)
+    page.get_by_role(role, name=name, exact=isinstance(name, str)).click(timeout=90_000)
 
 
 def go(page, name):

@@ -16,7 +16,8 @@ from labelwright.ingest.identity import DECODING_BUDGET, remember_pixels
 from labelwright.ingest.listing import Listing
 from labelwright.ingest.name_index import find_items, lies_at
 from labelwright.ingest.set_aside import set_aside
-from labelwright.store.workspace import Workspace, only_writer
+from labelwright.store.locks import only_writer
+from labelwright.store.workspace import Workspace
 
 _LABELS_ON_DISK = "Labels and tables are read from disk: download them, and add them with --images."
 

@@ -60,7 +60,10 @@ def main() -> None:
 def _stop_at_end_of_input() -> None:
     while os.read(0, 1):
         pass
-    signal.raise_signal(signal.SIGINT)
+    if hasattr(signal, "pthread_kill"):  # Only this wakes a main thread that is waiting.
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+    else:
+        signal.raise_signal(signal.SIGINT)
     time.sleep(_SECONDS_TO_STOP)
     os._exit(1)
 

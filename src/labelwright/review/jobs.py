@@ -20,7 +20,7 @@ from pydantic import BaseModel
 from labelwright.core.progress import Progress
 
 # A cancelled job gets this long to tidy up. Every verb also survives a kill.
-_GRACE_SECONDS = 5
+_GRACE_SECONDS = 3
 _HISTORY = 30
 _THREAD_LIMITS = (
     "OMP_NUM_THREADS",
@@ -176,7 +176,7 @@ class Jobs:
                     child = _start(job)
                 except (OSError, pickle.PicklingError) as error:
                     status.error = f"The job could not be started: {error}"
-                    self._end(number, "failed")
+                    self._end(number, "failed")()
                     continue
                 status.state, self._running = "running", (number, child)
             self._follow(status, child)()
@@ -227,7 +227,7 @@ def _start(job: Job) -> subprocess.Popen[bytes]:
     threads = max(1, (cores or 1) - (job.priority != Priority.ASKED))
     limits = dict.fromkeys(_THREAD_LIMITS, str(threads))
     # It starts with the server's import path, on which plug-ins may lie.
-    request = pickle.dumps((sys.path, pickle.dumps(job.work), 10 + 4 * job.priority))
+    request = pickle.dumps((sys.path, pickle.dumps(job.work), 5 + 7 * job.priority))
     child = subprocess.Popen(
         [sys.executable, "-P", Path(__file__).with_name("job_process.py")],
         stdin=subprocess.PIPE,

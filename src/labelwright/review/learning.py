@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.progress import Progress
 from labelwright.review.jobs import Job, Jobs, JobStatus, Priority
-from labelwright.store.locks import GaveWay, giving_way
+from labelwright.store.locks import in_background, is_wanted
 from labelwright.store.loops import Loops
 from labelwright.store.workspace import DATA_FOLDER, SETTINGS_NAME, Workspace, open_workspace
 
@@ -45,7 +45,8 @@ class Learner:
         self._learned = self._version = self._answered = 0
         self._stamp: object = None
         self._answered_at = self._rested_at = 0.0
-        self._busy, self._stopped = False, threading.Event()
+        self._busy = self._gave_way = False
+        self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._watch, daemon=True)
 
     def start(self) -> None:
@@ -60,12 +61,20 @@ class Learner:
         self._thread.join()
 
     def _watch(self) -> None:
-        while not self._stopped.wait(_SECONDS_BETWEEN_LOOKS):
+        while not self._stopped.wait(0.2 if self._busy else _SECONDS_BETWEEN_LOOKS):
             # There may be no project yet, or its settings may be half edited.
             with suppress(LabelwrightError, OSError, sqlite3.Error):
-                if self.state.on:
+                if self._busy:
+                    self._give_way_if_wanted()
+                elif self.state.on:
                     self._count()
                     self._relabel_if_due()
+
+    def _give_way_if_wanted(self) -> None:
+        job = self._jobs.latest(KIND)
+        if job and job.state == "running" and is_wanted(self._root / DATA_FOLDER):
+            self._gave_way = True
+            self._jobs.cancel(job.id)
 
     def _count(self) -> None:
         if (stamp := (revision(self._root), self._learned)) == self._stamp:
@@ -82,19 +91,19 @@ class Learner:
 
     def _relabel_if_due(self) -> None:
         now, pending = time.monotonic(), self.state.pending
-        if self._busy or self.state.paused or not pending or now < self._rested_at:
+        if self.state.paused or not pending or now < self._rested_at:
             return
         # Each run is kept, and five more answers teach less the more there are.
         enough = max(FEWEST_ANSWERS, self._answered // 20)
         if pending >= enough or now - self._answered_at > _SECONDS_OF_QUIET:
-            self._busy = True
+            self._busy, self._gave_way = True, False
             work = partial(_relabel, self._project_type, self._root)
             ended = partial(self._ended, self._version, now)
             self._jobs.submit(Job(KIND, "Learning from answers", work, Priority.LEARNING, ended))
 
     def _ended(self, version: int, started: float, status: JobStatus) -> None:
         now = time.monotonic()
-        gave_way = status.state == "done" and not status.result
+        gave_way = not status.result and (self._gave_way or status.state == "done")
         # One that failed or was cancelled is tried again after the next few answers.
         if not gave_way:
             self._learned, self.state.pending = version, 0
@@ -131,10 +140,8 @@ def _why_paused(workspace: Workspace) -> str | None:
 
 
 def _relabel(project_type: Callable[..., Any], root: Path, progress: Progress) -> bool:
-    """Label again. False if a command needed the project meanwhile."""
-    try:
-        with giving_way(root / DATA_FOLDER):
+    """Label again. False if a command has the project."""
+    with in_background(root / DATA_FOLDER) as is_free:
+        if is_free:
             project_type(root, progress=progress).label()
-    except GaveWay:
-        return False
-    return True
+    return is_free

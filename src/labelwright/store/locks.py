@@ -1,7 +1,5 @@
 """File locks that keep writers apart. The operating system releases one if its holder dies."""
 
-import signal
-import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -12,11 +10,7 @@ from labelwright.core.errors import LabelwrightError
 
 # Background work holds the first beside the project's lock. A command that waits holds the second.
 _BACKGROUND, _WANTED = "background.lock", "wanted.lock"
-_SECONDS_TO_GIVE_WAY = 120
-
-
-class GaveWay(Exception):
-    """Raised when background work has stopped, so that a command can have the project."""
+_SECONDS_TO_GIVE_WAY = 30
 
 
 @contextmanager
@@ -49,34 +43,22 @@ def project_writer(data: Path, when_busy: str) -> Iterator[None]:
 
 
 @contextmanager
-def giving_way(data: Path) -> Iterator[None]:
-    """A block of the main thread that ends in `GaveWay` if a command has or wants the project."""
-    over, interrupted = threading.Event(), threading.Event()
+def in_background(data: Path) -> Iterator[bool]:
+    """A block for work that commands wait for, as it stops once the project `is_wanted`.
 
-    def watch() -> None:
-        while not over.wait(0.1):
-            if _is_held(data / _WANTED):
-                interrupted.set()
-                signal.raise_signal(signal.SIGINT)
-                return
+    It yields whether the project is free.
+    """
+    is_free = False
+    with ExitStack() as held:
+        with suppress(Timeout):
+            held.enter_context(FileLock(data / _BACKGROUND, timeout=0))
+            is_free = not _is_held(data / "lock")
+        yield is_free
 
-    try:
-        with FileLock(data / _BACKGROUND, timeout=0):
-            if _is_held(data / "lock"):
-                raise GaveWay
-            watcher = threading.Thread(target=watch, daemon=True)
-            watcher.start()
-            try:
-                yield
-            finally:
-                over.set()
-                watcher.join()
-    except Timeout as error:
-        raise GaveWay from error
-    except KeyboardInterrupt as error:
-        if interrupted.is_set():
-            raise GaveWay from error
-        raise
+
+def is_wanted(data: Path) -> bool:
+    """Whether a command is waiting for background work to stop."""
+    return _is_held(data / _WANTED)
 
 
 def _is_held(file: Path) -> bool:
