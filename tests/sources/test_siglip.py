@@ -5,25 +5,21 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from PIL import Image
+from skimage import data
 
 from labelwright.core.errors import LabelwrightError
 from labelwright.sources.calibration import calibration_images
 from labelwright.sources.checkpoint import Checkpoint, locate
 from labelwright.sources.onnx_graph import quantised
 from labelwright.sources.protocol import Runtime
-from labelwright.sources.siglip import Siglip
+from labelwright.sources.siglip import DEFAULT_SIGLIP, Siglip
 
 WORDS = ["<pad>", "<eos>", "<unk>", "a", "cat", "dog"]
 EXACT = Runtime(int8=False)
 
 
-@pytest.fixture(autouse=True)
-def own_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-
-
 @pytest.fixture(scope="module", params=["Siglip", "Siglip2"])
-def tiny(request, tmp_path_factory):
+def saved(request, tmp_path_factory):
     """A random model's checkpoint, and the same model in transformers."""
     import tokenizers
     import torch
@@ -51,6 +47,13 @@ def tiny(request, tmp_path_factory):
     (folder / "tokenizer_config.json").write_text('{"pad_token": "<pad>"}')
     (folder / "preprocessor_config.json").write_text('{"resample": 2}')
     return locate(str(folder)), model
+
+
+@pytest.fixture
+def tiny(saved, tmp_path, monkeypatch):
+    """The same, with its conversions kept out of the user's cache."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    return saved
 
 
 def unit(output):
@@ -108,7 +111,7 @@ def test_a_second_run_loads_no_text_tower_and_no_torch(tiny):
 import sys, numpy
 from labelwright.sources.checkpoint import locate
 from labelwright.sources.protocol import Runtime
-from labelwright.sources.siglip import Siglip
+from labelwright.sources.siglip import DEFAULT_SIGLIP, Siglip
 model = Siglip(locate({str(tiny[0].folder)!r}), Runtime())
 model.embed_texts(["a cat"]), model.embed_images([numpy.zeros((9, 9, 3), "u1")]), model.scale
 print(*{{"torch", "transformers", "tokenizers", "onnx"}} & set(sys.modules))
@@ -126,3 +129,14 @@ def test_neighbouring_int8_weights_cannot_overflow_16_bits():
     whole, step = quantised(matrix)
     assert np.abs(whole[::2].astype(int) + whole[1::2]).max() * 255 < 2**15
     assert np.abs(whole * step - matrix).max(axis=0).max() <= step.max() / 2 + 1e-6
+
+
+def test_the_real_model_names_photos_in_int8_also_at_a_small_side():
+    model = Siglip(locate(DEFAULT_SIGLIP), Runtime())
+    photos = [data.chelsea(), data.coffee()]
+    texts = model.embed_texts(["A photo of a cat.", "A photo of a cup of coffee."])
+    full, small = model.embed_images(photos), model.embed_images(photos, 128)
+    for vectors in (full, small):
+        logits = model.scale * vectors @ texts.T + model.bias
+        assert (logits.diagonal() - np.fliplr(logits).diagonal()).min() > 4
+    assert (full * small).sum(axis=1).min() > 0.85

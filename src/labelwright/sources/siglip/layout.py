@@ -12,6 +12,9 @@ from labelwright.sources.checkpoint import Checkpoint
 from labelwright.sources.tower import Tower
 
 _BASE = Tower(layers=12, heads=12, epsilon=1e-6, activation="gelu_pytorch_tanh")
+# The base model at 224 px loses far less on a small image if the middle rows and columns of its
+# positions are cut out, so that neighbours stay one step apart. Others are interpolated as usual.
+_CUT_GRID = 14
 
 
 @dataclass(frozen=True)
@@ -55,9 +58,14 @@ class Layout:
         )
 
     def positions(self, table: Floats, grid: int) -> Floats:
-        """The position embeddings (P, D), resized as transformers does. -> (grid * grid, D)."""
+        """The position embeddings (P, D) for another number of patches. -> (grid * grid, D)."""
         trained = isqrt(len(table))
-        along = _bilinear(trained, grid) if self.naflex else _bicubic(trained, grid)
+        if self.naflex:
+            along = _bilinear(trained, grid)
+        elif grid < trained == _CUT_GRID:
+            along = np.delete(np.eye(trained), grid // 2 + np.arange(trained - grid), axis=0)
+        else:
+            along = _bicubic(trained, grid)
         return (np.kron(along, along) @ table).astype(np.float32)
 
 

@@ -23,6 +23,8 @@ from labelwright.sources.siglip.layout import Layout
 DEFAULT_SIGLIP = "google/siglip2-base-patch16-224"
 _GRAPH_VERSION = 1
 """Raise it when a change to `graph` changes any output."""
+_INPUT_VERSION = 1
+"""Raise it when an image's pixels or positions are prepared differently."""
 # How many patches go through at once. A CPU is fastest while they stay in its cache.
 _CPU_PATCHES, _GPU_PATCHES = 400, 4096
 _TEXTS_AT_ONCE = 8
@@ -56,7 +58,7 @@ class Siglip:
         else:
             self._image_tower = Lazy(checkpoint, self._torch_tower)
             self.settings = {"precision": precision_of(runtime), **library_versions("transformers")}
-        self.key = fingerprint(checkpoint.revision, self.settings)
+        self.key = fingerprint(checkpoint.revision, self.settings, _INPUT_VERSION)
         """A cache key for its image embeddings. Add the side to it."""
         self._text_tower = Lazy(checkpoint, self._load_text_tower)
         table = self._tensor("vision_model.embeddings.position_embedding.weight")
