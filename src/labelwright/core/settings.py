@@ -24,7 +24,8 @@ class Tiling(Section):
 
     size: int = Field(default=640, ge=64)
     overlap: float = Field(default=0.2, ge=0, le=0.5)
-    max_tiles: int = Field(default=48, ge=0, le=4096)
+    max_tiles: int | None = Field(default=None, ge=0, le=4096)
+    """A number fixes one grid of at most that many tiles. By default the objects decide."""
 
 
 class Tracking(Section):

@@ -1,8 +1,8 @@
 """The detection step: run a detector over an image and its tiles."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import cast
 
 import numpy as np
@@ -17,7 +17,7 @@ from labelwright.core.ontology import ObjectClass
 from labelwright.core.settings import Tiling
 from labelwright.methods.probability import logit, sigmoid
 from labelwright.methods.probe import Probe, features, strengths
-from labelwright.methods.tiling import plan_tiles, touches_inner_edge
+from labelwright.methods.tiling import MOST_TILES, plan_tiles, search_tiles, touches_inner_edge
 from labelwright.pipeline.item_steps import ItemStep, StepOutput, WorkItem
 from labelwright.sources.checkpoint import Checkpoint
 from labelwright.sources.protocol import Detector, Embedding
@@ -28,6 +28,20 @@ from labelwright.sources.registry import open_detector
 _FLOOR = 3.3
 # A class that scores under this share of a box's best is no alternative worth recording.
 _FAINTEST_RIVAL = 0.1
+# The cache key of the default tiling, which is stored data.
+_DEFAULT_KEY = {"max_tiles": 48}
+_REGIONS = ("views", "spare")
+
+
+def _by_region(observed: Arrays) -> list[tuple[Ints, Arrays]]:
+    """Each region of a cache entry with the detector's own arrays for it."""
+    regions = np.vstack([observed[name] for name in _REGIONS if name in observed])
+    own: list[Arrays] = [{} for _ in regions]
+    for key, array in observed.items():
+        number, _, name = key.partition(".")
+        if name:
+            own[int(number)][name] = array
+    return list(zip(regions, own, strict=True))
 
 
 @dataclass(frozen=True)
@@ -59,25 +73,70 @@ class TiledDetector:
     @cached_property
     def cache_key(self) -> str:
         """The key of its observations."""
-        return fingerprint(self.detector.card.observation_key, self.tiling.model_dump())
+        tiling = self.tiling.model_dump() | (_DEFAULT_KEY if self.tiling.max_tiles is None else {})
+        return fingerprint(self.detector.card.observation_key, tiling)
 
     def views(self, width: int, height: int) -> Ints:
-        """The regions to examine, as `xyxy`: the whole image, then any tiles."""
+        """The whole image, then the finest tiles that may be examined, as `xyxy`."""
         most = self.tiling.max_tiles if self.detector.card.tiling == "wanted" else 0
+        most = MOST_TILES if most is None else most
         return plan_tiles(width, height, self.tiling.size, self.tiling.overlap, most)
 
     def observe(self, image: Image.Image) -> Arrays:
         """The observations of the image and its tiles. Each array's name starts with its region."""
-        views = self.views(*image.size)
-        observed: Arrays = {"views": views}
-        for number, view in enumerate(views):
-            part = image.crop(tuple(view)) if number else image
-            observed |= {f"{number}.{k}": v for k, v in self.detector.observe(part).items()}
-        return observed
+        return self._observe(image.size, lambda: image, {})
+
+    def observed(self, work: WorkItem) -> Arrays:
+        """The same through the cache. Other classes may need other tiles, and only those run."""
+        stored = work.stored(self.cache_key)
+        if stored is None:
+            return work.store(self.cache_key, self.observe(work.pixels))
+        known = {tuple(view.tolist()): own for view, own in _by_region(stored)}
+        width, height = stored["views"][0, 2:].tolist()
+        observed = self._observe((width, height), lambda: work.pixels, known)
+        is_same = all(np.array_equal(observed.get(k, ()), stored.get(k, ())) for k in _REGIONS)
+        return stored if is_same else work.store(self.cache_key, observed)
 
     def count_tiles(self, item: Item) -> int:
-        """How many regions of the image it examines."""
+        """About how many regions of the image it examines, at most."""
         return len(self.views(item.width or 1, item.height or 1))
+
+    def _observe(
+        self,
+        size: tuple[int, int],
+        image: Callable[[], Image.Image],
+        known: dict[tuple[int, ...], Arrays],
+    ) -> Arrays:
+        """Choose the regions and observe those that are not `known`.
+
+        Regions that were observed and not chosen are kept as `spare`, after the `views`.
+        """
+
+        def observation(view: tuple[int, ...]) -> Arrays:
+            if view not in known:
+                x1, y1, x2, y2 = view
+                part = image() if view == (0, 0, *size) else image().crop((x1, y1, x2, y2))
+                known[view] = self.detector.observe(part)
+            return known[view]
+
+        @cache
+        def look(view: tuple[int, ...]) -> tuple[Floats, Floats]:
+            seen = self._read(observation(view), np.array(view), size)
+            best = seen.scores.max(axis=1, initial=0)
+            kept = (best >= self._floor) & ~seen.cut
+            return seen.boxes[kept], logit(best[kept]) - logit(self.detector.card.pivot)
+
+        tiling = self.tiling
+        if tiling.max_tiles is None and self.detector.card.tiling == "wanted":
+            views = search_tiles(*size, tiling.size, tiling.overlap, lambda v: look(tuple(v)))
+        else:
+            views = self.views(*size)
+        chosen = [tuple(view) for view in views.tolist()]
+        spare = sorted(known.keys() - chosen)
+        observed: Arrays = {"views": views} | ({"spare": np.array(spare)} if spare else {})
+        for number, view in enumerate(chosen + spare):
+            observed |= {f"{number}.{name}": array for name, array in observation(view).items()}
+        return observed
 
     @property
     def has_embeddings(self) -> bool:
@@ -113,17 +172,19 @@ class TiledDetector:
         return everything.take(np.argsort(-everything.scores, kind="stable"))
 
     def _proposals(self, observed: Arrays) -> Iterator[tuple[Arrays, Proposals]]:
-        views, card = observed["views"], self.detector.card
-        for number, view in enumerate(views):
-            prefix = f"{number}."
-            own = {k.removeprefix(prefix): v for k, v in observed.items() if k.startswith(prefix)}
-            fractions, scores = self.detector.read(own)
-            baselines = scores[:, -1] if card.has_baseline else np.full(len(scores), np.nan)
-            corner, size = np.tile(view[:2], 2), np.tile(box_sizes(view), 2)
-            boxes = (clip(fractions, 1, 1) * size + corner).astype(np.float32)
-            cut = touches_inner_edge(boxes, view, *views[0, 2:])
-            scores = scores[:, : len(card.classes)]
-            yield own, Proposals(view, boxes, scores, cut, baselines.astype(np.float32))
+        views = observed["views"]
+        for view, own in _by_region(observed)[: len(views)]:
+            yield own, self._read(own, view, tuple(views[0, 2:]))
+
+    def _read(self, observation: Arrays, view: Ints, size: tuple[int, int]) -> Proposals:
+        card = self.detector.card
+        fractions, scores = self.detector.read(observation)
+        baselines = scores[:, -1] if card.has_baseline else np.full(len(scores), np.nan)
+        corner, sides = np.tile(view[:2], 2), np.tile(box_sizes(view), 2)
+        boxes = (clip(fractions, 1, 1) * sides + corner).astype(np.float32)
+        cut = touches_inner_edge(boxes, view, *size)
+        scores = scores[:, : len(card.classes)]
+        return Proposals(view, boxes, scores, cut, baselines.astype(np.float32))
 
     def _rescored(self, seen: Proposals, embeddings: Floats, probe: Probe) -> Proposals:
         pivot = self.detector.card.pivot
@@ -177,7 +238,7 @@ class Detect(ItemStep):
 
     def run(self, work: WorkItem) -> StepOutput:
         """Every box that scores above the floor."""
-        observed = work.cached(self.cache_key, self.source.observe)
+        observed = self.source.observed(work)
         probe = work.probe if self.role == "detector" else None
         found, views = self.source.detections(observed, probe), observed["views"]
         if probe and self.with_zero_shot:
