@@ -91,6 +91,22 @@ def test_no_enter_passes_undecided_boxes_and_other_classes_stay_open(project, pa
     assert (saved["boxes"], saved["absent"]) == ({("red", BOX)}, {"blue"})
 
 
+def test_a_box_takes_its_runner_up_class_or_is_unsure_or_a_crowd(
+    project, photos, label, page, edit
+):
+    draw(photos / "a.png", ((200, 170, 0), BOX), (RED, OTHER), (RED, THIRD))
+    label(learn=False)
+    edit()
+    expect(selected(page)).to_contain_text("or green")
+    press(page, "x", "q", "c")
+    finish(page)
+    saved = exported(project)["a.png"]
+    assert saved["boxes"] == {("green", BOX)}
+    ignored = [(one["class"], one["bbox"][0]) for one in saved["annotations"] if one["iscrowd"]]
+    unsure = [(name, OTHER[0]) for name in ("red", "green", "blue")]
+    assert sorted(ignored) == sorted([*unsure, ("red", THIRD[0])])
+
+
 def test_two_clicks_while_sam_loads_make_one_box(project, page, image, monkeypatch):
     loaded = threading.Event()
 

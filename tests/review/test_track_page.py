@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from tests.blobs import SIZE
 from tests.clips import write_video
-from tests.review.browsing import saved
+from tests.review.browsing import ready, saved
 from tests.review.editing import drag, finish, on_screen, press, rows, selected
 from tests.review.reviewers import Reviewer
 from tests.tracking.scenes import read_tracks, walker, write_detections
@@ -134,7 +134,9 @@ def test_a_drawn_box_starts_a_track_unless_one_is_extended(project, clip, serve,
     assert confirmed.rows() == [("red", 1, 20), ("red", 21, 21)]
 
 
-def test_a_clip_without_images_is_reviewed_on_a_blank(project, serve, page, tmp_path, mot):
+def test_a_clip_without_images_is_reviewed_on_a_blank_by_two_people(
+    project, serve, page, tmp_path, mot
+):
     boxes = walker(range(1, 21)) + walker(range(1, 21), y=200)
     project.add(write_detections(tmp_path / "walk", boxes), as_="machine")
     project.label()
@@ -145,15 +147,24 @@ def test_a_clip_without_images_is_reviewed_on_a_blank(project, serve, page, tmp_
     press(page, "y", "n")
     expect(page.get_by_test_id("left")).to_have_text("All 2 decided")
 
-    # Someone else rejects the first track meanwhile.
+    # Someone else rejects the first track, and the page can't check for that before it saves.
     project.review_track(1, right=False, reviewer="Ann")
     assert [second.progress("clips")[key] for key in ("done", "total")] == [1, 2]
+    page.route("**/tracks/preview", lambda route: route.abort(), times=1)
+    ready(page)
     press(page, "Enter")
-    expect(page.get_by_role("alert")).to_contain_text("Ann rejected track 1")
+    clash = page.get_by_test_id("track-editor").get_by_role("alert")
+    expect(clash).to_contain_text("Ann rejected track 1")
     page.get_by_role("button", name="Use mine").click()
     expect(rows(page, "confirmed")).to_have_count(1)
+
+    project.review_track(2, right=True, reviewer="Ann")
+    press(page, "Enter")
+    expect(clash).to_contain_text("Ann confirmed track 2")
+    page.get_by_role("button", name="Keep theirs").click()
+    expect(clash).to_have_count(0)
     finish(page)
-    assert mot("walk")[:, 3].round().tolist() == [50] * 20
+    assert sorted(mot("walk")[:, 3].round()) == [50] * 20 + [200] * 20
     assert second.progress("clips")["done"] == 2
 
 
