@@ -2,9 +2,8 @@
 
 import re
 
-from playwright.sync_api import expect
-
 from tests.blobs import RED, draw, write_coco
+from tests.review.browsing import expect
 from tests.review.reviewers import BOX
 from tests.tracking.scenes import walker, write_detections
 from tests.web import visit

@@ -138,7 +138,7 @@ export function ActionBar({ query, page, selection, bulk, wasSeen, onSelect }: P
           icon,
           hint: `${label} (${key.toUpperCase()})`,
           disabled: bulk.busy,
-          children: name,
+          children: view === "crops" && key === "e" ? `${name} images` : name,
         };
         if (name !== "Split") return <BarButton key={key} {...button} onClick={() => run()} />;
         return (

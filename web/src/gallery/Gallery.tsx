@@ -59,7 +59,7 @@ const USUAL_SIZES: Record<View, number> = {
 const [SMALLEST, LARGEST, SIZE_STEP] = [80, 480, 20];
 const TOP: Anchor = { index: 0, offset: 0 };
 
-// The query that was on show when the gallery was last left.
+// The query whose item was last opened.
 let left: string | undefined;
 const placeKey = (key: string) => `labelwright.place:${key}`;
 
@@ -86,10 +86,10 @@ function Browser({ overview: { views, fields } }: { overview: Schemas["Overview"
   useEffect(() => {
     const save = () => sessionStorage.setItem(placeKey(key), JSON.stringify(place.anchor));
     addEventListener("pagehide", save);
-    left = key;
     return () => {
       removeEventListener("pagehide", save);
       save();
+      left = location.pathname.startsWith("/item/") ? key : undefined;
     };
   }, [key, place]);
 
@@ -108,14 +108,8 @@ function Browser({ overview: { views, fields } }: { overview: Schemas["Overview"
   // A search improves as more is indexed, but never moves what someone is working on.
   const wasIndexing = useRef(false);
   useEffect(() => {
-    if (
-      isOutdated &&
-      wasIndexing.current &&
-      !isSelecting &&
-      !place.anchor.index &&
-      !first.isFetching
-    )
-      refresh();
+    const mayMove = wasIndexing.current && !isSelecting && !place.anchor.index;
+    if (isOutdated && !first.isFetching && (mayMove || !page?.total)) refresh();
     wasIndexing.current = Boolean(page?.search?.pending);
   });
 
@@ -240,7 +234,7 @@ function Browser({ overview: { views, fields } }: { overview: Schemas["Overview"
           {!isCurrent && first.isFetching && <Loader size={12} color="gray" />}
           {isOutdated && (
             <Button
-              variant="subtle"
+              variant="light"
               size="compact-xs"
               leftSection={<RefreshCw size={12} />}
               title="The results keep their places until you refresh them"

@@ -138,5 +138,5 @@ def _targets(asked: ActionRequest, browser: Browser) -> list[Target]:
     return [
         one.model_copy(update={"boxes": left})
         for one in found
-        if (left := [box for box in one.boxes if box not in boxes])
+        if (left := [box for box in one.boxes if box not in boxes]) or not one.boxes
     ]
