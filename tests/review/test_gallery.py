@@ -2,6 +2,8 @@
 
 import re
 
+from PIL import Image
+
 from tests.blobs import RED, draw, write_coco
 from tests.review.browsing import expect
 from tests.review.reviewers import BOX
@@ -154,6 +156,18 @@ def test_a_million_results_scroll_to_their_end(page, project, photos, tmp_path, 
     grid.evaluate("grid => grid.scrollTo(0, grid.scrollHeight)")
     expect(page.get_by_role("option", name="n999999")).to_be_in_viewport()
     assert tiles(page).count() < 60
+
+
+def test_pages_that_nobody_examined_are_not_called_empty(page, project, photos, serve):
+    first, second = (Image.new("RGB", (60, 80), colour) for colour in ("white", "grey"))
+    first.save(photos / "scan.pdf", save_all=True, append_images=[second])
+    project.init("date")
+    project.add(photos)
+    visit(page, serve().url, "/browse?view=pages")
+    expect(tiles(page)).to_contain_text(["Not examined"] * 2)
+    narrow = tiles(page).first.bounding_box()["width"]
+    page.keyboard.press("+")
+    expect(tiles(page).first).not_to_have_css("width", f"{narrow:g}px")
 
 
 def test_tracks_are_listed_and_a_missing_image_says_so(page, project, tmp_path, serve):

@@ -122,7 +122,7 @@ export function ActionBar({ query, page, selection, bulk, wasSeen, onSelect }: P
   );
 
   return (
-    <Paper className={styles.bar} withBorder shadow="lg" role="toolbar" aria-label="Actions">
+    <Paper className={styles.bar} withBorder role="toolbar" aria-label="Actions">
       <CloseButton size="sm" aria-label="Clear the selection" onClick={() => onSelect(NOTHING)} />
       <Text size="sm" fw={600} aria-live="polite">
         {count(sizeOf(selection, total))} selected

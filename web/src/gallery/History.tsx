@@ -1,4 +1,4 @@
-import { ActionIcon, Button, Group, Popover, Stack, Text, Tooltip } from "@mantine/core";
+import { ActionIcon, Button, Group, Popover, Stack, Text } from "@mantine/core";
 import { useQuery } from "@tanstack/react-query";
 import { Undo2 } from "lucide-react";
 import { api, LABELS, unwrap } from "../api/client";
@@ -11,11 +11,14 @@ export function History() {
   return (
     <Popover position="bottom-end" width={380} shadow="md" trapFocus>
       <Popover.Target>
-        <Tooltip label="Recent actions">
-          <ActionIcon variant="subtle" color="gray" aria-label="Recent actions">
-            <Undo2 size={16} />
-          </ActionIcon>
-        </Tooltip>
+        <ActionIcon
+          variant="subtle"
+          color="gray"
+          aria-label="Recent actions"
+          title="Recent actions"
+        >
+          <Undo2 size={16} />
+        </ActionIcon>
       </Popover.Target>
       <Popover.Dropdown mah={420} style={{ overflowY: "auto" }}>
         <Actions />

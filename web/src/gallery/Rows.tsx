@@ -6,7 +6,7 @@ import styles from "./Gallery.module.css";
 import { Thumbnail } from "./Thumbnail";
 import { ClassLabel, Clipped, Confidence, Marks } from "./Tile";
 
-export const ROW_HEIGHT = 52;
+export const ROW_HEIGHT = 46;
 const [NARROW, WIDE] = [110, 320];
 
 /** The table's own columns that are shown, and the widths of all as a CSS grid's template. */
