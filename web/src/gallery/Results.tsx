@@ -299,9 +299,11 @@ function Entries({
           >
             <h2 style={{ height: layout.heading }}>
               <ClassLabel name={section.name} after={count(section.count)} whole />
-              <button type="button" onClick={() => selectGroup(section.first, section.count)}>
-                Select all
-              </button>
+              {section.count <= MOST_IN_A_RANGE && (
+                <button type="button" onClick={() => selectGroup(section.first, section.count)}>
+                  Select all
+                </button>
+              )}
             </h2>
           </div>
         );

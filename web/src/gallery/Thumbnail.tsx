@@ -55,8 +55,9 @@ function Framed({ item, size = 256, frame, cut, boxes }: FramedProps) {
   const [failure, setFailure] = useState<{ source: string; why?: string }>();
   const [loaded, setLoaded] = useState<string>();
 
+  // An image's error doesn't say why, so the server is asked again.
   async function explain() {
-    setFailure({ source });
+    if (failure?.why) return;
     const reply = await fetch(source)
       .then((one) => one.json())
       .catch(() => null);
@@ -73,7 +74,7 @@ function Framed({ item, size = 256, frame, cut, boxes }: FramedProps) {
           draggable={false}
           decoding="async"
           onLoad={() => setLoaded(item)}
-          onError={explain}
+          onError={() => setFailure({ source })}
         />
       )}
       {frame && (
@@ -97,7 +98,7 @@ function Framed({ item, size = 256, frame, cut, boxes }: FramedProps) {
         </svg>
       )}
       {isMissing && (
-        <span className={styles.missing} title={failure.why}>
+        <span className={styles.missing} title={failure.why} onPointerEnter={explain}>
           <ImageOff size={18} />
           Image missing
         </span>
