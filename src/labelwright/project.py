@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from labelwright.active.loop.results import LoopResult
     from labelwright.active.picking.pick import PickResult
     from labelwright.annotations.recording import AnswersResult
-    from labelwright.browse.find import FindResult
+    from labelwright.browse.find import FindOptions, FindResult
     from labelwright.classification.add import TableAdded
     from labelwright.classification.audit import RowsAudited
     from labelwright.classification.eval import RowsScored
@@ -329,15 +329,37 @@ class Project:
         view: str | None = None,
         limit: int | None = None,
         queue: bool = False,
+        confirm: bool = False,
+        reject: bool = False,
+        rename: str | None = None,
+        exclude: bool = False,
+        include: bool = False,
+        split: str | None = None,
+        undo: bool = False,
+        yes: bool = False,
+        reviewer: str | None = None,
     ) -> FindResult:
-        """The items that match a search and a filter, best first. `queue` queues them for review.
+        """The items that match a search and a filter, best first.
 
         `text` is a phrase, a file name or words in a row. `like` is an image or a row's id.
+        One of the options from `queue` to `split` acts on them, and `undo` takes that back.
         """
         from labelwright.browse.find import FindOptions, find
 
         example = "" if like is None else str(like)
-        options = FindOptions(text or "", example, where or "", sort or "", view, limit, queue)
+        options = FindOptions(
+            *(text or "", example, where or "", sort or "", view, limit),
+            *(queue, confirm, reject, rename, exclude, include, split, undo, yes),
+            reviewer=(reviewer or "").strip() or FindOptions.reviewer,
+        )
+        if options.asked or undo:
+            return self._act(options)
+        return find(self.folder, options, self._progress)
+
+    @_changes_labels
+    def _act(self, options: FindOptions) -> FindResult:
+        from labelwright.browse.find import find
+
         return find(self.folder, options, self._progress)
 
     def audit(

@@ -29,9 +29,26 @@ def find(
         int | None, option("At most this many. Default: all, or 50 by meaning.", metavar="N")
     ] = None,
     queue: Annotated[bool, option("Queue what is found for review.", "--queue")] = False,
+    confirm: Annotated[bool, option("Confirm the labels that match.", "--confirm")] = False,
+    reject: Annotated[bool, option("Reject the boxes or tracks that match.", "--reject")] = False,
+    rename: Annotated[
+        str | None, option("Give the labels that match this class.", metavar="CLASS")
+    ] = None,
+    exclude: Annotated[
+        bool, option("Leave what is found out of exports, training and review.", "--exclude")
+    ] = False,
+    include: Annotated[bool, option("Bring excluded items back.", "--include")] = False,
+    split: Annotated[
+        str | None, option("Move what is found to train, val, test or auto.", metavar="NAME")
+    ] = None,
+    undo: Annotated[bool, option("Take back the reviewer's last such action.", "--undo")] = False,
+    yes: Annotated[bool, option("Go ahead on more than 50 items.", "--yes")] = False,
+    reviewer: Annotated[
+        str | None, option("Whose action it is. Default: python.", metavar="NAME")
+    ] = None,
     project: Folder = HERE,
     json: AsJson = False,
 ) -> None:
-    """Search and filter the project's items."""
+    """Search and filter the project's items, and act on those that are found."""
     options = passed_on(locals())
     run(project, json, lambda p: p.find(**options))
