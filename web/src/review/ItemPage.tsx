@@ -110,12 +110,6 @@ function Item({ id, reviewer }: { id: string; reviewer: string }) {
     notifications.show({ color: "gray", message });
   };
 
-  const focus = search
-    .get("box")
-    ?.slice(id.length + 1)
-    .split(":")[0]
-    ?.split(",")
-    .map(Number);
   const query = queryOf(search);
   const neighbours = useNeighbours(id, search).data;
   const goTo = (entry: Parameters<typeof itemUrl>[0] | null | undefined) =>
@@ -247,7 +241,6 @@ function Item({ id, reviewer }: { id: string; reviewer: string }) {
                 <Question
                   key={opened.dataUpdatedAt}
                   dealt={item}
-                  focus={focus}
                   onDraft={edit}
                   onSubmit={(replies) => {
                     if (dealt) answering.submit(dealt, replies);

@@ -43,7 +43,6 @@ export function Question({ dealt, ...host }: Host & { dealt: Dealt }) {
     <div className={css.question} data-item={dealt.item.title} data-ready={isReady || undefined}>
       <Editor
         item={dealt.item}
-        focus={host.focus}
         draft={start.draft}
         onDraft={(draft) => isDone.current || host.onDraft(draft)}
         onSeen={() => setSeenAt((at) => at ?? performance.now())}

@@ -10,8 +10,6 @@ export interface EditorProps<Item, Draft> {
   item: Item;
   /** The state to start from: what `onDraft` was last given, before a reload, a skip or an undo. */
   draft: Draft | undefined;
-  /** The corners of the box that the item was opened for. */
-  focus?: readonly number[];
   /** Call it after every edit, with any JSON. Undefined says that the item is untouched again. */
   onDraft: (draft: Draft | undefined) => void;
   /** Call it once the item is on screen. Until then, nothing is submitted. */
