@@ -274,7 +274,7 @@ class ClipCache:
 def _kept_tracks(workspace: Workspace, run: Run) -> dict[str, int]:
     """How many tracks a run kept in each clip."""
     frames = workspace.sequences.table().lazy()
-    labels = current_run(workspace, run.id).scan("labels").filter("keep", HAS_AREA)
+    labels = (current_run(workspace, run.id) or run).scan("labels").filter("keep", HAS_AREA)
     tracks = labels.select("item", "track").drop_nulls().join(frames, on="item")
     return dict(tracks.group_by("sequence").agg(pl.col("track").n_unique()).collect().rows())
 
