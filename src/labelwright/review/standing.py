@@ -1,12 +1,14 @@
 """Where a project stands, in the same terms for boxes and rows, and what to do next."""
 
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel
 
 from labelwright.classification.labels import HUMAN, CurrentLabels
 from labelwright.classification.status import RowsStatus
 from labelwright.core.files import as_text
+from labelwright.review.scores import MeasuredQuality, quality_of_boxes, quality_of_rows
 from labelwright.store.workspace import Workspace
 from labelwright.verbs.kinds import kind_of
 
@@ -52,6 +54,9 @@ class Standing(BaseModel, json_schema_serialization_defaults_required=True):
     disputed: int = 0
     has_gold: bool = False
     reviewers: list[str] = []
+    quality: MeasuredQuality | None = None
+    not_understood: list[str] = []
+    """The classes that no model shows a sign of knowing."""
     next_step: Step = "add"
     notes: list[str] = []
 
@@ -85,6 +90,8 @@ def _of_boxes(workspace: Workspace, status: "Status") -> Standing:
         AddedData(name=one.name, kind=one.kind, items=one.pictures, labels=one.boxes)
         for one in status.datasets
     ]
+    run = workspace.runs.latest()
+    manifest: Mapping[str, Any] = run.manifest if run else {"coverage": {}}
     is_slow = status.labels is None and bool(status.runs or datasets)
     return Standing(
         items=status.pictures,
@@ -92,6 +99,8 @@ def _of_boxes(workspace: Workspace, status: "Status") -> Standing:
         missing=status.missing,
         by_class=None if is_slow else by_class,
         data=[*folders, *datasets],
+        quality=quality_of_boxes(manifest),
+        not_understood=manifest["coverage"].get("not_understood", []),
     )
 
 
@@ -101,6 +110,7 @@ def _of_rows(workspace: Workspace, status: RowsStatus) -> Standing:
     counts = {(name, by_human): count for name, by_human, count in groups.rows()}
     return Standing(
         items=status.rows,
+        quality=quality_of_rows(status.scores) if status.scores and status.latest_run else None,
         unlabelled=status.states["unlabelled"] + status.states["failed"],
         by_class=[
             ClassCount(
@@ -136,6 +146,6 @@ def _next_step(workspace: Workspace, found: Standing, status: "Status | RowsStat
         return "label"
     if found.run is None:
         return "export"
-    if not found.answered:
+    if not found.answered or found.not_understood or (found.quality and found.quality.paying):
         return "review"
     return "export" if found.has_gold else "audit"

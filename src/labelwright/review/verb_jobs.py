@@ -10,18 +10,9 @@ from labelwright.core.progress import Progress
 from labelwright.methods.intervals import Estimate
 from labelwright.review.folders import Folders
 from labelwright.review.jobs import Outcome
+from labelwright.review.scores import ClassScores, quality_of_rows
 
 _FAILURES_NAMED = 5
-
-
-class AuditRates(BaseModel):
-    """The machine's precision and recall on gold, for one class or for all."""
-
-    name: str
-    objects: int
-    """The true objects, or rows, behind the figures."""
-    precision: Estimate
-    recall: Estimate
 
 
 class AuditFigures(BaseModel):
@@ -29,8 +20,8 @@ class AuditFigures(BaseModel):
 
     sample: str | None
     items: int
-    overall: AuditRates
-    by_class: list[AuditRates]
+    overall: ClassScores
+    by_class: list[ClassScores]
     accepted_precision: Estimate
     precision_is_lower_bound: bool
     kappa: float | None
@@ -70,11 +61,12 @@ def audit(project: Any) -> Outcome:
     """Measure the machine's labels against gold."""
     found = project.audit(suspects=0)
     if hasattr(found, "gold"):
+        scores = quality_of_rows(found)
         figures = AuditFigures(
             sample=found.sample,
             items=found.gold,
-            overall=_rates("All classes", found.gold, vars(found)),
-            by_class=[_rates(name, own["gold"], own) for name, own in found.by_class.items()],
+            overall=scores.overall,
+            by_class=scores.by_class,
             accepted_precision=found.accepted_precision,
             precision_is_lower_bound=False,
             kappa=found.kappa,
@@ -83,8 +75,10 @@ def audit(project: Any) -> Outcome:
         figures = AuditFigures(
             sample=found.sample,
             items=found.pictures,
-            overall=_rates("All classes", found.objects, vars(found)),
-            by_class=[_rates(name, own.objects, vars(own)) for name, own in found.by_class.items()],
+            overall=ClassScores.of("All classes", found.objects, vars(found)),
+            by_class=[
+                ClassScores.of(name, own.objects, vars(own)) for name, own in found.by_class.items()
+            ],
             accepted_precision=found.accepted.precision,
             precision_is_lower_bound=found.precision_is_lower_bound,
             kappa=found.agreement and found.agreement.fleiss_kappa,
@@ -112,10 +106,6 @@ def run(
 ) -> Outcome:
     """Call one of this module's verbs on a project."""
     return verb(project_type(root, progress=progress), **options)
-
-
-def _rates(name: str, objects: int, scores: dict[str, Any]) -> AuditRates:
-    return AuditRates.model_validate({**scores, "name": name, "objects": objects})
 
 
 def _failures(result: Any) -> list[str]:

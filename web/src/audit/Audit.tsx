@@ -1,4 +1,4 @@
-import { Box, Button, Group, NumberInput, Progress, SimpleGrid, Table, Text } from "@mantine/core";
+import { Button, Group, NumberInput, Progress, SimpleGrid, Text } from "@mantine/core";
 import { useQuery } from "@tanstack/react-query";
 import { useEffect, useState } from "react";
 import { Link } from "react-router";
@@ -6,14 +6,13 @@ import { api, LABELS, type Schemas, unwrap } from "../api/client";
 import { useNoun, useStanding } from "../home/standing";
 import { useJob } from "../jobs/activity";
 import { JobCard, Notes } from "../jobs/JobCard";
-import { ClassName } from "../ui/classes";
 import { count, counted, percent } from "../ui/format";
 import { Page, Section } from "../ui/Page";
+import { range, ScoreTable } from "../ui/ScoreTable";
 import { Stat } from "../ui/Stat";
 import { Loaded } from "../ui/states";
 
 type State = Schemas["AuditState"];
-type Estimate = Schemas["Estimate"];
 
 /** The page that draws a blind sample, and shows the error rates measured on it. */
 export function Audit() {
@@ -37,7 +36,6 @@ export function Audit() {
   return (
     <Page
       title="Audit"
-      width={980}
       description="Label a random sample without seeing the machine's suggestions. That measures its labels on the whole dataset."
     >
       <Loaded query={state}>
@@ -49,7 +47,11 @@ export function Audit() {
                 Measure again
               </Button>
             )}
-            {data.figures?.sample && <Figures figures={data.figures} notes={data.notes} />}
+            {data.figures?.sample ? (
+              <Figures figures={data.figures} notes={data.notes} />
+            ) : (
+              <Unmeasured />
+            )}
             <Sample state={data} items={standing?.items} />
           </>
         )}
@@ -109,9 +111,6 @@ function Sample({ state: { waiting, answered }, items = 0 }: { state: State; ite
   );
 }
 
-const range = ({ low, high }: Estimate) =>
-  low == null ? "Not measured" : `${percent(low)} to ${percent(high)}`;
-
 function Figures({ figures, notes }: { figures: Schemas["AuditFigures"]; notes: string[] }) {
   const noun = useNoun();
   const { precision, recall } = figures.overall;
@@ -135,36 +134,7 @@ function Figures({ figures, notes }: { figures: Schemas["AuditFigures"]; notes: 
         title="By class"
         description={`On ${counted(figures.items, noun)} ${source}. Precision is the share of the machine's labels that are right. Recall is the share of the true labels that it found.`}
       >
-        <Table fz="sm" layout="fixed" borderColor="var(--app-border)">
-          <Table.Thead>
-            <Table.Tr>
-              <Table.Th w="20%">Class</Table.Th>
-              <Table.Th w={110} ta="right" pr="xl">
-                In sample
-              </Table.Th>
-              <Table.Th>Precision</Table.Th>
-              <Table.Th>Recall</Table.Th>
-            </Table.Tr>
-          </Table.Thead>
-          <Table.Tbody>
-            {figures.by_class.map((own) => (
-              <Table.Tr key={own.name}>
-                <Table.Td>
-                  <ClassName name={own.name} />
-                </Table.Td>
-                <Table.Td ta="right" pr="xl">
-                  {count(own.objects)}
-                </Table.Td>
-                <Table.Td>
-                  <Interval rate={own.precision} />
-                </Table.Td>
-                <Table.Td>
-                  <Interval rate={own.recall} />
-                </Table.Td>
-              </Table.Tr>
-            ))}
-          </Table.Tbody>
-        </Table>
+        <ScoreTable scores={figures.by_class} />
         {figures.kappa != null && (
           <Text size="sm">
             Agreement between reviewers (Fleiss' kappa): {figures.kappa.toFixed(2)}.
@@ -176,43 +146,19 @@ function Figures({ figures, notes }: { figures: Schemas["AuditFigures"]; notes: 
   );
 }
 
-/** An estimate, with its interval drawn on a scale from 0 to 100%. */
-function Interval({ rate }: { rate: Estimate }) {
-  const { estimate, low, high } = rate;
-  if (estimate == null || low == null || high == null)
-    return (
-      <Text inherit c="dimmed">
-        Not measured
-      </Text>
-    );
+function Unmeasured() {
+  const meanings = {
+    Precision: "The share of the machine's labels that are right",
+    Recall: "The share of the true labels that it found",
+    "Precision of accepted labels": "The same, for the labels that it is sure of",
+  };
   return (
-    <Group gap="xs" wrap="nowrap">
-      <Text inherit w={38} fw={500}>
-        {percent(estimate)}
-      </Text>
-      <Box flex={1} h={6} pos="relative" bdrs="xl" bg="var(--app-stage)" aria-hidden>
-        <Box
-          pos="absolute"
-          h="100%"
-          bdrs="xl"
-          bg="indigo.3"
-          left={percent(low)}
-          w={percent(high - low)}
-        />
-        <Box
-          pos="absolute"
-          w={3}
-          h={12}
-          top={-3}
-          ml={-1}
-          bdrs="xl"
-          bg="indigo.7"
-          left={percent(estimate)}
-        />
-      </Box>
-      <Text size="xs" c="dimmed" w={96}>
-        {range(rate)}
-      </Text>
-    </Group>
+    <SimpleGrid cols={3}>
+      {Object.entries(meanings).map(([label, meaning]) => (
+        <Stat key={label} label={label} value="Not measured">
+          {meaning}
+        </Stat>
+      ))}
+    </SimpleGrid>
   );
 }

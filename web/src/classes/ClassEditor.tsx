@@ -195,7 +195,6 @@ function Candidates({ name, chosen, onChange }: CandidatesProps) {
                 aria-label="Use as an example"
                 aria-pressed={isChosen}
                 bdrs="sm"
-                opacity={isChosen ? 1 : 0.7}
                 style={
                   isChosen
                     ? { boxShadow: "0 0 0 3px var(--mantine-primary-color-filled)" }

@@ -145,8 +145,8 @@ function ClassTable({ list }: { list: ClassList }) {
             <Table.Th w={84} ta="right">
               People
             </Table.Th>
-            <Table.Th w={90} ta="right">
-              Machine
+            <Table.Th w={96} ta="right" title="The machine's labels, before any review">
+              Proposed
             </Table.Th>
             <Table.Th w={72} aria-label="Actions" />
           </Table.Tr>

@@ -1,4 +1,4 @@
-import { Button, Loader, Popover, Stack } from "@mantine/core";
+import { Badge, Button, Loader, Popover, Stack, Tooltip } from "@mantine/core";
 import { notifications } from "@mantine/notifications";
 import { useQuery } from "@tanstack/react-query";
 import { useEffect, useRef } from "react";
@@ -20,12 +20,22 @@ const CHANGE_LABELS = ["add", "label", "learn", "export", "draw_audit_sample"];
 
 /** The header's sign of running jobs. It is also what polls the server for them. */
 export function JobsButton() {
-  const jobs = useQuery({
+  const { data, error } = useQuery({
     ...activityQuery,
     refetchInterval: ({ state }) =>
       state.data?.jobs.some((job) => isOpen(job) && !job.background) ? 400 : 2000,
-  }).data?.jobs;
+  });
+  const jobs = data?.jobs;
   useEnds(jobs);
+  if (error) {
+    return (
+      <Tooltip label={error.message.replaceAll("`", "")}>
+        <Badge color="red" role="status">
+          Disconnected
+        </Badge>
+      </Tooltip>
+    );
+  }
   const open = jobs?.filter(isOpen) ?? [];
   const shown = open.find((job) => job.state !== "waiting") ?? open[0];
   if (!shown) return null;

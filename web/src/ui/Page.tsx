@@ -16,12 +16,14 @@ export function usePageTitle(title: string) {
 }
 
 /** A page that scrolls as a whole: a heading over a column of sections. */
-export function Page({ width = 1180, children, ...heading }: Heading & { width?: number }) {
+export function Page({ width, children, ...heading }: Heading & { width?: number }) {
   usePageTitle(heading.title);
   return (
-    <Stack maw={width} mx="auto" px="xl" py="lg" gap="md">
+    <Stack maw={Math.max(width ?? 0, 1180)} mx="auto" px="xl" py="lg" gap="md">
       <HeadingRow order={1} {...heading} />
-      {children}
+      <Stack maw={width} gap="md">
+        {children}
+      </Stack>
     </Stack>
   );
 }

@@ -52,11 +52,13 @@ export const variables: CSSVariablesResolver = ({ colors }) => ({
     "--app-border": "#e2e5ea",
     "--app-stage": "#e9ebef",
     "--mantine-color-dimmed": "#646c7a",
+    "--mantine-color-placeholder": "#7b8391",
     "--mantine-color-text": "#1b1f27",
   },
   dark: {
     "--app-ground": colors.dark[8],
     "--app-border": colors.dark[5],
     "--app-stage": colors.dark[9],
+    "--mantine-color-placeholder": "#858c9a",
   },
 });
