@@ -75,7 +75,9 @@ def test_a_table_is_added_and_its_first_rows_are_asked_for(project, serve, page)
     page.get_by_label("New classes").fill("ham\n<b>spam</b>")
     click(page, "Add")
     expect(page.get_by_role("cell", name="<b>spam</b>", exact=True)).to_be_visible()
-    shows(page, "Next: Label a few rows by hand")
+    click(page, "Next: Label a few rows by hand", "link")
+    click(page, re.compile("Queue"))
+    shows(page, re.compile("win a prize|see you at lunch"))
     assert (project.status().rows, project.status().classes) == (2, ["ham", "<b>spam</b>"])
 
 

@@ -228,7 +228,9 @@ def test_a_blind_disagreement_is_ruled_on_and_names_stay_text(project, photos, l
     assert verdicts(page) == {}
     press(page, "Enter")
     page.get_by_role("button", name="Rule on 1 dispute").click()
-    expect(page.get_by_role("region", name="Selected box")).to_contain_text(f"{markup}: has this box")
+    expect(page.get_by_role("region", name="Selected box")).to_contain_text(
+        f"{markup}: has this box"
+    )
     press(page, "Enter")
     expect(page.get_by_text("still in dispute")).to_be_visible()
     press(page, "y", "Enter")

@@ -16,10 +16,13 @@ from labelwright.store.workspace import Workspace
 _BUILT_FOR = re.compile(r"(sm|compute)_(\d+)(\d)([af]?)")
 _SECONDS_TO_ASK_NODES = 30
 
+CORE_LIMIT = "LABELWRIGHT_CORES"
+
 
 def usable_cores() -> int:
-    """How many cores this process may run on."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """How many cores this process may run on. The app's jobs are given a limit."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, int(os.environ.get(CORE_LIMIT) or cores or 1))
 
 
 def choose_devices(wanted: str) -> list[str]:

@@ -18,11 +18,13 @@ from typing import IO, Any, Literal, cast
 from pydantic import BaseModel
 
 from labelwright.core.progress import Progress
+from labelwright.pipeline.devices import CORE_LIMIT, usable_cores
 
 # A cancelled job gets this long to tidy up. Every verb also survives a kill.
 _GRACE_SECONDS = 3
 _HISTORY = 30
 _THREAD_LIMITS = (
+    CORE_LIMIT,
     "OMP_NUM_THREADS",
     "MKL_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
@@ -222,9 +224,8 @@ class Jobs:
 
 
 def _start(job: Job) -> subprocess.Popen[bytes]:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     # A job that nobody waits for leaves a core to the server and the browser.
-    threads = max(1, (cores or 1) - (job.priority != Priority.ASKED))
+    threads = max(1, usable_cores() - (job.priority != Priority.ASKED))
     limits = dict.fromkeys(_THREAD_LIMITS, str(threads))
     # It starts with the server's import path, on which plug-ins may lie.
     request = pickle.dumps((sys.path, pickle.dumps(job.work), 5 + 7 * job.priority))
