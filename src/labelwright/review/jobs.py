@@ -1,6 +1,7 @@
 """Long work, run in a child process, one job at a time."""
 
 import json
+import logging
 import os
 import pickle
 import subprocess
@@ -181,7 +182,11 @@ class Jobs:
                     self._end(number, "failed")()
                     continue
                 status.state, self._running = "running", (number, child)
-            self._follow(status, child)()
+            tell = self._follow(status, child)
+            try:
+                tell()
+            except Exception:  # The jobs that wait must still run.
+                logging.getLogger(__name__).exception("After the job %r:", job.title)
 
     def _follow(self, status: JobStatus, child: subprocess.Popen[bytes]) -> Callable[[], None]:
         """Copy a child's messages into its status until it exits."""

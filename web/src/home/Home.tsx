@@ -89,8 +89,9 @@ function Welcome({ standing }: { standing: Standing }) {
     <Page
       title="Welcome to Labelwright"
       description="From raw files to a training set, in a few steps."
-      width={720}
+      width={820}
     >
+      <NextStep standing={standing} />
       <Paper withBorder p="xl" pb="xs">
         <Stepper
           orientation="vertical"
@@ -108,7 +109,6 @@ function Welcome({ standing }: { standing: Standing }) {
           ))}
         </Stepper>
       </Paper>
-      <NextStep standing={standing} />
     </Page>
   );
 }
@@ -194,7 +194,7 @@ function ClassBars({ classes }: { classes: NonNullable<Standing["by_class"]> }) 
     .map((one) => ({ ...one, all: one.human + one.machine }))
     .sort((a, b) => b.all - a.all);
   const most = Math.max(sized[0]?.all ?? 0, 1);
-  const legend = Object.entries({ People: "indigo.7", Machine: "indigo.2" }).map(
+  const legend = Object.entries({ People: "indigo", Machine: "var(--app-faint)" }).map(
     ([who, colour]) => (
       <Group key={who} gap={6} fz="xs" c="dimmed" mt={3}>
         <Box w={8} h={8} bdrs={2} bg={colour} />
@@ -218,12 +218,12 @@ function ClassBars({ classes }: { classes: NonNullable<Standing["by_class"]> }) 
             <Progress.Root flex={1} size={8} bg="transparent" radius="xs">
               <Progress.Section
                 value={(100 * human) / most}
-                color="indigo.7"
+                color="indigo"
                 aria-label="From people"
               />
               <Progress.Section
                 value={(100 * machine) / most}
-                color="indigo.2"
+                color="var(--app-faint)"
                 aria-label="From the machine"
               />
             </Progress.Root>

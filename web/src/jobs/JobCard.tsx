@@ -1,4 +1,4 @@
-import { Alert, Button, Group, List, Progress, Spoiler, Stack, Text } from "@mantine/core";
+import { Alert, Button, Group, List, Paper, Progress, Spoiler, Stack, Text } from "@mantine/core";
 import { CircleAlert, CircleCheck, CircleSlash } from "lucide-react";
 import type { ReactNode } from "react";
 import { count } from "../ui/format";
@@ -54,7 +54,12 @@ type CardProps = { job: Job | undefined; refusal?: Error | null; next?: ReactNod
 export function JobCard({ job, refusal, next }: CardProps) {
   if (refusal) return <Problem message={refusal.message} />;
   if (!job) return null;
-  if (isOpen(job)) return <JobProgress job={job} />;
+  if (isOpen(job))
+    return (
+      <Paper withBorder p="md">
+        <JobProgress job={job} />
+      </Paper>
+    );
   if (job.state === "failed")
     return <Problem title={`${job.title} failed`} message={job.error ?? ""} />;
   if (job.state === "cancelled") {

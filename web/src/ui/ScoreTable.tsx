@@ -64,7 +64,7 @@ function Interval({ rate }: { rate: Estimate }) {
           pos="absolute"
           h="100%"
           bdrs="xl"
-          bg="indigo.3"
+          bg="var(--app-faint)"
           left={percent(low)}
           w={percent(high - low)}
         />
@@ -75,7 +75,7 @@ function Interval({ rate }: { rate: Estimate }) {
           top={-3}
           ml={-1}
           bdrs="xl"
-          bg="indigo.7"
+          bg="indigo"
           left={percent(estimate)}
         />
       </Box>

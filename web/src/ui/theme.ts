@@ -1,4 +1,4 @@
-import { type CSSVariablesResolver, createTheme } from "@mantine/core";
+import { type CSSVariablesResolver, createTheme, type MantineThemeColors } from "@mantine/core";
 
 export const theme = createTheme({
   primaryColor: "indigo",
@@ -44,10 +44,21 @@ export const theme = createTheme({
   },
 });
 
+/** Calmer backgrounds than Mantine's own, for its `light` variants. */
+const tints = (colors: MantineThemeColors, percent: number) =>
+  Object.fromEntries(
+    (["indigo", "teal", "yellow", "red"] as const).map((name) => [
+      `--mantine-color-${name}-light`,
+      `color-mix(in srgb, ${colors[name][6]} ${percent}%, var(--mantine-color-body))`,
+    ]),
+  );
+
 /** The app's own tokens: the ground behind cards, lines, and the surround of an image. */
 export const variables: CSSVariablesResolver = ({ colors }) => ({
   variables: {},
   light: {
+    ...tints(colors, 11),
+    "--app-faint": colors.indigo[2],
     "--app-ground": "#f6f7f9",
     "--app-border": "#e2e5ea",
     "--app-stage": "#e9ebef",
@@ -56,6 +67,8 @@ export const variables: CSSVariablesResolver = ({ colors }) => ({
     "--mantine-color-text": "#1b1f27",
   },
   dark: {
+    ...tints(colors, 17),
+    "--app-faint": "#46527f",
     "--app-ground": colors.dark[8],
     "--app-border": colors.dark[5],
     "--app-stage": colors.dark[9],
