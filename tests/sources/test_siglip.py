@@ -77,6 +77,8 @@ def test_image_embeddings_are_those_of_transformers_at_any_side(tiny, side):
     for runtime in (EXACT, Runtime("cpu:0", batch=2)):
         found = Siglip(checkpoint, runtime).embed_images(list(images), side)
         np.testing.assert_allclose(found, unit(output), atol=1e-4)
+    half = Siglip(checkpoint, Runtime("cpu:0", half=True)).embed_images(list(images), side)
+    np.testing.assert_allclose(half, unit(output), atol=0.01)
 
 
 def test_int8_is_close_and_does_not_depend_on_the_other_images_or_threads(tiny):
