@@ -170,7 +170,7 @@ class Graph:
             # After an activation, outliers move from token to token. A rotation spreads them out.
             turn = np.ones((1, 1), np.float32)
             while len(turn) < size:
-                turn = np.block([[turn, turn], [turn, -turn]]) * np.float32(0.5**0.5)
+                turn = (np.block([[turn, turn], [turn, -turn]]) * 0.5**0.5).astype(np.float32)
             blocks = self.op("MatMul", self.op("Reshape", x, np.array([-1, size])), turn)
             x = self.op("Reshape", blocks, self.op("Shape", x))
             matrix = (turn @ matrix.reshape(-1, size, matrix.shape[1])).reshape(matrix.shape)
