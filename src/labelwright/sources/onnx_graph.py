@@ -161,7 +161,7 @@ class Graph:
         """x @ matrix + bias in int8, with channels evened out first (SmoothQuant)."""
         assert self.statistics is not None
         mean, spread, _, _ = next(self.statistics)
-        bias = bias + mean @ matrix
+        bias = (bias + mean @ matrix).astype(np.float32)
         x = self.op("Sub", x, mean)
         spread = np.hypot(spread, np.median(spread) / 3) + 1e-6
         factor = np.sqrt((np.linalg.norm(matrix, axis=1) + 1e-6) / spread)
@@ -170,7 +170,7 @@ class Graph:
             # After an activation, outliers move from token to token. A rotation spreads them out.
             turn = np.ones((1, 1), np.float32)
             while len(turn) < size:
-                turn = (np.block([[turn, turn], [turn, -turn]]) * 0.5**0.5).astype(np.float32)
+                turn = np.block([[turn, turn], [turn, -turn]]) * np.float32(0.5**0.5)
             blocks = self.op("MatMul", self.op("Reshape", x, np.array([-1, size])), turn)
             x = self.op("Reshape", blocks, self.op("Shape", x))
             matrix = (turn @ matrix.reshape(-1, size, matrix.shape[1])).reshape(matrix.shape)
