@@ -23,6 +23,8 @@ class CocoScores:
     ap50_by_class: dict[str, float]
     precision: float
     recall: float
+    best_f1: float = 0.0
+    """At the one threshold that suits these very images best."""
 
     @property
     def f1(self) -> float:
@@ -46,6 +48,8 @@ def score(
 
     Precision and recall count every box. VisDrone's ignored regions hold for every class.
     """
+    if not found:
+        return CocoScores(0.0, 0.0, {}, 0.0, 0.0)
     coco = json.loads(truth.read_text())
     names = {c["id"]: renamed.get(c["name"], c["name"]) for c in coco["categories"]}
     wanted = [
@@ -76,9 +80,11 @@ def score(
         evaluation.accumulate()
     ap = evaluation.eval["precision"][:, :, :, 0, 0].mean(axis=1)
     judged = [one for one in evaluation.evalImgs if one]
-    matched = np.concatenate(
-        [(one["dtMatches"][0] > 0)[~one["dtIgnore"][0].astype(bool)] for one in judged]
-    )
+    counted = ~np.concatenate([one["dtIgnore"][0] for one in judged]).astype(bool)
+    matched = np.concatenate([one["dtMatches"][0] > 0 for one in judged])[counted]
+    order = np.argsort(-np.concatenate([one["dtScores"] for one in judged])[counted])
     objects = sum(not box["iscrowd"] for box in wanted)
     by_class = dict(zip(classes, ap[0].tolist(), strict=True))
-    return CocoScores(ap[0].mean(), ap.mean(), by_class, matched.mean(), matched.sum() / objects)
+    best = (2 * matched[order].cumsum() / (np.arange(1, len(order) + 1) + objects)).max()
+    recall = matched.sum() / objects
+    return CocoScores(ap[0].mean(), ap.mean(), by_class, matched.mean(), recall, best)

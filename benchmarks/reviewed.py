@@ -56,7 +56,7 @@ class Photos:
             files = [image["file_name"] for image in coco["images"][part]]
             for file in files:
                 shutil.copy(folders[0] / file, chosen)
-            coco, folders = _only(coco, files), [chosen]
+            coco, folders = only(coco, files), [chosen]
         return cls(work.resolve(), CLASSES[names[0]], coco, folders)
 
     @property
@@ -65,7 +65,7 @@ class Photos:
 
     def labels_file(self, files: Collection[str] | None = None) -> Path:
         path = self.work / "labels.json"
-        path.write_text(json.dumps(self.coco if files is None else _only(self.coco, files)))
+        path.write_text(json.dumps(self.coco if files is None else only(self.coco, files)))
         return path
 
     def project(self) -> Project:
@@ -104,7 +104,7 @@ class Photos:
         return score(found, self.labels_file(others), self.classes, {})
 
 
-def _only(coco: dict, files: Collection[str]) -> dict:
+def only(coco: dict, files: Collection[str]) -> dict:
     images = [image for image in coco["images"] if image["file_name"] in files]
     ids = {image["id"] for image in images}
     boxes = [box for box in coco["annotations"] if box["image_id"] in ids]

@@ -151,7 +151,7 @@ def test_example_boxes_stand_in_for_a_name(project, photos, label):
             label(classes=None)
 
 
-def test_boxes_that_only_the_probe_likes_are_outlined_only_on_request(
+def test_boxes_that_only_the_probe_likes_are_segmented_once(
     project, photos, label, teach, tmp_path, monkeypatch
 ):
     outlined = []
@@ -169,18 +169,12 @@ def test_boxes_that_only_the_probe_likes_are_outlined_only_on_request(
     labels = scenes(photos, 20, [(TEAL, "red"), (RED, "red")])
     label(classes="red", refiner=refiner)
     teach(some(labels, 0, 19), ["red"])
-    assert (label(classes="red").computed, len(outlined)) == (0, 20)
-    checks = (
-        project.labels()
-        .filter("keep")
-        .group_by(pl.col("x1").round())
-        .agg(pl.col("boundary_check").unique())
-    )
-    assert dict(checks.rows()) == {10: ["unchecked"], 55: ["passed"]}
+    assert (label(classes="red").computed, len(outlined)) == (20, 40)
+    assert set(project.labels().filter("keep")["boundary_check"]) == {"passed"}
+    teach(labels, ["red"])
     settings = project.folder / "labelwright.yaml"
     settings.write_text(settings.read_text() + "policy: {outline_learned: true}\n")
-    label(classes="red")
-    assert len(outlined) == 40
+    assert (label(classes="red").computed, len(outlined)) == (0, 40)
 
 
 def test_a_box_left_at_a_parent_is_named_by_the_nearest_human_crops(
@@ -191,14 +185,14 @@ def test_a_box_left_at_a_parent_is_named_by_the_nearest_human_crops(
 
     monkeypatch.setattr("labelwright.sources.dinov2._load", mean_colour)
     monkeypatch.delattr(blobs.BlobDetector, "embed")
-    namer = blobs.save_detector(tmp_path / "dino", model_type="dinov2")
+    namer = blobs.save_detector(tmp_path / "dino", model_type="dinov2", hidden_size=3)
     labels = scenes(photos, 3, [((255, 230, 0), "green"), ((230, 255, 255), "red")])
     classes = [{"name": name, "parent": "colour"} for name in CLASSES]
     write_settings(project, json.dumps({"classes": classes, "policy": {"namer": str(namer)}}))
-    assert "namer" not in label(classes=None).models
+    label(classes=None)
     assert set(project.labels()["name"]) == {"colour"}
     teach(some(labels, 0, 2))
-    assert label(classes=None).computed == 3
+    assert label(classes=None).learned["crops"]
     assert kept(project, "002.png") == [("green", 10), ("red", 55)]
     assert set(project.labels()["granularity_check"]) == {"passed"}
     assert label(classes=None).computed == 0

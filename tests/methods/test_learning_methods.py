@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from labelwright.methods.nearest_crops import nearest_class
 
 from labelwright.core.batch import FULL, PARTIAL, UNKNOWN
 from labelwright.core.detections import Proposals
@@ -7,7 +8,6 @@ from labelwright.detection.steps.segment import near_twins
 from labelwright.methods import scoring
 from labelwright.methods.calibration import fit_calibration
 from labelwright.methods.human_boxes import OBJECT, REFUSED, REGION, HumanBoxes
-from labelwright.methods.nearest_crops import nearest_class
 from labelwright.methods.probability import logit, sigmoid
 from labelwright.methods.probe import training_rows
 from labelwright.methods.suspects import find_suspects

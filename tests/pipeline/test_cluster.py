@@ -80,7 +80,7 @@ def test_a_node_that_cannot_see_the_images_is_sent_them(
     monkeypatch.setattr(
         RayExecutor,
         "_task",
-        lambda self, item, probe: make_task(self, replace(item, path=Path(item.path.name)), probe),
+        lambda self, item: make_task(self, replace(item, path=Path(item.path.name))),
     )
     (photos / "cut.png").write_bytes((photos / "0.png").read_bytes()[:-60])
     result = label(executor="ray")

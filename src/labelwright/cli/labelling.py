@@ -71,6 +71,12 @@ def label(
         str | None,
         option("The SAM 2 model that segments each box; or none, or auto.", metavar="MODEL"),
     ] = None,
+    specialist: Annotated[
+        str | None,
+        option(
+            "The closed-set detector that joins for its classes; none or auto.", metavar="MODEL"
+        ),
+    ] = None,
     verifier: Annotated[
         str | None, option("A second detector, none or auto.", metavar="MODEL")
     ] = None,

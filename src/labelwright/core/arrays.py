@@ -14,3 +14,10 @@ Arrays = dict[str, NDArray[Any]]
 def any_along(flags: NDArray[Any], axis: int) -> Bools:
     """Whether any flag is set along an axis. NumPy's own types allow that to be a scalar."""
     return np.asarray(flags.any(axis=axis))
+
+
+def ranks_within(groups: Ints) -> Ints:
+    """How many earlier entries are of each entry's group."""
+    order, ranks = np.argsort(groups, kind="stable"), np.empty(len(groups), int)
+    ranks[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
+    return ranks

@@ -50,6 +50,11 @@ class Detections:
             baselines=np.full(count, np.nan, np.float32),
         )
 
+    @classmethod
+    def none(cls) -> "Detections":
+        """No boxes."""
+        return cls.on_whole_image(np.zeros((0, 4)), np.zeros(0), 0)
+
     def __len__(self) -> int:
         return len(self.scores)
 

@@ -15,6 +15,11 @@ from labelwright.core.boxes import CORNER_SCHEMA
 ANSWERED, ABSTAINED, FAILED = "answered", "abstained", "failed"
 Role = Literal[
     "detector",
+    "parents",
+    "objectness",
+    "specialist",
+    "finetuned",
+    "fusion",
     "refiner",
     "verifier",
     "learner",
@@ -44,7 +49,7 @@ CLAIMS = pl.Schema(
     {
         "item": pl.String(),
         "source": pl.String(),
-        # Counts from 0 within one item and source.
+        # Counts from 0 within one item and source. Sources that propose boxes share one count.
         "claim": pl.Int32(),
         "class": pl.String(),
         "score": pl.Float32(),
@@ -55,7 +60,7 @@ CLAIMS = pl.Schema(
         "cut": pl.Boolean(),
         # The box's score for a prompt that names no class; NaN where the source has none.
         "baseline": pl.Float32(),
-        # Set on a verdict: the detector's claim that it is about.
+        # Set on a verdict: the proposing claim that it is about.
         "about": pl.Int32(),
         **geometry.schema(claimed=True),
     }

@@ -1,5 +1,8 @@
 """Labels: what the evidence comes to under an ontology and a policy."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import polars as pl
 
 from labelwright.core import geometry
@@ -31,9 +34,11 @@ REASONS = {
     "weak_alone": ("existence", "It scores low on this frame, but its track scores well."),
     "unobserved": ("existence", "It is hidden or was missed here, and its track fills it in."),
     "between_key_frames": ("existence", "No detector ran on this frame, so its track fills it in."),
+    "not_understood": ("existence", "No model shows a sign of knowing this class."),
     "check_fails": ("existence", "It failed a plug-in's check."),
     "outvoted": ("class", "It was detected as another class than most of its track."),
     "classes_compete": ("class", "Another class scores nearly as high on this box."),
+    "crop_disagrees": ("class", "The crop looks more like something else."),
     "verifier_other_class": ("class", "The second detector gives this box another class."),
     "mask_disagrees": ("boundary", "The segmenter's mask does not fit this box."),
     "refiner_failed": ("boundary", "The segmenter failed on this image."),
@@ -64,7 +69,11 @@ LABELS = pl.Schema(
         # The classes claimed for the box, likeliest first, with shares that sum to 1.
         "classes": pl.List(pl.String()),
         "probabilities": pl.List(pl.Float32()),
-        # The detector's winning claim and its raw score, then the claims that lost to it.
+        # What else it may be: another class, or what the crop classifier takes it for.
+        "runner_up": pl.String(),
+        # Each source's part in the score's log-odds, in the order of the fusion's weights.
+        "parts": pl.List(pl.Float32()),
+        # The first source's best claim on it and its raw score, then the other claims.
         "claim": pl.Int32(),
         "detector_score": pl.Float32(),
         "alternatives": pl.List(pl.Int32()),
@@ -79,3 +88,18 @@ def label_id(item: str, label: int) -> str:
     """What a person types to name one label of a run."""
     # The id of an image that was never found starts with twelve zeros.
     return f"{item[: 12 if item[:12].strip('0') else 24]}:{label}"
+
+
+def reasons_in_words(label: Mapping[str, Any]) -> dict[str, str]:
+    """The sentence for each of a label's `reasons`, with its `score` and `runner_up` filled in."""
+    said = {reason: REASONS[reason][1] for reason in label["reasons"] or ()}
+    if "unconfirmed" in said:
+        said["unconfirmed"] = f"Low confidence ({label['score']:.2f})."
+    if other := label.get("runner_up"):
+        if "crop_disagrees" in said:
+            said["crop_disagrees"] = f'The crop looks more like "{other}".'
+        elif "classes_compete" in said:
+            said["classes_compete"] = f'"{other}" scores nearly as high on this box.'
+        elif "unconfirmed" in said:
+            said["unconfirmed"] += f' It may be "{other}".'
+    return said

@@ -39,6 +39,8 @@ class Coverage(TypedDict):
     """Those of `asked` that some source can look for."""
     in_part: NotRequired[list[str]]
     """Classes merged since, of which it looked for only some members. Never stored."""
+    not_understood: NotRequired[list[str]]
+    """Those of `classes` that no source showed a sign of knowing. They are unknown everywhere."""
     items_digest: str
     answered: int
     computed: int
@@ -69,6 +71,19 @@ class Certificate(TypedDict):
     recall: Record
     recall_of_export: Record
     more_pictures: int | None
+
+
+class Quality(TypedDict):
+    """How well a run labels the reviewed images, each by learners that never saw it."""
+
+    images: int
+    by_class: dict[str, Record]
+    """Each class's `objects`, and its `precision`, `recall` and `f1` with intervals."""
+    overall: Record
+    history: list[Record]
+    """The `images` and overall `f1` of this run and of earlier ones with fewer images."""
+    paying: bool | None
+    """Whether F1 still rises with more review. None where it is too early to tell."""
 
 
 class ImportsSection(TypedDict):
@@ -109,6 +124,7 @@ class DetectionManifest(Manifest):
     labels: LabelCounts
     certificate: Certificate | None
     learned: Record | None
+    quality: NotRequired[Quality | None]
     sensitivity: Record | None
     device: str
     executor: str

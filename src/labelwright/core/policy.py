@@ -2,6 +2,8 @@
 
 from typing import Annotated, Literal
 
+from pydantic import model_validator
+
 from labelwright.core.sections import AnyCase, Listed, Section, Share
 
 Check = Annotated[Literal["existence", "class", "boundary", "count", "granularity"], AnyCase]
@@ -27,6 +29,12 @@ class Policy(Section):
     sensitivity: Share | None = None
     """Fit the verifier's threshold to confirm this share of true boxes."""
     namer: str | None = None
-    """The DINOv2 model that names boxes left at a parent class, or `none`. None is the preset's."""
-    outline_learned: bool = False
-    """Also segment the boxes that only the probe finds, which means reading their images again."""
+    """The crop classifier, a SigLIP or DINOv2 model, or `none`. None is the preset's."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_stored(cls, value: object) -> object:
+        """Format 6 stored `outline_learned`. A refiner segments learned boxes whatever it says."""
+        if isinstance(value, dict):
+            return {key: own for key, own in value.items() if key != "outline_learned"}
+        return value

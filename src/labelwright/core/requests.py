@@ -113,6 +113,7 @@ class LabelRequest(Request):
     velodyne: str | None
     detector: str | None = _only(BOXES)
     refiner: str | None = _only(BOXES)
+    specialist: str | None = _only(BOXES)
     verifier: str | None = _only(BOXES)
     preset: str | None = _only(BOXES)
     threshold: float | Mapping[str, float] | str | None = _only(BOXES)
@@ -136,6 +137,7 @@ class LabelRequest(Request):
             "lidar.velodyne": self.velodyne,
             "detector": self.detector,
             "refiner": self.refiner,
+            "specialist": self.specialist,
             "verifier": self.verifier,
             "preset": self.preset,
             "arithmetic": self.arithmetic,

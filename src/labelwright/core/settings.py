@@ -64,6 +64,7 @@ class Settings(Section):
     """The classes that `label` looks for, if not all."""
     preset: Preset | None = None
     detector: str | None = None
+    specialist: str | None = None
     refiner: str | None = None
     refiner_size: int | None = Field(default=None, ge=256, le=1024, multiple_of=128)
     verifier: str | None = None

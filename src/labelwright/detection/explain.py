@@ -17,12 +17,14 @@ from labelwright.core.boxes import CORNERS, corners
 from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.files import as_text, resolved
 from labelwright.core.items import Item
-from labelwright.core.labels import ACCEPTED, CHECKS, PASSED, REASONS, REJECTED, label_id
+from labelwright.core.labels import ACCEPTED, CHECKS, PASSED, REJECTED, label_id, reasons_in_words
 from labelwright.detection.labels.current import CurrentLabels, Scope
 from labelwright.detection.labels.track_sets import is_run
 from labelwright.detection.tracks.review import FrameTracks
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.methods.overlaps import close_pairs
+from labelwright.methods.proposals import FINDERS
+from labelwright.methods.resolve import fusion_of
 from labelwright.store.answers import Opinion
 from labelwright.store.runs import Run
 from labelwright.store.shard_cache import TABLES
@@ -143,6 +145,9 @@ class _Sources:
         added = [source for source in run.sources[::-1] if source.role == "dataset"]
         self.added = {name: source for source in added for name in classes.get(source.name, ())}
         """By class, the dataset that supplied it here in the detector's place."""
+        self.finders = [source.name for source in run.sources if source.role in FINDERS]
+        self.pooled = list(fusion_of(run.sources, 0).weights)
+        """The sources that a label's `parts` are of."""
         roles = ("reader", "rule", "student", "check")
         self.voters = [source.name for source in run.sources if source.role in roles]
 
@@ -164,7 +169,16 @@ def _label(row: Record, claims: ClaimIndex, sources: _Sources, run: Run) -> Reco
         return [found[place] for place in sorted(found)]
 
     added, voters = sources.added.get(row["class"]), sources.voters
-    finder = added.name if added else "detector"
+    finders = [added.name] if added else sources.finders
+    proposed = [
+        claim
+        for name in finders
+        for claim in claimed(name, "claim", [row["claim"], *row["alternatives"]])
+    ]
+    # Each source's best claim on the object. The label's own comes first among its source's.
+    proposed.sort(key=lambda claim: claim["claim"] != row["claim"])
+    best = {claim["source"]: claim for claim in proposed[::-1]}
+    numbers = [] if added else [claim["claim"] for claim in proposed]
     checks = {check: row[f"{check}_check"] for check in CHECKS}
     return {
         "id": label_id(row["item"], row["label"]),
@@ -181,16 +195,22 @@ def _label(row: Record, claims: ClaimIndex, sources: _Sources, run: Run) -> Reco
             for name, share in zip(row["classes"], row["probabilities"], strict=True)
         },
         "checks": checks,
-        "reasons": {reason: REASONS[reason][1] for reason in row["reasons"]},
+        "reasons": reasons_in_words(row),
+        "runner_up": row["runner_up"],
+        "parts": {
+            name: round(part, 2)
+            for name, part in zip(sources.pooled, row["parts"] or (), strict=False)
+        },
         "rule": _rule(row, checks, run, added.settings if added else {}),
         "claims": [
-            *claimed(finder, "claim", [row["claim"]]),
+            *(best[name] for name in finders if name in best),
+            *claimed("namer", "about", numbers),
             *claimed("refiner", "about", [] if added else [row["claim"]]),
             *claimed("verifier", "claim", [row["verifier_claim"]]),
             *claimed("tracker", "claim", [row["label"]]),
             *(claim for name in voters for claim in claimed(name, "about", [row["claim"]])),
         ],
-        "alternatives": claimed(finder, "claim", row["alternatives"]),
+        "alternatives": [claim for claim in proposed if claim is not best[claim["source"]]],
     }
 
 
@@ -206,6 +226,8 @@ def _rule(row: Record, checks: dict[str, str], run: Run, own: Record) -> str:
         return f"Accepted: every required check passed ({listed(policy['require'])})."
     if row["state"] == REJECTED:
         return f"Rejected: its score is under {min(policy['reject'], threshold):g}."
+    if "not_understood" in row["reasons"]:
+        return "Unresolved, and not exported: its class is unknown until people box some."
     if "unlocated" in row["reasons"]:
         return "Unresolved, and never exported as an object: it marks the class as unknown here."
     open_checks = listed(check for check in policy["require"] if checks[check] != PASSED)

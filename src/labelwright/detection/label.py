@@ -11,7 +11,7 @@ from labelwright.core.errors import LabelwrightError
 from labelwright.core.files import as_text
 from labelwright.core.items import Failure
 from labelwright.core.labels import STATES
-from labelwright.core.manifest import Certificate
+from labelwright.core.manifest import Certificate, Quality
 from labelwright.core.ontology import Ontology
 from labelwright.core.policy import Policy
 from labelwright.core.progress import Progress
@@ -24,7 +24,7 @@ from labelwright.ingest import scanning
 from labelwright.ingest.set_aside import set_aside
 from labelwright.store.workspace import Workspace
 
-_UNLISTED = ("rule", "dataset")
+_UNLISTED = ("rule", "dataset", "parents", "objectness", "fusion")
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,10 @@ class LabelResult:
     certificate: Certificate | None = None
     set_aside: list[str] = field(default_factory=list)
     """The changed images whose answers or imported labels are kept, and not used."""
+    quality: Quality | None = None
+    """Precision and recall on the reviewed images, each by learners that never saw it."""
+    not_understood: list[str] = field(default_factory=list)
+    """The classes that no source shows a sign of knowing. They stay unknown on every image."""
 
 
 def label(
@@ -122,7 +126,9 @@ def label(
         run=run.id,
         preset=run.manifest["preset"],
         models={
-            source.role: source.model for source in run.sources if source.role not in _UNLISTED
+            source.name if source.role == "specialist" else source.role: source.model
+            for source in run.sources
+            if source.role not in _UNLISTED
         },
         classes=coverage["classes"],
         computed=coverage["computed"],
@@ -140,6 +146,8 @@ def label(
         learned=run.manifest["learned"],
         sensitivity=run.manifest["sensitivity"],
         certificate=tested,
+        quality=run.manifest.get("quality"),
+        not_understood=coverage.get("not_understood", []),
     )
 
 

@@ -1,7 +1,7 @@
 """The lists of steps that label boxes. Every run of the models is put together here.
 
-    photos      Inference of [Detect, Segment, Detect as verifier], NameCrops, SetThresholds
-    documents   Inference of [ReadText, DetectFields] with FieldFusion, SetThresholds
+    photos      Inference of [Detect in several roles, NameCrops, Segment, Detect as verifier]
+    documents   Inference of [ReadText, DetectFields] with FieldFusion
     video       the photos' steps on the key frames, Track
     imports     ImportDetections
 
@@ -15,19 +15,22 @@ from dataclasses import replace
 from typing import Any
 
 from labelwright.core.errors import LabelwrightError, listed
-from labelwright.core.ontology import ObjectClass, Ontology
+from labelwright.core.evidence import Role
+from labelwright.core.ontology import ROOT, ObjectClass, Ontology
 from labelwright.core.policy import Policy
 from labelwright.core.progress import Progress
 from labelwright.detection.documents.fusion import FieldFusion, boxed_classes, page_policy
 from labelwright.detection.documents.steps import DetectFields, ReadText
 from labelwright.detection.imports.plan import ImportedDetections
 from labelwright.detection.imports.step import ImportDetections
-from labelwright.detection.steps.decide import BoxDecider, BoxStep, SetThresholds, run_box_steps
-from labelwright.detection.steps.detect import Detect
-from labelwright.detection.steps.inference import Inference, Job
+from labelwright.detection.steps.decide import BoxDecider, BoxStep, run_box_steps
+from labelwright.detection.steps.detect import Detect, TiledDetector
+from labelwright.detection.steps.inference import Inference
+from labelwright.detection.steps.job import Job
 from labelwright.detection.steps.name_crops import NameCrops
 from labelwright.detection.steps.presets import ModelConfig, choose
 from labelwright.detection.steps.segment import Segment
+from labelwright.detection.steps.specialists import specialists
 from labelwright.detection.steps.supervision import gather
 from labelwright.detection.video.plan import Plan
 from labelwright.detection.video.step import Track
@@ -40,6 +43,27 @@ from labelwright.sources.documents.rules import region_sources
 from labelwright.store import census
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
+
+# Between them, these draw a box from the detector on nearly anything that stands out.
+_THINGS = (
+    *("person", "animal", "bird", "fish", "insect", "plant", "flower", "leaf", "tree", "fruit"),
+    *("vegetable", "food", "bottle", "cup", "bowl", "container", "box", "bag", "hat", "helmet"),
+    *(
+        "shoe",
+        "clothing",
+        "vehicle",
+        "wheel",
+        "boat",
+        "sign",
+        "lamp",
+        "furniture",
+        "chair",
+        "table",
+    ),
+    *("window", "door", "screen", "phone", "appliance", "tool", "knife", "pen", "book", "card"),
+    *("label", "toy", "figurine", "ball", "coin", "button", "knob", "screw", "pipe", "stone"),
+    *("hole", "spot", "ring", "cube", "cylinder"),
+)
 
 
 class Pipeline:
@@ -80,12 +104,9 @@ class Pipeline:
             job = self.fetch_models()
             people = job.within_limit(gather(workspace, ontology, job.classes, policy, progress))
             images = (item for item in workspace.items.images() if item.id not in skipped)
-            steps.append(Inference(job, images, total, people))
-            if self._models.namer and policy.learn and not job.fusion:
-                steps.append(NameCrops(self._models.namer, job.spec, people.training))
-            steps.append(SetThresholds())
+            steps.append(Inference(job, images, total, people, skipped))
             decider = BoxDecider(job.classes, people)
-            preset = "regions" if job.fusion else self._preset
+            preset = "regions" if job.pages else self._preset
         elif self._item_plugins:
             self.notes.append("Plug-ins' item steps did not run, as no model examined an image.")
         if tracking:
@@ -122,26 +143,42 @@ def photo_job(
         runtime=placement.runtime,
         classes=tuple(classes),
         tiling=workspace.file.settings.tiling,
-        with_zero_shot=bool(models.refiner) and not policy.outline_learned,
     )
     card = detect.source.detector.card
+    shared = tuple(entry for entry in classes if entry.name in card.classes)
+    later = replace(detect, needs="detector", classes=shared)
     steps: list[ItemStep] = [detect]
+    if models.pools:
+        steps += _other_prompts(later, detect.source, ontology)
+    steps += specialists(workspace, later, models, policy)
+    if models.namer:
+        steps.append(NameCrops(checkpoint=locate(models.namer, root), runtime=placement.runtime))
     if models.refiner:
-        segmenter = locate(models.refiner, root)
-        steps.append(Segment(checkpoint=segmenter, size=models.refiner_size, pivot=card.pivot))
+        steps.append(Segment(checkpoint=locate(models.refiner, root), size=models.refiner_size))
     if models.verifier:
         if (second := locate(models.verifier, root)).revision == first.revision:
             raise LabelwrightError(
                 f"{models.verifier} cannot verify its own boxes. Choose another verifier."
             )
-        shared = tuple(entry for entry in classes if entry.name in card.classes)
-        steps.append(
-            replace(detect, role="verifier", needs="detector", checkpoint=second, classes=shared)
-        )
+        steps.append(replace(later, role="verifier", checkpoint=second))
     if card.calibrated:
         policy = policy.model_copy(update={"box_features": False})
     spec, asked = WorkerSpec.of([*steps, *more_steps], placement), [entry.name for entry in classes]
-    return Job(workspace, ontology, policy, spec, asked, list(card.classes))
+    known = list(card.classes)
+    return Job(workspace, ontology, policy, spec, asked, known, fine_tuning=models.fine_tuning)
+
+
+def _other_prompts(step: Detect, detector: TiledDetector, ontology: Ontology) -> list[Detect]:
+    """The detector again, for the classes' parents and for any object, where that costs no pass."""
+    if not (detector.has_embeddings and detector.detector.card.is_open):
+        return []
+    names = dict.fromkeys(
+        name for entry in step.classes for name in ontology.lineage(entry.name)[1:]
+    )
+    parents = tuple(ontology.find(name) or ObjectClass(name=name) for name in names)
+    anything = (ObjectClass(name=ROOT, prompts=_THINGS),)
+    roles: dict[Role, tuple[ObjectClass, ...]] = {"parents": parents, "objectness": anything}
+    return [replace(step, role=role, classes=classes) for role, classes in roles.items() if classes]
 
 
 def document_job(

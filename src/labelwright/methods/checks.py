@@ -46,6 +46,7 @@ def decide(
     policy: Policy,
     required: Collection[str],
     certified: Mapping[str, float] | None = None,
+    not_understood: Collection[str] = (),
 ) -> pl.DataFrame:
     """Give each candidate its checks, reasons and state, as a LABELS table.
 
@@ -54,7 +55,7 @@ def decide(
     A candidate has a column for each of the REASONS that some step found, and may have its own
     `threshold`, a step's best guess in `keep`, and `imported` if it is another program's box.
     Under a target precision, `certified` has the score from which each class is accepted, if any.
-    It changes no box's `keep`.
+    It changes no box's `keep`. No model's box of a class that is `not_understood` is kept.
     """
     flags = (*REASONS, "outlined", "imported")
     unset = {"threshold": pl.Float32, "keep": pl.Boolean, **dict.fromkeys(flags, pl.Boolean)}
@@ -68,6 +69,9 @@ def decide(
         ),
     )
     score, likely, imported = pl.col("score"), pl.col("likely"), pl.col("imported")
+    if not_understood:
+        guessing = pl.col("class").is_in(not_understood) & ~imported
+        table = table.with_columns(not_understood=guessing, likely=likely & ~guessing)
     # The box for a field that nobody could place marks an unknown: never an object, nor none.
     is_unknown = pl.col("unlocated")
     unlikely = ~is_unknown & ~likely & (score < policy.reject)

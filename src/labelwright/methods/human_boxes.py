@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from labelwright.core.arrays import Floats, Ints
-from labelwright.core.batch import FULL
+from labelwright.core.batch import FULL, PARTIAL
 from labelwright.methods import scoring
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.methods.overlaps import close_pairs
@@ -32,6 +32,23 @@ class HumanBoxes:
     def of(self, kind: int, column: int) -> Floats:
         """The boxes of this kind that bear on this class."""
         return self.boxes[(self.kinds == kind) & np.isin(self.classes, (column, EVERY_CLASS))]
+
+    def as_one_class(self) -> "HumanBoxes":
+        """The same, with every class made one. A box that was refused for one may be of another."""
+        own = self.kinds != REFUSED
+        coverage = FULL if (self.coverage == FULL).all() else PARTIAL
+        return HumanBoxes(
+            np.array([coverage]), self.boxes[own], self.classes[own] * 0, self.kinds[own]
+        )
+
+    def classes_at(self, boxes: Floats) -> Ints:
+        """The class of the object that each box fits best, or -1 where it fits none."""
+        objects = self.kinds == OBJECT
+        pairs = close_pairs(boxes, self.boxes[objects], SAME_OBJECT_IOU)
+        pairs = pairs.where(np.argsort(pairs.iou, kind="stable"))
+        classes = np.full(len(boxes), -1)
+        classes[pairs.first] = self.classes[objects][pairs.second]
+        return classes
 
     def matches(self, boxes: Floats, classes: Ints) -> Ints:
         """Each box's outcome: RIGHT on an object, IGNORED in a region, and else WRONG.

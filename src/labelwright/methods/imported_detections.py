@@ -171,9 +171,9 @@ def _merge(
     pairs = pairs.where(won[pairs.box] & won[pairs.other])
     naming = name_boxes(found, found.scores, pairs, classes, ontology, rival)
     contested = {box: naming.names[box] for box in np.flatnonzero(naming.contested).tolist()}
-    return _Merged(
-        naming.leader[winner], found.classes[naming.guess], contested, *count_doubts(found, pairs)
-    )
+    kin = pairs.where(found.classes[pairs.box] == found.classes[pairs.other])
+    doubts = count_doubts(found.scores, kin)
+    return _Merged(naming.leader[winner], found.classes[naming.guess], contested, *doubts)
 
 
 def _candidates_of(

@@ -51,7 +51,7 @@ def name_boxes(
     for box, first in zip(rivals.tolist(), leader[rivals].tolist(), strict=True):
         close.setdefault(first, [first]).append(box)
     for first, group in close.items():
-        contenders, name = _contest(ontology, frozenset(own_names[box] for box in group))
+        contenders, name = contest(ontology, frozenset(own_names[box] for box in group))
         exact = [box for box in group if own_names[box] in contenders]
         naming.guess[first] = max(exact, key=likelihood.__getitem__)
         naming.names[first] = name
@@ -60,7 +60,7 @@ def name_boxes(
 
 
 @lru_cache(maxsize=4096)
-def _contest(ontology: Ontology, names: frozenset[str]) -> tuple[frozenset[str], str]:
+def contest(ontology: Ontology, names: frozenset[str]) -> tuple[frozenset[str], str]:
     """Those of `names` that are no other's parent, and the name that they share."""
     contenders = names.difference(*(ontology.lineage(name)[1:] for name in names))
     return contenders, ontology.shared_parent(contenders)

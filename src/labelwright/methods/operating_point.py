@@ -1,4 +1,4 @@
-"""Set each class's threshold from the scores alone, with no human labels.
+"""Set each class's threshold from the scores alone, and tell which classes no source understands.
 
 With true probabilities, F1 peaks at a threshold of half its own value, so a hard domain or class
 needs a lower one. The level of the scores, their mean weighted by themselves, stands in for that
@@ -10,18 +10,30 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from labelwright.core.arrays import Floats
 from labelwright.core.policy import Policy
-from labelwright.methods.calibration import Calibration
+from labelwright.methods.fusion import Fusion
 
 LOWEST_THRESHOLD = 0.08
 """No automatic threshold goes lower, or a class that is not there would be invented."""
+USUAL_LEVEL = 0.55
+"""The level of a zero-shot detector's scores on everyday photos."""
 # On the fitting images F1 is flat from 0.35 to 0.6. The low end leans to recall.
 _SHARE_OF_LEVEL = 0.4
 # However easy the domain, a student does better with a box that has one chance in three.
 _HIGHEST = 1 / 3
 _NOISE = 0.003
 # A few boxes say little, so a level starts as if from two objects at the wider level.
-_USUAL_LEVEL, _PRIOR_OBJECTS = 0.45, 2.0
+_START_LEVEL, _PRIOR_OBJECTS = 0.45, 2.0
+# A name shows a sign of being understood with one box that is sure, or with one that is likely
+# among scores of some level.
+_SURE, _LIKELY, _SOME_LEVEL = 0.7, 0.35, 0.15
+
+
+def level(scores: Floats) -> float:
+    """The mean of the scores, weighted by themselves."""
+    scores = scores[scores > _NOISE]
+    return float(scores @ scores / max(scores.sum(), 1e-9))
 
 
 class ScoreLevels:
@@ -29,35 +41,52 @@ class ScoreLevels:
 
     def __init__(self, classes: Sequence[str]) -> None:
         self._sums = {name: np.zeros(2) for name in classes}
+        self._highest = dict.fromkeys(classes, 0.0)
 
     def add(self, candidates: pl.DataFrame) -> None:
         """Count one shard of candidates."""
         # A verifier's support is left out: it would raise the threshold over unconfirmed boxes.
         score = pl.col("unverified_score").cast(pl.Float64)
         totals = candidates.filter(score > _NOISE).group_by("class")
-        for name, *sums in totals.agg(squares=(score**2).sum(), mass=score.sum()).rows():
+        totals_by_class = totals.agg(top=score.max(), squares=(score**2).sum(), mass=score.sum())
+        for name, highest, *sums in totals_by_class.rows():
             self._sums[name] += sums
+            self._highest[name] = max(self._highest[name], highest)
 
-    def thresholds(
-        self, policy: Policy, calibration: Calibration | None = None
-    ) -> dict[str, float]:
+    def thresholds(self, policy: Policy, fusion: Fusion | None = None) -> dict[str, float]:
         """The user's threshold for a class where there is one, else the automatic one."""
         given = policy.threshold
         if isinstance(given, float):
             return dict.fromkeys(self._sums, given)
-        overall = _level(np.sum(list(self._sums.values()), axis=0), _USUAL_LEVEL)
-        automatic = {
-            name: _SHARE_OF_LEVEL * (overall * _level(sums, overall)) ** 0.5
-            for name, sums in self._sums.items()
-        }
-        if calibration and calibration.best_f1 is not None:
+        overall = _level(np.sum([np.zeros(2), *self._sums.values()], axis=0), _START_LEVEL)
+        levels = np.array([_level(sums, overall) for sums in self._sums.values()])
+        automatic = _SHARE_OF_LEVEL * (overall * levels) ** 0.5
+        if fusion and fusion.best_f1 is not None:
             # People's labels have measured what the level only stands in for.
-            for name in calibration.classes:
-                automatic[name] += calibration.trust * (calibration.best_f1 / 2 - automatic[name])
+            own = fusion.measured
+            automatic[own] += fusion.trust * (fusion.best_f1 / 2 - automatic[own])
         return {
-            name: (given or {}).get(name, round(min(max(value, LOWEST_THRESHOLD), _HIGHEST), 3))
-            for name, value in automatic.items()
+            name: (given or {}).get(name, round(value, 3))
+            for name, value in zip(
+                self._sums, automatic.clip(LOWEST_THRESHOLD, _HIGHEST).tolist(), strict=True
+            )
         }
+
+    def not_understood(self, policy: Policy, fusion: Fusion) -> list[str]:
+        """The classes of which silence means nothing, as no source shows a sign of knowing them.
+
+        A user who sets a class's threshold has judged its scores for themselves.
+        """
+        if not fusion.is_open or isinstance(policy.threshold, float):
+            return []
+        thresholds, taught, unknown = self.thresholds(policy, fusion), set(fusion.taught), []
+        vouched = set(fusion.vouched)
+        for column, (name, (squares, mass)) in enumerate(self._sums.items()):
+            enough = _LIKELY if squares >= _SOME_LEVEL * mass else _SURE
+            enough = thresholds[name] if column in taught else enough
+            is_judged = column in vouched or name in (policy.threshold or {})
+            unknown += [name] * (self._highest[name] < enough and not is_judged)
+        return unknown
 
 
 def _level(sums: Sequence[float] | np.ndarray, wider_level: float) -> float:

@@ -12,6 +12,7 @@ from labelwright.core.boxes import area, paired_iou
 _PAIRS_AT_ONCE = 500_000
 # Up to this many pairs a box, comparing them all is quicker than sorting.
 _FEW_PAIRS = 16
+_TWIN_IOU = 0.8
 
 
 @dataclass(frozen=True)
@@ -173,3 +174,13 @@ def suppress(pairs: Overlaps, merit: Floats) -> Ints:
     winner = np.arange(len(merit))
     winner[list(lost_to)] = list(lost_to.values())
     return winner
+
+
+def near_twins(boxes: Floats, known: Floats) -> Ints:
+    """For each box, a `known` one so like it that their crop or mask is the same, or else -1.
+
+    It is the first that fits, so that what is added to `known` later changes no answer.
+    """
+    pairs, twins = close_pairs(boxes, known, _TWIN_IOU), np.full(len(boxes), -1)
+    twins[pairs.first[::-1]] = pairs.second[::-1]
+    return twins

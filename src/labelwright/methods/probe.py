@@ -5,8 +5,8 @@ the prompt, and with few it stays close. Classes share no weight: what is backgr
 class says nothing of another.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -27,7 +27,7 @@ VERSION = 3
 _FAINTEST = -4.0
 # Roughly, the log-odds that a box is an object, from its strength. Fitting on this scale and
 # dividing back leaves scores on the detector's own, where the box features expect them.
-_SLOPE, _AT_PIVOT = 2.15, -2.15
+SLOPE, _AT_PIVOT = 2.15, -2.15
 # Where a class is boxed only in part, the other boxes hold the probe to the prompt with this
 # weight. Without that, confirmations alone would raise every score.
 _HOLD = 0.5
@@ -173,6 +173,31 @@ class Probe:
         return start + features @ self.weights[:-1] + self.weights[-1]
 
 
+@dataclass(frozen=True)
+class Probes:
+    """The probes on a detector's box embeddings: one without each fold, then one with all."""
+
+    weights: Floats
+    """(folds + 1, D + 1, K)."""
+    prompted: Bools
+    by_example: Bools
+    left_out: Mapping[str, tuple[int, Bools | bool]]
+    """Each training image's fold, and the classes that are predicted without that fold."""
+
+    def for_image(self, item: str) -> Probe:
+        """The probe with which to label an image.
+
+        Where people labelled a class in full, the machine's labels serve only to check theirs. So
+        those come from the probe that never saw the image.
+        """
+        fold, complete = self.left_out.get(item, (-1, False))
+        return Probe(np.where(complete, self.weights[fold], self.weights[-1]), self.prompted)
+
+    def out_of_fold(self) -> "Probes":
+        """The same probes, predicting every class of a training image without its fold."""
+        return replace(self, left_out={item: (at[0], True) for item, at in self.left_out.items()})
+
+
 def fit_probe(
     rows: Rows, prompted: Bools, by_example: Bools, complete: Floats, images: int
 ) -> Probe:
@@ -194,7 +219,7 @@ def fit_probe(
         queries = _example_queries(centred, rows.stands_for, rows.targets[:, by_example] == 1)
         weights[:, by_example] = np.vstack([queries, -centre @ queries])
 
-    start = _SLOPE * Probe(weights, prompted).strengths(rows.features, rows.strengths) + _AT_PIVOT
+    start = SLOPE * Probe(weights, prompted).strengths(rows.features, rows.strengths) + _AT_PIVOT
     unlabelled = np.isnan(rows.targets)
     targets = np.where(unlabelled, sigmoid(start), rows.targets)
     hold = np.where(unlabelled, _HOLD / (1 + complete), 1)
@@ -210,7 +235,7 @@ def fit_probe(
 
     options = {"maxiter": _ITERATIONS, "ftol": 1e-5}
     fitted = minimize(loss, np.zeros(weights.size), jac=True, method="L-BFGS-B", options=options)
-    change = fitted.x.reshape(weights.shape) / _SLOPE
+    change = fitted.x.reshape(weights.shape) / SLOPE
     found = ((rows.targets == 1) & (rows.strengths > _SEEN)).sum(axis=0)
     is_blind = ~prompted | (2 * found < (rows.targets == 1).sum(axis=0))
     change *= np.where(is_blind, 1, 1 - _DOUBT**images)

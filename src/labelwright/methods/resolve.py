@@ -8,29 +8,30 @@ import numpy as np
 import polars as pl
 
 from labelwright.core import geometry
-from labelwright.core.arrays import Ints
+from labelwright.core.arrays import Floats, Ints
 from labelwright.core.boxes import CORNERS, corners
 from labelwright.core.detections import Detections
 from labelwright.core.evidence import ANSWERED, FAILED, Evidence, SourceInfo
 from labelwright.core.labels import LABELS
 from labelwright.core.ontology import Ontology
 from labelwright.core.policy import Policy
-from labelwright.methods.assessment import Seen, SegmenterVerdicts, assess
-from labelwright.methods.calibration import Calibration
+from labelwright.methods.assessment import Seen, SegmenterVerdicts, assess, likeliest_classes
 from labelwright.methods.checks import decide, required_checks
-from labelwright.methods.nearest_crops import renamed
+from labelwright.methods.fusion import CropVerdicts, Fusion
 from labelwright.methods.operating_point import ScoreLevels
 from labelwright.methods.pages.findings import with_page_findings
+from labelwright.methods.proposals import FINDERS, Finding, Vocabulary
 from labelwright.methods.verification import SecondOpinion
 
 _FINDINGS = (
     *("outlined", "verifier_disagrees", "verifier_other_class", "classes_compete"),
+    "crop_disagrees",
     *("mask_disagrees", "cut_by_tile", "part_of_one", "several"),
 )
 _AS_IN_LABELS = ("item", "label", *CORNERS, "name", "class", "score", "claim", "detector_score")
 _ASSESSED = pl.Schema(
     {
-        **{name: LABELS[name] for name in (*_AS_IN_LABELS, "verifier_claim")},
+        **{name: LABELS[name] for name in (*_AS_IN_LABELS, "verifier_claim", "runner_up")},
         "unverified_score": pl.Float32(),
         **dict.fromkeys(_FINDINGS, pl.Boolean()),
     }
@@ -49,12 +50,12 @@ def resolve(
     A run takes the same steps, one shard at a time.
     """
     found = candidates(evidence, ontology, policy, sources)
-    levels = ScoreLevels(ontology.names)
+    classes = _classes_of(evidence, "detector")
+    levels, fusion = ScoreLevels(classes), fusion_of(sources, len(classes))
     levels.add(found)
     required = required_checks(policy, [source.role for source in sources])
-    return decide(
-        found, levels.thresholds(policy, calibration_of(sources)), policy, required, certified
-    )
+    unknown = levels.not_understood(policy, fusion)
+    return decide(found, levels.thresholds(policy, fusion), policy, required, certified, unknown)
 
 
 def candidates(
@@ -63,18 +64,24 @@ def candidates(
     """The candidates: one row an object, with all that is known of it short of thresholds."""
     columns: dict[str, list[Any]] = {name: [] for name in _ASSESSED}
     owners: list[Ints] = [np.zeros(0, np.int32)]
+    parts, likeliest, count = [], [(np.zeros(0, int), np.zeros(0, int), np.zeros(0))], 0
     by_role = {source.role: source for source in sources}
-    detected = _claims_of(evidence, by_role["detector"].name)
-    for item, seen in images_seen(evidence, sources, detected):
+    for item, seen in images_seen(evidence, ontology, sources):
         assessed = assess(seen, ontology, policy)
         owners.append(assessed.owners)
+        parts.append(assessed.columns.pop("parts"))
+        rows, *rest = likeliest_classes(assessed.shares)
+        likeliest.append((rows + count, *rest))
+        count += len(assessed.boxes)
         for name, values in {**assessed.columns, "item": [item] * len(assessed.boxes)}.items():
             columns[name].append(values)
-    table = pl.DataFrame({name: _joined(parts) for name, parts in columns.items()}, _ASSESSED)
+    table = pl.DataFrame({name: _joined(own) for name, own in columns.items()}, _ASSESSED)
 
     parents = [name for name in ontology.names if ontology.is_parent(name)]
     table = table.with_columns(
         pl.col("verifier_claim").replace(-1, None),
+        *_class_lists(_classes_of(evidence, "detector"), likeliest),
+        parts=_as_lists(parts),
         parent_class=pl.col("classes_compete") | pl.col("name").is_in(parents),
         **{
             f"{role}_failed": pl.col("item").is_in(_failed_items(evidence, by_role.get(role)))
@@ -82,100 +89,100 @@ def candidates(
         },
     )
     refiner = by_role.get("refiner")
-    behind = _claims_behind(detected.with_columns(label=np.concatenate(owners)))
+    proposing = _claims_of(evidence, *(one.name for one in sources if one.role in FINDERS))
+    proposing = proposing.with_columns(label=np.concatenate(owners))
+    behind = proposing.group_by("item", "label").agg(claims="claim")
     table = (
         table.join(behind, on=["item", "label"], maintain_order="left")
         .with_columns(alternatives=pl.col("claims").list.set_difference(pl.concat_list("claim")))
         .drop("claims")
     )
-    refined = _claims_of(evidence, refiner.name if refiner else None)
-    table = _with_columns(table, detected, refined.with_columns(claim="about"))
+    refined = _claims_of(evidence, *([refiner.name] if refiner else []))
+    table = _with_columns(table, proposing, refined.with_columns(claim="about"))
     if checks := [source for source in sources if source.role == "check"]:
         table = _with_checks(table, evidence, checks)
-    if "reader" in by_role:
-        table = with_page_findings(table, evidence, sources)
-    namer = by_role.get("namer")
-    return renamed(table, _claims_of(evidence, namer.name)) if namer else table
+    return with_page_findings(table, evidence, sources) if "reader" in by_role else table
 
 
-def calibration_of(sources: Sequence[SourceInfo]) -> Calibration | None:
-    """The calibration that a run's learner fitted, if any."""
-    fitted = next((s.settings["calibration"] for s in sources if s.role == "learner"), None)
-    return Calibration(**fitted) if fitted else None
+def fusion_of(sources: Sequence[SourceInfo], classes: int) -> Fusion:
+    """The weights with which a run of this many classes pooled its sources."""
+    stored = next((one.settings["fusion"] for one in sources if "fusion" in one.settings), None)
+    return Fusion(**stored) if stored else Fusion.of_detector(classes)
 
 
 @dataclass(frozen=True)
 class _Source:
     """One source's claims as arrays, so that an image's share is a slice."""
 
+    info: SourceInfo
     found: Detections
     about: Ints
+    texts: pl.Series
     spans: dict[str, slice]
     looks: dict[str, Ints]
     classes: list[str]
 
     @classmethod
-    def of(cls, evidence: Evidence, name: str | None, claims: pl.DataFrame) -> "_Source":
-        looks = evidence.looks.filter(pl.col("source").eq_missing(name), status=ANSWERED)
-        classes = looks["classes"][0].to_list() if looks.height else []
+    def of(cls, evidence: Evidence, info: SourceInfo) -> "_Source":
+        looks = evidence.looks.filter(source=info.name, status=ANSWERED)
+        claims, classes = _claims_of(evidence, info.name), _classes_of(evidence, info.name)
+        numbers = claims["class"].cast(pl.Enum(classes)).to_physical().cast(pl.Int64).fill_null(-1)
         found = Detections(
             corners(claims),
-            claims["class"].cast(pl.Enum(classes)).to_physical().to_numpy().astype(np.intp),
+            numbers.to_numpy(),
             *(claims[column].to_numpy() for column in ("score", "view", "cut", "baseline")),
         )
         runs = claims["item"].rle().struct.unnest().with_columns(end=pl.col("len").cum_sum())
         return cls(
+            info,
             found,
             claims["about"].fill_null(-1).to_numpy(),
+            claims["text"],
             {item: slice(end - count, end) for count, item, end in runs.rows()},
             {item: np.reshape(views, (-1, 4)) for item, views in looks["item", "views"].rows()},
             classes,
         )
 
-    def on(self, item: str) -> slice:
-        return self.spans.get(item, slice(0, 0))
+    def on(self, item: str) -> tuple[slice, Detections]:
+        span = self.spans.get(item, slice(0, 0))
+        return span, self.found.take(span)
 
 
 def images_seen(
-    evidence: Evidence, sources: Sequence[SourceInfo], detected: pl.DataFrame | None = None
+    evidence: Evidence, ontology: Ontology, sources: Sequence[SourceInfo], every_image: bool = False
 ) -> Iterator[tuple[str, Seen]]:
-    """Each image that has claims, with them. `detected` saves sorting the detector's again."""
-    info = {source.role: source for source in sources}
-    first = info["detector"]
-    if detected is None:
-        detected = _claims_of(evidence, first.name)
-    detector = _Source.of(evidence, first.name, detected)
-    calibration = calibration_of(sources)
-    refiner, verifier = (
-        _Source.of(evidence, name, _claims_of(evidence, name))
-        for name in (info[r].name if r in info else None for r in ("refiner", "verifier"))
-    )
-    for item, span in detector.spans.items():
-        refined = refiner.found.take(refiner.on(item))
-        segments = SegmenterVerdicts(refiner.about[refiner.on(item)], refined.boxes, refined.scores)
-        second = None
-        if item in verifier.looks:
-            found, other = verifier.found.take(verifier.on(item)), info["verifier"]
+    """Each image on which a box was proposed, or `every_image` examined, in the order of ids."""
+    finders = [_Source.of(evidence, one) for one in sources if one.role in FINDERS]
+    judging = ("namer", "refiner", "verifier")
+    judges = {one.role: _Source.of(evidence, one) for one in sources if one.role in judging}
+    classes = finders[0].classes
+    fusion = fusion_of(sources, len(classes))
+    spoken = [Vocabulary.of(one.info, one.classes, classes, ontology) for one in finders]
+    proposed_on = {item for one in finders for item in one.spans}
+    for item in sorted(finders[0].looks if every_image else proposed_on):
+        findings: list[Finding] = [
+            vocabulary.finding(one.on(item)[1], one.looks[item])
+            for one, vocabulary in zip(finders, spoken, strict=True)
+            if item in one.looks
+        ]
+        crops = segments = second = None
+        if namer := judges.get("namer"):
+            span, found = namer.on(item)
+            phrases = namer.texts[span].to_list()
+            crops = CropVerdicts(namer.about[span], found.classes, found.scores, phrases)
+        if refiner := judges.get("refiner"):
+            span, found = refiner.on(item)
+            segments = SegmenterVerdicts(refiner.about[span], found.boxes, found.scores)
+        if (verifier := judges.get("verifier")) and item in verifier.looks:
+            other = verifier.info
             second = SecondOpinion(
-                found,
+                verifier.on(item)[1],
                 verifier.classes,
                 other.pivot,
-                other.family != first.family,
+                other.family != finders[0].info.family,
                 other.settings.get("confirms_from"),
             )
-        views = detector.looks[item]
-        yield (
-            item,
-            Seen(
-                detector.found.take(span),
-                views,
-                detector.classes,
-                first.pivot,
-                segments,
-                second,
-                calibration,
-            ),
-        )
+        yield item, Seen(findings, classes, fusion, crops, segments, second)
 
 
 def _with_columns(
@@ -205,8 +212,13 @@ def _with_checks(
     return table.with_columns(check_fails=fails)
 
 
-def _claims_of(evidence: Evidence, source: str | None) -> pl.DataFrame:
-    return evidence.claims.filter(pl.col("source").eq_missing(source)).sort("item", "claim")
+def _claims_of(evidence: Evidence, *sources: str) -> pl.DataFrame:
+    return evidence.claims.filter(pl.col("source").is_in(sources)).sort("item", "claim")
+
+
+def _classes_of(evidence: Evidence, source: str) -> list[str]:
+    looks = evidence.looks.filter(source=source, status=ANSWERED)
+    return looks["classes"][0].to_list() if looks.height else []
 
 
 def _failed_items(evidence: Evidence, source: SourceInfo | None) -> list[str]:
@@ -216,19 +228,27 @@ def _failed_items(evidence: Evidence, source: SourceInfo | None) -> list[str]:
     return failed["item"].to_list()
 
 
-def _claims_behind(claims: pl.DataFrame) -> pl.DataFrame:
-    """For each label, its claims, and each claimed class's share of their best scores."""
-    by_class = (
-        claims.group_by("item", "label", "class")
-        .agg(pl.col("score").max())
-        .sort("score", "class", descending=[True, False])
-        .group_by("item", "label")
-        .agg(classes="class", probabilities=pl.col("score") / pl.col("score").sum())
+def _class_lists(names: Sequence[str], parts: Sequence[tuple[Any, ...]]) -> list[pl.Series]:
+    """The columns `classes` and `probabilities`, from each image's `likeliest_classes`."""
+    rows, classes, shares = map(np.concatenate, zip(*parts, strict=True))
+    flat = pl.DataFrame(
+        {
+            "row": rows,
+            "classes": pl.Series(names, dtype=pl.String).gather(classes),
+            "probabilities": shares.astype(np.float32),
+        }
     )
-    return claims.group_by("item", "label").agg(claims="claim").join(by_class, on=["item", "label"])
+    return flat.group_by("row", maintain_order=True).all().drop("row").get_columns()
+
+
+def _as_lists(parts: Sequence[Floats]) -> pl.Expr:
+    """A lone detector's part is the whole score, and is not stored."""
+    if not parts or parts[0].shape[1] == 1:
+        return pl.lit(None, LABELS["parts"])
+    return pl.lit(pl.Series(np.concatenate(parts)).arr.to_list())
 
 
 def _joined(parts: list[Any]) -> Any:
-    if parts and isinstance(parts[0], np.ndarray):
+    if parts and isinstance(parts[0], np.ndarray) and parts[0].dtype != object:
         return np.concatenate(parts)
     return [value for part in parts for value in part]

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from labelwright.core.items import Item
 from labelwright.core.progress import Progress
-from labelwright.pipeline.item_steps import Entries, Outcome, ProbeFor
+from labelwright.pipeline.item_steps import Entries, Outcome
 from labelwright.pipeline.worker import Worker, WorkerSpec
 from labelwright.store.cache import CacheWriter
 
@@ -21,7 +21,7 @@ Result = TypeVar("Result")
 class Executor(Protocol):
     """What carries items to workers."""
 
-    def examine(self, items: Iterable[Item], total: int, probe_for: ProbeFor) -> Iterator[Outcome]:
+    def examine(self, items: Iterable[Item], total: int) -> Iterator[Outcome]:
         """One outcome an item, in any order."""
 
     def close(self) -> None:
@@ -39,13 +39,13 @@ class LocalExecutor:
             self._places.put(worker)
         self._threads = self._places.qsize()
 
-    def examine(self, items: Iterable[Item], total: int, probe_for: ProbeFor) -> Iterator[Outcome]:
+    def examine(self, items: Iterable[Item], total: int) -> Iterator[Outcome]:
         """One outcome an item, as each finishes."""
 
         def examine_one(item: Item) -> Outcome:
             worker = self._places.get()
             try:
-                return worker.examine(item, probe_for(item.id))
+                return worker.examine(item)
             finally:
                 self._places.put(worker)
 
@@ -92,7 +92,6 @@ class InferenceRunner:
         items: Iterable[Item],
         total: int,
         step: str,
-        probe_for: ProbeFor = lambda item: None,
         skipped: Callable[[], int] = int,
     ) -> Iterator[Outcome]:
         """One outcome an item, in any order. When one is given, its entries are in the cache.
@@ -101,7 +100,7 @@ class InferenceRunner:
         far been left out of `items`.
         """
         self.progress(step, 0, total)
-        for done, outcome in enumerate(self._executor.examine(items, total, probe_for), start=1):
+        for done, outcome in enumerate(self._executor.examine(items, total), start=1):
             self._writer.commit(outcome.item.id, outcome.fresh)
             self.progress(step, done + skipped(), total)
             yield outcome

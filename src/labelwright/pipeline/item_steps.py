@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
-from typing import Any, Protocol
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Protocol, Self
 
 from PIL import Image
 
@@ -12,13 +12,14 @@ from labelwright.core.detections import Detections
 from labelwright.core.evidence import SourceInfo
 from labelwright.core.items import Item
 from labelwright.core.pictures import load_item
-from labelwright.methods.probe import Probe
 from labelwright.sources.checkpoint import Checkpoint
 from labelwright.sources.protocol import Runtime
 
 Loader = Callable[[Item], Image.Image]
-ProbeFor = Callable[[str], Probe | None]
-"""Gives the probe, if one was fitted, with which to score an item's boxes."""
+
+
+class Abstain(Exception):
+    """What a step raises, with its reason, to say nothing of an image."""
 
 
 @dataclass(frozen=True)
@@ -59,9 +60,10 @@ class Entries(Protocol):
 class WorkItem:
     """One image on its way through the steps: its pixels, its cache entries and the outcome."""
 
-    def __init__(self, item: Item, load: Loader, cache: Entries, probe: Probe | None) -> None:
-        self.item, self.probe, self.outcome = item, probe, Outcome(item)
+    def __init__(self, item: Item, load: Loader, cache: Entries) -> None:
+        self.item, self.outcome = item, Outcome(item)
         self._load, self._cache = load, cache
+        self._read: dict[str, Arrays | None] = {}
         self._pixels: Image.Image | None = None
 
     # Not a cached_property, which up to Python 3.11 lets only one thread compute at a time.
@@ -73,12 +75,14 @@ class WorkItem:
         return self._pixels
 
     def stored(self, key: str) -> Arrays | None:
-        """The image's cache entry under `key`."""
-        return self._cache.get(key, self.item.id)
+        """The image's cache entry under `key`, which an earlier step may just have stored."""
+        if key not in self._read:
+            self._read[key] = self._cache.get(key, self.item.id)
+        return self._read[key]
 
     def store(self, key: str, arrays: Arrays) -> Arrays:
         """Have `arrays` cached under `key`, and return them."""
-        self.outcome.fresh[key] = arrays
+        self.outcome.fresh[key] = self._read[key] = arrays
         return arrays
 
     def cached(self, key: str, compute: Callable[[Image.Image], Arrays]) -> Arrays:
@@ -123,6 +127,12 @@ class ItemStep(ABC):
     def load(self, item: Item) -> Image.Image:
         """The pixels that every step is given, if this is the first step."""
         return load_item(item)
+
+    def given(self, **fitted: Any) -> Self:
+        """The step with these fields changed, and the models that it has already opened."""
+        twin = replace(self, **fitted)
+        vars(twin).update(vars(self) | vars(twin))
+        return twin
 
     def __getstate__(self) -> dict[str, Any]:
         return {one.name: getattr(self, one.name) for one in fields(self)}

@@ -10,9 +10,8 @@ from PIL import Image
 
 from labelwright.core.errors import ImageError, LabelwrightError, one_line
 from labelwright.core.items import Item
-from labelwright.methods.probe import Probe
 from labelwright.pipeline.devices import choose_device
-from labelwright.pipeline.item_steps import Entries, ItemStep, Loader, Outcome, WorkItem
+from labelwright.pipeline.item_steps import Abstain, Entries, ItemStep, Loader, Outcome, WorkItem
 from labelwright.pipeline.placement import Placement
 from labelwright.sources.batching import spoils_device
 
@@ -78,16 +77,16 @@ class Worker:
         twin.cache, twin.load = cache, load
         return twin
 
-    def recall(self, item: Item, probe: Probe | None) -> Outcome | None:
+    def recall(self, item: Item) -> Outcome | None:
         """The outcome, if the cache holds all that it takes."""
         try:
-            return self.using(self.cache, _refuse).examine(item, probe)
+            return self.using(self.cache, _refuse).examine(item)
         except NoPixels:
             return None
 
-    def examine(self, item: Item, probe: Probe | None = None) -> Outcome:
+    def examine(self, item: Item) -> Outcome:
         """The outcome of every step, computing only what the cache lacks."""
-        work = WorkItem(item, self.load, self.cache, probe)
+        work = WorkItem(item, self.load, self.cache)
         is_huge = (item.width or 0) * (item.height or 0) > _HUGE_PIXELS
         with self._huge if is_huge else nullcontext():
             for step in self.steps:
@@ -104,6 +103,8 @@ def _attempt(step: ItemStep, work: WorkItem) -> None:
     name, outcome = step.info.name, work.outcome
     try:
         outcome.outputs[name] = step.run(work)
+    except Abstain as reason:
+        outcome.abstentions[name] = str(reason)
     except ImageError as error:
         outcome.faults[name] = str(error)
     except LabelwrightError:

@@ -1,6 +1,6 @@
 """What a run learned and certified, in sentences, for the terminal and the report alike."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from labelwright.core.errors import listed
@@ -18,6 +18,33 @@ def learning_lines(
         (certificate, certificate_line),
     )
     return [line(record) for record, line in parts if record]
+
+
+def not_understood_line(classes: Sequence[str]) -> str:
+    """That no source knows these classes, and what to do about it."""
+    it, stays = ("it", "it stays") if len(classes) == 1 else ("them", "they stay")
+    return (
+        f"No model shows a sign of knowing {listed(classes)}, so {stays} unknown and will not be "
+        f"exported as absent. Box {it} on about ten images with `labelwright review`, then label "
+        "again. A `parent` or a `description` in labelwright.yaml can also help."
+    )
+
+
+def quality_line(record: Record) -> str:
+    """The F1 on reviewed images that the learners never saw, and whether more review is paying."""
+    f1, history = record["overall"]["f1"], record["history"]
+    line = (
+        f"On the {_images(record['images'])} reviewed, each held out in turn, F1 is {_share(f1)}."
+    )
+    if len(history) > 1:
+        earlier = (f"{point['f1']:.0%} with {point['images']:,}" for point in history[-4:-1])
+        line += f" It was {listed(earlier)}."
+    advice = {
+        True: "More review is still paying.",
+        False: "More review has stopped paying. Measure the result with `labelwright audit`.",
+        None: "It is too early to tell whether more review pays. Review as many again.",
+    }
+    return f"{line} {advice[record['paying']]}"
 
 
 def certificate_line(record: Record) -> str:
@@ -47,14 +74,18 @@ def _learned_line(record: Record) -> str:
     objects, refused = (
         sum(row[key] for row in record["by_class"].values()) for key in ("objects", "refused")
     )
-    parts = [
-        name for name, key in (("a probe", "probe"), ("a calibration", "calibrated")) if record[key]
-    ]
+    learners = {
+        "probe": "a probe",
+        "crops": "a crop classifier",
+        "fine_tuned": "a fine-tuned detector",
+        "calibrated": "a calibration",
+    }
+    *first, last = [name for key, name in learners.items() if record.get(key)] or ["nothing yet"]
     line = (
-        f"Learned {' and '.join(parts) or 'nothing yet'} from human labels on "
+        f"Learned {' and '.join(filter(None, [', '.join(first), last]))} from human labels on "
         f"{_images(record['pictures'])} (boxes: {objects:,} given, {refused:,} rejected)."
     )
-    if not record["probe"]:
+    if not (record["probe"] or record.get("fine_tuned")):
         line += " The detector has no box embeddings, so it can only be calibrated."
     if record["by_example"]:
         line += f" Found by example boxes: {listed(record['by_example'])}."

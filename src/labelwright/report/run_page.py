@@ -22,6 +22,7 @@ from labelwright.core.labels import (
     UNRESOLVED,
     UNSURE,
     label_id,
+    reasons_in_words,
 )
 from labelwright.report import charts
 from labelwright.report.pages import write_page
@@ -185,7 +186,7 @@ def _why(box: dict[str, Any], threshold: float | None) -> str:
     """What there is to doubt about one of the run's boxes, the most particular first."""
     if box["state"] == ACCEPTED and not box["reasons"]:
         return "It passed every required check."
-    said = [REASONS[code][1] for code in box["reasons"] if code not in _SCORE_REASONS]
+    said = [text for code, text in reasons_in_words(box).items() if code not in _SCORE_REASONS]
     shares = zip(box["classes"] or (), box["probabilities"] or (), strict=False)
     rival, share = next(((n, share) for n, share in shares if n != box["class"]), ("", 0))
     if share >= _RIVAL_SHARE:

@@ -13,7 +13,7 @@ from PIL import Image
 from labelwright.core import parts, pictures, storage
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.settings import NO_MODEL
-from labelwright.detection.steps.presets import PRESETS
+from labelwright.detection.steps.presets import PRESETS, SEGMENTER
 from labelwright.detection.tracks.edits import Box
 from labelwright.ingest.identity import Recogniser
 from labelwright.pipeline.devices import choose_device, usable_cores
@@ -95,7 +95,7 @@ def _open_clicker(workspace: Workspace) -> Sam2Clicker:
     settings, usual = workspace.file.settings, PRESETS["standard"]
     chosen = settings.refiner if (settings.refiner or "").lower() != NO_MODEL else None
     runtime = Runtime(choose_device(settings.device), False, 1, usable_cores())
-    checkpoint = locate(chosen or str(usual.refiner), workspace.root)
+    checkpoint = locate(chosen or SEGMENTER, workspace.root)
     return Sam2Clicker(checkpoint, settings.refiner_size or usual.refiner_size, runtime)
 
 

@@ -1,12 +1,12 @@
 """DINOv2 embeddings of crops, for telling apart classes that a prompt confuses."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from labelwright.core.arrays import Floats
-from labelwright.core.errors import LabelwrightError
 from labelwright.sources.checkpoint import Checkpoint
 from labelwright.sources.loading import Lazy
 from labelwright.sources.protocol import Runtime
@@ -22,21 +22,16 @@ class CropEmbedder:
     trained_on = "web images without labels (see its model card)"
 
     def __init__(self, checkpoint: Checkpoint, runtime: Runtime) -> None:
-        if checkpoint.model_type != "dinov2":
-            raise LabelwrightError(
-                f"{checkpoint.name} is not a DINOv2 model. Set `policy.namer` to one, such as "
-                "facebook/dinov2-small, or to none."
-            )
-        self.settings = {"side": _SIDE}
+        self.side, self.dimensions = _SIDE, int(checkpoint.config.get("hidden_size", 768))
+        self.settings: dict[str, Any] = {}
+        self.key = checkpoint.revision
         self._network = Lazy(checkpoint, lambda: _load(checkpoint, runtime))
 
-    def embed(self, image: Image.Image, boxes: Floats) -> Floats:
-        """A unit vector for each box's crop. (N, 4) -> (N, D)."""
-        vectors = []
-        for x1, y1, x2, y2 in np.rint(boxes).astype(int).tolist():
-            crop = image.crop((x1, y1, max(x2, x1 + 1), max(y2, y1 + 1))).resize((_SIDE, _SIDE))
-            vectors.append(self._network()((np.asarray(crop, np.float32) / 255 - _MEAN) / _SPREAD))
-        return np.stack(vectors) / np.linalg.norm(vectors, axis=1, keepdims=True)
+    def embed_images(self, images: Sequence[Image.Image], side: int | None = None) -> Floats:
+        """A unit vector for each RGB image, which is always seen at one `side`. -> (N, D)."""
+        squares = (np.asarray(image.resize((_SIDE, _SIDE)), np.float32) / 255 for image in images)
+        vectors = np.stack([self._network()((square - _MEAN) / _SPREAD) for square in squares])
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
 def _load(checkpoint: Checkpoint, runtime: Runtime) -> Callable[[Floats], Floats]:

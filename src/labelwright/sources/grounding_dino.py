@@ -53,6 +53,7 @@ class GroundingDinoDetector:
             family="grounding-dino",
             trained_on="Objects365 and grounded captions; some saw COCO (see its model card)",
             pivot=0.35,
+            is_open=True,
             observation_key=fingerprint(checkpoint.revision, engine, sentences),
             settings={"prompts": self._phrases.by_class, **engine},
         )

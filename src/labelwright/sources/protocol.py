@@ -46,6 +46,8 @@ class DetectorCard:
     """A model trained on whole images of this very domain does worse on tiles."""
     calibrated: bool = False
     """Its scores are already probabilities in this domain, so box features are left out."""
+    is_open: bool = False
+    """It takes any name, so its silence may only mean that it doesn't know the word."""
     has_baseline: bool = False
     """`read` gives one more column of scores, last, for a prompt that names no class."""
 

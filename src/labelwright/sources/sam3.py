@@ -38,6 +38,7 @@ class Sam3Detector:
             family="sam3",
             trained_on="SA-Co (see its model card)",
             pivot=0.5,
+            is_open=True,
             observation_key=fingerprint(checkpoint.revision, engine, self._phrases.texts),
             settings={"prompts": self._phrases.by_class, **engine},
         )

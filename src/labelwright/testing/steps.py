@@ -43,7 +43,7 @@ def check_step(
     require_same("The source's settings, through JSON", stored_info["settings"], info.settings)
 
     def run(one: ItemStep, cache: _Cache, load: Loader = lambda _: image) -> WorkItem:
-        work = WorkItem(item, load, cache, None)
+        work = WorkItem(item, load, cache)
         if one.needs:
             work.outcome.outputs[one.needs] = _earlier(image, boxes)
         work.outcome.outputs[info.name] = one.run(work)

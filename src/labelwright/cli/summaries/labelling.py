@@ -9,7 +9,8 @@ from labelwright.cli.printing import counted, say, table
 from labelwright.cli.summaries.common import interval, say_failures, say_notes, summary
 from labelwright.core.errors import listed
 from labelwright.core.labels import STATES
-from labelwright.report.learning_notes import learning_lines
+from labelwright.methods.intervals import Estimate
+from labelwright.report.learning_notes import learning_lines, not_understood_line, quality_line
 
 if TYPE_CHECKING:
     from labelwright.detection.eval import EvalResult
@@ -37,6 +38,21 @@ def _label(result: LabelResult) -> None:
     )
     for line in learning_lines(result.learned, result.sensitivity, result.certificate):
         say(line)
+    if result.quality:
+        table(
+            ("class", "reviewed objects", "held-out precision", "held-out recall"),
+            (
+                (
+                    name,
+                    row["objects"],
+                    *(interval(Estimate(**row[k])) for k in ("precision", "recall")),
+                )
+                for name, row in result.quality["by_class"].items()
+            ),
+        )
+        say(quality_line(result.quality))
+    if result.not_understood:
+        say(not_understood_line(result.not_understood), "bold")
     say_failures(result.failures)
     say_notes(result.notes)
     say(f"Report: {result.report}", "bold")
@@ -122,6 +138,9 @@ def _one_label(label: Record, *, in_full: bool) -> None:
             "  Classes: "
             + listed(f"{n} {share:.2f}" for n, share in label["probabilities"].items())
         )
+        if label["parts"]:
+            parts = (f"{name} {part:+.2f}" for name, part in label["parts"].items())
+            say(f"  Each source's part, in log-odds: {listed(parts)}")
         claims = [(c["source"], c) for c in label["claims"]]
         claims += [("alternative", c) for c in label["alternatives"]]
         table(

@@ -24,7 +24,7 @@ from labelwright.store.labellers import Labeller
 from labelwright.store.workspace import Workspace
 
 if TYPE_CHECKING:
-    from labelwright.detection.steps.inference import Job
+    from labelwright.detection.steps.job import Job
 
 
 @dataclass(frozen=True)
@@ -113,12 +113,16 @@ def plan_fills(workspace: Workspace, selection: Selection, merged: Batch) -> lis
 
 def run_fill(fill: Fill, selection: Selection, progress: Progress) -> tuple[Batch, FillJob]:
     """Run a labeller on its gaps, and return its labels with the finished summary."""
+    from labelwright.detection.steps.inference import run_alone
+
     summary = fill.summary
 
     def step(_: str, done: int, total: int) -> None:
         progress(f"Filling {listed(summary.classes, 3)}", done, total)
 
-    run = fill.job.run(fill.items, len(fill.items), "fill", step, {"labeller": summary.labeller})
+    run = run_alone(
+        fill.job, fill.items, len(fill.items), "fill", step, {"labeller": summary.labeller}
+    )
     wanted = translator(selection.ontology, summary.classes)
     batch = run_batch(run, selection.classes, wanted)
     lineage = {"labeller": summary.labeller, **batch.lineage}

@@ -19,7 +19,7 @@ from labelwright.core.ontology import Ontology, name_key
 from labelwright.detection.labels.track_sets import UNOBSERVED, tracked_frames
 from labelwright.methods.copies import pool
 from labelwright.store.datasets import StoredDataset
-from labelwright.store.runs import Run
+from labelwright.store.runs import ADDED, Run
 from labelwright.store.workspace import Workspace
 
 Translate = Callable[[str], list[str]]
@@ -207,6 +207,10 @@ def run_batch(
     if in_part := run.manifest["coverage"].get("in_part"):
         merged = np.isin(classes, [name for own in in_part for name in covered[own]])
         coverage[:, merged] = np.minimum(coverage[:, merged], PARTIAL)
+    if unknown := run.manifest["coverage"].get("not_understood"):
+        own = np.isin(classes, [name for one in unknown for name in covered[one]])
+        by_models = ~items.is_in(_imported_items(run, unknown).implode()).to_numpy()
+        coverage[np.ix_(by_models, own)] = UNKNOWN
     lineage = {"run": run.id, **{k: run.manifest[k] for k in ("sealed", "thresholds", "sources")}}
     return Batch(
         name=f"run {run.id}",
@@ -218,6 +222,13 @@ def run_batch(
         unlocated=unlocated_pages(run, labels),
         lineage=lineage,
     )
+
+
+def _imported_items(run: Run, classes: Sequence[str]) -> pl.Series:
+    """The items on which imported detections, and not the models, gave one of these classes."""
+    has_one = pl.col("classes").list.set_intersection(list(classes)).list.len() > 0
+    looks = run.scan("looks").filter(pl.col("source").str.starts_with(ADDED), has_one)
+    return looks.select("item").collect()["item"]
 
 
 def unlocated_pages(run: Run, labels: pl.LazyFrame) -> pl.Series | None:

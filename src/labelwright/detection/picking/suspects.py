@@ -81,6 +81,7 @@ def _predict(pool: Pool, images: pl.DataFrame) -> Run:
     """A run of the project's own models, which `label` finds cached. It changes no label."""
     # Every pick loads this module, and few need the models.
     from labelwright.detection.pipelines import document_job, photo_job
+    from labelwright.detection.steps.inference import run_alone
     from labelwright.detection.steps.presets import choose
 
     workspace = pool.workspace
@@ -90,4 +91,4 @@ def _predict(pool: Pool, images: pl.DataFrame) -> Run:
     make_job = document_job if settings.regions else photo_job
     classes = [ontology.get(name) for name in pool.classes]
     job = make_job(workspace, models, placement, ontology, classes, Policy())
-    return job.run(as_items(images), images.height, "score", pool.progress, {})
+    return run_alone(job, as_items(images), images.height, "score", pool.progress, {})

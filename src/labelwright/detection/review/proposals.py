@@ -9,7 +9,7 @@ import polars as pl
 
 from labelwright.annotations.consensus import matched
 from labelwright.core.boxes import CORNERS
-from labelwright.core.labels import ACCEPTED, REASONS, REJECTED
+from labelwright.core.labels import ACCEPTED, REJECTED, reasons_in_words
 from labelwright.detection.labels.batches import translator
 from labelwright.detection.labels.current import SAME_BOX, CurrentLabels, Scope
 from labelwright.detection.labels.dataset_layers import dataset_layers
@@ -125,6 +125,7 @@ class Proposals:
                 *(
                     *SAME_BOX,
                     "reasons",
+                    "runner_up",
                     "classes",
                     "probabilities",
                     pl.col("present_class").alias("class"),
@@ -142,7 +143,7 @@ class Proposals:
             score=1.0 if row["score"] is None else round(row["score"], 3),
             state=row["state"] or ACCEPTED,
             keep=row["keep"],
-            reasons=[REASONS[reason][1] for reason in row["reasons"] or ()],
+            reasons=list(reasons_in_words(row).values()),
             alternatives=[
                 (other, round(share, 3))
                 for other, share in shares

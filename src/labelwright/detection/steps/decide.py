@@ -23,7 +23,7 @@ from labelwright.methods.checks import decide, required_checks
 from labelwright.methods.human_boxes import OBJECT
 from labelwright.methods.intervals import ratio, unit_sums
 from labelwright.methods.operating_point import ScoreLevels
-from labelwright.methods.resolve import calibration_of
+from labelwright.methods.resolve import fusion_of
 from labelwright.pipeline.runner import RunDraft, RunStep, run_steps
 from labelwright.store.runs import ADDED, Purpose, Run
 from labelwright.store.workspace import Workspace
@@ -88,12 +88,14 @@ class SetThresholds:
     """The run step that sets each class's threshold from all of the models' scores."""
 
     def run(self, draft: BoxDraft) -> None:
-        """Record them in the manifest."""
-        levels = ScoreLevels(draft.manifest["coverage"]["classes"])
+        """Record them in the manifest, with the classes that no source understands."""
+        levels = ScoreLevels(classes := draft.manifest["coverage"]["classes"])
         for shard in draft.candidates.scans():
             levels.add(shard.select("class", "unverified_score").collect())
-        calibration = calibration_of([SourceInfo(**one) for one in draft.manifest["sources"]])
-        draft.manifest["thresholds"] = levels.thresholds(draft.policy, calibration)
+        fusion = fusion_of([SourceInfo(**one) for one in draft.manifest["sources"]], len(classes))
+        draft.manifest["thresholds"] = levels.thresholds(draft.policy, fusion)
+        if unknown := levels.not_understood(draft.policy, fusion):
+            draft.manifest["coverage"]["not_understood"] = unknown
 
 
 @dataclass(frozen=True)
@@ -118,8 +120,9 @@ class BoxDecider:
 
     def rules(self, draft: BoxDraft) -> object:
         """The thresholds, the policy and the certified scores."""
-        manifest = draft.manifest
-        return manifest["thresholds"], manifest["policy"], certified_scores(manifest["certificate"])
+        manifest, unknown = draft.manifest, draft.manifest["coverage"].get("not_understood")
+        certified = certified_scores(manifest["certificate"])
+        return manifest["thresholds"], manifest["policy"], certified, unknown
 
     def decide(self, draft: BoxDraft, candidates: pl.DataFrame) -> pl.DataFrame:
         """One shard's labels, as a LABELS table."""
@@ -201,7 +204,8 @@ def _decided(
     draft: BoxDraft, candidates: pl.DataFrame, certified: Mapping[str, float]
 ) -> pl.DataFrame:
     thresholds, required = draft.manifest["thresholds"], draft.manifest["policy"]["require"]
-    return decide(candidates, thresholds, draft.policy, required, certified)
+    unknown = draft.manifest["coverage"].get("not_understood", ())
+    return decide(candidates, thresholds, draft.policy, required, certified, unknown)
 
 
 def _of_models(candidates: pl.DataFrame) -> pl.DataFrame:

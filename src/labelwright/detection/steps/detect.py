@@ -16,9 +16,10 @@ from labelwright.core.items import Item, fingerprint
 from labelwright.core.ontology import ObjectClass
 from labelwright.core.settings import Tiling
 from labelwright.methods.probability import logit, sigmoid
-from labelwright.methods.probe import Probe, features, strengths
+from labelwright.methods.probe import Probe, Probes, features, strengths
+from labelwright.methods.proposals import UNNAMED
 from labelwright.methods.tiling import MOST_TILES, plan_tiles, search_tiles, touches_inner_edge
-from labelwright.pipeline.item_steps import ItemStep, StepOutput, WorkItem
+from labelwright.pipeline.item_steps import Abstain, ItemStep, StepOutput, WorkItem
 from labelwright.sources.checkpoint import Checkpoint
 from labelwright.sources.protocol import Detector, Embedding
 from labelwright.sources.registry import open_detector
@@ -143,16 +144,27 @@ class TiledDetector:
         """Whether the model gives box embeddings, on which a probe can be trained."""
         return hasattr(self.detector, "embed")
 
-    def embedded(self, observed: Arrays) -> Iterator[tuple[Proposals, Floats]]:
-        """Each region's boxes with their embeddings, one region at a time to bound memory."""
-        for observation, seen in self._proposals(observed):
-            yield seen, cast(Embedding, self.detector).embed(observation)
+    def embedded(
+        self, observed: Arrays, adaptation: Floats | None = None
+    ) -> Iterator[tuple[Proposals, Floats]]:
+        """Each region's boxes with their embeddings, one region at a time to bound memory.
 
-    def detections(self, observed: Arrays, probe: Probe | None = None) -> Detections:
+        `adaptation` is a linear change to the prompts' log-odds. (D + 1, K).
+        """
+        for observation, seen in self._proposals(observed):
+            embeddings = cast(Embedding, self.detector).embed(observation)
+            if adaptation is not None:
+                change = features(seen, embeddings) @ adaptation[:-1] + adaptation[-1]
+                seen = replace(seen, scores=sigmoid(logit(seen.scores) + change))
+            yield seen, embeddings
+
+    def detections(
+        self, observed: Arrays, probe: Probe | None = None, adaptation: Floats | None = None
+    ) -> Detections:
         """One row for each box and class that scores above the floor, best first."""
         views = (seen for _, seen in self._proposals(observed))
-        if probe:
-            views = (self._rescored(*view, probe) for view in self.embedded(observed))
+        if probe or adaptation is not None:
+            views = (self._rescored(*view, probe) for view in self.embedded(observed, adaptation))
         found = []
         for number, seen in enumerate(views):
             best = seen.scores.max(axis=1, keepdims=True)
@@ -186,7 +198,9 @@ class TiledDetector:
         scores = scores[:, : len(card.classes)]
         return Proposals(view, boxes, scores, cut, baselines.astype(np.float32))
 
-    def _rescored(self, seen: Proposals, embeddings: Floats, probe: Probe) -> Proposals:
+    def _rescored(self, seen: Proposals, embeddings: Floats, probe: Probe | None) -> Proposals:
+        if not probe:
+            return seen
         pivot = self.detector.card.pivot
         strength = probe.strengths(features(seen, embeddings), strengths(seen, pivot))
         return replace(seen, scores=sigmoid(strength + logit(pivot)))
@@ -197,23 +211,20 @@ class TiledDetector:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ProbedOutput(StepOutput):
-    """A detector's boxes, scored by the probe."""
-
-    zero_shot: Detections
-    """Its boxes without the probe. Only these are segmented, so that each new human label does
-    not send the segmenter over every image again."""
-
-
-@dataclass(frozen=True, kw_only=True)
 class Detect(ItemStep):
-    """The item step that finds boxes, as the detector or as a second opinion on it."""
+    """The item step that finds boxes, in one of the roles that a detector can play."""
 
     checkpoint: Checkpoint = field()
     classes: tuple[ObjectClass, ...]
     tiling: Tiling
     role: Role = "detector"
-    with_zero_shot: bool = False
+    name: str | None = None
+    """Its source's name, where that is not its role."""
+    adaptation: Floats | None = None
+    """What a survey of the images changed in its prompts."""
+    probes: Probes | None = None
+    trained_on: frozenset[str] = frozenset()
+    """The images that the model may have been trained on, of which it says nothing."""
 
     @cached_property
     def source(self) -> TiledDetector:
@@ -223,8 +234,8 @@ class Detect(ItemStep):
 
     @property
     def info(self) -> SourceInfo:
-        """The source, named after its role."""
-        return self.source.info
+        """The source, which is named after its role unless it has a name."""
+        return replace(self.source.info, name=self.name) if self.name else self.source.info
 
     @property
     def cache_key(self) -> str:
@@ -236,12 +247,18 @@ class Detect(ItemStep):
         """The classes that the model can look for."""
         return self.source.detector.card.classes
 
+    @property
+    def is_student(self) -> bool:
+        """Whether its model was trained by `train`, perhaps on this very project's labels."""
+        return self.checkpoint.model_type == "labelwright-student"
+
     def run(self, work: WorkItem) -> StepOutput:
         """Every box that scores above the floor."""
-        observed = self.source.observed(work)
-        probe = work.probe if self.role == "detector" else None
-        found, views = self.source.detections(observed, probe), observed["views"]
-        if probe and self.with_zero_shot:
-            zero_shot = self.source.detections(observed)
-            return ProbedOutput(found, views, classes=self.looks_for, zero_shot=zero_shot)
-        return StepOutput(found, views, classes=self.looks_for)
+        if work.item.id in self.trained_on:
+            raise Abstain("it may have been trained on this image")
+        # The detector's other prompts read the tiles that it chose.
+        chosen = work.stored(self.cache_key) if self.role in UNNAMED else None
+        observed = chosen or self.source.observed(work)
+        probe = self.probes.for_image(work.item.id) if self.probes else None
+        found = self.source.detections(observed, probe, self.adaptation)
+        return StepOutput(found, observed["views"], classes=self.looks_for)

@@ -1,5 +1,6 @@
 """Lay workers' outcomes out as the two evidence tables."""
 
+from collections import Counter
 from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
@@ -18,10 +19,11 @@ from labelwright.core.evidence import (
     SourceInfo,
 )
 from labelwright.core.tables import table
+from labelwright.methods.proposals import FINDERS
 from labelwright.pipeline.item_steps import Outcome
 
 # A refiner, a reader or a rule finds only some things, so its silence is no absence.
-_EXHAUSTIVE = ("detector", "verifier", "student")
+_EXHAUSTIVE = ("detector", "specialist", "finetuned", "verifier", "student")
 
 
 def as_evidence(
@@ -34,6 +36,7 @@ def as_evidence(
     """The looks and claims of `outcomes`. `looks_for` has the sources with classes of their own."""
     looks: list[tuple[Any, ...]] = []
     claims = [CLAIMS.to_frame()]
+    proposed = Counter[str]()
     for source in sources:
         name, exhaustive = source.name, source.role in _EXHAUSTIVE
         classes = list(looks_for.get(name, run_classes))
@@ -50,18 +53,26 @@ def as_evidence(
                 if beyond:
                     looks.append((*who, beyond, ABSTAINED, False, "not among its classes", []))
         if answered := [outcome for outcome in outcomes if name in outcome.outputs]:
-            claims.append(_claims(answered, name, run_classes))
+            shares_numbers = source.role in FINDERS
+            claims.append(_claims(answered, name, run_classes, proposed if shares_numbers else {}))
+            if shares_numbers:
+                proposed.update({one.item.id: len(one.outputs[name].found) for one in answered})
     return Evidence(pl.DataFrame(looks, LOOKS, orient="row"), pl.concat(claims))
 
 
-def _claims(outcomes: Sequence[Outcome], source: str, classes: Sequence[str]) -> pl.DataFrame:
+def _claims(
+    outcomes: Sequence[Outcome], source: str, classes: Sequence[str], firsts: Mapping[str, int]
+) -> pl.DataFrame:
+    """`firsts` has the number of the source's first claim on each image, where that is not 0."""
     outputs = [outcome.outputs[source] for outcome in outcomes]
     counts = [len(output.found) for output in outputs]
     found = Detections.concat([output.found for output in outputs])
     items = pl.Series([outcome.item.id for outcome in outcomes])
     columns: dict[str, Any] = {
         "item": items.gather(np.repeat(np.arange(len(outputs)), counts)),
-        "claim": np.concatenate([np.arange(count) for count in counts]),
+        "claim": np.concatenate(
+            [np.arange(n) + firsts.get(item, 0) for item, n in zip(items, counts, strict=True)]
+        ),
         # A word that was only read has the class -1, which is none.
         "class": pl.Series([*(outputs[0].classes or classes), None], dtype=pl.String).gather(
             found.classes

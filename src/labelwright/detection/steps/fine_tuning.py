@@ -11,7 +11,7 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from importlib.metadata import version
 from itertools import compress
 from pathlib import Path
@@ -22,15 +22,19 @@ from PIL import Image
 from pydantic import BaseModel, ValidationError
 
 from labelwright.core import pictures
-from labelwright.core.arrays import Bools, Floats
+from labelwright.core.arrays import Arrays, Bools, Floats
 from labelwright.core.batch import FULL
+from labelwright.core.boxes import area
+from labelwright.core.detections import Detections
 from labelwright.core.errors import ImageError
+from labelwright.core.evidence import SourceInfo
 from labelwright.core.files import replacing
 from labelwright.core.items import fingerprint
 from labelwright.core.progress import Progress
 from labelwright.detection.steps.supervision import LabelledImage
 from labelwright.methods.human_boxes import EVERY_CLASS, OBJECT, REGION, HumanBoxes
 from labelwright.methods.splitting import extend_folds
+from labelwright.pipeline.item_steps import Abstain, ItemStep, StepOutput, WorkItem
 from labelwright.sources.batching import turn_on
 from labelwright.sources.checkpoint import locate
 from labelwright.sources.protocol import Runtime
@@ -48,6 +52,10 @@ _CACHE = "fine-tuned"
 _FINAL_SHARE = 0.37  # Of the steps.
 _USUAL_IMAGES = 10
 _LEAST_WARM_SHARE, _NEW_EMPHASIS = 0.15, 2.0
+_FAINTEST, _FAINTEST_SHARE = (
+    0.005,
+    0.02,
+)  # A claim has this score, and this share of its box's best.
 _MOST_SCALE_DRIFT = 1.4
 
 
@@ -157,6 +165,50 @@ class FineTuned:
 
 
 _LOADING = threading.Lock()
+
+
+@dataclass(frozen=True, kw_only=True)
+class DetectFineTuned(ItemStep):
+    """The item step that finds boxes with the fine-tuned detector."""
+
+    model: FineTuned
+    backbone: str
+    classes: tuple[str, ...]
+    """Those that it has learned."""
+
+    @cached_property
+    def info(self) -> SourceInfo:
+        """The source, which is stored as `finetuned`."""
+        own = self.model.fingerprint
+        trained_on = "ImageNet, then the project's human labels"
+        return SourceInfo("finetuned", "finetuned", self.backbone, own, own, "student", trained_on)
+
+    @property
+    def looks_for(self) -> Sequence[str]:
+        """The classes that it has learned."""
+        return self.classes
+
+    @cached_property
+    def _placed(self) -> FineTuned:
+        return self.model.on(self.runtime)
+
+    def run(self, work: WorkItem) -> StepOutput:
+        """Its boxes: on an image that it trained on, those of the model without that fold."""
+        item = work.item
+        if not self.model.is_held_out(item.id):
+            raise Abstain("it trained on this image, and has no model without it")
+
+        def predict(image: Image.Image) -> Arrays:
+            boxes, scores = self._placed.predict(image, item.id)
+            return {"boxes": boxes, "scores": scores[:, self.model.learned]}
+
+        seen = work.cached(self.cache_key, predict)
+        scores = seen["scores"]
+        best = scores.max(axis=1, keepdims=True)
+        rows, classes = np.nonzero(scores >= np.maximum(_FAINTEST_SHARE * best, _FAINTEST))
+        found = Detections.on_whole_image(seen["boxes"][rows], scores[rows, classes], classes)
+        whole = np.array([[0, 0, item.width, item.height]])
+        return StepOutput(found.take(area(found.boxes) >= 1), whole, classes=self.classes)
 
 
 def fine_tune(

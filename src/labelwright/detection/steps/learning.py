@@ -1,302 +1,441 @@
-"""Learn from human labels before a run: the probe, the verifier's threshold, the calibration."""
+"""Fit a job's steps before it labels: to a sample of the images, then to people's labels.
 
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field, replace
+Each stage passes a few images through some of the steps, and gives the next its result. All are
+cached, so a job with no new labels trains nothing.
+"""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from itertools import compress
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from labelwright.core.arrays import Arrays, Bools, Floats
+from labelwright.core.arrays import Arrays, Bools, Floats, Ints, ranks_within
 from labelwright.core.batch import FULL
-from labelwright.core.evidence import Evidence, SourceInfo
+from labelwright.core.evidence import SourceInfo
 from labelwright.core.items import Item, fingerprint
-from labelwright.core.ontology import Ontology
-from labelwright.core.policy import Policy
-from labelwright.detection.steps.detect import TiledDetector
+from labelwright.detection.steps.candidates import Assessor
+from labelwright.detection.steps.decide import BoxDraft
+from labelwright.detection.steps.detect import Detect
+from labelwright.detection.steps.fine_tuning import FOLDS, DetectFineTuned, fine_tune, stable_folds
+from labelwright.detection.steps.job import Job
+from labelwright.detection.steps.name_crops import NameCrops
+from labelwright.detection.steps.probing import fit_probes
+from labelwright.detection.steps.segment import Segment
 from labelwright.detection.steps.supervision import LabelledImage, Supervision
-from labelwright.methods import probe, scoring
-from labelwright.methods.assessment import Assessed, Seen, assess
-from labelwright.methods.calibration import Calibration, fit_calibration
-from labelwright.methods.human_boxes import OBJECT, REFUSED, HumanBoxes
+from labelwright.detection.steps.survey import Survey, survey
+from labelwright.methods import scoring
+from labelwright.methods.calibration import HeldOut, Labelled, calibrate
+from labelwright.methods.crop_classifier import allowed_columns
+from labelwright.methods.fusion import NAMER, Fusion
+from labelwright.methods.human_boxes import OBJECT, REFUSED
 from labelwright.methods.operating_point import LOWEST_THRESHOLD
-from labelwright.methods.probe import Probe, Rows, fit_probe, training_rows
-from labelwright.methods.resolve import images_seen
-from labelwright.methods.splitting import folds_in_order
+from labelwright.methods.proposals import FINDERS, UNNAMED
 from labelwright.methods.verification import agreeing_scores, sensitive_threshold
+from labelwright.pipeline.devices import usable_cores
 from labelwright.pipeline.executor import InferenceRunner
-from labelwright.pipeline.item_steps import ProbeFor
+from labelwright.pipeline.item_steps import ItemStep, Outcome
+from labelwright.pipeline.worker import WorkerSpec
+from labelwright.store.code_stamp import code_stamp
 
-# Fainter candidates are nearly all of the rows, and none is ever kept.
-_FAINTEST_CALIBRATED = 0.002
-_FOLDS = 4
-# With 518 features a row, this many take 50 MB.
-_MOST_ROWS = 24_000
-# A name is taken to mean nothing to the detector when this many objects are boxed, and on their
-# images no box at all reaches this strength.
-_FEWEST_EXAMPLES, _FOUND_STRENGTH = 3, -1.0
-
-
-@dataclass(frozen=True)
-class Probes:
-    """The linear probes on a detector's box embeddings: one without each fold, one with all."""
-
-    weights: Floats
-    """Without each fold, then with all. (folds + 1, D + 1, K)."""
-    prompted: Bools
-    by_example: Bools
-    left_out: dict[str, tuple[int, Bools]]
-    """Each training image's fold, and the classes that are labelled in full on it."""
-
-    def for_labelling(self, item: str) -> Probe:
-        """The probe with which to label an image.
-
-        Where people labelled a class in full, the machine's labels serve only to check theirs. So
-        those come from the probe that never saw the image.
-        """
-        fold, complete = self.left_out.get(item, (-1, False))
-        return Probe(np.where(complete, self.weights[fold], self.weights[-1]), self.prompted)
-
-    def unseen(self, item: str) -> Probe:
-        """The probe that was fitted without this training image's fold."""
-        return Probe(self.weights[self.left_out[item][0]], self.prompted)
+S = TypeVar("S", bound=ItemStep)
+# The crop classifier trains on this many of people's boxes a class, and this many in all.
+_MOST_CROPS_A_CLASS, _MOST_HUMAN_CROPS = 30, 600
+# A source whose weights have all fallen under this is not worth running.
+_NEGLIGIBLE = 0.04
 
 
 @dataclass(frozen=True)
 class Fitted:
-    """What a run fitted on human labels."""
+    """A job's steps as they label, and what fitting them has to record."""
 
-    sources: list[SourceInfo]
-    """The worker's, with what was fitted in their settings, and the learner itself."""
-    training: list[LabelledImage] = field(default_factory=list)
-    probes: Probes | None = None
-    learned: dict[str, Any] | None = None
-    sensitivity: dict[str, Any] | None = None
-
-    def probe_for(self, item: str) -> Probe | None:
-        """The probe with which to label an image."""
-        return self.probes.for_labelling(item) if self.probes else None
+    steps: list[ItemStep]
+    assessor: Assessor
+    """Its sources are the steps', then the learner and the fusion where there are any."""
+    training: Sequence[LabelledImage]
+    learned: dict[str, Any] | None
+    sensitivity: dict[str, Any] | None
+    held_out: HeldOut | None
 
 
-def learn(
-    runner: InferenceRunner,
-    examine: Callable[[Sequence[Item], ProbeFor], Evidence],
-    detector: TiledDetector | None,
-    sources: Sequence[SourceInfo],
-    classes: Sequence[str],
-    supervision: Supervision,
-    ontology: Ontology,
-    policy: Policy,
+def fit(
+    job: Job, people: Supervision, sample: Callable[[], Sequence[Item]], draft: BoxDraft
 ) -> Fitted:
-    """Fit what the labels allow. `examine` gives the evidence on some images under a probe."""
-    training, sources, probes = supervision.training, list(sources), None
-    digest = fingerprint(sources[0].fingerprint, sorted(map(_digest, training)))
-    if training and policy.learn and detector and detector.has_embeddings:
-        prompted = np.array([not ontology.get(name).examples for name in classes])
-        probes = fit_probes(runner, detector, training, prompted, digest)
-    evidence = Evidence.concat([])
-    if training:
-        evidence = examine(
-            [one.item for one in training], probes.unseen if probes else lambda _: None
+    """Fit what the `sample` of the images and the labels allow."""
+    fitter = _Fitter(job, people, draft)
+    fitter.survey(sample)
+    if fitter.training:
+        fitter.probe()
+        fitter.fine_tune()
+    sensitivity = fitter.sensitivity()
+    if fitter.training:
+        fitter.calibrate()
+    return fitter.finished(sensitivity)
+
+
+class _Fitter:
+    """The stages of fitting, which change `steps` and `fusion` in turn."""
+
+    def __init__(self, job: Job, people: Supervision, draft: BoxDraft) -> None:
+        self._job, self._people, self._draft = job, people, draft
+        self.training = people.training if job.policy.learn else []
+        self._folds = stable_folds(job.workspace, self.training) if self.training else {}
+        self._digest = fingerprint(sorted(map(_digest, self.training)), self._folds)
+        self._history: list[object] = []
+        self._learners: dict[str, Bools] = {}
+        self._held_out: HeldOut | None = None
+        self._confirms_from: float | None = None
+        self._all_examined = True
+        seen = frozenset(one.item.id for one in (*people.training, *people.test))
+        self.steps = [
+            step.given(trained_on=seen) if _is_student(step) else step for step in job.spec.steps
+        ]
+        is_open = bool(job.detector and job.detector.detector.card.is_open)
+        self.fusion = replace(Fusion.of_detector(len(job.classes)), is_open=is_open)
+        self._selection = self.fusion
+        if job.pages:
+            with closing(InferenceRunner(job.spec, draft.cache, draft.progress)) as runner:
+                job.pages.fit(runner, self.training)
+
+    def survey(self, draw: Callable[[], Sequence[Item]]) -> None:
+        """Fit the zero-shot sources to the images, where there is more than the detector."""
+        if namer := self._step(NameCrops):
+            classes = [self._job.ontology.get(name) for name in self._job.classes]
+            self._put(namer.zero_shot(classes, self._job.ontology))
+        elif len(self._finders()) < 2:
+            return
+        sample = draw()
+
+        def work_out() -> Arrays:
+            given = self.steps, sample, self._assessor(self._finders()), self._examine
+            found = survey(*given, self._job.workspace.cache)
+            return found.arrays | {"fusion": _packed(found.fusion)}
+
+        arrays = self._cached("survey", [item.id for item in sample], work_out)
+        self.fusion = self._selection = _unpacked(arrays.pop("fusion"))
+        self.steps = Survey(self.fusion, arrays).applied_to(
+            self.steps, learning=bool(self.training)
         )
-    marked = {one.item.id: one for one in training}
 
-    def assessed() -> list[tuple[LabelledImage, Seen, Assessed]]:
-        seen = images_seen(evidence, sources)
-        return [(marked[item], one, assess(one, ontology, policy)) for item, one in seen]
+    def probe(self) -> None:
+        """Train the probes on the detector's embeddings: one by class, and one for any object."""
+        for step in [s for s in self.steps if isinstance(s, Detect) and s.source.has_embeddings]:
+            if step.role not in ("detector", "objectness"):
+                continue
+            training, prompted = self.training, np.ones(1, bool)
+            if step.role == "detector":
+                examples = (self._job.ontology.get(name).examples for name in self._job.classes)
+                prompted = np.array([not own for own in examples])
+            else:
+                training = [replace(one, marks=one.marks.as_one_class()) for one in training]
+            key = fingerprint(step.info.fingerprint, self._digest, self._history[:1])
+            probes = fit_probes(
+                step, training, self._folds, prompted, key, self._outcomes, self._draft
+            )
+            self._put(step.given(probes=probes))
+            if probes and step.role == "objectness":
+                self._learners[step.role] = self._boxed_and_complete()
+        if any(step.info.role == "parents" for step in self.steps):
+            ontology = self._job.ontology
+            has_parent = [bool(ontology.get(name).parent) for name in self._job.classes]
+            self._learners["parents"] = self._boxed_and_complete() & has_parent
 
-    sensitivity = None
-    verifier = next((source for source in sources if source.role == "verifier"), None)
-    if policy.sensitivity is not None and verifier:
-        sensitivity = {"target": policy.sensitivity, "verifier": verifier.fingerprint}
-        if supervision.frozen and sensitivity.items() <= supervision.frozen.items():
-            sensitivity = supervision.frozen
-        else:
-            sensitivity |= _fit_sensitivity(assessed(), policy.sensitivity)
-        settings = {**verifier.settings, "confirms_from": sensitivity["threshold"]}
-        sources[sources.index(verifier)] = replace(verifier, settings=settings)
-    if not (training and policy.learn):
-        return Fitted(sources, sensitivity=sensitivity)
+    def fine_tune(self) -> None:
+        """Fine-tune a detector, which can find what nothing else proposes."""
+        job = self._job
+        if not job.fine_tuning:
+            return
+        runtime = job.spec.on_driver().placement.runtime
+        runtime = replace(runtime, workers=1, threads=usable_cores())
+        given = self.training, self._folds, job.classes, job.fine_tuning
+        if model := fine_tune(job.workspace, *given, runtime, self._draft.progress):
+            classes = tuple(compress(job.classes, model.learned))
+            step = DetectFineTuned(
+                model=model,
+                backbone=job.fine_tuning.backbone,
+                classes=classes,
+                runtime=job.spec.placement.runtime,
+                needs="detector",
+            )
+            self.steps.insert(len(self._finders()), step)
+            self._learners[step.info.name] = model.learned
+            self.fusion = replace(self.fusion, naming=self.fusion.naming | {step.info.name: 1.0})
 
-    # One image leaves none to try the probe on.
-    calibration = _calibrate(assessed()) if len(training) > 1 else None
-    learned = _record(training, supervision, classes, probes, calibration)
-    if probes or calibration:
-        sources.append(_learner(sources[0], learned, calibration, digest))
-    return Fitted(sources, training, probes, learned, sensitivity)
+    def sensitivity(self) -> dict[str, Any] | None:
+        """Fit the verifier's threshold on the detector's boxes that people show to be right."""
+        target, frozen = self._job.policy.sensitivity, self._people.frozen
+        verifier = next((s.info for s in self.steps if s.info.role == "verifier"), None)
+        if target is None or not verifier:
+            return None
+        record: dict[str, Any] = {"target": target, "verifier": verifier.fingerprint}
+        record = (
+            frozen if frozen and record.items() <= frozen.items() else record | self._passes(target)
+        )
+        self._confirms_from = record["threshold"]
+        return record
+
+    def calibrate(self) -> None:
+        """Train the crop classifier and weigh all sources, on out-of-fold predictions."""
+        arrays = self._cached("calibration", [self._digest, self._confirms_from], self._calibrated)
+        self._selection, fusion = _unpacked(arrays["selection"]), _unpacked(arrays["fusion"])
+        taught = np.unique(np.concatenate([_object_classes(one) for one in self.training]))
+        self.fusion = replace(fusion, taught=taught.tolist())
+        if "scores" in arrays:
+            self._held_out = HeldOut(*(arrays[name] for name in HeldOut.__annotations__))
+        if (namer := self._step(NameCrops)) and namer.classifier and "heads" in arrays:
+            complete = (one.item.id for one in self.training if FULL in one.marks.coverage)
+            folds = {item: self._folds[item] for item in complete}
+            self._put(
+                namer.given(
+                    classifier=replace(namer.classifier, heads=arrays["heads"], folds=folds)
+                )
+            )
+
+    def finished(self, sensitivity: dict[str, Any] | None) -> Fitted:
+        """The steps that are worth running, each with the candidates that it is to look at."""
+        self.steps = [step for step in self.steps if not self._is_useless(step)]
+        if namer := self._step(NameCrops):
+            self._put(namer.given(assessor=self._assessor(self._finders(), self._selection)))
+        if segment := self._step(Segment):
+            self._put(segment.given(assessor=self._assessor(self.steps[: self._place(segment)])))
+        assessor, learned = self._assessor(self.steps), self._record()
+        sources, identity = list(assessor.sources), fingerprint(self._history, self._digest)
+        if learned and (parts := [name for name, key in _PARTS.items() if learned[key]]):
+            images = f"{learned['pictures']:,} image{'s' * (learned['pictures'] != 1)}"
+            about = " and ".join(parts), f"the project's human labels on {images}"
+            sources.append(_own_source("learner", sources[0], identity, *about))
+        if self.fusion != Fusion.of_detector(len(self._job.classes)):
+            about = "weighted log-odds", "the other sources' claims"
+            own = _own_source("fusion", sources[0], identity, *about)
+            sources.append(replace(own, settings={"fusion": asdict(self.fusion)}))
+        assessor = replace(assessor, sources=sources)
+        return Fitted(self.steps, assessor, self.training, learned, sensitivity, self._held_out)
+
+    def _calibrated(self) -> Arrays:
+        steps = [_out_of_fold(step) for step in self._finders()]
+        steps += [step for step in self.steps if step.info.role == "verifier" or self._job.pages]
+        steps = list({step.info.name: step for step in steps}.values())
+        selection, held_out = self._fitted_on(steps, self.fusion, self._learners, "Calibrating")
+        arrays = {"selection": _packed(selection), "fusion": _packed(selection)}
+        if namer := self._step(NameCrops):
+            namer = namer.given(assessor=self._assessor(steps, selection))
+            if (heads := self._train_namer(namer, steps)) is not None and namer.classifier:
+                arrays["heads"] = heads
+                classifier = replace(namer.classifier, heads=heads, folds=self._folds)
+                steps.append(namer.given(classifier=classifier))
+                fusion, held_out = self._fitted_on(steps, self.fusion, self._learners, "Weighing")
+                arrays["fusion"] = _packed(fusion)
+        return arrays | (vars(held_out) if held_out else {})
+
+    def _fitted_on(
+        self, steps: Sequence[ItemStep], start: Fusion, learners: dict[str, Bools], name: str
+    ) -> tuple[Fusion, HeldOut | None]:
+        assessor = self._assessor(steps)
+        items = [one.item for one in self.training]
+        seen = dict(assessor.seen(self._examine(steps, items, name), every_image=True))
+        examined = [one for one in self.training if one.item.id in seen]
+
+        def assessed(fusion: Fusion) -> Labelled:
+            return [
+                (one.marks, self._folds[one.item.id], assessor.assess(replace(own, fusion=fusion)))
+                for one in examined
+                for own in [seen[one.item.id]]
+            ]
+
+        return calibrate(start, assessed, learners) if examined else (start, None)
+
+    def _train_namer(self, namer: NameCrops, finders: Sequence[ItemStep]) -> Floats | None:
+        """The classifier's heads, from people's boxes and the candidates that it will be shown."""
+        assert namer.classifier
+        room = min(_MOST_CROPS_A_CLASS, max(_MOST_HUMAN_CROPS // len(self._job.classes), 2))
+        step = namer.given(wanted=_spread_over_images(self.training, room))
+        items, cache = [one.item for one in self.training], self._job.workspace.cache
+        outcomes = self._examine([*finders, step], items, "Reading crops")
+        shown = {o.item.id: o.outputs[NAMER].found.boxes for o in outcomes if NAMER in o.outputs}
+        parts = []
+        for one in (one for one in self.training if one.item.id in shown):
+            boxes = np.vstack([step.wanted[one.item.id], np.unique(shown[one.item.id], axis=0)])
+            vectors, rows = np.unique(step.embedded(cache, one.item.id, boxes), True, axis=0)
+            allowed = allowed_columns(boxes[rows], one.marks)
+            usable = allowed.any(axis=1) & vectors.any(axis=1)
+            parts.append(
+                (vectors[usable], allowed[usable], np.full(usable.sum(), self._folds[one.item.id]))
+            )
+        if not parts:
+            return None
+        vectors, allowed, folds = map(np.concatenate, zip(*parts, strict=True))
+        return namer.classifier.trained(vectors, allowed, folds, FOLDS)
+
+    def _passes(self, target: float) -> dict[str, Any]:
+        steps = [_out_of_fold(s) for s in self.steps if s.info.role in ("detector", "verifier")]
+        assessor = self._assessor(steps, Fusion.of_detector(len(self._job.classes)))
+        marked = {one.item.id: one for one in self._people.training}
+        outcomes = self._examine(steps, [one.item for one in marked.values()], "Calibrating")
+        scores: list[Floats] = [np.zeros(0)]
+        units = set()
+        for item, seen in assessor.seen(outcomes):
+            if seen.second:
+                found = assessor.assess(seen)
+                right = marked[item].marks.judge(found.boxes, found.classes) == scoring.RIGHT
+                right &= found.columns["unverified_score"] >= LOWEST_THRESHOLD
+                boxes, classes = found.boxes[right], found.classes[right]
+                scores.append(agreeing_scores(boxes, classes, list(seen.classes), seen.second))
+                units.add(marked[item].unit)
+        given = np.concatenate(scores)
+        threshold = sensitive_threshold(given, target)
+        reached = None if threshold is None else round(float((given >= threshold).mean()), 4)
+        return {
+            "threshold": threshold,
+            "boxes": len(given),
+            "reached": reached,
+            "units": sorted(units),
+        }
+
+    def _record(self) -> dict[str, Any] | None:
+        if not self.training:
+            return None
+        marks, counts = [one.marks for one in self.training], self._people.counts
+        by_class = {
+            name: {
+                "complete_pictures": sum(bool(m.coverage[column] == FULL) for m in marks),
+                "objects": sum(len(m.of(OBJECT, column)) for m in marks),
+                "refused": sum(len(m.of(REFUSED, column)) for m in marks),
+            }
+            for column, name in enumerate(self._job.classes)
+        }
+        detector, namer, tuned = (
+            self._step(Detect),
+            self._step(NameCrops),
+            self._step(DetectFineTuned),
+        )
+        probes = detector.probes if detector else None
+        return {
+            "pictures": len(marks),
+            "held_out": counts["held_out"],
+            "unused": counts["labelled"] - counts["held_out"] - len(marks),
+            "probe": probes is not None,
+            "crops": bool(namer and namer.classifier and namer.classifier.heads is not None),
+            "fine_tuned": tuned is not None,
+            "steps": tuned.model.steps if tuned else 0,
+            "calibrated": bool(self.fusion.measured),
+            "by_example": list(compress(self._job.classes, probes.by_example)) if probes else [],
+            "by_class": by_class,
+        }
+
+    def _is_useless(self, step: ItemStep) -> bool:
+        """Whether labels show that a costly source adds nothing, or a prompt is unused."""
+        name, fusion = step.info.name, self.fusion
+        if step.info.role in UNNAMED:
+            return name not in fusion.weights
+        if step.info.role not in ("specialist", "namer"):
+            return False
+        return max([*fusion.weights.get(name, ()), fusion.naming.get(name, 0)]) < _NEGLIGIBLE
+
+    def _boxed_and_complete(self) -> Bools:
+        boxed = np.concatenate([_object_classes(one) for one in self.training])
+        complete = np.any([one.marks.coverage == FULL for one in self.training], axis=0)
+        return complete & np.isin(np.arange(len(complete)), boxed)
+
+    def _cached(self, stage: str, given: object, work_out: Callable[[], Arrays]) -> Arrays:
+        """A stage's arrays. Failed images are tried again, so a stage that had one is not kept."""
+        job, cache = self._job, self._job.workspace.cache
+        sources = [source.fingerprint for source in self._assessor(self.steps).sources]
+        key = fingerprint(given, sources, self._history, job.identity(), code_stamp())
+        if (arrays := cache.get(stage, key)) is None:
+            arrays = work_out()
+            if self._all_examined:
+                cache.put(stage, key, arrays)
+        self._history.append(
+            {name: fingerprint(own.tobytes().hex()) for name, own in arrays.items()}
+        )
+        return arrays
+
+    def _outcomes(
+        self, steps: Sequence[ItemStep], items: Sequence[Item], name: str
+    ) -> Iterator[Outcome]:
+        spec = WorkerSpec(tuple(steps), self._job.spec.placement)
+        with closing(InferenceRunner(spec, self._draft.cache, self._draft.progress)) as runner:
+            for outcome in self._job.completed(runner.over(items, len(items), name)):
+                self._all_examined &= not outcome.faults
+                yield outcome
+
+    def _examine(
+        self, steps: Sequence[ItemStep], items: Sequence[Item], name: str
+    ) -> list[Outcome]:
+        return list(self._outcomes(steps, items, name))
+
+    def _assessor(self, steps: Sequence[ItemStep], fusion: Fusion | None = None) -> Assessor:
+        assessor = self._job.assessor(steps, fusion or self.fusion)
+        if self._job.policy.sensitivity is None:
+            return assessor
+        fitted = {"confirms_from": self._confirms_from}
+        sources = [
+            replace(one, settings=one.settings | fitted) if one.role == "verifier" else one
+            for one in assessor.sources
+        ]
+        return replace(assessor, sources=sources)
+
+    def _finders(self) -> list[ItemStep]:
+        return [step for step in self.steps if step.info.role in FINDERS]
+
+    def _step(self, kind: type[S]) -> S | None:
+        return next((s for s in self.steps if type(s) is kind), None)
+
+    def _place(self, step: ItemStep) -> int:
+        return [other.info.name for other in self.steps].index(step.info.name)
+
+    def _put(self, step: ItemStep) -> None:
+        self.steps[self._place(step)] = step
+
+
+_PARTS = {"probe": "probe", "calibration": "calibrated"}
+
+
+def _is_student(step: ItemStep) -> bool:
+    return isinstance(step, Detect) and step.role == "specialist" and step.is_student
+
+
+def _out_of_fold(step: ItemStep) -> ItemStep:
+    has_probes = isinstance(step, Detect) and step.probes
+    return step.given(probes=has_probes.out_of_fold()) if has_probes else step
 
 
 def _digest(one: LabelledImage) -> str:
-    return fingerprint(
-        one.item.id, one.unit, [np.asarray(v).tolist() for v in vars(one.marks).values()]
+    marks = [np.asarray(value).tolist() for value in vars(one.marks).values()]
+    return fingerprint(one.item.id, one.unit, marks)
+
+
+def _object_classes(one: LabelledImage) -> Ints:
+    return one.marks.classes[one.marks.kinds == OBJECT]
+
+
+def _spread_over_images(training: Sequence[LabelledImage], most: int) -> dict[str, Floats]:
+    """At most so many of people's boxes of each class, taken from each image in turn."""
+    images = np.concatenate(
+        [np.full(len(_object_classes(one)), n) for n, one in enumerate(training)]
     )
+    classes = np.concatenate([_object_classes(one) for one in training])
+    boxes = np.concatenate([one.marks.boxes[one.marks.kinds == OBJECT] for one in training])
+    turn = ranks_within(images * (classes.max(initial=0) + 1) + classes)
+    order = np.argsort(turn, kind="stable")
+    chosen = order[ranks_within(classes[order]) < most]
+    return {one.item.id: boxes[chosen[images[chosen] == n]] for n, one in enumerate(training)}
 
 
-def _fit_sensitivity(
-    images: Sequence[tuple[LabelledImage, Seen, Assessed]], target: float
-) -> dict[str, Any]:
-    """On the detector's boxes that people show to be right: those are what a verifier judges."""
-    scores: list[Floats] = [np.zeros(0)]
-    units = set()
-    for one, seen, found in images:
-        if seen.second:
-            right = one.marks.judge(found.boxes, found.classes) == scoring.RIGHT
-            right &= found.columns["unverified_score"] >= LOWEST_THRESHOLD
-            boxes, classes = found.boxes[right], found.classes[right]
-            scores.append(agreeing_scores(boxes, classes, seen.classes, seen.second))
-            units.add(one.unit)
-    given = np.concatenate(scores)
-    threshold = sensitive_threshold(given, target)
-    reached = None if threshold is None else round(float((given >= threshold).mean()), 4)
-    return {"threshold": threshold, "boxes": len(given), "reached": reached, "units": sorted(units)}
-
-
-def _calibrate(images: Sequence[tuple[LabelledImage, Seen, Assessed]]) -> Calibration | None:
-    # Boxes that were only ever confirmed would say that every box is right.
-    both_ways = any(REFUSED in one.marks.kinds for one, _, _ in images)
-    parts, classes, objects = [], [], 0
-    for one, seen, found in images:
-        outcome = one.marks.judge(found.boxes, found.classes)
-        complete = one.marks.coverage == FULL
-        fair = complete[found.classes] | (one.marks.has_verdicts and both_ways)
-        rows = fair & (outcome != scoring.IGNORED) & (found.columns["score"] > _FAINTEST_CALIBRATED)
-        known = {
-            "given": found.columns["score"],
-            "outcome": outcome,
-            "whole": complete[found.classes],
-        }
-        parts.append({name: values[rows] for name, values in (found.features | known).items()})
-        classes += [seen.classes[column] for column in found.classes[rows]]
-        objects += int(complete[one.marks.classes[one.marks.kinds == OBJECT]].sum())
-    if not classes:
-        return None
-    features = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    scores, outcome, whole = map(features.pop, ("given", "outcome", "whole"))
-    scores = scores.astype(float)
-    fitted = fit_calibration(scores, classes, features, outcome == scoring.RIGHT, len(images))
-    if not objects:
-        return fitted
-    calibrated = fitted.apply(scores, classes, features)
-    _, precision, recall = scoring.precision_recall(calibrated[whole], outcome[whole], objects)
-    return replace(fitted, best_f1=round(float(scoring.f1(precision, recall).max(initial=0)), 4))
-
-
-def _record(
-    training: Sequence[LabelledImage],
-    supervision: Supervision,
-    classes: Sequence[str],
-    probes: Probes | None,
-    calibration: Calibration | None,
-) -> dict[str, Any]:
-    marks: list[HumanBoxes] = [one.marks for one in training]
-    by_class = {
-        name: {
-            "complete_pictures": sum(bool(m.coverage[column] == FULL) for m in marks),
-            "objects": sum(len(m.of(OBJECT, column)) for m in marks),
-            "refused": sum(len(m.of(REFUSED, column)) for m in marks),
-        }
-        for column, name in enumerate(classes)
-    }
-    return {
-        "pictures": len(training),
-        "held_out": supervision.counts["held_out"],
-        "unused": supervision.counts["labelled"] - supervision.counts["held_out"] - len(training),
-        "probe": probes is not None,
-        "calibrated": calibration is not None,
-        "by_example": list(compress(classes, probes.by_example)) if probes else [],
-        "by_class": by_class,
-    }
-
-
-def _learner(
-    detector: SourceInfo, learned: dict[str, Any], calibration: Calibration | None, digest: str
+def _own_source(
+    role: Any, detector: SourceInfo, identity: str, model: str, trained_on: str
 ) -> SourceInfo:
-    parts = [
-        name for name, used in (("probe", learned["probe"]), ("calibration", calibration)) if used
-    ]
-    settings = {"calibration": asdict(calibration) if calibration else None}
-    identity = fingerprint(digest, settings, version("labelwright"))
-    images = f"{learned['pictures']:,} image{'s' * (learned['pictures'] != 1)}"
-    return SourceInfo(
-        name="learner",
-        role="learner",
-        model=" and ".join(parts),
-        revision=identity,
-        fingerprint=identity,
-        family=detector.family,
-        trained_on=f"the project's human labels on {images}",
-        settings=settings,
-    )
+    identity = fingerprint(identity, detector.fingerprint, version("labelwright"))
+    return SourceInfo(role, role, model, identity, identity, detector.family, trained_on)
 
 
-def fit_probes(
-    runner: InferenceRunner,
-    source: TiledDetector,
-    training: Sequence[LabelledImage],
-    prompted: Bools,
-    digest: str,
-) -> Probes | None:
-    """Fit the probes, or take them from the cache.
-
-    `digest` identifies `training`. None if none of its images could be examined.
-    """
-    folds = _folds(training)
-    key = fingerprint(digest, prompted.tolist(), probe.VERSION)
-    fitted = runner.cache.get("probe", key)
-    if fitted is None:
-        parts = _rows(runner, source, training, folds)
-        if not parts:
-            return None
-        fitted = _fit(runner, training, Rows.concat([*parts.values()]), prompted)
-        # Failures are retried, so a probe that lacks an image is not kept.
-        if len(parts) == len(training):
-            runner.cache.put("probe", key, fitted)
-    left_out = {one.item.id: (folds[one.item.id], one.marks.coverage == FULL) for one in training}
-    return Probes(fitted["weights"], prompted, fitted["by_example"], left_out)
+def _packed(fusion: Fusion) -> np.ndarray:
+    return np.frombuffer(json.dumps(asdict(fusion)).encode(), np.uint8)
 
 
-def _folds(training: Sequence[LabelledImage]) -> dict[str, int]:
-    """Groups stay whole, unless there is only one."""
-    grouped = len({one.unit for one in training}) > 1
-    units = [one.unit if grouped else one.item.id for one in training]
-    numbers = folds_in_order(units, _FOLDS)
-    return {one.item.id: int(fold) for one, fold in zip(training, numbers, strict=True)}
-
-
-def _rows(
-    runner: InferenceRunner,
-    source: TiledDetector,
-    training: Sequence[LabelledImage],
-    folds: dict[str, int],
-) -> dict[str, Rows]:
-    """By image, in the order of their ids, whatever order they finish in."""
-    marks, pivot = {one.item.id: one.marks for one in training}, source.detector.card.pivot
-    most = _MOST_ROWS / sum(source.count_tiles(one.item) for one in training)
-    parts = {}
-    for outcome in runner.over((one.item for one in training), len(training), "Reading answers"):
-        item = outcome.item.id
-        if observed := runner.cache.get(source.cache_key, item):
-            generator = np.random.default_rng(list(item.encode()))
-            parts[item] = Rows.concat(
-                [
-                    training_rows(seen, vectors, marks[item], pivot, folds[item], most, generator)
-                    for seen, vectors in source.embedded(observed)
-                ]
-            )
-    return dict(sorted(parts.items()))
-
-
-def _fit(
-    runner: InferenceRunner, training: Sequence[LabelledImage], rows: Rows, prompted: Bools
-) -> Arrays:
-    complete = np.sum([one.marks.coverage == FULL for one in training], axis=0)
-    has_examples = (rows.targets == 1).sum(axis=0) >= _FEWEST_EXAMPLES
-    finds_nothing = rows.strengths.max(axis=0, initial=-np.inf) < _FOUND_STRENGTH
-    by_example = ~prompted | (has_examples & finds_nothing & (complete == 0))
-    weights = []
-    for fold in range(_FOLDS + 1):
-        runner.progress("Learning", fold, _FOLDS + 1)
-        others = rows.take(rows.folds != fold)
-        weights.append(fit_probe(others, prompted, by_example, complete, len(training)).weights)
-    return {"weights": np.stack(weights), "by_example": by_example}
+def _unpacked(packed: np.ndarray) -> Fusion:
+    return Fusion(**json.loads(packed.tobytes()))

@@ -1,170 +1,172 @@
-"""Give the boxes that are left at a parent class the name of the nearest human-labelled crops."""
+"""The step that classifies the crops of doubtful candidates, embedding each crop at most once."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
-import polars as pl
+from PIL import Image
 
-from labelwright.core import pictures
-from labelwright.core.arrays import Floats
-from labelwright.core.boxes import CORNERS, corners
-from labelwright.core.errors import ImageError
-from labelwright.core.evidence import (
-    ABSTAINED,
-    ANSWERED,
-    CLAIMS,
-    FAILED,
-    LOOKS,
-    Evidence,
-    SourceInfo,
-)
-from labelwright.core.items import Item, fingerprint
-from labelwright.core.ontology import Ontology
-from labelwright.core.tables import table
-from labelwright.detection.steps.decide import BoxDraft, add_sources
-from labelwright.detection.steps.supervision import LabelledImage
-from labelwright.methods.human_boxes import OBJECT
-from labelwright.methods.nearest_crops import nearest_class, renamed
-from labelwright.methods.operating_point import LOWEST_THRESHOLD
-from labelwright.pipeline.worker import WorkerSpec
-from labelwright.sources.checkpoint import Checkpoint, locate
+from labelwright.core.arrays import Arrays, Floats, Ints
+from labelwright.core.boxes import box_centres, box_sizes
+from labelwright.core.detections import Detections
+from labelwright.core.evidence import SourceInfo
+from labelwright.core.items import fingerprint
+from labelwright.core.ontology import ObjectClass, Ontology, name_key
+from labelwright.detection.steps.candidates import Assessor
+from labelwright.methods.assessment import Assessed
+from labelwright.methods.crop_classifier import CropClassifier
+from labelwright.methods.fusion import NAMER
+from labelwright.methods.overlaps import near_twins
+from labelwright.pipeline.item_steps import Entries, ItemStep, StepOutput, WorkItem
+from labelwright.sources.checkpoint import Checkpoint
 from labelwright.sources.dinov2 import CropEmbedder
-from labelwright.store.cache import CacheWriter
+from labelwright.sources.siglip import Siglip
 
-_MOST_CROPS_A_CLASS, _MOST_CROPS_AN_IMAGE = 30, 5
-
-
-@dataclass(frozen=True)
-class NameCrops:
-    """The run step that sets a box's class from the human-labelled crops most like it."""
-
-    model: str
-    spec: WorkerSpec
-    labelled: Sequence[LabelledImage]
-
-    def run(self, draft: BoxDraft) -> None:
-        """Name the crops. The model is fetched only if people boxed two classes of one parent."""
-        classes, workspace = draft.manifest["coverage"]["classes"], draft.workspace
-        if not (references := _reference_boxes(self.labelled, classes, draft.ontology)):
-            return
-        checkpoint = locate(self.model, workspace.root)
-        embedder = CropEmbedder(checkpoint, self.spec.on_driver().placement.runtime)
-        namer = _CropNamer(checkpoint, embedder, draft.cache, references, draft.ontology)
-        add_sources(draft, namer.info)
-        for number, candidates in enumerate(draft.candidates):
-            verdicts = namer.examine(candidates, workspace.items.get)
-            if verdicts.looks.height:
-                draft.tables.append_evidence(verdicts)
-                draft.candidates.replace(number, renamed(candidates, verdicts.claims))
+# What a wrong box tends to show. A crop is of none of the classes as far as it looks like these.
+_BACKGROUNDS = (
+    *("the background", "a wall", "the floor", "the ground", "a road", "grass", "the sky", "water"),
+    *("a plain surface", "a texture", "a blur", "a shadow", "a room", "a street", "a building"),
+    "trees",
+)
+# A crop takes in this much more than its box, as a share and then in pixels.
+_MARGIN, _MARGIN_PIXELS = 1.1, 8
+# A candidate is worth a crop from this chance of being an object, if its class is in doubt or
+# its being one is. Each tile gets at most so many crops for each of the two.
+_PROMISING, _SURE_OBJECT, _SURE_CLASS = 0.1, 0.75, 0.85
+_MOST_TO_NAME, _MOST_TO_CONFIRM = 40, 6
+_CLASSES_CLAIMED = 4
 
 
-def _reference_boxes(
-    training: Sequence[LabelledImage], classes: Sequence[str], ontology: Ontology
-) -> dict[str, list[tuple[Item, Floats]]]:
-    """People's boxes of each class that shares a parent with another that they boxed."""
-    boxes: dict[str, list[tuple[Item, Floats]]] = {}
-    for column, name in enumerate(classes):
-        room = _MOST_CROPS_A_CLASS if ontology.get(name).parent else 0
-        for one in training:
-            if room and len(own := one.marks.of(OBJECT, column)[: min(room, _MOST_CROPS_AN_IMAGE)]):
-                boxes.setdefault(name, []).append((one.item, own))
-                room -= len(own)
-    roots = [ontology.lineage(name)[-1] for name in boxes]
-    return {n: own for n, own in boxes.items() if roots.count(ontology.lineage(n)[-1]) > 1}
+@dataclass(frozen=True, kw_only=True)
+class NameCrops(ItemStep):
+    """The item step that names and rescores candidates by their crops."""
 
+    checkpoint: Checkpoint = field()
+    needs: str | None = "detector"
+    side: int | None = None
+    """Of the square that a crop is stretched to, in pixels. None is the model's own."""
+    classifier: CropClassifier | None = None
+    phrases: Sequence[str] = ()
+    """What the classifier's texts for none of the classes say."""
+    assessor: Assessor | None = None
+    """What picks the candidates, from the other sources."""
+    wanted: Mapping[str, Floats] = field(default_factory=dict)
+    """Boxes to embed for the driver, by item."""
 
-class _CropNamer:
-    """The model loads, and a crop is embedded, only when a box needs it, and then only once."""
+    @cached_property
+    def embedder(self) -> Siglip | CropEmbedder:
+        """The model. DINOv2 reads no text, so it names only what people have named."""
+        is_dino = self.checkpoint.model_type == "dinov2"
+        return (CropEmbedder if is_dino else Siglip)(self.checkpoint, self.runtime)
 
-    def __init__(
-        self,
-        checkpoint: Checkpoint,
-        embedder: CropEmbedder,
-        cache: CacheWriter,
-        references: Mapping[str, Sequence[tuple[Item, Floats]]],
-        ontology: Ontology,
-    ) -> None:
-        self._embedder, self._cache, self._ontology = embedder, cache, ontology
-        self._references = references
-        self._embedded: dict[str, list[tuple[str, Floats]]] = {}
-        self._key = fingerprint(checkpoint.revision, embedder.settings)
-        crops = {n: [(item.id, b.tolist()) for item, b in own] for n, own in references.items()}
-        self.info = SourceInfo(
-            name="namer",
+    @property
+    def info(self) -> SourceInfo:
+        """The source, which is stored as `namer`."""
+        return SourceInfo(
+            name=NAMER,
             role="namer",
-            model=checkpoint.name,
-            revision=checkpoint.revision,
-            fingerprint=fingerprint(self._key, crops),
-            family=embedder.family,
-            trained_on=embedder.trained_on,
-            settings={"crops": {n: sum(len(b) for _, b in own) for n, own in crops.items()}},
+            model=self.checkpoint.name,
+            revision=self.checkpoint.revision,
+            fingerprint=self.cache_key,
+            family=self.embedder.family,
+            trained_on=self.embedder.trained_on,
+            settings={**self.embedder.settings, "side": self.side or self.embedder.side},
         )
 
-    def examine(self, candidates: pl.DataFrame, items: Callable[[str], Item]) -> Evidence:
-        """Verdicts `about` the detector's claims. Both likeliest classes must have human crops."""
-        known = list(self._references)
-        parents = {parent for name in known for parent in self._ontology.lineage(name)[1:]}
-        open_boxes = candidates.filter(
-            "classes_compete",
-            pl.col("score") >= LOWEST_THRESHOLD,
-            pl.col("name").is_in(parents),
-            pl.col("classes").list.head(2).list.set_difference(known).list.len() == 0,
+    @property
+    def cache_key(self) -> str:
+        """The key of its embeddings, which no class name is part of."""
+        return fingerprint(self.embedder.key, self.side)
+
+    def zero_shot(self, classes: Sequence[ObjectClass], ontology: Ontology) -> "NameCrops":
+        """The step with a classifier that goes by the classes' names and descriptions alone."""
+        if not isinstance(self.embedder, Siglip):
+            texts = np.zeros((len(classes) + 1, self.embedder.dimensions), np.float32)
+            return self.given(classifier=CropClassifier.of(texts, len(classes)), phrases=("none",))
+        words = {word for one in classes for p in one.phrases for word in name_key(p).split()}
+        phrases = [p for p in _BACKGROUNDS if not {(w := p.split()[-1]), w.rstrip("s")} & words]
+        prompts = [_prompts(entry, ontology) for entry in classes]
+        prompts += [[f"a photo of {phrase}."] for phrase in phrases]
+        each = self.embedder.embed_texts([text for own in prompts for text in own])
+        texts = np.add.reduceat(each, np.cumsum([0, *map(len, prompts)])[:-1])
+        texts *= self.embedder.scale / np.linalg.norm(texts, axis=1, keepdims=True)
+        return self.given(classifier=CropClassifier.of(texts, len(classes)), phrases=tuple(phrases))
+
+    def run(self, work: WorkItem) -> StepOutput:
+        """For each doubtful candidate, its likeliest classes and the chance that it is of none."""
+        views, classifier = work.outcome.outputs["detector"].views, self.classifier
+        if (wanted := self.wanted.get(work.item.id)) is not None:
+            self._vectors(work, wanted)
+        found = self.assessor(work.outcome) if self.assessor else None
+        rows = self.doubtful(found, len(views)) if found else np.zeros(0, int)
+        if not (found and classifier and len(rows)):
+            return StepOutput(
+                Detections.none(), views[:1], rows, note="no box needed a closer look"
+            )
+        shares, nearest = classifier.shares(self._vectors(work, found.boxes[rows]), work.item.id)
+        best = np.argsort(-shares[:, :-1], axis=1)[:, :_CLASSES_CLAIMED]
+        classes = np.column_stack([best, np.full(len(rows), -1)])
+        scores, each = np.take_along_axis(shares, classes, axis=1).ravel(), classes.shape[1]
+        claims = Detections.on_whole_image(
+            found.boxes[rows].repeat(each, 0), scores, classes.ravel()
         )
-        looks: list[tuple[Any, ...]] = []
-        claims = []
-        for (item,), boxes in open_boxes.group_by("item", maintain_order=True):
-            try:
-                verdicts = self._verdicts(items(item), boxes)
-                status = ANSWERED if verdicts else ABSTAINED
-                reason = f"named {len(verdicts)} of {boxes.height} by the nearest human crops"
-            except ImageError as error:
-                verdicts, status, reason = [], FAILED, str(error)
-            looks.append((item, self.info.name, known, status, False, reason, []))
-            claims += verdicts
-        columns = {
-            key: [claim[key] for claim in claims]
-            for key in ("item", "claim", "about", "class", "score", *CORNERS)
-        }
-        defaults = {"source": self.info.name, "view": 0, "cut": False}
-        return Evidence(pl.DataFrame(looks, LOOKS, orient="row"), table(CLAIMS, columns, defaults))
+        texts = [t for phrase in nearest for t in (*[None] * (each - 1), self.phrases[phrase])]
+        about, note = found.columns["claim"][rows].repeat(each), f"{len(rows)} of the boxes' crops"
+        return StepOutput(claims, views[:1], about, columns={"text": texts}, note=note)
 
-    def _verdicts(self, item: Item, boxes: pl.DataFrame) -> list[dict[str, Any]]:
-        verdicts: list[dict[str, Any]] = []
-        for row, crop in zip(boxes.to_dicts(), self._vectors(item, corners(boxes)), strict=True):
-            rivals = {
-                name: vectors
-                for name in row["classes"]
-                if name in self._references and row["name"] in self._ontology.lineage(name)[1:]
-                if (vectors := self._crops_of(name, item.id)) is not None
-            }
-            if len(rivals) > 1 and (nearest := nearest_class(crop, rivals)):
-                named = {"class": nearest[0], "score": nearest[1], "about": row["claim"]}
-                verdicts.append({**row, **named, "claim": len(verdicts)})
-        return verdicts
+    def doubtful(self, found: Assessed, tiles: int) -> Ints:
+        """The candidates on which a crop could change the label."""
+        assert self.assessor
+        promising = np.flatnonzero(found.existence >= _PROMISING)
+        promising = promising[np.argsort(-found.existence[promising], kind="stable")]
+        # A specialist at home knows its classes better than a crop can tell them.
+        promising = promising[~np.isin(found.classes[promising], self.assessor.fusion.vouched)]
+        to_name = found.shares[promising].max(axis=1) < _SURE_CLASS
+        to_confirm = promising[~to_name & (found.existence[promising] < _SURE_OBJECT)]
+        chosen = promising[to_name][: _MOST_TO_NAME * tiles], to_confirm[: _MOST_TO_CONFIRM * tiles]
+        return np.sort(np.concatenate(chosen))
 
-    def _crops_of(self, name: str, asking: str) -> Floats | None:
-        """Never those of the asking image, whose labels the machine's are to check."""
-        if name not in self._embedded:
-            self._embedded[name] = []
-            for item, boxes in self._references[name]:
-                with suppress(ImageError):
-                    self._embedded[name].append((item.id, self._vectors(item, boxes)))
-        others = [vectors for item, vectors in self._embedded[name] if item != asking]
-        return np.vstack(others) if others else None
-
-    def _vectors(self, item: Item, boxes: Floats) -> Floats:
-        entry = self._cache.cache.get(self._key, item.id)
-        known = (
-            dict(zip(map(tuple, entry["boxes"]), entry["vectors"], strict=True)) if entry else {}
+    def embedded(self, cache: Entries, item: str, boxes: Floats) -> Floats:
+        """The cached embeddings of an image's boxes, and all 0 for a box that has none."""
+        known = cache.get(self.cache_key, item) or self._no_crops()
+        vectors = np.vstack(
+            [known["vectors"], np.zeros(self.embedder.dimensions)], dtype=np.float32
         )
-        wanted = [tuple(box) for box in np.rint(boxes).astype(int)]
-        if missing := [box for box in wanted if box not in known]:
-            assert item.path is not None, "a job's images all have files"
-            vectors = self._embedder.embed(pictures.load(item.path), np.array(missing))
-            known |= zip(missing, vectors, strict=True)
-            arrays = {"boxes": np.array(list(known)), "vectors": np.stack(list(known.values()))}
-            self._cache.commit(item.id, {self._key: arrays})
-        return np.stack([known[box] for box in wanted])
+        return vectors[near_twins(boxes, known["boxes"])]
+
+    def _vectors(self, work: WorkItem, boxes: Floats) -> Floats:
+        known = work.stored(self.cache_key) or self._no_crops()
+        missing = boxes[near_twins(boxes, known["boxes"]) < 0].astype(np.float32)
+        # Of twins among themselves, the first serves both.
+        if len(missing := missing[np.unique(near_twins(missing, missing).clip(min=0))]):
+            crops = [_crop(work.pixels, box) for box in missing]
+            vectors = self.embedder.embed_images(crops, self.side).astype(np.float16)
+            new = {"boxes": missing, "vectors": vectors}
+            known = work.store(self.cache_key, {n: np.vstack([known[n], new[n]]) for n in new})
+        return known["vectors"][near_twins(boxes, known["boxes"])].astype(np.float32)
+
+    def _no_crops(self) -> Arrays:
+        vectors = np.zeros((0, self.embedder.dimensions), np.float16)
+        return {"boxes": np.zeros((0, 4), np.float32), "vectors": vectors}
+
+
+def _prompts(entry: ObjectClass, ontology: Ontology) -> list[str]:
+    """The texts whose mean embedding stands for a class."""
+    parent = ontology.lineage(entry.name)[1:2]
+    forms = ["a photo of a {0}."]
+    if parent:
+        forms = ["a photo of a {0} {1}.", "a photo of a {0}, a type of {1}.", "{1}: {0}."]
+    kind = ObjectClass(name=parent[0]).phrases[0] if parent else ""
+    prompts = [form.format(phrase, kind) for phrase in entry.phrases for form in forms]
+    described = [f"{entry.phrases[0]}: {entry.description}"] * bool(entry.description)
+    return prompts + described * len(prompts)
+
+
+def _crop(image: Image.Image, box: Floats) -> Image.Image:
+    """The box with a margin. A thin one is widened, or stretching it would leave only streaks."""
+    size = box_sizes(box[None])[0]
+    half = (np.maximum(size, size.max() / 3) * _MARGIN + _MARGIN_PIXELS) / 2
+    centre = box_centres(box[None])[0]
+    x1, y1, x2, y2 = np.rint([*(centre - half), *(centre + half)]).clip(0, image.size * 2).tolist()
+    return image.crop((x1, y1, max(x2, x1 + 1), max(y2, y1 + 1)))

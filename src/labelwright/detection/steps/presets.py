@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from labelwright.core.settings import NO_MODEL, Settings
+from labelwright.detection.steps.fine_tuning import ACCURATE, ON_A_GPU, FineTuning
 from labelwright.pipeline.placement import Placement
 
 
@@ -12,26 +13,39 @@ class ModelConfig:
     """The models that label photos, each a hub name or a folder."""
 
     detector: str
+    specialist: str | None = None
+    """A closed-set detector, which joins for the classes that it knows."""
+    namer: str | None = None
     refiner: str | None = None
     refiner_size: int = 512
     verifier: str | None = None
-    namer: str | None = None
+    fine_tuning: FineTuning | None = None
+    """How a detector is fine-tuned on people's labels."""
+    pools: bool = False
+    """Whether parents' names, general objectness and registered labellers propose boxes too."""
     int8: bool = True
 
 
+SEGMENTER = "facebook/sam2.1-hiera-tiny"
+"""The model that makes masks where the settings name no refiner."""
 PRESETS = {
     "fast": ModelConfig("google/owlvit-base-patch32"),
     "standard": ModelConfig(
         "google/owlvit-base-patch32",
-        refiner="facebook/sam2.1-hiera-tiny",
-        namer="facebook/dinov2-small",
+        specialist="facebook/detr-resnet-50",
+        namer="google/siglip2-base-patch16-224",
+        fine_tuning=FineTuning(),
+        pools=True,
     ),
     "accurate": ModelConfig(
         "google/owlv2-base-patch16-ensemble",
+        specialist="ustc-community/dfine-xlarge-obj2coco",
+        namer="google/siglip2-so400m-patch16-256",
         refiner="facebook/sam2.1-hiera-large",
         refiner_size=1024,
         verifier="IDEA-Research/grounding-dino-tiny",
-        namer="facebook/dinov2-small",
+        fine_tuning=ACCURATE,
+        pools=True,
         int8=False,
     ),
 }
@@ -49,8 +63,12 @@ def choose(
     preset, aliases = PRESETS[name], aliases or {}
     detector = settings.detector or preset.detector
     verifier = _optional(settings.verifier, preset.verifier)
-    models = ModelConfig(
+    on_a_gpu = preset.fine_tuning is ACCURATE and place.device.startswith("cuda")
+    models = replace(
+        preset,
         detector=aliases.get(detector, detector),
+        specialist=_optional(settings.specialist, preset.specialist),
+        fine_tuning=ON_A_GPU if on_a_gpu else preset.fine_tuning,
         refiner=_optional(settings.refiner, preset.refiner),
         refiner_size=settings.refiner_size or preset.refiner_size,
         verifier=verifier and aliases.get(verifier, verifier),

@@ -1,6 +1,6 @@
 """The segmentation step: a mask for each promising box of an image, computed at most once."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -8,17 +8,15 @@ from PIL import Image
 
 from labelwright.core import masks
 from labelwright.core.arrays import Arrays, Floats, Ints
-from labelwright.core.boxes import iou
 from labelwright.core.detections import Detections
 from labelwright.core.evidence import SourceInfo
 from labelwright.core.items import fingerprint
-from labelwright.detection.steps.detect import ProbedOutput
-from labelwright.methods.assessment import worth_refining
+from labelwright.detection.steps.candidates import Assessor
+from labelwright.methods.operating_point import LOWEST_THRESHOLD
+from labelwright.methods.overlaps import near_twins
 from labelwright.pipeline.item_steps import ItemStep, StepOutput, WorkItem
 from labelwright.sources.checkpoint import Checkpoint
 from labelwright.sources.sam2 import Sam2Refiner
-
-_SAME_PROMPT_IOU = 0.8
 
 
 def _no_masks() -> Arrays:
@@ -34,12 +32,12 @@ def _no_masks() -> Arrays:
 
 @dataclass(frozen=True, kw_only=True)
 class Segment(ItemStep):
-    """The item step that segments the detector's boxes with SAM 2."""
+    """The item step that segments the promising candidates with SAM 2."""
 
     checkpoint: Checkpoint = field()
     size: int
-    pivot: float
-    """The detector's usual operating point, which says what is promising."""
+    assessor: Assessor | None = None
+    """What makes the candidates, from the earlier steps' outputs."""
     needs: str | None = "detector"
 
     @cached_property
@@ -63,31 +61,31 @@ class Segment(ItemStep):
 
     def run(self, work: WorkItem) -> StepOutput:
         """A verdict on each promising box: its mask, that mask's box, and SAM's score for it."""
-        seen = work.outcome.outputs["detector"]
-        about = worth_refining(seen.found, seen.views, self.pivot)
-        wanted = prompts = seen.found.take(about)
-        if isinstance(seen, ProbedOutput):
-            prompts = seen.zero_shot.take(worth_refining(seen.zero_shot, seen.views, self.pivot))
+        views = work.outcome.outputs["detector"].views
+        found = self.assessor(work.outcome) if self.assessor else None
+        if not found:
+            return StepOutput(Detections.none(), views, np.zeros(0, int))
+        # The user's thresholds play no part, so that changing them segments nothing.
+        chosen = found.columns["score"] >= LOWEST_THRESHOLD
+        prompts = np.hstack([found.boxes, found.views]).astype(np.float32)[chosen]
         known = work.stored(self.cache_key) or _no_masks()
-        if (missing := _rows_of(known, prompts, seen.views) < 0).any():
-            known = self._extend(known, work.pixels, prompts.take(missing), seen.views)
-            work.store(self.cache_key, known)
-        rows = _rows_of(known, prompts, seen.views)
-        if isinstance(seen, ProbedOutput):
-            own, borrowed = near_twins(wanted.boxes, prompts.boxes)
-            about, wanted, rows = about[own], wanted.take(own), rows[borrowed]
-        verdicts = replace(wanted, boxes=known["boxes"][rows], scores=known["qualities"][rows])
-        return StepOutput(verdicts, seen.views, about, columns={"mask": _masks_at(known, rows)})
+        if (missing := near_twins(prompts[:, :4], known["prompts"][:, :4]) < 0).any():
+            known = work.store(self.cache_key, self._extend(known, work.pixels, prompts[missing]))
+        rows = near_twins(prompts[:, :4], known["prompts"][:, :4])
+        boxes, qualities = known["boxes"][rows], known["qualities"][rows]
+        verdicts = Detections.on_whole_image(boxes, qualities, found.classes[chosen])
+        about = found.columns["claim"][chosen]
+        return StepOutput(verdicts, views, about, columns={"mask": _masks_at(known, rows)})
 
-    def _extend(self, known: Arrays, image: Image.Image, wanted: Detections, views: Ints) -> Arrays:
-        """`known` with masks of `wanted` added, each made in the tile that found the box."""
+    def _extend(self, known: Arrays, image: Image.Image, wanted: Floats) -> Arrays:
+        """`known` with masks of the `wanted` prompts added, each made in the tile that found it."""
         prompts, boxes, qualities, texts = [], [], [], []
-        for number in np.unique(wanted.views):
-            in_tile = wanted.take(wanted.views == number)
-            x, y = views[number, :2].tolist()
-            tile = image.crop(tuple(views[number])) if number else image
-            prompts.append(_prompts(in_tile, views))
-            for mask in self.refiner.segment(tile, in_tile.boxes - np.array([x, y, x, y])):
+        for view in np.unique(wanted[:, 4:], axis=0):
+            in_tile = wanted[(wanted[:, 4:] == view).all(axis=1)]
+            x, y, right, bottom = view.astype(int).tolist()
+            prompts.append(in_tile)
+            tile, corner = image.crop((x, y, right, bottom)), np.array([x, y, x, y])
+            for mask in self.refiner.segment(tile, in_tile[:, :4] - corner):
                 left, top = mask.left + x, mask.top + y
                 height, width = mask.patch.shape
                 boxes.append((left, top, left + width, top + height))
@@ -104,23 +102,6 @@ class Segment(ItemStep):
         return {name: np.concatenate([known[name], new[name]]) for name in new}
 
 
-def _rows_of(known: Arrays, wanted: Detections, views: Ints) -> Ints:
-    """Where each wanted box's mask is in `known`, or -1."""
-    rows = {prompt.tobytes(): row for row, prompt in enumerate(known["prompts"])}
-    return np.array([rows.get(p.tobytes(), -1) for p in _prompts(wanted, views)], np.intp)
-
-
-def near_twins(boxes: Floats, segmented: Floats) -> tuple[Ints, Ints]:
-    """The boxes that are close enough to a segmented one to share its mask, and to which."""
-    overlap = iou(boxes, segmented)
-    own = np.flatnonzero(overlap.max(axis=1, initial=0) >= _SAME_PROMPT_IOU)
-    return own, overlap[own].argmax(axis=1) if len(own) else own
-
-
 def _masks_at(known: Arrays, rows: Ints) -> list[str | None]:
     text, ends = known["mask_text"].tobytes(), [0, *known["mask_ends"].tolist()]
     return [text[ends[row] : ends[row + 1]].decode() or None for row in rows]
-
-
-def _prompts(wanted: Detections, views: Ints) -> Floats:
-    return np.hstack([wanted.boxes, views[wanted.views]]).astype(np.float32)

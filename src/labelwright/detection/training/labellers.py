@@ -20,7 +20,8 @@ from labelwright.detection.labels.batches import run_batch, translator
 from labelwright.detection.labels.tasks import task_classes
 from labelwright.detection.labels.truth import gold_truth, human_truth
 from labelwright.detection.scoring.leakage import NoUnseenGold, unseen_by_students
-from labelwright.detection.steps.inference import Job
+from labelwright.detection.steps.inference import run_alone
+from labelwright.detection.steps.job import Job
 from labelwright.ingest import scanning
 from labelwright.methods import scoring
 from labelwright.methods.comparison import Comparison, compare
@@ -188,6 +189,6 @@ def _judge(
     items = as_items(table.sort("item").slice(0, most))
     if not items:
         return None
-    run = job.run(items, len(items), "score", progress, {})
+    run = run_alone(job, items, len(items), "score", progress, {})
     same = translator(workspace.ontology(), truth.classes)
     return compare(run_batch(run, truth.classes, same, rejected=True), truth)

@@ -7,6 +7,7 @@ from labelwright.core.files import as_text
 from labelwright.core.policy import Policy
 from labelwright.core.progress import Progress
 from labelwright.detection.export.gaps import labeller_job
+from labelwright.detection.steps.inference import run_alone
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
 
@@ -30,4 +31,4 @@ def student_run(workspace: Workspace, student: "Student", model: str, progress: 
     policy = Policy(accept=given.accept, precision=given.precision)
     job = labeller_job(workspace, ontology, model, list(student.classes), policy)
     count = workspace.items.counts()["pictures"]
-    return job.run(workspace.items.images(), count, "label", progress, {"preset": "student"})
+    return run_alone(job, workspace.items.images(), count, "label", progress, {"preset": "student"})

@@ -21,9 +21,10 @@ from labelwright.methods.class_arrays import (
     whole_numbers,
 )
 from labelwright.methods.label_models.ballots import Ballots
-from labelwright.methods.label_models.evidence import Evidence, centred, softmax
+from labelwright.methods.label_models.evidence import Evidence, centred
 from labelwright.methods.label_models.sample import Sample
 from labelwright.methods.label_models.votes import AnyVotes
+from labelwright.methods.probability import softmax
 
 Families = Sequence[Hashable | None]
 """One entry a source. Equal entries share a model; None stands alone."""

@@ -8,8 +8,9 @@ from labelwright.core.arrays import Floats
 from labelwright.methods.class_arrays import Features, normalised
 from labelwright.methods.label_models.ballots import Ballots
 from labelwright.methods.label_models.base import Extras, VoteModel
-from labelwright.methods.label_models.evidence import Evidence, softmax
+from labelwright.methods.label_models.evidence import Evidence
 from labelwright.methods.label_models.sample import Sample
+from labelwright.methods.probability import softmax
 
 _MOST_STEPS = 100
 _CONVERGED = 1e-5

@@ -12,9 +12,10 @@ from labelwright.methods.label_models.ballots import Ballots
 from labelwright.methods.label_models.base import Extras, VoteModel
 from labelwright.methods.label_models.copies import group_sources
 from labelwright.methods.label_models.estimation import estimate
-from labelwright.methods.label_models.evidence import Evidence, centred, softmax
+from labelwright.methods.label_models.evidence import Evidence, centred
 from labelwright.methods.label_models.regressions import FeatureEvidence, corrected_by_people
 from labelwright.methods.label_models.sample import Sample
+from labelwright.methods.probability import softmax
 
 # Dirichlet concentrations of a source's labels: nearly all on one class, or near everybody's.
 _DETECTOR_IN_ALL, _JUDGE_A_CLASS = 0.1, 2.0

@@ -12,8 +12,9 @@ import numpy as np
 from labelwright.core.arrays import Bools, Floats, Ints
 from labelwright.methods.class_arrays import normalised
 from labelwright.methods.label_models.ballots import Ballots
-from labelwright.methods.label_models.evidence import Evidence, softmax
+from labelwright.methods.label_models.evidence import Evidence
 from labelwright.methods.label_models.sample import Sample
+from labelwright.methods.probability import softmax
 
 # Even a small share of checked votes identifies a source, so the prior's hold on it falls fast.
 _RELEASE = 4

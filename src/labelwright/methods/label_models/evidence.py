@@ -9,15 +9,6 @@ from labelwright.methods.class_arrays import normalised
 from labelwright.methods.label_models.ballots import Ballots
 
 
-def softmax(scores: Floats) -> Floats:
-    """(N, K) scores to probabilities. Classes go first inside, as short rows reduce slowly."""
-    by_class = np.array(scores.T, order="C")
-    by_class -= by_class.max(axis=0)
-    np.exp(by_class, out=by_class)
-    by_class /= by_class.sum(axis=0)
-    return np.ascontiguousarray(by_class.T)
-
-
 def centred(scores: Floats) -> Floats:
     """The scores, shifted so that each row's mean is 0."""
     return scores - scores.mean(axis=-1, keepdims=True)

@@ -11,8 +11,9 @@ from labelwright.core.arrays import Floats
 from labelwright.core.errors import LabelwrightError
 from labelwright.methods.class_arrays import Features, checked_features, normalised
 from labelwright.methods.feature_scaling import scaled
-from labelwright.methods.label_models.evidence import Evidence, softmax
+from labelwright.methods.label_models.evidence import Evidence
 from labelwright.methods.label_models.sample import Sample
+from labelwright.methods.probability import softmax
 
 # Variances of Gaussian priors. They are narrow, so that a few labels can't undo many votes.
 _LOG_CONFIDENCE_VARIANCE, _CORRECTION_VARIANCE, _FEATURE_VARIANCE = 0.25, 0.25, 1.0

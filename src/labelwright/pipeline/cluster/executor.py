@@ -13,10 +13,9 @@ from threadpoolctl import threadpool_limits
 from labelwright.core.compute import RaySettings
 from labelwright.core.errors import ImageError, LabelwrightError, one_line
 from labelwright.core.items import Item
-from labelwright.methods.probe import Probe
 from labelwright.pipeline.cluster.remote import RemoteWorker, Task, identity, model_files
 from labelwright.pipeline.devices import cluster_gpus
-from labelwright.pipeline.item_steps import Entries, Outcome, ProbeFor
+from labelwright.pipeline.item_steps import Entries, Outcome
 from labelwright.pipeline.worker import DeviceFailed, Worker, WorkerSpec
 
 # An image that was in hand this often when a worker died is taken to be the cause.
@@ -53,15 +52,14 @@ class RayExecutor:
         self._files: Any = None
         self._counted = -float("inf")
 
-    def examine(self, items: Iterable[Item], total: int, probe_for: ProbeFor) -> Iterator[Outcome]:
+    def examine(self, items: Iterable[Item], total: int) -> Iterator[Outcome]:
         """One outcome an item. Those that the cache holds never leave the driver."""
         with threadpool_limits(1, user_api="blas"):
             for item in items:
-                probe = probe_for(item.id)
-                if cached := self._worker.recall(item, probe):
+                if cached := self._worker.recall(item):
                     yield cached
                 else:
-                    self._again.append(self._task(item, probe))
+                    self._again.append(self._task(item))
                     yield from self._work(total, until_idle=False)
             yield from self._work(total, until_idle=True)
 
@@ -73,9 +71,9 @@ class RayExecutor:
             ray.kill(actor.handle)
         self._actors.clear()
 
-    def _task(self, item: Item, probe: Probe | None) -> Task:
+    def _task(self, item: Item) -> Task:
         entries = {key: self._worker.cache.get(key, item.id) for key in self._spec.cache_keys}
-        return Task(item, {key: arrays for key, arrays in entries.items() if arrays}, probe)
+        return Task(item, {key: arrays for key, arrays in entries.items() if arrays})
 
     def _work(self, total: int, *, until_idle: bool) -> Iterator[Outcome]:
         """Until every waiting image is handed out, or until all are answered."""
@@ -122,7 +120,7 @@ class RayExecutor:
         def fail(item: Item) -> NoReturn:
             raise fault
 
-        return self._worker.using(task, fail).examine(task.item, task.probe)
+        return self._worker.using(task, fail).examine(task.item)
 
     def _places(self, alone: bool) -> int:
         # One more than it has threads, so that it never waits for the driver.

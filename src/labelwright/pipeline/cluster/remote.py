@@ -14,7 +14,6 @@ from threadpoolctl import threadpool_limits
 from labelwright.core.arrays import Arrays
 from labelwright.core.errors import ImageError, LabelwrightError
 from labelwright.core.items import Item
-from labelwright.methods.probe import Probe
 from labelwright.pipeline.item_steps import ItemStep, Loader, Outcome
 from labelwright.pipeline.worker import DeviceFailed, NoPixels, Worker, WorkerSpec
 from labelwright.sources.checkpoint import locate, model_files_in
@@ -30,7 +29,6 @@ class Task:
     item: Item
     entries: Mapping[str, Arrays] = field(default_factory=dict)
     """What the project's cache already holds for the image, by key."""
-    probe: Probe | None = None
     pixels: Image.Image | None = None
     """For a node that can't read the image itself."""
 
@@ -81,7 +79,7 @@ class RemoteWorker:
         """The image's outcome. None asks for the task again, with its `pixels`."""
         worker = self._worker.using(task, partial(task.load, self._worker.load))
         try:
-            return worker.examine(task.item, task.probe)
+            return worker.examine(task.item)
         except NoPixels:
             return None
         except DeviceFailed as error:

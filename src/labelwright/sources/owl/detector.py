@@ -62,6 +62,7 @@ class OwlDetector:
             pivot=_PIVOTS[layout.model_type],
             observation_key=fingerprint(checkpoint.revision, engine),
             settings={"prompts": prompts, **engine},
+            is_open=True,
             has_baseline=bool(baseline),
         )
 

@@ -9,6 +9,8 @@ import polars as pl
 from labelwright.core.class_history import Renaming, is_removed
 from labelwright.core.tables import Frame
 
+_CLASS_LISTS = ("asked", "classes", "not_understood")
+
 
 class RenamedRun:
     """A translator of a run's manifest and tables into the present classes.
@@ -44,7 +46,7 @@ class RenamedRun:
             return manifest | {"classes": [self._changes.get(n, n) for n in manifest["classes"]]}
         coverage = manifest["coverage"]
         manifest["coverage"] = coverage | {
-            **{key: self._listed(coverage.get(key, ())) for key in ("asked", "classes")},
+            **{key: self._listed(coverage.get(key, ())) for key in _CLASS_LISTS},
             "in_part": self._listed(self._in_part),
         }
         counts: dict[str, Counter[str]] = {}
@@ -81,7 +83,7 @@ class RenamedRun:
         if name == "claims":
             return frame.with_columns(pl.col("class").replace(changes))
         return frame.filter(~pl.col("class").is_in(removed)).with_columns(
-            pl.col("class", "name").replace(changes), pl.col("classes").list.eval(each)
+            pl.col("class", "name", "runner_up").replace(changes), pl.col("classes").list.eval(each)
         )
 
     def _listed(self, names: Iterable[str]) -> list[str]:
