@@ -123,7 +123,7 @@ def opinions(
         # The fine-tuned detector shares a box's objectness out among the classes.
         gather = np.add if source.role == "finetuned" else np.maximum
         gather.at(chances.setdefault(source.name, np.zeros(count)), one.proposal, one.chances)
-        ratios[source.name] = _ratios(one, count, classes)
+        ratios[source.name] = _ratios(one, count, classes, is_alone=len(pooled) == 1)
     odds = {name: _odds(own) for name, own in chances.items()}
     shares = np.full((count, classes + 1), np.nan, np.float32)
     odds[NAMER] = np.zeros(count)
@@ -167,12 +167,14 @@ def _odds(chances: Floats) -> Floats:
     return logit(_SILENT + (1 - _SILENT) * np.minimum(chances, _SUREST)) - CENTRE
 
 
-def _ratios(one: Winners, count: int, classes: int) -> Floats:
+def _ratios(one: Winners, count: int, classes: int, is_alone: bool) -> Floats:
     """Flat where the source is silent, and no worse than its favourite for a class it can't see."""
     source, groups = one.finding.source, one.finding.groups
     scores, floor = one.chances, _SILENT
     if source.role in PROMPTED:
         scores, floor = one.found.scores, float(sigmoid(logit(source.pivot) - _NOISE))
+    # Beside other sources, a faint claim must not rule out the classes that it leaves unclaimed.
+    floor = 1e-9 if is_alone else floor
     table = np.full((count, classes if groups is None else len(groups)), floor, np.float32)
     np.maximum.at(table, (one.proposal, one.found.classes), scores)
     ratios = np.log(table / table.max(axis=1, keepdims=True))

@@ -4,7 +4,7 @@ It learns which prompts work on these images, adapts those, corrects the crop cl
 and weighs each specialist by how much at home it is.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,7 +16,6 @@ from labelwright.detection.steps.candidates import Assessor
 from labelwright.detection.steps.detect import Detect
 from labelwright.detection.steps.name_crops import NameCrops
 from labelwright.methods import adaptation, probe
-from labelwright.methods.assessment import Seen
 from labelwright.methods.class_bias import class_biases
 from labelwright.methods.fusion import NAMER, Fusion
 from labelwright.methods.operating_point import level
@@ -33,16 +32,16 @@ _MOST_CROPS, _MOST_AN_IMAGE = 120, 3
 # Fainter boxes are noise, and would be nearly all of them.
 _FAINTEST, _MOST_BOXES = 0.002, 3_000
 # A class whose name is confirmed, with scores of this level, needs no other prompt to find it.
-_SERVED_LEVEL = 0.3
+_SERVED_LEVEL, _AT_HOME = 0.3, 0.45
 # Nor does one whose parent's boxes give crops with this share for their likeliest class.
 _NAMEABLE = 0.4
 # A class's own name counts this much beside its parent's, and this much if it is not confirmed.
 _NAME_BESIDE_PARENT, _UNCONFIRMED_NAME = 0.25, 0.1
 # Objects under this many pixels a side have no detail that a small crop would lose.
 _SMALL_OBJECT, _SMALL_SIDE = 56, 128
-# The weights on whether there is an object, and on its class, with a specialist at home.
-# `benchmarks/fit_fusion.py` fits them.
-_DETECTOR, _SPECIALIST, _OFFSET, _CROP = 0.45, 0.7, 0.0, 0.25
+# The weights on whether there is an object, with a specialist at home, and then on its class. They
+# are near those that `methods.calibration` fits on the fitting set of everyday photos.
+_DETECTOR, _SPECIALIST, _CROP = 0.45, 0.7, 0.25
 _NAMING = {"detector": 1.5, "parents": 1.0, "objectness": 1.0, "specialist": 1.0, NAMER: 1.0}
 # A specialist that is less at home than this is not run, and from the second it vouches.
 _WORTH_RUNNING, _VOUCHES = 0.15, 0.7
@@ -98,22 +97,31 @@ def survey(
 ) -> Survey:
     """The survey of these steps on the `sample`."""
     finders = [step for step in steps if isinstance(step, Detect) and step.role != "verifier"]
-    outcomes = examine(finders, sample, "Surveying")
-    seen = dict(assessor.seen(outcomes))
-    items = [item for item in sample if item.id in seen]
-    images = [_proposed(seen[item.id], assessor) for item in items]
     classes = len(assessor.classes)
-    fits = {
-        step.info.name: _fit(images, step) * np.isin(assessor.classes, step.looks_for)
-        for step in finders
-        if step.role == "specialist"
-    }
-    vouched = np.any([np.zeros(classes), *(fit >= _VOUCHES for fit in fits.values())], axis=0)
+
+    def look(
+        with_steps: Sequence[ItemStep],
+    ) -> tuple[dict[str, Proposed], dict[str, Floats], Bools]:
+        seen = assessor.seen(examine(with_steps, sample, "Surveying"))
+        images = {item: propose(one.findings, assessor.policy.box_features) for item, one in seen}
+        fits = {
+            step.info.name: _fit(images.values(), step) * np.isin(assessor.classes, step.looks_for)
+            for step in finders
+            if step.role == "specialist"
+        }
+        return images, fits, np.max([np.zeros(classes), *fits.values()], axis=0) >= _VOUCHES
+
+    images, fits, vouched = look(finders)
     arrays: Arrays = {}
     prompts = {"detector": np.ones(classes)}
     if namer := next((step for step in steps if isinstance(step, NameCrops)), None):
         prompted = [step for step in finders if step.role in PROMPTED]
-        arrays, prompts = _Prompts(prompted, namer, items, images, examine, cache).fit(vouched)
+        items = [item for item in sample if item.id in images]
+        given = items, [images[item.id] for item in items], examine, cache
+        arrays, prompts = _Prompts(prompted, namer, *given).fit(vouched)
+    if fits and "detector" in arrays:
+        # A specialist that finds only the few boxes which a sunken detector was sure of is lost.
+        _, fits, vouched = look([finders[0].given(adaptation=arrays["detector"]), *finders[1:]])
     fits = {name: fit for name, fit in fits.items() if fit.max() >= _WORTH_RUNNING}
     total = np.sum([np.zeros(classes), *fits.values()], axis=0)
     share = total.clip(max=1)
@@ -130,18 +138,13 @@ def survey(
     fusion = replace(
         assessor.fusion,
         weights={name: own.round(3).tolist() for name, own in weights.items()},
-        offsets=(share * _OFFSET).round(3).tolist(),
         naming=naming if len(naming) > 1 else assessor.fusion.naming,
         vouched=np.flatnonzero(vouched).tolist(),
     )
     return Survey(fusion, arrays)
 
 
-def _proposed(seen: Seen, assessor: Assessor) -> Proposed:
-    return propose(seen.findings, assessor.policy.box_features)
-
-
-def _fit(images: Sequence[Proposed], step: Detect) -> float:
+def _fit(images: Iterable[Proposed], step: Detect) -> float:
     """How much at home a specialist is, judged on the classes that it knows."""
     name, pairs = step.info.name, [np.zeros((2, 0))]
     for image in images:
@@ -174,7 +177,7 @@ class _Prompts:
         """The arrays of a Survey, and each prompt's share in finding each class.
 
         A class is found by its own name where that works, else by its parent's, else by objectness.
-        Classes that a specialist has `vouched` for need no judge.
+        Classes that a specialist has `vouched` for need no other prompt.
         """
         assert self._namer.classifier
         named, classifier = self._boxes("detector"), self._namer.classifier
@@ -182,7 +185,9 @@ class _Prompts:
         self._namer = self._namer.given(side=int(arrays["side"]) or None)
         if not classifier.texts.any():
             return arrays, {"detector": np.ones(len(vouched))}
-        named = {column: own for column, own in named.items() if not vouched[column]}
+        # Where both detectors are at home, there is nothing to adapt.
+        at_home = {n for n, own in named.items() if vouched[n] and level(own.chances) >= _AT_HOME}
+        named = {column: own for column, own in named.items() if column not in at_home}
         by_name, strong, _ = self._adapt("detector", named, arrays)
         unserved = ~vouched & ~strong
         by_parent = by_objectness = np.zeros(len(vouched))
