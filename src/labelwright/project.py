@@ -350,8 +350,21 @@ class Project:
 
         example = "" if like is None else str(like)
         options = FindOptions(
-            *(text or "", example, where or "", sort or "", view, limit),
-            *(queue, confirm, reject, rename, exclude, include, split, undo, yes),
+            text=text or "",
+            like=example,
+            where=where or "",
+            sort=sort or "",
+            view=view,
+            limit=limit,
+            queue=queue,
+            confirm=confirm,
+            reject=reject,
+            rename=rename,
+            exclude=exclude,
+            include=include,
+            split=split,
+            undo=undo,
+            yes=yes,
             reviewer=(reviewer or "").strip() or FindOptions.reviewer,
         )
         if options.asked or undo:
