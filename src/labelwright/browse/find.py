@@ -147,10 +147,17 @@ def _example(visible: Visible, like: str) -> tuple[str, Path | None]:
 def _records(selected: Selected) -> list[dict[str, Any]]:
     items, rounded = selected.items, pl.selectors.float().cast(pl.Float64).round(4)
     of_rows = "class" in items
-    common = ["name", pl.col("path").alias("source_path"), "score", "doubt", "status", "split"]
+    common: list[str | pl.Expr] = [
+        "name",
+        pl.col("path").alias("source_path"),
+        "score",
+        "doubt",
+        "status",
+        "split",
+    ]
     if of_rows:
         text = pl.col(OWN + TEXT) if OWN + TEXT in items else pl.lit(None, pl.String)
-        own = ["class", "confidence", "state", text.alias(TEXT)]
+        own: list[str | pl.Expr] = ["class", "confidence", "state", text.alias(TEXT)]
         return (
             items.select(pl.col("name").alias("id"), *common, *own).with_columns(rounded).to_dicts()
         )
