@@ -142,6 +142,7 @@ SCENES = {
     "export": _labelled_photos,
     "active-learning": _comments_with_rules,
     "audit": _labelled_photos,
+    "find": _labelled_photos,
     "train": _merging,
     "tables": _comments,
     "video": _video,

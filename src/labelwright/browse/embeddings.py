@@ -26,7 +26,7 @@ from labelwright.core.items import fingerprint
 from labelwright.core.progress import Progress, silent
 from labelwright.core.settings import NO_MODEL
 from labelwright.pipeline.devices import runtime_of
-from labelwright.sources.checkpoint import Checkpoint, is_on_disk, locate
+from labelwright.sources.checkpoint import Checkpoint, is_downloaded, locate
 from labelwright.sources.protocol import Runtime
 from labelwright.sources.rows.embeddings import embed
 from labelwright.sources.rows.protocol import TEXT
@@ -53,7 +53,7 @@ class Embeddings(ABC):
     @property
     def is_ready(self) -> bool:
         """Whether the model is on this machine."""
-        return "checkpoint" in vars(self) or is_on_disk(self.model, self.root)
+        return "checkpoint" in vars(self) or is_downloaded(self.model, self.root)
 
     @cached_property
     def checkpoint(self) -> Checkpoint:

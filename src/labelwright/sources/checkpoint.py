@@ -123,18 +123,6 @@ def _cached_config(repo: str, revision: str | None) -> Path | None:
     return None
 
 
-def is_on_disk(model: str, base: Path = Path()) -> bool:
-    """Whether a model is a folder, or a hub model whose weights have been downloaded."""
-    from huggingface_hub import try_to_load_from_cache
-
-    match = _HUB_NAME.fullmatch(model)
-    if not match or (base / model).is_dir():
-        return True
-    weights = ("model.safetensors", "model.safetensors.index.json")
-    found = (try_to_load_from_cache(match["repo"], f, revision=match["revision"]) for f in weights)
-    return any(isinstance(path, str) for path in found)
-
-
 def model_files_in(folder: Path) -> list[Path]:
     """The files in a folder that are part of a model: its settings and weights."""
     patterns = (*_FILE_PATTERNS, _OTHER_WEIGHTS)

@@ -26,10 +26,12 @@ from labelwright.review import pixels
 from labelwright.review.context import AppContext, Context
 from labelwright.review.jobs import Job, JobStatus, Priority
 from labelwright.store.items import NAMED
+from labelwright.store.workspace import DATA_FOLDER
 
 router = APIRouter(prefix="/api")
 # Embedding that nobody has asked for leaves the cores alone while the app is first looked at.
 SECONDS_BEFORE_EMBEDDING = 60
+_LARGE_DATABASE = 5 * 10**6
 
 
 class BadFilter(BaseModel):
@@ -80,9 +82,8 @@ class Embedder:
         self._context, self._lock = context, threading.Lock()
         self._tried: set[str] = set()
         self._among = Query()
-        timer = threading.Timer(SECONDS_BEFORE_EMBEDDING, self.start_unasked)
-        timer.daemon = True
-        timer.start()
+        self.timer = threading.Timer(SECONDS_BEFORE_EMBEDDING, self.start_unasked)
+        self.timer.daemon = True
 
     def follow(self, query: Query) -> str | None:
         """See that a search's missing embeddings are being made, or say why they are not."""
@@ -120,6 +121,25 @@ class Embedder:
         search.unreadable = np.union1d(search.unreadable, keys)
 
 
+def start_browsing(context: AppContext) -> None:
+    """Begin what a new server does unasked: read a large project's index, and later embed it."""
+
+    def read_index() -> None:
+        with suppress(LabelwrightError):  # The first request will meet it too, and report it.
+            context.shared(new_browser).current()
+
+    context.shared(Embedder).timer.start()
+    database = context.root / DATA_FOLDER / "project.db"
+    if database.is_file() and database.stat().st_size > _LARGE_DATABASE:
+        threading.Thread(target=read_index, daemon=True).start()
+
+
+def stop_browsing(context: AppContext) -> None:
+    """End what `start_browsing` began, and let go of the project."""
+    context.shared(Embedder).timer.cancel()
+    context.shared(new_browser).close()
+
+
 def _embed(root: Path, blind: bool, among: Query, progress: Progress) -> list[int]:
     with closing(Browser(root, blind=blind, progress=progress)) as browser:
         return browser.embed(among)
@@ -133,9 +153,8 @@ def _answered(reply: Callable[[], BaseModel]) -> Response:
 
 
 @router.get("/browse")
-def overview(context: Context, browser: SharedBrowser) -> Overview:
+def overview(browser: SharedBrowser) -> Overview:
     """The project's views, classes and fields."""
-    context.shared(Embedder)
     return browser.overview()
 
 
