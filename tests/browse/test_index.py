@@ -125,6 +125,7 @@ def test_nothing_tells_two_blind_images_apart(project, photos, label, browse, vi
     assert browsing.counts("class", view=view) == {"blue": 1, "red": 0, "green": 0}
     assert sum(len(item["boxes"]) for item in project.find().items) == 1
     browsing.answer("x/a", ("blue", BIG), queue=queue)
+    assert browsing.set("queued") == {"b"}
     assert browsing.set("gold and class = blue and origin = gold", view=view) == {"x/a"}
 
 

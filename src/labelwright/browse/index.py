@@ -93,10 +93,8 @@ class Index:
             else:
                 self._is_checked = False
             self._is_behind = tables.record.labels_key != _labels_key(workspace)
-            tables, marks = (
-                _updated(reader, tables),
-                Marks.of(reader, last.marks if last else None),
-            )
+            tables = _updated(reader, tables)
+            marks = Marks.of(reader, tables.record, last.marks if last else None)
         is_same = last and last.tables is tables and last.marks == marks
         return last if last and is_same else Visible(tables, marks, self._blind)
 

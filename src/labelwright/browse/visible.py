@@ -10,6 +10,7 @@ import polars as pl
 from labelwright.browse.tables import (
     STATUS,
     LabelReader,
+    Record,
     Tables,
     as_choice,
     has_choice,
@@ -18,6 +19,7 @@ from labelwright.browse.tables import (
 )
 from labelwright.core.arrays import Bools, Ints
 from labelwright.core.boxes import CORNERS
+from labelwright.store import census
 from labelwright.store.findings import Findings
 
 
@@ -28,26 +30,28 @@ class Marks:
     queued: frozenset[str]
     blind: frozenset[str]
     search_model: str | None
-    versions: tuple[int, int]
-    """Of the bulk actions, and of the last check."""
+    versions: tuple[object, ...]
+    """Of the items, the queues, the bulk actions and the last check."""
+    answers: int = field(compare=False)
     excluded: pl.Series = field(compare=False)
     splits: pl.DataFrame = field(compare=False)
     findings: pl.DataFrame = field(compare=False)
 
     @classmethod
-    def of(cls, reader: LabelReader, last: "Marks | None") -> "Marks":
+    def of(cls, reader: LabelReader, record: Record, last: "Marks | None") -> "Marks":
         """The project's marks, with those of `last` that cannot have changed."""
-        workspace = reader.workspace
+        workspace, model = reader.workspace, reader.workspace.file.settings.search_model
         queues, actions, findings = workspace.queues, workspace.actions, Findings(workspace)
-        queued = frozenset(task.item for task in queues.waiting())
+        picks, answers = census.queues_stamp(workspace.connection), workspace.answers.version()
+        versions = record.items_key, picks, actions.version(), findings.stamp()
         blind = frozenset(reader.with_copies(queues.blind_items()))
-        versions = actions.version(), findings.stamp()
-        model = workspace.file.settings.search_model
         if last and last.versions == versions:
-            return replace(last, queued=queued, blind=blind, search_model=model)
-        return cls(
-            queued, blind, model, versions, actions.excluded(), actions.splits(), findings.flagged()
-        )
+            answered = workspace.answers.changed_since(last.answers)
+            queued = (last.queued - answered).union(filter(queues.waiting_on, answered))
+            return replace(last, queued=queued, blind=blind, search_model=model, answers=answers)
+        queued = frozenset(task.item for task in queues.waiting())
+        marked = actions.excluded(), actions.splits(), findings.flagged()
+        return cls(queued, blind, model, versions, answers, *marked)
 
 
 class Visible:

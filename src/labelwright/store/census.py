@@ -43,6 +43,12 @@ def checksum(connection: sqlite3.Connection) -> list[int]:
     return [*numbers, total]
 
 
+def queues_stamp(connection: sqlite3.Connection) -> list[int]:
+    """Numbers that change when items are queued, or a queue is withdrawn."""
+    query = "SELECT count(*), total(withdrawn), (SELECT count(*) FROM picks) FROM queues"
+    return list(connection.execute(query).fetchone())
+
+
 def reviewers(connection: sqlite3.Connection, among: pl.Series | None) -> pl.DataFrame:
     """Each `item`, of all or of these, with each `reviewer` whose answer on it stands."""
     query = "SELECT DISTINCT item, reviewer FROM standing WHERE kind NOT IN ('skip', 'check')"
