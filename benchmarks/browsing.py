@@ -78,7 +78,7 @@ class App:
 
         from labelwright import Project
 
-        with Project(folder).review(port=0) as server:
+        with Project(folder).review(port=0, learn=False) as server:
             address = urlsplit(server.url)
             headers = {"X-Token": parse_qs(address.query)["token"][0]}
             options = {"trust_env": False, "verify": False, "timeout": 600}

@@ -8,6 +8,7 @@ import pytest
 
 from labelwright.browse.box_reader import BoxReader
 from labelwright.browse.messages import Query
+from labelwright.store.actions import Action
 from labelwright.store.index_files import index_folder
 from labelwright.store.workspace import open_workspace
 from tests.blobs import BLUE, RED, draw
@@ -124,6 +125,10 @@ def test_nothing_tells_two_blind_images_apart(project, photos, label, browse, vi
         assert orders[0] == orders[1], field.name
     assert browsing.counts("class", view=view) == {"blue": 1, "red": 0, "green": 0}
     assert sum(len(item["boxes"]) for item in project.find().items) == 1
+    with open_workspace(project.folder, "read") as workspace:
+        workspace.actions.append(Action("1", "ann", "exclude"), [browsing.id("x/a")])
+        assert browsing.set("excluded and status = blind") == {"a"}
+        workspace.actions.append(Action("2", "ann", "include"), [browsing.id("x/a")])
     browsing.answer("x/a", ("blue", BIG), queue=queue)
     assert browsing.set("queued") == {"b"}
     assert browsing.set("gold and class = blue and origin = gold", view=view) == {"x/a"}

@@ -11,6 +11,7 @@ from labelwright.browse import thumbnails
 from labelwright.core.progress import silent
 from labelwright.review.app import make_app
 from labelwright.review.context import AppContext
+from labelwright.review.folders import Folders
 from labelwright.review.routes.browse import Embedder
 from tests.blobs import RED, draw
 
@@ -39,7 +40,9 @@ class HeldJobs:
 
 @pytest.fixture
 def context(scene, project):
-    return AppContext(project.folder, jobs=HeldJobs())
+    return AppContext(
+        project.folder, type(project), Folders(project.folder), learn=False, jobs=HeldJobs()
+    )
 
 
 @pytest.fixture

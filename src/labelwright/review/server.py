@@ -29,6 +29,7 @@ class ReviewServer:
         import uvicorn
 
         from labelwright.review.app import make_app
+        from labelwright.review.routes.browse import start_browsing
 
         config = uvicorn.Config(
             make_app(context, token),
@@ -41,6 +42,7 @@ class ReviewServer:
         self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
         self._thread.start()
         context.learner.start()
+        start_browsing(context)
 
     def wait(self) -> None:
         """Block until the server has stopped."""
@@ -50,10 +52,13 @@ class ReviewServer:
 
     def stop(self) -> None:
         """Stop serving, and wait until the open requests have finished."""
+        from labelwright.review.routes.browse import stop_browsing
+
         self._server.should_exit = True
         self._context.learner.stop()
         self._context.jobs.close()
         self.wait()
+        stop_browsing(self._context)
         refresh_report(self._context.root)
 
     def __enter__(self) -> Self:

@@ -133,6 +133,15 @@ class Queues:
         """The items that wait for a blind audit. Nothing that a machine says of them is shown."""
         return {task.item for task in self._waiting("gold", ())}
 
+    def blind_once_included(self) -> set[str]:
+        """The excluded items that would wait for a blind audit if they were included again."""
+        rows = self._db.execute(
+            f"""SELECT item FROM picks JOIN queues ON queues.id = queue
+            WHERE gold AND NOT withdrawn AND {is_excluded("picks.item")}
+            AND overlap > (SELECT count(DISTINCT reviewer) {_OWN} AND kind = 'item')"""
+        )
+        return {item for (item,) in rows}
+
     def progress(self) -> tuple[int, int]:
         """The answers that the open queues have, and how many they need in all."""
         (needed,) = self._db.execute(
