@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 from labelwright.methods.splitting import (
+    extend_folds,
     is_held_out,
     is_held_out_row,
     split_groups,
@@ -79,3 +80,12 @@ def test_held_out_groups_keep_their_stored_sides():
     groups = "abcdefghij"
     assert "".join(filter(is_held_out, groups)) == "abcefghij"
     assert "".join(filter(is_held_out_row, groups)) == "defg"
+
+
+def test_folds_spread_each_class_and_stay_as_groups_are_added():
+    classes = {f"{n}": {n // 3} for n in range(9)}
+    first = extend_folds(classes, {}, 3)
+    assert len({(fold, *classes[group]) for group, fold in first.items()}) == 9
+    later = extend_folds(classes | {"!": {0}, "#": set(), "$": {5}}, first, 3)
+    assert first.items() < later.items()
+    assert sorted(later.values()) == [0] * 4 + [1] * 4 + [2] * 4

@@ -1,6 +1,7 @@
 """A trained student as a detector, so that it can label images and fill gaps."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
@@ -14,11 +15,11 @@ from labelwright.core.region_rules import OcrSettings
 from labelwright.methods.pages.page import Page
 from labelwright.ocr.paddle import unreadable
 from labelwright.sources.batching import turn_on
-from labelwright.sources.checkpoint import Checkpoint
+from labelwright.sources.checkpoint import Checkpoint, locate
 from labelwright.sources.loading import Lazy, library_versions
 from labelwright.sources.protocol import DetectorCard, Runtime
 from labelwright.store.student_classes import LearnedNames
-from labelwright.training.settings import StudentConfig
+from labelwright.training.settings import DETAIL_BACKBONE, StudentConfig
 
 if TYPE_CHECKING:
     from labelwright.training import PageStudent
@@ -92,6 +93,12 @@ class StudentDetector:
         """The boxes, and their scores for the classes that were asked for."""
         scores = [observation["scores"][:, columns].max(1) for columns in self._columns.values()]
         return observation["boxes"], np.stack(scores, axis=1)
+
+
+def locate_backbone(name: str | None, base: Path) -> list[Checkpoint]:
+    """The files of a student's backbone: a ResNet, or a DINOv2 and the usual ResNet."""
+    chosen = locate(name or DETAIL_BACKBONE, base)
+    return [chosen, locate(DETAIL_BACKBONE)] if chosen.model_type == "dinov2" else [chosen]
 
 
 def _load(checkpoint: Checkpoint, runtime: Runtime) -> "BaseStudent":

@@ -67,10 +67,7 @@ class Backbone(nn.Module):
 
     @classmethod
     def from_folders(cls, *folders: Path) -> "Backbone":
-        """The backbone in the files of a ResNet, with any DINOv2 among the folders beside it.
-
-        Of several ResNets, the first is taken.
-        """
+        """The backbone in the files of a ResNet, with any DINOv2 among the folders beside it."""
         resnets, dinov2, shape = [], None, (0, 0, 0)
         expected = f"a ResNet such as {DETAIL_BACKBONE}, or a DINOv2 such as {SEMANTIC_BACKBONE}"
         for folder in folders:
@@ -127,8 +124,9 @@ def input_size(size: tuple[int, int], settings: StudentSettings) -> tuple[int, i
     side = (size[0] * size[1]) ** 0.5
     wanted = settings.zoom * side if settings.zoom else settings.picture_size or side
     wanted = min(wanted, _LARGEST_PICTURE_SIZE)
+    longest = np.inf if settings.zoom else _LONGEST_SIDE
     width, height = (
-        CELL * max(1, round(wanted * min(length / side, _LONGEST_SIDE) / CELL)) for length in size
+        CELL * max(1, round(wanted * min(length / side, longest) / CELL)) for length in size
     )
     return width, height
 

@@ -24,9 +24,9 @@ from labelwright.training.examples import Example
 from labelwright.training.settings import StudentSettings
 from labelwright.training.targets import Target
 
-CROP = 128
-"""The side of an average crop."""
-_SIDES = np.array([2, 3, 4, 6]) * CROP // 2
+_CROP = 128  # The side of an average crop.
+_MOST_CROPS_AN_IMAGE = 8
+_SIDES = np.array([2, 3, 4, 6]) * _CROP // 2
 _NARROWEST = 48
 _BACKGROUND_SHARE, _REFUSED_SHARE = 0.25, 0.1
 _CLASS_BALANCE = 0.6  # At 1 every class is drawn equally often, and at 0 every object.
@@ -113,10 +113,10 @@ class Mosaics:
         self._backgrounds = np.cumsum(emphasis * [FULL in one.marks.coverage for one in examples])
         lengths = (box_sizes(marks.boxes) * self._zooms[self._owners])[is_object].max(1)
         # Large enough for nearly every object, and for crops of the usual size if images have them.
-        crop = min(np.median((sizes * self._zooms).min(1)), CROP)
+        crop = min(np.median((sizes * self._zooms).min(1)), _CROP)
         least = max(np.quantile(lengths, 0.9) / 0.8, 1.6 * crop)
         self._side = int(_SIDES[_SIDES[:-1].searchsorted(least)])
-        self._count = max(1, round(settings.batch_size * min(CROP / self._side, 0.5) ** 2))
+        self._count = max(1, round(settings.batch_size * min(_CROP / self._side, 0.5) ** 2))
 
     def draw(self) -> Batch:
         """The next batch."""
@@ -254,6 +254,12 @@ class Mosaics:
         return np.asarray(
             (window.astype(np.float32) @ matrix + shift.astype(np.float32)).clip(0, 1)
         )
+
+
+def count_crops(examples: Sequence[Example], settings: StudentSettings) -> float:
+    """How many crops would cover the images. A large one counts for no more than a few."""
+    areas = np.array([math.prod(input_size(one.size, settings)) for one in examples])
+    return float((areas / _CROP**2).clip(1, _MOST_CROPS_AN_IMAGE).sum())
 
 
 def _marks(example: Example) -> _Marks:

@@ -14,10 +14,10 @@ from PIL import Image
 from labelwright.core import pictures
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.progress import Progress, silent
-from labelwright.training.backbone import Backbone, input_size
+from labelwright.training.backbone import Backbone
 from labelwright.training.dataset import image_path
 from labelwright.training.examples import Example, with_scale
-from labelwright.training.mosaics import CROP, Mosaics, ScaledImages
+from labelwright.training.mosaics import Mosaics, ScaledImages, count_crops
 from labelwright.training.objective import student_loss
 from labelwright.training.optimiser import Optimiser
 from labelwright.training.precision import fast_autocast
@@ -25,7 +25,6 @@ from labelwright.training.settings import StudentSettings
 from labelwright.training.student import Student
 from labelwright.training.targets import Targets, learnable_classes, on_device, with_classes
 
-_MOST_CROPS_AN_EPOCH = 8  # Of one image.
 _RATE_TO_GO_ON = 0.6
 
 
@@ -52,8 +51,7 @@ def train_student(
         size = (header.width, header.height)
         examples.append(Example(partial(_load, dataset, row), size, *targets.marks(row, size)))
     settings = with_scale(settings or StudentSettings(), examples)
-    areas = np.array([math.prod(input_size(one.size, settings)) for one in examples])
-    crops = (areas / CROP**2).clip(1, _MOST_CROPS_AN_EPOCH).sum()
+    crops = count_crops(examples, settings)
     steps = max(settings.min_steps, math.ceil(settings.epochs * crops / settings.batch_size))
     student = Student(dataset.classes, settings, deepcopy(backbone))
     with TemporaryDirectory(dir=scratch) as folder:

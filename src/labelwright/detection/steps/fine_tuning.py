@@ -36,8 +36,8 @@ from labelwright.methods.human_boxes import EVERY_CLASS, OBJECT, REGION, HumanBo
 from labelwright.methods.splitting import extend_folds
 from labelwright.pipeline.item_steps import Abstain, ItemStep, StepOutput, WorkItem
 from labelwright.sources.batching import turn_on
-from labelwright.sources.checkpoint import locate
 from labelwright.sources.protocol import Runtime
+from labelwright.sources.student import locate_backbone
 from labelwright.store.workspace import Workspace
 from labelwright.training.examples import Example, teachable, with_scale
 from labelwright.training.settings import DETAIL_BACKBONE, StudentConfig, StudentSettings
@@ -50,7 +50,7 @@ _FINAL = FOLDS  # The number of the model that trains on every fold.
 _VERSION = 1  # Goes up when the same labels would give other weights.
 _CACHE = "fine-tuned"
 _FINAL_SHARE = 0.37  # Of the steps.
-_USUAL_IMAGES = 10
+_USUAL_IMAGES, _USUAL_CONTENT = 10, 120  # Content is counted in crops and pairs of objects.
 _LEAST_WARM_SHARE, _NEW_EMPHASIS = 0.15, 2.0
 _FAINTEST, _FAINTEST_SHARE = (
     0.005,
@@ -65,8 +65,8 @@ class FineTuning:
 
     backbone: str = DETAIL_BACKBONE
     """A ResNet, by hub name or folder. A DINOv2 is put beside the usual ResNet."""
-    steps: int = 560
-    """Of all the models together, from scratch, on ten images. More images take up to 1.4 times."""
+    steps: int = 500
+    """Of all the models together, on ten usual images. Others take from 0.5 to 1.6 times as many."""
     settings: StudentSettings = field(default_factory=StudentSettings)
     seed: int = 0
 
@@ -228,9 +228,7 @@ def fine_tune(
     training = sorted(training, key=lambda one: one.item.id)
     if not teachable([one.marks for one in training]).any():
         return None
-    checkpoints = [
-        locate(name, workspace.root) for name in dict.fromkeys([options.backbone, DETAIL_BACKBONE])
-    ]
+    checkpoints = locate_backbone(options.backbone, workspace.root)
     recipe = fingerprint(
         _VERSION,
         [checkpoint.revision for checkpoint in checkpoints],
@@ -339,7 +337,7 @@ class _Trainer:
         starts: Mapping[int, bytes],
     ) -> Iterator[tuple[int, list[Example], int]]:
         """Each model that has something to learn from, with its images and its steps."""
-        whole = self._options.steps * np.clip((len(examples) / _USUAL_IMAGES) ** 0.3, 0.5, 1.4)
+        whole = self._options.steps * _effort(list(examples.values()), record.settings)
         warm = max(len(new) / len(examples), _LEAST_WARM_SHARE)
         without_folds = True
         for number in range(FOLDS + 1):
@@ -374,6 +372,16 @@ class _Trainer:
 
     def _report(self, before: int, total: int) -> Progress:
         return lambda _, done, __: self._progress("Fine-tuning", before + done, total)
+
+
+def _effort(examples: Sequence[Example], settings: StudentSettings) -> float:
+    """A factor on the steps. A few small images are soon learned, and more steps add nothing."""
+    from labelwright.training.mosaics import count_crops
+
+    objects = sum(int((one.marks.kinds == OBJECT).sum()) for one in examples)
+    content = (count_crops(examples, settings) + objects / 2) / _USUAL_CONTENT
+    many = (len(examples) / _USUAL_IMAGES) ** 0.2
+    return float(np.clip(content**0.3, 0.5, 1.15) * np.clip(many, 1, 1.4))
 
 
 def _facts(one: LabelledImage) -> frozenset[str]:

@@ -20,9 +20,9 @@ from labelwright.detection.training.student_model import (
     hold_out,
 )
 from labelwright.pipeline.devices import choose_device, usable_cores
-from labelwright.sources.checkpoint import locate
+from labelwright.sources.student import locate_backbone
 from labelwright.store.workspace import Workspace
-from labelwright.training.settings import DETAIL_BACKBONE, StudentConfig, StudentSettings
+from labelwright.training.settings import StudentConfig, StudentSettings
 
 if TYPE_CHECKING:
     from labelwright.training import Backbone, Student
@@ -40,10 +40,7 @@ class PhotoModel(StudentModel):
         self.settings = student_settings(
             StudentSettings, epochs=options.epochs, picture_size=options.picture_size
         )
-        self._folders = [
-            locate(name, workspace.root).folder
-            for name in dict.fromkeys([options.backbone or DETAIL_BACKBONE, DETAIL_BACKBONE])
-        ]
+        self._folders = [one.folder for one in locate_backbone(options.backbone, workspace.root)]
 
     @cached_property
     def _backbone(self) -> "Backbone":
