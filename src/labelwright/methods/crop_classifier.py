@@ -15,14 +15,19 @@ from labelwright.methods.human_boxes import OBJECT, REFUSED, REGION, HumanBoxes
 from labelwright.methods.overlay import REJECTED_IOU
 from labelwright.methods.probability import softmax
 
-# The prior's spread on the learned weights, for embeddings at a distance of 1 from their mean,
-# on each column's constant, and on the weight of the zero-shot logits.
-_WEIGHT, _CONSTANT, _ZERO_SHOT = 5.0, 1.0, 0.3
+# The prior's spread on the learned weights, for embeddings at a distance of 1 from their mean. The
+# first suits classes that the texts tell apart and the last those that they don't. All are tried.
+_SPREADS = (1.5, 5.0, 12.0)
+# Its spread on a class's constant, on that of none of them, and on the zero-shot logits' weight.
+_CONSTANT, _NONE_CONSTANT, _ZERO_SHOT = 0.5, 2.0, 0.3
+# Directions in which crops vary by more than this many times the mean are damped. They are mostly
+# pose, light and background.
+_WHITENING = 3.0
 # A crop that nobody labelled holds the classifier to its zero-shot answer with this weight.
 _HOLD = 0.1
 # A crop is of an object from the first overlap, and of none under the second.
 _OF_AN_OBJECT, _OF_NONE = 0.55, 0.4
-_ITERATIONS = 60
+_ITERATIONS, _SLIP = 40, 0.01
 
 
 @dataclass(frozen=True)
@@ -49,23 +54,36 @@ class CropClassifier:
         """Each crop's probabilities, (N, K + 1), and the other text that it is most like, (N,)."""
         logits, nearest = self._zero_shot(vectors)
         if self.heads is not None:
-            head = self.heads[self.folds.get(item, -1)]
-            logits = logits * head[-1] + vectors @ head[:-2] + head[-2]
+            logits = _logits(self.heads[self.folds.get(item, -1)], vectors, logits)
         return softmax(logits), nearest
 
-    def trained(self, vectors: Floats, allowed: Floats, folds: Ints, count: int) -> Floats:
+    def trained(
+        self, vectors: Floats, allowed: Floats, folds: Ints, count: int, unlabelled: Floats
+    ) -> Floats:
         """The `heads` for crops of these folds, of which there are `count`.
 
-        `allowed` is 1 for each column that people have not ruled out. (N, K + 1).
+        `allowed` is 1 for each column that people have not ruled out. (N, K + 1). The `unlabelled`
+        crops show how crops vary.
         """
         logits = self._zero_shot(vectors)[0]
         targets = (softmax(logits) + 1e-6) * allowed
         left = targets.sum(axis=1, keepdims=True)
         weights = np.where(allowed.sum(axis=1, keepdims=True) == 1, 1, _HOLD + (1 - left).clip(0))
-        given = vectors, logits, targets / left, weights
-        return np.stack(
-            [_head(*(part[folds != fold] for part in given)) for fold in range(count + 1)]
-        )
+        centre, whitening = _whitening(np.vstack([vectors, unlabelled]))
+        given = (vectors - centre) @ whitening, logits, targets / left, weights
+        tried, losses = [], np.zeros(len(_SPREADS))
+        for number, spread in enumerate(_SPREADS):
+            heads = [_head(*(part[folds != n] for part in given), spread) for n in range(count + 1)]
+            for fold, head in enumerate(heads[:-1]):
+                own, own_logits, wanted, counts = (part[folds == fold] for part in given)
+                shares = softmax(_logits(head, own, own_logits))
+                losses[number] -= (counts * wanted * np.log(shares + _SLIP)).sum()
+            tried.append(heads)
+        # Each spread counts by how well it predicts the crops that it was not trained on.
+        mixed = np.tensordot(softmax(-losses[None])[0], np.array(tried), 1)
+        linear = whitening @ mixed[:, :-2]
+        mixed[:, -2] -= centre @ linear
+        return np.concatenate([linear, mixed[:, -2:]], axis=1).astype(np.float32)
 
     def _zero_shot(self, vectors: Floats) -> tuple[Floats, Ints]:
         logits = vectors @ self.texts.T + self.biases
@@ -89,29 +107,42 @@ def allowed_columns(boxes: Floats, marks: HumanBoxes) -> Floats:
     return allowed.astype(np.float32)
 
 
-def _head(vectors: Floats, logits: Floats, targets: Floats, weights: Floats) -> Floats:
-    """A softmax regression on top of the zero-shot logits. -> (D + 2, K + 1)."""
+def _logits(head: Floats, vectors: Floats, zero_shot: Floats) -> Floats:
+    return zero_shot * head[-1] + vectors @ head[:-2] + head[-2]
+
+
+def _whitening(vectors: Floats) -> tuple[Floats, Floats]:
+    """The crops' mean, and a map that leaves them about 1 from it. (D,), (D, R)."""
+    centre = vectors.mean(axis=0)
+    _, sizes, directions = np.linalg.svd(vectors - centre, full_matrices=False)
+    variances = sizes**2 / len(vectors)
+    scales = (variances + _WHITENING * variances.mean() + 1e-6) ** -0.5
+    return centre, directions.T * scales / max(np.sqrt(variances @ scales**2), 0.1)
+
+
+def _head(
+    vectors: Floats, logits: Floats, targets: Floats, weights: Floats, spread: float
+) -> Floats:
+    """A softmax regression on top of the zero-shot logits. -> (R + 2, K + 1)."""
     from scipy.optimize import minimize
 
-    shape = (vectors.shape[1] + 1, logits.shape[1])
-    if not len(vectors):
-        return np.vstack([np.zeros(shape), np.ones(shape[1])]).astype(np.float32)
-    centre = vectors.mean(axis=0)
-    scale = _WEIGHT / max(float(np.sqrt(((vectors - centre) ** 2).sum(axis=1).mean())), 0.1)
-    design = np.column_stack([(vectors - centre) * scale, np.full(len(vectors), _CONSTANT)])
-    design = design.astype(np.float32)
+    scales = np.full((vectors.shape[1] + 2, logits.shape[1]), spread, np.float32)
+    scales[-2], scales[-2, -1], scales[-1] = _CONSTANT, _NONE_CONSTANT, _ZERO_SHOT
+
+    def head_of(flat: Floats) -> Floats:
+        # All columns share the zero-shot logits' weight, which is the last number.
+        head = np.append(flat[:-1], np.full(logits.shape[1], flat[-1])).reshape(scales.shape)
+        head = (head * scales).astype(np.float32)
+        head[-1] = np.maximum(head[-1] + 1, 0)
+        return head
 
     def loss(flat: Floats) -> tuple[float, Floats]:
-        own = design @ flat[1:].reshape(shape).astype(np.float32)
-        shares = softmax(own + logits * (1 + _ZERO_SHOT * flat[0]))
+        shares = softmax(_logits(head_of(flat), vectors, logits))
         slopes = (weights * (shares - targets)).astype(np.float32)
-        gradient = np.append(_ZERO_SHOT * (slopes * logits).sum(), design.T @ slopes)
+        linear = np.vstack([vectors.T @ slopes, slopes.sum(axis=0)]) * scales[:-1]
+        gradient = np.append(linear, _ZERO_SHOT * (slopes * logits).sum())
         value = -(weights * targets * np.log(shares + 1e-12)).sum()
         return float(value + flat @ flat / 2), gradient + flat
 
-    start, options = np.zeros(1 + shape[0] * shape[1]), {"maxiter": _ITERATIONS}
-    flat = minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x
-    learned = flat[1:].reshape(shape)
-    linear = learned[:-1] * scale
-    gain = np.full(shape[1], max(1 + _ZERO_SHOT * flat[0], 0))
-    return np.vstack([linear, _CONSTANT * learned[-1] - centre @ linear, gain]).astype(np.float32)
+    start, options = np.zeros(scales[:-1].size + 1), {"maxiter": _ITERATIONS}
+    return head_of(minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x)

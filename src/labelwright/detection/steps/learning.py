@@ -89,6 +89,7 @@ class _Fitter:
         self._learners: dict[str, Bools] = {}
         self._held_out: HeldOut | None = None
         self._confirms_from: float | None = None
+        self._surveyed_crops: Floats | None = None
         self._all_examined = True
         seen = frozenset(one.item.id for one in (*people.training, *people.test))
         self.steps = [
@@ -117,6 +118,7 @@ class _Fitter:
 
         arrays = self._cached("survey", [item.id for item in sample], work_out)
         self.fusion = self._selection = _unpacked(arrays.pop("fusion"))
+        self._surveyed_crops = arrays.get("crops")
         self.steps = Survey(self.fusion, arrays).applied_to(
             self.steps, learning=bool(self.training)
         )
@@ -268,7 +270,12 @@ class _Fitter:
         if not parts:
             return None
         vectors, allowed, folds = map(np.concatenate, zip(*parts, strict=True))
-        return namer.classifier.trained(vectors, allowed, folds, FOLDS)
+        others = vectors[:0] if self._surveyed_crops is None else self._surveyed_crops
+        return (
+            namer.classifier.trained(vectors, allowed, folds, FOLDS, others)
+            if len(vectors)
+            else None
+        )
 
     def _passes(self, target: float) -> dict[str, Any]:
         steps = [_out_of_fold(s) for s in self.steps if s.info.role in ("detector", "verifier")]

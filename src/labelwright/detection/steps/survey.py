@@ -55,7 +55,8 @@ class Survey:
 
     fusion: Fusion
     arrays: Arrays
-    """Each adapted prompt's change by its source's name, and the crops' `side` and `biases`."""
+    """Each adapted prompt's change by its source's name, the crops' `side`, the classifier's
+    `biases`, and the embeddings of the `crops` that it was shown."""
 
     def applied_to(self, steps: Sequence[ItemStep], *, learning: bool) -> list[ItemStep]:
         """The steps as fitted, less those of no use. Learning may find a use for any prompt."""
@@ -210,6 +211,8 @@ class _Prompts:
                 else "detector"
             )
             arrays["biases"][np.flatnonzero(unserved)] = -self._biases(unserved, role)
+        crops = [classifier.texts[:0], *(own for role in PROMPTED for own in self._crops[role])]
+        arrays["crops"] = np.concatenate(crops).astype(np.float16)
         others = {"parents": by_parent, "objectness": by_objectness}
         name = np.where(by_parent > 0, _NAME_BESIDE_PARENT, 1) * np.maximum(
             by_name, _UNCONFIRMED_NAME
