@@ -66,7 +66,7 @@ class FineTuning:
     backbone: str = DETAIL_BACKBONE
     """A ResNet, by hub name or folder. A DINOv2 is put beside the usual ResNet."""
     steps: int = 500
-    """Of all the models together, on ten usual images. Others take from 0.5 to 1.6 times as many."""
+    """Of all the models together, on ten usual images. Others take 0.5 to 1.6 times as many."""
     settings: StudentSettings = field(default_factory=StudentSettings)
     seed: int = 0
 
