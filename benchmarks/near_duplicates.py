@@ -6,7 +6,6 @@ Needs the `duplicate-peers` group. The thresholds were chosen on everyday_extra,
 steel; everyday and waste are the test sets.
 """
 
-import io
 import random
 import shutil
 import sys
@@ -72,7 +71,7 @@ def by_hash(folder: Path, bits: int) -> list[list[str]]:
     import imagehash
 
     files = sorted(folder.iterdir())
-    images = [Image.open(io.BytesIO(file.read_bytes())) for file in files]
+    images = [Image.open(file).convert("L") for file in files]
     plain = np.array([imagehash.phash(image).hash.ravel() for image in images])
     mirrored = np.array([imagehash.phash(ImageOps.mirror(image)).hash.ravel() for image in images])
     apart = np.minimum(*((plain[:, None] != other).sum(axis=2) for other in (plain, mirrored)))

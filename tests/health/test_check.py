@@ -86,6 +86,12 @@ def test_drawn_splits_keep_copies_with_their_originals(project, photos):
     }
 
 
+def test_moving_one_image_of_a_lone_validation_file_moves_few_others(project, photos):
+    add_labels(project, photos, {name: [("red", BOX)] for name in scenes(photos, 10)}, name="val")
+    act(project, "split", [item_of(project, "00.png")], "train")
+    assert list(splits(project).values()).count("val") == 2
+
+
 def test_a_mirrored_copy_of_gold_is_not_exported(project, photos):
     scenes(photos, 3)
     save(ALTERATIONS["mirrored"](scene(0)), photos / "copy.jpg")

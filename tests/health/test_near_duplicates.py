@@ -1,7 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from labelwright.methods import near_duplicates as method
 from labelwright.methods.leaks import joined_groups
@@ -11,7 +11,9 @@ from tests.health.scenes import ALTERATIONS, scene
 def groups(images, sources=None, leaders=None):
     sketches = np.array([method.sketch(image) for image in images])
     sources = np.arange(len(images)) if sources is None else np.array(sources)
-    found = method.group_copies(method.Images(sketches, images.__getitem__, sources), leaders)
+    found = method.group_copies(
+        method.Images(sketches, lambda row, side: images[row], sources), leaders
+    )
     return sorted(np.flatnonzero(found == leader).tolist() for leader in set(found))
 
 
@@ -34,6 +36,14 @@ def test_a_fixed_camera_whose_subject_moves_has_no_copies():
     for n, frame in enumerate(frames):
         frame.paste((20, 20, 20), (15 + 8 * n, 60, 25 + 8 * n, 80))
     assert len(groups(frames)) == 20
+
+
+def test_forms_that_differ_only_in_a_number_are_not_copies():
+    forms = [Image.new("RGB", (900, 1200), "white") for _ in range(3)]
+    for form, number in zip(forms, ("10,482.17", "73,951.60", "10,482.17"), strict=True):
+        form.paste(scene(0, (780, 200)), (60, 60))
+        ImageDraw.Draw(form).text((500, 700), number, "black", font_size=30)
+    assert groups(forms) == [[0, 2], [1]]
 
 
 def test_a_slow_pan_is_not_chained_into_one_group():
@@ -64,7 +74,7 @@ def test_the_pairs_compared_grow_more_slowly_than_all_pairs(monkeypatch):
     totals = []
     for count in (500, 4000):
         sketches = np.random.default_rng(0).integers(0, 256, (count, 32, 32), np.uint8)
-        method.group_copies(method.Images(sketches, lambda row: None, np.arange(count)))
+        method.group_copies(method.Images(sketches, lambda row, side: None, np.arange(count)))
         totals.append(sum(compared))
     assert totals[1] - totals[0] < 12 * totals[0]
 

@@ -92,7 +92,9 @@ def _imported_splits(workspace: Workspace) -> pl.DataFrame:
         own = store.scan(one, "images").select(ending=_ENDING, split=split).collect()
         own = own.select(store.members(one), "ending", "split").drop_nulls("split")
         parts.append(own.join(pl.concat(parts), ["item", "ending"], "anti", maintain_order="left"))
-    return pl.concat(parts).unique(maintain_order=True)
+    entries = pl.concat(parts).unique(maintain_order=True)
+    # A lone validation or test file has no splits that an export would keep.
+    return entries.clear() if set(entries["split"]) in ({"val"}, {"test"}) else entries
 
 
 def _copies(
@@ -109,7 +111,9 @@ def _copies(
     groups = near_duplicates(workspace, items, progress)
     in_two_splits = entries.filter(pl.col("item").is_duplicated())["item"]
     files = workspace.items.files_of_copies(pl.concat([groups["item"], in_two_splits]))
-    files = files.with_columns(ending=_ENDING).join(items.drop("path"), "item")
+    files = (
+        files.with_row_index("added").with_columns(ending=_ENDING).join(items.drop("path"), "item")
+    )
     files = files.join(groups, "item", "left")
     files = files.join(entries.rename({"split": "own"}), ["item", "ending"], "left")
     # Where no dataset gives a split, a folder such as `train` does.
@@ -123,7 +127,7 @@ def _copies(
         pixels=pl.col("width").cast(pl.Int64) * pl.col("height"),
     )
     merits = "sealed", "by_people", "pixels", "bytes"
-    ranked = files.sort(*merits, "path", descending=[*[True] * 4, False], nulls_last=True)
+    ranked = files.sort(*merits, "added", descending=[*[True] * 4, False], nulls_last=True)
     return conformed(ranked, FLAGGED)
 
 

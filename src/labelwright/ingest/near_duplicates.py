@@ -87,7 +87,7 @@ def _extended(
     clips = workspace.sequences.table().unique("item", keep="first")
     clip = images.join(clips, "item", "left", maintain_order="left")["sequence"]
     sources = ("clip " + clip).fill_null(items).rank("dense").to_numpy().astype(np.int32)
-    searched = method.Images(sketches, lambda row: _read(paths[row], method.DETAIL_SIDE), sources)
+    searched = method.Images(sketches, lambda row, side: _read(paths[row], side), sources)
     leaders = method.group_copies(searched, positions(known["copy"], known["item"]), progress)
     with suppress(OSError):  # A project that is only read may be on a read-only disk.
         workspace.cache.put(_GROUPS, _LATEST, {"item": _as_array(items), "leader": leaders})

@@ -75,3 +75,13 @@ def aligned(
         placements = placements.clip(np.float32([0.5, -0.5]), np.float32([1.6, 0.5]))
     variance = (weights @ (seen * seen))[:, 0, 0]
     return placements, 1 - (fit * moments).sum(axis=(1, 2)) / (variance + 1e-3)
+
+
+def nudged(image: Floats, target: Floats) -> Floats:
+    """The image, shifted by a fraction of a pixel and softened or sharpened to fit `target`."""
+    down, across = np.gradient((image + target) / 2)
+    rows, columns = centres(image.shape[0])[:, None], centres(image.shape[1])
+    bends = np.gradient(down, axis=0), np.gradient(across, axis=1)
+    terms = np.stack([down, down * rows, across, across * columns, *bends]).reshape(6, -1)
+    fit = np.linalg.solve(terms @ terms.T + np.eye(6), terms @ (target - image).ravel())
+    return image + (fit.astype(np.float32) @ terms).reshape(image.shape)

@@ -4,7 +4,7 @@
 2. The low frequencies of 16 crops of each sketch are looked up in an index of whole sketches and
    their mirror images. The index has k-means cells, so an image meets few others.
 3. The best few candidates are aligned, first as sketches.
-4. Those that fit are read again, larger and in colour. They are copies if no part of them differs.
+4. Those that fit are read again, in colour and then large. They are copies if no part of them differs.
 """
 
 import math
@@ -15,33 +15,34 @@ from functools import cache, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageFilter, ImageOps
 from scipy import sparse
 from scipy.ndimage import uniform_filter
 from scipy.sparse.csgraph import connected_components
 
 from labelwright.core.arrays import Bools, Floats, Ints
 from labelwright.core.progress import Progress, silent
-from labelwright.methods.alignment import aligned, centres, resampled, sampler, whole
+from labelwright.methods.alignment import aligned, centres, nudged, resampled, sampler, whole
 from labelwright.methods.neighbours import cell_centres, rows_by_cell
 
 Sketches = NDArray[np.uint8]
 """(N, SKETCH_SIDE, SKETCH_SIDE)."""
 SKETCH_SIDE = 32
-DETAIL_SIDE = 128
-"""The most pixels a side at which two images are compared."""
+# Most pairs are told apart at the first size. The second shows a form's text, or a distant object.
+_SMALL_SIDE, _LARGE_SIDE = 128, 640
 
 # The shares cut from the two ends of an axis. Any crop of up to 18% a side is near one of these.
 _CUTS = ((0, 0), (0.11, 0), (0, 0.11), (0.11, 0.11))
 _FREQUENCIES = 7
-_SMALLEST_CELL, _LARGEST_CELL, _PROBES = 96, 4096, 3
-_CANDIDATES, _LEAST_SIMILARITY = 3, 0.7
+_SMALLEST_CELL, _LARGEST_CELL, _FEWEST_PROBES = 96, 4096, 3
+_CANDIDATES, _LEAST_SIMILARITY = 3, 0.8
 _MOST_LEFT_OVER = 0.03
 # The share of each axis that the two images must have in common.
 _LEAST_OVERLAP = 0.62
 _MOST_BRIGHTENING, _MOST_TINT = 1.7, 22
 # The least correlation of fine texture, each with the most that any window may then differ.
 _TOLERANCES = ((0.8, 1.4), (0.99, 2.5))
+_MOST_IN_DETAIL = 2.2
 # Copies of copies are one group up to this size. In a larger one, each must match its first.
 _LONGEST_CHAIN = 12
 # Of the frames of two clips, only this many pairs are read again, since seeking is slow.
@@ -60,8 +61,8 @@ class Images:
     """The images to search."""
 
     sketches: Sketches
-    read: Callable[[int], Image.Image | None]
-    """Gives an image in RGB, with sides of DETAIL_SIDE or more if it has them; None if it can't."""
+    read: Callable[[int, int], Image.Image | None]
+    """Gives an image in RGB, with sides of the second number or more; None if it can't."""
     sources: Ints
     """Images with the same number, such as a clip's frames, are not compared with one another."""
 
@@ -155,7 +156,8 @@ class _Index:
         )
         sources = self._images.sources
         asking = np.repeat(sources[rows], crops)
-        probed = rows_by_cell(self._nearest_cells(queries, _PROBES), len(self._centres))
+        probes = max(len(self._centres).bit_length() - 4, _FEWEST_PROBES)
+        probed = rows_by_cell(self._nearest_cells(queries, probes), len(self._centres))
         found = [(np.zeros(0, int), np.zeros(0, int), np.zeros(0, np.float32))]
         for members, visitors in zip(self._cells, probed, strict=True):
             vectors, owners = (
@@ -199,7 +201,8 @@ class _Search:
         self._images, self._progress = images, progress
         self._compared: set[frozenset[int]] = set()
         self._tries = Counter[frozenset[int]]()
-        self._detail = lru_cache(maxsize=1024)(self._read)
+        self._look_alikes: set[int] = set()
+        self._detail = lru_cache(maxsize=256)(self._read)
 
     def links(self, rows: Ints, among: Ints, earlier: Ints) -> Ints:
         """The crops of `rows` that are `among` these, and those of `earlier` in `rows`. (N, 2)."""
@@ -236,56 +239,95 @@ class _Search:
             self._tries[sources := frozenset(self._images.sources[pair].tolist())] += 1
             if self._tries[sources] > _MOST_TRIES:
                 continue
-            one, other = map(self._detail, pair)
-            if one is None or other is None:
-                continue
-            if _same(one, other[..., ::-1] if mirrored[row] else other, placement):
+            if self._are_copies(pair, bool(mirrored[row]), placement):
                 copies.append(pair)
         return copies
 
-    def _read(self, row: int) -> NDArray[np.uint8] | None:
-        """The image as (3, H, W), with no side longer than DETAIL_SIDE."""
-        if (image := self._images.read(row)) is None:
+    def _are_copies(self, pair: list[int], mirrored: bool, placement: Floats) -> bool:
+        if pair[0] in self._look_alikes or not (small := self._both(pair, _SMALL_SIDE, mirrored)):
+            return False
+        if (placed := _matched(*small, placement)) is None:
+            return False
+        if min(small[0].size + small[1].size) < _SMALL_SIDE:
+            return True
+        large = self._both(pair, _LARGE_SIDE, mirrored)
+        if large and (
+            min(large[0].size + large[1].size) < 2 * _SMALL_SIDE or _same_in_detail(*large, placed)
+        ):
+            return True
+        # Its other candidates are likely more forms of one template, which are slow to tell apart.
+        self._look_alikes.add(pair[0])
+        return False
+
+    def _both(
+        self, pair: list[int], side: int, mirrored: bool
+    ) -> tuple[Image.Image, Image.Image] | None:
+        one, other = (self._detail(row, side) for row in pair)
+        if one is None or other is None:
             return None
-        size = min(image.width, DETAIL_SIDE), min(image.height, DETAIL_SIDE)
-        return np.asarray(image.resize(size, Image.Resampling.BILINEAR)).transpose(2, 0, 1)
+        return one, ImageOps.mirror(other) if mirrored else other
+
+    def _read(self, row: int, side: int) -> Image.Image | None:
+        """The image with no side longer than this: in colour if it is small, and else grey."""
+        if (image := self._images.read(row, side)) is None:
+            return None
+        image = image if side == _SMALL_SIDE else image.convert("L")
+        size = min(image.width, side), min(image.height, side)
+        return image.resize(size, Image.Resampling.BILINEAR)
 
 
-def _same(one: NDArray[np.uint8], other: NDArray[np.uint8], placement: Floats) -> bool:
-    """Whether two colour images show the same in every part that they share."""
-    first, second = one.astype(np.float32), other.astype(np.float32)
-    side = max(min(*one.shape[1:], *other.shape[1:]) // 16 * 8, 16)
+def _matched(one: Image.Image, other: Image.Image, placement: Floats) -> Floats | None:
+    """A better placement, if two small colour images show the same wherever they overlap."""
+    first, second = (np.asarray(image, np.float32).transpose(2, 0, 1) for image in (one, other))
+    # At half their size, the marks of compression have faded.
+    side = max(min(one.size + other.size) // 16 * 8, 16)
     placed = aligned(_grey(first)[None], _grey(second)[None], placement[None], side, 0.7, 3)[0]
     scale, shift = placed[0].T
     shared = np.minimum(shift + scale, 1) - np.maximum(shift - scale, -1)
     if (shared / (2 * np.maximum(scale, 1))).min() < _LEAST_OVERLAP:
-        return False
+        return None
     ours, inside = resampled(first, placed, side, 0.7)
     theirs = resampled(second, whole(1), side, 0.7)[0]
     rows, columns = inside[0].any(axis=1), inside[0].any(axis=0)
-    # The brighter image may be clipped, so it is the one to predict.
-    darker, brighter = sorted(
-        (image[:, rows][:, :, columns] for image in (ours, theirs)), key=lambda image: image.mean()
+    ours, theirs = (image[:, rows][:, :, columns] for image in (ours, theirs))
+    if max(ours.mean(), theirs.mean()) > _MOST_BRIGHTENING * min(ours.mean(), theirs.mean()):
+        return None
+    if np.abs(placed - whole(1)).max() > 0.01 and _is_plain(_grey(ours)):
+        return None
+    expected, seen = _in_one_tone(ours, theirs)
+    error = expected - seen
+    if np.abs(_local_mean(error - _grey(error))).max() > _MOST_TINT:
+        return None
+    texture, worst = _differences(_grey(expected), _grey(seen))
+    is_same = any(texture >= least and worst <= most for least, most in _TOLERANCES)
+    return placed[0] if is_same else None
+
+
+def _same_in_detail(one: Image.Image, other: Image.Image, placement: Floats) -> bool:
+    """Whether two large grey images show the same wherever they overlap."""
+    scale, shift = placement[::-1].T.astype(float)
+    edges = np.stack([np.maximum(shift - scale, -1), np.minimum(shift + scale, 1)])
+    boxes = (edges + 1) / 2 * one.size, (((edges - shift) / scale).clip(-1, 1) + 1) / 2 * other.size
+    width, height = (np.minimum(*(box[1] - box[0] for box in boxes)) / 2).astype(int).tolist()
+    parts = (
+        image.resize((width, height), Image.Resampling.BILINEAR, tuple(box.ravel().tolist()))
+        for image, box in zip((one, other), boxes, strict=True)
     )
-    if brighter.mean() > _MOST_BRIGHTENING * darker.mean():
-        return False
-    if np.abs(placed - whole(1)).max() > 0.01 and _is_plain(_grey(darker)):
-        return False
-    return _alike(_toned(darker, brighter), brighter)
+    blurred = (np.asarray(part.filter(ImageFilter.BoxBlur(0.5)), np.float32) for part in parts)
+    expected, seen = _in_one_tone(*(grey[2:-2, 2:-2] for grey in blurred))
+    return _differences(nudged(expected, seen), seen)[1] <= _MOST_IN_DETAIL
 
 
-def _alike(expected: Floats, seen: Floats) -> bool:
-    """Whether two aligned images agree in colour, in their fine texture, and in every window."""
-    greys = np.stack([_grey(expected), _grey(seen)])
-    error = greys[0] - greys[1]
-    if np.abs(_local_mean(expected - seen - error)).max() > _MOST_TINT:
-        return False
+def _differences(expected: Floats, seen: Floats) -> tuple[float, float]:
+    """The correlation of two aligned grey images' fine texture, and their worst window's error."""
+    greys = np.stack([expected, seen])
     ours, theirs = (greys - _local_mean(greys)).reshape(2, -1)
     texture = ours @ theirs / np.sqrt((ours @ ours) * (theirs @ theirs) + 1e-6)
     # Resampling errs most along edges, so an edge that both images have is allowed more.
-    edges = np.hypot(*np.gradient(greys, axis=(1, 2))).min(axis=0)
-    worst = np.sqrt((_local_mean(error**2) / (9 + _local_mean(edges**2) / 4)).max())
-    return any(texture >= least and worst <= most for least, most in _TOLERANCES)
+    down, across = np.gradient(greys, axis=(1, 2))
+    allowed = 9 + _local_mean((down**2 + across**2).min(axis=0)) / 4
+    worst = np.sqrt((_local_mean((expected - seen) ** 2) / allowed).max())
+    return float(texture), float(worst)
 
 
 def _is_plain(grey: Floats) -> bool:
@@ -302,10 +344,14 @@ def _local_mean(images: Floats) -> Floats:
     return uniform_filter(images, 5, axes=(-2, -1))
 
 
-def _toned(darker: Floats, brighter: Floats) -> Floats:
-    """`darker` under the one curve, for all three colours, that brings it nearest `brighter`."""
-    knots = np.linspace(0, 255, 9, dtype=np.float32)
-    hats = (1 - np.abs(darker[:, ::2, ::2].reshape(-1, 1) - knots) / knots[1]).clip(0)
-    wanted = (brighter - darker)[:, ::2, ::2].ravel()
-    lift = np.linalg.solve(hats.T @ hats + 1e-2 * np.eye(len(knots)), hats.T @ wanted)
-    return darker + np.interp(darker, knots, lift).astype(np.float32)
+def _in_one_tone(one: Floats, other: Floats) -> tuple[Floats, Floats]:
+    """The darker image under the one curve that brings it nearest the brighter, and the brighter.
+
+    The brighter may be clipped, so it could not be turned into the darker.
+    """
+    darker, brighter = sorted((one, other), key=lambda image: image.mean())
+    knots, step = np.linspace(0, 255, 9, dtype=np.float32), darker.size // 3000 + 1
+    levels, wanted = darker.ravel()[::step], brighter.ravel()[::step]
+    hats = (1 - np.abs(levels[:, None] - knots) / knots[1]).clip(0)
+    lift = np.linalg.solve(hats.T @ hats + 1e-2 * np.eye(len(knots)), hats.T @ (wanted - levels))
+    return darker + np.interp(darker, knots, lift).astype(np.float32), brighter

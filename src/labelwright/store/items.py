@@ -162,7 +162,7 @@ class Items:
         query = """SELECT item, path, size FROM files WHERE NOT missing AND item IN (
             SELECT value FROM json_each(?)
             UNION SELECT item FROM files WHERE NOT missing GROUP BY item HAVING count(*) > 1
-        )"""
+        ) ORDER BY rowid"""
         schema = {"item": pl.String(), "path": pl.String(), "bytes": pl.Int64()}
         files = self._frame(query, (json.dumps(items.to_list()),), schema)
         paths = pl.Series(map(self._places.text, files["path"]), dtype=pl.String)

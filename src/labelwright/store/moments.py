@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from labelwright.core.items import fingerprint
+from labelwright.store import census
 from labelwright.store.database import connect
 from labelwright.store.workspace import Workspace
 
@@ -35,6 +37,18 @@ def now(workspace: Workspace) -> Moment:
     (row_state,) = execute("SELECT coalesce(max(id), 0) FROM row_states").fetchone()
     answer, action = workspace.answers.version(), workspace.actions.version()
     return Moment(run.id if run else None, datasets, answer, row_state, action)
+
+
+def state_of(workspace: Workspace, begun: Moment | None = None) -> str:
+    """A fingerprint that changes with the project's labels, files, classes and queues.
+
+    For a result that was `begun` earlier, it is one that later answers and runs do not match.
+    """
+    moment = now(workspace)
+    if begun:
+        moment = replace(begun, row_state=moment.row_state)
+    files, classes = census.stamp(workspace.connection), workspace.ontology().names
+    return fingerprint(repr(moment), files, classes, workspace.queues.count())
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """`check`: a dataset's health, for either label kind."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import numpy as np
@@ -9,10 +9,8 @@ import polars as pl
 from pydantic_core import to_json
 
 from labelwright.core.boxes import CORNERS
-from labelwright.core.items import fingerprint
-from labelwright.store import census
-from labelwright.store.findings import FINDINGS, FLAGGED, Findings, Inspection
-from labelwright.store.moments import now
+from labelwright.store.findings import FINDINGS, Findings, Inspection
+from labelwright.store.moments import now, state_of
 from labelwright.store.workspace import Workspace
 from labelwright.verbs.kinds import LabelKind
 
@@ -96,7 +94,7 @@ def check(kind: LabelKind) -> CheckResult:
     flagged = pl.concat([*_groups(found.copies), found.flagged])
     own = {name: flagged.filter(finding=name) for name in FINDINGS}
     health = Health(
-        checked=datetime.now(UTC).isoformat(timespec="seconds"),
+        checked=datetime.now(UTC).isoformat(timespec="milliseconds"),
         unit=kind.unit,
         items=found.items,
         labels=found.labels.height,
@@ -106,9 +104,7 @@ def check(kind: LabelKind) -> CheckResult:
         counts={n: t["group"].n_unique() if n in GROUPED else t.height for n, t in own.items()},
         notes=found.notes,
     )
-    # An answer that came meanwhile may have been missed, and must count as a change.
-    then = replace(now(workspace), answer=before.answer, action=before.action)
-    report = to_json({"state": _state(workspace, then), "health": health}).decode()
+    report = to_json({"state": state_of(workspace, before), "health": health}).decode()
     Findings(workspace).save(report, flagged)
     paths = pl.col("path").unique(maintain_order=True)
     duplicates, leaks = (
@@ -124,24 +120,20 @@ def last_check(workspace: Workspace) -> tuple[dict[str, object], bool] | None:
     if (report := Findings(workspace).report()) is None:
         return None
     stored = json.loads(report)
-    return stored["health"], stored["state"] != _state(workspace, now(workspace))
-
-
-def _state(workspace: Workspace, moment: object) -> str:
-    files, classes = census.stamp(workspace.connection), workspace.ontology().names
-    return fingerprint(repr(moment), files, classes, workspace.queues.count())
+    return stored["health"], stored["state"] != state_of(workspace)
 
 
 def _groups(copies: pl.DataFrame) -> list[pl.DataFrame]:
     """The duplicates and the leaks as FLAGGED, in the order of their first paths."""
     number = pl.col("path").min().over("group").rank("dense").cast(pl.Int32)
     copies = copies.with_columns(group=number).sort("group", maintain_order=True)
-    return [
-        copies.filter(pl.col(column).drop_nulls().n_unique().over("group") > 1)
-        .with_columns(finding=pl.lit(name))
-        .cast(FLAGGED)
-        for name, column in zip(GROUPED, ("path", "split"), strict=True)
-    ]
+    return [groups_of(name, copies).with_columns(finding=pl.lit(name)) for name in GROUPED]
+
+
+def groups_of(finding: str, copies: pl.DataFrame) -> pl.DataFrame:
+    """The copies whose group has several files, for `duplicate`, or several splits, for `leak`."""
+    column = pl.col("path" if finding == "duplicate" else "split")
+    return copies.filter(column.drop_nulls().n_unique().over("group") > 1)
 
 
 def _balance(found: Inspection) -> list[ClassBalance]:

@@ -1,7 +1,8 @@
 import type { RouteObject } from "react-router";
-import { Page } from "../ui/Page";
+import { Health } from "./Health";
+import { Snapshots } from "./Snapshots";
 
 export const healthRoutes: RouteObject[] = [
-  { path: "health", element: <Page title="Health" /> },
-  { path: "snapshots", element: <Page title="Snapshots" /> },
+  { path: "health", element: <Health /> },
+  { path: "snapshots", element: <Snapshots /> },
 ];

@@ -35,7 +35,8 @@ def with_splits(
     imported = images.select(pl.when(chosen.is_null()).then("split")).to_series()
     declared = by_group(imported, groups)
     # Splits with no training images, such as a lone validation file's, are drawn afresh too.
-    if splitting != Splitting() or declared.is_in(["val", "test"]).fill_null(False).all():
+    is_held_out = declared.filter(chosen.is_null()).is_in(["val", "test"]).fill_null(False)
+    if splitting != Splitting() or is_held_out.all():
         declared = declared.clear(len(declared))
     if moved := (declared != imported).sum():
         notes.append(f"Images moved to another split, to keep their group whole: {moved}.")
