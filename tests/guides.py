@@ -141,6 +141,7 @@ SCENES = {
     "classes": _three_classes,
     "export": _labelled_photos,
     "active-learning": _comments_with_rules,
+    "health": _labelled_photos,
     "audit": _labelled_photos,
     "find": _labelled_photos,
     "train": _merging,

@@ -6,7 +6,7 @@ from tests.health.scenes import ALTERATIONS, BOX, answer, item_of, save, scene, 
 from tests.review.reviewers import Reviewer
 from tests.web import visit
 
-JOB = 120_000
+JOB = 45_000
 
 
 @pytest.fixture
