@@ -1,6 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from labelwright.store.workspace import open_workspace
 from tests import blobs
 from tests.health.scenes import ALTERATIONS, BOX, answer, item_of, save, scene, scenes
 from tests.review.reviewers import Reviewer
@@ -42,12 +43,14 @@ def test_findings_are_mended_from_the_health_page(flawed, page, serve):
     page.get_by_role("button", name="Remove the repeats").click()
     page.get_by_role("dialog").get_by_role("button", name="Reject").click()
     expect(findings.get_by_role("link", name="Repeated boxes none")).to_be_visible(timeout=JOB)
-    assert flawed.dataset().boxes.height == 9
+    expect(page.get_by_text("8 images and 9 boxes")).to_be_visible()
 
     findings.get_by_role("link", name="Near-duplicates").click()
     page.get_by_role("button", name="Keep only copy.jpg").click()
     expect(page.get_by_role("group", name="Copies of")).to_have_count(1, timeout=JOB)
-    assert "train/01.png" not in flawed.dataset().images["name"]
+    with open_workspace(flawed.folder, "read") as workspace:
+        assert workspace.actions.excluded().to_list() == [item_of(flawed, "01.png")]
+    expect(page.get_by_role("button", name="Keep the best of each")).to_be_enabled(timeout=JOB)
     page.keyboard.press("Control+z")
     expect(page.get_by_role("group", name="Copies of")).to_have_count(2, timeout=JOB)
 
@@ -55,7 +58,8 @@ def test_findings_are_mended_from_the_health_page(flawed, page, serve):
     page.get_by_role("button", name="Move to", exact=True).click()
     page.get_by_role("menuitem", name="train").click()
     expect(page.get_by_text("None found")).to_be_visible(timeout=JOB)
-    assert flawed.dataset().images.filter(name="val/leak.jpg")["split"].item() == "train"
+    with open_workspace(flawed.folder, "read") as workspace:
+        assert workspace.actions.splits()["split"].to_list() == ["train", "train"]
 
 
 def test_a_snapshot_is_taken_and_compared_in_the_app(flawed, page, serve):

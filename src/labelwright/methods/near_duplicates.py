@@ -4,7 +4,7 @@
 2. The low frequencies of 16 crops of each sketch are looked up in an index of whole sketches and
    their mirror images. The index has k-means cells, so an image meets few others.
 3. The best few candidates are aligned, first as sketches.
-4. Those that fit are read again, in colour and then large. They are copies if no part of them differs.
+4. Those that fit are read again, in colour and then large. Copies differ in no part.
 """
 
 import math
