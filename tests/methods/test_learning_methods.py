@@ -1,14 +1,13 @@
 import numpy as np
 import pytest
-from labelwright.methods.nearest_crops import nearest_class
 
 from labelwright.core.batch import FULL, PARTIAL, UNKNOWN
 from labelwright.core.detections import Proposals
-from labelwright.detection.steps.segment import near_twins
 from labelwright.methods import scoring
-from labelwright.methods.calibration import fit_calibration
+from labelwright.methods.class_bias import class_biases
+from labelwright.methods.crop_classifier import allowed_columns
 from labelwright.methods.human_boxes import OBJECT, REFUSED, REGION, HumanBoxes
-from labelwright.methods.probability import logit, sigmoid
+from labelwright.methods.overlaps import near_twins
 from labelwright.methods.probe import training_rows
 from labelwright.methods.suspects import find_suspects
 from labelwright.methods.verification import sensitive_threshold
@@ -40,13 +39,19 @@ def test_only_a_class_labelled_in_full_has_background_to_learn_from():
     assert not rows.weights[:, 2].any()
 
 
-def test_calibration_recovers_true_probabilities_and_spares_unjudged_classes():
+@pytest.mark.parametrize("shares", [[1, 1, 1, 1], [12, 1, 1, 1], [1, 1, 0, 0]])
+def test_a_class_bias_is_found_however_unequal_the_classes(shares):
     generator = np.random.default_rng(0)
-    truth = generator.uniform(0.02, 0.98, 8000)
-    scores, names = sigmoid(logit(truth) / 1.4 - 1), ["car"] * 8000
-    fitted = fit_calibration(scores, names, {}, generator.random(8000) < truth, images=500)
-    assert np.abs(fitted.apply(scores, names, {}) - truth).max() < 0.04
-    assert fitted.apply(np.array([0.3]), ["bus"], {}) == 0.3
+    true = generator.choice(4, 400, p=np.divide(shares, sum(shares)))
+    fair = 3.5 * np.eye(4)[true] + generator.normal(0, 0.8, (400, 4))
+    logits = fair + np.array([-1, 1.5, 0, -0.5])
+    corrected = logits - class_biases(logits[:60])
+    assert (corrected.argmax(axis=1) == true).mean() > 0.93 > (logits.argmax(axis=1) == true).mean()
+
+
+def test_a_crop_is_background_only_where_every_class_is_ruled_out():
+    said = marks([FULL, PARTIAL], (0, 0, OBJECT), (1, 1, REFUSED), (2, -1, REGION))
+    assert allowed_columns(BOXES, said).tolist() == [[1, 0, 0], [0, 0, 1], [0, 0, 0], [0, 1, 1]]
 
 
 def test_a_sensitive_threshold_passes_that_share_of_new_boxes():
@@ -57,16 +62,10 @@ def test_a_sensitive_threshold_passes_that_share_of_new_boxes():
     assert sensitive_threshold(np.repeat([0, 0.3, 0.8], 10), 0.9) == 0.3
 
 
-def test_a_close_call_between_crops_names_nothing():
-    references = {"car": np.array([[1.0, 0]] * 9), "van": np.array([[0, 1.0]])}
-    assert nearest_class(np.array([0.6, 0.8]), references) == ("van", 0.8)
-    assert nearest_class(np.array([0.7, 0.71]), references) is None
-
-
 def test_only_a_near_twin_borrows_an_outline():
-    own, borrowed = near_twins(BOXES[[0, 2]] + [[4, 0, 4, 0], [0.3, 0, 0, 0]], BOXES)
-    assert (own.tolist(), borrowed.tolist()) == ([1], [2])
-    assert not len(near_twins(BOXES, BOXES[:0])[0])
+    moved = BOXES[[0, 2]] + [[4, 0, 4, 0], [0.3, 0, 0, 0]]
+    assert near_twins(moved, np.vstack([BOXES, moved[1:]])).tolist() == [-1, 2]
+    assert near_twins(moved, BOXES[:0]).tolist() == [-1, -1]
 
 
 def test_each_fault_is_blamed_once_and_a_sound_box_comes_last():

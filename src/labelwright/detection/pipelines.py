@@ -12,6 +12,8 @@ module of its own and a line here: an item step in `photo_job` or `document_job`
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 from labelwright.core.errors import LabelwrightError, listed
@@ -151,8 +153,9 @@ def photo_job(
     if models.pools:
         steps += _other_prompts(later, detect.source, ontology)
     steps += specialists(workspace, later, models, policy)
-    if models.namer:
-        steps.append(NameCrops(checkpoint=locate(models.namer, root), runtime=placement.runtime))
+    namer = cache(partial(_namer, models.namer, root, placement)) if models.namer else None
+    if namer and not any(step.info.role == "specialist" for step in steps):
+        namer()
     if models.refiner:
         steps.append(Segment(checkpoint=locate(models.refiner, root), size=models.refiner_size))
     if models.verifier:
@@ -165,7 +168,16 @@ def photo_job(
         policy = policy.model_copy(update={"box_features": False})
     spec, asked = WorkerSpec.of([*steps, *more_steps], placement), [entry.name for entry in classes]
     known = list(card.classes)
-    return Job(workspace, ontology, policy, spec, asked, known, fine_tuning=models.fine_tuning)
+    return Job(workspace, ontology, policy, spec, asked, known, None, namer, models.fine_tuning)
+
+
+def _namer(model: str, root: Path, placement: Placement) -> NameCrops:
+    step = NameCrops(checkpoint=locate(model, root), runtime=placement.runtime)
+    if step.checkpoint.model_type not in ("siglip", "siglip2", "dinov2"):
+        raise LabelwrightError(
+            f"{model} is neither a SigLIP nor a DINOv2 model. Set `policy.namer` to one, or none."
+        )
+    return step
 
 
 def _other_prompts(step: Detect, detector: TiledDetector, ontology: Ontology) -> list[Detect]:

@@ -1,7 +1,7 @@
 """A job: a run's item steps, with their models fetched and checked before any long work starts."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -19,6 +19,7 @@ from labelwright.core.policy import Policy
 from labelwright.detection.steps.candidates import Assessor
 from labelwright.detection.steps.detect import Detect, TiledDetector
 from labelwright.detection.steps.fine_tuning import FineTuning
+from labelwright.detection.steps.name_crops import NameCrops
 from labelwright.detection.steps.supervision import LabelledImage, Supervision
 from labelwright.methods.checks import required_checks
 from labelwright.methods.fusion import Fusion
@@ -68,6 +69,8 @@ class Job:
     classes: list[str]
     """Those of `asked` that the models can look for."""
     pages: PageFusion | None = None
+    namer: Callable[[], NameCrops] | None = None
+    """Fetches the crop classifier, which is not needed where specialists know every class."""
     fine_tuning: FineTuning | None = None
     """How to fine-tune a detector on people's labels, if at all."""
 

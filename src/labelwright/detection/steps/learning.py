@@ -8,6 +8,8 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
+from functools import cache
+from hashlib import sha256
 from importlib.metadata import version
 from itertools import compress
 from typing import Any, TypeVar
@@ -27,7 +29,7 @@ from labelwright.detection.steps.name_crops import NameCrops
 from labelwright.detection.steps.probing import fit_probes
 from labelwright.detection.steps.segment import Segment
 from labelwright.detection.steps.supervision import LabelledImage, Supervision
-from labelwright.detection.steps.survey import Survey, survey
+from labelwright.detection.steps.survey import Survey, Surveyed
 from labelwright.methods import scoring
 from labelwright.methods.calibration import HeldOut, Labelled, calibrate
 from labelwright.methods.crop_classifier import allowed_columns
@@ -104,24 +106,36 @@ class _Fitter:
 
     def survey(self, draw: Callable[[], Sequence[Item]]) -> None:
         """Fit the zero-shot sources to the images, where there is more than the detector."""
-        if namer := self._step(NameCrops):
-            classes = [self._job.ontology.get(name) for name in self._job.classes]
-            self._put(namer.zero_shot(classes, self._job.ontology))
-        elif len(self._finders()) < 2:
-            return
-        sample = draw()
+        job, sample = self._job, cache(draw)
+        if any(step.info.role == "specialist" for step in self.steps):
+            self._surveyed(sample(), Survey.weigh_specialists)
+        if job.namer and len(self.fusion.vouched) < len(job.classes):
+            namer = job.namer().zero_shot([job.ontology.get(n) for n in job.classes], job.ontology)
+            self.steps.insert(len(self._finders()), namer)
+            arrays = self._surveyed(sample(), lambda survey: survey.judge_prompts(namer))
+            assert namer.classifier
+            classifier = replace(namer.classifier, biases=arrays["biases"])
+            self._put(namer.given(classifier=classifier, side=int(arrays["side"]) or None))
+            self._surveyed_crops = arrays.get("crops")
+        self._selection = self.fusion
+
+    def _surveyed(self, sample: Sequence[Item], stage: Callable[[Survey], Surveyed]) -> Arrays:
+        """Run one stage of the survey, and take on its weights and adapted prompts."""
+        finders = [step for step in self._finders() if isinstance(step, Detect)]
 
         def work_out() -> Arrays:
-            given = self.steps, sample, self._assessor(self._finders()), self._examine
-            found = survey(*given, self._job.workspace.cache)
-            return found.arrays | {"fusion": _packed(found.fusion)}
+            given = self._assessor(finders), self._examine, self._job.workspace.cache
+            fusion, arrays = stage(Survey(finders, sample, *given))
+            return arrays | {"fusion": _packed(fusion)}
 
         arrays = self._cached("survey", [item.id for item in sample], work_out)
-        self.fusion = self._selection = _unpacked(arrays.pop("fusion"))
-        self._surveyed_crops = arrays.get("crops")
-        self.steps = Survey(self.fusion, arrays).applied_to(
-            self.steps, learning=bool(self.training)
-        )
+        self.fusion = _unpacked(arrays["fusion"])
+        for step in finders:
+            if step.role == "specialist" and step.info.name not in self.fusion.weights:
+                del self.steps[self._place(step)]
+            elif step.role in arrays:
+                self._put(step.given(adaptation=arrays[step.role]))
+        return arrays
 
     def probe(self) -> None:
         """Train the probes on the detector's embeddings: one by class, and one for any object."""
@@ -134,7 +148,7 @@ class _Fitter:
                 prompted = np.array([not own for own in examples])
             else:
                 training = [replace(one, marks=one.marks.as_one_class()) for one in training]
-            key = fingerprint(step.info.fingerprint, self._digest, self._history[:1])
+            key = fingerprint(step.info.fingerprint, self._digest, self._history)
             probes = fit_probes(
                 step, training, self._folds, prompted, key, self._outcomes, self._draft
             )
@@ -255,13 +269,13 @@ class _Fitter:
         assert namer.classifier
         room = min(_MOST_CROPS_A_CLASS, max(_MOST_HUMAN_CROPS // len(self._job.classes), 2))
         step = namer.given(wanted=_spread_over_images(self.training, room))
-        items, cache = [one.item for one in self.training], self._job.workspace.cache
+        items, stored = [one.item for one in self.training], self._job.workspace.cache
         outcomes = self._examine([*finders, step], items, "Reading crops")
         shown = {o.item.id: o.outputs[NAMER].found.boxes for o in outcomes if NAMER in o.outputs}
         parts = []
         for one in (one for one in self.training if one.item.id in shown):
             boxes = np.vstack([step.wanted[one.item.id], np.unique(shown[one.item.id], axis=0)])
-            vectors, rows = np.unique(step.embedded(cache, one.item.id, boxes), True, axis=0)
+            vectors, rows = np.unique(step.embedded(stored, one.item.id, boxes), True, axis=0)
             allowed = allowed_columns(boxes[rows], one.marks)
             usable = allowed.any(axis=1) & vectors.any(axis=1)
             parts.append(
@@ -349,15 +363,15 @@ class _Fitter:
 
     def _cached(self, stage: str, given: object, work_out: Callable[[], Arrays]) -> Arrays:
         """A stage's arrays. Failed images are tried again, so a stage that had one is not kept."""
-        job, cache = self._job, self._job.workspace.cache
+        job, stored = self._job, self._job.workspace.cache
         sources = [source.fingerprint for source in self._assessor(self.steps).sources]
         key = fingerprint(given, sources, self._history, job.identity(), code_stamp())
-        if (arrays := cache.get(stage, key)) is None:
+        if (arrays := stored.get(stage, key)) is None:
             arrays = work_out()
             if self._all_examined:
-                cache.put(stage, key, arrays)
+                stored.put(stage, key, arrays)
         self._history.append(
-            {name: fingerprint(own.tobytes().hex()) for name, own in arrays.items()}
+            {name: sha256(own.tobytes()).hexdigest() for name, own in arrays.items()}
         )
         return arrays
 

@@ -19,10 +19,12 @@ def specialists(
     """`step` again, with each specialist that knows one of its classes. No other is fetched."""
     found: list[Detect] = []
     if models.specialist and models.specialist not in (models.detector, models.verifier):
-        known = known_classes(read_config(models.specialist, workspace.root), step.classes)
-        if classes := tuple(entry for entry in step.classes if entry.name in known):
+        config = read_config(models.specialist, workspace.root)
+        # A plug-in's model has no list of labels in its config, and says for itself what it knows.
+        if "id2label" not in config or known_classes(config, step.classes):
             checkpoint = locate(models.specialist, workspace.root)
-            found.append(replace(step, role="specialist", checkpoint=checkpoint, classes=classes))
+            own = replace(step, role="specialist", checkpoint=checkpoint)
+            found += [own] * bool(own.looks_for)
     if models.pools:
         taken = {step.checkpoint.revision, *(one.checkpoint.revision for one in found)}
         for labeller in _labellers(workspace, step):

@@ -1,10 +1,10 @@
 """Survey a sample of the images, to fit the zero-shot sources to them with no labels.
 
-It learns which prompts work on these images, adapts those, corrects the crop classifier's bias,
-and weighs each specialist by how much at home it is.
+First each specialist is weighed by how much at home it is. For the classes that none is at home
+with, the crop classifier then judges which prompts work. A prompt that either bears out is adapted.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,20 +19,23 @@ from labelwright.methods import adaptation, probe
 from labelwright.methods.class_bias import class_biases
 from labelwright.methods.fusion import NAMER, Fusion
 from labelwright.methods.operating_point import level
-from labelwright.methods.proposals import PROMPTED, UNNAMED, Proposed, propose
+from labelwright.methods.proposals import Proposed, Winners, propose
 from labelwright.pipeline.item_steps import ItemStep, Outcome
 from labelwright.store.cache import ArrayCache
 
 Examine = Callable[[Sequence[ItemStep], Sequence[Item], str], list[Outcome]]
 """Passes some images through some steps, under a name in the progress bar."""
+Surveyed = tuple[Fusion, Arrays]
+"""The weights, and arrays: each adapted source's change by its role, and the crop classifier's
+`side`, its `biases` and the embeddings of the `crops` that it was shown."""
 
-# How many of a prompt's best boxes are shown to the crop classifier, and of all prompts' together.
-_CROPS = {"detector": 6, "parents": 40, "objectness": 40}
+# How many of a prompt's best boxes are judged, and how many crops all of a source's prompts get.
+_JUDGED = {"detector": 6, "parents": 40, "objectness": 40}
 _MOST_CROPS, _MOST_AN_IMAGE = 120, 3
 # Fainter boxes are noise, and would be nearly all of them.
 _FAINTEST, _MOST_BOXES = 0.002, 3_000
 # A class whose name is confirmed, with scores of this level, needs no other prompt to find it.
-_SERVED_LEVEL, _AT_HOME = 0.3, 0.45
+_SERVED_LEVEL = 0.3
 # Nor does one whose parent's boxes give crops with this share for their likeliest class.
 _NAMEABLE = 0.4
 # A class's own name counts this much beside its parent's, and this much if it is not confirmed.
@@ -42,35 +45,11 @@ _SMALL_OBJECT, _SMALL_SIDE = 56, 128
 # The weights on whether there is an object, with a specialist at home, and then on its class. They
 # are near those that `methods.calibration` fits on the fitting set of everyday photos.
 _DETECTOR, _SPECIALIST, _CROP = 0.45, 0.7, 0.25
-_NAMING = {"detector": 1.5, "parents": 1.0, "objectness": 1.0, "specialist": 1.0, NAMER: 1.0}
+_DETECTOR_NAMING = 1.5
 # A specialist that is less at home than this is not run, and from the second it vouches.
 _WORTH_RUNNING, _VOUCHES = 0.15, 0.7
 # A student may have learned from the detector, so their agreement says less.
 _STUDENT = 0.6
-
-
-@dataclass(frozen=True)
-class Survey:
-    """What a sample showed of the sources."""
-
-    fusion: Fusion
-    arrays: Arrays
-    """Each adapted prompt's change by its source's name, the crops' `side`, the classifier's
-    `biases`, and the embeddings of the `crops` that it was shown."""
-
-    def applied_to(self, steps: Sequence[ItemStep], *, learning: bool) -> list[ItemStep]:
-        """The steps as fitted, less those of no use. Learning may find a use for any prompt."""
-        fitted: list[ItemStep] = []
-        for step in steps:
-            name = step.info.name
-            if isinstance(step, NameCrops) and step.classifier:
-                classifier = replace(step.classifier, biases=self.arrays["biases"])
-                step = step.given(classifier=classifier, side=int(self.arrays["side"]) or None)
-            elif isinstance(step, Detect) and name in self.arrays:
-                step = step.given(adaptation=self.arrays[name])
-            is_optional = step.info.role == "specialist" or (name in UNNAMED and not learning)
-            fitted += [step] * (name in self.fusion.weights or not is_optional)
-        return fitted
 
 
 @dataclass(frozen=True)
@@ -80,6 +59,8 @@ class _Boxes:
     images: Ints
     boxes: Floats
     chances: Floats
+    by_specialist: Floats
+    """The chance that a specialist gives each."""
     classes: Bools
     """The run's classes that the prompt stands for. (K,)."""
 
@@ -89,222 +70,226 @@ class _Boxes:
         return np.flatnonzero(ranks_within(self.images) < each)[:most]
 
 
-def survey(
-    steps: Sequence[ItemStep],
-    sample: Sequence[Item],
-    assessor: Assessor,
-    examine: Examine,
-    cache: ArrayCache,
-) -> Survey:
-    """The survey of these steps on the `sample`."""
-    finders = [step for step in steps if isinstance(step, Detect) and step.role != "verifier"]
-    classes = len(assessor.classes)
+@dataclass(frozen=True)
+class _Judged:
+    """What a judge made of one source's prompts. The first three have a value for each class."""
 
-    def look(
-        with_steps: Sequence[ItemStep],
-    ) -> tuple[dict[str, Proposed], dict[str, Floats], Bools]:
-        seen = assessor.seen(examine(with_steps, sample, "Surveying"))
-        images = {item: propose(one.findings, assessor.policy.box_features) for item, one in seen}
-        fits = {
-            step.info.name: _fit(images.values(), step) * np.isin(assessor.classes, step.looks_for)
-            for step in finders
-            if step.role == "specialist"
+    support: Floats
+    is_strong: Bools
+    """Its prompt needs no other beside it."""
+    nameable: Floats
+    """The mean share of its crops' likeliest class."""
+    crops: Floats
+
+
+class Survey:
+    """A sample of the images, as the sources that propose boxes see it."""
+
+    def __init__(
+        self,
+        finders: Sequence[Detect],
+        sample: Sequence[Item],
+        assessor: Assessor,
+        examine: Examine,
+        cache: ArrayCache,
+    ) -> None:
+        self._steps = {step.info.name: step for step in finders}
+        self._sample, self._assessor, self._examine, self._cache = sample, assessor, examine, cache
+        self._classes = len(assessor.classes)
+        self._arrays: Arrays = {}
+        self._look()
+
+    def weigh_specialists(self) -> Surveyed:
+        """Each specialist's share, with the detector adapted where a specialist bears it out."""
+        detector = self._steps["detector"]
+        named = self._boxes("detector")
+        agreed = {n: own.by_specialist[own.best(_JUDGED["detector"])] for n, own in named.items()}
+        self._adapt("detector", named, agreed)
+        if "detector" in self._arrays:
+            # One that finds only the few boxes which a sunken detector was sure of is lost.
+            self._steps["detector"] = detector.given(adaptation=self._arrays["detector"])
+            self._look()
+        fits = {n: self._fit(step) for n, step in self._steps.items() if step.role == "specialist"}
+        fits = {name: fit for name, fit in fits.items() if fit.max() >= _WORTH_RUNNING}
+        total = np.sum([np.zeros(self._classes), *fits.values()], axis=0)
+        weights = {"detector": 1 - total.clip(max=1) * (1 - _DETECTOR)}
+        weights |= {name: _SPECIALIST * fit / total.clip(min=1) for name, fit in fits.items()}
+        naming = {name: round(float(fit.max()), 3) for name, fit in fits.items()}
+        fusion = replace(
+            self._assessor.fusion,
+            weights={name: own.round(3).tolist() for name, own in weights.items()},
+            naming={"detector": _DETECTOR_NAMING if fits else 1.0, **naming},
+            vouched=np.flatnonzero(
+                np.max([total * 0, *fits.values()], axis=0) >= _VOUCHES
+            ).tolist(),
+        )
+        return fusion, self._arrays
+
+    def judge_prompts(self, namer: NameCrops) -> Surveyed:
+        """Each prompt's share in finding each class, with the crop classifier as the judge.
+
+        A class is found by its own name where that works, else by its parent's, else by objectness.
+        """
+        assert namer.classifier
+        fusion, detector = self._assessor.fusion, self._steps["detector"]
+        named = self._boxes("detector")
+        sizes = np.concatenate(
+            [[], *(area(own.boxes[own.chances > 0.3]) for own in named.values())]
+        )
+        side = _SMALL_SIDE * bool(len(sizes) and np.median(sizes) < _SMALL_OBJECT**2)
+        self._arrays = {"side": np.array(side), "biases": namer.classifier.biases.copy()}
+        shares = {"detector": np.ones(self._classes)}
+        if namer.classifier.texts.any():
+            shares = self._shares(namer.given(side=side or None), named)
+        if detector.adaptation is not None:
+            self._arrays["detector"] = self._arrays.get("detector", 0) + detector.adaptation
+        weights = {
+            role: (own * fusion.weights["detector"]).round(3) for role, own in shares.items()
         }
-        return images, fits, np.max([np.zeros(classes), *fits.values()], axis=0) >= _VOUCHES
+        weights[NAMER] = np.full(self._classes, _CROP)
+        # Names that need another prompt to find their objects can't tell them apart either.
+        by_name = round(_DETECTOR_NAMING * float((shares["detector"] == 1).mean()), 3)
+        return replace(
+            fusion,
+            weights=fusion.weights | {name: own.tolist() for name, own in weights.items()},
+            naming=fusion.naming | dict.fromkeys(weights, 1.0) | {"detector": by_name},
+        ), self._arrays
 
-    images, fits, vouched = look(finders)
-    arrays: Arrays = {}
-    prompts = {"detector": np.ones(classes)}
-    if namer := next((step for step in steps if isinstance(step, NameCrops)), None):
-        prompted = [step for step in finders if step.role in PROMPTED]
-        items = [item for item in sample if item.id in images]
-        given = items, [images[item.id] for item in items], examine, cache
-        arrays, prompts = _Prompts(prompted, namer, *given).fit(vouched)
-    if fits and "detector" in arrays:
-        # A specialist that finds only the few boxes which a sunken detector was sure of is lost.
-        _, fits, vouched = look([finders[0].given(adaptation=arrays["detector"]), *finders[1:]])
-    fits = {name: fit for name, fit in fits.items() if fit.max() >= _WORTH_RUNNING}
-    total = np.sum([np.zeros(classes), *fits.values()], axis=0)
-    share = total.clip(max=1)
-    weights = {name: own * (1 - share * (1 - _DETECTOR)) for name, own in prompts.items()}
-    weights |= {name: _SPECIALIST * fit / total.clip(min=1) for name, fit in fits.items()}
-    naming = {name: _NAMING[name] for name in prompts}
-    # Names that need another prompt to find their objects can't tell them apart either.
-    naming["detector"] *= round(float((prompts["detector"] == 1).mean()), 3)
-    naming |= {
-        name: _NAMING["specialist"] * round(float(fit.max()), 3) for name, fit in fits.items()
-    }
-    if namer:
-        weights[NAMER], naming[NAMER] = np.full(classes, _CROP), _NAMING[NAMER]
-    fusion = replace(
-        assessor.fusion,
-        weights={name: own.round(3).tolist() for name, own in weights.items()},
-        naming=naming if len(naming) > 1 else assessor.fusion.naming,
-        vouched=np.flatnonzero(vouched).tolist(),
-    )
-    return Survey(fusion, arrays)
+    def _shares(self, namer: NameCrops, named: dict[int, _Boxes]) -> dict[str, Floats]:
+        assert namer.classifier
+        vouched = self._assessor.fusion.vouched
+        named = {column: own for column, own in named.items() if column not in vouched}
+        judged = {"detector": self._judge(namer, "detector", named)}
+        unserved = ~judged["detector"].is_strong
+        unserved[vouched] = False
+        others = {role: np.zeros(self._classes) for role in ("parents", "objectness")}
+        if unserved.any():
+            judged["parents"] = parents = self._judge(namer, "parents", self._boxes("parents"))
+            others["parents"] = parents.support * unserved
+            # A parent's name may box whole groups, whose crops are of no one class.
+            if (lacking := unserved & (parents.support * parents.nameable < _NAMEABLE)).any():
+                boxes = {
+                    n: replace(b, classes=lacking) for n, b in self._boxes("objectness").items()
+                }
+                judged["objectness"] = generic = self._judge(namer, "objectness", boxes)
+                others["objectness"] = generic.support * (generic.nameable > parents.nameable)
+                others["parents"] *= others["objectness"] == 0
+            finder = next((role for role in reversed(others) if others[role].any()), "detector")
+            own, crops = np.flatnonzero(unserved), np.unique(judged[finder].crops, axis=0)
+            crops = crops[namer.classifier.shares(crops, "")[0][:, own].sum(axis=1) > 0.5]
+            self._arrays["biases"][own] = -class_biases(crops @ namer.classifier.texts[own].T)
+        self._arrays["crops"] = np.vstack([one.crops for one in judged.values()], dtype=np.float16)
+        by_name = np.maximum(judged["detector"].support, _UNCONFIRMED_NAME)
+        shares = {"detector": by_name * np.where(others["parents"] > 0, _NAME_BESIDE_PARENT, 1)}
+        shares |= {role: own for role, own in others.items() if own.any()}
+        return {role: own / sum(shares.values()) for role, own in shares.items()}
 
+    def _look(self) -> None:
+        outcomes = self._examine(list(self._steps.values()), self._sample, "Surveying")
+        seen, features = dict(self._assessor.seen(outcomes)), self._assessor.policy.box_features
+        self._items = [item for item in self._sample if item.id in seen]
+        self._images = [propose(seen[item.id].findings, features) for item in self._items]
 
-def _fit(images: Iterable[Proposed], step: Detect) -> float:
-    """How much at home a specialist is, judged on the classes that it knows."""
-    name, pairs = step.info.name, [np.zeros((2, 0))]
-    for image in images:
-        for own in (one for one in image.sources if one.finding.source.name == name):
+    def _fit(self, specialist: Detect) -> Floats:
+        """How much at home a specialist is with each class: alike for all that it knows."""
+        pairs = [np.zeros((2, 0))]
+        for _, image, own in self._seen_by(specialist.info.name):
             chances, detector = np.zeros((2, image.count)), image.sources[0]
             known = own.finding.knows[detector.found.classes]
             np.maximum.at(chances[0], detector.proposal[known], detector.chances[known])
             np.maximum.at(chances[1], own.proposal, own.chances)
             pairs.append(chances)
-    return adaptation.fit_of_specialist(*np.hstack(pairs)) * (_STUDENT if step.is_student else 1)
+        fit = adaptation.fit_of_specialist(*np.hstack(pairs))
+        fit *= _STUDENT if specialist.is_student else 1
+        return fit * np.isin(self._assessor.classes, specialist.looks_for)
 
-
-class _Prompts:
-    """The detector's prompts on the sample, with the crop classifier as their judge."""
-
-    def __init__(
-        self,
-        steps: Sequence[Detect],
-        namer: NameCrops,
-        items: Sequence[Item],
-        images: Sequence[Proposed],
-        examine: Examine,
-        cache: ArrayCache,
-    ) -> None:
-        self._steps, self._namer = {step.role: step for step in steps}, namer
-        self._items, self._images, self._examine, self._cache = items, images, examine, cache
-        self._crops: dict[str, list[Floats]] = {role: [] for role in PROMPTED}
-
-    def fit(self, vouched: Bools) -> tuple[Arrays, dict[str, Floats]]:
-        """The arrays of a Survey, and each prompt's share in finding each class.
-
-        A class is found by its own name where that works, else by its parent's, else by objectness.
-        Classes that a specialist has `vouched` for need no other prompt.
-        """
-        assert self._namer.classifier
-        named, classifier = self._boxes("detector"), self._namer.classifier
-        arrays = {"side": np.array(self._side(named)), "biases": classifier.biases.copy()}
-        self._namer = self._namer.given(side=int(arrays["side"]) or None)
-        if not classifier.texts.any():
-            return arrays, {"detector": np.ones(len(vouched))}
-        # Where both detectors are at home, there is nothing to adapt.
-        at_home = {n for n, own in named.items() if vouched[n] and level(own.chances) >= _AT_HOME}
-        named = {column: own for column, own in named.items() if column not in at_home}
-        by_name, strong, _ = self._adapt("detector", named, arrays)
-        unserved = ~vouched & ~strong
-        by_parent = by_objectness = np.zeros(len(vouched))
-        if unserved.any():
-            by_parent, _, nameable = self._adapt("parents", self._boxes("parents"), arrays)
-            by_parent = by_parent * unserved
-            # A parent's name may box whole groups, whose crops are of no one class.
-            if (lacking := unserved & (by_parent * nameable < _NAMEABLE)).any():
-                generic = {
-                    n: replace(own, classes=lacking) for n, own in self._boxes("objectness").items()
-                }
-                by_objectness, _, better = self._adapt("objectness", generic, arrays)
-                by_objectness = by_objectness * (better > nameable)
-                by_parent = by_parent * (by_objectness == 0)
-            role = (
-                "objectness"
-                if by_objectness.any()
-                else "parents"
-                if by_parent.any()
-                else "detector"
-            )
-            arrays["biases"][np.flatnonzero(unserved)] = -self._biases(unserved, role)
-        crops = [classifier.texts[:0], *(own for role in PROMPTED for own in self._crops[role])]
-        arrays["crops"] = np.concatenate(crops).astype(np.float16)
-        others = {"parents": by_parent, "objectness": by_objectness}
-        name = np.where(by_parent > 0, _NAME_BESIDE_PARENT, 1) * np.maximum(
-            by_name, _UNCONFIRMED_NAME
-        )
-        shares = {"detector": name, **{role: own for role, own in others.items() if own.any()}}
-        return arrays, {role: own / sum(shares.values()) for role, own in shares.items()}
-
-    def _biases(self, classes: Bools, role: str) -> Floats:
-        """The crop classifier's bias between these classes, on a source's crops that show one."""
-        assert self._namer.classifier
-        classifier, own = self._namer.classifier, np.flatnonzero(classes)
-        crops = np.unique(np.concatenate([classifier.texts[:0], *self._crops[role]]), axis=0)
-        crops = crops[classifier.shares(crops, "")[0][:, own].sum(axis=1) > 0.5]
-        return class_biases(crops @ classifier.texts[own].T)
-
-    def _side(self, named: dict[int, _Boxes]) -> int:
-        """The crops' side: small if the detector is sure that the objects are, else 0."""
-        sizes = np.concatenate(
-            [np.zeros(0), *(area(o.boxes[o.chances > 0.3]) for o in named.values())]
-        )
-        return _SMALL_SIDE * bool(len(sizes) and np.median(sizes) < _SMALL_OBJECT**2)
-
-    def _boxes(self, role: str) -> dict[int, _Boxes]:
-        """The boxes of each of a source's prompts, by its column there."""
-        found = [
-            (number, one)
+    def _seen_by(self, name: str) -> list[tuple[int, Proposed, Winners]]:
+        return [
+            (number, image, one)
             for number, image in enumerate(self._images)
             for one in image.sources
-            if one.finding.source.role == role
+            if one.finding.source.name == name
         ]
-        if not found:
+
+    def _boxes(self, role: str) -> dict[int, _Boxes]:
+        """The boxes of each of a source's prompts, by its column there, the surest first."""
+        if not (found := self._seen_by(role)):
             return {}
-        images = np.concatenate([np.full(len(one.chances), number) for number, one in found])
-        boxes = np.concatenate([one.found.boxes for _, one in found])
-        chances = np.concatenate([one.chances for _, one in found])
-        columns = np.concatenate([one.found.classes for _, one in found])
-        order, finding = np.argsort(-chances, kind="stable"), found[0][1].finding
-        order = order[chances[order] > _FAINTEST]
+        parts = []
+        for number, image, one in found:
+            agreed = np.zeros((image.count, self._classes), np.float32)
+            for other in image.sources:
+                if other.finding.source.role == "specialist":
+                    np.maximum.at(agreed, (other.proposal, other.found.classes), other.chances)
+            own = one.found.classes
+            by_specialist = agreed[one.proposal, own * (role == "detector")]
+            parts.append(
+                (np.full(len(own), number), one.found.boxes, one.chances, by_specialist, own)
+            )
+        *columns, prompt = map(np.concatenate, zip(*parts, strict=True))
+        order, groups = np.argsort(-columns[2], kind="stable"), found[0][2].finding.groups
+        order = order[columns[2][order] > _FAINTEST]
         prompts = {}
-        for column in dict.fromkeys(columns[order].tolist()):
-            rows, groups = order[columns[order] == column][:_MOST_BOXES], finding.groups
-            classes = np.arange(len(finding.knows)) == column if groups is None else groups[column]
-            prompts[column] = _Boxes(images[rows], boxes[rows], chances[rows], classes)
+        for column in dict.fromkeys(prompt[order].tolist()):
+            images, boxes, chances, by_specialist = (
+                values[order[prompt[order] == column][:_MOST_BOXES]] for values in columns
+            )
+            classes = np.arange(self._classes) == column if groups is None else groups[column]
+            prompts[column] = _Boxes(images, boxes, chances, by_specialist, classes)
         return prompts
 
-    def _adapt(
-        self, role: str, prompts: dict[int, _Boxes], arrays: Arrays
-    ) -> tuple[Floats, Bools, Floats]:
-        """Judge a source's prompts, and put its change in `arrays` if any has support.
+    def _judge(self, namer: NameCrops, role: str, prompts: dict[int, _Boxes]) -> _Judged:
+        """Show the crop classifier each prompt's best boxes, and adapt those that it confirms."""
+        assert namer.classifier
+        prompts = dict(list(prompts.items())[: _MOST_CROPS // _JUDGED[role]])
+        best = [(own, own.best(_JUDGED[role])) for own in prompts.values()]
+        vectors, agreed, nameable = self._embedded(namer, best), {}, {}
+        for column, (own, rows), crops in zip(prompts, best, vectors, strict=True):
+            shares = namer.classifier.shares(crops, "")[0][:, :-1][:, own.classes]
+            agreed[column] = shares.sum(axis=1) * crops.any(axis=1)
+            nameable[column] = np.average(shares.max(axis=1), weights=own.chances[rows])
+        by_class = np.zeros((3, self._classes))
+        for column, support in self._adapt(role, prompts, agreed).items():
+            own = prompts[column]
+            is_strong = support > 0.5 and level(own.chances) >= _SERVED_LEVEL
+            better = own.classes & (support > by_class[0])
+            by_class[:, better] = np.array([[support], [is_strong], [nameable[column]]])
+        crops = np.concatenate([namer.classifier.texts[:0], *vectors])
+        return _Judged(by_class[0], by_class[1] > 0, by_class[2], crops[crops.any(axis=1)])
 
-        Gives for each class its prompt's support, whether that prompt needs no other beside it,
-        and the mean share of its crops' likeliest class.
+    def _adapt(
+        self, role: str, prompts: dict[int, _Boxes], agreed: dict[int, Floats]
+    ) -> dict[int, float]:
+        """Each prompt's support, by how far a judge `agreed` with its best boxes.
+
+        The source's change goes in the arrays, if any prompt has support.
         """
-        assert self._namer.classifier
-        by_class = np.zeros((3, self._namer.classifier.classes))
-        best = {column: own.best(_CROPS[role]) for column, own in prompts.items()}
-        best = dict(list(best.items())[: max(_MOST_CROPS // _CROPS[role], 1)])
-        vectors = self._embedded([(prompts[column], rows) for column, rows in best.items()])
-        supports, examples = {}, {}
-        is_generic, step = role == "objectness", self._steps.get(role)
-        for (column, rows), crops in zip(best.items(), vectors, strict=True):
-            own, shares = prompts[column], self._namer.classifier.shares(crops, "")[0][:, :-1]
-            agrees = shares[:, own.classes].sum(axis=1) * crops.any(axis=1)
-            supports[column] = adaptation.support(agrees, own.chances[rows])
-            self._crops[role].append(crops[crops.any(axis=1)])
-            is_strong = supports[column] > 0.5 and level(own.chances) >= _SERVED_LEVEL
-            nameable = np.average(shares[:, own.classes].max(axis=1), weights=own.chances[rows])
-            better = own.classes & (supports[column] > by_class[0])
-            by_class[:, better] = np.array([[supports[column]], [is_strong], [nameable]])
+        supports, examples, is_generic = {}, {}, role == "objectness"
+        for column, own in prompts.items():
+            rows = own.best(_JUDGED[role])
+            supports[column] = adaptation.support(agreed[column], own.chances[rows])
             if supports[column]:
                 # A generic prompt's best boxes are examples only where their crops say so.
                 examples[column] = own.chances**2 * (not is_generic)
-                examples[column][rows] = own.chances[rows] ** 2 * (agrees if is_generic else 1)
-        can_adapt = examples and step and step.source.has_embeddings
-        features = (
-            self._features(step, [prompts[c] for c in examples]) if step and can_adapt else []
-        )
-        if step and features and features[0].size:
-            arrays[role] = np.zeros((features[0].shape[1] + 1, len(step.looks_for)), np.float32)
+                examples[column][rows] = own.chances[rows] ** 2 * agreed[column] ** is_generic
+        if not (examples and (step := self._steps[role]).source.has_embeddings):
+            return supports
+        features = self._features(step, [prompts[column] for column in examples])
+        if width := features[0].shape[1]:
+            change = self._arrays[role] = np.zeros((width + 1, len(step.looks_for)), np.float32)
             for column, own_features in zip(examples, features, strict=True):
                 given = own_features, prompts[column].chances, examples[column], supports[column]
-                arrays[role][:, column] = adaptation.adapted(*given, is_generic) / probe.SLOPE
-        return by_class[0], by_class[1] > 0, by_class[2]
+                change[:, column] = adaptation.adapted(*given, is_generic) / probe.SLOPE
+        return supports
 
-    def _embedded(self, chosen: Sequence[tuple[_Boxes, Ints]]) -> list[Floats]:
+    def _embedded(self, namer: NameCrops, chosen: Sequence[tuple[_Boxes, Ints]]) -> list[Floats]:
         """The crops' embeddings for these rows of each prompt. All 0 where one failed."""
         if not chosen:
             return []
         images = np.concatenate([own.images[rows] for own, rows in chosen])
         boxes = np.concatenate([own.boxes[rows] for own, rows in chosen])
         items = {number: self._items[number] for number in np.unique(images).tolist()}
-        step = self._namer.given(wanted={i.id: boxes[images == n] for n, i in items.items()})
+        step = namer.given(wanted={item.id: boxes[images == n] for n, item in items.items()})
         self._examine([self._steps["detector"], step], list(items.values()), "Checking the names")
         vectors = np.zeros((len(boxes), step.embedder.dimensions), np.float32)
         for number, item in items.items():
