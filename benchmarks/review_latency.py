@@ -1,7 +1,8 @@
 """How long the review page takes to show the next item, in a project of many images.
 
 The images are drawn, and the run's labels are made up. Each figure is timed in Chromium, from
-the key that saves one item to the frame that shows the next with its images loaded.
+the key that saves one item to the frame that shows the next with its images loaded. Opening a
+random image by its id is timed as a request.
 
     python benchmarks/review_latency.py WORK_FOLDER
 """
@@ -15,6 +16,7 @@ import sys
 import time
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import numpy as np
 import polars as pl
@@ -45,13 +47,18 @@ MANIFEST: Any = {
 }
 
 TIME_NEXT_ITEM = """async () => {
-  const view = document.getElementById("view");
-  const [old, started] = [view.firstChild, performance.now()];
+  const [old, started] = [document.querySelector("[data-item]"), performance.now()];
   const frame = () => new Promise(requestAnimationFrame);
   document.body.dispatchEvent(new KeyboardEvent("keydown", {key: "Enter", bubbles: true}));
-  while (view.firstChild === old) await frame();
-  await Promise.all([...view.querySelectorAll("img")].map((image) => image.decode()));
+  while (old.isConnected || !document.querySelector("[data-item][data-seen]")) await frame();
   await frame();
+  return performance.now() - started;
+}"""
+TIME_REQUEST = """async (address) => {
+  const started = performance.now();
+  const reply = await fetch(address);
+  if (!reply.ok) throw Error(await reply.text());
+  await reply.json();
   return performance.now() - started;
 }"""
 
@@ -99,10 +106,22 @@ def timed(page: Page, cards: int, pause: float) -> str:
     milliseconds = []
     for _ in range(cards):
         page.wait_for_timeout(1000 * pause)
+        page.wait_for_selector("[data-item][data-ready]")
         page.keyboard.press("a")
         milliseconds.append(page.evaluate(TIME_NEXT_ITEM))
+    return summary(milliseconds)
+
+
+def timed_requests(page: Page, folder: Path, url: str, cards: int) -> str:
+    with open_workspace(folder, "read") as workspace:
+        items = workspace.items.table()["item"].sample(cards, seed=0)
+    query = f"{urlsplit(url).query}&reviewer=timed&id="
+    return summary([page.evaluate(TIME_REQUEST, f"/api/review/item?{query}{i}") for i in items])
+
+
+def summary(milliseconds: list[float]) -> str:
     median, high = np.percentile(milliseconds, [50, 95])
-    return f"median {median:.0f} ms, 95th percentile {high:.0f} ms, over {cards}"
+    return f"median {median:.0f} ms, 95th percentile {high:.0f} ms, over {len(milliseconds)}"
 
 
 def main() -> None:
@@ -120,18 +139,19 @@ def main() -> None:
     print(f"Picked {options.queue:,} of {options.pictures:,} in {time.monotonic() - started:.1f} s")
 
     command = shutil.which("labelwright", path=Path(sys.executable).parent)
-    arguments = [command, "review", "--port", "0", "--json", "-p", folder]
+    arguments = [command, "review", "--port", "0", "--no-learn", "--json", "-p", folder]
     with subprocess.Popen(arguments, stdout=subprocess.PIPE) as server, sync_playwright() as driver:
         try:
             page = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-            page.goto(json.loads(server.stdout.readline())["url"])
+            url = json.loads(server.stdout.readline())["url"]
+            page.goto(url.replace("/?", "/review?"))
             page.get_by_label("Your name").fill("timed")
             page.keyboard.press("Enter")
-            page.wait_for_selector(".stage")
             print("Next image, after 0.3 s on each:", timed(page, options.cards, 0.3))
             page.keyboard.press("v")
-            page.wait_for_selector(".crops")
+            page.wait_for_selector("[data-verdict=undecided]")
             print("Next 32 crops, after 2 s on each:", timed(page, options.cards // 5, 2))
+            print("Any image:", timed_requests(page, folder, url, options.cards))
         finally:
             server.terminate()
 

@@ -76,8 +76,10 @@ def names(**rules: object) -> list[str]:
 
 def filled(boxes: pl.DataFrame | pl.LazyFrame, among: Iterable[str]) -> list[str]:
     """The columns of `among` that the table has, with at least one value."""
+    if isinstance(boxes, pl.DataFrame):
+        return [name for name in among if name in boxes and boxes[name].count()]
     has = boxes.collect_schema()
-    counts = boxes.lazy().select(pl.col(name).count() for name in among if name in has)
+    counts = boxes.select(pl.col(name).count() for name in among if name in has)
     return [count.name for count in counts.collect(engine="streaming") if count.item()]
 
 

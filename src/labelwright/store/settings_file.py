@@ -3,6 +3,8 @@
 import io
 from collections.abc import Mapping, Sequence
 from difflib import SequenceMatcher
+from functools import cached_property, lru_cache
+from hashlib import file_digest
 from pathlib import Path
 from typing import Any, get_args
 
@@ -28,11 +30,13 @@ class SettingsFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        document = _read_yaml(path) if path.exists() else None
-        self._document = CommentedMap() if document is None else document
+        self._text, self.settings = _read(path)
         self._changed = not path.exists()
         self._passing: dict[str, object] = {}
-        self.settings = _validate(self._document, str(path))
+
+    @cached_property
+    def _document(self) -> Any:
+        return _document_in(self._text)
 
     def change(self, values: Mapping[str, object]) -> None:
         """Set keys such as `preset` or `policy.accept`. None removes a key."""
@@ -158,9 +162,24 @@ def _yaml() -> YAML:
     return yaml
 
 
-def _read_yaml(path: Path) -> Any:
+def _read(path: Path) -> tuple[bytes, Settings]:
+    """The file's text and its settings.
+
+    The app opens the project for each request, so a file with the same bytes is parsed once.
+    """
     try:
-        return _yaml().load(yaml_within_limits(path))
+        with path.open("rb") as file:
+            digest = file_digest(file, "sha256").digest()
+    except OSError:
+        return _parsed.__wrapped__(path, b"")
+    return _parsed(path, digest)
+
+
+@lru_cache(maxsize=4)
+def _parsed(path: Path, digest: bytes) -> tuple[bytes, Settings]:
+    try:
+        text = yaml_within_limits(path) if path.exists() else b""
+        document = _document_in(text)
     except PastLimit as error:
         raise LabelwrightError(f"{path}: {error}") from error
     except OSError as error:
@@ -170,6 +189,12 @@ def _read_yaml(path: Path) -> Any:
         place = f"{path}, line {mark.line + 1}" if mark else path
         problem = getattr(error, "problem", None) or one_line(error)
         raise LabelwrightError(f"{place}: {problem}. Correct it, and save it as UTF-8.") from error
+    return text, _validate(document, str(path))
+
+
+def _document_in(text: bytes) -> Any:
+    document = _yaml().load(text)
+    return CommentedMap() if document is None else document
 
 
 def _spelled(entry: ObjectClass) -> object:

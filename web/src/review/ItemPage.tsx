@@ -115,7 +115,13 @@ function Item({ id, reviewer }: { id: string; reviewer: string }) {
   const goTo = (entry: Parameters<typeof itemUrl>[0] | null | undefined) =>
     entry && navigate(itemUrl(entry, query));
   const next = neighbours?.next;
-  useEffect(() => void (next?.has_image && loadImage(imageUrl(next.item))), [next]);
+  const coming = data && next?.has_image ? next.item : undefined;
+  useEffect(() => {
+    if (!coming) return;
+    void loadImage(imageUrl(coming));
+    // The server keeps the boxes that it reads for this, so the next step is quick.
+    api.GET("/api/review/item", { params: { query: { id: coming, reviewer } } }).catch(() => {});
+  }, [coming, reviewer]);
 
   const { run, dialog } = useBulkAction();
   const toggleExcluded = async () => {

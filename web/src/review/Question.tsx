@@ -40,7 +40,12 @@ export function Question({ dealt, ...host }: Host & { dealt: Dealt }) {
   const { onSkip } = host;
   const Editor = EDITORS[dealt.item.type] as ComponentType<EditorProps<ReviewItem, unknown>>;
   return (
-    <div className={css.question} data-item={dealt.item.title} data-ready={isReady || undefined}>
+    <div
+      className={css.question}
+      data-item={dealt.item.title}
+      data-seen={seenAt !== undefined || undefined}
+      data-ready={isReady || undefined}
+    >
       <Editor
         item={dealt.item}
         draft={start.draft}

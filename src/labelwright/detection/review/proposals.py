@@ -9,7 +9,7 @@ import polars as pl
 
 from labelwright.annotations.consensus import matched
 from labelwright.core.boxes import CORNERS
-from labelwright.core.labels import ACCEPTED, REJECTED, reasons_in_words
+from labelwright.core.labels import ACCEPTED, LABELS, REJECTED, reasons_in_words
 from labelwright.detection.labels.batches import translator
 from labelwright.detection.labels.current import SAME_BOX, CurrentLabels, Scope
 from labelwright.detection.labels.dataset_layers import dataset_layers
@@ -118,20 +118,11 @@ class Proposals:
         scope = Scope(self.classes, only="machine", rejected=True, items=items)
         view = CurrentLabels(self.workspace, scope)
         boxes = view.boxes().filter(~pl.col("ignore"), pl.col("state").ne_missing(REJECTED))
-        details = (
-            view.run_labels()
-            .filter("stands")
-            .select(
-                *(
-                    *SAME_BOX,
-                    "reasons",
-                    "runner_up",
-                    "classes",
-                    "probabilities",
-                    pl.col("present_class").alias("class"),
-                )
-            )
-        )
+        labels = view.run.among(view.items).scan("labels") if view.run else LABELS.to_frame().lazy()
+        told = "reasons", "runner_up", "classes", "probabilities"
+        details = labels.select(*SAME_BOX, "class", *told).collect()
+        names = {own: to[0] for own in details["class"].unique() if (to := view.translate(own))}
+        details = details.with_columns(pl.col("class").replace(names))
         keys = [*SAME_BOX, "class"]
         return boxes.join(details.unique(keys), keys, "left", maintain_order="left")
 
