@@ -36,7 +36,8 @@ class SettingsFile:
 
     @cached_property
     def _document(self) -> Any:
-        return _document_in(self._text)
+        document = _yaml().load(self._text)
+        return CommentedMap() if document is None else document
 
     def change(self, values: Mapping[str, object]) -> None:
         """Set keys such as `preset` or `policy.accept`. None removes a key."""
@@ -138,12 +139,12 @@ class SettingsFile:
 
 def read_sources(path: Path) -> dict[str, Any]:
     """The `sources` and `regions` of a template as they are written, with their comments."""
-    return {key: rules for key, rules in _read_yaml(path).items() if key != "classes"}
+    return {key: rules for key, rules in _read_yaml(path)[1].items() if key != "classes"}
 
 
 def read_classes(path: Path) -> tuple[ObjectClass, ...]:
     """An ontology file: YAML or JSON, holding a list of classes or `classes:` with one."""
-    document = _read_yaml(path)
+    _, document = _read_yaml(path)
     classes = document.get("classes") if isinstance(document, Mapping) else document
     if not classes or not (isinstance(classes, list) or isinstance(document, Mapping)):
         raise LabelwrightError(
@@ -177,9 +178,14 @@ def _read(path: Path) -> tuple[bytes, Settings]:
 
 @lru_cache(maxsize=4)
 def _parsed(path: Path, digest: bytes) -> tuple[bytes, Settings]:
+    text, document = _read_yaml(path) if path.exists() else (b"", None)
+    return text, _validate(CommentedMap() if document is None else document, str(path))
+
+
+def _read_yaml(path: Path) -> tuple[bytes, Any]:
     try:
-        text = yaml_within_limits(path) if path.exists() else b""
-        document = _document_in(text)
+        text = yaml_within_limits(path)
+        return text, _yaml().load(text)
     except PastLimit as error:
         raise LabelwrightError(f"{path}: {error}") from error
     except OSError as error:
@@ -189,12 +195,6 @@ def _parsed(path: Path, digest: bytes) -> tuple[bytes, Settings]:
         place = f"{path}, line {mark.line + 1}" if mark else path
         problem = getattr(error, "problem", None) or one_line(error)
         raise LabelwrightError(f"{place}: {problem}. Correct it, and save it as UTF-8.") from error
-    return text, _validate(document, str(path))
-
-
-def _document_in(text: bytes) -> Any:
-    document = _yaml().load(text)
-    return CommentedMap() if document is None else document
 
 
 def _spelled(entry: ObjectClass) -> object:
