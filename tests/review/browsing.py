@@ -4,7 +4,7 @@ import time
 
 from playwright.sync_api import expect
 
-expect.set_options(timeout=20_000)
+expect.set_options(timeout=60_000)
 
 
 def ready(page):

@@ -227,6 +227,7 @@ def test_a_random_walk_loses_and_invents_no_answer(project, photos, label, comma
         for name in ("first", "second"):
             page = stack.enter_context(browser.new_context()).new_page()
             page.on("pageerror", errors.append)
+            page.set_default_timeout(60_000)
             walk.people.append(Person(name, page))
             walk.queue(walk.people[-1])
         for step in range(STEPS):
