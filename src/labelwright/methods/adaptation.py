@@ -1,7 +1,7 @@
 """Fit zero-shot sources to a project's images with no labels, from how far they agree.
 
 A detector's scores sink on images unlike those it was trained on, and a prompt may mean nothing to
-it. The crop classifier tells those cases apart: it confirms the best boxes only in the first.
+it. Another model tells those cases apart: it confirms the best boxes only in the first.
 """
 
 import numpy as np
@@ -10,9 +10,10 @@ from labelwright.core.arrays import Floats
 from labelwright.methods.operating_point import USUAL_LEVEL, level
 from labelwright.methods.probability import logit, sigmoid
 
-# The crop classifier's mean share for a prompt's best boxes: noise under the first value, and
-# full support from the second.
-_UNCONFIRMED, _CONFIRMED = 0.1, 0.3
+# A judge's mean agreement with a prompt's best boxes is noise under the first value, and full
+# support from the second. Between them, even made-up names get a third of a crop classifier's vote,
+# so a prompt for several classes needs more.
+_FOR_ONE, _FOR_SEVERAL = (0.2, 0.45), (0.5, 0.8)
 # Log-odds for each standard deviation by which a box is more like the best ones than others are.
 _LIKENESS = 0.7
 # With this many confirmed boxes, likeness counts half.
@@ -24,10 +25,10 @@ _TOWARDS_USUAL, _SHIFTS = 0.8, np.linspace(-4, 4, 81)
 _LOST, _AT_HOME, _FEW_SURE = 0.25, 0.7, 3.0
 
 
-def support(confirmations: Floats, chances: Floats) -> float:
-    """How far the crop classifier bears out a prompt's best boxes, from 0 to 1."""
-    mean = confirmations @ chances / max(chances.sum(), 1e-9)
-    return float(np.interp(mean, (_UNCONFIRMED, _CONFIRMED), (0, 1)))
+def support(agreement: Floats, chances: Floats, for_several: bool) -> float:
+    """How far a judge bears out a prompt's best boxes, from 0 to 1."""
+    mean = agreement @ chances / max(chances.sum(), 1e-9)
+    return float(np.interp(mean, _FOR_SEVERAL if for_several else _FOR_ONE, (0, 1)))
 
 
 def adapted(

@@ -27,7 +27,7 @@ _NOISE = 0.003
 _START_LEVEL, _PRIOR_OBJECTS = 0.45, 2.0
 # A name shows a sign of being understood with one box that is sure, or with one that is likely
 # among scores of some level.
-_SURE, _LIKELY, _SOME_LEVEL = 0.7, 0.35, 0.15
+_SURE, _LIKELY, _SOME_LEVEL = 0.7, 0.4, 0.25
 
 
 def level(scores: Floats) -> float:

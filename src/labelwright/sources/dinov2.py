@@ -1,7 +1,6 @@
 """DINOv2 embeddings of crops, for telling apart classes that a prompt confuses."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -23,9 +22,15 @@ class CropEmbedder:
 
     def __init__(self, checkpoint: Checkpoint, runtime: Runtime) -> None:
         self.side, self.dimensions = _SIDE, int(checkpoint.config.get("hidden_size", 768))
-        self.settings: dict[str, Any] = {}
+        self.settings = {"side": _SIDE}
         self.key = checkpoint.revision
         self._network = Lazy(checkpoint, lambda: _load(checkpoint, runtime))
+
+    def embed(self, image: Image.Image, boxes: Floats) -> Floats:
+        """A unit vector for each box's crop. (N, 4) -> (N, D)."""
+        corners = np.rint(boxes).astype(int).tolist()
+        crops = [image.crop((x, y, max(r, x + 1), max(b, y + 1))) for x, y, r, b in corners]
+        return self.embed_images(crops)
 
     def embed_images(self, images: Sequence[Image.Image], side: int | None = None) -> Floats:
         """A unit vector for each RGB image, which is always seen at one `side`. -> (N, D)."""

@@ -29,6 +29,8 @@ from labelwright.sources.registry import open_detector
 _FLOOR = 3.3
 # A class that scores under this share of a box's best is no alternative worth recording.
 _FAINTEST_RIVAL = 0.1
+SCENE = 0.3
+"""A vague prompt's box that covers this share of the image is of a scene or a group."""
 # The cache key of the default tiling, which is stored data.
 _DEFAULT_KEY = {"max_tiles": 48}
 _REGIONS = ("views", "spare")
@@ -261,4 +263,6 @@ class Detect(ItemStep):
         observed = chosen or self.source.observed(work)
         probe = self.probes.for_image(work.item.id) if self.probes else None
         found = self.source.detections(observed, probe, self.adaptation)
+        if self.role == "objectness" and not probe:
+            found = found.take(area(found.boxes) < SCENE * area(observed["views"])[found.views])
         return StepOutput(found, observed["views"], classes=self.looks_for)

@@ -13,13 +13,13 @@ from labelwright.core.arrays import Arrays, Bools, Floats, Ints, ranks_within
 from labelwright.core.boxes import area, iou
 from labelwright.core.items import Item
 from labelwright.detection.steps.candidates import Assessor
-from labelwright.detection.steps.detect import Detect
+from labelwright.detection.steps.detect import SCENE, Detect
 from labelwright.detection.steps.name_crops import NameCrops
 from labelwright.methods import adaptation, probe
 from labelwright.methods.class_bias import class_biases
 from labelwright.methods.fusion import NAMER, Fusion
 from labelwright.methods.operating_point import level
-from labelwright.methods.proposals import Proposed, Winners, propose
+from labelwright.methods.proposals import UNNAMED, Proposed, Winners, propose
 from labelwright.pipeline.item_steps import ItemStep, Outcome
 from labelwright.store.cache import ArrayCache
 
@@ -229,11 +229,15 @@ class Survey:
         *columns, prompt = map(np.concatenate, zip(*parts, strict=True))
         order, groups = np.argsort(-columns[2], kind="stable"), found[0][2].finding.groups
         order = order[columns[2][order] > _FAINTEST]
-        prompts = {}
+        prompts, sizes = {}, np.array([(one.width or 0) * (one.height or 0) for one in self._items])
         for column in dict.fromkeys(prompt[order].tolist()):
-            images, boxes, chances, by_specialist = (
-                values[order[prompt[order] == column][:_MOST_BOXES]] for values in columns
-            )
+            rows = order[prompt[order] == column]
+            # A name that the detector is unsure of tends to box the whole scene.
+            if role == "detector" and level(columns[2][rows]) < _SERVED_LEVEL:
+                rows = rows[area(columns[1][rows]) < SCENE * sizes[columns[0][rows]]]
+            if not len(rows):
+                continue
+            images, boxes, chances, by_specialist = (own[rows[:_MOST_BOXES]] for own in columns)
             classes = np.arange(self._classes) == column if groups is None else groups[column]
             prompts[column] = _Boxes(images, boxes, chances, by_specialist, classes)
         return prompts
@@ -267,7 +271,9 @@ class Survey:
         supports, examples, is_generic = {}, {}, role == "objectness"
         for column, own in prompts.items():
             rows = own.best(_JUDGED[role])
-            supports[column] = adaptation.support(agreed[column], own.chances[rows])
+            supports[column] = adaptation.support(
+                agreed[column], own.chances[rows], role in UNNAMED
+            )
             if supports[column]:
                 # A generic prompt's best boxes are examples only where their crops say so.
                 examples[column] = own.chances**2 * (not is_generic)
