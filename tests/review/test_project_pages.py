@@ -119,3 +119,14 @@ def test_an_audit_is_drawn_and_its_error_rates_are_shown(project, truth, serve, 
     expect(page.get_by_role("region", name="Precision", exact=True)).to_contain_text(
         f"{rate.estimate:.0%}95% interval: {rate.low:.0%} to {rate.high:.0%}"
     )
+
+
+def test_home_shows_the_quality_that_the_last_run_measured(project, truth, serve, page):
+    project.pick(10, strategy="random")
+    project.review(answers=truth)
+    visit(page, serve().url)
+    shows(page, "Not measured")
+    f1 = project.label(learn=True).quality["overall"]["f1"]
+    expect(page.get_by_role("group", name="F1")).to_contain_text(
+        f"{f1['estimate']:.0%}{f1['low']:.0%} to {f1['high']:.0%}"
+    )
