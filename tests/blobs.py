@@ -37,6 +37,7 @@ class BlobDetector:
             pivot=0.4,
             observation_key=checkpoint.revision,
             calibrated=True,
+            is_open=self.config.get("is_open", False),
         )
 
     def observe(self, view):

@@ -40,6 +40,8 @@ class Batch:
     splits: pl.Series | None = None
     lineage: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    not_understood: Sequence[str] = ()
+    """The classes that it left unknown, because its models show no sign of knowing them."""
 
     @property
     def examined(self) -> pl.Series:

@@ -19,12 +19,13 @@ from labelwright.core.progress import Progress
 from labelwright.detection.eval import EvalResult, evaluate
 from labelwright.detection.export.counts import export_counts, export_key
 from labelwright.detection.export.training_set import exported_boxes
+from labelwright.detection.labels.batches import not_understood
 from labelwright.detection.labels.current import SAME_BOX, CurrentLabels
 from labelwright.detection.labels.selection import removal_notes, trainable
 from labelwright.methods import scoring
 from labelwright.methods.comparison import Comparison, Judged
 from labelwright.report import charts
-from labelwright.report.learning_notes import learning_lines
+from labelwright.report.learning_notes import learning_lines, not_understood_line, quality_line
 from labelwright.report.pages import REPORT_NAME, shows
 from labelwright.report.run_page import Shown, tally, write_run_page
 from labelwright.store import census
@@ -56,6 +57,15 @@ def write_report(
         progress("Drawing the report", done, len(items))
     if not all(item.path for item in items):
         notes.append("Where an image was not found, its boxes are drawn on a blank.")
+    if unknown := not_understood(run):
+        notes.insert(0, not_understood_line(unknown))
+    learning = learning_lines(
+        run.manifest.get("learned"),
+        run.manifest.get("sensitivity"),
+        run.manifest.get("certificate"),
+    )
+    if quality := run.manifest.get("quality"):
+        learning.append(quality_line(quality))
     return write_run_page(
         *(run, workspace.root / REPORT_NAME, shown, drawn, counts),
         labels_key=export_key(labels),
@@ -64,11 +74,7 @@ def write_report(
         datasets=[stored.record.name for stored in workspace.datasets.all()],
         reviewed=len(workspace.answers.items()),
         notes=notes,
-        learning=learning_lines(
-            run.manifest.get("learned"),
-            run.manifest.get("sensitivity"),
-            run.manifest.get("certificate"),
-        ),
+        learning=learning,
         failures=failures_of(workspace, run)[:_MOST_FAILURES],
         **_quality(workspace, run, scored),
     )
@@ -163,7 +169,8 @@ def run_notes(run: Run) -> list[str]:
                 f"No page was answered by {listed(idle)}. For a `known` table, check that its "
                 "`key` column holds the files' names."
             )
-    unseen = [name for name, n in run.manifest["labels"]["by_class"].items() if not n["kept"]]
+    counts, unknown = run.manifest["labels"]["by_class"], not_understood(run)
+    unseen = [name for name, own in counts.items() if not own["kept"] and name not in unknown]
     if unseen and run.has_role("rule"):
         notes.append(
             f"No page has a likely {listed(unseen)}. If some should, `labelwright explain PAGE` "

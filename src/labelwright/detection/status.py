@@ -21,7 +21,7 @@ from labelwright.core.labels import ACCEPTED
 from labelwright.core.ontology import Ontology
 from labelwright.detection.export.counts import ExportCounts, export_counts
 from labelwright.detection.imports.plan import raw_detections
-from labelwright.detection.labels.batches import translator
+from labelwright.detection.labels.batches import not_understood, translator
 from labelwright.detection.labels.current import CurrentLabels
 from labelwright.detection.labels.raw_imports import is_outdated, resolved_in
 from labelwright.detection.labels.selection import removal_notes
@@ -85,6 +85,8 @@ class Status:
     """Estimated, where the cache has many thousands of entries."""
     next_step: str
     notes: list[str]
+    not_understood: list[str]
+    """The classes that no model shows a sign of knowing. They are unknown where nobody looked."""
 
 
 def status(workspace: Workspace) -> Status:
@@ -115,6 +117,8 @@ def status(workspace: Workspace) -> Status:
         quality = "`labelwright audit` estimates it from the blind sample"
     elif any(dataset.kind == "gold" for dataset in datasets):
         quality = "`labelwright eval` scores it on gold"
+    unknown = not_understood(latest)
+    untaught = [name for name in unknown if name in labellers and not labellers[name]]
     return Status(
         project=as_text(workspace.root),
         classes=ontology.names,
@@ -137,9 +141,19 @@ def status(workspace: Workspace) -> Status:
         next_step=review_step(workspace, review)
         or ("labelwright train" if synthetic and not workspace.labellers.ranked() else None)
         or ("labelwright label" if _awaits_resolving(workspace, latest) else None)
+        or (_teaching_step(workspace, latest) if latest and untaught and not untried else None)
         or _next_step(ontology, counts["pictures"], untried, latest, datasets, labellers, tasks),
         notes=removal_notes(latest),
+        not_understood=unknown,
     )
+
+
+def _teaching_step(workspace: Workspace, latest: Run) -> str:
+    """The next step for a class that no model understands: box it, then learn from the boxes."""
+    learned = latest.manifest.get("learned") or {}
+    seen = sum(learned.get(key, 0) for key in ("pictures", "held_out", "unused"))
+    answered = len(workspace.answers.items()) - len(workspace.answers.items(only_gold=True))
+    return "labelwright label" if answered > seen else "labelwright review"
 
 
 def _cost_counts(labels: ExportCounts | None, latest: Run | None) -> tuple[int, int]:
@@ -202,7 +216,8 @@ def _dataset_status(
     author = "machine" if record.kind == "machine" else "human"
     classes |= dict.fromkeys((c for own in record.covers for c in translate(own)), author)
     for run in runs:
-        looked_for = run.manifest["coverage"]["classes"]
+        unknown = not_understood(run)
+        looked_for = [own for own in run.manifest["coverage"]["classes"] if own not in unknown]
         gaps = [own for own in looked_for if any(classes[c] == UNKNOWN for c in translate(own))]
         for own in _examined_on_all(run, workspace.datasets.members(stored), gaps) if gaps else ():
             classes |= dict.fromkeys(translate(own), "machine")

@@ -24,8 +24,8 @@ def not_understood_line(classes: Sequence[str]) -> str:
     """That no source knows these classes, and what to do about it."""
     it, stays = ("it", "it stays") if len(classes) == 1 else ("them", "they stay")
     return (
-        f"No model shows a sign of knowing {listed(classes)}, so {stays} unknown and will not be "
-        f"exported as absent. Box {it} on about ten images with `labelwright review`, then label "
+        f"No model shows a sign of knowing {listed(classes)}, so {stays} unknown, and an export "
+        f"leaves {it} out. Box {it} on about ten images with `labelwright review`, then label "
         "again. A `parent` or a `description` in labelwright.yaml can also help."
     )
 

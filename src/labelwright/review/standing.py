@@ -91,7 +91,7 @@ def _of_boxes(workspace: Workspace, status: "Status") -> Standing:
         for one in status.datasets
     ]
     run = workspace.runs.latest()
-    manifest: Mapping[str, Any] = run.manifest if run else {"coverage": {}}
+    manifest: Mapping[str, Any] = run.manifest if run else {}
     is_slow = status.labels is None and bool(status.runs or datasets)
     return Standing(
         items=status.pictures,
@@ -100,7 +100,7 @@ def _of_boxes(workspace: Workspace, status: "Status") -> Standing:
         by_class=None if is_slow else by_class,
         data=[*folders, *datasets],
         quality=quality_of_boxes(manifest),
-        not_understood=manifest["coverage"].get("not_understood", []),
+        not_understood=status.not_understood,
     )
 
 

@@ -12,6 +12,7 @@ from labelwright.cli.summaries.reviewing import say_review
 from labelwright.core.errors import listed
 from labelwright.core.labels import STATES
 from labelwright.ingest.set_aside import set_aside_notes
+from labelwright.report.learning_notes import not_understood_line
 
 if TYPE_CHECKING:
     from labelwright.detection.status import Status
@@ -53,6 +54,8 @@ def _status(result: Status) -> None:
         )
     elif result.latest_run or result.datasets:
         say("Current labels: not counted. `labelwright export OUT --dry-run` counts them.")
+    if result.not_understood:
+        say(not_understood_line(result.not_understood), "bold")
     say_notes(result.notes)
     say(f"Quality: {result.quality}.")
     say(

@@ -15,6 +15,7 @@ from labelwright.core.ontology import Ontology
 from labelwright.core.parts import reading_order
 from labelwright.core.policy import Policy
 from labelwright.core.progress import Progress
+from labelwright.detection.export.not_understood import left_out_classes
 from labelwright.detection.labels.batches import run_batch, translator
 from labelwright.detection.labels.blind_spots import blindness
 from labelwright.detection.labels.selection import Selection
@@ -73,8 +74,9 @@ def plan_fills(workspace: Workspace, selection: Selection, merged: Batch) -> lis
     columns: dict[str, list[int]] = {}
     unserved: dict[str, list[int]] = {}
     best = best_labellers(workspace, ontology)
+    left_out = left_out_classes(selection, selection.batches, merged, fillable=best)
     for column, name in enumerate(selection.classes):
-        if gaps[:, column].any():
+        if name not in left_out and gaps[:, column].any():
             if labeller := best.get(name):
                 columns.setdefault(labeller.name, []).append(column)
             else:

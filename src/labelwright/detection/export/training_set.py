@@ -1,5 +1,6 @@
 """Turn a selection into one training set: fill its gaps and decide its unresolved boxes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from labelwright.core.labels import UNRESOLVED
 from labelwright.core.progress import Progress
 from labelwright.core.tables import table
 from labelwright.detection.export.gaps import FillJob, plan_fills, run_fill
+from labelwright.detection.export.not_understood import left_out_classes, without_classes
 from labelwright.detection.labels import track_sets
 from labelwright.detection.labels.batches import joint_coverage
 from labelwright.detection.labels.selection import Selection
@@ -37,6 +39,8 @@ class Compiled:
     notes: list[str] = field(default_factory=list)
     moved: pl.DataFrame | None = None
     """Each `item` that a person moved to a `split`."""
+    not_understood: Sequence[str] = ()
+    """The classes that are left out, because no model understands them."""
 
     @property
     def labelled_by_people(self) -> list[str]:
@@ -86,7 +90,14 @@ def compile_set(
                 f"Boxes of {batch.name} left out, as more trusted labels replace them: {count}."
             )
 
-    boxes = layers.merged.boxes
+    unknown = []
+    if gaps != "partial":
+        # A labeller may prove not to understand a class either.
+        failed = {name for one in batches[len(selection.batches) :] for name in one.not_understood}
+        served = {name for job in jobs for name in job.classes} - failed
+        unknown = left_out_classes(selection, batches, layers.merged, served)
+    merged = without_classes(layers.merged, unknown, notes)
+    boxes = merged.boxes
     if gaps == "soft":
         confidence = pl.col("score") / pl.col("score").max().over("batch", "class")
         boxes = boxes.with_columns(weight=confidence.fill_nan(None).fill_null(1).clip(0, 1))
@@ -94,11 +105,12 @@ def compile_set(
         boxes, batches, selection.items, selection.whole_tracks, notes
     )
     boxes, fates, withheld, guessless = _decided(boxes, selection, batches, unresolved, notes)
-    merged = replace(layers.merged, boxes=boxes)
+    merged = replace(merged, boxes=boxes)
     chosen = workspace.actions.splits()
     splits = chosen_splits(chosen, items).fill_null(_declared_splits(batches, items))
     dataset = _as_dataset(selection, merged, splits)
-    compiled = Compiled(dataset, items, batches, jobs, fates, selection.left_out, notes, chosen)
+    left_out = selection.left_out
+    compiled = Compiled(dataset, items, batches, jobs, fates, left_out, notes, chosen, unknown)
     unfilled = any_along(merged.coverage < FULL, 1) & (gaps != "partial" and not dry_run)
     compiled = compiled.without(unfilled, "failed").without(withheld[~unfilled], "withheld")
     compiled = compiled.without(guessless[~unfilled & ~withheld], "with_an_unlocated_field")
@@ -201,7 +213,7 @@ def _declared_splits(batches: list[Batch], items: pl.Series) -> pl.Series:
 def _as_dataset(selection: Selection, merged: Batch, splits: pl.Series) -> BoxDataset:
     mapping = selection.mapping
     columns: dict[str, list[int]] = {}
-    for column, name in enumerate(selection.classes):
+    for column, name in enumerate(merged.classes):
         columns.setdefault(mapping.get(name, name), []).append(column)
     classes = list(columns)
     coverage = np.stack([joint_coverage(merged.coverage[:, own]) for own in columns.values()], 1)

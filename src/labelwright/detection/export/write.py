@@ -18,6 +18,7 @@ from labelwright.core.progress import Progress
 from labelwright.core.requests import DatasetRequest, ExportRequest
 from labelwright.detection.export.convert import with_plain_images
 from labelwright.detection.export.gaps import FillJob
+from labelwright.detection.export.not_understood import left_out_note
 from labelwright.detection.export.paint import paint
 from labelwright.detection.export.sensors import copy_sensors
 from labelwright.detection.export.snapshot_files import scanned, with_present_files
@@ -62,6 +63,8 @@ class ExportResult:
     dry_run: bool = False
     set_aside: list[str] = field(default_factory=list)
     """The changed images whose answers or imported labels are kept, and not used."""
+    not_understood: list[str] = field(default_factory=list)
+    """The classes that are left out, because no model understands them."""
 
 
 def export(workspace: Workspace, options: ExportRequest, progress: Progress) -> ExportResult:
@@ -121,7 +124,8 @@ def dataset(workspace: Workspace, options: DatasetRequest, progress: Progress) -
     compiled = _compiled(workspace, options, progress)[1]
     compiled = with_splits(workspace, compiled, splitting, progress, explain=False)
     present = with_present_files(workspace, compiled)
-    for note in present.notes[len(compiled.notes) :]:
+    unknown = [left_out_note(compiled.not_understood)] if compiled.not_understood else []
+    for note in (*unknown, *present.notes[len(compiled.notes) :]):
         warnings.warn(note, stacklevel=4)  # A dataset has no notes to say it in.
     return _in_order(
         _with_some_image(with_plain_images(workspace, present, None, progress))
@@ -274,6 +278,7 @@ def _summary(
         notes=[*compiled.notes, *scan.notes(counts=False), *notes],
         set_aside=scan.set_aside,
         dry_run=options.dry_run,
+        not_understood=list(compiled.not_understood),
     )
 
 

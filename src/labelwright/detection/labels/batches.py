@@ -1,6 +1,7 @@
 """Read stored datasets and runs as batches over a chosen list of classes."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -183,7 +184,6 @@ def run_batch(
     if len(tracked):
         items = items.unique(maintain_order=True)
     reached = {name for targets in covered.values() for name in targets}
-    looked = [name in reached for name in classes]
     labels = run.scan("labels").filter(pl.col("class").is_in(list(renamed)))
     if among is not None:
         items = items.filter(items.is_in(among.implode()))
@@ -201,16 +201,15 @@ def run_batch(
         .join(rows.lazy(), on="item", maintain_order="left", build_side="force_right")
         .drop("item")
     )
+    unknown = run.manifest["coverage"].get("not_understood", [])
+    guessed = [name for own in unknown for name in covered[own]]
+    looked = [name in reached and name not in guessed for name in classes]
     coverage: Ints = np.tile(np.where(looked, FULL, UNKNOWN).astype(np.int8), (len(items), 1))
     if run.has_role("dataset"):
         coverage = _coverage_by_look(run, items, classes, covered, whole_tracks or rejected)
     if in_part := run.manifest["coverage"].get("in_part"):
         merged = np.isin(classes, [name for own in in_part for name in covered[own]])
         coverage[:, merged] = np.minimum(coverage[:, merged], PARTIAL)
-    if unknown := run.manifest["coverage"].get("not_understood"):
-        own = np.isin(classes, [name for one in unknown for name in covered[one]])
-        by_models = ~items.is_in(_imported_items(run, unknown).implode()).to_numpy()
-        coverage[np.ix_(by_models, own)] = UNKNOWN
     lineage = {"run": run.id, **{k: run.manifest[k] for k in ("sealed", "thresholds", "sources")}}
     return Batch(
         name=f"run {run.id}",
@@ -221,14 +220,18 @@ def run_batch(
         boxes=completed(found, BATCH_BOXES, {"weight": 1.0}),
         unlocated=unlocated_pages(run, labels),
         lineage=lineage,
+        not_understood=guessed,
     )
 
 
-def _imported_items(run: Run, classes: Sequence[str]) -> pl.Series:
-    """The items on which imported detections, and not the models, gave one of these classes."""
-    has_one = pl.col("classes").list.set_intersection(list(classes)).list.len() > 0
-    looks = run.scan("looks").filter(pl.col("source").str.starts_with(ADDED), has_one)
-    return looks.select("item").collect()["item"]
+def not_understood(run: Run | None) -> list[str]:
+    """The classes that a run's models don't understand, less those imported for every image."""
+    unknown = run.manifest["coverage"].get("not_understood", []) if run else []
+    if not (run and unknown and run.has_role("dataset")):
+        return unknown
+    covered = {name: [name] for name in unknown}
+    coverage = _coverage_by_look(run, run.answered(), unknown, covered, False)
+    return list(compress(unknown, (coverage < FULL).any(axis=0)))
 
 
 def unlocated_pages(run: Run, labels: pl.LazyFrame) -> pl.Series | None:
@@ -248,15 +251,18 @@ def _coverage_by_look(
 ) -> Ints:
     """Added detections and the models may have looked for different classes."""
     looked = pl.col("exhaustive") | ((pl.col("source") == "tracker") & by_tracker)
-    looks = run.scan("looks").filter(looked, status=ANSWERED).select("item", "classes")
+    looks = run.scan("looks").filter(looked, status=ANSWERED)
+    looks = looks.select("item", "classes", added=pl.col("source").str.starts_with(ADDED))
+    unknown = run.manifest["coverage"].get("not_understood", ())
     coverage = np.zeros((len(items), len(classes)), np.int8)
     # There are few distinct lists of classes, and each is held once.
     rows = items.to_frame("item").with_row_index("row").lazy()
     looks = looks.with_columns(pl.col("classes").list.join("\0")).join(rows, on="item")
-    kinds = looks.group_by("classes").agg("row").collect(engine="streaming")
+    kinds = looks.group_by("classes", "added").agg("row").collect(engine="streaming")
     columns = {name: column for column, name in enumerate(classes)}
-    for names, seen in zip(kinds["classes"], kinds["row"], strict=True):
-        targets = [columns[target] for own in names.split("\0") for target in covered.get(own, ())]
+    for names, added, seen in zip(kinds["classes"], kinds["added"], kinds["row"], strict=True):
+        known = (own for own in names.split("\0") if added or own not in unknown)
+        targets = [columns[target] for own in known for target in covered.get(own, ())]
         coverage[np.ix_(seen.to_numpy(), targets)] = FULL
     return coverage
 

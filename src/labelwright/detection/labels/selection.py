@@ -42,6 +42,8 @@ class Selection:
     blind: Sequence[str] = ()
     """The classes that the run looked for, and has shown that it can't find."""
     notes: Sequence[str] = ()
+    names_classes: bool = False
+    """Whether the classes were asked for, by name or by task."""
 
 
 def select(workspace: Workspace, scope: Scope, progress: Progress) -> Selection:
@@ -106,6 +108,7 @@ def trainable(labels: CurrentLabels, progress: Progress = silent) -> Selection:
         whole_tracks=scope.whole_tracks,
         blind=labels.blind,
         notes=removal_notes(run) if scope.only != "human" else [],
+        names_classes=scope.classes is not None or scope.tasks is not None,
     )
 
 

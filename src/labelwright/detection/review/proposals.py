@@ -62,7 +62,7 @@ class Proposals:
         for row in self._machine_boxes(list(found)).iter_rows(named=True) if found else ():
             if "unlocated" in (row["reasons"] or ()):
                 self._hinted.setdefault(row["item"], set()).add(row["class"])
-            else:
+            elif "not_understood" not in (row["reasons"] or ()):
                 found[row["item"]].append(self._candidate(row, row["class"]))
         while self._candidates and len(self._candidates) + len(found) > _IMAGES_KEPT:
             self._labelled.pop(self._candidates.popitem(last=False)[0], None)

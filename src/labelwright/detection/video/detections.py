@@ -186,6 +186,8 @@ def examined(
     frames = plan.frames.with_columns(examined=pl.col("item").is_in(answered))
     items = frames["item"].unique()
     is_given = ~is_rejected(thresholds, draft.policy) & pl.col("item").is_in(items.implode())
+    # A guess at a class that no model understands could take over another class's track.
+    is_given &= ~pl.col("class").is_in(draft.manifest["coverage"].get("not_understood", []))
     shards = (conformed(shard.filter(is_given), _GIVEN) for shard in draft.candidates.scans())
     labels = pl.concat([_GIVEN.to_frame(), *(shard.collect() for shard in shards)])
     labels = labels.with_columns(score=_even_at(thresholds), imported=False)

@@ -9,15 +9,15 @@ import polars as pl
 from labelwright.core.class_history import Renaming, is_removed
 from labelwright.core.tables import Frame
 
-_CLASS_LISTS = ("asked", "classes", "not_understood")
+_CLASS_LISTS = ("asked", "classes")
 
 
 class RenamedRun:
     """A translator of a run's manifest and tables into the present classes.
 
     A run over images loses its removed classes, and its merged ones become one. A merged class that
-    it looked for only in part is listed in `coverage.in_part`. A run over rows keeps a name and a
-    column of probabilities for each of its classes, since its tables count them by position.
+    it looked for or understood only in part is listed in `coverage.in_part`. A run over rows keeps
+    a name and a column of probabilities for each class, since its tables count them by position.
     """
 
     def __init__(self, manifest: dict[str, Any], names: Renaming) -> None:
@@ -45,9 +45,13 @@ class RenamedRun:
         if self._of_rows:
             return manifest | {"classes": [self._changes.get(n, n) for n in manifest["classes"]]}
         coverage = manifest["coverage"]
+        unknown = coverage.get("not_understood", ())
+        known = self._listed(name for name in coverage["classes"] if name not in unknown)
+        mixed = [name for name in self._listed(unknown) if name in known]
         manifest["coverage"] = coverage | {
             **{key: self._listed(coverage.get(key, ())) for key in _CLASS_LISTS},
-            "in_part": self._listed(self._in_part),
+            "not_understood": [name for name in self._listed(unknown) if name not in known],
+            "in_part": list(dict.fromkeys([*self._listed(self._in_part), *mixed])),
         }
         counts: dict[str, Counter[str]] = {}
         for old, row in manifest["labels"]["by_class"].items():
