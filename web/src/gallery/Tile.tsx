@@ -172,10 +172,14 @@ export function ClassLabel({
 /** Text that loses its middle if it is too long, since long names mostly differ at one end. */
 export function Clipped({ text, title = text }: { text: string; title?: string | null }) {
   const letters = [...text];
-  const cut = letters.length - (letters.length > 14 ? 7 : 0);
+  // A name that is shortened already keeps what follows its gap.
+  const gap = letters.slice(0, -1).indexOf("…");
+  const cut = gap >= 0 ? gap : letters.length - (letters.length > 14 ? 7 : 0);
   return (
     <span className={styles.clipped} title={title ?? undefined} dir="auto">
-      <span>{letters.slice(0, cut).join("")}</span>
+      <span style={gap >= 0 ? { textOverflow: "clip" } : undefined}>
+        {letters.slice(0, cut).join("")}
+      </span>
       <span>{letters.slice(cut).join("")}</span>
     </span>
   );
