@@ -163,6 +163,17 @@ def test_an_audit_stays_blind_and_an_answer_with_suggestions_is_never_gold(proje
     assert states == ["not used", "standing", "standing", "not used"]
 
 
+def test_an_audits_item_stays_blind_while_it_is_excluded(project, scene, team):
+    project.pick(2, strategy="audit")
+    first, _ = team()
+    item = id_of(project, "a.png")
+    asked = {"request": "an-exclusion", "kind": "exclude", "targets": [{"item": item}]}
+    first.post("actions", **asked).raise_for_status()
+    opened = first.get("item", id=item)
+    assert (opened["excluded"], opened["item"]["boxes"]) == (True, [])
+    assert first.get("evidence", id=item)["withheld"]
+
+
 def test_imported_gold_is_shown_without_suggestions_and_locked(project, scene, team, tmp_path):
     gold = write_coco(tmp_path / "g" / "gold.json", {"a.png": [("blue", THIRD)]}, ["blue"])
     project.add(gold, as_="gold")

@@ -47,6 +47,8 @@ class Dealing:
 
         That is its task, if one waits; a ruling, if it is disputed; and else a correction.
         """
+        if audit := self.workspace.queues.audit_of(item):
+            return self.ticket("item", audit, item)
         if task := self.workspace.queues.waiting_on(item):
             return self.ticket("item", task.queue, item)
         answers = counted(self.workspace.answers.standing(item=item))

@@ -71,5 +71,5 @@ def _stored(dealing: Dealing, key: str) -> Dealt | None:
         return None
     if dealt is None or dealt.item.blind:
         return dealt
-    tasks = (dealing.workspace.queues.waiting_on(ticket.item) for ticket in tickets_of(dealt.item))
-    return None if dealing.blind or any(task and task.gold for task in tasks) else dealt
+    audits = (dealing.workspace.queues.audit_of(ticket.item) for ticket in tickets_of(dealt.item))
+    return None if dealing.blind or any(audits) else dealt

@@ -130,14 +130,15 @@ def _entries(dealing: Dealing, ticket: Ticket) -> tuple[list[tuple[Change, Answe
             summary = [_IN_WORDS[answer.kind]]
         is_open = answer.kind == "held" and answer.id not in resolved
         is_used = counts and answer.kind != "held"
-        state = "in conflict" if is_open else "standing" if is_used else "not used"
         change = Change(
             id=answer.id,
             request=answer.request,
             reviewer=answer.reviewer,
             when=_utc(answer.created),
             origin=answer.origin,
-            state=state if stands else "withdrawn",
+            state=("in conflict" if is_open else "standing" if is_used else "not used")
+            if stands
+            else "withdrawn",
             gold=answer.gold,
             summary=summary or ["Changed nothing"],
             labels=labels_of(after) if has_labels and counts else None,

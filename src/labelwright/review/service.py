@@ -104,7 +104,7 @@ class ReviewService:
                     item = _next_put_off(dealer, dealing)
                 else:
                     item = dealer.next_item(dealing, asked.view)
-                dealt = item and drafts.with_draft(dealing, item)
+                dealt = drafts.with_draft(dealing, item) if item else None
             if dealt:
                 drafts.hold(dealing, dealt.item)
             return dealt
@@ -204,7 +204,11 @@ class ReviewService:
 
     def resolve(self, asked: Resolution) -> None:
         """End a conflict."""
-        self._store(asked.request, asked.reviewer, lambda *own: [conflicts.resolving(*own, asked)])
+        self._store(
+            asked.request,
+            asked.reviewer,
+            lambda dealer, own: [conflicts.resolving(dealer, own, asked)],
+        )
 
     def undo(self, asked: Undo) -> None:
         """Take back one of the reviewer's submissions, with whatever ended its conflicts."""

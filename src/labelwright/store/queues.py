@@ -32,11 +32,12 @@ _OWN = "FROM standing WHERE standing.item = picks.item AND standing.queue = pick
 # A pick whose item has changed, or is excluded, waits until the item comes back.
 _OPEN = f"NOT withdrawn AND item NOT IN ({REPLACED}) AND NOT {is_excluded('picks.item')}"
 # Only an answer on the whole item or on its tracks finishes a task; a ruling, for everyone.
+_WANTED = f"""(
+    SELECT iif(count(iif(kind = 'ruling', 1, NULL)), 0, overlap - count(DISTINCT reviewer))
+    {_OWN} AND kind IN ('item', 'ruling', 'track', 'correction')
+)"""
 _TASKS = f"""
-    SELECT picks.id, queue, item, gold, focus, overlap, (
-        SELECT iif(count(iif(kind = 'ruling', 1, NULL)), 0, overlap - count(DISTINCT reviewer))
-        {_OWN} AND kind IN ('item', 'ruling', 'track', 'correction')
-    ) AS wanted
+    SELECT picks.id, queue, item, gold, focus, overlap, {_WANTED} AS wanted
     FROM picks JOIN queues ON queues.id = queue WHERE {_OPEN}
 """
 
@@ -132,6 +133,15 @@ class Queues:
     def blind_items(self) -> set[str]:
         """The items that wait for a blind audit. Nothing that a machine says of them is shown."""
         return {task.item for task in self._waiting("gold", ())}
+
+    def audit_of(self, item: str) -> int | None:
+        """The queue of the audit that an item waits for, or would if it were not excluded."""
+        row = self._db.execute(
+            f"""SELECT queue FROM picks JOIN queues ON queues.id = queue
+            WHERE item = ? AND gold AND NOT withdrawn AND {_WANTED} > 0 ORDER BY picks.id""",
+            (item,),
+        ).fetchone()
+        return int(row[0]) if row else None
 
     def blind_once_included(self) -> set[str]:
         """The excluded items that would wait for a blind audit if they were included again."""

@@ -218,7 +218,7 @@ function Item({ id, reviewer }: { id: string; reviewer: string }) {
               More like this
             </Button>
           )}
-          {data && !data.item.blind && (
+          {data && (data.excluded || !data.item.blind) && (
             <Button
               size="compact-sm"
               variant="default"
