@@ -302,7 +302,7 @@ def test_labels_with_no_size_take_it_from_another_batch(project, tmp_path, out, 
 
 def test_gold_without_images_meets_those_of_a_later_batch(project, batch, tmp_path, out):
     project.add(write_yolo(tmp_path / "far" / "away", "0"), as_="gold")
-    batch("north", "red", [0, 1])
+    batch("north", "red", [0, 15])
     assert project.export(out).left_out == {"gold": 1}
 
 

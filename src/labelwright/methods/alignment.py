@@ -9,6 +9,8 @@ import numpy as np
 from labelwright.core.arrays import Bools, Floats
 
 _LARGEST_STEP = 0.15
+# The least and the greatest scale and shift.
+_BOUNDS = np.array([[0.5, -0.5], [1.6, 0.5]], np.float32)
 
 
 def centres(count: int) -> Floats:
@@ -72,7 +74,7 @@ def aligned(
         fit = np.linalg.solve(weighted @ terms.mT + ridge, moments)
         step = (fit[:, :4, 0] / fit[:, 4].clip(1e-3)).clip(-_LARGEST_STEP, _LARGEST_STEP)
         placements -= step.reshape(count, 2, 2) * placements[..., :1]
-        placements = placements.clip(np.float32([0.5, -0.5]), np.float32([1.6, 0.5]))
+        placements = placements.clip(*_BOUNDS)
     variance = (weights @ (seen * seen))[:, 0, 0]
     return placements, 1 - (fit * moments).sum(axis=(1, 2)) / (variance + 1e-3)
 

@@ -137,7 +137,7 @@ class _Index:
     def __init__(self, images: Images, rows: Ints) -> None:
         parts = np.array_split(rows, len(rows) // _IMAGES_AT_ONCE + 1)
         plain = np.vstack([_descriptors(images.sketches[part], 1)[:, 0] for part in parts])
-        signs = np.resize(np.float32([1, -1]), _FREQUENCIES)
+        signs = np.resize(np.array([1, -1], np.float32), _FREQUENCIES)
         vectors = np.vstack([plain, plain * np.tile(signs, _FREQUENCIES)])
         count = min(math.isqrt(len(vectors)), len(vectors) // _SMALLEST_CELL + 1)
         shuffled = np.random.default_rng(0)
