@@ -2,6 +2,7 @@
 
 from collections import Counter
 from functools import cache
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -66,7 +67,8 @@ def _values(
         return []
     width = len(choices) + 1
     own = codes[rows if field.of_boxes else items]
-    counts = boxes = np.bincount(own, minlength=width)
+    boxes = np.bincount(own, minlength=width)
+    counts: Ints = boxes
     if field.of_boxes and results.view != "crops":
         counts = _distinct(own, owners, width, len(results.entries))
     entries, of_boxes = Counter[str | None](), Counter[str | None]()
@@ -101,7 +103,7 @@ def _histogram(results: Results, name: str, field: Field, rows: Ints) -> Histogr
     values.sort()
     ends = np.searchsorted(values, np.array([*edges[1:-1], np.nan], values.dtype))
     counts = np.diff(ends, prepend=0).tolist()
-    unit = "boxes" if field.of_boxes else "items"
+    unit: Literal["boxes", "items"] = "boxes" if field.of_boxes else "items"
     return Histogram(field=name, edges=edges.round(6).tolist(), counts=counts, unit=unit)
 
 

@@ -89,7 +89,7 @@ def _shown(results: Results, rows: Ints) -> list[ShownBox]:
 
     def shown(box: dict[str, Any]) -> ShownBox:
         corners, name = tuple(box[edge] for edge in CORNERS), box["class"]
-        optional = {"text": None, "track": None}
+        optional: dict[str, Any] = {"text": None, "track": None}
         return ShownBox(
             id=box_id(box["item"], corners, name), name=name, box=corners, **optional | box
         )

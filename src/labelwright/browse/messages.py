@@ -22,9 +22,11 @@ class Query(BaseModel, frozen=True):
     """By default, images or rows."""
     where: str = ""
     """An expression in the filter language."""
-    facets: dict[str, list[str | None]] = Field({}, max_length=30)
+    facets: dict[str, list[str | None]] = Field(default={}, max_length=30)
     """For each field, the values of which it has one. `true` and `false` are spelled as text."""
-    ranges: dict[str, tuple[FiniteFloat | None, FiniteFloat | None]] = Field({}, max_length=30)
+    ranges: dict[str, tuple[FiniteFloat | None, FiniteFloat | None]] = Field(
+        default={}, max_length=30
+    )
     """For each field, its least and greatest value."""
     ids: list[str] | None = None
     """Only these items, boxes or tracks. Unless `sort` is given, they keep this order."""

@@ -205,7 +205,7 @@ def _in_rows(visible: Visible, text: str) -> Floats:
     """Rows with the phrase come before those with its words apart, and short ones before long."""
     items = visible.items
     own = [OWN + TEXT] if OWN + TEXT in items else [n for n in items.columns if n.startswith(OWN)]
-    cells = [items[name].cast(pl.String) for name in own] or [pl.lit("")]
+    cells = [pl.lit(items[name].cast(pl.String)) for name in own] or [pl.lit("")]
     cell = pl.col("cell")
     words = pl.all_horizontal(cell.str.contains(containing(w)) for w in text.split()[:_MOST_WORDS])
     share = (len(text) / cell.str.len_chars()).clip(upper_bound=1)
