@@ -235,7 +235,8 @@ def test_a_blind_disagreement_is_ruled_on_and_names_stay_text(project, photos, l
     expect(page.get_by_text("still in dispute")).to_be_visible()
     press(page, "y", "Enter")
     expect(page.get_by_text("No disputes are waiting")).to_be_visible()
-    assert project.eval().objects == 1
+    (ruled,) = project.explain(f"{markup}.png").datasets
+    assert (ruled["kind"], [box["class"] for box in ruled["boxes"]]) == ("gold", [markup])
 
 
 def test_rows_are_queued_answered_and_ruled_on(project, rows, serve, page):
