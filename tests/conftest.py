@@ -4,10 +4,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
 from labelwright import Project
+from labelwright.sources.sam2 import SegmentMask
 from tests import blobs, web
 
 # The same examples every time, however busy the machine.
@@ -35,6 +37,30 @@ def _plug_ins(tmp_path_factory):
 @pytest.fixture
 def detector(tmp_path):
     return blobs.save_detector(tmp_path / "models" / "blobs")
+
+
+@pytest.fixture
+def segmenter(tmp_path_factory, monkeypatch):
+    """Stands in for an export's SAM: a mask is what is not black in its box, or just outside it.
+
+    Gives the list of its calls, each with the view's size and the number of boxes.
+    """
+    calls = []
+
+    def segment(self, view, boxes):
+        calls.append((view.size, len(boxes)))
+        lit, masks = np.asarray(view).max(axis=2) > 4, []
+        for x1, y1, x2, y2 in np.maximum(boxes.round().astype(int) + np.array([-2, -2, 2, 2]), 0):
+            ys, xs = np.nonzero(near := lit[y1:y2, x1:x2])
+            top, left = (ys.min(), xs.min()) if len(ys) else (0, 0)
+            patch = near[top : ys.max(initial=-1) + 1, left : xs.max(initial=-1) + 1]
+            masks.append(SegmentMask(patch, int(x1 + left), int(y1 + top), 0.9))
+        return masks
+
+    folder = blobs.save_detector(tmp_path_factory.mktemp("models") / "sam", model_type="sam2")
+    monkeypatch.setattr("labelwright.detection.export.segmenting.SEGMENTER", str(folder))
+    monkeypatch.setattr("labelwright.sources.sam2.Sam2Refiner.segment", segment)
+    return calls
 
 
 @pytest.fixture

@@ -183,7 +183,9 @@ def test_unread_labels_beside_read_ones_are_named(tmp_path, project):
 
 
 @pytest.mark.parametrize("format", ["yolo", "yolo-seg", "voc", "cvat", "labelme", "label-studio"])
-def test_our_export_of_a_models_boxes_comes_back_as_machine_labels(tmp_path, project, format):
+def test_our_export_of_a_models_boxes_comes_back_as_machine_labels(
+    tmp_path, project, segmenter, format
+):
     project.add(lay_out(tmp_path / "d", PETS), as_="machine")
     project.export(tmp_path / "out", format=format)
     assert Project(tmp_path / "q").add(tmp_path / "out").kind == "machine"

@@ -186,7 +186,7 @@ def test_a_mapping_merges_classes(project, doubts, out):
 @pytest.mark.parametrize(
     "format", [name for name in formats.names(writable=True) if not formats.get(name).keeps_tracks]
 )
-def test_an_export_comes_back_with_its_boxes(project, doubts, out, tmp_path, format):
+def test_an_export_comes_back_with_its_boxes(project, doubts, segmenter, out, tmp_path, format):
     project.export(out, format=format)
     again = Project(tmp_path / "again")
     added = again.add(out)

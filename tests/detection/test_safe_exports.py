@@ -45,7 +45,7 @@ def cars(count):
 
 
 @pytest.mark.parametrize("pictures", [True, False])
-def test_no_format_writes_metadata_or_a_path(project, add, tmp_path, pictures):
+def test_no_format_writes_metadata_or_a_path(project, add, segmenter, tmp_path, pictures):
     named = str(tmp_path / "my private folder" / "named in full.png")
     crowd = ("car", OTHER, {"iscrowd": 1})
     add({**cars(2), named: [("owl", BOX, {"text": "hoot"})], "c.jpg": [crowd], "bad.jpg": []})

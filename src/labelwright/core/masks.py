@@ -1,6 +1,8 @@
 """Masks are held as the JSON text of a COCO `segmentation`: polygons, or run lengths."""
 
 import json
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -27,7 +29,7 @@ def encode(patch: Bools, left: int, top: int, width: int, height: int) -> str:
     packed = coco_mask.frPyObjects(
         {"size": [height, width], "counts": counts.tolist()}, height, width
     )
-    return json.dumps({"size": [height, width], "counts": packed["counts"].decode()})
+    return _as_text(packed)
 
 
 def decode(mask: str, width: int, height: int) -> Bools:
@@ -51,9 +53,26 @@ def bounds(mask: str) -> list[float]:
     return list(map(float, (*points.min(0), *np.ptp(points, axis=0))))
 
 
+def within(mask: str, box: Sequence[float]) -> str | None:
+    """The part of a run-length mask on the pixels that an `xyxy` box touches; None if it has none.
+
+    It costs the size of the outline, not of the image.
+    """
+    height, width = json.loads(mask)["size"]
+    x1, y1, x2, y2 = *map(math.floor, box[:2]), *map(math.ceil, box[2:])
+    rectangle = json.dumps([[x1, y1, x2, y1, x2, y2, x1, y2]])
+    both = [_run_lengths(one, width, height) for one in (mask, rectangle)]
+    shared = coco_mask.merge(both, intersect=True)
+    return _as_text(shared) if coco_mask.area(shared) else None
+
+
 def pixel_count(mask: str, width: int, height: int) -> float:
     """The mask's area in pixels."""
     return float(coco_mask.area(_run_lengths(mask, width, height)))
+
+
+def _as_text(packed: dict[str, Any]) -> str:
+    return json.dumps({"size": list(map(int, packed["size"])), "counts": packed["counts"].decode()})
 
 
 def _run_lengths(mask: str, width: int, height: int) -> dict[str, Any]:

@@ -27,6 +27,9 @@ from labelwright.formats.naming import (
 
 SET_ASIDE = "ignored-regions.csv"
 BY_MACHINE = pl.col("score").is_not_null() | pl.col("state").is_not_null()
+MASK_BY = "mask_by"
+"""The column and COCO key that mark a mask which an export made, with one of the next two."""
+MASK_BY_MACHINE, MASK_BY_BOX = "machine", "box"
 ROBOFLOW_FOLDER = pl.col("split").fill_null("train").replace("val", "valid")
 _BOXES_AT_ONCE = 100_000
 _NAMING = ("name", "group", "sequence")
@@ -45,6 +48,8 @@ class Abilities:
     """Its usual trainers drop an ignore region, and so learn it as background."""
     keeps_weights: bool = False
     keeps_masks: bool = False
+    needs_masks: bool = False
+    """Every object is written as a mask, so `export` segments the boxes that have none."""
     keeps_details: bool = False
     """A box's score, state and text, and a mask that a person drew."""
     keeps_tracks: bool = False
@@ -88,6 +93,10 @@ class Export:
         self._name_images()
         if not abilities.keeps_ignore:
             self._set_regions_aside()
+        if abilities.needs_masks:
+            lacking = pl.col("mask").is_null()
+            self.note("Boxes with no mask, written as rectangles", lacking & ~pl.col("ignore"))
+            self.note("Regions with no mask, written as rectangles", lacking & pl.col("ignore"))
         if not abilities.keeps_weights:
             self.note(f"Box weights left out, as {format} has none", pl.col("weight") != 1)
         if not abilities.keeps_details:

@@ -176,11 +176,11 @@ def suppress(pairs: Overlaps, merit: Floats) -> Ints:
     return winner
 
 
-def near_twins(boxes: Floats, known: Floats) -> Ints:
+def near_twins(boxes: Floats, known: Floats, overlap: float = _TWIN_IOU) -> Ints:
     """For each box, a `known` one so like it that their crop or mask is the same, or else -1.
 
     It is the first that fits, so that what is added to `known` later changes no answer.
     """
-    pairs, twins = close_pairs(boxes, known, _TWIN_IOU), np.full(len(boxes), -1)
+    pairs, twins = close_pairs(boxes, known, overlap), np.full(len(boxes), -1)
     twins[pairs.first[::-1]] = pairs.second[::-1]
     return twins

@@ -98,7 +98,8 @@ def export(project: Any, out: Path, **options: Any) -> Outcome:
         for cause, count in done.left_out.items()
         if count
     ]
-    return Outcome(f"Wrote {what} ({splits}) to `{done.out}`.", [*left_out, *done.notes])
+    masks = f" {done.masks.sentence}" if done.masks else ""
+    return Outcome(f"Wrote {what} ({splits}) to `{done.out}`.{masks}", [*left_out, *done.notes])
 
 
 def run(

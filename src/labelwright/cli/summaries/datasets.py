@@ -65,6 +65,11 @@ def _export(result: ExportResult) -> None:
             ),
             text_columns=3,
         )
+    if (masks := result.masks) and not result.dry_run:
+        say(masks.sentence)
+    elif masks:
+        model = f" with {masks.model}" if masks.images else ""
+        say(f"Would segment {counted(masks.images, 'image')}{model}.")
     fates = dict(result.unresolved)
     if total := fates.pop("total"):
         guessed = fates.pop("class_guessed", 0)

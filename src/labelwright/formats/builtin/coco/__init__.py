@@ -15,5 +15,7 @@ COCO = Format(
     keeps_weights=True,
     keeps_details=True,
 )
-COCO_SEG = replace(COCO, recognise=None, write=writer.write_masks, keeps_masks=True)
+COCO_SEG = replace(
+    COCO, recognise=None, write=writer.write_masks, keeps_masks=True, needs_masks=True
+)
 ROBOFLOW = replace(COCO, recognise=None, write=writer.write_roboflow)

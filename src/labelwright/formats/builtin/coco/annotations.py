@@ -25,6 +25,7 @@ from labelwright.core.boxes import CORNERS
 from labelwright.core.labels import STATES
 from labelwright.formats import polygons
 from labelwright.formats.common import attributes
+from labelwright.formats.export import MASK_BY_BOX, MASK_BY_MACHINE
 from labelwright.formats.parsing import BadInput, is_set, number
 
 _ALWAYS = {"image": np.int32, "class": np.int32, **dict.fromkeys(CORNERS, np.float64)}
@@ -33,6 +34,7 @@ _pack_four = struct.Struct("4d").pack
 _BY_CORNERS = (0, "XYXY_ABS", "BoxMode.XYXY_ABS")
 _NO_BOX = [np.nan] * 4
 _NO_MASK = "Boxes read without their segmentation, which is not a polygon or run lengths"
+_MACHINE_MASKS = "Masks that a model made for unscored boxes, which count as part of those boxes"
 _NO_KEYPOINTS = "Boxes read without their keypoints"
 _FROM_MASK = "Shapes with no bbox, given the box around their segmentation"
 _FROM_KEYPOINTS = "Shapes with no bbox, given the box around their keypoints"
@@ -61,6 +63,7 @@ class Annotation(msgspec.Struct, gc=False, forbid_unknown_fields=True):
     state: Any = None
     text: Any = None
     segmentation: Any = None
+    mask_by: Any = None
     keypoints: Any = None
     attributes: Any = None
     caption: Any = None
@@ -266,6 +269,11 @@ class Annotations:
         given = sum(bool(one.segmentation) for one in block)
         self.counts[_NO_MASK] += given - sum(map(bool, found))
         self.counts[_NO_KEYPOINTS] += sum(bool(one.keypoints) for one in block)
+        for at, one in enumerate(block):
+            if one.mask_by == MASK_BY_MACHINE and one.score is None:
+                self.counts[_MACHINE_MASKS] += 1
+            elif one.mask_by == MASK_BY_BOX and _is_rectangle(one.segmentation):
+                found[at] = None  # It stood in for a mask, which the box still lacks.
         return {"mask": pl.Series(found, dtype=pl.String)}
 
 
@@ -383,6 +391,13 @@ def _mask(segmentation: Any) -> str | None:
         if sound := [ring for ring in rings if _is_polygon(ring)]:
             return json.dumps(sound)
     return None
+
+
+def _is_rectangle(segmentation: Any) -> bool:
+    match segmentation:
+        case [[x1, y1, x2, _, _, y2, _, _] as ring]:
+            return bool(ring == [x1, y1, x2, y1, x2, y2, x1, y2])
+    return False
 
 
 def _is_polygon(ring: Any) -> bool:

@@ -11,8 +11,9 @@ from typing import BinaryIO
 import polars as pl
 
 from labelwright.core import masks
+from labelwright.core.boxes import CORNERS
 from labelwright.core.columns import in_runs
-from labelwright.formats.export import BY_MACHINE, ROBOFLOW_FOLDER, Export
+from labelwright.formats.export import BY_MACHINE, MASK_BY, MASK_BY_BOX, ROBOFLOW_FOLDER, Export
 from labelwright.formats.lvis import class_lists, for_each_class
 
 _BOXES_AT_ONCE = 50_000
@@ -36,11 +37,23 @@ class _File:
 def write_boxes(export: Export) -> None:
     """Write COCO with boxes, and only those masks that people drew."""
     _drop_machine_masks(export)
-    write_masks(export)
+    _write_folder(export)
 
 
 def write_masks(export: Export) -> None:
-    """Write `annotations.json`, a file for each split and `images/`, with every mask."""
+    """Write COCO with every mask. pycocotools needs one on each box, if only its rectangle."""
+    x1, y1, x2, y2 = (pl.col(name).round(3) for name in CORNERS)
+    rectangle = pl.format("[[{},{},{},{},{},{},{},{}]]", x1, y1, x2, y1, x2, y2, x1, y2)
+    marks = pl.col(MASK_BY) if MASK_BY in export.boxes else pl.lit(None, pl.String)
+    export.boxes = export.boxes.with_columns(
+        pl.when(pl.col("mask").is_null()).then(pl.lit(MASK_BY_BOX)).otherwise(marks).alias(MASK_BY),
+        mask=pl.coalesce("mask", rectangle),
+    )
+    _write_folder(export)
+
+
+def _write_folder(export: Export) -> None:
+    """`annotations.json`, a file for each split and `images/`."""
     export.copy_pictures(pl.lit("images"))
     splits = export.images["split"]
     whole = _File(_WHOLE, pl.repeat(True, len(splits), eager=True))
@@ -146,6 +159,8 @@ def _annotations(export: Export, ids: dict[str, int]) -> Iterator[Chunk]:
     optional = {key: pl.col(key) for key in ("score", "state", "text", "track", "observed")}
     if (export.boxes["weight"] != 1).any():
         optional["weight"] = pl.col("weight")
+    if MASK_BY in export.boxes:
+        optional[MASK_BY] = pl.col(MASK_BY)
     optional["all_classes"] = pl.when("all_classes").then(True)
     written = 0
     for part in export.boxes.iter_slices(_BOXES_AT_ONCE):
@@ -180,7 +195,10 @@ def _members(record: pl.Expr) -> pl.Expr:
 
 def _mask_areas(export: Export, boxes: pl.DataFrame) -> pl.Series:
     sizes = export.images["width", "height"][boxes["image"]]
-    rows = sizes.with_columns(boxes["mask"]).with_row_index().drop_nulls()
+    # A rectangle keeps its box's area, even if it covers no pixel's centre.
+    is_shape = pl.col(MASK_BY).ne_missing(MASK_BY_BOX) if MASK_BY in boxes else pl.lit(True)
+    shapes = boxes.select(pl.when(is_shape).then("mask")).to_series()
+    rows = sizes.with_columns(shapes).with_row_index().drop_nulls()
     areas = [masks.pixel_count(mask, width, height) for _, width, height, mask in rows.iter_rows()]
     empty = pl.repeat(None, boxes.height, dtype=pl.Float64, eager=True)
     return empty.scatter(rows["index"], pl.Series(areas, dtype=pl.Float64))

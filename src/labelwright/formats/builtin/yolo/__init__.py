@@ -8,5 +8,7 @@ from labelwright.formats.builtin.yolo.writer import write
 from labelwright.formats.registry import Format
 
 YOLO = Format(recognise=recognise, read=read, write=write, units="fractions")
-YOLO_SEG = replace(YOLO, recognise=None, write=partial(write, segments=True), keeps_masks=True)
+YOLO_SEG = replace(
+    YOLO, recognise=None, write=partial(write, segments=True), keeps_masks=True, needs_masks=True
+)
 ROBOFLOW = replace(YOLO, recognise=None, write=partial(write, layout="{split}/{kind}"))

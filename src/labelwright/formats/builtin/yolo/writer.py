@@ -95,7 +95,6 @@ def _centres() -> list[pl.Expr]:
 
 def _polygons(export: Export) -> pl.Expr:
     """Ultralytics needs every line of a file to be a polygon, and one polygon an object."""
-    export.note("Boxes with no mask, written as rectangles", pl.col("mask").is_null())
     texts = []
     for image, boxes in export.each_picture():
         for box in boxes:
