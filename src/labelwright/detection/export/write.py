@@ -20,6 +20,7 @@ from labelwright.detection.export.convert import with_plain_images
 from labelwright.detection.export.gaps import FillJob
 from labelwright.detection.export.not_understood import left_out_note
 from labelwright.detection.export.paint import paint
+from labelwright.detection.export.segmenting import MaskCounts, with_masks
 from labelwright.detection.export.sensors import copy_sensors
 from labelwright.detection.export.snapshot_files import scanned, with_present_files
 from labelwright.detection.export.splits import with_splits
@@ -63,6 +64,8 @@ class ExportResult:
     dry_run: bool = False
     set_aside: list[str] = field(default_factory=list)
     """The changed images whose answers or imported labels are kept, and not used."""
+    masks: MaskCounts | None = None
+    """None unless the format is one of segmentation."""
     not_understood: list[str] = field(default_factory=list)
     """The classes that are left out, because no model understands them."""
 
@@ -83,14 +86,19 @@ def export(workspace: Workspace, options: ExportRequest, progress: Progress) -> 
     # Before any image is found to be damaged or gone, so that a snapshot keeps its splits.
     compiled = with_splits(workspace, compiled, splitting, progress, explain=explain)
     compiled = with_present_files(workspace, compiled)
+    masks = None
     if options.dry_run:
-        return _summary(compiled, out, options, scan, [])
+        if abilities.needs_masks:
+            compiled, masks = with_masks(workspace, compiled, progress, dry_run=True)
+        return replace(_summary(compiled, out, options, scan, []), masks=masks)
 
     with workspace.scratch_folder() as scratch, replacing_folder(out) as draft:
         compiled = _painted(compiled, unresolved, abilities, options, scratch, progress)
         if options.pictures:
             compiled = with_plain_images(workspace, compiled, scratch, progress)
         compiled = _in_order(_with_some_image(compiled))
+        if abilities.needs_masks:
+            compiled, masks = with_masks(workspace, compiled, progress)
         rates = {clip.name: clip.fps for clip in workspace.sequences.all() if clip.fps}
         written = formats.write(
             compiled.dataset,
@@ -107,7 +115,7 @@ def export(workspace: Workspace, options: ExportRequest, progress: Progress) -> 
             count = write_crops(compiled.dataset, draft, progress)
             written.notes.append(f"Crops with their text, in crops/: {count}.")
         result = _summary(compiled, out, options, scan, written.notes)
-        result = replace(result, images=written.pictures)
+        result = replace(result, images=written.pictures, masks=masks)
         _write_manifest(workspace, draft, result, compiled, selection, splitting, unresolved)
     return result
 
