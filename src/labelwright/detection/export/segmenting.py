@@ -86,7 +86,8 @@ def with_masks(
         step = _step(workspace, model, models.refiner_size, prompts)
 
     found = _Found(every_box, rows)
-    waiting, gone = [], []
+    waiting: list[Item] = []
+    gone: list[Item] = []
     for done, item in enumerate(items, start=1):
         recalled = step and step.recall(workspace.cache.get(step.cache_key, item.id), item)
         if recalled:
