@@ -73,5 +73,5 @@ def test_the_built_in_steps_keep_the_contract(detector, tmp_path, monkeypatch):
     model = {"checkpoint": locate(str(detector)), "classes": (ObjectClass(name="red"),)}
     check_step(Detect(**model, tiling=Tiling()), shown)
     check_step(DetectFields(**model, tiling=Tiling(), reading_key="words"), shown)
-    check_step(Segment(checkpoint=segmenter, size=512, pivot=0.4), shown)
+    check_step(Segment(checkpoint=segmenter, size=512), shown)
     check_step(ReadText(ocr=OcrSettings(), root=tmp_path, classes=("total",), tiling=Tiling()))
