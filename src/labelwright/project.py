@@ -460,12 +460,15 @@ class Project:
 
     # The dataset's health and history
 
-    def check(self) -> CheckResult:
-        """Class balance, near-duplicates, leaks between splits, odd boxes, gaps and suspects."""
+    def check(self, *, learn: bool = True) -> CheckResult:
+        """Class balance, near-duplicates, leaks between splits, odd boxes, gaps and suspects.
+
+        Finding suspect boxes can take minutes of learning, which `learn=False` skips.
+        """
         from labelwright.verbs.check import check
 
         with self._open("read") as kind:
-            return check(kind)
+            return check(kind, learn=learn)
 
     @overload
     def snapshot(self, name: str) -> Snapshot: ...

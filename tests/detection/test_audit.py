@@ -3,6 +3,7 @@ import json
 import pytest
 
 from labelwright import LabelwrightError
+from labelwright.store.workspace import open_workspace
 from tests import blobs, patch_scenes
 from tests.blobs import GREEN, RED
 from tests.patch_scenes import TEAL, scenes, some
@@ -118,3 +119,31 @@ def test_the_worst_suspects_are_the_corrupted_boxes(project, photos, label, coco
     label(classes=CLASSES)
     worst = {(s["path"][-7:], s["kind"]) for s in project.audit(suspects=3).suspects}
     assert worst == {("000.png", "missed"), ("001.png", "misnamed"), ("002.png", "misplaced")}
+
+
+def test_suspects_learn_from_new_labels_once_and_change_none(
+    project, photos, label, coco, monkeypatch
+):
+    def runs():
+        with open_workspace(project.folder, "read") as workspace:
+            return [
+                (run.manifest["purpose"], run.manifest["learned"]) for run in workspace.runs.all()
+            ]
+
+    monkeypatch.setattr(blobs.BlobDetector, "embed", patch_scenes.embed, raising=False)
+    labels = scenes(photos, 12, [(TEAL, "red"), (GREEN, "green")])
+    labels["000.png"].pop(0)
+    label(classes=CLASSES)
+    before = project.labels()
+    project.add(coco("human", labels), as_="human")
+    # No name finds a teal patch, so only a model that has learned can see that one was missed.
+    (worst,) = project.audit(suspects=1).suspects
+    assert (worst["path"][-7:], worst["kind"], worst["class"]) == ("000.png", "missed", "red")
+    assert project.pick(1, strategy="suspects").items == [worst["path"]]
+    project.check()
+    _, (purpose, learned) = runs()
+    assert (purpose, learned["pictures"]) == ("score", 12)
+    assert project.labels().equals(before)
+    project.label()
+    project.audit()
+    assert len(runs()) == 3

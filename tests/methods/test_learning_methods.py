@@ -9,7 +9,6 @@ from labelwright.methods.crop_classifier import allowed_columns
 from labelwright.methods.human_boxes import OBJECT, REFUSED, REGION, HumanBoxes
 from labelwright.methods.overlaps import near_twins
 from labelwright.methods.probe import training_rows
-from labelwright.methods.suspects import find_suspects
 from labelwright.methods.verification import sensitive_threshold
 
 BOXES = np.array([[20 * n, 0, 20 * n + 10, 10] for n in range(4)], np.float32)
@@ -66,12 +65,3 @@ def test_only_a_near_twin_borrows_an_outline():
     moved = BOXES[[0, 2]] + [[4, 0, 4, 0], [0.3, 0, 0, 0]]
     assert near_twins(moved, np.vstack([BOXES, moved[1:]])).tolist() == [-1, 2]
     assert near_twins(moved, BOXES[:0]).tolist() == [-1, -1]
-
-
-def test_each_fault_is_blamed_once_and_a_sound_box_comes_last():
-    given = BOXES[:3] + np.array([[0] * 4, [5, 0, 5, 0], [0] * 4])
-    said = HumanBoxes(np.array([FULL, FULL]), given, np.array([0, 0, 1]), np.full(3, OBJECT))
-    found = find_suspects(said, BOXES, np.zeros(4, int), np.full(4, 0.9))
-    assert [s.kind for s in found[1:]] == ["misplaced", "misnamed", "missed"]
-    assert found[0].score < min(s.score for s in found[1:]) / 100
-    assert found[2].suggested_column == 0

@@ -137,7 +137,7 @@ class Classification:
 
         return training_table(self.workspace, request, self.progress).table
 
-    def inspect(self) -> Inspection:
+    def inspect(self, learn: bool) -> Inspection:
         """The copies, and the labels that are odd, suspect or missing, for `check`."""
         from labelwright.classification.check import inspect
 

@@ -8,9 +8,15 @@ from labelwright.cli.options import HERE, AsJson, Folder
 from labelwright.cli.running import run
 
 
-def check(project: Folder = HERE, json: AsJson = False) -> None:
+def check(
+    learn: Annotated[
+        bool, typer.Option(help="Boxes: learn from new labels first, to find the suspect ones.")
+    ] = True,
+    project: Folder = HERE,
+    json: AsJson = False,
+) -> None:
     """Find near-duplicates, leaks between splits, odd boxes, gaps and suspect labels."""
-    run(project, json, lambda p: p.check())
+    run(project, json, lambda p: p.check(learn=learn))
 
 
 def snapshot(

@@ -9,6 +9,7 @@ from labelwright.core.boxes import CORNERS
 from labelwright.core.columns import lists_of
 from labelwright.core.progress import Progress
 from labelwright.core.tables import conformed
+from labelwright.detection.audit.held_out import run_for_a_summary
 from labelwright.detection.audit.suspects import rank_suspects
 from labelwright.detection.labels.current import CurrentLabels
 from labelwright.formats.naming import split_in
@@ -24,7 +25,7 @@ _ENDING = pl.col("path").str.replace_all("\\", "/", literal=True).str.extract(r"
 _LABELS = {"item": pl.String, "class": pl.String, "split": pl.String, "size": pl.Float32}
 
 
-def inspect(workspace: Workspace, progress: Progress) -> Inspection:
+def inspect(workspace: Workspace, progress: Progress, learn: bool) -> Inspection:
     """What there is to find in the images that are not excluded, and in their current labels.
 
     The labels of gold, and of images that wait for a blind audit, are not looked at.
@@ -65,7 +66,7 @@ def inspect(workspace: Workspace, progress: Progress) -> Inspection:
     found = [
         sized.filter(repeats(boxes)).with_columns(finding=pl.lit("repeated_box")),
         sized.with_columns(size_findings(boxes)).drop_nulls("finding"),
-        _suspects(workspace, view, shown, notes, progress),
+        _suspects(workspace, view, shown, notes, progress, learn),
         gapped,
     ]
     sizes = pl.when(pl.col("width").is_not_null()).then(SIZE)
@@ -157,12 +158,12 @@ def _suspects(
     items: pl.DataFrame,
     notes: list[str],
     progress: Progress,
+    learn: bool,
 ) -> pl.DataFrame:
-    """People's boxes that the latest run finds likelier wrong than right."""
+    """People's boxes that the models find likelier wrong than right."""
     if not any(layer.kind == "human" for layer in view.layers):
         return FLAGGED.to_frame()
-    if not (run := workspace.runs.latest()):
-        notes.append("Suspect labels were not sought. Run `labelwright label`, and check again.")
+    if not (run := run_for_a_summary(workspace, progress, notes, learn=learn)):
         return FLAGGED.to_frame()
     ranked = rank_suspects(workspace, progress, run).filter(pl.col("score") >= _LIKELY_WRONG)
     is_other = pl.col("suggested_class") != pl.col("class")

@@ -127,11 +127,11 @@ class Detection:
 
         return dataset(self.workspace, request, self.progress)
 
-    def inspect(self) -> Inspection:
+    def inspect(self, learn: bool) -> Inspection:
         """The copies, and the labels that are odd, suspect or missing, for `check`."""
         from labelwright.detection.check import inspect
 
-        return inspect(self.workspace, self.progress)
+        return inspect(self.workspace, self.progress, learn)
 
     def contents(self) -> Contents:
         """The dataset as a snapshot keeps it, and as `diff` compares it."""

@@ -87,10 +87,13 @@ class CheckResult(Health):
     """The first 1,000 of each other kind."""
 
 
-def check(kind: LabelKind) -> CheckResult:
-    """Check the project, and keep the result for the app."""
+def check(kind: LabelKind, *, learn: bool = True) -> CheckResult:
+    """Check the project, and keep the result for the app.
+
+    With `learn`, the models for boxes first learn from any new labels, to find the suspect ones.
+    """
     workspace, before = kind.workspace, now(kind.workspace)
-    found = kind.inspect()
+    found = kind.inspect(learn)
     flagged = pl.concat([*_groups(found.copies), found.flagged])
     own = {name: flagged.filter(finding=name) for name in FINDINGS}
     health = Health(

@@ -93,7 +93,7 @@ class LabelKind(Protocol):
     def dataset(self, request: requests.DatasetRequest) -> BoxDataset | pl.DataFrame:
         """The training set that `export` would write, in memory."""
 
-    def inspect(self) -> Inspection:
+    def inspect(self, learn: bool) -> Inspection:
         """The copies, and the labels that are odd, suspect or missing, for `check`."""
 
     def contents(self) -> Contents:

@@ -10,6 +10,7 @@ from labelwright.core.progress import Progress
 from labelwright.detection.audit.agreement import agreement
 from labelwright.detection.audit.drift import drifts
 from labelwright.detection.audit.error_rates import measure
+from labelwright.detection.audit.held_out import run_for_a_summary
 from labelwright.detection.audit.results import AuditResult
 from labelwright.detection.audit.suspects import rank_suspects
 from labelwright.detection.labels.batches import merged_classes
@@ -44,7 +45,10 @@ def audit(workspace: Workspace, options: AuditOptions, progress: Progress) -> Au
             "not depend on gold."
         )
     if not run:
-        notes.append("Suspects and drift need a run. Run `labelwright label`.")
+        notes.append("Drift needs a run. Run `labelwright label`.")
+    judge = run
+    if options.suspects and options.run is None:
+        judge = run_for_a_summary(workspace, progress, notes)
     return AuditResult(
         **vars(measured.overall),
         run=run.id if run else None,
@@ -57,8 +61,8 @@ def audit(workspace: Workspace, options: AuditOptions, progress: Progress) -> Au
         certificate=certificate,
         agreement=agreement(workspace, classes, translate),
         drift=drifts(workspace, run, against),
-        suspects=_worst(workspace, run, options.suspects, progress)
-        if run and options.suspects
+        suspects=_worst(workspace, judge, options.suspects, progress)
+        if judge and options.suspects
         else [],
         notes=notes,
     )

@@ -161,4 +161,5 @@ def _standing(workspace: Workspace, finding: str) -> pl.DataFrame:
 
 def _check(root: Path, progress: Progress) -> None:
     with open_workspace(root, "read") as workspace:
-        check(kind_of(workspace, progress))
+        # Opening the page starts this, and the app learns in the background by itself.
+        check(kind_of(workspace, progress), learn=False)
