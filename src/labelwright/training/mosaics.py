@@ -206,7 +206,7 @@ class Mosaics:
         turned, flipped = False, np.array([chance >= _UPRIGHT_SHARE, False])
         if chance >= _UPRIGHT_SHARE + _MIRRORED_SHARE:
             # A turn must not cut a long object that would have fitted.
-            turned = random.random() < 0.6 and (spot.size <= size[::-1]).all()
+            turned = random.random() < 0.6 and all(spot.size <= size[::-1])
             flipped = np.array([random.random() < 0.5, not turned or random.random() < 0.5])
         size = size[::-1] if turned else size
 
@@ -219,7 +219,7 @@ class Mosaics:
         boxes = marks.boxes * np.tile(zoom, 2) - np.tile(start, 2)
         marks = _clipped(marks._replace(boxes=boxes), size)
         marks = _joined([marks, _unknown(example, size)])
-        for axis in np.flatnonzero(flipped):
+        for axis in np.flatnonzero(flipped).tolist():
             pixels = np.flip(pixels, 1 - axis)
             marks.boxes[:, [axis, axis + 2]] = size[axis] - marks.boxes[:, [axis + 2, axis]]
         if turned:

@@ -311,7 +311,7 @@ class _Trainer:
         # A file's name covers all that led to it, so one that a killed run left is safe to take.
         facts = {item: sorted(own) for item, own in record.facts.items()}
         run = fingerprint(facts, record.folds, earlier.files if earlier else None)
-        files, weights = {}, {}
+        files, weights = dict[int, str](), dict[int, bytes]()
         for number, own, steps in plan:
             files[number] = f"{run}-{number}.safetensors"
             content = _weights_in(self._folder / files[number])
