@@ -268,24 +268,28 @@ class Survey:
 
         The source's change goes in the arrays, if any prompt has support.
         """
-        supports, examples, is_generic = {}, {}, role == "objectness"
-        for column, own in prompts.items():
-            rows = own.best(_JUDGED[role])
-            supports[column] = adaptation.support(
-                agreed[column], own.chances[rows], role in UNNAMED
-            )
-            if supports[column]:
-                # A generic prompt's best boxes are examples only where their crops say so.
-                examples[column] = own.chances**2 * (not is_generic)
-                examples[column][rows] = own.chances[rows] ** 2 * agreed[column] ** is_generic
-        if not (examples and (step := self._steps[role]).source.has_embeddings):
+        best = {column: own.best(_JUDGED[role]) for column, own in prompts.items()}
+        supports = {
+            column: adaptation.support(agreed[column], own.chances[best[column]], role in UNNAMED)
+            for column, own in prompts.items()
+        }
+        confirmed = {column: own for column, own in prompts.items() if supports[column]}
+        if not (confirmed and (step := self._steps[role]).source.has_embeddings):
             return supports
-        features = self._features(step, [prompts[column] for column in examples])
-        if width := features[0].shape[1]:
-            change = self._arrays[role] = np.zeros((width + 1, len(step.looks_for)), np.float32)
-            for column, own_features in zip(examples, features, strict=True):
-                given = own_features, prompts[column].chances, examples[column], supports[column]
-                change[:, column] = adaptation.adapted(*given, is_generic) / probe.SLOPE
+        features = self._features(step, list(confirmed.values()))
+        if not (width := features[0].shape[1]):
+            return supports
+        changes = self._arrays[role] = np.zeros((width + 1, len(step.looks_for)), np.float32)
+        lift = adaptation.lift(np.concatenate([own.chances for own in confirmed.values()]))
+        for (column, own), vectors in zip(confirmed.items(), features, strict=True):
+            if role == "objectness":
+                # Its best boxes are examples only where their crops say so.
+                examples, rows = np.zeros(len(own.chances)), best[column]
+                examples[rows] = own.chances[rows] ** 2 * agreed[column]
+                change = adaptation.specialised(vectors, own.chances, examples, supports[column])
+            else:
+                change = adaptation.adapted(vectors, own.chances, supports[column], lift)
+            changes[:, column] = change / probe.SLOPE
         return supports
 
     def _embedded(self, namer: NameCrops, chosen: Sequence[tuple[_Boxes, Ints]]) -> list[Floats]:
