@@ -130,6 +130,7 @@ def browser(bundle):
 def page(browser):
     """A browser tab. A script error or a breach of the content policy fails the test."""
     tab, errors = browser.new_page(viewport={"width": 1366, "height": 900}), []
+    tab.set_default_timeout(60_000)
     tab.on("pageerror", lambda error: errors.append(error))
     tab.on("console", lambda line: "Content Security" in line.text and errors.append(line.text))
     yield tab

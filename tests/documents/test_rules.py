@@ -2,13 +2,15 @@ import json
 
 import pytest
 from PIL import Image
-from playwright.sync_api import expect
 
 from labelwright import LabelwrightError
 from labelwright.annotations.consensus import consensus
 from labelwright.store.answers import Answer, Mark, Opinion
 from tests.blobs import RED
 from tests.documents.pages import exported, texts
+from tests.review.browsing import expect, press
+from tests.review.editing import finish
+from tests.web import visit
 
 TOTAL = "classes: [total]\nregions:\n"
 AMOUNT = r"  - {name: amount, label: total, pattern: '\d+\.\d\d'}" + "\n"
@@ -189,18 +191,14 @@ def test_text_fixed_in_the_page_reaches_the_export_and_its_crops(project, typed,
     # Too unlikely to be exported, and shown all the same.
     ruled(TOTAL + AMOUNT.replace("}", ", score: 0.5}"))
     project.pick(1)
-    server = project.review(port=0)
+    server = project.review(port=0, learn=False)
     try:
-        page.goto(server.url.replace("/?", "/static/index.html?"))
-        page.get_by_label("Your name").fill("first")
-        page.keyboard.press("Enter")
-        expect(page.get_by_label("Text in the box")).to_have_value("12.58", timeout=20_000)
-        page.wait_for_function("() => document.querySelector('.stage img')?.naturalWidth")
-        for key in ("t", "Backspace", "0", "Enter"):
-            page.keyboard.press(key)
-        expect(page.locator(".boxes .yes q")).to_have_text("12.50", timeout=20_000)
-        with page.expect_response(lambda reply: "answer" in reply.url):
-            page.keyboard.press("Enter")
+        visit(page, server.url, "/review")
+        field = page.get_by_label("Text in the box")
+        expect(field).to_have_value("12.58")
+        press(page, "t", "End", "Backspace", "0", "Enter")
+        expect(field).to_have_value("12.50")
+        finish(page)
     finally:
         server.stop()
     project.label()

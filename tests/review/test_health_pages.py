@@ -1,13 +1,11 @@
 import pytest
-from playwright.sync_api import expect
 
 from labelwright.store.workspace import open_workspace
 from tests import blobs
 from tests.health.scenes import ALTERATIONS, BOX, answer, item_of, save, scene, scenes
+from tests.review.browsing import expect
 from tests.review.reviewers import Reviewer
 from tests.web import visit
-
-JOB = 45_000
 
 
 @pytest.fixture
@@ -30,34 +28,34 @@ def flawed(project, photos, tmp_path):
 def test_findings_are_mended_from_the_health_page(flawed, page, serve):
     visit(page, serve().url, "/health")
     findings = page.get_by_role("navigation", name="Findings")
-    expect(findings.get_by_role("link", name="Near-duplicates 2")).to_be_visible(timeout=JOB)
+    expect(findings.get_by_role("link", name="Near-duplicates 2")).to_be_visible()
     expect(page.get_by_role("region", name="Class balance")).to_contain_text("red10")
 
     findings.get_by_role("link", name="Tiny boxes").click()
     page.get_by_role("link", name="Open in gallery").click()
-    expect(page.get_by_text("02.png")).to_be_visible(timeout=JOB)
+    expect(page.get_by_text("02.png")).to_be_visible()
     expect(page.get_by_text("03.png")).to_have_count(0)
     page.go_back()
 
     findings.get_by_role("link", name="Repeated boxes").click()
     page.get_by_role("button", name="Remove the repeats").click()
     page.get_by_role("dialog").get_by_role("button", name="Reject").click()
-    expect(findings.get_by_role("link", name="Repeated boxes none")).to_be_visible(timeout=JOB)
+    expect(findings.get_by_role("link", name="Repeated boxes none")).to_be_visible()
     expect(page.get_by_text("8 images and 9 boxes")).to_be_visible()
 
     findings.get_by_role("link", name="Near-duplicates").click()
     page.get_by_role("button", name="Keep only copy.jpg").click()
-    expect(page.get_by_role("group", name="Copies of")).to_have_count(1, timeout=JOB)
+    expect(page.get_by_role("group", name="Copies of")).to_have_count(1)
     with open_workspace(flawed.folder, "read") as workspace:
         assert workspace.actions.excluded().to_list() == [item_of(flawed, "01.png")]
-    expect(page.get_by_role("button", name="Keep the best of each")).to_be_enabled(timeout=JOB)
+    expect(page.get_by_role("button", name="Keep the best of each")).to_be_enabled()
     page.keyboard.press("Control+z")
-    expect(page.get_by_role("group", name="Copies of")).to_have_count(2, timeout=JOB)
+    expect(page.get_by_role("group", name="Copies of")).to_have_count(2)
 
     findings.get_by_role("link", name="Leaks").click()
     page.get_by_role("button", name="Move to", exact=True).click()
     page.get_by_role("menuitem", name="train").click()
-    expect(page.get_by_text("None found")).to_be_visible(timeout=JOB)
+    expect(page.get_by_text("None found")).to_be_visible()
     with open_workspace(flawed.folder, "read") as workspace:
         assert workspace.actions.splits()["split"].to_list() == ["train", "train"]
 
@@ -66,7 +64,7 @@ def test_a_snapshot_is_taken_and_compared_in_the_app(flawed, page, serve):
     visit(page, serve().url, "/snapshots")
     page.get_by_label("Name", exact=True).fill("<i>v1</i>")
     page.keyboard.press("Enter")
-    expect(page.get_by_text("Nothing changed")).to_be_visible(timeout=JOB)
+    expect(page.get_by_text("Nothing changed")).to_be_visible()
     page.get_by_label("Name", exact=True).fill("<I>V1</I>")
     page.keyboard.press("Enter")
     expect(page.get_by_role("alert")).to_contain_text("already a snapshot '<i>v1</i>'")
@@ -74,7 +72,7 @@ def test_a_snapshot_is_taken_and_compared_in_the_app(flawed, page, serve):
     answer(flawed, "one", "second", item_of(flawed, "03.png"), ("green", BOX))
     page.reload()
     changed = page.get_by_role("group", name="03.png")
-    expect(changed).to_contain_text("by second", timeout=JOB)
+    expect(changed).to_contain_text("by second")
     expect(changed).to_contain_text("1 renamed")
     expect(changed.locator("rect")).to_have_count(2)
     page.get_by_role("region", name="Saved").get_by_role("link", name="Export").click()

@@ -1,16 +1,13 @@
 import re
 
-from playwright.sync_api import expect
-
 from tests.blobs import GREEN, RED, calls, draw
+from tests.review.browsing import expect
 from tests.review.reviewers import OTHER
 from tests.web import visit
 
-expect.set_options(timeout=90_000)
-
 
 def click(page, name, role="button"):
-    page.get_by_role(role, name=name, exact=isinstance(name, str)).click(timeout=90_000)
+    page.get_by_role(role, name=name, exact=isinstance(name, str)).click()
 
 
 def go(page, name):

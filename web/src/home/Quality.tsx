@@ -28,8 +28,8 @@ export function Quality({ standing }: { standing: Standing }) {
       {unknown.length > 0 && (
         <Alert color="yellow" p="xs" icon={<TriangleAlert size={16} />}>
           No model seems to know {unknown.slice(0, 5).join(", ")}
-          {unknown.length > 5 && ` and ${unknown.length - 5} more`}. Such a class stays unknown,
-          and exports leave it out, until you box it on about ten images.
+          {unknown.length > 5 && ` and ${unknown.length - 5} more`}. Such a class stays unknown, and
+          exports leave it out, until you box it on about ten images.
         </Alert>
       )}
       {quality ? (
