@@ -250,7 +250,7 @@ def _most_likely(loss: Callable[[Floats], tuple[float, Floats]], lowest: Floats)
 
     def posterior(weights: Floats) -> tuple[float, Floats]:
         value, gradient = loss(weights)
-        return value + weights @ weights / 2, gradient + weights
+        return value + float(weights @ weights) / 2, gradient + weights
 
     start = np.zeros(len(lowest))
     return minimize(posterior, start, jac=True, method="L-BFGS-B", bounds=Bounds(lowest)).x

@@ -73,7 +73,7 @@ class CropClassifier:
         given = (vectors - centre) @ whitening, logits, targets / left, weights
         tried, losses = [], np.zeros(len(_SPREADS))
         for number, spread in enumerate(_SPREADS):
-            heads = [_head(*(part[folds != n] for part in given), spread) for n in range(count + 1)]
+            heads = [_head(spread, *(part[folds != n] for part in given)) for n in range(count + 1)]
             for fold, head in enumerate(heads[:-1]):
                 own, own_logits, wanted, counts = (part[folds == fold] for part in given)
                 shares = softmax(_logits(head, own, own_logits))
@@ -121,7 +121,7 @@ def _whitening(vectors: Floats) -> tuple[Floats, Floats]:
 
 
 def _head(
-    vectors: Floats, logits: Floats, targets: Floats, weights: Floats, spread: float
+    spread: float, vectors: Floats, logits: Floats, targets: Floats, weights: Floats
 ) -> Floats:
     """A softmax regression on top of the zero-shot logits. -> (R + 2, K + 1)."""
     from scipy.optimize import minimize

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from labelwright.core.arrays import Bools, Floats, Ints
+from labelwright.core.arrays import Bools, Floats, Ints, any_along
 from labelwright.core.detections import Detections
 from labelwright.core.evidence import SourceInfo
 from labelwright.core.ontology import ROOT, Ontology
@@ -62,7 +62,7 @@ class Vocabulary:
             lineages = [(*ontology.lineage(name)[1:], ROOT) for name in classes]
             groups = np.array([[name in line for line in lineages] for name in own], bool)
             groups = groups.reshape(len(own), len(classes))
-            return cls(source, np.arange(len(own)), groups.any(axis=0), groups)
+            return cls(source, np.arange(len(own)), any_along(groups, 0), groups)
         position = {name: column for column, name in enumerate(classes)}
         columns = np.array([position[name] for name in own], np.intp)
         return cls(source, columns, np.isin(np.arange(len(classes)), columns), None)
@@ -127,8 +127,8 @@ def propose(findings: Sequence[Finding], features: bool) -> Proposed:
 
     sources, owners, first_claim = [], [], 0
     shares = np.split(proposal, np.cumsum(sizes)[:-1])
-    for finding, (winner, kept, *rest), own in zip(findings, merged, shares, strict=True):
-        own_pairs, own_features, own_chances = rest
+    for finding, parts, own in zip(findings, merged, shares, strict=True):
+        winner, kept, own_pairs, own_features, own_chances = parts
         boxes, claims = finding.found.take(kept), kept + first_claim
         sources.append(Winners(finding, boxes, claims, own_chances, own_features, own_pairs, own))
         owners.append(own[np.searchsorted(kept, winner)])

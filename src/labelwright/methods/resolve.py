@@ -64,14 +64,15 @@ def candidates(
     """The candidates: one row an object, with all that is known of it short of thresholds."""
     columns: dict[str, list[Any]] = {name: [] for name in _ASSESSED}
     owners: list[Ints] = [np.zeros(0, np.int32)]
-    parts, likeliest, count = [], [(np.zeros(0, int), np.zeros(0, int), np.zeros(0))], 0
+    likeliest: list[tuple[Ints, Ints, Floats]] = [(np.zeros(0, int), np.zeros(0, int), np.zeros(0))]
+    parts, count = [], 0
     by_role = {source.role: source for source in sources}
     for item, seen in images_seen(evidence, ontology, sources):
         assessed = assess(seen, ontology, policy)
         owners.append(assessed.owners)
         parts.append(assessed.columns.pop("parts"))
-        rows, *rest = likeliest_classes(assessed.shares)
-        likeliest.append((rows + count, *rest))
+        rows, classes, shares = likeliest_classes(assessed.shares)
+        likeliest.append((rows + count, classes, shares))
         count += len(assessed.boxes)
         for name, values in {**assessed.columns, "item": [item] * len(assessed.boxes)}.items():
             columns[name].append(values)

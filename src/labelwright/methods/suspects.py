@@ -97,7 +97,9 @@ class Habits:
     @classmethod
     def of(cls, images: Sequence[CheckedImage], n_classes: int) -> "Habits":
         """The habits that these images show. A few wrong labels among them do no harm."""
-        sizes, named, unseen, boxed = [np.zeros(0)], [np.zeros(0, int)], [np.zeros(0)], []
+        sizes: list[Floats] = [np.zeros(0)]
+        unseen: list[Floats] = [np.zeros(0)]
+        named, boxed = [np.zeros(0, int)], []
         for image in images:
             given, classes = image.objects
             ours, theirs, _ = close_pairs(given, image.boxes, SAME_OBJECT_IOU)

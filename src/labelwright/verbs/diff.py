@@ -274,8 +274,8 @@ def _changed_labels(
 
 def _changed_items(items: pl.DataFrame, changes: pl.DataFrame) -> pl.DataFrame:
     """The items that differ, with the most changed first."""
-    author = pl.when(pl.col("by_kind") == REVIEWER).then("by")
-    author = author.otherwise(pl.format("{} {}", "by_kind", "by"))
+    by_reviewer = pl.col("by_kind") == REVIEWER
+    author = pl.when(by_reviewer).then("by").otherwise(pl.format("{} {}", "by_kind", "by"))
     counts = changes.group_by("item").agg(*_COUNTS, by=author.unique().sort())
     was, now = pl.col("held_before"), pl.col("held_after")
     state = (

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from labelwright.core import geometry
-from labelwright.core.arrays import Ints
+from labelwright.core.arrays import Ints, any_along
 from labelwright.core.batch import BATCH_BOXES, FULL, PARTIAL, UNKNOWN, Batch, positions
 from labelwright.core.boxes import CORNERS
 from labelwright.core.columns import collected, completed, only, renaming
@@ -231,7 +231,7 @@ def not_understood(run: Run | None) -> list[str]:
         return unknown
     covered = {name: [name] for name in unknown}
     coverage = _coverage_by_look(run, run.answered(), unknown, covered, False)
-    return list(compress(unknown, (coverage < FULL).any(axis=0)))
+    return list(compress(unknown, any_along(coverage < FULL, 0)))
 
 
 def unlocated_pages(run: Run, labels: pl.LazyFrame) -> pl.Series | None:

@@ -56,8 +56,8 @@ def copies_of_gold(
         return found
     both = pl.concat(one.select("item", "path") for one in (gold, pool))
     groups = near_duplicates(workspace, both, progress)
-    copies = groups.filter(pl.col("item").is_in(gold["item"].implode()).any().over("copy"))
-    return found | pool["item"].is_in(copies["item"].implode()).to_numpy()
+    with_gold = groups.filter(pl.col("item").is_in(gold["item"].implode()).any().over("copy"))
+    return found | pool["item"].is_in(with_gold["item"].implode()).to_numpy()
 
 
 def _alike_in_colour(

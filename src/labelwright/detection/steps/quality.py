@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from labelwright.core.arrays import Bools
+from labelwright.core.arrays import Bools, any_along
 from labelwright.core.manifest import Quality
 from labelwright.methods import scoring
 from labelwright.methods.calibration import HeldOut
@@ -31,7 +31,7 @@ def measure(held_out: HeldOut, thresholds: Mapping[str, float], earlier: Quality
         found = scoring.estimates(np.column_stack([right, wrong, objects]), np.arange(images))
         return {"objects": int(objects.sum()), **asdict(found)}
 
-    columns, has_objects = np.arange(len(thresholds)), held_out.objects.any(axis=0)
+    columns, has_objects = np.arange(len(thresholds)), any_along(held_out.objects, 0)
     by_class = {name: scores(columns == n) for n, name in enumerate(thresholds) if has_objects[n]}
     overall = scores(columns >= 0)
     history = [

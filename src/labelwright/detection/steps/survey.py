@@ -138,7 +138,7 @@ class Survey:
         )
         side = _SMALL_SIDE * bool(len(sizes) and np.median(sizes) < _SMALL_OBJECT**2)
         self._arrays = {"side": np.array(side), "biases": namer.classifier.biases.copy()}
-        shares = {"detector": np.ones(self._classes)}
+        shares: dict[str, Floats] = {"detector": np.ones(self._classes)}
         if namer.classifier.texts.any():
             shares = self._shares(namer.given(side=side or None), named)
         if detector.adaptation is not None:
@@ -162,7 +162,9 @@ class Survey:
         judged = {"detector": self._judge(namer, "detector", named)}
         unserved = ~judged["detector"].is_strong
         unserved[vouched] = False
-        others = {role: np.zeros(self._classes) for role in ("parents", "objectness")}
+        others: dict[str, Floats] = {
+            role: np.zeros(self._classes) for role in ("parents", "objectness")
+        }
         if unserved.any():
             judged["parents"] = parents = self._judge(namer, "parents", self._boxes("parents"))
             others["parents"] = parents.support * unserved
