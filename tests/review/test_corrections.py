@@ -3,9 +3,11 @@
 import sqlite3
 from contextlib import closing
 
+import httpx
 import pytest
 
 from labelwright.annotations.answers import consensus_by_item, row_labels
+from labelwright.classification.human_labels import copies_of
 from labelwright.store import database
 from labelwright.store.workspace import open_workspace
 from tests.blobs import write_coco
@@ -172,6 +174,36 @@ def test_an_audits_item_stays_blind_while_it_is_excluded(project, scene, team):
     opened = first.get("item", id=item)
     assert (opened["excluded"], opened["item"]["boxes"]) == (True, [])
     assert first.get("evidence", id=item)["withheld"]
+
+
+def test_a_copy_of_an_audits_row_opens_as_that_row(project, rows, team, tmp_path):
+    lines = (tmp_path / "rows.csv").read_text().splitlines()
+    (tmp_path / "rows.csv").write_text("\n".join([*lines, *(f"9{line}" for line in lines[1:])]))
+    project.add(tmp_path / "rows.csv")
+    project.label()
+    audited = project.pick(1, strategy="audit").items[0]
+    first, _ = team()
+    with open_workspace(project.folder, "read") as workspace:
+        (copy,) = copies_of(workspace, audited) - {audited}
+    row = first.open(copy)
+    assert (row["blind"], row["votes"], row["ticket"]["name"]) == (True, [], None)
+    assert first.get("evidence", id=copy)["withheld"]
+    first.send({"ticket": row["ticket"], "label": "ham"})
+    assert project.status().review.gold == 1
+
+
+def test_an_image_is_answered_only_if_its_file_could_be_shown(project, photos, scene, team):
+    first, _ = team()
+    item, away = id_of(project, "a.png"), photos.parent / "away.png"
+    seen = first.open(item)
+    (photos / "a.png").rename(away)
+    unseen = first.open(item)
+    with pytest.raises(httpx.HTTPStatusError, match="400"):
+        first.finish(unseen)
+    first.finish(seen, ("blue", BOX))
+    away.rename(photos / "a.png")
+    first.finish(unseen, ("blue", BOX))
+    assert boxes(project, "a.png") == {("blue", BOX)}
 
 
 def test_imported_gold_is_shown_without_suggestions_and_locked(project, scene, team, tmp_path):

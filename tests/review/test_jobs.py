@@ -1,10 +1,15 @@
+import json
 import os
+import shutil
 import time
 from functools import partial
+from pathlib import Path
 
 import pytest
 
 from labelwright import LabelwrightError
+from labelwright.review import verb_jobs
+from labelwright.review.folders import Folders, OutOfBounds
 from labelwright.review.jobs import Job, Jobs, Priority
 from tests.blobs import RED, calls, draw
 from tests.review import job_work
@@ -115,3 +120,28 @@ def test_paths_are_confined_to_the_named_folders(project, photos, serve, tmp_pat
     assert project.status().pictures == 0
     with pytest.raises(LabelwrightError, match="is not a folder"):
         project.review(folders=[tmp_path / "nowhere"])
+
+
+@pytest.mark.parametrize("name", ["labels.json", "rows.csv"])
+def test_an_added_file_may_name_only_images_in_those_folders(project, photos, serve, name):
+    def add(image):
+        coco = {
+            "images": [{"id": 1, "file_name": str(image)}],
+            "categories": [{"id": 1, "name": "red"}],
+            "annotations": [{"id": 1, "image_id": 1, "category_id": 1, "bbox": [1, 1, 9, 9]}],
+        }
+        text = json.dumps(coco) if name.endswith("json") else f"id,image\n1,{image}\n"
+        (photos / name).write_text(text)
+        return verb_jobs.add(project, Folders(project.folder, [photos]), photos / name)
+
+    photos.mkdir(exist_ok=True)
+    with pytest.raises(OutOfBounds, match="private"):
+        add(draw(photos.parent / "private" / "a.png"))
+    assert add(draw(photos / "b.png")).summary.startswith("Added 1 ")
+
+
+def test_the_images_of_an_added_zip_file_are_allowed(project, photos, truth, tmp_path):
+    shutil.copy(truth, photos)
+    archive = Path(shutil.make_archive(tmp_path / "in" / "labelled", "zip", photos))
+    added = verb_jobs.add(project, Folders(project.folder, [archive.parent]), archive)
+    assert added.summary == "Added 12 images and 24 boxes."

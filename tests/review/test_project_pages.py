@@ -104,6 +104,11 @@ def test_classes_are_described_renamed_merged_and_restored(project, truth, serve
     click(page, "Remove class")
     shows(page, "Removed blue.")
     assert project.label().classes == ["brick", "green"]
+    page.get_by_label("Choose all").check()
+    click(page, "Set parent")
+    page.get_by_role("dialog").get_by_label("Parent").fill("toy")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("cell", name="toy")).to_have_count(2)
 
 
 def test_an_audit_is_drawn_and_its_error_rates_are_shown(project, truth, serve, page):

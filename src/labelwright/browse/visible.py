@@ -44,7 +44,7 @@ class Marks:
         queues, actions, findings = workspace.queues, workspace.actions, Findings(workspace)
         picks, answers = census.queues_stamp(workspace.connection), workspace.answers.version()
         versions = record.items_key, picks, actions.version(), findings.stamp()
-        blind = frozenset(reader.with_copies(queues.blind_items() | queues.blind_once_included()))
+        blind = frozenset(reader.with_copies(queues.hidden_items()))
         if last and last.versions == versions:
             answered = workspace.answers.changed_since(last.answers)
             queued = (last.queued - answered).union(filter(queues.waiting_on, answered))

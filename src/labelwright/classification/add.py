@@ -28,6 +28,7 @@ from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.core.files import as_path, as_text, is_url
 from labelwright.core.ontology import name_key
 from labelwright.core.progress import Progress, silent
+from labelwright.core.storage import admitted
 from labelwright.formats.tables.reading import Table, as_text_column
 from labelwright.formats.tables.writing import unguarded
 from labelwright.ingest import scanning
@@ -200,7 +201,9 @@ def _locate_images(
     workspace: Workspace, table: Table, layout: Layout, folder: Path, held: pl.DataFrame
 ) -> None:
     names = layout.rows[IMAGE]
-    paths = [folder / as_path(name.replace("\\", "/")) if name else None for name in names]
+    paths = [
+        admitted(folder / as_path(name.replace("\\", "/"))) if name else None for name in names
+    ]
     missing = [row for row, path in enumerate(paths) if path and not path.is_file()]
     if missing and IMAGE in held:
         # An export names a row's image without saying which folder it is in.

@@ -40,7 +40,7 @@ def inspect(workspace: Workspace, progress: Progress) -> Inspection:
             group=row_copies(workspace, fields, progress),
             detail=excerpts(fields),
             split=_own_splits(fields),
-            sealed=pl.col("gold") | pl.col("item").is_in(list(workspace.queues.blind_items())),
+            sealed=pl.col("gold") | pl.col("item").is_in(list(workspace.queues.hidden_items())),
         )
         .join(chosen, "item", "left", maintain_order="left")
         .with_columns(split=pl.coalesce("chosen", "split"))

@@ -76,12 +76,17 @@ def disputed_copies_notes(workspace: Workspace) -> list[str]:
     ]
 
 
+def copies_of(workspace: Workspace, key: str) -> set[str]:
+    """The keys of a row, and of the rows that have the same content."""
+    known = row_state(workspace, check_images=False).scan("known")
+    twins = known.filter(key=key).select("twin").drop_nulls().collect()["twin"]
+    same = known.filter(pl.col("twin").is_in(twins.implode())).select("key").collect()["key"]
+    return {key, *twins, *same}
+
+
 def answers_on(workspace: Workspace, key: str) -> list[Answer]:
     """The standing answers on a row and on its copies."""
-    known = row_state(workspace, check_images=False).scan("known")
-    twin = known.filter(key=key).select(pl.coalesce("twin", "key")).collect().item()
-    copies = {key, twin, *known.filter(twin=twin).select("key").collect()["key"]}
-    copies &= set(workspace.answers.items())
+    copies = copies_of(workspace, key) & set(workspace.answers.items())
     return [answer for copy in sorted(copies) for answer in workspace.answers.standing(item=copy)]
 
 

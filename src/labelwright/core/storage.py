@@ -1,6 +1,9 @@
 """Read a file, whether it is on disk or behind a URL. Every failure is an `OSError`."""
 
 import io
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 from labelwright.core import parts, remote
@@ -8,6 +11,24 @@ from labelwright.core.files import is_url
 
 Stamp = tuple[int, int]
 """A file's size, and a number that changes with its bytes: its time on disk, or its ETag."""
+_check: ContextVar[Callable[[Path], None] | None] = ContextVar("check", default=None)
+
+
+@contextmanager
+def confined(check: Callable[[Path], None]) -> Iterator[None]:
+    """A block in which `check` may refuse, by raising, each file that labels or a table name."""
+    token = _check.set(check)
+    try:
+        yield
+    finally:
+        _check.reset(token)
+
+
+def admitted(file: Path) -> Path:
+    """A file that labels or a table name, once the check of `confined` has let it in."""
+    if check := _check.get():
+        check(file)
+    return file
 
 
 def stamp(file: Path) -> Stamp:

@@ -37,7 +37,7 @@ def inspect(workspace: Workspace, progress: Progress, learn: bool) -> Inspection
     apart = pl.concat([apart, workspace.actions.excluded()])
     chosen = workspace.actions.splits().select("item", chosen="split")
     gold = gold_items(workspace)
-    blind = pl.Series(list(workspace.queues.blind_items()), dtype=pl.String)
+    blind = pl.Series(list(workspace.queues.hidden_items()), dtype=pl.String)
     items = (
         view.item_table.filter(pl.col("path").is_not_null() | _is_in(labelled), ~_is_in(apart))
         .join(chosen, "item", "left", maintain_order="left")

@@ -97,7 +97,7 @@ def _sample(labels: CurrentLabels, counts: Arrays, run: Run) -> pl.Series:
     Ids are hashes, so the lowest are a random sample that stays the same from run to run.
     """
     workspace, most = labels.workspace, _MOST_IMAGES + 1
-    blind = list(workspace.queues.blind_items())
+    blind = list(workspace.queues.hidden_items())
     hidden = pl.concat([workspace.actions.excluded(), pl.Series("item", blind, pl.String)])
     others = [one for one in labels.datasets if one not in labels.resolved]
     covered = [workspace.answers.items(), *map(workspace.datasets.members, others)]

@@ -25,7 +25,7 @@ from labelwright.review.image_items import (
 from labelwright.review.items import Evidence, ReviewItem, Subject
 from labelwright.review.marks import marks_of
 from labelwright.review.messages import DrawnBox, Preview, Reply, Ticket, View
-from labelwright.review.pixels import image_file
+from labelwright.review.pixels import image_file, is_missing
 from labelwright.review.stretch import Stretch
 from labelwright.review.track_items import (
     chosen_tracks,
@@ -126,6 +126,11 @@ class BoxDealer(Dealer):
 
     def opinion(self, dealing: Dealing, reply: Reply) -> Opinion:
         """The boxes that a reply confirms, draws and rejects."""
+        # A file that went after it was shown must not cost the answer.
+        if reply.ticket.was_missing and is_missing(dealing.workspace, reply.ticket.item):
+            raise LabelwrightError(
+                "This image's file is missing, so it can't be answered. Put it back, or skip it."
+            )
         with self._as_shown(dealing, reply.ticket) as shown:
             return _opinion(shown, reply)
 

@@ -164,6 +164,10 @@ class Dealer(ABC):
         """
         return None
 
+    def standing_for(self, dealing: Dealing, item: str) -> str:
+        """The item to show for this one: itself, or a copy of it that waits for a blind audit."""
+        return item
+
     def has_tracks(self, dealing: Dealing, item: str) -> bool:
         """Whether an item is a frame of a clip whose tracks may be shown."""
         return False

@@ -27,6 +27,7 @@ class Folders:
         if stray := next((folder for folder in named if not folder.is_dir()), None):
             raise LabelwrightError(f"{stray} is not a folder. Check the path given to --folder.")
         self.roots = list(dict.fromkeys(map(_real, [*named, project])))
+        self._unpacked = _real(project) / DATA_FOLDER / "unpacked"
 
     def allows(self, path: Path) -> bool:
         """Whether a path leads to a place within the folders, and not to a project's storage."""
@@ -39,6 +40,11 @@ class Folders:
         if "\0" in text or not (path := as_path(text)).is_absolute() or not self.allows(path):
             raise OutOfBounds(text)
         return _real(path)
+
+    def check_image(self, path: Path) -> None:
+        """Refuse an image that lies outside. One that came in a ZIP file is inside."""
+        if not (self.allows(path) or _real(path).is_relative_to(self._unpacked)):
+            raise OutOfBounds(path)
 
     def check_links(self, path: Path) -> None:
         """Refuse a folder that holds a link to the outside, which adding it would follow."""

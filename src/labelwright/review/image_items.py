@@ -25,7 +25,7 @@ from labelwright.review.box_dealing import BoxDealing
 from labelwright.review.honeypots import labelled_images, wrong_box
 from labelwright.review.items import ImageItem, ItemBox, Subject
 from labelwright.review.messages import Ticket
-from labelwright.review.pixels import NotServed
+from labelwright.review.pixels import NotServed, is_missing
 from labelwright.store.answers import NO_QUEUE, Answer, Mark, Opinion
 from labelwright.store.queues import Task
 
@@ -169,6 +169,7 @@ def _item(
     honeypot: bool = False,
 ) -> ImageItem:
     subject, blind = image_subject(dealing, ticket), dealing.hides_machine(ticket.queue)
+    ticket = ticket.model_copy(update={"was_missing": is_missing(dealing.workspace, ticket.item)})
     return ImageItem(
         key=dealing.draft_key("image", ticket),
         ticket=dealing.seals.sealed(ticket, honeypot=honeypot),

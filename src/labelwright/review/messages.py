@@ -32,6 +32,8 @@ class Ticket(Message):
     """The run whose labels were shown."""
     dataset: int = 0
     """The newest dataset that there was."""
+    was_missing: bool = False
+    """Its image's file could not be found when it was dealt."""
     seal: str = ""
 
 

@@ -47,6 +47,15 @@ def image_file(workspace: Workspace, item: str) -> Path:
     raise NotServed("This image is not in the project, or its file has gone or changed.")
 
 
+def is_missing(workspace: Workspace, item: str) -> bool:
+    """Whether no file holds this item, so that it can't be shown."""
+    try:
+        image_file(workspace, item)
+    except NotServed:
+        return True
+    return False
+
+
 def whole(path: Path, item: str) -> tuple[bytes, str]:
     """An image in a format that browsers show: its bytes and their media type."""
     header = pictures.read_header(path)

@@ -10,7 +10,7 @@ import polars as pl
 from labelwright.annotations.consensus import by_item, each_reviewer
 from labelwright.classification.access import row_fields, row_image, row_pool, row_votes
 from labelwright.classification.contents import row_id
-from labelwright.classification.human_labels import with_people
+from labelwright.classification.human_labels import copies_of, with_people
 from labelwright.core.errors import LabelwrightError
 from labelwright.review.dealing import Dealer, Dealing
 from labelwright.review.evidence import row_evidence
@@ -64,6 +64,13 @@ class RowDealer(Dealer):
         text = " · ".join(value[:_SUBJECT_CHARACTERS] for _, value in row.fields)
         return Subject(item=ticket.item, title=row.title, text=text[:_SUBJECT_CHARACTERS])
 
+    def standing_for(self, dealing: Dealing, item: str) -> str:
+        """The row, unless a row with the same content waits for a blind audit."""
+        hidden = dealing.workspace.queues.hidden_items()
+        if not hidden or item in hidden:
+            return item
+        return min(copies_of(dealing.workspace, item) & hidden, default=item)
+
     def item(self, dealing: Dealing, ticket: Ticket) -> RowItem:
         """The row with people's label and, unless it is blind, the machine's suggestion."""
         if dealing.hides_machine(ticket.queue):
@@ -110,6 +117,8 @@ class RowDealer(Dealer):
     def next_item(self, dealing: Dealing, view: View) -> RowItem | None:
         """The next queued row, or now and then a honeypot."""
         taken = dealing.take_task()
+        while taken and self.standing_for(dealing, taken[0].item) != taken[0].item:
+            taken = dealing.take_task()
         if taken is None:
             return None
         task, _ = taken

@@ -117,7 +117,7 @@ class ReviewService:
     def open(self, item: str, reviewer: str, tracks: bool, track: int | None) -> Opened:
         """Any image, page, frame or row; or, with `tracks`, the tracks through a frame."""
         with self._dealing(reviewer) as (dealer, dealing):
-            ticket = dealing.ticket_for(item)
+            ticket = dealing.ticket_for(dealer.standing_for(dealing, item))
             dealer.subject(dealing, ticket)  # It refuses an id that the project doesn't have.
             is_blind = dealing.hides_machine(ticket.queue)
             has_tracks = not is_blind and dealer.has_tracks(dealing, item)
@@ -138,7 +138,7 @@ class ReviewService:
     def evidence(self, item: str) -> Evidence:
         """What `explain` says of an item, unless that would spoil a blind answer."""
         with self._dealing("") as (dealer, dealing):
-            ticket = dealing.ticket_for(item)
+            ticket = dealing.ticket_for(dealer.standing_for(dealing, item))
             dealer.subject(dealing, ticket)
             withheld = _why_withheld(dealing, ticket)
         if withheld:
@@ -148,8 +148,8 @@ class ReviewService:
 
     def history(self, item: str, reviewer: str) -> History:
         """What people have done to an item."""
-        with self._dealing(reviewer) as (_, dealing):
-            return history.history(dealing, item)
+        with self._dealing(reviewer) as (dealer, dealing):
+            return history.history(dealing, dealer.standing_for(dealing, item))
 
     def conflicts(self, reviewer: str) -> list[Conflict]:
         """The reviewer's answers that wait in a conflict, on the items that are still here."""

@@ -164,7 +164,7 @@ def _clip(workspace: Workspace, clip_cache: ClipCache, ticket: Ticket) -> ClipTr
 
 
 def _blind_items(workspace: Workspace) -> list[str]:
-    return list(workspace.queues.blind_items() | workspace.queues.blind_once_included())
+    return list(workspace.queues.hidden_items())
 
 
 def _item(

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from labelwright.core.errors import counted
 from labelwright.core.progress import Progress
+from labelwright.core.storage import confined
 from labelwright.methods.intervals import Estimate
 from labelwright.review.folders import Folders
 from labelwright.review.jobs import Outcome
@@ -31,7 +32,8 @@ def add(project: Any, folders: Folders, path: Path, **options: Any) -> Outcome:
     """Add images, labels or a table."""
     for place in filter(None, (path, options.get("images"))):
         folders.check_links(place)
-    added = project.add(path, **options)
+    with confined(folders.check_image):
+        added = project.add(path, **options)
     if hasattr(added, "rows"):
         labels = f" and {counted(added.labels, 'label')}" if added.labels else ""
         return Outcome(f"Added {counted(added.rows, 'row')}{labels}.", added.notes)

@@ -131,7 +131,7 @@ class Queues:
         )
 
     def blind_items(self) -> set[str]:
-        """The items that wait for a blind audit. Nothing that a machine says of them is shown."""
+        """The items that wait for a blind audit."""
         return {task.item for task in self._waiting("gold", ())}
 
     def audit_of(self, item: str) -> int | None:
@@ -143,12 +143,11 @@ class Queues:
         ).fetchone()
         return int(row[0]) if row else None
 
-    def blind_once_included(self) -> set[str]:
-        """The excluded items that would wait for a blind audit if they were included again."""
+    def hidden_items(self) -> set[str]:
+        """The items whose labels are not shown: they wait for an audit, or would if included."""
         rows = self._db.execute(
             f"""SELECT item FROM picks JOIN queues ON queues.id = queue
-            WHERE gold AND NOT withdrawn AND {is_excluded("picks.item")}
-            AND overlap > (SELECT count(DISTINCT reviewer) {_OWN} AND kind = 'item')"""
+            WHERE gold AND NOT withdrawn AND {_WANTED} > 0"""
         )
         return {item for (item,) in rows}
 

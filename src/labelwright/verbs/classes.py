@@ -98,16 +98,17 @@ def add_classes(kind: LabelKind, names: Sequence[str]) -> ClassList:
     return class_list(kind, f"Added {listed(new)}.")
 
 
-def edit_class(kind: LabelKind, name: str, fields: Mapping[str, object]) -> ClassList:
-    """Set some of a class's parent, description, aliases, prompts and examples."""
+def edit_classes(kind: LabelKind, names: Sequence[str], fields: Mapping[str, object]) -> ClassList:
+    """Give classes the same parent, description, aliases, prompts or examples."""
     workspace = kind.workspace
     before = workspace.ontology()
-    entry = before.get(name)
-    try:
-        edited = ObjectClass.model_validate({**entry.model_dump(), **fields})
-    except ValidationError as error:
-        raise LabelwrightError(f"{entry.name}: {error.errors()[0]['msg']}.") from error
-    classes = [edited if other is entry else other for other in before.classes]
+    edited = {}
+    for entry in map(before.get, names):
+        try:
+            edited[entry.name] = ObjectClass.model_validate({**entry.model_dump(), **fields})
+        except ValidationError as error:
+            raise LabelwrightError(f"{entry.name}: {error.errors()[0]['msg']}.") from error
+    classes = [edited.get(entry.name, entry) for entry in before.classes]
     # A parent gets no labels of its own, so they would drop out of every export.
     losing = set(before.names) - set(Ontology(classes).names)
     if labelled := losing and losing & classes_in_use(workspace):
@@ -119,7 +120,7 @@ def edit_class(kind: LabelKind, name: str, fields: Mapping[str, object]) -> Clas
         workspace.ontologies.record()
     workspace.file.set_classes(_as_declared(workspace, classes))
     workspace.save_settings()
-    return class_list(kind, f"Saved {entry.name}.")
+    return class_list(kind, f"Saved {listed(list(edited))}.")
 
 
 def rename_class(kind: LabelKind, old: str, new: str) -> ClassList:

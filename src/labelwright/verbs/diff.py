@@ -127,7 +127,7 @@ def compare(workspace: Workspace, first: str, second: str | None, progress: Prog
             Snapshots(workspace).get(str(name))  # A wrong name is refused before any slow work.
     before, after = (read_version(workspace, name, progress) for name in (first, second))
     blind = pl.col("item").is_in(
-        pl.Series(list(workspace.queues.blind_items()), dtype=pl.String).implode()
+        pl.Series(list(workspace.queues.hidden_items()), dtype=pl.String).implode()
     )
     hidden = pl.concat([before.items, after.items]).filter(blind)["item"].n_unique()
     before, after = (

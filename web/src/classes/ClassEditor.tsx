@@ -34,7 +34,7 @@ type EditorProps = {
 
 /** The dialog in which one class is renamed, described or removed. */
 export function ClassEditor({ info, details, onClose }: EditorProps) {
-  const { kind, classes } = useApp();
+  const { kind } = useApp();
   const [name, setName] = useState(info.name);
   const [edit, set] = useSetState<Omit<Schemas["ClassEdit"], "name">>({
     parent: info.parent,
@@ -55,8 +55,6 @@ export function ClassEditor({ info, details, onClose }: EditorProps) {
     () => unwrap(api.POST("/api/classes/remove", { body: { name: info.name } })),
     onClose,
   );
-  const parents = new Set(classes.flatMap((one) => [one.parent ?? one.name, one.name]));
-  parents.delete(info.name);
   const error = saving.error ?? removing.error;
   return (
     <Modal
@@ -70,17 +68,15 @@ export function ClassEditor({ info, details, onClose }: EditorProps) {
         <SimpleGrid cols={2} spacing="sm">
           <TextInput
             label="Name"
+            description="The word that anyone would use."
             data-autofocus
             value={name}
             onChange={(event) => setName(event.currentTarget.value)}
           />
-          <Autocomplete
-            label="Parent"
-            placeholder="None"
-            data={[...parents]}
-            limit={20}
-            value={edit.parent ?? ""}
-            onChange={(parent) => set({ parent: parent || null })}
+          <ParentField
+            of={[info.name]}
+            value={edit.parent}
+            onChange={(parent) => set({ parent })}
           />
         </SimpleGrid>
         <Textarea
@@ -161,6 +157,30 @@ export function ClassEditor({ info, details, onClose }: EditorProps) {
         </Group>
       </Stack>
     </Modal>
+  );
+}
+
+type ParentProps = {
+  of: string[];
+  value: string | null;
+  onChange: (parent: string | null) => void;
+};
+
+/** The field for the parent of some classes, which offers the other classes and parents. */
+export function ParentField({ of, value, onChange, ...rest }: ParentProps) {
+  const names = useApp().classes.flatMap((one) => [one.parent ?? one.name, one.name]);
+  return (
+    <Autocomplete
+      label="Parent"
+      description="A broader kind, such as “vehicle” for “van”."
+      placeholder="None"
+      data={[...new Set(names)].filter((name) => !of.includes(name))}
+      limit={20}
+      openOnFocus={false}
+      value={value ?? ""}
+      onChange={(parent) => onChange(parent || null)}
+      {...rest}
+    />
   );
 }
 

@@ -11,7 +11,7 @@ import {
   Textarea,
 } from "@mantine/core";
 import { useQuery } from "@tanstack/react-query";
-import { Merge, Tags, Undo2 } from "lucide-react";
+import { ListTree, Merge, Tags, Undo2 } from "lucide-react";
 import { useState } from "react";
 import { useSearchParams } from "react-router";
 import { useApp } from "../api/app";
@@ -21,10 +21,10 @@ import { useStanding } from "../home/standing";
 import { Problem } from "../jobs/JobCard";
 import { ExampleCrop } from "../ui/ClassInstructions";
 import { ClassName } from "../ui/classes";
-import { count } from "../ui/format";
+import { count, counted } from "../ui/format";
 import { Page } from "../ui/Page";
 import { Empty, Loaded } from "../ui/states";
-import { ClassEditor } from "./ClassEditor";
+import { ClassEditor, ParentField } from "./ClassEditor";
 import { CLASSES_KEY, type ClassList, namesIn, useClassChange } from "./changes";
 
 /** The page on which classes are named, described, merged and removed. */
@@ -84,7 +84,11 @@ function ClassTable({ list }: { list: ClassList }) {
   const described = new Map(useApp().classes.map((one) => [one.id, one]));
   const [address, setAddress] = useSearchParams();
   const [ticked, setTicked] = useState<number[]>([]);
-  const [merging, setMerging] = useState(false);
+  const [asking, setAsking] = useState<"merge" | "parent" | null>(null);
+  const finish = () => {
+    setAsking(null);
+    setTicked([]);
+  };
   const undoing = useClassChange(() => unwrap(api.POST("/api/classes/undo")));
   const chosen = list.classes.filter(({ id }) => ticked.includes(id)).map(({ name }) => name);
   const edited = list.classes.find(({ id }) => String(id) === address.get("edit"));
@@ -106,9 +110,19 @@ function ClassTable({ list }: { list: ClassList }) {
           flex="none"
           leftSection={<Merge size={14} />}
           disabled={chosen.length < 2}
-          onClick={() => setMerging(true)}
+          onClick={() => setAsking("merge")}
         >
           Merge
+        </Button>
+        <Button
+          variant="default"
+          size="xs"
+          flex="none"
+          leftSection={<ListTree size={14} />}
+          disabled={!chosen.length}
+          onClick={() => setAsking("parent")}
+        >
+          Set parent
         </Button>
         <Text size="sm" c="dimmed" flex={1} ta="right" truncate role="status">
           {last}
@@ -137,7 +151,15 @@ function ClassTable({ list }: { list: ClassList }) {
       >
         <Table.Thead>
           <Table.Tr>
-            <Table.Th w={40} aria-label="Chosen" />
+            <Table.Th w={40}>
+              <Checkbox
+                size="xs"
+                aria-label="Choose all"
+                checked={chosen.length === list.classes.length}
+                indeterminate={chosen.length > 0 && chosen.length < list.classes.length}
+                onChange={() => setTicked(chosen.length ? [] : list.classes.map(({ id }) => id))}
+              />
+            </Table.Th>
             <Table.Th w="20%">Name</Table.Th>
             <Table.Th w="12%">Parent</Table.Th>
             <Table.Th>Instructions</Table.Th>
@@ -219,17 +241,18 @@ function ClassTable({ list }: { list: ClassList }) {
         />
       )}
       <Modal
-        opened={merging}
-        onClose={() => setMerging(false)}
+        opened={asking === "merge"}
+        onClose={() => setAsking(null)}
         title={`Merge ${chosen.length} classes`}
       >
-        <MergeForm
-          names={chosen}
-          onDone={() => {
-            setMerging(false);
-            setTicked([]);
-          }}
-        />
+        <MergeForm names={chosen} onDone={finish} />
+      </Modal>
+      <Modal
+        opened={asking === "parent"}
+        onClose={() => setAsking(null)}
+        title={`Set the parent of ${counted(chosen.length, "class", "classes")}`}
+      >
+        <ParentForm names={chosen} onDone={finish} />
       </Modal>
     </Paper>
   );
@@ -259,6 +282,30 @@ function MergeForm({ names, onDone }: { names: string[]; onDone: () => void }) {
         onClick={() => merging.mutate()}
       >
         Merge
+      </Button>
+    </Stack>
+  );
+}
+
+function ParentForm({ names, onDone }: { names: string[]; onDone: () => void }) {
+  const [parent, setParent] = useState<string | null>(null);
+  const saving = useClassChange(
+    () => unwrap(api.POST("/api/classes/parent", { body: { names, parent } })),
+    onDone,
+  );
+  return (
+    <Stack
+      component="form"
+      gap="sm"
+      onSubmit={(event) => {
+        event.preventDefault();
+        saving.mutate();
+      }}
+    >
+      <ParentField data-autofocus of={names} value={parent} onChange={setParent} />
+      {saving.error && <Problem message={saving.error.message} />}
+      <Button type="submit" ml="auto" loading={saving.isPending}>
+        Save
       </Button>
     </Stack>
   );

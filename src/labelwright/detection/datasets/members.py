@@ -9,6 +9,7 @@ from labelwright.core.dataset import BoxDataset
 from labelwright.core.files import as_path
 from labelwright.core.items import Failure
 from labelwright.core.progress import Progress
+from labelwright.core.storage import admitted
 from labelwright.formats.naming import stems_and_suffixes
 from labelwright.ingest.file_changes import group_of
 from labelwright.ingest.frames import put_members
@@ -49,7 +50,7 @@ def register_members(
     identify_stored_items(workspace)
     recogniser = Recogniser(workspace)
     for done, (name, path) in enumerate(located["name", "path"].iter_rows(), start=1):
-        item, fault = recogniser.register(as_path(path).absolute(), name)
+        item, fault = recogniser.register(admitted(as_path(path).absolute()), name)
         if fault:
             failures.append(Failure(path, fault))
         by_bytes.append(item)

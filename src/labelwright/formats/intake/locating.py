@@ -11,6 +11,7 @@ from labelwright.core.columns import only
 from labelwright.core.errors import ImageError
 from labelwright.core.files import as_text
 from labelwright.core.pictures import read_header
+from labelwright.core.storage import admitted
 from labelwright.formats.intake.entries import Entry, Findings
 from labelwright.formats.intake.finder import Finder, Wanted
 from labelwright.formats.naming import before_upload, folded, split_in, stem_and_suffix
@@ -98,7 +99,7 @@ def _measure(entry: Entry, findings: Findings) -> bool:
     if entry.path is None:
         return True
     try:
-        header = read_header(Path(entry.path))
+        header = read_header(admitted(Path(entry.path)))
     except ImageError as error:
         findings.count(f"Unreadable image {as_text(entry.path)} ({error})")
         entry.path = None

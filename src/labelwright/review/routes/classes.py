@@ -49,6 +49,13 @@ class ClassEdit(BaseModel):
     new_examples: list[NewExample] = Field(max_length=100)
 
 
+class NewParent(BaseModel):
+    """Classes, and the parent that they get."""
+
+    names: list[str] = Field(min_length=1)
+    parent: Name | None
+
+
 class ClassRename(BaseModel):
     """A class, and its new name."""
 
@@ -94,7 +101,14 @@ def edit_class(edit: ClassEdit, context: Context) -> ClassList:
         examples = [*kept, *(_spelled(workspace, example) for example in edit.new_examples)]
         fields = edit.model_dump(exclude={"name", "new_examples"})
         fields["examples"] = list(dict.fromkeys(examples))
-        return verbs.edit_class(kind_of(workspace), edit.name, fields)
+        return verbs.edit_classes(kind_of(workspace), [edit.name], fields)
+
+
+@router.post("/parent")
+def set_parent(asked: NewParent, context: Context) -> ClassList:
+    """Give several classes one parent, or none."""
+    with open_workspace(context.root, "write") as workspace:
+        return verbs.edit_classes(kind_of(workspace), asked.names, {"parent": asked.parent})
 
 
 @router.post("/rename")
@@ -129,7 +143,7 @@ def example_crop(name: str, example: str, context: Context) -> Response:
             raise pixels.NotServed(f"The class {name!r} has no such example.")
         image, (x1, y1, x2, y2) = split_example(example)
         item = example_image(workspace, image)
-        if item is None or item.id in workspace.queues.blind_items():
+        if item is None or item.id in workspace.queues.hidden_items():
             raise pixels.NotServed(f"{image} is not in the project, or waits for a blind audit.")
         path = pixels.image_file(workspace, item.id)
     content, media_type = pixels.crop(path, item.id, (x1, y1, x2, y2))

@@ -127,7 +127,7 @@ def targets(
         if figures.get("checked") != checked or (stale and finding == "repeated_box"):
             raise LabelwrightError("The dataset has changed since this check. Check it again.")
         flagged = _standing(workspace, finding)
-        sealed = [*gold_items(workspace), *workspace.queues.blind_items()]
+        sealed = [*gold_items(workspace), *workspace.queues.hidden_items()]
     if group is not None:
         flagged = flagged.filter(group=group)
     if spare_one:
@@ -146,7 +146,7 @@ def _standing(workspace: Workspace, finding: str) -> pl.DataFrame:
     """The findings of a kind, each with a `group`. Nothing is said of a blind item's labels."""
     check_choice("finding", finding, FINDINGS)
     flagged = Findings(workspace).flagged().filter(finding=finding)
-    is_blind = pl.col("item").is_in(list(workspace.queues.blind_items()))
+    is_blind = pl.col("item").is_in(list(workspace.queues.hidden_items()))
     included = ~pl.col("item").is_in(workspace.actions.excluded().implode())
     if finding not in GROUPED:
         numbered = flagged.with_columns(group=pl.int_range(pl.len()))

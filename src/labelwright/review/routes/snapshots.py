@@ -141,7 +141,7 @@ def _key(workspace: Workspace, before: str, after: str, begun: Moment | None = N
         state_of(workspace, begun) if is_now(name) else store.get(name).created
         for name in (before, after)
     ]
-    return fingerprint(versions, sorted(workspace.queues.blind_items()), code_stamp())
+    return fingerprint(versions, sorted(workspace.queues.hidden_items()), code_stamp())
 
 
 def _take(root: Path, name: str, progress: Progress) -> str:
@@ -151,12 +151,12 @@ def _take(root: Path, name: str, progress: Progress) -> str:
 
 def _compare(root: Path, before: str, after: str, progress: Progress) -> None:
     with open_workspace(root, "read") as workspace:
-        begun, blind = now(workspace), workspace.queues.blind_items()
+        begun, blind = now(workspace), workspace.queues.hidden_items()
         found = compare(workspace, before, after, progress)
         parts = {"differences": TypeAdapter(Differences).dump_json(found.differences)}
         for table in _TABLES:
             getattr(found, table).write_parquet(buffer := io.BytesIO())
             parts[table] = buffer.getvalue()
         arrays = {name: np.frombuffer(content, np.uint8) for name, content in parts.items()}
-        if workspace.queues.blind_items() == blind:
+        if workspace.queues.hidden_items() == blind:
             workspace.cache.put(_COMPARISONS, _key(workspace, before, after, begun), arrays)
