@@ -6,7 +6,7 @@ well and names badly, or the other way round, counts only for what it does well.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -58,6 +58,11 @@ class Fusion:
     def is_exclusive(self) -> bool:
         """Whether a score is lowered by doubt about the class. A lone detector's has that in it."""
         return len(self.naming) > 1
+
+    def without(self, source: str) -> "Fusion":
+        """The same weights, with none for this source."""
+        weights = self.weights | {source: [0.0] * len(self.offsets)}
+        return replace(self, weights=weights, naming=self.naming | {source: 0.0})
 
     def existence(self, parts: Floats, classes: Ints, features: Mapping[str, Floats]) -> Floats:
         """The probability that each proposal is an object, from the sum of its sources' parts."""

@@ -25,7 +25,7 @@ from labelwright.detection.steps.decide import BoxDraft
 from labelwright.detection.steps.detect import Detect
 from labelwright.detection.steps.fine_tuning import FOLDS, DetectFineTuned, fine_tune, stable_folds
 from labelwright.detection.steps.job import Job
-from labelwright.detection.steps.name_crops import NameCrops
+from labelwright.detection.steps.name_crops import NameCrops, side_for
 from labelwright.detection.steps.probing import fit_probes
 from labelwright.detection.steps.segment import Segment
 from labelwright.detection.steps.supervision import LabelledImage, Supervision
@@ -47,6 +47,8 @@ from labelwright.store.code_stamp import code_stamp
 S = TypeVar("S", bound=ItemStep)
 # The crop classifier trains on this many of people's boxes a class, and this many in all.
 _MOST_CROPS_A_CLASS, _MOST_HUMAN_CROPS = 30, 600
+# With more crops an image than this, it costs more than all other sources, and must add this to F1.
+_MANY_CROPS, _WORTH_MANY_CROPS = 8, 0.015
 # A source whose weights have all fallen under this is not worth running.
 _NEGLIGIBLE = 0.04
 
@@ -111,11 +113,14 @@ class _Fitter:
             self._surveyed(sample(), Survey.weigh_specialists)
         if job.namer and len(self.fusion.vouched) < len(job.classes):
             namer = job.namer().zero_shot([job.ontology.get(n) for n in job.classes], job.ontology)
+            boxes = [one.marks.boxes[one.marks.kinds == OBJECT] for one in self.training]
+            if len(boxed := np.vstack([np.zeros((0, 4)), *boxes])):
+                namer = namer.given(side=side_for(boxed) or namer.embedder.side)
             self.steps.insert(len(self._finders()), namer)
             arrays = self._surveyed(sample(), lambda survey: survey.judge_prompts(namer))
             assert namer.classifier
             classifier = replace(namer.classifier, biases=arrays["biases"])
-            self._put(namer.given(classifier=classifier, side=int(arrays["side"]) or None))
+            self._put(namer.given(classifier=classifier, side=int(arrays["side"])))
             self._surveyed_crops = arrays.get("crops")
         self._selection = self.fusion
 
@@ -236,16 +241,20 @@ class _Fitter:
         steps += [step for step in self.steps if step.info.role == "verifier" or self._job.pages]
         steps = list({step.info.name: step for step in steps}.values())
         selection, held_out = self._fitted_on(steps, self.fusion, self._learners, "Calibrating")
-        arrays = {"selection": _packed(selection), "fusion": _packed(selection)}
+        fusion, arrays = selection, {"selection": _packed(selection)}
         if namer := self._step(NameCrops):
             namer = namer.given(assessor=self._assessor(steps, selection))
-            if (heads := self._train_namer(namer, steps)) is not None and namer.classifier:
-                arrays["heads"] = heads
+            heads, crops = self._train_namer(namer, steps)
+            if heads is not None and namer.classifier:
                 classifier = replace(namer.classifier, heads=heads, folds=self._folds)
                 steps.append(namer.given(classifier=classifier))
-                fusion, held_out = self._fitted_on(steps, self.fusion, self._learners, "Weighing")
-                arrays["fusion"] = _packed(fusion)
-        return arrays | (vars(held_out) if held_out else {})
+                fusion, with_crops = self._fitted_on(steps, self.fusion, self._learners, "Weighing")
+                gain = (fusion.best_f1 or 1) - (selection.best_f1 or 0)
+                if crops > _MANY_CROPS and gain < _WORTH_MANY_CROPS:
+                    fusion = selection.without(NAMER)
+                else:
+                    arrays["heads"], held_out = heads, with_crops
+        return arrays | {"fusion": _packed(fusion)} | (vars(held_out) if held_out else {})
 
     def _fitted_on(
         self, steps: Sequence[ItemStep], start: Fusion, learners: dict[str, Bools], name: str
@@ -264,8 +273,13 @@ class _Fitter:
 
         return calibrate(start, assessed, learners) if examined else (start, None)
 
-    def _train_namer(self, namer: NameCrops, finders: Sequence[ItemStep]) -> Floats | None:
-        """The classifier's heads, from people's boxes and the candidates that it will be shown."""
+    def _train_namer(
+        self, namer: NameCrops, finders: Sequence[ItemStep]
+    ) -> tuple[Floats | None, float]:
+        """The classifier's heads, and how many crops an image it is asked about.
+
+        It trains on people's boxes, and on the candidates that it will be shown.
+        """
         assert namer.classifier
         room = min(_MOST_CROPS_A_CLASS, max(_MOST_HUMAN_CROPS // len(self._job.classes), 2))
         step = namer.given(wanted=_spread_over_images(self.training, room))
@@ -281,15 +295,12 @@ class _Fitter:
             parts.append(
                 (vectors[usable], allowed[usable], np.full(usable.sum(), self._folds[one.item.id]))
             )
-        if not parts:
-            return None
+        crops = sum(len(np.unique(boxes, axis=0)) for boxes in shown.values()) / len(items)
+        if not any(len(vectors) for vectors, _, _ in parts):
+            return None, crops
         vectors, allowed, folds = map(np.concatenate, zip(*parts, strict=True))
         others = vectors[:0] if self._surveyed_crops is None else self._surveyed_crops
-        return (
-            namer.classifier.trained(vectors, allowed, folds, FOLDS, others)
-            if len(vectors)
-            else None
-        )
+        return namer.classifier.trained(vectors, allowed, folds, FOLDS, others), crops
 
     def _passes(self, target: float) -> dict[str, Any]:
         steps = [_out_of_fold(s) for s in self.steps if s.info.role in ("detector", "verifier")]

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from labelwright.core.arrays import Arrays, Floats, Ints
-from labelwright.core.boxes import box_centres, box_sizes
+from labelwright.core.boxes import area, box_centres, box_sizes
 from labelwright.core.detections import Detections
 from labelwright.core.evidence import SourceInfo
 from labelwright.core.items import fingerprint
@@ -36,6 +36,8 @@ _MARGIN, _MARGIN_PIXELS = 1.1, 8
 _PROMISING, _SURE_OBJECT, _SURE_CLASS = 0.1, 0.75, 0.85
 _MOST_TO_NAME, _MOST_TO_CONFIRM = 40, 6
 _CLASSES_CLAIMED = 4
+# Objects under this many pixels a side have no detail that a small crop would lose.
+_SMALL_OBJECT, _SMALL_SIDE = 56, 128
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,7 +79,9 @@ class NameCrops(ItemStep):
     @property
     def cache_key(self) -> str:
         """The key of its embeddings, which no class name is part of."""
-        return fingerprint(self.embedder.key, self.side)
+        return fingerprint(
+            self.embedder.key, None if self.side == self.embedder.side else self.side
+        )
 
     def zero_shot(self, classes: Sequence[ObjectClass], ontology: Ontology) -> "NameCrops":
         """The step with a classifier that goes by the classes' names and descriptions alone."""
@@ -149,6 +153,11 @@ class NameCrops(ItemStep):
     def _no_crops(self) -> Arrays:
         vectors = np.zeros((0, self.embedder.dimensions), np.float16)
         return {"boxes": np.zeros((0, 4), np.float32), "vectors": vectors}
+
+
+def side_for(boxes: Floats) -> int | None:
+    """A smaller and quicker side for the crops, if boxes like these are small."""
+    return _SMALL_SIDE if len(boxes) and np.median(area(boxes)) < _SMALL_OBJECT**2 else None
 
 
 def _prompts(entry: ObjectClass, ontology: Ontology) -> list[str]:

@@ -14,7 +14,7 @@ from labelwright.core.boxes import area, iou
 from labelwright.core.items import Item
 from labelwright.detection.steps.candidates import Assessor
 from labelwright.detection.steps.detect import SCENE, Detect
-from labelwright.detection.steps.name_crops import NameCrops
+from labelwright.detection.steps.name_crops import NameCrops, side_for
 from labelwright.methods import adaptation, probe
 from labelwright.methods.class_bias import class_biases
 from labelwright.methods.fusion import NAMER, Fusion
@@ -40,8 +40,6 @@ _SERVED_LEVEL = 0.3
 _NAMEABLE = 0.4
 # A class's own name counts this much beside its parent's, and this much if it is not confirmed.
 _NAME_BESIDE_PARENT, _UNCONFIRMED_NAME = 0.25, 0.1
-# Objects under this many pixels a side have no detail that a small crop would lose.
-_SMALL_OBJECT, _SMALL_SIDE = 56, 128
 # The weights on whether there is an object, with a specialist at home, and then on its class. They
 # are near those that `methods.calibration` fits on the fitting set of everyday photos.
 _DETECTOR, _SPECIALIST, _CROP = 0.45, 0.7, 0.25
@@ -133,14 +131,14 @@ class Survey:
         assert namer.classifier
         fusion, detector = self._assessor.fusion, self._steps["detector"]
         named = self._boxes("detector")
-        sizes = np.concatenate(
-            [[], *(area(own.boxes[own.chances > 0.3]) for own in named.values())]
+        sure = np.vstack(
+            [np.zeros((0, 4)), *(own.boxes[own.chances > 0.3] for own in named.values())]
         )
-        side = _SMALL_SIDE * bool(len(sizes) and np.median(sizes) < _SMALL_OBJECT**2)
+        side = namer.side or side_for(sure) or namer.embedder.side
         self._arrays = {"side": np.array(side), "biases": namer.classifier.biases.copy()}
         shares: dict[str, Floats] = {"detector": np.ones(self._classes)}
         if namer.classifier.texts.any():
-            shares = self._shares(namer.given(side=side or None), named)
+            shares = self._shares(namer.given(side=side), named)
         if detector.adaptation is not None:
             self._arrays["detector"] = self._arrays.get("detector", 0) + detector.adaptation
         weights = {
