@@ -38,6 +38,8 @@ class Task:
     most: int | None = None
     """The first so many images by name, where a set is larger than its figure needs."""
     settings: dict = field(default_factory=dict)
+    every: int = 1
+    """Only one image in this many."""
 
 
 TASKS = {
@@ -49,6 +51,7 @@ TASKS = {
     "everyday": Task("everyday", TEN),
     "everyday-no-specialist": Task("everyday", TEN, settings={"specialist": "none"}),
     "visdrone": Task("visdrone", AERIAL),
+    "visdrone-third": Task("visdrone", AERIAL, every=3),
     "visdrone_extra": Task("visdrone_extra", AERIAL),
 }
 
@@ -57,7 +60,9 @@ class Bench:
     def __init__(self, data: Path, work: Path, task: Task) -> None:
         self.task, self.source, self.work = task, data / task.folder, work / task.folder
         coco = json.loads((self.source / "annotations.json").read_text())
-        self.files = sorted(image["file_name"] for image in coco["images"])[: task.most]
+        self.files = sorted(image["file_name"] for image in coco["images"])[
+            : task.most : task.every
+        ]
         self.coco = only(coco, self.files)
         used = {box["category_id"] for box in self.coco["annotations"]}
         self.classes = task.classes or [c["name"] for c in coco["categories"] if c["id"] in used]
@@ -82,7 +87,7 @@ class Bench:
         return project
 
     def images(self) -> Path:
-        if not self.task.most:
+        if not self.task.most and self.task.every == 1:
             return self.source / "images"
         (self.work / "images").mkdir(parents=True, exist_ok=True)
         for file in self.files:
