@@ -65,6 +65,15 @@ def test_plain_shapes_that_differ_in_place_or_colour_are_not_copies(other):
     assert len(groups(images)) == 4
 
 
+def test_a_drawing_with_a_recoloured_shape_is_no_copy_but_a_recompressed_one_is(tmp_path):
+    images = [Image.new("RGB", (200, 150)) for _ in range(3)]
+    for n, image in enumerate(images):
+        image.paste((255, 0, 0), (10, 20, 60, 70))
+        image.paste((0, 0, 120 + 20 * n), (100, 40, 150, 120))
+    images[0].save(tmp_path / "copy.jpg", quality=90, subsampling=0)
+    assert groups([*images, Image.open(tmp_path / "copy.jpg")]) == [[0, 3], [1], [2]]
+
+
 def test_the_pairs_compared_grow_more_slowly_than_all_pairs(monkeypatch):
     compared = []
     putmask = np.putmask

@@ -40,6 +40,8 @@ _MOST_LEFT_OVER = 0.03
 # The share of each axis that the two images must have in common.
 _LEAST_OVERLAP = 0.62
 _MOST_BRIGHTENING, _MOST_TINT = 1.7, 22
+# A drawing is flat in this share of its area. Saving it again moves a flat colour only a little.
+_DRAWING_SHARE, _MOST_FLAT_CHANGE = 0.6, 10
 # The least correlation of fine texture, each with the most that any window may then differ.
 _TOLERANCES = ((0.8, 1.4), (0.99, 2.5))
 _MOST_IN_DETAIL = 2.2
@@ -294,6 +296,8 @@ def _matched(one: Image.Image, other: Image.Image, placement: Floats) -> Floats 
         return None
     if np.abs(placed - whole(1)).max() > 0.01 and _is_plain(_grey(ours)):
         return None
+    if _is_recoloured(ours, theirs):
+        return None
     expected, seen = _in_one_tone(ours, theirs)
     error = expected - seen
     if np.abs(_local_mean(error - _grey(error))).max() > _MOST_TINT:
@@ -334,6 +338,19 @@ def _is_plain(grey: Floats) -> bool:
     """Whether it is only a gradient or a rectangle, which can be stretched onto any other."""
     energy = np.linalg.svdvals(grey - grey.mean()) ** 2
     return bool(energy[2:].sum() < 1e-3 * energy.sum())
+
+
+def _is_recoloured(one: Floats, other: Floats) -> bool:
+    """Whether two drawings have the same ground, and a shape in another colour.
+
+    A drawing has so few colours that some curve of tones would explain any such change.
+    """
+    both = np.concatenate([one, other])
+    is_flat = np.abs(both - _local_mean(both)).max(axis=0) < 0.1
+    if is_flat.mean() < _DRAWING_SHARE:
+        return False
+    change = np.abs(one - other).max(axis=0)[is_flat]
+    return bool(np.median(change) < 1 and np.quantile(change, 0.99) > _MOST_FLAT_CHANGE)
 
 
 def _grey(image: Floats) -> Floats:
