@@ -1,5 +1,6 @@
 """`labellers`: register a model for a task, tune it on human labels, and score it on gold."""
 
+import math
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -143,7 +144,8 @@ def describe(
         revision=source.revision,
         trained_on=source.trained_on,
         seconds_a_picture=pace and round(pace, 3),
-        tuned_threshold=threshold and round(threshold, 4),
+        # Down, since the threshold may be the very score of the last right box.
+        tuned_threshold=threshold and math.floor(threshold * 1e4) / 1e4,
         tuned_on=tuned_on if threshold else None,
         gold_ap50={n: round(ap, 4) for n, ap in gold.ap50_by_class().items()} if gold else {},
         gold_pictures=len(gold.items) if gold else 0,
