@@ -48,7 +48,7 @@ S = TypeVar("S", bound=ItemStep)
 # The crop classifier trains on this many of people's boxes a class, and this many in all.
 _MOST_CROPS_A_CLASS, _MOST_HUMAN_CROPS = 30, 600
 # With more crops an image than this, it costs more than all other sources, and must add this to F1.
-_MANY_CROPS, _WORTH_MANY_CROPS = 8, 0.015
+_MANY_CROPS, _WORTH_MANY_CROPS = 3.5, 0.015
 # A source whose weights have all fallen under this is not worth running.
 _NEGLIGIBLE = 0.04
 
