@@ -60,11 +60,13 @@ class ScoreLevels:
             return dict.fromkeys(self._sums, given)
         overall = _level(np.sum([np.zeros(2), *self._sums.values()], axis=0), _START_LEVEL)
         levels = np.array([_level(sums, overall) for sums in self._sums.values()])
-        automatic = _SHARE_OF_LEVEL * (overall * levels) ** 0.5
+        levels = (overall * levels) ** 0.5
+        automatic = _SHARE_OF_LEVEL * levels
         if fusion and fusion.best_f1 is not None:
-            # People's labels have measured what the level only stands in for.
-            own = fusion.measured
-            automatic[own] += fusion.trust * (fusion.best_f1 / 2 - automatic[own])
+            # The scores are now probabilities, so half of F1 is right. The held-out F1 runs low, as
+            # the learners that it measured lacked a fold, so the level may stand for a higher one.
+            own, peak = fusion.measured, np.maximum(levels, fusion.best_f1) / 2
+            automatic[own] += fusion.trust**0.5 * (peak[own] - automatic[own])
         return {
             name: (given or {}).get(name, round(value, 3))
             for name, value in zip(
