@@ -123,7 +123,9 @@ def browser(bundle):
     if not path and not os.environ.get("CI"):
         pytest.skip("needs Chromium on the PATH, or its path in CHROMIUM")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--disable-quic"])
+        # Without a GPU, Chromium would emulate one, which is far slower than drawing directly.
+        flags = ["--disable-quic", "--disable-gpu", "--disable-software-rasterizer"]
+        yield playwright.chromium.launch(executable_path=path, args=flags)
 
 
 @pytest.fixture
