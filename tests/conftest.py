@@ -18,6 +18,28 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# These take the longest, so they start first and the short files fill the time that is left.
+LONG_FILES = (
+    "detection/test_real_models.py",
+    "pipeline/test_cluster.py",
+    "rows/test_real_row_models.py",
+    "cli/test_guides.py",
+    "detection/test_train.py",
+    "stateful/",
+    "training/test_student.py",
+    "synth/test_page_student.py",
+    "looping/",
+    "review/",
+)
+
+
+def pytest_collection_modifyitems(items):
+    def place(item):
+        name = item.nodeid.removeprefix("tests/")
+        return [name.startswith(start) for start in (*LONG_FILES, "")].index(True)
+
+    items.sort(key=place)
+
 
 def pytest_configure(config):
     """Each process of a parallel run keeps to its own cores, as torch crawls on shared ones."""

@@ -9,5 +9,5 @@ def test_every_guide_with_commands_is_followed():
 
 # The cluster's own tests follow its guide.
 @pytest.mark.parametrize("guide", [name for name in SCENES if name != "gpus-and-clusters"])
-def test_a_guide_s_commands_succeed(guide, tmp_path, monkeypatch):
+def test_a_guide_s_commands_succeed(guide, tmp_path, monkeypatch, segmenter):
     follow(guide, tmp_path, monkeypatch)

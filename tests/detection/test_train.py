@@ -7,14 +7,12 @@ from tests.blobs import BLUE, RED, draw, read_coco, save_detector, write_coco
 QUICK = {"epochs": 25, "picture_size": 96}
 
 
-@pytest.fixture(scope="module")
-def project(tmp_path_factory):
-    """Two one-class batches and a gold set, all showing both classes."""
-    folder, random = tmp_path_factory.mktemp("train"), np.random.default_rng(0)
-    project = Project(folder / "project")
+def batches(folder, **sizes):
+    """A project of two one-class batches and a gold set, all showing both classes."""
+    project, random = Project(folder / "project"), np.random.default_rng(0)
     for name, covers in (("north", ["red"]), ("south", ["blue"]), ("gold", ["red", "blue"])):
         labels = {}
-        for number in range(6):
+        for number in range(sizes.get(name, 6)):
             lefts = random.permutation([5, 105]) + random.integers(0, 30, 2)
             tops = random.integers(5, 80, 2)
             shown = [
@@ -26,6 +24,11 @@ def project(tmp_path_factory):
         path = write_coco(folder / name / "annotations.json", labels, covers)
         project.add(path, as_="gold" if name == "gold" else "human")
     return project
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    return batches(tmp_path_factory.mktemp("train"))
 
 
 def test_a_student_learns_from_partial_batches_and_then_fills_their_gaps(project, tmp_path):
@@ -59,8 +62,9 @@ def test_a_student_is_never_scored_on_labels_that_it_learned(project, tmp_path):
     assert later.eval().pictures == later.add_labeller(student, classes="red").gold_pictures == 6
 
 
-def test_comparing_shows_what_concatenation_costs(project, page):
-    result = project.compare(seeds=2, **QUICK)
+def test_comparing_shows_what_concatenation_costs(tmp_path, page):
+    # Red is labelled on so few images that, as background elsewhere, it is mostly taught away.
+    result = batches(tmp_path, north=2, south=10).compare(seeds=2, **QUICK)
     human, concatenated = result.sets
     assert (human.name, human.share_of_human, concatenated.name) == ("human", 1, "concatenated")
     assert concatenated.recall < human.recall

@@ -56,7 +56,7 @@ def detected(project, photos):
 
 
 def test_boxes_are_moved_resized_renamed_and_drawn_at_any_zoom(project, page, image):
-    expect(selected(page)).to_contain_text("Low confidence.")
+    expect(selected(page)).to_contain_text("Low confidence (0.50).")
     click(page, 120, 60)
     drag(page, (120, 60, 130, 65))
     drag(page, (160, 125, 165, 115))
