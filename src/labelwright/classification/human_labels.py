@@ -80,7 +80,7 @@ def copies_of(workspace: Workspace, key: str) -> set[str]:
     """The keys of a row, and of the rows that have the same content."""
     known = row_state(workspace, check_images=False).scan("known")
     twins = known.filter(key=key).select("twin").drop_nulls().collect()["twin"]
-    same = known.filter(pl.col("twin").is_in(twins.implode())).select("key").collect()["key"]
+    same = known.filter(pl.col("twin").is_in([key, *twins])).select("key").collect()["key"]
     return {key, *twins, *same}
 
 
