@@ -9,7 +9,7 @@ from labelwright.store.answers import Answer, Mark, Opinion
 from tests.blobs import RED
 from tests.documents.pages import exported, texts
 from tests.review.browsing import expect, press
-from tests.review.editing import finish
+from tests.review.editing import finish, rows
 from tests.web import visit
 
 TOTAL = "classes: [total]\nregions:\n"
@@ -197,7 +197,7 @@ def test_text_fixed_in_the_page_reaches_the_export_and_its_crops(project, typed,
         field = page.get_by_label("Text in the box")
         expect(field).to_have_value("12.58")
         press(page, "t", "End", "Backspace", "0", "Enter")
-        expect(field).to_have_value("12.50")
+        expect(rows(page, "confirmed")).to_have_count(1)
         finish(page)
     finally:
         server.stop()
