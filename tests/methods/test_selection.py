@@ -10,7 +10,6 @@ from labelwright.methods import selection
 from labelwright.methods.selection import diversity
 from labelwright.methods.selection.detection import (
     box_disagreement,
-    gain_per_cost,
     inconsistency,
     with_background,
 )
@@ -158,12 +157,6 @@ def test_a_mirror_that_sees_the_same_scores_nothing_and_an_empty_image_is_not_la
     assert selection.by_image(np.array(scores), np.arange(3), 4)[3] == scores[1]
     assert selection.box_disagreement(box, sure, box, sure) == 0
     assert selection.box_disagreement(box, sure, mirrored, sure) == pytest.approx(1.8 / 2.8)
-
-
-def test_one_doubtful_box_of_a_rare_class_outweighs_a_crowd_of_a_common_one():
-    pictures, classes = np.array([0] * 20 + [1]), np.array([0] * 20 + [1])
-    crowd, rare, empty = gain_per_cost(np.full(21, 0.5), classes, pictures, 3, np.array([90, 2]))
-    assert rare > crowd > empty > 0
 
 
 def test_a_crowd_of_boxes_is_compared_without_a_table_of_all_pairs():

@@ -118,13 +118,13 @@ class ImagePool(Pool):
 
 
 def _doubtful_images(pool: Pool, budget: int, generator: Generator) -> pl.DataFrame:
-    from labelwright.methods.selection import coverage
+    from labelwright.methods.selection.prospects import worthwhile_coverage
 
     survey = Survey(pool, budget)
     spreads = pool.has_pixels and budget < pool.items.height and budget <= _MOST_IMAGES_TO_SPREAD
     candidates = survey.shortlist if spreads else survey.candidates
     boxes = survey.boxes(candidates)
-    merit, how = survey.merit(candidates, boxes), DOUBT if boxes.height else COVERAGE
+    how = DOUBT if boxes.height else COVERAGE
     if spreads:
         try:
             units = ImageUnits(pool, candidates, survey.seen)
@@ -133,11 +133,14 @@ def _doubtful_images(pool: Pool, budget: int, generator: Generator) -> pl.DataFr
                 f"Near-duplicates were not skipped, as DINOv2 could not be loaded. {error}"
             )
         else:
-            own = np.where(units.seen, 0, merit[positions(units.items, candidates)])
-            chosen = coverage(units.features, budget, units.seen, generator, doubt=own, merit=own)
+            # People's boxes are counted already; a queued image's are only expected.
+            queued = survey.seen.filter(~survey.seen.is_in(survey.truth.examined.implode()))
+            prospects = survey.prospects(units.items, pl.concat([boxes, survey.boxes(queued)]))
+            chosen = worthwhile_coverage(units.features, prospects, budget, units.seen, generator)
             return as_picks(units.items[chosen], how)
     if boxes.is_empty():
         raise NothingToRankBy("boxes from `label` or `train`")
+    merit = survey.prospects(candidates, boxes).merit()
     ranked = pool.items[positions(candidates, pool.items["item"])].with_columns(merit=merit)
     ranked = ranked[generator.permutation(ranked.height)]
     # Frames of one video are alike, so each counts for less than the one before.

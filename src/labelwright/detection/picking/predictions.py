@@ -20,7 +20,7 @@ from labelwright.detection.labels.current import CurrentLabels, Scope
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.methods.overlaps import close_pairs
 from labelwright.methods.overlay import REJECTED_IOU
-from labelwright.methods.probability import logit, sigmoid
+from labelwright.methods.probability import corrected_odds, logit, sigmoid
 from labelwright.pipeline.devices import runtime_of
 from labelwright.store.answers import Mark
 from labelwright.store.labellers import Labeller
@@ -32,9 +32,6 @@ PREDICTIONS = pl.Schema(
 )
 """`class` is a position in the pool's classes."""
 _FAINTEST_OF_A_STUDENT = 0.15
-# The run's scores stand until about this many judged boxes say otherwise.
-_PULL_TO_THE_RUN = 2.0
-_STEPS = 25
 
 
 def newest_student(pool: Pool) -> Labeller | None:
@@ -86,6 +83,31 @@ def by_run(pool: Pool, run: Run, items: pl.Series) -> pl.DataFrame:
     """PREDICTIONS of one run alone."""
     boxes = run.scan_of("labels", items).filter(pl.col("state") != REJECTED)
     return _numbered(pool, boxes.select(PREDICTIONS.names()).collect(engine="streaming"))
+
+
+def with_rivals(pool: Pool, run: Run | None, boxes: pl.DataFrame) -> pl.DataFrame:
+    """The boxes with their sources' `discord`, and a row for each other class that one may be of.
+
+    Only a run knows these. `discord` is the share of the sources' log-odds that cancels out.
+    """
+    plain = boxes.with_columns(discord=pl.lit(0, pl.Float32))
+    if run is None or boxes.is_empty():
+        return plain
+    parts, keys = pl.col("parts"), ["item", *CORNERS]
+    discord = 1 - parts.list.sum().abs() / parts.list.eval(pl.element().abs()).list.sum()
+    labels = run.scan_of("labels", boxes["item"].unique()).filter(pl.col("state") != REJECTED)
+    labels = labels.select(*keys, "classes", "probabilities", discord=discord.fill_nan(0))
+    found = boxes.join(labels.collect(engine="streaming").unique(keys), keys, maintain_order="left")
+    rivals = found.with_columns(top=pl.col("probabilities").list.max()).explode(
+        "classes", "probabilities"
+    )
+    numbers = class_numbers(pool, rivals["classes"].drop_nulls().unique())
+    number = pl.col("classes").replace_strict(numbers, default=None, return_dtype=pl.Int32)
+    rivals = rivals.filter(number != pl.col("class")).with_columns(
+        number.alias("class"), score=pl.col("score") * pl.col("probabilities") / pl.col("top")
+    )
+    tables = plain.join(found, keys, "anti"), found, rivals
+    return pl.concat(one[plain.columns].cast(plain.schema) for one in tables).fill_null(0)
 
 
 def by_student(pool: Pool, student: Labeller, items: pl.Series) -> pl.DataFrame:
@@ -161,13 +183,8 @@ def corrected(boxes: pl.DataFrame, outcome: Floats, n_classes: int) -> Floats:
     judged, classes = ~np.isnan(outcome), boxes["class"].to_numpy()
     prior, size = logit(boxes["score"].to_numpy()), np.log1p(area(corners(boxes)))
     shared = np.column_stack([np.ones(len(prior)), prior, size - size.sum() / max(len(size), 1)])
-    features = np.hstack([shared[judged], np.eye(n_classes)[classes[judged]]])
-    # Ridge logistic weights on top of the prior, by steps that cannot overshoot.
-    weights = np.zeros(features.shape[1])
-    curvature = features.T @ features / 4 + _PULL_TO_THE_RUN * np.eye(len(weights))
-    for _ in range(_STEPS):
-        slope = features.T @ (outcome[judged] - sigmoid(prior[judged] + features @ weights))
-        weights += np.linalg.solve(curvature, slope - _PULL_TO_THE_RUN * weights)
+    known = (values[judged] for values in (prior, shared, classes, outcome))
+    weights = corrected_odds(*known, n_classes)
     return sigmoid(prior + shared @ weights[:3] + weights[3:][classes])
 
 

@@ -1,6 +1,7 @@
 """What is known of the images: by people, and by the newest model."""
 
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,9 @@ from labelwright.detection.labels.truth import human_truth
 from labelwright.detection.picking import predictions
 from labelwright.methods.comparison import narrowed
 from labelwright.store.current_run import current_run
+
+if TYPE_CHECKING:
+    from labelwright.methods.selection.prospects import Prospects
 
 _USUAL_SAMPLE, _CANDIDATES_A_PICK = 400, 4
 _MOST_SEEN = 400
@@ -63,7 +67,7 @@ class Survey:
         self.pool.notes.append(
             f"Examined {most:,} of {len(free):,} images; --sample sets how many."
         )
-        merit = self.merit(self.ranked, self._from_labels(self.ranked))
+        merit = self.prospects(self.ranked, self._from_labels(self.ranked)).merit()
         best = self.ranked.gather(np.argsort(-merit, kind="stable")[: most // 2])
         return pl.concat([best, free.head(most)]).unique(maintain_order=True).head(most)
 
@@ -83,13 +87,16 @@ class Survey:
         """(B,) people's verdict on each box: 1, 0, or NaN for none."""
         return predictions.outcomes(self.pool, boxes, narrowed(self.truth, self.seen))
 
-    def merit(self, items: pl.Series, boxes: pl.DataFrame) -> Floats:
-        """(N,) each image's expected gain over the cost of reviewing it."""
-        from labelwright.methods.selection.detection import gain_per_cost
+    def prospects(self, items: pl.Series, boxes: pl.DataFrame) -> "Prospects":
+        """What these images would teach and cost, going by those of the `boxes` that they hold."""
+        from labelwright.methods.selection.prospects import Prospects
 
-        columns = (boxes["score"].to_numpy(), boxes["class"].to_numpy())
-        counts = predictions.class_counts(self.truth)
-        return gain_per_cost(*columns, positions(boxes["item"], items), len(items), counts)
+        boxes = predictions.with_rivals(self.pool, None if self.student else self.run, boxes)
+        boxes = boxes.filter(pl.col("item").is_in(items.implode()))
+        chances, discord, classes = (boxes[n].to_numpy() for n in ("score", "discord", "class"))
+        known, rates = predictions.class_counts(self.truth), self.pool.workspace.file.settings.rates
+        images = positions(boxes["item"], items)
+        return Prospects.of(chances, discord, classes, images, len(items), 1.0 * known, rates)
 
     def _from_labels(self, items: pl.Series) -> pl.DataFrame:
         boxes = predictions.by_machines(self.pool, pl.concat([items, self.seen]))

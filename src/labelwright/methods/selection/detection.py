@@ -9,10 +9,6 @@ from labelwright.methods.selection.uncertainty import entropy
 
 # Mixed into every distribution, since a detector does not report its faintest scores.
 _SMOOTHING = 0.02
-# In boxes, with a drawn one as 5: opening an image and looking for what the model missed.
-_COST_OF_LOOKING, _COST_OF_DRAWING = 5, 5
-_BOXES_TAKEN_AS_KNOWN = 5
-_BLIND_SPOTS = 0.1
 
 
 def with_background(classes: Ints, scores: Floats, n_classes: int) -> Floats:
@@ -81,22 +77,3 @@ def box_disagreement(
     unmatched = (own - backed).clip(0).sum() + (theirs - backing).clip(0).sum()
     # The 1 keeps a lone faint box from counting as complete disagreement.
     return float(unmatched / (1 + own.sum() + theirs.sum()))
-
-
-def gain_per_cost(
-    chances: Floats, classes: Ints, images: Ints, n_images: int, labelled: Ints
-) -> Floats:
-    """The gain from checking each image, over the effort. (B,) three times -> (N,).
-
-    A class gains with the logarithm of its boxes, of which people have `labelled` (K,), so a
-    doubtful box of a rare class outweighs a crowd of a common one. A doubtful box also costs more,
-    as it may have to be drawn. An image with no box keeps a small share of the mean gain.
-    """
-    doubt = 4 * chances * (1 - chances)
-    pairs, pair = np.unique(images.astype(np.int64) * len(labelled) + classes, return_inverse=True)
-    news = np.bincount(pair, doubt + _BLIND_SPOTS * chances)
-    gains = np.log1p(news / (labelled[pairs % len(labelled)] + _BOXES_TAKEN_AS_KNOWN))
-    gain = np.bincount(pairs // len(labelled), gains, n_images)
-    effort = np.bincount(images, chances + (_COST_OF_DRAWING - 1) * doubt / 4, n_images)
-    floor = _BLIND_SPOTS * (gain.sum() / max(n_images, 1) or 1)
-    return (gain + floor) / (_COST_OF_LOOKING + effort)
