@@ -183,7 +183,7 @@ def corrected(boxes: pl.DataFrame, outcome: Floats, n_classes: int) -> Floats:
     judged, classes = ~np.isnan(outcome), boxes["class"].to_numpy()
     prior, size = logit(boxes["score"].to_numpy()), np.log1p(area(corners(boxes)))
     shared = np.column_stack([np.ones(len(prior)), prior, size - size.sum() / max(len(size), 1)])
-    known = (values[judged] for values in (prior, shared, classes, outcome))
+    known = prior[judged], shared[judged], classes[judged], outcome[judged]
     weights = corrected_odds(*known, n_classes)
     return sigmoid(prior + shared @ weights[:3] + weights[3:][classes])
 
