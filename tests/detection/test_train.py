@@ -1,18 +1,20 @@
 import numpy as np
 import pytest
 
-from labelwright import LabelwrightError, Project
+from labelwright import LabelwrightError, Project, training
 from tests.blobs import BLUE, RED, draw, read_coco, save_detector, write_coco
 
 QUICK = {"epochs": 25, "picture_size": 96}
 
 
-def batches(folder, **sizes):
-    """A project of two one-class batches and a gold set, all showing both classes."""
-    project, random = Project(folder / "project"), np.random.default_rng(0)
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    """Two one-class batches and a gold set, all showing both classes."""
+    folder, random = tmp_path_factory.mktemp("train"), np.random.default_rng(0)
+    project = Project(folder / "project")
     for name, covers in (("north", ["red"]), ("south", ["blue"]), ("gold", ["red", "blue"])):
         labels = {}
-        for number in range(sizes.get(name, 6)):
+        for number in range(6):
             lefts = random.permutation([5, 105]) + random.integers(0, 30, 2)
             tops = random.integers(5, 80, 2)
             shown = [
@@ -24,11 +26,6 @@ def batches(folder, **sizes):
         path = write_coco(folder / name / "annotations.json", labels, covers)
         project.add(path, as_="gold" if name == "gold" else "human")
     return project
-
-
-@pytest.fixture(scope="module")
-def project(tmp_path_factory):
-    return batches(tmp_path_factory.mktemp("train"))
 
 
 def test_a_student_learns_from_partial_batches_and_then_fills_their_gaps(project, tmp_path):
@@ -62,12 +59,18 @@ def test_a_student_is_never_scored_on_labels_that_it_learned(project, tmp_path):
     assert later.eval().pictures == later.add_labeller(student, classes="red").gold_pictures == 6
 
 
-def test_comparing_shows_what_concatenation_costs(tmp_path, page):
-    # Red is labelled on so few images that, as background elsewhere, it is mostly taught away.
-    result = batches(tmp_path, north=2, south=10).compare(seeds=2, **QUICK)
+def test_comparing_trains_one_set_with_its_gaps_as_background(project, page, monkeypatch):
+    unknown, train = [], training.train_student
+
+    def watched(dataset, *arguments, **options):
+        unknown.append(dataset.images["unknown"].list.len().sum())
+        return train(dataset, *arguments, **options)
+
+    monkeypatch.setattr(training, "train_student", watched)
+    result = project.compare(seeds=2, **QUICK)
     human, concatenated = result.sets
     assert (human.name, human.share_of_human, concatenated.name) == ("human", 1, "concatenated")
-    assert concatenated.recall < human.recall
+    assert unknown == [12, 12, 0, 0]
     page.goto(f"file://{result.report}")
     assert page.locator("circle.seed").count() == 4
 
