@@ -54,7 +54,9 @@ class Prospects:
         effort = rates.verified * chances**2 + rates.drawn * doubt / 4
         effort = np.bincount(images, effort, n_images)
         costs = _COST_OF_LOOKING + effort / (effort.sum() / max(np.count_nonzero(effort), 1) or 1)
-        return cls(pairs // len(known), pairs % len(known), news, costs, known.astype(float))
+        return cls(
+            pairs // len(known), pairs % len(known), news.astype(float), costs, known.astype(float)
+        )
 
     def merit(self) -> Floats:
         """(N,) each image's gain for its cost.
