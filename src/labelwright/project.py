@@ -460,10 +460,10 @@ class Project:
 
     # The dataset's health and history
 
-    def check(self, *, learn: bool = True) -> CheckResult:
+    def check(self, *, learn: bool = False) -> CheckResult:
         """Class balance, near-duplicates, leaks between splits, odd boxes, gaps and suspects.
 
-        Finding suspect boxes can take minutes of learning, which `learn=False` skips.
+        Suspect boxes come from the latest run. With `learn`, new labels are learned from first.
         """
         from labelwright.verbs.check import check
 

@@ -140,7 +140,7 @@ def test_suspects_learn_from_new_labels_once_and_change_none(
     (worst,) = project.audit(suspects=1).suspects
     assert (worst["path"][-7:], worst["kind"], worst["class"]) == ("000.png", "missed", "red")
     assert project.pick(1, strategy="suspects").items == [worst["path"]]
-    project.check()
+    project.check(learn=True)
     _, (purpose, learned) = runs()
     assert (purpose, learned["pictures"]) == ("score", 12)
     assert project.labels().equals(before)

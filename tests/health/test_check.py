@@ -54,7 +54,7 @@ def test_leaks_in_imported_splits_are_named_until_they_are_mended(project, tmp_p
     shutil.copy(root / "images/train/01.png", root / "images/val/11.png")
     (root / "data.yaml").write_text("train: images/train\nval: images/val\nnames: [red]\n")
     project.add(root)
-    assert names(project.check(learn=False).leaks) == [
+    assert names(project.check().leaks) == [
         ["train/00.png", "val/10.png"],
         ["train/01.png", "val/11.png"],
     ]
@@ -64,9 +64,9 @@ def test_leaks_in_imported_splits_are_named_until_they_are_mended(project, tmp_p
     assert "10.png (val)" in note
 
     act(project, "split", [item_of(project, n) for n in ("10.png", "01.png")], "train")
-    assert project.check(learn=False).leaks == []
+    assert project.check().leaks == []
     act(project, "exclude", [item_of(project, "10.png")])
-    assert names(project.check(learn=False).duplicates) == [["train/01.png", "val/11.png"]]
+    assert names(project.check().duplicates) == [["train/01.png", "val/11.png"]]
 
 
 def test_drawn_splits_keep_copies_with_their_originals(project, photos):
@@ -107,7 +107,7 @@ def test_odd_boxes_gaps_and_balance(project, photos):
     labels["02.png"] += [("red", (150, 5, 160, 15))]
     add_labels(project, photos, labels)
     add_labels(project, photos, {"03.png": [("green", (90, 5, 120, 40))]}, ["green"], "greens")
-    found = project.check(learn=False)
+    found = project.check()
     boxes = {
         kind: [one.box for one in own] for kind, own in found.findings.items() if kind != "gap"
     }
@@ -134,7 +134,7 @@ def test_a_misnamed_box_is_a_suspect(project, photos, label):
         labels[f"{n}.png"] = [("green" if n == 1 else name, box)]
     add_labels(project, photos, labels, ["red", "green"])
     label(classes="red,green", learn=False)
-    (suspect,) = project.check().findings["suspect"]
+    (suspect,) = project.check(learn=True).findings["suspect"]
     assert (Path(suspect.path).name, suspect.name) == ("1.png", "green")
 
 

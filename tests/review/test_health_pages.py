@@ -87,7 +87,7 @@ def test_an_audit_hides_the_labels_that_were_found_and_compared_before_it(
     project.add(photos)
     project.snapshot("empty")
     label()
-    checked = project.check(learn=False).checked
+    checked = project.check().checked
     client = Reviewer(serve().url, "first")
 
     def get(path, **query):
@@ -99,4 +99,4 @@ def test_an_audit_hides_the_labels_that_were_found_and_compared_before_it(
     assert get("health/findings", finding="tiny_box") == {"total": 0, "groups": []}
     assert get("health/targets", finding="tiny_box", checked=checked) == []
     assert get("snapshots/comparison", before="empty")["key"] != key
-    assert project.check(learn=False).labels == project.diff("empty").labels.added == 0
+    assert project.check().labels == project.diff("empty").labels.added == 0

@@ -11,7 +11,7 @@ from labelwright.cli.running import run
 def check(
     learn: Annotated[
         bool, typer.Option(help="Boxes: learn from new labels first, to find the suspect ones.")
-    ] = True,
+    ] = False,
     project: Folder = HERE,
     json: AsJson = False,
 ) -> None:
