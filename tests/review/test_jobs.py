@@ -11,6 +11,7 @@ from labelwright import LabelwrightError
 from labelwright.review import verb_jobs
 from labelwright.review.folders import Folders, OutOfBounds
 from labelwright.review.jobs import Job, Jobs, Priority
+from labelwright.review.learning import KIND, Learner
 from tests.blobs import RED, calls, draw
 from tests.review import job_work
 from tests.review.reviewers import BOX, Reviewer, exported
@@ -74,6 +75,12 @@ def test_answers_start_a_relabelling_which_gives_way_to_a_command(
     until(lambda: activity()["jobs"][-1]["state"] == "cancelled")
     assert project.status().runs == 1
     assert activity()["learning"]["pending"] >= 5
+
+
+def test_switching_learning_off_stops_the_relabelling(project, jobs, tmp_path):
+    job = jobs.submit(Job(KIND, "Learning", partial(job_work.wait_for, tmp_path / "never")))
+    Learner(project.folder, jobs, type(project), on=True).switch(False)
+    assert jobs.wait(job.id).state == "cancelled"
 
 
 def test_it_learns_from_answers_on_rows(project, rows, serve):

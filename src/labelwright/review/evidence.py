@@ -10,6 +10,8 @@ from labelwright.detection.explain import explain_item
 from labelwright.review.items import Evidence, Part, Reasoning
 from labelwright.store.workspace import Workspace
 
+_FAINTEST_SHOWN = 0.05
+
 
 def image_evidence(workspace: Workspace, item: str) -> Evidence:
     """Each source's look at an image, each dataset that has it, and each label's claims."""
@@ -32,8 +34,7 @@ def image_evidence(workspace: Workspace, item: str) -> Evidence:
             rule=label["rule"],
             reasons=list(label["reasons"].values()),
             parts=[
-                *(_claim(claim, "") for claim in label["claims"]),
-                *(_claim(claim, "or ") for claim in label["alternatives"]),
+                *_telling(label["claims"], label["alternatives"]),
                 *(
                     Part(source=f"{name} check", said=how)
                     for name, how in label["checks"].items()
@@ -73,6 +74,19 @@ def _look(look: dict[str, Any], model: str | None) -> Part:
     if look["status"] != ANSWERED:
         said = f"{look['status'].capitalize()}: {look['reason'] or 'no reason was given'}"
     return Part(source=f"{look['source']} ({model})" if model else look["source"], said=said)
+
+
+def _telling(claims: list[dict[str, Any]], alternatives: list[dict[str, Any]]) -> list[Part]:
+    """Each source's first claim, and those of its others that are not faint or repeated."""
+    parts: dict[tuple[str, str], Part] = {}
+    for part in [
+        *(_claim(one, "") for one in claims),
+        *(_claim(one, "or ") for one in alternatives),
+    ]:
+        is_first = all(source != part.source for source, _ in parts)
+        if is_first or part.score is None or part.score >= _FAINTEST_SHOWN:
+            parts.setdefault((part.source, part.said), part)
+    return list(parts.values())
 
 
 def _claim(claim: dict[str, Any], prefix: str) -> Part:

@@ -239,7 +239,8 @@ def _start(job: Job) -> subprocess.Popen[bytes]:
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         env=limits | dict(os.environ),
-        start_new_session=True,
+        # Out of Ctrl+C's reach. In a session of its own, Linux would ignore that it is niced.
+        process_group=0,
     )
     pipe = cast(IO[bytes], child.stdin)
     pipe.write(request)

@@ -60,6 +60,13 @@ class Learner:
         self._stopped.set()
         self._thread.join()
 
+    def switch(self, on: bool) -> None:
+        """Turn learning on or off. Off also stops a relabelling that is under way."""
+        self.state.on = on
+        if not on and (job := self._jobs.latest(KIND)) and not job.has_ended:
+            self._gave_way = True
+            self._jobs.cancel(job.id)
+
     def _watch(self) -> None:
         while not self._stopped.wait(0.2 if self._busy else _SECONDS_BETWEEN_LOOKS):
             # There may be no project yet, or its settings may be half edited.

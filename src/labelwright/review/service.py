@@ -222,11 +222,6 @@ class ReviewService:
         with self.opened() as workspace:
             drafts.keep_draft(workspace, draft)
 
-    def pick_more(self) -> int:
-        """Queue more items with the default strategy, and return how many."""
-        with self.opened() as workspace:
-            return len(kind_of(workspace).pick(PickOptions()).items)
-
     def _store(
         self, request: str, reviewer: str, make: Callable[[Dealer, Dealing], Sequence[Answer]]
     ) -> None:

@@ -53,6 +53,15 @@ def label(project: Any, **options: Any) -> Outcome:
     return Outcome(f"Labelled {images}. Boxes: {states}.", [*_failures(run), *run.notes])
 
 
+def pick(project: Any) -> Outcome:
+    """Queue the items that most need a person."""
+    picked = project.pick()
+    if not picked.items:
+        return Outcome("Every item is answered, queued or gold.", [], 0)
+    count = len(picked.items)
+    return Outcome(f"Queued {counted(count, 'item')} for review.", picked.notes, count)
+
+
 def draw_audit_sample(project: Any, size: int) -> Outcome:
     """Queue a random sample to be labelled blind."""
     picked = project.pick(size, strategy="audit")

@@ -51,7 +51,7 @@ export function Details({ shape, textField, ...props }: Props) {
           </Group>
           <Group gap={4} my={3}>
             {alternativesOf(shape)
-              .slice(0, 3)
+              .slice(0, 2)
               .map(([other, share], at) => (
                 <Action
                   key={other}

@@ -58,7 +58,7 @@ export function Health() {
         <Button
           variant="default"
           leftSection={<RefreshCw size={16} />}
-          loading={check.busy}
+          disabled={check.busy}
           onClick={() => check.start()}
         >
           {report ? "Check again" : "Check"}
@@ -72,7 +72,7 @@ export function Health() {
             <Body report={health} isStale={isStale} bulk={bulk} />
           ) : (
             <Empty
-              title={check.busy ? "Checking the dataset" : "Not checked yet"}
+              title="Not checked yet"
               icon={HeartPulse}
             >
               A check finds near-duplicates, leaks between splits, odd boxes and gaps. It needs no

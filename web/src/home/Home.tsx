@@ -155,7 +155,7 @@ function Overview({ standing }: { standing: Standing }) {
           {aside.join(", ") || "All labelled"}
         </Stat>
         <Stat
-          label={noun === "row" ? "Labels" : "Boxes"}
+          label={noun === "row" ? "Labels to export" : "Boxes to export"}
           value={standing.by_class ? count(labels) : "–"}
           to="/browse"
         >

@@ -12,11 +12,12 @@ import { JobProgress } from "./JobCard";
 const PAGES: Record<string, string> = {
   add: "/add",
   label: "/label",
+  pick: "/review",
   export: "/export",
   audit: "/audit",
   draw_audit_sample: "/audit",
 };
-const CHANGE_LABELS = ["add", "label", "learn", "export", "draw_audit_sample"];
+const CHANGE_LABELS = ["add", "label", "learn", "pick", "export", "draw_audit_sample"];
 
 /** The header's sign of running jobs. It is also what polls the server for them. */
 export function JobsButton() {

@@ -1,10 +1,11 @@
-import { Button } from "@mantine/core";
-import { notifications } from "@mantine/notifications";
-import { useMutation } from "@tanstack/react-query";
+import { Box, Button } from "@mantine/core";
 import { CheckCheck, ListPlus } from "lucide-react";
+import { useEffect, useEffectEvent } from "react";
 import { Link } from "react-router";
 import { api, type Schemas, unwrap } from "../api/client";
 import { Action } from "../editor/panel";
+import { isOpen, useJob } from "../jobs/activity";
+import { JobCard } from "../jobs/JobCard";
 import { useShortcuts } from "../keys/shortcuts";
 import { counted } from "../ui/format";
 import { Empty, notifyError } from "../ui/states";
@@ -31,23 +32,20 @@ type Step = { label: string; run: () => void };
 /** What a view shows when it has nothing to deal: why not, and the best things to do next. */
 export function NothingLeft({ view, views, progress, go }: Props) {
   const { done, total, waiting, disputes, later } = progress;
-  const pick = useMutation({
-    mutationFn: async () => {
-      const queued = await unwrap(api.POST("/api/review/pick"));
-      return { queued, first: (await unwrap(api.GET("/api/review"))).first };
-    },
-    onSuccess: ({ queued, first }) => {
-      if (queued) go(first);
-      else
-        notifications.show({ color: "gray", message: "Every item is answered, queued or gold." });
-    },
-    onError: notifyError,
-  });
+  const picking = useJob("pick", () => unwrap(api.POST("/api/review/pick")));
+  const own = picking.job?.id === picking.started ? picking.job : undefined;
+  const showQueue = useEffectEvent(() =>
+    unwrap(api.GET("/api/review")).then(({ first }) => first === view || go(first), notifyError),
+  );
+  useEffect(() => void (own?.result && showQueue()), [own?.result]);
 
   const whole: View = views.views.includes("rows") ? "rows" : "images";
   const to = (label: string, other: View): Step => ({ label, run: () => go(other) });
   const isQueue = view === whole || view === "tracks";
-  const more = { label: `Queue ${views.budget} more`, run: () => pick.isPending || pick.mutate() };
+  const more = {
+    label: `Queue ${views.budget} ${isQueue && !total ? whole : "more"}`,
+    run: () => picking.busy || picking.start(),
+  };
   const steps = [
     view !== whole && waiting > 0 && to(`Go to ${VIEW_NAMES[whole].toLowerCase()}`, whole),
     view !== "disputes" &&
@@ -94,6 +92,7 @@ export function NothingLeft({ view, views, progress, go }: Props) {
         ],
   }[view];
 
+  const shown = isOpen(picking.job) ? picking.job : own?.result ? undefined : own;
   const actions = (
     <>
       {steps.map((step, at) => (
@@ -104,7 +103,7 @@ export function NothingLeft({ view, views, progress, go }: Props) {
           px="md"
           variant={at ? "default" : "filled"}
           shortcut={at ? undefined : "G"}
-          loading={step === more && pick.isPending}
+          disabled={step === more && picking.busy}
           run={step.run}
         >
           {step.label}
@@ -113,6 +112,11 @@ export function NothingLeft({ view, views, progress, go }: Props) {
       <Button variant="subtle" component={Link} to="/browse">
         Browse the dataset
       </Button>
+      {(shown || picking.refusal) && (
+        <Box w="100%" mt="sm" ta="left">
+          <JobCard job={shown} refusal={picking.refusal} />
+        </Box>
+      )}
     </>
   );
   const isNew = isQueue && !total;

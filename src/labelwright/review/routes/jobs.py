@@ -43,5 +43,5 @@ def cancel_job(job: int, context: Context) -> Activity:
 @router.put("/learning")
 def switch_learning(switch: LearningSwitch, context: Context) -> Activity:
     """Turn background learning on or off, until the server stops."""
-    context.learner.state.on = switch.on
+    context.learner.switch(switch.on)
     return activity(context)

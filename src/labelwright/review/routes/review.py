@@ -66,12 +66,6 @@ def release(asked: Release, service: Service) -> None:
     service.release(asked.lease)
 
 
-@router.post("/pick")
-def pick_more(service: Service) -> int:
-    """Queue more items, and say how many."""
-    return service.pick_more()
-
-
 @router.get("/item")
 def open_item(
     id: str, reviewer: Reviewer, service: Service, tracks: bool = False, track: int | None = None

@@ -1,4 +1,4 @@
-"""Routes that add data, label, audit and export, each as a job."""
+"""Routes that add data, label, pick, audit and export, each as a job."""
 
 from collections.abc import Callable
 from functools import partial
@@ -155,6 +155,12 @@ def label(options: LabelOptions, context: Context) -> JobStatus:
     if options.propagate is not None:
         given["propagate"] = "auto" if options.propagate else "off"
     return _start(context, verb_jobs.label, "Labelling", **given)
+
+
+@router.post("/review/pick")
+def pick(context: Context) -> JobStatus:
+    """Start queueing more items, which may first need a model to embed them."""
+    return _start(context, verb_jobs.pick, "Choosing what to review")
 
 
 def _audited_moments(_: AppContext) -> dict[int, object]:
