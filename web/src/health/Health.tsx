@@ -71,10 +71,7 @@ export function Health() {
           health ? (
             <Body report={health} isStale={isStale} bulk={bulk} />
           ) : (
-            <Empty
-              title="Not checked yet"
-              icon={HeartPulse}
-            >
+            <Empty title="Not checked yet" icon={HeartPulse}>
               A check finds near-duplicates, leaks between splits, odd boxes and gaps. It needs no
               labels, and changes nothing.
             </Empty>
