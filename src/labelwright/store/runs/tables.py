@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from glob import glob
 from itertools import compress
 from pathlib import Path
 from typing import Literal, cast
@@ -64,9 +63,7 @@ class Tables:
         return frame
 
     def _shards(self, table: Table) -> list[Path]:
-        # Opening one item lists them three times, and names sort much faster than paths.
-        names = glob(f"{table}-*.parquet", root_dir=self.folder)  # noqa: PTH207
-        return [self.folder / name for name in sorted(names)]
+        return sorted(self.folder.glob(f"{table}-*.parquet"))
 
 
 @dataclass(frozen=True)
