@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -10,6 +12,7 @@ from labelwright.core.evidence import CLAIMS, LOOKS, Evidence, SourceInfo
 from labelwright.core.ontology import ObjectClass, Ontology
 from labelwright.core.policy import Policy
 from labelwright.core.tables import table
+from labelwright.methods.fusion import Fusion
 from labelwright.methods.merging import merge_tiles
 from labelwright.methods.operating_point import LOWEST_THRESHOLD, ScoreLevels
 from labelwright.methods.overlaps import find_overlaps
@@ -190,3 +193,13 @@ def test_the_automatic_threshold_follows_the_scores_and_not_their_number():
         < threshold([0.3] * 500)
         < threshold([0.6] * 500)
     )
+
+
+def test_a_zero_shot_threshold_falls_where_a_class_crowds_its_images():
+    fusion, found = replace(Fusion.of_detector(1), is_open=True), {}
+    for images in (2, 40):
+        levels, items = ScoreLevels(["car"]), [str(n % images) for n in range(120)]
+        levels.add(pl.DataFrame({"item": items, "class": "car", "unverified_score": 0.7}))
+        found[images] = levels.thresholds(Policy(), fusion)["car"]
+    assert found[40] == levels.thresholds(Policy())["car"]
+    assert found[2] == pytest.approx(found[40] / 2, abs=0.005)

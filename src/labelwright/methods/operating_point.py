@@ -23,6 +23,9 @@ _SHARE_OF_LEVEL = 0.4
 # However easy the domain, a student does better with a box that has one chance in three.
 _HIGHEST = 1 / 3
 _NOISE = 0.003
+# Where a class has more sure objects an image than this, a faint box is more often one that is
+# partly hidden. A zero-shot threshold then falls by this power of the crowding, to this share.
+_CROWDED, _CROWDING_POWER, _LEAST_SHARE = 5, 0.4, 0.5
 # A few boxes say little, so a level starts as if from two objects at the wider level.
 _START_LEVEL, _PRIOR_OBJECTS = 0.45, 2.0
 # A name shows a sign of being understood with one box that is sure, or with one that is likely
@@ -42,14 +45,18 @@ class ScoreLevels:
     def __init__(self, classes: Sequence[str]) -> None:
         self._sums = {name: np.zeros(2) for name in classes}
         self._highest = dict.fromkeys(classes, 0.0)
+        self._images = dict.fromkeys(classes, 0)
 
     def add(self, candidates: pl.DataFrame) -> None:
         """Count one shard of candidates."""
         # A verifier's support is left out: it would raise the threshold over unconfirmed boxes.
         score = pl.col("unverified_score").cast(pl.Float64)
         totals = candidates.filter(score > _NOISE).group_by("class")
-        totals_by_class = totals.agg(top=score.max(), squares=(score**2).sum(), mass=score.sum())
-        for name, highest, *sums in totals_by_class.rows():
+        items = pl.col("item") if "item" in candidates else pl.int_range(pl.len())
+        images = items.filter(score >= LOWEST_THRESHOLD).n_unique().alias("images")
+        by_class = totals.agg(images, top=score.max(), squares=(score**2).sum(), mass=score.sum())
+        for name, count, highest, *sums in by_class.rows():
+            self._images[name] += count
             self._sums[name] += sums
             self._highest[name] = max(self._highest[name], highest)
 
@@ -62,6 +69,10 @@ class ScoreLevels:
         levels = np.array([_level(sums, overall) for sums in self._sums.values()])
         levels = (overall * levels) ** 0.5
         automatic = _SHARE_OF_LEVEL * levels
+        if fusion and fusion.is_open:
+            each = np.array([own[0] / max(self._images[n], 1) for n, own in self._sums.items()])
+            each[fusion.measured] = 0
+            automatic *= (np.maximum(each / _CROWDED, 1) ** -_CROWDING_POWER).clip(min=_LEAST_SHARE)
         if fusion and fusion.best_f1 is not None:
             # The scores are now probabilities, so half of F1 is right. The held-out F1 runs low, as
             # the learners that it measured lacked a fold, so the level may stand for a higher one.

@@ -91,7 +91,7 @@ class SetThresholds:
         """Record them in the manifest, with the classes that no source understands."""
         levels = ScoreLevels(classes := draft.manifest["coverage"]["classes"])
         for shard in draft.candidates.scans():
-            levels.add(shard.select("class", "unverified_score").collect())
+            levels.add(shard.select("item", "class", "unverified_score").collect())
         fusion = fusion_of([SourceInfo(**one) for one in draft.manifest["sources"]], len(classes))
         draft.manifest["thresholds"] = levels.thresholds(draft.policy, fusion)
         if unknown := levels.not_understood(draft.policy, fusion):
