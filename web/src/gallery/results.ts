@@ -10,7 +10,7 @@ const POLL_MS = 1500;
 
 // A query's results keep their order while labels change, so that nothing moves under the pointer,
 // and previous and next survive an answer. This holds the server's token for each order.
-const orders = new Map<string, { token: string; version?: string; embedded?: number }>();
+const orders = new Map<string, { token: string; version?: string; searched?: string }>();
 
 export const keyOf = (query: Query) => searchOf(query).toString();
 
@@ -36,12 +36,15 @@ function pageOptions(query: Query, number: number) {
       )) as Schemas["Page"];
       if (page.order !== orderOf(query) || !orders.get(keyOf(query))?.version) {
         const { order: token, version, search } = page;
-        orders.set(keyOf(query), { token, version, embedded: search?.embedded });
+        orders.set(keyOf(query), { token, version, searched: progressOf(search) });
       }
       return { ...page, key: keyOf(query) };
     },
   };
 }
+
+// A search can also be pending with every item embedded, while its phrase is.
+const progressOf = (search: Schemas["Page"]["search"]) => `${search?.embedded} ${search?.pending}`;
 
 const pagesOf = (first: number, last: number) =>
   Array.from(
@@ -66,7 +69,7 @@ export function useFirstPage(query: Query) {
     first,
     /** Whether running the query again could give other results, or another order. */
     isOutdated: Boolean(
-      isKnown && (order.version !== page.version || order.embedded !== page.search?.embedded),
+      isKnown && (order.version !== page.version || order.searched !== progressOf(page.search)),
     ),
     refresh() {
       forgetOrder(query);
