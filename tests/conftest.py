@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+from threadpoolctl import threadpool_limits
 
 from labelwright import Project
 from labelwright.sources.sam2 import SegmentMask
@@ -48,6 +49,8 @@ def pytest_configure(config):
         own = cores[int(worker["workerid"][2:]) % len(cores) :: worker["workercount"]]
         os.sched_setaffinity(0, own)
         os.environ["OMP_NUM_THREADS"] = str(len(own))
+        # NumPy is loaded already, with a thread for every core of the machine.
+        threadpool_limits(len(own))
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -153,7 +156,9 @@ def browser(bundle):
 @pytest.fixture
 def page(browser):
     """A browser tab. A script error or a breach of the content policy fails the test."""
-    tab, errors = browser.new_page(viewport={"width": 1366, "height": 900}), []
+    # Without a GPU, drawing the frames of transitions takes much of a test's time.
+    tab = browser.new_page(viewport={"width": 1366, "height": 900}, reduced_motion="reduce")
+    errors = []
     tab.set_default_timeout(60_000)
     tab.on("pageerror", lambda error: errors.append(error))
     tab.on("console", lambda line: "Content Security" in line.text and errors.append(line.text))

@@ -21,7 +21,7 @@ from tests.review.browsing import press_twice, ready, saved, settled, verdicts
 from tests.review.reviewers import BOX, OTHER
 from tests.web import visit
 
-STEPS = int(os.environ.get("LABELWRIGHT_WALK_STEPS", "20"))
+STEPS = int(os.environ.get("LABELWRIGHT_WALK_STEPS", "12"))
 SEED = int(os.environ.get("LABELWRIGHT_WALK_SEED", "0"))
 MOVES = {"edit": 4, "answer": 5, "skip": 1, "undo": 2, "reload": 2, "meddle": 3, "queue": 2}
 

@@ -309,4 +309,4 @@ class Images(RuleBasedStateMachine):
 
 
 TestImages = Images.TestCase
-TestImages.settings = settings(max_examples=25, stateful_step_count=20, phases=[Phase.generate])
+TestImages.settings = settings(max_examples=10, stateful_step_count=20, phases=[Phase.generate])

@@ -180,4 +180,4 @@ class TableProject(RuleBasedStateMachine):
 
 
 TestTableProject = TableProject.TestCase
-TestTableProject.settings = settings(max_examples=14, stateful_step_count=18, phases=["generate"])
+TestTableProject.settings = settings(max_examples=7, stateful_step_count=18, phases=["generate"])

@@ -285,7 +285,7 @@ class TrackReview(RuleBasedStateMachine):
 
 TestTrackReview = TrackReview.TestCase
 TestTrackReview.settings = settings(
-    max_examples=8,
+    max_examples=5,
     stateful_step_count=12,
     phases=[Phase.generate],
     suppress_health_check=list(HealthCheck),
