@@ -31,7 +31,7 @@ STORED = ["mask", "text", "track", "box3d", "observed"]
 
 
 def test_stored_columns_keep_their_names_and_order():
-    assert BOXES.names()[10:15] == LABELS.names()[23:28] == STORED
+    assert BOXES.names()[10:15] == LABELS.names()[25:30] == STORED
     assert CLAIMS.names()[13:17] == STORED[:4]
 
 

@@ -40,6 +40,8 @@ def test_agrees_with_transformers(kind, size, tiny_checkpoint, detector_for):
     for box, label, score in zip(
         *(expected[key].numpy() for key in ("boxes", "labels", "scores")), strict=True
     ):
+        if LABELS[label] == "N/A":  # A gap in the numbering, and no class.
+            continue
         same_box = np.abs(boxes * (size * 2) - box).max(axis=1) < 0.01
         column = detector.card.classes.index(LABELS[label])
         assert np.isclose(scores[same_box, column], score, rtol=0.005).any()

@@ -280,6 +280,8 @@ class Survey:
         if not (width := features[0].shape[1]):
             return supports
         changes = self._arrays[role] = np.zeros((width + 1, len(step.looks_for)), np.float32)
+        # The box features stretch the detector's log-odds.
+        slope = probe.SLOPE if self._assessor.policy.box_features else 1
         lift = adaptation.lift(np.concatenate([own.chances for own in confirmed.values()]))
         for (column, own), vectors in zip(confirmed.items(), features, strict=True):
             if role == "objectness":
@@ -289,7 +291,7 @@ class Survey:
                 change = adaptation.specialised(vectors, own.chances, examples, supports[column])
             else:
                 change = adaptation.adapted(vectors, own.chances, supports[column], lift)
-            changes[:, column] = change / probe.SLOPE
+            changes[:, column] = change / slope
         return supports
 
     def _embedded(self, namer: NameCrops, chosen: Sequence[tuple[_Boxes, Ints]]) -> list[Floats]:
