@@ -127,11 +127,12 @@ def test_absent_images_are_picked_and_their_answers_follow_them(
     with pytest.raises(LabelwrightError, match="looks at the images"):
         project.pick(budget=1, strategy="coverage")
     picked = project.pick(budget=1)
-    assert (picked.items, picked.how) == (["b.png"], ["doubt"])
-    truth = {"a.png": [], "b.png": [("blue", THIRD)]}
+    # b.png has more doubtful boxes, and would cost far more to answer.
+    assert (picked.items, picked.how) == (["a.png"], ["doubt"])
+    truth = {"a.png": [("blue", THIRD)], "b.png": []}
     answers = write_coco(tmp_path / "truth.json", truth, ["red", "blue"])
     assert project.review(answers=answers).answered == 1
-    assert sorted(project.pick(budget=5, strategy="random").items) == ["a.png", "empty.png"]
+    assert sorted(project.pick(budget=5, strategy="random").items) == ["b.png", "empty.png"]
 
     for n, name in enumerate(FOUND):
         draw(photos / name, (RED, (0, 0, 5, 5 + n)))
@@ -141,8 +142,8 @@ def test_absent_images_are_picked_and_their_answers_follow_them(
     assert project.label().computed == 0
     images = exported()
     assert (images["a.png"]["boxes"], images["b.png"]["boxes"]) == (
-        {("red", BOX)},
         {("blue", THIRD)},
+        {("red", BOX), ("blue", OTHER)},
     )
     assert project.status().review.waiting == 2
 
