@@ -238,6 +238,8 @@ class Project:
         path: Source = None,
         *,
         classes: Names | None = None,
+        classify: bool | None = None,
+        multi_label: bool | None = None,
         preset: str | None = None,
         threshold: float | Mapping[str, float] | str | None = None,
         accept: float | None = None,
@@ -270,6 +272,9 @@ class Project:
         except `executor` and `sources`, which are more functions and fitted classifiers to vote
         on rows. `"auto"` restores the default threshold or model, and `"off"` removes a target
         precision or sensitivity.
+
+        `classify` gives each whole image or row one class, from the classes' names alone. With
+        `multi_label` it may have several, or none.
         """
         request = requests.LabelRequest.of(
             locals(),
@@ -283,7 +288,7 @@ class Project:
             velodyne=self._place(velodyne),
             sources=sources or (),
         )
-        adding = requests.AddRequest(request.path)
+        adding = requests.AddRequest(request.path, as_="rows" if classify or multi_label else None)
         with open_workspace(self.folder, "write" if path is None else "create") as workspace:
             workspace.file.override(executor=executor)
             if steps is not None:

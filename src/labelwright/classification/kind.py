@@ -49,10 +49,11 @@ class Classification:
 
     @staticmethod
     def holds(workspace: Workspace) -> bool:
-        """Whether the project has sources that vote on rows, or has ever had a table."""
-
+        """Whether the project's settings say that it classifies, or it has ever had a table."""
+        settings = workspace.file.settings
         stored = RowTables(workspace.connection, workspace.data, workspace.ontologies)
-        return bool(workspace.file.settings.sources or stored.all(removed_too=True))
+        says_so = settings.sources or settings.classify or settings.multi_label
+        return bool(says_so or stored.all(removed_too=True))
 
     def add(self, request: requests.AddRequest, found: Sources) -> TableAdded:
         """Store a table or a data frame: its rows, and the labels or votes on them."""

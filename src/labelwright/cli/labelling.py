@@ -31,6 +31,14 @@ def label(
         Path | None, typer.Argument(help="Images, a table or a ZIP to add first.")
     ] = None,
     classes: shared.Classes = None,
+    classify: Annotated[
+        bool | None,
+        option("Classify whole images or rows from the class names.", "--classify/--no-classify"),
+    ] = None,
+    multi_label: Annotated[
+        bool | None,
+        option("An image or row may have several classes.", "--multi-label/--single-label"),
+    ] = None,
     preset: Annotated[
         str | None,
         option("fast, standard (default on a CPU) or accurate (default on a GPU).", metavar="NAME"),

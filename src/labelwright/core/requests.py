@@ -127,11 +127,15 @@ class LabelRequest(Request):
     sources: Iterable[Any] | Mapping[str, Any] = _only(TABLES, ())
     propagate: Names | None = _only(TABLES)
     adapt: bool | None = _only(TABLES, False)
+    classify: bool | None = _only(TABLES, False)
+    multi_label: bool | None = _only(TABLES, False)
 
     def settings(self) -> dict[str, object]:
         """The settings to change, by their dotted keys. None restores a default."""
         threshold = dict(self.threshold) if isinstance(self.threshold, Mapping) else self.threshold
         given = {
+            "classify": "off" if self.classify is False else self.classify,
+            "multi_label": "off" if self.multi_label is False else self.multi_label,
             "lidar.calib": self.calib,
             "lidar.oxts": self.oxts,
             "lidar.velodyne": self.velodyne,

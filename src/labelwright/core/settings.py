@@ -62,6 +62,10 @@ class Settings(Section):
     classes: Annotated[tuple[ObjectClass, ...], Listed] = ()
     find: Annotated[tuple[str, ...], Listed] | None = None
     """The classes that `label` looks for, if not all."""
+    classify: bool = False
+    """Zero-shot models classify whole images or rows from the classes' names."""
+    multi_label: bool = False
+    """An image or row may have several classes, or none."""
     preset: Preset | None = None
     detector: str | None = None
     specialist: str | None = None
