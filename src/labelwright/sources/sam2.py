@@ -154,3 +154,21 @@ class Sam2Clicker(Sam2Refiner):
                 corners = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
                 boxes.append(np.array(corners) / len(mask))
         return np.array(boxes, np.float32).reshape(-1, 4)
+
+    def masks_at(
+        self, embedded: Any, points: Floats, labels: Sequence[int], size: tuple[int, int]
+    ) -> list[SegmentMask]:
+        """The masks that points, in fractions of the image, might mean, likeliest first."""
+        import torch
+
+        model = self._model()
+        answer = model(
+            image_embeddings=[level.float() for level in embedded],
+            input_points=torch.tensor(points[None, None] * self._side, device=model.device).float(),
+            input_labels=torch.tensor([[labels]], device=model.device),
+            multimask_output=len(points) == 1,
+        )
+        whole = np.array([0, 0, *size], np.float32)
+        readings = answer.pred_masks[0, 0].cpu().numpy(), answer.iou_scores[0, 0].tolist()
+        found = [_near_box(mask, whole, size, score) for mask, score in zip(*readings, strict=True)]
+        return sorted(found, key=lambda one: -one.quality)
