@@ -12,7 +12,7 @@ from tests import blobs
 from tests.review.reviewers import Reviewer
 
 BOX, OTHER, MOVED = (10, 20, 60, 70), (100, 40, 150, 120), (120, 40, 174, 120)
-NEW = ("angle", "keypoints", "occluded")
+NEW = ("angle", "anchor", "occluded")
 
 
 def plain_project(folder):
@@ -42,7 +42,7 @@ def photos(folder):
     x1, y1, x2, y2 = zip(BOX, OTHER, strict=True)
     corners = {"x1": x1, "y1": y1, "x2": x2, "y2": y2}
     fractions = {k: [v / (200 if k[0] == "x" else 160) for v in own] for k, own in corners.items()}
-    given = {"angle": [30.0, 45.0], "keypoints": [[0.25, 0.25], [0.5, 0.5]], "occluded": [True] * 2}
+    given = {"angle": [30.0, 45.0], "anchor": [[0.25, 0.25], [0.5, 0.5]], "occluded": [True] * 2}
     boxes = {"image": [0, 0], "class": ["red"] * 2, "score": [0.9, 0.8], **fractions, **given}
     file = write(folder / "found", {"name": ["a.png"], "normalised": [True]}, boxes)
     project = Project(folder / "project")
@@ -65,8 +65,7 @@ def photos(folder):
         server.stop()
     answered = exported(project, folder / "answered").sort("x1")
     assert answered["score"].null_count() == 2
-    # The box that was moved far loses what described its shape.
-    assert answered.select(NEW).rows() == [expected[0], (None, None, True)]
+    assert answered.select(NEW).rows() == expected
 
 
 def tracks(folder):

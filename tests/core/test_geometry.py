@@ -22,9 +22,9 @@ from labelwright.core import geometry
 geometry.COLUMNS += (
     geometry.BoxColumn("angle", pl.Float32(), left_out="Angles left out"),
     geometry.BoxColumn(
-        "keypoints", pl.List(pl.Float32()), scale=lambda xy, x, y: [xy[0] * x, xy[1] * y]
+        "anchor", pl.List(pl.Float32()), scale=lambda xy, x, y: [xy[0] * x, xy[1] * y]
     ),
-    geometry.BoxColumn("occluded", pl.Boolean(), on_edit="keep"),
+    geometry.BoxColumn("occluded", pl.Boolean()),
 )
 """
 STORED = ["mask", "text", "track", "box3d", "observed"]

@@ -137,12 +137,19 @@ def overturns(opinion: Opinion, seen: Opinion, present: Opinion) -> bool:
 
 
 def unchanged(marks: Sequence[Mark], others: Sequence[Mark]) -> Bools:
-    """Which of `marks` are among `others`, with the same class, corners, text and crowd flag."""
+    """Which of `marks` are among `others`, with the same class, corners and all else."""
     found = np.zeros(len(marks), bool)
     for ours, theirs, _ in zip(*close_marks(marks, others, _UNMOVED_IOU), strict=True):
         mark, other = marks[ours], others[theirs]
-        found[ours] |= (mark.ignore, mark.text) == (other.ignore, other.text)
+        found[ours] |= _content(mark) == _content(other)
     return found
+
+
+def _content(mark: Mark) -> tuple[object, ...]:
+    """What a person can change besides the box. A machine's mask may come and go by itself."""
+    obb = mark.obb and tuple(round(value, 1) for value in mark.obb)
+    mask = None if mark.mask_by else mark.mask
+    return mark.ignore, mark.text, mask, obb, mark.keypoints, mark.attributes
 
 
 def overlapping(marks: Sequence[Mark], others: Sequence[Mark]) -> Bools:

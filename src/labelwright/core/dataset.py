@@ -1,7 +1,7 @@
 """A labelled set of images in memory: what formats read and write, and what students train on."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from labelwright.core import geometry
 from labelwright.core.arrays import Ints
 from labelwright.core.boxes import CORNER_SCHEMA
 from labelwright.core.columns import gathered, starts_of
+from labelwright.core.ontology import ClassDetails
 from labelwright.core.tables import table
 
 SPLITS = ("train", "val", "test")
@@ -70,6 +71,8 @@ class BoxDataset:
     boxes: pl.DataFrame
     class_ids: tuple[int, ...] | None = None
     """The ids that a file gives, or should give, to `classes`. They are names, not positions."""
+    details: Mapping[str, ClassDetails] = field(default_factory=dict)
+    """The attributes and keypoints that classes declare, by class."""
 
     @classmethod
     def build(
@@ -96,4 +99,4 @@ class BoxDataset:
         order = np.argsort(self.boxes["image"].to_numpy(), kind="stable").astype(np.uint32)
         boxes = gathered(self.boxes, order[np.repeat(shifts, counts) + np.arange(counts.sum())])
         boxes = boxes.with_columns(image=np.repeat(np.arange(len(chosen), dtype=np.int32), counts))
-        return BoxDataset(self.classes, self.images[chosen], boxes, self.class_ids)
+        return replace(self, images=self.images[chosen], boxes=boxes)

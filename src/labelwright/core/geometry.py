@@ -1,18 +1,24 @@
 """Geometry: the one registry of the optional columns that travel with a box.
 
 The schemas of datasets, claims and labels, a person's marks and the formats all derive from
-`COLUMNS`. To add an angle, keypoints or attributes, append an entry. Tables that were stored
-without the column read as null.
+`COLUMNS`. To add one, append an entry. Tables that were stored without the column read as null.
 """
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 from polars.datatypes import DataTypeClass
+
+from labelwright.core import keypoints, masks, oriented
+
+MASK_BY = "mask_by"
+"""The column that says who made a mask, with one of the next two. Null: whoever made the box."""
+MASK_BY_MACHINE, MASK_BY_BOX = "machine", "box"
+"""A segmenter made it; or it is only the box's rectangle, written where a format needs a mask."""
 
 
 @dataclass(frozen=True)
@@ -28,9 +34,11 @@ class BoxColumn:
     detection: it passes through tracking unchanged, and a person's mark stores it."""
     scale: Callable[[Any, float, float], Any] | None = None
     """A value after its image is stretched by these factors in x and y; None if it is unchanged."""
-    on_edit: Literal["drop", "keep", "ask"] = "drop"
-    """Its fate when a person moves or resizes the box by more than a little. With `ask`, the reply
-    gives the value."""
+    on_edit: Literal["follow", "keep", "ask"] = "keep"
+    """Its fate when a person moves or resizes the box. With `follow`, it is part of the object's
+    shape, and goes with the box. With `ask`, the reply gives the value."""
+    move: Callable[[Any, Sequence[float], Sequence[float]], Any] | None = None
+    """A value after its box goes from one `xyxy` to another; None if it is unchanged."""
     left_out: str | None = None
     """What an export's note says when the format can't hold it; None for no note."""
 
@@ -44,17 +52,49 @@ def _scaled_mask(mask: str, across: float, down: float) -> str:
     return json.dumps([ring.round(6).ravel().tolist() for ring in rings])
 
 
+def _scaled_corners(obb: Sequence[float], across: float, down: float) -> list[float]:
+    return [value * factor for value, factor in zip(obb, (across, down) * 4, strict=True)]
+
+
 # Names and order are stored data: append new entries, and change none.
 COLUMNS: tuple[BoxColumn, ...] = (
     # The JSON text of a COCO segmentation (see `masks`).
-    BoxColumn("mask", pl.String(), scale=_scaled_mask, left_out="Masks written as their box alone"),
+    BoxColumn(
+        "mask",
+        pl.String(),
+        scale=_scaled_mask,
+        on_edit="follow",
+        move=masks.moved,
+        left_out="Masks written as their box alone",
+    ),
     BoxColumn("text", pl.String(), on_edit="ask", left_out="Texts left out"),
     # Names one object within a sequence.
-    BoxColumn("track", pl.Int32(), of_track=True, on_edit="keep"),
+    BoxColumn("track", pl.Int32(), of_track=True),
     # Height, width, length, x, y, z and rotation about y, in KITTI's camera frame.
-    BoxColumn("box3d", pl.List(pl.Float32()), of_track=True, on_edit="keep"),
+    BoxColumn("box3d", pl.List(pl.Float32()), of_track=True),
     # False where only other frames support the box; null on a box that no tracker made.
-    BoxColumn("observed", pl.Boolean(), claimed=False, of_track=True, on_edit="keep"),
+    BoxColumn("observed", pl.Boolean(), claimed=False, of_track=True),
+    # The four corners of an oriented box, as x and y in turn (see `oriented`).
+    BoxColumn(
+        "obb",
+        pl.List(pl.Float32()),
+        scale=_scaled_corners,
+        on_edit="follow",
+        move=oriented.moved,
+        left_out="Oriented boxes written as the upright box around them",
+    ),
+    # JSON text (see `keypoints`).
+    BoxColumn(
+        "keypoints",
+        pl.String(),
+        scale=keypoints.scaled,
+        on_edit="follow",
+        move=keypoints.moved,
+        left_out="Objects whose keypoints were left out",
+    ),
+    # JSON text (see `attributes`).
+    BoxColumn("attributes", pl.String(), left_out="Objects whose attributes were left out"),
+    BoxColumn(MASK_BY, pl.String(), on_edit="follow"),
 )
 # Stored digests cover this many columns even where they are empty.
 _ALWAYS_DIGESTED = 5
@@ -111,6 +151,17 @@ def scaled(
         both = pl.concat([boxes[name], pl.Series(name, values, boxes[name].dtype)])
         columns.append(both.gather(places))
     return columns
+
+
+def moved(values: Mapping[str, Any], old: Sequence[float], new: Sequence[float]) -> dict[str, Any]:
+    """One box's optional columns after it is moved or resized from `old` to `new`."""
+    moves = {column.name: column.move for column in COLUMNS if column.move}
+    if tuple(old) == tuple(new):
+        return dict(values)
+    return {
+        name: moves[name](value, old, new) if name in moves and value is not None else value
+        for name, value in values.items()
+    }
 
 
 def value_type(dtype: pl.DataType | DataTypeClass) -> Any:

@@ -2,18 +2,22 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
+from typing import Annotated, Any, Self
 
 from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
     ValidatorFunctionWrapHandler,
+    field_serializer,
     field_validator,
     model_validator,
 )
 
+from labelwright.core import keypoints
+from labelwright.core.attributes import Attribute
 from labelwright.core.errors import LabelwrightError, listed
 
 _HYPHEN = re.compile(r"(?<=[^\W_])-(?=[^\W_])")
@@ -63,14 +67,104 @@ def class_names(names: str | Iterable[str]) -> list[str]:
     return list(dict.fromkeys(unique.values()))
 
 
-class ObjectClass(BaseModel):
-    """One class of the ontology, as `labelwright.yaml` declares it."""
+# Left out while empty, so that the stored fingerprints of a plain class hold.
+_IF_ANY = Field(exclude_if=lambda value: not value)
+_Pairs = tuple[tuple[str, str], ...]
 
+
+class _Declared(BaseModel):
     model_config = ConfigDict(
         frozen=True, extra="forbid", coerce_numbers_to_str=True, str_strip_whitespace=True
     )
 
+
+class ClassDetails(_Declared):
+    """What a class's objects have besides a shape: attributes and keypoints."""
+
+    attributes: Annotated[tuple[Attribute, ...], _IF_ANY] = ()
+    keypoints: Annotated[tuple[str, ...], _IF_ANY] = ()
+    """The names of its keypoints, in the order that formats write them."""
+    skeleton: Annotated[_Pairs, _IF_ANY] = ()
+    """The pairs of keypoints that a line joins."""
+    mirror: Annotated[_Pairs, _IF_ANY] = ()
+    """The pairs that swap when an image is flipped, besides those named left and right."""
+
+    @field_validator("attributes", mode="before")
+    @classmethod
+    def _from_settings(cls, value: Any) -> tuple[Attribute, ...]:
+        """A mapping from names to kinds or choices, or a list of such entries or of names."""
+        found: list[Attribute] = []
+        for entry in value if isinstance(value, list | tuple) else [value] if value else ():
+            if isinstance(entry, Attribute):
+                found.append(entry)
+            else:
+                pairs = entry.items() if isinstance(entry, Mapping) else [(entry, None)]
+                found += [Attribute.from_setting(name, setting) for name, setting in pairs]
+        return tuple({one.name: one for one in found}.values())
+
+    @field_serializer("attributes")
+    def _as_settings(self, attributes: tuple[Attribute, ...]) -> dict[str, str | list[str]]:
+        return {one.name: one.setting for one in attributes}
+
+    @field_validator("keypoints", "skeleton", "mirror", mode="before")
+    @classmethod
+    def _blank_is_empty(cls, value: object) -> object:
+        return (
+            [name for name in value.split(",") if name] if isinstance(value, str) else value or ()
+        )
+
+    @model_validator(mode="after")
+    def _check_keypoints(self) -> Self:
+        if len(set(self.keypoints)) < len(self.keypoints):
+            raise ValueError("names a keypoint twice. Give each its own name")
+        known = {*self.keypoints, *keypoints.unnamed(len(self.keypoints))}
+        if strays := {name for pair in self.skeleton + self.mirror for name in pair} - known:
+            raise ValueError(f"joins {listed(sorted(strays))}, which `keypoints` does not list")
+        return self
+
+    @property
+    def details(self) -> "ClassDetails":
+        """These fields alone, with each pair of keypoints by name where it was by number."""
+        names = dict(zip(keypoints.unnamed(len(self.keypoints)), self.keypoints, strict=True))
+        names |= {name: name for name in self.keypoints}
+        skeleton, mirror = (
+            tuple((names[a], names[b]) for a, b in pairs) for pairs in (self.skeleton, self.mirror)
+        )
+        return ClassDetails(
+            attributes=self.attributes, keypoints=self.keypoints, skeleton=skeleton, mirror=mirror
+        )
+
+    def with_details(self, other: "ClassDetails") -> Self:
+        """A copy that also has the other's attributes and keypoints, after its own."""
+        attributes = {one.name: one for one in self.attributes}
+        for one in other.attributes:
+            attributes[one.name] = attributes.get(one.name, one).joined(one)
+        changes: dict[str, object] = {"attributes": tuple(attributes.values())}
+        if other.keypoints:
+            ours, theirs = self._named_like(other), other._named_like(self)
+            changes["keypoints"] = tuple(dict.fromkeys(ours.keypoints + theirs.keypoints))
+            for field in ("skeleton", "mirror"):
+                pairs: dict[frozenset[str], tuple[str, str]] = {}
+                for pair in (*getattr(ours, field), *getattr(theirs, field)):
+                    pairs.setdefault(frozenset(pair), pair)
+                changes[field] = tuple(pairs.values())
+        return self.model_copy(update=changes)
+
+    def _named_like(self, other: "ClassDetails") -> "ClassDetails":
+        """Its details. If its keypoints are unnamed, they take the other's names, in order."""
+        if self.keypoints != keypoints.unnamed(count := len(self.keypoints)):
+            return self.details
+        names = other.keypoints[:count] + self.keypoints[len(other.keypoints) :]
+        return self.model_copy(update={"keypoints": names}).details
+
+
+class _Named(_Declared):
     name: str = Field(min_length=1)
+
+
+class ObjectClass(ClassDetails, _Named):
+    """One class of the ontology, as `labelwright.yaml` declares it."""
+
     id: int | None = Field(default=None, ge=1)
     """Given by the store when left out, and never reused for another class."""
     parent: str | None = None

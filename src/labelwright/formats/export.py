@@ -27,9 +27,8 @@ from labelwright.formats.naming import (
 
 SET_ASIDE = "ignored-regions.csv"
 BY_MACHINE = pl.col("score").is_not_null() | pl.col("state").is_not_null()
-MASK_BY = "mask_by"
-"""The column and COCO key that mark a mask which an export made, with one of the next two."""
-MASK_BY_MACHINE, MASK_BY_BOX = "machine", "box"
+HUMAN_MASK = pl.col("mask").is_not_null() & pl.col(geometry.MASK_BY).is_null() & ~BY_MACHINE
+"""Whether a box has a mask that a person drew."""
 ROBOFLOW_FOLDER = pl.col("split").fill_null("train").replace("val", "valid")
 _BOXES_AT_ONCE = 100_000
 _NAMING = ("name", "group", "sequence")
@@ -106,7 +105,7 @@ class Export:
             if column.left_out and not abilities.holds(column.name):
                 lost = pl.col(column.name).is_not_null()
                 # A segmenter gives every box a mask, which nobody misses in a format of boxes.
-                lost = lost & ~BY_MACHINE if column.name == "mask" else lost
+                lost = HUMAN_MASK if column.name == "mask" else lost
                 self.note(f"{column.left_out}, as {format} has none", lost)
 
     def note(self, what: str, boxes: pl.Expr) -> None:

@@ -29,6 +29,7 @@ OPINIONS: tuple[Kind, ...] = ("item", "box", "ruling", "correction")
 _IS_OPINION = f"kind IN {OPINIONS}"
 _IS_GOLD = "coalesce((SELECT gold FROM queues WHERE queues.id = queue), 0)"
 PAGE, SIMULATED = "page", "simulated"
+_BY_PERSON = "person"
 NO_QUEUE = 0
 """The queue of an answer that nobody had asked for."""
 
@@ -50,6 +51,10 @@ if TYPE_CHECKING:
     class _BoxWithColumns(_Box, frozen=True):
         mask: str | None = None
         text: str | None = None
+        obb: tuple[float, ...] | None = None
+        keypoints: str | None = None
+        attributes: str | None = None
+        mask_by: str | None = None
 
 else:
     _BoxWithColumns = create_model(
@@ -68,8 +73,17 @@ class Mark(_BoxWithColumns, frozen=True):
         return {name: value for name, value in values.items() if value is not None}
 
     def without_shape(self) -> "Mark":
-        """A copy without the columns that an edit would drop, such as its mask."""
-        return self.model_copy(update=dict.fromkeys(self.columns(on_edit="drop")))
+        """A copy without its mask, oriented box and keypoints."""
+        return self.model_copy(update=dict.fromkeys(self.columns(on_edit="follow")))
+
+    def moved(self, box: tuple[float, float, float, float]) -> "Mark":
+        """A copy with another box, which its shape has followed."""
+        return self.model_copy(update={"box": box, **geometry.moved(self.columns(), self.box, box)})
+
+    def suggested(self) -> "Mark":
+        """A copy of a machine's box, whose mask stays the machine's when a person confirms it."""
+        by_machine = {"mask_by": geometry.MASK_BY_MACHINE}
+        return self.model_copy(update=by_machine) if self.mask else self
 
 
 class TrackAnswer(BaseModel, frozen=True, defer_build=True):
@@ -168,7 +182,7 @@ class Answers:
                 (
                     (
                         *(request, part, names[a.reviewer], a.origin, a.kind, a.queue, a.item),
-                        *(a.seconds, a.opinion.model_dump_json(exclude_defaults=True)),
+                        *(a.seconds, _body(a.opinion)),
                     )
                     for part, a in enumerate(answers)
                 ),
@@ -303,9 +317,28 @@ class Answers:
         return _in_present_classes(answers, renamings)
 
 
+def _body(opinion: Opinion) -> str:
+    return _with_makers(opinion, {None: _BY_PERSON}).model_dump_json(exclude_defaults=True)
+
+
+def _with_makers(opinion: Opinion, makers: dict[str | None, str | None]) -> Opinion:
+    """The opinion with the `mask_by` of its masks replaced."""
+    if not any(mark.mask for mark in opinion.boxes):
+        return opinion
+    boxes = tuple(
+        mark.model_copy(update={"mask_by": makers[mark.mask_by]})
+        if mark.mask and mark.mask_by in makers
+        else mark
+        for mark in opinion.boxes
+    )
+    return opinion.model_copy(update={"boxes": boxes})
+
+
 def _answer(*row: Any) -> Answer:
     reviewer, origin, kind, queue, item, seconds, body, gold, *logged = row
-    opinion = Opinion.model_validate_json(body)
+    # Up to format 8 no maker was stored, and the app's masks were all a segmenter's.
+    unstated = geometry.MASK_BY_MACHINE if origin == PAGE else None
+    opinion = _with_makers(Opinion.model_validate_json(body), {_BY_PERSON: None, None: unstated})
     return Answer(reviewer, origin, kind, queue, item, seconds, opinion, bool(gold), *logged)
 
 

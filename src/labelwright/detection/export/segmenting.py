@@ -11,6 +11,7 @@ from labelwright.core.arrays import Floats, Ints
 from labelwright.core.batch import BY_MACHINE
 from labelwright.core.boxes import corners, paired_iou
 from labelwright.core.errors import LabelwrightError, counted, listed
+from labelwright.core.geometry import MASK_BY, MASK_BY_MACHINE
 from labelwright.core.items import Item
 from labelwright.core.parts import reading_order
 from labelwright.core.progress import Progress
@@ -18,7 +19,6 @@ from labelwright.core.settings import NO_MODEL
 from labelwright.detection.export.training_set import Compiled
 from labelwright.detection.steps.presets import SEGMENTER, choose
 from labelwright.detection.steps.segment import SegmentBoxes
-from labelwright.formats.export import MASK_BY, MASK_BY_MACHINE
 from labelwright.pipeline.executor import InferenceRunner
 from labelwright.pipeline.item_steps import Outcome, StepOutput
 from labelwright.pipeline.placement import Placement
@@ -146,7 +146,7 @@ class _Found:
         new = pl.repeat(None, boxes.height, dtype=pl.String, eager=True)
         if self.masks:
             new = new.scatter(list(self.masks), list(self.masks.values()))
-        mark = pl.when(new.is_not_null()).then(pl.lit(MASK_BY_MACHINE))
+        mark = pl.when(new.is_not_null()).then(pl.lit(MASK_BY_MACHINE)).otherwise(MASK_BY)
         return boxes.with_columns(mark.alias(MASK_BY), mask=pl.coalesce("mask", new))
 
 

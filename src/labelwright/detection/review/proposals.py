@@ -129,8 +129,9 @@ class Proposals:
     def _candidate(self, row: dict[str, Any], name: str) -> Candidate:
         x1, y1, x2, y2 = (round(row[corner], 2) for corner in CORNERS)
         shares = zip(row["classes"] or (), row["probabilities"] or (), strict=True)
+        mark = Mark(name=name, box=(x1, y1, x2, y2), **{key: row[key] for key in MARK_COLUMNS})
         return Candidate(
-            mark=Mark(name=name, box=(x1, y1, x2, y2), **{key: row[key] for key in MARK_COLUMNS}),
+            mark=mark.suggested(),
             score=1.0 if row["score"] is None else round(row["score"], 3),
             state=row["state"] or ACCEPTED,
             keep=row["keep"],

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from labelwright.core.arrays import Floats
+from labelwright.core.oriented import area_within
 
 HEIGHT, WIDTH, LENGTH, X, Y, Z, HEADING = range(7)
 SIZE, PLACE, GROUND = slice(HEIGHT, X), slice(X, HEADING), [X, Z]
@@ -83,16 +84,5 @@ def paired_iou3d(first: Floats, second: Floats) -> Floats:
 
 
 def _shared_ground(first: Floats, second: Floats) -> Floats:
-    """The shared area: the first footprint, pressed into the second, encloses just that.
-
-    Unlike clipping, that needs no case for edges that touch or coincide.
-    """
-    start = turned(footprints(first) - second[:, None, GROUND], -second[:, None, HEADING])
-    step = np.roll(start, -1, axis=1) - start
-    half = second[:, None, [LENGTH, WIDTH]] / 2
-    safe = np.where(np.abs(step) < 1e-12, 1e-12, step)
-    # A pressed edge bends only where it crosses the line of one of the rectangle's sides.
-    bends = np.concatenate([0 * start[..., :1], (half - start) / safe, (-half - start) / safe], 2)
-    path = start[:, :, None] + np.sort(bends.clip(0, 1))[..., None] * step[:, :, None]
-    x, z = np.clip(path.reshape(-1, 20, 2), -half, half).transpose(2, 0, 1)
-    return np.abs((x * np.roll(z, -1, axis=1) - z * np.roll(x, -1, axis=1)).sum(axis=1)) / 2
+    inside = turned(footprints(first) - second[:, None, GROUND], -second[:, None, HEADING])
+    return area_within(inside, second[:, [LENGTH, WIDTH]])

@@ -22,10 +22,10 @@ import polars as pl
 from labelwright.core import masks
 from labelwright.core.arrays import Floats, Ints
 from labelwright.core.boxes import CORNERS
+from labelwright.core.geometry import MASK_BY_BOX, MASK_BY_MACHINE
 from labelwright.core.labels import STATES
 from labelwright.formats import polygons
 from labelwright.formats.common import attributes
-from labelwright.formats.export import MASK_BY_BOX, MASK_BY_MACHINE
 from labelwright.formats.parsing import BadInput, is_set, number
 
 _ALWAYS = {"image": np.int32, "class": np.int32, **dict.fromkeys(CORNERS, np.float64)}

@@ -13,7 +13,8 @@ import polars as pl
 from labelwright.core import masks
 from labelwright.core.boxes import CORNERS
 from labelwright.core.columns import in_runs
-from labelwright.formats.export import BY_MACHINE, MASK_BY, MASK_BY_BOX, ROBOFLOW_FOLDER, Export
+from labelwright.core.geometry import MASK_BY, MASK_BY_BOX
+from labelwright.formats.export import HUMAN_MASK, ROBOFLOW_FOLDER, Export
 from labelwright.formats.lvis import class_lists, for_each_class
 
 _BOXES_AT_ONCE = 50_000
@@ -44,7 +45,7 @@ def write_masks(export: Export) -> None:
     """Write COCO with every mask. pycocotools needs one on each box, if only its rectangle."""
     x1, y1, x2, y2 = (pl.col(name).round(3) for name in CORNERS)
     rectangle = pl.format("[[{},{},{},{},{},{},{},{}]]", x1, y1, x2, y1, x2, y2, x1, y2)
-    marks = pl.col(MASK_BY) if MASK_BY in export.boxes else pl.lit(None, pl.String)
+    marks = pl.col(MASK_BY)
     export.boxes = export.boxes.with_columns(
         pl.when(pl.col("mask").is_null()).then(pl.lit(MASK_BY_BOX)).otherwise(marks).alias(MASK_BY),
         mask=pl.coalesce("mask", rectangle),
@@ -80,7 +81,7 @@ def write_roboflow(export: Export) -> None:
 
 def _drop_machine_masks(export: Export) -> None:
     if export.boxes.select(pl.col("mask").count()).item():
-        export.boxes = export.boxes.with_columns(mask=pl.when(~BY_MACHINE).then("mask"))
+        export.boxes = export.boxes.with_columns(pl.when(HUMAN_MASK).then(pl.col("mask", MASK_BY)))
 
 
 def _write_files(export: Export, files: Sequence[_File]) -> None:
@@ -159,8 +160,7 @@ def _annotations(export: Export, ids: dict[str, int]) -> Iterator[Chunk]:
     optional = {key: pl.col(key) for key in ("score", "state", "text", "track", "observed")}
     if (export.boxes["weight"] != 1).any():
         optional["weight"] = pl.col("weight")
-    if MASK_BY in export.boxes:
-        optional[MASK_BY] = pl.col(MASK_BY)
+    optional[MASK_BY] = pl.col(MASK_BY)
     optional["all_classes"] = pl.when("all_classes").then(True)
     written = 0
     for part in export.boxes.iter_slices(_BOXES_AT_ONCE):
@@ -196,7 +196,7 @@ def _members(record: pl.Expr) -> pl.Expr:
 def _mask_areas(export: Export, boxes: pl.DataFrame) -> pl.Series:
     sizes = export.images["width", "height"][boxes["image"]]
     # A rectangle keeps its box's area, even if it covers no pixel's centre.
-    is_shape = pl.col(MASK_BY).ne_missing(MASK_BY_BOX) if MASK_BY in boxes else pl.lit(True)
+    is_shape = pl.col(MASK_BY).ne_missing(MASK_BY_BOX)
     shapes = boxes.select(pl.when(is_shape).then("mask")).to_series()
     rows = sizes.with_columns(shapes).with_row_index().drop_nulls()
     areas = [masks.pixel_count(mask, width, height) for _, width, height, mask in rows.iter_rows()]
