@@ -119,7 +119,7 @@ def classes_in_use(workspace: Workspace, since: int = 1) -> set[str]:
             spellings.update(stored.record.covers)
     for answer in workspace.answers.since_ontology(since, (*OPINIONS, "track")):
         opinion = answer.opinion
-        spellings.update(opinion.complete, [opinion.label])
+        spellings.update(opinion.complete, opinion.row_classes)
         spellings.update(mark.name for mark in (*opinion.boxes, *opinion.rejected))
         for track in opinion.tracks:
             spellings.update(unpacked(track.path)["class"].unique())

@@ -1,7 +1,7 @@
 """The consensus of several answers on one item. A disagreement stays open until a ruling."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -26,6 +26,8 @@ class Consensus:
     """What nobody contradicts."""
     disputed: tuple[Mark, ...] = ()
     in_dispute: bool = False
+    contested: frozenset[str] = frozenset()
+    """The classes that some say a row has, and others that it lacks."""
 
 
 def by_item(answers: Iterable[Answer]) -> dict[str, list[Answer]]:
@@ -73,8 +75,12 @@ def _corrected(earlier: Consensus, correction: Opinion) -> Consensus:
         return Consensus(correction)
     disputed = [mark for mark in earlier.disputed if mark.name not in correction.complete]
     left = _without(disputed, correction.boxes + correction.rejected, SAME_OBJECT_IOU)
-    is_open = bool(left) if earlier.disputed else earlier.in_dispute and not correction.label
-    return Consensus(amended(earlier.opinion, correction), left, is_open)
+    judged = correction.row_classes
+    contested = frozenset() if correction.label else earlier.contested - set(judged)
+    is_open = earlier.in_dispute and not judged
+    if earlier.disputed or earlier.contested:
+        is_open = bool(left or contested)
+    return Consensus(amended(earlier.opinion, correction), left, is_open, contested)
 
 
 def _by_queue(agreed: Consensus, answers: Sequence[Answer]) -> Consensus:
@@ -89,8 +95,10 @@ def _by_queue(agreed: Consensus, answers: Sequence[Answer]) -> Consensus:
                 boxes=_without(earlier.boxes, latest.disputed, SAME_OBJECT_IOU),
                 rejected=earlier.rejected,
                 complete=tuple(name for name in earlier.complete if name not in open_classes),
+                present=tuple(name for name in earlier.present if name not in latest.contested),
+                absent=tuple(name for name in earlier.absent if name not in latest.contested),
             )
-        agreed = Consensus(amended(earlier, latest.opinion), latest.disputed, latest.in_dispute)
+        agreed = replace(latest, opinion=amended(earlier, latest.opinion))
     return agreed
 
 
@@ -106,8 +114,10 @@ def each_reviewer(answers: Iterable[Answer]) -> dict[str, Opinion]:
 
 def amended(earlier: Opinion, later: Opinion) -> Opinion:
     """An earlier opinion with a later one laid over it. Where they differ, the later one wins."""
-    if not (earlier.boxes or earlier.rejected or earlier.complete or earlier.label):
+    if not (earlier.boxes or earlier.rejected or earlier.complete or earlier.row_classes):
         return later
+    if later.present or later.absent:
+        return of_row_classes(earlier.row_classes | later.row_classes)
     complete = set(later.complete)
     boxes = [mark for mark in earlier.boxes if mark.name not in complete]
     return Opinion(
@@ -116,12 +126,25 @@ def amended(earlier: Opinion, later: Opinion) -> Opinion:
         + later.rejected,
         complete=tuple(dict.fromkeys(earlier.complete + later.complete)),
         label=later.label or earlier.label,
+        present=() if later.label else earlier.present,
+        absent=() if later.label else earlier.absent,
+    )
+
+
+def of_row_classes(judged: Mapping[str, bool]) -> Opinion:
+    """The opinion that a row has, or lacks, each of these classes."""
+    return Opinion(
+        present=tuple(name for name, has in judged.items() if has),
+        absent=tuple(name for name, has in judged.items() if not has),
     )
 
 
 def overturns(opinion: Opinion, seen: Opinion, present: Opinion) -> bool:
     """Whether an opinion, made when the labels were `seen`, goes against what changed since."""
     if present.label != seen.label and present.label not in (None, opinion.label):
+        return True
+    news = present.row_classes.items() - seen.row_classes.items()
+    if any((name, not has) in news for name, has in opinion.row_classes.items()):
         return True
     added = _chosen(present.boxes, ~unchanged(present.boxes, seen.boxes))
     removed = _chosen(seen.boxes, ~unchanged(seen.boxes, present.boxes))
@@ -228,6 +251,11 @@ def _reconcile(opinions: Sequence[Opinion]) -> Consensus:
     open_classes = {mark.name for mark in disputed}
     complete = dict.fromkeys(name for own in opinions for name in own.complete)
     labels = {own.label for own in opinions}
+    said = dict.fromkeys(verdict for own in opinions for verdict in own.row_classes.items())
+    contested = frozenset(name for name, has in said if (name, not has) in said)
+    if not any(labels) and said:
+        agreed_classes = {name: has for name, has in said if name not in contested}
+        return Consensus(of_row_classes(agreed_classes), (), bool(contested), contested)
     opinion = Opinion(
         boxes=agreed,
         rejected=_without(rejected, agreed + disputed, REJECTED_IOU),

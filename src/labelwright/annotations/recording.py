@@ -74,7 +74,11 @@ def _checked(workspace: Workspace, ontology: Ontology, answer: Answer) -> Answer
     changes: dict[str, object] = {
         "complete": tuple(ontology.get(name).name for name in opinion.complete),
         "label": opinion.label and ontology.get(opinion.label).name,
+        "present": (present := tuple(ontology.get(name).name for name in opinion.present)),
+        "absent": (absent := tuple(ontology.get(name).name for name in opinion.absent)),
     }
+    if both := set(present) & set(absent):
+        raise LabelwrightError(f"{min(both)!r} cannot be both present and absent. Choose one.")
     if opinion.boxes or opinion.rejected:
         item = workspace.items.get(answer.item)
         changes["boxes"] = tuple(_checked_mark(mark, item, ontology) for mark in opinion.boxes)

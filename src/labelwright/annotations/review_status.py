@@ -169,7 +169,7 @@ def _record(name: str, answers: Sequence[Answer]) -> ReviewerRecord:
 
 def _drawn(answer: Answer) -> int:
     opinion = answer.opinion
-    by_hand = opinion.label is not None and not opinion.verified
+    by_hand = bool(opinion.row_classes) and not opinion.verified
     return by_hand + sum(mark.drawn for mark in opinion.boxes)
 
 

@@ -119,6 +119,10 @@ class Opinion(BaseModel, frozen=True, defer_build=True):
     tracks: tuple[TrackAnswer, ...] = ()
     label: str | None = None
     """A row's class."""
+    present: tuple[str, ...] = ()
+    """The classes that a multi-label row has."""
+    absent: tuple[str, ...] = ()
+    """The classes that a row doesn't have. "None of these" lists all that there were."""
     caught: bool | None = None
     """Whether a honeypot was turned down."""
     verified: int = 0
@@ -128,6 +132,12 @@ class Opinion(BaseModel, frozen=True, defer_build=True):
     held: Held | None = None
     resolves: int | None = None
     """The id of the held answer whose conflict this one ends."""
+
+    @property
+    def row_classes(self) -> dict[str, bool]:
+        """Each class that it judges on a row, with whether the row has it."""
+        given = (*self.present, *([self.label] if self.label else []))
+        return dict.fromkeys(self.absent, False) | dict.fromkeys(given, True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -272,7 +282,8 @@ class Answers:
         """The images that a reviewer saved as partial, and that nobody has finished since."""
         rows = self._db.execute(
             f"""SELECT item FROM standing AS own WHERE reviewer = ? AND kind = 'item'
-            AND origin = '{PAGE}' AND json_extract(body, '$.label') IS NULL
+            AND origin = '{PAGE}' AND json_extract(body, '$.label', '$.present', '$.absent')
+                = json_array(NULL, NULL, NULL)
             AND NOT EXISTS (SELECT 1 FROM standing AS later
                 WHERE later.item = own.item AND later.id >= own.id AND later.{_IS_OPINION}
                 AND json_extract(later.body, '$.complete') IS NOT NULL)
@@ -352,7 +363,8 @@ def _in_present_classes(answers: list[Answer], renamings: Sequence[Renaming]) ->
     result = list(answers)
     for places in by_item.values():
         own, names = [answers[p] for p in places], [renamings[p] for p in places]
-        for place, opinion in zip(places, _merged(own, names), strict=True):
+        opinions = _merged_absences(own, _merged(own, names), names)
+        for place, opinion in zip(places, opinions, strict=True):
             result[place] = replace(answers[place], opinion=_renamed(opinion, renamings[place]))
     return result
 
@@ -377,6 +389,29 @@ def _merged(answers: list[Answer], renamings: list[Renaming]) -> list[Opinion]:
         whole |= set(map(names.present, first))
         complete = [n for n in answer.opinion.complete if n in first or n not in in_part[place]]
         opinions[place] = opinions[place].model_copy(update={"complete": tuple(complete)})
+    return opinions
+
+
+def _merged_absences(
+    answers: list[Answer], opinions: list[Opinion], renamings: list[Renaming]
+) -> list[Opinion]:
+    """One row's opinions. A merged class is absent only once all of its former classes are."""
+    denied: set[int] = set()
+    for place, (answer, names) in enumerate(zip(answers, renamings, strict=True)):
+        opinion = opinions[place]
+        if not (opinion.present or opinion.absent):
+            continue
+        denied.difference_update(*map(names.parts, opinion.present))
+        denied.update(*map(names.parts, opinion.absent))
+        absent = tuple(name for name in opinion.absent if names.needed(name) <= denied)
+        opinions[place] = opinion.model_copy(update={"absent": absent})
+        # What it denies of a part still takes back what an earlier answer gave for that part.
+        in_part = {part for name in {*opinion.absent} - {*absent} for part in names.parts(name)}
+        for at in range(place if in_part else 0):
+            earlier = opinions[at]
+            left = tuple(n for n in earlier.present if not renamings[at].parts(n) <= in_part)
+            if answer.gold == answers[at].gold:
+                opinions[at] = earlier.model_copy(update={"present": left})
     return opinions
 
 
@@ -421,8 +456,14 @@ def _renamed(opinion: Opinion, names: Renaming) -> Opinion:
         own for name in opinion.complete if name not in boxed for own in names.split_off(name)
     ]
     complete = dict.fromkeys([*map(names.present, opinion.complete), *absent])
+    present = dict.fromkeys(map(names.present, opinion.present))
+    lacking = (own for n in opinion.absent for own in (names.present(n), *names.split_off(n)))
     return opinion.model_copy(
         update={
+            "present": tuple(name for name in present if not is_removed(name)),
+            "absent": tuple(
+                name for name in dict.fromkeys(lacking) if not (is_removed(name) or name in present)
+            ),
             "boxes": _renamed_marks(opinion.boxes, names),
             "rejected": _renamed_marks(opinion.rejected, names),
             "complete": tuple(name for name in complete if not is_removed(name)),

@@ -33,7 +33,7 @@ def _drawn(opinion: Opinion) -> int:
     """An answer that judged no suggestion, as one from a file, was made wholly by hand."""
     if opinion.verified:
         return sum(mark.drawn for mark in opinion.boxes)
-    return len(opinion.boxes) + (opinion.label is not None)
+    return len(opinion.boxes) + bool(opinion.row_classes)
 
 
 USUAL_ROUNDS = 5
