@@ -211,12 +211,14 @@ class Project:
         group_column: str | None = None,
         sheet: str | None = None,
         abstain: Names | None = None,
+        multi_label: bool = False,
         encoding: str | None = None,
     ) -> AddResult | TableAdded:
         """Add images, a table or a data frame, or labels as `human`, `machine` or `gold`.
 
-        A table may also be added as `votes`, or as `rows` without its labels. Any of these
-        may be in a ZIP file. Text files are in `encoding`, which is UTF-8 by default.
+        A table may also be added as `votes`, or as `rows` without its labels. With
+        `multi_label`, the project's rows may have several classes. Any of these may be in a ZIP
+        file. Text files are in `encoding`, which is UTF-8 by default.
         """
         request = requests.AddRequest.of(locals(), path=_source(path), images=_path(images))
         with (

@@ -83,12 +83,15 @@ def shared_opinions(workspace: Workspace) -> dict[str, dict[str, Opinion]]:
 
 
 def reviewer_labels(workspace: Workspace) -> pl.DataFrame:
-    """A table of each reviewer's label on the shared rows. Columns: item, label, reviewer."""
+    """A table of each reviewer's label on the shared rows. Columns: item, label, reviewer.
+
+    "None of these" is an empty label.
+    """
     rows = [
-        (item, opinion.label, reviewer)
+        (item, opinion.label or "", reviewer)
         for reviewer, opinions in shared_opinions(workspace).items()
         for item, opinion in opinions.items()
-        if opinion.label is not None
+        if opinion.row_classes
     ]
     return pl.DataFrame(rows, {**_ROW_LABELS, "reviewer": pl.String}, orient="row")
 

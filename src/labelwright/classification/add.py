@@ -20,13 +20,15 @@ from labelwright.classification.contents import (
 )
 from labelwright.classification.human_labels import disputed_copies_notes
 from labelwright.classification.layout import Layout, TableOptions, lay_out
+from labelwright.classification.listed_labels import judged_classes, unknown_classes_notes
+from labelwright.classification.presence import is_multi_label
 from labelwright.classification.remembered_options import as_last_time, read_as_usual, remembered
 from labelwright.classification.set_aside import set_aside
 from labelwright.classification.spellings import adopt, known_keys, spell
 from labelwright.core.class_names import named
 from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.core.files import as_path, as_text, is_url
-from labelwright.core.ontology import name_key
+from labelwright.core.ontology import class_names, name_key
 from labelwright.core.progress import Progress, silent
 from labelwright.core.storage import admitted
 from labelwright.formats.tables.reading import Table, as_text_column
@@ -83,7 +85,8 @@ def add_table(
         table = _image_table(path)
     else:
         table, options = read_as_usual(store.all(), source, options)
-    layout = lay_out(table, options, known_keys(workspace, options.mapping))
+    known = known_keys(workspace, options.mapping)
+    layout = lay_out(table, options, known, multi_label=is_multi_label(workspace))
     before, state = all_rows(workspace), row_state(workspace)
     layout.rows = _as_held(layout.rows, before)
     if IMAGE in layout.rows:
@@ -110,7 +113,7 @@ def add_table(
         modified_ns=path.stat().st_mtime_ns if path else None,
         digest=digest,
         rows=parts["rows"].height,
-        labels=parts["labels"].height,
+        labels=_count(parts["labels"]),
         label_columns=tuple(layout.label_columns),
         sources=(name,) if layout.kind == "machine" else tuple(layout.sources),
         lists_every_look=not layout.long,
@@ -161,6 +164,11 @@ def add_table(
         set_aside=aside.names,
         notes=[*layout.notes, *aside.notes, *disputed_copies_notes(workspace)],
     )
+
+
+def _count(labels: pl.DataFrame) -> int:
+    """All that one source says of a multi-label row counts as one label."""
+    return labels.n_unique(["id", "source"]) if "present" in labels else labels.height
 
 
 def changed_files(stored: list[StoredTable]) -> tuple[tuple[str, int], ...]:
@@ -314,6 +322,10 @@ def _parts_of(
 ) -> tuple[dict[Part, pl.DataFrame], list[str]]:
     """The parts of a table to store, and the classes that are new to the project."""
     labels, shares, ids = layout.labels, layout.probabilities, layout.rows["id"]
+    if "present" in labels:
+        return _multi_label_parts(workspace, table, layout, options)
+    if options.covers is not None:
+        raise LabelwrightError("--covers is for boxes and multi-label rows. Add --multi-label.")
     if shares is not None and labels.is_empty():
         best = named(shares.to_numpy().argmax(axis=1), shares.columns)
         labels = pl.DataFrame({"source": "", "label": best}).with_row_index("row")
@@ -355,6 +367,42 @@ def _parts_of(
         )
         parts["probabilities"] = sums.with_columns(ids).filter(once).drop_nulls()
     return parts, spelled.new
+
+
+def _multi_label_parts(
+    workspace: Workspace, table: Table, layout: Layout, options: TableOptions
+) -> tuple[dict[Part, pl.DataFrame], list[str]]:
+    verdicts, ids = layout.labels, layout.rows["id"]
+    covers = None if options.covers is None else class_names(options.covers)
+    mentioned = verdicts.select("row", "label").drop_nulls()
+    heads = pl.DataFrame({"row": [0] * len(covers or ()), "label": covers or []}, mentioned.schema)
+    spelled = spell(
+        workspace, table, pl.concat([mentioned, heads]), options.mapping, options.abstain
+    )
+    adopt(workspace, spelled.new)
+    labels = judged_classes(
+        table,
+        verdicts.with_columns(id=ids.gather(verdicts["row"])),
+        spelled.classes,
+        covers and list(dict.fromkeys(spelled.classes.get(name, name) for name in covers)),
+        by_source=layout.kind == "votes" and not layout.long,
+    )
+    if labels.is_empty() and layout.kind != "rows":
+        raise LabelwrightError(
+            f"{table.origin} has only blanks, abstentions and empty lists. Add its labels, or "
+            "name the classes that its rows lack with --covers."
+        )
+    layout.notes += spelled.notes
+    if layout.kind in ("human", "gold", "machine"):
+        layout.notes += unknown_classes_notes(labels, workspace.ontology().names)
+    once = ids.is_first_distinct()
+    if not layout.long and (clash := ~once & layout.rows.to_struct().is_first_distinct()).any():
+        row = clash.arg_true()[0]
+        raise LabelwrightError(
+            f"{table.place(row)}: the id {ids[row]!r} is also on a different row. Give each row "
+            "its own id."
+        )
+    return {"rows": layout.rows.filter(once), "labels": labels}, spelled.new
 
 
 def _check_repeats(table: Table, layout: Layout, labels: pl.DataFrame) -> None:

@@ -110,6 +110,11 @@ def row_key(workspace: Workspace, id: str) -> str | None:
 def keyed(workspace: Workspace, table: StoredTable, part: Part) -> pl.DataFrame:
     """A part of a table, whose `id` holds the keys of the rows that it was given for."""
     held = table.scan(part).collect()
+    if part == "labels" and workspace.file.settings.multi_label:
+        held = held if "present" in held else held.with_columns(present=True)
+    elif part == "labels" and "present" in held:
+        # The project has become single-label, in which a row with several classes has no label.
+        held = held.filter("present").drop("present").unique(["id", "source"], keep="none")
     return held.with_columns(row_state(workspace, check_images=False).bound(table.key, held["id"]))
 
 

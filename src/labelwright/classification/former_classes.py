@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from labelwright.classification.presence import NOT
 from labelwright.core.arrays import Ints
 from labelwright.core.class_names import NO_CLASS, ClassNames, label_key
 from labelwright.store.workspace import Workspace
@@ -34,6 +35,35 @@ class EveryClass(ClassNames):
         """The number of the class that a label names or once named, if any."""
         number = super().find(label)
         return self._former.get(label_key(label)) if number is None else number
+
+
+class SignedClasses(EveryClass):
+    """The votes of a multi-label project. `not cat` is numbered after the removed classes."""
+
+    @property
+    def spellings(self) -> list[tuple[str, int]]:
+        """Each spelling of a class, with its number, and the mark of an absent one."""
+        return [*super().spellings, (NOT, self.absent(0))]
+
+    def find(self, label: str) -> int | None:
+        """The number of the vote that a class is present or, after `not`, absent."""
+        number = super().find(label)
+        if number is None and label.casefold().startswith(NOT):
+            number = super().find(label[len(NOT) :])
+            return number if number in (None, self.removed) else self.absent(number or 0)
+        return number
+
+    def absent(self, number: int) -> int:
+        """The number of the vote that this class is absent."""
+        return self.removed + 1 + number
+
+
+def stored_votes(classes: ClassNames, labels: pl.DataFrame) -> Ints:
+    """The number of each of a table's votes, as `SignedClasses` gives it. -> (N,)."""
+    numbers, removed = stored_numbers(classes, labels["label"]), len(classes.names)
+    if "present" in labels:
+        numbers[~labels["present"].to_numpy() & (numbers != removed)] += removed + 1
+    return numbers
 
 
 def stored_numbers(classes: ClassNames, labels: pl.Series) -> Ints:

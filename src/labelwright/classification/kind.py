@@ -72,8 +72,11 @@ class Classification:
             sheet=request.sheet,
             mapping=request.mapping,
             abstain=request.abstain,
+            covers=request.covers,
             replace=request.replace,
         )
+        if request.multi_label:
+            self.workspace.file.change({"multi_label": True})
         return add_table(self.workspace, found.source, options, self.progress)
 
     def remove(self, name: str) -> TableRecord:

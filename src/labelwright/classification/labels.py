@@ -18,6 +18,15 @@ from labelwright.classification.contents import (
     units,
 )
 from labelwright.classification.human_labels import with_people
+from labelwright.classification.presence import (
+    NOT,
+    classes_in,
+    is_multi_label,
+    joined,
+    presence_columns,
+    regrouped,
+    verdicts,
+)
 from labelwright.core.arrays import Floats
 from labelwright.core.class_names import ClassNames, named
 from labelwright.core.errors import listed
@@ -35,6 +44,7 @@ VOTES, STUDENT, HUMAN = "votes", "student", "human"
 
 _VOTING_TABLES = ("votes", "machine")
 CLASS_REMOVED, VOTES_REMOVED = "class_removed", "votes_removed"
+NONE_OF_THESE = "none_of_these"
 REASONS = {
     "likely": "its likeliest class reaches `policy.accept`",
     "certified": "its probability reaches the threshold certified for the target precision",
@@ -45,6 +55,10 @@ REASONS = {
     "not_in_run": "no run has examined it",
     "human": "a person gave it",
     "disputed": "people disagree",
+    NONE_OF_THESE: "it is of none of the classes",
+    "classes_decided": "each class is likely enough to be present, or to be absent",
+    "class_unsure": "a class is not likely enough to be either present or absent",
+    "class_unknown": "nothing has examined it for one of the classes",
     CLASS_REMOVED: "its class was removed",
     VOTES_REMOVED: "its only votes were in a table that was removed",
 }
@@ -160,16 +174,21 @@ def machine_labels(
     """Every row, or these, with the run's label, its `unit`, and the columns of `with_people`.
 
     The run gives `label`, `score`, `state`, `reason`, `origin`, a probability a class, and
-    `taught`: whether a person's label for this row helped to make the run.
+    `taught`: whether a person's label for this row helped to make the run. Multi-label rows
+    also have the columns that `presence` describes.
     """
     names = workspace.ontology().names
     rows = all_rows(workspace) if rows is None else rows
     people = with_people(workspace, rows).with_columns(unit=units(rows))
-    if run is None:
+    is_multi = is_multi_label(workspace) and bool(names)
+    # A run that was made before the project became multi-label, or stopped being so, says nothing.
+    if run is None or run.row_manifest.get("multi_label", False) != is_multi:
         texts = dict.fromkeys(("state", "reason", "origin"), pl.lit(None, pl.String))
         made = as_labels(np.empty((0, max(len(names), 1))), names or [""]).with_columns(
             id=pl.lit(""), taught=pl.lit(False), **texts
         )
+        flags = (*presence_columns(names), *presence_columns(names, "guessed")) * is_multi
+        made = made.with_columns(pl.lit(None, pl.Boolean).alias(column) for column in flags)
     else:
         made = _in_present_classes(workspace, run)
     return people.join(made, "id", "left", maintain_order="left").with_columns(
@@ -181,6 +200,8 @@ def machine_labels(
 
 def overlaid(labels: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
     """The run's labels, with a person's label in the place of any. Gold never replaces one."""
+    if classes_in(labels):
+        return _overlaid_by_class(labels, names)
     human = pl.col("human")
 
     def unless_human(column: str, theirs: pl.Expr) -> pl.Expr:
@@ -195,6 +216,71 @@ def overlaid(labels: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
         *(unless_human(f"p_{name}", (human == name).cast(pl.Float64)) for name in names),
     )
     labels = without_label(labels, pl.col(CLASS_REMOVED), names)
+    if labels["none"].any():
+        labels = without_label(labels, pl.col("none"), names, NONE_OF_THESE)
+        labels = labels.with_columns(origin=pl.when("none").then(pl.lit(HUMAN)).otherwise("origin"))
+    return _with_disputes(labels)
+
+
+def _overlaid_by_class(labels: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+    columns = []
+    for name in names:
+        human, machine = pl.col(f"human_{name}"), pl.col(f"is_{name}")
+        columns += [
+            pl.coalesce(human.cast(pl.Float64), f"p_{name}").alias(f"p_{name}"),
+            pl.coalesce(human, pl.when(~pl.col(f"disputed_{name}")).then(machine)).alias(
+                f"is_{name}"
+            ),
+            (pl.col(f"guessed_{name}") & human.is_null()).alias(f"guessed_{name}"),
+        ]
+    return settled(labels.with_columns(columns), names, with_people=True)
+
+
+def settled(labels: pl.DataFrame, names: Sequence[str], *, with_people: bool) -> pl.DataFrame:
+    """Multi-label rows, with the `label`, `score`, `state`, `reason` and `origin` of their classes.
+
+    The label lists the best guesses, and the score is that of the least sure class. A row on which
+    nothing is known keeps its reason. `with_people` says that people's labels are laid over them.
+    """
+    shares, decided = list(map(pl.col, probability_columns(names))), verdicts(names).values()
+    known = [share.is_not_null() for share in shares]
+    guessed = [flag.fill_null(False) for flag in verdicts(names, "guessed").values()]
+    unaided = [flag.is_null() for flag in verdicts(names, "human").values()]
+    machine = [k & own for k, own in zip(known, unaided, strict=True)] if with_people else known
+    voted = pl.any_horizontal(own & ~guess for own, guess in zip(machine, guessed, strict=True))
+    has_any, had_none = pl.any_horizontal(known), pl.col("state").is_in([UNLABELLED, FAILED])
+    is_whole = pl.all_horizontal(flag.is_not_null() for flag in decided)
+    unsure = pl.any_horizontal(k & flag.is_null() for k, flag in zip(known, decided, strict=True))
+    labels = labels.with_columns(
+        label=joined(verdicts(names, "p")),
+        score=pl.min_horizontal((share - 0.5).abs() + 0.5 for share in shares),
+        state=pl.when(is_whole)
+        .then(pl.lit(ACCEPTED))
+        .when(has_any)
+        .then(pl.lit(UNRESOLVED))
+        .when(had_none)
+        .then("state")
+        .otherwise(pl.lit(UNLABELLED)),
+        reason=pl.when(is_whole & ~pl.any_horizontal(machine))
+        .then(pl.lit("human"))
+        .when(is_whole)
+        .then(pl.lit("classes_decided"))
+        .when(unsure)
+        .then(pl.lit("class_unsure"))
+        .when(has_any | ~had_none)
+        .then(pl.lit("class_unknown"))
+        .otherwise("reason"),
+        origin=pl.when(voted)
+        .then(pl.lit(VOTES))
+        .when(pl.any_horizontal(machine))
+        .then(pl.lit(STUDENT))
+        .when(has_any)
+        .then(pl.lit(HUMAN)),
+    )
+    return _with_disputes(labels) if with_people else labels
+
+
+def _with_disputes(labels: pl.DataFrame) -> pl.DataFrame:
     return labels.with_columns(
         state=pl.when("disputed").then(pl.lit(UNRESOLVED)).otherwise("state"),
         reason=pl.when("disputed").then(pl.lit("disputed")).otherwise("reason"),
@@ -206,6 +292,7 @@ def without_label(
 ) -> pl.DataFrame:
     """The labels, in which the `removed` rows are unlabelled for this reason."""
     columns = ("label", "score", "origin", *probability_columns(names))
+    columns += tuple(presence_columns(classes_in(labels)))
     return labels.with_columns(
         pl.when(~removed).then(pl.selectors.by_name(columns)).name.keep(),
         state=pl.when(removed).then(pl.lit(UNLABELLED)).otherwise("state"),
@@ -214,16 +301,23 @@ def without_label(
 
 
 def run_classes(workspace: Workspace, run: Run) -> list[str]:
-    """The present name of each of a run's classes. A removed one keeps its own."""
+    """The present name of each class number in a run's votes. A removed class keeps its own.
+
+    In a multi-label run, the numbers go on as `former_classes.SignedClasses` gives them.
+    """
     classes = ClassNames(workspace.ontology())
     found = ((name, classes.find(name)) for name in run.row_manifest["classes"])
-    return [name if number is None else classes.names[number] for name, number in found]
+    names = [name if number is None else classes.names[number] for name, number in found]
+    is_multi = run.row_manifest.get("multi_label")
+    return [*names, "", *(NOT + name for name in names)] if is_multi else names
 
 
 def _in_present_classes(workspace: Workspace, run: Run) -> pl.DataFrame:
     """A class may have been renamed, merged, removed or added since the run."""
     classes, old = ClassNames(workspace.ontology()), run.row_manifest["classes"]
     labels = run_labels(workspace, run)
+    if classes_in(labels):
+        return _in_merged_classes(workspace, run, labels)
     if old == classes.names:
         return labels
     numbers = [classes.find(name) for name in old]
@@ -232,14 +326,27 @@ def _in_present_classes(workspace: Workspace, run: Run) -> pl.DataFrame:
     return _regrouped(labels, old, numbers, classes.names or [""])
 
 
+def _in_merged_classes(workspace: Workspace, run: Run, labels: pl.DataFrame) -> pl.DataFrame:
+    old, names = run.row_manifest["classes"], workspace.ontology().names
+    renaming = workspace.ontologies.renaming_since(run.row_manifest["ontology"]["version"])
+    groups = {name: [own for own in old if renaming.present(own) == name] for name in names}
+    in_part = set(map(renaming.present, renaming.incomplete(old)))
+    if old == names and not in_part and all([name] == own for name, own in groups.items()):
+        return labels
+    return settled(regrouped(labels, old, groups, in_part), names, with_people=False)
+
+
 def merged_classes(
-    labels: pl.DataFrame, names: list[str], mapping: ClassMap | None
+    labels: pl.DataFrame, names: list[str], mapping: ClassMap | None, *, is_overlaid: bool = True
 ) -> tuple[pl.DataFrame, list[str]]:
     """The labels and their classes, with classes renamed or merged, as in `van=car`."""
     if not (renames := read_mapping(mapping, names or ["none"])):
         return labels, names
     targets = [renames.get(name, name) for name in names]
     new = list(dict.fromkeys(targets))
+    if classes_in(labels):
+        groups = {name: [old for old in names if renames.get(old, old) == name] for name in new}
+        return settled(regrouped(labels, names, groups), new, with_people=is_overlaid), new
     merged = _regrouped(labels, names, [new.index(target) for target in targets], new)
     return merged.with_columns(pl.col("truth").replace(renames)), new
 

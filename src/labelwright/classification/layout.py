@@ -11,6 +11,12 @@ import numpy as np
 import polars as pl
 
 from labelwright.classification.labels import STATES
+from labelwright.classification.listed_labels import (
+    class_columns,
+    listed_verdicts,
+    members,
+    single_labels,
+)
 from labelwright.classification.spellings import MAYBE_SILENT, SILENT
 from labelwright.core import pictures
 from labelwright.core.class_names import label_key
@@ -51,6 +57,7 @@ class TableOptions:
     sheet: str | None = None
     mapping: ClassMap | None = None
     abstain: Names | None = None
+    covers: Names | None = None
     replace: bool = False
 
     @property
@@ -67,7 +74,8 @@ class Layout:
     rows: pl.DataFrame
     """`id` and the fields, for each row of the table."""
     labels: pl.DataFrame
-    """`row`, `source` and `label`, as written. Blank labels are left out."""
+    """`row`, `source` and `label`, as written. Blank labels are left out. Multi-label ones are as
+    `listed_verdicts` gives them."""
     label_columns: list[str] = field(default_factory=list)
     sources: list[str] = field(default_factory=list)
     probabilities: pl.DataFrame | None = None
@@ -77,15 +85,38 @@ class Layout:
     notes: list[str] = field(default_factory=list)
 
 
-def lay_out(table: Table, options: TableOptions, known: Collection[str] = ()) -> Layout:
+def lay_out(
+    table: Table, options: TableOptions, known: Collection[str] = (), *, multi_label: bool = False
+) -> Layout:
     """Give each column its role. `known` holds the keys of the labels that stand for a class."""
+    if not multi_label:
+        table, layout = _with_roles(table, options, known)
+        layout.labels = single_labels(table, layout.labels, known)
+        return layout
+    is_wide = options.kind == "votes" and not table.column(options.source_column, *_SOURCE_NAMES)
+    columns = class_columns(table, options.label_column, known, search=not is_wide)
+    kind = options.kind or ("machine" if columns.by_machine else None)
+    options = replace(options, label_column=columns.label, kind=kind)
+    table, layout = _with_roles(columns.table, options, known, multi_label=True)
+    layout.labels = listed_verdicts(table, layout.labels, known, columns)
+    if columns.names and not columns.is_export:
+        layout.label_columns = columns.names
+        layout.notes = [note for note in layout.notes if repr(columns.label) not in note]
+        read = "left out" if layout.kind == "rows" else f"read as {layout.kind} labels"
+        layout.notes.append(f"Columns that each hold a class, {read}: {listed(columns.names)}.")
+    return layout
+
+
+def _with_roles(
+    table: Table, options: TableOptions, known: Collection[str], *, multi_label: bool = False
+) -> tuple[Table, Layout]:
     labelled = options.kind != "rows"
     if batch := as_batch(table, options.label_column, options.named_columns, labelled=labelled):
         table, layout = batch.table, _of_batch(batch, options)
     else:
-        layout = _of_table(_without_guards(table), options, known)
+        layout = _of_table(_without_guards(table), options, known, multi_label)
     layout.notes[:0] = table.notes
-    return layout
+    return table, layout
 
 
 def _without_guards(table: Table) -> Table:
@@ -122,12 +153,14 @@ def _unread_notes(table: Table, columns: Collection[str | None]) -> list[str]:
     return [f"Columns that were not read ({len(held)}): {listed(held)}."] if held else []
 
 
-def _of_table(table: Table, options: TableOptions, known: Collection[str]) -> Layout:
+def _of_table(
+    table: Table, options: TableOptions, known: Collection[str], multi_label: bool = False
+) -> Layout:
     label = table.column(options.label_column, "label")
     is_long = bool(label and table.find("item") and table.find(*_SOURCE_NAMES))
     if options.kind == "votes" or (not options.kind and (is_long or options.source_column)):
         return _votes(table, options, label, known)
-    shares = _probability_columns(table, label, options.kind)
+    shares = [] if multi_label else _probability_columns(table, label, options.kind)
     has_labels = bool(label and table.cells[label].count())
     kind = options.kind or ("human" if has_labels else "rows")
     if not options.kind and shares and table.find("state"):
@@ -379,6 +412,7 @@ def _remark_columns(table: Table, columns: list[str], known: Collection[str]) ->
 def _label_counts(table: Table, column: str) -> Counter[str]:
     counts: Counter[str] = Counter()
     for label, count in unguarded(table.text(column)).alias("").drop_nulls().value_counts().rows():
-        if (key := label_key(label)) not in SILENT and key not in MAYBE_SILENT:
-            counts[key] += count
+        for key in map(label_key, members(label)):
+            if key not in SILENT and key not in MAYBE_SILENT:
+                counts[key] += count
     return counts

@@ -1,10 +1,12 @@
 """The rows that may be trained on or exported: never gold, nor a copy of a gold image."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import polars as pl
 
-from labelwright.classification.labels import HUMAN, STUDENT
+from labelwright.classification.labels import HUMAN, STUDENT, settled
+from labelwright.classification.presence import classes_in
 from labelwright.classification.roles import gold_or_copy
 from labelwright.core.errors import check_choice
 from labelwright.core.labels import UNRESOLVED
@@ -27,7 +29,20 @@ class TrainingRows:
 
     def without_student_labels(self) -> "TrainingRows":
         """The labelled rows, without a student's: it must not train or be checked on those."""
-        return self.where(pl.col("origin").is_not_null() & (pl.col("origin") != STUDENT))
+        rows = self.forgetting(lambda name: pl.col(f"guessed_{name}"))
+        return rows.where(pl.col("origin").is_not_null() & (pl.col("origin") != STUDENT))
+
+    def forgetting(self, where: Callable[[str], pl.Expr]) -> "TrainingRows":
+        """The rows, with each class unknown where its condition holds, if they are multi-label."""
+        if not (names := classes_in(self.labels)):
+            return self
+        blanked = (
+            pl.when(~where(name).fill_null(False)).then(pl.col(column)).alias(column)
+            for name in names
+            for column in (f"p_{name}", f"is_{name}")
+        )
+        labels = settled(self.labels.with_columns(blanked), names, with_people=True)
+        return TrainingRows(self.fields, labels)
 
 
 def training_rows(
@@ -37,7 +52,10 @@ def training_rows(
     only: str | None = None,
     unresolved: str = BEST_GUESS,
 ) -> TrainingRows:
-    """The rows less excluded ones, gold and its copies, narrowed by `--only` and `--unresolved`."""
+    """The rows less excluded ones, gold and its copies, narrowed by `--only` and `--unresolved`.
+
+    Multi-label rows are narrowed class by class, and `labels` must have people's laid over them.
+    """
     check_choice("value for --unresolved", unresolved, (BEST_GUESS, MASK, WITHHOLD))
     gold = gold_or_copy(fields, labels["gold"])
     if copies := (gold & ~labels["gold"]).sum():
@@ -47,8 +65,13 @@ def training_rows(
     rows = TrainingRows(fields, labels).where(~gold & ~labels["excluded"])
     if only is not None:
         check_choice("value for --only", only, (HUMAN, "machine"))
+        rows = rows.forgetting(lambda name: pl.col(f"human_{name}").is_null() == (only == HUMAN))
         rows = rows.where(pl.col("origin").eq_missing(HUMAN) == (only == HUMAN))
+        if classes_in(labels):
+            rows = rows.where(pl.col("origin").is_not_null() | ~pl.col("judged"))
     doubtful = pl.col("state") == UNRESOLVED
+    if unresolved == MASK and classes_in(labels):
+        return rows.forgetting(lambda name: pl.col(f"is_{name}").is_null())
     if unresolved == MASK:
         blank = pl.when(~doubtful).then(pl.col("label", "origin")).name.keep()
         return TrainingRows(rows.fields, rows.labels.with_columns(blank))

@@ -76,6 +76,9 @@ def add(
     abstain: Annotated[
         str | None, option("The labels that mean no opinion; or none.", metavar="-1")
     ] = None,
+    multi_label: Annotated[
+        bool, option("Let each row have several classes, or none.", "--multi-label")
+    ] = False,
     project: Folder = HERE,
     json: AsJson = False,
 ) -> None:

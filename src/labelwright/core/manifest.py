@@ -158,6 +158,7 @@ class ClassificationManifest(Manifest):
     """The kinds that the label model used."""
     certificate: Record | None
     student: Record | None
+    multi_label: NotRequired[bool]
     given_sources: NotRequired[bool]
     """Some sources came from a Python caller, so the settings alone can't repeat the run."""
     notes: list[str]

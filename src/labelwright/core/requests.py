@@ -66,7 +66,7 @@ class AddRequest(Request):
     as_: str | None = None
     mapping: ClassMap | None = None
     replace: bool = False
-    covers: Names | None = _only(BOXES)
+    covers: Names | None = None
     task: str | None = _only(BOXES)
     splits: Names | None = _only(BOXES)
     skip_bad: bool = _only(BOXES, False)
@@ -82,6 +82,7 @@ class AddRequest(Request):
     group_column: str | None = _only(TABLES)
     sheet: str | None = _only(TABLES)
     abstain: Names | None = _only(TABLES)
+    multi_label: bool = _only(TABLES, False)
 
     @property
     def columns(self) -> tuple[Column, Column, Column, Column, Column, Column]:

@@ -22,7 +22,9 @@ from labelwright.store.row_states import RowStates
 
 Part = Literal["rows", "labels", "probabilities"]
 """`rows` has `id` and the fields; `labels` has `id`, `source` and `label`; `probabilities` has
-`id` and a column a class. Labels are stored apart, so that nothing can read one as a field."""
+`id` and a column a class. Labels are stored apart, so that nothing can read one as a field.
+A multi-label table's `labels` has a row for each class that is known, and says if it is `present`.
+"""
 
 
 class TableRecord(BaseModel, frozen=True, defer_build=True):
@@ -91,8 +93,28 @@ class StoredTable:
             sums = (reduce(add, map(pl.col, own)).alias(name) for name, own in columns.items())
             return table.select("id", *sums)
         labels = table.select(pl.col("label").drop_nulls().unique()).collect()["label"]
+        if "present" in table.collect_schema():
+            return _in_present_classes(table, labels, self.names)
         changes = self.names.changes(labels, keep_aliases=True)
         return table.with_columns(pl.col("label").replace(changes)) if changes else table
+
+
+def _in_present_classes(table: pl.LazyFrame, labels: pl.Series, names: Renaming) -> pl.LazyFrame:
+    """A merged class is present if one of its former classes is, and absent if all of them are."""
+    renamed = pl.col("label").replace(names.changes(labels))
+    if all(names.needed(label) <= names.parts(label) for label in labels):
+        return table.with_columns(renamed)
+    parts, needed = (
+        pl.col("label").replace_strict({label: len(ids(label)) for label in labels})
+        for ids in (names.parts, names.needed)
+    )
+    return (
+        table.with_columns(renamed, parts=parts, needed=needed)
+        .group_by("id", "source", "label", maintain_order=True)
+        .agg(pl.col("present").any(), whole=pl.col("parts").sum() >= pl.col("needed").max())
+        .filter(pl.col("present") | pl.col("whole"))
+        .drop("whole")
+    )
 
 
 class RowTables:

@@ -162,7 +162,7 @@ def kind_for_adding(
     from labelwright.ingest.unzip import unzipping
 
     has_rows, format = Classification.holds(workspace), (request.format or "").lower()
-    says_rows = request.as_ in ("votes", "rows") or any(request.columns)
+    says_rows = request.as_ in ("votes", "rows") or any(request.columns) or request.multi_label
     as_rows = has_rows or (format in _TABLE_FORMATS if format else says_rows)
     with unzipping(workspace, request.path, request.images, progress, as_rows=as_rows) as found:
         if as_rows or _is_rows(found.source, format):
