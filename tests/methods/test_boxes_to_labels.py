@@ -195,6 +195,25 @@ def test_the_automatic_threshold_follows_the_scores_and_not_their_number():
     )
 
 
+def test_where_names_fail_and_all_scores_are_faint_a_few_good_boxes_are_no_sign():
+    def unknown(scores, **known):
+        levels = ScoreLevels(["cube", "rod"])
+        for name, own in scores.items():
+            items = [str(n % 20) for n in range(len(own))]
+            levels.add(pl.DataFrame({"item": items, "class": name, "unverified_score": own}))
+        fusion = replace(Fusion.of_detector(2), is_open=True, **known)
+        return levels.not_understood(Policy(), fusion)
+
+    flukes = [0.9, 0.8] + [0.15] * 60
+    assert unknown({"cube": flukes}) == ["cube", "rod"]
+    assert unknown({"cube": flukes, "rod": flukes}) == []
+    assert (
+        unknown({"cube": flukes}, taught=[0]) == unknown({"cube": flukes}, vouched=[0]) == ["rod"]
+    )
+    assert unknown({"cube": [0.9, 0.8]}) == ["rod"]
+    assert unknown({"cube": flukes * 20}) == ["rod"]
+
+
 def test_a_zero_shot_threshold_falls_where_a_class_crowds_its_images():
     fusion, found = replace(Fusion.of_detector(1), is_open=True), {}
     for images in (2, 40):

@@ -6,6 +6,7 @@ value: it doesn't depend on how many images there are, and faint noise barely mo
 """
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 import polars as pl
@@ -31,6 +32,9 @@ _START_LEVEL, _PRIOR_OBJECTS = 0.45, 2.0
 # A name shows a sign of being understood with one box that is sure, or with one that is likely
 # among scores of some level.
 _SURE, _LIKELY, _SOME_LEVEL = 0.7, 0.4, 0.25
+# Where some name fails and all scores are under this level, the images are foreign to the models.
+# A few good boxes are then flukes, and a name needs this many sure objects an image.
+_FOREIGN_LEVEL, _STEADY = 0.35, 0.4
 
 
 def level(scores: Floats) -> float:
@@ -70,7 +74,7 @@ class ScoreLevels:
         levels = (overall * levels) ** 0.5
         automatic = _SHARE_OF_LEVEL * levels
         if fusion and fusion.is_open:
-            each = np.array([own[0] / max(self._images[n], 1) for n, own in self._sums.items()])
+            each = self._sure_objects()
             each[fusion.measured] = 0
             automatic *= (np.maximum(each / _CROWDED, 1) ** -_CROWDING_POWER).clip(min=_LEAST_SHARE)
         if fusion and fusion.best_f1 is not None:
@@ -92,14 +96,20 @@ class ScoreLevels:
         """
         if not fusion.is_open or isinstance(policy.threshold, float):
             return []
-        thresholds, taught, unknown = self.thresholds(policy, fusion), set(fusion.taught), []
-        vouched = set(fusion.vouched)
-        for column, (name, (squares, mass)) in enumerate(self._sums.items()):
-            enough = _LIKELY if squares >= _SOME_LEVEL * mass else _SURE
-            enough = thresholds[name] if column in taught else enough
-            is_judged = column in vouched or name in (policy.threshold or {})
-            unknown += [name] * (self._highest[name] < enough and not is_judged)
-        return unknown
+        names, columns = list(self._sums), np.arange(len(self._sums))
+        squares, mass = np.reshape(list(self._sums.values()), (-1, 2)).T
+        taught = np.isin(columns, fusion.taught)
+        enough = np.where(squares >= _SOME_LEVEL * mass, _LIKELY, _SURE)
+        enough = np.where(taught, list(self.thresholds(policy, fusion).values()), enough)
+        is_open = ~np.isin(columns, fusion.vouched) & ~np.isin(names, list(policy.threshold or {}))
+        unknown = is_open & (list(self._highest.values()) < enough)
+        if (unknown & ~taught).any() and squares.sum() < _FOREIGN_LEVEL * mass.sum():
+            unknown |= is_open & ~taught & (self._sure_objects() < _STEADY)
+        return list(compress(names, unknown))
+
+    def _sure_objects(self) -> Floats:
+        """For each class, its boxes counted by squared score, on an image that has any."""
+        return np.array([own[0] / max(self._images[n], 1) for n, own in self._sums.items()])
 
 
 def _level(sums: Sequence[float] | np.ndarray, wider_level: float) -> float:
