@@ -40,6 +40,8 @@ class EveryClass(ClassNames):
 class SignedClasses(EveryClass):
     """The votes of a multi-label project. `not cat` is numbered after the removed classes."""
 
+    multi_label = True
+
     @property
     def spellings(self) -> list[tuple[str, int]]:
         """Each spelling of a class, with its number, and the mark of an absent one."""
@@ -53,16 +55,12 @@ class SignedClasses(EveryClass):
             return number if number in (None, self.removed) else self.absent(number or 0)
         return number
 
-    def absent(self, number: int) -> int:
-        """The number of the vote that this class is absent."""
-        return self.removed + 1 + number
-
 
 def stored_votes(classes: ClassNames, labels: pl.DataFrame) -> Ints:
     """The number of each of a table's votes, as `SignedClasses` gives it. -> (N,)."""
     numbers, removed = stored_numbers(classes, labels["label"]), len(classes.names)
     if "present" in labels:
-        numbers[~labels["present"].to_numpy() & (numbers != removed)] += removed + 1
+        numbers[~labels["present"].to_numpy() & (numbers != removed)] += classes.absent(0)
     return numbers
 
 

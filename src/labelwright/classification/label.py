@@ -14,6 +14,8 @@ from labelwright.classification.contents import all_rows, tables, units, with_im
 from labelwright.classification.human_labels import with_people
 from labelwright.classification.labels import UNLABELLED
 from labelwright.classification.layout import TableOptions
+from labelwright.classification.multi_label import FillUnknown, PerClassDecider, PerClassSupervision
+from labelwright.classification.presence import is_multi_label
 from labelwright.classification.propagation import ask_for_propagation, propagation_sources
 from labelwright.classification.report import Overview, overview
 from labelwright.classification.roles import assign_roles
@@ -29,6 +31,12 @@ from labelwright.core.requests import Names
 from labelwright.pipeline.runner import RunStep, run_steps
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
+
+# How votes are combined, gaps filled and labels decided: for single labels, and for multi-label.
+_PARTS: dict[bool, tuple[type[WeakSupervision], type[FillGaps], type[RowDecider]]] = {
+    False: (WeakSupervision, FillGaps, RowDecider),
+    True: (PerClassSupervision, FillUnknown, PerClassDecider),
+}
 
 
 @dataclass(frozen=True)
@@ -71,7 +79,8 @@ def label_rows(
     run = make_run(workspace, given, progress, notes)
     result = overview(workspace, run)
     if not result.sources and result.states[UNLABELLED]:
-        result.notes.append("To spread people's labels to similar rows, add `--propagate auto`.")
+        how = "run `labelwright train`" if is_multi_label(workspace) else "add `--propagate auto`"
+        result.notes.append(f"To spread people's labels to similar rows, {how}.")
     result.notes.extend(aside.notes)
     return RowsLabelled(
         **vars(result),
@@ -101,10 +110,12 @@ def make_run(
     sources += propagation_sources(workspace, rows, people, roles.training)
     workspace.save_settings()
     notes = [*notes, *_edited_files(workspace)]
-    steps: list[RunStep[ClassificationManifest]] = [WeakSupervision(rows, people, roles, sources)]
+    is_multi = is_multi_label(workspace)
+    supervision, filling, decider = _PARTS[is_multi]
+    steps: list[RunStep[ClassificationManifest]] = [supervision(rows, people, roles, sources)]
     if student := with_last_student and RowStudent.latest(workspace):
-        if student.fits(names, rows):
-            steps.append(FillGaps(student, rows))
+        if student.fits(workspace, rows):
+            steps.append(filling(student, rows))
         else:
             notes.append(
                 "The student is not used, as its classes or columns have changed. Train again."
@@ -126,9 +137,15 @@ def make_run(
     }
     if given:
         manifest["given_sources"] = True
-    truth = pl.when("gold").then("truth").otherwise("human")
-    held_out = people.select("id", truth=truth, unit=units(rows)).filter(roles.held_out)
-    given_to_run = workspace, workspace.ontology(), policy, steps, RowDecider(held_out), manifest
+    if is_multi:
+        manifest["multi_label"] = True
+    truths = (
+        pl.when("gold").then(column).otherwise(column.replace("truth", "human", 1))
+        for column in people.columns
+        if column.startswith("truth")
+    )
+    held_out = people.select("id", *truths, unit=units(rows)).filter(roles.held_out)
+    given_to_run = workspace, workspace.ontology(), policy, steps, decider(held_out), manifest
     return run_steps(*given_to_run, "label", progress)
 
 
@@ -137,9 +154,10 @@ def fill_gaps(
 ) -> Run:
     """A new run, with an earlier one's votes and a student's guesses where there are none."""
     manifest, ontology = deepcopy(run.row_manifest), workspace.ontology()
-    steps: list[RunStep[ClassificationManifest]] = [ReuseVotes(run), FillGaps(student, fields)]
+    _, filling, decider = _PARTS[is_multi_label(workspace)]
+    steps: list[RunStep[ClassificationManifest]] = [ReuseVotes(run), filling(student, fields)]
     policy = Policy(**manifest["policy"])
-    return run_steps(workspace, ontology, policy, steps, RowDecider(), manifest, "label", progress)
+    return run_steps(workspace, ontology, policy, steps, decider(), manifest, "label", progress)
 
 
 def _edited_files(workspace: Workspace) -> list[str]:

@@ -300,6 +300,12 @@ def without_label(
     )
 
 
+def has_present_classes(workspace: Workspace, run: Run) -> bool:
+    """Whether a run was made for the project's classes, and for as many of them a row."""
+    own = run.row_manifest["classes"], run.row_manifest.get("multi_label", False)
+    return own == (workspace.ontology().names, is_multi_label(workspace))
+
+
 def run_classes(workspace: Workspace, run: Run) -> list[str]:
     """The present name of each class number in a run's votes. A removed class keeps its own.
 

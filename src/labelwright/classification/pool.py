@@ -229,7 +229,7 @@ class RowUnits(Classified):
     @cached_property
     def _student(self) -> RowStudent | None:
         student = RowStudent.latest(self.pool.workspace)
-        return student if student and student.fits(self.pool.classes, self._rows.fields) else None
+        return student if student and student.fits(self.pool.workspace, self._rows.fields) else None
 
     @cached_property
     def _by_student(self) -> Floats:

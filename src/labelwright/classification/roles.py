@@ -25,7 +25,7 @@ class Roles:
 def assign_roles(workspace: Workspace, rows: pl.DataFrame, people: pl.DataFrame) -> Roles:
     """Divide people's labels between training and the held-out test."""
     settings, included = workspace.file.settings, ~people["excluded"].to_numpy()
-    human = people["human"].is_not_null().to_numpy() & included
+    human = (people["human"].is_not_null() | people["none"]).to_numpy() & included
     held_out = _picked_at_random(workspace, people) & included
     held_out &= settings.policy.precision is not None
     if settings.policy.learn and any(source.propagate for source in settings.sources):
@@ -53,5 +53,5 @@ def _picked_at_random(workspace: Workspace, people: pl.DataFrame) -> Bools:
         pl.col("id").is_in(picks.filter(strategy=name)["item"].implode())
         for name in ("random", "audit")
     )
-    fair = pl.col("human").is_not_null() & ((pl.col("by") != REVIEW) | drawn)
+    fair = (pl.col("human").is_not_null() | pl.col("none")) & ((pl.col("by") != REVIEW) | drawn)
     return people.select(fair | (pl.col("truth").is_not_null() & audited)).to_series().to_numpy()

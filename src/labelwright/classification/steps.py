@@ -80,9 +80,22 @@ class WeakSupervision:
         manifest["notes"] += poll.notes
         self._combine(draft, poll)
 
+    def _fitted(self, voted: Bools, notes: list[str]) -> Bools:
+        """The rows whose votes the label model is fitted to."""
+        included, gold = ~self.people["excluded"].to_numpy(), self.people["gold"].to_numpy()
+        if not (voted & included).any():
+            included[:] = True
+        if (voted & included & gold).sum() <= (voted & included & ~gold).sum():
+            return included & ~gold
+        notes.append(
+            "Most rows with a vote are gold, so the label model saw their votes too. "
+            "It never sees their labels."
+        )
+        return included
+
     def _combine(self, draft: RowDraft, poll: Poll) -> None:
         rows, notes, classes = self.rows, draft.manifest["notes"], ClassNames(draft.ontology)
-        voted, gold = poll.rows_in(poll.claims), self.people["gold"].to_numpy()
+        voted = poll.rows_in(poll.claims)
         human = classes.numbers(self.people["human"], "A human label")
         taught = self.roles.training & (voted | bool(poll.shares))
         shares = np.full((rows.height, len(classes.names)), np.nan)
@@ -90,16 +103,7 @@ class WeakSupervision:
         if voted.any():
             from labelwright.methods.label_models import LabelModel
 
-            included = ~self.people["excluded"].to_numpy()
-            if not (voted & included).any():
-                included[:] = True
-            fitted = included & ~gold
-            if (voted & included & gold).sum() > (voted & fitted).sum():
-                fitted = included
-                notes.append(
-                    "Most rows with a vote are gold, so the label model saw their votes too. "
-                    "It never sees their labels."
-                )
+            fitted = self._fitted(voted, notes)
             similarity = similarity_of(draft.workspace, rows, voted, fitted, draft.progress)
             model = LabelModel(len(classes.names)).fit(
                 poll.votes(fitted),
@@ -157,19 +161,25 @@ class FillGaps:
 
     def run(self, draft: RowDraft) -> None:
         """Put its guesses in the empty candidates."""
-        student, candidates = self.student, draft.candidates.read(0)
-        rows = candidates.select("id").join(self.rows, "id", "left", maintain_order="left")
-        gaps = (candidates["origin"].ne_missing(VOTES) & ~candidates["class_removed"]).to_numpy()
-        shares = np.full((candidates.height, len(student.classes)), np.nan)
-        shares[gaps] = student.predict(draft.workspace, rows.filter(gaps), draft.progress)
-        guesses = _with_origin(shares, student.classes, STUDENT)
-        guesses = guesses.with_columns(taught=candidates["id"].is_in(student.taught))
-        fills = guesses["label"].is_not_null()
-        filled = (column.zip_with(fills, candidates[column.name]) for column in guesses)
-        draft.candidates.replace(0, candidates.with_columns(filled))
+        student = self.student
+        draft.candidates.replace(0, self._filled(draft, draft.candidates.read(0)))
         draft.manifest["student"] = student.card
         kin = diagnostics.kinship_notes(draft.manifest["sources"], student.features.models)
         draft.manifest["notes"] += [note for note in kin if note not in draft.manifest["notes"]]
+
+    def _filled(self, draft: RowDraft, candidates: pl.DataFrame) -> pl.DataFrame:
+        student = self.student
+        gaps = (candidates["origin"].ne_missing(VOTES) & ~candidates["class_removed"]).to_numpy()
+        guesses = _with_origin(self._guesses(draft, candidates, gaps), student.classes, STUDENT)
+        guesses = guesses.with_columns(taught=candidates["id"].is_in(student.taught))
+        fills = guesses["label"].is_not_null()
+        return candidates.with_columns(one.zip_with(fills, candidates[one.name]) for one in guesses)
+
+    def _guesses(self, draft: RowDraft, candidates: pl.DataFrame, gaps: Bools) -> Floats:
+        rows = candidates.select("id").join(self.rows, "id", "left", maintain_order="left")
+        shares = np.full((candidates.height, len(self.student.classes)), np.nan)
+        shares[gaps] = self.student.predict(draft.workspace, rows.filter(gaps), draft.progress)
+        return shares
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import polars as pl
 
 from labelwright.classification.contents import tables
 from labelwright.classification.features import Features
+from labelwright.classification.presence import is_multi_label
 from labelwright.core.arrays import Floats
 from labelwright.core.files import replacing
 from labelwright.core.progress import Progress
@@ -55,16 +56,19 @@ class RowStudent:
             draft.write_text(json.dumps(record | {"features": self.features.fitted}), "utf-8")
         tables(workspace).add_student(self.folder)
 
-    def fits(self, classes: list[str], rows: pl.DataFrame) -> bool:
-        """Whether it has these classes, and these rows have the columns that it reads."""
-        return self.classes == classes and set(self.features.columns) <= set(rows.columns)
+    def fits(self, workspace: Workspace, rows: pl.DataFrame) -> bool:
+        """Whether it has the project's classes, and these rows have the columns that it reads."""
+        own = self.classes, self.card.get("multi_label", False)
+        same_classes = own == (workspace.ontology().names, is_multi_label(workspace))
+        return same_classes and set(self.features.columns) <= set(rows.columns)
 
     def predict(self, workspace: Workspace, rows: pl.DataFrame, progress: Progress) -> Floats:
         """(N, K) class probabilities, with NaN for a row that has none of its features."""
-        from labelwright.training.classifier import Classifier
+        from labelwright.training.classifier import Classifier, MultiLabelClassifier
         from labelwright.training.committee import Stack
 
-        kind = Stack if "members" in self.card else Classifier
+        network = MultiLabelClassifier if self.card.get("multi_label") else Classifier
+        kind = Stack if "members" in self.card else network
         read = [IMAGE_ID if column == IMAGE else column for column in self.features.columns]
         blank = np.full(len(self.classes), np.nan, np.float32)
         cache = RowCache(workspace.cache, f"student {self.folder.name}", rows, read, blank)

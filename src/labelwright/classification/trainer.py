@@ -24,9 +24,11 @@ from labelwright.classification.labels import (
     VOTES,
     CurrentLabels,
     as_labels,
+    has_present_classes,
     machine_labels,
     probability_columns,
 )
+from labelwright.classification.presence import classes_in, is_multi_label
 from labelwright.classification.report import overview
 from labelwright.classification.scoring import RowScores, score
 from labelwright.classification.student import RowStudent
@@ -114,6 +116,12 @@ class RowTrainer:
         self.workspace, self._options, self._progress = workspace, options, progress
         self._model = options.model or NETWORK
         check_choice("model", self._model, MODELS)
+        self._is_multi = is_multi_label(workspace)
+        if self._is_multi and (options.loss or self._model != NETWORK):
+            raise LabelwrightError(
+                "Multi-label rows train the network, with a loss that skips the unknown classes. "
+                "Leave out --model and --loss."
+            )
         if options.loss and self._model != NETWORK:
             raise LabelwrightError(
                 f"--loss is for the network, not for --model {self._model}. Leave it out."
@@ -126,6 +134,11 @@ class RowTrainer:
         """A trainer with the options of a loop. Unusable features are refused at once."""
         if len(workspace.ontology().names) < 2:
             raise LabelwrightError("Name at least two classes, such as --classes ham,spam.")
+        if is_multi_label(workspace):
+            raise LabelwrightError(
+                "`loop` is for rows with one class. For multi-label rows, take turns at "
+                "`labelwright pick`, `labelwright review` and `labelwright train`."
+            )
         choice = FeatureChoice(plan.features, None, plan.backbone)
         trainer = cls(workspace, RowTrainOptions(choice, seed=plan.seed), progress)
         _ = trainer._encoded
@@ -154,7 +167,9 @@ class RowTrainer:
         classifier, members = self._fit(
             matrix, self._targets(rows.labels), rows.labels["unit"].to_numpy(), options.seed
         )
-        by_people = rows.labels.filter(origin=HUMAN)["id"]
+        by_people = rows.labels.filter(pl.col("origin") == HUMAN)["id"]
+        if self._is_multi and options.only != "machine":
+            by_people = rows.labels.drop_nulls("human")["id"]
         student = self._save(classifier, members, features, by_people, run)
 
         is_scored = pl.col("truth").is_not_null() & ~pl.col("excluded")
@@ -281,7 +296,9 @@ class RowTrainer:
 
     @property
     def _loss(self) -> str:
-        return self._options.loss or _losses()[0]
+        from labelwright.training.classifier import PARTIAL_LOSS
+
+        return PARTIAL_LOSS if self._is_multi else self._options.loss or _losses()[0]
 
     @cached_property
     def _classes(self) -> list[str]:
@@ -322,8 +339,10 @@ class RowTrainer:
     def _fit(
         self, matrix: Any, targets: Floats, units: Ints, seed: int
     ) -> tuple["Classifier | Stack", list[Member]]:
-        from labelwright.training.end_model import fit_classifier
+        from labelwright.training.end_model import fit_classifier, fit_multi_label
 
+        if self._is_multi:
+            return fit_multi_label(matrix, targets, seed=seed, progress=self._progress), []
         if self._model != NETWORK:
             return fit_committee(self._model, matrix, targets, units, seed, self._progress)
         return fit_classifier(
@@ -346,6 +365,7 @@ class RowTrainer:
             "seed": self._options.seed,
         }
         card |= {} if is_network else {"members": [member.name for member in members]}
+        card |= {"multi_label": True} if self._is_multi else {}
         folder = tables(self.workspace).new_folder()
         student = RowStudent(folder, self._classes, features, by_people.to_list(), card)
         student.save(self.workspace, classifier)
@@ -388,7 +408,7 @@ def run_to_learn_from(workspace: Workspace, progress: Progress) -> Run:
     """
     if workspace.file.settings.sources or has_run_sources(workspace.runs.latest()):
         run = workspace.runs.get(None)
-        if run.row_manifest["classes"] != workspace.ontology().names:
+        if not has_present_classes(workspace, run):
             raise LabelwrightError(
                 f"The classes have changed since run {run.id}. Run `labelwright label` again."
             )
@@ -404,6 +424,8 @@ def _losses() -> Sequence[str]:
 
 
 def _check_classes(rows: TrainingRows, names: list[str], notes: list[str]) -> None:
+    if classes_in(rows.labels):
+        return _check_both_sides(rows, names, notes)
     present = set(rows.labels["label"].unique())
     if len(present) < 2:
         raise LabelwrightError(
@@ -413,6 +435,24 @@ def _check_classes(rows: TrainingRows, names: list[str], notes: list[str]) -> No
         )
     if absent := [name for name in names if name not in present]:
         notes.append(f"No training row is of {listed(absent)}, so the student will not learn it.")
+    return None
+
+
+def _check_both_sides(rows: TrainingRows, names: list[str], notes: list[str]) -> None:
+    from labelwright.training.end_model import learnable
+
+    learnt = learnable(rows.labels.select(probability_columns(names)).to_numpy())
+    if not learnt.any():
+        raise LabelwrightError(
+            f"No class is present on one of the {rows.labels.height:,} rows to train on and absent "
+            "on another, and unknown is never taken as absent. Review some rows, or give a rule "
+            "`exhaustive: true`."
+        )
+    if one_sided := [name for name, can in zip(names, learnt, strict=True) if not can]:
+        notes.append(
+            "Classes that the student leaves unknown, as no training row has them or none is known "
+            f"to lack them: {listed(one_sided)}."
+        )
 
 
 def _score_on_gold(
@@ -430,7 +470,13 @@ def _score_on_gold(
         if repeats:
             notes.append(f"Gold rows with the same text as a training row: {repeats:,}.")
     guesses = as_labels(student.predict(workspace, gold.fields, progress), student.classes)
-    sure = pl.col("score") >= workspace.file.settings.policy.accept
+    accept = workspace.file.settings.policy.accept
+    if names := classes_in(gold.labels):
+        shares = guesses.select(probability_columns(names))
+        sure_of = ((shares[f"p_{name}"] >= accept).alias(f"is_{name}") for name in names)
+        has_any = pl.when(pl.any_horizontal(one.is_not_null() for one in shares)).then(pl.lit(""))
+        return score(gold.labels.with_columns(*shares, *sure_of, label=has_any), names)
+    sure = pl.col("score") >= accept
     guesses = guesses.select(
         "label", state=pl.when(sure).then(pl.lit(ACCEPTED)).otherwise(pl.lit(""))
     )

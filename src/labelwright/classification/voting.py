@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from labelwright.classification.contents import keyed, tables, with_ids
-from labelwright.classification.former_classes import stored_numbers
+from labelwright.classification.former_classes import stored_votes
+from labelwright.classification.presence import is_multi_label
 from labelwright.classification.sources import check_names
 from labelwright.core.arrays import Bools, Floats, Ints
 from labelwright.core.class_names import ClassNames
@@ -58,8 +59,8 @@ class Poll:
 
         chosen = np.ones(len(self.computed), bool) if among is None else among
         places = np.cumsum(chosen) - 1
-        unseen = self.looks.filter(pl.col("status").is_in([FAULTY, NOT_EXAMINED]))
-        cast, lost = (part.filter(chosen[part["row"].to_numpy()]) for part in (self.claims, unseen))
+        parts = self.claims, self.unseen
+        cast, lost = (part.filter(chosen[part["row"].to_numpy()]) for part in parts)
         return Votes(
             places[cast["row"].to_numpy()],
             cast["source"].to_numpy(),
@@ -77,6 +78,11 @@ class Poll:
         """The rows on which this source voted and no other did."""
         alone = self.claims.filter(pl.col("row").is_unique(), source=source)
         return alone["row"].to_numpy()
+
+    @property
+    def unseen(self) -> pl.DataFrame:
+        """The looks in which a source failed, or never saw the row."""
+        return self.looks.filter(pl.col("status").is_in([FAULTY, NOT_EXAMINED]))
 
     @property
     def failures(self) -> pl.DataFrame:
@@ -105,7 +111,10 @@ def take_poll(
         else:
             answers = _through_cache(workspace, source, source.rows_at_once, rows, progress)
         _add_answers(poll, source.card, answers)
-    _withdraw_votes(poll, len(workspace.ontology().names))
+    removed = len(workspace.ontology().names)
+    if is_multi_label(workspace):
+        poll.claims = poll.claims.filter(pl.col("class") != removed)
+    _withdraw_votes(poll, removed)
     return poll
 
 
@@ -131,14 +140,14 @@ def _through_cache(
     workspace: Workspace, source: RowSource, at_once: int, rows: pl.DataFrame, progress: Progress
 ) -> Answers:
     """Failures are not cached, so they are tried again."""
-    blank = np.array(FAILED, np.int32)
+    blank = np.full(source.shape, FAILED, np.int32)
     cache = RowCache(workspace.cache, source.card.fingerprint, rows, source.columns, blank)
     details: dict[int, str] = {}
     done, total = 0, int((~cache.known).sum())
     with cache.saving():
         for batch in cache.missing(at_once):
             answers = source.answer(rows[batch], progress)
-            worked = answers.votes != FAILED
+            worked = answers.outcomes != FAILED
             cache.put(batch[worked], answers.votes[worked])
             details |= {int(batch[row]): detail for row, detail in answers.details.items()}
             done += len(batch)
@@ -147,12 +156,12 @@ def _through_cache(
 
 
 def _add_answers(poll: Poll, card: SourceCard, answers: Answers) -> None:
-    voted, told = np.flatnonzero(answers.votes >= 0), np.array(list(answers.details), int)
+    voted, told = np.nonzero(answers.votes >= 0), np.array(list(answers.details), int)
     own = {"source": len(poll.cards)}
-    statuses = np.array([FAULTY, SILENT, ANSWERED])[answers.votes[told].clip(max=0) - FAILED]
+    statuses = np.array([FAULTY, SILENT, ANSWERED])[answers.outcomes[told].clip(max=0) - FAILED]
     looks = {"row": told, "status": statuses, "detail": list(answers.details.values())}
     poll.claims = poll.claims.vstack(
-        table(CLAIMS, {"row": voted, "class": answers.votes[voted]}, own)
+        table(CLAIMS, {"row": voted[0], "class": answers.votes[voted]}, own)
     )
     poll.looks = poll.looks.vstack(table(LOOKS, looks, own))
     if answers.shares is not None:
@@ -160,7 +169,7 @@ def _add_answers(poll: Poll, card: SourceCard, answers: Answers) -> None:
     poll.cards.append(card)
     poll.computed |= True if answers.computed is None else answers.computed
     poll.findings[card.name] = answers.findings
-    if len(failed := np.flatnonzero(answers.votes == FAILED)):
+    if len(failed := np.flatnonzero(answers.outcomes == FAILED)):
         ((reason, _),) = Counter(answers.details[row] for row in failed.tolist()).most_common(1)
         poll.notes.append(
             f"{card.name} failed on {len(failed):,} of {len(answers.votes):,} rows: {reason}. "
@@ -192,10 +201,14 @@ def _add_tables(workspace: Workspace, poll: Poll, rows: pl.DataFrame, counted: s
         columns = {
             "row": votes["row"],
             "source": votes["source"].replace_strict(numbers, return_dtype=pl.Int32),
-            "class": stored_numbers(classes, votes["label"]),
+            "class": stored_votes(classes, votes),
         }
         parts.append(table(CLAIMS, columns))
-    poll.claims = pl.concat(parts).unique(["row", "source"], keep="last").sort("source", "row")
+    # A source has one vote on a row, or one on each class of a multi-label row.
+    about = pl.col("class") % (classes.absent(0) if is_multi_label(workspace) else 1)
+    claims = pl.concat(parts).with_columns(about=about)
+    claims = claims.unique(["row", "source", "about"], keep="last").sort("source", "row", "about")
+    poll.claims = claims.drop("about")
     for name, number in numbers.items():
         records = [one.record for one in homes[name]]
         digest = fingerprint([record.digest for record in records])

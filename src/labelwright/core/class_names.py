@@ -32,6 +32,9 @@ def _exact_key(label: str) -> str:
 class ClassNames:
     """A look-up from any spelling of a label to its class's number, which is its position."""
 
+    multi_label = False
+    """Whether a source may vote on each class of a row, that it is present or `absent`."""
+
     def __init__(self, ontology: Ontology) -> None:
         self.names = ontology.names
         by_key: dict[str, dict[str, int]] = {}
@@ -57,6 +60,10 @@ class ClassNames:
         """The number of the label's class, or None."""
         key = label_key(label)
         return self._numbers.get(_exact_key(label) if key in self._cased else key)
+
+    def absent(self, number: int) -> int:
+        """The number of the vote that a class is absent. They follow that of the removed ones."""
+        return len(self.names) + 1 + number
 
     def number(self, label: str, where: str) -> int:
         """The number of the label's class. An unknown label is an error that names `where`."""

@@ -16,10 +16,10 @@ _ENDPOINT_ONLY = (
 )
 # Each kind of source is named by one setting, and takes these others.
 _KINDS = {
-    "keywords": ("label", "column"),
-    "regex": ("label", "column"),
-    "lookup": ("label", "column"),
-    "python": (),
+    "keywords": ("label", "column", "exhaustive"),
+    "regex": ("label", "column", "exhaustive"),
+    "lookup": ("label", "column", "exhaustive"),
+    "python": ("exhaustive",),
     "classifier": ("column", "map", "min_score"),
     "language_model": ("prompt", "endpoint", "orders", "max_tokens", *_ENDPOINT_ONLY),
     "features": ("column",),
@@ -55,6 +55,8 @@ class SourceSettings(Section):
     """The kinds of features by which people's labels spread to similar rows, or `auto`."""
 
     label: str | None = None
+    exhaustive: bool = False
+    """For multi-label rows: where the rule doesn't give a class, it votes that it is absent."""
     column: Names | None = None
     map: dict[str, str] = Field(default_factory=dict)
     min_score: Share = 0
@@ -99,7 +101,8 @@ class SourceSettings(Section):
             raise ValueError(f"is a `{self.kind}` source, which takes no `{min(stray)}`")
         if self.kind in ("keywords", "regex", "lookup") and not self.name:
             raise ValueError("needs a `name`")
-        if not self.label and (self.keywords or self.regex or isinstance(self.lookup, tuple)):
+        is_one_class = isinstance(self.lookup, tuple) or (self.lookup and self.exhaustive)
+        if not self.label and (self.keywords or self.regex or is_one_class):
             raise ValueError("needs a `label`: the class that it votes for")
         if not self.endpoint and (remote := given & set(_ENDPOINT_ONLY)):
             raise ValueError(f"has `{min(remote)}`, which needs an `endpoint`")
@@ -116,7 +119,10 @@ class SourceSettings(Section):
 
 @dataclass(frozen=True)
 class Rule:
-    """A function from a row to a class name, or to None where it has no opinion."""
+    """A function from a row to a class name, or to None where it has no opinion.
+
+    For multi-label rows it may give `"not cat"`, a list, or a dict of classes to True or False.
+    """
 
     function: Callable[[Any], object]
     name: str

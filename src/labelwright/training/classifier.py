@@ -6,13 +6,15 @@ from pathlib import Path
 import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
 from labelwright.core.arrays import Floats, Ints
 from labelwright.core.errors import LabelwrightError, one_line
 from labelwright.core.files import replacing
 from labelwright.methods.class_arrays import Features, checked_features
 
+PARTIAL_LOSS = "partial-bce"
+"""The loss of a `MultiLabelClassifier`, to which an unknown class adds nothing."""
 _ROWS_AT_ONCE = 16_384
 
 
@@ -33,13 +35,17 @@ class Classifier:
 
     def predict_proba(self, features: Features) -> Floats:
         """Each class's probability. (N, D) dense or sparse -> (N, K)."""
+        return softmax(self.logits(features), axis=1)
+
+    def logits(self, features: Features) -> Floats:
+        """Each class's score before it is made a probability. (N, D) -> (N, K)."""
         matrix = checked_features(features, trained_on=len(self.linear))
         logits = np.empty((matrix.shape[0], len(self.bias)))
         for start in range(0, len(logits), _ROWS_AT_ONCE):
             rows = matrix[start : start + _ROWS_AT_ONCE]
             units = np.maximum(rows @ self.hidden + self.hidden_bias, 0)
             logits[start : start + _ROWS_AT_ONCE] = rows @ self.linear + units @ self.output
-        return softmax(logits + self.bias, axis=1)
+        return logits + self.bias
 
     def predict(self, features: Features) -> Ints:
         """Each row's likeliest class. (N, D) -> (N,)."""
@@ -60,3 +66,11 @@ class Classifier:
                 f"{path} is not a classifier ({one_line(error)}). "
                 "Give a file that `Classifier.save` wrote."
             ) from None
+
+
+class MultiLabelClassifier(Classifier):
+    """A classifier whose classes are independent. One that it could not learn has a NaN bias."""
+
+    def predict_proba(self, features: Features) -> Floats:
+        """Each class's probability of being present. (N, D) dense or sparse -> (N, K)."""
+        return expit(self.logits(features))

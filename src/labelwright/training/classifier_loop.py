@@ -14,7 +14,7 @@ from labelwright.core.progress import Progress
 from labelwright.methods.class_arrays import Features
 from labelwright.methods.feature_scaling import looks_like_a_table, scaled
 from labelwright.training import noisy_losses
-from labelwright.training.classifier import Classifier
+from labelwright.training.classifier import PARTIAL_LOSS, Classifier
 
 _LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "soft-ce": noisy_losses.soft_cross_entropy,
@@ -23,6 +23,7 @@ _LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "sce": noisy_losses.symmetric_cross_entropy,
     "smoothing": noisy_losses.smoothed_cross_entropy,
     "co-teaching": noisy_losses.soft_cross_entropy,
+    PARTIAL_LOSS: noisy_losses.partial_binary_cross_entropy,
 }
 _BATCH, _EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 256, 30, 300, 6000
 # For tables only. On words and embeddings a linear model does as well and overfits less.
@@ -98,7 +99,7 @@ def train_network(
         for group in optimiser.param_groups:
             group["lr"] = fastest * (1 + math.cos(math.pi * step / steps)) / 2
         batch: Ints = order.choice(n_items, min(_BATCH, n_items), replace=False)
-        warm = step >= _WARM_UP * steps
+        warm = step >= _WARM_UP * steps or loss == PARTIAL_LOSS
         criterion = chosen_loss if warm else noisy_losses.soft_cross_entropy
         losses = [criterion(network(inputs[batch]), wanted[batch]) for network in networks]
         kept: tuple[Tensor | slice, ...] = (slice(None),) * len(networks)

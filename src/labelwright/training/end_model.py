@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from labelwright.core.arrays import Floats
+from labelwright.core.arrays import Bools, Floats
 from labelwright.core.errors import LabelwrightError, check_choice
 from labelwright.core.progress import Progress, silent
 from labelwright.methods.class_arrays import (
@@ -14,9 +14,9 @@ from labelwright.methods.class_arrays import (
 )
 from labelwright.methods.label_errors import find_label_errors, transition_matrix
 from labelwright.methods.splitting import deal_folds
-from labelwright.training.classifier import Classifier
+from labelwright.training.classifier import PARTIAL_LOSS, Classifier, MultiLabelClassifier
 
-__all__ = ["LOSSES", "Classifier", "fit_classifier", "out_of_fold"]
+__all__ = ["LOSSES", "Classifier", "fit_classifier", "fit_multi_label", "out_of_fold"]
 
 LOSSES = ("soft-ce", "forward", "mae", "gce", "sce", "smoothing", "co-teaching")
 _NEED_NOISE_ESTIMATE = ("forward", "co-teaching")
@@ -63,6 +63,40 @@ def fit_classifier(
         seed=seed,
         progress=progress,
     )
+
+
+def fit_multi_label(
+    features: Features, probabilities: ArrayLike, *, seed: int = 0, progress: Progress = silent
+) -> MultiLabelClassifier:
+    """Fit (N, D) `features` to (N, K) `probabilities` of each class, which are NaN where unknown.
+
+    A class that is never present, or never absent, can't be learnt, and is predicted as NaN.
+    """
+    targets = np.array(probabilities, float)
+    if targets.ndim != 2 or (targets < 0).any() or (targets > 1).any():
+        raise LabelwrightError("Give each item a probability from 0 to 1, or NaN, for each class.")
+    matrix, learnt = checked_features(features, len(targets)), learnable(targets)
+    targets[:, ~learnt] = np.nan
+    if not len(rows := np.flatnonzero(~np.isnan(targets).all(axis=1))):
+        raise LabelwrightError("No class is both present and absent. Add votes or human labels.")
+
+    from labelwright.training.classifier_loop import train_network
+
+    network = train_network(
+        matrix[rows],
+        targets[rows],
+        np.ones(len(rows)),
+        loss=PARTIAL_LOSS,
+        transition=np.eye(len(learnt), dtype=float),
+        seed=seed,
+        progress=progress,
+    )
+    return MultiLabelClassifier(**vars(network) | {"bias": np.where(learnt, network.bias, np.nan)})
+
+
+def learnable(probabilities: Floats) -> Bools:
+    """Whether each class is present on some item, and absent on another. (N, K) -> (K,)."""
+    return (probabilities > 0.5).any(axis=0) & (probabilities < 0.5).any(axis=0)
 
 
 def out_of_fold(

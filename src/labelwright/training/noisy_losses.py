@@ -67,3 +67,11 @@ def _distribution(targets: Tensor, logits: Tensor) -> Tensor:
     if targets.ndim == 1:
         targets = targets[:, None] == torch.arange(logits.shape[1], device=targets.device)
     return targets.to(logits)
+
+
+def partial_binary_cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
+    """Binary cross-entropy, summed over the classes whose target is known and not NaN."""
+    losses = torch.nn.functional.binary_cross_entropy_with_logits(
+        logits, targets.nan_to_num(), reduction="none"
+    )
+    return (losses * ~targets.isnan()).sum(dim=1)

@@ -21,6 +21,7 @@ from labelwright.sources.rows.functions import describe_error
 from labelwright.sources.rows.networks import Network, joined_text
 from labelwright.sources.rows.protocol import (
     ABSTAINED,
+    FAILED,
     GROUP,
     IMAGE,
     IMAGE_ID,
@@ -29,6 +30,7 @@ from labelwright.sources.rows.protocol import (
     RowSource,
     SourceCard,
     find_columns,
+    vote_shape,
 )
 
 _ESTIMATOR_ROWS, _NETWORK_ROWS = 10_000, 16
@@ -43,7 +45,7 @@ def estimator_source(
     """
     where = f"The classifier {settings.title}"
     fields = [column for column in columns if column not in ("id", GROUP, IMAGE, IMAGE_ID)]
-    read = find_columns(settings.column or fields, columns, where)
+    read, shape = find_columns(settings.column or fields, columns, where), vote_shape(classes)
 
     @cache
     def fitted() -> tuple[Any, list[int]]:
@@ -70,18 +72,26 @@ def estimator_source(
             inputs = rows.select(read).to_numpy()
         else:
             inputs = joined_text(rows, read)
+        if shape and getattr(model, "multilabel_", False):
+            shares = (model.predict_proba if settings.min_score else model.predict)(inputs)
+            return _on_each_class(shares, numbers, classes, settings.min_score)
         if settings.min_score:
-            return _from_probabilities(model.predict_proba(inputs), numbers, settings.min_score)
-        by_label = dict(zip(model.classes_, numbers, strict=True))
-        return Answers(np.array([by_label[label] for label in model.predict(inputs)], np.int32))
+            answers = _from_probabilities(model.predict_proba(inputs), numbers, settings.min_score)
+        else:
+            by_label = dict(zip(model.classes_, numbers, strict=True))
+            answers = Answers(np.array([by_label[one] for one in model.predict(inputs)], np.int32))
+        if shape:
+            padding = ((0, 0), (0, shape[0] - 1))
+            answers.votes = np.pad(answers.votes[:, None], padding, constant_values=FAILED)
+        return answers
 
     def answer(rows: pl.DataFrame, progress: Progress) -> Answers:
-        return _halving(predicted, rows)
+        return _halving(predicted, rows, shape)
 
     code = code_fingerprint(given, folder)
     key = fingerprint(code, settings.map, settings.min_score, settings.column, classes.spellings)
     card = SourceCard(settings.title, "classifier", key, settings.family)
-    return RowSource(card, answer, read, _ESTIMATOR_ROWS)
+    return RowSource(card, answer, read, _ESTIMATOR_ROWS, shape)
 
 
 def network_source(
@@ -102,10 +112,16 @@ def network_source(
     auto_class = f"AutoModelFor{'Image' if sees_images else 'Sequence'}Classification"
     network = Lazy(checkpoint, lambda: Network.load(auto_class, checkpoint, runtime, sees_images))
 
+    is_multi = checkpoint.config.get("problem_type") == "multi_label_classification"
+    shape = vote_shape(classes) * is_multi
+
     def answer(rows: pl.DataFrame, progress: Progress) -> Answers:
-        answers = Answers.abstaining(rows.height)
+        answers = Answers.abstaining(rows.height, *shape)
         inputs, seen, faults = network().inputs(rows, read)
-        if seen:
+        if seen and shape:
+            shares = network().model(**inputs).logits.sigmoid().cpu().numpy()
+            answers.votes[seen] = _on_each_class(shares, numbers, classes, settings.min_score).votes
+        elif seen:
             shares = network().model(**inputs).logits.softmax(-1).cpu().numpy()
             answers.votes[seen] = _from_probabilities(shares, numbers, settings.min_score).votes
         for row, fault in faults.items():
@@ -113,10 +129,10 @@ def network_source(
         return answers
 
     versions = library_versions("transformers")
-    key = fingerprint(checkpoint.revision, numbers, settings.min_score, read, versions)
+    key = fingerprint(checkpoint.revision, numbers, settings.min_score, read, versions, *shape)
     family = settings.family or checkpoint.name
     card = SourceCard(settings.title, "classifier", key, family, checkpoint.name)
-    return RowSource(card, answer, (IMAGE_ID,) if sees_images else read, _NETWORK_ROWS)
+    return RowSource(card, answer, (IMAGE_ID,) if sees_images else read, _NETWORK_ROWS, shape)
 
 
 def _translation(own: Sequence[str], settings: SourceSettings, classes: ClassNames) -> list[int]:
@@ -143,7 +159,20 @@ def _from_probabilities(shares: Any, numbers: list[int], least: float) -> Answer
     return answers
 
 
-def _halving(predict: Callable[[pl.DataFrame], Answers], rows: pl.DataFrame) -> Answers:
+def _on_each_class(shares: Any, numbers: list[int], classes: ClassNames, least: float) -> Answers:
+    """A multi-label classifier's votes. Of its classes that are one of ours, the likeliest counts."""
+    shares = np.asarray(shares.toarray() if hasattr(shares, "toarray") else shares, float)
+    answers = Answers.abstaining(len(shares), len(classes.names))
+    for place in set(numbers) & set(range(len(classes.names))):
+        share = shares[:, np.equal(numbers, place)].max(axis=1)
+        votes = np.where(share > 0.5, place, classes.absent(place))
+        answers.votes[:, place] = np.where(np.maximum(share, 1 - share) >= least, votes, ABSTAINED)
+    return answers
+
+
+def _halving(
+    predict: Callable[[pl.DataFrame], Answers], rows: pl.DataFrame, shape: tuple[int, ...]
+) -> Answers:
     """One row that a classifier cannot take must not fail its whole batch."""
     try:
         return predict(rows)
@@ -151,12 +180,12 @@ def _halving(predict: Callable[[pl.DataFrame], Answers], rows: pl.DataFrame) -> 
         raise
     except Exception as error:  # Whatever the user's model raises.
         reason = describe_error(error)
-    answers, middle = Answers.abstaining(rows.height), rows.height // 2
+    answers, middle = Answers.abstaining(rows.height, *shape), rows.height // 2
     if not middle:
         answers.fail(0, reason)
         return answers
     for start, part in ((0, rows[:middle]), (middle, rows[middle:])):
-        found = _halving(predict, part)
+        found = _halving(predict, part, shape)
         answers.votes[start : start + part.height] = found.votes
         answers.details |= {start + row: detail for row, detail in found.details.items()}
     return answers

@@ -47,9 +47,19 @@ def pattern_source(
         label = classes.number(str(settings.label), where)
         definition, matcher = (pattern, label), _matching(pattern, label, where)
 
+    otherwise = ABSTAINED
+    if settings.exhaustive:
+        if (label := classes.number(str(settings.label), where)) > len(classes.names):
+            raise LabelwrightError(f"{where} is `exhaustive`, so its `label` can't start with not.")
+        otherwise = classes.absent(label) if label < len(classes.names) else ABSTAINED
+        definition = definition, otherwise
+
     def answer(rows: pl.DataFrame, progress: Progress) -> Answers:
         found = pl.DataFrame(matcher(as_text_column(rows[name])).alias(name) for name in read)
-        votes = found.select(pl.coalesce(pl.all()).fill_null(ABSTAINED).cast(pl.Int32))
+        # A row with nothing to read was not examined.
+        has_text = rows.select(pl.any_horizontal(pl.selectors.by_name(read).is_not_null()))
+        silence = pl.when(has_text.to_series()).then(otherwise).otherwise(ABSTAINED)
+        votes = found.select(pl.coalesce(pl.all(), silence).cast(pl.Int32))
         return Answers(votes.to_series().to_numpy(writable=True))
 
     key = fingerprint(settings.kind, definition, read)

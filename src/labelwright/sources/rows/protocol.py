@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from labelwright.core.arrays import Bools, Floats, Ints
+from labelwright.core.class_names import ClassNames
 from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.ontology import name_key
 from labelwright.core.progress import Progress
@@ -36,7 +37,7 @@ class Answers:
     """One source's answers on N rows."""
 
     votes: Ints
-    """(N,) class numbers, `ABSTAINED` or `FAILED`."""
+    """(N,) class numbers, `ABSTAINED` or `FAILED`. (N, K) from a source that votes on each class."""
     details: dict[int, str] = field(default_factory=dict)
     """By row: why it failed, or what a language model replied."""
     computed: Bools | None = None
@@ -47,9 +48,14 @@ class Answers:
     """(N, K) probabilities, from a source that has calibrated its own on people's labels."""
 
     @classmethod
-    def abstaining(cls, rows: int) -> "Answers":
+    def abstaining(cls, rows: int, *shape: int) -> "Answers":
         """Answers that abstain on each of this many rows."""
-        return cls(np.full(rows, ABSTAINED, np.int32))
+        return cls(np.full((rows, *shape), ABSTAINED, np.int32))
+
+    @property
+    def outcomes(self) -> Ints:
+        """(N,) one of each row's votes, or `ABSTAINED` or `FAILED` if it has none."""
+        return self.votes if self.votes.ndim == 1 else self.votes.max(axis=1)
 
     def fail(self, row: int, reason: str) -> None:
         """Record that the source failed on a row."""
@@ -69,6 +75,13 @@ class RowSource:
     """All that it reads. A row's vote is cached until one of these changes."""
     rows_at_once: int | None
     """None for a source that takes all rows at once and keeps its own answers."""
+    shape: tuple[int, ...] = ()
+    """Of its votes on one row: (K,) if it votes on each class of multi-label rows."""
+
+
+def vote_shape(classes: ClassNames) -> tuple[int, ...]:
+    """The shape of one row's votes, from a source that can vote on several classes at once."""
+    return (len(classes.names),) * classes.multi_label
 
 
 def find_columns(wanted: Iterable[str], columns: Iterable[str], source: str) -> tuple[str, ...]:
