@@ -160,7 +160,7 @@ def _from_probabilities(shares: Any, numbers: list[int], least: float) -> Answer
 
 
 def _on_each_class(shares: Any, numbers: list[int], classes: ClassNames, least: float) -> Answers:
-    """A multi-label classifier's votes. Of its classes that are one of ours, the likeliest counts."""
+    """A multi-label classifier's votes. Of those mapped to one class, the likeliest counts."""
     shares = np.asarray(shares.toarray() if hasattr(shares, "toarray") else shares, float)
     answers = Answers.abstaining(len(shares), len(classes.names))
     for place in set(numbers) & set(range(len(classes.names))):

@@ -37,7 +37,7 @@ class Answers:
     """One source's answers on N rows."""
 
     votes: Ints
-    """(N,) class numbers, `ABSTAINED` or `FAILED`. (N, K) from a source that votes on each class."""
+    """(N,) class numbers, `ABSTAINED` or `FAILED`. (N, K) with a vote on each class."""
     details: dict[int, str] = field(default_factory=dict)
     """By row: why it failed, or what a language model replied."""
     computed: Bools | None = None
