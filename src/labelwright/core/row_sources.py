@@ -22,11 +22,12 @@ _KINDS = {
     "python": ("exhaustive",),
     "classifier": ("column", "map", "min_score"),
     "language_model": ("prompt", "endpoint", "orders", "max_tokens", *_ENDPOINT_ONLY),
+    "zero_shot": ("column", "sample"),
     "features": ("column",),
     "propagate": ("column", "backbone", "adapt", "neighbours", "temperature", "min_score"),
 }
 Names = Annotated[tuple[str, ...], Listed]
-PROPAGATION = "propagation"
+PROPAGATION, ZERO_SHOT = "propagation", "zero_shot"
 
 
 def _yes_is_auto(value: object) -> object:
@@ -47,6 +48,8 @@ class SourceSettings(Section):
     python: str | None = None
     classifier: str | None = None
     language_model: str | None = None
+    zero_shot: str | None = None
+    """A SigLIP, entailment or sentence-embedding model, which reads the classes' names."""
     features: Names | None = Field(default=None, min_length=1)
     """Casts no vote: it lets the label model weigh what the votes say of similar rows."""
     propagate: Annotated[Names | None, BeforeValidator(_yes_is_auto)] = Field(
@@ -60,6 +63,8 @@ class SourceSettings(Section):
     column: Names | None = None
     map: dict[str, str] = Field(default_factory=dict)
     min_score: Share = 0
+    sample: int | None = Field(default=None, ge=20)
+    """How many rows an entailment model is asked about. A student does the rest."""
 
     backbone: str | None = None
     adapt: bool = False

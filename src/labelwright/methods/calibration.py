@@ -135,7 +135,7 @@ def _shares(weights: Floats) -> Floats:
 
 
 def _naming(fusion: Fusion, images: Labelled) -> dict[str, float]:
-    """The weights that best name the boxes which people have named: a conditional logit."""
+    """The weights that best name the boxes which people have named."""
     names, ratios, truths = list(fusion.naming), [], []
     for marks, _, found in images:
         true = marks.classes_at(found.boxes)
@@ -144,16 +144,28 @@ def _naming(fusion: Fusion, images: Labelled) -> dict[str, float]:
         ratios.append(np.stack([found.opinions.ratios.get(name, flat)[rows] for name in names]))
         truths.append(true[rows])
     said, truth = np.concatenate(ratios, axis=1), np.concatenate(truths)
-    start, each = np.array(list(fusion.naming.values())), np.arange(len(truth))
+    start = np.array(list(fusion.naming.values()))
+    fitted = naming_weights(said, np.eye(said.shape[2])[truth], start)
+    return dict(zip(names, fitted.tolist(), strict=True))
+
+
+def naming_weights(said: Floats, allowed: Floats, start: Floats, trust: float = 1.0) -> Floats:
+    """Each source's weight on which class an item is of, from `start`: a conditional logit.
+
+    `said` holds the sources' log-ratios, and `allowed` how well each class fits what is known of
+    the item. An item counts as `trust` of one. (S, N, K), (N, K), (S,) -> (S,).
+    """
 
     def loss(change: Floats) -> tuple[float, Floats]:
-        shares = softmax(np.tensordot(start + _NAMING * change, said, 1))
-        value = -np.log(shares[each, truth] + 1e-9).sum()
-        shares[each, truth] -= 1
-        return value, _NAMING * np.tensordot(said, shares, 2)
+        logits = np.tensordot(start + _NAMING * change, said, 1)
+        shares = softmax(logits)
+        value = -np.log((shares * allowed).sum(axis=1) + 1e-9).sum()
+        slopes = shares - softmax(np.where(allowed > 0, logits + likelihoods, -np.inf))
+        return trust * value, trust * _NAMING * np.tensordot(said, slopes, 2)
 
-    fitted = start + _NAMING * _most_likely(loss, -start / _NAMING) if len(truth) else start
-    return dict(zip(names, fitted.round(4).clip(min=0).tolist(), strict=True))
+    likelihoods = np.log(np.maximum(allowed, 1e-30))
+    fitted = start + _NAMING * _most_likely(loss, -start / _NAMING) if len(allowed) else start
+    return fitted.round(4).clip(min=0)
 
 
 def _rows(images: Labelled, fusion: Fusion) -> _Rows:

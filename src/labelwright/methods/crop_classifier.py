@@ -54,7 +54,7 @@ class CropClassifier:
         """Each crop's probabilities, (N, K + 1), and the other text that it is most like, (N,)."""
         logits, nearest = self._zero_shot(vectors)
         if self.heads is not None:
-            logits = _logits(self.heads[self.folds.get(item, -1)], vectors, logits)
+            logits = head_logits(self.heads[self.folds.get(item, -1)], vectors, logits)
         return softmax(logits), nearest
 
     def trained(
@@ -65,25 +65,8 @@ class CropClassifier:
         `allowed` is 1 for each column that people have not ruled out. (N, K + 1). The `unlabelled`
         crops show how crops vary.
         """
-        logits = self._zero_shot(vectors)[0]
-        targets = (softmax(logits) + 1e-6) * allowed
-        left = targets.sum(axis=1, keepdims=True)
-        weights = np.where(allowed.sum(axis=1, keepdims=True) == 1, 1, _HOLD + (1 - left).clip(0))
-        centre, whitening = _whitening(np.vstack([vectors, unlabelled]))
-        given = (vectors - centre) @ whitening, logits, targets / left, weights
-        tried, losses = [], np.zeros(len(_SPREADS))
-        for number, spread in enumerate(_SPREADS):
-            heads = [_head(spread, *(part[folds != n] for part in given)) for n in range(count + 1)]
-            for fold, head in enumerate(heads[:-1]):
-                own, own_logits, wanted, counts = (part[folds == fold] for part in given)
-                shares = softmax(_logits(head, own, own_logits))
-                losses[number] -= (counts * wanted * np.log(shares + _SLIP)).sum()
-            tried.append(heads)
-        # Each spread counts by how well it predicts the crops that it was not trained on.
-        mixed = np.tensordot(softmax(-losses[None])[0], np.array(tried), 1)
-        linear = whitening @ mixed[:, :-2]
-        mixed[:, -2] -= centre @ linear
-        return np.concatenate([linear, mixed[:, -2:]], axis=1).astype(np.float32)
+        whitened = whitening_of(np.vstack([vectors, unlabelled]))
+        return train_heads(vectors, self._zero_shot(vectors)[0], allowed, folds, count, whitened)
 
     def _zero_shot(self, vectors: Floats) -> tuple[Floats, Ints]:
         logits = vectors @ self.texts.T + self.biases
@@ -91,6 +74,39 @@ class CropClassifier:
         none = np.logaddexp.reduce(others, axis=1, keepdims=True)
         logits = np.hstack([logits[:, : self.classes], none])
         return logits - logits.max(axis=1, keepdims=True), others.argmax(axis=1)
+
+
+def train_heads(
+    vectors: Floats,
+    logits: Floats,
+    allowed: Floats,
+    folds: Ints,
+    count: int,
+    whitened: tuple[Floats, Floats],
+) -> Floats:
+    """Heads that correct zero-shot `logits`: without each of `count` folds, and then with all.
+
+    `allowed` is 1 for each column that people have not ruled out, and `whitened` is from
+    `whitening_of`. (N, D), (N, C), (N, C), (N,) -> (count + 1, D + 2, C).
+    """
+    targets = (softmax(logits) + 1e-6) * allowed
+    left = targets.sum(axis=1, keepdims=True)
+    weights = np.where(allowed.sum(axis=1, keepdims=True) == 1, 1, _HOLD + (1 - left).clip(0))
+    centre, whitening = whitened
+    given = (vectors - centre) @ whitening, logits, targets / left, weights
+    tried, losses = [], np.zeros(len(_SPREADS))
+    for number, spread in enumerate(_SPREADS):
+        heads = [_head(spread, *(part[folds != n] for part in given)) for n in range(count + 1)]
+        for fold, head in enumerate(heads[:-1]):
+            own, own_logits, wanted, counts = (part[folds == fold] for part in given)
+            shares = softmax(head_logits(head, own, own_logits))
+            losses[number] -= (counts * wanted * np.log(shares + _SLIP)).sum()
+        tried.append(heads)
+    # Each spread counts by how well it predicts the crops that it was not trained on.
+    mixed = np.tensordot(softmax(-losses[None])[0], np.array(tried), 1)
+    linear = whitening @ mixed[:, :-2]
+    mixed[:, -2] -= centre @ linear
+    return np.concatenate([linear, mixed[:, -2:]], axis=1).astype(np.float32)
 
 
 def allowed_columns(boxes: Floats, marks: HumanBoxes) -> Floats:
@@ -107,11 +123,12 @@ def allowed_columns(boxes: Floats, marks: HumanBoxes) -> Floats:
     return allowed.astype(np.float32)
 
 
-def _logits(head: Floats, vectors: Floats, zero_shot: Floats) -> Floats:
+def head_logits(head: Floats, vectors: Floats, zero_shot: Floats) -> Floats:
+    """The zero-shot logits as a head corrects them. -> (N, C)."""
     return zero_shot * head[-1] + vectors @ head[:-2] + head[-2]
 
 
-def _whitening(vectors: Floats) -> tuple[Floats, Floats]:
+def whitening_of(vectors: Floats) -> tuple[Floats, Floats]:
     """The crops' mean, and a map that leaves them about 1 from it. (D,), (D, R)."""
     centre = vectors.mean(axis=0)
     _, sizes, directions = np.linalg.svd(vectors - centre, full_matrices=False)
@@ -137,7 +154,7 @@ def _head(
         return head
 
     def loss(flat: Floats) -> tuple[float, Floats]:
-        shares = softmax(_logits(head_of(flat), vectors, logits))
+        shares = softmax(head_logits(head_of(flat), vectors, logits))
         slopes = (weights * (shares - targets)).astype(np.float32)
         linear = np.vstack([vectors.T @ slopes, slopes.sum(axis=0)]) * scales[:-1]
         gradient = np.append(linear, _ZERO_SHOT * (slopes * logits).sum())
