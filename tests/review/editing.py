@@ -1,5 +1,7 @@
 """Work the canvas editors as a person does, with the mouse in an image's own pixels."""
 
+from contextlib import contextmanager
+
 from playwright.sync_api import expect
 
 from tests.blobs import SIZE
@@ -25,8 +27,15 @@ def on_screen(page, x, y, size=SIZE):
     return at["x"] + x * at["width"] / size[0], at["y"] + y * at["height"] / size[1]
 
 
-def click(page, x, y):
-    page.mouse.click(*on_screen(page, x, y))
+def click(page, x, y, **options):
+    page.mouse.click(*on_screen(page, x, y), **options)
+
+
+@contextmanager
+def holding(page, key):
+    page.keyboard.down(key)
+    yield
+    page.keyboard.up(key)
 
 
 def drag(page, line, size=SIZE, **options):

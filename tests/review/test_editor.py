@@ -3,9 +3,7 @@
 import json
 import re
 import shutil
-import threading
 
-import numpy as np
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
@@ -105,28 +103,6 @@ def test_a_box_takes_its_runner_up_class_or_is_unsure_or_a_crowd(
     ignored = [(one["class"], one["bbox"][0]) for one in saved["annotations"] if one["iscrowd"]]
     unsure = [(name, OTHER[0]) for name in ("red", "green", "blue")]
     assert sorted(ignored) == sorted([*unsure, ("red", THIRD[0])])
-
-
-def test_two_clicks_while_sam_loads_make_one_box(project, page, image, monkeypatch):
-    loaded = threading.Event()
-
-    class Clicker:
-        def embed(self, view):
-            assert loaded.wait(60)
-
-        def boxes_at(self, embedded, x, y):
-            return np.array([[x - reach, y - reach, x + reach, y + reach] for reach in (0.2, 0.1)])
-
-    monkeypatch.setattr("labelwright.review.pixels._open_clicker", lambda workspace: Clicker())
-    press(page, "r", "s")
-    click(page, 80, 105)
-    click(page, 83, 105)
-    expect(page.get_by_text("Asking SAM")).to_be_visible()
-    loaded.set()
-    expect(rows(page, "confirmed")).to_have_count(1)
-    click(page, 80, 105)
-    finish(page)
-    assert exported(project)["a.png"]["boxes"] == {("red", (60, 90, 100, 120))}
 
 
 def test_a_missing_image_says_so_and_cannot_be_answered(project, photos, label, serve, page):

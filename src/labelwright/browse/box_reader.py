@@ -5,10 +5,21 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from labelwright.browse.tables import BOXES, STATUS, LabelReader, as_choice, has_choice, joined
-from labelwright.core import geometry
+from labelwright.browse.tables import (
+    BOXES,
+    ORIGIN,
+    OWN,
+    STATUS,
+    LabelReader,
+    as_choice,
+    choices_of,
+    codes_of,
+    has_choice,
+    joined,
+)
+from labelwright.core import attributes, geometry, oriented
 from labelwright.core.arrays import Bools, Ints, any_along
-from labelwright.core.batch import FULL, UNKNOWN, Batch
+from labelwright.core.batch import BY_MACHINE, FULL, UNKNOWN, Batch
 from labelwright.core.boxes import CORNERS
 from labelwright.core.columns import by_image, only
 from labelwright.core.items import fingerprint
@@ -65,7 +76,9 @@ class BoxReader(LabelReader):
         if self.workspace.ontology().names:
             current = self._current if whole else self._current.where(items=items)
             merged = overlay(current.layers, items, current.classes)
-            boxes, kinds = _boxes(merged, current.layers), [one.kind for one in current.layers]
+            declared = [one.name for c in self.workspace.ontology().classes for one in c.attributes]
+            boxes = _boxes(merged, current.layers, declared)
+            kinds = [one.kind for one in current.layers]
             people, gold = (
                 _decided_by(merged, kinds, _BY_PEOPLE),
                 _decided_by(merged, kinds, ("gold",)),
@@ -93,6 +106,20 @@ class BoxReader(LabelReader):
         # An image that nobody examined doesn't have no boxes: their number is unknown.
         known = pl.when(pl.lit(pl.Series(examined))).then(pl.col("doubt", "boxes")).name.keep()
         return labels.with_columns(known), boxes
+
+    def shapes(self, items: pl.Series) -> pl.DataFrame:
+        """These items' boxes that have a mask, an oriented box or keypoints, each with `item`."""
+        current = self._current.where(items=items)
+        boxes = overlay(current.layers, items, current.classes).merged.boxes
+        shapes = geometry.filled(boxes, ("mask", "obb", "keypoints"))
+        boxes = boxes.filter(pl.any_horizontal(False, *(pl.col(n).is_not_null() for n in shapes)))
+        return boxes.select(
+            "class",
+            *CORNERS,
+            *shapes,
+            item=items.gather(boxes["image"]),
+            mask_by=_by_segmenter(boxes),
+        )
 
     def changed_since(self, version: int) -> set[str]:
         """The answered items, and every frame of a clip whose tracks were answered."""
@@ -126,9 +153,10 @@ def _decided_by(merged: Overlay, kinds: list[str], wanted: tuple[str, ...]) -> B
     return any_along(is_wanted[merged.provider], 1)
 
 
-def _boxes(merged: Overlay, layers: list[Batch]) -> pl.DataFrame:
+def _boxes(merged: Overlay, layers: list[Batch], declared: list[str]) -> pl.DataFrame:
     found = merged.merged.boxes
     optional = geometry.filled(found, ("text", "track"))
+    extras = [*_shapes(found), *_attributes(found, declared)]
     found = found.select("image", *CORNERS, "class", "score", "state", "ignore", "batch", *optional)
     sources = ["run" if is_run(one) else one.lineage.get("dataset", one.name) for one in layers]
     is_gold = pl.Series([one.kind == "gold" for one in layers], dtype=pl.Boolean)
@@ -154,4 +182,42 @@ def _boxes(merged: Overlay, layers: list[Batch]) -> pl.DataFrame:
         origin=chosen(["human", "machine", "gold"], origin),
         source=chosen(sources, batch),
     )
-    return by_image(boxes.select(*BOXES, *optional)).rechunk()
+    return by_image(boxes.select(*BOXES, *optional).hstack(extras)).rechunk()
+
+
+def _by_segmenter(boxes: pl.DataFrame) -> pl.Expr:
+    """Whether a machine made each box's mask."""
+    is_stated = pl.col(geometry.MASK_BY).is_not_null() if geometry.MASK_BY in boxes else False
+    return BY_MACHINE | is_stated
+
+
+def _shapes(boxes: pl.DataFrame) -> list[pl.Series]:
+    """Those of `SHAPES` that any box has."""
+    columns: dict[str, pl.Expr] = {}
+    shapes = geometry.filled(boxes, ("mask", "obb", "keypoints"))
+    if "mask" in shapes:
+        maker = pl.when(_by_segmenter(boxes)).then(pl.lit("machine")).otherwise(pl.lit("human"))
+        columns["mask_by"] = pl.when(pl.col("mask").is_not_null()).then(maker).cast(ORIGIN)
+    if "obb" in shapes:
+        angles = pl.Series(oriented.xywha(oriented.corners(boxes))[:, 4].round(2), dtype=pl.Float32)
+        columns["angle"] = pl.when(pl.col("obb").is_not_null()).then(angles)
+    if "keypoints" in shapes:
+        columns["keypoints"] = pl.col("keypoints").str.count_matches(r'":\s*\[').cast(pl.Int32)
+    return boxes.select(**columns).get_columns()
+
+
+def _attributes(boxes: pl.DataFrame, declared: list[str]) -> list[pl.Series]:
+    """A column of text for each attribute that a class declares or a box has."""
+    texts = (
+        boxes["attributes"] if "attributes" in boxes else pl.repeat(None, len(boxes), eager=True)
+    )
+    choice = as_choice(texts.cast(pl.String))
+    values = [*map(attributes.decode, choices_of(choice)), {}]
+    names = dict.fromkeys([*declared, *sorted({name for one in values for name in one})])
+    codes = codes_of(choice)
+
+    def column(name: str) -> pl.Series:
+        own = [attributes.as_text(one[name]) if name in one else None for one in values]
+        return as_choice(pl.Series(OWN + name, own, pl.String)).gather(codes)
+
+    return [*map(column, names)]

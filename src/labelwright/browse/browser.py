@@ -10,12 +10,14 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import polars as pl
 
+from labelwright.browse.box_reader import BoxReader
 from labelwright.browse.counts import facets_of, groups_of
 from labelwright.browse.embeddings import ImageEmbeddings
 from labelwright.browse.entries import entries_of
+from labelwright.browse.extras import Extras, extras_of
 from labelwright.browse.fields import Fields
 from labelwright.browse.index import Index
-from labelwright.browse.listings import Listing, Tracks, listings_of
+from labelwright.browse.listings import Listing, Tracks, box_id, box_of, listings_of
 from labelwright.browse.messages import (
     Facets,
     Neighbours,
@@ -30,8 +32,10 @@ from labelwright.browse.search import Found, Search
 from labelwright.browse.visible import Visible
 from labelwright.core.arrays import Ints
 from labelwright.core.batch import positions
+from labelwright.core.boxes import CORNERS
 from labelwright.core.errors import check_choice
 from labelwright.core.progress import Progress, silent
+from labelwright.store.workspace import open_workspace
 
 _MOST_RESULTS, _MOST_ORDERS, _MOST_ORDERED_ENTRIES = 4, 64, 30_000_000
 
@@ -86,7 +90,7 @@ class Browser:
     ) -> None:
         self._index, self._live = Index(root, blind=blind, progress=progress), live
         self._progress, self.search = progress, Search(root, patient=not live)
-        self._lock = threading.Lock()
+        self._root, self._lock = root, threading.Lock()
         self._version: _Version | None = None
         self._facets: WeakKeyDictionary[Results, Facets] = WeakKeyDictionary()
         self._orders: OrderedDict[str, _Order] = OrderedDict()
@@ -146,6 +150,24 @@ class Browser:
             expression=results.expression,
             search=search,
         )
+
+    def shapes(self, ids: list[str]) -> dict[str, Extras]:
+        """By id, the extras of these boxes, and of all boxes on these items.
+
+        They are read when they are shown, since an index of every mask would fill the memory.
+        """
+        visible, wanted = self.current(), set(ids)
+        rows = visible.tables.rows_of([box[0] if (box := box_of(id)) else id for id in wanted])
+        rows = np.unique(rows[rows >= 0])
+        if visible.record.of_rows or not len(rows := rows[~visible.hidden[rows]]):
+            return {}
+        with open_workspace(self._root, "read") as workspace:
+            boxes = BoxReader(workspace).shapes(visible.tables.item_ids[rows])
+        named = (
+            (box_id(box["item"], [box[edge] for edge in CORNERS], box["class"]), box)
+            for box in boxes.iter_rows(named=True)
+        )
+        return {id: extras_of(box) for id, box in named if wanted & {id, box["item"]}}
 
     def facets(self, query: Query) -> Facets:
         """A query's counts and histograms."""

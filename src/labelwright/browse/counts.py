@@ -24,6 +24,10 @@ def facets_of(results: Results) -> Facets:
     fields = results.fields.all()
     own = [name for name, field in fields.items() if field.is_own and field.type != "text"]
     counted = {n: f for n, f in fields.items() if not f.is_own or n in own[:_MOST_OWN_COLUMNS]}
+    if not results.visible.record.of_rows:
+        del counted["mask"]  # `mask_by` has the same counts.
+        if "angle" not in results.visible.boxes:
+            del counted["oriented"]
 
     @cache
     def selected(name: str | None) -> tuple[Ints, Ints, Ints]:

@@ -9,7 +9,7 @@ import polars as pl
 from labelwright.browse.listings import Crops, Tracks, box_id
 from labelwright.browse.messages import Entry, ShownBox, ShownRow, ShownTrack
 from labelwright.browse.results import Results
-from labelwright.browse.tables import OWN, SEPARATOR
+from labelwright.browse.tables import OWN, SEPARATOR, SHAPES
 from labelwright.core.arrays import Ints
 from labelwright.core.boxes import CORNERS
 from labelwright.sources.rows.protocol import TEXT
@@ -90,6 +90,7 @@ def _shown(results: Results, rows: Ints) -> list[ShownBox]:
     def shown(box: dict[str, Any]) -> ShownBox:
         corners, name = tuple(box[edge] for edge in CORNERS), box["class"]
         optional: dict[str, Any] = {"text": None, "track": None}
+        optional["has_shape"] = any(box.get(name) is not None for name in SHAPES)
         return ShownBox(
             id=box_id(box["item"], corners, name), name=name, box=corners, **optional | box
         )

@@ -44,7 +44,7 @@ class Field:
     allowed: Sequence[str] | None = None
     """The values that a choice can have beside those in the project, if no other is possible."""
     is_own: bool = False
-    """Whether it is a table's own column."""
+    """Whether it is a table's own column, or an attribute."""
 
 
 class Fields:
@@ -69,7 +69,8 @@ class Fields:
             for name, dtype in visible.items.schema.items()
             if name.startswith(OWN)
         )
-        self._own = {field.name: field for field in own}
+        attributes = (_attribute(one) for one in visible.boxes if one.name.startswith(OWN))
+        self._own = {field.name: field for field in (*own, *attributes)}
 
     def all(self) -> dict[str, Field]:
         """Every field, by the name that a filter spells it with."""
@@ -149,9 +150,10 @@ def _of_labels(visible: Visible) -> list[Field]:
 
 
 def _of_images(visible: Visible) -> list[Field]:
-    def optional(name: str, dtype: type[pl.DataType]) -> pl.Expr:
+    def optional(name: str, dtype: pl.DataType | type[pl.DataType]) -> pl.Expr:
         return pl.col(name) if name in visible.boxes else pl.repeat(None, pl.len(), dtype=dtype)
 
+    maker, angle = optional("mask_by", pl.Enum([])), optional("angle", pl.Float32)
     of_boxes = [
         _number(
             "size", "The square root of the box's area, in pixels.", (_WIDTH * _HEIGHT).abs().sqrt()
@@ -165,6 +167,13 @@ def _of_images(visible: Visible) -> list[Field]:
         ),
         Field("text", "text", "The text in the box.", optional("text", pl.String)),
         _number("track", "The id of the box's track.", optional("track", pl.Int32)),
+        Field("mask", "flag", "Whether the box has a mask.", maker.is_not_null()),
+        Field("mask_by", "choice", "Who made its mask.", maker, allowed=("human", "machine")),
+        Field("oriented", "flag", "Whether the box is an oriented one.", angle.is_not_null()),
+        _number("angle", "An oriented box's angle, in degrees clockwise.", angle),
+        _number(
+            "keypoints", "How many keypoints it has.", optional("keypoints", pl.Int32).fill_null(0)
+        ),
     ]
     megapixels = pl.col("width").cast(pl.Float64) * pl.col("height") / 1e6
     return [
@@ -208,3 +217,19 @@ def _own(column: str, dtype: pl.DataType) -> Field:
     if isinstance(dtype, pl.Enum):
         return replace(field, type="choice")
     return replace(field, type="flag") if dtype == pl.Boolean else field
+
+
+def _attribute(column: pl.Series) -> Field:
+    """The index holds an attribute as text. Its values say whether it is a flag or a number."""
+    name, texts, text = column.name.removeprefix(OWN), choices_of(column), pl.col(column.name)
+    field = Field(name, "choice", "An attribute of the box.", text, of_boxes=True, is_own=True)
+    values = pl.Series(texts, dtype=pl.String)
+    if texts and values.is_in(["true", "false"]).all():
+        return replace(field, type="flag", expression=text.cast(pl.String) == "true")
+    # A code such as 007 is no number.
+    if texts and values.str.contains(r"^-?(0|[1-9]\d{0,14})(\.\d+)?(e[-+]\d+)?$").all():
+        dtype = pl.Float64 if values.str.contains("[.e]").any() else pl.Int64
+        return replace(field, type="number", expression=text.cast(pl.String).cast(dtype))
+    if len(texts) > _MOST_VALUES_SHOWN:
+        return replace(field, type="text", expression=text.cast(pl.String))
+    return field

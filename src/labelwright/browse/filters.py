@@ -4,7 +4,7 @@ import math
 import operator
 import unicodedata
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
@@ -86,6 +86,8 @@ class Filters:
 
     def _condition(self, condition: Condition) -> Truth:
         field = self._fields.get(condition.field)
+        if condition.operator == "is" and field.is_own and not self._fields.column(field).count():
+            field = replace(field, type="flag", expression=field.expression.is_not_null())
         if condition.operator == "is" and field.type != "flag":
             example = "> 0" if field.type == "number" else "= VALUE"
             advice = f"Compare it with something, as in `{field.name} {example}`."

@@ -15,6 +15,7 @@ from labelwright.browse.tables import OWN
 from labelwright.browse.visible import Visible
 from labelwright.classification.kind import Classification
 from labelwright.core import storage
+from labelwright.core.attributes import from_text
 from labelwright.core.boxes import CORNERS
 from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.core.files import as_text, resolved
@@ -161,22 +162,15 @@ def _records(selected: Selected) -> list[dict[str, Any]]:
         return (
             items.select(pl.col("name").alias("id"), *common, *own).with_columns(rounded).to_dicts()
         )
-    boxes = defaultdict(list)
-    for box in (
-        selected.boxes.with_columns(rounded)
-        .select(
-            "item",
-            "class",
-            pl.concat_list(CORNERS).alias("box"),
-            "confidence",
-            "state",
-            "origin",
-            "text",
-            "track",
-        )
-        .iter_rows(named=True)
-    ):
-        boxes[box.pop("item")].append(box)
+    boxes, told = defaultdict(list), ("confidence", "state", "origin", "text", "track")
+    named = [name for name in selected.boxes.columns if name.startswith(OWN)]
+    for box in selected.boxes.with_columns(rounded).iter_rows(named=True):
+        record = {"class": box["class"], "box": [box[edge] for edge in CORNERS]}
+        record |= {name: box[name] for name in told}
+        values = {n.removeprefix(OWN): from_text(box[n]) for n in named if box[n] is not None}
+        extras = {name: box.get(name) for name in ("mask_by", "angle")} | {"attributes": values}
+        record |= {name: value for name, value in extras.items() if value not in (None, {})}
+        boxes[box["item"]].append(record)
     records = items.select(pl.col("item").alias("id"), *common).with_columns(rounded).to_dicts()
     return [record | {"boxes": boxes[record["id"]]} for record in records]
 

@@ -54,6 +54,8 @@ class ShownBox(BaseModel):
     source: str
     text: str | None
     track: int | None
+    has_shape: bool
+    """Whether it has a mask, an oriented box or keypoints."""
     matches: bool
     """Whether the query's conditions on boxes hold for it."""
 

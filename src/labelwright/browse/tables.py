@@ -17,7 +17,7 @@ from labelwright.store.workspace import Workspace
 SEPARATOR = "\x1f"
 """Joins the values of a field that can have several, so that they are stored as one choice."""
 OWN = "own:"
-"""Starts the name under which a table's own column is held."""
+"""Starts the name under which a table's own column, or an attribute, is held."""
 _CHOICE = pl.Enum([])
 ORIGIN = pl.Enum(["gold", "human", "machine"])
 STATUS = pl.Enum(["blind", "labelled", "reviewed", "unlabelled"])
@@ -31,7 +31,9 @@ BOXES = pl.Schema(
         "origin": ORIGIN,
     }
 )
-"""`text` and `track` are there too, if any box has one."""
+"""`text`, `track`, `SHAPES` and the attributes are there too, if any box has one."""
+SHAPES = ("mask_by", "angle", "keypoints")
+"""The columns that say who made a box's mask, how it is turned, and how many keypoints it has."""
 
 
 class LabelReader(ABC):
@@ -185,7 +187,7 @@ def with_rows(table: pl.DataFrame, rows: Ints, new: pl.DataFrame) -> pl.DataFram
 def _alike(tables: Sequence[pl.DataFrame]) -> list[pl.DataFrame]:
     types = {name: dtype for table in tables for name, dtype in table.schema.items()}
     for name in (name for name, dtype in types.items() if isinstance(dtype, pl.Enum)):
-        values = {value for table in tables for value in choices_of(table[name])}
+        values = {value for one in tables if name in one for value in choices_of(one[name])}
         types[name] = pl.Enum(sorted(values))
     return [
         table.with_columns(

@@ -4,9 +4,10 @@ import secrets
 from collections import defaultdict
 from itertools import islice
 
+from labelwright.browse.extras import extras_of
 from labelwright.detection.review.proposals import Candidate
 from labelwright.review.box_dealing import BoxDealing
-from labelwright.review.honeypots import wrong_crops
+from labelwright.review.honeypots import disguised, wrong_crops
 from labelwright.review.items import CropsItem
 from labelwright.store.queues import Task
 
@@ -26,21 +27,25 @@ def next_grid(dealing: BoxDealing) -> CropsItem | None:
     real = sorted(by_class[name], key=lambda pair: (not pair[1].keep, -pair[1].score))
     real, chance = real[:CROPS_A_PAGE], dealing.lease.chance
     wanted = sum(chance.random() < HONEYPOT_SHARE for _ in real)
-    tickets = [
-        dealing.seals.sealed(
-            dealing.ticket("box", real[0][0].queue, item, name=name, box=mark.box),
-            honeypot=True,
-        )
-        for item, mark in islice(wrong_crops(dealing, name), wanted)
-    ]
-    for task, candidate in real[: CROPS_A_PAGE - len(tickets)]:
+    crops = []
+    for item, mark in islice(wrong_crops(dealing, name), wanted):
+        ticket = dealing.ticket("box", real[0][0].queue, item, name=name, box=mark.box)
+        planted = disguised(mark, real[len(crops)][1].mark)
+        crops.append((dealing.seals.sealed(ticket, honeypot=True), planted))
+    for task, candidate in real[: CROPS_A_PAGE - len(crops)]:
         box = candidate.mark.box
         dealing.lease.hold(("box", task.queue, task.item, name, box))
         ticket = dealing.ticket("box", task.queue, task.item, name=name, box=box)
-        tickets.append(dealing.seals.sealed(ticket))
-    chance.shuffle(tickets)
-    key = f"crops:{secrets.token_hex(8)}"
-    return CropsItem(key=key, title=name, classes=[name], name=name, crops=tickets)
+        crops.append((dealing.seals.sealed(ticket), candidate.mark))
+    chance.shuffle(crops)
+    return CropsItem(
+        key=f"crops:{secrets.token_hex(8)}",
+        title=name,
+        classes=[name],
+        name=name,
+        crops=[ticket for ticket, _ in crops],
+        extras=[extras_of(mark.columns()) for _, mark in crops],
+    )
 
 
 def crop_progress(dealing: BoxDealing) -> tuple[int, int, bool]:

@@ -61,7 +61,7 @@ def restoring(dealing: Dealing, asked: Restore) -> Answer:
 
 def labels_of(opinion: Opinion) -> Labels:
     """An opinion, as the app shows it."""
-    boxes = [by_person(mark.without_shape()) for mark in opinion.boxes]
+    boxes = [*map(by_person, opinion.boxes)]
     return Labels(boxes=boxes, complete=list(opinion.complete), label=opinion.label)
 
 

@@ -11,9 +11,12 @@ import polars as pl
 
 from labelwright.annotations.answers import gold_items
 from labelwright.annotations.consensus import amended, consensus, matched
+from labelwright.core import keypoints
 from labelwright.core.boxes import intersection
+from labelwright.core.masks import mapped
 from labelwright.core.storage import is_there
 from labelwright.detection.tracks.edits import Box
+from labelwright.formats.polygons import as_mask, rings_of
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.methods.overlay import REJECTED_IOU
 from labelwright.review.box_dealing import BoxDealing
@@ -84,6 +87,18 @@ def wrong_box(dealing: BoxDealing, item: str, truth: Opinion, name: str) -> Mark
             )
             return Mark(name=name, box=(x1, y1, x2, y2))
     return None
+
+
+def disguised(wrong: Mark, like: Mark) -> Mark:
+    """A planted box with the text and shape of a real one, since having none would give it away."""
+    # Run lengths are tied to the size of their own image, which polygons are not.
+    outlined = like.model_copy(update={"mask": like.mask and as_mask(rings_of(like.mask))})
+    points = keypoints.decode(like.keypoints).items()
+    moved = {
+        name: (*mapped(np.array([x, y]), like.box, wrong.box), v) for name, (x, y, v) in points
+    }
+    changes = {"name": wrong.name, "keypoints": keypoints.encode(moved)}
+    return outlined.moved(wrong.box).model_copy(update=changes)
 
 
 def wrong_crops(dealing: BoxDealing, name: str) -> Iterator[tuple[str, Mark]]:

@@ -15,6 +15,7 @@ from labelwright.annotations.consensus import (
     each_reviewer,
     matched,
 )
+from labelwright.browse.extras import extras_of
 from labelwright.detection.labels.batches import translator
 from labelwright.detection.labels.dataset_layers import dataset_layers
 from labelwright.detection.review.answer_files import batch_opinions
@@ -22,7 +23,7 @@ from labelwright.detection.review.proposals import Candidate
 from labelwright.methods.comparison import merge_truth
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.review.box_dealing import BoxDealing
-from labelwright.review.honeypots import labelled_images, wrong_box
+from labelwright.review.honeypots import disguised, labelled_images, wrong_box
 from labelwright.review.items import ImageItem, ItemBox, Subject
 from labelwright.review.messages import Ticket
 from labelwright.review.pixels import NotServed, is_missing
@@ -96,8 +97,8 @@ def image_subject(dealing: BoxDealing, ticket: Ticket) -> Subject:
 
 def by_person(mark: Mark) -> ItemBox:
     """A box that people have given."""
-    shown = mark.model_dump(include={"name", "box", "ignore", "text", "mask"})
-    return ItemBox(**shown, verdict=True)
+    shown = mark.model_dump(include={"name", "box", "ignore", "text"})
+    return ItemBox(**shown, **dict(extras_of(mark.columns())), verdict=True)
 
 
 def image_dispute(dealing: BoxDealing, ticket: Ticket, answers: Sequence[Answer]) -> ImageItem:
@@ -135,9 +136,7 @@ def _honeypot(dealing: BoxDealing, task: Task) -> ImageItem | None:
             checked.add(item)
             model = chance.choice(kept)
             score = round(model.score * chance.uniform(0.9, 1), 3)
-            planted = replace(
-                model, mark=wrong.model_copy(update={"text": model.mark.text}), score=score
-            )
+            planted = replace(model, mark=disguised(wrong, model.mark), score=score)
             shown = sorted([*candidates, planted], key=lambda candidate: -candidate.score)
             ticket = dealing.ticket("item", task.queue, item)
             return _item(dealing, ticket, [*map(_by_machine, shown)], honeypot=True)

@@ -5,11 +5,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue
 
+from labelwright.browse.extras import Extras
 from labelwright.detection.tracks.edits import Box
 from labelwright.review.messages import Message, Reviewer, Ticket, View
 
 
-class ItemBox(Message):
+class ItemBox(Extras):
     """A box on an image, as it is put to a reviewer."""
 
     name: str | None
@@ -17,8 +18,6 @@ class ItemBox(Message):
     box: Box
     ignore: bool = False
     text: str | None = None
-    mask: str | None = None
-    """The JSON text of a COCO segmentation."""
     verdict: bool | None = None
     """True on a box that people have given; None on one that waits to be judged."""
     origin: Literal["person", "model", "disputed", "suspect"] = "person"
@@ -62,6 +61,8 @@ class CropsItem(_Question):
     type: Literal["crops"] = "crops"
     name: str
     crops: list[Ticket]
+    extras: list[Extras] = Field(default_factory=list)
+    """The mask and the like of each crop in turn."""
 
 
 class RowItem(_Question):

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
+from labelwright.browse.extras import Extras
 from labelwright.detection.tracks.edits import Box, Edit
 
 View = Literal["tracks", "clips", "crops", "images", "rows", "disputes", "later"]
@@ -48,6 +49,8 @@ class DrawnBox(Message):
     """The corners that it was dealt with, if it has been moved since."""
     text: Annotated[str, StringConstraints(strip_whitespace=True, max_length=2000)] | None = None
     """Empty says that it has none. None leaves it as shown, or has a drawn box read on its page."""
+    extras: Extras | None = None
+    """None leaves them as shown, and has them follow a box that was moved."""
 
 
 class Reply(Message):

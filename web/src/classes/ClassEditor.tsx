@@ -23,6 +23,7 @@ import { api, mediaUrl, type Schemas, unwrap } from "../api/client";
 import { Problem } from "../jobs/JobCard";
 import { ExampleCrop } from "../ui/ClassInstructions";
 import { Loaded } from "../ui/states";
+import { AttributeFields } from "./AttributeFields";
 import { useClassChange } from "./changes";
 
 type Example = Schemas["NewExample"];
@@ -43,10 +44,13 @@ export function ClassEditor({ info, details, onClose }: EditorProps) {
     prompts: info.prompts,
     examples: details.examples,
     new_examples: [],
+    attributes: details.attributes,
   });
   const saving = useClassChange(async () => {
+    // A row that was added and left blank declares nothing.
+    const attributes = edit.attributes?.filter((one) => one.name.trim());
     const saved = await unwrap(
-      api.POST("/api/classes/edit", { body: { ...edit, name: info.name } }),
+      api.POST("/api/classes/edit", { body: { ...edit, attributes, name: info.name } }),
     );
     if (name.trim() === info.name) return saved;
     return unwrap(api.POST("/api/classes/rename", { body: { name: info.name, new: name } }));
@@ -103,6 +107,12 @@ export function ClassEditor({ info, details, onClose }: EditorProps) {
             onChange={(prompts) => set({ prompts })}
           />
         </SimpleGrid>
+        {kind === "boxes" && (
+          <AttributeFields
+            attributes={edit.attributes ?? []}
+            onChange={(attributes) => set({ attributes })}
+          />
+        )}
         {kind === "boxes" && (
           <Input.Wrapper
             label="Examples"

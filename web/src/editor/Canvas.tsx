@@ -1,25 +1,31 @@
 import { ActionIcon, Loader, Text, Tooltip } from "@mantine/core";
 import { useMergedRef, useWindowEvent } from "@mantine/hooks";
-import { Eye, EyeOff, Focus, type LucideIcon, Maximize, ZoomIn, ZoomOut } from "lucide-react";
+import {
+  Blend,
+  Eye,
+  EyeOff,
+  Focus,
+  type LucideIcon,
+  Maximize,
+  ZoomIn,
+  ZoomOut,
+} from "lucide-react";
 import type { PointerEvent, ReactNode, Ref } from "react";
 import { memo, useEffect, useEffectEvent, useImperativeHandle, useRef, useState } from "react";
 import { Layer, Image as Picture, Shape, Stage } from "react-konva";
 import { useShortcuts } from "../keys/shortcuts";
 import css from "./editor.module.css";
-import type { Box, Handle, Point, Size } from "./geometry";
-import {
-  centreOf,
-  distance,
-  edgeAt,
-  heightOf,
-  holds,
-  reshaped,
-  spanned,
-  under,
-  widthOf,
-} from "./geometry";
+import { type Box, distance, heightOf, type Point, type Size, widthOf } from "./geometry";
+import type { BoxEditing, CanvasTool, Grab, Pointer } from "./gestures";
+import { figureAt, grabBoxes, keypointAt } from "./gestures";
 import { cropUrl, TILE_SIDE, tilesOf, useImage } from "./images";
-import { type Figure, paintFigures, paintHighlight, paintSelected } from "./paint";
+import {
+  type Figure,
+  paintFigures,
+  paintHighlight,
+  paintKeypointName,
+  paintSelected,
+} from "./paint";
 import { pointOf, useView } from "./useView";
 import { toCanvas, toImage, type View, windowOf } from "./view";
 
@@ -31,62 +37,42 @@ export interface CanvasHandle {
   scale: number;
 }
 
-interface Props {
+interface Props extends BoxEditing {
   ref?: Ref<CanvasHandle>;
-  size: Size;
   /** The item whose image this is, from which sharper tiles are fetched. */
   item?: string;
   image: HTMLImageElement | null | undefined;
-  figures: readonly Figure[];
-  selected: Figure | undefined;
-  /** Whether a drag inside the selected figure moves it. If not, it draws, and a grip moves it. */
-  movable: boolean;
-  /** The figure that a drag would draw. Null turns drawing and reshaping off. */
-  pen: Pick<Figure, "colour" | "caption"> | null;
-  /** A click goes to `onPoint` with the `point` tool or Shift, and otherwise selects. */
-  tool?: "box" | "point";
+  /** Without one, the pointer works on boxes. */
+  tool?: CanvasTool;
   /** Where a click waits for the server. */
   waiting?: Point | null;
-  onSelect: (id: string | null) => void;
-  onDraw: (box: Box) => void;
-  onReshape: (box: Box) => void;
-  onPoint?: (point: Point) => void;
   /** Called as a drag or click begins. */
   onPress?: () => void;
   /** The editor's own buttons, at the start of the toolbar. */
   tools?: ReactNode;
+  /** A line of help, under the image. */
+  hints?: ReactNode;
   /** Notices, laid over the image. */
   children?: ReactNode;
 }
 
-/** A press of the pointer: where it began on the image, and what dragging it does. */
-type Press = { on: Point; from: Point; dragged: boolean } & (
-  | { does: "pan" | "draw" }
-  | { does: "reshape"; handle: Handle; id: string; box: Box }
-);
+/** A press of the pointer: where it is on the canvas, what it does, and the figure that it holds. */
+type Press = { on: Point; grab: Grab; pans: boolean; dragged: boolean; figure?: Figure };
 
 // In screen pixels.
 const LEAST_DRAG = 4;
-const REACH = 6;
-const CURSORS: Record<Handle, string> = {
-  nw: "nwse-resize",
-  se: "nwse-resize",
-  ne: "nesw-resize",
-  sw: "nesw-resize",
-  n: "ns-resize",
-  s: "ns-resize",
-  e: "ew-resize",
-  w: "ew-resize",
-  move: "move",
-};
+const REST_MS = 300;
 
-/** An image with its boxes: zooming and panning, and drags that draw, move and resize. */
-export function Canvas({ ref, size, figures, selected, pen, tool = "box", ...props }: Props) {
+/** An image with its objects: zooming and panning, and the pointer for whichever tool is in use. */
+export function Canvas({ ref, ...props }: Props) {
+  const { size, figures, selected, pen } = props;
   const viewer = useView(size, selected?.box);
   const { view, canvas, element } = viewer;
   const [pointer, setPointer] = useState<Point | null>(null);
   const [press, setPress] = useState<Press | null>(null);
   const [hidden, setHidden] = useState(false);
+  const [showsMasks, setShowsMasks] = useState(true);
+  const hasMasks = figures.some(({ mask }) => mask);
   const held = useHeldKeys();
   const window = windowOf(view, canvas);
   useImperativeHandle(ref, () => ({ window, scale: view.scale }));
@@ -106,7 +92,19 @@ export function Canvas({ ref, size, figures, selected, pen, tool = "box", ...pro
   useEffect(() => void reveal(), [selected?.id, selected?.box]);
   useShortcuts("View", [
     { keys: "h", label: "Hide the other boxes", run: () => setHidden(!hidden) },
+    {
+      keys: "Shift+h",
+      label: hasMasks ? "Hide the masks" : undefined,
+      run: () => setShowsMasks(!showsMasks),
+    },
   ]);
+  const rested = useEffectEvent(() => canvas.width && props.tool?.onView?.(window));
+  const isWatched = Boolean(props.tool?.onView && props.image);
+  // biome-ignore lint/correctness/useExhaustiveDependencies: each new view starts the wait again.
+  useEffect(() => {
+    const timer = isWatched ? setTimeout(rested, REST_MS) : undefined;
+    return () => clearTimeout(timer);
+  }, [isWatched, view]);
   // Escape must end a drag before the editor takes it to deselect.
   useWindowEvent(
     "keydown",
@@ -118,66 +116,58 @@ export function Canvas({ ref, size, figures, selected, pen, tool = "box", ...pro
     { capture: true },
   );
 
-  const handleAt = (on: Point, draws: boolean): Handle | null => {
-    if (!selected || !pen || draws) return null;
-    const box = toCanvas(view, selected.box);
-    const inside = props.movable ? holds(box, on) : distance(centreOf(box), on) <= REACH + 2;
-    return edgeAt(box, on, REACH) ?? (inside ? "move" : null);
-  };
-  const figuresAt = (on: Point) =>
-    hidden ? [] : under(figures, toImage(view, on), 2 / view.scale);
-  const draggedTo = (from: Press, on: Point): Box => {
-    const to = toImage(view, on);
-    if (from.does !== "reshape") return spanned(from.from, to, size);
-    return reshaped(from.box, from.handle, [to[0] - from.from[0], to[1] - from.from[1]], size);
-  };
+  const pointerAt = (on: Point, keys: Keys): Pointer => ({
+    at: toImage(view, on),
+    scale: view.scale,
+    shift: keys.shiftKey,
+    alt: keys.altKey || keys.button === 2,
+    ctrl: keys.ctrlKey || keys.metaKey,
+  });
+  const toolFor = ({ ctrl }: Pick<Pointer, "ctrl">) => (ctrl || !pen ? undefined : props.tool);
+  const grabAt = (at: Pointer) =>
+    toolFor(at)?.grab(at) ?? grabBoxes(at, { ...props, figures: hidden ? NONE : figures });
 
   const onPointerDown = (event: PointerEvent) => {
     if (press) return;
     event.currentTarget.setPointerCapture(event.pointerId);
     props.onPress?.();
     const on = pointOf(event, element.current);
-    const start = { on, from: toImage(view, on), dragged: false };
-    const handle = handleAt(on, event.ctrlKey || event.metaKey);
+    const at = pointerAt(on, event);
+    const grab = held.space || event.button === 1 ? { cursor: "grab" } : grabAt(at);
+    const pans = event.button !== 0 || !grab.drag;
+    const dragged = Boolean(grab.isInstant) && !pans;
     setPointer(on);
-    if (event.button !== 0 || held.space || !pen) setPress({ ...start, does: "pan" });
-    else if (!handle || !selected) setPress({ ...start, does: "draw" });
-    else setPress({ ...start, does: "reshape", handle, id: selected.id, box: selected.box });
+    setPress({ on, grab, pans, dragged, figure: dragged ? grab.drag?.(at) : undefined });
   };
   const onPointerMove = (event: PointerEvent) => {
     const on = pointOf(event, element.current);
     setPointer(on);
     if (!press || !(press.dragged || distance(on, press.on) >= LEAST_DRAG)) return;
-    if (press.does === "pan") viewer.pan([on[0] - press.on[0], on[1] - press.on[1]]);
-    if (press.does === "pan" || !press.dragged) setPress({ ...press, on, dragged: true });
+    if (press.pans) viewer.pan([on[0] - press.on[0], on[1] - press.on[1]]);
+    const figure = press.pans ? undefined : press.grab.drag?.(pointerAt(on, event));
+    setPress({ ...press, on, dragged: true, figure });
   };
   const onPointerUp = (event: PointerEvent) => {
     setPress(null);
     if (!press) return;
     const on = pointOf(event, element.current);
-    const box = draggedTo(press, on);
-    if (press.dragged || distance(on, press.on) >= LEAST_DRAG) {
-      const side = Math.min(widthOf(box), heightOf(box));
-      if (press.does === "reshape" && press.id === selected?.id) props.onReshape(box);
-      if (press.does === "draw" && side >= 1 && side * view.scale >= 3) props.onDraw(box);
-    } else if (event.button !== 0 || held.space) return;
-    else if (props.onPoint && (tool === "point" || event.shiftKey)) props.onPoint(press.from);
-    else props.onSelect(figuresAt(on)[0]?.id ?? null);
+    if (!press.dragged && distance(on, press.on) < LEAST_DRAG) press.grab.click?.();
+    else if (!press.pans) press.grab.drop?.(pointerAt(on, event));
   };
 
-  const dragged = press?.dragged && press.does !== "pan" && pointer && draggedTo(press, pointer);
-  const handle =
-    press?.does === "reshape" ? press.handle : !press && pointer && handleAt(pointer, held.ctrl);
-  const pans = press?.does === "pan" || held.space || !pen;
-  const inHand =
-    selected && dragged && press.does === "reshape" ? { ...selected, box: dragged } : selected;
-  const drawn =
-    pen && dragged && press.does === "draw" ? { ...pen, ...DRAWN, box: dragged } : undefined;
-  const hovered =
-    pointer && !press && !handle && tool === "box" ? figuresAt(pointer)[0] : undefined;
-  const highlight = drawn ?? (hovered?.id === selected?.id ? undefined : hovered);
+  const at = pointer && !held.space ? pointerAt(pointer, held) : null;
+  const tool = toolFor({ ctrl: held.ctrlKey });
+  const dragged = press?.figure;
+  const cursor =
+    press?.pans && press.dragged
+      ? "grabbing"
+      : (press?.grab ?? (at ? grabAt(at) : { cursor: "grab" })).cursor;
+  const isFree = cursor === "crosshair" && !tool;
+  const inHand = dragged && dragged.id === selected?.id ? dragged : selected;
+  const hovered = at && !press && isFree && !hidden ? figureAt(figures, at) : undefined;
+  const highlight = [dragged ?? hovered].find((one) => one?.id !== selected?.id);
+  const look = { handles: !tool, grip: !props.movable, turns: props.turns, showsMasks };
   const [left, top, right, bottom] = toCanvas(view, [0, 0, size.width, size.height]);
-  const cursor = pans ? (press ? "grabbing" : "grab") : handle ? CURSORS[handle] : "crosshair";
   const waiting = props.waiting && toCanvas(view, [...props.waiting, 0, 0]);
 
   return (
@@ -185,8 +175,16 @@ export function Canvas({ ref, size, figures, selected, pen, tool = "box", ...pro
       <div className={css.toolbar} role="toolbar" aria-label="Canvas">
         {props.tools}
         <Text size="xs" c="dimmed" flex={1} miw={0} mr={6} ta="end" truncate>
-          {dragged ? `${Math.round(widthOf(dragged))} × ${Math.round(heightOf(dragged))} px` : ""}
+          {dragged && measures(dragged)}
         </Text>
+        {hasMasks && (
+          <Tool
+            icon={Blend}
+            label="Show the masks (Shift+H)"
+            on={showsMasks}
+            run={() => setShowsMasks(!showsMasks)}
+          />
+        )}
         <Tool
           icon={hidden ? EyeOff : Eye}
           label="Hide the other boxes (H)"
@@ -239,6 +237,7 @@ export function Canvas({ ref, size, figures, selected, pen, tool = "box", ...pro
                 <Figures
                   figures={hidden ? NONE : figures}
                   selected={selected}
+                  showsMasks={showsMasks}
                   view={view}
                   canvas={canvas}
                 />
@@ -246,31 +245,47 @@ export function Canvas({ ref, size, figures, selected, pen, tool = "box", ...pro
                   <Shape
                     sceneFunc={(context) => {
                       if (highlight) paintHighlight(context, highlight, view, canvas);
-                      if (inHand) paintSelected(context, inHand, view, canvas, !props.movable);
+                      if (inHand) paintSelected(context, inHand, view, canvas, look);
+                      if (inHand && at && !tool)
+                        paintKeypointName(context, inHand, keypointAt(inHand, at), view);
+                      const line = press?.dragged && !press.pans ? press.grab.line : undefined;
+                      tool?.paint?.(context, view, at, dragged ?? selected, line);
                     }}
                   />
                 </Layer>
               </Stage>
             </>
           )}
-          {pointer && cursor === "crosshair" && tool === "box" && (
+          {pointer && isFree && (
             <>
               <i className={css.across} style={{ translate: `0 ${pointer[1]}px` }} />
               <i className={css.down} style={{ translate: `${pointer[0]}px 0` }} />
             </>
           )}
           {waiting && (
-            <Loader size={24} pos="absolute" left={waiting[0] - 12} top={waiting[1] - 12} />
+            <Loader
+              className={css.late}
+              size={24}
+              pos="absolute"
+              left={waiting[0] - 12}
+              top={waiting[1] - 12}
+            />
           )}
         </div>
         {props.children}
       </div>
+      {props.hints}
     </div>
   );
 }
 
 const NONE: readonly Figure[] = [];
-const DRAWN = { id: "", verdict: "confirmed" } as const;
+
+function measures({ box, turned }: Figure): string {
+  const [width, height] = turned?.slice(2) ?? [widthOf(box), heightOf(box)];
+  const sides = `${Math.round(width ?? 0)} × ${Math.round(height ?? 0)} px`;
+  return turned ? `${sides}, ${turned[4].toFixed(1)}°` : sides;
+}
 
 type ToolProps = {
   icon: LucideIcon;
@@ -301,13 +316,15 @@ export function Tool({ icon: Icon, label, on, disabled, run }: ToolProps) {
 
 type Placed = { view: View; canvas: Size };
 
-const Figures = memo(
-  ({ figures, selected, view, canvas }: Placed & Pick<Props, "figures" | "selected">) => (
-    <Layer listening={false}>
-      <Shape sceneFunc={(context) => paintFigures(context, figures, view, canvas, selected)} />
-    </Layer>
-  ),
-);
+type FiguresProps = Placed & Pick<Props, "figures" | "selected"> & { showsMasks: boolean };
+
+const Figures = memo(({ figures, selected, view, canvas, showsMasks }: FiguresProps) => (
+  <Layer listening={false}>
+    <Shape
+      sceneFunc={(context) => paintFigures(context, figures, view, canvas, selected, showsMasks)}
+    />
+  </Layer>
+));
 
 const Backdrop = memo(
   ({ image, item, size, view, canvas }: Placed & Pick<Props, "image" | "item" | "size">) => {
@@ -349,16 +366,20 @@ function Tile({ item, box }: { item: string; box: Box }) {
   );
 }
 
-/** Space turns a drag into a pan, and Ctrl into a new box. */
-function useHeldKeys() {
-  const [space, setSpace] = useState(false);
-  const [ctrl, setCtrl] = useState(false);
-  const follow = (event: KeyboardEvent) => {
-    if (event.key === " ") setSpace(event.type === "keydown");
-    setCtrl(event.ctrlKey || event.metaKey);
-  };
+type Keys = Pick<MouseEvent, "shiftKey" | "altKey" | "ctrlKey" | "metaKey"> & { button?: number };
+const NO_KEYS = { space: false, shiftKey: false, altKey: false, ctrlKey: false, metaKey: false };
+
+/** The keys that change what the pointer does. Space turns a drag into a pan. */
+export function useHeldKeys() {
+  const [held, setHeld] = useState(NO_KEYS);
+  const follow = ({ key, type, shiftKey, altKey, ctrlKey, metaKey }: KeyboardEvent) =>
+    setHeld((was) => {
+      const space = key === " " ? type === "keydown" : was.space;
+      const now = { space, shiftKey, altKey, ctrlKey: ctrlKey || metaKey, metaKey };
+      return JSON.stringify(now) === JSON.stringify(was) ? was : now;
+    });
   useWindowEvent("keydown", follow);
   useWindowEvent("keyup", follow);
-  useWindowEvent("blur", () => [setSpace(false), setCtrl(false)]);
-  return { space, ctrl };
+  useWindowEvent("blur", () => setHeld(NO_KEYS));
+  return held;
 }

@@ -1,18 +1,22 @@
 import { ActionIcon, Flex, Group, Text, TextInput, Tooltip, UnstyledButton } from "@mantine/core";
 import { Pencil, ScanText } from "lucide-react";
-import { type Ref, useEffect, useRef } from "react";
-import { ClassDot, useClassColour } from "../ui/classes";
+import { type ReactNode, type Ref, useEffect, useRef } from "react";
+import { ClassDot } from "../ui/classes";
 import { percent } from "../ui/format";
 import css from "./editor.module.css";
 import type { Box, Size } from "./geometry";
 import { centreOf, heightOf, spanned, widthOf } from "./geometry";
 import { cropUrl, useImage } from "./images";
 import { alternativesOf, type Shape } from "./model";
+import { type Figure, pathOf, WHITE } from "./paint";
 import { Action } from "./panel";
 import type { Verdict } from "./types";
 
 interface Props {
   shape: Shape;
+  figure: Figure;
+  /** The row about its mask. */
+  children: ReactNode;
   item: string;
   image: HTMLImageElement;
   size: Size;
@@ -38,7 +42,7 @@ export function Details({ shape, textField, ...props }: Props) {
   return (
     <>
       <Flex gap={textField ? 4 : 10} direction={textField ? "column" : "row"} h={SQUARE.height}>
-        <Loupe {...props} box={shape.box} name={name} frame={textField ? LINE : SQUARE} />
+        <Loupe {...props} frame={textField ? LINE : SQUARE} />
         <div className={css.evidence}>
           <Group gap={6} wrap="nowrap" align="center">
             <ClassDot name={name ?? ""} />
@@ -112,6 +116,7 @@ export function Details({ shape, textField, ...props }: Props) {
           }
         />
       )}
+      {props.children}
       <Group gap={4} wrap="nowrap" mt="auto">
         <Action
           flex="auto"
@@ -160,16 +165,12 @@ export function Details({ shape, textField, ...props }: Props) {
   );
 }
 
-type LoupeProps = Pick<Props, "item" | "image" | "size"> & {
-  box: Box;
-  name: string | null;
-  frame: Size;
-};
+type LoupeProps = Pick<Props, "item" | "image" | "size" | "figure"> & { frame: Size };
 
 /** A box enlarged, so that a small one can be judged without zooming. */
-function Loupe({ item, image, size, box, name, frame }: LoupeProps) {
+function Loupe({ item, image, size, figure, frame }: LoupeProps) {
   const canvas = useRef<HTMLCanvasElement>(null);
-  const colour = useClassColour()(name);
+  const { box, colour, mask } = figure;
   const zoom = Math.min(frame.width / widthOf(box), frame.height / heightOf(box), 8) / 1.25;
   const [scale, [x, y]] = [zoom * devicePixelRatio, centreOf(box)];
   const [left, top] = [x - frame.width / zoom / 2, y - frame.height / zoom / 2];
@@ -187,7 +188,10 @@ function Loupe({ item, image, size, box, name, frame }: LoupeProps) {
     else context.drawImage(image, 0, 0, size.width, size.height);
     context.strokeStyle = colour;
     context.lineWidth = 1.5 / zoom;
-    context.strokeRect(box[0], box[1], widthOf(box), heightOf(box));
+    context.stroke(pathOf([figure]));
+    context.strokeStyle = WHITE;
+    context.lineWidth = 1 / zoom;
+    if (mask) context.stroke(new Path2D(mask.path(zoom)));
   });
   return (
     <canvas

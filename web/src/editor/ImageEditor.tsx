@@ -1,13 +1,5 @@
 import { Button, Divider, Group, Text } from "@mantine/core";
-import {
-  ImageOff,
-  ListChecks,
-  Redo2,
-  SquareDashed,
-  TriangleAlert,
-  Undo2,
-  WandSparkles,
-} from "lucide-react";
+import { ImageOff, ListChecks, Redo2, TriangleAlert, Undo2 } from "lucide-react";
 import {
   useCallback,
   useEffect,
@@ -19,18 +11,19 @@ import {
   useState,
 } from "react";
 import { useSearchParams } from "react-router";
+import { useApp } from "../api/app";
 import { useShortcuts } from "../keys/shortcuts";
 import type { EditorProps } from "../review/contract";
 import { ClassDot, useClassColour } from "../ui/classes";
 import { count, counted } from "../ui/format";
 import { Empty, Loading } from "../ui/states";
-import { useClickToBox, usePageText } from "./assists";
 import { Canvas, type CanvasHandle, Tool } from "./Canvas";
 import { ClassDialog, ClassPicker } from "./ClassPicker";
 import { shortNames } from "./classNames";
 import { Details } from "./Details";
 import css from "./editor.module.css";
-import { type Box, type Handle, reshaped } from "./geometry";
+import { type Form, fittedToMask, frameOf, straightened, withAngle, withHandle } from "./forms";
+import type { Box, Handle } from "./geometry";
 import { imageUrl, useImage } from "./images";
 import {
   alternativesOf,
@@ -38,27 +31,33 @@ import {
   draftOf,
   faintOf,
   type ImageDraft,
-  maskOf,
   opened,
+  ownerOf,
   reduce,
   replyOf,
   type Shape,
   selectedOf,
   visibleOf,
 } from "./model";
+import { usePageText } from "./pageText";
 import type { Figure } from "./paint";
 import { Action, Notice, ObjectList, Tally, useNotice } from "./panel";
+import { Attributes, MaskRow } from "./ShapePanel";
+import { formOf, skeletonOf } from "./shapes";
+import { Hints, type Kit, Toolbox, useKit } from "./Toolbox";
+import { type Bench, brushTool, closing, polygonTool } from "./tools";
 import type { ImageItem, Verdict } from "./types";
 import { ARROWS, arrowStep, arrowsWith } from "./useView";
+import { useWand } from "./wand";
 
 /** What carries over from one image to the next. */
-const habits: { drawing?: string; tool: "box" | "point" } = { tool: "box" };
+const habits: { drawing?: string } = {};
 
-/** The editor of one image's or page's boxes: the canvas, and beside it the objects on it. */
+/** The editor of one image or page: the canvas, and beside it the objects on it. */
 export function ImageEditor({ item, draft, ...host }: EditorProps<ImageItem, ImageDraft>) {
   const id = item.ticket.item;
   const [state, dispatch] = useReducer(reduce, null, () => opened(item, draft, habits.drawing));
-  const { shapes, covered, reached } = state.present;
+  const { shapes, covered, sketch, reached } = state.present;
   const selected = selectedOf(state);
   const visible = useMemo(() => visibleOf(shapes, state.showsFaint), [shapes, state.showsFaint]);
   const [image, retry] = useImage(imageUrl(id));
@@ -66,11 +65,10 @@ export function ImageEditor({ item, draft, ...host }: EditorProps<ImageItem, Ima
   const size = useMemo(() => ({ width, height }), [width, height]);
   const canvas = useRef<CanvasHandle>(null);
   const textField = useRef<HTMLInputElement>(null);
-  const [tool, setTool] = useState(habits.tool);
+  const [kit, setKit] = useKit(sketch ? "polygon" : undefined);
   const [dialog, setDialog] = useState<"rename" | "cover" | null>(null);
   const [notice, say] = useNotice();
   const [isWarned, setWarned] = useState(false);
-  const [waiting, click] = useClickToBox(id, state, dispatch, say);
   usePageText(id, state, dispatch);
 
   // The gallery opens a crop with its id, which is the item's id, the box's corners and its class.
@@ -81,34 +79,37 @@ export function ImageEditor({ item, draft, ...host }: EditorProps<ImageItem, Ima
 
   const seen = useEffectEvent(host.onSeen);
   useEffect(() => void (image && seen()), [image]);
-  const kept = useRef({ shapes, covered });
+  const kept = useRef<unknown[]>([shapes, covered, sketch]);
   const keep = useEffectEvent(host.onDraft);
   useLayoutEffect(() => {
-    if (kept.current.shapes !== shapes || kept.current.covered !== covered)
-      keep(draftOf(shapes, covered));
-    kept.current = { shapes, covered };
-  }, [shapes, covered]);
+    const now = [shapes, covered, sketch];
+    if (now.some((part, at) => part !== kept.current[at])) keep(draftOf(shapes, covered, sketch));
+    kept.current = now;
+  }, [shapes, covered, sketch]);
   useEffect(() => {
-    Object.assign(habits, { tool, drawing: state.drawing });
-  }, [tool, state.drawing]);
+    habits.drawing = state.drawing ?? undefined;
+  }, [state.drawing]);
 
+  const { classes } = useApp();
+  const declared = useMemo(() => new Map(classes.map((one) => [one.name, one])), [classes]);
   const colourOf = useClassColour();
   const short = useMemo(() => shortNames(item.classes), [item.classes]);
   const shortName = useCallback((name: string) => short.get(name) ?? name, [short]);
   const figures = useMemo(() => {
     const figureOf = (shape: Shape): Figure => ({
       id: shape.id,
-      box: shape.box,
+      ...formOf(shape, size),
+      skeleton: skeletonOf(shape.keypoints, declared.get(shape.name ?? "")),
       verdict: shape.verdict,
       colour: colourOf(shape.verdict === "unsure" ? null : shape.name),
       shaded: shape.crowd || shape.verdict === "unsure",
       caption: nameOf(shape, shortName) + (shape.verdict === "open" ? "?" : ""),
       // On a page it would hide the line above.
       quiet: item.has_text,
-      mask: maskOf(shape),
     });
     return image ? visible.map(figureOf) : [];
-  }, [image, visible, colourOf, shortName, item.has_text]);
+  }, [image, visible, size, declared, colourOf, shortName, item.has_text]);
+  const figure = figures.find((one) => one.id === selected?.id);
 
   const inView = (): Box => canvas.current?.window ?? [0, 0, width, height];
   const decide = (verdict: Verdict) => dispatch({ do: "decide", verdict, window: inView() });
@@ -117,16 +118,38 @@ export function ImageEditor({ item, draft, ...host }: EditorProps<ImageItem, Ima
   const rename = (name: string) => dispatch({ do: "rename", name, window: inView() });
   const select = (id: string | null) => dispatch({ do: "select", id, reached: "by click" });
   const undo = () => (state.past.length ? dispatch({ do: "undo" }) : host.onUndoAnswer());
-  const toggleTool = () => setTool(tool === "box" ? "point" : "box");
+  const reshape = (change: (form: Figure) => Form, burst?: string) =>
+    figure && dispatch({ do: "reshape", ...change(figure), burst });
   const nudge = (handle: Handle) => (_: string, event: KeyboardEvent) => {
     // Zoomed out, a step of one pixel of the image would not be seen.
     const step = arrowStep(event, Math.max(Math.floor(1 / (canvas.current?.scale ?? 1)), 1));
-    if (selected)
-      dispatch({
-        do: "reshape",
-        box: reshaped(selected.box, handle, step, size),
-        burst: "nudging",
-      });
+    reshape((form) => withHandle(form, handle, step, size), "nudging");
+  };
+  const turn = (by: number) =>
+    reshape((form) => withAngle(form, frameOf(form)[4] + by, size), "turning");
+  const fit = () => reshape((form) => fittedToMask(form, size));
+
+  const pen = { colour: colourOf(state.drawing), caption: shortName(state.drawing ?? "") };
+  const bench: Bench = { size, selected: figure, pen, mode: kit.mode, dispatch, say };
+  const wand = useWand(bench, {
+    item: id,
+    figures,
+    inView,
+    names: { selected: selected?.name, drawing: state.drawing },
+    ownerOf: (bounds) => ownerOf(state, bounds)?.id,
+  });
+  // An undo may bring back an outline that was not closed.
+  const inHand = sketch ? "polygon" : kit.tool;
+  const tool = {
+    box: undefined,
+    wand: wand.tool,
+    polygon: polygonTool(bench, sketch),
+    brush: brushTool(bench, kit.width, false),
+    eraser: brushTool(bench, kit.width, true),
+  }[inHand];
+  const changeKit = (changes: Partial<Kit>) => {
+    if (changes.tool) dispatch(closing(size));
+    setKit(changes);
   };
 
   const isRuling = item.ticket.kind === "ruling";
@@ -136,7 +159,8 @@ export function ImageEditor({ item, draft, ...host }: EditorProps<ImageItem, Ima
   if (isWarned && !blocking.length) setWarned(false);
   const save = (complete: boolean) => {
     if (!image) return say("An image that is not shown can't be answered.");
-    if (waiting) return say("SAM is still working on your click.");
+    if (wand.waiting) return say("SAM is still working on your click.");
+    if (sketch) return say("Close the outline (Enter) or cancel it (Esc) first.");
     if (blocking.length && (complete || isRuling)) {
       if (selected?.verdict !== "open") dispatch({ do: "next undecided", window: inView() });
       return setWarned(true);
@@ -149,6 +173,10 @@ export function ImageEditor({ item, draft, ...host }: EditorProps<ImageItem, Ima
     host.onSubmit(saysSomething && !repeatsOthers ? [reply] : []);
   };
 
+  const takeBackPoint = () => {
+    const points = sketch?.points.slice(0, -1) ?? [];
+    dispatch({ do: "sketch", sketch: sketch && points.length ? { ...sketch, points } : null });
+  };
   const runnerUp = selected && alternativesOf(selected)[0];
   const faint = faintOf(shapes).length;
   useShortcuts(
@@ -159,8 +187,10 @@ export function ImageEditor({ item, draft, ...host }: EditorProps<ImageItem, Ima
         keys: ["n", "Delete", "Backspace"],
         label: "Reject it",
         shown: "n",
+        disabled: Boolean(sketch),
         run: () => decide("rejected"),
       },
+      { keys: ["Delete", "Backspace"], disabled: !sketch, run: takeBackPoint },
       { keys: "q", label: "Unsure: neither object nor background", run: () => decide("unsure") },
       { keys: "c", label: "A crowd", run: () => dispatch({ do: "toggle crowd" }) },
       { keys: "a", label: "Confirm the rest", run: () => decideRest(true) },
@@ -175,7 +205,11 @@ export function ImageEditor({ item, draft, ...host }: EditorProps<ImageItem, Ima
         run: (_, event) =>
           dispatch({ do: "step", by: arrowStep(event, 1).reduce((a, b) => a + b) }),
       },
-      { keys: "Escape", label: "Select nothing", run: () => select(null) },
+      {
+        keys: "Escape",
+        label: "Select nothing",
+        run: () => (sketch ? dispatch({ do: "sketch", sketch: null }) : select(null)),
+      },
       {
         keys: arrowsWith("Shift"),
         label: "Move the box",
@@ -190,7 +224,8 @@ export function ImageEditor({ item, draft, ...host }: EditorProps<ImageItem, Ima
         repeats: true,
         run: nudge("se"),
       },
-      { keys: "s", label: "Click to box, with SAM", run: toggleTool },
+      { keys: "Shift+s", label: "Segment the box", run: wand.segmentBox },
+      { keys: "Shift+f", label: "Fit the box to its mask", run: fit },
       { keys: "m", label: "Show low scores", run: () => dispatch({ do: "toggle faint" }) },
       ...(item.has_text
         ? [{ keys: "t", label: "Edit the text", run: () => textField.current?.focus() }]
@@ -205,7 +240,11 @@ export function ImageEditor({ item, draft, ...host }: EditorProps<ImageItem, Ima
     Boolean(image),
   );
   useShortcuts("This image", [
-    { keys: "Enter", label: "Save: there is nothing else here", run: () => save(true) },
+    {
+      keys: "Enter",
+      label: "Save: there is nothing else here",
+      run: () => (sketch ? dispatch(closing(size)) : save(true)),
+    },
     { keys: "p", label: "Save as partial", run: () => save(false) },
     { keys: "k", label: host.onSkip && "Skip", disabled: !host.onSkip, run: () => host.onSkip?.() },
     {
@@ -231,32 +270,31 @@ export function ImageEditor({ item, draft, ...host }: EditorProps<ImageItem, Ima
         item={id}
         image={image}
         figures={figures}
-        selected={figures.find((figure) => figure.id === selected?.id)}
+        selected={figure}
         movable={reached === "by click" || reached === "by key"}
-        pen={
-          image && state.drawing
-            ? { colour: colourOf(state.drawing), caption: shortName(state.drawing) }
-            : null
-        }
+        turns={kit.turns || figures.some(({ turned }) => turned)}
+        pen={image && state.drawing ? pen : null}
         tool={tool}
-        waiting={waiting}
+        waiting={wand.waiting}
         onSelect={select}
         onDraw={(box) => dispatch({ do: "add", id: crypto.randomUUID(), box })}
-        onReshape={(box) => dispatch({ do: "reshape", box })}
-        onPoint={(point) => image && canvas.current && click(point, canvas.current)}
+        onReshape={(form) => dispatch({ do: "reshape", ...form })}
+        onPoint={wand.clickNew}
+        hints={
+          <Hints
+            kit={{ ...kit, tool: inHand }}
+            selected={figure}
+            isSketching={Boolean(sketch)}
+            status={wand.status}
+          />
+        }
         tools={
           <>
-            <Tool
-              icon={SquareDashed}
-              label="Drag to draw. Hold Ctrl to draw over the selected box"
-              on={tool === "box"}
-              run={() => setTool("box")}
-            />
-            <Tool
-              icon={WandSparkles}
-              label="Click to box (S)"
-              on={tool === "point"}
-              run={toggleTool}
+            <Toolbox
+              kit={{ ...kit, tool: inHand }}
+              change={changeKit}
+              turn={turn}
+              enabled={Boolean(image)}
             />
             <Divider orientation="vertical" m={8} />
             <Tool icon={Undo2} label="Undo (U)" disabled={!state.past.length} run={undo} />
@@ -285,7 +323,9 @@ export function ImageEditor({ item, draft, ...host }: EditorProps<ImageItem, Ima
           </div>
         )}
         <div className={css.notices}>
-          {waiting && <Notice>Asking SAM. The first click loads it, which takes a while.</Notice>}
+          {wand.waiting && (
+            <Notice late>Asking SAM. It takes a while to load, and to read an image.</Notice>
+          )}
           {isWarned && (
             <Notice warns>
               {isRuling
@@ -306,12 +346,13 @@ export function ImageEditor({ item, draft, ...host }: EditorProps<ImageItem, Ima
         />
         <section
           className={css.details}
-          style={{ height: item.has_text ? 200 : undefined }}
+          style={{ height: item.has_text ? 228 : undefined }}
           aria-label="Selected box"
         >
-          {selected && image ? (
+          {selected && figure && image ? (
             <Details
               shape={selected}
+              figure={figure}
               item={id}
               image={image}
               size={size}
@@ -324,7 +365,16 @@ export function ImageEditor({ item, draft, ...host }: EditorProps<ImageItem, Ima
               toggleCrowd={() => dispatch({ do: "toggle crowd" })}
               type={(text) => dispatch({ do: "type", text })}
               readAgain={() => dispatch({ do: "read again" })}
-            />
+            >
+              <MaskRow
+                shape={selected}
+                figure={figure}
+                segment={wand.segmentBox}
+                fit={fit}
+                remove={() => reshape((form) => ({ ...form, mask: null }))}
+                straighten={() => reshape((form) => straightened(form, size))}
+              />
+            </Details>
           ) : (
             <Text size="sm" c="dimmed" ta="center" m="auto" px="sm">
               {image &&
@@ -351,6 +401,14 @@ export function ImageEditor({ item, draft, ...host }: EditorProps<ImageItem, Ima
             </>
           )}
         </ObjectList>
+        {selected && image && (
+          <Attributes
+            key={selected.id}
+            declared={declared.get(selected.name ?? "")?.attributes ?? []}
+            values={selected.attributes}
+            onChange={(attribute, value) => dispatch({ do: "set", attribute, value })}
+          />
+        )}
         <div className={css.section}>
           <ClassPicker
             classes={item.classes}

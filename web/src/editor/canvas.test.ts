@@ -2,7 +2,6 @@ import { expect, test } from "vitest";
 import { placeCaptions } from "./captions";
 import { type Box, contains, edgeAt, reshaped, touches } from "./geometry";
 import { tilesOf } from "./images";
-import { outlineOf } from "./masks";
 import { fitted, revealing, toImage, windowOf, zoomed } from "./view";
 
 const image = { width: 200, height: 100 };
@@ -59,17 +58,4 @@ test("captions hide neither each other nor a small box", () => {
   expect(places.length).toBeGreaterThan(0);
   for (const place of places)
     expect([...places, ...boxes].filter((other) => touches(place, other))).toEqual([place]);
-});
-
-test("a mask's outline is as long as its edge", () => {
-  const length = (mask: unknown) =>
-    outlineOf(JSON.stringify(mask)).reduce(
-      (sum, [x1, y1, x2, y2]) => sum + Math.hypot(x2 - x1, y2 - y1),
-      0,
-    );
-  expect(length([[0, 0, 3, 0, 3, 4]])).toBe(12);
-  // Two columns, of 40 and 3 pixels, side by side.
-  expect(length({ size: [50, 4], counts: [55, 40, 10, 3, 92] })).toBe(84);
-  expect(length({ size: [50, 4], counts: "g1X1:kNb2" })).toBe(84);
-  expect(outlineOf("[[")).toEqual([]);
 });

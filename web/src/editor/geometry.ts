@@ -75,6 +75,16 @@ export function spanned(a: Point, b: Point, { width, height }: Size): Box {
   return rounded([Math.min(...xs), Math.min(...ys), Math.max(...xs), Math.max(...ys)]);
 }
 
+/** The box around some points. */
+export function around(points: readonly Point[]): Box {
+  const box: Box = [Infinity, Infinity, -Infinity, -Infinity];
+  for (const [x, y] of points) {
+    [box[0], box[1]] = [Math.min(box[0], x), Math.min(box[1], y)];
+    [box[2], box[3]] = [Math.max(box[2], x), Math.max(box[3], y)];
+  }
+  return box;
+}
+
 /** The corner or edge of a box that lies within `reach` of a point. */
 export function edgeAt(box: Box, point: Point, reach: number): Handle | null {
   if (!holds(grown(box, reach), point)) return null;
@@ -85,13 +95,6 @@ export function edgeAt(box: Box, point: Point, reach: number): Handle | null {
   };
   const name = side(point[1], box[1], box[3], "ns") + side(point[0], box[0], box[2], "we");
   return name ? (name as Handle) : null;
-}
-
-/** The shapes that lie under a point, smallest first. */
-export function under<T extends { box: Box }>(shapes: readonly T[], point: Point, reach = 0): T[] {
-  return shapes
-    .filter(({ box }) => holds(grown(box, reach), point))
-    .sort((a, b) => areaOf(a.box) - areaOf(b.box));
 }
 
 const rounded = (box: Box) => box.map((value) => Math.round(100 * value) / 100) as Box;

@@ -1,15 +1,19 @@
-/** The boxes of one image as a reviewer edits them: a reducer, its draft, and the reply. */
+/** The objects on one image as a reviewer edits them: a reducer, its draft, and the reply. */
 
 import type { Reply } from "../review/contract";
-import type { Box } from "./geometry";
+import { type Form, withMask } from "./forms";
+import type { Box, Point, Size } from "./geometry";
 import { centreOf, distance, heightOf, iou, sameBox } from "./geometry";
 import type { History } from "./history";
 import { changed, redone, started, undone } from "./history";
+import { Mask } from "./masks";
+import { filled, sameRegion, union, without } from "./regions";
+import { type Extras, extrasOf, formOf, reformed, sameExtras, type Value } from "./shapes";
 import type { ImageItem, ItemBox, Verdict } from "./types";
 import { isInView } from "./view";
 
 /** One object on the image. */
-export interface Shape {
+export interface Shape extends Extras {
   id: string;
   name: string | null;
   box: Box;
@@ -25,8 +29,15 @@ export interface Shape {
 /** How a shape came to be selected, which decides what a drag or a class does to it. */
 export type Reached = "in turn" | "by key" | "by click" | "by drawing";
 
+/** Whether an outline or a click makes a new object, adds to a mask or cuts from it. */
+export type Mode = "new" | "add" | "cut";
+
+/** A polygon that is not closed yet. `on` is the object that was selected as it began. */
+export type Sketch = { points: readonly Point[]; mode: Mode; on: string | null };
+
 interface Content {
   shapes: readonly Shape[];
+  sketch: Sketch | null;
   /** The classes that the reviewer looked for; null for all. */
   covered: readonly string[] | null;
   selected: string | null;
@@ -45,6 +56,7 @@ export interface EditorState extends History<Content> {
 export interface ImageDraft {
   shapes: Shape[];
   covered: readonly string[] | null;
+  sketch?: Sketch | null;
 }
 
 /** `window` is the part of the image in view, in which the next undecided box is sought first. */
@@ -57,8 +69,12 @@ export type Action =
   | { do: "decide rest"; verdict: Verdict }
   | { do: "choose class"; name: string; window: Box }
   | { do: "rename"; name: string; window: Box }
-  | { do: "add"; id: string; box: Box; name?: string | null }
-  | { do: "reshape"; box: Box; burst?: string }
+  | ({ do: "add"; id: string; name?: string | null } & Form)
+  // Without an id it is the selected object. What its form leaves out stays as it is.
+  | ({ do: "reshape"; id?: string; burst?: string } & Form)
+  | { do: "sketch"; sketch: Sketch | null }
+  | { do: "close"; id: string; size: Size }
+  | { do: "set"; attribute: string; value: Value | null }
   | { do: "toggle crowd" }
   | { do: "type"; text: string }
   | { do: "read again" }
@@ -68,7 +84,8 @@ export type Action =
   | { do: "undo" }
   | { do: "redo" };
 
-const ADJUSTED_IOU = 0.7;
+// A new mask whose bounds overlap a box this much is that box's.
+const OWNER_IOU = 0.7;
 const EVERYWHERE: Box = [-Infinity, -Infinity, Infinity, Infinity];
 
 export const selectedOf = ({ present }: EditorState) =>
@@ -79,9 +96,15 @@ export const faintOf = (shapes: readonly Shape[]) => shapes.filter(isFaint);
 export const visibleOf = (shapes: readonly Shape[], showsFaint: boolean) =>
   showsFaint ? shapes : shapes.filter((shape) => !isFaint(shape));
 
-/** A box's mask, unless the box has changed so much that the server will drop it. */
-export const maskOf = ({ shown, box }: Shape) =>
-  shown?.mask && iou(box, shown.box) >= ADJUSTED_IOU ? shown.mask : null;
+/** The box with no mask that a new mask belongs to: the selected one, or one of its class. */
+export function ownerOf(state: EditorState, bounds: Box): Shape | undefined {
+  const { shapes, selected } = state.present;
+  return visibleOf(shapes, state.showsFaint)
+    .filter(({ id, name }) => id === selected || name === state.drawing)
+    .filter(({ mask, verdict }) => !mask && verdict !== "rejected")
+    .filter(({ box }) => iou(box, bounds) >= OWNER_IOU)
+    .sort((a, b) => iou(b.box, bounds) - iou(a.box, bounds))[0];
+}
 
 /** The other classes that were claimed for a box, likeliest first. */
 export const alternativesOf = ({ shown, name }: Shape) =>
@@ -99,9 +122,19 @@ export const blockingOf = ({ present: { shapes, covered } }: EditorState) =>
 /** The editor on an item. A draft that was made on another version of it keeps all its changes. */
 export function opened(item: ImageItem, draft?: ImageDraft, lastClass?: string): EditorState {
   const dealt = inReviewOrder(shapesOf(item.boxes));
-  const content = (shapes: Shape[], covered: Content["covered"]): Content => {
+  const content = (
+    shapes: Shape[],
+    covered: Content["covered"],
+    sketch: Sketch | null = null,
+  ): Content => {
     const first = visibleOf(shapes, false).find((shape) => shape.verdict === "open");
-    return { shapes, covered, selected: first?.id ?? null, reached: "in turn" };
+    return {
+      shapes,
+      covered,
+      sketch,
+      selected: sketch?.on ?? first?.id ?? null,
+      reached: "in turn",
+    };
   };
   let history = started(content(dealt, null));
   if (draft) {
@@ -109,9 +142,11 @@ export function opened(item: ImageItem, draft?: ImageDraft, lastClass?: string):
     const shapes = dealt.map((shape) => {
       const own = edited.get(shape.id);
       edited.delete(shape.id);
-      return own ? { ...own, shown: shape.shown } : shape;
+      return own ? { ...shape, ...own, shown: shape.shown } : shape;
     });
-    history = started(content([...shapes, ...edited.values()], draft.covered), [history.present]);
+    const drawn = [...edited.values()].map((shape) => ({ ...shape, ...extrasOf(shape) }));
+    const restored = content([...shapes, ...drawn], draft.covered, draft.sketch);
+    history = started(restored, [history.present]);
   }
   const drawing = [lastClass, ...item.boxes.map((box) => box.name), item.classes[0]].find(
     (name) => name != null && item.classes.includes(name),
@@ -191,14 +226,36 @@ export function reduce(state: EditorState, action: Action): EditorState {
     case "add": {
       const { id, box, name = state.drawing } = action;
       const textIs = state.readsText ? "due" : "read";
-      const added: Shape = { ...UNTOUCHED, id, name, box, verdict: "confirmed", textIs };
+      const extras = reformed(extrasOf({}), action);
+      const added: Shape = { ...UNTOUCHED, ...extras, id, name, box, verdict: "confirmed", textIs };
       return change({ shapes: [...present.shapes, added], selected: id, reached: "by drawing" });
     }
     case "reshape": {
-      if (!shape || sameBox(shape.box, action.box)) return state;
-      const textIs = state.readsText && shape.textIs !== "typed" ? "due" : shape.textIs;
-      const verdict = shape.verdict === "unsure" ? "unsure" : "confirmed";
-      return edit({ box: action.box, textIs, verdict }, action.burst);
+      const { id = present.selected, box, burst } = action;
+      const own = present.shapes.find((one) => one.id === id);
+      if (!own) return state;
+      const [extras, isMoved] = [reformed(own, action), !sameBox(own.box, box)];
+      if (!isMoved && sameExtras(extras, own)) return state;
+      const textIs = isMoved && state.readsText && own.textIs !== "typed" ? "due" : own.textIs;
+      const verdict = own.verdict === "unsure" ? "unsure" : "confirmed";
+      const shapes = replaced(own.id, { ...extras, box, textIs, verdict });
+      return change({ shapes }, burst && `${burst} ${own.id}`);
+    }
+    case "sketch":
+      return change({ sketch: action.sketch });
+    case "close": {
+      if (!present.sketch) return state;
+      const outcome = outcomeOf(state, present.sketch, action.id, action.size);
+      const done = outcome ? reduce(state, outcome).present : present;
+      return change({ ...done, sketch: null });
+    }
+    case "set": {
+      const values = Object.entries({ ...shape?.attributes, [action.attribute]: action.value })
+        .filter(([, value]) => value !== null)
+        .sort(([a], [b]) => (a < b ? -1 : 1));
+      const attributes = values.length ? (Object.fromEntries(values) as Shape["attributes"]) : null;
+      const verdict = shape?.verdict === "unsure" ? "unsure" : "confirmed";
+      return edit({ attributes, verdict }, `setting ${action.attribute}`);
     }
     case "toggle crowd":
       return shape?.name ? edit({ crowd: !shape.crowd }) : state;
@@ -227,15 +284,37 @@ export function reduce(state: EditorState, action: Action): EditorState {
   }
 }
 
+/** What closing an outline does; nothing if it encloses or changes nothing. */
+function outcomeOf(state: EditorState, sketch: Sketch, id: string, size: Size): Action | undefined {
+  const { points, mode, on } = sketch;
+  const drawn = Mask.ofRings([{ points, hole: false }], size);
+  if (!drawn.bounds) return undefined;
+  const target = state.present.shapes.find((shape) => shape.id === on);
+  const own = mode === "new" ? ownerOf(state, drawn.bounds) : target;
+  if (!own) return mode === "cut" ? undefined : { do: "add", id, box: drawn.bounds, mask: drawn };
+  const form = formOf(own, size);
+  let mask = mode === "cut" ? null : drawn;
+  if (form.mask) {
+    const region = (mode === "cut" ? without : union)(form.mask.region, filled(points, size));
+    if (sameRegion(region, form.mask.region)) return undefined;
+    // A polygon keeps its vertices, and a painted mask its pixels.
+    mask = form.mask.isPolygon
+      ? Mask.ofRings([...form.mask.vertices, { points, hole: mode === "cut" }], size)
+      : Mask.ofRegion(region, size);
+  }
+  return { do: "reshape", id: own.id, ...withMask(form, mask) };
+}
+
 /** The draft of some shapes, or undefined if the reviewer has changed nothing. */
 export function draftOf(
   shapes: readonly Shape[],
   covered: Content["covered"],
+  sketch: Sketch | null = null,
 ): ImageDraft | undefined {
   const edited = shapes
     .filter(isEdited)
     .map((shape) => ({ ...shape, shown: shape.shown && { ...shape.shown, mask: null } }));
-  return edited.length || covered ? { shapes: edited, covered } : undefined;
+  return edited.length || covered || sketch ? { shapes: edited, covered, sketch } : undefined;
 }
 
 /** The answer. With `complete`, the covered classes have no other object on the image. */
@@ -260,6 +339,7 @@ export function replyOf(state: EditorState, item: ImageItem, complete: boolean):
       ignore: shape.crowd || shape.verdict === "unsure",
       drawn: isReshaped(shape),
       shown: shape.shown?.box ?? null,
+      extras: extrasOf(shape),
       // The server reads the text that is still due.
       text: item.has_text && shape.textIs !== "due" ? (shape.text ?? "") : null,
     })),
@@ -283,6 +363,7 @@ function isEdited(shape: Shape): boolean {
   return (
     !shown ||
     isReshaped(shape) ||
+    !sameExtras(shape, shown) ||
     shape.verdict !== dealtVerdict(shown) ||
     shape.name !== shown.name ||
     shape.crowd !== isCrowd(shown) ||
@@ -301,7 +382,17 @@ function shapesOf(boxes: readonly ItemBox[]): Shape[] {
     const { name, box, text = null } = shown;
     const id = `${key}${uses.get(key)}`;
     const verdict = dealtVerdict(shown);
-    return { ...UNTOUCHED, id, name, box, text, crowd: isCrowd(shown), verdict, shown };
+    return {
+      ...UNTOUCHED,
+      ...extrasOf(shown),
+      id,
+      name,
+      box,
+      text,
+      crowd: isCrowd(shown),
+      verdict,
+      shown,
+    };
   });
 }
 

@@ -20,6 +20,11 @@ export const toImage = ({ scale, x, y }: View, point: Point): Point => [
   (point[1] - y) / scale,
 ];
 
+export const onCanvas = ({ scale, x, y }: View, point: Point): Point => [
+  point[0] * scale + x,
+  point[1] * scale + y,
+];
+
 export const toCanvas = ({ scale, x, y }: View, box: Box): Box => [
   box[0] * scale + x,
   box[1] * scale + y,

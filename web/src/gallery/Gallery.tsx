@@ -11,6 +11,7 @@ import {
 import { useLocalStorage } from "@mantine/hooks";
 import {
   ArrowDownWideNarrow,
+  Blend,
   Grid2x2,
   PanelLeft,
   RefreshCw,
@@ -103,6 +104,10 @@ function Browser({ overview: { views, fields } }: { overview: Schemas["Overview"
   const [sizes, setSizes] = useStored("sizes", USUAL_SIZES);
   const [hasSidebar, setHasSidebar] = useStored("sidebar", true);
   const [hasBoxes, setHasBoxes] = useState(true);
+  const [showsMasks, setShowsMasks] = useStored("masks", true);
+  const hasMasks = facets.data?.facets.some(
+    ({ field, values }) => field === "mask_by" && values.some(({ value }) => value),
+  );
   const [isSelecting, setSelecting] = useState(false);
 
   // A search improves as more is indexed, but never moves what someone is working on.
@@ -140,6 +145,12 @@ function Browser({ overview: { views, fields } }: { overview: Schemas["Overview"
       label: "Show or hide the boxes",
       disabled: isTable,
       run: () => setHasBoxes(!hasBoxes),
+    },
+    {
+      keys: "m",
+      label: "Show or hide the masks",
+      disabled: isTable,
+      run: () => setShowsMasks(!showsMasks),
     },
     { keys: "f", label: "Show or hide the filters", run: () => setHasSidebar(!hasSidebar) },
   ]);
@@ -260,6 +271,9 @@ function Browser({ overview: { views, fields } }: { overview: Schemas["Overview"
                 onChange={resize}
               />
               <Toggle label="Boxes" icon={SquareDashed} on={hasBoxes} onChange={setHasBoxes} />
+              {hasMasks && (
+                <Toggle label="Masks" icon={Blend} on={showsMasks} onChange={setShowsMasks} />
+              )}
             </>
           )}
           <History />
@@ -267,6 +281,7 @@ function Browser({ overview: { views, fields } }: { overview: Schemas["Overview"
         <div
           className={styles.content}
           data-hide-boxes={!hasBoxes || undefined}
+          data-hide-masks={!showsMasks || undefined}
           aria-busy={!isCurrent && first.isFetching}
           inert={!isCurrent && !first.error}
         >

@@ -16,6 +16,7 @@ const TITLES: Record<string, string> = {
   state: "State",
   status: "Labelled by",
   origin: "Origin",
+  mask_by: "Mask",
   finding: "Health findings",
   size: "Box size",
   source: "Source",
@@ -33,8 +34,9 @@ const STATUSES: Record<string, string> = {
   unlabelled: "nobody",
   blind: "hidden for an audit",
 };
-const FLAGS = ["queued", "gold", "excluded"];
-const OPEN = ["class", "confidence", "state", "status", "finding", "flags"];
+const MAKERS: Record<string, string> = { human: "by people", machine: "by a machine" };
+const FLAGS = ["queued", "gold", "excluded", "oriented"];
+const OPEN = ["class", "confidence", "state", "status", "mask_by", "finding", "flags"];
 const FEW = 7;
 
 type Props = {
@@ -102,7 +104,8 @@ export function Sidebar({ facets, fields, where, onChange }: Props) {
     ];
     const isUseful =
       values.length > 1 || chosen.length > 0 || (name === "class" && values.length > 0);
-    if (!isUseful || FLAGS.includes(name) || ["reviewed", "complete"].includes(name)) return null;
+    if (!isUseful || FLAGS.includes(name) || ["reviewed", "complete", "mask"].includes(name))
+      return null;
     const list = (
       <Choices
         field={name}
@@ -187,6 +190,7 @@ function Choices({ field, values, chosen, onChange }: ChoicesProps) {
               <em>none</em>
             ) : (
               (field === "status" && STATUSES[value]) ||
+              (field === "mask_by" && MAKERS[value]) ||
               (field === "finding" ? value.replaceAll("_", " ") : value)
             )
           }

@@ -2,12 +2,11 @@ import { ImageOff } from "lucide-react";
 import { useState } from "react";
 import { mediaUrl, type Schemas } from "../api/client";
 import { useClassColour } from "../ui/classes";
+import { Outline, type Outlined } from "../ui/Outline";
 import styles from "./Thumbnail.module.css";
 
 type Corners = readonly [number, number, number, number];
-type Drawn = Pick<Schemas["ShownBox"], "name"> & { box: Corners } & Partial<
-    Pick<Schemas["ShownBox"], "state" | "matches">
-  >;
+type Drawn = Outlined & Partial<Pick<Schemas["ShownBox"], "state" | "matches">>;
 type Picture = {
   item: string;
   width: number | null | undefined;
@@ -29,12 +28,9 @@ export function Thumbnail({ boxes = [], ...picture }: Picture & { boxes?: readon
 }
 
 /** One box with a little of its surroundings, which fills its parent. */
-export function Crop({
-  box,
-  name = null,
-  state,
-  ...picture
-}: Picture & Partial<Drawn> & { box: Corners }) {
+export function Crop({ item, width, height, size, ...drawn }: Picture & Drawn) {
+  const picture = { item, width, height, size };
+  const box = drawn.box as Corners;
   const [x1, y1, x2, y2] = box;
   const margin = MARGIN * Math.max(x2 - x1, y2 - y1, 1);
   const frame: Corners = [
@@ -43,12 +39,12 @@ export function Crop({
     Math.min(x2 + margin, picture.width ?? Infinity),
     Math.min(y2 + margin, picture.height ?? Infinity),
   ];
-  return <Framed {...picture} cut={box} frame={frame} boxes={[{ box, name, state }]} />;
+  return <Framed {...picture} cut={box} frame={frame} boxes={[{ ...drawn, matches: true }]} />;
 }
 
 type FramedProps = Picture & { frame: Corners | null; cut?: Corners; boxes: readonly Drawn[] };
 
-function Framed({ item, size = 256, frame, cut, boxes }: FramedProps) {
+function Framed({ item, width, height, size = 256, frame, cut, boxes }: FramedProps) {
   const colourOf = useClassColour();
   const side = SIDES.find((one) => one >= size * devicePixelRatio) ?? SIDES.at(-1);
   const source = mediaUrl("/api/thumbnail", { item, side, box: cut?.join() });
@@ -82,18 +78,22 @@ function Framed({ item, size = 256, frame, cut, boxes }: FramedProps) {
           viewBox={`${frame[0]} ${frame[1]} ${frame[2] - frame[0]} ${frame[3] - frame[1]}`}
           aria-hidden
         >
-          {boxes.map(({ box: [x1, y1, x2, y2], name, state, matches }, at) => (
-            <rect
+          {boxes.map((drawn, at) => (
+            <g
               // biome-ignore lint/suspicious/noArrayIndexKey: two boxes can be identical.
               key={at}
-              x={x1}
-              y={y1}
-              width={Math.max(x2 - x1, 0)}
-              height={Math.max(y2 - y1, 0)}
-              color={colourOf(state === "ignored" ? null : name)}
-              data-state={state}
-              data-other={matches === false || undefined}
-            />
+              color={colourOf(drawn.state === "ignored" ? null : (drawn.name ?? null))}
+              data-other={drawn.matches === false || undefined}
+            >
+              <Outline
+                object={drawn}
+                image={{ width: width ?? frame[2], height: height ?? frame[3] }}
+                scale={
+                  (size * devicePixelRatio) / Math.max(frame[2] - frame[0], frame[3] - frame[1])
+                }
+                data-state={drawn.state}
+              />
+            </g>
           ))}
         </svg>
       )}

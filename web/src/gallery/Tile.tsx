@@ -1,10 +1,20 @@
-import { BadgeCheck, Ban, Clock, EyeOff, type LucideIcon, Medal } from "lucide-react";
+import {
+  BadgeCheck,
+  Ban,
+  Brush,
+  Clock,
+  EyeOff,
+  type LucideIcon,
+  Medal,
+  WandSparkles,
+} from "lucide-react";
 import { useApp } from "../api/app";
 import { shortNames } from "../editor/classNames";
 import { useClassColour } from "../ui/classes";
 import { count, counted } from "../ui/format";
 import type { Entry, View } from "./address";
 import styles from "./Gallery.module.css";
+import { useShaped } from "./shapes";
 import { Crop, Thumbnail } from "./Thumbnail";
 
 /** The height of the caption under a view's tiles. */
@@ -14,21 +24,23 @@ export const captionHeight = (view: View, width: number) =>
 /** What a tile of an image, page, crop or track shows. */
 export function TileContent({ entry, view, width }: { entry: Entry; view: View; width: number }) {
   const picture = { item: entry.item, width: entry.width, height: entry.height, size: width };
-  const box = view === "crops" || view === "tracks" ? entry.boxes[0] : undefined;
+  const isCrop = view === "crops" || view === "tracks";
+  const boxes = useShaped((isCrop && entry.boxes[0]?.id) || entry.item, entry.boxes);
+  const box = isCrop ? boxes[0] : undefined;
   const height = captionHeight(view, width);
   return (
     <>
       <div className={styles.picture}>
-        {box ? (
-          <Crop {...picture} box={box.box} name={box.name} state={box.state} />
-        ) : (
-          <Thumbnail {...picture} boxes={entry.boxes} />
-        )}
+        {box ? <Crop {...picture} {...box} /> : <Thumbnail {...picture} boxes={boxes} />}
         <Marks entry={entry} />
       </div>
       {height > 0 && (
         <div className={styles.caption} style={{ height }}>
-          {box ? <BoxCaption entry={entry} /> : <ImageCaption entry={entry} width={width} />}
+          {box ? (
+            <BoxCaption entry={entry} box={box} />
+          ) : (
+            <ImageCaption entry={entry} width={width} />
+          )}
         </div>
       )}
     </>
@@ -86,18 +98,23 @@ function whyEmpty({ status, box_count }: Entry): string {
 }
 
 function BoxCaption({
-  entry: {
-    boxes: [box],
-    track,
-  },
+  entry: { track },
+  box,
 }: {
   entry: Entry;
+  box: ReturnType<typeof useShaped>[number];
 }) {
-  if (!box) return null;
+  const maker = box.mask_by ? "A machine made its mask" : "A person made its mask";
+  const Maker = box.mask_by ? WandSparkles : Brush;
   return (
     <>
       <div className={styles.line}>
         <ClassLabel name={box.name} text={box.text} />
+        {box.mask && (
+          <Maker size={12} className={styles.maker} role="img" aria-label={maker}>
+            <title>{maker}</title>
+          </Maker>
+        )}
         <Confidence {...box} />
       </div>
       {track && (

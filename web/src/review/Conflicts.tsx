@@ -7,6 +7,7 @@ import { api, labelsChanged, queryClient, type Schemas, unwrap } from "../api/cl
 import { imageUrl } from "../editor/images";
 import { ClassName, useClassColour } from "../ui/classes";
 import { counted } from "../ui/format";
+import { Outline } from "../ui/Outline";
 import { notifyError } from "../ui/states";
 import { timeOf } from "./panels";
 import css from "./review.module.css";
@@ -183,8 +184,8 @@ type ImageProps = { subject: Schemas["Subject"]; boxes: readonly Box[]; shared?:
 export function LabelledImage({ subject, boxes, shared = [] }: ImageProps) {
   const colourOf = useClassColour();
   const [width, height] = [subject.width ?? 1000, subject.height ?? 1000];
-  const keyOf = ({ name, box, ignore, text }: Box) =>
-    JSON.stringify([name, box.map(Math.round), ignore, text]);
+  const keyOf = ({ name, box, ignore, text, mask, obb, keypoints, attributes }: Box) =>
+    JSON.stringify([name, box.map(Math.round), ignore, text, mask, obb, keypoints, attributes]);
   const common = new Set(shared.map(keyOf));
   return (
     <svg
@@ -196,13 +197,14 @@ export function LabelledImage({ subject, boxes, shared = [] }: ImageProps) {
     >
       <image href={imageUrl(subject.item)} width={width} height={height} />
       {boxes.map((one, at) => {
-        const [x1 = 0, y1 = 0, x2 = 0, y2 = 0] = one.box;
+        const [x1 = 0, y1 = 0] = one.box;
+        const values = Object.entries(one.attributes ?? {}).map((pair) => pair.join(" "));
         return (
           // biome-ignore lint/suspicious/noArrayIndexKey: two boxes can be identical.
           <g key={at} color={colourOf(one.name)} data-shared={common.has(keyOf(one)) || undefined}>
-            <rect x={x1} y={y1} width={x2 - x1} height={y2 - y1} />
+            <Outline object={one} image={{ width, height }} scale={900 / Math.max(width, height)} />
             <text x={x1} y={y1} dx="0.25em" dy="1.1em">
-              {[one.name ?? "unsure", one.text].filter(Boolean).join(": ")}
+              {[one.name ?? "unsure", one.text, values.join(", ")].filter(Boolean).join(": ")}
             </text>
           </g>
         );

@@ -6,6 +6,7 @@ import { cropUrl } from "../editor/images";
 import { Action } from "../editor/panel";
 import { useShortcuts } from "../keys/shortcuts";
 import { ClassName, useClassColour } from "../ui/classes";
+import { Outline } from "../ui/Outline";
 import type { EditorProps } from "./contract";
 import css from "./review.module.css";
 
@@ -15,6 +16,7 @@ type Verdicts = Record<string, boolean>;
 
 const CONTEXT = 1.3;
 const LEAST_WINDOW = 48;
+const CROP_PIXELS = 320;
 const STEPS = {
   ArrowLeft: [-1, 0],
   ArrowRight: [1, 0],
@@ -49,6 +51,7 @@ export function CropGrid({ item, draft, ...host }: EditorProps<Schemas["CropsIte
     ),
   );
   const [loaded, setLoaded] = useState<Record<string, boolean>>({});
+  const [showsMasks, setShowsMasks] = useState(true);
   const colour = useClassColour()(name);
   const columns = Math.max(Math.ceil(Math.sqrt(2 * crops.length)), 4);
   const rows = Math.max(Math.ceil(crops.length / columns), 2);
@@ -96,6 +99,7 @@ export function CropGrid({ item, draft, ...host }: EditorProps<Schemas["CropsIte
     { keys: Object.keys(STEPS), label: "Move", shown: "Arrows", repeats: true, run: move },
     { keys: "a", label: "Yes to the rest", run: decideRest(true) },
     { keys: "r", label: "No to the rest", run: decideRest(false) },
+    { keys: "Shift+h", label: "Hide the masks", run: () => setShowsMasks(!showsMasks) },
     { keys: "Enter", label: "Save, and leave the undecided unanswered", run: save },
     {
       keys: ["u", "Ctrl+z"],
@@ -132,12 +136,11 @@ export function CropGrid({ item, draft, ...host }: EditorProps<Schemas["CropsIte
           Save
         </Action>
       </div>
-      <div className={css.sheet}>
+      <div className={css.sheet} data-hide-masks={!showsMasks || undefined}>
         <div className={css.tiles} style={{ "--columns": columns, "--rows": rows } as object}>
           {crops.map((crop, index) => {
             const seal = sealOf(crop);
             const verdict = verdicts[seal];
-            const [x1, y1, x2, y2] = cornersOf(crop);
             const [left, top, side] = windowOf(crop);
             const settle = (isShown: boolean) => () =>
               setLoaded((all) => ({ ...all, [seal]: isShown }));
@@ -172,8 +175,13 @@ export function CropGrid({ item, draft, ...host }: EditorProps<Schemas["CropsIte
                       onLoad={settle(true)}
                       onError={settle(false)}
                     />
-                    <svg viewBox={`${left} ${top} ${side} ${side}`} aria-hidden>
-                      <rect x={x1} y={y1} width={x2 - x1} height={y2 - y1} stroke={colour} />
+                    <svg viewBox={`${left} ${top} ${side} ${side}`} color={colour} aria-hidden>
+                      <Outline
+                        object={{ ...item.extras?.[index], name, box: cornersOf(crop) }}
+                        image={{ width: left + 2 * side, height: top + 2 * side }}
+                        scale={CROP_PIXELS / side}
+                        stroke={colour}
+                      />
                     </svg>
                   </>
                 )}

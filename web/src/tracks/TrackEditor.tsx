@@ -256,7 +256,7 @@ export function TrackEditor({ item, draft, ...props }: EditorProps<TrackItem, Tr
           onPress={() => player.pause()}
           onSelect={(id) => void editing.act(() => editing.select(id === null ? null : Number(id)))}
           onDraw={(box) => void editing.actOnShown(() => editing.draw(box))}
-          onReshape={(box) => void editing.actOnShown(() => editing.reshape(box))}
+          onReshape={({ box }) => void editing.actOnShown(() => editing.reshape(box))}
           tools={
             <>
               <Tool

@@ -14,6 +14,7 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 
 from labelwright.browse.browser import Browser
+from labelwright.browse.extras import Extras
 from labelwright.browse.language import FilterError
 from labelwright.browse.listings import corners_of
 from labelwright.browse.messages import Facets, FilterProblem, Neighbours, Overview, Page, Query
@@ -60,6 +61,12 @@ class NeighboursRequest(FacetsRequest):
 
     id: str
     order: str | None = None
+
+
+class ShapesRequest(BaseModel):
+    """A request for the shapes of some boxes, or of all boxes on some items."""
+
+    ids: list[str] = Field(max_length=500)
 
 
 def new_browser(context: AppContext) -> Browser:
@@ -182,6 +189,12 @@ def browse_facets(asked: FacetsRequest, browser: SharedBrowser) -> Response:
 def browse_neighbours(asked: NeighboursRequest, browser: SharedBrowser) -> Response:
     """An entry's place in a query's results, and the entries before and after it."""
     return _answered(lambda: browser.neighbours(asked.query, asked.id, asked.order))
+
+
+@router.post("/browse/shapes", response_model_exclude_none=True)
+def browse_shapes(asked: ShapesRequest, browser: SharedBrowser) -> dict[str, Extras]:
+    """The masks, oriented boxes and keypoints of boxes, by id. A page of results has none."""
+    return browser.shapes(asked.ids)
 
 
 def _new_thumbnails(context: AppContext) -> Thumbnails:

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field, FiniteFloat, StringConstraints
 
 from labelwright.annotations.classes import example_image
+from labelwright.core.attributes import Attribute
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.files import as_text
 from labelwright.core.ontology import split_example
@@ -47,6 +48,8 @@ class ClassEdit(BaseModel):
     examples: list[str]
     """Those of its present examples that stay."""
     new_examples: list[NewExample] = Field(max_length=100)
+    attributes: list[Attribute] | None = Field(None, max_length=200)
+    """None leaves them as they are."""
 
 
 class NewParent(BaseModel):
@@ -93,13 +96,15 @@ def add_classes(new: NewClasses, context: Context) -> ClassList:
 
 @router.post("/edit")
 def edit_class(edit: ClassEdit, context: Context) -> ClassList:
-    """Set a class's parent, description, aliases, prompts and examples."""
+    """Set a class's parent, description, aliases, prompts, examples and attributes."""
     with open_workspace(context.root, "write") as workspace:
         kept = [
             text for text in workspace.ontology().get(edit.name).examples if text in edit.examples
         ]
         examples = [*kept, *(_spelled(workspace, example) for example in edit.new_examples)]
-        fields = edit.model_dump(exclude={"name", "new_examples"})
+        fields = edit.model_dump(exclude={"name", "new_examples", "attributes"})
+        if edit.attributes is not None:
+            fields["attributes"] = _declared(edit.attributes)
         fields["examples"] = list(dict.fromkeys(examples))
         return verbs.edit_classes(kind_of(workspace), [edit.name], fields)
 
@@ -150,6 +155,18 @@ def example_crop(name: str, example: str, context: Context) -> Response:
     return Response(
         content, media_type=media_type, headers={"Cache-Control": "private, max-age=600"}
     )
+
+
+def _declared(attributes: list[Attribute]) -> dict[str, str | list[str]]:
+    """Attributes as the settings hold them."""
+    declared: dict[str, str | list[str]] = {}
+    for one in attributes:
+        if one.name in declared:
+            raise LabelwrightError(f"Two attributes are named {one.name!r}. Rename one.")
+        if not one.setting:
+            raise LabelwrightError(f"The attribute {one.name!r} has no choices. List some.")
+        declared[one.name] = one.setting
+    return declared
 
 
 def _spelled(workspace: Workspace, example: NewExample) -> str:

@@ -7,6 +7,7 @@ from typing import Literal
 from fastapi import APIRouter
 from pydantic import BaseModel
 
+from labelwright.core.attributes import Attribute
 from labelwright.core.files import as_text
 from labelwright.core.requests import TABLES
 from labelwright.review.context import Context
@@ -24,6 +25,10 @@ class AppClass(BaseModel):
     parent: str | None
     description: str | None
     examples: list[str]
+    attributes: list[Attribute]
+    keypoints: list[str]
+    skeleton: list[list[str]]
+    """The pairs of keypoints that a line joins."""
 
 
 class AppInfo(BaseModel):
