@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from labelwright.core import pictures
+from labelwright.core import geometry, pictures
 from labelwright.core.arrays import Arrays
 from labelwright.core.batch import BY_MACHINE
 from labelwright.core.errors import ImageError, LabelwrightError, listed
@@ -119,7 +119,8 @@ def _drawn(labels: CurrentLabels) -> tuple[pl.DataFrame, set[str]]:
     )
     keys, details = [*SAME_BOX, "class"], ["label", "name", "reasons", "classes", "probabilities"]
     own = by_run.filter("exported").select(*keys, *details).unique(keys, keep="first")
-    boxes = boxes.select(*keys, "state", "keep", "layer", human=~BY_MACHINE)
+    shapes = geometry.filled(boxes, geometry.names(on_edit="follow"))
+    boxes = boxes.select(*keys, *shapes, "state", "keep", "layer", human=~BY_MACHINE)
     boxes = boxes.join(own, keys, "left", maintain_order="left")
     others = by_run.filter(~pl.col("exported")).select(*keys, *details, "state", "keep", "stands")
     return pl.concat([boxes, others], how="diagonal"), set(items)

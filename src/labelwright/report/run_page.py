@@ -26,6 +26,7 @@ from labelwright.core.labels import (
 )
 from labelwright.report import charts
 from labelwright.report.pages import write_page
+from labelwright.report.shapes import shapes_of
 from labelwright.store.runs import Run
 
 _BINS = 20
@@ -94,15 +95,15 @@ def write_run_page(
 ) -> Path:
     """Write a run's report. `counts` is its `tally`, and `drawn` the boxes of the `shown` images.
 
-    A box has `item`, the corners, `class` and `score`. An exported one has its `layer`, and
-    whether a `human` gave it. One of the run's has the other columns of LABELS that explain it.
+    A box has `item`, the corners, `class` and `score`. An exported one has its `layer`, its
+    shape, and whether a `human` gave it. One of the run's has the other columns of LABELS that
+    explain it.
     """
     classes, thresholds = run.manifest["coverage"]["classes"], run.manifest["thresholds"]
     exported = sections["exported"].by_class if sections["exported"] else {}
     names = list(dict.fromkeys([*classes, *exported, *drawn["class"].unique().sort()]))
-    left_out = [image.item for image in shown if not image.exported]
     positions = {name: position for position, name in enumerate(names)}
-    boxes = _boxes(drawn, positions, left_out, thresholds)
+    boxes = _boxes(drawn, positions, shown, thresholds)
     images = [{**vars(one), **boxes.get(one.item, _WITHOUT_BOXES)} for one in shown]
     kept = Counter(drawn.filter(pl.col("layer").is_not_null() | pl.col("keep"))["class"])
     commonest = sorted(names, key=lambda name: -kept[name])
@@ -123,6 +124,7 @@ def write_run_page(
             name: charts.histogram(dict(zip(STATES, bins, strict=True)), thresholds[name])
             for name, bins in zip(classes, counts["scores"], strict=True)
         },
+        has_masks=any(box["mask"] for image in images for box in image["boxes"]),
         images=sorted(images, key=lambda image: -image["doubt"]),
         legend=[(name, kept[name], positions[name]) for name in commonest if kept[name]],
         # The first hues are the furthest apart, so the commonest classes get them.
@@ -134,12 +136,13 @@ def write_run_page(
 def _boxes(
     drawn: pl.DataFrame,
     positions: dict[str, int],
-    left_out: list[str],
+    shown: Sequence[Shown],
     thresholds: Mapping[str, float],
 ) -> dict[str, dict[str, Any]]:
     """By item, the `boxes` to draw, how many are `kept` or `unresolved`, and its `doubt`."""
     state, is_exported = pl.col("state"), pl.col("layer").is_not_null()
-    is_left_out = pl.col("item").is_in(left_out)
+    is_left_out = pl.col("item").is_in([image.item for image in shown if not image.exported])
+    sides = {image.item: max(image.width, image.height) for image in shown}
     kind = (
         pl.when("human")
         .then(pl.lit("human"))
@@ -173,6 +176,7 @@ def _boxes(
                 "why": _why(row, thresholds.get(row["class"]))
                 if is_runs
                 else f"From {row['layer']}.",
+                **shapes_of(row, sides[row["item"]]),
                 "x": round(row["x1"]),
                 "y": round(row["y1"]),
                 "width": max(round(row["x2"] - row["x1"]), 1),

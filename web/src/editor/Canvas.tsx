@@ -174,9 +174,7 @@ export function Canvas({ ref, ...props }: Props) {
     <div className={css.screen}>
       <div className={css.toolbar} role="toolbar" aria-label="Canvas">
         {props.tools}
-        <Text size="xs" c="dimmed" flex={1} miw={0} mr={6} ta="end" truncate>
-          {dragged && measures(dragged)}
-        </Text>
+        <span className={css.gap} />
         {hasMasks && (
           <Tool
             icon={Blend}
@@ -272,6 +270,7 @@ export function Canvas({ ref, ...props }: Props) {
             />
           )}
         </div>
+        {dragged && !tool && <output className={css.measures}>{measures(dragged)}</output>}
         {props.children}
       </div>
       {props.hints}

@@ -1,4 +1,4 @@
-import { Button, Divider, Group, Text } from "@mantine/core";
+import { Button, Group, Text } from "@mantine/core";
 import { ImageOff, ListChecks, Redo2, TriangleAlert, Undo2 } from "lucide-react";
 import {
   useCallback,
@@ -295,15 +295,15 @@ export function ImageEditor({ item, draft, ...host }: EditorProps<ImageItem, Ima
               change={changeKit}
               turn={turn}
               enabled={Boolean(image)}
-            />
-            <Divider orientation="vertical" m={8} />
-            <Tool icon={Undo2} label="Undo (U)" disabled={!state.past.length} run={undo} />
-            <Tool
-              icon={Redo2}
-              label="Redo (Shift+U)"
-              disabled={!state.future.length}
-              run={() => dispatch({ do: "redo" })}
-            />
+            >
+              <Tool icon={Undo2} label="Undo (U)" disabled={!state.past.length} run={undo} />
+              <Tool
+                icon={Redo2}
+                label="Redo (Shift+U)"
+                disabled={!state.future.length}
+                run={() => dispatch({ do: "redo" })}
+              />
+            </Toolbox>
             {faint > 0 && (
               <Action
                 ml={8}

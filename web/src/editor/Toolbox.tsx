@@ -2,7 +2,7 @@
 
 import { Divider, Loader, SegmentedControl, Slider, Text } from "@mantine/core";
 import { Brush, Eraser, Pentagon, RotateCw, SquareDashed, WandSparkles } from "lucide-react";
-import { useEffect, useState } from "react";
+import { type ReactNode, useEffect, useState } from "react";
 import { useShortcuts } from "../keys/shortcuts";
 import { Tool, useHeldKeys } from "./Canvas";
 import css from "./editor.module.css";
@@ -50,10 +50,12 @@ type Props = {
   /** Turns the selected box by some degrees. */
   turn: (degrees: number) => void;
   enabled: boolean;
+  /** The buttons between the tools and their options. */
+  children: ReactNode;
 };
 
 /** The tools' buttons, and the options of the one in hand. */
-export function Toolbox({ kit, change, turn, enabled }: Props) {
+export function Toolbox({ kit, change, turn, enabled, children }: Props) {
   const { tool, width, turns } = kit;
   const held = useHeldKeys();
   const choose = (name: ToolName) => change({ tool: name === tool ? "box" : name, mode: "new" });
@@ -87,7 +89,9 @@ export function Toolbox({ kit, change, turn, enabled }: Props) {
           run={() => choose(name)}
         />
       ))}
-      <Divider orientation="vertical" m={8} />
+      <Divider orientation="vertical" m={6} />
+      {children}
+      <Divider orientation="vertical" m={6} />
       <div className={css.options}>
         {tool === "box" && (
           <Tool
@@ -163,7 +167,7 @@ function hintsFor({ kit, selected, isSketching }: Omit<HintProps, "status">): st
         ...when(!selected, ["Click", "select"]),
         ...when(selected, ["Ctrl+drag", "draw over it"]),
         ["Shift+click", "segment"],
-        ...when(selected, [", .", "turn"]),
+        ...when(selected, ["Comma or period", "turn"]),
         ...when(selected?.keypoints, ["Alt+click a point", "hidden or visible"]),
         ["Right-drag", "pan"],
       ];
@@ -188,8 +192,8 @@ function hintsFor({ kit, selected, isSketching }: Omit<HintProps, "status">): st
         ...when(
           selected?.mask,
           ["Alt+click", "a hole"],
-          ["Drag a point or side", "reshape"],
-          ["Right-click a point", "delete"],
+          ["Drag", "a point or side"],
+          ["Right-click", "delete a point"],
         ),
         another,
       ];
@@ -197,13 +201,13 @@ function hintsFor({ kit, selected, isSketching }: Omit<HintProps, "status">): st
       return [
         ["Drag", selected ? `paint on ${name}` : "paint a new object"],
         ...when(selected, ["Alt+drag", "erase"], ["Esc", "start another object"]),
-        [", .", "size"],
+        ["Comma or period", "size"],
         another,
       ];
     case "eraser":
       return [
         ...when(selected?.mask, ["Drag", `erase from ${name}`], ["Alt+drag", "paint"]),
-        [", .", "size"],
+        ["Comma or period", "size"],
         another,
       ];
   }

@@ -2,7 +2,15 @@
 
 import { areaOf, around, type Box, clamp, type Point, type Size, spanned } from "./geometry";
 import { boundsOf, isEmpty, NOWHERE, type Region, reduced, regionOf, shifted } from "./regions";
-import { crossesItself, type Ring, regionIn, signedArea, simplified, traced } from "./rings";
+import {
+  bevelled,
+  crossesItself,
+  type Ring,
+  regionIn,
+  signedArea,
+  simplified,
+  traced,
+} from "./rings";
 
 type RunLengths = { size: [height: number, width: number]; counts: string | number[] };
 
@@ -95,9 +103,10 @@ export class Mask {
     if (!this.#paths.has(step)) {
       const rings = own ?? traced(step > 1 ? reduced(this.region, step) : this.region);
       const unit = own ? 1 : Math.max(step, 1);
-      const tolerance = own ? step / 4 : SMOOTH;
       const parts = rings.map((ring) => {
-        const { points } = step ? simplified(ring, tolerance) : ring;
+        const { points } = step
+          ? simplified(own ? ring : bevelled(ring), own ? step / 4 : SMOOTH)
+          : ring;
         // Parts that overlap would cancel out if they went opposite ways.
         const wound = own && signedArea(points) < 0 ? points.toReversed() : points;
         return `M${wound.map(([x, y]) => `${x * unit} ${y * unit}`).join(" ")}Z`;

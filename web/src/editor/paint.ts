@@ -67,14 +67,18 @@ export function paintFigures(
   for (const { mask, colour } of showsMasks ? standing : []) {
     if (mask) paintMask(context, mask, colour, view, 0.24);
   }
-  // A mask says more than its box, which gives way to it.
-  const isThin = ({ box, mask }: Figure) => isSmall(box) || (showsMasks && Boolean(mask));
+  const isMasked = ({ mask, turned, verdict }: Figure) =>
+    showsMasks && Boolean(mask) && !turned && verdict !== "rejected";
   const looks = Map.groupBy(shown, (one) =>
-    [one.colour, one.verdict, one.shaded, isThin(one)].join(),
+    [one.colour, one.verdict, one.shaded, isSmall(one.box), isMasked(one)].join(),
   );
-  for (const alike of looks.values()) {
-    if (alike[0]) paintBoxes(context, alike, alike[0], isThin(alike[0]));
+  for (const [look, ...alike] of looks.values()) {
+    if (!look) continue;
+    // A mask says more than its box, which gives way to it unless it waits for a verdict.
+    context.globalAlpha = isMasked(look) && look.verdict !== "open" ? 0.25 : 1;
+    paintBoxes(context, [look, ...alike], look, isMasked(look) || isSmall(look.box));
   }
+  context.globalAlpha = 1;
   for (const figure of standing)
     paintKeypoints(context, figure, view, isSmall(figure.box) ? 1.5 : 3);
 
@@ -83,7 +87,10 @@ export function paintFigures(
     shown.length > MOST_CAPTIONED
       ? []
       : shown.filter(({ verdict, quiet }) => verdict !== "rejected" && !quiet);
-  const widths = named.map(({ box, caption }) => ({ box, width: captionWidth(context, caption) }));
+  const widths = named.map((one) => ({
+    box: captioned(one),
+    width: captionWidth(context, one.caption),
+  }));
   const reserved = selected ? selectedPlace(context, selected, view, canvas) : [];
   placeCaptions(widths, canvas, reserved).forEach((place, at) => {
     if (place && named[at]) paintCaption(context, named[at], place);
@@ -213,8 +220,7 @@ function paintMask(
   context.fill(path);
   context.globalAlpha = 1;
   if (edge !== colour) stroke(context, path, colour, 3 / view.scale);
-  // A line of one pixel is drawn several times faster than a wider one.
-  stroke(context, path, edge, (edge === colour ? 1 : 1.25) / view.scale);
+  stroke(context, path, edge, 1.4 / view.scale);
   context.restore();
 }
 
@@ -285,9 +291,15 @@ function paintCaption(context: Konva.Context, { caption, colour }: Figure, place
 
 function selectedPlace(context: Konva.Context, figure: Figure, view: View, canvas: Size): Box[] {
   // It stands clear of the handles.
-  const [x1, y1, x2, y2] = toCanvas(view, figure.box);
+  const [x1, y1, x2, y2] = captioned(placed(figure, view));
   const width = captionWidth(context, figure.caption);
   return placesFor([x1 - 1, y1 - 6, x2, y2 + 6], width, canvas).slice(0, 1);
+}
+
+/** The box that a caption is placed by. That of a turned box starts at its highest corner. */
+function captioned({ box, turned }: Form): Box {
+  const [top] = turned ? cornersOf(turned).sort((a, b) => a[1] - b[1] || a[0] - b[0]) : [];
+  return top ? [...top, top[0] + widthOf(box), box[3]] : box;
 }
 
 const captionWidth = (context: Konva.Context, caption: string) =>

@@ -66,6 +66,19 @@ export function traced(region: Region): Ring[] {
   return rings.sort((a, b) => b.area - a.area).map(({ points, hole }) => ({ points, hole }));
 }
 
+/** A traced ring with its corners cut by half a pixel, which turns steps into slopes. */
+export function bevelled({ points, hole }: Ring): Ring {
+  const towards = ([x, y]: Point, [toX, toY]: Point): Point => [
+    x + Math.sign(toX - x) / 2,
+    y + Math.sign(toY - y) / 2,
+  ];
+  const cut = points.flatMap((point, at) => [
+    towards(point, points.at(at - 1) as Point),
+    towards(point, points[(at + 1) % points.length] as Point),
+  ]);
+  return { points: cut, hole };
+}
+
 const turn = (a: Point, b: Point, c: Point) =>
   (b[0] - a[0]) * (c[1] - b[1]) - (b[1] - a[1]) * (c[0] - b[0]);
 

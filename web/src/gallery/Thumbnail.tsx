@@ -62,7 +62,11 @@ function Framed({ item, width, height, size = 256, frame, cut, boxes }: FramedPr
 
   const isMissing = failure?.source === source;
   return (
-    <div className={styles.thumbnail} data-ready={isMissing || loaded === item || undefined}>
+    <div
+      className={styles.thumbnail}
+      data-crop={Boolean(cut) || undefined}
+      data-ready={isMissing || loaded === item || undefined}
+    >
       {!isMissing && (
         <img
           src={source}
