@@ -3,6 +3,7 @@
 import base64
 import re
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,27 @@ _KEY = re.compile(rb'<meta name="labels" content="(\w*)">')
 _OUT_OF_DATE = b'id="out-of-date"'
 
 
+def render(template: str, **values: Any) -> str:
+    """A template's HTML with these values."""
+    return str(_environment().get_template(template).render(**values))
+
+
 def write_page(template: str, path: Path, **values: Any) -> Path:
     """Write a page from a template, whole or not at all."""
+    from labelwright.report import charts
+
+    written = datetime.now(UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+    page = render(template, charts=charts, written=written, **values)
+    with replacing(path, durable=False) as draft:
+        draft.write_text(page, "utf-8")
+    return path
+
+
+@cache
+def _environment() -> Any:
+    """It keeps the compiled templates: compiling one takes longer than filling it."""
     # Imported here, as commands that write no page also use this module.
     from jinja2 import Environment, PackageLoader, StrictUndefined
-
-    from labelwright.report import charts
 
     environment = Environment(
         loader=PackageLoader(__package__),
@@ -30,11 +46,7 @@ def write_page(template: str, path: Path, **values: Any) -> Path:
     environment.filters["count"] = "{:,}".format
     environment.filters["share"] = lambda value: "n/a" if value is None else f"{value:.2f}"
     environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
-    written = datetime.now(UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
-    page = environment.get_template(template).render(charts=charts, written=written, **values)
-    with replacing(path, durable=False) as draft:
-        draft.write_text(page, "utf-8")
-    return path
+    return environment
 
 
 def shows(path: Path, key: str) -> bool:
