@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -35,6 +36,19 @@ _VARIANCES = {"linear": 10.0, "hidden": 0.5, "output": 0.5}
 _WARM_UP = 0.2
 
 
+class _SparseProduct(torch.autograd.Function):
+    """Sparse rows times weights, by SciPy. Torch's own gradient sorts the entries at every step."""
+
+    @staticmethod
+    def forward(ctx: Any, rows: Any, weights: Tensor) -> Tensor:
+        ctx.rows = rows
+        return torch.from_numpy(rows @ weights.detach().numpy())
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[None, Tensor]:
+        return None, torch.from_numpy(ctx.rows.T @ gradients[0].numpy())
+
+
 class _Network(nn.Module):
     def __init__(self, columns: int, units: int, classes: int, generator: torch.Generator) -> None:
         super().__init__()
@@ -46,10 +60,7 @@ class _Network(nn.Module):
 
     def forward(self, rows: Features) -> Tensor:
         if sparse.issparse(rows):
-            columns, starts, values = map(torch.from_numpy, (rows.indices, rows.indptr, rows.data))
-            return self.bias + nn.functional.embedding_bag(
-                columns, self.linear, starts[:-1], mode="sum", per_sample_weights=values
-            )
+            return self.bias + _SparseProduct.apply(rows, self.linear)
         dense = torch.from_numpy(rows)
         units = (dense @ self.hidden + self.hidden_bias).relu()
         return self.bias + dense @ self.linear + units @ self.output
