@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
-from threadpoolctl import threadpool_limits
 
 from labelwright import Project
+from labelwright.pipeline.devices import THREAD_LIMITS, usable_cores
 from labelwright.sources.sam2 import SegmentMask
 from tests import blobs, web
 
@@ -42,15 +42,17 @@ def pytest_collection_modifyitems(items):
     items.sort(key=place)
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, as some test is always waiting for a browser or a server."""
+    return usable_cores() + 1
+
+
 def pytest_configure(config):
-    """Each process of a parallel run keeps to its own cores, as torch crawls on shared ones."""
-    if (worker := getattr(config, "workerinput", None)) and hasattr(os, "sched_setaffinity"):
-        cores = sorted(os.sched_getaffinity(0))
-        own = cores[int(worker["workerid"][2:]) % len(cores) :: worker["workercount"]]
-        os.sched_setaffinity(0, own)
-        os.environ["OMP_NUM_THREADS"] = str(len(own))
-        # NumPy is loaded already, with a thread for every core of the machine.
-        threadpool_limits(len(own))
+    """The processes of a parallel run share out the cores, as torch crawls with more threads."""
+    if (workers := getattr(config.option, "tx", None)) and not hasattr(config, "workerinput"):
+        share = max(1, usable_cores() // len(workers))
+        os.environ.update(dict.fromkeys(THREAD_LIMITS, str(share)))
 
 
 @pytest.fixture(scope="session", autouse=True)

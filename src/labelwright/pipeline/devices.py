@@ -17,6 +17,14 @@ _BUILT_FOR = re.compile(r"(sm|compute)_(\d+)(\d)([af]?)")
 _SECONDS_TO_ASK_NODES = 30
 
 CORE_LIMIT = "LABELWRIGHT_CORES"
+THREAD_LIMITS = (
+    CORE_LIMIT,
+    "OMP_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "POLARS_MAX_THREADS",
+)
+"""The environment variables that together limit a new process's threads."""
 
 
 def usable_cores() -> int:

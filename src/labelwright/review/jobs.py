@@ -19,18 +19,11 @@ from typing import IO, Any, Literal, cast
 from pydantic import BaseModel
 
 from labelwright.core.progress import Progress
-from labelwright.pipeline.devices import CORE_LIMIT, usable_cores
+from labelwright.pipeline.devices import THREAD_LIMITS, usable_cores
 
 # A cancelled job gets this long to tidy up. Every verb also survives a kill.
 _GRACE_SECONDS = 3
 _HISTORY = 30
-_THREAD_LIMITS = (
-    CORE_LIMIT,
-    "OMP_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "POLARS_MAX_THREADS",
-)
 
 
 class Priority(IntEnum):
@@ -231,7 +224,7 @@ class Jobs:
 def _start(job: Job) -> subprocess.Popen[bytes]:
     # A job that nobody waits for leaves a core to the server and the browser.
     threads = max(1, usable_cores() - (job.priority != Priority.ASKED))
-    limits = dict.fromkeys(_THREAD_LIMITS, str(threads))
+    limits = dict.fromkeys(THREAD_LIMITS, str(threads))
     # It starts with the server's import path, on which plug-ins may lie.
     request = pickle.dumps((sys.path, pickle.dumps(job.work), 5 + 7 * job.priority))
     child = subprocess.Popen(
