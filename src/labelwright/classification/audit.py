@@ -1,6 +1,6 @@
 """`audit` for rows: the machine labels' error rates, suspect labels, and reviewers' agreement."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
@@ -15,6 +15,7 @@ from labelwright.classification.contents import (
 )
 from labelwright.classification.features import FeatureChoice
 from labelwright.classification.labels import HUMAN, machine_labels, overlaid
+from labelwright.classification.presence import classes_in
 from labelwright.classification.scoring import RowScores, scorable, score
 from labelwright.classification.suspects import find_suspects, find_suspects_by_propagation
 from labelwright.classification.training_rows import TrainingRows, training_rows
@@ -46,9 +47,12 @@ class RowsAudited(RowScores):
     shared_rows: int
     """Those that several reviewers answered."""
     kappa: float | None
+    """Fleiss' kappa. For multi-label rows, the mean of `kappa_by_class`."""
     drift: dict[str, int] | None
     """Against the run `before`: the rows whose label is the `same`, `changed`, `added`, `lost`."""
     notes: list[str]
+    kappa_kind: str = "Fleiss' kappa"
+    kappa_by_class: dict[str, float] = field(default_factory=dict)
 
 
 def audit_rows(
@@ -68,6 +72,8 @@ def audit_rows(
     fields = with_image_ids(workspace, all_rows(workspace), progress)
     labels = machine_labels(workspace, chosen, fields)
     rows = training_rows(fields, overlaid(labels, names), notes).without_student_labels()
+    if judge == PROPAGATION and classes_in(labels):
+        raise LabelwrightError("Propagation judges rows with one class. Leave out --judge.")
     if chosen and judge == PROPAGATION:
         # Its own guesses would only vouch for the labels that they came from.
         rows = rows.where(
@@ -86,7 +92,11 @@ def audit_rows(
         except LabelwrightError as error:  # The error rates need no features, and still stand.
             notes.append(f"No search for suspect labels was made. {error}")
     shared = answers.reviewer_labels(workspace)
-    counts = answer_counts(shared["item"], shared["label"]) if shared.height else None
+    kappa = fleiss_kappa(answer_counts(shared["item"], shared["label"])) if shared.height else None
+    kind, by_class = RowsAudited.kappa_kind, {}
+    if classes_in(labels):
+        kind, by_class = f"{kind}, averaged over the classes", _kappa_by_class(workspace)
+        kappa = round(sum(by_class.values()) / len(by_class), 4) if by_class else None
     gold = scorable(labels, notes)
     # Only the blind sample is known to be drawn from the rows that are exported.
     blind = gold.filter(pl.col("id").is_in(workspace.answers.items(only_gold=True).implode()))
@@ -101,9 +111,24 @@ def audit_rows(
         transition=found.transition if found else None,
         predictions=found.predictions if found else None,
         shared_rows=shared["item"].n_unique(),
-        kappa=None if counts is None else fleiss_kappa(counts),
+        kappa=kappa,
+        kappa_kind=kind,
+        kappa_by_class=by_class,
         notes=notes,
     )
+
+
+def _kappa_by_class(workspace: Workspace) -> dict[str, float]:
+    """Pooling the classes would count their different frequencies as agreement."""
+    said: dict[str, list[tuple[str, bool]]] = {name: [] for name in workspace.ontology().names}
+    for opinions in answers.shared_opinions(workspace).values():
+        for item, opinion in opinions.items():
+            for name, has in opinion.row_classes.items():
+                said.get(name, []).append((item, has))
+    kappas = {
+        n: fleiss_kappa(answer_counts(*zip(*own, strict=True))) for n, own in said.items() if own
+    }
+    return {name: kappa for name, kappa in kappas.items() if kappa is not None}
 
 
 def _spread_alone(workspace: Workspace, run: Run) -> pl.Series:

@@ -3,12 +3,17 @@
 import polars as pl
 
 from labelwright.classification.audit import audit_rows
-from labelwright.classification.contents import all_rows, row_state, with_ids, with_image_ids
+from labelwright.classification.contents import (
+    all_rows,
+    own_splits,
+    row_state,
+    with_ids,
+    with_image_ids,
+)
 from labelwright.classification.copies import row_copies
-from labelwright.classification.labels import HUMAN, CurrentLabels
+from labelwright.classification.labels import HUMAN, CurrentLabels, class_labels
 from labelwright.core.progress import Progress
 from labelwright.core.tables import conformed
-from labelwright.formats.naming import split_in
 from labelwright.sources.rows.protocol import IMAGE, TEXT
 from labelwright.store.findings import FLAGGED, Inspection
 from labelwright.store.workspace import Workspace
@@ -39,7 +44,7 @@ def inspect(workspace: Workspace, progress: Progress) -> Inspection:
             path=with_ids(workspace, fields.select("id"))["id"],
             group=row_copies(workspace, fields, progress),
             detail=excerpts(fields),
-            split=_own_splits(fields),
+            split=own_splits(fields),
             sealed=pl.col("gold") | pl.col("item").is_in(list(workspace.queues.hidden_items())),
         )
         .join(chosen, "item", "left", maintain_order="left")
@@ -52,27 +57,21 @@ def inspect(workspace: Workspace, progress: Progress) -> Inspection:
     shown, notes = rows.filter(~pl.col("sealed")).drop("group"), list[str]()
     if sealed := rows.height - shown.height:
         notes.append(f"Gold and blind audit rows, whose labels are not checked: {sealed:,}.")
-    labelled, found = shown.drop_nulls("class"), [FLAGGED.to_frame()]
+    is_gap = pl.col("class").is_null() & pl.col("origin").ne_missing(HUMAN)
+    labelled, found = shown.filter(~is_gap), [FLAGGED.to_frame()]
+    each = class_labels(view.table).select(pl.col("label").alias("class"), item="id")
+    each = labelled.drop("class").join(each, "item", maintain_order="left")
     if labelled.height:
-        found.append(shown.filter(pl.col("class").is_null()).with_columns(finding=pl.lit("gap")))
+        found.append(shown.filter(is_gap).with_columns(finding=pl.lit("gap")))
     if labelled.height and len(view.classes) > 1:
         found.append(_suspects(workspace, shown, notes, progress))
     return Inspection(
         *(rows.height, shown.height - labelled.height, dict.fromkeys(view.classes, 0)),
-        labels=labelled.select("item", "class", "split", size=pl.lit(None, pl.Float32)),
+        labels=each.select("item", "class", "split", size=pl.lit(None, pl.Float32)),
         copies=conformed(copies, FLAGGED),
         flagged=pl.concat(conformed(one, FLAGGED) for one in found),
         notes=notes,
     )
-
-
-def _own_splits(fields: pl.DataFrame) -> pl.Expr:
-    """The splits in a table's own `split` column, if it has one."""
-    for column in (one for one in fields if one.name.casefold() == "split"):
-        if column.dtype == pl.String:
-            names = {text: split_in(text) for text in column.drop_nulls().unique()}
-            return pl.lit(column.replace_strict(names, default=None, return_dtype=pl.String))
-    return pl.lit(None, pl.String)
 
 
 def _suspects(

@@ -10,6 +10,7 @@ from labelwright.core.arrays import Ints
 from labelwright.core.files import as_path, as_text
 from labelwright.core.ontology import name_key
 from labelwright.core.progress import Progress
+from labelwright.formats.naming import split_in
 from labelwright.ingest.identity import Recogniser, identify_stored_items
 from labelwright.sources.rows.protocol import GROUP, IMAGE, IMAGE_ID
 from labelwright.store.row_states import RowState
@@ -146,6 +147,15 @@ def units(rows: pl.DataFrame) -> Ints:
         return own
     ranks = rows[GROUP].rank("dense").fill_null(0).cast(pl.Int64).to_numpy()
     return np.where(ranks > 0, -ranks, own)
+
+
+def own_splits(rows: pl.DataFrame) -> pl.Series:
+    """The splits in a table's own `split` column, or nulls if it has none."""
+    for column in (one for one in rows if one.name.casefold() == "split"):
+        if column.dtype == pl.String:
+            names = {text: split_in(text) for text in column.drop_nulls().unique()}
+            return column.replace_strict(names, default=None, return_dtype=pl.String)
+    return pl.repeat(None, rows.height, dtype=pl.String, eager=True)
 
 
 def with_image_ids(workspace: Workspace, rows: pl.DataFrame, progress: Progress) -> pl.DataFrame:

@@ -4,8 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from labelwright.classification.access import read_label_table
 from labelwright.classification.labels import machine_labels, merged_classes
+from labelwright.classification.presence import classes_in, joined, verdicts
 from labelwright.classification.report import overview, sources_on_gold
 from labelwright.classification.scoring import RowScores, scorable, score
 from labelwright.core.errors import LabelwrightError
@@ -18,7 +21,7 @@ class RowsScored(RowScores):
     """The result of `eval` for rows: the run's scores, and each source's."""
 
     accuracy: float | None
-    """Over all the gold rows: the estimate of `recall`."""
+    """Over all the gold rows: the estimate of `recall`. None for multi-label rows."""
     run: int
     sources: list[dict[str, Any]]
     notes: list[str]
@@ -31,9 +34,15 @@ def evaluate_rows(
     run, notes = workspace.runs.get(run_id), list[str]()
     labels = machine_labels(workspace, run)
     if gold is not None:
-        truths = read_label_table(workspace, gold, strict=True).select(id="item", truth="label")
-        labels = labels.drop("truth").join(truths, "id", "left")
-        if strangers := truths.height - labels["truth"].count():
+        given, names = read_label_table(workspace, gold, strict=True), classes_in(labels)
+        truths = _by_class(given, names) if names else given.select(id="item", truth="label")
+        labels = labels.drop(truths.drop("id").columns).join(truths, "id", "left")
+        unmatched = given.filter(pl.col("item").is_null())
+        if (
+            strangers := max(unmatched["label"].unique_counts(), default=0)
+            if names
+            else len(unmatched)
+        ):
             notes.append(f"Rows of {gold} that are not in the project: {strangers:,}.")
     rows = scorable(labels, notes)
     if rows.is_empty():
@@ -41,14 +50,26 @@ def evaluate_rows(
             " ".join(["No row has a gold label to score against.", *notes])
             + " Add some with `labelwright add FILE --as gold`, or give --gold FILE."
         )
-    merged, names = merged_classes(rows, workspace.ontology().names, mapping)
+    merged, names = merged_classes(rows, workspace.ontology().names, mapping, is_overlaid=False)
     scores = score(merged, names)
     if gold is None and run == workspace.runs.latest():
         overview(workspace, run)
     return RowsScored(
         **vars(scores),
-        accuracy=scores.recall.estimate,
+        accuracy=None if classes_in(rows) else scores.recall.estimate,
         run=run.id,
         sources=sources_on_gold(workspace, run, rows),
         notes=notes,
     )
+
+
+def _by_class(given: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    truths = (
+        given.drop_nulls("item")
+        .group_by(id="item")
+        .agg(
+            pl.col("present").filter(pl.col("label") == name).first().alias(f"truth_{name}")
+            for name in names
+        )
+    )
+    return truths.with_columns(truth=joined(verdicts(names, "truth")))

@@ -1,11 +1,12 @@
 """`explain` for rows: the votes on one row, and what decided its label."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from labelwright.classification.access import row_fields, row_image, row_votes
 from labelwright.classification.contents import all_rows, row_key
-from labelwright.classification.labels import REASONS, STUDENT, VOTES, CurrentLabels
+from labelwright.classification.labels import HUMAN, REASONS, STUDENT, VOTES, CurrentLabels
+from labelwright.classification.presence import classes_in
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.files import as_text
 from labelwright.store.workspace import Workspace
@@ -33,6 +34,9 @@ class RowExplanation:
     probabilities: dict[str, float]
     gold: bool
     """The gold label itself is not shown, so that no rule gets written to fit it."""
+    classes: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """Of a multi-label row: each class's `state`, `probability` and `origin`. The state is
+    `present`, `absent`, `unsure`, `disputed` or `unknown`."""
 
 
 def explain_row(workspace: Workspace, id: str, run_id: int | None) -> RowExplanation:
@@ -41,7 +45,8 @@ def explain_row(workspace: Workspace, id: str, run_id: int | None) -> RowExplana
         raise LabelwrightError(f"There is no row {id!r}. Give an id from one of the tables.")
     fields, image = row_fields(workspace, item), row_image(workspace, item)
     run = workspace.runs.latest() if run_id is None else workspace.runs.get(run_id)
-    row = CurrentLabels(workspace, run, all_rows(workspace, only=item)).table.row(0, named=True)
+    labels = CurrentLabels(workspace, run, all_rows(workspace, only=item)).table
+    row = labels.row(0, named=True)
     shares = {name: row[f"p_{name}"] for name in workspace.ontology().names}
     return RowExplanation(
         id=id,
@@ -58,4 +63,16 @@ def explain_row(workspace: Workspace, id: str, run_id: int | None) -> RowExplana
         reason=REASONS[row["reason"]],
         probabilities={name: round(p, 4) for name, p in shares.items() if p is not None},
         gold=row["gold"],
+        classes={name: _standing(row, name) for name in classes_in(labels)},
     )
+
+
+def _standing(row: dict[str, Any], name: str) -> dict[str, Any]:
+    share, has = row[f"p_{name}"], row[f"is_{name}"]
+    state = "unknown" if share is None else {True: "present", False: "absent", None: "unsure"}[has]
+    machine = None if share is None else STUDENT if row[f"guessed_{name}"] else VOTES
+    return {
+        "state": "disputed" if row[f"disputed_{name}"] else state,
+        "probability": share and round(share, 4),
+        "origin": machine if row[f"human_{name}"] is None else HUMAN,
+    }

@@ -218,7 +218,10 @@ def overlaid(labels: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
     labels = without_label(labels, pl.col(CLASS_REMOVED), names)
     if labels["none"].any():
         labels = without_label(labels, pl.col("none"), names, NONE_OF_THESE)
-        labels = labels.with_columns(origin=pl.when("none").then(pl.lit(HUMAN)).otherwise("origin"))
+        labels = labels.with_columns(
+            origin=pl.when("none").then(pl.lit(HUMAN)).otherwise("origin"),
+            state=pl.when("none").then(pl.lit(ACCEPTED)).otherwise("state"),
+        )
     return _with_disputes(labels)
 
 
@@ -368,6 +371,22 @@ def _regrouped(
     with np.errstate(invalid="ignore"):
         merged = as_labels(grouped / grouped.sum(axis=1, keepdims=True), new)
     return labels.drop(*probability_columns(old), "label", "score").hstack(merged)
+
+
+def class_labels(labels: pl.DataFrame) -> pl.DataFrame:
+    """The `id`, `label`, `state` and `by_people` of each class that a row has, or probably has."""
+    if not (names := classes_in(labels)):
+        by_people = pl.col("origin").eq_missing(HUMAN)
+        return labels.select("id", "label", "state", by_people=by_people).drop_nulls("label")
+    return pl.concat(
+        labels.filter(guess).select(
+            "id",
+            label=pl.lit(name),
+            state=pl.when(f"is_{name}").then(pl.lit(ACCEPTED)).otherwise(pl.lit(UNRESOLVED)),
+            by_people=pl.col(f"human_{name}").is_not_null(),
+        )
+        for name, guess in verdicts(names, "p").items()
+    )
 
 
 def state_counts(labels: pl.DataFrame) -> dict[str, int]:

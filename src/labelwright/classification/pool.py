@@ -15,6 +15,7 @@ import polars as pl
 
 from labelwright.active.picking.pool import (
     DEFAULT,
+    MOST_TO_FIT,
     Candidates,
     Choose,
     Classified,
@@ -36,17 +37,18 @@ from labelwright.active.picking.strategies import (
 from labelwright.classification.access import row_pool
 from labelwright.classification.contents import all_rows, row_key, with_image_ids
 from labelwright.classification.features import FeatureChoice, Features
-from labelwright.classification.human_labels import with_people
+from labelwright.classification.human_labels import open_disputes, with_people
 from labelwright.classification.labels import (
     HUMAN,
     VOTES,
     CurrentLabels,
     probability_columns,
 )
+from labelwright.classification.presence import is_multi_label, presence
 from labelwright.classification.student import RowStudent
 from labelwright.classification.suspects import find_suspects
 from labelwright.classification.training_rows import training_rows
-from labelwright.core.arrays import Floats
+from labelwright.core.arrays import Floats, Ints
 from labelwright.core.batch import positions
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.items import fingerprint
@@ -158,8 +160,11 @@ class RowUnits(Classified):
         self._rows = rows.where(pl.col("id").is_in(pl.concat([free, pool.seen]).implode()))
         self.pool, self.items, self.n_classes = pool, self._rows.labels["id"], len(pool.classes)
         self.candidates = self.items.filter(self.items.is_in(free.implode()))
+        self.labels = self._given()
+
+    def _given(self) -> Ints:
         given = self._rows.labels["human"].cast(pl.String)
-        self.labels = positions(given, pl.Series(pool.classes, dtype=pl.String))
+        return positions(given, pl.Series(self.pool.classes, dtype=pl.String))
 
     @property
     def features(self) -> Any:
@@ -237,12 +242,84 @@ class RowUnits(Classified):
         return self._student.predict(self.pool.workspace, self._rows.fields, self.pool.progress)
 
 
+class MultiLabelUnits(RowUnits):
+    """Multi-label rows, each as the question of whether its most doubtful class is present."""
+
+    def _given(self) -> Ints:
+        """Of the class on which people's answers are most even, for a strategy that fits one."""
+        self.n_classes, self._said = 2, presence(self._rows.labels, self.pool.classes, "human")
+        rarer = np.minimum((self._said == 0).sum(axis=0), (self._said == 1).sum(axis=0))
+        return self._said[:, rarer.argmax()].astype(int)
+
+    @cached_property
+    def _by_run(self) -> Floats:
+        return self._rows.labels.select(probability_columns(self.pool.classes)).to_numpy()
+
+    @cached_property
+    def _shares(self) -> Floats:
+        """(U, K) the mean of the run's probability and a linear model's; 0.5 with neither."""
+        opinions = [self._by_run]
+        with suppress(NothingToRankBy):
+            opinions.append(self._fitted("linear", self._said))
+        known = (~np.isnan(opinions)).sum(axis=0)
+        if not known.any():
+            raise NothingToRankBy("votes, or a class that people have given and denied")
+        # A class of which nothing is known anywhere tells no row from another.
+        unknown = np.where(known.any(axis=0), 0.5, 0.0)
+        shares = np.where(known, np.nansum(opinions, axis=0) / known.clip(1), unknown)
+        return np.where(self._said >= 0, self._said, shares)
+
+    def _in_doubt(self, shares: Floats) -> Floats:
+        """(U, K) -> (U, 2) the absence and presence of each row's most doubtful class."""
+        own = shares[np.arange(len(shares)), abs(self._shares - 0.5).argmin(axis=1)]
+        return np.column_stack([1 - own, own])
+
+    def _fitted(self, member: str, given: Ints, **options: Any) -> Floats:
+        """(U, K) by a model for each class that is both given and denied, and else NaN."""
+        from labelwright.methods.selection.members import beliefs, fit_member
+
+        shares = np.full(given.shape, np.nan)
+        for place, own in enumerate(given.T):
+            rows = np.flatnonzero(own >= 0)
+            rows = np.sort(np.random.default_rng(0).permutation(rows)[:MOST_TO_FIT])
+            if len(np.unique(own[rows])) == 2:
+                model = fit_member(member, self.features[rows], own[rows].astype(int), **options)
+                shares[:, place] = beliefs(model, self.features, 2)[:, 1]
+        if np.isnan(shares).all():
+            raise NothingToRankBy("a class that is present on some rows and absent on others")
+        return shares
+
+    def blended(self, refit: Callable[[], Floats]) -> Floats:
+        """(U, 2) the probabilities of the run and of a linear model, averaged."""
+        return self._in_doubt(self._shares)
+
+    def refitted(self, member: str, *, balanced: bool = False) -> Floats:
+        """(U, 2) the probabilities by models of this sort, fitted to the answers so far."""
+        return np.nan_to_num(self._in_doubt(self._fitted(member, self._said)), nan=0.5)
+
+    @cached_property
+    def votes(self) -> Floats:
+        """(U, 2) the run's probabilities, or NaN where it has none."""
+        return self._in_doubt(self._by_run)
+
+    def model_alone(self) -> Floats:
+        """(U, 2) the probabilities of linear models that are fitted to labels and votes."""
+        weak = np.where(np.isnan(self._by_run), -1, self._by_run > 0.5)
+        shares = self._fitted("linear", np.where(self._said >= 0, self._said, weak), setting=1)
+        return np.nan_to_num(self._in_doubt(shares), nan=0.5)
+
+
+def _units(pool: Pool, budget: int, generator: np.random.Generator) -> RowUnits:
+    is_multi = is_multi_label(pool.workspace) and pool.classes
+    return (MultiLabelUnits if is_multi else RowUnits)(pool, budget, generator)
+
+
 def by_default(pool: Pool, budget: int, generator: np.random.Generator) -> pl.DataFrame:
     """The `auto` strategy: cover the rows in doubt, or all rows while there is no model."""
     from labelwright.methods.feature_scaling import looks_like_a_table
     from labelwright.methods.selection import coverage, doubtful_coverage, margin
 
-    rows = RowUnits(pool, budget, generator)
+    rows = _units(pool, budget, generator)
     if budget >= pool.items.height:
         budget = min(budget, _MOST_ROWS_TO_ORDER)
     try:
@@ -277,7 +354,7 @@ def in_disagreement(pool: Pool, budget: int, generator: np.random.Generator) -> 
     """The rows on which the model differs most from the label model's votes."""
     from labelwright.methods.selection import disagreement
 
-    rows = RowUnits(pool, budget, generator)
+    rows = _units(pool, budget, generator)
     voted = ~np.isnan(rows.votes[:, 0])
     if not voted.any():
         raise NothingToRankBy("votes from `label` to set a model against")
@@ -295,8 +372,8 @@ def suspect_rows(pool: Pool, budget: int, generator: np.random.Generator) -> pl.
         raise LabelwrightError("No row has a person's label to check. Review or add some first.")
     flagged = find_suspects(workspace, rows, FeatureChoice(), 0, progress).flagged
     suspects = {
-        item: [{"class": label, "why": "labelled earlier, and in doubt"}]
-        for item, label in flagged["id", "label"].iter_rows()
+        item: [{"class": label, "why": "labelled earlier, and in doubt"} for (label,) in labels]
+        for item, labels in flagged["id", "label"].rows_by_key("id").items()
     }
     return suspect_picks(pool, suspects, budget)
 
@@ -334,8 +411,12 @@ class RowPool(Pool):
 
     @classmethod
     def candidates(cls, workspace: Workspace, notes: list[str]) -> Candidates:
-        """Every row. One whose answer has lost its class may be picked again."""
+        """Every row. One whose answer has lost its class, or lacks one, may be picked again."""
+        # A whole answer that leaves a class unknown is final, until the classes change.
+        recent = workspace.answers.since_ontology(workspace.ontology().version, ("item", "ruling"))
+        final = [*(answer.item for answer in recent), *open_disputes(workspace)]
         answered = pl.col("item").is_in(workspace.answers.items().implode())
+        answered &= pl.col("human") | pl.col("gold") | pl.col("item").is_in(final)
         rows = row_pool(workspace).select(
             "item", "id", "group", "gold", "human", answered=answered & ~pl.col("class_removed")
         )
@@ -353,7 +434,7 @@ class RowPool(Pool):
             raise LabelwrightError(
                 "--boxes is for images, and this project has rows. Leave it out."
             )
-        return RowUnits(self, budget, generator)
+        return _units(self, budget, generator)
 
     def examples(self, generator: np.random.Generator) -> tuple[RowUnits, Any, pl.Series]:
         """Every row, the example rows' features, and the example rows' keys."""
@@ -367,7 +448,8 @@ def _example_rows(pool: Pool, rows: pl.DataFrame, examples: Sequence[str]) -> pl
     for example in examples:
         own = people.filter(pl.col("id") == pl.lit(row_key(pool.workspace, example), pl.String))
         if entry := pool.workspace.ontology().find(example):
-            labelled = people.filter(human=entry.name).head(MOST_EXAMPLES_A_CLASS)
+            has_it = people.get_column(f"human_{entry.name}", default=people["human"] == entry.name)
+            labelled = people.filter(has_it).head(MOST_EXAMPLES_A_CLASS)
             own = own if own.height else labelled
         if own.is_empty():
             raise LabelwrightError(

@@ -67,16 +67,17 @@ def joined(flags: Mapping[str, pl.Expr], separator: str = ", ") -> pl.Expr:
     return pl.when(pl.any_horizontal(flag.is_not_null() for flag in flags.values())).then(text)
 
 
-def one_row_a_class(labels: pl.DataFrame, whose: Whose = "is") -> pl.DataFrame:
-    """The labels with a row for each present class, which is its `label`.
+def signed_labels(table: pl.DataFrame, names: Sequence[str], whose: Whose) -> pl.DataFrame:
+    """The `id`, `label` and `present` of each class that is known on a row."""
+    return pl.concat(
+        table.select("id", label=pl.lit(name), present=flag).drop_nulls("present")
+        for name, flag in verdicts(names, whose).items()
+    )
 
-    Single labels are returned as they are, less the rows without one.
-    """
-    if names := classes_in(labels):
-        own = [f"{sort}_{name}" for sort in (*_VERDICTS, *_FLAGS, "p") for name in names]
-        labels = labels.with_columns(label=listing(verdicts(names, whose))).drop(own, strict=False)
-        labels = labels.explode("label")
-    return labels.drop_nulls("label")
+
+def in_words(judged: Mapping[str, bool]) -> list[str]:
+    """Each judged class as `cat` or `not cat`, the present ones first."""
+    return [NOT * (not has) + name for name, has in sorted(judged.items(), key=lambda p: not p[1])]
 
 
 def regrouped(

@@ -14,9 +14,11 @@ from labelwright.classification.labels import (
     STUDENT,
     VOTES,
     CurrentLabels,
+    class_labels,
     run_classes,
     state_counts,
 )
+from labelwright.classification.presence import NOT, classes_in, signed_labels, verdicts
 from labelwright.classification.scoring import RowScores, scorable, score
 from labelwright.core import pictures
 from labelwright.core.errors import ImageError
@@ -70,7 +72,7 @@ def overview(workspace: Workspace, run: Run) -> Overview:
         classes=names,
         states=state_counts(labels),
         origins={who: int((labels["origin"] == who).sum()) for who in (VOTES, STUDENT, HUMAN)},
-        by_class=class_counts(labels, names),
+        by_class=_by_class(labels, names),
         sources=sources_on_gold(workspace, run, gold),
         votes=manifest["votes"],
         agreement=manifest["agreement"],
@@ -87,9 +89,20 @@ def overview(workspace: Workspace, run: Run) -> Overview:
         run=result,
         manifest=manifest,
         examples=examples,
+        multi_label=bool(classes_in(labels)),
         labels_key=current.key,
     )
     return result
+
+
+def _by_class(labels: pl.DataFrame, names: list[str]) -> dict[str, dict[str, int]]:
+    """Each class's labels by state. A multi-label class also has its `absent` and `unknown`."""
+    counts = class_counts(class_labels(labels), names)
+    for name, flag in verdicts(classes_in(labels)).items():
+        absent = int(labels.select((~flag).sum()).item())
+        counts[name] |= {"absent": absent}
+        counts[name]["unknown"] = labels.height - sum(counts[name].values())
+    return counts
 
 
 def refresh_report(workspace: Workspace) -> bool:
@@ -109,9 +122,12 @@ def sources_on_gold(workspace: Workspace, run: Run, gold: pl.DataFrame) -> list[
     if gold.height:
         truths = gold.lazy().select("id", "truth")
         right = pl.col("label") == pl.col("truth")
-        votes = (
-            _named_votes(workspace, run).join(truths, on="id").group_by("source").agg(right=right)
-        )
+        if names := classes_in(gold):
+            has = signed_labels(gold, names, "truth")
+            lacks = has.with_columns(label=NOT + pl.col("label"), present=~pl.col("present"))
+            truths, right = pl.concat([has, lacks]).lazy(), pl.col("present")
+        votes = _named_votes(workspace, run).join(truths, ["id", "label"] if names else "id")
+        votes = votes.group_by("source").agg(right=right)
         hits = dict(votes.collect().rows())
     return [
         source
@@ -151,7 +167,8 @@ def _examples(
     drawn = labels.select("id", "label", "score", "state", "reason", "origin")
     drawn = drawn.filter(pl.int_range(pl.len()).shuffle(seed=0).over("state") < _EXAMPLES_A_STATE)
     chosen = pl.col("id").is_in(drawn["id"].implode())
-    votes = _named_votes(workspace, run).filter(chosen).sort("source").collect().rows_by_key("id")
+    cast = _named_votes(workspace, run).filter(chosen)
+    votes = cast.sort(pl.col("label").str.starts_with(NOT), "source").collect().rows_by_key("id")
     shown = pl.DataFrame(map(as_text_column, rows.filter(chosen)))
     fields = shown.rows_by_key("id", named=True, unique=True) if shown.width > 1 else {}
     examples: dict[str, list[Any]] = {state: [] for state in STATES}

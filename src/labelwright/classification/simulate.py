@@ -7,7 +7,7 @@ from labelwright.annotations.simulate import answer_queue, check_answerable
 from labelwright.classification.access import (
     adopt_answers_classes,
     awaits_classes,
-    read_label_table,
+    read_opinions,
 )
 from labelwright.classification.contents import row_state
 from labelwright.core.errors import listed
@@ -31,9 +31,7 @@ def simulate(workspace: Workspace, path: Path, reviewer: str | None) -> AnswersR
 
 def _answer_rows(workspace: Workspace, path: Path, reviewer: str | None) -> AnswersResult:
     def read(items: list[str], _: list[str]) -> dict[str, Opinion]:
-        labels = read_label_table(workspace, path)
-        queued = labels.filter(labels["item"].is_in(items))
-        return {item: Opinion(label=label) for item, label in queued.iter_rows()}
+        return read_opinions(workspace, path, items)
 
     row_state(workspace)  # Rows that have changed leave the queue, and those that are back return.
     hint = (

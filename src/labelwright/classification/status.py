@@ -16,6 +16,7 @@ from labelwright.classification.human_labels import open_disputes
 from labelwright.classification.labels import (
     HUMAN,
     CurrentLabels,
+    has_present_classes,
     state_counts,
 )
 from labelwright.classification.scoring import RowScores, scorable, score
@@ -60,9 +61,9 @@ def status(workspace: Workspace) -> RowsStatus:
     names, stored, runs = workspace.ontology().names, tables(workspace).all(), workspace.runs.all()
     current = CurrentLabels(workspace)
     run, machine, labels = current.run, current.machine, current.exported
-    usable = run if run and run.row_manifest["classes"] == names else None
+    usable = run if run and has_present_classes(workspace, run) else None
     gold, states = scorable(machine, []), state_counts(labels)
-    human = int((labels["origin"] == HUMAN).sum())
+    human = int(((labels["origin"] == HUMAN) | labels["human"].is_not_null()).sum())
     has_sources = workspace.file.settings.sources or tables(workspace).all("votes", "machine")
     digests = {table.record.name: table.record.digest for table in stored}
     unseen = (machine["reason"] == "not_in_run").any()

@@ -7,8 +7,9 @@ import polars as pl
 
 from labelwright.classification.contents import keyed, tables, units
 from labelwright.classification.features import FeatureChoice, Features
-from labelwright.classification.labels import probability_columns
+from labelwright.classification.labels import HUMAN, VOTES, probability_columns
 from labelwright.classification.neighbour_graph import place_rows
+from labelwright.classification.presence import NOT, classes_in
 from labelwright.classification.roles import gold_or_copy
 from labelwright.classification.training_rows import TrainingRows
 from labelwright.core.arrays import Floats
@@ -18,6 +19,8 @@ from labelwright.core.progress import Progress
 from labelwright.core.row_sources import SourceSettings
 from labelwright.store.workspace import Workspace
 
+_FOLDS = 5
+
 
 @dataclass(frozen=True)
 class Suspects:
@@ -26,8 +29,8 @@ class Suspects:
     checked: int
     flagged: pl.DataFrame
     """`id`, `label`, `origin`, `suggested` and `score`; likeliest error first."""
-    transition: list[list[float]]
-    """The estimated chance of each label (across), given each true class (down)."""
+    transition: list[list[float]] | None
+    """For single labels: the chance of each label (across), given each true class (down)."""
     predictions: str
     """Where the out-of-fold predictions came from."""
 
@@ -41,6 +44,8 @@ def find_suspects(
     """
     from labelwright.training.end_model import out_of_fold
 
+    if classes_in(rows.labels):
+        return _suspect_classes(workspace, rows, choice, seed, progress)
     classes = ClassNames(workspace.ontology())
     given = (
         None if choice != FeatureChoice() else _given_predictions(workspace, rows.labels, classes)
@@ -61,6 +66,49 @@ def find_suspects(
             progress=progress,
         )
     return _judged(labels, beliefs, classes, origin)
+
+
+def _suspect_classes(
+    workspace: Workspace, rows: TrainingRows, choice: FeatureChoice, seed: int, progress: Progress
+) -> Suspects:
+    """Each class is a question of its own, so a suspect `label` is `cat` or `not cat`."""
+    from labelwright.methods.label_errors import find_label_errors
+    from labelwright.methods.splitting import deal_folds
+    from labelwright.training.end_model import fit_multi_label, learnable
+
+    features = Features.fit(workspace, rows.fields, choice)
+    matrix, usable = features.encode(workspace, rows.fields, progress)
+    labels, names = rows.labels.filter(usable), classes_in(rows.labels)
+    shares = labels.select(probability_columns(names)).to_numpy()
+    targets, beliefs = (
+        np.where(np.isnan(shares), np.nan, shares > 0.5),
+        np.full(shares.shape, np.nan),
+    )
+    fold = deal_folds(np.zeros(labels.height, int), units(rows.fields)[usable], _FOLDS, seed)
+    for done, number in enumerate(numbers := np.unique(fold), 1):
+        held = fold == number
+        if learnable(targets[~held]).any():
+            model = fit_multi_label(matrix[~held], targets[~held], seed=seed)
+            beliefs[held] = model.predict_proba(matrix[held])
+        progress("Cross-validating", done, len(numbers))
+    judged, parts = ~np.isnan(targets + beliefs), []
+    for place in np.flatnonzero(judged.any(axis=0)):
+        own, name = judged[:, place], names[place]
+        given, belief = targets[own, place].astype(int), beliefs[own, place]
+        errors = find_label_errors(given, np.column_stack([1 - belief, belief]))
+        by_people = pl.col(f"human_{name}").is_not_null()
+        found = labels.filter(own).select(
+            "id",
+            label=named(given, [NOT + name, name]),
+            origin=pl.when(by_people).then(pl.lit(HUMAN)).otherwise(pl.lit(VOTES)),
+            suggested=named(errors.suggested, [NOT + name, name]),
+            score=errors.score.round(4),
+        )
+        parts.append(found.filter(errors.flagged))
+    if not parts:
+        raise LabelwrightError("No class is known to be present on some rows and absent on others.")
+    flagged = pl.concat(parts).sort("score", descending=True, maintain_order=True)
+    return Suspects(int(judged.sum()), flagged, None, f"five folds of {'+'.join(features.fitted)}")
 
 
 def find_suspects_by_propagation(

@@ -74,7 +74,7 @@ class RowsTrained:
     """The result of `train` for rows: the student, its score on gold, and the run that it made."""
 
     accuracy: float | None
-    """The student's, on gold. None without gold. `scores.recall` gives its interval."""
+    """On gold. None without gold, or if multi-label. `scores.recall` has its interval."""
     scores: RowScores | None
     rows: int
     """How many rows it was trained on."""
@@ -178,7 +178,7 @@ class RowTrainer:
         notes += diagnostics.kinship_notes(run.row_manifest["sources"], features.models)
         result = overview(workspace, fill_gaps(workspace, run, self._rows, student, progress))
         return RowsTrained(
-            accuracy=scores.recall.estimate if scores else None,
+            accuracy=scores.recall.estimate if scores and not self._is_multi else None,
             scores=scores,
             rows=rows.labels.height,
             human=len(by_people),

@@ -30,7 +30,7 @@ class TrainingRows:
     def without_student_labels(self) -> "TrainingRows":
         """The labelled rows, without a student's: it must not train or be checked on those."""
         rows = self.forgetting(lambda name: pl.col(f"guessed_{name}"))
-        return rows.where(pl.col("origin").is_not_null() & (pl.col("origin") != STUDENT))
+        return rows.where(pl.col("label").is_not_null() & (pl.col("origin") != STUDENT))
 
     def forgetting(self, where: Callable[[str], pl.Expr]) -> "TrainingRows":
         """The rows, with each class unknown where its condition holds, if they are multi-label."""

@@ -104,7 +104,7 @@ def export(
         str | None,
         option(
             "coco (default), yolo, voc, coco-seg, yolo-seg, tfrecord and more. "
-            "For rows: csv, tsv, jsonl or parquet.",
+            "For rows: csv, tsv, jsonl, parquet, folders or huggingface.",
             metavar="NAME",
         ),
     ] = None,

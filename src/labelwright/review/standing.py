@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel
 
-from labelwright.classification.labels import HUMAN, CurrentLabels
+from labelwright.classification.labels import CurrentLabels, class_labels
 from labelwright.classification.status import RowsStatus
 from labelwright.core.files import as_text
 from labelwright.review.scores import MeasuredQuality, quality_of_boxes, quality_of_rows
@@ -105,8 +105,7 @@ def _of_boxes(workspace: Workspace, status: "Status") -> Standing:
 
 
 def _of_rows(workspace: Workspace, status: RowsStatus) -> Standing:
-    labels = CurrentLabels(workspace).exported
-    groups = labels.group_by("label", labels["origin"].eq_missing(HUMAN)).len()
+    groups = class_labels(CurrentLabels(workspace).exported).group_by("label", "by_people").len()
     counts = {(name, by_human): count for name, by_human, count in groups.rows()}
     return Standing(
         items=status.rows,

@@ -149,7 +149,7 @@ def at_random(pool: Pool, budget: int, generator: Generator, how: str = RANDOM) 
     return as_picks(chosen, how, len(chosen) / max(len(items), 1))
 
 
-_MOST_TO_FIT = 20_000
+MOST_TO_FIT = 20_000
 
 
 class Units(ABC):
@@ -217,7 +217,7 @@ class Classified(Units):
     def training_data(self) -> tuple[Any, Ints]:
         """The features and classes of those that people labelled."""
         rows = np.flatnonzero(self.labels >= 0)
-        rows = np.sort(np.random.default_rng(0).permutation(rows)[:_MOST_TO_FIT])
+        rows = np.sort(np.random.default_rng(0).permutation(rows)[:MOST_TO_FIT])
         if len(np.unique(self.labels[rows])) < 2:
             raise NothingToRankBy("people's labels of two classes")
         return self.features[rows], self.labels[rows]

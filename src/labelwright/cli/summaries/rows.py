@@ -64,6 +64,9 @@ def _labelled(result: RowsLabelled) -> None:
         )
     for source in (source for source in result.sources if "bias" in source):
         _say_bias(source)
+    if any("unknown" in counts for counts in result.by_class.values()):
+        rows = ((name, *counts.values()) for name, counts in result.by_class.items())
+        table(("class", "present", "probably present", "absent", "unknown"), rows)
     _say_states(result.states, result.gold)
     _say_quality(result.scores)
     if result.failures:
@@ -87,7 +90,7 @@ def _audited(result: RowsAudited) -> None:
     _say_quality(result if result.gold else None)
     if result.gold:
         _say_classes(result)
-    if result.transition:
+    if result.checked:
         say(
             f"{len(result.suspects):,} of {counted(result.checked, 'label')} look wrong, judged by "
             f"{result.predictions}. `train --drop-flagged` leaves them out; --json lists them all."
@@ -95,14 +98,17 @@ def _audited(result: RowsAudited) -> None:
         if result.suspects:
             rows = (list(suspect.values()) for suspect in result.suspects[:_MOST_SUSPECTS])
             table(("id", "label", "from", "suggested", "score"), rows, text_columns=4)
-        if len(result.classes) <= _MOST_IN_MATRIX:
+        if result.transition and len(result.classes) <= _MOST_IN_MATRIX:
             noise = zip(result.classes, result.transition, strict=True)
             table(("true class, labelled as", *result.classes), ([n, *row] for n, row in noise))
     if drift := result.drift:
         counts = (f"{count:,} {how}" for how, count in drift.items() if how != "before")
         say(f"Labels since run {drift['before']}: {listed(counts)}.")
     if result.kappa is not None:
-        say(f"Reviewers' kappa is {result.kappa:.2f}, on {counted(result.shared_rows, 'row')}.")
+        shared = counted(result.shared_rows, "row")
+        say(f"Reviewers' agreement on {shared}: {result.kappa:.2f} ({result.kappa_kind}).")
+        if result.kappa_by_class:
+            table(("class", "Fleiss' kappa"), result.kappa_by_class.items())
     say_notes(result.notes)
 
 
@@ -128,7 +134,10 @@ def _trained(result: RowsTrained) -> None:
         table(("model", "setting", "weight", "agrees with held-out labels"), tuned)
     if scores := result.scores:
         _say_classes(scores)
-        say(f"Accuracy on {counted(scores.gold, 'gold row')}: {interval(scores.recall)}.")
+        if result.accuracy is None:
+            _say_quality(scores)
+        else:
+            say(f"Accuracy on {counted(scores.gold, 'gold row')}: {interval(scores.recall)}.")
     else:
         say(f"Accuracy: {_NOT_MEASURED}")
     say(f"It labelled {counted(result.filled, 'row')} that had no vote, in run {result.run}.")
@@ -139,6 +148,8 @@ def _trained(result: RowsTrained) -> None:
 @summary
 def _exported(result: RowsExported) -> None:
     say(f"Wrote {counted(result.rows, 'row')} to {result.path}.", "bold")
+    if result.splits:
+        say(f"Splits: {listed(f'{count:,} {name}' for name, count in result.splits.items())}.")
     _say_states(result.states, result.gold)
     say_notes(result.notes)
 
@@ -174,10 +185,17 @@ def _explained(result: RowExplanation) -> None:
         table(("source", "vote", "detail", "estimated accuracy"), rows, text_columns=3)
     if result.features:
         say(f"Votes on similar rows count too, by {' and '.join(result.features)}.")
-    if result.probabilities:
+    if result.classes:
+        standing = (
+            (name, own["state"], own["origin"] or "", own["probability"])
+            for name, own in result.classes.items()
+        )
+        table(("class", "state", "from", "probability"), standing, text_columns=3)
+    elif result.probabilities:
         likeliest = sorted(result.probabilities.items(), key=lambda pair: -pair[1])
         say(f"Probabilities: {listed((f'{name} {p:.3f}' for name, p in likeliest), 5)}.")
-    origin = f", from {result.by or result.origin}" if result.label else ""
+    who = result.by if result.origin == "human" else result.origin
+    origin = f", from {who}" if who else ""
     say(f"{result.label or 'No label'}{origin}: {result.state}, as {result.reason}.", "bold")
 
 
@@ -222,11 +240,18 @@ def _say_states(states: Mapping[str, int], gold: int) -> None:
 
 
 def _say_classes(scores: RowScores) -> None:
+    figures = {"F1": "f1"} | ({} if scores.confusion else {"AP": "average_precision"})
     rows = (
-        (name, own["gold"], interval(own["precision"]), interval(own["recall"]), own["f1"])
+        (
+            name,
+            own["gold"],
+            interval(own["precision"]),
+            interval(own["recall"]),
+            *map(own.get, figures.values()),
+        )
         for name, own in scores.by_class.items()
     )
-    table(("class", "gold rows", "precision", "recall", "F1"), rows)
+    table(("class", "gold rows", "precision", "recall", *figures), rows)
 
 
 def _say_quality(scores: RowScores | None) -> None:
@@ -237,3 +262,5 @@ def _say_quality(scores: RowScores | None) -> None:
         f"On {counted(scores.gold, 'gold row')}: precision {interval(scores.precision)}, recall "
         f"{interval(scores.recall)}, precision of accepted {interval(scores.accepted_precision)}."
     )
+    if scores.mean_average_precision is not None:
+        say(f"Mean average precision: {scores.mean_average_precision:.3f}.")
