@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
+from labelwright.core import oriented
 from labelwright.core.arrays import Bools, Floats, Ints
 
 
@@ -34,6 +35,8 @@ class Detections:
     """The box touches an edge of its tile that is not an edge of the image."""
     baselines: Floats
     """The box's score for a prompt that names no class; NaN where the detector has none."""
+    quads: Floats | None = None
+    """The corners of each box, if any of them is oriented. (N, 4, 2)."""
 
     @classmethod
     def on_whole_image(
@@ -60,9 +63,14 @@ class Detections:
 
     def take(self, rows: Ints | Bools | slice) -> "Detections":
         """The detections in these rows."""
-        return Detections(*(column[rows] for column in vars(self).values()))
+        return Detections(*(own[rows] for own in vars(self).values() if own is not None))
 
     @classmethod
     def concat(cls, parts: Sequence["Detections"]) -> "Detections":
         """The detections of all the parts, in order."""
-        return cls(*(np.concatenate([getattr(p, c.name) for p in parts]) for c in fields(cls)))
+        names = [column.name for column in fields(cls) if column.name != "quads"]
+        columns = [np.concatenate([getattr(part, name) for part in parts]) for name in names]
+        if any(part.quads is not None for part in parts):
+            own = (oriented.of_upright(p.boxes) if p.quads is None else p.quads for p in parts)
+            columns.append(np.concatenate(list(own)))
+        return cls(*columns)

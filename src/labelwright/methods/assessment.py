@@ -8,6 +8,7 @@ import numpy as np
 
 from labelwright.core.arrays import Bools, Floats, Ints, ranks_within
 from labelwright.core.boxes import corner_columns, paired_iou
+from labelwright.core.detections import Detections
 from labelwright.core.ontology import Ontology
 from labelwright.core.policy import Policy
 from labelwright.methods.box_features import NESTED
@@ -108,7 +109,9 @@ def assess(seen: Seen, ontology: Ontology, policy: Policy) -> Assessed:
     score = existence * share
 
     # Naming can give two proposals on one object the same class.
-    pairs = find_overlaps(boxes, SAME_OBJECT_IOU)
+    claim, raw, views = _first_claims(proposed)
+    quads = Detections.concat([one.found for one in seen.findings]).quads
+    pairs = find_overlaps(boxes, SAME_OBJECT_IOU, None if quads is None else quads[claim])
     kin = pairs.where(classes[pairs.box] == classes[pairs.other])
     winner = suppress(kin.where(kin.iou > SAME_OBJECT_IOU), score)
     stands = winner == everyone
@@ -117,7 +120,6 @@ def assess(seen: Seen, ontology: Ontology, policy: Policy) -> Assessed:
     rows = rows[np.argsort(-score[rows], kind="stable")]
     label = np.empty(proposed.count, np.int32)
     label[rows] = np.arange(len(rows))
-    claim, raw, views = _first_claims(proposed)
     runner_up, objects = _runners_up(said, seen, proposed, shares, classes)
     columns = {
         **corner_columns(tight),

@@ -21,7 +21,9 @@ def merge_tiles(found: Detections) -> Ints:
     """
     # Each class is moved to a stretch of its own, so that boxes of two are never compared.
     shift = found.classes[:, None] * (float(found.boxes.max(initial=0)) + 1)
-    pairs = find_overlaps(found.boxes + shift * np.array([1, 0, 1, 0]), SAME_OBJECT_IOU)
+    pairs = find_overlaps(
+        found.boxes + shift * np.array([1, 0, 1, 0]), SAME_OBJECT_IOU, found.quads
+    )
     is_cut, scores = found.cut, found.scores
 
     whole = ~is_cut[pairs.box] & ~is_cut[pairs.other]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from labelwright.core import oriented
 from labelwright.core.arrays import Bools, Floats, Ints
 from labelwright.core.boxes import area, paired_iou
 
@@ -51,8 +52,11 @@ class Overlaps:
         return best
 
 
-def find_overlaps(boxes: Floats, least: float) -> Overlaps:
-    """The pairs in which at least the share `least` of the smaller box lies within the larger."""
+def find_overlaps(boxes: Floats, least: float, quads: Floats | None = None) -> Overlaps:
+    """The pairs in which at least the share `least` of the smaller box lies within the larger.
+
+    With `quads`, the boxes are oriented: two that lie aslant and side by side don't overlap.
+    """
     order = np.argsort(boxes[:, 0], kind="stable")
     x1, y1, x2, y2 = np.ascontiguousarray(boxes[order].T)
     areas = np.maximum(area(boxes)[order], 1e-9)
@@ -65,6 +69,12 @@ def find_overlaps(boxes: Floats, least: float) -> Overlaps:
         kept = np.flatnonzero(shared >= least * np.minimum(areas[a], areas[b]))
         found.append((a[kept], b[kept], shared[kept]))
     a, b, shared = (np.concatenate(column) for column in zip(*found, strict=True))
+    if quads is not None:
+        areas = np.maximum(oriented.xywha(quads[order])[:, 2:4].prod(axis=1), 1e-9)
+        fit = oriented.paired_iou(quads[order[a]], quads[order[b]])
+        shared = (areas[a] + areas[b]) * fit / (1 + fit)
+        kept = np.flatnonzero(shared >= least * np.minimum(areas[a], areas[b]))
+        a, b, shared = a[kept], b[kept], shared[kept]
     box, other, shared = np.concatenate([a, b]), np.concatenate([b, a]), np.tile(shared, 2)
     return Overlaps(
         order[box],

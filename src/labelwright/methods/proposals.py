@@ -116,7 +116,11 @@ def propose(findings: Sequence[Finding], features: bool) -> Proposed:
     )
     origin = np.repeat(np.arange(len(findings)), sizes)
     unnamed = np.repeat([one.groups is not None for one in findings], sizes)
-    pairs = merged[0][2] if len(merged) == 1 else find_overlaps(found.boxes, SAME_OBJECT_IOU)
+    pairs = (
+        merged[0][2]
+        if len(merged) == 1
+        else find_overlaps(found.boxes, SAME_OBJECT_IOU, found.quads)
+    )
     box, other = pairs.box, pairs.other
     agree = (found.classes[box] == found.classes[other]) | unnamed[box] | unnamed[other]
     needed = np.where(agree, SAME_OBJECT_IOU, _SAME_ACROSS_SOURCES)
@@ -143,7 +147,8 @@ def _merged(
     found, source = finding.found, finding.source
     winner = merge_tiles(found)
     kept = np.flatnonzero(winner == np.arange(len(winner)))
-    pairs = find_overlaps(found.boxes[kept], SAME_OBJECT_IOU)
+    winners = found.take(kept)
+    pairs = find_overlaps(winners.boxes, SAME_OBJECT_IOU, winners.quads)
     features, chances = {}, found.scores[kept].astype(float)
     if source.role in PROMPTED and with_features:
         features = box_features(found, winner, pairs, finding.views, source.pivot)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from labelwright.core import geometry
+from labelwright.core import geometry, oriented
 from labelwright.core.arrays import Floats, Ints
 from labelwright.core.boxes import CORNERS, corners
 from labelwright.core.detections import Detections
@@ -132,6 +132,7 @@ class _Source:
             corners(claims),
             numbers.to_numpy(),
             *(claims[column].to_numpy() for column in ("score", "view", "cut", "baseline")),
+            quads=oriented.corners(claims) if geometry.filled(claims, ["obb"]) else None,
         )
         runs = claims["item"].rle().struct.unnest().with_columns(end=pl.col("len").cum_sum())
         return cls(
