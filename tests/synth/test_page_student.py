@@ -2,13 +2,13 @@ import json
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import polars as pl
 import pytest
 import torch
 from PIL import Image
 
 from labelwright import Project, formats, training
+from labelwright.core.boxes import corners
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError
 from labelwright.detection.training.options import TrainOptions
@@ -68,15 +68,15 @@ def test_it_labels_and_picks_real_pages_only(trained, tmp_path):
     assert {Path(image["source_path"]).name[:11] for image in images} == {"synthetic-1"}
 
 
-def test_onnx_gives_the_same_boxes_at_any_size(trained):
-    _, result = trained
-    pixels = torch.rand(1, 3, 48, 96, generator=torch.Generator().manual_seed(0))
-    exported = onnxruntime.InferenceSession(result.onnx).run(None, {"pixels": pixels.numpy()})
-    with torch.no_grad():
-        for ours, theirs in zip(
-            training.load_student(Path(result.folder))(pixels), exported, strict=True
-        ):
-            np.testing.assert_allclose(ours, theirs, atol=1e-4)
+def test_onnx_gives_the_student_s_own_boxes(trained):
+    project, result = trained
+    pages = project.folder.parent / "gold"
+    page = next(pages.glob("images/*"))
+    exported, own = (project.predict(model, page) for model in (result.onnx, result.labeller))
+    assert exported.thresholds == own.thresholds
+    gaps = np.abs(corners(exported.dataset.boxes)[:, None] - corners(own.dataset.boxes)).max(2)
+    assert (gaps.min(0) < 1).mean() > 0.9
+    assert exported.boxes == pytest.approx(own.boxes, rel=0.1)
 
 
 def test_a_blank_page_or_a_speck_of_one_has_no_words(trained):

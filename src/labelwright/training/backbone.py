@@ -121,14 +121,25 @@ class Backbone(nn.Module):
 
 def input_size(size: tuple[int, int], settings: StudentSettings) -> tuple[int, int]:
     """The width and height, in whole cells, at which a student sees an image of this size."""
-    side = (size[0] * size[1]) ** 0.5
-    wanted = settings.zoom * side if settings.zoom else settings.picture_size or side
-    wanted = min(wanted, _LARGEST_PICTURE_SIZE)
-    longest = np.inf if settings.zoom else _LONGEST_SIDE
-    width, height = (
-        CELL * max(1, round(wanted * min(length / side, longest) / CELL)) for length in size
-    )
+    width, height = scaled_size(torch.tensor(size), settings).tolist()
     return width, height
+
+
+def scaled_size(size: Tensor, settings: StudentSettings) -> Tensor:
+    """`input_size` on tensors, so that it can be exported. (2,) -> (2,)."""
+    size = size.double()
+    side = (size[:1] * size[1:]).sqrt()
+    if settings.zoom:
+        return in_cells((settings.zoom * side).clamp(max=_LARGEST_PICTURE_SIZE) * (size / side))
+    wanted = side.new_tensor([settings.picture_size]) if settings.picture_size else side
+    return in_cells(
+        wanted.clamp(max=_LARGEST_PICTURE_SIZE) * (size / side).clamp(max=_LONGEST_SIDE)
+    )
+
+
+def in_cells(lengths: Tensor) -> Tensor:
+    """The nearest lengths that are whole cells, and at least one."""
+    return CELL * (lengths / CELL).round().clamp(min=1).long()
 
 
 def resized(image: Image.Image, size: tuple[int, int]) -> Image.Image:

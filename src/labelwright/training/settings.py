@@ -8,15 +8,41 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from safetensors import SafetensorError, deserialize
 
 from labelwright.core.errors import LabelwrightError
+from labelwright.core.files import replacing
 from labelwright.core.sections import Share
 
 CONFIG_FILE = "config.json"
 TRAINED_IDS_FILE = "taught.txt"
+# No suffix of a model's file: it is written once the student is scored, and changes no revision.
+_THRESHOLD_FILE = "threshold"
+USUAL_THRESHOLD = 0.4
+"""The lowest score of a student's final boxes, unless `train` has tuned it."""
 STUDENT_FAMILY: Final = "labelwright-student"
 
 # Neither was pretrained on box labels: DINOv2 saw no labels, and the ResNet saw ImageNet's classes.
 SEMANTIC_BACKBONE = "facebook/dinov2-small"
 DETAIL_BACKBONE = "timm/resnet18.a1_in1k"
+
+
+def read_trained_ids(folder: Path) -> list[str]:
+    """The ids of the images whose human labels the student in a folder was trained on."""
+    path = folder / TRAINED_IDS_FILE
+    return path.read_text("ascii").split() if path.is_file() else []
+
+
+def read_threshold(folder: Path) -> float:
+    """The lowest score of the final boxes of the student in a folder."""
+    path = folder / _THRESHOLD_FILE
+    try:
+        return float(path.read_bytes()) if path.is_file() else USUAL_THRESHOLD
+    except ValueError as error:
+        raise LabelwrightError(f"{path} holds no number. Write one such as 0.4 in it.") from error
+
+
+def write_threshold(folder: Path, threshold: float) -> None:
+    """Note a tuned threshold beside a student's weights."""
+    with replacing(folder / _THRESHOLD_FILE) as draft:
+        draft.write_text(f"{threshold}\n", "ascii")
 
 
 class StudentSettings(BaseModel):

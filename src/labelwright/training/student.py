@@ -1,5 +1,6 @@
 """A trained detector for photos."""
 
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from pathlib import Path
@@ -23,8 +24,16 @@ from labelwright.training.backbone import (
     input_size,
     reading_weights,
     resized,
+    scaled_size,
 )
-from labelwright.training.base import VOTER_IOU, BaseStudent, Found, suppress
+from labelwright.training.base import (
+    VOTER_IOU,
+    BaseStudent,
+    Found,
+    by_class,
+    in_fractions,
+    suppress,
+)
 from labelwright.training.head import Head, class_scores
 from labelwright.training.precision import fast_autocast
 from labelwright.training.settings import (
@@ -36,10 +45,9 @@ from labelwright.training.settings import (
 
 _LEAST_SCORE = 0.02
 _MOST_CELLS, _MOST_BOXES = 6000, 600  # In a tile.
+_MOST_CELLS_OF_LAYOUT_1 = 1000
 _SAME_OBJECT_IOU = 0.45
 _SAME_OBJECT_OF_ANY_CLASS_IOU = 0.6
-# A large image is run in tiles, each with a margin for the objects that reach out of it.
-_TILE, _MARGIN = 1024, 128
 
 
 class Student(BaseStudent):
@@ -47,6 +55,7 @@ class Student(BaseStudent):
 
     settings: StudentSettings
     layout: Literal[1, 2] = 2
+    tile, margin = 1024, 128
 
     def __init__(
         self,
@@ -65,24 +74,32 @@ class Student(BaseStudent):
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         """The boxes (A, 4) and scores (A, K) of every cell."""
         logits, boxes, _ = self.head(self.backbone(pixels))
-        height, width = pixels.shape[2:]
-        across, down = boxes[0, :, 0::2] / width, boxes[0, :, 1::2] / height
-        return torch.stack([across, down], 2).flatten(1).clamp(0, 1), self._scores(logits[0])
+        return in_fractions(boxes[0], pixels), self._scores(logits[0])
 
     def candidates(self, image: Image.Image) -> tuple[Floats, Floats]:
         """One box for each likely object in an RGB image, and its scores, best first."""
         image = resized(image, input_size(image.size, self.settings))
-        boxes, scores = map(torch.cat, zip(*self._by_tile(image), strict=True))
+        boxes, scores = self.distinct(*map(torch.cat, zip(*self._by_tile(image), strict=True)))
+        return (boxes / torch.tensor(image.size * 2)).numpy(), scores.numpy()
+
+    def input_size(self, size: Tensor) -> Tensor:
+        """The width and height at which it sees an image of this width and height."""
+        return scaled_size(size, self.settings)
+
+    def objects(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        """Like `forward`, with one row for each likely object."""
+        return self._objects(*self(pixels))
+
+    def distinct(self, boxes: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
+        """The objects of all tiles, each of them once."""
         kept = _distinct(boxes, scores)
-        return (boxes[kept] / torch.tensor(image.size * 2)).numpy(), scores[kept].numpy()
+        return boxes[kept], scores[kept]
 
     def predict(self, dataset: BoxDataset, *, progress: Progress = silent) -> pl.DataFrame:
         """Scored boxes for every image, in the BOXES schema and in the dataset's own units."""
 
         def find(path: Path) -> Found:
-            boxes, scores = map(torch.from_numpy, self.candidates(pictures.load(path)))
-            rows, labels = torch.where(scores >= _LEAST_SCORE)
-            return suppress(boxes[rows], labels, scores[rows, labels], _SAME_OBJECT_IOU, len(rows))
+            return _of_each_class(*map(torch.from_numpy, self.candidates(pictures.load(path))))
 
         return self._predict(dataset, find, progress)
 
@@ -91,7 +108,8 @@ class Student(BaseStudent):
         """Read a folder that `save` wrote."""
         config = StudentConfig.read(folder)
         with reading_weights(folder, "a student as `Student.save` writes it"):
-            return cls._from_weights(config, load_file(folder / WEIGHTS_FILE), device)
+            student = cls._from_weights(config, load_file(folder / WEIGHTS_FILE), device)
+        return student._with_notes(folder)
 
     def to_bytes(self) -> bytes:
         """The student as one safetensors file, in which its config and ids are tensors too."""
@@ -141,17 +159,19 @@ class Student(BaseStudent):
 
     def _by_tile(self, image: Image.Image) -> Iterator[tuple[Tensor, Tensor]]:
         """The objects whose centres lie in each tile, in the image's pixels."""
-        for (left, right), (top, bottom) in product(*map(_tiles, image.size)):
-            start = (max(left - _MARGIN, 0), max(top - _MARGIN, 0))
-            end = (min(right + _MARGIN, image.width), min(bottom + _MARGIN, image.height))
-            tile = image.crop((*start, *end))
-            boxes, scores = self._objects(*self._cells(tile))
+        margin = self.margin
+        for (left, right), (top, bottom) in product(*map(self._tiles, image.size)):
+            start = (max(left - margin, 0), max(top - margin, 0))
+            end = (min(right + margin, image.width), min(bottom + margin, image.height))
+            boxes, scores = self._objects(*self._cells(image.crop((*start, *end))))
             boxes = boxes + torch.tensor(start * 2)
-            centres = (boxes[:, :2] + boxes[:, 2:]) / 2
-            # Two tiles place an object a little differently, so both keep one near their border.
-            core, slack = torch.tensor([[left, top], [right, bottom]]), _MARGIN / 8
-            own = ((centres >= core[0] - slack) & (centres <= core[1] + slack)).all(1)
+            own = self.in_core(boxes, torch.tensor([left, top]), torch.tensor([right, bottom]))
             yield boxes[own], scores[own]
+
+    def _tiles(self, length: int) -> list[tuple[int, int]]:
+        if length <= self.tile + 2 * self.margin:
+            return [(0, length)]
+        return [(start, min(start + self.tile, length)) for start in range(0, length, self.tile)]
 
     def _cells(self, tile: Image.Image) -> tuple[Tensor, Tensor]:
         device = self.backbone.device
@@ -164,15 +184,17 @@ class Student(BaseStudent):
         cells = _likeliest(boxes, scores, _MOST_CELLS)
         boxes, scores = boxes[cells], scores[cells]
         kept, totals = _distinct(boxes, scores)[:_MOST_BOXES], scores.sum(1)
-        votes = (box_iou(boxes[kept], boxes) >= VOTER_IOU) * totals**2
-        votes /= votes.sum(1, keepdim=True)
-        return votes @ boxes, votes @ (scores / totals[:, None]) * totals[kept, None]
+        votes = (box_iou(boxes[kept], boxes) >= VOTER_IOU).float() * totals**2
+        votes = votes / votes.sum(1, keepdim=True)
+        return votes @ boxes, votes @ (scores / totals[:, None]) * totals[kept][:, None]
 
 
 class _Layout1Student(Student):
     """A stored student whose head has one sigmoid for each class, and no objectness."""
 
     layout = 1
+    tile, margin = BaseStudent.tile, BaseStudent.margin
+    distinct = BaseStudent.distinct
 
     def _scores(self, logits: Tensor) -> Tensor:
         return logits.sigmoid()
@@ -181,19 +203,24 @@ class _Layout1Student(Student):
         """The likeliest cells' boxes and scores. Its DINOv2 must see the image whole."""
         image = resized(image, input_size(image.size, self.settings))
         boxes, scores = self._cells(image)
-        cells = _likeliest(boxes, scores, 1000)
+        cells = _likeliest(boxes, scores, _MOST_CELLS_OF_LAYOUT_1)
         return (boxes[cells] / torch.tensor(image.size * 2)).numpy(), scores[cells].numpy()
 
+    def _objects(self, boxes: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
+        cells = _likeliest(boxes, scores, _MOST_CELLS_OF_LAYOUT_1)
+        return by_class(_of_each_class(boxes[cells], scores[cells]), len(self.classes))
 
-def _tiles(length: int) -> list[tuple[int, int]]:
-    if length <= _TILE + 2 * _MARGIN:
-        return [(0, length)]
-    return [(start, min(start + _TILE, length)) for start in range(0, length, _TILE)]
+
+def _of_each_class(boxes: Tensor, scores: Tensor) -> Found:
+    """One row for each object and each class that it may be of."""
+    rows, labels = torch.where(scores >= _LEAST_SCORE)
+    return suppress(boxes[rows], labels, scores[rows, labels], _SAME_OBJECT_IOU, sys.maxsize)
 
 
 def _likeliest(boxes: Tensor, scores: Tensor, most: int) -> Tensor:
-    best, cells = scores.amax(1).topk(min(most, len(scores)))
-    return cells[(best >= _LEAST_SCORE) & (boxes[cells, 2:] > boxes[cells, :2]).all(1)]
+    best, has_area = scores.amax(1), (boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])
+    cells = ((best >= _LEAST_SCORE) & has_area).nonzero()[:, 0]
+    return cells[best[cells].argsort(descending=True)[:most]]
 
 
 def _distinct(boxes: Tensor, scores: Tensor) -> Tensor:

@@ -20,8 +20,8 @@ from labelwright.core.progress import Progress, silent
 from labelwright.core.region_rules import OcrSettings
 from labelwright.methods.pages.page import Page
 from labelwright.ocr.paddle import Ocr
-from labelwright.training.backbone import CELL, WEIGHTS_FILE, reading_weights
-from labelwright.training.base import BaseStudent, Found, suppress
+from labelwright.training.backbone import WEIGHTS_FILE, in_cells, reading_weights
+from labelwright.training.base import BaseStudent, Found, by_class, in_fractions, suppress
 from labelwright.training.pages.lines import Reader
 from labelwright.training.pages.network import STRIDE, Network, boxes_from
 from labelwright.training.pages.tagger import Tagger
@@ -73,6 +73,7 @@ class PageStudent(BaseStudent):
             tagger = Tagger(read) if read else None
             student = cls(config.classes, config.settings, network, config.trained_on, tagger)
             student.load_state_dict(weights, assign=True)
+        student = student._with_notes(folder)
         return student.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
@@ -80,17 +81,27 @@ class PageStudent(BaseStudent):
 
         Each cell has a row for each class, in which the other classes score 0.
         """
+        cells = self._pixel_network()(_luma(pixels))
+        boxes = boxes_from(cells.log_reach[0], cells.points[:, None]).flatten(0, 1)
+        own = torch.eye(len(self.classes), device=pixels.device)
+        scores = (cells.logits[0, ..., None].sigmoid() * own).flatten(0, 1)
+        return in_fractions(boxes, pixels), scores
+
+    def input_size(self, size: Tensor) -> Tensor:
+        """The width and height at which it sees a page of this width and height."""
+        return _scaled_size(size, self.settings.picture_size)
+
+    def objects(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        """Like `forward`, with one row for each likely word or field."""
+        return by_class(_on_ridges(self._pixel_network(), _luma(pixels)), len(self.classes))
+
+    def _pixel_network(self) -> Network:
         if self.tagger or not self.network:
             raise LabelwrightError(
                 f"This student finds {listed(self.fields)} in OCR's text, so it is no function of "
                 "pixels alone. Use `predict`, or train one that is with `train --onnx FILE`."
             )
-        cells = self.network((pixels * pixels.new_tensor(_LUMA).view(3, 1, 1)).sum(1, keepdim=True))
-        boxes = boxes_from(cells.log_reach[0], cells.points[:, None]).flatten(0, 1)
-        across, down = boxes[:, 0::2] / pixels.shape[3], boxes[:, 1::2] / pixels.shape[2]
-        own = torch.eye(len(self.classes), device=pixels.device)
-        scores = (cells.logits[0, ..., None].sigmoid() * own).flatten(0, 1)
-        return torch.stack([across, down], 2).flatten(1).clamp(0, 1), scores
+        return self.network
 
     def candidates(
         self, image: Image.Image, page: Page | None = None, *, fields: bool = True
@@ -101,8 +112,8 @@ class PageStudent(BaseStudent):
         """
         if fields and self.tagger and page is None:
             page = self.read(image)
-        boxes, labels, scores = self._find(image, page if fields else None)
-        return boxes.numpy(), (F.one_hot(labels, len(self.classes)) * scores[:, None]).numpy()
+        boxes, scores = by_class(self._find(image, page if fields else None), len(self.classes))
+        return boxes.numpy(), scores.numpy()
 
     def predict(
         self,
@@ -148,26 +159,38 @@ class PageStudent(BaseStudent):
     def _see(self, network: Network, image: Image.Image) -> Found:
         page = as_grey(image, self.settings.picture_size)
         grey = torch.from_numpy(np.array(page))[None, None].to(network.output.weight.device)
-        cells = network(grey / 255)
-        scores = cells.logits[0].sigmoid()
-        # Only cells on a ridge of the score, since a page has too many to compare them all.
-        grid = scores.T.reshape(-1, page.height // STRIDE, page.width // STRIDE)
-        on_ridge = scores >= _NEAR_THE_PEAK * F.max_pool2d(grid, 3, 1, 1).flatten(1).T
-        places, labels = torch.where(on_ridge & (scores >= _LEAST_SCORE))
-        best = scores[places, labels].argsort(descending=True)[:_MOST_CANDIDATES]
-        places, labels = places[best], labels[best]
-        boxes = boxes_from(cells.log_reach[0, places, labels], cells.points[places])
-        boxes = (boxes / boxes.new_tensor(page.size * 2)).clamp(0, 1)
-        found = suppress(boxes, labels, scores[places, labels], _SAME_WORD_IOU, _MOST_BOXES)
-        return found[0].cpu(), found[1].cpu(), found[2].cpu()
+        boxes, labels, scores = _on_ridges(network, grey / 255)
+        return boxes.cpu(), labels.cpu(), scores.cpu()
+
+
+def _luma(pixels: Tensor) -> Tensor:
+    return (pixels * pixels.new_tensor(_LUMA).view(3, 1, 1)).sum(1, keepdim=True)
+
+
+def _on_ridges(network: Network, grey: Tensor) -> Found:
+    """What the cells on a ridge of the score find, since a page has too many to compare all."""
+    cells = network(grey)
+    scores = cells.logits[0].sigmoid()
+    grid = scores.T.reshape(1, -1, grey.shape[2] // STRIDE, grey.shape[3] // STRIDE)
+    on_ridge = scores >= _NEAR_THE_PEAK * F.max_pool2d(grid, 3, 1, 1)[0].flatten(1).T
+    places, labels = torch.where(on_ridge & (scores >= _LEAST_SCORE))
+    best = scores[places, labels].argsort(descending=True)[:_MOST_CANDIDATES]
+    places, labels = places[best], labels[best]
+    boxes = in_fractions(boxes_from(cells.log_reach[0][places, labels], cells.points[places]), grey)
+    return suppress(boxes, labels, scores[places, labels], _SAME_WORD_IOU, _MOST_BOXES)
 
 
 def as_grey(image: Image.Image, picture_size: int) -> Image.Image:
     """What the student sees: whole cells, in about the area of a `picture_size` square."""
-    scale = min(
-        picture_size / (image.width * image.height) ** 0.5,
-        _LONGEST_SIDE * picture_size / max(image.size),
-        _MOST_ENLARGEMENT,
-    )
-    width, height = (CELL * max(1, round(side * scale / CELL)) for side in image.size)
+    width, height = _scaled_size(torch.tensor(image.size), picture_size).tolist()
     return image.convert("L").resize((width, height), Image.Resampling.BICUBIC, reducing_gap=3)
+
+
+def _scaled_size(size: Tensor, picture_size: int) -> Tensor:
+    size = size.double()
+    side, width, height = size.new_tensor([picture_size]), size[:1], size[1:]
+    by_area, by_length = (
+        side / (width * height).sqrt(),
+        _LONGEST_SIDE * side / width.maximum(height),
+    )
+    return in_cells(size * by_area.minimum(by_length).clamp(max=_MOST_ENLARGEMENT))
