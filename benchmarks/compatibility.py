@@ -1,8 +1,10 @@
-"""Check that exports load in other tools with the counts expected.
+"""Check that exports load in other tools, and that Ultralytics' models run here as they do there.
 
 Needs the `compatibility` dependency group. Give it any labelled dataset with its images:
 
-    python benchmarks/compatibility.py DATASET [DATASET ...]
+    python benchmarks/compatibility.py [DATASET ...]
+
+With no dataset, only the models are checked.
 """
 
 import argparse
@@ -15,6 +17,7 @@ from collections import Counter
 from pathlib import Path
 
 import polars as pl
+import ultralytics_exports
 
 from labelwright import formats
 from labelwright.core.dataset import BoxDataset
@@ -112,7 +115,7 @@ def check(path: Path, scratch: Path) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("datasets", nargs="+", type=Path)
+    parser.add_argument("datasets", nargs="*", type=Path)
     paths = parser.parse_args().datasets
     with tempfile.TemporaryDirectory() as scratch:
         os.environ.update(
@@ -123,6 +126,7 @@ def main() -> int:
             TF_CPP_MIN_LOG_LEVEL="3",
         )
         results = [check(path, Path(scratch)) for path in paths]
+        results.append(ultralytics_exports.check(Path(scratch), list(ultralytics_exports.CASES)))
     return 0 if all(results) else 1
 
 

@@ -1,7 +1,8 @@
 """Run a guide's `labelwright` commands as they are printed, on small made-up inputs.
 
 Three things are changed to keep this quick: the blob detector stands in for the hub's detectors,
-students train for a moment, and a file answers in place of a person.
+students train for a moment and are registered all the same, and a file answers in place of a
+person.
 """
 
 import re
@@ -17,6 +18,7 @@ from labelwright.cli import app
 from labelwright.detection.steps.presets import PRESETS
 from tests import blobs, clips
 from tests.lidar.drives import write_drive
+from tests.own_models import cells, write_yolo
 
 GUIDES = Path(__file__).parents[1] / "docs/guides"
 COLOURS = {"person": blobs.RED, "car": blobs.GREEN, "truck": blobs.BLUE}
@@ -35,6 +37,7 @@ def follow(guide, folder, monkeypatch):
     blobs.save_detector(folder / "facebook/detr-resnet-50", channels=list(COLOURS), family="detr")
     monkeypatch.setitem(PRESETS, "standard", replace(PRESETS["fast"], detector=str(stand_in)))
     monkeypatch.setattr("labelwright.pipeline.placement.choose_devices", lambda wanted: ["cpu"])
+    monkeypatch.setattr("labelwright.detection.training.trainer.LEAST_AP50", 0)
     answers = SCENES[guide](folder)
     for words in commands(guide):
         if words == ["review"]:
@@ -75,6 +78,12 @@ def _labelled_photos(folder):
     answers = _scenes(folder / "photos", 8, ["person", "car"]).rename(folder / "truth.json")
     run("label", "photos", "--classes", "person,car")
     return answers
+
+
+def _own_model(folder):
+    write_yolo(folder / "best.onnx", cells((24, 32, 16, 16, 1, 0.9)))
+    _scenes(folder / "photos", 3, []).unlink()
+    _scenes(folder / "new", 1, [], first=10).unlink()
 
 
 def _merging(folder):
@@ -145,6 +154,7 @@ SCENES = {
     "audit": _labelled_photos,
     "find": _labelled_photos,
     "train": _merging,
+    "own-models": _own_model,
     "tables": _comments,
     "video": _video,
     "lidar": _drives,

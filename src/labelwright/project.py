@@ -47,6 +47,7 @@ if TYPE_CHECKING:
     from labelwright.detection.explain import Explanation
     from labelwright.detection.export.write import ExportResult
     from labelwright.detection.label import LabelResult
+    from labelwright.detection.predict import PredictResult
     from labelwright.detection.review.send import SendResult
     from labelwright.detection.status import Status
     from labelwright.detection.synthetic.render import SynthResult
@@ -67,6 +68,8 @@ if TYPE_CHECKING:
     from labelwright.verbs.snapshots import SnapshotList
 
 PathLike = str | os.PathLike[str]
+Model = PathLike | Callable[..., object]
+"""A hub name, a folder, an ONNX file, `FILE.py:FUNCTION`, or a function from an image to boxes."""
 Places = PathLike | Sequence[PathLike]
 
 Arguments = ParamSpec("Arguments")
@@ -250,10 +253,10 @@ class Project:
         learn: bool | None = None,
         propagate: Names | None = None,
         adapt: bool | None = None,
-        detector: PathLike | None = None,
+        detector: Model | None = None,
         refiner: PathLike | None = None,
-        specialist: PathLike | None = None,
-        verifier: PathLike | None = None,
+        specialist: Model | None = None,
+        verifier: Model | None = None,
         arithmetic: str | None = None,
         device: str | None = None,
         executor: str | None = None,
@@ -534,6 +537,33 @@ class Project:
         with self._open("write", request) as kind:
             return kind.train(request)
 
+    def predict(
+        self,
+        model: Model,
+        path: PathLike,
+        *,
+        out: PathLike | None = None,
+        format: str | None = None,
+        classes: Names | None = None,
+        threshold: Thresholds | None = None,
+        previews: bool = False,
+        pictures: bool = True,
+        fps: float | None = None,
+        device: str | None = None,
+        overwrite: bool = False,
+    ) -> PredictResult:
+        """Run a model on images and video, and write its boxes to `out` if that is given.
+
+        The folder need not hold a project, and nothing in it changes.
+        """
+        from labelwright.detection.predict import PredictOptions, predict
+
+        options = PredictOptions(
+            _path(out), format, classes, threshold, previews, pictures, fps, device, overwrite
+        )
+        name, images = str(self._model(model)), Path(path).expanduser()
+        return predict(self.folder, name, images, options, self._progress)
+
     def compare(
         self,
         sets: Names | None = None,
@@ -615,7 +645,7 @@ class Project:
 
     def add_labeller(
         self,
-        model: PathLike,
+        model: Model,
         *,
         task: str | None = None,
         classes: Names | None = None,
@@ -867,10 +897,20 @@ class Project:
                 request.check(kind.name)
             yield kind
 
-    def _model(self, model: PathLike | None) -> str | None:
-        """A model as the settings hold it: a folder is found from any working directory."""
+    def _model(self, model: Model | None) -> str | None:
+        """A model as the settings hold it: its files are found from any working directory."""
         if model is None:
             return None
+        if callable(model):
+            from labelwright.sources.own.function import name_function
+
+            return name_function(model)
+        from labelwright.sources.checkpoint import own_file
+
+        if (file := own_file(os.fspath(model))) and file.is_file():
+            # Not through a link to the file itself, whose target may lack the suffix.
+            place = Path(str(self._place(file.parent.absolute())), Path(model).name)
+            return str(place)
         folder = Path(model).expanduser().resolve()
         return self._place(folder) if (folder / "config.json").is_file() else os.fspath(model)
 

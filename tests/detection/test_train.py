@@ -46,13 +46,19 @@ def test_a_student_learns_from_partial_batches_and_then_fills_their_gaps(project
 
 
 def test_a_student_is_never_scored_on_labels_that_it_learned(project, tmp_path):
-    student = project.train(epochs=1, picture_size=96, name="early").folder
-    project.remove_labeller("early")
+    file = tmp_path / "early.onnx"
+    result = project.train(epochs=1, picture_size=96, onnx=file)
+    student = result.folder
+    # So brief a training teaches it nothing, and its silence must not fill a gap.
+    assert (result.ap50 < 0.05, result.registered) == (True, False)
+    assert "learned nothing" in result.notes[-1]
+    assert not any(project.labellers().tasks.values())
     later = Project(tmp_path / "later")
     later.add(project.folder.parent / "north" / "annotations.json", as_="gold")
-    later.label(preset="fast", detector=student)
-    with pytest.raises(LabelwrightError, match="trained on people's labels of every gold"):
-        later.eval()
+    for detector in (file, student):
+        later.label(preset="fast", detector=detector)
+        with pytest.raises(LabelwrightError, match="trained on people's labels of every gold"):
+            later.eval()
     assert later.audit().precision.estimate is None
     later.add(project.folder.parent / "gold" / "annotations.json", as_="gold")
     later.label()

@@ -225,6 +225,7 @@ def test_picks_follow_the_newest_student(
         draw(photos / f"{number}.png", ((255 - number if number else 130, 0, 0), BOX))
     label(learn=False)
     assert first("margin") == "0.png"
+    monkeypatch.setattr("labelwright.detection.training.trainer.LEAST_AP50", 0)
     folder = Path(project.train(epochs=1, picture_size=64).folder)
     monkeypatch.setattr(Student, "predict", doubting)
     for name, on_gold in (("1.png", {"red": 0.9}), ("2.png", {"red": 0.1})):

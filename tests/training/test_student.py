@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from copy import copy
 from dataclasses import replace
@@ -17,13 +18,14 @@ from labelwright.core.dataset import BOXES
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.ontology import ObjectClass
 from labelwright.sources.checkpoint import locate
+from labelwright.sources.own.detector import open_model
 from labelwright.sources.protocol import Runtime
 from labelwright.sources.registry import open_detector
 from labelwright.training import Backbone, Student, train_student
-from labelwright.training.backbone import as_pixels
 from labelwright.training.head import Head
 from tests.training.scenes import CLASSES, HEIGHT, SETTINGS, WIDTH
 
+GUIDE = Path(__file__).parents[2] / "docs/guides/own-models.md"
 BRIEF = SETTINGS.model_copy(update={"epochs": 1, "min_steps": 3})
 
 
@@ -118,20 +120,65 @@ def test_a_damaged_student_is_refused(student_folder, tmp_path):
         Student.load(tmp_path)
 
 
-def test_onnx_runtime_agrees_with_torch_at_any_size(student, unseen_scenes, tmp_path, monkeypatch):
-    monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
-    import onnxruntime
+@pytest.fixture(scope="module")
+def exported(student, tmp_path_factory):
+    path = tmp_path_factory.mktemp("exported") / "student.onnx"
+    student.export_onnx(path)
+    return path
 
-    student.export_onnx(tmp_path / "student.onnx")
-    session = onnxruntime.InferenceSession(tmp_path / "student.onnx")
-    assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == list(CLASSES)
-    picture = pictures.load(Path(unseen_scenes.images["path"][0]))
-    assert (tmp_path / "student.onnx").stat().st_size < 25e6
-    for size in ((96, 64), (208, 144)):
-        pixels = as_pixels(picture.resize(size))
-        actual = session.run(["boxes", "scores"], {"pixels": pixels.numpy()})
-        for theirs, ours in zip(actual, student(pixels), strict=True):
-            np.testing.assert_allclose(theirs, ours.detach(), atol=1e-3)
+
+def own_boxes(student, image):
+    boxes, scores = student.candidates(image)
+    rows = np.argsort(-scores.max(1))[: (scores.max(1) >= student.threshold).sum()]
+    return boxes[rows] * (image.size * 2), [CLASSES[n] for n in scores[rows].argmax(1)]
+
+
+def test_the_ten_documented_lines_give_the_student_s_boxes(
+    student, exported, unseen_scenes, monkeypatch
+):
+    monkeypatch.chdir(exported.parent)
+    monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
+    (lines,) = re.findall(r"```python\n(import json\n.*?)```", GUIDE.read_text(), re.S)
+    assert len(lines.splitlines()) <= 10
+    assert "labelwright" not in lines
+    # Stored on its side, as a phone does it.
+    tags = Image.Exif()
+    tags[0x0112] = 6
+    Image.open(unseen_scenes.images["path"][0]).rotate(90, expand=True).save("photo.jpg", exif=tags)
+    printed = []
+    exec(lines, {"print": lambda *row: printed.append(row)})
+    boxes, names = own_boxes(student, pictures.load(Path("photo.jpg")))
+    assert [name for name, _, _ in printed] == names != []
+    np.testing.assert_allclose([box for _, _, box in printed], boxes, atol=0.5)
+    assert exported.stat().st_size < 25e6
+
+
+def test_its_file_gives_its_boxes_through_predict_and_label(
+    student, student_folder, exported, unseen_scenes, project
+):
+    path = Path(unseen_scenes.images["path"][1])
+    boxes, names = own_boxes(student, pictures.load(path))
+    project.label(path, detector=exported, threshold=student.threshold)
+    found = [project.predict(model, path).dataset for model in (exported, student_folder)]
+    for dataset in (*found, project.dataset()):
+        best_first = dataset.boxes.sort("score", descending=True)
+        assert best_first["class"].to_list() == names != []
+        np.testing.assert_allclose(corners(best_first), boxes, atol=0.5)
+
+
+def test_its_file_tiles_a_large_image_as_it_does(student, unseen_scenes, tmp_path):
+    tiled = copy(student)
+    tiled.settings, tiled.tile, tiled.margin = SETTINGS.model_copy(update={"zoom": 0.45}), 96, 32
+    tiled.export_onnx(tmp_path / "tiled.onnx")
+    model = open_model(locate(str(tmp_path / "tiled.onnx")), Runtime())
+    mosaic = Image.new("RGB", (3 * WIDTH, 3 * HEIGHT), (195, 195, 195))
+    for number, path in enumerate(unseen_scenes.images["path"]):
+        mosaic.paste(Image.open(path), (number % 3 * WIDTH, number // 3 * HEIGHT))
+    boxes, _ = own_boxes(tiled, mosaic)
+    assert len(boxes) > 8
+    gaps = np.abs(model.find(mosaic, 0.35, None).boxes - boxes[:, None]).max(2)
+    assert gaps.min(1).max() < 0.5
+    assert not len(model.find(Image.new("RGB", (1, 1), (195, 195, 195)), 0.4, None).boxes)
 
 
 def test_as_a_detector_it_answers_by_alias_and_abstains_on_the_rest(student_folder, unseen_scenes):

@@ -14,6 +14,7 @@ from labelwright.cli import (
     labellers,
     labelling,
     looping,
+    predicting,
     reviewing,
     synthesis,
     upkeep,
@@ -33,7 +34,7 @@ for command in (
     *(labelling.demo, upkeep.init, datasets.add, labelling.label, labelling.eval, datasets.export),
     *(reviewing.pick, reviewing.review, auditing.audit, looping.loop, synthesis.synth),
     *(datasets.train, upkeep.status, labelling.explain, datasets.remove, upkeep.gc),
-    finding.find,
+    *(finding.find, predicting.predict),
     *(health.check, health.snapshot, health.diff, upkeep.relocate),
 ):
     app.command()(command)

@@ -24,7 +24,9 @@ def show(context: typer.Context, project: Folder = HERE, json: AsJson = False) -
 
 @app.command()
 def add(
-    model: Annotated[str, typer.Argument(help="A detector's hub name or folder.")],
+    model: Annotated[
+        str, typer.Argument(help="A detector's hub name, folder or ONNX file, or FILE.py:FUNCTION.")
+    ],
     task: Annotated[str | None, option("The task whose gaps it fills.", metavar="NAME")] = None,
     classes: Annotated[
         str | None, option("The classes whose gaps it fills.", metavar="a,b")

@@ -71,7 +71,8 @@ def label(
     detector: Annotated[
         str | None,
         option(
-            "A hub name, folder or registered labeller; auto returns to the preset's.",
+            "A hub name, folder, ONNX file, FILE.py:FUNCTION or registered labeller; auto "
+            "returns to the preset's.",
             metavar="MODEL",
         ),
     ] = None,

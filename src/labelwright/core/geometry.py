@@ -164,6 +164,20 @@ def moved(values: Mapping[str, Any], old: Sequence[float], new: Sequence[float])
     }
 
 
+def placed(name: str, value: Any, view: Sequence[int], size: tuple[int, int]) -> Any:
+    """A column's value in the pixels of an image of this size, from those of a tile of it."""
+    left, top, right, bottom = view
+    if value is None or (right - left, bottom - top) == size:
+        return value
+    if name == "mask":
+        x, tops, bottoms = masks.spans(value, right - left, bottom - top)
+        return masks.from_spans(x + left, tops + top, bottoms + top, *size)
+    if name == "keypoints":
+        points = keypoints.decode(value).items()
+        return keypoints.encode({n: (x + left, y + top, shown) for n, (x, y, shown) in points})
+    return np.add(value, (left, top) * 4).tolist() if name == "obb" else value
+
+
 def value_type(dtype: pl.DataType | DataTypeClass) -> Any:
     """The Python type of one value. Lists become tuples, so that a mark stays hashable."""
     if isinstance(dtype, pl.List | pl.Array):

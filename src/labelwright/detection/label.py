@@ -17,7 +17,7 @@ from labelwright.core.policy import Policy
 from labelwright.core.progress import Progress
 from labelwright.core.requests import Names
 from labelwright.detection.imports.plan import find_imports, raw_detections
-from labelwright.detection.pipelines import Pipeline
+from labelwright.detection.pipelines import Pipeline, take_classes
 from labelwright.detection.report import failures_of, run_notes, write_report
 from labelwright.detection.video.plan import has_detections, make_plan, untracked_frames_note
 from labelwright.ingest import scanning
@@ -90,6 +90,8 @@ def label(
     elif not workspace.file.settings.classes and (gold := workspace.datasets.all("gold")):
         look_for(workspace, [name for stored in gold for name in stored.record.covers])
     workspace.file.change(changes)
+    if not workspace.file.settings.classes and (detector := workspace.file.settings.detector):
+        take_classes(workspace, detector)
     settings, ontology = workspace.file.settings, workspace.ontology()
     if not ontology.classes:
         raise LabelwrightError("Say what to look for, such as --classes person,car.")

@@ -16,6 +16,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+from labelwright.annotations.classes import look_for
 from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.evidence import Role
 from labelwright.core.ontology import ROOT, ObjectClass, Ontology
@@ -42,6 +43,7 @@ from labelwright.pipeline.plugins import plugin_steps
 from labelwright.pipeline.worker import WorkerSpec
 from labelwright.sources.checkpoint import locate
 from labelwright.sources.documents.rules import region_sources
+from labelwright.sources.registry import classes_of
 from labelwright.store import census
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
@@ -127,6 +129,12 @@ class Pipeline:
         covered = imports.in_full([entry.name for entry in self._targets])
         found = census.images(self._workspace.connection)
         return set(found.filter(found.is_in(covered.implode())))
+
+
+def take_classes(workspace: Workspace, model: str) -> None:
+    """Give a project that has no classes those of a model, if that names any."""
+    if names := classes_of(locate(model, workspace.root)):
+        look_for(workspace, names)
 
 
 def photo_job(

@@ -1,19 +1,22 @@
-"""Find a model's files, by hub name or in a local folder."""
+"""Find a model's files: by hub name, in a local folder, or as one ONNX file or function."""
 
 import json
 import logging
 import os
 import re
+import shlex
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from labelwright.core.errors import LabelwrightError, one_line
 from labelwright.core.files import as_text, replacing
 from labelwright.core.items import content_id, fingerprint
+from labelwright.sources.model_files import Signature, script_files
 
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
@@ -25,6 +28,11 @@ _OTHER_WEIGHTS = "*.onnx"
 _SLOW_TO_HASH, _STABLE_SECONDS = 20 * 10**6, 3
 _HUB_TIMEOUT_SECONDS = 15.0
 _HUB_NAME = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>[\w./-]+))?")
+_OWN_FILE = re.compile(r"(?P<onnx>.+\.onnx)|(?P<script>.+\.py)(:(?P<function>\w+))?", re.I | re.S)
+_PICKLES = (".pt", ".pth", ".ckpt", ".pkl")
+GIVEN_PREFIX = "python:"
+GIVEN_FUNCTIONS: dict[str, "Checkpoint"] = {}
+"""The functions that this program gave as models, by names that start with `GIVEN_PREFIX`."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +45,20 @@ class Checkpoint:
     revision: str
     """The hub's commit, or a hash of a local folder's files."""
     config: dict[str, Any]
+    files: tuple[str, ...] = ()
+    """Of an ONNX file or a script: that file, then the others in `folder` that it needs."""
+    function: Callable[..., Any] | None = None
+    """The model itself, if it was given from Python."""
+
+    @property
+    def is_own(self) -> bool:
+        """Whether it is a user's ONNX file or function, and not a folder with a config.json."""
+        return bool(self.files or self.function)
+
+    def contents(self) -> dict[str, bytes]:
+        """Its files by their names in `folder`, for another machine."""
+        own = self.files if self.is_own else [one.name for one in model_files_in(self.folder)]
+        return {name: (self.folder / name).read_bytes() for name in own}
 
     @property
     def model_type(self) -> str:
@@ -65,11 +87,13 @@ class Checkpoint:
 
 
 def locate(model: str, base: Path = Path()) -> Checkpoint:
-    """The checkpoint of a folder, or of a hub name with an optional `@revision`.
+    """The checkpoint of a folder, a user's own model, or a hub name with an optional `@revision`.
 
     A relative folder starts at `base`. A hub model that is already on this machine is used without
     asking the hub.
     """
+    if is_own_model(model) and not (base / model).is_dir():
+        return _own(model, base)
     place = _place(model, base)
     folder = place if isinstance(place, Path) else _snapshot(*place)
     _require_weights(model, folder)
@@ -82,6 +106,8 @@ def locate(model: str, base: Path = Path()) -> Checkpoint:
 
 def read_config(model: str, base: Path = Path()) -> dict[str, Any]:
     """A model's config.json. Of a hub model, no other file is downloaded."""
+    if is_own_model(model):
+        return {}
     place = _place(model, base)
     if isinstance(place, Path):
         return _read_json(place / "config.json")
@@ -101,15 +127,71 @@ def is_downloaded(model: str, base: Path = Path()) -> bool:
     return config is not None and _has_weights(config.parent)
 
 
+def is_own_model(model: str) -> bool:
+    """Whether a name is that of an ONNX file or of a Python function."""
+    return model.startswith(GIVEN_PREFIX) or own_file(model) is not None
+
+
+def own_file(model: str) -> Path | None:
+    """The file in a name such as `best.onnx` or `model.py:detect`."""
+    match = _OWN_FILE.fullmatch(model)
+    if not match:
+        return None
+    return Path(os.path.expanduser(match["onnx"] or match["script"]))  # noqa: PTH111
+
+
+def _own(model: str, base: Path) -> Checkpoint:
+    """Its revision covers every file that it reads, by content alone."""
+    if model in GIVEN_FUNCTIONS:
+        return GIVEN_FUNCTIONS[model]
+    if not (named := own_file(model)):
+        raise LabelwrightError(
+            f"Model {model} is a function that another Python program gave. Give it again from "
+            "Python, or as FILE.py:FUNCTION, or choose another model."
+        )
+    if not (file := (base / named).absolute()).is_file():
+        raise LabelwrightError(f"Model file {named} does not exist. Check the path.")
+    config: dict[str, Any]
+    if file.suffix.lower() == ".py":
+        if model.lower().endswith(".py"):
+            raise LabelwrightError(f"Say which function finds the boxes, as in {model}:detect.")
+        config, needed = {"function": model.rpartition(":")[2]}, script_files(file)
+        hashes = [config["function"], *map(_hash_of, needed)]
+    else:
+        signature = _signature(file, own_hash := _hash_of(file))
+        settings, weights = signature.settings_files(file), signature.weight_files
+        config = {"signature": signature, **{one.name: _read_json(one) for one in settings}}
+        needed = [file, *(file.parent / name for name in weights)]
+        if lost := [one for one in needed if not one.is_file()]:
+            raise LabelwrightError(f"{model} keeps its weights in {lost[0]}. Put that file back.")
+        hashes = [own_hash, *map(_hash_of, [*needed[1:], *settings])]
+    within = (one.relative_to(file.parent) for one in needed if one.is_relative_to(file.parent))
+    files = tuple(one.as_posix() for one in within if ".." not in one.parts)
+    return Checkpoint(model, file.parent, fingerprint(hashes), config, files)
+
+
+@lru_cache(maxsize=8)
+def _signature(file: Path, content: str) -> Signature:
+    """Read once for each `content`, as that means parsing all of the weights."""
+    return Signature.read(file)
+
+
 def _place(model: str, base: Path) -> Path | tuple[str, str | None]:
     """A model's folder, or its repository and revision on the hub."""
     folder = base / os.path.expanduser(model)  # noqa: PTH111 (Path's raises for an unknown user)
     if folder.is_dir():
         return folder
+    if model.lower().endswith(_PICKLES):
+        raise LabelwrightError(
+            f"{model} is a pickle, which can run any code, so it is never loaded. If Ultralytics "
+            f"trained it, convert it with `yolo export model={shlex.quote(model)} format=onnx`, "
+            "and give the .onnx file."
+        )
     if match := _HUB_NAME.fullmatch(model):
         return match["repo"], match["revision"]
     raise LabelwrightError(
-        f"Model {model!r} is neither a folder nor a hub name such as owner/model."
+        f"Model {model!r} is neither a folder nor a hub name such as owner/model. Give one of "
+        "those, an .onnx file, or FILE.py:FUNCTION."
     )
 
 

@@ -96,7 +96,9 @@ def known_classes(config: dict[str, Any], classes: Sequence[ObjectClass]) -> tup
 
 
 def _require_detector(checkpoint: Checkpoint) -> None:
-    architectures = checkpoint.config.get("architectures") or []
+    folder, architectures = checkpoint.folder, checkpoint.config.get("architectures") or []
+    if not any(folder.glob("*.safetensors")) and (file := next(folder.glob("*.onnx"), None)):
+        raise LabelwrightError(f"Give the ONNX file itself as the model: {file}")
     detects = any(name.endswith("ForObjectDetection") for name in architectures)
     if not detects or checkpoint.model_type.startswith(_UNSUPPORTED_TYPES):
         kind = listed(architectures) or "of no named architecture"

@@ -70,7 +70,7 @@ class Conversion:
                 graph.statistics = statistics
                 draft.write_bytes(build(graph).SerializeToString())
 
-        return _open_session(self.file(name, write), runtime)
+        return open_session(self.file(name, write), runtime)
 
     def _measure(self, build: Build, samples: Iterable[Arrays]) -> list[Statistics]:
         """Run the graph in float32, and measure what enters each layer that will be int8."""
@@ -82,7 +82,7 @@ class Conversion:
                 graph = Graph(self.weights, stream, "constants")
                 graph.taps = []
                 path.write_bytes(build(graph).SerializeToString())
-            session = _open_session(path, None)
+            session = open_session(path, None)
             measured = [[Statistics.of(x) for x in session.run(None, one)] for one in samples]
             del session
         return [Statistics.pooled(layer) for layer in zip(*measured, strict=True)]
@@ -106,7 +106,8 @@ def as_patches(squares: NDArray[np.uint8], patch: int) -> NDArray[np.uint8]:
     return cells.transpose(0, 1, 3, 2, 4, 5).reshape(count, grid * grid, -1)
 
 
-def _open_session(path: Path, runtime: Runtime | None) -> Any:
+def open_session(path: Path, runtime: Runtime | None) -> Any:
+    """An ONNX Runtime session on the CPU. With no runtime, it is one for only a few calls."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 

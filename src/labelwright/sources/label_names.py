@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from labelwright.core.ontology import ObjectClass, name_key
+from labelwright.core.ontology import ObjectClass, exact_key, name_key
 
 # Datasets' and people's names for the same class. A narrower or wider class is no synonym.
 _SYNONYMS = (
@@ -78,6 +78,18 @@ def match_labels(classes: Sequence[ObjectClass], labels: Mapping[int, str]) -> d
             keys = keys.difference(*(theirs for other, theirs in near.items() if other != name))
         if keys:
             matches[name] = sorted(column for key in keys for column in columns[key])
+    return matches
+
+
+def match_names(classes: Sequence[ObjectClass], names: Sequence[str]) -> dict[str, list[int]]:
+    """`match_labels` for a list of names, in which `P` and `p` may be two classes."""
+    matches = match_labels(classes, {column: name for column, name in enumerate(names) if name})
+    for entry in (entry for entry in classes if entry.name in matches):
+        own = matches[entry.name]
+        spellings = set(map(exact_key, (entry.name, *entry.aliases, *entry.prompts)))
+        exact = {column for column in own if exact_key(names[column]) in spellings}
+        letters = {name_key(names[column]) for column in exact if len(names[column]) == 1}
+        matches[entry.name] = [c for c in own if c in exact or name_key(names[c]) not in letters]
     return matches
 
 

@@ -1,6 +1,6 @@
 """What a detector must offer. Built-in ones and plug-ins go through the same entry point."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
@@ -81,6 +81,15 @@ class Embedding(Protocol):
 
     def embed(self, observation: Arrays) -> Floats:
         """A unit vector for each of the boxes that `read` gives. -> (N, D)."""
+
+
+def geometry_of(detector: Detector, observation: Arrays) -> Mapping[str, Sequence[Any]]:
+    """What a detector's optional method `geometry` gives, or else nothing.
+
+    That is columns such as `mask` and `obb` (see `core.geometry`), with a value for each of the
+    boxes that `read` gives, in the pixels of the image or tile. Masks are run lengths.
+    """
+    return detector.geometry(observation) if hasattr(detector, "geometry") else {}
 
 
 DetectorFactory = Callable[[Checkpoint, Sequence[ObjectClass], Runtime], Detector]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from typing import TYPE_CHECKING
 
 from labelwright.cli.printing import counted, say, say_some, table
@@ -110,6 +111,9 @@ def say_trained(result: TrainResult) -> None:
         )
     say_notes(result.notes)
     say(f"Weights: {result.folder}" + (f", and {result.onnx}" if result.onnx else ""))
+    if result.registered:
+        model = shlex.quote(result.onnx or result.labeller)
+        say(f"Next: `labelwright predict {model} IMAGES`, to run it on new images.")
 
 
 @summary

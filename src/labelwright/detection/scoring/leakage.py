@@ -9,23 +9,28 @@ from labelwright.core.errors import LabelwrightError
 from labelwright.core.evidence import SourceInfo
 from labelwright.core.files import as_path
 from labelwright.methods.comparison import narrowed
+from labelwright.sources.model_files import Signature
 from labelwright.store.workspace import Workspace
-from labelwright.training.settings import STUDENT_FAMILY, TRAINED_IDS_FILE
+from labelwright.training.settings import STUDENT_FAMILY, read_trained_ids
 
 
 class NoUnseenGold(LabelwrightError):
     """The error raised when no gold image is left to score on."""
 
 
+def _trained_ids(workspace: Workspace, model: str) -> list[str]:
+    """A student lists them in its folder, or in its ONNX file."""
+    if (path := workspace.root / as_path(model).expanduser()).is_file():
+        return Signature.read(path).metadata.get("trained_ids", "").split()
+    return read_trained_ids(path)
+
+
 def unseen_by_students(
     workspace: Workspace, gold: Batch, sources: Iterable[SourceInfo], notes: list[str]
 ) -> Batch:
     """The gold batch, without the images whose human labels a source was trained on."""
-    students = (as_path(one.model).expanduser() for one in sources if one.family == STUDENT_FAMILY)
-    lists = (workspace.root / folder / TRAINED_IDS_FILE for folder in students)
-    trained_on = [
-        item for file in lists if file.is_file() for item in file.read_text("ascii").split()
-    ]
+    students = (one.model for one in sources if one.family == STUDENT_FAMILY)
+    trained_on = [item for model in students for item in _trained_ids(workspace, model)]
     is_seen = gold.items.is_in(pl.Series(trained_on, dtype=pl.String).implode())
     if not is_seen.any():
         return gold

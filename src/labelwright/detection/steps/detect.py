@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 from PIL import Image
 
+from labelwright.core import geometry
 from labelwright.core.arrays import Arrays, Floats, Ints
 from labelwright.core.boxes import area, box_sizes, clip
 from labelwright.core.detections import Detections, Proposals
@@ -21,8 +22,9 @@ from labelwright.methods.proposals import UNNAMED
 from labelwright.methods.tiling import MOST_TILES, plan_tiles, search_tiles, touches_inner_edge
 from labelwright.pipeline.item_steps import Abstain, ItemStep, StepOutput, WorkItem
 from labelwright.sources.checkpoint import Checkpoint
-from labelwright.sources.protocol import Detector, Embedding
+from labelwright.sources.protocol import Detector, Embedding, geometry_of
 from labelwright.sources.registry import open_detector
+from labelwright.training.settings import STUDENT_FAMILY
 
 # Claims are kept down to this many log-odds below the detector's usual operating point, which
 # leaves room for domains where its scores run low.
@@ -164,10 +166,16 @@ class TiledDetector:
         self, observed: Arrays, probe: Probe | None = None, adaptation: Floats | None = None
     ) -> Detections:
         """One row for each box and class that scores above the floor, best first."""
+        return self.claims(observed, probe, adaptation)[0]
+
+    def claims(
+        self, observed: Arrays, probe: Probe | None = None, adaptation: Floats | None = None
+    ) -> tuple[Detections, Ints]:
+        """The `detections`, with the row of each among the boxes of its own region."""
         views = (seen for _, seen in self._proposals(observed))
         if probe or adaptation is not None:
             views = (self._rescored(*view, probe) for view in self.embedded(observed, adaptation))
-        found = []
+        found, origins = [], []
         for number, seen in enumerate(views):
             best = seen.scores.max(axis=1, keepdims=True)
             rows, classes = np.nonzero(
@@ -181,9 +189,27 @@ class TiledDetector:
                 cut=seen.cut[rows],
                 baselines=seen.baselines[rows],
             )
-            found.append(part.take(area(part.boxes) >= 1))
+            has_area = area(part.boxes) >= 1
+            found.append(part.take(has_area))
+            origins.append(rows[has_area])
         everything = Detections.concat(found)
-        return everything.take(np.argsort(-everything.scores, kind="stable"))
+        order = np.argsort(-everything.scores, kind="stable")
+        return everything.take(order), np.concatenate(origins)[order]
+
+    def geometry(self, observed: Arrays, views: Ints, rows: Ints) -> dict[str, list[Any]]:
+        """The masks and other shapes of these `claims`, if the model gives any."""
+        regions = _by_region(observed)[: len(observed["views"])]
+        shapes = [geometry_of(self.detector, own) for _, own in regions]
+        _, _, width, height = (corners := observed["views"].tolist())[0]
+        return {
+            name: [
+                geometry.placed(name, shapes[view][name][row], corners[view], (width, height))
+                if name in shapes[view]
+                else None
+                for view, row in zip(views.tolist(), rows.tolist(), strict=True)
+            ]
+            for name in set().union(*shapes)
+        }
 
     def _proposals(self, observed: Arrays) -> Iterator[tuple[Arrays, Proposals]]:
         views = observed["views"]
@@ -252,7 +278,7 @@ class Detect(ItemStep):
     @property
     def is_student(self) -> bool:
         """Whether its model was trained by `train`, perhaps on this very project's labels."""
-        return self.checkpoint.model_type == "labelwright-student"
+        return self.source.detector.card.family == STUDENT_FAMILY
 
     def run(self, work: WorkItem) -> StepOutput:
         """Every box that scores above the floor."""
@@ -262,7 +288,9 @@ class Detect(ItemStep):
         chosen = work.stored(self.cache_key) if self.role in UNNAMED else None
         observed = chosen or self.source.observed(work)
         probe = self.probes.for_image(work.item.id) if self.probes else None
-        found = self.source.detections(observed, probe, self.adaptation)
+        found, rows = self.source.claims(observed, probe, self.adaptation)
         if self.role == "objectness" and not probe:
-            found = found.take(area(found.boxes) < SCENE * area(observed["views"])[found.views])
-        return StepOutput(found, observed["views"], classes=self.looks_for)
+            is_small = area(found.boxes) < SCENE * area(observed["views"])[found.views]
+            found, rows = found.take(is_small), rows[is_small]
+        columns = self.source.geometry(observed, found.views, rows)
+        return StepOutput(found, observed["views"], classes=self.looks_for, columns=columns)

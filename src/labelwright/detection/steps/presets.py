@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from labelwright.core.settings import NO_MODEL, Settings
 from labelwright.detection.steps.fine_tuning import ACCURATE, ON_A_GPU, FineTuning
 from labelwright.pipeline.placement import Placement
+from labelwright.sources.checkpoint import is_own_model
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,10 @@ def choose(
     `aliases` has the model behind each registered labeller's name.
     """
     place = Placement.of(settings)
-    name = settings.preset or ("accurate" if place.device.startswith("cuda") else "standard")
-    preset, aliases = PRESETS[name], aliases or {}
+    aliases, usual = aliases or {}, "accurate" if place.device.startswith("cuda") else "standard"
+    # A user's own model runs alone unless a preset is named, so that nothing is downloaded for it.
+    is_own = settings.detector and is_own_model(aliases.get(settings.detector, settings.detector))
+    preset = PRESETS[name := settings.preset or ("fast" if is_own else usual)]
     detector = settings.detector or preset.detector
     verifier = _optional(settings.verifier, preset.verifier)
     on_a_gpu = preset.fine_tuning is ACCURATE and place.device.startswith("cuda")

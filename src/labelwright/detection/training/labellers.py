@@ -20,6 +20,7 @@ from labelwright.detection.export.gaps import labeller_job
 from labelwright.detection.labels.batches import run_batch, translator
 from labelwright.detection.labels.tasks import task_classes
 from labelwright.detection.labels.truth import gold_truth, human_truth
+from labelwright.detection.pipelines import take_classes
 from labelwright.detection.scoring.leakage import NoUnseenGold, unseen_by_students
 from labelwright.detection.steps.inference import run_alone
 from labelwright.detection.steps.job import Job
@@ -76,6 +77,8 @@ def add_labeller(
     """
     if classes is not None:
         adopt_classes(workspace, class_names(classes), None)
+    elif task is None and not workspace.file.settings.classes:
+        take_classes(workspace, model)
     ontology = workspace.ontology()
     tasks = task_classes(workspace, ontology)
     if classes is None and task is not None and task not in tasks and not ontology.find(task):

@@ -39,6 +39,8 @@ class TrainResult:
 
     labeller: str
     """Its name in the registry."""
+    registered: bool
+    """False if it learned nothing, or if --map changed what its classes mean."""
     folder: str
     onnx: str | None
     classes: list[str]

@@ -7,6 +7,7 @@ photos and for pages is in their `StudentModel`.
 import secrets
 import shutil
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
@@ -56,7 +57,7 @@ from labelwright.store.labellers import Labeller
 from labelwright.store.loops import Plan, StudentRecord
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
-from labelwright.training.settings import STUDENT_FAMILY
+from labelwright.training.settings import STUDENT_FAMILY, write_threshold
 
 if TYPE_CHECKING:
     from labelwright.training import Student
@@ -67,6 +68,8 @@ _BRIEFLY = {"epochs": 1, "min_steps": 100}
 # Noise slows learning, and in 100 steps a rare class is not learnt at all.
 _UNDER_NOISE = {"epochs": 2, "min_steps": 200}
 _NOISE = 1.5
+LEAST_AP50 = 0.05
+"""Below this a student has not learned a class, and its silence would pass for background."""
 MOST_IMAGES = 2_000  # That a loop compares or trains on at last, beside people's.
 _MOST_IN_A_ROUND = 500  # Images that only a machine has labelled.
 
@@ -134,7 +137,8 @@ class BoxTrainer:
                 student, self._save(student), tuning, data.gold, scope
             )
             # With --map its `car` could include vans, and would be taken for the ontology's own.
-            if not scope.mapping:
+            is_registered = bool(labeller.classes) and not scope.mapping
+            if is_registered:
                 self.workspace.labellers.put(labeller)
             if options.onnx:
                 student.export_onnx(options.onnx)
@@ -145,6 +149,7 @@ class BoxTrainer:
             by_class = tested.ap50_by_class() if tested else {}
             result = TrainResult(
                 labeller=labeller.name,
+                registered=is_registered,
                 folder=as_text(self.workspace.root / labeller.model),
                 onnx=as_text(options.onnx) if options.onnx else None,
                 classes=list(student.classes),
@@ -159,7 +164,7 @@ class BoxTrainer:
                 threshold=labeller.tuned_threshold,
                 seed=options.seed,
                 seconds=round(time.monotonic() - started, 1),
-                notes=self._notes(data, student, scope),
+                notes=self._notes(data, student, scope) + _unlearned_note(student, labeller),
             )
             return model.finish(result, data, scores.f1.estimate if scores else None)
 
@@ -265,14 +270,16 @@ class BoxTrainer:
                 shutil.rmtree(superseded)
         return run
 
-    def register_final(self, trained: TrainedModel, *, promote: bool) -> str:
-        """Register the loop's last student as a labeller, and give its name."""
+    def register_final(self, trained: TrainedModel, *, promote: bool) -> str | None:
+        """Register the loop's last student as a labeller and give its name, if it learned any."""
         workspace, student, people = self.workspace, trained.model, self._people()
         saved = self._save(student)
         if promote:
             student_run(workspace, student, saved, self._progress)
         tuning, gold = self._photos.tuning_on(people), gold_truth(workspace, people.classes)
         labeller, _, _ = self._measure(student, saved, tuning, gold, Scope())
+        if not labeller.classes:
+            return None
         workspace.labellers.put(labeller)
         return labeller.name
 
@@ -332,7 +339,10 @@ class BoxTrainer:
         gold: Batch | None,
         scope: Scope,
     ) -> tuple[Labeller, Comparison | None, Comparison | None]:
-        """A saved student's entry for the registry, with its matches on gold and on `tuning`."""
+        """A saved student's entry for the registry, with its matches on gold and on `tuning`.
+
+        The entry has only the classes that it learned. The student is given its tuned threshold.
+        """
         workspace, classes = self.workspace, list(student.classes)
         on_gold = self.model.score(student, self.model.eval_set(gold))
         tuned = self.model.score(student, tuning.eval_set if tuning else None)
@@ -340,7 +350,12 @@ class BoxTrainer:
         job = labeller_job(workspace, Ontology.from_names(classes), saved, classes, Policy())
         name = self._options.name or _free_name(workspace)
         task = "+".join(class_names(scope.tasks) if scope.tasks else classes)
-        return describe(workspace, job, name, task, tuned, tuned_on, on_gold), on_gold, tuned
+        labeller = describe(workspace, job, name, task, tuned, tuned_on, on_gold)
+        learned = _learned(labeller.classes, tuned, on_gold)
+        if learned and labeller.tuned_threshold:
+            student.threshold = labeller.tuned_threshold
+            write_threshold(workspace.root / saved, student.threshold)
+        return labeller.model_copy(update={"classes": learned}), on_gold, tuned
 
     def _notes(self, data: TrainingData, student: "BaseStudent", scope: Scope) -> list[str]:
         notes = list(data.real.notes) if data.real else []
@@ -383,6 +398,29 @@ class BoxTrainer:
 
     def _groups(self, scored: Batch | Comparison) -> Ints:
         return group_numbers(self.workspace.items.table(), scored.items)
+
+
+def _learned(classes: Sequence[str], *scored: Comparison | None) -> tuple[str, ...]:
+    """None if it fails every class of one set of images, else those not failed on all sets."""
+    sets = [by_class for one in scored if one and (by_class := one.ap50_by_class())]
+    if any(max(by_class.values()) < LEAST_AP50 for by_class in sets):
+        return ()
+    best = {name: max((one[name] for one in sets if name in one), default=1) for name in classes}
+    return tuple(name for name in classes if best[name] >= LEAST_AP50)
+
+
+def _unlearned_note(student: "BaseStudent", labeller: Labeller) -> list[str]:
+    if not (failed := [name for name in student.classes if name not in labeller.classes]):
+        return []
+    what = (
+        f"for {listed(failed)}, which it did not learn"
+        if labeller.classes
+        else "since it learned nothing"
+    )
+    return [
+        f"Not registered as a labeller {what} (AP50 under {LEAST_AP50}). Check the labels, add "
+        "more, or train with more --epochs."
+    ]
 
 
 def _synthetic_tuning(data: TrainingData) -> Tuning | None:

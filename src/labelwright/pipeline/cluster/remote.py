@@ -16,7 +16,7 @@ from labelwright.core.errors import ImageError, LabelwrightError
 from labelwright.core.items import Item
 from labelwright.pipeline.item_steps import ItemStep, Loader, Outcome
 from labelwright.pipeline.worker import DeviceFailed, NoPixels, Worker, WorkerSpec
-from labelwright.sources.checkpoint import locate, model_files_in
+from labelwright.sources.checkpoint import locate
 
 ModelFiles = Mapping[int, Mapping[str, bytes]]
 """Local models' files, by the step's position and then by name."""
@@ -101,6 +101,7 @@ class RemoteWorker:
         folder = Path(self._folder.name, str(at))
         folder.mkdir()
         for name, content in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
         return replace(step, checkpoint=replace(checkpoint, folder=folder))
 
@@ -108,7 +109,7 @@ class RemoteWorker:
 def model_files(spec: WorkerSpec) -> ModelFiles:
     """The files of models in local folders, such as students. Nodes fetch hub models themselves."""
     return {
-        at: {file.name: file.read_bytes() for file in model_files_in(step.checkpoint.folder)}
+        at: step.checkpoint.contents()
         for at, step in enumerate(spec.steps)
         if step.checkpoint and not step.checkpoint.from_hub
     }

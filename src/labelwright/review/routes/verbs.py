@@ -150,8 +150,11 @@ def label(options: LabelOptions, context: Context) -> JobStatus:
     given = options.model_dump(exclude_none=True)
     if options.detector not in (None, "auto"):
         given["detector"] = folder = context.folders.resolve(given["detector"])
-        if not (folder / "config.json").is_file():
-            raise LabelwrightError(f"{folder} has no config.json. Choose a model's folder.")
+        # Never a Python function: the page must not be able to run code.
+        if not ((folder / "config.json").is_file() or folder.suffix.lower() == ".onnx"):
+            raise LabelwrightError(
+                f"{folder} has no config.json. Choose a model's folder, or an ONNX file."
+            )
     if options.propagate is not None:
         given["propagate"] = "auto" if options.propagate else "off"
     return _start(context, verb_jobs.label, "Labelling", **given)

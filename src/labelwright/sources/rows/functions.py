@@ -159,8 +159,7 @@ def _run(path: Path) -> ModuleType:
         exec(compile(path.read_bytes(), path, "exec"), vars(module))
     except Exception as error:
         raise LabelwrightError(
-            f"Cannot run {path}: {describe_error(error, path)}. Mend it, or take it out of "
-            "`sources`."
+            f"Cannot run {path}: {describe_error(error, path)}. Mend it, or stop using it."
         ) from error
     finally:
         sys.path.remove(str(path.parent))
