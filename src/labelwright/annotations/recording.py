@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from labelwright.annotations.track_paths import unpacked
+from labelwright.core.display import Displayable
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.items import Item
 from labelwright.core.ontology import Ontology
@@ -14,7 +15,7 @@ from labelwright.store.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class AnswersResult:
+class AnswersResult(Displayable):
     """What `review --answers` or `review --receive` recorded."""
 
     reviewer: str

@@ -19,6 +19,7 @@ from labelwright.classification.presence import classes_in
 from labelwright.classification.scoring import RowScores, scorable, score
 from labelwright.classification.suspects import find_suspects, find_suspects_by_propagation
 from labelwright.classification.training_rows import TrainingRows, training_rows
+from labelwright.core.display import Displayable
 from labelwright.core.errors import LabelwrightError, check_choice
 from labelwright.core.progress import Progress, silent
 from labelwright.core.row_sources import PROPAGATION
@@ -31,7 +32,7 @@ _CLASSIFIER = "classifier"
 
 
 @dataclass(frozen=True)
-class RowsAudited(RowScores):
+class RowsAudited(RowScores, Displayable):
     """The result of `audit` for rows: error rates, suspect labels, agreement and drift."""
 
     run: int | None

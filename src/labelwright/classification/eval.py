@@ -11,13 +11,14 @@ from labelwright.classification.labels import machine_labels, merged_classes
 from labelwright.classification.presence import classes_in, joined, verdicts
 from labelwright.classification.report import overview, sources_on_gold
 from labelwright.classification.scoring import RowScores, scorable, score
+from labelwright.core.display import Displayable
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.requests import ClassMap
 from labelwright.store.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class RowsScored(RowScores):
+class RowsScored(RowScores, Displayable):
     """The result of `eval` for rows: the run's scores, and each source's."""
 
     accuracy: float | None

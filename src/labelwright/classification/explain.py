@@ -7,13 +7,14 @@ from labelwright.classification.access import row_fields, row_image, row_votes
 from labelwright.classification.contents import all_rows, row_key
 from labelwright.classification.labels import HUMAN, REASONS, STUDENT, VOTES, CurrentLabels
 from labelwright.classification.presence import classes_in
+from labelwright.core.display import Displayable
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.files import as_text
 from labelwright.store.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class RowExplanation:
+class RowExplanation(Displayable):
     """The votes on one row, and the label that it has now."""
 
     id: str

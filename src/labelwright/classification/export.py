@@ -35,7 +35,8 @@ from labelwright.classification.labels import (
 from labelwright.classification.presence import classes_in, listing, verdicts
 from labelwright.classification.set_aside import set_aside
 from labelwright.classification.training_rows import BEST_GUESS, MASK, TrainingRows, training_rows
-from labelwright.core.dataset import SPLITS
+from labelwright.core.dataset import SPLITS, RowDataset
+from labelwright.core.display import Displayable
 from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.core.files import as_path, as_text, on_disk
 from labelwright.core.items import content_id
@@ -70,7 +71,7 @@ class TrainingTable:
 
 
 @dataclass(frozen=True)
-class RowsExported:
+class RowsExported(Displayable):
     """What `export` wrote for a project of rows."""
 
     path: str
@@ -236,7 +237,7 @@ def training_table(
             [shown[c].alias(f"{c} column" if c in table else c) for c in wanted if c != "id"]
         )
     return TrainingTable(
-        table=table,
+        table=RowDataset(table),
         fields=rows.fields,
         classes=names,
         run=run.id if run else None,

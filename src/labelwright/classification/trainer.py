@@ -35,6 +35,7 @@ from labelwright.classification.student import RowStudent
 from labelwright.classification.suspects import find_suspects
 from labelwright.classification.training_rows import BEST_GUESS, TrainingRows, training_rows
 from labelwright.core.arrays import Bools, Floats, Ints
+from labelwright.core.display import Displayable
 from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.core.files import as_text
 from labelwright.core.items import fingerprint
@@ -70,7 +71,7 @@ class RowTrainOptions:
 
 
 @dataclass(frozen=True)
-class RowsTrained:
+class RowsTrained(Displayable):
     """The result of `train` for rows: the student, its score on gold, and the run that it made."""
 
     accuracy: float | None

@@ -1,12 +1,15 @@
 """Lines and tables for a terminal. Users' text is never read as markup or control codes."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import NamedTuple
 
 from rich import box
+from rich import table as rich_table
 from rich.cells import cell_len
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from labelwright.core.errors import counted as counted
@@ -14,6 +17,47 @@ from labelwright.core.errors import counted as counted
 _MOST_LINES = 10
 # Rich takes half a millisecond a row, so a longer table is padded as plain lines.
 _MOST_RICH_ROWS = 200
+
+
+class Line(NamedTuple):
+    """One line of a summary, with its style in Rich's words."""
+
+    text: str
+    style: str = ""
+
+
+class Table(NamedTuple):
+    """A summary's table. The first `text_columns` are aligned left, and the others right."""
+
+    heads: list[str]
+    rows: list[list[str]]
+    text_columns: int
+
+    def padded(self) -> str:
+        """The table as plain lines."""
+        rows = [self.heads, *self.rows]
+        widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+
+        def pad(column: int, cell: str) -> str:
+            gap = " " * (widths[column] - cell_len(cell))
+            return cell + gap if column < self.text_columns else gap + cell
+
+        lines = ("   ".join(pad(*cell) for cell in enumerate(row)) for row in rows)
+        return "\n".join(["", *lines, ""])
+
+
+_RECORDED: ContextVar[list[Line | Table] | None] = ContextVar("recorded", default=None)
+
+
+@contextmanager
+def recording() -> Iterator[list[Line | Table]]:
+    """A block in which lines and tables are added to a list, and not printed."""
+    blocks: list[Line | Table] = []
+    before = _RECORDED.set(blocks)
+    try:
+        yield blocks
+    finally:
+        _RECORDED.reset(before)
 
 
 def printable(text: object) -> str:
@@ -25,7 +69,10 @@ def printable(text: object) -> str:
 
 def say(text: str, style: str = "") -> None:
     """Print one line."""
-    Console().print(Text(printable(text), style), soft_wrap=True)
+    if (recorded := _RECORDED.get()) is not None:
+        recorded.append(Line(printable(text), style))
+    else:
+        Console().print(Text(printable(text), style), soft_wrap=True)
 
 
 def say_some(lines: Sequence[str], style: str = "") -> None:
@@ -39,10 +86,14 @@ def say_some(lines: Sequence[str], style: str = "") -> None:
 def table(heads: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> None:
     """Print a table. The first `text_columns` are aligned left, and the others right."""
     cells = [[printable(_cell(value)) for value in row] for row in rows]
-    if len(cells) > _MOST_RICH_ROWS:
-        sys.stdout.write(_padded([list(map(printable, heads)), *cells], text_columns))
+    plain = Table(list(map(printable, heads)), cells, text_columns)
+    if (recorded := _RECORDED.get()) is not None:
+        recorded.append(plain)
         return
-    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    if len(cells) > _MOST_RICH_ROWS:
+        print(plain.padded())
+        return
+    grid = rich_table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for index, head in enumerate(heads):
         grid.add_column(
             Text(printable(head)),
@@ -53,17 +104,6 @@ def table(heads: Sequence[str], rows: Iterable[Sequence[object]], text_columns: 
         grid.add_row(*map(Text, row))
     console = Console() if sys.stdout.isatty() else Console(width=200)
     console.print("", grid, "", sep="\n")
-
-
-def _padded(rows: list[list[str]], text_columns: int) -> str:
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-
-    def pad(column: int, cell: str) -> str:
-        gap = " " * (widths[column] - cell_len(cell))
-        return cell + gap if column < text_columns else gap + cell
-
-    lines = ("   ".join(pad(*cell) for cell in enumerate(row)) for row in rows)
-    return "\n".join(["", *lines, "\n"])
 
 
 def _cell(value: object) -> object:

@@ -11,6 +11,7 @@ from labelwright.core import geometry
 from labelwright.core.arrays import Ints
 from labelwright.core.boxes import CORNER_SCHEMA
 from labelwright.core.columns import gathered, starts_of
+from labelwright.core.display import Displayable
 from labelwright.core.ontology import ClassDetails
 from labelwright.core.tables import table
 
@@ -59,8 +60,12 @@ BOXES = pl.Schema(
 )
 
 
+class RowDataset(Displayable, pl.DataFrame):  # type: ignore[misc]
+    """A Polars frame of labelled rows, which shows its labels and images in a notebook."""
+
+
 @dataclass(frozen=True)
-class BoxDataset:
+class BoxDataset(Displayable):
     """A table of images (IMAGES) and a table of their boxes (BOXES).
 
     On each image, a class that is neither `unknown` nor `partial` is boxed exhaustively.

@@ -10,6 +10,7 @@ from labelwright import formats
 from labelwright.annotations.classes import read_mapping
 from labelwright.core.batch import Batch, positions
 from labelwright.core.dataset import BoxDataset
+from labelwright.core.display import Displayable
 from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.core.files import as_path
 from labelwright.core.ontology import name_key
@@ -30,7 +31,7 @@ MATCHINGS = tuple(OVERLAPS)
 
 
 @dataclass(frozen=True)
-class EvalResult(Scores):
+class EvalResult(Scores, Displayable):
     """The result of `eval` for boxes: the scores overall and by class."""
 
     run: int

@@ -14,6 +14,7 @@ from labelwright.annotations.consensus import consensus
 from labelwright.core import geometry
 from labelwright.core.batch import BY_MACHINE
 from labelwright.core.boxes import CORNERS, corners
+from labelwright.core.display import Displayable
 from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.files import as_text, resolved
 from labelwright.core.items import Item
@@ -37,7 +38,7 @@ _REFERENCE = re.compile(r"(?P<image>.+):(?P<label>\d{1,9})")
 
 
 @dataclass(frozen=True)
-class Explanation:
+class Explanation(Displayable):
     """The evidence on one image, its labels in a run, and what has become of them since."""
 
     item: str

@@ -22,6 +22,7 @@ from labelwright.core import geometry, pictures
 from labelwright.core.boxes import area, clip, corner_columns
 from labelwright.core.dataset import BOXES, IMAGES, BoxDataset
 from labelwright.core.detections import Detections
+from labelwright.core.display import Displayable
 from labelwright.core.errors import ImageError, LabelwrightError, check_choice, listed, one_line
 from labelwright.core.files import as_text, on_disk
 from labelwright.core.items import Failure, Item
@@ -61,7 +62,7 @@ class PredictOptions:
     overwrite: bool = False
 
 
-class PredictResult(BaseModel, frozen=True):
+class PredictResult(BaseModel, Displayable, frozen=True):
     """What `predict` found, and where it wrote it."""
 
     model: str

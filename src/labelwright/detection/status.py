@@ -15,6 +15,7 @@ from labelwright.annotations.review_status import (
     review_status,
     review_step,
 )
+from labelwright.core.display import Displayable
 from labelwright.core.evidence import ANSWERED, FAILED
 from labelwright.core.files import as_text
 from labelwright.core.labels import ACCEPTED
@@ -53,7 +54,7 @@ class DatasetStatus:
 
 
 @dataclass(frozen=True)
-class Status:
+class Status(Displayable):
     """What a project of boxes holds, what it has cost, and the next step."""
 
     project: str

@@ -18,6 +18,8 @@ from labelwright.formats.naming import safe_stems
 
 _LONGEST_SIDE = 1920
 _MASK_OPACITY = 100
+_ROOM_A_CAPTION = 140**2  # In pixels.
+_GREY = (160, 160, 160)
 Colour = tuple[int, int, int]
 
 
@@ -34,27 +36,36 @@ def write_previews(dataset: BoxDataset, folder: Path, progress: Progress) -> Non
 
 
 def preview(
-    image: Image.Image, boxes: Sequence[Mapping[str, Any]], classes: Sequence[str]
+    image: Image.Image,
+    boxes: Sequence[Mapping[str, Any]],
+    classes: Sequence[str],
+    side: int = _LONGEST_SIDE,
 ) -> Image.Image:
-    """An image, shrunk if it is large, with rows of BOXES drawn in their classes' colours."""
+    """An image, shrunk to `side`, with rows of BOXES drawn in their classes' colours.
+
+    Ignore regions are grey. Captions are left out where they would hide the image.
+    """
     shown = image.copy()
-    shown.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
+    shown.thumbnail((side, side))
     scale, line = shown.width / image.width, max(2, round(max(shown.size) / 600))
     draw, font = ImageDraw.Draw(shown), ImageFont.load_default(5 * line + 2)
-    colours = {name: _colour(place) for place, name in enumerate(classes)}
-    for box in boxes:
-        if box["mask"]:
+    by_class = {name: colour_of(place) for place, name in enumerate(classes)}
+    colours = [_GREY if box.get("ignore") else by_class.get(box["class"], _GREY) for box in boxes]
+    for box, colour in zip(boxes, colours, strict=True):
+        if box.get("mask"):
             patch, left, top = masks.patch_of(box["mask"], *image.size)
-            width, height = (max(1, round(side * scale)) for side in patch.shape[::-1])
+            width, height = (max(1, round(length * scale)) for length in patch.shape[::-1])
             cover = Image.fromarray(patch * np.uint8(_MASK_OPACITY)).resize((width, height))
-            shown.paste(colours[box["class"]], (round(left * scale), round(top * scale)), cover)
+            shown.paste(colour, (round(left * scale), round(top * scale)), cover)
     # The first boxes are drawn last, so that their captions lie on top.
-    for box in reversed(boxes):
-        colour, (x1, y1, x2, y2) = colours[box["class"]], (box[name] for name in CORNERS)
-        outline = np.reshape(box["obb"] or [x1, y1, x2, y1, x2, y2, x1, y2], (4, 2)) * scale
+    for box, colour in zip(reversed(boxes), reversed(colours), strict=True):
+        x1, y1, x2, y2 = (box[name] for name in CORNERS)
+        outline = np.reshape(box.get("obb") or [x1, y1, x2, y1, x2, y2, x1, y2], (4, 2)) * scale
         draw.line([*outline.ravel(), *outline[:2].ravel()], colour, line, "curve")
-        for x, y, _ in keypoints.decode(box["keypoints"]).values():
+        for x, y, _ in keypoints.decode(box.get("keypoints")).values():
             draw.circle((x * scale, y * scale), 1.5 * line, colour, "white")
+        if colour == _GREY or len(boxes) > side**2 / _ROOM_A_CAPTION:
+            continue
         text = box["class"] if box["score"] is None else f"{box['class']} {box['score']:.2f}"
         _, _, wide, high = draw.textbbox((line, 1), text, font)
         x, y = min(outline.tolist(), key=lambda corner: corner[::-1])
@@ -64,7 +75,7 @@ def preview(
     return shown
 
 
-def _colour(place: int) -> Colour:
-    """Steps of the golden ratio keep any few classes' hues apart."""
+def colour_of(place: int) -> Colour:
+    """A class's colour. Steps of the golden ratio keep any few classes' hues apart."""
     red, green, blue = colorsys.hls_to_rgb((0.33 + 0.618 * place) % 1, 0.62, 0.95)
     return round(255 * red), round(255 * green), round(255 * blue)

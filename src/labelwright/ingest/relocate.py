@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from labelwright.core import parts, remote
+from labelwright.core.display import Displayable
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.files import as_path, as_text, is_url, resolved
 from labelwright.core.progress import Progress
@@ -17,7 +18,7 @@ _FILES_TRIED = 200
 
 
 @dataclass(frozen=True)
-class Relocated:
+class Relocated(Displayable):
     """What `relocate` changed, and how many images are found since."""
 
     old: str

@@ -5,8 +5,10 @@ import secrets
 import socket
 import threading
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from labelwright.core.display import Displayable
 from labelwright.core.errors import LabelwrightError
 from labelwright.verbs.report import refresh_report
 
@@ -18,7 +20,7 @@ USUAL_PORT = 8765
 
 
 @dataclass
-class ReviewServer:
+class ReviewServer(Displayable):
     """A review server, which runs until `stop`, or the end of a `with` block or the program."""
 
     url: str
@@ -44,6 +46,11 @@ class ReviewServer:
         context.learner.start()
         start_browsing(context)
 
+    @property
+    def is_running(self) -> bool:
+        """Whether it still serves."""
+        return self._thread.is_alive() and not self._server.should_exit
+
     def wait(self) -> None:
         """Block until the server has stopped."""
         # Polars' signal handler restarts a wait that has no time limit, so Ctrl+C would go unheard.
@@ -68,8 +75,18 @@ class ReviewServer:
         self.stop()
 
 
+_WITHOUT_A_PORT: dict[tuple[Path, bool], ReviewServer] = {}
+
+
 def serve(context: "AppContext", port: int | None) -> ReviewServer:
-    """Start a review server on loopback, with a new token in its address."""
+    """Start a review server on loopback, with a new token in its address.
+
+    Without a `port`, it replaces this program's earlier one for the project. A notebook's cell that
+    is run again would otherwise leave a server that nothing can stop.
+    """
+    key = context.root, context.blind
+    if port is None and (earlier := _WITHOUT_A_PORT.pop(key, None)) and earlier.is_running:
+        earlier.stop()
     waiting = 0
     if context.has_project:
         with context.opened() as workspace:
@@ -81,6 +98,8 @@ def serve(context: "AppContext", port: int | None) -> ReviewServer:
     except BaseException:
         listener.close()
         raise
+    if port is None:
+        _WITHOUT_A_PORT[key] = server
     return server
 
 

@@ -14,6 +14,7 @@ from pydantic import BaseModel
 from labelwright.core.class_history import UNCHANGED, Renaming
 from labelwright.core.columns import collected
 from labelwright.core.dataset import BOXES, IMAGES, BoxDataset
+from labelwright.core.display import Displayable
 from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.tables import conformed
 from labelwright.store.folders import new_folder, remove_others, write_tables
@@ -23,7 +24,7 @@ Kind = Literal["human", "machine", "gold"]
 _MEMBERS_AT_ONCE = 100_000
 
 
-class DatasetRecord(BaseModel, frozen=True, defer_build=True):
+class DatasetRecord(BaseModel, Displayable, frozen=True, defer_build=True):
     """What the database records of an added dataset."""
 
     name: str

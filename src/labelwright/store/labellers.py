@@ -6,11 +6,12 @@ import sqlite3
 from pydantic import BaseModel, Field
 
 from labelwright.core.class_history import Renaming, is_removed
+from labelwright.core.display import Displayable
 from labelwright.core.errors import LabelwrightError, listed
 from labelwright.store.ontologies import Ontologies
 
 
-class Labeller(BaseModel, frozen=True, defer_build=True):
+class Labeller(BaseModel, Displayable, frozen=True, defer_build=True):
     """A registered model that can label a task's classes, with its thresholds and scores."""
 
     name: str

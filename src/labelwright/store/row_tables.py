@@ -14,6 +14,7 @@ import polars as pl
 from pydantic import BaseModel
 
 from labelwright.core.class_history import UNCHANGED, Renaming
+from labelwright.core.display import Displayable
 from labelwright.core.errors import check_choice
 from labelwright.core.files import as_path, as_text
 from labelwright.store.folders import new_folder, remove_others, write_tables
@@ -27,7 +28,7 @@ A multi-label table's `labels` has a row for each class that is known, and says 
 """
 
 
-class TableRecord(BaseModel, frozen=True, defer_build=True):
+class TableRecord(BaseModel, Displayable, frozen=True, defer_build=True):
     """What the database records of an added table."""
 
     name: str

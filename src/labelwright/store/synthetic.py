@@ -13,6 +13,7 @@ import polars as pl
 from pydantic import BaseModel
 
 from labelwright.core.dataset import BOXES, IMAGES, BoxDataset
+from labelwright.core.display import Displayable
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.files import as_text, replacing
 from labelwright.core.tables import conformed
@@ -22,7 +23,7 @@ PAGES = "images"
 _RECORD = "record.json"
 
 
-class SyntheticRecord(BaseModel, frozen=True, defer_build=True):
+class SyntheticRecord(BaseModel, Displayable, frozen=True, defer_build=True):
     """The summary of one set of synthetic pages."""
 
     name: str

@@ -9,6 +9,7 @@ import polars as pl
 from pydantic_core import to_json
 
 from labelwright.core.boxes import CORNERS
+from labelwright.core.display import Displayable
 from labelwright.store.findings import FINDINGS, Findings, Inspection
 from labelwright.store.moments import now, state_of
 from labelwright.store.workspace import Workspace
@@ -76,7 +77,7 @@ class Health:
 
 
 @dataclass(frozen=True)
-class CheckResult(Health):
+class CheckResult(Health, Displayable):
     """What `check` found."""
 
     duplicates: list[list[str]]

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from labelwright.annotations.classes import classes_in_use
 from labelwright.core.class_history import is_removed
+from labelwright.core.display import Displayable
 from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.ontology import (
     ObjectClass,
@@ -48,7 +49,7 @@ class ClassInfo:
 
 
 @dataclass(frozen=True)
-class ClassList:
+class ClassList(Displayable):
     """The project's classes, after a change if one was made."""
 
     classes: list[ClassInfo]

@@ -4,13 +4,14 @@ import shutil
 from dataclasses import dataclass
 
 from labelwright.classification.contents import tables
+from labelwright.core.display import Displayable
 from labelwright.core.errors import LabelwrightError
 from labelwright.ingest import unzip
 from labelwright.store.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class GcResult:
+class GcResult(Displayable):
     """What `gc` removed, and what the cache still holds."""
 
     removed_entries: int

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from labelwright.annotations.classes import look_for, replace_ontology
+from labelwright.core.display import Displayable
 from labelwright.core.errors import LabelwrightError, check_choice
 from labelwright.core.files import as_text
 from labelwright.core.requests import Names
@@ -14,7 +15,7 @@ _TEMPLATES = Path(__file__).with_name("templates")
 
 
 @dataclass(frozen=True)
-class InitResult:
+class InitResult(Displayable):
     """The project that `init` started or changed, and its classes."""
 
     project: str

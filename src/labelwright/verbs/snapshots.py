@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 import polars as pl
 
+from labelwright.core.display import Displayable
 from labelwright.core.progress import Progress
 from labelwright.store.moments import now
 from labelwright.store.snapshots import NOW, Contents, Snapshot, Snapshots, people_at_work
@@ -15,7 +16,7 @@ _TABLES = ("items", "labels", "people")
 
 
 @dataclass(frozen=True)
-class SnapshotList:
+class SnapshotList(Displayable):
     """The project's snapshots, oldest first."""
 
     snapshots: list[Snapshot]

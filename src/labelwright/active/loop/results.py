@@ -5,6 +5,7 @@ from statistics import fmean
 
 from labelwright.active.loop.budget import cost_of, total
 from labelwright.active.picking.pool import DEFAULT
+from labelwright.core.display import Displayable
 from labelwright.core.rates import Rates
 from labelwright.store.loops import Experiment, Loop, Score, Stop, Verdict
 
@@ -55,7 +56,7 @@ class Arm:
 
 
 @dataclass(frozen=True)
-class LoopResult:
+class LoopResult(Displayable):
     """The result of `loop`: where it stands, its rounds, its cost and its last student."""
 
     stopped: Stop | None

@@ -9,6 +9,7 @@ from labelwright.active.picking.plan import PickPlan
 from labelwright.active.picking.pool import PickOptions, Pool
 from labelwright.annotations.classes import review_classes
 from labelwright.core.batch import positions
+from labelwright.core.display import Displayable
 from labelwright.core.progress import Progress
 from labelwright.ingest.identity import DECODING_BUDGET, remember_pixels
 from labelwright.store.queues import Queue
@@ -18,7 +19,7 @@ __all__ = ["PickOptions", "PickResult", "pick", "review_classes"]
 
 
 @dataclass(frozen=True)
-class PickResult:
+class PickResult(Displayable):
     """The result of `pick`: the queue that it made, and how each item was chosen."""
 
     queue: int | None

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from labelwright.core.display import Displayable
 from labelwright.core.manifest import Certificate
 from labelwright.methods.scoring import PrecisionRecall
 
@@ -62,7 +63,7 @@ class Drift:
 
 
 @dataclass(frozen=True)
-class AuditResult(ErrorRates):
+class AuditResult(ErrorRates, Displayable):
     """The result of `audit` for boxes: error rates, agreement, drift and suspect labels."""
 
     run: int | None

@@ -12,6 +12,7 @@ from labelwright.annotations.classes import adopt_classes, read_mapping
 from labelwright.core import geometry
 from labelwright.core.columns import digest_of
 from labelwright.core.dataset import BoxDataset
+from labelwright.core.display import Displayable
 from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.core.files import as_text, is_url, resolved
 from labelwright.core.items import Failure
@@ -37,7 +38,7 @@ KINDS = ("human", "machine", "gold")
 
 
 @dataclass(frozen=True)
-class AddResult:
+class AddResult(Displayable):
     """What `add` registered: images, or a labelled dataset with its images."""
 
     kind: str

@@ -8,6 +8,7 @@ from labelwright import formats
 from labelwright.annotations.classes import review_classes
 from labelwright.annotations.consensus import amended, consensus
 from labelwright.core.dataset import BoxDataset
+from labelwright.core.display import Displayable
 from labelwright.core.errors import LabelwrightError, check_choice
 from labelwright.core.files import as_text, on_disk
 from labelwright.core.items import fingerprint
@@ -43,7 +44,7 @@ _STEPS = {
 
 
 @dataclass(frozen=True)
-class SendResult:
+class SendResult(Displayable):
     """What `review --send` wrote."""
 
     out: str

@@ -12,6 +12,7 @@ import polars as pl
 from labelwright import formats
 from labelwright.annotations.answers import gold_items
 from labelwright.core.dataset import BoxDataset
+from labelwright.core.display import Displayable
 from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.core.files import EXPORT_MANIFEST, as_text
 from labelwright.core.ontology import Ontology
@@ -34,7 +35,7 @@ from labelwright.synth.printing import Printed, print_pages
 
 
 @dataclass(frozen=True)
-class SynthResult:
+class SynthResult(Displayable):
     """The result of `synth`: where the pages are, and how they were rendered."""
 
     name: str | None

@@ -11,6 +11,7 @@ import polars as pl
 
 from labelwright.core.arrays import any_along
 from labelwright.core.batch import FULL, UNKNOWN, Batch
+from labelwright.core.display import Displayable
 from labelwright.core.errors import LabelwrightError, check_choice
 from labelwright.core.files import as_text
 from labelwright.core.ontology import class_names
@@ -53,7 +54,7 @@ class LabelSetScore:
 
 
 @dataclass(frozen=True)
-class CompareResult:
+class CompareResult(Displayable):
     """The result of `train --compare`."""
 
     sets: list[LabelSetScore]

@@ -11,6 +11,7 @@ import polars as pl
 
 from labelwright.annotations.classes import adopt_classes, chosen_targets
 from labelwright.core.batch import FULL, Batch
+from labelwright.core.display import Displayable
 from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.ontology import Ontology, class_names
 from labelwright.core.policy import Policy
@@ -37,7 +38,7 @@ _IMAGES_TO_TIME = 3
 
 
 @dataclass(frozen=True)
-class Registry:
+class Registry(Displayable):
     """The project's labellers, by task."""
 
     tasks: dict[str, list[Labeller]]

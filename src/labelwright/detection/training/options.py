@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
+from labelwright.core.display import Displayable
 from labelwright.core.errors import LabelwrightError, check_choice
 from labelwright.detection.export.training_set import GAP_METHODS, UNRESOLVED_METHODS
 from labelwright.methods.intervals import Estimate
@@ -34,7 +35,7 @@ class TrainOptions:
 
 
 @dataclass(frozen=True)
-class TrainResult:
+class TrainResult(Displayable):
     """The result of `train` for boxes: the student, what it was trained on, and its scores."""
 
     labeller: str
