@@ -4,7 +4,7 @@ Needs the `compatibility` dependency group. Give it any labelled dataset with it
 
     python benchmarks/compatibility.py [DATASET ...]
 
-With no dataset, only the models are checked.
+With no dataset, only the models and the manual's recipes are checked.
 """
 
 import argparse
@@ -17,6 +17,7 @@ from collections import Counter
 from pathlib import Path
 
 import polars as pl
+import recipes
 import ultralytics_exports
 
 from labelwright import formats
@@ -127,6 +128,7 @@ def main() -> int:
         )
         results = [check(path, Path(scratch)) for path in paths]
         results.append(ultralytics_exports.check(Path(scratch), list(ultralytics_exports.CASES)))
+        results.append(recipes.check(list(recipes.TOOLS)))
     return 0 if all(results) else 1
 
 
