@@ -187,19 +187,24 @@ def test_an_answer_on_a_track_overturns_none_that_it_has_not_seen(project, clip,
 
 
 def test_audit_frames_stay_blind_and_wait_for_their_own_answer(project, clip, team):
-    audited = project.pick(2, strategy="audit").items
+    (audited,) = project.pick(1, strategy="audit").items
     project.pick(2, strategy="random")
     first, _ = team()
     assert first.http.get("/api/review").json()["first"] == "images"
     card = first.next("tracks")
     shown = stretch(first, card)
     blind = [place for place, hidden in enumerate(shown["blind"]) if hidden]
-    assert {f"frame={place + 1}" for place in blind} == {path.split("#")[1] for path in audited}
+    own = int(audited.rpartition("=")[2]) - 1
+    assert blind == [place for place in range(LENGTH) if abs(place - own) <= card["pace"]]
+    near = shown["item"][own - 1 if own else 1]
+    opened = first.get("item", id=near)
+    assert (opened["item"]["boxes"], "blind audit" in opened["locked"]) == ([], True)
+    assert project.find(where="status = blind").total == len(blind) < LENGTH
     assert not any(set(blind) & set(track["places"]) for track in shown["tracks"])
     judge(first, card, "red", True)
     judge(first, card, "green", True)
     assert first.next("tracks", fresh=True) is None
-    assert project.status().review.waiting == 2
+    assert project.status().review.waiting == 1
     assert first.next("images")["boxes"] == []
     assert "tracks" not in team(blind=True)[0].http.get("/api/review").json()["views"]
 

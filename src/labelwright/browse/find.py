@@ -108,7 +108,7 @@ def find(root: Path, options: FindOptions, progress: Progress) -> FindResult:
                 )
         selected = browser.select(query, limit, example=example)
     if count := len(visible.marks.blind):
-        notes.append(f"Items that wait for a blind audit, and show no labels: {count}.")
+        notes.append(f"Items that show no labels until a blind audit is done: {count}.")
     action = _act(root, options, selected) if options.asked else None
     queued, notes = (
         action.items if action and options.queue else 0,

@@ -7,6 +7,9 @@ import typer
 from labelwright.cli.options import HERE, AsJson, Folder, option, passed_on
 from labelwright.cli.running import run
 
+# An answer with no reviewer is credited to the way that it came in.
+_COMMAND_LINE = "command line"
+
 
 def find(
     text: Annotated[
@@ -44,11 +47,12 @@ def find(
     undo: Annotated[bool, option("Take back the reviewer's last such action.", "--undo")] = False,
     yes: Annotated[bool, option("Go ahead on more than 50 items.", "--yes")] = False,
     reviewer: Annotated[
-        str | None, option("Whose action it is. Default: python.", metavar="NAME")
+        str | None, option(f"Whose action it is. Default: {_COMMAND_LINE}.", metavar="NAME")
     ] = None,
     project: Folder = HERE,
     json: AsJson = False,
 ) -> None:
     """Search and filter the project's items, and act on those that are found."""
+    reviewer = (reviewer or "").strip() or _COMMAND_LINE
     options = passed_on(locals())
     run(project, json, lambda p: p.find(**options))

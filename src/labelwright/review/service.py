@@ -20,6 +20,7 @@ from labelwright.review.items import (
     Draft,
     Evidence,
     History,
+    ImageItem,
     Opened,
     QueueProgress,
     QueueViews,
@@ -38,6 +39,9 @@ from labelwright.store.workspace import Workspace, open_workspace
 from labelwright.verbs.kinds import kind_of
 
 _DEALERS: dict[str, type[Dealer]] = {BOXES: BoxDealer, TABLES: RowDealer}
+_NEAR_BLIND = (
+    "A frame close to this one waits for a blind audit. Its labels are hidden until that is done."
+)
 _IMPORTED_GOLD = (
     "A gold dataset labels this item. To change it, correct that file and add it again."
 )
@@ -126,13 +130,15 @@ class ReviewService:
                 gold, shown = None, dealer.tracks(dealing, item, track)
             else:
                 shown = gold or _item(dealer, dealing, ticket)
-            dealt = drafts.with_draft(dealing, shown)
+            dealt, locked = drafts.with_draft(dealing, shown), _IMPORTED_GOLD if gold else None
+            if isinstance(shown, ImageItem) and _is_near_blind(dealing, ticket):
+                dealt, locked = Dealt(item=shown.model_copy(update={"boxes": []})), _NEAR_BLIND
             return Opened(
                 item=dealt.item,
                 draft=dealt.draft,
                 excluded=item in dealing.workspace.actions.excluded(),
                 has_tracks=has_tracks,
-                locked=_IMPORTED_GOLD if gold else None,
+                locked=locked,
             )
 
     def evidence(self, item: str) -> Evidence:
@@ -149,7 +155,11 @@ class ReviewService:
     def history(self, item: str, reviewer: str) -> History:
         """What people have done to an item."""
         with self._dealing(reviewer) as (dealer, dealing):
-            return history.history(dealing, dealer.standing_for(dealing, item))
+            item = dealer.standing_for(dealing, item)
+            told = history.history(dealing, item)
+            if _is_near_blind(dealing, dealing.ticket_for(item)):
+                return History(version=told.version, changes=[], hidden=len(told.changes))
+            return told
 
     def conflicts(self, reviewer: str) -> list[Conflict]:
         """The reviewer's answers that wait in a conflict, on the items that are still here."""
@@ -303,11 +313,21 @@ def _next_put_off(dealer: Dealer, dealing: Dealing) -> ReviewItem | None:
     return None
 
 
+def _is_near_blind(dealing: Dealing, ticket: Ticket) -> bool:
+    """Whether it is a frame whose labels would give away those of a frame in an audit."""
+    workspace = dealing.workspace
+    if workspace.queues.is_gold(ticket.queue) or not workspace.sequences.of_item(ticket.item):
+        return False
+    return ticket.item in workspace.queues.hidden_items()
+
+
 def _why_withheld(dealing: Dealing, ticket: Ticket) -> str | None:
     if dealing.blind:
         return "The app was started with --blind, which hides what the machine says."
     if dealing.hides_machine(ticket.queue):
         return "This item is in a blind audit, so what the machine says of it is hidden."
+    if _is_near_blind(dealing, ticket):
+        return _NEAR_BLIND
     if dealing.is_independent(ticket) and dealing.workspace.answers.standing(item=ticket.item):
         return "This item waits for a second opinion, and its evidence would give away the first."
     return None

@@ -28,6 +28,8 @@ _QUEUED = pl.Schema(
         **dict.fromkeys(("gold", "withdrawn"), pl.Boolean()),
     }
 )
+# For a clip whose rate is not known.
+_USUAL_FPS = 30
 _OWN = "FROM standing WHERE standing.item = picks.item AND standing.queue = picks.queue"
 # A pick whose item has changed, or is excluded, waits until the item comes back.
 _OPEN = f"NOT withdrawn AND item NOT IN ({REPLACED}) AND NOT {is_excluded('picks.item')}"
@@ -144,10 +146,17 @@ class Queues:
         return int(row[0]) if row else None
 
     def hidden_items(self) -> set[str]:
-        """The items whose labels are not shown: they wait for an audit, or would if included."""
+        """The items whose labels are not shown: they wait for an audit, or would if included.
+
+        The frames within a second of such a frame look like it, so they are hidden too.
+        """
         rows = self._db.execute(
-            f"""SELECT item FROM picks JOIN queues ON queues.id = queue
-            WHERE gold AND NOT withdrawn AND {_WANTED} > 0"""
+            f"""WITH blind AS (SELECT item FROM picks JOIN queues ON queues.id = queue
+                WHERE gold AND NOT withdrawn AND {_WANTED} > 0),
+            spans AS (SELECT sequence, frame, round(coalesce(fps, {_USUAL_FPS}) + 0.49) AS reach
+                FROM blind JOIN frames USING (item) JOIN sequences ON sequences.id = sequence)
+            SELECT item FROM blind UNION SELECT item FROM spans JOIN frames USING (sequence)
+            WHERE frames.frame BETWEEN spans.frame - reach AND spans.frame + reach"""
         )
         return {item for (item,) in rows}
 

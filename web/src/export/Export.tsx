@@ -1,16 +1,20 @@
 import {
   Button,
+  Group,
   MultiSelect,
   NumberInput,
   Paper,
+  SegmentedControl,
   Select,
   SimpleGrid,
   Stack,
   Switch,
+  Text,
   TextInput,
 } from "@mantine/core";
 import { useSetState } from "@mantine/hooks";
 import { useQuery } from "@tanstack/react-query";
+import { useState } from "react";
 import { useSearchParams } from "react-router";
 import { useApp } from "../api/app";
 import { api, type Schemas, unwrap } from "../api/client";
@@ -30,6 +34,26 @@ const COMMON = [
   { value: "csv", title: "CSV", text: "Opens in any spreadsheet." },
   { value: "jsonl", title: "JSON Lines", text: "One object for each row." },
 ];
+const TASKS: Record<string, typeof COMMON> = {
+  Boxes: COMMON,
+  Masks: [
+    { value: "yolo-seg", title: "YOLO", text: "One polygon for each object." },
+    { value: "coco-seg", title: "COCO", text: "Keeps holes and several parts." },
+    { value: "semantic-png", title: "PNG", text: "A class for each pixel, or unknown." },
+  ],
+  "Oriented boxes": [
+    { value: "yolo-obb", title: "YOLO", text: "For Ultralytics' OBB models." },
+    { value: "dota", title: "DOTA", text: "Four corners on each line." },
+  ],
+  Keypoints: [
+    { value: "yolo-pose", title: "YOLO", text: "For Ultralytics' pose models." },
+    { value: "coco", title: "COCO", text: "With names and the skeleton." },
+  ],
+};
+const MADE: Record<string, string> = {
+  Masks: "SAM makes a mask for each object that has none.",
+  "Oriented boxes": "An object with no angle gets the tightest box around its mask.",
+};
 const PARQUET = { value: "parquet", title: "Parquet", text: "For pandas and Polars." };
 const WHOSE = [
   { value: "human", label: "People's only" },
@@ -55,9 +79,10 @@ function Form({ setup }: { setup: Schemas["ExportSetup"] }) {
   const hasRows = kind === "rows";
   const [address, setAddress] = useSearchParams();
   const snapshot = address.get("snapshot");
-  const common = [...COMMON, ...(hasRows ? [PARQUET] : [])].filter(({ value }) =>
-    setup.formats.includes(value),
-  );
+  const [task, setTask] = useState("Boxes");
+  const offered = (cards: typeof COMMON = []) =>
+    cards.filter(({ value }) => setup.formats.includes(value));
+  const common = offered(hasRows ? [...COMMON, PARQUET] : TASKS[task]);
   const others = setup.formats.filter((name) => !common.some(({ value }) => value === name));
   const [options, set] = useSetState<Options>({
     format: common[0]?.value ?? "",
@@ -81,6 +106,22 @@ function Form({ setup }: { setup: Schemas["ExportSetup"] }) {
     <>
       <Paper withBorder p="md">
         <Stack gap="sm">
+          {!hasRows && (
+            <Group gap="sm">
+              <SegmentedControl
+                aria-label="Task"
+                data={Object.keys(TASKS)}
+                value={task}
+                onChange={(next) => {
+                  setTask(next);
+                  set({ format: offered(TASKS[next])[0]?.value ?? options.format });
+                }}
+              />
+              <Text size="xs" c="dimmed">
+                {MADE[task]}
+              </Text>
+            </Group>
+          )}
           <Choices
             label="Format"
             choices={common}

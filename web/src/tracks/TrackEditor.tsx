@@ -329,7 +329,9 @@ export function TrackEditor({ item, draft, ...props }: EditorProps<TrackItem, Tr
           )}
           <div className={css.notices}>
             {frame?.blind && (
-              <Notice>This frame waits for a blind audit, so its boxes are hidden.</Notice>
+              <Notice>
+                This frame, or one close to it, waits for a blind audit, so its boxes are hidden.
+              </Notice>
             )}
             {stretch && !item.has_images && (
               <Notice>

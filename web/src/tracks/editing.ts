@@ -295,7 +295,7 @@ export class Editing {
   #frame(): number {
     const frame = frameAt(this.stretch, this.player.place);
     if (!frame || frame.blind)
-      throw new Error("This frame waits for a blind audit, and can't be edited.");
+      throw new Error("This frame can't be edited until the blind audit is done.");
     return frame.number;
   }
 
