@@ -42,11 +42,16 @@ def read_export(folder: Path) -> list[Found]:
 
 
 def score(
-    found: Sequence[Found], truth: Path, classes: Sequence[str], renamed: Mapping[str, str]
+    found: Sequence[Found],
+    truth: Path,
+    classes: Sequence[str],
+    renamed: Mapping[str, str],
+    kind: str = "bbox",
 ) -> CocoScores:
     """With COCO's defaults, so at most 100 boxes of a class count on an image for AP.
 
-    Precision and recall count every box. VisDrone's ignored regions hold for every class.
+    Precision and recall count every box. VisDrone's ignored regions hold for every class. With
+    the `kind` "segm", objects are matched by mask.
     """
     if not found:
         return CocoScores(0.0, 0.0, {}, 0.0, 0.0)
@@ -62,6 +67,7 @@ def score(
     results = [
         {"image_id": images[box["file"]], "category_id": classes.index(box["name"])}
         | {"bbox": box["bbox"], "score": box["score"]}
+        | ({"segmentation": box["segmentation"]} if kind == "segm" else {})
         for box in found
     ]
     with contextlib.redirect_stdout(io.StringIO()):
@@ -73,7 +79,7 @@ def score(
             "categories": [{"id": number} for number in range(len(classes))],
         }
         reference.createIndex()
-        evaluation = COCOeval(reference, reference.loadRes(results), "bbox")
+        evaluation = COCOeval(reference, reference.loadRes(results), kind)
         evaluation.params.areaRng, evaluation.params.areaRngLbl = [[0, 1e10]], ["all"]
         evaluation.params.maxDets = [100, 1000]
         evaluation.evaluate()

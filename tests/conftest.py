@@ -9,8 +9,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from labelwright import Project
+from labelwright.methods.masks.fields import Readings
 from labelwright.pipeline.devices import THREAD_LIMITS, usable_cores
-from labelwright.sources.sam2 import SegmentMask
 from tests import blobs, web
 
 # The same examples every time, however busy the machine.
@@ -68,25 +68,25 @@ def detector(tmp_path):
 
 @pytest.fixture
 def segmenter(tmp_path_factory, monkeypatch):
-    """Stands in for an export's SAM: a mask is what is not black in its box, or just outside it.
+    """Stands in for the SAM that makes masks: an object is what is not black around its box.
 
-    Gives the list of its calls, each with the view's size and the number of boxes.
+    Its last reading takes only what is bright. Gives the list of its calls, each with the window's
+    size and the number of boxes.
     """
     calls = []
 
-    def segment(self, view, boxes):
-        calls.append((view.size, len(boxes)))
-        lit, masks = np.asarray(view).max(axis=2) > 4, []
-        for x1, y1, x2, y2 in np.maximum(boxes.round().astype(int) + np.array([-2, -2, 2, 2]), 0):
-            ys, xs = np.nonzero(near := lit[y1:y2, x1:x2])
-            top, left = (ys.min(), xs.min()) if len(ys) else (0, 0)
-            patch = near[top : ys.max(initial=-1) + 1, left : xs.max(initial=-1) + 1]
-            masks.append(SegmentMask(patch, int(x1 + left), int(y1 + top), 0.9))
-        return masks
+    def read_boxes(self, image, window, boxes):
+        calls.append(((window[2] - window[0], window[3] - window[1]), len(boxes)))
+        found = []
+        for around in (boxes.round() + np.array([-8, -8, 8, 8])).clip(0, image.size * 2):
+            light = np.asarray(image.crop(tuple(around))).max(axis=2)
+            logits = np.where([light > 4] * 3 + [light > 150], 12.0, -12.0)
+            found.append(Readings(logits, around, np.array([0.9, 0.9, 0.9, 0.1])))
+        return found
 
     folder = blobs.save_detector(tmp_path_factory.mktemp("models") / "sam", model_type="sam2")
-    monkeypatch.setattr("labelwright.detection.export.segmenting.SEGMENTER", str(folder))
-    monkeypatch.setattr("labelwright.sources.sam2.Sam2Refiner.segment", segment)
+    monkeypatch.setattr("labelwright.detection.masks.maker.SEGMENTER", str(folder))
+    monkeypatch.setattr("labelwright.sources.sam2.segmenter.Sam2Segmenter.read_boxes", read_boxes)
     return calls
 
 

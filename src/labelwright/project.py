@@ -47,6 +47,7 @@ if TYPE_CHECKING:
     from labelwright.detection.explain import Explanation
     from labelwright.detection.export.write import ExportResult
     from labelwright.detection.label import LabelResult
+    from labelwright.detection.masks.verb import SegmentResult
     from labelwright.detection.predict import PredictResult
     from labelwright.detection.review.send import SendResult
     from labelwright.detection.status import Status
@@ -245,6 +246,7 @@ class Project:
         classes: Names | None = None,
         classify: bool | None = None,
         multi_label: bool | None = None,
+        masks: bool | None = None,
         preset: str | None = None,
         threshold: float | Mapping[str, float] | str | None = None,
         accept: float | None = None,
@@ -279,7 +281,7 @@ class Project:
         precision or sensitivity.
 
         `classify` gives each whole image or row one class, from the classes' names alone. With
-        `multi_label` it may have several, or none.
+        `multi_label` it may have several, or none. With `masks`, the run is followed by `segment`.
         """
         request = requests.LabelRequest.of(
             locals(),
@@ -309,6 +311,25 @@ class Project:
         """
         with self._open("read") as kind:
             return kind.labels(run)
+
+    @_changes_labels
+    def segment(
+        self,
+        *,
+        refiner: PathLike | None = None,
+        device: str | None = None,
+        executor: str | None = None,
+    ) -> SegmentResult:
+        """Give every object that has no mask the segmenter's, without running a detector.
+
+        It turns on the setting `masks`, so later labels and exports get masks too. People's masks
+        are kept, and teach it how to draw their classes. The options are as for `label`.
+        """
+        given = {"refiner": self._model(refiner), "device": device}
+        changes = {key: None if value == "auto" else value for key, value in given.items() if value}
+        with self._open("write") as kind:
+            kind.workspace.file.override(executor=executor)
+            return kind.segment(changes)
 
     def eval(
         self,
@@ -394,13 +415,14 @@ class Project:
         against: int | None = None,
         suspects: int | None = None,
         exhaustive: bool = True,
+        match: str | None = None,
         judge: str | None = None,
     ) -> AuditResult | RowsAudited:
         """Error rates from the blind sample, agreement, drift and suspect human labels.
 
         `against` is the run to measure drift from. `exhaustive=False` says that gold leaves
         objects unboxed, which makes precision a lower bound. `judge` finds the suspects among
-        rows: `classifier` or `propagation`.
+        rows: `classifier` or `propagation`. `match` is as for `eval`, such as `mask`.
         """
         request = requests.AuditRequest.of(locals())
         with self._open("read", request) as kind:

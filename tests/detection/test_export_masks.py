@@ -13,9 +13,9 @@ from pycocotools.coco import COCO
 
 from labelwright import Project
 from labelwright.core.errors import LabelwrightError
-from labelwright.detection.export import segmenting
-from labelwright.detection.steps.segment import windows
-from labelwright.sources.sam2 import Sam2Refiner
+from labelwright.detection.masks import maker
+from labelwright.detection.masks.step import windows
+from labelwright.sources.sam2.segmenter import Sam2Segmenter
 from tests import blobs
 from tests.blobs import BLUE, RED, SIZE, write_coco
 
@@ -117,13 +117,13 @@ def test_only_new_and_corrected_boxes_are_segmented_again(project, add, segmente
 
 def test_a_second_export_imports_no_model_library(project, add, segmenter, out):
     add({"a.png": [("coin", LEFT), ("coin", DARK)]})
-    set_refiner(project, segmenting.SEGMENTER)
+    set_refiner(project, maker.SEGMENTER)
     project.export(out, format="coco-seg")
     first = (out / "annotations.json").read_text()
     code = f"""
 import sys, labelwright
 masks = labelwright.Project({str(project.folder)!r}).export({str(out)!r}, format="coco-seg").masks
-print(masks.images, masks.cached, {{"torch", "transformers"}} & set(sys.modules))
+print(masks.images, masks.cached, {{"torch", "onnxruntime"}} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "0 1 set()"
     assert (out / "annotations.json").read_text() == first
@@ -143,10 +143,10 @@ def test_a_stopped_export_keeps_its_masks(project, add, segmenter, out):
 def test_a_failure_on_an_image_is_named_and_tried_again(project, add, segmenter, out, monkeypatch):
     add({"a.png": [("coin", LEFT)]})
     with monkeypatch.context() as broken:
-        broken.setattr(Sam2Refiner, "segment", lambda *_: 1 / 0)
+        broken.setattr(Sam2Segmenter, "read_boxes", lambda *_: 1 / 0)
         result = project.export(out, format="coco-seg")
     assert counts(result) == (0, 0, 0, 1)
-    assert any("a.png (the refiner failed" in note for note in result.notes)
+    assert any("a.png (the segmenter failed" in note for note in result.notes)
     assert counts(project.export(out, format="coco-seg")) == (0, 1, 0, 0)
 
 
@@ -182,17 +182,6 @@ def test_a_snapshot_gets_masks_and_keeps_them_when_its_image_goes(
     (photos / "a.png").unlink()
     assert counts(project.export(out, format="coco-seg", snapshot="v1")) == (0, 0, 1, 0)
     assert loaded(out) == {("a.png", LEFT): ("machine", DISC)}
-
-
-def test_a_run_shares_its_masks_and_takes_none_from_a_persons_box(
-    project, photos, label, add, segmenter, out
-):
-    add({"a.png": [("coin", LEFT)]})
-    project.export(out, format="coco-seg")
-    label(classes="red", refiner=segmenting.SEGMENTER)
-    assert segmenter == [(SIZE, 1), (SIZE, 2)]
-    add({"a.png": [("coin", LEFT), ("coin", RIGHT)]}, replace=True)
-    assert counts(project.export(out, format="coco-seg", classes="coin")) == (0, 0, 2, 0)
 
 
 def test_small_objects_of_a_large_image_share_a_window(project, add, segmenter, out):

@@ -103,9 +103,3 @@ def test_a_faulty_answer_is_refused_whole(project, first, change, message):
 def test_a_port_in_use_is_reported(project, first):
     with pytest.raises(LabelwrightError, match="another --port"):
         project.review(port=first.http.base_url.port)
-
-
-def test_real_sam_boxes_the_object_under_a_click(first):
-    click = {"item": first.next()["ticket"]["item"], "point": (35, 45), "window": (-9, 5, 120, 99)}
-    boxes = first.post("segment", **click).raise_for_status().json()["boxes"]
-    assert boxes[0] == pytest.approx(BOX, abs=2)

@@ -156,7 +156,9 @@ def _labels_key(workspace: Workspace) -> str:
     settings = workspace.file.settings.model_dump(
         mode="json", include={"policy", "find", "classes"}
     )
-    return fingerprint(moment.run, moment.datasets, moment.row_state, ontology.version, settings)
+    masks = [workspace.masks.stamp()] if workspace.file.settings.masks else []
+    parts = moment.run, moment.datasets, moment.row_state, ontology.version, settings
+    return fingerprint(*parts, *masks)
 
 
 def _updated(reader: LabelReader, tables: Tables) -> Tables:

@@ -179,6 +179,12 @@ class Classification:
         """Refuse: only detectors are compared."""
         raise LabelwrightError("--compare can be used only with boxes. Leave it out.")
 
+    def segment(self, changes: object) -> NoReturn:
+        """Refuse: a whole image or a row has no object to segment."""
+        raise LabelwrightError(
+            "`segment` needs boxes, and this project labels whole images or rows."
+        )
+
     def synth(self, options: object) -> NoReturn:
         """Refuse: synthetic pages are no use to a classifier of rows."""
         raise LabelwrightError("This project holds rows. Give synth a folder as OUT.")

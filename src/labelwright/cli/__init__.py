@@ -34,7 +34,7 @@ for command in (
     *(labelling.demo, upkeep.init, datasets.add, labelling.label, labelling.eval, datasets.export),
     *(reviewing.pick, reviewing.review, auditing.audit, looping.loop, synthesis.synth),
     *(datasets.train, upkeep.status, labelling.explain, datasets.remove, upkeep.gc),
-    *(finding.find, predicting.predict),
+    *(finding.find, predicting.predict, labelling.segment),
     *(health.check, health.snapshot, health.diff, upkeep.relocate),
 ):
     app.command()(command)

@@ -19,6 +19,9 @@ def audit(
     not_exhaustive: Annotated[
         bool, option("Gold leaves objects unboxed: precision is a lower bound.", "--not-exhaustive")
     ] = False,
+    match: Annotated[
+        str | None, option("iou (default), containment, mask or obb.", metavar="HOW")
+    ] = None,
     judge: Annotated[
         str | None, option("What finds suspect rows: classifier or propagation.", metavar="NAME")
     ] = None,
@@ -30,6 +33,11 @@ def audit(
         project,
         json,
         lambda p: p.audit(
-            run=run, against=against, suspects=suspects, exhaustive=not not_exhaustive, judge=judge
+            run=run,
+            against=against,
+            suspects=suspects,
+            exhaustive=not not_exhaustive,
+            match=match,
+            judge=judge,
         ),
     )

@@ -39,6 +39,9 @@ def label(
         bool | None,
         option("An image or row may have several classes.", "--multi-label/--single-label"),
     ] = None,
+    masks: Annotated[
+        bool | None, option("Give every object a mask, as `segment` does.", "--masks/--no-masks")
+    ] = None,
     preset: Annotated[
         str | None,
         option("fast, standard (default on a CPU) or accurate (default on a GPU).", metavar="NAME"),
@@ -134,6 +137,22 @@ def label(
     )
 
 
+def segment(
+    refiner: Annotated[
+        str | None, option("The SAM 2 model; auto returns to the preset's.", metavar="MODEL")
+    ] = None,
+    device: Annotated[
+        str | None, option("auto, cpu, mps, cuda (every GPU) or cuda:0,cuda:1.", metavar="NAME")
+    ] = None,
+    executor: shared.Executor = None,
+    project: Folder = HERE,
+    json: AsJson = False,
+) -> None:
+    """Give every box a mask, now and at each later `label` or `export`."""
+    options = passed_on(locals())
+    run_verb(project, json, lambda p: p.segment(**options))
+
+
 def eval(
     gold: Annotated[
         Path | None, option("Score against this file, without adding it.", metavar="FILE")
@@ -142,7 +161,8 @@ def eval(
     mapping: shared.Mapping = None,
     encoding: shared.Encoding = None,
     match: Annotated[
-        str | None, option("iou (default), containment or iou3d (default in 3D).", metavar="HOW")
+        str | None,
+        option("iou (default), containment, mask, obb, or iou3d (default in 3D).", metavar="HOW"),
     ] = None,
     overlap: Annotated[
         float | None, option("What counts as a match. Default: 0.5; cars in 3D 0.7.", metavar="X")

@@ -112,6 +112,7 @@ class LabelRequest(Request):
     calib: str | None
     oxts: str | None
     velodyne: str | None
+    masks: bool | None = _only(BOXES, False)
     detector: str | None = _only(BOXES)
     refiner: str | None = _only(BOXES)
     specialist: str | None = _only(BOXES)
@@ -137,6 +138,7 @@ class LabelRequest(Request):
         given = {
             "classify": "off" if self.classify is False else self.classify,
             "multi_label": "off" if self.multi_label is False else self.multi_label,
+            "masks": "off" if self.masks is False else self.masks,
             "lidar.calib": self.calib,
             "lidar.oxts": self.oxts,
             "lidar.velodyne": self.velodyne,
@@ -255,6 +257,7 @@ class AuditRequest(Request):
     against: int | None
     suspects: int | None
     exhaustive: bool = _only(BOXES, True, flag="not_exhaustive")
+    match: str | None = _only(BOXES)
     judge: str | None = _only(TABLES)
 
     def __post_init__(self) -> None:

@@ -66,6 +66,8 @@ class Settings(Section):
     """Zero-shot models classify whole images or rows from the classes' names."""
     multi_label: bool = False
     """An image or row may have several classes, or none."""
+    masks: bool = False
+    """Every object gets a mask, from the segmenter where it has none."""
     preset: Preset | None = None
     detector: str | None = None
     specialist: str | None = None

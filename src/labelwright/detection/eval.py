@@ -14,10 +14,12 @@ from labelwright.core.display import Displayable
 from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.core.files import as_path
 from labelwright.core.ontology import name_key
+from labelwright.core.progress import Progress, silent
 from labelwright.core.requests import ClassMap
 from labelwright.detection.labels.batches import dataset_batch, in_pixels, merged_classes, run_batch
 from labelwright.detection.labels.narrowing import as_people
 from labelwright.detection.labels.truth import people_batches
+from labelwright.detection.masks.scoring import BY_SHAPE, shaped_labels, shaped_truth
 from labelwright.detection.scoring import kitti_rules
 from labelwright.detection.scoring.leakage import unseen_by_students
 from labelwright.ingest.identity import Recogniser
@@ -52,10 +54,12 @@ def evaluate(
     mapping: ClassMap | None = None,
     matching: str | None = None,
     overlap: float | None = None,
+    progress: Progress = silent,
 ) -> tuple[EvalResult, Comparison]:
     """Score a run against the project's gold, or against the file `gold` without adding it.
 
-    By default boxes match by IoU at 0.5, and by KITTI's rules where both sides are 3D.
+    By default boxes match by IoU at 0.5, and by KITTI's rules where both sides are 3D. To match
+    by mask or by oriented box, the run's boxes on the gold images are segmented as an export's are.
     """
     check_choice("matching", matching or "iou", MATCHINGS)
     if overlap is not None and not 0 < overlap <= 1:
@@ -99,6 +103,9 @@ def evaluate(
     labels = run_batch(run, classes, translate, rejected=True, among=truth.items)
     labels = kitti_rules.within_view_of(truth, labels, notes)
     how = _matching(matching, labels, truth)
+    if how in BY_SHAPE:
+        truth = shaped_truth(truth, how, notes)
+        labels = shaped_labels(workspace, labels, truth, how, progress, notes)
     overlaps = {name: overlap or kitti_rules.usual_overlap(name, OVERLAPS[how]) for name in classes}
     comparison = compare(labels, truth, overlaps, OVERLAPS[how])
     if not comparison.by_class:

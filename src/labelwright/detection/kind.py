@@ -12,7 +12,7 @@ from labelwright.core.progress import Progress
 
 if TYPE_CHECKING:
     from collections import Counter
-    from collections.abc import Sequence
+    from collections.abc import Mapping, Sequence
 
     import polars as pl
 
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from labelwright.detection.explain import Explanation
     from labelwright.detection.export.write import ExportResult
     from labelwright.detection.label import LabelResult
+    from labelwright.detection.masks.verb import SegmentResult
     from labelwright.detection.review.send import SendResult
     from labelwright.detection.status import Status
     from labelwright.detection.synthetic.options import SynthOptions
@@ -91,6 +92,15 @@ class Detection:
         found.reword(labelled.failures, labelled.notes)
         return labelled
 
+    def segment(self, changes: Mapping[str, object]) -> SegmentResult:
+        """Give every current box a mask, and save these settings so that later ones get one."""
+        from labelwright.detection.masks.verb import segment
+
+        self.workspace.file.change({**changes, "masks": True})
+        result = segment(self.workspace, self.progress)
+        self.workspace.save_settings()
+        return result
+
     def labels(self, run: int | None) -> pl.DataFrame:
         """A run's boxes, rejected ones too, each with the `path` of its image."""
         paths = self.workspace.items.table().select("item", "path")
@@ -103,7 +113,7 @@ class Detection:
 
         run = self.workspace.runs.get(request.run)
         gold = request.gold, request.images, request.mapping
-        scored = evaluate(self.workspace, run, *gold, request.match, request.overlap)
+        scored = evaluate(self.workspace, run, *gold, request.match, request.overlap, self.progress)
         if run == self.workspace.runs.latest():
             write_report(self.workspace, run, self.progress, scored)
         return scored[0]
@@ -187,7 +197,9 @@ class Detection:
         from labelwright.detection.audit.verb import AuditOptions, audit
 
         most = AuditOptions.suspects if request.suspects is None else request.suspects
-        options = AuditOptions(request.run, request.against, most, request.exhaustive)
+        options = AuditOptions(
+            request.run, request.against, most, request.exhaustive, request.match or "iou"
+        )
         return audit(self.workspace, options, self.progress)
 
     def pick(self, options: PickOptions) -> PickResult:

@@ -17,6 +17,8 @@ from labelwright.core.policy import Policy
 from labelwright.core.progress import Progress
 from labelwright.core.requests import Names
 from labelwright.detection.imports.plan import find_imports, raw_detections
+from labelwright.detection.masks.maker import MaskCounts
+from labelwright.detection.masks.verb import segment
 from labelwright.detection.pipelines import Pipeline, take_classes
 from labelwright.detection.report import failures_of, run_notes, write_report
 from labelwright.detection.video.plan import has_detections, make_plan, untracked_frames_note
@@ -59,6 +61,8 @@ class LabelResult:
     """Precision and recall on the reviewed images, each by learners that never saw it."""
     not_understood: list[str] = field(default_factory=list)
     """The classes that no source shows a sign of knowing. They stay unknown on every image."""
+    masks: MaskCounts | None = None
+    """None unless the project wants masks."""
 
 
 def label(
@@ -109,9 +113,11 @@ def label(
         raise _nothing_to_label(counts["missing"], in_clips, imports.notes)
     run = pipeline.run(plan, imports, progress)
     workspace.save_settings()
+    segmented = segment(workspace, progress) if settings.masks else None
 
     coverage, labels = run.manifest["coverage"], run.manifest["labels"]
     notes = [*file_notes, *pipeline.notes, *_notes(counts), *imports.notes, *run_notes(run)]
+    notes += segmented.notes if segmented else []
     notes += run.manifest["tracking"]["notes"] if plan else []
     if (
         (tested := run.manifest["certificate"])
@@ -148,6 +154,7 @@ def label(
         learned=run.manifest["learned"],
         sensitivity=run.manifest["sensitivity"],
         certificate=tested,
+        masks=segmented.masks if segmented else None,
         quality=run.manifest.get("quality"),
         not_understood=coverage.get("not_understood", []),
     )

@@ -9,6 +9,7 @@ import polars as pl
 from labelwright.core.arrays import Bools, Floats, Ints
 from labelwright.core.boxes import corners, paired_inside
 from labelwright.methods.lidar.geometry import ground_squares, paired_iou3d, solids
+from labelwright.methods.masks import overlap as shaped
 from labelwright.methods.overlaps import Pairs, close_pairs
 
 Groups = tuple[Ints, Ints]
@@ -112,11 +113,29 @@ def _in_kitti_regions(boxes: Floats, regions: Floats, groups: Groups) -> Pairs:
     return Pairs(np.append(flat.first, solid.first), region, excuse)
 
 
+def _of_shapes(shapes: Callable[[pl.DataFrame], Floats], pairs: Callable[..., Pairs]) -> Overlap:
+    return Overlap(
+        shapes,
+        lambda first, second, _, groups: _best_first(pairs(first, second, groups, inside=False)),
+        lambda first, regions, groups: pairs(first, regions, groups, inside=True),
+    )
+
+
 IOU = Overlap(corners, _iou_pairs, _share_inside)
 """Intersection over union of boxes."""
 CONTAINMENT = Overlap(corners, _containment_pairs, _share_inside)
 """The share of the smaller box that lies in the other. Of several, the highest IoU is preferred."""
 IOU_3D = Overlap(lambda t: np.hstack([corners(t), solids(t)]), _iou3d_pairs, _in_kitti_regions)
 """Intersection over union of volumes. A shape is `xyxy` and then a 3D box, or NaN for none."""
-OVERLAPS = {"iou": IOU, "containment": CONTAINMENT, "iou3d": IOU_3D}
+MASK_IOU = _of_shapes(shaped.mask_shapes, shaped.mask_pairs)
+"""Intersection over union of masks, in pixels."""
+ORIENTED_IOU = _of_shapes(shaped.oriented_shapes, shaped.oriented_pairs)
+"""Intersection over union of oriented boxes."""
+OVERLAPS = {
+    "iou": IOU,
+    "containment": CONTAINMENT,
+    "iou3d": IOU_3D,
+    "mask": MASK_IOU,
+    "obb": ORIENTED_IOU,
+}
 """Each measure by the name that `eval --match` takes."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
 
+import numpy as np
 import polars as pl
 
 from labelwright.annotations.consensus import (
@@ -16,6 +17,8 @@ from labelwright.annotations.consensus import (
     matched,
 )
 from labelwright.browse.extras import extras_of
+from labelwright.core.boxes import CORNERS
+from labelwright.core.geometry import MASK_BY_MACHINE
 from labelwright.detection.labels.batches import translator
 from labelwright.detection.labels.dataset_layers import dataset_layers
 from labelwright.detection.review.answer_files import batch_opinions
@@ -144,9 +147,15 @@ def _honeypot(dealing: BoxDealing, task: Task) -> ImageItem | None:
 
 
 def _raise_suspicion(boxes: list[ItemBox], known: Opinion, suspect: Mark, why: str) -> None:
-    """Reopen the person's box that is in doubt, or add the one that they may have missed."""
+    """Reopen the person's box that is in doubt, or add the one that they may have missed.
+
+    A suggestion whose mask is in doubt is open already, and only gains the reason.
+    """
     close = close_marks([suspect], known.boxes, SAME_OBJECT_IOU)
-    if close.iou.size:
+    same = [at for at, box in enumerate(boxes) if _rounded(box.box) == _rounded(suspect.box)]
+    if same and boxes[at := same[0]].origin == "model":
+        boxes[at] = boxes[at].model_copy(update={"reasons": [*boxes[at].reasons, why]})
+    elif close.iou.size:
         at = close.second[close.iou.argmax()]
         boxes[at] = _reopened(boxes[at], "suspect", [why])
     else:
@@ -177,11 +186,30 @@ def _item(
         height=subject.height,
         blind=blind,
         classes=dealing.proposals.classes,
-        boxes=boxes,
+        boxes=boxes if blind else _with_machine_masks(dealing, ticket.item, boxes),
         complete=list(complete),
         has_text=dealing.proposals.has_text or any(box.text for box in boxes),
         hinted=[] if blind else dealing.proposals.hinted(ticket.item),
     )
+
+
+def _with_machine_masks(dealing: BoxDealing, item: str, boxes: list[ItemBox]) -> list[ItemBox]:
+    """The boxes, with the segmenter's mask on each that has none."""
+    if not dealing.workspace.file.settings.masks:
+        return boxes
+    stored = dealing.workspace.masks.read(pl.Series([item])).drop_nulls("mask")
+    made = {_rounded(box): mask for *box, mask in stored.select(*CORNERS, "mask").iter_rows()}
+    return [
+        box.model_copy(update={"mask": mask, "mask_by": MASK_BY_MACHINE})
+        if not (box.mask or box.ignore) and (mask := made.get(_rounded(box.box)))
+        else box
+        for box in boxes
+    ]
+
+
+def _rounded(box: Sequence[float]) -> tuple[float, ...]:
+    """A table holds a box in float32, and a suggestion has two decimals."""
+    return tuple(round(float(np.float32(value)), 2) for value in box)
 
 
 def _by_machine(candidate: Candidate) -> ItemBox:

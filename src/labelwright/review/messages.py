@@ -129,12 +129,3 @@ class Preview(Message):
     edits: tuple[Edit, ...] = ()
     place: int = Field(ge=0)
     """Which of the clip's frames is in view, counted from 0."""
-
-
-class Click(Message):
-    """A point at which to segment an object."""
-
-    item: str
-    point: tuple[float, float]
-    window: Box
-    """The part of the image that is in view."""

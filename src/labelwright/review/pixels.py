@@ -1,26 +1,17 @@
-"""Images and crops for the page, as the one loader sees them, and SAM's box for a click."""
+"""Images and crops for the page, as the one loader sees them."""
 
 import io
 import threading
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 from PIL import Image
 
 from labelwright.core import parts, pictures, storage
 from labelwright.core.errors import LabelwrightError
-from labelwright.core.settings import NO_MODEL
-from labelwright.detection.steps.presets import PRESETS, SEGMENTER
 from labelwright.detection.tracks.edits import Box
 from labelwright.ingest.identity import Recogniser
-from labelwright.pipeline.devices import choose_device, usable_cores
-from labelwright.review.messages import Click
-from labelwright.sources.checkpoint import locate
-from labelwright.sources.protocol import Runtime
-from labelwright.sources.sam2 import Sam2Clicker
 from labelwright.store.workspace import Workspace
 
 CROP_SIDE = 320
@@ -75,37 +66,14 @@ def crop(path: Path, item: str, window: Box, side: int = CROP_SIDE) -> tuple[byt
     return _jpeg(image.crop((x1, y1, x2, y2)), side)
 
 
-class Segmenter:
-    """The segmenter of clicks. It loads SAM on first use, and keeps the last window's embedding."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._clicker: Sam2Clicker | None = None
-        self._last: tuple[object, Any] = (None, None)
-
-    def boxes(self, workspace: Workspace, click: Click) -> list[Box]:
-        """The boxes of the objects that a click may mean."""
-        image = _decoded(image_file(workspace, click.item), click.item)
-        x1, y1, x2, y2 = np.clip(np.rint(click.window), 0, image.size * 2).astype(int).tolist()
-        x, y = click.point
-        if not (x1 <= x < x2 and y1 <= y < y2):
-            return []
-        with self._lock:
-            self._clicker = self._clicker or _open_clicker(workspace)
-            if self._last[0] != (view := (click.item, x1, y1, x2, y2)):
-                self._last = view, self._clicker.embed(image.crop((x1, y1, x2, y2)))
-            found = self._clicker.boxes_at(
-                self._last[1], (x - x1) / (x2 - x1), (y - y1) / (y2 - y1)
-            )
-        return (found * np.tile([x2 - x1, y2 - y1], 2) + np.tile([x1, y1], 2)).round(1).tolist()
+def decoded(workspace: Workspace, item: str) -> Image.Image:
+    """An item's upright RGB image. The last few are kept."""
+    return _decoded(image_file(workspace, item), item)
 
 
-def _open_clicker(workspace: Workspace) -> Sam2Clicker:
-    settings, usual = workspace.file.settings, PRESETS["standard"]
-    chosen = settings.refiner if (settings.refiner or "").lower() != NO_MODEL else None
-    runtime = Runtime(choose_device(settings.device), False, 1, usable_cores())
-    checkpoint = locate(chosen or SEGMENTER, workspace.root)
-    return Sam2Clicker(checkpoint, settings.refiner_size or usual.refiner_size, runtime)
+def image_size(workspace: Workspace, item: str) -> tuple[int, int]:
+    """An item's width and height."""
+    return decoded(workspace, item).size
 
 
 def _decoded(path: Path, item: str) -> Image.Image:

@@ -12,6 +12,7 @@ import polars as pl
 
 from labelwright.core.files import replacing
 from labelwright.store.code_stamp import code_stamp
+from labelwright.store.masks import MachineMasks
 from labelwright.store.workspace import DATA_FOLDER, SETTINGS_NAME
 
 _RECORD = "index.json"
@@ -69,7 +70,8 @@ class Changes:
             if self._db is None:
                 address = f"{(data / 'project.db').as_uri()}?mode=rw"
                 self._db = sqlite3.connect(address, 60, check_same_thread=False, uri=True)
-            checked = [file.stat().st_mtime_ns for file in data.glob("check.*")]
+            checked: list[object] = [file.stat().st_mtime_ns for file in data.glob("check.*")]
+            checked.append(MachineMasks(data).stamp())
             return settings, checked, self._db.execute("PRAGMA data_version").fetchone()
         except (OSError, sqlite3.Error):
             return object()  # Opening the project will say what is wrong.

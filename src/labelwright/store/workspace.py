@@ -22,6 +22,7 @@ from labelwright.store.datasets import Datasets
 from labelwright.store.items import Items
 from labelwright.store.labellers import Labellers
 from labelwright.store.locks import project_writer
+from labelwright.store.masks import MachineMasks
 from labelwright.store.ontologies import Ontologies
 from labelwright.store.places import Places
 from labelwright.store.queues import Queues
@@ -74,6 +75,11 @@ class Workspace:
         self.cache = ArrayCache(self.data / "cache")
         self.scratch = self.data / "scratch"
         self.connection = connection
+
+    @property
+    def masks(self) -> MachineMasks:
+        """The masks that the segmenter made for the current boxes."""
+        return MachineMasks(self.frozen.folder if self.frozen else self.data)
 
     @property
     def cache_limit(self) -> int:

@@ -14,7 +14,7 @@ from labelwright.detection.kind import Detection
 
 if TYPE_CHECKING:
     from collections import Counter
-    from collections.abc import Sequence
+    from collections.abc import Mapping, Sequence
 
     import polars as pl
 
@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from labelwright.detection.explain import Explanation
     from labelwright.detection.export.write import ExportResult
     from labelwright.detection.label import LabelResult
+    from labelwright.detection.masks.verb import SegmentResult
     from labelwright.detection.review.send import SendResult
     from labelwright.detection.status import Status
     from labelwright.detection.synthetic.options import SynthOptions
@@ -107,6 +108,9 @@ class LabelKind(Protocol):
 
     def compare(self, request: requests.CompareRequest) -> CompareResult:
         """Train on several label sets, and score the students side by side."""
+
+    def segment(self, changes: Mapping[str, object]) -> SegmentResult:
+        """Give every object a mask, with these settings changed."""
 
     def synth(self, options: SynthOptions) -> SynthResult:
         """Render synthetic training data into the project."""

@@ -18,10 +18,11 @@ if TYPE_CHECKING:
 def _audit(result: AuditResult) -> None:
     if result.sample:
         sample = "the blind random sample" if result.sample == "audit" else result.sample
+        by = "" if result.matching == "iou" else f"matched by {result.matching}, "
         say(
             f"Machine labels of the default export, against {sample}: "
             f"{counted(result.pictures, 'image')} in {counted(result.groups, 'group')}, "
-            "with 95% intervals.",
+            f"{by}with 95% intervals.",
             "bold",
         )
         _rates("class", [*result.by_class.items(), ("all", result), ("accepted", result.accepted)])

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from labelwright.detection.eval import EvalResult
     from labelwright.detection.explain import Explanation, Record
     from labelwright.detection.label import LabelResult
+    from labelwright.detection.masks.maker import MaskCounts
+    from labelwright.detection.masks.verb import SegmentResult
 
 _MOST_LABELS = 40
 
@@ -53,9 +55,35 @@ def _label(result: LabelResult) -> None:
         say(quality_line(result.quality))
     if result.not_understood:
         say(not_understood_line(result.not_understood), "bold")
+    if result.masks:
+        _say_masks(result.masks)
     say_failures(result.failures)
     say_notes(result.notes)
     say(f"Report: {result.report}", "bold")
+
+
+@summary
+def _segment(result: SegmentResult) -> None:
+    _say_masks(result.masks)
+    say_notes(result.notes)
+
+
+def _say_masks(masks: MaskCounts) -> None:
+    say(
+        f"Masks: {masks.existing:,} from the labels, {masks.made:,} made and {masks.cached:,} "
+        f"cached. Objects left without one: {masks.failed:,}."
+    )
+    if masks.learned:
+        ways = {"default": "SAM's usual mask", "reading": "another reading", "head": "a mask head"}
+        table(
+            ("class", "people's masks", "best way", "held-out IoU", "with the usual mask"),
+            (
+                (name, one.masks, ways[one.way], one.iou, one.default_iou)
+                for name, one in masks.learned.items()
+            ),
+        )
+    if masks.doubtful:
+        say(f"Doubtful masks: {masks.doubtful:,}. `labelwright pick --strategy masks` queues them.")
 
 
 @summary

@@ -11,14 +11,17 @@ from labelwright.core.batch import FULL, PARTIAL, UNKNOWN, Batch, positions
 from labelwright.core.boxes import CORNERS
 from labelwright.core.errors import listed
 from labelwright.core.labels import PASSED
+from labelwright.core.progress import Progress, silent
 from labelwright.detection.audit.results import ErrorRates
 from labelwright.detection.labels.batches import Translate
 from labelwright.detection.labels.current import CurrentLabels, Scope
 from labelwright.detection.labels.track_sets import is_run
 from labelwright.detection.labels.truth import gold_truth
+from labelwright.detection.masks.scoring import BY_SHAPE, shaped_labels, shaped_truth
 from labelwright.detection.scoring.leakage import NoUnseenGold, unseen_by_students
 from labelwright.methods.comparison import compare, group_numbers, narrowed
 from labelwright.methods.intervals import NOT_MEASURED
+from labelwright.methods.matching import OVERLAPS, Overlap
 from labelwright.methods.scoring import estimates
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
@@ -53,6 +56,8 @@ def measure(
     translate: Translate,
     *,
     exhaustive: bool,
+    matching: str = "iou",
+    progress: Progress = silent,
 ) -> Measured:
     """The error rates of the machine labels that a default export would write."""
     gold, items = gold_truth(workspace, classes), workspace.items.table()
@@ -69,8 +74,15 @@ def measure(
     labels = CurrentLabels(workspace, scope)
     # Gold is read in these classes, in this order.
     labels.classes, labels.translate = list(classes), translate
-    export = labels.merged.merged
-    whole = _rates(export, sample, items, exhaustive)
+    if by_shape := matching in BY_SHAPE and len(sample.items):
+        sample = shaped_truth(sample, matching, notes)
+
+    def rates(batch: Batch, notes: list[str]) -> Measured:
+        if by_shape:
+            batch = shaped_labels(workspace, batch, sample, matching, progress, notes)
+        return _rates(batch, sample, items, exhaustive, OVERLAPS[matching])
+
+    whole = rates(labels.merged.merged, notes)
     if whole.sample is None:
         why = (
             "no machine has labelled the gold images for gold's classes. Run `labelwright label`."
@@ -87,9 +99,7 @@ def measure(
             sources |= _by_role(run, layer)
         elif layer.kind == "machine" and layer.name not in resolved:
             sources[f"dataset {layer.name}"] = layer
-    by_source = {
-        name: _rates(one, sample, items, exhaustive).overall for name, one in sources.items()
-    }
+    by_source = {name: rates(one, []).overall for name, one in sources.items()}
     notes += _sample_notes(workspace, picks, len(gold.items), items)
     if excluded:
         notes.append(f"Images of the sample that are excluded, and are not scored: {excluded}.")
@@ -104,10 +114,12 @@ def measure(
     return replace(whole, sample=kind, by_source=by_source, notes=notes)
 
 
-def _rates(labels: Batch, sample: Batch, items: pl.DataFrame, exhaustive: bool) -> Measured:
+def _rates(
+    labels: Batch, sample: Batch, items: pl.DataFrame, exhaustive: bool, matching: Overlap
+) -> Measured:
     """Where gold boxes a class only in part, a box that matches nothing counts as wrong."""
     as_if_full = np.where(sample.coverage == UNKNOWN, UNKNOWN, FULL)
-    comparison = compare(labels, replace(sample, coverage=as_if_full))
+    comparison = compare(labels, replace(sample, coverage=as_if_full), matching=matching)
     if not comparison.by_class:
         return Measured()
     groups = group_numbers(items, comparison.items)

@@ -79,3 +79,5 @@ class AuditResult(ErrorRates, Displayable):
     drift: list[Drift]
     suspects: list[dict[str, Any]]
     notes: list[str]
+    matching: str = "iou"
+    """How a label is matched with a true object, as `eval` names it."""

@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from labelwright.annotations.classes import review_classes
+from labelwright.core.errors import check_choice
 from labelwright.core.progress import Progress
 from labelwright.detection.audit.agreement import agreement
 from labelwright.detection.audit.drift import drifts
@@ -14,6 +15,7 @@ from labelwright.detection.audit.held_out import run_for_a_summary
 from labelwright.detection.audit.results import AuditResult
 from labelwright.detection.audit.suspects import rank_suspects
 from labelwright.detection.labels.batches import merged_classes
+from labelwright.detection.masks.scoring import BY_SHAPE
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
 
@@ -26,16 +28,23 @@ class AuditOptions:
     against: int | None = None
     suspects: int = 20
     exhaustive: bool = True
+    matching: str = "iou"
 
 
 def audit(workspace: Workspace, options: AuditOptions, progress: Progress) -> AuditResult:
     """Measure the machine's labels and people's agreement, and list drift and suspect labels."""
+    check_choice("matching", options.matching, ("iou", "containment", *BY_SHAPE))
     runs = workspace.runs
     run = runs.latest() if options.run is None else runs.get(options.run)
     against = None if options.against is None else runs.get(options.against)
     asked = run.manifest["coverage"]["asked"] if run and options.run else review_classes(workspace)
     classes, translate = merged_classes(workspace.ontology(), asked, {})
-    measured = measure(workspace, run, classes, translate, exhaustive=options.exhaustive)
+    measured = measure(
+        *(workspace, run, classes, translate),
+        exhaustive=options.exhaustive,
+        matching=options.matching,
+        progress=progress,
+    )
     certificate = run.manifest.get("certificate") if run else None
     notes = list(measured.notes)
     if certificate and certificate["gold_pictures"]:
@@ -65,6 +74,7 @@ def audit(workspace: Workspace, options: AuditOptions, progress: Progress) -> Au
         if judge and options.suspects
         else [],
         notes=notes,
+        matching=options.matching,
     )
 
 

@@ -20,7 +20,7 @@ from labelwright.detection.export.convert import with_plain_images
 from labelwright.detection.export.gaps import FillJob
 from labelwright.detection.export.not_understood import left_out_note
 from labelwright.detection.export.paint import paint
-from labelwright.detection.export.segmenting import MaskCounts, with_masks
+from labelwright.detection.export.segmenting import with_masks
 from labelwright.detection.export.sensors import copy_sensors
 from labelwright.detection.export.snapshot_files import scanned, with_present_files
 from labelwright.detection.export.splits import with_splits
@@ -34,6 +34,7 @@ from labelwright.detection.export.training_set import (
 from labelwright.detection.labels.current import Scope
 from labelwright.detection.labels.selection import Selection, select
 from labelwright.detection.labels.track_sets import UNOBSERVED
+from labelwright.detection.masks.maker import MaskCounts
 from labelwright.formats.crops import write_crops
 from labelwright.ingest.file_changes import Scan
 from labelwright.methods.splitting import Splitting
@@ -65,13 +66,15 @@ class ExportResult:
     set_aside: list[str] = field(default_factory=list)
     """The changed images whose answers or imported labels are kept, and not used."""
     masks: MaskCounts | None = None
-    """None unless the format is one of segmentation."""
+    """None unless the format or the project wants masks."""
     not_understood: list[str] = field(default_factory=list)
     """The classes that are left out, because no model understands them."""
 
 
 def export(workspace: Workspace, options: ExportRequest, progress: Progress) -> ExportResult:
     """Write the current labels as a training set, with a manifest of where they came from."""
+    if workspace.file.settings.masks and not options.format:
+        options = replace(options, format="coco-seg")
     splitting, abilities = _splitting(options), _check(options)
     out = on_disk(options.out, "an export")
     check_destination(workspace, out, options.overwrite)
@@ -87,8 +90,9 @@ def export(workspace: Workspace, options: ExportRequest, progress: Progress) -> 
     compiled = with_splits(workspace, compiled, splitting, progress, explain=explain)
     compiled = with_present_files(workspace, compiled)
     masks = None
+    wants_masks = abilities.needs_masks or (abilities.keeps_masks and workspace.file.settings.masks)
     if options.dry_run:
-        if abilities.needs_masks:
+        if wants_masks:
             compiled, masks = with_masks(workspace, compiled, progress, dry_run=True)
         return replace(_summary(compiled, out, options, scan, []), masks=masks)
 
@@ -97,7 +101,7 @@ def export(workspace: Workspace, options: ExportRequest, progress: Progress) -> 
         if options.pictures:
             compiled = with_plain_images(workspace, compiled, scratch, progress)
         compiled = _in_order(_with_some_image(compiled))
-        if abilities.needs_masks:
+        if wants_masks:
             compiled, masks = with_masks(workspace, compiled, progress)
         rates = {clip.name: clip.fps for clip in workspace.sequences.all() if clip.fps}
         written = formats.write(
@@ -132,6 +136,8 @@ def dataset(workspace: Workspace, options: DatasetRequest, progress: Progress) -
     compiled = _compiled(workspace, options, progress)[1]
     compiled = with_splits(workspace, compiled, splitting, progress, explain=False)
     present = with_present_files(workspace, compiled)
+    if workspace.file.settings.masks:
+        present = with_masks(workspace, present, progress)[0]
     unknown = [left_out_note(compiled.not_understood)] if compiled.not_understood else []
     for note in (*unknown, *present.notes[len(compiled.notes) :]):
         warnings.warn(note, stacklevel=4)  # A dataset has no notes to say it in.

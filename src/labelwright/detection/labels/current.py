@@ -28,6 +28,7 @@ from labelwright.detection.labels.batches import (
 )
 from labelwright.detection.labels.blind_spots import blind_classes, with_blind_spots
 from labelwright.detection.labels.dataset_layers import dataset_layers, without_superseded
+from labelwright.detection.labels.machine_masks import with_machine_masks
 from labelwright.detection.labels.raw_imports import replaced_by
 from labelwright.detection.labels.tasks import task_classes
 from labelwright.detection.labels.thresholding import Thresholding
@@ -65,6 +66,8 @@ class Scope:
     items: Sequence[str] | pl.Series | None = None
     gold: bool = False
     """Whether gold labels lie on top. They may be shown, and are never trained on."""
+    machine_masks: bool = True
+    """Whether boxes have the segmenter's masks, in a project that wants masks."""
 
 
 class CurrentLabels:
@@ -209,6 +212,9 @@ class CurrentLabels:
             gone = run.unknown["withdrawn"].explode().unique()
             classes = [name for own in gone for name in self.translate(own)]
             layers += [one.alone(classes) for one in layers if isinstance(one, TrackLayer)]
+        if scope.machine_masks and workspace.file.settings.masks:
+            stored = workspace.masks.read(self.items).drop_nulls("mask")
+            layers = [with_machine_masks(layer, stored) for layer in layers]
         if scope.gold:
             added = dataset_layers(workspace, workspace.datasets.all("gold"), *asked, self.items)
             layers = [*answer_batches(workspace, "gold", *asked, self.items), *added[::-1], *layers]
@@ -292,6 +298,7 @@ class CurrentLabels:
             [census.rematched(workspace.connection, entry.id) for entry in self.datasets],
             [entry.model_dump(mode="json") for entry in self.ontology.classes],
             settings.model_dump(mode="json", include={"policy", "find"}),
+            settings.masks and workspace.masks.stamp(),
             code_stamp(),
         )
 

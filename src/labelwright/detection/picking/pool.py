@@ -25,6 +25,7 @@ from labelwright.core.errors import LabelwrightError
 from labelwright.detection.labels.current import CurrentLabels, Scope
 from labelwright.detection.picking.examples import embed_example
 from labelwright.detection.picking.frames import by_offline_tracking, is_all_tracked, near_events
+from labelwright.detection.picking.masks import doubtful_masks
 from labelwright.detection.picking.pages import doubtful_pages
 from labelwright.detection.picking.second_opinions import in_disagreement, unlike_the_mirror
 from labelwright.detection.picking.survey import Survey
@@ -36,6 +37,8 @@ from labelwright.store.workspace import Workspace
 
 # Embedding the candidates for a larger batch would take many minutes.
 _MOST_IMAGES_TO_SPREAD = 500
+# In a project that wants masks, at most this much of a default batch is picked for its masks.
+_SHARE_FOR_MASKS = 0.25
 
 
 def by_default(pool: Pool, budget: int, generator: Generator) -> pl.DataFrame:
@@ -45,7 +48,15 @@ def by_default(pool: Pool, budget: int, generator: Generator) -> pl.DataFrame:
     if is_all_tracked(pool):
         with suppress(NothingToRankBy):
             return by_offline_tracking(pool, budget, generator)
-    return _doubtful_images(pool, budget, generator)
+    if not (pool.workspace.file.settings.masks and pool.workspace.masks.stamp()):
+        return _doubtful_images(pool, budget, generator)
+    for_masks = doubtful_masks(pool, int(budget * _SHARE_FOR_MASKS), generator)
+    with suppress(NothingToRankBy):
+        rest = _doubtful_images(
+            pool.without(for_masks["item"]), budget - for_masks.height, generator
+        )
+        return pl.concat([rest, for_masks])
+    return for_masks
 
 
 class ImagePool(Pool):
@@ -56,6 +67,7 @@ class ImagePool(Pool):
             DEFAULT: ranking(by_default, random_share=RANDOM_SHARE),
             **SHARED,
             "suspects": Strategy(suspect_images, rechecks=True),
+            "masks": Strategy(doubtful_masks, rechecks=True),
             "mirror": ranking(unlike_the_mirror),
             "disagreement": ranking(in_disagreement),
             "hindsight": Strategy(by_offline_tracking, fills=True),

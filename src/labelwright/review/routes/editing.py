@@ -1,22 +1,16 @@
-"""Routes that help the editors: an object under a click, text under a box, and edited tracks."""
+"""Routes that help the editors: text under a box, and edited tracks."""
 
 from fastapi import APIRouter
 
 from labelwright.detection.documents.text import read_page, text_after_edit
 from labelwright.detection.tracks.edits import Box
 from labelwright.review import pixels
-from labelwright.review.context import AppContext, Context
-from labelwright.review.messages import Click, Message, Preview
+from labelwright.review.context import Context
+from labelwright.review.messages import Message, Preview
 from labelwright.review.routes.review import Service
 from labelwright.review.stretch import Stretch
 
 router = APIRouter(prefix="/api")
-
-
-class Guesses(Message):
-    """The boxes of the objects that a click may mean, best first."""
-
-    boxes: list[Box]
 
 
 class TextBox(Message):
@@ -32,17 +26,6 @@ class EditedBox(Message):
     item: str
     box: Box
     was: TextBox | None = None
-
-
-def _new_segmenter(_: AppContext) -> pixels.Segmenter:
-    return pixels.Segmenter()
-
-
-@router.post("/segment")
-def segment(click: Click, context: Context) -> Guesses:
-    """Boxes for the object under a click."""
-    with context.opened() as workspace:
-        return Guesses(boxes=context.shared(_new_segmenter).boxes(workspace, click))
 
 
 @router.post("/page-text")

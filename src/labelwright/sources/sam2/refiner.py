@@ -1,4 +1,4 @@
-"""SAM 2 and 2.1: segment the object in each box, or box the object under a click."""
+"""SAM 2 as a run's refiner: one mask for each box, which checks and tightens it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,9 +14,8 @@ from labelwright.sources.batching import Batcher, turn_on
 from labelwright.sources.checkpoint import Checkpoint
 from labelwright.sources.loading import Lazy, library_versions, load_pretrained
 from labelwright.sources.protocol import Runtime
+from labelwright.sources.sam2.graph import MEAN, STD
 
-_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
-_STD = np.array([0.229, 0.224, 0.225], np.float32)
 # The decoder copies the image's features for each box, so this bounds its memory.
 _BOXES_A_PASS = 8
 # A mask may reach this far past its box, as a share of the box. Specks further off are noise.
@@ -41,20 +40,16 @@ class Sam2Refiner:
     trained_on = "SA-1B and SA-V masks, which have no class names"
 
     def __init__(self, checkpoint: Checkpoint, side: int, runtime: Runtime) -> None:
-        if checkpoint.model_type not in ("sam2", "sam2_video"):
-            raise LabelwrightError(
-                f"The refiner {checkpoint.name} is a {checkpoint.model_type!r} model. Choose a "
-                "SAM 2 checkpoint such as facebook/sam2.1-hiera-tiny, or `none`."
-            )
+        require_sam2(checkpoint)
         self.settings = {"side": side, "reach": _REACH, **library_versions("transformers")}
         self._side, self._runtime = side, runtime
         self._embedder = Batcher(self._embed_all, runtime)
-        self._model = Lazy(checkpoint, lambda: _load(checkpoint, side, runtime))
+        self._model = Lazy(checkpoint, lambda: load_sam2(checkpoint, side, runtime))
 
     def embed(self, view: Image.Image) -> Any:
         """The features of an image or tile. This is the slow part, which serves every prompt."""
         square = np.asarray(view.resize((self._side,) * 2, Image.Resampling.BILINEAR), np.float32)
-        return self._embedder((square / 255 - _MEAN) / _STD)
+        return self._embedder((square / 255 - MEAN) / STD)
 
     def segment(self, view: Image.Image, boxes: Floats) -> list[SegmentMask]:
         """A mask for each of the (N, 4) pixel `xyxy` boxes on an image or tile."""
@@ -93,7 +88,17 @@ class Sam2Refiner:
         return [[level[at : at + 1] for level in levels] for at in range(len(squares))]
 
 
-def _load(checkpoint: Checkpoint, side: int, runtime: Runtime) -> Any:
+def require_sam2(checkpoint: Checkpoint) -> None:
+    """Refuse a checkpoint of another model."""
+    if checkpoint.model_type not in ("sam2", "sam2_video"):
+        raise LabelwrightError(
+            f"The refiner {checkpoint.name} is a {checkpoint.model_type!r} model. Choose a "
+            "SAM 2 checkpoint such as facebook/sam2.1-hiera-tiny, or `none`."
+        )
+
+
+def load_sam2(checkpoint: Checkpoint, side: int, runtime: Runtime) -> Any:
+    """The transformers model, for images of this side."""
     from transformers import Sam2Config, Sam2Model
     from transformers.utils import logging
 
@@ -120,55 +125,3 @@ def _near_box(logits: Floats, box: Floats, size: tuple[int, int], quality: float
         return SegmentMask(mask[:0, :0], left, top, quality)
     patch = mask[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
     return SegmentMask(patch, left + int(columns[0]), top + int(rows[0]), quality)
-
-
-# A mask's coarse cells are enlarged this much, so that its box is not a multiple of them.
-_ENLARGED = 4
-
-
-class Sam2Clicker(Sam2Refiner):
-    """A SAM 2 model that also boxes the object under a click."""
-
-    def boxes_at(self, embedded: Any, x: float, y: float) -> Floats:
-        """The boxes that a click might mean, likeliest first, in fractions of the image. (N, 4)."""
-        import torch
-        from scipy import ndimage
-
-        model = self._model()
-        answer = model(
-            image_embeddings=[level.float() for level in embedded],
-            input_points=torch.tensor([[[[x, y]]]], device=model.device) * self._side,
-            input_labels=torch.ones((1, 1, 1), dtype=torch.long, device=model.device),
-            multimask_output=True,
-        )
-        logits = torch.nn.functional.interpolate(
-            answer.pred_masks[0].float(), scale_factor=_ENLARGED, mode="bilinear"
-        )[0]
-        boxes = []
-        for mask in (logits[answer.iou_scores[0, 0].argsort(descending=True)] > 0).cpu().numpy():
-            pieces, count = ndimage.label(mask)
-            if count:
-                # An object may be cut in two by what stands before it; specks are noise.
-                sizes = np.bincount(pieces.ravel())[1:]
-                rows, columns = np.nonzero(np.append(False, sizes >= sizes.max() / 10)[pieces])
-                corners = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
-                boxes.append(np.array(corners) / len(mask))
-        return np.array(boxes, np.float32).reshape(-1, 4)
-
-    def masks_at(
-        self, embedded: Any, points: Floats, labels: Sequence[int], size: tuple[int, int]
-    ) -> list[SegmentMask]:
-        """The masks that points, in fractions of the image, might mean, likeliest first."""
-        import torch
-
-        model = self._model()
-        answer = model(
-            image_embeddings=[level.float() for level in embedded],
-            input_points=torch.tensor(points[None, None] * self._side, device=model.device).float(),
-            input_labels=torch.tensor([[labels]], device=model.device),
-            multimask_output=len(points) == 1,
-        )
-        whole = np.array([0, 0, *size], np.float32)
-        readings = answer.pred_masks[0, 0].cpu().numpy(), answer.iou_scores[0, 0].tolist()
-        found = [_near_box(mask, whole, size, score) for mask, score in zip(*readings, strict=True)]
-        return sorted(found, key=lambda one: -one.quality)
