@@ -186,7 +186,8 @@ def test_an_answer_on_a_track_overturns_none_that_it_has_not_seen(project, clip,
     assert project.tracks()["right"].to_list() == [False, False]
 
 
-def test_audit_frames_stay_blind_and_wait_for_their_own_answer(project, clip, team):
+def test_audit_frames_stay_blind_and_wait_for_their_own_answer(project, clip, team, monkeypatch):
+    monkeypatch.setattr("labelwright.store.queues.NEAR_SECONDS", 0.2)
     (audited,) = project.pick(1, strategy="audit").items
     project.pick(2, strategy="random")
     first, _ = team()
@@ -195,7 +196,7 @@ def test_audit_frames_stay_blind_and_wait_for_their_own_answer(project, clip, te
     shown = stretch(first, card)
     blind = [place for place, hidden in enumerate(shown["blind"]) if hidden]
     own = int(audited.rpartition("=")[2]) - 1
-    assert blind == [place for place in range(LENGTH) if abs(place - own) <= card["pace"]]
+    assert blind == [place for place in range(LENGTH) if abs(place - own) <= round(card["pace"] / 5)]
     near = shown["item"][own - 1 if own else 1]
     opened = first.get("item", id=near)
     assert (opened["item"]["boxes"], "blind audit" in opened["locked"]) == ([], True)

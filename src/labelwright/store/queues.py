@@ -28,6 +28,8 @@ _QUEUED = pl.Schema(
         **dict.fromkeys(("gold", "withdrawn"), pl.Boolean()),
     }
 )
+# A frame this close to a blind one would give its labels away.
+NEAR_SECONDS = 1.0
 # For a clip whose rate is not known.
 _USUAL_FPS = 30
 _OWN = "FROM standing WHERE standing.item = picks.item AND standing.queue = picks.queue"
@@ -148,15 +150,16 @@ class Queues:
     def hidden_items(self) -> set[str]:
         """The items whose labels are not shown: they wait for an audit, or would if included.
 
-        The frames within a second of such a frame look like it, so they are hidden too.
+        The frames near such a frame are hidden too.
         """
         rows = self._db.execute(
             f"""WITH blind AS (SELECT item FROM picks JOIN queues ON queues.id = queue
                 WHERE gold AND NOT withdrawn AND {_WANTED} > 0),
-            spans AS (SELECT sequence, frame, round(coalesce(fps, {_USUAL_FPS}) + 0.49) AS reach
+            spans AS (SELECT sequence, frame, max(round(coalesce(fps, ?) * ?), 1) AS reach
                 FROM blind JOIN frames USING (item) JOIN sequences ON sequences.id = sequence)
             SELECT item FROM blind UNION SELECT item FROM spans JOIN frames USING (sequence)
-            WHERE frames.frame BETWEEN spans.frame - reach AND spans.frame + reach"""
+            WHERE frames.frame BETWEEN spans.frame - reach AND spans.frame + reach""",
+            (_USUAL_FPS, NEAR_SECONDS),
         )
         return {item for (item,) in rows}
 
