@@ -22,6 +22,7 @@ from labelwright.browse.listings import box_id
 from labelwright.classification.contents import row_state
 from labelwright.classification.human_labels import with_people
 from labelwright.classification.kind import Classification
+from labelwright.classification.presence import is_multi_label
 from labelwright.core.boxes import CORNERS
 from labelwright.core.dataset import SPLITS
 from labelwright.core.errors import LabelwrightError, check_choice, listed
@@ -169,7 +170,10 @@ def described(workspace: Workspace, action: Action) -> ActionResult:
         what = f"{action.tracks:,} track{'s' * (action.tracks != 1)}"
     elif action.boxes:
         what = f"{action.boxes:,} box{'es' * (action.boxes != 1)} on {what}"
-    summary = _DONE[action.kind].format(what, action.value or "the automatic split")
+    adds = action.kind == "rename" and is_multi_label(workspace)
+    summary = ('Gave {} the class "{}"' if adds else _DONE[action.kind]).format(
+        what, action.value or "the automatic split"
+    )
     return ActionResult(
         *(action.request, action.kind, action.value, action.items, action.boxes, action.tracks),
         what=what,
@@ -242,7 +246,10 @@ def _checked(workspace: Workspace, order: Order, targets: Sequence[Target]) -> O
     elif kind == "split" and (value := order.value) is not None:
         check_choice("split", value, SPLITS)
     elif kind == "reject" and Classification.holds(workspace):
-        raise LabelwrightError("A row always has a class. Give it another one, or exclude it.")
+        raise LabelwrightError(
+            "A row can't be rejected. Give it another class, exclude it, or turn its class down in "
+            "`labelwright review`."
+        )
     tracks = sum(one.track is not None for one in targets)
     if tracks and kind in ("exclude", "include", "split"):
         raise LabelwrightError(

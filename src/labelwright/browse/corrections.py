@@ -14,7 +14,9 @@ from pydantic import BaseModel
 from labelwright.annotations.consensus import matched
 from labelwright.annotations.track_paths import HAS_AREA
 from labelwright.browse.listings import box_id
+from labelwright.browse.tables import SEPARATOR
 from labelwright.classification.human_labels import REVIEW, with_people
+from labelwright.classification.presence import is_multi_label
 from labelwright.core.arrays import Bools
 from labelwright.core.batch import BY_MACHINE
 from labelwright.core.boxes import CORNERS
@@ -103,11 +105,27 @@ def correct_rows(workspace: Workspace, targets: Sequence[Target], verdict: Verdi
     """The answers that give each row the verdict's class, or else the one that the person saw."""
     keys = pl.DataFrame({"id": [one.item for one in targets]}, {"id": pl.String})
     result, people = Corrections(), with_people(workspace, keys)
+    if is_multi_label(workspace):
+        return _correct_classes(workspace, targets, verdict, people)
     for target, (given, by) in zip(targets, people["human", "by"].rows(), strict=True):
         label = verdict.name or target.label
         if label and (given, by) != (label, REVIEW):
             opinion = Opinion(label=workspace.ontology().get(label).name)
             result.answers.append(verdict.on(target.item, opinion))
+            result.done.append(target)
+    return result
+
+
+def _correct_classes(
+    workspace: Workspace, targets: Sequence[Target], verdict: Verdict, people: pl.DataFrame
+) -> Corrections:
+    """Each answer says that some classes are present, and nothing of the row's others."""
+    result, ontology = Corrections(), workspace.ontology()
+    for target, given in zip(targets, people.iter_rows(named=True), strict=True):
+        chosen = verdict.name or target.label
+        names = [ontology.get(name).name for name in chosen.split(SEPARATOR)] if chosen else []
+        if not all(given[f"human_{name}"] for name in names):
+            result.answers.append(verdict.on(target.item, Opinion(present=tuple(names))))
             result.done.append(target)
     return result
 

@@ -53,7 +53,8 @@ def entries_of(results: Results, numbers: Ints) -> list[Entry]:
             entry.gone = not visible.live[rows[at]]
         elif visible.record.of_rows:
             own = [(c.name.removeprefix(OWN), c[at]) for c in cells if c[at] is not None]
-            entry.row = ShownRow(label=item["class"], cells=own, **item)
+            classes = item["class"].split(SEPARATOR) if item["class"] else []
+            entry.row = ShownRow(label=item["class"], classes=classes, cells=own, **item)
         entries.append(entry)
     return entries
 

@@ -146,6 +146,11 @@ def _of_labels(visible: Visible) -> list[Field]:
         _choice("origin", "Who gave the label.", _ORIGINS),
         _choice("source", "The run, review, dataset or table that the label came from."),
     ]
+    if of_rows and "absent" in visible.items:
+        fields[1:1] = [
+            _choice("absent", "The classes that it is known to lack.", visible.record.classes),
+            _choice("unknown", "The classes that it may have or lack.", visible.record.classes),
+        ]
     return [replace(field, of_boxes=not of_rows) for field in fields]
 
 

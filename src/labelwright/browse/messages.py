@@ -74,6 +74,9 @@ class ShownRow(BaseModel):
     """A row's label, and the start of each of its cells."""
 
     label: str | None
+    """As a bulk action takes it back."""
+    classes: list[str]
+    """Its class, or each that a multi-label row has."""
     confidence: float | None
     state: str | None
     origin: str | None

@@ -2,9 +2,11 @@
 
 import polars as pl
 
-from labelwright.browse.tables import BOXES, OWN, STATUS, LabelReader, as_choice
+from labelwright.browse.tables import BOXES, OWN, SEPARATOR, STATUS, LabelReader, as_choice
 from labelwright.classification.contents import all_rows, row_state, with_ids
+from labelwright.classification.human_labels import NO_CLASS_FITS
 from labelwright.classification.labels import HUMAN, UNLABELLED, CurrentLabels
+from labelwright.classification.presence import classes_in, listing, verdicts
 from labelwright.core.items import fingerprint
 from labelwright.core.labels import ACCEPTED, UNRESOLVED
 from labelwright.formats.tables.reading import as_text_column
@@ -50,8 +52,12 @@ class RowReader(LabelReader):
         by_people = is_gold | pl.col("origin").eq_missing(HUMAN)
         state = pl.when(disputed).then(pl.lit(UNRESOLVED)).when(is_gold).then(pl.lit(ACCEPTED))
         doubt = ((pl.col("state") == UNRESOLVED) + 1 - pl.col("score")) / 2
+        classes = {"class": pl.when(label != NO_CLASS_FITS).then(label)}
+        if names := classes_in(table):
+            classes = _class_lists(names)
+            by_people = is_gold | pl.col("judged")
         labels = table.select(
-            label.alias("class"),
+            *(column.alias(name) for name, column in classes.items()),
             "gold",
             status=pl.when(by_people & ~disputed)
             .then(pl.lit("reviewed"))
@@ -59,7 +65,9 @@ class RowReader(LabelReader):
             .then(pl.lit("labelled"))
             .otherwise(pl.lit(UNLABELLED))
             .cast(STATUS),
-            confidence=pl.when(~by_people).then("score").cast(pl.Float32),
+            confidence=pl.when(~by_people & (pl.col("origin") != HUMAN))
+            .then("score")
+            .cast(pl.Float32),
             doubt=pl.when(disputed)
             .then(1)
             .when(by_people)
@@ -69,13 +77,13 @@ class RowReader(LabelReader):
             state=state.otherwise("state"),
             origin=pl.when(is_gold)
             .then(pl.lit("gold"))
-            .when(by_people)
+            .when(pl.col("origin") == HUMAN)
             .then(pl.lit(HUMAN))
             .when(label.is_not_null())
             .then(pl.lit("machine")),
             source=pl.when(is_gold)
             .then(pl.lit("gold"))
-            .when(by_people)
+            .when(pl.col("origin") == HUMAN)
             .then("by")
             .otherwise("origin"),
         )
@@ -94,6 +102,17 @@ class RowReader(LabelReader):
         twins = known.select("key", "twin").drop_nulls().collect()
         touched = twins.filter(pl.col("key").is_in(list(items)))["twin"]
         return items.union(twins.filter(pl.col("twin").is_in(touched.implode()))["key"])
+
+
+def _class_lists(names: list[str]) -> dict[str, pl.Expr]:
+    """Of multi-label rows: the classes that are or probably are there, are absent, and the rest."""
+    truth, guess, decided = (verdicts(names, whose) for whose in ("truth", "p", "is"))
+    has = {n: pl.when("gold").then(truth[n]).otherwise(guess[n]).fill_null(False) for n in names}
+    lacks = {
+        n: pl.when("gold").then(~truth[n]).otherwise(~decided[n]).fill_null(False) for n in names
+    }
+    lists = {"class": has, "absent": lacks, "unknown": {n: ~has[n] & ~lacks[n] for n in names}}
+    return {key: listing(own).list.join(SEPARATOR).replace("", None) for key, own in lists.items()}
 
 
 def _comparable(column: pl.Series) -> pl.Series:

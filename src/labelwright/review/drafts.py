@@ -3,7 +3,7 @@
 from pydantic import ValidationError
 
 from labelwright.review.dealing import Dealing
-from labelwright.review.items import CropsItem, Dealt, Draft, ReviewItem
+from labelwright.review.items import CropsItem, Dealt, Draft, GridItem, ReviewItem
 from labelwright.review.leases import held_as
 from labelwright.review.messages import Submission, Ticket, View
 from labelwright.store.drafts import Drafts
@@ -60,6 +60,8 @@ def hold(dealing: Dealing, item: ReviewItem) -> None:
 
 def tickets_of(item: ReviewItem) -> list[Ticket]:
     """The questions of a review item."""
+    if isinstance(item, GridItem):
+        return [tile.ticket for tile in item.tiles]
     return item.crops if isinstance(item, CropsItem) else [item.ticket]
 
 

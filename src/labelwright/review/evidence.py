@@ -4,6 +4,7 @@ from typing import Any
 
 from labelwright.classification.contents import row_id
 from labelwright.classification.explain import explain_row
+from labelwright.classification.presence import NOT
 from labelwright.core.errors import listed
 from labelwright.core.evidence import ANSWERED
 from labelwright.detection.explain import explain_item
@@ -58,15 +59,44 @@ def row_evidence(workspace: Workspace, item: str) -> Evidence:
         )
         for vote in told.votes
     ]
+    paths = [told.picture] if told.picture else []
+    if told.classes:
+        labels = [_of_class(name, own, told.votes) for name, own in told.classes.items()]
+        labels.sort(key=lambda label: -(label.score or 0))
+        failed = [part for part, vote in zip(votes, told.votes, strict=True) if vote["detail"]]
+        return Evidence(run=told.run, paths=paths, labels=labels, sources=failed)
     label = Reasoning(
         name=told.label,
         score=told.probabilities.get(told.label or ""),
         state=told.state,
-        rule=told.reason,
+        rule=f"{told.reason[0].upper()}{told.reason[1:]}.".replace("`", ""),
         reasons=["The figure beside a vote is its source's estimated accuracy."] if votes else [],
         parts=votes,
     )
-    return Evidence(run=told.run, paths=[told.picture] if told.picture else [], labels=[label])
+    return Evidence(run=told.run, paths=paths, labels=[label])
+
+
+def _of_class(name: str, standing: dict[str, Any], votes: list[dict[str, Any]]) -> Reasoning:
+    sides = {name: "present", NOT + name: "absent"}
+    parts = [
+        Part(source=vote["source"], said=sides[label], score=vote["accuracy"])
+        for vote in votes
+        for label in vote.get("labels", ())
+        if label in sides
+    ]
+    rules = {
+        "human": "A person said so.",
+        "student": "No source voted, so this is the student's guess.",
+        "votes": "The sources' votes give this probability.",
+    }
+    return Reasoning(
+        name=name,
+        score=standing["probability"],
+        state=standing["state"],
+        rule=rules.get(standing["origin"], "Nothing has examined the row for this class."),
+        reasons=[],
+        parts=parts,
+    )
 
 
 def _look(look: dict[str, Any], model: str | None) -> Part:

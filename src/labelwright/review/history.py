@@ -7,6 +7,7 @@ from datetime import datetime
 from itertools import compress
 
 from labelwright.annotations.consensus import amended, consensus, matched, unchanged
+from labelwright.classification.presence import in_words
 from labelwright.core.errors import LabelwrightError, listed
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.review.dealing import Dealing
@@ -17,6 +18,8 @@ from labelwright.store.actions import LoggedAction
 from labelwright.store.answers import NO_QUEUE, OPINIONS, PAGE, Answer, Mark, Opinion
 
 _IN_WORDS = {"skip": "Skipped it", "dismissed": "Kept the other answer in a conflict"}
+_LABELS = ("boxes", "rejected", "complete", "label", "present", "absent")
+_MOST_CLASSES = 12
 
 
 class Stale(LabelwrightError):
@@ -62,11 +65,21 @@ def restoring(dealing: Dealing, asked: Restore) -> Answer:
 def labels_of(opinion: Opinion) -> Labels:
     """An opinion, as the app shows it."""
     boxes = [*map(by_person, opinion.boxes)]
-    return Labels(boxes=boxes, complete=list(opinion.complete), label=opinion.label)
+    label = listed(in_words(opinion.row_classes), _MOST_CLASSES) or None
+    return Labels(boxes=boxes, complete=list(opinion.complete), label=label)
 
 
 def differences(before: Opinion, after: Opinion) -> list[str]:
     """What changes from one state of an item's labels to another, in words."""
+    if after.present or after.absent:
+        news = [
+            pair for pair in after.row_classes.items() if pair not in before.row_classes.items()
+        ]
+        said = {
+            "Labelled it": [n for n, has in news if has],
+            "Ruled out": [n for n, has in news if not has],
+        }
+        return [f"{verb} {listed(names, _MOST_CLASSES)}" for verb, names in said.items() if names]
     if after.label or before.label:
         was = f" (was {before.label})" if before.label not in (None, after.label) else ""
         return [f"Labelled it {after.label}{was}"]
@@ -115,9 +128,7 @@ def _entries(dealing: Dealing, ticket: Ticket) -> tuple[list[tuple[Change, Answe
     for answer, stands in shown:
         given, counts = answer.opinion, answer.gold or not is_gold
         before = consensus(standing).opinion
-        said = Opinion(
-            boxes=given.boxes, rejected=given.rejected, complete=given.complete, label=given.label
-        )
+        said = Opinion(**{part: getattr(given, part) for part in _LABELS})
         after = said if given.afresh else amended(before, said)
         has_labels = answer.kind in (*OPINIONS, "held")
         if answer.kind == "track":

@@ -75,9 +75,33 @@ class RowItem(_Question):
     has_image: bool
     label: str | None = None
     """The class that people have given it."""
+    multi_label: bool = False
+    present: list[str] = Field(default_factory=list)
+    absent: list[str] = Field(default_factory=list)
+    """The classes that people have said it has, and lacks."""
     probabilities: list[tuple[str, float]] = Field(default_factory=list)
     votes: list[tuple[str, str]] = Field(default_factory=list)
-    """Who or what voted, and for which class."""
+    """Who or what voted, and for which class. `not cat` is a vote that a class is absent."""
+
+
+class Tile(Message):
+    """One row in a grid: its image, its text or both."""
+
+    ticket: Ticket
+    text: str | None
+    has_image: bool
+
+
+class GridItem(_Question):
+    """A page of rows that the machine gives one class, the likeliest first."""
+
+    type: Literal["grid"] = "grid"
+    name: str | None
+    """None where it says that they are of none of the classes."""
+    tiles: list[Tile]
+    multi_label: bool
+    left: list[tuple[str, int]]
+    """How many rows of each class nobody has checked. "None of these" has an empty name."""
 
 
 class TrackItem(_Question):
@@ -97,7 +121,9 @@ class TrackItem(_Question):
     """The track that was asked for by its id."""
 
 
-ReviewItem = Annotated[ImageItem | CropsItem | RowItem | TrackItem, Field(discriminator="type")]
+ReviewItem = Annotated[
+    ImageItem | CropsItem | GridItem | RowItem | TrackItem, Field(discriminator="type")
+]
 
 
 class Dealt(Message):

@@ -22,7 +22,8 @@ _FORGOTTEN_SECONDS = 86_400
 def held_as(ticket: Ticket) -> Hashable:
     """The key under which a lease holds a ticket's question."""
     key = (ticket.kind, ticket.queue, ticket.item)
-    return (*key, ticket.name, ticket.box) if ticket.box else key
+    is_of_class = ticket.box or (ticket.kind == "correction" and ticket.name)
+    return (*key, ticket.name, ticket.box) if is_of_class else key
 
 
 @dataclass
@@ -32,6 +33,8 @@ class Lease:
     reviewer: str
     after: int = 0
     """The search for their next task starts after this one."""
+    prefers: str | None = None
+    """The class that they want grids of."""
     dealt: set[Hashable] = field(default_factory=set)
     held: dict[Hashable, float] = field(default_factory=dict)
     counted: set[str] = field(default_factory=set)

@@ -7,23 +7,26 @@ from typing import Any
 
 import polars as pl
 
-from labelwright.annotations.consensus import by_item, each_reviewer
+from labelwright.annotations.consensus import by_item, consensus, each_reviewer, of_row_classes
 from labelwright.classification.access import row_fields, row_image, row_pool, row_votes
 from labelwright.classification.contents import row_id
 from labelwright.classification.human_labels import copies_of, with_people
+from labelwright.classification.presence import in_words, is_multi_label
 from labelwright.core.errors import LabelwrightError
 from labelwright.review.dealing import Dealer, Dealing
 from labelwright.review.evidence import row_evidence
-from labelwright.review.items import Evidence, RowItem, Subject
+from labelwright.review.items import Evidence, GridItem, RowItem, Subject
 from labelwright.review.messages import Reply, Ticket, View
 from labelwright.review.pixels import NotServed
+from labelwright.review.row_grids import LEAST_TO_CHECK_WITH, RowGrids, suits_a_grid
 from labelwright.sources.rows.protocol import GROUP
 from labelwright.store.answers import NO_QUEUE, Answer, Opinion
 from labelwright.store.workspace import Workspace
 
 HONEYPOT_SHARE = 0.08
-# With fewer labelled rows than this, a reviewer would recognise the honeypots.
-_LEAST_TO_CHECK_WITH = 20
+# A page of a grid takes about as long as this many single rows.
+_ROWS_A_GRID = 4
+_NONE_OF_THESE = "none of these"
 _SUBJECT_CHARACTERS = 600
 
 
@@ -33,11 +36,15 @@ class RowDealer(Dealer):
     def __init__(self, workspace: Workspace) -> None:
         self._names = workspace.ontology().names
         self._guesses = row_pool(workspace).drop_nulls("label").sort("item")
+        self._is_multi = is_multi_label(workspace)
+        self._grids: RowGrids | None = None
 
     @staticmethod
     def views(workspace: Workspace, blind: bool) -> tuple[list[View], View]:
-        """The one view of rows."""
-        return ["rows"], "rows"
+        """Rows one at a time, and grids where they suit. Queued rows come before the grids."""
+        if blind or not suits_a_grid(workspace):
+            return ["rows"], "rows"
+        return ["grid", "rows"], "rows" if workspace.queues.waiting(most=1) else "grid"
 
     @staticmethod
     def image_file(workspace: Workspace, item: str) -> Path:
@@ -49,11 +56,17 @@ class RowDealer(Dealer):
     def dispute(self, dealing: Dealing, ticket: Ticket, answers: Sequence[Answer]) -> RowItem:
         """The row, with the label that each reviewer gave to it or to a copy."""
         votes = [
-            (reviewer, own.label)
+            (reviewer, label)
             for on_copy in by_item(answers).values()
             for reviewer, own in each_reviewer(on_copy).items()
+            for label in (
+                in_words(own.row_classes) if self._is_multi else [own.label or _NONE_OF_THESE]
+            )
         ]
-        return _item(dealing, ticket, votes=votes)
+        agreed = consensus([one for one in answers if one.item == ticket.item]).opinion
+        return _item(
+            dealing, ticket, votes=votes, **_given(agreed if self._is_multi else Opinion())
+        )
 
     def subject(self, dealing: Dealing, ticket: Ticket) -> Subject:
         """The row's id, and the start of its fields."""
@@ -74,21 +87,25 @@ class RowDealer(Dealer):
     def item(self, dealing: Dealing, ticket: Ticket) -> RowItem:
         """The row with people's label and, unless it is blind, the machine's suggestion."""
         if dealing.hides_machine(ticket.queue):
-            label = self.known(dealing, ticket).label if ticket.kind == "correction" else None
-            return _item(dealing, ticket, label=label)
+            known = self.known(dealing, ticket) if ticket.kind == "correction" else Opinion()
+            return _item(dealing, ticket, **_given(known))
         row, task = (
             self._suggesting(dealing, ticket, {}),
             dealing.workspace.queues.waiting_on(ticket.item),
         )
         doubts = [(one["why"], one["class"]) for one in json.loads((task and task.focus) or "[]")]
-        label = self.known(dealing, ticket).label
-        return row.model_copy(update={"votes": [*row.votes, *doubts], "label": label})
+        given = _given(self.known(dealing, ticket))
+        return row.model_copy(update={"votes": [*row.votes, *doubts], **given})
 
     def known(self, dealing: Dealing, ticket: Ticket) -> Opinion:
         """The label of the reviewers' answers. A correction also shows a table's, or a copy's."""
         if ticket.kind != "correction" or ticket.queue != NO_QUEUE:
             return dealing.answered(ticket)
-        return Opinion(label=_people(dealing, ticket.item)["human"].item())
+        row = _people(dealing, ticket.item).row(0, named=True)
+        if self._is_multi:
+            said = {name: row[f"human_{name}"] for name in self._names}
+            return of_row_classes({name: has for name, has in said.items() if has is not None})
+        return Opinion(label=row["human"], absent=tuple(self._names) * row["none"])
 
     def imported_gold(self, dealing: Dealing, item: str) -> RowItem | None:
         """The row alone. As in `explain`, a table's gold label is not shown."""
@@ -101,21 +118,43 @@ class RowDealer(Dealer):
         return row_evidence(workspace, item)
 
     def opinion(self, dealing: Dealing, reply: Reply) -> Opinion:
-        """The label that was chosen. It counts as verified if one was suggested."""
-        label = dealing.workspace.ontology().get(reply.label or "").name
-        return Opinion(label=label, verified=reply.ticket.name is not None)
+        """The label or the classes that were chosen. It counts as verified if one was suggested."""
+        ontology, verified = dealing.workspace.ontology(), int(reply.ticket.name is not None)
+        if not (reply.absent or (self._is_multi and reply.present)):
+            return Opinion(label=ontology.get(reply.label or "").name, verified=verified)
+        if not self._is_multi and (reply.present or reply.label):
+            raise LabelwrightError("A row of this project has one class. Reload the page.")
+        present, absent = (
+            tuple(ontology.get(name).name for name in names)
+            for names in (reply.present, reply.absent)
+        )
+        return Opinion(present=present, absent=absent, verified=verified)
 
     def caught(self, dealing: Dealing, ticket: Ticket, opinion: Opinion) -> bool:
         """Whether another label was chosen than the wrong one that was suggested."""
-        return opinion.label != ticket.name
+        return not opinion.row_classes.get(ticket.name or "")
 
     def objection(self, dealing: Dealing, ticket: Ticket, opinion: Opinion) -> Opinion | None:
         """A label that is neither the planted one nor the one that people gave."""
         truth = _people(dealing, ticket.item)["human"].item()
-        return None if opinion.label in (ticket.name, truth) else Opinion(label=opinion.label)
+        if self._is_multi or opinion.label in (ticket.name, truth):
+            return None
+        return Opinion(label=opinion.label, absent=opinion.absent)
 
-    def next_item(self, dealing: Dealing, view: View) -> RowItem | None:
-        """The next queued row, or now and then a honeypot."""
+    def progress(self, dealing: Dealing, view: View) -> tuple[int, int, bool] | None:
+        """How many of the machine's guesses have been checked, in the view of grids."""
+        return (*self._grids_of(dealing).progress(dealing), False) if view == "grid" else None
+
+    def _grids_of(self, dealing: Dealing) -> RowGrids:
+        if dealing.blind:
+            raise LabelwrightError("Grids show the machine's guesses, which --blind hides.")
+        self._grids = self._grids or RowGrids(dealing.workspace)
+        return self._grids
+
+    def next_item(self, dealing: Dealing, view: View) -> RowItem | GridItem | None:
+        """The next grid, or the next queued row; or now and then a honeypot."""
+        if view == "grid":
+            return self._grids_of(dealing).next(dealing, HONEYPOT_SHARE * _ROWS_A_GRID)
         taken = dealing.take_task()
         while taken and self.standing_for(dealing, taken[0].item) != taken[0].item:
             taken = dealing.take_task()
@@ -123,7 +162,7 @@ class RowDealer(Dealer):
             return None
         task, _ = taken
         ticket = dealing.ticket("item", task.queue, task.item)
-        is_due = dealing.lease.chance.random() < HONEYPOT_SHARE
+        is_due = dealing.lease.chance.random() < HONEYPOT_SHARE and not self._is_multi
         if (
             is_due
             and not dealing.hides_machine(task.queue)
@@ -141,7 +180,7 @@ class RowDealer(Dealer):
         own = dealing.workspace.answers.reviewed_by(dealing.lease.reviewer)
         queued = (task.item for task in dealing.workspace.queues.waiting())
         rows = rows.filter(~pl.col("item").is_in([*checked, *own, *queued]))
-        if rows.height < _LEAST_TO_CHECK_WITH or len(self._names) < 2:
+        if rows.height < LEAST_TO_CHECK_WITH or len(self._names) < 2:
             return None
         item, guess, truth = rows["item", "label", "truth"].row(chance.randrange(rows.height))
         checked.add(item)
@@ -156,14 +195,22 @@ class RowDealer(Dealer):
         if at < self._guesses.height and self._guesses["item"][at] == ticket.item:
             row = self._guesses.row(at, named=True)
             by_name = dict(zip(self._names, row["probabilities"], strict=True))
-            shares = [(name, round(by_name[swapped.get(name, name)], 3)) for name in self._names]
+            known = (name for name in self._names if by_name[name] is not None)
+            shares = [(name, round(by_name[swapped.get(name, name)], 3)) for name in known]
             ticket = ticket.model_copy(update={"name": swapped.get(row["label"], row["label"])})
         votes = [
-            (vote["source"], swapped.get(vote["label"], vote["label"]))
+            (vote["source"], swapped.get(label, label))
             for vote in row_votes(dealing.workspace, ticket.item)
-            if vote["label"] is not None
+            for label in vote.get("labels", [vote["label"]])
+            if label is not None
         ]
         return _item(dealing, ticket, bool(swapped), probabilities=shares, votes=votes)
+
+
+def _given(known: Opinion) -> dict[str, Any]:
+    """People's labels, as the fields of a `RowItem`."""
+    present = [name for name, has in known.row_classes.items() if has]
+    return {"label": known.label, "present": present, "absent": list(known.absent)}
 
 
 def _people(dealing: Dealing, item: str) -> pl.DataFrame:
@@ -185,5 +232,6 @@ def _item(dealing: Dealing, ticket: Ticket, honeypot: bool = False, **shown: Any
         has_image=has_image is not None,
         blind=blind,
         classes=workspace.ontology().names,
+        multi_label=is_multi_label(workspace),
         **shown,
     )

@@ -57,6 +57,7 @@ export function ActionBar({ query, page, selection, bulk, wasSeen, onSelect }: P
     tracks: "the tracks",
     rows: "the labels",
   }[view];
+  const isMultiLabel = useApp().multi_label;
   const items = view === "crops" ? "their images" : "them";
   const isOut = selection.all
     ? valuesOf(query.where ?? "", "excluded").join() === "true"
@@ -73,9 +74,9 @@ export function ActionBar({ query, page, selection, bulk, wasSeen, onSelect }: P
     },
     {
       key: "c",
-      name: "Rename",
+      name: isMultiLabel ? "Add class" : "Rename",
       icon: Tag,
-      label: `Give ${what} another class`,
+      label: isMultiLabel ? "Give them one more class" : `Give ${what} another class`,
       run: classes.open,
     },
     {

@@ -7,6 +7,12 @@ import { Thumbnail } from "./Thumbnail";
 import { ClassLabel, Clipped, Confidence, Marks } from "./Tile";
 
 export const ROW_HEIGHT = 46;
+const WITHOUT_CLASS: Record<Entry["status"], string> = {
+  blind: "Hidden",
+  unlabelled: "No label",
+  labelled: "No class",
+  reviewed: "None of these",
+};
 const [NARROW, WIDE] = [110, 320];
 
 /** The table's own columns that are shown, and the widths of all as a CSS grid's template. */
@@ -20,13 +26,16 @@ export function columnsOf(entries: Entry[], width: number): Columns {
   }
   const isWide = (name: string) => (longest.get(name) ?? 0) > 40;
   const hasImages = entries.some((entry) => entry.has_image);
-  let room = width - 520 - (hasImages ? 64 : 0);
+  const classWidth = entries.some(({ row }) => (row?.classes.length ?? 0) > 1) ? 260 : 150;
+  let room = width - 370 - classWidth - (hasImages ? 64 : 0);
   const names = [...longest.keys()].filter((name, at) => {
     room -= isWide(name) ? WIDE : NARROW;
     return at === 0 || room > 0;
   });
   const own = names.map((name) => `minmax(0, ${isWide(name) ? 4 : 1}fr)`).join(" ") || "1fr";
-  return { names, hasImages, template: `90px ${hasImages ? "52px " : ""}${own} 150px 80px 76px` };
+  // An image's id is its file's name, which is all that such a row has to read.
+  const first = hasImages ? `minmax(90px, ${names.length > 1 ? 1 : 3}fr) 52px` : "90px";
+  return { names, hasImages, template: `${first} ${own} ${classWidth}px 80px 76px` };
 }
 
 type HeaderProps = {
@@ -86,10 +95,14 @@ export function RowContent({ entry, columns }: { entry: Entry; columns: Columns 
           {cells.get(name)}
         </span>
       ))}
-      {row?.label ? (
-        <ClassLabel name={row.label} />
+      {row?.classes.length ? (
+        <span className={styles.rowClasses} title={row.classes.join(", ")}>
+          {row.classes.map((name) => (
+            <ClassLabel key={name} name={name} />
+          ))}
+        </span>
       ) : (
-        <span data-dimmed>{entry.status === "blind" ? "Hidden" : "No label"}</span>
+        <span data-dimmed>{WITHOUT_CLASS[entry.status]}</span>
       )}
       <span className={styles.line}>{row?.label && <Confidence {...row} />}</span>
       <Marks entry={entry} />

@@ -99,7 +99,7 @@ function Item({ id, reviewer }: { id: string; reviewer: string }) {
   const undoAnswer = () => {
     const given = answering
       .recent()
-      .find(({ dealt: { item } }) => item.type !== "crops" && item.ticket.item === id);
+      .find(({ dealt: { item } }) => "ticket" in item && item.ticket.item === id);
     if (given) {
       answering.withdraw(given);
       reload();

@@ -16,6 +16,7 @@ export const VIEW_NAMES: Record<View, string> = {
   clips: "All tracks",
   images: "Images",
   crops: "Crops",
+  grid: "Grid",
   rows: "Rows",
   disputes: "Disputes",
   later: "Later",
@@ -52,6 +53,7 @@ export function NothingLeft({ view, views, progress, go }: Props) {
       disputes > 0 &&
       to(`Rule on ${counted(disputes, "dispute")}`, "disputes"),
     later > 0 && to(`Finish ${counted(later, "item")} left for later`, "later"),
+    view === "rows" && views.views.includes("grid") && to("Confirm many in a grid", "grid"),
     view === "tracks" && to("Go through all tracks", "clips"),
     more,
   ].filter((step): step is Step => Boolean(step));
@@ -70,6 +72,10 @@ export function NothingLeft({ view, views, progress, go }: Props) {
   const [title, text] = {
     images: ofQueue,
     rows: ofQueue,
+    grid: [
+      "No guesses are left for a grid",
+      `${withOthers}Long texts, and rows that the machine has no guess for, are answered one at a time.`,
+    ],
     tracks: waiting
       ? [
           "No tracks are waiting",

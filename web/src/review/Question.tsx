@@ -6,12 +6,13 @@ import { TrackEditor } from "../tracks/TrackEditor";
 import { GLANCE_MS, isDeliberate, lap } from "./attention";
 import { CropGrid } from "./CropGrid";
 import type { Dealt, EditorProps, ReviewItem } from "./contract";
+import { RowGrid } from "./RowGrid";
 import { RowView } from "./RowView";
 import css from "./review.module.css";
 
 type Host = Omit<EditorProps<ReviewItem, unknown>, "item" | "draft" | "onSeen">;
 
-const EDITORS = { image: ImageEditor, track: TrackEditor, crops: CropGrid, row: RowView };
+const EDITORS = { image: ImageEditor, track: TrackEditor, crops: CropGrid, grid: RowGrid, row: RowView };
 
 /**
  * A review item in its editor. Key it by each showing.
@@ -64,7 +65,11 @@ export function Question({ dealt, ...host }: Host & { dealt: Dealt }) {
 
 /** How far people have labelled an item. */
 function standingOf(item: ReviewItem): string | undefined {
-  if (item.type === "row") return item.label ? "Labelled" : undefined;
+  if (item.type === "row") {
+    const judged = (item.present?.length ?? 0) + (item.absent?.length ?? 0);
+    if (item.multi_label && judged && judged < item.classes.length) return "Partly labelled";
+    return item.label || judged >= item.classes.length ? "Labelled" : undefined;
+  }
   if (item.type !== "image" || item.ticket.kind === "ruling") return undefined;
   if (item.classes.every((name) => item.complete?.includes(name))) return "Labelled";
   const hasAny = item.complete?.length || item.boxes.some(({ verdict }) => verdict);
@@ -77,7 +82,7 @@ export function Heading({ dealt, onDiscard }: { dealt: Dealt; onDiscard: () => v
   const standing = standingOf(item);
   return (
     <Group gap={8} wrap="nowrap" miw={0}>
-      {item.type !== "crops" && (
+      {"ticket" in item && (
         <Text component="h1" size="sm" fw={600} truncate title={item.title}>
           {item.title}
         </Text>
@@ -87,7 +92,7 @@ export function Heading({ dealt, onDiscard }: { dealt: Dealt; onDiscard: () => v
           Blind
         </Badge>
       )}
-      {item.type !== "crops" && item.ticket.kind === "ruling" && (
+      {"ticket" in item && item.ticket.kind === "ruling" && (
         <Badge color="yellow" flex="none">
           Disputed
         </Badge>

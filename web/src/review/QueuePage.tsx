@@ -50,9 +50,9 @@ export function QueuePage() {
             const view = views.views.find((name) => name === search.get("view"));
             if (!view) return <Navigate to={`?view=${views.first}`} replace />;
             const restart = () => setRound(round + 1);
-            return (
-              <Queue key={`${round} ${view} ${reviewer}`} {...{ reviewer, view, views, restart }} />
-            );
+            const name = search.get("class");
+            const key = JSON.stringify([round, view, reviewer, name]);
+            return <Queue key={key} {...{ reviewer, view, name, views, restart }} />;
           }}
         </Loaded>
       )}
@@ -63,14 +63,16 @@ export function QueuePage() {
 type QueueProps = {
   reviewer: string;
   view: View;
+  /** The class to deal grids of first. */
+  name: string | null;
   views: Schemas["QueueViews"];
   restart: () => void;
 };
 
-function Queue({ reviewer, view, views, restart }: QueueProps) {
+function Queue({ reviewer, view, name, views, restart }: QueueProps) {
   const outbox = useOutbox();
   const [, setSearch] = useSearchParams();
-  const [session] = useState(() => new Session(new Answering(outbox, reviewer, view)));
+  const [session] = useState(() => new Session(new Answering(outbox, reviewer, view), name));
   const showing = useSyncExternalStore(session.subscribe, () => session.showing);
   useEffect(() => {
     const close = () => session.close();
@@ -260,7 +262,7 @@ function Recent({ recent, withdraw }: { recent: Given[]; withdraw: (given: Given
           const tracks = item.type === "track" ? "?view=tracks" : "";
           return (
             <Group key={given.request} gap={2} wrap="nowrap">
-              {item.type === "crops" ? (
+              {!("ticket" in item) ? (
                 <Menu.Item disabled>{name}</Menu.Item>
               ) : (
                 <Menu.Item

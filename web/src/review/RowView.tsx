@@ -8,9 +8,11 @@ import { Action } from "../editor/panel";
 import { useShortcuts } from "../keys/shortcuts";
 import { ClassName } from "../ui/classes";
 import { count, counted, percent } from "../ui/format";
+import { ClassChecklist, type Verdicts } from "./ClassChecklist";
 import type { EditorProps } from "./contract";
 import css from "./review.module.css";
 
+type RowProps = EditorProps<Schemas["RowItem"], Verdicts>;
 type Field = readonly [name: string, value: string];
 
 const PROSE_CHARACTERS = 40;
@@ -21,26 +23,47 @@ const FIRST_CELLS = 120;
 const isProse = ([name, value]: Field) => name === "text" || value.length > PROSE_CHARACTERS;
 
 /** A row of a table, or an image to classify as a whole, with the classes to choose from. */
-export function RowView({ item, ...host }: EditorProps<Schemas["RowItem"], never>) {
-  const { ticket, label, probabilities = [], votes = [] } = item;
-  const suggested = ticket.name;
-
-  const choose = (name: string) => host.onSubmit([{ ticket, label: name }]);
-  const agree = () => suggested && choose(suggested);
+export function RowView(props: RowProps) {
+  const { item, ...host } = props;
   useShortcuts("This row", [
-    { keys: "y", label: "Take the suggestion", disabled: !suggested, run: agree },
     { keys: "k", label: host.onSkip && "Skip", disabled: !host.onSkip, run: () => host.onSkip?.() },
-    { keys: ["u", "Ctrl+z"], label: "Undo the last answer", shown: "u", run: host.onUndoAnswer },
   ]);
 
   return (
     <div className={css.row}>
       <RowFields item={item} onSeen={host.onSeen} />
       <aside className={css.choices} aria-label="Label">
-        {label && (
+        {item.multi_label ? <ClassChecklist {...props} /> : <OneClass {...props} />}
+        {host.onSkip && (
+          <section>
+            <Action w="100%" shortcut="K" run={host.onSkip}>
+              Skip
+            </Action>
+          </section>
+        )}
+      </aside>
+    </div>
+  );
+}
+
+function OneClass({ item, onSubmit, onUndoAnswer }: RowProps) {
+  const { ticket, label, absent = [], probabilities = [], votes = [] } = item;
+  const suggested = ticket.name;
+  const isNone = !label && item.classes.every((name) => absent.includes(name));
+  const choose = (name: string) => onSubmit([{ ticket, label: name }]);
+  const agree = () => suggested && choose(suggested);
+  const none = () => onSubmit([{ ticket, absent: item.classes }]);
+  useShortcuts("This row", [
+    { keys: "y", label: "Take the suggestion", disabled: !suggested, run: agree },
+    { keys: "n", label: "None of these", run: none },
+    { keys: ["u", "Ctrl+z"], label: "Undo the last answer", shown: "u", run: onUndoAnswer },
+  ]);
+  return (
+      <>
+        {(label || isNone) && (
           <section>
             <h2>Labelled by people</h2>
-            <ClassName name={label} />
+            {label ? <ClassName name={label} /> : "None of these"}
           </section>
         )}
         {suggested && (
@@ -66,6 +89,9 @@ export function RowView({ item, ...host }: EditorProps<Schemas["RowItem"], never
             shares={probabilities}
             onChoose={choose}
           />
+          <Action mt={6} shortcut="N" pressed={isNone} run={none}>
+            None of these
+          </Action>
         </section>
         <section className={css.votes}>
           {votes.length > 0 && <h2>{ticket.kind === "ruling" ? "Answers" : "Votes"}</h2>}
@@ -79,15 +105,7 @@ export function RowView({ item, ...host }: EditorProps<Schemas["RowItem"], never
             </Group>
           ))}
         </section>
-        {host.onSkip && (
-          <section>
-            <Action w="100%" shortcut="K" run={host.onSkip}>
-              Skip
-            </Action>
-          </section>
-        )}
-      </aside>
-    </div>
+      </>
   );
 }
 

@@ -10,7 +10,10 @@ export type Given = { request: string; reviewer: string; dealt: Dealt; isSkip: b
 const MOST_RECENT = 30;
 let given: readonly Given[] = [];
 
-export const ticketsOf = (item: ReviewItem) => (item.type === "crops" ? item.crops : [item.ticket]);
+export function ticketsOf(item: ReviewItem) {
+  if (item.type === "grid") return item.tiles.map(({ ticket }) => ticket);
+  return item.type === "crops" ? item.crops : [item.ticket];
+}
 
 export class Answering {
   constructor(

@@ -16,6 +16,8 @@ const FIRST_LABELS = 60;
 const STATE_COLOURS: Record<string, string> = {
   accepted: "teal",
   confirmed: "teal",
+  present: "teal",
+  unsure: "yellow",
   unresolved: "yellow",
   disputed: "yellow",
   "in conflict": "yellow",

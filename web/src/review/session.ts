@@ -5,6 +5,7 @@ import { imageUrl } from "../editor/images";
 import { type Answering, type Given, ticketsOf } from "./answering";
 import { cropImage } from "./CropGrid";
 import type { Dealt, Reply, ReviewItem, View } from "./contract";
+import { tileImage } from "./RowGrid";
 
 export type Showing =
   | { is: "loading" }
@@ -14,7 +15,7 @@ export type Showing =
 
 // A grid that is fetched early can't learn from the one in hand, and one answer on tracks may
 // finish the frames that would come next.
-const AHEAD: Partial<Record<View, number>> = { crops: 1, tracks: 0, clips: 0 };
+const AHEAD: Partial<Record<View, number>> = { crops: 1, grid: 1, tracks: 0, clips: 0 };
 const USUALLY_AHEAD = 3;
 const DRAWING_MS = 80;
 const RETRY_MS = 1500;
@@ -33,7 +34,11 @@ export class Session {
   #isNew = true;
   #isClosed = false;
 
-  constructor(readonly answering: Answering) {}
+  constructor(
+    readonly answering: Answering,
+    /** The class to deal grids of first. */
+    readonly name: string | null = null,
+  ) {}
 
   subscribe = (listener: () => void) => {
     this.#listeners.add(listener);
@@ -42,7 +47,8 @@ export class Session {
 
   /** What names this pass in a request. */
   get pass() {
-    return { reviewer: this.answering.reviewer, view: this.answering.view, lease: this.lease };
+    const { reviewer, view } = this.answering;
+    return { reviewer, view, lease: this.lease, name: this.name };
   }
 
   /** Frees the items that it holds for other reviewers. */
@@ -65,7 +71,7 @@ export class Session {
     if (this.showing.is !== "item") return;
     const { dealt } = this.showing;
     if (replies.length) this.answering.submit(dealt, replies);
-    else if (dealt.item.type === "crops") this.answering.keep({ item: dealt.item });
+    else if (!("ticket" in dealt.item)) this.answering.keep({ item: dealt.item });
     else this.answering.submit(dealt, [{ ticket: dealt.item.ticket, skip: true }]);
     void this.advance();
   }
@@ -137,6 +143,7 @@ export class Session {
     const names = questionsOf(item);
     const isNew = names.map((name) => !this.#asked.has(name));
     if (item.type === "crops") item.crops = item.crops.filter((_, at) => isNew[at]);
+    if (item.type === "grid") item.tiles = item.tiles.filter((_, at) => isNew[at]);
     for (const name of names) this.#asked.add(name);
     return isNew.includes(true);
   }
@@ -149,14 +156,16 @@ export class Session {
 
 const questionsOf = (item: ReviewItem) =>
   ticketsOf(item).map(({ kind, queue, item, name, box }) =>
-    JSON.stringify([kind, queue, item, box && [name, box]]),
+    JSON.stringify([kind, queue, item, (box || kind === "correction") && [name, box]]),
   );
 
 /** Loads and decodes an item's images, which the browser keeps while they are referred to. */
 function preload(item: ReviewItem): HTMLImageElement[] {
   const hasImage = item.type === "image" || (item.type === "row" && item.has_image);
   const whole = hasImage ? [imageUrl(item.ticket.item)] : [];
-  return (item.type === "crops" ? item.crops.map(cropImage) : whole).map((src) => {
+  const tiles = item.type === "grid" ? item.tiles.filter((one) => one.has_image) : [];
+  const crops = item.type === "crops" ? item.crops : [];
+  return [...whole, ...tiles.map(tileImage), ...crops.map(cropImage)].map((src) => {
     const image = Object.assign(new Image(), { src });
     image.decode().catch(() => {});
     return image;

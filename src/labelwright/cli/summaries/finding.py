@@ -56,7 +56,8 @@ def _image(item: dict[str, Any]) -> tuple[str, str]:
 def _row(item: dict[str, Any]) -> tuple[str, str, str]:
     text = " ".join(str(item["text"] or item["source_path"] or "").split())
     cut = text if len(text) <= _MOST_CHARACTERS else f"{text[: _MOST_CHARACTERS - 3]}..."
-    return item["id"], cut, item["class"] or _without_label(item)
+    label = ", ".join(item["class"]) if "absent" in item else item["class"]
+    return item["id"], cut, label or _without_label(item)
 
 
 def _without_label(item: dict[str, Any]) -> str:

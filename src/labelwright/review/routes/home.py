@@ -38,6 +38,7 @@ class AppInfo(BaseModel):
     name: str
     kind: Literal["empty", "boxes", "rows"]
     blind: bool
+    multi_label: bool = False
     classes: list[AppClass]
 
 
@@ -55,6 +56,7 @@ def app_info(context: Context) -> AppInfo:
         with context.opened() as workspace:
             if kind_of(workspace).name == TABLES:
                 info.kind = "rows"
+                info.multi_label = bool(workspace.file.settings.multi_label)
             elif workspace.items.has_files() or workspace.datasets.all():
                 info.kind = "boxes"
             info.classes = [
