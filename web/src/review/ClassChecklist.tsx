@@ -21,7 +21,11 @@ const WORDS = new Map([
 ]);
 
 /** A multi-label row's classes, each ticked, unticked or marked as not sure, and saved together. */
-export function ClassChecklist({ item, draft, ...host }: EditorProps<Schemas["RowItem"], Verdicts>) {
+export function ClassChecklist({
+  item,
+  draft,
+  ...host
+}: EditorProps<Schemas["RowItem"], Verdicts>) {
   const { ticket, classes, present = [], absent = [], probabilities = [], votes = [] } = item;
   const [edits, setEdits] = useState(draft ?? []);
   const [searching, setSearching] = useState(false);

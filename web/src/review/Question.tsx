@@ -12,7 +12,13 @@ import css from "./review.module.css";
 
 type Host = Omit<EditorProps<ReviewItem, unknown>, "item" | "draft" | "onSeen">;
 
-const EDITORS = { image: ImageEditor, track: TrackEditor, crops: CropGrid, grid: RowGrid, row: RowView };
+const EDITORS = {
+  image: ImageEditor,
+  track: TrackEditor,
+  crops: CropGrid,
+  grid: RowGrid,
+  row: RowView,
+};
 
 /**
  * A review item in its editor. Key it by each showing.

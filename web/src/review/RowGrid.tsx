@@ -83,7 +83,11 @@ export function RowGrid({ item, draft, ...host }: EditorProps<Schemas["GridItem"
     goTo(Math.min(place, tiles.length - 1));
     host.onDraft(Object.keys(to).length ? to : undefined);
   };
-  const decide = (verdict: Verdict | undefined, places = chosen, next = places.length ? at : at + 1) => {
+  const decide = (
+    verdict: Verdict | undefined,
+    places = chosen,
+    next = places.length ? at : at + 1,
+  ) => {
     const to = { ...verdicts };
     for (const place of places.length ? places : [at]) {
       const seal = sealOf(tiles[place] as Tile);

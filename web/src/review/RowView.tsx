@@ -59,53 +59,53 @@ function OneClass({ item, onSubmit, onUndoAnswer }: RowProps) {
     { keys: ["u", "Ctrl+z"], label: "Undo the last answer", shown: "u", run: onUndoAnswer },
   ]);
   return (
-      <>
-        {(label || isNone) && (
-          <section>
-            <h2>Labelled by people</h2>
-            {label ? <ClassName name={label} /> : "None of these"}
-          </section>
-        )}
-        {suggested && (
-          <section>
-            <h2>Suggested</h2>
-            <Group gap="xs" wrap="nowrap" fw={600}>
-              <ClassName name={suggested} />
-              <Text size="sm" c="dimmed" mr="auto">
-                {percent(new Map(probabilities).get(suggested))}
-              </Text>
-              <Action flex="none" shortcut="Y" variant="filled" run={agree}>
-                Agree
-              </Action>
-            </Group>
-          </section>
-        )}
+    <>
+      {(label || isNone) && (
         <section>
-          <ClassPicker
-            classes={item.classes}
-            title="Choose its class"
-            value={label}
-            suggested={suggested}
-            shares={probabilities}
-            onChoose={choose}
-          />
-          <Action mt={6} shortcut="N" pressed={isNone} run={none}>
-            None of these
-          </Action>
+          <h2>Labelled by people</h2>
+          {label ? <ClassName name={label} /> : "None of these"}
         </section>
-        <section className={css.votes}>
-          {votes.length > 0 && <h2>{ticket.kind === "ruling" ? "Answers" : "Votes"}</h2>}
-          {votes.map(([who, name], at) => (
-            // biome-ignore lint/suspicious/noArrayIndexKey: a reviewer may have answered two copies.
-            <Group key={at} justify="space-between" wrap="nowrap" fz="sm" py={2}>
-              <Text inherit c="dimmed" truncate title={who}>
-                {who}
-              </Text>
-              <ClassName name={name} />
-            </Group>
-          ))}
+      )}
+      {suggested && (
+        <section>
+          <h2>Suggested</h2>
+          <Group gap="xs" wrap="nowrap" fw={600}>
+            <ClassName name={suggested} />
+            <Text size="sm" c="dimmed" mr="auto">
+              {percent(new Map(probabilities).get(suggested))}
+            </Text>
+            <Action flex="none" shortcut="Y" variant="filled" run={agree}>
+              Agree
+            </Action>
+          </Group>
         </section>
-      </>
+      )}
+      <section>
+        <ClassPicker
+          classes={item.classes}
+          title="Choose its class"
+          value={label}
+          suggested={suggested}
+          shares={probabilities}
+          onChoose={choose}
+        />
+        <Action mt={6} shortcut="N" pressed={isNone} run={none}>
+          None of these
+        </Action>
+      </section>
+      <section className={css.votes}>
+        {votes.length > 0 && <h2>{ticket.kind === "ruling" ? "Answers" : "Votes"}</h2>}
+        {votes.map(([who, name], at) => (
+          // biome-ignore lint/suspicious/noArrayIndexKey: a reviewer may have answered two copies.
+          <Group key={at} justify="space-between" wrap="nowrap" fz="sm" py={2}>
+            <Text inherit c="dimmed" truncate title={who}>
+              {who}
+            </Text>
+            <ClassName name={name} />
+          </Group>
+        ))}
+      </section>
+    </>
   );
 }
 
