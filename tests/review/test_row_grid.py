@@ -62,7 +62,11 @@ def test_no_grid_shows_a_row_that_must_be_answered_blind_or_alone(project, rows,
     second.http = first.http
     grids = [first.next("grid"), second.next("grid")]
     shown = [tile["ticket"] for grid in grids for tile in grid["tiles"]]
-    assert len({ticket["item"] for ticket in shown} - {one["item"] for one in apart}) == len(shown) == 30
+    assert (
+        len({ticket["item"] for ticket in shown} - {one["item"] for one in apart})
+        == len(shown)
+        == 30
+    )
     assert first.next("grid") is None
     first.send(*({"ticket": ticket, "label": ticket["name"]} for ticket in shown))
     assert project.status().review.waiting == 10
@@ -74,7 +78,9 @@ def tagged(project, tmp_path):
     lines = [f"{n},{'late ' * (n % 2)}{'rude ' * (n < 4)}trip {n}" for n in range(8)]
     (tmp_path / "rows.csv").write_text("\n".join(["id,text", *lines]))
     rule = {"late": lambda row: {"delay": "late" in row.text}}
-    project.label(tmp_path / "rows.csv", classes="delay,staff,price", multi_label=True, sources=rule)
+    project.label(
+        tmp_path / "rows.csv", classes="delay,staff,price", multi_label=True, sources=rule
+    )
 
 
 def test_a_multi_label_row_is_answered_class_by_class(project, tagged, serve, page):

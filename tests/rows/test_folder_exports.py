@@ -50,7 +50,11 @@ def test_texts_go_to_folders_and_to_typed_tables(inbox, tmp_path):
     inbox.export(tmp_path / "hub", format="huggingface", val=0.25, test=0.25)
     parts = [tmp_path / "hub" / split / "data.parquet" for split in ("train", "validation", "test")]
     rows = pl.read_parquet(parts).sort("id")
-    assert (rows.columns, rows.height, rows["label"][:2].to_list()) == (["id", "label", "text"], 128, [0, 1])
+    assert (rows.columns, rows.height, rows["label"][:2].to_list()) == (
+        ["id", "label", "text"],
+        128,
+        [0, 1],
+    )
     features = json.loads(pq.read_schema(parts[0]).metadata[b"huggingface"])["info"]["features"]
     assert features["label"] == {"_type": "ClassLabel", "names": ["ham", "spam"]}
 

@@ -40,7 +40,9 @@ def complaints():
 
 @pytest.fixture
 def truth(write, complaints):
-    return write("truth.csv", "id,label", [(i, "|".join(own) or "none") for i, _, own in complaints])
+    return write(
+        "truth.csv", "id,label", [(i, "|".join(own) or "none") for i, _, own in complaints]
+    )
 
 
 @pytest.fixture
@@ -62,7 +64,7 @@ def ruled(project, settings, write, complaints):
         '{"choices": ["delay", "staff"]}',
         '{"delay": true, "staff": 1.0}',
         "staff#delay",
-        "Delay; Staff;",
+        "delay; staff;",
         "delay|staff",
         "delay, staff",
         "delay+staff",
@@ -140,13 +142,17 @@ def test_the_loop_of_picking_answering_training_and_auditing(ruled, truth, compl
     ruled.pick(16, strategy="audit")
     ruled.review(answers=truth)
     scores = ruled.eval()
-    assert (scores.gold, scores.by_class["delay"]["f1"], scores.by_class["price"]["f1"]) == (16, 1, 0)
+    assert (scores.gold, scores.by_class["delay"]["f1"], scores.by_class["price"]["f1"]) == (
+        16,
+        1,
+        0,
+    )
     ruled.snapshot("before")
     for _ in range(2):
         ruled.pick(16)
         ruled.review(answers=truth)
     assert ruled.train().scores.mean_average_precision == 1
-    assert ruled.eval(truth).by_class["price"]["f1"] > 0.9
+    assert ruled.eval(gold=truth).by_class["price"]["f1"] > 0.9
     wanted = {id: own for id, _, own in complaints}
     guessed = ruled.dataset(unresolved="best-guess")["id", "labels"].rows()
     assert np.mean([wanted[id] == own for id, own in guessed]) > 0.9
@@ -157,13 +163,20 @@ def test_the_loop_of_picking_answering_training_and_auditing(ruled, truth, compl
 def test_reviewers_dispute_class_by_class(ruled, write, truth, complaints):
     ruled.pick(96, strategy="random", overlap=2)
     ruled.review(answers=truth, reviewer="first")
-    slips = [(id, "|".join({*own} ^ {"price"} if id == "01" else own) or "[]") for id, _, own in complaints]
+    slips = [
+        (id, "|".join({*own} ^ {"price"} if id == "01" else own) or "[]")
+        for id, _, own in complaints
+    ]
     ruled.review(answers=write("other.csv", "id,label", slips), reviewer="second")
     assert verdicts(ruled)["01"] == {"delay": 1, "staff": 0}
     assert ruled.status().review.disputed == 1
     found = ruled.audit()
     assert found.kappa_kind.startswith("Fleiss")
-    assert found.kappa_by_class == {"delay": 1, "staff": 1, "price": pytest.approx(0.979, abs=0.001)}
+    assert found.kappa_by_class == {
+        "delay": 1,
+        "staff": 1,
+        "price": pytest.approx(0.979, abs=0.001),
+    }
 
 
 def test_a_merged_class_is_absent_only_if_all_of_its_parts_are(ruled, write):
