@@ -2,7 +2,8 @@
 
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache, partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -24,6 +25,7 @@ from labelwright.sources.rows.protocol import (
     Answers,
     RowSource,
     SourceCard,
+    vote_shape,
 )
 
 _ROWS_AT_ONCE = 2_000
@@ -61,17 +63,26 @@ class Row(Mapping[str, Any]):
 
 
 def function_source(
-    rule: Rule, classes: ClassNames, columns: list[str], folder: Path, family: str | None = None
+    rule: Rule,
+    classes: ClassNames,
+    columns: list[str],
+    folder: Path,
+    family: str | None = None,
+    exhaustive: bool = False,
 ) -> RowSource:
     """A source that votes by calling a Python rule on each row."""
+    shape = vote_shape(classes)
+    number = cache(partial(class_number, classes=classes))
 
     def answer(rows: pl.DataFrame, progress: Progress) -> Answers:
-        answers = Answers.abstaining(rows.height)
+        answers = Answers.abstaining(rows.height, *shape)
         rows = rows.drop(IMAGE_ID, strict=False).with_columns(pl.col(f"^{TEXT}$").fill_null(""))
         numbers: dict[str, int] = {}
         for at, cells in enumerate(rows.iter_rows(named=True)):
             try:
-                if (label := rule(Row(cells))) is not None:
+                if (label := rule(Row(cells))) is not None and shape:
+                    answers.votes[at] = _votes_by_class(label, number, classes, exhaustive)
+                elif label is not None:
                     if str(label) not in numbers:
                         numbers[str(label)] = class_number(label, classes)
                     answers.votes[at] = numbers[str(label)]
@@ -79,9 +90,27 @@ def function_source(
                 answers.fail(at, describe_error(error, rule.function))
         return answers
 
-    key = fingerprint(code_fingerprint(rule, folder), classes.spellings)
+    key = fingerprint(code_fingerprint(rule, folder), classes.spellings, *[True] * exhaustive)
     card = SourceCard(rule.name, "python", key, family or rule.family)
-    return RowSource(card, answer, tuple(columns), _ROWS_AT_ONCE)
+    return RowSource(card, answer, tuple(columns), _ROWS_AT_ONCE, shape)
+
+
+def _votes_by_class(
+    given: object, number: Callable[[object], int], classes: ClassNames, exhaustive: bool
+) -> list[int]:
+    """A vote or an abstention for each class, from a name, several names, or a dict of them."""
+    count = len(classes.names)
+    several = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    verdicts = several if isinstance(several, Mapping) else dict.fromkeys(several, True)
+    said = [(number(name), has) for name, has in verdicts.items()]
+    if any(vote == ABSTAINED for vote, _ in said):
+        return [ABSTAINED] * count
+    votes = [classes.absent(place) if exhaustive else ABSTAINED for place in range(count)]
+    for vote, has in said:
+        if (place := vote % classes.absent(0)) < count:
+            own = place if bool(has) == (vote == place) else classes.absent(place)
+            votes[place] = ABSTAINED if has is None else own
+    return votes
 
 
 def class_number(label: object, classes: ClassNames) -> int:
