@@ -11,7 +11,7 @@ from functools import cache
 import polars as pl
 
 from labelwright.classification.presence import NO_CLASSES, NOT
-from labelwright.core.class_names import label_key
+from labelwright.core.class_names import label_key, tidy_label
 from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.ontology import name_key
 from labelwright.formats.tables.label_lists import MAY_HOLD_SEVERAL, Listed, read_list, split_cells
@@ -19,10 +19,11 @@ from labelwright.formats.tables.reading import Table
 
 _NOTHING = {label_key(words) for words in ("none", "none of these", NO_CLASSES)}
 _ANSWERS = {
-    **dict.fromkeys(("1", "1.0", "1,0", "true", "yes", "y", "x", "present"), True),
-    **dict.fromkeys(("0", "0.0", "0,0", "false", "no", "n", "absent"), False),
-    **dict.fromkeys(("-1", "-1.0", "?", "unknown", "nan", "na", "n/a", "null"), None),
+    **dict.fromkeys(("1", "true", "yes", "y", "x", "present"), True),
+    **dict.fromkeys(("0", "false", "no", "n", "absent"), False),
+    **dict.fromkeys(("-1", "?", "unknown", "nan", "na", "n/a", "null"), None),
 }
+_ROWS_TO_JUDGE_BY = 1000
 # How a verdict was given: as the only name in its cell, in a list, or with its own yes or no.
 _ALONE, _IN_LIST, _STATED, _IN_COLUMN = range(4)
 _VERDICTS = pl.Schema({"label": pl.String(), "present": pl.Boolean(), "form": pl.Int8()})
@@ -116,17 +117,24 @@ def _class_of(column: str) -> str:
 
 
 def _is_yes_no(table: Table, column: str) -> bool:
-    values = table.text(column).drop_nulls().str.to_lowercase()
-    return bool(len(values) and values.is_in(list(_ANSWERS)).all())
+    """Most of it is enough, so that a mistyped cell is an error and doesn't hide its class."""
+    values = _keys(table.text(column).drop_nulls().head(_ROWS_TO_JUDGE_BY))
+    return 3 * values.is_in(list(_ANSWERS)).sum() >= 2 * len(values) > 0
+
+
+def _keys(cells: pl.Series) -> pl.Series:
+    keys = {cell: tidy_label(cell).casefold() for cell in cells.unique().drop_nulls()}
+    return cells.replace(keys).str.normalize("NFKC")
 
 
 def _answers(table: Table, column: str) -> pl.DataFrame:
-    values = table.text(column).str.to_lowercase()
+    values = _keys(table.text(column))
     if (odd := ~values.is_in(list(_ANSWERS))).any():
         row = odd.arg_true()[0]
         raise LabelwrightError(
             f"{table.place(row)}: {column} is {table.text(column)[row][:40]!r}. Write 1 where the "
-            "class is present, 0 where it is absent, and nothing where that is unknown."
+            "class is present, 0 where it is absent, and nothing where that is unknown. If it is no "
+            "class, name the classes' columns with --label-column a,b."
         )
     present = values.replace_strict(_ANSWERS, default=None, return_dtype=pl.Boolean)
     return present.to_frame("present").with_row_index("row")

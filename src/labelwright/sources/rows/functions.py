@@ -92,7 +92,7 @@ def function_source(
 
     key = fingerprint(code_fingerprint(rule, folder), classes.spellings, *[True] * exhaustive)
     card = SourceCard(rule.name, "python", key, family or rule.family)
-    return RowSource(card, answer, tuple(columns), _ROWS_AT_ONCE, shape)
+    return RowSource(card, answer, tuple(columns), _ROWS_AT_ONCE, shape, exhaustive)
 
 
 def _votes_by_class(

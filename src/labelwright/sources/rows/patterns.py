@@ -64,7 +64,7 @@ def pattern_source(
 
     key = fingerprint(settings.kind, definition, read)
     card = SourceCard(settings.title, settings.kind, key, settings.family)
-    return RowSource(card, answer, read, _ROWS_AT_ONCE)
+    return RowSource(card, answer, read, _ROWS_AT_ONCE, exhaustive=settings.exhaustive)
 
 
 def _keyword_pattern(keyword: str) -> str:

@@ -77,6 +77,8 @@ class RowSource:
     """None for a source that takes all rows at once and keeps its own answers."""
     shape: tuple[int, ...] = ()
     """Of its votes on one row: (K,) if it votes on each class of multi-label rows."""
+    exhaustive: bool = False
+    """Its votes that a class is absent say only that it did not find it."""
 
 
 def vote_shape(classes: ClassNames) -> tuple[int, ...]:
