@@ -11,7 +11,7 @@ import polars as pl
 from labelwright.browse.actions import ActionResult, Order, act, targets_of, undo
 from labelwright.browse.browser import Browser, Selected
 from labelwright.browse.messages import MOST_TEXT, Query, View
-from labelwright.browse.tables import OWN
+from labelwright.browse.tables import OWN, SEPARATOR
 from labelwright.browse.visible import Visible
 from labelwright.classification.kind import Classification
 from labelwright.core import storage
@@ -70,7 +70,8 @@ class FindResult:
 
     items: list[dict[str, Any]]
     """Best first. Each has `id`, `name`, `source_path`, `score`, `doubt`, `status` and `split`;
-    and its matching `boxes`, or a row's `class`, `confidence`, `state` and `text`."""
+    and its matching `boxes`, or a row's `class`, `confidence`, `state` and `text`. A multi-label
+    row's `class` is a list, as are its `absent` and `unknown`."""
     view: View
     total: int
     """How many of the view's entries match, whatever the limit."""
@@ -159,6 +160,9 @@ def _records(selected: Selected) -> list[dict[str, Any]]:
     if of_rows:
         text = pl.col(OWN + TEXT) if OWN + TEXT in items else pl.lit(None, pl.String)
         own: list[str | pl.Expr] = ["class", "confidence", "state", text.alias(TEXT)]
+        if "absent" in items:
+            lists = pl.col("class", "absent", "unknown").cast(pl.String).str.split(SEPARATOR)
+            own[0] = lists.fill_null([])
         return (
             items.select(pl.col("name").alias("id"), *common, *own).with_columns(rounded).to_dicts()
         )

@@ -101,6 +101,7 @@ class ReviewService:
     def next_item(self, asked: Next) -> Dealt | None:
         """A reviewer's next item in a view, their drafts first. None if there is nothing left."""
         with self._dealing(asked.reviewer, asked.lease) as (dealer, dealing):
+            dealing.lease.prefers = asked.name
             if (dealt := drafts.next_draft(dealing, asked.view)) is None:
                 if asked.view == "disputes":
                     item = _next_dispute(dealer, dealing)

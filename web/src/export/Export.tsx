@@ -54,7 +54,12 @@ const MADE: Record<string, string> = {
   Masks: "SAM makes a mask for each object that has none.",
   "Oriented boxes": "An object with no angle gets the tightest box around its mask.",
 };
-const PARQUET = { value: "parquet", title: "Parquet", text: "For pandas and Polars." };
+const FOR_ROWS = [
+  { value: "parquet", title: "Parquet", text: "For pandas and Polars." },
+  { value: "folders", title: "Class folders", text: "For torchvision, Keras and YOLO." },
+  { value: "huggingface", title: "Hugging Face", text: "For load_dataset, with splits." },
+];
+const FOLDERS = ["folders", "huggingface"];
 const WHOSE = [
   { value: "human", label: "People's only" },
   { value: "machine", label: "The machine's only" },
@@ -75,7 +80,7 @@ export function Export() {
 }
 
 function Form({ setup }: { setup: Schemas["ExportSetup"] }) {
-  const { kind, classes } = useApp();
+  const { kind, classes, multi_label } = useApp();
   const hasRows = kind === "rows";
   const [address, setAddress] = useSearchParams();
   const snapshot = address.get("snapshot");
@@ -89,7 +94,10 @@ function Form({ setup }: { setup: Schemas["ExportSetup"] }) {
     folder: setup.folder,
     name: "",
   });
-  const usualName = hasRows ? `labels.${options.format}` : `dataset-${options.format}`;
+  const isTable = hasRows && !FOLDERS.includes(options.format);
+  // Where a format can say that one class of a row is unknown, a doubtful one is written so.
+  const keepsDoubt = multi_label && options.format !== "folders";
+  const usualName = isTable ? `labels.${options.format}` : `dataset-${options.format}`;
   const exporting = useJob("export", (body: Options) => unwrap(api.POST("/api/export", { body })));
   const share = (split: "val" | "test", label: string) => (
     <NumberInput
@@ -155,7 +163,7 @@ function Form({ setup }: { setup: Schemas["ExportSetup"] }) {
             />
             <Select
               label="Labels in doubt"
-              placeholder="Take the best guess"
+              placeholder={keepsDoubt ? "Write them as unknown" : "Take the best guess"}
               clearable
               data={[
                 { value: "withhold", label: hasRows ? "Leave the row out" : "Leave the image out" },
@@ -163,6 +171,7 @@ function Form({ setup }: { setup: Schemas["ExportSetup"] }) {
                   value: "mask",
                   label: hasRows ? "Leave the label empty" : "Mark as ignore regions",
                 },
+                ...(multi_label ? [{ value: "best-guess", label: "Take the best guess" }] : []),
                 ...(hasRows ? [] : [{ value: "paint", label: "Paint them grey" }]),
               ]}
               onChange={(unresolved) => set({ unresolved })}
