@@ -12,7 +12,7 @@ from labelwright.browse.results import Results
 from labelwright.browse.tables import OWN, SEPARATOR, SHAPES
 from labelwright.core.arrays import Ints
 from labelwright.core.boxes import CORNERS
-from labelwright.sources.rows.protocol import TEXT
+from labelwright.sources.rows.protocol import TELLTALE_COLUMNS, TEXT
 
 _MOST_BOXES, _MOST_CELLS, _MOST_CHARACTERS = 300, 30, 400
 
@@ -53,6 +53,9 @@ def entries_of(results: Results, numbers: Ints) -> list[Entry]:
             entry.gone = not visible.live[rows[at]]
         elif visible.record.of_rows:
             own = [(c.name.removeprefix(OWN), c[at]) for c in cells if c[at] is not None]
+            if item["status"] == "blind" and entry.has_image:
+                entry.name = entry.name.rpartition("/")[2]
+                own = [cell for cell in own if cell[0] not in TELLTALE_COLUMNS]
             classes = item["class"].split(SEPARATOR) if item["class"] else []
             entry.row = ShownRow(label=item["class"], classes=classes, cells=own, **item)
         entries.append(entry)

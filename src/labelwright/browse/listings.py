@@ -263,7 +263,10 @@ class Tracks(Listing):
 def listings_of(visible: Visible) -> dict[View, Listing]:
     """The views of a project's kind, the default first."""
     if visible.record.of_rows:
-        return {"rows": Items(visible)}
+        # Rows that are mostly images open as thumbnails.
+        has_images = 2 * visible.items["path"].count() > visible.items.height
+        views: tuple[View, ...] = ("images", "rows") if has_images else ("rows",)
+        return dict.fromkeys(views, Items(visible))
     pages = Items(visible, only_pages=True)
     return {
         "images": Items(visible),

@@ -1,4 +1,4 @@
-"""Classification as a label kind: one class for each row. See `verbs.kinds.LabelKind`."""
+"""Classification as a label kind: one class for each row, or several. See `verbs.kinds.LabelKind`."""
 
 from __future__ import annotations
 
@@ -115,7 +115,7 @@ class Classification:
 
         view = CurrentLabels(self.workspace, self.workspace.runs.get(run))
         labels = with_ids(self.workspace, overlaid(view.machine, view.classes))
-        return labels.select("id", "label", "state", "origin", "reason", "gold", "^p_.*$")
+        return labels.select("id", "label", "state", "origin", "reason", "gold", "^(p|is)_.*$")
 
     def eval(self, request: requests.EvalRequest) -> RowsScored:
         """Score a run against gold rows."""
@@ -130,7 +130,7 @@ class Classification:
         return explain_row(self.workspace, what, run)
 
     def export(self, request: requests.ExportRequest) -> RowsExported:
-        """Write the rows and their current labels to one file."""
+        """Write the rows and their current labels to one file, or to a folder for a trainer."""
         from labelwright.classification.export import export_rows
 
         return export_rows(self.workspace, request, self.progress)
@@ -249,9 +249,20 @@ class Classification:
         """How many rows people, gold and the latest run give to each spelling of a class."""
         from labelwright.classification.contents import all_rows
         from labelwright.classification.human_labels import with_people
+        from labelwright.classification.labels import machine_labels
+        from labelwright.classification.presence import Whose, classes_in, is_multi_label, verdicts
 
         people = with_people(self.workspace, all_rows(self.workspace))
         run = self.workspace.runs.latest()
+        if is_multi_label(self.workspace):
+            labels = machine_labels(self.workspace, run)
+            sides: dict[str, Whose] = {"human": "human", "gold": "truth", "machine": "p"}
+            return {
+                origin: Counter(
+                    {n: labels.select(has.sum()).item() for n, has in verdicts(classes_in(labels), whose).items()}
+                )
+                for origin, whose in sides.items()
+            }
         guesses = run.scan("labels").select("label").collect()["label"] if run else pl.Series()
         columns = {"human": people["human"], "gold": people["truth"], "machine": guesses}
         return {origin: Counter(dict(own.value_counts().rows())) for origin, own in columns.items()}
@@ -263,5 +274,6 @@ class Classification:
         return tuple(dict.fromkeys(prompt for entry in classes for prompt in entry.prompts))
 
     def merge_notes(self, classes: Sequence[ObjectClass], name: str) -> list[str]:
-        """No notes: a row has one label, so a merge leaves none partly labelled."""
-        return []
+        """A note on multi-label rows. A row with one label can't be left partly labelled."""
+        note = f"{name} is absent only where all of its former classes were, and else may be unknown."
+        return [note] if self.workspace.file.settings.multi_label and len(classes) > 1 else []

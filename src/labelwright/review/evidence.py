@@ -65,11 +65,12 @@ def row_evidence(workspace: Workspace, item: str) -> Evidence:
         labels.sort(key=lambda label: -(label.score or 0))
         failed = [part for part, vote in zip(votes, told.votes, strict=True) if vote["detail"]]
         return Evidence(run=told.run, paths=paths, labels=labels, sources=failed)
+    why = told.reason.replace("reaches `policy.accept`", "is likely enough to accept")
     label = Reasoning(
         name=told.label,
         score=told.probabilities.get(told.label or ""),
         state=told.state,
-        rule=f"{told.reason[0].upper()}{told.reason[1:]}.".replace("`", ""),
+        rule=f"{why[0].upper()}{why[1:]}.",
         reasons=["The figure beside a vote is its source's estimated accuracy."] if votes else [],
         parts=votes,
     )

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 from labelwright.browse.extras import Extras
 from labelwright.detection.tracks.edits import Box, Edit
 
-View = Literal["tracks", "clips", "crops", "images", "rows", "disputes", "later"]
+View = Literal["tracks", "clips", "crops", "images", "grid", "rows", "disputes", "later"]
 Reviewer = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=80)]
 RequestId = Annotated[str, StringConstraints(min_length=8, max_length=80)]
 
@@ -60,6 +60,9 @@ class Reply(Message):
     skip: bool = False
     right: bool | None = None
     label: str | None = None
+    present: tuple[str, ...] = ()
+    absent: tuple[str, ...] = ()
+    """Of a row. With one class a row, "none of these" lists every class that was offered."""
     boxes: tuple[DrawnBox, ...] = ()
     rejected: tuple[DrawnBox, ...] = ()
     complete: tuple[str, ...] = ()
@@ -114,6 +117,8 @@ class Next(Message):
     view: View
     lease: RequestId
     """The pass's own id. It is dealt nothing twice, and keeps what it is dealt from others."""
+    name: str | None = None
+    """The class to deal grids of first. An empty name stands for "none of these"."""
 
 
 class Release(Message):

@@ -19,7 +19,7 @@ from labelwright.review.items import Evidence, GridItem, RowItem, Subject
 from labelwright.review.messages import Reply, Ticket, View
 from labelwright.review.pixels import NotServed
 from labelwright.review.row_grids import LEAST_TO_CHECK_WITH, RowGrids, suits_a_grid
-from labelwright.sources.rows.protocol import GROUP
+from labelwright.sources.rows.protocol import TELLTALE_COLUMNS
 from labelwright.store.answers import NO_QUEUE, Answer, Opinion
 from labelwright.store.workspace import Workspace
 
@@ -220,14 +220,14 @@ def _people(dealing: Dealing, item: str) -> pl.DataFrame:
 def _item(dealing: Dealing, ticket: Ticket, honeypot: bool = False, **shown: Any) -> RowItem:
     workspace, blind = dealing.workspace, dealing.hides_machine(ticket.queue)
     fields, has_image = row_fields(workspace, ticket.item), row_image(workspace, ticket.item)
-    # An id is often a path, and an image's group its folder, which may be named after its class.
     if blind and has_image:
-        fields.pop(GROUP, None)
+        fields = {name: value for name, value in fields.items() if name not in TELLTALE_COLUMNS}
+    # An id is often a path.
     name = dealing.seals.sign(ticket.item)[:6] if blind else row_id(workspace, ticket.item)
     return RowItem(
         key=dealing.draft_key("row", ticket),
         ticket=dealing.seals.sealed(ticket, honeypot=honeypot),
-        title=f"Row {name}",
+        title=name if has_image and "." in name else f"Row {name}",
         fields=list(fields.items()),
         has_image=has_image is not None,
         blind=blind,

@@ -50,14 +50,15 @@ export function ActionBar({ query, page, selection, bulk, wasSeen, onSelect }: P
     if (await bulk.run({ kind, value, targets, ...about })) onSelect(NOTHING);
   }
 
+  const { kind, multi_label: isMultiLabel } = useApp();
+  const listed = kind === "rows" ? "rows" : view;
   const what = {
     images: "the boxes shown",
     pages: "the boxes shown",
     crops: "the boxes",
     tracks: "the tracks",
     rows: "the labels",
-  }[view];
-  const isMultiLabel = useApp().multi_label;
+  }[listed];
   const items = view === "crops" ? "their images" : "them";
   const isOut = selection.all
     ? valuesOf(query.where ?? "", "excluded").join() === "true"

@@ -20,6 +20,7 @@ import {
 } from "lucide-react";
 import { useEffect, useMemo, useRef, useState } from "react";
 import { useNavigate, useNavigationType, useSearchParams } from "react-router";
+import { useApp } from "../api/app";
 import { ApiError, type Schemas } from "../api/client";
 import { useShortcuts } from "../keys/shortcuts";
 import { count, counted } from "../ui/format";
@@ -124,6 +125,7 @@ function Browser({ overview: { views, fields } }: { overview: Schemas["Overview"
   const resize = (size: number) =>
     setSizes({ ...sizes, [view]: Math.max(SMALLEST, Math.min(size, LARGEST)) });
   const isTable = view === "rows";
+  const ofBoxes = useApp().kind === "boxes";
   useUndoKey(bulk.undoLast);
   useShortcuts("View", [
     {
@@ -143,7 +145,7 @@ function Browser({ overview: { views, fields } }: { overview: Schemas["Overview"
     {
       keys: "b",
       label: "Show or hide the boxes",
-      disabled: isTable,
+      disabled: !ofBoxes,
       run: () => setHasBoxes(!hasBoxes),
     },
     {
@@ -270,7 +272,7 @@ function Browser({ overview: { views, fields } }: { overview: Schemas["Overview"
                 value={sizes[view]}
                 onChange={resize}
               />
-              <Toggle label="Boxes" icon={SquareDashed} on={hasBoxes} onChange={setHasBoxes} />
+              {ofBoxes && <Toggle label="Boxes" icon={SquareDashed} on={hasBoxes} onChange={setHasBoxes} />}
               {hasMasks && (
                 <Toggle label="Masks" icon={Blend} on={showsMasks} onChange={setShowsMasks} />
               )}
@@ -324,8 +326,9 @@ function Summary({
 }: {
   page: Schemas["Page"];
 }) {
+  const ofBoxes = useApp().kind === "boxes";
   const more = {
-    images: counted(boxes, "box", "boxes"),
+    images: ofBoxes && counted(boxes, "box", "boxes"),
     pages: counted(boxes, "box", "boxes"),
     crops: `on ${counted(items, "image")}`,
     tracks: "",
@@ -370,7 +373,8 @@ function Sort({
   view: View;
   onChange: (sort: string) => void;
 }) {
-  const ofImages = view === "images" || view === "pages";
+  const ofBoxes = useApp().kind === "boxes";
+  const ofImages = ofBoxes && (view === "images" || view === "pages");
   const usual = isSearch(query)
     ? "Best match"
     : query.ids
@@ -384,9 +388,9 @@ function Sort({
     [BY_CLASS, "By class"],
     ["confidence", "Lowest confidence"],
     ["-confidence", "Highest confidence"],
-    [view === "rows" ? "id" : "name", view === "rows" ? "By id" : "By name"],
-    ["size", "Smallest box", view !== "rows"],
-    ["-size", "Largest box", view !== "rows"],
+    ofBoxes ? ["name", "By name"] : ["id", "By id"],
+    ["size", "Smallest box", ofBoxes],
+    ["-size", "Largest box", ofBoxes],
     ["-boxes", "Most boxes", ofImages],
     ["boxes", "Fewest boxes", ofImages],
     ["-megapixels", "Largest image", ofImages],
@@ -394,7 +398,7 @@ function Sort({
       name,
       `By ${name}`,
     ]),
-    ["dataset", "By dataset", view !== "rows"],
+    ["dataset", "By dataset", ofBoxes],
   ];
   const data = orders
     .filter(([, label, shown = true]) => shown && label !== usual)

@@ -4,15 +4,9 @@ import type { Entry } from "./address";
 import type { Field } from "./filter";
 import styles from "./Gallery.module.css";
 import { Thumbnail } from "./Thumbnail";
-import { ClassLabel, Clipped, Confidence, Marks } from "./Tile";
+import { ClassLabel, Clipped, Confidence, Marks, WITHOUT_CLASS } from "./Tile";
 
 export const ROW_HEIGHT = 46;
-const WITHOUT_CLASS: Record<Entry["status"], string> = {
-  blind: "Hidden",
-  unlabelled: "No label",
-  labelled: "No class",
-  reviewed: "None of these",
-};
 const [NARROW, WIDE] = [110, 320];
 
 /** The table's own columns that are shown, and the widths of all as a CSS grid's template. */
@@ -27,14 +21,14 @@ export function columnsOf(entries: Entry[], width: number): Columns {
   const isWide = (name: string) => (longest.get(name) ?? 0) > 40;
   const hasImages = entries.some((entry) => entry.has_image);
   const classWidth = entries.some(({ row }) => (row?.classes.length ?? 0) > 1) ? 260 : 150;
-  let room = width - 370 - classWidth - (hasImages ? 64 : 0);
+  let room = width - 370 - classWidth - (hasImages ? 174 : 0);
   const names = [...longest.keys()].filter((name, at) => {
     room -= isWide(name) ? WIDE : NARROW;
     return at === 0 || room > 0;
   });
   const own = names.map((name) => `minmax(0, ${isWide(name) ? 4 : 1}fr)`).join(" ") || "1fr";
   // An image's id is its file's name, which is all that such a row has to read.
-  const first = hasImages ? `minmax(90px, ${names.length > 1 ? 1 : 3}fr) 52px` : "90px";
+  const first = hasImages ? "200px 52px" : "90px";
   return { names, hasImages, template: `${first} ${own} ${classWidth}px 80px 76px` };
 }
 

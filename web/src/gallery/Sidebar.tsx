@@ -12,6 +12,7 @@ import styles from "./Sidebar.module.css";
 
 const TITLES: Record<string, string> = {
   class: "Class",
+  unknown: "Unknown classes",
   confidence: "Confidence",
   state: "State",
   status: "Labelled by",
@@ -25,6 +26,7 @@ const TITLES: Record<string, string> = {
   reviewer: "Reviewer",
   sequence: "Clip",
   doubt: "Doubt",
+  absent: "Absent classes",
   boxes: "Boxes per image",
   megapixels: "Megapixels",
 };

@@ -38,6 +38,8 @@ export function TileContent({ entry, view, width }: { entry: Entry; view: View; 
         <div className={styles.caption} style={{ height }}>
           {box ? (
             <BoxCaption entry={entry} box={box} />
+          ) : entry.row ? (
+            <RowCaption entry={entry} row={entry.row} />
           ) : (
             <ImageCaption entry={entry} width={width} />
           )}
@@ -86,6 +88,31 @@ function ImageCaption({ entry, width }: { entry: Entry; width: number }) {
         ))}
         {classes.length > shown.length && <span>+{classes.length - shown.length}</span>}
         {!classes.length && whyEmpty(entry)}
+      </div>
+    </>
+  );
+}
+
+/** What stands in for the class of a row that has none. */
+export const WITHOUT_CLASS: Record<Entry["status"], string> = {
+  blind: "Hidden",
+  unlabelled: "No label",
+  labelled: "No class",
+  reviewed: "None of these",
+};
+
+function RowCaption({ entry, row }: { entry: Entry; row: NonNullable<Entry["row"]> }) {
+  return (
+    <>
+      <div className={styles.line} title={row.classes.join(", ")}>
+        {row.classes.slice(0, 2).map((name) => (
+          <ClassLabel key={name} name={name} />
+        ))}
+        {row.classes.length > 2 && <span>+{row.classes.length - 2}</span>}
+        {row.classes.length ? <Confidence {...row} /> : WITHOUT_CLASS[entry.status]}
+      </div>
+      <div className={styles.line} data-dimmed>
+        <Clipped text={entry.name} />
       </div>
     </>
   );

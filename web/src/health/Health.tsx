@@ -72,7 +72,7 @@ export function Health() {
             <Body report={health} isStale={isStale} bulk={bulk} />
           ) : (
             <Empty title="Not checked yet" icon={HeartPulse}>
-              A check finds near-duplicates, leaks between splits, odd boxes and gaps. It needs no
+              A check finds near-duplicates, leaks between splits, odd labels and gaps. It needs no
               labels, and changes nothing.
             </Empty>
           )

@@ -14,6 +14,8 @@ from labelwright.core.ontology import name_key
 from labelwright.core.progress import Progress
 
 TEXT, IMAGE, GROUP = "text", "image", "group"
+TELLTALE_COLUMNS = (GROUP, "folder")
+"""An image's folder is often named after its class, so a blind reviewer is not shown these."""
 IMAGE_ID = "\0picture"
 """The id of the bytes of the row's image."""
 ABSTAINED, FAILED = -1, -2
