@@ -259,7 +259,10 @@ class Classification:
             sides: dict[str, Whose] = {"human": "human", "gold": "truth", "machine": "p"}
             return {
                 origin: Counter(
-                    {n: labels.select(has.sum()).item() for n, has in verdicts(classes_in(labels), whose).items()}
+                    {
+                        n: labels.select(has.sum()).item()
+                        for n, has in verdicts(classes_in(labels), whose).items()
+                    }
                 )
                 for origin, whose in sides.items()
             }
@@ -275,5 +278,7 @@ class Classification:
 
     def merge_notes(self, classes: Sequence[ObjectClass], name: str) -> list[str]:
         """A note on multi-label rows. A row with one label can't be left partly labelled."""
-        note = f"{name} is absent only where all of its former classes were, and else may be unknown."
+        note = (
+            f"{name} is absent only where all of its former classes were, and else may be unknown."
+        )
         return [note] if self.workspace.file.settings.multi_label and len(classes) > 1 else []

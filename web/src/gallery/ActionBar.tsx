@@ -112,7 +112,7 @@ export function ActionBar({ query, page, selection, bulk, wasSeen, onSelect }: P
           run: () => act("exclude"),
           not: "tracks",
         },
-  ].filter(({ not }) => not !== view);
+  ].filter(({ not }) => not !== listed);
   useShortcuts(
     "Selection",
     actions.map(({ key, label, run }) => ({

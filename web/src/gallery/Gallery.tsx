@@ -272,7 +272,9 @@ function Browser({ overview: { views, fields } }: { overview: Schemas["Overview"
                 value={sizes[view]}
                 onChange={resize}
               />
-              {ofBoxes && <Toggle label="Boxes" icon={SquareDashed} on={hasBoxes} onChange={setHasBoxes} />}
+              {ofBoxes && (
+                <Toggle label="Boxes" icon={SquareDashed} on={hasBoxes} onChange={setHasBoxes} />
+              )}
               {hasMasks && (
                 <Toggle label="Masks" icon={Blend} on={showsMasks} onChange={setShowsMasks} />
               )}
