@@ -48,7 +48,7 @@ def test_a_missing_image_or_a_cut_text_is_not_confirmed(project, tmp_path, serve
     lines = [f'{n},{n}.png,"{text}"' for n, text in enumerate(texts)]
     (tmp_path / "rows.csv").write_text("\n".join(["id,image,text", *lines]))
     project.label(tmp_path / "rows.csv", classes="a,b", sources={"all": lambda row: "a"})
-    page.route("**/api/thumbnail?item=1&*", lambda route: route.fulfill(status=404))
+    page.route(lambda url: "&item=1&" in url, lambda route: route.fulfill(status=404))
     visit(page, serve().url, "/review")
     press(page, "Enter")
     expect(page.get_by_text("No guesses are left for a grid")).to_be_visible()
@@ -62,11 +62,7 @@ def test_no_grid_shows_a_row_that_must_be_answered_blind_or_alone(project, rows,
     second.http = first.http
     grids = [first.next("grid"), second.next("grid")]
     shown = [tile["ticket"] for grid in grids for tile in grid["tiles"]]
-    assert (
-        len({ticket["item"] for ticket in shown} - {one["item"] for one in apart})
-        == len(shown)
-        == 30
-    )
+    assert len({ticket["item"] for ticket in shown} - set(apart)) == len(shown) == 30
     assert first.next("grid") is None
     first.send(*({"ticket": ticket, "label": ticket["name"]} for ticket in shown))
     assert project.status().review.waiting == 10

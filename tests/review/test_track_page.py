@@ -196,7 +196,9 @@ def test_audit_frames_stay_blind_and_wait_for_their_own_answer(project, clip, te
     shown = stretch(first, card)
     blind = [place for place, hidden in enumerate(shown["blind"]) if hidden]
     own = int(audited.rpartition("=")[2]) - 1
-    assert blind == [place for place in range(LENGTH) if abs(place - own) <= round(card["pace"] / 5)]
+    assert blind == [
+        place for place in range(LENGTH) if abs(place - own) <= round(card["pace"] / 5)
+    ]
     near = shown["item"][own - 1 if own else 1]
     opened = first.get("item", id=near)
     assert (opened["item"]["boxes"], "blind audit" in opened["locked"]) == ([], True)

@@ -1,4 +1,4 @@
-"""Classification as a label kind: one class for each row, or several. See `verbs.kinds.LabelKind`."""
+"""Classification as a label kind: rows have one class or several. See `verbs.kinds.LabelKind`."""
 
 from __future__ import annotations
 

@@ -133,8 +133,8 @@ def _answers(table: Table, column: str) -> pl.DataFrame:
         row = odd.arg_true()[0]
         raise LabelwrightError(
             f"{table.place(row)}: {column} is {table.text(column)[row][:40]!r}. Write 1 where the "
-            "class is present, 0 where it is absent, and nothing where that is unknown. If it is no "
-            "class, name the classes' columns with --label-column a,b."
+            "class is present, 0 where it is absent, and nothing where that is unknown. If it is "
+            "no class, name the classes' columns with --label-column a,b."
         )
     present = values.replace_strict(_ANSWERS, default=None, return_dtype=pl.Boolean)
     return present.to_frame("present").with_row_index("row")

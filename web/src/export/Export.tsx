@@ -87,7 +87,7 @@ function Form({ setup }: { setup: Schemas["ExportSetup"] }) {
   const [task, setTask] = useState("Boxes");
   const offered = (cards: typeof COMMON = []) =>
     cards.filter(({ value }) => setup.formats.includes(value));
-  const common = offered(hasRows ? [...COMMON, PARQUET] : TASKS[task]);
+  const common = offered(hasRows ? [...COMMON, ...FOR_ROWS] : TASKS[task]);
   const others = setup.formats.filter((name) => !common.some(({ value }) => value === name));
   const [options, set] = useSetState<Options>({
     format: common[0]?.value ?? "",
