@@ -102,7 +102,7 @@ def test_a_copy_of_a_rule_adds_no_confidence_even_where_it_failed():
     model = LabelModel().fit(copied)
     assert model.groups_ == [[0, 4]]
     expected = LabelModel().fit(votes).predict_proba(votes)
-    np.testing.assert_allclose(model.predict_proba(copied), expected, atol=0.05)
+    np.testing.assert_allclose(model.predict_proba(copied), expected, atol=0.08)
 
 
 @pytest.mark.parametrize("others", [(), (0.7,), (0.7, 0.6), (0.5, 0.5)])

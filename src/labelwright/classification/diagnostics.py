@@ -36,6 +36,7 @@ def diagnose(poll: Poll, model: "LabelModel | None", names: list[str]) -> dict[s
             "overlap": _share(summary.overlap[at]),
             "conflict": _share(summary.conflict[at]),
             "accuracy": _share(model.accuracy_[at]) if model else None,
+            "constant": bool(model and model.constant_[at]),
             **poll.findings.get(card.name, {}),
         }
         for at, card in enumerate(poll.cards)
@@ -59,12 +60,24 @@ def diagnose(poll: Poll, model: "LabelModel | None", names: list[str]) -> dict[s
 
 
 def source_notes(found: dict[str, Any]) -> list[str]:
-    """Notes on classes without votes, sources that never voted, and correlated sources."""
+    """Notes on classes without votes, and on idle, constant, unchecked and correlated sources."""
     notes = []
     if found["votes"] and (unvoted := found["votes"]["unvoted_classes"]):
         notes.append(f"No source votes for {listed(unvoted)}. Add a rule or human labels for it.")
     if idle := [s["name"] for s in found["sources"] if not s["votes"] and not s["failed"]]:
         notes.append(f"Sources that never voted: {listed(idle)}.")
+    voters = [source for source in found["sources"] if source["votes"]]
+    if constant := [s["name"] for s in voters if s["constant"]]:
+        notes.append(
+            f"Sources that give every row the same class: {listed(constant, 5)}. Their votes are "
+            "no evidence, and a row with no other vote is not accepted."
+        )
+    if unknown := [s["name"] for s in voters if s["accuracy"] is None and not s["constant"]]:
+        notes.append(
+            "Too little overlap with independent sources to estimate the accuracy of "
+            f"{listed(unknown, 5)}. To measure it, label a sample: "
+            "`labelwright pick --strategy audit`."
+        )
     notes += [f"Counted as one source: {listed(group)}." for group in found["counted_as_one"][:5]]
     return notes
 

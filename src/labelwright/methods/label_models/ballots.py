@@ -72,6 +72,18 @@ class Ballots:
         voice = cast if self.voice is self.cast else self.voice[items]
         return Ballots(cast, self.failed[items], self.n_classes, voice)
 
+    def without(self, sources: Bools) -> "Ballots":
+        """The same votes, but none of these (S,) sources."""
+        if not sources.any():
+            return self
+        kept = ~sources.repeat(self.n_classes)[self.cast.indices]
+        starts = np.concatenate([[0], kept.cumsum()])[self.cast.indptr]
+        cast, voice = (
+            sparse.csr_array((part.data[kept], part.indices[kept], starts), part.shape)
+            for part in (self.cast, self.voice)
+        )
+        return replace(self, cast=cast, voice=cast if self.voice is self.cast else voice)
+
     def grouped(self, group: Ints) -> "Ballots":
         """The same votes, with one voice for the sources that share a number in (S,) `group`."""
         in_group = np.bincount(group)[group] > 1
@@ -102,6 +114,14 @@ class Ballots:
         item = np.repeat(np.arange(self.n_items), np.diff(self.cast.indptr))
         source, label = np.divmod(self.cast.indices, self.n_classes)
         return item, source, label
+
+    def undisputed(self) -> Ints:
+        """(N,): the label that all of an item's votes give, or -1."""
+        agreed, voted = np.full(self.n_items, -1), self.has_vote
+        labels, starts = self.cast.indices % self.n_classes, self.cast.indptr[:-1][voted]
+        lowest, highest = (end.reduceat(labels, starts) for end in (np.minimum, np.maximum))
+        agreed[voted] = np.where(lowest == highest, lowest, -1)
+        return agreed
 
     def voted(self) -> sparse.csr_array:
         """(N, S): who voted on what, whatever the class."""

@@ -42,7 +42,7 @@ class VoteModel(BaseEstimator, ABC):
     """The base class of the label models. Its fitted attributes, for S sources and K classes:
 
     - `classes_` (K,) and `class_prior_` (K,);
-    - `accuracy_` (S,): the estimated share of a source's votes that are right, NaN without votes;
+    - `accuracy_` (S,): the estimated share of a source's votes that are right, NaN if unknown;
     - `confusion_` (S, K, K): the estimated P(label | true class, the source votes);
     - `weights_` (S,): how far its average vote lifts the class it names above the others;
     - `groups_`: lists of sources that are counted as one.
@@ -103,13 +103,17 @@ class VoteModel(BaseEstimator, ABC):
 
     def prior_contributions(self, votes: AnyVotes) -> Floats:
         """(N, K): what the class balance adds to `contributions`."""
-        return centred(np.outer(self.evidence_.discount(self._read(votes)), self.evidence_.prior))
+        return centred(self.evidence_.prior_parts(self._read(votes)))
 
     @abstractmethod
     def _learn(self, sample: Sample, extras: Extras) -> Evidence: ...
 
     def _beliefs(self, ballots: Ballots, features: Features | None) -> Floats:
         return softmax(self.evidence_.scores(ballots))
+
+    def _posterior(self, ballots: Ballots) -> Floats:
+        """The beliefs from which the sources are described."""
+        return self._beliefs(ballots, None)
 
     def _probabilities(self, ballots: Ballots, features: Features | None) -> Floats:
         beliefs = self._beliefs(ballots, features).astype(np.float64)
@@ -129,7 +133,7 @@ class VoteModel(BaseEstimator, ABC):
         return ballots.grouped(self.evidence_.group)
 
     def _describe(self, sample: Sample) -> None:
-        truth = sample.truth(self._beliefs(sample.ballots.grouped(self.evidence_.group), None))
+        truth = sample.truth(self._posterior(sample.ballots.grouped(self.evidence_.group)))
         counts = sample.ballots.tally(truth)
         self.class_prior_ = normalised(truth.sum(axis=0, dtype=np.float64))
         self.confusion_ = normalised(counts)

@@ -3,29 +3,32 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import expit, gammaln, logit
 
-from labelwright.core.arrays import Bools, Floats, Ints
+from labelwright.core.arrays import Floats
 from labelwright.core.errors import LabelwrightError
 from labelwright.methods.class_arrays import Features, normalised
 from labelwright.methods.label_models.ballots import Ballots
 from labelwright.methods.label_models.base import Extras, VoteModel
 from labelwright.methods.label_models.copies import group_sources
-from labelwright.methods.label_models.estimation import estimate
+from labelwright.methods.label_models.estimation import FEWEST_CHECKED, estimate
 from labelwright.methods.label_models.evidence import Evidence, centred
 from labelwright.methods.label_models.regressions import FeatureEvidence, corrected_by_people
 from labelwright.methods.label_models.sample import Sample
+from labelwright.methods.label_models.source_kinds import find_constants, find_judges
 from labelwright.methods.probability import softmax
 
-# Dirichlet concentrations of a source's labels: nearly all on one class, or near everybody's.
-_DETECTOR_IN_ALL, _JUDGE_A_CLASS = 0.1, 2.0
-_STEPS = 20
+# Agreeing votes stand unless overlaps show that they would cost this share of the items.
+_COSTLY = 0.003
+# They also yield where this many more human labels are against them than for them.
+_HUMAN_OBJECTIONS = 5
 
 
 class LabelModel(VoteModel):
     """The default label model, which learns what each vote and each silence is worth.
 
-    Sources that copy one another, or share a family, count once.
+    Sources that copy one another, or share a family, count once. A source that always says the
+    same counts for nothing, and is marked in `constant_` (S,). `accuracy_` is NaN for it, and for
+    a source that too few independent votes or human labels check.
 
     Human labels correct and calibrate it. Features, given to both `fit` and `predict_proba`, let
     similar items settle a dispute; they never label an item that has no vote.
@@ -36,19 +39,40 @@ class LabelModel(VoteModel):
         return centred(self._feature_evidence().scores(features))
 
     def _learn(self, sample: Sample, extras: Extras) -> Evidence:
-        judges = find_judges(sample.ballots.by_source())
-        group = group_sources(sample.ballots, judges, extras.families)
-        sample = replace(sample, ballots=sample.ballots.grouped(group))
-        evidence = corrected_by_people(estimate(sample, judges, group), sample)
+        self.constant_ = find_constants(sample.ballots)
+        ballots = sample.ballots.without(self.constant_)
+        judges, families = find_judges(ballots.by_source()), extras.families
+        if families is not None:
+            families = [None if c else f for c, f in zip(self.constant_, families, strict=True)]
+        group = group_sources(ballots, judges, families)
+        heard = replace(sample, ballots=ballots.grouped(group))
+        found = estimate(heard, judges, group)
+        evidence = found.evidence.ignoring(self.constant_)
+        if not ballots.cast.nnz:  # What the constant sources say is then the only guess.
+            said = sample.ballots.by_source().sum(axis=0)
+            evidence = replace(evidence, prior=np.log(normalised(said + 1.0)))
+        votes, by_people = ballots.by_source().sum(axis=1), ballots.voted().T @ (sample.known >= 0)
+        self._estimable = found.measured & (found.shared >= FEWEST_CHECKED)
+        self._estimable |= by_people >= FEWEST_CHECKED
+        evidence = corrected_by_people(evidence, heard)
+        is_measured = 2 * votes[found.measured].sum() > votes.sum()
+        evidence = replace(evidence, agreeing=_fewest_that_stand(evidence, heard, is_measured))
         self.feature_evidence_ = None
         if extras.features is not None:
-            truth = sample.truth(softmax(evidence.scores(sample.ballots)))
+            truth = sample.truth(softmax(evidence.scores(sample.ballots.grouped(group))))
             labelled = np.flatnonzero(truth.any(axis=1))
             if not len(labelled):
                 raise LabelwrightError("No item has a vote to learn the features from. Add votes.")
             features = extras.features[sample.rows[labelled]]
             self.feature_evidence_ = FeatureEvidence.fit(features, normalised(truth[labelled]))
         return evidence
+
+    def _describe(self, sample: Sample) -> None:
+        super()._describe(sample)
+        self.accuracy_[~self._estimable] = np.nan
+
+    def _posterior(self, ballots: Ballots) -> Floats:
+        return softmax(replace(self.evidence_, agreeing=None, ignored=None).scores(ballots))
 
     def _beliefs(self, ballots: Ballots, features: Features | None) -> Floats:
         scores = self.evidence_.scores(ballots)
@@ -63,27 +87,22 @@ class LabelModel(VoteModel):
         return evidence
 
 
-def find_judges(given: Ints) -> Bools:
-    """(S,) which sources choose among the classes, unlike a rule that detects one.
+def _fewest_that_stand(evidence: Evidence, sample: Sample, is_measured: bool) -> int:
+    """From how many agreeing voices the class balance can't overrule an undisputed item.
 
-    It fits a mixture of the two kinds to (S, K) counts of labels.
-
-    Three votes for one class could come from either. The share of each kind is estimated too, so
-    such a source is taken for a worker in a crowd and for a rule among rules.
+    That is one, unless overlaps or human labels show that so few are usually wrong. With a class
+    of 3%, most lone votes for it are.
     """
-    n_classes = given.shape[1]
-    usual = normalised(given.sum(axis=0) + 1.0) * n_classes * _JUDGE_A_CLASS
-    narrow = np.full(n_classes, _DETECTOR_IN_ALL / n_classes)
-    for_judge = _log_likelihood(given, usual) - _log_likelihood(given, narrow)
-    share = 0.5
-    for _ in range(_STEPS):
-        judge = expit(for_judge + logit(share))
-        share = (judge[given.any(axis=1)].sum() + 1) / (given.any(axis=1).sum() + 2)
-    return judge > 0.5
-
-
-def _log_likelihood(counts: Ints, concentration: Floats) -> Floats:
-    """Of each row under a Dirichlet-multinomial, without the terms that the kinds share."""
-    by_class = (gammaln(counts + concentration) - gammaln(concentration)).sum(axis=1)
-    total = concentration.sum()
-    return by_class + gammaln(total) - gammaln(total + counts.sum(axis=1))
+    ballots = sample.ballots
+    beliefs, agreed = softmax(evidence.scores(ballots)), ballots.undisputed()
+    rows = np.flatnonzero((agreed >= 0) & (beliefs.argmax(axis=1) != agreed))
+    voices = ballots.voices(np.ones(ballots.n_sources))[rows].round().astype(int)
+    known, best = sample.known[rows], beliefs[rows].argmax(axis=1)
+    lost = sample.stands_for[rows] * (beliefs[rows, best] - beliefs[rows, agreed[rows]])
+    against = (known == best).astype(float) - (known == agreed[rows])
+    # Each is of the items with at least so many voices.
+    cost, objections = (np.bincount(voices, of)[::-1].cumsum()[::-1] for of in (lost, against))
+    yields = objections >= _HUMAN_OBJECTIONS
+    if is_measured:
+        yields |= cost > _COSTLY * (sample.stands_for @ ballots.has_vote)
+    return int(np.flatnonzero(yields).max(initial=0) + 1)

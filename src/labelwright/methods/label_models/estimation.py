@@ -1,80 +1,97 @@
-"""The default model's expectation-maximisation, held by a prior wherever the votes can't decide.
+"""Fit the default model: by the votes where they can decide, and by presumption where they can't.
 
-It takes three independent judges on an item to tell which is right. With fewer, plain EM finds
-whatever clusters the sources happen to form, and more data only makes it surer of them. So that
-part of a source's votes counts towards its prior, which then does not fade with the data.
+Agreement reveals accuracy only if the sources err independently. Real rules seldom do, and then
+expectation-maximisation (EM) finds whatever clusters they happen to form, and more data only makes
+it surer of them. So the free fit has to earn its place: enough sources must overlap, and it must
+explain how they do. Otherwise a held fit presumes whatever no two other judges can check.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import logsumexp
 
 from labelwright.core.arrays import Bools, Floats, Ints
 from labelwright.methods.class_arrays import normalised
-from labelwright.methods.label_models.ballots import Ballots
+from labelwright.methods.label_models import tables
 from labelwright.methods.label_models.evidence import Evidence
+from labelwright.methods.label_models.independence import explains_overlaps
 from labelwright.methods.label_models.sample import Sample
 from labelwright.methods.probability import softmax
 
-# Even a small share of checked votes identifies a source, so the prior's hold on it falls fast.
+FEWEST_CHECKED = 20
+"""With fewer votes that can be checked, a source's accuracy is not known to within 20 points."""
+
+# The items with several votes that a free fit needs. Detectors say less than judges do.
+_JUDGES_OVERLAP, _DETECTORS_OVERLAP = 40, 150
+# And the overlaps of all but the two busiest sources, as a share of those of the busiest.
+_THIRD_PARTIES = 0.1
+# Two starts that give class shares this close end alike. The margin between fits is in nats.
+_SAME_BALANCE, _CLEARLY_LIKELIER = 0.02, 5
+# A judge is guessing if it gets less than this share of the way from chance to always right.
+_GUESSING = 0.2
+# Even a small share of checked votes identifies a source, so the hold on it falls fast.
 _RELEASE = 4
-# For how many items a class the majority's class balance counts, however well they are checked.
+# For how many items a class the majority's class balance counts in a held fit.
 _BALANCE_ITEMS = 50
-# Rules for one class tend to split it between them, so their silences are not independent. Where
-# no judge checks them, a silence counts for this much.
+# Rules for one class tend to split it between them, so their silences are not independent. In a
+# held fit, a silence that no judge checks counts for this much, as does a judge's choice to vote.
 _UNCHECKED_SILENCE = 0.5
-_MOST_STEPS, _CONVERGED = 40, 2e-4
-# What a judge is presumed to get right, and for how many votes a class that presumption counts.
-_USUAL_ACCURACY, _USUAL_VOTES = 0.75, 10
-# For how many votes the crowd's accuracy counts towards one judge's.
-_CROWD_VOTES = 8
-# A detector is presumed right 6 times in 7, and at least 3 times as ready to fire on its class.
-_USUAL_ODDS, _LEAST_LIFT = 6.0, 3.0
-_DETECTOR_VOTES, _FITTING_STEPS = 5, 15
-# A judge that votes on less than this share of the items was probably never shown the rest.
-_SEES_EVERYTHING = 0.1
-# For how many votes it is presumed that a judge is as ready to vote on one class as on another.
-_EVEN_VOTES = 50
+# With this many judges to each source of one label, that source is a careless worker, not a rule.
+_JUDGES_IN_A_CROWD = 8
+# A cycle is three EM steps. Between the stages of a fit, the judges' likeness is estimated afresh.
+_ONE_COIN_CYCLES, _STAGE_CYCLES, _LAST_CYCLES = 8, (3, 3, 4), 20
+_CONVERGED, _LONGEST_LEAP = 1e-4, 32
 
 
-def estimate(sample: Sample, judges: Bools, group: Ints) -> Evidence:
-    """Fit the default model by EM. `sample.ballots` already has one voice a group."""
-    ballots, detectors = sample.ballots, np.flatnonzero(~judges)
+@dataclass(frozen=True)
+class Estimate:
+    """A fitted model, and how much of it the votes decided."""
+
+    evidence: Evidence
+    measured: Bools
+    """(S,) the sources whose accuracy comes from their overlaps, more than from presumption."""
+    shared: Floats
+    """(S,) each source's votes on items on which an independent source voted too."""
+
+
+def estimate(sample: Sample, judges: Bools, group: Ints) -> Estimate:
+    """Fit the default model. `sample.ballots` already has one voice a group."""
+    ballots = sample.ballots
+    several = sample.stands_for * (ballots.voices(np.ones(len(group))) > 1.5)
+    shared, votes = ballots.voted().T @ several, ballots.by_source().sum(axis=1)
+    by_group = np.sort(np.bincount(group, shared / np.bincount(group)[group]))
+    # Two sources alone can't be ranked: it takes a third to say which of them is wrong.
+    identified = by_group[:-2].sum() >= max(
+        FEWEST_CHECKED, _THIRD_PARTIES * by_group.max(initial=0)
+    )
+    needed = np.where(judges, _JUDGES_OVERLAP, _DETECTORS_OVERLAP) @ votes / max(votes.sum(), 1)
+    if identified and several.sum() >= needed:
+        fit, evidence = _free_fit(sample, judges, group)
+        if not fit.finds_guessing() and explains_overlaps(sample, evidence, fit.chances):
+            return Estimate(fit.with_correlation(evidence), votes > 0, shared)
+    if (judges & (votes > 0)).sum() >= _JUDGES_IN_A_CROWD * (~judges).sum():
+        judges = np.ones_like(judges)
     hold, balance_hold = _holds(sample, judges)
-    examined = np.diff(ballots.failed.indptr) < ballots.n_sources
-    shares = 1 / np.bincount(group)[group]
-    failures = ballots.failed[:, detectors].T
-    silence_worth = 1 - hold[detectors, None] * (1 - _UNCHECKED_SILENCE)
+    fit = _Fit(sample, judges, group, hold, balance_hold)
+    measured = (hold < 0.5**_RELEASE) & identified
+    return Estimate(fit.with_correlation(fit.from_majority()), measured, shared)
 
-    beliefs = normalised(ballots.by_item()).astype(np.float32)
-    # Items with no vote may be like the rest, or be just what the sources miss: half of each.
-    among_voted = normalised(sample.truth(beliefs).sum(axis=0, dtype=np.float64) + 1)
-    beliefs[~ballots.has_vote] = (among_voted + 1 / ballots.n_classes) / 2
-    truth = sample.truth(beliefs, among=examined)
-    by_majority = normalised(truth.sum(axis=0, dtype=np.float64) + 1)
-    of_voting, of_judges_silence = judge_readiness(ballots, truth, judges)
-    for _ in range(_MOST_STEPS):
-        counts, sizes = ballots.tally(truth), truth.sum(axis=0, dtype=np.float64) + 1
-        prior = balance_hold * by_majority + (1 - balance_hold) * normalised(sizes)
-        confusion = judge_tables(counts[judges], prior, hold[judges], shares[judges])
-        firing = detector_tables(
-            counts[detectors], sizes - failures @ truth, prior, hold[detectors]
-        )
-        of_vote, of_silence = np.empty(counts.shape), of_judges_silence.copy()
-        of_vote[judges] = np.log(confusion) + of_voting[judges, :, None]
-        of_vote[detectors] = np.log(firing[..., :-1])
-        of_silence[detectors] = np.log(firing[..., -1]) * silence_worth
-        evidence = Evidence(np.log(prior), of_vote, of_silence, group, judges)
-        evidence = replace(evidence, correlation=_correlation(sample, evidence, confusion))
-        before, beliefs = beliefs, softmax(evidence.scores(ballots))
-        if abs(beliefs - before).sum() <= _CONVERGED * len(beliefs):
-            break
-        truth = sample.truth(beliefs, among=examined)
-    return evidence
+
+def _free_fit(sample: Sample, judges: Bools, group: Ints) -> tuple["_Fit", Evidence]:
+    """The fit from one accuracy a judge, unless that has taken biased judges for a rare class."""
+    simple, other = (_Fit(sample, judges, group, np.zeros(len(group)), 0) for _ in range(2))
+    first = simple.from_one_coin()
+    if not judges.any() or abs(np.exp(first.prior) - simple.by_majority).max() < _SAME_BALANCE:
+        return simple, first
+    second = other.from_majority()
+    if other.likelihood(second) > simple.likelihood(first) + _CLEARLY_LIKELIER:
+        return other, second
+    return simple, first
 
 
 def _holds(sample: Sample, judges: Bools) -> tuple[Floats, float]:
-    """How firmly the prior holds each source (S,), and the class balance, from 0 to 1.
+    """How firmly presumption holds each source (S,), and the class balance, from 0 to 1.
 
     A vote is checked in full by two other judges on its item, and by half by one.
     """
@@ -86,90 +103,137 @@ def _holds(sample: Sample, judges: Bools) -> tuple[Floats, float]:
     return (1 - checked).clip(0) ** _RELEASE, float(1 - of_judge.sum() / items)
 
 
-def _correlation(sample: Sample, evidence: Evidence, confusion: Floats) -> float:
-    """How much two judges of one item are right or wrong together, beyond their accuracies."""
-    ballots = sample.ballots
-    voices = ballots.voices(evidence.judges)
-    attended = voices > 1.5
-    if not attended.any():
-        return 0.0
-    accuracy = np.einsum("skk->sk", confusion)[:, None, :]
-    residuals = np.zeros(evidence.of_vote.shape, np.float32)
-    spread = np.sqrt(accuracy * (1 - accuracy))
-    residuals[evidence.judges] = (np.eye(ballots.n_classes) - accuracy) / spread
-    by_vote = residuals.reshape(-1, ballots.n_classes)
-    products = (ballots.voice @ by_vote) ** 2 - ballots.voice @ by_vote**2
-    by_item = np.einsum("nk,nk->n", softmax(evidence.scores(ballots)), products)
-    return float(np.mean(by_item[attended] / (voices * (voices - 1))[attended]).clip(0, 1))
+class _Fit:
+    """One run of EM. Its state is a flat array of expected counts, which can be extrapolated."""
 
+    def __init__(
+        self, sample: Sample, judges: Bools, group: Ints, hold: Floats, balance_hold: float
+    ) -> None:
+        self._sample, self._judges, self._group = sample, judges, group
+        self._hold, self._balance_hold = hold, balance_hold
+        self._ballots = ballots = sample.ballots
+        self._examined = np.diff(ballots.failed.indptr) < ballots.n_sources
+        self._failures = ballots.failed[:, np.flatnonzero(~judges)].T
+        self._shares = 1 / np.bincount(group)[group][judges]
+        self._of_voting = self._of_silence = np.zeros((ballots.n_sources, ballots.n_classes))
+        self._beliefs = normalised(ballots.by_item()).astype(np.float32)
+        # Items with no vote may be like the rest, or be just what the sources miss: half of each.
+        among_voted = normalised(sample.truth(self._beliefs).sum(axis=0, dtype=np.float64) + 1)
+        self._beliefs[~ballots.has_vote] = (among_voted + 1 / ballots.n_classes) / 2
+        self._state = self._counted()
+        self.by_majority = normalised(self._unpacked(self._state)[1])
+        self.chances = np.empty(0)
+        """(S, K, K) P(label | true class): given that it votes, for a judge."""
 
-def judge_tables(counts: Floats, prior: Floats, hold: Floats, shares: Floats) -> Floats:
-    """(J, K, K) P(label | true class), from expected counts of that shape.
+    def from_one_coin(self) -> Evidence:
+        """Fit one accuracy a judge first, and then let the votes show what more there is.
 
-    Each judge is shrunk towards the whole crowd's confusion, made as accurate as that judge is.
-    So a worker with five votes still mixes up the classes that everybody does.
-    """
-    n_classes = len(prior)
-    diagonal = np.eye(n_classes, dtype=bool)
-    usual = np.where(diagonal, _USUAL_ACCURACY, (1 - _USUAL_ACCURACY) / (n_classes - 1))
-    pooled = np.tensordot((1 - hold) * shares, counts, axes=1)
-    crowd = normalised(pooled + _USUAL_VOTES * n_classes * usual)
+        With a rare class, many confusions fit almost equally well. This finds the simplest.
+        """
+        if self._judges.any():
+            self._converge(tables.ONE_COIN, _ONE_COIN_CYCLES)
+        return self._in_stages(readiness=1)
 
-    by_truth = counts.sum(axis=2)
-    held = hold * by_truth.sum(axis=1)
-    expected = (normalised(by_truth) @ crowd.diagonal()) * (_CROWD_VOTES + held)
-    right = np.einsum("skk->s", counts)
-    wrong = by_truth.sum(axis=1) - right
-    odds = (right + expected) / (wrong + _CROWD_VOTES + held - expected)
-    skill = odds * (_CROWD_VOTES + held - expected) / expected
-    centre = normalised(crowd * np.where(diagonal, skill[:, None, None], 1))
-    return normalised(counts + (n_classes + held[:, None] * prior)[:, :, None] * centre)
+    def from_majority(self) -> Evidence:
+        """Start from the majority's labels, as one accuracy a judge is misled by biased judges."""
+        return self._in_stages(readiness=_UNCHECKED_SILENCE)
 
+    def likelihood(self, evidence: Evidence) -> float:
+        """The log-likelihood of the votes, given which items each judge voted on."""
+        silence = evidence.of_silence * ~self._judges[:, None]
+        plain = replace(evidence, of_vote=np.log(self.chances), of_silence=silence)
+        by_item = logsumexp(plain.scores(self._ballots).astype(np.float64), axis=1)
+        return float(by_item @ self._sample.stands_for / self._sample.stands_for.mean())
 
-def detector_tables(counts: Floats, examined: Floats, prior: Floats, hold: Floats) -> Floats:
-    """(D, K, K + 1) P(label or, last, silence | true class). `examined` is (D, K) items.
+    def finds_guessing(self) -> bool:
+        """Whether most judges' votes seem to be guesses, as when all items fall into one class."""
+        counts, k = self._unpacked(self._state)[0][self._judges], self._ballots.n_classes
+        votes = counts.sum(axis=(1, 2))
+        guessing = np.einsum("skk->s", counts) < votes * (1 + _GUESSING * (k - 1)) / k
+        return bool(2 * votes[guessing].sum() > self._ballots.by_source().sum())
 
-    The prior is the table in which a detector fires as often as it did, with the usual lift on the
-    class it names. A rule that fires on most items then says little, and its silence much.
-    """
-    n_classes = len(prior)
-    silent = (examined - counts.sum(axis=2)).clip(1e-3)
-    seen = np.concatenate([counts, silent[:, :, None]], axis=2)
-    outputs = seen.sum(axis=1, keepdims=True) + 1e-3
-    # Rules are written to be precise, which for a rare class takes more lift.
-    lift = (_USUAL_ODDS * (1 / prior - 1)).clip(_LEAST_LIFT)
-    presumed = outputs * (1 + np.eye(n_classes, n_classes + 1) * (lift - 1)[:, None])
-    for _ in range(_FITTING_STEPS):
-        presumed *= prior[:, None] / presumed.sum(axis=2, keepdims=True)
-        presumed *= outputs / presumed.sum(axis=1, keepdims=True)
-    votes = counts.sum(axis=(1, 2))
-    trust = (votes / (votes * (1 + hold) + _DETECTOR_VOTES))[:, None, None]
-    return normalised(trust * seen + (1 - trust) * presumed)
+    def with_correlation(self, evidence: Evidence) -> Evidence:
+        """Add how much two judges of one item are right or wrong together, beyond their accuracies.
 
+        It only tempers the probabilities. Inside EM it would inflate the rare classes.
+        """
+        ballots, voices = self._ballots, self._ballots.voices(self._judges)
+        attended = voices > 1.5
+        if not attended.any():
+            return evidence
+        accuracy = np.einsum("skk->sk", self.chances[self._judges])[:, None, :]
+        residuals = np.zeros(self.chances.shape, np.float32)
+        spread = np.sqrt(accuracy * (1 - accuracy))
+        residuals[self._judges] = (np.eye(ballots.n_classes) - accuracy) / spread
+        by_vote = residuals.reshape(-1, ballots.n_classes)
+        products = (ballots.voice @ by_vote) ** 2 - ballots.voice @ by_vote**2
+        by_item = np.einsum("nk,nk->n", self._beliefs, products)
+        correlation = np.mean(by_item[attended] / (voices * (voices - 1))[attended])
+        return replace(evidence, correlation=float(correlation.clip(0, 1)))
 
-def judge_readiness(ballots: Ballots, truth: Floats, judges: Bools) -> tuple[Floats, Floats]:
-    """What it says of each class that a judge votes at all, and that it is silent: (S, K) each.
+    def _in_stages(self, readiness: float) -> Evidence:
+        judges, truth = self._judges, self._sample.truth(self._beliefs, among=self._examined)
+        self._of_voting, self._of_silence = (
+            readiness * part for part in tables.judge_readiness(self._ballots, truth, judges)
+        )
+        for cycles in (*_STAGE_CYCLES, _LAST_CYCLES):
+            counts = self._unpacked(self._state)[0][judges]
+            concentration = tables.best_concentration(counts, self._hold[judges], self._shares)
+            if self._converge(concentration, cycles) == 0:
+                break
+        return self._evidence(self._state, concentration)
 
-    Judges who were handed the same batch are silent together, whatever the class. So they share
-    this evidence, and it is estimated once: inside EM, batches would turn into classes.
-    """
-    voted = ballots.voted()
-    examined = truth.sum(axis=0, dtype=np.float64) - ballots.failed.T @ truth
-    votes = (voted.T @ truth).astype(np.float64)
-    total = votes.sum(axis=1, keepdims=True)
-    coverage = total / examined.sum(axis=1, keepdims=True).clip(1)
-    silences = ballots.n_items - ballots.failed.sum(axis=0) - voted.sum(axis=0)
-    chosen = np.flatnonzero(judges & (coverage[:, 0] >= _SEES_EVERYTHING) & (silences > 0))
-    of_voting, of_silence = np.zeros((2, *votes.shape))
-    if len(chosen):
-        usual = coverage[chosen].clip(max=1 - 1e-6)
-        trust = (total / (total + _EVEN_VOTES))[chosen]
-        rate = trust * (votes / examined.clip(1e-6))[chosen].clip(max=1) + (1 - trust) * usual
-        together = (voted[:, chosen].T @ voted[:, chosen]).toarray() / ballots.n_items
-        present = together.diagonal().clip(1e-9)
-        covariance = together - np.outer(present, present)
-        alike = covariance**2 / np.outer(*[present * (1 - present)] * 2)
-        share = 1 / alike.sum(axis=1, keepdims=True).clip(1)
-        of_voting[chosen] = share * np.log(rate / usual)
-        of_silence[chosen] = share * np.log((1 - rate) / (1 - usual))
-    return of_voting, of_silence
+    def _converge(self, concentration: float, cycles: int) -> int:
+        """Run EM with squared extrapolation (SQUAREM), and say after how many cycles it settled.
+
+        Plain EM takes hundreds of steps to reach a rare class's share.
+        """
+        longest = 1
+        for cycle in range(cycles):
+            before = self._beliefs
+            once = self._step(self._state, concentration)
+            twice = self._step(once, concentration)
+            if abs(self._beliefs - before).sum() <= _CONVERGED * len(before):
+                self._state = twice
+                return cycle
+            # Square roots keep the counts positive.
+            start, first, second = np.sqrt([self._state, once, twice])
+            move, bend = first - start, second - 2 * first + start
+            leap = np.clip(np.linalg.norm(move) / (np.linalg.norm(bend) + 1e-12), 1, longest)
+            if leap == longest:
+                longest = min(2 * longest, _LONGEST_LEAP)
+            leapt = (start + 2 * leap * move + leap**2 * bend) ** 2
+            self._state = self._step(leapt, concentration)
+        return cycles
+
+    def _step(self, state: Floats, concentration: float) -> Floats:
+        self._beliefs = softmax(self._evidence(state, concentration).scores(self._ballots))
+        return self._counted()
+
+    def _counted(self) -> Floats:
+        truth = self._sample.truth(self._beliefs, among=self._examined)
+        parts = self._ballots.tally(truth), truth.sum(0, dtype=np.float64), self._failures @ truth
+        return np.concatenate([part.ravel() for part in parts])
+
+    def _unpacked(self, state: Floats) -> tuple[Floats, Floats, Floats]:
+        """The votes (S, true class, label), items (K,), and detectors' failures (D, K)."""
+        k = self._ballots.n_classes
+        rows, ends = state.reshape(-1, k), self._ballots.n_sources * k
+        return rows[:ends].reshape(-1, k, k), rows[ends] + 1, rows[ends + 1 :]
+
+    def _evidence(self, state: Floats, concentration: float) -> Evidence:
+        judges, detectors, hold = self._judges, ~self._judges, self._hold
+        counts, sizes, failures = self._unpacked(state)
+        prior = normalised(sizes)
+        prior += self._balance_hold * (self.by_majority - prior)
+        firing = tables.detector_tables(counts[detectors], sizes - failures, prior, hold[detectors])
+        self.chances = np.empty(counts.shape)
+        self.chances[detectors] = firing[..., :-1]
+        self.chances[judges] = tables.judge_tables(
+            counts[judges], prior, hold[judges], self._shares, concentration
+        )
+        of_silence = self._of_silence.copy()
+        worth = 1 - hold[detectors, None] * (1 - _UNCHECKED_SILENCE)
+        of_silence[detectors] = np.log(firing[..., -1]) * worth
+        of_vote = np.log(self.chances) + self._of_voting[:, :, None]
+        return Evidence(np.log(prior), of_vote, of_silence, self._group, judges)

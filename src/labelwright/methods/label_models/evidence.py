@@ -1,12 +1,18 @@
 """A fitted model as tables: what each vote and each silence adds to each class's score."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from labelwright.core.arrays import Bools, Floats, Ints
 from labelwright.methods.class_arrays import normalised
 from labelwright.methods.label_models.ballots import Ballots
+
+# Where the prior opposes undisputed votes, the item goes to review. In log-odds, their class stays
+# just ahead, or a little behind if so few votes are known to be mostly wrong.
+_LEAD, _LAG = 0.1, -0.5
+# What is left of the scores of an item with only constant votes: their order, and no confidence.
+_UNINFORMED = 0.01
 
 
 def centred(scores: Floats) -> Floats:
@@ -30,6 +36,10 @@ class Evidence:
     """(S,): the sources that `correlation` is about."""
     correlation: float = 0.0
     """Between the mistakes of two judges on one item: a hard item misleads them together."""
+    agreeing: int | None = None
+    """The prior can't overrule this many voices, where no vote differs. None leaves it free."""
+    ignored: Bools | None = None
+    """(S,): the sources that count for nothing, if there are any."""
 
     @classmethod
     def of_votes_alone(cls, prior: Floats, of_vote: Floats) -> "Evidence":
@@ -37,13 +47,34 @@ class Evidence:
         alone = np.arange(len(of_vote))
         return cls(prior, of_vote, np.zeros(of_vote.shape[:2]), alone, np.ones(len(alone), bool))
 
+    def ignoring(self, sources: Bools) -> "Evidence":
+        """The same, with no evidence from these sources."""
+        if not sources.any():
+            return self
+        return replace(
+            self,
+            of_vote=self.of_vote * ~sources[:, None, None],
+            of_silence=self.of_silence * ~sources[:, None],
+            judges=self.judges & ~sources,
+            ignored=sources,
+        )
+
     def scores(self, ballots: Ballots) -> Floats:
         """(N, K): each item's log-odds for each class."""
-        silence = self.of_silence * self.shares()[:, None]
-        scores = ballots.total(self.of_vote.transpose(0, 2, 1), silence)
+        scores = self._of_sources(ballots)
+        rows, kept = self._prior_kept(ballots, scores)
         scores += self.prior.astype(np.float32)
-        scores *= self.discount(ballots)[:, None]
+        scores[rows] -= np.outer(1 - kept, self.prior)
+        if self.correlation or self.ignored is not None:
+            scores *= self.discount(ballots)[:, None]
         return scores
+
+    def prior_parts(self, ballots: Ballots) -> Floats:
+        """(N, K): the prior's part of `scores`."""
+        rows, kept = self._prior_kept(ballots, self._of_sources(ballots))
+        worth = self.discount(ballots)
+        worth[rows] *= kept
+        return np.outer(worth, self.prior)
 
     def parts(self, ballots: Ballots) -> Floats:
         """(N, S, K): each source's part of `scores`, without the prior."""
@@ -58,9 +89,12 @@ class Evidence:
 
         The prior is discounted too, or rare classes would lose the items that they have.
         """
-        if not self.correlation:
-            return np.ones(ballots.n_items, np.float32)
-        return 1 / (1 + (ballots.voices(self.judges) - 1).clip(0) * self.correlation)
+        worth = np.ones(ballots.n_items, np.float32)
+        if self.correlation:
+            worth /= 1 + (ballots.voices(self.judges) - 1).clip(0) * self.correlation
+        if self.ignored is not None:
+            worth[ballots.voices(~self.ignored) == 0] = _UNINFORMED
+        return worth
 
     def shares(self) -> Floats:
         """(S,): each source's share of its group's one voice."""
@@ -76,3 +110,22 @@ class Evidence:
         """The lists of sources that are counted as one."""
         shared = np.flatnonzero(np.bincount(self.group) > 1)
         return sorted(np.flatnonzero(self.group == number).tolist() for number in shared)
+
+    def _of_sources(self, ballots: Ballots) -> Floats:
+        silence = self.of_silence * self.shares()[:, None]
+        return ballots.total(self.of_vote.transpose(0, 2, 1), silence)
+
+    def _prior_kept(self, ballots: Ballots, of_sources: Floats) -> tuple[Ints, Floats]:
+        """The undisputed items that the prior alone would overrule, and the share of it to keep."""
+        if self.agreeing is None:
+            return np.empty(0, int), np.empty(0)
+        heard = ballots if self.ignored is None else ballots.without(self.ignored)
+        agreed = heard.undisputed()
+        rows = np.flatnonzero(agreed >= 0)
+        voices = heard.voices(np.ones(len(self.group)))[rows, None]
+        lead = of_sources[rows, agreed[rows], None] - of_sources[rows]
+        spare = lead - np.where(voices > self.agreeing - 0.5, _LEAD, _LAG)
+        pull = self.prior - self.prior[agreed[rows], None]
+        room = np.where(pull > 0, spare / pull.clip(1e-9), 1).min(axis=1)
+        overruled = (room < 1) & (lead >= 0).all(axis=1)
+        return rows[overruled], room[overruled].clip(0)
