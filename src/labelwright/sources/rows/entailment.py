@@ -1,16 +1,16 @@
 """Ask an entailment model whether texts belong to classes. Each pair is computed once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
 import numpy as np
 import polars as pl
 
 from labelwright.core.arrays import Bools, Floats
-from labelwright.core.errors import LabelwrightError
 from labelwright.core.items import fingerprint
 from labelwright.core.progress import Progress
 from labelwright.sources.checkpoint import Checkpoint
+from labelwright.sources.deberta import GRAPH_VERSION, Deberta, is_deberta_v3
 from labelwright.sources.loading import Lazy, infer, library_versions
 from labelwright.sources.protocol import Runtime
 from labelwright.sources.rows.networks import Network
@@ -22,6 +22,9 @@ DEFAULT_ENTAILMENT = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0"
 _MOST_TOKENS = 256
 # A batch holds about this many characters, so short texts go many at a time.
 _CPU_CHARACTERS, _GPU_CHARACTERS, _CHARACTERS_A_TOKEN = 4_000, 40_000, 5
+
+_Classifier = Callable[[Sequence[str], Sequence[str]], Floats]
+"""Premises and their hypotheses -> (N, labels) logits."""
 
 
 def is_entailment_model(checkpoint: Checkpoint) -> bool:
@@ -42,11 +45,16 @@ def entailment_odds(
 
     Only the (N, H) `wanted` pairs are asked; the others get NaN. -> (N, H), (N,).
     """
-    network = Lazy(
-        checkpoint,
-        lambda: Network.load("AutoModelForSequenceClassification", checkpoint, runtime, False),
-    )
-    key = fingerprint(checkpoint.revision, _MOST_TOKENS, library_versions("transformers"))
+    settings: dict[str, object]
+    if runtime.device == "cpu" and is_deberta_v3(checkpoint):
+        classify: Lazy[_Classifier] = Lazy(
+            checkpoint, lambda: Deberta(checkpoint, runtime, _MOST_TOKENS)
+        )
+        settings = {"graph": GRAPH_VERSION, "int8": runtime.int8, **library_versions("onnxruntime")}
+    else:
+        classify = Lazy(checkpoint, lambda: _in_torch(checkpoint, runtime))
+        settings = {**library_versions("transformers")}
+    key = fingerprint(checkpoint.revision, _MOST_TOKENS, settings)
     blank = np.array(np.nan, np.float32)
     stores = [RowCache(cache, fingerprint(key, one), texts, [TEXT], blank) for one in hypotheses]
     missing = wanted & ~np.column_stack([store.known for store in stores])
@@ -66,7 +74,7 @@ def entailment_odds(
         for batch in np.split(order, ends) if len(order) else ():
             asked = [hypotheses[column] for column in columns[batch]]
             premises = texts[TEXT].gather(rows[batch]).to_list()
-            odds = _ask(network(), checkpoint, runtime, premises, asked)
+            odds = _odds(classify()(premises, asked), checkpoint)
             for column in np.unique(columns[batch]):
                 own = columns[batch] == column
                 stores[column].put(rows[batch][own], odds[own])
@@ -76,21 +84,23 @@ def entailment_odds(
     return np.where(wanted, known, np.nan), missing.any(axis=1)
 
 
-def _ask(
-    network: Network,
-    checkpoint: Checkpoint,
-    runtime: Runtime,
-    premises: list[str],
-    hypotheses: list[str],
-) -> Floats:
+def _in_torch(checkpoint: Checkpoint, runtime: Runtime) -> _Classifier:
+    network = Network.load("AutoModelForSequenceClassification", checkpoint, runtime, False)
     limit = min(network.preprocessor.model_max_length, _MOST_TOKENS)
-    tokens = network.preprocessor(
-        premises, hypotheses, padding=True, truncation=True, max_length=limit, return_tensors="pt"
-    ).to(network.model.device)
-    (output,) = infer(runtime, lambda: [network.model(**tokens).logits])
-    logits, yes = output.cpu().numpy(), _column(checkpoint, "entail")
-    if yes is None:
-        raise LabelwrightError(f"Model {checkpoint.name} has no label named `entailment`.")
+
+    def classify(premises: Sequence[str], hypotheses: Sequence[str]) -> Floats:
+        options = {"padding": True, "truncation": True, "max_length": limit}
+        tokens = network.preprocessor(premises, hypotheses, **options, return_tensors="pt")
+        tokens = tokens.to(network.model.device)
+        (logits,) = infer(runtime, lambda: [network.model(**tokens).logits])
+        return np.asarray(logits.cpu())
+
+    return classify
+
+
+def _odds(logits: Floats, checkpoint: Checkpoint) -> Floats:
+    yes = _column(checkpoint, "entail")
+    assert yes is not None
     # Where a model has three labels, "neutral" is its answer to most classes, right or wrong.
     no = _column(checkpoint, "contradict")
     others = np.delete(logits, yes, axis=1) if no is None else logits[:, [no]]
