@@ -4,7 +4,7 @@ import hashlib
 import io
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +40,7 @@ from labelwright.store.row_tables import Part, StoredTable, TableRecord
 from labelwright.store.workspace import Workspace
 
 KINDS = ("human", "machine", "gold", "votes", "rows")
+_FOLDER = "folder"
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,8 @@ def add_table(
     options = as_last_time(store.all(), origin, options)
     if path and path.is_dir():
         table = _image_table(path)
+        if options.kind in ("human", "machine", "gold") and not options.label_column:
+            options = replace(options, label_column=_FOLDER)
     else:
         table, options = read_as_usual(store.all(), source, options)
     known = known_keys(workspace, options.mapping)
@@ -171,6 +174,14 @@ def _count(labels: pl.DataFrame) -> int:
     return labels.n_unique(["id", "source"]) if "present" in labels else labels.height
 
 
+def follow_folders(workspace: Workspace, progress: Progress) -> None:
+    """Read each added folder of images again, so that the rows are its present files."""
+    for record in (table.record for table in tables(workspace).all()):
+        folder = as_path(record.origin or "")
+        if record.origin and folder.is_dir() and next(iter(scanning.image_files(folder)), None):
+            add_table(workspace, folder, TableOptions(), progress)
+
+
 def changed_files(stored: list[StoredTable]) -> tuple[tuple[str, int], ...]:
     """The name and modification time of each table whose file has changed since it was added."""
     changed = []
@@ -199,7 +210,7 @@ def _image_table(folder: Path) -> Table:
     paths = [path.relative_to(folder) for path in scanning.image_files(folder)]
     cells = {
         IMAGE: [as_text(path.as_posix()) for path in paths],
-        "folder": [as_text(path.parent.name) or None for path in paths],
+        _FOLDER: [as_text(path.parent.name) or None for path in paths],
     }
     frame = pl.DataFrame(cells, dict.fromkeys(cells, pl.String))
     return Table(str(folder), frame, frame[IMAGE], "image")

@@ -9,10 +9,10 @@ from typing import Any
 import polars as pl
 
 from labelwright.annotations.classes import look_for
-from labelwright.classification.add import add_table, changed_files
+from labelwright.classification.add import add_table, changed_files, follow_folders
 from labelwright.classification.contents import all_rows, tables, units, with_image_ids
 from labelwright.classification.human_labels import with_people
-from labelwright.classification.labels import UNLABELLED
+from labelwright.classification.labels import NONE_OF_THESE, UNLABELLED, CurrentLabels
 from labelwright.classification.layout import TableOptions
 from labelwright.classification.multi_label import FillUnknown, PerClassDecider, PerClassSupervision
 from labelwright.classification.presence import is_multi_label
@@ -24,7 +24,8 @@ from labelwright.classification.sources import Given, row_sources
 from labelwright.classification.steps import FillGaps, ReuseVotes, RowDecider, WeakSupervision
 from labelwright.classification.student import RowStudent
 from labelwright.core.errors import LabelwrightError
-from labelwright.core.manifest import ClassificationManifest
+from labelwright.core.labels import UNRESOLVED
+from labelwright.core.manifest import ClassificationManifest, ZeroShotSection
 from labelwright.core.policy import Policy
 from labelwright.core.progress import Progress
 from labelwright.core.requests import Names
@@ -32,6 +33,9 @@ from labelwright.pipeline.runner import RunStep, run_steps
 from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
 
+_TABLES_WITH_LABELS = ("votes", "machine", "human")
+# Review is the next step until there are this many answers, and this share of the rows in doubt.
+_FIRST_ANSWERS, _FEW_IN_DOUBT = 25, 0.05
 # How votes are combined, gaps filled and labels decided: for single labels, and for multi-label.
 _PARTS: dict[bool, tuple[type[WeakSupervision], type[FillGaps], type[RowDecider]]] = {
     False: (WeakSupervision, FillGaps, RowDecider),
@@ -51,6 +55,12 @@ class RowsLabelled(Overview):
     set_aside: list[str]
     """The last ids of the rows that people labelled, and that have since changed or gone."""
     seconds: float
+    none_of_these: int
+    """The unlabelled rows that are of none of the classes."""
+    zero_shot: ZeroShotSection | None
+    """The sources' weights and the held-out quality, where zero-shot models ran."""
+    next_step: str | None
+    """Likewise."""
 
 
 def label_rows(
@@ -74,6 +84,10 @@ def label_rows(
     workspace.file.change(changes)
     ask_for_propagation(workspace, propagate, adapt)
     notes = [] if table is None else add_table(workspace, table, TableOptions(), progress).notes
+    if table is None and workspace.file.settings.has_zero_shot:
+        follow_folders(workspace, progress)
+    if changes.get("multi_label") and "classify" not in changes and not _has_sources(workspace):
+        workspace.file.change({"classify": True})
     aside = set_aside(workspace)
     notes = [note for note in notes if note not in aside.notes]
     run = make_run(workspace, given, progress, notes)
@@ -82,12 +96,31 @@ def label_rows(
         how = "run `labelwright train`" if is_multi_label(workspace) else "add `--propagate auto`"
         result.notes.append(f"To spread people's labels to similar rows, {how}.")
     result.notes.extend(aside.notes)
+    zero_shot = run.row_manifest.get("zero_shot")
+    reasons = CurrentLabels(workspace, run).exported["reason"] if zero_shot else pl.Series([""])
     return RowsLabelled(
         **vars(result),
         **run.row_manifest["coverage"],
         set_aside=aside.names,
         seconds=round(time.monotonic() - started, 2),
+        none_of_these=int(reasons.eq(NONE_OF_THESE).sum()),
+        zero_shot=zero_shot,
+        next_step=_next_step(result, zero_shot) if zero_shot else None,
     )
+
+
+def _has_sources(workspace: Workspace) -> bool:
+    return bool(workspace.file.settings.sources or tables(workspace).all(*_TABLES_WITH_LABELS))
+
+
+def _next_step(result: Overview, zero_shot: ZeroShotSection) -> str:
+    answers = zero_shot["held_out"]["rows"] if zero_shot["held_out"] else 0
+    in_doubt = result.states[UNRESOLVED]
+    if in_doubt and (answers < _FIRST_ANSWERS or in_doubt > _FEW_IN_DOUBT * result.rows):
+        return "answer the doubtful rows, and it learns from them: labelwright review"
+    if not result.gold:
+        return "measure the quality: labelwright pick --strategy audit, then labelwright review"
+    return "labelwright export labels.csv"
 
 
 def make_run(
@@ -102,17 +135,25 @@ def make_run(
     names, policy = workspace.ontology().names, workspace.file.settings.policy
     if not tables(workspace).all():
         raise LabelwrightError("No rows yet. Give their table: `labelwright label FILE`.")
-    if len(names) < 2:
+    if len(names) < 2 - is_multi_label(workspace):
         raise LabelwrightError("Name at least two classes, such as --classes ham,spam.")
     rows = with_image_ids(workspace, all_rows(workspace), progress)
     sources, people = row_sources(workspace, rows.columns, given), with_people(workspace, rows)
     roles = assign_roles(workspace, rows, people)
     sources += propagation_sources(workspace, rows, people, roles.training)
+    fusion: list[RunStep[ClassificationManifest]] = []
+    if workspace.file.settings.has_zero_shot:
+        from labelwright.classification.zero_shot import ZeroShotFusion, ZeroShotModels
+
+        models = ZeroShotModels.of(workspace, rows)
+        sources += models.sources
+        fusion.append(ZeroShotFusion(models, rows, people, roles))
     workspace.save_settings()
     notes = [*notes, *_edited_files(workspace)]
     is_multi = is_multi_label(workspace)
     supervision, filling, decider = _PARTS[is_multi]
     steps: list[RunStep[ClassificationManifest]] = [supervision(rows, people, roles, sources)]
+    steps += fusion
     if student := with_last_student and RowStudent.latest(workspace):
         if student.fits(workspace, rows):
             steps.append(filling(student, rows))

@@ -23,10 +23,12 @@ from labelwright.classification.steps import (
     WeakSupervision,
     certificate_note,
     similarity_of,
+    without_zero_shot,
 )
 from labelwright.classification.voting import Poll
 from labelwright.core.arrays import Bools, Floats
 from labelwright.core.errors import listed
+from labelwright.core.row_sources import ZERO_SHOT
 from labelwright.methods.certification import certify
 
 if TYPE_CHECKING:
@@ -46,7 +48,8 @@ class PerClassSupervision(WeakSupervision):
         from labelwright.methods.label_models import LabelModel
 
         rows, names, notes = self.rows, draft.ontology.names, draft.manifest["notes"]
-        voted, claims = poll.rows_in(poll.claims), _by_class(poll, len(names))
+        cast = without_zero_shot(poll)
+        voted, claims = poll.rows_in(cast.claims), _by_class(cast, len(names))
         taught = self.roles.training & voted
         human = np.where(taught[:, None], presence(self.people, names, "human"), UNKNOWN)
         shares = np.full((rows.height, len(names)), np.nan)
@@ -76,11 +79,11 @@ class PerClassSupervision(WeakSupervision):
             class_removed=False,
         )
         draft.candidates.append(columns)
-        found = _diagnose(poll, claims, models, names)
+        found = _diagnose(poll, _by_class(poll, len(names)), models, names)
         draft.manifest.update(found)  # type: ignore[typeddict-item]
         draft.manifest["features"] = similarity.kinds if similarity else []
         notes += diagnostics.source_notes(found)
-        if not draft.workspace.file.settings.classify:
+        if not draft.workspace.file.settings.has_zero_shot:
             notes += _one_sided_notes(claims, names)
 
 
@@ -115,12 +118,13 @@ def _diagnose(
     for at, source in enumerate(found["sources"]):
         own, votes = by_source.get((at,), claims.clear()), by_class.get(at, [])
         seen = max(len(poll.computed) - int(unseen[at]), 1)
+        rated = [] if source["kind"] == ZERO_SHOT else votes
         source |= {
             "failed": int(failed[at]),
             "classes": [NOT * (not has) + names[place] for place, has, _ in votes],
             "coverage": round(own.height / seen, 4),
             **{key: round(int(own[key].sum()) / seen, 4) for key in ("overlap", "conflict")},
-            "accuracy": _mean([(models[place].accuracy_[at], n) for place, _, n in votes]),
+            "accuracy": _mean([(models[place].accuracy_[at], n) for place, _, n in rated]),
         }
     by_row, named = (
         claims.group_by("row").agg(flags),

@@ -28,8 +28,9 @@ def assign_roles(workspace: Workspace, rows: pl.DataFrame, people: pl.DataFrame)
     human = (people["human"].is_not_null() | people["none"]).to_numpy() & included
     held_out = _picked_at_random(workspace, people) & included
     held_out &= settings.policy.precision is not None
-    if settings.policy.learn and any(source.propagate for source in settings.sources):
-        # With nothing to spread there would be nothing to certify, so the two share the labels.
+    learns = settings.has_zero_shot or any(source.propagate for source in settings.sources)
+    if settings.policy.learn and learns:
+        # These sources need labels to learn from, so they share them with the certificate.
         shared = held_out & human
         units = rows.filter(shared).select(pl.coalesce(f"^{GROUP}$", "id")).to_series()
         held_out[shared] = list(map(is_held_out_row, units))

@@ -65,7 +65,7 @@ def row_sources(workspace: Workspace, columns: list[str], given: Given = ()) -> 
                 sources += [_asking_about(entry, judge, classes) for entry in ontology.targets]
             else:
                 sources.append(judge(ontology.targets).source())
-        elif not (settings.features or settings.propagate):
+        elif not (settings.features or settings.propagate or settings.zero_shot):
             sources.append(pattern_source(settings, classes, columns, root))
     named = given.items() if isinstance(given, Mapping) else ((None, thing) for thing in given)
     return sources + [_given(name, thing, classes, columns, root) for name, thing in named]

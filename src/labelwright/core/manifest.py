@@ -140,6 +140,24 @@ class RowCoverage(TypedDict):
     failed: int
 
 
+class HeldOutRows(TypedDict):
+    """How well a run labels the rows that people have answered, each without its own answer."""
+
+    rows: int
+    measure: str
+    """`accuracy`, or for multi-label rows `F1`."""
+    with_answers: Record
+    """An estimate with its interval, as is `without_answers`."""
+    without_answers: Record
+
+
+class ZeroShotSection(TypedDict):
+    """What the step that fuses zero-shot models with votes and answers records."""
+
+    weights: dict[str, float]
+    held_out: HeldOutRows | None
+
+
 class ClassificationManifest(Manifest):
     """The manifest of a run that labels rows."""
 
@@ -159,6 +177,7 @@ class ClassificationManifest(Manifest):
     certificate: Record | None
     student: Record | None
     multi_label: NotRequired[bool]
+    zero_shot: NotRequired[ZeroShotSection]
     given_sources: NotRequired[bool]
     """Some sources came from a Python caller, so the settings alone can't repeat the run."""
     notes: list[str]

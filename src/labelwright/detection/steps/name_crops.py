@@ -21,7 +21,7 @@ from labelwright.methods.overlaps import near_twins
 from labelwright.pipeline.item_steps import Entries, ItemStep, StepOutput, WorkItem
 from labelwright.sources.checkpoint import Checkpoint
 from labelwright.sources.dinov2 import CropEmbedder
-from labelwright.sources.siglip import Siglip
+from labelwright.sources.siglip import Siglip, class_prompts
 
 # What a wrong box tends to show. A crop is of none of the classes as far as it looks like these.
 _BACKGROUNDS = (
@@ -90,11 +90,9 @@ class NameCrops(ItemStep):
             return self.given(classifier=CropClassifier.of(texts, len(classes)), phrases=("none",))
         words = {word for one in classes for p in one.phrases for word in name_key(p).split()}
         phrases = [p for p in _BACKGROUNDS if not {(w := p.split()[-1]), w.rstrip("s")} & words]
-        prompts = [_prompts(entry, ontology) for entry in classes]
+        prompts = [class_prompts(entry, ontology) for entry in classes]
         prompts += [[f"a photo of {phrase}."] for phrase in phrases]
-        each = self.embedder.embed_texts([text for own in prompts for text in own])
-        texts = np.add.reduceat(each, np.cumsum([0, *map(len, prompts)])[:-1])
-        texts *= self.embedder.scale / np.linalg.norm(texts, axis=1, keepdims=True)
+        texts = self.embedder.class_vectors(prompts)
         return self.given(classifier=CropClassifier.of(texts, len(classes)), phrases=tuple(phrases))
 
     def run(self, work: WorkItem) -> StepOutput:
@@ -158,18 +156,6 @@ class NameCrops(ItemStep):
 def side_for(boxes: Floats) -> int | None:
     """A smaller and quicker side for the crops, if boxes like these are small."""
     return _SMALL_SIDE if len(boxes) and np.median(area(boxes)) < _SMALL_OBJECT**2 else None
-
-
-def _prompts(entry: ObjectClass, ontology: Ontology) -> list[str]:
-    """The texts whose mean embedding stands for a class."""
-    parent = ontology.lineage(entry.name)[1:2]
-    forms = ["a photo of a {0}."]
-    if parent:
-        forms = ["a photo of a {0} {1}.", "a photo of a {0}, a type of {1}.", "{1}: {0}."]
-    kind = ObjectClass(name=parent[0]).phrases[0] if parent else ""
-    prompts = [form.format(phrase, kind) for phrase in entry.phrases for form in forms]
-    described = [f"{entry.phrases[0]}: {entry.description}"] * bool(entry.description)
-    return prompts + described * len(prompts)
 
 
 def _crop(image: Image.Image, box: Floats) -> Image.Image:

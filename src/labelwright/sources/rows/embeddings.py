@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from labelwright.core.arrays import Floats
+from labelwright.core.arrays import Bools, Floats
 from labelwright.core.errors import ImageError, LabelwrightError
 from labelwright.core.items import fingerprint
 from labelwright.core.progress import Progress
@@ -31,6 +31,18 @@ def embed(
     progress: Progress,
 ) -> Floats:
     """(N, D) unit vectors. An image that cannot be read gets NaN, and is tried again."""
+    return embed_new(rows, checkpoint, of_images, cache, runtime, progress)[0]
+
+
+def embed_new(
+    rows: pl.DataFrame,
+    checkpoint: Checkpoint,
+    of_images: bool,
+    cache: ArrayCache,
+    runtime: Runtime,
+    progress: Progress,
+) -> tuple[Floats, Bools]:
+    """The vectors of `embed`, and (N,) which rows were not in the cache."""
     width = checkpoint.config.get("hidden_size") or checkpoint.config.get("dim")
     if not width or of_images != (checkpoint.folder / "preprocessor_config.json").exists():
         raise LabelwrightError(
@@ -51,7 +63,7 @@ def embed(
                 stored.put(batch[seen], _pooled(network(), inputs))
             done += len(batch)
             progress("Computing features", done, total)
-    return stored.values.astype(np.float32)
+    return stored.values.astype(np.float32), ~stored.known
 
 
 def embed_views(

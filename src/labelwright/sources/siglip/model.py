@@ -11,6 +11,7 @@ from PIL import Image
 from labelwright.core.arrays import Arrays, Floats
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.items import fingerprint
+from labelwright.core.ontology import ObjectClass, Ontology
 from labelwright.sources.batching import Batcher
 from labelwright.sources.calibration import calibration_images
 from labelwright.sources.checkpoint import Checkpoint
@@ -109,6 +110,13 @@ class Siglip:
         plain = [" ".join(text.lower().split()) for text in texts]
         return self._files.text_vectors(plain, lambda new: self._text_tower()(new))
 
+    def class_vectors(self, prompts: Sequence[Sequence[str]]) -> Floats:
+        """The mean vector of each class's prompts, scaled to give logits. -> (K, D)."""
+        each = self.embed_texts([text for own in prompts for text in own])
+        texts = np.add.reduceat(each, np.cumsum([0, *map(len, prompts)])[:-1])
+        texts *= self.scale / np.linalg.norm(texts, axis=1, keepdims=True)
+        return texts
+
     def _tensor(self, name: str) -> Lazy[Floats]:
         return Lazy(self._checkpoint, lambda: self._files.weights(name))
 
@@ -180,6 +188,21 @@ class Siglip:
             return _unit(np.vstack([session.run(None, {"tokens": rows[g]})[0] for g in groups]))
 
         return run
+
+
+def class_prompts(entry: ObjectClass, ontology: Ontology, *, bare_too: bool = False) -> list[str]:
+    """The texts whose mean embedding stands for a class.
+
+    `bare_too` adds one with no article, for a name such as `snow` or `indoors`.
+    """
+    parent = ontology.lineage(entry.name)[1:2]
+    forms = ["a photo of a {0}.", *["a photo of {0}."] * bare_too]
+    if parent:
+        forms = ["a photo of a {0} {1}.", "a photo of a {0}, a type of {1}.", "{1}: {0}."]
+    kind = ObjectClass(name=parent[0]).phrases[0] if parent else ""
+    prompts = [form.format(phrase, kind) for phrase in entry.phrases for form in forms]
+    described = [f"{entry.phrases[0]}: {entry.description}"] * bool(entry.description)
+    return prompts + described * len(prompts)
 
 
 def _tokenizer(checkpoint: Checkpoint, length: int) -> Any:
