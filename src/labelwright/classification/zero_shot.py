@@ -168,7 +168,10 @@ def _held_out(fused: list[Fused], answers: Ints, groups: Ints) -> HeldOutRows | 
         guesses = np.column_stack([own[at].argmax(axis=1) for own in shares])
         hits, totals = guesses == answers[at], known[at]
         if is_tags:
-            hits, totals = 2 * (hits & (guesses == 0)), totals * (1 * (guesses == 0) + (answers[at] == 0))
+            hits, totals = (
+                2 * (hits & (guesses == 0)),
+                totals * (1 * (guesses == 0) + (answers[at] == 0)),
+            )
         sums = unit_sums(np.column_stack([hits.sum(axis=1), totals.sum(axis=1)]), groups[at])
         return asdict(ratio(*sums.T))
 

@@ -34,7 +34,10 @@ _V3 = {
 _TOKENS_AT_ONCE = 400
 # int8 is calibrated on these, so that a user's data never changes a converted model.
 _SAMPLES = (
-    ("The council voted on Tuesday to close the old bridge for repairs.", "This is about politics."),
+    (
+        "The council voted on Tuesday to close the old bridge for repairs.",
+        "This is about politics.",
+    ),
     ("omg lol cant believe u did that!!! call me 2nite :)", "This example is a complaint."),
     ("Where can I change the address on my order #48213?", "This example is a question."),
     ("Revenue rose 4.2% to $31 million, while costs fell.", "This text is about gardening."),
@@ -154,7 +157,10 @@ def _attention(graph: "Graph", x: str, name: str, table: Floats, config: dict[st
     joined = graph.op("Transpose", joined, perm=[2, 0, 3, 1, 4])
     query, key, value = (graph.op("Gather", joined, np.array(part)) for part in range(3))
     scores = graph.op("MatMul", query, graph.op("Transpose", key, perm=[0, 1, 3, 2]))
-    for tokens, (matrix, bias), pairs in ((query, layers[1], "by_query"), (key, layers[0], "by_key")):
+    for tokens, (matrix, bias), pairs in (
+        (query, layers[1], "by_query"),
+        (key, layers[0], "by_key"),
+    ):
         # The distances' projections are the same for every text, so they are constants.
         constant = (table @ matrix.T + bias).astype(np.float32).reshape(-1, heads, width)
         own = graph.op("Transpose", graph.op("Gather", constant, "buckets"), perm=[1, 2, 0])

@@ -130,4 +130,6 @@ def entailment_scores(
         agrees = odds[asked].argmax(axis=1) == given.argmax(axis=1)
         findings["student_agreement"] = round(float(agrees.mean()), 4)
     odds[asked] = given
-    return Scores(_OF_ENTAILMENT * odds, _OF_ENTAILMENT * odds, np.full(len(odds), RULED_OUT), findings)
+    return Scores(
+        _OF_ENTAILMENT * odds, _OF_ENTAILMENT * odds, np.full(len(odds), RULED_OUT), findings
+    )
