@@ -16,8 +16,8 @@ from labelwright.classification.presence import UNKNOWN, is_multi_label, presenc
 from labelwright.classification.roles import Roles, gold_or_copy
 from labelwright.classification.steps import RowDraft
 from labelwright.classification.zero_shot_sources import (
-    SIMILARITY,
     ENTAILMENT,
+    SIMILARITY,
     Opinion,
     ZeroShotModels,
 )

@@ -79,7 +79,7 @@ class Deberta:
         )
 
     def __call__(self, firsts: Sequence[str], seconds: Sequence[str]) -> Floats:
-        """Each pair's logits. Pairs of one length go together, so none is padded. -> (N, labels)."""
+        """Each pair's logits. Those of one length go together, without padding. -> (N, labels)."""
         ids = [self._tokenizer.encode(*pair).ids for pair in zip(firsts, seconds, strict=True)]
         lengths = np.array([len(one) for one in ids])
         logits = np.empty((len(ids), len(self._config["id2label"])), np.float32)
