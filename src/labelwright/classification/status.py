@@ -64,7 +64,8 @@ def status(workspace: Workspace) -> RowsStatus:
     usable = run if run and has_present_classes(workspace, run) else None
     gold, states = scorable(machine, []), state_counts(labels)
     human = int(((labels["origin"] == HUMAN) | labels["human"].is_not_null()).sum())
-    has_sources = workspace.file.settings.sources or tables(workspace).all("votes", "machine")
+    settings = workspace.file.settings
+    has_sources = settings.sources or settings.classify or tables(workspace).all("votes", "machine")
     digests = {table.record.name: table.record.digest for table in stored}
     unseen = (machine["reason"] == "not_in_run").any()
     if not stored:
@@ -72,12 +73,12 @@ def status(workspace: Workspace) -> RowsStatus:
     elif len(names) < 2:
         step = "name the classes: labelwright init --classes a,b"
     elif not (has_sources or human or run):
-        step = "write rules under `sources` in labelwright.yaml, or add votes or labels"
+        step = "labelwright label --classify, or write rules under `sources`, or add votes"
     elif has_sources and not (usable and usable.row_manifest["tables"] == digests and not unseen):
         step = "labelwright label"
     elif not machine["gold"].any():
         step = "measure the quality: labelwright pick --strategy audit, then labelwright review"
-    elif not (usable and usable.row_manifest["student"]) and states["unlabelled"]:
+    elif not (settings.has_zero_shot or (usable and usable.row_manifest["student"])) and states["unlabelled"]:
         step = "label the rows that have no vote: labelwright train"
     else:
         step = "labelwright export labels.csv"

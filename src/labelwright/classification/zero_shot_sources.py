@@ -44,6 +44,8 @@ from labelwright.store.workspace import Workspace
 
 SIGLIP, ENTAILMENT, SIMILARITY = "siglip", "entailment", "similarity"
 """The sorts of model, which are also the sources' default names."""
+# No model is so sure that an answer or a crowd could not overrule it.
+_LEAST_SHARE = 1e-5
 _CPU_IMAGES, _GPU_IMAGES = 2, 20
 # A source abstains where its likeliest class is under this, and its detail lists this many.
 _SURE_ENOUGH, _CLASSES_LISTED = 0.5, 3
@@ -66,7 +68,7 @@ class Opinion:
         """The log-probability of each class and then of none, less its bias. -> (seen, K + 1)."""
         assert self.scores
         logits, none = self.scores.logits, self.scores.none[:, None]
-        classes = np.log(softmax(logits + corrections(logits)) + 1e-9)
+        classes = np.log(softmax(logits + corrections(logits)) + _LEAST_SHARE)
         return np.hstack([classes, none]) - np.logaddexp(0, none)
 
 
@@ -219,7 +221,7 @@ def _of_entailment(
     given = checkpoint, workspace.cache, runtime_of(workspace), progress
     odds, new = entailment_odds(texts, hypotheses, wanted, *given)
     # A copy takes the scores of the first row with its text.
-    first = texts.select(pl.int_range(pl.len()).first().over(TEXT)).to_series().to_numpy()
+    first = texts.with_row_index().select(pl.col("index").first().over(TEXT)).to_series().to_numpy()
     distinct, place = np.unique(first, return_inverse=True)
     found = zero_shot.entailment_scores(
         odds[distinct], asked[distinct], similar.vectors[distinct], classes

@@ -145,26 +145,25 @@ def _naming(fusion: Fusion, images: Labelled) -> dict[str, float]:
         truths.append(true[rows])
     said, truth = np.concatenate(ratios, axis=1), np.concatenate(truths)
     start = np.array(list(fusion.naming.values()))
-    fitted = naming_weights(said, np.eye(said.shape[2])[truth], start)
+    fitted = naming_weights(said, truth, start)
     return dict(zip(names, fitted.tolist(), strict=True))
 
 
-def naming_weights(said: Floats, allowed: Floats, start: Floats, trust: float = 1.0) -> Floats:
+def naming_weights(said: Floats, truth: Ints, start: Floats, trust: float = 1.0) -> Floats:
     """Each source's weight on which class an item is of, from `start`: a conditional logit.
 
-    `said` holds the sources' log-ratios, and `allowed` how well each class fits what is known of
-    the item. An item counts as `trust` of one. (S, N, K), (N, K), (S,) -> (S,).
+    `said` holds the sources' log-ratios. An item counts as `trust` of one.
+    (S, N, K), (N,), (S,) -> (S,).
     """
+    each = np.arange(len(truth))
 
     def loss(change: Floats) -> tuple[float, Floats]:
-        logits = np.tensordot(start + _NAMING * change, said, 1)
-        shares = softmax(logits)
-        value = -np.log((shares * allowed).sum(axis=1) + 1e-9).sum()
-        slopes = shares - softmax(np.where(allowed > 0, logits + likelihoods, -np.inf))
-        return trust * value, trust * _NAMING * np.tensordot(said, slopes, 2)
+        shares = softmax(np.tensordot(start + _NAMING * change, said, 1))
+        value = -np.log(shares[each, truth] + 1e-9).sum()
+        shares[each, truth] -= 1
+        return trust * value, trust * _NAMING * np.tensordot(said, shares, 2)
 
-    likelihoods = np.log(np.maximum(allowed, 1e-30))
-    fitted = start + _NAMING * _most_likely(loss, -start / _NAMING) if len(allowed) else start
+    fitted = start + _NAMING * _most_likely(loss, -start / _NAMING) if len(truth) else start
     return fitted.round(4).clip(min=0)
 
 

@@ -20,6 +20,7 @@ VOTES, SIMILAR, CLASSIFIER, SPREAD = "votes", "similar rows", "classifier", "sim
 _FOLDS = 5
 # Votes are never quite certain, and their errors go together, so they count as this many at most.
 _LEAST_SHARE, _MOST_VOTED, _MOST_TO_FIT = 1e-3, 100, 5_000
+_SURE = 0.7
 # The log-odds that an answer adds to an identical item, if the sources had ruled its class out.
 _OF_AN_ANSWER = 6.0
 
@@ -52,13 +53,13 @@ def fuse(
     columns of a tag are present and absent.
     """
     said, weights = dict(zero_shot), dict.fromkeys(zero_shot, 1.0)
-    if len(voted := np.flatnonzero(~np.isnan(votes[:, 0]))):
-        some = voted[:: len(voted) // _MOST_TO_FIT + 1]
+    if len(sure := np.flatnonzero(votes.max(axis=1) >= _SURE)):
         # Votes show how far the models can be trusted, before any answer does.
-        trust = min(1, _MOST_VOTED / len(some))
-        ratios, allowed = np.stack([own[some] for own in said.values()]), votes[some]
-        fitted = naming_weights(ratios, allowed + _LEAST_SHARE, np.ones(len(said)), trust)
+        some = sure[:: len(sure) // _MOST_TO_FIT + 1]
+        ratios, truth = np.stack([own[some] for own in said.values()]), votes[some].argmax(axis=1)
+        fitted = naming_weights(ratios, truth, np.ones(len(said)), min(1, _MOST_VOTED / len(some)))
         weights = dict(zip(said, fitted.clip(max=1).tolist(), strict=True))
+    if not np.isnan(votes).all():
         said[VOTES], weights[VOTES] = np.nan_to_num(np.log(votes + _LEAST_SHARE)), 1.0
     pooled = alone = _pooled(said, weights)
     # Similar items share their subject, but seldom the lesser things that tags name.
@@ -103,11 +104,11 @@ def _learned(
         corrected[rows], spread[rows] = without(fold, rows)
     said = said | {CLASSIFIER: corrected, SPREAD: spread}
     start, ratios = np.array([*weights.values(), 1, 1]), np.stack([v[at] for v in said.values()])
-    weights = dict(zip(said, naming_weights(ratios, allowed, start).tolist(), strict=True))
+    weights = dict(zip(said, naming_weights(ratios, answers[at], start).tolist(), strict=True))
     logits = _pooled(said, weights)
     for fold in range(count):
         own = folds == fold
-        fitted = naming_weights(ratios[:, ~own], allowed[~own], start)
+        fitted = naming_weights(ratios[:, ~own], answers[at[~own]], start)
         logits[at[own]] = np.tensordot(fitted, ratios[:, own], 1)
     return softmax(logits), weights
 

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from labelwright.classification.scoring import RowScores
     from labelwright.classification.status import RowsStatus
     from labelwright.classification.trainer import RowsTrained
+    from labelwright.core.manifest import HeldOutRows
     from labelwright.store.row_tables import TableRecord
 
 _MOST_SOURCES, _MOST_IN_MATRIX, _MOST_SUSPECTS, _MOST_CHARACTERS = 25, 8, 10, 500
@@ -68,12 +69,19 @@ def _labelled(result: RowsLabelled) -> None:
         rows = ((name, *counts.values()) for name, counts in result.by_class.items())
         table(("class", "present", "probably present", "absent", "unknown"), rows)
     _say_states(result.states, result.gold)
-    _say_quality(result.scores)
+    if result.none_of_these:
+        say(f"Of the unlabelled, {result.none_of_these:,} fit none of the classes.")
+    if held_out := result.zero_shot and result.zero_shot["held_out"]:
+        _say_held_out(held_out)
+    if result.scores or not held_out:
+        _say_quality(result.scores)
     if result.failures:
         say("Failures:", "red")
         say_some([f"{f['id']}, {f['source']}: {f['reason']}" for f in result.failures])
     say_notes(result.notes)
     say(f"Report: {result.report}")
+    if result.next_step:
+        say(f"Next: {result.next_step}", "bold")
 
 
 @summary
@@ -197,6 +205,14 @@ def _explained(result: RowExplanation) -> None:
     who = result.by if result.origin == "human" else result.origin
     origin = f", from {who}" if who else ""
     say(f"{result.label or 'No label'}{origin}: {result.state}, as {result.reason}.", "bold")
+
+
+def _say_held_out(found: HeldOutRows) -> None:
+    now, before = (interval(Estimate(**one)) for one in (found["with_answers"], found["without_answers"]))
+    say(
+        f"Held-out {found['measure']} on {counted(found['rows'], 'answered row')}: {now}; "
+        f"before learning from answers, {before}."
+    )
 
 
 def _say_sources(sources: Sequence[Mapping[str, Any]]) -> None:
