@@ -60,7 +60,7 @@ def test_from_no_project_to_a_yolo_export(project, photos, detector, serve, page
     ] * 3
 
 
-def test_a_table_is_added_and_its_first_rows_are_asked_for(project, serve, page):
+def test_a_table_of_text_is_added_and_offered_for_classifying(project, serve, page):
     project.folder.mkdir()
     (project.folder / "mail.csv").write_text("id,body\n1,win a prize\n2,see you at lunch\n")
     visit(page, serve().url)
@@ -72,7 +72,9 @@ def test_a_table_is_added_and_its_first_rows_are_asked_for(project, serve, page)
     page.get_by_label("New classes").fill("ham\n<b>spam</b>")
     click(page, "Add")
     expect(page.get_by_role("cell", name="<b>spam</b>", exact=True)).to_be_visible()
-    click(page, "Next: Label a few rows by hand", "link")
+    click(page, "Next: Label 2 rows", "link")
+    expect(page.get_by_label("Classify by the classes' names")).to_be_checked()
+    go(page, "Review")
     click(page, re.compile("Queue"))
     shows(page, re.compile("win a prize|see you at lunch"))
     assert (project.status().rows, project.status().classes) == (2, ["ham", "<b>spam</b>"])

@@ -199,10 +199,18 @@ def deberta(tmp_path, monkeypatch):
     torch.manual_seed(0)
     words = ["[UNK]", "win", "money", "lunch", "today", "spam", "ham"]
     config = transformers.DebertaV2Config(
-        vocab_size=len(words), hidden_size=32, pooler_hidden_size=32,
-        intermediate_size=64, num_hidden_layers=2, num_attention_heads=2,
-        relative_attention=True, share_att_key=True, position_biased_input=False,
-        position_buckets=8, pos_att_type=["p2c", "c2p"], norm_rel_ebd="layer_norm",
+        vocab_size=len(words),
+        hidden_size=32,
+        pooler_hidden_size=32,
+        intermediate_size=64,
+        num_hidden_layers=2,
+        num_attention_heads=2,
+        relative_attention=True,
+        share_att_key=True,
+        position_biased_input=False,
+        position_buckets=8,
+        pos_att_type=["p2c", "c2p"],
+        norm_rel_ebd="layer_norm",
         id2label={0: "entailment", 1: "not_entailment"},
         initializer_range=0.2,
     )

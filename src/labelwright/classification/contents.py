@@ -12,7 +12,7 @@ from labelwright.core.ontology import name_key
 from labelwright.core.progress import Progress
 from labelwright.formats.naming import split_in
 from labelwright.ingest.identity import Recogniser, identify_stored_items
-from labelwright.sources.rows.protocol import GROUP, IMAGE, IMAGE_ID
+from labelwright.sources.rows.protocol import GROUP, IMAGE, IMAGE_ID, TEXT
 from labelwright.store.row_states import RowState
 from labelwright.store.row_tables import Part, RowTables, StoredTable
 from labelwright.store.runs import Run
@@ -70,6 +70,13 @@ def image_names(stored: list[StoredTable]) -> pl.Series:
         scan.select(IMAGE).collect()[IMAGE] for scan in scans if IMAGE in scan.collect_schema()
     ]
     return pl.concat([pl.Series(IMAGE, [], pl.String), *named])
+
+
+def has_images_or_text(workspace: Workspace) -> bool:
+    """Whether any table has a column that a zero-shot model reads by default."""
+    return any(
+        {IMAGE, TEXT} & set(t.scan("rows").collect_schema()) for t in tables(workspace).all()
+    )
 
 
 def all_rows(workspace: Workspace, only: str | None = None) -> pl.DataFrame:

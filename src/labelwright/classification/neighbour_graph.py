@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from labelwright.classification.features import KINDS, FeatureChoice, Features
+from labelwright.classification.features import KINDS, OF_IMAGES, FeatureChoice, Features
 from labelwright.core.arrays import Bools, Floats
 from labelwright.core.errors import LabelwrightError, check_choice
 from labelwright.core.items import fingerprint
@@ -51,7 +51,7 @@ def feature_kinds(settings: SourceSettings, columns: list[str]) -> list[str]:
     kinds = list(dict.fromkeys(usual if kind == "auto" else kind for kind in asked))
     for kind in kinds:
         if kind != "columns":
-            find_columns([IMAGE if kind == "dinov2" else TEXT], columns, f"`propagate: {kind}`")
+            find_columns([IMAGE if kind in OF_IMAGES else TEXT], columns, f"`propagate: {kind}`")
     if settings.adapt and "dinov2" not in kinds:
         raise LabelwrightError("Only the embedding of images can be adapted. Use --no-adapt.")
     return kinds

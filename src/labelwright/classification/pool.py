@@ -183,8 +183,11 @@ class RowUnits(Classified):
         that it was trained on.
         """
         opinions = [(self.votes, 1.0)]
-        with suppress(NothingToRankBy):
-            opinions.append((refit(), 1.0))
+        run = self.pool.workspace.runs.latest()
+        # A zero-shot run has learned from the answers itself, and knows the classes they lack.
+        if not (run and "zero_shot" in run.row_manifest):
+            with suppress(NothingToRankBy):
+                opinions.append((refit(), 1.0))
         if self._student:
             answered = self.items.filter(self.labels >= 0)
             share = int(answered.is_in(self._student.taught).sum()) / max(len(answered), 1)

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from labelwright.classification.contents import units
-from labelwright.classification.features import SENTENCE_ENCODER
+from labelwright.classification.features import OF_IMAGES, USUAL_MODELS
 from labelwright.classification.neighbour_graph import Placed, feature_kinds, place_rows
 from labelwright.classification.roles import gold_or_copy
 from labelwright.core.arrays import Bools, Floats, Ints
@@ -22,9 +22,6 @@ from labelwright.sources.checkpoint import locate
 from labelwright.sources.rows.protocol import IMAGE, Answers, RowSource, SourceCard
 from labelwright.store.settings_file import read_sources
 from labelwright.store.workspace import Workspace
-from labelwright.training.settings import SEMANTIC_BACKBONE
-
-_USUAL_MODELS = {"dinov2": SEMANTIC_BACKBONE, "embeddings": SENTENCE_ENCODER}
 
 
 def ask_for_propagation(workspace: Workspace, kinds: Names | None, adapt: bool | None) -> None:
@@ -66,7 +63,7 @@ def propagation_sources(
     sources = []
     for settings in asked:
         kinds = feature_kinds(settings, rows.columns)
-        models = [settings.backbone or _USUAL_MODELS[k] for k in kinds if k in _USUAL_MODELS]
+        models = [settings.backbone or USUAL_MODELS[k] for k in kinds if k in USUAL_MODELS]
         revisions = [locate(model, workspace.root).revision for model in models]
         key = fingerprint(settings.model_dump(mode="json"), kinds, revisions, given)
         # They all spread the same labels, so they are not independent.
@@ -117,7 +114,7 @@ def _answer(
     answers.votes[voted] = answers.shares[voted].argmax(axis=1)
     unreached = np.flatnonzero(placed.usable)[np.isnan(best[placed.usable]) & (seeds < 0)]
     answers.details = dict.fromkeys(unreached.tolist(), "no label reaches it")
-    if "dinov2" in placed.kinds:
+    if set(OF_IMAGES) & set(placed.kinds):
         for row in np.flatnonzero(~placed.usable & rows[IMAGE].is_not_null().to_numpy()).tolist():
             answers.fail(row, "its image cannot be read, or another of its features is missing")
     answers.findings = {"features": placed.kinds, "seeds": int((seeds >= 0).sum())}

@@ -78,7 +78,10 @@ def status(workspace: Workspace) -> RowsStatus:
         step = "labelwright label"
     elif not machine["gold"].any():
         step = "measure the quality: labelwright pick --strategy audit, then labelwright review"
-    elif not (settings.has_zero_shot or (usable and usable.row_manifest["student"])) and states["unlabelled"]:
+    elif (
+        not (settings.has_zero_shot or (usable and usable.row_manifest["student"]))
+        and states["unlabelled"]
+    ):
         step = "label the rows that have no vote: labelwright train"
     else:
         step = "labelwright export labels.csv"

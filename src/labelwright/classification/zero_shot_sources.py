@@ -7,17 +7,21 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from labelwright.classification.features import SENTENCE_ENCODER
+from labelwright.classification.features import (
+    SENTENCE_ENCODER,
+    siglip_of,
+    siglip_vectors,
+    zero_shot_runtime,
+)
 from labelwright.classification.presence import is_multi_label
-from labelwright.core.arrays import Bools, Floats, Ints
-from labelwright.core.errors import ImageError, LabelwrightError, listed
+from labelwright.core.arrays import Bools, Floats
+from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.items import fingerprint
 from labelwright.core.progress import Progress
 from labelwright.core.row_sources import ZERO_SHOT, SourceSettings
 from labelwright.methods.probability import sigmoid, softmax
 from labelwright.methods.zero_shot import corrections
 from labelwright.pipeline.devices import runtime_of
-from labelwright.pipeline.executor import run_locally
 from labelwright.sources.checkpoint import Checkpoint, locate
 from labelwright.sources.rows import zero_shot
 from labelwright.sources.rows.embeddings import embed_new
@@ -26,7 +30,7 @@ from labelwright.sources.rows.entailment import (
     entailment_odds,
     is_entailment_model,
 )
-from labelwright.sources.rows.networks import joined_text, row_image
+from labelwright.sources.rows.networks import joined_text
 from labelwright.sources.rows.protocol import (
     ABSTAINED,
     GROUP,
@@ -38,15 +42,13 @@ from labelwright.sources.rows.protocol import (
     SourceCard,
     find_columns,
 )
-from labelwright.sources.siglip import DEFAULT_SIGLIP, Siglip
-from labelwright.store.row_cache import RowCache
+from labelwright.sources.siglip import DEFAULT_SIGLIP
 from labelwright.store.workspace import Workspace
 
 SIGLIP, ENTAILMENT, SIMILARITY = "siglip", "entailment", "similarity"
 """The sorts of model, which are also the sources' default names."""
 # No model is so sure that an answer or a crowd could not overrule it.
 _LEAST_SHARE = 1e-5
-_CPU_IMAGES, _GPU_IMAGES = 2, 20
 # A source abstains where its likeliest class is under this, and its detail lists this many.
 _SURE_ENOUGH, _CLASSES_LISTED = 0.5, 3
 
@@ -63,6 +65,8 @@ class Opinion:
     """(seen,) those that took new work."""
     scores: zero_shot.Scores | None
     """None if it could read no row."""
+    faults: dict[int, str] = field(default_factory=dict)
+    """By row: why its image could not be read."""
 
     def ratios(self) -> Floats:
         """The log-probability of each class and then of none, less its bias. -> (seen, K + 1)."""
@@ -132,9 +136,8 @@ class ZeroShotModels:
         rows: pl.DataFrame,
         progress: Progress,
     ) -> Answers:
-        faults: dict[int, str] = {}
         if self.sorts[name] == SIGLIP:
-            opinion = _of_images(self.workspace, checkpoint, rows, faults, progress)
+            opinion = _of_images(self.workspace, checkpoint, rows, progress)
         elif self.sorts[name] == SIMILARITY:
             opinion = self._of_similarity(checkpoint.name, columns, rows, progress)
         else:
@@ -143,7 +146,7 @@ class ZeroShotModels:
             opinion = _of_entailment(self.workspace, checkpoint, texts, similar, sample, progress)
         self.opinions[name] = opinion
         answers = _votes(opinion, self.workspace.ontology().names, is_multi_label(self.workspace))
-        for row, reason in faults.items():
+        for row, reason in opinion.faults.items():
             answers.fail(row, reason)
         return answers
 
@@ -171,38 +174,14 @@ def _of_images(
     workspace: Workspace,
     checkpoint: Checkpoint,
     rows: pl.DataFrame,
-    faults: dict[int, str],
     progress: Progress,
 ) -> Opinion:
-    """An image's embedding is kept by its content, so that no change of classes repeats it."""
-    runtime = runtime_of(workspace)
-    workers, on_cpu = runtime.threads, runtime.device == "cpu"
-    int8 = workspace.file.settings.arithmetic != "float32"
-    model = Siglip(checkpoint, replace(runtime, int8=int8, workers=workers, threads=1))
-    blank = np.full(model.dimensions, np.nan, np.float16)
-    stored = RowCache(workspace.cache, fingerprint(model.key), rows, [IMAGE_ID], blank)
-    paths = rows[IMAGE].to_list()
-
-    def embed(batch: Ints) -> tuple[Ints, list[int], Floats]:
-        images = {}
-        for row in (row for row in batch.tolist() if paths[row]):
-            try:
-                images[row] = row_image(paths[row], 2 * model.side)
-            except ImageError as error:
-                faults[row] = str(error)
-        return batch, list(images), model.embed_images(list(images.values()))
-
-    done, total = 0, int((~stored.known).sum())
-    with stored.saving():
-        batches = stored.missing(_CPU_IMAGES if on_cpu else _GPU_IMAGES)
-        for batch, read, vectors in run_locally(embed, batches, workers):
-            stored.put(np.array(read, int), vectors)
-            done += len(batch)
-            progress("Embedding images", done, total)
-    seen = ~np.isnan(stored.values[:, 0])
-    vectors = stored.values[seen].astype(np.float32)
+    model = siglip_of(workspace, checkpoint)
+    values, computed, faults = siglip_vectors(workspace, model, rows, progress)
+    seen = ~np.isnan(values[:, 0])
+    vectors = values[seen]
     scores = zero_shot.image_scores(model, vectors, workspace.ontology()) if seen.any() else None
-    return Opinion(seen, vectors, ~stored.known[seen], scores)
+    return Opinion(seen, vectors, computed[seen], scores, faults)
 
 
 def _of_entailment(
@@ -218,7 +197,7 @@ def _of_entailment(
     classes, asked = workspace.ontology().targets, zero_shot.sample_of(texts[TEXT], sample)
     wanted = zero_shot.shortlist(similar.scores, classes) & asked[:, None]
     hypotheses = list(map(zero_shot.hypothesis, classes))
-    given = checkpoint, workspace.cache, runtime_of(workspace), progress
+    given = checkpoint, workspace.cache, zero_shot_runtime(workspace), progress
     odds, new = entailment_odds(texts, hypotheses, wanted, *given)
     # A copy takes the scores of the first row with its text.
     first = texts.with_row_index().select(pl.col("index").first().over(TEXT)).to_series().to_numpy()

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel
 
+from labelwright.classification.contents import has_images_or_text
 from labelwright.classification.labels import CurrentLabels, class_labels
 from labelwright.classification.status import RowsStatus
 from labelwright.core.files import as_text
@@ -136,6 +137,7 @@ def _next_step(workspace: Workspace, found: Standing, status: "Status | RowsStat
         is_seeded = (
             voters
             or workspace.file.settings.sources
+            or has_images_or_text(workspace)
             or by_hand >= _SEEDS_A_CLASS * len(status.classes)
         )
         return "seed" if has_rows and not is_seeded else "label"

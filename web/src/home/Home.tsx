@@ -61,13 +61,13 @@ function Welcome({ standing }: { standing: Standing }) {
       title: "Name your classes",
       text: classes.length ? counted(classes.length, "class", "classes") : "What to look for",
     },
-    ...(kind === "rows"
+    ...(standing.next_step === "seed"
       ? [
           {
             id: "seed",
             to: "/review",
             title: "Label a few rows by hand",
-            text: "Not needed if you have rules or votes",
+            text: "There are no images or text for a model to read",
           },
         ]
       : []),

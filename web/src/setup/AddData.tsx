@@ -25,6 +25,7 @@ import { NextButton } from "../home/NextButton";
 import { useNoun, useStanding } from "../home/standing";
 import { useJob } from "../jobs/activity";
 import { JobCard } from "../jobs/JobCard";
+import { Choices } from "../ui/Choices";
 import { counted } from "../ui/format";
 import { Page, Section } from "../ui/Page";
 import { Loaded, notifyError } from "../ui/states";
@@ -40,6 +41,11 @@ const HOLDS = {
   rows: "Rows to classify",
   votes: "Votes on rows",
 };
+const JOBS = [
+  { value: "boxes", title: "Find objects", text: "Draw a box around each." },
+  { value: "whole", title: "Classify images", text: "Give each image a class." },
+  { value: "sorted", title: "Go on sorting", text: "Sub-folders are the classes." },
+];
 const UNSUITED = { empty: [], boxes: ["rows", "votes"], rows: ["images"] } as Record<
   string,
   string[]
@@ -65,10 +71,18 @@ export function AddData() {
   );
   const isTable = kind !== "boxes" && TABLE.test(file ?? "");
   const hasLabels = Boolean(file) || ["human", "machine", "gold"].includes(options.holds ?? "");
+  // The first thing added decides whether the project holds boxes or classes.
+  const [job, setJob] = useState("boxes");
+  const asksJob = kind === "empty" && !file;
+  const isWhole = asksJob && job !== "boxes";
   const add = () => {
     const { holds, images, fps, ...columns } = options;
     const own = isTable ? columns : hasLabels ? { images } : kind === "rows" ? {} : { fps };
-    if (path) adding.start({ path, holds, ...own });
+    if (!path) return;
+    if (asksJob && job === "sorted")
+      adding.start({ path, holds: "human", label_column: "folder" });
+    else if (isWhole) adding.start({ path, holds: "rows" });
+    else adding.start({ path, holds, ...own });
   };
   return (
     <Page
@@ -87,7 +101,10 @@ export function AddData() {
               file={file}
               onFile={setFile}
             />
-            <SimpleGrid cols={2} spacing="sm">
+            {asksJob && (
+              <Choices label="What do you want to do?" value={job} onChange={setJob} choices={JOBS} />
+            )}
+            <SimpleGrid cols={2} spacing="sm" display={isWhole ? "none" : undefined}>
               <Select
                 label="It holds"
                 placeholder="Find out from the files"

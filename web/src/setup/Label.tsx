@@ -63,12 +63,22 @@ function Form({ setup }: { setup: Schemas["LabelSetup"] }) {
   const voters =
     setup.sources +
     (standing?.data.filter((one) => ["votes", "machine"].includes(one.kind)).length ?? 0);
-  const propagate = changes.propagate ?? (setup.propagate || !voters);
+  const isFirst = !voters && !setup.propagate && !standing?.run;
+  const classify = changes.classify ?? (setup.classify || (setup.can_classify && isFirst));
+  const multiLabel = changes.multi_label ?? setup.multi_label;
+  const propagate =
+    !multiLabel && (changes.propagate ?? (setup.propagate || !(voters || classify)));
   const wanted = changes.classes ?? setup.classes;
   const detector = changes.detector ?? setup.detector;
   const start = () =>
     labelling.start(
-      kind === "rows" ? { propagate: propagate === setup.propagate ? null : propagate } : changes,
+      kind === "rows"
+        ? {
+            classify,
+            multi_label: multiLabel,
+            propagate: propagate === setup.propagate ? null : propagate,
+          }
+        : changes,
     );
   return (
     <>
@@ -76,17 +86,37 @@ function Form({ setup }: { setup: Schemas["LabelSetup"] }) {
         <Stack>
           {kind === "rows" ? (
             <>
-              <Text size="sm">
-                {voters
-                  ? `${counted(voters, "source")} of votes will be combined with people's labels.`
-                  : "No rules or votes have been added, so the machine goes by the rows that people have labelled."}
-              </Text>
+              <Choices
+                label="A row has"
+                value={multiLabel ? "several" : "one"}
+                onChange={(value) => set({ multi_label: value === "several" })}
+                choices={[
+                  { value: "one", title: "One class", text: "Such as glass, metal or paper." },
+                  { value: "several", title: "Any number of classes", text: "Such as tags." },
+                ]}
+              />
+              {setup.can_classify && (
+                <Switch
+                  label="Classify by the classes' names"
+                  description="It needs no labels, reads the classes' descriptions, and learns from your answers. Models are downloaded on first use."
+                  checked={classify}
+                  onChange={(event) => set({ classify: event.currentTarget.checked })}
+                />
+              )}
               <Switch
                 label="Spread people's labels to similar rows"
                 description="It needs a few labelled rows of each class."
                 checked={propagate}
+                disabled={multiLabel}
                 onChange={(event) => set({ propagate: event.currentTarget.checked })}
               />
+              {(voters > 0 || !classify) && (
+                <Text size="sm" c="dimmed">
+                  {voters
+                    ? `${counted(voters, "source")} of votes will be combined with people's labels.`
+                    : "No rules or votes have been added, so the machine goes by the rows that people have labelled."}
+                </Text>
+              )}
             </>
           ) : (
             <>

@@ -208,7 +208,9 @@ def _explained(result: RowExplanation) -> None:
 
 
 def _say_held_out(found: HeldOutRows) -> None:
-    now, before = (interval(Estimate(**one)) for one in (found["with_answers"], found["without_answers"]))
+    now, before = (
+        interval(Estimate(**one)) for one in (found["with_answers"], found["without_answers"])
+    )
     say(
         f"Held-out {found['measure']} on {counted(found['rows'], 'answered row')}: {now}; "
         f"before learning from answers, {before}."

@@ -11,6 +11,7 @@ import polars as pl
 from labelwright.core.arrays import Bools, Floats
 from labelwright.core.ontology import ObjectClass, Ontology, name_key
 from labelwright.methods.zero_shot import imitate
+from labelwright.sources.rows.protocol import IMAGE
 from labelwright.sources.siglip import Siglip, class_prompts
 
 # An image is of none of the classes as far as it looks more like one of these.
@@ -68,7 +69,8 @@ def image_scores(model: Siglip, vectors: Floats, ontology: Ontology) -> Scores:
     best = logits.max(axis=1)
     none = others.max(axis=1) - best - _LEAD_OF_NONE + _OF_FAINTNESS * (_FAINT - best)
     tags = _TAG_SLOPE * (logits - others.mean(axis=1, keepdims=True) / 2) + _TAG_OFFSET
-    return Scores(logits, tags, np.full(len(best), RULED_OUT) if catch_all.any() else none)
+    none = np.full(len(best), RULED_OUT) if catch_all.any() else none
+    return Scores(logits, tags, none, {"reads": IMAGE})
 
 
 def meaning(entry: ObjectClass) -> str:
