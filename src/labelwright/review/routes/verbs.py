@@ -9,6 +9,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field, StringConstraints
 
 from labelwright import formats
+from labelwright.classification.contents import has_images_or_text
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.files import as_text
 from labelwright.core.requests import TABLES
@@ -51,6 +52,8 @@ class LabelOptions(BaseModel):
     """A model's folder, or `auto` for the preset's."""
     classes: list[str] | None = None
     propagate: bool | None = None
+    classify: bool | None = None
+    multi_label: bool | None = None
 
 
 class LabelSetup(BaseModel):
@@ -64,6 +67,10 @@ class LabelSetup(BaseModel):
     sources: int
     """The rules and models in the settings that vote on rows."""
     propagate: bool
+    classify: bool
+    can_classify: bool
+    """Whether the rows have images or text for a zero-shot model."""
+    multi_label: bool
 
 
 class AuditSample(BaseModel):
@@ -141,6 +148,9 @@ def label_setup(context: Context) -> LabelSetup:
             classes=list(settings.find or workspace.ontology().names),
             sources=sum(not (one.propagate or one.features) for one in settings.sources),
             propagate=any(one.propagate for one in settings.sources),
+            classify=settings.classify,
+            can_classify=has_images_or_text(workspace),
+            multi_label=settings.multi_label,
         )
 
 
