@@ -18,6 +18,7 @@ _ITEMS_A_CLASS = 1.0
 _ROUNDS, _MOST_ITEMS = 10, 20_000
 # The part of an item's logits that its neighbours give, and the weight of the classes' centres.
 _OF_NEIGHBOURS, _OF_CENTRES, _CENTRE_ROUNDS = 0.3, 8.0, 3
+_MOST_DOUBT_REMOVED, _SOFTENINGS = 0.15, np.linspace(1, 0.3, 15)
 # What is left of a correction after each edge of the graph.
 _CARRIED, _STEPS = 0.9, 12
 _MOST_TO_WHITEN = 2_000
@@ -68,7 +69,11 @@ class Neighbourhood:
             # The centre of a few items lies far out by chance alone.
             squares -= (own**2 * lengths).sum(axis=0) - own**2 * lengths
             found = smooth + scale * ((along - own * lengths) / others - squares / others**2 / 2)
-        return found
+        # Tight clusters agree with any naming of them, so they may remove only some of the doubt.
+        least = (1 - _MOST_DOUBT_REMOVED) * _doubt(logits)
+        return found * next(
+            (by for by in _SOFTENINGS if _doubt(by * found) >= least), _SOFTENINGS[-1]
+        )
 
     @property
     def _trust(self) -> float:
@@ -79,6 +84,10 @@ class Neighbourhood:
         members = self.graph.nodes[np.flatnonzero(chosen)].T
         counts = members.sum(axis=1)[:, None]
         return members @ values[chosen] / counts.clip(1), counts > 0
+
+
+def _doubt(logits: Floats) -> float:
+    return float(1 - softmax(logits[:: len(logits) // _MOST_ITEMS + 1]).max(axis=1).mean())
 
 
 def corrections(logits: Floats) -> Floats:
