@@ -183,9 +183,8 @@ class RowUnits(Classified):
         that it was trained on.
         """
         opinions = [(self.votes, 1.0)]
-        run = self.pool.workspace.runs.latest()
         # A zero-shot run has learned from the answers itself, and knows the classes they lack.
-        if not (run and "zero_shot" in run.row_manifest):
+        if not self.is_zero_shot:
             with suppress(NothingToRankBy):
                 opinions.append((refit(), 1.0))
         if self._student:
@@ -198,6 +197,12 @@ class RowUnits(Classified):
         from labelwright.methods.class_arrays import normalised
 
         return normalised(np.asarray(total))
+
+    @cached_property
+    def is_zero_shot(self) -> bool:
+        """Whether zero-shot models took part in the latest run."""
+        run = self.pool.workspace.runs.latest()
+        return bool(run and "zero_shot" in run.row_manifest)
 
     @cached_property
     def votes(self) -> Floats:
@@ -334,6 +339,9 @@ def by_default(pool: Pool, budget: int, generator: np.random.Generator) -> pl.Da
     except NothingToRankBy:
         return as_picks(rows.ranked(doubt, budget, generator), DOUBT)
     breadth = _by_stage(rows, _BREADTH) if looks_like_a_table(features) else _BREADTH[0]
+    breadth = (
+        _BREADTH[1] if rows.is_zero_shot else breadth
+    )  # The names have mapped the classes out.
     chosen = doubtful_coverage(features, doubt, budget, rows.seen, generator, breadth=breadth)
     return as_picks(rows.items[chosen], DOUBT)
 

@@ -96,3 +96,8 @@ class Settings(Section):
     policy: Policy = Policy()
     rates: Rates = Rates()
     cache_gb: float = Field(default=20, ge=0)
+
+    @property
+    def has_zero_shot(self) -> bool:
+        """Whether zero-shot models vote on the rows: the default ones, or some in `sources`."""
+        return self.classify or any(source.zero_shot for source in self.sources)

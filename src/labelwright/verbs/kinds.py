@@ -55,7 +55,7 @@ if TYPE_CHECKING:
     from labelwright.store.synthetic import SyntheticRecord
     from labelwright.store.workspace import Workspace
 
-_TABLE_FORMATS = ("table", "csv", "tsv", "jsonl", "xlsx")
+_TABLE_FORMATS = ("table", "csv", "tsv", "jsonl", "xlsx", "folders")
 
 
 class LabelKind(Protocol):
