@@ -33,7 +33,8 @@ def add(
     name: Annotated[str | None, option("The dataset's name.", "--name", metavar="NAME")] = None,
     images: shared.Images = None,
     format: Annotated[
-        str | None, option("Its format, if that is not clear.", metavar="NAME")
+        str | None,
+        option("Its format, if not clear; folders for sub-folders as classes.", metavar="NAME"),
     ] = None,
     as_: Annotated[
         str | None,
@@ -176,7 +177,8 @@ def train(
     ] = None,
     onnx: Annotated[Path | None, option("Also write it as ONNX.", metavar="FILE")] = None,
     features: Annotated[
-        str | None, option("Rows: tfidf, embeddings, columns or dinov2; or several.", metavar="a,b")
+        str | None,
+        option("Rows: tfidf, embeddings, columns, dinov2, siglip; or several.", metavar="a,b"),
     ] = None,
     columns: Annotated[
         str | None, option("Rows: the columns to learn from.", metavar="a,b")

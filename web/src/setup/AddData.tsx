@@ -79,8 +79,7 @@ export function AddData() {
     const { holds, images, fps, ...columns } = options;
     const own = isTable ? columns : hasLabels ? { images } : kind === "rows" ? {} : { fps };
     if (!path) return;
-    if (asksJob && job === "sorted")
-      adding.start({ path, holds: "human", label_column: "folder" });
+    if (asksJob && job === "sorted") adding.start({ path, holds: "human", label_column: "folder" });
     else if (isWhole) adding.start({ path, holds: "rows" });
     else adding.start({ path, holds, ...own });
   };
@@ -102,7 +101,12 @@ export function AddData() {
               onFile={setFile}
             />
             {asksJob && (
-              <Choices label="What do you want to do?" value={job} onChange={setJob} choices={JOBS} />
+              <Choices
+                label="What do you want to do?"
+                value={job}
+                onChange={setJob}
+                choices={JOBS}
+              />
             )}
             <SimpleGrid cols={2} spacing="sm" display={isWhole ? "none" : undefined}>
               <Select
