@@ -1,7 +1,7 @@
 """The steps of a run on rows: vote, combine the votes, fill gaps; and the rules that decide it."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from labelwright.classification.features import FeatureChoice, Features
 from labelwright.classification.labels import (
     CLASS_REMOVED,
     FAILED,
+    NONE_OF_THESE,
     STUDENT,
     UNLABELLED,
     VOTES,
@@ -28,6 +29,7 @@ from labelwright.core.errors import LabelwrightError
 from labelwright.core.labels import ACCEPTED, UNRESOLVED
 from labelwright.core.manifest import ClassificationManifest
 from labelwright.core.progress import Progress
+from labelwright.core.row_sources import ZERO_SHOT
 from labelwright.methods.certification import certify
 from labelwright.pipeline.runner import RunDraft
 from labelwright.sources.rows.protocol import RowSource
@@ -95,7 +97,8 @@ class WeakSupervision:
 
     def _combine(self, draft: RowDraft, poll: Poll) -> None:
         rows, notes, classes = self.rows, draft.manifest["notes"], ClassNames(draft.ontology)
-        voted = poll.rows_in(poll.claims)
+        cast = without_zero_shot(poll)
+        voted = poll.rows_in(cast.claims)
         human = classes.numbers(self.people["human"], "A human label")
         taught = self.roles.training & (voted | bool(poll.shares))
         shares = np.full((rows.height, len(classes.names)), np.nan)
@@ -106,19 +109,19 @@ class WeakSupervision:
             fitted = self._fitted(voted, notes)
             similarity = similarity_of(draft.workspace, rows, voted, fitted, draft.progress)
             model = LabelModel(len(classes.names)).fit(
-                poll.votes(fitted),
+                cast.votes(fitted),
                 np.where(taught & voted, human, NO_CLASS)[fitted],
                 features=similarity.matrix[fitted] if similarity else None,
                 families=[card.family for card in poll.cards],
             )
-            shares[voted] = model.predict_proba(poll.votes(voted))
+            shares[voted] = model.predict_proba(cast.votes(voted))
             if similarity:
                 alike, matrix = similarity.described, similarity.matrix
-                shares[alike] = model.predict_proba(poll.votes(alike), features=matrix[alike])
+                shares[alike] = model.predict_proba(cast.votes(alike), features=matrix[alike])
                 notes.append(f"Similar rows were weighed too, by {' and '.join(similarity.kinds)}.")
         # A vote has lost how sure its source was. With no other to weigh, that is all there is.
         for source, own in poll.shares.items():
-            alone = poll.lone_votes(source)
+            alone = cast.lone_votes(source)
             shares[alone] = own[alone]
         candidates = _with_origin(shares, classes.names, VOTES).with_columns(
             rows["id"],
@@ -146,6 +149,9 @@ class ReuseVotes:
         candidates = run_labels(draft.workspace, self.earlier).with_columns(
             failed=pl.col("state") == FAILED, class_removed=pl.col("reason") == CLASS_REMOVED
         )
+        if (is_none := candidates["reason"] == NONE_OF_THESE).any():
+            origin = pl.when(is_none).then(pl.lit(VOTES)).otherwise("origin")
+            candidates = candidates.with_columns(is_none.alias(NONE_OF_THESE), origin=origin)
         draft.candidates.append(candidates.drop("state", "reason"))
 
 
@@ -223,7 +229,10 @@ class RowDecider:
             reason=choice(*reasons, "no_vote_and_failure", "no_vote"),
         )
         labels = without_label(labels, pl.col("class_removed"), draft.ontology.names)
-        return labels.drop("failed", "class_removed")
+        if NONE_OF_THESE in labels:
+            is_none = pl.col(NONE_OF_THESE) & ~pl.col("class_removed")
+            labels = without_label(labels, is_none, draft.ontology.names, NONE_OF_THESE)
+        return labels.drop("failed", "class_removed", NONE_OF_THESE, strict=False)
 
     def count(self, draft: RowDraft) -> None:
         """Record nothing: rows are counted when read, with people's labels over the run's."""
@@ -244,6 +253,12 @@ def certificate_note(certificate: dict[str, Any]) -> str:
         "human labels, so no machine label is accepted. "
         + (remedy if more else "Lower the target, or improve the sources.")
     )
+
+
+def without_zero_shot(poll: Poll) -> Poll:
+    """The votes for the label model. A zero-shot model's scores are fused with its result."""
+    theirs = [at for at, card in enumerate(poll.cards) if card.kind == ZERO_SHOT]
+    return replace(poll, claims=poll.claims.filter(~pl.col("source").is_in(theirs)))
 
 
 def _with_origin(shares: Floats, names: Sequence[str], origin: str) -> pl.DataFrame:
