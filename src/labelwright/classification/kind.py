@@ -66,7 +66,7 @@ class Classification:
             name = found.earlier_table(tables(self.workspace).all())
         options = TableOptions(
             name,
-            request.as_,
+            request.as_ or ("human" if (request.format or "").lower() == "folders" else None),
             *request.columns,
             images=found.images,
             sheet=request.sheet,
