@@ -137,6 +137,17 @@ class Bench:
                 layer[mask.top :, mask.left :][tuple(map(slice, mask.patch.shape))] = mask.patch
         return figures | {"CPU": f"IoU {whole.all(0).sum() / max(whole.any(0).sum(), 1):.3f}"}
 
+    def masks(self) -> Figures:
+        """The segmenter behind a project's masks, whose decoder stays on the CPU."""
+        from labelwright.sources.checkpoint import locate
+        from labelwright.sources.sam2.segmenter import Sam2Segmenter
+
+        checkpoint, whole = locate(SEGMENTERS["sam-tiny"]), (0, 0, 640, 480)
+        ours, reference = (Sam2Segmenter(checkpoint, 1024, r) for r in (self.on_gpu, self.on_cpu))
+        figures = self._ours(lambda image: ours.read_boxes(image, whole, BOXES))
+        one, other = (m.encode(_read(self.paths[0]), whole).coarse for m in (ours, reference))
+        return figures | {"CPU": f"error {np.linalg.norm(one - other) / np.linalg.norm(other):.4f}"}
+
     def texts(self) -> Figures:
         import polars as pl
         import transformers as hf
@@ -147,9 +158,7 @@ class Bench:
         from labelwright.sources.rows.embeddings import embed
         from labelwright.store.cache import ArrayCache
 
-        random, checkpoint = np.random.default_rng(0), locate(SENTENCE_ENCODER)
-        lengths = random.integers(8, 64, 40 * len(self.paths))
-        texts = [" ".join(random.choice(list("abcdefghij"), length)) for length in lengths]
+        checkpoint, texts = locate(SENTENCE_ENCODER), _texts(40 * len(self.paths))
 
         def ours(some: Sequence[str], runtime: Any) -> Any:
             cache = ArrayCache(self._empty("texts"))
@@ -181,6 +190,20 @@ class Bench:
         about = {"preset": result.preset, "images": result.computed, "sources": list(result.models)}
         return {"Seconds": result.seconds, "Steps": _rounded(steps), "Result": about}
 
+    def classify(self, of_images: bool) -> Figures:
+        import polars as pl
+
+        project, steps = self._project(f"classify-{of_images}")
+        rows = pl.DataFrame({"text": _texts(4 * len(self.paths))})
+        given = self.work / "scenes" / "images" if of_images else rows
+        result = project.label(given, classes=CLASSES, classify=True, device=self.device)
+        assert not result.failed, result.failures
+        return {
+            "Seconds": result.seconds,
+            "Steps": _rounded(steps),
+            "Result": {"rows": result.rows},
+        }
+
     def train(self, device: str | None = None) -> Figures:
         project, steps = self._project(f"train-{device}")
         project.add(self.work / "reviewed" / "annotations.json", as_="human")
@@ -188,10 +211,14 @@ class Bench:
         with (project.folder / "labelwright.yaml").open("a") as settings:
             settings.write(f"\ndevice: {device or self.device}\n")
         result = project.train(onnx=project.folder / "student.onnx")
+        gold, device = self.work / "gold" / "images", device or self.device
+        boxes = [
+            project.predict(m, gold, device=device).boxes for m in (result.folder, result.onnx)
+        ]
         return {
             "Seconds": result.seconds,
             "Steps": _rounded(steps),
-            "Result": {"AP50": result.ap50},
+            "Result": {"AP50": result.ap50, "boxes by the student and by its ONNX file": boxes},
         }
 
     def _ours(self, work: Callable[[Image.Image], object]) -> Figures:
@@ -257,11 +284,14 @@ PARTS: dict[str, Callable[[Bench], Figures]] = {
     **{part: partial(Bench.detector, name=name) for part, name in DETECTORS.items()},
     **{part: partial(Bench.embedder, name=name) for part, name in EMBEDDERS.items()},
     **{part: partial(Bench.segmenter, name=name) for part, name in SEGMENTERS.items()},
+    "masks": Bench.masks,
     "minilm": Bench.texts,
     "label-standard": partial(Bench.label, preset="standard"),
     "label-default": partial(Bench.label, preset=None),
     "fine-tune-standard": partial(Bench.label, preset="standard", reviewed=True),
     "fine-tune-default": partial(Bench.label, preset=None, reviewed=True),
+    "classify-images": partial(Bench.classify, of_images=True),
+    "classify-texts": partial(Bench.classify, of_images=False),
     "train": Bench.train,
     "train-on-cpu": partial(Bench.train, device="cpu"),
 }
@@ -269,6 +299,12 @@ PARTS: dict[str, Callable[[Bench], Figures]] = {
 
 def _read(path: Path) -> Image.Image:
     return Image.open(path).convert("RGB")
+
+
+def _texts(count: int) -> list[str]:
+    """Texts of 8 to 63 tokens."""
+    random = np.random.default_rng(0)
+    return [" ".join(random.choice(list("abcdefghij"), n)) for n in random.integers(8, 64, count)]
 
 
 def _seconds(work: Callable[[], object]) -> float:

@@ -151,6 +151,23 @@ def _sentence_encoder(small: bool) -> list[Any]:
     return [_scattered(hf.BertModel(config)), tokenizer]
 
 
+def _entailment(small: bool) -> list[Any]:
+    tokenizer = _bert_tokenizer()
+    config = hf.DebertaV2Config(
+        vocab_size=len(tokenizer),
+        id2label={0: "entailment", 1: "not_entailment"},
+        relative_attention=True,
+        position_buckets=256,
+        pos_att_type=["p2c", "c2p"],
+        share_att_key=True,
+        norm_rel_ebd="layer_norm",
+        position_biased_input=False,
+        pooler_hidden_size=64 if small else 768,
+        **_tower(768, 12, 12, 3072, small),
+    )
+    return [_scattered(hf.DebertaV2ForSequenceClassification(config)), tokenizer]
+
+
 def _dinov2(small: bool) -> list[Any]:
     config = hf.Dinov2Config(image_size=518, **_tower(384, 12, 6, 1536, False))
     return [hf.Dinov2Model(config), hf.BitImageProcessor()]
@@ -176,6 +193,7 @@ MODELS: dict[str, Callable[[bool], list[Any]]] = {
     "facebook/sam2.1-hiera-tiny": partial(_sam, False),
     "facebook/sam2.1-hiera-large": partial(_sam, True),
     "sentence-transformers/all-MiniLM-L6-v2": _sentence_encoder,
+    "MoritzLaurer/deberta-v3-base-zeroshot-v2.0": _entailment,
     "facebook/dinov2-small": _dinov2,
     "timm/resnet18.a1_in1k": lambda small: [_ResNet(18, small)],
     "timm/resnet50.a1_in1k": lambda small: [_ResNet(50, small)],
