@@ -3,6 +3,7 @@ import io
 import json
 import re
 import threading
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -10,15 +11,19 @@ from PIL import Image
 
 from labelwright import LabelwrightError
 from labelwright.classification.diagnostics import kinship_notes
+from labelwright.core.items import fingerprint
 from labelwright.core.ontology import ObjectClass
 from labelwright.sources.rows.prompts import Prompt
+from labelwright.store.replies import Replies, Spending
+from labelwright.store.workspace import open_workspace
 
 KEY = "sk-not-a-real-key"
 
 
-def completion(content):
-    usage = {"prompt_tokens": 100, "completion_tokens": 2}
-    return 200, {}, {"choices": [{"message": {"content": content}}], "usage": usage}
+def completion(content, finish="stop", usage=None, **message):
+    usage = {"prompt_tokens": 100, "completion_tokens": 2} | (usage or {})
+    choice = {"message": {"content": content, **message}, "finish_reason": finish}
+    return 200, {}, {"choices": [choice], "usage": usage}
 
 
 def refusal(status, message, code=None, **headers):
@@ -46,8 +51,8 @@ class Handler(BaseHTTPRequestHandler):
         """Silent."""
 
 
-@pytest.fixture
-def server():
+@contextmanager
+def serving():
     """Plays its `script`, and then answers with `reply`."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as mock:
         mock.asked, mock.script, mock.released = [], [], threading.Event()
@@ -56,6 +61,12 @@ def server():
         yield mock
         mock.released.set()
         mock.shutdown()
+
+
+@pytest.fixture
+def server():
+    with serving() as mock:
+        yield mock
 
 
 @pytest.fixture
@@ -169,6 +180,93 @@ def test_a_server_that_may_charge_needs_a_cap(judge, server, monkeypatch):
     assert not server.asked
 
 
+UNFINISHED = "Let me see if this text is spam"
+
+
+@pytest.mark.parametrize(
+    "cut_off",
+    [
+        completion(UNFINISHED, "length"),
+        completion(UNFINISHED, None, {"completion_tokens": 16}),
+        completion("<think>" + UNFINISHED),
+        completion("", "stop", reasoning=UNFINISHED),
+        (200, {}, {"choices": [{"finish_reason": "length"}]}),
+        refusal(400, "Could not finish because max_tokens or model output limit was reached."),
+    ],
+)
+def test_a_model_that_reasons_is_given_room(project, judge, server, cut_off):
+    server.script = [cut_off]
+    server.reply = lambda p: completion("Spam or ham?</think>" + ("spam" if "win" in p else "ham"))
+    assert judge(orders=1, concurrency=4).failed == 0
+    assert project.labels()["label"].to_list() == ["ham", "spam"] * 10
+    assert [body["max_tokens"] for body, _ in server.asked] == [16] + [4096] * 20
+
+
+@pytest.mark.parametrize(("options", "requests"), [({}, 2), ({"max_tokens": 50}, 1)])
+def test_a_model_that_never_finishes_fails_on_the_first_row(judge, server, options, requests):
+    server.reply = lambda prompt: completion(UNFINISHED, "length")
+    with pytest.raises(LabelwrightError, match="Raise `max_tokens`"):
+        judge(concurrency=4, **options)
+    assert len(server.asked) == requests
+
+
+def test_a_later_cut_off_fails_its_row_and_only_that_is_asked_with_more_room(judge, server):
+    server.script = [completion("ham"), completion("spam", "length")]
+    assert judge(max_tokens=50).failed == 1
+    assert (judge(max_tokens=500).failed, len(server.asked)) == (0, 41)
+
+
+def test_defaults_that_the_server_refuses_are_changed(judge, server):
+    server.script = [
+        refusal(400, "'max_tokens' is not supported. Use 'max_completion_tokens' instead."),
+        refusal(400, "'temperature' does not support 0 with this model."),
+        completion("", "length"),
+        refusal(400, "'max_tokens' or 'max_completion_tokens' is too large: 4096."),
+    ]
+    assert judge(orders=1, retries=0).failed == 0
+    assert server.asked[4][0]["max_completion_tokens"] == 2048
+    assert set(server.asked[-1][0]) == {"model", "messages", "max_completion_tokens"}
+    server.reply = lambda prompt: refusal(400, "'temperature' does not support 0.5")
+    with pytest.raises(LabelwrightError, match="Change `temperature` under `request`"):
+        judge(request={"temperature": 0.5})
+
+
+@pytest.mark.parametrize(
+    "usage", [{"total_tokens": 1102}, {"completion_tokens_details": {"reasoning_tokens": 1000}}]
+)
+def test_the_cap_counts_reasoning_that_the_token_limit_does_not_bound(
+    project, judge, server, usage
+):
+    server.reply = lambda prompt: completion("ham", usage=usage)
+    for _ in range(3):
+        judge(max_spend=1, input_price=100, output_price=100, orders=1, concurrency=8)
+    cost = project.status().spending["judge"]["cost"]
+    assert cost == pytest.approx(0.1102 * len(server.asked))
+    assert 0.7 < cost <= 1
+
+
+def test_two_local_servers_keep_their_own_replies(project, judge, server):
+    judge(orders=1)
+    with serving() as other:
+        other.reply = lambda prompt: completion("ham" if "win" in prompt else "spam")
+        judge(orders=1, endpoint=f"http://127.0.0.1:{other.server_port}/v1")
+    assert project.labels()["label"].to_list() == ["spam", "ham"] * 10
+    assert judge(orders=1, endpoint=f"http://localhost:{server.server_port}/v1").cached == 20
+
+
+def test_replies_of_format_6_are_kept_unless_they_may_be_cut_off(project, judge, server):
+    judge()
+    identity = ["loopback", {"model": "m", "max_tokens": 16, "temperature": 0}]
+    prompts = [body["messages"][0]["content"] for body, _ in server.asked]
+    former = {fingerprint(identity, p): "Spam." if "win" in p else UNFINISHED for p in prompts}
+    with open_workspace(project.folder, "write") as workspace:
+        workspace.connection.execute("DELETE FROM replies")
+        Replies(workspace.connection).put("judge", former, Spending())
+    assert (judge().cached, len(server.asked)) == (10, 60)
+    assert project.labels()["label"].to_list() == ["ham", "spam"] * 10
+    assert judge().cached == 20
+
+
 def test_crops_are_sent_and_an_edited_image_is_asked_again(project, judge, server, write):
     def by_colour(content):
         jpeg = base64.b64decode(content[0]["image_url"]["url"].partition(",")[2])
@@ -199,6 +297,15 @@ def test_crops_are_sent_and_an_edited_image_is_asked_again(project, judge, serve
         ("This isn't news", None),
         ("spammer", None),
         ("<think>spam", None),
+        ("It could be spam.</think>\n\nnews", 2),
+        ("spam</think>", None),
+        ("[THINK]spam[/THINK]news", 2),
+        ("<|channel|>analysis<|message|>spam", None),
+        ("<|channel|>analysis<|message|>spam<|end|><|channel|>final<|message|>news", 2),
+        ("It has no link, so hardly spam.\n\n**Answer:** news", 2),
+        ("I have to see if this text is spam", None),
+        ("Is it spam?", None),
+        ("- spam\n- news", None),
     ],
 )
 def test_reading_a_reply(reply, expected):

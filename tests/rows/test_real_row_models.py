@@ -58,7 +58,7 @@ def served(tmp_path):
 
 def test_a_chat_model_replies_through_a_server_and_in_this_process(project, reviews, served):
     address, model = served
-    shared = f"language_model: '{model}', prompt: '{PROMPT}', max_tokens: 8, orders: 1"
+    shared = f"language_model: '{model}', prompt: '{PROMPT}', max_tokens: 64, orders: 1"
     assert reviews(f"{{name: served, endpoint: '{address}', {shared}}}").computed == 2
     assert project.status().spending["served"]["requests"] == 2
     replies = [project.explain(row).votes[0]["detail"] for row in "12"]

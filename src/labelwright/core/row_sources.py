@@ -73,7 +73,7 @@ class SourceSettings(Section):
 
     prompt: str | None = None
     orders: int = Field(default=2, ge=1)
-    max_tokens: int = Field(default=16, ge=1)
+    max_tokens: int | None = Field(default=None, ge=1)
     endpoint: str | None = None
     key_env: str | None = None
     crop: Names | None = Field(default=None, min_length=4, max_length=4)

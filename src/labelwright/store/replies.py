@@ -37,6 +37,12 @@ class Replies:
                 (source, spent.requests, spent.cost),
             )
 
+    def move(self, keys: dict[str, str]) -> None:
+        """File stored replies anew: `keys` gives each one's former key by its new one."""
+        with self._db:
+            query = "UPDATE OR IGNORE replies SET question = ? WHERE question = ?"
+            self._db.executemany(query, keys.items())
+
     def spending(self) -> dict[str, Spending]:
         """What each source has spent, over all runs."""
         rows = self._db.execute("SELECT source, requests, cost FROM spending ORDER BY source")

@@ -3,11 +3,13 @@
 import base64
 import os
 import random
+import re
 import threading
 import time
 from collections.abc import Generator, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
+from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Any
 from urllib.parse import urlsplit
@@ -17,82 +19,16 @@ import httpx
 from labelwright.core import pictures
 from labelwright.core.errors import ImageError, LabelwrightError, one_line
 from labelwright.core.row_sources import SourceSettings
+from labelwright.sources.rows.budget import Budget, reasoning_tokens, token_count
 from labelwright.sources.rows.networks import row_image
-from labelwright.sources.rows.prompts import Question, Reply
+from labelwright.sources.rows.prompts import (
+    SHORT_REPLY,
+    Question,
+    Reply,
+    cut_off_fault,
+    final_answer,
+)
 from labelwright.store.replies import Spending
-
-_PRICED_TOKENS = 1_000_000
-# A token is at least a byte. These allow for the server's own wrapping, and for an image.
-_WRAPPING_TOKENS, _IMAGE_TOKENS = 64, 4_000
-
-
-class Budget:
-    """The rate limit and spending cap of one language model, shared by its threads.
-
-    Each request's highest cost is set aside before it is sent, so the cap is never passed.
-    """
-
-    def __init__(self, settings: SourceSettings, spent: Spending) -> None:
-        self._settings = settings
-        self._lock = threading.Lock()
-        self._committed = spent
-        self._unsaved = Spending()
-        self._next_turn = 0.0
-        self.advice = ""
-
-    def turn(self, delay: float) -> float:
-        """How long to wait before the next request, which is at least `delay`."""
-        rate = self._settings.requests_per_minute
-        with self._lock:
-            now = time.monotonic()
-            start = max(now + delay, self._next_turn)
-            if rate:
-                self._next_turn = start + 60 / rate
-            return start - now
-
-    def pause(self, seconds: float) -> None:
-        """Make every thread wait, as the server has asked."""
-        with self._lock:
-            self._next_turn = max(self._next_turn, time.monotonic() + seconds)
-
-    def reserve(self, question: Question) -> float | None:
-        """Set aside and give the most that a question can cost; None if that passes a cap."""
-        settings = self._settings
-        tokens = len(question.text.encode()) + _WRAPPING_TOKENS
-        most = self._cost(tokens + _IMAGE_TOKENS * bool(question.image), settings.max_tokens)
-        with self._lock:
-            after = self._committed + Spending(1, most)
-            for name, used in (("max_requests", after.requests), ("max_spend", after.cost)):
-                if (cap := getattr(settings, name)) is not None and used > cap:
-                    self.advice = f"its `{name}` of {cap:g} is reached. Raise it to go on"
-                    return None
-            self._committed = after
-        return most
-
-    def settle(self, most: float, *, charged: bool, usage: Any = None) -> None:
-        """Replace a reservation by the real cost.
-
-        Where the server does not count the tokens, the highest cost stands.
-        """
-        counts = usage if isinstance(usage, dict) else {}
-        asked, answered = counts.get("prompt_tokens"), counts.get("completion_tokens")
-        cost = most if charged else 0
-        if isinstance(asked, int) and isinstance(answered, int) and asked > 0 and answered >= 0:
-            cost = self._cost(asked, answered)
-        with self._lock:
-            self._committed += Spending(charged - 1, cost - most)
-            self._unsaved += Spending(int(charged), cost)
-
-    def take_unsaved(self) -> Spending:
-        """What was spent since the last call."""
-        with self._lock:
-            unsaved, self._unsaved = self._unsaved, Spending()
-        return unsaved
-
-    def _cost(self, asked: int, answered: int) -> float:
-        prices = self._settings.input_price or 0, self._settings.output_price or 0
-        return (asked * prices[0] + answered * prices[1]) / _PRICED_TOKENS
-
 
 _OPENAI = "api.openai.com"
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -106,6 +42,25 @@ _REMEDIES = {
 _FIRST_WAIT, _LONGEST_WAIT = 0.5, 120.0
 _FAILURES_IN_A_ROW = 20
 _IMAGE_SIDE = 768
+# Without `max_tokens`, a model that needs more than a short reply gets this room, and more time.
+_ROOM_TO_REASON, _LEAST_ROOM, _TIME_TO_REASON = 4096, 256, 5
+_NEW_LIMIT = "max_completion_tokens"
+_WANTS_NEW_LIMIT = re.compile(rf"(?i)(unsupported|not supported|deprecated).*{_NEW_LIMIT}")
+_WANTS_ROOM = re.compile(r"(?i)limit was reached|max_\w*tokens.* (greater than|at least|minimum)")
+_PAST_CONTEXT = re.compile(r"(?i)context|too large")
+# Values of `finish_reason`: out of tokens, withheld, and broken off by the server.
+_CUT_OFF = ("length", "max_tokens", "model_length", "model_context_window_exceeded")
+_WITHHELD = ("content_filter", "refusal", "safety", "recitation")
+_BROKEN_OFF = ("error", "abort", "insufficient_system_resource")
+
+
+@dataclass(frozen=True)
+class _Completion:
+    """What a server answered. `text` is None if that was no chat completion."""
+
+    text: str | None = None
+    is_cut_off: bool = False
+    usage: Any = None
 
 
 class Endpoint:
@@ -122,33 +77,32 @@ class Endpoint:
                 "`max_spend` with `input_price` and `output_price`."
             )
         # OpenAI's newer models refuse `max_tokens`, which is the name that other servers know.
-        limit = "max_completion_tokens" if self._address.host == _OPENAI else "max_tokens"
-        self._body = {
-            "model": settings.language_model,
-            limit: settings.max_tokens,
-            "temperature": 0,
-            **settings.request,
-        }
+        self._limit = _NEW_LIMIT if self._address.host == _OPENAI else "max_tokens"
+        self._tokens = settings.max_tokens or SHORT_REPLY
+        body = {"model": settings.language_model, "temperature": 0, **settings.request}
+        self._body = {name: value for name, value in body.items() if value is not None}
+        server = self._address.copy_with(host=_LOOPBACK[0]) if self._is_local else self._address
+        self.identity: object = [str(server), body]
+        self.former_identity: object = [
+            "loopback" if self._is_local else str(server),
+            {"model": settings.language_model, self._limit: self._tokens} | body,
+        ]
+        self._has_answered = False
         self._budget = Budget(settings, spent)
         self._stopping = threading.Event()
         self._failures = 0
         self.stopped = ""
         """Why no more is asked in this run."""
 
-    @property
-    def identity(self) -> object:
-        """What its replies depend on besides the question.
-
-        A local server's port is left out, as it often differs from one start to the next.
-        """
-        return ["loopback" if self._is_local else str(self._address), self._body]
-
     def ask(self, questions: Iterable[Question]) -> Generator[Reply, None, None]:
-        """The replies, in any order. Once `stopped` is set, the remaining questions get none."""
+        """The replies, in any order. Once `stopped` is set, the remaining questions get none.
+
+        Questions go one at a time until the first answer, which shows what the server takes and
+        what it charges.
+        """
         key = self._key()
         client = httpx.Client(
             headers={"Authorization": f"Bearer {key}"} if key else None,
-            timeout=self._settings.timeout,
             trust_env=not self._is_local,  # No proxy can reach this machine's own server.
         )
         waiting: set[Future[Reply]] = set()
@@ -158,7 +112,7 @@ class Endpoint:
                     if self.stopped:
                         break
                     waiting.add(pool.submit(self._reply, client, question, key))
-                    if len(waiting) >= self._settings.concurrency:
+                    if len(waiting) >= self._settings.concurrency or not self._has_answered:
                         done, waiting = wait(waiting, return_when=FIRST_COMPLETED)
                         yield from (future.result() for future in done)
                 yield from (future.result() for future in waiting)
@@ -183,43 +137,48 @@ class Endpoint:
 
     def _reply(self, client: httpx.Client, question: Question, key: str) -> Reply:
         try:
-            body = self._body | {"messages": [{"role": "user", "content": _content(question)}]}
+            messages = [{"role": "user", "content": _content(question)}]
         except ImageError as error:
             return Reply(question, fault=str(error))
-        fault, delay, unreachable = "", 0.0, False
-        for attempt in range(self._settings.retries + 1):
+        fault, delay, unreachable, attempt, tokens = "", 0.0, False, 0, self._tokens
+        while attempt <= self._settings.retries:
             if self._stopping.wait(self._budget.turn(delay)):
                 return Reply(question, fault=fault or self.stopped)
-            if (most := self._budget.reserve(question)) is None:
+            if (most := self._budget.reserve(question, tokens)) is None:
                 self.stopped = self.stopped or self._budget.advice
                 return Reply(question, fault=self.stopped)
+            body = self._body | {self._limit: tokens, "messages": messages}
             delay = min(_FIRST_WAIT * 2**attempt, _LONGEST_WAIT) * random.uniform(0.75, 1)
             try:
-                response = client.post(self._address, json=body)
+                response, completion = self._post(client, body, tokens, most)
             except httpx.HTTPError as error:
-                # A request that timed out may still be charged for.
-                unreachable = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
-                self._budget.settle(most, charged=not unreachable)
-                fault = _hidden(self._why_no_answer(error, unreachable), key)
+                unreachable, attempt = _is_unreachable(error), attempt + 1
+                fault = _hidden(self._why_no_answer(error, tokens), key)
                 continue
             unreachable = False
-            text, usage = _read(response)
-            self._budget.settle(most, charged=response.is_success, usage=usage)
-            if text is not None:
-                self._failures = 0
-                return Reply(question, _hidden(text, key))
-            status = response.status_code
-            fault = f"HTTP {status}: {_hidden(_complaint(response), key)[:200].rstrip('.')}"
-            asked = _retry_after(response)
-            if status in _REMEDIES or "insufficient_quota" in response.text:
-                self._stop(f"{fault}. {_REMEDIES.get(status, _REMEDIES[402])}")
-            elif asked > _LONGEST_WAIT:
-                self._stop(f"{fault}. Label again in {asked / 60:.0f} minutes")
+            if completion.is_cut_off:
+                if self._settings.max_tokens is None and tokens == SHORT_REPLY:
+                    self._tokens = tokens = _ROOM_TO_REASON
+                    delay = 0
+                    continue
+                fault = cut_off_fault(tokens)
+                if not self._has_answered:
+                    self._stop(fault)
+                break
+            if completion.text is not None:
+                self._failures, self._has_answered = 0, True
+                return Reply(question, _hidden(completion.text, key))
+            status, complaint = response.status_code, _hidden(_complaint(response), key)
+            if status in (400, 422) and (room := self._adapt(complaint, body, tokens)):
+                tokens, delay = room, 0
+                continue
+            fault = f"HTTP {status}: {complaint[:200].rstrip('.')}"
+            self._stop_if_lasting(response, fault)
             if self._stopping.is_set():
                 return Reply(question, fault=self.stopped or fault)
             if status not in _TRY_AGAIN and status < 500 and not response.is_success:
                 break
-            delay = asked or delay
+            delay, attempt = _retry_after(response) or delay, attempt + 1
             if status == 429:
                 self._budget.pause(delay)
         self._failures += 1
@@ -227,11 +186,56 @@ class Endpoint:
             self._stop(fault)
         return Reply(question, fault=fault)
 
-    def _why_no_answer(self, error: httpx.HTTPError, unreachable: bool) -> str:
-        if unreachable:
+    def _post(
+        self, client: httpx.Client, body: dict[str, Any], tokens: int, most: float
+    ) -> tuple[httpx.Response, _Completion]:
+        """Send one request, and settle what was set aside for it."""
+        charged, usage = True, None  # A request that timed out may still be charged for.
+        try:
+            response = client.post(self._address, json=body, timeout=self._timeout(tokens))
+            completion = _read(response, tokens)
+            charged, usage = response.is_success or completion.is_cut_off, completion.usage
+            return response, completion
+        except httpx.HTTPError as error:
+            charged = not _is_unreachable(error)
+            raise
+        finally:
+            self._budget.settle(most, charged=charged, usage=usage)
+
+    def _adapt(self, complaint: str, sent: dict[str, Any], tokens: int) -> int | None:
+        """Change a default that the server refused, and give the tokens to ask again with."""
+        settings = self._settings
+        if _NEW_LIMIT not in sent and _WANTS_NEW_LIMIT.search(complaint):
+            self._limit = _NEW_LIMIT
+            return tokens
+        is_default = "temperature" in sent and "temperature" not in settings.request
+        if is_default and "temperature" in complaint.lower():
+            self._body = {k: v for k, v in self._body.items() if k != "temperature"}
+            return tokens
+        if not settings.max_tokens and tokens > _LEAST_ROOM and _PAST_CONTEXT.search(complaint):
+            return tokens // 2
+        return None
+
+    def _stop_if_lasting(self, response: httpx.Response, fault: str) -> None:
+        status, asked = response.status_code, _retry_after(response)
+        if status in _REMEDIES or "insufficient_quota" in response.text:
+            self._stop(f"{fault}. {_REMEDIES.get(status, _REMEDIES[402])}")
+        elif asked > _LONGEST_WAIT:
+            self._stop(f"{fault}. Label again in {asked / 60:.0f} minutes")
+        elif status in (400, 422) and not self._has_answered:
+            for name in self._settings.request:
+                if re.search(rf"\b{re.escape(name)}\b", fault):
+                    self._stop(f"{fault}. Change `{name}` under `request`, or take it out")
+
+    def _timeout(self, tokens: int) -> float:
+        is_long = tokens > _LEAST_ROOM and "timeout" not in self._settings.model_fields_set
+        return self._settings.timeout * (_TIME_TO_REASON if is_long else 1)
+
+    def _why_no_answer(self, error: httpx.HTTPError, tokens: int) -> str:
+        if _is_unreachable(error):
             return f"cannot reach {self._settings.endpoint} ({one_line(error)})"
         if isinstance(error, httpx.TimeoutException):
-            return f"no reply within the `timeout` of {self._settings.timeout:g} s"
+            return f"no reply within the `timeout` of {self._timeout(tokens):g} s"
         return f"the connection broke ({one_line(error)})"
 
     def _stop(self, reason: str) -> None:
@@ -270,22 +274,46 @@ def _content(question: Question) -> object:
     ]
 
 
-def _read(response: httpx.Response) -> tuple[str | None, Any]:
-    """The reply, and the tokens used. A refusal has null content, and is an empty reply."""
-    if response.is_success:
-        with suppress(ValueError, LookupError, TypeError, AttributeError):
-            answer = response.json()
-            content = answer["choices"][0]["message"].get("content") or ""
-            if isinstance(content, list):
-                content = "".join(part.get("text", "") for part in content)
-            return content.encode(errors="replace").decode(), answer.get("usage")
-    return None, None
+def _is_unreachable(error: httpx.HTTPError) -> bool:
+    return isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
+
+
+def _read(response: httpx.Response, tokens: int) -> _Completion:
+    """The reply, without the reasoning that the server gives apart. A refusal is an empty one."""
+    if not response.is_success:
+        wants_room = response.status_code == 400 and _WANTS_ROOM.search(_complaint(response))
+        return _Completion(is_cut_off=bool(wants_room))
+    usage = None
+    with suppress(ValueError, LookupError, TypeError, AttributeError):
+        answer = response.json()
+        usage = answer.get("usage")
+        choice = answer["choices"][0]
+        finish = str(choice.get("finish_reason") or "").lower()
+        if finish in _CUT_OFF or (not finish and token_count(usage, "completion_tokens") >= tokens):
+            return _Completion(is_cut_off=True, usage=usage)
+        if finish.startswith(_WITHHELD):
+            return _Completion("", usage=usage)
+        if finish in _BROKEN_OFF:
+            return _Completion(usage=usage)
+        message = choice["message"]
+        content = message.get("content") or ""
+        if isinstance(content, list):
+            said = (p for p in content if p.get("type", "text") == "text" and not p.get("thought"))
+            content = "".join(part.get("text", "") for part in said)
+        reasoned = message.get("reasoning") or message.get("reasoning_content")
+        ended = final_answer(content)
+        only_reasoned = (reasoned or reasoning_tokens(usage)) and not message.get("refusal")
+        is_cut_off = ended is None or bool(only_reasoned and not ended)
+        return _Completion(content.encode(errors="replace").decode(), is_cut_off, usage)
+    return _Completion(usage=usage)
 
 
 def _complaint(response: httpx.Response) -> str:
     with suppress(ValueError, LookupError, TypeError, AttributeError):
         answer = response.json()
-        error = answer.get("error") or answer["detail"]
+        if isinstance(answer, list):  # Gemini wraps its errors so.
+            answer = answer[0]
+        error = answer.get("error") or answer.get("detail") or answer["message"]
         return " ".join(str(error["message"] if isinstance(error, dict) else error).split())
     return "not a chat completion" if response.is_success else response.reason_phrase
 

@@ -19,7 +19,7 @@ from labelwright.core.row_sources import SourceSettings
 from labelwright.sources.protocol import Runtime
 from labelwright.sources.rows.bias import bias_notes, measure_bias
 from labelwright.sources.rows.local_model import LocalModel
-from labelwright.sources.rows.prompts import Prompt, Question, Reply
+from labelwright.sources.rows.prompts import Prompt, Question, Reply, final_answer
 from labelwright.sources.rows.protocol import (
     ABSTAINED,
     FAILED,
@@ -39,10 +39,10 @@ class Backend(Protocol):
     """A way to run a language model: behind a server, or in this process."""
 
     stopped: str
-
-    @property
-    def identity(self) -> object:
-        """What its replies depend on besides the question, as JSON."""
+    identity: object
+    """What a finished reply depends on besides the question, as JSON."""
+    former_identity: object
+    """The same in a project of format 6, which has the token limit and no local server's port."""
 
     def ask(self, questions: Iterable[Question]) -> Generator[Reply, None, None]:
         """The replies, in any order."""
@@ -97,19 +97,21 @@ class LanguageModel:
         pending: dict[str, Question] = {}
         texts: dict[str, str] = {}
         faults: dict[str, str] = {}
+        taken_over: dict[str, str] = {}
         for row in rows.iter_rows(named=True):
             starts = self._rotations(row)
             questions = [self._question(row, first) for first in starts]
             for question in questions:
                 if fault := self._lack(row):
                     faults[question.key] = fault
-                elif (reply := self._replies.get(question.key)) is None:
+                elif (reply := self._stored(question, taken_over)) is None:
                     pending[question.key] = question
                 else:
                     texts[question.key] = reply
             asked.append([question.key for question in questions])
             firsts.append(starts)
             lengths.append(len(questions[0].text))
+        self._replies.move(taken_over)
         if pending:
             self._ask(list(pending.values()), texts, faults, progress)
 
@@ -123,7 +125,8 @@ class LanguageModel:
                 continue
             replies = [texts[key] for key in keys]
             picks[at] = [ABSTAINED if read[text] is None else read[text] for text in replies]
-            answers.details[at] = "replied " + json.dumps(replies, ensure_ascii=False)[1:-1]
+            said = [final_answer(text) for text in replies]
+            answers.details[at] = "replied " + json.dumps(said, ensure_ascii=False)[1:-1]
         for pick in picks.T:
             # An answer that does not survive a change of order says nothing of the row.
             majority = (2 * (picks == pick[:, None]).sum(axis=1) > self._orders) & (pick >= 0)
@@ -134,6 +137,16 @@ class LanguageModel:
         answers.findings = {"prompt": self._prompt.template, "bias": asdict(bias)}
         answers.notes = bias_notes(self._settings.title, bias, picks)
         return answers
+
+    def _stored(self, question: Question, taken_over: dict[str, str]) -> str | None:
+        """A reply of format 6 is taken over if it can't have been cut off, by the first to ask."""
+        if (reply := self._replies.get(question.key)) is not None:
+            return reply
+        reply = self._replies.get(question.former_key)
+        if reply is None or not self._prompt.is_bare_answer(reply):
+            return None
+        taken_over[question.key] = question.former_key
+        return reply
 
     def _lack(self, row: dict[str, Any]) -> str | None:
         needed = [*self._crop, *([IMAGE] if self._prompt.shows_image else [])]
@@ -146,16 +159,21 @@ class LanguageModel:
     def _rotations(self, row: dict[str, Any]) -> list[int]:
         """Evenly spaced, from a start that the row's content picks, so that it never moves."""
         count = len(self._names)
-        start = int(self._question(row, 0).key, 16)
+        start = int(self._question(row, 0).former_key, 16)
         return [(start + turn * count // self._orders) % count for turn in range(self._orders)]
 
     def _question(self, row: dict[str, Any], first: int) -> Question:
         text = self._prompt.write(row, first)
-        if not self._prompt.shows_image:
-            return Question(fingerprint(self._backend.identity, text), text)
-        crop = tuple(row[column] for column in self._crop) or None
-        key = fingerprint(self._backend.identity, text, row[IMAGE_ID], crop)
-        return Question(key, text, row[IMAGE], crop)
+        shown: tuple[object, ...] = ()
+        image, crop = None, None
+        if self._prompt.shows_image:
+            image, crop = row[IMAGE], tuple(row[column] for column in self._crop) or None
+            shown = row[IMAGE_ID], crop
+        key, former_key = (
+            fingerprint(identity, text, *shown)
+            for identity in (self._backend.identity, self._backend.former_identity)
+        )
+        return Question(key, text, image, crop, former_key)
 
     def _ask(
         self,

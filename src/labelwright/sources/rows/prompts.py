@@ -12,8 +12,18 @@ from labelwright.sources.rows.protocol import GROUP, IMAGE, IMAGE_ID, TEXT, find
 
 OPTIONS = "options"
 _PLACE = re.compile(r"\{([^\W\d][\w .-]*)\}")
-_THINKING = re.compile(r"(?s)<think>.*?(</think>|$)")
-_DENIAL = re.compile(r"(\b(not|no|non|neither|nor|never|cannot|whether)|n['\u2019]t)\b")
+SHORT_REPLY = 16
+"""The tokens that a class's name needs."""
+# How models mark their reasoning. A chat template may have written the opening mark itself.
+_THINK = r"(?:\w+:)?(?:think|thinking|thought|reasoning)"
+_THINKING_STARTS = re.compile(rf"(?i)<{_THINK}>|\[think\]|\u25c1think\u25b7|<\|channel\|?>")
+_THINKING_ENDS = re.compile(
+    rf"(?i)</{_THINK}>|\[/think\]|\u25c1/think\u25b7|<channel\|>"
+    r"|<\|channel\|>final<\|message\|>|assistantfinal"
+)
+_DENIAL = re.compile(r"(\b(not|no|non|neither|nor|never|cannot|whether|if)|n['\u2019]t)\b")
+_ANSWER_IS = re.compile(r"^\W*(final )?(answer|label|class|classification)( is)?[*: ]+")
+_DECORATION = " .*\"'`"
 _CLOSING = "\n\nOptions:\n{options}\n\nAnswer with exactly one of the options, and nothing else."
 
 
@@ -26,6 +36,8 @@ class Question:
     text: str
     image: str | None = None
     crop: tuple[float, ...] | None = None
+    former_key: str = ""
+    """Where a project of format 6 holds the reply, which may be cut off or another server's."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +48,22 @@ class Reply:
     text: str | None = None
     """None if it failed, and then `fault` says why."""
     fault: str = ""
+
+
+def final_answer(reply: str) -> str | None:
+    """What a reply says after its reasoning, or None if the reasoning never ends."""
+    *reasoning, answer = _THINKING_ENDS.split(reply)
+    if _THINKING_STARTS.search(answer) or (reasoning and not answer.strip()):
+        return None
+    return answer.strip()
+
+
+def cut_off_fault(tokens: int) -> str:
+    """Why a reply that ran out of tokens is no answer, and what to do."""
+    return (
+        f"its reply gave no finished answer within {tokens:,} tokens. Raise `max_tokens`, or "
+        "turn the model's reasoning down"
+    )
 
 
 class Prompt:
@@ -91,15 +119,19 @@ class Prompt:
 
         return _PLACE.sub(filled, self.template).strip()
 
+    def is_bare_answer(self, reply: str) -> bool:
+        """Whether the reply ends its reasoning, if any, and then gives only a class's name."""
+        return self._named(final_answer(reply) or "") is not None
+
     def read(self, reply: str) -> int | None:
         """The one class that the reply names. Naming two, or denying one, is no answer."""
-        answer = _THINKING.sub("", reply).strip()
-        if (cased := self._exact.get(answer.strip(" .*\"'`"))) is not None:
-            return cased
+        if not (answer := final_answer(reply)):
+            return None
+        lines = answer.splitlines()
+        # The answer may stand before its explanation, or after it.
+        if stated := {self._named(line) for line in (lines[0], lines[-1])} - {None}:
+            return stated.pop() if len(stated) == 1 else None
         text = answer.casefold()
-        first_line = text.partition("\n")[0].removeprefix("- ").strip(" .*\"'`")
-        if (exact := self._spellings.get(label_key(first_line))) is not None:
-            return exact
         mentions = list(self._mention.finditer(text))
         named = {self._spellings.get(label_key(mention[0])) for mention in mentions}
         if len(named) != 1 or _DENIAL.search(text[: mentions[0].start()]):
@@ -107,7 +139,17 @@ class Prompt:
         # In a sentence, the class `a` or `no` is more likely an ordinary word.
         if mentions[0][0] in ("a", "i", "no") and re.match(r" \w", text[mentions[0].end() :]):
             return None
-        return named.pop()
+        return None if text[mentions[-1].end() :].startswith("?") else named.pop()
+
+    def _named(self, line: str) -> int | None:
+        """The class whose name is all that the line says."""
+        if (cased := self._exact.get(line.strip(_DECORATION))) is not None:
+            return cased
+        text = line.casefold().removeprefix("- ")
+        for name in (text, _ANSWER_IS.sub("", text)):
+            if (number := self._spellings.get(label_key(name.strip(_DECORATION)))) is not None:
+                return number
+        return None
 
 
 def _usual_template(columns: list[str]) -> str:
