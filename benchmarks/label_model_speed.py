@@ -3,10 +3,11 @@
 Every timing is a fresh process, and the methods take turns, so that drift hits them alike. Imports
 and making the data are not timed, but they do count towards the peak memory.
 
-    python benchmarks/label_model_speed.py DATA [--items N] [--rounds N]
+    python benchmarks/label_model_speed.py DATA [--items N] [--rounds N] [--only-votes]
 """
 
 import argparse
+import os
 import resource
 import sys
 import time
@@ -66,24 +67,29 @@ TASKS = {
 }
 
 
+def cpu_seconds() -> float:
+    """With those of child processes, which cleanlab uses."""
+    return time.process_time() + sum(os.times()[2:4])
+
+
 def measure(task: str, name: str, n_items: int) -> tuple[float, float, float]:
-    """Seconds, peak gigabytes, and the share of the answers that are right."""
+    """CPU seconds, peak gigabytes, and the share of the answers that are right."""
     set_start_method(None, force=True)  # cleanlab's own workers need the platform's default.
     make, n_classes, methods = TASKS[task]
     methods[name](*make(WARM_UP_ITEMS, n_classes)[0])
     arguments, truth = make(n_items, n_classes)
-    start = time.perf_counter()
+    start = cpu_seconds()
     answer = methods[name](*arguments)
-    seconds = time.perf_counter() - start
+    seconds = cpu_seconds() - start
     unit = 1 if sys.platform == "darwin" else 1024
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
     return seconds, peak, np.mean((answer.argmax(axis=1) if answer.ndim == 2 else answer) == truth)
 
 
-def speed(n_items: int, rounds: int) -> str:
+def speed(n_items: int, rounds: int, tasks: list[str]) -> str:
     rows = []
-    for task, (_, _, methods) in TASKS.items():
-        runs = defaultdict(list)
+    for task in tasks:
+        runs, methods = defaultdict(list), TASKS[task][2]
         for name in list(methods) * rounds:
             with ProcessPoolExecutor(1, get_context("spawn")) as process:
                 runs[name].append(process.submit(measure, task, name, n_items).result())
@@ -93,7 +99,7 @@ def speed(n_items: int, rounds: int) -> str:
             [task, name, f"{seconds:.2f}", f"{seconds / ours:.1f}", f"{peak:.2f}", f"{right:.3f}"]
             for name, (seconds, peak, right) in medians.items()
         ]
-    header = [f"{n_items:,} items", "Method", "Seconds", "Times ours", "Peak GB", "Accuracy"]
+    header = [f"{n_items:,} items", "Method", "CPU seconds", "Times ours", "Peak GB", "Accuracy"]
     return markdown(header, rows)
 
 
@@ -122,9 +128,12 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--items", type=int, default=1_000_000)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--only-votes", action="store_true")
     arguments = parser.parse_args()
-    print(speed(arguments.items, arguments.rounds), flush=True)
-    print(confirmed_errors(arguments.data))
+    tasks = [task for task in TASKS if task.startswith("Votes") or not arguments.only_votes]
+    print(speed(arguments.items, arguments.rounds, tasks), flush=True)
+    if not arguments.only_votes:
+        print(confirmed_errors(arguments.data))
 
 
 if __name__ == "__main__":

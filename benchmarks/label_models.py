@@ -1,17 +1,19 @@
-"""The quality of the label models beside Snorkel and crowd-kit, and what copied sources cost.
+"""The quality of the label models beside Snorkel and crowd-kit, and against known true models.
 
-Splits are pooled, nothing sees a true label, and only items with a vote are scored.
+Splits are pooled, nothing sees a true label, and only items with a vote are scored. With
+`--without-peers`, the peers' scores come from DATA/tables/peers.csv.
 
-    python benchmarks/label_models.py DATA [--without-peers]
+    python benchmarks/label_models.py DATA [--without-peers] [--only PART ...] [--seeds N]
 """
 
 import argparse
 from pathlib import Path
 
+import made_up_votes
 import numpy as np
-from peer_label_models import DEFAULT, MAJORITY, OURS, PEERS, SNORKEL
+from peer_label_models import CROWD_KIT, DEFAULT, MAJORITY, OURS, PEERS, SNORKEL
 from sklearn.feature_extraction.text import TfidfVectorizer
-from vote_sets import VoteSet, markdown, read_vote_sets, score
+from vote_sets import VoteSet, markdown, read_table, read_vote_sets, score
 
 from labelwright.methods.label_models import LabelModel
 from labelwright.methods.vote_diagnostics import gold_accuracy
@@ -22,6 +24,10 @@ MOST_SOURCES_FOR_SNORKEL = 200
 # The weakest source is chosen among those that are busy enough for their copies to matter.
 LEAST_SHARE_OF_BUSIEST = 0.1
 HUMAN_LABELS = 100
+STORED_PEERS = {SNORKEL: "snorkel", CROWD_KIT: "crowdkit_ds"}
+# Lower seeds were used to design the model.
+FIRST_SEED = 100
+PARTS = ("quality", "made-up", "copies", "extras")
 
 
 def cell(scores: np.ndarray) -> str:
@@ -34,6 +40,12 @@ def run(name: str, method, one: VoteSet, votes: np.ndarray) -> np.ndarray:
     return score(one, method(votes, one.n_classes))
 
 
+def stored_scores(data: Path, sets: list[VoteSet], method: str) -> np.ndarray:
+    rows = read_table(data / "tables", "peers").filter(method=method).drop("method").rows()
+    found = {name: (accuracy, macro_f1, np.nan) for name, accuracy, macro_f1 in rows}
+    return np.array([found.get(one.name, [np.nan] * 3) for one in sets])
+
+
 def quality(sets: list[VoteSet], scores: dict[str, np.ndarray]) -> str:
     rows = [
         [f"`{one.name}`", *(cell(found[row]) for found in scores.values())]
@@ -41,12 +53,29 @@ def quality(sets: list[VoteSet], scores: dict[str, np.ndarray]) -> str:
     ]
     for kind, prefix in KINDS.items():
         chosen = [one.name.startswith(prefix) for one in sets]
-        means = [np.nanmean(found[chosen], axis=0) for found in scores.values()]
+        means = [np.ma.masked_invalid(s[chosen]).mean(0).filled(np.nan) for s in scores.values()]
         rows.append([f"**{kind}**", *map(cell, means)])
-        rows.append([f"{kind}, calibration error", *(f"{mean[2]:.3f}" for mean in means)])
+        errors = ("not run" if np.isnan(mean[2]) else f"{mean[2]:.3f}" for mean in means)
+        rows.append([f"{kind}, calibration error", *errors])
     gaps = [np.nanmin(found[:, 1] - scores[MAJORITY][:, 1]) for found in scores.values()]
     rows.append(["Worst macro-F1 against majority", *(f"{gap:+.3f}" for gap in gaps)])
     return markdown(["Accuracy / macro-F1", *scores], rows)
+
+
+def against_true_models(seeds: range) -> str:
+    """The default's accuracy below that of the model that made the votes."""
+    rows = []
+    for kind in made_up_votes.KINDS:
+        rows.append([kind])
+        for rarest in made_up_votes.RAREST_SHARES:
+            drawn = [made_up_votes.draw(kind, rarest, seed) for seed in seeds]
+            lost = [
+                100 * (score(one, best) - score(one, OURS[DEFAULT](one.votes, one.n_classes)))[0]
+                for one, best in drawn
+            ]
+            rows[-1].append(f"{np.mean(lost):.1f} ({max(lost):.1f})")
+    shares = (f"{share:.0%}" for share in made_up_votes.RAREST_SHARES)
+    return markdown(["Points lost, mean (worst)", *shares], rows)
 
 
 def with_copies(one: VoteSet, changed: float) -> np.ndarray:
@@ -95,17 +124,26 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--without-peers", action="store_true")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()
     sets = read_vote_sets(arguments.data)
     methods = OURS if arguments.without_peers else OURS | PEERS
     scores = {
-        name: np.array([run(name, method, one, one.votes) for one in sets])
-        for name, method in methods.items()
+        name: np.array([run(name, methods[name], one, one.votes) for one in sets])
+        if name in methods
+        else stored_scores(arguments.data, sets, STORED_PEERS[name])
+        for name in OURS | PEERS
     }
-    print(quality(sets, scores), flush=True)
     compared = {name: methods[name] for name in (DEFAULT, MAJORITY, *PEERS) if name in methods}
-    print(cost_of_copies(sets, compared, scores), flush=True)
-    print(extras(sets))
+    parts = {
+        "quality": lambda: quality(sets, scores),
+        "made-up": lambda: against_true_models(range(FIRST_SEED, FIRST_SEED + arguments.seeds)),
+        "copies": lambda: cost_of_copies(sets, compared, scores),
+        "extras": lambda: extras(sets),
+    }
+    for part in arguments.only:
+        print(parts[part](), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,14 +1,11 @@
 """Seeded votes from known models, each with the probabilities that its true model gives."""
 
-from collections.abc import Iterator
-from itertools import product
-
 import numpy as np
 from scipy.special import softmax
 from vote_sets import VoteSet
 
 RAREST_SHARES = (0.5, 0.2, 0.1, 0.03)
-"""Of the rarest of two classes. Among more, it gets that share of an even pair's items."""
+"""The rarer of two classes' share. More classes fall geometrically, from first to last, as far."""
 HARD_TO_EASY = 0.25
 
 
@@ -78,8 +75,3 @@ def draw(kind: str, rarest: float, seed: int) -> tuple[VoteSet, np.ndarray]:
     votes = np.column_stack(outputs + outputs[:1] * copies)
     best = softmax(scores + np.log(shares), axis=1).reshape(n_items, -1, k).sum(axis=1)
     return VoteSet(kind, np.where(votes == k, -1, votes), state % k, k, None), best
-
-
-def draws(kind: str, seeds: range) -> Iterator[tuple[float, VoteSet, np.ndarray]]:
-    for rarest, seed in product(RAREST_SHARES, seeds):
-        yield rarest, *draw(kind, rarest, seed)

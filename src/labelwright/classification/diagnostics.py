@@ -10,6 +10,7 @@ import polars as pl
 from labelwright.classification.voting import Poll
 from labelwright.core.errors import listed
 from labelwright.core.ontology import name_key
+from labelwright.core.row_sources import ZERO_SHOT
 
 if TYPE_CHECKING:
     from labelwright.methods.label_models import LabelModel
@@ -66,7 +67,9 @@ def source_notes(found: dict[str, Any]) -> list[str]:
         notes.append(f"No source votes for {listed(unvoted)}. Add a rule or human labels for it.")
     if idle := [s["name"] for s in found["sources"] if not s["votes"] and not s["failed"]]:
         notes.append(f"Sources that never voted: {listed(idle)}.")
-    voters = [source for source in found["sources"] if source["votes"] and source["kind"] != "zero_shot"]
+    voters = [
+        source for source in found["sources"] if source["votes"] and source["kind"] != ZERO_SHOT
+    ]
     if constant := [s["name"] for s in voters if s["constant"]]:
         notes.append(
             f"Sources that give every row the same class: {listed(constant, 5)}. Their votes are "
