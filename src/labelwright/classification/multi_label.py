@@ -15,7 +15,14 @@ from labelwright.classification.labels import (
     probability_columns,
     settled,
 )
-from labelwright.classification.presence import NOT, UNKNOWN, presence, presence_columns
+from labelwright.classification.presence import (
+    ABSENT,
+    NOT,
+    PRESENT,
+    UNKNOWN,
+    presence,
+    presence_columns,
+)
 from labelwright.classification.steps import (
     FillGaps,
     RowDecider,
@@ -26,7 +33,7 @@ from labelwright.classification.steps import (
     without_zero_shot,
 )
 from labelwright.classification.voting import Poll
-from labelwright.core.arrays import Bools, Floats
+from labelwright.core.arrays import Bools, Floats, Ints
 from labelwright.core.errors import listed
 from labelwright.core.row_sources import ZERO_SHOT
 from labelwright.methods.certification import certify
@@ -35,6 +42,10 @@ if TYPE_CHECKING:
     from labelwright.methods.label_models import LabelModel
 
 _SIDES = ["absent", "present"]
+# Where no overlap can measure them, these stand until people's labels do: how often a class's
+# only source is right, and how often a class is present where its rules did not find it.
+_LONE_ACCURACY, _NOT_FOUND = 0.85, 0.1
+_WORTH_IN_LABELS = 10
 
 
 @dataclass(frozen=True)
@@ -57,9 +68,22 @@ class PerClassSupervision(WeakSupervision):
         fitted, similarity = self._fitted(voted, notes), None
         if voted.any():
             similarity = similarity_of(draft.workspace, rows, voted, fitted, draft.progress)
+        exhaustive = {source.card.name for source in self.sources if source.exhaustive}
+        searchers = [at for at, card in enumerate(poll.cards) if card.name in exhaustive]
+        is_silence = pl.col("source").is_in(searchers) & (pl.col("class") == ABSENT)
         for (place,), part in claims.partition_by("about", as_dict=True).items():
-            own = replace(poll, claims=part.drop("about"))
+            # Rules that each find some of a class must not vote one another down.
+            own = replace(poll, claims=part.filter(~is_silence).drop("about"))
             on_class = own.rows_in(own.claims)
+            not_found = own.rows_in(part) & ~on_class
+            shares[not_found, place] = _share(human[not_found, place], _NOT_FOUND)
+            if own.claims["source"].n_unique() == 1 and own.claims["class"].n_unique() == 2:
+                for side, usual in ((PRESENT, _LONE_ACCURACY), (ABSENT, 1 - _LONE_ACCURACY)):
+                    said = own.rows_in(own.claims.filter(pl.col("class") == side))
+                    shares[said, place] = _share(human[said, place], usual)
+                continue
+            if not on_class.any():
+                continue
             models[place] = model = LabelModel(len(_SIDES)).fit(
                 own.votes(fitted),
                 np.where(on_class, human[:, place], UNKNOWN)[fitted],
@@ -85,6 +109,12 @@ class PerClassSupervision(WeakSupervision):
         notes += diagnostics.source_notes(found)
         if not draft.workspace.file.settings.has_zero_shot:
             notes += _one_sided_notes(claims, names)
+
+
+def _share(human: Ints, usual: float) -> float:
+    """How often a class is present by people's labels, drawn towards the `usual` share."""
+    present, judged = (human == PRESENT).sum(), (human != UNKNOWN).sum()
+    return float((present + usual * _WORTH_IN_LABELS) / (judged + _WORTH_IN_LABELS))
 
 
 def _by_class(poll: Poll, classes: int) -> pl.DataFrame:
@@ -118,7 +148,7 @@ def _diagnose(
     for at, source in enumerate(found["sources"]):
         own, votes = by_source.get((at,), claims.clear()), by_class.get(at, [])
         seen = max(len(poll.computed) - int(unseen[at]), 1)
-        rated = [] if source["kind"] == ZERO_SHOT else votes
+        rated = [] if source["kind"] == ZERO_SHOT else [v for v in votes if v[0] in models]
         source |= {
             "failed": int(failed[at]),
             "classes": [NOT * (not has) + names[place] for place, has, _ in votes],

@@ -44,7 +44,8 @@ def row_sources(workspace: Workspace, columns: list[str], given: Given = ()) -> 
             if settings.name and len(rules) == 1:
                 rules = [replace(rules[0], name=settings.name)]
             sources += [
-                function_source(r, classes, columns, folder, settings.family) for r in rules
+                function_source(r, classes, columns, folder, settings.family, settings.exhaustive)
+                for r in rules
             ]
         elif settings.classifier and ".py:" in settings.classifier:
             model, folder = code.named(settings.classifier)

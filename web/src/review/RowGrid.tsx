@@ -1,12 +1,12 @@
 import { Group, Select, Stack, Text } from "@mantine/core";
-import { Check, EyeOff, ImageOff, X } from "lucide-react";
+import { EyeOff, ImageOff, X } from "lucide-react";
 import { useEffect, useEffectEvent, useRef, useState } from "react";
 import { useSearchParams } from "react-router";
 import { mediaUrl, type Schemas } from "../api/client";
 import { ClassPicker } from "../editor/ClassPicker";
 import { Action } from "../editor/panel";
 import { useShortcuts } from "../keys/shortcuts";
-import { ClassDot, ClassName } from "../ui/classes";
+import { ClassDot, ClassName, useClassColour } from "../ui/classes";
 import { count } from "../ui/format";
 import type { EditorProps, Reply } from "./contract";
 import review from "./review.module.css";
@@ -19,6 +19,8 @@ type Verdict = { label: string } | "no" | "unsure";
 type Verdicts = Record<string, Verdict>;
 
 const NONE = "None of these";
+// Width over height: of a photo, and of the sheet on a laptop.
+const [USUAL_SHAPE, SHEET_SHAPE] = [4 / 3, 1.6];
 const STEPS = {
   ArrowLeft: [-1, 0],
   ArrowRight: [1, 0],
@@ -44,20 +46,27 @@ export function RowGrid({ item, draft, ...host }: EditorProps<Schemas["GridItem"
   const [past, setPast] = useState<[Verdicts, number][]>(draft ? [[{}, 0]] : []);
   const [at, setAt] = useState(0);
   const [chosen, setChosen] = useState<readonly number[]>([]);
-  const [loaded, setLoaded] = useState<Record<string, boolean>>({});
+  // Each image's width over its height, or 0 if it failed to load.
+  const [loaded, setLoaded] = useState<Record<string, number>>({});
   const [opened, setOpened] = useState<readonly number[]>([0]);
   const [sheet, clipped] = useClipped();
   const [, setSearch] = useSearchParams();
+  const colourOf = useClassColour();
 
   const hasTexts = tiles.some(({ text }) => text != null);
-  const columns = hasTexts ? 3 : Math.min(Math.max(Math.ceil(Math.sqrt(1.2 * tiles.length)), 3), 6);
-  const rows = Math.max(Math.ceil(tiles.length / columns), hasTexts ? 6 : 3);
-  const seen = useEffectEvent(host.onSeen);
   const hasSettled = tiles.every((tile) => !tile.has_image || sealOf(tile) in loaded);
+  const shapes = Object.values(loaded)
+    .filter(Boolean)
+    .sort((a, b) => a - b);
+  const shape = (hasSettled && shapes[shapes.length >> 1]) || USUAL_SHAPE;
+  const places = Math.max(tiles.length, hasTexts ? 18 : 8);
+  const columns = hasTexts ? 3 : columnsFor(places, shape);
+  const rows = Math.ceil(places / columns);
+  const seen = useEffectEvent(host.onSeen);
   useEffect(() => void (hasSettled && seen()), [hasSettled]);
 
   const isShown = (tile: Tile, index: number) =>
-    (!tile.has_image || loaded[sealOf(tile)] === true) &&
+    (!tile.has_image || Boolean(loaded[sealOf(tile)])) &&
     (!clipped.includes(index) || opened.includes(index));
   const standing = tiles.map((tile, index) => {
     if (!isShown(tile, index)) return "unseen";
@@ -181,8 +190,7 @@ export function RowGrid({ item, draft, ...host }: EditorProps<Schemas["GridItem"
           {tiles.map((tile, index) => {
             const [seal, verdict] = [sealOf(tile), standing[index]];
             const word = typeof verdict === "object" ? "other" : verdict;
-            const settle = (isThere: boolean) => () =>
-              setLoaded((all) => ({ ...all, [seal]: isThere }));
+            const settle = (own: number) => setLoaded((all) => ({ ...all, [seal]: own }));
             return (
               <button
                 key={seal}
@@ -192,9 +200,14 @@ export function RowGrid({ item, draft, ...host }: EditorProps<Schemas["GridItem"
                 aria-label={`${tile.text ?? `Image ${index + 1}`}: ${word}`}
                 aria-current={index === at}
                 data-verdict={word}
+                style={
+                  typeof verdict === "object"
+                    ? ({ "--edge": colourOf(verdict.label) } as object)
+                    : undefined
+                }
                 onClick={() => (verdict === "unseen" ? goTo(index) : mark(index))}
               >
-                {loaded[seal] === false ? (
+                {loaded[seal] === 0 ? (
                   <span className={review.missing}>
                     <ImageOff size={18} />
                     Image missing
@@ -205,8 +218,10 @@ export function RowGrid({ item, draft, ...host }: EditorProps<Schemas["GridItem"
                       src={tileImage(tile)}
                       alt=""
                       draggable={false}
-                      onLoad={settle(true)}
-                      onError={settle(false)}
+                      onLoad={({ currentTarget: image }) =>
+                        settle(image.naturalWidth / image.naturalHeight)
+                      }
+                      onError={() => settle(0)}
                     />
                   )
                 )}
@@ -217,7 +232,7 @@ export function RowGrid({ item, draft, ...host }: EditorProps<Schemas["GridItem"
                 )}
                 <b>
                   {typeof verdict === "object" && <ClassName name={verdict.label} />}
-                  {verdict === "chosen" && <Check size={14} />}
+                  {verdict === "chosen" && "Selected"}
                   {verdict === "no" && [<X key="icon" size={14} />, isMulti ? "No" : NONE]}
                   {verdict === "unsure" && "Not sure"}
                   {verdict === "unseen" &&
@@ -230,9 +245,7 @@ export function RowGrid({ item, draft, ...host }: EditorProps<Schemas["GridItem"
       </div>
       <aside className={`${review.choices} ${css.beside}`} aria-label="Label">
         <section className={css.preview}>
-          {current.has_image && loaded[sealOf(current)] && (
-            <img src={thumbnail(current, 768)} alt="" />
-          )}
+          {Boolean(loaded[sealOf(current)]) && <img src={thumbnail(current, 768)} alt="" />}
           {current.text != null && <p dir="auto">{current.text}</p>}
         </section>
         <section className={review.votes}>
@@ -260,7 +273,7 @@ export function RowGrid({ item, draft, ...host }: EditorProps<Schemas["GridItem"
             <b>{count(confirmed)} to confirm</b>
             <Text span inherit c="dimmed">
               {replies.length > confirmed && ` · ${count(replies.length - confirmed)} corrected`}
-              {leftOut > 0 && ` · ${count(leftOut)} left unanswered`}
+              {leftOut > 0 && ` · ${count(leftOut)} left out`}
             </Text>
           </Text>
           <Group gap={4} wrap="nowrap">
@@ -275,6 +288,14 @@ export function RowGrid({ item, draft, ...host }: EditorProps<Schemas["GridItem"
       </aside>
     </div>
   );
+}
+
+/** The number of columns in which this many images of one shape are largest. */
+function columnsFor(images: number, shape: number): number {
+  const height = (columns: number) =>
+    Math.min(SHEET_SHAPE / columns / shape, 1 / Math.ceil(images / columns));
+  const counts = Array.from({ length: images }, (_, at) => at + 1);
+  return counts.reduce((best, one) => (height(one) > height(best) ? one : best));
 }
 
 /** A ref for the sheet, and the places of the tiles whose text doesn't fit. */

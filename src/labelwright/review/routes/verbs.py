@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field, StringConstraints
 
 from labelwright import formats
 from labelwright.classification.contents import has_images_or_text
+from labelwright.classification.folder_formats import FOLDER_FORMATS
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.files import as_text
 from labelwright.core.requests import TABLES
@@ -214,7 +215,7 @@ def draw_audit_sample(sample: AuditSample, context: Context) -> JobStatus:
 @router.get("/export")
 def export_setup(context: Context) -> ExportSetup:
     """The formats that the project can be written in, its snapshots, and its own folder."""
-    names = list(FORMATS) if _has_rows(context) else formats.names(writable=True)
+    names = [*FORMATS, *FOLDER_FORMATS] if _has_rows(context) else formats.names(writable=True)
     with context.opened() as workspace:
         snapshots = [snapshot.name for snapshot in Snapshots(workspace).all()][::-1]
     return ExportSetup(formats=names, snapshots=snapshots, folder=as_text(context.root))
@@ -226,7 +227,8 @@ def export(options: ExportOptions, context: Context) -> JobStatus:
     name = options.name
     if name.startswith(".") or {PurePosixPath(name).name, PureWindowsPath(name).name} != {name}:
         raise LabelwrightError(f"{name!r} is not a plain name. Give one such as `dataset`.")
-    if _has_rows(context) and not name.lower().endswith(f".{options.format}"):
+    is_table = _has_rows(context) and options.format not in FOLDER_FORMATS
+    if is_table and not name.lower().endswith(f".{options.format}"):
         name += f".{options.format}"
     out = context.folders.resolve(f"{options.folder}/{name}")
     given = options.model_dump(exclude={"folder", "name"}, exclude_none=True)
