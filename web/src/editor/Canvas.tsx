@@ -261,13 +261,7 @@ export function Canvas({ ref, ...props }: Props) {
             </>
           )}
           {waiting && (
-            <Loader
-              className={css.late}
-              size={24}
-              pos="absolute"
-              left={waiting[0] - 12}
-              top={waiting[1] - 12}
-            />
+            <Loader size={24} pos="absolute" left={waiting[0] - 12} top={waiting[1] - 12} />
           )}
         </div>
         {dragged && !tool && <output className={css.measures}>{measures(dragged)}</output>}

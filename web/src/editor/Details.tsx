@@ -178,6 +178,7 @@ function Loupe({ item, image, size, figure, frame }: LoupeProps) {
   const isBlurred = image.naturalWidth < size.width * Math.min(scale, 1);
   const part = spanned([left, top], [2 * x - left, 2 * y - top], size).map(Math.round) as Box;
   const [crop] = useImage(isBlurred ? cropUrl(item, part) : image.src);
+  // biome-ignore lint/correctness/useExhaustiveDependencies: the rest follows from these.
   useEffect(() => {
     const context = canvas.current?.getContext("2d");
     if (!context) return;
@@ -192,7 +193,7 @@ function Loupe({ item, image, size, figure, frame }: LoupeProps) {
     context.strokeStyle = WHITE;
     context.lineWidth = 1 / zoom;
     if (mask) context.stroke(new Path2D(mask.path(zoom)));
-  });
+  }, [figure, image, crop, scale]);
   return (
     <canvas
       ref={canvas}

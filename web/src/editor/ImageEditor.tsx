@@ -159,7 +159,7 @@ export function ImageEditor({ item, draft, ...host }: EditorProps<ImageItem, Ima
   if (isWarned && !blocking.length) setWarned(false);
   const save = (complete: boolean) => {
     if (!image) return say("An image that is not shown can't be answered.");
-    if (wand.waiting) return say("SAM is still working on your click.");
+    if (wand.isBusy()) return say("SAM is still working on your click.");
     if (sketch) return say("Close the outline (Enter) or cancel it (Esc) first.");
     if (blocking.length && (complete || isRuling)) {
       if (selected?.verdict !== "open") dispatch({ do: "next undecided", window: inView() });
@@ -324,7 +324,7 @@ export function ImageEditor({ item, draft, ...host }: EditorProps<ImageItem, Ima
         )}
         <div className={css.notices}>
           {wand.waiting && (
-            <Notice late>Asking SAM. It takes a while to load, and to read an image.</Notice>
+            <Notice>Asking SAM. It takes a while to load, and to read an image.</Notice>
           )}
           {isWarned && (
             <Notice warns>

@@ -146,15 +146,10 @@ export function ObjectList<Row>({
   );
 }
 
-type NoticeProps = { warns?: boolean; late?: boolean; children: ReactNode };
-
-/** A line of text over the foot of the image. A warning is announced at once; a `late` one waits. */
-export function Notice({ warns, late, children }: NoticeProps) {
+/** A line of text over the foot of the image. A warning is announced at once. */
+export function Notice({ warns, children }: { warns?: boolean; children: ReactNode }) {
   return (
-    <div
-      className={late ? `${css.notice} ${css.late}` : css.notice}
-      role={warns ? "alert" : "status"}
-    >
+    <div className={css.notice} role={warns ? "alert" : "status"}>
       {children}
     </div>
   );

@@ -21,6 +21,8 @@ type Session = Prompt & { id: string; guesses: Mask[] };
 // In screen pixels.
 const SAME_SPOT = 8;
 const SAME_OBJECT_IOU = 0.9;
+// A reply that comes sooner needs no spinner, whose drawing would only delay it.
+const PATIENCE_MS = 400;
 const MOST_CLICKS = 64;
 const [ADDS, CUTS] = ["#12b886", "#fa5252"];
 
@@ -40,6 +42,7 @@ export function useWand(bench: Bench, scene: Scene) {
   const [waiting, setWaiting] = useState<Point | null>(null);
   const [status, setStatus] = useState<string | null>(null);
   const [last, setSession] = useState<Session | null>(null);
+  const isBusy = useRef(false);
   const views = useRef(0);
   // SAM's reply is applied to the objects as they are by then.
   const now = useRef({ ...bench, ...scene });
@@ -49,7 +52,8 @@ export function useWand(bench: Bench, scene: Scene) {
   const session = isOwn ? last : null;
 
   async function ask(at: Point, prompt: Prompt, name: Scene["names"]["selected"]): Promise<Mask[]> {
-    setWaiting(at);
+    isBusy.current = true;
+    const timer = setTimeout(() => setWaiting(at), PATIENCE_MS);
     say(null);
     try {
       const body = { ...prompt, item: scene.item, window: scene.inView(), name };
@@ -61,6 +65,8 @@ export function useWand(bench: Bench, scene: Scene) {
       say((error as Error).message);
       return [];
     } finally {
+      isBusy.current = false;
+      clearTimeout(timer);
       setWaiting(null);
     }
   }
@@ -110,7 +116,7 @@ export function useWand(bench: Bench, scene: Scene) {
   }
 
   function click({ at, scale }: Pointer, mode: Mode) {
-    if (waiting) return;
+    if (isBusy.current) return;
     const own = { point: at, positive: mode !== "cut" };
     if (mode === "new") {
       const spot = session?.clicks.at(-1)?.point;
@@ -131,7 +137,7 @@ export function useWand(bench: Bench, scene: Scene) {
   }
 
   async function boxed(box: Box, mode: Mode) {
-    if (waiting) return;
+    if (isBusy.current) return;
     if (mode === "new") return start(centreOf(box), { clicks: [], box });
     if (!selected) return say("Select a mask first.");
     const [part] = await ask(centreOf(box), { clicks: [], box }, null);
@@ -169,11 +175,12 @@ export function useWand(bench: Bench, scene: Scene) {
   return {
     tool,
     waiting,
+    isBusy: () => isBusy.current,
     status,
     clickNew: (pointer: Pointer) => void click(pointer, "new"),
     /** Gives the selected box the mask that SAM finds in it. */
     segmentBox() {
-      if (selected && !waiting)
+      if (selected && !isBusy.current)
         void redo(centreOf(selected.box), selected, { clicks: [], box: selected.box });
     },
   };
