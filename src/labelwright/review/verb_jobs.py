@@ -53,6 +53,14 @@ def label(project: Any, **options: Any) -> Outcome:
     return Outcome(f"Labelled {images}. Boxes: {states}.", [*_failures(run), *run.notes])
 
 
+def segment(project: Any) -> Outcome:
+    """Give a mask to every object that has none."""
+    done = project.segment()
+    made, failed = done.masks.made + done.masks.cached, done.masks.failed
+    left = [f"Objects left without a mask: {failed:,}."] if failed else []
+    return Outcome(f"The machine gave masks to {counted(made, 'object')}.", [*left, *done.notes])
+
+
 def pick(project: Any) -> Outcome:
     """Queue the items that most need a person."""
     picked = project.pick()

@@ -17,7 +17,7 @@ const PAGES: Record<string, string> = {
   audit: "/audit",
   draw_audit_sample: "/audit",
 };
-const CHANGE_LABELS = ["add", "label", "learn", "pick", "export", "draw_audit_sample"];
+const CHANGE_LABELS = ["add", "label", "segment", "learn", "pick", "export", "draw_audit_sample"];
 
 /** The header's sign of running jobs. It is also what polls the server for them. */
 export function JobsButton() {

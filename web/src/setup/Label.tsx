@@ -14,6 +14,7 @@ import { counted } from "../ui/format";
 import { Page } from "../ui/Page";
 import { Empty, Loaded } from "../ui/states";
 import { FolderField } from "./FolderPicker";
+import { Segment } from "./Segment";
 
 type Options = Schemas["LabelOptions"];
 
@@ -137,6 +138,12 @@ function Form({ setup }: { setup: Schemas["LabelSetup"] }) {
                 value={wanted}
                 onChange={(names) => set({ classes: names })}
               />
+              <Switch
+                label="Give every object a mask"
+                description="For segmentation. It takes longer."
+                checked={changes.masks ?? setup.masks}
+                onChange={(event) => set({ masks: event.currentTarget.checked })}
+              />
               <FolderField
                 label="Your own detector"
                 description="A folder with config.json and weights, in place of the preset's detector."
@@ -162,6 +169,7 @@ function Form({ setup }: { setup: Schemas["LabelSetup"] }) {
         </Stack>
       </Paper>
       <JobCard {...labelling} next={<NextButton />} />
+      {kind === "boxes" && <Segment />}
     </>
   );
 }

@@ -53,6 +53,7 @@ class LabelOptions(BaseModel):
     """A model's folder, or `auto` for the preset's."""
     classes: list[str] | None = None
     propagate: bool | None = None
+    masks: bool | None = None
     classify: bool | None = None
     multi_label: bool | None = None
 
@@ -68,6 +69,7 @@ class LabelSetup(BaseModel):
     sources: int
     """The rules and models in the settings that vote on rows."""
     propagate: bool
+    masks: bool
     classify: bool
     can_classify: bool
     """Whether the rows have images or text for a zero-shot model."""
@@ -148,6 +150,7 @@ def label_setup(context: Context) -> LabelSetup:
             detector=settings.detector,
             classes=list(settings.find or workspace.ontology().names),
             sources=sum(not (one.propagate or one.features) for one in settings.sources),
+            masks=settings.masks,
             propagate=any(one.propagate for one in settings.sources),
             classify=settings.classify,
             can_classify=has_images_or_text(workspace),
@@ -169,6 +172,12 @@ def label(options: LabelOptions, context: Context) -> JobStatus:
     if options.propagate is not None:
         given["propagate"] = "auto" if options.propagate else "off"
     return _start(context, verb_jobs.label, "Labelling", **given)
+
+
+@router.post("/masks/all")
+def segment(context: Context) -> JobStatus:
+    """Start giving a mask to every object that has none."""
+    return _start(context, verb_jobs.segment, "Making masks")
 
 
 @router.post("/review/pick")
