@@ -17,6 +17,7 @@ from labelwright.classification.kind import Classification
 from labelwright.core import storage
 from labelwright.core.attributes import from_text
 from labelwright.core.boxes import CORNERS
+from labelwright.core.display import Displayable
 from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.core.files import as_text, resolved
 from labelwright.core.progress import Progress
@@ -65,7 +66,7 @@ class FindOptions:
 
 
 @dataclass(frozen=True)
-class FindResult:
+class FindResult(Displayable):
     """The items that `find` found."""
 
     items: list[dict[str, Any]]

@@ -21,6 +21,7 @@ from labelwright.classification.labels import (
 )
 from labelwright.classification.scoring import RowScores, scorable, score
 from labelwright.classification.set_aside import set_aside
+from labelwright.core.display import Displayable
 from labelwright.core.files import as_text
 from labelwright.core.labels import ACCEPTED, UNRESOLVED
 from labelwright.store.replies import Replies
@@ -28,7 +29,7 @@ from labelwright.store.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class RowsStatus:
+class RowsStatus(Displayable):
     """What a project of rows holds, what it has cost, and the next step."""
 
     project: str

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from labelwright.annotations.classes import chosen_targets, look_for
+from labelwright.core.display import Displayable
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.files import as_text
 from labelwright.core.items import Failure
@@ -30,7 +31,7 @@ _UNLISTED = ("rule", "dataset", "parents", "objectness", "fusion")
 
 
 @dataclass(frozen=True)
-class LabelResult:
+class LabelResult(Displayable):
     """What `label` made of a project's images: one sealed run, and its counts."""
 
     run: int

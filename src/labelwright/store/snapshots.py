@@ -17,6 +17,7 @@ import polars as pl
 from pydantic import BaseModel
 
 from labelwright.core.boxes import CORNER_SCHEMA
+from labelwright.core.display import Displayable
 from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.files import flush_to_disk
 from labelwright.core.items import fingerprint
@@ -68,7 +69,7 @@ class Contents:
     """What an export would work out from the image files, which may change or go."""
 
 
-class Snapshot(BaseModel, frozen=True, defer_build=True):
+class Snapshot(BaseModel, Displayable, frozen=True, defer_build=True):
     """A named state of the dataset."""
 
     name: str

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from labelwright.core.boxes import CORNERS
+from labelwright.core.display import Displayable
 from labelwright.core.progress import Progress
 from labelwright.methods.label_changes import ADDED, MOVED, REMOVED, RENAMED, SAME, label_changes
 from labelwright.store.snapshots import DATASET, REVIEWER, Snapshots
@@ -94,7 +95,7 @@ class Differences:
 
 
 @dataclass(frozen=True)
-class DiffResult(Differences):
+class DiffResult(Differences, Displayable):
     """What `diff` found."""
 
     changed: list[ChangedItem]

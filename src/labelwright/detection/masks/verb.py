@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 import polars as pl
 
 from labelwright.annotations.answers import gold_items
+from labelwright.core.display import Displayable
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.progress import Progress
 from labelwright.detection.labels.current import CurrentLabels, Scope
@@ -15,7 +16,7 @@ from labelwright.training.settings import STUDENT_FAMILY
 
 
 @dataclass(frozen=True)
-class SegmentResult:
+class SegmentResult(Displayable):
     """The result of `segment`: where the masks of the project's objects came from."""
 
     masks: MaskCounts
