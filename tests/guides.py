@@ -38,6 +38,7 @@ def follow(guide, folder, monkeypatch):
     monkeypatch.setitem(PRESETS, "standard", replace(PRESETS["fast"], detector=str(stand_in)))
     monkeypatch.setattr("labelwright.pipeline.placement.choose_devices", lambda wanted: ["cpu"])
     monkeypatch.setattr("labelwright.detection.training.trainer.LEAST_AP50", 0)
+    monkeypatch.setattr("labelwright.training.classifier_loop._FEWEST_STEPS", 60)
     answers = SCENES[guide](folder)
     for words in commands(guide):
         if words == ["review"]:
@@ -148,6 +149,7 @@ SCENES = {
     "cvat-and-label-studio": _labelled_photos,
     "import-and-merge": _merging,
     "classes": _three_classes,
+    "masks": _labelled_photos,
     "export": _labelled_photos,
     "active-learning": _comments_with_rules,
     "health": _labelled_photos,
