@@ -52,7 +52,7 @@ class RowReader(LabelReader):
         by_people = is_gold | pl.col("origin").eq_missing(HUMAN)
         state = pl.when(disputed).then(pl.lit(UNRESOLVED)).when(is_gold).then(pl.lit(ACCEPTED))
         doubt = ((pl.col("state") == UNRESOLVED) + 1 - pl.col("score")) / 2
-        classes = {"class": pl.when(label != NO_CLASS_FITS).then(label)}
+        classes: dict[str, pl.Expr] = {"class": pl.when(label != NO_CLASS_FITS).then(label)}
         if names := classes_in(table):
             classes = _class_lists(names)
             by_people = is_gold | pl.col("judged")

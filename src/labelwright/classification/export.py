@@ -144,8 +144,8 @@ def _export_folder(
         if format == FOLDERS:
             manifest["mapping"] = write_class_folders(export)
         else:
-            asked_for = options.columns and _columns(options.columns, made.fields)
-            write_huggingface(export, asked_for or None)
+            own = _columns(options.columns, made.fields) if options.columns else None
+            write_huggingface(export, own)
         counts = export.labels.height, made.gold, state_counts(export.labels)
         result = RowsExported(
             as_text(out),

@@ -72,6 +72,7 @@ def _class_by_class(
             columns.append(pl.Series(name, own > 0).set(pl.Series(own < 0), None))
     disputes = zip(presence_columns(names, "disputed"), cells == _DISPUTED, strict=True)
     columns += [pl.Series(name, own) for name, own in disputes]
+    said = verdicts(names, "human")
     by = given.sort("rank", maintain_order=True).unique("id", keep="last").select("id", "by")
     return (
         rows.hstack(columns)
@@ -79,11 +80,11 @@ def _class_by_class(
         .with_columns(
             truth=joined(verdicts(names, "truth")),
             gold=pl.col("id").is_in(gold["id"].implode()),
-            human=joined(verdicts(names, "human")),
+            human=joined(said),
             class_removed=False,
-            disputed=(cells == _DISPUTED).any(axis=0),
+            disputed=pl.any_horizontal(False, *verdicts(names, "disputed").values()),
             none=False,
-            judged=(cells >= 0).all(axis=0) & bool(names),
+            judged=pl.all_horizontal(bool(names), *(has.is_not_null() for has in said.values())),
         )
     )
 

@@ -196,13 +196,15 @@ class FillUnknown(FillGaps):
         names = self.student.classes
         shares = candidates.select(probability_columns(names)).to_numpy()
         gaps: Bools = np.isnan(shares) | (presence(candidates, names, "guessed") == 1)
-        guesses: Floats = self._guesses(draft, candidates, gaps.any(axis=1))
+        guesses: Floats = self._guesses(draft, candidates, gaps.sum(axis=1) > 0)
         guessed = gaps & ~np.isnan(guesses)
         return candidates.with_columns(
             *as_labels(np.where(gaps, guesses, shares), names),
             *pl.DataFrame(guessed, presence_columns(names, "guessed"), orient="row"),
             taught=pl.col("taught")
-            | (pl.col("id").is_in(self.student.taught) & pl.lit(pl.Series(guessed.any(axis=1)))),
+            | (
+                pl.col("id").is_in(self.student.taught) & pl.lit(pl.Series(guessed.sum(axis=1) > 0))
+            ),
         )
 
 

@@ -85,7 +85,7 @@ def _score_each_class(rows: pl.DataFrame, names: list[str]) -> RowScores:
     right, wrong, true = counts.sum(axis=0).T
     sizes = right + wrong + true
     f1 = 2 * right / sizes.clip(1)
-    by_class = {
+    by_class: dict[str, dict[str, Any]] = {
         name: {
             "gold": int(true[at]),
             "precision": proportion(has[guessed, at], units[guessed]),

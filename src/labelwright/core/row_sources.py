@@ -59,7 +59,7 @@ class SourceSettings(Section):
 
     label: str | None = None
     exhaustive: bool = False
-    """For multi-label rows: where the rule doesn't give a class, it votes that it is absent."""
+    """For multi-label rows: its class is absent where it doesn't fire, and no source votes."""
     column: Names | None = None
     map: dict[str, str] = Field(default_factory=dict)
     min_score: Share = 0

@@ -96,7 +96,7 @@ def fit_multi_label(
 
 def learnable(probabilities: Floats) -> Bools:
     """Whether each class is present on some item, and absent on another. (N, K) -> (K,)."""
-    return (probabilities > 0.5).any(axis=0) & (probabilities < 0.5).any(axis=0)
+    return np.asarray((probabilities > 0.5).any(axis=0) & (probabilities < 0.5).any(axis=0))
 
 
 def out_of_fold(

@@ -58,7 +58,7 @@ def _class_names(feature: hub.Feature) -> list[str]:
 def _read_image(
     intake: Intake, file: Path, record: dict[str, Any], where: str, names: list[str]
 ) -> None:
-    name, objects = record[hub.FILE_NAME] or record.get("name"), record["objects"]
+    name, objects = record[hub.FILE_NAME] or record.get("name", ""), record["objects"]
     examined = None if objects else ()
     image = intake.picture(name, file, where, split=intake.split_of(file), examined=examined)
     intake.state_size(image, record.get("width"), record.get("height"))
