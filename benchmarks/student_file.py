@@ -27,7 +27,7 @@ def student_of(project: Project, labels: Path) -> Path:
         project.add(labels, name="whole", splits="train")
         project.add(labels, name="rest", splits="val,test", as_="gold")
         project.train(datasets="whole")
-    return project.folder / project.labellers().tasks["RBC"][0].model
+    return project.folder / next(iter(project.labellers().tasks.values()))[0].model
 
 
 def runner(file: Path):
