@@ -13,6 +13,8 @@ from labelwright.core import geometry
 from labelwright.core.boxes import CORNER_SCHEMA
 
 ANSWERED, ABSTAINED, FAILED = "answered", "abstained", "failed"
+OWN_THRESHOLD = "own_threshold"
+"""The key in a detector's settings of the threshold at which it is deployed, if it has one."""
 Role = Literal[
     "detector",
     "parents",

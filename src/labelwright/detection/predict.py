@@ -100,7 +100,9 @@ class _Model:
         if checkpoint.is_own:
             own = open_model(checkpoint, runtime)
             most = own.most_boxes
-            return cls(lambda *given: own.find(*given, most), own.names, own.threshold, most)
+            return cls(
+                lambda image, least: own.find(image, least, most), own.names, own.threshold, most
+            )
         if not (names := classes_of(checkpoint) or asked):
             raise LabelwrightError(
                 f"{checkpoint.name} has no classes of its own. Say what to look for with --classes."
@@ -163,8 +165,8 @@ def predict(
         format = (options.format or ("coco-seg" if has_masks else "coco")).lower()
         result = PredictResult(
             model=model,
-            out=out and as_text(out),
-            format=out and format,
+            out=as_text(out) if out else None,
+            format=format if out else None,
             classes=list(dataset.classes),
             images=dataset.images.height,
             boxes=dataset.boxes.height,
@@ -181,8 +183,15 @@ def predict(
         if out:
             rates = {one.name: one.fps for one in scratch.sequences.all() if one.fps}
             with replacing_folder(out) as draft:
-                how = {"pictures": options.pictures, "progress": progress, "rates": rates}
-                result.notes.extend(formats.write(dataset, draft, format, **how).notes)
+                written = formats.write(
+                    dataset,
+                    draft,
+                    format,
+                    pictures=options.pictures,
+                    progress=progress,
+                    rates=rates,
+                )
+                result.notes.extend(written.notes)
                 if options.previews:
                     write_previews(dataset, draft / "previews", progress)
                 manifest = result.model_dump(mode="json", exclude={"previews", "seconds"})

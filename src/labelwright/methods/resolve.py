@@ -11,7 +11,7 @@ from labelwright.core import geometry, oriented
 from labelwright.core.arrays import Floats, Ints
 from labelwright.core.boxes import CORNERS, corners
 from labelwright.core.detections import Detections
-from labelwright.core.evidence import ANSWERED, FAILED, Evidence, SourceInfo
+from labelwright.core.evidence import ANSWERED, FAILED, OWN_THRESHOLD, Evidence, SourceInfo
 from labelwright.core.labels import LABELS
 from labelwright.core.ontology import Ontology
 from labelwright.core.policy import Policy
@@ -55,7 +55,8 @@ def resolve(
     levels.add(found)
     required = required_checks(policy, [source.role for source in sources])
     unknown = levels.not_understood(policy, fusion)
-    return decide(found, levels.thresholds(policy, fusion), policy, required, certified, unknown)
+    thresholds = levels.thresholds(with_own_threshold(policy, sources, classes), fusion)
+    return decide(found, thresholds, policy, required, certified, unknown)
 
 
 def candidates(
@@ -105,6 +106,18 @@ def candidates(
     return with_page_findings(table, evidence, sources) if "reader" in by_role else table
 
 
+def with_own_threshold(
+    policy: Policy, sources: Sequence[SourceInfo], classes: Sequence[str]
+) -> Policy:
+    """The policy with a detector's own threshold as the default, while the scores are its own."""
+    own = sources[0].settings.get(OWN_THRESHOLD)
+    is_alone = not any(source.role in ("fusion", "learner") for source in sources)
+    if not (own and is_alone) or isinstance(policy.threshold, float):
+        return policy
+    thresholds = dict.fromkeys(classes, own) | (policy.threshold or {})
+    return policy.model_copy(update={"threshold": thresholds})
+
+
 def fusion_of(sources: Sequence[SourceInfo], classes: int) -> Fusion:
     """The weights with which a run of this many classes pooled its sources."""
     stored = next((one.settings["fusion"] for one in sources if "fusion" in one.settings), None)
@@ -131,7 +144,10 @@ class _Source:
         found = Detections(
             corners(claims),
             numbers.to_numpy(),
-            *(claims[column].to_numpy() for column in ("score", "view", "cut", "baseline")),
+            claims["score"].to_numpy(),
+            claims["view"].to_numpy(),
+            claims["cut"].to_numpy(),
+            claims["baseline"].to_numpy(),
             quads=oriented.corners(claims) if geometry.filled(claims, ["obb"]) else None,
         )
         runs = claims["item"].rle().struct.unnest().with_columns(end=pl.col("len").cum_sum())

@@ -23,7 +23,7 @@ from labelwright.methods.checks import decide, required_checks
 from labelwright.methods.human_boxes import OBJECT
 from labelwright.methods.intervals import ratio, unit_sums
 from labelwright.methods.operating_point import ScoreLevels
-from labelwright.methods.resolve import fusion_of
+from labelwright.methods.resolve import fusion_of, with_own_threshold
 from labelwright.pipeline.runner import RunDraft, RunStep, run_steps
 from labelwright.store.runs import ADDED, Purpose, Run
 from labelwright.store.workspace import Workspace
@@ -92,8 +92,12 @@ class SetThresholds:
         levels = ScoreLevels(classes := draft.manifest["coverage"]["classes"])
         for shard in draft.candidates.scans():
             levels.add(shard.select("item", "class", "unverified_score").collect())
-        fusion = fusion_of([SourceInfo(**one) for one in draft.manifest["sources"]], len(classes))
-        draft.manifest["thresholds"] = levels.thresholds(draft.policy, fusion)
+        sources = [SourceInfo(**one) for one in draft.manifest["sources"]]
+        fusion, policy = (
+            fusion_of(sources, len(classes)),
+            with_own_threshold(draft.policy, sources, classes),
+        )
+        draft.manifest["thresholds"] = levels.thresholds(policy, fusion)
         if unknown := levels.not_understood(draft.policy, fusion):
             draft.manifest["coverage"]["not_understood"] = unknown
 

@@ -9,6 +9,7 @@ from PIL import Image
 
 from labelwright.core.arrays import Arrays, Floats
 from labelwright.core.errors import LabelwrightError, listed
+from labelwright.core.evidence import OWN_THRESHOLD
 from labelwright.core.items import fingerprint
 from labelwright.core.ontology import ObjectClass
 from labelwright.sources.checkpoint import Checkpoint
@@ -66,6 +67,8 @@ class OwnDetector:
             )
         signature, is_student = checkpoint.config.get("signature"), model.family == STUDENT_FAMILY
         versions = library_versions("onnxruntime") if signature else {}
+        # A DETR has no threshold of its own, only a usual one.
+        own = None if isinstance(model, DetrFile) else model.threshold
         spellings = {one.name: [*one.aliases, *one.prompts] for one in classes}
         self.card = DetectorCard(
             classes=tuple(self._columns or spellings),
@@ -74,7 +77,7 @@ class OwnDetector:
             or "the user's own data",
             pivot=USUAL_THRESHOLD if is_student else model.threshold or USUAL_THRESHOLD,
             observation_key=fingerprint(checkpoint.revision, _READING, versions),
-            settings={"columns": self._columns or spellings, **versions},
+            settings={"columns": self._columns or spellings, OWN_THRESHOLD: own, **versions},
             tiling="unwanted" if is_student else "wanted",
             calibrated=True,
             # A function that lists no classes may not know one that it never returns.

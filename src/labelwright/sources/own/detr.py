@@ -169,5 +169,5 @@ class DetrFile(OnnxFile):
             size = port.shape[-1] or wide, port.shape[-2] or high
             inputs[_MASK] = np.asarray(shown.resize(size, Image.Resampling.NEAREST))
         if _SIZES in self.signature.inputs:
-            inputs[_SIZES] = np.ones(2)  # So its boxes come in fractions.
+            inputs[_SIZES] = np.ones(2, np.float32)  # So its boxes come in fractions.
         return inputs, np.array([0, 0, wide * image.width / width, high * image.height / height])

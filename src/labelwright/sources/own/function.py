@@ -44,7 +44,8 @@ class FunctionModel:
     Its attribute `classes`, if it has one, lists the classes that it looks for.
     """
 
-    family, threshold, most_boxes = "python", 0.0, None
+    family, threshold = "python", 0.0
+    most_boxes: int | None = None
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         self._name = checkpoint.name

@@ -54,8 +54,8 @@ class OnnxFile:
 
     def numbered(self, given: Any, remedy: str) -> list[str]:
         """Class names by number, from a list or a mapping. A number that has none gets ""."""
+        given = dict(enumerate(given)) if isinstance(given, list | tuple) else given
         pairs = given.items() if isinstance(given, dict) else ()
-        pairs = enumerate(given) if isinstance(given, list | tuple) else pairs
         names = {int(n): str(name).strip() for n, name in pairs if str(n).isdecimal()}
         if not any(names.values()) or max(names) > _MOST_CLASSES:
             raise LabelwrightError(f"{self.checkpoint.name} does not name its classes. {remedy}")

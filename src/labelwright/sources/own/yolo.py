@@ -37,7 +37,8 @@ _VISIBLE = 0.5
 class YoloFile(OnnxFile):
     """An ONNX file that Ultralytics exported, with the class names in its metadata."""
 
-    family, threshold, most_boxes = "ultralytics", 0.25, 300
+    family, threshold = "ultralytics", 0.25
+    most_boxes: int | None = 300
 
     def __init__(self, checkpoint: Checkpoint, runtime: Runtime) -> None:
         super().__init__(checkpoint, runtime)
@@ -73,7 +74,9 @@ class YoloFile(OnnxFile):
         """The objects in an RGB image, each with its mask, oriented box or keypoints."""
         pixels, corner, scale = self._prepared(image)
         table, *rest = self.run_one({self._input: pixels}).values()
-        layout = self._layout(*table.shape, len(rest[0]) if rest else self._extras or 0)
+        layout = self._layout(
+            len(table), table.shape[1], len(rest[0]) if rest else self._extras or 0
+        )
         size = np.array(pixels.shape[:0:-1])
         shapes, scores, labels, extras = self._columns(table, layout, size)
         rows = likeliest(scores * np.isfinite(shapes).all(axis=1), least, _MOST_CELLS)
