@@ -96,3 +96,4 @@ def test_the_command_lists_and_queues(scene, cli, project, photos):
     paths = [item["source_path"] for item in json.loads(done.stdout)["items"]]
     assert paths == [str(photos / "unsure.png"), str(photos / "sure.png")]
     assert scene.set("queued") == {"sure", "unsure"}
+    assert project.find(undo=True, reviewer="command line").action
