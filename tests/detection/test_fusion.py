@@ -9,6 +9,7 @@ import pytest
 from labelwright.detection.steps import name_crops
 from labelwright.detection.steps.fine_tuning import FineTuning
 from labelwright.detection.steps.presets import PRESETS
+from labelwright.sources.siglip import Siglip
 from labelwright.store.workspace import open_workspace
 from labelwright.training.settings import StudentSettings
 from tests import blobs, patch_scenes
@@ -31,6 +32,8 @@ class Colours:
         centres = [image.getpixel((image.width // 2, image.height // 2)) for image in images]
         Colours.crops += len(images)
         return unit([(*centre, 1) for centre in centres])
+
+    class_vectors = Siglip.class_vectors
 
     def embed_texts(self, texts):
         named = ([(*rgb, 0) for name, rgb in COLOURS.items() if name in text] for text in texts)

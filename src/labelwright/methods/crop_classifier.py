@@ -28,6 +28,12 @@ _HOLD = 0.1
 # A crop is of an object from the first overlap, and of none under the second.
 _OF_AN_OBJECT, _OF_NONE = 0.55, 0.4
 _ITERATIONS, _SLIP = 40, 0.01
+# Nearness to the classes' means adds logits of this spread. A mean starts from this many crops at
+# the centre, and takes in those with this chance of being an object.
+_NEARNESS, _CROPS_AT_CENTRE, _LIKELY_OBJECT = 0.5, 3.0, 0.3
+# A class's size counts by this power, or rare classes would take a share of a common one's crops.
+_PRIOR = 0.3
+_ROUNDS, _FEWEST_CROPS = 3, 20
 
 
 @dataclass(frozen=True)
@@ -63,10 +69,20 @@ class CropClassifier:
         """The `heads` for crops of these folds, of which there are `count`.
 
         `allowed` is 1 for each column that people have not ruled out. (N, K + 1). The `unlabelled`
-        crops show how crops vary.
+        crops show how crops vary, and keep a few labels from pulling every crop their way.
         """
-        whitened = whitening_of(np.vstack([vectors, unlabelled]))
-        return train_heads(vectors, self._zero_shot(vectors)[0], allowed, folds, count, whitened)
+        vectors = np.vstack([vectors, unlabelled], dtype=np.float32)
+        allowed = np.vstack([allowed, np.ones((len(unlabelled), self.classes + 1), np.float32)])
+        folds, logits = np.append(folds, np.full(len(unlabelled), -1)), self._zero_shot(vectors)[0]
+        return train_heads(vectors, logits, allowed, folds, count, whitening_of(vectors))
+
+    def clustered(self, heads: Floats, crops: Floats) -> Floats:
+        """The heads, each drawn towards the class whose mean among these crops is nearest.
+
+        The means go by that head's own answers, so they use no label that it did not.
+        """
+        logits = self._zero_shot(crops)[0]
+        return np.stack([_towards_class_means(head, crops, logits) for head in heads])
 
     def _zero_shot(self, vectors: Floats) -> tuple[Floats, Ints]:
         logits = vectors @ self.texts.T + self.biases
@@ -135,6 +151,32 @@ def whitening_of(vectors: Floats) -> tuple[Floats, Floats]:
     variances = sizes**2 / len(vectors)
     scales = (variances + _WHITENING * variances.mean() + 1e-6) ** -0.5
     return centre, directions.T * scales / max(np.sqrt(variances @ scales**2), 0.1)
+
+
+def _towards_class_means(head: Floats, crops: Floats, zero_shot: Floats) -> Floats:
+    """Soft k-means that starts from a head's answers, with the result added to that head."""
+    logits = head_logits(head, crops, zero_shot)
+    chances = 1 - softmax(logits)[:, -1:]
+    if (likely := chances[:, 0] > _LIKELY_OBJECT).sum() < _FEWEST_CROPS or head.shape[1] < 3:
+        return head
+    centre, whitening = whitening_of(crops[likely])
+    points, logits, chances = (crops[likely] - centre) @ whitening, logits[likely], chances[likely]
+    lengths, nearness = (points**2).sum(axis=1, keepdims=True), np.zeros(1)
+    for _ in range(_ROUNDS):
+        members = softmax(logits[:, :-1] + nearness) * chances
+        members /= (sizes := members.sum(axis=0) + _CROPS_AT_CENTRE)
+        means = points.T @ members
+        # Each crop's part in a mean is taken out, or it would only confirm its own class.
+        constants = ((lengths * members**2).sum(axis=0) - (means**2).sum(axis=0)) / 2
+        nearness = points @ means - lengths * members + constants
+        nearness -= nearness.mean(axis=1, keepdims=True)
+        scale, prior = _NEARNESS / max(nearness.std(), 1e-3), _PRIOR * np.log(sizes)
+        nearness = scale * nearness + prior
+    linear = whitening @ means
+    change = np.vstack([scale * linear, scale * (constants - centre @ linear) + prior])
+    head = head.copy()
+    head[:-1, :-1] += change - change.mean(axis=1, keepdims=True)
+    return head
 
 
 def _head(

@@ -47,6 +47,8 @@ from labelwright.store.code_stamp import code_stamp
 S = TypeVar("S", bound=ItemStep)
 # The crop classifier trains on this many of people's boxes a class, and this many in all.
 _MOST_CROPS_A_CLASS, _MOST_HUMAN_CROPS = 30, 600
+# Unreviewed images make up this many crops, in which it looks for each class's mean.
+_CROPS_TO_CLUSTER = 300
 # With more crops an image than this, it costs more than all other sources, and must add this to F1.
 _MANY_CROPS, _WORTH_MANY_CROPS = 3.5, 0.015
 # A source whose weights have all fallen under this is not worth running.
@@ -70,8 +72,8 @@ def fit(
     job: Job, people: Supervision, sample: Callable[[], Sequence[Item]], draft: BoxDraft
 ) -> Fitted:
     """Fit what the `sample` of the images and the labels allow."""
-    fitter = _Fitter(job, people, draft)
-    fitter.survey(sample)
+    fitter = _Fitter(job, people, sample, draft)
+    fitter.survey()
     if fitter.training:
         fitter.probe()
         fitter.fine_tune()
@@ -84,8 +86,10 @@ def fit(
 class _Fitter:
     """The stages of fitting, which change `steps` and `fusion` in turn."""
 
-    def __init__(self, job: Job, people: Supervision, draft: BoxDraft) -> None:
-        self._job, self._people, self._draft = job, people, draft
+    def __init__(
+        self, job: Job, people: Supervision, sample: Callable[[], Sequence[Item]], draft: BoxDraft
+    ) -> None:
+        self._job, self._people, self._sample, self._draft = job, people, cache(sample), draft
         self.training = people.training if job.policy.learn else []
         self._folds = stable_folds(job.workspace, self.training) if self.training else {}
         self._digest = fingerprint(sorted(map(_digest, self.training)), self._folds)
@@ -106,9 +110,9 @@ class _Fitter:
             with closing(InferenceRunner(job.spec, draft.cache, draft.progress)) as runner:
                 job.pages.fit(runner, self.training)
 
-    def survey(self, draw: Callable[[], Sequence[Item]]) -> None:
+    def survey(self) -> None:
         """Fit the zero-shot sources to the images, where there is more than the detector."""
-        job, sample = self._job, cache(draw)
+        job, sample = self._job, self._sample
         if any(step.info.role == "specialist" for step in self.steps):
             self._surveyed(sample(), Survey.weigh_specialists)
         if job.namer and len(self.fusion.vouched) < len(job.classes):
@@ -284,23 +288,38 @@ class _Fitter:
         room = min(_MOST_CROPS_A_CLASS, max(_MOST_HUMAN_CROPS // len(self._job.classes), 2))
         step = namer.given(wanted=_spread_over_images(self.training, room))
         items, stored = [one.item for one in self.training], self._job.workspace.cache
-        outcomes = self._examine([*finders, step], items, "Reading crops")
-        shown = {o.item.id: o.outputs[NAMER].found.boxes for o in outcomes if NAMER in o.outputs}
+        shown = self._shown([*finders, step], items)
         parts = []
         for one in (one for one in self.training if one.item.id in shown):
-            boxes = np.vstack([step.wanted[one.item.id], np.unique(shown[one.item.id], axis=0)])
+            boxes = np.vstack([step.wanted[one.item.id], shown[one.item.id]])
             vectors, rows = np.unique(step.embedded(stored, one.item.id, boxes), True, axis=0)
             allowed = allowed_columns(boxes[rows], one.marks)
             usable = allowed.any(axis=1) & vectors.any(axis=1)
             parts.append(
                 (vectors[usable], allowed[usable], np.full(usable.sum(), self._folds[one.item.id]))
             )
-        crops = sum(len(np.unique(boxes, axis=0)) for boxes in shown.values()) / len(items)
+        crops = sum(map(len, shown.values())) / len(items)
         if not any(len(vectors) for vectors, _, _ in parts):
             return None, crops
         vectors, allowed, folds = map(np.concatenate, zip(*parts, strict=True))
         others = vectors[:0] if self._surveyed_crops is None else self._surveyed_crops
-        return namer.classifier.trained(vectors, allowed, folds, FOLDS, others), crops
+        heads = namer.classifier.trained(vectors, allowed, folds, FOLDS, others)
+        # The run would embed these crops in any case.
+        unreviewed = sorted(
+            (item for item in self._sample() if item.id not in self._folds), key=lambda one: one.id
+        )
+        more = unreviewed[: max(int((_CROPS_TO_CLUSTER - len(vectors)) / max(crops, 1)), 0)]
+        shown = self._shown([*finders, namer], more) if more else {}
+        pool = np.vstack([vectors, *(step.embedded(stored, *own) for own in sorted(shown.items()))])
+        return namer.classifier.clustered(heads, pool[pool.any(axis=1)]), crops
+
+    def _shown(self, steps: Sequence[ItemStep], items: Sequence[Item]) -> dict[str, Floats]:
+        """The boxes that the crop classifier is asked about on each image."""
+        return {
+            outcome.item.id: np.unique(outcome.outputs[NAMER].found.boxes, axis=0)
+            for outcome in self._examine(steps, items, "Reading crops")
+            if NAMER in outcome.outputs
+        }
 
     def _passes(self, target: float) -> dict[str, Any]:
         steps = [_out_of_fold(s) for s in self.steps if s.info.role in ("detector", "verifier")]
