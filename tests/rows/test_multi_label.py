@@ -188,6 +188,9 @@ def test_a_merged_class_is_absent_only_if_all_of_its_parts_are(ruled, write):
     ruled.merge_classes("price", "staff")
     merged = verdicts(ruled)
     assert {id: merged[id].get("staff") for id in wanted} == wanted
+    ruled.rename_class("staff", "crew")
+    ruled.remove_class("delay")
+    assert {id: verdicts(ruled)[id] for id in ("02", "48")} == {"02": {"crew": 1}, "48": {}}
 
 
 def test_an_unknown_class_adds_nothing_to_the_loss():

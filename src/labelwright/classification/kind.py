@@ -220,6 +220,11 @@ class Classification:
         from labelwright.active.loop.verb import run_loop
         from labelwright.classification.loop import ROW_LOOP
 
+        if self.workspace.file.settings.multi_label:
+            raise LabelwrightError(
+                "`loop` is for rows with one class. For multi-label rows, take turns at "
+                "`labelwright pick`, `labelwright review` and `labelwright train`."
+            )
         asked = request.options(), request.classes, request.settings(), self.progress
         return run_loop(self.workspace, ROW_LOOP, *asked, new=request.new, go_on=request.go_on)
 

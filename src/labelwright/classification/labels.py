@@ -336,11 +336,12 @@ def _in_present_classes(workspace: Workspace, run: Run) -> pl.DataFrame:
 
 
 def _in_merged_classes(workspace: Workspace, run: Run, labels: pl.DataFrame) -> pl.DataFrame:
-    old, names = run.row_manifest["classes"], workspace.ontology().names
-    renaming = workspace.ontologies.renaming_since(run.row_manifest["ontology"]["version"])
-    groups = {name: [own for own in old if renaming.present(own) == name] for name in names}
-    in_part = set(map(renaming.present, renaming.incomplete(old)))
-    if old == names and not in_part and all([name] == own for name, own in groups.items()):
+    old, classes = run.row_manifest["classes"], ClassNames(workspace.ontology())
+    names, then = classes.names, run.row_manifest["ontology"]["classes"]
+    groups = {name: [own for own in old if classes.find(own) == n] for n, name in enumerate(names)}
+    examined = {entry["name"] for entry in then} - {entry.get("parent") for entry in then}
+    in_part = set(map(run.names.present, run.names.incomplete(examined)))
+    if old == names and not in_part:
         return labels
     return settled(regrouped(labels, old, groups, in_part), names, with_people=False)
 

@@ -92,7 +92,9 @@ def class_columns(
         label = "label"
         kept = kept.with_columns(label=pl.when(said).then(pl.lit('{"": null}')))
     by_machine = is_export or bool(scores)
-    return ClassColumns(replace(table, cells=kept), label, found, verdicts, is_export, by_machine)
+    return ClassColumns(
+        replace(table, cells=kept), label, scores or found, verdicts, is_export, by_machine
+    )
 
 
 def _as_answers(table: Table, columns: list[str]) -> tuple[list[str], Table]:

@@ -152,6 +152,7 @@ def _diagnose(
         source |= {
             "failed": int(failed[at]),
             "classes": [NOT * (not has) + names[place] for place, has, _ in votes],
+            "constant": bool(rated) and all(models[place].constant_[at] for place, _, _ in rated),
             "coverage": round(own.height / seen, 4),
             **{key: round(int(own[key].sum()) / seen, 4) for key in ("overlap", "conflict")},
             "accuracy": _mean([(models[place].accuracy_[at], n) for place, _, n in rated]),

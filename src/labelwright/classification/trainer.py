@@ -135,11 +135,6 @@ class RowTrainer:
         """A trainer with the options of a loop. Unusable features are refused at once."""
         if len(workspace.ontology().names) < 2:
             raise LabelwrightError("Name at least two classes, such as --classes ham,spam.")
-        if is_multi_label(workspace):
-            raise LabelwrightError(
-                "`loop` is for rows with one class. For multi-label rows, take turns at "
-                "`labelwright pick`, `labelwright review` and `labelwright train`."
-            )
         choice = FeatureChoice(plan.features, None, plan.backbone)
         trainer = cls(workspace, RowTrainOptions(choice, seed=plan.seed), progress)
         _ = trainer._encoded

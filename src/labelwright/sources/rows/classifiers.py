@@ -72,7 +72,7 @@ def estimator_source(
             inputs = rows.select(read).to_numpy()
         else:
             inputs = joined_text(rows, read)
-        if shape and getattr(model, "multilabel_", False):
+        if shape and len(np.shape(model.predict(inputs[:1]))) == 2:
             shares = (model.predict_proba if settings.min_score else model.predict)(inputs)
             return _on_each_class(shares, numbers, classes, settings.min_score)
         if settings.min_score:

@@ -77,7 +77,8 @@ class RenamedRun:
         if not changes or (self._of_rows and name != "labels"):
             return frame
         if self._of_rows:
-            columns = {f"p_{old}": f"p_{new}" for old, new in changes.items()}
+            sorts = ("p", "is", "guessed") if self._manifest.get("multi_label") else ("p",)
+            columns = {f"{s}_{old}": f"{s}_{new}" for old, new in changes.items() for s in sorts}
             return frame.rename(columns).with_columns(pl.col("label").replace(changes))
         removed = [old for old, new in changes.items() if is_removed(new)]
         each = pl.element().replace(changes)
