@@ -237,7 +237,7 @@ def training_table(
             [shown[c].alias(f"{c} column" if c in table else c) for c in wanted if c != "id"]
         )
     return TrainingTable(
-        table=RowDataset(table),
+        table=RowDataset.of(table, rows.fields.get_column(IMAGE, default=None)),
         fields=rows.fields,
         classes=names,
         run=run.id if run else None,

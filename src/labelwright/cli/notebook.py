@@ -97,7 +97,7 @@ def _describe(value: object) -> _Gallery:
         case LabelResult() | RowsLabelled():
             # The project may have gone since, and the counts are still worth showing.
             with suppress(LabelwrightError):
-                return _most_doubtful(Path(value.report).parent, value.classes)
+                return _most_doubtful(value)
     return _Gallery()
 
 
@@ -137,26 +137,37 @@ def _of_rows(rows: RowDataset) -> _Gallery:
         table(("label", "rows"), labels.value_counts(sort=True).iter_rows())
     first = rows if rows.height <= _MOST_ROWS else rows.head(_MOST_IMAGES)
     table(first.columns, first.iter_rows(), text_columns=rows.width)
+    paths = rows.get_column(IMAGE, default=rows.image_paths)
+    if paths is None or paths.dtype != pl.String or len(paths) != rows.height:
+        return _Gallery()
+    some = {at: rows.row(at, named=True) for at in _spread(rows.height)}
     figures = [
-        _Figure(str(row.get("id", "")), row[IMAGE], note=_label(row.get("label")))
-        for row in rows[_spread(rows.height)].iter_rows(named=True)
-        if isinstance(row.get(IMAGE), str)
+        _Figure(str(row.get("id", "")), paths[at], note=_label(row.get("label")))
+        for at, row in some.items()
     ]
     return _Gallery(figures, _share(len(figures), rows.height))
 
 
-def _most_doubtful(root: Path, classes: Sequence[str]) -> _Gallery:
+def _most_doubtful(result: LabelResult | RowsLabelled) -> _Gallery:
+    root = Path(result.report).parent
     items = find(root, FindOptions(limit=_MOST_IMAGES), silent).items
     if not any(item["source_path"] or "boxes" in item for item in items):
         rows = ((item["id"], item["text"] or "", _label(item["class"])) for item in items)
         table(("most doubtful rows", "text", "label"), rows, text_columns=3)
         return _Gallery()
     shapes = {}
-    if any("boxes" in item for item in items):
+    if isinstance(result, LabelResult):
         with open_workspace(root, "read") as workspace:
             found = BoxReader(workspace).shapes(pl.Series([item["id"] for item in items]))
         shapes = {_place(box["item"], box): box for box in found.iter_rows(named=True)}
-    return _Gallery([_found(item, shapes) for item in items], "The most doubtful images", classes)
+
+        def is_dropped(box: Record) -> bool:
+            least = result.thresholds.get(box["class"], 0)
+            return box["state"] == "unresolved" and (box["confidence"] or 0) < least
+
+        items = [i | {"boxes": [box for box in i["boxes"] if not is_dropped(box)]} for i in items]
+    figures = [_found(item, shapes) for item in items]
+    return _Gallery(figures, "The most doubtful images", result.classes)
 
 
 def _found(item: Record, shapes: Mapping[object, Record] | None = None) -> _Figure:
@@ -213,7 +224,8 @@ def _shortened(block: Line | Table) -> Line | Table:
 
     def cut(cells: Iterable[str]) -> list[str]:
         own = [_cut(cell, _MOST_IN_A_CELL) for cell in cells]
-        return own if len(own) <= _MOST_COLUMNS else [*own[:_MOST_COLUMNS], "..."]
+        half = _MOST_COLUMNS // 2
+        return own if len(own) <= _MOST_COLUMNS else [*own[:half], "...", *own[-half:]]
 
     heads, rows = cut(block.heads), [cut(row) for row in block.rows[:_MOST_ROWS]]
     if more := len(block.rows) - len(rows):

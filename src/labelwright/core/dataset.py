@@ -63,6 +63,16 @@ BOXES = pl.Schema(
 class RowDataset(Displayable, pl.DataFrame):  # type: ignore[misc]
     """A Polars frame of labelled rows, which shows its labels and images in a notebook."""
 
+    image_paths: pl.Series | None = None
+    """Each row's image, whether or not it is a column. A frame made from this one has none."""
+
+    @classmethod
+    def of(cls, rows: pl.DataFrame, image_paths: pl.Series | None) -> "RowDataset":
+        """The rows, with their images to show."""
+        dataset = cls(rows)
+        dataset.image_paths = image_paths
+        return dataset
+
 
 @dataclass(frozen=True)
 class BoxDataset(Displayable):
