@@ -13,6 +13,7 @@ import json
 import random
 import shutil
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
@@ -91,18 +92,27 @@ def f1_of_export(bench: Bench, project: Project, left_out: list[str]) -> list[ob
 HEADS = ["images", "box F1", "mask F1", "ratio", "mask F1 by eval", "masks that load"]
 
 
-def with_masks(bench: Bench, name: str, reviewed: list[str]) -> Project:
-    project = bench.project(name, reviewed)
-    if not any(project.folder.glob(".labelwright/runs/*")):
-        project.label()
+def with_masks(
+    bench: Bench, name: str, reviewed: list[str], excluded: Sequence[str] = ()
+) -> Project:
+    """A copy of one of label_quality.py's projects, segmented."""
+    boxed, project = bench.project(name, reviewed), Project(bench.work / "masked")
+    if not any(boxed.folder.glob(".labelwright/runs/*")):
+        boxed.label()
+    shutil.rmtree(project.folder, ignore_errors=True)
+    shutil.copytree(boxed.folder, project.folder, symlinks=True)
+    if excluded:
+        where = " or ".join(f'name = "{file}"' for file in excluded)
+        project.find(where=where, exclude=True, yes=True, limit=len(excluded))
     for own, learned in project.segment().masks.learned.items():
         print(own, learned)
     return project
 
 
-def from_names(data: Path, work: Path, _: int | None) -> None:
+def from_names(data: Path, work: Path, count: int | None) -> None:
     bench = Bench(data, work, TASKS["everyday"])
-    row = f1_of_export(bench, with_masks(bench, "everyday-0-0", []), tuned_on(bench))
+    others = sorted(set(bench.files) - set(sample(bench, count)))
+    row = f1_of_export(bench, with_masks(bench, "everyday-0-0", [], others), others)
     print_table(["everyday, from names", *HEADS], [["", *row]])
 
 
@@ -253,7 +263,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
     parser.add_argument("--parts", nargs="+", default=list(PARTS), choices=PARTS)
-    parser.add_argument("--images", type=int, help="for `boxes` and `clicks`; default: all")
+    parser.add_argument("--images", type=int, help="for the parts on `everyday`; default: all")
     options = parser.parse_args()
     for part in options.parts:
         PARTS[part](options.data, options.work.resolve(), options.images)

@@ -1,5 +1,6 @@
 """A trained student as a detector, so that it can label images and fill gaps."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
@@ -22,7 +23,7 @@ from labelwright.store.student_classes import LearnedNames
 from labelwright.training.settings import DETAIL_BACKBONE, StudentConfig
 
 if TYPE_CHECKING:
-    from labelwright.training import PageStudent
+    from labelwright.training import PageStudent, Student
     from labelwright.training.base import BaseStudent
 
 _PIVOT = 0.4
@@ -78,7 +79,11 @@ class StudentDetector:
             plain = self._student()
             with turn_on(self._runtime):
                 boxes, scores = plain.candidates(view)
-            return {"boxes": boxes, "scores": scores}
+                found: Arrays = {"boxes": boxes, "scores": scores}
+                if plain.has_masks:
+                    masks = cast("Student", plain).masks(view, boxes, scores)
+                    found["masks"] = np.frombuffer(json.dumps(masks).encode(), np.uint8)
+            return found
         student = cast("PageStudent", self._student())
         fields = not set(student.fields).isdisjoint(self._asked)
         if fields and page is None:
@@ -93,6 +98,12 @@ class StudentDetector:
         """The boxes, and their scores for the classes that were asked for."""
         scores = [observation["scores"][:, columns].max(1) for columns in self._columns.values()]
         return observation["boxes"], np.stack(scores, axis=1)
+
+    def geometry(self, observation: Arrays) -> dict[str, list[str | None]]:
+        """The boxes' masks, if the student has a mask head."""
+        return (
+            {"mask": json.loads(observation["masks"].tobytes())} if "masks" in observation else {}
+        )
 
 
 def locate_backbone(name: str | None, base: Path) -> list[Checkpoint]:

@@ -103,20 +103,25 @@ class Backbone(nn.Module):
 
     def forward(self, pixels: Tensor) -> Features:
         """The features of RGB images from 0 to 1, (images, 3, 16 h, 16 w)."""
-        mean, deviation = (
-            pixels.new_tensor(values).view(3, 1, 1) for values in (_MEAN, _DEVIATION)
-        )
-        pixels = (pixels - mean) / deviation
-        stages = [pixels]
-        for stage in self.detail.values():
-            stages = [stages[-1], stage(stages[-1])]
-        fine, coarse = (level.permute(0, 2, 3, 1) for level in stages)
+        fine, coarse = (level.permute(0, 2, 3, 1) for level in self.levels(pixels)[1:])
         if self.semantic:
             # Shrunk so that one of DINOv2's patches covers one cell.
             size = [side // CELL * PATCH for side in pixels.shape[2:]]
-            semantic = self.semantic(F.interpolate(pixels, size=size, mode="bilinear"))
+            semantic = self.semantic(F.interpolate(_normalised(pixels), size=size, mode="bilinear"))
             coarse = torch.cat([semantic.to(coarse.dtype), coarse], dim=3)
         return Features(fine, coarse)
+
+    def levels(self, pixels: Tensor) -> list[Tensor]:
+        """The ResNet's features at strides of 4, 8 and 16, each (images, channels, h, w)."""
+        stages = [_normalised(pixels)]
+        for stage in self.detail.values():
+            stages = [*stages[-2:], stage(stages[-1])]
+        return stages
+
+
+def _normalised(pixels: Tensor) -> Tensor:
+    mean, deviation = (pixels.new_tensor(values).view(3, 1, 1) for values in (_MEAN, _DEVIATION))
+    return (pixels - mean) / deviation
 
 
 def input_size(size: tuple[int, int], settings: StudentSettings) -> tuple[int, int]:

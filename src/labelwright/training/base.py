@@ -55,6 +55,9 @@ class BaseStudent(nn.Module):
     tile, margin = 2**30, 0
     """A larger image is run in tiles, each with a margin for the objects that reach out of it."""
 
+    has_masks = False
+    """Whether it has the methods `masks` and `mask_logits`."""
+
     def __init__(self, classes: Sequence[str], trained_on: str) -> None:
         super().__init__()
         self.classes = tuple(classes)
@@ -98,6 +101,7 @@ class BaseStudent(nn.Module):
             trained_on=self.trained_on,
             settings=self.settings,
             backbone=self._backbone_shape(),
+            masks=self.has_masks,
         )
 
     def save(self, folder: Path) -> None:

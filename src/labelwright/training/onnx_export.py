@@ -21,6 +21,7 @@ from torch import Tensor, nn
 
 from labelwright.core.files import replacing
 from labelwright.training.backbone import CELL
+from labelwright.training.mask_head import GRID
 from labelwright.training.settings import STUDENT_FAMILY, StudentConfig
 
 _OPSET = 18
@@ -28,7 +29,7 @@ _GRAPH = Template("""
 <ir_version: 8, opset_import: ["" : $opset, "traced" : 1], producer_name: "labelwright">
 student (uint8[height, width, 3] image) => (
     float[objects, 4] boxes, float[objects] scores, int64[objects] labels,
-    float[candidates, 4] all_boxes, float[candidates, $classes] all_scores
+    float[candidates, 4] all_boxes, float[candidates, $classes] all_scores $mask_outputs
 ) <
     int64[1] first = {0}, int64[2] across_down = {1, 0}, int64[2] image_axes = {3, 2},
     int64[2] one_rgb_image = {1, 3}, int64 zero = {0}, int64 one = {1},
@@ -83,8 +84,17 @@ student (uint8[height, width, 3] image) => (
     boxes, scores, labels, all_boxes, all_scores = traced.Final (
         found_boxes, found_scores, scaled_size, size
     )
+    $mask_steps
 }
 """)
+_MASK_OUTPUTS = (
+    f", float[objects, {GRID}, {GRID}] masks, float[candidates, {GRID}, {GRID}] all_masks"
+)
+_MASK_STEPS = """
+    all_levels = Cast <to = 1> (scaled)
+    all_pixels = Div (all_levels, white)
+    masks, all_masks = traced.Masks (all_pixels, all_boxes, all_scores, size)
+"""
 
 
 class Exportable(Protocol):
@@ -94,6 +104,7 @@ class Exportable(Protocol):
     trained_ids: Sequence[str]
     tile: int
     margin: int
+    has_masks: bool
 
     @property
     def config(self) -> StudentConfig:
@@ -121,6 +132,8 @@ def write_onnx(student: Exportable, path: Path) -> None:
         _GRAPH.substitute(
             opset=_OPSET,
             classes=len(config.classes),
+            mask_outputs=_MASK_OUTPUTS * student.has_masks,
+            mask_steps=_MASK_STEPS * student.has_masks,
             tile=student.tile,
             margin=student.margin,
             largest_whole=student.tile + 2 * student.margin,
@@ -135,6 +148,10 @@ def write_onnx(student: Exportable, path: Path) -> None:
             trace("Final", partial(_final, student), boxes, scores, size, size),
         ]
     )
+    if student.has_masks:
+        model.functions.append(
+            trace("Masks", partial(_masks, student), pixels, boxes, scores, size)
+        )
     model = onnx.inliner.inline_local_functions(model)
     del model.opset_import[1:]
     about = {
@@ -169,10 +186,22 @@ def _final(
     """The file's outputs, in the pixels of the image that it was given."""
     boxes, scores = student.distinct(boxes, scores)
     boxes = boxes * (size.float() / scaled_size.float()).repeat(2)
-    best, labels = scores.amax(1), scores.argmax(1)
+    rows = _final_rows(student, scores)
+    return boxes[rows], scores.amax(1)[rows], scores.argmax(1)[rows], boxes, scores
+
+
+def _masks(
+    student: Any, pixels: Tensor, boxes: Tensor, scores: Tensor, size: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The logits of the final boxes' masks, and of every candidate's."""
+    logits = student.mask_logits(pixels, boxes / size.float().repeat(2), scores)
+    return logits[_final_rows(student, scores)], logits
+
+
+def _final_rows(student: Exportable, scores: Tensor) -> Tensor:
+    best = scores.amax(1)
     rows = (best >= student.threshold).nonzero()[:, 0]
-    rows = rows[best[rows].argsort(descending=True)]
-    return boxes[rows], best[rows], labels[rows], boxes, scores
+    return rows[best[rows].argsort(descending=True)]
 
 
 class _Call(nn.Module):

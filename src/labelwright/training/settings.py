@@ -101,6 +101,8 @@ class StudentConfig(BaseModel):
     settings: StudentSettings | PageSettings
     backbone: dict[str, int]
     """The shape of its ResNet and of any DINOv2. A student for pages has none."""
+    masks: bool = Field(default=False, exclude_if=lambda value: not value)
+    """Whether it has a mask head."""
 
     @property
     def for_pages(self) -> bool:

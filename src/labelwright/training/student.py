@@ -6,6 +6,7 @@ from itertools import product
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
 import polars as pl
 import torch
 from PIL import Image
@@ -15,8 +16,10 @@ from torchvision.ops import batched_nms, box_iou, nms
 
 from labelwright.core import pictures
 from labelwright.core.arrays import Floats
+from labelwright.core.boxes import corners
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.progress import Progress, silent
+from labelwright.methods.masks.fields import to_mask
 from labelwright.training.backbone import (
     WEIGHTS_FILE,
     Backbone,
@@ -34,7 +37,9 @@ from labelwright.training.base import (
     in_fractions,
     suppress,
 )
+from labelwright.training.dataset import image_path
 from labelwright.training.head import Head, class_scores
+from labelwright.training.mask_head import MaskHead, crop_features, crops_of
 from labelwright.training.precision import fast_autocast
 from labelwright.training.settings import (
     CONFIG_FILE,
@@ -43,7 +48,7 @@ from labelwright.training.settings import (
     StudentSettings,
 )
 
-_LEAST_SCORE = 0.02
+_LEAST_SCORE, _LEAST_MASKED = 0.02, 0.15
 _MOST_CELLS, _MOST_BOXES = 6000, 600  # In a tile.
 _MOST_CELLS_OF_LAYOUT_1 = 1000
 _SAME_OBJECT_IOU = 0.45
@@ -69,7 +74,12 @@ class Student(BaseStudent):
         self.settings = settings
         self.backbone = backbone
         self.head = Head(backbone.channels, settings.channels, len(classes) + (self.layout > 1))
+        self.mask_head: MaskHead | None = None
         self.eval()
+
+    def add_mask_head(self, head: MaskHead | None) -> None:
+        """Give it a mask head over its own backbone, or none."""
+        self.mask_head, self.has_masks = head, head is not None
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         """The boxes (A, 4) and scores (A, K) of every cell."""
@@ -81,6 +91,34 @@ class Student(BaseStudent):
         image = resized(image, input_size(image.size, self.settings))
         boxes, scores = self.distinct(*map(torch.cat, zip(*self._by_tile(image), strict=True)))
         return (boxes / torch.tensor(image.size * 2)).numpy(), scores.numpy()
+
+    def masks(self, image: Image.Image, boxes: Floats, scores: Floats) -> list[str | None]:
+        """The mask of each of an image's `candidates` as run lengths; None for a faint one."""
+        pixels = as_pixels(resized(image, input_size(image.size, self.settings)))
+        given = (
+            torch.as_tensor(one, device=self.backbone.device) for one in (pixels, boxes, scores)
+        )
+        with torch.no_grad():
+            logits = self.mask_logits(*given).cpu().numpy()
+        pairs = zip(logits, boxes * (image.size * 2), strict=True)
+        return [to_mask(own, box, image.size) if own.max() > 0 else None for own, box in pairs]
+
+    def mask_logits(self, pixels: Tensor, boxes: Tensor, scores: Tensor) -> Tensor:
+        """For boxes in fractions of an image, the logits of their masks on a grid over each.
+
+        -> (N, GRID, GRID). They are all negative for a box too faint to be worth the time.
+        """
+        assert self.mask_head is not None
+        is_chosen = (scores.amax(1) >= min(_LEAST_MASKED, self.threshold)).long()
+        rows = is_chosen.nonzero()[:, 0]
+        # The first row is a blank for the faint boxes, and spares the layers an empty batch.
+        chosen = torch.cat([boxes.new_zeros(1, 4), boxes[rows]])
+        labels = torch.cat([scores.new_zeros(1, len(self.classes)), scores[rows]]).argmax(1)
+        height, width = pixels.shape[2:]
+        x1, y1, x2, y2 = chosen.unbind(1)
+        crops = crops_of(pixels, torch.stack([x1 * width, y1 * height, x2 * width, y2 * height], 1))
+        logits = self.mask_head(crop_features(self.backbone, crops), labels)
+        return torch.cat([0 * logits[:1] - 1, logits[1:]])[is_chosen.cumsum(0) * is_chosen]
 
     def input_size(self, size: Tensor) -> Tensor:
         """The width and height at which it sees an image of this width and height."""
@@ -96,12 +134,27 @@ class Student(BaseStudent):
         return boxes[kept], scores[kept]
 
     def predict(self, dataset: BoxDataset, *, progress: Progress = silent) -> pl.DataFrame:
-        """Scored boxes for every image, in the BOXES schema and in the dataset's own units."""
+        """Scored boxes for every image, in the BOXES schema and in the dataset's own units.
+
+        With a mask head, those that are not faint have a `mask`.
+        """
 
         def find(path: Path) -> Found:
             return _of_each_class(*map(torch.from_numpy, self.candidates(pictures.load(path))))
 
-        return self._predict(dataset, find, progress)
+        found = self._predict(dataset, find, progress)
+        if not self.has_masks:
+            return found
+        masks: list[str | None] = []
+        for (row,), own in found.group_by("image", maintain_order=True):
+            with image_path(dataset, row) as path:
+                image = pictures.load(path)
+            scale = 1 if dataset.images["normalised"][row] else np.float32(image.size * 2)
+            is_class = own["class"].to_numpy()[:, None] == np.array(self.classes)
+            masks += self.masks(
+                image, corners(own) / scale, is_class * own["score"].to_numpy()[:, None]
+            )
+        return found.with_columns(mask=pl.Series(masks, dtype=pl.String))
 
     @classmethod
     def load(cls, folder: Path, device: str = "cpu") -> "Student":
@@ -143,6 +196,9 @@ class Student(BaseStudent):
         student = kind(
             config.classes, config.settings, Backbone(**config.backbone), config.trained_on
         )
+        if config.masks:
+            with torch.device("meta"):
+                student.add_mask_head(MaskHead(student.backbone, len(config.classes)).eval())
         student.load_state_dict(weights, assign=True)
         return student.on(device)
 

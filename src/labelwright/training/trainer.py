@@ -17,6 +17,7 @@ from labelwright.core.progress import Progress, silent
 from labelwright.training.backbone import Backbone
 from labelwright.training.dataset import image_path
 from labelwright.training.examples import Example, with_scale
+from labelwright.training.mask_head import train_mask_head
 from labelwright.training.mosaics import Mosaics, ScaledImages, count_crops
 from labelwright.training.objective import student_loss
 from labelwright.training.optimiser import Optimiser
@@ -34,6 +35,7 @@ def train_student(
     *,
     backbone: Backbone,
     seed: int = 0,
+    masks: bool = False,
     scratch: Path | None = None,
     progress: Progress = silent,
 ) -> Student:
@@ -41,7 +43,8 @@ def train_student(
 
     It trains a copy of `backbone`, on that one's device. Scaled images are kept in a temporary
     folder within `scratch`. A class without a single box is not among the student's classes: its
-    silence there would pass for "absent".
+    silence there would pass for "absent". With `masks`, a mask head is then fitted to the masks
+    that the dataset has, which changes no box.
     """
     dataset = with_classes(dataset, learnable_classes(dataset))
     targets, examples = Targets(dataset), []
@@ -56,6 +59,8 @@ def train_student(
     student = Student(dataset.classes, settings, deepcopy(backbone))
     with TemporaryDirectory(dir=scratch) as folder:
         fit(student, examples, ScaledImages(Path(folder), settings), steps, seed, progress)
+    if masks:
+        student.add_mask_head(train_mask_head(dataset, student.backbone, settings, seed, progress))
     return student
 
 

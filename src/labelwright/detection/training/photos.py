@@ -4,6 +4,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import polars as pl
+
 from labelwright.core import pictures
 from labelwright.core.batch import Batch
 from labelwright.core.files import replacing
@@ -80,9 +82,18 @@ class PhotoModel(StudentModel):
             self.settings.model_copy(update=options.settings),
             backbone=self._backbone,
             seed=options.seed,
+            masks=options.masks,
             scratch=scratch,
             progress=lambda _, done, total: self.progress(options.title, done, total),
         )
+        if options.masks:
+            count = dataset.boxes.filter(~pl.col("ignore"))["mask"].count()
+            self.notes.append(
+                f"The student also predicts masks, from the {count:,} in its labels."
+                if student.has_masks
+                else "The student has no mask head, as its labels have no masks. Run "
+                "`labelwright segment` first."
+            )
         data.record_on(student, self.noun)
         return student
 

@@ -79,6 +79,8 @@ class FitOptions:
     """What the progress bar calls it."""
     settings: Mapping[str, float] = field(default_factory=dict)
     """Changes to the model's settings, such as fewer epochs."""
+    masks: bool = False
+    """Whether it gets a mask head too."""
 
 
 class StudentModel(ABC):

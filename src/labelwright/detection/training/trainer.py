@@ -131,7 +131,9 @@ class BoxTrainer:
         with self.workspace.scratch_folder() as scratch:
             if data.real:
                 data = replace(data, real=self.prepare(data.real, options.unresolved, scratch))
-            student = model.fit(data, FitOptions(options.seed), scratch)
+            student = model.fit(
+                data, FitOptions(options.seed, masks=self.workspace.file.settings.masks), scratch
+            )
             tuning = data.tuning or _synthetic_tuning(data)
             labeller, on_gold, tuned = self._measure(
                 student, self._save(student), tuning, data.gold, scope
@@ -208,7 +210,8 @@ class BoxTrainer:
         compiled = self.compile(self._round_selection(plan, pseudo), gaps, unresolved)
         with self.workspace.scratch_folder() as scratch:
             compiled = self.prepare(compiled, unresolved, scratch)
-            options = FitOptions(plan.seed, settings=changes)
+            masks = plan.final and self.workspace.file.settings.masks
+            options = FitOptions(plan.seed, settings=changes, masks=masks)
             try:
                 student = self.model.fit(TrainingData(compiled), options, scratch)
             except LabelwrightError as error:

@@ -1,8 +1,11 @@
 """The ONNX file of a student, as `training.onnx_export` writes it."""
 
+from dataclasses import replace
+
 import numpy as np
 from PIL import Image
 
+from labelwright.methods.masks.fields import to_mask
 from labelwright.sources.checkpoint import Checkpoint
 from labelwright.sources.own.found import Found, likeliest
 from labelwright.sources.own.onnx_file import OnnxFile
@@ -26,4 +29,10 @@ class StudentFile(OnnxFile):
         """The objects in an RGB image, with their scores for every class."""
         outputs = self.run({"image": np.asarray(image)})
         found = Found(outputs["all_boxes"], outputs["all_scores"], self.names)
-        return found.take(likeliest(found.scores.max(axis=1), least, most))
+        rows = likeliest(found.scores.max(axis=1), least, most)
+        found = found.take(rows)
+        if "all_masks" not in outputs:
+            return found
+        pairs = zip(outputs["all_masks"][rows], found.boxes, strict=True)
+        masks = [to_mask(own, box, image.size) if own.max() > 0 else None for own, box in pairs]
+        return replace(found, columns={"mask": masks})
