@@ -77,25 +77,25 @@ def fresh_project(bench: Bench, name: str, files: list[str], *, masks: bool = Fa
 
 def f1_of_export(bench: Bench, project: Project, left_out: list[str]) -> list[object]:
     """Box and mask F1 of a `coco-seg` export by pycocotools, and mask F1 by `eval`."""
+    others = sorted(set(bench.files) - set(left_out))
+    truth = bench.labels(others)
+    own = project.eval(gold=truth, images=bench.source / "images", match="mask").f1.estimate
+    for name, learned in project.segment().masks.learned.items():
+        print(name, learned)
     shutil.rmtree(out := bench.work / "export", ignore_errors=True)
     project.export(out, format="coco-seg", pictures=False, unresolved="best-guess")
     written = load(out / "annotations.json")
     loaded = sum(written.annToMask(one).any() for one in written.anns.values())
-    others = sorted(set(bench.files) - set(left_out))
     found = [box for box in read_export(out) if box["file"] in others]
-    truth = bench.labels(others)
     box, mask = (score(found, truth, bench.classes, {}, kind).f1 for kind in ("bbox", "segm"))
-    own = project.eval(gold=truth, images=bench.source / "images", match="mask").f1.estimate
     return [len(others), box, mask, mask / box, own, f"{loaded} of {len(written.anns)}"]
 
 
 HEADS = ["images", "box F1", "mask F1", "ratio", "mask F1 by eval", "masks that load"]
 
 
-def with_masks(
-    bench: Bench, name: str, reviewed: list[str], excluded: Sequence[str] = ()
-) -> Project:
-    """A copy of one of label_quality.py's projects, segmented."""
+def copy_of(bench: Bench, name: str, reviewed: list[str], excluded: Sequence[str] = ()) -> Project:
+    """A copy of one of label_quality.py's projects, without the `excluded` images."""
     boxed, project = bench.project(name, reviewed), Project(bench.work / "masked")
     if not any(boxed.folder.glob(".labelwright/runs/*")):
         boxed.label()
@@ -104,22 +104,20 @@ def with_masks(
     if excluded:
         where = " or ".join(f'name = "{file}"' for file in excluded)
         project.find(where=where, exclude=True, yes=True, limit=len(excluded))
-    for own, learned in project.segment().masks.learned.items():
-        print(own, learned)
     return project
 
 
 def from_names(data: Path, work: Path, count: int | None) -> None:
     bench = Bench(data, work, TASKS["everyday"])
     others = sorted(set(bench.files) - set(sample(bench, count)))
-    row = f1_of_export(bench, with_masks(bench, "everyday-0-0", [], others), others)
+    row = f1_of_export(bench, copy_of(bench, "everyday-0-0", [], others), others)
     print_table(["everyday, from names", *HEADS], [["", *row]])
 
 
 def after_review(data: Path, work: Path, _: int | None) -> None:
     bench = Bench(data, work, TASKS["nanoparticles"])
     reviewed = random.Random(0).sample(bench.files, len(bench.files))[:10]
-    row = f1_of_export(bench, with_masks(bench, "nanoparticles-10-0", reviewed), reviewed)
+    row = f1_of_export(bench, copy_of(bench, "nanoparticles-10-0", reviewed), reviewed)
     print_table(["nanoparticles, ten reviewed", *HEADS], [["", *row]])
 
 
