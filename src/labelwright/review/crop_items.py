@@ -9,6 +9,8 @@ from labelwright.detection.review.proposals import Candidate
 from labelwright.review.box_dealing import BoxDealing
 from labelwright.review.honeypots import disguised, wrong_crops
 from labelwright.review.items import CropsItem
+from labelwright.review.messages import Ticket
+from labelwright.store.answers import Mark
 from labelwright.store.queues import Task
 
 CROPS_A_PAGE = 32
@@ -27,7 +29,7 @@ def next_grid(dealing: BoxDealing) -> CropsItem | None:
     real = sorted(by_class[name], key=lambda pair: (not pair[1].keep, -pair[1].score))
     real, chance = real[:CROPS_A_PAGE], dealing.lease.chance
     wanted = sum(chance.random() < HONEYPOT_SHARE for _ in real)
-    crops = []
+    crops: list[tuple[Ticket, Mark]] = []
     for item, mark in islice(wrong_crops(dealing, name), wanted):
         ticket = dealing.ticket("box", real[0][0].queue, item, name=name, box=mark.box)
         planted = disguised(mark, real[len(crops)][1].mark)
