@@ -183,8 +183,8 @@ def test_cvat_sources_scores_and_attributes(tmp_path):
     imported = read(tmp_path, {"annotations.xml": cvat("".join(shapes))})
     authors = imported.dataset.boxes["score", "state"].rows()
     assert authors == [(None, "accepted"), (0.5, None), (None, None)]
-    counts = {"Attributes left out (colour): 2.", "Attributes left out (occluded): 1."}
-    assert counts.issubset(imported.notes)
+    values = [None, '{"colour":"red"}', '{"colour":"red","occluded":true}']
+    assert imported.dataset.boxes["attributes"].to_list() == values
 
 
 def test_labels_json_declares_all_that_a_cvat_upload_uses(tmp_path):

@@ -82,7 +82,7 @@ def test_random_poses_are_never_polygons(tmp_path, keypoints, each):
         points = centre + size * random.uniform(-0.5, 0.5, (keypoints, 2))
         points = np.c_[points, random.uniform(0.5, 1, (keypoints, each - 2))]
         lines.append(" ".join(map("{:g}".format, (0, *centre, *size, *points.ravel()))))
-    assert yolo(tmp_path, "\n".join(lines)).notes == ["Boxes read without their keypoints: 30."]
+    assert yolo(tmp_path, "\n".join(lines)).notes == ["Objects with keypoints: 30."]
 
 
 @pytest.mark.parametrize("corners", [3, 4, 6, 20])
@@ -165,7 +165,6 @@ RUNS = json.loads(masks.encode(np.ones((20, 30), bool), 10, 5, 100, 50))
         ({"segmentation": RUNS, "bbox": [0, 0, 0, 0]}, "around their segmentation"),
         ({"keypoints": [10, 5, 2, 0, 0, 0, 40, 25, 1]}, "around their keypoints"),
         ({"bbox": [15, 0, 20, 30], "attributes": {"rotation": 270}}, "Oriented boxes"),
-        ({"bbox": [10, 5, 30, 20], "attributes": {"colour": "red"}}, "left out (colour): 1"),
         ({"bbox": [10, 5, 30, 20], "track": 0}, "left out (track id): 1"),
         ({"bbox": [10, 5, 30, 20], "caption": "a cat"}, "Captions left out: 1"),
         ({"segments_info": [{"category_id": 7, "bbox": [10, 5, 30, 20]}]}, "Panoptic"),

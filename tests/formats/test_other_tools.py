@@ -181,7 +181,7 @@ def test_every_via_shape(tmp_path):
     assert imported.dataset.boxes["mask"].is_null().to_list() == [False, False, False, True]
     assert by_name(imported.dataset, "partial")["a.png"] == ["flea", "leash"]
     assert by_name(imported.dataset, "unknown")["b.png"] == ["cat", "flea", "leash"]
-    assert "Attributes left out (pose): 1." in imported.notes
+    assert "pose" in imported.dataset.boxes["attributes"][0]
 
 
 def test_a_via_circle_through_three_points(tmp_path):
@@ -248,7 +248,7 @@ TURN = "<attribute><name>rotation</name><value>90.0</value></attribute>"
 def test_a_turned_box_is_read_as_its_enclosing_box(tmp_path, content):
     imported = read(tmp_path, IMAGE | {"a.xml": content})
     assert boxes(imported.dataset) == [("cat", 90, 10, 110, 90)]
-    assert "Oriented boxes read as their enclosing box: 1." in imported.notes
+    assert "Oriented boxes: 1." in imported.notes
 
 
 def test_a_labelme_mask_is_an_object_and_no_image(tmp_path):
@@ -364,11 +364,11 @@ def test_a_detectors_score_is_kept(tmp_path, name, content, score):
     assert (boxes(dataset), dataset.boxes["score"].to_list()) == (CAT, [score])
 
 
-def test_attributes_that_say_something_are_counted(tmp_path):
+def test_attributes_that_say_something_are_kept(tmp_path):
     flags = "<pose>Unspecified</pose><truncated>1</truncated><occluded>0</occluded>"
     content = xml(f"{flags}<actions><jumping>1</jumping></actions><bndbox>{XYXY}</bndbox>")
-    notes = read(tmp_path, IMAGE | {"a.xml": content}).notes
-    assert notes == ["Attributes left out (truncated): 1.", "Attributes left out (actions): 1."]
+    found = read(tmp_path, IMAGE | {"a.xml": content}).dataset.boxes["attributes"]
+    assert found.to_list() == ['{"actions.jumping":1,"truncated":true}']
 
 
 @pytest.mark.parametrize(

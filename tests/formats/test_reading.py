@@ -41,10 +41,12 @@ def test_a_coco_file_says_nothing_of_another_files_classes(tmp_path):
 def test_cocos_own_folder_gives_each_object_once(tmp_path):
     content = coco([{"caption": "a cat"}], [{}])
     captions = {"images": content["images"], "annotations": [{"image_id": 1, "caption": "a cat"}]}
-    files = {"instances_val.json": content, "person_keypoints_val.json": content}
+    poses = coco([{}], [{"keypoints": [12, 14, 2]}])
+    poses["categories"][0]["keypoints"] = ["nose"]
+    files = {"instances_val.json": content, "person_keypoints_val.json": poses}
     imported = read(tmp_path, {**files, "captions_val.json": captions})
     assert boxes(imported.dataset) == [CAT]
-    assert "person_keypoints_val.json" in imported.notes[0]
+    assert imported.dataset.boxes["keypoints"].to_list() == ['{"nose":[12.0,14.0,2]}']
 
 
 def test_results_borrow_names_from_the_dataset_beside_them(tmp_path):

@@ -96,7 +96,7 @@ def test_stems_are_safe_and_distinct():
 
 def test_a_format_that_is_only_read_lists_the_others(tmp_path):
     with pytest.raises(LabelwrightError, match=r"only read.*coco"):
-        formats.write(one_image(), tmp_path, "dota")
+        formats.write(one_image(), tmp_path, "via")
 
 
 @pytest.mark.parametrize("name", WRITABLE)

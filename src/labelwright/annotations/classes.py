@@ -1,9 +1,12 @@
 """Class names as users type them: for the ontology, for a search, and in mappings."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from labelwright.annotations.track_paths import unpacked
-from labelwright.core.errors import LabelwrightError
+from labelwright.core import details
+from labelwright.core.dataset import BoxDataset
+from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.items import Item
 from labelwright.core.ontology import (
     ObjectClass,
@@ -66,7 +69,9 @@ def replace_ontology(workspace: Workspace, classes: Sequence[ObjectClass]) -> No
     new, old = Ontology(classes), Ontology(workspace.file.settings.classes)
     labelled = classes_in_use(workspace)
     staying = [
-        ObjectClass(name=entry.name, aliases=tuple(a for a in entry.aliases if not new.find(a)))
+        ObjectClass(
+            name=entry.name, aliases=tuple(a for a in entry.aliases if not new.find(a))
+        ).with_details(entry)
         for entry in old.classes
         if entry.name in labelled and not new.targets_under(entry.name)
     ]
@@ -99,6 +104,33 @@ def adopt_classes(
     added = [ObjectClass(name=name, id=given[name] if keep_ids else None) for name in new]
     workspace.file.set_classes([*settings.classes, *added])
     return new
+
+
+def adopt_details(workspace: Workspace, dataset: BoxDataset, notes: list[str]) -> BoxDataset:
+    """Declare a dataset's attributes and keypoints on the project's classes, after their own.
+
+    Returns the dataset with its values as the project declares them.
+    """
+    if not dataset.details:
+        return dataset
+    settings = workspace.file.settings
+    ontology = Ontology(settings.classes)
+    entries = {name: entry for name in dataset.details if (entry := ontology.find(name))}
+    declared = {}
+    for name, entry in entries.items():
+        given, known = dataset.details[name], {one.name: one for one in entry.attributes}
+        # What the project says of an attribute's kind stands, as far as the values allow.
+        new = tuple(one for one in given.attributes if one.name not in known)
+        declared[name] = entry.details.with_details(given.model_copy(update={"attributes": new}))
+    boxes = details.conformed(dataset.boxes, declared)
+    changed = {entry.name: entry for entry in entries.values()}
+    for name, own in details.covering(boxes, declared).items():
+        if (found := entries.get(name)) and own != found.details:
+            changed[found.name] = changed[found.name].with_details(own)
+    if gained := [name for name, entry in changed.items() if entry != ontology.get(name)]:
+        workspace.file.set_classes([changed.get(entry.name, entry) for entry in settings.classes])
+        notes.append(f"Attributes or keypoints declared in the settings for: {listed(gained, 5)}.")
+    return replace(dataset, boxes=boxes)
 
 
 def _labelled_classes(workspace: Workspace, ontology: Ontology) -> set[str]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from labelwright.core.arrays import Bools, Floats
+from labelwright.core.attributes import differ
 from labelwright.methods.matching import greedy_partners
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.methods.naming import SAME_BOX_IOU
@@ -219,6 +220,21 @@ def _paired(first: Sequence[Mark], second: Sequence[Mark]) -> Bools:
     return greedy_partners(close_marks(first, second, SAME_OBJECT_IOU), len(first)) >= 0
 
 
+def partners(marks: Sequence[Mark], others: Sequence[Mark]) -> list[Mark | None]:
+    """For each of `marks`, the one of `others` that is of its class and on its object."""
+    found = greedy_partners(close_marks(marks, others, SAME_OBJECT_IOU), len(marks))
+    return [others[at] if at >= 0 else None for at in found.tolist()]
+
+
+def _fuller(mark: Mark, other: Mark | None) -> Mark:
+    """Two people's marks on one object, as one. A mask that one of them drew keeps its box."""
+    if other is None:
+        return mark
+    if other.mask and not other.mask_by and (mark.mask_by or not mark.mask):
+        mark, other = other, mark
+    return mark.filled_from(other)
+
+
 def _contradicted(own: Opinion, other: Opinion) -> Bools:
     """Silence contradicts a box only from someone who said that there is nothing else."""
     complete = set(other.complete)
@@ -232,6 +248,9 @@ def _contradicted(own: Opinion, other: Opinion) -> Bools:
         ):
             texts = own.boxes[ours].text, other.boxes[theirs].text
             misread[ours] |= all(texts) and texts[0] != texts[1]
+    if any(mark.attributes for mark in own.boxes):
+        for ours, theirs in enumerate(partners(own.boxes, other.boxes)):
+            misread[ours] |= bool(theirs and differ(own.boxes[ours].attributes, theirs.attributes))
     return (denied & ~_paired(own.boxes, other.boxes)) | misread
 
 
@@ -245,7 +264,9 @@ def _reconcile(opinions: Sequence[Opinion]) -> Consensus:
         others = (other for other in opinions if other is not own)
         denied = np.logical_or.reduce([_contradicted(own, other) for other in others])
         safe, doubtful = _chosen(own.boxes, ~denied), _chosen(own.boxes, denied)
-        agreed += _chosen(safe, ~_paired(safe, agreed))
+        agreed = tuple(map(_fuller, agreed, partners(agreed, safe))) + _chosen(
+            safe, ~_paired(safe, agreed)
+        )
         disputed += _chosen(doubtful, ~_paired(doubtful, disputed))
         rejected += _without(own.rejected, rejected, REJECTED_IOU)
     open_classes = {mark.name for mark in disputed}

@@ -17,7 +17,11 @@ _BOOLEANS = {"true": True, "false": False}
 
 def encode(values: Mapping[str, Value | None]) -> str | None:
     """The column's text for these values. None if there are none."""
-    given = {name: value for name, value in values.items() if value is not None and value != ""}
+    given = {
+        name.strip(): value.strip() if isinstance(value, str) else value
+        for name, value in values.items()
+        if value is not None and str(value).strip() and name.strip()
+    }
     text = json.dumps(given, separators=(",", ":"), ensure_ascii=False, sort_keys=True)
     return text if given else None
 
@@ -25,6 +29,16 @@ def encode(values: Mapping[str, Value | None]) -> str | None:
 def decode(text: str | None) -> dict[str, Value]:
     """An object's values by name."""
     return dict(json.loads(text)) if text else {}
+
+
+def joined(first: str | None, second: str | None) -> str | None:
+    """The values of both. Where they differ, the first's stand."""
+    return encode(decode(second) | decode(first)) if first and second else first or second
+
+
+def differ(first: str | None, second: str | None) -> bool:
+    """Whether they give one attribute two values."""
+    return joined(first, second) != joined(second, first)
 
 
 def as_text(value: Value) -> str:
@@ -91,6 +105,8 @@ class Attribute(BaseModel):
         """An attribute of this name that allows the values of both."""
         if self.kind == other.kind == "choice":
             return self.from_setting(self.name, [*self.choices, *other.choices])
+        if {self.kind, other.kind} == {"boolean", "number"}:
+            return Attribute(name=self.name, kind="number")
         return self if self.kind == other.kind else Attribute(name=self.name)
 
     def typed(self, value: Value) -> Value | None:
@@ -105,4 +121,5 @@ class Attribute(BaseModel):
             number = float(value) if isinstance(value, str) else value
         except ValueError:
             return None
-        return number if not isinstance(number, bool) and math.isfinite(number) else None
+        # Formats disagree on whether `occluded` is a flag or a level.
+        return number + 0 if abs(number) < math.inf else None

@@ -14,6 +14,7 @@ import polars as pl
 from polars.datatypes import DataTypeClass
 
 from labelwright.core import keypoints, masks, oriented
+from labelwright.core.arrays import Ints
 
 MASK_BY = "mask_by"
 """The column that says who made a mask, with one of the next two. Null: whoever made the box."""
@@ -43,10 +44,9 @@ class BoxColumn:
     """What an export's note says when the format can't hold it; None for no note."""
 
 
-def _scaled_mask(mask: str, across: float, down: float) -> str:
-    # Run lengths are never in fractions. A polygon with an infinite point is not valid JSON, and
-    # its box is refused later, by line.
-    if not mask.startswith("[") or "inf" in mask or "NaN" in mask:
+def scaled_mask(mask: str, across: float, down: float) -> str:
+    """A mask's polygons after their image is stretched by these factors."""
+    if not mask.startswith("["):  # Run lengths are never in fractions.
         return mask
     rings = (np.reshape(ring, (-1, 2)) * (across, down) for ring in json.loads(mask))
     return json.dumps([ring.round(6).ravel().tolist() for ring in rings])
@@ -62,7 +62,7 @@ COLUMNS: tuple[BoxColumn, ...] = (
     BoxColumn(
         "mask",
         pl.String(),
-        scale=_scaled_mask,
+        scale=scaled_mask,
         on_edit="follow",
         move=masks.moved,
         left_out="Masks written as their box alone",
@@ -96,6 +96,8 @@ COLUMNS: tuple[BoxColumn, ...] = (
     BoxColumn("attributes", pl.String(), left_out="Objects whose attributes were left out"),
     BoxColumn(MASK_BY, pl.String(), on_edit="follow"),
 )
+DESCRIBING = ("mask", "obb", "keypoints", "attributes")
+"""The columns that one label of an object can take from another, where it lacks them."""
 # Stored digests cover this many columns even where they are empty.
 _ALWAYS_DIGESTED = 5
 
@@ -125,8 +127,13 @@ def filled(boxes: pl.DataFrame | pl.LazyFrame, among: Iterable[str]) -> list[str
 
 def digested(boxes: pl.DataFrame) -> pl.DataFrame:
     """The columns that a dataset's digest covers. Registering a column changes no digest."""
+    return boxes.drop(unused(boxes), strict=False)
+
+
+def unused(boxes: pl.DataFrame) -> set[str]:
+    """The columns that format 6 lacked, and that this table has no value in."""
     later = names()[_ALWAYS_DIGESTED:]
-    return boxes.drop(set(later).difference(filled(boxes, later)), strict=False)
+    return set(later).difference(filled(boxes, later))
 
 
 def scaled(
@@ -145,12 +152,17 @@ def scaled(
         rows = boxes.with_row_index().filter(chosen & pl.col(name).is_not_null())
         rows = rows.select("index", name, across=across, down=down)
         values = [scales[name](*row) for row in rows.drop("index").iter_rows()]
-        # Polars scatters no lists, so the new values are appended and gathered into place.
-        places = np.arange(boxes.height)
-        places[rows["index"].to_numpy()] = boxes.height + np.arange(rows.height)
-        both = pl.concat([boxes[name], pl.Series(name, values, boxes[name].dtype)])
-        columns.append(both.gather(places))
+        new = pl.Series(values, dtype=boxes[name].dtype)
+        columns.append(replaced(boxes[name], rows["index"].to_numpy(), new))
     return columns
+
+
+def replaced(column: pl.Series, rows: Ints, values: pl.Series) -> pl.Series:
+    """A copy of the column with these values in these rows."""
+    # Polars scatters no lists, so the new values are appended and gathered into place.
+    places = np.arange(len(column))
+    places[rows] = len(column) + np.arange(len(rows))
+    return pl.concat([column, values]).gather(places)
 
 
 def moved(values: Mapping[str, Any], old: Sequence[float], new: Sequence[float]) -> dict[str, Any]:

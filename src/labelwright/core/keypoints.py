@@ -37,6 +37,26 @@ def decode(text: str | None, declared: Sequence[str] = ()) -> dict[str, Point]:
     return {name if name in declared else names.get(name, name): p for name, p in points.items()}
 
 
+def from_flat(values: Sequence[float], each: int = 3) -> str | None:
+    """The column's text for a file's unnamed points: x, y and, if `each` is 3, a visibility.
+
+    A model's confidence may stand in for the visibility. Without either, a point at the origin or
+    left of or above the image is not labelled.
+    """
+    points = {}
+    rows = zip(*(values[start::each] for start in range(each)), strict=True)
+    for place, (x, y, *third) in enumerate(rows, 1):
+        given = third[0] if third else VISIBLE * (min(x, y) >= 0 and max(x, y) > 0)
+        points[str(place)] = x, y, HIDDEN if given == HIDDEN else VISIBLE * (given >= 0.5)
+    return encode(points)
+
+
+def in_order(text: str | None, names: Sequence[str]) -> list[Point]:
+    """A point for each of a class's keypoints, all zeros where it is not labelled."""
+    points = decode(text, names)
+    return [points.get(name, (0, 0, 0)) for name in names]
+
+
 def unnamed(count: int) -> tuple[str, ...]:
     """The names of this many keypoints that a file gives by position alone."""
     return tuple(str(place) for place in range(1, count + 1))

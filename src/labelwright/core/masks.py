@@ -22,7 +22,7 @@ def encode(patch: Bools, left: int, top: int, width: int, height: int) -> str:
     steps = np.diff(np.pad(patch.T.astype(np.int8), ((0, 0), (1, 1))), axis=1)
     columns, rows = np.nonzero(steps)
     edges = (columns.astype(np.int64) + max(left, 0)) * height + rows + max(top, 0)
-    return _from_edges(edges, width, height)
+    return _as_text(_packed(edges, width, height))
 
 
 def spans(mask: str, width: int, height: int) -> tuple[Ints, Ints, Ints]:
@@ -31,13 +31,56 @@ def spans(mask: str, width: int, height: int) -> tuple[Ints, Ints, Ints]:
     They cost the size of the outline, not of the image.
     """
     runs = _run_lengths(mask, width, height)
-    height = runs["size"][0]
-    edges = np.cumsum(counts_of(runs["counts"]))
-    starts, ends = edges[:-1:2], edges[1::2]
-    starts, ends = starts[ends > starts], ends[ends > starts]
-    # A run may go on from the foot of one column to the head of the next.
-    run, x = _ranges(starts // height, (ends - 1) // height + 1)
-    return x, (starts[run] - x * height).clip(0), (ends[run] - x * height).clip(max=height)
+    return _spans_of(counts_of(runs["counts"]), runs["size"][0])
+
+
+def transposed(lines: Ints, starts: Ints, stops: Ints) -> tuple[Ints, Ints, Ints]:
+    """The same pixels as runs along the other axis, in order: `spans` by row, or the reverse."""
+    # Where a line differs from the one before it, a run along the other axis starts or ends.
+    stride = int(stops.max(initial=0)) + 1
+    ends = [(lines + step) * stride + at for step in (0, 1) for at in (starts, stops)]
+    changes = np.sort(np.concatenate(ends))
+    change, across = _ranges(changes[::2] % stride, changes[1::2] % stride)
+    along = changes[::2][change] // stride
+    order = np.lexsort((along, across))
+    return across[order][::2], along[order][::2], along[order][1::2]
+
+
+def row_runs(mask: str, window: Sequence[int], width: int, height: int) -> Ints:
+    """Run lengths along the rows of a `window` (x, y, width, height) that holds the whole mask.
+
+    The first counts background.
+    """
+    left, top, across, down = window
+    y, starts, stops = transposed(*spans(mask, width, height))
+    edges = (y - top) * across + np.array([starts, stops]) - left
+    return _counts_between(edges.ravel(), across * down)
+
+
+def from_row_runs(counts: Ints, window: Sequence[int], width: int, height: int) -> str | None:
+    """The reverse of `row_runs`; None for an empty mask. Runs that don't fit raise ValueError."""
+    left, top, across, down = window
+    if not (
+        is_possible(width, height) and is_possible(across, down) and fill(counts, across * down)
+    ):
+        raise ValueError(f"the run lengths do not fill {across} x {down} pixels")
+    x, tops, bottoms = transposed(*_spans_of(counts, across))
+    return from_spans(x + left, tops + top, bottoms + top, width, height)
+
+
+def is_possible(width: int, height: int) -> bool:
+    """Whether run lengths can describe an image of this size. COCO's tools count in 32 bits."""
+    return min(width, height) > 0 and max(width, height) <= 2**20 and width * height < 2**32
+
+
+def fill(counts: Ints, pixels: int) -> bool:
+    """Whether these are run lengths that cover just this many pixels."""
+    return bool(((counts >= 0) & (counts <= pixels)).all() and counts.sum() == pixels)
+
+
+def union(parts: Sequence[str], width: int, height: int) -> str:
+    """The mask of the pixels that any of these has."""
+    return _as_text(_united([_run_lengths(part, width, height) for part in parts], width, height))
 
 
 def from_spans(x: Ints, tops: Ints, bottoms: Ints, width: int, height: int) -> str | None:
@@ -45,7 +88,7 @@ def from_spans(x: Ints, tops: Ints, bottoms: Ints, width: int, height: int) -> s
     tops, bottoms = tops.clip(0, height), bottoms.clip(0, height)
     inside = (x >= 0) & (x < width) & (bottoms > tops)
     edges = (x.astype(np.int64) * height + np.array([tops, bottoms]))[:, inside]
-    return _from_edges(edges.ravel(), int(width), int(height)) if inside.any() else None
+    return _as_text(_packed(edges.ravel(), int(width), int(height))) if inside.any() else None
 
 
 def patch_of(mask: str, width: int, height: int) -> tuple[Bools, int, int]:
@@ -141,10 +184,9 @@ def within(mask: str, box: Sequence[float]) -> str | None:
     """
     height, width = json.loads(mask)["size"]
     x1, y1, x2, y2 = *map(math.floor, box[:2]), *map(math.ceil, box[2:])
-    rectangle = json.dumps([[x1, y1, x2, y1, x2, y2, x1, y2]])
-    both = [_run_lengths(one, width, height) for one in (mask, rectangle)]
-    shared = coco_mask.merge(both, intersect=True)
-    return _as_text(shared) if coco_mask.area(shared) else None
+    x, tops, bottoms = spans(mask, width, height)
+    x = np.where((x >= x1) & (x < x2), x, -1)
+    return from_spans(x, tops.clip(y1), bottoms.clip(max=y2), width, height)
 
 
 def pixel_count(mask: str, width: int, height: int) -> float:
@@ -159,14 +201,38 @@ def _ranges(starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
     return which, np.arange(len(which)) + (starts - np.cumsum(sizes) + sizes)[which]
 
 
-def _from_edges(edges: Ints, width: int, height: int) -> str:
-    """The mask whose runs start and end at these places, counted down each column in turn."""
+def _spans_of(counts: Ints, length: int) -> tuple[Ints, Ints, Ints]:
+    """The line, start and stop of each run of pixels, in lines of this length."""
+    edges = np.cumsum(counts)
+    starts, ends = edges[:-1:2], edges[1::2]
+    starts, ends = starts[ends > starts], ends[ends > starts]
+    # A run may go on from the end of one line to the start of the next.
+    run, line = _ranges(starts // length, (ends - 1) // length + 1)
+    return line, (starts[run] - line * length).clip(0), (ends[run] - line * length).clip(max=length)
+
+
+def _counts_between(edges: Ints, pixels: int) -> Ints:
     # A run that ends where the next starts is one run.
     positions, repeats = np.unique(edges, return_counts=True)
-    counts = np.diff(positions[repeats % 2 == 1], prepend=0, append=width * height)
-    counts = counts[:-1] if counts[-1] == 0 else counts
-    runs = {"size": [height, width], "counts": counts.tolist()}
-    return _as_text(coco_mask.frPyObjects(runs, height, width))
+    counts = np.diff(positions[repeats % 2 == 1], prepend=0, append=pixels)
+    return counts[:-1] if counts[-1] == 0 else counts
+
+
+def _packed(edges: Ints, width: int, height: int) -> dict[str, Any]:
+    """The run lengths that start and end at these places, counted down each column in turn."""
+    runs = {"size": [height, width], "counts": _counts_between(edges, width * height).tolist()}
+    return coco_mask.frPyObjects(runs, height, width)
+
+
+def _united(parts: Sequence[dict[str, Any]], width: int, height: int) -> dict[str, Any]:
+    """pycocotools' own `merge` asks for four bytes for each pixel of the image."""
+    if len(parts) == 1:
+        return parts[0]
+    edges = [np.cumsum(counts_of(part["counts"])) for part in parts]
+    starts = np.sort(np.concatenate([own[:-1:2] for own in edges]))
+    ends = np.sort(np.concatenate([own[1::2] for own in edges]))
+    gaps = starts[1:] > ends[:-1]
+    return _packed(np.r_[starts[:1], starts[1:][gaps], ends[:-1][gaps], ends[-1:]], width, height)
 
 
 def _as_text(packed: dict[str, Any]) -> str:
@@ -181,7 +247,7 @@ def _run_lengths(mask: str, width: int, height: int) -> dict[str, Any]:
             # It also walks each edge pixel by pixel, however far outside the image that goes.
             reach = 2 * max(width, height)
             polygons = [np.clip(np.nan_to_num(ring), -reach, reach).tolist() for ring in polygons]
-            return coco_mask.merge(coco_mask.frPyObjects(polygons, height, width))
+            return _united(coco_mask.frPyObjects(polygons, height, width), width, height)
         segmentation = {"size": [height, width], "counts": [width * height]}
     if isinstance(segmentation["counts"], list):
         return coco_mask.frPyObjects(segmentation, height, width)

@@ -151,11 +151,10 @@ class ClassDetails(_Declared):
         return self.model_copy(update=changes)
 
     def _named_like(self, other: "ClassDetails") -> "ClassDetails":
-        """Its details. If its keypoints are unnamed, they take the other's names, in order."""
-        if self.keypoints != keypoints.unnamed(count := len(self.keypoints)):
+        """Its details. Unnamed keypoints take the other's names, if it has as many."""
+        if self.keypoints != keypoints.unnamed(len(other.keypoints)):
             return self.details
-        names = other.keypoints[:count] + self.keypoints[len(other.keypoints) :]
-        return self.model_copy(update={"keypoints": names}).details
+        return self.model_copy(update={"keypoints": other.keypoints}).details
 
 
 class _Named(_Declared):

@@ -73,6 +73,11 @@ def xywha(quads: Floats) -> Floats:
     return _fitted(quads, angles)
 
 
+def squared(quads: Floats) -> Floats:
+    """The rectangle around each, with its corners running clockwise. -> (N, 4, 2)."""
+    return from_xywha(xywha(quads))
+
+
 def around(points: Floats) -> Floats:
     """The smallest rectangle around points, turned by 45 degrees at most. (P, 2) -> (4, 2)."""
     from scipy.spatial import ConvexHull, QhullError

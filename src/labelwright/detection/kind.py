@@ -222,6 +222,7 @@ class Detection:
         from labelwright.annotations.classes import review_classes
         from labelwright.annotations.simulate import answer_queue, check_answerable
         from labelwright.detection.review.answer_files import image_opinions
+        from labelwright.detection.review.proposals import with_known_details
 
         workspace = self.workspace
         check_answerable(workspace, path)
@@ -230,7 +231,9 @@ class Detection:
             workspace,
             path,
             reviewer,
-            lambda items, notes: image_opinions(workspace, path, classes, items, notes),
+            lambda items, notes: with_known_details(
+                workspace, classes, image_opinions(workspace, path, classes, items, notes)
+            ),
         )
 
     def send_queue(self, out: Path, format: str, blind: bool) -> SendResult:

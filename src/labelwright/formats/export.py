@@ -1,21 +1,24 @@
 """`Export`, which is what a format's writer is handed."""
 
 import json
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+import numpy as np
 import polars as pl
 
-from labelwright.core import geometry
+from labelwright.core import attributes, details, geometry, oriented
 from labelwright.core.boxes import CORNERS
 from labelwright.core.columns import by_image, only
 from labelwright.core.dataset import SPLITS, BoxDataset
 from labelwright.core.errors import ImageError, LabelwrightError, check_choice, listed
 from labelwright.core.files import as_path
 from labelwright.core.labels import REJECTED
+from labelwright.core.ontology import ClassDetails
 from labelwright.core.pictures import read_header, write_portable
 from labelwright.core.progress import Progress
 from labelwright.formats.naming import (
@@ -49,17 +52,28 @@ class Abilities:
     keeps_masks: bool = False
     needs_masks: bool = False
     """Every object is written as a mask, so `export` segments the boxes that have none."""
+    without_mask: str = "rectangles"
+    """What such a format writes for the boxes that still have none."""
+    needs_obb: bool = False
+    """Every object is written as an oriented box. One that has none gets that of its mask."""
+    needs_keypoints: bool = False
+    """It is for keypoints, so `export` refuses a set that has none."""
+    only_rectangles: bool = False
+    """An oriented box is a size and an angle, so its corners must be square."""
     keeps_details: bool = False
     """A box's score, state and text, and a mask that a person drew."""
     keeps_tracks: bool = False
     """Whole tracks, whose unobserved boxes are objects like the rest."""
     keeps_columns: Collection[str] = ()
     """The further optional columns of a box that it writes (see `core.geometry`)."""
+    keeps_attributes: Collection[str] = ()
+    """The attributes that it has fields for, where it can't hold all."""
     units: Literal["pixels", "fractions", "either"] = "pixels"
 
     def holds(self, column: str) -> bool:
         """Whether the format writes this optional column of a box."""
         implied = {"mask": self.keeps_masks or self.keeps_details, "text": self.keeps_details}
+        implied |= {"obb": self.needs_obb, "keypoints": self.needs_keypoints}
         return column in self.keeps_columns or implied.get(column, False)
 
 
@@ -88,14 +102,27 @@ class Export:
         self.notes: list[str] = []
         self._progress = progress
         self._refuse_what_would_mislead(abilities)
+        self._details = {name: own.details for name, own in dataset.details.items()}
+        if abilities.holds("attributes") or abilities.holds("keypoints"):
+            self.boxes = details.conformed(self.boxes, self._details)
+            self._details = details.covering(self.boxes, self._details)
+        if abilities.needs_obb:
+            self._orient_boxes()
+        if abilities.only_rectangles and self.boxes["obb"].count():
+            self._square_corners()
+        if abilities.needs_masks:
+            self._outline_oriented_boxes()
         self._convert_units(abilities)
         self._name_images()
         if not abilities.keeps_ignore:
             self._set_regions_aside()
         if abilities.needs_masks:
-            lacking = pl.col("mask").is_null()
-            self.note("Boxes with no mask, written as rectangles", lacking & ~pl.col("ignore"))
-            self.note("Regions with no mask, written as rectangles", lacking & pl.col("ignore"))
+            lacking = pl.col("mask").is_null() | pl.col(geometry.MASK_BY).eq_missing(
+                geometry.MASK_BY_BOX
+            )
+            written = f"with no mask, written as {abilities.without_mask}"
+            self.note(f"Boxes {written}", lacking & ~pl.col("ignore"))
+            self.note(f"Regions {written}", lacking & pl.col("ignore"))
         if not abilities.keeps_weights:
             self.note(f"Box weights left out, as {format} has none", pl.col("weight") != 1)
         if not abilities.keeps_details:
@@ -106,7 +133,18 @@ class Export:
                 lost = pl.col(column.name).is_not_null()
                 # A segmenter gives every box a mask, which nobody misses in a format of boxes.
                 lost = HUMAN_MASK if column.name == "mask" else lost
-                self.note(f"{column.left_out}, as {format} has none", lost)
+                if column.name == "attributes":
+                    self._note_attributes(abilities.keeps_attributes)
+                elif column.name == "obb" and abilities.needs_masks:
+                    self.note(f"Oriented boxes left out, as {format} has only masks", lost)
+                elif column.name == "mask" and abilities.needs_obb:
+                    self.note(f"Masks written as an oriented box, as {format} has none", lost)
+                else:
+                    self.note(f"{column.left_out}, as {format} has none", lost)
+
+    def details(self, name: str | None) -> ClassDetails:
+        """The attributes and keypoints of a class: those it declares, and any that boxes have."""
+        return self._details.get(name or "", details.NO_DETAILS)
 
     def note(self, what: str, boxes: pl.Expr) -> None:
         """Add a note with the number of boxes that meet a condition, if any do."""
@@ -206,6 +244,55 @@ class Export:
                 "Choose another --unresolved, or export as coco."
             )
 
+    def _note_attributes(self, held: Collection[str]) -> None:
+        lost: Counter[str] = Counter()
+        for text, times in self.boxes["attributes"].drop_nulls().value_counts().iter_rows():
+            lost.update({name: times for name in attributes.decode(text) if name not in held})
+        if lost:
+            what = f"Attributes left out, as {self.format} has no place for them"
+            self.notes.append(f"{what} ({listed(sorted(lost), 5)}): {lost.total()}.")
+
+    def _orient_boxes(self) -> None:
+        """Give every box an oriented one: its own, that of its mask, or else itself."""
+        quads = oriented.corners(self.boxes)
+        lacking = pl.col("obb").is_null() & ~pl.col("ignore")
+        self.note("Oriented boxes made from masks", lacking & pl.col("mask").is_not_null())
+        self.note(
+            "Boxes with no angle and no mask, left upright", lacking & pl.col("mask").is_null()
+        )
+        for row, mask in self.boxes.with_row_index().filter(lacking)["index", "mask"].iter_rows():
+            if mask and (around := oriented.of_mask(mask)) is not None:
+                quads[row] = around
+        self.boxes = self.boxes.with_columns(oriented.column(quads))
+
+    def _square_corners(self) -> None:
+        """An angle means nothing until the image's size is known."""
+        sizeless = pl.lit(self.images["normalised"].gather(self.boxes["image"]))
+        is_given = pl.col("obb").is_not_null()
+        self.note(
+            "Oriented boxes written upright, as their image's size is unknown", is_given & sizeless
+        )
+        rows = self.boxes.select(is_given & ~sizeless).to_series().to_numpy()
+        given, squared = oriented.corners(self.boxes), np.full((self.boxes.height, 4, 2), np.nan)
+        squared[rows] = oriented.squared(given[rows])
+        gaps = np.linalg.norm(given[:, :, None] - squared[:, None], axis=3).min(axis=2).max(axis=1)
+        self.note(
+            "Four-cornered shapes written as the rectangle around them",
+            pl.lit(pl.Series(gaps > 0.5)),
+        )
+        self.boxes = self.boxes.with_columns(oriented.column(squared))
+
+    def _outline_oriented_boxes(self) -> None:
+        """An oriented box stands in for a mask better than the upright box around it does."""
+        if not self.boxes["obb"].count():
+            return
+        stands_in = pl.col("mask").is_null() & pl.col("obb").is_not_null()
+        numbers = pl.col("obb").cast(pl.List(pl.String)).list.join(",")
+        by = pl.when(stands_in).then(pl.lit(geometry.MASK_BY_BOX)).otherwise(geometry.MASK_BY)
+        self.boxes = self.boxes.with_columns(
+            by.alias(geometry.MASK_BY), mask=pl.coalesce("mask", "[[" + numbers + "]]")
+        )
+
     def _convert_units(self, abilities: Abilities) -> None:
         if abilities.units == "either":
             return
@@ -279,7 +366,7 @@ def whole_pixels(corners: Sequence[float]) -> tuple[int, int, int, int]:
     return min(x1, x2 - 1), min(y1, y2 - 1), x2, y2
 
 
-def add_children(parent: Element, **texts: object) -> None:
+def add_children(parent: Element, /, **texts: object) -> None:
     """Add an XML element with text for each keyword."""
     for tag, text in texts.items():
         SubElement(parent, tag).text = str(text)

@@ -2,17 +2,21 @@
 
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from labelwright.core import masks
+from labelwright.core.arrays import Bools, Floats, Ints
 from labelwright.formats.parsing import BadInput, number
 
-ORIENTED = "Oriented boxes read as their enclosing box"
-
 Ring = Sequence[tuple[float, float]]
+# Right, down, left and up: each is a right turn from the one before.
+_STEPS = np.array([[1, 0], [0, 1], [-1, 0], [0, -1]])
+# Later rings are bridged to one of this many, so that a speckled mask takes no quadratic time.
+_HOSTS = 32
 
 
 def ring_of(points: Iterable[Sequence[Any]]) -> Ring:
@@ -52,40 +56,113 @@ def turned_box(corners: Sequence[float], degrees: float) -> Ring:
     return rotated(rectangle(x1, y1, x2, y2), degrees, (x1 + x2) / 2, (y1 + y2) / 2)
 
 
-def as_mask(rings: Sequence[Ring]) -> str | None:
-    """Polygons as a COCO segmentation in JSON. None if none has three points."""
-    flat = [[value for point in ring for value in point] for ring in rings if len(ring) > 2]
-    return json.dumps(flat) if flat else None
+def flat(ring: Ring) -> list[float]:
+    """A polygon's numbers: x and y in turn."""
+    return [value for point in ring for value in point]
+
+
+def as_mask(rings: Sequence[Ring]) -> str:
+    """Polygons as a COCO segmentation in JSON."""
+    return json.dumps(list(map(flat, rings)))
 
 
 def rings_of(mask: str) -> list[Ring]:
-    """A mask's polygons. Run lengths are traced around the outside, so holes are filled."""
+    """A mask's polygons. Run lengths are traced, which gives a ring for each part and each hole."""
     segmentation = json.loads(mask)
     if isinstance(segmentation, list):
-        return [list(zip(flat[::2], flat[1::2], strict=True)) for flat in segmentation]
-    from scipy.ndimage import binary_fill_holes
-    from skimage.measure import approximate_polygon, find_contours
+        return [list(zip(ring[::2], ring[1::2], strict=True)) for ring in segmentation]
+    from skimage.measure import approximate_polygon
 
-    height, width = segmentation["size"]
-    pixels = masks.decode(mask, width, height)
-    rows, columns = np.flatnonzero(pixels.any(1)), np.flatnonzero(pixels.any(0))
-    if not rows.size:
-        return []
-    patch = pixels[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
     rings: list[Ring] = []
-    for contour in find_contours(binary_fill_holes(np.pad(patch, 1)), 0.5):
-        simpler = approximate_polygon(contour, 0.4)
-        # Contours count from the centre of the padding's first pixel, and repeat their start.
-        points = (simpler if len(simpler) > 3 else contour)[:-1, ::-1] - 0.5
-        rings.append([(x, y) for x, y in (points + np.array([columns[0], rows[0]])).tolist()])
+    for corners, middles in _outlines(mask, *segmentation["size"][::-1]):
+        # The middles of a speck's sides would cut off half of it.
+        points = corners
+        if len(corners) > 8:
+            simpler = approximate_polygon(np.vstack([middles, middles[:1]]), 0.3)[:-1]
+            points = simpler if len(simpler) > 2 else corners
+        rings.append([(x, y) for x, y in points.tolist()])
     return rings
 
 
+def _outlines(mask: str, width: int, height: int) -> Iterator[tuple[Floats, Floats]]:
+    """For each outline, the start and the middle of each pixel's side that lies on it."""
+    x, tops, bottoms = masks.spans(mask, width, height)
+    y, lefts, rights = masks.transposed(x, tops, bottoms)
+    sides = [(x, tops), (rights, y), (x + 1, bottoms), (lefts, y + 1)]
+    starts = np.hstack(sides).T
+    ways = np.repeat(np.arange(4), [len(side[0]) for side in sides])
+    place = np.array([4 * (height + 1), 4])
+    keys = starts @ place + ways
+    order = keys.argsort()
+    following = np.zeros(len(keys), int)
+    # Where two pixels meet at a corner, the right turn wins and keeps them apart.
+    for turn in (-1, 0, 1):
+        wanted = (starts + _STEPS[ways]) @ place + (ways + turn) % 4
+        found = order[np.searchsorted(keys[order], wanted).clip(max=len(keys) - 1)]
+        following = np.where(keys[found] == wanted, found, following)
+    ahead = dict(enumerate(following.tolist()))
+    for side in range(len(keys)):
+        ring = []
+        while side in ahead:
+            ring.append(side)
+            side = ahead.pop(side)
+        if ring:
+            yield starts[ring].astype(float), starts[ring] + _STEPS[ways[ring]] / 2
+
+
 def joined(rings: Sequence[Ring]) -> Ring:
-    """One ring through all parts, linked where they are nearest by bridges of no width."""
-    whole = list(rings[0])
-    for ring in rings[1:]:
-        gaps = np.linalg.norm(np.array(whole)[:, None] - np.array(ring), axis=2)
-        here, there = divmod(int(gaps.argmin()), len(ring))
-        whole[here:here] = [whole[here], *ring[there:], *ring[: there + 1]]
-    return whole
+    """One ring through all parts and holes, linked at their nearest by bridges of no width."""
+    if len(rings) == 1:
+        return rings[0]
+    from scipy.spatial import KDTree
+
+    rings = sorted(rings, key=lambda ring: -np.ptp(ring, axis=0).prod())
+    owners = [(host, at) for host, ring in enumerate(rings[:_HOSTS]) for at in range(len(ring))]
+    bridges = defaultdict(list)
+    for index, ring in enumerate(rings[1:], 1):
+        if index <= _HOSTS:
+            hosts = KDTree(np.vstack(rings[:index]))
+        gaps, nearest = map(np.asarray, hosts.query(ring))
+        bridges[owners[nearest[gaps.argmin()]]].append((index, int(gaps.argmin())))
+
+    def walk(index: int, start: int) -> Iterator[tuple[float, float]]:
+        ring = rings[index]
+        for at in (*range(start, len(ring)), *range(start)):
+            yield ring[at]
+            for other, entry in bridges.get((index, at), ()):
+                yield from (*walk(other, entry), rings[other][entry], ring[at])
+
+    return list(walk(0, 0))
+
+
+def crossing(points: Floats, sizes: Ints) -> Bools:
+    """Which polygons cross themselves. `points` (P, 2) holds them in turn, `sizes` points each.
+
+    Edges that only touch, or that run along each other as a bridge's do, don't cross.
+    """
+    ring, stops = np.repeat(np.arange(len(sizes)), sizes), np.cumsum(sizes)
+    following = np.arange(1, len(points) + 1)
+    following[stops - 1] = stops - sizes
+    left, right = np.sort([points[:, 0], points[following, 0]], axis=0)
+    order = np.lexsort((left, ring))
+    starts, ends, left, right = points[order], points[following[order]], left[order], right[order]
+    found, first = np.zeros(len(sizes), bool), np.arange(len(points))
+    # Each edge meets those that begin within its reach. Only a comb has more of them than this.
+    for gap in range(1, 512):
+        first = first[first + gap < stops[ring[first]]]
+        first = first[(left[first + gap] <= right[first]) & ~found[ring[first]]]
+        if not len(first):
+            break
+        a, b, c, d = starts[first], ends[first], starts[first + gap], ends[first + gap]
+        found[ring[first[_parts(a, b, c, d) & _parts(c, d, a, b)]]] = True
+    return found
+
+
+def _parts(start: Floats, end: Floats, one: Floats, other: Floats) -> Bools:
+    """Whether the line through two points has the other two clearly on opposite sides."""
+    x, y = (end - start).T
+    first, second = (
+        x * (p[:, 1] - start[:, 1]) - y * (p[:, 0] - start[:, 0]) for p in (one, other)
+    )
+    is_clear = np.minimum(np.abs(first), np.abs(second)) > 1e-4 * (x * x + y * y)
+    return np.asarray((first * second < 0) & is_clear)

@@ -78,6 +78,7 @@ def read(
     unpack: Path | None = None,
     detections: bool = False,
     encoding: str | None = None,
+    masks_apart: bool = False,
 ) -> Imported:
     """Read a label file, or a folder or ZIP of them; all or nothing unless `skip_bad`.
 
@@ -85,7 +86,8 @@ def read(
     label file, and found nowhere else, are written into the folder `unpack`. Of a folder that
     holds both the truth and a detector's output, `detections` reads the latter. `finished`
     says that people went through every image of a CVAT task, which its file does not record.
-    Text files are in `encoding`, which is UTF-8 by default.
+    Text files are in `encoding`, which is UTF-8 by default. With `masks_apart`, a box and a mask
+    that an annotation tool groups as one object are read as two.
 
     A ZIP is unpacked into `unpack`, or else into a folder that lasts until the program ends.
     """
@@ -102,7 +104,7 @@ def read(
                 )
             images = images and unzipped(images, unpack).path
             intake = Intake(survey, images, classes, unpack, detections)
-            intake.format, intake.finished = format, finished
+            intake.format, intake.finished, intake.masks_apart = format, finished, masks_apart
             get(format).read(intake)
             _note_unread(intake, others)
             imported = intake.finish(format, skip_bad)

@@ -15,6 +15,7 @@ from labelwright.methods.matching import greedy_partners
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.methods.naming import SAME_BOX_IOU
 from labelwright.methods.overlaps import close_pairs
+from labelwright.methods.overlay import inheriting
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,8 @@ def pool(firsts: Ints, coverage: Ints, boxes: pl.DataFrame, classes: Sequence[st
         state=pl.when(is_open).then(pl.lit(UNRESOLVED)).otherwise("state"),
         contested=pl.col("contested") | (is_open & pl.Series(contested)),
     )
-    return Pooled(coverage, boxes.filter(~repeated), disagreements)
+    kept = inheriting(boxes.filter(~repeated), pl.lit(True), boxes.filter(repeated))
+    return Pooled(coverage, kept, disagreements)
 
 
 def as_truth(batch: Batch) -> Batch:

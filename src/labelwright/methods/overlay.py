@@ -6,10 +6,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 
+from labelwright.core import attributes, geometry
 from labelwright.core.arrays import Bools, Ints, any_along
 from labelwright.core.batch import BATCH_BOXES, BY_MACHINE, FULL, UNKNOWN, Batch, positions
 from labelwright.core.boxes import CORNERS, corners
 from labelwright.core.columns import by_image, only
+from labelwright.methods.matching import greedy_partners
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.methods.naming import SAME_BOX_IOU
 from labelwright.methods.overlaps import Pairs, close_pairs
@@ -72,6 +74,9 @@ def overlay(batches: Sequence[Batch], items: pl.Series, classes: Sequence[str]) 
             stays[doubted] = ~_was_rejected(only(new, doubted), turned_down)
         if isinstance(batch, Reviewed):
             reviews[number] = replace(batch, rejected=_on_rows(batch.rejected, rows))
+        if not stays.all() and geometry.filled(new, geometry.DESCRIBING):
+            # A reviewer saw what the datasets say, and may have taken it off on purpose.
+            boxes = inheriting(boxes, ~pl.col("batch").is_in(list(reviews)), only(new, ~stays))
         overruled.append(int(new["keep"].filter(~stays).sum()))
         if stays.any():
             boxes = pl.concat([boxes, only(new, stays)])
@@ -79,6 +84,39 @@ def overlay(batches: Sequence[Batch], items: pl.Series, classes: Sequence[str]) 
         provider[is_open & (offered == FULL)] = number
         coverage = np.maximum(coverage, offered)
     return Overlay(Batch("merged", "merged", classes, items, coverage, boxes), provider, overruled)
+
+
+def inheriting(boxes: pl.DataFrame, heirs: pl.Expr, displaced: pl.DataFrame) -> pl.DataFrame:
+    """The boxes, where people's `heirs` take what they lack from people's displaced copies of them.
+
+    So two datasets that describe the same objects lose no mask, angle, keypoint or attribute.
+    """
+    displaced = only(displaced, ~BY_MACHINE & ~pl.col("ignore"))
+    columns = geometry.filled(displaced, geometry.DESCRIBING)
+    if not columns:
+        return boxes
+    heirs &= ~BY_MACHINE & ~pl.col("ignore")
+    takers = boxes.select(
+        "image", "class", *CORNERS, pl.int_range(pl.len()).alias("row"), heir=heirs
+    )
+    takers = takers.filter("heir")
+    pairs, same_class = _close(takers, displaced, REJECTED_IOU)
+    partner = greedy_partners(pairs.where(same_class), len(takers))
+    rows, given = takers["row"].filter(partner >= 0), displaced[partner[partner >= 0]]
+    if given.is_empty():
+        return boxes
+    own = boxes[rows]
+    new = {name: own[name].fill_null(given[name]) for name in columns}
+    if "mask" in new:
+        new[geometry.MASK_BY] = given[geometry.MASK_BY].zip_with(
+            own["mask"].is_null(), own[geometry.MASK_BY]
+        )
+    if "attributes" in new:
+        texts = map(attributes.joined, own["attributes"], given["attributes"])
+        new["attributes"] = pl.Series("attributes", list(texts), pl.String)
+    return boxes.with_columns(
+        geometry.replaced(boxes[name], rows.to_numpy(), new[name]) for name in new
+    )
 
 
 def _on_rows(boxes: pl.DataFrame, rows: Ints) -> pl.DataFrame:

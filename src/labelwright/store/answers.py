@@ -5,7 +5,7 @@ import io
 import sqlite3
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal
@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel, create_model
 
-from labelwright.core import geometry
+from labelwright.core import attributes, geometry
 from labelwright.core.class_history import UNCHANGED, Renaming, is_removed
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.methods.overlaps import close_pairs
@@ -79,6 +79,18 @@ class Mark(_BoxWithColumns, frozen=True):
     def moved(self, box: tuple[float, float, float, float]) -> "Mark":
         """A copy with another box, which its shape has followed."""
         return self.model_copy(update={"box": box, **geometry.moved(self.columns(), self.box, box)})
+
+    def filled_from(self, other: "Mark", among: Collection[str] = geometry.DESCRIBING) -> "Mark":
+        """A copy that takes those of these columns which it lacks from a box of the same object."""
+        # Corners are rounded on their way through a file, which is no reason to stretch a mask.
+        is_moved = not np.allclose(self.box, other.box, rtol=0, atol=0.51)
+        given = (other.moved(self.box) if is_moved else other).columns()
+        changes = {name: given.get(name) for name in among if getattr(self, name) is None}
+        if "mask" in changes:
+            changes["mask_by"] = other.mask_by
+        if "attributes" in among:
+            changes["attributes"] = attributes.joined(self.attributes, other.attributes)
+        return self.model_copy(update=changes)
 
     def suggested(self) -> "Mark":
         """A copy of a machine's box, whose mask stays the machine's when a person confirms it."""

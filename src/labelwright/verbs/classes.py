@@ -6,6 +6,7 @@ Only the settings change. Stored work follows its class (see `core.class_history
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import count
 
 from pydantic import ValidationError
@@ -15,6 +16,7 @@ from labelwright.core.class_history import is_removed
 from labelwright.core.display import Displayable
 from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.ontology import (
+    ClassDetails,
     ObjectClass,
     Ontology,
     class_names,
@@ -29,7 +31,7 @@ from labelwright.store.student_classes import update_students
 from labelwright.store.workspace import Workspace
 from labelwright.verbs.kinds import LabelKind
 
-_FIELDS = ("name", "parent", "aliases", "prompts", "examples")
+_FIELDS = ("name", "parent", "aliases", "prompts", "examples", *ClassDetails.model_fields)
 
 
 @dataclass(frozen=True)
@@ -171,7 +173,7 @@ def merge_classes(kind: LabelKind, names: Names, into: str) -> ClassList:
         )
         class_id = max(workspace.ontologies.highest_id(), *ontology.by_id) + 1
         target = ObjectClass(name=name, id=class_id, parent=shared if is_above else None)
-    merged = target.model_copy(
+    merged = reduce(ObjectClass.with_details, sources, target).model_copy(
         update={
             "aliases": _aliases(members, name),
             "prompts": kind.kept_prompts(members, name, notes),
@@ -219,7 +221,7 @@ def undo_classes(kind: LabelKind) -> ClassList:
         if entry not in made:
             classes.append(_reverted(entry, before, after))
         elif entry.name in in_use:
-            classes.append(ObjectClass(name=entry.name, id=entry.id))
+            classes.append(ObjectClass(name=entry.name, id=entry.id).with_details(entry))
             notes.append(f"{entry.name} stays a class, because it has labels from after the merge.")
     for place, entry in enumerate(before.classes):
         if entry.id not in after.by_id and entry.id not in present.by_id:

@@ -1,14 +1,14 @@
 """`add`: register images, or a labelled dataset with the classes that it was labelled for."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from labelwright import formats
-from labelwright.annotations.classes import adopt_classes, read_mapping
+from labelwright.annotations.classes import adopt_classes, adopt_details, read_mapping
 from labelwright.core import geometry
 from labelwright.core.columns import digest_of
 from labelwright.core.dataset import BoxDataset
@@ -159,6 +159,8 @@ def _add_labels(
         )
     if kind != "gold" and (new := adopt_classes(workspace, dataset.classes, dataset.class_ids)):
         notes.append(f"Classes added to the ontology: {listed(new)}.")
+    if kind != "gold":
+        dataset = adopt_details(workspace, dataset, notes)
 
     before = workspace.items.counts()["pictures"]
     if images and added_first:
@@ -187,7 +189,7 @@ def _add_labels(
             raw=raw,
             added=datetime.now(UTC).isoformat(timespec="seconds"),
         )
-        if _is_new(workspace, record, members, options.replace):
+        if _is_new(workspace, record, dataset, members, options.replace):
             workspace.datasets.add(record, dataset, members)
         else:
             notes.append(f"{record.name} was already in the project, and is unchanged.")
@@ -228,13 +230,18 @@ def _default_task(workspace: Workspace, covers: Sequence[str]) -> str:
     return "+".join(covers if len(covers) <= 3 else [*covers[:2], f"{len(covers) - 2}-more"])
 
 
-def _digest(dataset: BoxDataset) -> str:
-    return digest_of(dataset.images.drop("path", "source_path"), geometry.digested(dataset.boxes))[
-        :32
-    ]
+def _digest(dataset: BoxDataset, without: Collection[str] = ()) -> str:
+    boxes = geometry.digested(dataset.boxes.drop(without))
+    return digest_of(dataset.images.drop("path", "source_path"), boxes)[:32]
 
 
-def _is_new(workspace: Workspace, record: DatasetRecord, members: list[str], replace: bool) -> bool:
+def _is_new(
+    workspace: Workspace,
+    record: DatasetRecord,
+    dataset: BoxDataset,
+    members: list[str],
+    replace: bool,
+) -> bool:
     for stored in workspace.datasets.all():
         if stored.record.name == record.name and not replace:
             apart = {"added", "origin", "digest", "raw"}
@@ -243,11 +250,16 @@ def _is_new(workspace: Workspace, record: DatasetRecord, members: list[str], rep
             if (
                 stored.record.model_dump(exclude=apart) == record.model_dump(exclude=apart)
                 and workspace.datasets.members(stored).to_list() == members
-                # The stored digest is of the columns that the version which added it had.
-                and record.digest
-                in (stored.record.digest, _digest(workspace.datasets.read(stored)))
             ):
-                return False
+                if record.digest == stored.record.digest:
+                    return False
+                # The stored digest is of the columns that the version which added it had.
+                before = workspace.datasets.read(stored)
+                if record.digest == (digest := _digest(before)):
+                    return False
+                # The same labels with their angles, keypoints or attributes lose nothing.
+                if digest == _digest(dataset, geometry.unused(before.boxes)):
+                    return True
             raise LabelwrightError(
                 f"The project has a different dataset named {record.name!r}. "
                 "Add --replace to use this one in its place, or choose another --name."

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 
+from labelwright.core import details
 from labelwright.core.arrays import Bools, any_along
 from labelwright.core.batch import BY_MACHINE, FULL, PARTIAL, UNKNOWN, Batch, positions
 from labelwright.core.columns import lists_of, only, renaming
@@ -227,7 +228,10 @@ def _as_dataset(selection: Selection, merged: Batch, splits: pl.Series) -> BoxDa
     }
     boxes = merged.boxes.with_columns(renaming("class", mapping))
     ids = _class_ids(selection, classes)
-    return BoxDataset(tuple(classes), table(IMAGES, images), boxes.select(BOXES.names()), ids)
+    entries = ((mapping.get(name, name), selection.ontology.find(name)) for name in merged.classes)
+    declared = details.merged((name, entry) for name, entry in entries if entry)
+    boxes = boxes.select(BOXES.names())
+    return BoxDataset(tuple(classes), table(IMAGES, images), boxes, ids, declared)
 
 
 def _in_fractions(batches: list[Batch], items: pl.DataFrame) -> pl.Series:

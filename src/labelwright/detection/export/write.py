@@ -66,7 +66,7 @@ class ExportResult:
     set_aside: list[str] = field(default_factory=list)
     """The changed images whose answers or imported labels are kept, and not used."""
     masks: MaskCounts | None = None
-    """None unless the format or the project wants masks."""
+    """None unless the format or the project wants masks, or oriented boxes were made from masks."""
     not_understood: list[str] = field(default_factory=list)
     """The classes that are left out, because no model understands them."""
 
@@ -84,16 +84,18 @@ def export(workspace: Workspace, options: ExportRequest, progress: Progress) -> 
     )
     unresolved, format = _unresolved(options), _format(options)
     _refuse_unknowns(compiled, options, abilities)
+    if abilities.needs_keypoints and not compiled.dataset.boxes["keypoints"].count():
+        raise LabelwrightError(
+            f"{format} needs keypoints, and no object has any. Add a dataset that has them, or "
+            "choose another format."
+        )
     # A track format's clips are scored as they are, so it needs no validation split.
     explain = not abilities.keeps_tracks
     # Before any image is found to be damaged or gone, so that a snapshot keeps its splits.
     compiled = with_splits(workspace, compiled, splitting, progress, explain=explain)
     compiled = with_present_files(workspace, compiled)
-    masks = None
-    wants_masks = abilities.needs_masks or (abilities.keeps_masks and workspace.file.settings.masks)
     if options.dry_run:
-        if wants_masks:
-            compiled, masks = with_masks(workspace, compiled, progress, dry_run=True)
+        compiled, masks = _with_shapes(workspace, compiled, abilities, progress, dry_run=True)
         return replace(_summary(compiled, out, options, scan, []), masks=masks)
 
     with workspace.scratch_folder() as scratch, replacing_folder(out) as draft:
@@ -101,8 +103,7 @@ def export(workspace: Workspace, options: ExportRequest, progress: Progress) -> 
         if options.pictures:
             compiled = with_plain_images(workspace, compiled, scratch, progress)
         compiled = _in_order(_with_some_image(compiled))
-        if wants_masks:
-            compiled, masks = with_masks(workspace, compiled, progress)
+        compiled, masks = _with_shapes(workspace, compiled, abilities, progress)
         rates = {clip.name: clip.fps for clip in workspace.sequences.all() if clip.fps}
         written = formats.write(
             compiled.dataset,
@@ -164,6 +165,23 @@ def _compiled(
     return replace(selection, batches=[]), replace(compiled, batches=spent)
 
 
+def _with_shapes(
+    workspace: Workspace,
+    compiled: Compiled,
+    abilities: formats.Format,
+    progress: Progress,
+    *,
+    dry_run: bool = False,
+) -> tuple[Compiled, MaskCounts | None]:
+    """The set with the masks that the format needs. An oriented box is made from a mask."""
+    if abilities.needs_masks or (abilities.keeps_masks and workspace.file.settings.masks):
+        return with_masks(workspace, compiled, progress, dry_run=dry_run)
+    upright = pl.col("obb").is_null() & ~pl.col("ignore")
+    if abilities.needs_obb and compiled.dataset.boxes.select(upright.any()).item():
+        return with_masks(workspace, compiled, progress, among=upright, dry_run=dry_run)
+    return compiled, None
+
+
 def _splitting(options: DatasetRequest) -> Splitting:
     return Splitting(options.val, options.test, options.seed)
 
@@ -219,7 +237,8 @@ def _refuse_unknowns(compiled: Compiled, options: ExportRequest, abilities: form
         raise LabelwrightError(
             f"{_format(options)} cannot say that a class is unknown, so it would show "
             f"{listed(gaps.explode().drop_nulls().unique(maintain_order=True), 4)} as background. "
-            "Use --gaps hard to fill the gaps, or export as coco, parquet or tfrecord."
+            "Use --gaps hard to fill the gaps, or export as coco, parquet, tfrecord or "
+            "semantic-png."
         )
 
 

@@ -8,6 +8,7 @@ from typing import cast
 
 import polars as pl
 
+from labelwright.core import details
 from labelwright.core.batch import BY_MACHINE, DISPUTED
 from labelwright.core.columns import only
 from labelwright.core.dataset import SPLITS, BoxDataset
@@ -49,7 +50,9 @@ def renamed(dataset: BoxDataset, mapping: dict[str, str]) -> BoxDataset:
         unknown=pl.Series(unknown, dtype=pl.List(pl.String)),
         partial=pl.Series(partial, dtype=pl.List(pl.String)),
     )
-    return BoxDataset(classes, images, dataset.boxes.with_columns(pl.col("class").replace(mapping)))
+    boxes = dataset.boxes.with_columns(pl.col("class").replace(mapping))
+    declared = details.merged((mapping.get(n, n), own) for n, own in dataset.details.items())
+    return BoxDataset(classes, images, boxes, details=declared)
 
 
 def as_people(format: str, covers: Sequence[str], wanted: Sequence[str]) -> dict[str, str]:
@@ -104,7 +107,9 @@ def covering(
     )
     boxes = dataset.boxes.filter(pl.col("class").is_in(declared) | pl.col("class").is_null())
     ids = dict(zip(dataset.classes, dataset.class_ids or (), strict=False))
-    return BoxDataset(classes, images, boxes, tuple(ids.get(name, 0) for name in classes))
+    return BoxDataset(
+        classes, images, boxes, tuple(ids.get(name, 0) for name in classes), dataset.details
+    )
 
 
 def _refuse_strangers(asked: list[str], in_file: list[str], ontology: Ontology) -> None:

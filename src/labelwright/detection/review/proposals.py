@@ -1,14 +1,15 @@
 """What a reviewer is shown on an image: machines' candidates, and the boxes that people gave."""
 
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
 
-from labelwright.annotations.consensus import matched
+from labelwright.annotations.consensus import amended, consensus, matched, partners
 from labelwright.core.boxes import CORNERS
+from labelwright.core.geometry import DESCRIBING
 from labelwright.core.labels import ACCEPTED, LABELS, REJECTED, reasons_in_words
 from labelwright.detection.labels.batches import translator
 from labelwright.detection.labels.current import SAME_BOX, CurrentLabels, Scope
@@ -142,3 +143,25 @@ class Proposals:
                 if other != name and other in self.classes and share >= _LEAST_SHARE
             ],
         )
+
+
+def with_known_details(
+    workspace: Workspace, classes: Sequence[str], opinions: Mapping[str, Opinion]
+) -> dict[str, Opinion]:
+    """A file's opinions, with what people gave the same objects before and the file can't say.
+
+    So an answer in a format of boxes takes no mask, angle, keypoint or attribute away.
+    """
+    held = {name for one in opinions.values() for mark in one.boxes for name in mark.columns()}
+    lacking, proposals = set(DESCRIBING) - held, Proposals(workspace, classes)
+    items, completed = list(opinions), {}
+    for start in range(0, len(items), _IMAGES_KEPT):
+        proposals.load(part := items[start : start + _IMAGES_KEPT])
+        for item in part:
+            answered = consensus(workspace.answers.standing(item=item)).opinion
+            known = amended(proposals.labelled(item), proposals.in_current_names(answered))
+            marks = opinions[item].boxes
+            pairs = zip(marks, partners(marks, known.boxes), strict=True)
+            boxes = tuple(mark.filled_from(old, lacking) if old else mark for mark, old in pairs)
+            completed[item] = opinions[item].model_copy(update={"boxes": boxes})
+    return completed

@@ -6,7 +6,7 @@ image was submitted, or the user says so.
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
@@ -15,16 +15,20 @@ import polars as pl
 
 from labelwright import formats
 from labelwright.annotations.classes import review_classes
-from labelwright.annotations.consensus import by_item, matched
+from labelwright.annotations.consensus import by_item, matched, partners
 from labelwright.annotations.recording import AnswersResult, recorded
+from labelwright.core import geometry
 from labelwright.core.batch import BY_MACHINE
 from labelwright.core.class_history import Renaming
 from labelwright.core.dataset import BoxDataset
+from labelwright.core.details import NO_DETAILS
 from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.items import fingerprint
+from labelwright.core.ontology import Ontology
 from labelwright.detection.labels.batches import translator
 from labelwright.detection.labels.narrowing import renamed
 from labelwright.detection.review.answer_files import read_opinions
+from labelwright.detection.review.returned_shapes import ROUNDING, as_objects, with_details
 from labelwright.detection.review.send import CVAT, LABEL_STUDIO
 from labelwright.formats.intake import Imported
 from labelwright.methods.merging import SAME_OBJECT_IOU
@@ -34,8 +38,6 @@ from labelwright.store.workspace import Workspace
 
 # A sent image's name starts with its key, which outlasts the tools' renaming on upload.
 _SENT_NAME = re.compile(rf"lw([0-9a-f]{{{KEY_LENGTH}}})")
-# The tools round coordinates; a person's edit moves one by more than this many pixels.
-_ROUNDING = 0.1
 
 
 @dataclass(frozen=True)
@@ -61,12 +63,12 @@ class _BoxIndex:
 
     def find(self, mark: Mark) -> Mark | None:
         """Label Studio has one label for the ignore regions of every class."""
-        near = ({int(value - _ROUNDING), int(value + _ROUNDING)} for value in mark.box[:2])
+        near = ({int(value - ROUNDING), int(value + ROUNDING)} for value in mark.box[:2])
         for across, down in product(*near):
             for other in reversed(self._cells.get((across, down), ())):
                 shift = max(abs(a - b) for a, b in zip(mark.box, other.box, strict=True))
                 unnamed = mark.ignore and other.ignore and None in (mark.name, other.name)
-                if shift <= _ROUNDING and (mark.name == other.name or unnamed):
+                if shift <= ROUNDING and (mark.name == other.name or unnamed):
                     return other
         return None
 
@@ -132,7 +134,9 @@ def _read_export(path: Path) -> tuple[str, Imported]:
         raise LabelwrightError(
             f"{path} is neither `CVAT for images` XML nor Label Studio JSON. Export it as one."
         )
-    return CVAT if format == CVAT else LABEL_STUDIO, formats.read(path, format, finished=True)
+    return CVAT if format == CVAT else LABEL_STUDIO, formats.read(
+        path, format, finished=True, masks_apart=True
+    )
 
 
 def _returned(
@@ -159,6 +163,9 @@ def _returned(
             times[image.item] += 1
     translate, returned = translator(workspace.ontology(), classes), []
     others: Counter[str] = Counter()
+    held, ontology = geometry.filled(dataset.boxes, geometry.DESCRIBING), workspace.ontology()
+    # With no turned box left in the file, the people turned them upright.
+    held.append("obb")
     for (asked, version, _), rows in readings.items():
         images, names = (
             [sent[keys[row]] for row in rows],
@@ -182,6 +189,10 @@ def _returned(
             if opinion := every.get(image.item):
                 shown = image.model_copy(update={"boxes": tuple(marks)})
                 guesses = by_model.get(image.item, Opinion()).boxes
+                objects = _described(
+                    as_objects(opinion.boxes, shown.boxes, guesses), shown.boxes, held, ontology
+                )
+                opinion = opinion.model_copy(update={"boxes": objects})
                 returned.append(
                     _Returned(shown, imported.annotators[row], opinion, guesses, crowds)
                 )
@@ -191,6 +202,19 @@ def _returned(
             "To keep them, add those classes and receive the file again."
         )
     return returned
+
+
+def _described(
+    marks: Sequence[Mark], sent: Sequence[Mark], held: Collection[str], ontology: Ontology
+) -> tuple[Mark, ...]:
+    """The marks, each with what the tool lost or rounded of the suggestion that it was."""
+    in_place = _BoxIndex(mark.model_copy(update={"name": None}) for mark in sent)
+    described = []
+    for mark, partner in zip(marks, partners(marks, sent), strict=True):
+        before = partner or in_place.find(mark.model_copy(update={"name": None}))
+        entry = ontology.find(mark.name or "")
+        described.append(with_details(mark, before, held, entry or NO_DETAILS))
+    return tuple(described)
 
 
 def _completed(
@@ -288,13 +312,18 @@ def _as_returned(one: _Returned, strays: Sequence[Mark]) -> tuple[Mark, ...]:
         ignore = mark.ignore or (no_checkbox and (same.ignore if same else bool(on_crowd)))
         changes = {
             "name": mark.name or (same.name if same else None),
-            **(same.columns() if same else {}),
+            "text": same.text if same else None,
             **{name: value for name, value in mark.columns().items() if value != ""},
             "ignore": ignore,
-            "drawn": same.ignore != ignore if same else not guessed.find(mark),
+            "drawn": _was_changed(mark, same, ignore) if same else not guessed.find(mark),
         }
         restored.append(mark.model_copy(update=changes))
     return tuple(restored)
+
+
+def _was_changed(mark: Mark, sent: Mark, ignore: bool) -> bool:
+    differs = (getattr(mark, name) != getattr(sent, name) for name in geometry.DESCRIBING)
+    return sent.ignore != ignore or any(differs)
 
 
 def _opinion(
@@ -308,7 +337,8 @@ def _opinion(
     # What this person drew for an earlier export may have been deleted since, too.
     drawn = (mark for answer in earlier for mark in answer.opinion.boxes if mark.drawn)
     kept = _BoxIndex(boxes)
-    rejected = tuple(dict.fromkeys(m for m in (*shown, *drawn) if not (m.ignore or kept.find(m))))
+    gone = (m.without_shape() for m in (*shown, *drawn) if not (m.ignore or kept.find(m)))
+    rejected = tuple(dict.fromkeys(gone))
     if whole:
         return Opinion(boxes=boxes, rejected=rejected, complete=one.opinion.complete)
     return Opinion(boxes=tuple(mark for mark in boxes if mark.drawn), rejected=rejected)

@@ -1,12 +1,13 @@
 """`review --send`: write the queue for CVAT or Label Studio, with the steps to take there."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from labelwright import formats
 from labelwright.annotations.classes import review_classes
 from labelwright.annotations.consensus import amended, consensus
+from labelwright.core import details
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.display import Displayable
 from labelwright.core.errors import LabelwrightError, check_choice
@@ -84,7 +85,7 @@ def send(
         known = amended(proposals.in_current_names(by_track), proposals.labelled(item))
         known = amended(known, proposals.in_current_names(consensus(answers).opinion))
         guesses = [c.mark for c in proposals.open_candidates(item, known) if c.keep]
-        marks[item] = [mark.without_shape() for mark in (*known.boxes, *guesses)]
+        marks[item] = [*known.boxes, *guesses]
     asked = {"classes": proposals.classes, "ontology": workspace.ontology().version}
     sent = {}
     for position, (item, own) in enumerate(marks.items()):
@@ -99,6 +100,10 @@ def send(
         "height": [item.height for item in queued],
     }
     dataset = BoxDataset.build(proposals.classes, columns, mark_columns(list(marks.values())))
+    ontology = workspace.ontology()
+    dataset = replace(
+        dataset, details=details.merged((n, ontology.get(n)) for n in dataset.classes)
+    )
     counts = {
         "pictures": len(queued),
         "boxes": dataset.boxes.height,

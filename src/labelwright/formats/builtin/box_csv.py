@@ -230,7 +230,7 @@ def _read_row(
             "the dota format, or remove the column if these are the upright boxes around them."
         )
     used = (columns.image, columns.name or "", *columns.box, *columns.size)
-    more = attributes.from_fields(intake, row, used)
+    more = attributes.from_fields(row, used)
     if not corners:
         intake.boxless(image, name, "point")
     elif name or columns.name != "label_name":  # makesense exports boxes with no class too.

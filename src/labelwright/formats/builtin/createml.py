@@ -45,7 +45,7 @@ def _boxes(intake: Intake, file: Path, record: dict[str, Any], place: str) -> li
             values = [
                 number(annotation["coordinates"][key]) for key in ("x", "y", "width", "height")
             ]
-            more = attributes.from_fields(intake, annotation, ("label", "coordinates", "type"))
+            more = attributes.from_fields(annotation, ("label", "coordinates", "type"))
             boxes.append((image, annotation["label"], where, more, values))
     return boxes
 

@@ -35,23 +35,22 @@ def read_object(intake: Intake, file: Path, image: int, name: str, element: Elem
         intake.boxless(image, name, "point or line")
     else:
         # The web tool lets a click land beside the image.
-        more = attributes.from_attributes(intake, stated)
+        more = attributes.from_attributes(stated)
         intake.segment(image, name, [ring], where, overhangs=True, **more)
 
 
 def _attributes(element: Element) -> dict[str, str]:
     """They are one text, such as `rotation=30.0, open`."""
     pairs = (part.partition("=") for part in text_in(element, "attributes").split(","))
-    stated = {key.strip(): value.strip(' "') if equals else "1" for key, equals, value in pairs}
+    stated = {key.strip(): value.strip(' "') if equals else "true" for key, equals, value in pairs}
     stated.pop("", None)
-    return stated | {
-        "occluded": text_in(element, "occluded"),
-        "part of another object": "1" if text_in(element, "parts/ispartof") else "",
-    }
+    if is_set(text_in(element, "occluded")):
+        stated["occluded"] = "true"
+    return stated | {"part of another object": "true" if text_in(element, "parts/ispartof") else ""}
 
 
 def _read_mask(intake: Intake, file: Path, image: int, name: str, element: Element) -> None:
-    more = attributes.from_attributes(intake, _attributes(element))
+    more = attributes.from_attributes(_attributes(element))
     root, where = intake.survey.root, line_of(element)
     # Masks/ mirrors Annotations/. Older exports keep the masks beside the XML.
     below = [part for part in intake.finder.below_root(file.parent) if part != "Annotations"]

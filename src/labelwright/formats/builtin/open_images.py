@@ -103,7 +103,7 @@ def _add_unlabelled(intake: Intake, file: Path, images: dict[str, int]) -> None:
 
 def _read_box(intake: Intake, image: int, name: str, row: dict[str, str], where: str) -> None:
     clicks = [column for column in row if column.startswith("XClick")]
-    more = attributes.from_fields(intake, row, (*_BOX_COLUMNS, "IsGroupOf", "Source", *clicks))
+    more = attributes.from_fields(row, (*_BOX_COLUMNS, "IsGroupOf", "Source", *clicks))
     # A person's box has a confidence of 1.
     if more.get("score") == 1 and "Confidence" in row:
         del more["score"]

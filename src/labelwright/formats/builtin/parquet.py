@@ -9,6 +9,7 @@ from polars.exceptions import PanicException, PolarsError
 from labelwright.core import geometry
 from labelwright.core.dataset import BOXES, IMAGES
 from labelwright.core.errors import one_line
+from labelwright.core.ontology import ClassDetails
 from labelwright.core.tables import conformed
 from labelwright.formats.export import Export
 from labelwright.formats.intake import Intake
@@ -51,6 +52,8 @@ def _read_tables(intake: Intake, file: Path) -> None:
     classes = stated.get("names") or intake.given_classes
     classes = classes or sorted(boxes["class"].drop_nulls().unique())
     intake.declare(classes, stated.get("ids"))
+    for name, declared in stated.get("details", {}).items():
+        intake.describe(name, ClassDetails.model_validate(declared))
     numbers = {}
     for index, row in enumerate(images.iter_rows(named=True)):
         numbers[row["image"]] = image = intake.picture(
@@ -80,7 +83,8 @@ def write(export: Export) -> None:
     export.copy_pictures(pl.lit("images"))
     images = export.images.with_columns(name="file") if export.with_images else export.images
     images = images.select(pl.int_range(pl.len(), dtype=pl.Int32).alias("image"), *IMAGES.names())
-    classes = json.dumps({"names": export.classes, "ids": export.class_ids})
+    details = {name: own for name in export.classes if (own := export.details(name).model_dump())}
+    classes = json.dumps({"names": export.classes, "ids": export.class_ids, "details": details})
     images.drop("path").write_parquet(export.out / _IMAGES, metadata={_CLASSES_KEY: classes})
     export.boxes.write_parquet(export.out / _BOXES)
 

@@ -241,7 +241,7 @@ def read(intake: Intake) -> None:
                     (key, name) for key in keys for name in _texts(region.attributes.get(key))
                 ]
                 names = [key if key in flags else name for key, name in stated] or only
-                more = attributes.from_attributes(intake, region.attributes, keys)
+                more = attributes.from_attributes(region.attributes, keys)
                 for name in names or [""]:
                     with intake.reading(one.file, region.where, image, name):
                         _read_shape(intake, image, name, region, more)

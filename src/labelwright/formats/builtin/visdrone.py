@@ -1,5 +1,6 @@
 """VisDrone detection labels: `left,top,width,height,score,category,truncation,occlusion`."""
 
+import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -56,8 +57,8 @@ def read(intake: Intake) -> None:
             corners = (left, top, left + width, top + height)
             # In ground truth the score is a flag: 0 means that the box is not evaluated.
             more = {"ignore": not (score and category), "score": None if score in (0, 1) else score}
+            more |= attributes.from_fields(dict(zip(attributes.LEVELS, fields[6:], strict=True)))
             intake.box(image, categories.get(category), corners, where, **more)
-            attributes.count_left_out(intake, {"truncated": fields[6], "occluded": fields[7]})
     for entry in intake.entries:
         if sequence := _SEQUENCE.fullmatch(entry.name):
             entry.group = sequence[1]
@@ -74,8 +75,15 @@ def write(export: Export) -> None:
         for box in boxes:
             x1, y1, x2, y2 = whole_pixels(box["corners"])
             counted, category = int(not box["ignore"]), numbers.get(box["class"], 0)
-            lines.append(f"{x1},{y1},{x2 - x1},{y2 - y1},{counted},{category},0,0")
+            levels = ",".join(str(math.ceil(one)) for one in attributes.levels(box["attributes"]))
+            lines.append(f"{x1},{y1},{x2 - x1},{y2 - y1},{counted},{category},{levels}")
         export.write_lines(f"{folder}/{image['stem']}.txt", lines)
 
 
-VISDRONE = Format(recognise=recognise, read=read, write=write, keeps_ignore=True)
+VISDRONE = Format(
+    recognise=recognise,
+    read=read,
+    write=write,
+    keeps_ignore=True,
+    keeps_attributes=attributes.LEVELS,
+)

@@ -10,6 +10,7 @@ from xml.etree.ElementTree import Element, SubElement
 
 import polars as pl
 
+from labelwright.core.attributes import as_text, decode
 from labelwright.core.dataset import SPLITS
 from labelwright.formats import polygons
 from labelwright.formats.builtin import labelme_xml
@@ -34,7 +35,7 @@ _START = r"(?s)<(?:\w+:)?annotation[\s>].*<(?:\w+:)?(?:filename|size|object)[\s>
 _MARKS = r"<(?:\w+:)?(?:ro)?bndbox[\s>]"
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 # Children of <object> that are read or counted on their own, or that only number it.
-_KNOWN = ("name", "type", "id", "difficult", "part", "polygon", "attributes", *_CORNERS)
+_KNOWN = ("name", "type", "id", "part", "polygon", "attributes", *_CORNERS)
 
 
 def _is_labelme(survey: Survey) -> bool:
@@ -114,16 +115,16 @@ def _take_image_sets(intake: Intake, labels: Path) -> None:
 
 def _read_object(intake: Intake, image: int, name: str, element: Element) -> None:
     where, turned, polygon = line_of(element), element.find("robndbox"), element.find("polygon")
-    more = attributes.from_fields(intake, _fields(element), _KNOWN)
+    more = attributes.from_fields(attributes.flags(_fields(element)), _KNOWN)
     stated = {
         text_in(attribute, "name"): text_in(attribute, "value")
         for attribute in element.findall("attributes/attribute")
     }
     if turned is not None:
-        more |= attributes.from_attributes(intake, stated)
+        more = attributes.both(more, attributes.from_attributes(stated))
         intake.turned(image, name, _turned_ring(turned), where, **more)
     elif polygon is not None and element.find("bndbox") is None:
-        more |= attributes.from_attributes(intake, stated)
+        more = attributes.both(more, attributes.from_attributes(stated))
         intake.segment(image, name, [_ring(polygon)], where, **more)
     else:
         if missing := [tag for tag in _CORNERS if not text_in(element, f"bndbox/{tag}")]:
@@ -131,8 +132,9 @@ def _read_object(intake: Intake, image: int, name: str, element: Element) -> Non
         x1, y1, x2, y2 = (number(text_in(element, f"bndbox/{tag}")) for tag in _CORNERS)
         # The original VOC counts pixels from 1 and includes both ends: equal ends are one pixel.
         corners = x1 - (x1 == x2), y1 - (y1 == y2), x2, y2
+        if polygon is not None and len(polygon):
+            more["mask"] = polygons.as_mask([_ring(polygon)])
         attributes.add_rectangle(intake, image, name, corners, where, stated, **more)
-        intake.count("Boxes read without their polygon", polygon is not None)
     difficult = is_set(text_in(element, "difficult"))
     intake.count("Boxes marked difficult, kept as ordinary objects", difficult)
     intake.count("Parts of objects, left out", len(element.findall("part")))
@@ -190,9 +192,19 @@ def _annotation(image: Row, boxes: list[Row]) -> Element:
     add_children(size, width=image["width"] or 0, height=image["height"] or 0, depth=3)
     for box in boxes:
         element = SubElement(root, "object")
-        add_children(element, name=box["class"], pose="Unspecified", truncated=0, difficult=0)
+        values = decode(box["attributes"])
+        add_children(element, name=box["class"], pose=as_text(values.pop("pose", "Unspecified")))
+        for flag in ("truncated", "difficult", "occluded"):
+            if flag in values or flag != "occluded":
+                add_children(element, **{flag: int(attributes.has_value(values.get(flag)))})
+            if values.get(flag) is True:
+                del values[flag]
         corners = zip(_CORNERS, whole_pixels(box["corners"]), strict=True)
         add_children(SubElement(element, "bndbox"), **dict(corners))
+        if values:  # As CVAT writes them.
+            listed = SubElement(element, "attributes")
+            for name, value in values.items():
+                add_children(SubElement(listed, "attribute"), name=name, value=as_text(value))
     return root
 
 
@@ -200,6 +212,7 @@ VOC = Format(
     recognise=lambda survey: [] if _is_labelme(survey) else survey.sample(".xml", _START),
     read=read,
     write=write,
+    keeps_columns=("attributes",),
 )
 ROBOFLOW = replace(VOC, recognise=None, write=write_roboflow)
 ROLABELIMG = Format(read=read)

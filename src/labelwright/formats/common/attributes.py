@@ -1,11 +1,13 @@
-"""The fields and attributes beside a shape. Scores and crowds are read, and the rest counted."""
+"""The fields and attributes beside a shape. Scores and crowds become columns of their own."""
 
+import math
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
+from labelwright.core.attributes import Value, as_text, decode, from_text
 from labelwright.formats import polygons
 from labelwright.formats.intake import Intake
 from labelwright.formats.parsing import BadInput, is_set, number
@@ -17,6 +19,11 @@ _SCORE = re.compile(
 _CROWD = re.compile(r"iscrowd|isgroupof|ignored?")
 # What tools write where nobody set a value.
 _UNSET = ("", "0", "0.0", "-1", "-1.0", "false", "no", "none", "unspecified")
+# CVAT's word for a choice that nobody made.
+UNDEFINED = "__undefined__"
+LEVELS = ("truncated", "occluded")
+"""The attributes that KITTI and VisDrone have a number for."""
+_FLAGS = ("truncated", "occluded", "difficult")
 
 
 def has_value(value: Any) -> bool:
@@ -51,21 +58,65 @@ def as_score(value: Any) -> float | None:
 
 
 def from_fields(
-    intake: Intake, fields: Mapping[str, Any], used: Collection[str] = ()
+    fields: Mapping[str, Any], used: Collection[str] = (), *, typed: bool = False
 ) -> dict[str, Any]:
-    """The `score` and `ignore` of a shape, from the fields that a program wrote beside it."""
+    """A shape's `score`, `ignore` and `attributes`, from the fields that a program wrote.
+
+    A program writes every field, so placeholders are passed over.
+    """
     columns, others = box_columns(fields, used, by_user=False)
-    count_left_out(intake, others)
-    return columns
+    values = plain(others, typed=typed).items()
+    return columns | {"attributes": {name: value for name, value in values if has_value(value)}}
 
 
 def from_attributes(
-    intake: Intake, attributes: Mapping[str, Any], used: Collection[str] = ()
+    attributes: Mapping[str, Any], used: Collection[str] = (), *, typed: bool = False
 ) -> dict[str, Any]:
-    """The `score` and `ignore` of a shape, from attributes that a tool's user set up."""
+    """A shape's `score`, `ignore` and `attributes`, from those that a tool's user set up."""
     columns, others = box_columns(attributes, used, by_user=True)
-    count_left_out(intake, others)
-    return columns
+    return columns | {"attributes": plain(others, typed=typed)}
+
+
+def both(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, Any]:
+    """A shape's columns from two places. Where both give a value, the second's stands."""
+    values = {**first.get("attributes", {}), **second.get("attributes", {})}
+    return {**first, **second, "attributes": values}
+
+
+def flags(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The values with `truncated`, `occluded` and `difficult` as flags, and only where set."""
+    return {
+        name: is_set(value) or value if name in _FLAGS else value
+        for name, value in values.items()
+        if name not in _FLAGS or has_value(value)
+    }
+
+
+def levels(text: str | None) -> list[float]:
+    """The LEVELS among an object's attributes. A flag that is set is 1."""
+    values = map(decode(text).get, LEVELS)
+    return [float(one if isinstance(one, int | float) else has_value(one)) for one in values]
+
+
+def plain(values: Mapping[str, Any], *, typed: bool) -> dict[str, Value]:
+    """Attributes with plain values: a group's members get dotted names, and a list is one text.
+
+    Unless the format is `typed`, a text such as `true` or `3` is taken for what it spells.
+    """
+
+    def members(name: str, value: Any) -> Iterator[tuple[str, Value]]:
+        if isinstance(value, Mapping):
+            for key, inner in value.items():
+                yield from members(f"{name}.{key}", inner)
+        elif isinstance(value, list | tuple):
+            yield name, ", ".join(map(as_text, value))
+        elif isinstance(value, str):
+            yield name, value if typed else from_text(value.strip())
+        elif isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
+            yield name, value
+
+    pairs = (pair for name, value in values.items() for pair in members(str(name), value))
+    return {name: value for name, value in pairs if value not in ("", UNDEFINED)}
 
 
 def box_columns(
@@ -87,7 +138,7 @@ def box_columns(
             columns["score"] = score
         elif column == "ignore" and is_set(value):
             columns["ignore"] = True
-        else:
+        elif not column or has_value(value):
             others[name] = value
     return columns, others
 
@@ -99,10 +150,11 @@ def add_rectangle(
     corners: tuple[float, float, float, float],
     where: str,
     attributes: Mapping[str, Any],
+    /,
     **more: Any,
 ) -> None:
     """Add a box with its attributes. CVAT writes a turned box upright, with a `rotation`."""
-    more |= from_attributes(intake, attributes, ("rotation",))
+    more = both(more, from_attributes(attributes, ("rotation",)))
     if degrees := number(attributes.get("rotation") or 0) % 360:
         intake.turned(image, name, polygons.turned_box(corners, degrees), where, **more)
     else:

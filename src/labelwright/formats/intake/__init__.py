@@ -5,17 +5,19 @@ The modules beside this one then find the images and check the boxes, in one way
 
 import csv
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from labelwright.core import attributes, details
 from labelwright.core.columns import completed
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError, listed, one_line
 from labelwright.core.files import replacing
+from labelwright.core.ontology import ClassDetails
 from labelwright.core.tables import table
 from labelwright.formats import polygons
 from labelwright.formats.export import SET_ASIDE
@@ -108,6 +110,10 @@ class Intake:
         """Every file that a reader has been `reading`."""
         self._stated: set[str] = set()
         self.finished = False
+        self.masks_apart = False
+        self.turnable = False
+        """Its tool draws turned and upright boxes alike, so both are oriented boxes."""
+        self.details: dict[str, ClassDetails] = {}
         self.crowd_classes: set[str] = set()
         self.survey = survey
         self.finder = Finder(survey, images)
@@ -146,6 +152,11 @@ class Intake:
             if is_stated:
                 self._stated.add(class_name(name))
             self._declared.setdefault(name, next(ids, None))
+
+    def describe(self, name: str, declared: ClassDetails) -> None:
+        """Record the attributes and keypoints that a file declares for a class."""
+        name = class_name(name)
+        self.details |= details.merged([(name, self.details.get(name, declared)), (name, declared)])
 
     def class_list(self, *folders: Path) -> list[str]:
         """The names in a class list that lies in these folders or at the top."""
@@ -202,7 +213,12 @@ class Intake:
     def box(
         self, image: int, name: str | None, corners: Iterable[Any], where: str, **more: Any
     ) -> None:
-        """Add a box by its corners: x1, y1, x2, y2. `more` holds other columns of RAW_BOXES."""
+        """Add a box by its corners: x1, y1, x2, y2.
+
+        `more` holds other columns of RAW_BOXES. Its `attributes` may be a mapping.
+        """
+        if isinstance(values := more.get("attributes"), Mapping):
+            more["attributes"] = attributes.encode(values) if values else None
         if not (isinstance(name, str) and name.strip()) and not more.get("ignore"):
             raise BadInput(f"expected a class name, found {name!r}. Name the class.")
         x1, y1, x2, y2 = map(number, corners)
@@ -217,9 +233,17 @@ class Intake:
         self.box(image, name, corners, where, mask=polygons.as_mask(rings), **more)
 
     def turned(self, image: int, name: str, ring: polygons.Ring, where: str, **more: Any) -> None:
-        """Add an oriented box by its corners, as the upright box around them."""
-        self.count(polygons.ORIENTED)
-        self.box(image, name, polygons.enclosing(ring), where, overhangs=True, **more)
+        """Add an oriented box by its four corners, with the upright box around them."""
+        self.box(image, name, polygons.enclosing(ring), where, **self.oriented(ring) | more)
+
+    def oriented(self, ring: polygons.Ring) -> dict[str, Any]:
+        """The columns of an oriented box with these four corners."""
+        self.turnable = True
+        return {"obb": polygons.flat(ring), "overhangs": True}
+
+    def flaw(self, image: int, where: str, message: str) -> None:
+        """Name a shape that can't be used. The import goes on."""
+        self.findings.flaw(self.entries[image].file, where, message)
 
     def boxless(self, image: int, name: str | None, kind: str) -> None:
         """Record a label with no box, such as a point. Its class becomes partial on the image."""
@@ -284,6 +308,7 @@ class Intake:
         assign_splits(self.entries, self.split_lists, self.findings)
         declared = {name: id for name, id in self._declared.items() if not marks_ignore(name)}
         dataset = checks.checked(self.entries, boxes, declared, self.findings)
+        dataset = self._described(_upright_as_oriented(dataset) if self.turnable else dataset)
         faults = self.findings.faults
         if faults and not (skip_bad and labelled):
             more = f" This is the first of {len(faults)} faults." if len(faults) > 1 else ""
@@ -296,6 +321,13 @@ class Intake:
         notes, people = self.notes + self.findings.notes(), [e.annotator for e in self.entries]
         crowds, assumed = frozenset(self.crowd_classes), self._assumed(dataset)
         return Imported(dataset, format, faults, notes, self.rates, people, crowds, assumed)
+
+    def _described(self, dataset: BoxDataset) -> BoxDataset:
+        declared = {name: own for name, own in self.details.items() if name in dataset.classes}
+        boxes = details.conformed(dataset.boxes, declared)
+        self.count("Oriented boxes", boxes["obb"].count())
+        self.count("Objects with keypoints", boxes["keypoints"].count())
+        return replace(dataset, boxes=boxes, details=details.covering(boxes, declared))
 
     def _assumed(self, dataset: BoxDataset) -> frozenset[str]:
         if not (names := frozenset(map(class_name, self.given_classes)) - self._stated):
@@ -315,3 +347,12 @@ class Intake:
                     corners = (row[name] for name in ("x1", "y1", "x2", "y2"))
                     place = f"{SET_ASIDE} {where}"
                     self.box(image, row["class"] or None, corners, place, ignore=True)
+
+
+def _upright_as_oriented(dataset: BoxDataset) -> BoxDataset:
+    """Among the turned boxes of a class, an upright one was left at 0 degrees on purpose."""
+    is_upright = pl.col("mask").is_null() & ~pl.col("ignore")
+    is_upright &= pl.col("obb").is_not_null().any().over("class")
+    upright = pl.concat_list("x1", "y1", "x2", "y1", "x2", "y2", "x1", "y2")
+    obb = pl.coalesce("obb", pl.when(is_upright).then(upright))
+    return replace(dataset, boxes=dataset.boxes.with_columns(obb))

@@ -13,6 +13,7 @@ from labelwright.core.errors import listed
 from labelwright.core.files import as_text
 from labelwright.core.ontology import distinct_names
 from labelwright.formats.intake.entries import Entry, Findings
+from labelwright.formats.intake.shape_checks import with_sound_shapes
 from labelwright.formats.lvis import boxed_classes
 from labelwright.formats.naming import class_name, marks_ignore, roboflow_original
 
@@ -58,7 +59,10 @@ def checked(
         },
         {"right": pl.Int32, "bottom": pl.Int32, "fractions": pl.Boolean},
     ).cast({"right": pl.Float64, "bottom": pl.Float64})
-    parts = (_with_bounds(images, part) for part in boxes.iter_slices(_BOXES_AT_ONCE))
+    parts = (
+        _with_shapes(entries, images, part, findings) for part in boxes.iter_slices(_BOXES_AT_ONCE)
+    )
+    parts = (_with_bounds(images, part) for part in parts)
     sound = [completed(_sound(entries, part, classes, findings), BOXES, {}) for part in parts]
     boxes = by_image(pl.concat([BOXES.to_frame(), *sound]))
     _apply_absences(entries, boxes, classes)
@@ -135,6 +139,24 @@ def _respelled(
     )
 
 
+def _place(entry: Entry, row: Mapping[str, Any], findings: Findings) -> str:
+    return row["where"] if row["record"] is None else findings.places[entry.file](row["record"])
+
+
+def _with_shapes(
+    entries: list[Entry], images: pl.DataFrame, boxes: pl.DataFrame, findings: Findings
+) -> pl.DataFrame:
+    places = boxes["image", "where", "record"]
+
+    def report(at: int, message: str) -> None:
+        row = places.row(at, named=True)
+        entry = entries[row["image"]]
+        findings.flaw(entry.file, _place(entry, row, findings), message)
+
+    sizes = images["right", "bottom"][boxes["image"]].cast(pl.Int64)
+    return with_sound_shapes(boxes, sizes, report)
+
+
 def _with_bounds(images: pl.DataFrame, boxes: pl.DataFrame) -> pl.DataFrame:
     """Scale fractions to pixels where the size is known, and add each box's limits."""
     fractions = pl.col("fractions")
@@ -173,10 +195,7 @@ def _sound(
             if isinstance(message, str):
                 findings.count(message)
             else:
-                where = row["where"]
-                if row["record"] is not None:
-                    where = findings.places[entry.file](row["record"])
-                findings.fault(entry.file, where, message(row))
+                findings.fault(entry.file, _place(entry, row, findings), message(row))
         return boxes.filter(~failed)
 
     boxes = without(

@@ -11,6 +11,7 @@ from labelwright.core.boxes import CORNERS
 from labelwright.core.dataset import BOXES
 from labelwright.core.files import as_text
 
+_FLAWS_NAMED = 20
 RAW_BOXES = pl.Schema(
     {
         **BOXES,
@@ -65,6 +66,8 @@ class Findings:
 
     faults: list[str] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
+    flaws: dict[str, list[str]] = field(default_factory=dict)
+    """The places of the shapes that could not be used as they are, by what is wrong."""
     places: dict[Path, Callable[[int], str]] = field(default_factory=dict)
 
     def fault(self, file: Path, where: str, message: str) -> None:
@@ -73,11 +76,23 @@ class Findings:
             as_text(f"{file}, {where}: {message}" if where else f"{file}: {message}")
         )
 
+    def flaw(self, file: Path, where: str, message: str) -> None:
+        """Record what is wrong with one shape. It becomes a note, and stops nothing."""
+        self.flaws.setdefault(message, []).append(as_text(f"{file}, {where}"))
+
     def count(self, what: str, times: int = 1) -> None:
         """Add to the count of something that the user should be told."""
         if times:
             self.counts[what] += times
 
     def notes(self) -> list[str]:
-        """A sentence for each count."""
-        return [f"{what}: {times}." for what, times in self.counts.items()]
+        """A sentence for each count, and for the first flaws of each kind."""
+        notes = [f"{what}: {times}." for what, times in self.counts.items()]
+        flaws = [
+            f"{place}: {message}"
+            for message, places in self.flaws.items()
+            for place in places[:_FLAWS_NAMED]
+        ][: 4 * _FLAWS_NAMED]
+        if more := sum(map(len, self.flaws.values())) - len(flaws):
+            flaws.append(f"More shapes with such flaws, treated in the same way: {more}.")
+        return notes + flaws

@@ -14,6 +14,7 @@ COCO = Format(
     trainers_skip_ignore=True,
     keeps_weights=True,
     keeps_details=True,
+    keeps_columns=("obb", "keypoints", "attributes"),
 )
 COCO_SEG = replace(
     COCO, recognise=None, write=writer.write_masks, keeps_masks=True, needs_masks=True

@@ -19,13 +19,16 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from labelwright.core import masks
+from labelwright.core import keypoints, masks
 from labelwright.core.arrays import Floats, Ints
+from labelwright.core.attributes import encode
 from labelwright.core.boxes import CORNERS
-from labelwright.core.geometry import MASK_BY_BOX, MASK_BY_MACHINE
+from labelwright.core.geometry import MASK_BY, MASK_BY_BOX, MASK_BY_MACHINE
 from labelwright.core.labels import STATES
 from labelwright.formats import polygons
 from labelwright.formats.common import attributes
+from labelwright.formats.common.objects import FROM_KEYPOINTS
+from labelwright.formats.intake.shape_checks import BROKEN_RUNS, wrong_runs
 from labelwright.formats.parsing import BadInput, is_set, number
 
 _ALWAYS = {"image": np.int32, "class": np.int32, **dict.fromkeys(CORNERS, np.float64)}
@@ -33,11 +36,11 @@ _pack_four = struct.Struct("4d").pack
 # Detectron2's `BoxMode.XYXY_ABS`.
 _BY_CORNERS = (0, "XYXY_ABS", "BoxMode.XYXY_ABS")
 _NO_BOX = [np.nan] * 4
-_NO_MASK = "Boxes read without their segmentation, which is not a polygon or run lengths"
-_MACHINE_MASKS = "Masks that a model made for unscored boxes, which count as part of those boxes"
-_NO_KEYPOINTS = "Boxes read without their keypoints"
+_NO_MASK: tuple[object, ...] = (None, [], [[]], {}, "", 0)
+_UNREADABLE = object()
+# Not what the column holds, so that the check of shapes names the annotation.
+_BROKEN = "[[]]"
 _FROM_MASK = "Shapes with no bbox, given the box around their segmentation"
-_FROM_KEYPOINTS = "Shapes with no bbox, given the box around their keypoints"
 _PANOPTIC = "Panoptic segments read as boxes, without their masks"
 CAPTIONS = "Captions left out"
 
@@ -64,6 +67,7 @@ class Annotation(msgspec.Struct, gc=False, forbid_unknown_fields=True):
     text: Any = None
     segmentation: Any = None
     mask_by: Any = None
+    obb: Any = None
     keypoints: Any = None
     attributes: Any = None
     caption: Any = None
@@ -122,6 +126,10 @@ class Annotations:
         self.wrong_values: dict[int, str] = {}
         """By position in the list."""
         self.places = Places()
+        self.turned = False
+        """Whether a box had CVAT's `rotation`."""
+        self.most_keypoints: Counter[Key] = Counter()
+        """The length of the longest list of keypoints, by category id."""
         self._count = self._listed = 0
         self._always = {key: bytearray() for key in _ALWAYS}
         self._optional: dict[str, pl.Series] = {}
@@ -145,7 +153,7 @@ class Annotations:
         numbers = _four_numbers([one.bbox for one in block])
         if lacks_boxes := not (numbers[:, 2] > 0).all():
             self._box_shapes(block)
-        turned = self._apply_attributes(block) if has_rare_keys else {}
+        described = self._apply_attributes(block) if has_rare_keys else {}
         if lacks_boxes or has_rare_keys:
             numbers = _four_numbers([one.bbox for one in block])
         left, top, width, height = numbers.T
@@ -162,9 +170,11 @@ class Annotations:
             self.wrong_values[self._count + at] = (
                 missing("bbox")
                 if bbox is msgspec.UNSET
+                else "its segmentation's run lengths are damaged, and it has no bbox. Correct it."
+                if bbox is _UNREADABLE
                 else f"bbox is {bbox!r:.60}. Give [x, y, width, height]."
             )
-        for key, values in (self._used_columns(block, has_rare_keys) | turned).items():
+        for key, values in (self._used_columns(block, has_rare_keys) | described).items():
             self._optional[key] = self._so_far(self._optional.get(key, values[:0])).append(values)
         self.places.add(self._count, [one.id for one in block], positions or self._listed)
         self._count += len(block)
@@ -204,7 +214,11 @@ class Annotations:
             if one.bbox and one.bbox != [0, 0, 0, 0]:
                 continue
             with suppress(TypeError, ValueError, OverflowError):  # It is then a fault, by its box.
-                if one.segmentation and (mask := _mask(one.segmentation)):
+                if one.segmentation not in _NO_MASK:
+                    mask = _mask(one.segmentation)
+                    if mask.startswith("{") and wrong_runs(mask, None, None) == BROKEN_RUNS:
+                        one.bbox = _UNREADABLE
+                        continue
                     one.bbox, one.bbox_mode = masks.bounds(mask), None
                     self.counts[_FROM_MASK] += 1
                 elif one.keypoints:
@@ -212,33 +226,33 @@ class Annotations:
                     seen = points[points[:, 2] > 0, :2]
                     one.bbox = [*seen.min(0).tolist(), *np.ptp(seen, axis=0).tolist()]
                     one.bbox_mode = None
-                    self.counts[_FROM_KEYPOINTS] += 1
+                    self.counts[FROM_KEYPOINTS] += 1
 
     def _apply_attributes(self, block: list[Annotation]) -> dict[str, pl.Series]:
-        """Turn the boxes that CVAT gives upright with a `rotation`, and count other attributes."""
-        turned = []
+        """The columns of attributes and oriented boxes. CVAT turns a box by an attribute."""
+        texts = []
         for at, one in enumerate(block):
-            tracked = one.track is not None or one.track_id is not None
-            if not (tracked or one.attributes):
-                continue
-            others = (
-                _take(one, one.attributes, by_user=True) if isinstance(one.attributes, dict) else {}
-            )
+            given = one.attributes or {}
+            if not isinstance(given, dict):  # Some datasets list the names that hold.
+                given = dict.fromkeys(map(str, given if isinstance(given, list) else [given]), True)
+            others = _take(one, given, by_user=True) if given else {}
             # The box of a polygon or a mask is already the one around it.
             if (degrees := others.pop("rotation", None)) and not one.segmentation:
                 try:
-                    turned += [at] * _turn(one, number(degrees))
+                    self.turned |= _turn(one, number(degrees))
                 except BadInput:
                     message = f"rotation is {degrees!r:.60}. Give a number of degrees."
                     self.wrong_values[self._count + at] = message
-            others |= {"track id": tracked, "observed": one.observed is False}
-            if not isinstance(one.attributes, dict):
-                others["attributes"] = one.attributes
-            self.counts.update(f"Attributes left out ({key})" for key in others if others[key])
-        if not turned:
-            return {}
-        self.counts[polygons.ORIENTED] += len(turned)
-        return {"overhangs": pl.Series(np.isin(np.arange(len(block)), turned))}
+            texts.append(encode(attributes.plain(others, typed=True)) if others else None)
+            if one.track is not None or one.track_id is not None:
+                self.counts["Attributes left out (track id)"] += 1
+                self.counts["Attributes left out (observed)"] += one.observed is False
+        columns = {"attributes": pl.Series(texts, dtype=pl.String)}
+        if any(one.obb for one in block):
+            corners = [_eight_numbers(one.obb) if one.obb else None for one in block]
+            columns["obb"] = pl.Series(corners, dtype=pl.List(pl.Float32))
+            columns["overhangs"] = columns["obb"].is_not_null()
+        return {key: column for key, column in columns.items() if column.count()}
 
     def _so_far(self, column: pl.Series) -> pl.Series:
         """With nulls for the blocks since its last use."""
@@ -265,16 +279,26 @@ class Annotations:
         return {key: numbers}
 
     def _shapes(self, block: list[Annotation]) -> dict[str, pl.Series]:
-        found = [_mask(one.segmentation) if one.segmentation else None for one in block]
-        given = sum(bool(one.segmentation) for one in block)
-        self.counts[_NO_MASK] += given - sum(map(bool, found))
-        self.counts[_NO_KEYPOINTS] += sum(bool(one.keypoints) for one in block)
-        for at, one in enumerate(block):
-            if one.mask_by == MASK_BY_MACHINE and one.score is None:
-                self.counts[_MACHINE_MASKS] += 1
-            elif one.mask_by == MASK_BY_BOX and _is_rectangle(one.segmentation):
-                found[at] = None  # It stood in for a mask, which the box still lacks.
-        return {"mask": pl.Series(found, dtype=pl.String)}
+        # A rectangle that stood in for a mask is none.
+        found = [
+            _mask(one.segmentation)
+            if one.segmentation not in _NO_MASK and not _is_stand_in(one)
+            else None
+            for one in block
+        ]
+        makers = [MASK_BY_MACHINE if one.mask_by == MASK_BY_MACHINE else None for one in block]
+        points = [self._keypoints(one) if one.keypoints else None for one in block]
+        given = {"mask": found, MASK_BY: makers, "keypoints": points}
+        return {key: pl.Series(own, dtype=pl.String) for key, own in given.items() if any(own)}
+
+    def _keypoints(self, one: Annotation) -> str | None:
+        try:
+            text = keypoints.from_flat(np.array(one.keypoints, np.float64).ravel().tolist())
+        except (TypeError, ValueError, OverflowError):
+            return _BROKEN
+        id = key_of(one.category_id)
+        self.most_keypoints[id] = max(self.most_keypoints[id], np.size(one.keypoints) // 3)
+        return text
 
 
 class Places:
@@ -318,6 +342,7 @@ def _with_rare_keys(block: list[Annotation]) -> list[Annotation]:
         one
         for one in block
         if one.attributes
+        or one.obb
         or one.caption
         or one.state
         or not (one.segments_info is one.bbox_mode is one.track is one.track_id is None)
@@ -341,13 +366,13 @@ def _segment(record: Annotation, segment: Any) -> Annotation:
 
 
 def _turn(one: Annotation, degrees: float) -> bool:
-    """Replace the box with the one around it once turned. False where that changes nothing."""
+    """Make the box an oriented one, with the box around it. False where that changes nothing."""
     left, top, width, height = _one_box(one.bbox)
     if not (degrees % 360 and width >= 0 and height >= 0):
         return False
     turned = polygons.turned_box((left, top, left + width, top + height), degrees)
     x1, y1, x2, y2 = polygons.enclosing(turned)
-    one.bbox = [x1, y1, x2 - x1, y2 - y1]
+    one.bbox, one.obb = [x1, y1, x2 - x1, y2 - y1], polygons.flat(turned)
     return True
 
 
@@ -382,21 +407,28 @@ def _one_box(box: Any) -> list[float]:
         return _NO_BOX
 
 
-def _mask(segmentation: Any) -> str | None:
-    match segmentation:
-        case {"size": [int(), int()], "counts": str() | list()}:
-            return json.dumps(segmentation)
-    if isinstance(segmentation, list):
-        rings = segmentation if isinstance(segmentation[0], list) else [segmentation]
-        if sound := [ring for ring in rings if _is_polygon(ring)]:
-            return json.dumps(sound)
-    return None
+def _eight_numbers(corners: Any) -> list[float]:
+    """Empty if they are anything else, which the check of shapes then names."""
+    try:
+        return np.array(corners, np.float64).reshape(8).tolist()
+    except (TypeError, ValueError, OverflowError):
+        return []
 
 
-def _is_rectangle(segmentation: Any) -> bool:
-    match segmentation:
+def _mask(segmentation: Any) -> str:
+    """A polygon that is no list of numbers is left empty, which the check of shapes then names."""
+    if isinstance(segmentation, dict):
+        return json.dumps(segmentation)
+    if not isinstance(segmentation, list):
+        return _BROKEN
+    rings = segmentation if isinstance(segmentation[0], list) else [segmentation]
+    return json.dumps([ring if _is_polygon(ring) else [] for ring in rings])
+
+
+def _is_stand_in(one: Annotation) -> bool:
+    match one.mask_by == MASK_BY_BOX and one.segmentation:
         case [[x1, y1, x2, _, _, y2, _, _] as ring]:
-            return bool(ring == [x1, y1, x2, y1, x2, y2, x1, y2])
+            return ring in ([x1, y1, x2, y1, x2, y2, x1, y2], one.obb)
     return False
 
 

@@ -8,8 +8,11 @@ from typing import Any
 import msgspec
 import polars as pl
 
+from labelwright.core import keypoints
+from labelwright.core.boxes import CORNERS
 from labelwright.core.columns import only
 from labelwright.core.errors import LabelwrightError, listed
+from labelwright.core.ontology import ClassDetails
 from labelwright.formats.builtin.coco.annotations import (
     CAPTIONS,
     Annotation,
@@ -36,6 +39,7 @@ _DATASET = (
 _TASKS = ("instances", "person_keypoints", "panoptic", "stuff", "labels", "image_info")
 _TASK = re.compile(rf"({'|'.join(_TASKS)})_(.+)")
 _ONE_SPLIT = '"part_of": "../annotations.json"'
+_SEMANTIC = '"semantic_masks": "masks"'
 _SHAPE = r'"(?:bbox|segmentation|keypoints)"'
 _CAPTIONS = rf'(?s)\A(?!.*{_SHAPE}).*"caption"\s*:'
 # Grounding datasets give each image a caption, beside its boxes.
@@ -59,11 +63,18 @@ def read(intake: Intake) -> None:
     for file in files:
         if _has_mask_folder(file):
             intake.finder.leave_out(file.with_suffix(""))
-    if others := [file.name for file in files if file not in chosen]:
+        if _SEMANTIC in glimpse(file):
+            intake.finder.leave_out(file.with_name("masks"))
+    poses = {
+        file: file.with_name(file.name.replace("instances_", "person_keypoints_", 1))
+        for file in chosen
+    }
+    poses = {file: other for file, other in poses.items() if other != file and other in files}
+    if others := [file.name for file in files if file not in (*chosen, *poses.values())]:
         intake.notes.append(f"Results and other tasks' files were not read: {listed(others)}.")
     for file in chosen:
         with intake.reading(file):
-            _read_dataset(intake, file, _content(intake, file))
+            _read_dataset(intake, file, _content(intake, file), poses.get(file))
 
 
 def _repeats_a_split(survey: Survey, file: Path) -> bool:
@@ -153,7 +164,7 @@ def _around_results(intake: Intake, file: Path, results: Annotations) -> Record:
     }
 
 
-def _read_dataset(intake: Intake, file: Path, content: Record) -> None:
+def _read_dataset(intake: Intake, file: Path, content: Record, poses: Path | None) -> None:
     annotations = content.get("annotations") or Annotations(())
     if not isinstance(annotations, Annotations):
         raise not_a_list()
@@ -163,7 +174,72 @@ def _read_dataset(intake: Intake, file: Path, content: Record) -> None:
     names = _classes(intake, content["categories"], annotations)
     examined = frozenset(names.values()) if content.get("annotations") is not None else frozenset()
     images = _images(intake, file, content.pop("images"), names, examined)
-    intake.box_records(file, _boxes(intake, file, annotations, images, names), annotations.places)
+    boxes = _boxes(intake, file, annotations, images, names)
+    boxes = _with_named_keypoints(intake, boxes, content["categories"], annotations)
+    intake.turnable |= annotations.turned
+    if poses:
+        with intake.reading(poses):
+            boxes = _with_poses(intake, boxes, _content(intake, poses), images)
+    intake.box_records(file, boxes, annotations.places)
+
+
+def _with_named_keypoints(
+    intake: Intake, boxes: pl.DataFrame, categories: list[Record], annotations: Annotations
+) -> pl.DataFrame:
+    """Declare each category's keypoints, and name the boxes' now: another file may differ."""
+    declared = {}
+    for category in categories:
+        given = category.get("keypoints")
+        names = [str(name).strip() for name in given] if isinstance(given, list) else []
+        if len(set(filter(None, names))) < len(names) or not names:
+            count = max(len(names), annotations.most_keypoints[key_of(category["id"])])
+            names = list(keypoints.unnamed(count))
+        if names:
+            name = str(category["name"]).strip()
+            skeleton = _skeleton(category.get("skeleton"), names)
+            declared[name] = ClassDetails(keypoints=tuple(names), skeleton=skeleton)
+            intake.describe(name, declared[name])
+    if "keypoints" not in boxes:
+        return boxes
+    named = [
+        keypoints.encode(keypoints.decode(text, declared[name].keypoints))
+        if text and text.startswith("{") and name in declared
+        else text
+        for name, text in boxes["class", "keypoints"].iter_rows()
+    ]
+    return boxes.with_columns(keypoints=pl.Series(named, dtype=pl.String))
+
+
+def _skeleton(pairs: Any, names: list[str]) -> tuple[tuple[str, str], ...]:
+    """COCO counts keypoints from 1, and some tools from 0."""
+    pairs = [pair for pair in pairs if isinstance(pair, list)] if isinstance(pairs, list) else []
+    numbered = dict(enumerate(names, not any(0 in pair for pair in pairs)))
+    ends = ([numbered.get(end) for end in pair if isinstance(end, int)] for pair in pairs)
+    return tuple((one[0], one[1]) for one in ends if len(one) == 2 and one[0] and one[1])
+
+
+def _with_poses(
+    intake: Intake, boxes: pl.DataFrame, content: Record, images: dict[Key, int]
+) -> pl.DataFrame:
+    """The boxes with the keypoints that their subset's `person_keypoints` file gives them."""
+    annotations = content.get("annotations")
+    if not isinstance(annotations, Annotations) or "keypoints" not in annotations.table:
+        return boxes
+    names = {key_of(one["id"]): str(one["name"]).strip() for one in content["categories"]}
+    table = annotations.table.drop_nulls("keypoints")
+    poses = table.select(
+        annotations.images.meanings(images, pl.Int32).gather(table["image"]).alias("image"),
+        annotations.categories.meanings(names, pl.String).gather(table["class"]).alias("class"),
+        *CORNERS,
+        "keypoints",
+    )
+    poses = _with_named_keypoints(intake, poses, content["categories"], annotations)
+    same = ["image", "class", *CORNERS]
+    strays = poses.join(boxes, same, "anti").height
+    intake.count("Keypoints left out, as the instances file lacks their box", strays)
+    found = boxes.select(same).join(poses.unique(same), same, "left", maintain_order="left")
+    own = boxes["keypoints"].fill_null(found["keypoints"]) if "keypoints" in boxes else None
+    return boxes.with_columns(found["keypoints"] if own is None else own)
 
 
 def _images(

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import polars as pl
 
-from labelwright.core import masks
+from labelwright.core import keypoints, masks
 from labelwright.core.boxes import CORNERS
 from labelwright.core.columns import in_runs
 from labelwright.core.geometry import MASK_BY, MASK_BY_BOX
@@ -41,7 +41,7 @@ def write_boxes(export: Export) -> None:
     _write_folder(export)
 
 
-def write_masks(export: Export) -> None:
+def write_masks(export: Export, **info: str) -> None:
     """Write COCO with every mask. pycocotools needs one on each box, if only its rectangle."""
     x1, y1, x2, y2 = (pl.col(name).round(3) for name in CORNERS)
     rectangle = pl.format("[[{},{},{},{},{},{},{},{}]]", x1, y1, x2, y1, x2, y2, x1, y2)
@@ -50,14 +50,14 @@ def write_masks(export: Export) -> None:
         pl.when(pl.col("mask").is_null()).then(pl.lit(MASK_BY_BOX)).otherwise(marks).alias(MASK_BY),
         mask=pl.coalesce("mask", rectangle),
     )
-    _write_folder(export)
+    _write_folder(export, **info)
 
 
-def _write_folder(export: Export) -> None:
+def _write_folder(export: Export, **info: str) -> None:
     """`annotations.json`, a file for each split and `images/`."""
     export.copy_pictures(pl.lit("images"))
     splits = export.images["split"]
-    whole = _File(_WHOLE, pl.repeat(True, len(splits), eager=True))
+    whole = _File(_WHOLE, pl.repeat(True, len(splits), eager=True), info)
     # The mark tells a reader of the whole folder to pass over these.
     parts = [
         _File(
@@ -87,7 +87,7 @@ def _drop_machine_masks(export: Export) -> None:
 def _write_files(export: Export, files: Sequence[_File]) -> None:
     """Each record is spelled once, and goes to every file that has its image."""
     ids = dict(zip(export.classes, export.ids(lowest=0), strict=True))
-    categories = [{"id": id, "name": name} for name, id in ids.items()]
+    categories = [{"id": id, "name": name, **_skeleton(export, name)} for name, id in ids.items()]
     with ExitStack() as stack:
         streams: list[BinaryIO] = []
         for file in files:
@@ -105,6 +105,13 @@ def _write_files(export: Export, files: Sequence[_File]) -> None:
                 stream.write(b"\n]")
         for stream in streams:
             stream.write(b"}\n")
+
+
+def _skeleton(export: Export, name: str) -> dict[str, Any]:
+    details = export.details(name)
+    numbers = {point: at for at, point in enumerate(details.keypoints, 1)}
+    skeleton = [[numbers[a], numbers[b]] for a, b in details.skeleton]
+    return {"keypoints": details.keypoints, "skeleton": skeleton} if numbers else {}
 
 
 def _write_records(
@@ -157,7 +164,7 @@ def _annotations(export: Export, ids: dict[str, int]) -> Iterator[Chunk]:
         "area": pl.coalesce("area", width * height).round(3),
         "iscrowd": pl.col("ignore").cast(pl.Int8),
     }
-    optional = {key: pl.col(key) for key in ("score", "state", "text", "track", "observed")}
+    optional = {key: pl.col(key) for key in ("score", "state", "text", "track", "observed", "obb")}
     if (export.boxes["weight"] != 1).any():
         optional["weight"] = pl.col("weight")
     optional[MASK_BY] = pl.col(MASK_BY)
@@ -168,11 +175,33 @@ def _annotations(export: Export, ids: dict[str, int]) -> Iterator[Chunk]:
         written += boxes.height
         boxes = boxes.with_columns(area=_mask_areas(export, boxes))
         table = boxes.select(**always, **optional)
-        yield boxes["image"], _as_records(table, list(optional), boxes["mask"])
+        yield boxes["image"], _as_records(table, list(optional), _spelled_members(export, boxes))
         export.advance("Writing labels", part["image"][-1], every=1)
 
 
-def _as_records(table: pl.DataFrame, optional: list[str], segmentations: pl.Series) -> pl.Series:
+def _spelled_members(export: Export, boxes: pl.DataFrame) -> list[pl.Expr]:
+    """The members whose values are JSON text already."""
+    members = [
+        f'"{key}":' + pl.lit(boxes[column])
+        for key, column in (("segmentation", "mask"), ("attributes", "attributes"))
+        if boxes[column].count()
+    ]
+    if any(export.details(name).keypoints for name in export.classes):
+        rows = boxes["class", "keypoints"].iter_rows()
+        texts = [_keypoints(text, export.details(name).keypoints) for name, text in rows]
+        members.append(pl.lit(pl.Series(texts, dtype=pl.String)))
+    return members
+
+
+def _keypoints(text: str | None, names: Sequence[str]) -> str | None:
+    """COCO's tools need both members on every object of a class that has keypoints."""
+    points = keypoints.in_order(text, names)
+    numbers = json.dumps([round(value, 3) for point in points for value in point])
+    labelled = sum(point[2] > 0 for point in points)
+    return f'"keypoints":{numbers},"num_keypoints":{labelled}' if names else None
+
+
+def _as_records(table: pl.DataFrame, optional: list[str], spelled: list[pl.Expr]) -> pl.Series:
     """Each row as a JSON object, without the `optional` members that are null in it."""
     lacking = [key for key in optional if table[key].has_nulls()]
     common = table.drop(lacking).to_struct().struct.json_encode()
@@ -181,8 +210,7 @@ def _as_records(table: pl.DataFrame, optional: list[str], segmentations: pl.Seri
         for key in lacking
         if table[key].count()
     ]
-    if segmentations.count():
-        extras.append('"segmentation":' + pl.lit(segmentations))
+    extras += spelled
     if not extras:
         return common
     members = pl.concat_str(_members(pl.lit(common)), *extras, separator=",", ignore_nulls=True)

@@ -9,5 +9,15 @@ CVAT = Format(
     read=read,
     write=write_images,
     keeps_ignore=True,
+    keeps_masks=True,
+    keeps_columns=("obb", "keypoints", "attributes"),
+    only_rectangles=True,
 )
-CVAT_VIDEO = Format(read=read, write=write_video, keeps_ignore=True, keeps_tracks=True)
+CVAT_VIDEO = Format(
+    read=read,
+    write=write_video,
+    keeps_ignore=True,
+    keeps_tracks=True,
+    keeps_columns=("obb", "attributes"),
+    only_rectangles=True,
+)

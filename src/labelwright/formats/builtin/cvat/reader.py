@@ -1,10 +1,13 @@
 """Read CVAT XML 1.1. `tracks` reads the files that describe video."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
+from labelwright.formats.builtin.cvat.labels import read_labels
 from labelwright.formats.builtin.cvat.shapes import read_shape
 from labelwright.formats.builtin.cvat.tracks import read_video, tasks_of, unreached
+from labelwright.formats.common.objects import add_objects
 from labelwright.formats.intake import Intake
 from labelwright.formats.naming import split_in
 from labelwright.formats.parsing import line_of, read_xml, text_in, whole_number
@@ -23,16 +26,15 @@ def read(intake: Intake) -> None:
     for file in intake.label_files(".xml", START):
         with intake.reading(file):
             root = read_xml(file)
-            # A skeleton's joints are listed as labels too, each with its parent.
-            labels = [one for one in root.findall("meta//label") if not text_in(one, "parent")]
-            classes = [text_in(label, "name") for label in labels] or intake.given_classes
+            labels = read_labels(intake, root)
+            classes = list(dict.fromkeys(labels.values())) or intake.given_classes
             intake.declare(classes)
             split = split_in(text_in(root, "meta/*/subset")) or intake.split_of(file, named=True)
             first = len(intake.entries)
             if root.find("image") is None:
-                unopened = read_video(intake, file, root, split)
+                unopened = read_video(intake, file, root, split, labels)
             else:
-                unopened = _read_images(intake, file, root, split)
+                unopened = _read_images(intake, file, root, split, labels)
             for entry in intake.entries[first:]:
                 entry.examined = classes or None
             for image in () if intake.finished else unopened:
@@ -40,7 +42,9 @@ def read(intake: Intake) -> None:
                 intake.count(_UNOPENED)
 
 
-def _read_images(intake: Intake, file: Path, root: Element, split: str | None) -> list[int]:
+def _read_images(
+    intake: Intake, file: Path, root: Element, split: str | None, labels: Mapping[str, str]
+) -> list[int]:
     """Returns the entries that nobody may have opened."""
     intake.count("Tracks beside images, left out", len(root.findall("track")))
     tasks = {text_in(task, "id"): task for task in tasks_of(root)}
@@ -50,7 +54,7 @@ def _read_images(intake: Intake, file: Path, root: Element, split: str | None) -
             stated = element.get("id", "")
             frame = whole_number(stated) if stated.isdecimal() else position
             owner = element.get("task_id", "") if len(tasks) > 1 else next(iter(tasks))
-            image = _read_image(intake, file, element, split)
+            image = _read_image(intake, file, element, split, labels)
             by_task.setdefault(owner, []).append((frame, image, len(element) > 0))
     unopened = []
     for owner, rows in by_task.items():
@@ -64,10 +68,12 @@ def _read_images(intake: Intake, file: Path, root: Element, split: str | None) -
     return unopened
 
 
-def _read_image(intake: Intake, file: Path, element: Element, split: str | None) -> int:
+def _read_image(
+    intake: Intake, file: Path, element: Element, split: str | None, labels: Mapping[str, str]
+) -> int:
     split = split_in(element.get("subset", "")) or split
     image = intake.picture(element.attrib["name"], file, line_of(element), split=split)
     intake.state_size(image, element.get("width"), element.get("height"))
-    for shape in element:
-        read_shape(intake, file, image, shape, shape.get("label"))
+    shapes = (read_shape(intake, file, image, shape, labels) for shape in element)
+    add_objects(intake, image, list(filter(None, shapes)))
     return image

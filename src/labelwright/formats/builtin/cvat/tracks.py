@@ -1,8 +1,8 @@
 """Read the tracks of CVAT for video: a task, a job, or a project of several tasks."""
 
 from bisect import bisect_left, bisect_right
-from collections import Counter
-from collections.abc import Collection, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from copy import copy
 from itertools import pairwise
 from pathlib import Path
@@ -11,6 +11,7 @@ from xml.etree.ElementTree import Element
 
 from labelwright.core.parts import VIDEO_SUFFIXES
 from labelwright.formats.builtin.cvat.shapes import CORNER_NAMES, read_shape
+from labelwright.formats.common.objects import Shape, add_objects
 from labelwright.formats.intake import Intake
 from labelwright.formats.naming import split_in
 from labelwright.formats.parsing import is_set, line_of, number, text_in, whole_number
@@ -28,7 +29,9 @@ def tasks_of(root: Element) -> list[Element]:
     return root.findall("meta//task") or root.findall("meta/job") or [Element("task")]
 
 
-def read_video(intake: Intake, file: Path, root: Element, split: str | None) -> list[int]:
+def read_video(
+    intake: Intake, file: Path, root: Element, split: str | None, labels: Mapping[str, str]
+) -> list[int]:
     """Add each task's frames and tracks. Returns the entries that nobody may have opened."""
     unopened = []
     tasks = tasks_of(root)
@@ -64,8 +67,15 @@ def read_video(intake: Intake, file: Path, root: Element, split: str | None) -> 
                 name, file, line_of(root), sequence=sequence, frame=counted, **known
             )
             intake.state_size(image, *size)
+        shapes: dict[int, list[Shape]] = defaultdict(list)
         for position, track in enumerate(own):
-            _read_track(intake, file, track, whole_number(track.get("id", position)), images)
+            track_id = whole_number(track.get("id", position))
+            for image, element in _on_each_frame(intake, track, images, labels):
+                if shape := read_shape(intake, file, image, element, labels, track):
+                    shape.columns["track"] = track_id
+                    shapes[image].append(shape)
+        while shapes:
+            add_objects(intake, *shapes.popitem())
         drawn_on = {frame - offset for frame in boxed}
         unopened += [images[frame + offset] for frame in unreached(task, frames, drawn_on)]
     return unopened
@@ -126,23 +136,23 @@ def _is_video(task: Element) -> bool:
     return text_in(task, "mode") == "interpolation"
 
 
-def _read_track(
-    intake: Intake, file: Path, track: Element, identity: int, images: dict[int, int]
-) -> None:
-    """`images` are consecutive, in the order of their frames."""
+def _on_each_frame(
+    intake: Intake, track: Element, images: dict[int, int], labels: Mapping[str, str]
+) -> Iterator[tuple[int, Element]]:
+    """A track's shape on each image. `images` are consecutive, in the order of their frames."""
     shapes = {images[whole_number(shape.get("frame"))]: shape for shape in track}
-    name, source = track.get("label"), track.get("source")
+    label = track.get("label", "")
     for image, following in pairwise([*sorted(shapes), len(intake.entries)]):
         shape, after = shapes[image], shapes.get(following)
-        if is_set(shape.get("outside")):
+        joints = shape.findall("points")
+        if all(is_set(one.get("outside")) for one in joints or [shape]):
             continue
-        read_shape(intake, file, image, shape, name, identity, source)
+        yield image, shape
         for between in range(image + 1, following):
             if after is None or is_set(after.get("outside")) or {shape.tag, after.tag} != {"box"}:
-                intake.boxless(between, name, "between a track's keyframes")
+                intake.boxless(between, labels.get(label, label), "between a track's keyframes")
             else:
-                moved = _interpolated(shape, after, (between - image) / (following - image))
-                read_shape(intake, file, between, moved, name, identity, source)
+                yield between, _interpolated(shape, after, (between - image) / (following - image))
 
 
 def _interpolated(before: Element, after: Element, share: float) -> Element:
@@ -152,4 +162,6 @@ def _interpolated(before: Element, after: Element, share: float) -> Element:
         key: str((1 - share) * number(before.attrib[key]) + share * number(after.attrib[key]))
         for key in CORNER_NAMES
     }
+    first, last = (number(one.get("rotation", 0)) for one in (before, after))
+    shape.set("rotation", str(first + share * ((last - first + 180) % 360 - 180)))
     return shape

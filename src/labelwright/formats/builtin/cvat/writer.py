@@ -1,42 +1,26 @@
 """Write CVAT XML 1.1, for images or for video."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from html import escape
 from itertools import pairwise
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+import numpy as np
 import polars as pl
 
+from labelwright.core import attributes, keypoints, masks, oriented
 from labelwright.core.boxes import CORNERS
-from labelwright.formats.builtin.cvat.shapes import AUTO, CORNER_NAMES, CROWD, UNOBSERVED
+from labelwright.core.geometry import MASK_BY
+from labelwright.formats import polygons
+from labelwright.formats.builtin.cvat.labels import CROWD, SKELETON, UNOBSERVED, declare_labels
+from labelwright.formats.builtin.cvat.shapes import AUTO, CORNER_NAMES, WINDOW_NAMES
 from labelwright.formats.builtin.cvat.tracks import COMPLETED, LABELLED, SOURCE_FRAMES
+from labelwright.formats.common.objects import by_machine, needs_box
 from labelwright.formats.common.tracks import SequenceToWrite, sequences
-from labelwright.formats.export import BY_MACHINE, Export, add_children
+from labelwright.formats.export import BY_MACHINE, Export, Row, add_children
 from labelwright.formats.naming import IGNORE
-
-
-def _declare_labels(task: Element, export: Export, folder: str, *checkboxes: str) -> None:
-    """List the labels in `task`, and in a `labels.json` to paste into CVAT's raw label editor.
-
-    An upload reads no labels from its file. It fails on a label that the task lacks, and drops
-    an attribute that the label lacks.
-    """
-    names = (*export.classes, *([IGNORE] if export.boxes["class"].has_nulls() else []))
-    checkbox = {"input_type": "checkbox", "default_value": "false"}
-    specs = [{"name": name, "mutable": name != CROWD, **checkbox} for name in checkboxes]
-    labels = SubElement(task, "labels")
-    for name in names:
-        label = SubElement(labels, "label")
-        add_children(label, name=name)
-        attributes = SubElement(label, "attributes")
-        for spec in specs:
-            add_children(SubElement(attributes, "attribute"), **spec, values="false")
-    raw = [{**spec, "values": ["false"]} for spec in specs]
-    export.write_json(
-        f"{folder}/labels.json",
-        [{"name": name, "type": "any", "attributes": raw} for name in names],
-    )
 
 
 def write_images(export: Export) -> None:
@@ -46,8 +30,7 @@ def write_images(export: Export) -> None:
     add_children(root, version="1.1")
     task = SubElement(SubElement(root, "meta"), "task")
     add_children(task, size=export.images.height, mode="annotation", state=COMPLETED)
-    _declare_labels(task, export, ".", CROWD)
-    export.boxes = export.boxes.with_columns(by_machine=BY_MACHINE)
+    declare_labels(task, export, ".")
     # CVAT sorts a task's images by name, and goes by `id` where it does not find a name. Images
     # that were not copied come last, so that their boxes cannot land on another.
     images = sorted(
@@ -58,14 +41,62 @@ def write_images(export: Export) -> None:
         stated = {"id": index, "name": image["file"], "subset": image["split"]}
         stated |= {"width": image["width"], "height": image["height"]}
         element = SubElement(root, "image", {k: str(v) for k, v in stated.items() if v is not None})
-        for box in boxes:
-            corners = dict(zip(CORNER_NAMES, (f"{v:.2f}" for v in box["corners"]), strict=True))
-            shape = SubElement(element, "box", corners, label=box["class"] or IGNORE, occluded="0")
-            if box["by_machine"]:
-                shape.set("source", AUTO)
-            if box["ignore"] and box["class"]:
-                SubElement(shape, "attribute", name=CROWD).text = "true"
+        for group, box in enumerate(boxes, 1):
+            shapes = _object(box, export.details(box["class"]).keypoints)
+            for shape in shapes if len(shapes) > 1 else ():
+                shape.set("group_id", str(group))
+            element.extend(shapes)
     export.write_xml("annotations.xml", root)
+
+
+def _object(box: Row, names: Sequence[str]) -> list[Element]:
+    """The shapes of one object: its box, its mask or polygons, and its skeleton."""
+    shapes = [Element("box", _placed(box["corners"], box["obb"]))] if needs_box(box) else []
+    shapes += _outlines(box["mask"]) if box["mask"] else []
+    label, (occluded, values) = box["class"] or IGNORE, _attributes(box["attributes"])
+    values |= {CROWD: "true"} if box["ignore"] and box["class"] else {}
+    for shape in shapes:
+        shape.attrib |= {"label": label, "occluded": f"{occluded:d}"}
+        if by_machine(box) or (shape.tag != "box" and box[MASK_BY]):
+            shape.set("source", AUTO)
+    for name, value in values.items():
+        SubElement(shapes[0], "attribute", name=name).text = value
+    if box["keypoints"]:
+        shapes.append(skeleton := Element("skeleton", label=label + SKELETON))
+        for name, (x, y, shown) in zip(
+            names, keypoints.in_order(box["keypoints"], names), strict=True
+        ):
+            # CVAT needs a place for a joint that is not labelled, too.
+            x, y = (x, y) if shown else box["corners"][:2]
+            flags = {"outside": f"{not shown:d}", "occluded": f"{shown == keypoints.HIDDEN:d}"}
+            SubElement(skeleton, "points", flags, label=name, points=f"{x:.2f},{y:.2f}")
+    return shapes
+
+
+def _placed(corners: Sequence[float], obb: Sequence[float] | None) -> dict[str, str]:
+    """CVAT gives a turned box as it was before a clockwise turn about its centre."""
+    turn = {}
+    if obb:
+        x, y, width, height, angle = oriented.xywha(np.reshape(obb, (1, 4, 2)))[0]
+        corners = x - width / 2, y - height / 2, x + width / 2, y + height / 2
+        turn = {"rotation": f"{round(angle, 3) % 360:.3f}"}
+    return dict(zip(CORNER_NAMES, (f"{value:.2f}" for value in corners), strict=True)) | turn
+
+
+def _outlines(mask: str) -> list[Element]:
+    if mask.startswith("["):
+        rings = (";".join(f"{x:.2f},{y:.2f}" for x, y in ring) for ring in polygons.rings_of(mask))
+        return [Element("polygon", points=points) for points in rings]
+    window = list(map(int, masks.bounds(mask)))
+    runs = masks.row_runs(mask, window, *json.loads(mask)["size"][::-1])
+    place = dict(zip(WINDOW_NAMES, map(str, window), strict=True))
+    return [Element("mask", place, rle=", ".join(map(str, runs.tolist())))]
+
+
+def _attributes(text: str | None) -> tuple[bool, dict[str, str]]:
+    """CVAT's own flag `occluded`, and every attribute as text."""
+    values = attributes.decode(text)
+    return values.get("occluded") is True, {k: attributes.as_text(v) for k, v in values.items()}
 
 
 def write_video(export: Export) -> None:
@@ -84,7 +115,7 @@ def write_video(export: Export) -> None:
         task = SubElement(meta, "task")
         sequence = _renumbered(task, written, position)
         _describe(task, sequence)
-        _declare_labels(task, export, sequence.folder, CROWD, UNOBSERVED)
+        declare_labels(task, export, sequence.folder, video=True)
         indent(meta, level=1)
         file = export.out / sequence.folder / "annotations.xml"
         # As text, since an hour's boxes would take gigabytes as a tree.
@@ -136,13 +167,16 @@ def _tracks(sequence: SequenceToWrite) -> Iterator[str]:
 def _shapes(boxes: pl.DataFrame, following: dict[int, int]) -> Iterator[str]:
     """CVAT carries a box on until a shape says that its object is outside."""
     present = set(boxes["frame"])
-    for frame, crowd, observed, *box in boxes["frame", "ignore", "observed", *CORNERS].iter_rows():
-        corners = (f'{key}="{value:.2f}"' for key, value in zip(CORNER_NAMES, box, strict=True))
-        start = f'    <box {" ".join(corners)} keyframe="1" occluded="{int(observed is False)}"'
+    rows = boxes["frame", "ignore", "observed", "obb", "attributes", *CORNERS].iter_rows()
+    for frame, crowd, observed, obb, text, *box in rows:
+        place = " ".join(f'{key}="{value}"' for key, value in _placed(box, obb).items())
+        occluded, values = _attributes(text)
+        start = f'    <box {place} keyframe="1" occluded="{occluded or observed is False:d}"'
         # CVAT takes a track's `is_crowd` from its last shape, even if that is an outside one.
+        flags = {CROWD: str(crowd).lower(), UNOBSERVED: str(observed is False).lower()}
         end = "".join(
-            f'      <attribute name="{name}">{str(is_set).lower()}</attribute>\n'
-            for name, is_set in ((CROWD, crowd), (UNOBSERVED, observed is False))
+            f'      <attribute name="{escape(name)}">{escape(value)}</attribute>\n'
+            for name, value in (values | flags).items()
         )
         yield f'{start} frame="{frame - 1}" outside="0">\n{end}    </box>\n'
         if (after := following.get(frame)) and after not in present:

@@ -46,8 +46,9 @@ def read(intake: Intake) -> None:
                 raise BadInput(f"expected 15 or 16 values, found {len(fields) + 1}. Correct it.")
             row = [number(field) for field in fields]
             solid = row[7:14] if min(row[7:10]) > 0 else None
-            intake.box(image, name, row[3:7], where, score=next(iter(row[14:]), None), box3d=solid)
-            attributes.count_left_out(intake, {"truncated": row[0], "occluded": row[1]})
+            more = attributes.from_fields({"truncated": row[0], "occluded": round(row[1])})
+            score = next(iter(row[14:]), None)
+            intake.box(image, name, row[3:7], where, score=score, box3d=solid, **more)
     _read_class_masks(intake)
 
 
@@ -90,8 +91,9 @@ def write(export: Export) -> None:
     export.write_lines("classes.txt", export.classes)
     folders = export.column(split_folder("label_2"))
     for folder, (image, boxes) in zip(folders, export.each_picture(), strict=True):
-        lines = [
-            f"{kind} 0.00 0 " + " ".join(f"{value:.2f}" for value in numbers)
-            for kind, *numbers in islice(rows, len(boxes))
-        ]
+        lines = []
+        for box, (kind, *numbers) in zip(boxes, islice(rows, len(boxes)), strict=True):
+            truncated, occluded = attributes.levels(box["attributes"])
+            rest = " ".join(f"{value:.2f}" for value in numbers)
+            lines.append(f"{kind} {truncated:.2f} {round(occluded)} {rest}")
         export.write_lines(f"{folder}/{image['stem']}.txt", lines)

@@ -8,6 +8,9 @@ LABEL_STUDIO = Format(
     read=reader.read,
     write=writer.write,
     keeps_ignore=True,
+    keeps_masks=True,
+    keeps_columns=("obb", "keypoints", "attributes"),
+    only_rectangles=True,
     units="fractions",
 )
 LABEL_STUDIO_CSV = Format(recognise=csv_reader.recognise, read=csv_reader.read)

@@ -14,7 +14,7 @@ from labelwright.formats.survey import Survey
 # An export of a text or classification project has the same header, and no shapes.
 _START = (
     r"\A(?=(?:.*\n){0,5}?.*\b(?i:annotation_id|annotator)\b)"
-    r"""(?s:.*)["'](?:original_width|(?:rectangle|polygon|ellipse|keypoint)labels)["']+\s*:"""
+    r"""(?s:.*)["'](?:original_width|(?:rectangle|polygon|ellipse|brush|keypoint)labels)["']+\s*:"""
 )
 
 

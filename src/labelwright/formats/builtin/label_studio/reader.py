@@ -4,11 +4,12 @@ import json
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from labelwright.core.labels import ACCEPTED, UNRESOLVED
-from labelwright.formats import polygons
+from labelwright.core.ontology import ClassDetails
+from labelwright.formats.builtin.label_studio.regions import Record, labels_of, read_region
+from labelwright.formats.common.objects import add_objects
 from labelwright.formats.intake import Intake
 from labelwright.formats.naming import marks_ignore, split_in, stem_and_suffix
 from labelwright.formats.parsing import BadInput, is_set, number, read_json, read_xml
@@ -21,9 +22,6 @@ _START = (
     r'(?=.*"(?:result|predictions)"\s*:))'
 )
 _GEOMETRY = ("x", "y", "width", "height", "rotation", "radiusX", "radiusY", "points", "rle")
-_ATTRIBUTES = ("choices", "rating", "taxonomy", "number", "datetime")
-
-Record = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -53,7 +51,7 @@ def read(intake: Intake) -> None:
 
 def read_tasks(intake: Intake, file: Path, records: list[Record]) -> None:
     """Read one export's tasks or JSON-MIN rows. An image gets an entry for each annotator."""
-    first, used = len(intake.entries), set[str]()
+    first, used, controls = len(intake.entries), set[str](), dict[str, str]()
     tasks = _tasks(intake, file, records)
     predicted = any(_predictions(task) for task in tasks)
     by_model = predicted and (intake.detections or not any(task["annotations"] for task in tasks))
@@ -62,22 +60,37 @@ def read_tasks(intake: Intake, file: Path, records: list[Record]) -> None:
             works = _latest_prediction(intake, task) if by_model else _annotations(intake, task)
             intake.count("Tasks that nobody annotated, which are unlabelled", not works)
             for work in works:
-                used |= _read_task(intake, file, task, work)
+                used |= _read_task(intake, file, task, work, controls)
             if not works:
-                _read_task(intake, file, task, None)
-    classes = intake.given_classes or _classes(file.parent, used)
+                _read_task(intake, file, task, None, controls)
+    classes = intake.given_classes or _classes(intake, file.parent, used, controls)
     intake.declare(classes)
     for entry in intake.entries[first:]:
         entry.examined = classes if entry.examined is None else ()
 
 
-def _classes(folder: Path, used: set[str]) -> list[str]:
-    """The export lists no classes, but the project's labelling config may lie beside it."""
+def _classes(intake: Intake, folder: Path, used: set[str], controls: dict[str, str]) -> list[str]:
+    """The export lists no classes, but the project's labelling config may lie beside it.
+
+    That also gives the order of each class's keypoints.
+    """
     used = {name for name in used if not marks_ignore(name)}
     for file in sorted(folder.glob("*config*.xml")):
-        names = [label.get("value", "") for label in read_xml(file).iter("Label")]
+        config = read_xml(file)
+        joints = {
+            control.get("name"): [one for one in control.iter("Label") if one.get("value")]
+            for control in config.iter("KeyPointLabels")
+        }
+        apart = {one for own in joints.values() for one in own if one.get("value") not in used}
+        apart = apart if controls or config.find(".//RectangleLabels") is not None else set()
+        names = [label.get("value", "") for label in config.iter("Label") if label not in apart]
         if names and used.issubset(names):
-            return names
+            for name, control in controls.items():
+                points = dict.fromkeys(
+                    one.attrib["value"].strip() for one in joints.get(control, ())
+                )
+                intake.describe(name, ClassDetails(keypoints=tuple(points)))
+            return list(dict.fromkeys(names))
     return sorted(used)
 
 
@@ -125,7 +138,9 @@ def _row_results(intake: Intake, row: Record) -> list[Record]:
         for shape in (value for value in values if isinstance(value, dict)):
             geometry = json.dumps([shape.get(key) for key in _GEOMETRY])
             seen[geometry] += 1
-            results.append({**shape, "id": (geometry, seen[geometry]), "value": shape})
+            results.append(
+                {**shape, "id": (geometry, seen[geometry]), "value": shape, "from_name": control}
+            )
     numbers = {id: at for at, id in enumerate(dict.fromkeys(one["id"] for one in results), 1)}
     results = [{**one, "id": numbers[one["id"]]} for one in results]
     for control, values in texts if results else ():
@@ -191,8 +206,10 @@ def _annotator(annotation: Record) -> str:
     )
 
 
-def _read_task(intake: Intake, file: Path, task: Record, work: _Work | None) -> set[str]:
-    """Returns the classes that it uses."""
+def _read_task(
+    intake: Intake, file: Path, task: Record, work: _Work | None, controls: dict[str, str]
+) -> set[str]:
+    """Returns the classes that it uses. `controls` gains the control of each class's keypoints."""
     data, where = task["data"], work.where if work else task["where"]
     image = intake.picture(
         _image_name(data),
@@ -211,15 +228,29 @@ def _read_task(intake: Intake, file: Path, task: Record, work: _Work | None) -> 
     for index, result in enumerate(work.results):
         regions.setdefault(result.get("id", index), []).append(result)
         intake.state_size(image, result.get("original_width"), result.get("original_height"))
-    used = set[str]()
+    labels = {id: labels_of(results) for id, results in regions.items()}
+    shapes, used = [], set[str]()
     for id, results in regions.items():
-        pairs = [pair for result in results for pair in (result.get("value") or {}).items()]
-        names = dict.fromkeys(name for key, own in pairs if key.endswith("labels") for name in own)
-        used.update(names)
         place = f"{where}, region {id}"
-        for label in names or [None]:
+        parent = next((one["parentID"] for one in results if one.get("parentID") in regions), id)
+        for label in labels[id] or [None]:
+            shape = None
             with intake.reading(file, place, image, label):
-                _read_region(intake, image, label, dict(pairs), place, _author(results, work))
+                if shape := read_region(intake, image, label, results, place):
+                    shapes.append(shape)
+                    shape.columns |= (author := _author(results, work))
+                    is_part = "mask" in shape.columns and label in labels[parent]
+                    shape.group = (parent if is_part else id), label
+                    is_own = parent == id or not (is_part or shape.points)
+                    intake.count(
+                        "Boxes that a model predicted and nobody changed", is_own and bool(author)
+                    )
+            if shape and shape.points and parent != id and labels[parent]:
+                shape.group = parent, labels[parent][0]
+                controls[labels[parent][0]] = str(results[0].get("from_name"))
+            elif label:
+                used.add(label)
+    add_objects(intake, image, shapes)
     return used
 
 
@@ -237,51 +268,3 @@ def _author(results: list[Record], work: _Work) -> Record:
     # A person let it stand, so no threshold may take it away.
     let_stand = work.annotator or "prediction" in origins
     return {"score": score, "state": ACCEPTED if let_stand else None}
-
-
-def _read_region(
-    intake: Intake, image: int, name: str | None, region: Record, where: str, author: Record
-) -> None:
-    def fractions(*keys: str) -> list[float]:
-        return [number(region[key]) / 100 for key in keys]
-
-    degrees, has_mask = number(region.get("rotation") or 0) % 360, True
-    if "points" in region:
-        ring: polygons.Ring = [(x / 100, y / 100) for x, y in polygons.ring_of(region["points"])]
-    elif "radiusX" in region:
-        ring = polygons.ellipse(*fractions("x", "y", "radiusX", "radiusY"))
-    elif "height" in region or "rectanglelabels" in region:
-        x, y, width, height = fractions("x", "y", "width", "height")
-        ring, has_mask = polygons.rectangle(x, y, x + width, y + height), False
-        intake.count(polygons.ORIENTED, bool(degrees))
-    elif name:
-        return intake.boxless(image, name, "brush or keypoint")
-    else:
-        return intake.count("Results that are not shapes, left out")
-    for key in _ATTRIBUTES:
-        intake.count(f"Attributes left out ({key})", key in region)
-    if degrees:
-        ring = _rotated(intake, image, ring, degrees, *fractions("x", "y"))
-    if name is None:
-        return intake.unnamed(image, polygons.enclosing(ring), where)
-    intake.count("Boxes that a model predicted and nobody changed", bool(author))
-    lines = region.get("text") or ()
-    more = {
-        "mask": polygons.as_mask([ring]) if has_mask else None,
-        "text": lines if isinstance(lines, str) else "\n".join(map(str, lines)) or None,
-        "overhangs": bool(degrees) or "radiusX" in region,
-    }
-    corners = polygons.enclosing(ring) if has_mask or degrees else (*ring[0], *ring[2])
-    return intake.box(image, name, corners, where, **more, **author)
-
-
-def _rotated(
-    intake: Intake, image: int, ring: polygons.Ring, degrees: float, x: float, y: float
-) -> polygons.Ring:
-    """The turn is about (`x`, `y`) and in pixels, where both axes have one scale."""
-    entry = intake.entries[image]
-    if not (entry.width and entry.height):
-        raise BadInput("a turned shape needs `original_width` and `original_height`. Add them.")
-    aspect = entry.width / entry.height
-    turned = polygons.rotated([(px * aspect, py) for px, py in ring], degrees, x * aspect, y)
-    return [(px / aspect, py) for px, py in turned]

@@ -9,6 +9,8 @@ from labelwright.formats.registry import Format
 
 YOLO = Format(recognise=recognise, read=read, write=write, units="fractions")
 YOLO_SEG = replace(
-    YOLO, recognise=None, write=partial(write, segments=True), keeps_masks=True, needs_masks=True
+    YOLO, recognise=None, write=partial(write, task="segment"), keeps_masks=True, needs_masks=True
 )
+YOLO_OBB = replace(YOLO, recognise=None, write=partial(write, task="obb"), needs_obb=True)
+YOLO_POSE = replace(YOLO, recognise=None, write=partial(write, task="pose"), needs_keypoints=True)
 ROBOFLOW = replace(YOLO, recognise=None, write=partial(write, layout="{split}/{kind}"))

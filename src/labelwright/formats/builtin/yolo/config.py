@@ -1,6 +1,5 @@
 """What surrounds YOLO's label files: data.yaml, class lists and lists of images."""
 
-import math
 import os
 import re
 from collections.abc import Collection, Sequence
@@ -13,8 +12,10 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
+from labelwright.core import keypoints
 from labelwright.core.dataset import SPLITS
 from labelwright.core.errors import LabelwrightError, listed, one_line
+from labelwright.core.ontology import ClassDetails
 from labelwright.core.text_limits import check_size, check_yaml
 from labelwright.formats.intake import Intake
 from labelwright.formats.intake.finder import beside_labels
@@ -59,9 +60,24 @@ class Config:
     source: str = "the class list"
     keypoint_values: int | None = None
     """How many numbers each box has for its keypoints."""
+    values_each: int = 3
+    keypoint_names: dict[str, list[str]] = field(default_factory=dict)
+    """By class number or name."""
+    flips: list[int] = field(default_factory=list)
+    """For each keypoint, the one that it becomes when the image is flipped."""
+    task: str = ""
     image_folders: list[Path] = field(default_factory=list)
     splits: dict[Path, str] = field(default_factory=dict)
     """By label folder."""
+
+    def details(self, number: int, name: str, count: int) -> ClassDetails:
+        """What it declares of a class whose lines have `count` keypoints."""
+        given = self.keypoint_names.get(str(number), self.keypoint_names.get(name, ()))
+        names = tuple(filter(None, (str(one).strip() for one in given)))[:count]
+        names = names if names and len(set(names)) == len(names) else keypoints.unnamed(count)
+        flips = enumerate(self.flips)
+        mirror = tuple((names[at], names[to]) for at, to in flips if at < to < len(names))
+        return ClassDetails(keypoints=names, mirror=mirror)
 
     def split_of(self, file: Path) -> str | None:
         """The split whose label folder holds this file, if any."""
@@ -187,7 +203,16 @@ def _read_yaml(intake: Intake, config: Config, file: Path) -> None:
     if whole_number(content.get("nc") or len(numbered)) != len(numbered):
         raise BadInput(f"nc is {content['nc']}, but `names` lists {len(numbered)}. Correct one.")
     if shape := content.get("kpt_shape"):
-        config.keypoint_values = math.prod(map(whole_number, shape))
+        count, config.values_each = map(whole_number, shape)
+        if not 0 < count < 1000 or config.values_each not in (2, 3):
+            raise BadInput("`kpt_shape` must be the number of keypoints, then 2 or 3. Correct it.")
+        config.keypoint_values = count * config.values_each
+        config.flips = list(map(whole_number, content.get("flip_idx") or ()))
+        given = content.get("kpt_names") or {}
+        config.keypoint_names = (
+            given if isinstance(given, dict) else dict.fromkeys(numbered.values(), given)
+        )
+    config.task = str(content.get("task", ""))
     config.names, config.source = numbered, file.name
     for split in SPLITS:
         stated = content.get(split) or (content.get("valid") if split == "val" else None) or []

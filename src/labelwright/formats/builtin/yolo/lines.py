@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from labelwright.core.arrays import Bools, Floats
+from labelwright.formats.polygons import crossing
 
 VALUES = pl.col("values")
 """The numbers on a line, its class first."""
@@ -45,6 +46,10 @@ class Layout:
     polygons: bool = False
     scored: bool = False
     tracked: bool = False
+    values_each: int = 3
+    """How many numbers a keypoint has."""
+    oriented: bool = False
+    """Whether a polygon of four points is an oriented box."""
 
 
 def has_score_first(lines: pl.DataFrame) -> bool:
@@ -130,7 +135,7 @@ def layout_of(
         return layout
     rings = corners.reshape(len(rows), -1, 2)
     # A third value to each point, or points marked absent, seldom leave a polygon's edges apart.
-    if np.mean([_crosses_itself(ring) for ring in rings]) > 0.5:
+    if crossing(rings.reshape(-1, 2), np.full(len(rings), rings.shape[1])).mean() > 0.5:
         return polygon if polygons_expected and points.shape[1] < 3 else layout
     if polygons_expected or _are_parallelograms(rings):
         return polygon
@@ -140,6 +145,18 @@ def layout_of(
     if _inside(rows, rings[:, 1:2]).mean() >= _MOST:
         return polygon
     raise PoseOrPolygon(points.shape[1], layout.keypoint_values // points.shape[1])
+
+
+def are_oriented(lines: pl.DataFrame) -> bool:
+    """Whether the polygons among the `parts` all have four points, and nearly parallel sides."""
+    rings = lines.filter("is_polygon", "shaped")
+    if rings.is_empty() or _share(rings, COUNT == 9) < 1:
+        return False
+    quads = np.array(rings["values"].gather_every(len(rings) // _SAMPLE + 1).to_list())[:, 1:]
+    first, second, third, fourth = np.nan_to_num(quads).reshape(-1, 4, 2).transpose(1, 0, 2)
+    skew = np.linalg.norm(first + third - second - fourth, axis=1)
+    # DOTA's boxes were drawn corner by corner, and converters cut them at the image's edge.
+    return bool((skew <= 0.15 * np.linalg.norm(third - first, axis=1)).mean() >= _MOST)
 
 
 def _share(lines: pl.DataFrame, holds: pl.Expr) -> float:
@@ -187,16 +204,8 @@ def _best_pose(rows: Floats, ends_whole: bool) -> tuple[Layout, Floats] | None:
         inside = _inside(rows, points)
         fit = inside.sum() / max((inside | ~unseen).sum(), 1)
         if fit > best_fit + 1e-9:
-            best, best_fit = (Layout(values, scored=scored, tracked=tracked), points), fit
+            best, best_fit = (Layout(values, False, scored, tracked, each), points), fit
     return best
-
-
-def _crosses_itself(ring: Floats) -> bool:
-    edges = np.roll(ring, -1, axis=0) - ring
-    offsets = ring[None] - ring[:, None]
-    sides = edges[:, None, 0] * offsets[..., 1] - edges[:, None, 1] * offsets[..., 0]
-    straddles = sides * np.roll(sides, -1, axis=1) < -1e-14
-    return bool((straddles & straddles.T).any())
 
 
 def _are_parallelograms(rings: Floats) -> bool:

@@ -1,10 +1,12 @@
 """Read YOLO label files: boxes, predictions, poses, polygons and oriented boxes."""
 
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
 
+from labelwright.core import keypoints
 from labelwright.core.boxes import CORNERS
 from labelwright.core.errors import LabelwrightError
 from labelwright.formats.builtin.yolo import config as yolo_config
@@ -22,6 +24,7 @@ _FRACTION = r"(?:-?[01]?\.\d+|[01]|\d\.?\d*[eE]-\d+)"
 _MORE = rf"(?:[ \t]+(?:{_FRACTION}|\d+(?:\.0*)?)(?!\S))*+"
 _LINE = rf"(?m)\A(?s:.{{0,200}}?)^[ \t]*\d+(?:\.0*)?(?:[ \t]+{_FRACTION}){{4}}{_MORE}[ \t\r]*$"
 _CHUNK = 20_000
+_TASKS = {"yolo-seg": "segment", "yolo-obb": "obb", "yolo-pose": "pose"}
 
 
 def recognise(survey: Survey) -> list[Path]:
@@ -70,7 +73,7 @@ def read(intake: Intake) -> None:
                 intake.count("Lines read as `class score x y width height`", lines.height)
             layout = layout or _layout(intake, config, lines)
             lines = _sound_lines(intake, classes, yolo_lines.parts(lines, layout or Layout()))
-            _add_boxes(intake, lines)
+            _add_boxes(intake, _with_keypoints(intake, config, lines, layout), layout)
             used.update(lines["number"].unique())
     if not any(classes.names for classes in by_list):
         intake.declare(map(str, sorted(used)))
@@ -105,12 +108,24 @@ def _lines(intake: Intake, config: Config, files: list[Path]) -> pl.DataFrame:
 
 def _layout(intake: Intake, config: Config, lines: pl.DataFrame) -> Layout | None:
     # Ultralytics needs `kpt_shape` in the data.yaml of a pose dataset.
-    expected = intake.format == "yolo-seg" or bool(config.names)
+    task = _TASKS.get(intake.format, config.task)
+    expected = task in ("segment", "obb") or (bool(config.names) and task != "pose")
     try:
-        return yolo_lines.layout_of(lines, config.keypoint_values, polygons_expected=expected)
+        layout = yolo_lines.layout_of(lines, config.keypoint_values, polygons_expected=expected)
     except yolo_lines.PoseOrPolygon as error:
         file = intake.entries[lines.filter(COUNT > 6)["image"][0]].file
         raise LabelwrightError(f"{file}: {error}") from error
+    if layout and config.keypoint_values:
+        return replace(layout, values_each=config.values_each)
+    if layout and layout.polygons and task != "segment":
+        oriented = task == "obb" or yolo_lines.are_oriented(yolo_lines.parts(lines, layout))
+        if oriented and task != "obb":
+            intake.notes.append(
+                "Lines of four corners are read as oriented boxes. If they are masks, add "
+                "--format yolo-seg."
+            )
+        return replace(layout, oriented=oriented)
+    return layout
 
 
 def _sound_lines(intake: Intake, classes: ClassList, lines: pl.DataFrame) -> pl.DataFrame:
@@ -133,7 +148,21 @@ def _sound_lines(intake: Intake, classes: ClassList, lines: pl.DataFrame) -> pl.
     return lines.filter(sound)
 
 
-def _add_boxes(intake: Intake, lines: pl.DataFrame) -> None:
+def _with_keypoints(
+    intake: Intake, config: Config, lines: pl.DataFrame, layout: Layout | None
+) -> pl.DataFrame:
+    if not (layout and layout.keypoint_values):
+        return lines.with_columns(keypoints=pl.lit(None, pl.String))
+    each, texts = layout.values_each, []
+    for values, is_pose in lines["values", "has_keypoints"].iter_rows():
+        texts.append(keypoints.from_flat(values[5:], each) if is_pose else None)
+    lines = lines.with_columns(keypoints=pl.Series(texts, dtype=pl.String))
+    for number, name in lines.drop_nulls("keypoints")["number", "class"].unique().iter_rows():
+        intake.describe(name, config.details(number, name, layout.keypoint_values // each))
+    return lines
+
+
+def _add_boxes(intake: Intake, lines: pl.DataFrame, layout: Layout | None) -> None:
     x, y, width, height = (VALUES.list.get(index) for index in range(1, 5))
     boxes = lines.with_columns(
         x1=x - width / 2,
@@ -141,20 +170,30 @@ def _add_boxes(intake: Intake, lines: pl.DataFrame) -> None:
         x2=x + width / 2,
         y2=y + height / 2,
         mask=pl.lit(None, pl.String),
+        obb=pl.lit(None, pl.List(pl.Float64)),
         overhangs=False,
     )
-    intake.count("Boxes read without their keypoints", int(lines["has_keypoints"].sum()))
     intake.count(
         "Boxes read without the whole number that ends their line, such as a track id",
         int(lines["has_id"].sum()),
     )
     if lines["is_polygon"].any():
-        boxes = _with_polygons(intake, boxes)
-    columns = ("image", "class", *CORNERS, "score", "mask", "overhangs", "where")
+        boxes = _with_polygons(boxes, bool(layout and layout.oriented))
+    columns = (
+        "image",
+        "class",
+        *CORNERS,
+        "score",
+        "mask",
+        "obb",
+        "keypoints",
+        "overhangs",
+        "where",
+    )
     intake.box_columns(boxes.select(columns).to_dict())
 
 
-def _with_polygons(intake: Intake, boxes: pl.DataFrame) -> pl.DataFrame:
+def _with_polygons(boxes: pl.DataFrame, oriented: bool) -> pl.DataFrame:
     points, has_four = VALUES.list.slice(1), pl.col("is_polygon") & (COUNT == 9)
     xs, ys = points.list.gather_every(2), points.list.gather_every(2, offset=1)
     columns = {
@@ -162,12 +201,11 @@ def _with_polygons(intake: Intake, boxes: pl.DataFrame) -> pl.DataFrame:
         "y1": ys.list.min(),
         "x2": xs.list.max(),
         "y2": ys.list.max(),
-        "mask": "[[" + points.cast(pl.List(pl.String)).list.join(",") + "]]",
+        "mask": pl.when(~(has_four & oriented)).then(
+            "[[" + points.cast(pl.List(pl.String)).list.join(",") + "]]"
+        ),
+        "obb": pl.when(has_four & oriented).then(points),
     }
-    intake.count(
-        "Oriented boxes or four-point polygons, read as their enclosing box and a polygon",
-        boxes.filter(has_four).height,
-    )
     return boxes.with_columns(
         *(
             pl.when("is_polygon").then(new).otherwise(key).alias(key)
