@@ -14,6 +14,7 @@ import os
 import sys
 import tempfile
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -21,6 +22,8 @@ import recipes
 import ultralytics_exports
 
 from labelwright import formats
+from labelwright.core import keypoints
+from labelwright.core.boxes import corners
 from labelwright.core.dataset import BoxDataset
 
 Counts = tuple[int, Counter[str]]
@@ -50,9 +53,14 @@ def with_ultralytics(out: Path, task: str = "detect") -> Counts:
     utils.check_font = lambda font: None  # It would download one, and nothing is drawn here.
     data = utils.check_det_dataset(str(out / "data.yaml"), autodownload=False)
     folders = {data[split] for split in ("train", "val", "test") if data.get(split)}
+    folders = {folder for folder in folders if any(Path(folder).iterdir())}
     sets = [YOLODataset(folder, data=data, task=task, augment=False) for folder in folders]
     labels = [label for one in sets for label in one.labels]
-    if task == "segment" and any(len(one["segments"]) != len(one["cls"]) for one in labels):
+    if task == "pose" and any((one["keypoints"][..., 2] != (2, 0, 1)).any() for one in labels):
+        raise ValueError("Ultralytics found other keypoints than were written.")
+    if task in ("segment", "obb") and any(
+        len(one["segments"]) != len(one["cls"]) for one in labels
+    ):
         raise ValueError("Ultralytics found a box with no polygon.")
     names = (data["names"][int(number)] for label in labels for number in label["cls"].ravel())
     return len(labels), Counter(names)
@@ -87,6 +95,8 @@ PEERS = {
     "roboflow-coco": ("pycocotools", with_pycocotools),
     "yolo": ("Ultralytics", with_ultralytics),
     "yolo-seg": ("Ultralytics", lambda out: with_ultralytics(out, "segment")),
+    "yolo-obb": ("Ultralytics", lambda out: with_ultralytics(out, "obb")),
+    "yolo-pose": ("Ultralytics", lambda out: with_ultralytics(out, "pose")),
     "roboflow-yolo": ("Ultralytics", with_ultralytics),
     "tfrecord": ("TensorFlow", with_tensorflow),
 }
@@ -99,10 +109,21 @@ def expected(dataset: BoxDataset, peer: str) -> Counts:
     return dataset.images.height, Counter(objects["class"])
 
 
-def check(path: Path, scratch: Path) -> bool:
-    dataset = formats.read(path).dataset
+def with_keypoints(dataset: BoxDataset) -> BoxDataset:
+    """Of three keypoints, each object gets a visible first one and a hidden third one."""
+    texts = [
+        keypoints.encode({"1": (x1, y1, keypoints.VISIBLE), "3": (x2, y2, keypoints.HIDDEN)})
+        for x1, y1, x2, y2 in corners(dataset.boxes)
+    ]
+    boxes = dataset.boxes.with_columns(keypoints=pl.Series(texts, dtype=pl.String))
+    return replace(dataset, boxes=boxes, details={})
+
+
+def check(path: Path, scratch: Path, chosen: list[str]) -> bool:
+    dataset = with_keypoints(formats.read(path).dataset)
     agreed = True
-    for format, (peer, load) in PEERS.items():
+    for format in chosen:
+        peer, load = PEERS[format]
         with tempfile.TemporaryDirectory(dir=scratch) as out:
             formats.write(dataset, Path(out), format)
             with contextlib.redirect_stdout(io.StringIO()):
@@ -117,7 +138,8 @@ def check(path: Path, scratch: Path) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("datasets", nargs="*", type=Path)
-    paths = parser.parse_args().datasets
+    parser.add_argument("--formats", nargs="+", choices=list(PEERS), help="Only these exports.")
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         os.environ.update(
             YOLO_OFFLINE="true",
@@ -126,9 +148,13 @@ def main() -> int:
             YOLO_CONFIG_DIR=scratch,
             TF_CPP_MIN_LOG_LEVEL="3",
         )
-        results = [check(path, Path(scratch)) for path in paths]
-        results.append(ultralytics_exports.check(Path(scratch), list(ultralytics_exports.CASES)))
-        results.append(recipes.check(list(recipes.TOOLS)))
+        chosen = options.formats or list(PEERS)
+        results = [check(path, Path(scratch), chosen) for path in options.datasets]
+        if not options.formats:
+            results.append(
+                ultralytics_exports.check(Path(scratch), list(ultralytics_exports.CASES))
+            )
+            results.append(recipes.check(list(recipes.TOOLS)))
     return 0 if all(results) else 1
 
 

@@ -171,3 +171,11 @@ def test_plain_boxes_get_their_angle_from_the_segmenter(project, add, tmp_path):
     assert found[1].ravel() == pytest.approx(SKEWED, abs=0.01)
     with pytest.raises(LabelwrightError, match="needs keypoints"):
         project.export(tmp_path / "pose", format="yolo-pose")
+
+
+def test_any_name_or_value_outlasts_the_settings_file(project, add):
+    given = {"Kind": "null", "name": "1.10", "id": "true", "a: b": "#x", "Choices": False}
+    add("a.json", [("red", BOX, {"attributes": given})])
+    found = {one.name: one.setting for one in declared(project, "red").attributes}
+    assert found == {name: [value] if value else "boolean" for name, value in given.items()}
+    assert "unchanged" in " ".join(add("a.json", [("red", BOX, {"attributes": given})]).notes)

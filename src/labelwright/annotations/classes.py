@@ -21,6 +21,9 @@ from labelwright.store.answers import OPINIONS
 from labelwright.store.row_tables import RowTables
 from labelwright.store.workspace import Workspace
 
+# Free tags can run to thousands. Objects keep those that are not declared, too.
+_MOST_ATTRIBUTES = 50
+
 
 def review_classes(workspace: Workspace) -> list[str]:
     """The classes that people are asked about."""
@@ -125,6 +128,7 @@ def adopt_details(workspace: Workspace, dataset: BoxDataset, notes: list[str]) -
     boxes = details.conformed(dataset.boxes, declared)
     changed = {entry.name: entry for entry in entries.values()}
     for name, own in details.covering(boxes, declared).items():
+        own = own.model_copy(update={"attributes": own.attributes[:_MOST_ATTRIBUTES]})
         if (found := entries.get(name)) and own != found.details:
             changed[found.name] = changed[found.name].with_details(own)
     if gained := [name for name, entry in changed.items() if entry != ontology.get(name)]:

@@ -17,6 +17,8 @@ Ring = Sequence[tuple[float, float]]
 _STEPS = np.array([[1, 0], [0, 1], [-1, 0], [0, -1]])
 # Later rings are bridged to one of this many, so that a speckled mask takes no quadratic time.
 _HOSTS = 32
+# Weights that give each edge a number of its own.
+_MIXERS = np.sqrt([[2, 3], [5, 7]])
 
 
 def ring_of(points: Iterable[Sequence[Any]]) -> Ring:
@@ -78,7 +80,10 @@ def rings_of(mask: str) -> list[Ring]:
         # The middles of a speck's sides would cut off half of it.
         points = corners
         if len(corners) > 8:
-            simpler = approximate_polygon(np.vstack([middles, middles[:1]]), 0.3)[:-1]
+            bends = middles[
+                (np.roll(middles, 1, 0) + np.roll(middles, -1, 0) != 2 * middles).any(1)
+            ]
+            simpler = approximate_polygon(np.vstack([bends, bends[:1]]), 0.34)[:-1]
             points = simpler if len(simpler) > 2 else corners
         rings.append([(x, y) for x, y in points.tolist()])
     return rings
@@ -138,7 +143,7 @@ def joined(rings: Sequence[Ring]) -> Ring:
 def crossing(points: Floats, sizes: Ints) -> Bools:
     """Which polygons cross themselves. `points` (P, 2) holds them in turn, `sizes` points each.
 
-    Edges that only touch, or that run along each other as a bridge's do, don't cross.
+    Edges that only touch don't cross, and nor does a bridge: an edge that is also walked back.
     """
     ring, stops = np.repeat(np.arange(len(sizes)), sizes), np.cumsum(sizes)
     following = np.arange(1, len(points) + 1)
@@ -146,7 +151,11 @@ def crossing(points: Floats, sizes: Ints) -> Bools:
     left, right = np.sort([points[:, 0], points[following, 0]], axis=0)
     order = np.lexsort((left, ring))
     starts, ends, left, right = points[order], points[following[order]], left[order], right[order]
+    forth, back = (
+        ring + (a * _MIXERS[0] + b * _MIXERS[1]).sum(1) for a, b in ((starts, ends), (ends, starts))
+    )
     found, first = np.zeros(len(sizes), bool), np.arange(len(points))
+    is_side = ~np.isin(forth, back)
     # Each edge meets those that begin within its reach. Only a comb has more of them than this.
     for gap in range(1, 512):
         first = first[first + gap < stops[ring[first]]]
@@ -154,7 +163,8 @@ def crossing(points: Floats, sizes: Ints) -> Bools:
         if not len(first):
             break
         a, b, c, d = starts[first], ends[first], starts[first + gap], ends[first + gap]
-        found[ring[first[_parts(a, b, c, d) & _parts(c, d, a, b)]]] = True
+        crosses = _parts(a, b, c, d) & _parts(c, d, a, b) & is_side[first] & is_side[first + gap]
+        found[ring[first[crosses]]] = True
     return found
 
 

@@ -31,6 +31,7 @@ def read_region(
 ) -> Shape | None:
     """A region as a shape, in fractions of the image; None if it gives none."""
     region = {key: own for one in results for key, own in (one.get("value") or {}).items()}
+    name = name and name.strip()
     shape = Shape(name or "", where)
     if not _outline(intake, image, region, shape):
         if name:
