@@ -14,6 +14,7 @@ from ruamel.yaml.comments import CommentedMap
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.scalarint import ScalarInt
 
+from labelwright.core.attributes import Attribute
 from labelwright.core.errors import LabelwrightError, listed, one_line
 from labelwright.core.files import replacing
 from labelwright.core.ontology import ObjectClass, name_key
@@ -231,6 +232,8 @@ def _section(location: Sequence[str | int]) -> type[BaseModel]:
 
 
 def _model_in(annotation: Any) -> type[BaseModel] | None:
+    if annotation is Attribute:  # Its keys are the user's own names.
+        return None
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         return annotation
     return next(filter(None, map(_model_in, get_args(annotation))), None)
