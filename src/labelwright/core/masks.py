@@ -105,8 +105,8 @@ def patch_of(mask: str, width: int, height: int) -> tuple[Bools, int, int]:
 
 def counts_of(packed: str | bytes) -> Ints:
     """The run lengths in COCO's compressed text: five bits a character, each a change of length."""
-    codes = np.frombuffer(packed.encode() if isinstance(packed, str) else packed, np.uint8)
-    codes = codes.astype(np.int64) - 48
+    text = packed.encode() if isinstance(packed, str) else packed
+    codes = np.frombuffer(text, np.uint8).astype(np.int64) - 48
     ends = np.flatnonzero((codes & 32) == 0)
     sizes = np.diff(ends, prepend=-1)
     is_valid = len(codes) and codes.min() >= 0 and codes.max() < 64 and codes[-1] < 32

@@ -62,7 +62,8 @@ def with_details(mark: Mark, sent: Mark | None, held: Collection[str], own: Clas
     `held` are the columns of DESCRIBING that the file has on any object. It lost the others.
     """
     values = attributes.decode(mark.attributes and details.typed(mark.attributes, own))
-    before = attributes.decode(sent and sent.attributes and details.typed(sent.attributes, own))
+    suggested = sent.attributes if sent else None
+    before = attributes.decode(suggested and details.typed(suggested, own))
     # CVAT gives every object each checkbox, unticked.
     values = {name: v for name, v in values.items() if v is not False or name in before}
     mark = mark.model_copy(update={"attributes": attributes.encode(values)})

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -34,7 +35,7 @@ class _Runs(msgspec.Struct):
 
 
 _POLYGONS, _RUNS = msgspec.json.Decoder(list[list[float]]), msgspec.json.Decoder(_Runs)
-_TEXTS = {
+_TEXTS: dict[str, tuple[msgspec.json.Decoder[Any], str]] = {
     "keypoints": (msgspec.json.Decoder(dict[str, tuple[float, float, int]]), BROKEN_KEYPOINTS),
     "attributes": (msgspec.json.Decoder(dict[str, Value]), _BROKEN_ATTRIBUTES),
 }

@@ -233,7 +233,7 @@ def _read_task(
     for id, results in regions.items():
         place = f"{where}, region {id}"
         parent = next((one["parentID"] for one in results if one.get("parentID") in regions), id)
-        for label in labels[id] or [None]:
+        for label in labels[id] or [""]:
             shape = None
             with intake.reading(file, place, image, label):
                 if shape := read_region(intake, image, label, results, place):

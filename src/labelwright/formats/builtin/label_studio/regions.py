@@ -27,12 +27,12 @@ def labels_of(results: list[Record]) -> list[str]:
 
 
 def read_region(
-    intake: Intake, image: int, name: str | None, results: list[Record], where: str
+    intake: Intake, image: int, name: str, results: list[Record], where: str
 ) -> Shape | None:
     """A region as a shape, in fractions of the image; None if it gives none."""
     region = {key: own for one in results for key, own in (one.get("value") or {}).items()}
-    name = name and name.strip()
-    shape = Shape(name or "", where)
+    name = name.strip()
+    shape = Shape(name, where)
     if not _outline(intake, image, region, shape):
         if name:
             intake.boxless(image, name, "brush or keypoint")
@@ -99,7 +99,7 @@ def _painted(intake: Intake, image: int, rle: Any, shape: Shape) -> bool:
 
 def _details(results: list[Record]) -> Record:
     """The text and the attributes that a region's controls give."""
-    values, lines = {}, list[str]()
+    values, lines = dict[str, Any](), list[str]()
     for control, key, value in _answers(results):
         name = control.removeprefix(ATTRIBUTE) or key
         if key == "text":

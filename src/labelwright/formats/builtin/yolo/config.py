@@ -210,7 +210,7 @@ def _read_yaml(intake: Intake, config: Config, file: Path) -> None:
         config.flips = list(map(whole_number, content.get("flip_idx") or ()))
         given = content.get("kpt_names") or {}
         config.keypoint_names = (
-            given if isinstance(given, dict) else dict.fromkeys(numbered.values(), given)
+            given if isinstance(given, dict) else dict.fromkeys(numbered.values(), list[str](given))
         )
     config.task = str(content.get("task", ""))
     config.names, config.source = numbered, file.name
