@@ -61,7 +61,7 @@ def _object(box: Row, names: Sequence[str]) -> list[Element]:
             shape.set("source", AUTO)
     for name, value in values.items():
         SubElement(shapes[0], "attribute", name=name).text = value
-    if box["keypoints"]:
+    if box["keypoints"] and names:
         shapes.append(skeleton := Element("skeleton", label=label + SKELETON))
         for name, (x, y, shown) in zip(
             names, keypoints.in_order(box["keypoints"], names), strict=True

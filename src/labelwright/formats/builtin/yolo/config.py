@@ -208,10 +208,10 @@ def _read_yaml(intake: Intake, config: Config, file: Path) -> None:
             raise BadInput("`kpt_shape` must be the number of keypoints, then 2 or 3. Correct it.")
         config.keypoint_values = count * config.values_each
         config.flips = list(map(whole_number, content.get("flip_idx") or ()))
-        given = content.get("kpt_names") or {}
-        config.keypoint_names = (
-            given if isinstance(given, dict) else dict.fromkeys(numbered.values(), list[str](given))
-        )
+        given: Any = content.get("kpt_names") or {}
+        # Ultralytics gives a list for each class, and some files one list for all.
+        is_shared = not isinstance(given, dict)
+        config.keypoint_names = dict.fromkeys(numbered.values(), given) if is_shared else given
     config.task = str(content.get("task", ""))
     config.names, config.source = numbered, file.name
     for split in SPLITS:
