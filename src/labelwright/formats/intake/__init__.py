@@ -340,7 +340,9 @@ class Intake:
         file = self.survey.root / SET_ASIDE
         if not file.is_file():
             return
-        images = {entry.file.stem: at for at, entry in enumerate(self.entries)}
+        # An image goes by its label file's name or, where one file lists many, by its own.
+        images = {Path(entry.name).stem: at for at, entry in enumerate(self.entries)}
+        images |= {entry.file.stem: at for at, entry in enumerate(self.entries)}
         with self.reading(file):
             for where, row in read_rows(file, ("picture", "class", "x1", "y1", "x2", "y2")):
                 if (image := images.get(row["picture"])) is not None:
