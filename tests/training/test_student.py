@@ -158,7 +158,7 @@ def test_its_file_gives_its_boxes_through_predict_and_label(
 ):
     path = Path(unseen_scenes.images["path"][1])
     boxes, names = own_boxes(student, pictures.load(path))
-    project.label(path, detector=exported, threshold=student.threshold)
+    project.label(path, detector=exported)
     found = [project.predict(model, path).dataset for model in (exported, student_folder)]
     for dataset in (*found, project.dataset()):
         best_first = dataset.boxes.sort("score", descending=True)

@@ -10,6 +10,7 @@ from PIL import Image
 
 from labelwright.core.arrays import Arrays, Floats
 from labelwright.core.errors import ImageError, LabelwrightError, listed
+from labelwright.core.evidence import OWN_THRESHOLD
 from labelwright.core.items import fingerprint
 from labelwright.core.ontology import ObjectClass, exact_key, name_key
 from labelwright.core.region_rules import OcrSettings
@@ -20,13 +21,16 @@ from labelwright.sources.checkpoint import Checkpoint, locate
 from labelwright.sources.loading import Lazy, library_versions
 from labelwright.sources.protocol import DetectorCard, Runtime
 from labelwright.store.student_classes import LearnedNames
-from labelwright.training.settings import DETAIL_BACKBONE, StudentConfig
+from labelwright.training.settings import (
+    DETAIL_BACKBONE,
+    USUAL_THRESHOLD,
+    StudentConfig,
+    read_threshold,
+)
 
 if TYPE_CHECKING:
     from labelwright.training import PageStudent, Student
     from labelwright.training.base import BaseStudent
-
-_PIVOT = 0.4
 
 
 class StudentDetector:
@@ -60,13 +64,15 @@ class StudentDetector:
         # A student for pages runs OCR only for the classes that need it.
         asked = sorted({config.classes[n] for own in self._columns.values() for n in own})
         self._asked = asked if config.for_pages else []
+        threshold = read_threshold(checkpoint.folder)
+        tuned = {} if threshold == USUAL_THRESHOLD else {OWN_THRESHOLD: threshold}
         self.card = DetectorCard(
             classes=tuple(self._columns),
             family=config.model_type,
             trained_on=config.trained_on,
-            pivot=_PIVOT,
+            pivot=USUAL_THRESHOLD,
             observation_key=fingerprint(checkpoint.revision, versions, *self._asked),
-            settings={"columns": self._columns, **versions},
+            settings={"columns": self._columns, **tuned, **versions},
             tiling="unwanted",
             calibrated=True,
         )

@@ -116,11 +116,11 @@ class BaseStudent(nn.Module):
         with replacing(folder / CONFIG_FILE) as draft:
             draft.write_text(self.config.model_dump_json(indent=2), encoding="utf-8")
 
-    def export_onnx(self, path: Path) -> None:
+    def export_onnx(self, path: Path | str) -> None:
         """Write one ONNX file that takes an RGB image of any size, and gives its final boxes."""
         from labelwright.training.onnx_export import write_onnx
 
-        write_onnx(deepcopy(self).cpu(), path)
+        write_onnx(deepcopy(self).cpu(), Path(path))
 
     def _with_notes(self, folder: Path) -> Self:
         """The student, with what `save` wrote beside its weights and config."""

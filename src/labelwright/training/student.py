@@ -88,13 +88,13 @@ class Student(BaseStudent):
 
     def candidates(self, image: Image.Image) -> tuple[Floats, Floats]:
         """One box for each likely object in an RGB image, and its scores, best first."""
-        image = resized(image, input_size(image.size, self.settings))
+        image = self._scaled(image)
         boxes, scores = self.distinct(*map(torch.cat, zip(*self._by_tile(image), strict=True)))
         return (boxes / torch.tensor(image.size * 2)).numpy(), scores.numpy()
 
     def masks(self, image: Image.Image, boxes: Floats, scores: Floats) -> list[str | None]:
         """The mask of each of an image's `candidates` as run lengths; None for a faint one."""
-        pixels = as_pixels(resized(image, input_size(image.size, self.settings)))
+        pixels = as_pixels(self._scaled(image))
         given = (
             torch.as_tensor(one, device=self.backbone.device) for one in (pixels, boxes, scores)
         )
@@ -212,6 +212,10 @@ class Student(BaseStudent):
 
     def _scores(self, logits: Tensor) -> Tensor:
         return class_scores(logits)
+
+    def _scaled(self, image: Image.Image) -> Image.Image:
+        """As its ONNX file scales it: without the shortcut that `resized` takes on large images."""
+        return image.resize(input_size(image.size, self.settings), Image.Resampling.BICUBIC)
 
     def _by_tile(self, image: Image.Image) -> Iterator[tuple[Tensor, Tensor]]:
         """The objects whose centres lie in each tile, in the image's pixels."""
