@@ -146,7 +146,7 @@ class ClickSegmenter:
         own = before = self._logits.get((prompt.item, *window, earlier)) if earlier else None
         if earlier and own is None:
             before = clicks.as_logits(earlier, size, window, grid)
-        readings = model.read_clicks(encoded, points, positive, box, before)
+        readings = model.read_clicks(encoded, points, positive.tolist(), box, before)
         alone, found = len(points) == 1 and box is None and not earlier, []
         for number in clicks.ranked(readings, points, positive, alone=alone):
             field = clicks.obeying(readings.logits[number], window, points, positive)

@@ -149,7 +149,7 @@ class Student(BaseStudent):
         for (row,), own in found.group_by("image", maintain_order=True):
             with image_path(dataset, row) as path:
                 image = pictures.load(path)
-            scale = 1 if dataset.images["normalised"][row] else np.float32(image.size * 2)
+            scale = 1 if dataset.images["normalised"][row] else np.array(image.size * 2, np.float32)
             is_class = own["class"].to_numpy()[:, None] == np.array(self.classes)
             masks += self.masks(
                 image, corners(own) / scale, is_class * own["score"].to_numpy()[:, None]

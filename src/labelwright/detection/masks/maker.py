@@ -153,7 +153,11 @@ class MaskMaker:
         if not self._dry_run:
             self._add_notes(boxes)
         revision = self._reader.checkpoint.revision if is_ready else None
-        details = {"images": len(self._computed), "model": self._model, "revision": revision}
+        details: dict[str, Any] = {
+            "images": len(self._computed),
+            "model": self._model,
+            "revision": revision,
+        }
         return boxes.drop("is_new"), replace(counts, **sums.row(0, named=True) | details)
 
     def _is_at_hand(self, *, fetch: bool) -> bool:

@@ -97,7 +97,7 @@ class ReadBoxes(ItemStep):
         ends, results = [0, *known["ends"].tolist()], []
         for place, box, row in zip(about, boxes, _rows(known, boxes, by_machine), strict=True):
             readings = Readings.from_bytes(known["readings"][ends[row] : ends[row + 1]].tobytes())
-            detail = prompts.details[place]
+            detail = prompts.details[int(place)]
             results.append(self.finish and self.finish(work, size, readings, box, detail))
         views = np.zeros((0, 4), int)
         return StepOutput(

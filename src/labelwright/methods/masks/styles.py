@@ -6,7 +6,7 @@ A style is learned from people's masks. It names a reading, or has a small head 
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import compress, product
 from typing import Any, Literal
 
 import numpy as np
@@ -159,7 +159,7 @@ def learn(examples: Sequence[Example], images: Ints) -> tuple[Style, Learned]:
     if len(examples) >= _FEWEST_FOR_A_HEAD and scores.mean() < _RIGHT_ENOUGH:
         held_out = scores.copy()
         for fold in _folds(images, 2):
-            seen, unseen = ([examples[n] for n in np.flatnonzero(part)] for part in (~fold, fold))
+            seen, unseen = (list(compress(examples, part)) for part in (~fold, fold))
             held_out[fold] = _ious(_with_head(best, seen), unseen)
             if held_out[fold].mean() < scores[fold].mean():
                 break
