@@ -200,18 +200,23 @@ MODELS: dict[str, Callable[[bool], list[Any]]] = {
 }
 
 
-def save(name: str, hub_cache: Path, *, small: bool = False) -> None:
-    """Put one of MODELS in a hub cache. A `small` one has fewer and narrower layers."""
-    revision = fingerprint("random", name, small).ljust(40, "0")[:40]
-    repository = hub_cache / f"models--{name.replace('/', '--')}"
-    if (repository / "refs").exists():
-        return
-    (folder := repository / "snapshots" / revision).mkdir(parents=True, exist_ok=True)
+def write(name: str, folder: Path, *, small: bool = False) -> None:
+    """Write one of MODELS to a folder. A `small` one has fewer and narrower layers."""
+    folder.mkdir(parents=True, exist_ok=True)
     torch.manual_seed(0)
     hf.logging.set_verbosity_error()
     hf.logging.disable_progress_bar()
     for part in MODELS[name](small):
         part.save_pretrained(folder)
+
+
+def save(name: str, hub_cache: Path, *, small: bool = False) -> None:
+    """Put one of MODELS in a hub cache, unless it is there."""
+    revision = fingerprint("random", name, small).ljust(40, "0")[:40]
+    repository = hub_cache / f"models--{name.replace('/', '--')}"
+    if (repository / "refs").exists():
+        return
+    write(name, repository / "snapshots" / revision, small=small)
     (repository / "refs").mkdir()
     (repository / "refs" / "main").write_text(revision)
 

@@ -4,10 +4,12 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from typer.testing import CliRunner
 
+from labelwright.cli import app
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.settings import Settings
-from labelwright.detection.steps.presets import choose
+from labelwright.detection.steps.presets import PRESETS, choose
 from labelwright.pipeline import devices
 from labelwright.pipeline.devices import choose_device, choose_devices
 from labelwright.sources.loading import Lazy
@@ -81,3 +83,20 @@ def test_a_lack_of_memory_while_loading_is_not_blamed_on_the_files(error, messag
 
     with pytest.raises(LabelwrightError, match=message):
         Lazy(SimpleNamespace(name="owl"), load)()
+
+
+def test_a_gpu_s_default_preset_has_every_step_of_a_cpu_s(gpus):
+    gpus((8, 6))
+    name, models, _ = choose(Settings())
+    assert name == "accurate"
+    steps = [step for step, model in vars(PRESETS["standard"]).items() if model and step != "int8"]
+    assert all(getattr(models, step) for step in steps)
+
+
+def test_a_gpu_that_fills_up_in_training_is_named(tmp_path, monkeypatch):
+    def train(*_, **__):
+        raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
+
+    monkeypatch.setattr("labelwright.project.Project.train", train)
+    result = CliRunner().invoke(app, ["train", "-p", str(tmp_path)], catch_exceptions=False)
+    assert result.exit_code == 1 and "The GPU ran out of memory" in result.output

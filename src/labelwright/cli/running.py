@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, TypeVar
 import typer
 
 from labelwright.core.errors import LabelwrightError, one_line
+from labelwright.core.memory import lacks_memory
 from labelwright.core.progress import Progress
 
 if TYPE_CHECKING:
@@ -23,6 +24,10 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 _SECONDS_BETWEEN_LINES = 10
 _DISK_FULL = "The disk is full. Free some space and run this again; finished work is kept."
+_GPU_FULL = (
+    "The GPU ran out of memory. Stop other programs that use it and run this again, or set "
+    "`device: cpu` in labelwright.yaml; finished work is kept."
+)
 
 
 def run(folder: Path, as_json: bool, call: Callable[["Project"], Result]) -> Result:
@@ -47,6 +52,8 @@ def run(folder: Path, as_json: bool, call: Callable[["Project"], Result]) -> Res
             message = line = _DISK_FULL
         elif isinstance(error, LabelwrightError | OSError | sqlite3.OperationalError):
             message, line = str(error), one_line(error)
+        elif lacks_memory(error):
+            message = line = _GPU_FULL
         else:
             raise
         typer.echo(f"Error: {printable(line)}", err=True)
