@@ -12,6 +12,7 @@ from labelwright import formats
 from labelwright.core.batch import BY_MACHINE
 from labelwright.core.columns import by_image, only
 from labelwright.core.dataset import BoxDataset
+from labelwright.core.display import Displayable
 from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.core.files import as_text, on_disk
 from labelwright.core.progress import Progress
@@ -43,7 +44,7 @@ from labelwright.store.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class ExportResult:
+class ExportResult(Displayable):
     """What `export` wrote, or with `dry_run` would write."""
 
     out: str
