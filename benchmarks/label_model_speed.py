@@ -7,16 +7,15 @@ and making the data are not timed, but they do count towards the peak memory.
 """
 
 import argparse
-import os
 import resource
 import sys
-import time
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context, set_start_method
 from pathlib import Path
 
 import numpy as np
+from measuring import cpu_seconds
 from peer_label_models import CROWD_KIT, DEFAULT, OURS, PEERS, SNORKEL
 from vote_sets import markdown, read_table
 
@@ -65,11 +64,6 @@ TASKS = {
         {"find_label_errors": our_flags, "cleanlab": cleanlab_flags},
     ),
 }
-
-
-def cpu_seconds() -> float:
-    """With those of child processes, which cleanlab uses."""
-    return time.process_time() + sum(os.times()[2:4])
 
 
 def measure(task: str, name: str, n_items: int) -> tuple[float, float, float]:

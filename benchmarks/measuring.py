@@ -38,6 +38,11 @@ def measure(*command: object, env: dict[str, str] | None = None) -> Measured:
         return Measured(seconds, peak / 1e9, json.load(output))
 
 
+def cpu_seconds() -> float:
+    """Of this process, and of its children that have ended."""
+    return time.process_time() + sum(os.times()[2:4])
+
+
 def labelwright(project: Path, *arguments: object, env: dict[str, str] | None = None) -> Measured:
     command = shutil.which("labelwright", path=Path(sys.executable).parent)
     return measure(command, *arguments, "--project", project, "--json", env=env)

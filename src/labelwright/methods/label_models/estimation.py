@@ -115,14 +115,15 @@ class _Fit:
         self._examined = np.diff(ballots.failed.indptr) < ballots.n_sources
         self._failures = ballots.failed[:, np.flatnonzero(~judges)].T
         self._shares = 1 / np.bincount(group)[group][judges]
-        self._of_voting = self._of_silence = np.zeros((ballots.n_sources, ballots.n_classes))
+        self._of_voting: Floats = np.zeros((ballots.n_sources, ballots.n_classes))
+        self._of_silence: Floats = self._of_voting
         self._beliefs = normalised(ballots.by_item()).astype(np.float32)
         # Items with no vote may be like the rest, or be just what the sources miss: half of each.
         among_voted = normalised(sample.truth(self._beliefs).sum(axis=0, dtype=np.float64) + 1)
         self._beliefs[~ballots.has_vote] = (among_voted + 1 / ballots.n_classes) / 2
         self._state = self._counted()
         self.by_majority = normalised(self._unpacked(self._state)[1])
-        self.chances = np.empty(0)
+        self.chances: Floats = np.empty(0)
         """(S, K, K) P(label | true class): given that it votes, for a judge."""
 
     def from_one_coin(self) -> Evidence:
