@@ -66,7 +66,8 @@ def test_one_command_masks_a_box_dataset_and_the_setting_sticks(project, add, se
     segmenter.clear()
     assert (project.segment().masks.cached, segmenter) == (1, [])
     add({"b.png": [("coin", LEFT)]}, "more.json")
-    assert Project(project.folder).dataset().boxes["mask"].count() == 3
+    with pytest.warns(UserWarning, match="did not fit them: 1"):
+        assert Project(project.folder).dataset().boxes["mask"].count() == 3
     project.export(tmp_path / "out")
     written = json.loads((tmp_path / "out/annotations.json").read_text())["annotations"]
     assert [one.get("mask_by") for one in written].count("machine") == 2

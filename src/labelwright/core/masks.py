@@ -1,7 +1,6 @@
 """Masks are held as the JSON text of a COCO `segmentation`: polygons, or run lengths."""
 
 import json
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -175,18 +174,6 @@ def bounds(mask: str) -> list[float]:
         return list(map(float, coco_mask.toBbox(_run_lengths(mask, width, height))))
     points = np.concatenate(segmentation).reshape(-1, 2)
     return list(map(float, (*points.min(0), *np.ptp(points, axis=0))))
-
-
-def within(mask: str, box: Sequence[float]) -> str | None:
-    """The part of a run-length mask on the pixels that an `xyxy` box touches; None if it has none.
-
-    It costs the size of the outline, not of the image.
-    """
-    height, width = json.loads(mask)["size"]
-    x1, y1, x2, y2 = *map(math.floor, box[:2]), *map(math.ceil, box[2:])
-    x, tops, bottoms = spans(mask, width, height)
-    x = np.where((x >= x1) & (x < x2), x, -1)
-    return from_spans(x, tops.clip(y1), bottoms.clip(max=y2), width, height)
 
 
 def pixel_count(mask: str, width: int, height: int) -> float:
