@@ -88,11 +88,10 @@ class ZeroShotFusion:
         people, count = self.people.filter(seen), len(draft.ontology.names)
         human = ClassNames(draft.ontology).numbers(people["human"], "A human label")
         answers = np.where(taught, np.where(people["none"], count, human), NO_CLASS)
-        ratios = {name: _on(seen, own, own.ratios()) for name, own in opinions.items()}
         # Whoever voted for a class has said that the row is of one.
         votes = np.column_stack([votes, votes.min(axis=1)])
         groups = self._units(seen, near)
-        fused = fuse(ratios, votes, answers, groups, near)
+        fused = fuse(_ratios(opinions, seen), votes, answers, groups, near)
         draft.manifest["zero_shot"] = {
             "weights": fused.weights,
             "held_out": _held_out([fused], answers[:, None], groups),
@@ -143,6 +142,22 @@ def _on(seen: Bools, opinion: Opinion, values: Floats) -> Floats:
     spread = np.zeros((seen.sum(), values.shape[1]), values.dtype)
     spread[opinion.seen[seen]] = values
     return spread
+
+
+def _ratios(opinions: dict[str, Opinion], seen: Bools) -> dict[str, Floats]:
+    """Each model's log-ratios between the classes, and one more source for "none of these".
+
+    That takes the highest odds that any model gives, so that a model which cannot tell has no say.
+    """
+    classes = {name: _on(seen, own, own.log_shares()) for name, own in opinions.items()}
+    pooled, odds = np.sum(list(classes.values()), axis=0), np.full(seen.sum(), -np.inf)
+    for own in opinions.values():
+        assert own.scores
+        odds[own.seen[seen]] = np.maximum(odds[own.seen[seen]], own.scores.none)
+    # Models that disagree leave less to every class, which is no sign of none.
+    none = np.column_stack([0 * pooled, odds + np.logaddexp.reduce(pooled, axis=1)])
+    ratios = {name: np.pad(own, [(0, 0), (0, 1)]) for name, own in classes.items()}
+    return ratios | {"none of these": none}
 
 
 def _neighbourhood(draft: RowDraft, opinions: dict[str, Opinion], seen: Bools) -> Neighbourhood:

@@ -50,7 +50,7 @@ SIGLIP, ENTAILMENT, SIMILARITY = "siglip", "entailment", "similarity"
 # No model is so sure that an answer or a crowd could not overrule it.
 _LEAST_SHARE = 1e-5
 # A source abstains where its likeliest class is under this, and its detail lists this many.
-_SURE_ENOUGH, _CLASSES_LISTED = 0.5, 3
+_SURE_ENOUGH, _CLASSES_LISTED, _LEAST_LISTED = 0.5, 3, 0.02
 
 
 @dataclass(frozen=True)
@@ -68,12 +68,11 @@ class Opinion:
     faults: dict[int, str] = field(default_factory=dict)
     """By row: why its image could not be read."""
 
-    def ratios(self) -> Floats:
-        """The log-probability of each class and then of none, less its bias. -> (seen, K + 1)."""
+    def log_shares(self) -> Floats:
+        """The log-probability of each class, less its bias, if a row has one. -> (seen, K)."""
         assert self.scores
-        logits, none = self.scores.logits, self.scores.none[:, None]
-        classes = np.log(softmax(logits + corrections(logits)) + _LEAST_SHARE)
-        return np.hstack([classes, none]) - np.logaddexp(0, none)
+        logits = self.scores.logits
+        return np.log(softmax(logits + corrections(logits)) + _LEAST_SHARE)
 
 
 @dataclass
@@ -246,14 +245,17 @@ def _votes(opinion: Opinion, names: list[str], as_tags: bool) -> Answers:
         # A vote that a class is absent is numbered after the classes and the removed ones.
         answers.votes[at] = np.where(shares > 0.5, classes, classes + len(names) + 1)
     else:
-        shares = np.exp(opinion.ratios())
+        none = sigmoid(opinion.scores.none)[:, None]
+        shares = np.hstack([np.exp(opinion.log_shares()) * (1 - none), none])
         is_sure = shares[:, :-1].max(axis=1) >= _SURE_ENOUGH
         answers.votes[at] = np.where(is_sure, shares.argmax(axis=1), ABSTAINED)
     words, best = [*names, "none of these"], np.argsort(-shares, axis=1)[:, :_CLASSES_LISTED]
     likeliest = zip(best.tolist(), np.take_along_axis(shares, best, 1).tolist(), strict=True)
     for row, (places, own) in zip(at.tolist(), likeliest, strict=True):
         pairs = zip(places, own, strict=True)
-        told = ", ".join(f"{words[place]} {share:.2f}" for place, share in pairs if share >= 0.01)
-        answers.details[row] = told or "no class reaches 0.01"
+        told = ", ".join(
+            f"{words[place]} {share:.2f}" for place, share in pairs if share >= _LEAST_LISTED
+        )
+        answers.details[row] = told or "no class is likely"
     answers.findings = {**opinion.scores.findings, "accuracy": None}
     return answers

@@ -30,8 +30,10 @@ _LEAD_OF_NONE, _FAINT, _OF_FAINTNESS = 3.0, -8.5, 0.5
 _TAG_SLOPE, _TAG_OFFSET = 0.9, 1.6
 # The factors that turn an entailment model's log-odds, and a cosine, into evidence.
 _OF_ENTAILMENT, _OF_COSINE = 0.6, 12.0
-RULED_OUT = -12.0
-"""The log-odds of "none of these" from a model that cannot tell."""
+# A text is as likely of no class as of one where its best log-odds of entailment are these.
+_UNENTAILED = -5.5
+UNLIKELY = -4.5
+"""The log-odds of "none of these" from a model that cannot tell. Answers can overcome them."""
 # The slow model is asked about this many rows, or this share of them up to the most.
 _LEAST_ASKED, _SHARE_ASKED, _MOST_ASKED = 500, 0.1, 3_000
 # Of more classes than this, it is asked about those that a row's embedding is nearest to.
@@ -69,7 +71,7 @@ def image_scores(model: Siglip, vectors: Floats, ontology: Ontology) -> Scores:
     best = logits.max(axis=1)
     none = others.max(axis=1) - best - _LEAD_OF_NONE + _OF_FAINTNESS * (_FAINT - best)
     tags = _TAG_SLOPE * (logits - others.mean(axis=1, keepdims=True) / 2) + _TAG_OFFSET
-    none = np.full(len(best), RULED_OUT) if catch_all.any() else none
+    none = np.full(len(best), UNLIKELY) if catch_all.any() else none
     return Scores(logits, tags, none, {"reads": IMAGE})
 
 
@@ -92,7 +94,7 @@ def similarity_scores(vectors: Floats, meanings: Floats, classes: Sequence[Objec
     catch_all = np.array([is_catch_all(one) for one in classes])
     if not catch_all.all():
         logits[:, catch_all] = np.quantile(logits[:, ~catch_all].max(axis=1), 0.3)
-    return Scores(logits, logits - logits.mean() - 1, np.full(len(logits), RULED_OUT))
+    return Scores(logits, logits - logits.mean() - 1, np.full(len(logits), UNLIKELY))
 
 
 def sample_of(texts: pl.Series, size: int | None) -> Bools:
@@ -132,6 +134,17 @@ def entailment_scores(
         agrees = odds[asked].argmax(axis=1) == given.argmax(axis=1)
         findings["student_agreement"] = round(float(agrees.mean()), 4)
     odds[asked] = given
-    return Scores(
-        _OF_ENTAILMENT * odds, _OF_ENTAILMENT * odds, np.full(len(odds), RULED_OUT), findings
-    )
+    none = _OF_ENTAILMENT * (_UNENTAILED - odds.max(axis=1))
+    if any(map(is_catch_all, classes)) or not _understands(given):
+        none[:] = UNLIKELY
+    return Scores(_OF_ENTAILMENT * odds, _OF_ENTAILMENT * odds, none, findings)
+
+
+def _understands(odds: Floats) -> bool:
+    """Whether a text that entails no class is of none.
+
+    Not if some class is hardly ever entailed, nor for a pair such as `spam` and `ham`, of which
+    one often means only "not the other".
+    """
+    classes = odds.shape[1]
+    return classes > 2 and bool(((odds > 0).mean(axis=0) >= 0.1 / classes).all())
