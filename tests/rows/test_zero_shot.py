@@ -157,6 +157,26 @@ def test_sub_folders_are_labels(project, photos):
     )
 
 
+def test_two_folders_may_have_files_of_one_name(project, tmp_path, embedded):
+    paint(tmp_path / "may", "photo", 2, COLOURS["red"])
+    paint(tmp_path / "june", "photo", 1, COLOURS["green"])
+    project.label(tmp_path / "may", classes="red,green", classify=True)
+    project.label(tmp_path / "june")
+    assert project.label().computed == 0
+    assert dict(project.labels()["id", "label"].rows()) == {
+        "photo-0.png": "red",
+        "photo-1.png": "red",
+        "june/photo-0.png": "green",
+    }
+
+
+def test_train_keeps_none_of_these_and_embeds_nothing_again(project, photos, embedded):
+    paint(photos, "red", 6), paint(photos, "green", 6), paint(photos, "blue", 1)
+    project.label(photos, classes="red,green", classify=True)
+    assert (project.train().features, len(project.pick(3).items)) == (["siglip"], 3)
+    assert (by_colour(project, "reason")["blue"], len(embedded)) == ({"none_of_these"}, 13)
+
+
 def test_a_table_with_no_text_is_refused(project):
     with pytest.raises(LabelwrightError, match="--classify reads images or text"):
         project.label(pl.DataFrame({"id": [1, 2], "size": [3, 4]}), classes="a,b", classify=True)

@@ -70,8 +70,13 @@ def add_table(
     if not tables(workspace).all(removed_too=True) and (
         workspace.items.watched() or workspace.datasets.all()
     ):
+        what = (
+            "to be classified"
+            if isinstance(source, Path) and source.is_dir()
+            else "a table of rows"
+        )
         raise LabelwrightError(
-            f"The project in {workspace.root} labels boxes, and this is a table of rows. "
+            f"The project in {workspace.root} labels boxes, and this is {what}. "
             "Give it a project of its own with --project."
         )
     if isinstance(source, Path) and is_url(source):
@@ -90,6 +95,8 @@ def add_table(
         table, options = read_as_usual(store.all(), source, options)
     known = known_keys(workspace, options.mapping)
     layout = lay_out(table, options, known, multi_label=is_multi_label(workspace))
+    if path and path.is_dir() and not options.replace and _ids_are_taken(store.all(), path, layout):
+        layout.rows = layout.rows.with_columns(id=f"{as_text(path.name)}/" + pl.col("id"))
     before, state = all_rows(workspace), row_state(workspace)
     layout.rows = _as_held(layout.rows, before)
     if IMAGE in layout.rows:
@@ -214,6 +221,16 @@ def _image_table(folder: Path) -> Table:
     }
     frame = pl.DataFrame(cells, dict.fromkeys(cells, pl.String))
     return Table(str(folder), frame, frame[IMAGE], "image")
+
+
+def _ids_are_taken(stored: list[StoredTable], folder: Path, layout: Layout) -> bool:
+    """Whether another added folder has files of the same names, as cameras give them."""
+    others = (one for one in stored if one.record.origin not in (None, as_text(folder)))
+    return any(
+        as_path(str(one.record.origin)).is_dir()
+        and layout.rows["id"].is_in(one.ids().implode()).any()
+        for one in others
+    )
 
 
 def _locate_images(

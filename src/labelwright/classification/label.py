@@ -143,7 +143,8 @@ def make_run(
     sources += propagation_sources(workspace, rows, people, roles.training)
     fusion: list[RunStep[ClassificationManifest]] = []
     if workspace.file.settings.has_zero_shot:
-        from labelwright.classification.zero_shot import ZeroShotFusion, ZeroShotModels
+        from labelwright.classification.zero_shot import ZeroShotFusion
+        from labelwright.classification.zero_shot_sources import ZeroShotModels
 
         models = ZeroShotModels.of(workspace, rows)
         sources += models.sources
