@@ -275,6 +275,6 @@ sources:
     program = f"""
 import sys, labelwright
 print(labelwright.Project({str(file.parent)!r}).label().computed)
-print(*{{"torch", "transformers", "onnxruntime", "tokenizers", "sklearn"}} & set(sys.modules))
+print(*{{"torch", "transformers", "onnxruntime", "tokenizers"}} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == ["0"]

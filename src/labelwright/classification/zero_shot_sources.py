@@ -20,7 +20,6 @@ from labelwright.core.items import fingerprint
 from labelwright.core.progress import Progress
 from labelwright.core.row_sources import ZERO_SHOT, SourceSettings
 from labelwright.methods.probability import sigmoid, softmax
-from labelwright.methods.zero_shot import corrections
 from labelwright.pipeline.devices import runtime_of
 from labelwright.sources.checkpoint import Checkpoint, locate
 from labelwright.sources.rows import zero_shot
@@ -69,10 +68,9 @@ class Opinion:
     """By row: why its image could not be read."""
 
     def log_shares(self) -> Floats:
-        """The log-probability of each class, less its bias, if a row has one. -> (seen, K)."""
+        """The log-probability of each class, if a row has one. -> (seen, K)."""
         assert self.scores
-        logits = self.scores.logits
-        return np.log(softmax(logits + corrections(logits)) + _LEAST_SHARE)
+        return np.log(softmax(self.scores.logits) + _LEAST_SHARE)
 
 
 @dataclass

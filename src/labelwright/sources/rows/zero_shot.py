@@ -10,7 +10,8 @@ import polars as pl
 
 from labelwright.core.arrays import Bools, Floats
 from labelwright.core.ontology import ObjectClass, Ontology, name_key
-from labelwright.methods.zero_shot import imitate
+from labelwright.methods.probability import softmax
+from labelwright.methods.zero_shot import corrections, imitate
 from labelwright.sources.rows.protocol import IMAGE
 from labelwright.sources.siglip import Siglip, class_prompts
 
@@ -38,6 +39,8 @@ UNLIKELY = -4.5
 _LEAST_ASKED, _SHARE_ASKED, _MOST_ASKED = 500, 0.1, 3_000
 # Of more classes than this, it is asked about those that a row's embedding is nearest to.
 _MOST_CLASSES_ASKED = 8
+# The student gives a class at least this part of an equal share.
+_LEAST_GUESSED = 0.08
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ class Scores:
     """What one zero-shot model makes of N rows and K classes."""
 
     logits: Floats
-    """(N, K). Only the differences between classes count."""
+    """(N, K) less the model's bias between classes. Only their differences count."""
     tags: Floats
     """(N, K) the log-odds that each class is present, whatever the others."""
     none: Floats
@@ -72,7 +75,7 @@ def image_scores(model: Siglip, vectors: Floats, ontology: Ontology) -> Scores:
     none = others.max(axis=1) - best - _LEAD_OF_NONE + _OF_FAINTNESS * (_FAINT - best)
     tags = _TAG_SLOPE * (logits - others.mean(axis=1, keepdims=True) / 2) + _TAG_OFFSET
     none = np.full(len(best), UNLIKELY) if catch_all.any() else none
-    return Scores(logits, tags, none, {"reads": IMAGE})
+    return Scores(logits + corrections(logits), tags, none, {"reads": IMAGE})
 
 
 def meaning(entry: ObjectClass) -> str:
@@ -94,7 +97,9 @@ def similarity_scores(vectors: Floats, meanings: Floats, classes: Sequence[Objec
     catch_all = np.array([is_catch_all(one) for one in classes])
     if not catch_all.all():
         logits[:, catch_all] = np.quantile(logits[:, ~catch_all].max(axis=1), 0.3)
-    return Scores(logits, logits - logits.mean() - 1, np.full(len(logits), UNLIKELY))
+    return Scores(
+        logits + corrections(logits), logits - logits.mean() - 1, np.full(len(logits), UNLIKELY)
+    )
 
 
 def sample_of(texts: pl.Series, size: int | None) -> Bools:
@@ -112,7 +117,7 @@ def sample_of(texts: pl.Series, size: int | None) -> Bools:
 def shortlist(similar: Scores, classes: Sequence[ObjectClass]) -> Bools:
     """The classes to ask a slow model about, for each row. -> (N, K)."""
     named = np.array([not is_catch_all(one) for one in classes])
-    cosines = np.where(named, similar.logits, -np.inf)
+    cosines = np.where(named, similar.tags, -np.inf)
     least = np.sort(cosines, axis=1)[:, -min(_MOST_CLASSES_ASKED, len(classes))]
     return named & (cosines >= least[:, None])
 
@@ -129,15 +134,20 @@ def entailment_scores(
     given = np.where(np.isnan(given), np.nanmin(given, axis=1, keepdims=True), given)
     given[:, [is_catch_all(one) for one in classes]] = -2
     findings: dict[str, Any] = {"asked": int(asked.sum())}
+    own = _OF_ENTAILMENT * given
+    own += corrections(own)
+    logits = own
     if not asked.all():
-        odds = imitate(vectors, asked, given)
-        agrees = odds[asked].argmax(axis=1) == given.argmax(axis=1)
+        # The student learns probabilities, as it matters little how far out a sure row lies.
+        odds, shares = imitate(vectors, asked, given), imitate(vectors, asked, softmax(own))
+        agrees = shares[asked].argmax(axis=1) == own.argmax(axis=1)
         findings["student_agreement"] = round(float(agrees.mean()), 4)
-    odds[asked] = given
+        logits = np.log(shares.clip(_LEAST_GUESSED / len(classes)))
+    odds[asked], logits[asked] = given, own
     none = _OF_ENTAILMENT * (_UNENTAILED - odds.max(axis=1))
     if any(map(is_catch_all, classes)) or not _understands(given):
         none[:] = UNLIKELY
-    return Scores(_OF_ENTAILMENT * odds, _OF_ENTAILMENT * odds, none, findings)
+    return Scores(logits, _OF_ENTAILMENT * odds, none, findings)
 
 
 def _understands(odds: Floats) -> bool:
