@@ -124,7 +124,7 @@ def test_many_items_need_a_yes_and_bad_requests_change_nothing(project, rows, mo
         ({"rename": "ham"}, "would change 20 rows"),
         ({"rename": "eggs"}, "eggs"),
         ({"split": "holdout"}, "train"),
-        ({"reject": True}, "always has a class"),
+        ({"reject": True}, "can't be rejected"),
         ({"confirm": True, "exclude": True}, "only one of"),
         ({"undo": True}, "give no search"),
     ):

@@ -4,8 +4,8 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
+from labelwright.review.service import ReviewService
 from tests.review.browsing import press, ready, saved
-from tests.review.reviewers import Reviewer
 from tests.web import visit
 
 
@@ -55,18 +55,17 @@ def test_a_missing_image_or_a_cut_text_is_not_confirmed(project, tmp_path, serve
     assert by_people(project) == {"0": "a"}
 
 
-def test_no_grid_shows_a_row_that_must_be_answered_blind_or_alone(project, rows, serve):
+def test_no_grid_shows_a_row_that_must_be_answered_blind_or_alone(project, rows, team):
     apart = [*project.pick(6, strategy="audit").items, *project.pick(4, overlap=2).items]
     project.pick(3)
-    first, second = (Reviewer(serve().url, name) for name in ("first", "second"))
-    second.http = first.http
+    first, second = team()
     grids = [first.next("grid"), second.next("grid")]
     shown = [tile["ticket"] for grid in grids for tile in grid["tiles"]]
     assert len({ticket["item"] for ticket in shown} - set(apart)) == len(shown) == 30
     assert first.next("grid") is None
     first.send(*({"ticket": ticket, "label": ticket["name"]} for ticket in shown))
     assert project.status().review.waiting == 10
-    assert Reviewer(serve(blind=True).url, "first").get("")["views"][0] == "rows"
+    assert "grid" not in ReviewService(project.folder, blind=True).overview().views
 
 
 @pytest.fixture

@@ -5,6 +5,8 @@ import polars as pl
 import pytest
 
 from labelwright import LabelwrightError
+from labelwright.classification.layout import TableOptions, lay_out
+from labelwright.formats.tables.reading import read_table
 from labelwright.training.end_model import fit_multi_label
 
 WORDS = {"delay": "late", "staff": "rude", "price": "costly"}
@@ -70,8 +72,22 @@ def ruled(project, settings, write, complaints):
         "delay+staff",
     ],
 )
-def test_a_cell_of_several_labels_is_a_list_or_is_refused(project, write, both):
-    rows = [(1, "a", both), (2, "b", "delay"), (3, "c", "staff"), (4, "d", ""), (5, "e", "[]")]
+def test_lists_are_read_in_the_common_notations(both):
+    table = read_table(pl.DataFrame({"id": [1, 2, 3], "label": [both, "delay", "staff"]}))
+    with pytest.raises(LabelwrightError, match="several labels"):
+        lay_out(table, TableOptions())
+    labels = lay_out(table, TableOptions(), multi_label=True).labels
+    assert set(labels.filter("present", row=0)["label"]) == {"delay", "staff"}
+
+
+def test_a_cell_of_several_labels_is_a_list_or_is_refused(project, write):
+    rows = [
+        (1, "a", "staff#delay"),
+        (2, "b", "delay"),
+        (3, "c", "staff"),
+        (4, "d", ""),
+        (5, "e", "[]"),
+    ]
     file = write("rows.csv", "id,text,label", rows)
     with pytest.raises(LabelwrightError, match=r"line 2: .* several labels.* --multi-label"):
         project.add(file)
