@@ -238,6 +238,13 @@ def test_a_flawed_shape_is_named_and_nothing_else_is_lost(tmp_path, fields, caus
     ]
 
 
+def test_a_masks_numbers_may_be_text_or_have_a_point(tmp_path):
+    given = [RUNS | {"size": [50.0, "100"]}, [list(map(str, SQUARE))]]
+    content = coco([{}], [{"segmentation": one} for one in given])
+    found = read(tmp_path, {"a.json": content}).dataset.boxes["mask"]
+    assert list(map(json.loads, found)) == [RUNS, [SQUARE]]
+
+
 @pytest.mark.parametrize(
     ("name", "file", "old", "new", "place"),
     [

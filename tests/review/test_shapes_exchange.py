@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from labelwright import LabelwrightError, formats
+from labelwright import formats
 from labelwright.annotations.consensus import consensus
 from labelwright.core import attributes, keypoints, masks, oriented
 from labelwright.detection.review.proposals import with_known_details
@@ -169,8 +169,8 @@ def test_plain_boxes_get_their_angle_from_the_segmenter(project, add, tmp_path):
     found = oriented.corners(formats.read(tmp_path / "out").dataset.boxes.sort("x1"))
     assert oriented.enclosing(found)[0] == pytest.approx(BOX, abs=1)
     assert found[1].ravel() == pytest.approx(SKEWED, abs=0.01)
-    with pytest.raises(LabelwrightError, match="needs keypoints"):
-        project.export(tmp_path / "pose", format="yolo-pose")
+    notes = project.export(tmp_path / "pose", format="yolo-pose").notes
+    assert "No class has keypoints" in " ".join(notes)
 
 
 def test_any_name_or_value_outlasts_the_settings_file(project, add):

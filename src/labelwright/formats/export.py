@@ -56,8 +56,6 @@ class Abilities:
     """What such a format writes for the boxes that still have none."""
     needs_obb: bool = False
     """Every object is written as an oriented box. One that has none gets that of its mask."""
-    needs_keypoints: bool = False
-    """It is for keypoints, so `export` refuses a set that has none."""
     only_rectangles: bool = False
     """An oriented box is a size and an angle, so its corners must be square."""
     keeps_details: bool = False
@@ -73,7 +71,7 @@ class Abilities:
     def holds(self, column: str) -> bool:
         """Whether the format writes this optional column of a box."""
         implied = {"mask": self.keeps_masks or self.keeps_details, "text": self.keeps_details}
-        implied |= {"obb": self.needs_obb, "keypoints": self.needs_keypoints}
+        implied["obb"] = self.needs_obb
         return column in self.keeps_columns or implied.get(column, False)
 
 

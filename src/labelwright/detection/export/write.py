@@ -85,11 +85,6 @@ def export(workspace: Workspace, options: ExportRequest, progress: Progress) -> 
     )
     unresolved, format = _unresolved(options), _format(options)
     _refuse_unknowns(compiled, options, abilities)
-    if abilities.needs_keypoints and not compiled.dataset.boxes["keypoints"].count():
-        raise LabelwrightError(
-            f"{format} needs keypoints, and no object has any. Add a dataset that has them, or "
-            "choose another format."
-        )
     # A track format's clips are scored as they are, so it needs no validation split.
     explain = not abilities.keeps_tracks
     # Before any image is found to be damaged or gone, so that a snapshot keeps its splits.

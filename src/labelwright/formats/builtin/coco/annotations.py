@@ -29,7 +29,7 @@ from labelwright.formats import polygons
 from labelwright.formats.common import attributes
 from labelwright.formats.common.objects import FROM_KEYPOINTS
 from labelwright.formats.intake.shape_checks import BROKEN_RUNS, wrong_runs
-from labelwright.formats.parsing import BadInput, is_set, number
+from labelwright.formats.parsing import BadInput, is_set, number, whole_number
 
 _ALWAYS = {"image": np.int32, "class": np.int32, **dict.fromkeys(CORNERS, np.float64)}
 _pack_four = struct.Struct("4d").pack
@@ -159,7 +159,8 @@ class Annotations:
         left, top, width, height = numbers.T
         if has_rare_keys:
             by_corners = np.array([one.bbox_mode in _BY_CORNERS for one in block])
-            width, height = width - left * by_corners, height - top * by_corners
+            width = width - np.where(by_corners, left, 0)
+            height = height - np.where(by_corners, top, 0)
         images = self.images.numbered([one.image_id for one in block])
         classes = self.categories.numbered([one.category_id for one in block])
         right, bottom = left + width, top + height
@@ -418,11 +419,15 @@ def _eight_numbers(corners: Any) -> list[float]:
 def _mask(segmentation: Any) -> str:
     """A polygon that is no list of numbers is left empty, which the check of shapes then names."""
     if isinstance(segmentation, dict):
+        with suppress(KeyError, TypeError, BadInput):  # That check names these too.
+            size, counts = list(map(whole_number, segmentation["size"])), segmentation["counts"]
+            counts = counts if isinstance(counts, str) else list(map(whole_number, counts))
+            segmentation = segmentation | {"size": size, "counts": counts}
         return json.dumps(segmentation)
     if not isinstance(segmentation, list):
         return _BROKEN
     rings = segmentation if isinstance(segmentation[0], list) else [segmentation]
-    return json.dumps([ring if _is_polygon(ring) else [] for ring in rings])
+    return json.dumps(list(map(_polygon, rings)))
 
 
 def _is_stand_in(one: Annotation) -> bool:
@@ -432,10 +437,10 @@ def _is_stand_in(one: Annotation) -> bool:
     return False
 
 
-def _is_polygon(ring: Any) -> bool:
-    return (
-        isinstance(ring, list)
-        and len(ring) >= 6
-        and len(ring) % 2 == 0
-        and {int, float}.issuperset(map(type, ring))
-    )
+def _polygon(ring: Any) -> list[float]:
+    if not isinstance(ring, list):
+        return []
+    try:
+        return ring if {int, float}.issuperset(map(type, ring)) else list(map(number, ring))
+    except BadInput:
+        return []

@@ -13,7 +13,7 @@ import numpy as np
 from labelwright.core import masks
 from labelwright.core.arrays import Ints
 from labelwright.formats.intake.shape_checks import BROKEN_RUNS, wrong_size
-from labelwright.formats.parsing import BadInput
+from labelwright.formats.parsing import BadInput, whole_number
 
 _CHANNELS = 4
 _SIZES = (3, 4, 8, 16)
@@ -34,7 +34,7 @@ def encode(mask: str) -> list[int]:
 def decode(rle: Sequence[int], width: int, height: int) -> str | None:
     """A brush's `rle` as a run-length mask; None if it is empty. No image of it is ever made."""
     try:
-        starts, alphas = _alpha_runs(bytes(list(rle)), width, height)
+        starts, alphas = _alpha_runs(bytes(map(whole_number, rle)), width, height)
         # A stroke's edge fades out, and some programs paint with 1.
         is_set = alphas > alphas.max() // 2
         edges = starts[np.diff(is_set, prepend=False)]

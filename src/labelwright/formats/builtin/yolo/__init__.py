@@ -12,5 +12,7 @@ YOLO_SEG = replace(
     YOLO, recognise=None, write=partial(write, task="segment"), keeps_masks=True, needs_masks=True
 )
 YOLO_OBB = replace(YOLO, recognise=None, write=partial(write, task="obb"), needs_obb=True)
-YOLO_POSE = replace(YOLO, recognise=None, write=partial(write, task="pose"), needs_keypoints=True)
+YOLO_POSE = replace(
+    YOLO, recognise=None, write=partial(write, task="pose"), keeps_columns=("keypoints",)
+)
 ROBOFLOW = replace(YOLO, recognise=None, write=partial(write, layout="{split}/{kind}"))

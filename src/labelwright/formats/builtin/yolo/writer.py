@@ -37,7 +37,9 @@ def write(export: Export, *, layout: str = "{kind}/{split}", task: Task = "detec
     for what a line holds.
     """
     if task == "pose" and not any(export.details(name).keypoints for name in export.classes):
-        export.notes.append("No class has keypoints, so the lines hold boxes alone.")
+        export.notes.append(
+            "No class has keypoints, so this is a plain yolo export, and can't train a pose model."
+        )
         task = "detect"
     pose = _pose_settings(export) if task == "pose" else {}
     name = _SPLIT if layout.startswith("{kind}") else ROBOFLOW_FOLDER
