@@ -241,7 +241,7 @@ def test_a_blind_disagreement_is_ruled_on_and_names_stay_text(project, photos, l
 
 def test_rows_are_queued_answered_and_ruled_on(project, rows, serve, page):
     url = serve().url
-    visit(page, url, "/review")
+    visit(page, url, "/review?view=rows")
     expect(page.get_by_text("Nothing is queued yet")).to_be_visible()
     odd, *_ = project.pick(2, overlap=2).items
     second = Reviewer(url, "second")
