@@ -4,6 +4,7 @@
 
 `--random` builds the models with random weights, for a machine that reaches no hub. Each part runs
 in a process of its own. The images are made up, 640 x 480, and read from JPEG files.
+To try it without a GPU, add `--random --small --device cpu --images 1`.
 """
 
 import argparse
@@ -330,6 +331,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
     parser.add_argument("--random", action="store_true")
+    parser.add_argument("--small", action="store_true", help="Tiny random models, to try it out")
     parser.add_argument("--images", type=int, default=256)
     parser.add_argument("--device", default="cuda:0")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
@@ -343,7 +345,7 @@ def main() -> None:
     if given.part:
         print(json.dumps(PARTS[given.part](Bench(work, given.device, given.images))))
         return
-    prepare(work, given.images, random=given.random)
+    prepare(work, given.images, random=given.random, small=given.small)
 
     def run(part: str) -> Figures:
         done = subprocess.run([sys.executable, *sys.argv, "--part", part], stdout=subprocess.PIPE)
