@@ -26,6 +26,7 @@ from labelwright.classification.remembered_options import as_last_time, read_as_
 from labelwright.classification.set_aside import set_aside
 from labelwright.classification.spellings import adopt, known_keys, spell
 from labelwright.core.class_names import named
+from labelwright.core.display import Displayable
 from labelwright.core.errors import LabelwrightError, check_choice, listed
 from labelwright.core.files import as_path, as_text, is_url
 from labelwright.core.ontology import class_names, name_key
@@ -44,7 +45,7 @@ _FOLDER = "folder"
 
 
 @dataclass(frozen=True)
-class TableAdded:
+class TableAdded(Displayable):
     """What `add` stored of a table."""
 
     kind: str

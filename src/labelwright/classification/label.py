@@ -23,6 +23,7 @@ from labelwright.classification.set_aside import set_aside
 from labelwright.classification.sources import Given, row_sources
 from labelwright.classification.steps import FillGaps, ReuseVotes, RowDecider, WeakSupervision
 from labelwright.classification.student import RowStudent
+from labelwright.core.display import Displayable
 from labelwright.core.errors import LabelwrightError
 from labelwright.core.labels import UNRESOLVED
 from labelwright.core.manifest import ClassificationManifest, ZeroShotSection
@@ -44,7 +45,7 @@ _PARTS: dict[bool, tuple[type[WeakSupervision], type[FillGaps], type[RowDecider]
 
 
 @dataclass(frozen=True)
-class RowsLabelled(Overview):
+class RowsLabelled(Overview, Displayable):
     """The result of `label` on rows."""
 
     computed: int
