@@ -102,7 +102,7 @@ def copy_of(bench: Bench, name: str, reviewed: list[str], excluded: Sequence[str
     shutil.rmtree(project.folder, ignore_errors=True)
     shutil.copytree(boxed.folder, project.folder, symlinks=True)
     if excluded:
-        where = " or ".join(f'name = "{file}"' for file in excluded)
+        where = f"name in ({', '.join(map(json.dumps, excluded))})"
         project.find(where=where, exclude=True, yes=True, limit=len(excluded))
     return project
 
