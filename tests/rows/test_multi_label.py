@@ -3,6 +3,9 @@
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import make_pipeline
 
 from labelwright import LabelwrightError
 from labelwright.classification.layout import TableOptions, lay_out
@@ -223,3 +226,11 @@ def test_an_unknown_class_adds_nothing_to_the_loss():
 def test_a_frame_of_lists_is_read_as_lists(project):
     project.add(pl.DataFrame({"id": [1, 2, 3], "labels": [[0, 2], [], None]}), multi_label=True)
     assert verdicts(project) == {"1": {"0": 1, "2": 1}, "2": {"0": 0, "2": 0}, "3": {}}
+
+
+def test_a_multi_label_classifier_votes_on_each_class(project):
+    rows = pl.DataFrame({"id": [0, 1, 2, 3], "x": [0, 0, 9, 9], "y": [0, 9, 0, 9]})
+    truth = rows["x", "y"].to_numpy() // 9
+    model = make_pipeline(OneVsRestClassifier(LogisticRegression())).fit(truth * 9, truth)
+    project.label(rows, classes="0,1", multi_label=True, sources={"mine": model})
+    assert project.dataset()["is_0", "is_1"].to_numpy().tolist() == truth.tolist()

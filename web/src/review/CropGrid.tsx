@@ -17,7 +17,8 @@ type Verdicts = Record<string, boolean>;
 const CONTEXT = 1.3;
 const LEAST_WINDOW = 48;
 const CROP_PIXELS = 320;
-const STEPS = {
+/** How far each arrow key moves in a grid, across and down. */
+export const STEPS = {
   ArrowLeft: [-1, 0],
   ArrowRight: [1, 0],
   ArrowUp: [0, -1],

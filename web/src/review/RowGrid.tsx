@@ -8,6 +8,7 @@ import { Action } from "../editor/panel";
 import { useShortcuts } from "../keys/shortcuts";
 import { ClassDot, ClassName, useClassColour } from "../ui/classes";
 import { count } from "../ui/format";
+import { STEPS } from "./CropGrid";
 import type { EditorProps, Reply } from "./contract";
 import review from "./review.module.css";
 import css from "./rows.module.css";
@@ -21,12 +22,6 @@ type Verdicts = Record<string, Verdict>;
 const NONE = "None of these";
 // Width over height: of a photo, and of the sheet on a laptop.
 const [USUAL_SHAPE, SHEET_SHAPE] = [4 / 3, 1.6];
-const STEPS = {
-  ArrowLeft: [-1, 0],
-  ArrowRight: [1, 0],
-  ArrowUp: [0, -1],
-  ArrowDown: [0, 1],
-} as const;
 
 const sealOf = ({ ticket }: Tile) => ticket.seal ?? "";
 const thumbnail = ({ ticket }: Tile, side: number) =>
