@@ -87,10 +87,12 @@ def test_oriented_boxes_side_by_side_stay_two(project, photos, tmp_path):
     ships = [(x, y, 30, 4, 1, 0.9, np.pi / 4) for x, y in ((30, 34), (33, 31))]
     draw(photos / "a.png", size=(128, 128))
     project.label(photos, detector=write_yolo(tmp_path / "a.onnx", cells(*ships), task="obb"))
-    project.export(tmp_path / "out", format="parquet")
-    found = oriented.xywha(oriented.corners(formats.read(tmp_path / "out").dataset.boxes))
+    project.export(tmp_path / "out", format="yolo-obb")
+    project.predict(tmp_path / "a.onnx", photos, out=tmp_path / "predicted")
     expected = np.array([[60, 68, 60, 8, 45], [66, 62, 60, 8, 45]])
-    assert found[found[:, 0].argsort()] == pytest.approx(expected, abs=0.2)
+    for folder in ("out", "predicted"):
+        found = oriented.xywha(oriented.corners(formats.read(tmp_path / folder).dataset.boxes))
+        assert found[found[:, 0].argsort()] == pytest.approx(expected, abs=0.2)
 
 
 def test_a_function_in_a_file_fails_one_image_alone(photos, tmp_path, monkeypatch):
