@@ -325,3 +325,15 @@ def test_a_judge_of_the_students_family_is_warned_of():
     sources = [{"name": name, "family": None, "model": name} for name in ("qwen3:8b", "gpt-5")]
     (note,) = kinship_notes(sources, ["Qwen/Qwen3-Embedding-0.6B"])
     assert note.startswith("qwen3:8b and the student's")
+
+
+def test_multi_label_rows_are_asked_about_class_by_class(project, settings, write, server):
+    def reply(prompt):
+        name, word = ("delay", "late") if "not delay" in prompt else ("staff", "rude")
+        return completion(name if word in prompt else f"Not {name}.")
+
+    server.reply, address = reply, f"http://127.0.0.1:{server.server_port}/v1"
+    settings(f"sources: [{{language_model: mock, endpoint: '{address}'}}]")
+    rows = write("rows.csv", "id,text", [(1, "late"), (2, "rude"), (3, "late and rude")])
+    project.label(rows, classes="delay,staff", multi_label=True)
+    assert project.dataset()["is_delay", "is_staff"].rows() == [(1, 0), (0, 1), (1, 1)]
