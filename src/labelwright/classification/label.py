@@ -87,7 +87,8 @@ def label_rows(
     notes = [] if table is None else add_table(workspace, table, TableOptions(), progress).notes
     if table is None and workspace.file.settings.has_zero_shot:
         follow_folders(workspace, progress)
-    if changes.get("multi_label") and "classify" not in changes and not _has_sources(workspace):
+    asks_only_for_several = changes.get("multi_label") and "classify" not in changes
+    if asks_only_for_several and not (given or _has_sources(workspace)):
         workspace.file.change({"classify": True})
     aside = set_aside(workspace)
     notes = [note for note in notes if note not in aside.notes]
