@@ -35,6 +35,12 @@ def test_a_rare_class_is_found_as_well_as_by_the_true_model(accuracies, coverage
     np.testing.assert_allclose(model.accuracy_, accuracies, atol=0.05)
 
 
+@pytest.mark.parametrize("n_items", [50_000, 120_000])
+def test_a_rare_class_is_found_in_a_large_table(n_items):
+    votes = World(RARE, n_items).judges(*np.linspace(0.55, 0.9, 20), coverage=0.3)
+    assert LabelModel().fit(votes).class_prior_[1] == pytest.approx(RARE[1], abs=0.005)
+
+
 def test_a_lone_vote_that_overlaps_show_to_be_wrong_yields_but_is_left_unsure():
     votes = World(RARE).judges(*[0.75] * 10, coverage=0.2)
     (common, _), (_, rare) = LabelModel().fit(votes).predict_proba([[1] + [-1] * 9, [1] * 10])

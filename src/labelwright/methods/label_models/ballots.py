@@ -118,7 +118,8 @@ class Ballots:
     def undisputed(self) -> Ints:
         """(N,): the label that all of an item's votes give, or -1."""
         agreed, voted = np.full(self.n_items, -1), self.has_vote
-        labels, starts = self.cast.indices % self.n_classes, self.cast.indptr[:-1][voted]
+        starts = self.cast.indptr[:-1][voted]
+        labels = self.cast.indices - self.cast.indices // self.n_classes * self.n_classes
         lowest, highest = (end.reduceat(labels, starts) for end in (np.minimum, np.maximum))
         agreed[voted] = np.where(lowest == highest, lowest, -1)
         return agreed
@@ -174,7 +175,9 @@ def _listed_cells(votes: Votes) -> tuple[Ints, Ints, Ints]:
 
 def _indicator(cells: Ints, height: int, width: int) -> sparse.csr_array:
     """Ones at sorted flat positions."""
+    if not len(cells):
+        return sparse.csr_array((height, width), dtype=np.float32)
     index = np.int32 if max(width, len(cells)) < 2**31 else np.int64
     starts = np.searchsorted(cells, np.arange(height + 1) * width).astype(index)
-    columns = (cells % max(width, 1)).astype(index)
+    columns = (cells - cells // width * width).astype(index)  # Several times faster than `%`.
     return sparse.csr_array((np.ones(len(cells), np.float32), columns, starts), (height, width))

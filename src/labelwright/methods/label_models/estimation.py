@@ -148,10 +148,10 @@ class _Fit:
 
     def finds_guessing(self) -> bool:
         """Whether most judges' votes seem to be guesses, as when all items fall into one class."""
-        counts, k = self._unpacked(self._state)[0][self._judges], self._ballots.n_classes
+        counts, k = self._unpacked(self._state)[0], self._ballots.n_classes
         votes = counts.sum(axis=(1, 2))
         guessing = np.einsum("skk->s", counts) < votes * (1 + _GUESSING * (k - 1)) / k
-        return bool(2 * votes[guessing].sum() > self._ballots.by_source().sum())
+        return bool(2 * votes[guessing & self._judges].sum() > votes.sum())
 
     def with_correlation(self, evidence: Evidence) -> Evidence:
         """Add how much two judges of one item are right or wrong together, beyond their accuracies.

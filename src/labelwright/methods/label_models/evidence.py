@@ -119,13 +119,18 @@ class Evidence:
         """The undisputed items that the prior alone would overrule, and the share of it to keep."""
         if self.agreeing is None:
             return np.empty(0, int), np.empty(0)
-        heard = ballots if self.ignored is None else ballots.without(self.ignored)
+        # The prior can't decide an item on which the sources put one class far ahead.
+        by_class = np.array(of_sources.T, order="C")
+        reach = by_class.max(axis=0) - np.ptp(self.prior) - _LEAD
+        rows = np.flatnonzero((by_class >= reach).sum(axis=0) > 1)
+        heard = ballots.take(rows)
+        heard = heard if self.ignored is None else heard.without(self.ignored)
         agreed = heard.undisputed()
-        rows = np.flatnonzero(agreed >= 0)
-        voices = heard.voices(np.ones(len(self.group)))[rows, None]
-        lead = of_sources[rows, agreed[rows], None] - of_sources[rows]
+        voices = heard.voices(np.ones(len(self.group)))[agreed >= 0, None]
+        rows, agreed = rows[agreed >= 0], agreed[agreed >= 0]
+        lead = of_sources[rows, agreed, None] - of_sources[rows]
         spare = lead - np.where(voices > self.agreeing - 0.5, _LEAD, _LAG)
-        pull = self.prior - self.prior[agreed[rows], None]
+        pull = self.prior - self.prior[agreed, None]
         room = np.where(pull > 0, spare / pull.clip(1e-9), 1).min(axis=1)
         overruled = (room < 1) & (lead >= 0).all(axis=1)
         return rows[overruled], room[overruled].clip(0)

@@ -8,7 +8,7 @@ from labelwright.methods.label_models.sample import Sample
 from labelwright.methods.probability import softmax
 
 # An output is one label of one source. The commonest have the counts that can show a misfit.
-_MOST_OUTPUTS, _MOST_ITEMS = 60, 20_000
+_MOST_OUTPUTS, _MOST_ITEMS = 60, 200_000
 # In standard deviations. The fit has seen these votes, so independent sources stay well below it.
 _MISFIT, _EXCESS_AGREEMENT = 4, 2.5
 # One rule lies within another if that fires on nearly all of its items, without firing on most.
@@ -20,20 +20,24 @@ def explains_overlaps(sample: Sample, evidence: Evidence, chances: Floats) -> bo
 
     `chances` is (S, K, K) P(label | true class), given that it votes for a judge.
     """
-    ballots = sample.ballots.take(sample.uniform(_MOST_ITEMS))
+    rows = np.arange(0, len(sample.rows), len(sample.rows) // _MOST_ITEMS + 1)
+    ballots, weights = sample.ballots.take(rows), sample.stands_for[rows]
+    # Scaled so that the counts vary about as much as counts of their size do.
+    weights = weights * weights[ballots.has_vote].sum() / (weights[ballots.has_vote] ** 2).sum()
     given = ballots.by_source().ravel()
     outputs = np.argsort(-given, kind="stable")[: min(_MOST_OUTPUTS, np.count_nonzero(given))]
     source, label = np.divmod(outputs, ballots.n_classes)
-    is_judge, times = evidence.judges[source], given[outputs]
     gave = ballots.cast[:, outputs].toarray()
+    is_judge, times = evidence.judges[source], (weights @ gave).clip(1e-9)
     # Which items a judge was handed is no part of the model.
     could = np.where(
         is_judge, ballots.voted()[:, source].toarray(), 1 - ballots.failed[:, source].toarray()
     )
-    met, apart = gave.T @ gave, evidence.group[source, None] != evidence.group[source]
+    met = (gave.T * weights) @ gave
+    apart = evidence.group[source, None] != evidence.group[source]
 
     # Nested rules can pass for a class of their own, and then the counts fit.
-    wider = ~is_judge & (times < _BROAD * could.sum(axis=0))
+    wider = ~is_judge & (times < _BROAD * (weights @ could))
     inner = ~is_judge & (times >= _NESTED_VOTES)
     if (apart & np.outer(inner, wider) & (met >= _NESTED * times[:, None])).any():
         return False
@@ -42,7 +46,8 @@ def explains_overlaps(sample: Sample, evidence: Evidence, chances: Floats) -> bo
     rates = chances[source, :, label].T
     for belief, rate in zip(softmax(evidence.scores(ballots)).T, rates, strict=True):
         likely = np.flatnonzero(belief > 1e-4)
-        expected += (could[likely].T * belief[likely]) @ could[likely] * np.outer(rate, rate)
+        present = could[likely] * np.sqrt(belief * weights)[likely, None]
+        expected += present.T @ present * np.outer(rate, rate)
     # Each output's total is fitted, which leaves less room to differ.
     room = (1 - expected / times).clip(0)
     pairs = np.triu(apart)

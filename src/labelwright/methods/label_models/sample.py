@@ -39,12 +39,6 @@ class Sample:
         rows = np.flatnonzero(np.random.default_rng(_SEED).random(len(known)) < chance)
         return cls(rows, ballots.take(rows), known[rows], 1 / chance[rows])
 
-    def uniform(self, most: int) -> Ints:
-        """At most so many of its rows, drawn so that every item had the same chance."""
-        draws = np.random.default_rng(_SEED + 1).random(len(self.rows)) / self.stands_for
-        rows = np.argsort(draws)[:most]
-        return np.sort(rows[draws[rows] * self.stands_for.max(initial=1) < 1])
-
     def truth(self, beliefs: Floats, among: Bools | None = None) -> Floats:
         """(n, K) expected items of each class, `among` those with a vote unless told otherwise.
 
