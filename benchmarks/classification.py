@@ -36,9 +36,7 @@ TEXTS = {
     "ws_trec": ["description", "entity", "human", "abbreviation", "location", "number"],
     "ws_sms": ["ham", "spam"],
     "al_youtube_spam": ["ham", "spam"],
-    "ws_youtube": ["ham", "spam"],
 }
-SCORED = list(TEXTS)[:3]
 
 
 def start(work: Path, rows: pl.DataFrame, names: list[str], *, cold: bool = False) -> Project:
@@ -217,7 +215,7 @@ def tags(data: Path, work: Path, given: argparse.Namespace) -> None:
 
 def text(data: Path, work: Path, given: argparse.Namespace) -> None:
     lines = []
-    for name in SCORED:
+    for name in TEXTS:
         rows, names = text_rows(data, name), TEXTS[name]
         ours = labelled(start(work, rows, names), rows, classify=True)
         # The same number of pairs for every set.
@@ -235,7 +233,7 @@ def text(data: Path, work: Path, given: argparse.Namespace) -> None:
 def together(data: Path, work: Path, given: argparse.Namespace) -> None:
     """Rules, names and 50 random answers, scored on the rows without an answer."""
     lines = []
-    for name in ("ws_trec", "ws_sms", "ws_youtube"):
+    for name in ("ws_trec", "ws_sms"):
         rows, names = text_rows(data, name), TEXTS[name]
         votes = pl.read_csv(data / "tables" / name / "votes.csv", infer_schema=False)
         votes = votes.with_columns(
