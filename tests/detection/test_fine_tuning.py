@@ -10,7 +10,7 @@ from labelwright.core import pictures
 from labelwright.core.batch import FULL, PARTIAL, UNKNOWN
 from labelwright.core.items import Item, content_id
 from labelwright.core.progress import silent
-from labelwright.detection.steps.fine_tuning import FineTuning, fine_tune, stable_folds
+from labelwright.detection.steps.fine_tuning import FineTuning, fine_tune, self_train, stable_folds
 from labelwright.detection.steps.supervision import LabelledImage
 from labelwright.methods.human_boxes import OBJECT, HumanBoxes
 from labelwright.sources.protocol import Runtime
@@ -84,6 +84,24 @@ def test_added_answers_train_further_and_no_model_sees_its_own_fold(tune, images
     assert later.learned.tolist() == [False, True]
     assert not scores[:, 0].any()
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(later)).predict(image)[1], scores)
+
+
+def test_self_training_changes_the_final_model_alone_and_runs_once(tune, images, project, fits):
+    def taught(reviewed, others):
+        model = tune(reviewed)
+        with open_workspace(project.folder, "write") as workspace:
+            return model, self_train(workspace, model, reviewed, lambda: others, BRIEF, silent)
+
+    plain, same = taught(images[:2], [])
+    assert same is plain
+    before, after = taught(images[:2], images[3:])
+    assert (before.fingerprint, fits[-1]) == (plain.fingerprint, (False, {10, 19, 37, 46}))
+    changed = [n for n in before._weights if before._weights[n] != after._weights[n]]
+    assert changed == [3]
+    count, again = len(fits), taught(images[:2], images[4:])[1]
+    assert (again.fingerprint, again.steps, len(fits)) == (after.fingerprint, 0, count)
+    later, last = taught(images[:3], images[3:])
+    assert 0 < last.steps - later.steps < after.steps
 
 
 @pytest.mark.parametrize("how", ["withdrawn", "corrected"])

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from labelwright.detection.steps import name_crops
-from labelwright.detection.steps.fine_tuning import FineTuning
+from labelwright.detection.steps.fine_tuning import FOLDS, FineTuned, FineTuning
 from labelwright.detection.steps.presets import PRESETS
 from labelwright.sources.siglip import Siglip
 from labelwright.store.workspace import open_workspace
@@ -181,7 +181,16 @@ def test_answers_weigh_the_sources_and_measure_the_result(project, photos, stand
     )
 
 
-def test_a_fine_tuned_detector_joins_and_trains_once(project, photos, standard, tmp_path):
+def test_a_fine_tuned_detector_joins_and_trains_once(
+    project, photos, standard, tmp_path, monkeypatch
+):
+    used, predict = [], FineTuned.predict
+
+    def watched(model, image, item):
+        used.append(model._weights[model.folds.get(item, FOLDS)])
+        return predict(model, image, item)
+
+    monkeypatch.setattr(FineTuned, "predict", watched)
     brief = FineTuning(
         steps=8, settings=StudentSettings(picture_size=64, channels=16, batch_size=4)
     )
@@ -189,6 +198,8 @@ def test_a_fine_tuned_detector_joins_and_trains_once(project, photos, standard, 
     standard(["red", "green"], fine_tuning=brief)
     project.add(blobs.write_coco(tmp_path / "human.json", some(labels, 0, 3), ["red"]))
     assert standard(fine_tuning=brief).learned["steps"] > 0
+    (models,) = project.folder.rglob("self-*.safetensors")
+    assert models.read_bytes() in used
     looks = project.explain("004.png").looks
     own = {look["status"]: look["classes"] for look in looks if look["source"] == "finetuned"}
     assert own == {"answered": ["red"], "abstained": ["green"]}

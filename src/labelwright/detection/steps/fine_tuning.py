@@ -1,14 +1,15 @@
 """The detector that `label` fine-tunes on people's labels, with out-of-fold predictions.
 
 One model is trained without each fold. The final model starts from the mean of their weights and
-goes on with every image, so their training serves twice. Each model is a file in the cache, which
-makes it a checkpoint too. Only training and predicting import torch.
+goes on with every image, so their training serves twice. It is then self-trained on what all
+sources together find on unreviewed images. Each model is a file in the cache, which makes it a
+checkpoint too. Only training and predicting import torch.
 """
 
 import hashlib
 import math
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -47,9 +48,10 @@ if TYPE_CHECKING:
 
 FOLDS = 3
 _FINAL = FOLDS  # The number of the model that trains on every fold.
+_SELF_TRAINED = _FINAL + 1
 _VERSION = 1  # Goes up when the same labels would give other weights.
 _CACHE = "fine-tuned"
-_FINAL_SHARE = 0.37  # Of the steps.
+_FINAL_SHARE, _SELF_TRAINING_SHARE = 0.37, 0.3  # Of the steps. Self-training comes on top.
 _USUAL_IMAGES, _USUAL_CONTENT = 10, 120  # Content is counted in crops and pairs of objects.
 _LEAST_WARM_SHARE, _NEW_EMPHASIS = 0.15, 2.0
 _FAINTEST, _FAINTEST_SHARE = (
@@ -102,6 +104,8 @@ class _Record(BaseModel):
     """By image, a hash of each thing that people said of it."""
     files: dict[int, str] = {}
     """By model. One that had nothing to learn from has none."""
+    renewed: float = 1.0
+    """The share of a whole training that these models had beyond the earlier ones'."""
 
     def leads_to(self, later: "_Record") -> bool:
         """Whether all that these models learned is still true, and they are of use for `later`."""
@@ -131,6 +135,7 @@ class FineTuned:
     """How many steps this run trained for."""
     _weights: dict[int, bytes]
     _runtime: Runtime
+    _folder: Path
     _students: dict[int, "Student"] = field(default_factory=dict)
 
     def is_held_out(self, item: str) -> bool:
@@ -180,7 +185,7 @@ class DetectFineTuned(ItemStep):
     def info(self) -> SourceInfo:
         """The source, which is stored as `finetuned`."""
         own = self.model.fingerprint
-        trained_on = "ImageNet, then the project's human labels"
+        trained_on = "ImageNet, then the project's human labels and pseudo-labels"
         return SourceInfo("finetuned", "finetuned", self.backbone, own, own, "student", trained_on)
 
     @property
@@ -259,15 +264,66 @@ def fine_tune(
         )
         if not (earlier and earlier.leads_to(record)):
             earlier, weights = None, {}
+        if _SELF_TRAINED in weights:
+            weights[_FINAL] = weights.pop(_SELF_TRAINED)
         backbone = [checkpoint.folder for checkpoint in checkpoints]
         trainer = _Trainer(folder, backbone, record.classes, options, runtime, progress)
         with workspace.scratch_folder() as scratch:
             record, weights = trainer.train(record, examples, earlier, weights, scratch)
         steps = trainer.trained
         _write(folder, record)
+    weights.pop(_SELF_TRAINED, None)
     hashes = {number: hashlib.sha256(one).hexdigest() for number, one in weights.items()}
     identity = fingerprint(hashes, record.folds, learned.tolist(), version("torch"))
-    return FineTuned(learned, identity, record.folds, steps, weights, runtime)
+    return FineTuned(learned, identity, record.folds, steps, weights, runtime, folder)
+
+
+def self_train(
+    workspace: Workspace,
+    model: FineTuned,
+    training: Sequence[LabelledImage],
+    pseudo_labelled: Callable[[], Sequence[LabelledImage]],
+    options: FineTuning,
+    progress: Progress,
+) -> FineTuned:
+    """The detector with its final model trained further, half on people's labels and half on these.
+
+    The fold models stay as they are, or people's labels would reach them through the pseudo-labels.
+    It trains once for each set of people's labels, whatever images are added later.
+    """
+    record, weights = _read(model._folder)
+    if record is None:
+        return model
+    steps = 0
+    if _SELF_TRAINED not in weights:
+        others = [_example(one, model.learned) for one in pseudo_labelled() if _is_readable(one)]
+        known = (one for one in training if others and one.item.id in record.folds)
+        reviewed = [_example(one, model.learned) for one in known if _is_readable(one)]
+        if not teachable([one.marks for one in reviewed]).any():
+            return model
+        from labelwright.training.mosaics import ScaledImages
+        from labelwright.training.trainer import fit
+
+        whole = options.steps * _effort(reviewed, record.settings)
+        steps = math.ceil(whole * _SELF_TRAINING_SHARE * record.renewed)
+        examples = reviewed + [replace(one, emphasis=len(reviewed) / len(others)) for one in others]
+        student = _student(weights[_FINAL], model._runtime)
+        with workspace.scratch_folder() as scratch:
+            given = examples, ScaledImages(scratch, record.settings), steps, options.seed
+            fit(student, *given, lambda _, done, total: progress("Self-training", done, total))
+        weights[_SELF_TRAINED], name = student.to_bytes(), f"self-{record.files[_FINAL]}"
+        with replacing(model._folder / name) as draft:
+            draft.write_bytes(weights[_SELF_TRAINED])
+        files = record.files | {_SELF_TRAINED: name}
+        _write(model._folder, record.model_copy(update={"files": files}))
+    content = weights[_SELF_TRAINED]
+    return replace(
+        model,
+        fingerprint=fingerprint(model.fingerprint, hashlib.sha256(content).hexdigest()),
+        steps=model.steps + steps,
+        _weights=model._weights | {_FINAL: content},
+        _students={},
+    )
 
 
 class _Trainer:
@@ -300,7 +356,8 @@ class _Trainer:
 
         new = {i for i in examples if not earlier or earlier.facts.get(i) != record.facts[i]}
         if earlier:
-            record = record.model_copy(update={"settings": earlier.settings})
+            renewed = max(len(new) / len(examples), _LEAST_WARM_SHARE)
+            record = record.model_copy(update={"settings": earlier.settings, "renewed": renewed})
         examples = {
             item: replace(one, emphasis=_NEW_EMPHASIS) if item in new else one
             for item, one in examples.items()
@@ -338,7 +395,6 @@ class _Trainer:
     ) -> Iterator[tuple[int, list[Example], int]]:
         """Each model that has something to learn from, with its images and its steps."""
         whole = self._options.steps * _effort(list(examples.values()), record.settings)
-        warm = max(len(new) / len(examples), _LEAST_WARM_SHARE)
         without_folds = True
         for number in range(FOLDS + 1):
             items = [item for item in examples if record.folds[item] != number]
@@ -349,7 +405,7 @@ class _Trainer:
             if number == _FINAL:
                 share = _FINAL_SHARE * (2 if without_folds else 1)
             if number in starts:
-                share *= 0 if new.isdisjoint(items) else warm
+                share *= 0 if new.isdisjoint(items) else record.renewed
             without_folds = False
             yield number, [_without(examples[i], ~own) for i in items], math.ceil(whole * share)
 

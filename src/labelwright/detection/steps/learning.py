@@ -23,7 +23,13 @@ from labelwright.core.items import Item, fingerprint
 from labelwright.detection.steps.candidates import Assessor
 from labelwright.detection.steps.decide import BoxDraft
 from labelwright.detection.steps.detect import Detect
-from labelwright.detection.steps.fine_tuning import FOLDS, DetectFineTuned, fine_tune, stable_folds
+from labelwright.detection.steps.fine_tuning import (
+    FOLDS,
+    DetectFineTuned,
+    fine_tune,
+    self_train,
+    stable_folds,
+)
 from labelwright.detection.steps.job import Job
 from labelwright.detection.steps.name_crops import NameCrops, side_for
 from labelwright.detection.steps.probing import fit_probes
@@ -37,6 +43,7 @@ from labelwright.methods.fusion import NAMER, Fusion
 from labelwright.methods.human_boxes import OBJECT, REFUSED
 from labelwright.methods.operating_point import LOWEST_THRESHOLD
 from labelwright.methods.proposals import FINDERS, UNNAMED
+from labelwright.methods.pseudo_labels import pseudo_labels
 from labelwright.methods.verification import agreeing_scores, sensitive_threshold
 from labelwright.pipeline.devices import usable_cores
 from labelwright.pipeline.executor import InferenceRunner
@@ -51,6 +58,8 @@ _MOST_CROPS_A_CLASS, _MOST_HUMAN_CROPS = 30, 600
 _CROPS_TO_CLUSTER = 300
 # With more crops an image than this, it costs more than all other sources, and must add this to F1.
 _MANY_CROPS, _WORTH_MANY_CROPS = 3.5, 0.015
+# Self-training needs this many unreviewed images for each reviewed one.
+_LEAST_UNREVIEWED = 0.5
 # A source whose weights have all fallen under this is not worth running.
 _NEGLIGIBLE = 0.04
 
@@ -80,6 +89,7 @@ def fit(
     sensitivity = fitter.sensitivity()
     if fitter.training:
         fitter.calibrate()
+        fitter.self_train()
     return fitter.finished(sensitivity)
 
 
@@ -220,6 +230,35 @@ class _Fitter:
                 )
             )
 
+    def self_train(self) -> None:
+        """Train the fine-tuned detector further, on what all sources find on unreviewed images."""
+        job, tuned = self._job, self._step(DetectFineTuned)
+        if tuned and job.fine_tuning and self.fusion.best_f1:
+            given = self.training, self._pseudo_labelled, job.fine_tuning, self._draft.progress
+            self._put(replace(tuned, model=self_train(job.workspace, tuned.model, *given)))
+
+    def _pseudo_labelled(self) -> list[LabelledImage]:
+        """The sample's unreviewed images with the fused labels. None if they would add little."""
+        items = self._unreviewed()
+        if len(items) < _LEAST_UNREVIEWED * len(self.training):
+            return []
+        steps = [step for step in self._finders() if not self._is_useless(step)]
+        if (namer := self._step(NameCrops)) and not self._is_useless(namer):
+            steps.append(namer.given(assessor=self._assessor(steps, self._selection)))
+        assessor = self._assessor(steps)
+        seen = dict(
+            assessor.seen(self._examine(steps, items, "Pseudo-labelling"), every_image=True)
+        )
+        items = [item for item in items if item.id in seen]
+        found = [assessor.assess(seen[item.id]) for item in items]
+        labels = pseudo_labels(found, self._job.classes, self.fusion)
+        return [LabelledImage(item, own) for item, own in zip(items, labels, strict=True)]
+
+    def _unreviewed(self) -> list[Item]:
+        """The sample's images that nothing learns people's labels from, in no telling order."""
+        others = (item for item in self._sample() if item.id not in self._folds)
+        return sorted(others, key=lambda item: item.id)
+
     def finished(self, sensitivity: dict[str, Any] | None) -> Fitted:
         """The steps that are worth running, each with the candidates that it is to look at."""
         self.steps = [step for step in self.steps if not self._is_useless(step)]
@@ -305,10 +344,7 @@ class _Fitter:
         others = vectors[:0] if self._surveyed_crops is None else self._surveyed_crops
         heads = namer.classifier.trained(vectors, allowed, folds, FOLDS, others)
         # The run would embed these crops in any case.
-        unreviewed = sorted(
-            (item for item in self._sample() if item.id not in self._folds), key=lambda one: one.id
-        )
-        more = unreviewed[: max(int((_CROPS_TO_CLUSTER - len(vectors)) / max(crops, 1)), 0)]
+        more = self._unreviewed()[: max(int((_CROPS_TO_CLUSTER - len(vectors)) / max(crops, 1)), 0)]
         shown = self._shown([*finders, namer], more) if more else {}
         pool = np.vstack([vectors, *(step.embedded(stored, *own) for own in sorted(shown.items()))])
         return namer.classifier.clustered(heads, pool[pool.any(axis=1)]), crops
