@@ -29,6 +29,7 @@ from labelwright.verbs.report import refresh_report
 if TYPE_CHECKING:
     from labelwright.active.loop.results import LoopResult
     from labelwright.active.picking.pick import PickResult
+    from labelwright.annotations.next_steps import Step
     from labelwright.annotations.recording import AnswersResult
     from labelwright.browse.find import FindOptions, FindResult
     from labelwright.classification.add import TableAdded
@@ -130,6 +131,11 @@ class Project:
         """What the project holds, what it has cost, and the next step."""
         with self._open("read") as kind:
             return kind.status()
+
+    def next_step(self, after: str | None = None) -> Step:
+        """The command to run next, and its purpose. `after` is the verb that has just run."""
+        with self._open("read") as kind:
+            return kind.next_steps(after).first()
 
     def relocate(self, new: PathLike, *, old: PathLike | None = None) -> Relocated:
         """Point the project at `new`, where the files of `old` are, or else the missing ones."""

@@ -2,13 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
 
 from labelwright.core.errors import listed
 from labelwright.core.rates import Rates
 from labelwright.methods.intervals import Estimate
 from labelwright.store.answers import OPINIONS, SIMULATED, Answer
-from labelwright.store.loops import Loops
 from labelwright.store.workspace import Workspace
 
 _HOUR = 3600
@@ -99,18 +97,6 @@ def review_status(workspace: Workspace, disputed: int, tracks: TrackCounts) -> R
         reviewers=[_record(name, [a for a in answers if a.reviewer == name]) for name in names],
         tracks=tracks,
     )
-
-
-def review_step(workspace: Workspace, review: ReviewStatus) -> str | None:
-    """The command that review calls for next, if any."""
-    if review.waiting or review.disputed:
-        return "labelwright review"
-    if Loops(workspace.connection, workspace.data).is_under_way():
-        return "labelwright loop"
-    run, newest = workspace.runs.latest(), workspace.answers.newest_to_learn_from()
-    if run and newest and newest > datetime.fromisoformat(run.manifest["sealed"]):
-        return "labelwright label"
-    return None
 
 
 def cost(workspace: Workspace, machine_seconds: float, accepted: int, labels: int) -> Cost:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from labelwright.active.loop.results import LoopResult
     from labelwright.active.picking.pick import PickResult
     from labelwright.active.picking.pool import PickOptions
+    from labelwright.annotations.next_steps import NextSteps
     from labelwright.annotations.recording import AnswersResult
     from labelwright.classification.add import TableAdded
     from labelwright.classification.audit import RowsAudited
@@ -194,6 +195,12 @@ class Classification:
         from labelwright.classification.status import status
 
         return status(self.workspace)
+
+    def next_steps(self, after: str | None = None) -> NextSteps:
+        """What to do next, after this verb."""
+        from labelwright.classification.next_steps import RowSteps
+
+        return RowSteps(self.workspace, after)
 
     def audit(self, request: requests.AuditRequest) -> RowsAudited:
         """Estimate the labels' error rates, and find suspect human labels."""

@@ -25,7 +25,6 @@ from labelwright.classification.steps import FillGaps, ReuseVotes, RowDecider, W
 from labelwright.classification.student import RowStudent
 from labelwright.core.display import Displayable
 from labelwright.core.errors import LabelwrightError
-from labelwright.core.labels import UNRESOLVED
 from labelwright.core.manifest import ClassificationManifest, ZeroShotSection
 from labelwright.core.policy import Policy
 from labelwright.core.progress import Progress
@@ -35,8 +34,6 @@ from labelwright.store.runs import Run
 from labelwright.store.workspace import Workspace
 
 _TABLES_WITH_LABELS = ("votes", "machine", "human")
-# Review is the next step until there are this many answers, and this share of the rows in doubt.
-_FIRST_ANSWERS, _FEW_IN_DOUBT = 25, 0.05
 # How votes are combined, gaps filled and labels decided: for single labels, and for multi-label.
 _PARTS: dict[bool, tuple[type[WeakSupervision], type[FillGaps], type[RowDecider]]] = {
     False: (WeakSupervision, FillGaps, RowDecider),
@@ -60,8 +57,6 @@ class RowsLabelled(Overview, Displayable):
     """The unlabelled rows that are of none of the classes."""
     zero_shot: ZeroShotSection | None
     """The sources' weights and the held-out quality, where zero-shot models ran."""
-    next_step: str | None
-    """Likewise."""
 
 
 def label_rows(
@@ -107,22 +102,11 @@ def label_rows(
         seconds=round(time.monotonic() - started, 2),
         none_of_these=int(reasons.eq(NONE_OF_THESE).sum()),
         zero_shot=zero_shot,
-        next_step=_next_step(result, zero_shot) if zero_shot else None,
     )
 
 
 def _has_sources(workspace: Workspace) -> bool:
     return bool(workspace.file.settings.sources or tables(workspace).all(*_TABLES_WITH_LABELS))
-
-
-def _next_step(result: Overview, zero_shot: ZeroShotSection) -> str:
-    answers = zero_shot["held_out"]["rows"] if zero_shot["held_out"] else 0
-    in_doubt = result.states[UNRESOLVED]
-    if in_doubt and (answers < _FIRST_ANSWERS or in_doubt > _FEW_IN_DOUBT * result.rows):
-        return "answer the doubtful rows, and it learns from them: labelwright review"
-    if not result.gold:
-        return "measure the quality: labelwright pick --strategy audit, then labelwright review"
-    return "labelwright export labels.csv"
 
 
 def make_run(

@@ -9,7 +9,6 @@ from labelwright.annotations.review_status import (
     TrackCounts,
     cost,
     review_status,
-    review_step,
 )
 from labelwright.classification.contents import tables
 from labelwright.classification.human_labels import open_disputes
@@ -19,6 +18,7 @@ from labelwright.classification.labels import (
     has_present_classes,
     state_counts,
 )
+from labelwright.classification.next_steps import RowSteps
 from labelwright.classification.scoring import RowScores, scorable, score
 from labelwright.classification.set_aside import set_aside
 from labelwright.core.display import Displayable
@@ -65,27 +65,6 @@ def status(workspace: Workspace) -> RowsStatus:
     usable = run if run and has_present_classes(workspace, run) else None
     gold, states = scorable(machine, []), state_counts(labels)
     human = int(((labels["origin"] == HUMAN) | labels["human"].is_not_null()).sum())
-    settings = workspace.file.settings
-    has_sources = settings.sources or settings.classify or tables(workspace).all("votes", "machine")
-    digests = {table.record.name: table.record.digest for table in stored}
-    unseen = (machine["reason"] == "not_in_run").any()
-    if not stored:
-        step = "add the rows: labelwright add FILE"
-    elif len(names) < 2:
-        step = "name the classes: labelwright init --classes a,b"
-    elif not (has_sources or human or run):
-        step = "labelwright label --classify, or write rules under `sources`, or add votes"
-    elif has_sources and not (usable and usable.row_manifest["tables"] == digests and not unseen):
-        step = "labelwright label"
-    elif not machine["gold"].any():
-        step = "measure the quality: labelwright pick --strategy audit, then labelwright review"
-    elif (
-        not (settings.has_zero_shot or (usable and usable.row_manifest["student"]))
-        and states["unlabelled"]
-    ):
-        step = "label the rows that have no vote: labelwright train"
-    else:
-        step = "labelwright export labels.csv"
     aside = set_aside(workspace)
     review = review_status(workspace, len(open_disputes(workspace)), TrackCounts(0, 0, 0))
     seconds = round(sum(each.row_manifest["seconds"] for each in runs), 2)
@@ -109,7 +88,7 @@ def status(workspace: Workspace) -> RowsStatus:
             if spent.requests
         },
         cache_bytes=workspace.cache.size(),
-        next_step=review_step(workspace, review) or step,
+        next_step=RowSteps(workspace).first().command,
         set_aside=aside.names,
         notes=[*current.notes, *aside.notes],
         review=review,

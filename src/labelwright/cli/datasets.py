@@ -85,7 +85,7 @@ def add(
 ) -> None:
     """Add images, a table or a labelled dataset."""
     options = passed_on(locals())
-    run_verb(project, json, lambda p: p.add(**options))
+    run_verb(project, json, lambda p: p.add(**options), "add")
 
 
 def remove(
@@ -146,7 +146,7 @@ def export(
 ) -> None:
     """Compile a training set."""
     options = passed_on(locals(), "no_pictures")
-    run_verb(project, json, lambda p: p.export(**options, pictures=not no_pictures))
+    run_verb(project, json, lambda p: p.export(**options, pictures=not no_pictures), "export")
 
 
 def train(
@@ -267,7 +267,7 @@ def train(
             several["thresholds"] = [shared.number(text) for text in thresholds.split(",")]
         return p.compare(**several, **either)
 
-    run_verb(project, json, call)
+    run_verb(project, json, call, "train")
 
 
 def _given(**values: Any) -> dict[str, Any]:

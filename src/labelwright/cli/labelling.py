@@ -1,7 +1,6 @@
 """The verbs that make labels and look at them."""
 
 import sys
-import webbrowser
 from pathlib import Path
 from typing import Annotated
 
@@ -9,21 +8,25 @@ import typer
 
 from labelwright.cli import options as shared
 from labelwright.cli.options import HERE, AsJson, Folder, option, passed_on
+from labelwright.cli.reviewing import review
 from labelwright.cli.running import run as run_verb
 
 
 def demo(
     preset: Annotated[str, option("fast, standard or accurate.", metavar="NAME")] = "standard",
-    show: Annotated[bool, option("Open the report in a browser.", "--open/--no-open")] = True,
+    show: Annotated[
+        bool, option("Then open the app, if there is a terminal.", "--open/--no-open")
+    ] = True,
     project: Annotated[
         Path, option("Its folder. Default: labelwright-demo.", "--project", "-p", metavar="DIR")
     ] = Path("labelwright-demo"),
     json: AsJson = False,
 ) -> None:
-    """Label a few bundled photos with real models, and open the report."""
-    result = run_verb(project, json, lambda p: p.demo(preset=preset))
-    if show and not json and shared.has_desktop() and sys.stdout.isatty():
-        webbrowser.open(Path(result.report).as_uri())
+    """Label a few bundled photos with real models, and open the app to review and export them."""
+    opens = show and not json and sys.stdin.isatty() and sys.stdout.isatty()
+    run_verb(project, json, lambda p: p.demo(preset=preset), "label", ends=not opens)
+    if opens:
+        review(project=project)
 
 
 def label(
@@ -134,6 +137,7 @@ def label(
             precision=_target(precision),
             sensitivity=_target(sensitivity),
         ),
+        "label",
     )
 
 

@@ -16,6 +16,7 @@ from labelwright.browse.box_reader import BoxReader
 from labelwright.browse.find import FindOptions, FindResult, find
 from labelwright.classification.explain import RowExplanation
 from labelwright.classification.label import RowsLabelled
+from labelwright.classification.status import RowsStatus
 from labelwright.cli.printing import Line, Table, recording, say, table
 from labelwright.cli.summaries import summarise
 from labelwright.core import pictures
@@ -27,6 +28,7 @@ from labelwright.core.progress import silent
 from labelwright.detection.explain import Explanation
 from labelwright.detection.label import LabelResult
 from labelwright.detection.predict import PredictResult
+from labelwright.detection.status import Status
 from labelwright.formats.previews import colour_of, preview
 from labelwright.report.pages import render
 from labelwright.review.server import ReviewServer
@@ -85,6 +87,8 @@ def _describe(value: object) -> _Gallery:
             return _Gallery()
     summarise(value)
     match value:
+        case Status() | RowsStatus():
+            say(f"Next: {value.next_step}", "bold")
         case PredictResult():
             return _of_dataset(value.dataset)
         case FindResult():

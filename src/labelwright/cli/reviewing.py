@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, cast
 import typer
 
 from labelwright.cli.options import HERE, AsJson, Encoding, Folder, has_desktop, option, passed_on
-from labelwright.cli.running import run
+from labelwright.cli.running import run, say_next
 from labelwright.core.errors import LabelwrightError
 
 if TYPE_CHECKING:
@@ -112,13 +112,16 @@ def review(
             )
         return p.review(port=port, blind=blind, folders=folder or (), learn=not no_learn)
 
-    result = run(project, json, call)
-    if not (answers or send or receive):
+    serves = not (answers or send or receive)
+    result = run(project, json, call, "review", ends=not serves)
+    if serves:
         server = cast("ReviewServer", result)
         with suppress(KeyboardInterrupt), server:
             if sys.stdout.isatty() and not no_browser and has_desktop():
                 typer.launch(server.url)
             server.wait()
+        if not json:
+            say_next(project, "review")
 
 
 def _check_together(given: list[str]) -> None:

@@ -4,6 +4,7 @@ import errno
 import gc
 import json
 import os
+import shlex
 import sqlite3
 import sys
 import time
@@ -19,6 +20,7 @@ from labelwright.core.memory import lacks_memory
 from labelwright.core.progress import Progress
 
 if TYPE_CHECKING:
+    from labelwright.annotations.next_steps import Step
     from labelwright.project import Project
 
 Result = TypeVar("Result")
@@ -30,8 +32,18 @@ _GPU_FULL = (
 )
 
 
-def run(folder: Path, as_json: bool, call: Callable[["Project"], Result]) -> Result:
-    """Call one verb on the project, and print its result. An error ends the program."""
+def run(
+    folder: Path,
+    as_json: bool,
+    call: Callable[["Project"], Result],
+    verb: str | None = None,
+    *,
+    ends: bool = True,
+) -> Result:
+    """Call one verb on the project, and print its result. An error ends the program.
+
+    If this `ends` the command, the next step follows. Name the `verb` where that depends on it.
+    """
     from pydantic_core import to_jsonable_python
 
     from labelwright.project import Project
@@ -65,8 +77,25 @@ def run(folder: Path, as_json: bool, call: Callable[["Project"], Result]) -> Res
     else:
         from labelwright.cli.summaries import summarise
 
-        summarise(result)
+        step = summarise(result)
+        if ends:
+            say_next(folder, verb, step)
     return result
+
+
+def say_next(folder: Path, verb: str | None, step: "Step | None" = None) -> None:
+    """Print the command to run next: `step`, or else the one that the project calls for."""
+    from labelwright.cli.printing import say
+    from labelwright.project import Project
+
+    project = Project(folder)
+    try:
+        command, purpose, _ = step or project.next_step(verb)
+    except (LabelwrightError, OSError, sqlite3.OperationalError):
+        return  # The command has done its work, and must not fail over advice.
+    if command.startswith("labelwright ") and project.folder != Path.cwd():
+        command += f" --project {shlex.quote(str(folder))}"
+    say(f"Next, to {purpose}: {command}", "bold")
 
 
 def _is_full_disk(error: BaseException | None) -> bool:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from labelwright.active.loop.results import LoopResult
     from labelwright.active.picking.pick import PickResult
     from labelwright.active.picking.pool import PickOptions
+    from labelwright.annotations.next_steps import NextSteps
     from labelwright.annotations.recording import AnswersResult
     from labelwright.core.dataset import BoxDataset
     from labelwright.core.ontology import ObjectClass
@@ -191,6 +192,12 @@ class Detection:
         from labelwright.detection.status import status
 
         return status(self.workspace)
+
+    def next_steps(self, after: str | None = None) -> NextSteps:
+        """What to do next, after this verb."""
+        from labelwright.detection.next_steps import BoxSteps
+
+        return BoxSteps(self.workspace, after)
 
     def audit(self, request: requests.AuditRequest) -> AuditResult:
         """Estimate the boxes' error rates, and find suspect human labels."""

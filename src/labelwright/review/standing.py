@@ -1,11 +1,11 @@
 """Where a project stands, in the same terms for boxes and rows, and what to do next."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
-from labelwright.classification.contents import has_images_or_text
+from labelwright.annotations.next_steps import Page
 from labelwright.classification.labels import CurrentLabels, class_labels
 from labelwright.classification.status import RowsStatus
 from labelwright.core.files import as_text
@@ -15,10 +15,6 @@ from labelwright.verbs.kinds import kind_of
 
 if TYPE_CHECKING:
     from labelwright.detection.status import Status
-
-Step = Literal["add", "classes", "seed", "label", "review", "audit", "export"]
-"""`seed` is labelling the first rows by hand, for a project with nothing else to go on."""
-_SEEDS_A_CLASS = 5
 
 
 class ClassCount(BaseModel):
@@ -58,13 +54,14 @@ class Standing(BaseModel, json_schema_serialization_defaults_required=True):
     quality: MeasuredQuality | None = None
     not_understood: list[str] = []
     """The classes that no model shows a sign of knowing."""
-    next_step: Step = "add"
+    next_step: Page = "add"
     notes: list[str] = []
 
 
 def standing(workspace: Workspace) -> Standing:
     """Where a project stands."""
-    status = kind_of(workspace).status()
+    kind = kind_of(workspace)
+    status = kind.status()
     found = (
         _of_rows(workspace, status)
         if isinstance(status, RowsStatus)
@@ -76,7 +73,7 @@ def standing(workspace: Workspace) -> Standing:
     found.waiting_blind = len(workspace.queues.blind_items())
     found.has_gold = bool(review.gold) or any(one.kind == "gold" for one in found.data)
     found.reviewers = [reviewer.name for reviewer in review.reviewers]
-    found.next_step = _next_step(workspace, found, status)
+    found.next_step = next(step.page for step in kind.next_steps() if step.page)
     return found
 
 
@@ -123,30 +120,3 @@ def _of_rows(workspace: Workspace, status: RowsStatus) -> Standing:
             for one in status.tables
         ],
     )
-
-
-def _next_step(workspace: Workspace, found: Standing, status: "Status | RowsStatus") -> Step:
-    has_rows = isinstance(status, RowsStatus)
-    if not (found.items or found.data):
-        return "add"
-    if len(status.classes) < 1 + has_rows:
-        return "classes"
-    if found.run is None and found.unlabelled:
-        voters = any(one.kind in ("votes", "machine") for one in found.data)
-        by_hand = sum(one.human for one in found.by_class or ())
-        is_seeded = (
-            voters
-            or workspace.file.settings.sources
-            or has_images_or_text(workspace)
-            or by_hand >= _SEEDS_A_CLASS * len(status.classes)
-        )
-        return "seed" if has_rows and not is_seeded else "label"
-    if found.waiting or found.disputed:
-        return "review"
-    if status.next_step == "labelwright label":
-        return "label"
-    if found.run is None:
-        return "export"
-    if not found.answered or found.not_understood or (found.quality and found.quality.paying):
-        return "review"
-    return "export" if found.has_gold else "audit"

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from labelwright.active.loop.results import LoopResult
     from labelwright.active.picking.pick import PickResult
     from labelwright.active.picking.pool import PickOptions
+    from labelwright.annotations.next_steps import NextSteps
     from labelwright.annotations.recording import AnswersResult
     from labelwright.classification.add import TableAdded
     from labelwright.classification.audit import RowsAudited
@@ -117,6 +118,9 @@ class LabelKind(Protocol):
 
     def status(self) -> Status | RowsStatus:
         """What the project holds, what it has cost, and the next step."""
+
+    def next_steps(self, after: str | None = None) -> NextSteps:
+        """What to do next, most pressing first. `after` is the verb that has just run."""
 
     def audit(self, request: requests.AuditRequest) -> AuditResult | RowsAudited:
         """Estimate the labels' error rates, and find suspect human labels."""

@@ -3,17 +3,20 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from labelwright.annotations.next_steps import Step
 from labelwright.cli.printing import counted, say, say_some
 from labelwright.core.items import Failure
 from labelwright.methods.intervals import Estimate
 
 Result = TypeVar("Result")
-_SUMMARIES: dict[str, Callable[[Any], None]] = {}
+Summary = Callable[[Result], Step | None]
+_SUMMARIES: dict[str, Summary[Any]] = {}
 
 
-def summary(show: Callable[[Result], None]) -> Callable[[Result], None]:
+def summary(show: Summary[Result]) -> Summary[Result]:
     """Register a function as the summary of the class of its `result`.
 
+    It returns a step if the result itself calls for one, whatever the project's state.
     The class is known by its name, so that no other verb is imported."""
     name = show.__annotations__["result"].rpartition(".")[2]
     if _SUMMARIES.setdefault(name, show) is not show:
@@ -21,8 +24,8 @@ def summary(show: Callable[[Result], None]) -> Callable[[Result], None]:
     return show
 
 
-def summarise(result: object) -> None:
-    """Print the summary that is registered for a result's class."""
+def summarise(result: object) -> Step | None:
+    """Print the summary that is registered for a result's class, and return its own step."""
     for kind in type(result).__mro__:
         if kind.__name__ in _SUMMARIES:
             return _SUMMARIES[kind.__name__](result)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import shlex
 from typing import TYPE_CHECKING
 
+from labelwright.annotations.next_steps import Step
 from labelwright.cli.printing import counted, say, say_some, table
 from labelwright.cli.summaries.common import interval, say_failures, say_notes, summary
 from labelwright.core.errors import listed
@@ -43,7 +43,7 @@ def _removed(result: DatasetRecord) -> None:
 
 
 @summary
-def _export(result: ExportResult) -> None:
+def _export(result: ExportResult) -> Step | None:
     splits = ", ".join(f"{count:,} {split}" for split, count in result.splits.items())
     images = f"{counted(result.images, 'image')} ({splits})"
     if result.dry_run:
@@ -90,11 +90,13 @@ def _export(result: ExportResult) -> None:
     if shares and not result.dry_run:
         say(f"Model-labelled share: {listed(shares)}.")
     say_notes(result.notes)
+    return Step("the same command without --dry-run", "write it") if result.dry_run else None
 
 
 @summary
-def say_trained(result: TrainResult) -> None:
+def say_trained(result: TrainResult) -> Step | None:
     """Print what a detector was trained on, and its scores."""
+    from labelwright.detection.next_steps import predicting
     from labelwright.detection.training.eval_sets import RECALL_AT
 
     say(
@@ -111,9 +113,7 @@ def say_trained(result: TrainResult) -> None:
         )
     say_notes(result.notes)
     say(f"Weights: {result.folder}" + (f", and {result.onnx}" if result.onnx else ""))
-    if result.registered:
-        model = shlex.quote(result.onnx or result.labeller)
-        say(f"Next: `labelwright predict {model} IMAGES`, to run it on new images.")
+    return predicting(result.onnx) if result.onnx and result.registered else None
 
 
 @summary

@@ -20,7 +20,7 @@ def _(result: FindResult) -> None:
     if not result.action or not result.action.undone:
         _say_found(result)
     if result.queued:
-        say(f"Queued {result.queued:,}. Run `labelwright review` to answer them.")
+        say(f"Queued {result.queued:,}.")
     elif action := result.action:
         say(action.summary + " `labelwright find --undo` takes it back." * bool(action.request))
     say_notes(result.notes)

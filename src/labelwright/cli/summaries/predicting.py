@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 from typing import TYPE_CHECKING
 
+from labelwright.annotations.next_steps import Step
 from labelwright.cli.printing import counted, say, table
 from labelwright.cli.summaries.common import say_failures, say_notes, summary
 
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 
 
 @summary
-def _predict(result: PredictResult) -> None:
+def _predict(result: PredictResult) -> Step | None:
     say(
         f"{result.model} found {counted(result.boxes, 'box')} in "
         f"{counted(result.images, 'image')}, {result.seconds:.1f} s."
@@ -25,7 +26,10 @@ def _predict(result: PredictResult) -> None:
         say(f"Nothing scored {min(result.thresholds.values()):g} or more. Try a lower --threshold.")
     say_failures(result.failures)
     say_notes(result.notes)
+    if result.out is None:
+        return None
     say(f"Wrote {result.format} to {result.out}")
     if result.previews:
         say(f"Previews: {result.previews}")
-    say(f"Next: `labelwright add {shlex.quote(str(result.out))} --as machine`, to review them.")
+    command = f"labelwright add {shlex.quote(result.out)} --as machine"
+    return Step(command, "review these boxes in a project")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import TYPE_CHECKING
 
+from labelwright.annotations.next_steps import Step
 from labelwright.cli.printing import counted, say, say_some, table
 from labelwright.cli.summaries.common import interval, say_notes, summary
 from labelwright.core.errors import listed
@@ -28,8 +29,6 @@ def _pick(result: PickResult) -> None:
     if result.items and result.gold:
         say("They are shown blind, and their answers are gold: never exported or trained on.")
     say_notes(result.notes)
-    if result.items:
-        say("Next: labelwright review", "bold")
 
 
 @summary
@@ -42,7 +41,7 @@ def _serving(result: ReviewServer) -> None:
 
 
 @summary
-def _sent(result: SendResult) -> None:
+def _sent(result: SendResult) -> Step:
     from labelwright.detection.review.send import CVAT
 
     say(
@@ -53,7 +52,7 @@ def _sent(result: SendResult) -> None:
     say(f"In {'CVAT' if result.format == CVAT else 'Label Studio'} (also in README.txt):")
     for number, step in enumerate(result.steps, 1):
         say(f"{number}. {step}")
-    say("Then: labelwright review --receive EXPORTED_FILE", "bold")
+    return Step("labelwright review --receive EXPORTED_FILE", "bring the answers back")
 
 
 @summary

@@ -80,8 +80,6 @@ def _labelled(result: RowsLabelled) -> None:
         say_some([f"{f['id']}, {f['source']}: {f['reason']}" for f in result.failures])
     say_notes(result.notes)
     say(f"Report: {result.report}")
-    if result.next_step:
-        say(f"Next: {result.next_step}", "bold")
 
 
 @summary
@@ -177,7 +175,6 @@ def _status(result: RowsStatus) -> None:
         say(f"  {name}: {counted(int(spent['requests']), 'request')}, costing {spent['cost']:.4f}")
     say_notes(result.notes)
     say_review(result.review, result.cost)
-    say(f"Next: {result.next_step}", "bold")
 
 
 @summary

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import shlex
 from typing import TYPE_CHECKING
 
+from labelwright.annotations.next_steps import Step
 from labelwright.cli.printing import counted, say, table
 from labelwright.cli.summaries.common import say_notes, summary
 from labelwright.cli.summaries.datasets import say_trained
@@ -16,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @summary
-def _synth(result: SynthResult) -> None:
+def _synth(result: SynthResult) -> Step | None:
     say(
         f"Rendered {counted(result.pages, 'page')} at {result.dpi:g} dpi in "
         f"{counted(len(result.fonts), 'font')}, {result.seconds:.0f} s: {result.out}"
@@ -26,8 +28,10 @@ def _synth(result: SynthResult) -> None:
         wear = listed(f"{name} {value:.2g}" for name, value in result.matched_wear.items() if value)
         say(f"Matched to {counted(result.matched_scans, 'scan')}; medians: {wear or 'all 0'}.")
     say_notes(result.notes)
-    if result.name:
-        say(f"They are in the project as {result.name}. Next: labelwright train", "bold")
+    if not result.name:
+        return Step(f"labelwright add {shlex.quote(str(result.out))}", "browse them in a project")
+    say(f"They are in the project as {result.name}.", "bold")
+    return Step("labelwright train", "train a student on them")
 
 
 @summary
@@ -36,10 +40,10 @@ def _removed(result: SyntheticRecord) -> None:
 
 
 @summary
-def _trained(result: PagesTrained) -> None:
+def _trained(result: PagesTrained) -> Step | None:
     from labelwright.detection.training.eval_sets import RECALL_AT
 
-    say_trained(result)
+    step = say_trained(result)
     table(
         ("step", "synthetic share", "synthetic", "real", "gold", "gap"),
         (
@@ -56,3 +60,4 @@ def _trained(result: PagesTrained) -> None:
         "The student is the last checkpoint, whatever the scores."
     )
     say(f"Report: {result.report}", "bold")
+    return step

@@ -63,7 +63,6 @@ def _status(result: Status) -> None:
         f"{result.cache_bytes / 1e6:,.0f} MB of cache."
     )
     say_review(result.review, result.cost)
-    say(f"Next: {result.next_step}", "bold")
 
 
 def _say_coverage(result: Status) -> None:
