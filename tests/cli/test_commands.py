@@ -58,6 +58,37 @@ def test_the_verbs_print_text_or_one_json_object(project, photos, detector, tmp_
     for arguments, key, text in steps:
         output = run(*arguments, "-p", project.folder, *["--json"] * as_json)
         assert key in json.loads(output) if as_json else text in output
+        assert as_json or output.splitlines()[-1].startswith("Next, to "), arguments
+
+
+def test_the_next_steps_lead_from_photos_to_a_student(photos, detector, tmp_path, monkeypatch):
+    def after(*arguments):
+        return run(*arguments).splitlines()[-1].partition(": labelwright ")[2]
+
+    monkeypatch.chdir(tmp_path)
+    draw(photos / "a.png", (RED, BOX))
+    answers = write_coco(tmp_path / "answers.json", {"a.png": [("red", BOX)]}, ["red"])
+    assert after("add", photos) == "label --classes a,b"
+    assert (
+        after("label", "--classes", "red", "--preset", "fast", "--detector", detector) == "review"
+    )
+    assert after("pick", "--budget", "1") == "review"
+    assert after("review", "--answers", answers) == "label"
+    assert after("label") == "export OUT"
+    assert after("export", "out") == "train --onnx student.onnx"
+    monkeypatch.chdir(photos)
+    assert after("status", "-p", "..") == "export OUT --project .."
+
+
+@pytest.mark.parametrize("has_terminal", [False, True])
+def test_the_demo_opens_the_app_only_in_a_terminal(project, monkeypatch, has_terminal):
+    opened = []
+    monkeypatch.setattr(Project, "demo", lambda self, preset: self.init(classes="cat"))
+    monkeypatch.setattr("labelwright.cli.options.has_terminal", lambda: has_terminal)
+    monkeypatch.setattr("labelwright.cli.labelling.review", lambda project: opened.append(project))
+    assert ("Next, to " in run("demo", "-p", project.folder)) != has_terminal
+    run("demo", "-p", project.folder, "--no-open")
+    assert opened == [project.folder] * has_terminal
 
 
 def test_a_failure_is_one_line_and_a_non_zero_exit(cli, photos):

@@ -134,7 +134,7 @@ def test_failed_empty_and_unlabelled_images_stay_distinct(project, photos, label
     result = label(detector=fragile)
     assert (result.computed, result.failed, result.empty) == (1, 4, 1)
     assert "out of order" in result.failures[0].reason
-    assert project.status().next_step == "labelwright export OUT"
+    assert project.status().next_step == "labelwright review"
     draw(photos / "later.png", (RED, BOX))
     exported = project.export(tmp_path / "out")
     assert exported.left_out == {"failed": 4, "unlabelled": 1}

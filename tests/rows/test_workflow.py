@@ -172,6 +172,6 @@ def test_the_command_line(write, messages, tmp_path, monkeypatch):
     assert "Accuracy on 40 gold rows: 1.00" in run("train")
     assert json.loads(run("eval --gold gold.csv --json"))["gold"] == 40
     assert "labels look wrong" in run("audit")
-    assert "Next: labelwright export" in run("status")
+    assert "Next, to write the labels: labelwright export" in run("status")
     assert "40 gold, kept aside" in run("export out.csv --format csv")
     assert (tmp_path / "out.csv").read_text().startswith("id,label,state,p_ham,p_spam\n000,")

@@ -114,7 +114,7 @@ def test_answers_teach_a_class_that_the_model_cannot_name_and_gold_does_not(
     assert by_colour(project) == {name: {name} for name in COLOURS}
     assert held_out["with_answers"]["estimate"] == 1 > held_out["without_answers"]["estimate"]
     printed = CliRunner().invoke(app, ["label", "-p", str(project.folder)]).output
-    assert "Held-out accuracy on 12 answered rows" in printed and "Next: " in printed
+    assert "Held-out accuracy on 12 answered rows" in printed and "Next, to " in printed
     project.label(learn=False)
     assert by_colour(project)["blue"] != {"blue"}
 

@@ -1,6 +1,5 @@
 """The verbs that make labels and look at them."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -23,7 +22,7 @@ def demo(
     json: AsJson = False,
 ) -> None:
     """Label a few bundled photos with real models, and open the app to review and export them."""
-    opens = show and not json and sys.stdin.isatty() and sys.stdout.isatty()
+    opens = show and not json and shared.has_terminal()
     run_verb(project, json, lambda p: p.demo(preset=preset), "label", ends=not opens)
     if opens:
         review(project=project)

@@ -80,6 +80,11 @@ def version_option(
     """The options that come before a verb, which Typer takes from this signature."""
 
 
+def has_terminal() -> bool:
+    """Whether somebody watches the command, and can stop it."""
+    return all(stream is not None and stream.isatty() for stream in (sys.stdin, sys.stdout))
+
+
 def has_desktop() -> bool:
     """Whether there is a desktop. Without one, Python would start a text browser here."""
     return sys.platform != "linux" or bool({"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys())

@@ -60,7 +60,8 @@ export function nextStep(standing: Standing, noun: string): NextStep {
         to: "/review",
       };
     case "label":
-      return unlabelled
+    case "learn":
+      return unlabelled && standing.next_step === "label"
         ? {
             title: `Label ${counted(unlabelled, noun)}`,
             why: "The machine proposes labels, and marks those that it doubts.",
