@@ -33,7 +33,7 @@ def counts(changes):
     return {
         k: n
         for k, n in asdict(changes).items()
-        if k in ("added", "removed", "moved", "renamed", "confirmed") and n
+        if k in ("added", "removed", "moved", "renamed", "edited", "confirmed") and n
     }
 
 

@@ -4,6 +4,8 @@ import polars as pl
 
 from labelwright.annotations.answers import gold_items
 from labelwright.core.batch import Batch
+from labelwright.core.geometry import MASK_BY, MASK_BY_MACHINE
+from labelwright.core.items import fingerprint
 from labelwright.core.progress import Progress
 from labelwright.core.tables import conformed
 from labelwright.detection.export.splits import with_splits
@@ -61,10 +63,22 @@ def _exported(
         covered=pl.lit(list(compiled.dataset.classes)).list.set_difference(gaps),
     )
     boxes = exported_boxes(selection)[0]
+    boxes = boxes.with_columns(
+        mask=_fingerprints(boxes["mask"].to_frame()),
+        details=_fingerprints(boxes["obb", "keypoints", "attributes", "text"]),
+        segmented=pl.col(MASK_BY).eq_missing(MASK_BY_MACHINE),
+    )
     return (
         conformed(images.join(foremost, "item", "left", maintain_order="left"), HELD_ITEMS),
         conformed(boxes.hstack(makers[boxes["batch"]]), HELD_LABELS),
     )
+
+
+def _fingerprints(table: pl.DataFrame) -> pl.Series:
+    """One for each row that has a value, and "" for the others."""
+    rows = table.select(pl.any_horizontal(pl.all().is_not_null())).to_series().arg_true()
+    found = pl.Series([fingerprint(*row) for row in table[rows].iter_rows()], dtype=pl.String)
+    return pl.repeat("", table.height, dtype=pl.String, eager=True).scatter(rows, found)
 
 
 def _maker(batch: Batch) -> tuple[str, str]:

@@ -46,7 +46,19 @@ HELD_ITEMS = pl.Schema(
     }
 )
 # A row's label has the box (0, 0, 1, 1).
-HELD_LABELS = pl.Schema({"item": pl.String(), "class": pl.String(), **CORNER_SCHEMA, **_WHO})
+HELD_LABELS = pl.Schema(
+    {
+        "item": pl.String(),
+        "class": pl.String(),
+        **CORNER_SCHEMA,
+        **_WHO,
+        # Fingerprints of its mask, and of its angle, keypoints, attributes and text; "" for none.
+        "mask": pl.String(),
+        "details": pl.String(),
+        # Whether its mask is the segmenter's.
+        "segmented": pl.Boolean(),
+    }
+)
 
 NOW = "now"
 """The name that stands for the dataset as it is."""

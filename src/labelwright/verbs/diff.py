@@ -12,8 +12,8 @@ from labelwright.store.snapshots import DATASET, REVIEWER, Snapshots
 from labelwright.store.workspace import Workspace
 from labelwright.verbs.snapshots import Version, is_now, read_version
 
-CONFIRMED = "confirmed"
-CHANGES = (ADDED, REMOVED, MOVED, RENAMED, CONFIRMED)
+EDITED, CONFIRMED = "edited", "confirmed"
+CHANGES = (ADDED, REMOVED, MOVED, RENAMED, EDITED, CONFIRMED)
 _COUNTS = [(pl.col("change") == change).sum().alias(change) for change in CHANGES]
 _CLASSES = "classes"
 
@@ -26,6 +26,8 @@ class LabelCounts:
     removed: int
     moved: int
     renamed: int
+    edited: int
+    """The same box, with another mask, angle, keypoint, attribute or text."""
     confirmed: int
     """Unchanged, and now a reviewer's."""
 
@@ -47,7 +49,7 @@ class AuthorChanges(LabelCounts):
     """The changes that one reviewer, dataset or run made."""
 
     kind: str
-    """`reviewer`, `dataset`, `run`, or `classes` for a rename, merge or removal of a class."""
+    """`reviewer`, `dataset`, `run`, `segmenter`, or `classes` for a change to a class."""
     name: str
 
 
@@ -236,6 +238,9 @@ def _changed_labels(
     is_same, is_removed = pl.col("change") == SAME, pl.col("change") == REMOVED
     is_reviewers = pl.col("by_kind_after").eq_missing(REVIEWER)
     by_classes = is_same & (pl.col("class_before") != pl.col("class_after"))
+    mask, details = (pl.col(f"{n}_before") != pl.col(f"{n}_after") for n in ("mask", "details"))
+    edited = is_same & (mask | details)
+    by_segmenter = edited & ~details & pl.col("segmented_after") & pl.col("answered_by").is_null()
     confirmed = is_same & is_reviewers & (pl.col("by_kind_before") != REVIEWER)
     gone_class = ~pl.col("class_before").replace(names).is_in(after.record.classes)
     datasets = pl.concat(
@@ -250,6 +255,7 @@ def _changed_labels(
     rules = (
         (by_classes, pl.lit(_CLASSES), pl.lit("renamed or merged")),
         (is_removed & gone_class & ~gone_dataset, pl.lit(_CLASSES), pl.lit("removed")),
+        (by_segmenter, pl.lit("segmenter"), pl.lit("masks")),
         (pl.lit(True), reviewer, pl.coalesce("excluded_by_after", "excluded_by_before")),
         (pl.col("undone") | (answered & is_removed), reviewer, pl.col("answered_by")),
         (is_reviewers, reviewer, pl.col("reviewer_after")),
@@ -265,6 +271,8 @@ def _changed_labels(
         by=pl.coalesce(pl.when(holds).then(who) for holds, _, who in rules),
         change=pl.when(by_classes)
         .then(pl.lit(RENAMED))
+        .when(edited)
+        .then(pl.lit(EDITED))
         .when(confirmed)
         .then(pl.lit(CONFIRMED))
         .otherwise("change"),

@@ -7,8 +7,16 @@ import polars as pl
 
 from labelwright.core.display import Displayable
 from labelwright.core.progress import Progress
+from labelwright.core.tables import conformed
 from labelwright.store.moments import now
-from labelwright.store.snapshots import NOW, Contents, Snapshot, Snapshots, people_at_work
+from labelwright.store.snapshots import (
+    HELD_LABELS,
+    NOW,
+    Contents,
+    Snapshot,
+    Snapshots,
+    people_at_work,
+)
 from labelwright.store.workspace import Workspace
 from labelwright.verbs.kinds import kind_of
 
@@ -61,7 +69,8 @@ def read_version(workspace: Workspace, name: str | None, progress: Progress) -> 
     if is_now(name):
         return _version(workspace, NOW, kind_of(workspace, progress).contents())
     store = Snapshots(workspace)
-    return Version(store.get(str(name)), *map(store.frozen(str(name)).table, _TABLES))
+    items, labels, people = map(store.frozen(str(name)).table, _TABLES)
+    return Version(store.get(str(name)), items, conformed(labels, HELD_LABELS), people)
 
 
 def is_now(name: str | None) -> bool:

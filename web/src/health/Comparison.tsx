@@ -37,6 +37,7 @@ const COLOURS = {
   removed: "red",
   moved: "blue",
   renamed: "grape",
+  edited: "orange",
   confirmed: "gray",
 };
 const CHANGES = Object.keys(COLOURS) as (keyof Counts)[];

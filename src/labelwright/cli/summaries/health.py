@@ -23,7 +23,7 @@ _TITLES = {
     "odd_shape": "Very long or tall boxes",
     "size_outlier": "Boxes of an unusual size for their class",
 }
-_CHANGES = ("added", "removed", "moved", "renamed", "confirmed")
+_CHANGES = ("added", "removed", "moved", "renamed", "edited", "confirmed")
 _EXAMPLES = 3
 
 
