@@ -68,9 +68,10 @@ def test_one_command_masks_a_box_dataset_and_the_setting_sticks(project, add, se
     add({"b.png": [("coin", LEFT)]}, "more.json")
     with pytest.warns(UserWarning, match="did not fit them: 1"):
         assert Project(project.folder).dataset().boxes["mask"].count() == 3
-    project.export(tmp_path / "out")
+    counts = project.export(tmp_path / "out").masks
     written = json.loads((tmp_path / "out/annotations.json").read_text())["annotations"]
     assert [one.get("mask_by") for one in written].count("machine") == 2
+    assert (counts.existing, counts.on_human_boxes) == (1, 2)
 
 
 def test_label_segments_only_what_is_kept_until_masks_are_turned_off(

@@ -9,7 +9,7 @@ from labelwright.core import masks
 from labelwright.review.clicks import window_around
 from labelwright.sources.sam2.segmenter import Sam2Segmenter
 from tests.blobs import BLUE, RED, SIZE, draw, write_coco
-from tests.review.reviewers import BOX, OTHER, Reviewer
+from tests.review.reviewers import BOX, OTHER, Reviewer, exported
 
 
 @pytest.fixture
@@ -63,6 +63,33 @@ def test_the_editor_shows_the_machines_mask_on_a_persons_box(project, boxed, seg
     masked, doubted = Reviewer(serve().url, "first").next()["boxes"]
     assert (masked["mask_by"], masks.bounds(masked["mask"])) == ("machine", [10, 20, 50, 50])
     assert (doubted["mask"], doubted["reasons"]) == (None, ["no mask fitted it"])
+    assert doubted["origin"] == "mask"
+
+
+def test_a_mask_that_is_taken_off_stays_off(project, boxed, segmenter, serve):
+    project.snapshot("boxes")
+    project.segment()
+    (author,) = project.diff("boxes").by_whom
+    assert (author.kind, author.edited) == ("segmenter", 1)
+    project.snapshot("masks")
+    page = Reviewer(serve().url, "first")
+    card = page.open(item := project.find().items[0]["id"])
+    cleared = card["boxes"][0] | {"extras": {"mask_by": "box"}}
+    page.send({"ticket": card["ticket"], "boxes": [cleared]})
+    assert project.segment().masks.failed == 2
+    assert [box["mask"] for box in page.open(item)["boxes"]] == [None, None]
+    (image,) = exported(project).values()
+    assert [one["mask_by"] for one in image["annotations"]] == ["box", "box"]
+    (author,) = project.diff("masks").by_whom
+    assert (author.name, author.edited) == ("first", 1)
+
+
+def test_the_machines_mask_on_a_persons_box_is_sent_for_review(project, boxed, segmenter, tmp_path):
+    project.segment()
+    project.pick(1, strategy="masks")
+    project.send_queue(tmp_path / "sent", format="cvat")
+    assert (file := tmp_path / "sent/annotations.xml").read_text().count("<mask ") == 1
+    assert project.receive_answers(file).boxes == 0
 
 
 @settings(max_examples=50)

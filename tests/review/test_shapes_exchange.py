@@ -13,7 +13,7 @@ from labelwright.detection.review.proposals import with_known_details
 from labelwright.store.answers import Answer, Mark, Opinion
 from labelwright.store.workspace import open_workspace
 from tests.blobs import RED, SIZE, draw, write_coco
-from tests.review.reviewers import BOX, OTHER, THIRD
+from tests.review.reviewers import BOX, OTHER, THIRD, Reviewer
 
 RING = np.pad(np.zeros((30, 20), bool), 10, constant_values=True)
 HOLED = masks.encode(RING, 12, 20, *SIZE)
@@ -147,6 +147,44 @@ def test_an_answer_in_boxes_takes_nothing_away(project, suggested, tmp_path):
         "machine",
         suggested["keypoints"][0],
     )
+
+
+def test_a_persons_mask_stays_put_when_its_box_is_corrected():
+    drawn = Mark(name="red", box=BOX, mask=HOLED)
+    assert Mark(name="red", box=(10, 20, 66, 75)).filled_from(drawn).mask == HOLED
+    assert drawn.moved((110, 20, 160, 70)).mask == masks.encode(RING, 112, 20, *SIZE)
+
+
+def test_a_mask_that_is_confirmed_in_bulk_stays_the_machines(project, suggested):
+    project.find(view="crops", confirm=True, yes=True)
+    assert current(project)["score", "mask_by"].rows() == [
+        (None, "machine"),
+        (None, None),
+        (None, "machine"),
+    ]
+
+
+def test_a_dataset_adds_to_earlier_answers_and_gives_way_to_later_ones(project, add, serve):
+    add("a.json", [("red", BOX)])
+    project.find(view="crops", confirm=True, yes=True)
+    more = {"segmentation": json.loads(HOLED), "keypoints": [20, 30, 2], "attributes": {"n": 1}}
+    add("b.json", [("red", BOX, more)], ["a"])
+    shapes = HOLED, '{"a":[20.0,30.0,2]}', '{"n":1}'
+    assert current(project)["mask", "keypoints", "attributes"].rows() == [shapes]
+    page = Reviewer(serve().url, "first")
+    card = page.open(project.find().items[0]["id"])
+    (box,) = card["boxes"]
+    kept = {name: box[name] for name in ("mask", "keypoints")}
+    page.send({"ticket": card["ticket"], "boxes": [box | {"extras": kept}]})
+    assert current(project)["mask", "keypoints", "attributes"].rows() == [(*shapes[:2], None)]
+
+
+def test_a_persons_mask_outranks_a_machines_in_a_later_dataset(project, add):
+    add("a.json", [("red", BOX, {"segmentation": json.loads(HOLED)})])
+    add(
+        "b.json", [("red", BOX, {"segmentation": [[10, 20, 60, 20, 60, 70]], "mask_by": "machine"})]
+    )
+    assert current(project)["mask", "mask_by"].rows() == [(HOLED, None)]
 
 
 def test_reviewers_pool_their_shapes_and_dispute_an_attribute():

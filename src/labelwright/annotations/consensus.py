@@ -172,7 +172,7 @@ def unchanged(marks: Sequence[Mark], others: Sequence[Mark]) -> Bools:
 def _content(mark: Mark) -> tuple[object, ...]:
     """What a person can change besides the box. A machine's mask may come and go by itself."""
     obb = mark.obb and tuple(round(value, 1) for value in mark.obb)
-    mask = None if mark.mask_by else mark.mask
+    mask = mark.mask if mark.has_own_mask else None
     return mark.ignore, mark.text, mask, obb, mark.keypoints, mark.attributes
 
 
@@ -230,7 +230,7 @@ def _fuller(mark: Mark, other: Mark | None) -> Mark:
     """Two people's marks on one object, as one. A mask that one of them drew keeps its box."""
     if other is None:
         return mark
-    if other.mask and not other.mask_by and (mark.mask_by or not mark.mask):
+    if other.has_own_mask and not mark.has_own_mask:
         mark, other = other, mark
     return mark.filled_from(other)
 

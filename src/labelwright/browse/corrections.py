@@ -175,6 +175,7 @@ def _standing(workspace: Workspace, items: list[str]) -> dict[str, list[_Standin
     for row in boxes.iter_rows(named=True):
         x1, y1, x2, y2 = (row[corner] for corner in CORNERS)
         mark = Mark(name=row["class"], box=(x1, y1, x2, y2), **{k: row[k] for k in MARK_COLUMNS})
+        mark = mark.suggested() if row["machine"] else mark
         id = box_id(row["item"], mark.box, mark.name)
         found[row["item"]].append(_Standing(id, mark, row["machine"], row["reviewed"]))
     return found

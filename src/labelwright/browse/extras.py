@@ -15,8 +15,8 @@ class Extras(BaseModel):
 
     mask: str | None = None
     """The JSON text of a COCO segmentation."""
-    mask_by: Literal["machine"] | None = None
-    """Set on a machine's mask that no person has changed."""
+    mask_by: Literal["machine", "box"] | None = None
+    """`machine` on a machine's mask that nobody has changed; `box` once a mask is taken off."""
     obb: Annotated[tuple[float, ...], Field(min_length=8, max_length=8)] | None = None
     """The x and y of each corner of its oriented box."""
     keypoints: dict[str, tuple[float, float, int]] | None = None
@@ -28,7 +28,7 @@ def extras_of(columns: Mapping[str, Any]) -> Extras:
     """The extras in a box's optional columns."""
     return Extras(
         mask=columns.get("mask"),
-        mask_by="machine" if columns.get("mask") and columns.get("mask_by") else None,
+        mask_by=_maker(columns.get("mask"), columns.get("mask_by")),
         obb=columns.get("obb"),
         keypoints=keypoints.decode(columns.get("keypoints")) or None,
         attributes=attributes.decode(columns.get("attributes")) or None,
@@ -39,10 +39,16 @@ def columns_of(extras: Extras, earlier: Mapping[str, Any]) -> dict[str, Any]:
     """The optional columns that store some extras. Those that are as `earlier` keep their text."""
     columns = {
         **dict(extras),
-        "mask_by": extras.mask_by if extras.mask else None,
+        "mask_by": _maker(extras.mask, extras.mask_by),
         "keypoints": keypoints.encode(extras.keypoints or {}),
         "attributes": attributes.encode(extras.attributes or {}),
     }
     was = extras_of(earlier)
     same = (name for name, value in extras if value == getattr(was, name) and name != "mask_by")
     return columns | {name: earlier.get(name) for name in same}
+
+
+def _maker(mask: str | None, stated: object) -> Literal["machine", "box"] | None:
+    if mask:
+        return "machine" if stated else None
+    return "box" if stated == "box" else None

@@ -20,6 +20,8 @@ MASK_BY = "mask_by"
 """The column that says who made a mask, with one of the next two. Null: whoever made the box."""
 MASK_BY_MACHINE, MASK_BY_BOX = "machine", "box"
 """A segmenter made it; or it is only the box's rectangle, written where a format needs a mask."""
+CLEARED = pl.col(MASK_BY).eq_missing(MASK_BY_BOX)
+"""Whether a person took a current label's mask off. No segmenter gives it another."""
 
 
 @dataclass(frozen=True)

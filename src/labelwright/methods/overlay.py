@@ -89,7 +89,8 @@ def overlay(batches: Sequence[Batch], items: pl.Series, classes: Sequence[str]) 
 def inheriting(boxes: pl.DataFrame, heirs: pl.Expr, displaced: pl.DataFrame) -> pl.DataFrame:
     """The boxes, where people's `heirs` take what they lack from people's displaced copies of them.
 
-    So two datasets that describe the same objects lose no mask, angle, keypoint or attribute.
+    So two datasets that describe the same objects lose no mask, angle, keypoint or attribute. A
+    machine's mask gives way to a person's.
     """
     displaced = only(displaced, ~BY_MACHINE & ~pl.col("ignore"))
     columns = geometry.filled(displaced, geometry.DESCRIBING)
@@ -108,9 +109,10 @@ def inheriting(boxes: pl.DataFrame, heirs: pl.Expr, displaced: pl.DataFrame) -> 
     own = boxes[rows]
     new = {name: own[name].fill_null(given[name]) for name in columns}
     if "mask" in new:
-        new[geometry.MASK_BY] = given[geometry.MASK_BY].zip_with(
-            own["mask"].is_null(), own[geometry.MASK_BY]
-        )
+        is_drawn = pl.col("mask").is_not_null() & pl.col(geometry.MASK_BY).is_null()
+        ours, theirs = (one.select(is_drawn).to_series() for one in (own, given))
+        takes = own["mask"].is_null() | (theirs & ~ours)
+        new |= {name: given[name].zip_with(takes, own[name]) for name in ("mask", geometry.MASK_BY)}
     if "attributes" in new:
         texts = map(attributes.joined, own["attributes"], given["attributes"])
         new["attributes"] = pl.Series("attributes", list(texts), pl.String)

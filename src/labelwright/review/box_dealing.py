@@ -19,7 +19,7 @@ class BoxDealing(Dealing):
 
     def known(self, ticket: Ticket) -> Opinion:
         """People's labels on the image, as far as they may be shown with this question."""
-        answered = self.proposals.in_current_names(self.answered(ticket))
+        answered = self.proposals.answered(ticket.item, self.answers(ticket))
         if self.workspace.queues.is_gold(ticket.queue):
             return answered
         labelled = self.proposals.labelled(ticket.item)

@@ -69,10 +69,14 @@ class Dealing:
         is_peers = answer.queue == ticket.queue and answer.reviewer != self.lease.reviewer
         return not (is_peers and self.is_independent(ticket))
 
-    def answered(self, ticket: Ticket) -> Opinion:
-        """The consensus of the answers that may be shown with a question."""
+    def answers(self, ticket: Ticket) -> list[Answer]:
+        """The answers that may be shown with a question."""
         answers = self.workspace.answers.standing(item=ticket.item)
-        return consensus([one for one in answers if self.may_see(ticket, one)]).opinion
+        return [one for one in answers if self.may_see(ticket, one)]
+
+    def answered(self, ticket: Ticket) -> Opinion:
+        """Their consensus."""
+        return consensus(self.answers(ticket)).opinion
 
     def draft_key(self, type: str, ticket: Ticket) -> str:
         """The key of an item's draft. What was drafted with suggestions is never offered blind."""

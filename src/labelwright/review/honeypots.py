@@ -53,9 +53,8 @@ def labelled_images(dealing: BoxDealing) -> Iterator[tuple[str, Opinion]]:
 
 def truth_of(dealing: BoxDealing, item: str) -> Opinion:
     """People's labels on an image, from datasets and answers."""
-    answered = consensus(dealing.workspace.answers.standing(item=item)).opinion
-    labelled = dealing.proposals.labelled(item)
-    return amended(labelled, dealing.proposals.in_current_names(answered))
+    answered = dealing.proposals.answered(item, dealing.workspace.answers.standing(item=item))
+    return amended(dealing.proposals.labelled(item), answered)
 
 
 def wrong_box(dealing: BoxDealing, item: str, truth: Opinion, name: str) -> Mark | None:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
 
-import numpy as np
 import polars as pl
 
 from labelwright.annotations.consensus import (
@@ -17,12 +16,11 @@ from labelwright.annotations.consensus import (
     matched,
 )
 from labelwright.browse.extras import extras_of
-from labelwright.core.boxes import CORNERS
-from labelwright.core.geometry import MASK_BY_MACHINE
+from labelwright.core import attributes
 from labelwright.detection.labels.batches import translator
 from labelwright.detection.labels.dataset_layers import dataset_layers
-from labelwright.detection.review.answer_files import batch_opinions
-from labelwright.detection.review.proposals import Candidate
+from labelwright.detection.labels.opinions import batch_opinions
+from labelwright.detection.review.proposals import Candidate, rounded
 from labelwright.methods.comparison import merge_truth
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.review.box_dealing import BoxDealing
@@ -65,13 +63,12 @@ def image_item(dealing: BoxDealing, ticket: Ticket) -> ImageItem:
             known = dealing.known(ticket)
         return _item(dealing, ticket, [*map(by_person, known.boxes)], known.complete)
     known = dealing.known(ticket)
-    boxes = [*map(by_person, known.boxes)]
+    boxes = [*map(by_person, dealing.proposals.with_machine_masks(ticket.item, known.boxes))]
     boxes += map(_by_machine, dealing.proposals.open_candidates(ticket.item, known))
     task = dealing.workspace.queues.waiting_on(ticket.item)
     for suspect in json.loads((task and task.focus) or "[]"):
-        _raise_suspicion(
-            boxes, known, Mark(name=suspect["class"], box=suspect["box"]), suspect["why"]
-        )
+        mark = Mark(name=suspect["class"], box=suspect["box"])
+        _raise_suspicion(boxes, known, mark, suspect["why"], suspect.get("origin", "suspect"))
     return _item(dealing, ticket, boxes, known.complete)
 
 
@@ -112,8 +109,11 @@ def image_dispute(dealing: BoxDealing, ticket: Ticket, answers: Sequence[Answer]
         agreed = amended(proposals.labelled(ticket.item), agreed)
     opinions = each_reviewer(one for one in counted(answers) if one.queue == ticket.queue)
     opinions = {reviewer: proposals.in_current_names(own) for reviewer, own in opinions.items()}
-    boxes = [*map(by_person, agreed.boxes)]
-    for mark in proposals.in_current_names(Opinion(boxes=merged.disputed)).boxes:
+    marks = [*agreed.boxes, *proposals.in_current_names(Opinion(boxes=merged.disputed)).boxes]
+    if not dealing.hides_machine(ticket.queue):
+        marks = proposals.with_machine_masks(ticket.item, marks)
+    boxes = [*map(by_person, marks[: len(agreed.boxes)])]
+    for mark in marks[len(agreed.boxes) :]:
         reasons = [f"{reviewer}: {_stance(own, mark)}" for reviewer, own in opinions.items()]
         boxes.append(_reopened(by_person(mark), "disputed", reasons))
     return _item(dealing, ticket, boxes)
@@ -123,7 +123,10 @@ def _stance(opinion: Opinion, mark: Mark) -> str:
     same = list(compress(opinion.boxes, matched(opinion.boxes, [mark], SAME_OBJECT_IOU)))
     if not same:
         return "does not have it"
-    return f"reads it as {same[0].text}" if same[0].text else "has this box"
+    values = attributes.decode(same[0].attributes).items()
+    said = [f"reads it as {same[0].text}"] if same[0].text else []
+    said += (f"{name} is {attributes.as_text(value)}" for name, value in values)
+    return ", ".join(said) or "has this box"
 
 
 def _honeypot(dealing: BoxDealing, task: Task) -> ImageItem | None:
@@ -146,19 +149,21 @@ def _honeypot(dealing: BoxDealing, task: Task) -> ImageItem | None:
     return None
 
 
-def _raise_suspicion(boxes: list[ItemBox], known: Opinion, suspect: Mark, why: str) -> None:
+def _raise_suspicion(
+    boxes: list[ItemBox], known: Opinion, suspect: Mark, why: str, origin: str
+) -> None:
     """Reopen the person's box that is in doubt, or add the one that they may have missed.
 
     A suggestion whose mask is in doubt is open already, and only gains the reason.
     """
     close = close_marks([suspect], known.boxes, SAME_OBJECT_IOU)
-    same = [at for at, box in enumerate(boxes) if _rounded(box.box) == _rounded(suspect.box)]
+    same = [at for at, box in enumerate(boxes) if rounded(box.box) == rounded(suspect.box)]
     if same and boxes[at := same[0]].origin == "model":
         boxes[at] = boxes[at].model_copy(update={"reasons": [*boxes[at].reasons, why]})
     elif close.iou.size:
         at = close.second[close.iou.argmax()]
-        boxes[at] = _reopened(boxes[at], "suspect", [why])
-    else:
+        boxes[at] = _reopened(boxes[at], origin, [why])
+    elif origin == "suspect":
         boxes.append(_reopened(by_person(suspect), "suspect", [why]))
 
 
@@ -186,30 +191,11 @@ def _item(
         height=subject.height,
         blind=blind,
         classes=dealing.proposals.classes,
-        boxes=boxes if blind else _with_machine_masks(dealing, ticket.item, boxes),
+        boxes=boxes,
         complete=list(complete),
         has_text=dealing.proposals.has_text or any(box.text for box in boxes),
         hinted=[] if blind else dealing.proposals.hinted(ticket.item),
     )
-
-
-def _with_machine_masks(dealing: BoxDealing, item: str, boxes: list[ItemBox]) -> list[ItemBox]:
-    """The boxes, with the segmenter's mask on each that has none."""
-    if not dealing.workspace.file.settings.masks:
-        return boxes
-    stored = dealing.workspace.masks.read(pl.Series([item])).drop_nulls("mask")
-    made = {_rounded(box): mask for *box, mask in stored.select(*CORNERS, "mask").iter_rows()}
-    return [
-        box.model_copy(update={"mask": mask, "mask_by": MASK_BY_MACHINE})
-        if not (box.mask or box.ignore) and (mask := made.get(_rounded(box.box)))
-        else box
-        for box in boxes
-    ]
-
-
-def _rounded(box: Sequence[float]) -> tuple[float, ...]:
-    """A table holds a box in float32, and a suggestion has two decimals."""
-    return tuple(round(float(np.float32(value)), 2) for value in box)
 
 
 def _by_machine(candidate: Candidate) -> ItemBox:

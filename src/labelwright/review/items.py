@@ -20,7 +20,8 @@ class ItemBox(Extras):
     text: str | None = None
     verdict: bool | None = None
     """True on a box that people have given; None on one that waits to be judged."""
-    origin: Literal["person", "model", "disputed", "suspect"] = "person"
+    origin: Literal["person", "model", "disputed", "suspect", "mask"] = "person"
+    """With `mask`, the box is a person's and only its mask is in doubt."""
     state: str = "labelled earlier"
     """Its standing, in words."""
     score: float | None = None

@@ -15,6 +15,7 @@ import polars as pl
 from pydantic import BaseModel, create_model
 
 from labelwright.core import attributes, geometry
+from labelwright.core.boxes import iou
 from labelwright.core.class_history import UNCHANGED, Renaming, is_removed
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.methods.overlaps import close_pairs
@@ -67,6 +68,11 @@ else:
 class Mark(_BoxWithColumns, frozen=True):
     """A box that a person confirmed, drew or rejected."""
 
+    @property
+    def has_own_mask(self) -> bool:
+        """Whether it has a mask that a person drew."""
+        return bool(self.mask and not self.mask_by)
+
     def columns(self, **rules: object) -> dict[str, Any]:
         """Its optional columns that have a value, chosen by `rules` as in `geometry.names`."""
         values = {name: getattr(self, name) for name in geometry.names(of_track=False, **rules)}
@@ -77,17 +83,29 @@ class Mark(_BoxWithColumns, frozen=True):
         return self.model_copy(update=dict.fromkeys(self.columns(on_edit="follow")))
 
     def moved(self, box: tuple[float, float, float, float]) -> "Mark":
-        """A copy with another box, which its shape has followed."""
-        return self.model_copy(update={"box": box, **geometry.moved(self.columns(), self.box, box)})
+        """A copy with another box, which its shape has followed.
+
+        A person's mask marks pixels, so it stays where it is while the box is only corrected.
+        """
+        columns = self.columns()
+        if self.has_own_mask and iou(np.array([self.box]), np.array([box])) >= SAME_OBJECT_IOU:
+            del columns["mask"]
+        return self.model_copy(update={"box": box, **geometry.moved(columns, self.box, box)})
 
     def filled_from(self, other: "Mark", among: Collection[str] = geometry.DESCRIBING) -> "Mark":
-        """A copy that takes those of these columns which it lacks from a box of the same object."""
+        """A copy that takes those of these columns which it lacks from a box of the same object.
+
+        A machine's mask gives way to a person's.
+        """
         # Corners are rounded on their way through a file, which is no reason to stretch a mask.
         is_moved = not np.allclose(self.box, other.box, rtol=0, atol=0.51)
         given = (other.moved(self.box) if is_moved else other).columns()
         changes = {name: given.get(name) for name in among if getattr(self, name) is None}
-        if "mask" in changes:
-            changes["mask_by"] = other.mask_by
+        if "mask" in among and not self.has_own_mask:
+            if other.has_own_mask or not (self.mask or self.mask_by):
+                changes |= {"mask": given.get("mask"), "mask_by": other.mask_by}
+            else:
+                changes.pop("mask", None)
         if "attributes" in among:
             changes["attributes"] = attributes.joined(self.attributes, other.attributes)
         return self.model_copy(update=changes)

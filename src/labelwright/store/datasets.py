@@ -40,6 +40,13 @@ class DatasetRecord(BaseModel, Displayable, frozen=True, defer_build=True):
     added: str
     raw: bool = False
     """A detector's scored boxes as it gave them, which `label` resolves."""
+    answer: int = 0
+    """The id of the last answer that was given before it was added."""
+
+    @property
+    def lineage(self) -> dict[str, Any]:
+        """What an export's manifest says of it."""
+        return {"dataset": self.name, **self.model_dump(exclude={"name", "answer"})}
 
 
 @dataclass(frozen=True)

@@ -77,6 +77,11 @@ export function Details({ shape, textField, ...props }: Props) {
               {reason}
             </Text>
           ))}
+          {shown?.origin === "mask" && (
+            <Text size="xs" lh={1.35} mt={3}>
+              Mend the mask, or confirm it. Reject removes the whole object.
+            </Text>
+          )}
         </div>
       </Flex>
       {textField && (

@@ -45,7 +45,7 @@ export function MaskRow({ shape, figure: { mask, turned }, ...props }: MaskProps
           <Small title="Fit the box to the mask (Shift+F)" run={props.fit}>
             Fit
           </Small>
-          <Small title="Remove the mask, and keep the box" run={props.remove}>
+          <Small title="Remove the mask for good, and keep the box" run={props.remove}>
             Clear
           </Small>
         </>

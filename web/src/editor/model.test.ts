@@ -37,6 +37,27 @@ const dog: Action = { do: "choose class", name: "dog", window };
 const saved = (state: EditorState) =>
   JSON.parse(JSON.stringify(draftOf(state.present.shapes, state.present.covered)));
 
+describe("masks", () => {
+  test("rejecting the rest spares a person's box whose mask is in doubt", () => {
+    const item = itemOf([cat(at(0), { origin: "mask" }), cat(at(50), { origin: "model" })]);
+    const state = doing(opened(item), { do: "decide rest", verdict: "rejected" });
+    expect(replyOf(state, item, false).rejected?.map(({ box }) => box)).toEqual([at(50)]);
+  });
+
+  test("a mask that is taken off is told from one that was never there", () => {
+    const item = itemOf([cat(at(0), { mask: "[[0,0,9,0,9,9]]", mask_by: "machine" }), cat(at(50))]);
+    const state = doing(
+      opened(item),
+      { do: "reshape", box: at(0), mask: null },
+      { do: "decide rest", verdict: "confirmed" },
+    );
+    expect(replyOf(state, item, true).boxes?.map((box) => box.extras?.mask_by)).toEqual([
+      "box",
+      null,
+    ]);
+  });
+});
+
 describe("classes", () => {
   test("the class chosen after drawing is the next box's", () => {
     const state = doing(opened(itemOf([])), { do: "add", id: "1", box: at(0) }, dog, {

@@ -208,9 +208,11 @@ export function reduce(state: EditorState, action: Action): EditorState {
       return advanced(decided, shape, window);
     }
     case "decide rest": {
-      const rest = new Set(visible.filter((one) => one.verdict === "open"));
-      if (!rest.size) return state;
       const { verdict } = action;
+      // A person's box must not go with the wrong suggestions just because its mask is in doubt.
+      const isSpared = (one: Shape) => verdict === "rejected" && one.shown?.origin === "mask";
+      const rest = new Set(visible.filter((one) => one.verdict === "open" && !isSpared(one)));
+      if (!rest.size) return state;
       const shapes = present.shapes.map((one) => (rest.has(one) ? { ...one, verdict } : one));
       return change({ shapes, selected: null });
     }

@@ -42,7 +42,7 @@ export function reformed(was: Extras, form: Form): Extras {
   const { turned, keypoints } = form;
   const now = extrasOf(was);
   if (form.mask !== undefined) now.mask = form.mask?.text ?? null;
-  if (now.mask !== was.mask) now.mask_by = null;
+  if (now.mask !== was.mask) now.mask_by = now.mask ? null : "box";
   if (turned !== undefined && !same(turned, frameIn(was.obb))) {
     const corners = turned && cornersOf(turned).flat();
     now.obb = corners?.map((value) => Math.round(1000 * value) / 1000) ?? null;

@@ -84,7 +84,7 @@ function Form({ setup }: { setup: Schemas["ExportSetup"] }) {
   const hasRows = kind === "rows";
   const [address, setAddress] = useSearchParams();
   const snapshot = address.get("snapshot");
-  const [task, setTask] = useState("Boxes");
+  const [task, setTask] = useState(setup.masks ? "Masks" : "Boxes");
   const offered = (cards: typeof COMMON = []) =>
     cards.filter(({ value }) => setup.formats.includes(value));
   const common = offered(hasRows ? [...COMMON, ...FOR_ROWS] : TASKS[task]);

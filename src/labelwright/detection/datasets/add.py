@@ -188,6 +188,7 @@ def _add_labels(
             boxes=dataset.boxes.height,
             raw=raw,
             added=datetime.now(UTC).isoformat(timespec="seconds"),
+            answer=workspace.answers.version(),
         )
         if _is_new(workspace, record, dataset, members, options.replace):
             workspace.datasets.add(record, dataset, members)
@@ -244,7 +245,7 @@ def _is_new(
 ) -> bool:
     for stored in workspace.datasets.all():
         if stored.record.name == record.name and not replace:
-            apart = {"added", "origin", "digest", "raw"}
+            apart = {"added", "answer", "origin", "digest", "raw"}
             if stored.respelled and stored.declared(record.covers):
                 apart |= {"covers", "task"}
             if (

@@ -16,6 +16,7 @@ from labelwright.core.labels import UNRESOLVED
 from labelwright.core.progress import Progress, silent
 from labelwright.detection.labels.batches import Translate, dataset_batch
 from labelwright.detection.labels.gold_copies import may_train
+from labelwright.detection.labels.opinions import with_later_details
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.methods.naming import SAME_BOX_IOU
 from labelwright.methods.overlay import Reviewed
@@ -43,6 +44,7 @@ def answer_batches(
     if not answers:
         return []
     opinions = {item: consensus(own).opinion for item, own in by_item(answers).items()}
+    opinions = with_later_details(workspace, opinions, answers)
     batch = opinion_batch("review", kind, opinions, classes, translate)
     simulated = {answer.item for answer in answers if answer.origin == SIMULATED}
     lineage = {

@@ -76,10 +76,10 @@ def stored_batch(
 ) -> Batch:
     """An added dataset as a batch, in pixels; with `among`, of those items alone."""
     record, (dataset, members) = stored.record, workspace.datasets.read_part(stored, among)
-    lineage = {"dataset": record.name, **record.model_dump(exclude={"name"})}
     if dataset.images["normalised"].any():
         dataset = in_pixels(dataset, members, workspace.items.table(among))
-    return dataset_batch(record.name, record.kind, dataset, members, classes, translate, lineage)
+    asked = classes, translate
+    return dataset_batch(record.name, record.kind, dataset, members, *asked, record.lineage)
 
 
 def dataset_batch(

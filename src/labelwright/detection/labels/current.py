@@ -368,9 +368,8 @@ class CurrentLabels:
         dataset, members = self.workspace.datasets.read_part(stored, self.items, stays)
         images = dataset.images.with_columns(unknown=pl.lit(list(record.covers)), normalised=False)
         remains = BoxDataset(record.covers, images, dataset.boxes)
-        lineage = {"dataset": record.name, **record.model_dump(exclude={"name"})}
         asked = self.classes, self.translate
-        return dataset_batch(record.name, record.kind, remains, members, *asked, lineage)
+        return dataset_batch(record.name, record.kind, remains, members, *asked, record.lineage)
 
 
 def _with_people_first(layers: Sequence[Batch], resolved: set[str]) -> list[Batch]:

@@ -6,7 +6,7 @@ import polars as pl
 
 from labelwright.core.batch import Batch
 from labelwright.core.boxes import CORNERS
-from labelwright.core.geometry import MASK_BY, MASK_BY_MACHINE
+from labelwright.core.geometry import CLEARED, MASK_BY, MASK_BY_MACHINE
 from labelwright.detection.labels.track_sets import is_run
 
 
@@ -18,7 +18,7 @@ def with_machine_masks(layer: Batch, stored: pl.DataFrame) -> Batch:
     keys = ["image", *CORNERS]
     made = stored.join(images, "item").select(*keys, made="mask")
     boxes = layer.boxes.join(made, keys, "left", maintain_order="left")
-    is_open = ~pl.col("ignore") & (pl.col("mask").is_null() | is_run(layer))
+    is_open = ~pl.col("ignore") & ~CLEARED & (pl.col("mask").is_null() | is_run(layer))
     found = boxes.select(pl.when(is_open).then("made")).to_series()
     return replace(layer, boxes=taking(layer.boxes, found))
 

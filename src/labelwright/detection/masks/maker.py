@@ -65,8 +65,8 @@ class MaskCounts:
     def sentence(self) -> str:
         """The counts, in words."""
         return (
-            f"Masks: {self.existing:,} from the labels, {self.made:,} made, {self.cached:,} "
-            f"cached and {self.failed:,} written as rectangles."
+            f"Masks: {self.existing:,} from the labels, {self.made + self.cached:,} by the "
+            f"segmenter ({self.cached:,} cached) and {self.failed:,} written as rectangles."
         )
 
 
@@ -120,12 +120,17 @@ class MaskMaker:
             if name in new:
                 self._progress("Learning from masks", done, len(keys))
 
-    def make(self, boxes: pl.DataFrame, existing: int = 0) -> tuple[pl.DataFrame, MaskCounts]:
+    def make(
+        self, boxes: pl.DataFrame, existing: int = 0, cleared: int = 0
+    ) -> tuple[pl.DataFrame, MaskCounts]:
         """Boxes, each with its `item`, and the `mask`, `quality` and `maker` that it is given.
 
-        The maker is null where the image could not be segmented. `existing` is for the counts.
+        The maker is null where the image could not be segmented. The counts include the other
+        objects: those with an `existing` mask, and those whose mask a person `cleared`.
         """
-        counts = MaskCounts(existing, learned=self._learned)
+        counts = MaskCounts(existing, failed=cleared, learned=self._learned)
+        if cleared:
+            self.notes.append(f"Objects whose mask a reviewer took off: {cleared}.")
         self._computed, self._faults = set(), {}
         blank = {"mask": pl.String, "quality": pl.Float32, "maker": pl.String}
         boxes = boxes.with_columns(pl.lit(None, kind).alias(name) for name, kind in blank.items())
@@ -133,7 +138,7 @@ class MaskMaker:
             return boxes, counts
         if self.is_off:
             self.notes.append(f"No box was segmented, as the settings have `refiner: {NO_MODEL}`.")
-            return boxes, replace(counts, failed=boxes.height)
+            return boxes, replace(counts, failed=cleared + boxes.height)
         items = self._workspace.items.table(boxes["item"].unique())
         is_ready = self._is_at_hand(fetch=bool(items["path"].count()))
         if is_ready:
@@ -146,7 +151,7 @@ class MaskMaker:
         sums = boxes.select(
             made=(has_mask & is_new).sum(),
             cached=(has_mask & ~is_new).sum(),
-            failed=(~has_mask & (not self._dry_run)).sum(),
+            failed=(~has_mask & (not self._dry_run)).sum() + cleared,
             on_human_boxes=(has_mask & ~BY_MACHINE).sum(),
             doubtful=(pl.col("quality") < styles.DOUBTFUL).sum(),
         )

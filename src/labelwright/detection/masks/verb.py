@@ -7,6 +7,7 @@ import polars as pl
 from labelwright.annotations.answers import gold_items
 from labelwright.core.display import Displayable
 from labelwright.core.errors import LabelwrightError
+from labelwright.core.geometry import CLEARED
 from labelwright.core.progress import Progress
 from labelwright.detection.labels.current import CurrentLabels, Scope
 from labelwright.detection.labels.track_sets import is_run
@@ -36,6 +37,7 @@ def segment(workspace: Workspace, progress: Progress) -> SegmentResult:
         )
     apart = pl.concat([gold_items(workspace), workspace.actions.excluded()])
     boxes = labels.boxes().filter("keep", ~pl.col("ignore"), ~pl.col("item").is_in(apart.implode()))
+    boxes, cleared = boxes.filter(~CLEARED), boxes.filter(CLEARED).height
     maker, run = MaskMaker(workspace, progress), labels.run
     sources = run.sources if run and not (maker.is_off or run.has_role("dataset")) else []
     by_run = pl.col("batch").is_in([n for n, layer in enumerate(labels.layers) if is_run(layer)])
@@ -44,7 +46,7 @@ def segment(workspace: Workspace, progress: Progress) -> SegmentResult:
     by_refiner = by_run & any(source.role == "refiner" for source in sources)
     maker.learn(boxes.filter(is_open | by_refiner)["class"].unique().sort().to_list())
     wanted = boxes.filter(is_open | (by_refiner & pl.col("class").is_in(list(maker.styles))))
-    made, counts = maker.make(wanted, boxes.height - wanted.height)
+    made, counts = maker.make(wanted, boxes.height - wanted.height, cleared)
     styles = {name: asdict(style) for name, style in maker.styles.items()}
     workspace.masks.write(made.drop_nulls("maker"), styles)
     return SegmentResult(counts, maker.notes)

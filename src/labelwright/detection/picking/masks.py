@@ -9,6 +9,7 @@ from labelwright.active.picking.pool import Pool
 from labelwright.active.picking.strategies import suspect_picks
 from labelwright.core.boxes import CORNERS
 from labelwright.core.errors import LabelwrightError
+from labelwright.core.geometry import CLEARED
 from labelwright.detection.labels.current import CurrentLabels, Scope
 from labelwright.formats.export import HUMAN_MASK
 from labelwright.methods.masks.styles import DOUBTFUL
@@ -26,7 +27,7 @@ def doubtful_masks(pool: Pool, budget: int, generator: Generator) -> pl.DataFram
     found: dict[str, list[dict[str, Any]]] = {}
     if poor.height:
         boxes = CurrentLabels(workspace, Scope(items=poor["item"])).boxes()
-        boxes = boxes.filter("keep", ~pl.col("ignore"), ~HUMAN_MASK)
+        boxes = boxes.filter("keep", ~pl.col("ignore"), ~HUMAN_MASK, ~CLEARED)
         boxes = boxes.join(poor.select(*BOX_KEY, "quality"), BOX_KEY).sort("quality", *BOX_KEY)
         boxes = boxes.filter(pl.int_range(pl.len()).over("item") < _MOST_AN_IMAGE)
         doubt = (1 - pl.col("quality")).sum().over("item")
@@ -34,6 +35,6 @@ def doubtful_masks(pool: Pool, budget: int, generator: Generator) -> pl.DataFram
             why = "its mask may be wrong" if row["mask"] else "no mask fitted it"
             box = [row[corner] for corner in CORNERS]
             found.setdefault(row["item"], []).append(
-                {"class": row["class"], "box": box, "why": why}
+                {"class": row["class"], "box": box, "why": why, "origin": "mask"}
             )
     return suspect_picks(pool, found, budget)

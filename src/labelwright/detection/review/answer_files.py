@@ -7,20 +7,18 @@ from pathlib import Path
 import polars as pl
 
 from labelwright import formats
-from labelwright.core import geometry
-from labelwright.core.batch import BY_MACHINE, FULL, Batch
-from labelwright.core.boxes import CORNERS
+from labelwright.core.batch import BY_MACHINE, Batch
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.files import as_path
 from labelwright.detection.labels.batches import Translate, dataset_batch, in_pixels, translator
 from labelwright.detection.labels.dataset_layers import with_parent_regions
 from labelwright.detection.labels.narrowing import as_people, with_provenance
-from labelwright.detection.labels.track_sets import UNOBSERVED
+from labelwright.detection.labels.opinions import batch_opinions
 from labelwright.ingest.identity import Recogniser
 from labelwright.ingest.name_index import NameIndex
 from labelwright.methods.copies import as_truth
-from labelwright.store.answers import MARK_COLUMNS, Mark, Opinion
+from labelwright.store.answers import Opinion
 from labelwright.store.items import NAMED
 from labelwright.store.workspace import Workspace
 
@@ -149,23 +147,3 @@ def read_opinions(
     if notes is not None:
         notes += batch.notes
     return batch_opinions(as_truth(batch))
-
-
-def batch_opinions(batch: Batch) -> dict[str, Opinion]:
-    """A batch as opinions, for the images that it examined. Unobserved boxes are ignored."""
-    marks: list[list[Mark]] = [[] for _ in batch.items]
-    optional = geometry.filled(batch.boxes, MARK_COLUMNS)
-    columns = batch.boxes.filter("keep").select(
-        "image", "class", pl.col("ignore") | UNOBSERVED, *CORNERS, *optional
-    )
-    for image, name, ignore, x1, y1, x2, y2, *values in columns.iter_rows():
-        more = dict(zip(optional, values, strict=True))
-        marks[image].append(Mark(name=name, box=(x1, y1, x2, y2), ignore=ignore, **more))
-    return {
-        item: Opinion(
-            boxes=tuple(boxes),
-            complete=tuple(n for n, at in zip(batch.classes, levels, strict=True) if at == FULL),
-        )
-        for item, boxes, levels in zip(batch.items, marks, batch.coverage, strict=True)
-        if levels.any()
-    }

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from labelwright.annotations.consensus import amended, consensus, matched, partners
@@ -14,12 +15,12 @@ from labelwright.core.labels import ACCEPTED, LABELS, REJECTED, reasons_in_words
 from labelwright.detection.labels.batches import translator
 from labelwright.detection.labels.current import SAME_BOX, CurrentLabels, Scope
 from labelwright.detection.labels.dataset_layers import dataset_layers
-from labelwright.detection.review.answer_files import batch_opinions
+from labelwright.detection.labels.opinions import batch_opinions, with_later_details
 from labelwright.methods.comparison import merge_truth
 from labelwright.methods.merging import SAME_OBJECT_IOU
 from labelwright.methods.naming import SAME_BOX_IOU
 from labelwright.methods.overlay import REJECTED_IOU
-from labelwright.store.answers import MARK_COLUMNS, Mark, Opinion
+from labelwright.store.answers import MARK_COLUMNS, Answer, Mark, Opinion
 from labelwright.store.workspace import Workspace
 
 _IMAGES_KEPT = 2000
@@ -77,6 +78,25 @@ class Proposals:
         """What people's datasets say of an image."""
         self.load([item])
         return self._labelled.get(item, Opinion())
+
+    def answered(self, item: str, answers: Sequence[Answer]) -> Opinion:
+        """What these answers on an image agree on, with what later datasets add to its objects."""
+        agreed = {item: consensus(answers).opinion}
+        return self.in_current_names(with_later_details(self.workspace, agreed, answers)[item])
+
+    def with_machine_masks(self, item: str, marks: Sequence[Mark]) -> list[Mark]:
+        """People's marks, with the segmenter's mask on each that never had one."""
+        if not (marks and self.workspace.file.settings.masks):
+            return list(marks)
+        stored = self.workspace.masks.read(pl.Series([item])).drop_nulls("mask")
+        made = {rounded(box): mask for *box, mask in stored.select(*CORNERS, "mask").iter_rows()}
+        return [
+            mark.model_copy(update={"mask": mask}).suggested()
+            if not (mark.mask or mark.mask_by or mark.ignore)
+            and (mask := made.get(rounded(mark.box)))
+            else mark
+            for mark in marks
+        ]
 
     def candidates(self, item: str) -> list[Candidate]:
         """The boxes that machines offer on an image."""
@@ -145,6 +165,11 @@ class Proposals:
         )
 
 
+def rounded(box: Sequence[float]) -> tuple[float, ...]:
+    """A box as it can be compared: a table holds float32, and a suggestion has two decimals."""
+    return tuple(round(float(np.float32(value)), 2) for value in box)
+
+
 def with_known_details(
     workspace: Workspace, classes: Sequence[str], opinions: Mapping[str, Opinion]
 ) -> dict[str, Opinion]:
@@ -158,8 +183,8 @@ def with_known_details(
     for start in range(0, len(items), _IMAGES_KEPT):
         proposals.load(part := items[start : start + _IMAGES_KEPT])
         for item in part:
-            answered = consensus(workspace.answers.standing(item=item)).opinion
-            known = amended(proposals.labelled(item), proposals.in_current_names(answered))
+            answered = proposals.answered(item, workspace.answers.standing(item=item))
+            known = amended(proposals.labelled(item), answered)
             marks = opinions[item].boxes
             pairs = zip(marks, partners(marks, known.boxes), strict=True)
             boxes = tuple(mark.filled_from(old, lacking) if old else mark for mark, old in pairs)

@@ -11,7 +11,7 @@ import numpy as np
 
 from labelwright.annotations.consensus import close_marks, partners
 from labelwright.core import attributes, details, keypoints, masks, oriented
-from labelwright.core.geometry import DESCRIBING, MASK_BY_MACHINE
+from labelwright.core.geometry import DESCRIBING, MASK_BY_BOX, MASK_BY_MACHINE
 from labelwright.core.ontology import ClassDetails
 from labelwright.formats.common.objects import mask_corners, needs_box
 from labelwright.methods.matching import greedy_partners
@@ -72,6 +72,8 @@ def with_details(mark: Mark, sent: Mark | None, held: Collection[str], own: Clas
     restored = {"attributes": sent.attributes} if values == before else {}
     if _same_points(mark.keypoints, sent.keypoints, own.keypoints):
         restored["keypoints"] = sent.keypoints
+    if "mask" in held and not mark.mask and (sent.mask or sent.mask_by):
+        restored["mask_by"] = MASK_BY_BOX
     return mark.model_copy(update=restored).filled_from(sent, set(DESCRIBING).difference(held))
 
 

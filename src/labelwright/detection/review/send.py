@@ -6,7 +6,7 @@ from pathlib import Path
 
 from labelwright import formats
 from labelwright.annotations.classes import review_classes
-from labelwright.annotations.consensus import amended, consensus
+from labelwright.annotations.consensus import amended
 from labelwright.core import details
 from labelwright.core.dataset import BoxDataset
 from labelwright.core.display import Displayable
@@ -83,9 +83,9 @@ def send(
         answers = workspace.answers.standing(item=item) if tasks[item].overlap == 1 else []
         by_track = clip_cache.opinion_on(workspace, item) if tasks[item].overlap == 1 else Opinion()
         known = amended(proposals.in_current_names(by_track), proposals.labelled(item))
-        known = amended(known, proposals.in_current_names(consensus(answers).opinion))
+        known = amended(known, proposals.answered(item, answers))
         guesses = [c.mark for c in proposals.open_candidates(item, known) if c.keep]
-        marks[item] = [*known.boxes, *guesses]
+        marks[item] = [*proposals.with_machine_masks(item, known.boxes), *guesses]
     asked = {"classes": proposals.classes, "ontology": workspace.ontology().version}
     sent = {}
     for position, (item, own) in enumerate(marks.items()):

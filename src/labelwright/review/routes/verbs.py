@@ -114,6 +114,8 @@ class ExportSetup(BaseModel):
     formats: list[str]
     snapshots: list[str]
     folder: str
+    masks: bool
+    """Whether the project wants masks."""
 
 
 @router.post("/add")
@@ -227,7 +229,10 @@ def export_setup(context: Context) -> ExportSetup:
     names = [*FORMATS, *FOLDER_FORMATS] if _has_rows(context) else formats.names(writable=True)
     with context.opened() as workspace:
         snapshots = [snapshot.name for snapshot in Snapshots(workspace).all()][::-1]
-    return ExportSetup(formats=names, snapshots=snapshots, folder=as_text(context.root))
+        masks = bool(workspace.file.settings.masks)
+    return ExportSetup(
+        formats=names, snapshots=snapshots, folder=as_text(context.root), masks=masks
+    )
 
 
 @router.post("/export")
