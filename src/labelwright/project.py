@@ -579,6 +579,7 @@ class Project:
         fps: float | None = None,
         device: str | None = None,
         overwrite: bool = False,
+        tile: int | None = None,
     ) -> PredictResult:
         """Run a model on images and video, and write its boxes to `out` if that is given.
 
@@ -587,7 +588,7 @@ class Project:
         from labelwright.detection.predict import PredictOptions, predict
 
         options = PredictOptions(
-            _path(out), format, classes, threshold, previews, pictures, fps, device, overwrite
+            _path(out), format, classes, threshold, previews, pictures, fps, device, overwrite, tile
         )
         name, images = str(self._model(model)), Path(path).expanduser()
         return predict(self.folder, name, images, options, self._progress)

@@ -83,12 +83,30 @@ def test_a_function_is_tiled_and_its_masks_reach_the_export(project, photos, tmp
     assert masks.bounds(mask) == [1300, 300, 30, 20]
 
 
+def test_predict_finds_each_object_once_in_tiles(project, photos):
+    def small_only(image):
+        return find_red(image) if image.width <= 640 else []
+
+    # The first lies where two tiles overlap, and a tile's edge cuts the second.
+    objects = [[480, 10, 510, 30], [560, 200, 620, 240], [1300, 300, 1330, 320]]
+    draw(photos / "wide.png", *((RED, tuple(box)) for box in objects), size=(1500, 500))
+    draw(photos / "blank.png", size=(1000, 500))
+    whole = project.predict(small_only, photos)
+    assert (whole.boxes, "saw only whole: 1." in whole.notes[0]) == (0, True)
+    tiled = project.predict(small_only, photos, tile=640)
+    boxes = tiled.dataset.boxes.sort("x1")
+    assert (corners(boxes).tolist(), tiled.empty, tiled.notes) == (objects, 1, [])
+    assert masks.bounds(boxes["mask"][2]) == [1300, 300, 30, 20]
+
+
 def test_oriented_boxes_side_by_side_stay_two(project, photos, tmp_path):
     ships = [(x, y, 30, 4, 1, 0.9, np.pi / 4) for x, y in ((30, 34), (33, 31))]
     draw(photos / "a.png", size=(128, 128))
     project.label(photos, detector=write_yolo(tmp_path / "a.onnx", cells(*ships), task="obb"))
     project.export(tmp_path / "out", format="yolo-obb")
     project.predict(tmp_path / "a.onnx", photos, out=tmp_path / "predicted")
+    tiled = project.predict(tmp_path / "a.onnx", photos, tile=64)
+    assert tiled.boxes == tiled.dataset.boxes["obb"].count() == 2 * (1 + 3 * 3)
     expected = np.array([[60, 68, 60, 8, 45], [66, 62, 60, 8, 45]])
     for folder in ("out", "predicted"):
         found = oriented.xywha(oriented.corners(formats.read(tmp_path / folder).dataset.boxes))
@@ -158,6 +176,7 @@ def test_predict_takes_a_model_s_folder_and_a_zip(detector, photos, tmp_path):
         ({"out": "photos"}, "exists and is not an export"),
         ({"threshold": 25}, "from 0 to 1"),
         ({"threshold": {"wolf": 0.5}}, "A threshold is given for wolf"),
+        ({"tile": 0}, "64 pixels or more"),
         ({"classes": "wolf"}, "knows none of wolf"),
         ({"previews": True}, "Give their folder"),
         ({"out": "out", "format": "pdf"}, "Unknown format"),

@@ -28,6 +28,12 @@ def predict(
         str | None,
         option("The lowest score: 0.3 or car=0.3,person=0.2. Default: the model's.", metavar="T"),
     ] = None,
+    tile: Annotated[
+        int | None,
+        option(
+            "Also examine large images in tiles this wide. A student cuts its own.", metavar="PX"
+        ),
+    ] = None,
     previews: Annotated[
         bool, option("Also write the images with their labels drawn on.", "--previews")
     ] = False,

@@ -1,7 +1,7 @@
 """`predict`: run one model on images and video, and write its own boxes. It needs no project.
 
-Unlike `label`, it doesn't tile, fuse, track or cache, so the boxes are those that the model gives
-wherever it is deployed.
+Unlike `label`, it doesn't fuse, track or cache, and tiles only if asked. So the boxes are those
+that the model gives wherever it is deployed.
 """
 
 import time
@@ -40,11 +40,14 @@ from labelwright.sources.checkpoint import Checkpoint, locate
 from labelwright.sources.label_names import match_names
 from labelwright.sources.own.detector import open_model
 from labelwright.sources.own.found import Found
+from labelwright.sources.own.tiles import found_in_tiles
 from labelwright.sources.protocol import Runtime, geometry_of
 from labelwright.sources.registry import classes_of, open_detector
 from labelwright.store.export_folder import check_destination, replacing_folder, write_manifest
 from labelwright.store.workspace import SETTINGS_NAME, Workspace, open_workspace
 from labelwright.training.settings import STUDENT_FAMILY, read_threshold
+
+_USUAL_TILE, _SMALLEST_TILE = 640, 64
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,7 @@ class PredictOptions:
     fps: float | None = None
     device: str | None = None
     overwrite: bool = False
+    tile: int | None = None
 
 
 class PredictResult(BaseModel, Displayable, frozen=True):
@@ -93,6 +97,8 @@ class _Model:
     find: Callable[[Image.Image, float], Found]
     names: Sequence[str]
     threshold: float
+    wants_tiles: bool
+    """A student doesn't, since it cuts its own."""
     most_boxes: int | None = None
 
     @classmethod
@@ -101,7 +107,11 @@ class _Model:
             own = open_model(checkpoint, runtime)
             most = own.most_boxes
             return cls(
-                lambda image, least: own.find(image, least, most), own.names, own.threshold, most
+                lambda image, least: own.find(image, least, most),
+                own.names,
+                own.threshold,
+                own.family != STUDENT_FAMILY,
+                most,
             )
         if not (names := classes_of(checkpoint) or asked):
             raise LabelwrightError(
@@ -120,9 +130,14 @@ class _Model:
             return found.take(np.unique(winner))
 
         is_student = card.family == STUDENT_FAMILY
-        return cls(
-            find, card.classes, read_threshold(checkpoint.folder) if is_student else card.pivot
-        )
+        threshold = read_threshold(checkpoint.folder) if is_student else card.pivot
+        return cls(find, card.classes, threshold, card.tiling == "wanted")
+
+    def in_tiles(self, size: int) -> "_Model":
+        def find(image: Image.Image, least: float) -> Found:
+            return found_in_tiles(lambda tile: self.find(tile, least), image, size)
+
+        return replace(self, find=find, wants_tiles=False, most_boxes=None)
 
 
 def predict(
@@ -146,6 +161,8 @@ def predict(
         checkpoint = locate(labeller.model if labeller else model, root)
         asked = [] if options.classes is None else class_names(options.classes)
         opened = _Model.open(checkpoint, asked, runtime)
+        if options.tile and opened.wants_tiles:
+            opened = opened.in_tiles(options.tile)
         choice = _Choice(opened, asked, options.threshold, labeller.thresholds if labeller else {})
 
         found = stack.enter_context(unzipping(scratch, path, None, progress, as_rows=False))
@@ -205,6 +222,8 @@ def _check(options: PredictOptions) -> None:
         check_choice("format", options.format.lower(), formats.names(writable=True))
     if not options.out and (options.format or options.previews):
         raise LabelwrightError("A format and previews are for files. Give their folder as `out`.")
+    if options.tile is not None and options.tile < _SMALLEST_TILE:
+        raise LabelwrightError(f"A tile is {_SMALLEST_TILE} pixels or more, not {options.tile}.")
     given = options.threshold
     for value in given.values() if isinstance(given, Mapping) else [given or 0]:
         if not 0 <= value <= 1:
@@ -287,7 +306,13 @@ class _Choice:
         if self.full_images:
             notes.append(
                 f"The model gives at most {self._model.most_boxes} boxes, and may have missed "
-                f"objects on {listed(sorted(self.full_images), 3)}. `label` has no such limit."
+                f"objects on {listed(sorted(self.full_images), 3)}. Try --tile, or `label`."
+            )
+        sides = dataset.images.select(pl.max_horizontal("width", "height")).to_series()
+        if self._model.wants_tiles and (large := (sides > 2 * _USUAL_TILE).sum()):
+            notes.append(
+                f"Large images that the model saw only whole: {large:,}. If it misses small "
+                f"objects, or was trained on tiles, give --tile {_USUAL_TILE} or its own size."
             )
         return notes
 
