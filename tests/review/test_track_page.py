@@ -186,6 +186,17 @@ def test_an_answer_on_a_track_overturns_none_that_it_has_not_seen(project, clip,
     assert project.tracks()["right"].to_list() == [False, False]
 
 
+def test_queued_frames_near_a_blind_one_are_dealt_after_it(project, clip, team):
+    project.pick(LENGTH - 1, strategy="random")
+    project.pick(1, strategy="audit")
+    reviewer, dealt = team()[0], []
+    while card := reviewer.next("images"):
+        dealt.append(card)
+    hidden = project.find(where="status = blind").total
+    assert ([card["blind"] for card in dealt].count(True), len(dealt)) == (1, LENGTH - hidden + 1)
+    assert hidden > 1
+
+
 def test_audit_frames_stay_blind_and_wait_for_their_own_answer(project, clip, team, monkeypatch):
     monkeypatch.setattr("labelwright.store.queues.NEAR_SECONDS", 0.2)
     (audited,) = project.pick(1, strategy="audit").items

@@ -209,7 +209,7 @@ class _Remaining:
         gone = ids.filter(~ids.is_in(known.implode()))
         barred = {"changed": workspace.answers.changed_since(order.version).union(gone)}
         if kind in (*_ANSWERS, "queue"):
-            barred["blind"] = workspace.queues.blind_items()
+            barred["blind"] = workspace.queues.hidden_items()
         if kind not in ("exclude", "include"):
             barred["gold"] = set(gold)
         if kind == "queue":

@@ -68,7 +68,7 @@ def _undecided(dealing: BoxDealing, task: Task) -> list[Candidate]:
 def _open_crops(dealing: BoxDealing) -> dict[str, list[tuple[Task, Candidate]]]:
     """Of the first few tasks that have any."""
     lease, by_class = dealing.lease, defaultdict(list)
-    for tasks in lease.tasks(dealing.workspace):
+    for tasks in dealing.tasks():
         shown = [task for task in tasks if not (dealing.blind or task.gold)]
         dealing.proposals.load([task.item for task in shown])
         for task in shown:

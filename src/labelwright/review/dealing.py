@@ -1,7 +1,7 @@
 """Dealing review items to one reviewer: what the server asks of each label kind."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -83,9 +83,18 @@ class Dealing:
         blindly = f"blind {ticket.queue}:" if self.hides_machine(ticket.queue) else ""
         return f"{blindly}{type}:{ticket.item}"
 
+    def tasks(self) -> Iterator[list[Task]]:
+        """The reviewer's tasks, a few at a time. A frame near one of their blind ones must wait."""
+        queues, near = self.workspace.queues, set[str]()
+        if queues.has_blind_task(self.lease.reviewer):
+            near = queues.hidden_items()
+        for tasks in self.lease.tasks(self.workspace):
+            if shown := [task for task in tasks if task.gold or task.item not in near]:
+                yield shown
+
     def take_task(self) -> tuple[Task, list[Task]] | None:
         """The reviewer's next whole item, and the tasks that follow it."""
-        for tasks in self.lease.tasks(self.workspace):
+        for tasks in self.tasks():
             for position, task in enumerate(tasks):
                 key = ("item", task.queue, task.item)
                 if self.leases.is_free(self.lease, key, task.wanted):

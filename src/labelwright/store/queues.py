@@ -33,6 +33,8 @@ NEAR_SECONDS = 1.0
 # For a clip whose rate is not known.
 _USUAL_FPS = 30
 _OWN = "FROM standing WHERE standing.item = picks.item AND standing.queue = picks.queue"
+_IS_NEW_TO = f"""NOT EXISTS (SELECT 1 {_OWN} AND reviewer = ?
+    AND kind IN ('item', 'skip', 'correction'))"""
 # A pick whose item has changed, or is excluded, waits until the item comes back.
 _OPEN = f"NOT withdrawn AND item NOT IN ({REPLACED}) AND NOT {is_excluded('picks.item')}"
 # Only an answer on the whole item or on its tracks finishes a task; a ruling, for everyone.
@@ -115,8 +117,7 @@ class Queues:
     def waiting(self, reviewer: str | None = None, after: int = 0, most: int = -1) -> list[Task]:
         """The tasks that need another answer. Given a reviewer, only those that they may answer."""
         return self._waiting(
-            f"""picks.id > ? AND NOT EXISTS (SELECT 1 {_OWN} AND reviewer = ?
-            AND kind IN ('item', 'skip', 'correction')) ORDER BY picks.id LIMIT ?""",
+            f"picks.id > ? AND {_IS_NEW_TO} ORDER BY picks.id LIMIT ?",
             (after, reviewer and stored_name(self._db, reviewer), most),
         )
 
@@ -137,6 +138,11 @@ class Queues:
     def blind_items(self) -> set[str]:
         """The items that wait for a blind audit."""
         return {task.item for task in self._waiting("gold", ())}
+
+    def has_blind_task(self, reviewer: str) -> bool:
+        """Whether an audit waits for an answer that this reviewer may give."""
+        values = (stored_name(self._db, reviewer),)
+        return bool(self._waiting(f"gold AND {_IS_NEW_TO} LIMIT 1", values))
 
     def audit_of(self, item: str) -> int | None:
         """The queue of the audit that an item waits for, or would if it were not excluded."""
