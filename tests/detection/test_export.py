@@ -150,6 +150,36 @@ def test_splits_are_seeded_and_keep_groups_whole(project, photos, label, out):
     assert splits(seed=1, val=0.2, test=0.1) == first != splits(seed=2, val=0.2, test=0.1)
 
 
+def test_an_image_keeps_its_split_until_val_would_be_empty(project, photos, label, out):
+    def splits(**options):
+        notes = project.export(out, pictures=False, **options).notes
+        return {name: image["split"] for name, image in read_coco(out).items()}, str(notes)
+
+    def add(numbers):
+        for n in numbers:
+            draw(
+                photos / f"{n}.png", (RED, (17 * (n % 10), 60 * (n // 10), 17 * (n % 10) + 20, 140))
+            )
+        label()
+
+    def exclude(name):
+        project.find(where=f'name = "{name}"', exclude=True, yes=True)
+
+    add(range(10))
+    first = splits()[0]
+    project.snapshot("v1")
+    val = [name for name, split in first.items() if split == "val"]
+    exclude(val[0])
+    assert splits()[0].items() < first.items()
+    exclude(val[1])
+    refilled, notes = splits()
+    assert "val" in refilled.values() and "Moved from the split of an earlier export" in notes
+    project.find(where="excluded", include=True, yes=True)
+    add(range(10, 20))
+    assert splits()[0].items() > first.items()
+    assert splits(snapshot="v1")[0] == first
+
+
 def test_imported_splits_stay_unless_they_cut_a_group(project, photos, out):
     names = [f"{number}.png" for number in range(5)]
     for number, name in enumerate(names):

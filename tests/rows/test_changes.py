@@ -242,6 +242,15 @@ def test_splits_give_a_rare_class_to_each_and_keep_copies_together(project, writ
     assert len({(row["text"], row["split"]) for row in out}) == 100
 
 
+def test_a_row_keeps_its_split_as_labels_change(project, write, exported):
+    def splits(classes):
+        rows = [(n, f"text {n}", n % classes) for n in range(20 * classes)]
+        project.add(write("rows.csv", "id,text,label", rows), replace=True)
+        return {id: row["split"] for id, row in exported(val=0.3).items()}
+
+    assert splits(2).items() < splits(3).items()
+
+
 def test_an_export_comes_back_with_the_same_text(project, write, tmp_path):
     texts = ["@you hello", "- win", "'=quoted"]
     project.add(write("r.csv", "id,text,label", [(n, t, n % 2) for n, t in enumerate(texts)]))

@@ -286,8 +286,10 @@ def _splits(
     classes = rows.labels.with_columns(id=pl.int_range(pl.len(), dtype=pl.UInt32))
     classes = class_labels(classes) if classes_in(classes) else classes
     classes = classes.select(pl.col("id").alias("row"), pl.col("label").alias("class"))
-    splits = draw_splits(groups, joined, classes, splitting, *given)
-    notes += leak_notes(row_state(workspace).ids_of(keys), copies, splits)
+    earlier = workspace.drawn_splits.of(splitting.key, keys)
+    splits, drawn, moves = draw_splits(groups, joined, classes, splitting, *given, earlier)
+    workspace.drawn_splits.add(splitting.key, keys, drawn)
+    notes += moves + leak_notes(row_state(workspace).ids_of(keys), copies, splits)
     for name in (name for name, share in splitting.shares.items() if share and name not in splits):
         notes.append(f"There is no {name} split, as the rows are of too few groups to spare one.")
     return splits

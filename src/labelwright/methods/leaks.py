@@ -1,5 +1,7 @@
 """Keep copies in one split, and name those that are in several."""
 
+from typing import NamedTuple
+
 import polars as pl
 
 from labelwright.core.errors import listed
@@ -44,6 +46,15 @@ def joined_groups(groups: pl.Series, copies: pl.Series, arrivals: pl.Series) -> 
     return groups.replace({name: root(name) for name in parent}) if parent else groups
 
 
+class Draw(NamedTuple):
+    """The outcome of `draw_splits`."""
+
+    splits: pl.Series
+    drawn: pl.Series
+    """The same, with null where the split was chosen or declared."""
+    notes: list[str]
+
+
 def draw_splits(
     groups: pl.Series,
     joined: pl.Series,
@@ -51,20 +62,38 @@ def draw_splits(
     splitting: Splitting,
     declared: pl.Series,
     chosen: pl.Series,
-) -> pl.Series:
+    earlier: pl.Series,
+) -> Draw:
     """Each item's split: the one `chosen` by a person, else the `declared` one, else a drawn one.
 
-    Those that are drawn stay with their `joined` group. `labels` is as for `split_stratified`.
+    Those that are drawn stay with their `joined` group, and in the split of an `earlier` draw.
+    `labels` is as for `split_stratified`.
     """
     declared = with_chosen(declared, chosen, groups).fill_null(by_group(chosen, joined))
     items = pl.DataFrame({"group": groups, "joined": joined, "declared": declared})
     # An imported split may cut a joined group, and then only its other part is drawn.
     is_drawn = pl.col("declared").is_null()
     units = items.select(pl.when(is_drawn).then("joined").otherwise("\0" + pl.col("group")))
-    seed = splitting.seed or 0
-    return chosen.fill_null(
-        split_stratified(units.to_series(), labels, splitting.shares, seed, declared)
-    )
+    unit, seed = units.to_series(), splitting.seed or 0
+    splits = split_stratified(unit, labels, splitting.shares, seed, declared)
+    if earlier.count():
+        splits = _as_earlier(splits, declared.fill_null(by_group(earlier, unit)))
+    items = items.with_columns(split=splits)
+    drawn = items.select(pl.when(is_drawn & chosen.is_null()).then("split")).to_series()
+    notes = []
+    if moved := (drawn != earlier).sum():
+        notes.append(
+            f"Moved from the split of an earlier export, to fill a split or to join their group or "
+            f"copies: {moved:,}. Don't score a model of that export on this one."
+        )
+    return Draw(chosen.fill_null(splits), drawn, notes)
+
+
+def _as_earlier(fresh: pl.Series, earlier: pl.Series) -> pl.Series:
+    """The `earlier` splits where there are any, unless that would leave a split empty."""
+    kept, names = earlier.fill_null(fresh), set(fresh.unique())
+    kept = fresh.zip_with(fresh.is_in(list(names - set(kept.unique()))), kept)
+    return kept if names <= set(kept.unique()) else fresh
 
 
 def leak_notes(names: pl.Series, copies: pl.Series, splits: pl.Series) -> list[str]:

@@ -40,6 +40,11 @@ class Splitting:
         """The share of the items that each held-out split is to get."""
         return {"val": USUAL_VAL if self.val is None else self.val, "test": self.test or 0.0}
 
+    @property
+    def key(self) -> str:
+        """A name that is the same for options which draw alike. It is stored data."""
+        return f"{self.shares['val']:g}-{self.shares['test']:g}-{self.seed or 0}"
+
 
 # Both hashes are stored data: changing one would certify on items that a model has trained on.
 def is_held_out(group: str) -> bool:

@@ -1,8 +1,9 @@
 """Snapshots: named copies of all that the current labels are worked out from.
 
 A `Moment` names the runs, datasets and answers, but images, classes and settings change in place.
-So a snapshot keeps a copy of the database, the settings and the machine masks. Runs and datasets
-are shared with the project, which never deletes them. Its folder is complete before it is named.
+So a snapshot keeps a copy of the database, the settings, the machine masks and the drawn splits.
+Runs and datasets are shared with the project, which never deletes them. Its folder is complete
+before it is named.
 """
 
 import shutil
@@ -141,6 +142,7 @@ class Snapshots:
             (folder := scratch / "snapshot").mkdir()
             (folder / SETTINGS_NAME).write_text(live.file.text(), "utf-8")
             live.masks.copy_to(folder)
+            live.drawn_splits.copy_to(folder)
             with closing(sqlite3.connect(folder / _DATABASE)) as copy:
                 live.connection.backup(copy)
                 yield folder, self._on(copy, folder)

@@ -19,6 +19,7 @@ from labelwright.store.cache import ArrayCache
 from labelwright.store.containers import Containers
 from labelwright.store.database import connect
 from labelwright.store.datasets import Datasets
+from labelwright.store.drawn_splits import DrawnSplits
 from labelwright.store.items import Items
 from labelwright.store.labellers import Labellers
 from labelwright.store.locks import project_writer
@@ -80,6 +81,11 @@ class Workspace:
     def masks(self) -> MachineMasks:
         """The masks that the segmenter made for the current boxes."""
         return MachineMasks(self.frozen.folder if self.frozen else self.data)
+
+    @property
+    def drawn_splits(self) -> DrawnSplits:
+        """The splits that earlier exports drew."""
+        return DrawnSplits(self.data, self.frozen.folder if self.frozen else self.data)
 
     @property
     def cache_limit(self) -> int:

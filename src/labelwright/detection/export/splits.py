@@ -22,12 +22,14 @@ def with_splits(
     progress: Progress,
     *,
     explain: bool = True,
+    keep: bool = False,
 ) -> Compiled:
     """The training set with a split for each image. With `explain`, notes say what splits lack.
 
     A group is never cut: one that imported splits do cut goes where most of it was. A split that
     a person chose wins over all that, and the rest of the image's group follows it. Near-duplicates
-    are drawn together, but stay in the splits that they were imported in.
+    are drawn together, but stay in the splits that they were imported in. With `keep`, later
+    training sets draw these images into the same splits.
     """
     images, notes = compiled.dataset.images, list(compiled.notes)
     groups = images["group"].fill_null(compiled.items)
@@ -50,9 +52,12 @@ def with_splits(
         # Trainers need a validation split, so one is drawn from the training images.
         declared = declared.replace("train", None)
     labels = _objects(compiled.dataset)
-    splits = draw_splits(groups, joined, labels, splitting, declared, chosen)
+    earlier = workspace.drawn_splits.of(splitting.key, compiled.items)
+    splits, drawn, moves = draw_splits(groups, joined, labels, splitting, declared, chosen, earlier)
+    if keep:
+        workspace.drawn_splits.add(splitting.key, compiled.items, drawn)
     files = images.select(pl.coalesce("path", "name")).to_series()
-    notes += leak_notes(files, copies, splits)
+    notes += moves + leak_notes(files, copies, splits)
     if explain:
         notes += _lacking(splits, labels, splitting)
     dataset = replace(compiled.dataset, images=images.with_columns(split=splits))

@@ -88,7 +88,9 @@ def export(workspace: Workspace, options: ExportRequest, progress: Progress) -> 
     # A track format's clips are scored as they are, so it needs no validation split.
     explain = not abilities.keeps_tracks
     # Before any image is found to be damaged or gone, so that a snapshot keeps its splits.
-    compiled = with_splits(workspace, compiled, splitting, progress, explain=explain)
+    compiled = with_splits(
+        workspace, compiled, splitting, progress, explain=explain, keep=not options.dry_run
+    )
     compiled = with_present_files(workspace, compiled)
     if options.dry_run:
         compiled, masks = _with_shapes(workspace, compiled, abilities, progress, dry_run=True)
@@ -131,7 +133,7 @@ def dataset(workspace: Workspace, options: DatasetRequest, progress: Progress) -
         )
     scanned(workspace, progress)
     compiled = _compiled(workspace, options, progress)[1]
-    compiled = with_splits(workspace, compiled, splitting, progress, explain=False)
+    compiled = with_splits(workspace, compiled, splitting, progress, explain=False, keep=True)
     present = with_present_files(workspace, compiled)
     if workspace.file.settings.masks:
         present = with_masks(workspace, present, progress)[0]
