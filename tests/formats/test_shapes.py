@@ -219,6 +219,7 @@ RUNS = json.loads(HOLED)
         ({"segmentation": [[10, 10, 20, 20, 30, 30]]}, "encloses nothing", None),
         ({"segmentation": [[10, 10, 20, "x", 30, 10]]}, "encloses nothing", None),
         ({"segmentation": RUNS | {"counts": RUNS["counts"][:-3]}}, "damaged", None),
+        ({"segmentation": [[0.1, 0.2, 0.3, 0.2, 0.3, 0.6]]}, "outside its box", None),
         ({"segmentation": RUNS | {"counts": "~é"}}, "damaged", None),
         ({"segmentation": RUNS | {"counts": [5001, -1]}}, "damaged", None),
         ({"segmentation": RUNS | {"size": [100, 50]}}, "50 x 100 where 100 x 50", None),

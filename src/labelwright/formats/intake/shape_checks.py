@@ -10,14 +10,18 @@ import numpy as np
 import polars as pl
 
 from labelwright.core import geometry, masks
-from labelwright.core.arrays import Bools
+from labelwright.core.arrays import Bools, Floats
 from labelwright.core.attributes import Value
+from labelwright.core.boxes import corners
 from labelwright.formats.polygons import crossing
 
 CROSSING = "the polygon crosses itself. It is kept as drawn, so check it."
 DEGENERATE = (
     "a polygon encloses nothing, as it lacks three corners that are numbers and not in line. "
     "It is left out; redraw it."
+)
+ASTRAY = (
+    "the polygon lies outside its box. It is left out; give both in the same units, or redraw it."
 )
 BROKEN_RUNS = "the mask's run lengths are damaged. It is left out; export it again."
 BROKEN_KEYPOINTS = "the keypoints are not an x, a y and a visibility each. They are left out."
@@ -62,7 +66,8 @@ def with_sound_shapes(boxes: pl.DataFrame, sizes: pl.DataFrame, report: Report) 
             boxes = boxes.with_columns(pl.when(is_sound).then(obb))
             continue
         given = sizes.with_columns(boxes[column]).with_row_index().drop_nulls(column).iter_rows()
-        found = _flawed_masks(given) if column == "mask" else _flawed_texts(column, given)
+        is_mask = column == "mask"
+        found = _flawed_masks(given, corners(boxes)) if is_mask else _flawed_texts(column, given)
         if flawed := sorted(found, key=lambda flaw: flaw[0]):
             for row, message, _ in flawed:
                 report(row, message)
@@ -91,7 +96,7 @@ def _flawed_texts(column: str, given: Iterator[_Given]) -> Iterator[_Flaw]:
             yield row, message, None
 
 
-def _flawed_masks(given: Iterator[_Given]) -> Iterator[_Flaw]:
+def _flawed_masks(given: Iterator[_Given], boxes: Floats) -> Iterator[_Flaw]:
     while batch := list(islice(given, _MASKS_AT_ONCE)):
         polygons = {}
         for row, width, height, text in batch:
@@ -103,7 +108,7 @@ def _flawed_masks(given: Iterator[_Given]) -> Iterator[_Flaw]:
                 polygons[row] = _POLYGONS.decode(text) or [[]]
             except msgspec.DecodeError:
                 yield row, DEGENERATE, None
-        yield from _flawed_polygons(polygons)
+        yield from _flawed_polygons(polygons, boxes)
 
 
 def wrong_runs(text: str, width: int | None, height: int | None) -> str | None:
@@ -122,16 +127,21 @@ def wrong_runs(text: str, width: int | None, height: int | None) -> str | None:
     return None if counts[1::2].any() else "the mask is empty. It is left out; redraw it."
 
 
-def _flawed_polygons(polygons: dict[int, list[list[float]]]) -> Iterator[_Flaw]:
+def _flawed_polygons(polygons: dict[int, list[list[float]]], boxes: Floats) -> Iterator[_Flaw]:
     rings = [ring for own in polygons.values() for ring in own]
     rows = np.repeat(np.fromiter(polygons, int), list(map(len, polygons.values())))
     lengths = np.fromiter(map(len, rings), int)
     is_sound, is_crossing = (lengths >= 6) & (lengths % 2 == 0), np.zeros(len(rings), bool)
+    is_astray = np.zeros(len(rings), bool)
     if len(whole := np.flatnonzero(is_sound)):
-        is_sound[whole], is_crossing[whole] = _judged([rings[at] for at in whole])
-    for row in np.unique(rows[~is_sound | is_crossing]).tolist():
+        judged = _judged([rings[at] for at in whole], boxes[rows[whole]])
+        is_sound[whole], is_crossing[whole], is_astray[whole] = judged
+    for row in np.unique(rows[~is_sound | is_crossing | is_astray]).tolist():
         own = range(*np.searchsorted(rows, [row, row + 1]))
         kept = [rings[at] for at in own if is_sound[at]]
+        if kept and is_astray[own].sum() == len(kept):
+            yield row, ASTRAY, None
+            continue
         rest = json.dumps(kept) if kept else None
         if len(kept) < len(own):
             yield row, DEGENERATE, rest
@@ -139,8 +149,8 @@ def _flawed_polygons(polygons: dict[int, list[list[float]]]) -> Iterator[_Flaw]:
             yield row, CROSSING, rest
 
 
-def _judged(rings: Sequence[list[float]]) -> tuple[Bools, Bools]:
-    """Which polygons enclose something, and which cross themselves."""
+def _judged(rings: Sequence[list[float]], boxes: Floats) -> tuple[Bools, Bools, Bools]:
+    """Which polygons enclose something, and which of those cross themselves or miss their box."""
     sizes = np.fromiter(map(len, rings), int) // 2
     points = np.fromiter(chain.from_iterable(rings), float).reshape(-1, 2).clip(-1e9, 1e9)
     firsts = np.cumsum(sizes) - sizes
@@ -148,4 +158,6 @@ def _judged(rings: Sequence[list[float]]) -> tuple[Bools, Bools]:
     # Unsigned, since the two loops of a figure of eight would cancel.
     areas = np.add.reduceat(np.abs(x * np.roll(y, -1) - y * np.roll(x, -1)), firsts)
     encloses = areas > 1e-9 * np.maximum.reduceat(x * x + y * y, firsts)
-    return encloses, encloses & crossing(points, sizes)
+    low, high = np.minimum.reduceat(points, firsts), np.maximum.reduceat(points, firsts)
+    misses = ((high < boxes[:, :2]) | (low > boxes[:, 2:])).any(axis=1)
+    return encloses, encloses & crossing(points, sizes), encloses & misses
