@@ -10,8 +10,9 @@ from labelwright import Project
 from labelwright.core import masks
 from labelwright.core.errors import LabelwrightError
 from labelwright.detection.labels.current import CurrentLabels
+from labelwright.sources.sam2 import Sam2Refiner, SegmentMask
 from labelwright.store.workspace import open_workspace
-from tests.blobs import RED, SIZE, draw, write_coco
+from tests.blobs import RED, SIZE, draw, save_detector, write_coco
 
 LEFT, RIGHT, DARK = (10, 10, 60, 60), (100, 20, 150, 70), (20, 100, 50, 140)
 DISC, CORE = (pytest.approx(np.pi / 4 * side**2, rel=0.05) for side in (50, 36))
@@ -156,3 +157,14 @@ def test_eval_and_audit_match_by_mask_or_oriented_box(project, photos, label, se
     assert any("an object has no mask: 1" in note for note in by_mask.notes)
     assert project.eval(match="mask", overlap=0.3).f1.estimate == 1
     assert project.eval(match="obb").f1.estimate == 0.75
+
+
+def test_a_confirmed_tracks_masks_stay_the_machines(project, photos, label, tmp_path, monkeypatch):
+    whole = SegmentMask(np.ones((50, 50), bool), 10, 10, 0.9)
+    monkeypatch.setattr(Sam2Refiner, "segment", lambda self, view, boxes: [whole] * len(boxes))
+    for n in range(6):
+        draw(photos / f"{n}.png", (RED, LEFT), ((9, 0, 0), (190, n, 195, n + 9)))
+    label(sequence=True, key_frames=1, refiner=save_detector(tmp_path / "sam", model_type="sam2"))
+    project.review_track(1, right=True)
+    boxes = project.dataset(gaps="partial").boxes.drop_nulls("mask")
+    assert set(boxes["score", "mask_by"].rows()) == {(None, "machine")}

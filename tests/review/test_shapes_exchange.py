@@ -167,8 +167,10 @@ def test_a_mask_that_is_confirmed_in_bulk_stays_the_machines(project, suggested)
 def test_a_dataset_adds_to_earlier_answers_and_gives_way_to_later_ones(project, add, serve):
     add("a.json", [("red", BOX)])
     project.find(view="crops", confirm=True, yes=True)
+    project.snapshot("reviewed")
     more = {"segmentation": json.loads(HOLED), "keypoints": [20, 30, 2], "attributes": {"n": 1}}
     add("b.json", [("red", BOX, more)], ["a"])
+    assert [(one.name, one.edited) for one in project.diff("reviewed").by_whom] == [("b", 1)]
     shapes = HOLED, '{"a":[20.0,30.0,2]}', '{"n":1}'
     assert current(project)["mask", "keypoints", "attributes"].rows() == [shapes]
     page = Reviewer(serve().url, "first")

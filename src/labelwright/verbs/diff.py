@@ -258,6 +258,7 @@ def _changed_labels(
         (by_segmenter, pl.lit("segmenter"), pl.lit("masks")),
         (pl.lit(True), reviewer, pl.coalesce("excluded_by_after", "excluded_by_before")),
         (pl.col("undone") | (answered & is_removed), reviewer, pl.col("answered_by")),
+        (edited & is_reviewers & ~answered, pl.col("source_kind"), pl.col("source")),
         (is_reviewers, reviewer, pl.col("reviewer_after")),
         (~is_removed, pl.col("by_kind_after"), pl.col("by_after")),
         (~gone_dataset, pl.col("source_kind"), pl.col("source")),

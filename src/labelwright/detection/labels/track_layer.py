@@ -18,6 +18,7 @@ from labelwright.core.boxes import CORNERS
 from labelwright.core.labels import UNRESOLVED
 from labelwright.core.tables import conformed
 from labelwright.detection.labels.batches import Translate
+from labelwright.detection.labels.machine_masks import taking
 from labelwright.detection.labels.track_sets import TrackLayer, is_run, tracked_frames
 from labelwright.detection.tracks.answers import TrackAnswers
 from labelwright.detection.tracks.clip_tracks import (
@@ -136,6 +137,7 @@ def _confirmed(
     if by_run and boxes.height:
         optional = geometry.names(of_track=False)
         extras = by_run.boxes.filter(pl.any_horizontal(pl.col(optional).is_not_null()))
+        extras = taking(extras, extras["mask"])  # Confirming a track doesn't make its masks theirs.
         extras = extras.select(*CORNERS, *optional, item=by_run.items.gather(extras["image"]))
         keys = ["item", *CORNERS]
         boxes = boxes.join(extras.unique(keys), on=keys, how="left", maintain_order="left")
