@@ -5,6 +5,7 @@ students train for a moment and are registered all the same, and a file answers 
 person.
 """
 
+import json
 import re
 import shlex
 from dataclasses import replace
@@ -97,6 +98,16 @@ def _three_classes(folder):
     run("add", _scenes(folder / "streets", 3, list(COLOURS)))
 
 
+def _posed(folder):
+    labels = _scenes(folder / "streets", 2, ["person"])
+    coco = json.loads(labels.read_text())
+    coco["categories"][0]["keypoints"] = ["head"]
+    for box in coco["annotations"]:
+        box["keypoints"] = [box["bbox"][0] + 20, box["bbox"][1] + 5, 2]
+    labels.write_text(json.dumps(coco))
+    run("add", labels)
+
+
 def _comments(folder):
     spam = ("please subscribe to my channel", "check out http://example.com for free money")
     ham = ("I love this song", "what a great video")
@@ -149,6 +160,7 @@ SCENES = {
     "cvat-and-label-studio": _labelled_photos,
     "import-and-merge": _merging,
     "classes": _three_classes,
+    "shapes": _posed,
     "masks": _labelled_photos,
     "export": _labelled_photos,
     "active-learning": _comments_with_rules,

@@ -122,10 +122,13 @@ class Project:
             return init(workspace, classes, _path(ontology), template)
 
     def demo(self, *, preset: str = "standard") -> LabelResult | RowsLabelled:
-        """Label the photos that scikit-image ships, in this folder."""
-        from labelwright.verbs.demo import CLASSES, copy_photos
+        """Label the photos that scikit-image ships, in this folder, and queue a few for review."""
+        from labelwright.verbs.demo import CLASSES, QUEUED, copy_photos
 
-        return self.label(copy_photos(self.folder), classes=CLASSES, preset=preset)
+        result = self.label(copy_photos(self.folder), classes=CLASSES, preset=preset)
+        if result.run == 1:
+            self.pick(QUEUED)
+        return result
 
     def status(self) -> Status | RowsStatus:
         """What the project holds, what it has cost, and the next step."""

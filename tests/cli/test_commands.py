@@ -76,8 +76,11 @@ def test_the_next_steps_lead_from_photos_to_a_student(photos, detector, tmp_path
     assert after("review", "--answers", answers) == "label"
     assert after("label") == "export OUT"
     assert after("export", "out") == "train --onnx student.onnx"
+    draw(tmp_path / "gold/b.png", (RED, (90, 80, 160, 140)))
+    gold = write_coco(tmp_path / "gold/labels.json", {"b.png": [("red", BOX)]}, ["red"])
+    assert after("add", gold, "--as", "gold") == "label"
     monkeypatch.chdir(photos)
-    assert after("status", "-p", "..") == "export OUT --project .."
+    assert after("label", "-p", "..") == "eval --project .."
 
 
 @pytest.mark.parametrize("has_terminal", [False, True])

@@ -40,6 +40,7 @@ def run(*words):
 def test_a_file_alone_gives_the_classes_and_is_cached_by_content(best, project, photos, tmp_path):
     result = project.label(photos, detector=best)
     assert (result.classes, list(result.models)) == (["cat", "dog", "tea cup"], ["detector"])
+    assert "tea cup. If some should, lower --threshold" in str(result.notes)
     assert result.thresholds == project.predict(best, photos).thresholds
     (dog,) = project.dataset().boxes.filter(**{"class": "dog"}).rows(named=True)
     assert [dog[key] for key in ("x1", "y1", "x2", "y2", "score")] == pytest.approx(

@@ -32,6 +32,11 @@ def test_the_mot_export_has_every_box_of_each_kept_track(tracked, tmp_path):
     assert tracked.status().next_step == "labelwright export OUT"
 
 
+def test_detections_on_a_clip_call_for_tracking(project, tmp_path):
+    project.add(write_detections(tmp_path / "walk", walker(range(1, 4))), as_="machine")
+    assert project.next_step("add").purpose == "track the imported detections"
+
+
 def test_a_detectors_training_set_has_unobserved_boxes_as_unknown(tracked, tmp_path):
     result = tracked.export(tmp_path / "out")
     written = json.loads((tmp_path / "out/annotations.json").read_text())["annotations"]

@@ -27,6 +27,9 @@ class Step(NamedTuple):
     page: Page | None = None
 
 
+SNAPSHOT = Step("labelwright snapshot NAME", "keep this version, and compare it later")
+
+
 class NextSteps(ABC):
     """The steps that a project calls for, most pressing first. Each label kind adds its own.
 
@@ -47,8 +50,7 @@ class NextSteps(ABC):
         if Loops(workspace.connection, workspace.data).is_under_way():
             yield Step("labelwright loop", "go on with the loop")
         yield from (s for s in self._labelling() if not s.page == self.after == "label")
-        newest = workspace.answers.newest_to_learn_from()
-        if run and newest and newest > datetime.fromisoformat(run.manifest["sealed"]):
+        if self._has_new_answers():
             yield Step("labelwright label", "learn from the new answers", "learn")
         if run and self.after == "review" and self._has_gold_answers:
             yield Step("labelwright audit", "see the error rates")
@@ -63,6 +65,13 @@ class NextSteps(ABC):
     def first(self) -> Step:
         """The most pressing step."""
         return next(iter(self))
+
+    def _has_new_answers(self) -> bool:
+        if not (self.run and (newest := self.workspace.answers.newest_to_learn_from())):
+            return False
+        sealed = datetime.fromisoformat(self.run.manifest["sealed"])
+        # Times are in whole seconds.
+        return newest > sealed or (newest == sealed and self.after == "review")
 
     @cached_property
     def _has_gold_answers(self) -> bool:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import polars as pl
 
-from labelwright.annotations.next_steps import NextSteps, Step
+from labelwright.annotations.next_steps import SNAPSHOT, NextSteps, Step
 from labelwright.classification.contents import has_images_or_text, row_state, run_labels, tables
 from labelwright.classification.human_labels import open_disputes
 from labelwright.classification.labels import UNLABELLED, has_present_classes
@@ -70,7 +70,7 @@ class RowSteps(NextSteps):
         if may_fill and self._count_unreviewed() > 0 and self._count(UNLABELLED):
             yield Step("labelwright train", "label the rows that have no vote")
         if self.after == "export":
-            yield Step("labelwright snapshot NAME", "keep this version, and compare it later")
+            yield SNAPSHOT
         yield Step("labelwright export labels.csv", "write the labels", "export")
 
     def _is_current(self) -> bool:

@@ -10,6 +10,13 @@ from labelwright.cli.options import HERE, AsJson, Folder, option, passed_on
 from labelwright.cli.reviewing import review
 from labelwright.cli.running import run as run_verb
 
+_TOUR = """
+The app takes it from here:
+1. Browse shows the photos, with each box and its reasons.
+2. Review has the most doubtful ones queued. Correct them, and it learns from your answers.
+3. Export writes the training set.
+"""
+
 
 def demo(
     preset: Annotated[str, option("fast, standard or accurate.", metavar="NAME")] = "standard",
@@ -22,9 +29,12 @@ def demo(
     json: AsJson = False,
 ) -> None:
     """Label a few bundled photos with real models, and open the app to review and export them."""
+    from labelwright.cli.printing import say
+
     opens = show and not json and shared.has_terminal()
     run_verb(project, json, lambda p: p.demo(preset=preset), "label", ends=not opens)
     if opens:
+        say(_TOUR)
         review(project=project)
 
 

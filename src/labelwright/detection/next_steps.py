@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from labelwright.annotations.answers import disputed_items
-from labelwright.annotations.next_steps import NextSteps, Step
+from labelwright.annotations.next_steps import SNAPSHOT, NextSteps, Step
 from labelwright.detection.imports.plan import raw_detections
 from labelwright.detection.labels.batches import not_understood
 from labelwright.detection.labels.coverage import UNKNOWN, Coverage
@@ -29,8 +29,11 @@ class BoxSteps(NextSteps):
 
     def _start(self) -> Step | None:
         classes = " --classes a,b" * (not self._ontology.classes)
-        if self.workspace.synthetic.all() and not self.workspace.labellers.all():
+        students = self.workspace.labellers.ranked()
+        if self.workspace.synthetic.all() and not students:
             return Step("labelwright train", "train a student on the synthetic pages")
+        if students and self.after == "train" and classes:
+            return predicting(students[0].name)
         if not (self._datasets or self.workspace.items.has_files()):
             return Step(f"labelwright label FOLDER{classes}", "label your files", "add")
         if classes:
@@ -44,12 +47,24 @@ class BoxSteps(NextSteps):
         run, kinds = self._coverage.run, {one.record.kind for one in self._datasets}
         if _awaits_resolving(self.workspace, run):
             yield Step("labelwright label", "decide the imported detections", "label")
+        if self._awaits_tracking():
+            yield Step("labelwright label", "track the imported detections", "label")
         if len(self._coverage.untried) or (kinds == {"gold"} and not run):
             yield Step("labelwright label", "label the new images", "label")
         if run and not kinds and run.manifest["ontology"]["version"] != self._ontology.version:
             yield Step("labelwright label", "label with the classes as they are now", "label")
         if run and "gold" in kinds and self.after in ("add", "label"):
+            if self.after == "add" and self._coverage.has_unseen_gold:
+                yield Step("labelwright label", "label the gold images, for `eval` to score")
             yield Step("labelwright eval", "score the run on gold")
+
+    def _awaits_tracking(self) -> bool:
+        sealed = self.run.manifest["sealed"] if self.run else ""
+        newer = (one for one in self._datasets if one.record.raw and one.record.added > sealed)
+        return self.workspace.file.settings.tracking.enabled and any(
+            one.record.kind == "machine" and self.workspace.sequences.of_dataset(one.id)
+            for one in newer
+        )
 
     def _needs_review(self) -> bool:
         if not (self.run and self._count_unreviewed()):
@@ -80,9 +95,12 @@ class BoxSteps(NextSteps):
                 yield Step(f"labelwright train --tasks {shlex.quote(task)}", purpose)
             elif self.after != "label":
                 yield Step("labelwright label", purpose, "label")
-        if self.after == "export":
+        students = self.workspace.labellers.ranked()
+        if self.after == "export" and len(self._coverage.images) and not students:
             yield Step("labelwright train --onnx student.onnx", "train a model for new images")
-        if self.after == "train" and not gaps and (students := self.workspace.labellers.ranked()):
+        if self.after == "export":
+            yield SNAPSHOT
+        if self.after == "train" and not gaps and students:
             yield predicting(students[0].name)
         yield Step("labelwright export OUT", "write the training set", "export")
 

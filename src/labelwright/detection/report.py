@@ -179,6 +179,11 @@ def run_notes(run: Run) -> list[str]:
         )
     elif unseen and all(source.role in ("dataset", "tracker") for source in run.sources):
         notes.append(f"The added detections have no likely {listed(unseen)}.")
+    elif unseen and _takes_no_prompts(run):
+        notes.append(
+            f"No image has a likely {listed(unseen)}. If some should, lower --threshold, or "
+            "review a few images."
+        )
     elif unseen:
         notes.append(
             f"No image has a likely {listed(unseen)}. If some should, the name means little to "
@@ -186,6 +191,12 @@ def run_notes(run: Run) -> list[str]:
             "review a few images."
         )
     return notes
+
+
+def _takes_no_prompts(run: Run) -> bool:
+    """Whether the detector has classes of its own, which its settings match to the project's."""
+    detectors = (source for source in run.sources if source.role == "detector")
+    return any(source.settings.keys() & {"columns", "labels"} for source in detectors)
 
 
 def _tally(workspace: Workspace, run: Run) -> Arrays:

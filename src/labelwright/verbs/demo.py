@@ -8,6 +8,7 @@ from labelwright.core.errors import LabelwrightError
 from labelwright.store.workspace import SETTINGS_NAME
 
 CLASSES = ("person", "cat", "cup", "spoon", "motorcycle", "rocket", "coin")
+QUEUED = 3
 _PHOTOS = (
     *("astronaut.png", "camera.png", "chelsea.png", "coffee.png", "coins.png"),
     *("motorcycle_left.png", "rocket.jpg", "grass.png"),

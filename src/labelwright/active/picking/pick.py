@@ -59,9 +59,17 @@ def pick(
         remember_pixels(workspace, picks["item"].to_list(), 4 * DECODING_BUDGET)
     if picks.height < options.budget:
         rest = "answered" if picks.height == free.height else "not of this kind"
+        why = f"{'not in doubt' if plan.rechecks else rest}, queued or gold"
         notes.append(
             f"Only {picks.height} of the {options.budget} asked for could be picked: the rest are "
-            f"{'not in doubt' if plan.rechecks else rest}, queued or gold."
+            f"{why}."
+            if picks.height
+            else f"Nothing could be picked: every item is {why}."
+        )
+    if plan.gold and 2 * picks.height > free.height:
+        notes.append(
+            f"That leaves {free.height - picks.height:,} of these {free.height:,} to export. For a "
+            "smaller sample, pick again with --replace and a lower --budget."
         )
     ids = picks.join(free, on="item", maintain_order="left")["id"].to_list()
     return PickResult(

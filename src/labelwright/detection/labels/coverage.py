@@ -69,6 +69,15 @@ class Coverage:
         return without(self.unlabelled, failed)
 
     @cached_property
+    def has_unseen_gold(self) -> bool:
+        """Whether a gold dataset has an image that is here, and that the run did not try."""
+        tried = self.run.scan("looks").select("item").collect()["item"] if self.run else None
+        unseen = self.images if tried is None else without(self.images, tried)
+        datasets = self._workspace.datasets
+        gold = (datasets.members(one).implode() for one in datasets.all("gold"))
+        return any(unseen.is_in(members).any() for members in gold)
+
+    @cached_property
     def datasets(self) -> list[DatasetStatus]:
         """The added datasets."""
         workspace, ontology = self._workspace, self._workspace.ontology()
