@@ -234,3 +234,10 @@ def test_a_multi_label_classifier_votes_on_each_class(project):
     model = make_pipeline(OneVsRestClassifier(LogisticRegression())).fit(truth * 9, truth)
     project.label(rows, classes="0,1", multi_label=True, sources={"mine": model})
     assert project.dataset()["is_0", "is_1"].to_numpy().tolist() == truth.tolist()
+
+
+def test_a_class_that_turns_from_unknown_to_absent_is_a_difference(ruled, write):
+    ruled.snapshot("before")
+    ruled.add(write("said.csv", "id,label", [("48", "not staff")]), as_="human")
+    gained = {one.name: one.coverage_gained for one in ruled.diff("before").by_class}
+    assert {name: count for name, count in gained.items() if count} == {"staff": 1}

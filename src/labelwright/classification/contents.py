@@ -1,5 +1,6 @@
 """The project's tables merged into one frame of rows, each under a lasting key."""
 
+from typing import Literal
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -74,9 +75,16 @@ def image_names(stored: list[StoredTable]) -> pl.Series:
 
 def has_images_or_text(workspace: Workspace) -> bool:
     """Whether any table has a column that a zero-shot model reads by default."""
-    return any(
-        {IMAGE, TEXT} & set(t.scan("rows").collect_schema()) for t in tables(workspace).all()
-    )
+    return bool({IMAGE, TEXT} & _columns(workspace))
+
+
+def row_noun(workspace: Workspace) -> Literal["image", "row"]:
+    """What a user calls one of the rows: an image, if it is one and has no text."""
+    return "image" if {IMAGE, TEXT} & _columns(workspace) == {IMAGE} else "row"
+
+
+def _columns(workspace: Workspace) -> set[str]:
+    return {name for one in tables(workspace).all() for name in one.scan("rows").collect_schema()}
 
 
 def all_rows(workspace: Workspace, only: str | None = None) -> pl.DataFrame:

@@ -6,7 +6,7 @@ from labelwright.classification.check import excerpts
 from labelwright.classification.contents import IMAGE_IDS, all_rows, with_ids, with_image_ids
 from labelwright.classification.human_labels import REVIEW
 from labelwright.classification.labels import HUMAN, CurrentLabels
-from labelwright.classification.presence import classes_in, signed_labels
+from labelwright.classification.presence import classes_in, listing, signed_labels, verdicts
 from labelwright.classification.training_rows import training_rows
 from labelwright.core.progress import Progress
 from labelwright.core.tables import conformed
@@ -24,16 +24,19 @@ def contents(workspace: Workspace, progress: Progress) -> Contents:
     by_people = pl.col("origin").eq_missing(HUMAN) | pl.col("human").is_not_null()
     run = view.run and str(view.run.id)
     maker = pl.when(pl.col("by") == REVIEW).then(pl.lit(REVIEWER)).otherwise(pl.lit(DATASET))
+    names = classes_in(rows.labels)
+    known = {name: has.is_not_null() for name, has in verdicts(names).items()}
     held = rows.labels.select(
         pl.col("label").alias("class"),
         item="id",
         path=with_ids(workspace, rows.labels.select("id"))["id"],
         text=excerpts(rows.fields),
+        covered=listing(known) if names else None,
         by_kind=pl.when(by_people).then(maker).otherwise(pl.lit(run and RUN, pl.String)),
         by=pl.when(by_people).then("by").otherwise(pl.lit(run, pl.String)),
     ).join(workspace.actions.splits(), "item", "left", maintain_order="left")
     labels = held.drop_nulls("class").with_columns(x1=0, y1=0, x2=1, y2=1)
-    if names := classes_in(rows.labels):
+    if names:
         each = signed_labels(rows.labels, names, "is").filter("present").rename({"id": "item"})
         labels = labels.drop("class").join(each.rename({"label": "class"}), "item")
     settled = {}

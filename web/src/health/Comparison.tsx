@@ -186,7 +186,7 @@ function Tables({ differences }: { differences: Differences }) {
                 {cells(one)}
                 {hasCoverage && (
                   <Table.Td
-                    title={`Gained on ${counted(one.coverage_gained, "image")}, lost on ${count(one.coverage_lost)}`}
+                    title={`Gained on ${counted(one.coverage_gained, differences.unit)}, lost on ${count(one.coverage_lost)}`}
                   >
                     {[
                       one.coverage_gained && `+${count(one.coverage_gained)}`,

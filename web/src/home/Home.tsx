@@ -22,7 +22,7 @@ import { Page, Section } from "../ui/Page";
 import { Stat } from "../ui/Stat";
 import { Loaded } from "../ui/states";
 import { Quality } from "./Quality";
-import { nextStep, type Standing, useNoun, useStanding } from "./standing";
+import { nextStep, type Standing, useStanding } from "./standing";
 
 const MOST_CLASSES = 10;
 
@@ -44,10 +44,10 @@ export function Home() {
 }
 
 function Welcome({ standing }: { standing: Standing }) {
-  const { classes, kind } = useApp();
-  const noun = useNoun();
+  const app = useApp();
+  const { classes, kind, noun } = app;
   const navigate = useNavigate();
-  const step = nextStep(standing, noun);
+  const step = nextStep(standing, app);
   const steps = [
     {
       id: "add",
@@ -82,7 +82,7 @@ function Welcome({ standing }: { standing: Standing }) {
       id: "export",
       to: "/export",
       title: "Export a training set",
-      text: kind === "rows" ? "CSV, Parquet and more" : "YOLO, COCO and more",
+      text: kind === "rows" ? "CSV, class folders and more" : "YOLO, COCO and more",
     },
   ];
   return (
@@ -114,7 +114,7 @@ function Welcome({ standing }: { standing: Standing }) {
 }
 
 function NextStep({ standing }: { standing: Standing }) {
-  const { title, why, action, to } = nextStep(standing, useNoun());
+  const { title, why, action, to } = nextStep(standing, useApp());
   return (
     <Paper
       p="md"
@@ -140,7 +140,7 @@ function NextStep({ standing }: { standing: Standing }) {
 
 function Overview({ standing }: { standing: Standing }) {
   const { items, unlabelled, excluded, missing, answered, waiting, disputed, reviewers } = standing;
-  const noun = useNoun();
+  const { kind, noun } = useApp();
   const total = (who: "human" | "machine") =>
     standing.by_class?.reduce((sum, one) => sum + one[who], 0) ?? 0;
   const labels = total("human") + total("machine");
@@ -155,7 +155,7 @@ function Overview({ standing }: { standing: Standing }) {
           {aside.join(", ") || "All labelled"}
         </Stat>
         <Stat
-          label={noun === "row" ? "Labels to export" : "Boxes to export"}
+          label={kind === "rows" ? "Labels to export" : "Boxes to export"}
           value={standing.by_class ? count(labels) : "–"}
           to="/browse"
         >

@@ -1,13 +1,14 @@
 import { Button } from "@mantine/core";
 import { ArrowRight } from "lucide-react";
 import { Link, useLocation } from "react-router";
-import { nextStep, useNoun, useStanding } from "./standing";
+import { useApp } from "../api/app";
+import { nextStep, useStanding } from "./standing";
 
 /** A link to the next step, unless that is on this page. */
 export function NextButton() {
   const { data, isFetching } = useStanding();
-  const [noun, here] = [useNoun(), useLocation().pathname];
-  const step = data && nextStep(data, noun);
+  const [app, here] = [useApp(), useLocation().pathname];
+  const step = data && nextStep(data, app);
   if (!step || step.to === here) return null;
   return (
     <Button

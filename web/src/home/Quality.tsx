@@ -1,6 +1,7 @@
 import { Alert, Box, Button, Group, Switch, Text } from "@mantine/core";
 import { Gauge, TriangleAlert } from "lucide-react";
 import { Link } from "react-router";
+import { useApp } from "../api/app";
 import { api, unwrap } from "../api/client";
 import { isOpen, refreshActivity, useActivity } from "../jobs/activity";
 import { Problem } from "../jobs/JobCard";
@@ -8,7 +9,7 @@ import { counted, percent } from "../ui/format";
 import { Section } from "../ui/Page";
 import { range, ScoreTable } from "../ui/ScoreTable";
 import { Empty, Message, notifyError } from "../ui/states";
-import { type Standing, useNoun } from "./standing";
+import type { Standing } from "./standing";
 
 type Measured = NonNullable<Standing["quality"]>;
 
@@ -17,7 +18,7 @@ const WEAKEST_SHOWN = 5;
 /** The measured quality of the machine's labels, as it changes with the answers. */
 export function Quality({ standing }: { standing: Standing }) {
   const { quality, not_understood: unknown } = standing;
-  const noun = useNoun();
+  const { kind, noun } = useApp();
   const basis =
     quality &&
     (quality.on === "gold"
@@ -35,7 +36,7 @@ export function Quality({ standing }: { standing: Standing }) {
       {quality ? (
         <Scores quality={quality} />
       ) : (
-        <Unmeasured hasGold={standing.has_gold} hasRows={noun === "row"} />
+        <Unmeasured hasGold={standing.has_gold} hasRows={kind === "rows"} />
       )}
       <LearningNote />
     </Section>

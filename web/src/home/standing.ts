@@ -27,12 +27,12 @@ export function useStanding() {
 }
 
 /** What this project calls an item. */
-export const useNoun = () => (useApp().kind === "rows" ? "row" : "image");
+export const useNoun = () => useApp().noun;
 
 export type NextStep = { title: string; why: string; action: string; to: string };
 
 /** The next step in words, with the page on which it is taken. */
-export function nextStep(standing: Standing, noun: string): NextStep {
+export function nextStep(standing: Standing, { kind, noun }: Schemas["AppInfo"]): NextStep {
   const { waiting, waiting_blind: blind, disputed, unlabelled } = standing;
   switch (standing.next_step) {
     case "add":
@@ -46,8 +46,8 @@ export function nextStep(standing: Standing, noun: string): NextStep {
       return {
         title: "Name your classes",
         why:
-          noun === "row"
-            ? "Name the two or more classes that a row can have."
+          kind === "rows"
+            ? `Name the two or more classes to sort the ${noun}s into.`
             : "Say what to look for, in plain words such as “person” or “car”.",
         action: "Name classes",
         to: "/classes",

@@ -88,7 +88,7 @@ function Form({ setup }: { setup: Schemas["LabelSetup"] }) {
           {kind === "rows" ? (
             <>
               <Choices
-                label="A row has"
+                label={`Each ${noun} has`}
                 value={multiLabel ? "several" : "one"}
                 onChange={(value) => set({ multi_label: value === "several" })}
                 choices={[
@@ -105,8 +105,8 @@ function Form({ setup }: { setup: Schemas["LabelSetup"] }) {
                 />
               )}
               <Switch
-                label="Spread people's labels to similar rows"
-                description="It needs a few labelled rows of each class."
+                label={`Spread people's labels to similar ${noun}s`}
+                description={`It needs a few labelled ${noun}s of each class.`}
                 checked={propagate}
                 disabled={multiLabel}
                 onChange={(event) => set({ propagate: event.currentTarget.checked })}

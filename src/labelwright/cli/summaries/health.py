@@ -111,7 +111,9 @@ def _compared(result: DiffResult) -> None:
         table(["by", *_CHANGES], authors)
     for word in ("gained", "lost"):
         coverage = ((one.name, getattr(one, f"coverage_{word}")) for one in result.by_class)
-        if texts := [f"{name} on {counted(count, 'image')}" for name, count in coverage if count]:
+        if texts := [
+            f"{name} on {counted(count, result.unit)}" for name, count in coverage if count
+        ]:
             say(f"Coverage {word}: {listed(texts, 6)}.")
     if moves := [
         f"{m.items:,} from {m.before or 'none'} to {m.after or 'none'}" for m in result.splits

@@ -7,6 +7,7 @@ from typing import Literal
 from fastapi import APIRouter
 from pydantic import BaseModel
 
+from labelwright.classification.contents import row_noun
 from labelwright.core.attributes import Attribute
 from labelwright.core.files import as_text
 from labelwright.core.requests import TABLES
@@ -37,6 +38,8 @@ class AppInfo(BaseModel):
     id: str
     name: str
     kind: Literal["empty", "boxes", "rows"]
+    noun: Literal["image", "row"] = "image"
+    """What the pages call an item."""
     blind: bool
     multi_label: bool = False
     classes: list[AppClass]
@@ -55,7 +58,7 @@ def app_info(context: Context) -> AppInfo:
     if context.has_project:
         with context.opened() as workspace:
             if kind_of(workspace).name == TABLES:
-                info.kind = "rows"
+                info.kind, info.noun = "rows", row_noun(workspace)
                 info.multi_label = bool(workspace.file.settings.multi_label)
             elif workspace.items.has_files() or workspace.datasets.all():
                 info.kind = "boxes"
