@@ -7,13 +7,14 @@ Splits are pooled, nothing sees a true label, and only items with a vote are sco
 """
 
 import argparse
+from itertools import chain, product
 from pathlib import Path
 
 import made_up_votes
 import numpy as np
 from peer_label_models import CROWD_KIT, DEFAULT, MAJORITY, OURS, PEERS, SNORKEL
 from sklearn.feature_extraction.text import TfidfVectorizer
-from vote_sets import VoteSet, markdown, read_table, read_vote_sets, score
+from vote_sets import VoteSet, markdown, parts_of, read_table, read_vote_sets, score
 
 from labelwright.methods.label_models import LabelModel
 from labelwright.methods.vote_diagnostics import gold_accuracy
@@ -27,7 +28,7 @@ HUMAN_LABELS = 100
 STORED_PEERS = {SNORKEL: "snorkel", CROWD_KIT: "crowdkit_ds"}
 # Lower seeds were used to design the model.
 FIRST_SEED = 100
-PARTS = ("quality", "made-up", "copies", "extras")
+PARTS = ("quality", "small", "made-up", "copies", "extras")
 
 
 def cell(scores: np.ndarray) -> str:
@@ -60,6 +61,23 @@ def quality(sets: list[VoteSet], scores: dict[str, np.ndarray]) -> str:
     gaps = [np.nanmin(found[:, 1] - scores[MAJORITY][:, 1]) for found in scores.values()]
     rows.append(["Worst macro-F1 against majority", *(f"{gap:+.3f}" for gap in gaps)])
     return markdown(["Accuracy / macro-F1", *scores], rows)
+
+
+def on_parts(sets: list[VoteSet], seeds: range) -> str:
+    """The default's macro-F1 above majority vote's, on random parts of every set."""
+    gains: dict[str, list[float]] = {}
+    for one, seed in product(sets, seeds):
+        for title, part in parts_of(one, seed).items():
+            ours, majority = (run(n, OURS[n], part, part.votes)[1] for n in (DEFAULT, MAJORITY))
+            gains.setdefault(title, []).append(100 * (ours - majority))
+    gains = dict(sorted(gains.items())) | {"All": [*chain(*gains.values())]}
+    rows = [
+        [title, str(len(own)), f"{own.mean():+.1f}"]
+        + [str((side * own > 5).sum()) for side in (1, -1)]
+        + [f"{own.min():+.1f}"]
+        for title, own in ((title, np.array(own)) for title, own in gains.items())
+    ]
+    return markdown(["Part", "Tried", "Mean gain", "5 points up", "5 down", "Worst"], rows)
 
 
 def against_true_models(seeds: range) -> str:
@@ -136,9 +154,11 @@ def main() -> None:
         for name in OURS | PEERS
     }
     compared = {name: methods[name] for name in (DEFAULT, MAJORITY, *PEERS) if name in methods}
+    seeds = range(FIRST_SEED, FIRST_SEED + arguments.seeds)
     parts = {
         "quality": lambda: quality(sets, scores),
-        "made-up": lambda: against_true_models(range(FIRST_SEED, FIRST_SEED + arguments.seeds)),
+        "small": lambda: on_parts(sets, seeds),
+        "made-up": lambda: against_true_models(seeds),
         "copies": lambda: cost_of_copies(sets, compared, scores),
         "extras": lambda: extras(sets),
     }

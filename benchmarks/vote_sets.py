@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+_MOST_ROWS, _FEWEST_SCORED = 5000, 50
+
 
 @dataclass
 class VoteSet:
@@ -55,3 +57,22 @@ def score(one: VoteSet, probabilities: np.ndarray) -> np.ndarray:
 def markdown(header: list[str], rows: list[list[str]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def parts_of(one: VoteSet, seed: int) -> dict[str, VoteSet]:
+    """Random parts of a set, as a smaller project would have: fewer rows, or fewer sources."""
+    random = np.random.default_rng([seed, *one.name.encode()])
+    known = random.permutation(np.flatnonzero(one.truth >= 0))
+    busy = (one.votes[known] >= 0).sum(axis=0)
+    sources = random.choice(len(busy), np.count_nonzero(busy), False, busy / busy.sum())
+    cuts = {f"{n:,} rows": (known[:n], sources) for n in (100, 400, 1600) if n < len(known)}
+    for title, n in (("2 sources", 2), ("3 sources", 3), ("Half the sources", len(sources) // 2)):
+        if 1 < n < len(sources):
+            cuts[title] = known[:_MOST_ROWS], sources[:n]
+    parts = {}
+    for title, (rows, columns) in cuts.items():
+        votes = one.votes[rows][:, np.sort(columns)]
+        votes = votes[:, votes.max(axis=0) >= 0]
+        if (votes.max(axis=1) >= 0).sum() >= _FEWEST_SCORED:
+            parts[title] = VoteSet(one.name, votes, one.truth[rows], one.n_classes, None)
+    return parts

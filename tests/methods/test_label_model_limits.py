@@ -117,3 +117,23 @@ def test_busy_workers_who_always_click_one_label_are_not_taken_for_rules():
     spam = [np.where(batch & world.chance(0.7), 1, -1) for _ in range(3)]
     votes = np.column_stack([crowd, *spam])
     assert world.accuracy(LabelModel(), votes) > world.accuracy(LabelModel(), crowd) - 0.03
+
+
+def test_a_source_that_nearly_always_says_the_same_is_constant_if_others_disagree():
+    votes = World((0.7, 0.3), 1000).judges(0.85, 0.85, 0.85, coverage=0.3)
+    lazy = np.where(np.arange(1000) < 3, 0, 1)
+    model = LabelModel().fit(np.column_stack([votes, lazy]))
+    assert model.constant_.tolist() == [False, False, False, True]
+    assert model.predict([[1, 1, 1, 1], [0, -1, -1, 1]]).tolist() == [1, 0]
+
+
+def test_a_good_judge_of_a_very_rare_class_is_not_constant():
+    votes = World((0.99, 0.01), 2000).judges(0.999, 0.7, 0.7)
+    assert not LabelModel().fit(votes).constant_.any()
+
+
+def test_judges_that_agree_no_more_than_chance_do_not_overrule_their_own_agreement():
+    votes = World((0.5, 0.5), 1000).judges(0.9, 0.45, 0.45, coverage=0.6)
+    said = votes.max(axis=1)
+    agreed = (said >= 0) & ((votes == said[:, None]) | (votes < 0)).all(axis=1)
+    np.testing.assert_array_equal(LabelModel().fit(votes).predict(votes)[agreed], said[agreed])

@@ -24,12 +24,16 @@ FEWEST_CHECKED = 20
 
 # The items with several votes that a free fit needs. Detectors say less than judges do.
 _JUDGES_OVERLAP, _DETECTORS_OVERLAP = 40, 150
+# It also needs this many overlapping votes for each source and class, or it fits their noise.
+_OVERLAP_A_RATE = 30
 # And the overlaps of all but the two busiest sources, as a share of those of the busiest.
 _THIRD_PARTIES = 0.1
 # Two starts that give class shares this close end alike. The margin between fits is in nats.
 _SAME_BALANCE, _CLEARLY_LIKELIER = 0.02, 5
 # A judge is guessing if it gets less than this share of the way from chance to always right.
 _GUESSING = 0.2
+# And it knows something from this share, with every class counted alike.
+_KNOWING = 0.05
 # Even a small share of checked votes identifies a source, so the hold on it falls fast.
 _RELEASE = 4
 # For how many items a class the majority's class balance counts in a held fit.
@@ -66,16 +70,22 @@ def estimate(sample: Sample, judges: Bools, group: Ints) -> Estimate:
         FEWEST_CHECKED, _THIRD_PARTIES * by_group.max(initial=0)
     )
     needed = np.where(judges, _JUDGES_OVERLAP, _DETECTORS_OVERLAP) @ votes / max(votes.sum(), 1)
-    if identified and several.sum() >= needed:
+    rates = np.count_nonzero(by_group) * ballots.n_classes
+    if identified and several.sum() >= needed and by_group.sum() >= _OVERLAP_A_RATE * rates:
         fit, evidence = _free_fit(sample, judges, group)
-        if not fit.finds_guessing() and explains_overlaps(sample, evidence, fit.chances):
+        is_sound = fit.finds_three_that_know() and not fit.finds_guessing()
+        if is_sound and explains_overlaps(sample, evidence, fit.chances):
             return Estimate(fit.with_correlation(evidence), votes > 0, shared)
     if (judges & (votes > 0)).sum() >= _JUDGES_IN_A_CROWD * (~judges).sum():
         judges = np.ones_like(judges)
     hold, balance_hold = _holds(sample, judges)
     fit = _Fit(sample, judges, group, hold, balance_hold)
-    measured = (hold < 0.5**_RELEASE) & identified
-    return Estimate(fit.with_correlation(fit.from_majority()), measured, shared)
+    evidence = fit.from_majority()
+    if fit.finds_guessing():  # Some judge is no good, and the votes don't show which.
+        hold = np.ones(len(group))
+        fit = _Fit(sample, judges, group, hold, 1)
+        evidence = fit.from_majority()
+    return Estimate(fit.with_correlation(evidence), (hold < 0.5**_RELEASE) & identified, shared)
 
 
 def _free_fit(sample: Sample, judges: Bools, group: Ints) -> tuple["_Fit", Evidence]:
@@ -152,6 +162,13 @@ class _Fit:
         votes = counts.sum(axis=(1, 2))
         guessing = np.einsum("skk->s", counts) < votes * (1 + _GUESSING * (k - 1)) / k
         return bool(2 * votes[guessing & self._judges].sum() > votes.sum())
+
+    def finds_three_that_know(self) -> bool:
+        """Whether three independent sources beat chance. One that doesn't can't rank the others."""
+        k = self._ballots.n_classes
+        knows = np.einsum("skk->s", self.chances) > 1 + _KNOWING * (k - 1)
+        active = self._ballots.by_source().any(axis=1)
+        return len(np.unique(self._group[active & (knows | ~self._judges)])) >= 3
 
     def with_correlation(self, evidence: Evidence) -> Evidence:
         """Add how much two judges of one item are right or wrong together, beyond their accuracies.

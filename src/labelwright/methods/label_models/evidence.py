@@ -11,6 +11,8 @@ from labelwright.methods.label_models.ballots import Ballots
 # Where the prior opposes undisputed votes, the item goes to review. In log-odds, their class stays
 # just ahead, or a little behind if so few votes are known to be mostly wrong.
 _LEAD, _LAG = 0.1, -0.5
+# So close a call is within the fit's own error, and always goes to the votes.
+_CLOSE = 0.3
 # What is left of the scores of an item with only constant votes: their order, and no confidence.
 _UNINFORMED = 0.01
 
@@ -129,8 +131,9 @@ class Evidence:
         voices = heard.voices(np.ones(len(self.group)))[agreed >= 0, None]
         rows, agreed = rows[agreed >= 0], agreed[agreed >= 0]
         lead = of_sources[rows, agreed, None] - of_sources[rows]
-        spare = lead - np.where(voices > self.agreeing - 0.5, _LEAD, _LAG)
         pull = self.prior - self.prior[agreed, None]
+        is_close = (pull - lead).max(axis=1, keepdims=True) < _CLOSE
+        spare = lead - np.where(is_close | (voices > self.agreeing - 0.5), _LEAD, _LAG)
         room = np.where(pull > 0, spare / pull.clip(1e-9), 1).min(axis=1)
         overruled = (room < 1) & (lead >= 0).all(axis=1)
         return rows[overruled], room[overruled].clip(0)

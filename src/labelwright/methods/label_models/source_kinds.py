@@ -13,6 +13,8 @@ _DETECTOR_IN_ALL, _JUDGE_A_CLASS = 0.1, 2.0
 _STEPS = 20
 # A source that gives one label on this share of what it examined is not picking items out.
 _NEARLY_ALL, _FEWEST_VOTES = 0.8, 10
+# It may give another label this often, if the other sources mostly disagree with its usual one.
+_SELDOM = 0.02
 _BY_CHANCE, _TELLING_SILENCE = 0.05, 1e-3
 
 
@@ -39,22 +41,25 @@ def find_constants(ballots: Ballots) -> Bools:
     """(S,) which sources give one and the same label to nearly every item that they examine.
 
     A worker who may have met only the common class is not one. Nor is a broad rule whose few
-    silences go with what the other sources say.
+    exceptions go with what the other sources say.
     """
     given = ballots.by_source()
-    votes, examined = given.sum(axis=1), ballots.n_items - ballots.failed.sum(axis=0)
-    constant = (given.max(axis=1) == votes) & (votes >= _FEWEST_VOTES)
-    constant &= votes >= _NEARLY_ALL * examined
+    label, times, votes = given.argmax(axis=1), given.max(axis=1), given.sum(axis=1)
+    examined = ballots.n_items - ballots.failed.sum(axis=0)
+    of_others = given.sum(axis=0)[label] - times
+    is_opposed = 2 * of_others < votes.sum() - votes
+    constant = (votes - times <= _SELDOM * votes * is_opposed) & (times >= _FEWEST_VOTES)
+    constant &= times >= _NEARLY_ALL * examined
     if not constant.any():
         return constant
     others = ballots.without(constant).by_item()
     usual = normalised(others.sum(axis=0, dtype=np.float64) + 1)
-    constant &= usual[given.argmax(axis=1)] ** votes < _BY_CHANCE
+    constant &= usual[label] ** times < _BY_CHANCE
     said = np.where(others.any(axis=1), others.argmax(axis=1) + 1, 0)
-    for source in np.flatnonzero(constant & (votes < examined)):
-        fired = ballots.voted()[:, [source]].toarray()[:, 0]
-        silent = 1 - fired - ballots.failed[:, [source]].toarray()[:, 0]
-        constant[source] = not _differ(np.stack([np.bincount(said, of) for of in (fired, silent)]))
+    for source in np.flatnonzero(constant & (times < examined)):
+        fired = ballots.cast[:, [source * ballots.n_classes + label[source]]].toarray()[:, 0]
+        rest = 1 - fired - ballots.failed[:, [source]].toarray()[:, 0]
+        constant[source] = not _differ(np.stack([np.bincount(said, of) for of in (fired, rest)]))
     return constant
 
 
