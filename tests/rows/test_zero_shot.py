@@ -13,11 +13,12 @@ from typer.testing import CliRunner
 
 from labelwright import LabelwrightError, Project
 from labelwright.cli import app
+from labelwright.core.ontology import ObjectClass
 from labelwright.methods.zero_shot import corrections, imitate
 from labelwright.sources.checkpoint import locate
 from labelwright.sources.deberta import Deberta, is_deberta_v3
 from labelwright.sources.protocol import Runtime
-from labelwright.sources.rows.zero_shot import sample_of
+from labelwright.sources.rows.zero_shot import sample_of, similarity_scores
 from labelwright.sources.siglip import Siglip
 
 COLOURS = {"red": (220, 10, 10), "green": (10, 220, 10), "blue": (10, 10, 220)}
@@ -117,6 +118,35 @@ def test_answers_teach_a_class_that_the_model_cannot_name_and_gold_does_not(
     assert "Held-out accuracy on 12 answered rows" in printed and "Next, to " in printed
     project.label(learn=False)
     assert by_colour(project)["blue"] != {"blue"}
+
+
+@pytest.mark.parametrize("multi_label", [False, True])
+def test_names_that_the_model_does_not_know_are_not_accepted(
+    project, photos, embedded, multi_label
+):
+    # The stand-in leans to `red` on both kinds, and sees no difference that the names could mean.
+    paint(photos, "red", 15, (120, 90, 10)), paint(photos, "green", 15, (150, 115, 120))
+    result = project.label(photos, classes="red,green", classify=True, multi_label=multi_label)
+    assert result.states["accepted"] == 0
+    assert "No model shows a sign of knowing red, green" in " ".join(result.notes)
+    answers = [(f"{c}-{n}.png", c) for c in ("red", "green") for n in range(6)]
+    project.add(pl.DataFrame(answers, ["id", "label"], orient="row"), as_="human")
+    assert "No model shows" not in " ".join(project.label().notes)
+
+
+def test_images_that_are_all_of_one_class_are_accepted(project, photos, embedded):
+    paint(photos, "red", 25)
+    assert project.label(photos, classes="red,green", classify=True).states["accepted"] == 25
+
+
+@pytest.mark.parametrize(
+    ("names", "are_words"),
+    [("A,B", False), ("0,1,other", False), ("class_1,Type C", False), ("no,ok", True)],
+)
+def test_codes_mean_nothing_to_a_text_model(names, are_words):
+    classes = [ObjectClass(name=name) for name in names.split(",")]
+    vectors = np.eye(len(classes))
+    assert similarity_scores(vectors, vectors, classes).knows_names == are_words
 
 
 def test_a_crowd_outweighs_a_model_that_it_shows_to_be_wrong(project, photos, embedded):

@@ -23,7 +23,7 @@ from labelwright.classification.zero_shot_sources import (
 )
 from labelwright.core.arrays import Bools, Floats, Ints
 from labelwright.core.class_names import NO_CLASS, ClassNames
-from labelwright.core.errors import LabelwrightError
+from labelwright.core.errors import LabelwrightError, listed
 from labelwright.core.items import fingerprint
 from labelwright.core.manifest import HeldOutRows
 from labelwright.methods.graphs import Graph, neighbour_graph, row_hashes
@@ -34,6 +34,9 @@ from labelwright.methods.zero_shot import NEIGHBOURS, Neighbourhood
 # Beside an entailment model, an embedding's nearness to a tag says little of its presence.
 _TAG_OF_SIMILARITY = 0.5
 _FEWEST_TO_MEASURE = 5
+# Where no model knows the names, only this much of a guess's confidence is kept, until there are
+# so many answers a class, and in all.
+_OF_A_GUESS, _ANSWERS_A_CLASS, _FEWEST_ANSWERS = 0.2, 3, 10
 
 
 @dataclass(frozen=True)
@@ -58,11 +61,13 @@ class ZeroShotFusion:
         taught = self.roles.training & ~apart & seen
         shares = candidates.select(probability_columns(names)).to_numpy(writable=True)
         given = opinions, seen, shares[seen], taught[seen], _neighbourhood(draft, opinions, seen)
-        none = np.zeros(len(seen))
+        none, unvoted = np.zeros(len(seen)), np.isnan(shares)
         if is_multi_label(draft.workspace):
             shares[seen] = self._tags(draft, *given)
         else:
             shares[seen], none[seen] = self._classes(draft, *given)
+        if not any(own.scores and own.scores.knows_names for own in opinions.values()):
+            self._doubt(draft, shares, unvoted, taught)
         labels = as_labels(shares, names).with_columns(score=pl.col("score") * pl.Series(1 - none))
         candidates = candidates.with_columns(
             *labels,
@@ -74,6 +79,21 @@ class ZeroShotFusion:
             candidates = candidates.with_columns(fits_none)
         draft.candidates.replace(0, candidates)
         draft.manifest["notes"] += [*self.models.notes, *_student_notes(opinions)]
+
+    def _doubt(self, draft: RowDraft, shares: Floats, unvoted: Bools, taught: Bools) -> None:
+        """Keep what rests on the names alone from being accepted, until answers have taught it."""
+        people, names = self.people.filter(taught), draft.ontology.names
+        if is_multi_label(draft.workspace):
+            even, answered = 0.5, (presence(people, names, "human") != UNKNOWN).any(axis=1).sum()
+        else:
+            even, answered = 1 / len(names), people["human"].count()
+        if (wanted := max(_ANSWERS_A_CLASS * len(names), _FEWEST_ANSWERS) - answered) > 0:
+            shares[unvoted] = even + _OF_A_GUESS * (shares[unvoted] - even)
+            draft.manifest["notes"].append(
+                f"No model shows a sign of knowing {listed(names, 6)} in this data, so no guess "
+                "from the names is accepted. Give each class a `description` in labelwright.yaml, "
+                f"or answer {wanted} more with `labelwright review` and label again."
+            )
 
     def _classes(
         self,

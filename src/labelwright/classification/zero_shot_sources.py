@@ -202,8 +202,8 @@ def _of_entailment(
     found = zero_shot.entailment_scores(
         odds[distinct], asked[distinct], similar.vectors[distinct], classes
     )
-    scores = zero_shot.Scores(
-        found.logits[place], found.tags[place], found.none[place], found.findings
+    scores = replace(
+        found, logits=found.logits[place], tags=found.tags[place], none=found.none[place]
     )
     return replace(similar, computed=new | similar.computed, scores=scores)
 

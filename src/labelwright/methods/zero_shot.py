@@ -21,6 +21,8 @@ _OF_NEIGHBOURS, _OF_CENTRES, _CENTRE_ROUNDS = 0.3, 8.0, 3
 _MOST_DOUBT_REMOVED, _SOFTENINGS = 0.15, np.linspace(1, 0.3, 15)
 # What is left of a correction after each edge of the graph.
 _CARRIED, _STEPS = 0.9, 12
+# Names that a model knows measure 1.5 to 20 in `tells_apart`, and the wrong names about 0.5.
+_TELLING, _FEWEST_TO_TELL = 1.3, 20
 _MOST_TO_WHITEN = 2_000
 _RIDGES = np.geomspace(0.1, 100, 7)
 
@@ -110,6 +112,21 @@ def corrections(logits: Floats) -> Floats:
         shares = counts / items + 0.25 / classes
         added = trust * (_OF_THE_SHARES * np.log(shares) - _OF_THE_BIAS * (rest + margins / 2))
     return added - added.mean()
+
+
+def tells_apart(vectors: Floats, names: Floats, unrelated: Floats) -> bool:
+    """Whether the items differ along the classes' names, and more so than along unrelated ones.
+
+    The measure is the logits' spread, times the ratio of the two variances. Products of `vectors`
+    and texts are logits. (N, D), (K, D), (U, D).
+    """
+    if len(vectors) < _FEWEST_TO_TELL or len(names) < 2:
+        return True
+    points = vectors[:: len(vectors) // _MOST_ITEMS + 1]
+    own, other = (texts - texts.mean(axis=0) for texts in (names, unrelated))
+    along, across = ((points @ texts.T).var(axis=0).sum() for texts in (own, other))
+    spread = np.sqrt(along / (len(names) - 1))
+    return bool(spread * along * (other**2).sum() > _TELLING * across * (own**2).sum())
 
 
 def imitate(vectors: Floats, asked: Bools, scores: Floats) -> Floats:

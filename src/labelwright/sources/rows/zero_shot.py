@@ -1,5 +1,6 @@
 """Zero-shot models for rows: each scores every class by its name, and keeps what it computes."""
 
+import re
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,7 +12,7 @@ import polars as pl
 from labelwright.core.arrays import Bools, Floats
 from labelwright.core.ontology import ObjectClass, Ontology, name_key
 from labelwright.methods.probability import softmax
-from labelwright.methods.zero_shot import corrections, imitate
+from labelwright.methods.zero_shot import corrections, imitate, tells_apart
 from labelwright.sources.rows.protocol import IMAGE
 from labelwright.sources.siglip import Siglip, class_prompts
 
@@ -24,6 +25,9 @@ _OTHER_THINGS = (
 _CATCH_ALL = frozenset(
     ("other", "others", "none", "none of these", "none of the above", "neither", "something else")
 )
+_CODE = re.compile(r"(class|label|category|type|group|cluster|topic)?[\W_]*[a-z]?[\W_\d]*")
+# Images that hardly differ are plainly of one class if it leads the next, and other things, so far.
+_PLAIN_LEADS = (2.5, -0.5)
 # SigLIP's log-odds for "none of these" rise with the lead of another thing over the best class,
 # and as that class's own logit falls.
 _LEAD_OF_NONE, _FAINT, _OF_FAINTNESS = 3.0, -8.5, 0.5
@@ -53,6 +57,8 @@ class Scores:
     """(N, K) the log-odds that each class is present, whatever the others."""
     none: Floats
     """(N,) the log-odds that a row is of no class."""
+    knows_names: bool
+    """Whether the model shows a sign of knowing what the classes' names mean."""
     findings: dict[str, Any] = field(default_factory=dict)
 
 
@@ -75,7 +81,17 @@ def image_scores(model: Siglip, vectors: Floats, ontology: Ontology) -> Scores:
     none = others.max(axis=1) - best - _LEAD_OF_NONE + _OF_FAINTNESS * (_FAINT - best)
     tags = _TAG_SLOPE * (logits - others.mean(axis=1, keepdims=True) / 2) + _TAG_OFFSET
     none = np.full(len(best), UNLIKELY) if catch_all.any() else none
-    return Scores(logits + corrections(logits), tags, none, {"reads": IMAGE})
+    named_texts, other_texts = np.split(texts, [len(classes)])
+    leads = best - np.sort(logits)[:, -2:][:, 0], best - others.max(axis=1)
+    is_plain = bool((np.median(leads, axis=1) >= _PLAIN_LEADS).all())
+    knows = is_plain or tells_apart(vectors, named_texts[~catch_all], other_texts)
+    return Scores(logits + corrections(logits), tags, none, knows, {"reads": IMAGE})
+
+
+def _are_words(classes: Sequence[ObjectClass]) -> bool:
+    """Whether most classes are more than codes, such as `B` or `class_3`."""
+    named = [meaning(one).lower() for one in classes if not is_catch_all(one)]
+    return 2 * sum(not _CODE.fullmatch(words) for words in named) >= len(named)
 
 
 def meaning(entry: ObjectClass) -> str:
@@ -97,9 +113,8 @@ def similarity_scores(vectors: Floats, meanings: Floats, classes: Sequence[Objec
     catch_all = np.array([is_catch_all(one) for one in classes])
     if not catch_all.all():
         logits[:, catch_all] = np.quantile(logits[:, ~catch_all].max(axis=1), 0.3)
-    return Scores(
-        logits + corrections(logits), logits - logits.mean() - 1, np.full(len(logits), UNLIKELY)
-    )
+    tags, none = logits - logits.mean() - 1, np.full(len(logits), UNLIKELY)
+    return Scores(logits + corrections(logits), tags, none, _are_words(classes))
 
 
 def sample_of(texts: pl.Series, size: int | None) -> Bools:
@@ -147,7 +162,7 @@ def entailment_scores(
     none = _OF_ENTAILMENT * (_UNENTAILED - odds.max(axis=1))
     if any(map(is_catch_all, classes)) or not _understands(given):
         none[:] = UNLIKELY
-    return Scores(logits, _OF_ENTAILMENT * odds, none, findings)
+    return Scores(logits, _OF_ENTAILMENT * odds, none, _are_words(classes), findings)
 
 
 def _understands(odds: Floats) -> bool:
