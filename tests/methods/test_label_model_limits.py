@@ -137,3 +137,14 @@ def test_judges_that_agree_no_more_than_chance_do_not_overrule_their_own_agreeme
     said = votes.max(axis=1)
     agreed = (said >= 0) & ((votes == said[:, None]) | (votes < 0)).all(axis=1)
     np.testing.assert_array_equal(LabelModel().fit(votes).predict(votes)[agreed], said[agreed])
+
+
+def test_two_judges_that_disagree_are_a_tie():
+    votes = np.repeat([[0, 0], [0, 1], [1, 1], [1, 0]], [640, 650, 280, 150], axis=0)
+    model = LabelModel().fit(votes)
+    np.testing.assert_allclose(model.predict_proba([[0, 1], [1, 0]]), 0.5, atol=1e-3)
+
+
+def test_all_sources_together_are_never_overruled_without_people():
+    votes = World(RARE, 20_000).judges(0.62, 0.62, 0.62)
+    assert LabelModel().fit(votes).predict([[1, 1, 1]]).tolist() == [1]

@@ -104,5 +104,8 @@ def _fewest_that_stand(evidence: Evidence, sample: Sample, is_measured: bool) ->
     cost, objections = (np.bincount(voices, of)[::-1].cumsum()[::-1] for of in (lost, against))
     yields = objections >= _HUMAN_OBJECTIONS
     if is_measured:
-        yields |= cost > _COSTLY * (sample.stands_for @ ballots.has_vote)
+        # Only people can overrule all of the sources together.
+        sources = np.unique(evidence.group[ballots.by_source().any(axis=1)])
+        is_some = np.arange(len(cost)) < len(sources)
+        yields |= is_some & (cost > _COSTLY * (sample.stands_for @ ballots.has_vote))
     return int(np.flatnonzero(yields).max(initial=0) + 1)

@@ -14,6 +14,7 @@ from scipy.special import logsumexp
 from labelwright.core.arrays import Bools, Floats, Ints
 from labelwright.methods.class_arrays import normalised
 from labelwright.methods.label_models import tables
+from labelwright.methods.label_models.ballots import Ballots
 from labelwright.methods.label_models.evidence import Evidence
 from labelwright.methods.label_models.independence import explains_overlaps
 from labelwright.methods.label_models.sample import Sample
@@ -28,6 +29,10 @@ _JUDGES_OVERLAP, _DETECTORS_OVERLAP = 40, 150
 _OVERLAP_A_RATE = 30
 # And the overlaps of all but the two busiest sources, as a share of those of the busiest.
 _THIRD_PARTIES = 0.1
+# Of only three sources, the least busy casts this share of the busiest one's votes.
+_AS_BUSY = 0.3
+# Where one class gets up to this many times another's votes, the judges may only lean to it.
+_MERE_LEANING = 3.5
 # Two starts that give class shares this close end alike. The margin between fits is in nats.
 _SAME_BALANCE, _CLEARLY_LIKELIER = 0.02, 5
 # A judge is guessing if it gets less than this share of the way from chance to always right.
@@ -70,8 +75,7 @@ def estimate(sample: Sample, judges: Bools, group: Ints) -> Estimate:
         FEWEST_CHECKED, _THIRD_PARTIES * by_group.max(initial=0)
     )
     needed = np.where(judges, _JUDGES_OVERLAP, _DETECTORS_OVERLAP) @ votes / max(votes.sum(), 1)
-    rates = np.count_nonzero(by_group) * ballots.n_classes
-    if identified and several.sum() >= needed and by_group.sum() >= _OVERLAP_A_RATE * rates:
+    if identified and several.sum() >= needed and _can_test(by_group, judges[votes > 0], ballots):
         fit, evidence = _free_fit(sample, judges, group)
         is_sound = fit.finds_three_that_know() and not fit.finds_guessing()
         if is_sound and explains_overlaps(sample, evidence, fit.chances):
@@ -81,11 +85,33 @@ def estimate(sample: Sample, judges: Bools, group: Ints) -> Estimate:
     hold, balance_hold = _holds(sample, judges)
     fit = _Fit(sample, judges, group, hold, balance_hold)
     evidence = fit.from_majority()
-    if fit.finds_guessing():  # Some judge is no good, and the votes don't show which.
-        hold = np.ones(len(group))
-        fit = _Fit(sample, judges, group, hold, 1)
-        evidence = fit.from_majority()
+    if votes.any() and judges.all() and not (identified and fit.finds_three_that_know()):
+        return Estimate(_all_alike(fit.with_correlation(evidence), fit), votes < 0, shared)
     return Estimate(fit.with_correlation(evidence), (hold < 0.5**_RELEASE) & identified, shared)
+
+
+def _can_test(overlaps: Floats, judges: Bools, ballots: Ballots) -> bool:
+    """Whether the votes could expose a wrong fit. `overlaps` are the independent sources'."""
+    sources = np.count_nonzero(overlaps)
+    if overlaps.sum() < _OVERLAP_A_RATE * sources * ballots.n_classes:
+        return False
+    # Three sources fit any votes exactly, so they have to be of one kind, and about as busy.
+    votes = np.sort(ballots.voice.sum(axis=0).reshape(-1, ballots.n_classes).sum(axis=1))
+    return sources > 3 or (judges.all() == judges.any() and votes[-3] >= _AS_BUSY * votes[-1])
+
+
+def _all_alike(evidence: Evidence, fit: "_Fit") -> Evidence:
+    """The majority's vote, for judges that can't be ranked. Each has their usual accuracy."""
+    k = len(evidence.prior)
+    right = max(float(np.einsum("skk->sk", fit.chances).mean()), (1 + _GUESSING * (k - 1)) / k)
+    table = np.log(np.where(np.eye(k, dtype=bool), right, (1 - right) / (k - 1)))
+    prior = np.log(fit.by_majority)
+    return replace(
+        evidence,
+        prior=prior if np.ptp(prior) > np.log(_MERE_LEANING) else np.full(k, -np.log(k)),
+        of_vote=np.broadcast_to(table, evidence.of_vote.shape).copy(),
+        of_silence=np.zeros_like(evidence.of_silence),
+    )
 
 
 def _free_fit(sample: Sample, judges: Bools, group: Ints) -> tuple["_Fit", Evidence]:
