@@ -176,6 +176,13 @@ def test_tags_come_from_names_and_are_corrected_by_answers(project, photos, embe
     assert tags() == {"red": ["red"], "yellow": ["red", "green"], "blue": ["blue"]}
 
 
+def test_a_faint_tag_stays_unknown(project, photos, embedded):
+    paint(photos, "red", 1), paint(photos, "speck", 1, (220, 42, 10))
+    project.label(photos, classes="red,green", multi_label=True)
+    assert 0.1 < by_colour(project, "p_green")["speck"].pop() < 0.3
+    assert by_colour(project, "is_green") == {"red": {False}, "speck": {None}}
+
+
 def test_sub_folders_are_labels(project, photos):
     paint(photos / "red", "red", 2), paint(photos / "green", "green", 1), paint(photos, "blue", 1)
     added = project.add(photos, format="folders")

@@ -37,6 +37,7 @@ from labelwright.core.arrays import Bools, Floats, Ints
 from labelwright.core.errors import listed
 from labelwright.core.row_sources import ZERO_SHOT
 from labelwright.methods.certification import certify
+from labelwright.sources.rows.protocol import IMAGE
 
 if TYPE_CHECKING:
     from labelwright.methods.label_models import LabelModel
@@ -235,9 +236,12 @@ class PerClassDecider(RowDecider):
         """The candidates, with each class present, absent or unknown."""
         names, accept = draft.ontology.names, draft.policy.accept
         certificate, columns = draft.manifest["certificate"], []
+        # A model of whole images misses small things, so most of them lie at middling odds.
+        sees_whole = any(source.get("reads") == IMAGE for source in draft.manifest["sources"])
+        sure = 1 - (1 - accept) ** 2 if sees_whole else accept
         for name in names:
             share = pl.col(f"p_{name}")
-            has, lacks = (share > 0.5) & (share >= accept), (share < 0.5) & (1 - share >= accept)
+            has, lacks = (share > 0.5) & (share >= accept), (share < 0.5) & (1 - share >= sure)
             if certificate:
                 least = np.inf if certificate["threshold"] is None else certificate["threshold"]
                 has = (share >= least) & ~pl.col(f"guessed_{name}")

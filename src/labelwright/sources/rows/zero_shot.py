@@ -32,7 +32,7 @@ _PLAIN_LEADS = (2.5, -0.5)
 # and as that class's own logit falls.
 _LEAD_OF_NONE, _FAINT, _OF_FAINTNESS = 3.0, -8.5, 0.5
 # Its log-odds for a tag: a line on the tag's logit, less half of the other things' mean.
-_TAG_SLOPE, _TAG_OFFSET = 0.9, 1.6
+_TAG_SLOPE, _TAG_OFFSET = 0.9, 2.0
 # The factors that turn an entailment model's log-odds, and a cosine, into evidence.
 _OF_ENTAILMENT, _OF_COSINE = 0.6, 12.0
 # A text is as likely of no class as of one where its best log-odds of entailment are these.
