@@ -17,6 +17,7 @@ from labelwright.classification.roles import Roles, gold_or_copy
 from labelwright.classification.steps import RowDraft
 from labelwright.classification.zero_shot_sources import (
     ENTAILMENT,
+    SIGLIP,
     SIMILARITY,
     Opinion,
     ZeroShotModels,
@@ -117,7 +118,14 @@ class ZeroShotFusion:
             "held_out": _held_out([fused], answers[:, None], groups),
         }
         named = fused.shares[:, :-1] + 1e-12
-        return named / named.sum(axis=1, keepdims=True), fused.shares[:, -1]
+        named /= named.sum(axis=1, keepdims=True)
+        if SIGLIP in self.models.sorts.values():
+            # Votes have had their say, and an answered row keeps its held-out probabilities.
+            free = np.isnan(votes[:, 0]) & (answers == NO_CLASS)
+            named[free] = near.self_trained(named, np.where(answers < count, answers, NO_CLASS))[
+                free
+            ]
+        return named, fused.shares[:, -1]
 
     def _tags(
         self,

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from labelwright.core.arrays import Bools, Floats
+from labelwright.core.arrays import Bools, Floats, Ints
 from labelwright.methods.crop_classifier import whitening_of
 from labelwright.methods.graphs import Graph
 from labelwright.methods.probability import softmax
@@ -19,6 +19,8 @@ _ROUNDS, _MOST_ITEMS = 10, 20_000
 # The part of an item's logits that its neighbours give, and the weight of the classes' centres.
 _OF_NEIGHBOURS, _OF_CENTRES, _CENTRE_ROUNDS = 0.3, 8.0, 3
 _MOST_DOUBT_REMOVED, _SOFTENINGS = 0.15, np.linspace(1, 0.3, 15)
+# The log-odds that self-training can add, its ridge for items of length 1, and its most items.
+_OF_SELF_TRAINING, _RIDGE, _MOST_TO_TRAIN = 3.0, 0.5, 5_000
 # What is left of a correction after each edge of the graph.
 _CARRIED, _STEPS = 0.9, 12
 # Names that a model knows measure 1.5 to 20 in `tells_apart`, and the wrong names about 0.5.
@@ -72,10 +74,30 @@ class Neighbourhood:
             squares -= (own**2 * lengths).sum(axis=0) - own**2 * lengths
             found = smooth + scale * ((along - own * lengths) / others - squares / others**2 / 2)
         # Tight clusters agree with any naming of them, so they may remove only some of the doubt.
-        least = (1 - _MOST_DOUBT_REMOVED) * _doubt(logits)
-        return found * next(
-            (by for by in _SOFTENINGS if _doubt(by * found) >= least), _SOFTENINGS[-1]
-        )
+        return _softened(found, (1 - _MOST_DOUBT_REMOVED) * _doubt(logits))
+
+    def self_trained(self, shares: Floats, answers: Ints) -> Floats:
+        """The probabilities, moved towards a ridge regression on the other items' labels.
+
+        Those are `answers`, or else the sharpened guesses. The order of an item's classes may
+        change, but the items are no surer on the whole. (N, K), (N,) -> (N, K).
+        """
+        points = self.vectors - self.vectors.mean(axis=0)
+        points /= np.sqrt(max(float((points**2).sum(axis=1).mean()), 1e-9))
+        teaches = answers >= 0
+        teaches[:: len(points) // _MOST_TO_TRAIN + 1] = True
+        given, known = points[teaches].astype(float), answers[teaches]
+        solver = np.linalg.solve(given.T @ given + _RIDGE * np.eye(given.shape[1]), given.T)
+        leverage = np.einsum("nd,dn->n", given, solver)[:, None]
+        found = logits = np.log(shares + 1e-6)
+        for _ in range(_CENTRE_ROUNDS):
+            targets = softmax(2 * found[teaches])
+            targets[known >= 0] = np.eye(shares.shape[1])[known[known >= 0]]
+            targets -= targets.mean(axis=0)
+            guesses = points @ (solver @ targets).astype(points.dtype)
+            guesses[teaches] = (guesses[teaches] - leverage * targets) / (1 - leverage)
+            found = logits + self._trust * _OF_SELF_TRAINING * guesses
+        return softmax(_softened(found, _doubt(logits)))
 
     @property
     def _trust(self) -> float:
@@ -86,6 +108,12 @@ class Neighbourhood:
         members = self.graph.nodes[np.flatnonzero(chosen)].T
         counts = members.sum(axis=1)[:, None]
         return members @ values[chosen] / counts.clip(1), counts > 0
+
+
+def _softened(logits: Floats, doubt: float) -> Floats:
+    """The logits, scaled down until they leave this much doubt on average."""
+    enough = (by for by in _SOFTENINGS if _doubt(by * logits) >= doubt)
+    return logits * next(enough, _SOFTENINGS[-1])
 
 
 def _doubt(logits: Floats) -> float:
