@@ -38,7 +38,7 @@ class AppInfo(BaseModel):
     id: str
     name: str
     kind: Literal["empty", "boxes", "rows"]
-    noun: Literal["image", "row"] = "image"
+    noun: Literal["image", "row"]
     """What the pages call an item."""
     blind: bool
     multi_label: bool = False
@@ -52,6 +52,7 @@ def app_info(context: Context) -> AppInfo:
         id=hashlib.sha256(os.fsencode(context.root)).hexdigest()[:16],
         name=as_text(context.root.name),
         kind="empty",
+        noun="image",
         blind=context.blind,
         classes=[],
     )
