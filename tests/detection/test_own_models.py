@@ -133,6 +133,13 @@ def test_a_function_in_a_file_fails_one_image_alone(photos, tmp_path, monkeypatc
     assert (predicted["images"], predicted["boxes"], predicted["empty"]) == (1, 1, 0)
 
 
+def test_a_damaged_file_does_not_hide_why_a_function_fails(project, photos):
+    draw(photos / "b.png")
+    (photos / "a.jpg").write_bytes(b"no image")
+    with pytest.raises(LabelwrightError, match="ZeroDivisionError"):
+        project.label(photos, detector=lambda image: 1 / 0, classes="red")
+
+
 def test_predict_writes_every_file_and_frame_and_makes_no_project(
     best, photos, tmp_path, monkeypatch
 ):

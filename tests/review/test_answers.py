@@ -1,6 +1,6 @@
 import pytest
 
-from labelwright.annotations.answers import row_labels, shared_opinions
+from labelwright.annotations.answers import consensus_by_item, shared_opinions
 from labelwright.detection.labels.answers import box_verdicts
 from labelwright.store.workspace import open_workspace
 from tests.blobs import RED, draw, write_coco
@@ -140,7 +140,8 @@ def test_a_known_wrong_row_is_wrong_in_its_votes_too(project, rows, team, known_
     assert dict(card["probabilities"])[suggested] > 0.5
     first.send({"ticket": card["ticket"], "label": suggested})
     with open_workspace(project.folder, "read") as workspace:
-        assert (card["ticket"]["item"], suggested, False) not in row_labels(workspace).rows()
+        labels = {item: one.opinion.label for item, one in consensus_by_item(workspace).items()}
+        assert (card["ticket"]["item"], suggested) not in labels.items()
 
 
 def test_status_prices_the_measured_seconds(project, scene, team):

@@ -6,7 +6,7 @@ from contextlib import closing
 import httpx
 import pytest
 
-from labelwright.annotations.answers import consensus_by_item, row_labels
+from labelwright.annotations.answers import consensus_by_item
 from labelwright.classification.human_labels import copies_of
 from labelwright.store import database
 from labelwright.store.workspace import open_workspace
@@ -300,7 +300,7 @@ def test_rows_are_corrected_and_a_planted_one_keeps_a_correction(
 ):
     def label_of(item):
         with open_workspace(project.folder, "read") as workspace:
-            return row_labels(workspace).filter(item=item)["label"].item()
+            return consensus_by_item(workspace)[item].opinion.label
 
     project.init("ham,spam,other")
     project.pick(30, strategy="random")

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from labelwright.annotations.answers import row_labels
+from labelwright.annotations.answers import consensus_by_item
 from labelwright.store.workspace import open_workspace
 from tests.blobs import RED, draw
 from tests.review.browsing import press, press_twice, ready, saved, verdicts
@@ -32,7 +32,7 @@ def showing(page, title):
 
 def labels(project):
     with open_workspace(project.folder, "read") as workspace:
-        return dict(row_labels(workspace)["item", "label"].rows())
+        return {item: one.opinion.label for item, one in consensus_by_item(workspace).items()}
 
 
 def test_undo_withdraws_one_answer_and_no_reload_loses_work(project, page, url):

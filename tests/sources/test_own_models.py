@@ -176,7 +176,7 @@ def test_a_layout_that_cannot_be_told_is_refused(table, options, message, tmp_pa
     [
         ("my best.pt", b"cos\nsystem\n", r"`yolo export model='.*my best.pt' format=onnx`"),
         ("best.onnx", b"version https://git-lfs", "is not an ONNX model"),
-        ("best.onnx", b"", "takes nothing and gives nothing"),
+        ("best.onnx", b"", "is not an ONNX model"),
         ("best.onnx", None, "does not exist"),
         ("model.py", b"", "Say which function"),
     ],

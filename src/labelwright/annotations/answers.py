@@ -16,8 +16,6 @@ from labelwright.annotations.consensus import (
 from labelwright.store.answers import Opinion
 from labelwright.store.workspace import Workspace
 
-_ROW_LABELS = pl.Schema({"item": pl.String(), "label": pl.String()})
-
 
 def gold_items(workspace: Workspace) -> pl.Series:
     """The items that are gold: in a gold dataset, or answered in a blind sample."""
@@ -93,11 +91,4 @@ def reviewer_labels(workspace: Workspace) -> pl.DataFrame:
         for item, opinion in opinions.items()
         if opinion.row_classes
     ]
-    return pl.DataFrame(rows, {**_ROW_LABELS, "reviewer": pl.String}, orient="row")
-
-
-def row_labels(workspace: Workspace) -> pl.DataFrame:
-    """Every answered row. Columns: item, label (null while it is disputed), gold."""
-    rows = [(item, one.opinion.label) for item, one in consensus_by_item(workspace).items()]
-    labels = pl.DataFrame(rows, _ROW_LABELS, orient="row")
-    return labels.with_columns(gold=pl.col("item").is_in(gold_items(workspace).implode()))
+    return pl.DataFrame(rows, dict.fromkeys(("item", "label", "reviewer"), pl.String), orient="row")

@@ -69,10 +69,10 @@ class BoxSteps(NextSteps):
     def _needs_review(self) -> bool:
         if not (self.run and self._count_unreviewed()):
             return False
-        labellers, quality = self._coverage.labellers, self.run.manifest.get("quality") or {}
+        labellers, quality = self._coverage.labellers, self.run.manifest.get("quality")
         return (
             self._reviewed + self.workspace.answers.count("track") < _FIRST_ANSWERS
-            or bool(quality.get("paying"))
+            or bool(quality and quality.get("paying"))
             or any(not labellers.get(name, True) for name in not_understood(self._coverage.run))
         )
 

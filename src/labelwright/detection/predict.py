@@ -146,6 +146,8 @@ def predict(
     """Run a model on everything at `path`. If `root` is a project, it may name a labeller."""
     started, out = time.monotonic(), options.out and on_disk(options.out, "a prediction")
     _check(options)
+    if path.suffix.lower() == ".onnx":
+        raise LabelwrightError(f"The model comes first, as in `predict {path} IMAGES`.")
     with ExitStack() as stack:
         has_project = (root / SETTINGS_NAME).is_file()
         project = stack.enter_context(open_workspace(root, "read")) if has_project else None
@@ -302,7 +304,7 @@ class _Choice:
         """Notes on what the output may lack."""
         notes, known = [], self.known(dataset.boxes)
         if unknown := [name for name in dataset.classes if name not in known]:
-            notes.append(f"The model cannot look for {listed(unknown)}, which stay unknown.")
+            notes.append(f"Left unknown, as the model cannot look for them: {listed(unknown)}.")
         if self.full_images:
             notes.append(
                 f"The model gives at most {self._model.most_boxes} boxes, and may have missed "

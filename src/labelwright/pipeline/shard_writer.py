@@ -22,6 +22,7 @@ Resolver = Callable[[Sequence[Outcome]], tuple[Evidence, pl.DataFrame]]
 # A shard is written when it has this many claims or images, which bounds memory.
 _CLAIMS_A_SHARD, _IMAGES_A_SHARD = 100_000, 2_000
 _EVIDENCE: tuple[Table, ...] = ("looks", "claims")
+_FAULTS_TO_NAME = 3
 
 
 class ShardWriter:
@@ -31,7 +32,8 @@ class ShardWriter:
         """`identity` is all that evidence and candidates depend on besides the image, as JSON."""
         self._draft = draft
         self._finished = FinishedShards(draft.workspace.cache, fingerprint(identity, code_stamp()))
-        self.first_fault: str | None = None
+        self.faults: dict[str, str] = {}
+        """The first few reasons for which items failed, each with one such item."""
         self.item_digest = 0
 
     def write(self, items: Iterable[Item], examine: Examine, resolve: Resolver) -> None:
@@ -54,8 +56,10 @@ class ShardWriter:
             if sound := [outcome for outcome in shard if not outcome.faults]:
                 self._finished.add(self._append(*resolve(sound)))
             if failed := [outcome for outcome in shard if outcome.faults]:
-                item, fault = failed[0].item, next(iter(failed[0].faults.values()))
-                self.first_fault = self.first_fault or f"{as_text(item.path or item.name)}: {fault}"
+                for outcome in failed:
+                    if len(self.faults) < _FAULTS_TO_NAME:
+                        name = as_text(outcome.item.path or outcome.item.name)
+                        self.faults.setdefault(next(iter(outcome.faults.values())), name)
                 self._append(*resolve(failed))
         for finished, held in earlier:
             wanted = [item for item in held if item in reused]

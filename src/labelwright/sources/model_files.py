@@ -59,7 +59,8 @@ class Signature:
             raise LabelwrightError(
                 f"{file} is not an ONNX model ({one_line(error)}). Export or download it again."
             ) from error
-        graph = model.graph
+        if not (graph := model.graph).output:
+            raise LabelwrightError(f"{file} is not an ONNX model. Export or download it again.")
 
         def port(value: Any) -> Port:
             tensor, dtype = value.type.tensor_type, ""

@@ -85,9 +85,8 @@ class Inference:
                 partial(self._resolve, fitted),
             )
         if draft.tables.answered().is_empty():
-            raise LabelwrightError(
-                f"No image could be labelled. The first failure was {writer.first_fault}."
-            )
+            faults = "".join(f" {name}: {fault}." for fault, name in writer.faults.items())
+            raise LabelwrightError(f"No image could be labelled.{faults}")
         add_sources(draft, *sources)
         required = required_checks(policy, [source.role for source in sources])
         manifest["policy"] = {**policy.model_dump(), "require": required}
