@@ -14,7 +14,10 @@ from typer.testing import CliRunner
 from labelwright import LabelwrightError, Project
 from labelwright.cli import app
 from labelwright.core.ontology import ObjectClass
-from labelwright.methods.zero_shot import corrections, imitate
+from labelwright.methods.graphs import neighbour_graph
+from labelwright.methods.item_fusion import fuse
+from labelwright.methods.probability import softmax
+from labelwright.methods.zero_shot import Neighbourhood, corrections, imitate
 from labelwright.sources.checkpoint import locate
 from labelwright.sources.deberta import Deberta, is_deberta_v3
 from labelwright.sources.protocol import Runtime
@@ -228,6 +231,30 @@ def test_a_bias_is_corrected_however_common_the_classes_are(shares):
     guesses = (logits + corrections(logits)).argmax(axis=1)
     assert (guesses == truth).mean() > 0.98
     assert min((guesses[truth == one] == one).mean() for one in range(3)) > 0.9
+
+
+def overlapping_classes():
+    """Three classes of 40 items, their neighbourhood, and a weak model's log-ratios."""
+    chance, truth = np.random.default_rng(0), np.arange(120) % 3
+    vectors = chance.normal(size=(120, 16)) + 2 * np.eye(3, 16)[truth]
+    logits = np.column_stack([vectors[:, :3] + chance.normal(size=(120, 3)), np.full(120, -9)])
+    return truth, Neighbourhood(vectors, neighbour_graph(vectors, 8)), logits
+
+
+def test_answers_on_some_classes_take_no_items_from_another():
+    truth, near, logits = overlapping_classes()
+    answers = np.where((truth < 2) & (np.arange(120) < 30), truth, -1)
+    fused = fuse({"model": logits}, np.full((120, 4), np.nan), answers, np.arange(120), near)
+    before, after = (own[truth == 2, 2].mean() for own in (fused.unaided, fused.shares))
+    assert after > before - 0.05
+
+
+def test_self_training_mends_guesses_and_adds_no_confidence():
+    truth, near, logits = overlapping_classes()
+    before = softmax(logits[:, :3])
+    after = near.self_trained(before, np.full(120, -1))
+    assert (after.argmax(axis=1) == truth).sum() > (before.argmax(axis=1) == truth).sum()
+    assert after.max(axis=1).mean() <= before.max(axis=1).mean()
 
 
 def test_the_student_guesses_an_asked_row_without_its_own_score():

@@ -54,7 +54,7 @@ class RowsLabelled(Overview, Displayable):
     """The last ids of the rows that people labelled, and that have since changed or gone."""
     seconds: float
     none_of_these: int
-    """The unlabelled rows that are of none of the classes."""
+    """The rows that are of none of the classes, by a model or by people."""
     zero_shot: ZeroShotSection | None
     """The sources' weights and the held-out quality, where zero-shot models ran."""
 

@@ -23,6 +23,9 @@ _LEAST_SHARE, _MOST_VOTED, _MOST_TO_FIT = 1e-3, 100, 5_000
 _SURE = 0.7
 # The log-odds that an answer adds to an identical item, if the sources had ruled its class out.
 _OF_AN_ANSWER = 6.0
+# An answer that refutes a class teaches this much of it, beside one that gives it.
+# One that refutes "none of these" counts in full.
+_OF_A_MISTAKE = 0.15
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,21 @@ def fuse(
     if not (answers >= 0).any():
         return Fused(unaided, unaided, weights)
     shares, weights = _learned(said, weights, answers, units, near)
-    return Fused(shares, unaided, weights)
+    return Fused(shares if is_tag else _where_examined(shares, unaided, answers), unaided, weights)
+
+
+def _where_examined(learned: Floats, unaided: Floats, answers: Ints) -> Floats:
+    """The learned probabilities, but the unaided ones for classes that answers have not touched.
+
+    People often answer one class at a time, which is no sign that the others are rare. An answer
+    touches the class that it gives, and those that the item was taken for.
+    """
+    refuted = unaided**2 * np.append(np.full(unaided.shape[1] - 1, _OF_A_MISTAKE), 1)
+    touches = np.maximum(np.eye(learned.shape[1])[answers], refuted)
+    touches[answers < 0] = 0
+    examined = (touches.sum(axis=0) - touches).clip(1e-6, 1)
+    kept, rest = (1 - examined) * unaided, examined * learned
+    return kept + (1 - kept.sum(axis=1, keepdims=True)) * rest / rest.sum(axis=1, keepdims=True)
 
 
 def _learned(

@@ -70,7 +70,7 @@ def _labelled(result: RowsLabelled) -> None:
         table(("class", "present", "probably present", "absent", "unknown"), rows)
     _say_states(result.states, result.gold)
     if result.none_of_these:
-        say(f"Of the unlabelled, {result.none_of_these:,} fit none of the classes.")
+        say(f"Rows that fit none of the classes: {result.none_of_these:,}.")
     if held_out := result.zero_shot and result.zero_shot["held_out"]:
         _say_held_out(held_out)
     if result.scores or not held_out:
