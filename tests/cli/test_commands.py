@@ -89,7 +89,8 @@ def test_the_demo_opens_the_app_only_in_a_terminal(project, monkeypatch, has_ter
     monkeypatch.setattr(Project, "demo", lambda self, preset: self.init(classes="cat"))
     monkeypatch.setattr("labelwright.cli.options.has_terminal", lambda: has_terminal)
     monkeypatch.setattr("labelwright.cli.labelling.review", lambda project: opened.append(project))
-    assert ("Next, to " in run("demo", "-p", project.folder)) != has_terminal
+    printed = run("demo", "-p", project.folder)
+    assert ("Next, to " in printed, "\n3. Export" in printed) == (not has_terminal, has_terminal)
     run("demo", "-p", project.folder, "--no-open")
     assert opened == [project.folder] * has_terminal
 

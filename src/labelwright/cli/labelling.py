@@ -29,12 +29,10 @@ def demo(
     json: AsJson = False,
 ) -> None:
     """Label a few bundled photos with real models, and open the app to review and export them."""
-    from labelwright.cli.printing import say
-
     opens = show and not json and shared.has_terminal()
     run_verb(project, json, lambda p: p.demo(preset=preset), "label", ends=not opens)
     if opens:
-        say(_TOUR)
+        typer.echo(_TOUR)
         review(project=project)
 
 
