@@ -285,6 +285,14 @@ def test_what_a_table_leaves_out_is_counted(project, write):
         assert left_out in notes
 
 
+@pytest.mark.parametrize("place", [1, 3])
+@pytest.mark.parametrize("odd", ["this &amp; that", "well, no", "a | b"])
+def test_a_delimiter_in_one_column_of_text_makes_no_header(project, write, odd, place):
+    lines = ["fine", "good", "poor"]
+    lines.insert(place, odd)
+    assert project.add(write("rows.csv", "\n".join(["comment", *lines])), as_="rows").rows == 4
+
+
 def test_a_nul_is_named_with_its_line(project, write):
     with pytest.raises(LabelwrightError, match="line 3: has a NUL"):
         project.add(write("rows.csv", "id,text\n1,a\n2,b\0\n"), as_="rows")

@@ -130,6 +130,9 @@ def _header_index(rows: Sequence[Sequence[str]], expected: Collection[str]) -> i
     sizes = [_filled(cells) for cells in rows]
     widest = max(sizes)
     wide = next(at for at, size in enumerate(sizes) if 2 * size > widest)
+    below = rows[wide + 1 :]
+    if wide and len(rows[0]) == 1 and 2 * sum(len(cells) > 1 for cells in below) <= len(below):
+        return 0  # One column of text, in which a few lines hold the delimiter.
     named = next((at for at, cells in enumerate(rows) if _names_any(cells, expected)), wide)
     return named if named < wide or sizes[named] > sizes[wide] or widest == 1 else wide
 
