@@ -72,3 +72,11 @@ def test_no_folder_format_shows_an_unknown_class_as_absent(project, write, image
         ("X-2.jpg", [0], [], [1]),
         ("y.jpg", [], [0, 1], []),
     ]
+
+
+def test_class_folders_say_how_many_of_their_rows_are_guesses(project, write, tmp_path):
+    sources = {"one": lambda row: row.text[0], "other": lambda row: row.text[1]}
+    rows = write("rows.csv", "text", [["aa"], ["bb"], ["ab"]])
+    project.label(rows, classes="a,b", sources=sources)
+    assert "can't show: 1." in " ".join(project.export(tmp_path / "all", format="folders").notes)
+    assert project.export(tmp_path / "sure", format="folders", unresolved="withhold").rows == 2

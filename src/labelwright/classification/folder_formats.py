@@ -10,6 +10,7 @@ import polars as pl
 from labelwright.classification.presence import classes_in, listing, verdicts
 from labelwright.core.errors import ImageError, LabelwrightError, listed
 from labelwright.core.files import as_path
+from labelwright.core.labels import UNRESOLVED
 from labelwright.core.pictures import read_header, write_portable
 from labelwright.core.progress import Progress
 from labelwright.formats import huggingface as hub
@@ -81,7 +82,7 @@ def write_class_folders(export: FolderExport) -> dict[str, str]:
     if not (export.with_images if has_images else TEXT in export.fields):
         raise LabelwrightError(
             "Class folders hold images or texts, and this export would have neither. "
-            "Export a table, or use --format huggingface."
+            "Add the table again with --text-column, or use --format huggingface."
         )
     if is_multi := bool(classes_in(export.labels)):
         other = "--format huggingface keeps them."
@@ -98,6 +99,11 @@ def write_class_folders(export: FolderExport) -> dict[str, str]:
     else:
         export.leave_out(export.fields[TEXT].is_null(), "they have no text.")
         files = _one_part(relative_names(export.labels["id"])) + ".txt"
+    if guesses := export.labels["state"].eq(UNRESOLVED).sum():
+        export.notes.append(
+            f"Rows that are only the machine's best guess, which a folder can't show: {guesses:,}. "
+            "Review them, or leave them out with `--unresolved withhold`."
+        )
     folders = dict(zip(export.classes, _one_part(pl.Series(export.classes)), strict=True))
     entries = export.labels.select(
         "split",
