@@ -26,7 +26,9 @@ _LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "co-teaching": noisy_losses.soft_cross_entropy,
     PARTIAL_LOSS: noisy_losses.partial_binary_cross_entropy,
 }
-_BATCH, _EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 256, 30, 300, 6000
+_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 30, 300, 1500
+# A step costs much the same whatever its size, so a large table gets larger batches.
+_LEAST_BATCH, _MOST_BATCH = 256, 1024
 # For tables only. On words and embeddings a linear model does as well and overfits less.
 _HIDDEN_UNITS = 128
 # Variances of the weights' Gaussian priors, for rows of length 1: scikit-learn's C. The hidden
@@ -103,13 +105,14 @@ def train_network(
     wanted = torch.tensor(targets, dtype=torch.float32)
     importance = torch.tensor(weights / weights.mean(), dtype=torch.float32)
 
-    steps = int(np.clip(_EPOCHS * n_items / _BATCH, _FEWEST_STEPS, _MOST_STEPS))
+    size = int(np.clip(_EPOCHS * n_items / _MOST_STEPS, _LEAST_BATCH, _MOST_BATCH))
+    steps = int(np.clip(_EPOCHS * n_items / size, _FEWEST_STEPS, _MOST_STEPS))
     fastest = 0.03 if units else 0.1
     optimiser = _optimiser(networks, n_items)
     for step in range(steps):
         for group in optimiser.param_groups:
             group["lr"] = fastest * (1 + math.cos(math.pi * step / steps)) / 2
-        batch: Ints = order.choice(n_items, min(_BATCH, n_items), replace=False)
+        batch: Ints = order.choice(n_items, min(size, n_items), replace=False)
         warm = step >= _WARM_UP * steps or loss == PARTIAL_LOSS
         criterion = chosen_loss if warm else noisy_losses.soft_cross_entropy
         losses = [criterion(network(inputs[batch]), wanted[batch]) for network in networks]
