@@ -101,9 +101,12 @@ def embed_views(
 
 def _pooled(network: Network, inputs: Any) -> Floats:
     """An image's class token, or the mean of a text's tokens."""
-    tokens = network.model(**inputs).last_hidden_state
     if network.sees_images:
-        vectors = tokens[:, 0]
+        from labelwright.training.precision import fast_autocast
+
+        with fast_autocast(network.model.device):
+            vectors = network.model(**inputs).last_hidden_state[:, 0].float()
     else:
+        tokens = network.model(**inputs).last_hidden_state
         vectors = (tokens * inputs["attention_mask"][..., None]).sum(dim=1)
     return (vectors / vectors.norm(dim=1, keepdim=True)).cpu().numpy()
