@@ -3,7 +3,7 @@
 python benchmarks/masks.py DATA WORK [--parts names boxes reviewed clicks student] [--images N]
 
 WORK is as for label_quality.py, whose projects it shares. Run it on one core (`taskset -c 0`): it
-reports CPU seconds. The defaults were chosen on 28 images of `everyday`, which no part scores.
+reports CPU seconds. The defaults were chosen on 68 images of `everyday`, which no part scores.
 """
 
 import argparse
@@ -44,16 +44,12 @@ def objects(coco: COCO, file: str) -> list[dict]:
     return [one for one in coco.imgToAnns[number] if not one.get("iscrowd")]
 
 
-def tuned_on(bench: Bench) -> list[str]:
-    truth = load(bench.source / "annotations.json")
-    return [file for file in bench.files[1::2] if objects(truth, file)][:28]
-
-
 def sample(bench: Bench, count: int | None) -> list[str]:
-    """Images with objects, other than those that the defaults were chosen on."""
-    truth, used = load(bench.source / "annotations.json"), set(tuned_on(bench))
+    """Images with objects, other than the 28 and the 40 that the defaults were chosen on."""
+    truth = load(bench.source / "annotations.json")
+    used = [file for file in bench.files[1::2] if objects(truth, file)][:28]
     files = [file for file in bench.files if file not in used and objects(truth, file)]
-    return sorted(random.Random(0).sample(files, len(files))[:count])
+    return sorted(random.Random(0).sample(files, len(files))[40:][:count])
 
 
 def iou(first: np.ndarray, second: np.ndarray) -> float:

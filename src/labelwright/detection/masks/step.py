@@ -27,7 +27,7 @@ _SAME_BOX, _SAME_MACHINE_BOX = 0.98, 0.85
 # A box that spans less of its window than this has about a dozen cells of SAM's coarse mask.
 _SMALL = 3 / 32
 # A window is no smaller than this share of SAM's input, as enlarging it shows little more.
-_LEAST_WINDOW = 0.6
+_LEAST_WINDOW = 0.5
 # Windows overlap enough for any small box to lie well inside one of them.
 _STRIDE = 0.7
 _EMPTY_ENTRY: Arrays = {
