@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 from typer.testing import CliRunner
 
-from labelwright import LabelwrightError
+from labelwright import LabelwrightError, Project
 from labelwright.cli import app
 
 
@@ -111,6 +111,21 @@ def test_flipped_labels_are_flagged_and_can_be_left_out(project):
     assert 0.01 < result.transition[0][1] < 0.1
     trained = project.train(drop_flagged=True, loss="gce")
     assert (trained.dropped, trained.accuracy) == (len(result.suspects), None)
+
+
+def test_an_audit_trains_again_only_when_the_labels_change(project, write):
+    rows = [(n, n % 2 * 6 + n % 7 / 7, int(n % 2 or n == 4)) for n in range(60)]
+    project.add(write("rows.csv", "id,x,label", rows))
+    steps = []
+    watched = Project(project.folder, progress=lambda step, *_: steps.append(step))
+    assert [one["id"] for one in watched.audit().suspects] == ["4"]
+    assert "Cross-validating" in steps
+    steps.clear()
+    assert [one["id"] for one in watched.audit().suspects] == ["4"]
+    assert "Cross-validating" not in steps
+    project.add(write("rows.csv", "id,x,label", [(n, x, n % 2) for n, x, _ in rows]), replace=True)
+    assert watched.audit().suspects == []
+    assert "Cross-validating" in steps
 
 
 def test_audit_uses_the_probabilities_that_came_with_the_labels(project, write):

@@ -1,6 +1,5 @@
 """Place a project's rows on a neighbour graph, which is built again only when they change."""
 
-import hashlib
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from labelwright.classification.features import KINDS, OF_IMAGES, FeatureChoice, Features
-from labelwright.core.arrays import Bools, Floats
+from labelwright.core.arrays import Bools, Floats, array_digest
 from labelwright.core.errors import LabelwrightError, check_choice
 from labelwright.core.items import fingerprint
 from labelwright.core.ontology import name_key
@@ -79,7 +78,7 @@ def place_rows(
     matrix, usable = _encoded(workspace, features, settings.adapt, rows, apart, progress)
     members = ~apart[usable]
     key = fingerprint(
-        _digest(row_hashes(matrix), usable, members),
+        array_digest(row_hashes(matrix), usable, members),
         kinds,
         settings.neighbours,
         settings.temperature,
@@ -161,7 +160,7 @@ def _adapter(workspace: Workspace, model: str, rows: pl.DataFrame, progress: Pro
             f"Adapting needs {_FEWEST_TO_ADAPT} different images, and there are {len(views)}. "
             "Add more, or use --no-adapt."
         )
-    slot, key = fingerprint("adapter", _LAYOUT), _digest(views)
+    slot, key = fingerprint("adapter", _LAYOUT), array_digest(views)
     if stored := workspace.cache.get(slot, key):
         return stored["adapter"]
     from labelwright.training.byol import learn_adapter
@@ -169,7 +168,3 @@ def _adapter(workspace: Workspace, model: str, rows: pl.DataFrame, progress: Pro
     adapter = learn_adapter(views, progress=progress)
     workspace.cache.put(slot, key, {"adapter": adapter})
     return adapter
-
-
-def _digest(*arrays: Any) -> str:
-    return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()

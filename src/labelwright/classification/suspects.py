@@ -1,5 +1,6 @@
 """Labels that are probably wrong, by confident learning on out-of-fold predictions."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,11 +13,13 @@ from labelwright.classification.neighbour_graph import place_rows
 from labelwright.classification.presence import NOT, classes_in
 from labelwright.classification.roles import gold_or_copy
 from labelwright.classification.training_rows import TrainingRows
-from labelwright.core.arrays import Floats
+from labelwright.core.arrays import Floats, array_digest
 from labelwright.core.class_names import ClassNames, named
 from labelwright.core.errors import LabelwrightError
+from labelwright.core.items import fingerprint
 from labelwright.core.progress import Progress
 from labelwright.core.row_sources import SourceSettings
+from labelwright.store.code_stamp import code_stamp
 from labelwright.store.workspace import Workspace
 
 _FOLDS = 5
@@ -42,6 +45,8 @@ def find_suspects(
 
     Predictions that were added with the human labels are used if there are any.
     """
+    from labelwright.methods.class_arrays import checked_features
+    from labelwright.methods.graphs import row_hashes
     from labelwright.training.end_model import out_of_fold
 
     if classes_in(rows.labels):
@@ -57,14 +62,18 @@ def find_suspects(
         features = Features.fit(workspace, rows.fields, choice)
         matrix, usable = features.encode(workspace, rows.fields, progress)
         labels, origin = rows.labels.filter(usable), f"five folds of {'+'.join(features.fitted)}"
-        beliefs = out_of_fold(
-            matrix,
-            classes.numbers(labels["label"], "A label"),
-            len(classes.names),
-            groups=units(rows.fields)[usable],
-            seed=seed,
-            progress=progress,
-        )
+        numbers, groups = classes.numbers(labels["label"], "A label"), units(rows.fields)[usable]
+        # One entry, which serves `check` after `audit`, and either of them again.
+        digest = array_digest(row_hashes(checked_features(matrix)), numbers, groups)
+        slot, key = "out-of-fold", fingerprint(digest, len(classes.names), seed, code_stamp())
+        if (stored := workspace.cache.get(slot, "rows")) and stored["key"] == key:
+            beliefs = stored["beliefs"]
+        else:
+            beliefs = out_of_fold(
+                matrix, numbers, len(classes.names), groups=groups, seed=seed, progress=progress
+            )
+            with suppress(OSError):  # An audit only reads, so its disk may be read-only.
+                workspace.cache.put(slot, "rows", {"beliefs": beliefs, "key": np.array(key)})
     return _judged(labels, beliefs, classes, origin)
 
 

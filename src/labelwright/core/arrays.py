@@ -1,5 +1,6 @@
-"""Names for the array types in signatures."""
+"""Names for the array types in signatures, and small helpers over arrays."""
 
+import hashlib
 from typing import Any
 
 import numpy as np
@@ -21,3 +22,8 @@ def ranks_within(groups: Ints) -> Ints:
     order, ranks = np.argsort(groups, kind="stable"), np.empty(len(groups), int)
     ranks[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
     return ranks
+
+
+def array_digest(*arrays: NDArray[Any]) -> str:
+    """A hash of the arrays' values."""
+    return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
