@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from colour_detector import CELL, COLOURS
 from PIL import Image, ImageDraw
 
-COLOURS = ("red", "green", "blue")
-DETECTOR = f"{Path(__file__).resolve()}:find_colours"
-CELL, COLUMNS, ROWS = 80, 4, 3
+DETECTOR = f"{Path(__file__).resolve().with_name('colour_detector.py')}:find_colours"
+COLUMNS, ROWS = 4, 3
 
 
 class Step:
@@ -144,22 +144,6 @@ def draw_squares(size: int, frames_alike: int) -> None:
             image.paste(tuple(255 * (kind == band) for band in range(3)), boxes[-1][2])
         image.save(f"images/{number:06}.jpg")
     write_truth(size, COLOURS, boxes)
-
-
-def find_colours(image: Image.Image) -> list[tuple]:
-    """The stand-in detector: the patch of pure colour in each cell of the grid."""
-    pixels, found = np.asarray(image), []
-    for left, top in np.ndindex(image.width // CELL, image.height // CELL):
-        cell = pixels[top * CELL : (top + 1) * CELL, left * CELL : (left + 1) * CELL]
-        y, x, band = np.nonzero(cell > 200)
-        if len(x) > 100:
-            x, y = x + left * CELL, y + top * CELL
-            score = 0.35 + cell[0, 0, 0] % 16 / 25
-            found.append((x.min(), y.min(), x.max() + 1, y.max() + 1, COLOURS[band[0]], score))
-    return found
-
-
-find_colours.classes = COLOURS
 
 
 def write_truth(size: int, classes, boxes: list[tuple]) -> None:
