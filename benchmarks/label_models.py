@@ -27,7 +27,7 @@ LEAST_SHARE_OF_BUSIEST = 0.1
 HUMAN_LABELS = 100
 STORED_PEERS = {SNORKEL: "snorkel", CROWD_KIT: "crowdkit_ds"}
 # Lower seeds were used to design the model.
-FIRST_SEED = 200
+FIRST_SEED = 300
 PARTS = ("quality", "small", "made-up", "copies", "extras")
 
 

@@ -12,7 +12,7 @@ from labelwright.methods.label_models.ballots import Ballots
 # just ahead, or a little behind if so few votes are known to be mostly wrong.
 _LEAD, _LAG = 0.1, -0.5
 # So close a call is within the fit's own error, and always goes to the votes.
-_CLOSE = 0.3
+_CLOSE = 0.12
 # What is left of the scores of an item with only constant votes: their order, and no confidence.
 _UNINFORMED = 0.01
 
