@@ -90,14 +90,15 @@ def estimate(sample: Sample, judges: Bools, group: Ints) -> Estimate:
     return Estimate(fit.with_correlation(evidence), (hold < 0.5**_RELEASE) & identified, shared)
 
 
-def _can_test(overlaps: Floats, judges: Bools, ballots: Ballots) -> bool:
+def _can_test(overlaps: Floats | Ints, judges: Bools, ballots: Ballots) -> bool:
     """Whether the votes could expose a wrong fit. `overlaps` are the independent sources'."""
     sources = np.count_nonzero(overlaps)
     if overlaps.sum() < _OVERLAP_A_RATE * sources * ballots.n_classes:
         return False
     # Three sources fit any votes exactly, so they have to be of one kind, and about as busy.
     votes = np.sort(ballots.voice.sum(axis=0).reshape(-1, ballots.n_classes).sum(axis=1))
-    return sources > 3 or (judges.all() == judges.any() and votes[-3] >= _AS_BUSY * votes[-1])
+    are_alike = judges.all() == judges.any() and votes[-3] >= _AS_BUSY * votes[-1]
+    return bool(sources > 3 or are_alike)
 
 
 def _all_alike(evidence: Evidence, fit: "_Fit") -> Evidence:
