@@ -111,7 +111,6 @@ def _all_alike(evidence: Evidence, fit: "_Fit") -> Evidence:
         evidence,
         prior=prior if np.ptp(prior) > np.log(_MERE_LEANING) else np.full(k, -np.log(k)),
         of_vote=np.broadcast_to(table, evidence.of_vote.shape).copy(),
-        of_silence=np.zeros_like(evidence.of_silence),
     )
 
 
