@@ -50,6 +50,8 @@ class _Rows:
 
     odds: Floats
     """(N, S)."""
+    alone: Floats
+    """Each source's odds with no regard to the others. (N, S)."""
     features: Floats
     """(N, F)."""
     classes: Ints
@@ -112,7 +114,7 @@ def _by_skill(fusion: Fusion, images: Labelled, learners: Sequence[str]) -> Fusi
     start = np.array([fusion.weights[name] for name in finders])
     skills = np.zeros(len(finders))
     for number, name in enumerate(finders):
-        odds, knows = rows.odds[:, list(fusion.weights).index(name)], start[number] > 0
+        odds, knows = rows.alone[:, list(fusion.weights).index(name)], start[number] > 0
         own = knows[rows.classes] & (odds > _FAINTEST)
         skill = scoring.average_precision(
             odds[own], 1 * rows.is_object[own], objects[:, knows].sum()
@@ -175,10 +177,14 @@ def _rows(images: Labelled, fusion: Fusion) -> _Rows:
         outcome = marks.judge(found.boxes, found.classes)
         true = marks.classes_at(found.boxes)
         loosely = marks.judge(found.boxes, np.where(true < 0, found.classes, true))
-        odds = np.column_stack([found.opinions.odds[name] for name in fusion.weights])
+        odds, alone = (
+            np.column_stack([own[name] for name in fusion.weights])
+            for own in (found.opinions.odds, found.opinions.alone)
+        )
         complete = (marks.coverage == FULL)[found.classes]
         rows = _Rows(
             odds,
+            alone,
             np.column_stack(list(found.features.values())),
             found.classes,
             found.shares[np.arange(len(odds)), found.classes] ** fusion.is_exclusive,

@@ -21,6 +21,9 @@ NAMER = "namer"
 _SILENT, _SUREST = 0.005, 1 - 1e-6
 # A zero-shot score this many log-odds under the pivot says nothing of the class.
 _NOISE = 3.3
+# The zero-shot detector can't see the smallest objects, or all of a crowd, and the reviewed images
+# may hold neither. So it counts as at most this many log-odds under the fine-tuned detector.
+_MOST_DISSENT = 2.0
 # The crop classifier's softmax is far too sure, so its say is bounded.
 _MOST_CROP_ODDS, _LEAST_CROP_SHARE = 5.0, 1e-3
 
@@ -90,7 +93,9 @@ class Opinions:
     """What each source says of each proposal, by source. N proposals, K classes."""
 
     odds: dict[str, Floats]
-    """The log-odds that it is an object, less CENTRE. (N,)."""
+    """The log-odds that it is an object, less CENTRE, as they are pooled. (N,)."""
+    alone: dict[str, Floats]
+    """The same, with no regard to the other sources."""
     ratios: dict[str, Floats]
     """Each class's log-ratio to the source's favourite. (N, K)."""
     crops: Floats
@@ -98,8 +103,10 @@ class Opinions:
 
     def take(self, rows: Ints) -> "Opinions":
         """The opinions of these proposals."""
-        odds, ratios = ({n: v[rows] for n, v in own.items()} for own in (self.odds, self.ratios))
-        return Opinions(odds, ratios, self.crops[rows])
+        odds, alone, ratios = (
+            {n: v[rows] for n, v in own.items()} for own in (self.odds, self.alone, self.ratios)
+        )
+        return Opinions(odds, alone, ratios, self.crops[rows])
 
     def shares(self, fusion: Fusion) -> Floats:
         """The probability of each class, given that it is an object. -> (N, K)."""
@@ -141,7 +148,10 @@ def opinions(
         against = logit(np.nan_to_num(shares[:, -1], nan=0.5))
         odds[NAMER] = -against.clip(-_MOST_CROP_ODDS, _MOST_CROP_ODDS)
     # A source that did not examine the image is not silent: the detector stands in for it.
-    return Opinions({name: odds.get(name, odds["detector"]) for name in pooled}, ratios, shares)
+    alone = {name: odds.get(name, odds["detector"]) for name in pooled}
+    least = odds.get("finetuned", -np.inf) - _MOST_DISSENT
+    bounded = {name: np.maximum(alone[name], least) for name in alone.keys() & PROMPTED}
+    return Opinions(alone | bounded, alone, ratios, shares)
 
 
 def fused_boxes(proposed: Proposed, fusion: Fusion, classes: Ints) -> tuple[Floats, Bools]:
