@@ -31,7 +31,7 @@ def contents(workspace: Workspace, progress: Progress) -> Contents:
         item="id",
         path=with_ids(workspace, rows.labels.select("id"))["id"],
         text=excerpts(rows.fields),
-        covered=listing(known) if names else None,
+        covered=listing(known) if names else pl.lit(None, HELD_ITEMS["covered"]),
         by_kind=pl.when(by_people).then(maker).otherwise(pl.lit(run and RUN, pl.String)),
         by=pl.when(by_people).then("by").otherwise(pl.lit(run, pl.String)),
     ).join(workspace.actions.splits(), "item", "left", maintain_order="left")
