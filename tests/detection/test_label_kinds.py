@@ -45,7 +45,8 @@ def test_a_table_is_refused_by_a_project_of_boxes(project, photos):
 @pytest.mark.parametrize(
     ("verb", "options", "message"),
     [
-        ("add", {"path": ROWS, "covers": "a", "fps": 0}, "--covers, --fps .* with boxes\\."),
+        ("add", {"path": ROWS, "fps": 0}, "--fps can be used only with boxes"),
+        ("add", {"path": ROWS, "covers": "a"}, "--covers is for boxes and multi-label rows"),
         ("add", {"path": ROWS, "group_by": "folder"}, "boxes; rows take --group-column"),
         ("label", {"threshold": 0}, "--threshold can be used only with boxes"),
         ("label", {"executor": "ray"}, "--executor can be used only with boxes"),

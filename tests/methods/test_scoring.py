@@ -1,8 +1,10 @@
 import numpy as np
+import polars as pl
 import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
+from labelwright.core.boxes import corner_columns
 from labelwright.methods import scoring
 from labelwright.methods.matching import OVERLAPS
 from labelwright.methods.splitting import split_groups
@@ -69,6 +71,8 @@ def test_many_images_are_matched_as_each_is_alone(matching, monkeypatch):
     def drawn(count):  # On so coarse a grid, many boxes tie and compete.
         starts = random.integers(4, size=(count, 2))
         boxes = np.hstack([starts, starts + random.integers(4, 7, size=(count, 2))])
+        if matching == "obb":  # Its areas are rounded, so none may lie exactly on a level.
+            boxes = boxes + random.random(boxes.shape) / 10
         if matching == "iou3d":
             sizes, places = 4 + random.random((count, 3)), random.random((count, 4)) * 1.5
             solids = np.where(random.random((count, 1)) < 0.1, np.nan, np.hstack([sizes, places]))
@@ -86,6 +90,11 @@ def test_many_images_are_matched_as_each_is_alone(matching, monkeypatch):
         )
         for image in range(60)
     ]
+    if matching in ("mask", "obb"):  # A box with no other shape stands for its rectangle.
+        tables = (pl.DataFrame(corner_columns(own)) for own in (boxes, truth))
+        boxes, truth = (
+            OVERLAPS[matching].shapes(one.with_columns(mask=None, obb=None)) for one in tables
+        )
     at_once = scoring.match_images(
         boxes, picture, truth, true_image, ignored, overlaps, OVERLAPS[matching]
     )
