@@ -35,7 +35,8 @@ class DrawnSplits:
         known = _read(path := self._home / f"{key}.parquet")
         drawn = pl.DataFrame({"item": items, "split": splits}, _SCHEMA).drop_nulls()
         if (new := drawn.join(known, "item", "anti").unique("item")).height:
-            with replacing(path) as draft:
+            # A project on a read-only disk can still be read as a dataset.
+            with suppress(OSError), replacing(path) as draft:
                 pl.concat([known, new]).write_parquet(draft)
 
     def copy_to(self, folder: Path) -> None:
