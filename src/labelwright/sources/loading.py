@@ -56,6 +56,7 @@ def load_pretrained(
     model, loading = model_class.from_pretrained(
         checkpoint.folder,
         use_safetensors=True,
+        use_kernels=False,  # They are compiled code, which it would fetch from the hub.
         dtype=torch.float32,
         output_loading_info=True,
         **options,
