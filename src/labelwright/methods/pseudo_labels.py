@@ -1,10 +1,12 @@
 """Pseudo-labels: the fused candidates of unreviewed images, as labels to train on."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
+from labelwright.core.arrays import Floats
 from labelwright.core.batch import FULL, UNKNOWN
 from labelwright.core.policy import Policy
 from labelwright.methods.assessment import Assessed
@@ -26,7 +28,7 @@ def pseudo_labels(
         names = pl.Series(one.columns["class"].tolist(), dtype=pl.String)
         levels.add(pl.DataFrame({"class": names, "unverified_score": one.columns["score"]}))
     thresholds = np.array(list(levels.thresholds(Policy(), fusion).values()))
-    strengths = [one.columns["score"] / thresholds[one.classes] for one in images]
+    strengths = [_independent_score(one, fusion) / thresholds[one.classes] for one in images]
     coverage = np.full(len(classes), UNKNOWN)
     for one, strength in zip(images, strengths, strict=True):
         coverage[one.classes[strength >= _SURE]] = FULL
@@ -41,3 +43,10 @@ def pseudo_labels(
         )
         labels.append(HumanBoxes(coverage, one.boxes[rows], own, kinds))
     return labels
+
+
+def _independent_score(one: Assessed, fusion: Fusion) -> Floats:
+    """The score with every source's dissent in full, or a learner would confirm its own errors."""
+    parts = replace(one.opinions, odds=one.opinions.alone).parts(fusion, one.classes)
+    existence = fusion.existence(parts.sum(axis=1), one.classes, one.features)
+    return np.asarray(one.columns["score"] * existence / np.maximum(one.existence, 1e-9))
